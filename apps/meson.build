@@ -1,0 +1,5 @@
+cli_sources = []
+cli_deps = []
+subdir('cli')
+subdir('topologies')
+subdir('examples')

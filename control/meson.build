@@ -1,0 +1,6 @@
+subdir('topology')
+subdir('yaml')
+subdir('placement')
+subdir('worker')
+subdir('observe')
+subdir('cluster')

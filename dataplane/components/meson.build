@@ -1,0 +1,6 @@
+subdir('packets')
+subdir('aggregate')
+subdir('transform')
+subdir('text')
+subdir('sinks')
+subdir('sources')

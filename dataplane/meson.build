@@ -1,0 +1,8 @@
+subdir('base')
+subdir('runtime')
+subdir('value')
+subdir('state')
+subdir('expr')
+subdir('packet')
+subdir('port')
+subdir('components')

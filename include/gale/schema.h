@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Tuples are C structs. A schema names their fields.
+#pragma once
+
+#include <string.h>
+
+#include <gale/base.h>
+
+// Nanoseconds since the Unix epoch.
+typedef struct {
+	int64_t ns;
+} gale_time;
+
+// IPv6, or IPv4 in the last four bytes behind GALE_IP4_PREFIX; both in network order.
+typedef struct {
+	uint8_t bytes[16];
+} gale_ip;
+
+// Taken from the reserved ::/8. The usual ::ffff:0:0/96 does appear in IPv6 headers, and would
+// merge those flows with IPv4 ones.
+#define GALE_IP4_PREFIX "\0\0\0\0galeipv4"
+enum { GALE_IP4_OFFSET = 12 };
+
+static inline gale_ip gale_ip4(const void *four_bytes)
+{
+	gale_ip ip;
+	memcpy(ip.bytes, GALE_IP4_PREFIX, GALE_IP4_OFFSET);
+	memcpy(ip.bytes + GALE_IP4_OFFSET, four_bytes, 4);
+	return ip;
+}
+
+static inline bool gale_ip_is4(const gale_ip *ip)
+{
+	return memcmp(ip->bytes, GALE_IP4_PREFIX, GALE_IP4_OFFSET) == 0;
+}
+
+typedef struct {
+	uint8_t bytes[6];
+} gale_mac;
+
+// Text and bytes are views, good for one callback, and not NUL-terminated. In a bolt's input,
+// GALE_VIEW_PADDING readable bytes follow each one, so that short keys load as one vector.
+// Text is whatever the source sent: it need not be valid UTF-8.
+typedef struct {
+	const char *data;
+	size_t size;
+} gale_text;
+
+typedef struct {
+	const uint8_t *data;
+	size_t size;
+} gale_bytes;
+
+enum { GALE_VIEW_PADDING = 64 };
+
+typedef enum {
+	GALE_U8 = 1,
+	GALE_U16,
+	GALE_U32,
+	GALE_U64,
+	GALE_I32,
+	GALE_I64,
+	GALE_DOUBLE,
+	GALE_BOOL,
+	GALE_TIME,
+	GALE_IP,
+	GALE_MAC,
+	GALE_TEXT,
+	GALE_BYTES,
+} gale_kind;
+
+GALE_API size_t gale_kind_size(gale_kind kind);
+GALE_API const char *gale_kind_name(gale_kind kind); // "u8", "double", "ip", ...
+
+static inline bool gale_kind_is_view(gale_kind kind)
+{
+	return kind == GALE_TEXT || kind == GALE_BYTES;
+}
+
+typedef struct {
+	const char *name;
+	gale_kind kind;
+	uint32_t offset;
+	const char *help;
+	bool event_time; // the stream's watermarks speak of this field
+	bool unused; // set by the engine: nothing downstream reads it, so it is not to be touched
+} gale_field;
+
+typedef struct {
+	const gale_field *fields;
+	uint32_t count;
+	uint32_t size; // the distance between rows
+} gale_schema;
+
+enum { GALE_MAX_FIELDS = 256, GALE_MAX_ROW_SIZE = 8192 };
+
+// NULL if there is no such field.
+GALE_API const gale_field *gale_schema_find(const gale_schema *schema, const char *name);
+GALE_API const gale_field *gale_schema_event_time(const gale_schema *schema);
+
+// clang-format off
+#define GALE_KIND_OF(value) _Generic((value),                                                      \
+	uint8_t: GALE_U8, uint16_t: GALE_U16, uint32_t: GALE_U32, uint64_t: GALE_U64,              \
+	int32_t: GALE_I32, int64_t: GALE_I64, double: GALE_DOUBLE, bool: GALE_BOOL,                \
+	gale_time: GALE_TIME, gale_ip: GALE_IP, gale_mac: GALE_MAC,                                \
+	gale_text: GALE_TEXT, gale_bytes: GALE_BYTES)
+
+// One field of a struct; further arguments are initialisers such as .help = "...".
+#define GALE_FIELD(row, member, ...)                                                               \
+	{ .name = #member, .kind = GALE_KIND_OF(((row *)0)->member),                               \
+	  .offset = offsetof(row, member), __VA_ARGS__ }
+
+// The schema of a struct, from an array of GALE_FIELD.
+#define GALE_SCHEMA(row, field_array) { (field_array), GALE_COUNT(field_array), sizeof(row) }
+
+// The schema of a struct, from the names of up to twelve of its members.
+#define GALE_FIELDS(row, ...) GALE_SCHEMA(row, ((const gale_field[]){ GALE_EACH_(row, __VA_ARGS__) }))
+
+#define GALE_EACH_(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_2(r, __VA_ARGS__))
+#define GALE_EACH_2(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_3(r, __VA_ARGS__))
+#define GALE_EACH_3(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_4(r, __VA_ARGS__))
+#define GALE_EACH_4(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_5(r, __VA_ARGS__))
+#define GALE_EACH_5(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_6(r, __VA_ARGS__))
+#define GALE_EACH_6(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_7(r, __VA_ARGS__))
+#define GALE_EACH_7(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_8(r, __VA_ARGS__))
+#define GALE_EACH_8(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_9(r, __VA_ARGS__))
+#define GALE_EACH_9(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_10(r, __VA_ARGS__))
+#define GALE_EACH_10(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_11(r, __VA_ARGS__))
+#define GALE_EACH_11(r, a, ...) GALE_FIELD(r, a), __VA_OPT__(GALE_EACH_12(r, __VA_ARGS__))
+#define GALE_EACH_12(r, a) GALE_FIELD(r, a)
+// clang-format on

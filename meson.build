@@ -1,0 +1,105 @@
+project(
+  'gale',
+  'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=3', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+plugin_dir = get_option('libdir') / 'gale'
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DGALE_VERSION="@0@"'.format(meson.project_version()),
+  '-DGALE_PLUGIN_DIR="@0@"'.format(get_option('prefix') / plugin_dir),
+  '-DGALE_DATA_DIR="@0@"'.format(get_option('prefix') / get_option('datadir') / 'gale'),
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wno-missing-field-initializers',
+  # Rows are read through whichever struct or kind a component declares.
+  '-fno-strict-aliasing',
+  '-fno-semantic-interposition',
+  language: 'c',
+)
+if get_option('b_sanitize') == 'thread'
+  add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'c')
+endif
+
+public_includes = include_directories('include')
+includes = [public_includes, include_directories('.')]
+
+# For programs only: a library cannot load it late, and sanitizers bring their own allocator.
+allocator = []
+if get_option('b_sanitize') == 'none'
+  allocator = declare_dependency(
+    link_args: ['-Wl,--push-state,--no-as-needed', '-ljemalloc', '-Wl,--pop-state'],
+  )
+endif
+
+# Each folder adds to these.
+sources = []
+deps = [dependency('threads'), cc.find_library('m')]
+plugins = {} # name: {'sources': ..., 'deps': ...}, for components with a heavy dependency
+
+subdir('dataplane')
+subdir('control')
+
+core = static_library(
+  'gale-core',
+  sources,
+  include_directories: includes,
+  dependencies: deps,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+libgale = shared_library(
+  'gale',
+  link_whole: core,
+  dependencies: deps,
+  link_args: '-Wl,-Bsymbolic-functions',
+  version: meson.project_version(),
+  install: true,
+)
+
+# Programs that use only the public API.
+gale_dep = declare_dependency(
+  link_with: libgale,
+  include_directories: public_includes,
+  dependencies: allocator,
+)
+# The command and the tests, which also use internals, and lend the API to plugins.
+core_dep = declare_dependency(
+  link_whole: core,
+  link_args: '-rdynamic',
+  include_directories: includes,
+  dependencies: [deps, allocator],
+)
+
+foreach name, plugin : plugins
+  shared_module(
+    'gale-' + name,
+    plugin['sources'],
+    name_prefix: '',
+    include_directories: includes,
+    dependencies: plugin['deps'],
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: plugin_dir,
+  )
+endforeach
+
+install_subdir('include/gale', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  name: 'gale',
+  description: 'Stream topologies on DPDK lcores',
+  version: meson.project_version(),
+  libraries: ['-L${libdir}', '-lgale'],
+)
+
+subdir('apps')
+executable('gale', cli_sources, dependencies: [core_dep, cli_deps], install: true)
+
+subdir('perf')
+subdir('tests')

@@ -1,0 +1,19 @@
+criterion = dependency('criterion', required: get_option('tests'))
+if not criterion.found()
+  subdir_done()
+endif
+
+# Each folder adds its Criterion files to this.
+unit_sources = []
+subdir('engine')
+subdir('packet')
+subdir('port')
+subdir('state')
+subdir('language')
+subdir('text')
+subdir('sources')
+subdir('observe')
+subdir('cluster')
+
+unit = executable('unit', unit_sources, dependencies: [core_dep, criterion])
+test('unit', unit, env: {'ASAN_OPTIONS': 'abort_on_error=1'}, timeout: 600)
