@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// How every view and verb reaches running topologies: a function from a JSON request to a JSON
+// reply. A worker, the sockets of this machine and a cluster each provide one.
+//
+//   request                                              reply
+//   {verb: list}                                         {topologies: [{name, state, uptime, ...}]}
+//   {verb: stats, name, history?: true}                  the statistics (docs/metrics.md)
+//   {verb: activate|deactivate|reload|kill, name}        {}
+//   {verb: pin, name, task: "split:0", cpu: 3}           {}
+//   {verb: rebalance, name, component, parallelism: 4}   {}
+//   {verb: placement, name}                              {placement: text of a placement file}
+//
+// Any reply may instead be {error: text}, with `usage: true` if the request itself was at fault.
+#pragma once
+
+#include <gale/base.h>
+
+#include <jansson.h>
+
+// The first member of each implementation's own struct. One thread at a time may use it.
+struct client {
+	json_t *(*call)(struct client *client, const json_t *request); // may block; never NULL
+	void (*close)(struct client *client); // optional
+};
+
+// The topologies that this user runs on this machine.
+struct client *client_local(void);
+void client_close(struct client *client); // accepts NULL
+
+// Sends the request that json_pack makes of the arguments.
+json_t *client_ask(struct client *client, const char *format, ...);
+
+json_t *reply_failure(const char *format, ...) GALE_PRINTF(1, 2);
+json_t *reply_refusal(const char *format, ...) GALE_PRINTF(1, 2); // with `usage`
+const char *reply_error(const json_t *reply); // NULL if it succeeded
