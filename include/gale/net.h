@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Network plumbing for I/O threads: addresses, back-off, and libevent's loop, HTTP server and
+// client. A function that can fail for several reasons gives one as constant text.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <gale/io.h>
+
+struct event_base;
+struct evhttp;
+struct evhttp_connection;
+struct evhttp_request;
+
+enum { GALE_HOST_MAX = 256 };
+
+typedef struct {
+	char host[GALE_HOST_MAX]; // a name or an address, without brackets
+	uint16_t port;
+	char text[GALE_HOST_MAX + 8]; // HOST:PORT, for messages
+} gale_address;
+
+// Reads HOST:PORT, [IPV6]:PORT, or PORT or :PORT for loopback; with a default port other than 0,
+// also HOST alone. It looks nothing up. Returns NULL, or what is wrong.
+GALE_API const char *gale_parse_address(const char *text, uint16_t default_port,
+					gale_address *address);
+
+typedef struct {
+	union {
+		struct sockaddr any;
+		struct sockaddr_storage storage;
+	};
+	socklen_t size;
+} gale_endpoint;
+
+// Blocks. Successive attempts go round a name's addresses, IPv4 first. Returns NULL, or why not.
+GALE_API const char *gale_resolve(const gale_address *address, unsigned attempt,
+				  gale_endpoint *endpoint);
+
+// The wait after this many failures in a row, from 1: it doubles from `first` up to `most`, less a
+// random quarter so that clients do not return in step.
+GALE_API int64_t gale_backoff(unsigned failures, int64_t first, int64_t most);
+
+// Runs an event loop on an I/O thread, until gale_io_stop or event_base_loopbreak. `on_task` is
+// called at the start and whenever the task has sent, received or stopped: look at the rings there.
+GALE_API void gale_io_dispatch(gale_io *io, struct event_base *base, void (*on_task)(void *),
+			       void *argument);
+
+typedef struct {
+	void (*handle)(struct evhttp_request *request, void *argument);
+	void *argument;
+	size_t max_body; // a larger one gets 413; with 0, only GET and HEAD are allowed
+	int timeout_seconds; // for a silent client; 0 means 30
+	uint16_t port; // out: the one bound, which matters if 0 was asked for
+} gale_http_server;
+
+// Binds at once, so call it where a failure can be reported. Headers are limited to 64 KiB.
+// Release with evhttp_free. NULL, and *why, on failure.
+GALE_API struct evhttp *gale_http_listen(struct event_base *base, const gale_address *address,
+					 gale_http_server *server, const char **why);
+
+// Replies with a body that browsers will neither cache nor take for another type.
+GALE_API void gale_http_reply(struct evhttp_request *request, int status, const char *content_type,
+			      const void *body, size_t size);
+
+// Against DNS rebinding: on a loopback listener, Host must be an IP address, localhost or the name
+// that was bound. If it is not, this replies 403 and returns false.
+GALE_API bool gale_http_check_host(struct evhttp_request *request, const gale_address *bound);
+
+enum { GALE_URL_MAX = 4096 };
+
+typedef struct {
+	bool tls;
+	gale_address address;
+	char target[GALE_URL_MAX]; // path and query
+	char authorization[GALE_URL_MAX / 4]; // "Basic ...", if the URL has a user
+} gale_url;
+
+// Of an http or https URL. Returns NULL, or what is wrong.
+GALE_API const char *gale_parse_url(const char *text, gale_url *url);
+
+// A connection for evhttp_make_request; it blocks to resolve the name (see gale_resolve). With TLS,
+// the server's certificate must match the host and be signed from `ca_file`, or by the system's
+// authorities if that is NULL. After a failure, free it and make another. NULL, and *why, on failure.
+GALE_API struct evhttp_connection *gale_http_connect(struct event_base *base, const gale_url *url,
+						     const char *ca_file, unsigned attempt,
+						     const char **why);
+
+// Adds Host, User-Agent and the URL's Authorization.
+GALE_API void gale_http_add_headers(struct evhttp_request *request, const gale_url *url);
+
+// In the callback of a request that got no response: the cause, as far as it is known.
+GALE_API const char *gale_http_failure(struct evhttp_connection *connection);
