@@ -1,0 +1,6 @@
+cli_sources += files(
+  'call.c',
+  'common.c',
+  'help.c',
+  'main.c',
+)

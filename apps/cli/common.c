@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The options that several verbs share.
+#include <stdlib.h>
+#include <string.h>
+
+#include <gale/memory.h>
+#include <gale/topology.h>
+
+#include "apps/cli/cli.h"
+
+// Each is the topology setting of the same name.
+const cli_option cli_run_options[] = {
+	{ "cores", "LIST", "the CPUs to run lcores on, such as 2-5,8" },
+	{ "duration", "DURATION", "drain and stop after this long, such as 30s" },
+	{ "name", "NAME", "the name that list, top, stats and the others know it by" },
+	{ "placement", "FILE", "place the tasks as `gale tune` wrote" },
+	{ "memory", "SIZE", "the budget for state, such as 2G" },
+	{ "stats", "FILE", "write the statistics there at exit, as JSON" },
+	{ "http", "ADDRESS:PORT", "serve the web page, statistics and metrics" },
+	{ "busy-poll", NULL, "never let an idle lcore sleep" },
+	{ "eal", "ARGUMENTS", "further arguments for DPDK's EAL" },
+	{ "user", "USER", "become this user once the inputs are open" },
+	{ 0 },
+};
+
+const cli_option cli_set_options[] = {
+	{ "set", "NAME=VALUE", "give a value to one of the topology's parameters",
+	  .repeats = true },
+	{ 0 },
+};
+
+void cli_configure(const cli_call *call, gale_topology *topology)
+{
+	for (const cli_option *option = cli_run_options; option->name; option++) {
+		const char *value = cli_value(call, option->name);
+		if (value == NULL || strcmp(option->name, "name") == 0)
+			continue;
+		char *setting = gale_strdup(option->name);
+		for (char *dash = setting; (dash = strchr(dash, '-'));)
+			*dash = '_';
+		gale_configure(topology, setting, value);
+		free(setting);
+	}
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the parts of the command's core share, and verbs do not need.
+#pragma once
+
+#include <stdio.h>
+
+#include "apps/cli/cli.h"
+
+// The verbs by name, hidden ones included; NULL past the last.
+const cli_verb *cli_verb_at(size_t index);
+const cli_verb *cli_find_verb(const char *name); // NULL after a usage error
+
+// A verb's options in order, across its arrays; NULL past the last.
+const cli_option *cli_option_at(const cli_verb *verb, size_t index);
+
+// Parses what follows the verb, which is argv[0], and runs it.
+int cli_dispatch(const cli_verb *verb, int argc, char **argv);
+
+extern const char *const cli_section_titles[CLI_SECTIONS];
+char *cli_join(const char *const *words, const char *separator); // to be freed
+char *cli_option_synopsis(const cli_option *option); // "-i, --interface PORT", to be freed
+char *cli_verb_synopsis(const cli_verb *verb); // to be freed
+
+// Prints text from column `at`, continuing at column `indent`, and ends the line.
+void cli_wrap(FILE *to, const char *text, int at, int indent);
+void cli_print_overview(FILE *to);
+void cli_print_help(const cli_verb *verb);
