@@ -4,3 +4,5 @@ cli_sources += files(
   'help.c',
   'main.c',
 )
+# Until the engine is in the tree.
+cli_deps += declare_dependency(link_args: '-Wl,--unresolved-symbols=ignore-in-object-files')
