@@ -1,6 +1,7 @@
 subdir('base')
 subdir('runtime')
 subdir('value')
+subdir('net')
 subdir('state')
 subdir('expr')
 subdir('packet')

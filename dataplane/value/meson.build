@@ -1,0 +1,12 @@
+sources += files(
+  'buffer.c',
+  'double.c',
+  'escape.c',
+  'format.c',
+  'json.c',
+  'lines.c',
+  'number.c',
+  'parse.c',
+  'put.c',
+)
+deps += dependency('jansson')

@@ -63,8 +63,8 @@ GALE_API struct evhttp *gale_http_listen(struct event_base *base, const gale_add
 GALE_API void gale_http_reply(struct evhttp_request *request, int status, const char *content_type,
 			      const void *body, size_t size);
 
-// Against DNS rebinding: on a loopback listener, Host must be an IP address, localhost or the name
-// that was bound. If it is not, this replies 403 and returns false.
+// Against DNS rebinding: on a loopback listener, Host must be an IP address or localhost. If it
+// is not, this replies 403 and returns false.
 GALE_API bool gale_http_check_host(struct evhttp_request *request, const gale_address *bound);
 
 enum { GALE_URL_MAX = 4096 };
@@ -81,7 +81,8 @@ GALE_API const char *gale_parse_url(const char *text, gale_url *url);
 
 // A connection for evhttp_make_request; it blocks to resolve the name (see gale_resolve). With TLS,
 // the server's certificate must match the host and be signed from `ca_file`, or by the system's
-// authorities if that is NULL. After a failure, free it and make another. NULL, and *why, on failure.
+// authorities if that is NULL. After a failure, free it and make another. NULL, and *why, on
+// failure.
 GALE_API struct evhttp_connection *gale_http_connect(struct event_base *base, const gale_url *url,
 						     const char *ca_file, unsigned attempt,
 						     const char **why);

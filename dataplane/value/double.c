@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The shortest decimal that reads back as the same double.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "dataplane/value/put.h"
+
+enum { MANTISSA_BITS = 53 };
+
+// Steele and White's method, for 2^-20 <= number < 2^53, where 128 bits hold the fraction exactly:
+// digits follow until what is left is less than the gap to the neighbouring doubles.
+static char *put_exactly(char *at, double number)
+{
+	int exponent;
+	uint64_t mantissa = (uint64_t)ldexp(frexp(number, &exponent), MANTISSA_BITS);
+	unsigned point = (unsigned)(MANTISSA_BITS - exponent) + 2;
+	__uint128_t one = (__uint128_t)1 << point, scaled = (__uint128_t)mantissa << 2;
+	__uint128_t rest = scaled & (one - 1);
+	__uint128_t above = 2, below = mantissa == UINT64_C(1) << (MANTISSA_BITS - 1) ? 1 : 2;
+
+	at = put_unsigned(at, (uint64_t)(scaled >> point));
+	if (!rest)
+		return at;
+	*at++ = '.';
+	for (;;) {
+		rest *= 10;
+		above *= 10;
+		below *= 10;
+		unsigned digit = (unsigned)(rest >> point);
+		rest &= one - 1;
+		bool may_round_down = rest<below, may_round_up = rest + above> one;
+		if (may_round_up && (!may_round_down || 2 * rest + (digit & 1) > one))
+			digit++;
+		*at++ = (char)('0' + digit);
+		if (may_round_down || may_round_up)
+			return at;
+	}
+}
+
+char *put_double(char *at, double number)
+{
+	if (isnan(number))
+		return stpcpy(at, "nan");
+	if (signbit(number))
+		*at++ = '-';
+	number = fabs(number);
+	if (number == 0)
+		return stpcpy(at, "0");
+	if (number >= 0x1p-20 && number < 0x1p53)
+		return put_exactly(at, number);
+	for (int precision = 15;; precision++) {
+		int size = snprintf(at, GALE_SHOWN_MAX / 2, "%.*g", precision, number);
+		if (precision == 17 || strtod(at, NULL) == number)
+			return at + size;
+	}
+}

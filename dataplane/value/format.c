@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Fields as text and JSON, and rows as JSON lines.
+#include <gale/memory.h>
+
+#include "dataplane/value/put.h"
+
+static void format_hex(gale_buffer *out, const gale_bytes *bytes)
+{
+	char *at = gale_buffer_room(out, 2 * bytes->size);
+	for (size_t i = 0; i < bytes->size; i++) {
+		at[2 * i] = hex_digits[bytes->data[i] >> 4];
+		at[2 * i + 1] = hex_digits[bytes->data[i] & 15];
+	}
+	out->size += 2 * bytes->size;
+}
+
+void gale_format_text(gale_buffer *out, gale_kind kind, const void *value)
+{
+	if (kind == GALE_TEXT) {
+		const gale_text *text = value;
+		gale_buffer_add(out, text->data, text->size);
+	} else if (kind == GALE_BYTES) {
+		format_hex(out, value);
+	} else {
+		char *at = gale_buffer_room(out, GALE_SHOWN_MAX);
+		out->size += (size_t)(put_value(at, kind, value, &SECOND_CACHE_EMPTY) - at);
+	}
+}
+
+gale_shown gale_show(gale_kind kind, const void *value)
+{
+	gale_shown shown;
+	*put_value(shown.text, kind, value, &SECOND_CACHE_EMPTY) = '\0';
+	return shown;
+}
+
+void gale_format_json(gale_buffer *out, gale_kind kind, const void *value)
+{
+	if (kind == GALE_TEXT) {
+		const gale_text *text = value;
+		gale_format_json_string(out, text->data, text->size);
+	} else if (kind == GALE_BYTES) {
+		gale_buffer_add_char(out, '"');
+		format_hex(out, value);
+		gale_buffer_add_char(out, '"');
+	} else {
+		char *at = gale_buffer_room(out, GALE_SHOWN_MAX);
+		out->size += (size_t)(put_json_value(at, kind, value, &SECOND_CACHE_EMPTY) - at);
+	}
+}
+
+bool gale_field_is_mark(const gale_field *field)
+{
+	return field->kind == GALE_BOOL &&
+	       (strcmp(field->name, "late") == 0 || strcmp(field->name, "overflow") == 0);
+}
+
+// Keys are copied in whole blocks, which is one instruction for most.
+enum { KEY_BLOCK = 16 };
+
+struct member {
+	uint32_t key_at, key_size; // `,"name":` in the writer's keys
+	uint32_t offset;
+	gale_kind kind;
+	bool mark;
+};
+
+struct gale_json_writer {
+	const char *keys;
+	size_t row_size;
+	size_t room; // enough for a row, but for its text and bytes
+	uint32_t count;
+	struct member members[];
+};
+
+gale_json_writer *gale_json_writer_new(const gale_schema *schema)
+{
+	size_t size = sizeof(gale_json_writer) + schema->count * sizeof(struct member);
+	gale_json_writer *writer = gale_alloc(1, size);
+	gale_buffer keys = { 0 };
+	for (uint32_t i = 0; i < schema->count; i++) {
+		const gale_field *field = &schema->fields[i];
+		if (field->unused)
+			continue;
+		size_t start = keys.size;
+		gale_buffer_add_char(&keys, ',');
+		gale_format_json_string(&keys, field->name, strlen(field->name));
+		gale_buffer_add_char(&keys, ':');
+		writer->members[writer->count++] = (struct member){
+			.key_at = (uint32_t)start,
+			.key_size = (uint32_t)(keys.size - start),
+			.offset = field->offset,
+			.kind = field->kind,
+			.mark = gale_field_is_mark(field),
+		};
+	}
+	writer = gale_resize(writer, size + keys.size + KEY_BLOCK, 1);
+	writer->keys = memcpy((char *)writer + size, gale_buffer_string(&keys), keys.size);
+	writer->row_size = schema->size;
+	writer->room = keys.size + (writer->count + (size_t)1) * GALE_SHOWN_MAX;
+	gale_buffer_free(&keys);
+	return writer;
+}
+
+static void write_row(const gale_json_writer *writer, gale_buffer *out, const char *row,
+		      struct second_cache *cache)
+{
+	size_t start = out->size;
+	char *at = gale_buffer_room(out, writer->room);
+	for (uint32_t i = 0; i < writer->count; i++) {
+		struct member member = writer->members[i];
+		const char *value = row + member.offset;
+		if (member.mark && !*value)
+			continue;
+		memcpy(at, writer->keys + member.key_at, KEY_BLOCK);
+		if (member.key_size > KEY_BLOCK)
+			memcpy(at, writer->keys + member.key_at, member.key_size);
+		at += member.key_size;
+		if (!gale_kind_is_view(member.kind)) {
+			at = put_json_value(at, member.kind, value, cache);
+			continue;
+		}
+		out->size = (size_t)(at - out->data);
+		gale_format_json(out, member.kind, value);
+		at = gale_buffer_room(out, writer->room);
+	}
+	// The brace takes the place of the first key's comma, if there was a key.
+	at += at == out->data + start;
+	out->data[start] = '{';
+	*at++ = '}';
+	*at++ = '\n';
+	out->size = (size_t)(at - out->data);
+}
+
+void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const void *rows,
+		     size_t count)
+{
+	struct second_cache cache = SECOND_CACHE_EMPTY;
+	for (size_t i = 0; i < count; i++)
+		write_row(writer, out, (const char *)rows + i * writer->row_size, &cache);
+}

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Text into a field of any kind.
+#include <arpa/inet.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include <gale/value.h>
+
+#include "dataplane/value/hex.h"
+
+// Longer than any address, and than a double written out in full.
+enum { TERMINATED_MAX = 400 };
+
+struct scanner {
+	const char *at, *end;
+};
+
+static bool accept_one_of(struct scanner *scan, const char *letters)
+{
+	for (; scan->at < scan->end && *letters; letters++)
+		if (*scan->at == *letters)
+			return scan->at++, true;
+	return false;
+}
+
+static bool at_digit(const struct scanner *scan)
+{
+	return scan->at < scan->end && *scan->at >= '0' && *scan->at <= '9';
+}
+
+// Returns whether the sign was a minus.
+static bool scan_sign(struct scanner *scan)
+{
+	return !accept_one_of(scan, "+") && accept_one_of(scan, "-");
+}
+
+static bool scan_unsigned(struct scanner *scan, unsigned base, uint64_t *number)
+{
+	const char *start = scan->at;
+	*number = 0;
+	for (; scan->at < scan->end && hex_value(*scan->at) < base; scan->at++)
+		if (__builtin_mul_overflow(*number, base, number) ||
+		    __builtin_add_overflow(*number, hex_value(*scan->at), number))
+			return false;
+	return scan->at > start;
+}
+
+static bool parse_integer(gale_kind kind, struct scanner scan, void *value)
+{
+	bool negative = scan_sign(&scan);
+	bool hex = scan.end - scan.at > 2 && scan.at[0] == '0' && (scan.at[1] | 0x20) == 'x';
+	uint64_t magnitude;
+	scan.at += hex ? 2 : 0;
+	return scan_unsigned(&scan, hex ? 16 : 10, &magnitude) && scan.at == scan.end &&
+	       gale_store_integer(kind, negative, magnitude, value);
+}
+
+static bool terminate(char copy[TERMINATED_MAX], const char *text, size_t size)
+{
+	if (size >= TERMINATED_MAX || memchr(text, '\0', size))
+		return false;
+	memcpy(copy, text, size);
+	copy[size] = '\0';
+	return true;
+}
+
+static bool parse_double(const char *text, size_t size, double *value)
+{
+	char copy[TERMINATED_MAX], *end;
+	if (text[0] <= ' ' || !terminate(copy, text, size))
+		return false;
+	*value = strtod(copy, &end);
+	return !*end && isfinite(*value);
+}
+
+static bool parse_bool(const char *text, size_t size, bool *value)
+{
+	static const char *const words[] = { "false", "true", "no", "yes", "0", "1" };
+	for (size_t i = 0; i < GALE_COUNT(words); i++) {
+		if (strlen(words[i]) == size && strncasecmp(text, words[i], size) == 0) {
+			*value = i % 2;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool scan_fixed(struct scanner *scan, int digits, unsigned most, unsigned *number)
+{
+	for (*number = 0; digits--; scan->at++) {
+		if (!at_digit(scan))
+			return false;
+		*number = *number * 10 + (unsigned)(*scan->at - '0');
+	}
+	return *number <= most;
+}
+
+// Digits past the ninth are dropped.
+static bool scan_fraction(struct scanner *scan, int64_t *ns)
+{
+	if (!accept_one_of(scan, ".,"))
+		return true;
+	bool any = at_digit(scan);
+	for (int64_t weight = GALE_SECOND / 10; at_digit(scan); weight /= 10)
+		*ns += weight * (*scan->at++ - '0');
+	return any;
+}
+
+static bool scan_date(struct scanner *scan, int64_t *seconds)
+{
+	static const uint8_t month_days[] = { 0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
+	unsigned year, month, day;
+	if (!scan_fixed(scan, 4, 9999, &year) || !accept_one_of(scan, "-") ||
+	    !scan_fixed(scan, 2, 12, &month) || !accept_one_of(scan, "-") ||
+	    !scan_fixed(scan, 2, 31, &day))
+		return false;
+	bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+	if (!year || !day || day > month_days[month] + (unsigned)(leap && month == 2))
+		return false;
+	// Years begin in March here, which puts the leap day last.
+	int64_t years = year - (month <= 2), in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
+	*seconds = 86400 * (365 * years + years / 4 - years / 100 + years / 400 + in_year - 719468);
+	return true;
+}
+
+static bool scan_clock(struct scanner *scan, int64_t *seconds, int64_t *ns)
+{
+	unsigned hour, minute, second = 0;
+	if (!scan_fixed(scan, 2, 23, &hour) || !accept_one_of(scan, ":") ||
+	    !scan_fixed(scan, 2, 59, &minute))
+		return false;
+	if (accept_one_of(scan, ":") &&
+	    (!scan_fixed(scan, 2, 60, &second) || !scan_fraction(scan, ns)))
+		return false;
+	*seconds += 3600 * hour + 60 * minute + second;
+	return true;
+}
+
+static bool scan_zone(struct scanner *scan, int64_t *seconds)
+{
+	if (scan->at == scan->end || accept_one_of(scan, "Zz"))
+		return true;
+	accept_one_of(scan, " ");
+	bool ahead = accept_one_of(scan, "+");
+	unsigned hour, minute = 0;
+	if ((!ahead && !accept_one_of(scan, "-")) || !scan_fixed(scan, 2, 23, &hour))
+		return false;
+	if ((accept_one_of(scan, ":") || at_digit(scan)) && !scan_fixed(scan, 2, 59, &minute))
+		return false;
+	*seconds += (ahead ? -60 : 60) * (int64_t)(60 * hour + minute);
+	return true;
+}
+
+static bool parse_time(struct scanner scan, gale_time *time)
+{
+	int64_t seconds = 0, ns = 0;
+	__int128_t total;
+	if (scan.end - scan.at > 4 && scan.at[4] == '-') {
+		if (!scan_date(&scan, &seconds))
+			return false;
+		if (accept_one_of(&scan, "Tt ") &&
+		    (!scan_clock(&scan, &seconds, &ns) || !scan_zone(&scan, &seconds)))
+			return false;
+		total = (__int128_t)seconds * GALE_SECOND + ns;
+	} else {
+		int sign = scan_sign(&scan) ? -1 : 1;
+		uint64_t whole;
+		if (!scan_unsigned(&scan, 10, &whole) || !scan_fraction(&scan, &ns))
+			return false;
+		total = sign * ((__int128_t)whole * GALE_SECOND + ns);
+	}
+	time->ns = (int64_t)total;
+	return scan.at == scan.end && time->ns == total;
+}
+
+static bool parse_ip(const char *text, size_t size, gale_ip *ip)
+{
+	char copy[TERMINATED_MAX];
+	uint8_t four[4];
+	if (!terminate(copy, text, size))
+		return false;
+	if (inet_pton(AF_INET, copy, four) != 1)
+		return inet_pton(AF_INET6, copy, ip->bytes) == 1;
+	*ip = gale_ip4(four);
+	return true;
+}
+
+static bool parse_mac(const char *text, size_t size, gale_mac *mac)
+{
+	if (size != 3 * sizeof mac->bytes - 1 || (text[2] != ':' && text[2] != '-'))
+		return false;
+	for (size_t i = 0; i < sizeof mac->bytes; i++)
+		if (!hex_byte(text + 3 * i, &mac->bytes[i]) || (i && text[3 * i - 1] != text[2]))
+			return false;
+	return true;
+}
+
+bool gale_parse_value(gale_kind kind, const char *text, size_t size, void *value)
+{
+	if (gale_kind_is_view(kind)) {
+		*(gale_text *)value = (gale_text){ text, size };
+		return true;
+	}
+	if (!size)
+		return false;
+	struct scanner scan = { text, text + size };
+	switch (kind) {
+	case GALE_DOUBLE:
+		return parse_double(text, size, value);
+	case GALE_BOOL:
+		return parse_bool(text, size, value);
+	case GALE_TIME:
+		return parse_time(scan, value);
+	case GALE_IP:
+		return parse_ip(text, size, value);
+	case GALE_MAC:
+		return parse_mac(text, size, value);
+	default:
+		return parse_integer(kind, scan, value);
+	}
+}
+
+const char *gale_kind_expects(gale_kind kind)
+{
+	static const char *const expected[] = {
+		[GALE_U8] = "an integer from 0 to 255",
+		[GALE_U16] = "an integer from 0 to 65535",
+		[GALE_U32] = "an integer from 0 to 4294967295",
+		[GALE_U64] = "an integer from 0 to 2^64 - 1",
+		[GALE_I32] = "an integer from -2147483648 to 2147483647",
+		[GALE_I64] = "an integer from -2^63 to 2^63 - 1",
+		[GALE_DOUBLE] = "a number",
+		[GALE_BOOL] = "true or false",
+		[GALE_TIME] = "a time such as 2024-05-01T12:00:00Z, or seconds since 1970",
+		[GALE_IP] = "an IPv4 or IPv6 address",
+		[GALE_MAC] = "a MAC address such as 02:00:5e:10:00:01",
+		[GALE_TEXT] = "text",
+		[GALE_BYTES] = "bytes",
+	};
+	return expected[kind];
+}
