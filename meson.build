@@ -59,6 +59,7 @@ libgale = shared_library(
   link_whole: core,
   dependencies: deps,
   link_args: '-Wl,-Bsymbolic-functions',
+  override_options: ['b_lundef=false'],
   version: meson.project_version(),
   install: true,
 )
