@@ -27,6 +27,9 @@ if get_option('b_sanitize') == 'thread'
   add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'c')
 endif
 
+# Until the engine is in the tree.
+add_project_link_arguments('-Wl,--warn-unresolved-symbols', language: 'c')
+
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
 
@@ -34,7 +37,7 @@ includes = [public_includes, include_directories('.')]
 allocator = []
 if get_option('b_sanitize') == 'none'
   allocator = declare_dependency(
-    link_args: ['-Wl,--push-state,--no-as-needed', '-ljemalloc', '-Wl,--pop-state'],
+    link_args: '-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state',
   )
 endif
 
@@ -59,7 +62,6 @@ libgale = shared_library(
   link_whole: core,
   dependencies: deps,
   link_args: '-Wl,-Bsymbolic-functions',
-  override_options: ['b_lundef=false'],
   version: meson.project_version(),
   install: true,
 )
