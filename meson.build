@@ -23,6 +23,9 @@ add_project_arguments(
   '-fno-semantic-interposition',
   language: 'c',
 )
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 if get_option('b_sanitize') == 'thread'
   add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'c')
 endif

@@ -1,3 +1,7 @@
+if get_option('fuzz')
+  subdir('fuzz')
+endif
+
 criterion = dependency('criterion', required: get_option('tests'))
 if not criterion.found()
   subdir_done()
