@@ -58,7 +58,7 @@ configure() {
 # One clang build with ASan and UBSan serves both the unit tests and the fuzzers.
 configure_sanitized() {
 	CC=clang configure build-asan -Db_sanitize=address,undefined -Db_lundef=false \
-		-Doptimization=1 -Dfuzz=true "$@"
+		-Doptimization=1 -Dfuzz=true -Ddebug=false -Dc_args=-gline-tables-only
 }
 
 # The sanitizers of Debian 12 cannot map their shadow memory under some kernels' wide ASLR.
