@@ -1,0 +1,1 @@
+sources += files('account.c', 'arena.c', 'block.c', 'index.c', 'table.c')

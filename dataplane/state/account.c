@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Accounts keep some of the budget in hand, so that small tables rarely touch its shared counter.
+#include <sys/param.h>
+
+#include <gale/arena.h>
+#include <gale/memory.h>
+#include <gale/task.h>
+#include <gale/value.h>
+
+enum { MOST_IN_HAND = 64 << 10 };
+
+static size_t in_hand(size_t used)
+{
+	return MIN(used, MOST_IN_HAND);
+}
+
+static bool reserve_up_to(gale_account *account, size_t total)
+{
+	if (account->task && !gale_reserve(account->task, total - account->reserved))
+		return false;
+	account->reserved = total;
+	return true;
+}
+
+bool gale_charge(gale_account *account, size_t bytes)
+{
+	size_t used = account->used + bytes;
+	bool granted = (!account->limit || used <= account->limit) &&
+		       (used <= account->reserved || reserve_up_to(account, used + in_hand(used)));
+	if (!granted && !account->overdraw)
+		return false;
+	account->used = used;
+	return true;
+}
+
+void gale_refund(gale_account *account, size_t bytes)
+{
+	account->used -= bytes;
+	size_t kept = account->used + in_hand(account->used);
+	if (account->reserved <= kept + in_hand(account->used))
+		return;
+	if (account->task)
+		gale_unreserve(account->task, account->reserved - kept);
+	account->reserved = kept;
+}
+
+bool gale_abort_over_budget(gale_task *task, const char *advice)
+{
+	return gale_abort(task, "state has outgrown the memory budget of %s; raise --memory or %s",
+			  gale_human((double)gale_budget(task), "B").text, advice);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Blocks of budgeted memory.
+#include "dataplane/state/block.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+enum {
+	// Past this total, a huge page costs less than the small ones' faults and TLB misses.
+	HUGE_FROM = 256 << 10,
+	// What is tried when a full-size block does not fit the budget.
+	REMNANT = 32 << 10,
+};
+
+static char *map_huge(size_t size)
+{
+	char *wide = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (wide == MAP_FAILED)
+		return NULL;
+	size_t lead = -(uintptr_t)wide % HUGE_PAGE;
+	if (lead)
+		munmap(wide, lead);
+	munmap(wide + lead + roundup(size, (size_t)getpagesize()), HUGE_PAGE - lead);
+	madvise(wide + lead, size, MADV_HUGEPAGE);
+	return wide + lead;
+}
+
+bool block_new(struct block *block, gale_account *account, size_t size)
+{
+	if (!gale_charge(account, size))
+		return false;
+	char *data = size < HUGE_PAGE ? gale_alloc(1, size) : map_huge(size);
+	if (!data) {
+		gale_refund(account, size);
+		return false;
+	}
+	*block = (struct block){ .data = data, .size = size };
+	return true;
+}
+
+bool block_new_next(struct block *block, gale_account *account, size_t total, size_t least)
+{
+	// A small budget is not to be used up by the empty parts of huge pages.
+	bool roomy = !account->task || gale_budget(account->task) >= 128 * (size_t)HUGE_PAGE;
+	size_t size =
+		total >= (roomy ? HUGE_FROM : 8 * HUGE_PAGE) ? HUGE_PAGE : MIN(total, HUGE_FROM);
+	if (size > MAX(least, REMNANT) && block_new(block, account, size))
+		return true;
+	return block_new(block, account, MAX(least, MIN(size, REMNANT)));
+}
+
+void block_release_to(struct block *block, gale_account *account, size_t offset)
+{
+	if (offset < block->size)
+		offset -= offset % HUGE_PAGE;
+	if (offset <= block->released)
+		return;
+	size_t bytes = offset - block->released;
+	if (block->size < HUGE_PAGE)
+		free(block->data);
+	else
+		munmap(block->data + block->released, bytes);
+	block->released = offset;
+	gale_refund(account, bytes);
+}
+
+size_t block_release_some(struct block *block, gale_account *account)
+{
+	size_t before = block->released;
+	block_release_to(block, account, MIN(before + HUGE_PAGE, block->size));
+	return block->released - before;
+}
