@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A topology as it was written (settings, nodes, options, sources) and, once checked, its graph.
+// All its memory is in one arena, but for the arrays that grow.
+#pragma once
+
+#include <gale/declare.h>
+#include <gale/topology.h>
+
+#include "control/topology/settings.h"
+#include "dataplane/base/arena.h"
+#include "dataplane/runtime/graph.h"
+
+enum { MAX_COMPONENTS = 4096, MAX_NAME = 64, MAX_PARALLELISM = 4096 };
+
+// One gale_set, gale_set_entry or gale_configure.
+struct given {
+	const char *option, *key, *value; // key is NULL outside a map
+	const char *place; // "file:line", or NULL
+};
+
+struct givens {
+	struct given *items;
+	size_t count;
+};
+
+// One gale_subscribe.
+struct source {
+	gale_source written;
+	const char *place;
+};
+
+// The options that every component has.
+struct common_options {
+	int64_t parallelism, tick;
+	gale_list pin;
+	bool one_per_machine;
+	gale_list labels;
+};
+
+extern const gale_option_table common_option_table;
+
+// What layout.c needs to know of an output stream.
+struct output_plan {
+	enum { LAYOUT_STRUCT, LAYOUT_ENGINE, LAYOUT_PASSTHROUGH } layout;
+	gale_field *fields; // GALE_MAX_FIELDS at most
+	uint32_t inherited; // how many of them come from the input
+};
+
+struct gale_node {
+	struct component component;
+	gale_topology *topology;
+	const char *place;
+	struct givens givens;
+	struct source *sources;
+	size_t source_count;
+
+	// From gale_check on.
+	struct common_options common;
+	int *pins; // common.pin, as CPUs
+	struct output_plan *plans; // one an output
+	gale_node *owner; // of a first stage, which users did not write; else NULL
+	int numa_node; // where its device is, or -1
+	bool keyed;
+	gale_list key; // from gale_declare_key
+	unsigned wanted_tasks;
+	enum { NODE_NEW, NODE_VISITING, NODE_DECLARED } progress;
+	bool needs_release;
+};
+
+struct gale_topology {
+	struct graph graph;
+	struct arena arena;
+	char *error;
+	const char *place;
+	const char *folder; // where relative resources are; NULL for the working directory
+	struct givens givens;
+	gale_node **nodes; // in the order added; first stages and the acker follow those written
+	size_t node_count, written_count;
+
+	// From gale_check on.
+	struct settings settings;
+	int *cpus; // one for each lcore
+	unsigned cpu_count;
+	unsigned subscription_count;
+	bool checked, started;
+};
+
+static inline gale_node *node_of(const struct component *component)
+{
+	return (gale_node *)component;
+}
+
+// builder.c
+
+// Gives the builder calls that follow a place, for their errors. NULL for none.
+void topology_at(gale_topology *topology, const char *place);
+void topology_rename(gale_topology *topology, const char *name);
+// Remembers the first fault, as "place: message". Returns false.
+bool topology_refuse(gale_topology *topology, const char *place, const char *format, ...)
+	GALE_PRINTF(3, 4);
+void *topology_alloc(gale_topology *topology, size_t count, size_t size); // zeroed
+const char *topology_copy(gale_topology *topology, const char *text); // accepts NULL
+gale_node *topology_find(const gale_topology *topology, const char *name);
+gale_node *node_new(gale_topology *topology, const char *name, const gale_type *type);
+
+// options.c
+
+// Fills a struct from what was given and from the defaults. `node` is NULL for settings.
+bool options_fill(gale_topology *topology, gale_node *node, const struct givens *givens,
+		  const gale_option_table *table, void *values);
+const gale_option *options_find(const gale_option_table *table, const char *name);
+// Refuses a name that is in none of the tables; the list ends with NULL.
+bool options_known(gale_topology *topology, gale_node *node, const struct givens *givens,
+		   const gale_option_table *const *tables);
+const char *givens_place(const struct givens *givens, const char *option); // or NULL
+
+// The steps of gale_check.
+
+bool node_declare(gale_node *node); // declare.c; its sources are declared
+bool inputs_connect(gale_node *node); // inputs.c: subscriptions, and the fields they offer
+bool inputs_group(gale_node *node); // inputs.c: their groupings, once declare has run
+struct subscription *subscription_new(gale_node *source, struct output *output, gale_node *target);
+bool layout_topology(gale_topology *topology); // layout.c: fields in use, offsets, conversions

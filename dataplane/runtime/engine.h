@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the tasks and lcores of one worker share.
+#pragma once
+
+#include <sched.h>
+
+#include "dataplane/runtime/lcore.h"
+
+// This worker's part of a topology that spans several. Zeroed, it is the whole.
+struct share {
+	const uint32_t *worker_of; // by task id
+	uint32_t worker;
+	unsigned incarnation; // differs from that of the last process that ran these tasks
+	// Has the link thread look at the edges of a remote task. It is called for every batch,
+	// from lcores, after a full fence.
+	void (*notify)(void *context, gale_task *remote);
+	void *context;
+};
+
+struct engine {
+	struct graph *graph;
+	struct share share;
+	struct lcore *lcores;
+	unsigned lcore_count;
+	bool crowded; // lcores share CPUs, so spinning would only keep work waiting
+	cpu_set_t io_cpus;
+	bool (*dpdk_ready)(void);
+	const char *(*dpdk_wait)(void); // NULL, or why EAL did not start
+
+	// The control thread holds shape_lock to change tasks and edges, and others to read them.
+	pthread_mutex_t shape_lock;
+	gale_task **tasks; // by id; NULL at 0 and in gaps
+	uint32_t task_limit; // one past the highest id
+	void **shared; // by component index
+	int64_t started_at;
+
+	// Requests, which every lcore reads each round.
+	OWN_CACHE_LINE atomic_bool active;
+	atomic_bool stopping; // drain
+	atomic_bool halted; // lcores leave their loops
+	atomic_bool parking; // lcores wait between rounds
+	atomic_uint reloads;
+	atomic_uint losses; // see engine_fail_pending
+	_Atomic int64_t stop_at;
+
+	OWN_CACHE_LINE atomic_uint unfinished; // tasks
+	atomic_uint parked; // lcores
+	atomic_size_t reserved; // of the budget
+	_Atomic(char *) failure; // the first one
+	int changed_fd; // an eventfd, written at each stop, halt and the last finish
+};
+
+// With `lcore_count` lcores on these CPUs, and every task and edge, but no task on an lcore yet.
+void engine_init(struct engine *engine, struct graph *graph, const struct share *share,
+		 const int *cpus, unsigned lcore_count);
+void engine_destroy(struct engine *engine);
+void engine_add_task(struct engine *engine, gale_task *task);
+
+// These are for any thread; the first three also for signal handlers.
+void engine_wake(struct engine *engine);
+void engine_stop(struct engine *engine);
+void engine_halt(struct engine *engine);
+void engine_fail(struct engine *engine, char *message); // takes the message; halts nothing
+// Tuples or updates were lost on the way to another worker: fails every pending tree of this one
+// now, rather than at its timeout.
+void engine_fail_pending(struct engine *engine);
+
+void engine_task_finished(struct engine *engine);
+
+// Returns true once every lcore waits between rounds, which gives the caller all their tasks, or
+// false if that did not happen by the deadline. Either way, call engine_unpark.
+bool engine_park(struct engine *engine, int64_t deadline);
+void engine_unpark(struct engine *engine);
+
+static inline gale_task *engine_task(const struct engine *engine, uint32_t id)
+{
+	return id < engine->task_limit ? engine->tasks[id] : NULL;
+}
+
+static inline gale_task *component_task(const struct engine *engine,
+					const struct component *component, unsigned index)
+{
+	return engine->tasks[component->tasks.first + index];
+}
+
+static inline uint32_t engine_worker_of(const struct engine *engine, uint32_t task)
+{
+	return engine->share.worker_of ? engine->share.worker_of[task] : engine->share.worker;
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A checked topology as the engine runs it. control/topology builds it; lcores only read it.
+#pragma once
+
+#include <gale/grouping.h>
+#include <gale/task.h>
+
+enum { MAX_TASKS = (1 << 17) - 1 }; // a task id must fit in a root (trees/update.h)
+
+enum grouping {
+	GROUPING_LOCAL_OR_SHUFFLE,
+	GROUPING_SHUFFLE,
+	GROUPING_NONE,
+	GROUPING_FIELDS,
+	GROUPING_PARTIAL_KEY,
+	GROUPING_ALL,
+	GROUPING_GLOBAL,
+	GROUPING_DIRECT,
+	GROUPING_CUSTOM,
+};
+
+// Bytes that go from a source's row to a target's.
+struct span {
+	uint32_t from, to, size;
+};
+
+struct subscription {
+	gale_link link;
+	unsigned number; // the same in every worker
+	struct component *source, *target; // verdicts have no target: they go to any task
+	unsigned stream, input;
+	enum grouping grouping;
+	const gale_grouping *custom;
+	bool drop;
+	bool tracked; // each row has a token
+
+	const gale_schema *sent;
+	gale_schema delivered;
+	gale_field *key; // link.fields, in the sent layout
+	bool same_layout;
+	struct span *spans; // unless same_layout
+	unsigned span_count;
+	uint32_t *views; // offsets of the views in use, in the delivered layout
+	unsigned view_count;
+};
+
+struct output {
+	const char *name;
+	gale_schema schema;
+	struct subscription **subscribers;
+	unsigned subscriber_count;
+};
+
+struct component {
+	const char *name;
+	const gale_type *type;
+	unsigned traits;
+	void *options, *argument;
+	int64_t tick;
+	gale_task_range tasks;
+
+	struct subscription **inputs;
+	unsigned input_count;
+	struct output *outputs;
+	unsigned output_count;
+	struct output updates; // to the ackers, if tracked
+
+	bool live, tracked, order_matters;
+	unsigned index; // in the graph
+};
+
+struct graph {
+	const char *name;
+	struct component **components; // each after its sources; the acker is last
+	unsigned component_count;
+	struct component *acker; // or NULL
+	struct subscription *verdicts; // from the acker
+	uint32_t task_count;
+
+	int64_t timeout; // 0: none
+	uint64_t max_pending; // 0: what the budget allows
+	unsigned ring_batches, batch_rows;
+	size_t budget;
+	bool busy_poll;
+};
+
+static inline bool is_spout(const struct component *component)
+{
+	return component->type->next != NULL;
+}
+
+// Wide rows make shorter batches, so that one stays in the first-level cache.
+static inline unsigned graph_batch_rows(const struct graph *graph, const gale_schema *schema)
+{
+	const unsigned fitting = (16 << 10) / schema->size, rows = fitting > 64 ? fitting : 64;
+	return rows < graph->batch_rows ? rows : graph->batch_rows;
+}
+
+struct component *graph_find(const struct graph *graph, const char *name);

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An lcore: a thread, pinned to a CPU and registered with EAL, that polls its tasks in turn.
+// Its fields are its own, but for the atomics and the statistics.
+#pragma once
+
+#include "dataplane/runtime/task.h"
+
+#define STALL_THRESHOLD (500 * GALE_MICROSECOND)
+
+struct stall {
+	gale_time at; // its start
+	int64_t ns;
+	uint32_t task; // 0: between callbacks
+	enum {
+		STALL_COMPUTING, // the task was slow
+		STALL_SLEEPING, // the task blocked
+		STALL_PREEMPTED, // the kernel or the hypervisor took the core away
+	} cause;
+};
+
+struct lcore_stats {
+	gale_counter rounds; // grows at least ten times a second unless a callback is stuck
+	gale_counter busy_ns, slept_ns;
+	gale_counter tuples; // executed by its bolts and emitted by its spouts
+	gale_counter involuntary_switches, stalls;
+	struct histogram latency; // queue wait plus service, a sample a batch
+	struct histogram batch_rows;
+};
+
+// What the kernel last said of the thread, to tell a slow task from a lost core.
+struct usage {
+	int64_t at, cpu_ns;
+	long voluntary, involuntary;
+};
+
+struct lcore {
+	struct engine *engine;
+	int cpu;
+	pthread_t thread;
+	bool started;
+
+	OWN_CACHE_LINE atomic_uint sleeping; // a futex; see lcore_wake
+	_Atomic(gale_task *) arriving, leaving; // see lcore_move
+
+	OWN_CACHE_LINE gale_task **tasks;
+	unsigned task_count;
+	struct lcore *destination; // of the leaving task
+	bool registered;
+
+	// This round.
+	int64_t now;
+	int64_t deadline; // the earliest timer
+	bool worked;
+	bool polling; // something must be looked at again soon, though nothing will wake the lcore
+	int64_t nested_ns; // spent in callbacks called from the one in hand
+	int64_t origin; // of the rows in hand
+
+	// For the watchdog: the task whose callback runs, or 0.
+	gale_counter running;
+	struct usage usage;
+	struct rte_ring *stalls;
+	struct lcore_stats stats;
+};
+
+void lcore_init(struct lcore *lcore, struct engine *engine, int cpu);
+int lcore_start(struct lcore *lcore); // 0 or an errno
+void lcore_destroy(struct lcore *lcore);
+
+// Before the lcore starts, or while it is parked.
+void lcore_adopt(struct lcore *lcore, gale_task *task);
+void lcore_disown(struct lcore *lcore, gale_task *task);
+
+// Hands a running task to another lcore between two rounds, and returns at once. The move is over
+// when task_lcore says so; one move at a time.
+void lcore_move(gale_task *task, struct lcore *destination);
+
+// Call after publishing work for it. Any thread, and signal handlers.
+void lcore_wake(struct lcore *lcore);
+
+// One round of its tasks; true if any did work.
+bool lcore_round(struct lcore *lcore);
+
+static inline void lcore_wake_at(struct lcore *lcore, int64_t time)
+{
+	if (time < lcore->deadline)
+		lcore->deadline = time;
+}
+
+// stall.c
+void stall_sample_usage(struct lcore *lcore, int64_t now);
+void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now);
+bool stall_take(struct lcore *lcore, struct stall *stall); // from one other thread

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A task. All of it belongs to the lcore that runs it, but for the atomics, the statistics (which
+// any thread may read) and the reports. The control thread owns it while no lcore does.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "dataplane/base/arena.h"
+#include "dataplane/base/histogram.h"
+#include "dataplane/runtime/edge.h"
+
+#define CALLBACK_BUDGET (200 * GALE_MICROSECOND)
+
+struct task_stats {
+	gale_counter executed, emitted; // rows
+	gale_counter acked, failed; // a spout's trees, or a bolt's rows
+	gale_counter timed_out, pending; // trees
+	gale_counter batches; // calls of execute, or of next that emitted
+	gale_counter busy_ns; // in callbacks that did work, less the tasks called from them
+	gale_counter blocked_ns; // back-pressured, up to the last round
+	gale_counter first_at, last_at; // gale_clock of its first and last work on tuples, or 0
+	struct histogram wait, service; // a sample a batch
+	struct histogram arrival; // sinks: from the spout's callback to the end of this one
+	struct histogram complete; // spouts: a sample an acked tree
+};
+
+// A gale_counter_new or, with text, a gale_note.
+struct report {
+	struct report *next;
+	char *name, *text;
+	OWN_CACHE_LINE gale_counter counter;
+};
+
+enum task_phase {
+	TASK_RUNNING,
+	TASK_FLUSHING,
+	TASK_REPLACED, // by a rebalance; it stays until its trees have settled
+	TASK_ENDING, // the end marker is on its way out
+	TASK_FINISHED,
+};
+
+struct gale_task {
+	// Read by other threads, and rarely written.
+	struct engine *engine;
+	const struct component *component;
+	const gale_type *type;
+	uint32_t id;
+	unsigned index;
+	gale_task_range peers;
+	bool remote; // a stand-in for a task of another worker: nothing below is set
+	_Atomic(struct lcore *) lcore; // written by that lcore; NULL while the task moves
+	atomic_uint slice; // the most rows to give one execute
+	atomic_bool held_back; // takes no input, so that its outputs drain
+
+	OWN_CACHE_LINE atomic_bool woken;
+
+	OWN_CACHE_LINE void *state;
+	enum task_phase phase;
+	gale_step next, resume, flush; // what each last returned
+	bool opened, active;
+	bool worked; // since its last poll
+	bool unflushed; // it has emitted since its last flush marker
+	bool flush_due; // an input's flush or end marker has not been acted on
+	unsigned reloads;
+	int64_t wake_at, tick_at, tick_period;
+	gale_time watermark, promised; // the least of its inputs', and the last it sent
+
+	struct edge **inputs, **verdicts, **outputs;
+	unsigned input_count, verdict_count, output_count;
+	unsigned next_input;
+	struct gale_stream *streams; // one for each output of the component, then updates
+	unsigned open_edges, blocked_edges;
+	int64_t opened_at, blocked_at;
+
+	// The callback in hand.
+	int64_t began;
+	const struct edge *current_edge;
+	struct token *tokens;
+	unsigned rows_in_hand, rows_failed;
+	struct arena scratch;
+
+	struct trees *trees; // if its tuples may be tracked
+	struct heirs *heirs; // during migrate
+	uint64_t random;
+	struct task_stats *stats;
+
+	pthread_mutex_t report_lock; // guards the list, its texts and warned_at
+	struct report *reports;
+	int64_t warned_at;
+};
+
+gale_task *task_new(struct engine *engine, const struct component *component, gale_task_range peers,
+		    unsigned index, bool remote);
+bool task_open(gale_task *task);
+void task_close(gale_task *task); // does nothing unless it was opened
+void task_free(gale_task *task);
+
+// One turn on its lcore.
+void task_poll(gale_task *task);
+
+// Makes the task's lcore, or link thread, look at its rings. Any thread.
+void task_notify(gale_task *task);
+
+static inline struct lcore *task_lcore(const gale_task *task)
+{
+	return atomic_load_explicit(&task->lcore, memory_order_relaxed);
+}
+
+static inline bool task_takes_input(const gale_task *task)
+{
+	return task->phase == TASK_RUNNING && !task->blocked_edges &&
+	       !atomic_load_explicit(&task->held_back, memory_order_relaxed);
+}
+
+// A message or a tick has come: whatever waited may have something to do.
+static inline void task_rouse(gale_task *task)
+{
+	gale_step *steps[] = { &task->next, &task->resume, &task->flush };
+	for (size_t i = 0; i < GALE_COUNT(steps); i++)
+		if (*steps[i] == GALE_WAITING)
+			*steps[i] = GALE_BUSY;
+}
+
+// Sends a marker on every stream; updates and verdicts carry only the end.
+void task_mark(gale_task *task, enum marker marker, gale_time watermark);
+
+// wyrand: one multiplication, and no linear relation between its outputs for XOR to cancel.
+static inline uint64_t random_next(uint64_t *state)
+{
+	*state += 0xa0761d6478bd642f;
+	const __uint128_t product = (__uint128_t)*state * (*state ^ 0xe7037ed1a0b428db);
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
