@@ -37,6 +37,7 @@ struct lcore {
 	struct engine *engine;
 	int cpu;
 	pthread_t thread;
+	gale_counter tid;
 	bool started;
 
 	OWN_CACHE_LINE atomic_uint sleeping; // a futex; see lcore_wake
