@@ -1,0 +1,1 @@
+sources += files('build.c', 'compile.c', 'evaluate.c', 'operations.c', 'parse.c', 'prefix.c', 'scan.c', 'set.c')

@@ -84,6 +84,7 @@ typedef struct {
 	const char *help;
 	bool event_time; // the stream's watermarks speak of this field
 	bool unused; // set by the engine: nothing downstream reads it, so it is not to be touched
+	int64_t period; // of an event_time that comes in steps, as windows do: the step, else 0
 } gale_field;
 
 typedef struct {

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads a topology file (docs/topologies.md).
+#pragma once
+
+#include <gale/option.h>
+
+typedef struct {
+	gale_list sets; // NAME=VALUE; a name that is repeated makes a list
+	const char *name; // instead of the file's own
+
+	// If not NULL, gets the plugins and resource files that the topology names: keys as they
+	// were written, and items where they were found. It lasts as long as the topology.
+	gale_list *files;
+	// Where those files are now, by the same keys, after they were copied to another machine.
+	gale_list moved;
+} load_options;
+
+// Never NULL: a fault is left in the topology, for gale_check to report.
+gale_topology *topology_load(const char *path, const load_options *options);
+
+// The same from memory; `path` serves for messages and relative files.
+gale_topology *topology_load_text(const char *path, const char *text, size_t size,
+				  const load_options *options);

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// From source to an expression that is ready to run, and the calls for components.
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <gale/declare.h>
+#include <gale/memory.h>
+#include <gale/task.h>
+
+#include "dataplane/expr/compiler.h"
+
+enum { QUOTED_BYTES = 32 };
+
+// Columns start a cache line further into their page each, so that they do not evict each other.
+#define COLUMN_BYTES (GALE_BATCH_MAX * sizeof(union value) + 64)
+
+void *expr_fault(struct compiler *compiler, const char *at, const char *format, ...)
+{
+	if (compiler->error != NULL)
+		return NULL;
+	char message[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+
+	int size = (int)strcspn(at, "\r\n");
+	bool cut = size > QUOTED_BYTES;
+	if (cut)
+		for (size = QUOTED_BYTES; size > 0 && (at[size] & 0xc0) == 0x80;)
+			size--;
+	compiler->error =
+		size == 0 ? gale_sprintf("at the end: %s", message)
+			  : gale_sprintf("at `%.*s%s`: %s", size, at, cut ? "..." : "", message);
+	return NULL;
+}
+
+static void allocate_columns(gale_expr *expr)
+{
+	expr->columns = gale_alloc(expr->term_count, COLUMN_BYTES);
+	for (size_t i = 0; i < expr->term_count; i++) {
+		struct term *term = expr->terms[i];
+		term->column = expr->columns + i * COLUMN_BYTES;
+		if (term->run == NULL)
+			expr_copy(term->kind, &term->value, 0, term->column,
+				  gale_kind_size(term->kind), GALE_BATCH_MAX);
+	}
+}
+
+gale_expr *gale_expr_compile(const char *source, gale_expr_role role, const gale_schema *schema,
+			     char **error)
+{
+	size_t size = strlen(source);
+	if (size > MAX_SOURCE) {
+		*error = gale_sprintf("an expression may have at most %d bytes", MAX_SOURCE);
+		return NULL;
+	}
+	gale_expr *expr = gale_alloc(1, sizeof(*expr));
+	expr->terms = gale_alloc(MAX_TERMS, sizeof(struct term *));
+	expr->strings = gale_alloc(2 * size + GALE_VIEW_PADDING, 1);
+	expr->stride = schema->size;
+	struct compiler compiler = {
+		.schema = schema, .expr = expr, .token.end = source, .strings_end = expr->strings
+	};
+
+	struct term *result = expr_parse(&compiler);
+	if (result && role == GALE_EXPR_CONDITION && !term_as(&compiler, source, result, GALE_BOOL))
+		expr_fault(&compiler, source, "expected a condition, found a value of kind %s",
+			   gale_kind_name(gale_expr_kind(expr)));
+	*error = compiler.error;
+	if (*error != NULL) {
+		gale_expr_free(expr);
+		return NULL;
+	}
+	allocate_columns(expr);
+	return expr;
+}
+
+void gale_expr_free(gale_expr *expr)
+{
+	if (expr == NULL)
+		return;
+	terms_truncate(expr, 0);
+	free(expr->terms);
+	free(expr->strings);
+	free(expr->columns);
+	free(expr);
+}
+
+bool gale_expr_declare(gale_node *node, const char *option, const char *source, gale_expr_role role,
+		       gale_field *result)
+{
+	char *error;
+	gale_expr *expr = gale_expr_compile(source, role, gale_offered(node, 0), &error);
+	if (expr == NULL) {
+		gale_refuse(node, option, "%s", error);
+		free(error);
+		return false;
+	}
+	for (size_t i = 0; i < expr->term_count; i++)
+		if (expr->terms[i]->field.name != NULL)
+			gale_use(node, option, expr->terms[i]->field.name);
+	if (result != NULL) {
+		*result = expr->terms[expr->term_count - 1]->field;
+		result->kind = gale_expr_kind(expr);
+		result->name = NULL;
+	}
+	gale_expr_free(expr);
+	return true;
+}
+
+gale_expr *gale_expr_prepare(gale_task *task, const char *source, gale_expr_role role)
+{
+	char *error;
+	gale_expr *expr = gale_expr_compile(source, role, gale_input(task), &error);
+	if (expr == NULL)
+		gale_abort(task, "%s", error);
+	free(error);
+	return expr;
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A compiled expression is a list of terms, each after its operands. A term computes a whole
+// column of values in one plain loop, so the cost of interpreting is paid once a batch.
+#pragma once
+
+#include <gale/expr.h>
+#include <gale/prefix.h>
+
+enum { MAX_OPERANDS = 3 };
+
+// Narrow integers are widened as they are loaded, so no term has a kind below GALE_U64.
+union value {
+	uint64_t u64;
+	int64_t i64;
+	double real;
+	bool truth;
+	gale_ip ip;
+	gale_mac mac;
+	gale_text text;
+};
+
+struct batch {
+	const char *rows;
+	size_t stride;
+	unsigned count;
+};
+
+struct term;
+typedef void kernel(const struct term *term, struct batch batch);
+
+struct term {
+	kernel *run; // NULL for a constant
+	gale_kind kind;
+	bool tests_bits; // an `&`, which may stand as a condition
+	void *column; // points at `value` until the expression is complete
+	union value value;
+	const struct term *operands[MAX_OPERANDS];
+	gale_field field; // of a term that loads one
+	struct set *set; // of an `in`
+};
+
+struct gale_expr {
+	struct term **terms; // the last is the result
+	size_t term_count;
+	size_t stride;
+	char *strings; // the text literals
+	char *columns;
+};
+
+// An operator or function for one combination of kinds.
+struct operation {
+	const char *name;
+	kernel *run;
+	gale_kind result;
+	gale_kind operands[MAX_OPERANDS]; // 0 past the last
+};
+
+// Ends with { 0 }. The forms of one name go from narrow to wide: the first that fits is taken.
+extern const struct operation expr_operations[];
+
+kernel *expr_loader(gale_kind field, gale_kind *loaded);
+void expr_copy(gale_kind kind, const void *from, size_t from_stride, void *to, size_t to_stride,
+	       unsigned count);
+
+// The right side of `in`. Members are added as ranges of one kind, or as prefixes.
+struct set *set_new(gale_kind kind);
+void set_add(struct set *set, const struct term *low, const struct term *high);
+void set_add_prefix(struct set *set, gale_prefix prefix);
+kernel *set_finish(struct set *set);
+void set_free(struct set *set);

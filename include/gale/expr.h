@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Typed expressions over the fields of a row (docs/topologies.md), evaluated a batch at a time.
+// A compiled expression holds its working memory, so each task compiles its own.
+#pragma once
+
+#include <gale/component.h>
+
+typedef struct gale_expr gale_expr;
+
+typedef enum { GALE_EXPR_VALUE, GALE_EXPR_CONDITION } gale_expr_role;
+
+// NULL, with a message in *error that is to be freed, if the source is not valid.
+GALE_API gale_expr *gale_expr_compile(const char *source, gale_expr_role role,
+				      const gale_schema *schema, char **error);
+GALE_API void gale_expr_free(gale_expr *expr);
+
+// For declare: checks the source against the input, asks for the fields that it reads, and
+// describes its result, without a name, in *result (or NULL). False if it refused the topology.
+GALE_API bool gale_expr_declare(gale_node *node, const char *option, const char *source,
+				gale_expr_role role, gale_field *result);
+
+// For prepare: compiles what gale_expr_declare accepted. NULL after gale_abort.
+GALE_API gale_expr *gale_expr_prepare(gale_task *task, const char *source, gale_expr_role role);
+
+// An expression that is only a field has that field's kind.
+GALE_API gale_kind gale_expr_kind(const gale_expr *expr);
+
+// These take up to GALE_BATCH_MAX rows of the schema compiled for, and never fail.
+
+// Whether a condition holds for each row; good until the next call.
+GALE_API const bool *gale_expr_test(gale_expr *expr, const void *rows, unsigned count);
+
+// Writes each row's value, `stride` bytes apart. Text is a view of the row's or the expression's.
+GALE_API void gale_expr_store(gale_expr *expr, const void *rows, unsigned count, void *to,
+			      size_t stride);
