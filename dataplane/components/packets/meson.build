@@ -1,0 +1,11 @@
+sources += files(
+  'emitter.c',
+  'files.c',
+  'inputs.c',
+  'merge.c',
+  'packets.c',
+  'row.c',
+  'supply_file.c',
+  'supply_replay.c',
+  'supply_stream.c',
+)

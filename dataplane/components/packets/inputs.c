@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds the captures that a list of files and folders stands for.
+#include <errno.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include <gale/memory.h>
+
+#include "dataplane/components/packets/inputs.h"
+
+struct search {
+	struct inputs *inputs;
+	struct slab *slab;
+	bool has_pipe;
+	size_t foreign; // files of the folder in hand that are no captures
+	char *first_foreign;
+};
+
+bool input_report(gale_task *task, const char *path, const struct capture *capture)
+{
+	const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+	if (capture->state == CAPTURE_FOREIGN || capture->state == CAPTURE_REFUSED)
+		return gale_abort(task, "%s: %s", name, capture->error);
+	if (capture->error[0])
+		gale_fault(task, "%s: %s", name, capture->error);
+	return true;
+}
+
+static bool add_file(struct search *search, const char *path, bool in_folder)
+{
+	struct inputs *inputs = search->inputs;
+	struct capture_reader *reader = capture_reader_open(path, NULL);
+	struct input input = { 0 };
+	if (capture_reader_next(reader, search->slab)) {
+		const struct frame *frames = search->slab->frames;
+		input.due = search->slab->count > 1 ? MIN(frames[0].time, frames[1].time) : 0;
+	}
+	enum capture_state state = reader->capture.state;
+	bool ok = true;
+	if (state == CAPTURE_FOREIGN && in_folder) {
+		if (search->foreign++ == 0)
+			search->first_foreign = gale_strdup(path);
+	} else if (state == CAPTURE_FOREIGN || state == CAPTURE_REFUSED) {
+		ok = input_report(inputs->task, path, &reader->capture);
+	} else {
+		input.path = gale_strdup(path);
+		input.plain = !reader->codec;
+		inputs->size += reader->size;
+		GALE_APPEND(inputs->items, inputs->count, input);
+	}
+	capture_reader_close(reader);
+	return ok;
+}
+
+static bool add_entries(struct search *search, FTS *tree)
+{
+	for (FTSENT *entry; (entry = fts_read(tree));) {
+		if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+			fts_set(tree, entry, FTS_SKIP);
+		else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR ||
+			 entry->fts_info == FTS_NS)
+			return gale_abort(search->inputs->task, "%s: %s", entry->fts_path,
+					  strerror(entry->fts_errno));
+		else if (entry->fts_info == FTS_F && !add_file(search, entry->fts_path, true))
+			return false;
+	}
+	return true;
+}
+
+static bool add_folder(struct search *search, const char *path)
+{
+	gale_task *task = search->inputs->task;
+	FTS *tree = fts_open((char *[]){ (char *)path, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+	if (!tree)
+		return gale_abort(task, "%s: %s", path, strerror(errno));
+	size_t before = search->inputs->count;
+	bool ok = add_entries(search, tree);
+	fts_close(tree);
+	if (ok && search->inputs->count == before)
+		ok = gale_abort(task, "%s: there is no capture in this folder", path);
+	else if (ok && search->foreign == 1)
+		gale_warn(task, "passed over %s, which is not a capture", search->first_foreign);
+	else if (ok && search->foreign)
+		gale_warn(task, "passed over %zu files that are not captures, such as %s",
+			  search->foreign, search->first_foreign);
+	free(search->first_foreign);
+	search->first_foreign = NULL;
+	search->foreign = 0;
+	return ok;
+}
+
+static bool add(struct search *search, const char *path)
+{
+	struct stat status = { 0 };
+	if (strcmp(path, "-") != 0 && stat(path, &status) != 0)
+		return gale_abort(search->inputs->task, "%s: %s", path, strerror(errno));
+	if (S_ISDIR(status.st_mode))
+		return add_folder(search, path);
+	if (S_ISREG(status.st_mode))
+		return add_file(search, path, false);
+	// What can be read only once is opened at the start.
+	search->has_pipe = true;
+	GALE_APPEND(search->inputs->items, search->inputs->count,
+		    (struct input){ .path = gale_strdup(path) });
+	return true;
+}
+
+static int by_first_time(const void *left, const void *right)
+{
+	const struct input *a = left, *b = right;
+	return a->due != b->due ? (a->due < b->due ? -1 : 1) : strverscmp(a->path, b->path);
+}
+
+bool inputs_find(struct inputs *inputs, gale_task *task, gale_list paths)
+{
+	*inputs = (struct inputs){ .task = task };
+	struct search search = { inputs, slab_new() };
+	bool ok = true;
+	for (size_t i = 0; ok && i < paths.count; i++)
+		ok = add(&search, paths.items[i]);
+	slab_free(search.slab);
+	if (!ok || inputs->count == 0)
+		return false;
+	if (search.has_pipe)
+		inputs->size = 0;
+	qsort(inputs->items, inputs->count, sizeof *inputs->items, by_first_time);
+	inputs->heap = gale_alloc(inputs->count, sizeof *inputs->heap);
+	return true;
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Merges captures by time, keeping each one's own order. A file is open only from its first time
+// to its last, so a folder of rotated files costs no more than one of them.
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "dataplane/components/packets/inputs.h"
+
+static bool read_slab(struct inputs *inputs, struct input *input, struct slab *slab)
+{
+	bool more = capture_reader_next(input->reader, slab);
+	inputs->position += input->reader->position - input->reported;
+	input->reported = input->reader->position;
+	return more;
+}
+
+static void close_input(struct input *input)
+{
+	capture_reader_close(input->reader);
+	slab_free(input->now);
+	slab_free(input->ahead);
+	input->reader = NULL;
+	input->now = input->ahead = NULL;
+}
+
+// A frame is due no later than the one after it, or a lone jump ahead would hold up its file.
+static int64_t due(const struct input *input, uint32_t at)
+{
+	const struct frame *frame = &input->now->frames[at], *after = frame + 1;
+	if (at + 1 == input->now->count)
+		after = input->ahead->count ? input->ahead->frames : frame;
+	return MIN(frame->time, after->time);
+}
+
+static bool precedes(const struct input *a, const struct input *b)
+{
+	return a->due != b->due ? a->due < b->due : a < b;
+}
+
+static void sift_down(struct inputs *inputs)
+{
+	struct input **heap = inputs->heap, *moved = heap[0];
+	size_t at = 0;
+	for (size_t child; (child = 2 * at + 1) < inputs->heap_count; at = child) {
+		child += child + 1 < inputs->heap_count && precedes(heap[child + 1], heap[child]);
+		if (!precedes(heap[child], moved))
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = moved;
+}
+
+static void push(struct inputs *inputs, struct input *input)
+{
+	size_t at = inputs->heap_count++;
+	for (; at > 0 && precedes(input, inputs->heap[(at - 1) / 2]); at = (at - 1) / 2)
+		inputs->heap[at] = inputs->heap[(at - 1) / 2];
+	inputs->heap[at] = input;
+}
+
+// Finds the input's next frame; at its end, closes it and returns false.
+static bool refill(struct inputs *inputs, struct input *input)
+{
+	if (input->at >= input->now->count) {
+		struct slab *spent = input->now;
+		input->now = input->ahead;
+		input->ahead = spent;
+		input->at = 0;
+		if (!input->now->count) {
+			input_report(inputs->task, input->path, &input->reader->capture);
+			close_input(input);
+			return false;
+		}
+		read_slab(inputs, input, input->ahead);
+	}
+	input->due = due(input, input->at);
+	return true;
+}
+
+// The input whose frame comes next, or NULL.
+static struct input *first_due(struct inputs *inputs)
+{
+	while (inputs->opened < inputs->count &&
+	       (!inputs->heap_count || inputs->items[inputs->opened].due <= inputs->heap[0]->due)) {
+		struct input *input = &inputs->items[inputs->opened++];
+		input->reader = capture_reader_open(input->path, inputs->io);
+		input->now = slab_new();
+		input->ahead = slab_new();
+		read_slab(inputs, input, input->ahead);
+		if (refill(inputs, input))
+			push(inputs, input);
+	}
+	return inputs->heap_count ? inputs->heap[0] : NULL;
+}
+
+// Whether all of the input's slab comes before any frame of another.
+static bool leads_alone(const struct inputs *inputs, const struct input *input)
+{
+	if (inputs->heap_count > 1 || input->at > 0)
+		return false;
+	for (uint32_t at = 0; inputs->opened < inputs->count && at < input->now->count; at++)
+		if (due(input, at) >= inputs->items[inputs->opened].due)
+			return false;
+	return true;
+}
+
+// A pipe's frames are passed on as they come, without looking ahead.
+static bool read_only_input(struct inputs *inputs, struct slab *slab)
+{
+	struct input *input = inputs->items;
+	if (inputs->opened++ == 0)
+		input->reader = capture_reader_open(input->path, inputs->io);
+	if (read_slab(inputs, input, slab))
+		return true;
+	input_report(inputs->task, input->path, &input->reader->capture);
+	return false;
+}
+
+bool inputs_read(struct inputs *inputs, struct slab *slab)
+{
+	if (inputs->count == 1)
+		return read_only_input(inputs, slab);
+	slab_clear(slab);
+	for (struct input *input; (input = first_due(inputs));) {
+		bool whole = leads_alone(inputs, input);
+		if (whole && slab->count)
+			break;
+		if (whole) {
+			struct slab empty = *slab;
+			*slab = *input->now;
+			*input->now = empty;
+		} else if (slab_append(slab, &input->now->frames[input->at])) {
+			input->at++;
+		} else {
+			break;
+		}
+		if (!refill(inputs, input))
+			inputs->heap[0] = inputs->heap[--inputs->heap_count];
+		sift_down(inputs);
+		if (whole)
+			break;
+	}
+	return slab->count > 0;
+}
+
+void inputs_release(struct inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->count; i++) {
+		close_input(&inputs->items[i]);
+		free(inputs->items[i].path);
+	}
+	free(inputs->items);
+	free(inputs->heap);
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The schemas of the `packets` spout, and the fields that most topologies do without.
+#include <sys/param.h>
+
+#include "dataplane/components/packets/row.h"
+
+enum { ETHERNET_LEAST = 60, FCS_PREAMBLE_GAP = 4 + 8 + 12 };
+
+#define FIELD(member, text, ...) GALE_FIELD(struct packet_row, member, .help = (text), __VA_ARGS__)
+
+#define TIME FIELD(time, "when it was captured", .event_time = true)
+#define WIRE_BYTES FIELD(wire_bytes, "length of the frame, whatever was captured")
+#define BEHIND FIELD(behind, "nanoseconds by which it came later than `lateness` allows; else 0")
+#define LINE_BYTES FIELD(line_bytes, "bytes of line time, with padding, FCS, preamble and gap")
+#define LINK_FIELDS                                                                                \
+	FIELD(vlan, "id of the outermost VLAN tag; else 0"),                                       \
+		FIELD(port, "index in `ports`, or interface of a pcapng file"),                    \
+		FIELD(queue, "receive queue of a port"),                                           \
+		FIELD(link, "link type, as capture files number it; 1 is Ethernet"),               \
+		FIELD(ethertype, "EtherType behind any tags")
+#define MACS                                                                                       \
+	FIELD(src_mac, "source MAC of the frame"), FIELD(dst_mac, "destination MAC of the frame")
+#define FRAME FIELD(frame, "all that was captured")
+
+const gale_field packet_fields[] = {
+	FIELD(src, "source address"),
+	FIELD(dst, "destination address"),
+	FIELD(sport, "source port of TCP, UDP or SCTP; else 0"),
+	FIELD(dport, "destination port of TCP, UDP or SCTP; else 0"),
+	FIELD(proto, "IP protocol, behind IPv6's extension headers"),
+	FIELD(tcp_flags, "FIN 1, SYN 2, RST 4, PSH 8, ACK 16, URG 32, ECE 64, CWR 128"),
+	FIELD(ttl, "time to live, or hop limit"),
+	FIELD(dscp, "differentiated services code point"),
+	TIME,
+	FIELD(bytes, "length of the IP packet, by its header"),
+	WIRE_BYTES,
+	BEHIND,
+	LINE_BYTES,
+	FIELD(tunnel, "with `inner`: VNI, TEID, GRE key or ERSPAN session; else 0"),
+	LINK_FIELDS,
+	FIELD(icmp_type, "type of ICMP or ICMPv6; else 0"),
+	FIELD(icmp_code, "code of ICMP or ICMPv6; else 0"),
+	FIELD(ip_version, "4 or 6"),
+	FIELD(fragment, "it is a fragment, the first or a later one"),
+	MACS,
+	FIELD(payload, "what was captured behind the transport header"),
+	FRAME,
+};
+
+static const gale_field frame_fields[] = {
+	TIME, WIRE_BYTES, BEHIND, LINE_BYTES, LINK_FIELDS, MACS, FRAME,
+};
+
+const gale_schema frame_schema = GALE_SCHEMA(struct packet_row, frame_fields);
+
+bool row_wants_details(const gale_schema *schema)
+{
+	for (uint32_t i = 0; i < schema->count; i++) {
+		const gale_field *field = &schema->fields[i];
+		bool core = field->offset <= offsetof(struct packet_row, proto) ||
+			    (field->offset >= offsetof(struct packet_row, time) &&
+			     field->offset < ROW_CORE);
+		if (!core && !field->unused)
+			return true;
+	}
+	return false;
+}
+
+static void describe_macs(struct packet_row *row, const struct frame *frame)
+{
+	row->src_mac = row->dst_mac = (gale_mac){ 0 };
+	if (frame->captured < link_header_size(frame->link))
+		return;
+	// A cooked header has the length of the sender's address, and that address.
+	const uint8_t *data = frame->data;
+	if (frame->link == LINK_ETHERNET) {
+		memcpy(&row->dst_mac, data, sizeof(gale_mac));
+		memcpy(&row->src_mac, data + sizeof(gale_mac), sizeof(gale_mac));
+	} else if (frame->link == LINK_COOKED && data[5] == sizeof(gale_mac)) {
+		memcpy(&row->src_mac, data + 6, sizeof(gale_mac));
+	} else if (frame->link == LINK_COOKED2 && data[11] == sizeof(gale_mac)) {
+		memcpy(&row->src_mac, data + 12, sizeof(gale_mac));
+	}
+}
+
+void row_describe_frame(struct packet_row *row, const struct frame *frame,
+			const struct decoded *packet)
+{
+	// Any other link is reckoned as if it were Ethernet.
+	int64_t ethernet = (int64_t)frame->wire - link_header_size(frame->link) + ETHER_HDR_LEN;
+	row->line_bytes = MAX(ethernet, ETHERNET_LEAST) + FCS_PREAMBLE_GAP;
+	row->vlan = packet->vlan;
+	row->port = frame->port;
+	row->queue = frame->queue;
+	row->link = link_type_of(frame->link);
+	row->ethertype = packet->ethertype;
+	row->frame = (gale_bytes){ frame->data, frame->captured };
+	describe_macs(row, frame);
+}
+
+void row_describe_packet(struct packet_row *row, const struct frame *frame,
+			 const struct decoded *packet)
+{
+	const uint8_t *ip = frame->data + packet->ip, *transport = frame->data + packet->transport;
+	uint32_t size = packet->fragment == FRAGMENT_LATER ? 0 : packet->end - packet->transport;
+	uint8_t proto = packet->key.proto;
+	bool icmp = (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6) && size >= 2;
+	row->tcp_flags = proto == IPPROTO_TCP && size > 13 ? transport[13] : 0;
+	row->icmp_type = icmp ? transport[0] : 0;
+	row->icmp_code = icmp ? transport[1] : 0;
+	row->ttl = ip[packet->version == 4 ? 8 : 7];
+	row->dscp = load_be16(ip) >> (packet->version == 4 ? 2 : 6) & 0x3f;
+	row->tunnel = packet->tunnel;
+	row->ip_version = packet->version;
+	row->fragment = packet->fragment != FRAGMENT_NONE;
+	row->payload = decode_payload(frame, packet);
+}

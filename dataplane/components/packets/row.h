@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The rows of the `packets` spout. What counting flows needs fills the first cache line, and rows
+// end after the last field in use.
+#pragma once
+
+#include "dataplane/packet/decode.h"
+
+enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED };
+
+struct packet_row {
+	union {
+		struct flow_key key;
+		struct {
+			gale_ip src, dst;
+			uint16_t sport, dport;
+			uint8_t proto, tcp_flags, ttl, dscp;
+		};
+	};
+	gale_time time;
+	uint32_t bytes, wire_bytes;
+	uint64_t behind;
+
+	uint32_t line_bytes, tunnel;
+	uint16_t vlan, port, queue, link, ethertype;
+	uint8_t icmp_type, icmp_code, ip_version;
+	bool fragment;
+	gale_mac src_mac, dst_mac;
+	gale_bytes payload, frame;
+};
+
+enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
+
+extern const gale_field packet_fields[27];
+extern const gale_schema frame_schema; // of the streams without an IP packet
+
+// Whether a stream's readers want more than the key, time, bytes, wire_bytes and behind.
+bool row_wants_details(const gale_schema *schema);
+
+// These fill the other fields: those that any frame has, and those of an IP packet.
+void row_describe_frame(struct packet_row *row, const struct frame *frame,
+			const struct decoded *packet);
+void row_describe_packet(struct packet_row *row, const struct frame *frame,
+			 const struct decoded *packet);

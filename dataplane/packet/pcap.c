@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The classic pcap format: one header, then records.
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include <gale/memory.h>
+
+#include "dataplane/packet/format.h"
+
+#define MAGIC_MICROSECONDS 0xa1b2c3d4
+#define MAGIC_NANOSECONDS 0xa1b23c4d
+#define MAGIC_LONG_RECORDS 0xa1b2cd34 // old Linux, and some home routers
+
+enum { FILE_HEADER = 24, RECORD_HEADER = 16, LONG_RECORD_HEADER = 24 };
+
+// Writers exceed the snap length that they declare, but not libpcap's largest.
+enum { USUAL_SNAP_LENGTH = 256 << 10 };
+
+static inline __attribute__((always_inline)) size_t list_records(struct capture *capture,
+								 const uint8_t *bytes, size_t size,
+								 struct slab *slab, bool swapped)
+{
+	const struct capture_interface interface = capture->interfaces[0];
+	const size_t header = capture->record_header;
+	const uint8_t *record = bytes, *end = bytes + size;
+	struct frame *frame = slab->frames + slab->count;
+	size_t need;
+	while ((size_t)(end - record) >= (need = header)) {
+		uint32_t captured = ordered32(swapped, record + 8);
+		if (captured > interface.snap_length) {
+			capture_damaged(capture, "a packet claims to have %" PRIu32 " bytes",
+					captured);
+			break;
+		}
+		need += captured;
+		if ((size_t)(end - record) < need)
+			break;
+		*frame++ = (struct frame){
+			.data = record + header,
+			.time = ordered32(swapped, record) * GALE_SECOND +
+				(int64_t)ordered32(swapped, record + 4) * interface.tick_ns,
+			.captured = captured,
+			.wire = ordered32(swapped, record + 12),
+			.link = interface.link,
+		};
+		record += need;
+	}
+	capture->need = need;
+	slab->count = frame - slab->frames;
+	return record - bytes;
+}
+
+static size_t records(struct capture *capture, const uint8_t *bytes, size_t size, struct slab *slab)
+{
+	return capture->swapped ? list_records(capture, bytes, size, slab, true)
+				: list_records(capture, bytes, size, slab, false);
+}
+
+static size_t file_header(struct capture *capture, const uint8_t *bytes, size_t size,
+			  struct slab *slab)
+{
+	capture->need = FILE_HEADER;
+	if (size < FILE_HEADER)
+		return 0;
+	uint32_t magic = ordered32(capture->swapped, bytes);
+	uint32_t snap_length = ordered32(capture->swapped, bytes + 16);
+	// The upper bits speak of the frame check sequence.
+	uint32_t link_type = ordered32(capture->swapped, bytes + 20) & UINT16_MAX;
+	struct capture_interface interface = {
+		.snap_length = MIN(MAX(snap_length, USUAL_SNAP_LENGTH), CAPTURE_RECORD_MAX),
+		.tick_ns = magic == MAGIC_NANOSECONDS ? 1 : GALE_MICROSECOND,
+		.link = link_of_type(link_type),
+	};
+	if (interface.link == LINK_OTHER) {
+		capture_unsupported(capture, link_type, CAPTURE_REFUSED);
+		return 0;
+	}
+	GALE_APPEND(capture->interfaces, capture->interface_count, interface);
+	capture->record_header = magic == MAGIC_LONG_RECORDS ? LONG_RECORD_HEADER : RECORD_HEADER;
+	capture->parse = records;
+	return FILE_HEADER + records(capture, bytes + FILE_HEADER, size - FILE_HEADER, slab);
+}
+
+static bool is_magic(uint32_t magic)
+{
+	return magic == MAGIC_MICROSECONDS || magic == MAGIC_NANOSECONDS ||
+	       magic == MAGIC_LONG_RECORDS;
+}
+
+bool pcap_recognise(struct capture *capture, uint32_t magic)
+{
+	capture->swapped = is_magic(__builtin_bswap32(magic));
+	if (capture->swapped || is_magic(magic))
+		capture->parse = file_header;
+	return capture->parse;
+}

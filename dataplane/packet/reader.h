@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads one capture from its start to its end: a file or a pipe, compressed or not. It blocks.
+#pragma once
+
+#include <gale/io.h>
+
+#include "dataplane/packet/capture.h"
+#include "dataplane/packet/codec.h"
+
+struct capture_reader {
+	struct capture capture; // its state and error say why reading ended
+	int fd;
+	gale_io *io;
+	bool started, ended;
+	uint64_t size; // of a regular file, when it was opened
+	uint64_t position; // bytes read from fd
+	struct codec *codec;
+	uint8_t *packed; // compressed bytes, of which `buffers` has the rest
+	struct codec_buffers buffers;
+};
+
+// The path "-" is standard input. A failure shows at the first read. If `io` is given, a read
+// returns false once that is stopping.
+struct capture_reader *capture_reader_open(const char *path, gale_io *io);
+void capture_reader_close(struct capture_reader *reader);
+
+// Fills the slab with at least one frame, as soon as one has arrived; false at the end.
+bool capture_reader_next(struct capture_reader *reader, struct slab *slab);
+
+// For a reader of a regular file: ends the capture at `position`, with read(2)'s errno or 0.
+void capture_reader_end(struct capture_reader *reader, int error);

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Pieces of captures.
+#include <stdlib.h>
+
+#include <gale/memory.h>
+
+#include "dataplane/packet/slab.h"
+
+// No record is smaller than 16 bytes, and one more may have begun in an earlier piece.
+enum { SLAB_FRAMES = SLAB_BYTES / 16 + 1 };
+
+struct slab *slab_new(void)
+{
+	struct slab *slab = gale_alloc(1, sizeof *slab);
+	slab->bytes = gale_alloc(SLAB_BYTES + GALE_VIEW_PADDING, 1);
+	slab->frames = gale_resize(NULL, SLAB_FRAMES, sizeof *slab->frames);
+	return slab;
+}
+
+void slab_free(struct slab *slab)
+{
+	if (!slab)
+		return;
+	free(slab->bytes);
+	free(slab->frames);
+	free(slab->spill.data);
+	free(slab);
+}
+
+bool slab_append(struct slab *slab, const struct frame *frame)
+{
+	uint8_t *data = slab->bytes + slab->size;
+	if (slab->count < SLAB_FRAMES && frame->captured <= SLAB_BYTES - slab->size) {
+		slab->size += frame->captured;
+	} else if (slab->count == 0) {
+		spill_reserve(&slab->spill, frame->captured);
+		data = slab->spill.data;
+	} else {
+		return false;
+	}
+	slab->frames[slab->count] = *frame;
+	slab->frames[slab->count++].data = memcpy(data, frame->data, frame->captured);
+	return true;
+}
+
+void spill_reserve(struct spill *spill, size_t size)
+{
+	if (size <= spill->capacity)
+		return;
+	spill->data = gale_resize(spill->data, size + GALE_VIEW_PADDING, 1);
+	spill->capacity = size;
+}
