@@ -1,1 +1,11 @@
-sources += files('account.c', 'arena.c', 'block.c', 'index.c', 'table.c')
+sources += files(
+  'account.c',
+  'arena.c',
+  'block.c',
+  'distinct.c',
+  'index.c',
+  'quantile.c',
+  'sketch.c',
+  'sum.c',
+  'table.c',
+)

@@ -1,0 +1,16 @@
+sources += files(
+  'agenda.c',
+  'aggregate.c',
+  'closing.c',
+  'compute.c',
+  'fold.c',
+  'groups.c',
+  'keys.c',
+  'panes.c',
+  'plan.c',
+  'ranking.c',
+  'records.c',
+  'top.c',
+  'windows.c',
+  'write.c',
+)

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// An agenda is a table and a heap of the same entries.
+#include "agenda.h"
+
+#include <stdlib.h>
+
+#include <gale/memory.h>
+
+#include "heap.h"
+
+static bool comes_before(void *heap, size_t left, size_t right)
+{
+	struct agenda_entry **entries = heap;
+	const struct period *a = &entries[left]->period, *b = &entries[right]->period;
+	return a->due != b->due ? a->due < b->due : a->index < b->index;
+}
+
+static void swap(void *heap, size_t left, size_t right)
+{
+	struct agenda_entry **entries = heap, *entry = entries[left];
+	entries[left] = entries[right];
+	entries[right] = entry;
+}
+
+static const struct heap_order first_due = { comes_before, swap };
+
+void agenda_free(struct agenda *agenda)
+{
+	gale_table_free(agenda->by_period);
+	free(agenda->heap);
+}
+
+void *agenda_find(struct agenda *agenda, struct period period)
+{
+	struct agenda_entry *entry = agenda->recent;
+	if (entry && memcmp(&entry->period, &period, sizeof(period)) == 0)
+		return entry->item;
+	if (!agenda->count)
+		return NULL;
+	gale_table_find(agenda->by_period, &period, 0, 1, (void **)&agenda->recent);
+	return agenda->recent ? agenda->recent->item : NULL;
+}
+
+bool agenda_add(struct agenda *agenda, struct period period, void *item)
+{
+	if (!agenda->by_period)
+		agenda->by_period = gale_table_new(NULL, sizeof(period), sizeof(struct agenda_entry));
+	if (!gale_table_add(agenda->by_period, &period, 0, 1, (void **)&agenda->recent))
+		return false;
+	*agenda->recent = (struct agenda_entry){ period, item };
+
+	if (agenda->count == agenda->capacity) {
+		agenda->capacity = 2 * agenda->capacity + 8;
+		agenda->heap =
+			gale_resize(agenda->heap, agenda->capacity, sizeof(struct agenda_entry *));
+	}
+	agenda->heap[agenda->count] = agenda->recent;
+	heap_raise(first_due, agenda->heap, agenda->count++);
+	return true;
+}
+
+void *agenda_take_first(struct agenda *agenda)
+{
+	if (!agenda->count)
+		return NULL;
+	struct agenda_entry *first = agenda->heap[0];
+	agenda->heap[0] = agenda->heap[--agenda->count];
+	heap_sink(first_due, agenda->heap, agenda->count);
+
+	void *item = first->item;
+	if (agenda->recent == first)
+		agenda->recent = NULL;
+	gale_table_remove(agenda->by_period, first);
+	return item;
+}

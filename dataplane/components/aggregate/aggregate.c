@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The `aggregate` bolt (docs/aggregate.md). With several tasks it has two stages: one beside each
+// source task sums up what that emits, and the other merges those partial rows by key.
+#include <sys/param.h>
+
+#include "aggregator.h"
+#include "times.h"
+
+#define SHORTEST (10 * GALE_MICROSECOND)
+#define OPTION(...) GALE_OPTION(struct plan, __VA_ARGS__)
+
+static const gale_option options[] = {
+	OPTION(by, LIST, "fields that make the key; without any, all rows are one group"),
+	OPTION(compute, MAP,
+	       "NAME: count, sum(F), min(F), max(F), or(F), mean(F), rate, rate(F), "
+	       "quantile(F, 0.99) or distinct(F, ...); by default {count: count}"),
+	OPTION(window, DURATION, "length of a window; without one, the whole input",
+	       .min = SHORTEST),
+	OPTION(slide, DURATION, "how often a window starts; by default its length",
+	       .min = SHORTEST),
+	OPTION(rows, INTEGER, "ends a key's record at this many rows", .min = 1),
+	OPTION(idle, DURATION, "ends a key's record this long after its last row", .min = SHORTEST),
+	OPTION(max_age, DURATION, "ends a key's record this long after its first row",
+	       .min = SHORTEST),
+};
+
+// A live run never ends for want of memory, so it would otherwise take all there is, and leave
+// nothing for sketches, for merging a sliding window's panes, or for other components.
+static size_t share_for_keys(const struct aggregator *self)
+{
+	size_t whole = gale_budget(self->task) / gale_task_count(self->task);
+	if (!self->plan->live || self->first_stage)
+		return 0;
+	return whole / 4 * (self->plan->has_sketches || self->plan->span > 1 ? 1 : 3);
+}
+
+static bool prepare_stage(gale_task *task, bool first_stage)
+{
+	struct aggregator *self = gale_state(task);
+	const struct plan *plan = gale_options(task);
+	bool merging = plan->two_stages && !first_stage;
+	*self = (struct aggregator){
+		.task = task,
+		.plan = plan,
+		.mode = plan->records ? &records_mode : &windows_mode,
+		.state_size = plan->state_size,
+		.first_stage = first_stage,
+		.by_clock = (plan->window || plan->records) && !plan->time && !merging,
+		.tracked = gale_is_tracked(task),
+		.watermark = INT64_MIN,
+		.late_rows = gale_counter_new(task, "late"),
+		.overflow_rows = gale_counter_new(task, "overflow"),
+	};
+	// The first stage is never refused: it empties itself instead.
+	self->key_account = (gale_account){ task, share_for_keys(self), .overdraw = first_stage };
+	self->sketch_account = (gale_account){ task, share_for_keys(self), .overdraw = first_stage };
+
+	key_layout_init(&self->key, plan, gale_input(task));
+	row_layout_init(&self->input, merging ? PARTIAL_ROWS : USER_ROWS, gale_input(task), plan,
+			&self->key);
+	row_layout_init(&self->partial, PARTIAL_ROWS, &plan->partial, plan, &self->key);
+	row_layout_init(&self->output, first_stage ? PARTIAL_ROWS : RESULT_ROWS,
+			gale_output(task, 0), plan, &self->key);
+	self->mode->open(self);
+	if (self->by_clock && plan_needs_time(plan))
+		gale_wake(task);
+	return true;
+}
+
+static bool prepare_partial(gale_task *task)
+{
+	return prepare_stage(task, true);
+}
+
+static bool prepare(gale_task *task)
+{
+	return prepare_stage(task, false);
+}
+
+static void cleanup(gale_task *task)
+{
+	struct aggregator *self = gale_state(task);
+	self->mode->close(self);
+	gale_buffer_free(&self->key_buffer);
+	gale_buffer_free(&self->row_buffer);
+}
+
+static bool advance(struct aggregator *self, gale_time time)
+{
+	if (time.ns <= self->watermark)
+		return false;
+	self->watermark = time.ns;
+	return self->mode->advance(self);
+}
+
+static void watermark(gale_task *task, gale_time time)
+{
+	struct aggregator *self = gale_state(task);
+	if (!self->by_clock && advance(self, time))
+		gale_wake(task);
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct aggregator *self = gale_state(task);
+	if (self->by_clock && advance(self, gale_now()))
+		gale_wake(task);
+	// Merging a sketch can take microseconds.
+	if (self->plan->has_sketches && self->input.form == PARTIAL_ROWS)
+		count = MIN(count, STRIP);
+	return self->mode->add(self, rows, count) ? count : 0;
+}
+
+static gale_step resume(gale_task *task)
+{
+	struct aggregator *self = gale_state(task);
+	if (self->by_clock && plan_needs_time(self->plan)) {
+		gale_time now = gale_now();
+		advance(self, now);
+		int64_t wait = self->grain - now.ns % self->grain;
+		gale_wake_after(task, MIN(MAX(wait, GALE_MILLISECOND), GALE_SECOND));
+	}
+	return self->mode->work(self) ? GALE_WAITING : GALE_BUSY;
+}
+
+static gale_step flush(gale_task *task)
+{
+	struct aggregator *self = gale_state(task);
+	self->flushing = true;
+	if (!self->mode->work(self))
+		return GALE_BUSY;
+	self->flushing = false;
+	return GALE_DONE;
+}
+
+// The heirs may overdraw, since the old tasks keep their share of the budget until all are done.
+static void let_heirs_overdraw(gale_task *task, bool overdraw)
+{
+	for (unsigned i = 0; i < gale_heir_count(task); i++) {
+		struct aggregator *heir = gale_state(gale_heir(task, i));
+		heir->key_account.overdraw = heir->sketch_account.overdraw =
+			overdraw || heir->first_stage;
+	}
+}
+
+static bool migrate(gale_task *task)
+{
+	struct aggregator *self = gale_state(task);
+	let_heirs_overdraw(task, true);
+	bool done = self->mode->migrate(self);
+	let_heirs_overdraw(task, false);
+	return done;
+}
+
+#define STAGE_CALLBACKS                                                                            \
+	.state_size = sizeof(struct aggregator), .cleanup = cleanup, .execute = execute,           \
+	.watermark = watermark, .resume = resume, .flush = flush, .migrate = migrate
+
+static bool declare_partial(gale_node *node, void *own_options)
+{
+	struct plan *plan = own_options;
+	if (!plan_read_input(plan, node))
+		return false;
+	gale_declare_stream(node, "default", &plan->partial);
+	return true;
+}
+
+GALE_BOLT(partial_aggregate, .traits = GALE_REPLICATED | GALE_UNORDERED, .declare = declare_partial,
+	  .prepare = prepare_partial, STAGE_CALLBACKS);
+
+static bool declare(gale_node *node, void *own_options)
+{
+	struct plan *plan = own_options;
+	if (!plan_check_options(plan, node))
+		return false;
+	unsigned senders = gale_offered_tasks(node);
+	unsigned tasks = gale_declare_parallelism(node, plan->by.count ? senders : 1);
+	// Where a record ends depends on the rows before, so records cannot be made in parts.
+	if (!plan->records) {
+		gale_declare_traits(node, GALE_UNORDERED);
+		plan->two_stages = tasks > 1 || senders > 1;
+	}
+	if (plan->two_stages) {
+		if (!gale_declare_stage(node, "partial", &partial_aggregate_bolt))
+			return false;
+		gale_use_all(node);
+	} else if (!plan_read_input(plan, node)) {
+		return false;
+	}
+	return gale_declare_key(node, "by", plan->by) && plan_declare_output(plan, node);
+}
+
+GALE_BOLT(aggregate, .help = "Counts, sums and sketches by key, over all input or in windows",
+	  .options = GALE_OPTIONS(struct plan, options), .declare = declare, .prepare = prepare,
+	  STAGE_CALLBACKS);
+GALE_EXPORT(aggregate_bolt)

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Closes the windows that are due, in steps of a few microseconds, so that new input and the
+// lcore's other tasks go on meanwhile. A tumbling window or late pane is emitted as it is. A sliding
+// window is first merged from the kept panes.
+#include <sys/param.h>
+
+#include "times.h"
+#include "windows.h"
+
+// Each step returns its cost, counted in rows, which says when to look at the clock.
+enum { STEP_COST = 4, BYTES_FREED_PER_ROW = 1024 };
+
+static void spend(struct aggregator *self, struct pane *pane, gale_out *out)
+{
+	// Rows that point into the pane, or are anchored to its hold, must leave first.
+	if (self->tracked || self->key.views || self->first_stage)
+		gale_out_end(out);
+	gale_ack(self->task, pane->hold);
+	STAILQ_INSERT_TAIL(&self->windows->spent, pane, link);
+}
+
+static size_t bytes_in_use(const struct aggregator *self)
+{
+	return self->key_account.used + self->sketch_account.used + self->windows->merge_account.used;
+}
+
+static unsigned free_some(struct aggregator *self)
+{
+	struct pane_list *spent = &self->windows->spent;
+	struct pane *pane = STAILQ_FIRST(spent);
+	size_t before = bytes_in_use(self);
+	if (groups_dismantle(&pane->groups)) {
+		STAILQ_REMOVE_HEAD(spent, link);
+		pane_free(self, pane);
+	}
+	return (before - bytes_in_use(self)) / BYTES_FREED_PER_ROW;
+}
+
+static int64_t last_window_of(const struct windows *windows, const struct pane *pane)
+{
+	return pane->period.index + windows->span - 1;
+}
+
+// For a pane that is due, and has reported what it had to as late.
+static void keep_or_spend(struct aggregator *self, struct pane *pane, gale_out *out)
+{
+	struct windows *windows = self->windows;
+	if (windows->span > 1 && last_window_of(windows, pane) >= pane->period.due)
+		STAILQ_INSERT_TAIL(&windows->kept, pane, link);
+	else
+		spend(self, pane, out);
+}
+
+static void finish_sliding_window(struct aggregator *self, gale_out *out)
+{
+	struct windows *windows = self->windows;
+	spend(self, windows->closing.merged, out);
+	windows->closing.merged = NULL;
+	windows->next_window++;
+
+	struct pane_list all = STAILQ_HEAD_INITIALIZER(all);
+	STAILQ_CONCAT(&all, &windows->kept);
+	for (struct pane *pane; (pane = STAILQ_FIRST(&all));) {
+		STAILQ_REMOVE_HEAD(&all, link);
+		pane->period.due = windows->next_window;
+		keep_or_spend(self, pane, out);
+	}
+}
+
+static gale_anchor anchor_of(struct aggregator *self, const struct pane *pane)
+{
+	struct windows *windows = self->windows;
+	if (!self->tracked)
+		return GALE_UNANCHORED;
+	if (pane != windows->closing.merged)
+		return gale_anchor_to(self->task, &pane->hold, 1);
+	windows->holds.size = 0;
+	STAILQ_FOREACH(pane, &windows->kept, link)
+		gale_buffer_add(&windows->holds, &pane->hold, sizeof(pane->hold));
+	return gale_anchor_to(self->task, (const gale_hold *)windows->holds.data,
+			      windows->holds.size / sizeof(gale_hold));
+}
+
+static unsigned emit_some(struct aggregator *self, gale_out *out)
+{
+	struct closing *closing = &self->windows->closing;
+	struct pane *pane = closing->emitting;
+	void *states[STRIP];
+	unsigned room;
+	char *rows = gale_out_rows(out, &room);
+	unsigned count = groups_walk(self, &pane->groups, &closing->cursor, states,
+				     MIN(room, aggregator_stint(self)));
+	if (count) {
+		groups_write(self, &pane->groups, states, count, &self->output, rows);
+		windows_label(self, pane->period, closing->window, rows, count);
+		gale_out_commit(out, anchor_of(self, pane), count);
+		return count;
+	}
+	closing->cursor = (struct groups_cursor){ 0 };
+	if (closing->window++ < closing->last_window)
+		return 0;
+	closing->emitting = NULL;
+	if (pane == closing->merged)
+		finish_sliding_window(self, out);
+	else
+		keep_or_spend(self, pane, out);
+	return 0;
+}
+
+static void start_emitting(struct closing *closing, struct pane *pane, int64_t first, int64_t last)
+{
+	closing->emitting = pane;
+	closing->window = first;
+	closing->last_window = last;
+}
+
+static unsigned merge_some(struct aggregator *self)
+{
+	struct windows *windows = self->windows;
+	struct closing *closing = &windows->closing;
+	const struct groups *groups = &closing->merging->groups;
+	void *states[STRIP];
+	unsigned count = groups_walk(self, groups, &closing->cursor, states, aggregator_stint(self));
+	if (count) {
+		groups_add(self, &closing->merged->groups, &self->partial,
+			   groups_export(self, groups, states, count), count);
+		return count;
+	}
+	closing->cursor = (struct groups_cursor){ 0 };
+	closing->merging = STAILQ_NEXT(closing->merging, link);
+	if (!closing->merging)
+		start_emitting(closing, closing->merged, windows->next_window, windows->next_window);
+	return 0;
+}
+
+static bool start_merging(struct aggregator *self)
+{
+	struct windows *windows = self->windows;
+	struct pane *merged = pane_new(self, (struct period){ 0 });
+	if (!merged)
+		return false;
+	merged->groups.key_account = merged->groups.sketches.account = &windows->merge_account;
+	windows->closing.merged = merged;
+	windows->closing.merging = STAILQ_FIRST(&windows->kept);
+	return true;
+}
+
+static void pass_time_on(struct aggregator *self, gale_out *out)
+{
+	struct windows *windows = self->windows;
+	gale_out_end(out);
+	if (self->plan->window && windows->reported != INT64_MIN)
+		gale_advance(self->task, (gale_time){ period_start(windows->reported - windows->span + 1,
+								   self->plan->slide) });
+}
+
+// Starts on the next pane or window; false if none is due.
+static bool start_next(struct aggregator *self, gale_out *out)
+{
+	struct windows *windows = self->windows;
+	int64_t first_due = agenda_first_due(&windows->open);
+	int64_t next = STAILQ_EMPTY(&windows->kept) ? first_due : windows->next_window;
+	bool due = next < (self->flushing || windows->emptying ? INT64_MAX : windows->passed);
+	// More input may follow the flush of tracked tuples.
+	bool at_end = due && self->flushing && !self->tracked;
+	windows->reported = MAX(windows->reported, at_end ? next : MIN(next, windows->passed));
+	if (!due)
+		return windows->emptying = false;
+
+	windows->next_window = next;
+	if (first_due > next)
+		return start_merging(self);
+	struct pane *pane = agenda_take_first(&windows->open);
+	if (pane->period.late && !self->first_stage) {
+		// An aggregate downstream judges these rows by the time that precedes them.
+		pass_time_on(self, out);
+		start_emitting(&windows->closing, pane, pane->period.index,
+			       MIN(pane->period.due - 1, last_window_of(windows, pane)));
+	} else if (windows->span == 1) {
+		start_emitting(&windows->closing, pane, pane->period.index, pane->period.index);
+	} else {
+		keep_or_spend(self, pane, out);
+	}
+	return true;
+}
+
+bool windows_close_due(struct aggregator *self)
+{
+	struct windows *windows = self->windows;
+	gale_out out = gale_out_begin(self->task, 0);
+	bool more = true;
+	for (unsigned cost = 0; more && !gale_out_blocked(&out); cost += STEP_COST) {
+		if (cost >= aggregator_stint(self)) {
+			if (gale_should_yield(self->task))
+				break;
+			cost = 0;
+		}
+		if (!STAILQ_EMPTY(&windows->spent)) {
+			cost += free_some(self);
+		} else if (windows->closing.emitting) {
+			cost += emit_some(self, &out);
+		} else if (windows->closing.merging) {
+			cost += merge_some(self);
+		} else {
+			more = start_next(self, &out);
+		}
+	}
+	pass_time_on(self, &out);
+	return !more;
+}

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// States by key, and what happens to rows when the budget has no room for them.
+#include <sys/param.h>
+
+#include <gale/sketch.h>
+
+#include "aggregator.h"
+
+struct groups groups_new(struct aggregator *self, void *lone)
+{
+	return (struct groups){
+		.key_account = &self->key_account,
+		.sketches = { &self->sketch_account },
+		.lone = lone,
+	};
+}
+
+static bool may_overflow(struct aggregator *self)
+{
+	if (self->plan->live && (self->plan->marks_overflow || !self->key.count))
+		return true;
+	return gale_abort_over_budget(self->task, self->plan->window || self->plan->records
+							  ? "group by fewer keys"
+							  : "group by fewer keys, or in windows");
+}
+
+static void *use_lone(struct groups *groups)
+{
+	groups->lone_in_use = true;
+	return groups->lone;
+}
+
+static bool find_in_table(struct aggregator *self, struct groups *groups,
+			  const struct row_layout *from, const char *rows, unsigned count,
+			  void **states)
+{
+	if (!groups->table)
+		groups->table =
+			gale_table_new_on(groups->key_account,
+					  self->key.views ? GALE_TEXT_KEY : self->key.size,
+					  self->state_size);
+	struct keys keys = keys_read(&self->key, from, rows, count, &self->key_buffer);
+	if (gale_table_add(groups->table, keys.first, keys.stride, count, states))
+		return true;
+	if (!may_overflow(self))
+		return false;
+	for (unsigned i = 0; i < count; i++) {
+		if (!states[i]) {
+			states[i] = use_lone(groups);
+			gale_count(self->overflow_rows, 1);
+		}
+	}
+	return true;
+}
+
+bool groups_find(struct aggregator *self, struct groups *groups, const struct row_layout *from,
+		 const char *rows, unsigned count, void **states)
+{
+	if (!self->key.count) {
+		void *lone = use_lone(groups);
+		for (unsigned i = 0; i < count; i++)
+			states[i] = lone;
+		return true;
+	}
+	// A row that is already marked as overflow has no key, and stays so.
+	unsigned start = 0;
+	for (unsigned i = 0; from->overflow != ABSENT && i < count; i++) {
+		if (!rows[i * from->stride + from->overflow])
+			continue;
+		if (start < i && !find_in_table(self, groups, from, rows + start * from->stride,
+						i - start, states + start))
+			return false;
+		states[i] = use_lone(groups);
+		start = i + 1;
+	}
+	return start == count || find_in_table(self, groups, from, rows + start * from->stride,
+					       count - start, states + start);
+}
+
+static bool fold_sketch_or_overflow(struct aggregator *self, struct groups *groups, unsigned index,
+				    const struct row_layout *from, const char *rows, unsigned count,
+				    void **states)
+{
+	const struct cell *cell = &self->plan->cells[index];
+	uint32_t offset = from->values[index];
+	for (unsigned done = 0; done < count; done++) {
+		done += fold_sketch(cell, from, rows + done * from->stride, offset, states + done,
+				    count - done, &groups->sketches);
+		if (done == count)
+			break;
+		if (!may_overflow(self))
+			return false;
+		gale_count(self->overflow_rows, states[done] != groups->lone);
+		states[done] = use_lone(groups);
+		self->sketch_account.overdraw = true;
+		fold_sketch(cell, from, rows + done * from->stride, offset, states + done, 1,
+			    &groups->sketches);
+		self->sketch_account.overdraw = false;
+	}
+	return true;
+}
+
+bool groups_fold(struct aggregator *self, struct groups *groups, const struct row_layout *from,
+		 const char *rows, unsigned count, void **states)
+{
+	const struct plan *plan = self->plan;
+	for (unsigned i = 0; plan->has_sketches && i < plan->cell_count; i++)
+		if (cell_is_sketch(&plan->cells[i]) &&
+		    !fold_sketch_or_overflow(self, groups, i, from, rows, count, states))
+			return false;
+
+	for (unsigned i = 0; i < plan->cell_count; i++) {
+		const struct cell *cell = &plan->cells[i];
+		if (cell_is_sketch(cell) ||
+		    fold_numbers(cell, from, rows + from->values[i], states, count) ||
+		    self->sum_went_past)
+			continue;
+		self->sum_went_past = true;
+		gale_fault(self->task, "a sum of \"%s\" went past 64 bits and is wrong",
+			   cell->fields.count ? cell->fields.items[0] : "rows");
+	}
+	return true;
+}
+
+bool groups_add(struct aggregator *self, struct groups *groups, const struct row_layout *from,
+		const char *rows, unsigned count)
+{
+	for (unsigned strip; count; count -= strip, rows += strip * from->stride) {
+		void *states[STRIP];
+		strip = MIN(count, STRIP);
+		if (!groups_find(self, groups, from, rows, strip, states) ||
+		    !groups_fold(self, groups, from, rows, strip, states))
+			return false;
+	}
+	return true;
+}
+
+// A key's only rows may all have gone to overflow, for want of room for a sketch.
+static unsigned drop_empty(const struct cell *tally, void **states, unsigned count)
+{
+	unsigned kept = 0;
+	for (unsigned i = 0; i < count; i++)
+		if (*(const uint64_t *)((const char *)states[i] + tally->offset))
+			states[kept++] = states[i];
+	return kept;
+}
+
+unsigned groups_walk(const struct aggregator *self, const struct groups *groups,
+		     struct groups_cursor *cursor, void **states, unsigned room)
+{
+	unsigned count;
+	while (groups->table && (count = gale_table_walk(groups->table, &cursor->table, states, room))) {
+		if (self->plan->tally && !self->plan->records)
+			count = drop_empty(self->plan->tally, states, count);
+		if (count)
+			return count;
+	}
+	if (!groups->lone_in_use || cursor->past_lone)
+		return 0;
+	cursor->past_lone = true;
+	states[0] = groups->lone;
+	return 1;
+}
+
+static const gale_table *table_of(const struct groups *groups, const void *state)
+{
+	return state == groups->lone ? NULL : groups->table;
+}
+
+void groups_write(const struct aggregator *self, const struct groups *groups, void *const *states,
+		  unsigned count, const struct row_layout *to, char *rows)
+{
+	const gale_table *table = table_of(groups, states[0]);
+	keys_write(&self->key, table, states, count, to, rows);
+	write_values(self->plan, states, count, to, rows);
+	write_constant(to, to->overflow, &(bool){ !table }, sizeof(bool), rows, count);
+}
+
+const char *groups_export(struct aggregator *self, const struct groups *groups, void *const *states,
+			  unsigned count)
+{
+	char *rows = gale_buffer_room(&self->row_buffer, count * self->partial.stride);
+	groups_write(self, groups, states, count, &self->partial, rows);
+	return rows;
+}
+
+struct aggregator *groups_heir(struct aggregator *self, const struct groups *groups, void *state)
+{
+	gale_task *task = self->task;
+	if (self->first_stage)
+		return gale_state(gale_heir(task, gale_task_index(task) % gale_heir_count(task)));
+	char *row = gale_buffer_room(&self->row_buffer, self->input.stride);
+	keys_write(&self->key, table_of(groups, state), &state, 1, &self->input, row);
+	return gale_state(gale_heir_of(task, row));
+}
+
+void groups_reset(const struct aggregator *self, struct groups *groups, void *state)
+{
+	const struct plan *plan = self->plan;
+	for (unsigned i = 0; plan->has_sketches && i < plan->cell_count; i++)
+		if (cell_is_sketch(&plan->cells[i]))
+			gale_sketch_clear((gale_sketch *)((char *)state + plan->cells[i].offset),
+					  &groups->sketches);
+	memset(state, 0, plan->state_size);
+}
+
+bool groups_dismantle(struct groups *groups)
+{
+	if (!gale_table_dismantle(groups->table))
+		return false;
+	groups->table = NULL;
+	return gale_arena_dismantle(&groups->sketches);
+}

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Keys, between rows and tables.
+#include <sys/param.h>
+
+#include "layout.h"
+
+static bool is_lone_view(const struct key_layout *key)
+{
+	return key->count == 1 && key->views;
+}
+
+void key_layout_init(struct key_layout *key, const struct plan *plan, const gale_schema *input)
+{
+	*key = (struct key_layout){ .count = plan->by.count };
+	uint32_t in_row[MOST_KEYS];
+	for (unsigned i = 0; i < key->count; i++) {
+		struct key_part *part = &key->parts[i];
+		in_row[i] = gale_schema_find(input, plan->keys[i].name)->offset;
+		part->view = gale_kind_is_view(plan->keys[i].kind);
+		part->size = part->view ? sizeof(uint32_t) : gale_kind_size(plan->keys[i].kind);
+		key->views += part->view;
+		key->size += part->size;
+	}
+	for (unsigned i = 0; i < key->count; i++)
+		for (unsigned j = 0; j < key->count; j++)
+			key->parts[i].offset += in_row[j] < in_row[i] ? key->parts[j].size : 0;
+}
+
+static uint32_t offset_of(const gale_schema *schema, const char *name)
+{
+	const gale_field *field = name ? gale_schema_find(schema, name) : NULL;
+	return field && !field->unused ? field->offset : ABSENT;
+}
+
+static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *offsets)
+{
+	if (is_lone_view(key))
+		return offsets[0];
+	if (key->views || !key->count || offsets[0] < key->parts[0].offset)
+		return ABSENT;
+	uint32_t start = offsets[0] - key->parts[0].offset;
+	for (unsigned i = 0; i < key->count; i++)
+		if (offsets[i] == ABSENT || offsets[i] != start + key->parts[i].offset)
+			return ABSENT;
+	return start;
+}
+
+void row_layout_init(struct row_layout *layout, enum row_form form, const gale_schema *schema,
+		     const struct plan *plan, const struct key_layout *key)
+{
+	const char *time = plan->time, *behind = plan->behind;
+	if (form == PARTIAL_ROWS) {
+		time = PARTIAL_TIME;
+		behind = PARTIAL_BEHIND;
+	} else if (form == RESULT_ROWS) {
+		time = plan->records ? "ended" : plan->window ? "window" : NULL;
+		behind = NULL;
+	}
+	bool results = form == RESULT_ROWS;
+	bool overflow = form == USER_ROWS ? plan->takes_overflow : plan->marks_overflow;
+	*layout = (struct row_layout){
+		.form = form,
+		.schema = schema,
+		.stride = schema->size,
+		.time = offset_of(schema, time),
+		.behind = offset_of(schema, behind),
+		.late = offset_of(schema, results && plan->window && plan->time ? "late" : NULL),
+		.overflow = offset_of(schema, overflow ? "overflow" : NULL),
+		.reason = offset_of(schema, results && plan->records ? "reason" : NULL),
+	};
+	for (unsigned i = 0; i < key->count; i++)
+		layout->keys[i] = offset_of(schema, plan->keys[i].name);
+	layout->whole_key = find_whole_key(key, layout->keys);
+
+	for (unsigned i = 0; i < (results ? plan->result_count : plan->cell_count); i++) {
+		const struct cell *cell = &plan->cells[i];
+		if (form != USER_ROWS)
+			layout->values[i] =
+				offset_of(schema, results ? plan->results[i].name : cell->name);
+		else if (cell->fields.count)
+			layout->values[i] = offset_of(schema, cell->fields.items[0]);
+	}
+}
+
+static void copy_column(char *to, size_t to_stride, const char *from, size_t from_stride,
+			size_t size, unsigned count)
+{
+#define COPY(size)                                                                                 \
+	for (unsigned i = 0; i < count; i++)                                                       \
+	memcpy(to + i * to_stride, from + i * from_stride, size)
+	WITH_SIZE(size, COPY)
+}
+
+void write_constant(const struct row_layout *to, uint32_t offset, const void *value, size_t size,
+		    char *rows, unsigned count)
+{
+	if (offset != ABSENT)
+		copy_column(rows + offset, to->stride, value, 0, size, count);
+}
+
+static size_t size_in_row(const struct key_part *part)
+{
+	return part->view ? sizeof(gale_text) : part->size;
+}
+
+// The buffer gets a view of each key, and then their bytes.
+static void gather_with_views(const struct key_layout *key, const struct row_layout *from,
+			      const char *rows, unsigned count, gale_buffer *buffer)
+{
+	size_t total = count * (sizeof(gale_text) + key->size);
+	for (unsigned k = 0; k < key->count; k++)
+		for (unsigned i = 0; key->parts[k].view && i < count; i++)
+			total += ((const gale_text *)(rows + i * from->stride + from->keys[k]))->size;
+	gale_text *views = (gale_text *)gale_buffer_room(buffer, total);
+	char *start = (char *)(views + count);
+
+	for (unsigned i = 0; i < count; i++, rows += from->stride) {
+		char *end = start + key->size;
+		for (unsigned k = 0; k < key->count; k++) {
+			const struct key_part *part = &key->parts[k];
+			const void *value = rows + from->keys[k];
+			if (!part->view) {
+				copy_column(start + part->offset, 0, value, 0, part->size, 1);
+				continue;
+			}
+			const gale_text *text = value;
+			memcpy(start + part->offset, &(uint32_t){ text->size }, sizeof(uint32_t));
+			if (text->size)
+				end = mempcpy(end, text->data, text->size);
+		}
+		views[i] = (gale_text){ start, (size_t)(end - start) };
+		start = end;
+	}
+}
+
+struct keys keys_read(const struct key_layout *key, const struct row_layout *from, const char *rows,
+		      unsigned count, gale_buffer *buffer)
+{
+	if (from->whole_key != ABSENT)
+		return (struct keys){ rows + from->whole_key, from->stride };
+	if (key->views) {
+		gather_with_views(key, from, rows, count, buffer);
+		return (struct keys){ buffer->data, sizeof(gale_text) };
+	}
+	char *keys = gale_buffer_room(buffer, (size_t)count * key->size);
+	for (unsigned k = 0; k < key->count; k++)
+		copy_column(keys + key->parts[k].offset, key->size, rows + from->keys[k], from->stride,
+			    key->parts[k].size, count);
+	return (struct keys){ keys, key->size };
+}
+
+static void scatter_with_views(const struct key_layout *key, gale_text whole,
+			       const struct row_layout *to, char *row)
+{
+	if (is_lone_view(key)) {
+		write_constant(to, to->keys[0], &whole, sizeof(whole), row, 1);
+		return;
+	}
+	gale_text text = { whole.data + key->size, 0 };
+	for (unsigned k = 0; k < key->count; k++) {
+		const struct key_part *part = &key->parts[k];
+		const void *value = whole.data + part->offset;
+		if (part->view) {
+			uint32_t size;
+			memcpy(&size, value, sizeof(size));
+			text = (gale_text){ text.data + text.size, size };
+			value = &text;
+		}
+		write_constant(to, to->keys[k], value, size_in_row(part), row, 1);
+	}
+}
+
+void keys_write(const struct key_layout *key, const gale_table *table, void *const *states,
+		unsigned count, const struct row_layout *to, char *rows)
+{
+	static const char zeros[GALE_VIEW_PADDING];
+	static const gale_text empty = { zeros, 0 };
+	const size_t stride = to->stride;
+	if (table && key->views) {
+		for (unsigned i = 0; i < count; i++)
+			scatter_with_views(key, gale_table_text(table, states[i]), to,
+					   rows + i * stride);
+		return;
+	}
+	for (unsigned k = 0; k < key->count; k++) {
+		const struct key_part *part = &key->parts[k];
+		if (!table) {
+			write_constant(to, to->keys[k], part->view ? (const void *)&empty : zeros,
+				       size_in_row(part), rows, count);
+		} else if (to->keys[k] != ABSENT) {
+			const char *first = gale_table_key(table, states[0]);
+			ptrdiff_t from_state = first + part->offset - (const char *)states[0];
+			char *column = rows + to->keys[k];
+#define SCATTER(size)                                                                              \
+	for (unsigned i = 0; i < count; i++)                                                       \
+	memcpy(column + i * stride, (const char *)states[i] + from_state, size)
+			WITH_SIZE(part->size, SCATTER)
+		}
+	}
+}
+
+void keys_copy(const struct key_layout *key, const struct row_layout *from, const char *source,
+	       unsigned count, const struct row_layout *to, char *rows)
+{
+	for (unsigned k = 0; k < key->count; k++)
+		copy_column(rows + to->keys[k], to->stride, source + from->keys[k], from->stride,
+			    size_in_row(&key->parts[k]), count);
+}

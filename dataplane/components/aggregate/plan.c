@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Checks an aggregate's options against its input, and lays out its partial and output rows.
+#include "plan.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+bool plan_check_options(struct plan *plan, gale_node *node)
+{
+	if (plan->by.count > MOST_KEYS)
+		return gale_refuse(node, "by", "expected at most %d fields", MOST_KEYS);
+	if (plan->compute.count > MOST_RESULTS)
+		return gale_refuse(node, "compute", "expected at most %d entries", MOST_RESULTS);
+	plan->live = gale_offered_live(node);
+	plan->records = plan->rows || plan->idle || plan->max_age;
+	if (plan->records && plan->window)
+		return gale_refuse(node, "window",
+				   "a window ends for all keys at once, so it cannot be combined "
+				   "with rows, idle or max_age");
+	if (plan->slide && !plan->window)
+		return gale_refuse(node, "slide", "a slide needs a window to move");
+
+	if (!plan->slide)
+		plan->slide = plan->window;
+	plan->span = plan->window ? plan->window / plan->slide : 1;
+	if (plan->span * plan->slide != plan->window)
+		return gale_refuse(node, "slide", "the window must be a whole number of slides");
+	if (plan->span > MOST_PANES)
+		return gale_refuse(node, "slide", "a window may be at most %d slides long",
+				   MOST_PANES);
+	return true;
+}
+
+static size_t alignment_of(gale_kind kind)
+{
+	return kind == GALE_IP || kind == GALE_MAC ? 1 : MIN(gale_kind_size(kind), sizeof(uint64_t));
+}
+
+// By the largest power of two in their sizes, so that they leave no gaps.
+static int compare_packing(const void *left, const void *right)
+{
+	const gale_field *a = left, *b = right;
+	int order = __builtin_ctzl(gale_kind_size(b->kind)) - __builtin_ctzl(gale_kind_size(a->kind));
+	return order ? order : (int)a->offset - (int)b->offset;
+}
+
+static void lay_out_partial(struct plan *plan, gale_node *node)
+{
+	gale_field *fields =
+		gale_node_alloc(node, plan->by.count + plan->cell_count + 3, sizeof(*fields));
+	uint32_t count = 0, size = 0;
+	for (; count < plan->by.count; count++) {
+		fields[count] = plan->keys[count];
+		fields[count].offset = count;
+	}
+	qsort(fields, count, sizeof(*fields), compare_packing);
+
+	if (plan->marks_overflow)
+		fields[count++] = (gale_field){ "overflow", GALE_BOOL };
+	if (plan->window) {
+		fields[count++] = (gale_field){ PARTIAL_TIME, GALE_TIME, .event_time = true };
+		fields[count++] = (gale_field){ PARTIAL_BEHIND, GALE_U64 };
+	}
+	for (const struct cell *cell = plan->cells; cell < plan->cells + plan->cell_count; cell++)
+		fields[count++] = (gale_field){ cell->name, cell_is_word(cell) ? GALE_U64 : GALE_BYTES };
+
+	for (uint32_t i = 0; i < count; i++) {
+		fields[i].offset = roundup(size, alignment_of(fields[i].kind));
+		size = fields[i].offset + gale_kind_size(fields[i].kind);
+	}
+	plan->partial = (gale_schema){ fields, count, roundup(size, sizeof(uint64_t)) };
+}
+
+static bool is_key(const struct plan *plan, size_t keys, const char *name)
+{
+	for (size_t i = 0; i < keys; i++)
+		if (strcmp(plan->by.items[i], name) == 0)
+			return true;
+	return false;
+}
+
+static bool use_if_offered(gale_node *node, const char *name, gale_kind kind)
+{
+	const gale_field *field = gale_schema_find(gale_offered(node, 0), name);
+	return field && field->kind == kind && gale_use(node, NULL, name);
+}
+
+bool plan_read_input(struct plan *plan, gale_node *node)
+{
+	for (size_t i = 0; i < plan->by.count; i++) {
+		const char *name = plan->by.items[i];
+		const gale_field *field = gale_use(node, "by", name);
+		if (!field)
+			return false;
+		if (is_key(plan, i, name))
+			return gale_refuse(node, "by", "\"%s\" is named twice", name);
+		plan->keys[i] = (gale_field){ name, field->kind, .help = field->help };
+	}
+	if (!plan_compute(plan, node))
+		return false;
+
+	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
+	if (time && (plan_needs_time(plan) || plan->records))
+		plan->time = gale_use(node, NULL, time->name)->name;
+	if (time && plan->window && use_if_offered(node, "behind", GALE_U64))
+		plan->behind = "behind";
+	// Grouping by the mark keeps it as it is, and there a new one would clash.
+	if (plan->by.count && !is_key(plan, plan->by.count, "overflow")) {
+		plan->takes_overflow = use_if_offered(node, "overflow", GALE_BOOL);
+		plan->marks_overflow = plan->takes_overflow || plan->live;
+	}
+	lay_out_partial(plan, node);
+	return true;
+}
+
+struct output {
+	gale_node *node;
+	gale_field fields[MOST_KEYS + MOST_RESULTS + 4];
+	unsigned count;
+};
+
+static bool add_field(struct output *output, const char *option, gale_field field)
+{
+	for (unsigned i = 0; i < output->count; i++)
+		if (strcmp(output->fields[i].name, field.name) == 0)
+			return gale_refuse(output->node, option,
+					   "the output would have two fields named \"%s\"; rename one",
+					   field.name);
+	output->fields[output->count++] = field;
+	return gale_declare_field(output->node, 0, field);
+}
+
+bool plan_declare_output(const struct plan *plan, gale_node *node)
+{
+	static const gale_field reason = { "reason", GALE_TEXT,
+					   .help = "why it ended: idle, max_age, rows or end" };
+	static const gale_field ended = { "ended", GALE_TIME, .help = "when it ended",
+					  .event_time = true };
+	static const gale_field late = { "late", GALE_BOOL,
+					 .help = "holds what came after its window had closed" };
+	static const gale_field overflow = { "overflow", GALE_BOOL,
+					     .help = "holds the keys that memory had no room for" };
+	const gale_field window = { "window", GALE_TIME, .help = "the start of the window",
+				    .event_time = true, .period = plan->slide };
+
+	struct output output = { .node = node };
+	gale_declare_stream(node, "default", NULL);
+	bool good = !plan->window || add_field(&output, "window", window);
+	for (size_t i = 0; good && i < plan->by.count; i++)
+		good = add_field(&output, "by", plan->keys[i]);
+	for (unsigned i = 0; good && i < plan->result_count; i++)
+		good = add_field(&output, gale_node_sprintf(node, "compute.%s", plan->results[i].name),
+				 (gale_field){ plan->results[i].name, plan->results[i].kind });
+	if (good && plan->records)
+		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
+	if (good && plan->window && plan->time)
+		good = add_field(&output, NULL, late);
+	return good && (!plan->marks_overflow || add_field(&output, NULL, overflow));
+}

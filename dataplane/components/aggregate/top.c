@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The `top` bolt: the largest rows of each window, in order (docs/aggregate.md).
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include <gale/gale.h>
+#include <gale/value.h>
+
+#include "agenda.h"
+#include "ranking.h"
+#include "times.h"
+
+enum {
+	ROWS_BETWEEN_CLOCKS = 32,
+	// A live run keeps this many rows of a window even when the budget is used up.
+	ROWS_ASSURED = 1000,
+};
+#define AT_THE_END (INT64_MAX - 1)
+
+struct options {
+	gale_list by;
+	int64_t n;
+	bool smallest;
+	int64_t window;
+};
+
+static const gale_option options[] = {
+	GALE_OPTION(struct options, by, LIST,
+		    "fields to rank by; ties go by the other fields, ascending", .required = true),
+	GALE_OPTION(struct options, n, INTEGER, "rows to keep of each window; 0 sorts them all",
+		    .fallback = "10"),
+	GALE_OPTION(struct options, smallest, BOOL, "rank the smallest first"),
+	GALE_OPTION(struct options, window, DURATION,
+		    "length of a window; by default the input's own, or else the whole input",
+		    .min = 10 * GALE_MICROSECOND),
+};
+
+struct window {
+	struct ranking ranking;
+	int64_t due;
+	gale_hold hold;
+};
+
+struct top {
+	struct rank_order order;
+	const gale_field *time, *late, *behind; // or NULL
+	int64_t length; // of a window
+	size_t limit;
+	bool live, tracked;
+
+	gale_account account;
+	struct agenda open;
+	int64_t passed; // the windows before this one are due
+	struct window *closing;
+	bool emitted; // so that `closing` has only to be freed
+	gale_counter *left_out;
+};
+
+static bool declare(gale_node *node, void *own_options)
+{
+	const struct options *own = own_options;
+	if (own->n < 0)
+		return gale_refuse(node, "n", "expected a number of rows, or 0 for all");
+	if (!own->by.count || own->by.count > MOST_RANKED_FIELDS)
+		return gale_refuse(node, "by", "expected 1 to %d fields", MOST_RANKED_FIELDS);
+	for (size_t i = 0; i < own->by.count; i++)
+		if (!gale_use(node, "by", own->by.items[i]))
+			return false;
+	if (own->window && !gale_schema_event_time(gale_offered(node, 0)))
+		return gale_refuse(node, "window",
+				   "the input has no event time to cut windows by; put an aggregate "
+				   "with a window before this");
+	gale_use_all(node);
+	gale_declare_passthrough(node, "default");
+	gale_declare_parallelism(node, 1);
+	return gale_declare_key(node, "by", (gale_list){ 0 });
+}
+
+static const gale_field *find(const gale_schema *schema, const char *name, gale_kind kind)
+{
+	const gale_field *field = gale_schema_find(schema, name);
+	return field && field->kind == kind ? field : NULL;
+}
+
+static bool prepare(gale_task *task)
+{
+	const struct options *own = gale_options(task);
+	const gale_schema *input = gale_input(task);
+	struct top *top = gale_state(task);
+	*top = (struct top){
+		.order = { .schema = input, .count = own->by.count, .smallest = own->smallest },
+		.time = own->window ? gale_schema_event_time(input) : find(input, "window", GALE_TIME),
+		.late = find(input, "late", GALE_BOOL),
+		.behind = find(input, "behind", GALE_U64),
+		.length = own->window ?: 1,
+		.limit = own->n ? (size_t)own->n : SIZE_MAX,
+		.live = gale_is_live(task),
+		.tracked = gale_is_tracked(task),
+		.account = { task },
+		.passed = INT64_MIN,
+		.left_out = gale_counter_new(task, "overflow"),
+	};
+	for (size_t i = 0; i < own->by.count; i++)
+		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);
+	for (unsigned i = 0; i < input->count; i++)
+		top->order.has_views |= gale_kind_is_view(input->fields[i].kind);
+	return true;
+}
+
+static void free_window(struct top *top, struct window *window)
+{
+	gale_arena_clear(&window->ranking.arena);
+	gale_refund(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES);
+	free(window);
+}
+
+static void cleanup(gale_task *task)
+{
+	struct top *top = gale_state(task);
+	for (struct window *window; (window = agenda_take_first(&top->open));)
+		free_window(top, window);
+	if (top->closing)
+		free_window(top, top->closing);
+	agenda_free(&top->open);
+}
+
+static int64_t load(const void *row, const gale_field *field)
+{
+	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : 0;
+}
+
+// Late rows are ranked apart. Those of a file wait for its end, since how they interleave with the
+// watermarks of other tasks is a matter of chance.
+static struct period period_for(const struct top *top, const void *row)
+{
+	if (!top->time)
+		return (struct period){ .due = AT_THE_END };
+	int64_t time = load(row, top->time);
+	int64_t index = top->length == 1 ? time : period_of(time, top->length);
+	uint64_t behind = (uint64_t)load(row, top->behind);
+	bool late = index < top->passed || load(row, top->late) ||
+		    (behind && period_of(time_after(time, behind), top->length) > index);
+	int64_t due = late && !top->live ? AT_THE_END : MIN(MAX(index, top->passed), AT_THE_END);
+	return (struct period){ .due = due, .late = late, .index = index };
+}
+
+static struct window *window_for(struct top *top, struct period period)
+{
+	struct window *window = agenda_find(&top->open, period);
+	if (window)
+		return window;
+	top->account.overdraw = top->live;
+	if (!gale_charge(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES))
+		return NULL;
+	window = gale_alloc(1, sizeof(*window));
+	window->ranking = (struct ranking){ &top->order, { &top->account }, top->limit };
+	window->due = period.due;
+	if (agenda_add(&top->open, period, window))
+		return window;
+	free_window(top, window);
+	return NULL;
+}
+
+// At the budget, a live run goes on with as many of the best rows as it has.
+static bool offer(gale_task *task, struct top *top, struct ranking *ranking, const void *row)
+{
+	bool full = ranking->count == ranking->limit;
+	top->account.overdraw = top->live && (full || ranking->count < ROWS_ASSURED);
+	if (full && ranking->limit < top->limit)
+		gale_count(top->left_out, 1);
+	if (ranking_offer(ranking, row))
+		return true;
+	if (!top->live || top->account.overdraw)
+		return false;
+	gale_warn(task, "the memory budget has room for only the first %zu rows of a window",
+		  ranking->count);
+	ranking->limit = ranking->count;
+	return offer(task, top, ranking, row);
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct top *top = gale_state(task);
+	const char *row = rows;
+	for (unsigned i = 0; i < count; i++, row += top->order.schema->size) {
+		struct window *window = window_for(top, period_for(top, row));
+		if (!window || !offer(task, top, &window->ranking, row))
+			return gale_abort_over_budget(task, "keep fewer rows");
+		if (top->tracked) {
+			gale_hold_rows(task, &window->hold, i, 1);
+			gale_hold_patiently(task, window->hold);
+		}
+	}
+	return count;
+}
+
+static void watermark(gale_task *task, gale_time time)
+{
+	struct top *top = gale_state(task);
+	if (!top->time || !top->time->event_time)
+		return;
+	int64_t passed = MIN(period_of(time.ns, top->length), AT_THE_END);
+	if (passed > top->passed) {
+		top->passed = passed;
+		gale_wake(task);
+	}
+}
+
+// Sorts, emits or frees a little of the closing window.
+static void close_some(gale_task *task, struct top *top, gale_out *out)
+{
+	struct window *window = top->closing;
+	if (top->emitted) {
+		if (gale_arena_dismantle(&window->ranking.arena)) {
+			free_window(top, window);
+			top->closing = NULL;
+			top->emitted = false;
+		}
+		return;
+	}
+	if (!ranking_sort_some(&window->ranking))
+		return;
+	gale_anchor anchor = gale_anchor_to(task, &window->hold, 1);
+	for (unsigned i = 0; i < ROWS_BETWEEN_CLOCKS && !top->emitted; i++) {
+		const void *row = ranking_take(&window->ranking);
+		if (row)
+			memcpy(gale_emit(out, anchor), row, top->order.schema->size);
+		top->emitted = !row;
+	}
+	if (top->emitted) {
+		gale_out_end(out);
+		gale_ack(task, window->hold);
+	}
+}
+
+// True once all windows that are due before `bound` are out.
+static bool close_windows(gale_task *task, int64_t bound)
+{
+	struct top *top = gale_state(task);
+	gale_out out = gale_out_begin(task, 0);
+	bool more;
+	while ((more = top->closing || agenda_first_due(&top->open) < bound)) {
+		if (!top->closing)
+			top->closing = agenda_take_first(&top->open);
+		close_some(task, top, &out);
+		if (gale_out_blocked(&out) || gale_should_yield(task))
+			break;
+	}
+	gale_out_end(&out);
+	int64_t reported = MIN(top->closing ? top->closing->due : agenda_first_due(&top->open),
+			       top->passed);
+	if (reported != INT64_MIN)
+		gale_advance(task, (gale_time){ period_start(reported, top->length) });
+	return !more;
+}
+
+static gale_step resume(gale_task *task)
+{
+	const struct top *top = gale_state(task);
+	return close_windows(task, top->passed) ? GALE_WAITING : GALE_BUSY;
+}
+
+static gale_step flush(gale_task *task)
+{
+	return close_windows(task, INT64_MAX) ? GALE_DONE : GALE_BUSY;
+}
+
+GALE_BOLT(top, .help = "The largest rows of each window, or of the whole input, in order",
+	  .traits = GALE_UNORDERED, .options = GALE_OPTIONS(struct options, options),
+	  .state_size = sizeof(struct top), .declare = declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .resume = resume,
+	  .flush = flush);
+GALE_EXPORT(top_bolt)

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What both kinds of sketch are while sparse: a small hash set of non-zero words, each named by its
+// bits above `shift`. The first word lies in the sketch itself.
+#pragma once
+
+#include <gale/sketch.h>
+
+#include "dataplane/state/hash.h"
+
+enum { REGISTER_BITS = 13, REGISTERS = 1 << REGISTER_BITS };
+
+static inline const uint64_t *sketch_words(const gale_sketch *sketch)
+{
+	return sketch->bits ? sketch->slots : &sketch->only;
+}
+
+static inline size_t sketch_slots(const gale_sketch *sketch)
+{
+	return (size_t)1 << sketch->bits;
+}
+
+// The slot of a word's name, or the empty one for it. NULL if there is neither.
+static inline uint64_t *sketch_find(gale_sketch *sketch, uint64_t word, unsigned shift)
+{
+	if (!sketch->bits)
+		return !sketch->only || !((sketch->only ^ word) >> shift) ? &sketch->only : NULL;
+	size_t at = hash_finish(word >> shift) >> (64 - sketch->bits);
+	while (sketch->slots[at] && (sketch->slots[at] ^ word) >> shift)
+		at = (at + 1) & (sketch_slots(sketch) - 1);
+	return &sketch->slots[at];
+}
+
+// Adds a word whose name is new; false if the arena refuses.
+bool sketch_insert(gale_sketch *sketch, gale_arena *arena, uint64_t word, unsigned shift);
