@@ -38,7 +38,9 @@ void gale_sum_add(gale_sum *opaque, double value)
 	uint64_t bits = load_word(&value), one = UINT64_C(1) << FRACTION_BITS;
 	int exponent = (int)(bits >> FRACTION_BITS & NOT_FINITE);
 	if (exponent == NOT_FINITE) {
-		sum->saw |= isnan(value) ? SAW_NAN : value > 0 ? SAW_PLUS_INFINITY : SAW_MINUS_INFINITY;
+		sum->saw |= isnan(value) ? SAW_NAN
+			    : value > 0  ? SAW_PLUS_INFINITY
+					 : SAW_MINUS_INFINITY;
 		return;
 	}
 	uint64_t significand = (bits & (one - 1)) | (exponent ? one : 0);
@@ -62,7 +64,9 @@ double gale_sum_value(const gale_sum *opaque)
 {
 	const struct sum *sum = (const struct sum *)opaque;
 	if (sum->saw)
-		return sum->saw == SAW_NAN ? NAN : sum->saw == SAW_PLUS_INFINITY ? INFINITY : -INFINITY;
+		return sum->saw == SAW_NAN             ? NAN
+		       : sum->saw == SAW_PLUS_INFINITY ? INFINITY
+						       : -INFINITY;
 
 	// Carries are made now, so that digits of opposite signs cancel before they are rounded.
 	const digit_sum base = (digit_sum)1 << 64;

@@ -44,7 +44,8 @@ void *agenda_find(struct agenda *agenda, struct period period)
 bool agenda_add(struct agenda *agenda, struct period period, void *item)
 {
 	if (!agenda->by_period)
-		agenda->by_period = gale_table_new(NULL, sizeof(period), sizeof(struct agenda_entry));
+		agenda->by_period =
+			gale_table_new(NULL, sizeof(period), sizeof(struct agenda_entry));
 	if (!gale_table_add(agenda->by_period, &period, 0, 1, (void **)&agenda->recent))
 		return false;
 	*agenda->recent = (struct agenda_entry){ period, item };

@@ -18,7 +18,7 @@ struct agenda {
 	struct agenda_entry {
 		struct period period;
 		void *item;
-	} **heap, *recent;
+	} * *heap, *recent;
 	size_t count, capacity;
 };
 

@@ -53,7 +53,8 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 	};
 	// The first stage is never refused: it empties itself instead.
 	self->key_account = (gale_account){ task, share_for_keys(self), .overdraw = first_stage };
-	self->sketch_account = (gale_account){ task, share_for_keys(self), .overdraw = first_stage };
+	self->sketch_account =
+		(gale_account){ task, share_for_keys(self), .overdraw = first_stage };
 
 	key_layout_init(&self->key, plan, gale_input(task));
 	row_layout_init(&self->input, merging ? PARTIAL_ROWS : USER_ROWS, gale_input(task), plan,

@@ -12,7 +12,8 @@ struct aggregator;
 struct mode {
 	void (*open)(struct aggregator *self);
 	void (*close)(struct aggregator *self);
-	bool (*add)(struct aggregator *self, const char *rows, unsigned count); // false after an abort
+	bool (*add)(struct aggregator *self, const char *rows,
+		    unsigned count); // false after an abort
 	bool (*advance)(struct aggregator *self); // the watermark has moved: is there work?
 	bool (*work)(struct aggregator *self); // emits what is due; true once that is all out
 	bool (*migrate)(struct aggregator *self);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Closes the windows that are due, in steps of a few microseconds, so that new input and the
-// lcore's other tasks go on meanwhile. A tumbling window or late pane is emitted as it is. A sliding
-// window is first merged from the kept panes.
+// lcore's other tasks go on meanwhile. A tumbling window or late pane is emitted as it is. A
+// sliding window is first merged from the kept panes.
 #include <sys/param.h>
 
 #include "times.h"
@@ -21,7 +21,8 @@ static void spend(struct aggregator *self, struct pane *pane, gale_out *out)
 
 static size_t bytes_in_use(const struct aggregator *self)
 {
-	return self->key_account.used + self->sketch_account.used + self->windows->merge_account.used;
+	return self->key_account.used + self->sketch_account.used +
+	       self->windows->merge_account.used;
 }
 
 static unsigned free_some(struct aggregator *self)
@@ -120,7 +121,8 @@ static unsigned merge_some(struct aggregator *self)
 	struct closing *closing = &windows->closing;
 	const struct groups *groups = &closing->merging->groups;
 	void *states[STRIP];
-	unsigned count = groups_walk(self, groups, &closing->cursor, states, aggregator_stint(self));
+	unsigned count =
+		groups_walk(self, groups, &closing->cursor, states, aggregator_stint(self));
 	if (count) {
 		groups_add(self, &closing->merged->groups, &self->partial,
 			   groups_export(self, groups, states, count), count);
@@ -129,7 +131,8 @@ static unsigned merge_some(struct aggregator *self)
 	closing->cursor = (struct groups_cursor){ 0 };
 	closing->merging = STAILQ_NEXT(closing->merging, link);
 	if (!closing->merging)
-		start_emitting(closing, closing->merged, windows->next_window, windows->next_window);
+		start_emitting(closing, closing->merged, windows->next_window,
+			       windows->next_window);
 	return 0;
 }
 
@@ -150,8 +153,9 @@ static void pass_time_on(struct aggregator *self, gale_out *out)
 	struct windows *windows = self->windows;
 	gale_out_end(out);
 	if (self->plan->window && windows->reported != INT64_MIN)
-		gale_advance(self->task, (gale_time){ period_start(windows->reported - windows->span + 1,
-								   self->plan->slide) });
+		gale_advance(self->task,
+			     (gale_time){ period_start(windows->reported - windows->span + 1,
+						       self->plan->slide) });
 }
 
 // Starts on the next pane or window; false if none is due.

@@ -19,8 +19,10 @@ static const struct signature {
 } signatures[] = {
 	[COUNT] = { "count", "count", 0, 0 },
 	[SUM] = { "sum", "sum(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
-	[MIN] = { "min", "min(FIELD)", 1, 1, NUMBERS | KIND(BOOL) | KIND(TIME), "a number or time" },
-	[MAX] = { "max", "max(FIELD)", 1, 1, NUMBERS | KIND(BOOL) | KIND(TIME), "a number or time" },
+	[MIN] = { "min", "min(FIELD)", 1, 1, NUMBERS | KIND(BOOL) | KIND(TIME),
+		  "a number or time" },
+	[MAX] = { "max", "max(FIELD)", 1, 1, NUMBERS | KIND(BOOL) | KIND(TIME),
+		  "a number or time" },
 	[OR] = { "or", "or(FIELD)", 1, 1, INTEGERS | KIND(BOOL), "an integer or bool" },
 	[MEAN] = { "mean", "mean(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
 	[RATE] = { "rate", "rate or rate(FIELD)", 0, 1, NUMBERS | KIND(BOOL), "a number" },
@@ -58,10 +60,11 @@ static bool split_call(struct call *call)
 				   "value that has a comma",
 				   call->text);
 	if (*trimmed(call->node, close + 1, strchr(close, '\0')))
-		return gale_refuse(call->node, call->option,
-				   "expected one function of fields, found \"%s\"; do arithmetic in a "
-				   "project before or after",
-				   call->text);
+		return gale_refuse(
+			call->node, call->option,
+			"expected one function of fields, found \"%s\"; do arithmetic in a "
+			"project before or after",
+			call->text);
 	if (!*trimmed(call->node, open + 1, close))
 		return true;
 
@@ -114,8 +117,9 @@ static bool use_fields(struct call *call, const struct signature *signature)
 			return false;
 		call->kind = field->kind;
 		if (!(signature->kinds >> field->kind & 1))
-			return gale_refuse(call->node, call->option, "%s needs %s, but \"%s\" is %s",
-					   signature->name, signature->wants, field->name,
+			return gale_refuse(call->node, call->option,
+					   "%s needs %s, but \"%s\" is %s", signature->name,
+					   signature->wants, field->name,
 					   gale_kind_name(field->kind));
 	}
 	return true;
@@ -146,7 +150,7 @@ static const struct cell *cell_for(struct plan *plan, const struct call *call, e
 		.name = gale_node_sprintf(call->node, "_cell%u", plan->cell_count++),
 	};
 	plan->has_sketches |= cell_is_sketch(cell);
-	plan->state_size += cell_is_word(cell)	   ? sizeof(uint64_t)
+	plan->state_size += cell_is_word(cell)     ? sizeof(uint64_t)
 			    : cell_is_sketch(cell) ? sizeof(gale_sketch)
 						   : sizeof(gale_sum);
 	return cell;
@@ -165,7 +169,7 @@ static void choose_cells(struct plan *plan, const struct call *call, struct resu
 	case MIN:
 	case MAX:
 	case OR:
-		type = result->function == MIN	 ? CELL_LEAST
+		type = result->function == MIN   ? CELL_LEAST
 		       : result->function == MAX ? CELL_GREATEST
 						 : CELL_OR;
 		result->kind = call->kind;

@@ -113,8 +113,8 @@ unsigned fold_sketch(const struct cell *cell, const struct row_layout *from, con
 	if (distinct && !partial) {
 		memset(hashes, 0, count * sizeof(*hashes));
 		for (size_t f = 0; f < cell->fields.count; f++)
-			gale_distinct_hash(gale_schema_find(from->schema, cell->fields.items[f]), rows,
-					   from->stride, count, hashes);
+			gale_distinct_hash(gale_schema_find(from->schema, cell->fields.items[f]),
+					   rows, from->stride, count, hashes);
 	}
 	const char *value = rows + offset;
 	for (unsigned i = 0; i < count; i++, value += from->stride) {
@@ -126,7 +126,8 @@ unsigned fold_sketch(const struct cell *cell, const struct row_layout *from, con
 		else if (distinct)
 			added = gale_distinct_add(sketch, arena, hashes[i]);
 		else
-			added = gale_quantile_add(sketch, arena, gale_load_double(cell->kind, value));
+			added = gale_quantile_add(sketch, arena,
+						  gale_load_double(cell->kind, value));
 		if (!added)
 			return i;
 	}

@@ -35,10 +35,9 @@ static bool find_in_table(struct aggregator *self, struct groups *groups,
 			  void **states)
 {
 	if (!groups->table)
-		groups->table =
-			gale_table_new_on(groups->key_account,
-					  self->key.views ? GALE_TEXT_KEY : self->key.size,
-					  self->state_size);
+		groups->table = gale_table_new_on(groups->key_account,
+						  self->key.views ? GALE_TEXT_KEY : self->key.size,
+						  self->state_size);
 	struct keys keys = keys_read(&self->key, from, rows, count, &self->key_buffer);
 	if (gale_table_add(groups->table, keys.first, keys.stride, count, states))
 		return true;
@@ -149,7 +148,8 @@ unsigned groups_walk(const struct aggregator *self, const struct groups *groups,
 		     struct groups_cursor *cursor, void **states, unsigned room)
 {
 	unsigned count;
-	while (groups->table && (count = gale_table_walk(groups->table, &cursor->table, states, room))) {
+	while (groups->table &&
+	       (count = gale_table_walk(groups->table, &cursor->table, states, room))) {
 		if (self->plan->tally && !self->plan->records)
 			count = drop_empty(self->plan->tally, states, count);
 		if (count)

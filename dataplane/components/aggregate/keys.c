@@ -110,7 +110,8 @@ static void gather_with_views(const struct key_layout *key, const struct row_lay
 	size_t total = count * (sizeof(gale_text) + key->size);
 	for (unsigned k = 0; k < key->count; k++)
 		for (unsigned i = 0; key->parts[k].view && i < count; i++)
-			total += ((const gale_text *)(rows + i * from->stride + from->keys[k]))->size;
+			total += ((const gale_text *)(rows + i * from->stride + from->keys[k]))
+					 ->size;
 	gale_text *views = (gale_text *)gale_buffer_room(buffer, total);
 	char *start = (char *)(views + count);
 
@@ -144,8 +145,8 @@ struct keys keys_read(const struct key_layout *key, const struct row_layout *fro
 	}
 	char *keys = gale_buffer_room(buffer, (size_t)count * key->size);
 	for (unsigned k = 0; k < key->count; k++)
-		copy_column(keys + key->parts[k].offset, key->size, rows + from->keys[k], from->stride,
-			    key->parts[k].size, count);
+		copy_column(keys + key->parts[k].offset, key->size, rows + from->keys[k],
+			    from->stride, key->parts[k].size, count);
 	return (struct keys){ keys, key->size };
 }
 

@@ -33,14 +33,16 @@ bool plan_check_options(struct plan *plan, gale_node *node)
 
 static size_t alignment_of(gale_kind kind)
 {
-	return kind == GALE_IP || kind == GALE_MAC ? 1 : MIN(gale_kind_size(kind), sizeof(uint64_t));
+	return kind == GALE_IP || kind == GALE_MAC ? 1
+						   : MIN(gale_kind_size(kind), sizeof(uint64_t));
 }
 
 // By the largest power of two in their sizes, so that they leave no gaps.
 static int compare_packing(const void *left, const void *right)
 {
 	const gale_field *a = left, *b = right;
-	int order = __builtin_ctzl(gale_kind_size(b->kind)) - __builtin_ctzl(gale_kind_size(a->kind));
+	int order =
+		__builtin_ctzl(gale_kind_size(b->kind)) - __builtin_ctzl(gale_kind_size(a->kind));
 	return order ? order : (int)a->offset - (int)b->offset;
 }
 
@@ -62,7 +64,8 @@ static void lay_out_partial(struct plan *plan, gale_node *node)
 		fields[count++] = (gale_field){ PARTIAL_BEHIND, GALE_U64 };
 	}
 	for (const struct cell *cell = plan->cells; cell < plan->cells + plan->cell_count; cell++)
-		fields[count++] = (gale_field){ cell->name, cell_is_word(cell) ? GALE_U64 : GALE_BYTES };
+		fields[count++] =
+			(gale_field){ cell->name, cell_is_word(cell) ? GALE_U64 : GALE_BYTES };
 
 	for (uint32_t i = 0; i < count; i++) {
 		fields[i].offset = roundup(size, alignment_of(fields[i].kind));
@@ -123,9 +126,10 @@ static bool add_field(struct output *output, const char *option, gale_field fiel
 {
 	for (unsigned i = 0; i < output->count; i++)
 		if (strcmp(output->fields[i].name, field.name) == 0)
-			return gale_refuse(output->node, option,
-					   "the output would have two fields named \"%s\"; rename one",
-					   field.name);
+			return gale_refuse(
+				output->node, option,
+				"the output would have two fields named \"%s\"; rename one",
+				field.name);
 	output->fields[output->count++] = field;
 	return gale_declare_field(output->node, 0, field);
 }
@@ -149,7 +153,8 @@ bool plan_declare_output(const struct plan *plan, gale_node *node)
 	for (size_t i = 0; good && i < plan->by.count; i++)
 		good = add_field(&output, "by", plan->keys[i]);
 	for (unsigned i = 0; good && i < plan->result_count; i++)
-		good = add_field(&output, gale_node_sprintf(node, "compute.%s", plan->results[i].name),
+		good = add_field(&output,
+				 gale_node_sprintf(node, "compute.%s", plan->results[i].name),
 				 (gale_field){ plan->results[i].name, plan->results[i].kind });
 	if (good && plan->records)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);

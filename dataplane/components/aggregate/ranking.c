@@ -31,7 +31,8 @@ static uint64_t score_of(const struct rank_order *order, const void *row)
 	if (kind > GALE_TIME || (kind == GALE_DOUBLE && isnan(*(const double *)value)))
 		return 0;
 	uint64_t bits = (uint64_t)gale_load_integer(kind, value);
-	return (kind == GALE_DOUBLE ? order_double(bits) : bits) ^ order_flip(kind, order->smallest);
+	return (kind == GALE_DOUBLE ? order_double(bits) : bits) ^
+	       order_flip(kind, order->smallest);
 }
 
 static int compare_field(const gale_field *field, const char *left, const char *right)
@@ -145,8 +146,8 @@ static bool add_run(struct ranking *ranking)
 		ranking->run_capacity = capacity;
 	}
 	if (!ranking->runs[runs])
-		ranking->runs[runs] = gale_arena_alloc(&ranking->arena,
-						       MIN(RUN, ranking->limit) * sizeof(struct item));
+		ranking->runs[runs] = gale_arena_alloc(
+			&ranking->arena, MIN(RUN, ranking->limit) * sizeof(struct item));
 	return ranking->runs[runs];
 }
 

@@ -32,7 +32,8 @@ struct records {
 	struct groups groups;
 	uint64_t idle, max_age; // UINT64_MAX for none
 	struct record *wheel[BUCKETS];
-	int64_t turn, goal; // buckets, counted from the epoch: the next to sweep, and the first not to
+	int64_t turn,
+		goal; // buckets, counted from the epoch: the next to sweep, and the first not to
 	struct record *sweeping;
 	struct groups_cursor flushed;
 	bool dismantling;
@@ -71,7 +72,8 @@ static void open_records(struct aggregator *self)
 {
 	const struct plan *plan = self->plan;
 	self->state_size += self->tracked ? sizeof(struct record) : offsetof(struct record, hold);
-	struct records *records = self->records = gale_alloc(1, sizeof(*records) + self->state_size);
+	struct records *records = self->records =
+		gale_alloc(1, sizeof(*records) + self->state_size);
 	records->idle = plan->idle ? (uint64_t)plan->idle : UINT64_MAX;
 	records->max_age = plan->max_age ? (uint64_t)plan->max_age : UINT64_MAX;
 	records->turn = records->goal = INT64_MIN;
@@ -113,8 +115,8 @@ static void emit_ending(struct aggregator *self, gale_out *out)
 		count = MIN(count, records->ending - done);
 		groups_write(self, &records->groups, records->states + done, count, to, row);
 		for (unsigned i = done; i < done + count; i++, row += to->stride) {
-			write_constant(to, to->reason, &names[records->reasons[i]], sizeof(gale_text),
-				       row, 1);
+			write_constant(to, to->reason, &names[records->reasons[i]],
+				       sizeof(gale_text), row, 1);
 			write_constant(to, to->time, &records->ends[i], sizeof(int64_t), row, 1);
 			const struct record *record = record_of(self, records->states[i]);
 			gale_out_commit(out,
@@ -204,7 +206,8 @@ static void touch(struct aggregator *self, struct record *record, int64_t time, 
 	}
 	record->first = MIN(record->first, time);
 	record->last = MAX(record->last, time);
-	record->deadline = MAX(record->deadline, MIN(time_after(now, records->idle), record->too_old));
+	record->deadline =
+		MAX(record->deadline, MIN(time_after(now, records->idle), record->too_old));
 	if (!record->next)
 		file(self, record);
 }
@@ -283,7 +286,8 @@ static void pass_time_on(struct aggregator *self, gale_out *out)
 	release(self, out, true);
 	gale_out_end(out);
 	if (self->records->goal != INT64_MIN)
-		gale_advance(self->task, (gale_time){ period_start(self->records->goal, self->grain) });
+		gale_advance(self->task,
+			     (gale_time){ period_start(self->records->goal, self->grain) });
 }
 
 // Looks at one record or bucket; false if the wheel has caught up with the watermark.
@@ -333,7 +337,8 @@ static bool flush_step(struct aggregator *self, gale_out *out)
 	for (unsigned i = 0; i < count; i++) {
 		const struct record *record = record_of(self, states[i]);
 		if (record->rows)
-			end(self, out, states[i], BY_END, MAX(record->last, self->watermark), false);
+			end(self, out, states[i], BY_END, MAX(record->last, self->watermark),
+			    false);
 	}
 	release(self, out, false);
 	records->dismantling = !count;
@@ -349,7 +354,8 @@ static bool work_on_records(struct aggregator *self)
 		bool flushed = !more && self->flushing;
 		if (flushed)
 			more = flush_step(self, &out);
-		if ((flushed || steps % aggregator_stint(self) == 0) && gale_should_yield(self->task))
+		if ((flushed || steps % aggregator_stint(self) == 0) &&
+		    gale_should_yield(self->task))
 			break;
 	}
 	release(self, &out, true);

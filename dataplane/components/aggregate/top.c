@@ -67,9 +67,10 @@ static bool declare(gale_node *node, void *own_options)
 		if (!gale_use(node, "by", own->by.items[i]))
 			return false;
 	if (own->window && !gale_schema_event_time(gale_offered(node, 0)))
-		return gale_refuse(node, "window",
-				   "the input has no event time to cut windows by; put an aggregate "
-				   "with a window before this");
+		return gale_refuse(
+			node, "window",
+			"the input has no event time to cut windows by; put an aggregate "
+			"with a window before this");
 	gale_use_all(node);
 	gale_declare_passthrough(node, "default");
 	gale_declare_parallelism(node, 1);
@@ -89,7 +90,8 @@ static bool prepare(gale_task *task)
 	struct top *top = gale_state(task);
 	*top = (struct top){
 		.order = { .schema = input, .count = own->by.count, .smallest = own->smallest },
-		.time = own->window ? gale_schema_event_time(input) : find(input, "window", GALE_TIME),
+		.time = own->window ? gale_schema_event_time(input)
+				    : find(input, "window", GALE_TIME),
 		.late = find(input, "late", GALE_BOOL),
 		.behind = find(input, "behind", GALE_U64),
 		.length = own->window ?: 1,
@@ -247,8 +249,8 @@ static bool close_windows(gale_task *task, int64_t bound)
 			break;
 	}
 	gale_out_end(&out);
-	int64_t reported = MIN(top->closing ? top->closing->due : agenda_first_due(&top->open),
-			       top->passed);
+	int64_t reported =
+		MIN(top->closing ? top->closing->due : agenda_first_due(&top->open), top->passed);
 	if (reported != INT64_MIN)
 		gale_advance(task, (gale_time){ period_start(reported, top->length) });
 	return !more;

@@ -8,7 +8,8 @@
 #include "times.h"
 
 enum {
-	// The first stage keeps no more than this, nor, over all its tasks, an eighth of the budget.
+	// The first stage keeps no more than this, nor, over all its tasks, an eighth of the
+	// budget.
 	FIRST_STAGE_BYTES = 32 << 20,
 	// It is judged on this many rows. Unless it saved a fifth of them, it is bypassed for a
 	// multiple of those and then tried again.
@@ -100,7 +101,8 @@ void windows_label(const struct aggregator *self, struct period period, int64_t 
 	const struct row_layout *to = &self->output;
 	int64_t slide = self->plan->slide;
 	int64_t start = period_start(window - self->windows->span + 1, slide);
-	uint64_t behind = period.late ? (uint64_t)period_start(period.due, slide) - (uint64_t)start : 0;
+	uint64_t behind =
+		period.late ? (uint64_t)period_start(period.due, slide) - (uint64_t)start : 0;
 	write_constant(to, to->time, &start, sizeof(start), rows, count);
 	write_constant(to, to->behind, &behind, sizeof(behind), rows, count);
 	write_constant(to, to->late, &(bool){ period.late }, sizeof(bool), rows, count);
@@ -111,7 +113,8 @@ static void pass_on(struct aggregator *self, struct period period, const char *r
 		    unsigned count)
 {
 	const struct row_layout *from = &self->input, *to = &self->output;
-	char *memory = gale_buffer_room(&self->windows->bypass_states, (size_t)count * self->state_size);
+	char *memory =
+		gale_buffer_room(&self->windows->bypass_states, (size_t)count * self->state_size);
 	memset(memory, 0, (size_t)count * self->state_size);
 	struct groups none = groups_new(self, NULL);
 	gale_out out = gale_out_begin(self->task, 0);
@@ -130,7 +133,8 @@ static void pass_on(struct aggregator *self, struct period period, const char *r
 		windows_label(self, period, period.index, made, strip);
 		for (unsigned i = 0; to->overflow != ABSENT && i < strip; i++)
 			made[i * to->stride + to->overflow] =
-				(char)(from->overflow != ABSENT && source[i * from->stride + from->overflow]);
+				(char)(from->overflow != ABSENT &&
+				       source[i * from->stride + from->overflow]);
 	}
 	gale_out_end(&out);
 	self->windows->bypass -= MIN(self->windows->bypass, count);
@@ -174,7 +178,8 @@ static bool keep(struct aggregator *self, struct period period, const char *rows
 	if (self->first_stage && windows->open.count > open_before)
 		judge_first_stage(self, true);
 	size_t before = self->first_stage ? rows_for(&pane->groups) : 0;
-	if (!groups_add(self, &pane->groups, &self->input, rows + first * self->input.stride, count))
+	if (!groups_add(self, &pane->groups, &self->input, rows + first * self->input.stride,
+			count))
 		return false;
 	if (self->first_stage) {
 		windows->taken += count;
@@ -199,7 +204,8 @@ static bool add_to_windows(struct aggregator *self, const char *rows, unsigned c
 	return true;
 }
 
-static void bequeath_pane(struct aggregator *self, const struct pane *pane, struct period period, struct groups_cursor cursor)
+static void bequeath_pane(struct aggregator *self, const struct pane *pane, struct period period,
+			  struct groups_cursor cursor)
 {
 	// The heirs that have a part of the pane. There are few, and each must get its hold once.
 	struct pane **heirs = gale_alloc(gale_heir_count(self->task), sizeof(struct pane *));
@@ -228,12 +234,15 @@ static bool migrate_windows(struct aggregator *self)
 	if (emitting)
 		bequeath_pane(self, emitting, emitting->period, windows->closing.cursor);
 	for (size_t i = 0; i < windows->open.count; i++)
-		bequeath_pane(self, windows->open.heap[i]->item, windows->open.heap[i]->period, all);
+		bequeath_pane(self, windows->open.heap[i]->item, windows->open.heap[i]->period,
+			      all);
 	// A kept pane counts from the next window on, and has nothing late to report.
 	struct pane *pane;
 	STAILQ_FOREACH(pane, &windows->kept, link)
-		bequeath_pane(self, pane,
-			      (struct period){ .due = windows->next_window, .index = pane->period.index }, all);
+		bequeath_pane(
+			self, pane,
+			(struct period){ .due = windows->next_window, .index = pane->period.index },
+			all);
 
 	// What is late for these tasks is late for their heirs.
 	for (unsigned i = 0; i < gale_heir_count(self->task); i++) {

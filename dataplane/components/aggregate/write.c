@@ -25,7 +25,8 @@ static void write_words(const struct cell *cell, uint64_t flip, size_t size, voi
 #define WRITE(size)                                                                                \
 	for (unsigned i = 0; i < count; i++)                                                       \
 	memcpy(column + i * stride,                                                                \
-	       (uint64_t[2]){ *(const uint64_t *)((const char *)states[i] + offset) ^ flip }, size)
+	       (uint64_t[2]){ *(const uint64_t *)((const char *)states[i] + offset) ^ flip },      \
+	       size)
 	WITH_SIZE(size, WRITE)
 }
 
@@ -38,8 +39,9 @@ static void write_cell(const struct cell *cell, void *const *states, unsigned co
 	}
 	for (unsigned i = 0; i < count; i++, column += stride) {
 		const void *own = cell_in(cell, states[i]);
-		*(gale_bytes *)column = cell_is_sketch(cell) ? gale_sketch_bytes(own)
-							     : (gale_bytes){ own, sizeof(gale_sum) };
+		*(gale_bytes *)column = cell_is_sketch(cell)
+						? gale_sketch_bytes(own)
+						: (gale_bytes){ own, sizeof(gale_sum) };
 	}
 }
 
@@ -104,7 +106,8 @@ void write_values(const struct plan *plan, void *const *states, unsigned count,
 {
 	if (to->form == PARTIAL_ROWS) {
 		for (unsigned i = 0; i < plan->cell_count; i++)
-			write_cell(&plan->cells[i], states, count, rows + to->values[i], to->stride);
+			write_cell(&plan->cells[i], states, count, rows + to->values[i],
+				   to->stride);
 		return;
 	}
 	for (unsigned i = 0; i < plan->result_count; i++)
