@@ -1,0 +1,1 @@
+sources += files('plan.c', 'planner.c')

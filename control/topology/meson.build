@@ -1,0 +1,13 @@
+sources += files(
+  'builder.c',
+  'check.c',
+  'declare.c',
+  'inputs.c',
+  'layout.c',
+  'machine.c',
+  'options.c',
+  'pins.c',
+  'registry.c',
+  'settings.c',
+)
+deps += dependency('hwloc')

@@ -3,13 +3,17 @@
 // All its memory is in one arena, but for the arrays that grow.
 #pragma once
 
+#include <jansson.h>
+
 #include <gale/declare.h>
 #include <gale/topology.h>
 
+#include "control/topology/machine.h"
 #include "control/topology/settings.h"
 #include "dataplane/base/arena.h"
 #include "dataplane/runtime/graph.h"
 
+enum { PLACEMENT_VERSION = 1 };
 enum { MAX_COMPONENTS = 4096, MAX_NAME = 64, MAX_PARALLELISM = 4096 };
 
 // One gale_set, gale_set_entry or gale_configure.
@@ -56,13 +60,16 @@ struct gale_node {
 
 	// From gale_check on.
 	struct common_options common;
-	int *pins; // common.pin, as CPUs
+	int *pins; // from the placement file or common.pin: a CPU for each task, in turn
+	unsigned pin_count;
 	struct output_plan *plans; // one an output
 	gale_node *owner; // of a first stage, which users did not write; else NULL
+	gale_node *stage; // its first stage, which took over its sources
 	int numa_node; // where its device is, or -1
 	bool keyed;
 	gale_list key; // from gale_declare_key
 	unsigned wanted_tasks;
+	unsigned depth; // the most components before it on any path
 	enum { NODE_NEW, NODE_VISITING, NODE_DECLARED } progress;
 	bool needs_release;
 };
@@ -79,15 +86,25 @@ struct gale_topology {
 
 	// From gale_check on.
 	struct settings settings;
+	struct machine machine; // tests may load another beforehand
 	int *cpus; // one for each lcore
 	unsigned cpu_count;
+	unsigned width;
+	json_t *placement; // from the placement file: CPUs by component
 	unsigned subscription_count;
 	bool checked, started;
+	bool abandoned; // an lcore that would not stop may still read it
 };
 
 static inline gale_node *node_of(const struct component *component)
 {
 	return (gale_node *)component;
+}
+
+// With four lcores or more, each acker has one to itself, up to half of them.
+static inline unsigned dedicated_acker_lcores(unsigned lcores, unsigned ackers)
+{
+	return lcores < 4 ? 0 : ackers < lcores / 2 ? ackers : lcores / 2;
 }
 
 // builder.c
@@ -119,5 +136,14 @@ const char *givens_place(const struct givens *givens, const char *option); // or
 bool node_declare(gale_node *node); // declare.c; its sources are declared
 bool inputs_connect(gale_node *node); // inputs.c: subscriptions, and the fields they offer
 bool inputs_group(gale_node *node); // inputs.c: their groupings, once declare has run
-struct subscription *subscription_new(gale_node *source, struct output *output, gale_node *target);
+bool graph_append(gale_node *node, unsigned tasks); // check.c
+bool pins_load(gale_topology *topology); // pins.c: the placement file
+bool pins_resolve(gale_node *node); // pins.c
+bool pins_all_used(gale_topology *topology); // pins.c
+void inputs_connect_acker(gale_node *acker); // inputs.c
 bool layout_topology(gale_topology *topology); // layout.c: fields in use, offsets, conversions
+
+// layout.c, on the schemas of streams and subscriptions, whose fields the topology owns.
+const gale_field *schema_use(const gale_schema *schema, const char *name); // or NULL
+void schema_use_all(const gale_schema *schema);
+char *schema_hint(const gale_schema *schema, const char *typed); // to end a message with

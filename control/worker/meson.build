@@ -1,0 +1,1 @@
+sources += files('change.c', 'eal.c', 'run.c', 'worker.c')

@@ -13,6 +13,9 @@ struct gale_worker {
 	gale_topology *topology;
 	struct observer *observer;
 	bool *set_up; // by component index
+	pthread_mutex_t change_lock; // one move or rebalance at a time
+	gale_task *moving;
+	struct lcore *destination;
 	bool waited;
 	bool abandoned; // a callback never returned, so nothing of the engine can be released
 };
@@ -26,11 +29,15 @@ bool worker_launch(gale_worker *worker);
 // Stops the run now and makes it fail with this message. Any thread. Returns false.
 bool worker_fail(gale_worker *worker, const char *format, ...) GALE_PRINTF(2, 3);
 
-// The second half of gale_run: handles signals until the worker has ended. Block them first.
-void worker_block_signals(void);
+// The first half of gale_wait: afterwards no lcore runs.
+void worker_halt_when_done(gale_worker *worker);
+
+// gale_run's handling of signals: catch them before starting a worker, then wait for it with
+// worker_serve, which returns what gale_wait does.
+void worker_catch_signals(void);
 bool worker_serve(gale_worker *worker);
 
-// Changes to a running topology, one at a time, without shape_lock held. Each returns NULL, or
+// Changes to a running topology, without shape_lock held. Each returns NULL, or
 // why it was refused, on the heap.
 char *worker_move(gale_worker *worker, const char *task, int cpu); // "split:0"
 char *worker_rebalance(gale_worker *worker, const char *component, unsigned tasks);

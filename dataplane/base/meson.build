@@ -1,2 +1,2 @@
-sources += files('arena.c', 'clock.c', 'memory.c', 'quantity.c', 'schema.c', 'speller.c')
+sources += files('arena.c', 'clock.c', 'memory.c', 'quantity.c', 'schema.c', 'speller.c', 'thread.c')
 deps += dependency('libdpdk', include_type: 'system')

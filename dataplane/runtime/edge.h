@@ -23,7 +23,7 @@ struct edge {
 	struct batch *backlog, *backlog_last; // what the ring had no room for
 	gale_counter sent, shed; // rows
 
-	// Set by the producer before its last look at a full ring; see edge_release.
+	// Set by the producer before its last look at a full ring; see edge_put.
 	OWN_CACHE_LINE atomic_bool wants_room;
 
 	// The consumer's.

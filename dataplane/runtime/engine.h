@@ -33,6 +33,7 @@ struct engine {
 	uint32_t task_limit; // one past the highest id
 	void **shared; // by component index
 	int64_t started_at;
+	unsigned rebalances;
 
 	// Requests, which every lcore reads each round.
 	OWN_CACHE_LINE atomic_bool active;

@@ -32,6 +32,7 @@ struct subscription {
 	enum grouping grouping;
 	const gale_grouping *custom;
 	bool drop;
+	bool system; // updates to ackers, or their verdicts
 	bool tracked; // each row has a token
 
 	const gale_schema *sent;
@@ -42,6 +43,8 @@ struct subscription {
 	unsigned span_count;
 	uint32_t *views; // offsets of the views in use, in the delivered layout
 	unsigned view_count;
+
+	uint64_t sent_before, shed_before; // by edges that a rebalance removed; under shape_lock
 };
 
 struct output {

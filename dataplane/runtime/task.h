@@ -59,8 +59,11 @@ struct gale_task {
 	enum task_phase phase;
 	gale_step next, resume, flush; // what each last returned
 	bool opened, active;
+	bool replaced; // by a rebalance, so no longer among its component's tasks
+	bool flush_sent; // and nothing emitted since
+	bool sink; // nothing subscribes to it
+	bool drained; // all its inputs had flushed when it last looked
 	bool worked; // since its last poll
-	bool unflushed; // it has emitted since its last flush marker
 	bool flush_due; // an input's flush or end marker has not been acted on
 	unsigned reloads;
 	int64_t wake_at, tick_at, tick_period;
@@ -69,11 +72,15 @@ struct gale_task {
 	struct edge **inputs, **verdicts, **outputs;
 	unsigned input_count, verdict_count, output_count;
 	unsigned next_input;
+	char *inbox; // for rows handed over that need gathering
+	size_t inbox_size;
 	struct gale_stream *streams; // one for each output of the component, then updates
-	unsigned open_edges, blocked_edges;
+	struct gale_stream *discard; // see discarding_cursor
+	unsigned open_edges, backlogged_edges, blocked_edges;
 	int64_t opened_at, blocked_at;
 
 	// The callback in hand.
+	bool in_callback; // on an lcore
 	int64_t began;
 	const struct edge *current_edge;
 	struct token *tokens;
@@ -122,8 +129,17 @@ static inline void task_rouse(gale_task *task)
 			*steps[i] = GALE_BUSY;
 }
 
-// Sends a marker on every stream; updates and verdicts carry only the end.
-void task_mark(gale_task *task, enum marker marker, gale_time watermark);
+// Calls next, resume or flush if `step`, which it then updates, and the output allow it.
+// True once the step is GALE_DONE.
+bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task *task));
+
+// Runs a callback that takes and returns nothing, if there is one.
+void task_call(gale_task *task, void (*callback)(gale_task *task));
+
+void task_mark_flushed(gale_task *task); // unless it has emitted nothing since the last time
+void task_end(gale_task *task);
+
+void spout_poll(gale_task *task);
 
 // wyrand: one multiplication, and no linear relation between its outputs for XOR to cancel.
 static inline uint64_t random_next(uint64_t *state)

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// gale_check: declares the nodes, sources first, and so builds the graph.
+#include "control/topology/topology.h"
+#include "dataplane/base/memory.h"
+#include "dataplane/runtime/trees/acker.h"
+
+// A batch is executed inside the callback that emitted it, so a chain uses the stack.
+enum { MAX_CHAIN = 64 };
+
+// The nodes being visited, from the latest back to a sink.
+struct trail {
+	const gale_node *node;
+	const struct trail *back;
+	unsigned length;
+};
+
+bool graph_append(gale_node *node, unsigned tasks)
+{
+	struct graph *graph = &node->topology->graph;
+	if (graph->task_count + tasks > MAX_TASKS)
+		return gale_refuse(node, "parallelism", "the topology has more than %d tasks",
+				   MAX_TASKS);
+	node->component.tasks = (gale_task_range){ graph->task_count + 1, tasks };
+	node->component.index = graph->component_count;
+	graph->task_count += tasks;
+	GALE_APPEND(graph->components, graph->component_count, &node->component);
+	return true;
+}
+
+static bool refuse_cycle(gale_node *node, const struct source *source, const struct trail *trail)
+{
+	char *path = gale_strdup(node->component.name);
+	for (bool closed = false; !closed; trail = trail->back) {
+		char *longer = gale_sprintf("%s -> %s", path, trail->node->component.name);
+		free(path);
+		path = longer;
+		closed = trail->node == node;
+	}
+	topology_refuse(node->topology, source->place, "the topology has a cycle: %s", path);
+	free(path);
+	return false;
+}
+
+static gale_node *find_source(gale_node *node, const struct source *source)
+{
+	gale_topology *topology = node->topology;
+	gale_speller speller = { .typed = source->written.component };
+	gale_node *found = topology_find(topology, speller.typed);
+	if (found && !found->owner)
+		return found;
+	for (size_t i = 0; i < topology->written_count; i++)
+		gale_speller_offer(&speller, topology->nodes[i]->component.name);
+	topology_refuse(topology, source->place, "%s: there is no component \"%s\"%s",
+			node->component.name, speller.typed, speller.hint);
+	return NULL;
+}
+
+static bool refuse_chain(gale_node *node)
+{
+	return gale_refuse(node, NULL, "it is in a chain of more than %d components", MAX_CHAIN);
+}
+
+static bool visit(gale_node *node, const struct trail *back)
+{
+	const struct trail trail = { node, back, back ? back->length + 1 : 1 };
+	if (trail.length > MAX_CHAIN)
+		return refuse_chain(node);
+	node->progress = NODE_VISITING;
+	for (size_t i = 0; i < node->source_count; i++) {
+		gale_node *source = find_source(node, &node->sources[i]);
+		if (!source)
+			return false;
+		if (source->progress == NODE_VISITING)
+			return refuse_cycle(source, &node->sources[i], &trail);
+		if (source->progress == NODE_NEW && !visit(source, &trail))
+			return false;
+		if (source->depth >= node->depth)
+			node->depth = source->depth + 1;
+	}
+	return node->depth < MAX_CHAIN ? node_declare(node) : refuse_chain(node);
+}
+
+static bool add_acker(gale_topology *topology)
+{
+	struct graph *graph = &topology->graph;
+	bool tracked = false;
+	for (unsigned i = 0; i < graph->component_count; i++)
+		tracked |= graph->components[i]->tracked;
+	if (!tracked)
+		return true;
+
+	gale_node *acker = node_new(topology, "__acker", &acker_type);
+	const struct settings *settings = &topology->settings;
+	acker->place = givens_place(&topology->givens, "pin_ackers");
+	acker->common.parallelism = settings->ackers;
+	acker->common.pin =
+		(gale_list){ &settings->pin_ackers, NULL, settings->pin_ackers != NULL };
+	graph->acker = &acker->component;
+	inputs_connect_acker(acker);
+	return pins_resolve(acker) && graph_append(acker, acker->common.parallelism);
+}
+
+bool gale_check(gale_topology *topology)
+{
+	if (topology->checked || topology->error)
+		return !topology->error;
+	topology->checked = true;
+	if (!topology->written_count)
+		return topology_refuse(topology, NULL, "the topology has no spout");
+	if (!settings_resolve(topology) || !pins_load(topology))
+		return false;
+	for (size_t i = 0; i < topology->written_count; i++)
+		if (topology->nodes[i]->progress == NODE_NEW && !visit(topology->nodes[i], NULL))
+			return false;
+	return layout_topology(topology) && add_acker(topology) && pins_all_used(topology);
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The machine, through hwloc and the cgroup file system.
+#include "control/topology/machine.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <hwloc.h>
+
+#include "dataplane/base/memory.h"
+
+static int ancestor_index(hwloc_topology_t topology, hwloc_obj_t unit, hwloc_obj_type_t type,
+			  int otherwise)
+{
+	const struct hwloc_obj *ancestor = hwloc_get_ancestor_obj_by_type(topology, type, unit);
+	return ancestor ? (int)ancestor->logical_index : otherwise;
+}
+
+bool machine_load(struct machine *machine, const char *synthetic)
+{
+	cpu_set_t allowed;
+	hwloc_topology_t topology;
+	if (sched_getaffinity(0, sizeof allowed, &allowed) || hwloc_topology_init(&topology))
+		return false;
+	// Probing with CPUID would visit every CPU, and sysfs has all that is needed.
+	hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+	const bool loaded = !(synthetic && hwloc_topology_set_synthetic(topology, synthetic)) &&
+			    !hwloc_topology_load(topology);
+
+	for (hwloc_obj_t unit = NULL;
+	     loaded && (unit = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, unit));) {
+		if (unit->os_index >= CPU_SETSIZE ||
+		    (!synthetic && !CPU_ISSET(unit->os_index, &allowed)))
+			continue;
+		const int package = ancestor_index(topology, unit, HWLOC_OBJ_PACKAGE, 0);
+		GALE_APPEND(
+			machine->cpus, machine->count,
+			(struct cpu){
+				.id = (int)unit->os_index,
+				.core = ancestor_index(topology, unit, HWLOC_OBJ_CORE,
+						       (int)unit->logical_index),
+				.cache = ancestor_index(topology, unit, HWLOC_OBJ_L3CACHE, package),
+				.numa_node = hwloc_bitmap_first(unit->nodeset),
+			});
+	}
+	hwloc_topology_destroy(topology);
+	return machine->count > 0;
+}
+
+void machine_free(struct machine *machine)
+{
+	free(machine->cpus);
+}
+
+const struct cpu *machine_cpu(const struct machine *machine, int id)
+{
+	for (unsigned i = 0; i < machine->count; i++)
+		if (machine->cpus[i].id == id)
+			return &machine->cpus[i];
+	return NULL;
+}
+
+// The least limit from this cgroup up to the root.
+static size_t cgroup_limit(const char *mount, char *group, const char *file_name)
+{
+	size_t least = SIZE_MAX;
+	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+		*end = '\0';
+		char *path = gale_sprintf("%s%s/%s", mount, group, file_name), text[32];
+		FILE *file = fopen(path, "re");
+		if (file && fgets(text, sizeof text, file))
+			least = MIN(least, strtoull(text, NULL, 10) ?: SIZE_MAX); // 0 for "max"
+		if (file)
+			fclose(file);
+		free(path);
+	}
+	return least;
+}
+
+size_t machine_memory(void)
+{
+	size_t least = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	struct rlimit address_space;
+	if (getrlimit(RLIMIT_AS, &address_space) == 0)
+		least = MIN(least, address_space.rlim_cur);
+
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
+		line[strcspn(line, "\n")] = '\0';
+		char *version_1 = strstr(line, ":memory:");
+		size_t limit = SIZE_MAX;
+		if (strncmp(line, "0::", 3) == 0)
+			limit = cgroup_limit("/sys/fs/cgroup", line + 3, "memory.max");
+		else if (version_1)
+			limit = cgroup_limit("/sys/fs/cgroup/memory",
+					     version_1 + strlen(":memory:"),
+					     "memory.limit_in_bytes");
+		least = MIN(least, limit);
+	}
+	if (groups)
+		fclose(groups);
+	return least;
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Changes the placement of a running topology.
+#include <unistd.h>
+
+#include "control/worker/worker.h"
+#include "dataplane/runtime/replace.h"
+
+#define MOVE_PATIENCE (5 * GALE_SECOND)
+
+static const char ending[] = "the topology is ending";
+
+static char *find_component(const gale_worker *worker, const char *name, struct component **found)
+{
+	const struct graph *graph = worker->engine.graph;
+	*found = graph_find(graph, name);
+	if (*found)
+		return NULL;
+	gale_speller speller = { .typed = name };
+	for (unsigned i = 0; i < graph->component_count; i++)
+		gale_speller_offer(&speller, graph->components[i]->name);
+	return gale_sprintf("%s has no component \"%s\"%s", graph->name, name, speller.hint);
+}
+
+// "split:1", or "split" if that has one task.
+static char *find_task(const gale_worker *worker, const char *name, gale_task **task)
+{
+	const char *colon = strchr(name, ':');
+	char *component_name = gale_sprintf("%.*s", (int)strcspn(name, ":"), name), *end = NULL;
+	struct component *component;
+	char *error = find_component(worker, component_name, &component);
+	free(component_name);
+	if (error)
+		return error;
+
+	const unsigned count = component->tasks.count;
+	const unsigned long index = colon ? strtoul(colon + 1, &end, 10) : 0;
+	if (colon ? end == colon + 1 || *end || index >= count : count > 1)
+		return gale_sprintf("there is no task \"%s\"; the last of %s is %s:%u", name,
+				    component->name, component->name, count - 1);
+	*task = component_task(&worker->engine, component, index);
+	return (*task)->remote ? gale_sprintf("%s runs in another worker", name) : NULL;
+}
+
+static bool is_moving(const gale_worker *worker)
+{
+	return worker->moving && task_lcore(worker->moving) != worker->destination;
+}
+
+// A move that outlasts this still happens, once the callback in its way has returned.
+static char *await_move(gale_worker *worker)
+{
+	for (const int64_t deadline = gale_clock() + MOVE_PATIENCE; is_moving(worker); usleep(20)) {
+		if (atomic_load(&worker->engine.halted))
+			return gale_strdup(ending);
+		if (gale_clock() > deadline)
+			return gale_sprintf(
+				"%s:%u has yet to move, because a callback does not return",
+				worker->moving->component->name, worker->moving->index);
+	}
+	worker->moving = NULL;
+	return NULL;
+}
+
+static char *move(gale_worker *worker, const char *name, int cpu)
+{
+	struct engine *engine = &worker->engine;
+	gale_task *task = NULL;
+	char *error = find_task(worker, name, &task);
+	if (error || task_lcore(task)->cpu == cpu)
+		return error;
+	for (struct lcore *lcore = engine->lcores; lcore < engine->lcores + engine->lcore_count;
+	     lcore++) {
+		if (lcore->cpu == cpu) {
+			worker->moving = task;
+			worker->destination = lcore;
+			lcore_move(task, lcore);
+			return await_move(worker);
+		}
+	}
+	return gale_sprintf("%s has no lcore on CPU %d (see --cores)", engine->graph->name, cpu);
+}
+
+// As the planner would: beside the source task of the same index, but spread, and else on the
+// lcore with the fewest tasks.
+static unsigned *choose_lcores(const struct engine *engine, const struct component *component,
+			       unsigned count)
+{
+	unsigned *chosen = gale_alloc(count, sizeof *chosen);
+	uint64_t *cost = gale_alloc(engine->lcore_count, sizeof *cost);
+	for (uint32_t id = 1; id < engine->task_limit; id++) {
+		const gale_task *task = engine->tasks[id];
+		if (task && !task->replaced && task->component != component)
+			cost[task_lcore(task) - engine->lcores]++;
+	}
+
+	const struct component *source = component->inputs[0]->source;
+	for (unsigned i = 0; i < count; i++) {
+		unsigned best = 0;
+		for (unsigned lcore = 1; lcore < engine->lcore_count; lcore++)
+			best = cost[lcore] < cost[best] ? lcore : best;
+		if (i < source->tasks.count) {
+			const unsigned beside =
+				task_lcore(component_task(engine, source, i)) - engine->lcores;
+			best = cost[beside] >> 32 == cost[best] >> 32 ? beside : best;
+		}
+		chosen[i] = best;
+		cost[best] += UINT64_C(1) << 32; // the high half counts the component's own
+	}
+	free(cost);
+	return chosen;
+}
+
+static char *rebalance(gale_worker *worker, const char *name, unsigned count)
+{
+	struct engine *engine = &worker->engine;
+	struct component *component;
+	char *error = find_component(worker, name, &component);
+	if (error)
+		return error;
+	if (count < 1 || count > MAX_PARALLELISM)
+		return gale_sprintf("parallelism must be from 1 to %d", MAX_PARALLELISM);
+
+	const char *obstacle = replace_obstacle(engine, component);
+	if (!obstacle && count != component->tasks.count) {
+		unsigned *lcores = choose_lcores(engine, component, count);
+		obstacle = replace_tasks(engine, component, count, lcores);
+		free(lcores);
+	}
+	return obstacle ? gale_sprintf("%s cannot be rebalanced: %s", name, obstacle) : NULL;
+}
+
+static char *begin_change(gale_worker *worker)
+{
+	pthread_mutex_lock(&worker->change_lock);
+	return atomic_load(&worker->engine.halted) ? gale_strdup(ending) : await_move(worker);
+}
+
+char *worker_move(gale_worker *worker, const char *task, int cpu)
+{
+	char *error = begin_change(worker) ?: move(worker, task, cpu);
+	pthread_mutex_unlock(&worker->change_lock);
+	return error;
+}
+
+char *worker_rebalance(gale_worker *worker, const char *component, unsigned tasks)
+{
+	char *error = begin_change(worker) ?: rebalance(worker, component, tasks);
+	pthread_mutex_unlock(&worker->change_lock);
+	return error;
+}
+
+struct plan worker_plan(const gale_worker *worker)
+{
+	const struct engine *engine = &worker->engine;
+	struct plan plan = { .task_limit = engine->task_limit, .io_cpus = engine->io_cpus };
+	plan.tasks = gale_alloc(plan.task_limit, sizeof *plan.tasks);
+	for (uint32_t id = 1; id < plan.task_limit; id++) {
+		const gale_task *task = engine->tasks[id];
+		if (!task || task->remote || task->replaced)
+			continue;
+		const struct lcore *lcore = task_lcore(task) ?: worker->destination;
+		plan.tasks[id] = (struct placed){ task->component, task->index,
+						  lcore - engine->lcores, "running there" };
+	}
+	return plan;
+}

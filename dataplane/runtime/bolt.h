@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The input side of a task: rows, markers, and the flush that follows them.
+#pragma once
+
+#include "dataplane/runtime/task.h"
+
+// Gives the edge's consumer rows in its own layout, and returns how many it took. `queued_at` is 0
+// for rows that did not wait.
+unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens, unsigned count,
+		      int64_t queued_at);
+void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark);
+char *bolt_inbox(gale_task *task, size_t size);
+
+void bolt_poll(gale_task *task);

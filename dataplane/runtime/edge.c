@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Sending rows and markers along an edge: at once where the consumer is at hand, else by batches.
+#include "dataplane/runtime/edge.h"
+
+#include <sys/param.h>
+
+#include "dataplane/base/ring.h"
+#include "dataplane/base/thread.h"
+#include "dataplane/runtime/bolt.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/trees/trees.h"
+
+// A batch leaves once its views hold this much, which bounds a ring's memory.
+enum { VIEW_BYTES_A_BATCH = 128 << 10 };
+
+struct edge *edge_new(const struct subscription *subscription, gale_task *producer,
+		      gale_task *consumer)
+{
+	const struct graph *graph = producer->engine->graph;
+	struct edge *edge = alloc_lines(sizeof *edge);
+	edge->subscription = subscription;
+	edge->producer = producer;
+	edge->consumer = consumer;
+	edge->full = ring_new(graph->ring_batches, sizeof(void *));
+	edge->empty = ring_new(graph->ring_batches + 2, sizeof(void *));
+	edge->capacity = graph_batch_rows(graph, &subscription->delivered);
+	// The owner of a verdict may be the very task whose update caused it, still on the stack.
+	edge->in_place = subscription != graph->verdicts &&
+			 (!subscription->view_count || producer->component->traits & GALE_PADDED);
+	edge->watermark.ns = INT64_MIN;
+	return edge;
+}
+
+static void batches_free(struct batch *batch)
+{
+	while (batch) {
+		struct batch *next = batch->next;
+		arena_free(&batch->views);
+		free(batch->tokens);
+		free(batch);
+		batch = next;
+	}
+}
+
+void edge_free(struct edge *edge)
+{
+	for (struct batch *batch; (batch = ring_take(edge->full) ?: ring_take(edge->empty));)
+		batches_free(batch);
+	batches_free(edge->open);
+	batches_free(edge->backlog);
+	batches_free(edge->current);
+	free(edge->full);
+	free(edge->empty);
+	free(edge);
+}
+
+unsigned edge_fill(const struct edge *edge)
+{
+	return ring_count(edge->full);
+}
+
+bool edge_is_empty(const struct edge *edge)
+{
+	return !edge->open && !edge->backlog && !edge->current && !ring_count(edge->full);
+}
+
+struct batch *edge_batch(struct edge *edge)
+{
+	struct batch *batch = ring_take(edge->empty);
+	if (!batch) {
+		const size_t row_size = edge->subscription->delivered.size;
+		batch = alloc_lines(sizeof *batch + edge->capacity * row_size + GALE_VIEW_PADDING);
+		if (edge->subscription->tracked)
+			batch->tokens = alloc_lines(edge->capacity * sizeof *batch->tokens);
+	}
+	batch->count = batch->markers = 0;
+	batch->origin = batch->queued_at = gale_clock();
+	if (batch->views.used)
+		arena_reset(&batch->views);
+	return batch;
+}
+
+static void notify_other_end(const gale_task *self, gale_task *other)
+{
+	struct lcore *lcore = task_lcore(self);
+	if (lcore && lcore == task_lcore(other))
+		lcore->worked = true;
+	else
+		task_notify(other);
+}
+
+bool edge_put(struct edge *edge, struct batch *batch)
+{
+	if (!ring_put(edge->full, batch)) {
+		// Pairs with edge_peek: either it sees the wish, or this sees the room.
+		atomic_store_explicit(&edge->wants_room, true, memory_order_relaxed);
+		full_fence();
+		if (!ring_put(edge->full, batch))
+			return false;
+	}
+	notify_other_end(edge->producer, edge->consumer);
+	return true;
+}
+
+struct batch *edge_peek(struct edge *edge)
+{
+	if (edge->current || !(edge->current = ring_take(edge->full)))
+		return edge->current;
+	full_fence();
+	if (atomic_load_explicit(&edge->wants_room, memory_order_relaxed)) {
+		atomic_store_explicit(&edge->wants_room, false, memory_order_relaxed);
+		notify_other_end(edge->consumer, edge->producer);
+	}
+	return edge->current;
+}
+
+void edge_release(struct edge *edge)
+{
+	if (!ring_put(edge->empty, edge->current))
+		batches_free(edge->current);
+	edge->current = NULL;
+	edge->consumed = 0;
+}
+
+// Drops the open batch's rows. A watermark goes too, since a later one will follow.
+static void shed(struct edge *edge)
+{
+	struct batch *batch = edge->open;
+	gale_count(&edge->shed, batch->count);
+	if (batch->tokens)
+		trees_shed(edge->producer, batch->tokens, batch->count, edge->consumer->id);
+	batch->count = 0;
+	batch->markers &= ~MARKER_WATERMARK;
+	arena_reset(&batch->views);
+}
+
+// A backlog on an edge that sheds is only markers, and does not hold up its producer.
+static void add_to_backlog(struct edge *edge, struct batch *batch)
+{
+	gale_task *producer = edge->producer;
+	if (edge->backlog) {
+		edge->backlog_last->next = batch;
+	} else {
+		edge->backlog = batch;
+		producer->backlogged_edges++;
+		if (!edge->subscription->drop && !producer->blocked_edges++)
+			producer->blocked_at = gale_clock();
+	}
+	edge->backlog_last = batch;
+}
+
+static void send_open_batch(struct edge *edge)
+{
+	struct batch *batch = edge->open;
+	if (edge->backlog || !edge_put(edge, batch)) {
+		if (edge->subscription->drop) {
+			shed(edge);
+			if (!batch->markers)
+				return;
+		}
+		add_to_backlog(edge, batch);
+	}
+	edge->open = NULL;
+	edge->producer->open_edges--;
+}
+
+void edge_retry(struct edge *edge)
+{
+	while (edge->backlog) {
+		struct batch *batch = edge->backlog, *next = batch->next;
+		batch->next = NULL;
+		if (!edge_put(edge, batch)) {
+			batch->next = next;
+			return;
+		}
+		edge->backlog = next;
+	}
+	edge->producer->backlogged_edges--;
+	edge->producer->blocked_edges -= !edge->subscription->drop;
+}
+
+// Small batches would use up the ring while holding little, and gain nothing by queueing.
+static bool consumer_is_behind(const struct edge *edge)
+{
+	return edge->backlog || 2 * ring_count(edge->full) > rte_ring_get_capacity(edge->full);
+}
+
+void edge_flush(struct edge *edge)
+{
+	if (!consumer_is_behind(edge))
+		send_open_batch(edge);
+}
+
+static struct batch *open_batch(struct edge *edge)
+{
+	if (!edge->open) {
+		gale_task *producer = edge->producer;
+		edge->open = edge_batch(edge);
+		edge->open->origin = task_lcore(producer)->origin;
+		if (!producer->open_edges++)
+			producer->opened_at = edge->open->queued_at;
+	}
+	return edge->open;
+}
+
+// Adds rows to open batches. `tokens` is NULL if the rows have yet to be given theirs.
+static void queue_rows(struct edge *edge, struct selection rows, const struct token *tokens)
+{
+	const struct subscription *subscription = edge->subscription;
+	const size_t sent_size = subscription->sent->size;
+	const unsigned slice = atomic_load_explicit(&edge->consumer->slice, memory_order_relaxed);
+	const unsigned limit = MIN(edge->capacity, slice);
+
+	// A watermark stays between the rows it came between, unless keeping it would shed more.
+	if (edge->open &&
+	    (edge->open->count >= limit ||
+	     (edge->open->markers && !(subscription->drop && consumer_is_behind(edge)))))
+		send_open_batch(edge);
+
+	for (unsigned done = 0; done < rows.count;) {
+		struct batch *batch = open_batch(edge);
+		struct selection part = selection_slice(
+			rows, done, MIN(rows.count - done, limit - batch->count), sent_size);
+		char *into = batch->rows + (size_t)batch->count * subscription->delivered.size;
+		gather_rows(subscription, part, into);
+		if (subscription->view_count)
+			part.count = gather_views(subscription, into, part.count, &batch->views,
+						  VIEW_BYTES_A_BATCH);
+		if (tokens)
+			memcpy(batch->tokens + batch->count, tokens + done,
+			       part.count * sizeof *tokens);
+		else if (batch->tokens)
+			trees_branch(edge->producer, part, batch->tokens + batch->count);
+		done += part.count;
+		batch->count += part.count;
+		if (batch->count >= limit || batch->views.used >= VIEW_BYTES_A_BATCH)
+			send_open_batch(edge);
+	}
+}
+
+static bool consumer_is_at_hand(const struct edge *edge)
+{
+	return edge->in_place && task_lcore(edge->consumer) == task_lcore(edge->producer) &&
+	       task_takes_input(edge->consumer) && edge_is_empty(edge);
+}
+
+// Executes the rows while they are in cache, and queues those that the consumer leaves.
+static void hand_over(struct edge *edge, struct selection rows)
+{
+	const struct subscription *subscription = edge->subscription;
+	gale_task *consumer = edge->consumer;
+	const char *delivered = rows.rows;
+	if (rows.picks || !subscription->same_layout) {
+		char *inbox =
+			bolt_inbox(consumer, (size_t)rows.count * subscription->delivered.size);
+		gather_rows(subscription, rows, inbox);
+		delivered = inbox;
+	}
+	struct token *tokens = NULL;
+	if (subscription->tracked) {
+		tokens = consumer->trees->inbox;
+		trees_branch(edge->producer, rows, tokens);
+	}
+
+	const unsigned done = bolt_execute(edge, delivered, tokens, rows.count, 0);
+	if (done < rows.count)
+		queue_rows(edge,
+			   selection_slice(rows, done, rows.count - done, subscription->sent->size),
+			   tokens ? tokens + done : NULL);
+}
+
+void edge_send(struct edge *edge, struct selection rows)
+{
+	gale_count(&edge->sent, rows.count);
+	if (consumer_is_at_hand(edge))
+		hand_over(edge, rows);
+	else
+		queue_rows(edge, rows, NULL);
+}
+
+void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
+{
+	if (marker == MARKER_WATERMARK && consumer_is_at_hand(edge)) {
+		bolt_take_markers(edge, marker, watermark);
+		return;
+	}
+	struct batch *batch = open_batch(edge);
+	batch->markers |= marker;
+	if (marker == MARKER_WATERMARK)
+		batch->watermark = watermark;
+	else
+		send_open_batch(edge);
+}

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Copies selected rows from a producer's layout into a consumer's.
+#pragma once
+
+#include "dataplane/runtime/edge.h"
+
+void gather_rows(const struct subscription *subscription, struct selection rows, char *into);
+
+// Moves the bytes that the rows' views point at into the arena, until it holds `limit`.
+// Returns how many rows were done, at least one.
+unsigned gather_views(const struct subscription *subscription, char *rows, unsigned count,
+		      struct arena *arena, size_t limit);
+
+static inline struct selection selection_slice(struct selection rows, unsigned first,
+					       unsigned count, size_t row_size)
+{
+	if (rows.picks) {
+		rows.picks += first;
+	} else {
+		rows.rows += first * row_size;
+		rows.anchors += first;
+	}
+	rows.count = count;
+	return rows;
+}

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The groupings: which rows of a batch go along which edge.
+#include <rte_hash_crc.h>
+
+#include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/stream.h"
+
+// A route's picks while they are being chosen.
+struct gale_choices {
+	uint16_t *picks; // `capacity` for each target
+	uint32_t *counts;
+	unsigned capacity, targets, rows;
+	gale_task *task;
+};
+
+static bool picks_rows(const struct route *route)
+{
+	switch (route->subscription->grouping) {
+	case GROUPING_FIELDS:
+	case GROUPING_PARTIAL_KEY:
+		return route->edge_count > 1;
+	case GROUPING_DIRECT:
+		return route->edge_count > 1 || !route->subscription->system;
+	case GROUPING_CUSTOM:
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool route_prepare(struct route *route, const struct gale_stream *stream)
+{
+	const struct subscription *subscription = route->subscription;
+	const size_t targets = route->edge_count;
+	route->next = stream->task->index % targets;
+	if (picks_rows(route)) {
+		route->picks =
+			gale_resize(NULL, targets * stream->cursor.capacity, sizeof(uint16_t));
+		route->pick_counts = alloc_lines(targets * sizeof *route->pick_counts);
+	}
+	if (subscription->grouping == GROUPING_PARTIAL_KEY)
+		route->sent = alloc_lines(targets * sizeof *route->sent);
+
+	const gale_grouping *custom = subscription->custom;
+	if (!custom)
+		return true;
+	route->custom_state = alloc_lines(custom->state_size);
+	return !custom->prepare || custom->prepare(route->custom_state, subscription->sent,
+						   subscription->link.fields, targets);
+}
+
+void route_clear(struct route *route)
+{
+	free(route->edges);
+	free(route->sent);
+	free(route->custom_state);
+	free(route->picks);
+	free(route->pick_counts);
+	*route = (struct route){ .subscription = route->subscription };
+}
+
+static inline void pick(const struct gale_choices *choices, unsigned row, unsigned target)
+{
+	choices->picks[target * choices->capacity + choices->counts[target]++] = row;
+}
+
+void gale_choose(gale_choices *choices, unsigned row, unsigned target)
+{
+	if (row < choices->rows && target < choices->targets &&
+	    choices->counts[target] < choices->rows)
+		pick(choices, row, target);
+	else
+		gale_abort(choices->task,
+			   "a custom grouping chose row %u of %u for target %u of %u", row,
+			   choices->rows, target, choices->targets);
+}
+
+static inline uint64_t load_word(const char *bytes)
+{
+	uint64_t word;
+	memcpy(&word, bytes, sizeof word);
+	return word;
+}
+
+// rte_hash_crc reads words without regard to alignment, which C does not allow.
+static inline uint32_t hash_bytes(const char *bytes, size_t size, uint32_t hash)
+{
+	for (; size > sizeof(uint64_t); bytes += sizeof(uint64_t), size -= sizeof(uint64_t))
+		hash = rte_hash_crc_8byte(load_word(bytes), hash);
+	uint64_t last = 0;
+	for (size_t i = 0; i < size; i++)
+		last = last << 8 | (uint8_t)bytes[i];
+	return rte_hash_crc_8byte(last, hash + size);
+}
+
+// Integers hash as 64 bits, so that sources which differ in width agree on the task.
+static inline __attribute__((always_inline)) uint32_t hash_value(gale_kind kind, const char *value,
+								 uint32_t hash)
+{
+	switch (kind) {
+	case GALE_U8:
+	case GALE_BOOL:
+		return rte_hash_crc_8byte(*(const uint8_t *)value, hash);
+	case GALE_U16:
+		return rte_hash_crc_8byte(*(const uint16_t *)value, hash);
+	case GALE_U32:
+		return rte_hash_crc_8byte(*(const uint32_t *)value, hash);
+	case GALE_I32:
+		return rte_hash_crc_8byte(*(const int32_t *)value, hash);
+	case GALE_IP:
+		hash = rte_hash_crc_8byte(load_word(value), hash);
+		return rte_hash_crc_8byte(load_word(value + 8), hash);
+	case GALE_MAC:
+		return hash_bytes(value, sizeof(gale_mac), hash);
+	case GALE_TEXT:
+	case GALE_BYTES:
+		return hash_bytes(((const gale_text *)value)->data,
+				  ((const gale_text *)value)->size, hash);
+	default:
+		return rte_hash_crc_8byte(*(const uint64_t *)value, hash);
+	}
+}
+
+static inline __attribute__((always_inline)) void
+hash_column(gale_kind kind, const char *value, size_t step, unsigned count, uint32_t *hashes)
+{
+	for (unsigned i = 0; i < count; i++, value += step)
+		hashes[i] = hash_value(kind, value, hashes[i]);
+}
+
+static void hash_keys(const gale_field *key, unsigned key_count, const char *rows, size_t step,
+		      unsigned count, uint32_t *hashes)
+{
+	memset(hashes, 0xff, count * sizeof *hashes);
+	for (const gale_field *field = key; field < key + key_count; field++) {
+		const char *first = rows + field->offset;
+		switch (field->kind) {
+		case GALE_U64:
+		case GALE_I64:
+		case GALE_TIME:
+			hash_column(GALE_U64, first, step, count, hashes);
+			break;
+		case GALE_IP:
+			hash_column(GALE_IP, first, step, count, hashes);
+			break;
+		case GALE_U16:
+			hash_column(GALE_U16, first, step, count, hashes);
+			break;
+		default:
+			hash_column(field->kind, first, step, count, hashes);
+		}
+	}
+}
+
+// CRC is linear, so it is remixed: else a table indexed by CRC would fill unevenly behind it.
+// Each task gets one range of the remixed values.
+static inline unsigned target_of(uint32_t hash, unsigned targets)
+{
+	return (uint64_t)(hash * 0x9e3779b1U) * targets >> 32;
+}
+
+unsigned grouping_target(const gale_field *key, unsigned key_count, const void *row,
+			 unsigned targets)
+{
+	uint32_t hash;
+	hash_keys(key, key_count, row, 0, 1, &hash);
+	return target_of(hash, targets);
+}
+
+// With two targets, both counts stay in registers and nothing depends on a branch.
+static void choose_of_two(struct gale_choices choices, const uint32_t *hashes)
+{
+	uint16_t *first = choices.picks, *second = first + choices.capacity;
+	size_t seconds = 0;
+	for (size_t i = 0; i < choices.rows; i++) {
+		first[i - seconds] = second[seconds] = i;
+		seconds += target_of(hashes[i], 2);
+	}
+	choices.counts[0] = choices.rows - seconds;
+	choices.counts[1] = seconds;
+}
+
+static void choose_by_key(struct route *route, const char *rows, struct gale_choices choices)
+{
+	const struct subscription *subscription = route->subscription;
+	uint32_t hashes[GALE_BATCH_MAX];
+	hash_keys(subscription->key, subscription->link.fields.count, rows,
+		  subscription->sent->size, choices.rows, hashes);
+
+	if (subscription->grouping == GROUPING_PARTIAL_KEY) {
+		for (unsigned i = 0; i < choices.rows; i++) {
+			const unsigned one = target_of(hashes[i], choices.targets);
+			const unsigned apart =
+				1 + target_of(~hashes[i] * 0x85ebca6bU, choices.targets - 1);
+			const unsigned other = (one + apart) % choices.targets;
+			const unsigned target = route->sent[other] < route->sent[one] ? other : one;
+			route->sent[target]++;
+			pick(&choices, i, target);
+		}
+	} else if (choices.targets == 2) {
+		choose_of_two(choices, hashes);
+	} else {
+		for (unsigned i = 0; i < choices.rows; i++)
+			pick(&choices, i, target_of(hashes[i], choices.targets));
+	}
+}
+
+static void send_picked(struct route *route, struct gale_stream *stream, struct selection rows)
+{
+	const struct subscription *subscription = route->subscription;
+	struct gale_choices choices = {
+		.picks = route->picks,
+		.counts = route->pick_counts,
+		.capacity = stream->cursor.capacity,
+		.targets = route->edge_count,
+		.rows = rows.count,
+		.task = stream->task,
+	};
+	memset(choices.counts, 0, choices.targets * sizeof *choices.counts);
+	if (subscription->grouping == GROUPING_CUSTOM) {
+		subscription->custom->choose(route->custom_state, rows.rows, rows.count, &choices);
+	} else if (subscription->grouping == GROUPING_DIRECT) {
+		const uint32_t first = route->edges[0]->consumer->id;
+		for (unsigned i = 0; i < rows.count; i++)
+			if (stream->cursor.targets[i] - first < choices.targets)
+				pick(&choices, i, stream->cursor.targets[i] - first);
+	} else {
+		choose_by_key(route, rows.rows, choices);
+	}
+
+	for (unsigned target = 0; target < choices.targets; target++) {
+		rows.picks = choices.picks + (size_t)target * choices.capacity;
+		rows.count = choices.counts[target];
+		stream_deliver(stream, route->edges[target], rows);
+	}
+}
+
+// Equal runs, with the remainder going round, so that counts never differ by more than one.
+static void send_shuffled(struct route *route, struct gale_stream *stream, struct selection rows)
+{
+	const unsigned each = rows.count / route->edge_count,
+		       extra = rows.count % route->edge_count;
+	for (unsigned i = 0, done = 0; done < rows.count; i++) {
+		const unsigned count = each + (i < extra);
+		stream_deliver(stream, route->edges[(route->next + i) % route->edge_count],
+			       selection_slice(rows, done, count, stream->cursor.row_size));
+		done += count;
+	}
+	route->next = (route->next + extra) % route->edge_count;
+}
+
+void route_rows(struct route *route, struct gale_stream *stream, unsigned count)
+{
+	const struct selection rows = { stream->cursor.rows, stream->cursor.anchors, NULL, count };
+	if (route->picks) {
+		send_picked(route, stream, rows);
+	} else if (route->edge_count == 1 || route->subscription->grouping == GROUPING_ALL) {
+		for (unsigned i = 0; i < route->edge_count; i++)
+			stream_deliver(stream, route->edges[i], rows);
+	} else {
+		send_shuffled(route, stream, rows);
+	}
+}

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The lcore loop: rounds of its tasks, sleep when idle, and the hand-over of a moving task.
+#include "dataplane/runtime/lcore.h"
+
+#include <linux/futex.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <rte_lcore.h>
+#include <rte_pause.h>
+#include <urcu/urcu-qsbr.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/ring.h"
+#include "dataplane/base/thread.h"
+#include "dataplane/runtime/engine.h"
+
+#define SPIN_BEFORE_SLEEP (50 * GALE_MICROSECOND)
+#define SHORTEST_POLL (20 * GALE_MICROSECOND)
+#define LONGEST_POLL GALE_MILLISECOND
+#define LONGEST_SLEEP (100 * GALE_MILLISECOND)
+#define USAGE_PERIOD GALE_MILLISECOND
+
+enum { STALL_RING = 1024 };
+
+void lcore_init(struct lcore *lcore, struct engine *engine, int cpu)
+{
+	lcore->engine = engine;
+	lcore->cpu = cpu;
+	lcore->stalls = ring_new(STALL_RING, sizeof(struct stall));
+}
+
+void lcore_destroy(struct lcore *lcore)
+{
+	free(lcore->tasks);
+	free(lcore->stalls);
+}
+
+// Tasks are kept in the graph's order, so that a queued batch goes far in one round.
+void lcore_adopt(struct lcore *lcore, gale_task *task)
+{
+	GALE_APPEND(lcore->tasks, lcore->task_count, task);
+	unsigned at = lcore->task_count - 1;
+	for (; at && lcore->tasks[at - 1]->component->index > task->component->index; at--)
+		lcore->tasks[at] = lcore->tasks[at - 1];
+	lcore->tasks[at] = task;
+	atomic_store(&task->lcore, lcore);
+}
+
+void lcore_disown(struct lcore *lcore, gale_task *task)
+{
+	unsigned kept = 0;
+	for (unsigned i = 0; i < lcore->task_count; i++)
+		if (lcore->tasks[i] != task)
+			lcore->tasks[kept++] = lcore->tasks[i];
+	lcore->task_count = kept;
+	atomic_store(&task->lcore, NULL);
+}
+
+// A move needs no marker: an edge's rings go with its ends, and nothing is handed over directly
+// past a batch that waits.
+void lcore_move(gale_task *task, struct lcore *destination)
+{
+	struct lcore *lcore = task_lcore(task);
+	lcore->destination = destination;
+	atomic_store(&lcore->leaving, task);
+	lcore_wake(destination);
+	lcore_wake(lcore);
+}
+
+static void hand_over_tasks(struct lcore *lcore)
+{
+	if (atomic_load_explicit(&lcore->leaving, memory_order_relaxed)) {
+		gale_task *task = atomic_exchange(&lcore->leaving, NULL);
+		struct lcore *destination = lcore->destination;
+		lcore_disown(lcore, task);
+		atomic_store(&destination->arriving, task); // publishes all of the task
+		lcore_wake(destination);
+	}
+	if (atomic_load_explicit(&lcore->arriving, memory_order_relaxed))
+		lcore_adopt(lcore, atomic_exchange(&lcore->arriving, NULL));
+}
+
+// The fence pairs with the one in announce_sleep: either this sees `sleeping`, or the lcore's last
+// round sees the work.
+void lcore_wake(struct lcore *lcore)
+{
+	full_fence();
+	if (atomic_load_explicit(&lcore->sleeping, memory_order_relaxed) &&
+	    atomic_exchange(&lcore->sleeping, 0))
+		syscall(SYS_futex, &lcore->sleeping, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void announce_sleep(struct lcore *lcore)
+{
+	atomic_store_explicit(&lcore->sleeping, 1, memory_order_relaxed);
+	full_fence();
+}
+
+// Returns at once if it was woken since announce_sleep.
+static void sleep_for(struct lcore *lcore, int64_t ns)
+{
+	const struct timespec timeout = clock_timespec(ns);
+	const int64_t start = gale_clock();
+	urcu_qsbr_thread_offline();
+	syscall(SYS_futex, &lcore->sleeping, FUTEX_WAIT_PRIVATE, 1, &timeout);
+	urcu_qsbr_thread_online();
+	lcore->now = gale_clock();
+	gale_count(&lcore->stats.slept_ns, lcore->now - start);
+	stall_sample_usage(lcore, lcore->now);
+}
+
+static void park(struct lcore *lcore)
+{
+	struct engine *engine = lcore->engine;
+	atomic_fetch_add(&engine->parked, 1);
+	while (announce_sleep(lcore), atomic_load(&engine->parking))
+		sleep_for(lcore, LONGEST_SLEEP);
+	atomic_store(&lcore->sleeping, 0);
+	atomic_fetch_sub(&engine->parked, 1);
+}
+
+static void register_with_dpdk(struct lcore *lcore)
+{
+	// Past RTE_MAX_LCORE this fails, and the thread merely has no mempool cache.
+	if (!lcore->registered && lcore->engine->dpdk_ready()) {
+		rte_thread_register();
+		lcore->registered = true;
+	}
+}
+
+bool lcore_round(struct lcore *lcore)
+{
+	struct engine *engine = lcore->engine;
+	lcore->worked = lcore->polling = false;
+	lcore->nested_ns = 0;
+	lcore->deadline = atomic_load_explicit(&engine->stop_at, memory_order_relaxed);
+	if (lcore->now >= lcore->deadline)
+		engine_stop(engine);
+
+	hand_over_tasks(lcore);
+	for (unsigned i = 0; i < lcore->task_count; i++)
+		task_poll(lcore->tasks[i]);
+
+	const int64_t start = lcore->now;
+	lcore->now = gale_clock();
+	const int64_t between_callbacks = lcore->now - start - lcore->nested_ns;
+	if (between_callbacks >= STALL_THRESHOLD)
+		stall_record(lcore, 0, between_callbacks, lcore->now);
+	gale_count(&lcore->stats.rounds, 1);
+	return lcore->worked;
+}
+
+// One more round, which those who bring work will either be seen by or wake the lcore after.
+static bool sleep_unless_work(struct lcore *lcore, int64_t idle_ns)
+{
+	const struct engine *engine = lcore->engine;
+	announce_sleep(lcore);
+	const bool worked = lcore_round(lcore);
+	if (!worked && !atomic_load(&engine->halted) && !atomic_load(&engine->parking)) {
+		const int64_t longest = lcore->polling
+						? MIN(MAX(idle_ns, SHORTEST_POLL), LONGEST_POLL)
+						: LONGEST_SLEEP;
+		const int64_t ns = MIN(longest, lcore->deadline - lcore->now);
+		if (ns > 0)
+			sleep_for(lcore, ns);
+	}
+	atomic_store_explicit(&lcore->sleeping, 0, memory_order_relaxed);
+	return worked;
+}
+
+static bool idle(struct lcore *lcore, int64_t idle_ns)
+{
+	const struct engine *engine = lcore->engine;
+	if (!engine->graph->busy_poll && (engine->crowded || idle_ns >= SPIN_BEFORE_SLEEP))
+		return sleep_unless_work(lcore, idle_ns);
+	if (engine->crowded)
+		sched_yield();
+	else
+		rte_pause();
+	return false;
+}
+
+static void *run(void *argument)
+{
+	struct lcore *lcore = argument;
+	const struct engine *engine = lcore->engine;
+	gale_counter_set(&lcore->tid, gettid());
+	urcu_qsbr_register_thread();
+	register_with_dpdk(lcore);
+	int64_t last_work = lcore->now = gale_clock();
+	stall_sample_usage(lcore, lcore->now);
+
+	while (!atomic_load_explicit(&engine->halted, memory_order_relaxed)) {
+		if (atomic_load_explicit(&engine->parking, memory_order_relaxed)) {
+			park(lcore);
+			continue;
+		}
+		if (lcore_round(lcore) || idle(lcore, lcore->now - last_work))
+			last_work = lcore->now;
+		urcu_qsbr_quiescent_state();
+		if (lcore->now - lcore->usage.at >= USAGE_PERIOD) {
+			stall_sample_usage(lcore, lcore->now);
+			register_with_dpdk(lcore);
+		}
+	}
+
+	if (lcore->registered)
+		rte_thread_unregister();
+	urcu_qsbr_unregister_thread();
+	return NULL;
+}
+
+int lcore_start(struct lcore *lcore)
+{
+	cpu_set_t cpus;
+	CPU_ZERO(&cpus);
+	CPU_SET(lcore->cpu, &cpus);
+	char name[16];
+	snprintf(name, sizeof name, "gale-lcore-%u", (unsigned)lcore->cpu % CPU_SETSIZE);
+	const int error = thread_start(&lcore->thread, name, &cpus, run, lcore);
+	lcore->started = !error;
+	return error;
+}
+
+void gale_synchronize(void)
+{
+	urcu_qsbr_synchronize_rcu();
+}

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Rebalancing. The sources of a bolt are held back until nothing is on its edges, so no tuple is
+// under way while keys change hands, and each key's tuples keep their order.
+#include "dataplane/runtime/replace.h"
+
+#include <unistd.h>
+
+#include <gale/migrate.h>
+
+#include "dataplane/runtime/report.h"
+#include "dataplane/runtime/stream.h"
+#include "dataplane/runtime/trees/trees.h"
+#include "dataplane/runtime/wiring.h"
+
+#define PATIENCE (5 * GALE_SECOND)
+
+struct heirs {
+	gale_task **tasks;
+	unsigned count;
+};
+
+unsigned gale_heir_count(const gale_task *task)
+{
+	return task->heirs->count;
+}
+
+gale_task *gale_heir(gale_task *task, unsigned index)
+{
+	return task->heirs->tasks[index];
+}
+
+gale_task *gale_heir_of(gale_task *task, const void *row)
+{
+	const struct subscription *input = task->component->inputs[0];
+	if (input->grouping != GROUPING_FIELDS && input->grouping != GROUPING_PARTIAL_KEY)
+		return gale_heir(task, input->grouping == GROUPING_GLOBAL
+					       ? 0
+					       : task->index % gale_heir_count(task));
+
+	const gale_list names = input->link.fields;
+	gale_field key[names.count];
+	for (size_t i = 0; i < names.count; i++)
+		key[i] = *gale_schema_find(&input->delivered, names.items[i]);
+	return gale_heir(task, grouping_target(key, names.count, row, gale_heir_count(task)));
+}
+
+const char *replace_obstacle(const struct engine *engine, const struct component *component)
+{
+	if (engine->share.worker_of)
+		return "it runs in a cluster, where nimbus must do that";
+	if (is_spout(component) || component == engine->graph->acker)
+		return "only bolts can be";
+
+	bool keyed = false;
+	for (unsigned i = 0; i < component->input_count; i++) {
+		const struct subscription *input = component->inputs[i];
+		if (input->grouping == GROUPING_DIRECT)
+			return "its source addresses its tasks directly";
+		if (input->custom && component->type->state_size)
+			return "its state cannot follow a custom grouping";
+		for (size_t f = 0; component->type->migrate && f < input->link.fields.count; f++)
+			if (!gale_schema_find(&input->delivered, input->link.fields.items[f]))
+				return "it is grouped by a field that it does not take";
+		keyed |= input->link.fields.count > 0;
+	}
+	const gale_type *type = component->type;
+	const bool stateless = !type->state_size ||
+			       (component->traits & GALE_REPLICATED && !type->flush && !keyed);
+	return type->migrate || stateless ? NULL : "it keeps state, and has no migrate callback";
+}
+
+// The subscriptions into and out of a component, by an index; NULL past the last.
+static const struct subscription *adjacent(const struct component *component, unsigned index)
+{
+	if (index < component->input_count)
+		return component->inputs[index];
+	index -= component->input_count;
+	for (unsigned i = 0; i < component->output_count; i++) {
+		if (index < component->outputs[i].subscriber_count)
+			return component->outputs[i].subscribers[index];
+		index -= component->outputs[i].subscriber_count;
+	}
+	return NULL;
+}
+
+static void hold_sources_back(struct engine *engine, const struct component *component, bool held)
+{
+	for (unsigned i = 0; i < component->input_count; i++) {
+		const struct component *source = component->inputs[i]->source;
+		for (unsigned t = 0; t < source->tasks.count; t++)
+			atomic_store(&component_task(engine, source, t)->held_back, held);
+	}
+	engine_wake(engine);
+}
+
+// With the lcores parked. Sets `ending` if waiting longer would not help.
+static bool is_quiet(const struct engine *engine, const struct component *component, bool *ending)
+{
+	bool quiet = true;
+	for (unsigned t = 0; t < component->tasks.count; t++) {
+		const gale_task *task = component_task(engine, component, t);
+		// One that no edge leads to, as behind a global grouping, has ended from the start.
+		*ending |= task->input_count && (task->phase > TASK_FLUSHING || task->drained);
+		quiet &= !task->input_count || (task->phase == TASK_RUNNING && !task->flush_due);
+		quiet &= !task->input_count || task->resume != GALE_BUSY;
+		for (unsigned i = 0; i < task->input_count; i++)
+			quiet &= edge_is_empty(task->inputs[i]);
+		for (unsigned i = 0; i < task->output_count; i++)
+			quiet &= task->outputs[i]->subscription->system ||
+				 edge_is_empty(task->outputs[i]);
+	}
+	return quiet;
+}
+
+// On success the lcores stay parked.
+static const char *park_when_quiet(struct engine *engine, const struct component *component)
+{
+	const int64_t deadline = gale_clock() + PATIENCE;
+	for (bool ending = false; gale_clock() < deadline; usleep(100)) {
+		const bool quiet =
+			engine_park(engine, deadline) && is_quiet(engine, component, &ending);
+		ending |= atomic_load(&engine->stopping) || atomic_load(&engine->halted);
+		if (quiet && !ending)
+			return NULL;
+		engine_unpark(engine);
+		if (ending)
+			return "its input is ending";
+	}
+	return "the queues around it did not drain within 5 s";
+}
+
+// The lowest run of free ids.
+static uint32_t find_ids(const struct engine *engine, unsigned count)
+{
+	uint32_t first = 1;
+	for (uint32_t id = 1; id < first + count; id++)
+		if (engine_task(engine, id))
+			first = id + 1;
+	return first;
+}
+
+// Frees the tasks that earlier rebalances replaced, once they have nothing more to say.
+static void bury_replaced(struct engine *engine)
+{
+	for (uint32_t id = 1; id < engine->task_limit; id++) {
+		gale_task *task = engine->tasks[id];
+		if (!task || !task->replaced || task->phase != TASK_FINISHED)
+			continue;
+		bool heard = true;
+		for (unsigned i = 0; i < task->output_count; i++)
+			heard &= edge_is_empty(task->outputs[i]);
+		if (heard) {
+			unwire_task(task);
+			lcore_disown(task_lcore(task), task);
+			task_free(task);
+			engine->tasks[id] = NULL;
+		}
+	}
+}
+
+// A new edge takes up where its producer is: it may have flushed or ended already.
+static void catch_up(gale_task *task)
+{
+	for (unsigned i = 0; i < task->input_count; i++) {
+		struct edge *edge = task->inputs[i];
+		const gale_task *producer = edge->producer;
+		edge->watermark = producer->promised;
+		edge->ended = producer->phase >= TASK_ENDING;
+		edge->flushed = edge->ended || producer->flush_sent;
+	}
+}
+
+static void rewire(struct engine *engine, struct component *component, const struct heirs *heirs,
+		   const unsigned *lcores)
+{
+	const struct subscription *subscription;
+	for (unsigned i = 0; (subscription = adjacent(component, i)); i++)
+		unwire_subscription(engine, subscription);
+	component->tasks = heirs->tasks[0]->peers;
+	for (unsigned i = 0; i < heirs->count; i++) {
+		engine_add_task(engine, heirs->tasks[i]);
+		lcore_adopt(&engine->lcores[lcores[i]], heirs->tasks[i]);
+	}
+	for (unsigned i = 0; (subscription = adjacent(component, i)); i++)
+		wire_subscription(engine, subscription);
+	if (component->tracked)
+		wire_subscription(engine, component->updates.subscribers[0]);
+	wire_verdicts(engine, component);
+	for (unsigned i = 0; i < heirs->count; i++)
+		catch_up(heirs->tasks[i]);
+}
+
+// An old task stays on its lcore, without edges but those to the ackers, until its joins settle.
+static void retire(gale_task *task, const struct heirs *heirs)
+{
+	task->replaced = true;
+	task_close(task);
+	reports_bequeath(task, heirs->tasks[task->index % heirs->count]);
+	if (task->phase == TASK_RUNNING)
+		task->phase = TASK_REPLACED;
+	if (task->trees)
+		holds_ack_all(task);
+}
+
+static const char *hand_over(struct engine *engine, struct component *component,
+			     struct heirs *heirs, const unsigned *lcores)
+{
+	const gale_task_range old = component->tasks;
+	bury_replaced(engine);
+	for (unsigned i = 0; component->type->migrate && i < old.count; i++) {
+		gale_task *task = engine->tasks[old.first + i];
+		task->heirs = heirs;
+		const bool moved = component->type->migrate(task);
+		task->heirs = NULL;
+		if (!moved && i == 0)
+			return "it refused to give up its state";
+		if (!moved) {
+			gale_abort(task, "gave up only part of its state in a rebalance");
+			return "it gave up only part of its state";
+		}
+	}
+	rewire(engine, component, heirs, lcores);
+	for (unsigned i = 0; i < old.count; i++)
+		retire(engine->tasks[old.first + i], heirs);
+	return NULL;
+}
+
+const char *replace_tasks(struct engine *engine, struct component *component, unsigned count,
+			  const unsigned *lcores)
+{
+	const gale_task_range ids = { find_ids(engine, count), count };
+	if (ids.first + count > MAX_TASKS)
+		return "the topology would have too many tasks";
+
+	const char *obstacle = NULL;
+	struct heirs heirs = { gale_alloc(count, sizeof(gale_task *)), count };
+	engine->rebalances++;
+	for (unsigned i = 0; i < count; i++) {
+		heirs.tasks[i] = task_new(engine, component, ids, i, false);
+		if (!obstacle && !task_open(heirs.tasks[i]))
+			obstacle = "a new task could not start";
+	}
+
+	hold_sources_back(engine, component, true);
+	obstacle = obstacle ?: park_when_quiet(engine, component);
+	if (!obstacle) {
+		pthread_mutex_lock(&engine->shape_lock);
+		obstacle = hand_over(engine, component, &heirs, lcores);
+		pthread_mutex_unlock(&engine->shape_lock);
+		engine_unpark(engine);
+	}
+	hold_sources_back(engine, component, false);
+
+	for (unsigned i = 0; obstacle && i < count; i++) {
+		task_close(heirs.tasks[i]);
+		task_free(heirs.tasks[i]);
+	}
+	free(heirs.tasks);
+	return obstacle;
+}

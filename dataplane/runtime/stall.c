@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds the cause of a stall by comparing the thread's CPU time and context switches with a sample
+// taken shortly before it.
+#include <sys/resource.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/ring.h"
+#include "dataplane/runtime/lcore.h"
+
+void stall_sample_usage(struct lcore *lcore, int64_t now)
+{
+	struct rusage usage;
+	getrusage(RUSAGE_THREAD, &usage);
+	lcore->usage = (struct usage){
+		.at = now,
+		.cpu_ns = clock_thread_cpu(),
+		.voluntary = usage.ru_nvcsw,
+		.involuntary = usage.ru_nivcsw,
+	};
+	gale_counter_set(&lcore->stats.involuntary_switches, usage.ru_nivcsw);
+}
+
+void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now)
+{
+	const struct usage before = lcore->usage;
+	stall_sample_usage(lcore, now);
+	const int64_t off_cpu = (now - before.at) - (lcore->usage.cpu_ns - before.cpu_ns);
+
+	struct stall stall = { .at = { gale_now().ns - ns }, .ns = ns, .task = task };
+	if (task && off_cpu < ns / 2)
+		stall.cause = STALL_COMPUTING;
+	else if (task && lcore->usage.voluntary != before.voluntary)
+		stall.cause = STALL_SLEEPING;
+	else
+		stall.cause = STALL_PREEMPTED;
+	gale_count(&lcore->stats.stalls, 1);
+	rte_ring_sp_enqueue_elem(lcore->stalls, &stall, sizeof stall);
+}
+
+bool stall_take(struct lcore *lcore, struct stall *stall)
+{
+	return rte_ring_sc_dequeue_elem(lcore->stalls, stall, sizeof *stall) == 0;
+}

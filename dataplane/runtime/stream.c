@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The part of emitting that is not inline.
+#include "dataplane/runtime/stream.h"
+
+#include "dataplane/runtime/engine.h"
+
+void stream_init(struct gale_stream *stream, gale_task *task, const struct output *output)
+{
+	const unsigned capacity = graph_batch_rows(task->engine->graph, &output->schema);
+	stream->task = task;
+	stream->output = output;
+	stream->routes = gale_alloc(output->subscriber_count, sizeof *stream->routes);
+	stream->cursor = (gale_out){
+		// The spare row takes a whole struct written to the last place of a trimmed stream.
+		.rows = alloc_lines((size_t)capacity * output->schema.size + GALE_MAX_ROW_SIZE),
+		.anchors = alloc_lines(capacity * sizeof(gale_anchor)),
+		.targets = alloc_lines(capacity * sizeof(uint32_t)),
+		.stream = stream,
+		.capacity = capacity,
+		.row_size = output->schema.size,
+	};
+	for (unsigned i = 0; i < output->subscriber_count; i++)
+		stream->routes[i].subscription = output->subscribers[i];
+}
+
+void stream_destroy(struct gale_stream *stream)
+{
+	for (unsigned i = 0; stream->output && i < stream->output->subscriber_count; i++)
+		route_clear(&stream->routes[i]);
+	free(stream->routes);
+	free(stream->cursor.rows);
+	free(stream->cursor.anchors);
+	free(stream->cursor.targets);
+}
+
+// Where rows go that a faulty component emits while the run is halting: nowhere.
+static const gale_out *discarding_cursor(gale_task *task)
+{
+	static const struct output nowhere = { .schema.size = GALE_MAX_ROW_SIZE };
+	if (!task->discard) {
+		task->discard = gale_alloc(1, sizeof *task->discard);
+		stream_init(task->discard, task, &nowhere);
+	}
+	return &task->discard->cursor;
+}
+
+const gale_out *gale_stream_cursor(gale_task *task, unsigned stream)
+{
+	if (stream >= task->component->output_count) {
+		gale_abort(task, "emitted on stream %u, but declared %u", stream,
+			   task->component->output_count);
+		return discarding_cursor(task);
+	}
+	if (!task->in_callback) {
+		gale_abort(task, "emitted from a callback that does not run on an lcore");
+		return discarding_cursor(task);
+	}
+	gale_out *cursor = &task->streams[stream].cursor;
+	cursor->blocked = task->blocked_edges;
+	return cursor;
+}
+
+void stream_deliver(struct gale_stream *stream, struct edge *edge, struct selection rows)
+{
+	if (!rows.count)
+		return;
+	if (stream->trace)
+		stream->trace[stream->trace_count++] = edge->consumer->id;
+	edge_send(edge, rows);
+}
+
+// Storm drops such a tuple in silence, and then acks its tree.
+static void check_direct_targets(const struct gale_stream *stream, unsigned count)
+{
+	const struct output *output = stream->output;
+	for (unsigned i = 0; i < count; i++) {
+		const uint32_t target = stream->cursor.targets[i];
+		bool subscribed = false;
+		for (unsigned s = 0; s < output->subscriber_count; s++) {
+			const gale_task_range tasks = output->subscribers[s]->target->tasks;
+			subscribed |= target - tasks.first < tasks.count;
+		}
+		if (!subscribed) {
+			gale_abort(stream->task,
+				   "emitted to task %u, which does not subscribe to the direct "
+				   "stream %s",
+				   target, output->name);
+			return;
+		}
+	}
+}
+
+bool gale_stream_send(struct gale_stream *stream, uint32_t count)
+{
+	gale_task *task = stream->task;
+	const struct output *output = stream->output;
+	if (!count)
+		return task->blocked_edges;
+
+	const bool from_user = stream != task_updates(task);
+	const bool direct = from_user && output->subscriber_count &&
+			    output->subscribers[0]->grouping == GROUPING_DIRECT;
+	if (from_user) {
+		gale_count(&task->stats->emitted, count);
+		task->flush_sent = false;
+	}
+	if (direct)
+		check_direct_targets(stream, count);
+	for (unsigned i = 0; i < output->subscriber_count; i++)
+		route_rows(&stream->routes[i], stream, count);
+	if (direct) // so that a later gale_emit without a target is caught
+		memset(stream->cursor.targets, 0, count * sizeof *stream->cursor.targets);
+	return task->blocked_edges;
+}
+
+const uint32_t *gale_out_end_traced(gale_out *out, unsigned *count)
+{
+	struct gale_stream *stream = out->stream;
+	uint32_t *trace = gale_scratch(stream->task, stream->task->output_count * sizeof *trace);
+	stream->trace = trace;
+	stream->trace_count = 0;
+	gale_out_end(out);
+	stream->trace = NULL;
+	*count = stream->trace_count;
+	return trace;
+}

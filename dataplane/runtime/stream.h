@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A task's output stream: the rows being emitted, and a route for each subscription to it.
+#pragma once
+
+#include "dataplane/runtime/task.h"
+
+// One task's end of a subscription.
+struct route {
+	const struct subscription *subscription;
+	struct edge **edges; // to the targets it may send to, in the order of their ids
+	unsigned edge_count;
+	unsigned next; // shuffle: the target whose turn it is
+	uint64_t *sent; // partial key: rows, for each edge
+	void *custom_state;
+
+	// The rows chosen for each edge out of those in hand.
+	uint16_t *picks;
+	uint32_t *pick_counts;
+};
+
+struct gale_stream {
+	gale_out cursor; // at its start
+	gale_task *task;
+	const struct output *output;
+	struct route *routes; // one for each subscriber
+
+	uint32_t *trace; // see gale_out_end_traced
+	unsigned trace_count;
+};
+
+void stream_init(struct gale_stream *stream, gale_task *task, const struct output *output);
+void stream_destroy(struct gale_stream *stream);
+
+static inline struct gale_stream *task_updates(gale_task *task)
+{
+	return &task->streams[task->component->output_count];
+}
+
+// Sends rows along one edge of the stream.
+void stream_deliver(struct gale_stream *stream, struct edge *edge, struct selection rows);
+
+// grouping.c
+
+// Readies a route whose edges are in place. False if a custom grouping refuses.
+bool route_prepare(struct route *route, const struct gale_stream *stream);
+void route_clear(struct route *route);
+void route_rows(struct route *route, struct gale_stream *stream, unsigned count);
+
+// Which of `targets` tasks the fields grouping gives a row, laid out as `key` says.
+unsigned grouping_target(const gale_field *key, unsigned key_count, const void *row,
+			 unsigned targets);

@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A task's making, and its turn on the lcore: output, timers, trees, then new work.
+#include "dataplane/runtime/task.h"
+
+#include <sys/param.h>
+#include <sys/random.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/thread.h"
+#include "dataplane/runtime/bolt.h"
+#include "dataplane/runtime/call.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/report.h"
+#include "dataplane/runtime/stream.h"
+#include "dataplane/runtime/trees/trees.h"
+
+// How long a partial batch may wait behind a producer that stays busy.
+#define LINGER (50 * GALE_MICROSECOND)
+
+// Until a bolt has shown that it is quick; see adjust_slice.
+enum { FIRST_SLICE = 64 };
+
+gale_task *task_new(struct engine *engine, const struct component *component, gale_task_range peers,
+		    unsigned index, bool remote)
+{
+	gale_task *task = alloc_lines(sizeof *task);
+	task->engine = engine;
+	task->component = component;
+	task->type = component->type;
+	task->id = peers.first + index;
+	task->index = index;
+	task->peers = peers;
+	task->remote = remote;
+	task->slice = remote || is_spout(component) ? GALE_BATCH_MAX : FIRST_SLICE;
+	if (remote)
+		return task;
+
+	task->state = alloc_lines(task->type->state_size);
+	task->stats = alloc_lines(sizeof *task->stats);
+	task->next = GALE_BUSY;
+	task->resume = GALE_DONE;
+	task->flush = task->type->flush ? GALE_BUSY : GALE_DONE;
+	task->flush_due = true; // a bolt that no task sends to ends at once
+	task->wake_at = task->tick_at = NEVER;
+	task->warned_at = INT64_MIN;
+	task->watermark.ns = task->promised.ns = INT64_MIN;
+	task->reloads = atomic_load(&engine->reloads);
+	if (getrandom(&task->random, sizeof task->random, 0) < 0)
+		abort(); // it cannot fail for so few bytes
+	pthread_mutex_init(&task->report_lock, NULL);
+
+	task->sink = component != engine->graph->acker;
+	task->streams = gale_alloc(component->output_count + 1, sizeof *task->streams);
+	for (unsigned i = 0; i < component->output_count; i++) {
+		stream_init(&task->streams[i], task, &component->outputs[i]);
+		task->sink &= !component->outputs[i].subscriber_count;
+	}
+	if (component->tracked)
+		stream_init(task_updates(task), task, &component->updates);
+	if (component->tracked || component->traits & GALE_TRACKED)
+		task->trees = trees_new(task);
+	return task;
+}
+
+bool task_open(gale_task *task)
+{
+	task->opened = true;
+	task->began = gale_clock();
+	gale_tick_every(task, task->component->tick);
+	if (task->type->open && !task->type->open(task))
+		return gale_abort(task, "could not start");
+	return true;
+}
+
+void task_close(gale_task *task)
+{
+	if (task->opened && task->type->close)
+		task->type->close(task);
+	task->opened = false;
+}
+
+// A task owns the edges that it sends on.
+void task_free(gale_task *task)
+{
+	for (unsigned i = 0; i < task->output_count; i++)
+		edge_free(task->outputs[i]);
+	if (!task->remote) {
+		for (unsigned i = 0; i <= task->component->output_count; i++)
+			stream_destroy(&task->streams[i]);
+		if (task->discard)
+			stream_destroy(task->discard);
+		trees_free(task);
+		reports_free(task);
+		pthread_mutex_destroy(&task->report_lock);
+	}
+	arena_free(&task->scratch);
+	void *owned[] = { task->outputs, task->inputs, task->verdicts, task->streams, task->discard,
+			  task->inbox,   task->stats,  task->state,    task };
+	for (size_t i = 0; i < GALE_COUNT(owned); i++)
+		free(owned[i]);
+}
+
+// A task between lcores needs no waking: the one that adopts it polls it.
+void task_notify(gale_task *task)
+{
+	full_fence();
+	struct lcore *lcore = task_lcore(task);
+	if (lcore)
+		lcore_wake(lcore);
+	else if (task->remote)
+		task->engine->share.notify(task->engine->share.context, task);
+}
+
+static void mark_streams(gale_task *task, enum marker marker, gale_time watermark)
+{
+	for (unsigned i = 0; i < task->output_count; i++) {
+		struct edge *edge = task->outputs[i];
+		if (!edge->subscription->system || marker == MARKER_END)
+			edge_mark(edge, marker, watermark);
+	}
+}
+
+void gale_advance(gale_task *task, gale_time time)
+{
+	if (time.ns > task->promised.ns) {
+		task->promised = time;
+		mark_streams(task, MARKER_WATERMARK, time);
+	}
+}
+
+void task_mark_flushed(gale_task *task)
+{
+	if (!task->flush_sent)
+		mark_streams(task, MARKER_FLUSH, task->promised);
+	task->flush_sent = true;
+}
+
+void task_end(gale_task *task)
+{
+	if (task->trees)
+		trees_end(task);
+	mark_streams(task, MARKER_END, task->promised);
+	task->phase = TASK_ENDING;
+	task_lcore(task)->worked = true;
+}
+
+void task_call(gale_task *task, void (*callback)(gale_task *task))
+{
+	if (callback) {
+		struct call call = call_begin_fresh(task);
+		callback(task);
+		call_end(task, &call, false);
+	}
+}
+
+bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task *task))
+{
+	if (*step == GALE_DONE || *step == GALE_WAITING || task->blocked_edges)
+		return *step == GALE_DONE;
+
+	struct call call = call_begin_fresh(task);
+	*step = callback(task);
+	if (call_end(task, &call, *step == GALE_BUSY || *step == GALE_DONE)) {
+		const uint64_t rows = gale_counter_get(&task->stats->emitted) - call.emitted;
+		if (rows && is_spout(task->component))
+			call_record_batch(task, &call, rows, 0);
+		else if (rows)
+			gale_counter_set(&task->stats->last_at, call.ended);
+	}
+	task_lcore(task)->polling |= *step == GALE_IDLE;
+	return *step == GALE_DONE;
+}
+
+static void retry_backlogs(gale_task *task, int64_t now)
+{
+	if (task->blocked_edges && now > task->blocked_at) {
+		gale_count(&task->stats->blocked_ns, now - task->blocked_at);
+		task->blocked_at = now;
+	}
+	for (unsigned i = 0; i < task->output_count; i++)
+		if (task->outputs[i]->backlog)
+			edge_retry(task->outputs[i]);
+}
+
+static void flush_open_batches(gale_task *task, struct lcore *lcore)
+{
+	if (task->worked && lcore->now - task->opened_at < LINGER) {
+		lcore->worked = true; // so that the next round comes
+		return;
+	}
+	for (unsigned i = 0; i < task->output_count; i++)
+		if (task->outputs[i]->open)
+			edge_flush(task->outputs[i]);
+	task->opened_at = lcore->now;
+	lcore->polling |= task->open_edges > 0;
+}
+
+static void run_timers(gale_task *task, struct lcore *lcore)
+{
+	bool woken = atomic_load_explicit(&task->woken, memory_order_relaxed) &&
+		     atomic_exchange(&task->woken, false);
+	if (lcore->now >= task->wake_at) {
+		task->wake_at = NEVER;
+		woken = true;
+	}
+	if (woken) {
+		task_rouse(task);
+		task->resume = task->type->resume ? GALE_BUSY : GALE_DONE;
+	}
+	if (lcore->now >= task->tick_at) {
+		// Ticks keep their phase, and those that were missed are not made up for.
+		const int64_t late = (lcore->now - task->tick_at) % task->tick_period;
+		task->tick_at = clock_after(lcore->now - late, task->tick_period);
+		task_rouse(task);
+		task_call(task, task->type->tick);
+	}
+	const unsigned reloads = atomic_load_explicit(&task->engine->reloads, memory_order_relaxed);
+	if (task->reloads != reloads) {
+		task->reloads = reloads;
+		task_call(task, task->type->reload);
+	}
+}
+
+static void run_callbacks(gale_task *task, struct lcore *lcore)
+{
+	run_timers(task, lcore);
+	if (!atomic_load_explicit(&task->held_back, memory_order_relaxed))
+		task_step(task, &task->resume, task->type->resume);
+	if (is_spout(task->component))
+		spout_poll(task);
+	else
+		bolt_poll(task);
+	lcore_wake_at(lcore, MIN(task->wake_at, task->tick_at));
+}
+
+void task_poll(gale_task *task)
+{
+	struct lcore *lcore = task_lcore(task);
+	if (task->backlogged_edges)
+		retry_backlogs(task, lcore->now);
+	// Always: a task that left verdicts unread would block the acker, and so itself.
+	if (task->trees)
+		trees_poll(task);
+
+	switch (task->phase) {
+	case TASK_RUNNING:
+	case TASK_FLUSHING:
+		run_callbacks(task, lcore);
+		break;
+	case TASK_REPLACED:
+		if (task->trees)
+			trees_settle(task);
+		if (!task->trees || !trees_pending(task))
+			task_end(task);
+		break;
+	case TASK_ENDING:
+		if (!task->backlogged_edges) {
+			task->phase = TASK_FINISHED;
+			engine_task_finished(task->engine);
+		}
+		break;
+	case TASK_FINISHED:
+		break;
+	}
+
+	if (task->open_edges)
+		flush_open_batches(task, lcore);
+	task->worked = false;
+}

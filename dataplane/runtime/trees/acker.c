@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The acker's table. Updates may come in any order: every edge id is XORed in twice, so only the
+// whole of a tree's updates sums to zero. Timeouts and duplicate verdicts are the owner's concern.
+#include "dataplane/runtime/trees/acker.h"
+
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/trees/pages.h"
+#include "dataplane/runtime/trees/update.h"
+
+struct ledger_page {
+	struct page page;
+	bool opened; // by its owner; else a bolt's update came first
+	bool swept; // it was still unopened at the last tick
+	uint64_t values[PAGE_TREES];
+};
+
+struct acker {
+	struct pages pages;
+	uint64_t *newest; // by owner: the last page it opened, or 0
+	uint32_t owner_limit;
+
+	// Verdicts for one owner, not yet sent.
+	struct update verdicts[GALE_BATCH_MAX];
+	unsigned verdict_count;
+	uint32_t owner;
+};
+
+static void send_verdicts(gale_task *task, struct acker *acker)
+{
+	const gale_task *owner = engine_task(task->engine, acker->owner);
+	const struct selection rows = { .rows = (const char *)acker->verdicts,
+					.count = acker->verdict_count };
+	// A task's verdict edges are in the order of the ackers, less those of other workers.
+	for (unsigned i = 0; owner && rows.count && i < owner->verdict_count; i++)
+		if (owner->verdicts[i]->producer == task)
+			edge_send(owner->verdicts[i], rows);
+	gale_count(&task->stats->emitted, rows.count);
+	acker->verdict_count = 0;
+}
+
+static void add_verdict(gale_task *task, struct acker *acker, struct update verdict)
+{
+	if (root_owner(verdict.root) != acker->owner) {
+		send_verdicts(task, acker);
+		acker->owner = root_owner(verdict.root);
+	}
+	acker->verdicts[acker->verdict_count++] = verdict;
+}
+
+static uint64_t *newest_of(struct acker *acker, uint64_t root)
+{
+	while (acker->owner_limit <= root_owner(root))
+		GALE_APPEND(acker->newest, acker->owner_limit, 0);
+	return &acker->newest[root_owner(root)];
+}
+
+static bool same_incarnation(uint64_t page, uint64_t other)
+{
+	return (page ^ other) <= PAGE_SERIAL_MASK;
+}
+
+// A page that is not in the table has been retired if its owner has opened a later one since.
+static struct ledger_page *add_unless_retired(struct acker *acker, uint64_t root)
+{
+	const uint64_t number = root_page(root), newest = *newest_of(acker, root);
+	if (same_incarnation(number, newest) &&
+	    ((newest - number) & PAGE_SERIAL_MASK) <= PAGE_SERIAL_MASK / 2)
+		return NULL;
+	return pages_add(&acker->pages, number, sizeof(struct ledger_page));
+}
+
+// Removes the pages of an incarnation that is gone, and with 0 those long left unopened.
+static void sweep(struct acker *acker, uint64_t gone)
+{
+	uint64_t *numbers = pages_numbers(&acker->pages);
+	for (size_t i = 0, count = acker->pages.count; i < count; i++) {
+		struct ledger_page *page = pages_find(&acker->pages, numbers[i]);
+		if (gone ? same_incarnation(numbers[i], gone) : page->swept && !page->opened)
+			pages_remove(&acker->pages, &page->page);
+		else if (!gone)
+			page->swept = true;
+	}
+	free(numbers);
+}
+
+static void open_page(struct acker *acker, uint64_t root)
+{
+	const uint64_t number = root_page(root);
+	uint64_t *newest = newest_of(acker, root);
+	if (*newest && !same_incarnation(number, *newest))
+		sweep(acker, *newest);
+	*newest = number;
+	struct ledger_page *page = pages_find(&acker->pages, number);
+	if (!page)
+		page = pages_add(&acker->pages, number, sizeof *page);
+	page->opened = true;
+}
+
+static void apply_rare(gale_task *task, struct acker *acker, struct update update)
+{
+	struct page *page;
+	switch (update_kind(update)) {
+	case UPDATE_OPEN:
+		open_page(acker, update.root);
+		break;
+	case UPDATE_RETIRE:
+		page = pages_find(&acker->pages, root_page(update.root));
+		if (page)
+			pages_remove(&acker->pages, page);
+		break;
+	default:
+		add_verdict(task, acker, update);
+	}
+}
+
+// Applies the updates at the front that are about one page, and returns how many there were.
+// Trees mostly complete in order, so one verdict covers a run of them.
+static unsigned apply_run(gale_task *task, struct acker *acker, const struct update *updates,
+			  unsigned count)
+{
+	const uint64_t number = root_page(updates[0].root);
+	struct ledger_page *page =
+		pages_find(&acker->pages, number) ?: add_unless_retired(acker, updates[0].root);
+	if (!page)
+		return 1;
+
+	struct update run = { 0 };
+	unsigned i = 0;
+	for (; i < count && updates[i].root >> PAGE_BITS == number; i++) {
+		if (page->values[updates[i].root % PAGE_TREES] ^= updates[i].value)
+			continue;
+		if (updates[i].root != run.root + run.value) {
+			if (run.value)
+				add_verdict(task, acker, run);
+			run = (struct update){ updates[i].root, 0 };
+		}
+		run.value++;
+	}
+	if (run.value)
+		add_verdict(task, acker, run);
+	return i;
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct acker *acker = gale_state(task);
+	const struct update *updates = rows;
+	for (unsigned i = 0; i < count;) {
+		if (update_kind(updates[i]) == UPDATE_XOR)
+			i += apply_run(task, acker, updates + i, count - i);
+		else
+			apply_rare(task, acker, updates[i++]);
+	}
+	send_verdicts(task, acker);
+	return count;
+}
+
+// Only a lost worker leaves pages that nobody opens.
+static bool prepare(gale_task *task)
+{
+	const int64_t timeout = task->engine->graph->timeout;
+	if (timeout && task->engine->share.worker_of)
+		gale_tick_every(task, timeout + 60 * GALE_SECOND);
+	return true;
+}
+
+static void tick(gale_task *task)
+{
+	sweep(gale_state(task), 0);
+}
+
+static void cleanup(gale_task *task)
+{
+	struct acker *acker = gale_state(task);
+	pages_free(&acker->pages);
+	free(acker->newest);
+}
+
+size_t acker_page_count(gale_task *acker)
+{
+	return ((struct acker *)gale_state(acker))->pages.count;
+}
+
+uint64_t acker_entry(gale_task *acker, uint64_t root)
+{
+	const struct ledger_page *page =
+		pages_find(&((struct acker *)gale_state(acker))->pages, root_page(root));
+	return page ? page->values[root % PAGE_TREES] : 0;
+}
+
+const gale_type acker_type = {
+	.name = "acker",
+	.help = "Tracks tuple trees",
+	.traits = GALE_UNORDERED,
+	.input = GALE_FIELDS(struct update, root, value),
+	.state_size = sizeof(struct acker),
+	.prepare = prepare,
+	.execute = execute,
+	.tick = tick,
+	.cleanup = cleanup,
+};

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Holds. Holding a row gives it a child that never leaves the task, so the row itself is acked on
+// return like any other. A handle is a slot and its generation, which exposes any later use.
+#include <gale/migrate.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/call.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/trees/trees.h"
+
+enum { RENEWALS_A_TIMEOUT = 4, RENEWALS_A_ROUND = 4096 };
+
+struct hold {
+	uint32_t generation;
+	uint32_t next_free; // plus one
+	struct token *tokens;
+	size_t count;
+	unsigned joins; // pending, with this among their anchors
+	bool used, released, patient;
+};
+
+struct loan {
+	uint32_t slot, anchor;
+};
+
+struct join {
+	size_t count;
+	uint32_t slots[];
+};
+
+// On a task that sees no trees, holds stay zero.
+static struct hold *find(gale_task *task, gale_hold handle, const char *action)
+{
+	if (!handle.handle)
+		return NULL;
+	const uint32_t slot = (uint32_t)handle.handle - 1;
+	if (task->trees && slot < task->trees->holds.slot_count) {
+		struct hold *hold = &task->trees->holds.slots[slot];
+		if (hold->used && !hold->released && hold->generation == handle.handle >> 32)
+			return hold;
+	}
+	gale_abort(task, "%s a tuple that it had already acked or failed", action);
+	return NULL;
+}
+
+static struct hold *find_or_make(gale_task *task, gale_hold *handle)
+{
+	if (handle->handle)
+		return find(task, *handle, "added to the hold of");
+	struct holds *holds = &task->trees->holds;
+	if (!holds->first_free) {
+		GALE_APPEND(holds->slots, holds->slot_count, (struct hold){ 0 });
+		holds->first_free = holds->slot_count;
+	}
+	struct hold *hold = &holds->slots[holds->first_free - 1];
+	handle->handle = (uint64_t)hold->generation << 32 | holds->first_free;
+	holds->first_free = hold->next_free;
+	hold->used = true;
+	return hold;
+}
+
+static void drop_tokens(struct holds *holds, struct hold *hold)
+{
+	holds->token_count -= hold->count;
+	free(hold->tokens);
+	hold->tokens = NULL;
+	hold->count = 0;
+}
+
+// Gives the hold a child of each token; neighbours of one tree share one.
+static void adopt(gale_task *task, struct hold *hold, struct token *parents, size_t count)
+{
+	for (struct token *parent = parents; parent < parents + count; parent++) {
+		if (!parent->root ||
+		    (hold->count && hold->tokens[hold->count - 1].root == parent->root))
+			continue;
+		const struct token child = { parent->root, edge_id(&task->random) };
+		parent->value ^= child.value;
+		GALE_APPEND(hold->tokens, hold->count, child);
+		task->trees->holds.token_count++;
+	}
+}
+
+void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned count)
+{
+	if (first > task->rows_in_hand || count > task->rows_in_hand - first) {
+		gale_abort(task, "held %u rows from row %u, which are not in hand", count, first);
+	} else if (task->tokens) {
+		struct hold *hold = find_or_make(task, handle);
+		if (hold)
+			adopt(task, hold, task->tokens + first, count);
+	}
+}
+
+void gale_bequeath(gale_task *task, gale_hold handle, gale_task *heir, gale_hold *into)
+{
+	struct hold *old = find(task, handle, "bequeathed");
+	struct hold *new = old ? find_or_make(heir, into) : NULL;
+	if (new) {
+		adopt(heir, new, old->tokens, old->count);
+		new->patient |= old->patient;
+	}
+}
+
+void gale_hold_patiently(gale_task *task, gale_hold handle)
+{
+	struct hold *hold = find(task, handle, "held");
+	if (hold)
+		hold->patient = true;
+}
+
+static void renew(struct trees *trees, const struct token *tokens, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		trees_update(trees, update_of(UPDATE_RENEW, tokens[i].root, 0));
+}
+
+void gale_renew(gale_task *task, gale_hold handle)
+{
+	const struct hold *hold = find(task, handle, "renewed");
+	if (hold)
+		renew(task->trees, hold->tokens, hold->count);
+}
+
+gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t count)
+{
+	struct trees *trees = task->trees;
+	struct join *join = gale_scratch(task, sizeof *join + count * sizeof *join->slots);
+	join->count = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct hold *hold = find(task, handles[i], "anchored to");
+		if (hold && hold->count)
+			join->slots[join->count++] = hold - trees->holds.slots;
+	}
+	if (!join->count)
+		return GALE_UNANCHORED;
+
+	struct holds *holds = &trees->holds;
+	const struct hold *first = &holds->slots[join->slots[0]];
+	if (join->count == 1 && first->count == 1) {
+		const gale_anchor anchor = trees_add_anchor(trees, first->tokens[0].root);
+		GALE_APPEND(holds->loans, holds->loan_count,
+			    (struct loan){ join->slots[0], anchor });
+		return anchor;
+	}
+	for (size_t i = 0; i < join->count; i++)
+		holds->slots[join->slots[i]].joins++;
+	const size_t size = sizeof *join + join->count * sizeof *join->slots;
+	return roots_plant(task, (uintptr_t)memcpy(gale_alloc(1, size), join, size));
+}
+
+// Its tokens go out when the callback has returned, since tuples may yet be anchored to them.
+static void release(struct holds *holds, struct hold *hold)
+{
+	hold->released = true;
+	if (!hold->joins)
+		GALE_APPEND(holds->released, holds->released_count, hold - holds->slots);
+}
+
+void gale_ack(gale_task *task, gale_hold handle)
+{
+	struct hold *hold = find(task, handle, "acked");
+	if (hold)
+		release(&task->trees->holds, hold);
+}
+
+static void fail(gale_task *task, struct hold *hold, gale_failure why)
+{
+	trees_fail(task, hold->tokens, hold->count, why);
+	drop_tokens(&task->trees->holds, hold);
+}
+
+void gale_fail(gale_task *task, gale_hold handle)
+{
+	struct hold *hold = find(task, handle, "failed");
+	if (!hold)
+		return;
+	gale_count(&task->stats->failed, hold->count);
+	// Outside its callbacks, as in cleanup, the trees have settled or never will.
+	if (task->in_callback)
+		fail(task, hold, (gale_failure){ GALE_FAILED, task->id });
+	else
+		drop_tokens(&task->trees->holds, hold);
+	release(&task->trees->holds, hold);
+}
+
+void holds_ack_all(gale_task *task)
+{
+	struct holds *holds = &task->trees->holds;
+	for (struct hold *hold = holds->slots; hold < holds->slots + holds->slot_count; hold++)
+		if (hold->used && !hold->released)
+			release(holds, hold);
+}
+
+// A tree's id is a number, and for a join that is its address.
+static struct join *join_of(uint64_t id)
+{
+	return (struct join *)(uintptr_t)id; // NOLINT(performance-no-int-to-ptr)
+}
+
+void holds_free_join(uint64_t id)
+{
+	free(join_of(id));
+}
+
+void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
+{
+	struct holds *holds = &task->trees->holds;
+	struct join *join = join_of(id);
+	for (size_t i = 0; i < join->count; i++) {
+		struct hold *hold = &holds->slots[join->slots[i]];
+		if (why)
+			fail(task, hold, *why);
+		if (!--hold->joins && hold->released)
+			release(holds, hold);
+	}
+	free(join);
+}
+
+void holds_settle(gale_task *task)
+{
+	struct trees *trees = task->trees;
+	struct holds *holds = &trees->holds;
+	for (size_t i = 0; i < holds->loan_count; i++) {
+		struct hold *hold = &holds->slots[holds->loans[i].slot];
+		struct token *anchor = &trees->anchors[holds->loans[i].anchor - GALE_BATCH_MAX];
+		if (hold->count)
+			hold->tokens[0].value ^= anchor->value;
+		anchor->root = 0;
+	}
+	for (size_t i = 0; i < holds->released_count; i++) {
+		struct hold *hold = &holds->slots[holds->released[i]];
+		for (size_t t = 0; t < hold->count; t++)
+			trees_update(trees, (struct update){ hold->tokens[t].root,
+							     hold->tokens[t].value });
+		drop_tokens(holds, hold);
+		*hold = (struct hold){ .generation = hold->generation + 1,
+				       .next_free = holds->first_free };
+		holds->first_free = holds->released[i] + 1;
+	}
+	holds->loan_count = holds->released_count = 0;
+}
+
+// Renewing keeps no state in the owner, so the trees of a task that is lost do time out.
+void holds_poll(gale_task *task)
+{
+	struct holds *holds = &task->trees->holds;
+	struct lcore *lcore = task_lcore(task);
+	const int64_t timeout = task->engine->graph->timeout;
+	if (!timeout)
+		return;
+
+	for (size_t left = RENEWALS_A_ROUND; lcore->now >= holds->renew_at && left;) {
+		const struct hold *hold = &holds->slots[holds->renew_slot];
+		left--;
+		if ((hold->patient || hold->joins) && holds->renew_token < hold->count) {
+			renew(task->trees, &hold->tokens[holds->renew_token++], 1);
+			continue;
+		}
+		holds->renew_token = 0;
+		if (++holds->renew_slot == holds->slot_count) {
+			holds->renew_slot = 0;
+			holds->renew_at = clock_after(lcore->now, timeout / RENEWALS_A_TIMEOUT);
+		}
+	}
+	lcore_wake_at(lcore, holds->renew_at);
+}
+
+void holds_free(struct holds *holds)
+{
+	for (uint32_t i = 0; i < holds->slot_count; i++)
+		free(holds->slots[i].tokens);
+	free(holds->slots);
+	free(holds->released);
+	free(holds->loans);
+}

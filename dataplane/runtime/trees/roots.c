@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The trees that a task owns: their ids, verdicts and timeouts. Each is resolved exactly once,
+// here, whatever the ackers send.
+#include <sys/param.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/call.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/trees/trees.h"
+
+// A tree fails at most this part of the timeout late.
+enum { SCANS_A_TIMEOUT = 32 };
+#define LONGEST_SCAN_PERIOD (100 * GALE_MILLISECOND)
+
+// Pending trees may take this part of the state budget.
+enum { BUDGET_PARTS = 4 };
+
+struct tree {
+	uint64_t id;
+	int64_t born; // gale_clock
+	int64_t renewed; // timeout_clock; 0 once resolved
+};
+
+struct root_page {
+	struct page page;
+	unsigned pending;
+	int64_t oldest; // no pending tree was renewed earlier
+	struct tree trees[PAGE_TREES];
+};
+
+// With its twin in the acker.
+#define PAGE_COST (sizeof(struct root_page) + PAGE_TREES * sizeof(uint64_t))
+
+// Stands still while the task is back-pressured. Never 0.
+static int64_t timeout_clock(const gale_task *task, int64_t now)
+{
+	return MAX(now - (int64_t)gale_counter_get(&task->stats->blocked_ns), 1);
+}
+
+void roots_init(gale_task *task, struct roots *roots)
+{
+	const struct engine *engine = task->engine;
+	// The id may be that of a task which a rebalance replaced.
+	const uint64_t incarnation =
+		(engine->share.incarnation + engine->rebalances) % (1 << INCARNATION_BITS);
+	roots->next_root = (uint64_t)task->id << OWNER_SHIFT | incarnation << SERIAL_BITS;
+	roots->scan_at = NEVER;
+	roots->losses = atomic_load(&engine->losses);
+	roots->page_limit =
+		MAX(engine->graph->budget / BUDGET_PARTS / task->peers.count / PAGE_COST, 4);
+}
+
+void roots_free(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	uint64_t *numbers = pages_numbers(&roots->pages);
+	for (size_t p = 0; !is_spout(task->component) && p < roots->pages.count; p++) {
+		const struct root_page *page = pages_find(&roots->pages, numbers[p]);
+		for (unsigned i = 0; i < PAGE_TREES; i++)
+			if (page->trees[i].renewed)
+				holds_free_join(page->trees[i].id);
+	}
+	free(numbers);
+	pages_free(&roots->pages);
+	free(roots->untracked);
+}
+
+static void retire_if_settled(gale_task *task, struct root_page *page)
+{
+	struct trees *trees = task->trees;
+	if (page->pending || page == trees->roots.filling)
+		return;
+	trees_update(trees, update_of(UPDATE_RETIRE, page->page.number << PAGE_BITS, 0));
+	pages_remove(&trees->roots.pages, &page->page);
+	gale_unreserve(task, PAGE_COST);
+}
+
+static int64_t scan_period(const gale_task *task)
+{
+	const int64_t timeout = task->engine->graph->timeout;
+	return timeout ? MIN(timeout / SCANS_A_TIMEOUT, LONGEST_SCAN_PERIOD) : LONGEST_SCAN_PERIOD;
+}
+
+static __attribute__((noinline)) void open_page(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	// Once the serial numbers have wrapped, a page with a stuck tree may still be there.
+	uint64_t number = root_page(roots->next_root);
+	do
+		number = (number & ~PAGE_SERIAL_MASK) | ((number + 1) & PAGE_SERIAL_MASK);
+	while (pages_find(&roots->pages, number));
+
+	roots->filling = pages_add(&roots->pages, number, sizeof *roots->filling);
+	roots->filling->oldest = timeout_clock(task, task->began);
+	roots->next_root = number << PAGE_BITS;
+	roots->scan_at = MIN(roots->scan_at, task->began + scan_period(task));
+	atomic_fetch_add(&task->engine->reserved, PAGE_COST);
+	trees_update(task->trees, update_of(UPDATE_OPEN, roots->next_root, 0));
+}
+
+// next_root stays in the last page that was opened.
+static inline gale_anchor plant(gale_task *task, uint64_t id)
+{
+	struct roots *roots = &task->trees->roots;
+	if (!roots->filling)
+		open_page(task);
+	const uint64_t root = roots->next_root;
+	struct root_page *page = roots->filling;
+	page->trees[root % PAGE_TREES] =
+		(struct tree){ id, task->began, timeout_clock(task, task->began) };
+	page->pending++;
+	roots->pending++;
+	if (root % PAGE_TREES == PAGE_TREES - 1)
+		roots->filling = NULL;
+	else
+		roots->next_root++;
+	return trees_add_anchor(task->trees, root);
+}
+
+gale_anchor roots_plant(gale_task *task, uint64_t id)
+{
+	return plant(task, id);
+}
+
+static __attribute__((noinline)) gale_anchor track_without_ackers(gale_task *task, uint64_t id)
+{
+	if (!task->trees || !is_spout(task->component)) {
+		gale_abort(task, "called gale_track, but is not a spout with GALE_TRACKED");
+	} else {
+		struct roots *roots = &task->trees->roots;
+		GALE_APPEND(roots->untracked, roots->untracked_count, id);
+		roots->pending++;
+	}
+	return GALE_UNANCHORED;
+}
+
+gale_anchor gale_track(gale_task *task, uint64_t id)
+{
+	if (__builtin_expect(!task->component->tracked || !task->type->next, 0))
+		return track_without_ackers(task, id);
+	return plant(task, id);
+}
+
+uint64_t gale_track_room(const gale_task *task)
+{
+	if (!task->trees)
+		return UINT64_MAX;
+	const struct roots *roots = &task->trees->roots;
+	const uint64_t cap = task->engine->graph->max_pending ?: UINT64_MAX;
+	const size_t pages = roots->page_limit - MIN(roots->pages.count, roots->page_limit);
+	return MIN(cap - MIN(roots->pending, cap), pages * PAGE_TREES);
+}
+
+static void fail_tree(gale_task *task, struct root_page *page, struct tree *tree, gale_failure why)
+{
+	tree->renewed = 0;
+	task->trees->roots.pending--;
+	if (is_spout(task->component)) {
+		gale_count(&task->stats->failed, 1);
+		gale_count(&task->stats->timed_out, why.reason == GALE_TIMED_OUT);
+		task->next = GALE_BUSY; // it may want to replay
+		if (task->type->fail)
+			task->type->fail(task, tree->id, why);
+	} else {
+		holds_resolve_join(task, tree->id, &why);
+	}
+	page->pending--;
+}
+
+static void ack_trees(gale_task *task, struct root_page *page, unsigned first, unsigned count)
+{
+	void (*const ack)(gale_task *, uint64_t) = task->type->ack;
+	const bool spout = is_spout(task->component);
+	struct tree *tree = page->trees + first, *const end = tree + count;
+
+	while (tree < end) {
+		// Trees of one callback share a sample.
+		const int64_t born = tree->born;
+		unsigned acked = 0;
+		for (; tree < end && tree->born == born; tree++) {
+			if (!tree->renewed)
+				continue;
+			tree->renewed = 0;
+			acked++;
+			if (!spout)
+				holds_resolve_join(task, tree->id, NULL);
+			else if (ack)
+				ack(task, tree->id);
+		}
+		page->pending -= acked;
+		task->trees->roots.pending -= acked;
+		if (spout && acked) {
+			gale_count(&task->stats->acked, acked);
+			histogram_record(&task->stats->complete, task->began - born, acked);
+		}
+	}
+}
+
+static void apply_verdict(gale_task *task, struct update verdict)
+{
+	struct root_page *page = pages_find(&task->trees->roots.pages, root_page(verdict.root));
+	if (!page)
+		return;
+	const unsigned index = verdict.root % PAGE_TREES;
+	struct tree *tree = &page->trees[index];
+	if (update_kind(verdict) == UPDATE_XOR)
+		ack_trees(task, page, index, MIN(verdict.value, PAGE_TREES - index));
+	else if (tree->renewed && update_kind(verdict) == UPDATE_FAIL)
+		fail_tree(task, page, tree, failure_unpack(verdict.value));
+	else if (tree->renewed)
+		tree->renewed = timeout_clock(task, task->began);
+	retire_if_settled(task, page);
+}
+
+static void end_resolving(gale_task *task, struct call *call)
+{
+	call_end(task, call, true);
+	gale_counter_set(&task->stats->last_at, call->ended);
+	task_rouse(task);
+}
+
+static void take_verdicts(gale_task *task, struct edge *edge)
+{
+	// No more than are there now, or a spout that emits from fail could go on for ever.
+	for (unsigned left = edge_fill(edge); left; left--) {
+		const struct batch *batch = edge_peek(edge);
+		if (batch->count && task->phase < TASK_ENDING) {
+			struct call call = call_begin_fresh(task);
+			for (unsigned i = 0; i < batch->count; i++)
+				apply_verdict(task, ((const struct update *)batch->rows)[i]);
+			end_resolving(task, &call);
+		}
+		edge_release(edge);
+	}
+}
+
+static void ack_untracked(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	uint64_t *ids = roots->untracked;
+	const size_t count = roots->untracked_count;
+	roots->untracked = NULL;
+	roots->untracked_count = 0;
+	roots->pending -= count;
+
+	struct call call = call_begin_fresh(task);
+	for (size_t i = 0; task->type->ack && i < count; i++)
+		task->type->ack(task, ids[i]);
+	gale_count(&task->stats->acked, count);
+	end_resolving(task, &call);
+	free(ids);
+}
+
+// Fails the page's trees that were last renewed before the limit and born before this callback.
+static void expire_page(gale_task *task, struct root_page *page, int64_t limit)
+{
+	int64_t oldest = timeout_clock(task, task->began);
+	for (struct tree *tree = page->trees; tree < page->trees + PAGE_TREES; tree++) {
+		if (tree->renewed && tree->renewed < limit && tree->born < task->began)
+			fail_tree(task, page, tree, (gale_failure){ GALE_TIMED_OUT, 0 });
+		else if (tree->renewed)
+			oldest = MIN(oldest, tree->renewed);
+	}
+	page->oldest = oldest;
+	retire_if_settled(task, page);
+}
+
+static void expire(gale_task *task, bool everything)
+{
+	struct roots *roots = &task->trees->roots;
+	const uint64_t failed = gale_counter_get(&task->stats->failed), pending = roots->pending;
+	struct call call = call_begin_fresh(task);
+	const int64_t limit =
+		everything ? NEVER
+			   : timeout_clock(task, task->began) - task->engine->graph->timeout;
+	uint64_t *numbers = pages_numbers(&roots->pages);
+	for (size_t i = 0, count = roots->pages.count; i < count; i++) {
+		struct root_page *page = pages_find(&roots->pages, numbers[i]);
+		if (page && page->oldest < limit)
+			expire_page(task, page, limit);
+	}
+	free(numbers);
+	if (failed != gale_counter_get(&task->stats->failed) || pending != roots->pending)
+		end_resolving(task, &call);
+	else
+		call_end(task, &call, false);
+}
+
+void roots_retire_idle_page(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	struct root_page *page = roots->filling;
+	if (page && !page->pending) {
+		roots->filling = NULL;
+		retire_if_settled(task, page);
+	}
+}
+
+void roots_poll(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	struct lcore *lcore = task_lcore(task);
+	for (unsigned i = 0; i < task->verdict_count; i++)
+		take_verdicts(task, task->verdicts[i]);
+	if (task->phase >= TASK_ENDING)
+		return;
+	if (roots->untracked_count)
+		ack_untracked(task);
+
+	const unsigned losses = atomic_load_explicit(&task->engine->losses, memory_order_relaxed);
+	if (losses != roots->losses) {
+		roots->losses = losses;
+		expire(task, true);
+	}
+	if (lcore->now >= roots->scan_at) {
+		if (task->engine->graph->timeout)
+			expire(task, false);
+		roots_retire_idle_page(task);
+		roots->scan_at = roots->pages.count ? lcore->now + scan_period(task) : NEVER;
+	}
+	lcore_wake_at(lcore, roots->scan_at);
+	gale_counter_set(&task->stats->pending, roots->pending);
+}

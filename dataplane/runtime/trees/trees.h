@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A task's part in tuple trees: the tokens it hands out (trees.c), the trees it owns (roots.c) and
+// the tokens it holds (holds.c).
+//
+// Every tuple belongs to one tree. A tuple with anchors in several starts a tree of its own, a
+// join, which its bolt owns; the anchors are held until the join is resolved, and share its fate.
+#pragma once
+
+#include <gale/ack.h>
+
+#include "dataplane/runtime/task.h"
+#include "dataplane/runtime/trees/pages.h"
+#include "dataplane/runtime/trees/update.h"
+
+struct roots {
+	struct pages pages;
+	struct root_page *filling; // NULL when the next tree needs a new page
+	uint64_t next_root;
+	uint64_t pending;
+	size_t page_limit;
+	int64_t scan_at;
+	unsigned losses; // of the engine's, those acted on
+
+	// Ids to ack at once, where there are no ackers.
+	uint64_t *untracked;
+	size_t untracked_count;
+};
+
+struct holds {
+	struct hold *slots;
+	uint32_t slot_count;
+	uint32_t first_free; // plus one
+	uint64_t token_count;
+	uint32_t *released; // slots acked in this callback
+	size_t released_count;
+	struct loan *loans; // anchors of this callback that stand for a hold's token
+	size_t loan_count;
+
+	// The sweep that renews patient holds.
+	int64_t renew_at;
+	uint32_t renew_slot;
+	size_t renew_token;
+};
+
+struct trees {
+	gale_out updates;
+	gale_task_range ackers;
+
+	// What anchors from GALE_BATCH_MAX up refer to, in this callback.
+	struct token *anchors;
+	uint32_t anchor_count, anchor_capacity;
+
+	struct roots roots;
+	struct holds holds;
+	struct token inbox[GALE_BATCH_MAX]; // of rows handed over on the lcore
+};
+
+// trees.c
+
+struct trees *trees_new(gale_task *task);
+void trees_free(gale_task *task);
+void trees_poll(gale_task *task); // verdicts, timeouts and renewals
+void trees_end(gale_task *task); // its last updates
+
+// Gives each row a new edge id in the tree of its anchor.
+void trees_branch(gale_task *task, struct selection rows, struct token *tokens);
+// Acks the first `taken` of the rows in hand.
+void trees_release_rows(gale_task *task, unsigned taken);
+// Sends all that a callback has done to trees.
+void trees_settle(gale_task *task);
+void trees_fail(gale_task *task, const struct token *tokens, size_t count, gale_failure why);
+void trees_shed(gale_task *task, const struct token *tokens, unsigned count, uint32_t consumer);
+void trees_grow_anchors(struct trees *trees);
+
+static inline bool trees_pending(const gale_task *task)
+{
+	return task->trees->roots.pending;
+}
+
+// Ackers share the roots by the page.
+static inline void emit_update(gale_out *out, gale_task_range ackers, struct update update)
+{
+	unsigned room;
+	*(struct update *)gale_out_rows(out, &room) = update;
+	if (ackers.count > 1)
+		out->targets[out->count] =
+			ackers.first + (uint32_t)root_page(update.root) % ackers.count;
+	out->count++;
+}
+
+static inline void trees_update(struct trees *trees, struct update update)
+{
+	emit_update(&trees->updates, trees->ackers, update);
+}
+
+static inline gale_anchor trees_add_anchor(struct trees *trees, uint64_t root)
+{
+	if (trees->anchor_count == trees->anchor_capacity)
+		trees_grow_anchors(trees);
+	trees->anchors[trees->anchor_count] = (struct token){ root, 0 };
+	return GALE_BATCH_MAX + trees->anchor_count++;
+}
+
+// Never zero, which would leave no trace in the XOR.
+static inline uint64_t edge_id(uint64_t *random)
+{
+	return random_next(random) ?: 1;
+}
+
+// roots.c
+
+void roots_init(gale_task *task, struct roots *roots);
+void roots_free(gale_task *task);
+void roots_poll(gale_task *task);
+void roots_retire_idle_page(gale_task *task);
+gale_anchor roots_plant(gale_task *task, uint64_t id); // a spout's message id, or a join
+
+// holds.c
+
+void holds_free(struct holds *holds);
+void holds_settle(gale_task *task);
+void holds_poll(gale_task *task);
+void holds_resolve_join(gale_task *task, uint64_t join, const gale_failure *why); // NULL: acked
+void holds_free_join(uint64_t join);
+void holds_ack_all(gale_task *task);
+
+static inline bool holds_keep_trees(const gale_task *task)
+{
+	return task->trees->holds.token_count;
+}

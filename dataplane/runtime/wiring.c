@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Which pairs of tasks a subscription joins. Every worker comes to the same answer, and makes the
+// edges that have an end in it.
+#include "dataplane/runtime/wiring.h"
+
+#include "dataplane/runtime/stream.h"
+
+static struct edge *join(const struct subscription *subscription, gale_task *producer,
+			 gale_task *consumer)
+{
+	if (producer->remote && consumer->remote)
+		return NULL;
+	struct edge *edge = edge_new(subscription, producer, consumer);
+	GALE_APPEND(producer->outputs, producer->output_count, edge);
+	if (subscription == producer->engine->graph->verdicts)
+		GALE_APPEND(consumer->verdicts, consumer->verdict_count, edge);
+	else
+		GALE_APPEND(consumer->inputs, consumer->input_count, edge);
+	return edge;
+}
+
+static void remove_edge(struct edge **edges, unsigned *count, const struct edge *edge)
+{
+	unsigned kept = 0;
+	for (unsigned i = 0; i < *count; i++)
+		if (edges[i] != edge)
+			edges[kept++] = edges[i];
+	*count = kept;
+}
+
+static void cut(struct edge *edge)
+{
+	gale_task *producer = edge->producer, *consumer = edge->consumer;
+	struct subscription *subscription = (struct subscription *)edge->subscription;
+	subscription->sent_before += gale_counter_get(&edge->sent);
+	subscription->shed_before += gale_counter_get(&edge->shed);
+	producer->open_edges -= edge->open != NULL;
+	producer->backlogged_edges -= edge->backlog != NULL;
+	producer->blocked_edges -= edge->backlog && !edge->subscription->drop;
+	remove_edge(producer->outputs, &producer->output_count, edge);
+	remove_edge(consumer->inputs, &consumer->input_count, edge);
+	remove_edge(consumer->verdicts, &consumer->verdict_count, edge);
+	edge_free(edge);
+}
+
+static struct route *route_of(gale_task *producer, const struct subscription *subscription,
+			      struct gale_stream **stream)
+{
+	*stream = &producer->streams[subscription->stream];
+	struct route *route = (*stream)->routes;
+	while (route->subscription != subscription)
+		route++;
+	return route;
+}
+
+// How many of a range's tasks below `limit` run in a worker.
+static unsigned count_in_worker(const struct engine *engine, gale_task_range tasks, uint32_t limit,
+				uint32_t worker)
+{
+	unsigned count = 0;
+	for (uint32_t id = tasks.first; id < limit && id < tasks.first + tasks.count; id++)
+		count += engine_worker_of(engine, id) == worker;
+	return count;
+}
+
+// local_or_shuffle pairs the tasks of one worker by rank, and the planner puts such pairs on one
+// lcore. The pairs do not depend on the placement, so a move cannot reorder a source's tuples.
+struct pairing {
+	uint32_t worker;
+	unsigned rank, modulus; // a modulus of 0: no target is in the producer's worker
+};
+
+static struct pairing pairing_of(const struct subscription *subscription, const gale_task *producer)
+{
+	const struct engine *engine = producer->engine;
+	const gale_task_range sources = subscription->source->tasks;
+	const uint32_t worker = engine_worker_of(engine, producer->id);
+	const unsigned from = count_in_worker(engine, sources, UINT32_MAX, worker);
+	const unsigned to =
+		count_in_worker(engine, subscription->target->tasks, UINT32_MAX, worker);
+	return (struct pairing){ worker, count_in_worker(engine, sources, producer->id, worker),
+				 from < to ? from : to };
+}
+
+static void wire_producer(const struct subscription *subscription, gale_task *producer)
+{
+	const struct engine *engine = producer->engine;
+	const struct component *target = subscription->target;
+	struct pairing pairing = { 0 };
+	if (subscription->grouping == GROUPING_LOCAL_OR_SHUFFLE)
+		pairing = pairing_of(subscription, producer);
+	struct gale_stream *stream = NULL;
+	struct route *route = producer->remote ? NULL : route_of(producer, subscription, &stream);
+
+	const unsigned targets =
+		subscription->grouping == GROUPING_GLOBAL ? 1 : target->tasks.count;
+	for (unsigned i = 0, rank = 0; i < targets; i++) {
+		gale_task *consumer = component_task(engine, target, i);
+		if (pairing.modulus && (engine_worker_of(engine, consumer->id) != pairing.worker ||
+					rank++ % pairing.modulus != pairing.rank % pairing.modulus))
+			continue;
+		struct edge *edge = join(subscription, producer, consumer);
+		if (route)
+			GALE_APPEND(route->edges, route->edge_count, edge);
+	}
+	if (route && !route_prepare(route, stream))
+		gale_abort(producer,
+			   "the grouping %s cannot work with its fields and %u tasks of %s",
+			   subscription->custom->name, route->edge_count, target->name);
+}
+
+void wire_subscription(struct engine *engine, const struct subscription *subscription)
+{
+	for (unsigned i = 0; i < subscription->source->tasks.count; i++)
+		wire_producer(subscription, component_task(engine, subscription->source, i));
+}
+
+void unwire_subscription(struct engine *engine, const struct subscription *subscription)
+{
+	for (unsigned i = 0; i < subscription->source->tasks.count; i++) {
+		struct gale_stream *stream;
+		struct route *route = route_of(component_task(engine, subscription->source, i),
+					       subscription, &stream);
+		for (unsigned e = 0; e < route->edge_count; e++)
+			cut(route->edges[e]);
+		route_clear(route);
+	}
+}
+
+void wire_verdicts(struct engine *engine, const struct component *component)
+{
+	const struct graph *graph = engine->graph;
+	for (unsigned a = 0; component->tracked && a < graph->acker->tasks.count; a++)
+		for (unsigned i = 0; i < component->tasks.count; i++)
+			join(graph->verdicts, component_task(engine, graph->acker, a),
+			     component_task(engine, component, i));
+}
+
+void wire_component(struct engine *engine, const struct component *component)
+{
+	for (unsigned i = 0; i < component->input_count; i++)
+		wire_subscription(engine, component->inputs[i]);
+	wire_verdicts(engine, component);
+}
+
+void unwire_task(gale_task *task)
+{
+	while (task->output_count)
+		cut(task->outputs[0]);
+	while (task->verdict_count)
+		cut(task->verdicts[0]);
+}
