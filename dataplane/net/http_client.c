@@ -64,13 +64,12 @@ const char *gale_parse_url(const char *text, gale_url *url)
 	return fault;
 }
 
-static struct bufferevent *tls_channel(struct event_base *base, const char *host,
-				       const char *ca_file)
+SSL *gale_tls_client(const char *host, const char *ca_file)
 {
 	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	// HTTP has its own framing, and many servers close without a TLS goodbye.
+	// The protocols above have their own framing, and many servers close without a TLS goodbye.
 	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
 	int loaded = ca_file ? SSL_CTX_load_verify_file(context, ca_file)
 			     : SSL_CTX_set_default_verify_paths(context);
@@ -81,6 +80,13 @@ static struct bufferevent *tls_channel(struct event_base *base, const char *host
 		SSL_set_tlsext_host_name(ssl, host);
 	}
 	ERR_clear_error();
+	return ssl;
+}
+
+static struct bufferevent *tls_channel(struct event_base *base, const char *host,
+				       const char *ca_file)
+{
+	SSL *ssl = gale_tls_client(host, ca_file);
 	if (!ssl)
 		return NULL;
 	return bufferevent_openssl_socket_new(base, -1, ssl, BUFFEREVENT_SSL_CONNECTING,
@@ -91,11 +97,17 @@ struct evhttp_connection *gale_http_connect(struct event_base *base, const gale_
 					    const char *ca_file, unsigned attempt, const char **why)
 {
 	gale_endpoint endpoint;
-	char numeric[NI_MAXHOST] = "";
 	*why = gale_resolve(&url->address, attempt, &endpoint);
-	if (*why)
-		return NULL;
-	getnameinfo(&endpoint.any, endpoint.size, numeric, sizeof numeric, NULL, 0, NI_NUMERICHOST);
+	return *why ? NULL : gale_http_connect_to(base, url, &endpoint, ca_file, why);
+}
+
+struct evhttp_connection *gale_http_connect_to(struct event_base *base, const gale_url *url,
+					       const gale_endpoint *endpoint, const char *ca_file,
+					       const char **why)
+{
+	char numeric[NI_MAXHOST] = "";
+	getnameinfo(&endpoint->any, endpoint->size, numeric, sizeof numeric, NULL, 0,
+		    NI_NUMERICHOST);
 
 	struct bufferevent *channel =
 		url->tls ? tls_channel(base, url->address.host, ca_file) : NULL;

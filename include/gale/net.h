@@ -11,6 +11,7 @@ struct event_base;
 struct evhttp;
 struct evhttp_connection;
 struct evhttp_request;
+struct ssl_st;
 
 enum { GALE_HOST_MAX = 256 };
 
@@ -86,6 +87,15 @@ GALE_API const char *gale_parse_url(const char *text, gale_url *url);
 GALE_API struct evhttp_connection *gale_http_connect(struct event_base *base, const gale_url *url,
 						     const char *ca_file, unsigned attempt,
 						     const char **why);
+
+// The same with the name already resolved, so that it does not block.
+GALE_API struct evhttp_connection *gale_http_connect_to(struct event_base *base,
+							const gale_url *url,
+							const gale_endpoint *endpoint,
+							const char *ca_file, const char **why);
+
+// An OpenSSL client that checks its server in that way. NULL if `ca_file` cannot be read.
+GALE_API struct ssl_st *gale_tls_client(const char *host, const char *ca_file);
 
 // Adds Host, User-Agent and the URL's Authorization.
 GALE_API void gale_http_add_headers(struct evhttp_request *request, const gale_url *url);
