@@ -31,6 +31,8 @@ const cli_option cli_set_options[] = {
 
 void cli_configure(const cli_call *call, gale_topology *topology)
 {
+	if (cli_value(call, "name"))
+		gale_configure(topology, "exact_name", "true");
 	for (const cli_option *option = cli_run_options; option->name; option++) {
 		const char *value = cli_value(call, option->name);
 		if (value == NULL || strcmp(option->name, "name") == 0)

@@ -6,3 +6,16 @@ cli_sources += files(
 )
 # Until the engine is in the tree.
 cli_deps += declare_dependency(link_args: '-Wl,--unresolved-symbols=ignore-in-object-files')
+cli_sources += files(
+  'list.c',
+  'operate.c',
+  'pin.c',
+  'placement.c',
+  'rebalance.c',
+  'sheet.c',
+  'stats.c',
+  'switches.c',
+  'top.c',
+  'top_view.c',
+)
+cli_deps += dependency('ncursesw')

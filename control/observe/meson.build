@@ -1,0 +1,33 @@
+sources += files(
+  'bottleneck.c',
+  'client.c',
+  'describe.c',
+  'folder.c',
+  'local.c',
+  'metrics.c',
+  'monitor.c',
+  'observer.c',
+  'readings.c',
+  'report.c',
+  'series.c',
+  'server.c',
+  'stall_log.c',
+  'stats.c',
+  'web.c',
+)
+sources += custom_target(
+  input: files(
+    'page/cores.js',
+    'page/elements.js',
+    'page/graph.js',
+    'page/icon.svg',
+    'page/index.html',
+    'page/machines.js',
+    'page/main.js',
+    'page/panels.js',
+    'page/style.css',
+  ),
+  output: 'page_files.h',
+  command: [find_program('embed-page'), '@INPUT@'],
+  capture: true,
+)

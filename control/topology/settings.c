@@ -32,6 +32,7 @@ static const gale_option settings[] = {
 	SETTING(batch, INTEGER, "the most rows in a batch", .fallback = "1024", .min = 1,
 		.max = GALE_BATCH_MAX),
 	SETTING(placement, TEXT, "a placement file, as `gale tune` writes"),
+	SETTING(exact_name, BOOL, "fail if the name is in use, instead of running as NAME-2"),
 	SETTING(stats, TEXT, "a file for the statistics at exit"),
 	SETTING(http, TEXT, "ADDRESS:PORT for the web page and /metrics"),
 	SETTING(eal, LIST, "further arguments for DPDK's EAL"),

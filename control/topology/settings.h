@@ -15,6 +15,7 @@ struct settings {
 	int64_t ring, batch;
 	const char *placement;
 	const char *stats, *http;
+	bool exact_name;
 	gale_list eal;
 	const char *user;
 	int64_t workers;

@@ -207,6 +207,7 @@ static void *run(void *argument)
 		}
 	}
 
+	gale_counter_set(&lcore->stats.preempted_ns, lcore_preempted_ns(lcore));
 	if (lcore->registered)
 		rte_thread_unregister();
 	urcu_qsbr_unregister_thread();

@@ -23,6 +23,7 @@ struct lcore_stats {
 	gale_counter busy_ns, slept_ns;
 	gale_counter tuples; // executed by its bolts and emitted by its spouts
 	gale_counter involuntary_switches, stalls;
+	gale_counter preempted_ns; // set as the thread ends; see lcore_preempted_ns
 	struct histogram latency; // queue wait plus service, a sample a batch
 	struct histogram batch_rows;
 };
@@ -91,3 +92,4 @@ static inline void lcore_wake_at(struct lcore *lcore, int64_t time)
 void stall_sample_usage(struct lcore *lcore, int64_t now);
 void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now);
 bool stall_take(struct lcore *lcore, struct stall *stall); // from one other thread
+uint64_t lcore_preempted_ns(const struct lcore *lcore); // runnable but not running; any thread

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Finds the cause of a stall by comparing the thread's CPU time and context switches with a sample
 // taken shortly before it.
+#include <stdio.h>
 #include <sys/resource.h>
 
 #include "dataplane/base/clock.h"
@@ -40,4 +41,17 @@ void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now)
 bool stall_take(struct lcore *lcore, struct stall *stall)
 {
 	return rte_ring_sc_dequeue_elem(lcore->stalls, stall, sizeof *stall) == 0;
+}
+
+// The second field of schedstat, which goes with the thread.
+uint64_t lcore_preempted_ns(const struct lcore *lcore)
+{
+	char text[64];
+	snprintf(text, sizeof text, "/proc/self/task/%d/schedstat",
+		 (int)gale_counter_get(&lcore->tid));
+	FILE *file = fopen(text, "re");
+	const char *field = file && fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
+	if (file)
+		fclose(file);
+	return field ? strtoull(field, NULL, 10) : gale_counter_get(&lcore->stats.preempted_ns);
 }

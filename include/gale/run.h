@@ -18,6 +18,9 @@ GALE_API void gale_stop(gale_worker *worker); // begins to drain
 GALE_API bool gale_wait(gale_worker *worker);
 GALE_API void gale_worker_free(gale_worker *worker);
 
+// What `gale stats` prints (docs/metrics.md), to be freed. Any thread.
+GALE_API char *gale_statistics(gale_worker *worker);
+
 // All of the above for a main(): SIGINT and SIGTERM stop, SIGHUP reloads, and a failure is
 // printed. Frees the topology and returns the exit status: 0, 1 for a failed run or 2 for a bad
 // topology.

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `gale list`: the running topologies and, in a cluster, its machines.
+#include "apps/cli/operate.h"
+#include "apps/cli/sheet.h"
+#include "control/observe/fields.h"
+
+static void append_value(gale_buffer *out, const json_t *value)
+{
+	json_t *element;
+	size_t i;
+	if (json_is_string(value))
+		gale_buffer_add_string(out, json_string_value(value));
+	else if (json_is_number(value))
+		gale_buffer_printf(out, "%.0f", json_number_value(value));
+	else if (json_is_boolean(value))
+		gale_buffer_add_string(out, json_is_true(value) ? "yes" : "no");
+	json_array_foreach(value, i, element) {
+		gale_buffer_add_string(out, i ? "," : "");
+		append_value(out, element);
+	}
+}
+
+static void add_cell(struct sheet *sheet, const json_t *item, const char *key)
+{
+	const json_t *value = member(item, key);
+	gale_buffer text = { 0 };
+	if (value && strcmp(key, "uptime") == 0)
+		gale_buffer_add_string(&text, show_uptime(json_number_value(value)).text);
+	else if (value && strcmp(key, "rate") == 0)
+		gale_buffer_add_string(&text, gale_human(json_number_value(value), "").text);
+	else
+		append_value(&text, value);
+	sheet_cell(sheet, PLAIN, "%s", text.size ? gale_buffer_string(&text) : "-");
+	gale_buffer_free(&text);
+}
+
+static void add_table(struct sheet *sheet, const json_t *items, const char *const *headings,
+		      const char *const *keys)
+{
+	if (json_array_size(items) == 0)
+		return;
+	if (sheet->text.size)
+		sheet_newline(sheet);
+	sheet_table(sheet, headings);
+	for (size_t i = 0; i < json_array_size(items); i++)
+		for (const char *const *key = keys; *key; key++)
+			add_cell(sheet, json_array_get(items, i), *key);
+	sheet_end_table(sheet);
+}
+
+static void show_tables(const json_t *reply)
+{
+	const json_t *topologies = member(reply, "topologies"), *stale;
+	size_t i;
+	json_array_foreach(member(reply, "stale"), i, stale)
+		fprintf(stderr, "gale list: removed the stale socket of \"%s\", which had died\n",
+			json_string_value(stale));
+	if (json_array_size(topologies) == 0)
+		fprintf(stderr, "gale list: no topology is running\n");
+
+	struct sheet sheet = { 0 };
+	if (member(reply, "machines"))
+		add_table(&sheet, topologies, GALE_CHOICES("<NAME", "<STATE", "UPTIME", "WORKERS"),
+			  GALE_CHOICES("name", "state", "uptime", "workers"));
+	else
+		add_table(&sheet, topologies,
+			  GALE_CHOICES("<NAME", "<STATE", "UPTIME", "PID", "TUPLES/S", "<CPUS"),
+			  GALE_CHOICES("name", "state", "uptime", "pid", "rate", "cpus"));
+	add_table(&sheet, member(reply, "machines"),
+		  GALE_CHOICES("<MACHINE", "<ADDRESS", "CORES", "FREE", "WORKERS", "<PORTS",
+			       "<LABELS"),
+		  GALE_CHOICES("name", "address", "cores", "free", "workers", "ports", "labels"));
+	add_table(&sheet, member(reply, "nimbus"), GALE_CHOICES("<NIMBUS", "<LEADER"),
+		  GALE_CHOICES("address", "leader"));
+	sheet_print(&sheet, stdout);
+	sheet_free(&sheet);
+}
+
+static int run(const cli_call *call)
+{
+	return operate(call, NULL, cli_flag(call, "json") ? operate_print : show_tables);
+}
+
+static const cli_option options[] = {
+	{ "json", NULL, "print one JSON object instead of tables" },
+	{ 0 },
+};
+
+CLI_VERB(list, .section = CLI_OPERATE, .summary = "show the running topologies",
+	 .description = "Those that you run on this machine or, with --zookeeper and --key, those "
+			"of a cluster, and its machines.",
+	 .options = CLI_OPTIONS(options, operate_options), .run = run);

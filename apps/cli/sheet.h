@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Lines and aligned tables for people. A sheet is text in which a byte below STYLES sets the style
+// until the next one or the end of the line. No other control character survives in it, whatever
+// the cells were given.
+#pragma once
+
+#include <stdio.h>
+
+#include <gale/option.h>
+#include <gale/value.h>
+
+enum style { PLAIN = 1, HEADING, STRONG, QUIET, GOOD, WARNING, ALARM, STYLES };
+
+// Zero-initialise one.
+struct sheet {
+	gale_buffer text;
+	struct cell *cells; // of the table in hand
+	size_t cell_count;
+	const char *const *headings;
+	size_t columns;
+};
+
+void sheet_write(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
+void sheet_newline(struct sheet *sheet);
+
+// A table is its headings (GALE_CHOICES), then its cells, row by row. Columns are set to the right
+// unless their heading starts with '<'.
+void sheet_table(struct sheet *sheet, const char *const *headings);
+void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
+void sheet_end_table(struct sheet *sheet);
+
+void sheet_print(const struct sheet *sheet, FILE *file); // without styles
+void sheet_free(struct sheet *sheet);
+
+gale_shown show_uptime(double seconds);

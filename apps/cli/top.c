@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// `gale top`: a topology's statistics, live, in a terminal or a browser.
+#include <curses.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <event2/event.h>
+
+#include <gale/memory.h>
+
+#include "apps/cli/operate.h"
+#include "apps/cli/top_view.h"
+#include "control/observe/fields.h"
+#include "control/observe/web.h"
+
+enum { REFRESH_MS = 1000, PRINTED_WIDTH = 80, WIDEST_LINE = 512, SIDEWAYS_STEP = 8 };
+
+static const struct {
+	const char *key, *label;
+} periods[] = { { "last_second", "last second" },
+		{ "last_minute", "last minute" },
+		{ NULL, "whole run" } };
+
+struct top {
+	struct client *client;
+	char *name;
+	json_t *stats, *reply; // the last that succeeded, and the last of all
+	unsigned period;
+	int row, column; // scrolled to
+};
+
+static volatile sig_atomic_t interrupted;
+
+// Goes on to the topology after the present one, or to the first.
+static json_t *choose_next(struct top *top)
+{
+	json_t *reply = client_ask(top->client, "{ss}", "verb", "list");
+	const json_t *topologies = member(reply, "topologies");
+	const size_t count = json_array_size(topologies);
+	size_t next = 0;
+	for (size_t i = 0; top->name && i < count; i++)
+		if (text_is(json_array_get(topologies, i), "name", top->name))
+			next = (i + 1) % count;
+	if (count) {
+		free(top->name);
+		top->name = gale_strdup(text_at(json_array_get(topologies, next), "name"));
+	} else if (!reply_error(reply)) {
+		json_object_set_new(reply, "error", json_string("no topology is running"));
+	}
+	return reply;
+}
+
+static void fetch(struct top *top)
+{
+	json_decref(top->reply);
+	top->reply = client_ask(top->client, "{ss ss}", "verb", "stats", "name", top->name);
+	if (reply_error(top->reply) == NULL) {
+		json_decref(top->stats);
+		top->stats = json_incref(top->reply);
+	}
+}
+
+static attr_t attribute_of(enum style style)
+{
+	static const attr_t attributes[STYLES] = {
+		[HEADING] = A_REVERSE, [STRONG] = A_BOLD, [QUIET] = A_DIM,
+		[WARNING] = A_BOLD,    [ALARM] = A_BOLD,
+	};
+	return attributes[style] | (style >= GOOD ? COLOR_PAIR(style) : 0);
+}
+
+static void draw_sheet(struct top *top, struct sheet *sheet)
+{
+	const char *text = gale_buffer_string(&sheet->text);
+	int lines = 0;
+	for (const char *byte = text; *byte; byte++)
+		lines += *byte == '\n';
+	WINDOW *pad = newpad(MAX(lines + 1, LINES), MAX(WIDEST_LINE, COLS));
+	while (*text) {
+		if ((unsigned char)*text < STYLES)
+			wattrset(pad, attribute_of(*text++));
+		int size = 0;
+		while ((unsigned char)text[size] >= STYLES)
+			size++;
+		waddnstr(pad, text, size);
+		text += size;
+	}
+	top->row = MAX(0, MIN(top->row, lines - LINES));
+	top->column = MAX(0, MIN(top->column, WIDEST_LINE - COLS));
+	pnoutrefresh(pad, top->row, top->column, 0, 0, LINES - 2, COLS - 1);
+	delwin(pad);
+}
+
+static void draw(struct top *top)
+{
+	erase();
+	attrset(attribute_of(QUIET));
+	mvprintw(LINES - 1, 0, "q quit   p period: %s   tab next topology   arrows scroll",
+		 periods[top->period].label);
+	wnoutrefresh(stdscr);
+
+	struct sheet sheet = { 0 };
+	if (reply_error(top->reply)) {
+		sheet_write(&sheet, ALARM, "%s; these are the last figures",
+			    reply_error(top->reply));
+		sheet_newline(&sheet);
+	}
+	top_view(&sheet, top->stats, periods[top->period].key, COLS);
+	draw_sheet(top, &sheet);
+	sheet_free(&sheet);
+	doupdate();
+}
+
+static void follow_key(struct top *top, int key)
+{
+	top->row += (key == KEY_DOWN) - (key == KEY_UP);
+	top->row += ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * (LINES - 2);
+	top->column += ((key == KEY_RIGHT) - (key == KEY_LEFT)) * SIDEWAYS_STEP;
+	if (key == 'p')
+		top->period = (top->period + 1) % GALE_COUNT(periods);
+	if (key == '\t')
+		json_decref(choose_next(top));
+	if (key == '\t' || key == ERR)
+		fetch(top);
+}
+
+static void on_signal(int number)
+{
+	interrupted = number;
+}
+
+// False if the terminal is of no type that ncurses knows.
+static bool watch(struct top *top)
+{
+	const struct sigaction action = { .sa_handler = on_signal };
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	setlocale(LC_CTYPE, "");
+	SCREEN *screen = newterm(NULL, stdout, stdin);
+	if (screen == NULL)
+		return false;
+	cbreak();
+	noecho();
+	curs_set(0);
+	keypad(stdscr, true);
+	timeout(REFRESH_MS);
+	start_color();
+	use_default_colors();
+	init_pair(GOOD, COLOR_GREEN, -1);
+	init_pair(WARNING, COLOR_YELLOW, -1);
+	init_pair(ALARM, COLOR_RED, -1);
+
+	// A terminal that has hung up is no longer one, and would make getch return at once.
+	for (int key = 0; key != 'q' && !interrupted && isatty(STDIN_FILENO); key = getch()) {
+		follow_key(top, key);
+		draw(top);
+	}
+	endwin();
+	delscreen(screen);
+	return true;
+}
+
+static int show(const cli_call *call, struct client *client)
+{
+	struct top top = { .client = client };
+	if (call->arguments.count)
+		top.name = gale_strdup(call->arguments.items[0]);
+	else
+		top.reply = choose_next(&top);
+	if (top.name)
+		fetch(&top);
+
+	const int status = operate_check(call, top.reply);
+	const bool live = !cli_flag(call, "once") && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	if (status == CLI_OK && !(live && watch(&top))) {
+		struct sheet sheet = { 0 };
+		top_view(&sheet, top.stats, periods[0].key, PRINTED_WIDTH);
+		sheet_print(&sheet, stdout);
+		sheet_free(&sheet);
+	}
+	json_decref(top.stats);
+	json_decref(top.reply);
+	free(top.name);
+	return status;
+}
+
+static void on_stop(int number, short what, void *base)
+{
+	(void)number, (void)what;
+	event_base_loopbreak(base);
+}
+
+static int serve(const cli_call *call, struct client *client)
+{
+	struct event_base *base = event_base_new();
+	struct event *stops[] = { evsignal_new(base, SIGINT, on_stop, base),
+				  evsignal_new(base, SIGTERM, on_stop, base) };
+	for (size_t i = 0; i < GALE_COUNT(stops); i++)
+		event_add(stops[i], NULL);
+	signal(SIGPIPE, SIG_IGN);
+
+	char *why = NULL;
+	struct web *web = web_start(base, cli_value(call, "http"), client, &why);
+	const int status = web ? CLI_OK : cli_fail(call, "%s", why);
+	if (web) {
+		fprintf(stderr, "gale top: serving %s%s%s\n", web_url(web),
+			call->arguments.count ? "?name=" : "",
+			call->arguments.count ? call->arguments.items[0] : "");
+		event_base_dispatch(base);
+	}
+	web_stop(web);
+	free(why);
+	for (size_t i = 0; i < GALE_COUNT(stops); i++)
+		event_free(stops[i]);
+	event_base_free(base);
+	return status;
+}
+
+static int run(const cli_call *call)
+{
+	struct client *client;
+	int status = operate_connect(call, &client);
+	if (status == CLI_OK)
+		status = cli_value(call, "http") ? serve(call, client) : show(call, client);
+	client_close(client);
+	return status;
+}
+
+static const cli_option options[] = {
+	{ "once", NULL, "print the view and exit, as happens without a terminal" },
+	{ "http", "ADDRESS:PORT", "serve the web page and metrics of every topology instead" },
+	{ 0 },
+};
+
+CLI_VERB(top, .section = CLI_OPERATE, .summary = "watch cores, tasks and ports, and the bottleneck",
+	 .arguments = "[NAME]", .max_arguments = 1,
+	 .description = "Without NAME, it starts at the first running topology. docs/metrics.md "
+			"defines each column.",
+	 .options = CLI_OPTIONS(options, operate_options),
+	 .examples = CLI_EXAMPLES({ "top", "watch what is running" },
+				  { "top --http 8080", "the same at http://localhost:8080/" }),
+	 .run = run);

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finding, making and removing control sockets.
+#include "control/observe/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { BACKLOG = 64, FILE_NAME_MAX = 88 };
+
+typedef struct {
+	char text[FILE_NAME_MAX];
+} file_name;
+
+static bool is_private(const struct stat *status)
+{
+	return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static void choose_path(struct socket_folder *folder)
+{
+	const char *named = getenv("GALE_RUN_DIR");
+	const char *session = getenv("XDG_RUNTIME_DIR");
+	struct stat status;
+	folder->keep = named && *named;
+	if (folder->keep)
+		snprintf(folder->path, sizeof(folder->path), "%s", named);
+	else if (session && stat(session, &status) == 0 && is_private(&status)) // su keeps it
+		snprintf(folder->path, sizeof(folder->path), "%s/gale", session);
+	else
+		snprintf(folder->path, sizeof(folder->path), "/tmp/gale-%u", geteuid());
+}
+
+int folder_open(struct socket_folder *folder, bool create)
+{
+	choose_path(folder);
+	folder->fd = -1;
+	if (create && mkdir(folder->path, S_IRWXU) < 0 && errno != EEXIST)
+		return -errno;
+	folder->fd = open(folder->path,
+			  O_RDONLY | O_DIRECTORY | O_CLOEXEC | (folder->keep ? 0 : O_NOFOLLOW));
+	if (folder->fd < 0)
+		return -errno;
+	struct stat status;
+	if (fstat(folder->fd, &status) == 0 && is_private(&status))
+		return 0;
+	folder_close(folder);
+	return -EPERM;
+}
+
+void folder_close(struct socket_folder *folder)
+{
+	if (folder->fd >= 0)
+		close(folder->fd);
+	folder->fd = -1;
+}
+
+const char *folder_error(int error)
+{
+	return error == -EPERM ? "it is another user's, or others can write to it"
+			       : strerror(-error);
+}
+
+static file_name file_of(const char *name)
+{
+	file_name file;
+	snprintf(file.text, sizeof(file.text), "%.*s" SOCKET_SUFFIX,
+		 (int)(sizeof(file.text) - sizeof(SOCKET_SUFFIX)), name);
+	for (char *slash = file.text; (slash = strchr(slash, '/'));)
+		*slash = '+';
+	return file;
+}
+
+// Makes a socket and applies bind or connect to it.
+static int open_socket(const struct socket_folder *folder, const char *name, bool listening)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	char *path = address.sun_path;
+	const int room = sizeof(address.sun_path);
+	if (snprintf(path, room, "%s/%s", folder->path, file_of(name).text) >= room &&
+	    snprintf(path, room, "/proc/self/fd/%d/%s", folder->fd, file_of(name).text) >= room)
+		return -ENAMETOOLONG;
+
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0)
+		return -errno;
+	// On Linux the file takes the socket's mode, so it is never open to others.
+	bool done = listening
+			    ? fchmod(fd, S_IRUSR | S_IWUSR) == 0 &&
+				      bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+				      listen(fd, BACKLOG) == 0
+			    : connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+	if (done)
+		return fd;
+	int error = errno;
+	close(fd);
+	return -error;
+}
+
+static int connect_locked(const struct socket_folder *folder, const char *name)
+{
+	int fd = open_socket(folder, name, false);
+	if (fd == -ECONNREFUSED)
+		unlinkat(folder->fd, file_of(name).text, 0);
+	return fd;
+}
+
+int folder_connect(const struct socket_folder *folder, const char *name)
+{
+	flock(folder->fd, LOCK_EX);
+	int fd = connect_locked(folder, name);
+	flock(folder->fd, LOCK_UN);
+	return fd;
+}
+
+int folder_listen(const struct socket_folder *folder, const char *name)
+{
+	flock(folder->fd, LOCK_EX);
+	int probe = connect_locked(folder, name);
+	if (probe >= 0)
+		close(probe);
+	int fd = open_socket(folder, name, true);
+	flock(folder->fd, LOCK_UN);
+	return fd;
+}
+
+void folder_remove(const struct socket_folder *folder, const char *name)
+{
+	flock(folder->fd, LOCK_EX);
+	unlinkat(folder->fd, file_of(name).text, 0);
+	if (!folder->keep)
+		rmdir(folder->path);
+	flock(folder->fd, LOCK_UN);
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The folder that holds a control socket, NAME.sock, for each topology that a user runs. It is
+// $GALE_RUN_DIR, else $XDG_RUNTIME_DIR/gale, else /tmp/gale-UID, and it is used only if it belongs
+// to that user and nobody else can write to it. Sockets are added and removed under a lock on the
+// folder, so two processes never take one name and none removes a socket that is being made.
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#define SOCKET_SUFFIX ".sock"
+
+struct socket_folder {
+	char path[PATH_MAX];
+	int fd;
+	bool keep; // the user named it
+};
+
+// These return -errno on failure. EPERM from folder_open means that the folder is not private.
+int folder_open(struct socket_folder *folder, bool create);
+void folder_close(struct socket_folder *folder);
+
+// A connected, non-blocking socket. ENOENT if there is none of that name; ECONNREFUSED if its
+// process has died, and the socket is then removed.
+int folder_connect(const struct socket_folder *folder, const char *name);
+
+// A listening, non-blocking socket, or EADDRINUSE. ENOENT if the folder has just been removed.
+int folder_listen(const struct socket_folder *folder, const char *name);
+
+// Removes the socket, and the folder too if Gale made it and it is now empty.
+void folder_remove(const struct socket_folder *folder, const char *name);
+
+const char *folder_error(int error); // of a negative result

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A heat map for each lcore: a column is a second, and a row half an octave of latency.
+import { duration, html, percent, quantile } from "./elements.js";
+
+const SECONDS = 60, AXIS_WIDTH = 46, AXIS_HEIGHT = 16, LEAST_ROWS = 16;
+
+const rowOf = (ns) => 2 * Math.log2(ns);
+
+// All maps share their rows, so that cores can be compared at a glance.
+function rowsInUse(lcores) {
+  let low = Infinity, high = 0;
+  for (const { latency_from: first, latency } of lcores.flatMap((lcore) => lcore.history)) {
+    if (!latency.length) continue;
+    low = Math.min(low, first);
+    high = Math.max(high, first + latency.length);
+  }
+  if (low > high) low = high = Math.round(rowOf(1000));
+  return { low, high: Math.max(high, low + LEAST_ROWS) };
+}
+
+function paint(canvas, history, { low, high }) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const style = getComputedStyle(canvas);
+  const colour = (name) => style.getPropertyValue(`--${name}`);
+  const heat = (level) => {
+    const stop = Math.min(2, Math.floor(3 * level));
+    return `color-mix(in oklab, ${colour(`heat-${stop}`)}, ` +
+      `${colour(`heat-${stop + 1}`)} ${percent(3 * level - stop)})`;
+  };
+  canvas.width = width * devicePixelRatio;
+  canvas.height = height * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  const bottom = height - AXIS_HEIGHT;
+  const cellWidth = (width - AXIS_WIDTH) / SECONDS, cellHeight = bottom / (high - low);
+  const yOf = (row) => bottom - (row - low) * cellHeight;
+
+  pen.fillStyle = colour("raised");
+  pen.fillRect(AXIS_WIDTH, 0, width, bottom);
+  pen.font = `10px ${style.fontFamily}`;
+  pen.textAlign = "right";
+  pen.textBaseline = "middle";
+  for (let ns = 10; rowOf(ns) < high; ns *= 10) {
+    if (rowOf(ns) < low) continue;
+    pen.fillStyle = colour("line");
+    pen.fillRect(AXIS_WIDTH, Math.round(yOf(rowOf(ns))), width, 1);
+    pen.fillStyle = colour("quiet");
+    pen.fillText(duration(ns), AXIS_WIDTH - 6, Math.max(6, yOf(rowOf(ns))));
+  }
+  pen.fillText("now", width, height - 5);
+  pen.textAlign = "center";
+  pen.fillText("−30 s", (width + AXIS_WIDTH) / 2, height - 5);
+  pen.textAlign = "left";
+  pen.fillText("−60 s", AXIS_WIDTH, height - 5);
+
+  // On a log scale a single slow batch still shows beside a million quick ones.
+  const most = Math.max(2, ...history.flatMap((second) => second.latency));
+  history.forEach(({ latency_from: first, latency }, i) => {
+    const x = width - (history.length - i) * cellWidth;
+    latency.forEach((count, row) => {
+      if (!count) return;
+      pen.fillStyle = heat(Math.log(count) / Math.log(most));
+      pen.fillRect(x, yOf(first + row + 1), cellWidth - 0.6, cellHeight - 0.6);
+    });
+  });
+}
+
+export function cores({ stats, period, placeOf, afterLayout }) {
+  const rows = rowsInUse(stats.lcores);
+  return stats.lcores.map((lcore) => {
+    const measured = period(lcore), canvas = html("canvas");
+    afterLayout.push(() => paint(canvas, lcore.history, rows));
+    const figure = ([key, label]) =>
+      html("span", "", html("small", "", `${label} `), quantile(measured.latency_ns, key));
+    return html("div", "core",
+      html("div", "",
+        html("b", "", `CPU ${placeOf(lcore)}`),
+        html("span", "quiet", `${percent(measured.busy)} busy · `,
+          html("span", measured.preempted >= 0.1 ? "bad" : "",
+            `${percent(measured.preempted)} taken`),
+          ` · ${Math.round(measured.cycles_per_tuple)} cycles a tuple`)),
+      canvas,
+      html("div", "",
+        Object.entries({ p50: "p50", p99: "p99", p999: "p99.9", max: "max" }).map(figure)));
+  });
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The panels that are plain figures and tables.
+import {
+  amount, duration, empty, exact, html, meter, percent, quantile, svg, table,
+} from "./elements.js";
+
+export function bottleneck({ stats: { bottleneck: { kind, summary, advice } } }) {
+  return [
+    html("strong", "", kind === "none" ? "No bottleneck" : "Bottleneck"),
+    html("span", "", summary),
+    html("span", "quiet", advice),
+  ];
+}
+
+function sparkline(values) {
+  if (values.length < 2) return null;
+  const most = Math.max(...values) || 1, last = values.length - 1;
+  const d = `M${values.map((value, i) => `${i},${1.1 - value / most}`).join("L")}`;
+  return svg("svg", { viewBox: `0 0 ${last} 1.15`, preserveAspectRatio: "none" },
+    svg("path", { class: "area", d: `${d}V2H0Z` }), svg("path", { class: "trace", d }));
+}
+
+const tile = (title, value, caption, { tone, trend = [] } = {}) =>
+  html("div", "tile", sparkline(trend),
+    html("div", "quiet", title), html("b", tone, value), html("div", "quiet", caption));
+
+const latencyTile = (title, histogram) => tile(`${title}, p99`, quantile(histogram, "p99"),
+  `p50 ${quantile(histogram, "p50")} · max ${quantile(histogram, "max")}`);
+
+export function tiles({ stats, period, placeOf }) {
+  const measured = period(stats), { dropped } = measured.packets;
+  const shed = stats.edges.reduce((sum, edge) => sum + period(edge).shed, 0);
+  const busiest = stats.lcores.reduce((a, b) => (period(b).busy > period(a).busy ? b : a));
+  return [
+    tile("Throughput", amount(measured.rate), "tuples a second",
+      { trend: stats.history.map((second) => second.rate) }),
+    tile("Busiest core", percent(period(busiest).busy), `CPU ${placeOf(busiest)}`,
+      { trend: busiest.history.map((second) => second.busy) }),
+    latencyTile("Arrival to sink", measured.arrival_to_sink_ns),
+    stats.complete_ns.count ? latencyTile("Complete latency", measured.complete_ns) : "",
+    tile("Lost", amount(dropped + shed), `${amount(dropped)} dropped · ${amount(shed)} shed`,
+      { tone: dropped + shed ? "bad" : "" }),
+  ];
+}
+
+export function tasks({ stats, period, placeOf, chip }) {
+  const headings = ["Task", "CPU", "Tuples/s", "Busy", "Held back", "Ring", "Wait p99",
+    "Service p50", "p99", "max"];
+  return [table(headings, stats.tasks.map((task) => {
+    const measured = period(task);
+    return [chip(task.name), placeOf(task), amount(measured.rate), meter(measured.busy),
+      percent(measured.backpressured), percent(task.ring_fill),
+      quantile(measured.queue_wait_ns, "p99"),
+      ...["p50", "p99", "max"].map((key) => quantile(measured.service_ns, key))];
+  }))];
+}
+
+export function stalls({ stats, placeOf, chip }) {
+  if (!stats.stalls.length) return [empty("No callback has stalled.")];
+  return [table(["Task", "CPU", "At (UTC)", "Length", "Cause"], stats.stalls.map((stall) => [
+    stall.task ? chip(stall.task) : "–", placeOf(stall), stall.time.slice(11, 19), duration(stall.duration_ns),
+    html("span", stall.cause === "core taken" ? "pill" : "pill warn", stall.cause),
+  ]))];
+}
+
+export function drops({ stats, period }) {
+  const loss = (count = 0) => html("span", count ? "bad" : "", amount(count));
+  const { packets } = period(stats);
+  const shedding = stats.edges.filter((edge) => edge.shed);
+  const tables = [
+    stats.packets.received + stats.packets.dropped > 0 && table(
+      ["Received", "Counted", "Filtered", "Not IP", "Malformed", "Dropped"],
+      [[...["received", "counted", "filtered", "non_ip", "malformed"].map((term) =>
+        amount(packets[term])), loss(packets.dropped)]]),
+    stats.ports.length && table(["Port", "Received", "Dropped"], stats.ports.map((port) =>
+      [port.name, amount(period(port).received), loss(period(port).dropped)])),
+    shedding.length && table(["Edge", "Shed"], shedding.map((edge) =>
+      [`${edge.from} → ${edge.to}`, loss(period(edge).shed)])),
+  ].filter(Boolean);
+  return tables.length ? tables : [empty("Nothing was dropped or shed.")];
+}
+
+export function details({ stats }) {
+  return Object.entries(stats.components).flatMap(([name, { counters, notes }]) => {
+    const entries = [
+      ...Object.entries(counters).filter(([key]) => !key.startsWith("packets."))
+        .map(([key, value]) => [key, exact(value)]),
+      ...Object.entries(notes),
+    ];
+    const terms = entries.flatMap(([key, value]) => [html("dt", "", key), html("dd", "", value)]);
+    return terms.length ? [html("div", "", html("b", "", name), html("dl", "", terms))] : [];
+  });
+}
+
+export function workers({ stats }) {
+  const headings = ["Worker", "Machine", "Address", "State", "Tasks", "Links up", "Sent",
+    "Lost tuples", "Restarts", "Last error"];
+  const rows = (stats.workers ?? []).map((worker) => {
+    const links = worker.links ?? [];
+    const total = (key) => links.reduce((sum, link) => sum + link[key], 0);
+    return [worker.worker, worker.machine, worker.address, worker.state, worker.tasks?.length,
+      `${total("connected")} of ${links.length}`, `${amount(total("sent_bytes"))}B`,
+      amount(total("lost_tuples")), worker.restarts, worker.last_error];
+  });
+  return rows.length ? [table(headings, rows)] : [];
+}

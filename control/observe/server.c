@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The listening side of a control socket.
+#include "control/observe/server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+
+#include <gale/memory.h>
+
+#include "control/observe/folder.h"
+
+enum { REQUEST_MAX = 1 << 16, CONNECTIONS_MAX = 64, SILENCE_SECONDS = 120, FOLDER_TRIES = 100 };
+
+struct connection {
+	LIST_ENTRY(connection) link;
+	struct server *server;
+	struct bufferevent *events;
+};
+
+struct server {
+	struct client *client;
+	struct socket_folder folder;
+	char *name;
+	uid_t owner;
+	struct evconnlistener *listener;
+	LIST_HEAD(, connection) connections;
+	unsigned connection_count;
+};
+
+static void hang_up(struct connection *connection)
+{
+	if (connection->server->connection_count-- == CONNECTIONS_MAX)
+		evconnlistener_enable(connection->server->listener);
+	LIST_REMOVE(connection, link);
+	bufferevent_free(connection->events);
+	free(connection);
+}
+
+json_t *server_answer(struct client *client, const char *line, size_t size)
+{
+	json_error_t error;
+	json_t *request = json_loadb(line, size, 0, &error);
+	if (request == NULL)
+		return reply_refusal("the request is not JSON: %s", error.text);
+	json_t *reply = client->call(client, request);
+	json_decref(request);
+	return reply;
+}
+
+static void send_reply(struct connection *connection, json_t *reply)
+{
+	char *text = json_dumps(reply, JSON_COMPACT);
+	evbuffer_add_printf(bufferevent_get_output(connection->events), "%s\n", text);
+	free(text);
+	json_decref(reply);
+}
+
+static void on_readable(struct bufferevent *events, void *argument)
+{
+	struct connection *connection = argument;
+	struct evbuffer *input = bufferevent_get_input(events);
+	size_t size;
+	char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
+	if (line)
+		send_reply(connection, server_answer(connection->server->client, line, size));
+	else if (evbuffer_get_length(input) > REQUEST_MAX)
+		send_reply(connection, reply_refusal("the request is over %d bytes", REQUEST_MAX));
+	else
+		return;
+	free(line);
+	bufferevent_disable(events, EV_READ);
+}
+
+// Reading waits for each reply to leave, so a peer that never reads cannot pile them up.
+static void on_written(struct bufferevent *events, void *argument)
+{
+	(void)argument;
+	evbuffer_drain(bufferevent_get_input(events), SIZE_MAX);
+	bufferevent_enable(events, EV_READ);
+}
+
+static void on_closed(struct bufferevent *events, short what, void *connection)
+{
+	(void)events, (void)what;
+	hang_up(connection);
+}
+
+static void on_connection(struct evconnlistener *listener, int fd, struct sockaddr *address,
+			  int address_size, void *argument)
+{
+	(void)address, (void)address_size;
+	struct server *server = argument;
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+	    (peer.uid != server->owner && peer.uid != 0)) {
+		close(fd);
+		return;
+	}
+	struct connection *connection = gale_alloc(1, sizeof(*connection));
+	connection->server = server;
+	connection->events = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
+						    BEV_OPT_CLOSE_ON_FREE);
+	LIST_INSERT_HEAD(&server->connections, connection, link);
+	if (++server->connection_count == CONNECTIONS_MAX)
+		evconnlistener_disable(listener);
+
+	const struct timeval silence = { .tv_sec = SILENCE_SECONDS };
+	bufferevent_set_timeouts(connection->events, &silence, &silence);
+	bufferevent_setcb(connection->events, on_readable, on_written, on_closed, connection);
+	bufferevent_enable(connection->events, EV_READ);
+}
+
+static int claim(struct server *server, const char *name, bool exact)
+{
+	int fd = folder_open(&server->folder, true);
+	if (fd < 0)
+		return fd;
+	unsigned number = 1;
+	do {
+		free(server->name);
+		server->name =
+			number == 1 ? gale_strdup(name) : gale_sprintf("%.64s-%u", name, number);
+		number++;
+		fd = folder_listen(&server->folder, server->name);
+	} while (fd == -EADDRINUSE && !exact);
+	if (fd < 0)
+		folder_close(&server->folder);
+	return fd;
+}
+
+struct server *server_start(struct event_base *base, struct client *client, const char *name,
+			    bool exact, bool *taken, char **why)
+{
+	struct server *server = gale_alloc(1, sizeof(*server));
+	server->client = client;
+	server->owner = geteuid();
+
+	// The last topology to end removes the folder, which may happen at any point of this.
+	int fd = -ENOENT;
+	for (unsigned i = 0; i < FOLDER_TRIES && fd == -ENOENT; i++)
+		fd = claim(server, name, exact);
+	*taken = fd == -EADDRINUSE;
+	if (fd < 0) {
+		*why = *taken ? gale_sprintf("a topology named \"%s\" is already running; choose "
+					     "another name, or end it with `gale kill %s`",
+					     name, name)
+			      : gale_sprintf("cannot use %s: %s", server->folder.path,
+					     folder_error(fd));
+		free(server->name);
+		free(server);
+		return NULL;
+	}
+	server->listener = evconnlistener_new(base, on_connection, server,
+					      LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	return server;
+}
+
+const char *server_name(const struct server *server)
+{
+	return server->name;
+}
+
+void server_stop(struct server *server)
+{
+	if (server == NULL)
+		return;
+	folder_remove(&server->folder, server->name);
+	folder_close(&server->folder);
+	for (struct connection *next = LIST_FIRST(&server->connections); next;) {
+		struct connection *connection = next;
+		next = LIST_NEXT(connection, link);
+		// A quick drain can overtake the reply to the `kill` that began it.
+		struct evbuffer *output = bufferevent_get_output(connection->events);
+		if (evbuffer_get_length(output))
+			send(bufferevent_getfd(connection->events), evbuffer_pullup(output, -1),
+			     evbuffer_get_length(output), MSG_NOSIGNAL);
+		hang_up(connection);
+	}
+	evconnlistener_free(server->listener);
+	free(server->name);
+	free(server);
+}

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A topology's control socket: it passes each request from its owner, or root, to a client.
+#pragma once
+
+#include "control/observe/client.h"
+
+struct event_base;
+struct server;
+
+// Takes `name` or, if that is in use and `exact` is false, the first free one of NAME-2, NAME-3,
+// ... NULL on failure, with *why to free; *taken tells whether the name was the cause.
+struct server *server_start(struct event_base *base, struct client *client, const char *name,
+			    bool exact, bool *taken, char **why);
+const char *server_name(const struct server *server);
+
+// The event loop must not be running. Accepts NULL.
+void server_stop(struct server *server);
+
+// The reply to a line of text from the socket.
+json_t *server_answer(struct client *client, const char *line, size_t size);

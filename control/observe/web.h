@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The read-only HTTP view of a client's topologies: the page, their statistics and their metrics.
+#pragma once
+
+#include "control/observe/client.h"
+
+struct event_base;
+struct web;
+
+// `address` is ADDRESS:PORT, or a port for loopback. NULL on failure, with *why to free.
+struct web *web_start(struct event_base *base, const char *address, struct client *client,
+		      char **why);
+const char *web_url(const struct web *web);
+void web_stop(struct web *web); // accepts NULL
