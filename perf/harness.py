@@ -73,7 +73,7 @@ class Bench:
         """The standard zipf or uniform capture, or another one made with these options."""
         generator = SHARED / "tools" / "make-traffic"
         if options or not generator.exists():
-            generator = self.build / "perf" / "make-traffic"
+            generator = self.build / "perf" / "gale-traffic"
         arguments = options or inputs.CAPTURES[name]
         return self.cached(f"{name}.pcap", lambda path: self.run(generator, path, *arguments))
 

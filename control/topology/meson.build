@@ -6,6 +6,7 @@ sources += files(
   'layout.c',
   'machine.c',
   'options.c',
+  'order.c',
   'pins.c',
   'registry.c',
   'settings.c',

@@ -65,6 +65,21 @@ const char *gale_parse_address(const char *text, uint16_t default_port, gale_add
 	return NULL;
 }
 
+static const struct addrinfo *choose(const struct addrinfo *found, unsigned attempt)
+{
+	const struct addrinfo *ordered[16] = { found };
+	unsigned count = 0;
+	for (int pass = 0; pass < 2; pass++) {
+		const struct addrinfo *each = found;
+		do {
+			if ((each->ai_family == AF_INET) == (pass == 0) &&
+			    count < GALE_COUNT(ordered))
+				ordered[count++] = each;
+		} while ((each = each->ai_next));
+	}
+	return ordered[count ? attempt % count : 0];
+}
+
 const char *gale_resolve(const gale_address *address, unsigned attempt, gale_endpoint *endpoint)
 {
 	struct addrinfo *found, hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
@@ -73,14 +88,7 @@ const char *gale_resolve(const gale_address *address, unsigned attempt, gale_end
 	if (error)
 		return error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error);
 
-	const struct addrinfo *ordered[16] = { found };
-	unsigned count = 0;
-	for (int pass = 0; pass < 2; pass++)
-		for (struct addrinfo *each = found; each; each = each->ai_next)
-			if ((each->ai_family == AF_INET) == (pass == 0) &&
-			    count < GALE_COUNT(ordered))
-				ordered[count++] = each;
-	const struct addrinfo *chosen = ordered[count ? attempt % count : 0];
+	const struct addrinfo *chosen = choose(found, attempt);
 	endpoint->size = chosen->ai_addrlen;
 	memcpy(&endpoint->storage, chosen->ai_addr, chosen->ai_addrlen);
 	freeaddrinfo(found);

@@ -107,13 +107,30 @@ static bool scan_fraction(struct scanner *scan, int64_t *ns)
 	return any;
 }
 
+// 10/Oct/2000, as web servers log it.
+static bool scan_log_date(struct scanner *scan, unsigned *year, unsigned *month, unsigned *day)
+{
+	static const char names[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
+	if (!scan_fixed(scan, 2, 31, day) || !accept_one_of(scan, "/") || scan->end - scan->at < 3)
+		return false;
+	for (*month = 12; *month && memcmp(names + 3 * (*month - 1), scan->at, 3) != 0;)
+		--*month;
+	scan->at += 3;
+	return accept_one_of(scan, "/") && scan_fixed(scan, 4, 9999, year);
+}
+
+static bool scan_iso_date(struct scanner *scan, unsigned *year, unsigned *month, unsigned *day)
+{
+	return scan_fixed(scan, 4, 9999, year) && accept_one_of(scan, "-") &&
+	       scan_fixed(scan, 2, 12, month) && accept_one_of(scan, "-") &&
+	       scan_fixed(scan, 2, 31, day);
+}
+
 static bool scan_date(struct scanner *scan, int64_t *seconds)
 {
 	static const uint8_t month_days[] = { 0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
 	unsigned year, month, day;
-	if (!scan_fixed(scan, 4, 9999, &year) || !accept_one_of(scan, "-") ||
-	    !scan_fixed(scan, 2, 12, &month) || !accept_one_of(scan, "-") ||
-	    !scan_fixed(scan, 2, 31, &day))
+	if (!(scan->at[2] == '/' ? scan_log_date : scan_iso_date)(scan, &year, &month, &day))
 		return false;
 	bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
 	if (!year || !day || day > month_days[month] + (unsigned)(leap && month == 2))
@@ -156,10 +173,10 @@ static bool parse_time(struct scanner scan, gale_time *time)
 {
 	int64_t seconds = 0, ns = 0;
 	__int128_t total;
-	if (scan.end - scan.at > 4 && scan.at[4] == '-') {
+	if (scan.end - scan.at > 4 && (scan.at[4] == '-' || scan.at[2] == '/')) {
 		if (!scan_date(&scan, &seconds))
 			return false;
-		if (accept_one_of(&scan, "Tt ") &&
+		if (accept_one_of(&scan, "Tt :") &&
 		    (!scan_clock(&scan, &seconds, &ns) || !scan_zone(&scan, &seconds)))
 			return false;
 		total = (__int128_t)seconds * GALE_SECOND + ns;

@@ -46,6 +46,10 @@ typedef enum {
 	GALE_PADDED = 1 << 7,
 	// Rows of the output struct end after the last field in use: write no further.
 	GALE_TRIMMED = 1 << 8,
+	// The order of its output owes nothing to that of its input (see gale_offered_order).
+	GALE_REORDERS = 1 << 9,
+	// The same, but it emits the most important rows first.
+	GALE_RANKS = 1 << 10,
 } gale_trait;
 
 typedef struct {

@@ -26,6 +26,9 @@ GALE_API unsigned gale_offered_inputs(const gale_node *node);
 GALE_API const gale_schema *gale_offered(const gale_node *node, unsigned input);
 GALE_API unsigned gale_offered_tasks(const gale_node *node); // the most that any source has
 GALE_API bool gale_offered_live(const gale_node *node); // a GALE_LIVE spout is upstream
+// GALE_RANKS or GALE_REORDERS, after the nearest such bolts upstream; 0 if any rows may still be in
+// their spout's order. A sink that keeps order can declare GALE_UNORDERED unless it is 0.
+GALE_API unsigned gale_offered_order(const gale_node *node);
 
 // Asks for an input field; only those asked for are computed and carried. If there is none of
 // that name, it refuses the topology at `option` and returns NULL.

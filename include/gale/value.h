@@ -100,8 +100,8 @@ GALE_API bool gale_field_is_mark(const gale_field *field);
 
 // False unless the whole text is one value of that kind and in its range. Beyond what
 // gale_format_text writes, it reads 0x integers; times with an offset, without a zone (UTC), as a
-// date alone or as seconds since the epoch; yes, no, 1 and 0; and MACs with hyphens. Text and
-// bytes become views of the text itself.
+// date alone, as web servers log them or as seconds since the epoch; yes, no, 1 and 0; and MACs
+// with hyphens. Text and bytes become views of the text itself.
 GALE_API bool gale_parse_value(gale_kind kind, const char *text, size_t size, void *value);
 
 // What gale_parse_value wants, for a message: "an integer from 0 to 255".

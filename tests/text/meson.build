@@ -1,0 +1,1 @@
+unit_sources += files('lines.c', 'net.c', 'value.c')

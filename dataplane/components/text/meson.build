@@ -1,0 +1,10 @@
+sources += files(
+  'carry.c',
+  'json_pick.c',
+  'lines.c',
+  'parse.c',
+  'parse_declare.c',
+  'reader.c',
+  'split.c',
+)
+deps += dependency('libpcre2-8')

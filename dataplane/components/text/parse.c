@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// parse: typed fields from JSON objects, or from the named groups of a PCRE2 pattern.
+#include <stdlib.h>
+
+#include <gale/value.h>
+
+#include "json_pick.h"
+#include "parse.h"
+
+enum {
+	EXCERPT_MAX = 80,
+	MATCH_LIMIT = 1000000, // steps of backtracking, some milliseconds
+	JIT_STACK_MAX = 8 << 20,
+	ROWS_BETWEEN_CLOCKS = 16,
+};
+
+struct parser {
+	const struct parse_options *options;
+	struct carry carry;
+	struct json_pick *picks; // for a pattern too
+	const gale_field **outputs;
+	pcre2_match_data *match;
+	pcre2_match_context *limits;
+	pcre2_jit_stack *stack;
+	gale_buffer error;
+	gale_counter *unparsed;
+
+	const gale_field *time;
+	int64_t previous_time, settled_time;
+};
+
+static bool prepare(gale_task *task)
+{
+	struct parser *parser = gale_state(task);
+	const struct parse_options *options = gale_options(task);
+	parser->options = options;
+	carry_prepare(&parser->carry, task, &options->carry);
+	parser->picks = gale_alloc(options->fields.count, sizeof *parser->picks);
+	parser->outputs = gale_alloc(options->fields.count, sizeof *parser->outputs);
+	for (size_t i = 0; i < options->fields.count; i++) {
+		const struct parsed_field *field = &options->parsed[i];
+		parser->picks[i].path = (gale_text){ field->key, strlen(field->key) };
+		parser->outputs[i] =
+			gale_schema_find(gale_output(task, PARSED_STREAM), field->name);
+		if (options->time && strcmp(options->time, field->name) == 0)
+			parser->time = parser->outputs[i];
+	}
+	parser->previous_time = parser->settled_time = INT64_MIN;
+	parser->unparsed = gale_counter_new(task, "unparsed");
+	if (options->code) {
+		parser->match = pcre2_match_data_create_from_pattern(options->code, NULL);
+		parser->limits = pcre2_match_context_create(NULL);
+		parser->stack = pcre2_jit_stack_create(JIT_STACK_MAX / 256, JIT_STACK_MAX, NULL);
+		pcre2_jit_stack_assign(parser->limits, NULL, parser->stack);
+		pcre2_set_match_limit(parser->limits, MATCH_LIMIT);
+	}
+	return true;
+}
+
+static void cleanup(gale_task *task)
+{
+	struct parser *parser = gale_state(task);
+	pcre2_match_data_free(parser->match);
+	pcre2_match_context_free(parser->limits);
+	pcre2_jit_stack_free(parser->stack);
+	gale_buffer_free(&parser->error);
+	free(parser->picks);
+	free(parser->outputs);
+}
+
+static bool pick_groups(struct parser *parser, gale_text text)
+{
+	const struct parse_options *options = parser->options;
+	int groups = pcre2_match(options->code, (PCRE2_SPTR)text.data, text.size, 0, 0,
+				 parser->match, parser->limits);
+	if (groups < 0) {
+		gale_buffer_add_string(&parser->error, groups == PCRE2_ERROR_NOMATCH
+							       ? "the pattern does not match"
+							       : "the pattern backtracks too much");
+		return false;
+	}
+	const size_t *bounds = pcre2_get_ovector_pointer(parser->match);
+	for (size_t i = 0; i < options->fields.count; i++) {
+		const size_t *group = bounds + 2 * options->parsed[i].group;
+		parser->picks[i].value =
+			group[0] == PCRE2_UNSET
+				? (gale_text){ 0 }
+				: (gale_text){ text.data + group[0], group[1] - group[0] };
+	}
+	return true;
+}
+
+static bool pick_members(gale_task *task, struct parser *parser, gale_text text)
+{
+	return json_pick(text, parser->picks, parser->options->fields.count,
+			 gale_scratch(task, 2 * text.size), &parser->error);
+}
+
+static void add_excerpt(gale_buffer *out, gale_text text)
+{
+	gale_buffer_add_char(out, '"');
+	gale_format_printable(out, text.data, text.size < EXCERPT_MAX ? text.size : EXCERPT_MAX);
+	gale_buffer_add_string(out, text.size > EXCERPT_MAX ? "...\"" : "\"");
+}
+
+// Fields that nobody reads are checked too, so that the same lines count whoever subscribes.
+static bool convert(struct parser *parser, char *row)
+{
+	int64_t time = 0;
+	for (size_t i = 0; i < parser->options->fields.count; i++) {
+		const struct parsed_field *field = &parser->options->parsed[i];
+		const gale_field *output = parser->outputs[i];
+		gale_text text = parser->picks[i].value, unread;
+		bool absent = !text.data || (!text.size && !gale_kind_is_view(field->kind));
+		if (absent && !field->fallback) {
+			gale_buffer_printf(&parser->error, "%s is missing", field->key);
+			return false;
+		}
+		if (absent)
+			text = (gale_text){ field->fallback, strlen(field->fallback) };
+		void *value = output->unused ? (void *)&unread : row + output->offset;
+		if (!gale_parse_value(field->kind, text.data, text.size, value)) {
+			gale_buffer_printf(&parser->error, "%s should be %s, not ", field->key,
+					   gale_kind_expects(field->kind));
+			add_excerpt(&parser->error, text);
+			return false;
+		}
+		if (output == parser->time)
+			time = *(const int64_t *)value;
+	}
+	// Time moves only as far as two lines in a row have reached, so one wild line closes
+	// nothing.
+	int64_t agreed = time < parser->previous_time ? time : parser->previous_time;
+	parser->settled_time = agreed > parser->settled_time ? agreed : parser->settled_time;
+	parser->previous_time = time;
+	return true;
+}
+
+static void reject(gale_task *task, struct parser *parser, gale_text text, gale_anchor anchor)
+{
+	gale_buffer *error = &parser->error;
+	gale_count(parser->unparsed, 1);
+	if (gale_subscribed(task, UNPARSED_STREAM)) {
+		gale_out out = gale_out_begin(task, UNPARSED_STREAM);
+		GALE_EMIT(&out, anchor, (struct unparsed){ text, { error->data, error->size } });
+		gale_out_end(&out);
+	} else if (parser->options->unparsed != UNPARSED_SKIP) {
+		gale_buffer_add_string(error, " in ");
+		add_excerpt(error, text);
+		if (parser->options->unparsed == UNPARSED_FAIL &&
+		    gale_counter_get(parser->unparsed) == 1)
+			gale_fault(task, "%s; to pass over such lines, set unparsed: skip",
+				   gale_buffer_string(error));
+		else
+			gale_warn(task, "%s", gale_buffer_string(error));
+	}
+	error->size = 0;
+}
+
+static bool is_blank(gale_text text)
+{
+	while (text.size && (text.data[text.size - 1] == ' ' || text.data[text.size - 1] == '\t'))
+		text.size--;
+	return !text.size;
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct parser *parser = gale_state(task);
+	gale_out out = gale_out_begin(task, PARSED_STREAM);
+	unsigned i = 0;
+	while (i < count && !gale_out_blocked(&out)) {
+		const char *input = carry_row(&parser->carry, rows, i);
+		gale_text text = carry_text(&parser->carry, input);
+		unsigned room;
+		char *row = gale_out_rows(&out, &room);
+		if (is_blank(text)) {
+			// Nothing to report.
+		} else if ((parser->match ? pick_groups(parser, text)
+					  : pick_members(task, parser, text)) &&
+			   convert(parser, row)) {
+			carry_copy(&parser->carry, input, row);
+			gale_out_commit(&out, i, 1);
+		} else {
+			reject(task, parser, text, i);
+		}
+		if (++i % ROWS_BETWEEN_CLOCKS == 0 && gale_should_yield(task))
+			break;
+	}
+	gale_out_end(&out);
+	int64_t time;
+	if (parser->time &&
+	    !__builtin_sub_overflow(parser->settled_time, parser->options->lateness, &time))
+		gale_advance(task, (gale_time){ time });
+	return i;
+}
+
+static void watermark(gale_task *task, gale_time time)
+{
+	const struct parser *parser = gale_state(task);
+	if (!parser->time)
+		gale_advance(task, time);
+}
+
+#define OPTION(...) GALE_OPTION(struct parse_options, __VA_ARGS__)
+
+static const gale_option options[] = {
+	OPTION(fields, MAP, "the fields to emit, and the kind of each", .required = true),
+	OPTION(pattern, TEXT, "a PCRE2 pattern with a named group for each field; else JSON"),
+	OPTION(keys, MAP, "a field's JSON key (a.b when nested) or group, if that is not its name"),
+	OPTION(defaults, MAP, "a field's value when it is absent, null or empty"),
+	OPTION(time, TEXT, "the field that windows go by"),
+	OPTION(lateness, DURATION, "how far out of order that time may be", .fallback = "1s"),
+	OPTION(unparsed, CHOICE, "for a bad line: warn on live input, else fail at the end",
+	       .choices = GALE_CHOICES("fail", "warn", "skip")),
+	CARRY_OPTIONS(struct parse_options),
+};
+
+GALE_BOLT(parse, .help = "Turns JSON lines, or text that matches a pattern, into typed fields",
+	  .traits = GALE_PADDED, .options = GALE_OPTIONS(struct parse_options, options),
+	  .state_size = sizeof(struct parser), .declare = parse_declare, .release = parse_release,
+	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .watermark = watermark,
+	  .migrate = migrate_nothing);
+GALE_EXPORT(parse_bolt)

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The options of parse, and what its declare callback makes of them.
+#pragma once
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "carry.h"
+
+struct parsed_field {
+	const char *name, *key;
+	gale_kind kind;
+	const char *fallback; // for when it is absent; or NULL
+	uint32_t group; // of the pattern
+};
+
+enum { UNPARSED_FAIL, UNPARSED_WARN, UNPARSED_SKIP };
+enum { PARSED_STREAM, UNPARSED_STREAM };
+
+struct unparsed {
+	gale_text text, error;
+};
+
+struct parse_options {
+	struct carry_options carry;
+	gale_list fields, keys, defaults;
+	const char *pattern, *time;
+	int64_t lateness;
+	int unparsed;
+
+	struct parsed_field *parsed; // one for each of `fields`
+	pcre2_code *code;
+};
+
+bool parse_declare(gale_node *node, void *options);
+void parse_release(void *options);

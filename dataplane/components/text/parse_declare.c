@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Checks the fields of parse against its pattern, keys and defaults.
+#include <gale/value.h>
+
+#include "parse.h"
+
+static const char *entry(gale_node *node, const char *option, const char *key)
+{
+	return gale_node_sprintf(node, "%s.%s", option, key);
+}
+
+static struct parsed_field *find_field(gale_node *node, const struct parse_options *options,
+				       const char *option, const char *name)
+{
+	gale_speller speller = { .typed = name };
+	for (size_t i = 0; i < options->fields.count; i++) {
+		if (strcmp(options->parsed[i].name, name) == 0)
+			return &options->parsed[i];
+		gale_speller_offer(&speller, options->parsed[i].name);
+	}
+	gale_refuse(node, option, "\"%s\" is not among the fields%s", name, speller.hint);
+	return NULL;
+}
+
+static bool read_kinds(gale_node *node, struct parse_options *options)
+{
+	options->parsed = gale_node_alloc(node, options->fields.count, sizeof *options->parsed);
+	for (size_t i = 0; i < options->fields.count; i++) {
+		struct parsed_field *field = &options->parsed[i];
+		field->name = field->key = options->fields.keys[i];
+		if (!gale_kind_named(options->fields.items[i], &field->kind))
+			return gale_refuse(
+				node, entry(node, "fields", field->name),
+				"\"%s\" is no kind; expected u8, u16, u32, u64, i32, i64, "
+				"double, bool, time, ip, mac, text or bytes",
+				options->fields.items[i]);
+	}
+	return true;
+}
+
+static bool read_keys(gale_node *node, struct parse_options *options)
+{
+	for (size_t i = 0; i < options->keys.count; i++) {
+		const char *name = options->keys.keys[i];
+		struct parsed_field *field =
+			find_field(node, options, entry(node, "keys", name), name);
+		if (!field)
+			return false;
+		field->key = options->keys.items[i];
+	}
+	return true;
+}
+
+static bool read_defaults(gale_node *node, struct parse_options *options)
+{
+	for (size_t i = 0; i < options->defaults.count; i++) {
+		const char *name = options->defaults.keys[i], *text = options->defaults.items[i];
+		const char *option = entry(node, "defaults", name);
+		struct parsed_field *field = find_field(node, options, option, name);
+		if (!field)
+			return false;
+		if (!gale_parse_value(field->kind, text, strlen(text), &(gale_text){ 0 }))
+			return gale_refuse(node, option, "expected %s, not \"%s\"",
+					   gale_kind_expects(field->kind), text);
+		field->fallback = strcpy(
+			gale_node_alloc(node, strlen(text) + 1 + GALE_VIEW_PADDING, 1), text);
+	}
+	return true;
+}
+
+static bool compile_pattern(gale_node *node, struct parse_options *options)
+{
+	int error;
+	size_t offset;
+	options->code = pcre2_compile((PCRE2_SPTR)options->pattern, PCRE2_ZERO_TERMINATED,
+				      PCRE2_UTF | PCRE2_MATCH_INVALID_UTF, &error, &offset, NULL);
+	if (!options->code) {
+		PCRE2_UCHAR message[256];
+		pcre2_get_error_message(error, message, sizeof message);
+		return gale_refuse(node, "pattern", "%s, at character %zu", message, offset + 1);
+	}
+	pcre2_jit_compile(options->code, PCRE2_JIT_COMPLETE);
+	for (size_t i = 0; i < options->fields.count; i++) {
+		struct parsed_field *field = &options->parsed[i];
+		int group = pcre2_substring_number_from_name(options->code, (PCRE2_SPTR)field->key);
+		if (group < 0)
+			return gale_refuse(node, entry(node, "fields", field->name),
+					   "the pattern needs one group (?<%s>...)", field->key);
+		field->group = (uint32_t)group;
+	}
+	return true;
+}
+
+static bool declare_streams(gale_node *node, const struct parse_options *options)
+{
+	static const gale_field fields[] = {
+		GALE_FIELD(struct unparsed, text, .help = "the text that could not be parsed"),
+		GALE_FIELD(struct unparsed, error, .help = "why not"),
+	};
+	static const gale_schema unparsed = GALE_SCHEMA(struct unparsed, fields);
+	const struct parsed_field *time = NULL;
+	if (options->time && !(time = find_field(node, options, "time", options->time)))
+		return false;
+	if (time && time->kind != GALE_TIME)
+		return gale_refuse(node, "time", "\"%s\" must be of kind time", time->name);
+
+	gale_declare_stream(node, "default", NULL);
+	gale_declare_stream(node, "unparsed", &unparsed);
+	for (size_t i = 0; i < options->fields.count; i++) {
+		const struct parsed_field *field = &options->parsed[i];
+		gale_field declared = { field->name, field->kind, .event_time = field == time };
+		if (!gale_declare_field(node, PARSED_STREAM, declared))
+			return false;
+	}
+	return carry_declare(node, &options->carry, PARSED_STREAM, !time);
+}
+
+bool parse_declare(gale_node *node, void *untyped)
+{
+	struct parse_options *options = untyped;
+	if (!options->fields.count)
+		return gale_refuse(node, "fields", "name at least one field and its kind");
+	if (!gale_option_given(node, "unparsed"))
+		options->unparsed = gale_offered_live(node) ? UNPARSED_WARN : UNPARSED_FAIL;
+	// Time is taken from the order of the lines, so one task must see them all.
+	if (!options->time)
+		gale_declare_traits(node, GALE_REPLICATED | GALE_UNORDERED);
+	return read_kinds(node, options) && read_keys(node, options) &&
+	       read_defaults(node, options) &&
+	       (!options->pattern || compile_pattern(node, options)) &&
+	       declare_streams(node, options);
+}
+
+void parse_release(void *options)
+{
+	pcre2_code_free(((struct parse_options *)options)->code);
+}

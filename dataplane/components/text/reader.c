@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads pieces of files into blocks of whole lines. A line belongs to the piece in which it starts.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <gale/lines.h>
+
+#include "reader.h"
+
+enum {
+	PIECE_SIZE = 1 << 20,
+	OVERLAP = 4096, // read beyond a piece, which mostly ends its last line
+};
+
+struct reader {
+	gale_io *io;
+	const struct reading *reading;
+	const struct text_file *file;
+	int fd;
+	unsigned blocks; // made so far
+	struct block *block;
+	uint64_t position; // in the file, of the block's first byte
+};
+
+static const char *name_of(const struct text_file *file)
+{
+	return file->path ? file->path : "standard input";
+}
+
+bool reading_plan(struct reading *reading, gale_task *task, gale_list paths, bool in_pieces)
+{
+	reading->files = gale_alloc(paths.count + 1, sizeof *reading->files);
+	reading->file_count = paths.count;
+	for (size_t i = 0; i < paths.count; i++) {
+		struct text_file *file = &reading->files[i];
+		struct stat status = { 0 };
+		file->path = strcmp(paths.items[i], "-") == 0 ? NULL : paths.items[i];
+		if (file->path && (stat(file->path, &status) || eaccess(file->path, R_OK)))
+			return gale_abort(task, "cannot read %s: %s", file->path, strerror(errno));
+		if (S_ISDIR(status.st_mode))
+			return gale_abort(task, "cannot read %s: it is a folder", file->path);
+		file->regular = S_ISREG(status.st_mode);
+		if (reading->loops > 1 && !file->regular)
+			return gale_abort(task, "cannot loop over %s: it can be read only once",
+					  name_of(file));
+		uint64_t cuts =
+			in_pieces && file->regular ? (uint64_t)status.st_size / PIECE_SIZE : 0;
+		file[1].pieces_before = file->pieces_before + cuts + 1;
+	}
+	return true;
+}
+
+void block_free(void *message)
+{
+	struct block *block = message;
+	if (block)
+		gale_buffer_free(&block->data);
+	free(block);
+}
+
+// NULL when stopping.
+static struct block *empty_block(struct reader *reader)
+{
+	struct block *block = gale_io_try_take(reader->io);
+	if (!block && reader->blocks < BLOCKS) {
+		reader->blocks++;
+		return gale_alloc(1, sizeof *block);
+	}
+	return block ? block : gale_io_take(reader->io);
+}
+
+static bool cannot_read(const struct reader *reader, const char *cause)
+{
+	return gale_abort(gale_io_task(reader->io), "cannot read %s: %s", name_of(reader->file),
+			  cause);
+}
+
+// Adds up to `size` bytes to the block. Returns how many: 0 at the end, -1 to give up.
+static ssize_t read_more(struct reader *reader, size_t size)
+{
+	gale_buffer *data = &reader->block->data;
+	char *room = gale_buffer_room(data, size);
+	for (;;) {
+		if (!reader->file->regular && gale_io_wait(reader->io, reader->fd, POLLIN, -1) < 0)
+			return -1;
+		ssize_t got = reader->file->regular ? pread(reader->fd, room, size,
+							    (off_t)(reader->position + data->size))
+						    : read(reader->fd, room, size);
+		if (got >= 0) {
+			data->size += (size_t)got;
+			return got;
+		}
+		if (errno != EAGAIN && errno != EINTR) {
+			cannot_read(reader, strerror(errno));
+			return -1;
+		}
+	}
+}
+
+static bool check_encoding(const struct reader *reader)
+{
+	static const char *const foreign[][2] = {
+		{ "\xff\xfe", "it is UTF-16; convert it with iconv -f utf-16 -t utf-8" },
+		{ "\xfe\xff", "it is UTF-16; convert it with iconv -f utf-16 -t utf-8" },
+		{ "\x1f\x8b", "it is compressed; pipe it through zcat, with - as the input" },
+		{ "\x28\xb5\x2f\xfd",
+		  "it is compressed; pipe it through zstdcat, with - as the input" },
+		{ "\xfd\x37zXZ", "it is compressed; pipe it through xzcat, with - as the input" },
+	};
+	const gale_buffer *data = &reader->block->data;
+	for (size_t i = 0; reader->position == 0 && i < GALE_COUNT(foreign); i++)
+		if (data->size >= strlen(foreign[i][0]) &&
+		    memcmp(data->data, foreign[i][0], strlen(foreign[i][0])) == 0)
+			return cannot_read(reader, foreign[i][1]);
+	return true;
+}
+
+// Any stretch longer than the limit must hold a line end. Looking for the last in each makes this
+// a few bytes of work for a block of ordinary lines.
+static bool check_lengths(const struct reader *reader, size_t start, size_t end)
+{
+	const char *data = reader->block->data.data;
+	size_t limit = reader->reading->max_line;
+	while (end - start > limit) {
+		const char *newline = memrchr(data + start, '\n', limit + 1);
+		if (!newline)
+			return gale_abort(gale_io_task(reader->io),
+					  "%s: the line at byte %" PRIu64
+					  " is longer than max_line, %zu bytes",
+					  name_of(reader->file), reader->position + start, limit);
+		start = (size_t)(newline - data) + 1;
+	}
+	return true;
+}
+
+// Gives the task the block's bytes from `start` to `end`, and moves what follows to a new block.
+static bool hand_over(struct reader *reader, size_t start, size_t end)
+{
+	struct block *full = reader->block;
+	if (!start && !check_encoding(reader))
+		return false;
+	if (!start && !reader->position)
+		start = gale_bom_size(full->data.data, end);
+	if (!check_lengths(reader, start, end))
+		return false;
+	struct block *next = empty_block(reader);
+	if (!next)
+		return false;
+	next->data.size = 0;
+	gale_buffer_add(&next->data, full->data.data + end, full->data.size - end);
+	full->lines = (gale_text){ full->data.data + start, end - start };
+	reader->block = next;
+	reader->position += end;
+	return gale_io_try_put(reader->io, full);
+}
+
+static bool hand_over_unended(struct reader *reader, size_t start)
+{
+	gale_buffer *data = &reader->block->data;
+	if (data->size == (reader->position ? start : gale_bom_size(data->data, data->size)))
+		return true;
+	gale_buffer_add_char(data, '\n');
+	return hand_over(reader, start, data->size);
+}
+
+// The offset in the block just past the first line end from `from` on; 0 if there is none.
+static size_t past_newline(const gale_buffer *data, size_t from)
+{
+	const char *newline =
+		from < data->size ? memchr(data->data + from, '\n', data->size - from) : NULL;
+	return newline ? (size_t)(newline - data->data) + 1 : 0;
+}
+
+// Reads the lines that start at `begin` or later, and before `end`.
+static bool read_piece(struct reader *reader, uint64_t begin, uint64_t end)
+{
+	reader->position = begin ? begin - 1 : 0;
+	reader->block->data.size = 0;
+	bool skipping = begin > 0; // the rest of the piece before's last line
+	for (size_t start = 0;;) {
+		gale_buffer *data = &reader->block->data;
+		size_t searched = data->size;
+		ssize_t got = read_more(reader, PIECE_SIZE + OVERLAP);
+		if (got <= 0)
+			return got == 0 && (skipping || hand_over_unended(reader, start));
+		uint64_t last_byte = end - 1 - reader->position;
+		if (skipping) {
+			start = searched = past_newline(data, searched);
+			skipping = !start;
+			if (skipping ? data->size > last_byte : start > last_byte)
+				return true;
+			if (skipping)
+				continue;
+		}
+
+		size_t stop = past_newline(data, last_byte > searched ? last_byte : searched);
+		if (stop)
+			return hand_over(reader, start, stop);
+		const char *newline = memrchr(data->data + searched, '\n', data->size - searched);
+		if (newline ? !hand_over(reader, start, (size_t)(newline - data->data) + 1)
+			    : !check_lengths(reader, start, data->size))
+			return false;
+		start = newline ? 0 : start;
+	}
+}
+
+static bool switch_to(struct reader *reader, const struct text_file *file)
+{
+	if (reader->file == file)
+		return true;
+	if (reader->fd >= 0)
+		close(reader->fd);
+	reader->file = file;
+	reader->fd = file->path ? open(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+				: fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+	return reader->fd >= 0 || cannot_read(reader, strerror(errno));
+}
+
+// Returns whether the input was read to its end.
+static bool read_pieces(struct reader *reader, struct reading *reading)
+{
+	uint64_t pieces = reading->files[reading->file_count].pieces_before;
+	const struct text_file *file = reading->files;
+	while (!gale_io_stopping(reader->io)) {
+		uint64_t piece = __atomic_fetch_add(&reading->next_piece, 1, __ATOMIC_RELAXED);
+		if (piece / pieces >= reading->loops)
+			return true;
+		piece %= pieces;
+		if (piece < file->pieces_before)
+			file = reading->files;
+		while (piece >= file[1].pieces_before)
+			file++;
+		uint64_t begin = (piece - file->pieces_before) * PIECE_SIZE;
+		bool last = piece + 1 == file[1].pieces_before;
+		if (!switch_to(reader, file) ||
+		    !read_piece(reader, begin, last ? UINT64_MAX : begin + PIECE_SIZE))
+			break;
+	}
+	return false;
+}
+
+void reading_run(gale_io *io, void *reading)
+{
+	struct reader reader = { .io = io, .reading = reading, .fd = -1 };
+	reader.block = empty_block(&reader);
+	bool ended = read_pieces(&reader, reading);
+	reader.block->last = true;
+	if (!ended || !gale_io_try_put(io, reader.block))
+		block_free(reader.block);
+	if (reader.fd >= 0)
+		close(reader.fd);
+}

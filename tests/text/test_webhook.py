@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""webhook, against a local server."""
+
+import http.server
+import json
+import ssl
+import subprocess
+import threading
+
+import pytest
+from chains import chain, lines
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((self.path, self.headers, body["text"]))
+        answer = self.server.answers.pop(0) if self.server.answers else 200
+        if answer == "silence":
+            self.rfile.read(1)
+        self.close_connection = answer in ("silence", "hang up", "close")
+        if answer not in ("silence", "hang up"):
+            self.send_response(200 if answer == "close" else answer)
+            self.send_header("Content-Length", "0")
+            if answer == "close":
+                self.send_header("Connection", "close")
+            self.end_headers()
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(*answers, certificate=None):
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.answers, server.requests = list(answers), []
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+def post(gale, url, content, status=0, **options):
+    topology = chain(gale, lines(), {"type": "webhook", "url": url, **options})
+    return gale("run", topology, input=content, status=status)
+
+
+def bodies(server):
+    return [text for _, _, text in server.requests]
+
+
+def test_rows_arrive_in_order_through_a_short_queue(gale, serve):
+    server, words = serve(200, "close", 204), [f"w{i}" for i in range(200)]
+    url = f"http://me:pw@127.0.0.1:{server.server_port}/hook?a=b"
+    post(gale, url, "\n".join(words), queue=2, headers={"X-Token": "t"})
+    assert bodies(server) == words
+    path, headers, _ = server.requests[0]
+    assert (path, headers["Content-Type"]) == ("/hook?a=b", "application/json")
+    assert (headers["X-Token"], headers["Authorization"]) == ("t", "Basic bWU6cHc=")
+
+
+@pytest.mark.parametrize("trouble", [503, 429, "hang up", "silence"])
+def test_passing_trouble_is_retried(gale, serve, trouble):
+    server = serve(trouble)
+    timeout = "1s" if trouble == "silence" else "1m"
+    post(gale, f"http://127.0.0.1:{server.server_port}/", "a\nb", timeout=timeout)
+    keys = {(text, headers["Idempotency-Key"]) for _, headers, text in server.requests}
+    assert bodies(server)[:2] == ["a", "a"] and bodies(server)[-1] == "b"
+    assert len(keys) == len({key for _, key in keys}) == 2
+
+
+def test_a_refusal_is_final_and_keeps_the_url_secret(gale, serve):
+    server = serve(400)
+    errors = post(gale, f"http://127.0.0.1:{server.server_port}/secret", "a\nb", status=1).stderr
+    assert bodies(server) == ["a", "b"]
+    assert "HTTP status 400" in errors and '{"text":"a"}' in errors and "secret" not in errors
+
+
+def test_an_absent_server_fails_the_run(gale, free_port):
+    errors = post(gale, f"http://127.0.0.1:{free_port()}/", "a", status=1, retries=1).stderr
+    assert "not delivered" in errors
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    path = tmp_path / "localhost.pem"
+    subprocess.run(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+        "-addext subjectAltName=DNS:localhost".split() + ["-keyout", path, "-out", path],
+        check=True,
+        capture_output=True,
+    )
+    return path
+
+
+def test_https(gale, serve, certificate):
+    server = serve(200, "close", "hang up", certificate=certificate)
+    post(gale, f"https://localhost:{server.server_port}/", "a\nb\nc\nd", ca_file=certificate)
+    assert bodies(server) == ["a", "b", "c", "c", "d"]
+
+
+def test_https_checks_the_signer_and_the_name(gale, serve, certificate):
+    server = serve(certificate=certificate)
+    result = post(gale, f"https://localhost:{server.server_port}/", "a", status=1, retries=0)
+    assert "self-signed" in result.stderr
+    url = f"https://127.0.0.1:{server.server_port}/"
+    assert "mismatch" in post(gale, url, "a", status=1, retries=0, ca_file=certificate).stderr
+    assert not server.requests
+
+
+def test_a_header_cannot_add_lines(gale):
+    sink = {"type": "webhook", "url": "http://127.0.0.1/", "headers": {"A": "b\r\nC: d"}}
+    assert "one line" in gale("check", chain(gale, lines(), sink), status=2).stderr
