@@ -191,7 +191,8 @@ static bool declare(gale_node *node, void *own_options)
 	return gale_declare_key(node, "by", plan->by) && plan_declare_output(plan, node);
 }
 
-GALE_BOLT(aggregate, .help = "Counts, sums and sketches by key, over all input or in windows",
+GALE_BOLT(aggregate, .traits = GALE_REORDERS,
+	  .help = "Counts, sums and sketches by key, over all input or in windows",
 	  .options = GALE_OPTIONS(struct plan, options), .declare = declare, .prepare = prepare,
 	  STAGE_CALLBACKS);
 GALE_EXPORT(aggregate_bolt)

@@ -268,7 +268,7 @@ static gale_step flush(gale_task *task)
 }
 
 GALE_BOLT(top, .help = "The largest rows of each window, or of the whole input, in order",
-	  .traits = GALE_UNORDERED, .options = GALE_OPTIONS(struct options, options),
+	  .traits = GALE_UNORDERED | GALE_RANKS, .options = GALE_OPTIONS(struct options, options),
 	  .state_size = sizeof(struct top), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .resume = resume,
 	  .flush = flush);
