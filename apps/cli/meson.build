@@ -19,3 +19,4 @@ cli_sources += files(
   'top_view.c',
 )
 cli_deps += dependency('ncursesw')
+cli_sources += files('doctor.c')

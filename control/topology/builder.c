@@ -73,6 +73,7 @@ static void node_free(gale_node *node)
 	free(component->inputs);
 	free(node->plans);
 	free(node->pins);
+	free(node->devices);
 	free(node->givens.items);
 	free(node->sources);
 }

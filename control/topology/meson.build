@@ -2,6 +2,7 @@ sources += files(
   'builder.c',
   'check.c',
   'declare.c',
+  'devices.c',
   'inputs.c',
   'layout.c',
   'machine.c',

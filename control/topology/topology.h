@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include <gale/declare.h>
+#include <gale/device.h>
 #include <gale/topology.h>
 
 #include "control/topology/machine.h"
@@ -65,7 +66,9 @@ struct gale_node {
 	struct output_plan *plans; // one an output
 	gale_node *owner; // of a first stage, which users did not write; else NULL
 	gale_node *stage; // its first stage, which took over its sources
-	int numa_node; // where its device is, or -1
+	gale_device *devices;
+	size_t device_count;
+	int numa_node; // where its first device is, or -1
 	bool keyed;
 	gale_list key; // from gale_declare_key
 	unsigned wanted_tasks;

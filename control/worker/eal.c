@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Writes EAL's arguments, and keeps its log and its folders out of the user's way.
+// Starts EAL, and keeps its log and its folders out of the user's way.
 #include "control/worker/eal.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -10,40 +11,20 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
+#include "control/worker/eal_arguments.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/thread.h"
+#include "dataplane/port/pci.h"
 
 static struct {
 	pthread_mutex_t lock;
 	pthread_t thread;
 	bool started, joined;
 	atomic_bool ready;
-	char **arguments;
-	int argument_count;
+	struct eal_arguments arguments;
 	char log[4096];
 	char *failure;
 } eal = { .lock = PTHREAD_MUTEX_INITIALIZER };
-
-static void add_argument(char *argument)
-{
-	GALE_APPEND(eal.arguments, eal.argument_count, argument);
-}
-
-static void write_arguments(const gale_topology *topology)
-{
-	static const char *const fixed[] = {
-		"gale",     "--no-huge",      "--no-shconf",
-		"--no-pci", "--no-telemetry", "--log-level=*:error",
-	};
-	for (size_t i = 0; i < GALE_COUNT(fixed); i++)
-		add_argument(gale_strdup(fixed[i]));
-	add_argument(gale_sprintf("--file-prefix=gale-%d", getpid()));
-	// EAL's main lcore is only this thread, which it would otherwise pin outside the affinity.
-	int cpu = topology->machine.cpus[topology->machine.count - 1].id;
-	add_argument(gale_sprintf("--lcores=0@%d", cpu));
-	for (size_t i = 0; i < topology->settings.eal.count; i++)
-		add_argument(gale_strdup(topology->settings.eal.items[i]));
-}
 
 // EAL makes these even when told to share nothing. One that another process uses is not empty.
 static void remove_runtime_folders(void)
@@ -56,32 +37,58 @@ static void remove_runtime_folders(void)
 
 static void *initialise(void *unused)
 {
-	FILE *log = fmemopen(eal.log, sizeof eal.log - 1, "w");
-	rte_openlog_stream(log);
+	// What drivers say matters to whoever named a device or gave arguments, and to no one else.
+	const struct eal_arguments *arguments = &eal.arguments;
+	const bool heard = arguments->with_devices || arguments->from_user;
+	rte_openlog_stream(heard ? stderr : fmemopen(eal.log, sizeof eal.log - 1, "w"));
 	// It reorders the array that it is given.
-	char **arguments = gale_alloc(eal.argument_count + 1, sizeof *arguments);
-	memcpy(arguments, eal.arguments, eal.argument_count * sizeof *arguments);
-	if (rte_eal_init(eal.argument_count, arguments) < 0)
-		eal.failure = gale_sprintf("DPDK did not start: %s: %.*s", rte_strerror(rte_errno),
-					   (int)strcspn(eal.log, "\n"), eal.log);
-	free(arguments);
+	char **words = gale_alloc(arguments->count + 1, sizeof *words);
+	memcpy(words, arguments->words, arguments->count * sizeof *words);
+	if (rte_eal_init((int)arguments->count, words) < 0)
+		eal.failure =
+			gale_sprintf("DPDK did not start: %s%s%.*s", rte_strerror(rte_errno),
+				     eal.log[0] ? ": " : "", (int)strcspn(eal.log, "\n"), eal.log);
+	free(words);
 	remove_runtime_folders();
 	atomic_store(&eal.ready, !eal.failure);
 	return unused;
 }
 
-void eal_start(const gale_topology *topology)
+static void start_thread(void)
+{
+	const int error = thread_start(&eal.thread, "gale-eal", NULL, initialise, NULL);
+	if (error)
+		eal.failure = gale_sprintf("DPDK did not start: %s", strerror(error));
+	eal.joined = error;
+}
+
+// Given a bad argument, EAL prints its usage where the results go.
+static void start_without_stdout(void)
+{
+	fflush(stdout);
+	const int results = dup(STDOUT_FILENO), nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	dup2(nowhere, STDOUT_FILENO);
+	start_thread();
+	if (!eal.joined)
+		pthread_join(eal.thread, NULL);
+	eal.joined = true;
+	fflush(stdout);
+	dup2(results, STDOUT_FILENO);
+	close(results);
+	close(nowhere);
+}
+
+const char *eal_start(const gale_topology *topology, const struct share *share)
 {
 	pthread_mutex_lock(&eal.lock);
 	if (!eal.started) {
 		eal.started = true;
-		write_arguments(topology);
-		const int error = thread_start(&eal.thread, "gale-eal", NULL, initialise, NULL);
-		if (error)
-			eal.failure = gale_sprintf("DPDK did not start: %s", strerror(error));
-		eal.joined = error;
+		eal.arguments = eal_arguments(topology, share, hugepages_free(-1) > 0);
+		(eal.arguments.from_user ? start_without_stdout : start_thread)();
 	}
+	const char *failure = eal.arguments.from_user ? eal.failure : NULL;
 	pthread_mutex_unlock(&eal.lock);
+	return failure;
 }
 
 bool eal_ready(void)

@@ -5,6 +5,10 @@
 
 #include "control/topology/topology.h"
 
-void eal_start(const gale_topology *topology); // returns at once; later calls do nothing
+struct share;
+
+// Only the first call starts it, so only that topology's devices can be used. It returns NULL at
+// once, unless the user gave arguments: it then waits, and returns what eal_wait would.
+const char *eal_start(const gale_topology *topology, const struct share *share);
 bool eal_ready(void);
 const char *eal_wait(void); // NULL, or why it did not start

@@ -59,6 +59,7 @@ void worker_catch_signals(void)
 bool worker_serve(gale_worker *worker)
 {
 	atomic_store(&served, worker);
+	service_ready(&worker->service, &worker->engine);
 	if (atomic_load(&stop_signals))
 		gale_stop(worker);
 	worker_halt_when_done(worker);

@@ -8,6 +8,7 @@
 
 #include "control/observe/observer.h"
 #include "control/worker/eal.h"
+#include "control/worker/user.h"
 #include "dataplane/base/clock.h"
 
 // How long a halted lcore may stay in a callback.
@@ -28,7 +29,7 @@ gale_worker *worker_create(gale_topology *topology, const struct share *share)
 	if (!gale_check(topology) || !plan_make(topology, share, &plan))
 		return NULL;
 	topology->started = true;
-	eal_start(topology);
+	const char *eal_failure = eal_start(topology, share);
 
 	gale_worker *worker = alloc_lines(sizeof *worker);
 	struct engine *engine = &worker->engine;
@@ -43,6 +44,8 @@ gale_worker *worker_create(gale_topology *topology, const struct share *share)
 		if (plan.tasks[id].component)
 			lcore_adopt(&engine->lcores[plan.tasks[id].lcore], engine->tasks[id]);
 	plan_free(&plan);
+	if (eal_failure)
+		worker_fail(worker, "%s; check the eal setting", eal_failure);
 	return worker;
 }
 
@@ -84,14 +87,29 @@ static void close_components(gale_worker *worker)
 	}
 }
 
-static bool open_components(gale_worker *worker)
+static bool open_components(gale_worker *worker, bool with_devices)
 {
 	const struct engine *engine = &worker->engine;
-	for (unsigned i = 0; i < engine->graph->component_count; i++)
-		if (atomic_load(&engine->halted) ||
-		    !open_component(worker, engine->graph->components[i]))
+	for (unsigned i = 0; i < engine->graph->component_count; i++) {
+		const struct component *component = engine->graph->components[i];
+		if ((node_of(component)->device_count > 0) == with_devices &&
+		    (atomic_load(&engine->halted) || !open_component(worker, component)))
 			return false;
+	}
 	return !atomic_load(&engine->halted);
+}
+
+// Only devices are opened as root: files, sockets and child processes are the user's.
+static bool drop_privileges(gale_worker *worker)
+{
+	const char *user = worker->topology->settings.user;
+	if (!user)
+		return true;
+	eal_wait();
+	char *failure = become_user(user);
+	const bool dropped = !failure || worker_fail(worker, "%s", failure);
+	free(failure);
+	return dropped;
 }
 
 static bool start_lcores(gale_worker *worker)
@@ -112,7 +130,8 @@ static bool start_lcores(gale_worker *worker)
 bool worker_launch(gale_worker *worker)
 {
 	worker->observer = observer_new(worker);
-	if (worker->observer && open_components(worker)) {
+	if (worker->observer && open_components(worker, true) && drop_privileges(worker) &&
+	    open_components(worker, false)) {
 		worker->engine.started_at = gale_clock();
 		if (observer_start(worker->observer) && start_lcores(worker))
 			return true;
@@ -169,7 +188,8 @@ static void await_end(gale_worker *worker)
 			worker_fail(worker,
 				    "the topology did not drain within %g s (the drain setting)",
 				    (double)drain / GALE_SECOND);
-		const struct timespec left = clock_timespec(MAX(deadline - now, 0));
+		const int64_t wake = MIN(deadline, service_tend(&worker->service));
+		const struct timespec left = clock_timespec(MAX(wake - now, 0));
 		ppoll(&(struct pollfd){ .fd = engine->changed_fd, .events = POLLIN }, 1, &left,
 		      NULL);
 		eventfd_t count;
@@ -227,6 +247,7 @@ void gale_worker_free(gale_worker *worker)
 	observer_free(worker->observer);
 	engine_destroy(&worker->engine);
 	pthread_mutex_destroy(&worker->change_lock);
+	service_end(&worker->service);
 	free(worker->set_up);
 	free(worker);
 }

@@ -6,12 +6,14 @@
 
 #include "control/placement/plan.h"
 #include "control/topology/topology.h"
+#include "control/worker/service.h"
 #include "dataplane/runtime/engine.h"
 
 struct gale_worker {
 	struct engine engine;
 	gale_topology *topology;
 	struct observer *observer;
+	struct service service; // zero unless the worker is the program's main job
 	bool *set_up; // by component index
 	pthread_mutex_t change_lock; // one move or rebalance at a time
 	gale_task *moving;

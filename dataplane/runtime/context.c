@@ -40,6 +40,14 @@ unsigned gale_task_count(const gale_task *task)
 	return task->peers.count;
 }
 
+unsigned gale_local_task_count(const gale_task *task)
+{
+	unsigned count = 0;
+	for (unsigned i = 0; i < task->peers.count; i++)
+		count += !engine_task(task->engine, task->peers.first + i)->remote;
+	return count;
+}
+
 int gale_task_cpu(const gale_task *task)
 {
 	const struct lcore *lcore = task_lcore(task);

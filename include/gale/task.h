@@ -18,6 +18,7 @@ typedef struct {
 GALE_API uint32_t gale_task_id(const gale_task *task);
 GALE_API unsigned gale_task_index(const gale_task *task);
 GALE_API unsigned gale_task_count(const gale_task *task);
+GALE_API unsigned gale_local_task_count(const gale_task *task); // those of them in this worker
 GALE_API int gale_task_cpu(const gale_task *task);
 GALE_API const char *gale_component_name(const gale_task *task);
 GALE_API const char *gale_topology_name(const gale_task *task);

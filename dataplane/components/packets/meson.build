@@ -2,6 +2,7 @@ sources += files(
   'emitter.c',
   'files.c',
   'inputs.c',
+  'live.c',
   'merge.c',
   'packets.c',
   'row.c',

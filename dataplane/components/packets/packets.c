@@ -55,9 +55,7 @@ static bool declare(gale_node *node, void *argument)
 	struct packets_options *options = argument;
 	if (!options->input.count == !options->ports.count)
 		return gale_refuse(node, NULL, "give either input (captures) or ports");
-	if (options->ports.count)
-		return gale_refuse(node, "ports", "this build cannot read ports");
-	options->source = &file_source;
+	options->source = options->ports.count ? &live_source : &file_source;
 	gale_declare_stream(node, "non_ip", &frame_schema);
 	gale_declare_stream(node, "malformed", &frame_schema);
 	return declare_selection(node, options) &&

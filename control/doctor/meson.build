@@ -1,0 +1,2 @@
+sources += files('cores.c', 'devices.c', 'doctor.c')
+deps += dependency('hwloc')

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What all drivers share.
+#include "dataplane/port/driver.h"
+
+#include <stdlib.h>
+
+#include "dataplane/base/memory.h"
+
+void port_add_queues(struct port *port, unsigned count, size_t state_size)
+{
+	port->queues = alloc_lines(count * sizeof(*port->queues));
+	port->queue_count = count;
+	for (unsigned i = 0; i < count; i++)
+		port->queues[i] = (struct port_queue){
+			.port = port,
+			.index = i,
+			.state = alloc_lines(state_size),
+		};
+}
+
+void port_free_queues(struct port *port)
+{
+	for (unsigned i = 0; i < port->queue_count; i++)
+		free(port->queues[i].state);
+	free(port->queues);
+}
+
+bool port_fail(const struct port *port, const char *format, ...)
+{
+	char *message = FORMAT_ARGUMENTS(format);
+	gale_abort(port->task, "%s: %s", port->name->label, message);
+	free(message);
+	return false;
+}
+
+void port_note(const struct port *port, const char *what, const char *text)
+{
+	char *name = gale_sprintf("port.%s.%s", port->name->label, what);
+	gale_note(port->task, name, "%s", text);
+	free(name);
+}
+
+gale_counter *port_counter(const struct port *port, const char *what)
+{
+	char *name = gale_sprintf("port.%s.%s", port->name->label, what);
+	gale_counter *counter = gale_counter_new(port->task, name);
+	free(name);
+	return counter;
+}

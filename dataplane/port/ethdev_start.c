@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds, configures, starts and closes the ports that DPDK drives.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_errno.h>
+
+#include <gale/memory.h>
+
+#include "dataplane/port/ethdev.h"
+#include "dataplane/port/pci.h"
+
+enum { VIRTUAL_BACKLOG = 32768 }; // the largest ring that a peer may choose
+
+static bool check_pci(const struct port *port)
+{
+	struct pci_device device;
+	if (!pci_describe(port->name->label, &device))
+		return port_fail(port, "no such PCI device; `gale doctor` lists the NICs");
+	char *obstacle = pci_obstacle(&device);
+	bool usable = !obstacle || port_fail(port, "%s", obstacle);
+	free(obstacle);
+	if (usable && hugepages_free(-1) == 0 && device.binding != PCI_PHYSICAL)
+		port_note(port, "advice", "no hugepages are free; " FIX_HUGEPAGES);
+	return usable;
+}
+
+// The ports of a PCI device need not bear its name.
+static bool find(const struct port *port, struct ethdev *device)
+{
+	uint16_t id;
+	RTE_ETH_FOREACH_DEV(id)
+	{
+		struct rte_eth_dev_info info;
+		if (rte_eth_dev_info_get(id, &info) == 0 &&
+		    strcmp(rte_dev_name(info.device), port->name->label) == 0) {
+			device->id = id;
+			return device->found = true;
+		}
+	}
+	return port_fail(port,
+			 "DPDK made no port of it: check %s; --eal=--log-level=debug says more",
+			 port->name->kind == PORT_PCI
+				 ? "that its driver is installed (librte-net-*), and `ulimit -l`"
+				 : "the driver's name, its arguments and your privileges");
+}
+
+static int make_pool(const struct port *port, struct ethdev *device, const struct ethdev_plan *plan)
+{
+	unsigned size = ethdev_pool_size(plan->rx_queues, device->descriptors, port->lcores);
+	char name[RTE_MEMPOOL_NAMESIZE];
+	snprintf(name, sizeof(name), "port%u", device->id);
+	device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0, plan->data_room,
+					       rte_eth_dev_socket_id(device->id));
+	if (!device->pool)
+		device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0,
+						       plan->data_room, SOCKET_ID_ANY);
+	return device->pool ? 0 : -rte_errno;
+}
+
+// Returns 0 or a negative errno.
+static int start(const struct port *port, struct ethdev *device, const struct ethdev_plan *plan)
+{
+	uint16_t id = device->id, tx_descriptors = 512;
+	unsigned socket = rte_eth_dev_socket_id(id);
+	device->descriptors = ETHDEV_DESCRIPTORS;
+	int error = rte_eth_dev_configure(id, plan->rx_queues, plan->tx_queues, &plan->conf);
+	error = error
+			?: rte_eth_dev_adjust_nb_rx_tx_desc(id, &device->descriptors,
+							    &tx_descriptors);
+	// Queues that were set up keep pointers into the pool, so a later attempt uses the same.
+	if (!error && !device->pool)
+		error = make_pool(port, device, plan);
+	for (uint16_t i = 0; i < plan->rx_queues && !error; i++)
+		error = rte_eth_rx_queue_setup(id, i, device->descriptors, socket, NULL,
+					       device->pool);
+	for (uint16_t i = 0; i < plan->tx_queues && !error; i++)
+		error = rte_eth_tx_queue_setup(id, i, tx_descriptors, socket, NULL);
+	return error ?: rte_eth_dev_start(id);
+}
+
+static bool start_best(const struct port *port, struct ethdev *device,
+		       const struct rte_eth_dev_info *offer, struct ethdev_plan *plan)
+{
+	struct ethdev_wishes wishes = { port->name->kind == PORT_PCI, port->readers };
+	int error;
+	do {
+		*plan = ethdev_plan(offer, wishes);
+		error = start(port, device, plan);
+	} while (error && error != -ENOMEM && wishes.pci && ++wishes.ambition < ETHDEV_AMBITIONS);
+
+	if (error == -ENOMEM)
+		return port_fail(port, "no memory for its rings; %s",
+				 wishes.pci ? "reserve more hugepages, as in: " FIX_HUGEPAGES
+					    : "give DPDK more, as in: --eal='-m 1024'");
+	if (error)
+		return port_fail(port, "%s could not start it: %s%s", offer->driver_name,
+				 rte_strerror(abs(error)),
+				 device->guard ? "; a memif client needs its server to be running"
+					       : "");
+	return true;
+}
+
+static void choose_clock(const struct port *port, struct ethdev *device,
+			 const struct ethdev_plan *plan)
+{
+	enum { CALIBRATION_US = 20000 };
+	bool hardware = plan->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+	if (hardware) {
+		ethdev_follow_clock(device);
+		usleep(CALIBRATION_US);
+		hardware = ethdev_follow_clock(device) &&
+			   rte_mbuf_dyn_rx_timestamp_register(&device->stamp_offset,
+							      &device->stamp_flag) == 0;
+	}
+	port_note(port, "clock", hardware ? "hardware" : "software");
+}
+
+static void listen_to_all(const struct port *port, const struct ethdev *device)
+{
+	int error = rte_eth_promiscuous_enable(device->id);
+	if (error && port->name->kind == PORT_PCI)
+		gale_warn(port->task,
+			  "%s: not promiscuous (%s), so frames for other hosts are not seen; a "
+			  "virtual function needs: sudo ip link set PARENT vf N trust on",
+			  port->name->label, rte_strerror(-error));
+	rte_eth_allmulticast_enable(device->id);
+}
+
+bool ethdev_open(struct port *port)
+{
+	struct ethdev *device = port->state = gale_alloc(1, sizeof(*device));
+	pthread_mutex_init(&device->clock_mutex, NULL);
+	bool pci = port->name->kind == PORT_PCI;
+	if ((pci && !check_pci(port)) || !gale_need_dpdk(port->task) || !find(port, device))
+		return false;
+	struct rte_eth_dev_info offer;
+	if (rte_eth_dev_info_get(device->id, &offer) != 0)
+		return port_fail(port, "the driver does not describe it");
+	if (ethdev_is_memif(&offer) && !(device->guard = memif_guard_new()))
+		return port_fail(port, "cannot register with DPDK's interrupt thread");
+	struct ethdev_plan plan;
+	if (!start_best(port, device, &offer, &plan))
+		return false;
+
+	rte_eth_stats_get(device->id, &device->last);
+	listen_to_all(port, device);
+	choose_clock(port, device, &plan);
+	port_add_queues(port, plan.rx_queues, sizeof(struct ethdev_queue));
+	if (strcmp(offer.driver_name, "net_tap") == 0)
+		device->tap = offer.if_index;
+	port->backlog = pci ? device->descriptors : VIRTUAL_BACKLOG;
+	port->stamps_arrival = device->stamp_flag != 0;
+	port_note(port, "driver", offer.driver_name);
+	port_note(port, "spread", plan.spread);
+	uint16_t mtu;
+	if (pci && rte_eth_dev_get_mtu(device->id, &mtu) == 0)
+		gale_counter_set(port_counter(port, "mtu"), mtu);
+	return true;
+}
+
+static void close_device(void *argument)
+{
+	const struct ethdev *device = argument;
+	rte_eth_dev_stop(device->id);
+	rte_eth_dev_close(device->id);
+}
+
+void ethdev_close(struct port *port)
+{
+	struct ethdev *device = port->state;
+	if (device->guard)
+		memif_guard_free(device->guard, close_device, device);
+	else if (device->found)
+		close_device(device);
+	if (device->pool)
+		gale_counter_set(port_counter(port, "mbufs_unreturned"),
+				 rte_mempool_in_use_count(device->pool));
+	rte_mempool_free(device->pool);
+	for (unsigned i = 0; i < port->queue_count; i++)
+		gale_buffer_free(&((struct ethdev_queue *)port->queues[i].state)->joined);
+	pthread_mutex_destroy(&device->clock_mutex);
+	free(device);
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What the kernel says of a network interface. This asks netlink rather than sysfs, which may be
+// that of another network namespace.
+#pragma once
+
+#include <net/if.h>
+
+#include <linux/if_link.h>
+
+#include <gale/base.h>
+
+// IFF_LOWER_UP, which <net/if.h> lacks.
+enum { INTERFACE_CARRIER = 1 << 16 };
+
+struct interface {
+	char name[IF_NAMESIZE];
+	unsigned index, mtu;
+	unsigned flags; // IFF_*
+	uint16_t type; // ARPHRD_*
+	struct rtnl_link_stats64 stats;
+};
+
+// False if there is no such interface.
+bool interface_by_name(const char *name, struct interface *interface);
+bool interface_by_index(unsigned index, struct interface *interface);
+
+// The receive queues in use; 1 if the driver does not say.
+unsigned interface_queues(const struct interface *interface);
+
+// Empty if the driver does not say.
+struct interface_driver {
+	char name[32];
+	char bus[32]; // such as a PCI address
+};
+
+struct interface_driver interface_driver(const struct interface *interface);
+
+// Makes the interface promiscuous until the packet socket is closed. False sets errno.
+bool interface_listen_to_all(int packet_socket, unsigned index);

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Copies of a kernel interface's frames, both ways, read in place from TPACKET_V3 rings. The host
+// keeps its traffic.
+//
+// DPDK's af_packet driver is not used: it cuts long frames, has the kernel reassemble fragments,
+// rewrites the outer tag of QinQ and counts no loss.
+#include <arpa/inet.h>
+#include <net/ethernet.h>
+#include <net/if_arp.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <linux/filter.h>
+#include <linux/if_packet.h>
+#include <pcap/sll.h>
+
+#include <gale/memory.h>
+
+#include "dataplane/port/host.h"
+
+enum {
+	BLOCK_SIZE = 256 << 10, // also the longest frame that is kept whole
+	PORT_BLOCKS = 256, // shared out among the queues
+	LEAST_BLOCKS = 64,
+	RETIRE_MS = 10, // the kernel hands over a block that is not full after this long
+	// Any frame that was on a wire fits, and so do the headers of any offloaded one.
+	HEADERS_SIZE = 9728,
+	TAG_SIZE = 4,
+};
+
+struct ring {
+	int fd;
+	char *blocks;
+	unsigned block_count, block;
+	char *next; // the next frame of the block in hand
+	uint32_t left; // frames of that block not yet read
+};
+
+static struct tpacket_hdr_v1 *block_in_hand(const struct ring *ring)
+{
+	void *block = ring->blocks + (size_t)ring->block * BLOCK_SIZE;
+	return &((struct tpacket_block_desc *)block)->hdr.bh1;
+}
+
+// The kernel takes the outermost tag out of a frame, and reports it apart.
+static void restore_tag(struct frame *frame, uint8_t *data, const struct tpacket3_hdr *header)
+{
+	enum { ADDRESSES = 2 * ETH_ALEN };
+	uint16_t tag[] = { htons(header->hv1.tp_vlan_tpid), htons(header->hv1.tp_vlan_tci) };
+	data -= TAG_SIZE;
+	memmove(data, data + TAG_SIZE, ADDRESSES);
+	memcpy(data + ADDRESSES, tag, TAG_SIZE);
+	frame->data = data;
+	frame->captured += TAG_SIZE;
+	frame->wire += TAG_SIZE;
+}
+
+// Tunnels, PPP, InfiniBand and the like: IP is given bare, and the rest behind a cooked header.
+static void replace_link(struct frame *frame, char *start, const struct sockaddr_ll *from)
+{
+	const struct tpacket3_hdr *header = (void *)start;
+	uint32_t link_size = MIN((uint32_t)(header->tp_net - header->tp_mac), frame->captured);
+	frame->data += link_size;
+	frame->captured -= link_size;
+	frame->wire -= link_size;
+	frame->link = LINK_RAW;
+	if (from->sll_protocol == htons(ETH_P_IP) || from->sll_protocol == htons(ETH_P_IPV6))
+		return;
+
+	struct sll_header cooked = {
+		.sll_pkttype = htons(from->sll_pkttype),
+		.sll_hatype = htons(from->sll_hatype),
+		.sll_protocol = from->sll_protocol,
+	};
+	frame->data = memcpy(start + header->tp_mac + link_size - sizeof(cooked), &cooked,
+			     sizeof(cooked));
+	frame->captured += sizeof(cooked);
+	frame->wire += sizeof(cooked);
+	frame->link = LINK_COOKED;
+}
+
+static void take_frame(struct ring *ring, struct frame *frame)
+{
+	char *start = ring->next;
+	const struct tpacket3_hdr *header = (void *)start;
+	const struct sockaddr_ll *from = (void *)(start + TPACKET_ALIGN(sizeof(*header)));
+	ring->next += header->tp_next_offset;
+	__builtin_prefetch(ring->next);
+	__builtin_prefetch(ring->next + 64);
+
+	uint8_t *data = (uint8_t *)start + header->tp_mac;
+	*frame = (struct frame){
+		.data = data,
+		.time = header->tp_sec * GALE_SECOND + header->tp_nsec,
+		.captured = header->tp_snaplen,
+		.wire = header->tp_len,
+		.link = LINK_ETHERNET,
+	};
+	if (from->sll_hatype != ARPHRD_ETHER && from->sll_hatype != ARPHRD_LOOPBACK)
+		replace_link(frame, start, from);
+	else if (header->tp_status & TP_STATUS_VLAN_VALID && frame->captured >= ETH_HLEN)
+		restore_tag(frame, data, header);
+}
+
+static void kernel_release(struct port_queue *queue)
+{
+	struct ring *ring = queue->state;
+	if (ring->left > 0)
+		return;
+	struct tpacket_hdr_v1 *block = block_in_hand(ring);
+	block->num_pkts = 0;
+	// Pairs with the kernel's check before it fills the block again.
+	__atomic_store_n(&block->block_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
+	ring->block = (ring->block + 1) % ring->block_count;
+}
+
+static unsigned kernel_read(struct port_queue *queue, struct frame frames[PORT_BURST], int64_t now)
+{
+	(void)now;
+	struct ring *ring = queue->state;
+	while (ring->left == 0) {
+		struct tpacket_hdr_v1 *block = block_in_hand(ring);
+		// Pairs with the kernel's handing over of the block.
+		if (!(__atomic_load_n(&block->block_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER)) {
+			queue->pending = __atomic_load_n(&block->num_pkts, __ATOMIC_RELAXED) > 0;
+			return 0;
+		}
+		ring->next = ring->blocks + (size_t)ring->block * BLOCK_SIZE +
+			     block->offset_to_first_pkt;
+		ring->left = block->num_pkts;
+		if (ring->left == 0)
+			kernel_release(queue);
+	}
+	unsigned count = MIN(ring->left, (unsigned)PORT_BURST);
+	for (unsigned i = 0; i < count; i++)
+		take_frame(ring, &frames[i]);
+	ring->left -= count;
+	return count;
+}
+
+static void kernel_sample(struct port *port)
+{
+	host_link_sample(port, port->state);
+	for (unsigned i = 0; i < port->queue_count; i++) {
+		const struct ring *ring = port->queues[i].state;
+		struct tpacket_stats_v3 since_last = { 0 };
+		getsockopt(ring->fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
+			   &(socklen_t){ sizeof(since_last) });
+		port->queues[i].lost += since_last.tp_drops;
+		port->lost[LOSS_RING_FULL] += since_last.tp_drops;
+	}
+}
+
+static bool set_option(const struct ring *ring, int option, int value)
+{
+	return setsockopt(ring->fd, SOL_PACKET, option, &value, sizeof(value)) == 0;
+}
+
+// Lets in `size` bytes of each frame. A frame on loopback is both sent and received: turning one
+// copy away here, rather than when reading, keeps it out of the drop count too.
+static bool admit(const struct ring *ring, uint32_t size)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_HATYPE),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARPHRD_LOOPBACK, 0, 2),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, size),
+		BPF_STMT(BPF_RET | BPF_K, 0),
+	};
+	struct sock_fprog program = { GALE_COUNT(code), code };
+	return setsockopt(ring->fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
+}
+
+static bool map_ring(struct ring *ring, unsigned blocks)
+{
+	struct tpacket_req3 request = {
+		.tp_block_size = BLOCK_SIZE,
+		.tp_block_nr = blocks,
+		.tp_frame_size = BLOCK_SIZE,
+		.tp_frame_nr = blocks,
+		.tp_retire_blk_tov = RETIRE_MS,
+	};
+	if (!set_option(ring, PACKET_VERSION, TPACKET_V3) ||
+	    !set_option(ring, PACKET_RESERVE, TAG_SIZE) ||
+	    setsockopt(ring->fd, SOL_PACKET, PACKET_RX_RING, &request, sizeof(request)) != 0)
+		return false;
+	void *map = mmap(NULL, (size_t)blocks * BLOCK_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			 ring->fd, 0);
+	if (map == MAP_FAILED)
+		return false;
+	ring->blocks = map;
+	ring->block_count = blocks;
+	return true;
+}
+
+// The kernel's hash is the same for both directions, and for all fragments of a datagram. The
+// first ring makes the group, whose id the kernel chooses.
+static bool join_group(const struct port_queue *queue)
+{
+	const struct ring *ring = queue->state, *first = queue->port->queues[0].state;
+	if (ring == first)
+		return set_option(ring, PACKET_FANOUT,
+				  (PACKET_FANOUT_HASH | PACKET_FANOUT_FLAG_UNIQUEID) << 16);
+	int group;
+	return getsockopt(first->fd, SOL_PACKET, PACKET_FANOUT, &group,
+			  &(socklen_t){ sizeof(group) }) == 0 &&
+	       set_option(ring, PACKET_FANOUT, PACKET_FANOUT_HASH << 16 | (group & 0xffff));
+}
+
+static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blocks)
+{
+	struct ring *ring = queue->state;
+	struct sockaddr_ll address = {
+		.sll_family = AF_PACKET,
+		.sll_protocol = htons(ETH_P_ALL),
+		.sll_ifindex = (int)interface,
+	};
+	ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+	return ring->fd >= 0 && admit(ring, 0) && map_ring(ring, blocks) &&
+	       bind(ring->fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+	       (queue->port->queue_count == 1 || join_group(queue));
+}
+
+static bool open_rings(struct port *port, unsigned interface, unsigned blocks)
+{
+	for (unsigned i = 0; i < port->queue_count; i++)
+		((struct ring *)port->queues[i].state)->fd = -1;
+	for (unsigned i = 0; i < port->queue_count; i++)
+		if (!open_ring(&port->queues[i], interface, blocks))
+			return false;
+	// Only now: until it has joined the group, each ring is offered every frame.
+	for (unsigned i = 0; i < port->queue_count; i++)
+		if (!admit(port->queues[i].state, port->whole_frames ? BLOCK_SIZE : HEADERS_SIZE))
+			return false;
+	const struct ring *first = port->queues[0].state;
+	return interface == 0 || interface_listen_to_all(first->fd, interface);
+}
+
+static bool kernel_open(struct port *port)
+{
+	struct host_link *link = port->state = gale_alloc(1, sizeof(*link));
+	if (!host_link_open(port, link))
+		return false;
+	unsigned blocks = MAX(PORT_BLOCKS / port->readers, (unsigned)LEAST_BLOCKS);
+	port_add_queues(port, port->readers, sizeof(struct ring));
+	if (!open_rings(port, link->interface.index, blocks))
+		return host_fail(port, "capture", "cap_net_raw");
+
+	port->backlog = blocks * (BLOCK_SIZE / TPACKET3_HDRLEN);
+	port->stamps_arrival = true;
+	port->shortest_nap = GALE_MILLISECOND;
+	port->longest_nap = 5 * GALE_MILLISECOND;
+	port_note(port, "driver", "packet socket");
+	port_note(port, "clock", "kernel");
+	return true;
+}
+
+static void kernel_close(struct port *port)
+{
+	for (unsigned i = 0; i < port->queue_count; i++) {
+		const struct ring *ring = port->queues[i].state;
+		if (ring->blocks)
+			munmap(ring->blocks, (size_t)ring->block_count * BLOCK_SIZE);
+		if (ring->fd >= 0)
+			close(ring->fd);
+	}
+	free(port->state);
+}
+
+const struct port_driver port_kernel = {
+	.open = kernel_open,
+	.close = kernel_close,
+	.read = kernel_read,
+	.release = kernel_release,
+	.sample = kernel_sample,
+};

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Describes PCI devices and hugepages from sysfs.
+#include "dataplane/port/pci.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+#include "dataplane/port/sysfs.h"
+
+enum { CLASS_NETWORK = 0x02 };
+
+static enum pci_binding binding_of(const struct pci_device *device)
+{
+	static const struct {
+		const char *driver;
+		enum pci_binding binding;
+	} known[] = {
+		{ "", PCI_UNBOUND },
+		{ "mlx4_core", PCI_BIFURCATED },
+		{ "mlx5_core", PCI_BIFURCATED },
+		{ "mana", PCI_BIFURCATED },
+		{ "vfio-pci", PCI_VFIO },
+		{ "uio_pci_generic", PCI_PHYSICAL },
+		{ "igb_uio", PCI_PHYSICAL },
+	};
+	struct sysfs_line group = sysfs_read(PCI_DEVICES "/%s/iommu_group/name", device->address);
+	if (strcmp(group.text, "vfio-noiommu") == 0)
+		return PCI_PHYSICAL;
+	for (size_t i = 0; i < GALE_COUNT(known); i++)
+		if (strcmp(device->driver, known[i].driver) == 0)
+			return known[i].binding;
+	return PCI_KERNEL;
+}
+
+bool pci_describe(const char *address, struct pci_device *device)
+{
+	int64_t class = sysfs_number(sysfs_read(PCI_DEVICES "/%s/class", address), -1);
+	*device = (struct pci_device){
+		.network = class >> 16 == CLASS_NETWORK,
+		.vendor = sysfs_number(sysfs_read(PCI_DEVICES "/%s/vendor", address), 0),
+		.model = sysfs_number(sysfs_read(PCI_DEVICES "/%s/device", address), 0),
+		.numa_node =
+			(int)sysfs_number(sysfs_read(PCI_DEVICES "/%s/numa_node", address), -1),
+		.iommu_group =
+			(int)sysfs_number(sysfs_link(PCI_DEVICES "/%s/iommu_group", address), -1),
+	};
+	struct sysfs_line interface = sysfs_first(PCI_DEVICES "/%s/net/*", address);
+	if (!interface.text[0])
+		interface = sysfs_first(PCI_DEVICES "/%s/virtio*/net/*", address);
+	snprintf(device->address, sizeof(device->address), "%s", address);
+	snprintf(device->interface, sizeof(device->interface), "%.15s", interface.text);
+	snprintf(device->driver, sizeof(device->driver), "%.63s",
+		 sysfs_link(PCI_DEVICES "/%s/driver", address).text);
+	device->binding = binding_of(device);
+	return class >= 0;
+}
+
+char *pci_bind_command(const struct pci_device *device)
+{
+	return gale_sprintf("sudo modprobe vfio-pci%s && sudo dpdk-devbind.py --bind=vfio-pci %s",
+			    device->iommu_group >= 0
+				    ? ""
+				    : " && echo 1 | sudo tee "
+				      "/sys/module/vfio/parameters/enable_unsafe_noiommu_mode",
+			    device->address);
+}
+
+static char *unbound(const struct pci_device *device)
+{
+	char *command = pci_bind_command(device), *message;
+	if (device->interface[0])
+		message = gale_sprintf("the kernel's %s driver has it, as %s; name that interface "
+				       "to watch it, or take it from the host with: %s",
+				       device->driver, device->interface, command);
+	else
+		message = gale_sprintf("it is not bound to a driver that DPDK can use; run: %s",
+				       command);
+	free(command);
+	return message;
+}
+
+static char *vfio_obstacle(const struct pci_device *device)
+{
+	char group[32];
+	snprintf(group, sizeof(group), "/dev/vfio/%d", device->iommu_group);
+	if (access(group, R_OK | W_OK) == 0)
+		return NULL;
+	return gale_sprintf("%s cannot be opened (%m); use sudo, or run: sudo chown $USER %s",
+			    group, group);
+}
+
+char *pci_obstacle(const struct pci_device *device)
+{
+	if (!device->network)
+		return gale_strdup("it is not a network device; `gale doctor` lists those");
+	switch (device->binding) {
+	case PCI_UNBOUND:
+	case PCI_KERNEL:
+		return unbound(device);
+	case PCI_VFIO:
+		return vfio_obstacle(device);
+	case PCI_PHYSICAL:
+		if (geteuid() != 0)
+			return gale_strdup("without an IOMMU only root can drive it; use sudo, and "
+					   "--user to give the privileges up once it is open");
+		if (hugepages_free(-1) == 0)
+			return gale_strdup("without an IOMMU it needs hugepages, and none are "
+					   "free; run: " FIX_HUGEPAGES);
+		break;
+	case PCI_BIFURCATED:
+		break;
+	}
+	return NULL;
+}
+
+uint64_t hugepages_free(int numa_node)
+{
+	char *pattern = numa_node < 0 ? gale_strdup("/sys/kernel/mm/hugepages/*")
+				      : gale_sprintf("/sys/devices/system/node/node%d/hugepages/*",
+						     numa_node);
+	uint64_t bytes = 0;
+	glob_t sizes;
+	if (glob(pattern, 0, NULL, &sizes) == 0)
+		for (size_t i = 0; i < sizes.gl_pathc; i++) {
+			const char *folder = sizes.gl_pathv[i]; // .../hugepages-2048kB
+			uint64_t kilobytes = strtoull(strrchr(folder, '-') + 1, NULL, 10);
+			bytes += kilobytes * 1024 *
+				 sysfs_number(sysfs_read("%s/free_hugepages", folder), 0);
+		}
+	globfree(&sizes);
+	free(pattern);
+	return bytes;
+}

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What sysfs says of a PCI device and of hugepages, and what keeps DPDK from using them.
+#pragma once
+
+#include <net/if.h>
+
+#include <gale/base.h>
+
+#define PCI_DEVICES "/sys/bus/pci/devices"
+
+#define FIX_HUGEPAGES "sudo dpdk-hugepages.py --pagesize 2M --reserve 1G"
+
+enum pci_binding {
+	PCI_UNBOUND,
+	PCI_KERNEL,
+	PCI_BIFURCATED, // a kernel driver that DPDK works beside
+	PCI_VFIO,
+	PCI_PHYSICAL, // UIO, or VFIO with no IOMMU: the device is given physical addresses
+};
+
+struct pci_device {
+	char address[32];
+	char driver[64];
+	char interface[IF_NAMESIZE]; // empty unless the kernel drives it
+	enum pci_binding binding;
+	int numa_node, iommu_group; // or -1
+	uint16_t vendor, model;
+	bool network;
+};
+
+// False if there is no such device.
+bool pci_describe(const char *address, struct pci_device *device);
+
+// Why this process cannot give the device to DPDK, and the fix, to be freed; NULL if it can.
+char *pci_obstacle(const struct pci_device *device);
+
+// The command that binds the device to VFIO, to be freed.
+char *pci_bind_command(const struct pci_device *device);
+
+// Bytes in free hugepages of any size, on one NUMA node or, given -1, on all.
+uint64_t hugepages_free(int numa_node);
