@@ -1,1 +1,9 @@
-unit_sources += files('table.c')
+unit_sources += files(
+  'budget.c',
+  'records.c',
+  'rig.c',
+  'sketch.c',
+  'table.c',
+  'top.c',
+  'windows.c',
+)
