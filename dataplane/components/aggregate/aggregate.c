@@ -148,9 +148,9 @@ static bool migrate(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
 	let_heirs_overdraw(task, true);
-	bool done = self->mode->migrate(self);
+	self->mode->migrate(self);
 	let_heirs_overdraw(task, false);
-	return done;
+	return true;
 }
 
 #define STAGE_CALLBACKS                                                                            \

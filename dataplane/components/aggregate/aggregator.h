@@ -16,7 +16,7 @@ struct mode {
 		    unsigned count); // false after an abort
 	bool (*advance)(struct aggregator *self); // the watermark has moved: is there work?
 	bool (*work)(struct aggregator *self); // emits what is due; true once that is all out
-	bool (*migrate)(struct aggregator *self);
+	void (*migrate)(struct aggregator *self);
 };
 
 extern const struct mode windows_mode, records_mode;

@@ -387,7 +387,7 @@ static void bequeath_record(struct aggregator *self, void *state)
 	}
 }
 
-static bool migrate_records(struct aggregator *self)
+static void migrate_records(struct aggregator *self)
 {
 	for (unsigned i = 0; i < gale_heir_count(self->task); i++) {
 		struct aggregator *heir = gale_state(gale_heir(self->task, i));
@@ -398,7 +398,6 @@ static bool migrate_records(struct aggregator *self)
 	for (void *state; groups_walk(self, &self->records->groups, &cursor, &state, 1);)
 		if (record_of(self, state)->rows)
 			bequeath_record(self, state);
-	return true;
 }
 
 const struct mode records_mode = {

@@ -204,11 +204,11 @@ static bool add_to_windows(struct aggregator *self, const char *rows, unsigned c
 	return true;
 }
 
-static void bequeath_pane(struct aggregator *self, const struct pane *pane, struct period period,
-			  struct groups_cursor cursor)
+static void bequeath_pane(struct aggregator *self, const struct pane *pane, struct period period)
 {
 	// The heirs that have a part of the pane. There are few, and each must get its hold once.
 	struct pane **heirs = gale_alloc(gale_heir_count(self->task), sizeof(struct pane *));
+	struct groups_cursor cursor = { 0 };
 	for (void *state; groups_walk(self, &pane->groups, &cursor, &state, 1);) {
 		struct aggregator *heir = groups_heir(self, &pane->groups, state);
 		struct pane **into = &heirs[gale_task_index(heir->task)];
@@ -223,26 +223,18 @@ static void bequeath_pane(struct aggregator *self, const struct pane *pane, stru
 	free(heirs);
 }
 
-static bool migrate_windows(struct aggregator *self)
+// No window is closing: a rebalance waits for that.
+static void migrate_windows(struct aggregator *self)
 {
 	struct windows *windows = self->windows;
-	const struct groups_cursor all = { 0 };
-	const struct pane *emitting = windows->closing.emitting;
-	// No pane could say which of its windows have been emitted for which keys.
-	if (emitting && windows->span > 1)
-		return false;
-	if (emitting)
-		bequeath_pane(self, emitting, emitting->period, windows->closing.cursor);
 	for (size_t i = 0; i < windows->open.count; i++)
-		bequeath_pane(self, windows->open.heap[i]->item, windows->open.heap[i]->period,
-			      all);
+		bequeath_pane(self, windows->open.heap[i]->item, windows->open.heap[i]->period);
 	// A kept pane counts from the next window on, and has nothing late to report.
 	struct pane *pane;
 	STAILQ_FOREACH(pane, &windows->kept, link)
-		bequeath_pane(
-			self, pane,
-			(struct period){ .due = windows->next_window, .index = pane->period.index },
-			all);
+		bequeath_pane(self, pane,
+			      (struct period){ .due = windows->next_window,
+					       .index = pane->period.index });
 
 	// What is late for these tasks is late for their heirs.
 	for (unsigned i = 0; i < gale_heir_count(self->task); i++) {
@@ -251,7 +243,6 @@ static bool migrate_windows(struct aggregator *self)
 		heir->windows->passed = MAX(heir->windows->passed, windows->passed);
 		gale_wake(heir->task);
 	}
-	return true;
 }
 
 const struct mode windows_mode = {
