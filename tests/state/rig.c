@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include <gale/value.h>
 
@@ -214,7 +215,9 @@ void rig_begin(struct rig *rig)
 		.ack = ack,
 		.fail = fail,
 	};
-	rig->topology = gale_topology_new("rig");
+	char *name = gale_sprintf("rig%d", getpid());
+	rig->topology = gale_topology_new(name);
+	free(name);
 	choose_cores(rig);
 	gale_node *spout = gale_add(rig->topology, rig->last = "events", &player);
 	gale_set(spout, "parallelism", gale_show(GALE_U32, &rig->lcores).text);

@@ -336,7 +336,10 @@ static bool flush_step(struct aggregator *self, gale_out *out)
 				     MIN(ENDING_AT_ONCE, aggregator_stint(self)));
 	for (unsigned i = 0; i < count; i++) {
 		const struct record *record = record_of(self, states[i]);
-		if (record->rows)
+		if (record->rows && record->deadline <= self->watermark)
+			end(self, out, states[i], reason_for_deadline(record), record->deadline,
+			    false);
+		else if (record->rows)
 			end(self, out, states[i], BY_END, MAX(record->last, self->watermark),
 			    false);
 	}
