@@ -83,6 +83,8 @@ core_dep = declare_dependency(
   dependencies: [deps, allocator],
 )
 
+subdir('apps')
+
 foreach name, plugin : plugins
   shared_module(
     'gale-' + name,
@@ -104,7 +106,6 @@ import('pkgconfig').generate(
   libraries: ['-L${libdir}', '-lgale'],
 )
 
-subdir('apps')
 executable('gale', cli_sources, dependencies: [core_dep, cli_deps], install: true)
 
 subdir('perf')

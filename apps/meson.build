@@ -1,5 +1,6 @@
 cli_sources = []
 cli_deps = []
 subdir('cli')
+subdir('template')
 subdir('topologies')
 subdir('examples')

@@ -87,3 +87,6 @@ void cli_configure(const cli_call *call, gale_topology *topology);
 // run options applied. A fault is left in the topology, for gale_check or gale_run to report.
 extern const cli_option cli_set_options[];
 gale_topology *cli_load(const cli_call *call);
+
+// The first argument, or the file of the shipped topology that it names.
+const char *cli_topology_path(const cli_call *call);

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The options that several verbs share.
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <gale/memory.h>
 #include <gale/topology.h>
 
-#include "apps/cli/cli.h"
+#include "apps/cli/internal.h"
+#include "control/yaml/load.h"
 
 // Each is the topology setting of the same name.
 const cli_option cli_run_options[] = {
@@ -43,4 +46,22 @@ void cli_configure(const cli_call *call, gale_topology *topology)
 		gale_configure(topology, setting, value);
 		free(setting);
 	}
+}
+
+const char *cli_topology_path(const cli_call *call)
+{
+	static char shipped[PATH_MAX];
+	const char *path = call->arguments.items[0];
+	if (strpbrk(path, "/.") != NULL || access(path, F_OK) == 0)
+		return path;
+	snprintf(shipped, sizeof(shipped), "%s/topologies/%s.yaml", cli_data_folder(), path);
+	return access(shipped, F_OK) == 0 ? shipped : path;
+}
+
+gale_topology *cli_load(const cli_call *call)
+{
+	load_options options = { .sets = cli_values(call, "set"), .name = cli_value(call, "name") };
+	gale_topology *topology = topology_load(cli_topology_path(call), &options);
+	cli_configure(call, topology);
+	return topology;
 }

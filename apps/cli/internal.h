@@ -25,3 +25,6 @@ char *cli_verb_synopsis(const cli_verb *verb); // to be freed
 void cli_wrap(FILE *to, const char *text, int at, int indent);
 void cli_print_overview(FILE *to);
 void cli_print_help(const cli_verb *verb);
+
+const char *cli_data_folder(void); // holds topologies/ and template/
+const char *cli_include_folder(void);

@@ -1,11 +1,22 @@
 cli_sources += files(
   'call.c',
+  'check.c',
   'common.c',
+  'components.c',
   'help.c',
   'main.c',
+  'manual.c',
+  'new.c',
+  'paths.c',
+  'run.c',
 )
-# Until the engine is in the tree.
-cli_deps += declare_dependency(link_args: '-Wl,--unresolved-symbols=ignore-in-object-files')
+cli_deps += declare_dependency(
+  compile_args: [
+    '-DGALE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    '-DGALE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+    '-DGALE_INCLUDE_DIR="@0@"'.format(get_option('prefix') / get_option('includedir')),
+  ],
+)
 cli_sources += files(
   'list.c',
   'operate.c',

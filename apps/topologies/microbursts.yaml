@@ -1,0 +1,40 @@
+# The busiest 100 us of each second beside its mean, in bits a second of line time, for each port.
+#   gale run microbursts --set input=monday.pcap --set above=5G
+name: microbursts
+parameters:
+  input: [] # captures, or
+  ports: [] # interfaces and devices
+  loop: []
+  filter: [] # as for tcpdump
+  slot: 100us
+  window: 1s
+  above: 0 # print only the windows whose peak reaches this many bits a second
+spouts:
+  wire:
+    type: packets
+    input: "${input}"
+    ports: "${ports}"
+    loop: "${loop}"
+    filter: "${filter}"
+bolts:
+  slots:
+    type: aggregate
+    from: wire
+    by: [port]
+    window: "${slot}"
+    compute: {packets: count, bytes: sum(line_bytes)}
+  windows:
+    type: aggregate
+    from: slots
+    by: [port]
+    window: "${window}"
+    compute: {peak_packets: max(packets), peak_bytes: max(bytes), mean_bytes: rate(bytes)}
+  rates:
+    type: project
+    from: windows
+    keep: [window, port, peak_packets]
+    compute:
+      peak_bps: round(peak_bytes * 8 * (1s / ${slot}))
+      mean_bps: round(mean_bytes * 8)
+  bursts: {type: filter, from: rates, where: "peak_bps >= ${above}"}
+  out: {type: print, from: bursts}

@@ -1,0 +1,439 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// alert: raises once a condition has held for a time, and clears once it has ceased for a time.
+//
+// Only keys that are pending or raised have an entry. A key's fate is decided by the times of its
+// rows alone; the watermark just tells when no row can change it any more.
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include <gale/expr.h>
+#include <gale/table.h>
+#include <gale/value.h>
+
+#include "rows.h"
+
+#define DEFAULT_SILENCE (10 * GALE_SECOND)
+#define TICK (100 * GALE_MILLISECOND)
+
+struct options {
+	const char *when, *clear, *name;
+	gale_list by;
+	int64_t after, clear_after, silence;
+
+	int64_t period; // of the input's windows, or 0
+};
+
+// The order is that of `added`.
+enum { NAME, STATE, RAISED, SINCE, AT, ADDED };
+
+static const gale_field added[ADDED] = {
+	{ "alert", GALE_TEXT, .help = "the alert's name" },
+	{ "state", GALE_TEXT, .help = "raised or cleared" },
+	{ "raised", GALE_BOOL, .help = "the same, for expressions" },
+	{ "since", GALE_TIME, .help = "when the condition began, or ceased, to hold" },
+	{ "at", GALE_TIME, .help = "when the state changed", .event_time = true },
+};
+
+struct entry {
+	TAILQ_ENTRY(entry) link;
+	enum phase { QUIET, HOLDING, CEASING, PHASES } phase;
+	bool raised;
+	int64_t since; // when the phase began
+	int64_t until; // the end of the last row that held
+	char *views;
+	size_t views_size;
+	char row[] __attribute__((aligned(8))); // the key's latest
+};
+
+struct alert {
+	const struct options *options;
+	const gale_schema *input;
+	const gale_field *time, *late, *keys[GALE_MAX_FIELDS], *added[ADDED];
+	gale_expr *when, *clear;
+	gale_account account;
+	gale_arena views;
+	gale_table *entries;
+	TAILQ_HEAD(, entry) phases[PHASES]; // each by deadline, as nearly as the input is in order
+	gale_buffer key_bytes;
+	int64_t watermark, latest;
+	gale_counter *raised, *cleared, *untracked;
+};
+
+static bool declare(gale_node *node, void *values)
+{
+	struct options *options = values;
+	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
+	const gale_field *late = gale_schema_find(gale_offered(node, 0), "late");
+	if (time != NULL)
+		options->period = gale_use(node, NULL, time->name)->period;
+	if (late != NULL && gale_field_is_mark(late))
+		gale_use(node, NULL, late->name);
+	if (options->period > 0)
+		gale_declare_traits(node, GALE_UNORDERED); // the windows come in order regardless
+	else if (!gale_option_given(node, "silence"))
+		options->silence = DEFAULT_SILENCE;
+	if (!gale_option_given(node, "clear_after"))
+		options->clear_after = options->after;
+	if (options->name == NULL)
+		options->name = gale_node_name(node);
+
+	gale_declare_passthrough(node, "default");
+	for (size_t i = 0; i < ADDED; i++)
+		if (!gale_declare_field(node, 0, added[i]))
+			return false;
+	for (size_t i = 0; i < options->by.count; i++)
+		if (!gale_use(node, "by", options->by.items[i]))
+			return false;
+	return gale_declare_key(node, "by", options->by) &&
+	       gale_expr_declare(node, "when", options->when, GALE_EXPR_CONDITION, NULL) &&
+	       (options->clear == NULL ||
+		gale_expr_declare(node, "clear", options->clear, GALE_EXPR_CONDITION, NULL));
+}
+
+static bool prepare(gale_task *task)
+{
+	const struct options *options = gale_options(task);
+	const gale_schema *input = gale_input(task);
+	const gale_field *late = gale_schema_find(input, "late");
+	struct alert *alert = gale_state(task);
+	*alert = (struct alert){ .options = options,
+				 .input = input,
+				 .time = gale_schema_event_time(input),
+				 .late = late && gale_field_is_mark(late) ? late : NULL,
+				 .account = { task },
+				 .views = { &alert->account },
+				 .watermark = INT64_MIN,
+				 .latest = INT64_MIN,
+				 .raised = gale_counter_new(task, "raised"),
+				 .cleared = gale_counter_new(task, "cleared"),
+				 .untracked = gale_counter_new(task, "untracked") };
+	for (size_t i = 0; i < options->by.count; i++)
+		alert->keys[i] = gale_schema_find(input, options->by.items[i]);
+	for (size_t i = 0; i < ADDED; i++)
+		alert->added[i] = gale_schema_find(gale_output(task, 0), added[i].name);
+	for (size_t i = 0; i < PHASES; i++)
+		TAILQ_INIT(&alert->phases[i]);
+	alert->entries = gale_table_new_on(&alert->account, GALE_TEXT_KEY,
+					   sizeof(struct entry) + input->size);
+	if (alert->time == NULL)
+		gale_tick_every(task, TICK);
+	alert->when = gale_expr_prepare(task, options->when, GALE_EXPR_CONDITION);
+	if (options->clear != NULL)
+		alert->clear = gale_expr_prepare(task, options->clear, GALE_EXPR_CONDITION);
+	return alert->when != NULL && (options->clear == NULL || alert->clear != NULL);
+}
+
+static void cleanup(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	gale_expr_free(alert->when);
+	gale_expr_free(alert->clear);
+	gale_table_free(alert->entries);
+	gale_arena_clear(&alert->views);
+	gale_buffer_free(&alert->key_bytes);
+}
+
+static int64_t later_by(int64_t time, int64_t duration)
+{
+	int64_t sum;
+	return __builtin_add_overflow(time, duration, &sum) ? INT64_MAX : sum;
+}
+
+static void enter(struct alert *alert, struct entry *entry, enum phase phase)
+{
+	if (entry->link.tqe_prev != NULL)
+		TAILQ_REMOVE(&alert->phases[entry->phase], entry, link);
+	entry->phase = phase;
+	TAILQ_INSERT_TAIL(&alert->phases[phase], entry, link);
+}
+
+static gale_text *view_at(const struct alert *alert, const void *row, uint32_t index)
+{
+	const gale_field *field = &alert->input->fields[index];
+	return gale_kind_is_view(field->kind) && !field->unused
+		       ? (gale_text *)gale_field_in(row, field)
+		       : NULL;
+}
+
+static void forget_row(struct alert *alert, struct entry *entry)
+{
+	if (entry->views != NULL)
+		gale_arena_recycle(&alert->views, entry->views, entry->views_size);
+	entry->views = NULL;
+}
+
+static void keep_row(struct alert *alert, struct entry *entry, const void *row)
+{
+	forget_row(alert, entry);
+	memcpy(entry->row, row, alert->input->size);
+	entry->views_size = 1;
+	for (uint32_t i = 0; i < alert->input->count; i++)
+		entry->views_size += view_at(alert, row, i) ? view_at(alert, row, i)->size : 0;
+	// The budget refuses new keys; one that is known must stay whole.
+	alert->account.overdraw = true;
+	char *end = entry->views = gale_arena_alloc(&alert->views, entry->views_size);
+	alert->account.overdraw = false;
+	for (uint32_t i = 0; i < alert->input->count; i++) {
+		gale_text *view = view_at(alert, entry->row, i);
+		if (view != NULL && view->size > 0)
+			view->data = memcpy(end, view->data, view->size);
+		end += view ? view->size : 0;
+	}
+}
+
+static void announce(gale_task *task, struct entry *entry, gale_anchor anchor, int64_t at)
+{
+	struct alert *alert = gale_state(task);
+	entry->raised = !entry->raised;
+	const char *name = alert->options->name, *state = entry->raised ? "raised" : "cleared";
+	const void *values[ADDED] = { [NAME] = &(gale_text){ name, strlen(name) },
+				      [STATE] = &(gale_text){ state, strlen(state) },
+				      [RAISED] = &entry->raised,
+				      [SINCE] = &entry->since,
+				      [AT] = &at };
+	gale_out out = gale_out_begin(task, 0);
+	char *row = memcpy(gale_emit(&out, anchor), entry->row, alert->input->size);
+	for (size_t i = 0; i < ADDED; i++)
+		if (alert->added[i] != NULL && !alert->added[i]->unused)
+			memcpy(row + alert->added[i]->offset, values[i],
+			       gale_kind_size(added[i].kind));
+	gale_out_end(&out);
+	gale_count(entry->raised ? alert->raised : alert->cleared, 1);
+}
+
+static void cease(struct alert *alert, struct entry *entry, int64_t time)
+{
+	entry->since = time;
+	enter(alert, entry, entry->raised ? CEASING : QUIET);
+}
+
+// Draws what follows from the key having no further row before `now`.
+static void settle(gale_task *task, struct entry *entry, int64_t now)
+{
+	struct alert *alert = gale_state(task);
+	const struct options *options = alert->options;
+	int64_t lapse = later_by(entry->until, options->silence);
+	if (entry->phase == HOLDING && now > lapse)
+		cease(alert, entry, lapse);
+	int64_t at = later_by(entry->since, MAX(options->clear_after, options->period));
+	if (entry->phase == CEASING && later_by(now, MAX(options->period - 1, 0)) >= at) {
+		announce(task, entry, GALE_UNANCHORED, at);
+		enter(alert, entry, QUIET);
+	}
+}
+
+struct reading {
+	const void *row;
+	gale_anchor anchor;
+	int64_t time;
+	bool holds, clears;
+};
+
+static void observe(gale_task *task, struct entry *entry, struct reading reading)
+{
+	struct alert *alert = gale_state(task);
+	const struct options *options = alert->options;
+	settle(task, entry, reading.time);
+	if (entry->raised ? reading.clears : !reading.holds) {
+		if (entry->raised)
+			keep_row(alert, entry, reading.row);
+		// Another row of the same window may still hold; if none does, it lapses.
+		if (entry->phase == HOLDING && options->period == 0) {
+			cease(alert, entry, reading.time);
+			settle(task, entry, reading.time);
+		}
+		return;
+	}
+	keep_row(alert, entry, reading.row);
+	if (entry->phase == QUIET)
+		entry->since = entry->until = reading.time;
+	entry->until = MAX(entry->until, later_by(reading.time, options->period));
+	enter(alert, entry, HOLDING);
+	if (!entry->raised && entry->until >= later_by(entry->since, options->after))
+		announce(task, entry, reading.anchor, entry->until);
+}
+
+// Keys are the `by` fields end to end, each view behind its size.
+static void make_keys(struct alert *alert, const char *rows, unsigned count, gale_text *keys)
+{
+	gale_buffer *bytes = &alert->key_bytes;
+	bytes->size = 0;
+	for (unsigned i = 0; i < count; i++, rows += alert->input->size) {
+		size_t start = bytes->size;
+		for (size_t k = 0; k < alert->options->by.count; k++) {
+			const gale_field *field = alert->keys[k];
+			const gale_text *view = gale_field_in(rows, field);
+			if (gale_kind_is_view(field->kind)) {
+				gale_buffer_add(bytes, &view->size, sizeof(view->size));
+				gale_buffer_add(bytes, view->data, view->size);
+			} else {
+				gale_buffer_add(bytes, view, gale_kind_size(field->kind));
+			}
+		}
+		keys[i].size = bytes->size - start;
+	}
+	const char *data = gale_buffer_string(bytes);
+	for (unsigned i = 0; i < count; data += keys[i++].size)
+		keys[i].data = data;
+}
+
+static bool add_entry(gale_task *task, const gale_text *key)
+{
+	struct alert *alert = gale_state(task);
+	void *value;
+	if (gale_table_add(alert->entries, key, 0, 1, &value)) {
+		struct entry *entry = value;
+		if (entry->link.tqe_prev == NULL)
+			enter(alert, entry, QUIET);
+		return true;
+	}
+	if (!gale_is_live(task))
+		return gale_abort_over_budget(task, "make \"when\" hold for fewer keys");
+	if (gale_counter_get(alert->untracked) == 0)
+		gale_warn(task, "the state budget is spent, so new keys cannot raise this alert");
+	gale_count(alert->untracked, 1);
+	return true;
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct alert *alert = gale_state(task);
+	const bool *holds = gale_expr_test(alert->when, rows, count);
+	const bool *clears = alert->clear ? gale_expr_test(alert->clear, rows, count) : NULL;
+	if (gale_table_count(alert->entries) == 0 && memchr(holds, true, count) == NULL)
+		return count;
+
+	gale_text keys[GALE_BATCH_MAX];
+	void *entries[GALE_BATCH_MAX];
+	make_keys(alert, rows, count, keys);
+	for (unsigned i = 0; i < count; i++)
+		if (holds[i] && !add_entry(task, &keys[i]))
+			return count;
+	gale_table_find(alert->entries, keys, sizeof(keys[0]), count, entries);
+
+	int64_t now = gale_now().ns;
+	for (unsigned i = 0; i < count; i++) {
+		const char *row = (const char *)rows + (size_t)i * alert->input->size;
+		if (alert->late != NULL && row[alert->late->offset])
+			continue; // a remainder, which says nothing about its window
+		int64_t time =
+			alert->time ? *(const int64_t *)gale_field_in(row, alert->time) : now;
+		alert->latest = MAX(alert->latest, time);
+		if (entries[i] != NULL)
+			observe(task, entries[i],
+				(struct reading){ row, i, time, holds[i],
+						  !holds[i] && (clears == NULL || clears[i]) });
+	}
+	return count;
+}
+
+// Settles the keys at the head of each list; false if it had to yield first.
+static bool sweep(gale_task *task)
+{
+	static const enum phase order[] = { HOLDING, CEASING, QUIET };
+	struct alert *alert = gale_state(task);
+	unsigned swept = 0;
+	for (size_t i = 0; i < GALE_COUNT(order); i++) {
+		for (struct entry *entry; (entry = TAILQ_FIRST(&alert->phases[order[i]]));) {
+			if (++swept % 256 == 0 && gale_should_yield(task))
+				return false;
+			if (order[i] == QUIET) {
+				TAILQ_REMOVE(&alert->phases[QUIET], entry, link);
+				forget_row(alert, entry);
+				gale_table_remove(alert->entries, entry);
+				continue;
+			}
+			settle(task, entry, alert->watermark);
+			if (entry->phase == order[i])
+				break;
+		}
+	}
+	return true;
+}
+
+static gale_step resume(gale_task *task)
+{
+	const struct alert *alert = gale_state(task);
+	if (!sweep(task))
+		return GALE_BUSY;
+	gale_advance(task, (gale_time){ alert->watermark });
+	return GALE_WAITING;
+}
+
+static void watermark(gale_task *task, gale_time time)
+{
+	struct alert *alert = gale_state(task);
+	if (alert->time != NULL)
+		alert->watermark = MAX(alert->watermark, time.ns);
+	if (resume(task) == GALE_BUSY)
+		gale_wake(task);
+}
+
+static void tick(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	if (alert->time == NULL) {
+		alert->watermark = gale_now().ns;
+		gale_wake(task);
+	}
+}
+
+// The end of the input is no recovery: an alert that holds in the last window stays raised.
+static gale_step flush(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	int64_t end = MAX(alert->watermark, later_by(alert->latest, alert->options->period));
+	gale_table_cursor cursor = { 0 };
+	for (struct entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
+		settle(task, entry, end);
+	return GALE_DONE;
+}
+
+static bool migrate(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	gale_table_cursor cursor = { 0 };
+	for (struct entry *old; (old = gale_table_next(alert->entries, &cursor));) {
+		if (old->phase == QUIET)
+			continue;
+		struct alert *heir = gale_state(gale_heir_of(task, old->row));
+		gale_text key;
+		void *value;
+		make_keys(heir, old->row, 1, &key);
+		heir->account.overdraw = true; // the old task's share is about to come back
+		gale_table_add(heir->entries, &key, 0, 1, &value);
+		struct entry *entry = value;
+		*entry = (struct entry){ .raised = old->raised,
+					 .since = old->since,
+					 .until = old->until };
+		keep_row(heir, entry, old->row);
+		enter(heir, entry, old->phase);
+	}
+	return true;
+}
+
+static const gale_option option_table[] = {
+	GALE_OPTION(struct options, when, TEXT, "the condition", .required = true),
+	GALE_OPTION(struct options, by, LIST, "the fields for whose values it is raised apart"),
+	{ "for", GALE_OPTION_DURATION, offsetof(struct options, after),
+	  "how long the condition must hold", .fallback = "0s" },
+	GALE_OPTION(struct options, clear, TEXT,
+		    "a further condition for clearing, such as a lower threshold"),
+	GALE_OPTION(struct options, clear_after, DURATION,
+		    "how long it must have ceased; without it, as \"for\""),
+	GALE_OPTION(struct options, silence, DURATION,
+		    "how long a key may have no row and still hold; without it, not one window, or "
+		    "10s if there are no windows"),
+	GALE_OPTION(struct options, name, TEXT,
+		    "the field \"alert\"; without it the component's name"),
+};
+
+GALE_BOLT(alert,
+	  .help = "Emits a row when a condition has held for a time, and when it has ceased. It is "
+		  "the key's latest row with alert, state, raised, since and at added.",
+	  .options = GALE_OPTIONS(struct options, option_table), .state_size = sizeof(struct alert),
+	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
+	  .watermark = watermark, .resume = resume, .tick = tick, .flush = flush,
+	  .migrate = migrate);
+GALE_EXPORT(alert_bolt)

@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// lookup: adds the columns of a CSV file's matching row. A reload builds a new table on an I/O
+// thread, swaps one pointer, and frees the old table once no lcore can still be reading it.
+#include <stdlib.h>
+
+#include <gale/value.h>
+
+#include "directory.h"
+#include "rows.h"
+
+enum { MISS_KEEP, MISS_DROP };
+
+struct options {
+	const char *file, *key, *column, *found;
+	gale_list add, types, defaults;
+	int miss;
+
+	struct directory_format format;
+	struct directory **current; // read by every task; replaced only by the reloading thread
+};
+
+struct lookup {
+	struct copy {
+		uint32_t from, to, size;
+	} copies[GALE_MAX_FIELDS];
+	size_t copy_count, row_size;
+	uint32_t key_offset;
+	const gale_field *found;
+	gale_counter *hits, *misses, *rows, *reloads, *failed_reloads;
+	gale_io *reloader; // one task in each worker has it
+};
+
+struct shared {
+	bool has_reloader;
+};
+
+static const char *entry_for(gale_list map, const char *key)
+{
+	size_t i = index_of(map.keys, map.count, key);
+	return i < map.count ? map.items[i] : NULL;
+}
+
+// Without `add`, every named column but the key's.
+static bool add_all(gale_node *node, struct options *options, struct sheet *sheet)
+{
+	size_t key;
+	if (!directory_key_column(sheet, &options->format, &key))
+		return gale_refuse(node, "file", "%s", sheet->error);
+	const char **names = gale_node_alloc(node, sheet->name_count, sizeof(*names));
+	options->add = (gale_list){ names, names };
+	for (size_t i = 0; i < sheet->name_count; i++) {
+		if (i == key || sheet->names[i][0] == '\0')
+			continue;
+		if (gale_schema_find(gale_offered(node, 0), sheet->names[i]) != NULL)
+			return gale_refuse(
+				node, "file",
+				"its column \"%s\" would hide the input's field; say what "
+				"to take, as in add: {new_name: %s}",
+				sheet->names[i], sheet->names[i]);
+		names[options->add.count++] = gale_node_sprintf(node, "%s", sheet->names[i]);
+	}
+	return true;
+}
+
+static bool check_entries(gale_node *node, const char *option, gale_list map, gale_list add)
+{
+	for (size_t i = 0; i < map.count; i++) {
+		if (entry_for(add, map.keys[i]) != NULL)
+			continue;
+		gale_speller speller = { .typed = map.keys[i] };
+		for (size_t j = 0; j < add.count; j++)
+			gale_speller_offer(&speller, add.keys[j]);
+		return gale_refuse(node, gale_node_sprintf(node, "%s.%s", option, map.keys[i]),
+				   "no field \"%s\" is added%s", map.keys[i], speller.hint);
+	}
+	return true;
+}
+
+static bool declare_column(gale_node *node, const struct options *options, const char *field,
+			   struct directory_column *column, char *defaults)
+{
+	const char *type = entry_for(options->types, field);
+	column->kind = GALE_TEXT;
+	if (type != NULL && !gale_kind_named(type, &column->kind))
+		return gale_refuse(node, gale_node_sprintf(node, "types.%s", field),
+				   "expected text, ip, mac, time, bool, double, u8, u16, u32, u64, "
+				   "i32 or i64, found \"%s\"",
+				   type);
+	const char *given = entry_for(options->defaults, field);
+	column->has_default = given != NULL;
+	if (given == NULL && !gale_kind_is_view(column->kind))
+		return true;
+	size_t size = given ? strlen(given) : 0;
+	char *padded = gale_node_alloc(node, size + GALE_VIEW_PADDING, 1);
+	memcpy(padded, given ? given : "", size);
+	return gale_parse_value(column->kind, padded, size, defaults + column->offset) ||
+	       gale_refuse(node, gale_node_sprintf(node, "defaults.%s", field),
+			   "expected %s, found \"%s\"", gale_kind_expects(column->kind), padded);
+}
+
+static bool declare_columns(gale_node *node, struct options *options)
+{
+	enum { WIDEST = 16, ALIGNMENT = 8 };
+	gale_list add = options->add;
+	struct directory_format *format = &options->format;
+	struct directory_column *columns = gale_node_alloc(node, add.count + 1, sizeof(*columns));
+	char *defaults = gale_node_alloc(node, add.count + 1, WIDEST);
+	format->columns = columns;
+	format->defaults = defaults;
+	for (size_t i = 0; i < add.count; i++) {
+		columns[i].name = add.items[i];
+		columns[i].offset = (uint32_t)format->record_size;
+		if (!declare_column(node, options, add.keys[i], &columns[i], defaults) ||
+		    !gale_declare_field(node, 0, (gale_field){ add.keys[i], columns[i].kind }))
+			return false;
+		format->record_size +=
+			(gale_kind_size(columns[i].kind) + ALIGNMENT - 1) & -ALIGNMENT;
+		format->column_count++;
+	}
+	return check_entries(node, "types", options->types, add) &&
+	       check_entries(node, "defaults", options->defaults, add) &&
+	       (!options->found ||
+		gale_declare_field(node, 0, (gale_field){ options->found, GALE_BOOL }));
+}
+
+static struct sheet *open_sheet(const struct options *options)
+{
+	const char *wanted[GALE_MAX_FIELDS + 1] = { options->column };
+	size_t count = options->column != NULL;
+	for (size_t i = 0; i < options->add.count && count < GALE_COUNT(wanted); i++)
+		wanted[count++] = options->add.items[i];
+	return sheet_open(options->file, (gale_list){ .items = wanted, .count = count });
+}
+
+// The table is read here, so that `gale check` finds a bad one.
+static bool declare(gale_node *node, void *values)
+{
+	struct options *options = values;
+	const gale_field *key = gale_use(node, "key", options->key);
+	if (key == NULL)
+		return false;
+	options->format = (struct directory_format){ options->column, key->kind };
+	options->current = gale_node_alloc(node, 1, sizeof(struct directory *));
+	gale_declare_passthrough(node, "default");
+
+	struct sheet *sheet = open_sheet(options);
+	if ((options->add.count > 0 || add_all(node, options, sheet)) &&
+	    declare_columns(node, options)) {
+		*options->current = directory_read(sheet, &options->format);
+		if (*options->current == NULL)
+			gale_refuse(node, "file", "%s", sheet->error);
+	}
+	sheet_close(sheet);
+	return *options->current != NULL;
+}
+
+static void release(void *values)
+{
+	const struct options *options = values;
+	if (options->current != NULL)
+		directory_free(*options->current);
+}
+
+static bool setup(gale_task *task)
+{
+	const struct options *options = gale_options(task);
+	size_t bytes = directory_bytes(*options->current);
+	return gale_reserve(task, bytes) ||
+	       gale_abort(task, "%s needs %s, which the state budget lacks; raise --memory",
+			  options->file, gale_human((double)bytes, "B").text);
+}
+
+static void teardown(gale_task *task)
+{
+	const struct options *options = gale_options(task);
+	gale_unreserve(task, directory_bytes(*options->current));
+}
+
+static void replace_table(gale_task *task, const struct lookup *lookup)
+{
+	const struct options *options = gale_options(task);
+	struct sheet *sheet = open_sheet(options);
+	struct directory *fresh = directory_read(sheet, &options->format), *unused = fresh;
+	if (fresh != NULL && !gale_reserve(task, directory_bytes(fresh)))
+		sheet_refuse(sheet, "the state budget has no room for it beside the old table");
+	if (sheet->error != NULL) {
+		gale_warn(task, "%s; the old table stays", sheet->error);
+		gale_count(lookup->failed_reloads, 1);
+	} else {
+		// Pairs with the acquire in execute.
+		unused = __atomic_exchange_n(options->current, fresh, __ATOMIC_RELEASE);
+		gale_synchronize();
+		gale_unreserve(task, directory_bytes(unused));
+		gale_counter_set(lookup->rows, directory_rows(fresh));
+		gale_count(lookup->reloads, 1);
+	}
+	directory_free(unused);
+	sheet_close(sheet);
+}
+
+static void serve_reloads(gale_io *io, void *lookup)
+{
+	while (gale_io_take(io) != NULL && !gale_io_stopping(io))
+		replace_table(gale_io_task(io), lookup);
+}
+
+static void reload(gale_task *task)
+{
+	struct lookup *lookup = gale_state(task);
+	// If the ring is full, a reload that has not begun yet will read the file as it is now.
+	if (lookup->reloader != NULL)
+		gale_io_send(lookup->reloader, lookup);
+}
+
+static bool prepare(gale_task *task)
+{
+	const struct options *options = gale_options(task);
+	const gale_schema *output = gale_output(task, 0);
+	struct lookup *lookup = gale_state(task);
+	lookup->row_size = gale_input(task)->size;
+	lookup->key_offset = gale_schema_find(gale_input(task), options->key)->offset;
+	for (size_t i = 0; i < options->add.count; i++) {
+		const gale_field *field = gale_schema_find(output, options->add.keys[i]);
+		if (field != NULL && !field->unused)
+			lookup->copies[lookup->copy_count++] =
+				(struct copy){ options->format.columns[i].offset, field->offset,
+					       (uint32_t)gale_kind_size(field->kind) };
+	}
+	const gale_field *found = options->found ? gale_schema_find(output, options->found) : NULL;
+	lookup->found = found != NULL && !found->unused ? found : NULL;
+	lookup->hits = gale_counter_new(task, "hits");
+	lookup->misses = gale_counter_new(task, "misses");
+	struct shared *shared = gale_shared(task);
+	if (shared->has_reloader && gale_task_index(task) > 0)
+		return true;
+
+	shared->has_reloader = true;
+	lookup->rows = gale_counter_new(task, "table_rows");
+	lookup->reloads = gale_counter_new(task, "reloads");
+	lookup->failed_reloads = gale_counter_new(task, "failed_reloads");
+	gale_counter_set(lookup->rows, directory_rows(*options->current));
+	lookup->reloader = gale_io_start(task, 2, serve_reloads, lookup);
+	return lookup->reloader != NULL;
+}
+
+static void cleanup(gale_task *task)
+{
+	struct lookup *lookup = gale_state(task);
+	gale_io_stop(lookup->reloader, NULL);
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	const struct options *options = gale_options(task);
+	const struct lookup *lookup = gale_state(task);
+	const void *records[GALE_BATCH_MAX], *missing = options->format.defaults;
+	directory_find(__atomic_load_n(options->current, __ATOMIC_ACQUIRE),
+		       (const char *)rows + lookup->key_offset, lookup->row_size, count, records);
+
+	uint16_t chosen[GALE_BATCH_MAX];
+	unsigned chosen_count = 0, hits = 0, keeps = options->miss == MISS_KEEP;
+	for (unsigned i = 0; i < count; i++) {
+		unsigned hit = records[i] != missing;
+		chosen[chosen_count] = (uint16_t)i;
+		chosen_count += hit | keeps;
+		hits += hit;
+	}
+	gale_count(lookup->hits, hits);
+	gale_count(lookup->misses, count - hits);
+
+	gale_out out = gale_out_begin(task, 0);
+	for (unsigned i = 0; i < chosen_count; i++) {
+		const char *record = records[chosen[i]];
+		char *row = pass_row(&out, rows, lookup->row_size, chosen[i]);
+		for (const struct copy *copy = lookup->copies;
+		     copy < lookup->copies + lookup->copy_count; copy++)
+			copy_short(row + copy->to, record + copy->from, copy->size);
+		if (lookup->found != NULL)
+			row[lookup->found->offset] = (char)(record != missing);
+	}
+	gale_out_end(&out);
+	return count;
+}
+
+static const gale_option option_table[] = {
+	GALE_OPTION(struct options, file, TEXT, "the CSV file; `gale reload` reads it again",
+		    .required = true, .resource = true),
+	GALE_OPTION(struct options, key, TEXT,
+		    "the input field to look up: an address by longest prefix, any other exactly",
+		    .required = true),
+	GALE_OPTION(struct options, column, TEXT,
+		    "the column of keys; without it the first, or the first with an address"),
+	GALE_OPTION(struct options, add, MAP,
+		    "the fields to add, and the column of each; without it all other columns"),
+	GALE_OPTION(struct options, types, MAP, "the kinds of added fields that are not text"),
+	GALE_OPTION(struct options, defaults, MAP,
+		    "values of added fields for a miss or an empty cell; otherwise zero or empty"),
+	GALE_OPTION(struct options, miss, CHOICE, "what becomes of a row that matches nothing",
+		    .choices = GALE_CHOICES("keep", "drop"), .fallback = "keep"),
+	GALE_OPTION(struct options, found, TEXT,
+		    "adds a bool field of this name: true for a match"),
+};
+
+GALE_BOLT(lookup, .help = "Adds the columns of a CSV file's row, by longest prefix or exact match.",
+	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
+	  .options = GALE_OPTIONS(struct options, option_table),
+	  .state_size = sizeof(struct lookup), .shared_size = sizeof(struct shared),
+	  .declare = declare, .release = release, .setup = setup, .teardown = teardown,
+	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .reload = reload);
+GALE_EXPORT(lookup_bolt)

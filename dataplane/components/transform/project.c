@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// project: computes fields, and chooses which fields go on.
+#include <stdlib.h>
+
+#include <gale/expr.h>
+#include <gale/value.h>
+
+#include "rows.h"
+
+struct formula {
+	const char *name, *source;
+};
+
+struct options {
+	gale_list compute, keep;
+
+	struct formula *formulas; // one for each field that is not just passed through
+	size_t formula_count;
+};
+
+struct project {
+	struct column {
+		gale_expr *expr;
+		uint32_t offset;
+	} * columns;
+	size_t column_count;
+	size_t in_size, passed_size;
+};
+
+static bool add_field(gale_node *node, struct options *options, const char *source,
+		      gale_field field)
+{
+	options->formulas[options->formula_count++] = (struct formula){ field.name, source };
+	return gale_declare_field(node, 0, field);
+}
+
+static bool add_computed(gale_node *node, struct options *options, size_t index)
+{
+	const char *name = options->compute.keys[index], *source = options->compute.items[index];
+	gale_field field;
+	if (!gale_expr_declare(node, gale_node_sprintf(node, "compute.%s", name), source,
+			       GALE_EXPR_VALUE, &field))
+		return false;
+	return add_field(node, options, source, (gale_field){ .name = name, .kind = field.kind });
+}
+
+static bool add_kept(gale_node *node, struct options *options, const char *name)
+{
+	size_t computed = index_of(options->compute.keys, options->compute.count, name);
+	if (computed < options->compute.count)
+		return add_computed(node, options, computed);
+	const gale_field *field = gale_use(node, "keep", name);
+	return field && add_field(node, options, gale_node_sprintf(node, "`%s`", name), *field);
+}
+
+static bool is_kept(const struct options *options, const char *name)
+{
+	return index_of(options->keep.items, options->keep.count, name) < options->keep.count;
+}
+
+static bool declare(gale_node *node, void *values)
+{
+	struct options *options = values;
+	const gale_schema *input = gale_offered(node, 0);
+	gale_list compute = options->compute, keep = options->keep;
+	if (compute.count + keep.count == 0)
+		return gale_refuse(node, NULL, "expected \"compute\" or \"keep\"");
+	options->formulas = gale_node_alloc(node, compute.count + keep.count + input->count,
+					    sizeof(*options->formulas));
+	if (keep.count == 0)
+		gale_declare_passthrough(node, "default");
+	else
+		gale_declare_stream(node, "default", NULL);
+
+	for (size_t i = 0; i < keep.count; i++)
+		if (!add_kept(node, options, keep.items[i]))
+			return false;
+	for (size_t i = 0; i < compute.count; i++)
+		if (!is_kept(options, compute.keys[i]) && !add_computed(node, options, i))
+			return false;
+	// Without its mark, a late or overflow row would pass for an ordinary one.
+	for (uint32_t i = 0; keep.count > 0 && i < input->count; i++) {
+		const char *name = input->fields[i].name;
+		if (gale_field_is_mark(&input->fields[i]) && !is_kept(options, name) &&
+		    index_of(compute.keys, compute.count, name) == compute.count &&
+		    !add_kept(node, options, name))
+			return false;
+	}
+	return true;
+}
+
+static bool prepare(gale_task *task)
+{
+	const struct options *options = gale_options(task);
+	struct project *project = gale_state(task);
+	project->in_size = gale_input(task)->size;
+	project->passed_size = options->keep.count == 0 ? project->in_size : 0;
+	for (size_t i = 0; i < options->formula_count; i++) {
+		const struct formula *formula = &options->formulas[i];
+		const gale_field *field = gale_schema_find(gale_output(task, 0), formula->name);
+		if (field == NULL || field->unused)
+			continue;
+		gale_expr *expr = gale_expr_prepare(task, formula->source, GALE_EXPR_VALUE);
+		if (expr == NULL)
+			return false;
+		GALE_APPEND(project->columns, project->column_count,
+			    (struct column){ expr, field->offset });
+	}
+	return true;
+}
+
+static void cleanup(gale_task *task)
+{
+	struct project *project = gale_state(task);
+	for (size_t i = 0; i < project->column_count; i++)
+		gale_expr_free(project->columns[i].expr);
+	free(project->columns);
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	const struct project project = *(const struct project *)gale_state(task);
+	gale_out out = gale_out_begin(task, 0);
+	for (unsigned done = 0, room; done < count; done += room) {
+		char *made = gale_out_rows(&out, &room);
+		room = room < count - done ? room : count - done;
+		for (unsigned i = done; i < done + room; i++)
+			pass_row(&out, rows, project.passed_size, i);
+		for (size_t i = 0; i < project.column_count; i++)
+			gale_expr_store(project.columns[i].expr,
+					(const char *)rows + done * project.in_size, room,
+					made + project.columns[i].offset, out.row_size);
+	}
+	gale_out_end(&out);
+	return count;
+}
+
+static const gale_option option_table[] = {
+	GALE_OPTION(struct options, compute, MAP,
+		    "new fields, or new values for old ones, as expressions over the input"),
+	GALE_OPTION(struct options, keep, LIST,
+		    "the fields that go on, in order, before any other computed ones; without it, "
+		    "all"),
+};
+
+GALE_BOLT(project, .help = "Computes fields, and chooses which fields go on.",
+	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
+	  .options = GALE_OPTIONS(struct options, option_table),
+	  .state_size = sizeof(struct project), .declare = declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute);
+GALE_EXPORT(project_bolt)

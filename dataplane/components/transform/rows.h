@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Copying rows and fields whose sizes are known only at run time.
+#pragma once
+
+#include <gale/gale.h>
+
+// Rows are short and all of one size, so these branches cost far less than a call of memcpy.
+static inline void copy_short(char *restrict to, const char *restrict from, size_t size)
+{
+	if (size >= 16) {
+		for (size_t done = 0; done < size - 16; done += 16) {
+			memcpy(to + done, from + done, 16);
+			__asm__(""); // or the compiler turns the loop back into that call
+		}
+		memcpy(to + size - 16, from + size - 16, 16);
+	} else if (size >= 8) {
+		memcpy(to, from, 8);
+		memcpy(to + size - 8, from + size - 8, 8);
+	} else if (size >= 4) {
+		memcpy(to, from, 4);
+		memcpy(to + size - 4, from + size - 4, 4);
+	} else if (size > 0) {
+		to[0] = from[0];
+		to[size / 2] = from[size / 2];
+		to[size - 1] = from[size - 1];
+	}
+}
+
+// Emits the first `size` bytes of an input row, anchored to it, and returns the new row.
+static inline char *pass_row(gale_out *out, const void *rows, size_t size, unsigned row)
+{
+	char *copy = gale_emit(out, row);
+	copy_short(copy, (const char *)rows + row * size, size);
+	return copy;
+}
+
+// The index of a name among a list's items or keys, or `count`.
+static inline size_t index_of(const char *const *names, size_t count, const char *name)
+{
+	size_t i = 0;
+	while (i < count && strcmp(names[i], name) != 0)
+		i++;
+	return i;
+}
