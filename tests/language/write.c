@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A printed topology loads to the same topology, whatever text it holds.
+#include <criterion/criterion.h>
+#include <stdlib.h>
+
+#include "control/topology/topology.h"
+#include "control/yaml/load.h"
+#include "control/yaml/write.h"
+
+static char *printed(gale_topology *topology)
+{
+	char *text;
+	size_t size;
+	FILE *file = open_memstream(&text, &size);
+	cr_assert(topology_write_yaml(topology, file), "%s", gale_error(topology));
+	fclose(file);
+	return text;
+}
+
+Test(yaml, round_trip)
+{
+	static const char *const awkward[] = {
+		"",     "null",  "~",     "${x}",   "$${x}", "a: b", "[a, b]", " # c",
+		"a\nb", "*star", "!bang", "f(a, b", "- x",   "\"'",  "é\t",    "<<",
+	};
+	gale_topology *built = gale_topology_new("round");
+	gale_configure(built, "timeout", "5s");
+	gale_node *in = gale_add_named(built, "in", "packets");
+	gale_node *out = gale_add_named(built, "out", "project");
+	for (size_t i = 0; i < GALE_COUNT(awkward); i++) {
+		gale_set(in, "input", awkward[i]);
+		gale_set_entry(out, "compute", awkward[i], awkward[i]);
+	}
+	GALE_FROM(out, "in");
+	GALE_FROM(out, "in", .stream = "s", .grouping = "fields", .fields = "a,b", .drop = true);
+
+	char *text = printed(built);
+	gale_topology *loaded =
+		topology_load_text("t.yaml", text, strlen(text), &(load_options){ 0 });
+	char *again = printed(loaded);
+	cr_assert_str_eq(text, again);
+	for (size_t i = 0; i < GALE_COUNT(awkward); i++) {
+		cr_expect_str_eq(loaded->nodes[0]->givens.items[i].value, awkward[i]);
+		cr_expect_str_eq(loaded->nodes[1]->givens.items[i].key, awkward[i]);
+	}
+	cr_assert(loaded->nodes[1]->source_count == 2 && loaded->nodes[1]->sources[1].written.drop);
+	free(text);
+	free(again);
+	gale_topology_free(built);
+	gale_topology_free(loaded);
+}
