@@ -65,6 +65,10 @@ class Process(subprocess.Popen):
     def errors(self):
         return self._err.read_text(errors="replace")
 
+    @errors.setter
+    def errors(self, _):
+        """Popen keeps an option of this name, which only text pipes need."""
+
     @property
     def rows(self):
         return json_lines(self.output)
