@@ -119,14 +119,17 @@ static void update_watermark(gale_task *task)
 void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark)
 {
 	gale_task *task = edge->consumer;
-	if (markers & MARKER_WATERMARK)
+	task_rouse(task);
+	// One after the other, so that the bolt sees the same whether or not they share a batch.
+	if (markers & MARKER_WATERMARK) {
 		edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);
+		update_watermark(task);
+	}
 	if (markers & (MARKER_FLUSH | MARKER_END)) {
 		edge->flushed = task->flush_due = true;
 		edge->ended |= (markers & MARKER_END) != 0;
+		update_watermark(task);
 	}
-	task_rouse(task);
-	update_watermark(task);
 }
 
 // True if the edge's oldest batch was there and is now done with.
