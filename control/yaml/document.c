@@ -148,13 +148,12 @@ static bool has_open_parenthesis(const struct item *item)
 static bool mend_call(const struct item *collection, const struct item *piece)
 {
 	enum { MAX_MENDED = 4096 };
-	if (!collection->plain || collection->count == 0 || piece->text == NULL)
+	if (!collection->plain || collection->count == 0 || !piece->plain)
 		return false;
 	struct item *before = (struct item *)collection->entries[collection->count - 1].value;
 	if (!has_open_parenthesis(before) || strlen(before->text) > MAX_MENDED)
 		return false;
-	const char *quote = piece->plain ? "" : strchr(piece->text, '"') ? "'" : "\"";
-	char *whole = gale_sprintf("%s, %s%s%s", before->text, quote, piece->text, quote);
+	char *whole = gale_sprintf("%s, %s", before->text, piece->text);
 	free(before->text);
 	before->text = whole;
 	return true;
