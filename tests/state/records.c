@@ -85,7 +85,8 @@ static void agree_with_model(uint64_t seed)
 	};
 	struct rig rig = { .count = 1 + random_below(&random, 5000),
 			   .lateness = random_below(&random, 50000),
-			   .tracked = random_below(&random, 2) };
+			   .tracked = random_below(&random, 2),
+			   .rebalance_to = random_below(&random, 2) * random_below(&random, 5) };
 	struct event *events = gale_alloc(rig.count, sizeof(*events));
 	int64_t now = -50000;
 	for (size_t i = 0; i < rig.count; i++) {

@@ -13,6 +13,8 @@
 
 #include <gale/value.h>
 
+#include "control/worker/worker.h"
+
 void lines_add(struct lines *lines, const char *format, ...)
 {
 	va_list arguments;
@@ -78,11 +80,22 @@ static gale_step linger(gale_task *task, struct rig *rig)
 	return rig->rows_out < rig->linger_for ? GALE_IDLE : GALE_DONE;
 }
 
+struct player {
+	size_t turns;
+	bool waiting;
+};
+
 static gale_step play(gale_task *task)
 {
 	struct rig *rig = gale_argument(task);
-	size_t *played = gale_state(task);
-	size_t turn = (*played)++ * gale_task_count(task) + gale_task_index(task);
+	struct player *player = gale_state(task);
+	size_t turn = player->turns * gale_task_count(task) + gale_task_index(task);
+	if (rig->rebalance_to && turn >= turns(rig) / 2 && !rig->rebalanced) {
+		rig->halfway += !player->waiting;
+		player->waiting = true;
+		return GALE_IDLE;
+	}
+	player->turns++;
 	if (turn >= turns(rig))
 		return linger(task, rig);
 
@@ -210,7 +223,7 @@ void rig_begin(struct rig *rig)
 		.traits = (rig->tracked ? GALE_TRACKED : 0) | (rig->live ? GALE_LIVE : 0),
 		.output = { rig->no_event_time ? untimed : timed, GALE_COUNT(timed),
 			    sizeof(struct event) },
-		.state_size = sizeof(size_t),
+		.state_size = sizeof(struct player),
 		.next = play,
 		.ack = ack,
 		.fail = fail,
@@ -242,6 +255,15 @@ void rig_add(struct rig *rig, const char *type, const char *options)
 	free(copy);
 }
 
+static void rebalance_halfway(struct rig *rig, gale_worker *worker)
+{
+	while (rig->halfway < rig->lcores)
+		usleep(100);
+	const char *refusal = worker_rebalance(worker, "first", rig->rebalance_to);
+	cr_assert_null(refusal, "%s", refusal);
+	rig->rebalanced = true;
+}
+
 bool rig_run(struct rig *rig)
 {
 	gale_node *sink = gale_add(rig->topology, "sink", &collector_bolt);
@@ -249,6 +271,8 @@ bool rig_run(struct rig *rig)
 	GALE_FROM(sink, rig->last);
 
 	gale_worker *worker = gale_start(rig->topology);
+	if (worker && rig->rebalance_to)
+		rebalance_halfway(rig, worker);
 	bool good = worker && gale_wait(worker);
 	if (!good)
 		rig->error = gale_strdup(gale_error(rig->topology));

@@ -35,6 +35,7 @@ struct rig {
 	bool tracked, live;
 	bool uses_behind; // and its watermarks lag by chance
 	bool no_event_time;
+	unsigned rebalance_to; // the first bolt's tasks, from halfway on
 	// After the events, the spout advances to this time and waits for this many rows.
 	int64_t linger_at;
 	size_t linger_for;
@@ -45,6 +46,8 @@ struct rig {
 	atomic_uint *acks; // of each turn
 	atomic_size_t rows_out, counted; // `counted` sums the output field `count`
 	atomic_size_t events_acked;
+	atomic_uint halfway; // tasks of the spout that wait there
+	atomic_bool rebalanced;
 	atomic_bool acked_early, failed, out_of_time;
 	struct lines output; // fields, with a space between
 	char *error;

@@ -175,6 +175,7 @@ static void agree_with_model(uint64_t seed)
 		.lateness = random_below(&random, 4) * SLIDE,
 		.tracked = random_below(&random, 3) == 0,
 		.uses_behind = random_below(&random, 2),
+		.rebalance_to = random_below(&random, 2) * random_below(&random, 5),
 	};
 	struct event *events = make_events(&random, rig.count);
 	rig.events = events;
