@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The scripts that keep unsettled messages in Redis.
+//
+// A script that fails is not rolled back, so each copies before it removes. A server at maxmemory
+// refuses to grow only at a script's first write: they begin with a DEL, so that a full server can
+// still be drained.
+#include <stdlib.h>
+
+#include "ledger.h"
+
+#define PREAMBLE                                                                                   \
+	"local list, dead, owner, number = KEYS[1], KEYS[2], ARGV[1], ARGV[2]\n"                   \
+	"local owners, batches = list .. '" REDIS_OWN "owners', list .. '" REDIS_OWN               \
+	"' .. owner\n"                                                                             \
+	"local batch = batches .. ':' .. number\n"
+
+static const char take_script[] =
+	PREAMBLE "local messages = redis.call('LRANGE', list, 0, ARGV[3] - 1)\n"
+		 "if #messages == 0 then return messages end\n"
+		 "redis.call('DEL', batch)\n"
+		 "local limit, bytes = tonumber(ARGV[4]), 0\n"
+		 "if #messages[1] > limit then\n"
+		 "  redis.call('RPUSH', dead, messages[1])\n"
+		 "  redis.call('LTRIM', list, 1, -1)\n"
+		 "  return #messages[1]\n"
+		 "end\n"
+		 "for i = 2, #messages do\n"
+		 "  local size = #messages[i]\n"
+		 "  bytes = bytes + size\n"
+		 "  if size > limit or bytes > 4194304 then messages = {unpack(messages, 1, i - "
+		 "1)} break end\n"
+		 "end\n"
+		 "redis.call('SADD', owners, owner)\n"
+		 "redis.call('SADD', batches, number)\n"
+		 "redis.call('RPUSH', batch, unpack(messages))\n"
+		 "redis.call('LTRIM', list, #messages, -1)\n"
+		 "return messages\n";
+
+// The digits are those of gale_fate. It returns how many messages went back.
+static const char settle_script[] = PREAMBLE
+	"local fates, back = ARGV[3], {}\n"
+	"if fates ~= 'acked' then\n"
+	"  redis.call('DEL', batches .. ':0')\n"
+	"  local messages = redis.call('LRANGE', batch, 0, -1)\n"
+	"  for i = 1, #messages do\n"
+	"    if fates:sub(i, i) == '2' then redis.call('RPUSH', dead, messages[i]) end\n"
+	"  end\n"
+	"  for i = #messages, 1, -1 do\n"
+	"    if i > #fates or fates:sub(i, i) == '0' then back[#back + 1] = messages[i] end\n"
+	"  end\n"
+	"  if #back > 0 then redis.call('LPUSH', list, unpack(back)) end\n"
+	"end\n"
+	"redis.call('DEL', batch)\n"
+	"redis.call('SREM', batches, number)\n"
+	"if redis.call('SCARD', batches) == 0 then redis.call('SREM', owners, owner) end\n"
+	"return #back\n";
+
+void ledger_take(struct redis *redis, const struct ledger *ledger, uint64_t batch, unsigned count,
+		 int64_t max_message)
+{
+	redis_send(redis, "EVAL %s 2 %s %s %s %llu %u %lld", take_script, ledger->list,
+		   ledger->dead_letter, redis->name, (unsigned long long)batch, count,
+		   (long long)max_message);
+}
+
+struct receipt ledger_receipt(const struct ledger *ledger, uint64_t batch,
+			      const gale_parcel *parcel)
+{
+	struct receipt receipt = { ledger, batch, NULL };
+	unsigned count = parcel ? parcel->count : 0;
+	if (parcel && parcel->acked == count)
+		return receipt;
+	receipt.fates = gale_alloc(count + 1, 1);
+	for (unsigned i = 0; i < count; i++)
+		receipt.fates[i] = (char)('0' + gale_parcel_fate(parcel, i));
+	return receipt;
+}
+
+static void settle(struct redis *redis, const struct ledger *ledger, const char *owner,
+		   uint64_t batch, const char *fates)
+{
+	redis_send(redis, "EVAL %s 2 %s %s %s %llu %s", settle_script, ledger->list,
+		   ledger->dead_letter, owner, (unsigned long long)batch, fates ? fates : "acked");
+}
+
+static int newest_first(const void *left, const void *right)
+{
+	uint64_t a = ((const struct receipt *)left)->batch,
+		 b = ((const struct receipt *)right)->batch;
+	return (a < b) - (a > b);
+}
+
+// Messages go back at the head of their list, so the newest go first and the order is kept.
+void ledger_settle(struct redis *redis, struct receipt *receipts, size_t count)
+{
+	if (count > 1)
+		qsort(receipts, count, sizeof *receipts, newest_first);
+	for (size_t i = 0; i < count; i++)
+		settle(redis, receipts[i].ledger, redis->name, receipts[i].batch,
+		       receipts[i].fates);
+}
+
+static void put_back(struct redis *redis, const struct ledger *ledger, const char *owner,
+		     gale_counter *recovered)
+{
+	redis_send(redis, "SORT %s" REDIS_OWN "%s DESC", ledger->list, owner);
+	redisReply *batches = redis_receive(redis), *reply;
+	if (!batches)
+		return;
+	for (size_t i = 0; i < batches->elements; i++)
+		settle(redis, ledger, owner, strtoull(redis_element(batches, i).data, NULL, 10),
+		       "");
+	settle(redis, ledger, owner, 0, NULL); // there is no batch 0: this drops an owner of none
+	for (size_t i = 0; i <= batches->elements && (reply = redis_receive(redis)); i++) {
+		gale_count(recovered, reply->integer);
+		freeReplyObject(reply);
+	}
+	freeReplyObject(batches);
+}
+
+// A user who may not list clients takes all others for dead when it starts. At worst that repeats
+// their messages.
+static bool is_dead(const redisReply *clients, const char *owner, bool first_time)
+{
+	return clients->type == REDIS_REPLY_STRING ? !strstr(clients->str, owner) : first_time;
+}
+
+bool ledger_recover(struct redis *redis, const struct ledger *ledger, bool first_time,
+		    gale_counter *recovered)
+{
+	redis_send(redis, "SMEMBERS %s" REDIS_OWN "owners", ledger->list);
+	redisReply *owners = redis_receive(redis), *clients = NULL;
+	for (size_t i = 0; owners && i < owners->elements; i++) {
+		const char *owner = redis_element(owners, i).data;
+		if (strcmp(owner, redis->name) == 0)
+			continue;
+		if (!clients) {
+			redis_send(redis, "CLIENT LIST TYPE normal");
+			clients = redis_receive_any(redis);
+		}
+		if (clients && is_dead(clients, owner, first_time))
+			put_back(redis, ledger, owner, recovered);
+	}
+	freeReplyObject(owners);
+	freeReplyObject(clients);
+	return redis->channel;
+}
