@@ -4,12 +4,21 @@ sources += files('feed/deal.c', 'feed/parcel.c', 'feed/task.c', 'feed/thread.c')
 plugins += {
   'feeds': {
     'sources': files(
+      'devices/device.c',
+      'devices/lookup.c',
+      'devices/spout.c',
       'redis/client.c',
       'redis/increment.c',
       'redis/ledger.c',
       'redis/push.c',
       'redis/spout.c',
       'redis/writer.c',
+      'roster/roster.c',
+      'tail/file.c',
+      'tail/positions.c',
+      'tail/read.c',
+      'tail/scan.c',
+      'tail/spout.c',
     ),
     'deps': [
       dependency('hiredis'),

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Connects to one device and reads its lines.
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+
+#include "device.h"
+#include "lookup.h"
+
+#define CONNECT_LIMIT (10 * GALE_SECOND)
+#define LOOKUP_POLL (5 * GALE_MILLISECOND)
+#define FIRST_PAUSE (100 * GALE_MILLISECOND)
+#define LONGEST_PAUSE (5 * GALE_SECOND)
+#define TCP_SCHEME "tcp://"
+
+enum { KEEPALIVE_IDLE_SECONDS = 15, KEEPALIVE_SECONDS = 5, KEEPALIVE_PROBES = 3 };
+
+const char *device_parse(const char *entry, bool *http, gale_url *url)
+{
+	if (strncmp(entry, TCP_SCHEME, strlen(TCP_SCHEME)) == 0)
+		entry += strlen(TCP_SCHEME);
+	*http = strstr(entry, "://");
+	return *http ? gale_parse_url(entry, url) : gale_parse_address(entry, 0, &url->address);
+}
+
+static void wake_after(struct device *device, int64_t ns)
+{
+	evtimer_add(device->timer,
+		    (&(struct timeval){ ns / GALE_SECOND, ns % GALE_SECOND / 1000 }));
+}
+
+static void enter(struct device *device, unsigned state)
+{
+	gale_counter *connected = device->fleet->connected;
+	gale_counter_set(connected, gale_counter_get(connected) + (state == DEVICE_CONNECTED) -
+					    (device->state == DEVICE_CONNECTED));
+	device->state = state;
+	device->since = gale_clock();
+	device->fleet->changed = true;
+}
+
+static int descriptor_of(const struct device *device)
+{
+	struct bufferevent *channel =
+		device->connection ? evhttp_connection_get_bufferevent(device->connection)
+				   : device->socket;
+	return channel ? bufferevent_getfd(channel) : -1;
+}
+
+// Never from a callback of the connection itself.
+static void hang_up(struct device *device)
+{
+	// libevent closes later, in a turn of the loop that back-pressure may put off.
+	if (descriptor_of(device) >= 0)
+		shutdown(descriptor_of(device), SHUT_RDWR);
+	if (device->socket)
+		bufferevent_free(device->socket);
+	if (device->connection)
+		evhttp_connection_free(device->connection);
+	lookup_release(device->lookup);
+	device->socket = NULL;
+	device->connection = NULL;
+	device->lookup = NULL;
+	gale_buffer_free(&device->lines.pending);
+	device->lines = (gale_line_reader){ .limit = device->fleet->options->max_line };
+}
+
+// Half a line is no line: it is dropped, and never joined to what the next connection sends.
+static void lose(struct device *device, const char *why)
+{
+	struct fleet *fleet = device->fleet;
+	if (device->state == DEVICE_WAITING)
+		return;
+	bool broken = device->lines.start < device->lines.pending.size && !device->lines.skipping;
+	gale_count(fleet->broken_lines, broken);
+	gale_count(fleet->errors, 1);
+	gale_warn(fleet->task, "%s: %s%s", device->name, why, broken ? ", within a line" : "");
+	enter(device, DEVICE_WAITING);
+	device->retry_at =
+		device->since + gale_backoff(++device->failures, FIRST_PAUSE, LONGEST_PAUSE);
+	wake_after(device, 0);
+}
+
+static void take_lines(struct device *device, struct evbuffer *input, bool ended)
+{
+	struct fleet *fleet = device->fleet;
+	if (device->state != DEVICE_CONNECTED)
+		return;
+	size_t size = evbuffer_get_length(input);
+	evbuffer_remove(input, gale_lines_room(&device->lines, size), size);
+	device->lines.pending.size += size;
+	device->since = gale_clock();
+
+	gale_parcel *parcel = gale_parcel_new(device->name);
+	gale_text line;
+	for (gale_line_status status; (status = gale_lines_next(&device->lines, ended, &line));) {
+		device->failures = 0;
+		if (status == GALE_LINE_CUT) {
+			gale_count(fleet->too_long, 1);
+			gale_warn(fleet->task, "left out a line of %s that exceeds max_line",
+				  device->name);
+		} else if (line.size || !device->http) { // HTTP streams keep alive with empty lines
+			gale_parcel_add(parcel, line.data, line.size);
+		}
+	}
+	if (parcel->count)
+		gale_feed_put(fleet->sink, parcel);
+	else
+		gale_parcel_free(parcel);
+}
+
+// Keep-alive notices a device that lost power, and so never closed.
+static void established(struct device *device)
+{
+	int fd = descriptor_of(device);
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_IDLE_SECONDS }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_SECONDS }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ KEEPALIVE_PROBES }, sizeof(int));
+	gale_count(device->fleet->connects, 1);
+	enter(device, DEVICE_CONNECTED);
+}
+
+static void socket_readable(struct bufferevent *socket, void *device)
+{
+	take_lines(device, bufferevent_get_input(socket), false);
+}
+
+static void socket_changed(struct bufferevent *socket, short events, void *argument)
+{
+	(void)socket;
+	struct device *device = argument;
+	if (!(events & BEV_EVENT_CONNECTED))
+		lose(device, events & BEV_EVENT_EOF ? "it closed the connection" : strerror(errno));
+	else if (device->state == DEVICE_CONNECTING)
+		established(device);
+}
+
+static void connect_socket(struct device *device, const gale_endpoint *endpoint)
+{
+	int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0) {
+		lose(device, strerror(errno));
+		return;
+	}
+	device->socket = bufferevent_socket_new(device->fleet->base, fd, BEV_OPT_CLOSE_ON_FREE);
+	bufferevent_setcb(device->socket, socket_readable, NULL, socket_changed, device);
+	bufferevent_enable(device->socket, EV_READ);
+	if (bufferevent_socket_connect(device->socket, &endpoint->any, (int)endpoint->size) < 0)
+		lose(device, strerror(errno));
+}
+
+static int response_began(struct evhttp_request *request, void *argument)
+{
+	struct device *device = argument;
+	int status = evhttp_request_get_response_code(request);
+	if (status == HTTP_OK && device->state == DEVICE_CONNECTING) {
+		established(device);
+	} else if (status >= HTTP_OK) {
+		char *why = gale_sprintf("it answered with status %d", status);
+		lose(device, why);
+		free(why);
+	}
+	return 0;
+}
+
+static void response_went_on(struct evhttp_request *request, void *device)
+{
+	take_lines(device, evhttp_request_get_input_buffer(request), false);
+}
+
+// Only a body with a length or in chunks shows that its last line is whole.
+static void response_ended(struct evhttp_request *request, void *argument)
+{
+	struct device *device = argument;
+	if (device->state != DEVICE_CONNECTED) {
+		lose(device, gale_http_failure(device->connection));
+		return;
+	}
+	if (request) {
+		struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+		take_lines(device, evhttp_request_get_input_buffer(request),
+			   evhttp_find_header(headers, "Content-Length") ||
+				   evhttp_find_header(headers, "Transfer-Encoding"));
+	}
+	lose(device, request ? "the stream ended" : "the stream broke off");
+}
+
+static void connect_http(struct device *device, const gale_endpoint *endpoint)
+{
+	const struct fleet *fleet = device->fleet;
+	const struct devices_options *options = fleet->options;
+	const char *why;
+	device->connection = gale_http_connect_to(fleet->base, &device->url, endpoint,
+						  options->roster.server.ca_file, &why);
+	if (!device->connection) {
+		lose(device, why);
+		return;
+	}
+	evhttp_connection_set_timeout(device->connection, INT32_MAX); // device_check has the limits
+	struct evhttp_request *request = evhttp_request_new(response_ended, device);
+	evhttp_request_set_header_cb(request, response_began);
+	evhttp_request_set_chunked_cb(request, response_went_on);
+	gale_http_add_headers(request, &device->url);
+	for (size_t i = 0; i < options->headers.count; i++) {
+		struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+		evhttp_remove_header(headers, options->headers.keys[i]);
+		evhttp_add_header(headers, options->headers.keys[i], options->headers.items[i]);
+	}
+	const char *path = device->url.target;
+	char *target = fleet->terms ? gale_sprintf("%s%c%s", path, strchr(path, '?') ? '&' : '?',
+						   fleet->terms)
+				    : gale_strdup(path);
+	if (evhttp_make_request(device->connection, request, EVHTTP_REQ_GET, target) < 0)
+		lose(device, "cannot send the request");
+	free(target);
+}
+
+static void proceed(evutil_socket_t fd, short events, void *argument)
+{
+	(void)fd, (void)events;
+	struct device *device = argument;
+	if (device->state == DEVICE_WAITING) {
+		hang_up(device);
+		int64_t pause = device->retry_at - gale_clock();
+		if (pause > 0) {
+			wake_after(device, pause);
+			return;
+		}
+		enter(device, DEVICE_RESOLVING);
+		device->lookup = lookup_start(&device->url.address, device->failures);
+	}
+	gale_endpoint endpoint;
+	const char *why;
+	if (!lookup_result(device->lookup, &endpoint, &why)) {
+		wake_after(device, LOOKUP_POLL);
+	} else if (why) {
+		lose(device, why);
+	} else {
+		enter(device, DEVICE_CONNECTING);
+		(device->http ? connect_http : connect_socket)(device, &endpoint);
+	}
+}
+
+void device_check(struct device *device)
+{
+	int64_t quiet = gale_clock() - MAX(device->since, device->fleet->listening_since);
+	int64_t silence = device->fleet->options->silence;
+	if (device->state == DEVICE_CONNECTING && quiet > CONNECT_LIMIT)
+		lose(device, "it does not answer");
+	else if (device->state == DEVICE_CONNECTED && silence && quiet > silence)
+		lose(device, "it has fallen silent");
+}
+
+void device_add(struct fleet *fleet, const char *entry)
+{
+	struct device *device = gale_alloc(1, sizeof *device);
+	const gale_url *url = &device->url;
+	const char *why = device_parse(entry, &device->http, &device->url);
+	if (why) {
+		// What comes before an @ may be a password.
+		const char *shown = strrchr(entry, '@') ? strrchr(entry, '@') : entry;
+		gale_warn(fleet->task, "left out the source %s: %s", shown, why);
+		gale_count(fleet->errors, 1);
+		free(device);
+		return;
+	}
+	device->fleet = fleet;
+	device->entry = gale_strdup(entry);
+	device->name = device->http ? gale_sprintf("http%s://%s%.*s", url->tls ? "s" : "",
+						   url->address.text,
+						   (int)strcspn(url->target, "?"), url->target)
+				    : gale_strdup(url->address.text);
+	device->timer = evtimer_new(fleet->base, proceed, device);
+	TAILQ_INSERT_TAIL(&fleet->devices, device, link);
+	enter(device, DEVICE_WAITING);
+	wake_after(device, 0);
+}
+
+void device_remove(struct device *device)
+{
+	enter(device, DEVICE_WAITING);
+	hang_up(device);
+	TAILQ_REMOVE(&device->fleet->devices, device, link);
+	event_free(device->timer);
+	free(device->entry);
+	free(device->name);
+	free(device);
+}

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Reads log files in chunks of whole lines. What was read counts only if the file is still intact
+// afterwards, so a truncation never mixes two files.
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <gale/lines.h>
+
+#include "tail.h"
+
+// A rotated file that has been still for this long will not complete its last line.
+#define LAST_LINE_WAIT GALE_SECOND
+
+enum {
+	CHUNK_SIZE = 256 << 10,
+	UNCOUNTED = 5, // a byte order mark and a CRLF, beyond max_line
+};
+
+static bool read_range(struct log_file *file, off_t start, size_t size, gale_buffer *bytes)
+{
+	struct tail *tail = file->watch->tail;
+	bytes->size = 0;
+	if (file->gone)
+		return false;
+	ssize_t got = pread(file->fd, gale_buffer_room(bytes, size), size, start);
+	if (got < 0) {
+		(tail->options->follow ? gale_warn : gale_fault)(tail->task, "cannot read %s: %s",
+								 file->path, strerror(errno));
+		return false;
+	}
+	if (!file_intact(file)) {
+		file_truncated(file);
+		return false;
+	}
+	bytes->size = got;
+	return got > 0;
+}
+
+void file_skip_to_end(struct log_file *file)
+{
+	gale_buffer bytes = { 0 };
+	ssize_t size = MIN(file->size, CHUNK_SIZE);
+	const char *last = NULL;
+	if (pread(file->fd, gale_buffer_room(&bytes, size), size, file->size - size) == size)
+		last = memrchr(bytes.data, '\n', size);
+	file->examined = file->offset = file->size - size + (last ? last + 1 - bytes.data : 0);
+	gale_buffer_free(&bytes);
+}
+
+static unsigned cut_lines(gale_parcel *parcel, const struct chunk *chunk)
+{
+	size_t mark = chunk->start ? 0 : gale_bom_size(parcel->bytes.data, parcel->bytes.size);
+	return gale_parcel_cut_lines(parcel, mark, chunk->file->watch->tail->options->max_line);
+}
+
+static void note_too_long(const struct log_file *file, unsigned count)
+{
+	struct tail *tail = file->watch->tail;
+	if (!count)
+		return;
+	gale_count(tail->too_long, count);
+	gale_warn(tail->task, "left out a line of %s that exceeds max_line, after byte %lld",
+		  file->path, (long long)file->offset);
+}
+
+static void advance(struct log_file *file, off_t offset)
+{
+	file->offset = offset;
+	file->examined = MAX(file->examined, offset);
+	file->watch->dirty = true;
+}
+
+static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
+{
+	struct chunk *chunk = gale_alloc(1, sizeof *chunk);
+	*chunk = (struct chunk){ .file = file, .start = file->offset, .end = file->offset + size };
+	TAILQ_INSERT_TAIL(&file->chunks, chunk, link);
+	parcel->owner = chunk;
+	parcel->lean = true;
+	parcel->bytes.size = size;
+	note_too_long(file, cut_lines(parcel, chunk));
+	gale_count(file->watch->tail->bytes, size);
+	advance(file, chunk->end);
+}
+
+static bool is_finished(const struct log_file *file)
+{
+	return !file->watch->tail->options->follow ||
+	       (file->rotated && gale_clock() - file->grown_at > LAST_LINE_WAIT);
+}
+
+// Takes the line from `offset` up to `end`, which is known to be the first line's end.
+static bool take_one_line(struct log_file *file, gale_parcel *parcel, off_t end)
+{
+	size_t size = end - file->offset;
+	if (size > (size_t)file->watch->tail->options->max_line + UNCOUNTED) {
+		note_too_long(file, 1);
+		advance(file, end);
+	} else if (read_range(file, file->offset, size, &parcel->bytes)) {
+		take_lines(file, parcel, parcel->bytes.size);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+// A writer that does not append leaves a hole at the start of a file that was truncated under it.
+static size_t hole_size(const gale_buffer *bytes)
+{
+	size_t size = 0;
+	while (size < bytes->size && !bytes->data[size])
+		size++;
+	return size;
+}
+
+static bool in_hole(const struct log_file *file, const gale_buffer *bytes)
+{
+	static const char zeros[8];
+	return !bytes->data[0] && file->head_size >= sizeof zeros &&
+	       memcmp(file->head, zeros, sizeof zeros) == 0;
+}
+
+// False if it got no further. The parcel has an owner if there are lines in it.
+static bool read_some(struct log_file *file, gale_parcel *parcel)
+{
+	gale_buffer *bytes = &parcel->bytes;
+	off_t start = file->examined;
+	if (start >= file->size)
+		return take_one_line(file, parcel, file->size);
+	if (!read_range(file, start, MIN(CHUNK_SIZE, file->size - start), bytes))
+		return false;
+	if (start == file->offset && in_hole(file, bytes)) {
+		advance(file, start + (off_t)hole_size(bytes));
+		return true;
+	}
+	// A line that was begun earlier is read again whole, and alone.
+	const char *end = start == file->offset ? memrchr(bytes->data, '\n', bytes->size)
+						: memchr(bytes->data, '\n', bytes->size);
+	if (!end)
+		file->examined += (off_t)bytes->size;
+	else if (start == file->offset)
+		take_lines(file, parcel, end + 1 - bytes->data);
+	else
+		return take_one_line(file, parcel, start + (end + 1 - bytes->data));
+	return true;
+}
+
+static bool is_readable(const struct log_file *file)
+{
+	return file->fd >= 0 && !file->gone &&
+	       (file->examined < file->size || (file->offset < file->size && is_finished(file)));
+}
+
+static gale_parcel *read_first(struct watch *watch, bool rotated, bool *busy)
+{
+	struct log_file *file;
+	TAILQ_FOREACH(file, &watch->files, link) {
+		if (file->rotated != rotated)
+			continue;
+		gale_parcel *parcel = is_readable(file) ? gale_parcel_new(file->name) : NULL;
+		if (!parcel || !read_some(file, parcel)) {
+			gale_parcel_free(parcel);
+			continue;
+		}
+		*busy = true;
+		if (!rotated) {
+			TAILQ_REMOVE(&watch->files, file, link);
+			TAILQ_INSERT_TAIL(&watch->files, file, link);
+		}
+		return parcel;
+	}
+	return NULL;
+}
+
+// Rotated files go first, so that a log's lines keep their order. The others take turns.
+gale_parcel *watch_read(struct watch *watch, bool *busy)
+{
+	gale_parcel *parcel = read_first(watch, true, busy);
+	if (!parcel)
+		parcel = read_first(watch, false, busy);
+	if (!parcel || parcel->owner)
+		return parcel;
+	gale_parcel_free(parcel);
+	return NULL;
+}
+
+static gale_parcel *read_again(struct chunk *chunk)
+{
+	struct log_file *file = chunk->file;
+	struct tail *tail = file->watch->tail;
+	gale_parcel *parcel = gale_parcel_new(file->name);
+	parcel->owner = chunk;
+	parcel->again = true;
+	size_t size = chunk->end - chunk->start;
+	// The first read may find the file truncated, and move to its copy.
+	if (!read_range(file, chunk->start, size, &parcel->bytes))
+		read_range(file, chunk->start, size, &parcel->bytes);
+	if (parcel->bytes.size < size) {
+		gale_warn(tail->task, "lines of %s failed, and are no longer there to be replayed",
+			  file->name);
+		gale_count(tail->lost_bytes, size - parcel->bytes.size);
+	}
+	if (parcel->bytes.size)
+		cut_lines(parcel, chunk);
+	return parcel;
+}
+
+static bool is_settled(const gale_parcel *parcel)
+{
+	for (unsigned i = 0; parcel->acked < parcel->count && i < parcel->count; i++)
+		if (gale_parcel_fate(parcel, i) == GALE_UNSETTLED)
+			return false;
+	return true;
+}
+
+gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping)
+{
+	struct chunk *chunk = parcel->owner;
+	bool settled = is_settled(parcel);
+	gale_parcel_free(parcel);
+	if (!settled)
+		return stopping ? NULL : read_again(chunk);
+	chunk->file->watch->dirty = true;
+	TAILQ_REMOVE(&chunk->file->chunks, chunk, link);
+	free(chunk);
+	return NULL;
+}
