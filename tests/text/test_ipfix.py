@@ -112,7 +112,8 @@ def test_nfacctd(gale, spawn, tmp_path, traffic):
         "aggregate: src_host,dst_host,proto,src_port,dst_port,tcpflags,timestamp_start,timestamp_end\n"
     )
     collector = spawn("nfacctd", "-f", tmp_path / "nfacctd.conf")
-    wait_until(lambda: "waiting for NetFlow" in collector.errors + collector.output)
+    # It listens before its plugin is ready.
+    wait_until(lambda: "Purging cache - END" in collector.errors + collector.output)
     export(gale, capture, port)
     wait_until(lambda: table.read_text().count("\n") > len(flows))
     received = {}

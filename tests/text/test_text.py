@@ -177,6 +177,7 @@ def test_pattern_on_an_access_log(gale):
     assert gale.rows("run", topology, input=line) == [
         {"ip": "192.0.2.1", "at": "2000-10-10T20:55:36.000000000Z", "path": "/é", "size": 0}
     ]
+    assert gale.rows("run", topology, input=line.encode("latin-1"))[0]["path"] == "/\ufffd"
 
 
 def test_a_runaway_pattern_is_cut_short(gale):

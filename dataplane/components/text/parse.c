@@ -68,13 +68,26 @@ static void cleanup(gale_task *task)
 	free(parser->outputs);
 }
 
+static int match(const struct parser *parser, const pcre2_code *code, gale_text text)
+{
+	return pcre2_match(code, (PCRE2_SPTR)text.data, text.size, 0, 0, parser->match,
+			   parser->limits);
+}
+
+static bool is_utf8_error(int result)
+{
+	return result <= PCRE2_ERROR_UTF8_ERR1 && result >= PCRE2_ERROR_UTF8_ERR21;
+}
+
 static bool pick_groups(struct parser *parser, gale_text text)
 {
 	const struct parse_options *options = parser->options;
-	int groups = pcre2_match(options->code, (PCRE2_SPTR)text.data, text.size, 0, 0,
-				 parser->match, parser->limits);
-	if (groups < 0) {
-		gale_buffer_add_string(&parser->error, groups == PCRE2_ERROR_NOMATCH
+	int result = match(parser, options->code, text);
+	if (is_utf8_error(result) && options->byte_code)
+		result = match(parser, options->byte_code, text);
+	if (result < 0) {
+		bool mismatch = result == PCRE2_ERROR_NOMATCH || is_utf8_error(result);
+		gale_buffer_add_string(&parser->error, mismatch
 							       ? "the pattern does not match"
 							       : "the pattern backtracks too much");
 		return false;

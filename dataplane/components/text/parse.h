@@ -29,7 +29,9 @@ struct parse_options {
 	int unparsed;
 
 	struct parsed_field *parsed; // one for each of `fields`
-	pcre2_code *code;
+	// For UTF-8, and for other text. PCRE2_MATCH_INVALID_UTF would serve both, but with it the
+	// JIT of PCRE2 10.42 does not match \S to a letter beyond ASCII.
+	pcre2_code *code, *byte_code;
 };
 
 bool parse_declare(gale_node *node, void *options);

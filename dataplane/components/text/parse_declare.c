@@ -73,13 +73,16 @@ static bool compile_pattern(gale_node *node, struct parse_options *options)
 	int error;
 	size_t offset;
 	options->code = pcre2_compile((PCRE2_SPTR)options->pattern, PCRE2_ZERO_TERMINATED,
-				      PCRE2_UTF | PCRE2_MATCH_INVALID_UTF, &error, &offset, NULL);
+				      PCRE2_UTF, &error, &offset, NULL);
 	if (!options->code) {
 		PCRE2_UCHAR message[256];
 		pcre2_get_error_message(error, message, sizeof message);
 		return gale_refuse(node, "pattern", "%s, at character %zu", message, offset + 1);
 	}
+	options->byte_code = pcre2_compile((PCRE2_SPTR)options->pattern, PCRE2_ZERO_TERMINATED, 0,
+					   &error, &offset, NULL);
 	pcre2_jit_compile(options->code, PCRE2_JIT_COMPLETE);
+	pcre2_jit_compile(options->byte_code, PCRE2_JIT_COMPLETE);
 	for (size_t i = 0; i < options->fields.count; i++) {
 		struct parsed_field *field = &options->parsed[i];
 		int group = pcre2_substring_number_from_name(options->code, (PCRE2_SPTR)field->key);
@@ -134,4 +137,5 @@ bool parse_declare(gale_node *node, void *untyped)
 void parse_release(void *options)
 {
 	pcre2_code_free(((struct parse_options *)options)->code);
+	pcre2_code_free(((struct parse_options *)options)->byte_code);
 }
