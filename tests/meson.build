@@ -9,6 +9,7 @@ endif
 
 # Each folder adds its Criterion files to this.
 unit_sources = []
+unit_libraries = []
 subdir('engine')
 subdir('packet')
 subdir('port')
@@ -19,5 +20,5 @@ subdir('sources')
 subdir('observe')
 subdir('cluster')
 
-unit = executable('unit', unit_sources, dependencies: [core_dep, criterion])
+unit = executable('unit', unit_sources, link_with: unit_libraries, dependencies: [core_dep, criterion])
 test('unit', unit, env: {'ASAN_OPTIONS': 'abort_on_error=1'}, timeout: 600)

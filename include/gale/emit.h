@@ -79,7 +79,10 @@ static inline void *gale_emit_to(gale_out *out, uint32_t task_id, gale_anchor an
 
 // GALE_EMIT(&out, i, (struct word){ word })
 #define GALE_EMIT(out, anchor, ...)                                                                \
-	((void)(*(__typeof__(__VA_ARGS__) *)gale_emit((out), (anchor)) = (__VA_ARGS__)))
+	do {                                                                                       \
+		__auto_type gale_row_ = (__VA_ARGS__);                                             \
+		*(__typeof__(gale_row_) *)gale_emit((out), (anchor)) = gale_row_;                  \
+	} while (0)
 
 // gale_out_end that also returns the ids of the tasks that got rows, in gale_scratch memory.
 GALE_API const uint32_t *gale_out_end_traced(gale_out *out, unsigned *count);

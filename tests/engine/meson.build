@@ -1,0 +1,11 @@
+scenarios = static_library(
+  'scenarios',
+  'probes.c',
+  'random.c',
+  'reshape.c',
+  include_directories: includes,
+  dependencies: deps,
+)
+unit_sources += files('flow.c', 'planner.c', 'topology.c', 'trees.c')
+unit_libraries += scenarios
+test('race', executable('race', 'race.c', link_with: scenarios, dependencies: core_dep), timeout: 300)

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Seeded runs that check themselves, for Criterion and for the race test. Each returns NULL, or
+// what went wrong.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// A random topology with tiny rings, on one to four lcores, against a sequential model.
+const char *scenario_random_topology(uint64_t seed);
+
+// The same with trees, whose tuples are failed, dropped, delayed and joined at random.
+const char *scenario_random_trees(uint64_t seed);
+
+// Moves and rebalances under load.
+const char *scenario_reshape(unsigned moves, unsigned rebalances, bool tracked);
