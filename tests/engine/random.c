@@ -2,7 +2,6 @@
 // Random topologies. A tuple's children depend only on its value, so what each component must see
 // can be worked out by plain recursion.
 #include <stdio.h>
-#include <sys/param.h>
 
 #include "tests/engine/probes.h"
 #include "tests/engine/scenarios.h"
@@ -316,7 +315,8 @@ static void add_node(struct run *run, gale_topology *topology, uint64_t *random)
 	node->turned = random_next(random) % 2;
 	node->direct = random_next(random) % 6 == 0;
 	node->grouping = random_next(random) % GALE_COUNT(groupings);
-	node->tasks = MAX(1 + random_next(random) % MOST_TASKS, node->grouping == TWICE ? 2 : 1);
+	node->tasks = 1 + random_next(random) % MOST_TASKS;
+	node->tasks += node->grouping == TWICE && node->tasks == 1;
 
 	const gale_type *type = node->spout ? (run->tracked ? &tracked_spout : &plain_spout)
 					    : (node->turned ? &turned_bolt : &straight_bolt);
