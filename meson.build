@@ -30,9 +30,6 @@ if get_option('b_sanitize') == 'thread'
   add_project_arguments('-DRTE_USE_C11_MEM_MODEL', language: 'c')
 endif
 
-# Until the engine is in the tree.
-add_project_link_arguments('-Wl,--warn-unresolved-symbols', language: 'c')
-
 public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
 
@@ -84,6 +81,7 @@ core_dep = declare_dependency(
 )
 
 subdir('apps')
+subdir('perf')
 
 foreach name, plugin : plugins
   shared_module(
@@ -108,5 +106,4 @@ import('pkgconfig').generate(
 
 executable('gale', cli_sources, dependencies: [core_dep, cli_deps], install: true)
 
-subdir('perf')
 subdir('tests')

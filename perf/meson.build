@@ -4,3 +4,4 @@ executable(
   include_directories: includes,
   dependencies: cc.find_library('m'),
 )
+plugins += {'relay': {'sources': files('relay.c'), 'deps': []}}

@@ -1,0 +1,3 @@
+foreach name : ['wordcount', 'reliable', 'reliable-wordcount']
+  executable(name, name + '.c', dependencies: gale_dep)
+endforeach
