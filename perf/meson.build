@@ -5,3 +5,4 @@ executable(
   dependencies: cc.find_library('m'),
 )
 plugins += {'relay': {'sources': files('relay.c'), 'deps': []}}
+shared_module('loads', 'loads.c', name_prefix: '', include_directories: public_includes)

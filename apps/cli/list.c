@@ -4,34 +4,15 @@
 #include "apps/cli/sheet.h"
 #include "control/observe/fields.h"
 
-static void append_value(gale_buffer *out, const json_t *value)
-{
-	json_t *element;
-	size_t i;
-	if (json_is_string(value))
-		gale_buffer_add_string(out, json_string_value(value));
-	else if (json_is_number(value))
-		gale_buffer_printf(out, "%.0f", json_number_value(value));
-	else if (json_is_boolean(value))
-		gale_buffer_add_string(out, json_is_true(value) ? "yes" : "no");
-	json_array_foreach(value, i, element) {
-		gale_buffer_add_string(out, i ? "," : "");
-		append_value(out, element);
-	}
-}
-
 static void add_cell(struct sheet *sheet, const json_t *item, const char *key)
 {
 	const json_t *value = member(item, key);
-	gale_buffer text = { 0 };
 	if (value && strcmp(key, "uptime") == 0)
-		gale_buffer_add_string(&text, show_uptime(json_number_value(value)).text);
+		sheet_cell(sheet, PLAIN, "%s", show_uptime(json_number_value(value)).text);
 	else if (value && strcmp(key, "rate") == 0)
-		gale_buffer_add_string(&text, gale_human(json_number_value(value), "").text);
+		sheet_cell(sheet, PLAIN, "%s", gale_human(json_number_value(value), "").text);
 	else
-		append_value(&text, value);
-	sheet_cell(sheet, PLAIN, "%s", text.size ? gale_buffer_string(&text) : "-");
-	gale_buffer_free(&text);
+		sheet_json_cell(sheet, value);
 }
 
 static void add_table(struct sheet *sheet, const json_t *items, const char *const *headings,

@@ -28,6 +28,7 @@ cli_sources += files(
   'switches.c',
   'top.c',
   'top_view.c',
+  'tune.c',
 )
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')

@@ -37,6 +37,30 @@ void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...)
 	GALE_APPEND(sheet->cells, sheet->cell_count, cell);
 }
 
+static void append_value(gale_buffer *out, const json_t *value)
+{
+	json_t *element;
+	size_t i;
+	if (json_is_string(value))
+		gale_buffer_add_string(out, json_string_value(value));
+	else if (json_is_number(value))
+		gale_buffer_printf(out, "%.0f", json_number_value(value));
+	else if (json_is_boolean(value))
+		gale_buffer_add_string(out, json_is_true(value) ? "yes" : "no");
+	json_array_foreach(value, i, element) {
+		gale_buffer_add_string(out, i ? "," : "");
+		append_value(out, element);
+	}
+}
+
+void sheet_json_cell(struct sheet *sheet, const json_t *value)
+{
+	gale_buffer text = { 0 };
+	append_value(&text, value);
+	sheet_cell(sheet, PLAIN, "%s", text.size ? gale_buffer_string(&text) : "-");
+	gale_buffer_free(&text);
+}
+
 void sheet_table(struct sheet *sheet, const char *const *headings)
 {
 	sheet->headings = headings;

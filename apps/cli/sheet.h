@@ -6,6 +6,8 @@
 
 #include <stdio.h>
 
+#include <jansson.h>
+
 #include <gale/option.h>
 #include <gale/value.h>
 
@@ -27,6 +29,7 @@ void sheet_newline(struct sheet *sheet);
 // unless their heading starts with '<'.
 void sheet_table(struct sheet *sheet, const char *const *headings);
 void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
+void sheet_json_cell(struct sheet *sheet, const json_t *value); // a scalar, or a list of them
 void sheet_end_table(struct sheet *sheet);
 
 void sheet_print(const struct sheet *sheet, FILE *file); // without styles

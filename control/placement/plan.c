@@ -58,7 +58,7 @@ void plan_print(const gale_topology *topology, const struct plan *plan, FILE *fi
 	fputc('\n', file);
 }
 
-bool plan_save(const gale_topology *topology, const struct plan *plan, FILE *file)
+json_t *plan_placement(const gale_topology *topology, const struct plan *plan)
 {
 	json_t *placement = json_object();
 	for (const struct placed *task = plan->tasks; task < plan->tasks + plan->task_limit;
@@ -70,9 +70,22 @@ bool plan_save(const gale_topology *topology, const struct plan *plan, FILE *fil
 		json_array_append_new(json_object_get(placement, task->component->name),
 				      json_integer(topology->cpus[task->lcore]));
 	}
+	return placement;
+}
+
+bool placement_write(json_t *placement, FILE *file)
+{
 	json_t *whole =
-		json_pack("{s:i, s:o}", "version", PLACEMENT_VERSION, "placement", placement);
+		json_pack("{s:i, s:O}", "version", PLACEMENT_VERSION, "placement", placement);
 	const bool saved = json_dumpf(whole, file, JSON_INDENT(2)) == 0 && fputc('\n', file) != EOF;
 	json_decref(whole);
+	return saved;
+}
+
+bool plan_save(const gale_topology *topology, const struct plan *plan, FILE *file)
+{
+	json_t *placement = plan_placement(topology, plan);
+	const bool saved = placement_write(placement, file);
+	json_decref(placement);
 	return saved;
 }

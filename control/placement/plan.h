@@ -28,3 +28,5 @@ void plan_print(const gale_topology *topology, const struct plan *plan, FILE *fi
 // A placement file is JSON: {"version": 1, "placement": {"split": [0, 1], ...}}, the CPU of each
 // task of each component. It sets parallelism as well, and overrides the topology's own.
 bool plan_save(const gale_topology *topology, const struct plan *plan, FILE *file);
+json_t *plan_placement(const gale_topology *topology, const struct plan *plan); // that member
+bool placement_write(json_t *placement, FILE *file);

@@ -6,7 +6,7 @@
 bool pins_load(gale_topology *topology)
 {
 	const char *path = topology->settings.placement;
-	if (!path)
+	if (!path || topology->placement) // the tuner gives its own
 		return true;
 	json_error_t error;
 	json_t *file = json_load_file(path, JSON_REJECT_DUPLICATES, &error);

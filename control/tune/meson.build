@@ -1,0 +1,1 @@
+sources += files('latency.c', 'model.c', 'search.c', 'trial.c', 'tune.c')
