@@ -32,3 +32,4 @@ cli_sources += files(
 )
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')
+cli_sources += files('flows.c', 'flows_run.c')

@@ -74,14 +74,29 @@ bool worker_serve(gale_worker *worker)
 	return succeeded;
 }
 
+static bool serve_with(gale_worker *worker, const struct run_hooks *hooks)
+{
+	if (hooks)
+		hooks->started(worker, hooks->argument);
+	const bool succeeded = worker_serve(worker);
+	if (hooks)
+		hooks->ended(worker, hooks->argument);
+	return succeeded;
+}
+
 int gale_run(gale_topology *topology)
+{
+	return worker_run(topology, NULL);
+}
+
+int worker_run(gale_topology *topology, const struct run_hooks *hooks)
 {
 	worker_catch_signals();
 	gale_worker *worker = worker_create(topology, NULL);
 	int status = EXIT_BAD_TOPOLOGY;
 	if (worker)
-		status =
-			worker_launch(worker) && worker_serve(worker) ? EXIT_SUCCESS : EXIT_FAILURE;
+		status = worker_launch(worker) && serve_with(worker, hooks) ? EXIT_SUCCESS
+									    : EXIT_FAILURE;
 	if (status != EXIT_SUCCESS)
 		fprintf(stderr, "gale: %s\n", gale_error(topology));
 	gale_worker_free(worker);

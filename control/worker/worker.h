@@ -39,6 +39,15 @@ void worker_halt_when_done(gale_worker *worker);
 void worker_catch_signals(void);
 bool worker_serve(gale_worker *worker);
 
+// gale_run, with a call once the worker is launched and, then, another once its tasks are closed.
+struct run_hooks {
+	void (*started)(gale_worker *worker, void *argument);
+	void (*ended)(gale_worker *worker, void *argument);
+	void *argument;
+};
+
+int worker_run(gale_topology *topology, const struct run_hooks *hooks);
+
 // Changes to a running topology, without shape_lock held. Each returns NULL, or
 // why it was refused, on the heap.
 char *worker_move(gale_worker *worker, const char *task, int cpu); // "split:0"

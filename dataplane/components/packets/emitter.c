@@ -25,7 +25,7 @@ void emitter_open(struct emitter *emitter, gale_task *task)
 {
 	static const char *const names[BOOKS] = {
 		"packets.received", "packets.malformed", "packets.non_ip",
-		"packets.filtered", "packets.counted",
+		"packets.filtered", "packets.counted",   "bytes",
 	};
 	const struct packets_options *options = gale_options(task);
 	*emitter = (struct emitter){
@@ -117,6 +117,7 @@ static inline bool write_row(struct emitter *emitter, const struct frame *frame,
 	if (emitter->selects &&
 	    !selected(emitter, frame, moment.time, frame->data + packet->ip, packet->bytes))
 		return false;
+	emitter->books[BOOK_BYTES] += packet->bytes;
 	row->key = packet->key;
 	row->bytes = packet->bytes;
 	stamp(row, frame, moment);
@@ -165,6 +166,7 @@ fill_rows(struct emitter *emitter, const struct frame *frames, uint32_t count,
 		      ceiling = emitter->ceiling;
 	struct packet_clock clock = emitter->clock;
 	uint32_t made = 0;
+	uint64_t bytes = 0;
 	for (const struct frame *frame = frames; frame < frames + count; frame++) {
 		if (end - frame > PREFETCH_FRAMES)
 			__builtin_prefetch(frame[PREFETCH_FRAMES].data + ETHER_HDR_LEN);
@@ -175,6 +177,7 @@ fill_rows(struct emitter *emitter, const struct frame *frames, uint32_t count,
 		if (__builtin_expect(ip != NULL, common)) {
 			if (selects && !selected(emitter, frame, moment.time, ip, row->bytes))
 				continue;
+			bytes += row->bytes;
 			stamp(row, frame, moment);
 		} else if (!convert(emitter, frame, moment, row)) {
 			continue;
@@ -183,6 +186,7 @@ fill_rows(struct emitter *emitter, const struct frame *frames, uint32_t count,
 		made++;
 	}
 	emitter->clock = clock;
+	emitter->books[BOOK_BYTES] += bytes;
 	return made;
 }
 

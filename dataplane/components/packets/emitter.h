@@ -8,7 +8,15 @@
 #include "dataplane/packet/clock.h"
 #include "dataplane/packet/fragments.h"
 
-enum book { BOOK_RECEIVED, BOOK_MALFORMED, BOOK_NON_IP, BOOK_FILTERED, BOOK_COUNTED, BOOKS };
+enum book {
+	BOOK_RECEIVED,
+	BOOK_MALFORMED,
+	BOOK_NON_IP,
+	BOOK_FILTERED,
+	BOOK_COUNTED,
+	BOOK_BYTES,
+	BOOKS
+};
 
 struct emitter {
 	// For the source to set.

@@ -2,6 +2,7 @@
 // Finds the captures that a list of files and folders stands for.
 #include <errno.h>
 #include <fts.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -9,6 +10,9 @@
 #include <gale/memory.h>
 
 #include "dataplane/components/packets/inputs.h"
+
+static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, inputs) all_inputs;
 
 struct search {
 	struct inputs *inputs;
@@ -28,11 +32,12 @@ bool input_report(gale_task *task, const char *path, const struct capture *captu
 	return true;
 }
 
-static bool add_file(struct search *search, const char *path, bool in_folder)
+static bool add_file(struct search *search, const char *path, const struct stat *status,
+		     bool in_folder)
 {
 	struct inputs *inputs = search->inputs;
 	struct capture_reader *reader = capture_reader_open(path, NULL);
-	struct input input = { 0 };
+	struct input input = { .device = status->st_dev, .inode = status->st_ino };
 	if (capture_reader_next(reader, search->slab)) {
 		const struct frame *frames = search->slab->frames;
 		input.due = search->slab->count > 1 ? MIN(frames[0].time, frames[1].time) : 0;
@@ -63,7 +68,8 @@ static bool add_entries(struct search *search, FTS *tree)
 			 entry->fts_info == FTS_NS)
 			return gale_abort(search->inputs->task, "%s: %s", entry->fts_path,
 					  strerror(entry->fts_errno));
-		else if (entry->fts_info == FTS_F && !add_file(search, entry->fts_path, true))
+		else if (entry->fts_info == FTS_F &&
+			 !add_file(search, entry->fts_path, entry->fts_statp, true))
 			return false;
 	}
 	return true;
@@ -99,7 +105,7 @@ static bool add(struct search *search, const char *path)
 	if (S_ISDIR(status.st_mode))
 		return add_folder(search, path);
 	if (S_ISREG(status.st_mode))
-		return add_file(search, path, false);
+		return add_file(search, path, &status, false);
 	// What can be read only once is opened at the start.
 	search->has_pipe = true;
 	GALE_APPEND(search->inputs->items, search->inputs->count,
@@ -127,5 +133,38 @@ bool inputs_find(struct inputs *inputs, gale_task *task, gale_list paths)
 		inputs->size = 0;
 	qsort(inputs->items, inputs->count, sizeof *inputs->items, by_first_time);
 	inputs->heap = gale_alloc(inputs->count, sizeof *inputs->heap);
+	pthread_mutex_lock(&all_lock);
+	LIST_INSERT_HEAD(&all_inputs, inputs, link);
+	pthread_mutex_unlock(&all_lock);
 	return true;
+}
+
+void inputs_release(struct inputs *inputs)
+{
+	pthread_mutex_lock(&all_lock);
+	if (inputs->heap)
+		LIST_REMOVE(inputs, link);
+	pthread_mutex_unlock(&all_lock);
+	for (size_t i = 0; i < inputs->count; i++) {
+		input_close(&inputs->items[i]);
+		free(inputs->items[i].path);
+	}
+	free(inputs->items);
+	free(inputs->heap);
+}
+
+bool inputs_include(int fd)
+{
+	struct stat status;
+	if (fstat(fd, &status) != 0)
+		return false;
+	bool found = false;
+	const struct inputs *inputs;
+	pthread_mutex_lock(&all_lock);
+	LIST_FOREACH(inputs, &all_inputs, link)
+		for (size_t i = 0; i < inputs->count; i++)
+			found |= inputs->items[i].device == status.st_dev &&
+				 inputs->items[i].inode == status.st_ino;
+	pthread_mutex_unlock(&all_lock);
+	return found;
 }

@@ -4,12 +4,17 @@
 // makes it fail at its end.
 #pragma once
 
+#include <sys/queue.h>
+#include <sys/types.h>
+
 #include <gale/task.h>
 
 #include "dataplane/packet/reader.h"
 
 struct input {
 	char *path;
+	dev_t device;
+	ino_t inode;
 	bool plain; // a regular file, not compressed
 	int64_t due; // the time at which its next frame belongs in the sequence
 
@@ -29,14 +34,20 @@ struct inputs {
 	size_t heap_count;
 	uint64_t size; // of all files; 0 if there is a pipe
 	uint64_t position;
+	LIST_ENTRY(inputs) link; // among those of the process
 };
 
 // Expands folders, and looks at the start of each file. False after gale_abort.
 bool inputs_find(struct inputs *inputs, gale_task *task, gale_list paths);
 void inputs_release(struct inputs *inputs);
 
+// Whether any spout of this process reads the file that is open as `fd`.
+bool inputs_include(int fd);
+
 // Fills the slab with the next frames, at least one; false at the end.
 bool inputs_read(struct inputs *inputs, struct slab *slab);
+
+void input_close(struct input *input);
 
 // Says what was wrong with a capture that has ended, if anything. False after gale_abort.
 bool input_report(gale_task *task, const char *path, const struct capture *capture);

@@ -14,7 +14,7 @@ static bool read_slab(struct inputs *inputs, struct input *input, struct slab *s
 	return more;
 }
 
-static void close_input(struct input *input)
+void input_close(struct input *input)
 {
 	capture_reader_close(input->reader);
 	slab_free(input->now);
@@ -68,7 +68,7 @@ static bool refill(struct inputs *inputs, struct input *input)
 		input->at = 0;
 		if (!input->now->count) {
 			input_report(inputs->task, input->path, &input->reader->capture);
-			close_input(input);
+			input_close(input);
 			return false;
 		}
 		read_slab(inputs, input, input->ahead);
@@ -141,14 +141,4 @@ bool inputs_read(struct inputs *inputs, struct slab *slab)
 			break;
 	}
 	return slab->count > 0;
-}
-
-void inputs_release(struct inputs *inputs)
-{
-	for (size_t i = 0; i < inputs->count; i++) {
-		close_input(&inputs->items[i]);
-		free(inputs->items[i].path);
-	}
-	free(inputs->items);
-	free(inputs->heap);
 }

@@ -14,6 +14,7 @@
 #include <gale/value.h>
 
 #include "output.h"
+#include "status.h"
 
 // What rotation adds to a file's name: .20240501T120000.000000000Z
 #define ROTATED_SUFFIX ".[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T??????.?????????Z"
@@ -21,6 +22,23 @@
 enum { PIPE_SIZE = 1 << 20 };
 
 static pthread_mutex_t stdout_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool status_shown; // under that lock
+
+// The cursor stays at the start of the line.
+static void set_status(const char *line)
+{
+	if (line || status_shown)
+		fprintf(stderr, "%s\033[K\r", line ?: "");
+	status_shown = line;
+}
+
+void output_show_status(const char *line)
+{
+	if (line ? pthread_mutex_trylock(&stdout_lock) : pthread_mutex_lock(&stdout_lock))
+		return;
+	set_status(line);
+	pthread_mutex_unlock(&stdout_lock);
+}
 
 static bool fail(struct output *output, gale_task *task, const char *action)
 {
@@ -112,18 +130,6 @@ static bool ends_mid_line(const struct output *output)
 	return cut;
 }
 
-// Not done on opening, so that a run that fails to start leaves the old file as it was.
-static bool begin(struct output *output, gale_io *io)
-{
-	output->begun = true;
-	if (output->size && !output->options->append) {
-		output->size = 0;
-		output->has_rows = false;
-		return ftruncate(output->fd, 0) == 0 || fail(output, gale_io_task(io), "replace");
-	}
-	return !output->size || !ends_mid_line(output) || write_all(output, io, "\n", 1);
-}
-
 static void remove_oldest(const struct output *output, gale_task *task)
 {
 	char *path = gale_strdup(output->options->file);
@@ -171,11 +177,27 @@ static bool rotate(struct output *output, gale_task *task)
 	return moved && reopen(output, task);
 }
 
+// Not done on opening, so that a run that fails to start leaves the old file as it was.
+static bool begin(struct output *output, gale_io *io)
+{
+	output->begun = true;
+	if (output->size && output->options->keep_old)
+		return rotate(output, gale_io_task(io));
+	if (output->size && !output->options->append) {
+		output->size = 0;
+		output->has_rows = false;
+		return ftruncate(output->fd, 0) == 0 || fail(output, gale_io_task(io), "replace");
+	}
+	return !output->size || !ends_mid_line(output) || write_all(output, io, "\n", 1);
+}
+
 static bool write_locked(struct output *output, gale_io *io, const gale_buffer *lines)
 {
 	gale_task *task = gale_io_task(io);
 	if (output->broken || (!output->begun && !begin(output, io)))
 		return false;
+	if (!output->options->file && lines->size)
+		set_status(NULL);
 	if (__atomic_exchange_n(&output->reopen, false, __ATOMIC_RELAXED) && output->regular &&
 	    !reopen(output, task))
 		return false;

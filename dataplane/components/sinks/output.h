@@ -11,6 +11,7 @@ struct output_options {
 	const char *file; // NULL for standard output
 	bool append;
 	int64_t rotate_size, rotate_every, keep;
+	bool keep_old; // instead of appending to a file that is there, rotate it
 };
 
 struct output {

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// gale flows: builds packets -> aggregate -> top -> print (or ipfix) from its options.
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <gale/gale.h>
+
+#include "apps/cli/cli.h"
+#include "apps/cli/flows.h"
+#include "control/yaml/write.h"
+#include "dataplane/components/packets/row.h"
+
+static const cli_option options[] = {
+	{ "interface", "PORT", "receive from an interface, PCI address or DPDK device",
+	  .letter = 'i', .repeats = true },
+	{ "by", "FIELD,...",
+	  "count by these fields, not src,dst,proto,sport,dport; none for totals" },
+	{ "filter", "BPF", "count only what this tcpdump expression matches" },
+	{ "inner", NULL, "count the packets inside tunnels" },
+	{ "from", "TIME", "leave out packets before this time, such as 2024-05-01T12:00:00Z" },
+	{ "to", "TIME", "leave out packets from this time on" },
+	{ "every", "DURATION", "count in windows of packet time, such as 10s; 1s with -i" },
+	{ "lateness", "DURATION", "how long a window waits for packets that are out of order" },
+	{ "top", "N", "only the N largest flows, of each window" },
+	{ "sort", NULL, "what to rank by; bytes unless given", GALE_CHOICES("bytes", "packets") },
+	{ "format", NULL, "a table on a terminal and JSON lines elsewhere, unless given",
+	  GALE_CHOICES("table", "json", "csv") },
+	{ "ipfix", "HOST:PORT", "export the flows to a collector instead of printing them" },
+	{ "loop", "N", "load the captures into memory and play them N times" },
+	{ "rate", "PACKETS_PER_SECOND", "play the captures at this pace" },
+	{ "print-topology", NULL, "print the topology as a file for `gale run`, and stop" },
+	{ 0 },
+};
+
+static void pass_on(const cli_call *call, gale_node *node, const char *option)
+{
+	if (cli_value(call, option))
+		gale_set(node, option, cli_value(call, option));
+}
+
+static void add_spout(const cli_call *call, gale_topology *topology)
+{
+	static const char *const same[] = { "filter", "from", "to", "lateness", "loop", "rate" };
+	gale_node *spout = gale_add_named(topology, FLOWS_SPOUT, "packets");
+	const gale_list ports = cli_values(call, "interface");
+	for (size_t i = 0; i < call->arguments.count; i++)
+		gale_set(spout, "input", call->arguments.items[i]);
+	for (size_t i = 0; i < ports.count; i++)
+		gale_set(spout, "ports", ports.items[i]);
+	for (size_t i = 0; i < GALE_COUNT(same); i++)
+		pass_on(call, spout, same[i]);
+	if (cli_flag(call, "inner"))
+		gale_set(spout, "inner", "true");
+}
+
+static bool is_key_field(const cli_call *call, const char *name)
+{
+	gale_speller speller = { name };
+	for (size_t i = 0; i < GALE_COUNT(packet_fields); i++) {
+		if (strcmp(packet_fields[i].name, name) == 0)
+			return strcmp(name, "bytes") != 0 ||
+			       !cli_usage_error(call, "--by: bytes is a result; try wire_bytes");
+		gale_speller_offer(&speller, packet_fields[i].name);
+	}
+	cli_usage_error(call, "--by: packets have no field \"%s\"%s", name,
+			speller.hint[0] ? speller.hint : "; `gale components packets` lists them");
+	return false;
+}
+
+static bool set_key(const cli_call *call, gale_node *counter)
+{
+	const char *by = cli_value(call, "by") ?: "src,dst,proto,sport,dport";
+	if (strcmp(by, "none") == 0)
+		return true;
+	char *list = gale_strdup(by), *rest = list;
+	bool ok = true;
+	for (char *name; ok && (name = strsep(&rest, ","));) {
+		name += strspn(name, " ");
+		if ((ok = is_key_field(call, name)))
+			gale_set(counter, "by", name);
+	}
+	free(list);
+	return ok;
+}
+
+// The length of a window; NULL for none.
+static const char *window_of(const cli_call *call)
+{
+	bool live = cli_flag(call, "interface") && !cli_flag(call, "ipfix");
+	return cli_value(call, "every") ?: live ? "1s" : NULL;
+}
+
+static bool prints_table(const cli_call *call)
+{
+	const char *format = cli_value(call, "format");
+	return format ? strcmp(format, "table") == 0
+		      : isatty(STDOUT_FILENO) && !cli_flag(call, "ipfix");
+}
+
+static bool add_counter(const cli_call *call, gale_topology *topology)
+{
+	gale_node *counter = gale_add_named(topology, FLOWS_COUNTER, "aggregate");
+	GALE_FROM(counter, FLOWS_SPOUT);
+	if (!set_key(call, counter))
+		return false;
+	if (window_of(call)) {
+		gale_set(counter, "window", window_of(call));
+	} else if (cli_flag(call, "ipfix")) {
+		gale_set(counter, "idle", "30s");
+		gale_set(counter, "max_age", "300s");
+	}
+	gale_set_entry(counter, "compute", "packets", "count");
+	gale_set_entry(counter, "compute", "bytes", "sum(bytes)");
+	gale_set_entry(counter, "compute", "first", "min(time)");
+	gale_set_entry(counter, "compute", "last", "max(time)");
+	if (cli_flag(call, "ipfix") && !strstr(cli_value(call, "by") ?: "", "tcp_flags"))
+		gale_set_entry(counter, "compute", "tcp_flags", "or(tcp_flags)");
+	return true;
+}
+
+static void add_sinks(const cli_call *call, gale_topology *topology)
+{
+	// A table ranks its rows itself.
+	bool ranked = cli_flag(call, "top") || (cli_flag(call, "sort") && !prints_table(call));
+	const char *source = ranked ? "top" : FLOWS_COUNTER;
+	if (ranked) {
+		gale_node *top = gale_add_named(topology, source, "top");
+		GALE_FROM(top, FLOWS_COUNTER);
+		gale_set(top, "by", cli_value(call, "sort") ?: "bytes");
+		gale_set(top, "n", cli_value(call, "top") ?: "0");
+	}
+	if (cli_flag(call, "ipfix")) {
+		gale_node *export = gale_add_named(topology, "export", "ipfix");
+		GALE_FROM(export, source);
+		gale_set(export, "collector", cli_value(call, "ipfix"));
+	}
+	if (!cli_flag(call, "ipfix") || cli_flag(call, "format")) {
+		gale_node *print = gale_add_named(topology, "out", "print");
+		GALE_FROM(print, source);
+		pass_on(call, print, "format");
+		if (!ranked)
+			pass_on(call, print, "sort");
+	}
+}
+
+// What the components would refuse too, but in terms of their own options.
+static bool check_usage(const cli_call *call)
+{
+	int64_t number, every = 1;
+	bool live = cli_flag(call, "interface");
+	if (live == (call->arguments.count > 0))
+		return !cli_usage_error(call, live ? "give either captures or -i, not both"
+						   : "give a capture, a folder, - or -i PORT");
+	if (live && (cli_flag(call, "loop") || cli_flag(call, "rate")))
+		return !cli_usage_error(call, "--loop and --rate are for captures, not for -i");
+	if (cli_flag(call, "ipfix") && !cli_flag(call, "every") &&
+	    (cli_flag(call, "top") || cli_flag(call, "sort")))
+		return !cli_usage_error(call, "with --ipfix, --top and --sort need --every");
+	if (!cli_integer(call, "top", 1, UINT32_MAX, &number) ||
+	    !cli_integer(call, "loop", 1, UINT32_MAX, &number) ||
+	    !cli_duration(call, "every", &every))
+		return false;
+	return every > 0 || !cli_usage_error(call, "--every must be longer than 0");
+}
+
+static int print_topology(const cli_call *call, gale_topology *topology)
+{
+	if (!gale_check(topology) || !topology_write_yaml(topology, stdout))
+		return cli_usage_error(call, "%s", gale_error(topology));
+	return CLI_OK;
+}
+
+static int flows(const cli_call *call)
+{
+	if (!check_usage(call))
+		return CLI_USAGE;
+	gale_topology *topology = gale_topology_new(cli_value(call, "name") ?: "flows");
+	cli_configure(call, topology);
+	add_spout(call, topology);
+	int status = CLI_USAGE;
+	if (add_counter(call, topology)) {
+		add_sinks(call, topology);
+		if (!cli_flag(call, "print-topology"))
+			return flows_run(topology, prints_table(call) || isatty(STDERR_FILENO),
+					 window_of(call) || cli_flag(call, "by") ? "row" : "flow");
+		status = print_topology(call, topology);
+	}
+	gale_topology_free(topology);
+	return status;
+}
+
+CLI_VERB(flows, .section = CLI_RUN, .summary = "count packets and bytes by flow",
+	 .arguments = "(CAPTURE|FOLDER|-)... | (-i PORT)...", .max_arguments = CLI_ANY,
+	 .description =
+		 "Prints the exact packets and bytes of each flow, from captures or from ports. "
+		 "Captures are pcap or pcapng, also compressed with gzip, zstd or xz; several are "
+		 "merged by time. A flow has one direction, and its bytes are those of its IP "
+		 "packets.",
+	 .options = CLI_OPTIONS(options, cli_run_options),
+	 .examples = CLI_EXAMPLES(
+		 { "flows monday.pcap", "The largest flows." },
+		 { "flows captures/ --by src --every 1m --top 5",
+		   "The top talkers of each minute." },
+		 { "flows dump.pcapng.gz --filter 'udp port 53' --format csv > dns.csv",
+		   "Every DNS flow, for a spreadsheet." },
+		 { "flows core.pcap --inner --by tunnel,dst", "Who receives most in each tunnel." },
+		 { "flows - --every 1s", "Windows as they close, from tcpdump -U -w - | ..." },
+		 { "flows -i eth1 --ipfix 127.0.0.1:4739", "Export a mirror port's flows." }),
+	 .run = flows);

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The `pcap` sink: writes every packet that it gets or, if an `alert` is among its inputs, a sample
+// for each alert. Tasks only copy; their I/O threads do the rest.
+#include <stdlib.h>
+
+#include <gale/value.h>
+
+#include "dataplane/components/packets/recorder.h"
+#include "dataplane/components/sinks/outbox.h"
+
+#define LIVE_MAX_SIZE (INT64_C(1) << 30)
+enum { LIVE_FILES = 8, PARCEL_BYTES = 256 << 10, PARCELS = 8, SNAP_LENGTH_MAX = 256 << 10 };
+
+#define OPTION(...) GALE_OPTION(struct pcap_options, __VA_ARGS__)
+
+static const gale_option option_table[] = {
+	OPTION(file, TEXT, "the capture to write: pcapng if so named, else pcap; - for stdout",
+	       .required = true),
+	OPTION(max_size, SIZE, "the most disk that all its files take; 1G if the input is live",
+	       .min = 1024),
+	OPTION(files, INTEGER, "1 stops at max_size; with more, the oldest is removed; 8 if live",
+	       .min = 1, .max = 10000),
+	OPTION(snap_length, SIZE, "the most bytes to keep of a frame", .fallback = "262144",
+	       .min = 1, .max = SNAP_LENGTH_MAX),
+	OPTION(sample, INTEGER, "packets to write for each alert", .fallback = "1000", .min = 1),
+	OPTION(history, SIZE, "memory for recent packets, where a sample starts",
+	       .fallback = "32M"),
+	OPTION(match, LIST, "fields in which packet and alert must agree; by default their keys"),
+	OPTION(unmatched, BOOL, "sample any packets, whatever the alert is about"),
+};
+
+// Where the fields of one input are. Packets have a frame, and alerts have `raised`.
+struct layout {
+	const gale_field *frame, *time, *wire, *link, *raised, *since;
+	const gale_field *key[MATCH_FIELDS_MAX];
+};
+
+struct state {
+	struct outbox outbox;
+	struct layout *layouts;
+};
+
+static const gale_field *field_of_kind(const gale_schema *schema, const char *name, gale_kind kind)
+{
+	const gale_field *field = gale_schema_find(schema, name);
+	return field && field->kind == kind ? field : NULL;
+}
+
+static struct layout layout_of(const gale_schema *schema, gale_list match)
+{
+	struct layout layout = { .raised = field_of_kind(schema, "raised", GALE_BOOL) };
+	if (layout.raised) {
+		layout.since = field_of_kind(schema, "since", GALE_TIME);
+	} else {
+		layout.frame = field_of_kind(schema, "frame", GALE_BYTES);
+		layout.time = field_of_kind(schema, "time", GALE_TIME);
+		layout.wire = field_of_kind(schema, "wire_bytes", GALE_U32);
+		layout.link = field_of_kind(schema, "link", GALE_U16);
+	}
+	for (size_t i = 0; i < match.count; i++)
+		layout.key[i] = gale_schema_find(schema, match.items[i]);
+	return layout;
+}
+
+// The field if all inputs have it, of one kind and a fixed size.
+static const gale_field *common_field(const gale_node *node, const char *name)
+{
+	const gale_field *field = gale_schema_find(gale_offered(node, 0), name);
+	for (unsigned i = 1; field && i < gale_offered_inputs(node); i++)
+		field = field_of_kind(gale_offered(node, i), name, field->kind);
+	return field && !gale_kind_is_view(field->kind) ? field : NULL;
+}
+
+static bool declare_match(gale_node *node, struct pcap_options *options)
+{
+	static const char *const keys[MATCH_FIELDS_MAX] = { "src",   "dst",  "proto", "sport",
+							    "dport", "vlan", "port",  "tunnel" };
+	if (options->match.count > MATCH_FIELDS_MAX)
+		return gale_refuse(node, "match", "at most %d fields can match", MATCH_FIELDS_MAX);
+	if (options->match.count && options->unmatched)
+		return gale_refuse(node, "match", "it contradicts unmatched");
+	if (!options->match.count && !options->unmatched) {
+		const char **names = gale_node_alloc(node, MATCH_FIELDS_MAX, sizeof *names);
+		options->match.items = names;
+		for (size_t i = 0; i < MATCH_FIELDS_MAX; i++)
+			if (common_field(node, keys[i]))
+				names[options->match.count++] = keys[i];
+	}
+	for (size_t i = 0; i < options->match.count; i++) {
+		const char *name = options->match.items[i];
+		const gale_field *field = common_field(node, name);
+		if (!gale_use(node, "match", name))
+			return false;
+		if (!field)
+			return gale_refuse(node, "match",
+					   "\"%s\" must be a number or address of one "
+					   "kind in both the packets and the alerts",
+					   name);
+		options->key_size += gale_kind_size(field->kind);
+	}
+	gale_declare_traits(node, GALE_REPLICATED | GALE_UNORDERED);
+	return true;
+}
+
+static bool declare_inputs(gale_node *node, struct pcap_options *options)
+{
+	bool has_packets = false;
+	for (unsigned input = 0; input < gale_offered_inputs(node); input++) {
+		struct layout layout = layout_of(gale_offered(node, input), (gale_list){ 0 });
+		if (!layout.raised && !(layout.frame && layout.time))
+			return gale_refuse(node, "from",
+					   "each input must be packets, with the fields "
+					   "frame and time, or an alert");
+		const gale_field *used[] = { layout.frame, layout.time,   layout.wire,
+					     layout.link,  layout.raised, layout.since };
+		for (size_t i = 0; i < GALE_COUNT(used); i++)
+			if (used[i])
+				gale_use(node, NULL, used[i]->name);
+		options->sampled |= layout.raised != NULL;
+		has_packets |= layout.frame != NULL;
+	}
+	if (!has_packets)
+		return gale_refuse(node, "from", "it needs packets as well as alerts");
+	if (options->sampled)
+		return declare_match(node, options);
+	static const char *const sampling[] = { "sample", "history", "match", "unmatched" };
+	for (size_t i = 0; i < GALE_COUNT(sampling); i++)
+		if (gale_option_given(node, sampling[i]))
+			return gale_refuse(node, sampling[i], "%s needs an alert among the inputs",
+					   sampling[i]);
+	return true;
+}
+
+static bool declare(gale_node *node, void *argument)
+{
+	struct pcap_options *options = argument;
+	const char *suffix = strrchr(options->file, '.');
+	const bool standard = strcmp(options->file, "-") == 0;
+	const bool live = gale_offered_live(node) && !standard;
+	options->pcapng = suffix && strcasecmp(suffix, ".pcapng") == 0;
+	options->max_size = options->max_size ?: live ? LIVE_MAX_SIZE : 0;
+	options->files = options->files ?: live ? LIVE_FILES : 1;
+	options->output = (struct output_options){ .file = standard ? NULL : options->file };
+	if (options->files > 1) {
+		if (standard || options->max_size / options->files < 4096)
+			return gale_refuse(node, "files",
+					   "a ring of files needs a file's name, and "
+					   "a max_size of at least 4k for each");
+		options->output.rotate_size = options->max_size / options->files;
+		options->output.keep = options->files - 1;
+		// What a live run wrote before a restart cannot be made again.
+		options->output.keep_old = live;
+		options->snap_length =
+			MIN(options->snap_length, options->output.rotate_size - 1024);
+	}
+	return declare_inputs(node, options);
+}
+
+static bool setup(gale_task *task)
+{
+	return recorder_open(gale_shared(task), task);
+}
+
+static void teardown(gale_task *task)
+{
+	recorder_close(gale_shared(task), task);
+}
+
+static void deliver(gale_io *io, void *recorder)
+{
+	for (struct parcel *parcel; (parcel = gale_io_take(io));) {
+		parcel->failed = !recorder_add(recorder, io, &parcel->data);
+		gale_io_try_put(io, parcel);
+	}
+}
+
+static bool prepare(gale_task *task)
+{
+	const struct pcap_options *options = gale_options(task);
+	struct state *state = gale_state(task);
+	size_t count = 0;
+	for (const gale_link *link; (link = gale_input_link(task, count));)
+		GALE_APPEND(state->layouts, count, layout_of(link->schema, options->match));
+	return outbox_start(&state->outbox, task, PARCELS, deliver, gale_shared(task));
+}
+
+static void cleanup(gale_task *task)
+{
+	struct state *state = gale_state(task);
+	outbox_stop(&state->outbox);
+	free(state->layouts);
+}
+
+static inline int64_t integer_or(const void *row, const gale_field *field, int64_t fallback)
+{
+	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : fallback;
+}
+
+static void add_entry(const struct pcap_options *options, const struct layout *layout,
+		      const void *row, gale_buffer *to)
+{
+	struct entry header = { .time = integer_or(row, layout->time ?: layout->since, 0) };
+	gale_bytes frame = { (const uint8_t *)"" };
+	if (layout->frame) {
+		frame = *(const gale_bytes *)gale_field_in(row, layout->frame);
+		header.captured = MIN(frame.size, (size_t)options->snap_length);
+		header.wire = integer_or(row, layout->wire, (int64_t)frame.size);
+		header.link_type = integer_or(row, layout->link, 1);
+	} else {
+		header.kind = integer_or(row, layout->raised, 0) ? ENTRY_RAISED : ENTRY_CLEARED;
+	}
+	size_t size = entry_size(options->key_size, header.captured);
+	char *at = mempcpy(gale_buffer_room(to, size), &header, sizeof header);
+	for (size_t i = 0; i < options->match.count; i++)
+		at = mempcpy(at, gale_field_in(row, layout->key[i]),
+			     gale_kind_size(layout->key[i]->kind));
+	memcpy(at, frame.data, header.captured);
+	to->size += size;
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	const struct pcap_options *options = gale_options(task);
+	struct state *state = gale_state(task);
+	if (outbox_full(&state->outbox))
+		return 0;
+	const unsigned input = gale_current_input(task);
+	const size_t row_size = gale_input_link(task, input)->schema->size;
+	struct parcel *parcel = outbox_parcel(&state->outbox);
+	unsigned taken = 0;
+	for (; taken < count && parcel->data.size < PARCEL_BYTES; taken++)
+		add_entry(options, &state->layouts[input], (const char *)rows + taken * row_size,
+			  &parcel->data);
+	holds_add_rows(&parcel->holds, task, 0, taken);
+	if (parcel->data.size >= PARCEL_BYTES)
+		outbox_post(&state->outbox);
+	else
+		outbox_post_soon(&state->outbox);
+	return taken;
+}
+
+static gale_step flush(gale_task *task)
+{
+	struct recorder *recorder = gale_shared(task);
+	__atomic_store_n(&recorder->flushed, true, __ATOMIC_RELAXED);
+	return outbox_task_flush(task);
+}
+
+GALE_BOLT(pcap, .help = "writes packets to a capture: all of them, or a sample for each alert",
+	  .traits = GALE_MIXED_INPUTS | GALE_TOGETHER | GALE_EXTERNAL,
+	  .options = GALE_OPTIONS(struct pcap_options, option_table),
+	  .state_size = sizeof(struct state), .shared_size = sizeof(struct recorder),
+	  .declare = declare, .setup = setup, .teardown = teardown, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, .resume = outbox_task_resume, .flush = flush);
+GALE_EXPORT(pcap_bolt)

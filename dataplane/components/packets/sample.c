@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Samples for alerts. An alert is raised a window or more after the packets that caused it, so a
+// sample starts among the recent packets, and goes on with new ones until it is complete.
+#include <stdlib.h>
+
+#include "dataplane/components/packets/recorder.h"
+
+enum { PAGE_BYTES = 256 << 10 };
+
+struct page {
+	STAILQ_ENTRY(page) link;
+	gale_buffer entries;
+};
+
+static void remember(struct recorder *recorder, const struct entry *packet)
+{
+	const size_t size = entry_size(recorder->options->key_size, packet->captured);
+	struct page *page = recorder->newest;
+	if (!page || page->entries.size + size >= PAGE_BYTES) {
+		page = STAILQ_FIRST(&recorder->history);
+		if (page && recorder->history_size >= recorder->options->history) {
+			STAILQ_REMOVE_HEAD(&recorder->history, link);
+			recorder->history_size -= (int64_t)page->entries.size;
+			page->entries.size = 0;
+		} else {
+			page = gale_alloc(1, sizeof *page);
+		}
+		STAILQ_INSERT_TAIL(&recorder->history, page, link);
+		recorder->newest = page;
+	}
+	gale_buffer_add(&page->entries, packet, size);
+	recorder->history_size += (int64_t)size;
+}
+
+static void offer(struct recorder *recorder, gale_io *io, struct sample *sample,
+		  struct entry *packet)
+{
+	if (packet->time < sample->since ||
+	    memcmp(packet->bytes, sample->key, recorder->options->key_size) != 0)
+		return;
+	sample->wanted--;
+	if (packet->kind != ENTRY_WRITTEN)
+		recorder_write(recorder, io, packet);
+}
+
+static void end_sample(struct recorder *recorder, unsigned index)
+{
+	recorder->samples[index] = recorder->samples[--recorder->sample_count];
+}
+
+static void begin_sample(struct recorder *recorder, gale_io *io, const struct entry *alert)
+{
+	const uint32_t key_size = recorder->options->key_size;
+	if (recorder->full || recorder->sample_count == SAMPLES_MAX) {
+		gale_count(recorder->alerts_left_out, 1);
+		return;
+	}
+	struct sample sample = { .since = alert->time, .wanted = recorder->options->sample };
+	memcpy(sample.key, alert->bytes, key_size);
+	struct page *page;
+	STAILQ_FOREACH(page, &recorder->history, link) {
+		for (size_t at = 0; at < page->entries.size && sample.wanted;) {
+			struct entry *packet = (struct entry *)(page->entries.data + at);
+			offer(recorder, io, &sample, packet);
+			at += entry_size(key_size, packet->captured);
+		}
+	}
+	if (sample.wanted)
+		recorder->samples[recorder->sample_count++] = sample;
+}
+
+void sampler_add(struct recorder *recorder, gale_io *io, struct entry *entry)
+{
+	const bool is_packet = entry->kind == ENTRY_PACKET;
+	for (unsigned i = recorder->sample_count; i-- > 0;) {
+		struct sample *sample = &recorder->samples[i];
+		if (is_packet)
+			offer(recorder, io, sample, entry);
+		if (is_packet ? sample->wanted == 0
+			      : memcmp(entry->bytes, sample->key, recorder->options->key_size) == 0)
+			end_sample(recorder, i);
+	}
+	if (entry->kind == ENTRY_RAISED)
+		begin_sample(recorder, io, entry);
+	if (is_packet && recorder->options->history)
+		remember(recorder, entry);
+}
+
+void sampler_release(struct recorder *recorder)
+{
+	for (struct page *page; (page = STAILQ_FIRST(&recorder->history)); free(page)) {
+		STAILQ_REMOVE_HEAD(&recorder->history, link);
+		gale_buffer_free(&page->entries);
+	}
+}
