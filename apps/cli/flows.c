@@ -94,8 +94,10 @@ static const char *window_of(const cli_call *call)
 static bool prints_table(const cli_call *call)
 {
 	const char *format = cli_value(call, "format");
-	return format ? strcmp(format, "table") == 0
-		      : isatty(STDOUT_FILENO) && !cli_flag(call, "ipfix");
+	if (format)
+		return strcmp(format, "table") == 0;
+	return isatty(STDOUT_FILENO) && !cli_flag(call, "ipfix") &&
+	       !cli_flag(call, "print-topology");
 }
 
 static bool add_counter(const cli_call *call, gale_topology *topology)
@@ -112,8 +114,11 @@ static bool add_counter(const cli_call *call, gale_topology *topology)
 	}
 	gale_set_entry(counter, "compute", "packets", "count");
 	gale_set_entry(counter, "compute", "bytes", "sum(bytes)");
-	gale_set_entry(counter, "compute", "first", "min(time)");
-	gale_set_entry(counter, "compute", "last", "max(time)");
+	// Two times to the nanosecond would make a table wider than a terminal.
+	if (!prints_table(call) || cli_flag(call, "ipfix")) {
+		gale_set_entry(counter, "compute", "first", "min(time)");
+		gale_set_entry(counter, "compute", "last", "max(time)");
+	}
 	if (cli_flag(call, "ipfix") && !strstr(cli_value(call, "by") ?: "", "tcp_flags"))
 		gale_set_entry(counter, "compute", "tcp_flags", "or(tcp_flags)");
 	return true;
