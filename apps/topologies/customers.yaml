@@ -17,32 +17,38 @@ spouts:
     loop: "${loop}"
     filter: "${filter}"
 bolts:
-  to_customer: &lookup
+  to_customer: &by_address
     type: lookup
     from: wire
     key: dst
     file: "${customers}"
     column: prefix
-    add: {customer: customer, prefix: prefix}
+    add: {prefix: prefix}
     miss: drop
-  from_customer: {<<: *lookup, key: src}
+  from_customer: {<<: *by_address, key: src}
 
   totals_in: &totals
     type: aggregate
     from: to_customer
-    by: [customer, prefix]
+    by: [prefix]
     window: "${window}"
     compute: {packets: count, bytes: sum(bytes)}
   totals_out: {<<: *totals, from: from_customer}
+  inbound: {type: project, from: totals_in, compute: {direction: "'in'"}}
+  outbound: {type: project, from: totals_out, compute: {direction: "'out'"}}
 
-  inbound:
+  # Names are added to the totals, which costs far less than adding them to every packet.
+  named:
+    type: lookup
+    from: [inbound, outbound]
+    key: prefix
+    file: "${customers}"
+    column: prefix
+    add: {customer: customer}
+    defaults: {customer: (unknown)} # a reload took the prefix away within the window
+  report:
     type: project
-    from: totals_in
-    keep: &fields [window, customer, prefix, direction, packets, bits]
-    compute: {direction: "'in'", bits: bytes * 8}
-  outbound:
-    type: project
-    from: totals_out
-    keep: *fields
-    compute: {direction: "'out'", bits: bytes * 8}
-  out: {type: print, from: [inbound, outbound]}
+    from: named
+    keep: [window, customer, prefix, direction, packets]
+    compute: {bits: bytes * 8}
+  out: {type: print, from: report}

@@ -7,6 +7,7 @@
 // array indexed by 24 bits, a small table fits in the cache, and sparse IPv6 skips its empty bits.
 #include <endian.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include <gale/component.h>
 #include <gale/memory.h>
@@ -135,7 +136,7 @@ static unsigned choose_shift(const struct cut *cuts, size_t count, size_t max_sl
 		bits |= cuts[i].start;
 	address first = cuts[0].start, last = cuts[count - 1].start;
 	unsigned shift = 0;
-	while (shift < 127 && (bits >> shift & 1) == 0)
+	while (bits != 0 && (bits >> shift & 1) == 0)
 		shift++;
 	while ((last >> shift) - (first >> shift) >= max_slots)
 		shift++;
@@ -197,9 +198,9 @@ static bool build_family(gale_prefix_map *map, const gale_prefix *prefixes, uint
 	for (uint32_t i = 0; i < count; i++) {
 		const gale_ip *ip = &prefixes[i].ip;
 		address hosts = host_bits(ip, prefixes[i].length);
+		address whole = is4 ? (uint32_t)address_of(ip) : address_of(ip);
 		if (gale_ip_is4(ip) == is4)
-			routes[used++] = (struct route){ address_of(ip) & ~hosts,
-							 address_of(ip) | hosts, i };
+			routes[used++] = (struct route){ whole & ~hosts, whole | hosts, i };
 	}
 	qsort(routes, used, sizeof(*routes), compare_routes);
 	struct cut *cuts = gale_alloc(2 * used + 1, sizeof(*cuts));
@@ -238,8 +239,13 @@ size_t gale_prefix_map_bytes(const gale_prefix_map *map)
 	return map->count * sizeof(uint32_t);
 }
 
-static inline const uint32_t *slot_for(const struct node *node, const gale_ip *ip)
+static inline const uint32_t *slot_for(const struct node *node, const gale_ip *ip, bool is4)
 {
+	if (is4) {
+		int64_t distance = (int64_t)(uint32_t)address_of(ip) - (int64_t)node->base;
+		int64_t slot = (distance >> node->shift) + 1;
+		return &node->slots[MIN(MAX(slot, 0), node->last)];
+	}
 	address wanted = address_of(ip);
 	address offset = (wanted - node->base) >> node->shift;
 	uint32_t slot = offset < node->last ? (uint32_t)offset + 1 : node->last;
@@ -247,15 +253,17 @@ static inline const uint32_t *slot_for(const struct node *node, const gale_ip *i
 }
 
 // A level at a time, over the addresses that still have no answer: their cache misses overlap, and
-// no branch depends on an address.
+// only the family is branched on.
 void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t stride,
 			  unsigned count, uint32_t *found)
 {
 	const uint32_t *slots[GALE_BATCH_MAX];
 	uint16_t pending[GALE_BATCH_MAX];
+	const struct node *root4 = node_at(map, map->roots[true]);
+	const struct node *root6 = node_at(map, map->roots[false]);
 	for (unsigned i = 0; i < count; i++) {
 		const gale_ip *ip = (const gale_ip *)((const char *)ips + i * stride);
-		slots[i] = slot_for(node_at(map, map->roots[gale_ip_is4(ip)]), ip);
+		slots[i] = gale_ip_is4(ip) ? slot_for(root4, ip, true) : slot_for(root6, ip, false);
 		__builtin_prefetch(slots[i]);
 		pending[i] = (uint16_t)i;
 	}
@@ -273,7 +281,7 @@ void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t
 		for (unsigned i = 0; i < count; i++) {
 			const gale_ip *ip =
 				(const gale_ip *)((const char *)ips + pending[i] * stride);
-			slots[i] = slot_for(node_at(map, found[pending[i]]), ip);
+			slots[i] = slot_for(node_at(map, found[pending[i]]), ip, gale_ip_is4(ip));
 			__builtin_prefetch(slots[i]);
 		}
 	}

@@ -111,7 +111,7 @@ def test_lookup_of_a_bare_list(gale, lookup):
 
 @pytest.mark.parametrize("kind, keys", [("u16", [80, 443, 22]), ("text", ["#a", "b" * 99, "c"])])
 def test_lookup_matches_other_kinds_exactly(gale, lookup, kind, keys):
-    content = f"name,key\none,{keys[0]}\ntwo,{keys[1]}\n"
+    content = f"key,name\n{keys[0]},one\n#\n# a \"b\", c\n{keys[1]},two\n"
     path = lookup(content, kind, column="key", miss="drop")
     assert look_up(gale, path, keys[::-1]) == [{"k": keys[1], "name": "two"}, {"k": keys[0], "name": "one"}]
 

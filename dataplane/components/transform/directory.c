@@ -143,7 +143,8 @@ static bool read_row(struct directory *directory, struct sheet *sheet, const siz
 	for (size_t i = 0; i <= columns; i++)
 		needed = places[i] >= needed ? places[i] + 1 : needed;
 	if (sheet->cell_count < needed || filled > sheet->name_count)
-		return sheet_refuse(sheet, "expected %zu cells, as in the header, found %zu",
+		return sheet->row.data[0] == '#' ||
+		       sheet_refuse(sheet, "expected %zu cells, as in the header, found %zu",
 				    sheet->name_count, sheet->cell_count);
 	if (directory->count == DIRECTORY_MAX_ROWS)
 		return sheet_refuse(sheet, "a table may have at most %d rows", DIRECTORY_MAX_ROWS);
@@ -211,7 +212,8 @@ struct directory *directory_read(struct sheet *sheet, const struct directory_for
 		return NULL;
 
 	struct directory *directory = directory_new(format, sheet->text.size);
-	sheet->comments = !gale_kind_is_view(format->key_kind); // "#tag" may well be a key
+	if (gale_kind_is_view(format->key_kind))
+		sheet->comment = "# "; // "#tag" may well be a key
 	while (sheet_next(sheet) && read_row(directory, sheet, places))
 		continue;
 	if (sheet->error == NULL)

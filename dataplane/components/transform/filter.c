@@ -52,8 +52,8 @@ static void pass(gale_task *task, unsigned stream, const void *rows, const bool 
 		chosen_count += holds[i] == (stream == PASSED);
 	}
 	gale_out out = gale_out_begin(task, stream);
-	for (unsigned i = 0; i < chosen_count; i++)
-		pass_row(&out, rows, size, chosen[i]);
+	for (unsigned done = 0, passed; done < chosen_count; done += passed)
+		pass_rows(&out, rows, size, chosen + done, chosen_count - done, &passed);
 	gale_out_end(&out);
 }
 

@@ -249,6 +249,19 @@ static void cleanup(gale_task *task)
 	gale_io_stop(lookup->reloader, NULL);
 }
 
+static void add_fields(const struct lookup *lookup, char *rows, size_t stride,
+		       const void *const *records, unsigned count, const void *missing)
+{
+	for (size_t c = 0; c < lookup->copy_count; c++) {
+		const struct copy copy = lookup->copies[c];
+		for (unsigned i = 0; i < count; i++)
+			copy_short(rows + i * stride + copy.to,
+				   (const char *)records[i] + copy.from, copy.size);
+	}
+	for (unsigned i = 0; lookup->found != NULL && i < count; i++)
+		rows[i * stride + lookup->found->offset] = (char)(records[i] != missing);
+}
+
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct options *options = gale_options(task);
@@ -262,6 +275,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	for (unsigned i = 0; i < count; i++) {
 		unsigned hit = records[i] != missing;
 		chosen[chosen_count] = (uint16_t)i;
+		records[chosen_count] = records[i];
 		chosen_count += hit | keeps;
 		hits += hit;
 	}
@@ -269,14 +283,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	gale_count(lookup->misses, count - hits);
 
 	gale_out out = gale_out_begin(task, 0);
-	for (unsigned i = 0; i < chosen_count; i++) {
-		const char *record = records[chosen[i]];
-		char *row = pass_row(&out, rows, lookup->row_size, chosen[i]);
-		for (const struct copy *copy = lookup->copies;
-		     copy < lookup->copies + lookup->copy_count; copy++)
-			copy_short(row + copy->to, record + copy->from, copy->size);
-		if (lookup->found != NULL)
-			row[lookup->found->offset] = (char)(record != missing);
+	for (unsigned done = 0, room; done < chosen_count; done += room) {
+		char *made = pass_rows(&out, rows, lookup->row_size, chosen + done,
+				       chosen_count - done, &room);
+		add_fields(lookup, made, out.row_size, records + done, room, missing);
 	}
 	gale_out_end(&out);
 	return count;

@@ -25,6 +25,7 @@ struct project {
 	} * columns;
 	size_t column_count;
 	size_t in_size, passed_size;
+	uint16_t all[GALE_BATCH_MAX]; // 0, 1, 2, ...
 };
 
 static bool add_field(gale_node *node, struct options *options, const char *source,
@@ -95,6 +96,8 @@ static bool prepare(gale_task *task)
 	struct project *project = gale_state(task);
 	project->in_size = gale_input(task)->size;
 	project->passed_size = options->keep.count == 0 ? project->in_size : 0;
+	for (unsigned i = 0; i < GALE_BATCH_MAX; i++)
+		project->all[i] = (uint16_t)i;
 	for (size_t i = 0; i < options->formula_count; i++) {
 		const struct formula *formula = &options->formulas[i];
 		const gale_field *field = gale_schema_find(gale_output(task, 0), formula->name);
@@ -119,17 +122,15 @@ static void cleanup(gale_task *task)
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	const struct project project = *(const struct project *)gale_state(task);
+	const struct project *project = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
 	for (unsigned done = 0, room; done < count; done += room) {
-		char *made = gale_out_rows(&out, &room);
-		room = room < count - done ? room : count - done;
-		for (unsigned i = done; i < done + room; i++)
-			pass_row(&out, rows, project.passed_size, i);
-		for (size_t i = 0; i < project.column_count; i++)
-			gale_expr_store(project.columns[i].expr,
-					(const char *)rows + done * project.in_size, room,
-					made + project.columns[i].offset, out.row_size);
+		char *made = pass_rows(&out, rows, project->passed_size, project->all + done,
+				       count - done, &room);
+		for (size_t i = 0; i < project->column_count; i++)
+			gale_expr_store(project->columns[i].expr,
+					(const char *)rows + done * project->in_size, room,
+					made + project->columns[i].offset, out.row_size);
 	}
 	gale_out_end(&out);
 	return count;

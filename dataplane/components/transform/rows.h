@@ -7,11 +7,14 @@
 // Rows are short and all of one size, so these branches cost far less than a call of memcpy.
 static inline void copy_short(char *restrict to, const char *restrict from, size_t size)
 {
-	if (size >= 16) {
-		for (size_t done = 0; done < size - 16; done += 16) {
-			memcpy(to + done, from + done, 16);
+	if (size > 32) {
+		for (size_t done = 0; done < size - 32; done += 32) {
+			memcpy(to + done, from + done, 32);
 			__asm__(""); // or the compiler turns the loop back into that call
 		}
+		memcpy(to + size - 32, from + size - 32, 32);
+	} else if (size >= 16) {
+		memcpy(to, from, 16);
 		memcpy(to + size - 16, from + size - 16, 16);
 	} else if (size >= 8) {
 		memcpy(to, from, 8);
@@ -26,12 +29,21 @@ static inline void copy_short(char *restrict to, const char *restrict from, size
 	}
 }
 
-// Emits the first `size` bytes of an input row, anchored to it, and returns the new row.
-static inline char *pass_row(gale_out *out, const void *rows, size_t size, unsigned row)
+// Emits as many of the `chosen` input rows as the output has room for, each anchored to its
+// original. Returns the first of the *passed new rows.
+static inline char *pass_rows(gale_out *out, const char *rows, size_t size, const uint16_t *chosen,
+			      unsigned count, unsigned *passed)
 {
-	char *copy = gale_emit(out, row);
-	copy_short(copy, (const char *)rows + row * size, size);
-	return copy;
+	char *made = gale_out_rows(out, passed);
+	const unsigned fitting = *passed < count ? *passed : count, stride = out->row_size;
+	gale_anchor *anchors = out->anchors + out->count;
+	for (size_t i = 0; i < fitting; i++) {
+		anchors[i] = chosen[i];
+		copy_short(made + i * stride, rows + chosen[i] * size, size);
+	}
+	out->count += fitting;
+	*passed = fitting;
+	return made;
 }
 
 // The index of a name among a list's items or keys, or `count`.

@@ -145,7 +145,8 @@ static bool read_row(struct sheet *sheet)
 	sheet->cell_count = sheet->row.size = 0;
 	sheet->row_ended = false;
 	sheet->line = sheet->next.line;
-	if (sheet->comments && sheet->text.data[sheet->next.offset] == '#')
+	if (strncmp(sheet->text.data + sheet->next.offset, sheet->comment,
+		    strlen(sheet->comment)) == 0)
 		return take_line(sheet, &sheet->next).size > 0;
 	while (!sheet->row_ended && sheet->next.offset < sheet->text.size) {
 		gale_text line = take_line(sheet, &sheet->next);
@@ -227,7 +228,7 @@ static size_t try_header(struct sheet *sheet, gale_list wanted)
 static void find_header(struct sheet *sheet, gale_list wanted)
 {
 	size_t best = 0;
-	sheet->comments = true;
+	sheet->comment = "#";
 	sheet->header = sheet->next;
 	for (unsigned i = 0; i < PREAMBLE_ROWS && best < 2 + 2 * wanted.count; i++) {
 		struct sheet_mark mark = sheet->next;

@@ -11,7 +11,7 @@ enum { SHEET_MAX_BYTES = 512 << 20, SHEET_MAX_COLUMNS = 1024 };
 struct sheet {
 	const char *path;
 	char *error; // the first fault, with its place
-	bool comments; // pass over lines that start with #
+	const char *comment; // lines that start with this are passed over
 
 	char **names; // of the columns, as sheet_name gives them
 	size_t name_count;
