@@ -132,8 +132,7 @@ void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark)
 	}
 }
 
-// True if the edge's oldest batch was there and is now done with.
-static bool take_batch(struct edge *edge)
+bool bolt_take_batch(struct edge *edge)
 {
 	const struct batch *batch = edge_peek(edge);
 	if (!batch)
@@ -166,7 +165,7 @@ static void take_input(gale_task *task)
 	for (unsigned empty = 0; empty < task->input_count && task_takes_input(task);) {
 		if (++task->next_input >= task->input_count)
 			task->next_input = 0;
-		if (!take_batch(task->inputs[task->next_input])) {
+		if (!bolt_take_batch(task->inputs[task->next_input])) {
 			empty++;
 			continue;
 		}

@@ -11,4 +11,6 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark);
 char *bolt_inbox(gale_task *task, size_t size);
 
+// True if the edge's oldest batch was there and is now done with.
+bool bolt_take_batch(struct edge *edge);
 void bolt_poll(gale_task *task);

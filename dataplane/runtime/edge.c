@@ -239,10 +239,31 @@ static void queue_rows(struct edge *edge, struct selection rows, const struct to
 	}
 }
 
-static bool consumer_is_at_hand(const struct edge *edge)
+static bool consumer_is_ready(const struct edge *edge)
 {
 	return edge->in_place && task_lcore(edge->consumer) == task_lcore(edge->producer) &&
-	       task_takes_input(edge->consumer) && edge_is_empty(edge);
+	       task_takes_input(edge->consumer);
+}
+
+static bool consumer_is_at_hand(const struct edge *edge)
+{
+	return consumer_is_ready(edge) && edge_is_empty(edge);
+}
+
+// Once rows have had to queue, a busy producer would never find the edge empty again, and every
+// later row would be copied. So it spends its own share of the lcore on emptying the queue.
+static void catch_up(struct edge *edge)
+{
+	struct lcore *lcore = task_lcore(edge->producer);
+	const int64_t origin = lcore->origin;
+	while (consumer_is_ready(edge) && !edge_is_empty(edge) && !edge->backlog &&
+	       !gale_should_yield(edge->producer)) {
+		if (edge->open)
+			edge_flush(edge);
+		if (!bolt_take_batch(edge))
+			break;
+	}
+	lcore->origin = origin;
 }
 
 // Executes the rows while they are in cache, and queues those that the consumer leaves.
@@ -273,6 +294,8 @@ static void hand_over(struct edge *edge, struct selection rows)
 void edge_send(struct edge *edge, struct selection rows)
 {
 	gale_count(&edge->sent, rows.count);
+	if (!edge->subscription->drop)
+		catch_up(edge);
 	if (consumer_is_at_hand(edge))
 		hand_over(edge, rows);
 	else
