@@ -23,6 +23,8 @@ add_project_arguments(
   '-fno-semantic-interposition',
   language: 'c',
 )
+# DPDK's -march would also tune for that old CPU, whose bsf is slow on today's.
+add_project_arguments(cc.get_supported_arguments('-mtune=generic'), language: 'c')
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
