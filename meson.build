@@ -21,6 +21,7 @@ add_project_arguments(
   # Rows are read through whichever struct or kind a component declares.
   '-fno-strict-aliasing',
   '-fno-semantic-interposition',
+  '-fno-plt',
   language: 'c',
 )
 # DPDK's -march would also tune for that old CPU, whose bsf is slow on today's.

@@ -82,12 +82,10 @@ static gale_step next(gale_task *task)
 
 	const uint64_t first = numbers->next, end = numbers->next += count;
 	gale_out out = gale_out_begin(task, 0);
-	if (options->reliable)
-		for (uint64_t i = first; i < end; i++)
-			GALE_EMIT(&out, gale_track(task, i), (struct pair){ i, i });
-	else
-		for (uint64_t i = first; i < end; i++)
-			GALE_EMIT(&out, GALE_UNANCHORED, (struct pair){ i, i });
+	gale_anchor anchor =
+		options->reliable ? gale_track_many(task, first, count) : GALE_UNANCHORED;
+	for (uint64_t i = first, step = options->reliable; i < end; i++, anchor += step)
+		GALE_EMIT(&out, anchor, (struct pair){ i, i });
 	gale_out_end(&out);
 	return GALE_BUSY;
 }
@@ -133,7 +131,7 @@ static const gale_option numbers_options[] = {
 	GALE_OPTION(struct numbers_options, rate, INTEGER, "tuples a second; 0 for no limit"),
 };
 
-GALE_SPOUT(relay_numbers, .help = "Benchmark: emits (i, i) for i from 0",
+GALE_SPOUT(relay_numbers, .help = "Benchmark: emits (i, i) for i from 0", .traits = GALE_REPLICATED,
 	   .options = GALE_OPTIONS(struct numbers_options, numbers_options),
 	   .output = GALE_FIELDS(struct pair, key, value), .state_size = sizeof(struct numbers),
 	   .declare = declare_numbers, .open = open_numbers, .close = close_numbers, .next = next,

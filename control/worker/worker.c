@@ -116,8 +116,11 @@ static bool start_lcores(gale_worker *worker)
 {
 	struct engine *engine = &worker->engine;
 	const int64_t duration = worker->topology->settings.duration;
+	// Those who spin for latency would not want EAL's start to take their CPU.
+	if (engine->graph->busy_poll)
+		eal_wait();
 	if (duration)
-		atomic_store(&engine->stop_at, clock_after(engine->started_at, duration));
+		atomic_store(&engine->stop_at, clock_after(gale_clock(), duration));
 	for (unsigned i = 0; i < engine->lcore_count; i++) {
 		const int error = lcore_start(&engine->lcores[i]);
 		if (error)

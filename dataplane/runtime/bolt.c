@@ -49,8 +49,8 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 		gale_abort(task, "execute took %u rows of %u", taken, count);
 		taken = 0;
 	}
-	if (tokens)
-		trees_release_rows(task, taken);
+	if (tokens && queued_at)
+		trees_release(task->trees, tokens, taken);
 	task->rows_in_hand = 0;
 	call_end(task, call, taken > 0);
 	if (!taken)
@@ -161,6 +161,7 @@ bool bolt_take_batch(struct edge *edge)
 // A batch from each edge in turn, until they are empty or the task has had its share.
 static void take_input(gale_task *task)
 {
+	const bool fed_directly = task->worked;
 	int64_t start = 0;
 	for (unsigned empty = 0; empty < task->input_count && task_takes_input(task);) {
 		if (++task->next_input >= task->input_count)
@@ -174,6 +175,7 @@ static void take_input(gale_task *task)
 		if (task->began - start > CALLBACK_BUDGET)
 			return;
 	}
+	task->worked = fed_directly; // else it has run out of input, and its output can leave now
 }
 
 static void count_inputs(const gale_task *task, unsigned *flushed, unsigned *ended)

@@ -5,7 +5,7 @@
 #include "dataplane/runtime/task.h"
 
 // Gives the edge's consumer rows in its own layout, and returns how many it took. `queued_at` is 0
-// for rows that did not wait.
+// for rows that did not wait, whose tokens are lent.
 unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens, unsigned count,
 		      int64_t queued_at);
 void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark);

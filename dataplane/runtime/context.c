@@ -5,11 +5,6 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/engine.h"
 
-void *gale_state(gale_task *task)
-{
-	return task->state;
-}
-
 void *gale_shared(gale_task *task)
 {
 	return task->engine->shared[task->component->index];

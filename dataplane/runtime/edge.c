@@ -204,8 +204,7 @@ static struct batch *open_batch(struct edge *edge)
 	return edge->open;
 }
 
-// Adds rows to open batches. `tokens` is NULL if the rows have yet to be given theirs.
-static void queue_rows(struct edge *edge, struct selection rows, const struct token *tokens)
+static void queue_rows(struct edge *edge, struct selection rows)
 {
 	const struct subscription *subscription = edge->subscription;
 	const size_t sent_size = subscription->sent->size;
@@ -227,10 +226,7 @@ static void queue_rows(struct edge *edge, struct selection rows, const struct to
 		if (subscription->view_count)
 			part.count = gather_views(subscription, into, part.count, &batch->views,
 						  VIEW_BYTES_A_BATCH);
-		if (tokens)
-			memcpy(batch->tokens + batch->count, tokens + done,
-			       part.count * sizeof *tokens);
-		else if (batch->tokens)
+		if (batch->tokens)
 			trees_branch(edge->producer, part, batch->tokens + batch->count);
 		done += part.count;
 		batch->count += part.count;
@@ -281,14 +277,15 @@ static void hand_over(struct edge *edge, struct selection rows)
 	struct token *tokens = NULL;
 	if (subscription->tracked) {
 		tokens = consumer->trees->inbox;
-		trees_branch(edge->producer, rows, tokens);
+		trees_lend(edge->producer, rows, tokens);
 	}
 
 	const unsigned done = bolt_execute(edge, delivered, tokens, rows.count, 0);
+	if (tokens)
+		trees_reclaim(edge->producer, rows, tokens);
 	if (done < rows.count)
-		queue_rows(edge,
-			   selection_slice(rows, done, rows.count - done, subscription->sent->size),
-			   tokens ? tokens + done : NULL);
+		queue_rows(edge, selection_slice(rows, done, rows.count - done,
+						 subscription->sent->size));
 }
 
 void edge_send(struct edge *edge, struct selection rows)
@@ -299,7 +296,7 @@ void edge_send(struct edge *edge, struct selection rows)
 	if (consumer_is_at_hand(edge))
 		hand_over(edge, rows);
 	else
-		queue_rows(edge, rows, NULL);
+		queue_rows(edge, rows);
 }
 
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)

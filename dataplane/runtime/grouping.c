@@ -121,33 +121,34 @@ static inline __attribute__((always_inline)) uint32_t hash_value(gale_kind kind,
 	}
 }
 
-static inline __attribute__((always_inline)) void
-hash_column(gale_kind kind, const char *value, size_t step, unsigned count, uint32_t *hashes)
+static inline __attribute__((always_inline)) void hash_column(gale_kind kind, const char *value,
+							      size_t step, unsigned count,
+							      uint32_t *restrict hashes, bool first)
 {
-	for (unsigned i = 0; i < count; i++, value += step)
-		hashes[i] = hash_value(kind, value, hashes[i]);
+	for (size_t i = 0; i < count; i++, value += step)
+		hashes[i] = hash_value(kind, value, first ? UINT32_MAX : hashes[i]);
 }
 
 static void hash_keys(const gale_field *key, unsigned key_count, const char *rows, size_t step,
-		      unsigned count, uint32_t *hashes)
+		      unsigned count, uint32_t *restrict hashes)
 {
-	memset(hashes, 0xff, count * sizeof *hashes);
 	for (const gale_field *field = key; field < key + key_count; field++) {
-		const char *first = rows + field->offset;
+		const char *values = rows + field->offset;
+		const bool first = field == key;
 		switch (field->kind) {
 		case GALE_U64:
 		case GALE_I64:
 		case GALE_TIME:
-			hash_column(GALE_U64, first, step, count, hashes);
+			hash_column(GALE_U64, values, step, count, hashes, first);
 			break;
 		case GALE_IP:
-			hash_column(GALE_IP, first, step, count, hashes);
+			hash_column(GALE_IP, values, step, count, hashes, first);
 			break;
 		case GALE_U16:
-			hash_column(GALE_U16, first, step, count, hashes);
+			hash_column(GALE_U16, values, step, count, hashes, first);
 			break;
 		default:
-			hash_column(field->kind, first, step, count, hashes);
+			hash_column(field->kind, values, step, count, hashes, first);
 		}
 	}
 }
@@ -162,19 +163,28 @@ static inline unsigned target_of(uint32_t hash, unsigned targets)
 unsigned grouping_target(const gale_field *key, unsigned key_count, const void *row,
 			 unsigned targets)
 {
-	uint32_t hash;
+	uint32_t hash = 0;
 	hash_keys(key, key_count, row, 0, 1, &hash);
 	return target_of(hash, targets);
 }
 
-// With two targets, both counts stay in registers and nothing depends on a branch.
+// With two targets, the choices go through a mask, so that the loop that stores the picks loads
+// nothing: where speculative store bypass is off, a load waits for every earlier store's address.
 static void choose_of_two(struct gale_choices choices, const uint32_t *hashes)
 {
 	uint16_t *first = choices.picks, *second = first + choices.capacity;
 	size_t seconds = 0;
-	for (size_t i = 0; i < choices.rows; i++) {
-		first[i - seconds] = second[seconds] = i;
-		seconds += target_of(hashes[i], 2);
+	for (size_t start = 0; start < choices.rows; start += 64) {
+		const size_t end = RTE_MIN(start + 64, choices.rows);
+		uint64_t mask = 0;
+#pragma GCC unroll 4
+		for (size_t i = end; i-- > start;)
+			mask = 2 * mask + target_of(hashes[i], 2);
+#pragma GCC unroll 4
+		for (size_t i = start; i < end; i++, mask >>= 1) {
+			first[i - seconds] = second[seconds] = i;
+			seconds += mask & 1;
+		}
 	}
 	choices.counts[0] = choices.rows - seconds;
 	choices.counts[1] = seconds;

@@ -42,6 +42,7 @@ enum task_phase {
 
 struct gale_task {
 	// Read by other threads, and rarely written.
+	void *state; // first; see gale_state
 	struct engine *engine;
 	const struct component *component;
 	const gale_type *type;
@@ -55,8 +56,7 @@ struct gale_task {
 
 	OWN_CACHE_LINE atomic_bool woken;
 
-	OWN_CACHE_LINE void *state;
-	enum task_phase phase;
+	OWN_CACHE_LINE enum task_phase phase;
 	gale_step next, resume, flush; // what each last returned
 	bool opened, active;
 	bool replaced; // by a rebalance, so no longer among its component's tasks

@@ -9,6 +9,10 @@
 // Exactly one of ack and fail is later called with the id.
 GALE_API gale_anchor gale_track(gale_task *task, uint64_t id);
 
+// Starts a tree for each of `count` consecutive ids, and returns the first of as many consecutive
+// anchors.
+GALE_API gale_anchor gale_track_many(gale_task *task, uint64_t first_id, unsigned count);
+
 // How many more trees max_pending and the budget allow. next is not called at 0.
 GALE_API uint64_t gale_track_room(const gale_task *task);
 

@@ -5,7 +5,12 @@
 
 #include <gale/component.h>
 
-GALE_API void *gale_state(gale_task *task);
+// A task begins with this pointer, since callbacks such as ack ask for it once a tuple.
+static inline void *gale_state(gale_task *task)
+{
+	return *(void **)task;
+}
+
 GALE_API void *gale_shared(gale_task *task);
 GALE_API const void *gale_options(const gale_task *task);
 GALE_API void *gale_argument(const gale_task *task); // see gale_set_argument

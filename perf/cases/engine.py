@@ -32,7 +32,8 @@ def acker_apart(bench: Bench) -> tuple[object, ...]:
     if len(cpus) < 2:
         raise Unavailable("it needs 2 CPUs")
     file = bench.scratch / "placement.json"
-    file.write_text(json.dumps({"version": 1, "placement": {"__acker": [cpus[1]], "sink": [cpus[0]] * 2}}))
+    placement = {"numbers": cpus[:1], "sink": cpus[:1] * 2, "__acker": cpus[1:2]}
+    file.write_text(json.dumps({"version": 1, "placement": placement}))
     return ("--set", "reliable=true", "--placement", file)
 
 

@@ -138,7 +138,9 @@ gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t cou
 	struct holds *holds = &trees->holds;
 	const struct hold *first = &holds->slots[join->slots[0]];
 	if (join->count == 1 && first->count == 1) {
-		const gale_anchor anchor = trees_add_anchor(trees, first->tokens[0].root);
+		const gale_anchor anchor = trees_add_anchors(trees, 1);
+		trees->anchors[anchor - GALE_BATCH_MAX] =
+			(struct token){ first->tokens[0].root, 0 };
 		GALE_APPEND(holds->loans, holds->loan_count,
 			    (struct loan){ join->slots[0], anchor });
 		return anchor;
@@ -230,9 +232,7 @@ void holds_settle(gale_task *task)
 	}
 	for (size_t i = 0; i < holds->released_count; i++) {
 		struct hold *hold = &holds->slots[holds->released[i]];
-		for (size_t t = 0; t < hold->count; t++)
-			trees_update(trees, (struct update){ hold->tokens[t].root,
-							     hold->tokens[t].value });
+		trees_release(trees, hold->tokens, hold->count);
 		drop_tokens(holds, hold);
 		*hold = (struct hold){ .generation = hold->generation + 1,
 				       .next_free = holds->first_free };

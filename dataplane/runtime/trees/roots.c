@@ -98,47 +98,75 @@ static __attribute__((noinline)) void open_page(gale_task *task)
 	trees_update(task->trees, update_of(UPDATE_OPEN, roots->next_root, 0));
 }
 
-// next_root stays in the last page that was opened.
-static inline gale_anchor plant(gale_task *task, uint64_t id)
+// Plants as many as the page has room for. next_root stays in the last page that was opened.
+static inline unsigned plant_in_page(gale_task *task, uint64_t id, unsigned count,
+				     struct token *anchors)
 {
 	struct roots *roots = &task->trees->roots;
 	if (!roots->filling)
 		open_page(task);
-	const uint64_t root = roots->next_root;
 	struct root_page *page = roots->filling;
-	page->trees[root % PAGE_TREES] =
-		(struct tree){ id, task->began, timeout_clock(task, task->began) };
-	page->pending++;
-	roots->pending++;
-	if (root % PAGE_TREES == PAGE_TREES - 1)
+	const uint64_t root = roots->next_root;
+	const unsigned first = root % PAGE_TREES, room = PAGE_TREES - first;
+	const int64_t born = task->began, renewed = timeout_clock(task, born);
+	count = MIN(count, room);
+	for (unsigned i = 0; i < count; i++) {
+		page->trees[first + i] = (struct tree){ id + i, born, renewed };
+		anchors[i] = (struct token){ root + i, 0 };
+	}
+	page->pending += count;
+	roots->pending += count;
+	if (count == room)
 		roots->filling = NULL;
 	else
-		roots->next_root++;
-	return trees_add_anchor(task->trees, root);
+		roots->next_root += count;
+	return count;
+}
+
+static inline gale_anchor plant(gale_task *task, uint64_t id, unsigned count)
+{
+	const gale_anchor first = trees_add_anchors(task->trees, count);
+	struct token *anchors = &task->trees->anchors[first - GALE_BATCH_MAX];
+	for (unsigned done = 0; done < count;)
+		done += plant_in_page(task, id + done, count - done, anchors + done);
+	return first;
 }
 
 gale_anchor roots_plant(gale_task *task, uint64_t id)
 {
-	return plant(task, id);
+	return plant(task, id, 1);
 }
 
-static __attribute__((noinline)) gale_anchor track_without_ackers(gale_task *task, uint64_t id)
+// No edge is tracked, so the anchors are never looked at.
+static __attribute__((noinline)) gale_anchor track_without_ackers(gale_task *task, uint64_t id,
+								  unsigned count)
 {
 	if (!task->trees || !is_spout(task->component)) {
 		gale_abort(task, "called gale_track, but is not a spout with GALE_TRACKED");
-	} else {
-		struct roots *roots = &task->trees->roots;
-		GALE_APPEND(roots->untracked, roots->untracked_count, id);
-		roots->pending++;
+		return GALE_UNANCHORED;
 	}
-	return GALE_UNANCHORED;
+	struct roots *roots = &task->trees->roots;
+	for (unsigned i = 0; i < count; i++)
+		GALE_APPEND(roots->untracked, roots->untracked_count, id + i);
+	roots->pending += count;
+	return GALE_BATCH_MAX;
+}
+
+static inline gale_anchor track(gale_task *task, uint64_t id, unsigned count)
+{
+	if (__builtin_expect(!task->component->tracked || !task->type->next, 0))
+		return track_without_ackers(task, id, count);
+	return plant(task, id, count);
 }
 
 gale_anchor gale_track(gale_task *task, uint64_t id)
 {
-	if (__builtin_expect(!task->component->tracked || !task->type->next, 0))
-		return track_without_ackers(task, id);
-	return plant(task, id);
+	return track(task, id, 1);
+}
+
+gale_anchor gale_track_many(gale_task *task, uint64_t first_id, unsigned count)
+{
+	return track(task, first_id, count);
 }
 
 uint64_t gale_track_room(const gale_task *task)

@@ -28,7 +28,7 @@ void trees_free(gale_task *task)
 
 void trees_grow_anchors(struct trees *trees)
 {
-	trees->anchor_capacity = 2 * trees->anchor_capacity ?: GALE_BATCH_MAX;
+	trees->anchor_capacity = 2 * trees->anchor_count;
 	trees->anchors =
 		gale_resize(trees->anchors, trees->anchor_capacity, sizeof *trees->anchors);
 }
@@ -53,39 +53,71 @@ void trees_end(gale_task *task)
 	trees_settle(task);
 }
 
+// What the anchors of the callback in hand stand for.
+struct parents {
+	struct token *in_hand, *others;
+	uint32_t in_hand_count, other_count;
+};
+
+static struct parents parents_of(const gale_task *task)
+{
+	return (struct parents){ task->tokens, task->trees->anchors,
+				 task->tokens ? task->rows_in_hand : 0, task->trees->anchor_count };
+}
+
+// NULL for a row that is in no tree.
+static inline struct token *parent_of(gale_task *task, struct parents parents,
+				      struct selection rows, unsigned row)
+{
+	const gale_anchor anchor = rows.anchors[rows.picks ? rows.picks[row] : row];
+	if (anchor < parents.in_hand_count)
+		return &parents.in_hand[anchor];
+	if (anchor - GALE_BATCH_MAX < parents.other_count)
+		return &parents.others[anchor - GALE_BATCH_MAX];
+	if (anchor != GALE_UNANCHORED && anchor >= task->rows_in_hand)
+		gale_abort(task,
+			   "anchored a tuple to %u, which is not in hand; hold an input to anchor "
+			   "to it later",
+			   anchor);
+	return NULL;
+}
+
 void trees_branch(gale_task *task, struct selection rows, struct token *tokens)
 {
-	struct token *const in_hand = task->tokens, *const others = task->trees->anchors;
-	const uint32_t in_hand_count = in_hand ? task->rows_in_hand : 0;
-	const uint32_t other_count = task->trees->anchor_count;
+	const struct parents parents = parents_of(task);
 	uint64_t random = task->random;
-
 	for (unsigned i = 0; i < rows.count; i++) {
-		const gale_anchor anchor = rows.anchors[rows.picks ? rows.picks[i] : i];
-		struct token *parent;
-		if (anchor < in_hand_count) {
-			parent = &in_hand[anchor];
-		} else if (anchor - GALE_BATCH_MAX < other_count) {
-			parent = &others[anchor - GALE_BATCH_MAX];
-		} else {
-			if (anchor != GALE_UNANCHORED && anchor >= task->rows_in_hand)
-				gale_abort(task,
-					   "anchored a tuple to %u, which is not in hand; "
-					   "hold an input to anchor to it later",
-					   anchor);
-			tokens[i] = (struct token){ 0 };
-			continue;
-		}
+		struct token *parent = parent_of(task, parents, rows, i);
 		const uint64_t id = edge_id(&random);
-		parent->value ^= id;
-		tokens[i] = (struct token){ parent->root, id };
+		if (parent)
+			parent->value ^= id;
+		tokens[i] = (struct token){ parent ? parent->root : 0, id };
 	}
 	task->random = random;
 }
 
+void trees_lend(gale_task *task, struct selection rows, struct token *tokens)
+{
+	const struct parents parents = parents_of(task);
+	for (unsigned i = 0; i < rows.count; i++) {
+		const struct token *parent = parent_of(task, parents, rows, i);
+		tokens[i] = (struct token){ parent ? parent->root : 0, 0 };
+	}
+}
+
+void trees_reclaim(gale_task *task, struct selection rows, const struct token *tokens)
+{
+	const struct parents parents = parents_of(task);
+	for (unsigned i = 0; i < rows.count; i++) {
+		struct token *parent = parent_of(task, parents, rows, i);
+		if (parent)
+			parent->value ^= tokens[i].value;
+	}
+}
+
 // Sends one update for each run of tokens of one tree. Even a value of zero is sent: it completes
 // a tree that got no tuples.
-static void send_tokens(struct trees *trees, const struct token *tokens, size_t count)
+void trees_release(struct trees *trees, const struct token *tokens, size_t count)
 {
 	const gale_task_range ackers = trees->ackers;
 	gale_out out = trees->updates;
@@ -99,18 +131,13 @@ static void send_tokens(struct trees *trees, const struct token *tokens, size_t 
 	trees->updates = out;
 }
 
-void trees_release_rows(gale_task *task, unsigned taken)
-{
-	send_tokens(task->trees, task->tokens, taken);
-}
-
 void trees_settle(gale_task *task)
 {
 	struct trees *trees = task->trees;
 	if (trees->holds.loan_count || trees->holds.released_count)
 		holds_settle(task);
 	if (trees->anchor_count)
-		send_tokens(trees, trees->anchors, trees->anchor_count);
+		trees_release(trees, trees->anchors, trees->anchor_count);
 	trees->anchor_count = 0;
 	send_updates(trees);
 }

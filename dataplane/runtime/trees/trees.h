@@ -64,8 +64,12 @@ void trees_end(gale_task *task); // its last updates
 
 // Gives each row a new edge id in the tree of its anchor.
 void trees_branch(gale_task *task, struct selection rows, struct token *tokens);
-// Acks the first `taken` of the rows in hand.
-void trees_release_rows(gale_task *task, unsigned taken);
+// Rows executed inside the callback that emitted them need no ids or updates: their parents are
+// not released before them. They borrow the roots, and then what they did goes to the parents.
+void trees_lend(gale_task *task, struct selection rows, struct token *tokens);
+void trees_reclaim(gale_task *task, struct selection rows, const struct token *tokens);
+// Acks tokens.
+void trees_release(struct trees *trees, const struct token *tokens, size_t count);
 // Sends all that a callback has done to trees.
 void trees_settle(gale_task *task);
 void trees_fail(gale_task *task, const struct token *tokens, size_t count, gale_failure why);
@@ -93,12 +97,14 @@ static inline void trees_update(struct trees *trees, struct update update)
 	emit_update(&trees->updates, trees->ackers, update);
 }
 
-static inline gale_anchor trees_add_anchor(struct trees *trees, uint64_t root)
+// The caller fills in their tokens.
+static inline gale_anchor trees_add_anchors(struct trees *trees, unsigned count)
 {
-	if (trees->anchor_count == trees->anchor_capacity)
+	const uint32_t first = trees->anchor_count;
+	trees->anchor_count += count;
+	if (trees->anchor_count > trees->anchor_capacity)
 		trees_grow_anchors(trees);
-	trees->anchors[trees->anchor_count] = (struct token){ root, 0 };
-	return GALE_BATCH_MAX + trees->anchor_count++;
+	return GALE_BATCH_MAX + first;
 }
 
 // Never zero, which would leave no trace in the XOR.
