@@ -142,8 +142,10 @@ class Namespace:
     """A network namespace that lasts as long as the process that holds it. Prefix any command
     with `enter`; `pid` names it to `ip link set DEVICE netns PID`."""
 
-    def __init__(self, spawn):
-        holder = spawn(*UNSHARE, "sh", "-c", "ip link set lo up && echo ready && exec sleep 3600")
+    def __init__(self, spawn, within=None):
+        """Namespaces that are to be joined by a veth are made `within` the first of them."""
+        unshare = [*within.enter, "unshare", "--net"] if within else UNSHARE
+        holder = spawn(*unshare, "sh", "-c", "ip link set lo up && echo ready && exec sleep 3600")
         wait_until(lambda: holder.output, "the namespace")
         self.pid = holder.pid
         user = ["--user", "--preserve-credentials"] if os.geteuid() else []

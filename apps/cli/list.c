@@ -59,11 +59,13 @@ static void show_tables(const json_t *reply)
 
 static int run(const cli_call *call)
 {
-	return operate(call, NULL, cli_flag(call, "json") ? operate_print : show_tables);
+	return operate(call, json_pack("{sb}", "all", cli_flag(call, "all")),
+		       cli_flag(call, "json") ? operate_print : show_tables);
 }
 
 static const cli_option options[] = {
 	{ "json", NULL, "print one JSON object instead of tables" },
+	{ "all", NULL, "on a cluster, also those that have ended" },
 	{ 0 },
 };
 

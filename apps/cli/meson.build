@@ -33,3 +33,4 @@ cli_sources += files(
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')
 cli_sources += files('flows.c', 'flows_run.c')
+cli_sources += files('cluster.c', 'keygen.c', 'logs.c', 'nimbus.c', 'submit.c', 'supervisor.c')

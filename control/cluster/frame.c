@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Writes batches as frames, and checks frames before they become batches.
+#include "control/cluster/frame.h"
+
+#define OLDEST (3600 * GALE_SECOND)
+
+void frame_put(gale_buffer *stream, struct frame_header header)
+{
+	header.version = FRAME_VERSION;
+	gale_buffer_add(stream, &header, sizeof(header));
+}
+
+static size_t rows_size(const struct subscription *subscription, unsigned count)
+{
+	return (size_t)count * subscription->delivered.size;
+}
+
+static size_t tokens_size(const struct subscription *subscription, unsigned count)
+{
+	return subscription->tracked ? count * sizeof(struct token) : 0;
+}
+
+static size_t view_offset(const struct subscription *subscription, unsigned row, unsigned view)
+{
+	return rows_size(subscription, row) + subscription->views[view];
+}
+
+static size_t views_size(const struct subscription *subscription, const struct batch *batch)
+{
+	size_t size = 0;
+	for (unsigned view = 0; view < subscription->view_count; view++)
+		for (unsigned row = 0; row < batch->count; row++)
+			size += ((const gale_text *)(batch->rows +
+						     view_offset(subscription, row, view)))
+					->size;
+	return size;
+}
+
+// `rows` is the frame's copy, which need not be aligned. Its pointers mean nothing to the peer.
+static void put_views(const struct subscription *subscription, const struct batch *batch,
+		      char *rows, char *bytes)
+{
+	for (unsigned view = 0; view < subscription->view_count; view++) {
+		for (unsigned row = 0; row < batch->count; row++) {
+			const size_t offset = view_offset(subscription, row, view);
+			const gale_text *text = (const gale_text *)(batch->rows + offset);
+			if (text->size > 0)
+				bytes = mempcpy(bytes, text->data, text->size);
+			memset(rows + offset + offsetof(gale_text, data), 0, sizeof(text->data));
+		}
+	}
+}
+
+bool frame_put_batch(gale_buffer *stream, uint32_t edge, const struct subscription *subscription,
+		     const struct batch *batch, int64_t now)
+{
+	const size_t rows = rows_size(subscription, batch->count);
+	const size_t tokens = tokens_size(subscription, batch->count);
+	const size_t size = rows + tokens + views_size(subscription, batch);
+	if (size > FRAME_MAX_PAYLOAD)
+		return false;
+	frame_put(stream, (struct frame_header){
+				  .kind = FRAME_BATCH,
+				  .markers = batch->markers,
+				  .edge = edge,
+				  .count = batch->count,
+				  .size = size,
+				  .value = batch->watermark.ns,
+				  .age = batch->origin != 0 ? now - batch->origin : 0,
+			  });
+	char *payload = gale_buffer_room(stream, size);
+	memcpy(payload, batch->rows, rows);
+	if (tokens > 0)
+		memcpy(payload + rows, batch->tokens, tokens);
+	put_views(subscription, batch, payload, payload + rows + tokens);
+	stream->size += size;
+	return true;
+}
+
+const char *frame_read_header(const void *bytes, struct frame_header *header)
+{
+	memcpy(header, bytes, sizeof(*header));
+	if (header->version != FRAME_VERSION)
+		return "a frame of another version";
+	if (header->kind < FRAME_BATCH || header->kind > FRAME_RECEIPT)
+		return "a frame of an unknown kind";
+	if (header->size > (header->kind == FRAME_BATCH ? FRAME_MAX_PAYLOAD : 0))
+		return "a frame that is too large";
+	if (header->markers & ~(MARKER_WATERMARK | MARKER_FLUSH | MARKER_END))
+		return "an unknown marker";
+	return NULL;
+}
+
+static const char *read_views(const struct subscription *subscription, struct batch *batch,
+			      unsigned count, const char *bytes, size_t size)
+{
+	if (subscription->view_count > 0)
+		bytes = memcpy(arena_bytes(&batch->views, size), bytes, size);
+	for (unsigned view = 0; view < subscription->view_count; view++) {
+		for (unsigned row = 0; row < count; row++) {
+			gale_text *text =
+				(gale_text *)(batch->rows + view_offset(subscription, row, view));
+			if (text->size > size)
+				return "a view that runs past its frame";
+			text->data = bytes;
+			bytes += text->size;
+			size -= text->size;
+		}
+	}
+	return size == 0 ? NULL : "a batch with bytes left over";
+}
+
+// C has no meaning for a bool that is neither 0 nor 1.
+static void mend_bools(const gale_schema *schema, struct batch *batch, unsigned count)
+{
+	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
+	     field++)
+		if (field->kind == GALE_BOOL && !field->unused)
+			for (size_t row = 0; row < count; row++)
+				batch->rows[row * schema->size + field->offset] &= 1;
+}
+
+const char *frame_read_batch(const struct frame_header *header, const char *payload,
+			     const struct subscription *subscription, unsigned capacity,
+			     struct batch *batch, int64_t now)
+{
+	if (header->count > capacity)
+		return "a batch with too many rows";
+	const size_t rows = rows_size(subscription, header->count);
+	const size_t tokens = tokens_size(subscription, header->count);
+	if (header->size < rows + tokens)
+		return "a batch that is cut short";
+	memcpy(batch->rows, payload, rows);
+	if (tokens > 0)
+		memcpy(batch->tokens, payload + rows, tokens);
+	const char *fault = read_views(subscription, batch, header->count, payload + rows + tokens,
+				       header->size - rows - tokens);
+	if (fault != NULL)
+		return fault;
+	mend_bools(&subscription->delivered, batch, header->count);
+	batch->count = header->count;
+	batch->markers = header->markers;
+	batch->watermark.ns = header->value;
+	batch->queued_at = now;
+	batch->origin = header->age > 0 && header->age < OLDEST ? now - header->age : now;
+	return NULL;
+}

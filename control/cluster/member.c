@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Takes a worker's lock, fetches its package and starts its share of the topology.
+#include "control/cluster/member.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+#include "control/cluster/logs.h"
+#include "control/cluster/membership.h"
+#include "control/cluster/package.h"
+#include "control/cluster/submission.h"
+#include "control/observe/client.h"
+#include "control/observe/observer.h"
+
+enum { PORTS_TO_TRY = 100 };
+
+bool member_is_assigned(const struct member *member, const json_t *topology)
+{
+	const json_t *slot = topology_slot(topology, member->number);
+	return text_is(topology, "id", text_at(member->brief, "id")) &&
+	       integer_at(topology, "generation") == integer_at(member->brief, "generation") &&
+	       text_is(slot, "machine", text_at(member->brief, "machine")) &&
+	       (member->assignment == NULL ||
+		json_equal(slot, topology_slot(member->assignment, member->number)));
+}
+
+static bool join(struct member *member, char **error)
+{
+	const json_t *brief = member->brief;
+	if (!key_load(text_at(brief, "key"), &member->key, error))
+		return false;
+	gale_address address = { .port = integer_at(brief, "first_port") };
+	snprintf(address.host, sizeof(address.host), "%s", text_at(brief, "host"));
+	for (int tries = address.port != 0 ? PORTS_TO_TRY : 1;
+	     member->listener == NULL && tries-- > 0; address.port++) {
+		snprintf(address.text, sizeof(address.text), "%s:%u", address.host, address.port);
+		member->listener = listener_open(&member->key, &address, error);
+	}
+	if (member->listener != NULL)
+		member->store = store_open(text_at(brief, "zookeeper"), &member->key,
+					   integer_at(brief, "timeout"), false, error);
+	if (member->store != NULL)
+		store_hold_lease(member->store);
+	return member->store != NULL;
+}
+
+// The write is fenced by the assignment, so a stale one can start nothing.
+static void try_lock(struct member *member, json_t *topology)
+{
+	char name[MEMBER_NAME_SIZE];
+	const char *folder = text_at(topology, "_path");
+	json_t *members = topology_members(member->store, topology);
+	const json_t *lock = member_of(members, "worker", member->number);
+	if (members != NULL && lock == NULL) {
+		store_create(member->store, folder, member_name(name, "worker", member->number),
+			     json_pack("{ss ss si ss}", "address",
+				       listener_address(member->listener), "machine",
+				       text_at(member->brief, "machine"), "pid", getpid(), "state",
+				       "starting"),
+			     STORE_EPHEMERAL, topology);
+	} else if (flag_at(lock, "_mine")) {
+		member->incarnation = integer_at(lock, "_serial");
+		member->assignment = json_incref(topology);
+	}
+	json_decref(members);
+}
+
+// Waits for a predecessor to go. False if the worker is no longer wanted.
+static bool take_lock(struct member *member)
+{
+	bool wanted = true;
+	while (wanted && member->assignment == NULL) {
+		json_t *topology = NULL;
+		if (store_refresh(member->store))
+			topology = store_get(member->store, STORE_TOPOLOGIES,
+					     text_at(member->brief, "name"));
+		wanted = !asked_to_stop(member->signals) &&
+			 (topology == NULL || (member_is_assigned(member, topology) &&
+					       text_is(topology, "phase", "running")));
+		if (wanted && topology != NULL)
+			try_lock(member, topology);
+		json_decref(topology);
+		if (wanted && member->assignment == NULL)
+			store_wait(member->store, 100 * GALE_MILLISECOND);
+	}
+	return wanted;
+}
+
+static char *own_path(const struct member *member, const char *file)
+{
+	return worker_path(text_at(member->brief, "home"), member->brief, member->number, file);
+}
+
+static json_t *unpack(struct member *member, const char *folder, char **error)
+{
+	const char *checksum = text_at(member->assignment, "package");
+	char *shelf = gale_sprintf("%s/packages", text_at(member->brief, "home"));
+	gale_buffer package = { 0 };
+	bool got = shelf_get(shelf, checksum, &package, error);
+	if (!got) {
+		json_t *sources = package_sources(member->store, member->assignment);
+		got = package_fetch(&member->key, sources, checksum, &package, error) &&
+		      shelf_put(shelf, &package, error);
+		json_decref(sources);
+	}
+	json_t *manifest = got ? package_unpack(&package, folder, error) : NULL;
+	gale_buffer_free(&package);
+	free(shelf);
+	return manifest;
+}
+
+static bool load(struct member *member, char **error)
+{
+	char *folder = own_path(member, WORKER_FILES);
+	json_t *manifest = unpack(member, folder, error);
+	// Inputs are not packaged, and a relative one is meant from where `gale submit` ran.
+	bool loaded =
+		manifest != NULL && (chdir(text_at(manifest, "folder")) == 0 || chdir(folder) == 0);
+	if (loaded)
+		member->topology = submission_reload(
+			manifest, folder, json_object_get(member->assignment, "plan"),
+			json_object_get(topology_slot(member->assignment, member->number), "cpus"));
+	json_decref(manifest);
+	free(folder);
+	return loaded;
+}
+
+// The assignment lists tasks by component, in the graph's order.
+static bool read_share(struct member *member)
+{
+	const struct graph *graph = &member->topology->graph;
+	const json_t *planned =
+		json_object_get(json_object_get(member->assignment, "plan"), "components");
+	const json_t *workers = json_object_get(member->assignment, "tasks");
+	member->worker_of = gale_alloc(graph->task_count + 1, sizeof(*member->worker_of));
+	for (unsigned i = 0, listed = 0; i < graph->component_count; i++) {
+		const struct component *component = graph->components[i];
+		const json_t *plan = json_array_get(planned, i);
+		if (!text_is(plan, "name", component->name) ||
+		    integer_at(plan, "tasks") != component->tasks.count)
+			return topology_refuse(
+				member->topology, NULL,
+				"%s has %u tasks here, and had %lld where it was submitted",
+				component->name, component->tasks.count, integer_at(plan, "tasks"));
+		for (unsigned k = 0; k < component->tasks.count; k++)
+			member->worker_of[component->tasks.first + k] =
+				json_integer_value(json_array_get(workers, listed++));
+	}
+	return true;
+}
+
+json_t *member_ask(struct member *member, const json_t *request)
+{
+	json_t *reply = observer_handle(member->worker->observer, request);
+	if (text_is(request, "verb", "stats") && reply_error(reply) == NULL)
+		json_object_set_new(reply, "links", mesh_statistics(member->mesh));
+	return reply;
+}
+
+static json_t *handle(struct request *request, void *argument)
+{
+	struct member *member = argument;
+	if (text_is(request->message, "verb", "link"))
+		return mesh_accept(member->mesh, request);
+	if (!text_is(request->message, "id", text_at(member->brief, "id")))
+		return reply_failure("another topology has that worker's address now");
+	return member_ask(member, request->message);
+}
+
+// False with the cause in gale_error.
+static bool launch(struct member *member)
+{
+	if (gale_error(member->topology) != NULL || !read_share(member))
+		return false;
+	struct share share = { member->worker_of, member->number, (unsigned)member->incarnation };
+	char *run = gale_sprintf("%s/%lld", text_at(member->brief, "id"),
+				 integer_at(member->brief, "generation"));
+	member->mesh = mesh_new(&member->key, run, topology_workers(member->assignment),
+				member->incarnation, &share);
+	free(run);
+	member->worker = worker_create(member->topology, &share);
+	if (member->worker == NULL)
+		return false;
+	atomic_store(&member->worker->engine.active, flag_at(member->assignment, "active"));
+	if (!worker_launch(member->worker))
+		return false;
+	mesh_start(member->mesh, &member->worker->engine);
+	listener_start(member->listener, handle, member);
+	return true;
+}
+
+static bool work(struct member *member, char **error)
+{
+	if (!join(member, error))
+		return false;
+	if (!take_lock(member))
+		return true;
+	say("worker %u of %s starts on %s", member->number, text_at(member->brief, "name"),
+	    text_at(member->brief, "machine"));
+	bool live = topology_is_live(member->assignment);
+	if (!live && ftruncate(STDOUT_FILENO, 0) != 0)
+		return set_error(error, "cannot empty the output of an earlier run");
+	if (!load(member, error))
+		return false;
+	if (launch(member))
+		member_follow(member);
+	if (member->succeeded || member->dismissed)
+		return true;
+	set_error(error, "%s", gale_error(member->topology));
+	// The same input would fail the same way.
+	if (!live)
+		topology_fail(member->store, member->assignment, member->number, *error);
+	return false;
+}
+
+// The lock goes last, when nothing runs any more.
+static void release(struct member *member)
+{
+	listener_close(member->listener);
+	mesh_free(member->mesh);
+	if (member->worker != NULL)
+		gale_worker_free(member->worker);
+	if (member->topology != NULL)
+		gale_topology_free(member->topology);
+	store_close(member->store);
+	free(member->worker_of);
+	json_decref(member->assignment);
+	json_decref(member->brief);
+}
+
+int member_run(const char *brief)
+{
+	struct member member = {
+		.brief = json_loads(brief, 0, NULL),
+		.signals = catch_signals(),
+		.ended_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+	};
+	member.number = integer_at(member.brief, "worker");
+	prctl(PR_SET_NAME, "gale");
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != integer_at(member.brief, "supervisor")) {
+		say("only a supervisor starts a worker");
+		json_decref(member.brief);
+		return EXIT_FAILURE;
+	}
+
+	char *error = NULL;
+	bool succeeded = work(&member, &error);
+	if (!succeeded) {
+		say("%s", error);
+		char *path = own_path(&member, WORKER_ERROR);
+		write_file(path, error, strlen(error), &error);
+		free(path);
+	}
+	release(&member);
+	free(error);
+	return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}

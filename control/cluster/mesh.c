@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The link thread: it carries frames between each link and its connection, and never blocks on one.
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+#include "control/cluster/peer.h"
+#include "dataplane/base/thread.h"
+
+#define HEARTBEAT (250 * GALE_MILLISECOND)
+// Silence only makes a link dial again, which loses nothing. Whether a worker is dead is for
+// ZooKeeper to say.
+#define SILENCE (3 * GALE_SECOND)
+enum { READ_SIZE = 16 << 10, READS_A_TURN = 16 };
+
+static void notify(void *context, gale_task *remote)
+{
+	(void)remote;
+	struct mesh *mesh = context;
+	if (atomic_load_explicit(&mesh->sleeping, memory_order_relaxed) &&
+	    atomic_exchange(&mesh->sleeping, false))
+		eventfd_write(mesh->wake, 1);
+}
+
+struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers,
+		      int64_t incarnation, struct share *share)
+{
+	struct mesh *mesh = alloc_lines(sizeof(*mesh));
+	*mesh = (struct mesh){
+		.key = key,
+		.run = gale_strdup(run),
+		.worker = share->worker,
+		.worker_count = workers,
+		.incarnation = incarnation,
+		.wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.peers = gale_alloc(workers, sizeof(*mesh->peers)),
+	};
+	for (unsigned i = 0; i < workers; i++)
+		mesh->peers[i] = (struct peer){ mesh, i };
+	share->notify = notify;
+	share->context = mesh;
+	return mesh;
+}
+
+// The worker is restarted, which gives both ends a new session.
+static void fail(struct peer *peer, const char *verb, const char *fault)
+{
+	struct engine *engine = peer->mesh->engine;
+	engine_fail(engine, gale_sprintf("worker %u %s %s", peer->worker, verb, fault));
+	engine_halt(engine);
+	peer_hang_up(peer, NULL);
+	peer->incarnation = 0;
+}
+
+// A worker that has had all it needs may go at any time.
+static void break_off(struct peer *peer)
+{
+	bool expected =
+		peer->mesh->mode != MESH_RUNNING || !atomic_load(&peer->mesh->engine->unfinished);
+	peer_hang_up(peer, expected ? NULL : "it was closed");
+}
+
+static void receive(struct peer *peer, int64_t now)
+{
+	struct link *link = &peer->link;
+	for (unsigned i = 0; i < READS_A_TURN && peer->readable && peer->channel != NULL; i++) {
+		ssize_t got = channel_read(peer->channel, gale_buffer_room(&link->in, READ_SIZE),
+					   READ_SIZE);
+		peer->readable = got > 0;
+		if (got < 0)
+			break_off(peer);
+		if (got <= 0)
+			return;
+		link->in.size += got;
+		link->received_bytes += got;
+		peer->heard_at = now;
+		const char *fault = link_absorb(link, gale_clock());
+		if (fault != NULL)
+			fail(peer, "sent", fault);
+	}
+}
+
+// True if the connection took all there was, so that there may be more.
+static bool transmit(struct peer *peer, int64_t now)
+{
+	struct link *link = &peer->link;
+	bool beat = now >= peer->beat_at;
+	if (beat)
+		peer->beat_at = now + HEARTBEAT;
+	link_confirm(link, beat);
+	const char *fault = link_collect(link, gale_clock());
+	if (fault != NULL)
+		fail(peer, "cannot be sent", fault);
+	if (fault != NULL || link_unwritten(link) == 0)
+		return false;
+	while (link_unwritten(link) > 0) {
+		ssize_t put = channel_write(peer->channel,
+					    link->out.data + (link->written - link->out_start),
+					    link_unwritten(link));
+		if (put < 0)
+			break_off(peer);
+		if (put <= 0)
+			return false;
+		link->written += put;
+		link->sent_bytes += put;
+	}
+	return true;
+}
+
+// Trees that went through an abandoned worker never settle, and would hold up the drain.
+static void do_without(struct peer *peer, int64_t now)
+{
+	struct mesh *mesh = peer->mesh;
+	if (mesh->mode == MESH_LEAVING || peer->incarnation == 0)
+		peer->abandoned |= link_end_inlets(&peer->link);
+	if (peer->incarnation == 0)
+		link_discard(&peer->link);
+	if (peer->abandoned && now - mesh->failed_trees_at > HEARTBEAT) {
+		mesh->failed_trees_at = now;
+		engine_fail_pending(mesh->engine);
+	}
+}
+
+static bool awaits_dial(const struct peer *peer)
+{
+	return peer->channel == NULL && !peer->dialling && peer->incarnation != 0 &&
+	       peer->worker > peer->mesh->worker;
+}
+
+// Returns when it next needs a turn, if nothing happens.
+static int64_t take_turn(struct peer *peer, int64_t now)
+{
+	if (peer->mesh->mode != MESH_RUNNING)
+		do_without(peer, now);
+	receive(peer, now);
+	link_deliver(&peer->link);
+	if (now - peer->heard_at > SILENCE)
+		peer_hang_up(peer, "it has fallen silent");
+	if (peer->channel != NULL)
+		return transmit(peer, now) || peer->readable ? now : peer->beat_at;
+	if (awaits_dial(peer) && now >= peer->dial_at)
+		peer_dial(peer);
+	return awaits_dial(peer) ? peer->dial_at : INT64_MAX;
+}
+
+static int64_t take_turns(struct mesh *mesh, struct pollfd *watched, int64_t now)
+{
+	int64_t next = now + HEARTBEAT;
+	for (unsigned i = 0; i < mesh->worker_count; i++) {
+		struct peer *peer = &mesh->peers[i];
+		if (i == mesh->worker)
+			continue;
+		peer->readable |= watched[i].revents & ~POLLOUT;
+		int64_t due = take_turn(peer, now);
+		next = due < next ? due : next;
+		watched[i] = (struct pollfd){
+			peer->channel != NULL ? channel_fd(peer->channel) : -1,
+			link_unwritten(&peer->link) > 0 ? POLLIN | POLLOUT : POLLIN,
+		};
+	}
+	return next;
+}
+
+static void *carry(void *argument)
+{
+	struct mesh *mesh = argument;
+	struct pollfd *watched = gale_alloc(mesh->worker_count, sizeof(*watched));
+	struct pollfd *wake = &watched[mesh->worker];
+	*wake = (struct pollfd){ mesh->wake, POLLIN };
+
+	pthread_mutex_lock(&mesh->lock);
+	while (!mesh->closing) {
+		atomic_store_explicit(&mesh->sleeping, false, memory_order_relaxed);
+		int64_t now = boot_clock(), next = take_turns(mesh, watched, now);
+		if (next > now) {
+			// Pairs with the fence before notify: it sees the flag, or this turn its
+			// batch.
+			atomic_store_explicit(&mesh->sleeping, true, memory_order_relaxed);
+			full_fence();
+			next = take_turns(mesh, watched, now);
+		}
+		pthread_mutex_unlock(&mesh->lock);
+		poll(watched, mesh->worker_count,
+		     next > now ? (int)((next - now) / GALE_MILLISECOND) + 1 : 0);
+		if (wake->revents)
+			eventfd_read(mesh->wake, &(eventfd_t){ 0 });
+		pthread_mutex_lock(&mesh->lock);
+	}
+	pthread_mutex_unlock(&mesh->lock);
+	free(watched);
+	return NULL;
+}
+
+// Every worker wires tasks in the same order, so both ends of a link number its edges alike.
+static void link_edges(struct mesh *mesh, const gale_task *producer)
+{
+	for (unsigned i = 0; i < producer->output_count; i++) {
+		struct edge *edge = producer->outputs[i];
+		if (producer->remote)
+			link_add_inlet(
+				&mesh->peers[engine_worker_of(mesh->engine, producer->id)].link,
+				edge);
+		else if (edge->consumer->remote)
+			link_add_outlet(
+				&mesh->peers[engine_worker_of(mesh->engine, edge->consumer->id)]
+					 .link,
+				edge);
+	}
+}
+
+void mesh_start(struct mesh *mesh, struct engine *engine)
+{
+	mesh->engine = engine;
+	for (uint32_t id = 1; id < engine->task_limit; id++)
+		link_edges(mesh, engine->tasks[id]);
+	if (thread_start(&mesh->thread, "gale-links", &engine->io_cpus, carry, mesh) != 0)
+		abort();
+}
+
+static void unlock_and_wake(struct mesh *mesh)
+{
+	pthread_mutex_unlock(&mesh->lock);
+	eventfd_write(mesh->wake, 1);
+}
+
+static void free_peer(struct peer *peer)
+{
+	pthread_mutex_lock(&peer->mesh->lock);
+	while (peer->dialling) {
+		pthread_mutex_unlock(&peer->mesh->lock);
+		pause_for(GALE_MILLISECOND);
+		pthread_mutex_lock(&peer->mesh->lock);
+	}
+	pthread_mutex_unlock(&peer->mesh->lock);
+	peer_hang_up(peer, NULL);
+	link_free(&peer->link);
+	free(peer->address);
+}
+
+void mesh_free(struct mesh *mesh)
+{
+	if (mesh == NULL)
+		return;
+	pthread_mutex_lock(&mesh->lock);
+	mesh->closing = true;
+	unlock_and_wake(mesh);
+	if (mesh->engine != NULL)
+		pthread_join(mesh->thread, NULL);
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		free_peer(&mesh->peers[i]);
+	close(mesh->wake);
+	free(mesh->peers);
+	free(mesh->run);
+	free(mesh);
+}
+
+bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address)
+{
+	struct peer *peer = &mesh->peers[worker];
+	pthread_mutex_lock(&mesh->lock);
+	if (incarnation == peer->incarnation) {
+		pthread_mutex_unlock(&mesh->lock);
+		return false;
+	}
+	// What it sent before it went may still be in the socket.
+	for (peer->readable = true; peer->readable && peer->channel != NULL;)
+		receive(peer, boot_clock());
+	bool met = peer->met;
+	uint64_t lost = link_restart(&peer->link);
+	if (lost > 0)
+		say("up to %" PRIu64 " untracked tuples were lost on their way to worker %u", lost,
+		    worker);
+	peer_hang_up(peer, NULL);
+	peer->replaced |= peer->incarnation != 0;
+	peer->incarnation = incarnation;
+	peer->met = false;
+	peer->dial_at = peer->failures = 0;
+	free(peer->address);
+	peer->address = gale_strdup(address);
+	unlock_and_wake(mesh);
+	return met;
+}
+
+void mesh_set_mode(struct mesh *mesh, mesh_mode mode)
+{
+	pthread_mutex_lock(&mesh->lock);
+	mesh->mode = mode;
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		mesh->peers[i].link.leaving = mode == MESH_LEAVING;
+	unlock_and_wake(mesh);
+}
+
+bool mesh_is_flushed(struct mesh *mesh)
+{
+	bool flushed = true;
+	pthread_mutex_lock(&mesh->lock);
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		flushed &= link_is_flushed(&mesh->peers[i].link);
+	pthread_mutex_unlock(&mesh->lock);
+	return flushed;
+}
+
+json_t *mesh_statistics(struct mesh *mesh)
+{
+	json_t *links = json_array();
+	pthread_mutex_lock(&mesh->lock);
+	for (const struct peer *peer = mesh->peers; peer < mesh->peers + mesh->worker_count; peer++)
+		if (peer->worker != mesh->worker)
+			json_array_append_new(
+				links,
+				json_pack("{si sb sI sI sI}", "peer", peer->worker, "connected",
+					  peer->channel != NULL, "sent_bytes",
+					  (json_int_t)peer->link.sent_bytes, "received_bytes",
+					  (json_int_t)peer->link.received_bytes, "lost_tuples",
+					  (json_int_t)peer->link.lost_tuples));
+	pthread_mutex_unlock(&mesh->lock);
+	return links;
+}

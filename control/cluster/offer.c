@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds this machine's CPUs and ports.
+#include "control/cluster/offer.h"
+
+#include <glob.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "control/topology/settings.h"
+
+#define PCI_DEVICES "/sys/bus/pci/devices/"
+#define PCI_NETWORK_CLASS "0x02"
+
+json_t *offer_cpus(const char *list, char **error)
+{
+	cpu_set_t allowed;
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	json_t *offered = json_array();
+	for (int cpu = 0; list == NULL && cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed))
+			json_array_append_new(offered, json_integer(cpu));
+
+	int *cpus = NULL;
+	unsigned count = 0;
+	bool valid = list == NULL || cpu_list_parse(list, &cpus, &count) ||
+		     set_error(error, "--cores: \"%s\" is not a list such as 0,2-5", list);
+	for (unsigned i = 0; valid && i < count; i++) {
+		valid = CPU_ISSET(cpus[i], &allowed) ||
+			set_error(error, "--cores: this process may not use CPU %d", cpus[i]);
+		json_array_append_new(offered, json_integer(cpus[i]));
+	}
+	free(cpus);
+	if (valid)
+		return offered;
+	json_decref(offered);
+	return NULL;
+}
+
+// A device that is bound to vfio-pci has no interface.
+static json_t *find_pci_ports(void)
+{
+	json_t *ports = json_array();
+	glob_t found = { 0 };
+	glob(PCI_DEVICES "*/class", 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		gale_buffer class = { 0 };
+		char *error = NULL;
+		const char *address = found.gl_pathv[i] + strlen(PCI_DEVICES);
+		if (read_file(found.gl_pathv[i], 64, &class, &error) &&
+		    strncmp(gale_buffer_string(&class), PCI_NETWORK_CLASS,
+			    strlen(PCI_NETWORK_CLASS)) == 0)
+			json_array_append_new(ports, json_stringn(address, strcspn(address, "/")));
+		gale_buffer_free(&class);
+		free(error);
+	}
+	globfree(&found);
+	return ports;
+}
+
+json_t *offer_ports(void)
+{
+	json_t *ports = find_pci_ports();
+	struct if_nameindex *interfaces = if_nameindex();
+	for (const struct if_nameindex *each = interfaces; each != NULL && each->if_name; each++)
+		json_array_append_new(ports, json_string(each->if_name));
+	if (interfaces != NULL)
+		if_freenameindex(interfaces);
+	return ports;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Questions about the records that nimbus, supervisors, workers and clients all ask.
+#include "control/cluster/record.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+enum { SHELF_GRACE_SECONDS = 600 };
+
+bool topology_has_ended(const json_t *topology)
+{
+	return !text_is(topology, "phase", "running") && !text_is(topology, "phase", "rebalancing");
+}
+
+bool topology_is_live(const json_t *topology)
+{
+	return flag_at(json_object_get(topology, "plan"), "live");
+}
+
+const json_t *topology_slot(const json_t *topology, unsigned worker)
+{
+	return json_array_get(json_object_get(topology, "slots"), worker);
+}
+
+unsigned topology_workers(const json_t *topology)
+{
+	return json_array_size(json_object_get(topology, "slots"));
+}
+
+json_t *topology_members(struct store *store, const json_t *topology)
+{
+	return store_list(store, text_at(topology, "_path"));
+}
+
+const char *member_name(char name[MEMBER_NAME_SIZE], const char *kind, unsigned worker)
+{
+	snprintf(name, MEMBER_NAME_SIZE, "%s-%u", kind, worker);
+	return name;
+}
+
+json_t *member_of(const json_t *members, const char *kind, unsigned worker)
+{
+	char name[MEMBER_NAME_SIZE];
+	return json_object_get(members, member_name(name, kind, worker));
+}
+
+unsigned workers_in(const json_t *members, const char *state)
+{
+	unsigned count = 0;
+	const char *name;
+	json_t *member;
+	json_object_foreach((json_t *)members, name, member)
+		count += strncmp(name, "worker-", strlen("worker-")) == 0 &&
+			 (state == NULL || text_is(member, "state", state));
+	return count;
+}
+
+store_result record_amend(struct store *store, const json_t *record, json_t *changes,
+			  const json_t *guard)
+{
+	json_t *amended = json_copy((json_t *)record), *value;
+	const char *member;
+	json_object_foreach(changes, member, value) {
+		if (json_is_null(value))
+			json_object_del(amended, member);
+		else
+			json_object_set(amended, member, value);
+	}
+	json_decref(changes);
+	return store_replace(store, amended, guard);
+}
+
+bool topology_amend(struct store *store, const json_t *topology, json_t *changes)
+{
+	store_result result = STORE_CONFLICT;
+	while (result == STORE_CONFLICT) {
+		json_t *now = store_get(store, STORE_TOPOLOGIES, text_at(topology, "name"));
+		if (now == NULL)
+			result = STORE_UNREACHABLE;
+		else if (topology_has_ended(now) || !text_is(now, "id", text_at(topology, "id")))
+			result = STORE_OK;
+		else
+			result = record_amend(store, now, json_incref(changes), NULL);
+		json_decref(now);
+	}
+	json_decref(changes);
+	return result == STORE_OK;
+}
+
+void topology_fail(struct store *store, const json_t *topology, unsigned worker, const char *why)
+{
+	char *note = gale_sprintf("worker %u: %s", worker, why);
+	topology_amend(store, topology,
+		       json_pack("{ss so}", "phase", "failed", "note", lenient_string(note)));
+	free(note);
+}
+
+const json_t *leader_among(const json_t *nimbuses)
+{
+	const char *name;
+	json_t *nimbus, *leader = NULL;
+	json_object_foreach((json_t *)nimbuses, name, nimbus)
+		if (leader == NULL || integer_at(nimbus, "_serial") < integer_at(leader, "_serial"))
+			leader = nimbus;
+	return leader;
+}
+
+static void add_address(json_t *addresses, const json_t *record)
+{
+	if (json_is_object(record) && !list_has(addresses, text_at(record, "address")))
+		json_array_append_new(addresses, json_string(text_at(record, "address")));
+}
+
+json_t *package_sources(struct store *store, const json_t *topology)
+{
+	enum { ENOUGH = 16 };
+	json_t *addresses = json_array(), *nimbuses = store_list(store, STORE_NIMBUS), *nimbus;
+	const char *name;
+	json_object_foreach(nimbuses, name, nimbus)
+		add_address(addresses, nimbus);
+	for (unsigned i = 0; i < topology_workers(topology) && i < ENOUGH; i++) {
+		json_t *machine = store_get(store, STORE_MACHINES,
+					    text_at(topology_slot(topology, i), "machine"));
+		add_address(addresses, machine);
+		json_decref(machine);
+	}
+	json_decref(nimbuses);
+	return addresses;
+}
+
+static bool is_needed(const char *checksum, const json_t *topologies)
+{
+	const char *name;
+	json_t *topology;
+	json_object_foreach((json_t *)topologies, name, topology)
+		if (!topology_has_ended(topology) && text_is(topology, "package", checksum))
+			return true;
+	return false;
+}
+
+void sweep_shelf(const char *shelf, const json_t *topologies)
+{
+	DIR *folder = opendir(shelf);
+	if (folder == NULL)
+		return;
+	struct stat status;
+	for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+		if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
+		    S_ISREG(status.st_mode) && time(NULL) - status.st_mtime > SHELF_GRACE_SECONDS &&
+		    !is_needed(entry->d_name, topologies))
+			unlinkat(dirfd(folder), entry->d_name, 0);
+	closedir(folder);
+}
+
+static void withdraw_cpus(json_t *machines, const json_t *topology)
+{
+	size_t i, k, at;
+	json_t *slot, *cpu, *offered;
+	json_array_foreach(json_object_get(topology, "slots"), i, slot) {
+		json_t *cpus = json_object_get(json_object_get(machines, text_at(slot, "machine")),
+					       "cpus");
+		json_array_foreach(json_object_get(slot, "cpus"), k, cpu)
+			json_array_foreach(cpus, at, offered)
+				if (json_equal(cpu, offered) && json_array_remove(cpus, at) == 0)
+					break;
+	}
+}
+
+json_t *free_machines(struct store *store, const json_t *except)
+{
+	json_t *records = store_list(store, STORE_MACHINES), *machines = json_deep_copy(records);
+	json_t *topologies = store_list(store, STORE_TOPOLOGIES), *topology;
+	bool known = topologies != NULL;
+	const char *name;
+	json_object_foreach(topologies, name, topology) {
+		json_t *members = topology_members(store, topology);
+		known &= members != NULL;
+		if (!text_is(topology, "id", text_at(except, "id")) &&
+		    (!topology_has_ended(topology) || workers_in(members, NULL) > 0))
+			withdraw_cpus(machines, topology);
+		json_decref(members);
+	}
+	json_decref(topologies);
+	json_decref(records);
+	if (known)
+		return machines;
+	json_decref(machines);
+	return NULL;
+}

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Loads a topology as a cluster runs it, and describes it to the scheduler.
+#include "control/cluster/submission.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+#include "control/cluster/package.h"
+#include "control/topology/topology.h"
+#include "dataplane/port/name.h"
+
+// These speak of one machine's CPUs, files and ports. On a cluster the scheduler gives the cores,
+// and the statistics are read through the verbs.
+static const char *const local_options[] = { "cores",     "pin",   "pin_ackers",
+					     "placement", "stats", "http" };
+
+static void drop_local_options(struct givens *givens, bool of_node)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < givens->count; i++) {
+		bool local = false;
+		for (size_t k = 0; k < GALE_COUNT(local_options); k++)
+			local |= strcmp(givens->items[i].option, local_options[k]) == 0 &&
+				 (!of_node || options_find(&common_option_table, local_options[k]));
+		if (!local)
+			givens->items[kept++] = givens->items[i];
+	}
+	givens->count = kept;
+}
+
+static gale_node *named_node(gale_topology *topology, const char *name)
+{
+	gale_node *node = topology_find(topology, name);
+	gale_speller speller = { .typed = name };
+	for (size_t i = 0; node == NULL && i < topology->node_count; i++)
+		gale_speller_offer(&speller, gale_node_name(topology->nodes[i]));
+	if (node == NULL)
+		topology_refuse(topology, NULL, "there is no component \"%s\"%s", name,
+				speller.hint);
+	return node;
+}
+
+static void apply_wishes(gale_topology *topology, const json_t *plan)
+{
+	char number[24];
+	const char *name;
+	json_t *value;
+	gale_node *node;
+	snprintf(number, sizeof(number), "%lld",
+		 (integer_at(plan, "workers") ?: 1) * integer_at(plan, "cores"));
+	if (givens_place(&topology->givens, "width") == NULL)
+		gale_configure(topology, "width", number);
+	json_object_foreach(json_object_get(plan, "parallelism"), name, value) {
+		snprintf(number, sizeof(number), "%" JSON_INTEGER_FORMAT,
+			 json_integer_value(value));
+		if ((node = named_node(topology, name)) != NULL)
+			gale_set(node, "parallelism", number);
+	}
+	json_object_foreach(json_object_get(plan, "place"), name, value)
+		named_node(topology, name);
+	size_t i;
+	json_array_foreach(json_object_get(plan, "apart"), i, value)
+		if ((node = named_node(topology, json_string_value(value))) != NULL)
+			gale_set(node, "one_per_machine", "true");
+}
+
+gale_topology *submission_load(const char *path, const load_options *options, const json_t *plan,
+			       const json_t *cpus)
+{
+	gale_topology *topology = topology_load(path, options);
+	drop_local_options(&topology->givens, false);
+	for (size_t i = 0; i < topology->node_count; i++)
+		drop_local_options(&topology->nodes[i]->givens, true);
+	apply_wishes(topology, plan);
+
+	gale_buffer list = { 0 };
+	for (size_t i = 0; i < json_array_size(cpus); i++)
+		gale_buffer_printf(&list, "%s%d", i ? "," : "",
+				   (int)json_integer_value(json_array_get(cpus, i)));
+	if (list.size > 0)
+		gale_configure(topology, "cores", gale_buffer_string(&list));
+	gale_buffer_free(&list);
+	gale_check(topology);
+	return topology;
+}
+
+gale_topology *submission_reload(const json_t *manifest, const char *folder, const json_t *plan,
+				 const json_t *cpus)
+{
+	const json_t *sets = json_object_get(manifest, "sets");
+	json_t *files = json_object_get(manifest, "files"), *found;
+	const char **items = gale_alloc(json_array_size(sets) + 1, sizeof(*items));
+	for (size_t i = 0; i < json_array_size(sets); i++)
+		items[i] = json_string_value(json_array_get(sets, i));
+
+	char *root = package_root(folder), **moved = NULL;
+	const char **written = NULL, *name;
+	size_t count = 0, moved_count = 0;
+	json_object_foreach(files, name, found) {
+		GALE_APPEND(written, count, name);
+		GALE_APPEND(moved, moved_count,
+			    gale_sprintf("%s%s", root, json_string_value(found)));
+	}
+	load_options options = {
+		.sets = { items, .count = json_array_size(sets) },
+		.name = json_string_value(json_object_get(manifest, "name")),
+		.moved = { (const char *const *)moved, written, count },
+	};
+	char *path = gale_sprintf("%s%s", root, text_at(manifest, "file"));
+	gale_topology *topology = submission_load(path, &options, plan, cpus);
+	for (size_t i = 0; i < count; i++)
+		free(moved[i]);
+	free(path);
+	free(moved);
+	free(written);
+	free(root);
+	free(items);
+	return topology;
+}
+
+static json_t *real_path(const char *path, json_t *paths, char **error)
+{
+	char *real = realpath(path, NULL);
+	json_t *text = real != NULL ? json_string(real) : NULL;
+	if (text == NULL)
+		set_error(error, "cannot pack %s: %s", path,
+			  real ? "its name is not UTF-8" : strerror(errno));
+	json_array_append_new(paths, text);
+	free(real);
+	return text;
+}
+
+bool submission_pack(const char *path, const load_options *options, gale_buffer *package,
+		     char **error)
+{
+	json_t *paths = json_array(), *files = json_object();
+	json_t *file = real_path(path, paths, error);
+	bool found = file != NULL;
+	for (size_t i = 0; found && i < options->files->count; i++)
+		found = json_object_set(files, options->files->keys[i],
+					real_path(options->files->items[i], paths, error)) == 0;
+	char *here = getcwd(NULL, 0);
+	json_t *manifest = json_pack("{sO? so so ss* so}", "file", file, "files", files, "sets",
+				     json_texts(options->sets), "name", options->name, "folder",
+				     lenient_string(here ?: "/"));
+	bool packed = found && package_build(manifest, paths, package, error);
+	free(here);
+	json_decref(manifest);
+	json_decref(paths);
+	return packed;
+}
+
+// A virtual device can be made on any machine.
+static json_t *ports_of(const gale_node *node)
+{
+	json_t *ports = json_array();
+	struct port_name name;
+	for (size_t i = 0; i < node->device_count; i++)
+		if (port_name_parse(node->devices[i].name, &name) == NULL &&
+		    name.kind != PORT_VIRTUAL)
+			json_array_append_new(ports, lenient_string(name.label));
+	return ports;
+}
+
+// Different types of one family, such as drpc and drpc_return, share memory across components.
+static unsigned group_of(const struct graph *graph, const struct component *component)
+{
+	const char *type = component->type->name;
+	size_t size = strcspn(type, "_");
+	unsigned first = component->index;
+	bool mixed = false;
+	for (unsigned i = graph->component_count; i-- > 0;) {
+		const struct component *other = graph->components[i];
+		const char *name = other->type->name;
+		if ((other->traits & GALE_TOGETHER) && strcspn(name, "_") == size &&
+		    strncmp(name, type, size) == 0) {
+			mixed |= strcmp(name, type) != 0;
+			first = i;
+		}
+	}
+	return mixed ? first : component->index;
+}
+
+// Such a bolt filters or reduces what would otherwise all cross the network, and sees it in order.
+static bool follows_source(const struct component *component)
+{
+	if (node_of(component)->owner != NULL)
+		return true;
+	const struct subscription *input =
+		component->input_count == 1 ? component->inputs[0] : NULL;
+	return input != NULL && !input->tracked && (component->traits & GALE_REPLICATED) &&
+	       input->grouping == GROUPING_LOCAL_OR_SHUFFLE &&
+	       input->source->tasks.count == component->tasks.count;
+}
+
+static json_t *describe_component(const struct graph *graph, const struct component *component,
+				  const json_t *plan)
+{
+	const gale_node *node = node_of(component);
+	// Two workers that opened one port would each count all its packets.
+	bool together = (component->traits & GALE_TOGETHER) ||
+			(node->device_count > 0 && !node->common.one_per_machine);
+	json_t *inputs = json_array();
+	for (unsigned i = 0; i < component->input_count; i++)
+		json_array_append_new(inputs, json_integer(component->inputs[i]->source->index));
+	json_t *described = json_pack("{ss si so}", "name", component->name, "tasks",
+				      component->tasks.count, "inputs", inputs);
+	const struct {
+		const char *member;
+		json_t *value;
+	} marks[] = {
+		{ "place",
+		  json_incref(json_object_get(json_object_get(plan, "place"), component->name)) },
+		{ "labels", json_texts(node->common.labels) },
+		{ "ports", ports_of(node) },
+		{ "beside", follows_source(component) ? json_incref(inputs) : NULL },
+		{ "together", together ? json_integer(group_of(graph, component)) : NULL },
+		{ "apart", node->common.one_per_machine ? json_true() : NULL },
+		{ "system", component == graph->acker ? json_true() : NULL },
+	};
+	for (size_t i = 0; i < GALE_COUNT(marks); i++) {
+		if (marks[i].value != NULL &&
+		    !(json_is_array(marks[i].value) && json_array_size(marks[i].value) == 0))
+			json_object_set(described, marks[i].member, marks[i].value);
+		json_decref(marks[i].value);
+	}
+	return described;
+}
+
+void submission_complete(const gale_topology *topology, json_t *plan)
+{
+	int64_t workers = integer_at(plan, "workers") ?: topology->settings.workers ?: 1;
+	json_object_set_new(plan, "workers", json_integer(workers));
+	for (size_t i = 0; i < topology->node_count; i++) {
+		const gale_node *node = topology->nodes[i];
+		int64_t tasks = node->common.one_per_machine ? workers : integer_at(plan, "cores");
+		if (node->device_count > 0 && !gale_option_given(node, "parallelism"))
+			json_object_set_new(json_object_get(plan, "parallelism"),
+					    gale_node_name(node), json_integer(tasks));
+	}
+}
+
+void submission_describe(const gale_topology *topology, json_t *plan)
+{
+	const struct graph *graph = &topology->graph;
+	json_t *components = json_array();
+	bool live = false;
+	for (unsigned i = 0; i < graph->component_count; i++) {
+		json_array_append_new(components,
+				      describe_component(graph, graph->components[i], plan));
+		live |= graph->components[i]->live;
+	}
+	json_object_update_new(plan, json_pack("{so sb}", "components", components, "live", live));
+}

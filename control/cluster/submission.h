@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// From a topology file to a package and a plan for the scheduler, and back.
+//
+// The plan begins as the user's wishes: {workers, cores: for each worker, parallelism: {COMPONENT:
+// N}, place: {COMPONENT: [labels]}, apart: [COMPONENT]}. Since it fixes the topology's width, every
+// process that loads the package under it numbers the tasks alike.
+#pragma once
+
+#include "control/cluster/record.h"
+#include "control/yaml/load.h"
+
+// These return a topology that has been checked, so see gale_error. `cpus` may be NULL.
+gale_topology *submission_load(const char *path, const load_options *options, const json_t *plan,
+			       const json_t *cpus);
+// From a manifest that package_unpack has returned for `folder`.
+gale_topology *submission_reload(const json_t *manifest, const char *folder, const json_t *plan,
+				 const json_t *cpus);
+
+// Fills in the wishes that only a first load can tell: the file's number of workers, and how many
+// tasks read each port.
+void submission_complete(const gale_topology *topology, json_t *plan);
+
+// Adds what the scheduler needs to know of the topology (schedule.h), and `live`.
+void submission_describe(const gale_topology *topology, json_t *plan);
+
+// `options->files` has been filled by loading `path`.
+bool submission_pack(const char *path, const load_options *options, gale_buffer *package,
+		     char **error);

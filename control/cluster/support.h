@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Small things that all of the cluster's code uses: errors, the daemons' log, time and files.
+#pragma once
+
+#include <gale/buffer.h>
+#include <gale/option.h>
+
+#include "control/observe/fields.h"
+
+// A function with a `char **error` puts a message there when it fails, which the caller frees.
+// This replaces any earlier message, which the arguments may refer to, and returns false.
+bool set_error(char **error, const char *format, ...) GALE_PRINTF(2, 3);
+
+// A line on stderr, behind the time.
+void say(const char *format, ...) GALE_PRINTF(1, 2);
+
+// Nanoseconds that also pass while the machine is suspended, as a lease's do.
+int64_t boot_clock(void);
+void pause_for(int64_t ns);
+
+bool flag_at(const json_t *object, const char *key);
+bool list_has(const json_t *texts, const char *text);
+
+json_t *json_texts(gale_list texts);
+
+// `text` has room for 2 * size + 1 bytes.
+void to_hex(const void *bytes, size_t size, char *text);
+json_t *random_id(void);
+
+// True of 1 to 128 letters, digits and "_-.:[]" that can name a file or a ZooKeeper node.
+bool is_plain_name(const char *name);
+
+// Makes the folder and its parents, for this user alone.
+bool make_folder(const char *path, char **error);
+void remove_tree(const char *path);
+// Adds the file to the buffer, unless it has more than `limit` bytes.
+bool read_file(const char *path, size_t limit, gale_buffer *content, char **error);
+// A reader sees the whole new file or none of it.
+bool write_file(const char *path, const void *data, size_t size, char **error);
+
+// Blocks SIGINT, SIGTERM and SIGCHLD, and returns their signalfd. Call it before any thread starts.
+int catch_signals(void);
+bool asked_to_stop(int signals); // reads all that have come

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A plugin for the cluster's tests, which reaches the workers only through its package.
+#include <gale/gale.h>
+
+struct number {
+	uint64_t n;
+	gale_text text; // n % 100 letters
+	uint32_t rest; // n % 7
+};
+
+struct numbers_options {
+	int64_t count;
+	const char *direct;
+	bool live;
+};
+
+static const gale_option numbers_table[] = {
+	GALE_OPTION(struct numbers_options, count, INTEGER, "emits 0 to count - 1"),
+	GALE_OPTION(struct numbers_options, direct, TEXT, "sends n to task n % tasks of this bolt"),
+	GALE_OPTION(struct numbers_options, live, BOOL, "never ends, and tracks nothing"),
+};
+
+static bool declare_numbers(gale_node *node, void *options)
+{
+	gale_declare_traits(node,
+			    ((struct numbers_options *)options)->live ? GALE_LIVE : GALE_TRACKED);
+	return true;
+}
+
+static gale_step emit_numbers(gale_task *task)
+{
+	static const char letters[100] = { [0 ... 99] = 'x' };
+	const struct numbers_options *options = gale_options(task);
+	uint64_t *next = gale_state(task);
+	gale_task_range targets = gale_tasks_of(task, options->direct ?: "");
+	gale_out out = gale_out_begin(task, 0);
+	for (int i = 0; i < 100 && *next < (uint64_t)options->count; i++, ++*next) {
+		gale_anchor tree = options->live ? GALE_UNANCHORED : gale_track(task, *next);
+		struct number *row =
+			targets.count
+				? gale_emit_to(&out, targets.first + *next % targets.count, tree)
+				: gale_emit(&out, tree);
+		*row = (struct number){ *next, { letters, *next % 100 }, *next % 7 };
+	}
+	gale_out_end(&out);
+	return *next < (uint64_t)options->count ? GALE_BUSY
+	       : options->live                  ? GALE_WAITING
+						: GALE_DONE;
+}
+
+static void refuse_failure(gale_task *task, uint64_t id, gale_failure why)
+{
+	gale_abort(task, "tree %llu failed for reason %d", (unsigned long long)id, why.reason);
+}
+
+GALE_SPOUT(numbers, .declare = declare_numbers,
+	   .options = GALE_OPTIONS(struct numbers_options, numbers_table),
+	   .output = GALE_FIELDS(struct number, n, text, rest), .state_size = sizeof(uint64_t),
+	   .next = emit_numbers, .fail = refuse_failure);
+GALE_EXPORT(numbers_spout)
+
+struct tally {
+	uint32_t task, rests; // a bit for each that was seen
+	uint64_t rows, sum, letters;
+};
+
+static unsigned add_up(gale_task *task, const void *rows, unsigned count)
+{
+	struct tally *tally = gale_state(task);
+	for (const struct number *row = rows; row < (const struct number *)rows + count; row++) {
+		tally->rows++;
+		tally->sum += row->n;
+		tally->rests |= 1U << row->rest;
+		for (size_t i = 0; i < row->text.size; i++)
+			tally->letters += row->text.data[i] == 'x';
+	}
+	return count;
+}
+
+static gale_step emit_tally(gale_task *task)
+{
+	struct tally *tally = gale_state(task);
+	tally->task = gale_task_index(task);
+	gale_out out = gale_out_begin(task, 0);
+	GALE_EMIT(&out, GALE_UNANCHORED, *tally);
+	gale_out_end(&out);
+	*tally = (struct tally){ 0 };
+	return GALE_DONE;
+}
+
+GALE_BOLT(tally, .input = GALE_FIELDS(struct number, n, text, rest),
+	  .output = GALE_FIELDS(struct tally, task, rests, rows, sum, letters),
+	  .state_size = sizeof(struct tally), .execute = add_up, .flush = emit_tally);
+GALE_EXPORT(tally_bolt)
+
+struct throttle_options {
+	int64_t rate;
+};
+
+static const gale_option throttle_table[] = {
+	GALE_OPTION(struct throttle_options, rate, INTEGER, "rows a second", .required = true),
+};
+
+static bool declare_throttle(gale_node *node, void *options)
+{
+	(void)options;
+	gale_declare_passthrough(node, "default");
+	return true;
+}
+
+static unsigned pass_slowly(gale_task *task, const void *rows, unsigned count)
+{
+	const struct throttle_options *options = gale_options(task);
+	int64_t *due = gale_state(task), now = gale_clock();
+	if (now < *due) {
+		gale_wake_after(task, *due - now);
+		return 0;
+	}
+	*due = now + count * GALE_SECOND / options->rate;
+	const size_t size = gale_input(task)->size;
+	gale_out out = gale_out_begin(task, 0);
+	for (unsigned i = 0; i < count; i++)
+		memcpy(gale_emit(&out, i), (const char *)rows + i * size, size);
+	gale_out_end(&out);
+	return count;
+}
+
+GALE_BOLT(throttle, .options = GALE_OPTIONS(struct throttle_options, throttle_table),
+	  .state_size = sizeof(int64_t), .declare = declare_throttle, .execute = pass_slowly);
+GALE_EXPORT(throttle_bolt)
+
+static void choose_last(void *state, const void *rows, unsigned count, gale_choices *choices)
+{
+	(void)rows;
+	for (unsigned i = 0; i < count; i++)
+		gale_choose(choices, i, *(unsigned *)state);
+}
+
+static bool find_last(void *state, const gale_schema *schema, gale_list fields, unsigned targets)
+{
+	(void)schema, (void)fields;
+	*(unsigned *)state = targets - 1;
+	return true;
+}
+
+static const gale_grouping last = { "last", sizeof(unsigned), find_last, choose_last };
+GALE_EXPORT_GROUPING(last)
