@@ -178,6 +178,11 @@ void gale_tick_every(gale_task *task, int64_t ns)
 	set_timer(task, &task->tick_at, ns > 0 ? clock_after(gale_clock(), ns) : NEVER);
 }
 
+int64_t gale_tick_period(const gale_task *task)
+{
+	return task->tick_period;
+}
+
 void *gale_scratch(gale_task *task, size_t size)
 {
 	return arena_alloc(&task->scratch, size);

@@ -69,6 +69,7 @@ GALE_API bool gale_should_yield(const gale_task *task);
 GALE_API void gale_wake(gale_task *task);
 GALE_API void gale_wake_after(gale_task *task, int64_t ns); // the earliest request stands
 GALE_API void gale_tick_every(gale_task *task, int64_t ns); // 0 stops the ticks
+GALE_API int64_t gale_tick_period(const gale_task *task); // as set by that, or by the option tick
 
 // Memory that lasts until the callback returns, with GALE_VIEW_PADDING readable bytes after it.
 GALE_API void *gale_scratch(gale_task *task, size_t size);
