@@ -8,7 +8,12 @@
 #include <arm_neon.h>
 #endif
 
-enum { WINDOW = 64 }; // bytes looked at in one go; a view's padding covers the last
+enum {
+	WINDOW = 64, // bytes looked at in one go; a view's padding covers the last
+	JOINED_MAX = 4096,
+	WORDS_A_STEP = 11,
+	WORDS_A_WINDOW = 3 * WORDS_A_STEP,
+};
 
 typedef uint8_t lanes __attribute__((vector_size(16)));
 
@@ -50,50 +55,129 @@ static inline uint64_t letter_bits(const char *text, size_t size)
 	return ~spaces;
 }
 
-// `plain` is a constant, for rows that hold only the word.
-static inline __attribute__((always_inline)) void split_text(const struct state *state,
-							     gale_out *out, const char *row,
-							     gale_anchor anchor, bool plain)
+static inline size_t lowest_bit(uint64_t bits)
 {
-	gale_text text = carry_text(&state->carry, row);
-	const char *unended = NULL; // the start of a word that runs on from the window before
-	for (size_t at = 0; at < text.size || unended; at += WINDOW) {
-		const char *window = text.data + at;
-		uint64_t letters = letter_bits(window, text.size - at);
-		uint64_t after_letters = letters << 1 | (unended != NULL);
-		uint64_t starts = letters & ~after_letters, ends = ~letters & after_letters;
-		for (; ends; ends &= ends - 1) {
-			const char *start = unended;
-			if (!start) {
-				start = window + __builtin_ctzll(starts);
-				starts &= starts - 1;
-			}
-			unended = NULL;
-			gale_text word = { start,
-					   (size_t)(window + __builtin_ctzll(ends) - start) };
-			char *emitted = gale_emit(out, anchor);
-			if (plain || !state->word->unused)
-				*(gale_text *)(emitted + (plain ? 0 : state->word->offset)) = word;
-			if (!plain)
-				carry_copy(&state->carry, row, emitted);
+	int zeros = bits ? __builtin_ctzll(bits) : 64; // one instruction, where there is BMI
+	return (size_t)zeros;
+}
+
+// Stopping at the last word would mispredict a branch in every window, so it writes
+// a fixed number, of which some are rubbish, and goes on only if there are more.
+static inline unsigned write_words(const char *window, uint64_t starts, uint64_t ends,
+				   gale_text *words)
+{
+	unsigned count = (unsigned)__builtin_popcountll(ends), done = 0;
+	do {
+#pragma GCC unroll 16
+		for (unsigned i = 0; i < WORDS_A_STEP;
+		     i++, starts &= starts - 1, ends &= ends - 1) {
+			size_t start = lowest_bit(starts);
+			words[done + i] = (gale_text){ window + start, lowest_bit(ends) - start };
 		}
-		if (starts)
-			unended = window + __builtin_ctzll(starts);
+		done += WORDS_A_STEP;
+	} while (done < count);
+	return count;
+}
+
+// Writes the words that end in the first window of `rest`, and takes them off it.
+static inline unsigned split_window(gale_text *rest, gale_text *words)
+{
+	const char *window = rest->data;
+	uint64_t letters = letter_bits(window, rest->size);
+	unsigned count =
+		write_words(window, letters & ~(letters << 1), ~letters & letters << 1, words);
+	// The next window starts at the word that this one cuts off.
+	size_t taken = ~letters ? WINDOW - (unsigned)__builtin_clzll(~letters) : 0;
+	if (__builtin_expect(!taken, 0)) {
+		do
+			taken += WINDOW;
+		while (!~(letters = letter_bits(window + taken, rest->size - taken)));
+		taken += (unsigned)__builtin_ctzll(~letters);
+		words[count++] = (gale_text){ window, taken };
+	}
+	taken = taken < rest->size ? taken : rest->size;
+	*rest = (gale_text){ window + taken, rest->size - taken };
+	return count;
+}
+
+static void split_text(const struct state *state, gale_out *out, const char *row,
+		       gale_anchor anchor)
+{
+	gale_text text = carry_text(&state->carry, row), words[WORDS_A_WINDOW];
+	while (text.size) {
+		unsigned count = split_window(&text, words);
+		for (unsigned i = 0; i < count; i++) {
+			char *emitted = gale_emit(out, anchor);
+			if (!state->word->unused)
+				*(gale_text *)(emitted + state->word->offset) = words[i];
+			carry_copy(&state->carry, row, emitted);
+		}
 	}
 }
+
+// Where a row is only its word and has no tree, the words go straight into the batch.
+static inline void split_text_in_place(gale_out *out, gale_text text)
+{
+	while (text.size) {
+		if (out->capacity - out->count < WORDS_A_WINDOW)
+			gale_out_end(out);
+		unsigned room;
+		gale_text *words = gale_out_rows(out, &room);
+		unsigned count = split_window(&text, words);
+		out->count += count;
+	}
+}
+
+// Lines that were cut from one buffer are split as one text, which fills the windows.
+static gale_text join_lines(const struct carry *carry, const void *rows, unsigned *next,
+			    unsigned count)
+{
+	gale_text text = carry_text(carry, carry_row(carry, rows, (*next)++));
+	for (; *next < count && text.size && text.size < JOINED_MAX; ++*next) {
+		gale_text line = carry_text(carry, carry_row(carry, rows, *next));
+		const char *end = text.data + text.size;
+		if (line.data != end + 1 + (*end == '\r') || line.data[-1] != '\n')
+			break;
+		text.size = (size_t)(line.data - text.data) + line.size;
+	}
+	return text;
+}
+
+static inline unsigned split_plainly(gale_task *task, const void *rows, unsigned count)
+{
+	const struct carry *carry = &((const struct state *)gale_state(task))->carry;
+	gale_out out = gale_out_begin(task, 0);
+	unsigned i = 0;
+	while (i < count && !gale_out_blocked(&out))
+		split_text_in_place(&out, join_lines(carry, rows, &i, count));
+	gale_out_end(&out);
+	return i;
+}
+
+#ifdef __x86_64__
+// The same code takes half the instructions with these.
+__attribute__((target("avx2,bmi,bmi2"), flatten)) static unsigned
+split_plainly_avx2(gale_task *task, const void *rows, unsigned count)
+{
+	return split_plainly(task, rows, count);
+}
+#endif
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct state *state = gale_state(task);
-	bool plain = !state->carry.count && !state->word->unused && state->word->offset == 0;
 	gale_out out = gale_out_begin(task, 0);
-	unsigned i = 0;
-	for (; i < count && !gale_out_blocked(&out); i++) {
-		if (plain)
-			split_text(state, &out, carry_row(&state->carry, rows, i), i, true);
-		else
-			split_text(state, &out, carry_row(&state->carry, rows, i), i, false);
+	if (!state->word->unused && out.row_size == sizeof(gale_text) &&
+	    out.capacity >= WORDS_A_WINDOW && !gale_is_tracked(task)) {
+#ifdef __x86_64__
+		if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+			return split_plainly_avx2(task, rows, count);
+#endif
+		return split_plainly(task, rows, count);
 	}
+	unsigned i = 0;
+	for (; i < count && !gale_out_blocked(&out); i++)
+		split_text(state, &out, carry_row(&state->carry, rows, i), i);
 	gale_out_end(&out);
 	return i;
 }
