@@ -2,13 +2,11 @@
 // Builds the tree from libyaml's events. Its own loader bounds neither depth nor aliases.
 #include "control/yaml/document.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
-#include <gale/buffer.h>
-#include <gale/memory.h>
+#include "dataplane/base/memory.h"
 
 enum { ITEM_WEIGHT = 64, MAX_KEYS = 4096 };
 
@@ -30,12 +28,7 @@ GALE_PRINTF(3, 4) static void *fault(struct reader *reader, size_t line, const c
 {
 	if (reader->document->error != NULL)
 		return NULL;
-	char message[512];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	reader->document->error = gale_strdup(message);
+	reader->document->error = FORMAT_ARGUMENTS(format);
 	reader->document->error_line = (unsigned)line;
 	return NULL;
 }
@@ -50,6 +43,8 @@ static const char *syntax_hint(const struct reader *reader, size_t line)
 	size_t size = (size_t)((stop ? stop : end) - start);
 	if (memchr(start, '\t', size))
 		return "; indent with spaces, not tabs";
+	if (memmem(reader->bytes, (size_t)(start + size - reader->bytes), "\xc2\xa0", 2))
+		return "; the file has no-break spaces, as pasted text often does: retype them";
 	if (memmem(start, size, " ${", 3))
 		return "; inside {} and [], write \"${name}\" in quotes";
 	return memchr(start, '{', size) ? "; inside {}, quote text that has any of [ ] { } , :"
@@ -64,7 +59,7 @@ static void refuse_syntax(struct reader *reader)
 		for (size_t i = 0; i < parser->problem_offset && i < reader->size; i++)
 			line += reader->bytes[i] == '\n';
 		fault(reader, line, "%s; save the file as UTF-8 text", parser->problem);
-	} else if (parser->context != NULL) {
+	} else if (parser->context != NULL && parser->context_mark.line + 1 != line) {
 		fault(reader, line, "%s %s from line %zu%s", parser->problem, parser->context,
 		      parser->context_mark.line + 1, syntax_hint(reader, line));
 	} else {

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -14,6 +13,7 @@
 
 #include "control/yaml/loader.h"
 #include "control/yaml/plugin.h"
+#include "dataplane/base/memory.h"
 
 static const char *const *const top_keys =
 	GALE_CHOICES("name", "description", "parameters", "plugins", "spouts", "bolts");
@@ -27,12 +27,9 @@ static char *place_of(const struct loader *loader, const struct item *at)
 
 bool loader_refuse(struct loader *loader, const struct item *at, const char *format, ...)
 {
-	char message[1024], *place = place_of(loader, at);
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
+	char *message = FORMAT_ARGUMENTS(format), *place = place_of(loader, at);
 	topology_refuse(loader->topology, place, "%s", message);
+	free(message);
 	free(place);
 	return false;
 }
@@ -79,18 +76,12 @@ static void refuse_key(struct loader *loader, const struct item *key, const char
 		       const gale_option_table *table)
 {
 	gale_speller speller = { .typed = key->text };
-	gale_buffer known = { 0 };
-	for (size_t i = 0; names[i] != NULL; i++) {
+	for (size_t i = 0; names[i] != NULL; i++)
 		gale_speller_offer(&speller, names[i]);
-		gale_buffer_printf(&known, "%s%s", i > 0 ? ", " : "; expected one of ", names[i]);
-	}
-	for (size_t i = 0; table != NULL && i < table->count; i++) {
+	for (size_t i = 0; table != NULL && i < table->count; i++)
 		gale_speller_offer(&speller, table->items[i].name);
-		gale_buffer_printf(&known, ", %s", table->items[i].name);
-	}
 	loader_refuse(loader, key, "unknown key \"%s\"%s", key->text,
-		      speller.hint[0] != '\0' ? speller.hint : gale_buffer_string(&known));
-	gale_buffer_free(&known);
+		      gale_speller_advice(&speller));
 }
 
 static const char *moved_file(const struct loader *loader, const char *written)

@@ -29,15 +29,10 @@ static struct parameter *need(struct loader *loader, const struct item *at, cons
 		return parameter;
 	char *typed = gale_sprintf("%.*s", (int)size, name);
 	gale_speller speller = { .typed = typed };
-	gale_buffer known = { 0 };
-	for (size_t i = 0; i < loader->parameter_count; i++) {
+	for (size_t i = 0; i < loader->parameter_count; i++)
 		gale_speller_offer(&speller, loader->parameters[i].name);
-		gale_buffer_printf(&known, "%s%s", i > 0 ? ", " : "; the file has ",
-				   loader->parameters[i].name);
-	}
 	loader_refuse(loader, at, "%sno parameter \"%s\"%s", at ? "" : "--set: ", typed,
-		      speller.hint[0] != '\0' ? speller.hint : gale_buffer_string(&known));
-	gale_buffer_free(&known);
+		      gale_speller_advice(&speller));
 	free(typed);
 	return NULL;
 }

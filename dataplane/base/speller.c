@@ -30,8 +30,17 @@ static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t 
 	return cost[a_size][b_size];
 }
 
+static void list_known(gale_speller *speller, const char *known)
+{
+	const size_t used = strlen(speller->known), room = sizeof speller->known - used;
+	if ((size_t)snprintf(speller->known + used, room, "%s%s", used ? ", " : "; there are ",
+			     known) >= room)
+		memcpy(speller->known + sizeof speller->known - sizeof "...", "...", sizeof "...");
+}
+
 void gale_speller_offer(gale_speller *speller, const char *known)
 {
+	list_known(speller, known);
 	const size_t typed_size = strlen(speller->typed), known_size = strlen(known);
 	if (typed_size > LONGEST || known_size > LONGEST)
 		return;

@@ -87,17 +87,15 @@ static struct term *term_field(struct compiler *compiler, const gale_field *fiel
 static void *refuse_name(struct compiler *compiler, const struct token *name)
 {
 	gale_speller speller = { .typed = name->word };
-	gale_buffer fields = { 0 };
-	for (uint32_t i = 0; i < compiler->schema->count; i++) {
+	for (uint32_t i = 0; i < compiler->schema->count; i++)
 		gale_speller_offer(&speller, compiler->schema->fields[i].name);
-		gale_buffer_printf(&fields, "%s%s", i > 0 ? ", " : "; the fields are ",
-				   compiler->schema->fields[i].name);
-	}
+	gale_speller constant = { .typed = name->word };
 	for (size_t i = 0; i < GALE_COUNT(constants); i++)
-		gale_speller_offer(&speller, constants[i].name);
+		gale_speller_offer(&constant, constants[i].name);
+	bool nearer =
+		constant.hint[0] && (!speller.hint[0] || constant.distance < speller.distance);
 	expr_fault(compiler, name->start, "no field \"%s\"%s", name->word,
-		   speller.hint[0] != '\0' ? speller.hint : gale_buffer_string(&fields));
-	gale_buffer_free(&fields);
+		   gale_speller_advice(nearer ? &constant : &speller));
 	return NULL;
 }
 

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // From source to an expression that is ready to run, and the calls for components.
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include <gale/declare.h>
 #include <gale/memory.h>
 #include <gale/task.h>
 
+#include "dataplane/base/memory.h"
 #include "dataplane/expr/compiler.h"
 
 enum { QUOTED_BYTES = 32 };
@@ -19,11 +18,7 @@ void *expr_fault(struct compiler *compiler, const char *at, const char *format, 
 {
 	if (compiler->error != NULL)
 		return NULL;
-	char message[1024];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
+	char *message = FORMAT_ARGUMENTS(format);
 
 	int size = (int)strcspn(at, "\r\n");
 	bool cut = size > QUOTED_BYTES;
@@ -33,6 +28,7 @@ void *expr_fault(struct compiler *compiler, const char *at, const char *format, 
 	compiler->error =
 		size == 0 ? gale_sprintf("at the end: %s", message)
 			  : gale_sprintf("at `%.*s%s`: %s", size, at, cut ? "..." : "", message);
+	free(message);
 	return NULL;
 }
 

@@ -67,6 +67,12 @@ typedef struct {
 	const char *typed;
 	size_t distance;
 	char hint[96]; // `; did you mean "x"?`, or empty
+	char known[400]; // `; there are a, b, c`, as far as they fit
 } gale_speller;
 
 GALE_API void gale_speller_offer(gale_speller *speller, const char *known);
+
+static inline const char *gale_speller_advice(const gale_speller *speller)
+{
+	return speller->hint[0] != '\0' ? speller->hint : speller->known;
+}

@@ -146,7 +146,7 @@ Test(expression, errors)
 	static const char *const cases[][2] = {
 		{ "", "at the end: expected a field or a value" },
 		{ "prot == 1", "at `prot == 1`: no field \"prot\"; did you mean \"port\"?" },
-		{ "xyzzy", "the fields are src, src6, port" },
+		{ "xyzzy", "there are src, src6, port" },
 		{ "port = 1", "did you mean \"==\"?" },
 		{ "port + 1", "expected a condition, found a value of kind u64" },
 		{ "src > 5", "\">\" does not take (ip, u64)" },

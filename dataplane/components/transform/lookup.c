@@ -71,7 +71,8 @@ static bool check_entries(gale_node *node, const char *option, gale_list map, ga
 		for (size_t j = 0; j < add.count; j++)
 			gale_speller_offer(&speller, add.keys[j]);
 		return gale_refuse(node, gale_node_sprintf(node, "%s.%s", option, map.keys[i]),
-				   "no field \"%s\" is added%s", map.keys[i], speller.hint);
+				   "no field \"%s\" is added from the file%s", map.keys[i],
+				   gale_speller_advice(&speller));
 	}
 	return true;
 }

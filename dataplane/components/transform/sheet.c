@@ -257,15 +257,9 @@ bool sheet_column(struct sheet *sheet, const char *name, size_t *column)
 		return count == 1 ||
 		       sheet_refuse(sheet, "%zu columns are named \"%s\"", count, name);
 	gale_speller speller = { .typed = name };
-	gale_buffer known = { 0 };
-	for (size_t i = 0; i < sheet->name_count; i++) {
+	for (size_t i = 0; i < sheet->name_count; i++)
 		gale_speller_offer(&speller, sheet->names[i]);
-		gale_buffer_printf(&known, "%s%s", i > 0 ? ", " : "; the header has ",
-				   sheet->names[i]);
-	}
-	sheet_refuse(sheet, "no column \"%s\"%s", name,
-		     speller.hint[0] != '\0' ? speller.hint : gale_buffer_string(&known));
-	gale_buffer_free(&known);
+	sheet_refuse(sheet, "no column \"%s\"%s", name, gale_speller_advice(&speller));
 	return false;
 }
 
