@@ -48,6 +48,7 @@ void edge_free(struct edge *edge)
 	for (struct batch *batch; (batch = ring_take(edge->full) ?: ring_take(edge->empty));)
 		batches_free(batch);
 	batches_free(edge->open);
+	batches_free(edge->spare);
 	batches_free(edge->backlog);
 	batches_free(edge->current);
 	free(edge->full);
@@ -67,7 +68,8 @@ bool edge_is_empty(const struct edge *edge)
 
 struct batch *edge_batch(struct edge *edge)
 {
-	struct batch *batch = ring_take(edge->empty);
+	struct batch *batch = edge->spare ?: ring_take(edge->empty);
+	edge->spare = NULL;
 	if (!batch) {
 		const size_t row_size = edge->subscription->delivered.size;
 		batch = alloc_lines(sizeof *batch + edge->capacity * row_size + GALE_VIEW_PADDING);
@@ -86,7 +88,7 @@ static void notify_other_end(const gale_task *self, gale_task *other)
 	struct lcore *lcore = task_lcore(self);
 	if (lcore && lcore == task_lcore(other))
 		lcore->worked = true;
-	else
+	else if (other->remote || !other->engine->graph->busy_poll)
 		task_notify(other);
 }
 
@@ -107,6 +109,8 @@ struct batch *edge_peek(struct edge *edge)
 {
 	if (edge->current || !(edge->current = ring_take(edge->full)))
 		return edge->current;
+	__builtin_prefetch(edge->current);
+	__builtin_prefetch(edge->current->rows);
 	full_fence();
 	if (atomic_load_explicit(&edge->wants_room, memory_order_relaxed)) {
 		atomic_store_explicit(&edge->wants_room, false, memory_order_relaxed);
@@ -188,8 +192,13 @@ static bool consumer_is_behind(const struct edge *edge)
 
 void edge_flush(struct edge *edge)
 {
-	if (!consumer_is_behind(edge))
-		send_open_batch(edge);
+	if (consumer_is_behind(edge))
+		return;
+	send_open_batch(edge);
+	if (!edge->spare && (edge->spare = ring_take(edge->empty))) {
+		__builtin_prefetch(edge->spare, 1);
+		__builtin_prefetch(edge->spare->rows, 1);
+	}
 }
 
 static struct batch *open_batch(struct edge *edge)

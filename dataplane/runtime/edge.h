@@ -20,6 +20,7 @@ struct edge {
 
 	// The producer's.
 	OWN_CACHE_LINE struct batch *open;
+	struct batch *spare; // the next to open, fetched while nothing waits for it
 	struct batch *backlog, *backlog_last; // what the ring had no room for
 	gale_counter sent, shed; // rows
 
