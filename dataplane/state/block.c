@@ -11,7 +11,7 @@
 
 enum {
 	// Past this total, a huge page costs less than the small ones' faults and TLB misses.
-	HUGE_FROM = 256 << 10,
+	HUGE_FROM = 512 << 10,
 	// What is tried when a full-size block does not fit the budget.
 	REMNANT = 32 << 10,
 };

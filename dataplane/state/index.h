@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A table's index: from a hash to the places of entries, by linear probing.
 //
-// A slot is 0, or a hash's top bits (its tag) above an entry's place. The tag's own top bits are
-// the slot where probing starts, so slots lie in nearly the order of their hashes. Growing is
-// therefore one sequential copy that reads no entry, and it can stop after any run of full slots:
-// tags below `boundary` are in the new array and the rest in the old.
+// The top bits of a key's tag are the slot where its probe starts, so slots lie in nearly the order
+// of their tags. Growing is therefore one sequential copy that reads no entry, and it can stop
+// after any run of full slots: tags below `boundary` are in the new array and the rest in the old.
 #pragma once
 
 #include "dataplane/state/block.h"
 
-enum { PLACE_BITS = 34 };
-#define PLACE_MASK ((UINT64_C(1) << PLACE_BITS) - 1)
+struct slot {
+	uint32_t tag; // the top half of the key's hash
+	uint32_t place; // of its entry; 0 in an empty slot
+};
 
 struct slots {
 	struct block block;
@@ -24,15 +25,9 @@ struct index {
 	size_t count;
 };
 
-// The tag's lowest bit is set, so that no slot in use is 0.
-static inline uint64_t index_tag(uint64_t hash)
+static inline struct slot *slots_start(const struct slots *slots, uint32_t tag)
 {
-	return (hash & ~PLACE_MASK) | (PLACE_MASK + 1);
-}
-
-static inline uint64_t *slots_start(const struct slots *slots, uint64_t tag)
-{
-	return (uint64_t *)slots->block.data + (tag >> slots->shift);
+	return (struct slot *)slots->block.data + (tag >> slots->shift);
 }
 
 static inline bool index_is_growing(const struct index *index)
@@ -41,17 +36,24 @@ static inline bool index_is_growing(const struct index *index)
 }
 
 // Where the probe for a tag starts. It ends at an empty slot, and never wraps around.
-static inline uint64_t *index_start(const struct index *index, uint64_t tag)
+static inline struct slot *index_start(const struct index *index, uint32_t tag)
 {
 	return slots_start(tag < index->boundary ? &index->current : &index->old, tag);
 }
 
 void index_init(struct index *index);
 
-// Makes sure that index_insert can follow; false if the account refuses.
-bool index_make_room(struct index *index, gale_account *account, uint64_t tag);
-void index_insert(struct index *index, uint64_t slot);
-void index_remove(struct index *index, uint64_t *slot);
+// The slot for a new tag, which index_fill must take before any other call; NULL if the account
+// refuses.
+struct slot *index_vacancy(struct index *index, gale_account *account, uint32_t tag);
+
+static inline void index_fill(struct index *index, struct slot *vacancy, struct slot slot)
+{
+	*vacancy = slot;
+	index->count++;
+}
+
+void index_remove(struct index *index, struct slot *slot);
 
 // While growing: copies enough to stay ahead of `lookups` more keys.
 void index_keep_growing(struct index *index, gale_account *account, unsigned lookups);

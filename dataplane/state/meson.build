@@ -4,6 +4,7 @@ sources += files(
   'block.c',
   'distinct.c',
   'index.c',
+  'lookup.c',
   'quantile.c',
   'sketch.c',
   'sum.c',

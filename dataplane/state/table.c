@@ -3,23 +3,13 @@
 // their arrival; the index (index.h) finds them.
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 #include <gale/memory.h>
 #include <gale/table.h>
 
-#include "dataplane/state/index.h"
-#include "dataplane/state/key.h"
+#include "dataplane/state/lookup.h"
 
-enum {
-	// An entry's place is its chunk's number, above its offset there in words.
-	OFFSET_BITS = 18,
-	MOST_CHUNKS = 1 << (PLACE_BITS - OFFSET_BITS),
-	FIRST_ENTRIES = 4,
-	// Keys whose cache misses overlap. Their rows, slots and entries fit the first-level cache.
-	GROUP = 64,
-};
-_Static_assert(HUGE_PAGE == sizeof(uint64_t) << OFFSET_BITS, "a place can address a whole chunk");
+enum { FIRST_ENTRIES = 4 };
 
 // Entries, and after them a bit for each that is set while it is removed.
 struct chunk {
@@ -28,34 +18,30 @@ struct chunk {
 };
 
 struct gale_table {
-	struct index index;
-	struct chunk *chunks;
+	struct table_core core;
+	const struct key_shape *shape;
+	bool has_text;
+	struct chunk *chunks; // those of places 1 and up
 	uint32_t chunk_count;
-	uint32_t entry_size, key_offset, key_size;
-	int shape;
+	uint32_t vacant; // the place of a removed entry, which begins with that of the next; or 0
 	size_t chunk_bytes;
-	size_t vacancies; // removed entries; each begins with the place of the next
-	uint64_t vacant;
 	gale_arena long_texts;
 	gale_account *account, own_account;
 };
 
-static struct hash_seed seed;
-
-__attribute__((constructor)) static void choose_seed(void)
-{
-	if (getentropy(&seed, sizeof(seed)))
-		abort();
-}
+static uintptr_t no_origins[1];
 
 gale_table *gale_table_new_on(gale_account *account, size_t key_size, size_t value_size)
 {
 	gale_table *table = gale_alloc(1, sizeof(*table));
-	index_init(&table->index);
-	table->shape = key_shape(key_size);
-	table->key_size = key_size == GALE_TEXT_KEY ? sizeof(text_key) : (uint32_t)key_size;
-	table->key_offset = (uint32_t)roundup(value_size, 8);
-	table->entry_size = table->key_offset + roundup(table->key_size, 8);
+	struct table_core *core = &table->core;
+	index_init(&core->index);
+	core->origins = no_origins;
+	table->shape = key_shape_of(key_size);
+	table->has_text = key_size == GALE_TEXT_KEY;
+	core->key_size = table->has_text ? sizeof(text_key) : key_size;
+	core->key_offset = roundup(value_size, 8);
+	core->entry_size = core->key_offset + roundup(core->key_size, 8);
 	table->account = table->long_texts.account = account ? account : &table->own_account;
 	return table;
 }
@@ -72,7 +58,7 @@ bool gale_table_dismantle(gale_table *table)
 	if (!table)
 		return true;
 	size_t freed = 0;
-	for (size_t bytes; (bytes = index_release_some(&table->index, table->account));)
+	for (size_t bytes; (bytes = index_release_some(&table->core.index, table->account));)
 		if ((freed += bytes) >= HUGE_PAGE)
 			return false;
 	while (table->chunk_count) {
@@ -83,6 +69,8 @@ bool gale_table_dismantle(gale_table *table)
 	}
 	if (!gale_arena_dismantle(&table->long_texts))
 		return false;
+	if (table->chunks)
+		free(table->core.origins);
 	free(table->chunks);
 	free(table);
 	return true;
@@ -96,12 +84,12 @@ void gale_table_free(gale_table *table)
 
 size_t gale_table_count(const gale_table *table)
 {
-	return table->index.count;
+	return table->core.index.count;
 }
 
 const void *gale_table_key(const gale_table *table, const void *value)
 {
-	return (const char *)value + table->key_offset;
+	return (const char *)value + table->core.key_offset;
 }
 
 gale_text gale_table_text(const gale_table *table, const void *value)
@@ -109,178 +97,151 @@ gale_text gale_table_text(const gale_table *table, const void *value)
 	return text_of_key(gale_table_key(table, value));
 }
 
-static inline size_t chunk_of(uint64_t place)
-{
-	return (place & PLACE_MASK) >> OFFSET_BITS;
-}
-
-static inline size_t offset_of(uint64_t place)
-{
-	return (place & ((1 << OFFSET_BITS) - 1)) * sizeof(uint64_t);
-}
-
-// Of a place, or a slot.
-static inline char *entry_at(const struct chunk *chunks, uint64_t place)
-{
-	return chunks[chunk_of(place)].block.data + offset_of(place);
-}
-
 static uint8_t *removed_bits(const gale_table *table, const struct chunk *chunk)
 {
-	return (uint8_t *)chunk->block.data + (size_t)chunk->capacity * table->entry_size;
+	return (uint8_t *)chunk->block.data + (size_t)chunk->capacity * table->core.entry_size;
 }
 
-static void toggle_removed(gale_table *table, uint64_t place)
+static void toggle_removed(gale_table *table, uint32_t place)
 {
-	size_t entry = offset_of(place) / table->entry_size;
-	removed_bits(table, &table->chunks[chunk_of(place)])[entry / 8] ^= 1 << entry % 8;
+	uint32_t entry = place % (1 << OFFSET_BITS) * 8 / table->core.entry_size;
+	removed_bits(table, &table->chunks[(place >> OFFSET_BITS) - 1])[entry / 8] ^= 1
+										      << entry % 8;
 }
 
 static bool add_chunk(gale_table *table)
 {
+	struct table_core *core = &table->core;
 	struct chunk chunk = { 0 };
-	if (table->chunk_count == MOST_CHUNKS ||
+	size_t number = (size_t)table->chunk_count + 1;
+	if (number == MOST_CHUNKS ||
 	    !block_new_next(&chunk.block, table->account, table->chunk_bytes,
-			    (size_t)FIRST_ENTRIES * table->entry_size + 1))
+			    (size_t)FIRST_ENTRIES * core->entry_size + 1))
 		return false;
-	chunk.capacity = (uint32_t)(chunk.block.size * 8 / (table->entry_size * 8 + 1));
+	chunk.capacity = chunk.block.size * 8 / (core->entry_size * 8 + 1);
 	table->chunk_bytes += chunk.block.size;
+
+	core->origins =
+		gale_resize(table->chunks ? core->origins : NULL, number + 1, sizeof(uintptr_t));
+	core->origins[0] = 0;
+	core->origins[number] = (uintptr_t)chunk.block.data - number * HUGE_PAGE;
 	GALE_APPEND(table->chunks, table->chunk_count, chunk);
 	return true;
 }
 
-// Finds the place for a new entry, and zeroes it.
-static bool take_place(gale_table *table, uint64_t *place)
+// The place of a zeroed entry, or 0.
+static uint32_t take_place(gale_table *table)
 {
-	if (table->vacancies) {
-		char *entry = entry_at(table->chunks, *place = table->vacant);
-		table->vacant = load_word(entry);
-		table->vacancies--;
-		toggle_removed(table, *place);
-		memset(entry, 0, table->entry_size);
-		return true;
+	uint32_t place = table->vacant;
+	if (place) {
+		uint32_t *entry = (uint32_t *)entry_at(table->core.origins, place);
+		table->vacant = *entry;
+		toggle_removed(table, place);
+		memset(entry, 0, table->core.entry_size);
+		return place;
 	}
-	size_t last = (size_t)table->chunk_count - 1;
-	if (!table->chunk_count || table->chunks[last].count == table->chunks[last].capacity) {
+	struct chunk *last = table->chunks ? &table->chunks[table->chunk_count - 1] : NULL;
+	if (!last || last->count == last->capacity) {
 		if (!add_chunk(table))
-			return false;
-		last++;
+			return 0;
+		last = &table->chunks[table->chunk_count - 1];
 	}
-	size_t offset = (size_t)table->chunks[last].count++ * table->entry_size;
-	*place = last << OFFSET_BITS | offset / sizeof(uint64_t);
-	return true;
+	return table->chunk_count << OFFSET_BITS | last->count++ * table->core.entry_size / 8;
 }
 
-static char *insert(gale_table *table, uint64_t tag, const char *key, text_key *packed)
+static char *insert(gale_table *table, uint32_t tag, const char *key, text_key packed)
 {
-	if (!index_make_room(&table->index, table->account, tag))
+	struct table_core *core = &table->core;
+	struct slot *vacancy = index_vacancy(&core->index, table->account, tag);
+	if (!vacancy)
 		return NULL;
 	const gale_text *text = (const gale_text *)key;
-	bool long_text = table->shape == SHAPE_TEXT && !text_is_short(*text);
+	bool long_text = table->has_text && !text_is_short(*text);
 	if (long_text) {
-		packed->long_text = gale_arena_alloc(&table->long_texts, text->size);
-		if (!packed->long_text)
+		packed.long_size = text->size | LONG_TEXT;
+		packed.long_text = gale_arena_alloc(&table->long_texts, text->size);
+		if (!packed.long_text)
 			return NULL;
-		memcpy(packed->long_text, text->data, text->size);
+		memcpy(packed.long_text, text->data, text->size);
 	}
-	uint64_t place;
-	if (!take_place(table, &place)) {
+	uint32_t place = take_place(table);
+	if (!place) {
 		if (long_text)
-			gale_arena_recycle(&table->long_texts, packed->long_text, text->size);
+			gale_arena_recycle(&table->long_texts, packed.long_text, text->size);
 		return NULL;
 	}
-	index_insert(&table->index, tag | place);
-	char *entry = entry_at(table->chunks, place);
-	memcpy(entry + table->key_offset, table->shape == SHAPE_TEXT ? (const char *)packed : key,
-	       table->key_size);
+	index_fill(&core->index, vacancy, (struct slot){ tag, place });
+	char *entry = entry_at(core->origins, place);
+	memcpy(entry + core->key_offset, table->has_text ? (const char *)&packed : key,
+	       core->key_size);
 	return entry;
 }
 
-// The slot of a key, or the empty one that ends its probe.
-ALWAYS_INLINE uint64_t *probe(int shape, const gale_table *table, uint64_t tag, const char *key,
-			      const text_key *packed)
+static char *search(const gale_table *table, uint32_t tag, const char *key)
 {
-	uint64_t *slot = index_start(&table->index, tag);
-	for (; *slot; slot++)
-		if ((*slot ^ tag) <= PLACE_MASK &&
-		    key_equals(shape, entry_at(table->chunks, *slot) + table->key_offset, key,
-			       table->key_size, packed))
-			break;
-	return slot;
+	const struct table_core *core = &table->core;
+	for (const struct slot *slot = index_start(&core->index, tag); slot->place; slot++) {
+		if (slot->tag != tag)
+			continue;
+		char *entry = entry_at(core->origins, slot->place);
+		const void *stored = entry + core->key_offset;
+		if (table->has_text ? text_key_is(stored, *(const gale_text *)key)
+				    : memcmp(stored, key, core->key_size) == 0)
+			return entry;
+	}
+	return NULL;
 }
 
-// Three passes, each of which prefetches for the next: hash the keys, take the first slot with
-// each one's tag, and compare the keys. Keys that are then still unsettled are nearly always new;
-// they are added to `grown` unless that is NULL.
-ALWAYS_INLINE bool look_up(int shape, const gale_table *table, gale_table *grown, const char *keys,
-			   size_t stride, unsigned count, void **restrict values)
+// Settles the keys that are new, long text or unlucky, and all while the index grows. The new ones
+// are added to `grown`, unless that is NULL.
+static bool settle(const gale_table *table, gale_table *grown, const struct lookup *lookup,
+		   void **values)
 {
-	const size_t key_size = table->key_size, key_offset = table->key_offset;
-	const size_t last_byte = table->entry_size - 1;
-	const struct chunk *chunks = table->chunks;
-	const struct hash_seed secret = seed;
-	uint64_t tags[GROUP];
-	const uint64_t *starts[GROUP];
-	text_key packed[GROUP];
-
-	const struct slots slots = table->index.current;
-	const char *key = keys;
-	for (unsigned i = 0; i < count; i++, key += stride) {
-		tags[i] = index_tag(key_hash(shape, &secret, key, key_size, &packed[i]));
-		__builtin_prefetch(starts[i] = slots_start(&slots, tags[i]));
-	}
-	if (index_is_growing(&table->index))
-		for (unsigned i = 0; i < count; i++)
-			__builtin_prefetch(starts[i] = index_start(&table->index, tags[i]));
-
-	for (unsigned i = 0; i < count; i++) {
-		const uint64_t *slot = starts[i];
-		while ((*slot ^ tags[i]) > PLACE_MASK && *slot)
-			slot++;
-		char *entry = NULL;
-		if (__builtin_expect(*slot != 0, 1)) {
-			entry = entry_at(chunks, *slot);
-			__builtin_prefetch(entry);
-			__builtin_prefetch(entry + last_byte);
-		}
-		values[i] = entry;
-	}
-
-	uint8_t unsettled[GROUP];
-	unsigned unsettled_count = 0;
-	key = keys;
-	for (unsigned i = 0; i < count; i++, key += stride) {
-		const char *entry = values[i];
-		if (__builtin_expect(!entry || !key_equals(shape, entry + key_offset, key, key_size,
-							   &packed[i]),
-				     0))
-			unsettled[unsettled_count++] = (uint8_t)i;
-	}
-
 	bool room = true;
-	for (unsigned n = 0; n < unsettled_count; n++) {
-		unsigned i = unsettled[n];
-		key = keys + i * stride;
-		uint64_t slot = *probe(shape, table, tags[i], key, &packed[i]);
-		values[i] = slot ? entry_at(table->chunks, slot) : NULL;
+	for (size_t n = 0; n < lookup->unsettled_count; n++) {
+		size_t i = lookup->unsettled[n];
+		const char *key = lookup->keys + i * lookup->stride;
+		values[i] = search(table, lookup->tags[i], key);
 		// After one refusal the rest do not ask: a flood would hammer the budget's counter.
-		if (!slot && grown && room)
-			room = (values[i] = insert(grown, tags[i], key, &packed[i])) != NULL;
+		if (!values[i] && grown && room) {
+			values[i] = insert(grown, lookup->tags[i], key,
+					   table->has_text ? lookup->packed[i] : (text_key){ 0 });
+			room = values[i];
+		}
 	}
 	return room;
 }
 
-static bool look_up_all(const gale_table *table, gale_table *grown, const char *keys, size_t stride,
-			unsigned count, void **values)
+static void start_lookup(const gale_table *table, struct lookup *lookup, const char *keys,
+			 size_t stride, size_t count)
 {
+	lookup->keys = keys;
+	lookup->stride = stride;
+	lookup->count = count;
+	lookup->unsettled_count = 0;
+	table->shape->hash(&table->core, lookup);
+}
+
+static bool look_up(const gale_table *table, gale_table *grown, const char *keys, size_t stride,
+		    size_t count, void **values)
+{
+	const struct index *index = &table->core.index;
 	bool room = true;
-	for (unsigned done = 0; done < count; done += GROUP) {
-		unsigned group = MIN(count - done, GROUP);
-		if (grown && index_is_growing(&grown->index))
-			index_keep_growing(&grown->index, grown->account, group);
-#define LOOK_UP(shape)                                                                             \
-	room &= look_up(shape, table, grown, keys + done * stride, stride, group, values + done)
-		WITH_SHAPE(table->shape, LOOK_UP)
+	for (size_t done = 0; done < count; done += LOOKUP_MAX) {
+		struct lookup lookup;
+		size_t some = MIN(count - done, LOOKUP_MAX);
+		if (grown && index_is_growing(index))
+			index_keep_growing(&grown->core.index, grown->account, some);
+		start_lookup(table, &lookup, keys + done * stride, stride, some);
+		if (index_is_growing(index)) {
+			for (size_t i = 0; i < some; i++) {
+				__builtin_prefetch(index_start(index, lookup.tags[i]));
+				lookup.unsettled[lookup.unsettled_count++] = i;
+			}
+		} else {
+			table->shape->match(&table->core, &lookup, values + done);
+		}
+		room &= settle(table, grown, &lookup, values + done);
 	}
 	return room;
 }
@@ -288,56 +249,48 @@ static bool look_up_all(const gale_table *table, gale_table *grown, const char *
 bool gale_table_add(gale_table *table, const void *keys, size_t stride, unsigned count,
 		    void **values)
 {
-	return look_up_all(table, table, keys, stride, count, values);
+	return look_up(table, table, keys, stride, count, values);
 }
 
 void gale_table_find(const gale_table *table, const void *keys, size_t stride, unsigned count,
 		     void **values)
 {
-	look_up_all(table, NULL, keys, stride, count, values);
+	look_up(table, NULL, keys, stride, count, values);
 }
 
 void gale_table_remove(gale_table *table, void *value)
 {
-	const char *key = gale_table_key(table, value);
-	gale_text text = { 0 };
-	if (table->shape == SHAPE_TEXT) {
-		text = gale_table_text(table, value);
-		key = (const char *)&text;
-	}
-	text_key packed;
-	uint64_t hash;
-#define HASH(shape) hash = key_hash(shape, &seed, key, table->key_size, &packed)
-	WITH_SHAPE(table->shape, HASH)
-
-	uint64_t *slot = index_start(&table->index, index_tag(hash));
-	while (entry_at(table->chunks, *slot) != value)
+	gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
+	struct lookup lookup;
+	start_lookup(table, &lookup, table->has_text ? &text : gale_table_key(table, value), 0, 1);
+	struct slot *slot = index_start(&table->core.index, lookup.tags[0]);
+	while (entry_at(table->core.origins, slot->place) != value)
 		slot++;
-	uint64_t place = *slot & PLACE_MASK;
-	index_remove(&table->index, slot);
+	uint32_t place = slot->place;
+	index_remove(&table->core.index, slot);
 	if (!text_is_short(text))
 		gale_arena_recycle(&table->long_texts, (void *)text.data, text.size);
 
 	toggle_removed(table, place);
-	memcpy(value, &table->vacant, sizeof(table->vacant));
+	*(uint32_t *)value = table->vacant;
 	table->vacant = place;
-	table->vacancies++;
 }
 
 unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, void **values,
 			 unsigned room)
 {
+	const size_t entry_size = table->core.entry_size;
+	const bool whole = !table->vacant;
 	unsigned count = 0;
 	while (count < room && cursor->chunk < table->chunk_count) {
-		const struct chunk *chunk = &table->chunks[cursor->chunk];
-		const uint8_t *removed = removed_bits(table, chunk);
+		const struct chunk chunk = table->chunks[cursor->chunk];
+		const uint8_t *removed = removed_bits(table, &chunk);
 		uint32_t entry = cursor->entry;
-		for (; count < room && entry < chunk->count; entry++)
-			if (!table->vacancies || !(removed[entry / 8] >> entry % 8 & 1))
-				values[count++] =
-					chunk->block.data + (size_t)entry * table->entry_size;
+		for (; count < room && entry < chunk.count; entry++)
+			if (whole || !(removed[entry / 8] >> entry % 8 & 1))
+				values[count++] = chunk.block.data + entry * entry_size;
 		cursor->entry = entry;
-		if (entry < chunk->capacity)
+		if (entry < chunk.capacity)
 			break;
 		*cursor = (gale_table_cursor){ .chunk = cursor->chunk + 1 };
 	}

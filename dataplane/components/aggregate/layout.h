@@ -8,8 +8,8 @@
 
 #include "plan.h"
 
-// The rows handled at once, so that they and their states stay in the first-level cache.
-enum { STRIP = 128 };
+// The rows handled at once, so that they and their states stay in the nearest caches.
+enum { STRIP = 256 };
 
 // The offset of a field that a row does not have, or that nobody reads.
 #define ABSENT UINT32_MAX

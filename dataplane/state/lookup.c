@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A look-up makes three passes over its keys, each of which prefetches for the next: hash them,
+// take the first slot with each one's tag, and compare them. The loops are short enough to be bound
+// by their instructions, so each shape of key gets its own, with the words unrolled.
+#include "dataplane/state/lookup.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "dataplane/state/hash.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNLIKELY(condition) __builtin_expect(condition, 0)
+
+// A shape from 1 to MOST_WORDS is a key of that many words, of which the last may overlap the one
+// before. Negative ones are keys shorter than a word: minus their size.
+enum { TEXT = 0, MOST_WORDS = 8, LONG };
+
+static struct hash_seed seed;
+
+__attribute__((constructor)) static void choose_seed(void)
+{
+	if (getentropy(&seed, sizeof(seed)))
+		abort();
+}
+
+// For each size of short text: the bits to keep of its two words, and its size in the last byte.
+#define KEEP(bytes) ((bytes) <= 0 ? 0 : UINT64_MAX >> ((bytes) >= 8 ? 0 : (64 - 8 * (bytes)) % 64))
+#define EACH_SIZE(f)                                                                               \
+	{                                                                                          \
+		f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12),   \
+			f(13), f(14), f(15)                                                        \
+	}
+#define KEEP_HIGH(size) KEEP((size)-8)
+#define SIZE_BYTE(size) (UINT64_C(size) << 56)
+static const struct {
+	uint64_t low[16], high[16], size[16];
+} packing = { EACH_SIZE(KEEP), EACH_SIZE(KEEP_HIGH), EACH_SIZE(SIZE_BYTE) };
+
+// An empty view may lack the readable bytes after it, so it comes here too.
+__attribute__((noinline)) static uint64_t hash_odd_text(const gale_text *text, text_key *packed)
+{
+	*packed = (text_key){ .long_size = text->size ? LONG_TEXT : 0 };
+	return hash_bytes(&seed, text->data, text->size);
+}
+
+ALWAYS_INLINE uint64_t hash_text(const gale_text *text, text_key *packed)
+{
+	size_t size = text->size;
+	if (UNLIKELY(size - 1 >= sizeof(packed->text)))
+		return hash_odd_text(text, packed);
+	uint64_t low = load_word(text->data) & packing.low[size];
+	uint64_t high = (load_word(text->data + 8) & packing.high[size]) | packing.size[size];
+	packed->words[0] = low;
+	packed->words[1] = high;
+	return hash_pair(&seed, 0, low, high);
+}
+
+ALWAYS_INLINE uint64_t key_word(int shape, const char *key, size_t size, int word)
+{
+	if (word >= (shape < 0 ? 1 : shape))
+		return 0;
+	if (shape < 0) {
+		uint64_t value = 0;
+		memcpy(&value, key, (size_t)-shape);
+		return value;
+	}
+	return load_word(word && word == shape - 1 ? key + size - 8 : key + 8 * (size_t)word);
+}
+
+ALWAYS_INLINE uint64_t hash_key(int shape, const char *key, size_t size, text_key *packed)
+{
+	if (shape == TEXT)
+		return hash_text((const gale_text *)key, packed);
+	if (shape == LONG)
+		return hash_bytes(&seed, key, size);
+	uint64_t hash = 0;
+	for (int word = 0; word == 0 || word < shape; word += 2)
+		hash += hash_pair(&seed, (size_t)word / 2, key_word(shape, key, size, word),
+				  key_word(shape, key, size, word + 1));
+	return hash;
+}
+
+ALWAYS_INLINE void hash_keys(int shape, const struct table_core *table, struct lookup *lookup)
+{
+	const struct slots slots = table->index.current;
+	const size_t size = table->key_size, stride = lookup->stride, count = lookup->count;
+	const char *key = lookup->keys;
+	for (size_t i = 0; i < count; i++, key += stride) {
+		uint32_t tag = hash_finish(hash_key(shape, key, size, &lookup->packed[i])) >> 32;
+		lookup->tags[i] = tag;
+		__builtin_prefetch(slots_start(&slots, tag));
+	}
+}
+
+ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, size_t size,
+			       const text_key *packed)
+{
+	if (shape == TEXT) {
+		const text_key *own = (const text_key *)stored;
+		return UNLIKELY(own->words[0] != packed->words[0] ||
+				own->words[1] != packed->words[1]);
+	}
+	if (shape == LONG)
+		return memcmp(stored, key, size) != 0;
+	uint64_t differ = 0;
+	for (int word = 0; word == 0 || word < shape; word++)
+		differ |= key_word(shape, stored, size, word) ^ key_word(shape, key, size, word);
+	return differ;
+}
+
+ALWAYS_INLINE char *candidate(const struct slots *slots, const uintptr_t *origins, uint32_t tag)
+{
+	const struct slot *slot = slots_start(slots, tag);
+	while (UNLIKELY(slot->tag != tag) && slot->place)
+		slot++;
+	return entry_at(origins, slot->place);
+}
+
+ALWAYS_INLINE void match_keys(int shape, const struct table_core *table, struct lookup *lookup,
+			      void **values)
+{
+	const struct slots slots = table->index.current;
+	const uintptr_t *origins = table->origins;
+	const size_t size = table->key_size, key_offset = table->key_offset;
+	const size_t last_byte = table->entry_size - 1;
+	const size_t stride = lookup->stride, count = lookup->count;
+	for (size_t i = 0; i < count; i++) {
+		char *entry = values[i] = candidate(&slots, origins, lookup->tags[i]);
+		__builtin_prefetch(entry);
+		__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
+	}
+	const char *key = lookup->keys;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++, key += stride) {
+		const char *entry = values[i];
+		if (UNLIKELY(!entry ||
+			     key_differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
+			lookup->unsettled[lookup->unsettled_count++] = (uint8_t)i;
+	}
+}
+
+#define SHAPE(name, shape)                                                                         \
+	static void hash_##name(const struct table_core *table, struct lookup *lookup)             \
+	{                                                                                          \
+		hash_keys(shape, table, lookup);                                                   \
+	}                                                                                          \
+	static void match_##name(const struct table_core *table, struct lookup *lookup,            \
+				 void **values)                                                    \
+	{                                                                                          \
+		match_keys(shape, table, lookup, values);                                          \
+	}
+#define LISTED(name, shape) [(shape) + 7] = { hash_##name, match_##name },
+
+// clang-format off
+#define EACH_SHAPE(f)                                                                              \
+	f(bytes7, -7) f(bytes6, -6) f(bytes5, -5) f(bytes4, -4) f(bytes3, -3) f(bytes2, -2)        \
+	f(bytes1, -1) f(texts, TEXT) f(words1, 1) f(words2, 2) f(words3, 3) f(words4, 4)           \
+	f(words5, 5) f(words6, 6) f(words7, 7) f(words8, 8) f(long_keys, LONG)
+// clang-format on
+
+EACH_SHAPE(SHAPE)
+
+const struct key_shape *key_shape_of(size_t size)
+{
+	static const struct key_shape shapes[] = { EACH_SHAPE(LISTED) };
+	int shape = size < 8 ? -(int)size : size > 8 * MOST_WORDS ? LONG : (int)(size + 7) / 8;
+	return &shapes[shape + 7];
+}
