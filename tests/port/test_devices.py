@@ -51,8 +51,8 @@ def test_memif_counts_every_frame_of_peers_that_come_and_go(listen, testpmd):
     live.stop()
     assert sent > 0
     assert (live.packets["counted"], live.packets["dropped"]) == (sent, 0)
-    assert live.counters["port.net_memif0.received"] == sent
-    assert live.counters["port.net_memif0.mbufs_unreturned"] == 0
+    assert live.figures["port.net_memif0.received"] == sent
+    assert live.figures["port.net_memif0.mbufs_unreturned"] == 0
 
 
 @pytest.mark.slow
@@ -77,8 +77,8 @@ def test_vhost_reads_every_queue_of_its_guest(listen, testpmd, runtime_folder):
     wait_until(lambda: live.process.rows, "flows")
     peer.stop()
     live.stop()
-    assert live.counters["port.net_vhost0.queue0_received"] > 0
-    assert live.counters["port.net_vhost0.queue1_received"] > 0
+    assert live.figures["port.net_vhost0.queue0_received"] > 0
+    assert live.figures["port.net_vhost0.queue1_received"] > 0
 
 
 @needs_root
@@ -89,7 +89,7 @@ def test_a_capture_looped_1000_times_returns_every_mbuf(net, listen, traffic):
     net.replay(path, "tap0", loops=1000)
     live.stop()
     assert live.flows == {flow: (1000 * n, 1000 * size) for flow, (n, size) in flows.items()}
-    assert live.counters["port.net_tap0.mbufs_unreturned"] == 0
+    assert live.figures["port.net_tap0.mbufs_unreturned"] == 0
 
 
 @needs_root
@@ -131,8 +131,8 @@ def test_drops_of_a_device_add_up_across_resets(listen, traffic, fake_nic):
     live.stop()
     assert live.flows == flows
     assert live.packets["dropped"] == 20
-    assert live.counters["port.net_pcap0.dropped_errors"] == 2
-    assert live.notes["port.net_pcap0.spread"] == "one queue"
+    assert live.figures["port.net_pcap0.dropped_errors"] == 2
+    assert live.figures["port.net_pcap0.spread"] == "one queue"
 
 
 @pytest.mark.parametrize("clock", ["hardware", "software"])
@@ -141,7 +141,7 @@ def test_the_clock_in_use_is_named(listen, fake_nic, tmp_path, clock):
     path = write_pcap(tmp_path / "one.pcap", [(arrived * 10**9, frame())])
     live = listen(f"net_pcap0,rx_pcap={path}", env=fake_nic[0] if clock == "hardware" else None)
     live.stop()
-    assert live.notes["port.net_pcap0.clock"] == clock
+    assert live.figures["port.net_pcap0.clock"] == clock
     stamped = datetime.datetime.fromisoformat(live.process.rows[0]["first"]).timestamp()
     assert (abs(stamped - arrived) < 0.5) == (clock == "hardware")
 

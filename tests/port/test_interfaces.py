@@ -40,10 +40,10 @@ def test_replay_gives_the_flows_of_the_file(net, listen, traffic, port, queues):
     live.stop()
     assert live.flows == flows
     assert (live.packets["received"], live.packets["dropped"]) == (3000, 0)
-    assert live.notes["port.rx.clock"] == ("kernel" if port == "rx" else "software")
+    assert live.figures["port.rx.clock"] == ("kernel" if port == "rx" else "software")
     assert "dropped" not in live.process.errors.replace("0 dropped", "")
     if port != "rx":
-        assert live.counters["port.rx.queues"] == queues
+        assert live.figures["port.rx.queues"] == queues
 
 
 @both_paths
@@ -71,7 +71,7 @@ def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, 
 
     received, dropped = live.packets["received"], live.packets["dropped"]
     assert dropped > 0 and received + dropped == 60_000
-    assert live.counters["port.rx.dropped_ring_full"] == dropped
+    assert live.figures["port.rx.dropped_ring_full"] == dropped
     assert sum(row["packets"] for row in live.process.rows) == received
     assert not any(row.get("late") for row in live.process.rows)
     assert f"rx: {dropped} of 60000 packets dropped in all" in live.process.errors
@@ -117,7 +117,7 @@ def test_both_directions_and_several_ports(net, listen, traffic):
         net.replay(path, interface)
     live.stop()
     assert live.flows == {flow: (3 * n, 3 * size) for flow, (n, size) in flows.items()}
-    assert (live.counters["port.rx.received"], live.counters["port.rx2.received"]) == (400, 200)
+    assert (live.figures["port.rx.received"], live.figures["port.rx2.received"]) == (400, 200)
 
 
 @needs_root

@@ -21,6 +21,12 @@ def totals(rows):
     return {flow: (packets[flow], size[flow]) for flow in packets}
 
 
+def spout_figures(stats):
+    """The counters and notes of the component that reads the ports."""
+    spout = next(c for c in stats["components"].values() if "packets.dropped" in c["counters"])
+    return spout["counters"] | spout["notes"]
+
+
 def tagged(data, *tags):
     return data[:12] + b"".join(struct.pack("!HH", *tag) for tag in tags) + data[12:]
 
@@ -110,8 +116,7 @@ class Listener:
         self.process.stop(status)
         self.stats = json.loads(self._stats.read_text())
         self.packets = self.stats["packets"]
-        spout = next(c for c in self.stats["components"].values() if "packets.dropped" in c["counters"])
-        self.counters, self.notes = spout["counters"], spout["notes"]
+        self.figures = spout_figures(self.stats)
         return self
 
     @property
