@@ -43,7 +43,7 @@ bool host_link_open(struct port *port, struct host_link *link)
 	if (!interface_by_name(port->name->label, &link->interface))
 		return strcmp(port->name->label, HOST_ANY) == 0 || no_such_interface(port);
 	if (!(link->interface.flags & IFF_UP))
-		return port_fail(port, "the interface is down; run: sudo ip link set %s up",
+		return port_fail(port, "the interface is down; run: sudo ip link set dev %s up",
 				 link->interface.name);
 	link->missed = missed(&link->interface.stats);
 	link->errors = damaged(&link->interface.stats);

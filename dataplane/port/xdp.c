@@ -207,12 +207,12 @@ static bool explain(const struct port *port, const struct xdp *xdp)
 {
 	const struct interface *interface = &xdp->link.interface;
 	if (errno == EBUSY || errno == EEXIST)
-		return port_fail(port, "another XDP program or socket has it; see: ip link show %s",
+		return port_fail(port, "another XDP program or socket has it; see: ip link show dev %s",
 				 interface->name);
 	if (xdp->chains && errno != EPERM)
 		return port_fail(port,
 				 "cannot use AF_XDP with an MTU of %u (%m); name the interface "
-				 "alone, or run: sudo ip link set %s mtu 1500",
+				 "alone, or run: sudo ip link set dev %s mtu 1500",
 				 interface->mtu, interface->name);
 	return host_fail(port, "use AF_XDP", CAPABILITIES);
 }

@@ -35,8 +35,8 @@ class Lab:
         self.sender, self.receiver = map(str, cpus[:2])
         self.log = bench.scratch / "receiver.log"
         script = (
-            "echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6; ip link set lo up;"
-            "ip link add rx type veth peer name tx; ip link set rx up; ip link set tx up;"
+            "echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6; ip link set dev lo up;"
+            "ip link add name rx type veth peer name tx; ip link set dev rx up; ip link set dev tx up;"
             "echo ready; exec sleep 600"
         )
         holder = self.start(self.receiver, "sh", "-ec", script, ready="ready")

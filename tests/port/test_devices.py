@@ -85,7 +85,7 @@ def test_vhost_reads_every_queue_of_its_guest(listen, testpmd, runtime_folder):
 def test_a_capture_looped_1000_times_returns_every_mbuf(net, listen, traffic):
     path, flows = traffic(20, longest=8000)
     live = listen("net_tap0,iface=tap0")
-    net.shell("ip link set tap0 mtu 9000 txqueuelen 20000")
+    net.shell("ip link set dev tap0 mtu 9000 txqueuelen 20000")
     net.replay(path, "tap0", loops=1000)
     live.stop()
     assert live.flows == {flow: (1000 * n, 1000 * size) for flow, (n, size) in flows.items()}

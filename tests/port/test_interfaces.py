@@ -122,7 +122,7 @@ def test_both_directions_and_several_ports(net, listen, traffic):
 
 @needs_root
 def test_an_interface_without_ethernet(net, listen):
-    net.shell("ip tuntap add tun0 mode tun; ip link set tun0 up")
+    net.shell("ip tuntap add tun0 mode tun; ip link set dev tun0 up")
     live = listen("tun0")
     write = (
         "import fcntl, os, struct; fd = os.open('/dev/net/tun', os.O_RDWR);"
@@ -148,12 +148,12 @@ def test_link_changes_are_logged_and_survived(net, listen, traffic):
     path, flows = traffic(100)
     live = listen("rx")
     for times, interface in enumerate(("tx", "rx"), 1):
-        net.shell(f"ip link set {interface} down")
+        net.shell(f"ip link set dev {interface} down")
         live.says("rx: link is down", times)
-        net.shell(f"ip link set {interface} up")
+        net.shell(f"ip link set dev {interface} up")
         live.says("rx: link is up", times)
     net.replay(path)
-    net.shell("ip link delete rx")
+    net.shell("ip link delete dev rx")
     assert "rx was removed" in live.process.finish(1).errors
     assert live.flows == flows
 
@@ -162,12 +162,12 @@ def test_link_changes_are_logged_and_survived(net, listen, traffic):
 def test_xdp_gives_the_interface_back_even_when_killed(gale, net, listen):
     net.cable()
     live = listen("net_af_xdp0,iface=rx")
-    details = net.shell("ip -d link show rx")
+    details = net.shell("ip -d link show dev rx")
     assert "xdp" in details and "promiscuity 1" in details
     second = gale("flows", "-i", "xdp:rx", inside=net.namespace, status=1)
     assert "another XDP program or socket has it" in second.stderr
     live.process.stop(None, signal.SIGKILL)
-    details = net.shell("ip -d link show rx")
+    details = net.shell("ip -d link show dev rx")
     assert "xdp" not in details and "promiscuity 0" in details
 
 
@@ -192,7 +192,7 @@ def test_user_drops_privileges_in_every_thread(gale, net, traffic, port):
     "arguments, status, words",
     [
         (["-i", "rxx"], 1, 'did you mean "rx"'),
-        (["-i", "spare"], 1, "sudo ip link set spare up"),
+        (["-i", "spare"], 1, "sudo ip link set dev spare up"),
         (["-i", "xdp:lo"], 1, "needs an Ethernet interface"),
         (["-i", "rx", "-i", "xdp:rx"], 2, "named twice"),
         (["-i", "rx,tx"], 2, "name each port on its own"),
@@ -202,7 +202,7 @@ def test_user_drops_privileges_in_every_thread(gale, net, traffic, port):
 )
 def test_mistakes_get_their_fix(gale, net, arguments, status, words):
     net.cable()
-    net.shell("ip link add spare type veth")
+    net.shell("ip link add name spare type veth")
     assert words in gale("flows", *arguments, inside=net.namespace, status=status).stderr
 
 

@@ -79,8 +79,8 @@ class Network:
     def cable(self, near="rx", far="tx", mtu=1500, queues=1):
         options = f"mtu {mtu} numrxqueues {queues} numtxqueues {queues}"
         self.shell(
-            f"ip link add {near} {options} type veth peer name {far} {options};"
-            f"ip link set {near} up; ip link set {far} up"
+            f"ip link add name {near} {options} type veth peer name {far} {options};"
+            f"ip link set dev {near} up; ip link set dev {far} up"
         )
 
     def replay(self, path, interface="tx", loops=1):
