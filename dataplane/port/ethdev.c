@@ -22,6 +22,17 @@ static unsigned receive(const struct ethdev *device, uint16_t queue, struct rte_
 	return count;
 }
 
+static unsigned receive_guarded(const struct ethdev *device, struct port_queue *queue,
+				struct rte_mbuf **mbufs)
+{
+	queue->pending = !memif_guard_enter(device->guard, &mbufs[0]);
+	if (queue->pending)
+		return 0;
+	unsigned count = mbufs[0] ? 1 : receive(device, queue->index, mbufs);
+	memif_guard_leave(device->guard, count > 0);
+	return count;
+}
+
 static void join_chains(struct ethdev_queue *own, struct frame *frames, size_t bytes)
 {
 	uint8_t *room = (uint8_t *)gale_buffer_room(&own->joined, bytes);
@@ -51,13 +62,8 @@ static unsigned ethdev_read(struct port_queue *queue, struct frame frames[PORT_B
 {
 	struct ethdev *device = queue->port->state;
 	struct ethdev_queue *own = queue->state;
-	queue->pending = device->guard && !memif_guard_enter(device->guard);
-	if (queue->pending)
-		return 0;
-	unsigned count = own->held = receive(device, queue->index, own->mbufs);
-	if (device->guard)
-		memif_guard_leave(device->guard, count > 0);
-
+	unsigned count = own->held = device->guard ? receive_guarded(device, queue, own->mbufs)
+						   : receive(device, queue->index, own->mbufs);
 	size_t chained = 0;
 	for (unsigned i = 0; i < count; i++) {
 		const struct rte_mbuf *mbuf = own->mbufs[i];

@@ -137,7 +137,7 @@ bool ethdev_open(struct port *port)
 	struct rte_eth_dev_info offer;
 	if (rte_eth_dev_info_get(device->id, &offer) != 0)
 		return port_fail(port, "the driver does not describe it");
-	if (ethdev_is_memif(&offer) && !(device->guard = memif_guard_new()))
+	if (ethdev_is_memif(&offer) && !(device->guard = memif_guard_new(device->id)))
 		return port_fail(port, "cannot register with DPDK's interrupt thread");
 	struct ethdev_plan plan;
 	if (!start_best(port, device, &offer, &plan))

@@ -5,26 +5,28 @@
 #include "dataplane/port/memif_guard.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include <rte_ethdev.h>
 #include <rte_interrupts.h>
 
 #include <gale/memory.h>
 
-enum { PERIOD_US = 20000, MOST_PERIODS = 25 };
-
-// What a reader has found in this period.
-enum activity { NEVER_POLLED, NOT_POLLED, ONLY_SILENCE, FRAMES };
+enum { PERIOD_US = 20000, MOST_BUSY_PERIODS = 25 };
 
 struct memif_guard {
 	LIST_ENTRY(memif_guard) entry;
-	pthread_mutex_t rings; // held by the reader, or by the interrupt thread while it is let out
-	_Atomic enum activity activity;
+	uint16_t port_id;
 	bool locked_out;
+
+	pthread_mutex_t rings; // held by the reader, or by the interrupt thread; also for these:
+	struct rte_mbuf *first; // what the thread found when it looked into the ring
+	bool started; // the reader has polled
+	unsigned busy_periods; // since the thread was last out
+	bool busy; // the reader found frames in this period
 };
 
 // There is one interrupt thread in a process.
@@ -37,14 +39,26 @@ static struct {
 	bool waiting;
 } gate = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 
-static bool end_period(void)
+// The driver cannot tell whether a ring is empty but by receiving from it.
+static bool may_be_unmapped(struct memif_guard *guard)
 {
-	bool silent = true;
+	const bool busy = guard->busy;
+	guard->busy = false;
+	if (busy)
+		return ++guard->busy_periods >= MOST_BUSY_PERIODS;
+	return !guard->started ||
+	       (!guard->first && rte_eth_rx_burst(guard->port_id, 0, &guard->first, 1) == 0);
+}
+
+static bool may_go_out(void)
+{
+	bool may = true;
 	struct memif_guard *guard;
 	LIST_FOREACH(guard, &gate.guards, entry)
-		if (guard->activity != NEVER_POLLED)
-			silent &= atomic_exchange(&guard->activity, NOT_POLLED) == ONLY_SILENCE;
-	return silent;
+		may &= may_be_unmapped(guard);
+	LIST_FOREACH(guard, &gate.guards, entry)
+		guard->busy_periods *= !may;
+	return may;
 }
 
 static void lock_readers_out(bool out)
@@ -58,21 +72,18 @@ static void lock_readers_out(bool out)
 	gate.waiting = !out;
 }
 
-// Periods are counted, not timed: a process that was stopped gets to read its rings first.
 static void keep_waiting(void *unused)
 {
 	(void)unused;
 	pthread_mutex_lock(&gate.mutex);
-	lock_readers_out(false);
-	pthread_cond_broadcast(&gate.came_back);
-	for (int period = 0; period < MOST_PERIODS; period++) {
+	do {
+		lock_readers_out(false);
+		pthread_cond_broadcast(&gate.came_back);
 		pthread_mutex_unlock(&gate.mutex);
 		usleep(PERIOD_US);
 		pthread_mutex_lock(&gate.mutex);
-		if (end_period())
-			break;
-	}
-	lock_readers_out(true);
+		lock_readers_out(true);
+	} while (!may_go_out());
 	pthread_mutex_unlock(&gate.mutex);
 }
 
@@ -91,12 +102,13 @@ static bool register_callback(void)
 	return true;
 }
 
-struct memif_guard *memif_guard_new(void)
+struct memif_guard *memif_guard_new(uint16_t port_id)
 {
 	struct memif_guard *guard = NULL;
 	pthread_mutex_lock(&gate.mutex);
 	if (gate.handle || register_callback()) {
 		guard = gale_alloc(1, sizeof(*guard));
+		guard->port_id = port_id;
 		pthread_mutex_init(&guard->rings, NULL);
 		LIST_INSERT_HEAD(&gate.guards, guard, entry);
 		eventfd_write(gate.summons, 1);
@@ -105,26 +117,28 @@ struct memif_guard *memif_guard_new(void)
 	return guard;
 }
 
-bool memif_guard_enter(struct memif_guard *guard)
+bool memif_guard_enter(struct memif_guard *guard, struct rte_mbuf **first)
 {
-	return pthread_mutex_trylock(&guard->rings) == 0;
+	if (pthread_mutex_trylock(&guard->rings) != 0)
+		return false;
+	*first = guard->first;
+	guard->first = NULL;
+	guard->started = true;
+	return true;
 }
 
 void memif_guard_leave(struct memif_guard *guard, bool found_frames)
 {
-	// Only a hint of when to let the thread out: the mutex is what makes that safe.
-	enum activity seen = atomic_load_explicit(&guard->activity, memory_order_relaxed);
-	if (seen != FRAMES)
-		atomic_store_explicit(&guard->activity, found_frames ? FRAMES : ONLY_SILENCE,
-				      memory_order_relaxed);
+	guard->busy |= found_frames;
 	pthread_mutex_unlock(&guard->rings);
 }
 
 void memif_guard_free(struct memif_guard *guard, void (*close_port)(void *), void *argument)
 {
 	pthread_mutex_lock(&gate.mutex);
-	while (!gate.waiting || guard->locked_out)
+	while (!gate.waiting)
 		pthread_cond_wait(&gate.came_back, &gate.mutex);
+	rte_pktmbuf_free(guard->first);
 	close_port(argument);
 	LIST_REMOVE(guard, entry);
 	eventfd_read(gate.summons, &(eventfd_t){ 0 });

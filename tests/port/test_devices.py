@@ -50,7 +50,7 @@ def test_memif_counts_every_frame_of_peers_that_come_and_go(listen, testpmd):
         live.says("link is down", visit + 1)
     live.stop()
     assert sent > 0
-    assert (live.packets["counted"], live.packets["dropped"]) == (sent, 0)
+    assert live.packets["received"] == live.packets["counted"] == sent
     assert live.figures["port.net_memif0.received"] == sent
     assert live.figures["port.net_memif0.mbufs_unreturned"] == 0
 
@@ -84,9 +84,9 @@ def test_vhost_reads_every_queue_of_its_guest(listen, testpmd, runtime_folder):
 @needs_root
 def test_a_capture_looped_1000_times_returns_every_mbuf(net, listen, traffic):
     path, flows = traffic(20, longest=8000)
-    live = listen("net_tap0,iface=tap0")
-    net.shell("ip link set dev tap0 mtu 9000 txqueuelen 20000")
-    net.replay(path, "tap0", loops=1000)
+    live = listen("net_tap0,iface=wire")
+    net.shell("ip link set dev wire mtu 9000 txqueuelen 20000")
+    net.replay(path, "wire", loops=1000)
     live.stop()
     assert live.flows == {flow: (1000 * n, 1000 * size) for flow, (n, size) in flows.items()}
     assert live.figures["port.net_tap0.mbufs_unreturned"] == 0
@@ -95,9 +95,9 @@ def test_a_capture_looped_1000_times_returns_every_mbuf(net, listen, traffic):
 @needs_root
 def test_tap_counts_what_the_kernel_could_not_queue(net, listen, traffic):
     path, _ = traffic(3000)
-    live = listen("net_tap0,iface=tap0")
+    live = listen("net_tap0,iface=wire")
     live.process.send_signal(signal.SIGSTOP)
-    net.replay(path, "tap0")
+    net.replay(path, "wire")
     live.process.send_signal(signal.SIGCONT)
     live.stop()
     assert live.packets["dropped"] > 0
@@ -151,7 +151,7 @@ def test_eal_arguments_reach_dpdk(gale, net):
     result = gale(*arguments, "--eal", "--log-level=lib.eal:debug", inside=net.namespace)
     assert "EAL: " in result.stderr and "EAL" not in result.stdout
     result = gale(*arguments, "--eal", "--no-such-flag", inside=net.namespace, status=1)
-    assert "--no-such-flag" in result.stderr and result.stdout == ""
+    assert "check the eal setting" in result.stderr and result.stdout == ""
 
 
 @pytest.mark.parametrize(

@@ -196,7 +196,7 @@ def test_user_drops_privileges_in_every_thread(gale, net, traffic, port):
         (["-i", "xdp:lo"], 1, "needs an Ethernet interface"),
         (["-i", "rx", "-i", "xdp:rx"], 2, "named twice"),
         (["-i", "rx,tx"], 2, "name each port on its own"),
-        (["-i", "rx", "--loop", "2"], 2, "only captures"),
+        (["-i", "rx", "--loop", "2"], 2, "for captures"),
         (["-i", "rx", "--user", "no-such-user"], 1, "no-such-user"),
     ],
 )
