@@ -34,6 +34,7 @@ struct port_queue {
 
 struct port {
 	const struct port_name *name;
+	const char *obstacle; // why DPDK was not shown this PCI device, or NULL
 	const struct port_driver *driver;
 	gale_task *task; // for messages and notes
 	uint16_t index;

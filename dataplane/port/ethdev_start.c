@@ -14,15 +14,14 @@ enum { VIRTUAL_BACKLOG = 32768 }; // the largest ring that a peer may choose
 
 static bool check_pci(const struct port *port)
 {
-	struct pci_device device;
-	if (!pci_describe(port->name->label, &device))
-		return port_fail(port, "no such PCI device; `gale doctor` lists the NICs");
-	char *obstacle = pci_obstacle(&device);
-	bool usable = !obstacle || port_fail(port, "%s", obstacle);
-	free(obstacle);
-	if (usable && hugepages_free(-1) == 0 && device.binding != PCI_PHYSICAL)
-		port_note(port, "advice", "no hugepages are free; " FIX_HUGEPAGES);
-	return usable;
+	if (port->obstacle)
+		return port_fail(port, "%s", port->obstacle);
+	if (!gale_need_dpdk(port->task))
+		return false;
+	if (!rte_eal_has_hugepages())
+		gale_warn(port->task, "%s: slower without hugepages; run: " FIX_HUGEPAGES,
+			  port->name->label);
+	return true;
 }
 
 // The ports of a PCI device need not bear its name.
@@ -52,10 +51,16 @@ static int make_pool(const struct port *port, struct ethdev *device, const struc
 	snprintf(name, sizeof(name), "port%u", device->id);
 	device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0, plan->data_room,
 					       rte_eth_dev_socket_id(device->id));
+	if (device->pool)
+		return 0;
+	device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0, plan->data_room,
+					       SOCKET_ID_ANY);
 	if (!device->pool)
-		device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0,
-						       plan->data_room, SOCKET_ID_ANY);
-	return device->pool ? 0 : -rte_errno;
+		return -rte_errno;
+	gale_warn(port->task,
+		  "%s: its buffers are on another NUMA node; run: " FIX_HUGEPAGES " --node %d",
+		  port->name->label, rte_eth_dev_socket_id(device->id));
+	return 0;
 }
 
 // Returns 0 or a negative errno.
@@ -132,7 +137,7 @@ bool ethdev_open(struct port *port)
 	struct ethdev *device = port->state = gale_alloc(1, sizeof(*device));
 	pthread_mutex_init(&device->clock_mutex, NULL);
 	bool pci = port->name->kind == PORT_PCI;
-	if ((pci && !check_pci(port)) || !gale_need_dpdk(port->task) || !find(port, device))
+	if (!(pci ? check_pci(port) : gale_need_dpdk(port->task)) || !find(port, device))
 		return false;
 	struct rte_eth_dev_info offer;
 	if (rte_eth_dev_info_get(device->id, &offer) != 0)

@@ -106,11 +106,13 @@ char *pci_obstacle(const struct pci_device *device)
 		return vfio_obstacle(device);
 	case PCI_PHYSICAL:
 		if (geteuid() != 0)
-			return gale_strdup("without an IOMMU only root can drive it; use sudo, and "
-					   "--user to give the privileges up once it is open");
+			return gale_strdup(
+				"its driver uses no IOMMU, so it needs root; use sudo, and "
+				"--user to give the privileges up once it is open");
 		if (hugepages_free(-1) == 0)
-			return gale_strdup("without an IOMMU it needs hugepages, and none are "
-					   "free; run: " FIX_HUGEPAGES);
+			return gale_strdup(
+				"its driver uses no IOMMU, so it needs hugepages, and none are "
+				"free; run: " FIX_HUGEPAGES);
 		break;
 	case PCI_BIFURCATED:
 		break;

@@ -11,6 +11,7 @@
 
 struct port_list {
 	struct port_name *names;
+	const char **obstacles; // for each name
 	unsigned count;
 	unsigned lcores;
 };

@@ -27,16 +27,25 @@ static const struct port_driver *const drivers[] = {
 	[PORT_VIRTUAL] = &port_ethdev,
 };
 
-static bool is_usable(const struct pci_device *pci)
+// DPDK is not shown a device that it cannot use; opening the port then says why.
+static const char *describe_pci(gale_node *node, const char *address, gale_device *device)
 {
-	char *obstacle = pci_obstacle(pci);
-	const bool usable = !obstacle;
+	struct pci_device pci;
+	if (!pci_describe(address, &pci))
+		return "no such PCI device; `gale doctor` lists the NICs";
+	device->numa_node = pci.numa_node;
+	char *obstacle = pci_obstacle(&pci);
+	const char *kept = obstacle ? gale_node_sprintf(node, "%s", obstacle) : NULL;
 	free(obstacle);
-	return usable;
+	if (!kept)
+		device->bus = GALE_BUS_PCI;
+	return kept;
 }
 
+// Returns how many tasks the port can keep busy.
 // The port need not exist here: a topology may be checked on one machine and run on another.
-static unsigned describe(const struct port_name *name, gale_device *device)
+static unsigned describe(gale_node *node, const struct port_name *name, gale_device *device,
+			 const char **obstacle)
 {
 	struct interface interface;
 	struct pci_device pci;
@@ -51,10 +60,7 @@ static unsigned describe(const struct port_name *name, gale_device *device)
 		return MIN(interface_queues(&interface),
 			   (unsigned)(name->kind == PORT_XDP ? MOST_TASKS : MOST_KERNEL_TASKS));
 	case PORT_PCI:
-		// DPDK is not shown one that it cannot use; opening it says why.
-		if (pci_describe(name->label, &pci) && is_usable(&pci))
-			device->bus = GALE_BUS_PCI;
-		device->numa_node = pci.numa_node;
+		*obstacle = describe_pci(node, name->label, device);
 		return MOST_TASKS;
 	case PORT_VIRTUAL:
 		device->bus = GALE_BUS_VIRTUAL;
@@ -86,10 +92,11 @@ bool port_list_declare(struct port_list *list, gale_node *node, const char *opti
 {
 	if (!parse_names(list, node, option, texts))
 		return false;
+	list->obstacles = gale_node_alloc(node, list->count, sizeof(*list->obstacles));
 	gale_device devices[MOST_PORTS];
 	unsigned useful = 0, near = 0;
 	for (unsigned i = 0; i < list->count; i++) {
-		useful += describe(&list->names[i], &devices[i]);
+		useful += describe(node, &list->names[i], &devices[i], &list->obstacles[i]);
 		near = MAX(near, gale_width_near(node, devices[i].numa_node));
 	}
 	unsigned tasks = gale_declare_parallelism(node, MIN(useful, near));
@@ -113,6 +120,7 @@ struct port_set *port_set_open(gale_task *task, const struct port_list *list, bo
 		struct port *port = &set->ports[set->count];
 		*port = (struct port){
 			.name = &list->names[set->count],
+			.obstacle = list->obstacles[set->count],
 			.driver = drivers[list->names[set->count].kind],
 			.task = task,
 			.index = set->count,

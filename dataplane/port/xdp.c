@@ -207,7 +207,8 @@ static bool explain(const struct port *port, const struct xdp *xdp)
 {
 	const struct interface *interface = &xdp->link.interface;
 	if (errno == EBUSY || errno == EEXIST)
-		return port_fail(port, "another XDP program or socket has it; see: ip link show dev %s",
+		return port_fail(port,
+				 "another XDP program or socket has it; see: ip link show dev %s",
 				 interface->name);
 	if (xdp->chains && errno != EPERM)
 		return port_fail(port,

@@ -36,8 +36,8 @@ def sent_by(testpmd):
 
 def test_memif_counts_every_frame_of_peers_that_come_and_go(listen, testpmd):
     live, sent = listen(MEMIF), 0
-    # The second peer's frames span three mbufs.
-    for visit, options in enumerate(([], ["--txpkts=2000,2000,2000"]), 1):
+    # The second peer's frames span four mbufs. (Its driver garbles those that find half the room.)
+    for visit, options in enumerate(([], ["--txpkts=2000,2000,2000,2000"]), 1):
         options = ["--forward-mode=txonly", "--txonly-multi-flow", *options]
         peer = testpmd("net_memif0,socket=gale-test", options=options)
         live.says("link is up", visit)
