@@ -111,7 +111,7 @@ void task_notify(gale_task *task);
 
 static inline struct lcore *task_lcore(const gale_task *task)
 {
-	return atomic_load_explicit(&task->lcore, memory_order_relaxed);
+	return atomic_load_explicit(&task->lcore, memory_order_acquire);
 }
 
 static inline bool task_takes_input(const gale_task *task)
