@@ -23,14 +23,14 @@ void gale_format_text(gale_buffer *out, gale_kind kind, const void *value)
 		format_hex(out, value);
 	} else {
 		char *at = gale_buffer_room(out, GALE_SHOWN_MAX);
-		out->size += (size_t)(put_value(at, kind, value, &SECOND_CACHE_EMPTY) - at);
+		out->size += (size_t)(put_value(at, kind, value) - at);
 	}
 }
 
 gale_shown gale_show(gale_kind kind, const void *value)
 {
 	gale_shown shown;
-	*put_value(shown.text, kind, value, &SECOND_CACHE_EMPTY) = '\0';
+	*put_value(shown.text, kind, value) = '\0';
 	return shown;
 }
 
@@ -44,8 +44,9 @@ void gale_format_json(gale_buffer *out, gale_kind kind, const void *value)
 		format_hex(out, value);
 		gale_buffer_add_char(out, '"');
 	} else {
-		char *at = gale_buffer_room(out, GALE_SHOWN_MAX);
-		out->size += (size_t)(put_json_value(at, kind, value, &SECOND_CACHE_EMPTY) - at);
+		struct cell cell;
+		put_json_cells(&cell, kind, value, 0, 1);
+		gale_buffer_add(out, cell.text, cell.size);
 	}
 }
 
@@ -55,8 +56,12 @@ bool gale_field_is_mark(const gale_field *field)
 	       (strcmp(field->name, "late") == 0 || strcmp(field->name, "overflow") == 0);
 }
 
-// Keys are copied in whole blocks, which is one instruction for most.
-enum { KEY_BLOCK = 16 };
+enum {
+	// Keys and cells are copied in whole blocks, which is an instruction or two for most.
+	KEY_BLOCK = 16,
+	CELL_BLOCK = 32,
+	CELLS = GALE_MAX_FIELDS, // in hand at once
+};
 
 struct member {
 	uint32_t key_at, key_size; // `,"name":` in the writer's keys
@@ -103,11 +108,11 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 }
 
 static void write_row(const gale_json_writer *writer, gale_buffer *out, const char *row,
-		      struct second_cache *cache)
+		      const struct cell *cell, size_t cell_stride)
 {
 	size_t start = out->size;
 	char *at = gale_buffer_room(out, writer->room);
-	for (uint32_t i = 0; i < writer->count; i++) {
+	for (uint32_t i = 0; i < writer->count; i++, cell += cell_stride) {
 		struct member member = writer->members[i];
 		const char *value = row + member.offset;
 		if (member.mark && !*value)
@@ -117,7 +122,11 @@ static void write_row(const gale_json_writer *writer, gale_buffer *out, const ch
 			memcpy(at, writer->keys + member.key_at, member.key_size);
 		at += member.key_size;
 		if (!gale_kind_is_view(member.kind)) {
-			at = put_json_value(at, member.kind, value, cache);
+			size_t size = cell->size;
+			memcpy(at, cell->text, CELL_BLOCK);
+			if (size > CELL_BLOCK)
+				memcpy(at, cell, sizeof *cell);
+			at += size;
 			continue;
 		}
 		out->size = (size_t)(at - out->data);
@@ -132,10 +141,22 @@ static void write_row(const gale_json_writer *writer, gale_buffer *out, const ch
 	out->size = (size_t)(at - out->data);
 }
 
+// A column at a time, values do not wait for the length of the one before, nor for a branch on
+// their kind.
 void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const void *rows,
 		     size_t count)
 {
-	struct second_cache cache = SECOND_CACHE_EMPTY;
-	for (size_t i = 0; i < count; i++)
-		write_row(writer, out, (const char *)rows + i * writer->row_size, &cache);
+	struct cell cells[CELLS];
+	const size_t most = CELLS / (writer->count ? writer->count : 1);
+	for (size_t done = 0; done < count; done += most) {
+		const char *first = (const char *)rows + done * writer->row_size;
+		size_t some = count - done < most ? count - done : most;
+		for (uint32_t i = 0; i < writer->count; i++)
+			if (!gale_kind_is_view(writer->members[i].kind))
+				put_json_cells(cells + i * some, writer->members[i].kind,
+					       first + writer->members[i].offset, writer->row_size,
+					       some);
+		for (size_t i = 0; i < some; i++)
+			write_row(writer, out, first + i * writer->row_size, cells + i, some);
+	}
 }

@@ -7,7 +7,7 @@
 
 const char hex_digits[] = "0123456789abcdef";
 
-enum { SECONDS_PER_DAY = 86400, DATE_AND_TIME_SIZE = sizeof "2000-01-01T00:00:00." - 1 };
+enum { SECONDS_PER_DAY = 86400 };
 
 static int64_t floor_divide(int64_t number, int64_t divisor, uint32_t *remainder)
 {
@@ -16,55 +16,67 @@ static int64_t floor_divide(int64_t number, int64_t divisor, uint32_t *remainder
 	return number / divisor - (rest < 0);
 }
 
-static char *put_part(char *at, uint32_t number, unsigned digits, char separator)
+// As the number YYYYMMDD. Years begin in March here, which puts the leap day last, and repeat
+// every 146,097 days.
+static inline uint32_t date_of(int64_t days_since_epoch)
 {
-	at = put_digits(at, eight_digits(number), digits);
-	*at = separator;
-	return at + 1;
-}
-
-// Years begin in March here, which puts the leap day last; they repeat every 146,097 days.
-static void put_date_and_time(char *at, int64_t seconds)
-{
-	uint32_t clock;
-	uint32_t days = (uint32_t)(floor_divide(seconds, SECONDS_PER_DAY, &clock) + 719468);
+	uint32_t days = (uint32_t)(days_since_epoch + 719468);
 	uint32_t century = (4 * days + 3) / 146097, in_century = (4 * days + 3) % 146097 / 4;
 	uint32_t year = (4 * in_century + 3) / 1461, in_year = (4 * in_century + 3) % 1461 / 4;
 	uint32_t month = (5 * in_year + 2) / 153, day = (5 * in_year + 2) % 153 / 5;
-
-	at = put_part(at, 100 * century + year + (month >= 10), 4, '-');
-	at = put_part(at, (month + 2) % 12 + 1, 2, '-');
-	at = put_part(at, day + 1, 2, 'T');
-	at = put_part(at, clock / 3600, 2, ':');
-	at = put_part(at, clock / 60 % 60, 2, ':');
-	put_part(at, clock % 60, 2, '.');
+	return (100 * century + year) * 10000 + (month < 10 ? month + 3 : 100 + month - 9) * 100 +
+	       day + 1;
 }
 
-static inline char *put_time(char *at, gale_time time, struct second_cache *cache)
+// Writes `count` of eight digits, from the `first` on, and a separator.
+static inline char *put_part(char *at, uint64_t digits, unsigned first, unsigned count,
+			     char separator)
 {
-	uint32_t ns;
-	int64_t second = floor_divide(time.ns, GALE_SECOND, &ns);
-	if (second == cache->second) {
-		memcpy(at, cache->text, sizeof cache->text);
-	} else {
-		put_date_and_time(at, second);
-		memcpy(cache->text, at, DATE_AND_TIME_SIZE);
-		cache->second = second;
+	put_digits(at, digits, 8 - first);
+	at[count] = separator;
+	return at + count + 1;
+}
+
+static inline __attribute__((always_inline)) char *put_time(char *at, gale_time time)
+{
+	uint32_t ns, second;
+	int64_t days =
+		floor_divide(floor_divide(time.ns, GALE_SECOND, &ns), SECONDS_PER_DAY, &second);
+	uint64_t date = eight_digits(date_of(days));
+	// HHMMSS, and the first digit of the fraction.
+	uint32_t clock_number = second / 3600 * 10000 + second / 60 % 60 * 100 + second % 60;
+	uint64_t clock = eight_digits(clock_number * 10 + ns / 100000000);
+
+	at = put_part(at, date, 0, 4, '-');
+	at = put_part(at, date, 4, 2, '-');
+	at = put_part(at, date, 6, 2, 'T');
+	at = put_part(at, clock, 1, 2, ':');
+	at = put_part(at, clock, 3, 2, ':');
+	at = put_part(at, clock, 5, 2, '.');
+	at = put_digits(at, clock, 1);
+	return put_part(at, eight_digits(ns % 100000000), 0, 8, 'Z');
+}
+
+// Each byte's text with a dot after it, and above that their size.
+static uint64_t dotted[256];
+
+__attribute__((constructor(101))) static void fill_dotted(void)
+{
+	for (uint32_t byte = 0; byte < GALE_COUNT(dotted); byte++) {
+		char text[16], *end = stpcpy(put_small(text, byte), ".");
+		uint32_t word;
+		memcpy(&word, text, sizeof word);
+		dotted[byte] = (uint64_t)(end - text) << 32 | word;
 	}
-	at += DATE_AND_TIME_SIZE;
-	*at++ = (char)('0' + ns / 100000000);
-	return put_part(at, ns % 100000000, 8, 'Z');
 }
 
 static inline char *put_ip4(char *at, const uint8_t *bytes)
 {
-	for (int i = 0; i < 4; i++) {
-		uint32_t byte = bytes[i], size = 1 + (byte >= 10) + (byte >= 100);
-		uint32_t text = ('.' << 24 | 0x303030) + byte / 100 + (byte / 10 % 10 << 8) +
-				(byte % 10 << 16);
-		text >>= 8 * (3 - size);
-		memcpy(at, &text, sizeof text);
-		at += size + 1;
+	const uint64_t parts[] = { dotted[bytes[0]], dotted[bytes[1]], dotted[bytes[2]],
+				   dotted[bytes[3]] };
+	for (size_t i = 0; i < GALE_COUNT(parts); i++) {
+		memcpy(at, &parts[i], sizeof(uint32_t));
+		at += parts[i] >> 32;
 	}
 	return at - 1;
 }
@@ -113,8 +125,7 @@ static char *put_mac(char *at, const gale_mac *mac)
 	return at - 1;
 }
 
-static inline __attribute__((always_inline)) char *put(char *at, gale_kind kind, const void *value,
-						       struct second_cache *cache)
+static inline __attribute__((always_inline)) char *put(char *at, gale_kind kind, const void *value)
 {
 	switch (kind) {
 	case GALE_U8:
@@ -137,7 +148,7 @@ static inline __attribute__((always_inline)) char *put(char *at, gale_kind kind,
 	case GALE_BOOL:
 		return stpcpy(at, *(const uint8_t *)value ? "true" : "false");
 	case GALE_TIME:
-		return put_time(at, *(const gale_time *)value, cache);
+		return put_time(at, *(const gale_time *)value);
 	case GALE_IP:
 		return gale_ip_is4(value) ? put_ip4(at, (const uint8_t *)value + GALE_IP4_OFFSET)
 					  : put_ip6(at, value);
@@ -148,19 +159,40 @@ static inline __attribute__((always_inline)) char *put(char *at, gale_kind kind,
 	}
 }
 
-char *put_value(char *at, gale_kind kind, const void *value, struct second_cache *cache)
+char *put_value(char *at, gale_kind kind, const void *value)
 {
-	return put(at, kind, value, cache);
+	return put(at, kind, value);
 }
 
-char *put_json_value(char *at, gale_kind kind, const void *value, struct second_cache *cache)
+static inline __attribute__((always_inline)) void
+fill_cells(struct cell *cells, gale_kind kind, const char *value, size_t stride, size_t count)
 {
-	if (kind == GALE_DOUBLE && !isfinite(*(const double *)value))
-		return stpcpy(at, "null");
-	if (kind < GALE_TIME)
-		return put(at, kind, value, cache);
-	*at++ = '"';
-	at = put(at, kind, value, cache);
-	*at++ = '"';
-	return at;
+	const bool quoted = kind >= GALE_TIME;
+	for (struct cell *cell = cells; cell < cells + count; cell++, value += stride) {
+		cell->text[0] = '"';
+		char *end = kind == GALE_DOUBLE && !isfinite(*(const double *)value)
+				    ? stpcpy(cell->text, "null")
+				    : put(cell->text + quoted, kind, value);
+		if (quoted)
+			*end++ = '"';
+		cell->size = (uint8_t)(end - cell->text);
+	}
+}
+
+void put_json_cells(struct cell *cells, gale_kind kind, const char *values, size_t stride,
+		    size_t count)
+{
+#define WITH_CONSTANT(constant)                                                                    \
+	case constant:                                                                             \
+		fill_cells(cells, constant, values, stride, count);                                \
+		break
+	switch (kind) {
+		WITH_CONSTANT(GALE_U8);
+		WITH_CONSTANT(GALE_U16);
+		WITH_CONSTANT(GALE_U64);
+		WITH_CONSTANT(GALE_TIME);
+		WITH_CONSTANT(GALE_IP);
+	default:
+		fill_cells(cells, kind, values, stride, count);
+	}
 }

@@ -5,21 +5,20 @@
 
 #include <gale/value.h>
 
-// Neighbouring times mostly share their second, so its text is kept.
-struct second_cache {
-	int64_t second;
-	char text[24];
+// A value as JSON.
+struct cell {
+	char text[GALE_SHOWN_MAX - 1];
+	uint8_t size;
 };
-
-#define SECOND_CACHE_EMPTY ((struct second_cache){ .second = INT64_MIN })
 
 extern const char hex_digits[];
 
 char *put_double(char *at, double number);
 
 // Any kind but text and bytes.
-char *put_value(char *at, gale_kind kind, const void *value, struct second_cache *cache);
-char *put_json_value(char *at, gale_kind kind, const void *value, struct second_cache *cache);
+char *put_value(char *at, gale_kind kind, const void *value);
+void put_json_cells(struct cell *cells, gale_kind kind, const char *values, size_t stride,
+		    size_t count);
 
 // The eight decimal digits of a number below 10^8, one a byte, the first in the lowest: each
 // step divides all the lanes of a word at once, by 10^4, then 100, then 10.
