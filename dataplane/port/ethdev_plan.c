@@ -78,8 +78,8 @@ struct ethdev_plan ethdev_plan(const struct rte_eth_dev_info *offer, struct ethd
 
 unsigned ethdev_pool_size(unsigned queues, unsigned descriptors, unsigned lcores)
 {
-	enum { JUMBO_SEGMENTS = 5 };
-	return queues * (descriptors + PORT_BURST * JUMBO_SEGMENTS) +
+	enum { RINGS = 2, JUMBO_SEGMENTS = 5 }; // some devices have a second ring, for chains
+	return queues * (RINGS * descriptors + PORT_BURST * JUMBO_SEGMENTS) +
 	       lcores * 2 * ETHDEV_POOL_CACHE;
 }
 

@@ -10,7 +10,10 @@
 #include "dataplane/port/ethdev.h"
 #include "dataplane/port/pci.h"
 
-enum { VIRTUAL_BACKLOG = 32768 }; // the largest ring that a peer may choose
+enum {
+	FEWEST_DESCRIPTORS = 512,
+	VIRTUAL_BACKLOG = 32768, // the largest ring that a peer may choose
+};
 
 static bool check_pci(const struct port *port)
 {
@@ -68,7 +71,6 @@ static int start(const struct port *port, struct ethdev *device, const struct et
 {
 	uint16_t id = device->id, tx_descriptors = 512;
 	unsigned socket = rte_eth_dev_socket_id(id);
-	device->descriptors = ETHDEV_DESCRIPTORS;
 	int error = rte_eth_dev_configure(id, plan->rx_queues, plan->tx_queues, &plan->conf);
 	error = error
 			?: rte_eth_dev_adjust_nb_rx_tx_desc(id, &device->descriptors,
@@ -84,6 +86,22 @@ static int start(const struct port *port, struct ethdev *device, const struct et
 	return error ?: rte_eth_dev_start(id);
 }
 
+// Drivers keep up to five mbufs for a descriptor, and not all fail when the pool runs out.
+static int start_within_pool(const struct port *port, struct ethdev *device,
+			     const struct ethdev_plan *plan)
+{
+	const unsigned reserve = ethdev_pool_size(plan->rx_queues, 0, port->lcores) / 2;
+	for (device->descriptors = ETHDEV_DESCRIPTORS;; device->descriptors /= 2) {
+		int error = start(port, device, plan);
+		if (!error && rte_mempool_avail_count(device->pool) < reserve) {
+			rte_eth_dev_stop(device->id);
+			error = -ENOMEM;
+		}
+		if (error != -ENOMEM || !device->pool || device->descriptors <= FEWEST_DESCRIPTORS)
+			return error;
+	}
+}
+
 static bool start_best(const struct port *port, struct ethdev *device,
 		       const struct rte_eth_dev_info *offer, struct ethdev_plan *plan)
 {
@@ -91,7 +109,7 @@ static bool start_best(const struct port *port, struct ethdev *device,
 	int error;
 	do {
 		*plan = ethdev_plan(offer, wishes);
-		error = start(port, device, plan);
+		error = start_within_pool(port, device, plan);
 	} while (error && error != -ENOMEM && wishes.pci && ++wishes.ambition < ETHDEV_AMBITIONS);
 
 	if (error == -ENOMEM)
@@ -154,13 +172,15 @@ bool ethdev_open(struct port *port)
 	port_add_queues(port, plan.rx_queues, sizeof(struct ethdev_queue));
 	if (strcmp(offer.driver_name, "net_tap") == 0)
 		device->tap = offer.if_index;
-	port->backlog = pci ? device->descriptors : VIRTUAL_BACKLOG;
+	port->backlog = pci ? 2U * device->descriptors : VIRTUAL_BACKLOG;
 	port->stamps_arrival = device->stamp_flag != 0;
 	port_note(port, "driver", offer.driver_name);
 	port_note(port, "spread", plan.spread);
 	uint16_t mtu;
-	if (pci && rte_eth_dev_get_mtu(device->id, &mtu) == 0)
+	if (pci && rte_eth_dev_get_mtu(device->id, &mtu) == 0) {
 		gale_counter_set(port_counter(port, "mtu"), mtu);
+		gale_counter_set(port_counter(port, "descriptors"), device->descriptors);
+	}
 	return true;
 }
 
