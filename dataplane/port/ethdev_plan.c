@@ -86,7 +86,7 @@ unsigned ethdev_pool_size(unsigned queues, unsigned descriptors, unsigned lcores
 size_t ethdev_memory(unsigned readers, unsigned lcores)
 {
 	enum { LARGEST_MBUF = 12 << 10 };
-	return (size_t)ethdev_pool_size(readers + 1, ETHDEV_DESCRIPTORS, lcores) * LARGEST_MBUF;
+	return (size_t)ethdev_pool_size(readers, ETHDEV_DESCRIPTORS, lcores) * LARGEST_MBUF;
 }
 
 int64_t ethdev_safe_nap(unsigned descriptors, uint32_t megabits)
