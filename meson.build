@@ -107,6 +107,22 @@ import('pkgconfig').generate(
   libraries: ['-L${libdir}', '-lgale'],
 )
 
-executable('gale', cli_sources, dependencies: [core_dep, cli_deps], install: true)
+gale = executable('gale', cli_sources, dependencies: [core_dep, cli_deps], install: true)
+
+# The command writes these from its verbs' declarations.
+if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'
+  foreach verb, file : {
+    'manual': ['gale.1', get_option('mandir') / 'man1'],
+    'completion': ['gale.bash', get_option('datadir') / 'bash-completion/completions'],
+  }
+    custom_target(
+      output: file[0],
+      command: [gale, verb],
+      capture: true,
+      install: true,
+      install_dir: file[1],
+    )
+  endforeach
+endif
 
 subdir('tests')
