@@ -16,7 +16,16 @@ enum {
 	REMNANT = 32 << 10,
 };
 
-static char *map_huge(size_t size)
+// Once a huge page's range has a small page, later faults there are small too, and it is left to
+// khugepaged to join them.
+static void start_with_small_pages(char *data, size_t size)
+{
+	madvise(data, size, MADV_NOHUGEPAGE);
+	for (size_t at = 0; at < size; at += HUGE_PAGE)
+		*(volatile char *)(data + at) = 0;
+}
+
+static char *map_huge(size_t size, bool eager)
 {
 	char *wide = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -26,6 +35,8 @@ static char *map_huge(size_t size)
 	if (lead)
 		munmap(wide, lead);
 	munmap(wide + lead + roundup(size, (size_t)getpagesize()), HUGE_PAGE - lead);
+	if (!eager)
+		start_with_small_pages(wide + lead, size);
 	madvise(wide + lead, size, MADV_HUGEPAGE);
 	return wide + lead;
 }
@@ -34,7 +45,8 @@ bool block_new(struct block *block, gale_account *account, size_t size)
 {
 	if (!gale_charge(account, size))
 		return false;
-	char *data = size < HUGE_PAGE ? gale_alloc(1, size) : map_huge(size);
+	char *data =
+		size < HUGE_PAGE ? gale_alloc(1, size) : map_huge(size, account->eager_huge_pages);
 	if (!data) {
 		gale_refund(account, size);
 		return false;

@@ -5,6 +5,7 @@
 #include "dataplane/state/lookup.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "dataplane/state/hash.h"
@@ -15,6 +16,8 @@
 // A shape from 1 to MOST_WORDS is a key of that many words, of which the last may overlap the one
 // before. Negative ones are keys shorter than a word: minus their size.
 enum { TEXT = 0, MOST_WORDS = 8, LONG };
+
+enum { CACHE_LINE = 64, MOST_PREFETCHED = 4 * CACHE_LINE };
 
 static struct hash_seed seed;
 
@@ -130,6 +133,11 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table, struct 
 		__builtin_prefetch(entry);
 		__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
 	}
+	for (size_t offset = CACHE_LINE;
+	     offset + sizeof(uint64_t) <= MIN(last_byte, MOST_PREFETCHED); offset += CACHE_LINE)
+		for (size_t i = 0; i < count; i++)
+			__builtin_prefetch((char *)((uintptr_t)values[i] + offset));
+
 	const char *key = lookup->keys;
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++, key += stride) {

@@ -12,6 +12,9 @@ typedef struct {
 	gale_task *task; // NULL to stay outside the budget
 	size_t limit; // a bound of its own, or 0
 	bool overdraw; // while set, nothing is refused
+	// For work where throughput is all: large blocks get huge pages at once, though the fault
+	// of one can take milliseconds. Otherwise the kernel gives them to what lives long.
+	bool eager_huge_pages;
 	size_t used, reserved;
 } gale_account;
 

@@ -18,12 +18,14 @@ struct agenda {
 	struct agenda_entry {
 		struct period period;
 		void *item;
-	} * *heap, *recent;
+		void *value; // in by_period
+	} * heap, recent;
 	size_t count, capacity;
+	int64_t last_due; // nothing is due later
 };
 
 // Roughly what the agenda takes for each item. Its owner charges that to the budget.
-enum { AGENDA_ITEM_BYTES = 96 };
+enum { AGENDA_ITEM_BYTES = 128 };
 
 void agenda_free(struct agenda *agenda);
 
@@ -36,7 +38,7 @@ bool agenda_add(struct agenda *agenda, struct period period, void *item);
 // The first due, and among those the earliest. INT64_MAX when it is empty.
 static inline int64_t agenda_first_due(const struct agenda *agenda)
 {
-	return agenda->count ? agenda->heap[0]->period.due : INT64_MAX;
+	return agenda->count ? agenda->heap[0].period.due : INT64_MAX;
 }
 
 // NULL when it is empty.

@@ -48,13 +48,14 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 		.by_clock = (plan->window || plan->records) && !plan->time && !merging,
 		.tracked = gale_is_tracked(task),
 		.watermark = INT64_MIN,
+		.earlier = INT64_MIN,
 		.late_rows = gale_counter_new(task, "late"),
 		.overflow_rows = gale_counter_new(task, "overflow"),
 	};
 	// The first stage is never refused: it empties itself instead.
 	self->key_account = (gale_account){ task, share_for_keys(self), .overdraw = first_stage };
-	self->sketch_account =
-		(gale_account){ task, share_for_keys(self), .overdraw = first_stage };
+	self->key_account.eager_huge_pages = !plan->live && !plan->window;
+	self->sketch_account = self->key_account;
 
 	key_layout_init(&self->key, plan, gale_input(task));
 	row_layout_init(&self->input, merging ? PARTIAL_ROWS : USER_ROWS, gale_input(task), plan,
@@ -90,8 +91,12 @@ static bool advance(struct aggregator *self, gale_time time)
 {
 	if (time.ns <= self->watermark)
 		return false;
+	int64_t before = self->watermark;
 	self->watermark = time.ns;
-	return self->mode->advance(self);
+	if (!self->mode->advance(self))
+		return false;
+	self->earlier = before;
+	return true;
 }
 
 static void watermark(gale_task *task, gale_time time)
@@ -106,9 +111,12 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	struct aggregator *self = gale_state(task);
 	if (self->by_clock && advance(self, gale_now()))
 		gale_wake(task);
+	// Input goes on while a window closes, but must not make them faster than they are closed.
+	if (self->earlier != INT64_MIN && self->mode->is_behind(self))
+		return 0;
 	// Merging a sketch can take microseconds.
 	if (self->plan->has_sketches && self->input.form == PARTIAL_ROWS)
-		count = MIN(count, STRIP);
+		count = MIN(count, 4 * aggregator_stint(self));
 	return self->mode->add(self, rows, count) ? count : 0;
 }
 

@@ -16,6 +16,7 @@ struct mode {
 		    unsigned count); // false after an abort
 	bool (*advance)(struct aggregator *self); // the watermark has moved: is there work?
 	bool (*work)(struct aggregator *self); // emits what is due; true once that is all out
+	bool (*is_behind)(const struct aggregator *self); // with what was due at `earlier`
 	void (*migrate)(struct aggregator *self);
 };
 
@@ -39,6 +40,7 @@ struct aggregator {
 	bool flushing; // everything is due
 	bool sum_went_past;
 	int64_t watermark;
+	int64_t earlier; // the watermark before it last brought work
 	int64_t grain; // the watermark matters at multiples of this
 
 	// Keys are refused before sketches are, so that a flood does not spoil the keys it finds.

@@ -281,6 +281,11 @@ static bool advance_records(struct aggregator *self)
 	return period_of(self->watermark, self->grain) > self->records->goal;
 }
 
+static bool records_are_behind(const struct aggregator *self)
+{
+	return self->records->turn < period_of(self->earlier, self->grain);
+}
+
 static void pass_time_on(struct aggregator *self, gale_out *out)
 {
 	release(self, out, true);
@@ -409,5 +414,6 @@ const struct mode records_mode = {
 	.add = add_to_records,
 	.advance = advance_records,
 	.work = work_on_records,
+	.is_behind = records_are_behind,
 	.migrate = migrate_records,
 };

@@ -50,7 +50,7 @@ struct top {
 
 	gale_account account;
 	struct agenda open;
-	int64_t passed; // the windows before this one are due
+	int64_t passed, passed_before; // the windows before this one are due
 	struct window *closing;
 	bool emitted; // so that `closing` has only to be freed
 	gale_counter *left_out;
@@ -100,6 +100,7 @@ static bool prepare(gale_task *task)
 		.tracked = gale_is_tracked(task),
 		.account = { task },
 		.passed = INT64_MIN,
+		.passed_before = INT64_MIN,
 		.left_out = gale_counter_new(task, "overflow"),
 	};
 	for (size_t i = 0; i < own->by.count; i++)
@@ -183,6 +184,9 @@ static bool offer(gale_task *task, struct top *top, struct ranking *ranking, con
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct top *top = gale_state(task);
+	// Input must not make windows faster than they are closed.
+	if (agenda_first_due(&top->open) < top->passed_before)
+		return 0;
 	const char *row = rows;
 	for (unsigned i = 0; i < count; i++, row += top->order.schema->size) {
 		struct window *window = window_for(top, period_for(top, row));
@@ -203,6 +207,7 @@ static void watermark(gale_task *task, gale_time time)
 		return;
 	int64_t passed = MIN(period_of(time.ns, top->length), AT_THE_END);
 	if (passed > top->passed) {
+		top->passed_before = top->passed;
 		top->passed = passed;
 		gale_wake(task);
 	}

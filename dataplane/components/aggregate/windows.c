@@ -38,7 +38,7 @@ static void close_windows(struct aggregator *self)
 {
 	struct windows *windows = self->windows;
 	for (size_t i = 0; i < windows->open.count; i++)
-		pane_free(self, windows->open.heap[i]->item);
+		pane_free(self, windows->open.heap[i].item);
 	STAILQ_CONCAT(&windows->spent, &windows->kept);
 	for (struct pane *pane; (pane = STAILQ_FIRST(&windows->spent));) {
 		STAILQ_REMOVE_HEAD(&windows->spent, link);
@@ -58,6 +58,11 @@ static bool advance_windows(struct aggregator *self)
 	int64_t before = self->windows->passed;
 	self->windows->passed = period_of(self->watermark, self->plan->slide);
 	return self->windows->passed > before;
+}
+
+static bool windows_are_behind(const struct aggregator *self)
+{
+	return self->windows->reported < period_of(self->earlier, self->grain);
 }
 
 // Finds the pane of the first row, and returns how many rows in succession belong to it.
@@ -228,7 +233,7 @@ static void migrate_windows(struct aggregator *self)
 {
 	struct windows *windows = self->windows;
 	for (size_t i = 0; i < windows->open.count; i++)
-		bequeath_pane(self, windows->open.heap[i]->item, windows->open.heap[i]->period);
+		bequeath_pane(self, windows->open.heap[i].item, windows->open.heap[i].period);
 	// A kept pane counts from the next window on, and has nothing late to report.
 	struct pane *pane;
 	STAILQ_FOREACH(pane, &windows->kept, link)
@@ -251,5 +256,6 @@ const struct mode windows_mode = {
 	.add = add_to_windows,
 	.advance = advance_windows,
 	.work = windows_close_due,
+	.is_behind = windows_are_behind,
 	.migrate = migrate_windows,
 };
