@@ -215,6 +215,10 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 		if (model.operands[i] == NULL)
 			return NULL;
 	}
+	if (model.kind == GALE_TEXT) {
+		model.made = gale_alloc(1, sizeof(*model.made));
+		GALE_APPEND(compiler->expr->made, compiler->expr->made_count, model.made);
+	}
 	return add_folded(compiler, model);
 }
 

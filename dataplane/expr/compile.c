@@ -78,6 +78,11 @@ void gale_expr_free(gale_expr *expr)
 	if (expr == NULL)
 		return;
 	terms_truncate(expr, 0);
+	for (size_t i = 0; i < expr->made_count; i++) {
+		gale_buffer_free(expr->made[i]);
+		free(expr->made[i]);
+	}
+	free(expr->made);
 	free(expr->terms);
 	free(expr->strings);
 	free(expr->columns);

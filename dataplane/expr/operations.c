@@ -149,6 +149,25 @@ BINARY(byte_at, u64, gale_text, u64, big_endian(a, b, 1))
 BINARY(be16_at, u64, gale_text, u64, big_endian(a, b, 2))
 BINARY(be32_at, u64, gale_text, u64, big_endian(a, b, 4))
 
+// Each result ends in a NUL, as a literal does.
+static void join(const struct term *term, struct batch batch)
+{
+	gale_text *results = term->column;
+	const gale_text *first = term->operands[0]->column, *second = term->operands[1]->column;
+	gale_buffer *made = term->made;
+	size_t size = 0;
+	for (size_t i = 0; i < batch.count; i++)
+		size += first[i].size + second[i].size + 1;
+	made->size = 0;
+	gale_buffer_room(made, size);
+	for (size_t i = 0; i < batch.count; i++) {
+		results[i] = (gale_text){ made->data + made->size, first[i].size + second[i].size };
+		gale_buffer_add(made, first[i].data, first[i].size);
+		gale_buffer_add(made, second[i].data, second[i].size);
+		gale_buffer_add_char(made, '\0');
+	}
+}
+
 #define U GALE_U64
 #define I GALE_I64
 #define D GALE_DOUBLE
@@ -182,7 +201,7 @@ const struct operation expr_operations[] = {
 	ORDER_FORMS(">=", at_least),
 
 	INTEGER_FORMS("+", add), { "+", add_real, D, { D, D } },
-	{ "+", add, T, { T, I } }, { "+", add, T, { I, T } },
+	{ "+", add, T, { T, I } }, { "+", add, T, { I, T } }, { "+", join, S, { S, S } },
 	{ "-", subtract, I, { I, I } }, { "-", subtract_real, D, { D, D } },
 	{ "-", subtract, I, { T, T } }, { "-", subtract, T, { T, I } },
 	{ "-", negate, I, { I } }, { "-", negate_real, D, { D } },

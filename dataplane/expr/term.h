@@ -3,6 +3,7 @@
 // column of values in one plain loop, so the cost of interpreting is paid once a batch.
 #pragma once
 
+#include <gale/buffer.h>
 #include <gale/expr.h>
 #include <gale/prefix.h>
 
@@ -37,6 +38,7 @@ struct term {
 	const struct term *operands[MAX_OPERANDS];
 	gale_field field; // of a term that loads one
 	struct set *set; // of an `in`
+	gale_buffer *made; // for text that it makes
 };
 
 struct gale_expr {
@@ -45,6 +47,8 @@ struct gale_expr {
 	size_t stride;
 	char *strings; // the text literals
 	char *columns;
+	gale_buffer **made; // of the terms, which a set of folded constants outlives
+	size_t made_count;
 };
 
 // An operator or function for one combination of kinds.

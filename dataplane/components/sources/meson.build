@@ -1,4 +1,22 @@
-sources += files('feed/deal.c', 'feed/parcel.c', 'feed/task.c', 'feed/thread.c')
+sources += files(
+  'drpc/collect.c',
+  'drpc/mailbox.c',
+  'drpc/return.c',
+  'drpc/server.c',
+  'drpc/spout.c',
+  'feed/deal.c',
+  'feed/parcel.c',
+  'feed/task.c',
+  'feed/thread.c',
+  'shell/bolt.c',
+  'shell/child.c',
+  'shell/declare.c',
+  'shell/describe.c',
+  'shell/process.c',
+  'shell/protocol.c',
+  'shell/shell.c',
+  'shell/spout.c',
+)
 
 # All that can speak to Redis.
 plugins += {

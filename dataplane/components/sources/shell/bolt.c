@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The shell_bolt: sends tuples to a child, and holds their trees until it acks them.
+//
+// A pipe cannot slow the child's input, since Storm's libraries read ahead without limit while they
+// wait for task ids. So heartbeats go between the tuples, and their answers show how far the child
+// has come. The window follows its speed, so that tuples do not time out in its queue.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include <gale/value.h>
+
+#include "shell.h"
+
+#define HEARTBEAT_PERIOD GALE_SECOND
+#define QUICK_ROUND (10 * GALE_MILLISECOND)
+#define SLOW_ROUND (100 * GALE_MILLISECOND)
+#define SYSTEM_TUPLE "{\"id\":\"-1\",\"task\":-1,\"comp\":"
+#define TICK_SETTING "topology.tick.tuple.freq.secs"
+
+enum {
+	WINDOW_MIN = 4,
+	WINDOW_MAX = 4096,
+	MARKS_PER_WINDOW = 4,
+	MARKS_MAX = 16,
+	OUTGOING_MAX = 1 << 20,
+	UNSETTLED_MAX = 1 << 20, // the span of ids that may await their ack
+};
+
+struct tuple {
+	gale_hold hold;
+	bool open;
+};
+
+struct mark {
+	uint64_t tuples; // how many went before this heartbeat
+	int64_t sent_at;
+	bool full; // it was sent for the window's sake
+};
+
+struct bolt {
+	struct shell shell;
+	struct tuple *tuples; // a ring, by id
+	uint64_t capacity, oldest, sent;
+	uint64_t passed; // the child has got at least this far
+	uint64_t settled, untracked; // so far, and open
+	struct mark marks[MARKS_MAX], last_mark;
+	uint64_t marks_sent, marks_answered, window;
+	int64_t progress_at;
+	bool acks; // it has been seen to
+	bool flushing;
+	gale_counter *failed, *unknown_ids;
+};
+
+static struct tuple *tuple_at(const struct bolt *bolt, uint64_t id)
+{
+	return &bolt->tuples[id & (bolt->capacity - 1)];
+}
+
+// NULL for a tick, and for an id that is not open.
+static struct tuple *find_tuple(struct bolt *bolt, const json_t *json)
+{
+	int64_t id = json_is_integer(json) ? json_integer_value(json) : INT64_MAX;
+	if (json_is_string(json))
+		gale_parse_value(GALE_I64, json_string_value(json), json_string_length(json), &id);
+	if (id < 0)
+		return NULL;
+	if ((uint64_t)id >= bolt->oldest && (uint64_t)id < bolt->sent && tuple_at(bolt, id)->open)
+		return tuple_at(bolt, id);
+	gale_count(bolt->unknown_ids, 1);
+	gale_warn(bolt->shell.task, "%s used the id of a tuple that it does not hold",
+		  bolt->shell.options->name);
+	return NULL;
+}
+
+static void release(struct bolt *bolt, struct tuple *tuple, bool acked)
+{
+	(acked ? gale_ack : gale_fail)(bolt->shell.task, tuple->hold);
+	bolt->untracked -= !tuple->hold.handle;
+	bolt->settled++;
+	bolt->passed = MAX(bolt->passed, bolt->settled);
+	tuple->open = false;
+	while (bolt->oldest < bolt->sent && !tuple_at(bolt, bolt->oldest)->open)
+		bolt->oldest++;
+}
+
+static void settled(struct shell *shell, const json_t *id, bool acked)
+{
+	struct bolt *bolt = (struct bolt *)shell;
+	struct tuple *tuple = find_tuple(bolt, id);
+	if (!tuple)
+		return;
+	release(bolt, tuple, acked);
+	gale_count(bolt->failed, !acked);
+	bolt->acks = true;
+	bolt->progress_at = shell->heard_at;
+}
+
+static gale_anchor anchor(struct shell *shell, const struct multilang_message *emit)
+{
+	struct bolt *bolt = (struct bolt *)shell;
+	bolt->progress_at = shell->heard_at;
+	if (!emit->anchors || !gale_is_tracked(shell->task))
+		return GALE_UNANCHORED;
+	bool many = json_is_array(emit->anchors);
+	size_t count = many ? json_array_size(emit->anchors) : 1;
+	gale_hold *holds = gale_scratch(shell->task, count * sizeof *holds);
+	for (size_t i = 0; i < count; i++) {
+		struct tuple *tuple =
+			find_tuple(bolt, many ? json_array_get(emit->anchors, i) : emit->anchors);
+		holds[i] = tuple ? tuple->hold : (gale_hold){ 0 };
+	}
+	return gale_anchor_to(shell->task, holds, count);
+}
+
+static void synced(struct shell *shell)
+{
+	struct bolt *bolt = (struct bolt *)shell;
+	if (bolt->marks_answered == bolt->marks_sent)
+		return;
+	const struct mark *mark = &bolt->marks[bolt->marks_answered++ % MARKS_MAX];
+	if (mark->tuples > bolt->passed)
+		bolt->progress_at = shell->heard_at;
+	bolt->passed = MAX(bolt->passed, mark->tuples);
+	int64_t round = shell->heard_at - mark->sent_at;
+	if (round > SLOW_ROUND)
+		bolt->window = MAX(bolt->window / 2, WINDOW_MIN);
+	else if (mark->full && round < QUICK_ROUND)
+		bolt->window = MIN(bolt->window + bolt->window / MARKS_PER_WINDOW, WINDOW_MAX);
+}
+
+static void speak(struct shell *shell)
+{
+	struct bolt *bolt = (struct bolt *)shell;
+	int64_t now = gale_clock(), due = bolt->last_mark.sent_at + HEARTBEAT_PERIOD;
+	uint64_t unmarked = bolt->sent - bolt->last_mark.tuples;
+	bool full = unmarked >= bolt->window / MARKS_PER_WINDOW;
+	if (bolt->marks_sent - bolt->marks_answered == MARKS_MAX)
+		return;
+	if (full || (unmarked && bolt->flushing) || now >= due) {
+		gale_buffer_add_string(
+			&shell->outgoing,
+			SYSTEM_TUPLE "null,\"stream\":\"__heartbeat\",\"tuple\":[]}" MULTILANG_END);
+		bolt->last_mark = (struct mark){ bolt->sent, now, full };
+		bolt->marks[bolt->marks_sent++ % MARKS_MAX] = bolt->last_mark;
+		due = now + HEARTBEAT_PERIOD;
+	}
+	gale_wake_after(shell->task, due - now);
+}
+
+static bool expects(const struct shell *shell)
+{
+	const struct bolt *bolt = (const struct bolt *)shell;
+	return bolt->passed < bolt->sent || bolt->marks_answered < bolt->marks_sent;
+}
+
+static void greeted(struct shell *shell)
+{
+	struct bolt *bolt = (struct bolt *)shell;
+	bolt->window = WINDOW_MIN;
+	bolt->marks_answered = bolt->marks_sent;
+	bolt->last_mark = (struct mark){ bolt->sent, gale_clock() };
+}
+
+// Nothing replays an untracked tuple, so a run over files would end with a wrong result.
+static void lost(struct shell *shell)
+{
+	struct bolt *bolt = (struct bolt *)shell;
+	if (bolt->untracked)
+		(gale_is_live(shell->task) ? gale_warn : gale_fault)(
+			shell->task,
+			"%s died with %" PRIu64 " tuples that their spout cannot replay",
+			shell->options->name, bolt->untracked);
+	gale_count(bolt->failed, bolt->sent - bolt->settled);
+	while (bolt->oldest < bolt->sent)
+		release(bolt, tuple_at(bolt, bolt->oldest), false);
+}
+
+static void make_room(struct bolt *bolt)
+{
+	if (bolt->sent - bolt->oldest < bolt->capacity)
+		return;
+	if (bolt->capacity == UNSETTLED_MAX) {
+		release(bolt, tuple_at(bolt, bolt->oldest), false);
+		return;
+	}
+	// With both halves alike, every open id finds its tuple under the wider mask.
+	bolt->tuples = gale_resize(bolt->tuples, 2 * bolt->capacity, sizeof *bolt->tuples);
+	memcpy(bolt->tuples + bolt->capacity, bolt->tuples, bolt->capacity * sizeof *bolt->tuples);
+	bolt->capacity *= 2;
+}
+
+static void add_tuple(gale_buffer *out, uint64_t id, const gale_buffer *origin,
+		      const gale_schema *schema, const void *row)
+{
+	gale_buffer_add_string(out, "{\"id\":\"");
+	gale_format_text(out, GALE_U64, &id);
+	gale_buffer_add(out, origin->data, origin->size);
+	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
+	     field++) {
+		if (field > schema->fields)
+			gale_buffer_add_char(out, ',');
+		gale_format_json(out, field->kind, gale_field_in(row, field));
+	}
+	gale_buffer_add_string(out, "]}" MULTILANG_END);
+}
+
+static bool has_room(const struct bolt *bolt)
+{
+	return bolt->shell.state == SHELL_READY && bolt->sent - bolt->passed < bolt->window &&
+	       bolt->shell.outgoing.size < OUTGOING_MAX;
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct bolt *bolt = gale_state(task);
+	struct shell *shell = &bolt->shell;
+	// Whole runs between heartbeats, rather than a write for each ack.
+	if (!has_room(bolt) ||
+	    bolt->sent - bolt->passed > bolt->window - bolt->window / MARKS_PER_WINDOW)
+		return 0;
+	const gale_link *link = gale_input_link(task, gale_current_input(task));
+	gale_buffer origin = { 0 };
+	gale_buffer_add_string(&origin, "\",\"comp\":");
+	gale_format_json_string(&origin, link->source, strlen(link->source));
+	gale_buffer_add_string(&origin, ",\"stream\":");
+	gale_format_json_string(&origin, link->stream, strlen(link->stream));
+	gale_buffer_printf(&origin, ",\"task\":%" PRIu32 ",\"tuple\":[", gale_current_sender(task));
+
+	unsigned taken = 0;
+	for (; taken < count && has_room(bolt); taken++) {
+		make_room(bolt);
+		struct tuple *tuple = tuple_at(bolt, bolt->sent);
+		*tuple = (struct tuple){ .open = true };
+		gale_hold_rows(task, &tuple->hold, taken, 1);
+		bolt->untracked += !tuple->hold.handle;
+		add_tuple(&shell->outgoing, bolt->sent++, &origin, link->schema,
+			  (const char *)rows + (size_t)taken * link->schema->size);
+		if (bolt->sent - bolt->last_mark.tuples >= bolt->window / MARKS_PER_WINDOW)
+			speak(shell);
+	}
+	gale_buffer_free(&origin);
+	bolt->flushing = false;
+	gale_wake(task);
+	return taken;
+}
+
+// Trees keep the run open by themselves. For other tuples, a child may still be at work after it
+// has read them, or may simply never ack.
+static gale_step flush(gale_task *task)
+{
+	struct bolt *bolt = gale_state(task);
+	if (!bolt->flushing)
+		gale_wake(task);
+	bolt->flushing = true;
+	int64_t patience = bolt->acks ? bolt->shell.options->timeout : 2 * HEARTBEAT_PERIOD;
+	bool done = bolt->passed == bolt->sent &&
+		    (!bolt->untracked || gale_clock() - bolt->progress_at > patience);
+	return done ? GALE_DONE : GALE_IDLE;
+}
+
+static void tick(gale_task *task)
+{
+	struct bolt *bolt = gale_state(task);
+	if (bolt->shell.state != SHELL_READY || bolt->shell.outgoing.size >= OUTGOING_MAX)
+		return;
+	double seconds = (double)gale_tick_period(task) / GALE_SECOND;
+	gale_buffer_printf(&bolt->shell.outgoing,
+			   SYSTEM_TUPLE
+			   "\"__system\",\"stream\":\"__tick\",\"tuple\":[%s]}" MULTILANG_END,
+			   gale_show(GALE_DOUBLE, &seconds).text);
+	gale_wake(task);
+}
+
+static bool prepare(gale_task *task)
+{
+	static const struct shell_role role = { greeted, lost,  anchor, settled,
+						synced,  speak, expects };
+	struct bolt *bolt = gale_state(task);
+	bolt->capacity = WINDOW_MAX;
+	bolt->tuples = gale_alloc(bolt->capacity, sizeof *bolt->tuples);
+	bolt->failed = gale_counter_new(task, "failed_tuples");
+	bolt->unknown_ids = gale_counter_new(task, "unknown_ids");
+	bool opened = shell_open(task, &role);
+	json_t *conf = json_object_get(bolt->shell.setup, "conf");
+	double seconds = json_number_value(json_object_get(conf, TICK_SETTING));
+	if (seconds > 0 && seconds < INT32_MAX)
+		gale_tick_every(task, (int64_t)(seconds * GALE_SECOND));
+	return opened;
+}
+
+static void cleanup(gale_task *task)
+{
+	struct bolt *bolt = gale_state(task);
+	shell_close(task);
+	free(bolt->tuples);
+}
+
+GALE_BOLT(shell_bolt, .help = "runs a bolt in any language, over Storm's multilang protocol",
+	  .traits = GALE_MIXED_INPUTS | GALE_EXTERNAL,
+	  .options = GALE_OPTIONS(struct shell_options, shell_option_table),
+	  .state_size = sizeof(struct bolt), .declare = shell_declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, .resume = shell_resume, .flush = flush,
+	  .tick = tick);
+GALE_EXPORT(shell_bolt_bolt)

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Starting and ending a child and its keeper.
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <gale/memory.h>
+
+#include "process.h"
+
+enum { PIPE_SIZE = 256 << 10 };
+
+// The kernel sends HUP and CONT to a stopped group whose parent has died.
+#define KEEPER "trap '' HUP INT TERM; read -r line; rm -rf -- \"$1\"; kill -s KILL 0"
+
+// With a group of 0 it leads a new one. A terminal's Ctrl-C reaches neither, so Gale can drain.
+static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t group, int input,
+		 int output)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+	if (folder)
+		posix_spawn_file_actions_addchdir_np(&actions, folder);
+
+	sigset_t blocked, all;
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGTTOU); // or writing to the terminal could stop it
+	sigfillset(&all);
+	posix_spawnattr_t attributes;
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+						      POSIX_SPAWN_SETSIGDEF);
+	posix_spawnattr_setpgroup(&attributes, group);
+	posix_spawnattr_setsigmask(&attributes, &blocked);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+
+	int error = posix_spawnp(pid, command[0], &actions, &attributes, command, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return error;
+}
+
+static int start_keeper(struct process *process)
+{
+	const char *temporary = getenv("TMPDIR");
+	char *folder = gale_sprintf("%s/gale-pids-XXXXXX",
+				    temporary && temporary[0] == '/' ? temporary : P_tmpdir);
+	if (!mkdtemp(folder)) {
+		int error = errno;
+		free(folder);
+		return error;
+	}
+	process->pid_folder = folder;
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return errno;
+	process->lifeline = ends[1];
+	char *command[] = { "/bin/sh", "-c", KEEPER, "gale-keeper", folder, NULL };
+	int error = spawn(&process->keeper, command, NULL, 0, ends[0], STDERR_FILENO);
+	close(ends[0]);
+	return error;
+}
+
+// Returns the child's end, or -1.
+static int make_pipe(int *ours, bool we_write)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	*ours = ends[we_write];
+	fcntl(*ours, F_SETFL, O_NONBLOCK);
+	fcntl(*ours, F_SETPIPE_SZ, PIPE_SIZE);
+	return ends[!we_write];
+}
+
+static void close_if_open(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+}
+
+int process_start(struct process *process, char *const *command, const char *folder)
+{
+	*process = (struct process){ .input = -1, .output = -1, .lifeline = -1 };
+	int error = start_keeper(process);
+	if (error)
+		return error;
+	int input = make_pipe(&process->input, true), output = make_pipe(&process->output, false);
+	error = input < 0 || output < 0
+			? errno
+			: spawn(&process->pid, command, folder, process->keeper, input, output);
+	close_if_open(input);
+	close_if_open(output);
+	return error;
+}
+
+int process_state(const struct process *process)
+{
+	siginfo_t info = { 0 };
+	waitid(P_PID, process->pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
+	return info.si_pid ? info.si_code : 0;
+}
+
+// Neither has been reaped, so both numbers are still theirs. The child may have left the group.
+void process_kill(const struct process *process)
+{
+	if (process->pid)
+		kill(process->pid, SIGKILL);
+	if (process->keeper)
+		killpg(process->keeper, SIGKILL);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)status, (void)kind, (void)place;
+	return remove(path);
+}
+
+int process_end(struct process *process)
+{
+	int status = 0;
+	process_kill(process);
+	if (process->pid)
+		waitpid(process->pid, &status, 0);
+	if (process->keeper)
+		waitpid(process->keeper, NULL, 0);
+	close_if_open(process->input);
+	close_if_open(process->output);
+	close_if_open(process->lifeline);
+	if (process->pid_folder)
+		nftw(process->pid_folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	free(process->pid_folder);
+	return status;
+}

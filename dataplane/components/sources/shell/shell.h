@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What shell_spout and shell_bolt share: options, the handshake, and the conversation with a child.
+#pragma once
+
+#include "child.h"
+#include "protocol.h"
+
+struct shell_options {
+	gale_list command, args, resources, output, streams, conf, metrics;
+	const char *script;
+	int64_t timeout;
+	const char *name, *folder; // from here on, set by declare
+	char **words;
+};
+
+extern const gale_option shell_option_table[9];
+
+struct shell;
+
+// What differs between a spout and a bolt.
+struct shell_role {
+	void (*greeted)(struct shell *shell);
+	void (*lost)(struct shell *shell);
+	gale_anchor (*anchor)(struct shell *shell, const struct multilang_message *emit);
+	void (*settled)(struct shell *shell, const json_t *id, bool acked);
+	void (*synced)(struct shell *shell);
+	void (*speak)(struct shell *shell); // may add to `outgoing`, before each write
+	bool (*expects)(const struct shell *shell); // the child owes an answer
+};
+
+// Begins the state of both types.
+struct shell {
+	gale_task *task;
+	const struct shell_options *options;
+	const struct shell_role *role;
+	struct child child;
+	enum { SHELL_DOWN, SHELL_GREETING, SHELL_READY } state;
+	json_t *setup;
+	struct multilang_reader reader;
+	gale_buffer outgoing, log;
+	size_t written; // of `outgoing`
+	int64_t heard_at, exchanged_at; // bytes last came, and moved either way
+	bool blocked;
+	uint64_t emits;
+	void *row; // room for any output row
+	gale_counter **metrics, *lost_logs;
+};
+
+bool shell_declare(gale_node *node, void *options);
+json_t *shell_describe(gale_task *task); // the first message, but for pidDir
+
+bool shell_open(gale_task *task, const struct shell_role *role);
+void shell_close(gale_task *task);
+gale_step shell_resume(gale_task *task);
