@@ -50,8 +50,8 @@ const char *givens_place(const struct givens *givens, const char *option)
 bool options_known(gale_topology *topology, gale_node *node, const struct givens *givens,
 		   const gale_option_table *const *tables)
 {
-	for (const struct given *given = givens->items; given < givens->items + givens->count;
-	     given++) {
+	for (size_t g = 0; g < givens->count; g++) {
+		const struct given *given = &givens->items[g];
 		const gale_option_table *const *table = tables;
 		while (*table && !options_find(*table, given->option))
 			table++;
@@ -207,8 +207,8 @@ static bool read_list(struct reading *reading, const gale_option *option,
 	const char **items = topology_alloc(reading->topology, givens->count + 1, sizeof *items);
 	const char **keys = topology_alloc(reading->topology, givens->count + 1, sizeof *keys);
 	*list = (gale_list){ items, map ? keys : NULL, 0 };
-	for (const struct given *given = givens->items; given < givens->items + givens->count;
-	     given++) {
+	for (size_t g = 0; g < givens->count; g++) {
+		const struct given *given = &givens->items[g];
 		if (strcmp(given->option, option->name) != 0)
 			continue;
 		reading->place = given->place;
@@ -229,8 +229,8 @@ static bool read_option(struct reading *reading, const gale_option *option,
 {
 	const bool map = option->kind == GALE_OPTION_MAP, list = option->kind == GALE_OPTION_LIST;
 	const char *text = NULL;
-	for (const struct given *given = givens->items; given < givens->items + givens->count;
-	     given++) {
+	for (size_t g = 0; g < givens->count; g++) {
+		const struct given *given = &givens->items[g];
 		if (strcmp(given->option, option->name) != 0)
 			continue;
 		text = given->value;
@@ -252,8 +252,8 @@ static bool read_option(struct reading *reading, const gale_option *option,
 bool options_fill(gale_topology *topology, gale_node *node, const struct givens *givens,
 		  const gale_option_table *table, void *values)
 {
-	for (const gale_option *option = table->items; option < table->items + table->count;
-	     option++) {
+	for (uint32_t i = 0; i < table->count; i++) {
+		const gale_option *option = &table->items[i];
 		struct reading reading = { topology, node, NULL };
 		if (!read_option(&reading, option, givens, (char *)values + option->offset))
 			return false;
