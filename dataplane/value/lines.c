@@ -1,9 +1,37 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The line splitter. It searches each byte once, however the stream is cut into pieces.
+#include <gale/lanes.h>
 #include <gale/lines.h>
 
 // Beyond the limit, a line that has no LF yet may hold a byte order mark and a CR.
 enum { UNCOUNTED_MAX = 4 };
+
+enum { PREFETCH_AHEAD = 2048 };
+
+// Unlike a memchr for each line, no search here waits for the result of the one before.
+unsigned gale_cut_lines(gale_text *rest, gale_text *lines, unsigned room)
+{
+	const char *start = rest->data, *end = start + rest->size;
+	unsigned count = 0;
+	for (const char *window = start; window < end && count < room;
+	     window += GALE_VIEW_PADDING) {
+		uint64_t ends = 0;
+		__builtin_prefetch(window + PREFETCH_AHEAD);
+		for (size_t at = 0; at < GALE_VIEW_PADDING; at += sizeof(gale_lanes))
+			ends |= gale_lane_bits((gale_lanes)(gale_lanes_at(window + at) == '\n'))
+				<< at;
+		if (end - window < GALE_VIEW_PADDING)
+			ends &= ~(UINT64_MAX << (end - window));
+		for (; ends && count < room; ends &= ends - 1) {
+			const char *newline = window + __builtin_ctzll(ends);
+			bool crlf = newline > start && newline[-1] == '\r';
+			lines[count++] = (gale_text){ start, (size_t)(newline - start) - crlf };
+			start = newline + 1;
+		}
+	}
+	*rest = (gale_text){ start, (size_t)(end - start) };
+	return count;
+}
 
 char *gale_lines_room(gale_line_reader *reader, size_t size)
 {

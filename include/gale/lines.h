@@ -17,6 +17,9 @@ static inline bool gale_cut_line(gale_text *rest, gale_text *line)
 	return true;
 }
 
+// The same for up to `room` lines, and faster; returns how many. `rest` must be a padded view.
+GALE_API unsigned gale_cut_lines(gale_text *rest, gale_text *lines, unsigned room);
+
 // The size of the byte order mark with which a text begins: 3 or 0.
 static inline size_t gale_bom_size(const char *text, size_t size)
 {

@@ -83,10 +83,11 @@ def test_split_agrees_with_python(gale):
     content = b""
     for _ in range(1500):
         for _ in range(generator.randrange(12)):
-            size = generator.choice([0, 1, 2, 5, 15, 16, 17, 31, 63, 64, 65, 128, 200])
+            size = generator.choice([0, 1, 2, 5, 15, 16, 17, 31, 63, 64, 65, 128, 200] * 20 + [2047, 2048, 5000])
             content += generator.choice([b"a", b"\x08", b"\x0e", "é".encode()]) * size
             content += generator.choice([b" ", b" ", b"\t", b"\v", b"\f", b"\r", b" " * 64, b""])
         content += b"\n"
+    content += b"a " * 3000 + b"z" * 2048
     rows = gale.rows("run", chain(gale, lines(), SPLIT, printer()), input=content)
     assert [row["word"].encode() for row in rows] == content.split()
 

@@ -75,16 +75,14 @@ static gale_step next(gale_task *task)
 		return GALE_DONE;
 
 	gale_out out = gale_out_begin(task, 0);
-	gale_text rest = state->block->lines;
-	unsigned room, count = 0;
-	struct line *lines = gale_out_rows(&out, &room);
-	while (count < room && count < LINES_A_TURN && gale_cut_line(&rest, &lines[count].text))
-		count++;
-	gale_out_commit(&out, GALE_UNANCHORED, count);
+	unsigned room;
+	gale_text *lines = gale_out_rows(&out, &room);
+	gale_out_commit(&out, GALE_UNANCHORED,
+			gale_cut_lines(&state->block->lines, lines,
+				       room < LINES_A_TURN ? room : LINES_A_TURN));
 	gale_out_end(&out);
 
-	state->block->lines = rest;
-	if (!rest.size) {
+	if (!state->block->lines.size) {
 		gale_io_send(state->io, state->block);
 		state->block = NULL;
 	}

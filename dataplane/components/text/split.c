@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // split: the words of a text, which are what lies between ASCII white space.
+// Branching on each word would mispredict most of them, so it first lists the places where words
+// start and end, eight bytes at a time from a table, and then turns those into views.
+#include <gale/lanes.h>
+
 #include "carry.h"
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-#endif
-
 enum {
-	WINDOW = 64, // bytes looked at in one go; a view's padding covers the last
-	JOINED_MAX = 4096,
-	WORDS_A_STEP = 11,
-	WORDS_A_WINDOW = 3 * WORDS_A_STEP,
+	WINDOW = GALE_VIEW_PADDING, // bytes looked at in one go
+	STRETCH = 2048, // bytes whose edges are listed in one go
 };
 
-typedef uint8_t lanes __attribute__((vector_size(16)));
+typedef uint16_t eight_places __attribute__((vector_size(16)));
+
+// Where words start and end, in turn.
+struct edges {
+	uint16_t places[STRETCH + WINDOW];
+	size_t words;
+};
 
 struct options {
 	struct carry_options carry;
@@ -24,107 +26,114 @@ struct options {
 struct state {
 	struct carry carry;
 	const gale_field *word;
+	bool plain; // a row is only its word
+	bool joins; // and it does not matter which line that came from
 };
 
-// A bit for each lane that is all ones. Every CPU of these two families has the instructions.
-static inline uint64_t lane_bits(lanes flags)
+static eight_places places_of_bits[256];
+
+__attribute__((constructor)) static void fill_places(void)
 {
-#if defined(__SSE2__)
-	return (uint32_t)_mm_movemask_epi8((__m128i)flags);
-#elif defined(__aarch64__)
-	uint8x16_t bits =
-		flags & (lanes){ 1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128 };
-	return vaddv_u8(vget_low_u8(bits)) | (uint64_t)vaddv_u8(vget_high_u8(bits)) << 8;
-#else
-	uint64_t bits = 0;
-	for (size_t i = 0; i < sizeof flags; i++)
-		bits |= (uint64_t)(flags[i] & 1) << i;
-	return bits;
-#endif
+	for (unsigned byte = 0; byte < GALE_COUNT(places_of_bits); byte++)
+		for (unsigned bits = byte, i = 0; bits; bits &= bits - 1)
+			places_of_bits[byte][i++] = (uint16_t)__builtin_ctz(bits);
 }
 
 // A bit for each of the first `size` bytes of a window that is not a space, or \t to \r.
 static inline uint64_t letter_bits(const char *text, size_t size)
 {
-	uint64_t spaces = size < WINDOW ? ~UINT64_C(0) << size : 0;
-	for (size_t at = 0; at < WINDOW; at += sizeof(lanes)) {
-		lanes bytes;
-		memcpy(&bytes, text + at, sizeof bytes);
-		spaces |= lane_bits((lanes)((bytes == ' ') | (bytes - '\t' <= '\r' - '\t'))) << at;
+	uint64_t spaces = size < WINDOW ? UINT64_MAX << size : 0;
+	for (size_t at = 0; at < WINDOW; at += sizeof(gale_lanes)) {
+		gale_lanes bytes = gale_lanes_at(text + at);
+		spaces |=
+			gale_lane_bits((gale_lanes)((bytes == ' ') | (bytes - '\t' <= '\r' - '\t')))
+			<< at;
 	}
 	return ~spaces;
 }
 
-static inline size_t lowest_bit(uint64_t bits)
+// Finds the words that end in the text's first stretch, and returns how far they reach.
+static inline size_t find_edges(gale_text text, struct edges *edges)
 {
-	int zeros = bits ? __builtin_ctzll(bits) : 64; // one instruction, where there is BMI
-	return (size_t)zeros;
-}
-
-// Stopping at the last word would mispredict a branch in every window, so it writes
-// a fixed number, of which some are rubbish, and goes on only if there are more.
-static inline unsigned write_words(const char *window, uint64_t starts, uint64_t ends,
-				   gale_text *words)
-{
-	unsigned count = (unsigned)__builtin_popcountll(ends), done = 0;
-	do {
-#pragma GCC unroll 16
-		for (unsigned i = 0; i < WORDS_A_STEP;
-		     i++, starts &= starts - 1, ends &= ends - 1) {
-			size_t start = lowest_bit(starts);
-			words[done + i] = (gale_text){ window + start, lowest_bit(ends) - start };
-		}
-		done += WORDS_A_STEP;
-	} while (done < count);
-	return count;
-}
-
-// Writes the words that end in the first window of `rest`, and takes them off it.
-static inline unsigned split_window(gale_text *rest, gale_text *words)
-{
-	const char *window = rest->data;
-	uint64_t letters = letter_bits(window, rest->size);
-	unsigned count =
-		write_words(window, letters & ~(letters << 1), ~letters & letters << 1, words);
-	// The next window starts at the word that this one cuts off.
-	size_t taken = ~letters ? WINDOW - (unsigned)__builtin_clzll(~letters) : 0;
-	if (__builtin_expect(!taken, 0)) {
-		do
-			taken += WINDOW;
-		while (!~(letters = letter_bits(window + taken, rest->size - taken)));
-		taken += (unsigned)__builtin_ctzll(~letters);
-		words[count++] = (gale_text){ window, taken };
+	size_t windows = text.size < STRETCH ? text.size / WINDOW + 1 : STRETCH / WINDOW;
+	uint64_t changes[STRETCH / WINDOW], in_word = 0;
+	for (size_t i = 0; i < windows; i++) {
+		uint64_t letters = letter_bits(text.data + i * WINDOW, text.size - i * WINDOW);
+		changes[i] = letters ^ (letters << 1 | in_word);
+		in_word = letters >> (WINDOW - 1);
 	}
-	taken = taken < rest->size ? taken : rest->size;
-	*rest = (gale_text){ window + taken, rest->size - taken };
-	return count;
+
+	uint16_t *next = edges->places;
+	eight_places base = { 0 };
+	for (size_t i = 0; i < windows; i++) {
+		uint64_t bits = changes[i];
+		for (int byte = 0; byte < 8; byte++, bits >>= 8, base += 8) {
+			eight_places places = places_of_bits[bits & 0xff] + base;
+			memcpy(next, &places, sizeof places);
+			next += __builtin_popcountll(bits & 0xff);
+		}
+	}
+	edges->words = (size_t)(next - edges->places) / 2;
+	return in_word ? next[-1] : text.size < STRETCH ? text.size : STRETCH;
 }
 
-static void split_text(const struct state *state, gale_out *out, const char *row,
-		       gale_anchor anchor)
+static size_t first_word_size(gale_text text)
 {
-	gale_text text = carry_text(&state->carry, row), words[WORDS_A_WINDOW];
-	while (text.size) {
-		unsigned count = split_window(&text, words);
-		for (unsigned i = 0; i < count; i++) {
-			char *emitted = gale_emit(out, anchor);
-			if (!state->word->unused)
-				*(gale_text *)(emitted + state->word->offset) = words[i];
-			carry_copy(&state->carry, row, emitted);
-		}
+	for (size_t at = 0;; at += WINDOW) {
+		uint64_t spaces = ~letter_bits(text.data + at, text.size - at);
+		if (spaces)
+			return at + (size_t)__builtin_ctzll(spaces);
 	}
 }
 
-// Where a row is only its word and has no tree, the words go straight into the batch.
-static inline void split_text_in_place(gale_out *out, gale_text text)
+static inline gale_text word_at(const char *text, const uint16_t *places)
 {
+	return (gale_text){ text + places[0], (size_t)places[1] - places[0] };
+}
+
+static inline void write_words(gale_text *words, const char *text, const uint16_t *places,
+			       size_t count)
+{
+	typedef uint64_t two_words __attribute__((vector_size(2 * sizeof(gale_text))));
+	const two_words base = { (uintptr_t)text, 0, (uintptr_t)text, 0 }, zero = { 0 };
+	for (; count >= 2; count -= 2, words += 2, places += 4) {
+		two_words bounds = { places[0], places[1], places[2], places[3] };
+		two_words views = base + bounds - __builtin_shufflevector(zero, bounds, 0, 4, 2, 6);
+		memcpy(words, &views, sizeof views);
+	}
+	if (count)
+		*words = word_at(text, places);
+}
+
+static void emit_word(const struct state *state, gale_out *out, const char *row, gale_anchor anchor,
+		      gale_text word)
+{
+	char *emitted = gale_emit(out, anchor);
+	if (!state->word->unused)
+		*(gale_text *)(emitted + state->word->offset) = word;
+	carry_copy(&state->carry, row, emitted);
+}
+
+static inline void split_text(const struct state *state, gale_out *out, const char *row,
+			      gale_anchor anchor, gale_text text)
+{
+	struct edges edges;
 	while (text.size) {
-		if (out->capacity - out->count < WORDS_A_WINDOW)
-			gale_out_end(out);
-		unsigned room;
-		gale_text *words = gale_out_rows(out, &room);
-		unsigned count = split_window(&text, words);
-		out->count += count;
+		size_t taken = find_edges(text, &edges);
+		if (!taken) {
+			taken = first_word_size(text);
+			emit_word(state, out, row, anchor, (gale_text){ text.data, taken });
+		}
+		for (size_t i = 0; !state->plain && i < edges.words; i++)
+			emit_word(state, out, row, anchor,
+				  word_at(text.data, edges.places + 2 * i));
+		for (unsigned i = 0, count; state->plain && i < edges.words; i += count) {
+			gale_text *words = gale_out_rows(out, &count);
+			count = count < edges.words - i ? count : (unsigned)edges.words - i;
+			write_words(words, text.data, edges.places + 2 * i, count);
+			gale_out_commit(out, anchor, count);
+		}
+		text = (gale_text){ text.data + taken, text.size - taken };
 	}
 }
 
@@ -133,7 +142,7 @@ static gale_text join_lines(const struct carry *carry, const void *rows, unsigne
 			    unsigned count)
 {
 	gale_text text = carry_text(carry, carry_row(carry, rows, (*next)++));
-	for (; *next < count && text.size && text.size < JOINED_MAX; ++*next) {
+	for (; *next < count && text.size && text.size < 2 * STRETCH; ++*next) {
 		gale_text line = carry_text(carry, carry_row(carry, rows, *next));
 		const char *end = text.data + text.size;
 		if (line.data != end + 1 + (*end == '\r') || line.data[-1] != '\n')
@@ -143,43 +152,36 @@ static gale_text join_lines(const struct carry *carry, const void *rows, unsigne
 	return text;
 }
 
-static inline unsigned split_plainly(gale_task *task, const void *rows, unsigned count)
+static inline unsigned split_rows(gale_task *task, const void *rows, unsigned count)
 {
-	const struct carry *carry = &((const struct state *)gale_state(task))->carry;
+	const struct state *state = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
-	unsigned i = 0;
-	while (i < count && !gale_out_blocked(&out))
-		split_text_in_place(&out, join_lines(carry, rows, &i, count));
+	unsigned next = 0;
+	while (next < count && !gale_out_blocked(&out)) {
+		unsigned first = next;
+		gale_text text =
+			join_lines(&state->carry, rows, &next, state->joins ? count : first + 1);
+		split_text(state, &out, carry_row(&state->carry, rows, first), first, text);
+	}
 	gale_out_end(&out);
-	return i;
+	return next;
 }
 
 #ifdef __x86_64__
-// The same code takes half the instructions with these.
-__attribute__((target("avx2,bmi,bmi2"), flatten)) static unsigned
-split_plainly_avx2(gale_task *task, const void *rows, unsigned count)
+__attribute__((target("avx2,bmi2"), flatten)) static unsigned
+split_rows_avx2(gale_task *task, const void *rows, unsigned count)
 {
-	return split_plainly(task, rows, count);
+	return split_rows(task, rows, count);
 }
 #endif
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	const struct state *state = gale_state(task);
-	gale_out out = gale_out_begin(task, 0);
-	if (!state->word->unused && out.row_size == sizeof(gale_text) &&
-	    out.capacity >= WORDS_A_WINDOW && !gale_is_tracked(task)) {
 #ifdef __x86_64__
-		if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
-			return split_plainly_avx2(task, rows, count);
+	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+		return split_rows_avx2(task, rows, count);
 #endif
-		return split_plainly(task, rows, count);
-	}
-	unsigned i = 0;
-	for (; i < count && !gale_out_blocked(&out); i++)
-		split_text(state, &out, carry_row(&state->carry, rows, i), i);
-	gale_out_end(&out);
-	return i;
+	return split_rows(task, rows, count);
 }
 
 static bool declare(gale_node *node, void *options)
@@ -195,6 +197,8 @@ static bool prepare(gale_task *task)
 	struct state *state = gale_state(task);
 	carry_prepare(&state->carry, task, &((const struct options *)gale_options(task))->carry);
 	state->word = gale_schema_find(gale_output(task, 0), "word");
+	state->plain = !state->word->unused && gale_output(task, 0)->size == sizeof(gale_text);
+	state->joins = state->plain && !gale_is_tracked(task);
 	return true;
 }
 

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Looking at sixteen bytes at once, with instructions that every x86-64 and arm64 CPU has.
+#pragma once
+
+#include <gale/schema.h>
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+// Comparing these gives a lane of all ones where the comparison holds.
+typedef uint8_t gale_lanes __attribute__((vector_size(16)));
+
+static inline gale_lanes gale_lanes_at(const char *text)
+{
+	gale_lanes lanes;
+	memcpy(&lanes, text, sizeof lanes);
+	return lanes;
+}
+
+// A bit for each lane of a comparison, the first in the lowest.
+static inline uint64_t gale_lane_bits(gale_lanes flags)
+{
+#if defined(__SSE2__)
+	return (uint32_t)_mm_movemask_epi8((__m128i)flags);
+#elif defined(__aarch64__)
+	uint8x16_t bits =
+		flags & (gale_lanes){ 1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128 };
+	return vaddv_u8(vget_low_u8(bits)) | (uint64_t)vaddv_u8(vget_high_u8(bits)) << 8;
+#else
+	uint64_t bits = 0;
+	for (size_t i = 0; i < sizeof flags; i++)
+		bits |= (uint64_t)(flags[i] & 1) << i;
+	return bits;
+#endif
+}
