@@ -69,7 +69,7 @@ GALE_EXPORT(counter_spout)
 struct load_options {
 	int64_t steps, delay, every;
 	bool sleep, refuse, replicated;
-	const char *hang_while;
+	const char *hang_while, *note;
 };
 
 struct load {
@@ -87,6 +87,9 @@ static bool declare_load(gale_node *node, void *options)
 static bool prepare_load(gale_task *task)
 {
 	((struct load *)gale_state(task))->reloads = gale_counter_new(task, "reloads");
+	const struct load_options *options = gale_options(task);
+	if (options->note)
+		gale_note(task, "note", "%s", options->note);
 	return true;
 }
 
@@ -137,6 +140,7 @@ static const gale_option load_options[] = {
 	LOAD_OPTION(sleep, BOOL, "sleep through the delay instead of spinning"),
 	LOAD_OPTION(hang_while, TEXT, "do not return while this file exists"),
 	LOAD_OPTION(refuse, BOOL, "take no input then, instead"),
+	LOAD_OPTION(note, TEXT, "a text for the statistics"),
 	LOAD_OPTION(replicated, BOOL, "any number of tasks will do"),
 };
 

@@ -42,7 +42,7 @@ static void hang_up(struct connection *connection)
 	free(connection);
 }
 
-json_t *server_answer(struct client *client, const char *line, size_t size)
+static json_t *answer(struct client *client, const char *line, size_t size)
 {
 	json_error_t error;
 	json_t *request = json_loadb(line, size, 0, &error);
@@ -68,7 +68,7 @@ static void on_readable(struct bufferevent *events, void *argument)
 	size_t size;
 	char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
 	if (line)
-		send_reply(connection, server_answer(connection->server->client, line, size));
+		send_reply(connection, answer(connection->server->client, line, size));
 	else if (evbuffer_get_length(input) > REQUEST_MAX)
 		send_reply(connection, reply_refusal("the request is over %d bytes", REQUEST_MAX));
 	else

@@ -15,6 +15,3 @@ const char *server_name(const struct server *server);
 
 // The event loop must not be running. Accepts NULL.
 void server_stop(struct server *server);
-
-// The reply to a line of text from the socket.
-json_t *server_answer(struct client *client, const char *line, size_t size);

@@ -75,6 +75,11 @@ static void add_object(json_t *total, json_t *part, bool all_add)
 			      number_at(total, "sum") / number_at(total, "count"));
 }
 
+static void add_figures(json_t *total, json_t *part)
+{
+	add_object(total, part, false);
+}
+
 static bool agree(const json_t *left, const json_t *right, const char *key)
 {
 	return text_is(left, key, text_at(right, key));
@@ -91,8 +96,15 @@ static bool same_machine(const json_t *left, const json_t *right)
 	return agree(left, right, "host");
 }
 
+static bool same_cpu(const json_t *left, const json_t *right)
+{
+	return integer_at(left, "cpu") == integer_at(right, "cpu");
+}
+
+// An element that has no match is appended; one that has goes to `add`, if there is one.
 static void add_matching(json_t *totals, const json_t *parts,
-			 bool (*same)(const json_t *, const json_t *))
+			 bool (*same)(const json_t *, const json_t *),
+			 void (*add)(json_t *total, json_t *part))
 {
 	json_t *part;
 	size_t i;
@@ -102,9 +114,15 @@ static void add_matching(json_t *totals, const json_t *parts,
 			at++;
 		if (at == json_array_size(totals))
 			json_array_append(totals, part);
-		else
-			add_object(json_array_get(totals, at), part, false);
+		else if (add)
+			add(json_array_get(totals, at), part);
 	}
+}
+
+// A worker sees only the CPUs that it may use.
+static void add_machine(json_t *total, json_t *part)
+{
+	add_matching(member(total, "cpus"), member(part, "cpus"), same_cpu, NULL);
 }
 
 // The seconds are lined up by the newest.
@@ -116,8 +134,7 @@ static void add_history(json_t *totals, const json_t *parts)
 		if (back > json_array_size(totals))
 			json_array_insert(totals, 0, part);
 		else
-			add_object(json_array_get(totals, json_array_size(totals) - back), part,
-				   false);
+			add_figures(json_array_get(totals, json_array_size(totals) - back), part);
 	}
 }
 
@@ -151,10 +168,11 @@ json_t *stats_merge(const json_t *workers)
 		mark_items(part, i);
 		for (size_t k = 0; k < GALE_COUNT(placed); k++)
 			json_array_extend(member(total, placed[k]), member(part, placed[k]));
-		add_matching(member(total, "edges"), member(part, "edges"), same_edge);
-		add_matching(member(total, "machines"), member(part, "machines"), same_machine);
+		add_matching(member(total, "edges"), member(part, "edges"), same_edge, add_figures);
+		add_matching(member(total, "machines"), member(part, "machines"), same_machine,
+			     add_machine);
 		add_history(member(total, "history"), member(part, "history"));
-		add_object(total, part, false);
+		add_figures(total, part);
 		json_decref(part);
 	}
 	stats_rank_stalls(total);

@@ -2,7 +2,7 @@
 // A heat map for each lcore: a column is a second, and a row half an octave of latency.
 import { duration, html, percent, quantile } from "./elements.js";
 
-const SECONDS = 60, AXIS_WIDTH = 46, AXIS_HEIGHT = 16, LEAST_ROWS = 16;
+const AXIS_WIDTH = 46, AXIS_HEIGHT = 16, LEAST_ROWS = 16;
 
 const rowOf = (ns) => 2 * Math.log2(ns);
 
@@ -32,7 +32,8 @@ function paint(canvas, history, { low, high }) {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const bottom = height - AXIS_HEIGHT;
-  const cellWidth = (width - AXIS_WIDTH) / SECONDS, cellHeight = bottom / (high - low);
+  const seconds = Math.max(30, history.length); // a young run fills its map sooner
+  const cellWidth = (width - AXIS_WIDTH) / seconds, cellHeight = bottom / (high - low);
   const yOf = (row) => bottom - (row - low) * cellHeight;
 
   pen.fillStyle = colour("raised");
@@ -49,9 +50,9 @@ function paint(canvas, history, { low, high }) {
   }
   pen.fillText("now", width, height - 5);
   pen.textAlign = "center";
-  pen.fillText("−30 s", (width + AXIS_WIDTH) / 2, height - 5);
+  pen.fillText(`−${seconds / 2} s`, (width + AXIS_WIDTH) / 2, height - 5);
   pen.textAlign = "left";
-  pen.fillText("−60 s", AXIS_WIDTH, height - 5);
+  pen.fillText(`−${seconds} s`, AXIS_WIDTH, height - 5);
 
   // On a log scale a single slow batch still shows beside a million quick ones.
   const most = Math.max(2, ...history.flatMap((second) => second.latency));

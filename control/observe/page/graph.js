@@ -2,7 +2,7 @@
 // The topology as columns from spouts to sinks, with each edge's rate.
 import { amount, groupBy, loadTone, percent, svg } from "./elements.js";
 
-const WIDTH = 172, HEIGHT = 78, GAP_X = 104, GAP_Y = 22, MARGIN = 10;
+const WIDTH = 184, HEIGHT = 78, GAP_X = 112, GAP_Y = 22, MARGIN = 10;
 
 // A component's column is its longest distance from a spout.
 function columnsOf(names, edges) {
@@ -56,13 +56,15 @@ function drawEdge(edge, route, measured) {
   });
   const x = second.x - GAP_X / 2, y = (first.y + second.y) / 2;
   const tone = measured.shed ? "bad" : loadTone(edge.ring_fill);
-  const caption = measured.shed ? `${amount(measured.shed)} shed` : edge.grouping;
+  const grouping = edge.grouping === "local_or_shuffle" ? "" : edge.grouping;
+  const caption = measured.shed ? `${amount(measured.shed)} shed` : grouping;
   return svg("g", { class: `edge ${tone}` },
-    svg("title", {}, `${edge.from} → ${edge.to}, stream ${edge.stream}`),
+    svg("title", {}, `${edge.from} → ${edge.to}, stream ${edge.stream}, ${edge.grouping}`),
     svg("path", { d, class: "pipe", "stroke-width": 2 + 1.2 * Math.log10(1 + measured.rate) }),
     measured.rate > 0 && svg("path", { d, class: "flow" }),
-    svg("text", { x, y: y - 11 }, amount(measured.rate)),
-    svg("text", { x, y: y + 20, class: "quiet" }, caption));
+    svg("rect", { x: x - 27, y: y - 10, width: 54, height: 20, rx: 10 }),
+    svg("text", { x, y: y + 4 }, amount(measured.rate)),
+    svg("text", { x, y: y + 24, class: "quiet" }, caption));
 }
 
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
@@ -82,7 +84,7 @@ function drawNode(name, box, { stats, period, tone }) {
     svg("rect", { class: "box", width: WIDTH, height: HEIGHT, rx: 10 }),
     svg("text", { x: 12, y: 24, class: "title" }, shorten(name, 18)),
     svg("text", { ...right, y: 24 }, `×${component.parallelism}`),
-    svg("text", { x: 12, y: 43, class: "quiet" }, shorten(component.type, 16)),
+    svg("text", { x: 12, y: 43, class: "quiet" }, shorten(component.type, 18)),
     svg("text", { ...right, y: 43 }, `${amount(period(component).rate)}/s`),
     svg("rect", { ...track, class: "track", width: length }),
     svg("rect", { ...track, class: "level", width: length * busy }),

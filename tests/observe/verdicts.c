@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Naming the bottleneck, and merging workers, on statistics that are made up for the case.
+#include <criterion/criterion.h>
+
+#include <gale/base.h>
+
+#include "control/observe/fields.h"
+#include "control/observe/stats.h"
+
+struct figures {
+	int lcore;
+	double busy, backpressured, holding_back;
+	int stalls;
+};
+
+// A chain a:0, b:0, c:0 on two lcores.
+static json_t *make_stats(const struct figures tasks[3], double second_preempted)
+{
+	json_t *stats = json_pack("{ss s[] s[]}", "state", "finished", "tasks", "lcores");
+	double busy[2] = { 0 };
+	for (int i = 0; i < 3; i++) {
+		busy[tasks[i].lcore] += tasks[i].busy;
+		json_array_append_new(member(stats, "tasks"),
+				      json_pack("{so si si sf sf sf si}", "name",
+						json_sprintf("%c:0", 'a' + i), "lcore",
+						tasks[i].lcore, "cpu", tasks[i].lcore, "busy",
+						tasks[i].busy, "backpressured",
+						tasks[i].backpressured, "holding_back",
+						tasks[i].holding_back, "stalls", tasks[i].stalls));
+	}
+	for (int i = 0; i < 2; i++)
+		json_array_append_new(member(stats, "lcores"),
+				      json_pack("{si si sf sf}", "lcore", i, "cpu", i, "busy",
+						busy[i], "preempted", i ? second_preempted : 0));
+	return stats;
+}
+
+Test(observe, the_bottleneck_is_what_holds_the_rest_back)
+{
+	static const struct {
+		const char *kind, *task;
+		struct figures tasks[3];
+		double preempted;
+	} cases[] = {
+		{ "none", "", { { 0, 0.3 }, { 1, 0.4 }, { 1, 0.1 } } },
+		{ "cpu", "a:0", { { 0, 0.99 }, { 1, 0.4 }, { 1, 0.1 } } },
+		{ "cpu", "b:0", { { 0, 0.1, 0.9 }, { 1, 0.95, 0, 1 }, { 0, 0.1 } } },
+		// Its ring is full, but only because its neighbour leaves it no time.
+		{ "cpu", "c:0", { { 0, 0.1, 0.9 }, { 1, 0.1, 0, 1 }, { 1, 0.85 } } },
+		{ "blocked", "c:0", { { 0, 0.1, 0.9 }, { 0, 0.1, 0.9, 1 }, { 1, 0.1, 0, 1 } } },
+		{ "preempted", "", { { 0, 0.1, 0.9 }, { 1, 0.9, 0, 1 }, { 1, 0.1 } }, 0.5 },
+		{ "stalls",
+		  "b:0",
+		  { { 0, 0.1 }, { 1, 0.1, .stalls = 9 }, { 1, 0.1, .stalls = 1 } } },
+	};
+	for (size_t i = 0; i < GALE_COUNT(cases); i++) {
+		json_t *stats = make_stats(cases[i].tasks, cases[i].preempted);
+		stats_name_bottleneck(stats);
+		const json_t *bottleneck = member(stats, "bottleneck");
+		cr_expect_str_eq(text_at(bottleneck, "kind"), cases[i].kind, "case %zu", i);
+		cr_expect_str_eq(text_at(bottleneck, "task"), cases[i].task, "case %zu", i);
+		json_decref(stats);
+	}
+}
+
+static json_t *parse(const char *text)
+{
+	char *copy = strdup(text);
+	for (char *quote = copy; (quote = strchr(quote, '\''));)
+		*quote = '"';
+	json_t *value = json_loads(copy, 0, NULL);
+	free(copy);
+	cr_assert_not_null(value);
+	return value;
+}
+
+static void expect_member(const json_t *stats, const char *key, const char *text)
+{
+	json_t *expected = parse(text);
+	cr_expect(json_equal(member(stats, key), expected), "%s differs", key);
+	json_decref(expected);
+}
+
+Test(observe, workers_merge)
+{
+	json_t *workers = parse(
+		"[{'host': 'm', 'state': 'finished', 'history': [{'rate': 1.0}],"
+		"  'components': {'c': {'parallelism': 2, 'executed': 5, 'counters': {'max': 1}}},"
+		"  'complete_ns': {'count': 1, 'sum': 10, 'mean': 10.0, 'p99': 10},"
+		"  'edges': [{'from': 's', 'to': 'c', 'tuples': 5}],"
+		"  'machines': [{'cpus': [{'cpu': 0}]}],"
+		"  'lcores': [{'lcore': 0, 'cpu': 0, 'busy': 0.1}],"
+		"  'tasks': [{'name': 'c:0', 'lcore': 0, 'busy': 0.1}]},"
+		" {'host': 'm', 'state': 'finished', 'history': [{'rate': 4.0}, {'rate': 2.0}],"
+		"  'components': {'c': {'parallelism': 2, 'executed': 7, 'counters': {'max': 2}}},"
+		"  'complete_ns': {'count': 3, 'sum': 90, 'mean': 30.0, 'p99': 50},"
+		"  'edges': [{'from': 's', 'to': 'c', 'tuples': 7}],"
+		"  'machines': [{'cpus': [{'cpu': 1}]}],"
+		"  'lcores': [{'lcore': 0, 'cpu': 1, 'busy': 1.0}],"
+		"  'tasks': [{'name': 'c:1', 'lcore': 0, 'busy': 1.0}]}]");
+	json_t *total = stats_merge(workers);
+	expect_member(total, "components",
+		      "{'c': {'parallelism': 2, 'executed': 12, 'counters': {'max': 3}}}");
+	expect_member(total, "complete_ns", "{'count': 4, 'sum': 100, 'mean': 25.0, 'p99': 50}");
+	expect_member(total, "edges", "[{'from': 's', 'to': 'c', 'tuples': 12}]");
+	expect_member(total, "history", "[{'rate': 4.0}, {'rate': 3.0}]");
+	expect_member(total, "machines", "[{'host': 'm', 'cpus': [{'cpu': 0}, {'cpu': 1}]}]");
+	cr_expect_str_eq(text_at(member(total, "bottleneck"), "task"), "c:1");
+	cr_expect_eq(integer_at(member(total, "bottleneck"), "worker"), 1);
+	json_decref(total);
+	json_decref(workers);
+}
