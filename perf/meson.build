@@ -6,3 +6,19 @@ executable(
 )
 plugins += {'relay': {'sources': files('relay.c'), 'deps': []}}
 shared_module('loads', 'loads.c', name_prefix: '', include_directories: public_includes)
+
+wrapped = [
+  'call_begin',
+  'call_end',
+  'call_record_batch',
+  'observer_start',
+  'stall_record',
+  'stall_sample_usage',
+]
+executable(
+  'gale-unmeasured',
+  [cli_sources, 'unmeasured.c'],
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+  dependencies: [core_dep, cli_deps],
+  build_by_default: false,
+)
