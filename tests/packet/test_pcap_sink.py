@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The pcap sink, with tshark as its reader."""
+
+import subprocess
+
+import pytest
+
+from crafted import SECOND, START, Pcapng, ethernet, ipv4, on_lcores, pcap, udp
+
+
+def tshark(path, *fields):
+    command = ["tshark", "-n", "-r", path, "-T", "fields", *(f"-e{field}" for field in fields)]
+    return [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+
+
+@pytest.fixture
+def record(gale, tmp_path):
+    def run(content, sink, *options, bolts=None, spout=None, status=0):
+        (tmp_path / "in").write_bytes(content)
+        return gale("run", gale.topology({
+            "spouts": {"wire": {"type": "packets", "input": tmp_path / "in", **(spout or {})}},
+            "bolts": {**(bolts or {}), "keep": {"type": "pcap", "from": "wire", **sink}},
+        }), *options, status=status)
+
+    return run
+
+
+def numbered(count):
+    return [(START + n, ethernet(ipv4(udp(n, payload=bytes(n % 50))))) for n in range(count)]
+
+
+def test_what_matches_is_written_in_order(record, tmp_path):
+    packets, out = numbered(20_000), tmp_path / "out.pcap"
+    out.write_bytes(bytes(10**7))
+    record(pcap(packets), {"file": out}, *on_lcores(2), spout={"filter": "udp[1] & 1 = 1"})
+    assert out.read_bytes() == pcap(packets[1::2])
+    record(pcap(packets), {"file": out}, spout={"filter": "tcp"})
+    assert out.read_bytes() == pcap([])
+
+
+def test_several_link_types(record, tmp_path):
+    blocks = Pcapng()
+    mixed = b"".join([blocks.section(), blocks.interface(), blocks.interface(101),
+                      blocks.packet(START + 1, ipv4(udp(1) + bytes(99)), 1),
+                      blocks.packet(START + 2, ethernet(ipv4(udp(2))))])
+    record(mixed, {"file": tmp_path / "out.pcapng", "snap_length": 61})
+    assert tshark(tmp_path / "out.pcapng", "frame.time_epoch", "udp.srcport", "frame.cap_len", "frame.len") == [
+        ["1700000040.000000001", "1", "61", "127"], ["1700000040.000000002", "2", "42", "42"]]
+    assert ".pcapng" in record(mixed, {"file": tmp_path / "out.pcap"}, status=1).stderr
+
+
+def test_one_file_stops_at_the_cap(record, tmp_path):
+    packets, out = numbered(5000), tmp_path / "out.pcap"
+    assert "max_size" in record(pcap(packets), {"file": out, "max_size": 50_000}).stderr
+    assert 49_000 < out.stat().st_size <= 50_000 and pcap(packets).startswith(out.read_bytes())
+
+
+def test_a_ring_keeps_the_newest(record, tmp_path):
+    packets, out = numbered(5000), tmp_path / "out.pcap"
+    record(pcap(packets), {"file": out, "max_size": 60_000, "files": 3})
+    files = [path.read_bytes() for path in [*sorted(tmp_path.glob("out.pcap.*")), out]]
+    assert len(files) == 3 and 30_000 < sum(map(len, files)) <= 60_000
+    assert all(file.startswith(pcap([])) for file in files)
+    assert pcap(packets).endswith(b"".join(file[24:] for file in files))
+
+
+def test_it_does_not_overwrite_its_input(record, tmp_path):
+    content = pcap(numbered(3))
+    assert "also an input" in record(content, {"file": tmp_path / "in"}, status=1).stderr
+    assert (tmp_path / "in").read_bytes() == content
+
+
+@pytest.mark.parametrize("lcores", [1, 2])
+def test_an_alert_gets_a_sample_of_its_own_packets(record, tmp_path, lcores):
+    packets = []
+    for ms in range(10_000):
+        # 10.9.9.9 gets a packet now and then, and a flood in the fifth second.
+        flood = 4000 <= ms < 5000 or ms % 500 == 0
+        dst = "10.9.9.9" if flood else f"10.1.0.{ms % 100}"
+        packets.append((START + ms * SECOND // 1000, ethernet(ipv4(udp(ms), dst=dst))))
+    bolts = {
+        "count": {"type": "aggregate", "from": "wire", "by": ["dst"], "window": "1s",
+                  "compute": {"n": "count"}},
+        "flood": {"type": "alert", "from": "count", "by": ["dst"], "when": "n > 500"},
+    }
+    sink = {"file": tmp_path / "out.pcap", "from": ["wire", "flood"], "sample": 40}
+    record(pcap(packets), sink, *on_lcores(lcores), bolts=bolts)
+    sample = tshark(tmp_path / "out.pcap", "ip.dst", "udp.srcport")
+    assert len(sample) == len({sport for _, sport in sample}) == 40
+    assert all(dst == "10.9.9.9" and int(sport) >= 4000 for dst, sport in sample)
+
+
+def test_sampling_options_need_an_alert(record, tmp_path):
+    result = record(pcap([]), {"file": tmp_path / "out", "sample": 5}, status=2)
+    assert "needs an alert" in result.stderr
