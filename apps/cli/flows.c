@@ -54,17 +54,18 @@ static void add_spout(const cli_call *call, gale_topology *topology)
 		gale_set(spout, "inner", "true");
 }
 
+// Says what is wrong in one line; --help does not list the fields.
 static bool is_key_field(const cli_call *call, const char *name)
 {
 	gale_speller speller = { name };
 	for (size_t i = 0; i < GALE_COUNT(packet_fields); i++) {
 		if (strcmp(packet_fields[i].name, name) == 0)
 			return strcmp(name, "bytes") != 0 ||
-			       !cli_usage_error(call, "--by: bytes is a result; try wire_bytes");
+			       !cli_fail(call, "--by: bytes is a result; try wire_bytes");
 		gale_speller_offer(&speller, packet_fields[i].name);
 	}
-	cli_usage_error(call, "--by: packets have no field \"%s\"%s", name,
-			speller.hint[0] ? speller.hint : "; `gale components packets` lists them");
+	cli_fail(call, "--by: packets have no field \"%s\"%s", name,
+		 speller.hint[0] ? speller.hint : "; `gale components packets` lists them");
 	return false;
 }
 
@@ -171,9 +172,10 @@ static bool check_usage(const cli_call *call)
 
 static int print_topology(const cli_call *call, gale_topology *topology)
 {
-	if (!gale_check(topology) || !topology_write_yaml(topology, stdout))
-		return cli_usage_error(call, "%s", gale_error(topology));
-	return CLI_OK;
+	if (gale_check(topology) && topology_write_yaml(topology, stdout))
+		return CLI_OK;
+	cli_fail(call, "%s", gale_error(topology));
+	return CLI_USAGE;
 }
 
 static int flows(const cli_call *call)

@@ -2,6 +2,7 @@
 // IPv4, IPv6 and the start of what they carry.
 #include <sys/param.h>
 
+#include "dataplane/packet/common.h"
 #include "dataplane/packet/layer.h"
 
 enum { IPV6_FRAGMENT_HEADER = 8, IPV6_FRAGMENT_OFFSET = 0xfff8 };
@@ -25,7 +26,8 @@ static bool ipv4(struct walk *walk, struct decoded *packet, uint32_t wire)
 	measure(walk, packet, load_be16(ip + 2), wire);
 	if (!walk_take(walk, size))
 		return false;
-	packet->key = (struct flow_key){ gale_ip4(ip + 12), gale_ip4(ip + 16), .proto = ip[9] };
+	read_addresses(&ip_shapes[0], ip, &packet->key);
+	packet->key.proto = ip[9];
 	packet->fragment_id = load_be16(ip + 4);
 	uint16_t place = load_be16(ip + 6);
 	if (place & IPV4_FRAGMENT_OFFSET)
@@ -66,18 +68,18 @@ static bool ipv6(struct walk *walk, struct decoded *packet, uint32_t wire)
 	uint32_t payload = load_be16(ip + 4);
 	measure(walk, packet, payload || ip[6] == IPPROTO_NONE ? payload + IPV6_HEADER : 0, wire);
 	walk->at += IPV6_HEADER;
-	packet->key = (struct flow_key){ .proto = ip[6] };
-	memcpy(&packet->key.src, ip + 8, sizeof(gale_ip));
-	memcpy(&packet->key.dst, ip + 24, sizeof(gale_ip));
+	read_addresses(&ip_shapes[1], ip, &packet->key);
+	packet->key.proto = ip[6];
 	ipv6_extensions(walk, packet);
 	return true;
 }
 
 // Leaves the walk at the transport header.
-static enum verdict next_packet(struct walk *walk, uint32_t next, uint32_t wire,
-				struct decoded *packet)
+static inline __attribute__((always_inline)) enum verdict
+next_packet(struct walk *walk, uint32_t next, uint32_t wire, struct decoded *packet)
 {
-	next = walk_to_ip(walk, next);
+	if (next != ETHERTYPE_IP)
+		next = walk_to_ip(walk, next);
 	if (next == NEXT_OTHER)
 		return VERDICT_NON_IP;
 	if (next == NEXT_CUT || !walk_has(walk, IPV4_HEADER))
@@ -91,6 +93,7 @@ static enum verdict next_packet(struct walk *walk, uint32_t next, uint32_t wire,
 		return VERDICT_MALFORMED;
 	packet->transport = walk->at;
 	packet->end = walk->end;
+	packet->key.sport = packet->key.dport = 0;
 	if (proto_has_ports(packet->key.proto) && packet->fragment != FRAGMENT_LATER &&
 	    walk_has(walk, 4)) {
 		packet->key.sport = load_be16(walk->data + walk->at);

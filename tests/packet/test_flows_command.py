@@ -92,5 +92,5 @@ def test_the_printed_topology_does_the_same(gale, capture, options):
 ])
 def test_bad_usage_is_one_line(gale, capture, options, message):
     result = gale("flows", capture, *options, status=2)
-    (line,) = result.stderr.splitlines()
+    (line,) = result.stderr.removesuffix("Try 'gale flows --help'.\n").splitlines()
     assert message in line and not result.stdout

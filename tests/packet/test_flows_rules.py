@@ -68,8 +68,8 @@ FRAMES = {
                    (A6, B6, UDP, 1000, 2000, 88)),
     "stops at AH": (ethernet(ipv6(extension(51) + bytes([UDP, 1]) + bytes(10) + udp(), 0)),
                     (A6, B6, 51, 0, 0, 68)),
-    "mapped addresses stay IPv6": (ethernet(ipv6(udp(), UDP, "::ffff:10.0.0.1", "::1")),
-                                   ("::ffff:10.0.0.1", "::1", UDP, 1000, 2000, 48)),
+    "mapped addresses stay IPv6": (ethernet(ipv6(udp(), UDP, "::ffff:a00:1", "::1")),
+                                   ("::ffff:a00:1", "::1", UDP, 1000, 2000, 48)),
     "SCTP": (ethernet(ipv4(udp() + bytes(4), 132)), (A, B, 132, 1000, 2000, 32)),
     "UDP-Lite has no ports": (ethernet(ipv4(udp(), 136)), (A, B, 136, 0, 0, 28)),
 }

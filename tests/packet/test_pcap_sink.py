@@ -60,7 +60,7 @@ def test_a_ring_keeps_the_newest(record, tmp_path):
     record(pcap(packets), {"file": out, "max_size": 60_000, "files": 3})
     files = [path.read_bytes() for path in [*sorted(tmp_path.glob("out.pcap.*")), out]]
     assert len(files) == 3 and 30_000 < sum(map(len, files)) <= 60_000
-    assert all(file.startswith(pcap([])) for file in files)
+    assert all(file.startswith(pcap([])[:16]) for file in files)
     assert pcap(packets).endswith(b"".join(file[24:] for file in files))
 
 

@@ -6,6 +6,7 @@
 
 #include "dataplane/components/packets/emitter.h"
 #include "dataplane/components/packets/row.h"
+#include "dataplane/packet/common.h"
 #include "dataplane/packet/filter.h"
 
 enum { PREFETCH_FRAMES = 24 };
@@ -33,7 +34,7 @@ void emitter_open(struct emitter *emitter, gale_task *task)
 		.options = options,
 		.lateness = options->lateness,
 		.ceiling = INT64_MAX,
-		.details = row_wants_details(gale_output(task, STREAM_IP)),
+		.wants = row_wants(gale_output(task, STREAM_IP)),
 		.selects = options->program || options->from || options->to,
 		.fragments.task = task,
 	};
@@ -57,6 +58,11 @@ static void publish_books(struct emitter *emitter)
 			       books[BOOK_COUNTED];
 	for (enum book book = 0; book < BOOKS; book++)
 		gale_counter_set(emitter->counters[book], books[book]);
+}
+
+static int64_t watermark_of(const struct emitter *emitter)
+{
+	return MIN(emitter->clock.reached - emitter->lateness, emitter->ceiling);
 }
 
 static inline void stamp(struct packet_row *row, const struct frame *frame, struct moment moment)
@@ -118,13 +124,20 @@ static inline bool write_row(struct emitter *emitter, const struct frame *frame,
 	    !selected(emitter, frame, moment.time, frame->data + packet->ip, packet->bytes))
 		return false;
 	emitter->books[BOOK_BYTES] += packet->bytes;
-	row->key = packet->key;
+	// By the field, as they were just written: a wider load would wait for those stores.
+	row->src = packet->key.src;
+	row->dst = packet->key.dst;
+	row->sport = packet->key.sport;
+	row->dport = packet->key.dport;
+	row->proto = packet->key.proto;
 	row->bytes = packet->bytes;
 	stamp(row, frame, moment);
-	if (emitter->details) {
+	if (emitter->wants & WANTS_HEADERS)
+		row_describe_headers(row, frame, packet);
+	if (emitter->wants & WANTS_FRAME)
 		row_describe_frame(row, frame, packet);
-		row_describe_packet(row, frame, packet);
-	}
+	if (emitter->wants & WANTS_PAYLOAD)
+		row->payload = decode_payload(frame, packet);
 	return true;
 }
 
@@ -137,11 +150,16 @@ static void resolve(struct emitter *emitter, struct fragments *fragments, struct
 		gale_abort_over_budget(emitter->task, "read fewer fragments");
 }
 
-static __attribute__((noinline)) bool convert(struct emitter *emitter, const struct frame *frame,
-					      struct moment moment, struct packet_row *row)
+static bool convert(struct emitter *emitter, const struct frame *frame, struct packet_row *row)
 {
+	struct packet_clock *clock = &emitter->clock;
+	packet_clock_see(clock, frame->time + emitter->shift);
+	const struct moment moment = { clock->previous, watermark_of(emitter) };
 	struct decoded packet;
-	enum verdict verdict = decode_frame(frame, emitter->options->inner, &packet);
+	const bool inner = emitter->options->inner;
+	enum verdict verdict = VERDICT_IP;
+	if (!decode_common_fully(frame, &packet) || (inner && packet.key.proto == IPPROTO_UDP))
+		verdict = decode_frame(frame, inner, &packet);
 	if (verdict != VERDICT_IP) {
 		divert(emitter, frame, moment, &packet, verdict);
 		return false;
@@ -156,69 +174,102 @@ static __attribute__((noinline)) bool convert(struct emitter *emitter, const str
 	return write_row(emitter, frame, moment, &packet, row);
 }
 
-// Writes a row for each frame that has one, `row_size` apart, and returns how many. As each is
-// written whole, over the start of those after it, there must be room for that behind the last.
-static inline __attribute__((always_inline)) uint32_t
-fill_rows(struct emitter *emitter, const struct frame *frames, uint32_t count,
-	  const struct frame *end, char *rows, size_t row_size, bool common, bool selects)
+// Frames to read, and the rows to write for them.
+struct run {
+	const struct frame *frame, *end;
+	const struct frame *fetched_end; // of those that have one PREFETCH_FRAMES after them
+	char *row;
+	size_t row_size;
+};
+
+static inline void prefetch(const struct frame *frame, const struct frame *fetched_end)
 {
-	const int64_t shift = emitter->shift, lateness = emitter->lateness,
-		      ceiling = emitter->ceiling;
+	if (frame < fetched_end)
+		__builtin_prefetch(frame[PREFETCH_FRAMES].data + ETHER_HDR_LEN);
+}
+
+// Goes on for as long as frames are common, and come no later than `lateness` allows.
+static inline __attribute__((always_inline)) uint32_t convert_common(struct emitter *emitter,
+								     struct run *run, bool selects)
+{
+	const int64_t shift = emitter->shift, lateness = emitter->lateness;
 	struct packet_clock clock = emitter->clock;
-	uint32_t made = 0;
+	struct run at = *run;
 	uint64_t bytes = 0;
-	for (const struct frame *frame = frames; frame < frames + count; frame++) {
-		if (end - frame > PREFETCH_FRAMES)
-			__builtin_prefetch(frame[PREFETCH_FRAMES].data + ETHER_HDR_LEN);
-		packet_clock_see(&clock, frame->time + shift);
-		struct moment moment = { clock.previous, MIN(clock.reached - lateness, ceiling) };
-		struct packet_row *row = (struct packet_row *)rows;
-		const uint8_t *ip = common ? decode_common(frame, &row->key, &row->bytes) : NULL;
-		if (__builtin_expect(ip != NULL, common)) {
-			if (selects && !selected(emitter, frame, moment.time, ip, row->bytes))
-				continue;
-			bytes += row->bytes;
-			stamp(row, frame, moment);
-		} else if (!convert(emitter, frame, moment, row)) {
+	uint32_t left_out = 0;
+	for (; at.frame < at.end; at.frame++) {
+		prefetch(at.frame, at.fetched_end);
+		struct packet_row *row = (struct packet_row *)at.row;
+		const int64_t time = at.frame->time + shift;
+		const uint32_t wire = at.frame->wire;
+		uint32_t length;
+		const uint8_t *ip = decode_common(at.frame, &row->key, &length);
+		if (__builtin_expect(!ip || time + lateness < clock.reached, 0))
+			break;
+		packet_clock_see(&clock, time);
+		if (selects && !selected(emitter, at.frame, time, ip, length)) {
+			left_out++;
 			continue;
 		}
-		rows += row_size;
-		made++;
+		row->time.ns = time;
+		row->bytes = length;
+		row->wire_bytes = wire;
+		row->behind = 0;
+		bytes += length;
+		at.row += at.row_size;
 	}
+	const uint32_t made = at.frame - run->frame - left_out;
 	emitter->clock = clock;
 	emitter->books[BOOK_BYTES] += bytes;
+	run->frame = at.frame;
+	run->row = at.row;
 	return made;
 }
 
-static uint32_t fill(struct emitter *emitter, const struct frame *frames, uint32_t count,
-		     const struct frame *end, void *rows, size_t row_size)
+static __attribute__((noinline)) uint32_t convert_all_common(struct emitter *emitter,
+							     struct run *run)
 {
-	if (emitter->details || emitter->options->inner)
-		return fill_rows(emitter, frames, count, end, rows, row_size, false, false);
-	if (emitter->selects)
-		return fill_rows(emitter, frames, count, end, rows, row_size, true, true);
-	return fill_rows(emitter, frames, count, end, rows, row_size, true, false);
+	return convert_common(emitter, run, false);
+}
+
+// Returns how many rows it made. Each is written whole, over the start of those after it, so there
+// must be room for that behind the last.
+static uint32_t fill(struct emitter *emitter, struct run run)
+{
+	const bool common = !emitter->wants && !emitter->options->inner;
+	uint32_t made = 0;
+	while (run.frame < run.end) {
+		if (common && run.frame->link == LINK_ETHERNET)
+			made += emitter->selects ? convert_common(emitter, &run, true)
+						 : convert_all_common(emitter, &run);
+		if (run.frame == run.end)
+			break;
+		prefetch(run.frame, run.fetched_end);
+		if (convert(emitter, run.frame++, (struct packet_row *)run.row)) {
+			run.row += run.row_size;
+			made++;
+		}
+	}
+	return made;
 }
 
 bool emitter_push(struct emitter *emitter, const struct frame *frames, uint32_t count)
 {
-	const struct frame *end = frames + count;
-	const size_t written = emitter->details ? sizeof(struct packet_row) : ROW_CORE;
+	const struct frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
+	const size_t written = emitter->wants ? sizeof(struct packet_row) : ROW_CORE;
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	// The rows at the end of a batch that have too little behind them go by way of `spare`.
 	const uint32_t last_rows = out.row_size ? (written - 1) / out.row_size : UINT32_MAX;
 	while (frames < end) {
-		unsigned room, made;
+		unsigned room;
 		void *rows = gale_out_rows(&out, &room);
-		if (room > last_rows) {
-			count = MIN(room - last_rows, end - frames);
-			made = fill(emitter, frames, count, end, rows, out.row_size);
-		} else {
-			struct packet_row spare;
-			count = 1;
-			made = fill(emitter, frames, count, end, &spare, 0);
+		struct packet_row spare;
+		bool fits = room > last_rows;
+		count = fits ? MIN(room - last_rows, end - frames) : 1;
+		unsigned made = fill(emitter, (struct run){ frames, frames + count, fetched_end,
+							    fits ? rows : &spare, out.row_size });
+		if (!fits && made)
 			memcpy(rows, &spare, out.row_size);
-		}
 		gale_out_commit(&out, GALE_UNANCHORED, made);
 		emitter->books[BOOK_COUNTED] += made;
 		frames += count;
@@ -248,7 +299,7 @@ void emitter_release(struct emitter *emitter, struct fragments *fragments)
 void emitter_advance(struct emitter *emitter, int64_t reached)
 {
 	emitter->clock.reached = MAX(emitter->clock.reached, reached);
-	int64_t watermark = MIN(emitter->clock.reached - emitter->lateness, emitter->ceiling);
+	int64_t watermark = watermark_of(emitter);
 	if (watermark > emitter->advanced && emitter->held_count == 0) {
 		emitter->advanced = watermark;
 		gale_advance(emitter->task, (gale_time){ watermark });

@@ -28,7 +28,7 @@ struct emitter {
 
 	gale_task *task;
 	const struct packets_options *options;
-	bool details; // see row_wants_details
+	unsigned wants; // see row_wants
 	bool selects; // by a filter or by time
 	bool subscribed[3];
 	uint32_t warned_links;

@@ -5,7 +5,7 @@
 #include "dataplane/components/packets/source.h"
 #include "dataplane/components/packets/supply.h"
 
-enum { PUSH_FRAMES = 1024 };
+enum { PUSH_FRAMES = 2048 };
 
 struct files {
 	struct supply supply;

@@ -4,7 +4,7 @@
 
 #include "dataplane/components/packets/row.h"
 
-enum { ETHERNET_LEAST = 60, FCS_PREAMBLE_GAP = 4 + 8 + 12 };
+enum { ETHERNET_LEAST = 60, FCS_PREAMBLE_GAP = 4 + 8 + 12, TCP_FLAGS_AT = 13 };
 
 #define FIELD(member, text, ...) GALE_FIELD(struct packet_row, member, .help = (text), __VA_ARGS__)
 
@@ -53,17 +53,23 @@ static const gale_field frame_fields[] = {
 
 const gale_schema frame_schema = GALE_SCHEMA(struct packet_row, frame_fields);
 
-bool row_wants_details(const gale_schema *schema)
+static unsigned group_of(const gale_field *field)
 {
-	for (uint32_t i = 0; i < schema->count; i++) {
-		const gale_field *field = &schema->fields[i];
-		bool core = field->offset <= offsetof(struct packet_row, proto) ||
-			    (field->offset >= offsetof(struct packet_row, time) &&
-			     field->offset < ROW_CORE);
-		if (!core && !field->unused)
-			return true;
-	}
-	return false;
+	if (field->offset == offsetof(struct packet_row, payload))
+		return WANTS_PAYLOAD;
+	if (field->offset <= offsetof(struct packet_row, proto) ||
+	    (field->offset >= offsetof(struct packet_row, time) && field->offset < ROW_CORE))
+		return 0;
+	return gale_schema_find(&frame_schema, field->name) ? WANTS_FRAME : WANTS_HEADERS;
+}
+
+unsigned row_wants(const gale_schema *schema)
+{
+	unsigned wants = 0;
+	for (uint32_t i = 0; i < schema->count; i++)
+		if (!schema->fields[i].unused)
+			wants |= group_of(&schema->fields[i]);
+	return wants;
 }
 
 static void describe_macs(struct packet_row *row, const struct frame *frame)
@@ -98,20 +104,21 @@ void row_describe_frame(struct packet_row *row, const struct frame *frame,
 	describe_macs(row, frame);
 }
 
-void row_describe_packet(struct packet_row *row, const struct frame *frame,
-			 const struct decoded *packet)
+void row_describe_headers(struct packet_row *row, const struct frame *frame,
+			  const struct decoded *packet)
 {
 	const uint8_t *ip = frame->data + packet->ip, *transport = frame->data + packet->transport;
 	uint32_t size = packet->fragment == FRAGMENT_LATER ? 0 : packet->end - packet->transport;
 	uint8_t proto = packet->key.proto;
 	bool icmp = (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6) && size >= 2;
-	row->tcp_flags = proto == IPPROTO_TCP && size > 13 ? transport[13] : 0;
+	// Without a branch on TCP against UDP, or on the version.
+	bool tcp = (proto == IPPROTO_TCP) & (size > TCP_FLAGS_AT), ipv4 = packet->version == 4;
+	row->tcp_flags = ip[(packet->transport - packet->ip + TCP_FLAGS_AT) & -tcp] & -tcp;
 	row->icmp_type = icmp ? transport[0] : 0;
 	row->icmp_code = icmp ? transport[1] : 0;
-	row->ttl = ip[packet->version == 4 ? 8 : 7];
-	row->dscp = load_be16(ip) >> (packet->version == 4 ? 2 : 6) & 0x3f;
+	row->ttl = ip[7 + ipv4];
+	row->dscp = load_be16(ip) >> (6 - 4 * ipv4) & 0x3f;
 	row->tunnel = packet->tunnel;
 	row->ip_version = packet->version;
 	row->fragment = packet->fragment != FRAGMENT_NONE;
-	row->payload = decode_payload(frame, packet);
 }

@@ -33,11 +33,13 @@ enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 extern const gale_field packet_fields[27];
 extern const gale_schema frame_schema; // of the streams without an IP packet
 
-// Whether a stream's readers want more than the key, time, bytes, wire_bytes and behind.
-bool row_wants_details(const gale_schema *schema);
+// The groups of fields that a stream's readers use, beyond the key, time, bytes, wire_bytes and
+// behind.
+enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4 };
+unsigned row_wants(const gale_schema *schema);
 
-// These fill the other fields: those that any frame has, and those of an IP packet.
+// These fill the fields that any frame has, and those of the IP and transport headers.
 void row_describe_frame(struct packet_row *row, const struct frame *frame,
 			const struct decoded *packet);
-void row_describe_packet(struct packet_row *row, const struct frame *frame,
-			 const struct decoded *packet);
+void row_describe_headers(struct packet_row *row, const struct frame *frame,
+			  const struct decoded *packet);
