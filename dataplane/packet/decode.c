@@ -95,7 +95,7 @@ next_packet(struct walk *walk, uint32_t next, uint32_t wire, struct decoded *pac
 	packet->end = walk->end;
 	packet->key.sport = packet->key.dport = 0;
 	if (proto_has_ports(packet->key.proto) && packet->fragment != FRAGMENT_LATER &&
-	    walk_has(walk, 4)) {
+	    walk_has(walk, PORTS_SIZE)) {
 		packet->key.sport = load_be16(walk->data + walk->at);
 		packet->key.dport = load_be16(walk->data + walk->at + 2);
 	}

@@ -11,7 +11,7 @@
 #include "dataplane/packet/bytes.h"
 #include "dataplane/packet/frame.h"
 
-enum { IPV4_HEADER = 20, IPV6_HEADER = 40, VLAN_TAG = 4, UDP_HEADER = 8 };
+enum { IPV4_HEADER = 20, IPV6_HEADER = 40, VLAN_TAG = 4, UDP_HEADER = 8, PORTS_SIZE = 4 };
 enum { IPV4_MORE_FRAGMENTS = 0x2000, IPV4_FRAGMENT_OFFSET = 0x1fff };
 
 struct flow_key {

@@ -64,8 +64,8 @@ def test_a_terminal_gets_a_table_and_a_summary(gale, capture):
 
 def test_a_slow_file_has_a_progress_bar(gale, capture):
     began = time.monotonic()
-    shown = on_terminal(gale, "flows", capture, "--loop", "30", "--rate", "9000")
-    assert time.monotonic() - began > 1.5
+    shown = on_terminal(gale, "flows", capture, "--loop", "30", "--rate", "13000")
+    assert time.monotonic() - began > 1
     assert "% [" in shown and "13,950 packets" in shown
 
 

@@ -7,6 +7,7 @@ import gzip
 import lzma
 import os
 import random
+import resource
 import signal
 import struct
 import subprocess
@@ -219,6 +220,13 @@ def test_files_are_merged_by_time(gale, tmp_path):
         (stamp(time - time % SECOND), int.from_bytes(frame[34:36]), False) for file in files for time, frame in file)
     assert by_window(support.json_lines(result.stdout)) == expected
     assert "notes.txt" in result.stderr
+
+
+def test_more_files_than_descriptors(gale, tmp_path):
+    for n in range(300):
+        (tmp_path / f"{n}.pcap").write_bytes(pcap(steady(1, start=START - n)))
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (200, 200))
+    assert counted(gale.rows("flows", *tmp_path.glob("*.pcap"), preexec_fn=limit)) == 300
 
 
 def test_a_cut_file_does_not_hide_the_others(gale, tmp_path):

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What counts as which flow: public captures, and frames made for each rule."""
 
-import json
+import concurrent.futures
 import struct
 
 import pytest
 
 import support
-from crafted import (A, A6, B, B6, GRE, ICMP, SECOND, START, TCP, UDP, ethernet, extension, flows,
-                     fragment_header, ipv4, ipv6, on_lcores, pcap, stamp, tcp, totals, udp)
+from crafted import (A, A6, B, B6, GRE, ICMP, KEY, SECOND, START, TCP, UDP, Pcapng, ethernet, extension,
+                     flows, fragment_header, ipv4, ipv6, on_lcores, pcap, stamp, tcp, totals, udp)
 
 V4, V6 = ipv4(udp()), ipv6(udp())
 FLOW4, FLOW6 = (A, B, UDP, 1000, 2000, 28), (A6, B6, UDP, 1000, 2000, 48)
@@ -16,26 +16,40 @@ LABEL, LAST_LABEL = struct.pack("!I", 16 << 12), struct.pack("!I", 17 << 12 | 0x
 
 
 def frames(*data, link=1):
-    return pcap([(START, *item) if isinstance(item, tuple) else (START, item) for item in data], link)
+    """A capture of frames, or of (frame, wire length); frame n comes n nanoseconds after START."""
+    items = (item if isinstance(item, tuple) else (item,) for item in data)
+    return pcap([(START + n, *item) for n, item in enumerate(items)], link)
 
 
-def outcome(result):
-    """Of one frame: its key and bytes, or the book that it went to."""
-    if result.rows:
-        ((key, (_, size)),) = totals(result.rows).items()
-        return (*key, size)
-    return next(term for term in ("malformed", "non_ip", "filtered") if result.books[term])
+def streams(gale, folder, capture, **options):
+    """The rows of each of the spout's streams."""
+    (folder / "in").write_bytes(capture)
+    names = ("default", "non_ip", "malformed")
+    gale("run", gale.topology({
+        "spouts": {"wire": {"type": "packets", "input": folder / "in", **options}},
+        "bolts": {f"print_{name}": {"type": "print", "file": folder / name,
+                                    "from": [{"component": "wire", "stream": name}]} for name in names},
+    }))
+    return {name: support.json_lines((folder / name).read_text()) for name in names}
+
+
+def outcomes(found, *more):
+    """Of each frame in turn: its key and bytes, or the stream that it went to."""
+    rows = sorted((row["time"], name, row) for name in found for row in found[name])
+    return [tuple(row[field] for field in (*KEY, "bytes", *more)) if name == "default" else name
+            for _, name, row in rows]
 
 
 @pytest.mark.parametrize("lcores", [1, 2])
 def test_public_captures(gale, captures, lcores):
-    expectations = sorted(captures.glob("*.jsonl"))
-    assert expectations
-    for expected in expectations:
+    def check(expected):
         name, *kind = expected.stem.split(".")
         (capture,) = captures.glob(f"{name}.pcap*")
         rows = gale.rows("flows", capture, *on_lcores(lcores), *(f"--{word}" for word in kind))
         assert totals(rows) == totals(support.json_lines(expected.read_text())), expected
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(check, captures.glob("*.jsonl")))
 
 
 FRAMES = {
@@ -75,23 +89,31 @@ FRAMES = {
 }
 
 
-@pytest.mark.parametrize("frame, expected", FRAMES.values(), ids=FRAMES)
-def test_frame(gale, tmp_path, frame, expected):
-    assert outcome(flows(gale, tmp_path, frames(frame))) == expected
+def test_frames(gale, tmp_path):
+    found = streams(gale, tmp_path, frames(*(frame for frame, _ in FRAMES.values())))
+    assert dict(zip(FRAMES, outcomes(found))) == {name: case[1] for name, case in FRAMES.items()}
 
 
-@pytest.mark.parametrize("link, frame, expected", [
-    (0, b"\x1e\0\0\0" + V6, FLOW6),
-    (0, b"\0\0\0\2" + V4, FLOW4),
-    (108, b"\0\0\0\x18" + V6, FLOW6),
-    (101, V6, FLOW6),
-    (12, V4, FLOW4),
-    (113, bytes(14) + b"\x81\0\0\5\x08\0" + V4, FLOW4),
-    (276, b"\x86\xdd" + bytes(18) + V6, FLOW6),
-    (0x24000001, ethernet(V4) + bytes(4), FLOW4),
-], ids=["null", "null swapped", "loop", "raw", "old raw", "cooked", "cooked2", "with FCS"])
-def test_link(gale, tmp_path, link, frame, expected):
-    assert outcome(flows(gale, tmp_path, frames(frame, link=link))) == expected
+def test_links(gale, tmp_path):
+    cases = [
+        (0, b"\x1e\0\0\0" + V6, FLOW6),
+        (0, b"\0\0\0\2" + V4, FLOW4),
+        (108, b"\0\0\0\x18" + V6, FLOW6),
+        (101, V6, FLOW6),
+        (12, V4, FLOW4),
+        (113, bytes(14) + b"\x81\0\0\5\x08\0" + V4, FLOW4),
+        (276, b"\x86\xdd" + bytes(18) + V6, FLOW6),
+    ]
+    blocks = Pcapng()
+    capture = blocks.section() + b"".join(
+        blocks.interface(link) + blocks.packet(n, frame, n) for n, (link, frame, _) in enumerate(cases))
+    found = streams(gale, tmp_path, capture)
+    assert outcomes(found, "port") == [(*flow, n) for n, (*_, flow) in enumerate(cases)]
+
+
+def test_a_frame_check_sequence_is_not_counted(gale, tmp_path):
+    capture = frames(ethernet(V4) + bytes(4), link=0x24000001)
+    assert outcomes(streams(gale, tmp_path, capture)) == [FLOW4]
 
 
 def outer(payload, proto):
@@ -118,11 +140,10 @@ TUNNELS = {
 }
 
 
-@pytest.mark.parametrize("packet, expected, tunnel", TUNNELS.values(), ids=TUNNELS)
-def test_tunnel(gale, tmp_path, packet, expected, tunnel):
-    by = "src,dst,proto,sport,dport,tunnel"
-    result = flows(gale, tmp_path, frames(packet, link=101), "--inner", "--by", by)
-    assert (outcome(result), result.rows[0]["tunnel"]) == (expected, tunnel)
+def test_tunnels(gale, tmp_path):
+    found = streams(gale, tmp_path, frames(*(case[0] for case in TUNNELS.values()), link=101), inner=True)
+    expected = {name: (*flow, tunnel) for name, (_, flow, tunnel) in TUNNELS.items()}
+    assert dict(zip(TUNNELS, outcomes(found, "tunnel"))) == expected
 
 
 def test_later_fragments(gale, tmp_path):
@@ -191,15 +212,7 @@ def test_every_field_and_stream(gale, tmp_path):
     syn = ethernet(ipv4(tcp(payload=b"hi", flags=0x12, options=bytes(4)), TCP, tos=46 << 2),
                    tags=[(0x88A8, 0xE005), (0x8100, 6)]) + b"pad"
     ping, arp = ethernet(ipv6(b"\x80\1" + bytes(6) + b"!", 58, tos=10 << 2)), ethernet(bytes(28), 0x806)
-    (tmp_path / "in").write_bytes(frames(syn, ping, arp, b"\1"))
-    streams = ("default", "non_ip", "malformed")
-    gale("run", gale.topology({
-        "spouts": {"wire": {"type": "packets", "input": tmp_path / "in"}},
-        "bolts": {f"print_{name}": {"type": "print", "file": tmp_path / name,
-                                    "from": [{"component": "wire", "stream": name}]} for name in streams},
-    }))
-    (first, second), (other,), (broken,) = (
-        [json.loads(line) for line in (tmp_path / name).read_text().splitlines()] for name in streams)
+    (first, second), (other,), (broken,) = streams(gale, tmp_path, frames(syn, ping, arp, b"\1")).values()
     link = {"time": stamp(START), "behind": 0, "port": 0, "queue": 0, "link": 1,
             "src_mac": "02:00:00:00:00:01", "dst_mac": "02:00:00:00:00:02"}
     assert first == link | {
@@ -209,6 +222,6 @@ def test_every_field_and_stream(gale, tmp_path):
         "payload": b"hi".hex(), "frame": syn.hex()}
     assert second.items() >= {"icmp_type": 128, "icmp_code": 1, "ttl": 63, "dscp": 10, "vlan": 0,
                               "ip_version": 6, "tcp_flags": 0, "payload": "21"}.items()
-    assert other == link | {"wire_bytes": 42, "line_bytes": 84, "vlan": 0, "ethertype": 0x806,
+    assert other == link | {"time": stamp(START + 2), "wire_bytes": 42, "line_bytes": 84, "vlan": 0, "ethertype": 0x806,
                             "frame": arp.hex()}
     assert broken["frame"] == "01"

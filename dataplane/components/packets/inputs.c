@@ -32,16 +32,24 @@ bool input_report(gale_task *task, const char *path, const struct capture *captu
 	return true;
 }
 
+// The lesser of the first two times, as in the merge.
+static int64_t first_due(struct capture_reader *reader, struct slab *slab)
+{
+	if (!capture_reader_next(reader, slab))
+		return 0;
+	int64_t first = slab->frames[0].time;
+	if (slab->count > 1)
+		return MIN(first, slab->frames[1].time);
+	return capture_reader_next(reader, slab) ? MIN(first, slab->frames[0].time) : first;
+}
+
 static bool add_file(struct search *search, const char *path, const struct stat *status,
 		     bool in_folder)
 {
 	struct inputs *inputs = search->inputs;
 	struct capture_reader *reader = capture_reader_open(path, NULL);
 	struct input input = { .device = status->st_dev, .inode = status->st_ino };
-	if (capture_reader_next(reader, search->slab)) {
-		const struct frame *frames = search->slab->frames;
-		input.due = search->slab->count > 1 ? MIN(frames[0].time, frames[1].time) : 0;
-	}
+	input.due = first_due(reader, search->slab);
 	enum capture_state state = reader->capture.state;
 	bool ok = true;
 	if (state == CAPTURE_FOREIGN && in_folder) {

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`gale flows` on captures: whole runs beside nfpcapd, and one core beside the yardstick."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+from harness import Bench, case
+from inputs import PACKETS
+
+MEGABYTE = 1e6
+
+
+def nfpcapd(bench: Bench, capture: Path) -> float:
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+        return bench.run("nfpcapd", "-r", capture, "-w", folder).seconds
+
+
+def to_json(bench: Bench, name: str, times_faster: float, memory: float | None) -> None:
+    capture, peaks = bench.capture(name), []
+
+    def gale() -> float:
+        run = bench.gale("flows", capture, "--format", "json", keep_output=True)
+        peaks.append(run.peak_bytes)
+        return run.seconds
+
+    ours, theirs = bench.interleave(gale, lambda: nfpcapd(bench, capture))
+    work = f"{name} file to JSON"
+    bench.report(f"{work}, whole process", ours, "s", versus=("nfpcapd", theirs), at_least=times_faster)
+    bench.report(f"{work}, peak memory", max(peaks), "B", at_most=memory)
+
+
+def looped(bench: Bench, name: str, flows: int) -> None:
+    capture = bench.capture(name)
+
+    def gale() -> float:
+        stats = bench.gale("flows", capture, "--loop", 5, cores=1, stats=True).stats
+        return float(stats["packets"]["counted"] / stats["seconds"])
+
+    ours, yardstick = bench.interleave(gale, lambda: bench.yardstick("flows", capture, flows))
+    bench.report(f"{name}, --loop, one core", ours, "packets/s", versus=("yardstick", yardstick), at_least=0.6)
+
+
+@case
+def zipf(bench: Bench) -> None:
+    """10 M packets of 100,000 flows, from the file"""
+    to_json(bench, "zipf", 8, None)
+
+
+@case
+def uniform(bench: Bench) -> None:
+    """10 M packets of a million flows, from the file"""
+    to_json(bench, "uniform", 15, 300 * MEGABYTE)
+
+
+@case
+def loop(bench: Bench) -> None:
+    """both, from memory"""
+    looped(bench, "zipf", 100_000)
+    looped(bench, "uniform", 1_000_000)
+
+
+@case
+def small(bench: Bench) -> None:
+    """a file of 100 packets"""
+    capture = bench.capture("small", "--packets", "100")
+    seconds, peak = bench.interleave(
+        lambda: bench.gale("flows", capture).seconds, lambda: bench.gale("flows", capture).peak_bytes
+    )
+    bench.report("100 packets, whole process", seconds, "s", at_most=0.2)
+    bench.report("100 packets, peak memory", peak, "B", at_most=60 * MEGABYTE)
+
+
+@case
+def variants(bench: Bench) -> None:
+    """other options and other kinds of capture, whole process"""
+    standard = bench.capture("zipf")
+    mixed = bench.capture("mixed", *"--pcapng --ipv6 0.4 --tunnels 0.2 --fragments 0.05 --churn 0.02".split())
+    runs = {
+        "--every 1s": (standard, "--every", "1s"),
+        "--by src --top 10": (standard, "--by", "src", "--top", "10"),
+        "--filter 'tcp port 443'": (standard, "--filter", "tcp port 443"),
+        "pcapng with tunnels and churn, --inner": (mixed, "--inner"),
+    }
+
+    def rate(*arguments: object) -> float:
+        return PACKETS / bench.gale("flows", *arguments).seconds
+
+    figures = bench.interleave(*(functools.partial(rate, *run) for run in runs.values()))
+    for work, figure in zip(runs, figures):
+        bench.report(work, figure, "packets/s")

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What must hold for any bytes at all. The unit tests and the fuzzers share it.
+#pragma once
+
+#include <stdlib.h>
+
+#include "dataplane/packet/capture.h"
+#include "dataplane/packet/common.h"
+
+static inline bool same_packet(const struct decoded *a, const struct decoded *b)
+{
+	return memcmp(&a->key, &b->key, offsetof(struct flow_key, proto) + 1) == 0 &&
+	       a->bytes == b->bytes && a->ip == b->ip && a->transport == b->transport &&
+	       a->end == b->end && a->tunnel == b->tunnel && a->fragment == b->fragment &&
+	       a->version == b->version && a->vlan == b->vlan && a->ethertype == b->ethertype;
+}
+
+// Every place lies in the frame, the short decoder agrees with the long one, and looking inside
+// tunnels changes no verdict.
+static inline bool decodes_soundly(const struct frame *frame)
+{
+	struct decoded outer, inner, common;
+	enum verdict verdict = decode_frame(frame, false, &outer);
+	if (decode_frame(frame, true, &inner) != verdict)
+		return false;
+	if (verdict != VERDICT_IP)
+		return !decode_common_fully(frame, &common);
+	gale_bytes payload = decode_payload(frame, &inner);
+	return (!decode_common_fully(frame, &common) || same_packet(&common, &outer)) &&
+	       outer.ip <= inner.ip && inner.ip + IPV4_HEADER <= inner.transport &&
+	       inner.transport <= inner.end && inner.end <= outer.end &&
+	       outer.end <= frame->captured && inner.end - inner.ip <= inner.bytes &&
+	       payload.data >= frame->data + inner.transport &&
+	       payload.data + payload.size == frame->data + inner.end;
+}
+
+struct reading {
+	uint64_t packets, digest; // of the frames, and of how the capture ended
+	enum capture_state state;
+};
+
+static inline void digest(struct reading *reading, const void *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		reading->digest =
+			(reading->digest ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3 + 1;
+}
+
+static inline struct reading read_in_pieces(const uint8_t *bytes, size_t size, size_t piece)
+{
+	struct reading reading = { 0 };
+	struct capture capture = { 0 };
+	struct slab *slab = slab_new();
+	for (size_t at = 0; at < size && capture.state == CAPTURE_GOOD; at += slab->size) {
+		slab->size = MIN(piece, size - at);
+		memcpy(slab->bytes, bytes + at, slab->size);
+		capture_feed(&capture, slab);
+		for (const struct frame *frame = slab->frames; frame < slab->frames + slab->count;
+		     frame++) {
+			const int64_t facts[] = { frame->time, frame->wire, frame->port,
+						  frame->link };
+			if (frame->time < 0 || frame->time > FRAME_TIME_MAX)
+				abort();
+			digest(&reading, facts, sizeof facts);
+			digest(&reading, frame->data, frame->captured);
+		}
+		reading.packets += slab->count;
+	}
+	capture_finish(&capture, NULL);
+	digest(&reading, capture.error, strlen(capture.error));
+	reading.state = capture.state;
+	capture_release(&capture);
+	slab_free(slab);
+	return reading;
+}
+
+// Where a capture is cut into pieces makes no difference.
+static inline bool reads_alike(const uint8_t *bytes, size_t size, size_t piece)
+{
+	struct reading whole = read_in_pieces(bytes, size, SLAB_BYTES);
+	struct reading cut = read_in_pieces(bytes, size, piece);
+	return whole.packets == cut.packets && whole.digest == cut.digest &&
+	       whole.state == cut.state;
+}
