@@ -146,7 +146,8 @@ static void hand_over(struct child *child, gale_io *io, const struct process *pr
 	child->input = process->input;
 	child->output = process->output;
 	child->pid_folder = process->pid_folder;
-	child->awaited_since = child->reported_pid = 0;
+	child->awaited_since = 0;
+	child->reported_pid = 0;
 	child->given_up = false;
 	for (int i = 0; i < 2; i++) {
 		int fd = i ? process->input : process->output;
