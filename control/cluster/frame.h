@@ -14,7 +14,7 @@ enum { FRAME_VERSION = 1, FRAME_MAX_PAYLOAD = 1 << 30 };
 
 enum frame_kind {
 	FRAME_BATCH = 1, // `count` rows and then `markers`; `value` is the watermark
-	FRAME_CREDIT, // `count` rows were delivered, and `value` more bytes may be sent
+	FRAME_CREDIT, // the task has taken `count` rows, and `value` more bytes may be sent
 	FRAME_RECEIPT, // `value` bytes of frames have arrived, in all; also the heartbeat
 };
 

@@ -17,10 +17,17 @@ void link_add_outlet(struct link *link, struct edge *edge)
 	GALE_APPEND(link->outlets, link->outlet_count, (struct outlet){ edge });
 }
 
+static unsigned history_size(const struct edge *edge)
+{
+	return edge->consumer->engine->graph->ring_batches + 1;
+}
+
 void link_add_inlet(struct link *link, struct edge *edge)
 {
 	GALE_APPEND(link->inlets, link->inlet_count,
-		    (struct inlet){ edge, .watermark = { INT64_MIN } });
+		    (struct inlet){ edge,
+				    .rows_after = gale_alloc(history_size(edge), sizeof(uint64_t)),
+				    .watermark = { INT64_MIN } });
 }
 
 static uint32_t mix(uint32_t hash, uint32_t value)
@@ -56,6 +63,8 @@ uint32_t link_fingerprint(const struct link *link, bool reverse)
 
 void link_free(struct link *link)
 {
+	for (unsigned i = 0; i < link->inlet_count; i++)
+		free(link->inlets[i].rows_after);
 	free(link->inlets);
 	free(link->outlets);
 	gale_buffer_free(&link->in);
@@ -85,8 +94,11 @@ uint64_t link_restart(struct link *link)
 		outlet->credit = 0;
 		outlet->restate = outlet->markers != 0;
 	}
-	for (struct inlet *inlet = link->inlets; inlet < link->inlets + link->inlet_count; inlet++)
-		inlet->credit = inlet->rows = 0;
+	for (struct inlet *inlet = link->inlets; inlet < link->inlets + link->inlet_count;
+	     inlet++) {
+		inlet->credit = 0;
+		inlet->reported = inlet->arrived;
+	}
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
 	link->received = link->confirmed = 0;
@@ -157,11 +169,29 @@ const char *link_collect(struct link *link, int64_t now)
 	return NULL;
 }
 
+static bool put(struct inlet *inlet, struct batch *batch)
+{
+	const unsigned size = history_size(inlet->edge);
+	const uint64_t rows = inlet->rows_after[inlet->batches % size] + batch->count;
+	if (!edge_put(inlet->edge, batch))
+		return false;
+	inlet->rows_after[++inlet->batches % size] = rows;
+	return true;
+}
+
+// Rows that the task has taken from the ring, and that the peer has not been told of.
+static uint64_t unreported_rows(const struct inlet *inlet)
+{
+	const uint64_t batches = inlet->batches - edge_fill(inlet->edge);
+	const uint64_t taken = inlet->rows_after[batches % history_size(inlet->edge)];
+	return taken > inlet->reported ? taken - inlet->reported : 0;
+}
+
 static void queue(struct inlet *inlet, struct batch *batch)
 {
 	struct edge *edge = inlet->edge;
 	inlet->ended = batch->markers & MARKER_END;
-	if (edge->backlog == NULL && edge_put(edge, batch))
+	if (edge->backlog == NULL && put(inlet, batch))
 		return;
 	*(edge->backlog == NULL ? &edge->backlog : &edge->backlog_last->next) = batch;
 	edge->backlog_last = batch;
@@ -188,7 +218,7 @@ static const char *absorb_batch(struct link *link, const struct frame_header *he
 	if ((batch->markers & MARKER_WATERMARK) && batch->watermark.ns > inlet->watermark.ns)
 		inlet->watermark = batch->watermark;
 	batch->watermark = inlet->watermark;
-	inlet->rows += batch->count;
+	inlet->arrived += batch->count;
 	queue(inlet, batch); // empty after a fault
 	return fault;
 }
@@ -235,7 +265,7 @@ void link_deliver(struct link *link)
 		for (struct batch *batch; (batch = inlet->edge->backlog) != NULL;) {
 			struct batch *next = batch->next;
 			batch->next = NULL;
-			if (!edge_put(inlet->edge, batch)) {
+			if (!put(inlet, batch)) {
 				batch->next = next;
 				break;
 			}
@@ -250,14 +280,16 @@ void link_confirm(struct link *link, bool all)
 	     inlet++) {
 		const bool open = inlet->edge->backlog == NULL && !link->leaving;
 		const int64_t credit = open ? LINK_WINDOW - inlet->credit : 0;
-		if (credit < LINK_WINDOW / 4 && !((all || inlet->ended) && inlet->rows > 0))
+		const bool due = credit >= LINK_WINDOW / 4;
+		const uint64_t rows = due || all ? unreported_rows(inlet) : 0;
+		if (!due && rows == 0)
 			continue;
 		frame_put(&link->out, (struct frame_header){ .kind = FRAME_CREDIT,
 							     .edge = inlet - link->inlets,
-							     .count = inlet->rows,
+							     .count = rows,
 							     .value = credit });
 		inlet->credit += credit;
-		inlet->rows = 0;
+		inlet->reported += rows;
 	}
 	if (all || link->receipt_due || link->received - link->confirmed >= RECEIPT_EVERY) {
 		frame_put(&link->out, (struct frame_header){ .kind = FRAME_RECEIPT,

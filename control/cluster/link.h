@@ -26,7 +26,9 @@ struct outlet {
 struct inlet {
 	struct edge *edge;
 	int64_t credit; // that the peer has left
-	uint32_t rows; // taken in since the last credit
+	uint64_t arrived, reported; // rows; the latter as taken by the task
+	uint64_t batches; // put in the ring
+	uint64_t *rows_after; // so many batches, for the last ring's worth of them
 	bool ended;
 	gale_time watermark;
 };

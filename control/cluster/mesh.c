@@ -191,6 +191,10 @@ static void *carry(void *argument)
 			eventfd_read(mesh->wake, &(eventfd_t){ 0 });
 		pthread_mutex_lock(&mesh->lock);
 	}
+	// So that the peers do not count as lost what the tasks took last.
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		if (mesh->peers[i].channel != NULL)
+			transmit(&mesh->peers[i], mesh->peers[i].beat_at);
 	pthread_mutex_unlock(&mesh->lock);
 	free(watched);
 	return NULL;

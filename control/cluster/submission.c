@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <gale/memory.h>
+#include <gale/value.h>
 
 #include "control/cluster/package.h"
 #include "control/topology/topology.h"
@@ -45,19 +46,19 @@ static gale_node *named_node(gale_topology *topology, const char *name)
 
 static void apply_wishes(gale_topology *topology, const json_t *plan)
 {
-	char number[24];
+	const int64_t workers = integer_at(plan, "workers"),
+		      width = (workers ?: 1) * integer_at(plan, "cores");
+	if (workers != 0)
+		gale_configure(topology, "workers", gale_show(GALE_I64, &workers).text);
+	if (givens_place(&topology->givens, "width") == NULL)
+		gale_configure(topology, "width", gale_show(GALE_I64, &width).text);
 	const char *name;
 	json_t *value;
 	gale_node *node;
-	snprintf(number, sizeof(number), "%lld",
-		 (integer_at(plan, "workers") ?: 1) * integer_at(plan, "cores"));
-	if (givens_place(&topology->givens, "width") == NULL)
-		gale_configure(topology, "width", number);
 	json_object_foreach(json_object_get(plan, "parallelism"), name, value) {
-		snprintf(number, sizeof(number), "%" JSON_INTEGER_FORMAT,
-			 json_integer_value(value));
+		const int64_t tasks = json_integer_value(value);
 		if ((node = named_node(topology, name)) != NULL)
-			gale_set(node, "parallelism", number);
+			gale_set(node, "parallelism", gale_show(GALE_I64, &tasks).text);
 	}
 	json_object_foreach(json_object_get(plan, "place"), name, value)
 		named_node(topology, name);
@@ -200,9 +201,9 @@ static json_t *describe_component(const struct graph *graph, const struct compon
 				  const json_t *plan)
 {
 	const gale_node *node = node_of(component);
-	// Two workers that opened one port would each count all its packets.
-	bool together = (component->traits & GALE_TOGETHER) ||
-			(node->device_count > 0 && !node->common.one_per_machine);
+	// The tasks that read a port share nothing with those of another machine.
+	bool together = (component->traits & GALE_TOGETHER) &&
+			!(node->device_count > 0 && node->common.one_per_machine);
 	json_t *inputs = json_array();
 	for (unsigned i = 0; i < component->input_count; i++)
 		json_array_append_new(inputs, json_integer(component->inputs[i]->source->index));

@@ -188,6 +188,11 @@ unsigned gale_width(const gale_node *node)
 	return node->topology->width;
 }
 
+bool gale_spans_workers(const gale_node *node)
+{
+	return node->topology->settings.workers > 1;
+}
+
 unsigned gale_declare_parallelism(gale_node *node, unsigned tasks)
 {
 	node->wanted_tasks = MIN(MAX(tasks, 1), (unsigned)MAX_PARALLELISM);
@@ -239,6 +244,15 @@ static bool declare(gale_node *node)
 	return graph_append(node, count_tasks(node));
 }
 
+// On a cluster each source may be on a machine of its own, so they cannot share the stage's tasks.
+static unsigned stage_tasks(const gale_node *node)
+{
+	unsigned all = 0;
+	for (unsigned i = 0; i < node->component.input_count; i++)
+		all += node->component.inputs[i]->source->tasks.count;
+	return gale_spans_workers(node) ? all : gale_offered_tasks(node);
+}
+
 bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *type)
 {
 	gale_topology *topology = node->topology;
@@ -248,7 +262,7 @@ bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *ty
 	stage->place = node->place;
 	stage->component.options = node->component.options;
 	stage->component.argument = node->component.argument;
-	stage->wanted_tasks = gale_offered_tasks(node);
+	stage->wanted_tasks = stage_tasks(node);
 	// The node keeps its sources as they were written.
 	for (size_t i = 0; i < node->source_count; i++)
 		GALE_APPEND(stage->sources, stage->source_count, node->sources[i]);

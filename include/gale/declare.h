@@ -48,6 +48,8 @@ GALE_API bool gale_declare_field(gale_node *node, unsigned stream, gale_field fi
 
 // The number of lcores that the topology may spread over.
 GALE_API unsigned gale_width(const gale_node *node);
+// True if an input may come over the network, so that a first stage pays even for one task.
+GALE_API bool gale_spans_workers(const gale_node *node);
 
 // How many tasks to run unless the user says; returns the number that will run.
 GALE_API unsigned gale_declare_parallelism(gale_node *node, unsigned tasks);

@@ -15,6 +15,17 @@ import rig
 from support import BUILD, ROOT, UNSHARE, frame, json_lines, wait_until, write_pcap
 
 TOPOLOGIES = ROOT / "apps" / "topologies"
+RECEIVERS = """
+import http.server, socket
+collector = socket.socket(type=socket.SOCK_DGRAM)
+collector.bind(("", 4739))
+class Accept(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(204)
+        self.end_headers()
+http.server.socketserver.TCPServer(("", 8000), Accept).serve_forever()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +125,15 @@ def write_inputs(folder):
 def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_path):
     write_inputs(tmp_path)
     cluster.up("abc", timeout="20s")
+    hub = cluster.network.hub
+    cluster.network.spawn(*hub.enter, "/usr/bin/python3", "-c", RECEIVERS)
+    wait_until(lambda: ":8000" in hub.run("ss", "--listening", "--tcp", "--numeric"))
     capture = [f"input={tmp_path}/in.pcap"]
     settings = {
         "wordcount": [f"input={tmp_path}/text.txt"],
         "customers": [*capture, f"customers={tmp_path}/customers.csv"],
+        "ddos": [*capture, "pps=1k", "for=1s", f"webhook=http://{rig.HUB}:8000", f"samples={tmp_path}/s"],
+        "export": [*capture, f"collector={rig.HUB}:4739"],
     }
     finite = [path for path in sorted(TOPOLOGIES.glob("*.yaml")) if "${input}" in path.read_text()]
     runs = [(path, settings.get(path.stem, capture)) for path in finite]
@@ -126,11 +142,14 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
 
     for path, values in runs:
         arguments = [path, *(f"--set={value}" for value in values)]
-        expected = sorted(gale("run", *arguments).stdout.splitlines())
-        assert expected, path
+        alone = gale("run", *arguments, "--stats", tmp_path / "stats", inside=hub).stdout
+        sink = json.loads((tmp_path / "stats").read_text())["components"]["out"]["executed"]
+        assert sink > 0, path
         for workers in (1, 3):
             printed = cluster("submit", "--wait", "--workers", workers, *arguments).stdout
-            assert sorted(printed.splitlines()) == expected, (path, workers)
+            assert sorted(printed.splitlines()) == sorted(alone.splitlines()), (path, workers)
+            assert cluster.stats(path.stem)["components"]["out"]["executed"] == sink
+            assert "lost" not in cluster("logs", path.stem).stderr
     assert len(cluster.stats("relay")["workers"]) == 3 and cluster.list()["topologies"] == []
 
 
@@ -243,26 +262,31 @@ def test_a_worker_that_cannot_start_is_retried_ever_more_slowly(cluster):
     cluster("kill", "test")
 
 
-def test_one_tap_a_site_with_totals_in_one_place(cluster, tmp_path):
-    hosts = cluster.network.hosts
-    for name in "bc":
-        pair = f"ip link add tap-{name} type veth peer feed; ip link set tap-{name} up; ip link set feed up"
+@pytest.mark.parametrize("style", ["named", "apart"])
+def test_one_tap_a_site_with_totals_in_one_place(cluster, tmp_path, style):
+    hosts, feed = cluster.network.hosts, f"feed-{style}"
+    taps = {name: f"tap-{name}" if style == "named" else "tap" for name in "bc"}
+    for name, tap in taps.items():
+        pair = f"ip link add {tap} type veth peer {feed}; ip link set {tap} up; ip link set {feed} up"
         hosts[name].run("sh", "-c", pair)
     cluster.up("abc", timeout="20s")
-    spouts = {name: {"type": "packets", "ports": [f"tap-{name}"], "filter": "udp port 80"} for name in "bc"}
+    spouts = {name: {"type": "packets", "ports": [tap], "filter": "udp port 80"} for name, tap in taps.items()}
+    if style == "apart":
+        spouts = {"wire": spouts["b"] | {"parallelism": 2, "one_per_machine": True}}
     bolts = {
-        "totals": {"type": "aggregate", "from": ["b", "c"], "by": ["dst"], "window": "1s",
+        "totals": {"type": "aggregate", "from": list(spouts), "by": ["dst"], "window": "1s",
                    "compute": {"packets": "count"}, "labels": ["site-a"]},
         "out": {"type": "print", "from": "totals"},
     }
     cluster("submit", cluster.gale.topology({"spouts": spouts, "bolts": bolts}), "--workers=3")
     tasks = {worker["machine"]: worker["tasks"] for worker in cluster.stats()["workers"]}
-    assert [sorted(tasks[name])[0] for name in "bc"] == ["b:0", "c:0"]
-    assert all(any(task.startswith("totals.") for task in tasks[name]) for name in "bc")
+    for name in "bc":
+        spout = name if style == "named" else "wire"
+        assert {spout, "totals.partial"} <= {task.split(":")[0] for task in tasks[name]}
 
     capture = write_pcap(tmp_path / "in.pcap", [(i, frame()) for i in range(500)])
     for name in "bc":
-        hosts[name].run("tcpreplay", "--quiet", "--pps=5000", "--intf1=feed", capture)
+        hosts[name].run("tcpreplay", "--quiet", "--pps=5000", f"--intf1={feed}", capture)
     wait_until(lambda: sum(row["packets"] for row in json_lines(cluster("logs", "test").stdout)) == 1000)
     assert cluster.stats()["packets"]["counted"] == 1000
     cluster("kill", "test")
@@ -290,11 +314,14 @@ def test_the_verbs_and_the_page(cluster, stream):
     assert 'mean "middle"' in cluster("rebalance", "test", "midle=2", status=2).stderr
     cluster("rebalance", "test", "middle=3")
     assert len({cluster.worker_of(f"middle:{index}")["machine"] for index in range(3)}) == 3
+    cluster("rebalance", "test", "--workers=2")
+    assert len(cluster.stats()["workers"]) == 2
     stream.assert_flows()
 
     cluster("kill", "test")
     assert cluster.list()["topologies"] == [] and cluster.stats()["state"] == "killed"
     assert len(stream.arrived()) == len(set(stream.arrived()))  # drains replay nothing
+    assert "lost" not in cluster("logs", "test").stderr
     wait_until(lambda: not any(cluster.children(name) for name in "abc"))
 
 
@@ -389,7 +416,7 @@ def test_untracked_loss_is_reported_and_memory_is_bounded(cluster):
     assert cluster.stats()["components"]["numbers"]["emitted"] < 200_000
     os.kill(cluster.worker_of("bolt:0")["pid"], signal.SIGKILL)
     wait_until(lambda: "untracked tuples were lost" in cluster("logs", "test").stderr)
-    assert cluster.worker_of("numbers:0")["links"][0]["lost_tuples"] > 0
+    assert 0 < cluster.worker_of("numbers:0")["links"][0]["lost_tuples"] < 200_000
 
 
 def test_a_stopping_supervisor_drains_its_workers_alone(cluster):

@@ -187,7 +187,7 @@ static bool declare(gale_node *node, void *own_options)
 	// Where a record ends depends on the rows before, so records cannot be made in parts.
 	if (!plan->records) {
 		gale_declare_traits(node, GALE_UNORDERED);
-		plan->two_stages = tasks > 1 || senders > 1;
+		plan->two_stages = tasks > 1 || senders > 1 || gale_spans_workers(node);
 	}
 	if (plan->two_stages) {
 		if (!gale_declare_stage(node, "partial", &partial_aggregate_bolt))
