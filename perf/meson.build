@@ -22,3 +22,4 @@ executable(
   dependencies: [core_dep, cli_deps],
   build_by_default: false,
 )
+executable('schedule', 'schedule.c', dependencies: core_dep)

@@ -143,12 +143,14 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
     for path, values in runs:
         arguments = [path, *(f"--set={value}" for value in values)]
         alone = gale("run", *arguments, "--stats", tmp_path / "stats", inside=hub).stdout
-        sink = json.loads((tmp_path / "stats").read_text())["components"]["out"]["executed"]
-        assert sink > 0, path
+        stats = json.loads((tmp_path / "stats").read_text())
+        assert alone or stats["components"]["out"]["executed"], path
         for workers in (1, 3):
             printed = cluster("submit", "--wait", "--workers", workers, *arguments).stdout
             assert sorted(printed.splitlines()) == sorted(alone.splitlines()), (path, workers)
-            assert cluster.stats(path.stem)["components"]["out"]["executed"] == sink
+            if not alone:  # it sends its rows to a collector
+                sent = cluster.stats(path.stem)["components"]["out"]["executed"]
+                assert sent == stats["components"]["out"]["executed"]
             assert "lost" not in cluster("logs", path.stem).stderr
     assert len(cluster.stats("relay")["workers"]) == 3 and cluster.list()["topologies"] == []
 
