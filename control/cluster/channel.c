@@ -23,7 +23,7 @@
 #define IDENTITY "gale-cluster-1"
 #define HANDSHAKE_TIME (3 * GALE_SECOND)
 #define PATIENCE (10 * GALE_SECOND)
-enum { MAX_MESSAGE = 64 << 20, READ_AHEAD = 256 << 10 };
+enum { MAX_MESSAGE = 64 << 20 };
 
 struct channel {
 	SSL *tls;
@@ -83,8 +83,8 @@ static void make_context(void)
 	SSL_CTX_set_num_tickets(context, 0);
 	SSL_CTX_set_mode(context,
 			 SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+	// Into a buffer of one record: OpenSSL moves all that follows each record it decrypts.
 	SSL_CTX_set_read_ahead(context, 1);
-	SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD);
 }
 
 static bool await(int fd, short events, int64_t deadline)
@@ -198,12 +198,25 @@ ssize_t channel_read(struct channel *channel, void *data, size_t size)
 	return awaited_events(channel, 0) ? 0 : -1;
 }
 
+static void cork(const struct channel *channel, int corked)
+{
+	setsockopt(channel->fd, IPPROTO_TCP, TCP_CORK, &corked, sizeof(corked));
+}
+
+// OpenSSL writes one record at a time, and each would otherwise cross the kernel by itself.
 ssize_t channel_write(struct channel *channel, const void *data, size_t size)
 {
-	size_t moved;
-	if (SSL_write_ex(channel->tls, data, size, &moved))
-		return (ssize_t)moved;
-	return awaited_events(channel, 0) ? 0 : -1;
+	const bool bulk = size > 2 * SSL3_RT_MAX_PLAIN_LENGTH;
+	if (bulk)
+		cork(channel, true);
+	size_t total = 0, moved;
+	while (total < size &&
+	       SSL_write_ex(channel->tls, (const char *)data + total, size - total, &moved))
+		total += moved;
+	const bool broken = total < size && !awaited_events(channel, 0);
+	if (bulk)
+		cork(channel, false);
+	return broken && total == 0 ? -1 : (ssize_t)total;
 }
 
 static bool transfer(struct channel *channel, short direction, void *data, size_t size)

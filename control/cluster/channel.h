@@ -30,7 +30,7 @@ json_t *channel_ask(const struct cluster_key *key, const char *address, const js
 		    gale_buffer *blob);
 
 // For a stream of bytes. These never block, and return how many bytes moved, or -1 if the channel
-// is broken. After a write of none, the next must offer at least the same bytes.
+// is broken. After a short write, the next must offer at least the rest.
 int channel_fd(const struct channel *channel);
 ssize_t channel_read(struct channel *channel, void *data, size_t size);
 ssize_t channel_write(struct channel *channel, const void *data, size_t size);

@@ -111,8 +111,8 @@ static bool take_receipt(struct link *link, uint64_t received)
 	if (received < link->receipted || received > link->written)
 		return false;
 	link->receipted = received;
-	// Moving the rest costs no more than what is dropped.
-	if (received - link->out_start >= link->out.size / 2) {
+	// Only when there is little left to move.
+	if (received - link->out_start >= link->out.size / 8 * 7) {
 		gale_buffer_drop(&link->out, received - link->out_start);
 		link->out_start = received;
 	}

@@ -15,7 +15,7 @@
 // Silence only makes a link dial again, which loses nothing. Whether a worker is dead is for
 // ZooKeeper to say.
 #define SILENCE (3 * GALE_SECOND)
-enum { READ_SIZE = 16 << 10, READS_A_TURN = 16 };
+enum { RECORD_SIZE = 16 << 10, READ_A_TURN = 128 << 10 };
 
 static void notify(void *context, gale_task *remote)
 {
@@ -68,21 +68,23 @@ static void break_off(struct peer *peer)
 static void receive(struct peer *peer, int64_t now)
 {
 	struct link *link = &peer->link;
-	for (unsigned i = 0; i < READS_A_TURN && peer->readable && peer->channel != NULL; i++) {
-		ssize_t got = channel_read(peer->channel, gale_buffer_room(&link->in, READ_SIZE),
-					   READ_SIZE);
+	ssize_t got = 0, total = 0;
+	while (peer->readable && peer->channel != NULL && total < READ_A_TURN) {
+		got = channel_read(peer->channel, gale_buffer_room(&link->in, RECORD_SIZE),
+				   RECORD_SIZE);
 		peer->readable = got > 0;
-		if (got < 0)
-			break_off(peer);
-		if (got <= 0)
-			return;
-		link->in.size += got;
-		link->received_bytes += got;
-		peer->heard_at = now;
-		const char *fault = link_absorb(link, gale_clock());
-		if (fault != NULL)
-			fail(peer, "sent", fault);
+		if (got > 0) {
+			link->in.size += got;
+			total += got;
+		}
 	}
+	link->received_bytes += total;
+	peer->heard_at = total > 0 ? now : peer->heard_at;
+	const char *fault = total > 0 ? link_absorb(link, gale_clock()) : NULL;
+	if (fault != NULL)
+		fail(peer, "sent", fault);
+	else if (got < 0)
+		break_off(peer);
 }
 
 // True if the connection took all there was, so that there may be more.
@@ -98,18 +100,16 @@ static bool transmit(struct peer *peer, int64_t now)
 		fail(peer, "cannot be sent", fault);
 	if (fault != NULL || link_unwritten(link) == 0)
 		return false;
-	while (link_unwritten(link) > 0) {
-		ssize_t put = channel_write(peer->channel,
-					    link->out.data + (link->written - link->out_start),
-					    link_unwritten(link));
-		if (put < 0)
-			break_off(peer);
-		if (put <= 0)
-			return false;
-		link->written += put;
-		link->sent_bytes += put;
+	ssize_t put =
+		channel_write(peer->channel, link->out.data + (link->written - link->out_start),
+			      link_unwritten(link));
+	if (put < 0) {
+		break_off(peer);
+		return false;
 	}
-	return true;
+	link->written += put;
+	link->sent_bytes += put;
+	return link_unwritten(link) == 0;
 }
 
 // Trees that went through an abandoned worker never settle, and would hold up the drain.
