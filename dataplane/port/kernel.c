@@ -251,8 +251,7 @@ static bool kernel_open(struct port *port)
 
 	port->backlog = blocks * (BLOCK_SIZE / TPACKET3_HDRLEN);
 	port->stamps_arrival = true;
-	port->shortest_nap = GALE_MILLISECOND;
-	port->longest_nap = 5 * GALE_MILLISECOND;
+	port->shortest_nap = port->longest_nap = 5 * GALE_MILLISECOND;
 	port_note(port, "driver", "packet socket");
 	port_note(port, "clock", "kernel");
 	return true;
