@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Finds, configures, starts and closes the ports that DPDK drives.
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -170,8 +171,11 @@ bool ethdev_open(struct port *port)
 	listen_to_all(port, device);
 	choose_clock(port, device, &plan);
 	port_add_queues(port, plan.rx_queues, sizeof(struct ethdev_queue));
-	if (strcmp(offer.driver_name, "net_tap") == 0)
+	if (strcmp(offer.driver_name, "net_tap") == 0) {
 		device->tap = offer.if_index;
+		// It asks for a signal for each frame, and gets this one when too many are queued.
+		signal(SIGIO, SIG_IGN);
+	}
 	port->backlog = pci ? 2U * device->descriptors : VIRTUAL_BACKLOG;
 	port->stamps_arrival = device->stamp_flag != 0;
 	port_note(port, "driver", offer.driver_name);

@@ -37,6 +37,7 @@ static struct {
 	struct rte_intr_handle *handle;
 	int summons; // an eventfd that stays readable, so the callback comes again at once
 	bool waiting;
+	bool shared; // DPDK has several ports
 } gate = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 
 // The driver cannot tell whether a ring is empty but by receiving from it.
@@ -44,8 +45,8 @@ static bool may_be_unmapped(struct memif_guard *guard)
 {
 	const bool busy = guard->busy;
 	guard->busy = false;
-	if (busy)
-		return ++guard->busy_periods >= MOST_BUSY_PERIODS;
+	if (busy) // its peer is there, but another port may need the thread
+		return gate.shared && ++guard->busy_periods >= MOST_BUSY_PERIODS;
 	return !guard->started ||
 	       (!guard->first && rte_eth_rx_burst(guard->port_id, 0, &guard->first, 1) == 0);
 }
@@ -109,6 +110,7 @@ struct memif_guard *memif_guard_new(uint16_t port_id)
 	if (gate.handle || register_callback()) {
 		guard = gale_alloc(1, sizeof(*guard));
 		guard->port_id = port_id;
+		gate.shared = rte_eth_dev_count_avail() > 1;
 		pthread_mutex_init(&guard->rings, NULL);
 		LIST_INSERT_HEAD(&gate.guards, guard, entry);
 		eventfd_write(gate.summons, 1);

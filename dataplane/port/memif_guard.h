@@ -3,8 +3,8 @@
 //
 // The driver then unmaps the rings from EAL's interrupt thread, whether or not an lcore is reading
 // them, and whatever they still hold is lost. So while a guard exists, that thread is kept waiting
-// in a callback. It is let out to do its work only with the readers locked out, and, unless
-// traffic never pauses, only when it has just found the rings empty.
+// in a callback. It is let out to do its work only with the readers locked out, and only when it
+// has just found the rings empty or, beside other ports, traffic has not paused for half a second.
 #pragma once
 
 #include <stdbool.h>

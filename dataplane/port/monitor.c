@@ -42,7 +42,9 @@ struct port_monitor {
 	gale_counter *dropped;
 	struct book *books;
 	unsigned count;
-	int settle_fd;
+	int wake_fd;
+	atomic_uint absent_readers; // that have yet to poll
+	bool listening;
 	atomic_bool asked_to_settle, settled;
 };
 
@@ -133,22 +135,41 @@ static void follow_link(struct book *book)
 	}
 }
 
+// On a busy link, a NIC's ring overflows long before the topology has started.
+static void forget_early_loss(struct port *port)
+{
+	if (port->driver != &port_ethdev)
+		return;
+	port->lost[LOSS_MISSED] = 0;
+	for (unsigned i = 0; i < port->queue_count; i++)
+		port->queues[i].lost = 0;
+}
+
 static void sample(struct port_monitor *monitor)
 {
+	const bool early = !monitor->listening;
+	monitor->listening = atomic_load(&monitor->absent_readers) == 0;
 	uint64_t dropped = 0;
 	for (struct book *book = monitor->books; book < monitor->books + monitor->count; book++) {
 		book->port->driver->sample(book->port);
+		if (early)
+			forget_early_loss(book->port);
 		post(book);
 		follow_link(book);
 		dropped += gale_counter_get(book->dropped);
 	}
 	gale_counter_set(monitor->dropped, dropped);
+	for (unsigned i = 0; i < monitor->count && early && monitor->listening; i++)
+		fprintf(stderr, "gale: listening on %s\n", monitor->books[i].port->name->label);
 }
 
 static void watch(gale_io *io, void *argument)
 {
 	struct port_monitor *monitor = argument;
-	while (gale_io_wait(io, monitor->settle_fd, POLLIN, SAMPLE_PERIOD) == 0) {
+	while (gale_io_wait(io, monitor->wake_fd, POLLIN, SAMPLE_PERIOD) >= 0) {
+		eventfd_read(monitor->wake_fd, &(eventfd_t){ 0 });
+		if (atomic_load(&monitor->asked_to_settle))
+			break;
 		sample(monitor);
 		for (unsigned i = 0; i < monitor->count; i++)
 			follow_loss(&monitor->books[i]);
@@ -163,14 +184,13 @@ struct port_monitor *port_monitor_start(gale_task *task, struct port *ports, uns
 	monitor->books = gale_alloc(count, sizeof(*monitor->books));
 	monitor->count = count;
 	monitor->dropped = gale_counter_new(task, "packets.dropped");
-	for (unsigned i = 0; i < count; i++) {
+	monitor->absent_readers = ports->readers;
+	for (unsigned i = 0; i < count; i++)
 		open_book(&monitor->books[i], &ports[i]);
-		fprintf(stderr, "gale: listening on %s\n", ports[i].name->label);
-	}
 	sample(monitor);
 
-	monitor->settle_fd = eventfd(0, EFD_CLOEXEC);
-	if (monitor->settle_fd < 0)
+	monitor->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (monitor->wake_fd < 0)
 		gale_abort(task, "cannot make an eventfd: %m");
 	else
 		monitor->io = gale_io_start(task, 1, watch, monitor);
@@ -180,10 +200,16 @@ struct port_monitor *port_monitor_start(gale_task *task, struct port *ports, uns
 	return NULL;
 }
 
+void port_monitor_greet(struct port_monitor *monitor)
+{
+	if (atomic_fetch_sub(&monitor->absent_readers, 1) == 1)
+		eventfd_write(monitor->wake_fd, 1);
+}
+
 bool port_monitor_settle(struct port_monitor *monitor)
 {
 	if (!atomic_exchange(&monitor->asked_to_settle, true))
-		eventfd_write(monitor->settle_fd, 1);
+		eventfd_write(monitor->wake_fd, 1);
 	return atomic_load(&monitor->settled);
 }
 
@@ -198,8 +224,8 @@ void port_monitor_stop(struct port_monitor *monitor)
 			warn_of_loss(book, "in all");
 		free(book->queues);
 	}
-	if (monitor->settle_fd >= 0)
-		close(monitor->settle_fd);
+	if (monitor->wake_fd >= 0)
+		close(monitor->wake_fd);
 	free(monitor->books);
 	free(monitor);
 }

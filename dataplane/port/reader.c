@@ -94,6 +94,8 @@ static gale_step rest(const struct port_reader *reader)
 
 gale_step port_reader_poll(struct port_reader *reader, port_take *take, void *argument)
 {
+	if (reader->now == 0)
+		port_monitor_greet(reader->set->monitor);
 	unsigned bursts = 0, silent = 0;
 	bool wanted = true;
 	do {

@@ -15,6 +15,9 @@ struct port_set {
 // NULL after gale_abort.
 struct port_monitor *port_monitor_start(gale_task *task, struct port *ports, unsigned count);
 
+// From each reader, before its first poll. Once all have come, the capture has begun.
+void port_monitor_greet(struct port_monitor *monitor);
+
 // Any thread. Has the monitor count the losses a last time, so that frames which overflow a ring
 // while the topology drains are not taken for loss. True once it has.
 bool port_monitor_settle(struct port_monitor *monitor);

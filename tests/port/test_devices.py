@@ -68,6 +68,17 @@ def test_memif_survives_peers_that_are_killed_while_it_polls(listen, testpmd):
 
 
 @pytest.mark.slow
+def test_a_second_memif_peer_connects_while_the_first_floods(listen, testpmd):
+    live = listen(MEMIF, "net_memif1,role=server,socket=gale-test,id=1")
+    for port in range(2):
+        testpmd(f"net_memif0,socket=gale-test,id={port}", options=["--forward-mode=txonly"])
+        live.says(f"net_memif{port}: link is up")
+    time.sleep(1)
+    live.stop()
+    assert all(live.figures[f"port.net_memif{port}.received"] > 0 for port in range(2))
+
+
+@pytest.mark.slow
 def test_vhost_reads_every_queue_of_its_guest(listen, testpmd, runtime_folder):
     path = f"{runtime_folder}/vhost"
     live = listen(f"net_vhost0,iface={path},queues=2")

@@ -77,6 +77,19 @@ def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, 
     assert f"rx: {dropped} of 60000 packets dropped in all" in live.process.errors
 
 
+def test_frames_wait_while_it_is_deactivated_or_moved(gale, net, listen, traffic):
+    net.cable()
+    path, flows = traffic(300)
+    live = listen("rx")
+    gale("deactivate", "live")
+    net.replay(path)
+    for cpu in sorted(os.sched_getaffinity(0))[:2]:
+        gale("pin", "live", "packets:0", cpu)
+    gale("activate", "live")
+    live.wait_for(received=300)
+    assert live.stop().flows == flows
+
+
 def test_frames_are_the_same_byte_for_byte(gale, net, tmp_path):
     net.cable(mtu=65535)
     frames = wire.mixed_frames(300) + [frame(payload=os.urandom(65000))]
@@ -173,19 +186,18 @@ def test_xdp_gives_the_interface_back_even_when_killed(gale, net, listen):
 
 @needs_root
 @both_paths
-def test_user_drops_privileges_in_every_thread(gale, net, traffic, port):
+def test_user_drops_privileges_in_every_thread(listen, net, traffic, port):
     net.cable()
     path, flows = traffic(100)
-    process = gale.start("flows", "-i", port, "--format=json", "--user=nobody", inside=net.namespace)
-    threads = Path(f"/proc/{process.pid}/task")
-    wait_until(lambda: any("lcore" in path.read_text() for path in threads.glob("*/comm")), "lcores")
+    live = listen(port, options=["--user", "nobody"])
+    threads = Path(f"/proc/{live.process.pid}/task")
     for status in threads.glob("*/status"):
         fields = dict(line.split(":", 1) for line in status.read_text().splitlines())
         assert set((fields["Uid"] + fields["Gid"] + fields["Groups"]).split()) == {"65534"}
         assert int(fields["CapPrm"], 16) == 0
     net.replay(path)
-    wait_until(lambda: wire.totals(process.rows) == flows, "the flows")
-    process.stop()
+    live.wait_for(received=100)
+    assert live.stop().flows == flows
 
 
 @pytest.mark.parametrize(
