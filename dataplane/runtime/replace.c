@@ -93,21 +93,30 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 	engine_wake(engine);
 }
 
-// With the lcores parked. Sets `ending` if waiting longer would not help.
-static bool is_quiet(const struct engine *engine, const struct component *component, bool *ending)
+static bool is_quiet(const gale_task *task)
+{
+	bool quiet = task->phase >= TASK_ENDING ||
+		     (task->phase == TASK_RUNNING && !task->flush_due && task->resume != GALE_BUSY);
+	for (unsigned i = 0; i < task->input_count; i++)
+		quiet &= edge_is_empty(task->inputs[i]);
+	for (unsigned i = 0; i < task->output_count; i++) {
+		const struct edge *edge = task->outputs[i];
+		quiet &= edge->subscription->system ||
+			 (edge_is_empty(edge) && edge->consumer->phase != TASK_FLUSHING);
+	}
+	return quiet;
+}
+
+// With the lcores parked. Sets `ending` if no task has more input to come.
+static bool all_are_quiet(const struct engine *engine, const struct component *component,
+			  bool *ending)
 {
 	bool quiet = true;
-	for (unsigned t = 0; t < component->tasks.count; t++) {
-		const gale_task *task = component_task(engine, component, t);
-		// One that no edge leads to, as behind a global grouping, has ended from the start.
-		*ending |= task->input_count && (task->phase > TASK_FLUSHING || task->drained);
-		quiet &= !task->input_count || (task->phase == TASK_RUNNING && !task->flush_due);
-		quiet &= !task->input_count || task->resume != GALE_BUSY;
-		for (unsigned i = 0; i < task->input_count; i++)
-			quiet &= edge_is_empty(task->inputs[i]);
-		for (unsigned i = 0; i < task->output_count; i++)
-			quiet &= task->outputs[i]->subscription->system ||
-				 edge_is_empty(task->outputs[i]);
+	*ending = true;
+	for (unsigned i = 0; i < component->tasks.count; i++) {
+		const gale_task *task = component_task(engine, component, i);
+		quiet &= is_quiet(task);
+		*ending &= task->drained;
 	}
 	return quiet;
 }
@@ -118,7 +127,7 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 	const int64_t deadline = gale_clock() + PATIENCE;
 	for (bool ending = false; gale_clock() < deadline; usleep(100)) {
 		const bool quiet =
-			engine_park(engine, deadline) && is_quiet(engine, component, &ending);
+			engine_park(engine, deadline) && all_are_quiet(engine, component, &ending);
 		ending |= atomic_load(&engine->stopping) || atomic_load(&engine->halted);
 		if (quiet && !ending)
 			return NULL;
@@ -158,15 +167,14 @@ static void bury_replaced(struct engine *engine)
 	}
 }
 
-// A new edge takes up where its producer is: it may have flushed or ended already.
+// A new edge takes up where its producer is.
 static void catch_up(gale_task *task)
 {
 	for (unsigned i = 0; i < task->input_count; i++) {
 		struct edge *edge = task->inputs[i];
 		const gale_task *producer = edge->producer;
 		edge->watermark = producer->promised;
-		edge->ended = producer->phase >= TASK_ENDING;
-		edge->flushed = edge->ended || producer->flush_sent;
+		edge->flushed = producer->flush_sent;
 	}
 }
 
@@ -207,17 +215,18 @@ static const char *hand_over(struct engine *engine, struct component *component,
 {
 	const gale_task_range old = component->tasks;
 	bury_replaced(engine);
-	for (unsigned i = 0; component->type->migrate && i < old.count; i++) {
+	for (unsigned i = 0, moved = 0; component->type->migrate && i < old.count; i++) {
 		gale_task *task = engine->tasks[old.first + i];
+		if (task->phase >= TASK_ENDING) // it has flushed all it had
+			continue;
 		task->heirs = heirs;
-		const bool moved = component->type->migrate(task);
+		const bool given = component->type->migrate(task);
 		task->heirs = NULL;
-		if (!moved && i == 0)
-			return "it refused to give up its state";
-		if (!moved) {
+		if (!given && moved)
 			gale_abort(task, "gave up only part of its state in a rebalance");
-			return "it gave up only part of its state";
-		}
+		if (!given)
+			return "it refused to give up its state";
+		moved++;
 	}
 	rewire(engine, component, heirs, lcores);
 	for (unsigned i = 0; i < old.count; i++)

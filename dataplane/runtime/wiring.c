@@ -53,13 +53,20 @@ static struct route *route_of(gale_task *producer, const struct subscription *su
 	return route;
 }
 
-// How many of a range's tasks below `limit` run in a worker.
+// A rebalance must not send to a task that ended with the part of the input that it was paired
+// with.
+static bool has_ended(const gale_task *task)
+{
+	return task->phase >= TASK_ENDING;
+}
+
+// How many of a range's tasks below `limit` run in a worker and have not ended.
 static unsigned count_in_worker(const struct engine *engine, gale_task_range tasks, uint32_t limit,
 				uint32_t worker)
 {
 	unsigned count = 0;
 	for (uint32_t id = tasks.first; id < limit && id < tasks.first + tasks.count; id++)
-		count += engine_worker_of(engine, id) == worker;
+		count += engine_worker_of(engine, id) == worker && !has_ended(engine->tasks[id]);
 	return count;
 }
 
@@ -96,6 +103,8 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 		subscription->grouping == GROUPING_GLOBAL ? 1 : target->tasks.count;
 	for (unsigned i = 0, rank = 0; i < targets; i++) {
 		gale_task *consumer = component_task(engine, target, i);
+		if (has_ended(consumer))
+			continue;
 		if (pairing.modulus && (engine_worker_of(engine, consumer->id) != pairing.worker ||
 					rank++ % pairing.modulus != pairing.rank % pairing.modulus))
 			continue;
@@ -112,7 +121,9 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 void wire_subscription(struct engine *engine, const struct subscription *subscription)
 {
 	for (unsigned i = 0; i < subscription->source->tasks.count; i++)
-		wire_producer(subscription, component_task(engine, subscription->source, i));
+		if (!has_ended(component_task(engine, subscription->source, i)))
+			wire_producer(subscription,
+				      component_task(engine, subscription->source, i));
 }
 
 void unwire_subscription(struct engine *engine, const struct subscription *subscription)

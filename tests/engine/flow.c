@@ -155,6 +155,43 @@ Test(engine, a_drain_that_cannot_finish_fails_the_run)
 	cr_assert(feed.closes == 1 && stalled.cleanups == 1);
 }
 
+static gale_step next_from_first(gale_task *task)
+{
+	return gale_task_index(task) ? GALE_DONE : feed_type.next(task);
+}
+
+static bool keep_nothing(gale_task *task)
+{
+	return task != NULL;
+}
+
+Test(engine, a_rebalance_passes_over_pipelines_that_have_ended)
+{
+	gale_type lopsided = feed_type, movable = probe_type;
+	lopsided.next = next_from_first;
+	movable.migrate = keep_nothing;
+	struct feed feed = { .count = UINT64_MAX };
+	struct probe middle = { 0 }, last = { 0 };
+	gale_topology *topology = topology_on(2);
+	gale_node *nodes[] = { gale_add(topology, "feed", &lopsided),
+			       gale_add(topology, "middle", &movable),
+			       add_probe(topology, "last", &last, "middle") };
+	gale_set_argument(nodes[0], &feed);
+	gale_set_argument(nodes[1], &middle);
+	GALE_FROM(nodes[1], "feed");
+	for (size_t i = 0; i < GALE_COUNT(nodes); i++)
+		gale_set(nodes[i], "parallelism", "2");
+	gale_worker *worker = start(topology);
+	cr_assert(EVENTUALLY(last.flushes == 1));
+	for (unsigned tasks = 1; tasks <= 4; tasks++) {
+		expect_success(worker_rebalance(worker, "middle", tasks));
+		const uint64_t seen = middle.seen;
+		cr_assert(EVENTUALLY(last.seen > seen));
+	}
+	expect_clean_stop(topology, worker);
+	cr_assert_eq(last.seen, feed.emitted);
+}
+
 // Task i emits the times i, 10 + i, ... and promises each next one, task 1 only half as far.
 struct timed {
 	gale_time time;
