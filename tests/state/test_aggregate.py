@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""aggregate and top as users run them: from topology files, on captures, pipes and devices."""
+
+import collections
+import json
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import frame, wait_until, write_pcap
+
+SECOND = 10**9
+START = 1_700_000_000 * SECOND
+CPU = min(os.sched_getaffinity(0))
+
+
+def cores(count):
+    return "--cores", ",".join([str(CPU)] * count)
+
+
+def chain(spout, *bolts):
+    """A topology of bolts in a row, and a print after them."""
+    steps = [*bolts, {"type": "print", "format": "json"}]
+    return {
+        "spouts": {"step0": spout},
+        "bolts": {f"step{n + 1}": bolt | {"from": f"step{n}"} for n, bolt in enumerate(steps)},
+    }
+
+
+@pytest.fixture(scope="module")
+def disorder(tmp_path_factory):
+    """A capture large enough to be read in parts, with 1% of its packets seconds late."""
+    chance, frames = random.Random(1), {}
+    packets, totals = [], collections.Counter()
+    for n in range(120_000):
+        time = START + n * 100_000 - (chance.random() < 0.01) * chance.randrange(5 * SECOND)
+        key = chance.randrange(20), chance.randrange(50)
+        if key not in frames:
+            frames[key] = frame(f"10.0.0.{key[0]}", f"10.1.0.{key[1]}", payload=bytes(key[1] * 4))
+        packets.append((time, frames[key]))
+        totals[time // SECOND % 60, f"10.0.0.{key[0]}"] += 28 + key[1] * 4
+    return write_pcap(tmp_path_factory.mktemp("state") / "disorder.pcap", packets), totals
+
+
+def test_windows_of_a_disordered_capture_are_the_same_on_any_cores(gale, disorder):
+    capture, totals = disorder
+    compute = {"bytes": "sum(bytes)", "peers": "distinct(dst)", "large": "quantile(bytes, 0.9)"}
+    aggregate = {"type": "aggregate", "by": ["src"], "window": "1s", "compute": compute}
+    topology = gale.topology(chain({"type": "packets", "input": capture}, aggregate))
+    runs = [sorted(gale("run", topology, *cores(n)).stdout.splitlines()) for n in (1, 2, 3)]
+    assert runs[0] == runs[1] == runs[2]
+
+    rows, found = [json.loads(line) for line in runs[0]], collections.Counter()
+    for row in rows:
+        found[int(row["window"][17:19]), row["src"]] += row["bytes"]
+    assert found == totals
+    assert {row.get("late") for row in rows} == {None, True}
+    assert max(row["peers"] for row in rows) == 50
+
+
+def test_top_of_each_window_is_the_same_on_any_cores(gale, disorder):
+    aggregate = {"type": "aggregate", "by": ["dst"], "window": "2s", "slide": "1s"}
+    top = {"type": "top", "by": "count", "n": 3}
+    topology = gale.topology(chain({"type": "packets", "input": disorder[0]}, aggregate, top))
+    one, three = (gale.rows("run", topology, *cores(n)) for n in (1, 3))
+    assert one == three
+    punctual = [(row["window"], -row["count"]) for row in one if "late" not in row]
+    assert punctual == sorted(punctual)
+    assert set(collections.Counter(window for window, _ in punctual).values()) == {3}
+
+
+def test_a_rebalance_carries_the_counts(gale):
+    count = {"type": "aggregate", "by": ["word"]}
+    topology = gale.topology(chain({"type": "lines", "input": "-"}, {"type": "split"}, count))
+    run = gale.start("run", topology, *cores(2), stdin=subprocess.PIPE)
+    words = [f"word-{'x' * (n % 30)}{n}" for n in range(1000)]
+
+    def split_so_far():
+        result = gale("stats", "test", status=None)
+        return result.stdout and json.loads(result.stdout)["components"]["step1"]["emitted"]
+
+    changes = ["step2=3", "step1=3", "step2=1", "step1=1"]
+    for done, change in enumerate(changes, 1):
+        run.feed("\n".join(words) + "\n")
+        wait_until(lambda: split_so_far() == done * len(words))
+        gale("rebalance", "test", change)
+    run.feed(" ".join(words))
+    assert sorted((row["word"], row["count"]) for row in run.finish().rows) == sorted(
+        (word, len(changes) + 1) for word in words
+    )
+
+
+def peak_bytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def test_a_flood_of_fresh_sources_stays_inside_memory(gale, build, tmp_path):
+    """A million keys would take 100 MB. A run of a thousand packets shows what all else takes."""
+
+    def flood(packets):
+        capture = tmp_path / "flood.pcap"
+        options = ("--packets", str(packets), "--flows", "1000", "--churn", "1")
+        subprocess.run([build / "perf" / "gale-traffic", capture, *options], check=True)
+        aggregate = {
+            "type": "aggregate",
+            "by": ["src", "dst", "sport"],
+            "compute": {"packets": "count", "first": "min(time)", "last": "max(time)"},
+        }
+        wire = {"type": "packets", "ports": [f"net_pcap0,rx_pcap={capture}"]}
+        run = gale.start("run", gale.topology(chain(wire, aggregate)), "--memory", "16M")
+
+        def counted():
+            result = gale("stats", "test", status=None)
+            return result.stdout and json.loads(result.stdout)["packets"]["counted"]
+
+        wait_until(lambda: counted() == packets)
+        return peak_bytes(run), run.stop().rows
+
+    (idle, _), (peak, rows) = flood(1000), flood(1_000_000)
+    assert peak - idle < 20 << 20
+    assert sum(row["packets"] for row in rows) == 1_000_000
+    assert sum(row["packets"] for row in rows if row.get("overflow")) > 700_000
+
+
+def test_a_comma_between_braces_is_explained(gale):
+    topology = gale.topology(
+        "spouts: {wire: {type: packets, input: x.pcap}}\n"
+        "bolts:\n"
+        "  sizes: {type: aggregate, from: wire, compute: {large: quantile(bytes, 0.99)}}\n"
+    )
+    error = gale("check", topology, status=2).stderr
+    assert ":3" in error and "quotes" in error
