@@ -12,6 +12,7 @@
 enum {
 	// Past this total, a huge page costs less than the small ones' faults and TLB misses.
 	HUGE_FROM = 512 << 10,
+	EAGERLY_HUGE_FROM = 32 << 10,
 	// What is tried when a full-size block does not fit the budget.
 	REMNANT = 32 << 10,
 };
@@ -55,12 +56,17 @@ bool block_new(struct block *block, gale_account *account, size_t size)
 	return true;
 }
 
-bool block_new_next(struct block *block, gale_account *account, size_t total, size_t least)
+static size_t huge_from(const gale_account *account)
 {
 	// A small budget is not to be used up by the empty parts of huge pages.
-	bool roomy = !account->task || gale_budget(account->task) >= 128 * (size_t)HUGE_PAGE;
-	size_t size =
-		total >= (roomy ? HUGE_FROM : 8 * HUGE_PAGE) ? HUGE_PAGE : MIN(total, HUGE_FROM);
+	if (account->task && gale_budget(account->task) < 128 * (size_t)HUGE_PAGE)
+		return 8 * (size_t)HUGE_PAGE;
+	return account->eager_huge_pages ? EAGERLY_HUGE_FROM : HUGE_FROM;
+}
+
+bool block_new_next(struct block *block, gale_account *account, size_t total, size_t least)
+{
+	size_t size = total >= huge_from(account) ? HUGE_PAGE : MIN(total, HUGE_FROM);
 	if (size > MAX(least, REMNANT) && block_new(block, account, size))
 		return true;
 	return block_new(block, account, MAX(least, MIN(size, REMNANT)));

@@ -26,7 +26,7 @@ def chain(spout, *bolts):
     steps = [*bolts, {"type": "print", "format": "json"}]
     return {
         "spouts": {"step0": spout},
-        "bolts": {f"step{n + 1}": bolt | {"from": f"step{n}"} for n, bolt in enumerate(steps)},
+        "bolts": {f"step{n + 1}": {"from": f"step{n}"} | bolt for n, bolt in enumerate(steps)},
     }
 
 
@@ -74,7 +74,10 @@ def test_top_of_each_window_is_the_same_on_any_cores(gale, disorder):
 
 def test_a_rebalance_carries_the_counts(gale):
     count = {"type": "aggregate", "by": ["word"]}
-    topology = gale.topology(chain({"type": "lines", "input": "-"}, {"type": "split"}, count))
+    lines = {"type": "lines", "input": "-", "parallelism": 1}
+    shuffled = [{"component": "step0", "grouping": "shuffle"}]
+    split = {"type": "split", "parallelism": 2, "from": shuffled}
+    topology = gale.topology(chain(lines, split, count))
     run = gale.start("run", topology, *cores(2), stdin=subprocess.PIPE)
     words = [f"word-{'x' * (n % 30)}{n}" for n in range(1000)]
 
@@ -82,7 +85,7 @@ def test_a_rebalance_carries_the_counts(gale):
         result = gale("stats", "test", status=None)
         return result.stdout and json.loads(result.stdout)["components"]["step1"]["emitted"]
 
-    changes = ["step2=3", "step1=3", "step2=1", "step1=1"]
+    changes = ["step2=3", "step2.partial=1", "step2=1"]
     for done, change in enumerate(changes, 1):
         run.feed("\n".join(words) + "\n")
         wait_until(lambda: split_so_far() == done * len(words))
@@ -124,13 +127,3 @@ def test_a_flood_of_fresh_sources_stays_inside_memory(gale, build, tmp_path):
     assert peak - idle < 20 << 20
     assert sum(row["packets"] for row in rows) == 1_000_000
     assert sum(row["packets"] for row in rows if row.get("overflow")) > 700_000
-
-
-def test_a_comma_between_braces_is_explained(gale):
-    topology = gale.topology(
-        "spouts: {wire: {type: packets, input: x.pcap}}\n"
-        "bolts:\n"
-        "  sizes: {type: aggregate, from: wire, compute: {large: quantile(bytes, 0.99)}}\n"
-    )
-    error = gale("check", topology, status=2).stderr
-    assert ":3" in error and "quotes" in error

@@ -26,7 +26,8 @@ static const char *const keyings[] = {
 static const char computed[] =
 	"compute.count=count;compute.bytes=sum(size);compute.net=sum(delta);"
 	"compute.low=min(delta);compute.last=max(time);compute.bits=or(port);"
-	"compute.real=sum(real);compute.least=min(real);compute.mean=mean(size);"
+	"compute.high=max(delta);compute.real=sum(real);compute.least=min(real);compute.mean=mean("
+	"size);"
 	"compute.median=quantile(small, 0.5);compute.kinds=distinct(small)";
 
 struct scenario {
@@ -102,7 +103,7 @@ static void add_model_row(struct lines *rows, struct scenario scenario, const st
 			  size_t count)
 {
 	uint64_t bytes = 0;
-	int64_t net = 0, low = INT64_MAX, last = INT64_MIN;
+	int64_t net = 0, low = INT64_MAX, high = INT64_MIN, last = INT64_MIN;
 	double real = 0, least = 1e9;
 	unsigned bits = 0, smalls[256] = { 0 }, kinds = 0, median = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -110,6 +111,7 @@ static void add_model_row(struct lines *rows, struct scenario scenario, const st
 		bytes += event->size;
 		net += event->delta;
 		low = MIN(low, event->delta);
+		high = MAX(high, event->delta);
 		last = MAX(last, event->time.ns);
 		bits |= event->port;
 		real += event->real;
@@ -120,9 +122,9 @@ static void add_model_row(struct lines *rows, struct scenario scenario, const st
 		seen += smalls[++median];
 
 	char *values = gale_sprintf("%s%zu %" PRIu64 " %" PRId64 " %" PRId64 " %" PRId64
-				    " %u %.12g %.12g %.12g %u %u",
-				    shares->key, count, bytes, net, low, last, bits, real, least,
-				    (double)bytes / (double)count, median, kinds);
+				    " %u %" PRId64 " %.12g %.12g %.12g %u %u",
+				    shares->key, count, bytes, net, low, last, bits, high, real,
+				    least, (double)bytes / (double)count, median, kinds);
 	if (scenario.span)
 		lines_add(rows, "%" PRId64 " %s %s", shares->window * SLIDE, values,
 			  shares->late ? "true" : "false");
@@ -366,7 +368,7 @@ Test(windows, mistakes_are_refused_by_name)
 		{ "compute.a=sum(word)", "sum needs a number, but \"word\" is text" },
 		{ "compute.a=sum", "expected sum(FIELD)" },
 		{ "compute.a=sum(size) * 8", "do arithmetic in a project" },
-		{ "compute.a=quantile(size", "put quotes around" },
+		{ "compute.a=quantile(size", "lacks its" },
 		{ "compute.a=quantile(size, 99)", "a fraction from 0 to 1" },
 		{ "compute.a=distinct(port,port,port,port,port,port,port,port,port,port)",
 		  "up to 8" },

@@ -55,10 +55,7 @@ static bool split_call(struct call *call)
 	if (!*open)
 		return true;
 	if (!close)
-		return gale_refuse(call->node, call->option,
-				   "\"%s\" lacks its \")\"; between { and }, put quotes around a "
-				   "value that has a comma",
-				   call->text);
+		return gale_refuse(call->node, call->option, "\"%s\" lacks its \")\"", call->text);
 	if (*trimmed(call->node, close + 1, strchr(close, '\0')))
 		return gale_refuse(
 			call->node, call->option,
@@ -215,6 +212,29 @@ static bool add_result(struct plan *plan, gale_node *node, const char *name, con
 	return true;
 }
 
+static bool can_carry(const struct cell *cell, const struct cell *other)
+{
+	if (cell->passenger || other->is_passenger)
+		return false;
+	if (cell->type == CELL_SUM)
+		return other->type == CELL_COUNT && sum_is_narrow(cell->kind);
+	return cell->type == CELL_LEAST && other->type == CELL_GREATEST &&
+	       cell->kind != GALE_DOUBLE && same_fields(cell->fields, other->fields);
+}
+
+static void pair_cells(struct plan *plan)
+{
+	for (struct cell *cell = plan->cells; cell < plan->cells + plan->cell_count; cell++) {
+		for (struct cell *other = plan->cells; other < plan->cells + plan->cell_count;
+		     other++) {
+			if (can_carry(cell, other)) {
+				cell->passenger = other;
+				other->is_passenger = true;
+			}
+		}
+	}
+}
+
 bool plan_compute(struct plan *plan, gale_node *node)
 {
 	if (!plan->compute.count)
@@ -224,5 +244,6 @@ bool plan_compute(struct plan *plan, gale_node *node)
 			return false;
 	if (plan->has_sketches && plan->live)
 		plan->tally = cell_for(plan, &(struct call){ .node = node }, CELL_COUNT);
+	pair_cells(plan);
 	return true;
 }

@@ -43,13 +43,12 @@ static bool add(gale_kind kind, const char *column, size_t stride, size_t offset
 		void *const *states, unsigned count)
 {
 	bool past = false;
-	if (kind == GALE_I64 || kind == GALE_I32) {
+	if (kind_is_signed(kind)) {
 		EACH_INTEGER(kind, past |= __builtin_add_overflow((int64_t)*word, (int64_t)value,
 								  (int64_t *)word))
-	} else if (kind == GALE_U64) {
+	} else if (!sum_is_narrow(kind)) {
 		EACH(uint64_t, past |= __builtin_add_overflow(*word, value, word))
 	} else {
-		// At least four billion rows of one key would be needed to go past.
 		EACH_INTEGER(kind, *word += (uint64_t)value)
 	}
 	return !past;
@@ -85,13 +84,31 @@ static void add_reals(const struct cell *cell, bool partial, const char *column,
 	}
 }
 
+static void fold_pair(const struct cell *cell, const char *column, size_t stride,
+		      void *const *states, unsigned count)
+{
+	const size_t offset = cell->offset;
+	const ptrdiff_t other = ((ptrdiff_t)cell->passenger->offset - cell->offset) / 8;
+	const uint64_t flip = cell_flip(cell);
+	if (cell->type == CELL_SUM) {
+		EACH_INTEGER(cell->kind, *word += (uint64_t)value; word[other]++)
+	} else {
+		EACH_INTEGER(cell->kind, *word = MAX(*word, (uint64_t)value ^ flip);
+			     word[other] = MAX(word[other], ~((uint64_t)value ^ flip)))
+	}
+}
+
 bool fold_numbers(const struct cell *cell, const struct row_layout *from, const char *column,
 		  void *const *states, unsigned count)
 {
 	bool partial = from->form == PARTIAL_ROWS;
 	gale_kind word_kind = kind_is_signed(cell->kind) ? GALE_I64 : GALE_U64;
 	gale_kind kind = partial ? word_kind : cell->kind;
-	if (cell->type == CELL_COUNT && !partial)
+	if (cell->is_passenger && !partial)
+		return true;
+	if (cell->passenger && !partial)
+		fold_pair(cell, column, from->stride, states, count);
+	else if (cell->type == CELL_COUNT && !partial)
 		count_rows(cell->offset, states, count);
 	else if (cell->type == CELL_COUNT || cell->type == CELL_SUM)
 		return add(kind, column, from->stride, cell->offset, states, count);

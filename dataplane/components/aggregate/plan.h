@@ -36,6 +36,10 @@ struct cell {
 	gale_kind kind; // of the first of those
 	uint32_t offset; // in a state
 	const char *name; // in a partial row
+	// From the user's rows, a sum also counts them and a least also finds the greatest, so that
+	// each state is visited half as often.
+	const struct cell *passenger;
+	bool is_passenger;
 };
 
 enum function { COUNT, SUM, MIN, MAX, OR, MEAN, RATE, QUANTILE, DISTINCT };
@@ -80,6 +84,12 @@ static inline bool cell_is_word(const struct cell *cell)
 static inline bool cell_is_sketch(const struct cell *cell)
 {
 	return cell->type >= CELL_DISTINCT;
+}
+
+// Unsigned, and so narrow that at least four billion rows of one key are needed to overflow a word.
+static inline bool sum_is_narrow(gale_kind kind)
+{
+	return kind == GALE_BOOL || kind <= GALE_U32;
 }
 
 static inline uint64_t cell_flip(const struct cell *cell)

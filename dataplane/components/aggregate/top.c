@@ -51,6 +51,7 @@ struct top {
 	gale_account account;
 	struct agenda open;
 	int64_t passed, passed_before; // the windows before this one are due
+	int64_t flushed; // the window after the last to close
 	struct window *closing;
 	bool emitted; // so that `closing` has only to be freed
 	gale_counter *left_out;
@@ -101,6 +102,7 @@ static bool prepare(gale_task *task)
 		.account = { task },
 		.passed = INT64_MIN,
 		.passed_before = INT64_MIN,
+		.flushed = INT64_MIN,
 		.left_out = gale_counter_new(task, "overflow"),
 	};
 	for (size_t i = 0; i < own->by.count; i++)
@@ -240,6 +242,15 @@ static void close_some(gale_task *task, struct top *top, gale_out *out)
 	}
 }
 
+static void pass_time_on(gale_task *task, const struct top *top, gale_out *out)
+{
+	gale_out_end(out);
+	int64_t due = top->closing ? top->closing->due : agenda_first_due(&top->open);
+	int64_t reported = MIN(due, MAX(top->passed, top->flushed));
+	if (reported != INT64_MIN)
+		gale_advance(task, (gale_time){ period_start(reported, top->length) });
+}
+
 // True once all windows that are due before `bound` are out.
 static bool close_windows(gale_task *task, int64_t bound)
 {
@@ -247,17 +258,20 @@ static bool close_windows(gale_task *task, int64_t bound)
 	gale_out out = gale_out_begin(task, 0);
 	bool more;
 	while ((more = top->closing || agenda_first_due(&top->open) < bound)) {
-		if (!top->closing)
+		if (!top->closing) {
 			top->closing = agenda_take_first(&top->open);
+			// Late rows follow all the others. More input may follow a flush of tracked
+			// ones.
+			if (top->closing->due == AT_THE_END)
+				pass_time_on(task, top, &out);
+			else if (!top->tracked)
+				top->flushed = top->closing->due + 1;
+		}
 		close_some(task, top, &out);
 		if (gale_out_blocked(&out) || gale_should_yield(task))
 			break;
 	}
-	gale_out_end(&out);
-	int64_t reported =
-		MIN(top->closing ? top->closing->due : agenda_first_due(&top->open), top->passed);
-	if (reported != INT64_MIN)
-		gale_advance(task, (gale_time){ period_start(reported, top->length) });
+	pass_time_on(task, top, &out);
 	return !more;
 }
 
