@@ -57,7 +57,8 @@ class Figure:
 def human(value: float, unit: str) -> str:
     for scale, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""), (1e-3, "m"), (1e-6, "µ")):
         if abs(value) >= scale * 0.9995 and (scale >= 1 or unit == "s"):
-            return f"{value / scale:.3g} {prefix}{unit}"
+            gap = " " if prefix and len(unit) > 3 else ""
+            return f"{value / scale:.3g} {prefix}{gap}{unit}"
     return f"{value:.3g} {unit}"
 
 

@@ -12,20 +12,24 @@ from inputs import WORDS
 
 @case
 def words(bench: Bench) -> None:
-    """wordcount.yaml on the standard text"""
-    text, loops = bench.text(), 10
+    """wordcount.yaml on the standard text, timing the whole process"""
+    text = bench.text()
 
-    def count(cores: int) -> float:
+    def count(cores: int, loops: int = 10) -> float:
         topology = ROOT / "apps" / "topologies" / "wordcount.yaml"
         settings = ("--set", f"input={text}", "--set", f"loop={loops}")
         return loops * WORDS / bench.gale("run", topology, *settings, cores=cores).seconds
 
-    two, one, yardstick = bench.interleave(
-        lambda: count(2), lambda: count(1), lambda: bench.yardstick("words", text)
+    two, one, once, yardstick = bench.interleave(
+        lambda: count(2),
+        lambda: count(1),
+        lambda: count(2, loops=1),
+        lambda: bench.yardstick("words", text),
     )
     versus = ("yardstick", yardstick)
-    bench.report("word count, two cores, whole process", two, "words/s", versus=versus, at_least=1)
-    bench.report("word count, one core, whole process", one, "words/s", versus=versus)
+    bench.report("word count, two cores, ten passes", two, "words/s", versus=versus, at_least=1)
+    bench.report("word count, one core, ten passes", one, "words/s", versus=versus)
+    bench.report("word count, two cores, one pass", once, "words/s", versus=versus)
 
 
 RECORDS = 500_000

@@ -1,1 +1,1 @@
-unit_sources += files('lines.c', 'net.c', 'value.c')
+unit_sources += files('lines.c', 'net.c', 'print.c', 'value.c')

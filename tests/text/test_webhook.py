@@ -86,6 +86,12 @@ def test_a_refusal_is_final_and_keeps_the_url_secret(gale, serve):
     assert "HTTP status 400" in errors and '{"text":"a"}' in errors and "secret" not in errors
 
 
+def test_a_run_on_files_stops_retrying_a_server_that_stays_down(gale, serve):
+    server = serve(500, 500, 500, 200, 500)
+    post(gale, f"http://127.0.0.1:{server.server_port}/", "a\nb\nc\nd", status=1, retries=1)
+    assert bodies(server) == ["a", "a", "b", "c", "d", "d"]
+
+
 def test_an_absent_server_fails_the_run(gale, free_port):
     errors = post(gale, f"http://127.0.0.1:{free_port()}/", "a", status=1, retries=1).stderr
     assert "not delivered" in errors

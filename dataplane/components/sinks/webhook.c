@@ -55,6 +55,7 @@ static bool prepare(gale_task *task)
 		.posted = gale_counter_new(task, "posted"),
 		.retried = gale_counter_new(task, "retried"),
 		.undelivered = gale_counter_new(task, "undelivered"),
+		.live = gale_is_live(task),
 		.tracked = gale_is_tracked(task),
 	};
 	return outbox_start(&state->outbox, task, (unsigned)options->queue, courier_run,

@@ -16,6 +16,7 @@ struct webhook_options {
 struct courier {
 	const struct webhook_options *options;
 	gale_counter *posted, *retried, *undelivered;
+	bool live;
 	bool tracked; // a tuple that fails will be replayed
 };
 

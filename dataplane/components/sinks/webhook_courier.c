@@ -25,6 +25,7 @@ struct delivery {
 	struct event *timer; // the next attempt, or the end of the patience for this one
 	struct evhttp_connection *connection;
 	bool reusable, in_progress;
+	bool hopeless; // the last row used up its retries, and a run on files must come to an end
 	unsigned address; // which of the name's to try
 
 	struct parcel *parcel;
@@ -67,7 +68,7 @@ static void failed(struct delivery *delivery, const char *cause, bool may_pass, 
 	gale_task *task = gale_io_task(delivery->io);
 	const char *host = delivery->options->parsed.address.text;
 	delivery->in_progress = delivery->reusable = false;
-	if (may_pass && ++delivery->failures <= delivery->options->retries) {
+	if (may_pass && !delivery->hopeless && ++delivery->failures <= delivery->options->retries) {
 		int64_t wait = gale_backoff(delivery->failures, FIRST_WAIT, LONGEST_WAIT);
 		gale_warn(task, "%s: %s; trying again", host, cause);
 		gale_count(delivery->courier->retried, 1);
@@ -80,6 +81,7 @@ static void failed(struct delivery *delivery, const char *cause, bool may_pass, 
 		  (int)(body->size < 1024 ? body->size - 1 : 1024), body->data);
 	if (!delivery->courier->tracked)
 		gale_fault(task, "rows were not delivered to %s: %s", host, cause);
+	delivery->hopeless = may_pass && !delivery->courier->live;
 	finish(delivery, false);
 }
 
@@ -98,7 +100,7 @@ static void responded(struct evhttp_request *request, void *argument)
 	struct delivery *delivery = argument;
 	int status = request ? evhttp_request_get_response_code(request) : 0;
 	if (status / 100 == 2) {
-		delivery->in_progress = false;
+		delivery->in_progress = delivery->hopeless = false;
 		finish(delivery, true);
 	} else if (status) {
 		char cause[64];

@@ -64,26 +64,48 @@ static void close_task(gale_task *task)
 	block_free(state->block);
 }
 
-static gale_step next(gale_task *task)
+static struct block *current_block(struct state *state)
 {
-	struct state *state = gale_state(task);
-	if (!state->io)
-		return GALE_DONE;
-	if (!state->block && !(state->block = gale_io_receive(state->io)))
-		return GALE_WAITING;
-	if (state->block->last)
-		return GALE_DONE;
+	if (!state->block)
+		state->block = gale_io_receive(state->io);
+	return state->block;
+}
 
+// Returns whether the block is used up.
+static bool emit_some(gale_task *task, struct block *block)
+{
 	gale_out out = gale_out_begin(task, 0);
 	unsigned room;
 	gale_text *lines = gale_out_rows(&out, &room);
-	gale_out_commit(&out, GALE_UNANCHORED,
-			gale_cut_lines(&state->block->lines, lines,
-				       room < LINES_A_TURN ? room : LINES_A_TURN));
+	unsigned count =
+		gale_cut_lines(&block->lines, lines, room < LINES_A_TURN ? room : LINES_A_TURN);
+	gale_out_commit(&out, GALE_UNANCHORED, count);
 	gale_out_end(&out);
+	return !block->lines.size;
+}
 
-	if (!state->block->lines.size) {
+static gale_step next(gale_task *task)
+{
+	struct state *state = gale_state(task);
+	if (state->io && !current_block(state))
+		return GALE_WAITING;
+	if (!state->io || state->block->last)
+		return GALE_DONE;
+	if (emit_some(task, state->block)) {
 		gale_io_send(state->io, state->block);
+		state->block = NULL;
+	}
+	return GALE_BUSY;
+}
+
+// At a stop, what was taken from a pipe still counts. The blocks are not sent back for more.
+static gale_step flush(gale_task *task)
+{
+	struct state *state = gale_state(task);
+	if (!state->io || !current_block(state) || state->block->last || !state->block->piped)
+		return GALE_DONE;
+	if (emit_some(task, state->block)) {
+		block_free(state->block);
 		state->block = NULL;
 	}
 	return GALE_BUSY;
@@ -107,5 +129,6 @@ GALE_SPOUT(lines, .help = "Reads text files or standard input, a line at a time"
 	   .options = GALE_OPTIONS(struct options, options),
 	   .output = GALE_SCHEMA(struct line, fields), .state_size = sizeof(struct state),
 	   .shared_size = sizeof(struct reading), .declare = declare, .setup = setup,
-	   .teardown = teardown, .open = open_task, .close = close_task, .next = next);
+	   .teardown = teardown, .open = open_task, .close = close_task, .next = next,
+	   .flush = flush);
 GALE_EXPORT(lines_spout)

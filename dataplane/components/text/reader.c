@@ -154,6 +154,7 @@ static bool hand_over(struct reader *reader, size_t start, size_t end)
 	next->data.size = 0;
 	gale_buffer_add(&next->data, full->data.data + end, full->data.size - end);
 	full->lines = (gale_text){ full->data.data + start, end - start };
+	full->piped = !reader->file->regular;
 	reader->block = next;
 	reader->position += end;
 	return gale_io_try_put(reader->io, full);

@@ -9,6 +9,7 @@
 struct block {
 	gale_buffer data;
 	gale_text lines; // each ends in LF
+	bool piped; // these lines cannot be read again
 	bool last; // no lines, and no block follows
 };
 
