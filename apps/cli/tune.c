@@ -11,7 +11,7 @@
 #include "control/observe/fields.h"
 #include "control/placement/plan.h"
 
-#define DEFAULT_TRIAL (500 * GALE_MILLISECOND)
+#define DEFAULT_TRIAL (400 * GALE_MILLISECOND)
 
 static gale_topology *load(const void *call)
 {
@@ -127,7 +127,7 @@ static const cli_option options[] = {
 	{ "output", "PLACEMENT", "the placement file to write", .letter = 'o', .required = true },
 	{ "goal", NULL, "what to improve; p999 needs paced input (default: throughput)",
 	  .choices = GALE_CHOICES("throughput", "p999") },
-	{ "trial", "DURATION", "the length of each of some 35 trials (default: 500ms)" },
+	{ "trial", "DURATION", "the length of each of some 35 trials (default: 400ms)" },
 	{ "cores", "LIST", "the CPUs to choose from, as the real run will have" },
 	{ "placement", "FILE", "compare with this placement, not the topology's own" },
 	{ "memory", "SIZE", "the budget for state" },

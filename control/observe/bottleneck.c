@@ -80,7 +80,7 @@ static double by_stalls(const struct inquiry *inquiry, const json_t *task, const
 static double by_load(const struct inquiry *inquiry, const json_t *lcore, const json_t *context)
 {
 	(void)context;
-	return measure(inquiry, lcore, "busy");
+	return load_of(inquiry, lcore);
 }
 
 static double by_preemption(const struct inquiry *inquiry, const json_t *lcore,

@@ -12,6 +12,7 @@
 
 #include "control/observe/client.h"
 #include "control/observe/observer.h"
+#include "control/worker/eal.h"
 #include "control/worker/worker.h"
 #include "dataplane/base/memory.h"
 
@@ -83,6 +84,7 @@ static json_t *measure(gale_topology *topology, int64_t duration)
 	disarm(topology, duration);
 	worker_catch_signals();
 	gale_worker *worker = worker_create(topology, NULL);
+	eal_wait(); // its start would take time from a placement that uses every CPU
 	if (worker == NULL || !worker_launch(worker) || !worker_serve(worker))
 		return reply_failure("%s", gale_error(topology));
 	return observer_handle(worker->observer, json_pack("{ss}", "verb", "stats"));

@@ -4,17 +4,18 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Bench, Unavailable, case
+from harness import ROOT, Bench, Unavailable, case, human
 
 WORDCOUNT = ROOT / "apps" / "topologies" / "wordcount.yaml"
 RELAY = ROOT / "perf" / "relay.yaml"
-TRIAL = "300ms"
+TRIAL = "200ms"
 
 Placement = dict[str, list[int]]
 
@@ -41,14 +42,15 @@ def loads(bench: Bench, spout: dict[str, Any], **bolts: dict[str, Any]) -> Path:
 
 def overhead(bench: Bench, work: str, *arguments: object) -> None:
     """On one core, by the quickest of many short runs: noise here exceeds what is looked for."""
-    unmeasured = bench.build / "perf" / "gale-unmeasured"
     bench.run("ninja", "-C", bench.build, "perf/gale-unmeasured")
+    unmeasured = shutil.copy(bench.build / "perf" / "gale-unmeasured", bench.scratch)
+    shutil.copy(bench.build / "gale-relay.so", bench.scratch)  # plugins are found beside it
     seconds = [
         [bench.run(gale, *arguments, cores=1).seconds for gale in (bench.build / "gale", unmeasured)]
         for _ in range(4 * bench.rounds)
     ]
-    check = bench.run(unmeasured, *arguments, "--stats", bench.scratch / "stats.json", cores=1)
-    assert not json.loads((bench.scratch / "stats.json").read_text())["lcores"][0]["busy"], check
+    bench.run(unmeasured, *arguments, "--stats", bench.scratch / "stats.json", cores=1)
+    assert not json.loads((bench.scratch / "stats.json").read_text())["lcores"][0]["busy"], "it measured"
     ours, bare = map(min, zip(*seconds))
     bench.report(f"{work}, measured", ours, "s", versus=("unmeasured", bare), at_least=0.97)
 
@@ -68,7 +70,7 @@ def cost_words(bench: Bench) -> None:
 @case
 def cost_relay(bench: Bench) -> None:
     """The worst case: bolts that do next to nothing"""
-    overhead(bench, "relay", "run", RELAY, "--set", "tuples=50000000")
+    overhead(bench, "relay", "run", RELAY, "--set", "tuples=100000000")
 
 
 @case
@@ -93,13 +95,15 @@ def accuracy(bench: Bench) -> None:
     for delay in (10e-6, 200e-6, 2e-3):
         topology = loads(bench, {"tuples": 200, "batch": 1}, slow={"delay": f"{delay * 1e9:.0f}ns"})
         reported = bench.gale("run", topology, stats=True).stats["tasks"][1]["service_ns"]["p50"] / 1e9
-        bench.report("a known delay", reported, "s", versus=("true", delay), at_least=0.91, at_most=1.1)
+        error = 100 * abs(reported / delay - 1)
+        bench.report(f"error of a delay of {human(delay, 's')}", error, "%", at_most=10)
 
 
 def rate(bench: Bench, arguments: list[object], placement: Placement) -> float:
     path = bench.scratch / "placement.json"
     path.write_text(json.dumps({"version": 1, "placement": placement}))
-    options = ("--placement", path, "--duration", TRIAL)
+    # With an argument for EAL, the run waits for it to start, which would else skew a short one.
+    options = ("--placement", path, "--duration", TRIAL, "--eal=--no-telemetry")
     stats = bench.gale("run", *arguments, *options, cores=2, stats=True).stats
     return float(stats["tuples"] / stats["seconds"])
 
@@ -113,14 +117,12 @@ def tune(bench: Bench, work: str, arguments: list[object]) -> Placement:
 
 
 def against_all(bench: Bench, work: str, arguments: list[object], **counts: list[int]) -> None:
-    """`counts` has each component's choices of parallelism. The two CPUs are alike, so the first
-    task stays on the first."""
+    """`counts` has each component's choices of parallelism. The two CPUs are alike, and so are a
+    component's tasks, so mirror images are left out."""
     cpus = two_cpus()
     tuned = tune(bench, work, arguments)
-    choices = [
-        [list(seats) for count in allowed for seats in itertools.product(cpus, repeat=count)]
-        for allowed in counts.values()
-    ]
+    seatings = partial(itertools.combinations_with_replacement, cpus)
+    choices = [[list(seats) for n in allowed for seats in seatings(n)] for allowed in counts.values()]
     every = [dict(zip(counts, seats)) for seats in itertools.product(*choices) if seats[0][0] == cpus[0]]
     leaders = sorted(every, key=partial(rate, bench, arguments), reverse=True)[:3]
     ours, *others = bench.interleave(*(partial(rate, bench, arguments, p) for p in [tuned, *leaders]))
