@@ -41,8 +41,8 @@ static json_t *read_wishes(const cli_call *call)
 	if (!cli_integer(call, "workers", 1, SCHEDULE_MAX_WORKERS, &workers) ||
 	    !cli_integer(call, "worker-cores", 1, 1024, &cores))
 		return NULL;
-	json_t *plan = json_pack("{sI sI s{} s{} so}", "workers", (json_int_t)workers, "cores",
-				 (json_int_t)cores, "parallelism", "place", "apart",
+	json_t *plan = json_pack("{sI sI s{} s{} s{} so}", "workers", (json_int_t)workers, "cores",
+				 (json_int_t)cores, "parallelism", "place", "ignored", "apart",
 				 json_texts(cli_values(call, "one-per-machine")));
 	gale_list places = cli_values(call, "place");
 	for (size_t i = 0; i < places.count; i++) {
@@ -107,6 +107,12 @@ static int submit(const cli_call *call)
 	if (gale_error(topology) != NULL) {
 		cli_fail(call, "%s", gale_error(topology));
 	} else {
+		const char *option;
+		json_t *unused;
+		json_object_foreach(json_object_get(plan, "ignored"), option, unused)
+			fprintf(stderr, "gale submit: %s is for one machine, and does not apply\n",
+				option);
+		json_object_del(plan, "ignored");
 		submission_describe(topology, plan);
 		bool packed = submission_pack(path, &given, &package, &error);
 		status = cli_take_error(call, packed, error)

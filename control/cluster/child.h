@@ -10,6 +10,7 @@
 struct household {
 	const struct supervisor_options *options;
 	const char *machine, *home;
+	const json_t *offered_cpus;
 };
 
 struct child {

@@ -44,12 +44,13 @@ static void drain(struct member *member, mesh_mode mode, const char *why)
 // Finite input is not replayed piece by piece: only a whole new run gives the right result.
 static void follow_peers(struct member *member, const json_t *topology, const json_t *members)
 {
+	const bool stopping = !text_is(topology, "phase", "running");
 	for (unsigned i = 0; i < topology_workers(topology); i++) {
 		const json_t *lock = member_of(members, "worker", i);
 		if (i == member->number ||
 		    !mesh_set_peer(member->mesh, i, integer_at(lock, "_serial"),
-				   text_at(lock, "address")) ||
-		    !text_is(topology, "phase", "running"))
+				   text_at(lock, "address"), stopping) ||
+		    stopping)
 			continue;
 		say("worker %u has gone, and with it any untracked tuples and state that it held",
 		    i);

@@ -84,12 +84,12 @@ static bool can_be_lost(const struct edge *edge)
 	return !edge->subscription->tracked && !edge->subscription->system;
 }
 
-uint64_t link_restart(struct link *link)
+uint64_t link_restart(struct link *link, bool drained)
 {
 	uint64_t lost = 0;
 	for (struct outlet *outlet = link->outlets; outlet < link->outlets + link->outlet_count;
 	     outlet++) {
-		lost += can_be_lost(outlet->edge) ? outlet->undelivered : 0;
+		lost += !drained && can_be_lost(outlet->edge) ? outlet->undelivered : 0;
 		outlet->undelivered = 0;
 		outlet->credit = 0;
 		outlet->restate = outlet->markers != 0;

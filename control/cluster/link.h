@@ -57,8 +57,8 @@ uint32_t link_fingerprint(const struct link *link, bool reverse);
 void link_free(struct link *link);
 
 // Starts the session with a new incarnation. Returns how many untracked tuples that were sent in
-// the last one are not known to have been delivered.
-uint64_t link_restart(struct link *link);
+// the last one are not known to have reached their task; none if the peer has `drained`.
+uint64_t link_restart(struct link *link, bool drained);
 // For a new connection, by a peer that has had this many bytes. False if it cannot have.
 bool link_resume(struct link *link, uint64_t peer_received);
 

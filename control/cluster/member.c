@@ -189,9 +189,25 @@ static bool launch(struct member *member)
 	atomic_store(&member->worker->engine.active, flag_at(member->assignment, "active"));
 	if (!worker_launch(member->worker))
 		return false;
+	prctl(PR_SET_PDEATHSIG, SIGTERM); // again, as the `user` setting clears it
 	mesh_start(member->mesh, &member->worker->engine);
 	listener_start(member->listener, handle, member);
 	return true;
+}
+
+// Its other threads may use the CPUs that the supervisor does not offer, but no other worker's.
+static void keep_to_own_cpus(const struct member *member)
+{
+	cpu_set_t allowed;
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	size_t i;
+	json_t *cpu;
+	json_array_foreach(json_object_get(member->brief, "offered_cpus"), i, cpu)
+		CPU_CLR(json_integer_value(cpu), &allowed);
+	json_array_foreach(
+		json_object_get(topology_slot(member->assignment, member->number), "cpus"), i, cpu)
+		CPU_SET(json_integer_value(cpu), &allowed);
+	sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 static bool work(struct member *member, char **error)
@@ -202,6 +218,7 @@ static bool work(struct member *member, char **error)
 		return true;
 	say("worker %u of %s starts on %s", member->number, text_at(member->brief, "name"),
 	    text_at(member->brief, "machine"));
+	keep_to_own_cpus(member);
 	bool live = topology_is_live(member->assignment);
 	if (!live && ftruncate(STDOUT_FILENO, 0) != 0)
 		return set_error(error, "cannot empty the output of an earlier run");

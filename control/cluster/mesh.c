@@ -191,10 +191,6 @@ static void *carry(void *argument)
 			eventfd_read(mesh->wake, &(eventfd_t){ 0 });
 		pthread_mutex_lock(&mesh->lock);
 	}
-	// So that the peers do not count as lost what the tasks took last.
-	for (unsigned i = 0; i < mesh->worker_count; i++)
-		if (mesh->peers[i].channel != NULL)
-			transmit(&mesh->peers[i], mesh->peers[i].beat_at);
 	pthread_mutex_unlock(&mesh->lock);
 	free(watched);
 	return NULL;
@@ -263,7 +259,8 @@ void mesh_free(struct mesh *mesh)
 	free(mesh);
 }
 
-bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address)
+bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address,
+		   bool stopping)
 {
 	struct peer *peer = &mesh->peers[worker];
 	pthread_mutex_lock(&mesh->lock);
@@ -271,11 +268,9 @@ bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, cons
 		pthread_mutex_unlock(&mesh->lock);
 		return false;
 	}
-	// What it sent before it went may still be in the socket.
-	for (peer->readable = true; peer->readable && peer->channel != NULL;)
-		receive(peer, boot_clock());
 	bool met = peer->met;
-	uint64_t lost = link_restart(&peer->link);
+	// One that was told to stop, and had everything, has drained.
+	uint64_t lost = link_restart(&peer->link, stopping && link_is_flushed(&peer->link));
 	if (lost > 0)
 		say("up to %" PRIu64 " untracked tuples were lost on their way to worker %u", lost,
 		    worker);

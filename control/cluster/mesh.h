@@ -11,14 +11,14 @@ struct mesh;
 // `run` names the topology and its generation. The share's notify and context are filled in.
 struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers,
 		      int64_t incarnation, struct share *share);
-// Before the lcores start.
 void mesh_start(struct mesh *mesh, struct engine *engine);
 // After they have ended, and before the engine is freed. Accepts NULL.
 void mesh_free(struct mesh *mesh);
 
 // Says who holds a worker's lock: an incarnation of 0 for no one. Only that one is talked to.
 // Returns true if that ends a session, which loses whatever the former holder had.
-bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address);
+bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address,
+		   bool stopping);
 
 // Answers {verb: link}; NULL if it has kept the channel.
 json_t *mesh_accept(struct mesh *mesh, struct request *request);

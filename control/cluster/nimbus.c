@@ -48,6 +48,7 @@ static json_t *decide(struct nimbus *nimbus, json_t *(*decision)(struct leader *
 		      const json_t *request)
 {
 	pthread_mutex_lock(&nimbus->lock);
+	store_sync(nimbus->daemon.store); // the client may have seen what no watch has told yet
 	stand_for_election(nimbus);
 	json_t *reply = nimbus->leader.seat != NULL ? decision(&nimbus->leader, request)
 						    : reply_retry("that nimbus does not lead");

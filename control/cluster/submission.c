@@ -18,7 +18,7 @@
 static const char *const local_options[] = { "cores",     "pin",   "pin_ackers",
 					     "placement", "stats", "http" };
 
-static void drop_local_options(struct givens *givens, bool of_node)
+static void drop_local_options(struct givens *givens, bool of_node, json_t *plan)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < givens->count; i++) {
@@ -26,7 +26,10 @@ static void drop_local_options(struct givens *givens, bool of_node)
 		for (size_t k = 0; k < GALE_COUNT(local_options); k++)
 			local |= strcmp(givens->items[i].option, local_options[k]) == 0 &&
 				 (!of_node || options_find(&common_option_table, local_options[k]));
-		if (!local)
+		if (local)
+			json_object_set_new(json_object_get(plan, "ignored"),
+					    givens->items[i].option, json_true());
+		else
 			givens->items[kept++] = givens->items[i];
 	}
 	givens->count = kept;
@@ -68,13 +71,13 @@ static void apply_wishes(gale_topology *topology, const json_t *plan)
 			gale_set(node, "one_per_machine", "true");
 }
 
-gale_topology *submission_load(const char *path, const load_options *options, const json_t *plan,
+gale_topology *submission_load(const char *path, const load_options *options, json_t *plan,
 			       const json_t *cpus)
 {
 	gale_topology *topology = topology_load(path, options);
-	drop_local_options(&topology->givens, false);
+	drop_local_options(&topology->givens, false, plan);
 	for (size_t i = 0; i < topology->node_count; i++)
-		drop_local_options(&topology->nodes[i]->givens, true);
+		drop_local_options(&topology->nodes[i]->givens, true, plan);
 	apply_wishes(topology, plan);
 
 	gale_buffer list = { 0 };
@@ -88,7 +91,7 @@ gale_topology *submission_load(const char *path, const load_options *options, co
 	return topology;
 }
 
-gale_topology *submission_reload(const json_t *manifest, const char *folder, const json_t *plan,
+gale_topology *submission_reload(const json_t *manifest, const char *folder, json_t *plan,
 				 const json_t *cpus)
 {
 	const json_t *sets = json_object_get(manifest, "sets");

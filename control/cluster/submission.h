@@ -9,11 +9,12 @@
 #include "control/cluster/record.h"
 #include "control/yaml/load.h"
 
-// These return a topology that has been checked, so see gale_error. `cpus` may be NULL.
-gale_topology *submission_load(const char *path, const load_options *options, const json_t *plan,
+// These return a topology that has been checked, so see gale_error. `cpus` may be NULL. The
+// options that do not apply on a cluster become keys of the plan's `ignored`, if it has one.
+gale_topology *submission_load(const char *path, const load_options *options, json_t *plan,
 			       const json_t *cpus);
 // From a manifest that package_unpack has returned for `folder`.
-gale_topology *submission_reload(const json_t *manifest, const char *folder, const json_t *plan,
+gale_topology *submission_reload(const json_t *manifest, const char *folder, json_t *plan,
 				 const json_t *cpus);
 
 // Fills in the wishes that only a first load can tell: the file's number of workers, and how many

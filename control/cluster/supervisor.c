@@ -200,8 +200,8 @@ static void serve(struct supervisor *supervisor, const struct supervisor_options
 		  json_t *cpus)
 {
 	const char *address = listener_address(supervisor->daemon.listener);
-	supervisor->household =
-		(struct household){ options, options->name ?: address, supervisor->daemon.folder };
+	supervisor->household = (struct household){ options, options->name ?: address,
+						    supervisor->daemon.folder, cpus };
 	supervisor->offer = json_pack("{ss sO so so}", "address", address, "cpus", cpus, "ports",
 				      offer_ports(), "labels", json_texts(options->labels));
 	listener_start(supervisor->daemon.listener, handle, &supervisor->daemon);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A plugin for the cluster's tests, which reaches the workers only through its package.
+#include <unistd.h>
+
 #include <gale/gale.h>
 
 struct number {
@@ -95,10 +97,13 @@ GALE_EXPORT(tally_bolt)
 
 struct throttle_options {
 	int64_t rate;
+	const char *gate;
 };
 
 static const gale_option throttle_table[] = {
 	GALE_OPTION(struct throttle_options, rate, INTEGER, "rows a second", .required = true),
+	GALE_OPTION(struct throttle_options, gate, TEXT,
+		    "stops after one batch until this file exists"),
 };
 
 static bool declare_throttle(gale_node *node, void *options)
@@ -112,6 +117,8 @@ static unsigned pass_slowly(gale_task *task, const void *rows, unsigned count)
 {
 	const struct throttle_options *options = gale_options(task);
 	int64_t *due = gale_state(task), now = gale_clock();
+	if (*due != 0 && options->gate != NULL && access(options->gate, F_OK) != 0)
+		*due = now + GALE_MILLISECOND;
 	if (now < *due) {
 		gale_wake_after(task, *due - now);
 		return 0;

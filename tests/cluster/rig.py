@@ -15,6 +15,7 @@ from support import BUILD, Namespace, Process, json_lines, wait_until
 
 HUB = "10.77.0.1"
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
+JAVA = ["java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", ZOOKEEPER_JAR]
 PROBE = BUILD / "tests" / "cluster" / "probe.so"
 
 
@@ -39,9 +40,8 @@ class Network:
         return self.processes[-1]
 
     def start_zookeeper(self):
-        java = ["java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", ZOOKEEPER_JAR]
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
-        self.zookeeper = self.spawn(*self.hub.enter, *java, main, self.folder / "zoo.cfg")
+        self.zookeeper = self.spawn(*self.hub.enter, *JAVA, main, self.folder / "zoo.cfg")
 
     def add_host(self, name, number):
         host = Namespace(self.spawn, within=self.hub)

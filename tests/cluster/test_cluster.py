@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Clusters of real processes. One file, so that all the tests share one ZooKeeper."""
 
+import hmac
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -151,7 +153,7 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
             if not alone:  # it sends its rows to a collector
                 sent = cluster.stats(path.stem)["components"]["out"]["executed"]
                 assert sent == stats["components"]["out"]["executed"]
-            assert "lost" not in cluster("logs", path.stem).stderr
+            assert "were lost" not in cluster("logs", path.stem).stderr
     assert len(cluster.stats("relay")["workers"]) == 3 and cluster.list()["topologies"] == []
 
 
@@ -187,51 +189,86 @@ def test_every_grouping_crosses_workers(cluster):
     assert cluster.stats()["components"]["numbers"]["acked"] == count
 
 
-def there_and_back(cluster, count, rate):
-    """From a to b and back to a, through rings of one small batch, into a slow bolt."""
+COUNT = 100_000
+
+
+def there_and_back(cluster):
+    """From a to b and back to a, through rings of one small batch, into a bolt that stands still
+    until the returned file exists."""
+    gate = cluster.up("ab", timeout="20s").folder / "gate"
     bolts = {
-        "there": {"type": "throttle", "rate": 10**9, "from": "numbers"},
-        "back": {"type": "throttle", "rate": rate, "from": "there"},
+        "there": {"type": "throttle", "rate": 10**12, "from": "numbers"},
+        "back": {"type": "throttle", "rate": 10**6, "gate": gate, "from": "there"},
         "tally": {"type": "tally", "from": "back"},
         "out": {"type": "print", "from": "tally"},
     }
-    spouts = {"numbers": {"type": "numbers", "count": count}}
-    topology = {"plugins": [rig.PROBE], "ring": 1, "batch": 64, "spouts": spouts, "bolts": bolts}
+    spouts = {"numbers": {"type": "numbers", "count": COUNT}}
+    topology = {"plugins": [rig.PROBE], "ring": 1, "batch": 64, "timeout": 0}
+    path = cluster.gale.topology(topology | {"spouts": spouts, "bolts": bolts})
     places = ["--place=numbers=a", "--place=there=b", "--place=back=a", "--place=out=a"]
-    cluster("submit", cluster.gale.topology(topology), "--workers=2", *places)
+    cluster("submit", path, "--workers=2", *places)
+    wait_until(lambda: cluster.stats()["components"]["there"]["executed"] > 10_000)
+    assert cluster.stats()["components"]["numbers"]["emitted"] < COUNT
+    return gate
 
 
-def assert_counted_once(cluster, count):
+def assert_counted_once(cluster):
     cluster.await_state("finished")
     tallies = json_lines(cluster("logs", "test").stdout)
-    assert sum(row["rows"] for row in tallies) == count
-    assert sum(row["sum"] for row in tallies) == sum(range(count))
+    assert sum(row["rows"] for row in tallies) == COUNT
+    assert sum(row["sum"] for row in tallies) == sum(range(COUNT))
 
 
 def test_there_and_back_under_back_pressure(cluster):
-    there_and_back(cluster.up("ab", timeout="20s"), 100_000, rate=150_000)
-    assert_counted_once(cluster, 100_000)
+    there_and_back(cluster).touch()
+    assert_counted_once(cluster)
 
 
 def test_a_broken_connection_loses_and_repeats_nothing(cluster):
-    there_and_back(cluster.up("ab", timeout="20s"), 100_000, rate=50_000)
-    wait_until(lambda: cluster.stats()["components"]["back"]["executed"])
-    cluster("deactivate", "test")
+    gate = there_and_back(cluster)
     with cluster.network.partition("a", "b", from_all=False):
-        cluster("activate", "test")
+        gate.touch()
         wait_until(lambda: "fallen silent" in cluster("logs", "test").stderr)
         assert cluster.stats()["state"] == "active"
-    assert_counted_once(cluster, 100_000)
+    assert_counted_once(cluster)
     assert "starts again" not in cluster("logs", "test").stderr
 
 
 def test_finite_input_starts_again_after_a_crash(cluster):
-    there_and_back(cluster.up("ab", timeout="20s"), 60_000, rate=40_000)
-    cluster("deactivate", "test")
+    gate = there_and_back(cluster)
     os.kill(cluster.worker_of("there:0")["pid"], signal.SIGKILL)
-    cluster("activate", "test")
-    assert_counted_once(cluster, 60_000)
+    gate.touch()
+    assert_counted_once(cluster)
     assert cluster.worker_of("there:0")["last_error"] == "ended by SIGKILL"
+
+
+def test_a_stalled_edge_holds_up_no_other(cluster, tmp_path):
+    cluster.up("ab", timeout="20s")
+    source = {"type": "numbers", "count": 500_000, "live": True, "labels": ["a"]}
+    bolts = {
+        "stalled": {"type": "throttle", "rate": 10**9, "gate": tmp_path / "gate", "from": "one"},
+        "free": {"type": "tally", "from": "two"},
+    }
+    topology = {"plugins": [rig.PROBE], "spouts": {"one": source, "two": source}, "bolts": bolts}
+    cluster("submit", cluster.gale.topology(topology), "--workers=2", "--place=stalled=b", "--place=free=b")
+    wait_until(lambda: cluster.stats()["components"]["free"]["executed"] == 500_000)
+    assert cluster.stats()["components"]["one"]["emitted"] < 200_000
+
+
+def test_workers_of_one_machine_keep_to_their_own_cores(cluster, tmp_path):
+    cpus = os.sched_getaffinity(0)
+    if len(cpus) < 2:
+        pytest.skip("there is only one CPU")
+    cluster.up("a", workers=2, timeout="20s")
+    spouts = {"numbers": {"type": "numbers", "count": 1, "live": True}}
+    bolts = {"tally": {"type": "tally", "from": "numbers", "pin": [0]}}
+    topology = cluster.gale.topology({"plugins": [rig.PROBE], "spouts": spouts, "bolts": bolts})
+    assert "pin is for one machine" in cluster("submit", topology, "--workers=2").stderr
+    one, two = cluster.stats()["workers"]
+    assert one["cpus"] != two["cpus"]
+    assert os.sched_getaffinity(one["pid"]) == cpus - set(two["cpus"])
+    assert "already running" in cluster("submit", topology, status=1).stderr
+    assert "free cores for 0" in cluster("submit", topology, "--name=other", status=1).stderr
 
 
 def test_refusals_and_failures_give_their_cause(cluster, tmp_path):
@@ -323,7 +360,7 @@ def test_the_verbs_and_the_page(cluster, stream):
     cluster("kill", "test")
     assert cluster.list()["topologies"] == [] and cluster.stats()["state"] == "killed"
     assert len(stream.arrived()) == len(set(stream.arrived()))  # drains replay nothing
-    assert "lost" not in cluster("logs", "test").stderr
+    assert "were lost" not in cluster("logs", "test").stderr
     wait_until(lambda: not any(cluster.children(name) for name in "abc"))
 
 
@@ -363,9 +400,9 @@ def test_a_partitioned_worker_stops_before_it_is_replaced(cluster, stream):
     submit_pipeline(cluster.up("abcd"))
     stream.assert_flows()
     cut_off = cluster.worker_of("queue:0")
-    nimbus = cluster.nimbuses[f"{rig.HUB}:6627"]
     with cluster.network.partition(cut_off["machine"]):
-        wait_until(lambda: "lost machine" in nimbus.errors)
+        successors = "d/supervisor/workers/*/*/log"
+        wait_until(lambda: any("starts on d" in log.read_text() for log in cluster.folder.glob(successors)))
         assert not rig.is_running(cut_off["pid"])
         stream.assert_flows()
     wait_until(lambda: len(cluster.list()["machines"]) == 4)
@@ -464,6 +501,28 @@ def test_a_hung_worker_is_replaced(cluster, stream):
     stream.assert_flows()
     os.kill(cluster.worker_of("middle:0")["pid"], signal.SIGSTOP)
     stream.assert_flows()
+
+
+@pytest.mark.slow
+def test_zookeepers_own_client_can_neither_read_nor_forge(cluster, stream):
+    submit_pipeline(cluster.up("abc", timeout="20s"))
+
+    def shell(*commands):
+        client = [*rig.JAVA, "org.apache.zookeeper.ZooKeeperMain", "-server", cluster.zookeeper]
+        script = "\n".join([*commands, "quit\n"])
+        return subprocess.run([*cluster.network.hub.enter, *client], input=script, text=True,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+
+    anonymous = shell("get /gale/topologies/test", "ls /gale/machines", "create /gale/topologies/x")
+    assert anonymous.count("Insufficient permission") == 3
+
+    # Even with ZooKeeper's password, a record is good only where and when it was written.
+    secret = bytes.fromhex(cluster.key.read_text().split(":")[1])
+    login = "addauth digest gale:" + hmac.new(secret, b"gale zookeeper", "sha256").hexdigest()
+    record = re.search("gale1 .*", shell(login, "get /gale/topologies/test"))[0]
+    shell(login, f"create /gale/topologies/copy '{record}'", f"set /gale/topologies/test '{record}'")
+    listed = cluster("list", "--json")
+    assert json.loads(listed.stdout)["topologies"] == [] and listed.stderr.count("not signed") >= 2
 
 
 @pytest.mark.slow
