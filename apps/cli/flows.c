@@ -54,7 +54,6 @@ static void add_spout(const cli_call *call, gale_topology *topology)
 		gale_set(spout, "inner", "true");
 }
 
-// Says what is wrong in one line; --help does not list the fields.
 static bool is_key_field(const cli_call *call, const char *name)
 {
 	gale_speller speller = { name };

@@ -45,10 +45,11 @@ static bool is_extension(uint8_t proto)
 
 static void ipv6_extensions(struct walk *walk, struct decoded *packet)
 {
-	while (is_extension(packet->key.proto) && packet->fragment != FRAGMENT_LATER &&
-	       walk_has(walk, 2)) {
+	while (is_extension(packet->key.proto) && packet->fragment != FRAGMENT_LATER) {
 		const uint8_t *header = walk->data + walk->at;
 		bool fragments = packet->key.proto == IPPROTO_FRAGMENT;
+		if (!walk_has(walk, fragments ? IPV6_FRAGMENT_HEADER : 2))
+			return;
 		packet->key.proto = header[0];
 		if (!walk_take(walk, fragments ? IPV6_FRAGMENT_HEADER : 8 + 8 * header[1])) {
 			walk->at = walk->end;

@@ -13,6 +13,7 @@ enum {
 	GRE_ACKNOWLEDGEMENT = 0x80, // PPTP's version 1 only
 	GRE_VERSION = 7,
 };
+enum { GRE_WCCP = 0x883e };
 enum { GTP_VERSION_1 = 0x30, GTP_EXTENSION = 4, GTP_OPTIONS = 7, GTP_DATA = 255 };
 
 // Types II and III, which have versions 1 and 2.
@@ -51,6 +52,11 @@ static uint32_t gre(struct walk *walk)
 	// ERSPAN type I has neither a sequence number nor a header.
 	if (type == ETH_P_ERSPAN && !(flags & GRE_SEQUENCE))
 		return NEXT_ETHERNET;
+	// Version 2 of WCCP puts a word before the IPv4 header.
+	if (type == GRE_WCCP && walk_has(walk, 4)) {
+		walk->at += walk->data[walk->at] >> 4 == 4 ? 0 : 4;
+		return ETHERTYPE_IP;
+	}
 	return type == ETH_P_ERSPAN || type == ETH_P_ERSPAN2 ? erspan(walk) : type;
 }
 

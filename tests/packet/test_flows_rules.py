@@ -129,6 +129,7 @@ TUNNELS = {
     "GRE": (outer(struct.pack("!HHIII", 0xB000, 0x0800, 0, 77, 1) + V4, GRE), FLOW4, 77),
     "ERSPAN II": (outer(struct.pack("!HHIII", 0x1000, 0x88BE, 1, 1 << 28 | 77, 0) + ethernet(V4), GRE),
                   FLOW4, 77),
+    "WCCP": (outer(struct.pack("!HH4x", 0, 0x883E) + V4, GRE), FLOW4, 0),
     "VXLAN": (vxlan(V6), FLOW6, 77),
     "GENEVE": (outer(udp(1, 6081, struct.pack("!HHI8x", 0x200, 0x6558, 77 << 8) + ethernet(V4)), UDP),
                FLOW4, 77),
