@@ -40,6 +40,7 @@ typedef struct {
 	gale_buffer bytes;
 	gale_span *records; // in `bytes`
 	unsigned count, capacity;
+	gale_text lines; // further records of a lean parcel, which gale_parcel_cut_lines left uncut
 	void *owner; // these two are the spout's
 	uint64_t tag;
 	// Usually each record is a tree. A lean parcel is one tree, and its content is freed once
@@ -56,6 +57,7 @@ GALE_API void gale_parcel_add(gale_parcel *parcel, const void *record, size_t si
 // Returns how many it left out for being longer than `limit`.
 GALE_API unsigned gale_parcel_cut_lines(gale_parcel *parcel, size_t offset, size_t limit);
 GALE_API gale_fate gale_parcel_fate(const gale_parcel *parcel, unsigned record);
+GALE_API bool gale_parcel_settled(const gale_parcel *parcel); // no record is GALE_UNSETTLED
 
 typedef struct {
 	void (*run)(gale_feed *feed, void *argument); // on the I/O thread

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
 
@@ -76,6 +77,8 @@ static void conclude(struct waiter *waiter, enum outcome outcome, gale_text text
 {
 	struct drpc_server *server = waiter->server;
 	struct evhttp_request *http = dismiss(waiter);
+	struct evhttp_connection *connection = evhttp_request_get_connection(http);
+	int fd = connection ? bufferevent_getfd(evhttp_connection_get_bufferevent(connection)) : -1;
 	switch (outcome) {
 	case OUTCOME_RESULT:
 		gale_count(server->answered, 1);
@@ -90,6 +93,9 @@ static void conclude(struct waiter *waiter, enum outcome outcome, gale_text text
 		reply_error(http, HTTP_GATEWAY_TIMEOUT, "SERVER_TIMEOUT", text_of("Timed Out"));
 		break;
 	}
+	// The socket nearly always has room, and asking epoll first would cost two system calls.
+	if (fd >= 0)
+		event_base_active_by_fd(server->base, fd, EV_WRITE);
 }
 
 static void expire(evutil_socket_t fd, short events, void *waiter)

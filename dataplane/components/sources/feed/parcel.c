@@ -48,6 +48,10 @@ unsigned gale_parcel_cut_lines(gale_parcel *parcel, size_t offset, size_t limit)
 		gale_buffer_add_char(bytes, '\n');
 	unsigned too_long = 0;
 	gale_text rest = { bytes->data + offset, bytes->size - offset }, line;
+	if (parcel->lean && rest.size <= limit) {
+		parcel->lines = rest;
+		return 0;
+	}
 	while (gale_cut_line(&rest, &line)) {
 		make_room(parcel, 1);
 		parcel->records[parcel->count] = (gale_span){ line.data - bytes->data, line.size };
@@ -63,4 +67,11 @@ gale_fate gale_parcel_fate(const gale_parcel *public, unsigned record)
 	if (public->acked == public->count)
 		return GALE_ACKED;
 	return parcel->fates ? parcel->fates[record] : GALE_UNSETTLED;
+}
+
+bool gale_parcel_settled(const gale_parcel *public)
+{
+	const struct parcel *parcel = (const struct parcel *)public;
+	return !public->lines.size &&
+	       (public->acked == public->count || parcel->settled == public->count);
 }

@@ -3,9 +3,13 @@
 // A message id is the parcel's slot, then the record's index.
 #include <sys/param.h>
 
+#include <gale/lines.h>
+
 #include "feed.h"
 
 #define FIRST_DELAY (10 * GALE_MILLISECOND)
+
+enum { LINES_A_TURN = 256 };
 
 static gale_feed *feed_of(gale_task *task)
 {
@@ -56,22 +60,38 @@ static void settle(gale_feed *feed, struct parcel *parcel, unsigned record, gale
 		finish(feed, parcel);
 }
 
+static void emit_records(gale_out *out, const struct parcel *parcel, gale_anchor tree)
+{
+	for (unsigned record = 0; record < parcel->public.count; record++)
+		*(gale_feed_row *)gale_emit(out, tree) = row_of(parcel, record);
+}
+
+// Cutting costs as much as reading did, so it is done here, beside the thread's next read.
+static void emit_lines(gale_out *out, struct parcel *parcel, gale_anchor tree)
+{
+	gale_text rest = parcel->public.lines, lines[LINES_A_TURN];
+	const gale_text origin = { parcel->origin, parcel->origin_size };
+	for (unsigned count = 1, room; count && rest.size; parcel->public.count += count) {
+		gale_feed_row *rows = gale_out_rows(out, &room);
+		count = gale_cut_lines(&rest, lines, MIN(room, LINES_A_TURN));
+		for (unsigned i = 0; i < count; i++)
+			rows[i] = (gale_feed_row){ lines[i], origin };
+		gale_out_commit(out, tree, count);
+	}
+}
+
 static void emit_whole(gale_feed *feed, gale_out *out, struct parcel *parcel)
 {
 	gale_parcel *content = &parcel->public;
-	bool tracked = feed->settings.reliable && content->count;
+	bool tracked = feed->settings.reliable && (content->count || content->lines.size);
 	gale_anchor tree = tracked ? gale_track(feed->task, id_of(parcel, 0)) : GALE_UNANCHORED;
-	for (unsigned done = 0, room; done < content->count; done += room) {
-		gale_feed_row *rows = gale_out_rows(out, &room);
-		room = MIN(room, content->count - done);
-		for (unsigned i = 0; i < room; i++)
-			rows[i] = row_of(parcel, done + i);
-		gale_out_commit(out, tree, room);
-	}
+	emit_records(out, parcel, tree);
+	emit_lines(out, parcel, tree);
 	gale_out_end(out);
 	gale_buffer_free(&content->bytes);
 	free(content->records);
 	content->records = NULL;
+	content->lines = (gale_text){ 0 };
 	parcel->emitted = content->count;
 	if (!tracked) {
 		content->acked = content->count;
@@ -107,9 +127,9 @@ static bool emit_fresh(gale_feed *feed, gale_out *out)
 	if (!room || (!side->in_hand && !take_parcel(feed)))
 		return false;
 	struct parcel *parcel = side->in_hand;
-	unsigned count = parcel->public.count;
-	if (parcel->public.lean || !count || !feed->settings.reliable)
+	if (parcel->public.lean || !parcel->public.count || !feed->settings.reliable)
 		emit_whole(feed, out, parcel);
+	unsigned count = parcel->public.count;
 	unsigned end = parcel->emitted + MIN(count - parcel->emitted, MIN(room, GALE_BATCH_MAX));
 	while (parcel->emitted < end)
 		emit_tree(feed, out, parcel, parcel->emitted++);

@@ -207,18 +207,10 @@ static gale_parcel *read_again(struct chunk *chunk)
 	return parcel;
 }
 
-static bool is_settled(const gale_parcel *parcel)
-{
-	for (unsigned i = 0; parcel->acked < parcel->count && i < parcel->count; i++)
-		if (gale_parcel_fate(parcel, i) == GALE_UNSETTLED)
-			return false;
-	return true;
-}
-
 gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping)
 {
 	struct chunk *chunk = parcel->owner;
-	bool settled = is_settled(parcel);
+	bool settled = gale_parcel_settled(parcel);
 	gale_parcel_free(parcel);
 	if (!settled)
 		return stopping ? NULL : read_again(chunk);
