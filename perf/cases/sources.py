@@ -116,8 +116,8 @@ def write_access_log(path: Path) -> None:
 def tail(bench: Bench) -> None:
     """tail into a count, on a log of a gigabyte and on the standard text, beside wc -l"""
     positions = bench.scratch / "positions"
-    logs = {"access log": bench.cached("access.log", write_access_log), "text": bench.text()}
-    for name, log in logs.items():
+    access_log = bench.cached("access.log", write_access_log)
+    for name, log in {"1 GB log": access_log, "standard text": bench.text()}.items():
         lines = int(output_of(bench, "wc", "-l", log).split()[0])
         spout = {"type": "tail", "files": [log], "follow": False, "positions": positions}
         path = topology(bench, spout, count=COUNT)
@@ -129,7 +129,7 @@ def tail(bench: Bench) -> None:
             return lines / run.seconds
 
         ours, theirs = bench.interleave(count, lambda: lines / bench.run("wc", "-l", log).seconds)
-        work = f"log tail into a count, {name}, whole process"
+        work = f"tail and count, {name}, whole process"
         bench.report(work, ours, "lines/s", versus=("wc -l", theirs), at_least=0.5)
 
 
@@ -157,7 +157,7 @@ def drpc(bench: Bench) -> None:
 
 
 def python_bolt(bench: Bench, mode: str, work: str, **options: object) -> None:
-    count, script = 200_000, ROOT / "perf" / "multilang_echo.py"
+    count, script = 150_000, ROOT / "perf" / "multilang_echo.py"
     text, feed = bench.scratch / "lines", bench.scratch / "messages"
     text.write_text(f"{MESSAGE}\n" * count)
     message = {"id": "123456", "comp": "source", "stream": "default", "task": 1, "tuple": [MESSAGE]}
@@ -177,4 +177,5 @@ def python_bolt(bench: Bench, mode: str, work: str, **options: object) -> None:
 def multilang(bench: Bench) -> None:
     """a trivial Python bolt, beside the same script reading a file and writing to /dev/null"""
     python_bolt(bench, "ack", "Python bolt that acks")
-    python_bolt(bench, "emit", "Python bolt that emits and awaits task ids")
+    python_bolt(bench, "emit", "Python bolt that emits, task ids sent ahead", task_ids="ahead")
+    python_bolt(bench, "emit", "Python bolt that emits, task ids on emit", task_ids="on_emit")

@@ -16,6 +16,7 @@ sources += files(
   'shell/protocol.c',
   'shell/shell.c',
   'shell/spout.c',
+  'shell/task_ids.c',
 )
 
 # All that can speak to Redis.

@@ -148,10 +148,10 @@ static void speak(struct shell *shell)
 	gale_wake_after(shell->task, due - now);
 }
 
-static bool expects(const struct shell *shell)
+static uint64_t owed(const struct shell *shell)
 {
 	const struct bolt *bolt = (const struct bolt *)shell;
-	return bolt->passed < bolt->sent || bolt->marks_answered < bolt->marks_sent;
+	return bolt->sent - bolt->passed + bolt->marks_sent - bolt->marks_answered;
 }
 
 static void greeted(struct shell *shell)
@@ -274,8 +274,9 @@ static void tick(gale_task *task)
 
 static bool prepare(gale_task *task)
 {
-	static const struct shell_role role = { greeted, lost,  anchor, settled,
-						synced,  speak, expects };
+	static const struct shell_role role = {
+		greeted, lost, anchor, settled, synced, speak, owed
+	};
 	struct bolt *bolt = gale_state(task);
 	bolt->capacity = WINDOW_MAX;
 	bolt->tuples = gale_alloc(bolt->capacity, sizeof *bolt->tuples);

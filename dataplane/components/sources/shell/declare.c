@@ -20,6 +20,9 @@ const gale_option shell_option_table[] = {
 	OPTION(conf, MAP, "the child's configuration; a value that is JSON is passed as that",
 	       .secret = true),
 	OPTION(metrics, LIST, "counters to which the child may add"),
+	OPTION(task_ids, CHOICE,
+	       "when emits are answered; ahead needs a child that keeps early answers",
+	       .choices = GALE_CHOICES("auto", "on_emit", "ahead"), .fallback = "auto"),
 	OPTION(timeout, DURATION, "restart a child that neither answers nor computes for this long",
 	       .fallback = "30s", .min = 100 * GALE_MILLISECOND, .max = 86400 * GALE_SECOND),
 };

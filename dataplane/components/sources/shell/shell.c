@@ -10,8 +10,9 @@
 
 // An answer that comes this soon is polled for, which saves waking two threads.
 #define POLL_TIME (40 * GALE_MICROSECOND)
+#define NAP (300 * GALE_MICROSECOND)
 
-enum { READ_SIZE = 64 << 10, LOG_MAX = 1 << 20, LEVEL_INFO = 2 };
+enum { READ_SIZE = 64 << 10, LOG_MAX = 1 << 20, LEVEL_INFO = 2, PLENTY_TO_DO = 128 };
 
 static void greet(struct shell *shell)
 {
@@ -27,7 +28,8 @@ static void lose_child(struct shell *shell)
 	shell_child_give_up(&shell->child, shell->reader.fault);
 	gale_buffer_free(&shell->reader.input);
 	shell->reader = (struct multilang_reader){ 0 };
-	shell->outgoing.size = shell->written = 0;
+	shell->outgoing.size = shell->written = shell->ids_ahead = 0;
+	shell->lockstep = false;
 	shell->state = SHELL_DOWN;
 	shell->role->lost(shell);
 }
@@ -91,17 +93,6 @@ static bool can_reach(gale_task *task, const char *stream, json_int_t target)
 	return false;
 }
 
-static void send_task_ids(struct shell *shell, const uint32_t *ids, unsigned count)
-{
-	gale_buffer_add_char(&shell->outgoing, '[');
-	for (unsigned i = 0; i < count; i++) {
-		if (i)
-			gale_buffer_add_char(&shell->outgoing, ',');
-		gale_format_text(&shell->outgoing, GALE_U32, &ids[i]);
-	}
-	gale_buffer_add_string(&shell->outgoing, "]" MULTILANG_END);
-}
-
 static bool emit(struct shell *shell, const struct multilang_message *message)
 {
 	gale_task *task = shell->task;
@@ -128,11 +119,13 @@ static bool emit(struct shell *shell, const struct multilang_message *message)
 				       : gale_emit(&out, anchor),
 		       shell->row, schema->size);
 	shell->emits++;
-	if (message->needs_task_ids) {
+	shell->lockstep |= message->needs_task_ids;
+	if (message->needs_task_ids && !shell->ids_ahead) {
 		unsigned count;
 		const uint32_t *ids = gale_out_end_traced(&out, &count);
-		send_task_ids(shell, ids, count);
+		task_ids_format(&shell->outgoing, ids, count);
 	} else {
+		shell->ids_ahead -= message->needs_task_ids;
 		gale_out_end(&out);
 	}
 	shell->blocked = gale_out_blocked(&out);
@@ -198,9 +191,10 @@ static gale_step listen_to_child(struct shell *shell)
 	     !shell->blocked && (++count % 64 || !gale_should_yield(shell->task));) {
 		struct multilang_message message;
 		enum multilang_command command = multilang_read(&shell->reader, &message);
-		if (command == MULTILANG_NONE && count > 1)
+		shell->caught_up = command == MULTILANG_NONE;
+		if (shell->caught_up && count > 1)
 			break;
-		if (command == MULTILANG_NONE) {
+		if (shell->caught_up) {
 			gale_step step = refill(shell);
 			if (step != GALE_BUSY)
 				return step;
@@ -218,8 +212,10 @@ static gale_step listen_to_child(struct shell *shell)
 static bool speak_to_child(struct shell *shell)
 {
 	gale_buffer *outgoing = &shell->outgoing;
-	if (shell->state == SHELL_READY)
+	if (shell->state == SHELL_READY) {
 		shell->role->speak(shell);
+		task_ids_send_ahead(shell);
+	}
 	if (shell->written == outgoing->size)
 		return false;
 	ssize_t size = write(shell->child.input, outgoing->data + shell->written,
@@ -232,6 +228,13 @@ static bool speak_to_child(struct shell *shell)
 		shell->written = 0;
 	}
 	return true;
+}
+
+// Each look at the pipe slows the child's writes to it.
+static bool can_be_left_alone(const struct shell *shell)
+{
+	return shell->caught_up && !shell->outgoing.size && shell->reader.input.size < READ_SIZE &&
+	       (shell->early || !shell->lockstep) && shell->role->owed(shell) >= PLENTY_TO_DO;
 }
 
 gale_step shell_resume(gale_task *task)
@@ -250,9 +253,12 @@ gale_step shell_resume(gale_task *task)
 	int64_t now = gale_clock();
 	if (speak_to_child(shell) || step == GALE_BUSY) {
 		shell->exchanged_at = now;
-		return GALE_BUSY;
+		if (!can_be_left_alone(shell))
+			return GALE_BUSY;
+		gale_wake_after(task, NAP);
+		return GALE_WAITING;
 	}
-	bool expecting = shell->state == SHELL_GREETING || shell->role->expects(shell);
+	bool expecting = shell->state == SHELL_GREETING || shell->role->owed(shell);
 	if (expecting && now - shell->exchanged_at < POLL_TIME)
 		return GALE_IDLE;
 	if (!expecting || !shell->child.awaited_since)
@@ -268,6 +274,7 @@ bool shell_open(gale_task *task, const struct shell_role *role)
 	shell->task = task;
 	shell->options = options;
 	shell->role = role;
+	shell->early = task_ids_may_come_early(options);
 	shell->setup = shell_describe(task);
 	shell->row = gale_alloc(1, GALE_MAX_ROW_SIZE);
 	shell->lost_logs = gale_counter_new(task, "lost_logs");

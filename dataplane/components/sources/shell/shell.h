@@ -9,11 +9,14 @@ struct shell_options {
 	gale_list command, args, resources, output, streams, conf, metrics;
 	const char *script;
 	int64_t timeout;
+	int task_ids;
 	const char *name, *folder; // from here on, set by declare
 	char **words;
 };
 
-extern const gale_option shell_option_table[9];
+enum { TASK_IDS_AUTO, TASK_IDS_ON_EMIT, TASK_IDS_AHEAD };
+
+extern const gale_option shell_option_table[10];
 
 struct shell;
 
@@ -25,7 +28,7 @@ struct shell_role {
 	void (*settled)(struct shell *shell, const json_t *id, bool acked);
 	void (*synced)(struct shell *shell);
 	void (*speak)(struct shell *shell); // may add to `outgoing`, before each write
-	bool (*expects)(const struct shell *shell); // the child owes an answer
+	uint64_t (*owed)(const struct shell *shell); // how many answers the child has yet to give
 };
 
 // Begins the state of both types.
@@ -40,7 +43,10 @@ struct shell {
 	gale_buffer outgoing, log;
 	size_t written; // of `outgoing`
 	int64_t heard_at, exchanged_at; // bytes last came, and moved either way
-	bool blocked;
+	bool blocked, caught_up; // why it last stopped listening
+	bool lockstep; // the child asks for task ids
+	bool early; // and they may be sent before it does
+	unsigned ids_ahead;
 	uint64_t emits;
 	void *row; // room for any output row
 	gale_counter **metrics, *lost_logs;
@@ -48,6 +54,10 @@ struct shell {
 
 bool shell_declare(gale_node *node, void *options);
 json_t *shell_describe(gale_task *task); // the first message, but for pidDir
+
+bool task_ids_may_come_early(const struct shell_options *options);
+void task_ids_format(gale_buffer *out, const uint32_t *ids, unsigned count);
+void task_ids_send_ahead(struct shell *shell);
 
 bool shell_open(gale_task *task, const struct shell_role *role);
 void shell_close(gale_task *task);

@@ -109,7 +109,7 @@ static gale_anchor anchor(struct shell *shell, const struct multilang_message *e
 	return gale_track(shell->task, slots_add(&spout->pending, id));
 }
 
-static bool expects(const struct shell *shell)
+static uint64_t owed(const struct shell *shell)
 {
 	return ((const struct spout *)shell)->owed;
 }
@@ -180,7 +180,7 @@ static gale_step flush(gale_task *task)
 static bool open_spout(gale_task *task)
 {
 	static const struct shell_role role = {
-		.lost = lost, .anchor = anchor, .synced = synced, .speak = speak, .expects = expects
+		.lost = lost, .anchor = anchor, .synced = synced, .speak = speak, .owed = owed
 	};
 	struct spout *spout = gale_state(task);
 	STAILQ_INIT(&spout->verdicts);
