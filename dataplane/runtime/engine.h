@@ -24,6 +24,7 @@ struct engine {
 	unsigned lcore_count;
 	bool crowded; // lcores share CPUs, so spinning would only keep work waiting
 	cpu_set_t io_cpus;
+	bool fed_by_threads; // a spout has an I/O thread; set before the lcores start
 	bool (*dpdk_ready)(void);
 	const char *(*dpdk_wait)(void); // NULL, or why EAL did not start
 

@@ -52,6 +52,9 @@ gale_io *gale_io_start(gale_task *task, unsigned depth, void (*run)(gale_io *io,
 	io->to_task = ring_new(MAX(depth, 1), sizeof(void *));
 	io->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
+	if (is_spout(task->component) && !task->engine->fed_by_threads)
+		task->engine->fed_by_threads = true;
+
 	char name[16];
 	snprintf(name, sizeof name, "io-%s", task->component->name);
 	const int error = io->fd < 0 ? errno

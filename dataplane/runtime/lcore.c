@@ -176,7 +176,8 @@ static bool idle(struct lcore *lcore, int64_t idle_ns)
 	const struct engine *engine = lcore->engine;
 	if (!engine->graph->busy_poll && (engine->crowded || idle_ns >= SPIN_BEFORE_SLEEP))
 		return sleep_unless_work(lcore, idle_ns);
-	if (engine->crowded)
+	// The thread that is to bring the next work may be waiting for this very CPU.
+	if (engine->crowded || (engine->fed_by_threads && CPU_ISSET(lcore->cpu, &engine->io_cpus)))
 		sched_yield();
 	else
 		rte_pause();
