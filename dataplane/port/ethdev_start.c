@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Finds, configures, starts and closes the ports that DPDK drives.
+#define ALLOW_EXPERIMENTAL_API // rte_eth_read_clock
+
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -107,6 +109,9 @@ static bool start_best(const struct port *port, struct ethdev *device,
 		       const struct rte_eth_dev_info *offer, struct ethdev_plan *plan)
 {
 	struct ethdev_wishes wishes = { port->name->kind == PORT_PCI, port->readers };
+	// Stamps cost some drivers their vector path, and mean nothing without the clock.
+	if (rte_eth_read_clock(device->id, &(uint64_t){ 0 }) == -ENOTSUP)
+		wishes.ambition = ETHDEV_NO_TIMESTAMPS;
 	int error;
 	do {
 		*plan = ethdev_plan(offer, wishes);

@@ -46,6 +46,26 @@ def test_replay_gives_the_flows_of_the_file(net, listen, traffic, port, queues):
         assert live.figures["port.rx.queues"] == queues
 
 
+def whole_frames(path):
+    """Those of a little-endian Ethernet capture that a jumbo cable carries; else none."""
+    data, at = path.read_bytes(), 24
+    while data[:4] == bytes.fromhex("d4c3b2a1") and data[20] == 1 and at + 16 <= len(data):
+        captured, length = struct.unpack_from("<II", data, at + 8)
+        at += 16 + captured
+        if 60 <= captured == length <= 9000:
+            yield data[at - captured : at]
+
+
+def test_public_captures_give_the_flows_of_their_file(gale, net, listen, captures, tmp_path):
+    frames = [data for path in sorted(captures.glob("*.pcap")) for data in whole_frames(path)]
+    path = wire.capture(tmp_path / "all.pcap", frames)
+    net.cable(mtu=9000, queues=2)
+    live = listen("rx", options=["--inner"])
+    net.replay(path)
+    assert live.stop().packets["received"] == len(frames) > 1000
+    assert live.flows == wire.totals(gale.rows("flows", path, "--inner", "--format=json"))
+
+
 @both_paths
 def test_jumbo_frames(net, listen, traffic, port):
     if port != "rx" and LINUX < (6, 6):
