@@ -12,7 +12,9 @@
 #include "dataplane/components/packets/row.h"
 
 static const cli_option options[] = {
-	{ "interface", "PORT", "receive from an interface, PCI address or DPDK device",
+	{ "interface", "PORT",
+	  "receive from an interface (the host keeps its traffic), a PCI address or a "
+	  "DPDK device string; xdp:INTERFACE uses AF_XDP, which takes the traffic from the host",
 	  .letter = 'i', .repeats = true },
 	{ "by", "FIELD,...",
 	  "count by these fields, not src,dst,proto,sport,dport; none for totals" },

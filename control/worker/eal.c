@@ -41,13 +41,15 @@ static void *initialise(void *unused)
 	const struct eal_arguments *arguments = &eal.arguments;
 	const bool heard = arguments->with_devices || arguments->from_user;
 	rte_openlog_stream(heard ? stderr : fmemopen(eal.log, sizeof eal.log - 1, "w"));
+	const char *advice = arguments->from_user ? "check the eal setting"
+			     : heard              ? "check the ports' device strings"
+						  : eal.log;
 	// It reorders the array that it is given.
 	char **words = gale_alloc(arguments->count + 1, sizeof *words);
 	memcpy(words, arguments->words, arguments->count * sizeof *words);
 	if (rte_eal_init((int)arguments->count, words) < 0)
-		eal.failure =
-			gale_sprintf("DPDK did not start: %s%s%.*s", rte_strerror(rte_errno),
-				     eal.log[0] ? ": " : "", (int)strcspn(eal.log, "\n"), eal.log);
+		eal.failure = gale_sprintf("DPDK did not start: %s; %.*s", rte_strerror(rte_errno),
+					   (int)strcspn(advice, "\n"), advice);
 	free(words);
 	remove_runtime_folders();
 	atomic_store(&eal.ready, !eal.failure);

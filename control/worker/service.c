@@ -38,7 +38,9 @@ static bool lcores_turned(struct service *service)
 
 int64_t service_tend(struct service *service)
 {
-	if (service->engine && !service->stopping && atomic_load(&service->engine->stopping)) {
+	if (!service->engine)
+		return NEVER;
+	if (!service->stopping && atomic_load(&service->engine->stopping)) {
 		service->stopping = true;
 		sd_notify(false, "STOPPING=1\nSTATUS=Draining");
 	}

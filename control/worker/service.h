@@ -16,7 +16,7 @@ struct service {
 void service_ready(struct service *service, const struct engine *engine);
 
 // Feeds the watchdog if that is due and every lcore has turned since it was last fed. Returns the
-// gale_clock at which to call again. Both do nothing with a zeroed service.
+// gale_clock at which to call again. It does nothing with a zeroed service.
 int64_t service_tend(struct service *service);
 
 void service_end(struct service *service);

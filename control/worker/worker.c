@@ -45,7 +45,7 @@ gale_worker *worker_create(gale_topology *topology, const struct share *share)
 			lcore_adopt(&engine->lcores[plan.tasks[id].lcore], engine->tasks[id]);
 	plan_free(&plan);
 	if (eal_failure)
-		worker_fail(worker, "%s; check the eal setting", eal_failure);
+		worker_fail(worker, "%s", eal_failure);
 	return worker;
 }
 

@@ -7,8 +7,8 @@
 
 #include <gale/task.h>
 
-#include "dataplane/packet/frame.h"
 #include "dataplane/port/name.h"
+#include "dataplane/port/ports.h"
 
 // The most frames that one read returns.
 enum { PORT_BURST = 128 };
@@ -40,7 +40,7 @@ struct port {
 	uint16_t index;
 	unsigned readers; // how many the queues can be dealt to
 	unsigned lcores; // how many they may run on
-	bool whole_frames; // more than the headers may be looked at
+	enum port_depth depth;
 
 	// Set by open.
 	void *state;

@@ -27,6 +27,7 @@ enum {
 	RETIRE_MS = 10, // the kernel hands over a block that is not full after this long
 	// Any frame that was on a wire fits, and so do the headers of any offloaded one.
 	HEADERS_SIZE = 9728,
+	IPV4_HEADERS_SIZE = 128, // a link header, IPv4 with options, and the fixed part of TCP
 	TAG_SIZE = 4,
 };
 
@@ -158,17 +159,32 @@ static bool set_option(const struct ring *ring, int option, int value)
 	return setsockopt(ring->fd, SOL_PACKET, option, &value, sizeof(value)) == 0;
 }
 
-// Lets in `size` bytes of each frame. A frame on loopback is both sent and received: turning one
-// copy away here, rather than when reading, keeps it out of the drop count too.
-static bool admit(const struct ring *ring, uint32_t size)
+// How many bytes the kernel copies. The fewer, the less it costs the host, and the longer a stall
+// the ring rides out.
+struct cut {
+	uint32_t ipv4, other;
+};
+
+static const struct cut cuts[] = {
+	[PORT_OUTER_HEADERS] = { IPV4_HEADERS_SIZE, HEADERS_SIZE },
+	[PORT_ALL_HEADERS] = { HEADERS_SIZE, HEADERS_SIZE },
+	[PORT_WHOLE_FRAMES] = { BLOCK_SIZE, BLOCK_SIZE },
+};
+
+// A frame on loopback is both sent and received: turning one copy away here, rather than when
+// reading, keeps it out of the drop count too.
+static bool admit(const struct ring *ring, struct cut cut)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_HATYPE),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARPHRD_LOOPBACK, 0, 2),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARPHRD_LOOPBACK, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 1, 0),
-		BPF_STMT(BPF_RET | BPF_K, size),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, 0),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PROTOCOL),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETH_P_IP, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, cut.ipv4),
+		BPF_STMT(BPF_RET | BPF_K, cut.other),
 	};
 	struct sock_fprog program = { GALE_COUNT(code), code };
 	return setsockopt(ring->fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
@@ -219,7 +235,7 @@ static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blo
 		.sll_ifindex = (int)interface,
 	};
 	ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-	return ring->fd >= 0 && admit(ring, 0) && map_ring(ring, blocks) &&
+	return ring->fd >= 0 && admit(ring, (struct cut){ 0 }) && map_ring(ring, blocks) &&
 	       bind(ring->fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
 	       (queue->port->queue_count == 1 || join_group(queue));
 }
@@ -233,7 +249,7 @@ static bool open_rings(struct port *port, unsigned interface, unsigned blocks)
 			return false;
 	// Only now: until it has joined the group, each ring is offered every frame.
 	for (unsigned i = 0; i < port->queue_count; i++)
-		if (!admit(port->queues[i].state, port->whole_frames ? BLOCK_SIZE : HEADERS_SIZE))
+		if (!admit(port->queues[i].state, cuts[port->depth]))
 			return false;
 	const struct ring *first = port->queues[0].state;
 	return interface == 0 || interface_listen_to_all(first->fd, interface);

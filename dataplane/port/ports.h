@@ -21,9 +21,12 @@ struct port_list {
 bool port_list_declare(struct port_list *list, gale_node *node, const char *option,
 		       gale_list texts);
 
-// From setup and teardown. Without whole_frames, those longer than any wire carries may be cut.
-// NULL after gale_abort, which close accepts.
-struct port_set *port_set_open(gale_task *task, const struct port_list *list, bool whole_frames);
+// How much of a frame may be looked at. Where frames are copied, the rest may be left out.
+enum port_depth { PORT_OUTER_HEADERS, PORT_ALL_HEADERS, PORT_WHOLE_FRAMES };
+
+// From setup and teardown. NULL after gale_abort, which close accepts.
+struct port_set *port_set_open(gale_task *task, const struct port_list *list,
+			       enum port_depth depth);
 void port_set_close(struct port_set *set);
 
 // From open and close.

@@ -110,7 +110,7 @@ bool port_list_declare(struct port_list *list, gale_node *node, const char *opti
 	return true;
 }
 
-struct port_set *port_set_open(gale_task *task, const struct port_list *list, bool whole_frames)
+struct port_set *port_set_open(gale_task *task, const struct port_list *list, enum port_depth depth)
 {
 	struct port_set *set = gale_alloc(1, sizeof(*set));
 	set->ports = gale_alloc(list->count, sizeof(*set->ports));
@@ -126,7 +126,7 @@ struct port_set *port_set_open(gale_task *task, const struct port_list *list, bo
 			.index = set->count,
 			.readers = set->readers,
 			.lcores = list->lcores,
-			.whole_frames = whole_frames,
+			.depth = depth,
 		};
 		opened = port->driver->open(port);
 	}

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "dataplane/port/driver.h"
-#include "dataplane/port/ports.h"
 
 struct port_set {
 	struct port *ports;

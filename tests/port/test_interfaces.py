@@ -56,14 +56,15 @@ def whole_frames(path):
             yield data[at - captured : at]
 
 
-def test_public_captures_give_the_flows_of_their_file(gale, net, listen, captures, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--inner"]])
+def test_public_captures_give_the_flows_of_their_file(gale, net, listen, captures, tmp_path, options):
     frames = [data for path in sorted(captures.glob("*.pcap")) for data in whole_frames(path)]
     path = wire.capture(tmp_path / "all.pcap", frames)
     net.cable(mtu=9000, queues=2)
-    live = listen("rx", options=["--inner"])
+    live = listen("rx", options=options)
     net.replay(path)
     assert live.stop().packets["received"] == len(frames) > 1000
-    assert live.flows == wire.totals(gale.rows("flows", path, "--inner", "--format=json"))
+    assert live.flows == wire.totals(gale.rows("flows", path, *options, "--format=json"))
 
 
 @both_paths
@@ -81,7 +82,7 @@ def test_jumbo_frames(net, listen, traffic, port):
 @both_paths
 def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, port):
     net.cable()
-    path = wire.capture(tmp_path / "big.pcap", [frame(payload=bytes(1400))] * 1000)
+    path = wire.capture(tmp_path / "big.pcap", [frame("::1", "::2", payload=bytes(1400))] * 1000)
     live = listen(port)
     net.replay(path)
     live.process.send_signal(signal.SIGSTOP)

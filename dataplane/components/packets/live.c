@@ -14,23 +14,25 @@ static bool declare(gale_node *node, struct packets_options *options)
 	return port_list_declare(options->declared, node, "ports", options->ports);
 }
 
-static bool wants_whole_frames(const gale_task *task)
+static enum port_depth depth_wanted(const gale_task *task)
 {
 	const struct packets_options *options = gale_options(task);
 	for (unsigned stream = 0; gale_stream_name(task, stream); stream++) {
 		const gale_schema *schema = gale_output(task, stream);
 		for (uint32_t i = 0; i < schema->count; i++)
 			if (gale_kind_is_view(schema->fields[i].kind) && !schema->fields[i].unused)
-				return true;
+				return PORT_WHOLE_FRAMES;
 	}
-	return options->program;
+	if (options->program)
+		return PORT_WHOLE_FRAMES;
+	return options->inner ? PORT_ALL_HEADERS : PORT_OUTER_HEADERS;
 }
 
 static bool setup(gale_task *task, void *shared)
 {
 	const struct packets_options *options = gale_options(task);
 	struct port_set **set = shared;
-	*set = port_set_open(task, options->declared, wants_whole_frames(task));
+	*set = port_set_open(task, options->declared, depth_wanted(task));
 	return *set;
 }
 

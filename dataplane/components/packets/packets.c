@@ -12,7 +12,9 @@
 
 static const gale_option option_table[] = {
 	OPTION(input, LIST, "captures (pcap or pcapng; gzip, zstd or xz), folders of them, or -"),
-	OPTION(ports, LIST, "interfaces, PCI addresses or DPDK devices to receive from"),
+	OPTION(ports, LIST,
+	       "interfaces, PCI addresses or DPDK devices to receive from; xdp:INTERFACE "
+	       "takes the traffic from the host"),
 	OPTION(filter, TEXT, "count only what this tcpdump expression matches"),
 	OPTION(inner, BOOL, "look inside tunnels, at the innermost IP header"),
 	OPTION(from, TEXT, "leave out packets before this time (RFC 3339, or epoch seconds)"),
