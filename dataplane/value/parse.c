@@ -52,8 +52,12 @@ static bool parse_integer(gale_kind kind, struct scanner scan, void *value)
 	bool hex = scan.end - scan.at > 2 && scan.at[0] == '0' && (scan.at[1] | 0x20) == 'x';
 	uint64_t magnitude;
 	scan.at += hex ? 2 : 0;
-	return scan_unsigned(&scan, hex ? 16 : 10, &magnitude) && scan.at == scan.end &&
-	       gale_store_integer(kind, negative, magnitude, value);
+	if (!scan_unsigned(&scan, hex ? 16 : 10, &magnitude))
+		return false;
+	// Programs that keep all numbers as doubles write 12.0. But 12.000 may be twelve thousand.
+	if (!hex && scan.end - scan.at == 2 && memcmp(scan.at, ".0", 2) == 0)
+		scan.at = scan.end;
+	return scan.at == scan.end && gale_store_integer(kind, negative, magnitude, value);
 }
 
 static bool terminate(char copy[TERMINATED_MAX], const char *text, size_t size)

@@ -127,7 +127,7 @@ def test_json_fields(gale):
         gale, lines(), parse(fields, keys={"who": "user.name"}, defaults={"ok": "no"}), printer()
     )
     line = (
-        r'{"skip": [{"n": 1}], "n": 18446744073709551615, "at": 1700000000.123456789, "ok": null,'
+        r'{"skip": [{"n": NaN}], "n": 18446744073709551615, "at": 1700000000.123456789, "ok": null,'
         r' "user": {"name": "\u00e9\ud83d\ude00\"", "n": 2}, "ip": "2001:DB8::0:1", "tags": [1, 2]}'
     )
     assert gale.rows("run", topology, input=f"\n{line}\n") == [
@@ -147,10 +147,11 @@ def test_json_fields(gale):
     [
         ('{"n": 256}', 'n should be an integer from 0 to 255, not "256"'),
         ('{"m": 1}', "n is missing"),
+        ('{"n": 1}\r{"n": 1}', "one JSON object a line"),
         ('{"n": 1,}', "not a JSON object (at byte 9)"),
         ('{"n": 1, "m": ' + "[" * 100_000, "nested more than 128 deep"),
     ],
-    ids=["range", "missing", "syntax", "deep"],
+    ids=["range", "missing", "two", "syntax", "deep"],
 )
 def test_a_bad_line_fails_the_run_but_loses_no_other(gale, line, message):
     topology = chain(gale, lines(), parse({"n": "u8"}), printer())

@@ -59,7 +59,8 @@ Test(value, integers_keep_to_their_range)
 	parses(GALE_U8, "-1", NULL);
 	parses(GALE_U16, "0x1F", "31");
 	parses(GALE_U16, "010", "10");
-	parses(GALE_U32, "1.0", NULL);
+	parses(GALE_U32, "1.0", "1");
+	parses(GALE_U32, "1.000", NULL);
 	parses(GALE_U32, " 1", NULL);
 	parses(GALE_I32, "-2147483648", "-2147483648");
 	parses(GALE_I32, "2147483648", NULL);

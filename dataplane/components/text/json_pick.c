@@ -43,9 +43,19 @@ static bool scan_digits(struct scan *scan)
 	return scan->at > start;
 }
 
+static bool scan_word(struct scan *scan, const char *word)
+{
+	while (*word && accept(scan, *word))
+		word++;
+	return !*word;
+}
+
 static bool scan_number(struct scan *scan)
 {
 	accept(scan, '-');
+	// Not JSON, but Python writes them; only a field that is picked should mind.
+	if (peek(scan) == 'N' || peek(scan) == 'I')
+		return scan_word(scan, peek(scan) == 'N' ? "NaN" : "Infinity");
 	if ((!accept(scan, '0') && !scan_digits(scan)) || (accept(scan, '.') && !scan_digits(scan)))
 		return false;
 	if (!accept(scan, 'e') && !accept(scan, 'E'))
@@ -53,13 +63,6 @@ static bool scan_number(struct scan *scan)
 	if (!accept(scan, '+'))
 		accept(scan, '-');
 	return scan_digits(scan);
-}
-
-static bool scan_word(struct scan *scan, const char *word)
-{
-	while (*word && accept(scan, *word))
-		word++;
-	return !*word;
 }
 
 // The four digits after \u.
@@ -240,6 +243,9 @@ bool json_pick(gale_text text, struct json_pick *picks, size_t count, char *scra
 		return true;
 	if (scan.depth > JSON_PICK_DEPTH_MAX)
 		gale_buffer_printf(error, "JSON nested more than %d deep", JSON_PICK_DEPTH_MAX);
+	else if (valid || (!scan.depth && peek(&scan) == '['))
+		gale_buffer_add_string(error,
+				       "expected one JSON object a line, ended by LF or CRLF");
 	else
 		gale_buffer_printf(error, "not a JSON object (at byte %td)",
 				   scan.at - text.data + 1);
