@@ -23,8 +23,22 @@ char *bolt_inbox(gale_task *task, size_t size)
 	return task->inbox;
 }
 
+void gale_pace(gale_task *task, unsigned rows)
+{
+	task->paced = true;
+	atomic_store_explicit(&task->slice, MAX(MIN(rows, (unsigned)GALE_BATCH_MAX), 1),
+			      memory_order_relaxed);
+}
+
+void gale_set_in_flight(gale_task *task, bool in_flight)
+{
+	task->in_flight = in_flight;
+}
+
 static void adjust_slice(gale_task *task, unsigned slice, unsigned rows, int64_t ns)
 {
+	if (task->paced)
+		return;
 	if (ns > SLOW_EXECUTE)
 		slice = MAX(rows * QUICK_EXECUTE * 2 / ns, 1);
 	else if (slice < GALE_BATCH_MAX && ns * slice < rows * QUICK_EXECUTE)

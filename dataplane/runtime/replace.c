@@ -95,8 +95,9 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 
 static bool is_quiet(const gale_task *task)
 {
-	bool quiet = task->phase >= TASK_ENDING ||
-		     (task->phase == TASK_RUNNING && !task->flush_due && task->resume != GALE_BUSY);
+	bool quiet =
+		task->phase >= TASK_ENDING || (task->phase == TASK_RUNNING && !task->flush_due &&
+					       task->resume != GALE_BUSY && !task->in_flight);
 	for (unsigned i = 0; i < task->input_count; i++)
 		quiet &= edge_is_empty(task->inputs[i]);
 	for (unsigned i = 0; i < task->output_count; i++) {

@@ -52,6 +52,7 @@ struct gale_task {
 	bool remote; // a stand-in for a task of another worker: nothing below is set
 	_Atomic(struct lcore *) lcore; // written by that lcore; NULL while the task moves
 	atomic_uint slice; // the most rows to give one execute
+	bool paced, in_flight; // see gale_pace and gale_set_in_flight
 	atomic_bool held_back; // takes no input, so that its outputs drain
 
 	OWN_CACHE_LINE atomic_bool woken;

@@ -65,6 +65,12 @@ GALE_API gale_time gale_now(void);
 // every few hundred items.
 GALE_API bool gale_should_yield(const gale_task *task);
 
+// For a bolt whose work goes on after execute, where the engine cannot time it. gale_pace cuts its
+// batches to so many rows, a few milliseconds' worth, so that no tuple times out in its queue. A
+// rebalance waits until nothing is in flight.
+GALE_API void gale_pace(gale_task *task, unsigned rows);
+GALE_API void gale_set_in_flight(gale_task *task, bool in_flight);
+
 // Has next, resume, flush or an execute that took nothing called again soon. Any thread.
 GALE_API void gale_wake(gale_task *task);
 GALE_API void gale_wake_after(gale_task *task, int64_t ns); // the earliest request stands
