@@ -9,6 +9,7 @@ parameters:
   collector: null # HOST:PORT
   idle: 30s
   active: 300s
+  rate: [] # messages a second; by default few enough for any collector, and 0 for no limit
 spouts:
   wire:
     type: packets
@@ -29,4 +30,4 @@ bolts:
       first: min(time)
       last: max(time)
       tcp_flags: or(tcp_flags)
-  out: {type: ipfix, from: flows, collector: "${collector}"}
+  out: {type: ipfix, from: flows, collector: "${collector}", rate: "${rate}"}

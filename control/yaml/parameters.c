@@ -72,7 +72,9 @@ static void apply_set(struct loader *loader, const char *assignment)
 		return;
 	if (!parameter->set) {
 		free(parameter->values);
-		*parameter = (struct parameter){ .name = parameter->name, .set = true };
+		parameter->values = NULL;
+		parameter->count = 0;
+		parameter->set = true;
 	}
 	GALE_APPEND(parameter->values, parameter->count,
 		    topology_copy(loader->topology, equals + 1));

@@ -51,7 +51,7 @@ static struct term *add_folded(struct compiler *compiler, struct term model)
 	for (size_t i = 0; i < MAX_OPERANDS; i++) {
 		if (model.operands[i] == NULL)
 			model.operands[i] = model.operands[0];
-		constant &= model.operands[i]->run == NULL;
+		constant &= model.operands[i] == NULL || model.operands[i]->run == NULL;
 	}
 	struct term *term = add_term(compiler, model);
 	if (term != NULL && constant) {

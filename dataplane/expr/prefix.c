@@ -273,7 +273,7 @@ void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t
 			uint32_t slot = *slots[i];
 			found[pending[i]] = slot;
 			pending[left] = pending[i];
-			left += slot / NODE_BIT;
+			left += slot >= NODE_BIT;
 		}
 		count = left;
 		for (unsigned i = 0; i < count; i++)

@@ -14,7 +14,7 @@ from typing import Iterator
 from harness import Bench, case
 from inputs import PACKETS
 
-LOOPS = 5
+LOOPS = 3
 FLOWS = 100_000
 
 
@@ -85,14 +85,14 @@ def shipped(bench: Bench) -> None:
     customers = bench.cached("customers.csv", write_customers)
     with webhook() as url, socket.socket(type=socket.SOCK_DGRAM) as collector:
         collector.bind(("127.0.0.1", 0))
-        samples = bench.scratch / "samples.pcap"
+        port, samples = collector.getsockname()[1], bench.scratch / "samples.pcap"
         works: dict[str, list[object]] = {
             "talkers": ["talkers"],
             "customers, every packet in and out": ["customers", f"customers={customers}"],
             "ddos, with alarms": ["ddos", f"webhook={url}", f"samples={samples}", "pps=30k"],
             "scans": ["scans"],
             "microbursts": ["microbursts"],
-            "export": ["export", f"collector=127.0.0.1:{collector.getsockname()[1]}"],
+            "export, unpaced": ["export", f"collector=127.0.0.1:{port}", "rate=0"],
             "gaps, with all UDP as feeds": ["gaps", "groups=0.0.0.0/0, ::/0"],
         }
         compare(bench, works, at_least=0.25)

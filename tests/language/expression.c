@@ -117,8 +117,8 @@ Test(expression, conditions_that_hold)
 		"big > -1 and cold < big and big != -1 and big > 1e18",
 		"flags & SYN and not flags & FIN",
 		"flags & (SYN | ACK) == SYN | ACK",
-		"port in [80, 443,] and port not in [] and port in 1..1023 and port not in "
-		"444..500",
+		"port in [80, 443,] and port not in [] and port in 1..1023",
+		"port not in 444..500",
 		"port in [1, 3, 5, 7, 9, 11, 13, 440..450, 441..442, 60000]",
 		"port not in [1, 3, 5, 7, 9, 11, 13, 442, 444]",
 		"cold in [-10..-5, 3] and ratio in 0..1",
@@ -126,11 +126,10 @@ Test(expression, conditions_that_hold)
 		"src == 10.1.2.3 and src != ::ffff:10.1.2.3 and src6 == \"2001:db8:1:2::9\"",
 		"is_ipv4(src) and is_ipv6(src6)",
 		"mac == 02:00:00:00:00:AB and mac in ['02-00-00-00-00-ab']",
-		"name == 'gale \"9\"' and name == \"gale \\\"9\\\"\" and name > 'gal' and name != "
-		"''",
+		"name == 'gale \"9\"' and name == \"gale \\\"9\\\"\"",
+		"name > 'gal' and name != '' and contains(name, 'e ')",
 		"name in ['a', 'gale \"9\"', 'z'] and name not in ['gale']",
-		"starts_with(payload, '\\x80\\x01') and ends_with(name, '\"') and contains(name, "
-		"'e ')",
+		"starts_with(payload, '\\x80\\x01') and ends_with(name, '\"')",
 		"not ends_with(name, 'longer than the name') and contains(name, '')",
 		"time > '2023-11-14T00:00:00Z' and time in '2023-01-01'..'2024-01-01'",
 	};
