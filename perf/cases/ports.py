@@ -60,7 +60,9 @@ class Lab:
 
     def gale(self, port: str) -> "subprocess.Popen[bytes]":
         options = ("-i", port, "--name", f"perf-{os.getpid()}")
-        return self.start(self.receiver, self.bench.build / "gale", "flows", *options, ready="listening")
+        return self.start(
+            self.receiver, self.bench.build / "gale", "flows", *options, ready="listening"
+        )
 
     def books(self) -> dict[str, int]:
         stats = self.bench.gale("stats", f"perf-{os.getpid()}", keep_output=True).output
@@ -128,7 +130,9 @@ def pad(source: Path, target: Path) -> None:
         while record := old.read(16):
             captured, wire = struct.unpack("<II", record[8:])
             wire = min(wire, 1514)  # to fit the MTU
-            new.write(record[:8] + struct.pack("<II", wire, wire) + old.read(captured).ljust(wire, b"\0"))
+            new.write(
+                record[:8] + struct.pack("<II", wire, wire) + old.read(captured).ljust(wire, b"\0")
+            )
 
 
 @case
@@ -161,7 +165,9 @@ def veth(bench: Bench) -> None:
         lambda: peer("nfpcapd", "-i", "rx", "-w", bench.scratch),
         lambda: peer("softflowd", "-d", "-6", "-m", 2_000_000, "-i", "rx", "-c", "none"),
     )
-    bench.report("veth, tcpreplay's top speed", float(max(rates, key=float)) if rates else None, "packets/s")
+    bench.report(
+        "veth, tcpreplay's top speed", float(max(rates, key=float)) if rates else None, "packets/s"
+    )
     bench.report("veth, lost", max(lost, default=None), "packets", at_most=0)
     bench.report("veth, CPU for a packet", gale, "s", versus=("nfpcapd", nfpcapd))
     bench.report("veth, CPU for a packet", gale, "s", versus=("softflowd", softflowd))

@@ -8,7 +8,6 @@ import time
 
 import pytest
 
-import wire
 from support import frame, wait_until, write_pcap
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")

@@ -54,8 +54,18 @@ class Server:
             (self.folder / device / "driver").symlink_to(f"../../drivers/{driver}")
 
     def run(self, *arguments):
-        mounts = 'mount --bind -o ro "$0/sys" /sys; mount --bind -o ro "$0/irq" /proc/irq; exec "$@"'
-        command = [*self.net.namespace.enter, "unshare", "--mount", "sh", "-ec", mounts, self.folder]
+        mounts = (
+            'mount --bind -o ro "$0/sys" /sys; mount --bind -o ro "$0/irq" /proc/irq; exec "$@"'
+        )
+        command = [
+            *self.net.namespace.enter,
+            "unshare",
+            "--mount",
+            "sh",
+            "-ec",
+            mounts,
+            self.folder,
+        ]
         command += self.gale.command(*arguments)
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 

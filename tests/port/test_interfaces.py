@@ -57,7 +57,9 @@ def whole_frames(path):
 
 
 @pytest.mark.parametrize("options", [[], ["--inner"]])
-def test_public_captures_give_the_flows_of_their_file(gale, net, listen, captures, tmp_path, options):
+def test_public_captures_give_the_flows_of_their_file(
+    gale, net, listen, captures, tmp_path, options
+):
     frames = [data for path in sorted(captures.glob("*.pcap")) for data in whole_frames(path)]
     path = wire.capture(tmp_path / "all.pcap", frames)
     net.cable(mtu=9000, queues=2)
