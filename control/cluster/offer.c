@@ -8,9 +8,7 @@
 #include <stdlib.h>
 
 #include "control/topology/settings.h"
-
-#define PCI_DEVICES "/sys/bus/pci/devices/"
-#define PCI_NETWORK_CLASS "0x02"
+#include "dataplane/port/pci.h"
 
 json_t *offer_cpus(const char *list, char **error)
 {
@@ -42,17 +40,11 @@ static json_t *find_pci_ports(void)
 {
 	json_t *ports = json_array();
 	glob_t found = { 0 };
-	glob(PCI_DEVICES "*/class", 0, NULL, &found);
+	glob(PCI_DEVICES "/*", 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
-		gale_buffer class = { 0 };
-		char *error = NULL;
-		const char *address = found.gl_pathv[i] + strlen(PCI_DEVICES);
-		if (read_file(found.gl_pathv[i], 64, &class, &error) &&
-		    strncmp(gale_buffer_string(&class), PCI_NETWORK_CLASS,
-			    strlen(PCI_NETWORK_CLASS)) == 0)
-			json_array_append_new(ports, json_stringn(address, strcspn(address, "/")));
-		gale_buffer_free(&class);
-		free(error);
+		struct pci_device device;
+		if (pci_describe(basename(found.gl_pathv[i]), &device) && device.network)
+			json_array_append_new(ports, json_string(device.address));
 	}
 	globfree(&found);
 	return ports;

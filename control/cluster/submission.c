@@ -35,6 +35,15 @@ static void drop_local_options(struct givens *givens, bool of_node, json_t *plan
 	givens->count = kept;
 }
 
+static void refuse_stdin(gale_topology *topology, const gale_node *node)
+{
+	const struct given *givens = node->givens.items;
+	for (size_t i = 0; i < node->givens.count; i++)
+		if (strcmp(givens[i].option, "input") == 0 && strcmp(givens[i].value, "-") == 0)
+			topology_refuse(topology, givens[i].place,
+					"%s: a worker has no standard input", gale_node_name(node));
+}
+
 static gale_node *named_node(gale_topology *topology, const char *name)
 {
 	gale_node *node = topology_find(topology, name);
@@ -76,8 +85,10 @@ gale_topology *submission_load(const char *path, const load_options *options, js
 {
 	gale_topology *topology = topology_load(path, options);
 	drop_local_options(&topology->givens, false, plan);
-	for (size_t i = 0; i < topology->node_count; i++)
+	for (size_t i = 0; i < topology->node_count; i++) {
 		drop_local_options(&topology->nodes[i]->givens, true, plan);
+		refuse_stdin(topology, topology->nodes[i]);
+	}
 	apply_wishes(topology, plan);
 
 	gale_buffer list = { 0 };

@@ -16,12 +16,11 @@ static json_t *summarise(const struct sighting *sighting)
 {
 	const json_t *topology = sighting->topology;
 	unsigned workers = topology_workers(topology);
-	return json_pack("{ss ss sf si sI sI sO*}", "name", text_at(topology, "name"), "state",
+	const double age =
+		(double)(gale_now().ns - integer_at(topology, "submitted")) / GALE_SECOND;
+	return json_pack("{ss ss so* si sI sO*}", "name", text_at(topology, "name"), "state",
 			 sighting_state(sighting), "uptime",
-			 (double)(gale_now().ns - integer_at(topology, "submitted")) / GALE_SECOND,
-			 "workers", workers, "lcores",
-			 (json_int_t)workers *
-				 integer_at(json_object_get(topology, "plan"), "cores"),
+			 sighting_is_over(sighting) ? NULL : json_real(age), "workers", workers,
 			 "tasks", (json_int_t)json_array_size(json_object_get(topology, "tasks")),
 			 "note", json_object_get(topology, "note"));
 }

@@ -93,9 +93,16 @@ def recovery(bench: Bench) -> None:
             os.kill(int((folder / f"{daemon}.pid").read_text()), signal.SIGKILL)
         os.kill(worker["pid"], signal.SIGKILL)
 
+    def restart_zookeeper() -> None:
+        pid = int((folder / "zookeeper.pid").read_text())
+        command = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
+        os.kill(pid, signal.SIGKILL)
+        servers.callback(subprocess.Popen(command, stderr=subprocess.DEVNULL).kill)
+        bench.gale("list", *flags)  # returns once it is back
+
     def seconds_after(fault: Callable[[], None]) -> float:
-        fault()
         began = time.perf_counter()
+        fault()
         bench.run("redis-cli", "-p", port, "RPUSH", "jobs", fault.__name__)
         outputs = "machine-*/supervisor/workers/*/*/output"
         while not any(fault.__name__ in output.read_text() for output in folder.glob(outputs)):
@@ -104,17 +111,17 @@ def recovery(bench: Bench) -> None:
         return time.perf_counter() - began
 
     server = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with local_cluster(bench, 4) as (flags, folder):
-        with subprocess.Popen(server, stdout=subprocess.DEVNULL, cwd=folder) as redis:
-            try:
-                settings = (f"--set=redis=127.0.0.1:{port}", "--set=list=jobs", "--workers=3")
-                bench.gale("submit", ROOT / "apps" / "topologies" / "redis-echo.yaml", *settings, *flags)
-                bench.report("recovery, a worker", seconds_after(lose_worker), "s", at_most=15)
-                lost = seconds_after(lose_machine_and_leader)
-                bench.report("recovery, a machine and the leading nimbus", lost, "s", at_most=15)
-                bench.gale("kill", "redis-echo", *flags)
-            finally:
-                redis.terminate()
+    with local_cluster(bench, 4) as (flags, folder), contextlib.ExitStack() as servers:
+        servers.callback(subprocess.Popen(server, stdout=subprocess.DEVNULL, cwd=folder).kill)
+        settings = (f"--set=redis=127.0.0.1:{port}", "--set=list=jobs", "--workers=3")
+        bench.gale("submit", ROOT / "apps" / "topologies" / "redis-echo.yaml", *settings, *flags)
+        for what, fault in (
+            ("a worker", lose_worker),
+            ("a machine and the leading nimbus", lose_machine_and_leader),
+            ("ZooKeeper, started again", restart_zookeeper),
+        ):
+            bench.report(f"recovery, {what}", seconds_after(fault), "s", at_most=15)
+        bench.gale("kill", "redis-echo", *flags)
 
 
 @case

@@ -277,6 +277,7 @@ def test_refusals_and_failures_give_their_cause(cluster, tmp_path):
     assert "free cores for 2" in cluster("submit", *words, "--workers=3", status=1).stderr
     assert "labelled mars" in cluster("submit", *words, "--place=split=mars", status=1).stderr
     assert 'mean "split"' in cluster("submit", *words, "--place=splt=a", status=2).stderr
+    assert "standard input" in cluster("submit", words[0], "--set=input=-", status=2).stderr
     assert "no topology named" in cluster("stats", "wordcount", status=1).stderr
 
     broken = tmp_path / "broken.pcap"
