@@ -46,7 +46,7 @@ int operate(const cli_call *call, json_t *details, void (*show)(const json_t *re
 
 	struct client *client;
 	int status = operate_connect(call, &client);
-	if (status == CLI_OK) {
+	if (client) {
 		json_t *reply = client->call(client, request);
 		status = operate_check(call, reply);
 		if (member(reply, "note"))

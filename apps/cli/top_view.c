@@ -2,6 +2,7 @@
 // The tables of `gale top`, each of which fits 80 columns unless names are long.
 #include "apps/cli/top_view.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "control/observe/fields.h"
@@ -20,7 +21,9 @@ static void add_sentence(struct sheet *sheet, enum style style, const char *text
 			 size_t width)
 {
 	for (size_t used = indent; *text;) {
-		const size_t word = strcspn(text, " ");
+		size_t word = strcspn(text, " ");
+		if (isdigit((unsigned char)*text) && text[word]) // a number keeps its unit
+			word += 1 + strcspn(text + word + 1, " ");
 		if (used + 1 + word > width && used > indent) {
 			sheet_newline(sheet);
 			sheet_write(sheet, PLAIN, "%*s", (int)indent, "");
@@ -41,7 +44,7 @@ static void add_header(const struct view *view, size_t width)
 	sheet_write(sheet, STRONG, "%s  ", text_at(stats, "name"));
 	sheet_write(sheet, text_is(stats, "state", "active") ? GOOD : WARNING, "%s",
 		    text_at(stats, "state"));
-	sheet_write(sheet, PLAIN, "  up %s  %s", show_uptime(number_at(stats, "uptime")).text,
+	sheet_write(sheet, PLAIN, "  %s  %s", show_uptime(number_at(stats, "uptime")).text,
 		    gale_human(number_at(figures, "rate"), " tuples/s").text);
 	static const char *const latencies[][2] = { { "arrival_to_sink_ns", "to sink" },
 						    { "complete_ns", "complete" } };

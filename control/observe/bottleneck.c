@@ -150,11 +150,11 @@ static json_t *blame_lcore(const struct inquiry *inquiry, const json_t *lcore)
 static json_t *blame_holder(const struct inquiry *inquiry, const json_t *task)
 {
 	const json_t *lcore = lcore_of(inquiry, task);
-	if (load_of(inquiry, lcore) >= HELD)
+	if (load_of(inquiry, lcore) >= HELD && measure(inquiry, task, "rate") > 0)
 		return blame_lcore(inquiry, lcore);
 	return verdict("blocked", task,
 		       "Look at what it writes to, or mark its input `overflow: drop`.",
-		       "%s takes no more input, though %s has time to spare.",
+		       "%s, on %s, holds back the tasks before it: it waits for something outside.",
 		       text_at(task, "name"), place_of(task).text);
 }
 

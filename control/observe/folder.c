@@ -19,21 +19,31 @@ typedef struct {
 	char text[FILE_NAME_MAX];
 } file_name;
 
-static bool is_private(const struct stat *status)
+static bool is_private(const struct stat *status, bool any_owner)
 {
-	return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
+	return (any_owner || status->st_uid == geteuid()) &&
+	       !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static bool is_own_folder(const char *path)
+{
+	struct stat status;
+	return path && stat(path, &status) == 0 && is_private(&status, false) &&
+	       access(path, W_OK) == 0;
 }
 
 static void choose_path(struct socket_folder *folder)
 {
 	const char *named = getenv("GALE_RUN_DIR");
-	const char *session = getenv("XDG_RUNTIME_DIR");
-	struct stat status;
+	const char *base = getenv("XDG_RUNTIME_DIR");
+	// su keeps another user's, and root's services and sudo have none where root's logins do.
+	if (!is_own_folder(base) || strcmp(base, "/run/user/0") == 0)
+		base = "/run";
 	folder->keep = named && *named;
 	if (folder->keep)
 		snprintf(folder->path, sizeof(folder->path), "%s", named);
-	else if (session && stat(session, &status) == 0 && is_private(&status)) // su keeps it
-		snprintf(folder->path, sizeof(folder->path), "%s/gale", session);
+	else if (is_own_folder(base))
+		snprintf(folder->path, sizeof(folder->path), "%s/gale", base);
 	else
 		snprintf(folder->path, sizeof(folder->path), "/tmp/gale-%u", geteuid());
 }
@@ -49,7 +59,8 @@ int folder_open(struct socket_folder *folder, bool create)
 	if (folder->fd < 0)
 		return -errno;
 	struct stat status;
-	if (fstat(folder->fd, &status) == 0 && is_private(&status))
+	const bool visiting = folder->keep && !create && geteuid() == 0;
+	if (fstat(folder->fd, &status) == 0 && is_private(&status, visiting))
 		return 0;
 	folder_close(folder);
 	return -EPERM;

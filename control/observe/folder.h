@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The folder that holds a control socket, NAME.sock, for each topology that a user runs. It is
-// $GALE_RUN_DIR, else $XDG_RUNTIME_DIR/gale, else /tmp/gale-UID, and it is used only if it belongs
-// to that user and nobody else can write to it. Sockets are added and removed under a lock on the
-// folder, so two processes never take one name and none removes a socket that is being made.
+// $GALE_RUN_DIR, else $XDG_RUNTIME_DIR/gale, else /run/gale or /tmp/gale-UID, and it is used only
+// if it belongs to that user and nobody else can write to it; root may visit one that it names.
+// Sockets are added and removed under a lock on the folder, so two processes never take one name
+// and none removes a socket that is being made.
 #pragma once
 
 #include <limits.h>

@@ -13,6 +13,7 @@ sources += files(
   'server.c',
   'stall_log.c',
   'stats.c',
+  'stats_file.c',
   'web.c',
 )
 sources += custom_target(

@@ -92,7 +92,7 @@ static void write_sample(struct writer *writer, const char *suffix, const char *
 	else if (json_is_integer(value))
 		gale_buffer_printf(out, "} %lld\n", json_integer_value(value));
 	else
-		gale_buffer_printf(out, "} %g\n", json_number_value(value));
+		gale_buffer_printf(out, "} %.12g\n", json_number_value(value));
 }
 
 // As is usual for a summary, the quantiles are recent and the totals are those of the whole run.
@@ -142,7 +142,7 @@ static void write_section(struct writer *writer, const json_t *stats)
 {
 	const char *key = writer->metric->section->key, *name;
 	if (key == NULL) {
-		write_item(writer, stats, NULL, stats);
+		write_item(writer, stats, "", stats);
 		return;
 	}
 	json_t *items = member(stats, key), *item;

@@ -3,7 +3,6 @@
 #include "control/observe/observer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -16,6 +15,7 @@
 #include "control/observe/monitor.h"
 #include "control/observe/server.h"
 #include "control/observe/stats.h"
+#include "control/observe/stats_file.h"
 #include "control/observe/web.h"
 #include "dataplane/base/thread.h"
 
@@ -161,24 +161,17 @@ static bool open_web(struct observer *observer, gale_worker *worker)
 	return observer->web != NULL;
 }
 
-static bool cannot_write_stats(gale_worker *worker)
+static bool cannot_write_stats(gale_worker *worker, const char *why)
 {
 	return worker_fail(worker, "cannot write statistics to %s: %s",
-			   worker->topology->settings.stats, strerror(errno));
+			   worker->topology->settings.stats, why);
 }
 
-// Now, so that a bad path is not found only at the end of a long run. It is written by appending,
-// because /dev/stdout may be a file that holds the results by then.
 static bool open_stats_file(struct observer *observer, gale_worker *worker)
 {
 	const char *path = worker->topology->settings.stats;
-	if (path == NULL)
-		return true;
-	const bool standard = strcmp(path, "-") == 0;
-	int fd = standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-			  : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
-	observer->stats_file = fd < 0 ? NULL : fdopen(fd, "w");
-	return observer->stats_file || cannot_write_stats(worker);
+	const char *why = path ? stats_file_open(path, &observer->stats_file) : NULL;
+	return why == NULL || cannot_write_stats(worker, why);
 }
 
 static void on_look(int fd, short what, void *monitor)
@@ -249,7 +242,7 @@ static void write_stats_file(struct observer *observer)
 	char *text = gale_statistics(worker);
 	const bool written = fputs(text, observer->stats_file) >= 0;
 	if (fclose(observer->stats_file) != 0 || !written)
-		cannot_write_stats(worker);
+		cannot_write_stats(worker, strerror(errno));
 	observer->stats_file = NULL;
 	free(text);
 }

@@ -64,8 +64,10 @@ static void add_object(json_t *total, json_t *part, bool all_add)
 			if (json_number_value(value) > json_number_value(sum))
 				json_object_set_new(total, key, json_copy(value));
 		} else if (json_is_integer(value)) {
-			json_integer_set(sum, (json_int_t)((uint64_t)json_integer_value(sum) +
-							   (uint64_t)json_integer_value(value)));
+			json_int_t wrapped;
+			__builtin_add_overflow(json_integer_value(sum), json_integer_value(value),
+					       &wrapped);
+			json_integer_set(sum, wrapped);
 		} else if (json_is_real(value)) {
 			json_real_set(sum, json_real_value(sum) + json_real_value(value));
 		}

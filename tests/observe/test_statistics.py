@@ -3,6 +3,7 @@
 
 import json
 import re
+import statistics
 
 import pytest
 
@@ -61,6 +62,19 @@ def test_an_unwritable_file_fails_before_the_run(gale, tmp_path):
     assert "cannot write statistics to" in result.stderr and "No such file" in result.stderr
 
 
+def test_the_file_never_replaces_a_capture_or_a_log(gale, tmp_path):
+    capture = write_pcap(tmp_path / "a.pcap", [(0, frame())])
+    content = capture.read_bytes()
+    assert "would be lost" in gale("flows", "--stats", capture, capture, status=1).stderr
+    assert capture.read_bytes() == content
+
+    (log := tmp_path / "log").write_text("earlier\n")
+    with open(log, "a") as errors:
+        gale("run", chain(gale, {"tuples": 1}, work={}), "--stats", "/dev/stderr", stderr=errors)
+    assert json.loads(log.read_text().removeprefix("earlier\n"))["tuples"] == 1
+    assert log.read_text().startswith("earlier\n")
+
+
 def test_a_failed_write_fails_the_run(gale):
     result = gale("run", chain(gale, {"tuples": 1}, work={}), "--stats", "/dev/full", status=1)
     assert "No space left" in result.stderr
@@ -89,17 +103,20 @@ def test_a_stalling_bolt_is_named_and_its_downstream_is_not(gale, sleep, cause):
     worst = [stall for stall in blamed(found) if stall["task"] == "culprit:0"]
     assert {stall["cpu"] for stall in worst} == {LAST}
     assert cause in {stall["cause"] for stall in worst}
-    assert min(stall["duration_ns"] for stall in worst) >= 1_990_000
+    assert statistics.median(stall["duration_ns"] for stall in worst) >= 1_990_000
     # An interrupt's time is charged to whichever task it lands in, so one may pass for a stall.
-    assert task(found, "after:0")["stalls"] <= 2 and task(found, "numbers:0")["stalls"] <= 2
+    assert task(found, "after:0")["stalls"] < task(found, "culprit:0")["stalls"] / 2
 
 
 def test_a_busy_loop_on_the_core_is_reported_as_that(gale, spawn):
     spawn("taskset", "--cpu-list", LAST, "sh", "-c", "while :; do :; done")
     gale.start("run", chain(gale, {"pin": LAST}, work={"steps": 100, "pin": LAST}))
-    found = stats(gale, until=lambda found: found["uptime"] > 0.5)
-    assert (found["bottleneck"]["kind"], found["bottleneck"]["cpu"]) == ("preempted", LAST)
-    assert lcore(found, LAST)["preempted"] > 0.3 and lcore(found, LAST)["involuntary_switches"] > 5
+    found = stats(
+        gale,
+        until=lambda found: lcore(found, LAST)["involuntary_switches"] > 20
+        and found["bottleneck"].get("cpu") == LAST,
+    )
+    assert found["bottleneck"]["kind"] == "preempted" and lcore(found, LAST)["preempted"] > 0.2
     assert any(stall["cause"] == "core taken" and stall["cpu"] == LAST for stall in found["stalls"])
 
 

@@ -27,6 +27,8 @@ static json_t *make_stats(const struct figures tasks[3], double second_preempted
 						tasks[i].busy, "backpressured",
 						tasks[i].backpressured, "holding_back",
 						tasks[i].holding_back, "stalls", tasks[i].stalls));
+		json_object_set_new(json_array_get(member(stats, "tasks"), i), "rate",
+				    json_real(1e6));
 	}
 	for (int i = 0; i < 2; i++)
 		json_array_append_new(member(stats, "lcores"),

@@ -14,7 +14,9 @@ function columnsOf(names, edges) {
     }
     return columns.get(name);
   };
-  names.forEach(columnOf);
+  const last = Math.max(...names.map(columnOf));
+  for (const name of names) // the acker, which has no edge to show, keeps out of the way
+    if (!edges.some(({ from, to }) => from === name || to === name)) columns.set(name, last);
   return columns;
 }
 
@@ -35,7 +37,8 @@ function arrange(names, edges) {
   const stacks = [...groupBy(slots, (slot) => slot.column).values()];
   const heightOf = (stack) => stack.reduce((sum, slot) => sum + slot.height + GAP_Y, -GAP_Y);
   const height = Math.max(...stacks.map(heightOf)) + 2 * MARGIN;
-  const pull = (slot) => slot.sources.reduce((sum, from) => sum + from.y / slot.sources.length, 0);
+  const pull = (slot) => slot.sources.reduce((sum, from) => sum + from.y, 0) /
+    slot.sources.length || height;
   for (const stack of stacks) {
     let top = (height - heightOf(stack)) / 2;
     for (const slot of stack.sort((a, b) => pull(a) - pull(b))) {
@@ -64,7 +67,7 @@ function drawEdge(edge, route, measured) {
     measured.rate > 0 && svg("path", { d, class: "flow" }),
     svg("rect", { x: x - 27, y: y - 10, width: 54, height: 20, rx: 10 }),
     svg("text", { x, y: y + 4 }, amount(measured.rate)),
-    svg("text", { x, y: y + 24, class: "quiet" }, caption));
+    svg("text", { x, y: second.y < first.y ? y - 17 : y + 24, class: "quiet" }, caption));
 }
 
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

@@ -44,7 +44,10 @@ function draw() {
   ].join(" · ");
   byId("bottleneck").className = `wide ${tone}`;
   main.hidden = false;
-  for (const [id, panel] of Object.entries(panels)) byId(id).replaceChildren(...panel(view));
+  for (const [id, panel] of Object.entries(panels)) {
+    const known = stats.lcores.length || id === "workers"; // a cluster's may all be down
+    byId(id).replaceChildren(...(known ? panel(view) : []));
+  }
   view.afterLayout.forEach((paint) => paint());
 }
 

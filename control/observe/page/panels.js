@@ -25,7 +25,8 @@ const tile = (title, value, caption, { tone, trend = [] } = {}) =>
     html("div", "quiet", title), html("b", tone, value), html("div", "quiet", caption));
 
 const latencyTile = (title, histogram) => tile(`${title}, p99`, quantile(histogram, "p99"),
-  `p50 ${quantile(histogram, "p50")} · max ${quantile(histogram, "max")}`);
+  histogram.count ? `p50 ${duration(histogram.p50)} · max ${duration(histogram.max)}`
+    : "none in this period");
 
 export function tiles({ stats, period, placeOf }) {
   const measured = period(stats), { dropped } = measured.packets;

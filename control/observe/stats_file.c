@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Opens the statistics file without destroying anything that is something else.
+#include "control/observe/stats_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SNIFFED_BYTES = 256 };
+
+// /dev/stdout and /dev/stderr may lead to files, which hold the results or a log.
+static int standard_stream_of(const struct stat *target)
+{
+	struct stat status;
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fstat(fd, &status) == 0 && status.st_dev == target->st_dev &&
+		    status.st_ino == target->st_ino)
+			return fd;
+	return -1;
+}
+
+// As in `gale flows --stats *.pcap`, where the file's name was forgotten.
+static bool is_binary(const char *path)
+{
+	char start[SNIFFED_BYTES];
+	FILE *file = fopen(path, "re");
+	if (file == NULL)
+		return false;
+	const size_t size = fread(start, 1, sizeof(start), file);
+	fclose(file);
+	return memchr(start, '\0', size) != NULL;
+}
+
+const char *stats_file_open(const char *path, FILE **file)
+{
+	struct stat status;
+	int standard = strcmp(path, "-") == 0 ? STDOUT_FILENO : -1;
+	if (standard < 0 && stat(path, &status) == 0) {
+		standard = standard_stream_of(&status);
+		if (standard < 0 && S_ISREG(status.st_mode) && is_binary(path))
+			return "it holds binary data, such as a capture, which would be lost";
+	}
+	*file = standard < 0 ? fopen(path, "we") : fdopen(fcntl(standard, F_DUPFD_CLOEXEC, 0), "w");
+	return *file ? NULL : strerror(errno);
+}
