@@ -6,9 +6,10 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 
-backlog = collections.deque()
+backlog, early_answers = collections.deque(), collections.deque()
 seen = collections.Counter()
 
 
@@ -27,6 +28,8 @@ def send(**message):
 
 def emit(*values, **details):
     send(command="emit", tuple=values, **details)
+    if early_answers:
+        return early_answers.popleft()
     while "task" not in details:
         if isinstance(message := read(), list):
             return message
@@ -45,6 +48,8 @@ def obey(message, word):
         print("a stray print", flush=True)
     if word == "misfit":
         emit(1, 2, 3)
+    if word.startswith("slow"):
+        time.sleep(0.01)
     if word == "hang":
         time.sleep(3600)
     if word == "compute":
@@ -58,6 +63,11 @@ def obey(message, word):
         send(command="metrics", name="reports", params=5)
         send(command="unheard of")
     return not word.startswith("keep")
+
+
+def answer_late(message):
+    send(command="emit", tuple=message["tuple"], need_task_ids=False)
+    send(command="ack", id=message["id"])
 
 
 def bolt(role, setup, message):
@@ -80,8 +90,12 @@ def bolt(role, setup, message):
     elif role == "director":
         tasks = [int(id) for id, name in setup["context"]["task->component"].items() if name == "out"]
         emit(values[0], task=sorted(tasks)[int(values[0]) % len(tasks)])
+    elif role == "late":
+        return threading.Timer(0.5, answer_late, [message]).start()
     elif role == "whoami":
         emit(f"{values[0]}@{setup['context']['taskid']}")
+    elif role == "asker":
+        seen[str(emit(dict(seen)))] += 1
     elif role == "parent":
         emit(f"{os.getpid()} {subprocess.Popen(['sleep', '3600']).pid} {setup['pidDir']}")
         time.sleep(3600)
@@ -109,7 +123,9 @@ def main(role):
     send(pid=os.getpid())
     while True:
         message = backlog.popleft() if backlog else read()
-        if "command" in message:
+        if role == "asker" and isinstance(message, list):
+            early_answers.append(message)
+        elif "command" in message:
             spout(role, setup, message)
         elif message["stream"] == "__heartbeat":
             send(command="sync")

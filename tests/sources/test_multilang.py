@@ -165,3 +165,40 @@ def test_nothing_outlives_gale(gale, lines, stopped):
 @pytest.mark.parametrize("command, cause", [("no-such-program", "No such file"), ("false", "status 1")])
 def test_a_child_that_never_starts_fails_the_run(gale, lines, command, cause):
     assert cause in start(gale, lines("a"), through="none", command=[command]).finish(1).errors
+
+
+def test_task_ids_that_are_sent_ahead_are_the_same(gale, lines):
+    def answers(when):
+        process = start(gale, lines(*"x" * 3000), through="asker", task_ids=when).finish()
+        return json.loads(column(process)[-1])
+
+    ahead = answers("ahead")
+    assert ahead == answers("on_emit") and list(ahead.values()) == [2999] and "[]" not in ahead
+
+
+def test_the_end_of_input_waits_for_a_child_that_answers_later(gale, lines):
+    assert column(start(gale, lines("a"), through="late").finish()) == ["a"]
+
+
+@pytest.mark.parametrize("source", ["redis", "tail"])
+def test_little_is_queued_for_a_slow_child(gale, redis, lines, source):
+    words = [f"slow {number:060}" for number in range(20_000)]
+    redis("RPUSH", "jobs", *words)
+    spouts = {
+        "redis": {"type": "redis", "redis": redis.address, "lists": ["jobs"]},
+        "tail": {"type": "tail", "files": [lines(*words)["input"]]},
+    }
+    process = start(gale, spouts[source], through="obedient")
+    await_rows(process, 20)
+    counts = statistics(gale)
+    assert counts["emitted"] - len(process.rows) < 500 and counts["failed"] == 0
+
+
+def test_a_rebalance_neither_loses_nor_repeats(gale, redis):
+    expected = redis.fill("jobs", 6000)
+    spout = {"type": "redis", "redis": redis.address, "lists": ["jobs"]}
+    process = start(gale, spout, through="obedient", settings={"max_pending": 20})
+    await_rows(process, 1)
+    gale("rebalance", "test", "child=2")
+    redis.await_keys()
+    assert sorted(column(process.stop())) == sorted(expected)

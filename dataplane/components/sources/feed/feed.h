@@ -38,12 +38,15 @@ struct parcel {
 // queue holds those with one attempt left.
 enum { DELAY_STEPS = 10, LAST_CHANCE = DELAY_STEPS };
 
+enum { BURST_MIN = 8 };
+
 struct feed_task_side {
 	struct slots parcels;
 	struct parcel *in_hand, *finished;
 	struct replays replays[LAST_CHANCE + 1];
 	size_t replay_count;
 	const struct replay *on_trial;
+	unsigned burst; // the most trees to start in one turn
 	unsigned awaited; // lean parcels that are being read again
 	bool ended;
 	gale_counter *replayed, *rejected;

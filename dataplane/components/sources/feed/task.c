@@ -130,7 +130,7 @@ static bool emit_fresh(gale_feed *feed, gale_out *out)
 	if (parcel->public.lean || !parcel->public.count || !feed->settings.reliable)
 		emit_whole(feed, out, parcel);
 	unsigned count = parcel->public.count;
-	unsigned end = parcel->emitted + MIN(count - parcel->emitted, MIN(room, GALE_BATCH_MAX));
+	unsigned end = parcel->emitted + MIN(count - parcel->emitted, MIN(room, side->burst));
 	while (parcel->emitted < end)
 		emit_tree(feed, out, parcel, parcel->emitted++);
 	if (end == count)
@@ -143,7 +143,7 @@ static bool emit_fresh(gale_feed *feed, gale_out *out)
 static bool emit_replays(gale_feed *feed, gale_out *out)
 {
 	struct feed_task_side *side = &feed->lcore;
-	uint64_t room = MIN(gale_track_room(feed->task), GALE_BATCH_MAX), emitted = 0;
+	uint64_t room = MIN(gale_track_room(feed->task), side->burst), emitted = 0;
 	int64_t now = gale_clock();
 	for (unsigned step = 0; step <= LAST_CHANCE; step++) {
 		struct replay *replay;
@@ -174,8 +174,12 @@ gale_step gale_feed_next(gale_task *task)
 	busy |= emit_fresh(feed, &out);
 	gale_out_end(&out);
 	send_back(feed);
-	if (busy)
+	if (busy) {
+		// What does not fit has to wait, and to be drained at a stop.
+		side->burst = gale_out_blocked(&out) ? MAX(side->burst / 2, BURST_MIN)
+						     : MIN(2 * side->burst, GALE_BATCH_MAX);
 		return GALE_BUSY;
+	}
 	return side->ended && !side->awaited && !side->replay_count ? GALE_DONE : GALE_WAITING;
 }
 

@@ -23,6 +23,7 @@ gale_feed *gale_feed_open(gale_task *task, gale_feed_settings settings)
 	gale_feed *feed = gale_alloc(1, sizeof *feed);
 	feed->task = task;
 	feed->settings = settings;
+	feed->lcore.burst = BURST_MIN;
 	feed->lcore.replayed = gale_counter_new(task, "replayed");
 	feed->lcore.rejected = gale_counter_new(task, "rejected");
 	for (unsigned i = 0; i <= LAST_CHANCE; i++)

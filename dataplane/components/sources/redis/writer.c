@@ -149,6 +149,7 @@ gale_step writer_resume(gale_task *task)
 		writer->open = NULL;
 		gale_io_send(writer->io, writer->sent);
 	}
+	gale_set_in_flight(task, writer->sent);
 	return GALE_WAITING;
 }
 
@@ -167,6 +168,12 @@ void writer_tick(gale_task *task)
 		gale_renew(task, writer->sent->hold);
 	if (writer->open)
 		gale_renew(task, writer->open->hold);
+}
+
+bool writer_migrate(gale_task *task)
+{
+	const struct writer *writer = gale_state(task);
+	return !writer->sent;
 }
 
 gale_buffer *writer_text(struct writer *writer)
@@ -197,6 +204,7 @@ unsigned writer_execute(gale_task *task, const void *rows, unsigned count,
 		add(writer, (const char *)rows + taken++ * row_size);
 	if (taken) {
 		job->rows += taken;
+		gale_set_in_flight(task, true);
 		gale_hold_rows(task, &job->hold, 0, taken);
 		gale_wake(task); // resume sends the job, after any further input of this round
 	}

@@ -35,9 +35,12 @@ unsigned writer_execute(gale_task *task, const void *rows, unsigned count,
 gale_buffer *writer_text(struct writer *writer);
 void writer_end_word(struct writer *writer, unsigned key);
 
-#define WRITER_CALLBACKS .resume = writer_resume, .flush = writer_flush, .tick = writer_tick
+#define WRITER_CALLBACKS                                                                           \
+	.resume = writer_resume, .flush = writer_flush, .tick = writer_tick,                       \
+	.migrate = writer_migrate
 
 void writer_cleanup(gale_task *task);
 gale_step writer_resume(gale_task *task);
 gale_step writer_flush(gale_task *task);
+bool writer_migrate(gale_task *task);
 void writer_tick(gale_task *task);

@@ -13,6 +13,7 @@
 #include "shell.h"
 
 #define HEARTBEAT_PERIOD GALE_SECOND
+#define WAIT_WITHOUT_ACKS (2 * GALE_SECOND)
 #define QUICK_ROUND (10 * GALE_MILLISECOND)
 #define SLOW_ROUND (100 * GALE_MILLISECOND)
 #define SYSTEM_TUPLE "{\"id\":\"-1\",\"task\":-1,\"comp\":"
@@ -80,6 +81,7 @@ static void release(struct bolt *bolt, struct tuple *tuple, bool acked)
 	bolt->settled++;
 	bolt->passed = MAX(bolt->passed, bolt->settled);
 	tuple->open = false;
+	gale_set_in_flight(bolt->shell.task, bolt->settled < bolt->sent);
 	while (bolt->oldest < bolt->sent && !tuple_at(bolt, bolt->oldest)->open)
 		bolt->oldest++;
 }
@@ -113,6 +115,12 @@ static gale_anchor anchor(struct shell *shell, const struct multilang_message *e
 	return gale_anchor_to(shell->task, holds, count);
 }
 
+static void set_window(struct bolt *bolt, uint64_t window)
+{
+	bolt->window = MAX(MIN(window, WINDOW_MAX), WINDOW_MIN);
+	gale_pace(bolt->shell.task, bolt->window / MARKS_PER_WINDOW);
+}
+
 static void synced(struct shell *shell)
 {
 	struct bolt *bolt = (struct bolt *)shell;
@@ -124,9 +132,9 @@ static void synced(struct shell *shell)
 	bolt->passed = MAX(bolt->passed, mark->tuples);
 	int64_t round = shell->heard_at - mark->sent_at;
 	if (round > SLOW_ROUND)
-		bolt->window = MAX(bolt->window / 2, WINDOW_MIN);
+		set_window(bolt, bolt->window / 2);
 	else if (mark->full && round < QUICK_ROUND)
-		bolt->window = MIN(bolt->window + bolt->window / MARKS_PER_WINDOW, WINDOW_MAX);
+		set_window(bolt, bolt->window + bolt->window / MARKS_PER_WINDOW);
 }
 
 static void speak(struct shell *shell)
@@ -157,7 +165,7 @@ static uint64_t owed(const struct shell *shell)
 static void greeted(struct shell *shell)
 {
 	struct bolt *bolt = (struct bolt *)shell;
-	bolt->window = WINDOW_MIN;
+	set_window(bolt, WINDOW_MIN);
 	bolt->marks_answered = bolt->marks_sent;
 	bolt->last_mark = (struct mark){ bolt->sent, gale_clock() };
 }
@@ -241,22 +249,36 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	}
 	gale_buffer_free(&origin);
 	bolt->flushing = false;
+	gale_set_in_flight(task, true);
 	gale_wake(task);
 	return taken;
 }
 
-// Trees keep the run open by themselves. For other tuples, a child may still be at work after it
-// has read them, or may simply never ack.
+// Trees keep the run open by themselves. With other tuples, a child may still be at work after it
+// has read them, or may simply never ack: one that has emitted without acking is likely that kind.
 static gale_step flush(gale_task *task)
 {
 	struct bolt *bolt = gale_state(task);
+	const struct shell *shell = &bolt->shell;
 	if (!bolt->flushing)
 		gale_wake(task);
 	bolt->flushing = true;
-	int64_t patience = bolt->acks ? bolt->shell.options->timeout : 2 * HEARTBEAT_PERIOD;
-	bool done = bolt->passed == bolt->sent &&
-		    (!bolt->untracked || gale_clock() - bolt->progress_at > patience);
-	return done ? GALE_DONE : GALE_IDLE;
+	int64_t patience =
+		!bolt->acks && shell->emits ? WAIT_WITHOUT_ACKS : shell->options->timeout;
+	if (bolt->passed < bolt->sent ||
+	    (bolt->untracked && gale_clock() - bolt->progress_at < patience))
+		return GALE_IDLE;
+	if (bolt->untracked)
+		gale_warn(task, "%s never acked %" PRIu64 " tuples; taking them as done",
+			  shell->options->name, bolt->untracked);
+	return GALE_DONE;
+}
+
+// As in Storm, what a child keeps in memory does not move.
+static bool migrate(gale_task *task)
+{
+	(void)task;
+	return true;
 }
 
 static void tick(gale_task *task)
@@ -283,6 +305,7 @@ static bool prepare(gale_task *task)
 	bolt->failed = gale_counter_new(task, "failed_tuples");
 	bolt->unknown_ids = gale_counter_new(task, "unknown_ids");
 	bool opened = shell_open(task, &role);
+	set_window(bolt, WINDOW_MIN);
 	json_t *conf = json_object_get(bolt->shell.setup, "conf");
 	double seconds = json_number_value(json_object_get(conf, TICK_SETTING));
 	if (seconds > 0 && seconds < INT32_MAX)
@@ -302,5 +325,5 @@ GALE_BOLT(shell_bolt, .help = "runs a bolt in any language, over Storm's multila
 	  .options = GALE_OPTIONS(struct shell_options, shell_option_table),
 	  .state_size = sizeof(struct bolt), .declare = shell_declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .resume = shell_resume, .flush = flush,
-	  .tick = tick);
+	  .tick = tick, .migrate = migrate);
 GALE_EXPORT(shell_bolt_bolt)

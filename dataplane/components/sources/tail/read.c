@@ -14,7 +14,9 @@
 #define LAST_LINE_WAIT GALE_SECOND
 
 enum {
-	CHUNK_SIZE = 256 << 10,
+	CHUNK_MIN = 4 << 10,
+	CHUNK_MAX = 256 << 10,
+	CHUNKS_A_PERIOD = 16,
 	UNCOUNTED = 5, // a byte order mark and a CRLF, beyond max_line
 };
 
@@ -41,7 +43,7 @@ static bool read_range(struct log_file *file, off_t start, size_t size, gale_buf
 void file_skip_to_end(struct log_file *file)
 {
 	gale_buffer bytes = { 0 };
-	ssize_t size = MIN(file->size, CHUNK_SIZE);
+	ssize_t size = MIN(file->size, CHUNK_MAX);
 	const char *last = NULL;
 	if (pread(file->fd, gale_buffer_room(&bytes, size), size, file->size - size) == size)
 		last = memrchr(bytes.data, '\n', size);
@@ -82,6 +84,7 @@ static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
 	parcel->bytes.size = size;
 	note_too_long(file, cut_lines(parcel, chunk));
 	gale_count(file->watch->tail->bytes, size);
+	file->watch->tail->recent_bytes += size;
 	advance(file, chunk->end);
 }
 
@@ -122,6 +125,15 @@ static bool in_hole(const struct log_file *file, const gale_buffer *bytes)
 	       memcmp(file->head, zeros, sizeof zeros) == 0;
 }
 
+// A chunk is one tree, so it follows the rate at which lines are taken: a slow bolt gets small
+// ones.
+static off_t chunk_size(const struct log_file *file)
+{
+	uint64_t size = file->watch->tail->recent_bytes / CHUNKS_A_PERIOD;
+	return file->examined > file->offset ? CHUNK_MAX
+					     : (off_t)MIN(MAX(size, CHUNK_MIN), CHUNK_MAX);
+}
+
 // False if it got no further. The parcel has an owner if there are lines in it.
 static bool read_some(struct log_file *file, gale_parcel *parcel)
 {
@@ -129,7 +141,7 @@ static bool read_some(struct log_file *file, gale_parcel *parcel)
 	off_t start = file->examined;
 	if (start >= file->size)
 		return take_one_line(file, parcel, file->size);
-	if (!read_range(file, start, MIN(CHUNK_SIZE, file->size - start), bytes))
+	if (!read_range(file, start, MIN(chunk_size(file), file->size - start), bytes))
 		return false;
 	if (start == file->offset && in_hole(file, bytes)) {
 		advance(file, start + (off_t)hole_size(bytes));

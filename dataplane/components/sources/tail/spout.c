@@ -139,6 +139,7 @@ static void save(struct tail *tail, void (*complain)(gale_task *, const char *, 
 		if (watch->dirty)
 			report(tail, complain, positions_save(watch));
 	tail->save_at = next_time(start, SAVE_PERIOD);
+	tail->recent_bytes /= 2;
 }
 
 static void take_returns(gale_feed *feed)

@@ -76,6 +76,7 @@ struct tail {
 	char *folder; // of the positions
 	TAILQ_HEAD(, watch) watches;
 	int64_t scan_at, save_at;
+	uint64_t recent_bytes; // halved at each save
 	gale_counter *files, *bytes, *too_long, *truncations, *lost_bytes;
 };
 
