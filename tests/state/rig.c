@@ -118,8 +118,8 @@ static void ack(gale_task *task, uint64_t turn)
 {
 	struct rig *rig = gale_argument(task);
 	rig->acks[turn]++;
-	size_t acked = rig->events_acked += MIN(RIG_TURN, rig->count - turn * RIG_TURN);
-	if (acked > rig->counted)
+	size_t events = MIN(RIG_TURN, rig->count - turn * RIG_TURN);
+	if (atomic_fetch_add(&rig->events_acked, events) + events > rig->counted)
 		rig->acked_early = true;
 }
 

@@ -91,10 +91,10 @@ static bool fold_sketch_or_overflow(struct aggregator *self, struct groups *grou
 			return false;
 		gale_count(self->overflow_rows, states[done] != groups->lone);
 		states[done] = use_lone(groups);
-		self->sketch_account.overdraw = true;
+		groups->sketches.account->overdraw = true;
 		fold_sketch(cell, from, rows + done * from->stride, offset, states + done, 1,
 			    &groups->sketches);
-		self->sketch_account.overdraw = false;
+		groups->sketches.account->overdraw = false;
 	}
 	return true;
 }

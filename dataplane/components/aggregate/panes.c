@@ -25,10 +25,10 @@ static struct pane *refuse(struct aggregator *self)
 
 struct pane *pane_new(struct aggregator *self, struct period period)
 {
-	// Overflow needs its pane too, and a live source keeps few of them open.
+	// Overflow needs its pane too. Only a source with wild times keeps many of them open.
 	gale_account *account = &self->key_account;
 	bool overdraw = account->overdraw;
-	account->overdraw |= self->plan->live;
+	account->overdraw |= self->plan->live && account->used < gale_budget(self->task);
 	bool granted = gale_charge(account, pane_cost(self));
 	account->overdraw = overdraw;
 	if (!granted)

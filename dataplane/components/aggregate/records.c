@@ -213,34 +213,51 @@ static void touch(struct aggregator *self, struct record *record, int64_t time, 
 }
 
 // Rows wait to be folded until one of their records ends, or the strip does.
+struct strip {
+	const char *rows;
+	unsigned folded;
+	void *states[STRIP];
+};
+
+static bool fold_before(struct aggregator *self, struct strip *strip, unsigned row)
+{
+	unsigned first = strip->folded;
+	strip->folded = row;
+	return groups_fold(self, &self->records->groups, &self->input,
+			   strip->rows + first * self->input.stride, row - first,
+			   strip->states + first);
+}
+
+static void end_now(struct aggregator *self, gale_out *out, void *state, enum reason reason,
+		    int64_t time)
+{
+	end(self, out, state, reason, time, false);
+	release(self, out, false);
+}
+
 static bool add_strip(struct aggregator *self, gale_out *out, const char *rows, unsigned first,
 		      unsigned count)
 {
 	struct records *records = self->records;
-	struct groups *groups = &records->groups;
 	const struct row_layout *from = &self->input;
-	void *states[STRIP];
-	if (!groups_find(self, groups, from, rows, count, states))
+	struct strip strip;
+	strip.rows = rows;
+	strip.folded = 0;
+	if (!groups_find(self, &records->groups, from, rows, count, strip.states))
 		return false;
 
-	unsigned folded = 0;
 	int64_t time = self->watermark, now = time;
-#define FOLD_BEFORE(row)                                                                           \
-	groups_fold(self, groups, from, rows + folded * from->stride, (row)-folded, states + folded)
 	for (unsigned i = 0; i < count; i++) {
-		void *state = states[i];
-		struct record *record = record_of(self, state);
+		struct record *record = record_of(self, strip.states[i]);
 		if (!self->by_clock) {
 			time = *(const int64_t *)(rows + i * from->stride + from->time);
 			now = MAX(time, self->watermark);
 		}
 		enum reason reason;
 		if (record->rows && is_over(records, record, time, now, &reason)) {
-			if (!FOLD_BEFORE(i))
+			if (!fold_before(self, &strip, i))
 				return false;
-			folded = i;
-			end(self, out, state, reason, MIN(record->deadline, now), false);
-			release(self, out, false);
+			end_now(self, out, strip.states[i], reason, MIN(record->deadline, now));
 		}
 		touch(self, record, time, now);
 		if (self->tracked) {
@@ -248,14 +265,12 @@ static bool add_strip(struct aggregator *self, gale_out *out, const char *rows, 
 			gale_hold_patiently(self->task, record->hold);
 		}
 		if (record->rows == (uint64_t)self->plan->rows) {
-			if (!FOLD_BEFORE(i + 1))
+			if (!fold_before(self, &strip, i + 1))
 				return false;
-			folded = i + 1;
-			end(self, out, state, BY_ROWS, now, false);
-			release(self, out, false);
+			end_now(self, out, strip.states[i], BY_ROWS, now);
 		}
 	}
-	if (!FOLD_BEFORE(count))
+	if (!fold_before(self, &strip, count))
 		return false;
 	// A sketch without room sends its row to overflow only as it is folded.
 	struct record *lone = record_of(self, records->lone);

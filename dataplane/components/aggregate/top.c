@@ -12,7 +12,8 @@
 
 enum {
 	ROWS_BETWEEN_CLOCKS = 32,
-	// A live run keeps this many rows of a window even when the budget is used up.
+	// A live run keeps this many windows, and rows of each, even when the budget is used up.
+	WINDOWS_ASSURED = 100,
 	ROWS_ASSURED = 1000,
 };
 #define AT_THE_END (INT64_MAX - 1)
@@ -154,7 +155,7 @@ static struct window *window_for(struct top *top, struct period period)
 	struct window *window = agenda_find(&top->open, period);
 	if (window)
 		return window;
-	top->account.overdraw = top->live;
+	top->account.overdraw = top->live && top->open.count < WINDOWS_ASSURED;
 	if (!gale_charge(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES))
 		return NULL;
 	window = gale_alloc(1, sizeof(*window));
