@@ -44,6 +44,16 @@ void index_init(struct index *index)
 	};
 }
 
+// Touches slots with a write. A fresh page that is first read is the shared zero page, and
+// replacing that costs a second fault, which interrupts every other lcore.
+static void claim_pages(const struct slots *slots, size_t from, size_t to)
+{
+	enum { SMALLEST_PAGE = 4096 };
+	const size_t end = MIN(to * sizeof(struct slot) + SMALLEST_PAGE, slots->block.size);
+	for (size_t at = from * sizeof(struct slot); at < end; at += SMALLEST_PAGE)
+		__atomic_fetch_add((volatile char *)slots->block.data + at, 0, __ATOMIC_RELAXED);
+}
+
 static void copy(struct index *index, gale_account *account, size_t amount)
 {
 	const struct slots current = index->current;
@@ -51,7 +61,9 @@ static void copy(struct index *index, gale_account *account, size_t amount)
 	const struct slot *slots = (const struct slot *)old->data;
 	size_t starts = 2 * capacity(&index->old), end = old->size / sizeof(*slots);
 	size_t at = index->copied, goal = at + amount;
+	const unsigned growth = index->old.shift - current.shift;
 
+	claim_pages(&current, at << growth, goal << growth);
 	for (; at < end && (at < goal || at >= starts || slots[at - 1].place); at++)
 		if (slots[at].place)
 			*first_empty(slots_start(&current, slots[at].tag)) = slots[at];

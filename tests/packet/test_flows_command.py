@@ -5,10 +5,13 @@ import contextlib
 import csv
 import os
 import pty
+import socket
+import subprocess
 import time
 
 import pytest
 
+import support
 from crafted import A, B, SECOND, START, ethernet, ipv4, pcap, stamp, udp
 
 
@@ -94,3 +97,16 @@ def test_bad_usage_is_one_line(gale, capture, options, message):
     result = gale("flows", capture, *options, status=2)
     (line,) = result.stderr.removesuffix("Try 'gale flows --help'.\n").splitlines()
     assert message in line and not result.stdout
+
+
+@pytest.mark.parametrize("options, records", [((), 30), (("--by", "src,dst", "--every", "1s"), 3)])
+def test_ipfix_reaches_a_collector(gale, spawn, capture, tmp_path, options, records):
+    port, folder = support.free_port(socket.SOCK_DGRAM), tmp_path / "collected"
+    folder.mkdir()
+    collector = spawn("nfcapd", "-b", "127.0.0.1", "-p", port, "-w", folder)
+    support.wait_until(lambda: support.queued_bytes(port) is not None)
+    assert gale("flows", capture, "--ipfix", f"127.0.0.1:{port}", *options).stdout == ""
+    support.wait_until(lambda: support.queued_bytes(port) == 0)
+    collector.stop()
+    summary = subprocess.check_output(["nfdump", "-R", folder, "-I"], text=True)
+    assert f"Flows: {records}\n" in summary and "Packets: 465\n" in summary
