@@ -43,6 +43,13 @@ def wait_for_port(port):
     wait_until(lambda: socket.create_connection(("127.0.0.1", port)).close() or True, f"port {port}")
 
 
+def queued_bytes(port):
+    """Of a bound UDP port; None if there is none."""
+    for line in Path("/proc/net/udp").read_text().splitlines()[1:]:
+        if line.split()[1] == f"0100007F:{port:04X}":
+            return int(line.split()[4].split(":")[1], 16)
+
+
 def json_lines(text):
     """The objects of all complete lines."""
     return [json.loads(line) for line in text.split("\n")[:-1]]

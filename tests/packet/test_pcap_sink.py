@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from crafted import SECOND, START, Pcapng, ethernet, ipv4, on_lcores, pcap, udp
+from support import wait_until
 
 
 def tshark(path, *fields):
@@ -93,3 +94,19 @@ def test_an_alert_gets_a_sample_of_its_own_packets(record, tmp_path, lcores):
 def test_sampling_options_need_an_alert(record, tmp_path):
     result = record(pcap([]), {"file": tmp_path / "out", "sample": 5}, status=2)
     assert "needs an alert" in result.stderr
+
+
+def test_a_live_run_keeps_the_file_of_the_last(gale, netns, tmp_path):
+    inside, out = netns(), tmp_path / "out.pcap"
+    topology = gale.topology({
+        "spouts": {"wire": {"type": "packets", "ports": "lo", "filter": "udp port 9"}},
+        "bolts": {"keep": {"type": "pcap", "from": "wire", "file": out}},
+    })
+    for word in "first", "second":
+        process = gale.start("run", topology, inside=inside)
+        wait_until(lambda: "listening" in process.errors)
+        inside.run("bash", "-c", f"printf {word} > /dev/udp/127.0.0.1/9")
+        wait_until(lambda: word.encode() in out.read_bytes())
+        process.stop()
+    (old,) = tmp_path.glob("out.pcap.*")
+    assert old.read_bytes().endswith(b"first") and b"first" not in out.read_bytes()

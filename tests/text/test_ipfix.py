@@ -10,11 +10,10 @@ import random
 import socket
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 from chains import chain, lines, parse
-from support import frame, free_port, wait_until, write_pcap
+from support import frame, free_port, queued_bytes, wait_until, write_pcap
 
 START_MS = 1_700_000_000_000
 RECORDS = {
@@ -35,13 +34,6 @@ RECORDS = {
 def export(gale, capture, port, status=0, **options):
     sink = {"type": "ipfix", "collector": port, **options}
     return gale("run", chain(gale, {"type": "packets", "input": capture}, RECORDS, sink), status=status)
-
-
-def queued_bytes(port):
-    """Of a bound UDP port; None if there is none."""
-    for line in Path("/proc/net/udp").read_text().splitlines()[1:]:
-        if line.split()[1] == f"0100007F:{port:04X}":
-            return int(line.split()[4].split(":")[1], 16)
 
 
 @pytest.fixture
