@@ -8,7 +8,8 @@ export function bottleneck({ stats: { bottleneck: { kind, summary, advice } } })
   return [
     html("strong", "", kind === "none" ? "No bottleneck" : "Bottleneck"),
     html("span", "", summary),
-    html("span", "quiet", advice),
+    html("span", "quiet",
+      advice.split("`").map((part, i) => (i % 2 ? html("code", "chip", part) : part))),
   ];
 }
 
