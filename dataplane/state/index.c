@@ -26,7 +26,7 @@ static unsigned bits_of(const struct slots *slots)
 
 static size_t capacity(const struct slots *slots)
 {
-	return slots->block.size ? (size_t)1 << (bits_of(slots) - 1) : 0;
+	return slots->block.size ? (UINT32_MAX >> slots->shift) / 2 + 1 : 0;
 }
 
 static struct slot *first_empty(struct slot *slot)

@@ -192,10 +192,8 @@ static char *search(const gale_table *table, uint32_t tag, const char *key)
 	return NULL;
 }
 
-// Settles the keys that are new, long text or unlucky, and all while the index grows. The new ones
-// are added to `grown`, unless that is NULL.
-static bool settle(const gale_table *table, gale_table *grown, const struct lookup *lookup,
-		   void **values)
+// Settles the keys that are new, long text or unlucky, and all while the index grows.
+static bool settle(gale_table *table, bool adding, const struct lookup *lookup, void **values)
 {
 	bool room = true;
 	for (size_t n = 0; n < lookup->unsettled_count; n++) {
@@ -203,8 +201,8 @@ static bool settle(const gale_table *table, gale_table *grown, const struct look
 		const char *key = lookup->keys + i * lookup->stride;
 		values[i] = search(table, lookup->tags[i], key);
 		// After one refusal the rest do not ask: a flood would hammer the budget's counter.
-		if (!values[i] && grown && room) {
-			values[i] = insert(grown, lookup->tags[i], key,
+		if (!values[i] && adding && room) {
+			values[i] = insert(table, lookup->tags[i], key,
 					   table->has_text ? lookup->packed[i] : (text_key){ 0 });
 			room = values[i];
 		}
@@ -222,16 +220,16 @@ static void start_lookup(const gale_table *table, struct lookup *lookup, const c
 	table->shape->hash(&table->core, lookup);
 }
 
-static bool look_up(const gale_table *table, gale_table *grown, const char *keys, size_t stride,
-		    size_t count, void **values)
+static bool look_up(gale_table *table, bool adding, const char *keys, size_t stride, size_t count,
+		    void **values)
 {
-	const struct index *index = &table->core.index;
+	struct index *index = &table->core.index;
 	bool room = true;
 	for (size_t done = 0; done < count; done += LOOKUP_MAX) {
 		struct lookup lookup;
 		size_t some = MIN(count - done, LOOKUP_MAX);
-		if (grown && index_is_growing(index))
-			index_keep_growing(&grown->core.index, grown->account, some);
+		if (adding && index_is_growing(index))
+			index_keep_growing(index, table->account, some);
 		start_lookup(table, &lookup, keys + done * stride, stride, some);
 		if (index_is_growing(index)) {
 			for (size_t i = 0; i < some; i++) {
@@ -241,7 +239,7 @@ static bool look_up(const gale_table *table, gale_table *grown, const char *keys
 		} else {
 			table->shape->match(&table->core, &lookup, values + done);
 		}
-		room &= settle(table, grown, &lookup, values + done);
+		room &= settle(table, adding, &lookup, values + done);
 	}
 	return room;
 }
@@ -249,13 +247,13 @@ static bool look_up(const gale_table *table, gale_table *grown, const char *keys
 bool gale_table_add(gale_table *table, const void *keys, size_t stride, unsigned count,
 		    void **values)
 {
-	return look_up(table, table, keys, stride, count, values);
+	return look_up(table, true, keys, stride, count, values);
 }
 
 void gale_table_find(const gale_table *table, const void *keys, size_t stride, unsigned count,
 		     void **values)
 {
-	look_up(table, NULL, keys, stride, count, values);
+	look_up((gale_table *)table, false, keys, stride, count, values);
 }
 
 void gale_table_remove(gale_table *table, void *value)
