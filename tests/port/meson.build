@@ -1,3 +1,11 @@
 unit_sources += files('device_clock.c', 'ethdev_plan.c', 'name.c')
 
-shared_module('fake-nic', 'fake_nic.c', name_prefix: '', dependencies: deps)
+# It is also preloaded into programs that have no sanitizer's runtime.
+shared_module(
+  'fake-nic',
+  'fake_nic.c',
+  name_prefix: '',
+  c_args: '-fno-sanitize=all',
+  link_args: '-fno-sanitize=all',
+  dependencies: deps,
+)
