@@ -94,6 +94,9 @@ def bolt(role, setup, message):
         return threading.Timer(0.5, answer_late, [message]).start()
     elif role == "whoami":
         emit(f"{values[0]}@{setup['context']['taskid']}")
+    elif role == "mangler":
+        values = b'["a\xff\\ud83d \\ud83d\\ude00\\"9", 18446744073709551615]'
+        os.write(1, b'{"command":"emit","need_task_ids":false,"tuple":%s}\r\nend\r\n' % values)
     elif role == "asker":
         seen[str(emit(dict(seen)))] += 1
     elif role == "parent":

@@ -159,3 +159,9 @@ def test_reach_agrees_with_sets(build, spawn, port, tmp_path):
         replies = list(pool.map(lambda url: ask(port, f"/drpc/reach/{url}"), urls))
     assert replies == [(200, b"%d" % reach(url)) for url in urls]
     process.stop()
+
+
+def test_stages_need_an_acker(gale, port):
+    spouts = {"source": {"type": "drpc", "listen": port, "functions": ["f"]}}
+    topology = {"ackers": 0, "spouts": spouts, "bolts": collecting(compute="count")}
+    assert "without an acker" in gale("run", gale.topology(topology), status=1).stderr

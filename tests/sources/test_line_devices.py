@@ -149,3 +149,12 @@ def test_a_coordinator_changes_only_what_changed(gale, device, request, tmp_path
 )
 def test_bad_options_are_refused(gale, spout, message):
     assert message in start(gale, spout).finish(2).errors
+
+
+def test_with_terms_every_task_gets_each_coordinated_source(gale, device, tmp_path):
+    server = device()
+    (tmp_path / "roster").write_text(f"http://{server.address}/")
+    spout = {"type": "devices", "coordinator_file": tmp_path / "roster", "track": ["a", "b"]}
+    start(gale, spout | {"parallelism": 2})
+    served = [server.accept_http() for _ in range(2)]
+    assert sorted(head.split()[1] for _, head in served) == ["/?track=a", "/?track=b"]

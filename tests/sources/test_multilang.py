@@ -202,3 +202,8 @@ def test_a_rebalance_neither_loses_nor_repeats(gale, redis):
     gale("rebalance", "test", "child=2")
     redis.await_keys()
     assert sorted(column(process.stop())) == sorted(expected)
+
+
+def test_broken_text_and_large_numbers_from_a_child(gale, lines):
+    process = start(gale, lines("a"), through="mangler", output=["text", "large:u64"]).finish()
+    assert process.rows == [{"text": 'a\ufffd\ufffd 😀"9', "large": 2**64 - 1}]

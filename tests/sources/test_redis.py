@@ -226,3 +226,11 @@ def test_increment_adds_an_amount(gale, redis, tmp_path):
     spouts = {"source": {"type": "lines", "input": tmp_path / "in"}}
     gale("run", gale.topology({"spouts": spouts, "bolts": bolts}))
     assert redis("HGETALL", "h") == ["a", "-2.5"]
+
+
+@pytest.mark.parametrize("options, settings", [({"reliable": False}, {}), ({}, {"ackers": 0})])
+def test_untracked_messages_leave_redis_once_emitted(gale, redis, options, settings):
+    redis("RPUSH", "jobs", "poison", "a")
+    process = start(gale, spout(redis, **options), through="obedient", settings=settings)
+    redis.await_keys()
+    assert column(process.stop()) == ["a"]

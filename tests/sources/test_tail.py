@@ -271,3 +271,8 @@ def test_the_example_counts_the_statuses_of_a_real_nginx(gale, spawn, log, tmp_p
     totals = {code: sum(row["requests"] for row in rows if row["status"] == code) for code in (200, 404)}
     assert totals == {200: 20, 404: 10}
     assert all(row["window"].endswith(":00.000000000Z") for row in rows)
+
+
+def test_utf16_is_named(gale, log):
+    log.write_text("a\n", encoding="utf-16")
+    assert "is UTF-16" in start(gale, tail(log, follow=False)).finish(1).errors

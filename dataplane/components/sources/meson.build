@@ -12,6 +12,7 @@ sources += files(
   'shell/child.c',
   'shell/declare.c',
   'shell/describe.c',
+  'shell/mend.c',
   'shell/process.c',
   'shell/protocol.c',
   'shell/shell.c',

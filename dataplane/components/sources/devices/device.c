@@ -22,11 +22,14 @@
 
 enum { KEEPALIVE_IDLE_SECONDS = 15, KEEPALIVE_SECONDS = 5, KEEPALIVE_PROBES = 3 };
 
-const char *device_parse(const char *entry, bool *http, gale_url *url)
+const char *device_parse(const struct devices_options *options, const char *entry, bool *http,
+			 gale_url *url)
 {
 	if (strncmp(entry, TCP_SCHEME, strlen(TCP_SCHEME)) == 0)
 		entry += strlen(TCP_SCHEME);
 	*http = strstr(entry, "://");
+	if (!*http && options->track.count)
+		return "only an HTTP source can track terms";
 	return *http ? gale_parse_url(entry, url) : gale_parse_address(entry, 0, &url->address);
 }
 
@@ -263,7 +266,7 @@ void device_add(struct fleet *fleet, const char *entry)
 {
 	struct device *device = gale_alloc(1, sizeof *device);
 	const gale_url *url = &device->url;
-	const char *why = device_parse(entry, &device->http, &device->url);
+	const char *why = device_parse(fleet->options, entry, &device->http, &device->url);
 	if (why) {
 		// What comes before an @ may be a password.
 		const char *shown = strrchr(entry, '@') ? strrchr(entry, '@') : entry;

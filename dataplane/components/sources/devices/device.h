@@ -52,7 +52,8 @@ struct device {
 };
 
 // Reads HOST:PORT, tcp://HOST:PORT or an http or https URL. Returns NULL, or what is wrong.
-const char *device_parse(const char *entry, bool *http, gale_url *url);
+const char *device_parse(const struct devices_options *options, const char *entry, bool *http,
+			 gale_url *url);
 
 // An entry that cannot be used is reported, and left out.
 void device_add(struct fleet *fleet, const char *entry);

@@ -16,7 +16,7 @@ enum { NAMED_DOWN_MAX = 5 };
 
 static void follow_roster(struct fleet *fleet)
 {
-	const struct entries *entries = fleet->roster ? roster_news(fleet->roster) : NULL;
+	const struct entries *entries = roster_news(fleet->roster);
 	if (!entries)
 		return;
 	bool *known = gale_alloc(entries->count + 1, sizeof *known);
@@ -97,9 +97,7 @@ static bool declare_sources(gale_node *node, const struct devices_options *optio
 	for (size_t i = 0; i < options->sources.count; i++) {
 		bool http;
 		gale_url url;
-		const char *why = device_parse(options->sources.items[i], &http, &url);
-		if (!why && !http && options->track.count)
-			why = "only an HTTP source can track terms";
+		const char *why = device_parse(options, options->sources.items[i], &http, &url);
 		for (size_t j = 0; !why && j < i; j++)
 			if (strcmp(options->sources.items[i], options->sources.items[j]) == 0)
 				why = "it is named twice";
@@ -122,14 +120,10 @@ static bool declare(gale_node *node, void *declared)
 		options->retries = -1;
 	if (options->reliable)
 		gale_declare_traits(node, GALE_TRACKED);
-	if (options->track.count && roster_is_coordinated(&options->roster))
-		return gale_refuse(node, "track", "track needs a fixed list of sources");
-	if (options->track.count && !options->sources.count)
-		return gale_refuse(node, "track", "name the sources that are to track these");
+	options->roster.undealt = options->track.count;
 	return declare_sources(node, options) &&
-	       (options->track.count
-			? gale_declare_deal(node, "track", options->track)
-			: roster_declare(node, &options->roster, "sources", options->sources));
+	       roster_declare(node, &options->roster, "sources", options->sources) &&
+	       (!options->track.count || gale_declare_deal(node, "track", options->track));
 }
 
 static void add_encoded(gale_buffer *out, const char *text, char after)
@@ -151,8 +145,6 @@ static bool deal_terms(struct fleet *fleet)
 		add_encoded(&terms, hand.items[i], i + 1 < hand.count ? ',' : '\0');
 	gale_hand_free(&hand);
 	fleet->terms = terms.data;
-	for (size_t i = 0; i < options->sources.count; i++)
-		device_add(fleet, options->sources.items[i]);
 	return true;
 }
 
@@ -172,9 +164,8 @@ static bool open_fleet(gale_task *task)
 	TAILQ_INIT(&fleet->devices);
 	if (!fleet->base)
 		return gale_abort(task, "cannot make an event loop");
-	if (!options->track.count)
-		fleet->roster = roster_open(task, options->sources);
-	if (options->track.count ? !deal_terms(fleet) : !fleet->roster)
+	fleet->roster = roster_open(task, options->sources);
+	if (!fleet->roster || (options->track.count && !deal_terms(fleet)))
 		return false;
 	fleet->feed = gale_feed_open(task, (gale_feed_settings){ .run = serve,
 								 .argument = fleet,

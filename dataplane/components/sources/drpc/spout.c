@@ -139,6 +139,10 @@ static bool open_spout(gale_task *task)
 		if (!gale_subscribed(task, 0) && !gale_subscribed(task, FIRST_FUNCTION + i))
 			return gale_abort(task, "no bolt takes the function %s",
 					  options->functions.items[i]);
+	for (unsigned stage = 1; stage <= STAGES; stage++)
+		if (gale_subscribed(task, stage) && !gale_is_tracked(task))
+			return gale_abort(
+				task, "without an acker it cannot tell when a stage is complete");
 	spout->io = gale_io_start(task, options->max_requests, drpc_server_run, &spout->server);
 	return spout->io;
 }

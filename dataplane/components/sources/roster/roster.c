@@ -90,7 +90,8 @@ static void enact(struct roster *roster, const gale_buffer *text)
 		while (line.size && is_blank(line.data[0]))
 			line = (gale_text){ line.data + 1, line.size - 1 };
 		char *entry = gale_sprintf("%.*s", (int)line.size, line.data);
-		if (entry[0] && entry[0] != '#' && gale_dealt_by_name(roster->task, entry))
+		if (entry[0] && entry[0] != '#' &&
+		    (roster->options->undealt || gale_dealt_by_name(roster->task, entry)))
 			GALE_APPEND(entries->items, entries->count, entry);
 		else
 			free(entry);
@@ -174,18 +175,19 @@ bool roster_declare(gale_node *node, struct roster_options *options, const char 
 				   "give one of %s, coordinator_file and coordinator_set", option);
 	if (!redis_declare(node, &options->server, true))
 		return false;
-	return fixed.count ? gale_declare_deal(node, option, fixed)
-			   : gale_declare_parallelism(node, 1);
+	return fixed.count && !options->undealt ? gale_declare_deal(node, option, fixed)
+						: gale_declare_parallelism(node, 1);
 }
 
 static bool deal(struct roster *roster, gale_list fixed)
 {
-	gale_list hand;
-	if (!gale_deal(roster->task, fixed, &hand))
+	gale_list hand = { 0 };
+	if (!roster->options->undealt && !gale_deal(roster->task, fixed, &hand))
 		return false;
+	gale_list mine = hand.count ? hand : fixed;
 	struct entries *entries = gale_alloc(1, sizeof *entries);
-	for (size_t i = 0; i < hand.count; i++)
-		GALE_APPEND(entries->items, entries->count, gale_strdup(hand.items[i]));
+	for (size_t i = 0; i < mine.count; i++)
+		GALE_APPEND(entries->items, entries->count, gale_strdup(mine.items[i]));
 	gale_hand_free(&hand);
 	publish(roster, entries);
 	return true;

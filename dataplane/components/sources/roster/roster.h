@@ -10,6 +10,7 @@
 struct roster_options {
 	struct redis_options server;
 	const char *coordinator_file, *coordinator_set;
+	bool undealt; // every task has every entry; set it before roster_declare
 };
 
 // clang-format off

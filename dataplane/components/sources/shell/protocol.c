@@ -122,7 +122,7 @@ enum multilang_command multilang_read(struct multilang_reader *reader,
 				(gale_text){ reader->input.data + reader->start, size });
 	}
 	message->text = text;
-	message->root = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+	message->root = multilang_parse(text);
 	if (!json_is_object(message->root))
 		return complain(reader, "what is no JSON object (print to stderr instead)", text);
 	const char *name = json_string_value(member(message->root, "command"));

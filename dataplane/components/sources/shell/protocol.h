@@ -45,6 +45,7 @@ struct multilang_message {
 enum multilang_command multilang_read(struct multilang_reader *reader,
 				      struct multilang_message *message);
 void multilang_compact(struct multilang_reader *reader);
+json_t *multilang_parse(gale_text text); // as lenient as Storm; NULL if it is no JSON
 
 // Stores a tuple in a row. A text field takes any value, as its JSON if it is no string; views
 // point into the tuple. False, with `fault` set, if it does not fit the schema.

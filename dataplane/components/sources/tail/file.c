@@ -58,8 +58,7 @@ struct log_file *file_open(struct watch *watch, const char *path, const char *na
 	struct stat status;
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 && errno != ENOENT)
-		(watch->tail->options->follow ? gale_warn : gale_fault)(
-			watch->tail->task, "cannot read %s: %s", path, strerror(errno));
+		tail_complain(watch->tail, "cannot read %s: %s", path, strerror(errno));
 	if (fd < 0)
 		return NULL;
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) {

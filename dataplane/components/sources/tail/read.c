@@ -28,8 +28,7 @@ static bool read_range(struct log_file *file, off_t start, size_t size, gale_buf
 		return false;
 	ssize_t got = pread(file->fd, gale_buffer_room(bytes, size), size, start);
 	if (got < 0) {
-		(tail->options->follow ? gale_warn : gale_fault)(tail->task, "cannot read %s: %s",
-								 file->path, strerror(errno));
+		tail_complain(tail, "cannot read %s: %s", file->path, strerror(errno));
 		return false;
 	}
 	if (!file_intact(file)) {
@@ -74,6 +73,11 @@ static void advance(struct log_file *file, off_t offset)
 	file->watch->dirty = true;
 }
 
+static bool is_utf16(const struct log_file *file)
+{
+	return memcmp(file->head, "\xff\xfe", 2) == 0 || memcmp(file->head, "\xfe\xff", 2) == 0;
+}
+
 static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
 {
 	struct chunk *chunk = gale_alloc(1, sizeof *chunk);
@@ -82,6 +86,10 @@ static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
 	parcel->owner = chunk;
 	parcel->lean = true;
 	parcel->bytes.size = size;
+	if (!chunk->start && is_utf16(file))
+		tail_complain(file->watch->tail,
+			      "%s is UTF-16, so its lines are garbled; write it as UTF-8",
+			      file->path);
 	note_too_long(file, cut_lines(parcel, chunk));
 	gale_count(file->watch->tail->bytes, size);
 	file->watch->tail->recent_bytes += size;

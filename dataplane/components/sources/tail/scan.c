@@ -181,8 +181,7 @@ void watch_scan(struct watch *watch)
 		retire(file, start);
 	}
 	if (watch->fresh && TAILQ_EMPTY(&watch->files))
-		(watch->tail->options->follow ? gale_warn : gale_fault)(
-			watch->tail->task, "no regular, uncompressed file matches %s%s",
-			watch->pattern, watch->tail->options->follow ? " yet" : "");
+		tail_complain(watch->tail, "no regular, uncompressed file matches %s%s",
+			      watch->pattern, watch->tail->options->follow ? " yet" : "");
 	watch->fresh = false;
 }

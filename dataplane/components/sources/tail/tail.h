@@ -80,6 +80,10 @@ struct tail {
 	gale_counter *files, *bytes, *too_long, *truncations, *lost_bytes;
 };
 
+// A run that is meant to end with a result must not pass over such trouble.
+#define tail_complain(tail, ...)                                                                   \
+	((tail)->options->follow ? gale_warn : gale_fault)((tail)->task, __VA_ARGS__)
+
 // file.c: which file is which.
 
 // Whether some watch follows this file; `ours` is set if it is this one.
