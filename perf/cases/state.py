@@ -17,7 +17,7 @@ def topology(bench: Bench, capture: Path, loops: int, aggregate: dict[str, objec
     """An aggregate of a capture, and its ten rows with the most packets."""
     path = bench.scratch / "state.yaml"
     whole = {"window": "1h"} if "window" in aggregate else {}
-    bolts = {
+    bolts: dict[str, dict[str, object]] = {
         "totals": {"type": "aggregate", "from": "wire", "compute": TOTALS, **aggregate},
         "largest": {"type": "top", "from": "totals", "by": "packets", **whole},
         "out": {"type": "print", "from": "largest", "format": "json"},
@@ -38,7 +38,7 @@ def closing(bench: Bench) -> None:
         stats = bench.gale("run", path, cores=1, stats=True).stats
         (task,) = (task for task in stats["tasks"] if task["name"] == "totals:0")
         stalls = [each for each in stats["stalls"] if each.get("task") == "totals:0"]
-        own = [each["ns"] for each in stalls if each["cause"] != "core taken"]
+        own = [each["duration_ns"] for each in stalls if each["cause"] != "core taken"]
         return float(max(own + [500_000]) if stalls else task["service_ns"]["max"]) / 1e9
 
     (figure,) = bench.interleave(longest)
