@@ -23,3 +23,4 @@ executable(
   build_by_default: false,
 )
 executable('schedule', 'schedule.c', dependencies: core_dep)
+executable('moves', 'moves.c', 'relay.c', dependencies: core_dep)

@@ -37,7 +37,7 @@ struct edge {
 // Some of a producer's rows, in its layout.
 struct selection {
 	const char *rows;
-	const gale_anchor *anchors;
+	const gale_anchor *anchors; // may be NULL on an edge that is not tracked
 	const uint16_t *picks; // indexes into rows and anchors; NULL for 0, 1, 2, ...
 	unsigned count;
 };

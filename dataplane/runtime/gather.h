@@ -18,7 +18,7 @@ static inline struct selection selection_slice(struct selection rows, unsigned f
 		rows.picks += first;
 	} else {
 		rows.rows += first * row_size;
-		rows.anchors += first;
+		rows.anchors = rows.anchors ? rows.anchors + first : NULL;
 	}
 	rows.count = count;
 	return rows;

@@ -76,11 +76,15 @@ static void hand_over_tasks(struct lcore *lcore)
 		gale_task *task = atomic_exchange(&lcore->leaving, NULL);
 		struct lcore *destination = lcore->destination;
 		lcore_disown(lcore, task);
+		task->move_pause = -gale_clock();
 		atomic_store(&destination->arriving, task); // publishes all of the task
 		lcore_wake(destination);
 	}
-	if (atomic_load_explicit(&lcore->arriving, memory_order_relaxed))
-		lcore_adopt(lcore, atomic_exchange(&lcore->arriving, NULL));
+	if (atomic_load_explicit(&lcore->arriving, memory_order_relaxed)) {
+		gale_task *task = atomic_exchange(&lcore->arriving, NULL);
+		task->move_pause += gale_clock();
+		lcore_adopt(lcore, task);
+	}
 }
 
 // The fence pairs with the one in announce_sleep: either this sees `sleeping`, or the lcore's last

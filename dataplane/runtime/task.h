@@ -88,6 +88,7 @@ struct gale_task {
 	unsigned rows_in_hand, rows_failed;
 	struct arena scratch;
 
+	int64_t move_pause; // how long its last move left it without an lcore
 	struct trees *trees; // if its tuples may be tracked
 	struct heirs *heirs; // during migrate
 	uint64_t random;

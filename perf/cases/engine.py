@@ -85,3 +85,13 @@ def examples(bench: Bench) -> None:
     versus = ("yardstick", yardstick)
     bench.report("word count in C, two cores", words, "words/s", versus=versus, at_least=1)
     bench.report("reliable word count in C", reliable, "words/s", versus=versus)
+
+
+@case
+def moves(bench: Bench) -> None:
+    """the pause of a task that is moved 1,000 times between two busy lcores"""
+    run = bench.run(bench.build / "perf" / "moves", cores=2, keep_output=True)
+    pauses = sorted(int(line) / 1e9 for line in run.output.read_text().split())
+    bench.report("pause of a move, p50", pauses[len(pauses) // 2], "s")
+    bench.report("pause of a move, p99", pauses[len(pauses) * 99 // 100], "s", at_most=1e-3)
+    bench.report("pause of a move, longest", pauses[-1], "s")
