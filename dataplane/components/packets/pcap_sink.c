@@ -9,7 +9,7 @@
 #include "dataplane/components/sinks/outbox.h"
 
 #define LIVE_MAX_SIZE (INT64_C(1) << 30)
-enum { LIVE_FILES = 8, PARCEL_BYTES = 256 << 10, PARCELS = 8, SNAP_LENGTH_MAX = 256 << 10 };
+enum { LIVE_FILES = 8, PARCELS = 8, SNAP_LENGTH_MAX = 256 << 10 };
 
 #define OPTION(...) GALE_OPTION(struct pcap_options, __VA_ARGS__)
 
@@ -199,22 +199,29 @@ static inline int64_t integer_or(const void *row, const gale_field *field, int64
 static void add_entry(const struct pcap_options *options, const struct layout *layout,
 		      const void *row, gale_buffer *to)
 {
-	struct entry header = { .time = integer_or(row, layout->time ?: layout->since, 0) };
 	gale_bytes frame = { (const uint8_t *)"" };
-	if (layout->frame) {
+	if (layout->frame)
 		frame = *(const gale_bytes *)gale_field_in(row, layout->frame);
-		header.captured = MIN(frame.size, (size_t)options->snap_length);
-		header.wire = integer_or(row, layout->wire, (int64_t)frame.size);
-		header.link_type = integer_or(row, layout->link, 1);
-	} else {
-		header.kind = integer_or(row, layout->raised, 0) ? ENTRY_RAISED : ENTRY_CLEARED;
+	const uint32_t captured = MIN(frame.size, (size_t)options->snap_length);
+	const size_t size = entry_size(options->key_size, captured);
+	// In place: copying a header that was just written would wait for those stores.
+	struct entry *entry = (struct entry *)gale_buffer_room(to, size);
+	entry->time = integer_or(row, layout->time ?: layout->since, 0);
+	entry->captured = captured;
+	entry->wire = integer_or(row, layout->wire, (int64_t)frame.size);
+	entry->link_type = integer_or(row, layout->link, 1);
+	entry->kind = layout->frame                        ? ENTRY_PACKET
+		      : integer_or(row, layout->raised, 0) ? ENTRY_RAISED
+							   : ENTRY_CLEARED;
+	uint8_t *at = entry->bytes;
+	for (size_t i = 0; i < options->match.count; i++) {
+		const gale_field *key = layout->key[i];
+		// With a constant size, the usual key is one move.
+		at = key->kind == GALE_IP
+			     ? mempcpy(at, gale_field_in(row, key), sizeof(gale_ip))
+			     : mempcpy(at, gale_field_in(row, key), gale_kind_size(key->kind));
 	}
-	size_t size = entry_size(options->key_size, header.captured);
-	char *at = mempcpy(gale_buffer_room(to, size), &header, sizeof header);
-	for (size_t i = 0; i < options->match.count; i++)
-		at = mempcpy(at, gale_field_in(row, layout->key[i]),
-			     gale_kind_size(layout->key[i]->kind));
-	memcpy(at, frame.data, header.captured);
+	memcpy(at, frame.data, captured);
 	to->size += size;
 }
 
@@ -226,13 +233,17 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		return 0;
 	const unsigned input = gale_current_input(task);
 	const size_t row_size = gale_input_link(task, input)->schema->size;
+	// Alerts travel apart, so that the history can take a parcel of packets unread.
+	const bool alerts = !state->layouts[input].frame;
+	if (alerts)
+		outbox_post(&state->outbox);
 	struct parcel *parcel = outbox_parcel(&state->outbox);
 	unsigned taken = 0;
 	for (; taken < count && parcel->data.size < PARCEL_BYTES; taken++)
 		add_entry(options, &state->layouts[input], (const char *)rows + taken * row_size,
 			  &parcel->data);
 	holds_add_rows(&parcel->holds, task, 0, taken);
-	if (parcel->data.size >= PARCEL_BYTES)
+	if (alerts || parcel->data.size >= PARCEL_BYTES)
 		outbox_post(&state->outbox);
 	else
 		outbox_post_soon(&state->outbox);

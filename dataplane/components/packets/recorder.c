@@ -111,12 +111,14 @@ void recorder_write(struct recorder *recorder, gale_io *io, struct entry *packet
 	gale_count(recorder->written, 1);
 }
 
-bool recorder_add(struct recorder *recorder, gale_io *io, const gale_buffer *entries)
+bool recorder_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
 {
 	pthread_mutex_lock(&recorder->lock);
-	for (size_t at = 0; at < entries->size;) {
+	if (recorder->options->sampled)
+		sampler_add(recorder, io, entries);
+	for (size_t at = 0; !recorder->options->sampled && at < entries->size;) {
 		struct entry *entry = (struct entry *)(entries->data + at);
-		(recorder->options->sampled ? sampler_add : recorder_write)(recorder, io, entry);
+		recorder_write(recorder, io, entry);
 		at += entry_size(recorder->options->key_size, entry->captured);
 	}
 	bool ok = !recorder->pending.size || write_pending(recorder, io);

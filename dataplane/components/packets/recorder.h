@@ -11,6 +11,7 @@
 
 enum { MATCH_FIELDS_MAX = 8, MATCH_BYTES_MAX = MATCH_FIELDS_MAX * sizeof(gale_ip) };
 enum { SAMPLES_MAX = 256 };
+enum { PARCEL_BYTES = 1000 << 10 }; // also the size of a page of history
 
 struct pcap_options {
 	const char *file;
@@ -64,10 +65,11 @@ struct recorder {
 bool recorder_open(struct recorder *recorder, gale_task *task);
 void recorder_close(struct recorder *recorder, gale_task *task);
 
-// From an I/O thread. False when stopping, or after gale_abort.
-bool recorder_add(struct recorder *recorder, gale_io *io, const gale_buffer *entries);
+// From an I/O thread, with only packets or only alerts; it may exchange the buffer for an empty
+// one. False when stopping, or after gale_abort.
+bool recorder_add(struct recorder *recorder, gale_io *io, gale_buffer *entries);
 
 // For sample.c, under the lock.
 void recorder_write(struct recorder *recorder, gale_io *io, struct entry *packet);
-void sampler_add(struct recorder *recorder, gale_io *io, struct entry *entry);
+void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries);
 void sampler_release(struct recorder *recorder);

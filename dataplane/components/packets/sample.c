@@ -5,18 +5,17 @@
 
 #include "dataplane/components/packets/recorder.h"
 
-enum { PAGE_BYTES = 256 << 10 };
-
 struct page {
 	STAILQ_ENTRY(page) link;
 	gale_buffer entries;
 };
 
-static void remember(struct recorder *recorder, const struct entry *packet)
+// A full parcel becomes a page as it is, in exchange for that page's memory.
+static void remember(struct recorder *recorder, gale_buffer *packets)
 {
-	const size_t size = entry_size(recorder->options->key_size, packet->captured);
+	const size_t size = packets->size;
 	struct page *page = recorder->newest;
-	if (!page || page->entries.size + size >= PAGE_BYTES) {
+	if (!page || page->entries.size + size >= PARCEL_BYTES) {
 		page = STAILQ_FIRST(&recorder->history);
 		if (page && recorder->history_size >= recorder->options->history) {
 			STAILQ_REMOVE_HEAD(&recorder->history, link);
@@ -28,7 +27,13 @@ static void remember(struct recorder *recorder, const struct entry *packet)
 		STAILQ_INSERT_TAIL(&recorder->history, page, link);
 		recorder->newest = page;
 	}
-	gale_buffer_add(&page->entries, packet, size);
+	if (size >= PARCEL_BYTES) {
+		const gale_buffer spent = page->entries;
+		page->entries = *packets;
+		*packets = spent;
+	} else {
+		gale_buffer_add(&page->entries, packets->data, size);
+	}
 	recorder->history_size += (int64_t)size;
 }
 
@@ -69,7 +74,7 @@ static void begin_sample(struct recorder *recorder, gale_io *io, const struct en
 		recorder->samples[recorder->sample_count++] = sample;
 }
 
-void sampler_add(struct recorder *recorder, gale_io *io, struct entry *entry)
+static void take(struct recorder *recorder, gale_io *io, struct entry *entry)
 {
 	const bool is_packet = entry->kind == ENTRY_PACKET;
 	for (unsigned i = recorder->sample_count; i-- > 0;) {
@@ -82,8 +87,18 @@ void sampler_add(struct recorder *recorder, gale_io *io, struct entry *entry)
 	}
 	if (entry->kind == ENTRY_RAISED)
 		begin_sample(recorder, io, entry);
-	if (is_packet && recorder->options->history)
-		remember(recorder, entry);
+}
+
+void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
+{
+	const bool packets = entries->size && ((struct entry *)entries->data)->kind == ENTRY_PACKET;
+	for (size_t at = 0; at < entries->size && (!packets || recorder->sample_count);) {
+		struct entry *entry = (struct entry *)(entries->data + at);
+		take(recorder, io, entry);
+		at += entry_size(recorder->options->key_size, entry->captured);
+	}
+	if (packets && recorder->options->history)
+		remember(recorder, entries);
 }
 
 void sampler_release(struct recorder *recorder)
