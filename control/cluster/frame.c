@@ -113,11 +113,12 @@ static const char *read_views(const struct subscription *subscription, struct ba
 // C has no meaning for a bool that is neither 0 nor 1.
 static void mend_bools(const gale_schema *schema, struct batch *batch, unsigned count)
 {
-	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
-	     field++)
-		if (field->kind == GALE_BOOL && !field->unused)
-			for (size_t row = 0; row < count; row++)
-				batch->rows[row * schema->size + field->offset] &= 1;
+	for (uint32_t i = 0; i < schema->count; i++) {
+		const gale_field *field = &schema->fields[i];
+		for (size_t row = 0; field->kind == GALE_BOOL && !field->unused && row < count;
+		     row++)
+			batch->rows[row * schema->size + field->offset] &= 1;
+	}
 }
 
 const char *frame_read_batch(const struct frame_header *header, const char *payload,

@@ -45,9 +45,10 @@ static uint32_t mix_edge(uint32_t hash, const struct edge *edge)
 	};
 	for (size_t i = 0; i < GALE_COUNT(facts); i++)
 		hash = mix(hash, facts[i]);
-	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
-	     field++)
+	for (uint32_t i = 0; i < schema->count; i++) {
+		const gale_field *field = &schema->fields[i];
 		hash = mix(mix(mix(hash, field->kind), field->offset), field->unused);
+	}
 	return hash;
 }
 
@@ -87,15 +88,15 @@ static bool can_be_lost(const struct edge *edge)
 uint64_t link_restart(struct link *link, bool drained)
 {
 	uint64_t lost = 0;
-	for (struct outlet *outlet = link->outlets; outlet < link->outlets + link->outlet_count;
-	     outlet++) {
+	for (unsigned i = 0; i < link->outlet_count; i++) {
+		struct outlet *outlet = &link->outlets[i];
 		lost += !drained && can_be_lost(outlet->edge) ? outlet->undelivered : 0;
 		outlet->undelivered = 0;
 		outlet->credit = 0;
 		outlet->restate = outlet->markers != 0;
 	}
-	for (struct inlet *inlet = link->inlets; inlet < link->inlets + link->inlet_count;
-	     inlet++) {
+	for (unsigned i = 0; i < link->inlet_count; i++) {
+		struct inlet *inlet = &link->inlets[i];
 		inlet->credit = 0;
 		inlet->reported = inlet->arrived;
 	}
@@ -260,8 +261,8 @@ const char *link_absorb(struct link *link, int64_t now)
 
 void link_deliver(struct link *link)
 {
-	for (struct inlet *inlet = link->inlets; inlet < link->inlets + link->inlet_count;
-	     inlet++) {
+	for (unsigned i = 0; i < link->inlet_count; i++) {
+		struct inlet *inlet = &link->inlets[i];
 		for (struct batch *batch; (batch = inlet->edge->backlog) != NULL;) {
 			struct batch *next = batch->next;
 			batch->next = NULL;
@@ -276,8 +277,8 @@ void link_deliver(struct link *link)
 
 void link_confirm(struct link *link, bool all)
 {
-	for (struct inlet *inlet = link->inlets; inlet < link->inlets + link->inlet_count;
-	     inlet++) {
+	for (unsigned i = 0; i < link->inlet_count; i++) {
+		struct inlet *inlet = &link->inlets[i];
 		const bool open = inlet->edge->backlog == NULL && !link->leaving;
 		const int64_t credit = open ? LINK_WINDOW - inlet->credit : 0;
 		const bool due = credit >= LINK_WINDOW / 4;
@@ -285,7 +286,7 @@ void link_confirm(struct link *link, bool all)
 		if (!due && rows == 0)
 			continue;
 		frame_put(&link->out, (struct frame_header){ .kind = FRAME_CREDIT,
-							     .edge = inlet - link->inlets,
+							     .edge = i,
 							     .count = rows,
 							     .value = credit });
 		inlet->credit += credit;
@@ -301,9 +302,8 @@ void link_confirm(struct link *link, bool all)
 
 bool link_is_flushed(const struct link *link)
 {
-	for (const struct outlet *outlet = link->outlets;
-	     outlet < link->outlets + link->outlet_count; outlet++)
-		if (outlet->restate || edge_peek(outlet->edge) != NULL)
+	for (unsigned i = 0; i < link->outlet_count; i++)
+		if (link->outlets[i].restate || edge_peek(link->outlets[i].edge) != NULL)
 			return false;
 	return link->receipted >= link->payload_end;
 }
@@ -311,8 +311,8 @@ bool link_is_flushed(const struct link *link)
 bool link_end_inlets(struct link *link)
 {
 	bool cut_short = false;
-	for (struct inlet *inlet = link->inlets; inlet < link->inlets + link->inlet_count;
-	     inlet++) {
+	for (unsigned i = 0; i < link->inlet_count; i++) {
+		struct inlet *inlet = &link->inlets[i];
 		if (inlet->ended)
 			continue;
 		struct batch *batch = edge_batch(inlet->edge);
@@ -325,8 +325,8 @@ bool link_end_inlets(struct link *link)
 
 void link_discard(struct link *link)
 {
-	for (struct outlet *outlet = link->outlets; outlet < link->outlets + link->outlet_count;
-	     outlet++) {
+	for (unsigned i = 0; i < link->outlet_count; i++) {
+		struct outlet *outlet = &link->outlets[i];
 		outlet->restate = false;
 		for (struct batch *batch; (batch = edge_peek(outlet->edge)) != NULL;
 		     edge_release(outlet->edge))

@@ -54,13 +54,19 @@ def relay(bench: Bench) -> None:
         settings = (f"--set=tuples={tuples}", f"--set=reliable={str(reliable).lower()}")
         arguments = ("submit", RELAY, *settings, f"--workers={workers}", "--wait", *flags)
         run = bench.gale(*arguments, keep_output=True)
-        assert json.loads(run.output.read_text()) == {"tuples": tuples, "sum": tuples * (tuples - 1) // 2}
+        assert json.loads(run.output.read_text()) == {
+            "tuples": tuples,
+            "sum": tuples * (tuples - 1) // 2,
+        }
         return run.seconds
 
     with local_cluster(bench, 2) as (flags, _):
         (first,) = bench.interleave(lambda: seconds(2, 1, False))
         bench.report("submit to the result of one tuple, two workers", first, "s", at_most=2)
-        for tuples, reliable, unit, target in ((2e8, False, "tuples/s", 20e6), (4e7, True, "trees/s", 5e6)):
+        for tuples, reliable, unit, target in (
+            (2e8, False, "tuples/s", 20e6),
+            (4e7, True, "trees/s", 5e6),
+        ):
             two, one = bench.interleave(
                 lambda: tuples / seconds(2, int(tuples), reliable),
                 lambda: tuples / seconds(1, int(tuples), reliable),
@@ -81,14 +87,18 @@ def recovery(bench: Bench) -> None:
         return json.loads(bench.gale(*verb, *flags, keep_output=True).output.read_text())
 
     def printer() -> Any:
-        return next(each for each in ask("stats", "redis-echo")["workers"] if "out:0" in each["tasks"])
+        return next(
+            each for each in ask("stats", "redis-echo")["workers"] if "out:0" in each["tasks"]
+        )
 
     def lose_worker() -> None:
         os.kill(printer()["pid"], signal.SIGKILL)
 
     def lose_machine_and_leader() -> None:
         worker = printer()
-        leader = next(log.stem for log in folder.glob("nimbus-*.log") if "leading" in log.read_text())
+        leader = next(
+            log.stem for log in folder.glob("nimbus-*.log") if "leading" in log.read_text()
+        )
         for daemon in (leader, worker["machine"]):
             os.kill(int((folder / f"{daemon}.pid").read_text()), signal.SIGKILL)
         os.kill(worker["pid"], signal.SIGKILL)

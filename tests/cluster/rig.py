@@ -25,7 +25,9 @@ class Network:
     def __init__(self, folder):
         self.folder, self.processes = folder, []
         self.hub = Namespace(self.spawn)
-        bridge = f"ip link add hub type bridge && ip addr add {HUB}/24 dev hub && ip link set hub up"
+        bridge = (
+            f"ip link add hub type bridge && ip addr add {HUB}/24 dev hub && ip link set hub up"
+        )
         self.hub.run("sh", "-c", bridge)
         (folder / "zoo.cfg").write_text(
             f"dataDir={folder}/zookeeper\nclientPort=2181\ntickTime=250\nmaxSessionTimeout=60000\n"
@@ -46,7 +48,9 @@ class Network:
     def add_host(self, name, number):
         host = Namespace(self.spawn, within=self.hub)
         host.address = f"10.77.0.{number}"
-        self.hub.run("sh", "-c", f"ip link add to-{name} master hub up type veth peer eth0 netns {host.pid}")
+        self.hub.run(
+            "sh", "-c", f"ip link add to-{name} master hub up type veth peer eth0 netns {host.pid}"
+        )
         host.run("sh", "-c", f"ip addr add {host.address}/24 dev eth0 && ip link set eth0 up")
         return host
 
@@ -70,7 +74,16 @@ class Network:
 class Redis:
     def __init__(self, network, path):
         self.path, self.address = str(path), f"{HUB}:6379"
-        settings = ["--unixsocket", path, "--protected-mode", "no", "--save", "", "--dir", path.parent]
+        settings = [
+            "--unixsocket",
+            path,
+            "--protected-mode",
+            "no",
+            "--save",
+            "",
+            "--dir",
+            path.parent,
+        ]
         network.spawn(*network.hub.enter, "redis-server", *settings)
         wait_until(lambda: self("PING"), "Redis")
 
@@ -117,7 +130,14 @@ class Cluster:
         cores = ",".join(str(cpus[(ord(name) + i) % len(cpus)]) for i in range(workers))
         listen = ["--listen", f"{host.address}:6628", "--dir", self.folder / name, "--name", name]
         self.supervisors[name] = self.start(
-            "supervisor", *listen, "--cores", cores, "--session-timeout", timeout, *options, inside=host
+            "supervisor",
+            *listen,
+            "--cores",
+            cores,
+            "--session-timeout",
+            timeout,
+            *options,
+            inside=host,
         )
 
     def up(self, machines, nimbuses=1, **options):
@@ -155,7 +175,9 @@ class Cluster:
 
     def children(self, name):
         pid = self.supervisors[name].pid
-        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return [
+            int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        ]
 
     def kill_machine(self, name):
         """kill -9 of a supervisor and its workers, neither of which sees the other go."""
@@ -180,7 +202,12 @@ class Stream:
     """Numbered messages go into the Redis list `in` all the time, and must all come out in `out`."""
 
     def __init__(self, redis):
-        self.redis, self.sent, self.lock, self.ending = redis, 0, threading.Lock(), threading.Event()
+        self.redis, self.sent, self.lock, self.ending = (
+            redis,
+            0,
+            threading.Lock(),
+            threading.Event(),
+        )
         redis("FLUSHALL")
         self.thread = threading.Thread(target=self._feed)
         self.thread.start()

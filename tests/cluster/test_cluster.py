@@ -64,8 +64,14 @@ def submit_pipeline(cluster, *options, workers=3, rate=10**7, **settings):
         "spouts": {"queue": {"type": "redis", "redis": redis, "lists": ["in"]}},
         "bolts": {
             "middle": {"type": "throttle", "rate": rate, "from": "queue", "parallelism": 1},
-            "out": {"type": "redis_push", "redis": redis, "lists": ["out"], "field": "message",
-                    "from": "middle", "parallelism": 1},
+            "out": {
+                "type": "redis_push",
+                "redis": redis,
+                "lists": ["out"],
+                "field": "message",
+                "from": "middle",
+                "parallelism": 1,
+            },
         },
     }
     cluster("submit", cluster.gale.topology(topology | settings), "--workers", workers, *options)
@@ -93,8 +99,16 @@ def test_a_wrong_key_gets_nothing(cluster, gale, tmp_path):
     gale("keygen", wrong)
     listen = ["--listen", "127.0.0.1:0", "--dir", tmp_path / "stranger"]
     words = [TOPOLOGIES / "wordcount.yaml", "--set", f"input={__file__}"]
-    for verb in (["list"], ["kill", "test"], ["submit", *words], ["nimbus", *listen], ["supervisor", *listen]):
-        refused = gale(*verb, "--zookeeper", cluster.zookeeper, "--key", wrong, inside=hub, status=1)
+    for verb in (
+        ["list"],
+        ["kill", "test"],
+        ["submit", *words],
+        ["nimbus", *listen],
+        ["supervisor", *listen],
+    ):
+        refused = gale(
+            *verb, "--zookeeper", cluster.zookeeper, "--key", wrong, inside=hub, status=1
+        )
         assert "has another key" in refused.stderr and refused.stdout == ""
 
     tls = ["openssl", "s_client", "-connect", f"{rig.HUB}:6627", "-psk_identity", "gale-cluster-1"]
@@ -118,7 +132,9 @@ def write_inputs(folder):
         source, target = f"10.0.0.{chance.randrange(9)}", f"10.1.{chance.randrange(3)}.{i % 200}"
         packet = frame(source, target, dport=i % 500, proto=6, flags=2, payload=bytes(i % 90))
         if i % 3 == 0:
-            packet = frame(dst="239.0.0.1", payload=b"\0\0" + (i // 3 + i // 3000).to_bytes(2, "big"))
+            packet = frame(
+                dst="239.0.0.1", payload=b"\0\0" + (i // 3 + i // 3000).to_bytes(2, "big")
+            )
         packets.append((1_700_000_000 * 10**9 + i * 150_000, packet))
     write_pcap(folder / "in.pcap", packets)
     (folder / "customers.csv").write_text("prefix,customer\n10.1.0.0/24,one\n10.0.0.0/30,two\n")
@@ -134,7 +150,13 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
     settings = {
         "wordcount": [f"input={tmp_path}/text.txt"],
         "customers": [*capture, f"customers={tmp_path}/customers.csv"],
-        "ddos": [*capture, "pps=1k", "for=1s", f"webhook=http://{rig.HUB}:8000", f"samples={tmp_path}/s"],
+        "ddos": [
+            *capture,
+            "pps=1k",
+            "for=1s",
+            f"webhook=http://{rig.HUB}:8000",
+            f"samples={tmp_path}/s",
+        ],
         "export": [*capture, f"collector={rig.HUB}:4739"],
     }
     finite = [path for path in sorted(TOPOLOGIES.glob("*.yaml")) if "${input}" in path.read_text()]
@@ -166,11 +188,17 @@ def test_every_grouping_crosses_workers(cluster):
         source = {"component": "aimed" if name == "direct" else "numbers", "grouping": name}
         source |= {"fields": keys[name]} if name in keys else {}
         bolts[name] = {"type": "tally", "parallelism": 3, "from": [source]}
-        bolts[f"{name}_named"] = {"type": "project", "from": name, "compute": {"grouping": f"'{name}'"},
-                                  "keep": ["grouping", "task", "rests", "rows", "sum", "letters"]}
+        bolts[f"{name}_named"] = {
+            "type": "project",
+            "from": name,
+            "compute": {"grouping": f"'{name}'"},
+            "keep": ["grouping", "task", "rests", "rows", "sum", "letters"],
+        }
     bolts["out"] = {"type": "print", "from": [f"{name}_named" for name in groupings]}
-    spouts = {"numbers": {"type": "numbers", "count": count},
-              "aimed": {"type": "numbers", "count": count, "direct": "direct"}}
+    spouts = {
+        "numbers": {"type": "numbers", "count": count},
+        "aimed": {"type": "numbers", "count": count, "direct": "direct"},
+    }
     topology = cluster.gale.topology({"plugins": [rig.PROBE], "spouts": spouts, "bolts": bolts})
     tallies = cluster.results(topology, "--workers=3")
 
@@ -250,7 +278,13 @@ def test_a_stalled_edge_holds_up_no_other(cluster, tmp_path):
         "free": {"type": "tally", "from": "two"},
     }
     topology = {"plugins": [rig.PROBE], "spouts": {"one": source, "two": source}, "bolts": bolts}
-    cluster("submit", cluster.gale.topology(topology), "--workers=2", "--place=stalled=b", "--place=free=b")
+    cluster(
+        "submit",
+        cluster.gale.topology(topology),
+        "--workers=2",
+        "--place=stalled=b",
+        "--place=free=b",
+    )
     wait_until(lambda: cluster.stats()["components"]["free"]["executed"] == 500_000)
     assert cluster.stats()["components"]["one"]["emitted"] < 200_000
 
@@ -282,7 +316,9 @@ def test_refusals_and_failures_give_their_cause(cluster, tmp_path):
 
     broken = tmp_path / "broken.pcap"
     broken.write_text("this is no capture, but it is long enough to be taken for one")
-    failed = cluster("submit", TOPOLOGIES / "talkers.yaml", "--wait", f"--set=input={broken}", status=1)
+    failed = cluster(
+        "submit", TOPOLOGIES / "talkers.yaml", "--wait", f"--set=input={broken}", status=1
+    )
     assert "broken.pcap" in failed.stderr and "broken.pcap" in cluster("logs", "talkers").stderr
     wait_until(lambda: [each["state"] for each in cluster.list()["topologies"]] == ["failed"])
     cluster("kill", "talkers")
@@ -292,7 +328,9 @@ def test_refusals_and_failures_give_their_cause(cluster, tmp_path):
 def test_a_worker_that_cannot_start_is_retried_ever_more_slowly(cluster):
     cluster.up("a")
     unbindable = f"--set=listen={cluster.network.hosts['a'].address}:6628"
-    refused = cluster("submit", TOPOLOGIES / "drpc-exclaim.yaml", unbindable, "--name=test", status=1)
+    refused = cluster(
+        "submit", TOPOLOGIES / "drpc-exclaim.yaml", unbindable, "--name=test", status=1
+    )
     assert "already in use" in refused.stderr
     began = time.monotonic()
     restarts = cluster.stats()["workers"][0]["restarts"]
@@ -307,15 +345,26 @@ def test_one_tap_a_site_with_totals_in_one_place(cluster, tmp_path, style):
     hosts, feed = cluster.network.hosts, f"feed-{style}"
     taps = {name: f"tap-{name}" if style == "named" else "tap" for name in "bc"}
     for name, tap in taps.items():
-        pair = f"ip link add {tap} type veth peer {feed}; ip link set {tap} up; ip link set {feed} up"
+        pair = (
+            f"ip link add {tap} type veth peer {feed}; ip link set {tap} up; ip link set {feed} up"
+        )
         hosts[name].run("sh", "-c", pair)
     cluster.up("abc", timeout="20s")
-    spouts = {name: {"type": "packets", "ports": [tap], "filter": "udp port 80"} for name, tap in taps.items()}
+    spouts = {
+        name: {"type": "packets", "ports": [tap], "filter": "udp port 80"}
+        for name, tap in taps.items()
+    }
     if style == "apart":
         spouts = {"wire": spouts["b"] | {"parallelism": 2, "one_per_machine": True}}
     bolts = {
-        "totals": {"type": "aggregate", "from": list(spouts), "by": ["dst"], "window": "1s",
-                   "compute": {"packets": "count"}, "labels": ["site-a"]},
+        "totals": {
+            "type": "aggregate",
+            "from": list(spouts),
+            "by": ["dst"],
+            "window": "1s",
+            "compute": {"packets": "count"},
+            "labels": ["site-a"],
+        },
         "out": {"type": "print", "from": "totals"},
     }
     cluster("submit", cluster.gale.topology({"spouts": spouts, "bolts": bolts}), "--workers=3")
@@ -327,7 +376,9 @@ def test_one_tap_a_site_with_totals_in_one_place(cluster, tmp_path, style):
     capture = write_pcap(tmp_path / "in.pcap", [(i, frame()) for i in range(500)])
     for name in "bc":
         hosts[name].run("tcpreplay", "--quiet", "--pps=5000", f"--intf1={feed}", capture)
-    wait_until(lambda: sum(row["packets"] for row in json_lines(cluster("logs", "test").stdout)) == 1000)
+    wait_until(
+        lambda: sum(row["packets"] for row in json_lines(cluster("logs", "test").stdout)) == 1000
+    )
     assert cluster.stats()["packets"]["counted"] == 1000
     cluster("kill", "test")
 
@@ -403,7 +454,9 @@ def test_a_partitioned_worker_stops_before_it_is_replaced(cluster, stream):
     cut_off = cluster.worker_of("queue:0")
     with cluster.network.partition(cut_off["machine"]):
         successors = "d/supervisor/workers/*/*/log"
-        wait_until(lambda: any("starts on d" in log.read_text() for log in cluster.folder.glob(successors)))
+        wait_until(
+            lambda: any("starts on d" in log.read_text() for log in cluster.folder.glob(successors))
+        )
         assert not rig.is_running(cut_off["pid"])
         stream.assert_flows()
     wait_until(lambda: len(cluster.list()["machines"]) == 4)
@@ -421,7 +474,9 @@ def test_zookeeper_restarts(cluster, stream):
     cluster("kill", "test")
 
 
-@pytest.mark.parametrize("order", [["kill", "test"], ["rebalance", "test", "middle=2"]], ids=lambda o: o[0])
+@pytest.mark.parametrize(
+    "order", [["kill", "test"], ["rebalance", "test", "middle=2"]], ids=lambda o: o[0]
+)
 def test_the_leader_dies_in_the_middle(cluster, stream, order):
     submit_pipeline(cluster.up("abc", nimbuses=2, timeout="20s"))
     stream.assert_flows()
@@ -452,7 +507,9 @@ def submit_untracked(cluster, count, bolt, machine):
 
 
 def test_untracked_loss_is_reported_and_memory_is_bounded(cluster):
-    submit_untracked(cluster.up("ab", timeout="20s"), 10**12, {"type": "throttle", "rate": 2000}, "b")
+    submit_untracked(
+        cluster.up("ab", timeout="20s"), 10**12, {"type": "throttle", "rate": 2000}, "b"
+    )
     assert cluster.stats()["components"]["numbers"]["emitted"] < 200_000
     os.kill(cluster.worker_of("bolt:0")["pid"], signal.SIGKILL)
     wait_until(lambda: "untracked tuples were lost" in cluster("logs", "test").stderr)
@@ -511,8 +568,13 @@ def test_zookeepers_own_client_can_neither_read_nor_forge(cluster, stream):
     def shell(*commands):
         client = [*rig.JAVA, "org.apache.zookeeper.ZooKeeperMain", "-server", cluster.zookeeper]
         script = "\n".join([*commands, "quit\n"])
-        return subprocess.run([*cluster.network.hub.enter, *client], input=script, text=True,
-                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+        return subprocess.run(
+            [*cluster.network.hub.enter, *client],
+            input=script,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ).stdout
 
     anonymous = shell("get /gale/topologies/test", "ls /gale/machines", "create /gale/topologies/x")
     assert anonymous.count("Insufficient permission") == 3
@@ -521,7 +583,9 @@ def test_zookeepers_own_client_can_neither_read_nor_forge(cluster, stream):
     secret = bytes.fromhex(cluster.key.read_text().split(":")[1])
     login = "addauth digest gale:" + hmac.new(secret, b"gale zookeeper", "sha256").hexdigest()
     record = re.search("gale1 .*", shell(login, "get /gale/topologies/test"))[0]
-    shell(login, f"create /gale/topologies/copy '{record}'", f"set /gale/topologies/test '{record}'")
+    shell(
+        login, f"create /gale/topologies/copy '{record}'", f"set /gale/topologies/test '{record}'"
+    )
     listed = cluster("list", "--json")
     assert json.loads(listed.stdout)["topologies"] == [] and listed.stderr.count("not signed") >= 2
 
@@ -530,9 +594,16 @@ def test_zookeepers_own_client_can_neither_read_nor_forge(cluster, stream):
 def test_the_local_cluster_script(gale, spawn, netns, tmp_path):
     inside = netns()
     environment = os.environ | {"GALE_BUILD": str(BUILD)}
-    script = spawn(*inside.enter, ROOT / "scripts" / "local-cluster", tmp_path / "c", env=environment)
+    script = spawn(
+        *inside.enter, ROOT / "scripts" / "local-cluster", tmp_path / "c", env=environment
+    )
     flags = wait_until(lambda: script.output).split()
     (tmp_path / "in.txt").write_text("to be or not to be\n")
-    words = [TOPOLOGIES / "wordcount.yaml", f"--set=input={tmp_path}/in.txt", "--workers=3", "--wait"]
+    words = [
+        TOPOLOGIES / "wordcount.yaml",
+        f"--set=input={tmp_path}/in.txt",
+        "--workers=3",
+        "--wait",
+    ]
     assert {"word": "be", "count": 2} in gale.rows("submit", *words, *flags, inside=inside)
     script.stop()
