@@ -148,7 +148,7 @@ def tune_fork(bench: Bench) -> None:
 @case
 def tune_relay(bench: Bench) -> None:
     """The tuner where edges cost more than bolts"""
-    arguments: list[object] = [RELAY, "--set", f"tuples={10**12}"]
+    arguments: list[object] = [RELAY, "--set", "tuples=2000000000"]
     against_all(bench, "relay", arguments, numbers=[1, 2], forward=[1, 2], sink=[2])
 
 
