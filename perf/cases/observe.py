@@ -126,8 +126,9 @@ def against_all(bench: Bench, work: str, arguments: list[object], **counts: list
     every = [dict(zip(counts, seats)) for seats in itertools.product(*choices) if seats[0][0] == cpus[0]]
     leaders = sorted(every, key=partial(rate, bench, arguments), reverse=True)[:3]
     ours, *others = bench.interleave(*(partial(rate, bench, arguments, p) for p in [tuned, *leaders]))
-    best = max(figure.value for figure in others if figure)
-    bench.report(f"{work}: tuned", ours, "tuples/s", versus=(f"best of {len(every)}", best), at_least=0.95)
+    # Each side's best round: a hypervisor that moves a CPU can halve a placement's rate for a while.
+    versus = (f"best of {len(every)}", max(figure.high for figure in others if figure))
+    bench.report(f"{work}: tuned", ours and ours.high, "tuples/s", versus=versus, at_least=0.95)
 
 
 @case
@@ -149,7 +150,7 @@ def tune_fork(bench: Bench) -> None:
 def tune_relay(bench: Bench) -> None:
     """The tuner where edges cost more than bolts"""
     arguments: list[object] = [RELAY, "--set", "tuples=2000000000"]
-    against_all(bench, "relay", arguments, numbers=[1, 2], forward=[1, 2], sink=[2])
+    against_all(bench, "relay", arguments, numbers=[1, 2], forward=[1, 2], sink=[1, 2])
 
 
 @case
