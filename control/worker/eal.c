@@ -2,8 +2,10 @@
 // Starts EAL, and keeps its log and its folders out of the user's way.
 #include "control/worker/eal.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -12,6 +14,7 @@
 #include <rte_log.h>
 
 #include "control/worker/eal_arguments.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/port/pci.h"
@@ -44,6 +47,10 @@ static void *initialise(void *unused)
 	const char *advice = arguments->from_user ? "check the eal setting"
 			     : heard              ? "check the ports' device strings"
 						  : eal.log;
+	sigset_t urgent; // see join_early
+	sigemptyset(&urgent);
+	sigaddset(&urgent, SIGURG);
+	pthread_sigmask(SIG_UNBLOCK, &urgent, NULL);
 	// It reorders the array that it is given.
 	char **words = gale_alloc(arguments->count + 1, sizeof *words);
 	memcpy(words, arguments->words, arguments->count * sizeof *words);
@@ -98,11 +105,34 @@ bool eal_ready(void)
 	return atomic_load(&eal.ready);
 }
 
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+// EAL divides by the time that its sleep really took, so a signal may cut that short. The rate is
+// then less exact, which matters only to drivers; Gale has its own clock.
+static void join_early(void)
+{
+	const struct sigaction interrupt = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
+	struct sigaction before;
+	sigaction(SIGURG, &interrupt, &before);
+	for (int error = ETIMEDOUT; error == ETIMEDOUT;) {
+		const struct timespec soon = clock_timespec(gale_now().ns + 2 * GALE_MILLISECOND);
+		error = pthread_timedjoin_np(eal.thread, NULL, &soon);
+		if (error == ETIMEDOUT)
+			pthread_kill(eal.thread, SIGURG);
+	}
+	sigaction(SIGURG, &before, NULL);
+}
+
 const char *eal_wait(void)
 {
 	pthread_mutex_lock(&eal.lock);
-	if (eal.started && !eal.joined)
+	if (eal.started && !eal.joined && eal.arguments.with_devices)
 		pthread_join(eal.thread, NULL);
+	else if (eal.started && !eal.joined)
+		join_early();
 	eal.joined = eal.started;
 	pthread_mutex_unlock(&eal.lock);
 	return eal.failure;
