@@ -122,15 +122,20 @@ def tail(bench: Bench) -> None:
         spout = {"type": "tail", "files": [log], "follow": False, "positions": positions}
         path = topology(bench, spout, count=COUNT)
 
-        def count() -> float:
+        def count(whole: bool) -> float:
             shutil.rmtree(positions, ignore_errors=True)
-            run = bench.gale("run", path, keep_output=True)
+            run = bench.gale("run", path, keep_output=True, stats=True)
             assert json.loads(run.output.read_text())["rows"] == lines
-            return lines / run.seconds
+            return lines / (run.seconds if whole else float(run.stats["seconds"]))
 
-        ours, theirs = bench.interleave(count, lambda: lines / bench.run("wc", "-l", log).seconds)
-        work = f"tail and count, {name}, whole process"
-        bench.report(work, ours, "lines/s", versus=("wc -l", theirs), at_least=0.5)
+        running, whole, theirs = bench.interleave(
+            lambda: count(False),
+            lambda: count(True),
+            lambda: lines / bench.run("wc", "-l", log).seconds,
+        )
+        for span, ours in (("first to last line", running), ("whole process", whole)):
+            work = f"tail, {name}, {span}"
+            bench.report(work, ours, "lines/s", versus=("wc -l", theirs), at_least=0.5)
 
 
 @case

@@ -37,10 +37,12 @@ struct lookup *lookup_start(const gale_address *address, unsigned attempt)
 	gale_ip numeric;
 	pthread_t thread;
 	if (gale_parse_value(GALE_IP, address->host, strlen(address->host), &numeric) ||
-	    pthread_create(&thread, NULL, resolve, lookup) != 0)
-		resolve(lookup);
-	else
+	    pthread_create(&thread, NULL, resolve, lookup) != 0) {
+		lookup->why = gale_resolve(address, attempt, &lookup->endpoint);
+		lookup->holders = 1;
+	} else {
 		pthread_detach(thread);
+	}
 	return lookup;
 }
 

@@ -66,7 +66,6 @@ static struct evhttp_request *dismiss(struct waiter *waiter)
 {
 	struct drpc_server *server = waiter->server;
 	struct evhttp_request *http = waiter->http;
-	tdelete(waiter, &server->waiting, compare_requests);
 	gale_counter_set(server->pending, gale_counter_get(server->pending) - 1);
 	event_free(waiter->timer);
 	free(waiter);
@@ -76,6 +75,7 @@ static struct evhttp_request *dismiss(struct waiter *waiter)
 static void conclude(struct waiter *waiter, enum outcome outcome, gale_text text)
 {
 	struct drpc_server *server = waiter->server;
+	tdelete(waiter, &server->waiting, compare_requests);
 	struct evhttp_request *http = dismiss(waiter);
 	struct evhttp_connection *connection = evhttp_request_get_connection(http);
 	int fd = connection ? bufferevent_getfd(evhttp_connection_get_bufferevent(connection)) : -1;
@@ -187,14 +187,19 @@ static void handle(struct evhttp_request *http, void *argument)
 	free(decoded);
 }
 
+static void turn_away(void *waiter)
+{
+	struct drpc_server *server = ((struct waiter *)waiter)->server;
+	refuse(server, dismiss(waiter), HTTP_SERVUNAVAIL, "Server Shutting Down");
+}
+
 // The loop turns a little longer, since a reply is only written from there.
 static void say_farewell(struct drpc_server *server)
 {
 	server->paused = true;
 	take_answers(-1, 0, server);
-	while (server->waiting)
-		refuse(server, dismiss(*(struct waiter **)server->waiting), HTTP_SERVUNAVAIL,
-		       "Server Shutting Down");
+	tdestroy(server->waiting, turn_away);
+	server->waiting = NULL;
 	event_base_loopexit(server->base, &(struct timeval){ .tv_usec = FAREWELL_US });
 	event_base_dispatch(server->base);
 }

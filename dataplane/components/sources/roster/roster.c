@@ -119,7 +119,8 @@ static const char *read_file(const char *path, gale_buffer *text)
 
 static bool same_text(const gale_buffer *left, const gale_buffer *right)
 {
-	return left->size == right->size && memcmp(left->data, right->data, left->size) == 0;
+	return left->size == right->size &&
+	       (!left->size || memcmp(left->data, right->data, left->size) == 0);
 }
 
 // A change counts once it has been seen twice: a file that is rewritten in place is briefly empty.

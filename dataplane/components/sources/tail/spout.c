@@ -250,8 +250,10 @@ static void close_tail(gale_task *task)
 	struct tail *tail = gale_state(task);
 	gale_feed_close(tail->feed);
 	roster_close(tail->roster);
-	while (!TAILQ_EMPTY(&tail->watches))
-		free_watch(TAILQ_FIRST(&tail->watches));
+	for (struct watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
+		next = TAILQ_NEXT(watch, link);
+		free_watch(watch);
+	}
 	free(tail->folder);
 }
 
