@@ -118,9 +118,9 @@ struct term *term_named(struct compiler *compiler, const struct token *name)
 
 static bool can_stand_as(const struct term *term, gale_kind kind)
 {
-	switch (term->kind == kind ? 0 : kind) {
-	case 0:
+	if (term->kind == kind)
 		return true;
+	switch (kind) {
 	case GALE_I64:
 		return term->kind == GALE_U64 && (term->run != NULL || term->value.i64 >= 0);
 	case GALE_DOUBLE:

@@ -149,6 +149,8 @@ Test(expression, errors)
 		{ "port = 1", "did you mean \"==\"?" },
 		{ "port + 1", "expected a condition, found a value of kind u64" },
 		{ "src > 5", "\">\" does not take (ip, u64)" },
+		{ "port - src > 5", "\"-\" does not take (u64, ip)" },
+		{ "bool(port, port)", "does not take (u64, u64)" },
 		{ "prefix(src, 24) == src", "does not take (ip, u64), but (ip, u64, u64)" },
 		{ "prefx(src, 24, 64)", "did you mean \"prefix\"?" },
 		{ "1 < port < 5", "between comparisons" },
