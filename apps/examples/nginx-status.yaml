@@ -1,5 +1,5 @@
-# Counts the status codes in nginx's access log, per minute of the log's own time. A restart goes on
-# after the last minute that was printed.
+# Counts the status codes in nginx's access log, per minute of the log's own time. A minute is printed
+# once the log has passed it, or at a stop. After a crash, lines may be counted again, never missed.
 #   gale run nginx-status.yaml [--set log=FILE_OR_GLOB]
 name: nginx-status
 parameters: {log: /var/log/nginx/access.log}

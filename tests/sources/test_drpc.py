@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from outside import actor, await_statistic
-from support import PATIENCE, ROOT, free_port, wait_for_port
+from support import PATIENCE, ROOT, free_port, wait_for_port, wait_until
 
 
 def ask(port, path, body=None, **headers):
@@ -86,6 +86,7 @@ def test_the_client(gale, exclaim, port):
     assert gale("drpc", "exclaim", "-", *server, input="piped").stdout == "piped!\n"
     assert "No such function" in gale("drpc", "other", *server, status=1).stderr
     gale("deactivate", "drpc-exclaim")
+    wait_until(lambda: ask(port, "/drpc/exclaim")[0] == 503)
     assert "not active (status 503)" in gale("drpc", "exclaim", *server, status=1).stderr
     exclaim.stop()
     assert "refused" in gale("drpc", "exclaim", *server, status=1).stderr

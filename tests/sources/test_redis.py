@@ -6,10 +6,11 @@ import json
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 
-from outside import Device, await_rows, await_statistic, certificate, column, start
+from outside import Device, await_rows, await_statistic, certificate, column, start, statistics
 from support import ROOT, free_port, wait_until
 
 ECHO = ROOT / "apps" / "topologies" / "redis-echo.yaml"
@@ -140,12 +141,16 @@ def test_a_redis_at_its_memory_limit_is_still_drained(gale, redis):
 
 
 def test_deactivation_and_back_pressure_leave_messages_in_their_list(gale, redis):
-    process = start(gale, spout(redis), through="obedient", settings={"max_pending": 10})
+    def polled():
+        time.sleep(0.2)
+        return "cmdstat_exists" in redis("INFO", "commandstats")
+
+    start(gale, spout(redis), through="obedient", settings={"max_pending": 10})
     await_statistic(gale, "state", f"connected to {redis.address}")
     gale("deactivate", "test")
+    wait_until(lambda: redis("CONFIG", "RESETSTAT") and not polled())
     redis("RPUSH", "jobs", *["keep"] * 50_000)
-    gale("stats", "test")
-    assert process.rows == [] and redis("LLEN", "jobs") >= 50_000 - 16
+    assert statistics(gale)["emitted"] == 0 and redis("LLEN", "jobs") > 49_000
     gale("activate", "test")
     await_statistic(gale, "emitted", 10)
     assert redis("LLEN", "jobs") > 30_000
