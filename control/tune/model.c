@@ -66,15 +66,31 @@ static double work_of_stages(const struct workload *workload, const struct compo
 	return total;
 }
 
-// With as many tasks as were measured, each keeps its own share, which shows a skewed key.
+static bool feeds_single_tasks(const struct component *component)
+{
+	for (unsigned i = 0; i < component->output_count; i++)
+		for (unsigned n = 0; n < component->outputs[i].subscriber_count; n++)
+			if (component->outputs[i].subscribers[n]->target->tasks.count > 1)
+				return false;
+	return true;
+}
+
+// A sender pays for its grouping, which costs nothing if there is only one task to choose, so it
+// has two prices. With as many tasks as were measured, each keeps its own share, which shows a
+// skewed key.
 static void add_work(struct workload *workload, const struct component *component)
 {
+	const struct model *model = workload->model;
+	const gale_node *node = node_of(component);
+	const double stages = work_of_stages(workload, component);
+	const bool staged = node->owner || node->stage || stages;
+	const bool narrow = model->narrow && !staged && feeds_single_tasks(component);
+
 	double *work = &workload->work[component->tasks.first - 1];
 	const unsigned tasks = component->tasks.count;
 	unsigned measured;
-	const double total =
-		measured_work(workload->model->together, component->name, work, tasks, &measured);
-	const double stages = work_of_stages(workload, component);
+	const double total = measured_work(narrow ? model->narrow : model->together,
+					   component->name, work, tasks, &measured);
 	for (unsigned i = 0; i < tasks; i++)
 		work[i] = (measured == tasks ? work[i] : total / tasks) + stages / tasks;
 }

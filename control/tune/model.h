@@ -13,6 +13,7 @@ struct model {
 	unsigned cpu_count;
 	double latency_ns[REACHES];
 	json_t *together; // the statistics of a trial with every task on one CPU
+	json_t *narrow; // the same with as few tasks as may be; NULL if that is no fewer
 
 	// From model_calibrate.
 	double byte_cost; // of a byte that crosses, for each nanosecond of latency

@@ -58,11 +58,11 @@ static bool names_tasks(const struct subscription *subscription)
 }
 
 // The most tasks that a component may be given, or 0 unless any number gives the same results.
-static unsigned most_tasks(const struct search *search, const struct component *component)
+static unsigned most_tasks(const struct model *model, const struct component *component)
 {
 	const gale_node *node = node_of(component);
 	const gale_type *type = component->type;
-	if (node->owner || component == search->written->graph.acker ||
+	if (node->owner || component == node->topology->graph.acker ||
 	    component->traits & GALE_EXTERNAL || (node->keyed && !node->key.count))
 		return 0;
 	bool by_key = component->input_count > 0;
@@ -77,7 +77,7 @@ static unsigned most_tasks(const struct search *search, const struct component *
 	// Whoever asked for several tasks has given up the order already.
 	if (!willing || (component->order_matters && node->common.parallelism < 2))
 		return 0;
-	return node->wanted_tasks ?: search->model->cpu_count;
+	return node->wanted_tasks ?: model->cpu_count;
 }
 
 static void keep(struct shape *shape, const struct workload *workload, const unsigned *seats,
@@ -192,7 +192,7 @@ static void try_uniform_shape(struct search *search, unsigned tasks)
 	json_t *counts = json_object();
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
-		const unsigned most = most_tasks(search, component);
+		const unsigned most = most_tasks(search->model, component);
 		if (most)
 			json_object_set_new(
 				counts, component->name,
@@ -208,7 +208,8 @@ static void expand(struct search *search, struct shape *shape)
 	shape->expanded = true;
 	json_object_foreach(shape->counts, name, count) {
 		const unsigned now = json_integer_value(count);
-		const unsigned most = most_tasks(search, graph_find(&search->written->graph, name));
+		const unsigned most =
+			most_tasks(search->model, graph_find(&search->written->graph, name));
 		const unsigned choices[] = { now / 2, 2 * now, now - 1, now + 1 };
 		for (size_t i = 0; i < GALE_COUNT(choices); i++) {
 			json_t *counts = json_copy(shape->counts);
@@ -269,4 +270,25 @@ json_t *search_placements(const struct tune_request *request, const struct model
 	for (struct shape *shape; (shape = best_unexpanded(&search));)
 		expand(&search, shape);
 	return pick(&search, count);
+}
+
+json_t *search_narrowest(const struct model *model, const gale_topology *written,
+			 const json_t *together)
+{
+	json_t *placement = json_deep_copy(together);
+	bool fewer = false;
+	for (unsigned i = 0; i < written->graph.component_count; i++) {
+		const struct component *component = written->graph.components[i];
+		if (node_of(component)->owner) {
+			json_object_del(placement, component->name);
+		} else if (component->tasks.count > 1 && most_tasks(model, component)) {
+			json_object_set_new(placement, component->name,
+					    json_pack("[i]", model->cpus[0].id));
+			fewer = true;
+		}
+	}
+	if (fewer)
+		return placement;
+	json_decref(placement);
+	return NULL;
 }

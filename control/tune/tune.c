@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The tuner's course: three probes, a search, heats among the candidates, and a final between the
+// The tuner's course: a few probes, a search, heats among the candidates, and a final between the
 // winner and the default. The final takes fresh samples, since the winner of the heats was chosen
 // partly for its luck.
 #include "control/tune/tune.h"
@@ -141,6 +141,18 @@ static bool probe_default(struct tuner *tuner)
 	return true;
 }
 
+// The topology may refuse so few tasks, and the model then does without.
+static void probe_narrow(struct tuner *tuner, const json_t *together)
+{
+	json_t *placement = search_narrowest(&tuner->model, tuner->topology, together);
+	json_t *stats =
+		placement ? trial_run(tuner->request, placement, &tuner->topology->machine) : NULL;
+	if (number_at(stats, "tuples"))
+		tuner->model.narrow = json_incref(stats);
+	json_decref(stats);
+	json_decref(placement);
+}
+
 // Every task on one CPU shows the cost of the work alone, and every bolt on another CPU than its
 // source adds that of the edges.
 static bool probe_costs(struct tuner *tuner)
@@ -150,6 +162,7 @@ static bool probe_costs(struct tuner *tuner)
 	unsigned *seats = gale_alloc(graph->task_count, sizeof(*seats));
 	json_t *placement = workload_placement(&(struct workload){ model, graph }, seats);
 	model->together = run(tuner, placement);
+	probe_narrow(tuner, placement);
 	json_decref(placement);
 
 	for (unsigned i = 0; i < graph->component_count; i++) {
@@ -280,6 +293,7 @@ bool tune(const struct tune_request *request, struct tune_result *result)
 	const bool tuned = candidates && run_heats(&tuner, candidates) && run_final(&tuner);
 	json_decref(candidates);
 	json_decref(tuner.model.together);
+	json_decref(tuner.model.narrow);
 	free(tuner.model.cpus);
 	gale_topology_free(tuner.topology);
 	return tuned;
