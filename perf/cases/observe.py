@@ -51,7 +51,7 @@ def overhead(bench: Bench, work: str, *arguments: object) -> None:
     ]
     bench.run(unmeasured, *arguments, "--stats", bench.scratch / "stats.json", cores=1)
     assert not json.loads((bench.scratch / "stats.json").read_text())["lcores"][0]["busy"], "it measured"
-    ours, bare = map(min, zip(*seconds))
+    ours, bare = (min(pair[side] for pair in seconds) for side in (0, 1))
     bench.report(f"{work}, measured", ours, "s", versus=("unmeasured", bare), at_least=0.97)
 
 
