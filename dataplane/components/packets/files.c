@@ -134,15 +134,21 @@ static gale_step deal(struct packets_task *self)
 	return step;
 }
 
+// Frames that are due within this time go together; one by one, any rate would fill the lcore.
+#define PACE_QUANTUM (20 * GALE_MICROSECOND)
+
 // How many of `count` frames the rate allows just now.
 static uint32_t pace(struct packets_task *self, uint32_t count)
 {
 	struct file_task *state = self->state;
 	double rate = (double)self->options->rate / GALE_SECOND;
 	double due = 1 + (double)(gale_clock() - state->paced_since) * rate - (double)state->paced;
-	if (due < 1)
-		gale_wake_after(self->task, (int64_t)((1 - due) / rate) + 1);
-	count = (uint32_t)MIN(count, MAX(due, 0));
+	double least = MAX(MIN(count, rate * PACE_QUANTUM), 1);
+	if (due < least) {
+		gale_wake_after(self->task, (int64_t)((least - due) / rate) + 1);
+		return 0;
+	}
+	count = (uint32_t)MIN(count, due);
 	state->paced += count;
 	return count;
 }
