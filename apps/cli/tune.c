@@ -28,8 +28,8 @@ static void add_contender(struct sheet *sheet, enum goal goal, const char *label
 {
 	sheet_cell(sheet, PLAIN, "%s", label);
 	sheet_cell(sheet, PLAIN, "%s", show_figure(goal, contender_median(contender)).text);
-	sheet_cell(sheet, PLAIN, "%s to %s", show_figure(goal, contender->samples[0]).text,
-		   show_figure(goal, contender->samples[FINAL_ROUNDS - 1]).text);
+	sheet_cell(sheet, PLAIN, "%s to %s", show_figure(goal, contender_ranked(contender, 0)).text,
+		   show_figure(goal, contender_ranked(contender, FINAL_ROUNDS - 1)).text);
 	sheet_cell(sheet, PLAIN, "%.2fx", contender_median(contender) / contender_median(before));
 }
 

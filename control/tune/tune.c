@@ -17,6 +17,7 @@
 #include "dataplane/base/memory.h"
 
 #define LEAST_GAIN 1.02
+#define CLEAR_GAIN 1.1
 #define SHORTEST_INPUT 0.05 // seconds
 #define UNPACED_BUSY 0.95
 #define KEEPING_UP 0.97 // of the default's rate
@@ -217,6 +218,13 @@ static int ascending(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+double contender_ranked(const struct contender *contender, unsigned rank)
+{
+	struct contender sorted = *contender;
+	qsort(sorted.samples, FINAL_ROUNDS, sizeof(double), ascending);
+	return sorted.samples[rank];
+}
+
 static int by_merit(const void *left, const void *right)
 {
 	return ascending(&((const struct runner *)right)->merit,
@@ -257,12 +265,16 @@ bool tune_is_better(enum goal goal, const struct contender *before, const struct
 {
 	const struct contender *low = goal == GOAL_P999 ? after : before;
 	const struct contender *high = goal == GOAL_P999 ? before : after;
-	unsigned lost = 0;
-	for (unsigned i = 0; i < FINAL_ROUNDS; i++)
+	unsigned lost = 0, clear_rounds = 0;
+	for (unsigned i = 0; i < FINAL_ROUNDS; i++) {
+		clear_rounds += high->samples[i] >= CLEAR_GAIN * low->samples[i];
 		for (unsigned j = 0; j < FINAL_ROUNDS; j++)
 			lost += low->samples[i] >= high->samples[j];
-	return lost <= MOST_LOST_PAIRS &&
-	       contender_median(high) >= LEAST_GAIN * contender_median(low);
+	}
+	// A machine whose speed shifts between rounds loses pairs to the better side, but no round.
+	return clear_rounds == FINAL_ROUNDS ||
+	       (lost <= MOST_LOST_PAIRS &&
+		contender_median(high) >= LEAST_GAIN * contender_median(low));
 }
 
 static bool run_final(struct tuner *tuner)
@@ -274,8 +286,6 @@ static bool run_final(struct tuner *tuner)
 		for (unsigned side = 0; side < count; side++)
 			if (!sample(tuner, sides[side]->placement, &sides[side]->samples[round]))
 				return false;
-	for (unsigned side = 0; side < count; side++)
-		qsort(sides[side]->samples, FINAL_ROUNDS, sizeof(double), ascending);
 	result->improved =
 		count == 2 && tune_is_better(tuner->request->goal, &result->before, &result->after);
 	return true;

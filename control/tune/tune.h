@@ -21,7 +21,7 @@ struct tune_request {
 
 struct contender {
 	json_t *placement; // {component: [cpu, ...]}
-	double samples[FINAL_ROUNDS]; // tuples a second, or nanoseconds; ascending
+	double samples[FINAL_ROUNDS]; // tuples a second, or nanoseconds; by round
 };
 
 struct tune_result {
@@ -37,7 +37,9 @@ void tune_result_free(struct tune_result *result);
 // Whether `after` beats `before` in so many of their pairs, and by so much, that it is not chance.
 bool tune_is_better(enum goal goal, const struct contender *before, const struct contender *after);
 
+double contender_ranked(const struct contender *contender, unsigned rank); // 0 is the least
+
 static inline double contender_median(const struct contender *contender)
 {
-	return contender->samples[FINAL_ROUNDS / 2];
+	return contender_ranked(contender, FINAL_ROUNDS / 2);
 }

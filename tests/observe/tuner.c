@@ -111,4 +111,8 @@ Test(observe, a_gain_must_exceed_the_noise)
 	cr_assert(tune_is_better(GOAL_THROUGHPUT, &before, &faster));
 	cr_assert_not(tune_is_better(GOAL_P999, &before, &faster));
 	cr_assert(tune_is_better(GOAL_P999, &faster, &before));
+
+	const struct contender shifting = { .samples = { 130, 240, 150, 240, 140 } };
+	const struct contender always_ahead = { .samples = { 210, 590, 220, 580, 215 } };
+	cr_assert(tune_is_better(GOAL_THROUGHPUT, &shifting, &always_ahead));
 }
