@@ -5,6 +5,7 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import signal
 import socket
 import struct
@@ -53,6 +54,11 @@ def queued_bytes(port):
 def json_lines(text):
     """The objects of all complete lines."""
     return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def blocks(path, language):
+    """The code blocks of a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.M | re.S)
 
 
 class Process(subprocess.Popen):

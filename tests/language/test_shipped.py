@@ -3,7 +3,6 @@
 
 import http.server
 import json
-import re
 import socket
 import struct
 import subprocess
@@ -11,7 +10,7 @@ import threading
 
 import pytest
 
-from support import PATIENCE, frame, write_pcap
+from support import PATIENCE, blocks, frame, write_pcap
 
 START = 1_700_000_000 * 10**9
 SECOND = 10**9
@@ -157,10 +156,6 @@ def test_export(run):
         while bytes([192, 0, 2, 7]) not in (message := collector.recv(65535)):
             pass
     assert message[:2] == b"\0\x0a" and struct.pack("!Q", 3 * 1234) in message
-
-
-def blocks(path, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.M | re.S)
 
 
 def test_the_manuals_first_example(gale, root, tmp_path):
