@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `gale` command: keeps the verbs and hands the command line to one of them.
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <gale/memory.h>
 
@@ -67,8 +69,18 @@ static int run(int argc, char **argv)
 	return verb == NULL ? CLI_USAGE : cli_dispatch(verb, argc - 1, argv + 1);
 }
 
+// A file opened later would take the place of a closed stream. Opened the wrong way round, the
+// stream still fails when it is used.
+static void occupy_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
+	occupy_closed_streams();
 	int status = run(argc, argv);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == CLI_OK) {
 		fprintf(stderr, "gale: cannot write to standard output: %s\n", strerror(errno));

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "apps/cli/cli.h"
@@ -85,6 +86,18 @@ static bool can_write(const char *path)
 	return unlink(path) == 0;
 }
 
+// As in `--output day.pcap`, or the topology itself.
+static bool holds_something_else(const char *path)
+{
+	struct stat status;
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+		return false;
+	json_t *content = json_load_file(path, 0, NULL);
+	const bool is_placement = json_object_get(content, "placement") != NULL;
+	json_decref(content);
+	return !is_placement;
+}
+
 static bool save(const char *path, json_t *placement)
 {
 	FILE *file = fopen(path, "we");
@@ -106,6 +119,9 @@ static int run(const cli_call *call)
 		return CLI_USAGE;
 	if (request.trial_ns < GALE_MILLISECOND)
 		return cli_usage_error(call, "--trial must be at least 1ms");
+	if (holds_something_else(path))
+		return cli_usage_error(call, "--output: %s is no placement, and would be lost",
+				       path);
 	if (!can_write(path))
 		return cli_fail(call, "cannot write %s: %s", path, strerror(errno));
 

@@ -112,5 +112,6 @@ bool gale_check(gale_topology *topology)
 	for (size_t i = 0; i < topology->written_count; i++)
 		if (topology->nodes[i]->progress == NODE_NEW && !visit(topology->nodes[i], NULL))
 			return false;
-	return layout_topology(topology) && add_acker(topology) && pins_all_used(topology);
+	return layout_topology(topology) && add_acker(topology) && pins_all_used(topology) &&
+	       files_check(topology);
 }

@@ -3,6 +3,7 @@ sources += files(
   'check.c',
   'declare.c',
   'devices.c',
+  'files.c',
   'inputs.c',
   'layout.c',
   'machine.c',

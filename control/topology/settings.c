@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <sched.h>
 
+#include <gale/net.h>
+
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
 
@@ -31,9 +33,9 @@ static const gale_option settings[] = {
 		.max = 1 << 16),
 	SETTING(batch, INTEGER, "the most rows in a batch", .fallback = "1024", .min = 1,
 		.max = GALE_BATCH_MAX),
-	SETTING(placement, TEXT, "a placement file, as `gale tune` writes"),
+	SETTING(placement, TEXT, "a placement file, as `gale tune` writes", .reads = true),
 	SETTING(exact_name, BOOL, "fail if the name is in use, instead of running as NAME-2"),
-	SETTING(stats, TEXT, "a file for the statistics at exit"),
+	SETTING(stats, TEXT, "a file for the statistics at exit", .writes = true),
 	SETTING(http, TEXT, "ADDRESS:PORT for the web page and /metrics"),
 	SETTING(eal, LIST, "further arguments for DPDK's EAL"),
 	SETTING(user, TEXT, "the user to become once the ports are open"),
@@ -113,12 +115,21 @@ static unsigned default_width(const gale_topology *topology)
 	return topology->cpu_count - dedicated_acker_lcores(topology->cpu_count, ackers);
 }
 
+static bool check_http(gale_topology *topology, const char *text)
+{
+	gale_address address;
+	const char *fault = text ? gale_parse_address(text, 0, &address) : NULL;
+	return !fault || topology_refuse(topology, givens_place(&topology->givens, "http"),
+					 "http: \"%s\": %s", text, fault);
+}
+
 bool settings_resolve(gale_topology *topology)
 {
 	const gale_option_table *const tables[] = { &settings_table, NULL };
 	struct settings *values = &topology->settings;
 	if (!options_known(topology, NULL, &topology->givens, tables) ||
-	    !options_fill(topology, NULL, &topology->givens, &settings_table, values))
+	    !options_fill(topology, NULL, &topology->givens, &settings_table, values) ||
+	    !check_http(topology, values->http))
 		return false;
 
 	if (!topology->machine.count && !machine_load(&topology->machine, NULL))

@@ -82,6 +82,7 @@ struct gale_topology {
 	struct arena arena;
 	char *error;
 	const char *place;
+	const char *file; // that it was loaded from, or NULL
 	const char *folder; // where relative resources are; NULL for the working directory
 	struct givens givens;
 	gale_node **nodes; // in the order added; first stages and the acker follow those written
@@ -140,6 +141,7 @@ bool node_declare(gale_node *node); // declare.c; its sources are declared
 bool inputs_connect(gale_node *node); // inputs.c: subscriptions, and the fields they offer
 bool inputs_group(gale_node *node); // inputs.c: their groupings, once declare has run
 bool graph_append(gale_node *node, unsigned tasks); // check.c
+bool files_check(gale_topology *topology); // files.c: no output is also an input
 bool pins_load(gale_topology *topology); // pins.c: the placement file
 bool pins_resolve(gale_node *node); // pins.c
 bool pins_all_used(gale_topology *topology); // pins.c

@@ -360,6 +360,7 @@ gale_topology *topology_load(const char *path, const load_options *options)
 	gale_topology *topology;
 	if (cause == 0) {
 		topology = topology_load_text(path, text, size, options);
+		topology->file = topology_copy(topology, path);
 	} else {
 		topology = topology_for(path, options);
 		topology_refuse(topology, path, "%s", strerror(cause));

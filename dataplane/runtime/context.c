@@ -193,6 +193,11 @@ void gale_request_stop(gale_task *task)
 	engine_stop(task->engine);
 }
 
+bool gale_stop_requested(const gale_task *task)
+{
+	return atomic_load(&task->engine->stopping);
+}
+
 bool gale_need_dpdk(gale_task *task)
 {
 	const char *failure = task->engine->dpdk_wait();

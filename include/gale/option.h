@@ -36,6 +36,9 @@ typedef struct {
 	// beside the topology file, and `gale submit` packages it.
 	bool resource;
 	bool secret; // never printed
+	// Names files, or patterns, of input or output. A topology that writes a file which it also
+	// reads, or writes elsewhere, is refused.
+	bool reads, writes;
 } gale_option;
 
 // GALE_OPTION(struct options, window, DURATION, "length of a window", .fallback = "1s")

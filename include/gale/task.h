@@ -116,6 +116,8 @@ GALE_API void gale_fault(gale_task *task, const char *format, ...) GALE_PRINTF(2
 GALE_API bool gale_abort(gale_task *task, const char *format, ...) GALE_PRINTF(2, 3);
 // Asks the whole topology to drain and stop, as SIGINT does.
 GALE_API void gale_request_stop(gale_task *task);
+// True once a stop was asked for; the end of input is none.
+GALE_API bool gale_stop_requested(const gale_task *task);
 
 // EAL starts beside the topology. This waits for it, so that open or prepare can go on to call
 // DPDK. False after gale_abort.

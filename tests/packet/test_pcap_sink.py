@@ -67,7 +67,9 @@ def test_a_ring_keeps_the_newest(record, tmp_path):
 
 def test_it_does_not_overwrite_its_input(record, tmp_path):
     content = pcap(numbered(3))
-    assert "also an input" in record(content, {"file": tmp_path / "in"}, status=1).stderr
+    sink = {"file": tmp_path / "in"}
+    assert "also read by wire" in record(content, sink, status=2).stderr
+    assert "also an input" in record(content, sink, spout={"input": tmp_path}, status=1).stderr
     assert (tmp_path / "in").read_bytes() == content
 
 

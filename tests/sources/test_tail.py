@@ -50,15 +50,15 @@ def once(gale, *files, **options):
 def test_files_as_people_save_them(gale, log):
     long = "x" * 600_000
     log.write_bytes(b"\xef\xbb\xbfa\r\n\n\xff\x00b\n%s\r\n%s\nlast" % (long.encode(), b"y" * 3_000_000))
-    process = start(gale, tail(log, follow=False)).finish()
-    assert column(process) == ["a", "", "\ufffd\x00b", long, "last"]
-    assert "exceeds max_line" in process.errors
+    assert once(gale, log) == ["a", "", "\ufffd\x00b", long, "y" * 3_000_000, "last"]
 
 
 def test_lines_of_every_length_across_chunks(gale, log):
     lines = ["%x" % i * (i * 7919 % 53) for i in range(30_000)]
     append(log, *lines)
-    assert once(gale, log, max_line=150) == [line for line in lines if len(line) <= 150]
+    process = start(gale, tail(log, follow=False, max_line=150)).finish(1)
+    assert column(process) == [line for line in lines if len(line) <= 150]
+    assert "exceeds max_line" in process.errors
 
 
 def test_half_a_line_waits_for_its_end(gale, log):
@@ -275,4 +275,5 @@ def test_the_example_counts_the_statuses_of_a_real_nginx(gale, spawn, log, tmp_p
 
 def test_utf16_is_named(gale, log):
     log.write_text("a\n", encoding="utf-16")
-    assert "is UTF-16" in start(gale, tail(log, follow=False)).finish(1).errors
+    process = start(gale, tail(log, follow=False)).finish(1)
+    assert "is UTF-16" in process.errors and not process.rows

@@ -94,8 +94,16 @@ def test_silent_series_expire(gale):
     wait_until(lambda: exporter.add("new", 1) or 'traffic_load{customer="new"}' in exporter.samples())
 
 
-def test_linger_waits_for_one_last_scrape(gale):
-    exporter = Exporter(gale, linger="1h")
+def test_a_stop_ends_the_wait_for_a_scrape(gale):
+    process = Exporter(gale).process
+    process.stdin.close()
+    wait_until(lambda: "waiting for a scrape" in process.errors)
+    process.stop()
+
+
+@pytest.mark.parametrize("options", [{}, {"linger": "1h"}])
+def test_the_end_of_input_waits_for_one_last_scrape(gale, options):
+    exporter = Exporter(gale, **options)
     exporter.add("a", 9)
     exporter.process.stdin.close()
     last = {}

@@ -11,7 +11,8 @@
 #define OPTION(...) GALE_OPTION(struct packets_options, __VA_ARGS__)
 
 static const gale_option option_table[] = {
-	OPTION(input, LIST, "captures (pcap or pcapng; gzip, zstd or xz), folders of them, or -"),
+	OPTION(input, LIST, "captures (pcap or pcapng; gzip, zstd or xz), folders of them, or -",
+	       .reads = true),
 	OPTION(ports, LIST,
 	       "interfaces, PCI addresses or DPDK devices to receive from; xdp:INTERFACE "
 	       "takes the traffic from the host"),

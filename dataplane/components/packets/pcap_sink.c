@@ -15,7 +15,7 @@ enum { LIVE_FILES = 8, PARCELS = 8, SNAP_LENGTH_MAX = 256 << 10 };
 
 static const gale_option option_table[] = {
 	OPTION(file, TEXT, "the capture to write: pcapng if so named, else pcap; - for stdout",
-	       .required = true),
+	       .required = true, .writes = true),
 	OPTION(max_size, SIZE, "the most disk that all its files take; 1G if the input is live",
 	       .min = 1024),
 	OPTION(files, INTEGER, "1 stops at max_size; with more, the oldest is removed; 8 if live",

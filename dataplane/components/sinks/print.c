@@ -242,7 +242,7 @@ static const gale_option options[] = {
 	OPTION(format, CHOICE, "a table on a terminal, else JSON lines, unless given",
 	       .choices = GALE_CHOICES("table", "json", "csv")),
 	OPTION(fields, LIST, "the fields to print, in order; all unless given"),
-	OPTION(file, TEXT, "the file to write instead of standard output"),
+	OPTION(file, TEXT, "the file to write instead of standard output", .writes = true),
 	OPTION(append, BOOL, "add to the file; true if the input is live or the file is rotated"),
 	OPTION(rotate_size, SIZE, "begin a new file rather than grow past this", .min = 1024),
 	OPTION(rotate_every, DURATION, "begin a new file this often", .min = GALE_SECOND),

@@ -8,6 +8,7 @@
 
 #include "prometheus.h"
 
+#define LINGER_STEP (100 * GALE_MILLISECOND)
 #define OVERFLOW_LABELS "{overflow=\"true\"}"
 
 enum {
@@ -242,12 +243,22 @@ static void tick(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	struct exporter *exporter = gale_state(task);
-	if (!exporter->leave_at)
-		exporter->leave_at = gale_clock() + exporter->options->linger;
-	int64_t left = exporter->leave_at - gale_clock();
-	if (left <= 0 || __atomic_load_n(&exporter->exposition.answered, __ATOMIC_RELAXED))
+	const struct prometheus_options *options = exporter->options;
+	if (__atomic_load_n(&exporter->exposition.answered, __ATOMIC_RELAXED) ||
+	    (options->awaits_scrape && gale_stop_requested(task)))
 		return GALE_DONE;
-	gale_wake_after(task, left);
+	if (!exporter->leave_at) {
+		exporter->leave_at = gale_clock() + options->linger;
+		if (options->awaits_scrape)
+			gale_warn(task, "the input has ended; waiting for a scrape of %s",
+				  options->address.text);
+	}
+	if (gale_clock() >= exporter->leave_at) {
+		if (options->awaits_scrape)
+			gale_fault(task, "nothing scraped the results; set linger to wait longer");
+		return GALE_DONE;
+	}
+	gale_wake_after(task, LINGER_STEP);
 	return resume(task);
 }
 
@@ -264,7 +275,7 @@ static const gale_option options[] = {
 	       .fallback = "1h"),
 	OPTION(max_series, INTEGER, "further label sets add up in one series, overflow=\"true\"",
 	       .fallback = "10000", .min = 1, .max = 10000000),
-	OPTION(linger, DURATION, "at the end, wait this long for a last scrape"),
+	OPTION(linger, DURATION, "at the end, wait this long for a last scrape; 2m after files"),
 };
 
 GALE_BOLT(prometheus, .help = "Serves counters and gauges for Prometheus to scrape",

@@ -18,6 +18,7 @@ struct prometheus_options {
 	gale_list labels, counters, gauges, help;
 	int64_t expire, max_series, linger;
 
+	bool awaits_scrape; // of a final result, which would otherwise be lost
 	gale_address address;
 	struct metric *metrics;
 	size_t metric_count;

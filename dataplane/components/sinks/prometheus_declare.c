@@ -7,6 +7,8 @@
 
 #define NAME_START "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define COUNTER_SUFFIX "_total"
+// Twice the default interval of Prometheus.
+#define FINAL_LINGER (120 * GALE_SECOND)
 
 static bool check_name(gale_node *node, const char *option, const char *name)
 {
@@ -110,6 +112,9 @@ bool prometheus_declare(gale_node *node, void *untyped)
 		    !has_key(gauges, options->help.keys[i]))
 			return gale_refuse(node, "help", "\"%s\" is no counter or gauge",
 					   options->help.keys[i]);
+	options->awaits_scrape = !gale_option_given(node, "linger") && !gale_offered_live(node);
+	if (options->awaits_scrape)
+		options->linger = FINAL_LINGER;
 	// A gauge is the latest value.
 	if (!gauges.count || gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);

@@ -112,8 +112,8 @@ static gale_step flush(gale_task *task)
 }
 
 static const gale_option options[] = {
-	GALE_OPTION(struct options, input, LIST, "files, or - for standard input",
-		    .required = true),
+	GALE_OPTION(struct options, input, LIST, "files, or - for standard input", .required = true,
+		    .reads = true),
 	GALE_OPTION(struct options, loop, INTEGER, "how many times to read them", .fallback = "1",
 		    .min = 1),
 	GALE_OPTION(struct options, max_line, SIZE, "a longer line stops the run",

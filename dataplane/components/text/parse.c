@@ -7,6 +7,9 @@
 #include "json_pick.h"
 #include "parse.h"
 
+// More than any time zone, which a log may leave out.
+#define MOST_AHEAD (86400 * GALE_SECOND)
+
 enum {
 	EXCERPT_MAX = 80,
 	MATCH_LIMIT = 1000000, // steps of backtracking, some milliseconds
@@ -26,7 +29,7 @@ struct parser {
 	gale_counter *unparsed;
 
 	const gale_field *time;
-	int64_t previous_time, settled_time;
+	int64_t previous_time, settled_time, latest_plausible;
 };
 
 static bool prepare(gale_task *task)
@@ -141,6 +144,12 @@ static bool convert(struct parser *parser, char *row)
 		if (output == parser->time)
 			time = *(const int64_t *)value;
 	}
+	// Windows would wait for such a time for ever, and all later lines would be late.
+	if (time > parser->latest_plausible) {
+		gale_buffer_printf(&parser->error, "%s is over a day ahead of the clock",
+				   parser->time->name);
+		return false;
+	}
 	// Time moves only as far as two lines in a row have reached, so one wild line closes
 	// nothing.
 	int64_t agreed = time < parser->previous_time ? time : parser->previous_time;
@@ -181,6 +190,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct parser *parser = gale_state(task);
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
+	parser->latest_plausible =
+		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
 	unsigned i = 0;
 	while (i < count && !gale_out_blocked(&out)) {
 		const char *input = carry_row(&parser->carry, rows, i);

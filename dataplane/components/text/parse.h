@@ -28,6 +28,7 @@ struct parse_options {
 	int64_t lateness;
 	int unparsed;
 
+	bool live;
 	struct parsed_field *parsed; // one for each of `fields`
 	// For UTF-8, and for other text. PCRE2_MATCH_INVALID_UTF would serve both, but with it the
 	// JIT of PCRE2 10.42 does not match \S to a letter beyond ASCII.

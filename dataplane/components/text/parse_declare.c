@@ -123,8 +123,9 @@ bool parse_declare(gale_node *node, void *untyped)
 	struct parse_options *options = untyped;
 	if (!options->fields.count)
 		return gale_refuse(node, "fields", "name at least one field and its kind");
+	options->live = gale_offered_live(node);
 	if (!gale_option_given(node, "unparsed"))
-		options->unparsed = gale_offered_live(node) ? UNPARSED_WARN : UNPARSED_FAIL;
+		options->unparsed = options->live ? UNPARSED_WARN : UNPARSED_FAIL;
 	// Time is taken from the order of the lines, so one task must see them all.
 	if (!options->time)
 		gale_declare_traits(node, GALE_REPLICATED | GALE_UNORDERED);

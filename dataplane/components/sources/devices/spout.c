@@ -202,7 +202,7 @@ static const gale_option option_table[] = {
 	GALE_OPTION(struct devices_options, retries, INTEGER,
 		    "replays before a line is given up; default no limit"),
 	GALE_OPTION(struct devices_options, max_line, SIZE,
-		    "a longer line is left out, and counted", .fallback = "1MiB", .min = 1,
+		    "a longer line is left out, and counted", .fallback = "16MiB", .min = 1,
 		    .max = 64 << 20),
 	ROSTER_OPTIONS,
 };

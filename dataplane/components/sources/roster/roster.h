@@ -16,7 +16,8 @@ struct roster_options {
 // clang-format off
 #define ROSTER_OPTIONS                                                                             \
 	GALE_OPTION(struct roster_options, coordinator_file, TEXT,                                 \
-		    "take the list from this file, one entry a line, and follow its changes"),     \
+		    "take the list from this file, one entry a line, and follow its changes",      \
+		    .reads = true),                                                                \
 	GALE_OPTION(struct roster_options, coordinator_set, TEXT,                                  \
 		    "take the list from this Redis set, and follow its changes"),                  \
 	REDIS_OPTIONS

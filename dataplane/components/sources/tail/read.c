@@ -62,8 +62,8 @@ static void note_too_long(const struct log_file *file, unsigned count)
 	if (!count)
 		return;
 	gale_count(tail->too_long, count);
-	gale_warn(tail->task, "left out a line of %s that exceeds max_line, after byte %lld",
-		  file->path, (long long)file->offset);
+	tail_complain(tail, "left out a line of %s that exceeds max_line, after byte %lld",
+		      file->path, (long long)file->offset);
 }
 
 static void advance(struct log_file *file, off_t offset)
@@ -80,16 +80,18 @@ static bool is_utf16(const struct log_file *file)
 
 static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
 {
+	if (is_utf16(file)) {
+		tail_complain(file->watch->tail, "%s is UTF-16, and is left out; write it as UTF-8",
+			      file->path);
+		advance(file, file->offset + (off_t)size);
+		return;
+	}
 	struct chunk *chunk = gale_alloc(1, sizeof *chunk);
 	*chunk = (struct chunk){ .file = file, .start = file->offset, .end = file->offset + size };
 	TAILQ_INSERT_TAIL(&file->chunks, chunk, link);
 	parcel->owner = chunk;
 	parcel->lean = true;
 	parcel->bytes.size = size;
-	if (!chunk->start && is_utf16(file))
-		tail_complain(file->watch->tail,
-			      "%s is UTF-16, so its lines are garbled; write it as UTF-8",
-			      file->path);
 	note_too_long(file, cut_lines(parcel, chunk));
 	gale_count(file->watch->tail->bytes, size);
 	file->watch->tail->recent_bytes += size;

@@ -258,7 +258,8 @@ static void close_tail(gale_task *task)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct tail_options, files, LIST, "paths or globs, dealt to the tasks"),
+	GALE_OPTION(struct tail_options, files, LIST, "paths or globs, dealt to the tasks",
+		    .reads = true),
 	GALE_OPTION(
 		struct tail_options, positions, TEXT,
 		"the folder for saved positions; default ~/.local/state/gale/TOPOLOGY/COMPONENT"),
@@ -271,7 +272,7 @@ static const gale_option option_table[] = {
 	GALE_OPTION(struct tail_options, retries, INTEGER,
 		    "replays before a line is given up; default no limit", .min = 1),
 	GALE_OPTION(struct tail_options, max_line, SIZE, "a longer line is left out, and counted",
-		    .fallback = "1MiB", .min = 1, .max = 64 << 20),
+		    .fallback = "16MiB", .min = 1, .max = 64 << 20),
 	ROSTER_OPTIONS,
 };
 
