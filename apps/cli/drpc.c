@@ -11,6 +11,7 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
+#include <gale/duration.h>
 #include <gale/memory.h>
 #include <gale/net.h>
 #include <gale/value.h>
@@ -85,10 +86,8 @@ static void post(struct exchange *exchange, int64_t timeout)
 {
 	const cli_call *call = exchange->call;
 	evhttp_connection_set_max_body_size(exchange->connection, ANSWER_MAX);
-	evhttp_connection_set_timeout_tv(
-		exchange->connection,
-		&(struct timeval){ timeout / GALE_SECOND,
-				   timeout % GALE_SECOND / GALE_MICROSECOND });
+	const struct timeval patience = gale_timeval(timeout);
+	evhttp_connection_set_timeout_tv(exchange->connection, &patience);
 	struct evhttp_request *request = evhttp_request_new(answered, exchange);
 	gale_http_add_headers(request, &exchange->server);
 	if (!add_argument(call, evhttp_request_get_output_buffer(request))) {

@@ -98,7 +98,7 @@ void logs_sweep(const char *home, const json_t *topologies)
 		if (entry->d_name[0] == '.' || json_object_get(known, entry->d_name) != NULL)
 			continue;
 		char *forgotten = gale_sprintf("%s/%s", path, entry->d_name);
-		remove_tree(forgotten);
+		gale_remove_tree(forgotten);
 		free(forgotten);
 	}
 	if (workers != NULL)

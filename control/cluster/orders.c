@@ -262,7 +262,7 @@ json_t *order_rebalance(struct console *console, struct sighting *sighting, cons
 	if (reply == NULL) {
 		char *files = gale_sprintf("%s/files", folder);
 		reply = replan(console, topology, plan, files);
-		remove_tree(folder);
+		gale_remove_tree(folder);
 		free(files);
 	}
 	if (reply == NULL)

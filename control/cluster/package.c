@@ -163,7 +163,7 @@ static bool unpack_entries(const gale_buffer *package, const char *folder, char 
 
 json_t *package_unpack(const gale_buffer *package, const char *folder, char **error)
 {
-	remove_tree(folder);
+	gale_remove_tree(folder);
 	if (!unpack_entries(package, folder, error))
 		return NULL;
 	char *path = gale_sprintf("%s/" MANIFEST, folder);

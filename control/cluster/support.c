@@ -5,15 +5,14 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
 
 bool set_error(char **error, const char *format, ...)
@@ -37,14 +36,13 @@ void say(const char *format, ...)
 
 int64_t boot_clock(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return now.tv_sec * GALE_SECOND + now.tv_nsec;
+	return clock_read(CLOCK_BOOTTIME);
 }
 
 void pause_for(int64_t ns)
 {
-	nanosleep(&(struct timespec){ ns / GALE_SECOND, ns % GALE_SECOND }, NULL);
+	const struct timespec pause = gale_timespec(ns);
+	nanosleep(&pause, NULL);
 }
 
 bool flag_at(const json_t *object, const char *key)
@@ -95,42 +93,15 @@ bool is_plain_name(const char *name)
 
 bool make_folder(const char *path, char **error)
 {
-	char *part = gale_sprintf("%s/", path);
-	bool made = true;
-	for (char *slash = part; made && (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
-		*slash = '\0';
-		if (mkdir(part, 0700) != 0 && errno != EEXIST)
-			made = set_error(error, "cannot make %s: %s", part, strerror(errno));
-	}
-	free(part);
+	char *unmade = gale_make_folder(path);
+	bool made = unmade == NULL || set_error(error, "cannot make %s: %s", unmade, strerror(errno));
+	free(unmade);
 	return made;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-	(void)status, (void)kind, (void)walk;
-	remove(path);
-	return 0;
-}
-
-void remove_tree(const char *path)
-{
-	nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 bool read_file(const char *path, size_t limit, gale_buffer *content, char **error)
 {
-	enum { CHUNK = 1 << 16 };
-	FILE *file = fopen(path, "re");
-	if (file == NULL)
-		return set_error(error, "cannot read %s: %s", path, strerror(errno));
-	size_t total = 0, got;
-	while (total <= limit && (got = fread(gale_buffer_room(content, CHUNK), 1, CHUNK, file))) {
-		content->size += got;
-		total += got;
-	}
-	int fault = ferror(file) ? errno : total > limit ? EFBIG : 0;
-	fclose(file);
+	int fault = gale_read_file(path, limit, content);
 	return fault == 0 || set_error(error, "cannot read %s: %s", path, strerror(fault));
 }
 

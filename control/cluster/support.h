@@ -2,7 +2,7 @@
 // Small things that all of the cluster's code uses: errors, the daemons' log, time and files.
 #pragma once
 
-#include <gale/buffer.h>
+#include <gale/file.h>
 #include <gale/option.h>
 
 #include "control/observe/fields.h"
@@ -30,10 +30,8 @@ json_t *random_id(void);
 // True of 1 to 128 letters, digits and "_-.:[]" that can name a file or a ZooKeeper node.
 bool is_plain_name(const char *name);
 
-// Makes the folder and its parents, for this user alone.
+// As in gale/file.h, with a message.
 bool make_folder(const char *path, char **error);
-void remove_tree(const char *path);
-// Adds the file to the buffer, unless it has more than `limit` bytes.
 bool read_file(const char *path, size_t limit, gale_buffer *content, char **error);
 // A reader sees the whole new file or none of it.
 bool write_file(const char *path, const void *data, size_t size, char **error);

@@ -8,7 +8,7 @@
 #include <gale/memory.h>
 
 #include "control/doctor/doctor.h"
-#include "dataplane/port/sysfs.h"
+#include "dataplane/base/sysfs.h"
 
 static hwloc_bitmap_t siblings_of(int cpu)
 {

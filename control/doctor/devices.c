@@ -14,7 +14,7 @@
 #include "control/doctor/doctor.h"
 #include "dataplane/port/interface.h"
 #include "dataplane/port/pci.h"
-#include "dataplane/port/sysfs.h"
+#include "dataplane/base/sysfs.h"
 
 static bool has_address(const char *interface)
 {

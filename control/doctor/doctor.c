@@ -11,7 +11,7 @@
 
 #include "control/topology/settings.h"
 #include "dataplane/base/memory.h"
-#include "dataplane/port/sysfs.h"
+#include "dataplane/base/sysfs.h"
 
 void found_fine(struct examination *exam, char *command, const char *format, ...)
 {

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <gale/file.h>
+
 enum { SNIFFED_BYTES = 256 };
 
 // /dev/stdout and /dev/stderr may lead to files, which hold the results or a log.
@@ -25,13 +27,11 @@ static int standard_stream_of(const struct stat *target)
 // As in `gale flows --stats *.pcap`, where the file's name was forgotten.
 static bool is_binary(const char *path)
 {
-	char start[SNIFFED_BYTES];
-	FILE *file = fopen(path, "re");
-	if (file == NULL)
-		return false;
-	const size_t size = fread(start, 1, sizeof(start), file);
-	fclose(file);
-	return memchr(start, '\0', size) != NULL;
+	gale_buffer start = { 0 };
+	gale_read_file(path, SNIFFED_BYTES - 1, &start);
+	const bool binary = strlen(gale_buffer_string(&start)) < start.size;
+	gale_buffer_free(&start);
+	return binary;
 }
 
 const char *stats_file_open(const char *path, FILE **file)

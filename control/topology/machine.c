@@ -12,6 +12,7 @@
 #include <hwloc.h>
 
 #include "dataplane/base/memory.h"
+#include "dataplane/base/sysfs.h"
 
 static int ancestor_index(hwloc_topology_t topology, hwloc_obj_t unit, hwloc_obj_type_t type,
 			  int otherwise)
@@ -70,13 +71,8 @@ static size_t cgroup_limit(const char *mount, char *group, const char *file_name
 	size_t least = SIZE_MAX;
 	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
 		*end = '\0';
-		char *path = gale_sprintf("%s%s/%s", mount, group, file_name), text[32];
-		FILE *file = fopen(path, "re");
-		if (file && fgets(text, sizeof text, file))
-			least = MIN(least, strtoull(text, NULL, 10) ?: SIZE_MAX); // 0 for "max"
-		if (file)
-			fclose(file);
-		free(path);
+		const struct sysfs_line limit = sysfs_read("%s%s/%s", mount, group, file_name);
+		least = MIN(least, strtoull(limit.text, NULL, 10) ?: SIZE_MAX); // 0 for "max"
 	}
 	return least;
 }

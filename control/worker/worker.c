@@ -120,7 +120,7 @@ static bool start_lcores(gale_worker *worker)
 	if (engine->graph->busy_poll)
 		eal_wait();
 	if (duration)
-		atomic_store(&engine->stop_at, clock_after(gale_clock(), duration));
+		atomic_store(&engine->stop_at, gale_after(gale_clock(), duration));
 	for (unsigned i = 0; i < engine->lcore_count; i++) {
 		const int error = lcore_start(&engine->lcores[i]);
 		if (error)
@@ -186,13 +186,13 @@ static void await_end(gale_worker *worker)
 	     atomic_load(&engine->unfinished) && !atomic_load(&engine->halted);) {
 		const int64_t now = gale_clock();
 		if (atomic_load(&engine->stopping))
-			deadline = MIN(deadline, clock_after(now, drain));
+			deadline = MIN(deadline, gale_after(now, drain));
 		if (now >= deadline)
 			worker_fail(worker,
 				    "the topology did not drain within %g s (the drain setting)",
 				    (double)drain / GALE_SECOND);
 		const int64_t wake = MIN(deadline, service_tend(&worker->service));
-		const struct timespec left = clock_timespec(MAX(wake - now, 0));
+		const struct timespec left = gale_timespec(MAX(wake - now, 0));
 		ppoll(&(struct pollfd){ .fd = engine->changed_fd, .events = POLLIN }, 1, &left,
 		      NULL);
 		eventfd_t count;
@@ -205,7 +205,7 @@ void worker_halt_when_done(gale_worker *worker)
 	struct engine *engine = &worker->engine;
 	await_end(worker);
 	engine_halt(engine);
-	const struct timespec deadline = clock_timespec(gale_now().ns + HALT_PATIENCE);
+	const struct timespec deadline = gale_timespec(gale_now().ns + HALT_PATIENCE);
 	for (struct lcore *lcore = engine->lcores; lcore < engine->lcores + engine->lcore_count;
 	     lcore++) {
 		// After a whole run no callback is in hand, and only a loaded machine can be slow.

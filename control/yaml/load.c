@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <gale/buffer.h>
+#include <gale/file.h>
 #include <gale/memory.h>
 
 #include "control/yaml/loader.h"
@@ -350,16 +351,11 @@ gale_topology *topology_load_text(const char *path, const char *text, size_t siz
 
 gale_topology *topology_load(const char *path, const load_options *options)
 {
-	char *text = gale_resize(NULL, DOCUMENT_MAX_BYTES + 1, 1);
-	FILE *file = fopen(path, "re");
-	size_t size = file ? fread(text, 1, DOCUMENT_MAX_BYTES + 1, file) : 0;
-	int cause = file == NULL || ferror(file) ? errno : 0;
-	if (file != NULL)
-		fclose(file);
-
+	gale_buffer text = { 0 };
+	int cause = gale_read_file(path, DOCUMENT_MAX_BYTES, &text);
 	gale_topology *topology;
-	if (cause == 0) {
-		topology = topology_load_text(path, text, size, options);
+	if (cause == 0 || cause == EFBIG) {
+		topology = topology_load_text(path, text.data, text.size, options);
 		topology->file = topology_copy(topology, path);
 	} else {
 		topology = topology_for(path, options);
@@ -367,6 +363,6 @@ gale_topology *topology_load(const char *path, const load_options *options)
 		if (options->files != NULL)
 			*options->files = (gale_list){ 0 };
 	}
-	free(text);
+	gale_buffer_free(&text);
 	return topology;
 }

@@ -15,11 +15,11 @@ struct reading {
 static struct reading origin;
 static uint64_t ns_per_cycle; // 32.32 fixed point; published last
 
-static int64_t system_clock(clockid_t clock)
+int64_t clock_read(clockid_t clock)
 {
 	struct timespec time;
 	clock_gettime(clock, &time);
-	return time.tv_sec * GALE_SECOND + time.tv_nsec;
+	return gale_nanoseconds(time);
 }
 
 // The tightest of several tries, since any one may be interrupted.
@@ -29,7 +29,7 @@ static struct reading read_both(void)
 	uint64_t tightest = UINT64_MAX;
 	for (int i = 0; i < 16; i++) {
 		const uint64_t before = rte_rdtsc_precise();
-		const int64_t ns = system_clock(CLOCK_MONOTONIC);
+		const int64_t ns = clock_read(CLOCK_MONOTONIC);
 		const uint64_t span = rte_rdtsc_precise() - before;
 		if (span < tightest) {
 			tightest = span;
@@ -66,12 +66,12 @@ int64_t gale_clock(void)
 
 gale_time gale_now(void)
 {
-	return (gale_time){ system_clock(CLOCK_REALTIME) };
+	return (gale_time){ clock_read(CLOCK_REALTIME) };
 }
 
 int64_t clock_thread_cpu(void)
 {
-	return system_clock(CLOCK_THREAD_CPUTIME_ID);
+	return clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 double clock_cycles_per_ns(void)

@@ -13,7 +13,6 @@ sources += files(
   'pci.c',
   'reader.c',
   'set.c',
-  'sysfs.c',
   'xdp.c',
 )
 deps += [dependency('libbpf'), dependency('libmnl'), dependency('libxdp')]

@@ -10,7 +10,7 @@
 
 #include <gale/memory.h>
 
-#include "dataplane/port/sysfs.h"
+#include "dataplane/base/sysfs.h"
 
 enum { CLASS_NETWORK = 0x02 };
 

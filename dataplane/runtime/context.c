@@ -169,13 +169,13 @@ static void set_timer(const gale_task *task, int64_t *timer, int64_t time)
 
 void gale_wake_after(gale_task *task, int64_t ns)
 {
-	set_timer(task, &task->wake_at, MIN(task->wake_at, clock_after(gale_clock(), ns)));
+	set_timer(task, &task->wake_at, MIN(task->wake_at, gale_after(gale_clock(), ns)));
 }
 
 void gale_tick_every(gale_task *task, int64_t ns)
 {
 	task->tick_period = ns;
-	set_timer(task, &task->tick_at, ns > 0 ? clock_after(gale_clock(), ns) : NEVER);
+	set_timer(task, &task->tick_at, ns > 0 ? gale_after(gale_clock(), ns) : NEVER);
 }
 
 int64_t gale_tick_period(const gale_task *task)

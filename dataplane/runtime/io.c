@@ -161,11 +161,11 @@ void *gale_io_take(gale_io *io)
 
 int gale_io_wait(gale_io *io, int fd, short events, int64_t ns)
 {
-	const int64_t deadline = ns < 0 ? NEVER : clock_after(gale_clock(), ns);
+	const int64_t deadline = ns < 0 ? NEVER : gale_after(gale_clock(), ns);
 	struct pollfd watched[] = { { .fd = fd, .events = events },
 				    { .fd = io->fd, .events = POLLIN } };
 	while (!gale_io_stopping(io)) {
-		const struct timespec left = clock_timespec(MAX(deadline - gale_clock(), 0));
+		const struct timespec left = gale_timespec(MAX(deadline - gale_clock(), 0));
 		const int ready = ppoll(watched, GALE_COUNT(watched), ns < 0 ? NULL : &left, NULL);
 		if (ready == 0 || (ready > 0 && watched[0].revents))
 			return ready > 0;

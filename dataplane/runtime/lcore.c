@@ -106,7 +106,7 @@ static void announce_sleep(struct lcore *lcore)
 // Returns at once if it was woken since announce_sleep.
 static void sleep_for(struct lcore *lcore, int64_t ns)
 {
-	const struct timespec timeout = clock_timespec(ns);
+	const struct timespec timeout = gale_timespec(ns);
 	const int64_t start = gale_clock();
 	urcu_qsbr_thread_offline();
 	syscall(SYS_futex, &lcore->sleeping, FUTEX_WAIT_PRIVATE, 1, &timeout);

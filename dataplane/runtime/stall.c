@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Finds the cause of a stall by comparing the thread's CPU time and context switches with a sample
 // taken shortly before it.
-#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/ring.h"
+#include "dataplane/base/sysfs.h"
 #include "dataplane/runtime/lcore.h"
 
 void stall_sample_usage(struct lcore *lcore, int64_t now)
@@ -46,12 +48,7 @@ bool stall_take(struct lcore *lcore, struct stall *stall)
 // The second field of schedstat, which goes with the thread.
 uint64_t lcore_preempted_ns(const struct lcore *lcore)
 {
-	char text[64];
-	snprintf(text, sizeof text, "/proc/self/task/%d/schedstat",
-		 (int)gale_counter_get(&lcore->tid));
-	FILE *file = fopen(text, "re");
-	const char *field = file && fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
-	if (file)
-		fclose(file);
+	const struct sysfs_line line = sysfs_read("/proc/self/task/%d/schedstat", (int)gale_counter_get(&lcore->tid));
+	const char *field = strchr(line.text, ' ');
 	return field ? strtoull(field, NULL, 10) : gale_counter_get(&lcore->stats.preempted_ns);
 }

@@ -210,7 +210,7 @@ static void run_timers(gale_task *task, struct lcore *lcore)
 	if (lcore->now >= task->tick_at) {
 		// Ticks keep their phase, and those that were missed are not made up for.
 		const int64_t late = (lcore->now - task->tick_at) % task->tick_period;
-		task->tick_at = clock_after(lcore->now - late, task->tick_period);
+		task->tick_at = gale_after(lcore->now - late, task->tick_period);
 		task_rouse(task);
 		task_call(task, task->type->tick);
 	}

@@ -20,7 +20,7 @@ static void enter(void)
 
 static void leave(void)
 {
-	remove_tree(folder);
+	gale_remove_tree(folder);
 }
 
 TestSuite(package, .init = enter, .fini = leave);

@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	assert(mkdtemp(outer) != NULL);
 	char *folder = gale_sprintf("%s/files", outer);
 	json_decref(package_unpack(&(gale_buffer){ (char *)data, size }, folder, &error));
-	remove_tree(folder);
+	gale_remove_tree(folder);
 	assert(rmdir(outer) == 0);
 	free(folder);
 	free(error);

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <gale/duration.h>
 #include <gale/value.h>
 
 #include "output.h"
@@ -80,7 +81,7 @@ static bool open_descriptor(struct output *output, gale_task *task)
 	output->regular = file && S_ISREG(status.st_mode);
 	output->size = output->regular ? status.st_size : 0;
 	output->has_rows = output->size > 0;
-	output->period = period_of(output, status.st_mtime * GALE_SECOND + status.st_mtim.tv_nsec);
+	output->period = period_of(output, gale_nanoseconds(status.st_mtim));
 	return true;
 }
 

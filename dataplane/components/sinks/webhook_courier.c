@@ -9,6 +9,7 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
+#include <gale/duration.h>
 #include <gale/value.h>
 
 #include "outbox.h"
@@ -35,8 +36,8 @@ struct delivery {
 
 static void set_timer(struct delivery *delivery, int64_t ns)
 {
-	evtimer_add(delivery->timer,
-		    (&(struct timeval){ ns / GALE_SECOND, ns % GALE_SECOND / 1000 }));
+	const struct timeval wait = gale_timeval(ns);
+	evtimer_add(delivery->timer, &wait);
 }
 
 static void take_next(void *argument)

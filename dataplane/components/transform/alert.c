@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include <gale/duration.h>
 #include <gale/expr.h>
 #include <gale/table.h>
 #include <gale/value.h>
@@ -134,12 +135,6 @@ static void cleanup(gale_task *task)
 	gale_buffer_free(&alert->key_bytes);
 }
 
-static int64_t later_by(int64_t time, int64_t duration)
-{
-	int64_t sum;
-	return __builtin_add_overflow(time, duration, &sum) ? INT64_MAX : sum;
-}
-
 static void enter(struct alert *alert, struct entry *entry, enum phase phase)
 {
 	if (entry->link.tqe_prev != NULL)
@@ -213,11 +208,11 @@ static void settle(gale_task *task, struct entry *entry, int64_t now)
 {
 	struct alert *alert = gale_state(task);
 	const struct options *options = alert->options;
-	int64_t lapse = later_by(entry->until, options->silence);
+	int64_t lapse = gale_after(entry->until, options->silence);
 	if (entry->phase == HOLDING && now > lapse)
 		cease(alert, entry, lapse);
-	int64_t at = later_by(entry->since, MAX(options->clear_after, options->period));
-	if (entry->phase == CEASING && later_by(now, MAX(options->period - 1, 0)) >= at) {
+	int64_t at = gale_after(entry->since, MAX(options->clear_after, options->period));
+	if (entry->phase == CEASING && gale_after(now, MAX(options->period - 1, 0)) >= at) {
 		announce(task, entry, GALE_UNANCHORED, at);
 		enter(alert, entry, QUIET);
 	}
@@ -248,9 +243,9 @@ static void observe(gale_task *task, struct entry *entry, struct reading reading
 	keep_row(alert, entry, reading.row);
 	if (entry->phase == QUIET)
 		entry->since = entry->until = reading.time;
-	entry->until = MAX(entry->until, later_by(reading.time, options->period));
+	entry->until = MAX(entry->until, gale_after(reading.time, options->period));
 	enter(alert, entry, HOLDING);
-	if (!entry->raised && entry->until >= later_by(entry->since, options->after))
+	if (!entry->raised && entry->until >= gale_after(entry->since, options->after))
 		announce(task, entry, reading.anchor, entry->until);
 }
 
@@ -383,7 +378,7 @@ static void tick(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
-	int64_t end = MAX(alert->watermark, later_by(alert->latest, alert->options->period));
+	int64_t end = MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
 	gale_table_cursor cursor = { 0 };
 	for (struct entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
 		settle(task, entry, end);

@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include <gale/file.h>
 #include <gale/lines.h>
 #include <gale/memory.h>
 #include <gale/value.h>
@@ -290,13 +291,8 @@ struct sheet *sheet_of(const char *path, gale_buffer text, gale_list wanted)
 struct sheet *sheet_open(const char *path, gale_list wanted)
 {
 	gale_buffer text = { 0 };
-	FILE *file = fopen(path, "re");
-	while (file != NULL && !feof(file) && !ferror(file) && text.size <= SHEET_MAX_BYTES)
-		text.size += fread(gale_buffer_room(&text, READ_BYTES), 1, READ_BYTES, file);
-	int cause = file == NULL || ferror(file) ? errno : 0;
-	if (file != NULL)
-		fclose(file);
-	if (cause == 0)
+	int cause = gale_read_file(path, SHEET_MAX_BYTES, &text);
+	if (cause == 0 || cause == EFBIG)
 		return sheet_of(path, text, wanted);
 	struct sheet *sheet = sheet_new(path, text);
 	sheet_refuse(sheet, "%s", strerror(cause));

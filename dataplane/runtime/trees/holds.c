@@ -260,7 +260,7 @@ void holds_poll(gale_task *task)
 		holds->renew_token = 0;
 		if (++holds->renew_slot == holds->slot_count) {
 			holds->renew_slot = 0;
-			holds->renew_at = clock_after(lcore->now, timeout / RENEWALS_A_TIMEOUT);
+			holds->renew_at = gale_after(lcore->now, timeout / RENEWALS_A_TIMEOUT);
 		}
 	}
 	lcore_wake_at(lcore, holds->renew_at);

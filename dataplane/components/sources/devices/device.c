@@ -11,6 +11,8 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
+#include <gale/duration.h>
+
 #include "device.h"
 #include "lookup.h"
 
@@ -35,8 +37,8 @@ const char *device_parse(const struct devices_options *options, const char *entr
 
 static void wake_after(struct device *device, int64_t ns)
 {
-	evtimer_add(device->timer,
-		    (&(struct timeval){ ns / GALE_SECOND, ns % GALE_SECOND / 1000 }));
+	const struct timeval wait = gale_timeval(ns);
+	evtimer_add(device->timer, &wait);
 }
 
 static void enter(struct device *device, unsigned state)

@@ -9,6 +9,7 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
+#include <gale/duration.h>
 #include <gale/value.h>
 
 #include "mailbox.h"
@@ -260,9 +261,8 @@ bool drpc_server_open(struct drpc_server *server, gale_task *task)
 			gale_http_listen(server->base, &options->address, &server->settings, &why);
 	if (!server->http)
 		return gale_abort(task, "cannot listen on %s: %s", options->address.text, why);
-	int64_t us = options->timeout / GALE_MICROSECOND;
-	server->timeout = event_base_init_common_timeout(
-		server->base, &(struct timeval){ us / 1000000, us % 1000000 });
+	const struct timeval timeout = gale_timeval(options->timeout);
+	server->timeout = event_base_init_common_timeout(server->base, &timeout);
 	gale_note(task, "state", "listening on %.*s:%u",
 		  (int)(strrchr(options->address.text, ':') - options->address.text),
 		  options->address.text, server->settings.port);

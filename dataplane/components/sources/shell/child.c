@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <gale/duration.h>
 #include <gale/net.h>
 
 #include "child.h"
@@ -47,7 +48,7 @@ static int64_t cpu_time(pid_t pid)
 	struct timespec time;
 	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
 		return 0;
-	return time.tv_sec * GALE_SECOND + time.tv_nsec;
+	return gale_nanoseconds(time);
 }
 
 static const char *examine(struct child *child, const struct process *process,

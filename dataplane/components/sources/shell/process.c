@@ -2,7 +2,6 @@
 // Starting and ending a child and its keeper.
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <gale/file.h>
 #include <gale/memory.h>
 
 #include "process.h"
@@ -119,12 +119,6 @@ void process_kill(const struct process *process)
 		killpg(process->keeper, SIGKILL);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-	(void)status, (void)kind, (void)place;
-	return remove(path);
-}
-
 int process_end(struct process *process)
 {
 	int status = 0;
@@ -137,7 +131,7 @@ int process_end(struct process *process)
 	close_if_open(process->output);
 	close_if_open(process->lifeline);
 	if (process->pid_folder)
-		nftw(process->pid_folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+		gale_remove_tree(process->pid_folder);
 	free(process->pid_folder);
 	return status;
 }

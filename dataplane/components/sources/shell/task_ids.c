@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <gale/file.h>
 #include <gale/value.h>
 
 #include "shell.h"
@@ -13,14 +14,12 @@ enum { AHEAD_MAX = 1024, SOURCE_MAX = 1 << 20 };
 
 static bool has_line(const char *folder, const char *name, const char *start)
 {
-	char *path = gale_sprintf("%s%s", folder ?: "", name),
-	     *text = gale_alloc(SOURCE_MAX + 2, 1);
-	FILE *file = fopen(path, "re");
-	text[0] = '\n';
-	bool found = file && fread(text + 1, 1, SOURCE_MAX, file) && strstr(text, start);
-	if (file)
-		fclose(file);
-	free(text);
+	char *path = gale_sprintf("%s%s", folder ?: "", name);
+	gale_buffer text = { 0 };
+	gale_buffer_add_char(&text, '\n');
+	gale_read_file(path, SOURCE_MAX, &text); // whatever could be read will do
+	bool found = strstr(gale_buffer_string(&text), start);
+	gale_buffer_free(&text);
 	free(path);
 	return found;
 }

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <gale/file.h>
 #include <gale/value.h>
 
 #include "../stable_hash.h"
@@ -35,21 +36,18 @@ char *positions_folder(struct tail *tail)
 					    gale_component_name(tail->task));
 	else
 		return gale_strdup("HOME is not set, so name a folder with the option positions");
-	for (char *slash = tail->folder; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		bool made = mkdir(tail->folder, 0700) == 0 || errno == EEXIST;
-		if (!made)
-			return gale_sprintf("cannot make %s for the positions: %s", tail->folder,
-					    strerror(errno));
-		*slash = '/';
-	}
-	return NULL;
+	char *unmade = gale_make_folder(tail->folder);
+	if (!unmade)
+		return NULL;
+	char *fault = gale_sprintf("cannot make %s for the positions: %s", unmade, strerror(errno));
+	free(unmade);
+	return fault;
 }
 
 static json_int_t hash_of_head(const struct log_file *file, size_t size)
 {
-	return (json_int_t)(stable_hash(file->head, size) >>
-			    11); // exact as a double, for any reader
+	// Exact as a double, for any reader.
+	return (json_int_t)(stable_hash(file->head, size) >> 11);
 }
 
 static bool has_head(const struct log_file *candidate, const void *wanted)

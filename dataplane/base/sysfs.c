@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Reads the one-line files and the links of /sys and /proc.
-#include "dataplane/port/sysfs.h"
+#include "dataplane/base/sysfs.h"
 
 #include <glob.h>
 #include <limits.h>

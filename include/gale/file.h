@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Whole files and folders. These block: call them while setting up, or on an I/O thread.
+#pragma once
+
+#include <gale/buffer.h>
+
+// Adds a file's bytes to the buffer. Returns 0 or an errno: EFBIG, with `limit` + 1 bytes added, if
+// it has more than `limit`.
+GALE_API int gale_read_file(const char *path, size_t limit, gale_buffer *content);
+GALE_API int gale_read_all(int fd, size_t limit, gale_buffer *content);
+
+// Makes a folder and its parents, for this user alone. Returns NULL, or else sets errno and returns
+// the path that could not be made, which the caller frees.
+GALE_API char *gale_make_folder(const char *path);
+
+// Removes what it can, without following links or entering other file systems.
+GALE_API void gale_remove_tree(const char *path);
