@@ -17,6 +17,7 @@ import dataclasses
 import json
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
@@ -187,6 +188,11 @@ class Bench:
 
 def median(samples: Sequence[float]) -> Optional[Figure]:
     return Figure(statistics.median(samples), min(samples), max(samples)) if samples else None
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 Case = Callable[[Bench], None]

@@ -51,6 +51,15 @@ def queued_bytes(port):
             return int(line.split()[4].split(":")[1], 16)
 
 
+def certificate(folder, name="IP:127.0.0.1"):
+    """The path of a file with a self-signed certificate for this name, and its key."""
+    path = folder / "certificate.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    extra = ["-addext", f"subjectAltName={name}", "-keyout", path, "-out", path]
+    subprocess.run([*command.split(), *extra], check=True, capture_output=True)
+    return path
+
+
 def json_lines(text):
     """The objects of all complete lines."""
     return [json.loads(line) for line in text.split("\n")[:-1]]

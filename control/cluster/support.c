@@ -94,7 +94,8 @@ bool is_plain_name(const char *name)
 bool make_folder(const char *path, char **error)
 {
 	char *unmade = gale_make_folder(path);
-	bool made = unmade == NULL || set_error(error, "cannot make %s: %s", unmade, strerror(errno));
+	bool made =
+		unmade == NULL || set_error(error, "cannot make %s: %s", unmade, strerror(errno));
 	free(unmade);
 	return made;
 }

@@ -12,9 +12,9 @@
 #include <gale/memory.h>
 
 #include "control/doctor/doctor.h"
+#include "dataplane/base/sysfs.h"
 #include "dataplane/port/interface.h"
 #include "dataplane/port/pci.h"
-#include "dataplane/base/sysfs.h"
 
 static bool has_address(const char *interface)
 {

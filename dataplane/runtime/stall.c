@@ -48,7 +48,8 @@ bool stall_take(struct lcore *lcore, struct stall *stall)
 // The second field of schedstat, which goes with the thread.
 uint64_t lcore_preempted_ns(const struct lcore *lcore)
 {
-	const struct sysfs_line line = sysfs_read("/proc/self/task/%d/schedstat", (int)gale_counter_get(&lcore->tid));
+	const struct sysfs_line line =
+		sysfs_read("/proc/self/task/%d/schedstat", (int)gale_counter_get(&lcore->tid));
 	const char *field = strchr(line.text, ' ');
 	return field ? strtoull(field, NULL, 10) : gale_counter_get(&lcore->stats.preempted_ns);
 }

@@ -6,21 +6,15 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from harness import ROOT, Bench, Unavailable, case
+from harness import ROOT, Bench, Unavailable, case, free_port
 
 RELAY = ROOT / "perf" / "relay.yaml"
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextlib.contextmanager

@@ -13,15 +13,10 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import ROOT, Bench, Unavailable, case
+from harness import ROOT, Bench, Unavailable, case, free_port
 
 MESSAGE = "x" * 32
 COUNT = {"type": "aggregate", "compute": {"rows": "count"}}
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ import contextlib
 import json
 import queue
 import socket
-import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -113,15 +112,6 @@ class Device:
 
 def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
-
-
-def certificate(folder):
-    """Returns the paths of a self-signed certificate for 127.0.0.1 and of its key."""
-    paths = folder / "cert.pem", folder / "key.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    extra = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", paths[0], "-keyout", paths[1]]
-    subprocess.run([*command.split(), *extra], check=True, capture_output=True)
-    return paths
 
 
 def actor(role, source=None, **options):

@@ -7,8 +7,8 @@ import urllib.parse
 
 import pytest
 
-from outside import await_rows, await_statistic, certificate, chunk, column, start
-from support import free_port, wait_until
+from outside import await_rows, await_statistic, chunk, column, start
+from support import certificate, free_port, wait_until
 
 
 def devices(*sources, **options):
@@ -91,9 +91,9 @@ def test_terms_are_dealt_among_the_tasks(gale, device):
 
 
 def test_https_checks_the_certificate(gale, device, tmp_path):
-    cert, key = certificate(tmp_path)
+    cert = certificate(tmp_path)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(cert, key)
+    context.load_cert_chain(cert)
     stranger = device(tls=context)
     process = start(gale, devices(f"https://{stranger.address}/"))
     with pytest.raises(OSError):

@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from outside import Device, await_rows, await_statistic, certificate, column, start, statistics
-from support import ROOT, free_port, wait_until
+from outside import Device, await_rows, await_statistic, column, start, statistics
+from support import ROOT, certificate, free_port, wait_until
 
 ECHO = ROOT / "apps" / "topologies" / "redis-echo.yaml"
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
@@ -157,12 +157,12 @@ def test_deactivation_and_back_pressure_leave_messages_in_their_list(gale, redis
 
 
 def test_password_database_and_tls(gale, redis_with, tmp_path):
-    (cert, key), port = certificate(tmp_path), free_port()
-    files = ("--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
+    cert, port = certificate(tmp_path), free_port()
+    files = ("--tls-cert-file", cert, "--tls-key-file", cert, "--tls-ca-cert-file", cert)
     redis = redis_with("--tls-port", port, *files, password="open sesame")
     redis("SELECT", 3)
     expected = redis.fill("jobs", 20_000)
-    good = spout(redis, password="open sesame", database=3, tls=True, cert_file=cert, key_file=key)
+    good = spout(redis, password="open sesame", database=3, tls=True, cert_file=cert, key_file=cert)
     good["redis"] = f"127.0.0.1:{port}"
     assert "self-signed" in start(gale, good).finish(1).errors
     good["ca_file"] = cert

@@ -4,10 +4,10 @@
 import http.server
 import json
 import ssl
-import subprocess
 import threading
 
 import pytest
+import support
 from chains import chain, lines
 
 
@@ -99,14 +99,7 @@ def test_an_absent_server_fails_the_run(gale, free_port):
 
 @pytest.fixture
 def certificate(tmp_path):
-    path = tmp_path / "localhost.pem"
-    subprocess.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
-        "-addext subjectAltName=DNS:localhost".split() + ["-keyout", path, "-out", path],
-        check=True,
-        capture_output=True,
-    )
-    return path
+    return support.certificate(tmp_path, "DNS:localhost")
 
 
 def test_https(gale, serve, certificate):
