@@ -65,7 +65,7 @@ ALWAYS_INLINE uint64_t key_word(int shape, const char *key, size_t size, int wor
 		return 0;
 	if (shape < 0) {
 		uint64_t value = 0;
-		memcpy(&value, key, (size_t)-shape);
+		memcpy(&value, key, MIN((size_t)-shape, sizeof value));
 		return value;
 	}
 	return load_word(word && word == shape - 1 ? key + size - 8 : key + 8 * (size_t)word);
