@@ -9,8 +9,8 @@
 //		++*(uint64_t *)counts[i];
 //
 // Values are aligned to 8 bytes and never move. A table starts at a few hundred bytes, grows a
-// little with each call, and holds up to 32 GB of entries. Its hash is keyed anew in each process, so
-// those who choose the keys cannot make them collide.
+// little with each call, and holds up to 32 GB of entries. Its hash is keyed anew in each process,
+// so those who choose the keys cannot make them collide.
 #pragma once
 
 #include <gale/arena.h>
