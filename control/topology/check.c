@@ -31,6 +31,7 @@ static bool refuse_cycle(gale_node *node, const struct source *source, const str
 {
 	char *path = gale_strdup(node->component.name);
 	for (bool closed = false; !closed; trail = trail->back) {
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `node` is on the trail
 		char *longer = gale_sprintf("%s -> %s", path, trail->node->component.name);
 		free(path);
 		path = longer;
