@@ -8,7 +8,6 @@
 
 // The verbs by name, hidden ones included; NULL past the last.
 const cli_verb *cli_verb_at(size_t index);
-const cli_verb *cli_find_verb(const char *name); // NULL after a usage error
 
 // A verb's options in order, across its arrays; NULL past the last.
 const cli_option *cli_option_at(const cli_verb *verb, size_t index);

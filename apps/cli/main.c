@@ -26,7 +26,8 @@ const cli_verb *cli_verb_at(size_t index)
 	return index < verb_count ? verbs[index] : NULL;
 }
 
-const cli_verb *cli_find_verb(const char *name)
+// NULL after a usage error.
+static const cli_verb *find_verb(const char *name)
 {
 	gale_speller speller = { .typed = name };
 	for (size_t i = 0; i < verb_count; i++) {
@@ -45,7 +46,7 @@ static int help(const char *name)
 		cli_print_overview(stdout);
 		return CLI_OK;
 	}
-	const cli_verb *verb = cli_find_verb(name);
+	const cli_verb *verb = find_verb(name);
 	if (verb == NULL)
 		return CLI_USAGE;
 	cli_print_help(verb);
@@ -65,7 +66,7 @@ static int run(int argc, char **argv)
 		printf("gale %s (plugin ABI %d)\n", GALE_VERSION, GALE_ABI);
 		return CLI_OK;
 	}
-	const cli_verb *verb = cli_find_verb(word);
+	const cli_verb *verb = find_verb(word);
 	return verb == NULL ? CLI_USAGE : cli_dispatch(verb, argc - 1, argv + 1);
 }
 

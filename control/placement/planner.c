@@ -226,9 +226,9 @@ bool plan_make(gale_topology *topology, const struct share *share, struct plan *
 
 	bool placed = true;
 	for (unsigned i = 0; placed && i < graph->component_count; i++) {
-		for (unsigned s = 0; graph->components[i] == graph->acker && s < planner.seat_count;
-		     s++)
-			planner.seats[s].reserved = false;
+		if (graph->acker && graph->components[i] == graph->acker)
+			for (unsigned s = 0; s < planner.seat_count; s++)
+				planner.seats[s].reserved = false;
 		placed = place_component(&planner, graph->components[i]);
 	}
 	choose_io_cpus(&planner);

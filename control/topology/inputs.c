@@ -23,13 +23,11 @@ struct input {
 	struct subscription *subscription;
 };
 
-static struct input input_of(gale_node *node, unsigned index)
+static struct input input_of(gale_node *node, unsigned index, struct subscription *subscription)
 {
-	const struct component *component = &node->component;
-	struct input input = { .node = node };
+	struct input input = { .node = node, .subscription = subscription };
 	input.source = node->stage ? (struct source){ { node->stage->component.name }, node->place }
 				   : node->sources[index];
-	input.subscription = index < component->input_count ? component->inputs[index] : NULL;
 	return input;
 }
 
@@ -151,12 +149,12 @@ bool inputs_connect(gale_node *node)
 
 	component->input_count = 0;
 	for (unsigned i = 0; i < count; i++) {
-		struct input input = input_of(node, i);
+		struct input input = input_of(node, i, NULL);
 		if (!find_stream(&input))
 			return false;
 	}
 	for (unsigned i = 0; i < count; i++) {
-		const struct input input = input_of(node, i);
+		const struct input input = input_of(node, i, component->inputs[i]);
 		if (component->type->input.size) {
 			if (!offer_struct(&input, &component->type->input))
 				return false;
@@ -293,8 +291,8 @@ static bool fits_stream(const struct input *input, const struct output *output)
 bool inputs_group(gale_node *node)
 {
 	for (unsigned i = 0; i < node->component.input_count; i++) {
-		const struct input input = input_of(node, i);
-		struct subscription *subscription = input.subscription;
+		struct subscription *subscription = node->component.inputs[i];
+		const struct input input = input_of(node, i, subscription);
 		struct output *output = &subscription->source->outputs[subscription->stream];
 		if (!choose_grouping(&input) || (node->keyed && !respects_key(&input)) ||
 		    !fits_stream(&input, output))

@@ -74,13 +74,15 @@ static void pass_use_upstream(gale_node *node)
 // Joins neighbouring fields into one copy.
 static void add_span(struct subscription *subscription, struct span span)
 {
-	struct span *last = subscription->span_count
-				    ? &subscription->spans[subscription->span_count - 1]
-				    : NULL;
-	if (last && span.from == last->from + last->size && span.to == last->to + last->size)
-		last->size += span.size;
-	else
-		subscription->spans[subscription->span_count++] = span;
+	struct span *spans = subscription->spans;
+	if (subscription->span_count > 0) {
+		struct span *last = &spans[subscription->span_count - 1];
+		if (span.from == last->from + last->size && span.to == last->to + last->size) {
+			last->size += span.size;
+			return;
+		}
+	}
+	spans[subscription->span_count++] = span;
 }
 
 static void plan_delivery(gale_node *node, struct subscription *subscription)

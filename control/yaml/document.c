@@ -179,7 +179,7 @@ static bool merge(struct reader *reader, struct item *map, const struct item *ot
 	return true;
 }
 
-// NOLINTBEGIN(misc-no-recursion): bounded by DOCUMENT_MAX_DEPTH
+// DOCUMENT_MAX_DEPTH bounds the recursion.
 
 static const struct item *read_item(struct reader *reader, unsigned depth);
 
@@ -258,8 +258,6 @@ static const struct item *read_item(struct reader *reader, unsigned depth)
 		reader->anchors[anchor].item = item;
 	return item;
 }
-
-// NOLINTEND(misc-no-recursion)
 
 // Empty documents, as a stray `---` makes, are passed over.
 static const struct item *read_stream(struct reader *reader)

@@ -7,7 +7,7 @@
 
 #include "dataplane/expr/compiler.h"
 
-// NOLINTBEGIN(misc-no-recursion): a conversion is an operation whose operand needs none
+// The recursion ends, since a conversion is an operation whose operand needs none.
 
 // A field of the same name hides one.
 static const struct {
@@ -221,5 +221,3 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 	}
 	return add_folded(compiler, model);
 }
-
-// NOLINTEND(misc-no-recursion)

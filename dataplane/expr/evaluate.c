@@ -2,7 +2,6 @@
 // Runs a compiled expression: loads columns from rows, and stores the result in rows.
 #include "dataplane/expr/term.h"
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define WIDENING_LOADER(name, narrow, wide)                                                        \
 	static void name(const struct term *term, struct batch batch)                              \
 	{                                                                                          \
@@ -11,7 +10,6 @@
 		for (size_t i = 0; i < batch.count; i++)                                           \
 			column[i] = *(const narrow *)(values + i * batch.stride);                  \
 	}
-// NOLINTEND(bugprone-macro-parentheses)
 
 WIDENING_LOADER(load_u8, uint8_t, uint64_t)
 WIDENING_LOADER(load_u16, uint16_t, uint64_t)

@@ -10,7 +10,6 @@ typedef uint64_t u64;
 typedef int64_t i64;
 typedef __int128 wide; // holds both
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define KERNEL(name, R, A, B, C, formula)                                                          \
 	static void name(const struct term *term, struct batch batch)                              \
 	{                                                                                          \
@@ -25,7 +24,6 @@ typedef __int128 wide; // holds both
 			results[i] = (formula);                                                    \
 		}                                                                                  \
 	}
-// NOLINTEND(bugprone-macro-parentheses)
 
 // The operands that a term lacks repeat its first.
 #define UNARY(name, R, A, formula) KERNEL(name, R, A, A, A, formula)

@@ -4,7 +4,7 @@
 
 #include "dataplane/expr/compiler.h"
 
-// NOLINTBEGIN(misc-no-recursion): bounded by MAX_DEPTH
+// MAX_DEPTH bounds the recursion.
 
 enum level { NONE, OR, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, SIGN };
 
@@ -183,8 +183,6 @@ static struct term *parse_from(struct compiler *compiler, enum level least)
 	compiler->depth--;
 	return term;
 }
-
-// NOLINTEND(misc-no-recursion)
 
 struct term *expr_parse(struct compiler *compiler)
 {

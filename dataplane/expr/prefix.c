@@ -159,7 +159,6 @@ static bool add_node(gale_prefix_map *map, size_t slots, uint32_t *node)
 
 // Makes the node for `cuts`, before which `answer` holds. Each level takes at least three bits of
 // the address, which bounds the recursion.
-// NOLINTNEXTLINE(misc-no-recursion)
 static bool build(gale_prefix_map *map, const struct cut *cuts, size_t count, uint32_t answer,
 		  size_t slots_per_cut, uint32_t *made)
 {

@@ -179,6 +179,7 @@ static void choose_of_two(struct gale_choices choices, const uint32_t *hashes)
 		uint64_t mask = 0;
 #pragma GCC unroll 4
 		for (size_t i = end; i-- > start;)
+			// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a key has a field
 			mask = 2 * mask + target_of(hashes[i], 2);
 #pragma GCC unroll 4
 		for (size_t i = start; i < end; i++, mask >>= 1) {
@@ -199,6 +200,7 @@ static void choose_by_key(struct route *route, const char *rows, struct gale_cho
 
 	if (subscription->grouping == GROUPING_PARTIAL_KEY) {
 		for (unsigned i = 0; i < choices.rows; i++) {
+			// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a key has a field
 			const unsigned one = target_of(hashes[i], choices.targets);
 			const unsigned apart =
 				1 + target_of(~hashes[i] * 0x85ebca6bU, choices.targets - 1);
@@ -211,6 +213,7 @@ static void choose_by_key(struct route *route, const char *rows, struct gale_cho
 		choose_of_two(choices, hashes);
 	} else {
 		for (unsigned i = 0; i < choices.rows; i++)
+			// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a key has a field
 			pick(&choices, i, target_of(hashes[i], choices.targets));
 	}
 }

@@ -53,7 +53,7 @@ def write_requests(path: Path, template: str) -> None:
 def rate(bench: Bench, log: Path, parse: dict[str, str], sink: dict[str, object]) -> float:
     loops, topology = 4, bench.scratch / "requests.yaml"
     spouts = {"lines": {"type": "lines", "input": str(log), "loop": loops}}
-    bolts = {
+    bolts: dict[str, dict[str, object]] = {
         "parse": {"type": "parse", "from": "lines", "fields": FIELDS, **parse},
         "sink": {"from": "parse", **sink},
     }

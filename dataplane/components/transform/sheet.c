@@ -173,7 +173,8 @@ bool sheet_next(struct sheet *sheet)
 	return sheet->error == NULL;
 }
 
-char *sheet_name(const char *text, size_t size)
+// "Customer name" is customer_name. To be freed.
+static char *column_name(const char *text, size_t size)
 {
 	char *name = gale_alloc(size + 1, 1), *end = name;
 	for (size_t i = 0; i < size; i++) {
@@ -197,7 +198,7 @@ static void forget_names(struct sheet *sheet)
 // How many columns have a name, and the last of them.
 static size_t count_named(const struct sheet *sheet, const char *written, size_t *column)
 {
-	char *name = sheet_name(written, strlen(written));
+	char *name = column_name(written, strlen(written));
 	size_t count = 0;
 	for (size_t i = 0; i < sheet->name_count; i++) {
 		if (strcmp(sheet->names[i], name) == 0) {
@@ -218,7 +219,7 @@ static size_t try_header(struct sheet *sheet, gale_list wanted)
 	size_t filled = 0, present = 0, column;
 	for (size_t i = 0; i < sheet->cell_count; i++) {
 		sheet->names[sheet->name_count++] =
-			sheet_name(sheet->cells[i].data, sheet->cells[i].size);
+			column_name(sheet->cells[i].data, sheet->cells[i].size);
 		filled += sheet->cells[i].size > 0;
 	}
 	for (size_t i = 0; i < wanted.count; i++)

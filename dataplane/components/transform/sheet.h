@@ -13,7 +13,7 @@ struct sheet {
 	char *error; // the first fault, with its place
 	const char *comment; // lines that start with this are passed over
 
-	char **names; // of the columns, as sheet_name gives them
+	char **names; // of the columns: "Customer name" is customer_name
 	size_t name_count;
 
 	// The row in hand, which at first is the header. Cells are trimmed.
@@ -40,9 +40,6 @@ void sheet_unread_header(struct sheet *sheet); // for a file that turns out to h
 
 // Notes a fault in the row in hand. Returns false.
 bool sheet_refuse(struct sheet *sheet, const char *format, ...) GALE_PRINTF(2, 3);
-
-// "Customer name" is customer_name. To be freed.
-char *sheet_name(const char *text, size_t size);
 
 // False, with a fault, unless exactly one column has this name.
 bool sheet_column(struct sheet *sheet, const char *name, size_t *column);

@@ -197,7 +197,7 @@ void holds_ack_all(gale_task *task)
 // A tree's id is a number, and for a join that is its address.
 static struct join *join_of(uint64_t id)
 {
-	return (struct join *)(uintptr_t)id; // NOLINT(performance-no-int-to-ptr)
+	return (struct join *)(uintptr_t)id;
 }
 
 void holds_free_join(uint64_t id)
