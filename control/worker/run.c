@@ -13,6 +13,10 @@ enum { EXIT_BAD_TOPOLOGY = 2 };
 // ever.
 enum { CLOSE_SECONDS = 3 };
 
+// A stop waits this long for the start, which may itself be waiting for a pipe.
+enum { START_SECONDS = 10 };
+
+static atomic_bool starting;
 static _Atomic(gale_worker *) served;
 static atomic_uint stop_signals;
 
@@ -32,13 +36,18 @@ static void on_signal(int number)
 	const int saved_errno = errno;
 	gale_worker *worker = atomic_load(&served);
 	if (number == SIGALRM) {
-		give_up((worker ? atomic_load(&worker->engine.failure) : NULL) ?: interrupted);
+		if (atomic_load(&starting))
+			give_up("stopped while it was still opening its inputs and outputs");
+		if (worker && atomic_load(&worker->engine.halted))
+			give_up(atomic_load(&worker->engine.failure) ?: interrupted);
 	} else if (number == SIGHUP) {
 		if (worker)
 			gale_reload(worker);
 	} else if (atomic_fetch_add(&stop_signals, 1) == 0) {
 		if (worker)
 			gale_stop(worker);
+		else if (atomic_load(&starting))
+			alarm(START_SECONDS);
 	} else if (worker) {
 		engine_halt(&worker->engine);
 		alarm(CLOSE_SECONDS);
@@ -92,11 +101,14 @@ int gale_run(gale_topology *topology)
 int worker_run(gale_topology *topology, const struct run_hooks *hooks)
 {
 	worker_catch_signals();
+	atomic_store(&starting, true);
 	gale_worker *worker = worker_create(topology, NULL);
+	const bool launched = worker && worker_launch(worker);
+	atomic_store(&starting, false);
+	alarm(0);
 	int status = EXIT_BAD_TOPOLOGY;
 	if (worker)
-		status = worker_launch(worker) && serve_with(worker, hooks) ? EXIT_SUCCESS
-									    : EXIT_FAILURE;
+		status = launched && serve_with(worker, hooks) ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (status != EXIT_SUCCESS)
 		fprintf(stderr, "gale: %s\n", gale_error(topology));
 	gale_worker_free(worker);

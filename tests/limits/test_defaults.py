@@ -3,6 +3,7 @@
 
 import json
 import os
+import subprocess
 import time
 
 import pytest
@@ -88,3 +89,35 @@ def test_a_closed_stream_fails_the_run(gale, tmp_path, files, closed, input, mes
 
 def test_a_malformed_address_is_bad_usage(gale):
     assert 'http: "x": the port is missing' in gale("flows", "-", "--http", "x", status=2).stderr
+
+
+def test_a_number_that_may_have_a_thousands_point_is_refused(gale, tmp_path, files):
+    (tmp_path / "table.csv").write_text("text;value\na;12.0\nb;12.000\n")
+    topology = gale.topology({"spouts": {"source": LINES}, "bolts": {"known": LOOKUP | {"types": {"value": "u32"}}}})
+    assert "table.csv:3: column 2" in gale("check", topology, status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_stop_ends_a_start_that_waits_for_a_pipe(gale, runtime_folder):
+    run = gale.start("flows", "-", "--loop", 2, stdin=subprocess.PIPE)
+    wait_until(lambda: os.listdir(f"{runtime_folder}/gale"), "its socket")
+    assert "still opening its inputs" in run.stop(status=1).errors
+
+
+def test_secrets_stay_out_of_messages_and_statistics(gale, tmp_path, files, free_port):
+    nobody = f"127.0.0.1:{free_port()}"
+    url, headers = f"http://user:SECRET@{nobody}/path?key=SECRET", {"Authorization": "SECRET"}
+    spouts = {
+        "source": LINES,
+        "device": {"type": "devices", "sources": [url], "headers": headers},
+        "queue": {"type": "redis", "redis": nobody, "lists": ["a"], "password": "SECRET"},
+    }
+    hook = {"type": "webhook", "from": "source", "url": url, "headers": headers, "retries": 0}
+    run = gale.start("run", gale.topology({"spouts": spouts, "bolts": {"hook": hook}}), "--stats", "-", cwd=tmp_path)
+    wait_until(lambda: all(f"{name}: " in run.errors for name in ("device", "queue", "hook")), "their warnings")
+    run.stop(status=1)
+    assert "last_error" in run.output and "SECRET" not in run.output + run.errors
+
+    hook["headers"] = {"Authorization SECRET": ""}
+    refusal = gale("check", gale.topology({"spouts": spouts, "bolts": {"hook": hook}}), status=2).stderr
+    assert "header 1 needs" in refusal and "SECRET" not in refusal

@@ -32,10 +32,9 @@ static bool declare(gale_node *node, void *untyped)
 		return gale_refuse(node, "url", "bad URL: %s", fault);
 	for (size_t i = 0; i < options->headers.count; i++)
 		if (!is_header(options->headers.keys[i], options->headers.items[i]))
-			return gale_refuse(
-				node, "headers",
-				"header \"%s\" needs a plain name and a value of one line",
-				options->headers.keys[i]);
+			return gale_refuse(node, "headers",
+					   "header %zu needs a plain name and a value of one line",
+					   i + 1);
 	if (gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);
 	return columns_use(node, "fields", options->fields);

@@ -128,6 +128,10 @@ static bool check_lengths(const struct reader *reader, size_t start, size_t end)
 	size_t limit = reader->reading->max_line;
 	while (end - start > limit) {
 		const char *newline = memrchr(data + start, '\n', limit + 1);
+		// The CR of a CRLF does not count, and its LF may be still to come.
+		const char *next = data + start + limit + 1;
+		if (!newline && next[-1] == '\r' && (next == data + end || *next == '\n'))
+			newline = next - (next == data + end);
 		if (!newline)
 			return gale_abort(gale_io_task(reader->io),
 					  "%s: the line at byte %" PRIu64

@@ -84,6 +84,10 @@ static bool refuse_cell(struct sheet *sheet, size_t column, const char *problem,
 static bool parse_cell(struct sheet *sheet, size_t column, gale_kind kind, void *value)
 {
 	gale_text cell = sheet->cells[column];
+	// 12.000 is twelve to some spreadsheets, and twelve thousand to others.
+	if (gale_kind_is_number(kind) && kind != GALE_DOUBLE && cell.size > 4 &&
+	    memcmp(cell.data + cell.size - 4, ".000", 4) == 0)
+		return refuse_cell(sheet, column, "expected ", "an integer without a point");
 	return gale_parse_value(kind, cell.data, cell.size, value) ||
 	       refuse_cell(sheet, column, "expected ", gale_kind_expects(kind));
 }

@@ -107,7 +107,7 @@ static const char *read_file(const char *path, gale_buffer *text)
 		return strerror(errno);
 	ssize_t size;
 	while ((size = read(fd, gale_buffer_room(text, READ_SIZE), READ_SIZE)) > 0 &&
-	       text->size <= FILE_MAX)
+	       text->size + size <= FILE_MAX)
 		text->size += size;
 	const char *why = size < 0 ? strerror(errno) : size ? "it is larger than 16 MiB" : NULL;
 	close(fd);
