@@ -14,6 +14,7 @@
 #include <rte_log.h>
 
 #include "control/worker/eal_arguments.h"
+#include "control/worker/eal_drivers.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/thread.h"
@@ -51,6 +52,8 @@ static void *initialise(void *unused)
 	sigemptyset(&urgent);
 	sigaddset(&urgent, SIGURG);
 	pthread_sigmask(SIG_UNBLOCK, &urgent, NULL);
+	if (!heard)
+		eal_hide_drivers();
 	// It reorders the array that it is given.
 	char **words = gale_alloc(arguments->count + 1, sizeof *words);
 	memcpy(words, arguments->words, arguments->count * sizeof *words);

@@ -1,2 +1,11 @@
-sources += files('change.c', 'eal.c', 'eal_arguments.c', 'run.c', 'service.c', 'user.c', 'worker.c')
+sources += files(
+  'change.c',
+  'eal.c',
+  'eal_arguments.c',
+  'eal_drivers.c',
+  'run.c',
+  'service.c',
+  'user.c',
+  'worker.c',
+)
 deps += dependency('libsystemd')
