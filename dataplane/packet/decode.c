@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // IPv4, IPv6 and the start of what they carry.
+#include <limits.h>
 #include <sys/param.h>
 
 #include "dataplane/packet/common.h"
@@ -103,7 +104,11 @@ next_packet(struct walk *walk, uint32_t next, uint32_t wire, struct decoded *pac
 	return VERDICT_IP;
 }
 
-enum verdict decode_frame(const struct frame *frame, bool inner, struct decoded *packet)
+// Goes through at most so many tunnels. Each packet is written over the one around it, since a copy
+// would wait for the stores that made it; in the rare case that it is malformed, the walk is
+// redone.
+static enum verdict decode_through(const struct frame *frame, unsigned tunnels,
+				   struct decoded *packet)
 {
 	struct walk walk = { .data = frame->data, .end = frame->captured };
 	enum verdict verdict =
@@ -114,13 +119,20 @@ enum verdict decode_frame(const struct frame *frame, bool inner, struct decoded 
 		return verdict;
 	if (!packet->ethertype)
 		packet->ethertype = packet->version == 4 ? ETHERTYPE_IP : ETHERTYPE_IPV6;
-	if (inner) {
-		struct decoded inside = *packet;
-		while (next_packet(&walk, walk_tunnel(&walk, packet), frame->wire, &inside) ==
-		       VERDICT_IP)
-			*packet = inside;
+	for (unsigned passed = 0; passed < tunnels && verdict == VERDICT_IP; passed++) {
+		const uint32_t next = walk_tunnel(&walk, packet);
+		if (next == NEXT_OTHER)
+			break;
+		verdict = next_packet(&walk, next, frame->wire, packet);
+		if (verdict == VERDICT_MALFORMED)
+			return decode_through(frame, passed, packet);
 	}
 	return VERDICT_IP;
+}
+
+enum verdict decode_frame(const struct frame *frame, bool inner, struct decoded *packet)
+{
+	return decode_through(frame, inner ? UINT_MAX : 0, packet);
 }
 
 static uint32_t transport_size(uint8_t proto, const uint8_t *header, uint32_t captured)

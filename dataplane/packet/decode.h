@@ -47,3 +47,17 @@ static inline bool proto_has_ports(uint8_t proto)
 {
 	return (proto == IPPROTO_TCP) | (proto == IPPROTO_UDP) | (proto == IPPROTO_SCTP);
 }
+
+enum { PORT_GTP_U = 2152, PORT_VXLAN = 4789, PORT_GENEVE = 6081 };
+
+static inline bool is_tunnel_port(uint16_t port)
+{
+	return port == PORT_GTP_U || port == PORT_VXLAN || port == PORT_GENEVE;
+}
+
+// Of TCP or UDP. The ports come first, since the protocol is beyond prediction.
+static inline bool may_be_tunnel(const struct flow_key *key)
+{
+	return (is_tunnel_port(key->dport) || is_tunnel_port(key->sport)) &&
+	       key->proto == IPPROTO_UDP;
+}

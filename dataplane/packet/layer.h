@@ -16,12 +16,16 @@ enum {
 	NEXT_CUT, // the bytes ran out
 };
 
+// Fields of one size lie apart, or gcc loads two at once and waits for the stores that wrote them.
 struct walk {
+	uint32_t at;
 	const uint8_t *data;
-	uint32_t at, end;
+	uint32_t end;
+	uint16_t vlan;
+	bool tagged; // vlan is final
 	uint32_t tunnel;
-	uint16_t vlan, ethertype;
-	bool tagged, typed; // vlan and ethertype are final
+	uint16_t ethertype;
+	bool typed; // ethertype is final
 };
 
 static inline bool walk_has(const struct walk *walk, uint32_t size)

@@ -4,7 +4,6 @@
 
 #include "dataplane/packet/layer.h"
 
-enum { PORT_GTP_U = 2152, PORT_VXLAN = 4789, PORT_GENEVE = 6081 };
 enum {
 	GRE_CHECKSUM = 0x8000,
 	GRE_ROUTING = 0x4000,

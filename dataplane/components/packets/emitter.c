@@ -158,7 +158,9 @@ static bool convert(struct emitter *emitter, const struct frame *frame, struct p
 	struct decoded packet;
 	const bool inner = emitter->options->inner;
 	enum verdict verdict = VERDICT_IP;
-	if (!decode_common_fully(frame, &packet) || (inner && packet.key.proto == IPPROTO_UDP))
+	// Without other fields to fill, only what convert_common has declined comes here.
+	if (!emitter->wants || !decode_common_fully(frame, &packet) ||
+	    (inner && may_be_tunnel(&packet.key)))
 		verdict = decode_frame(frame, inner, &packet);
 	if (verdict != VERDICT_IP) {
 		divert(emitter, frame, moment, &packet, verdict);
@@ -189,8 +191,8 @@ static inline void prefetch(const struct frame *frame, const struct frame *fetch
 }
 
 // Goes on for as long as frames are common, and come no later than `lateness` allows.
-static inline __attribute__((always_inline)) uint32_t convert_common(struct emitter *emitter,
-								     struct run *run, bool selects)
+static inline __attribute__((always_inline)) uint32_t
+convert_common(struct emitter *emitter, struct run *run, bool selects, bool inner)
 {
 	const int64_t shift = emitter->shift, lateness = emitter->lateness;
 	struct packet_clock clock = emitter->clock;
@@ -205,6 +207,8 @@ static inline __attribute__((always_inline)) uint32_t convert_common(struct emit
 		uint32_t length;
 		const uint8_t *ip = decode_common(at.frame, &row->key, &length);
 		if (__builtin_expect(!ip || time + lateness < clock.reached, 0))
+			break;
+		if (inner && may_be_tunnel(&row->key))
 			break;
 		packet_clock_see(&clock, time);
 		if (selects && !selected(emitter, at.frame, time, ip, length)) {
@@ -229,19 +233,19 @@ static inline __attribute__((always_inline)) uint32_t convert_common(struct emit
 static __attribute__((noinline)) uint32_t convert_all_common(struct emitter *emitter,
 							     struct run *run)
 {
-	return convert_common(emitter, run, false);
+	return convert_common(emitter, run, false, false);
 }
 
 // Returns how many rows it made. Each is written whole, over the start of those after it, so there
 // must be room for that behind the last.
 static uint32_t fill(struct emitter *emitter, struct run run)
 {
-	const bool common = !emitter->wants && !emitter->options->inner;
+	const bool inner = emitter->options->inner, plain = !emitter->selects && !inner;
 	uint32_t made = 0;
 	while (run.frame < run.end) {
-		if (common && run.frame->link == LINK_ETHERNET)
-			made += emitter->selects ? convert_common(emitter, &run, true)
-						 : convert_all_common(emitter, &run);
+		if (!emitter->wants && run.frame->link == LINK_ETHERNET)
+			made += plain ? convert_all_common(emitter, &run)
+				      : convert_common(emitter, &run, emitter->selects, inner);
 		if (run.frame == run.end)
 			break;
 		prefetch(run.frame, run.fetched_end);

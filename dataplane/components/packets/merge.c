@@ -6,6 +6,8 @@
 
 #include "dataplane/components/packets/inputs.h"
 
+enum { FETCH_AHEAD = 4, CACHE_LINE = 64 };
+
 static bool read_slab(struct inputs *inputs, struct input *input, struct slab *slab)
 {
 	bool more = capture_reader_next(input->reader, slab);
@@ -72,6 +74,14 @@ static bool refill(struct inputs *inputs, struct input *input)
 			return false;
 		}
 		read_slab(inputs, input, input->ahead);
+	}
+	// The slabs of many files do not fit the cache, and are too many streams for its
+	// prefetcher.
+	if (input->at + FETCH_AHEAD < input->now->count) {
+		const struct frame *soon = &input->now->frames[input->at + FETCH_AHEAD];
+		__builtin_prefetch(soon->data + CACHE_LINE);
+		__builtin_prefetch(soon->data);
+		__builtin_prefetch(soon + FETCH_AHEAD);
 	}
 	input->due = due(input, input->at);
 	return true;
