@@ -3,6 +3,7 @@
 #include "dataplane/state/block.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -42,12 +43,19 @@ static char *map_huge(size_t size, bool eager)
 	return wide + lead;
 }
 
+// To zero a large block that it has used before, jemalloc's calloc gives the pages back, and each
+// then faults again. That would be a third of the cost of short windows.
+static char *alloc_zeroed(size_t size)
+{
+	return size > HUGE_FROM ? gale_alloc(1, size) : memset(gale_resize(NULL, 1, size), 0, size);
+}
+
 bool block_new(struct block *block, gale_account *account, size_t size)
 {
 	if (!gale_charge(account, size))
 		return false;
 	char *data =
-		size < HUGE_PAGE ? gale_alloc(1, size) : map_huge(size, account->eager_huge_pages);
+		size < HUGE_PAGE ? alloc_zeroed(size) : map_huge(size, account->eager_huge_pages);
 	if (!data) {
 		gale_refund(account, size);
 		return false;

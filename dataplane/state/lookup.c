@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#ifdef __x86_64__
+#include <wmmintrin.h>
+#endif
 
 #include "dataplane/state/hash.h"
 
@@ -27,18 +30,21 @@ __attribute__((constructor)) static void choose_seed(void)
 		abort();
 }
 
+typedef uint64_t two_words __attribute__((vector_size(sizeof(text_key)), aligned(1)));
+
 // For each size of short text: the bits to keep of its two words, and its size in the last byte.
 #define KEEP(bytes) ((bytes) <= 0 ? 0 : UINT64_MAX >> ((bytes) >= 8 ? 0 : (64 - 8 * (bytes)) % 64))
-#define EACH_SIZE(f)                                                                               \
+#define PACK(size)                                                                                 \
 	{                                                                                          \
-		f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12),   \
-			f(13), f(14), f(15)                                                        \
+		{ KEEP(size), KEEP((size)-8) },                                                    \
+		{                                                                                  \
+			0, UINT64_C(size) << 56                                                    \
+		}                                                                                  \
 	}
-#define KEEP_HIGH(size) KEEP((size)-8)
-#define SIZE_BYTE(size) (UINT64_C(size) << 56)
 static const struct {
-	uint64_t low[16], high[16], size[16];
-} packing = { EACH_SIZE(KEEP), EACH_SIZE(KEEP_HIGH), EACH_SIZE(SIZE_BYTE) };
+	two_words keep, size;
+} packing[] = { PACK(0), PACK(1), PACK(2),  PACK(3),  PACK(4),  PACK(5),  PACK(6),  PACK(7),
+		PACK(8), PACK(9), PACK(10), PACK(11), PACK(12), PACK(13), PACK(14), PACK(15) };
 
 // An empty view may lack the readable bytes after it, so it comes here too.
 __attribute__((noinline)) static uint64_t hash_odd_text(const gale_text *text, text_key *packed)
@@ -47,16 +53,23 @@ __attribute__((noinline)) static uint64_t hash_odd_text(const gale_text *text, t
 	return hash_bytes(&seed, text->data, text->size);
 }
 
+ALWAYS_INLINE bool is_odd(const gale_text *text)
+{
+	return UNLIKELY(text->size - 1 >= sizeof(text_key) - 1);
+}
+
+ALWAYS_INLINE two_words pack(const gale_text *text, text_key *packed)
+{
+	return *(two_words *)packed = (*(const two_words *)text->data & packing[text->size].keep) |
+				      packing[text->size].size;
+}
+
 ALWAYS_INLINE uint64_t hash_text(const gale_text *text, text_key *packed)
 {
-	size_t size = text->size;
-	if (UNLIKELY(size - 1 >= sizeof(packed->text)))
+	if (is_odd(text))
 		return hash_odd_text(text, packed);
-	uint64_t low = load_word(text->data) & packing.low[size];
-	uint64_t high = (load_word(text->data + 8) & packing.high[size]) | packing.size[size];
-	packed->words[0] = low;
-	packed->words[1] = high;
-	return hash_pair(&seed, 0, low, high);
+	const two_words words = pack(text, packed);
+	return hash_pair(&seed, 0, words[0], words[1]);
 }
 
 ALWAYS_INLINE uint64_t key_word(int shape, const char *key, size_t size, int word)
@@ -96,6 +109,34 @@ ALWAYS_INLINE void hash_keys(int shape, const struct table_core *table, struct l
 	}
 }
 
+#ifdef __x86_64__
+// Short text stays in its vector register for three keyed rounds of AES, which take fewer
+// instructions than the multiply hash.
+__attribute__((target("aes,avx2,bmi2"))) static void hash_texts_aes(const struct table_core *table,
+								    struct lookup *lookup)
+{
+	const struct slots slots = table->index.current;
+	const size_t stride = lookup->stride, count = lookup->count;
+	const __m128i_u *secret = (const __m128i_u *)seed.words;
+	const __m128i first = secret[1], second = secret[2], third = secret[3];
+	const char *key = lookup->keys;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++, key += stride) {
+		const gale_text *text = (const gale_text *)key;
+		uint32_t tag;
+		if (is_odd(text)) {
+			tag = hash_finish(hash_odd_text(text, &lookup->packed[i])) >> 32;
+		} else {
+			__m128i state = (__m128i)pack(text, &lookup->packed[i]) ^ first;
+			state = _mm_aesenc_si128(_mm_aesenc_si128(state, second), third);
+			tag = (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(state, first));
+		}
+		lookup->tags[i] = tag;
+		__builtin_prefetch(slots_start(&slots, tag));
+	}
+}
+#endif
+
 ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, size_t size,
 			       const text_key *packed)
 {
@@ -120,6 +161,41 @@ ALWAYS_INLINE char *candidate(const struct slots *slots, const uintptr_t *origin
 	return entry_at(origins, slot->place);
 }
 
+// For text that is longer than a text_key.
+ALWAYS_INLINE bool long_text_differs(const text_key *own, const gale_text *text)
+{
+	const size_t last = text->size - sizeof(two_words);
+	if (own->long_size != (text->size | LONG_TEXT))
+		return true;
+	const char *left = own->long_text, *right = text->data;
+	two_words differ = *(const two_words *)(left + last) ^ *(const two_words *)(right + last);
+	for (size_t at = 0; at < last; at += sizeof(two_words))
+		differ |= *(const two_words *)(left + at) ^ *(const two_words *)(right + at);
+	return differ[0] | differ[1];
+}
+
+// Long text is unsettled at first, and lies one more cache miss away.
+static void match_long_texts(size_t key_offset, struct lookup *lookup, void *const *values)
+{
+	const size_t count = lookup->unsettled_count;
+	for (size_t n = 0; n < count; n++) {
+		const char *entry = values[lookup->unsettled[n]];
+		const text_key *own = entry ? (const text_key *)(entry + key_offset) : NULL;
+		if (own && own->long_size & LONG_TEXT)
+			__builtin_prefetch(own->long_text);
+	}
+	size_t left = 0;
+	for (size_t n = 0; n < count; n++) {
+		const uint8_t i = lookup->unsettled[n];
+		const gale_text *text = (const gale_text *)(lookup->keys + i * lookup->stride);
+		const char *entry = values[i];
+		if (!entry || text_is_short(*text) ||
+		    long_text_differs((const text_key *)(entry + key_offset), text))
+			lookup->unsettled[left++] = i;
+	}
+	lookup->unsettled_count = left;
+}
+
 ALWAYS_INLINE void match_keys(int shape, const struct table_core *table, struct lookup *lookup,
 			      void **values)
 {
@@ -128,10 +204,17 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table, struct 
 	const size_t size = table->key_size, key_offset = table->key_offset;
 	const size_t last_byte = table->entry_size - 1;
 	const size_t stride = lookup->stride, count = lookup->count;
-	for (size_t i = 0; i < count; i++) {
-		char *entry = values[i] = candidate(&slots, origins, lookup->tags[i]);
-		__builtin_prefetch(entry);
-		__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
+	if (last_byte < CACHE_LINE / 2) {
+		// Most of these lie in one cache line.
+#pragma GCC unroll 4
+		for (size_t i = 0; i < count; i++)
+			__builtin_prefetch(values[i] = candidate(&slots, origins, lookup->tags[i]));
+	} else {
+		for (size_t i = 0; i < count; i++) {
+			char *entry = values[i] = candidate(&slots, origins, lookup->tags[i]);
+			__builtin_prefetch(entry);
+			__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
+		}
 	}
 	for (size_t offset = CACHE_LINE;
 	     offset + sizeof(uint64_t) <= MIN(last_byte, MOST_PREFETCHED); offset += CACHE_LINE)
@@ -139,13 +222,17 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table, struct 
 			__builtin_prefetch((char *)((uintptr_t)values[i] + offset));
 
 	const char *key = lookup->keys;
+	size_t unsettled = 0;
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++, key += stride) {
 		const char *entry = values[i];
 		if (UNLIKELY(!entry ||
 			     key_differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
-			lookup->unsettled[lookup->unsettled_count++] = (uint8_t)i;
+			lookup->unsettled[unsettled++] = (uint8_t)i;
 	}
+	lookup->unsettled_count = unsettled;
+	if (shape == TEXT && unsettled)
+		match_long_texts(key_offset, lookup, values);
 }
 
 #define SHAPE(name, shape)                                                                         \
@@ -172,6 +259,12 @@ EACH_SHAPE(SHAPE)
 const struct key_shape *key_shape_of(size_t size)
 {
 	static const struct key_shape shapes[] = { EACH_SHAPE(LISTED) };
+#ifdef __x86_64__
+	static const struct key_shape texts_aes = { hash_texts_aes, match_texts };
+	if (size == TEXT && __builtin_cpu_supports("aes") && __builtin_cpu_supports("avx2") &&
+	    __builtin_cpu_supports("bmi2"))
+		return &texts_aes;
+#endif
 	int shape = size < 8 ? -(int)size : size > 8 * MOST_WORDS ? LONG : (int)(size + 7) / 8;
 	return &shapes[shape + 7];
 }
