@@ -38,11 +38,14 @@ static bool scan_sign(struct scanner *scan)
 static bool scan_unsigned(struct scanner *scan, unsigned base, uint64_t *number)
 {
 	const char *start = scan->at;
-	*number = 0;
-	for (; scan->at < scan->end && hex_value(*scan->at) < base; scan->at++)
+	for (*number = 0; scan->at < scan->end; scan->at++) {
+		unsigned digit = base == 10 ? (unsigned)*scan->at - '0' : hex_value(*scan->at);
+		if (digit >= base)
+			break;
 		if (__builtin_mul_overflow(*number, base, number) ||
-		    __builtin_add_overflow(*number, hex_value(*scan->at), number))
+		    __builtin_add_overflow(*number, digit, number))
 			return false;
+	}
 	return scan->at > start;
 }
 
@@ -52,7 +55,7 @@ static bool parse_integer(gale_kind kind, struct scanner scan, void *value)
 	bool hex = scan.end - scan.at > 2 && scan.at[0] == '0' && (scan.at[1] | 0x20) == 'x';
 	uint64_t magnitude;
 	scan.at += hex ? 2 : 0;
-	if (!scan_unsigned(&scan, hex ? 16 : 10, &magnitude))
+	if (!(hex ? scan_unsigned(&scan, 16, &magnitude) : scan_unsigned(&scan, 10, &magnitude)))
 		return false;
 	// Programs that keep all numbers as doubles write 12.0. But 12.000 may be twelve thousand.
 	if (!hex && scan.end - scan.at == 2 && memcmp(scan.at, ".0", 2) == 0)
@@ -134,7 +137,8 @@ static bool scan_date(struct scanner *scan, int64_t *seconds)
 {
 	static const uint8_t month_days[] = { 0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
 	unsigned year, month, day;
-	if (!(scan->at[2] == '/' ? scan_log_date : scan_iso_date)(scan, &year, &month, &day))
+	if (!(scan->at[2] == '/' ? scan_log_date(scan, &year, &month, &day)
+				 : scan_iso_date(scan, &year, &month, &day)))
 		return false;
 	bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
 	if (!year || !day || day > month_days[month] + (unsigned)(leap && month == 2))
@@ -195,16 +199,29 @@ static bool parse_time(struct scanner scan, gale_time *time)
 	return scan.at == scan.end && time->ns == total;
 }
 
-static bool parse_ip(const char *text, size_t size, gale_ip *ip)
+// As inet_pton, which takes several times as long.
+static bool parse_ip4(struct scanner scan, gale_ip *ip)
+{
+	uint32_t address = 0;
+	for (int part = 0; part < 4; part++) {
+		if (part && !accept_one_of(&scan, "."))
+			return false;
+		const char *start = scan.at;
+		uint64_t number;
+		if (!scan_unsigned(&scan, 10, &number) || number > UINT8_MAX ||
+		    (*start == '0' && scan.at > start + 1))
+			return false;
+		address = address << 8 | (uint32_t)number;
+	}
+	if (scan.at == scan.end)
+		*ip = gale_ip4(&(uint32_t){ htonl(address) });
+	return scan.at == scan.end;
+}
+
+static bool parse_ip6(const char *text, size_t size, gale_ip *ip)
 {
 	char copy[TERMINATED_MAX];
-	uint8_t four[4];
-	if (!terminate(copy, text, size))
-		return false;
-	if (inet_pton(AF_INET, copy, four) != 1)
-		return inet_pton(AF_INET6, copy, ip->bytes) == 1;
-	*ip = gale_ip4(four);
-	return true;
+	return terminate(copy, text, size) && inet_pton(AF_INET6, copy, ip->bytes) == 1;
 }
 
 static bool parse_mac(const char *text, size_t size, gale_mac *mac)
@@ -217,7 +234,9 @@ static bool parse_mac(const char *text, size_t size, gale_mac *mac)
 	return true;
 }
 
-bool gale_parse_value(gale_kind kind, const char *text, size_t size, void *value)
+// Flattened, so that the scanner stays in registers.
+__attribute__((flatten)) bool gale_parse_value(gale_kind kind, const char *text, size_t size,
+					       void *value)
 {
 	if (gale_kind_is_view(kind)) {
 		*(gale_text *)value = (gale_text){ text, size };
@@ -234,7 +253,7 @@ bool gale_parse_value(gale_kind kind, const char *text, size_t size, void *value
 	case GALE_TIME:
 		return parse_time(scan, value);
 	case GALE_IP:
-		return parse_ip(text, size, value);
+		return parse_ip4(scan, value) || parse_ip6(text, size, value);
 	case GALE_MAC:
 		return parse_mac(text, size, value);
 	default:

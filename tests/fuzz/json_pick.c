@@ -8,7 +8,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	gale_text text = { (const char *)data, size };
+	char *padded = memset(malloc(size + GALE_VIEW_PADDING), 'x', size + GALE_VIEW_PADDING);
+	gale_text text = { memcpy(padded, data, size), size };
 	struct json_pick picks[] = { { .path = { "a", 1 } }, { .path = { "b.c", 3 } } };
 	char *scratch = malloc(2 * size + 1);
 	gale_buffer message = { 0 };
@@ -30,5 +31,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	json_decref(json);
 	free(scratch);
+	free(padded);
 	return 0;
 }

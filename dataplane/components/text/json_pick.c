@@ -1,21 +1,34 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A recursive descent over RFC 8259. On a fault, `at` is left at its place.
+// RFC 8259, in one loop with its own stack, so that the scan stays in registers. On a fault, `at`
+// is left at its place.
+#include <gale/lanes.h>
 #include <gale/value.h>
 
 #include "json_pick.h"
 
+enum { WINDOW = GALE_VIEW_PADDING }; // bytes looked at in one go
+
 struct scan {
 	const char *at, *end;
+	const char *window;
+	uint64_t stops; // a bit for each byte of the window at which plain text ends
 	struct json_pick *picks;
 	size_t count;
+	uint64_t sizes; // a bit for the size of each pick's path, modulo 64
 	char *path, *decoded; // the keys that lead here; where the next decoded value goes
 	unsigned depth;
 };
 
-// Inside an array, no path leads anywhere.
-#define NO_PATH SIZE_MAX
+// An object or array that is open.
+struct level {
+	const char *start;
+	gale_text path;
+	char closer;
+	bool leads_on; // to a pick
+};
 
-static bool scan_value(struct scan *scan, size_t path_size);
+// Of a value that nobody can want.
+#define NO_PATH ((gale_text){ NULL, SIZE_MAX })
 
 static inline char peek(const struct scan *scan)
 {
@@ -24,15 +37,17 @@ static inline char peek(const struct scan *scan)
 
 static inline bool accept(struct scan *scan, char wanted)
 {
-	bool found = peek(scan) == wanted;
-	scan->at += found;
-	return found;
+	if (scan->at == scan->end || *scan->at != wanted)
+		return false;
+	scan->at++;
+	return true;
 }
 
 static inline void skip_space(struct scan *scan)
 {
-	while (peek(scan) == ' ' || peek(scan) == '\t' || peek(scan) == '\r' || peek(scan) == '\n')
-		scan->at++;
+	for (char next; (uint8_t)(next = peek(scan)) <= ' '; scan->at++)
+		if (next != ' ' && next != '\t' && next != '\r' && next != '\n')
+			break;
 }
 
 static bool scan_digits(struct scan *scan)
@@ -107,24 +122,31 @@ static char *decode_escape(struct scan *scan, char *to)
 	return put_utf8(to, 0xfffd);
 }
 
-// Up to the next quote, backslash or control character.
+// Finds the quotes, backslashes and control characters from here on, and the end of the text.
+static inline void look_ahead(struct scan *scan)
+{
+	const size_t left = (size_t)(scan->end - scan->at);
+	scan->window = scan->at;
+	scan->stops = left < WINDOW ? UINT64_C(1) << left : 0;
+	for (size_t at = 0; at < WINDOW; at += sizeof(gale_lanes)) {
+		gale_lanes bytes = gale_lanes_at(scan->at + at);
+		scan->stops |= gale_lane_bits((gale_lanes)((bytes < ' ') | (bytes == '"') |
+							   (bytes == '\\')))
+			       << at;
+	}
+}
+
+// Up to the next stop.
 static inline void skip_plain(struct scan *scan)
 {
-	const uint64_t ones = 0x0101010101010101;
-	const char *at = scan->at;
-	for (uint64_t word; scan->end - at >= (ptrdiff_t)sizeof word; at += sizeof word) {
-		memcpy(&word, at, sizeof word);
-		uint64_t special = ((word - ones * ' ') | ((word ^ ones * '"') - ones) |
-				    ((word ^ ones * '\\') - ones)) &
-				   ~word & ones * 0x80;
-		if (special) {
-			scan->at = at + __builtin_ctzll(special) / 8;
-			return;
-		}
+	if (scan->at - scan->window >= WINDOW)
+		look_ahead(scan);
+	uint64_t stops = scan->stops >> (scan->at - scan->window);
+	for (; !stops; stops = scan->stops) {
+		scan->at = scan->window + WINDOW;
+		look_ahead(scan);
 	}
-	while (at < scan->end && (uint8_t)*at >= ' ' && *at != '"' && *at != '\\')
-		at++;
-	scan->at = at;
+	scan->at += (unsigned)__builtin_ctzll(stops);
 }
 
 // After the opening quote. The content is where it was, or at `decoded` if it has escapes.
@@ -133,8 +155,8 @@ static inline bool scan_string(struct scan *scan, gale_text *content)
 	const char *start = scan->at;
 	skip_plain(scan);
 	*content = (gale_text){ start, (size_t)(scan->at - start) };
-	if (peek(scan) != '\\')
-		return accept(scan, '"');
+	if (__builtin_expect(accept(scan, '"'), 1))
+		return true;
 
 	char *to = scan->decoded;
 	for (;; start = scan->at, skip_plain(scan)) {
@@ -146,99 +168,140 @@ static inline bool scan_string(struct scan *scan, gale_text *content)
 			return false;
 	}
 	*content = (gale_text){ scan->decoded, (size_t)(to - scan->decoded) };
+	scan->decoded = to;
 	return accept(scan, '"');
 }
 
-static bool scan_array(struct scan *scan)
+static bool scan_scalar(struct scan *scan, gale_text *value)
 {
-	skip_space(scan);
-	if (accept(scan, ']'))
-		return true;
-	do {
-		if (!scan_value(scan, NO_PATH))
-			return false;
-		skip_space(scan);
-	} while (accept(scan, ','));
-	return accept(scan, ']');
+	if (accept(scan, '"'))
+		return scan_string(scan, value);
+	const char *start = scan->at, first = peek(scan);
+	bool valid = first == 't'   ? scan_word(scan, "true")
+		     : first == 'f' ? scan_word(scan, "false")
+		     : first == 'n' ? scan_word(scan, "null")
+				    : scan_number(scan);
+	*value = (gale_text){ first == 'n' ? NULL : start, (size_t)(scan->at - start) };
+	return valid;
 }
 
-static bool scan_object(struct scan *scan, size_t path_size)
+// Keys are short, and a call to memcmp would spill the scan.
+static bool same_bytes(const char *left, const char *right, size_t size)
 {
-	skip_space(scan);
-	if (accept(scan, '}'))
-		return true;
-	if (path_size != NO_PATH && scan->depth > 1)
-		scan->path[path_size++] = '.';
-	do {
-		gale_text key;
-		skip_space(scan);
-		if (!accept(scan, '"') || !scan_string(scan, &key))
+	for (; size >= sizeof(uint32_t); size -= sizeof(uint32_t))
+		if (memcmp(left + size - sizeof(uint32_t), right + size - sizeof(uint32_t),
+			   sizeof(uint32_t)) != 0)
 			return false;
-		if (path_size != NO_PATH)
-			memcpy(scan->path + path_size, key.data, key.size);
-		skip_space(scan);
-		if (!accept(scan, ':') ||
-		    !scan_value(scan, path_size == NO_PATH ? NO_PATH : path_size + key.size))
-			return false;
-		skip_space(scan);
-	} while (accept(scan, ','));
-	return accept(scan, '}');
+	while (size && left[size - 1] == right[size - 1])
+		size--;
+	return !size;
 }
 
-static bool scan_other(struct scan *scan, size_t path_size)
+static void offer(const struct scan *scan, gale_text path, gale_text value)
 {
-	switch (peek(scan)) {
-	case '{':
-	case '[': {
-		if (++scan->depth > JSON_PICK_DEPTH_MAX)
-			return false;
-		bool valid = *scan->at++ == '{' ? scan_object(scan, path_size) : scan_array(scan);
-		scan->depth -= valid;
-		return valid;
-	}
-	case 't':
-		return scan_word(scan, "true");
-	case 'f':
-		return scan_word(scan, "false");
-	case 'n':
-		return scan_word(scan, "null");
-	default:
-		return scan_number(scan);
-	}
-}
-
-static bool scan_value(struct scan *scan, size_t path_size)
-{
-	gale_text value;
-	skip_space(scan);
-	const char *start = scan->at;
-	if (accept(scan, '"')) {
-		if (!scan_string(scan, &value))
-			return false;
-		scan->decoded += value.data == scan->decoded ? value.size : 0;
-	} else {
-		if (!scan_other(scan, path_size))
-			return false;
-		value = (gale_text){ *start == 'n' ? NULL : start, (size_t)(scan->at - start) };
-	}
+	if (!path.data || !(scan->sizes >> path.size % 64 & 1))
+		return;
 	for (struct json_pick *pick = scan->picks; pick < scan->picks + scan->count; pick++)
-		if (pick->path.size == path_size &&
-		    memcmp(pick->path.data, scan->path, path_size) == 0)
+		if (pick->path.size == path.size &&
+		    same_bytes(pick->path.data, path.data, path.size))
 			pick->value = value;
+}
+
+static bool may_lead_on(const struct scan *scan, gale_text path)
+{
+	for (const struct json_pick *pick = scan->picks; pick < scan->picks + scan->count; pick++)
+		if (pick->path.size > path.size && pick->path.data[path.size] == '.')
+			return true;
+	return false;
+}
+
+// Scans what comes before a value inside a level, and gives that value's path.
+static bool scan_key(struct scan *scan, const struct level *level, gale_text *path)
+{
+	gale_text key;
+	*path = NO_PATH;
+	if (level->closer == ']')
+		return true;
+	if (!accept(scan, '"') || !scan_string(scan, &key))
+		return false;
+	if (scan->depth == 1) {
+		*path = key;
+	} else if (level->leads_on) {
+		memmove(scan->path, level->path.data, level->path.size);
+		scan->path[level->path.size] = '.';
+		memcpy(scan->path + level->path.size + 1, key.data, key.size);
+		*path = (gale_text){ scan->path, level->path.size + 1 + key.size };
+	}
+	skip_space(scan);
+	if (!accept(scan, ':'))
+		return false;
+	skip_space(scan);
 	return true;
 }
 
-bool json_pick(gale_text text, struct json_pick *picks, size_t count, char *scratch,
-	       gale_buffer *error)
+// Scans the closing brackets that follow a value.
+static void close_levels(struct scan *scan, const struct level *levels)
 {
-	struct scan scan = { text.data, text.data + text.size, picks, count,
-			     scratch,   scratch + text.size,   0 };
-	for (size_t i = 0; i < count; i++)
+	for (skip_space(scan); scan->depth && peek(scan) != ','; skip_space(scan)) {
+		const struct level *level = &levels[scan->depth - 1];
+		if (!accept(scan, level->closer))
+			return;
+		offer(scan, level->path,
+		      (gale_text){ level->start, (size_t)(scan->at - level->start) });
+		scan->depth--;
+	}
+}
+
+// One value, and the space after it.
+static bool scan_document(struct scan *scan)
+{
+	struct level levels[JSON_PICK_DEPTH_MAX];
+	gale_text path = NO_PATH, value;
+	for (;;) {
+		const char first = peek(scan);
+		bool ended = true;
+		if (first == '{' || first == '[') {
+			if (++scan->depth > JSON_PICK_DEPTH_MAX)
+				return false;
+			levels[scan->depth - 1] =
+				(struct level){ scan->at++, path, first == '{' ? '}' : ']',
+						may_lead_on(scan, path) };
+			skip_space(scan);
+			ended = peek(scan) == '}' || peek(scan) == ']';
+		} else if (scan_scalar(scan, &value)) {
+			offer(scan, path, value);
+		} else {
+			return false;
+		}
+		if (ended) {
+			close_levels(scan, levels);
+			if (!scan->depth || !accept(scan, ','))
+				return !scan->depth;
+			skip_space(scan);
+		}
+		if (!scan_key(scan, &levels[scan->depth - 1], &path))
+			return false;
+	}
+}
+
+__attribute__((flatten)) bool json_pick(gale_text text, struct json_pick *picks, size_t count,
+					char *scratch, gale_buffer *error)
+{
+	struct scan scan = {
+		.at = text.data,
+		.end = text.data + text.size,
+		.picks = picks,
+		.count = count,
+		.path = scratch,
+		.decoded = scratch + text.size,
+	};
+	for (size_t i = 0; i < count; i++) {
 		picks[i].value = (gale_text){ 0 };
+		scan.sizes |= UINT64_C(1) << picks[i].path.size % 64;
+	}
+	look_ahead(&scan);
 	skip_space(&scan);
-	bool valid = peek(&scan) == '{' && scan_other(&scan, 0);
-	if (valid)
-		skip_space(&scan);
+	bool valid = peek(&scan) == '{' && scan_document(&scan);
 	if (valid && scan.at == scan.end)
 		return true;
 	if (scan.depth > JSON_PICK_DEPTH_MAX)

@@ -14,6 +14,7 @@ struct json_pick {
 	gale_text value;
 };
 
+// The text is a view, with its padding.
 // Strings with escapes are decoded into `scratch`, which must have room for the text twice over.
 // On a fault, it adds a message to `error` and returns false.
 bool json_pick(gale_text text, struct json_pick *picks, size_t count, char *scratch,
