@@ -157,6 +157,7 @@ class Bench:
         versus: Optional[tuple[str, Figure | float | None]] = None,
         at_least: Optional[float] = None,
         at_most: Optional[float] = None,
+        remark: str = "",
     ) -> None:
         """Print a figure beside its target. With `versus`, the target is on the ratio to that
         other figure; for times (unit "s"), on how many times faster Gale is."""
@@ -183,7 +184,7 @@ class Bench:
                 self.missed += judged is not None and not met
                 verdict = "not measured" if judged is None else "met" if met else "MISSED"
                 target += f"{word} {f'{bound:g}x' if versus else human(bound, unit)}: {verdict}"
-        print(f"{work:<46} {shown:<22} {comparison:<40} {target}".rstrip(), flush=True)
+        print(f"{work:<46} {shown:<22} {comparison:<40} {target or remark}".rstrip(), flush=True)
 
 
 def median(samples: Sequence[float]) -> Optional[Figure]:

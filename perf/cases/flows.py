@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`gale flows` on captures: whole runs beside nfpcapd, and one core beside the yardstick."""
 
-import functools
 import tempfile
 from pathlib import Path
 
 from harness import Bench, case
-from inputs import PACKETS
 
 MEGABYTE = 1e6
 
@@ -69,23 +67,3 @@ def small(bench: Bench) -> None:
     )
     bench.report("100 packets, whole process", seconds, "s", at_most=0.2)
     bench.report("100 packets, peak memory", peak, "B", at_most=60 * MEGABYTE)
-
-
-@case
-def variants(bench: Bench) -> None:
-    """other options and other kinds of capture, whole process"""
-    standard = bench.capture("zipf")
-    mixed = bench.capture("mixed", *"--pcapng --ipv6 0.4 --tunnels 0.2 --fragments 0.05 --churn 0.02".split())
-    runs = {
-        "--every 1s": (standard, "--every", "1s"),
-        "--by src --top 10": (standard, "--by", "src", "--top", "10"),
-        "--filter 'tcp port 443'": (standard, "--filter", "tcp port 443"),
-        "pcapng with tunnels and churn, --inner": (mixed, "--inner"),
-    }
-
-    def rate(*arguments: object) -> float:
-        return PACKETS / bench.gale("flows", *arguments).seconds
-
-    figures = bench.interleave(*(functools.partial(rate, *run) for run in runs.values()))
-    for work, figure in zip(runs, figures):
-        bench.report(work, figure, "packets/s")

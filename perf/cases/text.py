@@ -12,22 +12,29 @@ from inputs import WORDS
 
 @case
 def words(bench: Bench) -> None:
-    """wordcount.yaml on the standard text, timing the whole process"""
+    """wordcount.yaml and the C example on the standard text, timing the whole process"""
     text = bench.text()
+    bench.run("cat", text)  # into the page cache
 
     def count(cores: int, loops: int = 10) -> float:
         topology = ROOT / "apps" / "topologies" / "wordcount.yaml"
         settings = ("--set", f"input={text}", "--set", f"loop={loops}")
         return loops * WORDS / bench.gale("run", topology, *settings, cores=cores).seconds
 
-    two, one, once, yardstick = bench.interleave(
+    def example() -> float:
+        program = bench.build / "apps" / "examples" / "wordcount"
+        return 10 * WORDS / bench.run(program, *[text] * 10, cores=2).seconds
+
+    two, in_c, one, once, yardstick = bench.interleave(
         lambda: count(2),
+        example,
         lambda: count(1),
         lambda: count(2, loops=1),
         lambda: bench.yardstick("words", text),
     )
     versus = ("yardstick", yardstick)
     bench.report("word count, two cores, ten passes", two, "words/s", versus=versus, at_least=1)
+    bench.report("wordcount.c, two cores, ten passes", in_c, "words/s", versus=versus, at_least=1)
     bench.report("word count, one core, ten passes", one, "words/s", versus=versus)
     bench.report("word count, two cores, one pass", once, "words/s", versus=versus)
 
