@@ -65,7 +65,7 @@ def test_an_unwritable_file_fails_before_the_run(gale, tmp_path):
 def test_the_file_never_replaces_a_capture_or_a_log(gale, tmp_path):
     capture = write_pcap(tmp_path / "a.pcap", [(0, frame())])
     content = capture.read_bytes()
-    assert "would be lost" in gale("flows", "--stats", capture, capture, status=1).stderr
+    assert "would be lost" in gale("flows", "--stats", capture, "-", status=1).stderr
     assert capture.read_bytes() == content
 
     (log := tmp_path / "log").write_text("earlier\n")
