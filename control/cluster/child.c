@@ -11,6 +11,7 @@
 
 #include <gale/memory.h>
 
+#include "control/cluster/files.h"
 #include "control/cluster/logs.h"
 #include "control/cluster/record.h"
 

@@ -11,6 +11,9 @@
 
 #include <gale/memory.h>
 
+#include "control/cluster/files.h"
+#include "control/cluster/signals.h"
+
 // Each role has a folder of its own inside the one given, so that the two can be given the same.
 static bool claim_folder(struct daemon *daemon, const char *given, const char *role, char **error)
 {

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "control/cluster/files.h"
 #include "control/cluster/logs.h"
 #include "control/cluster/membership.h"
+#include "control/cluster/signals.h"
 #include "control/observe/stats.h"
 #include "dataplane/base/thread.h"
 

@@ -11,6 +11,7 @@
 
 #include <openssl/hmac.h>
 
+#include "control/cluster/files.h"
 #include "control/cluster/support.h"
 
 #define FORMAT "gale-key-1:"

@@ -11,6 +11,7 @@
 
 #include <gale/memory.h>
 
+#include "control/cluster/files.h"
 #include "control/observe/client.h"
 
 enum { KEPT_SIZE = 256 << 20 };

@@ -10,9 +10,11 @@
 
 #include <gale/memory.h>
 
+#include "control/cluster/files.h"
 #include "control/cluster/logs.h"
 #include "control/cluster/membership.h"
 #include "control/cluster/package.h"
+#include "control/cluster/signals.h"
 #include "control/cluster/submission.h"
 #include "control/observe/client.h"
 #include "control/observe/observer.h"

@@ -8,6 +8,7 @@
 
 #include "control/cluster/channel.h"
 #include "control/cluster/console.h"
+#include "control/cluster/files.h"
 #include "control/cluster/package.h"
 #include "control/cluster/submission.h"
 #include "control/topology/topology.h"

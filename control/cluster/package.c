@@ -15,6 +15,7 @@
 #include <gale/memory.h>
 
 #include "control/cluster/channel.h"
+#include "control/cluster/files.h"
 #include "control/observe/client.h"
 
 #define MANIFEST "gale-package-1.json"

@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Errors, the daemons' log, time and files.
+// Errors, the daemons' log, time and names.
 #include "control/cluster/support.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/signalfd.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
@@ -89,53 +84,4 @@ bool is_plain_name(const char *name)
 	while (isalnum((unsigned char)name[size]) || (name[size] && strchr("_-.:[]", name[size])))
 		size++;
 	return size >= 1 && size <= 128 && name[size] == '\0' && name[0] != '.';
-}
-
-bool make_folder(const char *path, char **error)
-{
-	char *unmade = gale_make_folder(path);
-	bool made =
-		unmade == NULL || set_error(error, "cannot make %s: %s", unmade, strerror(errno));
-	free(unmade);
-	return made;
-}
-
-bool read_file(const char *path, size_t limit, gale_buffer *content, char **error)
-{
-	int fault = gale_read_file(path, limit, content);
-	return fault == 0 || set_error(error, "cannot read %s: %s", path, strerror(fault));
-}
-
-bool write_file(const char *path, const void *data, size_t size, char **error)
-{
-	char *draft = gale_sprintf("%s.XXXXXX", path);
-	int fd = mkostemp(draft, O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-	bool written = file != NULL && fwrite(data, 1, size, file) == size;
-	written = file != NULL && fclose(file) == 0 && written && rename(draft, path) == 0;
-	if (!written) {
-		set_error(error, "cannot write %s: %s", path, strerror(errno));
-		unlink(draft);
-	}
-	free(draft);
-	return written;
-}
-
-int catch_signals(void)
-{
-	sigset_t caught;
-	sigemptyset(&caught);
-	sigaddset(&caught, SIGINT);
-	sigaddset(&caught, SIGTERM);
-	sigaddset(&caught, SIGCHLD);
-	pthread_sigmask(SIG_BLOCK, &caught, NULL);
-	return signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
-}
-
-bool asked_to_stop(int signals)
-{
-	bool stop = false;
-	for (struct signalfd_siginfo info; read(signals, &info, sizeof(info)) > 0;)
-		stop |= info.ssi_signo != SIGCHLD;
-	return stop;
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Small things that all of the cluster's code uses: errors, the daemons' log, time and files.
+// Small things that all of the cluster's code uses: errors, the daemons' log, time and names.
 #pragma once
 
-#include <gale/file.h>
+#include <gale/buffer.h>
 #include <gale/option.h>
 
 #include "control/observe/fields.h"
@@ -29,13 +29,3 @@ json_t *random_id(void);
 
 // True of 1 to 128 letters, digits and "_-.:[]" that can name a file or a ZooKeeper node.
 bool is_plain_name(const char *name);
-
-// As in gale/file.h, with a message.
-bool make_folder(const char *path, char **error);
-bool read_file(const char *path, size_t limit, gale_buffer *content, char **error);
-// A reader sees the whole new file or none of it.
-bool write_file(const char *path, const void *data, size_t size, char **error);
-
-// Blocks SIGINT, SIGTERM and SIGCHLD, and returns their signalfd. Call it before any thread starts.
-int catch_signals(void);
-bool asked_to_stop(int signals); // reads all that have come

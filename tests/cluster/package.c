@@ -7,6 +7,7 @@
 #include <archive_entry.h>
 #include <criterion/criterion.h>
 
+#include "control/cluster/files.h"
 #include "control/cluster/package.h"
 
 static char folder[] = "/tmp/gale-package-XXXXXX";
