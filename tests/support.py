@@ -60,6 +60,31 @@ def certificate(folder, name="IP:127.0.0.1"):
     return path
 
 
+class RedisError(Exception):
+    pass
+
+
+def redis_call(link, *words):
+    """Run one command over a socket's makefile("rwb"), and return its reply."""
+    encoded = [word if isinstance(word, bytes) else str(word).encode() for word in words]
+    parts = (b"$%d\r\n%s\r\n" % (len(word), word) for word in encoded)
+    link.write(b"*%d\r\n%s" % (len(words), b"".join(parts)))
+    link.flush()
+    return _redis_reply(link)
+
+
+def _redis_reply(link):
+    line = link.readline()
+    kind, rest = line[:1], line[1:-2].decode()
+    if kind == b"*":
+        return [_redis_reply(link) for _ in range(int(rest))]
+    if kind == b"$":
+        return None if rest == "-1" else link.read(int(rest) + 2)[:-2].decode("latin-1")
+    if kind not in (b"+", b":"):
+        raise RedisError(rest)
+    return int(rest) if kind == b":" else rest
+
+
 def json_lines(text):
     """The objects of all complete lines."""
     return [json.loads(line) for line in text.split("\n")[:-1]]

@@ -11,7 +11,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from support import BUILD, Namespace, Process, json_lines, wait_until
+from support import BUILD, Namespace, Process, json_lines, redis_call, wait_until
 
 HUB = "10.77.0.1"
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
@@ -88,19 +88,9 @@ class Redis:
         wait_until(lambda: self("PING"), "Redis")
 
     def __call__(self, *words):
-        with socket.socket(socket.AF_UNIX) as server, server.makefile("rb") as replies:
+        with socket.socket(socket.AF_UNIX) as server, server.makefile("rwb") as link:
             server.connect(self.path)
-            parts = "".join(f"${len(word)}\r\n{word}\r\n" for word in map(str, words))
-            server.sendall(f"*{len(words)}\r\n{parts}".encode())
-            return self._read(replies)
-
-    def _read(self, replies):
-        line = replies.readline().decode().strip()
-        if line[0] == "*":
-            return [self._read(replies) for _ in range(int(line[1:]))]
-        if line[0] == "$":
-            return replies.readline().decode().strip()
-        return int(line[1:]) if line[0] == ":" else line
+            return redis_call(link, *words)
 
 
 class Cluster:

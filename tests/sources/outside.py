@@ -9,13 +9,9 @@ import sys
 import threading
 from pathlib import Path
 
-from support import PATIENCE, free_port, wait_until
+from support import PATIENCE, RedisError, free_port, redis_call, wait_until
 
 HERE = Path(__file__).resolve().parent
-
-
-class RedisError(Exception):
-    pass
 
 
 class Redis:
@@ -43,22 +39,7 @@ class Redis:
             return (not self._password or self("AUTH", self._password)) and self("PING")
 
     def __call__(self, *words):
-        encoded = [word if isinstance(word, bytes) else str(word).encode() for word in words]
-        parts = (b"$%d\r\n%s\r\n" % (len(word), word) for word in encoded)
-        self._link.write(b"*%d\r\n%s" % (len(words), b"".join(parts)))
-        self._link.flush()
-        return self._reply()
-
-    def _reply(self):
-        line = self._link.readline()
-        kind, rest = line[:1], line[1:-2].decode()
-        if kind == b"*":
-            return [self._reply() for _ in range(int(rest))]
-        if kind == b"$":
-            return None if rest == "-1" else self._link.read(int(rest) + 2)[:-2].decode("latin-1")
-        if kind not in (b"+", b":"):
-            raise RedisError(rest)
-        return int(rest) if kind == b":" else rest
+        return redis_call(self._link, *words)
 
     def fill(self, name, count):
         """Push the numbers below count, and return them as text."""
