@@ -121,7 +121,7 @@ static void join_early(void)
 	struct sigaction before;
 	sigaction(SIGURG, &interrupt, &before);
 	for (int error = ETIMEDOUT; error == ETIMEDOUT;) {
-		const struct timespec soon = clock_timespec(gale_now().ns + 2 * GALE_MILLISECOND);
+		const struct timespec soon = gale_timespec(gale_now().ns + 2 * GALE_MILLISECOND);
 		error = pthread_timedjoin_np(eal.thread, NULL, &soon);
 		if (error == ETIMEDOUT)
 			pthread_kill(eal.thread, SIGURG);

@@ -10,5 +10,3 @@
 int64_t clock_read(clockid_t clock);
 int64_t clock_thread_cpu(void); // a system call
 double clock_cycles_per_ns(void); // of the TSC
-
-#define clock_timespec gale_timespec

@@ -6,13 +6,14 @@
 #include <unistd.h>
 
 #include <gale/deal.h>
+#include <gale/file.h>
 #include <gale/lines.h>
 
 #include "roster.h"
 
 #define LOOK_PERIOD (150 * GALE_MILLISECOND)
 
-enum { FILE_MAX = 16 << 20, READ_SIZE = 64 << 10 };
+enum { FILE_MAX = 16 << 20 };
 
 struct roster {
 	gale_task *task;
@@ -105,11 +106,10 @@ static const char *read_file(const char *path, gale_buffer *text)
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return strerror(errno);
-	ssize_t size;
-	while ((size = read(fd, gale_buffer_room(text, READ_SIZE), READ_SIZE)) > 0 &&
-	       text->size + size <= FILE_MAX)
-		text->size += size;
-	const char *why = size < 0 ? strerror(errno) : size ? "it is larger than 16 MiB" : NULL;
+	int error = gale_read_all(fd, FILE_MAX, text);
+	const char *why = error == EFBIG ? "it is larger than 16 MiB"
+			  : error        ? strerror(error)
+					 : NULL;
 	close(fd);
 	if (!why && memchr(text->data, '\0', text->size))
 		why = "it has NUL bytes, as UTF-16 does; save it as UTF-8";
