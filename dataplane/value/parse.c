@@ -136,7 +136,7 @@ static bool scan_iso_date(struct scanner *scan, unsigned *year, unsigned *month,
 static bool scan_date(struct scanner *scan, int64_t *seconds)
 {
 	static const uint8_t month_days[] = { 0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
-	unsigned year, month, day;
+	unsigned year = 0, month = 0, day = 0;
 	if (!(scan->at[2] == '/' ? scan_log_date(scan, &year, &month, &day)
 				 : scan_iso_date(scan, &year, &month, &day)))
 		return false;

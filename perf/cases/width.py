@@ -8,7 +8,7 @@ import random
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Callable, Optional, Sequence
 
 import inputs
 from harness import ROOT, Bench, Unavailable, case, human
@@ -264,7 +264,7 @@ def verbs(bench: Bench) -> None:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as running:
         while running.poll() is None and name not in bench.gale("list", keep_output=True).output.read_text():
             pass
-        sides = {
+        sides: dict[str, Callable[[], float]] = {
             "check": functools.partial(seconds, "check", WORDCOUNT, "--set=input=-"),
             "components": functools.partial(seconds, "components"),
             "new": new,
