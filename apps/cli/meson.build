@@ -3,6 +3,7 @@ cli_sources += files(
   'check.c',
   'common.c',
   'components.c',
+  'drivers.c',
   'help.c',
   'main.c',
   'manual.c',

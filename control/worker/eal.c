@@ -14,7 +14,6 @@
 #include <rte_log.h>
 
 #include "control/worker/eal_arguments.h"
-#include "control/worker/eal_drivers.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/thread.h"
@@ -29,6 +28,13 @@ static struct {
 	char log[4096];
 	char *failure;
 } eal = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static _Thread_local bool needs_no_drivers;
+
+bool eal_thread_needs_no_drivers(void)
+{
+	return needs_no_drivers;
+}
 
 // EAL makes these even when told to share nothing. One that another process uses is not empty.
 static void remove_runtime_folders(void)
@@ -52,8 +58,7 @@ static void *initialise(void *unused)
 	sigemptyset(&urgent);
 	sigaddset(&urgent, SIGURG);
 	pthread_sigmask(SIG_UNBLOCK, &urgent, NULL);
-	if (!heard)
-		eal_hide_drivers();
+	needs_no_drivers = !heard;
 	// It reorders the array that it is given.
 	char **words = gale_alloc(arguments->count + 1, sizeof *words);
 	memcpy(words, arguments->words, arguments->count * sizeof *words);

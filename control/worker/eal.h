@@ -11,4 +11,5 @@ struct share;
 // once, unless the user gave arguments: it then waits, and returns what eal_wait would.
 const char *eal_start(const gale_topology *topology, const struct share *share);
 bool eal_ready(void);
+bool eal_thread_needs_no_drivers(void); // the caller is starting EAL, with no device or argument
 const char *eal_wait(void); // NULL, or why it did not start

@@ -2,7 +2,6 @@ sources += files(
   'change.c',
   'eal.c',
   'eal_arguments.c',
-  'eal_drivers.c',
   'run.c',
   'service.c',
   'user.c',

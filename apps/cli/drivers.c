@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// EAL lists its drivers with opendir, so this one stands in for the C library's.
-#include "control/worker/eal_drivers.h"
-
+// Loading DPDK's drivers takes most of a short run, and no argument of EAL's prevents it. EAL lists
+// them with opendir, so the command has its own. libgale leaves its users' C library alone.
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
@@ -9,14 +8,7 @@
 
 #include <rte_config.h>
 
-#include <gale/base.h>
-
-static _Thread_local bool hidden;
-
-void eal_hide_drivers(void)
-{
-	hidden = true;
-}
+#include "control/worker/eal.h"
 
 GALE_API DIR *opendir(const char *name)
 {
@@ -24,7 +16,7 @@ GALE_API DIR *opendir(const char *name)
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
 	if (!folder && fd >= 0)
 		close(fd);
-	if (folder && hidden && strcmp(name, RTE_EAL_PMD_PATH) == 0)
+	if (folder && eal_thread_needs_no_drivers() && strcmp(name, RTE_EAL_PMD_PATH) == 0)
 		while (readdir(folder))
 			;
 	return folder;
