@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // gale_check: declares the nodes, sources first, and so builds the graph.
+#include <sys/param.h>
+
+#include <gale/value.h>
+
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/runtime/trees/acker.h"
 
 // A batch is executed inside the callback that emitted it, so a chain uses the stack.
 enum { MAX_CHAIN = 64 };
+
+// What an edge takes even without rows: its rings, and the batches that carry its markers.
+enum { IDLE_EDGE_BYTES = 40 << 10 };
 
 // The nodes being visited, from the latest back to a sink.
 struct trail {
@@ -101,6 +108,33 @@ static bool add_acker(gale_topology *topology)
 	return pins_resolve(acker) && graph_append(acker, acker->common.parallelism);
 }
 
+static size_t count_edges(const struct subscription *input)
+{
+	const size_t from = input->source->tasks.count, to = input->target->tasks.count;
+	if (input->grouping == GROUPING_GLOBAL)
+		return from;
+	return input->grouping == GROUPING_LOCAL_OR_SHUFFLE ? MAX(from, to) : from * to;
+}
+
+// Edges grow with the square of the parallelism. A cluster's are on other machines.
+static bool edges_fit(gale_topology *topology)
+{
+	const struct graph *graph = &topology->graph;
+	const size_t memory = topology->settings.workers > 1 ? SIZE_MAX : machine_memory();
+	size_t edges = 0;
+	for (unsigned c = 0; c < graph->component_count; c++) {
+		const struct component *component = graph->components[c];
+		for (unsigned i = 0; i < component->input_count; i++)
+			edges += count_edges(component->inputs[i]);
+		if (edges > memory / IDLE_EDGE_BYTES)
+			return gale_refuse(node_of(component), "parallelism",
+					   "%zu edges between tasks do not fit in %s of memory; "
+					   "use fewer tasks",
+					   edges, gale_human((double)memory, "B").text);
+	}
+	return true;
+}
+
 bool gale_check(gale_topology *topology)
 {
 	if (topology->checked || topology->error)
@@ -114,5 +148,5 @@ bool gale_check(gale_topology *topology)
 		if (topology->nodes[i]->progress == NODE_NEW && !visit(topology->nodes[i], NULL))
 			return false;
 	return layout_topology(topology) && add_acker(topology) && pins_all_used(topology) &&
-	       files_check(topology);
+	       edges_fit(topology) && files_check(topology);
 }

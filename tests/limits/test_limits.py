@@ -7,10 +7,13 @@ import os
 import re
 import resource
 import struct
+import subprocess
+import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
-from support import Gale, frame, pcap_header, pcap_record
+from support import Gale, frame, pcap_header, pcap_record, wait_until
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 CPU = min(os.sched_getaffinity(0))
@@ -64,6 +67,11 @@ def lookup(*table):
     return run("a", {"type": "lookup", "key": "text", "file": file("t.csv", *table), "add": {"v": "f1"}})
 
 
+def padded_table(size):
+    comments = [b"#" * (MIB - 1) + b"\n"] * 511
+    return lookup("f0,f1\na,1\n", *comments, b"#" * (size - 511 * MIB - 10))
+
+
 def components(count):
     bolts = {f"b{i}": {"type": "split", "from": "s"} for i in range(count - 1)}
     return text(json.dumps({"spouts": {"s": LINES}, "bolts": bolts}))
@@ -88,8 +96,8 @@ def block(kind, body):
     return struct.pack("<II", kind, len(body) + 12) + body + struct.pack("<I", len(body) + 12)
 
 
-def pcapng(interfaces=1, size=KIB):
-    packet = struct.pack("<5I", interfaces - 1, 0, 0, 42, 42) + frame()
+def pcapng(interfaces=1, size=KIB, microseconds=0):
+    packet = struct.pack("<5I", interfaces - 1, *divmod(microseconds, 2**32), 42, 42) + frame()
     return ["flows", file("in", block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1)),
                           block(1, struct.pack("<HHI", 1, 0, 0)) * interfaces,
                           block(6, packet.ljust(size - 12, b"\0")))]
@@ -104,6 +112,27 @@ def tail(content, **options):
 def coordinator(size):
     spout = {"type": "tail", "coordinator_file": file("list", "#" * size), "positions": "p"}
     return graph(spout, {"type": "print"}, verb="run", duration="1ms")
+
+
+CHILD = """
+import json, os, sys
+def skip():
+    return "end\\n" in iter(sys.stdin.readline, "")
+def say(message):
+    print(message, "end", sep="\\n", flush=True)
+skip()
+say('{"pid": %d}' % os.getpid())
+for line in sys.stdin:
+    if "__heartbeat" in line:
+        say('{"command": "sync"}')
+    elif line != "end\\n":
+        say(json.dumps({"command": "ack", "id": json.loads(line)["id"]}).ljust(int(sys.argv[1]) - 1))
+"""
+
+
+def multilang(size):
+    child = {"type": "shell_bolt", "command": sys.executable, "script": file("child.py", CHILD)}
+    return run("a", child | {"args": [size], "output": ["word"]})
 
 
 def limit(name, edge, arguments, refusal, status=2, step=1, slow=False):
@@ -129,11 +158,10 @@ LIMITS = [
     limit("shortest window", 10_000, lambda n: aggregate(window=f"{n}ns"), r"t.yaml:1: b1.*10 ?[uµ]s", step=-1),
     limit("slides", 4096, lambda n: aggregate(window=f"{n}s", slide="1s"), r"t.yaml:1: b1.*4096"),
     limit("table columns", 1024, lambda n: lookup(",".join(names(n, 0)), "\na", ",1" * (n - 1)),
-          r"t.csv:1.*1,?024", status=None),
-    limit("table size", 512 * MIB, lambda n: lookup("f0,f1\na,1\n", b"#" * (n - 10)), r"t.csv.*512",
-          status=None, slow=True),
+          r"t.csv:1.*1,?024"),
+    limit("table size", 512 * MIB, padded_table, r"t.csv.*512", slow=True),
     limit("table rows", 2**24, lambda n: lookup("f0,f1\n", *(b"%x,1\n" % i for i in range(n))),
-          r"t.csv.*16,?777,?216", status=None, slow=True),
+          r"t.csv.*16,?777,?216", slow=True),
     limit("line", 16 * MIB, lambda n: run(b"a\n" + b"x" * n + b"\r\n", {"type": "aggregate"}),
           r"in.*byte 2\b", status=1),
     limit("longest line", GIB, lambda n: run("a", max_line=n), r"t.yaml:1: s: max_line.*1G"),
@@ -142,6 +170,7 @@ LIMITS = [
     limit("coordinator", 16 * MIB, coordinator, r"list.*16", status=1),
     limit("redis message", 64 * MIB, lambda n: graph({"type": "redis", "lists": "a", "max_message": n}),
           r"t.yaml:1: s: max_message.*64M"),
+    limit("multilang message", 64 * MIB - 16, multilang, r"b0: .*64", status=1, step=32, slow=True),
     limit("JSON depth", 128, lambda n: run('{"f0":1,"x":' + "[" * (n - 1) + "]" * (n - 1) + "}",
                                            parse({"f0": "u8"})), r"b0.*128 deep", status=1),
     limit("last year", 2261, lambda n: run(f'{{"t":"{n}-12-31"}}', parse({"t": "time"})), r"b0: t .*2262", status=1),
@@ -159,13 +188,18 @@ LIMITS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def sanitized():
     return b"__asan_init" in Path(Gale.path).read_bytes()
 
 
 @pytest.mark.parametrize("edge, step, arguments, refusal, status", LIMITS)
-def test_limit(gale, request, sanitized, tmp_path, monkeypatch, edge, step, arguments, refusal, status):
+def test_limit(gale, request, sanitized, edge, step, arguments, refusal, status):
     memory, seconds = (4 * GIB, 50) if request.node.get_closest_marker("slow") else (GIB, 5)
 
     def cap():
@@ -174,7 +208,43 @@ def test_limit(gale, request, sanitized, tmp_path, monkeypatch, edge, step, argu
             resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
         os.sched_setaffinity(0, [CPU])
 
-    monkeypatch.chdir(tmp_path)
     gale(*arguments(edge), preexec_fn=cap)
     refused = gale(*arguments(edge + step), preexec_fn=cap, status=status)
     assert re.search(refusal, refused.stderr), refused.stderr
+
+
+def test_more_edges_than_fit_in_memory_are_refused(gale):
+    wide = {"type": "filter", "where": "true", "parallelism": 4096}
+    bolts = [wide | {"from": [{"component": f"b{i}", "grouping": "shuffle"}]} for i in range(20)]
+    refused = gale(*graph(LINES, wide, *bolts, verb="run"), status=2)
+    assert re.search(r"t.yaml:1: b\d+: \d+ edges between tasks do not fit", refused.stderr)
+
+
+def test_the_latest_first_fragments_are_remembered(gale):
+    frames = [frame(src=f"10.0.0.{host}", sport=7) for host in range(5)]
+
+    def fragment(number, offset):
+        whole = frames[number >> 16]
+        return pcap_record(0, whole[:18] + struct.pack("!HH", number & 0xFFFF, offset) + whole[22:])
+
+    count, remembered = 300_000, 262_144
+    file("in", pcap_header(), *(fragment(number, 0x2000) for number in range(count)),
+         fragment(count - remembered, 1))
+    assert [(row["sport"], row["packets"]) for row in gale.rows("flows", "in", "--by", "sport")] == [(7, count + 1)]
+
+
+def test_a_time_past_the_last_year_is_moved_there(gale):
+    arguments = pcapng(microseconds=2**64 - 1)
+    [row] = gale.rows(*arguments, "--every", "1s")
+    assert row["packets"] == 1 and row["first"].startswith("2116-")
+
+
+def test_long_labels_add_up_in_the_overflow_series(gale, free_port):
+    port = free_port()
+    metrics = {"type": "prometheus", "listen": port, "labels": ["text"], "counters": {"rows": "count"}}
+    process = gale.start(*graph(LINES | {"input": "-"}, metrics, verb="run"), stdin=subprocess.PIPE)
+    longest = "x" * (4 * KIB - len('{text=""}'))
+    process.feed(f"{longest}\n{longest}x\n")
+    wanted = {f'rows_total{{text="{longest}"}} 1', 'rows_total{overflow="true"} 1'}
+    url = f"http://127.0.0.1:{port}/metrics"
+    wait_until(lambda: wanted <= set(urllib.request.urlopen(url).read().decode().splitlines()), "both series")

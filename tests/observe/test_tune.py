@@ -69,6 +69,7 @@ def test_a_failing_trial_is_reported_and_keeps_the_old_file(gale, tmp_path):
         "spouts": {"text": {"type": "lines", "input": tmp_path / "absent.txt"}},
         "bolts": {"out": {"type": "print", "from": "text"}},
     })
-    (output := tmp_path / "out.json").write_text("old")
+    old = '{"version": 1, "placement": {"text": [0]}}'
+    (output := tmp_path / "out.json").write_text(old)
     result = tune(gale, topology, output, status=None)
-    assert result.returncode and "absent.txt" in result.stderr and output.read_text() == "old"
+    assert result.returncode and "absent.txt" in result.stderr and output.read_text() == old

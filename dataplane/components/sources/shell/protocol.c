@@ -114,13 +114,14 @@ enum multilang_command multilang_read(struct multilang_reader *reader,
 {
 	*message = (struct multilang_message){ 0 };
 	gale_text text;
-	if (!cut_message(reader, &text)) {
-		size_t size = reader->input.size - reader->start;
-		if (size <= MULTILANG_MESSAGE_MAX)
-			return MULTILANG_NONE;
-		return complain(reader, "a message of more than 64 MiB",
-				(gale_text){ reader->input.data + reader->start, size });
-	}
+	const bool whole = cut_message(reader, &text);
+	if (!whole)
+		text = (gale_text){ reader->input.data + reader->start,
+				    reader->input.size - reader->start };
+	if (text.size > MULTILANG_MESSAGE_MAX)
+		return complain(reader, "a message of more than 64 MiB", text);
+	if (!whole)
+		return MULTILANG_NONE;
 	message->text = text;
 	message->root = multilang_parse(text);
 	if (!json_is_object(message->root))
