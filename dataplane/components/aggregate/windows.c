@@ -8,14 +8,20 @@
 #include "times.h"
 
 enum {
-	// The first stage keeps no more than this, nor, over all its tasks, an eighth of the
-	// budget.
+	// The first stage keeps this much, and up to the most while it saves a quarter of the rows;
+	// never, over all its tasks, more than an eighth of the budget.
 	FIRST_STAGE_BYTES = 32 << 20,
+	FIRST_STAGE_MOST = 128 << 20,
 	// It is judged on this many rows. Unless it saved a fifth of them, it is bypassed for a
 	// multiple of those and then tried again.
 	TRIAL_ROWS = 64 << 10,
 	BYPASS_TIMES = 16,
 };
+
+static size_t affordable(gale_task *task, size_t bytes)
+{
+	return MIN(bytes, gale_budget(task) / 8 / gale_task_count(task));
+}
 
 static void open_windows(struct aggregator *self)
 {
@@ -28,7 +34,7 @@ static void open_windows(struct aggregator *self)
 		.passed = INT64_MIN,
 		.reported = INT64_MIN,
 		.merge_account = { task },
-		.bound = MIN(FIRST_STAGE_BYTES, gale_budget(task) / 8 / gale_task_count(task)),
+		.bound = affordable(task, FIRST_STAGE_BYTES),
 		.bypassed = self->first_stage ? gale_counter_new(task, "bypassed") : NULL,
 	};
 	self->grain = self->plan->slide;
@@ -156,7 +162,10 @@ static size_t rows_for(const struct groups *groups)
 static void judge_first_stage(struct aggregator *self, bool pane_is_over)
 {
 	struct windows *windows = self->windows;
-	bool full = self->key_account.used + self->sketch_account.used > windows->bound;
+	const size_t used = self->key_account.used + self->sketch_account.used;
+	if (used > windows->bound && 4 * windows->made < 3 * windows->taken)
+		windows->bound = affordable(self->task, FIRST_STAGE_MOST);
+	bool full = used > windows->bound;
 	if (full) {
 		windows->emptying = true;
 		gale_wake(self->task);
