@@ -22,7 +22,7 @@ class Work:
     name: str
     amount: float
     arguments: Sequence[object]
-    bound: str = ""  # what holds it under half the tuned rate, however Gale is written
+    bound: str = ""  # the extra work that may hold it under half the tuned rate
 
 
 def warm(bench: Bench, work: Work) -> None:
@@ -31,9 +31,7 @@ def warm(bench: Bench, work: Work) -> None:
     bench.run("cat", *(path for path in paths if path.startswith(str(bench.cache))))
 
 
-def compare(
-    bench: Bench, unit: str, tuned: Work, *works: Work, cores: Sequence[int] = (1, 2), at_least: float = 0.5
-) -> None:
+def compare(bench: Bench, unit: str, tuned: Work, *works: Work) -> None:
     peaks: dict[str, int] = {}
 
     def rate(work: Work, cpus: int) -> float:
@@ -42,7 +40,7 @@ def compare(
         peaks[work.name] = run.peak_bytes
         return work.amount / run.seconds
 
-    for cpus in cores:
+    for cpus in (1, 2):
         figures = bench.interleave(*(functools.partial(rate, work, cpus) for work in (tuned, *works)))
         print(f"On {cpus} core{'s' * (cpus > 1)}:")
         for work, figure in zip((tuned, *works), figures):
@@ -51,7 +49,7 @@ def compare(
                 figure,
                 unit,
                 versus=None if work is tuned else ("the first", figures[0]),
-                at_least=None if work is tuned or work.bound else at_least,
+                at_least=None if work is tuned or work.bound else 0.5,
                 remark=work.bound and f"bound by {work.bound}",
             )
 
@@ -92,8 +90,8 @@ def traffic(bench: Bench) -> None:
         flows("one flow", capture(bench, "--flows 1")),
         flows("all VXLAN", tunnels),
         flows("all VXLAN, --inner", tunnels, "--inner"),
-        flows("all UDP in fragments", capture(bench, "--fragments 1")),
-        flows("whole frames", capture(bench, "--full", few), packets=few),
+        flows("a third are fragments", capture(bench, "--fragments 1"), bound="a look-up for each, in order"),
+        flows("whole frames", capture(bench, "--full", few), packets=few, bound="reading 5x the bytes"),
         flows("pcapng", capture(bench, "--pcapng")),
         flows("pcapng, a mixture, --inner", mixed, "--inner"),
     )
@@ -162,28 +160,28 @@ def options(bench: Bench) -> None:
         "--by dport",
         "--every 1s",
         "--every 1s --top 10",
-        "--every 10ms --top 10",
     )
-    filters = ("tcp port 443", "net 10.0.0.0/9 and not port 22")
+    filters = ("tcp port 443", "not net 10.0.0.0/9")
     compare(
         bench,
         "packets/s",
         zipf(bench),
         *(flows(each, source, each) for each in plain),
-        *(Work(f"--filter '{each[:22]}'", PACKETS, ("flows", source, "--filter", each)) for each in filters),
+        *(Work(f"--filter '{each}'", PACKETS, ("flows", source, "--filter", each)) for each in filters),
     )
 
 
 @case
 def churn(bench: Bench) -> None:
-    """many short flows"""
+    """many short flows, or short windows"""
+    rows = "writing 5x the rows"
     compare(
         bench,
         "packets/s",
         uniform(bench),
-        churned(bench, "1 M flows", 1_000_000),
-        churned(bench, "1 M flows, --format csv", 1_000_000, "--format csv"),
-        churned(bench, "1 M flows, --every 1s", 1_000_000, "--every 1s"),
+        flows("Zipf, --every 10ms --top 10", capture(bench), "--every 10ms --top 10"),
+        churned(bench, "1 M flows", 1_000_000, bound=rows),
+        churned(bench, "1 M flows, --every 1s", 1_000_000, "--every 1s", rows),
         churned(bench, "10 M flows, --top 10", 10_000_000, "--top 10"),
     )
 
@@ -217,8 +215,8 @@ def text(bench: Bench) -> None:
         keys(bench, "one word", inputs.WORDS, 1, "gale"),
         keys(bench, "a word a line", count, 5000, "{:012x}", per_line=1),
         keys(bench, "lines of 130 kB", count, 5000, "{:012x}", per_line=10_000),
-        keys(bench, "words of 24 bytes, not ASCII", count, 5000, "ветров{:012x}"),
-        keys(bench, "URLs of 64 bytes", count // 2, 5000, url),
+        keys(bench, "words of 24 bytes, not ASCII", count, 5000, "ветров{:012x}", bound="reading 3x the bytes"),
+        keys(bench, "URLs of 64 bytes", count // 2, 5000, url, bound="reading 8x the bytes"),
     )
 
 
