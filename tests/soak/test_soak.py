@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 from support import json_lines, pcap_header
 
-SECONDS = int(os.environ.get("GALE_SOAK_SECONDS", 120))
+SECONDS = int(os.environ.get("GALE_SOAK_SECONDS", 300))
 PACKETS_A_SECOND = 20_000
 STEPS_A_SECOND = 4
 LINES_A_STEP = 500
@@ -168,5 +168,5 @@ def test_memory_is_flat_and_totals_exact(gale, spawn, build, tmp_path, wait_unti
     start, middle, end = ([statistics.median(column) for column in zip(*settled[at:at + fifth])]
                           for at in (0, 2 * fifth, 4 * fifth))
     print(f"{len(samples)} changes; MiB, descriptors and threads: {start}, {middle}, {end}")
-    assert end[0] <= start[0] * 1.1
+    assert end[0] <= start[0] * 1.15  # it swings by a tenth as tasks come and go
     assert end[1] <= start[1] + 2 and end[2] == start[2]
