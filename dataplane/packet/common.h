@@ -7,6 +7,8 @@
 
 #include "dataplane/packet/decode.h"
 
+enum { VXLAN_HEADER = 8 };
+
 typedef uint8_t ip_vector __attribute__((vector_size(sizeof(gale_ip)), aligned(1), may_alias));
 
 // Where the fixed header of an IP version keeps things.
@@ -93,7 +95,21 @@ decode_common(const struct frame *frame, struct flow_key *key, uint32_t *bytes)
 	return NULL;
 }
 
-// The same, for all of a struct decoded.
+// The same for the packet inside, if that at `ip`, of which `key` and `bytes` tell, is VXLAN.
+static inline const uint8_t *decode_common_vxlan(const struct frame *frame, const uint8_t *ip,
+						 struct flow_key *key, uint32_t *bytes)
+{
+	const uint32_t headers = ip_shapes[ip[0] >> 4 == 6].size + UDP_HEADER + VXLAN_HEADER;
+	const uint32_t size = MIN(*bytes, frame->captured - (uint32_t)(ip - frame->data));
+	if (key->dport != PORT_VXLAN || size < headers)
+		return NULL;
+	const struct frame inside = { .data = ip + headers,
+				      .captured = size - headers,
+				      .link = LINK_ETHERNET };
+	return decode_common(&inside, key, bytes);
+}
+
+// What decode_common does, for all of a struct decoded.
 static inline bool decode_common_fully(const struct frame *frame, struct decoded *packet)
 {
 	const uint8_t *ip = decode_common(frame, &packet->key, &packet->bytes);

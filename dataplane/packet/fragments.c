@@ -2,6 +2,8 @@
 // Two generations of first fragments.
 #include <stdlib.h>
 
+#include <gale/task.h>
+
 #include "dataplane/packet/fragments.h"
 
 #define LIFETIME (60 * GALE_SECOND)
@@ -19,6 +21,12 @@ struct first {
 	uint16_t sport, dport;
 };
 
+static struct datagram datagram_of(const struct decoded *packet)
+{
+	const struct flow_key *key = &packet->key;
+	return (struct datagram){ key->src, key->dst, packet->fragment_id, key->proto };
+}
+
 static struct first *find(const gale_table *table, const struct datagram *datagram)
 {
 	void *first = NULL;
@@ -35,8 +43,10 @@ static void age(struct fragments *fragments, int64_t watermark)
 	if (fragments->old)
 		gale_table_free(fragments->old);
 	fragments->old = fragments->young;
-	fragments->young =
-		gale_table_new(fragments->task, sizeof(struct datagram), sizeof(struct first));
+	fragments->account.task = fragments->task;
+	fragments->account.eager_huge_pages = !gale_is_live(fragments->task);
+	fragments->young = gale_table_new_on(&fragments->account, sizeof(struct datagram),
+					     sizeof(struct first));
 	fragments->young_since = watermark;
 }
 
@@ -44,7 +54,7 @@ bool fragments_resolve(struct fragments *fragments, struct decoded *packet, int6
 		       int64_t watermark)
 {
 	struct flow_key *key = &packet->key;
-	const struct datagram datagram = { key->src, key->dst, packet->fragment_id, key->proto };
+	const struct datagram datagram = datagram_of(packet);
 	if (!proto_has_ports(key->proto))
 		return true;
 	if (packet->fragment == FRAGMENT_LATER) {
@@ -62,6 +72,18 @@ bool fragments_resolve(struct fragments *fragments, struct decoded *packet, int6
 		return false;
 	*(struct first *)first = (struct first){ time, key->sport, key->dport };
 	return true;
+}
+
+void fragments_prefetch(const struct fragments *fragments, const struct decoded *packets,
+			size_t stride, unsigned count)
+{
+	struct datagram datagrams[FRAGMENTS_FETCHED];
+	void *firsts[FRAGMENTS_FETCHED];
+	for (unsigned i = 0; i < count; i++)
+		datagrams[i] =
+			datagram_of((const struct decoded *)((const char *)packets + i * stride));
+	if (fragments->young && count)
+		gale_table_find(fragments->young, datagrams, sizeof *datagrams, count, firsts);
 }
 
 void fragments_release(struct fragments *fragments)

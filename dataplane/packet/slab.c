@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Pieces of captures.
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include <gale/memory.h>
 
@@ -8,6 +9,7 @@
 
 // No record is smaller than 16 bytes, and one more may have begun in an earlier piece.
 enum { SLAB_FRAMES = SLAB_BYTES / 16 + 1 };
+enum { BYTES_AHEAD = 1024, FRAMES_AHEAD = 16 };
 
 struct slab *slab_new(void)
 {
@@ -27,9 +29,15 @@ void slab_free(struct slab *slab)
 	free(slab);
 }
 
+// Another core has read this slab since it was last filled, so its lines are asked for early.
+#ifdef __x86_64__
+__attribute__((target("prfchw")))
+#endif
 bool slab_append(struct slab *slab, const struct frame *frame)
 {
 	uint8_t *data = slab->bytes + slab->size;
+	__builtin_prefetch(slab->bytes + (slab->size + BYTES_AHEAD) % SLAB_BYTES, 1);
+	__builtin_prefetch(slab->frames + MIN(slab->count + FRAMES_AHEAD, SLAB_FRAMES), 1);
 	if (slab->count < SLAB_FRAMES && frame->captured <= SLAB_BYTES - slab->size) {
 		slab->size += frame->captured;
 	} else if (slab->count == 0) {

@@ -137,14 +137,14 @@ def rotate(source: Path, folder: Path, count: int) -> None:
 def files(bench: Bench) -> None:
     """several captures, one after another or of the same time"""
 
-    def parts(count: int) -> Work:
+    def parts(count: int, bound: str = "") -> Work:
         options = (f"--flows {100_000 // count} --seed {seed}" for seed in range(count))
         paths = [capture(bench, each, PACKETS // count) for each in options]
-        return Work(f"{count} files of the same time", PACKETS, ("flows", *paths))
+        return Work(f"{count} files of the same time", PACKETS, ("flows", *paths), bound)
 
     folder = bench.cached("width-rotated", lambda path: rotate(capture(bench), path, 20))
     rotated = Work("20 files in succession", PACKETS, ("flows", *sorted(folder.iterdir())))
-    compare(bench, "packets/s", zipf(bench), rotated, parts(2), parts(20))
+    compare(bench, "packets/s", zipf(bench), rotated, parts(2), parts(20, "merging on one thread"))
 
 
 @case

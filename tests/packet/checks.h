@@ -15,6 +15,18 @@ static inline bool same_packet(const struct decoded *a, const struct decoded *b)
 	       a->version == b->version && a->vlan == b->vlan && a->ethertype == b->ethertype;
 }
 
+// Where the short way through tunnels gives an answer, it is that of the long one.
+static inline bool vxlan_agrees(const struct frame *frame, const struct decoded *inner)
+{
+	struct flow_key key;
+	uint32_t bytes;
+	const uint8_t *ip = decode_common(frame, &key, &bytes);
+	while (ip && may_be_tunnel(&key))
+		ip = decode_common_vxlan(frame, ip, &key, &bytes);
+	return !ip || (ip == frame->data + inner->ip && bytes == inner->bytes &&
+		       memcmp(&key, &inner->key, offsetof(struct flow_key, proto) + 1) == 0);
+}
+
 // Every place lies in the frame, the short decoder agrees with the long one, and looking inside
 // tunnels changes no verdict.
 static inline bool decodes_soundly(const struct frame *frame)
@@ -26,7 +38,8 @@ static inline bool decodes_soundly(const struct frame *frame)
 	if (verdict != VERDICT_IP)
 		return !decode_common_fully(frame, &common);
 	gale_bytes payload = decode_payload(frame, &inner);
-	return (!decode_common_fully(frame, &common) || same_packet(&common, &outer)) &&
+	return vxlan_agrees(frame, &inner) &&
+	       (!decode_common_fully(frame, &common) || same_packet(&common, &outer)) &&
 	       outer.ip <= inner.ip && inner.ip + IPV4_HEADER <= inner.transport &&
 	       inner.transport <= inner.end && inner.end <= outer.end &&
 	       outer.end <= frame->captured && inner.end - inner.ip <= inner.bytes &&

@@ -206,9 +206,9 @@ convert_common(struct emitter *emitter, struct run *run, bool selects, bool inne
 		const uint32_t wire = at.frame->wire;
 		uint32_t length;
 		const uint8_t *ip = decode_common(at.frame, &row->key, &length);
+		while (inner && ip && may_be_tunnel(&row->key))
+			ip = decode_common_vxlan(at.frame, ip, &row->key, &length);
 		if (__builtin_expect(!ip || time + lateness < clock.reached, 0))
-			break;
-		if (inner && may_be_tunnel(&row->key))
 			break;
 		packet_clock_see(&clock, time);
 		if (selects && !selected(emitter, at.frame, time, ip, length)) {
@@ -289,6 +289,9 @@ void emitter_release(struct emitter *emitter, struct fragments *fragments)
 	for (size_t i = 0; i < emitter->held_count; i++) {
 		struct held_fragment *held = &emitter->held[i];
 		struct packet_row row;
+		if (i % FRAGMENTS_FETCHED == 0)
+			fragments_prefetch(fragments, &held->packet, sizeof *held,
+					   MIN(emitter->held_count - i, FRAGMENTS_FETCHED));
 		resolve(emitter, fragments, &held->packet, held->moment);
 		if (write_row(emitter, &held->frame, held->moment, &held->packet, &row)) {
 			memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);

@@ -23,7 +23,8 @@ struct emitter {
 	int64_t lateness;
 	int64_t shift; // added to each frame's time
 	struct packet_clock clock; // of the frames before the next one
-	// Fragments wait for emitter_release, so that tasks which share an input can take turns.
+	// Fragments wait for emitter_release, so that their look-ups overlap and tasks which share
+	// an input can take turns.
 	bool holds_fragments;
 
 	gale_task *task;

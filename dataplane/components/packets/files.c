@@ -89,7 +89,7 @@ static bool open_task(struct packets_task *self)
 	state->progress = gale_counter_new(self->task, "progress.done");
 	if (index == 0)
 		gale_counter_set(gale_counter_new(self->task, "progress.total"), supply->total);
-	self->emitter.holds_fragments = supply->hand_count > 1;
+	self->emitter.holds_fragments = !gale_order_matters(self->task) && !self->options->rate;
 	return true;
 }
 
