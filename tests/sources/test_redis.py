@@ -81,14 +81,15 @@ def test_unacked_messages_survive_kill_and_a_new_task_count(gale, redis, before,
         assert taken == [f"keep-{name}{i}" for i in range(50)]
 
 
-def test_a_second_reader_takes_over_only_when_the_first_has_died(gale, redis):
+@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
+def test_a_second_reader_takes_over_only_when_the_first_is_dead_or_silent(gale, redis, how):
     redis("RPUSH", "jobs", "keep")
     first = start(gale, spout(redis), through="obedient")
     wait_until(lambda: not redis("EXISTS", "jobs"))
     second = gale.start(*echo(redis))
     await_statistic(gale, "state", f"connected to {redis.address}", "queue", "redis-echo")
     assert second.rows == []
-    first.kill()
+    first.send_signal(how)
     redis.await_keys()
     assert second.rows == [{"message": "keep"}]
 

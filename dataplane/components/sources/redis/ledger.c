@@ -118,11 +118,23 @@ static void put_back(struct redis *redis, const struct ledger *ledger, const cha
 	freeReplyObject(batches);
 }
 
+// A reader speaks at least once a second. Redis keeps the connection of one that was cut off, or
+// lost power, for many minutes.
+enum { SILENT_SECONDS = 10 };
+
+static bool is_heard(const char *clients, const char *owner)
+{
+	for (const char *at = clients; (at = strstr(at, owner)) && (at = strstr(at, " idle="));)
+		if (strtol(at + strlen(" idle="), NULL, 10) < SILENT_SECONDS)
+			return true;
+	return false;
+}
+
 // A user who may not list clients takes all others for dead when it starts. At worst that repeats
 // their messages.
 static bool is_dead(const redisReply *clients, const char *owner, bool first_time)
 {
-	return clients->type == REDIS_REPLY_STRING ? !strstr(clients->str, owner) : first_time;
+	return clients->type == REDIS_REPLY_STRING ? !is_heard(clients->str, owner) : first_time;
 }
 
 bool ledger_recover(struct redis *redis, const struct ledger *ledger, bool first_time,
