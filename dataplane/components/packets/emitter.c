@@ -204,7 +204,7 @@ convert_common(struct emitter *emitter, struct run *run, bool selects, bool inne
 		struct packet_row *row = (struct packet_row *)at.row;
 		const int64_t time = at.frame->time + shift;
 		const uint32_t wire = at.frame->wire;
-		uint32_t length;
+		uint32_t length = 0;
 		const uint8_t *ip = decode_common(at.frame, &row->key, &length);
 		while (inner && ip && may_be_tunnel(&row->key))
 			ip = decode_common_vxlan(at.frame, ip, &row->key, &length);
