@@ -146,10 +146,10 @@ static uint32_t place_fields(gale_field *fields, uint32_t count, uint32_t end)
 static uint32_t end_of_use(const gale_schema *schema)
 {
 	uint32_t end = 0;
-	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
-	     field++)
-		if (!field->unused)
-			end = MAX(end, field->offset + gale_kind_size(field->kind));
+	for (uint32_t i = 0; i < schema->count; i++)
+		if (!schema->fields[i].unused)
+			end = MAX(end, schema->fields[i].offset +
+					       gale_kind_size(schema->fields[i].kind));
 	return end;
 }
 

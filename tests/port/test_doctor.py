@@ -81,6 +81,8 @@ class Server:
 
 @pytest.fixture
 def server(gale, net, tmp_path):
+    if subprocess.run([*net.namespace.enter, "unshare", "--mount", "true"]).returncode:
+        pytest.skip("no mount namespace can be made here, as in a plain chroot")
     return Server(gale, net, tmp_path / "server")
 
 

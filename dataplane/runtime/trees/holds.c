@@ -70,7 +70,8 @@ static void drop_tokens(struct holds *holds, struct hold *hold)
 // Gives the hold a child of each token; neighbours of one tree share one.
 static void adopt(gale_task *task, struct hold *hold, struct token *parents, size_t count)
 {
-	for (struct token *parent = parents; parent < parents + count; parent++) {
+	for (size_t i = 0; i < count; i++) {
+		struct token *parent = &parents[i];
 		if (!parent->root ||
 		    (hold->count && hold->tokens[hold->count - 1].root == parent->root))
 			continue;
@@ -189,9 +190,9 @@ void gale_fail(gale_task *task, gale_hold handle)
 void holds_ack_all(gale_task *task)
 {
 	struct holds *holds = &task->trees->holds;
-	for (struct hold *hold = holds->slots; hold < holds->slots + holds->slot_count; hold++)
-		if (hold->used && !hold->released)
-			release(holds, hold);
+	for (uint32_t i = 0; i < holds->slot_count; i++)
+		if (holds->slots[i].used && !holds->slots[i].released)
+			release(holds, &holds->slots[i]);
 }
 
 // A tree's id is a number, and for a join that is its address.
