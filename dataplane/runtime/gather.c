@@ -8,7 +8,8 @@ static inline __attribute__((always_inline)) void copy_column(struct selection r
 							      size_t to_step, size_t size,
 							      size_t piece)
 {
-	for (unsigned i = 0; i < rows.count; i++, to += to_step) {
+#pragma GCC unroll 4
+	for (size_t i = 0; i < rows.count; i++, to += to_step) {
 		const char *from = rows.rows + (rows.picks ? rows.picks[i] : i) * from_step;
 		memcpy(to, from, piece);
 		if (size != piece)

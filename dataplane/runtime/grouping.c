@@ -125,8 +125,14 @@ static inline __attribute__((always_inline)) void hash_column(gale_kind kind, co
 							      size_t step, unsigned count,
 							      uint32_t *restrict hashes, bool first)
 {
-	for (size_t i = 0; i < count; i++, value += step)
-		hashes[i] = hash_value(kind, value, first ? UINT32_MAX : hashes[i]);
+	if (first) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < count; i++, value += step)
+			hashes[i] = hash_value(kind, value, UINT32_MAX);
+	} else {
+		for (size_t i = 0; i < count; i++, value += step)
+			hashes[i] = hash_value(kind, value, hashes[i]);
+	}
 }
 
 static void hash_keys(const gale_field *key, unsigned key_count, const char *rows, size_t step,
@@ -168,27 +174,40 @@ unsigned grouping_target(const gale_field *key, unsigned key_count, const void *
 	return target_of(hash, targets);
 }
 
-// With two targets, the choices go through a mask, so that the loop that stores the picks loads
-// nothing: where speculative store bypass is off, a load waits for every earlier store's address.
-static void choose_of_two(struct gale_choices choices, const uint32_t *hashes)
+typedef uint16_t eight_picks __attribute__((vector_size(16), aligned(2)));
+
+// For each byte, the positions of its set bits.
+static eight_picks set_bits[256];
+
+__attribute__((constructor)) static void list_set_bits(void)
 {
+	for (unsigned byte = 0; byte < GALE_COUNT(set_bits); byte++)
+		for (unsigned bit = 0, found = 0; bit < 8; bit++)
+			if (byte >> bit & 1)
+				set_bits[byte][found++] = bit;
+}
+
+// With two targets, eight rows make a byte of choices, and that gives each target its picks in one
+// store. Row by row, this took as long as all the rest of a hop.
+static void choose_of_two(struct gale_choices choices, const uint32_t *restrict hashes)
+{
+	uint8_t targets[GALE_BATCH_MAX];
+	for (size_t i = 0; i < choices.rows; i++)
+		targets[i] = target_of(hashes[i], 2);
+
 	uint16_t *first = choices.picks, *second = first + choices.capacity;
-	size_t seconds = 0;
-	for (size_t start = 0; start < choices.rows; start += 64) {
-		const size_t end = RTE_MIN(start + 64, choices.rows);
-		uint64_t mask = 0;
-#pragma GCC unroll 4
-		for (size_t i = end; i-- > start;)
-			// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a key has a field
-			mask = 2 * mask + target_of(hashes[i], 2);
-#pragma GCC unroll 4
-		for (size_t i = start; i < end; i++, mask >>= 1) {
-			first[i - seconds] = second[seconds] = i;
-			seconds += mask & 1;
-		}
+	size_t row = 0, seconds = 0;
+	for (; row + 8 <= choices.rows; row += 8) {
+		const uint8_t byte =
+			load_word((const char *)targets + row) * 0x0102040810204080 >> 56;
+		*(eight_picks *)(first + row - seconds) = set_bits[(uint8_t)~byte] + (uint16_t)row;
+		*(eight_picks *)(second + seconds) = set_bits[byte] + (uint16_t)row;
+		seconds += __builtin_popcount(byte);
 	}
-	choices.counts[0] = choices.rows - seconds;
+	choices.counts[0] = row - seconds;
 	choices.counts[1] = seconds;
+	for (; row < choices.rows; row++)
+		pick(&choices, row, targets[row]);
 }
 
 static void choose_by_key(struct route *route, const char *rows, struct gale_choices choices)
