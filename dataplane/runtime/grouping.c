@@ -51,6 +51,8 @@ bool route_prepare(struct route *route, const struct gale_stream *stream)
 
 void route_clear(struct route *route)
 {
+	if (route->owns_dealt)
+		free(route->dealt);
 	free(route->edges);
 	free(route->sent);
 	free(route->custom_state);
@@ -281,6 +283,27 @@ static void send_shuffled(struct route *route, struct gale_stream *stream, struc
 	route->next = (route->next + extra) % route->edge_count;
 }
 
+// A whole batch goes to a target that has had the fewest, and if possible to one on this lcore.
+// Senders that keep pace with each other then seldom cross cores.
+static struct edge *deal(const struct route *route, const struct lcore *here)
+{
+	for (;;) {
+		uint64_t fewest = UINT64_MAX;
+		unsigned chosen = 0;
+		for (unsigned i = 0; i < route->edge_count; i++) {
+			const uint64_t dealt =
+				atomic_load_explicit(&route->dealt[i], memory_order_relaxed);
+			if (dealt < fewest ||
+			    (dealt == fewest && task_lcore(route->edges[i]->consumer) == here)) {
+				fewest = dealt;
+				chosen = i;
+			}
+		}
+		if (atomic_compare_exchange_weak(&route->dealt[chosen], &fewest, fewest + 1))
+			return route->edges[chosen];
+	}
+}
+
 void route_rows(struct route *route, struct gale_stream *stream, unsigned count)
 {
 	const struct selection rows = { stream->cursor.rows, stream->cursor.anchors, NULL, count };
@@ -289,6 +312,8 @@ void route_rows(struct route *route, struct gale_stream *stream, unsigned count)
 	} else if (route->edge_count == 1 || route->subscription->grouping == GROUPING_ALL) {
 		for (unsigned i = 0; i < route->edge_count; i++)
 			stream_deliver(stream, route->edges[i], rows);
+	} else if (route->dealt && count == stream->cursor.capacity) {
+		stream_deliver(stream, deal(route, task_lcore(stream->task)), rows);
 	} else {
 		send_shuffled(route, stream, rows);
 	}

@@ -10,6 +10,8 @@ struct route {
 	struct edge **edges; // to the targets it may send to, in the order of their ids
 	unsigned edge_count;
 	unsigned next; // shuffle: the target whose turn it is
+	_Atomic uint64_t *dealt; // shuffle: whole batches for each target, from all senders
+	bool owns_dealt;
 	uint64_t *sent; // partial key: rows, for each edge
 	void *custom_state;
 

@@ -118,12 +118,30 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 			   subscription->custom->name, route->edge_count, target->name);
 }
 
+// Several senders in one worker shuffle by common counts.
+static void share_counts(struct engine *engine, const struct subscription *subscription)
+{
+	_Atomic uint64_t *dealt = NULL;
+	for (unsigned i = 0; i < subscription->source->tasks.count; i++) {
+		struct gale_stream *stream;
+		struct route *route = route_of(component_task(engine, subscription->source, i),
+					       subscription, &stream);
+		route->owns_dealt = !dealt;
+		route->dealt = dealt =
+			dealt ?: alloc_lines(subscription->target->tasks.count * sizeof *dealt);
+	}
+}
+
 void wire_subscription(struct engine *engine, const struct subscription *subscription)
 {
 	for (unsigned i = 0; i < subscription->source->tasks.count; i++)
 		if (!has_ended(component_task(engine, subscription->source, i)))
 			wire_producer(subscription,
 				      component_task(engine, subscription->source, i));
+	const bool shuffled = subscription->grouping == GROUPING_SHUFFLE ||
+			      subscription->grouping == GROUPING_NONE;
+	if (shuffled && subscription->source->tasks.count > 1 && !engine->share.worker_of)
+		share_counts(engine, subscription);
 }
 
 void unwire_subscription(struct engine *engine, const struct subscription *subscription)

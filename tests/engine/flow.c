@@ -115,6 +115,22 @@ Test(engine, shuffle_gives_equal_counts_and_partial_key_halves_a_hot_key)
 	}
 }
 
+Test(engine, several_senders_shuffle_equally_within_a_batch)
+{
+	struct feed feed = { .count = 700000 };
+	struct probe probe = { 0 };
+	gale_topology *topology = topology_on(2);
+	gale_configure(topology, "batch", "100");
+	gale_set(add_feed(topology, "feed", &feed), "parallelism", "2");
+	gale_node *bolt = add_probe(topology, "probe", &probe, NULL);
+	gale_set(bolt, "parallelism", "3");
+	GALE_FROM(bolt, "feed", .grouping = "shuffle");
+	expect_success(run_to_end(topology));
+	cr_assert(probe.seen == 2 * feed.count && probe.disorder == 0);
+	for (unsigned i = 0; i < 3; i++)
+		cr_assert_leq(probe.seen_by[i], probe.seen_by[(i + 1) % 3] + 100 + 2);
+}
+
 Test(engine, deactivate_pauses_spouts_and_stop_drains)
 {
 	struct feed feed = { .count = UINT64_MAX, .tracked = true };
