@@ -158,7 +158,6 @@ def options(bench: Bench) -> None:
         "--top 100000 --sort packets",
         "--by src --top 10",
         "--by dport",
-        "--every 1s",
         "--every 1s --top 10",
     )
     filters = ("tcp port 443", "not net 10.0.0.0/9")
@@ -167,6 +166,7 @@ def options(bench: Bench) -> None:
         "packets/s",
         zipf(bench),
         *(flows(each, source, each) for each in plain),
+        flows("--every 1s", source, "--every 1s", bound="formatting 4x the rows, in order"),
         *(Work(f"--filter '{each}'", PACKETS, ("flows", source, "--filter", each)) for each in filters),
     )
 
