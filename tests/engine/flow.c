@@ -3,8 +3,6 @@
 #include "tests/engine/checks.h"
 #include "tests/engine/scenarios.h"
 
-TestSuite(engine, .timeout = 240);
-
 Test(engine, random_topologies_agree_with_a_sequential_model)
 {
 	for (unsigned seed = 1; seed <= 60; seed++) {

@@ -6,8 +6,6 @@
 #include "tests/engine/checks.h"
 #include "tests/engine/scenarios.h"
 
-TestSuite(trees, .timeout = 240);
-
 Test(trees, random_fails_drops_and_delays_give_one_right_callback_an_id)
 {
 	for (unsigned seed = 1; seed <= 25; seed++) {

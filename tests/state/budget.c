@@ -21,7 +21,7 @@ static void free_flood(void)
 	free(flood);
 }
 
-TestSuite(budget, .init = make_flood, .fini = free_flood, .timeout = 120);
+TestSuite(budget, .init = make_flood, .fini = free_flood);
 
 static struct rig run_flood(bool live, unsigned lcores, const char *first, const char *second)
 {

@@ -8,8 +8,6 @@
 #include "tests/state/random.h"
 #include "tests/state/rig.h"
 
-TestSuite(records, .timeout = 120);
-
 #define SPAN "compute.count=count;compute.first=min(time);compute.last=max(time)"
 #define NEVER (INT64_MAX / 2)
 

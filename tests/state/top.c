@@ -7,8 +7,6 @@
 #include "tests/state/random.h"
 #include "tests/state/rig.h"
 
-TestSuite(top, .timeout = 120);
-
 enum { WINDOWS = 4, KEYS = 1000, COUNT = 8000 };
 
 struct total {

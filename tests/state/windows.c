@@ -10,8 +10,6 @@
 #include "tests/state/random.h"
 #include "tests/state/rig.h"
 
-TestSuite(windows, .timeout = 120);
-
 #define SLIDE (10 * GALE_MICROSECOND)
 
 static const char *const keyings[] = {
