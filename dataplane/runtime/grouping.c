@@ -140,7 +140,8 @@ static inline __attribute__((always_inline)) void hash_column(gale_kind kind, co
 static void hash_keys(const gale_field *key, unsigned key_count, const char *rows, size_t step,
 		      unsigned count, uint32_t *restrict hashes)
 {
-	for (const gale_field *field = key; field < key + key_count; field++) {
+	const gale_field *field = key; // a key has at least one
+	do {
 		const char *values = rows + field->offset;
 		const bool first = field == key;
 		switch (field->kind) {
@@ -158,7 +159,7 @@ static void hash_keys(const gale_field *key, unsigned key_count, const char *row
 		default:
 			hash_column(field->kind, values, step, count, hashes, first);
 		}
-	}
+	} while (++field < key + key_count);
 }
 
 // CRC is linear, so it is remixed: else a table indexed by CRC would fill unevenly behind it.
