@@ -95,9 +95,8 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 
 static bool is_quiet(const gale_task *task)
 {
-	bool quiet =
-		task->phase >= TASK_ENDING || (task->phase == TASK_RUNNING && !task->flush_due &&
-					       task->resume != GALE_BUSY && !task->in_flight);
+	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING && !task->flush_due &&
+					      task->resume != GALE_BUSY && !task->in_flight);
 	for (unsigned i = 0; i < task->input_count; i++)
 		quiet &= edge_is_empty(task->inputs[i]);
 	for (unsigned i = 0; i < task->output_count; i++) {
@@ -218,7 +217,7 @@ static const char *hand_over(struct engine *engine, struct component *component,
 	bury_replaced(engine);
 	for (unsigned i = 0, moved = 0; component->type->migrate && i < old.count; i++) {
 		gale_task *task = engine->tasks[old.first + i];
-		if (task->phase >= TASK_ENDING) // it has flushed all it had
+		if (task_has_ended(task)) // it has flushed all it had
 			continue;
 		task->heirs = heirs;
 		const bool given = component->type->migrate(task);

@@ -116,6 +116,11 @@ static inline struct lcore *task_lcore(const gale_task *task)
 	return atomic_load_explicit(&task->lcore, memory_order_acquire);
 }
 
+static inline bool task_has_ended(const gale_task *task)
+{
+	return task->phase >= TASK_ENDING;
+}
+
 static inline bool task_takes_input(const gale_task *task)
 {
 	return task->phase == TASK_RUNNING && !task->blocked_edges &&

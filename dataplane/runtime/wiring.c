@@ -53,20 +53,14 @@ static struct route *route_of(gale_task *producer, const struct subscription *su
 	return route;
 }
 
-// A rebalance must not send to a task that ended with the part of the input that it was paired
-// with.
-static bool has_ended(const gale_task *task)
-{
-	return task->phase >= TASK_ENDING;
-}
-
 // How many of a range's tasks below `limit` run in a worker and have not ended.
 static unsigned count_in_worker(const struct engine *engine, gale_task_range tasks, uint32_t limit,
 				uint32_t worker)
 {
 	unsigned count = 0;
 	for (uint32_t id = tasks.first; id < limit && id < tasks.first + tasks.count; id++)
-		count += engine_worker_of(engine, id) == worker && !has_ended(engine->tasks[id]);
+		count += engine_worker_of(engine, id) == worker &&
+			 !task_has_ended(engine->tasks[id]);
 	return count;
 }
 
@@ -103,7 +97,8 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 		subscription->grouping == GROUPING_GLOBAL ? 1 : target->tasks.count;
 	for (unsigned i = 0, rank = 0; i < targets; i++) {
 		gale_task *consumer = component_task(engine, target, i);
-		if (has_ended(consumer))
+		// In a rebalance: it ended with the part of the input that it was paired with.
+		if (task_has_ended(consumer))
 			continue;
 		if (pairing.modulus && (engine_worker_of(engine, consumer->id) != pairing.worker ||
 					rank++ % pairing.modulus != pairing.rank % pairing.modulus))
@@ -135,7 +130,7 @@ static void share_counts(struct engine *engine, const struct subscription *subsc
 void wire_subscription(struct engine *engine, const struct subscription *subscription)
 {
 	for (unsigned i = 0; i < subscription->source->tasks.count; i++)
-		if (!has_ended(component_task(engine, subscription->source, i)))
+		if (!task_has_ended(component_task(engine, subscription->source, i)))
 			wire_producer(subscription,
 				      component_task(engine, subscription->source, i));
 	const bool shuffled = subscription->grouping == GROUPING_SHUFFLE ||

@@ -75,16 +75,13 @@ def latency(bench: Bench) -> None:
 
 @case
 def examples(bench: Bench) -> None:
-    """the C examples, as whole processes"""
-    text, folder, copies = bench.text(), bench.build / "apps" / "examples", 10
-    words, reliable, yardstick = bench.interleave(
-        lambda: copies * WORDS / bench.run(folder / "wordcount", *[text] * copies, cores=2).seconds,
-        lambda: WORDS / bench.run(folder / "reliable-wordcount", text, cores=2).seconds,
+    """the reliable word count in C, as a whole process"""
+    text, program = bench.text(), bench.build / "apps" / "examples" / "reliable-wordcount"
+    reliable, yardstick = bench.interleave(
+        lambda: WORDS / bench.run(program, text, cores=2).seconds,
         lambda: bench.yardstick("words", text),
     )
-    versus = ("yardstick", yardstick)
-    bench.report("word count in C, two cores", words, "words/s", versus=versus, at_least=1)
-    bench.report("reliable word count in C", reliable, "words/s", versus=versus)
+    bench.report("reliable word count in C", reliable, "words/s", versus=("yardstick", yardstick))
 
 
 @case

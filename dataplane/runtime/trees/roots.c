@@ -252,7 +252,7 @@ static void take_verdicts(gale_task *task, struct edge *edge)
 	// No more than are there now, or a spout that emits from fail could go on for ever.
 	for (unsigned left = edge_fill(edge); left; left--) {
 		const struct batch *batch = edge_peek(edge);
-		if (batch->count && task->phase < TASK_ENDING) {
+		if (batch->count && !task_has_ended(task)) {
 			struct call call = call_begin_fresh(task);
 			for (unsigned i = 0; i < batch->count; i++)
 				apply_verdict(task, ((const struct update *)batch->rows)[i]);
@@ -330,7 +330,7 @@ void roots_poll(gale_task *task)
 	struct lcore *lcore = task_lcore(task);
 	for (unsigned i = 0; i < task->verdict_count; i++)
 		take_verdicts(task, task->verdicts[i]);
-	if (task->phase >= TASK_ENDING)
+	if (task_has_ended(task))
 		return;
 	if (roots->untracked_count)
 		ack_untracked(task);

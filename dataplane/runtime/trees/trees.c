@@ -42,7 +42,7 @@ static void send_updates(struct trees *trees)
 void trees_poll(gale_task *task)
 {
 	roots_poll(task);
-	if (task->trees->holds.token_count && task->phase < TASK_ENDING)
+	if (task->trees->holds.token_count && !task_has_ended(task))
 		holds_poll(task);
 	send_updates(task->trees);
 }
