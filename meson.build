@@ -44,22 +44,58 @@ if get_option('b_sanitize') == 'none'
   )
 endif
 
-# Each folder adds to these.
-sources = []
+# The layers, lowest first. Each may call only those before it. A folder's meson.build adds to
+# `sources` and `deps`, and .ci/includes holds headers to the same order.
+layers = [
+  'dataplane/base',
+  'dataplane/value',
+  'dataplane/runtime',
+  'dataplane/state',
+  'dataplane/graph',
+  'dataplane/io',
+  'dataplane/expr',
+  'dataplane/packet',
+  'dataplane/port',
+  'dataplane/components',
+  'control/topology',
+  'control/placement',
+  'control/worker',
+  'control/observe',
+  'control/run',
+  'control/doctor',
+  'control/tune',
+  'control/cluster',
+]
+
 deps = [dependency('threads'), cc.find_library('m')]
-plugins = {} # name: {'sources': ..., 'deps': ...}, for components with a heavy dependency
+core = []
+foreach layer : layers
+  sources = []
+  subdir(layer)
+  name = layer.split('/')[1]
+  archive = static_library(
+    name,
+    sources,
+    include_directories: includes,
+    dependencies: deps,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+  # Nothing uses this library. It is linked only to fail if the layer calls one above it.
+  shared_library(
+    'layer-' + name,
+    link_whole: archive,
+    link_with: core,
+    link_args: '-s',
+    dependencies: deps,
+    build_by_default: get_option('b_lundef'),
+  )
+  core += archive
+endforeach
 
-subdir('dataplane')
-subdir('control')
+plugins = {} # name: {'sources': ..., 'deps': ...}; each becomes gale-NAME.so
+subdir('dataplane/plugins')
 
-core = static_library(
-  'gale-core',
-  sources,
-  include_directories: includes,
-  dependencies: deps,
-  gnu_symbol_visibility: 'hidden',
-  pic: true,
-)
 libgale = shared_library(
   'gale',
   link_whole: core,

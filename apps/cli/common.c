@@ -9,7 +9,7 @@
 #include <gale/topology.h>
 
 #include "apps/cli/internal.h"
-#include "control/yaml/load.h"
+#include "control/topology/yaml/load.h"
 
 // Each is the topology setting of the same name.
 const cli_option cli_run_options[] = {

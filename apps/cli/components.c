@@ -7,9 +7,9 @@
 #include <gale/memory.h>
 
 #include "apps/cli/internal.h"
-#include "control/topology/registry.h"
+#include "control/topology/plugin.h"
 #include "control/topology/topology.h"
-#include "control/yaml/plugin.h"
+#include "dataplane/graph/registry.h"
 
 enum { NAME_COLUMN = 16, HELP_COLUMN = 28 };
 

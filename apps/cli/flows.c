@@ -8,7 +8,7 @@
 
 #include "apps/cli/cli.h"
 #include "apps/cli/flows.h"
-#include "control/yaml/write.h"
+#include "control/topology/yaml/write.h"
 #include "dataplane/components/packets/row.h"
 
 static const cli_option options[] = {

@@ -13,18 +13,16 @@
 #include <gale/value.h>
 
 #include "apps/cli/flows.h"
-#include "control/worker/worker.h"
-#include "dataplane/components/sinks/status.h"
+#include "control/run/run.h"
+#include "dataplane/components/output/status.h"
 
 #define FIRST_DRAWN (500 * GALE_MILLISECOND)
 #define REDRAWN (100 * GALE_MILLISECOND)
 enum { BAR_COLUMNS = 24 };
 
 struct watch {
-	bool summarise, draws;
-	const char *rows;
+	const char *rows; // what to call a row in the summary
 	gale_worker *worker;
-	pthread_t thread;
 	sem_t ended;
 };
 
@@ -138,29 +136,21 @@ static void summarise(const struct watch *watch)
 	gale_buffer_free(&line);
 }
 
-static void started(gale_worker *worker, void *argument)
-{
-	struct watch *watch = argument;
-	watch->worker = worker;
-	sem_init(&watch->ended, 0, 0);
-	watch->draws = isatty(STDERR_FILENO) &&
-		       pthread_create(&watch->thread, NULL, show_progress, watch) == 0;
-}
-
-static void ended(gale_worker *worker, void *argument)
-{
-	struct watch *watch = argument;
-	sem_post(&watch->ended);
-	if (watch->draws)
-		pthread_join(watch->thread, NULL);
-	sem_destroy(&watch->ended);
-	// A run that was aborted has no results to sum up.
-	if (watch->summarise && atomic_load(&worker->engine.unfinished) == 0)
-		summarise(watch);
-}
-
 int flows_run(gale_topology *topology, bool wants_summary, const char *rows)
 {
-	struct watch watch = { wants_summary, .rows = rows };
-	return worker_run(topology, &(struct run_hooks){ started, ended, &watch });
+	struct watch watch = { .rows = rows, .worker = run_start(topology) };
+	const bool running = watch.worker && !watch.worker->waited;
+	pthread_t thread;
+	sem_init(&watch.ended, 0, 0);
+	const bool draws = running && isatty(STDERR_FILENO) &&
+			   pthread_create(&thread, NULL, show_progress, &watch) == 0;
+	run_wait(watch.worker);
+	sem_post(&watch.ended);
+	if (draws)
+		pthread_join(thread, NULL);
+	sem_destroy(&watch.ended);
+	// A run that was aborted has no results to sum up.
+	if (running && wants_summary && atomic_load(&watch.worker->engine.unfinished) == 0)
+		summarise(&watch);
+	return run_finish(topology, watch.worker);
 }

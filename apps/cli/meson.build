@@ -3,7 +3,6 @@ cli_sources += files(
   'check.c',
   'common.c',
   'components.c',
-  'drivers.c',
   'help.c',
   'main.c',
   'manual.c',

@@ -29,15 +29,6 @@ bool read_file(const char *path, size_t limit, gale_buffer *content, char **erro
 
 bool write_file(const char *path, const void *data, size_t size, char **error)
 {
-	char *draft = gale_sprintf("%s.XXXXXX", path);
-	int fd = mkostemp(draft, O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-	bool written = file != NULL && fwrite(data, 1, size, file) == size;
-	written = file != NULL && fclose(file) == 0 && written && rename(draft, path) == 0;
-	if (!written) {
-		set_error(error, "cannot write %s: %s", path, strerror(errno));
-		unlink(draft);
-	}
-	free(draft);
-	return written;
+	int fault = gale_replace_file(path, data, size);
+	return fault == 0 || set_error(error, "cannot write %s: %s", path, strerror(fault));
 }

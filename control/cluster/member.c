@@ -18,6 +18,7 @@
 #include "control/cluster/submission.h"
 #include "control/observe/client.h"
 #include "control/observe/observer.h"
+#include "control/run/run.h"
 
 enum { PORTS_TO_TRY = 100 };
 

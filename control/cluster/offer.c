@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "control/topology/settings.h"
+#include "dataplane/base/machine.h"
 #include "dataplane/port/pci.h"
 
 json_t *offer_cpus(const char *list, char **error)

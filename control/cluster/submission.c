@@ -180,23 +180,16 @@ static json_t *ports_of(const gale_node *node)
 	return ports;
 }
 
-// Different types of one family, such as drpc and drpc_return, share memory across components.
+// The index of the first component that declared the same group.
 static unsigned group_of(const struct graph *graph, const struct component *component)
 {
-	const char *type = component->type->name;
-	size_t size = strcspn(type, "_");
-	unsigned first = component->index;
-	bool mixed = false;
-	for (unsigned i = graph->component_count; i-- > 0;) {
-		const struct component *other = graph->components[i];
-		const char *name = other->type->name;
-		if ((other->traits & GALE_TOGETHER) && strcspn(name, "_") == size &&
-		    strncmp(name, type, size) == 0) {
-			mixed |= strcmp(name, type) != 0;
-			first = i;
-		}
+	const char *group = node_of(component)->group;
+	for (unsigned i = 0; group && i < component->index; i++) {
+		const char *other = node_of(graph->components[i])->group;
+		if (other && strcmp(other, group) == 0)
+			return i;
 	}
-	return mixed ? first : component->index;
+	return component->index;
 }
 
 // Such a bolt filters or reduces what would otherwise all cross the network, and sees it in order.

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "control/cluster/record.h"
-#include "control/yaml/load.h"
+#include "control/topology/yaml/load.h"
 
 // These return a topology that has been checked, so see gale_error. `cpus` may be NULL. The
 // options that do not apply on a cluster become keys of the plan's `ignored`, if it has one.

@@ -9,7 +9,7 @@
 
 #include <gale/memory.h>
 
-#include "control/topology/settings.h"
+#include "dataplane/base/machine.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/sysfs.h"
 

@@ -9,11 +9,9 @@
 #include "control/observe/series.h"
 #include "control/observe/stall_log.h"
 #include "control/worker/worker.h"
+#include "dataplane/runtime/report.h"
 
 enum { LOOKS_A_SECOND = 10, PACKET_TERMS = 6 };
-
-#define PACKETS_PREFIX "packets."
-#define PORT_PREFIX "port."
 
 extern const char *const packet_terms[PACKET_TERMS];
 

@@ -48,33 +48,18 @@ double task_ring_fill(const gale_task *task)
 	return fill;
 }
 
-static const char *after(const char *prefix, const char *text)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
-// From a counter named port.NAME.WHAT, where NAME may have dots.
-static void add_port_counter(json_t *ports, const char *name, uint64_t amount)
-{
-	const char *dot = strrchr(name, '.');
-	if (dot == NULL)
-		return;
-	if (json_object_getn(ports, name, dot - name) == NULL)
-		json_object_setn_new(ports, name, dot - name, json_object());
-	counter_add(json_object_getn(ports, name, dot - name), dot + 1, amount);
-}
-
 static void add_reports(struct survey *survey, gale_task *task)
 {
 	pthread_mutex_lock(&task->report_lock);
-	for (const struct report *report = task->reports; report; report = report->next) {
-		const char *rest;
-		if (report->text)
-			continue;
-		if ((rest = after(PACKETS_PREFIX, report->name)))
-			counter_add(survey->packets, rest, gale_counter_get(&report->counter));
-		else if ((rest = after(PORT_PREFIX, report->name)))
-			add_port_counter(survey->ports, rest, gale_counter_get(&report->counter));
+	for (const struct named_counter *named = task->counters; named; named = named->next) {
+		const gale_counter_spec *spec = &named->spec;
+		if (spec->subject == GALE_OF_PORT && !member(survey->ports, spec->label))
+			json_object_set_new(survey->ports, spec->label, json_object());
+		if (spec->subject != GALE_OF_COMPONENT)
+			counter_add(spec->subject == GALE_OF_PORT
+					    ? member(survey->ports, spec->label)
+					    : survey->packets,
+				    spec->name, gale_counter_get(&named->counter));
 	}
 	pthread_mutex_unlock(&task->report_lock);
 }

@@ -41,7 +41,7 @@ static json_t *report_memory(const struct engine *engine)
 }
 
 // Where the tasks of a component disagree, the later ones' notes go by NAME:INDEX.
-static void add_note(json_t *notes, const gale_task *task, const struct report *report)
+static void add_note(json_t *notes, const gale_task *task, const struct note *report)
 {
 	json_t *text = lenient_string(report->text);
 	const json_t *first = member(notes, report->name);
@@ -55,13 +55,19 @@ static void add_note(json_t *notes, const gale_task *task, const struct report *
 static void add_reports(json_t *component, gale_task *task)
 {
 	pthread_mutex_lock(&task->report_lock);
-	for (const struct report *report = task->reports; report; report = report->next) {
-		if (report->text == NULL)
-			counter_add(member(component, "counters"), report->name,
-				    gale_counter_get(&report->counter));
-		else if (!task->replaced)
-			add_note(member(component, "notes"), task, report);
+	for (const struct named_counter *named = task->counters; named; named = named->next) {
+		const gale_counter_spec *spec = &named->spec;
+		char *key =
+			spec->subject == GALE_OF_PORT
+				? gale_sprintf("port.%s.%s", spec->label, spec->name)
+				: gale_sprintf("%s%s",
+					       spec->subject == GALE_OF_PACKETS ? "packets." : "",
+					       spec->name);
+		counter_add(member(component, "counters"), key, gale_counter_get(&named->counter));
+		free(key);
 	}
+	for (const struct note *note = task->notes; note && !task->replaced; note = note->next)
+		add_note(member(component, "notes"), task, note);
 	pthread_mutex_unlock(&task->report_lock);
 	counter_add(component, "pending", gale_counter_get(&task->stats->pending));
 }

@@ -2,31 +2,9 @@
 // Records a topology as it is written. Nearly all checking waits for gale_check.
 #include <ctype.h>
 
-#include "control/topology/registry.h"
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
-
-void *topology_alloc(gale_topology *topology, size_t count, size_t size)
-{
-	return memset(arena_alloc(&topology->arena, count * size), 0, count * size);
-}
-
-const char *topology_copy(gale_topology *topology, const char *text)
-{
-	if (!text)
-		return NULL;
-	const size_t size = strlen(text) + 1;
-	return memcpy(arena_bytes(&topology->arena, size), text, size);
-}
-
-bool topology_refuse(gale_topology *topology, const char *place, const char *format, ...)
-{
-	char *message = FORMAT_ARGUMENTS(format);
-	if (!topology->error)
-		topology->error = gale_sprintf("%s%s%s", place ?: "", place ? ": " : "", message);
-	free(message);
-	return false;
-}
+#include "dataplane/graph/registry.h"
 
 void topology_at(gale_topology *topology, const char *place)
 {
@@ -90,6 +68,7 @@ void gale_topology_free(gale_topology *topology)
 	free(topology->graph.components);
 	free(topology->nodes);
 	free(topology->cpus);
+	free(topology->eal_lcores);
 	free(topology->givens.items);
 	free(topology->error);
 	free(topology);
@@ -139,27 +118,6 @@ void gale_set(gale_node *node, const char *option, const char *value)
 void gale_set_argument(gale_node *node, void *argument)
 {
 	node->component.argument = argument;
-}
-
-gale_node *topology_find(const gale_topology *topology, const char *name)
-{
-	for (size_t i = 0; i < topology->node_count; i++)
-		if (strcmp(topology->nodes[i]->component.name, name) == 0)
-			return topology->nodes[i];
-	return NULL;
-}
-
-gale_node *node_new(gale_topology *topology, const char *name, const gale_type *type)
-{
-	gale_node *node = topology_alloc(topology, 1, sizeof *node);
-	node->component.name = topology_copy(topology, name);
-	node->component.type = type;
-	node->component.traits = type->traits;
-	node->topology = topology;
-	node->place = topology->place;
-	node->numa_node = -1;
-	GALE_APPEND(topology->nodes, topology->node_count, node);
-	return node;
 }
 
 // Returns a node even after a fault, so that callers need not check.

@@ -21,19 +21,6 @@ struct trail {
 	unsigned length;
 };
 
-bool graph_append(gale_node *node, unsigned tasks)
-{
-	struct graph *graph = &node->topology->graph;
-	if (graph->task_count + tasks > MAX_TASKS)
-		return gale_refuse(node, "parallelism", "the topology has more than %d tasks",
-				   MAX_TASKS);
-	node->component.tasks = (gale_task_range){ graph->task_count + 1, tasks };
-	node->component.index = graph->component_count;
-	graph->task_count += tasks;
-	GALE_APPEND(graph->components, graph->component_count, &node->component);
-	return true;
-}
-
 static bool refuse_cycle(gale_node *node, const struct source *source, const struct trail *trail)
 {
 	char *path = gale_strdup(node->component.name);

@@ -1,16 +1,12 @@
 sources += files(
   'builder.c',
   'check.c',
-  'declare.c',
-  'devices.c',
   'files.c',
-  'inputs.c',
-  'layout.c',
-  'machine.c',
-  'options.c',
-  'order.c',
-  'pins.c',
-  'registry.c',
+  'plugin.c',
   'settings.c',
+  'yaml/document.c',
+  'yaml/load.c',
+  'yaml/parameters.c',
+  'yaml/write.c',
 )
-deps += dependency('hwloc')
+deps += [dependency('yaml-0.1'), dependency('dl')]

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The settings of a topology, and the lcores that follow from them.
-#include <ctype.h>
-#include <sched.h>
+
+#include <rte_lcore.h>
 
 #include <gale/net.h>
 
@@ -17,6 +17,7 @@ enum { SMALL_MACHINE = 4 };
 
 static const gale_option settings[] = {
 	SETTING(cores, TEXT, "the CPU of each lcore, such as 0,2-5"),
+	SETTING(lcores, TEXT, "in a program that has started EAL, the EAL lcores to run on"),
 	SETTING(width, INTEGER, "how many copies of a pipeline to run; by default one an lcore",
 		.min = 1, .max = MAX_PARALLELISM),
 	SETTING(memory, SIZE, "the budget for state; by default half of what the process may use",
@@ -44,34 +45,6 @@ static const gale_option settings[] = {
 
 const gale_option_table settings_table = GALE_OPTIONS(struct settings, settings);
 
-static bool read_cpu(const char **text, long *cpu)
-{
-	char *end;
-	*text += strspn(*text, " ");
-	if (!isdigit((uint8_t) * *text))
-		return false;
-	*cpu = strtol(*text, &end, 10);
-	*text = end + strspn(end, " ");
-	return *cpu < CPU_SETSIZE;
-}
-
-bool cpu_list_parse(const char *text, int **cpus, unsigned *count)
-{
-	do {
-		long first, last;
-		if (!read_cpu(&text, &first))
-			return false;
-		last = first;
-		if (*text == '-' && (text++, !read_cpu(&text, &last)))
-			return false;
-		if (last < first || *count + (last - first) >= MAX_PARALLELISM)
-			return false;
-		while (first <= last)
-			GALE_APPEND(*cpus, *count, (int)first++);
-	} while (*text++ == ',');
-	return text[-1] == '\0';
-}
-
 // One lcore a core, since SMT siblings slow each other, and at least one CPU left for I/O threads:
 // the first, which takes most interrupts anyway.
 static void choose_cpus(gale_topology *topology)
@@ -96,10 +69,51 @@ static bool read_cpus(gale_topology *topology, const char *cores)
 	if (topology->cpu_count > MAX_LCORES)
 		return topology_refuse(topology, place, "cores names more than %d lcores",
 				       MAX_LCORES);
+	return true;
+}
+
+static bool read_eal_lcores(gale_topology *topology, const char *lcores)
+{
+	const char *place = givens_place(&topology->givens, "lcores");
+	unsigned count = 0;
+	if (topology->settings.cores)
+		return topology_refuse(topology, place, "give either cores or lcores");
+	if (!eal_is_up())
+		return topology_refuse(topology, place,
+				       "lcores is for a program that has called rte_eal_init; "
+				       "use cores");
+	if (!cpu_list_parse(lcores, &topology->eal_lcores, &count))
+		return topology_refuse(topology, place,
+				       "lcores must be a list such as 1,3-5, not \"%s\"", lcores);
+	for (unsigned i = 0; i < count; i++) {
+		const unsigned id = topology->eal_lcores[i];
+		if (!rte_lcore_is_enabled(id) || id == rte_get_main_lcore())
+			return topology_refuse(topology, place,
+					       "lcores: %u is not one of EAL's worker lcores", id);
+		const rte_cpuset_t cpus = rte_lcore_cpuset(id);
+		int first = 0;
+		while (!CPU_ISSET(first, &cpus))
+			first++;
+		GALE_APPEND(topology->cpus, topology->cpu_count, first);
+	}
+	return true;
+}
+
+// EAL has pinned the thread of a program that embeds Gale, so there the CPUs that were named count
+// beside the affinity mask.
+static bool load_machine(gale_topology *topology)
+{
+	cpu_set_t allowed;
+	CPU_ZERO(&allowed);
+	sched_getaffinity(0, sizeof allowed, &allowed);
+	for (unsigned i = 0; rte_lcore_id() != LCORE_ID_ANY && i < topology->cpu_count; i++)
+		CPU_SET(topology->cpus[i], &allowed);
+	if (!topology->machine.count && !machine_load_cpus(&topology->machine, &allowed, NULL))
+		return topology_refuse(topology, NULL, "hwloc finds no CPU to run on");
 	for (unsigned i = 0; i < topology->cpu_count; i++)
 		if (!machine_cpu(&topology->machine, topology->cpus[i]))
 			return topology_refuse(
-				topology, place,
+				topology, givens_place(&topology->givens, "cores"),
 				"cores: CPU %d is not among the %u that this process may "
 				"use (see `taskset -cp $$`)",
 				topology->cpus[i], topology->machine.count);
@@ -132,12 +146,11 @@ bool settings_resolve(gale_topology *topology)
 	    !check_http(topology, values->http))
 		return false;
 
-	if (!topology->machine.count && !machine_load(&topology->machine, NULL))
-		return topology_refuse(topology, NULL, "hwloc finds no CPU to run on");
-	if (!values->cores)
-		choose_cpus(topology);
-	else if (!read_cpus(topology, values->cores))
+	if ((values->lcores && !read_eal_lcores(topology, values->lcores)) ||
+	    (values->cores && !read_cpus(topology, values->cores)) || !load_machine(topology))
 		return false;
+	if (!topology->cpu_count)
+		choose_cpus(topology);
 	topology->width = values->width ?: default_width(topology);
 
 	struct graph *graph = &topology->graph;

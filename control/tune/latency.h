@@ -2,7 +2,7 @@
 // How long a cache line takes from one CPU to another.
 #pragma once
 
-#include "control/topology/machine.h"
+#include "dataplane/base/machine.h"
 
 enum reach { SAME_CORE, SHARED_CACHE, SAME_NUMA_NODE, OTHER_NUMA_NODE, REACHES };
 

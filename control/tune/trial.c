@@ -12,8 +12,7 @@
 
 #include "control/observe/client.h"
 #include "control/observe/observer.h"
-#include "control/worker/eal.h"
-#include "control/worker/worker.h"
+#include "control/run/run.h"
 #include "dataplane/base/memory.h"
 
 static unsigned discard(gale_task *task, const void *rows, unsigned count)
@@ -82,10 +81,8 @@ static json_t *measure(gale_topology *topology, int64_t duration)
 	if (gale_error(topology) || !trial_is_possible(topology))
 		return reply_failure("%s", gale_error(topology));
 	disarm(topology, duration);
-	worker_catch_signals();
-	gale_worker *worker = worker_create(topology, NULL);
-	eal_wait(); // its start would take time from a placement that uses every CPU
-	if (worker == NULL || !worker_launch(worker) || !worker_serve(worker))
+	gale_worker *worker = run_start(topology);
+	if (!run_wait(worker))
 		return reply_failure("%s", gale_error(topology));
 	return observer_handle(worker->observer, json_pack("{ss}", "verb", "stats"));
 }

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A running topology: the engine, with its placement and its observer.
+// A running topology: the engine, with its tasks placed on lcores.
 #pragma once
 
 #include <gale/run.h>
 
 #include "control/placement/plan.h"
 #include "control/topology/topology.h"
-#include "control/worker/service.h"
+
 #include "dataplane/runtime/engine.h"
 
 struct gale_worker {
 	struct engine engine;
 	gale_topology *topology;
-	struct observer *observer;
-	struct service service; // zero unless the worker is the program's main job
+	struct observer *observer; // made and freed by control/run
+	int64_t drain_deadline; // NEVER until a stop is asked for
 	bool *set_up; // by component index
 	pthread_mutex_t change_lock; // one move or rebalance at a time
 	gale_task *moving;
@@ -22,31 +22,22 @@ struct gale_worker {
 	bool abandoned; // a callback never returned, so nothing of the engine can be released
 };
 
-// gale_start in two steps, between which a cluster attaches its links to the edges that have a
-// remote end. The first is NULL, and the second false, with the cause in gale_error; after the
-// second, the worker has yet to be freed.
+// The steps of a worker's life, in order. control/run takes a worker through them.
+
+// Checks the topology and places its tasks. NULL on failure, with the cause in gale_error.
 gale_worker *worker_create(gale_topology *topology, const struct share *share);
-bool worker_launch(gale_worker *worker);
+// These two return false once they have failed the run.
+bool worker_open(gale_worker *worker);
+bool worker_start_lcores(gale_worker *worker);
+// Returns true if every task has finished or the run was halted. Otherwise it sleeps until the
+// state of the run changes or gale_clock reaches `until`, and returns false.
+bool worker_await_end(gale_worker *worker, int64_t until);
+void worker_join_lcores(gale_worker *worker);
+void worker_close(gale_worker *worker);
+void worker_destroy(gale_worker *worker);
 
 // Stops the run now and makes it fail with this message. Any thread. Returns false.
 bool worker_fail(gale_worker *worker, const char *format, ...) GALE_PRINTF(2, 3);
-
-// The first half of gale_wait: afterwards no lcore runs.
-void worker_halt_when_done(gale_worker *worker);
-
-// gale_run's handling of signals: catch them before starting a worker, then wait for it with
-// worker_serve, which returns what gale_wait does.
-void worker_catch_signals(void);
-bool worker_serve(gale_worker *worker);
-
-// gale_run, with a call once the worker is launched and, then, another once its tasks are closed.
-struct run_hooks {
-	void (*started)(gale_worker *worker, void *argument);
-	void (*ended)(gale_worker *worker, void *argument);
-	void *argument;
-};
-
-int worker_run(gale_topology *topology, const struct run_hooks *hooks);
 
 // Changes to a running topology, without shape_lock held. Each returns NULL, or
 // why it was refused, on the heap.

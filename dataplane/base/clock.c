@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Nanoseconds from the TSC. EAL takes 100 ms to measure its rate, so that is done here in one.
+// Nanoseconds from the TSC, or from the kernel where the TSC cannot be trusted. rte_get_tsc_hz
+// needs EAL, which takes 100 ms to measure the rate, so it is measured here in 1 ms.
 #include <pthread.h>
 #include <time.h>
 
+#include <rte_cpuflags.h>
 #include <rte_cycles.h>
 
 #include "dataplane/base/clock.h"
+#include "dataplane/base/sysfs.h"
 
-struct reading {
+struct clock_pair {
 	uint64_t cycles;
 	int64_t ns;
 };
 
-static struct reading origin;
+static struct clock_pair origin;
+static bool tsc_trusted;
 static uint64_t ns_per_cycle; // 32.32 fixed point; published last
 
 int64_t clock_read(clockid_t clock)
@@ -23,9 +27,9 @@ int64_t clock_read(clockid_t clock)
 }
 
 // The tightest of several tries, since any one may be interrupted.
-static struct reading read_both(void)
+static struct clock_pair read_both(void)
 {
-	struct reading best = { 0 };
+	struct clock_pair best = { 0 };
 	uint64_t tightest = UINT64_MAX;
 	for (int i = 0; i < 16; i++) {
 		const uint64_t before = rte_rdtsc_precise();
@@ -33,16 +37,32 @@ static struct reading read_both(void)
 		const uint64_t span = rte_rdtsc_precise() - before;
 		if (span < tightest) {
 			tightest = span;
-			best = (struct reading){ before + span / 2, ns };
+			best = (struct clock_pair){ before + span / 2, ns };
 		}
 	}
 	return best;
 }
 
+// The counter must keep one rate through changes of frequency and sleep, and agree between CPUs.
+// The kernel withdraws it as a clock source once it has seen otherwise. Arm's counter always does.
+static bool tsc_is_reliable(void)
+{
+#ifdef RTE_ARCH_X86
+	return rte_cpu_get_flag_enabled(RTE_CPUFLAG_INVTSC) > 0 &&
+	       strstr(sysfs_read(
+			      "/sys/devices/system/clocksource/clocksource0/available_clocksource")
+			      .text,
+		      "tsc ");
+#else
+	return true;
+#endif
+}
+
 static void calibrate(void)
 {
+	tsc_trusted = tsc_is_reliable();
 	origin = read_both();
-	struct reading end;
+	struct clock_pair end;
 	do
 		end = read_both();
 	while (end.ns - origin.ns < GALE_MILLISECOND);
@@ -61,6 +81,8 @@ static uint64_t scale(void)
 int64_t gale_clock(void)
 {
 	const __uint128_t factor = scale();
+	if (__builtin_expect(!tsc_trusted, 0))
+		return clock_read(CLOCK_MONOTONIC);
 	return origin.ns + (int64_t)((rte_rdtsc() - origin.cycles) * factor >> 32);
 }
 

@@ -1,12 +1,11 @@
 sources += files(
   'arena.c',
   'clock.c',
-  'file.c',
+  'machine.c',
   'memory.c',
   'quantity.c',
-  'schema.c',
   'speller.c',
   'sysfs.c',
   'thread.c',
 )
-deps += dependency('libdpdk', include_type: 'system')
+deps += [dependency('libdpdk', include_type: 'system'), dependency('hwloc')]

@@ -42,8 +42,6 @@ void port_note(const struct port *port, const char *what, const char *text)
 
 gale_counter *port_counter(const struct port *port, const char *what)
 {
-	char *name = gale_sprintf("port.%s.%s", port->name->label, what);
-	gale_counter *counter = gale_counter_new(port->task, name);
-	free(name);
-	return counter;
+	return gale_counter_make(port->task, (gale_counter_spec){ what, GALE_TOTAL, GALE_OF_PORT,
+								  port->name->label });
 }

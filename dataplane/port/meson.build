@@ -1,6 +1,7 @@
 sources += files(
   'device_clock.c',
   'driver.c',
+  'eal.c',
   'ethdev.c',
   'ethdev_plan.c',
   'ethdev_start.c',

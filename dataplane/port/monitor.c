@@ -183,7 +183,8 @@ struct port_monitor *port_monitor_start(gale_task *task, struct port *ports, uns
 	struct port_monitor *monitor = gale_alloc(1, sizeof(*monitor));
 	monitor->books = gale_alloc(count, sizeof(*monitor->books));
 	monitor->count = count;
-	monitor->dropped = gale_counter_new(task, "packets.dropped");
+	monitor->dropped = gale_counter_make(
+		task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
 	monitor->absent_readers = ports->readers;
 	for (unsigned i = 0; i < count; i++)
 		open_book(&monitor->books[i], &ports[i]);

@@ -197,9 +197,3 @@ bool gale_stop_requested(const gale_task *task)
 {
 	return atomic_load(&task->engine->stopping);
 }
-
-bool gale_need_dpdk(gale_task *task)
-{
-	const char *failure = task->engine->dpdk_wait();
-	return !failure || gale_abort(task, "%s", failure);
-}

@@ -16,6 +16,14 @@ struct component *graph_find(const struct graph *graph, const char *name)
 	return NULL;
 }
 
+gale_task *first_local_task(const struct engine *engine, const struct component *component)
+{
+	for (unsigned i = 0; i < component->tasks.count; i++)
+		if (!component_task(engine, component, i)->remote)
+			return component_task(engine, component, i);
+	return NULL;
+}
+
 void engine_add_task(struct engine *engine, gale_task *task)
 {
 	while (engine->task_limit <= task->id)

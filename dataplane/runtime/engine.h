@@ -25,8 +25,7 @@ struct engine {
 	bool crowded; // lcores share CPUs, so spinning would only keep work waiting
 	cpu_set_t io_cpus;
 	bool fed_by_threads; // a spout has an I/O thread; set before the lcores start
-	bool (*dpdk_ready)(void);
-	const char *(*dpdk_wait)(void); // NULL, or why EAL did not start
+	bool has_eal; // EAL is up, and knows the devices of this worker
 
 	// The control thread holds shape_lock to change tasks and edges, and others to read them.
 	pthread_mutex_t shape_lock;
@@ -57,6 +56,8 @@ void engine_init(struct engine *engine, struct graph *graph, const struct share 
 		 const int *cpus, unsigned lcore_count);
 void engine_destroy(struct engine *engine);
 void engine_add_task(struct engine *engine, gale_task *task);
+// NULL if all tasks of the component are in other workers.
+gale_task *first_local_task(const struct engine *engine, const struct component *component);
 
 // These are for any thread; the first three also for signal handlers.
 void engine_wake(struct engine *engine);

@@ -8,11 +8,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <rte_launch.h>
 #include <rte_lcore.h>
 #include <rte_pause.h>
 #include <urcu/urcu-qsbr.h>
 
 #include "dataplane/base/clock.h"
+#include "dataplane/base/machine.h"
 #include "dataplane/base/ring.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/runtime/engine.h"
@@ -29,6 +31,7 @@ void lcore_init(struct lcore *lcore, struct engine *engine, int cpu)
 {
 	lcore->engine = engine;
 	lcore->cpu = cpu;
+	lcore->eal_id = LCORE_ID_ANY;
 	lcore->stalls = ring_new(STALL_RING, sizeof(struct stall));
 }
 
@@ -126,15 +129,6 @@ static void park(struct lcore *lcore)
 	atomic_fetch_sub(&engine->parked, 1);
 }
 
-static void register_with_dpdk(struct lcore *lcore)
-{
-	// Past RTE_MAX_LCORE this fails, and the thread merely has no mempool cache.
-	if (!lcore->registered && lcore->engine->dpdk_ready()) {
-		rte_thread_register();
-		lcore->registered = true;
-	}
-}
-
 bool lcore_round(struct lcore *lcore)
 {
 	struct engine *engine = lcore->engine;
@@ -188,13 +182,12 @@ static bool idle(struct lcore *lcore, int64_t idle_ns)
 	return false;
 }
 
-static void *run(void *argument)
+static int poll_until_halted(void *argument)
 {
 	struct lcore *lcore = argument;
 	const struct engine *engine = lcore->engine;
 	gale_counter_set(&lcore->tid, gettid());
 	urcu_qsbr_register_thread();
-	register_with_dpdk(lcore);
 	int64_t last_work = lcore->now = gale_clock();
 	stall_sample_usage(lcore, lcore->now);
 
@@ -206,16 +199,22 @@ static void *run(void *argument)
 		if (lcore_round(lcore) || idle(lcore, lcore->now - last_work))
 			last_work = lcore->now;
 		urcu_qsbr_quiescent_state();
-		if (lcore->now - lcore->usage.at >= USAGE_PERIOD) {
+		if (lcore->now - lcore->usage.at >= USAGE_PERIOD)
 			stall_sample_usage(lcore, lcore->now);
-			register_with_dpdk(lcore);
-		}
 	}
 
 	gale_counter_set(&lcore->stats.preempted_ns, lcore_preempted_ns(lcore));
-	if (lcore->registered)
-		rte_thread_unregister();
 	urcu_qsbr_unregister_thread();
+	return 0;
+}
+
+static void *run_thread(void *lcore)
+{
+	// Past RTE_MAX_LCORE registering fails, and the thread merely has no mempool cache.
+	const bool registered = eal_is_up() && rte_thread_register() == 0;
+	poll_until_halted(lcore);
+	if (registered)
+		rte_thread_unregister();
 	return NULL;
 }
 
@@ -226,9 +225,28 @@ int lcore_start(struct lcore *lcore)
 	CPU_SET(lcore->cpu, &cpus);
 	char name[16];
 	snprintf(name, sizeof name, "gale-lcore-%u", (unsigned)lcore->cpu % CPU_SETSIZE);
-	const int error = thread_start(&lcore->thread, name, &cpus, run, lcore);
+	const int error = lcore->eal_id == LCORE_ID_ANY
+				  ? thread_start(&lcore->thread, name, &cpus, run_thread, lcore)
+				  : -rte_eal_remote_launch(poll_until_halted, lcore, lcore->eal_id);
 	lcore->started = !error;
 	return error;
+}
+
+bool lcore_join(struct lcore *lcore, int64_t deadline)
+{
+	if (!lcore->started)
+		return true;
+	lcore->started = false;
+	if (lcore->eal_id != LCORE_ID_ANY) {
+		for (; rte_eal_get_lcore_state(lcore->eal_id) == RUNNING; usleep(100))
+			if (gale_clock() > deadline)
+				return false;
+		return rte_eal_wait_lcore(lcore->eal_id) == 0;
+	}
+	if (deadline == NEVER)
+		return pthread_join(lcore->thread, NULL) == 0;
+	const struct timespec until = gale_timespec(gale_now().ns + deadline - gale_clock());
+	return pthread_timedjoin_np(lcore->thread, NULL, &until) == 0;
 }
 
 void gale_synchronize(void)

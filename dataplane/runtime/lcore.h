@@ -37,6 +37,7 @@ struct usage {
 struct lcore {
 	struct engine *engine;
 	int cpu;
+	unsigned eal_id; // the EAL lcore that it borrows, or LCORE_ID_ANY if it has its own thread
 	pthread_t thread;
 	gale_counter tid;
 	bool started;
@@ -47,7 +48,6 @@ struct lcore {
 	OWN_CACHE_LINE gale_task **tasks;
 	unsigned task_count;
 	struct lcore *destination; // of the leaving task
-	bool registered;
 
 	// This round.
 	int64_t now;
@@ -66,6 +66,8 @@ struct lcore {
 
 void lcore_init(struct lcore *lcore, struct engine *engine, int cpu);
 int lcore_start(struct lcore *lcore); // 0 or an errno
+// After engine_halt. False if a callback is still running at the deadline, which may be NEVER.
+bool lcore_join(struct lcore *lcore, int64_t deadline);
 void lcore_destroy(struct lcore *lcore);
 
 // Before the lcore starts, or while it is parked.

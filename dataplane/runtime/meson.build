@@ -6,7 +6,6 @@ sources += files(
   'engine.c',
   'gather.c',
   'grouping.c',
-  'io.c',
   'lcore.c',
   'replace.c',
   'report.c',

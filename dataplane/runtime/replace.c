@@ -203,7 +203,7 @@ static void retire(gale_task *task, const struct heirs *heirs)
 {
 	task->replaced = true;
 	task_close(task);
-	reports_bequeath(task, heirs->tasks[task->index % heirs->count]);
+	reports_transfer(task, heirs->tasks[task->index % heirs->count]);
 	if (task->phase == TASK_RUNNING)
 		task->phase = TASK_REPLACED;
 	if (task->trees)

@@ -9,33 +9,47 @@
 // A task may warn this many times at once, and then once a second.
 enum { WARNING_BURST = 10 };
 
-// With report_lock held.
-static struct report *find_or_add(gale_task *task, const char *name, bool note)
+static bool same_counter(const gale_counter_spec *a, const gale_counter_spec *b)
 {
-	struct report **link = &task->reports;
-	while (*link && (strcmp((*link)->name, name) != 0 || ((*link)->text != NULL) != note))
+	return a->subject == b->subject && strcmp(a->name, b->name) == 0 &&
+	       strcmp(a->label, b->label) == 0;
+}
+
+gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
+{
+	spec.label = spec.label ?: "";
+	pthread_mutex_lock(&task->report_lock);
+	struct named_counter **link = &task->counters;
+	while (*link && !same_counter(&(*link)->spec, &spec))
 		link = &(*link)->next;
 	if (!*link) {
+		spec.name = gale_strdup(spec.name);
+		spec.label = gale_strdup(spec.label);
 		*link = alloc_lines(sizeof **link);
-		(*link)->name = gale_strdup(name);
+		(*link)->spec = spec;
 	}
-	return *link;
+	gale_counter *counter = &(*link)->counter;
+	pthread_mutex_unlock(&task->report_lock);
+	return counter;
 }
 
 gale_counter *gale_counter_new(gale_task *task, const char *name)
 {
-	pthread_mutex_lock(&task->report_lock);
-	struct report *report = find_or_add(task, name, false);
-	pthread_mutex_unlock(&task->report_lock);
-	return &report->counter;
+	return gale_counter_make(task, (gale_counter_spec){ name });
 }
 
 static void set_note(gale_task *task, const char *name, char *text)
 {
 	pthread_mutex_lock(&task->report_lock);
-	struct report *report = find_or_add(task, name, true);
-	free(report->text);
-	report->text = text;
+	struct note **link = &task->notes;
+	while (*link && strcmp((*link)->name, name) != 0)
+		link = &(*link)->next;
+	if (!*link) {
+		*link = gale_alloc(1, sizeof **link);
+		(*link)->name = gale_strdup(name);
+	}
+	free((*link)->text);
+	(*link)->text = text;
 	pthread_mutex_unlock(&task->report_lock);
 }
 
@@ -100,25 +114,30 @@ static void move_count(gale_counter *from, gale_counter *to)
 	gale_counter_set(from, 0);
 }
 
-void reports_bequeath(gale_task *task, gale_task *heir)
+void reports_transfer(gale_task *task, gale_task *successor)
 {
-	struct task_stats *from = task->stats, *to = heir->stats;
+	struct task_stats *from = task->stats, *to = successor->stats;
 	move_count(&from->executed, &to->executed);
 	move_count(&from->emitted, &to->emitted);
 	move_count(&from->acked, &to->acked);
 	move_count(&from->failed, &to->failed);
-	for (struct report *report = task->reports; report; report = report->next)
-		if (!report->text)
-			move_count(&report->counter, gale_counter_new(heir, report->name));
+	for (struct named_counter *named = task->counters; named; named = named->next)
+		if (named->spec.kind == GALE_TOTAL)
+			move_count(&named->counter, gale_counter_make(successor, named->spec));
+		else
+			gale_counter_set(&named->counter, 0);
 }
 
 void reports_free(gale_task *task)
 {
-	while (task->reports) {
-		struct report *report = task->reports;
-		task->reports = report->next;
-		free(report->name);
-		free(report->text);
-		free(report);
+	for (struct named_counter *named; (named = task->counters); free(named)) {
+		task->counters = named->next;
+		free((char *)named->spec.name);
+		free((char *)named->spec.label);
+	}
+	for (struct note *note; (note = task->notes); free(note)) {
+		task->notes = note->next;
+		free(note->name);
+		free(note->text);
 	}
 }

@@ -25,13 +25,6 @@ struct task_stats {
 	struct histogram complete; // spouts: a sample an acked tree
 };
 
-// A gale_counter_new or, with text, a gale_note.
-struct report {
-	struct report *next;
-	char *name, *text;
-	OWN_CACHE_LINE gale_counter counter;
-};
-
 enum task_phase {
 	TASK_RUNNING,
 	TASK_FLUSHING,
@@ -94,8 +87,9 @@ struct gale_task {
 	uint64_t random;
 	struct task_stats *stats;
 
-	pthread_mutex_t report_lock; // guards the list, its texts and warned_at
-	struct report *reports;
+	pthread_mutex_t report_lock; // guards these three, and the texts of the notes
+	struct named_counter *counters;
+	struct note *notes;
 	int64_t warned_at;
 };
 

@@ -50,12 +50,6 @@ void gale_format_json(gale_buffer *out, gale_kind kind, const void *value)
 	}
 }
 
-bool gale_field_is_mark(const gale_field *field)
-{
-	return field->kind == GALE_BOOL &&
-	       (strcmp(field->name, "late") == 0 || strcmp(field->name, "overflow") == 0);
-}
-
 enum {
 	// Keys and cells are copied in whole blocks, which is an instruction or two for most.
 	KEY_BLOCK = 16,

@@ -8,5 +8,6 @@ sources += files(
   'number.c',
   'parse.c',
   'put.c',
+  'schema.c',
 )
 deps += dependency('jansson')

@@ -20,6 +20,10 @@ GALE_API const char *gale_node_sprintf(gale_node *node, const char *format, ...)
 
 GALE_API void gale_declare_traits(gale_node *node, unsigned traits);
 
+// Components that name the same group share memory, so a cluster keeps all their tasks in one
+// worker.
+GALE_API void gale_declare_group(gale_node *node, const char *group);
+
 // The fields on offer: those that all inputs have in common, whatever `input` is, unless the type
 // has GALE_MIXED_INPUTS.
 GALE_API unsigned gale_offered_inputs(const gale_node *node);
@@ -33,6 +37,8 @@ GALE_API unsigned gale_offered_order(const gale_node *node);
 // Asks for an input field; only those asked for are computed and carried. If there is none of
 // that name, it refuses the topology at `option` and returns NULL.
 GALE_API const gale_field *gale_use(gale_node *node, const char *option, const char *field);
+// The same for the field with this role. NULL, and no refusal, if the input has none.
+GALE_API const gale_field *gale_use_role(gale_node *node, gale_role role);
 GALE_API void gale_use_all(gale_node *node);
 
 // Adds an output stream and returns its index. With a schema, rows are that struct. With NULL,
@@ -43,7 +49,9 @@ GALE_API unsigned gale_declare_stream(gale_node *node, const char *name, const g
 // to gale_declare_field. One of those hides an input field of the same name.
 GALE_API unsigned gale_declare_passthrough(gale_node *node, const char *name);
 
-// Copies the field, name and all, but for its offset. False if it refused the topology.
+// Copies the field, but for its offset. Where a field with a role and a user's column have the same
+// name, the former gets a leading _, so look it up with gale_schema_role. False if it refused the
+// topology.
 GALE_API bool gale_declare_field(gale_node *node, unsigned stream, gale_field field);
 
 // The number of lcores that the topology may spread over.

@@ -9,6 +9,10 @@
 GALE_API int gale_read_file(const char *path, size_t limit, gale_buffer *content);
 GALE_API int gale_read_all(int fd, size_t limit, gale_buffer *content);
 
+// Replaces a file's content so that, even after a crash, it holds either all of the old or all of
+// the new. The file is for this user alone. Returns 0 or an errno.
+GALE_API int gale_replace_file(const char *path, const void *data, size_t size);
+
 // Makes a folder and its parents, for this user alone. Returns NULL, or else sets errno and returns
 // the path that could not be made, which the caller frees.
 GALE_API char *gale_make_folder(const char *path);

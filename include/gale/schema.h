@@ -77,6 +77,20 @@ static inline bool gale_kind_is_view(gale_kind kind)
 	return kind == GALE_TEXT || kind == GALE_BYTES;
 }
 
+// What a field means to the engine and the standard components, whatever its name. A stream has at
+// most one field of each role. A role follows its field through any bolt that passes the field on.
+typedef enum __attribute__((packed)) {
+	GALE_NO_ROLE,
+	GALE_ROLE_WINDOW, // time: the start of the row's window
+	GALE_ROLE_BEHIND, // u64: nanoseconds by which the row came after the watermark, else 0
+	GALE_ROLE_RAISED, // bool: the row raises an alert, rather than clears it
+	// Marks are bools that say that a row is not the whole truth. They are printed only where
+	// true.
+	GALE_MARK_LATE, // it holds what came after its window had closed
+	GALE_MARK_OVERFLOW, // it holds the keys that memory had no room for
+	GALE_ROLE_COUNT,
+} gale_role;
+
 typedef struct {
 	const char *name;
 	gale_kind kind;
@@ -84,6 +98,7 @@ typedef struct {
 	const char *help;
 	bool event_time; // the stream's watermarks speak of this field
 	bool unused; // set by the engine: nothing downstream reads it, so it is not to be touched
+	gale_role role;
 	int64_t period; // of an event_time that comes in steps, as windows do: the step, else 0
 } gale_field;
 
@@ -98,6 +113,7 @@ enum { GALE_MAX_FIELDS = 256, GALE_MAX_ROW_SIZE = 8192 };
 // NULL if there is no such field.
 GALE_API const gale_field *gale_schema_find(const gale_schema *schema, const char *name);
 GALE_API const gale_field *gale_schema_event_time(const gale_schema *schema);
+GALE_API const gale_field *gale_schema_role(const gale_schema *schema, gale_role role);
 
 // clang-format off
 #define GALE_KIND_OF(value) _Generic((value),                                                      \

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <gale/component.h>
+#include <gale/counter.h>
 
 // A task begins with this pointer, since callbacks such as ack ask for it once a tuple.
 static inline void *gale_state(gale_task *task)
@@ -79,29 +80,6 @@ GALE_API int64_t gale_tick_period(const gale_task *task); // as set by that, or 
 
 // Memory that lasts until the callback returns, with GALE_VIEW_PADDING readable bytes after it.
 GALE_API void *gale_scratch(gale_task *task, size_t size);
-
-// A named number in the statistics, summed over the component's tasks. Make it in open or prepare;
-// asking again gives the same one. One thread at a time may write it.
-typedef struct {
-	uint64_t value;
-} gale_counter;
-
-GALE_API gale_counter *gale_counter_new(gale_task *task, const char *name);
-
-static inline void gale_counter_set(gale_counter *counter, uint64_t value)
-{
-	__atomic_store_n(&counter->value, value, __ATOMIC_RELAXED);
-}
-
-static inline uint64_t gale_counter_get(const gale_counter *counter)
-{
-	return __atomic_load_n(&counter->value, __ATOMIC_RELAXED);
-}
-
-static inline void gale_count(gale_counter *counter, uint64_t amount)
-{
-	gale_counter_set(counter, gale_counter_get(counter) + amount);
-}
 
 // Reporting, from any thread. These format text and take a lock: not for every tuple.
 

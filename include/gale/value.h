@@ -95,7 +95,7 @@ GALE_API gale_json_writer *gale_json_writer_new(const gale_schema *schema); // f
 GALE_API void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const void *rows,
 			      size_t count);
 
-// Bool fields named late or overflow mark rare rows, and are written only where they are true.
+// Whether the field's role is a mark, which is written only where it is true.
 GALE_API bool gale_field_is_mark(const gale_field *field);
 
 // False unless the whole text is one value of that kind and in its range. Beyond what

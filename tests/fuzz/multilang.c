@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <sys/param.h>
 
-#include "dataplane/components/sources/shell/protocol.h"
+#include "dataplane/plugins/multilang/protocol.h"
 
 struct row {
 	gale_text text;

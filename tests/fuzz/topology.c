@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "control/topology/topology.h"
-#include "control/yaml/load.h"
+#include "control/topology/yaml/load.h"
 
 // The files that a topology names are outside this input. An escape could spell a path or a key.
 static bool names_a_file(const uint8_t *data, size_t size)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "control/topology/topology.h"
-#include "control/yaml/load.h"
-#include "control/yaml/write.h"
+#include "control/topology/yaml/load.h"
+#include "control/topology/yaml/write.h"
 
 static char *printed(gale_topology *topology)
 {

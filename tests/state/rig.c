@@ -130,11 +130,11 @@ static void fail(gale_task *task, uint64_t turn, gale_failure why)
 }
 
 #define FIELDS_BESIDES_TIME                                                                        \
-	GALE_FIELD(struct event, behind), GALE_FIELD(struct event, address),                       \
-		GALE_FIELD(struct event, word), GALE_FIELD(struct event, size),                    \
-		GALE_FIELD(struct event, port), GALE_FIELD(struct event, small),                   \
-		GALE_FIELD(struct event, delta), GALE_FIELD(struct event, real),                   \
-		GALE_FIELD(struct event, other)
+	GALE_FIELD(struct event, behind, .role = GALE_ROLE_BEHIND),                                \
+		GALE_FIELD(struct event, address), GALE_FIELD(struct event, word),                 \
+		GALE_FIELD(struct event, size), GALE_FIELD(struct event, port),                    \
+		GALE_FIELD(struct event, small), GALE_FIELD(struct event, delta),                  \
+		GALE_FIELD(struct event, real), GALE_FIELD(struct event, other)
 
 static const gale_field timed[] = { GALE_FIELD(struct event, time, .event_time = true),
 				    FIELDS_BESIDES_TIME };

@@ -372,7 +372,7 @@ Test(windows, mistakes_are_refused_by_name)
 		  "up to 8" },
 		{ "compute.a=rate", "needs a window" },
 		{ "by=port;compute.port=count", "two fields named \"port\"" },
-		{ "window=1s;compute.late=count", "two fields named \"late\"" },
+		{ "idle=1s;compute.reason=count", "two fields named \"reason\"" },
 		{ "window=1s;idle=1s", "cannot be combined" },
 		{ "slide=1s", "needs a window" },
 		{ "window=10s;slide=3s", "whole number of slides" },

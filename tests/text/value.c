@@ -191,6 +191,7 @@ Test(value, rows_as_json)
 {
 	const gale_schema schema = GALE_FIELDS(struct row, late, a_name_longer_than_a_block, raw,
 					       ip, time, real, small);
+	((gale_field *)schema.fields)->role = GALE_MARK_LATE;
 	struct row rows[] = {
 		{ true,
 		  { "a\0b", 3 },

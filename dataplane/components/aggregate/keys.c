@@ -26,10 +26,19 @@ void key_layout_init(struct key_layout *key, const struct plan *plan, const gale
 			key->parts[i].offset += in_row[j] < in_row[i] ? key->parts[j].size : 0;
 }
 
+static uint32_t offset_if_used(const gale_field *field)
+{
+	return field && !field->unused ? field->offset : ABSENT;
+}
+
 static uint32_t offset_of(const gale_schema *schema, const char *name)
 {
-	const gale_field *field = name ? gale_schema_find(schema, name) : NULL;
-	return field && !field->unused ? field->offset : ABSENT;
+	return offset_if_used(name ? gale_schema_find(schema, name) : NULL);
+}
+
+static uint32_t role_offset(const gale_schema *schema, bool wanted, gale_role role)
+{
+	return offset_if_used(wanted ? gale_schema_role(schema, role) : NULL);
 }
 
 static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *offsets)
@@ -48,24 +57,19 @@ static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *off
 void row_layout_init(struct row_layout *layout, enum row_form form, const gale_schema *schema,
 		     const struct plan *plan, const struct key_layout *key)
 {
-	const char *time = plan->time, *behind = plan->behind;
-	if (form == PARTIAL_ROWS) {
-		time = PARTIAL_TIME;
-		behind = PARTIAL_BEHIND;
-	} else if (form == RESULT_ROWS) {
-		time = plan->records ? "ended" : plan->window ? "window" : NULL;
-		behind = NULL;
-	}
 	bool results = form == RESULT_ROWS;
 	bool overflow = form == USER_ROWS ? plan->takes_overflow : plan->marks_overflow;
 	*layout = (struct row_layout){
 		.form = form,
 		.schema = schema,
 		.stride = schema->size,
-		.time = offset_of(schema, time),
-		.behind = offset_of(schema, behind),
-		.late = offset_of(schema, results && plan->window && plan->time ? "late" : NULL),
-		.overflow = offset_of(schema, overflow ? "overflow" : NULL),
+		.time = offset_if_used(
+			form != USER_ROWS || plan->time ? gale_schema_event_time(schema) : NULL),
+		.behind = role_offset(schema,
+				      !results && plan->window && (form != USER_ROWS || plan->time),
+				      GALE_ROLE_BEHIND),
+		.late = role_offset(schema, results && plan->window, GALE_MARK_LATE),
+		.overflow = role_offset(schema, overflow, GALE_MARK_OVERFLOW),
 		.reason = offset_of(schema, results && plan->records ? "reason" : NULL),
 	};
 	for (unsigned i = 0; i < key->count; i++)

@@ -54,14 +54,18 @@ static void lay_out_partial(struct plan *plan, gale_node *node)
 	for (; count < plan->by.count; count++) {
 		fields[count] = plan->keys[count];
 		fields[count].offset = count;
+		fields[count].role = GALE_NO_ROLE;
 	}
 	qsort(fields, count, sizeof(*fields), compare_packing);
 
 	if (plan->marks_overflow)
-		fields[count++] = (gale_field){ "overflow", GALE_BOOL };
+		fields[count++] =
+			(gale_field){ "(overflow)", GALE_BOOL, .role = GALE_MARK_OVERFLOW };
+	// As a packet does, a partial row gives its time and how far that was behind the watermark.
+	// The start of its pane stands for the time.
 	if (plan->window) {
-		fields[count++] = (gale_field){ PARTIAL_TIME, GALE_TIME, .event_time = true };
-		fields[count++] = (gale_field){ PARTIAL_BEHIND, GALE_U64 };
+		fields[count++] = (gale_field){ "(time)", GALE_TIME, .event_time = true };
+		fields[count++] = (gale_field){ "(behind)", GALE_U64, .role = GALE_ROLE_BEHIND };
 	}
 	for (const struct cell *cell = plan->cells; cell < plan->cells + plan->cell_count; cell++)
 		fields[count++] =
@@ -82,14 +86,9 @@ static bool is_key(const struct plan *plan, size_t keys, const char *name)
 	return false;
 }
 
-static bool use_if_offered(gale_node *node, const char *name, gale_kind kind)
-{
-	const gale_field *field = gale_schema_find(gale_offered(node, 0), name);
-	return field && field->kind == kind && gale_use(node, NULL, name);
-}
-
 bool plan_read_input(struct plan *plan, gale_node *node)
 {
+	bool by_overflow = false;
 	for (size_t i = 0; i < plan->by.count; i++) {
 		const char *name = plan->by.items[i];
 		const gale_field *field = gale_use(node, "by", name);
@@ -97,7 +96,9 @@ bool plan_read_input(struct plan *plan, gale_node *node)
 			return false;
 		if (is_key(plan, i, name))
 			return gale_refuse(node, "by", "\"%s\" is named twice", name);
-		plan->keys[i] = (gale_field){ name, field->kind, .help = field->help };
+		plan->keys[i] =
+			(gale_field){ name, field->kind, .help = field->help, .role = field->role };
+		by_overflow |= field->role == GALE_MARK_OVERFLOW;
 	}
 	if (!plan_compute(plan, node))
 		return false;
@@ -105,11 +106,11 @@ bool plan_read_input(struct plan *plan, gale_node *node)
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
 	if (time && (plan_needs_time(plan) || plan->records))
 		plan->time = gale_use(node, NULL, time->name)->name;
-	if (time && plan->window && use_if_offered(node, "behind", GALE_U64))
-		plan->behind = "behind";
-	// Grouping by the mark keeps it as it is, and there a new one would clash.
-	if (plan->by.count && !is_key(plan, plan->by.count, "overflow")) {
-		plan->takes_overflow = use_if_offered(node, "overflow", GALE_BOOL);
+	if (time && plan->window)
+		gale_use_role(node, GALE_ROLE_BEHIND);
+	// A key that is the mark keeps such rows apart already.
+	if (plan->by.count && !by_overflow) {
+		plan->takes_overflow = gale_use_role(node, GALE_MARK_OVERFLOW);
 		plan->marks_overflow = plan->takes_overflow || plan->live;
 	}
 	lay_out_partial(plan, node);
@@ -140,18 +141,27 @@ bool plan_declare_output(const struct plan *plan, gale_node *node)
 					   .help = "why it ended: idle, max_age, rows or end" };
 	static const gale_field ended = { "ended", GALE_TIME, .help = "when it ended",
 					  .event_time = true };
-	static const gale_field late = { "late", GALE_BOOL,
+	static const gale_field late = { "late", GALE_BOOL, .role = GALE_MARK_LATE,
 					 .help = "holds what came after its window had closed" };
-	static const gale_field overflow = { "overflow", GALE_BOOL,
+	static const gale_field overflow = { "overflow", GALE_BOOL, .role = GALE_MARK_OVERFLOW,
 					     .help = "holds the keys that memory had no room for" };
-	const gale_field window = { "window", GALE_TIME, .help = "the start of the window",
-				    .event_time = true, .period = plan->slide };
+	const gale_field window = { "window",
+				    GALE_TIME,
+				    .help = "the start of the window",
+				    .event_time = true,
+				    .role = GALE_ROLE_WINDOW,
+				    .period = plan->slide };
 
 	struct output output = { .node = node };
 	gale_declare_stream(node, "default", NULL);
-	bool good = !plan->window || add_field(&output, "window", window);
-	for (size_t i = 0; good && i < plan->by.count; i++)
-		good = add_field(&output, "by", plan->keys[i]);
+	bool good = !plan->window || gale_declare_field(node, 0, window);
+	for (size_t i = 0; good && i < plan->by.count; i++) {
+		// A key keeps its role, unless this aggregate has windows and late rows of its own.
+		gale_field key = plan->keys[i];
+		if (plan->window && key.role != GALE_MARK_OVERFLOW)
+			key.role = GALE_NO_ROLE;
+		good = add_field(&output, "by", key);
+	}
 	for (unsigned i = 0; good && i < plan->result_count; i++)
 		good = add_field(&output,
 				 gale_node_sprintf(node, "compute.%s", plan->results[i].name),
@@ -159,6 +169,6 @@ bool plan_declare_output(const struct plan *plan, gale_node *node)
 	if (good && plan->records)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
 	if (good && plan->window && plan->time)
-		good = add_field(&output, NULL, late);
-	return good && (!plan->marks_overflow || add_field(&output, NULL, overflow));
+		good = gale_declare_field(node, 0, late);
+	return good && (!plan->marks_overflow || gale_declare_field(node, 0, overflow));
 }

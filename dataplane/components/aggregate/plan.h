@@ -12,11 +12,6 @@
 
 enum { MOST_KEYS = 64, MOST_RESULTS = 64, MOST_ARGUMENTS = 8, MOST_PANES = 4096 };
 
-// A partial row says when it belongs as a packet does: by its time, and how far that was behind the
-// watermark. Its pane's start stands for the time.
-#define PARTIAL_TIME "_time"
-#define PARTIAL_BEHIND "_behind"
-
 enum cell_type {
 	// One word each. The least and the greatest are both kept as a greatest (see cell_flip).
 	CELL_COUNT,
@@ -66,7 +61,7 @@ struct plan {
 	gale_schema partial;
 
 	int64_t span; // panes in a window
-	const char *time, *behind; // input fields, or NULL
+	const char *time; // the input's event time, or NULL
 	bool records; // it has rows, idle or max_age
 	bool two_stages;
 	bool has_sketches;

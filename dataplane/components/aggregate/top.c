@@ -79,12 +79,6 @@ static bool declare(gale_node *node, void *own_options)
 	return gale_declare_key(node, "by", (gale_list){ 0 });
 }
 
-static const gale_field *find(const gale_schema *schema, const char *name, gale_kind kind)
-{
-	const gale_field *field = gale_schema_find(schema, name);
-	return field && field->kind == kind ? field : NULL;
-}
-
 static bool prepare(gale_task *task)
 {
 	const struct options *own = gale_options(task);
@@ -93,9 +87,9 @@ static bool prepare(gale_task *task)
 	*top = (struct top){
 		.order = { .schema = input, .count = own->by.count, .smallest = own->smallest },
 		.time = own->window ? gale_schema_event_time(input)
-				    : find(input, "window", GALE_TIME),
-		.late = find(input, "late", GALE_BOOL),
-		.behind = find(input, "behind", GALE_U64),
+				    : gale_schema_role(input, GALE_ROLE_WINDOW),
+		.late = gale_schema_role(input, GALE_MARK_LATE),
+		.behind = gale_schema_role(input, GALE_ROLE_BEHIND),
 		.length = own->window ?: 1,
 		.limit = own->n ? (size_t)own->n : SIZE_MAX,
 		.live = gale_is_live(task),

@@ -25,8 +25,7 @@ struct held_fragment {
 void emitter_open(struct emitter *emitter, gale_task *task)
 {
 	static const char *const names[BOOKS] = {
-		"packets.received", "packets.malformed", "packets.non_ip",
-		"packets.filtered", "packets.counted",   "bytes",
+		"received", "malformed", "non_ip", "filtered", "counted", "bytes",
 	};
 	const struct packets_options *options = gale_options(task);
 	*emitter = (struct emitter){
@@ -41,8 +40,12 @@ void emitter_open(struct emitter *emitter, gale_task *task)
 	for (unsigned stream = 0; stream < GALE_COUNT(emitter->subscribed); stream++)
 		emitter->subscribed[stream] = gale_subscribed(task, stream);
 	for (enum book book = 0; book < BOOKS; book++)
-		emitter->counters[book] = gale_counter_new(task, names[book]);
-	gale_counter_new(task, "packets.dropped");
+		emitter->counters[book] = gale_counter_make(
+			task,
+			(gale_counter_spec){ names[book], .subject = book == BOOK_BYTES
+									     ? GALE_OF_COMPONENT
+									     : GALE_OF_PACKETS });
+	gale_counter_make(task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
 }
 
 void emitter_close(struct emitter *emitter)

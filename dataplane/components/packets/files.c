@@ -88,7 +88,7 @@ static bool open_task(struct packets_task *self)
 	__atomic_store_n(&state->hand->task, self->task, __ATOMIC_RELEASE);
 	state->progress = gale_counter_new(self->task, "progress.done");
 	if (index == 0)
-		gale_counter_set(gale_counter_new(self->task, "progress.total"), supply->total);
+		gale_counter_set(gale_gauge_new(self->task, "progress.total"), supply->total);
 	self->emitter.holds_fragments = !gale_order_matters(self->task) && !self->options->rate;
 	return true;
 }

@@ -5,8 +5,8 @@
 
 #include <gale/value.h>
 
+#include "dataplane/components/output/outbox.h"
 #include "dataplane/components/packets/recorder.h"
-#include "dataplane/components/sinks/outbox.h"
 
 #define LIVE_MAX_SIZE (INT64_C(1) << 30)
 enum { LIVE_FILES = 8, PARCELS = 8, SNAP_LENGTH_MAX = 256 << 10 };
@@ -48,7 +48,7 @@ static const gale_field *field_of_kind(const gale_schema *schema, const char *na
 
 static struct layout layout_of(const gale_schema *schema, gale_list match)
 {
-	struct layout layout = { .raised = field_of_kind(schema, "raised", GALE_BOOL) };
+	struct layout layout = { .raised = gale_schema_role(schema, GALE_ROLE_RAISED) };
 	if (layout.raised) {
 		layout.since = field_of_kind(schema, "since", GALE_TIME);
 	} else {

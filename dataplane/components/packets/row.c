@@ -10,7 +10,9 @@ enum { ETHERNET_LEAST = 60, FCS_PREAMBLE_GAP = 4 + 8 + 12, TCP_FLAGS_AT = 13 };
 
 #define TIME FIELD(time, "when it was captured", .event_time = true)
 #define WIRE_BYTES FIELD(wire_bytes, "length of the frame, whatever was captured")
-#define BEHIND FIELD(behind, "nanoseconds by which it came later than `lateness` allows; else 0")
+#define BEHIND                                                                                     \
+	FIELD(behind, "nanoseconds by which it came later than `lateness` allows; else 0",         \
+	      .role = GALE_ROLE_BEHIND)
 #define LINE_BYTES FIELD(line_bytes, "bytes of line time, with padding, FCS, preamble and gap")
 #define LINK_FIELDS                                                                                \
 	FIELD(vlan, "id of the outermost VLAN tag; else 0"),                                       \

@@ -17,6 +17,8 @@ bool carry_declare(gale_node *node, const struct carry_options *options, unsigne
 			return false;
 		gale_field kept = *offered;
 		kept.event_time &= timed;
+		if (!timed && kept.role == GALE_ROLE_BEHIND)
+			kept.role = GALE_NO_ROLE;
 		if (!gale_declare_field(node, stream, kept))
 			return false;
 	}
@@ -25,15 +27,17 @@ bool carry_declare(gale_node *node, const struct carry_options *options, unsigne
 
 void carry_prepare(struct carry *carry, gale_task *task, const struct carry_options *options)
 {
-	const gale_schema *input = gale_input(task);
+	const gale_schema *input = gale_input(task), *output = gale_output(task, 0);
 	carry->text_offset = gale_schema_find(input, options->field)->offset;
 	carry->row_size = input->size;
 	for (size_t i = 0; i < options->keep.count; i++) {
-		const gale_field *to =
-			gale_schema_find(gale_output(task, 0), options->keep.items[i]);
+		const gale_field *from = gale_schema_find(input, options->keep.items[i]);
+		// A field with a role gives way to a parsed one of its name.
+		const gale_field *to = from->role ? gale_schema_role(output, from->role) : NULL;
+		to = to ?: gale_schema_find(output, from->name);
 		if (to->unused)
 			continue;
-		carry->kept[carry->count].from = gale_schema_find(input, to->name)->offset;
+		carry->kept[carry->count].from = from->offset;
 		carry->kept[carry->count].to = to->offset;
 		carry->kept[carry->count++].size = (uint32_t)gale_kind_size(to->kind);
 	}

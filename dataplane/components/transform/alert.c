@@ -31,7 +31,7 @@ enum { NAME, STATE, RAISED, SINCE, AT, ADDED };
 static const gale_field added[ADDED] = {
 	{ "alert", GALE_TEXT, .help = "the alert's name" },
 	{ "state", GALE_TEXT, .help = "raised or cleared" },
-	{ "raised", GALE_BOOL, .help = "the same, for expressions" },
+	{ "raised", GALE_BOOL, .help = "the same, for expressions", .role = GALE_ROLE_RAISED },
 	{ "since", GALE_TIME, .help = "when the condition began, or ceased, to hold" },
 	{ "at", GALE_TIME, .help = "when the state changed", .event_time = true },
 };
@@ -65,11 +65,9 @@ static bool declare(gale_node *node, void *values)
 {
 	struct options *options = values;
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
-	const gale_field *late = gale_schema_find(gale_offered(node, 0), "late");
 	if (time != NULL)
 		options->period = gale_use(node, NULL, time->name)->period;
-	if (late != NULL && gale_field_is_mark(late))
-		gale_use(node, NULL, late->name);
+	gale_use_role(node, GALE_MARK_LATE);
 	if (options->period > 0)
 		gale_declare_traits(node, GALE_UNORDERED); // the windows come in order regardless
 	else if (!gale_option_given(node, "silence"))
@@ -96,12 +94,11 @@ static bool prepare(gale_task *task)
 {
 	const struct options *options = gale_options(task);
 	const gale_schema *input = gale_input(task);
-	const gale_field *late = gale_schema_find(input, "late");
 	struct alert *alert = gale_state(task);
 	*alert = (struct alert){ .options = options,
 				 .input = input,
 				 .time = gale_schema_event_time(input),
-				 .late = late && gale_field_is_mark(late) ? late : NULL,
+				 .late = gale_schema_role(input, GALE_MARK_LATE),
 				 .account = { task },
 				 .views = { &alert->account },
 				 .watermark = INT64_MIN,

@@ -236,7 +236,7 @@ static bool prepare(gale_task *task)
 		return true;
 
 	shared->has_reloader = true;
-	lookup->rows = gale_counter_new(task, "table_rows");
+	lookup->rows = gale_gauge_new(task, "table_rows");
 	lookup->reloads = gale_counter_new(task, "reloads");
 	lookup->failed_reloads = gale_counter_new(task, "failed_reloads");
 	gale_counter_set(lookup->rows, directory_rows(*options->current));

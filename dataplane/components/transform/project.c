@@ -9,6 +9,7 @@
 
 struct formula {
 	const char *name, *source;
+	gale_role role; // a field with one is found by it, since its name may change
 };
 
 struct options {
@@ -31,7 +32,8 @@ struct project {
 static bool add_field(gale_node *node, struct options *options, const char *source,
 		      gale_field field)
 {
-	options->formulas[options->formula_count++] = (struct formula){ field.name, source };
+	options->formulas[options->formula_count++] =
+		(struct formula){ field.name, source, field.role };
 	return gale_declare_field(node, 0, field);
 }
 
@@ -42,16 +44,31 @@ static bool add_computed(gale_node *node, struct options *options, size_t index)
 	if (!gale_expr_declare(node, gale_node_sprintf(node, "compute.%s", name), source,
 			       GALE_EXPR_VALUE, &field))
 		return false;
-	return add_field(node, options, source, (gale_field){ .name = name, .kind = field.kind });
+	// A new value for the start of the window still says which rows belong together.
+	const gale_field *old = gale_schema_find(gale_offered(node, 0), name);
+	const bool window = old && old->role == GALE_ROLE_WINDOW && field.kind == GALE_TIME;
+	return add_field(
+		node, options, source,
+		(gale_field){ name, field.kind, .role = window ? GALE_ROLE_WINDOW : GALE_NO_ROLE });
+}
+
+static bool add_input(gale_node *node, struct options *options, const char *name)
+{
+	const gale_field *field = gale_use(node, "keep", name);
+	return field && add_field(node, options, gale_node_sprintf(node, "`%s`", name), *field);
+}
+
+static bool is_computed(const struct options *options, const char *name)
+{
+	return index_of(options->compute.keys, options->compute.count, name) <
+	       options->compute.count;
 }
 
 static bool add_kept(gale_node *node, struct options *options, const char *name)
 {
 	size_t computed = index_of(options->compute.keys, options->compute.count, name);
-	if (computed < options->compute.count)
-		return add_computed(node, options, computed);
-	const gale_field *field = gale_use(node, "keep", name);
-	return field && add_field(node, options, gale_node_sprintf(node, "`%s`", name), *field);
+	return computed < options->compute.count ? add_computed(node, options, computed)
+						 : add_input(node, options, name);
 }
 
 static bool is_kept(const struct options *options, const char *name)
@@ -82,9 +99,9 @@ static bool declare(gale_node *node, void *values)
 	// Without its mark, a late or overflow row would pass for an ordinary one.
 	for (uint32_t i = 0; keep.count > 0 && i < input->count; i++) {
 		const char *name = input->fields[i].name;
-		if (gale_field_is_mark(&input->fields[i]) && !is_kept(options, name) &&
-		    index_of(compute.keys, compute.count, name) == compute.count &&
-		    !add_kept(node, options, name))
+		if (gale_field_is_mark(&input->fields[i]) &&
+		    (!is_kept(options, name) || is_computed(options, name)) &&
+		    !add_input(node, options, name))
 			return false;
 	}
 	return true;
@@ -100,7 +117,9 @@ static bool prepare(gale_task *task)
 		project->all[i] = (uint16_t)i;
 	for (size_t i = 0; i < options->formula_count; i++) {
 		const struct formula *formula = &options->formulas[i];
-		const gale_field *field = gale_schema_find(gale_output(task, 0), formula->name);
+		const gale_schema *output = gale_output(task, 0);
+		const gale_field *field = formula->role ? gale_schema_role(output, formula->role)
+							: gale_schema_find(output, formula->name);
 		if (field == NULL || field->unused)
 			continue;
 		gale_expr *expr = gale_expr_prepare(task, formula->source, GALE_EXPR_VALUE);

@@ -1,8 +1,0 @@
-subdir('topology')
-subdir('yaml')
-subdir('placement')
-subdir('worker')
-subdir('observe')
-subdir('tune')
-subdir('cluster')
-subdir('doctor')

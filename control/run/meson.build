@@ -1,0 +1,2 @@
+sources += files('run.c', 'service.c', 'start.c')
+deps += dependency('libsystemd')

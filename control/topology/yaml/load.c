@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Turns a topology file into builder calls, each with its line. The builder checks their meaning.
+#include <ctype.h>
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <gale/buffer.h>
+#include <gale/file.h>
+#include <gale/memory.h>
+
+#include "control/topology/plugin.h"
+#include "control/topology/yaml/loader.h"
+#include "dataplane/base/memory.h"
+
+static const char *const *const top_keys =
+	GALE_CHOICES("name", "description", "parameters", "plugins", "spouts", "bolts");
+static const char *const *const source_keys =
+	GALE_CHOICES("component", "stream", "grouping", "fields", "overflow");
+
+static char *place_of(const struct loader *loader, const struct item *at)
+{
+	return at ? gale_sprintf("%s:%u", loader->path, at->line) : gale_strdup(loader->path);
+}
+
+bool loader_refuse(struct loader *loader, const struct item *at, const char *format, ...)
+{
+	char *message = FORMAT_ARGUMENTS(format), *place = place_of(loader, at);
+	topology_refuse(loader->topology, place, "%s", message);
+	free(message);
+	free(place);
+	return false;
+}
+
+static void move_to(struct loader *loader, const struct item *at)
+{
+	char *place = place_of(loader, at);
+	topology_at(loader->topology, place);
+	free(place);
+}
+
+static bool failed(const struct loader *loader)
+{
+	return gale_error(loader->topology) != NULL;
+}
+
+// A single value may stand wherever a list may.
+static size_t member_count(const struct item *item)
+{
+	return item == NULL ? 0 : item->kind == ITEM_LIST ? item->count : 1;
+}
+
+static const struct item *member(const struct item *item, size_t index)
+{
+	return item->kind == ITEM_LIST ? item->entries[index].value : item;
+}
+
+static bool expect_map(struct loader *loader, const struct item *item, const char *what,
+		       const char *content)
+{
+	return item->kind == ITEM_MAP ||
+	       loader_refuse(loader, item, "%s: expected a map %s, found %s", what, content,
+			     item_kind_name(item));
+}
+
+static bool is_among(const char *const *names, const char *name)
+{
+	while (*names != NULL && strcmp(*names, name) != 0)
+		names++;
+	return *names != NULL;
+}
+
+static void refuse_key(struct loader *loader, const struct item *key, const char *const *names,
+		       const gale_option_table *table)
+{
+	gale_speller speller = { .typed = key->text };
+	for (size_t i = 0; names[i] != NULL; i++)
+		gale_speller_offer(&speller, names[i]);
+	for (size_t i = 0; table != NULL && i < table->count; i++)
+		gale_speller_offer(&speller, table->items[i].name);
+	loader_refuse(loader, key, "unknown key \"%s\"%s", key->text,
+		      gale_speller_advice(&speller));
+}
+
+static const char *moved_file(const struct loader *loader, const char *written)
+{
+	gale_list moved = loader->options->moved;
+	for (size_t i = 0; i < moved.count; i++)
+		if (strcmp(moved.keys[i], written) == 0)
+			return moved.items[i];
+	return NULL;
+}
+
+// The file's own paths start from its folder, and those of --set from the working directory.
+static const char *locate(struct loader *loader, const struct item *item, const char *written)
+{
+	const char *found = moved_file(loader, written);
+	if (found != NULL)
+		return found;
+	char *here = getcwd(NULL, 0);
+	const char *folder = starts_with_set(loader, item) ? here : loader->topology->folder;
+	char *path = written[0] == '/' || folder == NULL ? gale_strdup(written)
+							 : gale_sprintf("%s/%s", folder, written);
+	found = topology_copy(loader->topology, path);
+	free(path);
+	free(here);
+	struct stat status;
+	if (stat(found, &status) == 0 && S_ISREG(status.st_mode)) {
+		size_t count = loader->file_count;
+		GALE_APPEND(loader->written_files, count, written);
+		GALE_APPEND(loader->found_files, loader->file_count, found);
+	}
+	return found;
+}
+
+static void load_plugins(struct loader *loader, const struct item *plugins)
+{
+	for (size_t i = 0; i < member_count(plugins); i++) {
+		const struct item *item = member(plugins, i);
+		gale_list paths = expand_values(loader, item, "plugins");
+		for (size_t j = 0; j < paths.count && !failed(loader); j++) {
+			char *error = plugin_load(locate(loader, item, paths.items[j]));
+			if (error != NULL)
+				loader_refuse(loader, item, "plugin %s: %s", paths.items[j], error);
+			free(error);
+		}
+	}
+}
+
+// `node` is NULL for a setting.
+static void load_values(struct loader *loader, gale_node *node, const gale_option *option,
+			const struct item *value)
+{
+	bool several = option->kind == GALE_OPTION_LIST;
+	for (size_t i = 0; i < (several ? member_count(value) : 1); i++) {
+		const struct item *item = several ? member(value, i) : value;
+		gale_list texts = expand_values(loader, item, option->name);
+		if (texts.count > 1 && !several)
+			loader_refuse(loader, item, "%s: expected a single value, found %zu",
+				      option->name, texts.count);
+		move_to(loader, item);
+		for (size_t j = 0; j < texts.count; j++) {
+			const char *text = texts.items[j];
+			text = option->resource && text[0] ? locate(loader, item, text) : text;
+			if (node != NULL)
+				gale_set(node, option->name, text);
+			else
+				gale_configure(loader->topology, option->name, text);
+		}
+	}
+}
+
+static void load_option(struct loader *loader, gale_node *node, struct entry entry)
+{
+	const char *name = entry.key->text;
+	const gale_option *option = options_find(&node->component.type->options, name);
+	if (option == NULL)
+		option = options_find(&common_option_table, name);
+	if (option == NULL) {
+		move_to(loader, entry.key);
+		gale_set(node, name, ""); // gale_check refuses it, with the nearest name
+	} else if (option->kind != GALE_OPTION_MAP) {
+		load_values(loader, node, option, entry.value);
+	} else if (expect_map(loader, entry.value, name, "such as {name: value}")) {
+		for (size_t i = 0; i < entry.value->count; i++) {
+			struct entry inner = entry.value->entries[i];
+			move_to(loader, inner.key);
+			gale_set_entry(node, name, inner.key->text,
+				       expand_text(loader, inner.value, inner.key->text));
+		}
+	}
+}
+
+static const char *optional_text(struct loader *loader, const struct item *map, const char *key)
+{
+	const struct item *item = item_get(map, key);
+	return item != NULL ? expand_text(loader, item, key) : NULL;
+}
+
+static const char *join_fields(struct loader *loader, const struct item *fields)
+{
+	gale_buffer joined = { 0 };
+	for (size_t i = 0; i < member_count(fields); i++) {
+		gale_list names = expand_values(loader, member(fields, i), "fields");
+		for (size_t j = 0; j < names.count; j++)
+			gale_buffer_printf(&joined, "%s%s", joined.size ? "," : "", names.items[j]);
+	}
+	const char *text =
+		topology_copy(loader->topology, joined.size ? gale_buffer_string(&joined) : NULL);
+	gale_buffer_free(&joined);
+	return text;
+}
+
+static gale_source read_long_source(struct loader *loader, const struct item *map)
+{
+	for (size_t i = 0; i < map->count; i++)
+		if (!is_among(source_keys, map->entries[i].key->text))
+			refuse_key(loader, map->entries[i].key, source_keys, NULL);
+	const char *overflow = optional_text(loader, map, "overflow");
+	gale_source source = { .component = optional_text(loader, map, "component"),
+			       .stream = optional_text(loader, map, "stream"),
+			       .grouping = optional_text(loader, map, "grouping"),
+			       .fields = join_fields(loader, item_get(map, "fields")),
+			       .drop = overflow != NULL && strcmp(overflow, "drop") == 0 };
+	if (source.component == NULL)
+		loader_refuse(loader, map, "from: expected a \"component\"");
+	if (overflow != NULL && !source.drop && strcmp(overflow, "wait") != 0)
+		loader_refuse(loader, item_get(map, "overflow"),
+			      "overflow: expected wait or drop, found \"%s\"", overflow);
+	return source;
+}
+
+static void load_sources(struct loader *loader, gale_node *node, const struct item *from)
+{
+	for (size_t i = 0; i < member_count(from); i++) {
+		const struct item *item = member(from, i);
+		gale_source source = { 0 };
+		if (item->kind == ITEM_MAP)
+			source = read_long_source(loader, item);
+		else
+			source.component = expand_text(loader, item, "from");
+		move_to(loader, item);
+		gale_subscribe(node, &source);
+	}
+}
+
+static void load_component(struct loader *loader, struct entry entry, bool spout)
+{
+	const char *name = entry.key->text;
+	if (!expect_map(loader, entry.value, name, "with a \"type\""))
+		return;
+	const struct item *type = item_get(entry.value, "type");
+	if (type == NULL) {
+		loader_refuse(loader, entry.key,
+			      "%s: expected a \"type\"; `gale components` lists them", name);
+		return;
+	}
+	move_to(loader, type);
+	gale_node *node = gale_add_named(loader->topology, name, expand_text(loader, type, "type"));
+	if (failed(loader))
+		return;
+	if (is_spout(&node->component) != spout)
+		loader_refuse(loader, type, "%s: the type %s belongs under \"%s\"", name,
+			      node->component.type->name, spout ? "bolts" : "spouts");
+	for (size_t i = 0; i < entry.value->count && !failed(loader); i++) {
+		struct entry option = entry.value->entries[i];
+		if (!spout && strcmp(option.key->text, "from") == 0)
+			load_sources(loader, node, option.value);
+		else if (strcmp(option.key->text, "type") != 0)
+			load_option(loader, node, option);
+	}
+}
+
+// NULL if it is absent or empty.
+static const struct item *section(struct loader *loader, const struct item *root, const char *key)
+{
+	const struct item *item = item_get(root, key);
+	return item && item->kind != ITEM_NULL && expect_map(loader, item, key, "by name") ? item
+											   : NULL;
+}
+
+static void load_components(struct loader *loader, const struct item *components, bool spouts)
+{
+	for (size_t i = 0; components && i < components->count && !failed(loader); i++)
+		load_component(loader, components->entries[i], spouts);
+}
+
+static void load_root(struct loader *loader, const struct item *root)
+{
+	if (!expect_map(loader, root, "topology", "with \"spouts\" and \"bolts\""))
+		return;
+	for (size_t i = 0; i < root->count; i++) {
+		const struct item *key = root->entries[i].key;
+		if (!is_among(top_keys, key->text) && !options_find(&settings_table, key->text))
+			refuse_key(loader, key, top_keys, &settings_table);
+	}
+	parameters_read(loader, section(loader, root, "parameters"));
+	if (item_get(root, "name") != NULL && loader->options->name == NULL) {
+		move_to(loader, item_get(root, "name"));
+		topology_rename(loader->topology, optional_text(loader, root, "name"));
+	}
+	for (size_t i = 0; i < root->count; i++) {
+		const gale_option *setting =
+			options_find(&settings_table, root->entries[i].key->text);
+		if (setting != NULL)
+			load_values(loader, NULL, setting, root->entries[i].value);
+	}
+	load_plugins(loader, item_get(root, "plugins"));
+	const struct item *spouts = section(loader, root, "spouts");
+	if (spouts == NULL || spouts->count == 0)
+		loader_refuse(loader, root, "expected at least one component under \"spouts\"");
+	load_components(loader, spouts, true);
+	load_components(loader, section(loader, root, "bolts"), false);
+}
+
+// A topology is named after its file until the file says otherwise.
+static gale_topology *topology_for(const char *path, const load_options *options)
+{
+	enum { MAX_STEM = 32 };
+	const char *slash = strrchr(path, '/'), *file = slash ? slash + 1 : path;
+	char stem[MAX_STEM + 1] = "topology";
+	for (size_t i = 0; i < MAX_STEM && file[i] != '\0' && file[i] != '.'; i++) {
+		bool fits = isalnum((unsigned char)file[i]) || (i > 0 && file[i] == '-');
+		stem[i] = (char)(fits ? file[i] : i > 0 ? '_' : 'x');
+		stem[i + 1] = '\0';
+	}
+	gale_topology *topology = gale_topology_new(options->name ? options->name : stem);
+
+	char *copy = gale_strdup(path), *folder = realpath(dirname(copy), NULL);
+	topology->folder = topology_copy(topology, folder);
+	free(folder);
+	free(copy);
+	return topology;
+}
+
+static const char *const *keep_list(gale_topology *topology, const char **items, size_t count)
+{
+	const char **kept = topology_alloc(topology, count + 1, sizeof(*kept));
+	for (size_t i = 0; i < count; i++)
+		kept[i] = items[i];
+	free(items);
+	return kept;
+}
+
+gale_topology *topology_load_text(const char *path, const char *text, size_t size,
+				  const load_options *options)
+{
+	gale_topology *topology = topology_for(path, options);
+	struct loader loader = { .topology = topology, .path = path, .options = options };
+	struct document document;
+	document_parse(&document, text, size);
+	if (document.root != NULL)
+		load_root(&loader, document.root);
+	else
+		loader_refuse(&loader, &(struct item){ .line = document.error_line }, "%s",
+			      document.error);
+	topology_at(topology, NULL);
+
+	gale_list files = { keep_list(topology, loader.found_files, loader.file_count),
+			    keep_list(topology, loader.written_files, loader.file_count),
+			    loader.file_count };
+	if (options->files != NULL)
+		*options->files = files;
+	parameters_free(&loader);
+	document_free(&document);
+	return topology;
+}
+
+gale_topology *topology_load(const char *path, const load_options *options)
+{
+	gale_buffer text = { 0 };
+	int cause = gale_read_file(path, DOCUMENT_MAX_BYTES, &text);
+	gale_topology *topology;
+	if (cause == 0 || cause == EFBIG) {
+		topology = topology_load_text(path, text.data, text.size, options);
+		topology->file = topology_copy(topology, path);
+	} else {
+		topology = topology_for(path, options);
+		topology_refuse(topology, path, "%s", strerror(cause));
+		if (options->files != NULL)
+			*options->files = (gale_list){ 0 };
+	}
+	gale_buffer_free(&text);
+	return topology;
+}

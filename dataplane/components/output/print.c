@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// print: rows as a table, JSON lines or CSV, on standard output or in a file.
+#include <stdlib.h>
+
+#include <gale/value.h>
+
+#include "columns.h"
+#include "csv.h"
+#include "print.h"
+#include "report.h"
+#include "sequencer.h"
+
+enum {
+	PARCEL_SIZE = 256 << 10,
+	PARCELS = 8,
+	ROWS_A_STEP = 64, // between looks at the parcel's size
+	WAITING_SHARE = 8, // of the budget, for windows that are ahead; beyond it, order gives way
+};
+
+struct printer {
+	const struct print_options *options;
+	struct outbox outbox;
+	gale_schema columns;
+	bool terminal;
+	size_t parcel_size, step;
+	gale_json_writer *json;
+	struct report report;
+
+	const gale_field *window; // if windows are put in order
+	struct sequencer sequencer;
+	int64_t watermark;
+	bool begun; // the file, even if there are no rows
+};
+
+static void write_parcels(gale_io *io, void *output)
+{
+	for (struct parcel *parcel; (parcel = gale_io_take(io));) {
+		parcel->failed = !output_write(output, io, &parcel->data);
+		gale_io_try_put(io, parcel);
+	}
+}
+
+static bool setup(gale_task *task)
+{
+	const struct print_options *options = gale_options(task);
+	struct output *output = gale_shared(task);
+	if (!output_open(output, task, &options->output))
+		return false;
+	if (options->format == FORMAT_CSV) {
+		gale_schema columns = columns_of(task, options->fields);
+		csv_header(&output->header, &columns, output->terminal);
+		free((void *)columns.fields);
+	}
+	return true;
+}
+
+static void teardown(gale_task *task)
+{
+	output_close(gale_shared(task), task);
+}
+
+static void prepare_report(gale_task *task, struct printer *printer)
+{
+	const struct print_options *options = printer->options;
+	const struct ranking ranking = {
+		.input = gale_input(task),
+		.columns = &printer->columns,
+		.sort = options->sort ? gale_schema_find(gale_input(task), options->sort) : NULL,
+		.limit = (size_t)options->rows,
+	};
+	printer->report = (struct report){
+		.outbox = &printer->outbox,
+		.window = printer->window,
+		.streaming = options->streaming,
+		.grid = { .columns = &printer->columns, .human = printer->terminal },
+		.current = ranking,
+		.late = ranking,
+		.start = { INT64_MIN },
+	};
+}
+
+static bool prepare(gale_task *task)
+{
+	struct printer *printer = gale_state(task);
+	struct output *output = gale_shared(task);
+	const struct print_options *options = gale_options(task);
+	// Files are cut between parcels, so those must be small beside a file.
+	bool small_files = options->rotate_size && options->rotate_size / 16 < PARCEL_SIZE;
+	*printer = (struct printer){
+		.options = options,
+		.columns = columns_of(task, options->fields),
+		.terminal = output->terminal,
+		.parcel_size = small_files ? (size_t)options->rotate_size / 16 : PARCEL_SIZE,
+		.step = small_files ? 1 : ROWS_A_STEP,
+		.watermark = INT64_MIN,
+	};
+	if (options->merges_windows)
+		printer->window = gale_schema_role(&printer->columns, GALE_ROLE_WINDOW);
+	if (options->format == FORMAT_JSON)
+		printer->json = gale_json_writer_new(&printer->columns);
+	if (options->format == FORMAT_TABLE)
+		prepare_report(task, printer);
+	if (options->rotate_every)
+		gale_tick_every(task, GALE_SECOND / 4);
+	return outbox_start(&printer->outbox, task, PARCELS, write_parcels, output);
+}
+
+static void cleanup(gale_task *task)
+{
+	struct printer *printer = gale_state(task);
+	outbox_stop(&printer->outbox);
+	sequencer_free(&printer->sequencer);
+	report_free(&printer->report);
+	free(printer->json);
+	free((void *)printer->columns.fields);
+}
+
+// Returns where the trees of these rows are to be held.
+static struct holds *print_rows(struct printer *printer, const char *rows, size_t count)
+{
+	struct outbox *outbox = &printer->outbox;
+	for (size_t done = 0; done < count; done += printer->step) {
+		const char *some = rows + done * printer->columns.size;
+		size_t step = count - done < printer->step ? count - done : printer->step;
+		if (outbox->open && outbox->open->data.size >= printer->parcel_size)
+			outbox_post(outbox);
+		if (printer->options->format == FORMAT_TABLE)
+			report_add(&printer->report, some, step);
+		else if (printer->json)
+			gale_json_write(printer->json, &outbox_parcel(outbox)->data, some, step);
+		else
+			csv_rows(&outbox_parcel(outbox)->data, &printer->columns, printer->terminal,
+				 some, step);
+	}
+	if (printer->options->streaming)
+		report_draw(&printer->report);
+	bool gathers = printer->options->format == FORMAT_TABLE && !printer->options->streaming;
+	return gathers ? &printer->report.holds : &outbox_parcel(outbox)->holds;
+}
+
+// Prints the windows that wait, up to `until`. Anything but GALE_DONE means that some remain.
+static gale_step catch_up(gale_task *task, struct printer *printer, int64_t until)
+{
+	for (;;) {
+		if (outbox_full(&printer->outbox))
+			return GALE_WAITING;
+		bool crowded = printer->sequencer.size > gale_budget(task) / WAITING_SHARE;
+		struct run *run = sequencer_take(&printer->sequencer, crowded ? INT64_MAX : until);
+		if (!run)
+			break;
+		holds_move(print_rows(printer, run->rows, run->count), &run->holds);
+		run_free(run);
+		if (gale_should_yield(task)) {
+			gale_wake(task);
+			return GALE_BUSY;
+		}
+	}
+	report_watermark(&printer->report, (gale_time){ printer->watermark });
+	return GALE_DONE;
+}
+
+static int64_t window_of(const struct printer *printer, const char *rows, unsigned row)
+{
+	const char *start = rows + (size_t)row * printer->columns.size;
+	return printer->window ? *(const int64_t *)gale_field_in(start, printer->window)
+			       : INT64_MIN;
+}
+
+static unsigned execute(gale_task *task, const void *untyped, unsigned count)
+{
+	struct printer *printer = gale_state(task);
+	const char *rows = untyped;
+	if (catch_up(task, printer, printer->watermark) != GALE_DONE)
+		return 0;
+	for (unsigned first = 0, end; first < count; first = end) {
+		int64_t window = window_of(printer, rows, first);
+		for (end = printer->window ? first + 1 : count; end < count; end++)
+			if (window_of(printer, rows, end) != window)
+				break;
+		if (window > printer->watermark) {
+			sequencer_keep(&printer->sequencer, task, window, rows, first, end - first);
+			continue;
+		}
+		struct holds *holds = print_rows(
+			printer, rows + (size_t)first * printer->columns.size, end - first);
+		holds_add_rows(holds, task, first, end - first);
+		if (holds == &printer->report.holds && holds->count)
+			gale_hold_patiently(task, holds->items[holds->count - 1]);
+	}
+	outbox_post_soon(&printer->outbox);
+	return count;
+}
+
+static gale_step resume(gale_task *task)
+{
+	struct printer *printer = gale_state(task);
+	if (catch_up(task, printer, printer->watermark) == GALE_BUSY)
+		return GALE_BUSY;
+	return outbox_post_soon(&printer->outbox);
+}
+
+static void watermark(gale_task *task, gale_time time)
+{
+	struct printer *printer = gale_state(task);
+	printer->watermark = time.ns;
+	if (printer->window)
+		resume(task);
+}
+
+static gale_step flush(gale_task *task)
+{
+	struct printer *printer = gale_state(task);
+	gale_step step = catch_up(task, printer, INT64_MAX);
+	if (step != GALE_DONE)
+		return step;
+	if (printer->options->format == FORMAT_TABLE)
+		report_draw(&printer->report);
+	if (!printer->begun)
+		outbox_parcel(&printer->outbox);
+	printer->begun = true;
+	return outbox_flush(&printer->outbox);
+}
+
+// Even an empty parcel makes the thread see whether the file is due for a change.
+static void tick(gale_task *task)
+{
+	struct printer *printer = gale_state(task);
+	outbox_parcel(&printer->outbox);
+	outbox_post_soon(&printer->outbox);
+}
+
+static void reload(gale_task *task)
+{
+	struct output *output = gale_shared(task);
+	__atomic_store_n(&output->reopen, true, __ATOMIC_RELAXED);
+	tick(task);
+}
+
+#define OPTION(...) GALE_OPTION(struct print_options, __VA_ARGS__)
+
+static const gale_option options[] = {
+	OPTION(format, CHOICE, "a table on a terminal, else JSON lines, unless given",
+	       .choices = GALE_CHOICES("table", "json", "csv")),
+	OPTION(fields, LIST, "the fields to print, in order; all unless given"),
+	OPTION(file, TEXT, "the file to write instead of standard output", .writes = true),
+	OPTION(append, BOOL, "add to the file; true if the input is live or the file is rotated"),
+	OPTION(rotate_size, SIZE, "begin a new file rather than grow past this", .min = 1024),
+	OPTION(rotate_every, DURATION, "begin a new file this often", .min = GALE_SECOND),
+	OPTION(keep, INTEGER, "how many rotated files to keep; all unless given", .min = 1),
+	OPTION(sort, TEXT, "the field that a table is ranked by, greatest first"),
+	OPTION(rows, INTEGER, "the most rows in a table, 0 for all; 20 if it is ranked"),
+	OPTION(ordered, BOOL, "keep lines and windows in order; false lets every core print"),
+};
+
+GALE_BOLT(print, .help = "Writes rows as a table, JSON lines or CSV",
+	  .options = GALE_OPTIONS(struct print_options, options),
+	  .state_size = sizeof(struct printer), .shared_size = sizeof(struct output),
+	  .declare = print_declare, .setup = setup, .teardown = teardown, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .flush = flush,
+	  .resume = resume, .tick = tick, .reload = reload);
+GALE_EXPORT(print_bolt)

@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// prometheus: cumulative counters and gauges, a series for each combination of labels.
+#include <math.h>
+#include <stdlib.h>
+
+#include <gale/table.h>
+#include <gale/value.h>
+
+#include "prometheus.h"
+
+#define LINGER_STEP (100 * GALE_MILLISECOND)
+#define OVERFLOW_LABELS "{overflow=\"true\"}"
+
+enum {
+	LABELS_MAX = 4096, // bytes; longer ones count as overflow
+	SERIES_A_STEP = 256,
+};
+
+union sample {
+	uint64_t integer;
+	double real;
+};
+
+// Its key is its labels as they are written, so that no two series can look alike.
+struct series {
+	int64_t updated; // on gale_clock
+	int64_t gauged; // the event time of its gauges
+	union sample samples[];
+};
+
+struct exporter {
+	const struct prometheus_options *options;
+	const gale_field **labels, **sources, *time, *overflow_mark;
+	gale_table *table;
+	struct series *overflow;
+	gale_buffer keys;
+	gale_counter *series_count, *overflowed;
+
+	struct exposition exposition;
+	gale_buffer *page; // being made, as far as:
+	size_t metric;
+	gale_table_cursor page_cursor;
+
+	bool sweeping;
+	gale_table_cursor sweep_cursor;
+	int64_t leave_at; // 0 before the end of input
+};
+
+static bool prepare(gale_task *task)
+{
+	struct exporter *exporter = gale_state(task);
+	const struct prometheus_options *options = gale_options(task);
+	const gale_schema *input = gale_input(task);
+	size_t series_size = sizeof(struct series) + options->metric_count * sizeof(union sample);
+	*exporter = (struct exporter){
+		.options = options,
+		.labels = gale_alloc(options->labels.count + 1, sizeof(gale_field *)),
+		.sources = gale_alloc(options->metric_count, sizeof(gale_field *)),
+		.time = options->gauges.count ? gale_schema_event_time(input) : NULL,
+		.overflow_mark = gale_schema_role(input, GALE_MARK_OVERFLOW),
+		.table = gale_table_new(task, GALE_TEXT_KEY, series_size),
+		.overflow = gale_alloc(1, series_size),
+		.series_count = gale_gauge_new(task, "series"),
+		.overflowed = gale_counter_new(task, "overflowed"),
+	};
+
+	for (size_t i = 0; i < options->labels.count; i++)
+		exporter->labels[i] = gale_schema_find(input, options->labels.items[i]);
+	for (size_t i = 0; i < options->metric_count; i++)
+		if (options->metrics[i].field)
+			exporter->sources[i] = gale_schema_find(input, options->metrics[i].field);
+	if (options->expire)
+		gale_tick_every(task, options->expire / 4);
+	return exposition_start(&exporter->exposition, task, &options->address);
+}
+
+static void cleanup(gale_task *task)
+{
+	struct exporter *exporter = gale_state(task);
+	exposition_stop(&exporter->exposition);
+	gale_table_free(exporter->table);
+	gale_buffer_free(&exporter->keys);
+	free(exporter->labels);
+	free(exporter->sources);
+	free(exporter->overflow);
+}
+
+static void format_labels(gale_buffer *out, const gale_field **labels, const void *row)
+{
+	for (const gale_field **label = labels; *label; label++) {
+		const void *value = gale_field_in(row, *label);
+		gale_buffer_add_char(out, label == labels ? '{' : ',');
+		gale_buffer_add_string(out, (*label)->name);
+		gale_buffer_add_string(out, "=\"");
+		if ((*label)->kind == GALE_TEXT)
+			gale_format_prometheus(out, ((const gale_text *)value)->data,
+					       ((const gale_text *)value)->size);
+		else
+			gale_format_text(out, (*label)->kind, value);
+		gale_buffer_add_string(out, label[1] ? "\"" : "\"}");
+	}
+}
+
+static struct series *series_of(struct exporter *exporter, const void *row)
+{
+	if (exporter->overflow_mark && *(const bool *)gale_field_in(row, exporter->overflow_mark))
+		return NULL;
+	exporter->keys.size = 0;
+	format_labels(&exporter->keys, exporter->labels, row);
+	gale_text key = { gale_buffer_string(&exporter->keys), exporter->keys.size };
+	void *series = NULL;
+	if (gale_table_count(exporter->table) >= (size_t)exporter->options->max_series)
+		gale_table_find(exporter->table, &key, 0, 1, &series);
+	else if (key.size <= LABELS_MAX)
+		gale_table_add(exporter->table, &key, 0, 1, &series);
+	return series;
+}
+
+// A counter never falls, so it passes over negative amounts.
+static void add_to_counter(union sample *sample, const gale_field *source, const void *row)
+{
+	if (!source) {
+		sample->integer++;
+		return;
+	}
+	const void *value = gale_field_in(row, source);
+	double amount = gale_load_double(source->kind, value);
+	if (amount > 0 && source->kind != GALE_DOUBLE)
+		sample->integer += (uint64_t)gale_load_integer(source->kind, value);
+	else if (amount > 0 && isfinite(amount))
+		sample->real += amount;
+}
+
+static void update(struct exporter *exporter, struct series *series, const void *row, int64_t now)
+{
+	int64_t time = exporter->time ? *(const int64_t *)gale_field_in(row, exporter->time) : 0;
+	bool latest = !series->updated || time >= series->gauged;
+	series->updated = now;
+	series->gauged = latest ? time : series->gauged;
+	for (size_t i = 0; i < exporter->options->metric_count; i++) {
+		const gale_field *source = exporter->sources[i];
+		if (exporter->options->metrics[i].counter)
+			add_to_counter(&series->samples[i], source, row);
+		else if (latest)
+			series->samples[i].real =
+				gale_load_double(source->kind, gale_field_in(row, source)) /
+				(source->kind == GALE_TIME ? GALE_SECOND : 1);
+	}
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct exporter *exporter = gale_state(task);
+	size_t row_size = gale_input(task)->size;
+	int64_t now = gale_clock();
+	for (unsigned i = 0; i < count; i++) {
+		const char *row = (const char *)rows + i * row_size;
+		struct series *series = series_of(exporter, row);
+		gale_count(exporter->overflowed, !series);
+		update(exporter, series ? series : exporter->overflow, row, now);
+	}
+	gale_counter_set(exporter->series_count, gale_table_count(exporter->table));
+	return count;
+}
+
+static void add_sample(struct exporter *exporter, gale_text labels, const struct series *series)
+{
+	const struct metric *metric = &exporter->options->metrics[exporter->metric];
+	const gale_field *source = exporter->sources[exporter->metric];
+	bool real = !metric->counter || (source && source->kind == GALE_DOUBLE);
+	gale_buffer_add_string(exporter->page, metric->name);
+	gale_buffer_add(exporter->page, labels.data, labels.size);
+	gale_buffer_add_char(exporter->page, ' ');
+	gale_format_text(exporter->page, real ? GALE_DOUBLE : GALE_U64,
+			 &series->samples[exporter->metric]);
+	gale_buffer_add_char(exporter->page, '\n');
+}
+
+static void continue_page(struct exporter *exporter)
+{
+	const struct metric *metrics = exporter->options->metrics;
+	void *some[SERIES_A_STEP];
+	unsigned count =
+		gale_table_walk(exporter->table, &exporter->page_cursor, some, SERIES_A_STEP);
+	for (unsigned i = 0; i < count; i++)
+		add_sample(exporter, gale_table_text(exporter->table, some[i]), some[i]);
+	if (count == SERIES_A_STEP)
+		return;
+
+	if (metrics[exporter->metric].counter && exporter->overflow->updated)
+		add_sample(exporter, (gale_text){ OVERFLOW_LABELS, sizeof OVERFLOW_LABELS - 1 },
+			   exporter->overflow);
+	exporter->page_cursor = (gale_table_cursor){ 0 };
+	if (++exporter->metric < exporter->options->metric_count) {
+		gale_buffer_add_string(exporter->page, metrics[exporter->metric].heading);
+	} else {
+		gale_io_send(exporter->exposition.io, exporter->page);
+		exporter->page = NULL;
+	}
+}
+
+static void continue_sweep(struct exporter *exporter)
+{
+	void *some[SERIES_A_STEP];
+	unsigned count =
+		gale_table_walk(exporter->table, &exporter->sweep_cursor, some, SERIES_A_STEP);
+	int64_t oldest = gale_clock() - exporter->options->expire;
+	for (unsigned i = 0; i < count; i++)
+		if (((struct series *)some[i])->updated < oldest)
+			gale_table_remove(exporter->table, some[i]);
+	gale_counter_set(exporter->series_count, gale_table_count(exporter->table));
+	exporter->sweeping = count == SERIES_A_STEP;
+	if (!exporter->sweeping)
+		exporter->sweep_cursor = (gale_table_cursor){ 0 };
+}
+
+// Nothing is removed while a page is made: a series that came back could appear on it twice.
+static gale_step resume(gale_task *task)
+{
+	struct exporter *exporter = gale_state(task);
+	if (!exporter->page && (exporter->page = gale_io_receive(exporter->exposition.io))) {
+		exporter->exposition.last_page = exporter->leave_at != 0;
+		exporter->page->size = exporter->metric = 0;
+		gale_buffer_add_string(exporter->page, exporter->options->metrics[0].heading);
+	}
+	if (exporter->page)
+		continue_page(exporter);
+	else if (exporter->sweeping)
+		continue_sweep(exporter);
+	else
+		return GALE_WAITING;
+	return GALE_BUSY;
+}
+
+static void tick(gale_task *task)
+{
+	struct exporter *exporter = gale_state(task);
+	exporter->sweeping = !exporter->leave_at;
+	gale_wake(task);
+}
+
+static gale_step flush(gale_task *task)
+{
+	struct exporter *exporter = gale_state(task);
+	const struct prometheus_options *options = exporter->options;
+	if (__atomic_load_n(&exporter->exposition.answered, __ATOMIC_RELAXED) ||
+	    (options->awaits_scrape && gale_stop_requested(task)))
+		return GALE_DONE;
+	if (!exporter->leave_at) {
+		exporter->leave_at = gale_clock() + options->linger;
+		if (options->awaits_scrape)
+			gale_warn(task, "the input has ended; waiting for a scrape of %s",
+				  options->address.text);
+	}
+	if (gale_clock() >= exporter->leave_at) {
+		if (options->awaits_scrape)
+			gale_fault(task, "nothing scraped the results; set linger to wait longer");
+		return GALE_DONE;
+	}
+	gale_wake_after(task, LINGER_STEP);
+	return resume(task);
+}
+
+#define OPTION(...) GALE_OPTION(struct prometheus_options, __VA_ARGS__)
+
+static const gale_option options[] = {
+	OPTION(listen, TEXT, "ADDRESS:PORT of /metrics; a bare port means loopback",
+	       .required = true),
+	OPTION(labels, LIST, "the fields that tell series apart"),
+	OPTION(counters, MAP, "a metric's name, and the field that it adds up, or count for rows"),
+	OPTION(gauges, MAP, "a metric's name, and the field whose latest value it shows"),
+	OPTION(help, MAP, "a metric's name, and its description"),
+	OPTION(expire, DURATION, "drop a series that has had no row for this long; 0 never does",
+	       .fallback = "1h"),
+	OPTION(max_series, INTEGER, "further label sets add up in one series, overflow=\"true\"",
+	       .fallback = "10000", .min = 1, .max = 10000000),
+	OPTION(linger, DURATION, "at the end, wait this long for a last scrape; 2m after files"),
+};
+
+GALE_BOLT(prometheus, .help = "Serves counters and gauges for Prometheus to scrape",
+	  .traits = GALE_EXTERNAL, .options = GALE_OPTIONS(struct prometheus_options, options),
+	  .state_size = sizeof(struct exporter), .declare = prometheus_declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, .resume = resume, .tick = tick, .flush = flush);
+GALE_EXPORT(prometheus_bolt)

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Runs a type's declare callback, and is what that callback calls.
+#include <sys/param.h>
+
+#include "dataplane/base/memory.h"
+#include "dataplane/graph/node.h"
+
+#define COMMON(...) GALE_OPTION(struct common_options, __VA_ARGS__)
+
+static const gale_option common_options[] = {
+	COMMON(parallelism, INTEGER, "how many tasks run it", .min = 1, .max = MAX_PARALLELISM),
+	COMMON(pin, LIST, "the CPU of each task, in turn"),
+	COMMON(tick, DURATION, "the period of its tick callback", .min = GALE_MICROSECOND),
+	COMMON(one_per_machine, BOOL, "in a cluster, no two of its tasks share a machine"),
+	COMMON(labels, LIST, "in a cluster, labels that its machines must have"),
+};
+
+const gale_option_table common_option_table = GALE_OPTIONS(struct common_options, common_options);
+
+// Users did not write a first stage, so its faults are its owner's.
+static const gale_node *written(const gale_node *node)
+{
+	return node->owner ? written(node->owner) : node;
+}
+
+bool gale_refuse(gale_node *node, const char *option, const char *format, ...)
+{
+	const gale_node *blamed = written(node);
+	const char *place = option ? givens_place(&blamed->givens, option) : NULL;
+	char *message = FORMAT_ARGUMENTS(format);
+	topology_refuse(node->topology, place ?: blamed->place, "%s: %s", blamed->component.name,
+			message);
+	free(message);
+	return false;
+}
+
+bool gale_option_given(const gale_node *node, const char *option)
+{
+	const struct givens *givens = &written(node)->givens;
+	for (size_t i = 0; i < givens->count; i++)
+		if (strcmp(givens->items[i].option, option) == 0)
+			return true;
+	return false;
+}
+
+const char *gale_node_name(const gale_node *node)
+{
+	return node->component.name;
+}
+
+void *gale_node_alloc(gale_node *node, size_t count, size_t size)
+{
+	return topology_alloc(node->topology, count, size);
+}
+
+const char *gale_node_sprintf(gale_node *node, const char *format, ...)
+{
+	char *text = FORMAT_ARGUMENTS(format);
+	const char *copy = topology_copy(node->topology, text);
+	free(text);
+	return copy;
+}
+
+void gale_declare_traits(gale_node *node, unsigned traits)
+{
+	node->component.traits |= traits;
+}
+
+unsigned gale_offered_inputs(const gale_node *node)
+{
+	return node->component.input_count;
+}
+
+const gale_schema *gale_offered(const gale_node *node, unsigned input)
+{
+	static const gale_schema nothing = { 0 };
+	const struct component *component = &node->component;
+	return input < component->input_count ? &component->inputs[input]->delivered : &nothing;
+}
+
+unsigned gale_offered_tasks(const gale_node *node)
+{
+	unsigned most = 0;
+	for (unsigned i = 0; i < node->component.input_count; i++)
+		most = MAX(most, node->component.inputs[i]->source->tasks.count);
+	return most;
+}
+
+bool gale_offered_live(const gale_node *node)
+{
+	bool live = false;
+	for (unsigned i = 0; i < node->component.input_count; i++)
+		live |= node->component.inputs[i]->source->live;
+	return live;
+}
+
+const gale_field *gale_use(gale_node *node, const char *option, const char *name)
+{
+	const gale_field *found = NULL;
+	for (unsigned i = 0; i < node->component.input_count; i++)
+		found = schema_use(gale_offered(node, i), name) ?: found;
+	if (!found) {
+		char *hint = schema_hint(gale_offered(node, 0), name);
+		gale_refuse(node, option, "%s no field \"%s\"%s",
+			    node->component.input_count > 1 ? "its inputs share" : "its input has",
+			    name, hint);
+		free(hint);
+	}
+	return found;
+}
+
+const gale_field *gale_use_role(gale_node *node, gale_role role)
+{
+	const gale_field *field = gale_schema_role(gale_offered(node, 0), role);
+	return field ? gale_use(node, NULL, field->name) : NULL;
+}
+
+void gale_declare_group(gale_node *node, const char *group)
+{
+	node->group = topology_copy(node->topology, group);
+	gale_declare_traits(node, GALE_TOGETHER);
+}
+
+void gale_use_all(gale_node *node)
+{
+	for (unsigned i = 0; i < node->component.input_count; i++)
+		schema_use_all(gale_offered(node, i));
+}
+
+unsigned gale_width(const gale_node *node)
+{
+	return node->topology->width;
+}
+
+bool gale_spans_workers(const gale_node *node)
+{
+	return node->topology->settings.workers > 1;
+}
+
+unsigned gale_declare_parallelism(gale_node *node, unsigned tasks)
+{
+	node->wanted_tasks = MIN(MAX(tasks, 1), (unsigned)MAX_PARALLELISM);
+	return node->common.parallelism ?: node->wanted_tasks;
+}
+
+bool gale_declare_key(gale_node *node, const char *option, gale_list fields)
+{
+	const char **names = gale_node_alloc(node, fields.count, sizeof *names);
+	for (size_t i = 0; i < fields.count; i++) {
+		if (!gale_use(node, option, fields.items[i]))
+			return false;
+		names[i] = topology_copy(node->topology, fields.items[i]);
+	}
+	node->keyed = true;
+	node->key = (gale_list){ .items = names, .count = fields.count };
+	return true;
+}
+
+static unsigned count_tasks(const gale_node *node)
+{
+	if (node->common.parallelism || node->wanted_tasks)
+		return node->common.parallelism ?: node->wanted_tasks;
+	if (!(node->component.traits & GALE_REPLICATED) || (node->keyed && !node->key.count))
+		return 1;
+	return is_spout(&node->component) ? gale_width(node) : gale_offered_tasks(node);
+}
+
+// Its options are filled in. Afterwards it is in the graph, behind any first stage.
+static bool declare(gale_node *node)
+{
+	struct component *component = &node->component;
+	const gale_type *type = component->type;
+	gale_topology *topology = node->topology;
+	if (!pins_resolve(node) || !inputs_connect(node))
+		return false;
+	if (type->output.size)
+		gale_declare_stream(node, NULL, &type->output);
+	if (type->declare && !type->declare(node, component->options))
+		return gale_refuse(node, NULL, "its type refused it");
+	if (topology->error || !inputs_group(node))
+		return false;
+
+	component->tick = node->common.tick;
+	component->live = component->traits & GALE_LIVE || gale_offered_live(node);
+	component->tracked |= is_spout(component) && component->traits & GALE_TRACKED &&
+			      topology->settings.ackers;
+	node->progress = NODE_DECLARED;
+	return graph_append(node, count_tasks(node));
+}
+
+// On a cluster each source may be on a machine of its own, so they cannot share the stage's tasks.
+static unsigned stage_tasks(const gale_node *node)
+{
+	unsigned all = 0;
+	for (unsigned i = 0; i < node->component.input_count; i++)
+		all += node->component.inputs[i]->source->tasks.count;
+	return gale_spans_workers(node) ? all : gale_offered_tasks(node);
+}
+
+bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *type)
+{
+	gale_topology *topology = node->topology;
+	const char *name = gale_node_sprintf(node, "%s.%s", node->component.name, suffix);
+	gale_node *stage = node_new(topology, name, type);
+	stage->owner = node;
+	stage->place = node->place;
+	stage->component.options = node->component.options;
+	stage->component.argument = node->component.argument;
+	stage->wanted_tasks = stage_tasks(node);
+	// The node keeps its sources as they were written.
+	for (size_t i = 0; i < node->source_count; i++)
+		GALE_APPEND(stage->sources, stage->source_count, node->sources[i]);
+	if (!declare(stage))
+		return false;
+	node->stage = stage;
+	return inputs_connect(node);
+}
+
+bool node_declare(gale_node *node)
+{
+	gale_topology *topology = node->topology;
+	const gale_type *type = node->component.type;
+	const gale_option_table *const tables[] = { &type->options, &common_option_table, NULL };
+	node->component.options = topology_alloc(topology, 1, type->options.size);
+	if (!options_known(topology, node, &node->givens, tables) ||
+	    !options_fill(topology, node, &node->givens, &type->options, node->component.options) ||
+	    !options_fill(topology, node, &node->givens, &common_option_table, &node->common))
+		return false;
+	node->needs_release = true;
+	return declare(node);
+}

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Works out, from the sinks back, which fields anyone reads; then, from the spouts on, where each
+// lies and what an edge has to copy.
+#include <sys/param.h>
+
+#include "dataplane/base/memory.h"
+#include "dataplane/graph/node.h"
+
+enum { ROW_ALIGNMENT = 8, HINTED_FIELDS = 12 };
+
+static gale_field *own_fields(const gale_schema *schema)
+{
+	return (gale_field *)schema->fields;
+}
+
+const gale_field *schema_use(const gale_schema *schema, const char *name)
+{
+	const gale_field *field = gale_schema_find(schema, name);
+	if (field)
+		own_fields(schema)[field - schema->fields].unused = false;
+	return field;
+}
+
+void schema_use_all(const gale_schema *schema)
+{
+	for (uint32_t i = 0; i < schema->count; i++)
+		own_fields(schema)[i].unused = false;
+}
+
+char *schema_hint(const gale_schema *schema, const char *typed)
+{
+	gale_speller speller = { .typed = typed };
+	for (uint32_t i = 0; i < schema->count; i++)
+		gale_speller_offer(&speller, schema->fields[i].name);
+	char *hint = gale_strdup(speller.hint);
+	for (uint32_t i = 0; !speller.hint[0] && i < MIN(schema->count, HINTED_FIELDS + 1); i++) {
+		char *longer = gale_sprintf("%s%s%s", hint, i ? ", " : "; there are ",
+					    i < HINTED_FIELDS ? schema->fields[i].name : "...");
+		free(hint);
+		hint = longer;
+	}
+	return hint;
+}
+
+static void use_what_is_delivered(const struct subscription *subscription)
+{
+	const gale_schema *delivered = &subscription->delivered;
+	for (uint32_t i = 0; i < delivered->count; i++)
+		if (!delivered->fields[i].unused)
+			schema_use(subscription->sent, delivered->fields[i].name);
+	for (size_t i = 0; i < subscription->link.fields.count; i++)
+		schema_use(subscription->sent, subscription->link.fields.items[i]);
+	if (subscription->custom && !subscription->link.fields.count)
+		schema_use_all(subscription->sent);
+}
+
+// Its subscribers have had their turn.
+static void pass_use_upstream(gale_node *node)
+{
+	struct component *component = &node->component;
+	for (unsigned stream = 0; stream < component->output_count; stream++) {
+		const struct output_plan *plan = &node->plans[stream];
+		for (uint32_t i = 0; i < plan->inherited; i++)
+			if (!plan->fields[i].unused)
+				gale_use(node, NULL, plan->origins[i]);
+	}
+	for (unsigned i = 0; i < component->input_count; i++) {
+		use_what_is_delivered(component->inputs[i]);
+		component->inputs[i]->source->order_matters |=
+			component->order_matters || !(component->traits & GALE_UNORDERED);
+	}
+}
+
+// Joins neighbouring fields into one copy.
+static void add_span(struct subscription *subscription, struct span span)
+{
+	struct span *spans = subscription->spans;
+	if (subscription->span_count > 0) {
+		struct span *last = &spans[subscription->span_count - 1];
+		if (span.from == last->from + last->size && span.to == last->to + last->size) {
+			last->size += span.size;
+			return;
+		}
+	}
+	spans[subscription->span_count++] = span;
+}
+
+static void plan_delivery(gale_node *node, struct subscription *subscription)
+{
+	const gale_schema *sent = subscription->sent, *delivered = &subscription->delivered;
+	subscription->spans = gale_node_alloc(node, delivered->count, sizeof *subscription->spans);
+	subscription->views = gale_node_alloc(node, delivered->count, sizeof *subscription->views);
+	subscription->same_layout = sent->size == delivered->size;
+	for (uint32_t i = 0; i < delivered->count; i++) {
+		const gale_field *field = &delivered->fields[i];
+		if (field->unused)
+			continue;
+		const uint32_t from = gale_schema_find(sent, field->name)->offset;
+		subscription->same_layout &= from == field->offset;
+		add_span(subscription,
+			 (struct span){ from, field->offset, gale_kind_size(field->kind) });
+		if (gale_kind_is_view(field->kind))
+			subscription->views[subscription->view_count++] = field->offset;
+	}
+
+	const gale_list key = subscription->link.fields;
+	subscription->key = gale_node_alloc(node, key.count, sizeof *subscription->key);
+	for (size_t i = 0; i < key.count; i++)
+		subscription->key[i] = *gale_schema_find(sent, key.items[i]);
+}
+
+static void lay_out_inputs(gale_node *node)
+{
+	const struct component *component = &node->component;
+	for (unsigned i = 0; i < component->input_count; i++) {
+		struct subscription *subscription = component->inputs[i];
+		gale_schema *delivered = &subscription->delivered;
+		if (!component->type->input.size) {
+			const gale_schema *model =
+				component->inputs[component->traits & GALE_MIXED_INPUTS ? i : 0]
+					->sent;
+			for (gale_field *field = own_fields(delivered);
+			     field < delivered->fields + delivered->count; field++)
+				field->offset = gale_schema_find(model, field->name)->offset;
+			delivered->size = model->size;
+		}
+		plan_delivery(node, subscription);
+	}
+}
+
+// Addresses are bytes, but are aligned so that they load as words.
+static uint32_t place_fields(gale_field *fields, uint32_t count, uint32_t end)
+{
+	for (gale_field *field = fields; field < fields + count; field++) {
+		const size_t size = gale_kind_size(field->kind);
+		field->offset = round_up(end, MIN(size & -size, (size_t)ROW_ALIGNMENT));
+		end = field->offset + size;
+	}
+	return end;
+}
+
+static uint32_t end_of_use(const gale_schema *schema)
+{
+	uint32_t end = 0;
+	for (uint32_t i = 0; i < schema->count; i++)
+		if (!schema->fields[i].unused)
+			end = MAX(end, schema->fields[i].offset +
+					       gale_kind_size(schema->fields[i].kind));
+	return end;
+}
+
+static bool lay_out_stream(gale_node *node, unsigned stream)
+{
+	gale_schema *schema = &node->component.outputs[stream].schema;
+	const struct output_plan *plan = &node->plans[stream];
+	if (plan->layout != LAYOUT_STRUCT) {
+		const gale_schema *input = gale_offered(node, 0);
+		for (uint32_t i = 0; i < plan->inherited; i++)
+			plan->fields[i].offset = gale_schema_find(input, plan->origins[i])->offset;
+		schema->size = plan->layout == LAYOUT_PASSTHROUGH ? input->size : 0;
+		if (plan->inherited < schema->count || !schema->size) {
+			const uint32_t end =
+				place_fields(plan->fields + plan->inherited,
+					     schema->count - plan->inherited, schema->size);
+			schema->size = round_up(end ?: 1, ROW_ALIGNMENT);
+		}
+	} else if (node->component.traits & GALE_TRIMMED) {
+		schema->size = MIN(schema->size, round_up(end_of_use(schema) ?: 1, ROW_ALIGNMENT));
+	}
+	if (!schema->size || schema->size > GALE_MAX_ROW_SIZE || end_of_use(schema) > schema->size)
+		return gale_refuse(node, NULL,
+				   "its rows must hold their fields, in at most %d bytes",
+				   GALE_MAX_ROW_SIZE);
+	return true;
+}
+
+bool layout_topology(gale_topology *topology)
+{
+	const struct graph *graph = &topology->graph;
+	for (unsigned i = graph->component_count; i--;)
+		pass_use_upstream(node_of(graph->components[i]));
+	for (unsigned i = 0; i < graph->component_count; i++) {
+		gale_node *node = node_of(graph->components[i]);
+		lay_out_inputs(node);
+		for (unsigned stream = 0; stream < node->component.output_count; stream++)
+			if (!lay_out_stream(node, stream))
+				return false;
+	}
+	return true;
+}

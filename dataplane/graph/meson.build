@@ -1,0 +1,12 @@
+sources += files(
+  'declare.c',
+  'devices.c',
+  'inputs.c',
+  'layout.c',
+  'node.c',
+  'options.c',
+  'order.c',
+  'outputs.c',
+  'pins.c',
+  'registry.c',
+)

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A topology as it was written (settings, nodes, options, sources) and, once checked, its graph.
+// All its memory is in one arena, but for the arrays that grow.
+#pragma once
+
+#include <jansson.h>
+
+#include <gale/declare.h>
+#include <gale/device.h>
+#include <gale/topology.h>
+
+#include "dataplane/base/machine.h"
+
+#include "dataplane/base/arena.h"
+#include "dataplane/runtime/graph.h"
+
+enum { PLACEMENT_VERSION = 1 };
+enum { MAX_COMPONENTS = 4096, MAX_NAME = 64, MAX_PARALLELISM = 4096 };
+
+// One gale_set, gale_set_entry or gale_configure.
+struct given {
+	const char *option, *key, *value; // key is NULL outside a map
+	const char *place; // "file:line", or NULL
+};
+
+struct givens {
+	struct given *items;
+	size_t count;
+};
+
+// One gale_subscribe.
+struct source {
+	gale_source written;
+	const char *place;
+};
+
+// The options that every component has.
+struct common_options {
+	int64_t parallelism, tick;
+	gale_list pin;
+	bool one_per_machine;
+	gale_list labels;
+};
+
+extern const gale_option_table common_option_table;
+
+// What layout.c needs to know of an output stream.
+struct output_plan {
+	enum { LAYOUT_STRUCT, LAYOUT_ENGINE, LAYOUT_PASSTHROUGH } layout;
+	gale_field *fields; // GALE_MAX_FIELDS at most
+	uint32_t inherited; // how many of them, at the start, come from the input
+	const char **origins; // the names that those have in the input
+};
+
+struct gale_node {
+	struct component component;
+	gale_topology *topology;
+	const char *place;
+	struct givens givens;
+	struct source *sources;
+	size_t source_count;
+
+	// From gale_check on.
+	struct common_options common;
+	int *pins; // from the placement file or common.pin: a CPU for each task, in turn
+	unsigned pin_count;
+	struct output_plan *plans; // one an output
+	gale_node *owner; // of a first stage, which users did not write; else NULL
+	gale_node *stage; // its first stage, which took over its sources
+	gale_device *devices;
+	size_t device_count;
+	int numa_node; // where its first device is, or -1
+	const char *group; // from gale_declare_group, or NULL
+	bool keyed;
+	gale_list key; // from gale_declare_key
+	unsigned wanted_tasks;
+	unsigned depth; // the most components before it on any path
+	enum { NODE_NEW, NODE_VISITING, NODE_DECLARED } progress;
+	bool needs_release;
+};
+
+// The settings of a whole topology: gale_configure, the top level of a file, and run options.
+struct settings {
+	const char *cores, *lcores;
+	int64_t width;
+	int64_t memory;
+	bool busy_poll;
+	int64_t duration, drain;
+	int64_t ackers, max_pending, timeout;
+	const char *pin_ackers;
+	int64_t ring, batch;
+	const char *placement;
+	const char *stats, *http;
+	bool exact_name;
+	gale_list eal;
+	const char *user;
+	int64_t workers;
+};
+
+struct gale_topology {
+	struct graph graph;
+	struct arena arena;
+	char *error;
+	const char *place;
+	const char *file; // that it was loaded from, or NULL
+	const char *folder; // where relative resources are; NULL for the working directory
+	struct givens givens;
+	gale_node **nodes; // in the order added; first stages and the acker follow those written
+	size_t node_count, written_count;
+
+	// From gale_check on.
+	struct settings settings;
+	struct machine machine; // tests may load another beforehand
+	int *cpus; // one for each lcore
+	int *eal_lcores; // the same number of EAL lcore ids, with the lcores setting; else NULL
+	unsigned cpu_count;
+	unsigned width;
+	json_t *placement; // from the placement file: CPUs by component
+	unsigned subscription_count;
+	bool checked, started;
+	bool abandoned; // an lcore that would not stop may still read it
+};
+
+static inline gale_node *node_of(const struct component *component)
+{
+	return (gale_node *)component;
+}
+
+// With four lcores or more, each acker has one to itself, up to half of them.
+static inline unsigned dedicated_acker_lcores(unsigned lcores, unsigned ackers)
+{
+	return lcores < 4 ? 0 : ackers < lcores / 2 ? ackers : lcores / 2;
+}
+
+// node.c
+
+// Remembers the first fault, as "place: message". Returns false.
+bool topology_refuse(gale_topology *topology, const char *place, const char *format, ...)
+	GALE_PRINTF(3, 4);
+void *topology_alloc(gale_topology *topology, size_t count, size_t size); // zeroed
+const char *topology_copy(gale_topology *topology, const char *text); // accepts NULL
+gale_node *topology_find(const gale_topology *topology, const char *name);
+gale_node *node_new(gale_topology *topology, const char *name, const gale_type *type);
+bool graph_append(gale_node *node, unsigned tasks); // gives a declared node its task ids
+
+// options.c
+
+// Fills a struct from what was given and from the defaults. `node` is NULL for settings.
+bool options_fill(gale_topology *topology, gale_node *node, const struct givens *givens,
+		  const gale_option_table *table, void *values);
+const gale_option *options_find(const gale_option_table *table, const char *name);
+// Refuses a name that is in none of the tables; the list ends with NULL.
+bool options_known(gale_topology *topology, gale_node *node, const struct givens *givens,
+		   const gale_option_table *const *tables);
+const char *givens_place(const struct givens *givens, const char *option); // or NULL
+
+// The steps of gale_check.
+
+bool node_declare(gale_node *node); // declare.c; its sources are declared
+bool inputs_connect(gale_node *node); // inputs.c: subscriptions, and the fields they offer
+bool inputs_group(gale_node *node); // inputs.c: their groupings, once declare has run
+
+bool pins_load(gale_topology *topology); // pins.c: the placement file
+bool pins_resolve(gale_node *node); // pins.c
+bool pins_all_used(gale_topology *topology); // pins.c
+void inputs_connect_acker(gale_node *acker); // inputs.c
+bool layout_topology(gale_topology *topology); // layout.c: fields in use, offsets, conversions
+
+// layout.c, on the schemas of streams and subscriptions, whose fields the topology owns.
+const gale_field *schema_use(const gale_schema *schema, const char *name); // or NULL
+void schema_use_all(const gale_schema *schema);
+char *schema_hint(const gale_schema *schema, const char *typed); // to end a message with

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A node's output streams and their fields, and how roles pass to them from its input.
+#include <gale/memory.h>
+#include <gale/value.h>
+
+#include "dataplane/graph/node.h"
+
+static gale_kind kind_of_role(gale_role role)
+{
+	return role == GALE_ROLE_WINDOW   ? GALE_TIME
+	       : role == GALE_ROLE_BEHIND ? GALE_U64
+					  : GALE_BOOL;
+}
+
+// A user's column keeps its name, so the field with a role takes a leading underscore.
+static const char *unclaimed_name(gale_node *node, const gale_schema *schema, const char *name)
+{
+	while (gale_schema_find(schema, name))
+		name = gale_node_sprintf(node, "_%s", name);
+	return name;
+}
+
+static bool add_field(gale_node *node, unsigned stream, gale_field field)
+{
+	gale_schema *schema = &node->component.outputs[stream].schema;
+	struct output_plan *plan = &node->plans[stream];
+	if (!field.name || !field.name[0] || !gale_kind_size(field.kind))
+		return gale_refuse(node, NULL, "an output field lacks a name or a kind");
+	if (!field.role && field.event_time && field.period > 0)
+		field.role = GALE_ROLE_WINDOW;
+	if (field.role >= GALE_ROLE_COUNT || (field.role && field.kind != kind_of_role(field.role)))
+		return gale_refuse(node, NULL, "output field \"%s\" is not of its role's kind",
+				   field.name);
+	if (schema->count == GALE_MAX_FIELDS)
+		return gale_refuse(node, NULL, "more than %d output fields", GALE_MAX_FIELDS);
+
+	gale_field *twin = (gale_field *)gale_schema_find(schema, field.name);
+	if (twin && twin->role == field.role)
+		return gale_refuse(node, NULL, "two output fields are named \"%s\"", field.name);
+	if (twin) {
+		gale_field *yielding = twin->role ? twin : &field;
+		yielding->name = unclaimed_name(node, schema, yielding->name);
+	}
+	for (gale_field *earlier = plan->fields;
+	     schema->count && earlier < plan->fields + schema->count; earlier++) {
+		earlier->event_time &= !field.event_time;
+		if (earlier->role == field.role)
+			earlier->role = GALE_NO_ROLE;
+	}
+	field.name = topology_copy(node->topology, field.name);
+	field.unused = true;
+	GALE_APPEND(plan->fields, schema->count, field);
+	schema->fields = plan->fields;
+	return true;
+}
+
+// A struct's member is taken to pass on the input field of the same name and kind, unless the
+// struct declares that meaning for another member.
+static gale_field with_input_role(const gale_node *node, const gale_schema *own, gale_field field)
+{
+	const gale_field *input =
+		field.name ? gale_schema_find(gale_offered(node, 0), field.name) : NULL;
+	if (!input || input->kind != field.kind || field.role)
+		return field;
+	if (!gale_schema_role(own, input->role ?: GALE_ROLE_COUNT))
+		field.role = input->role;
+	if (input->event_time && (field.event_time || !gale_schema_event_time(own))) {
+		field.event_time = true;
+		field.period = field.period ?: input->period;
+	}
+	return field;
+}
+
+static unsigned add_stream(gale_node *node, const char *name, struct output_plan plan)
+{
+	struct component *component = &node->component;
+	name = topology_copy(node->topology, name ?: "default");
+	for (unsigned i = 0; i < component->output_count; i++)
+		if (strcmp(component->outputs[i].name, name) == 0)
+			gale_refuse(node, NULL, "two streams are named \"%s\"", name);
+
+	unsigned stream = component->output_count;
+	GALE_APPEND(component->outputs, component->output_count, (struct output){ .name = name });
+	node->plans = gale_grow(node->plans, stream, sizeof *node->plans);
+	node->plans[stream] = plan;
+	return stream;
+}
+
+unsigned gale_declare_stream(gale_node *node, const char *name, const gale_schema *schema)
+{
+	const unsigned stream = add_stream(
+		node, name,
+		(struct output_plan){ .layout = schema ? LAYOUT_STRUCT : LAYOUT_ENGINE });
+	for (uint32_t i = 0; schema && i < schema->count; i++)
+		add_field(node, stream, with_input_role(node, schema, schema->fields[i]));
+	node->component.outputs[stream].schema.size = schema ? schema->size : 0;
+	return stream;
+}
+
+unsigned gale_declare_passthrough(gale_node *node, const char *name)
+{
+	const gale_schema *input = gale_offered(node, 0);
+	const char **origins = gale_node_alloc(node, input->count, sizeof *origins);
+	const unsigned stream =
+		add_stream(node, name,
+			   (struct output_plan){ LAYOUT_PASSTHROUGH, NULL, input->count, origins });
+	for (uint32_t i = 0; i < input->count; i++) {
+		origins[i] = input->fields[i].name;
+		add_field(node, stream, input->fields[i]);
+	}
+	return stream;
+}
+
+// A new field hides an inherited one of its name, unless that would lose a role or let a mark
+// take the place of a user's column.
+static bool hides(const gale_field *field, const gale_field *inherited)
+{
+	return inherited->role == field->role || (!inherited->role && !gale_field_is_mark(field));
+}
+
+bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
+{
+	if (stream >= node->component.output_count || node->plans[stream].layout == LAYOUT_STRUCT)
+		return gale_refuse(node, NULL, "stream %u cannot be given fields", stream);
+
+	gale_schema *schema = &node->component.outputs[stream].schema;
+	struct output_plan *plan = &node->plans[stream];
+	const gale_field *twin = field.name ? gale_schema_find(schema, field.name) : NULL;
+	if (twin && twin < plan->fields + plan->inherited && hides(&field, twin)) {
+		const size_t at = twin - plan->fields;
+		memmove(plan->fields + at, twin + 1, (--schema->count - at) * sizeof *twin);
+		memmove(plan->origins + at, plan->origins + at + 1,
+			(--plan->inherited - at) * sizeof *plan->origins);
+	}
+	return add_field(node, stream, field);
+}

@@ -1,2 +1,0 @@
-sources += files('address.c', 'http_client.c', 'http_server.c', 'loop.c')
-deps += [dependency('libevent'), dependency('libevent_openssl'), dependency('openssl')]

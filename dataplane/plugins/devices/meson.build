@@ -1,0 +1,5 @@
+devices_sources = files(
+  'device.c',
+  'lookup.c',
+  'spout.c',
+)

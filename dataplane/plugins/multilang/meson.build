@@ -1,0 +1,12 @@
+multilang_sources = files(
+  'bolt.c',
+  'child.c',
+  'declare.c',
+  'describe.c',
+  'mend.c',
+  'process.c',
+  'protocol.c',
+  'shell.c',
+  'spout.c',
+  'task_ids.c',
+)

@@ -1,0 +1,3 @@
+roster_sources = files(
+  'roster.c',
+)

@@ -1,0 +1,7 @@
+tail_sources = files(
+  'file.c',
+  'positions.c',
+  'read.c',
+  'scan.c',
+  'spout.c',
+)

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Saved positions: one JSON file for each watch, so that it does not matter which task has it.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <gale/file.h>
+#include <gale/value.h>
+
+#include "dataplane/io/stable_hash.h"
+#include "tail.h"
+
+enum { FORMAT_VERSION = 1 };
+
+struct position {
+	const char *name, *path;
+	json_int_t inode, offset, head_size, head_hash;
+	int finished; // rotated, and acked to its end
+};
+
+char *positions_folder(struct tail *tail)
+{
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+	bool use_state = state && state[0] == '/';
+	if (tail->options->positions)
+		tail->folder = gale_sprintf("%s/", tail->options->positions);
+	else if (use_state || home)
+		tail->folder = gale_sprintf("%s%s/gale/%s/%s/", use_state ? state : home,
+					    use_state ? "" : "/.local/state",
+					    gale_topology_name(tail->task),
+					    gale_component_name(tail->task));
+	else
+		return gale_strdup("HOME is not set, so name a folder with the option positions");
+	char *unmade = gale_make_folder(tail->folder);
+	if (!unmade)
+		return NULL;
+	char *fault = gale_sprintf("cannot make %s for the positions: %s", unmade, strerror(errno));
+	free(unmade);
+	return fault;
+}
+
+static json_int_t hash_of_head(const struct log_file *file, size_t size)
+{
+	// Exact as a double, for any reader.
+	return (json_int_t)(stable_hash(file->head, size) >> 11);
+}
+
+static bool has_head(const struct log_file *candidate, const void *wanted)
+{
+	const struct position *position = wanted;
+	return candidate->head_size >= (size_t)position->head_size &&
+	       hash_of_head(candidate, position->head_size) == position->head_hash &&
+	       // Only a copy may lack the last bytes that were read.
+	       (candidate->size >= position->offset ||
+		is_rotation_of(candidate->path, position->name));
+}
+
+static struct log_file *find(struct watch *watch, const struct position *position)
+{
+	struct log_file *file = file_open(watch, position->path, position->name);
+	if (file && file->inode == (ino_t)position->inode && has_head(file, position))
+		return file;
+	file_free(file);
+	// A search can miss a file that is just being renamed.
+	file = file_search(watch, position->name, position->inode, has_head, position);
+	return file ? file
+		    : file_search(watch, position->name, position->inode, has_head, position);
+}
+
+static void restore(struct watch *watch, const struct position *position)
+{
+	struct log_file *file = find(watch, position);
+	if (file) {
+		file->examined = file->offset = MIN(position->offset, file->size);
+		file->rotated = strcmp(file->path, file->name) != 0;
+		file_enlist(file);
+	} else if (!position->finished) {
+		gale_warn(watch->tail->task,
+			  "the file that was %s is gone or compressed; anything past its byte %lld "
+			  "is lost",
+			  position->path, position->offset);
+	}
+}
+
+static char *restore_all(struct watch *watch, json_t *root)
+{
+	json_t *files = json_object_get(root, "files"), *entry;
+	json_int_t version = json_integer_value(json_object_get(root, "version"));
+	if (version != FORMAT_VERSION || !json_is_array(files))
+		return gale_sprintf("%s is not in version %d of the format of positions",
+				    watch->store, FORMAT_VERSION);
+	size_t index;
+	json_array_foreach(files, index, entry) {
+		struct position at;
+		if (json_unpack(entry, "{ss ss sb sI sI sI sI}", "name", &at.name, "path", &at.path,
+				"finished", &at.finished, "inode", &at.inode, "offset", &at.offset,
+				"head_size", &at.head_size, "head_hash", &at.head_hash) != 0 ||
+		    at.offset < 0 || at.head_size < 1 || at.name[0] != '/')
+			return gale_sprintf(
+				"%s: entry %zu is damaged; remove the file to start afresh",
+				watch->store, index + 1);
+		restore(watch, &at);
+	}
+	return NULL;
+}
+
+char *positions_load(struct watch *watch)
+{
+	uint64_t id = stable_hash(watch->pattern, strlen(watch->pattern));
+	watch->store = gale_sprintf("%s%016" PRIx64 ".json", watch->tail->folder, id);
+	char *lock = gale_sprintf("%s.lock", watch->store);
+	watch->lock = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	free(lock);
+	if (watch->lock < 0 || flock(watch->lock, LOCK_EX | LOCK_NB) < 0)
+		return gale_sprintf("cannot keep the positions of %s in %s: %s", watch->pattern,
+				    watch->tail->folder,
+				    errno == EWOULDBLOCK ? "another spout does" : strerror(errno));
+	watch->fresh = access(watch->store, F_OK) != 0;
+	if (watch->fresh)
+		return NULL;
+	json_error_t error;
+	json_t *root = json_load_file(watch->store, 0, &error);
+	char *fault = root ? restore_all(watch, root)
+			   : gale_sprintf("%s: %s; remove the file to start afresh", watch->store,
+					  error.text);
+	json_decref(root);
+	return fault;
+}
+
+static void add_text(gale_buffer *out, const char *before, const char *text)
+{
+	gale_buffer_add_string(out, before);
+	gale_format_json_string(out, text, strlen(text));
+}
+
+static void describe(const struct watch *watch, gale_buffer *out)
+{
+	gale_buffer_printf(out, "{\"version\": %d", FORMAT_VERSION);
+	add_text(out, ", \"pattern\": ", watch->pattern);
+	gale_buffer_add_string(out, ", \"files\": [");
+	const char *separator = "";
+	const struct log_file *file;
+	TAILQ_FOREACH(file, &watch->files, link) {
+		if (file->gone || !file->head_size)
+			continue;
+		gale_buffer_add_string(out, separator);
+		add_text(out, "\n{\"name\": ", file->name);
+		add_text(out, ", \"path\": ", file->path);
+		gale_buffer_printf(out,
+				   ", \"finished\": %s, \"inode\": %lld, \"offset\": %lld, "
+				   "\"head_size\": %zu, \"head_hash\": %lld}",
+				   file->rotated && file_acked(file) >= file->size ? "true"
+										   : "false",
+				   (long long)file->inode, (long long)file_acked(file),
+				   file->head_size, hash_of_head(file, file->head_size));
+		separator = ",";
+	}
+	gale_buffer_add_string(out, "\n]}\n");
+}
+
+char *positions_save(struct watch *watch)
+{
+	gale_buffer text = { 0 };
+	describe(watch, &text);
+	const int error = gale_replace_file(watch->store, text.data, text.size);
+	gale_buffer_free(&text);
+	watch->dirty = error;
+	return error ? gale_sprintf("cannot save positions in %s: %s", watch->store,
+				    strerror(error))
+		     : NULL;
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Starts EAL with arguments made from the devices that a topology names.
+#include "dataplane/port/eal.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <rte_dev.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_log.h>
+
+#include "dataplane/base/thread.h"
+#include "dataplane/graph/node.h"
+#include "dataplane/port/pci.h"
+
+// The size of DPDK's heap, beyond what the devices declare.
+enum { HEAP_MEGABYTES = 64 };
+
+// EAL can be started once in a process, so a failure is final.
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static char *start_failure;
+
+struct eal_command {
+	char **words;
+	int count;
+};
+
+static void add_word(struct eal_command *command, char *word)
+{
+	GALE_APPEND(command->words, command->count, word);
+}
+
+static void add_words(struct eal_command *command, const char *text)
+{
+	static const char blanks[] = " \t\r\n";
+	for (size_t size; *(text += strspn(text, blanks)); text += size) {
+		size = strcspn(text, blanks);
+		add_word(command, gale_sprintf("%.*s", (int)size, text));
+	}
+}
+
+// The DPDK devices of the components that have a task in this worker, to be freed.
+static gale_device *local_devices(const struct engine *engine, size_t *count)
+{
+	gale_device *devices = NULL;
+	for (unsigned c = 0; c < engine->graph->component_count; c++) {
+		const gale_node *node = node_of(engine->graph->components[c]);
+		for (size_t i = 0; i < node->device_count; i++)
+			if (node->devices[i].bus != GALE_BUS_NONE &&
+			    first_local_task(engine, &node->component))
+				GALE_APPEND(devices, *count, node->devices[i]);
+	}
+	return devices;
+}
+
+static struct eal_command make_command(const gale_topology *topology, const gale_device *devices,
+				       size_t device_count)
+{
+	struct eal_command command = { 0 };
+	add_words(&command, "gale --no-telemetry --log-level=*:error");
+	add_word(&command, gale_sprintf("--file-prefix=gale-%d", getpid()));
+	// Left to itself, EAL would pin its main lcore outside the process's affinity mask.
+	const struct machine *machine = &topology->machine;
+	add_word(&command, gale_sprintf("--lcores=0@%d", machine->cpus[machine->count - 1].id));
+
+	bool any_pci = false;
+	size_t memory = 0;
+	for (const gale_device *device = devices; device < devices + device_count; device++) {
+		const bool pci = device->bus == GALE_BUS_PCI;
+		add_word(&command, gale_sprintf("--%s=%s", pci ? "allow" : "vdev", device->dpdk));
+		any_pci |= pci;
+		memory += device->memory;
+	}
+	if (!any_pci)
+		add_words(&command, "--no-pci");
+	// Hugepages are scarce, and only a NIC's DMA gains by them. Their heap grows on demand.
+	if (any_pci && hugepages_free(-1) > 0) {
+		add_words(&command, "--in-memory");
+	} else {
+		add_words(&command, "--no-huge --no-shconf -m");
+		add_word(&command, gale_sprintf("%zu", HEAP_MEGABYTES + (memory >> 20)));
+	}
+	for (size_t i = 0; i < topology->settings.eal.count; i++)
+		add_words(&command, topology->settings.eal.items[i]);
+	return command;
+}
+
+// EAL keeps pointers to the words, so they are never freed.
+static struct eal_command started_with;
+
+static int call_init(void)
+{
+	add_word(&started_with, NULL);
+	return rte_eal_init(started_with.count - 1, started_with.words);
+}
+
+// EAL answers a bad argument by printing its usage on standard output, where the results go. So a
+// child process parses the arguments first. It exits with 0 when it gets as far as --help.
+static bool arguments_parse(void)
+{
+	const pid_t child = fork();
+	if (child == 0) {
+		close(STDOUT_FILENO);
+		add_words(&started_with, "--log-level=*:error --help");
+		call_init();
+		_exit(EXIT_FAILURE);
+	}
+	int status = 0;
+	return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status == 0;
+}
+
+// rte_eal_init pins its caller and makes it the main lcore, so it gets a thread of its own.
+static void *initialise(void *error)
+{
+	*(int *)error = call_init() < 0 ? rte_errno : 0;
+	// EAL makes these folders even when it shares nothing. One that is in use is not empty.
+	char *folder = gale_strdup(rte_eal_get_runtime_dir());
+	if (rmdir(folder) == 0)
+		rmdir(dirname(folder));
+	free(folder);
+	return NULL;
+}
+
+static char *start(const gale_topology *topology, const gale_device *devices, size_t device_count)
+{
+	const bool from_user = topology->settings.eal.count > 0;
+	started_with = make_command(topology, devices, device_count);
+	rte_openlog_stream(stderr);
+	int error = from_user && !arguments_parse() ? EINVAL : 0, init_error = 0;
+	pthread_t thread;
+	if (!error && !(error = thread_start(&thread, "gale-eal", NULL, initialise, &init_error)))
+		pthread_join(thread, NULL);
+	if (!error && !init_error)
+		return NULL;
+	return gale_sprintf("DPDK did not start: %s%s", rte_strerror(error ?: init_error),
+			    from_user      ? "; check the eal setting"
+			    : device_count ? "; check the ports' device strings"
+					   : "");
+}
+
+bool eal_attach(struct engine *engine)
+{
+	const gale_topology *topology = node_of(engine->graph->components[0])->topology;
+	size_t count = 0;
+	gale_device *devices = local_devices(engine, &count);
+	pthread_mutex_lock(&start_lock);
+	if (!start_failure && !eal_is_up()) {
+		start_failure = start(topology, devices, count);
+	} else if (!start_failure && !engine->has_eal) {
+		// A device that fails here is reported by the component that looks for it.
+		for (size_t i = 0; i < count; i++)
+			rte_dev_probe(devices[i].dpdk);
+	}
+	engine->has_eal = !start_failure;
+	pthread_mutex_unlock(&start_lock);
+	free(devices);
+	if (!engine->has_eal) {
+		engine_fail(engine, gale_strdup(start_failure));
+		engine_halt(engine);
+	}
+	return engine->has_eal;
+}
+
+bool gale_need_dpdk(gale_task *task)
+{
+	return eal_attach(task->engine);
+}

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A field's meaning comes from its declared role, so a user's column may have any name."""
+
+import pytest
+
+from test_transform import chain, lines
+
+NAMES = ["overflow", "late", "behind", "window", "raised", "mark", "_time", "_behind", "_late"]
+START, NEXT = "1970-01-01T00:00:00.000000000Z", "1970-01-01T00:01:40.000000000Z"
+
+
+def test_a_column_called_overflow_is_data(gale):
+    rows = [{"tank": tank, "overflow": tank != "c"} for tank in "abc"]
+    fields = {"tank": "text", "overflow": "bool"}
+    assert gale.rows("run", chain(gale, fields), input=lines(rows)) == rows
+    counted = gale.rows("run", chain(gale, fields, {"type": "aggregate", "by": ["tank"]}), input=lines(rows))
+    assert sorted((row["tank"], row["count"]) for row in counted) == [("a", 1), ("b", 1), ("c", 1)]
+
+
+@pytest.mark.parametrize("cores", ["0", "0,0,0"])
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("kind, values", [("bool", [False, True]), ("u64", [7, 10**12])])
+def test_a_key_of_any_name_gives_the_same_windows(gale, cores, name, kind, values):
+    rows = [{"t": second, name: value} for second in (1, 2, 101) for value in values]
+    count = {"type": "aggregate", "by": [name], "window": "100s"}
+    path = chain(gale, {"t": "time", name: kind}, count, {"type": "top", "by": ["count"]}, time="t")
+    window = "_window" if name == "window" else "window"
+    assert gale.rows("run", path, "--cores", cores, input=lines(rows)) == [
+        {window: start, name: value, "count": n} for start, n in [(START, 2), (NEXT, 1)] for value in values
+    ]
+
+
+def test_top_ranks_across_a_column_called_window(gale):
+    rows = [{"window": second, "late": second == 3, "n": second} for second in (1, 2, 3)]
+    path = chain(gale, {"window": "time", "late": "bool", "n": "u8"}, {"type": "top", "by": ["n"], "n": 1})
+    assert [row["n"] for row in gale.rows("run", path, input=lines(rows))] == [3]
+
+
+@pytest.mark.parametrize("keep", [{}, {"keep": ["count"]}, {"keep": ["late", "count"]}])
+def test_a_mark_gives_way_to_a_column_and_survives(gale, keep):
+    rows = [{"t": second} for second in [*range(5000), 10]]
+    steps = {"type": "aggregate", "window": "100s"}, {"type": "project", "compute": {"late": "count > 1"}, **keep}
+    got = gale.rows("run", chain(gale, {"t": "time"}, *steps, time="t"), "--cores", "0", input=lines(rows))
+    assert [(row["count"], row["late"]) for row in got if row.get("_late")] == [(1, False)]
+    assert [(row["count"], row["late"]) for row in got if "_late" not in row] == [(100, True)] * 50
