@@ -1,5 +1,4 @@
 sources += files(
-  'arena.c',
   'clock.c',
   'machine.c',
   'memory.c',

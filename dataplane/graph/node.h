@@ -11,7 +11,7 @@
 
 #include "dataplane/base/machine.h"
 
-#include "dataplane/base/arena.h"
+#include "dataplane/runtime/arena.h"
 #include "dataplane/runtime/graph.h"
 
 enum { PLACEMENT_VERSION = 1 };

@@ -4,8 +4,8 @@
 
 #include <gale/schema.h>
 
-#include "dataplane/base/arena.h"
 #include "dataplane/base/memory.h"
+#include "dataplane/runtime/arena.h"
 
 // A row's place in a tuple tree. A root of 0 means none.
 struct token {

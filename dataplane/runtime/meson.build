@@ -1,4 +1,7 @@
 sources += files(
+  'account.c',
+  'arena.c',
+  'block.c',
   'bolt.c',
   'call.c',
   'context.c',

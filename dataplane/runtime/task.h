@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "dataplane/base/arena.h"
 #include "dataplane/base/histogram.h"
+#include "dataplane/runtime/arena.h"
 #include "dataplane/runtime/edge.h"
 
 #define CALLBACK_BUDGET (200 * GALE_MICROSECOND)

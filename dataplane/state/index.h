@@ -6,7 +6,7 @@
 // after any run of full slots: tags below `boundary` are in the new array and the rest in the old.
 #pragma once
 
-#include "dataplane/state/block.h"
+#include "dataplane/runtime/block.h"
 
 struct slot {
 	uint32_t tag; // the top half of the key's hash

@@ -1,7 +1,4 @@
 sources += files(
-  'account.c',
-  'arena.c',
-  'block.c',
   'distinct.c',
   'index.c',
   'lookup.c',

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Blocks of budgeted memory.
-#include "dataplane/state/block.h"
+#include "dataplane/runtime/block.h"
 
 #include <stdlib.h>
 #include <string.h>
