@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include <gale/capture.h>
 #include <gale/memory.h>
 
 #include "dataplane/components/packets/inputs.h"
@@ -175,4 +176,9 @@ bool inputs_include(int fd)
 				 inputs->items[i].inode == status.st_ino;
 	pthread_mutex_unlock(&all_lock);
 	return found;
+}
+
+bool gale_captures_include(int fd)
+{
+	return inputs_include(fd);
 }
