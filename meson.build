@@ -9,6 +9,7 @@ project(
 
 cc = meson.get_compiler('c')
 plugin_dir = get_option('libdir') / 'gale'
+libexec_dir = get_option('libexecdir') / 'gale'
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DGALE_VERSION="@0@"'.format(meson.project_version()),
@@ -68,8 +69,10 @@ layers = [
 ]
 
 deps = [dependency('threads'), cc.find_library('m')]
-core = []
+archives = []
 foreach layer : layers
+  core = archives
+  core_deps = deps
   sources = []
   subdir(layer)
   name = layer.split('/')[1]
@@ -90,8 +93,12 @@ foreach layer : layers
     dependencies: deps,
     build_by_default: get_option('b_lundef'),
   )
-  core += archive
+  archives += archive
 endforeach
+
+# The core is all below the last layer, the cluster, which only gale-cluster and the tests link.
+cluster_dep = declare_dependency(link_with: archives[-1], dependencies: deps)
+deps = core_deps
 
 plugins = {} # name: {'sources': ..., 'deps': ...}; each becomes gale-NAME.so
 subdir('dataplane/plugins')
@@ -143,7 +150,14 @@ import('pkgconfig').generate(
   libraries: ['-L${libdir}', '-lgale'],
 )
 
-gale = executable('gale', cli_sources, dependencies: [core_dep, cli_deps], install: true)
+gale = executable('gale', cli_local_sources, dependencies: cli_dep, install: true)
+executable(
+  'gale-cluster',
+  cli_cluster_sources,
+  dependencies: [cli_dep, cluster_dep],
+  install: true,
+  install_dir: libexec_dir,
+)
 
 # The command writes these from its verbs' declarations.
 if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'

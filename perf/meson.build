@@ -17,10 +17,10 @@ wrapped = [
 ]
 executable(
   'gale-unmeasured',
-  [cli_sources, 'unmeasured.c'],
+  [cli_local_sources, 'unmeasured.c'],
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
-  dependencies: [core_dep, cli_deps],
+  dependencies: cli_dep,
   build_by_default: false,
 )
-executable('schedule', 'schedule.c', dependencies: core_dep)
+executable('schedule', 'schedule.c', dependencies: [core_dep, cluster_dep])
 executable('moves', 'moves.c', 'relay.c', dependencies: core_dep)

@@ -20,5 +20,10 @@ subdir('sources')
 subdir('observe')
 subdir('cluster')
 
-unit = executable('unit', unit_sources, link_with: unit_libraries, dependencies: [core_dep, criterion])
+unit = executable(
+  'unit',
+  unit_sources,
+  link_with: unit_libraries,
+  dependencies: [core_dep, cluster_dep, criterion],
+)
 test('unit', unit, env: {'ASAN_OPTIONS': 'abort_on_error=1'}, timeout: 600)

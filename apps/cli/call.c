@@ -221,17 +221,17 @@ static bool asks_for_help(char **argv)
 
 int cli_dispatch(const cli_verb *verb, int argc, char **argv)
 {
-	if (asks_for_help(argv)) {
+	if (asks_for_help(argv + 1)) {
 		cli_print_help(verb);
 		return CLI_OK;
 	}
 	const char **arguments = gale_alloc((size_t)argc, sizeof(*arguments));
-	cli_call call = { .verb = verb, .arguments.items = arguments };
+	cli_call call = { .verb = verb, .argv = argv, .arguments.items = arguments };
 	while (cli_option_at(verb, call.option_count) != NULL)
 		call.option_count++;
 	call.given = gale_alloc(call.option_count + 1, sizeof(*call.given));
 
-	int status = parse(&call, argc, argv, arguments);
+	int status = parse(&call, argc - 1, argv + 1, arguments);
 	if (status == CLI_OK)
 		status = check_complete(&call);
 	if (status == CLI_OK)

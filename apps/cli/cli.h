@@ -59,6 +59,7 @@ void cli_register(const cli_verb *verb);
 // A command line that fits its verb's declaration. The text lasts as long as the process.
 struct cli_call {
 	const cli_verb *verb;
+	char **argv; // the whole command line, from the program's name on
 	gale_list arguments;
 	struct cli_given *given;
 	size_t option_count;

@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The options that the cluster's verbs share.
+// Declares the cluster's verbs. Both programs link this, so that their help and usage errors agree.
 #include "apps/cli/cluster.h"
 
-#include <stdlib.h>
-
-const cli_option cli_cluster_options[] = {
+static const cli_option cluster_options[] = {
 	{ "zookeeper", "HOSTS", "the cluster's ZooKeeper servers, as HOST:PORT,...",
 	  .required = true },
 	{ "key", "FILE", "the cluster's key, from gale keygen", .required = true },
 	{ 0 },
 };
 
-const cli_option cli_daemon_options[] = {
+static const cli_option daemon_options[] = {
 	{ "listen", "ADDRESS:PORT", "where the rest of the cluster reaches it", .required = true },
 	{ "dir", "FOLDER", "where it keeps its files", .required = true },
 	{ "session-timeout", "DURATION",
@@ -19,34 +17,80 @@ const cli_option cli_daemon_options[] = {
 	{ 0 },
 };
 
-int cli_take_error(const cli_call *call, bool succeeded, char *error)
-{
-	int status = succeeded ? CLI_OK : cli_fail(call, "%s", error);
-	free(error);
-	return status;
-}
+CLI_VERB(keygen, .section = CLI_CLUSTER, .summary = "make a cluster's key", .arguments = "FILE",
+	 .min_arguments = 1, .max_arguments = 1,
+	 .description =
+		 "Writes a new random key that only its owner can read. Every machine and user of "
+		 "the cluster needs a copy, and whoever has one can run any code on it.",
+	 .examples = CLI_EXAMPLES({ "keygen cluster.key", "make a key" }), .run = cli_cluster_run);
 
-int cli_take_reply(const cli_call *call, json_t *reply)
-{
-	int status = operate_check(call, reply);
-	json_decref(reply);
-	return status;
-}
+CLI_VERB(nimbus, .section = CLI_CLUSTER,
+	 .summary = "keep a cluster's packages and assign its tasks",
+	 .description =
+		 "Run one or more. One leads, and another takes over if it is lost. Topologies "
+		 "that are running do not need it.",
+	 .options = CLI_OPTIONS(cluster_options, daemon_options),
+	 .examples = CLI_EXAMPLES({ "nimbus --zookeeper zk1:2181 --key cluster.key --listen "
+				    "head:6627 --dir /var/lib/gale",
+				    "run a nimbus" }),
+	 .run = cli_cluster_run);
 
-int cli_read_daemon_options(const cli_call *call, struct daemon_options *options)
-{
-	*options = (struct daemon_options){
-		.zookeeper = cli_value(call, "zookeeper"),
-		.key_file = cli_value(call, "key"),
-		.folder = cli_value(call, "dir"),
-		.session_timeout = STORE_DEFAULT_TIMEOUT,
-	};
-	const char *why = gale_parse_address(cli_value(call, "listen"), 0, &options->listen);
-	if (why != NULL)
-		return cli_usage_error(call, "--listen %s: %s", cli_value(call, "listen"), why);
-	if (!cli_duration(call, "session-timeout", &options->session_timeout))
-		return CLI_USAGE;
-	if (options->session_timeout < GALE_SECOND || options->session_timeout > 3600 * GALE_SECOND)
-		return cli_usage_error(call, "--session-timeout must be from 1s to 1h");
-	return CLI_OK;
-}
+static const cli_option supervisor_options[] = {
+	{ "cores", "LIST", "the CPUs to offer, such as 2-7 (all that it may use)" },
+	{ "name", "NAME", "this machine's name in the cluster (its address)" },
+	{ "label", "LABEL", "something that components can be placed by", .repeats = true },
+	{ "worker-port", "PORT",
+	  "workers listen on the first free one of 100 ports from here (any port)" },
+	{ 0 },
+};
+
+CLI_VERB(supervisor, .section = CLI_CLUSTER, .summary = "offer this machine to a cluster",
+	 .description =
+		 "Offers the machine's cores, ports and labels, and starts, restarts and stops the "
+		 "workers that are assigned to it. They drain and end when it does.",
+	 .options = CLI_OPTIONS(cluster_options, daemon_options, supervisor_options),
+	 .examples = CLI_EXAMPLES(
+		 { "supervisor --zookeeper zk1:2181 --key cluster.key --listen tap1:6628 "
+		   "--dir /var/lib/gale --cores 2-7 --label paris",
+		   "offer six cores" }),
+	 .run = cli_cluster_run);
+
+static const cli_option submit_options[] = {
+	{ "workers", "N", "how many worker processes (the file's `workers`, or 1)" },
+	{ "worker-cores", "N", "how many cores each gets (1)" },
+	{ "place", "COMPONENT=MACHINE,...", "the machines or labels that its tasks go to, in turn",
+	  .repeats = true },
+	{ "one-per-machine", "COMPONENT", "no two of its tasks share a machine", .repeats = true },
+	{ "name", "NAME", "its name on the cluster, instead of the file's" },
+	{ "wait", NULL, "wait until it ends, and print its results" },
+	{ 0 },
+};
+
+CLI_VERB(
+	submit, .section = CLI_CLUSTER, .summary = "run a topology on a cluster",
+	.arguments = "TOPOLOGY.yaml", .min_arguments = 1, .max_arguments = 1,
+	.description = "Checks the topology, packages it with its plugins, scripts and tables, "
+		       "and returns once its workers have started. It runs until it is killed "
+		       "or its input ends. Input files are not packaged: they must be on the "
+		       "machines that read them.",
+	.options = CLI_OPTIONS(cluster_options, cli_set_options, submit_options),
+	.examples = CLI_EXAMPLES({ "submit sites.yaml --workers 3 --place paris=tap1 --zookeeper "
+				   "zk1:2181 --key cluster.key",
+				   "three workers, with the component paris on the machine tap1" }),
+	.run = cli_cluster_run);
+
+static const cli_option logs_options[] = {
+	{ "worker", "N", "only this worker's, counting from 0" },
+	{ "follow", NULL, "go on until the topology ends", .letter = 'f' },
+	{ 0 },
+};
+
+CLI_VERB(logs, .section = CLI_CLUSTER, .summary = "print what a topology's workers have written",
+	 .arguments = "NAME", .min_arguments = 1, .max_arguments = 1,
+	 .description = "What sinks printed goes to stdout, and the workers' messages and errors "
+			"to stderr, one worker after another. It also works after the topology "
+			"has ended.",
+	 .options = CLI_OPTIONS(cluster_options, logs_options),
+	 .examples = CLI_EXAMPLES({ "logs talkers -f --zookeeper zk1:2181 --key cluster.key",
+				    "watch the results" }),
+	 .run = cli_cluster_run);

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The options that the cluster's verbs share.
+// The command is built twice, so that a run on one machine loads neither ZooKeeper nor libarchive.
+// gale-cluster implements these functions (cluster_verbs.c). In gale they replace the process with
+// gale-cluster, which starts the same command line again (cluster_exec.c), so call them before
+// reading or printing anything. Both return an exit status, and print the cause of a failure.
 #pragma once
 
 #include "apps/cli/operate.h"
-#include "control/cluster/client.h"
-#include "control/cluster/daemon.h"
 
-extern const cli_option cli_cluster_options[]; // --zookeeper and --key, both required
-extern const cli_option cli_daemon_options[]; // --listen, --dir and --session-timeout
+// Runs one of the verbs that cluster.c declares.
+int cli_cluster_run(const cli_call *call);
 
-// These report a failure themselves, and return its exit status.
-int cli_read_daemon_options(const cli_call *call, struct daemon_options *options);
-int cli_take_error(const cli_call *call, bool succeeded, char *error); // frees the error
-int cli_take_reply(const cli_call *call, json_t *reply); // frees the reply
+// Connects to the cluster that --zookeeper and --key name.
+int cli_cluster_connect(const cli_call *call, struct client **client);

@@ -12,7 +12,7 @@ const cli_verb *cli_verb_at(size_t index);
 // A verb's options in order, across its arrays; NULL past the last.
 const cli_option *cli_option_at(const cli_verb *verb, size_t index);
 
-// Parses what follows the verb, which is argv[0], and runs it.
+// Parses what follows the verb, which is argv[1], and runs it.
 int cli_dispatch(const cli_verb *verb, int argc, char **argv);
 
 extern const char *const cli_section_titles[CLI_SECTIONS];
@@ -27,3 +27,4 @@ void cli_print_help(const cli_verb *verb);
 
 const char *cli_data_folder(void); // holds topologies/ and template/
 const char *cli_include_folder(void);
+const char *cli_cluster_program(void);

@@ -67,7 +67,7 @@ static int run(int argc, char **argv)
 		return CLI_OK;
 	}
 	const cli_verb *verb = find_verb(word);
-	return verb == NULL ? CLI_USAGE : cli_dispatch(verb, argc - 1, argv + 1);
+	return verb == NULL ? CLI_USAGE : cli_dispatch(verb, argc, argv);
 }
 
 // A file opened later would take the place of a closed stream. Opened the wrong way round, the

@@ -15,6 +15,7 @@ cli_deps += declare_dependency(
     '-DGALE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     '-DGALE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
     '-DGALE_INCLUDE_DIR="@0@"'.format(get_option('prefix') / get_option('includedir')),
+    '-DGALE_LIBEXEC_DIR="@0@"'.format(get_option('prefix') / libexec_dir),
   ],
 )
 cli_sources += files(
@@ -33,5 +34,9 @@ cli_sources += files(
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')
 cli_sources += files('flows.c', 'flows_run.c')
-cli_sources += files('cluster.c', 'keygen.c', 'logs.c', 'nimbus.c', 'submit.c', 'supervisor.c')
+cli_sources += files('cluster.c')
 cli_sources += files('drpc.c')
+
+# gale and gale-cluster share all the files above, and differ in how they implement cluster.h.
+cli_local_sources = files('cluster_exec.c')
+cli_cluster_sources = files('cluster_verbs.c', 'submit.c')

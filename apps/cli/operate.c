@@ -6,7 +6,7 @@
 
 #include <gale/value.h>
 
-#include "control/cluster/client.h"
+#include "apps/cli/cluster.h"
 #include "control/observe/fields.h"
 #include "control/observe/stats.h"
 
@@ -22,11 +22,10 @@ int operate_connect(const cli_call *call, struct client **client)
 	*client = NULL;
 	if (!hosts != !key)
 		return cli_usage_error(call, "a cluster needs both --zookeeper and --key");
-	char *error = NULL;
-	*client = hosts ? cluster_client(hosts, key, &error) : client_local();
-	const int status = error ? cli_fail(call, "%s", error) : CLI_OK;
-	free(error);
-	return status;
+	if (hosts)
+		return cli_cluster_connect(call, client);
+	*client = client_local();
+	return CLI_OK;
 }
 
 int operate_check(const cli_call *call, const json_t *reply)

@@ -30,15 +30,15 @@ static void back_off(struct child *child)
 static char *brief_of(const struct child *child, const struct household *household)
 {
 	const struct supervisor_options *options = household->options;
-	json_t *brief = json_pack("{ss ss sI ss si ss ss si ss ss sI si sO}", "zookeeper",
-				  options->daemon.zookeeper, "key", options->daemon.key_file,
-				  "timeout", (json_int_t)options->daemon.session_timeout, "host",
-				  options->daemon.listen.host, "first_port", options->first_port,
-				  "machine", household->machine, "home", household->home,
-				  "supervisor", getpid(), "name", text_at(child->topology, "name"),
-				  "id", text_at(child->topology, "id"), "generation",
-				  (json_int_t)integer_at(child->topology, "generation"), "worker",
-				  child->worker, "offered_cpus", household->offered_cpus);
+	json_t *brief = json_pack(
+		"{ss ss sI ss si ss ss si ss ss sI si sO}", "zookeeper", options->daemon.zookeeper,
+		"key", options->daemon.key_file, "timeout",
+		(json_int_t)options->daemon.session_timeout, "host", options->daemon.listen.host,
+		"first_port", (int)options->first_port, "machine", household->machine, "home",
+		household->home, "supervisor", getpid(), "name", text_at(child->topology, "name"),
+		"id", text_at(child->topology, "id"), "generation",
+		(json_int_t)integer_at(child->topology, "generation"), "worker", child->worker,
+		"offered_cpus", household->offered_cpus);
 	char *text = json_dumps(brief, JSON_COMPACT);
 	json_decref(brief);
 	return text;

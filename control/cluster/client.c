@@ -162,7 +162,7 @@ static void close_console(struct client *client)
 	free(client);
 }
 
-struct client *cluster_client(const char *hosts, const char *key_file, char **error)
+struct client *cluster_connect(const char *hosts, const char *key_file, char **error)
 {
 	struct console *console = gale_alloc(1, sizeof(*console));
 	console->client = (struct client){ call, close_console };

@@ -12,7 +12,7 @@
 #include "control/observe/client.h"
 
 // NULL on failure, with *error to free.
-struct client *cluster_client(const char *hosts, const char *key_file, char **error);
+struct client *cluster_connect(const char *hosts, const char *key_file, char **error);
 
 // Returns once the topology's workers have started, or one has failed to. The reply is as a
 // client's, with {workers}.

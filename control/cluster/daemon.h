@@ -35,7 +35,7 @@ struct supervisor_options {
 	const char *name; // NULL for its address
 	const char *cores; // NULL for all that the process may use
 	gale_list labels;
-	uint16_t first_port; // of its workers; 0 for any
+	int64_t first_port; // of its workers; 0 for any
 };
 
 bool supervisor_check(const struct supervisor_options *options, char **error);

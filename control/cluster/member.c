@@ -261,7 +261,6 @@ int member_run(const char *brief)
 		.ended_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
 	};
 	member.number = integer_at(member.brief, "worker");
-	prctl(PR_SET_NAME, "gale");
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != integer_at(member.brief, "supervisor")) {
 		say("only a supervisor starts a worker");

@@ -111,7 +111,6 @@ bool store_refresh(struct store *store)
 struct store *store_open(const char *hosts, const struct cluster_key *key, int64_t timeout,
 			 bool found, char **error)
 {
-	signal(SIGPIPE, SIG_IGN);
 	zoo_set_debug_level(0);
 	struct store *store = gale_alloc(1, sizeof(*store));
 	*store = (struct store){

@@ -6,6 +6,6 @@ foreach file : run_command('find', meson.current_source_dir(), '-maxdepth', '1',
     fs.name(file),
     c_args: '-Wno-missing-prototypes',
     link_args: '-fsanitize=fuzzer',
-    dependencies: core_dep,
+    dependencies: [core_dep, cluster_dep],
   )
 endforeach
