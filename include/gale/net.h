@@ -7,6 +7,7 @@
 
 #include <gale/io.h>
 
+struct bio_st;
 struct event_base;
 struct evhttp;
 struct evhttp_connection;
@@ -41,6 +42,32 @@ GALE_API const char *gale_resolve(const gale_address *address, unsigned attempt,
 // The wait after this many failures in a row, from 1: it doubles from `first` up to `most`, less a
 // random quarter so that clients do not return in step.
 GALE_API int64_t gale_backoff(unsigned failures, int64_t first, int64_t most);
+
+// A TCP connection, with or without TLS, for one thread at a time. Set `timeout` and `io`, and zero
+// the rest. The thread must block or ignore SIGPIPE; I/O threads block it.
+typedef struct {
+	int64_t timeout; // for connecting, for the TLS handshake, and for each silence of the peer
+	gale_io *io; // or NULL; once it is stopping, the timeout is one second
+
+	const char *error; // why the last call failed; the socket must then be closed
+	bool bad_certificate; // ours cannot be read or the peer's is not trusted
+	int fd;
+	struct bio_st *bio; // NULL while the socket is closed
+	struct ssl_st *tls;
+} gale_socket;
+
+typedef struct {
+	const char *ca_file; // the authorities to trust; NULL for the system's
+	const char *cert_file, *key_file; // a client certificate or NULL, and its key if elsewhere
+} gale_tls_files;
+
+// These block, and return false or 0 on failure. For `attempt`, see gale_resolve. With TLS, the
+// server's certificate must be that of `host`. A write sends all, and a read at least one byte.
+GALE_API bool gale_socket_connect(gale_socket *sock, const gale_address *address, unsigned attempt);
+GALE_API bool gale_socket_start_tls(gale_socket *sock, const char *host, gale_tls_files files);
+GALE_API bool gale_socket_write(gale_socket *sock, const void *data, size_t size);
+GALE_API size_t gale_socket_read(gale_socket *sock, void *data, size_t size);
+GALE_API void gale_socket_close(gale_socket *sock); // it can then connect again
 
 // Runs an event loop on an I/O thread, until gale_io_stop or event_base_loopbreak. `on_task` is
 // called at the start and whenever the task has sent, received or stopped: look at the rings there.

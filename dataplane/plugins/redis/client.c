@@ -1,26 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The Redis client.
-#include <errno.h>
 #include <inttypes.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <unistd.h>
-
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 
 #include "client.h"
 
-enum {
-	DEFAULT_PORT = 6379,
-	READ_SIZE = 64 << 10,
-	POLL_MS = 100,
-	SILENCE_MS = 10000,
-	SILENCE_AT_STOP_MS = 1000,
-};
+#define TIMEOUT (10 * GALE_SECOND)
+enum { DEFAULT_PORT = 6379, READ_SIZE = 64 << 10 };
 
 bool redis_declare(gale_node *node, struct redis_options *options, bool shared)
 {
@@ -49,13 +36,12 @@ void redis_init(struct redis *redis, gale_task *task, const char *note)
 
 static void disconnect(struct redis *redis)
 {
-	BIO_free_all(redis->channel);
+	gale_socket_close(&redis->socket);
 	redis->channel = NULL;
 	if (redis->reader)
 		redisReaderFree(redis->reader);
 	redis->reader = NULL;
 	redis->requests.size = 0;
-	ERR_clear_error();
 }
 
 void redis_free(struct redis *redis)
@@ -81,53 +67,18 @@ static bool lose(struct redis *redis, const char *why, bool refused)
 	return false;
 }
 
-// It goes on for a while when the task stops, as the last acks are yet to be written.
-static bool await(struct redis *redis, short events)
+static bool lose_socket(struct redis *redis)
 {
-	struct pollfd wanted = { .fd = redis->fd, .events = events };
-	for (int waited = 0;
-	     waited < (gale_io_stopping(redis->io) ? SILENCE_AT_STOP_MS : SILENCE_MS);
-	     waited += POLL_MS)
-		if (poll(&wanted, 1, POLL_MS) > 0)
-			return true;
-	return lose(redis, "it does not answer", false);
-}
-
-// After a read or write that moved nothing: true if it is worth another try.
-static bool recover(struct redis *redis, int result)
-{
-	int error = errno;
-	if (BIO_should_retry(redis->channel))
-		return await(redis, BIO_should_read(redis->channel) ? POLLIN : POLLOUT);
-	SSL *ssl = NULL;
-	BIO_get_ssl(redis->channel, &ssl);
-	if (ssl && SSL_get_verify_result(ssl) != X509_V_OK)
-		return lose(redis, X509_verify_cert_error_string(SSL_get_verify_result(ssl)), true);
-	const char *reason = ERR_reason_error_string(ERR_peek_error());
-	if (!reason)
-		reason = result < 0 ? strerror(error) : "it closed the connection";
-	return lose(redis, reason, false);
-}
-
-static bool write_requests(struct redis *redis)
-{
-	for (size_t sent = 0; sent < redis->requests.size;) {
-		int result = BIO_write(redis->channel, redis->requests.data + sent,
-				       (int)MIN(redis->requests.size - sent, INT_MAX));
-		if (result > 0)
-			sent += result;
-		else if (!recover(redis, result))
-			return false;
-	}
-	redis->requests.size = 0;
-	return true;
+	return lose(redis, redis->socket.error, redis->socket.bad_certificate);
 }
 
 redisReply *redis_receive_any(struct redis *redis)
 {
-	if (!redis->channel || !write_requests(redis))
+	if (!redis->channel)
 		return NULL;
-	for (;;) {
+	size_t size = redis->requests.size;
+	redis->requests.size = 0;
+	for (bool ok = gale_socket_write(&redis->socket, redis->requests.data, size); ok;) {
 		void *reply;
 		if (redisReaderGetReply(redis->reader, &reply) != REDIS_OK) {
 			lose(redis, "its answer is not in the Redis protocol", false);
@@ -136,12 +87,12 @@ redisReply *redis_receive_any(struct redis *redis)
 		if (reply)
 			return reply;
 		char block[READ_SIZE];
-		int result = BIO_read(redis->channel, block, sizeof block);
-		if (result > 0)
-			redisReaderFeed(redis->reader, block, result);
-		else if (!recover(redis, result))
-			return NULL;
+		size = gale_socket_read(&redis->socket, block, sizeof block);
+		redisReaderFeed(redis->reader, block, size);
+		ok = size > 0;
 	}
+	lose_socket(redis);
+	return NULL;
 }
 
 static bool is_refusal(const char *error)
@@ -209,37 +160,15 @@ void redis_send_words(struct redis *redis, struct redis_words *words)
 
 static bool open_socket(struct redis *redis)
 {
-	gale_endpoint server;
-	const char *why = gale_resolve(&redis->options->address, redis->failures, &server);
-	if (why)
-		return lose(redis, why, false);
-	redis->fd = socket(server.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (redis->fd < 0)
-		return lose(redis, strerror(errno), false);
-	redis->channel = BIO_new_socket(redis->fd, BIO_CLOSE);
+	const struct redis_options *options = redis->options;
+	const gale_tls_files files = { options->ca_file, options->cert_file, options->key_file };
+	redis->socket = (gale_socket){ .timeout = TIMEOUT, .io = redis->io };
+	if (!gale_socket_connect(&redis->socket, &options->address, redis->failures) ||
+	    (options->tls && !gale_socket_start_tls(&redis->socket, options->address.host, files)))
+		return lose_socket(redis);
+	redis->channel = &redis->socket;
 	redis->reader = redisReaderCreate();
 	redis->reader->maxbuf = 4 * READ_SIZE;
-	setsockopt(redis->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	if (connect(redis->fd, &server.any, server.size) < 0 && errno != EINPROGRESS)
-		return lose(redis, strerror(errno), false);
-	return await(redis, POLLOUT); // a failure shows at the first write
-}
-
-static bool add_tls(struct redis *redis)
-{
-	const struct redis_options *options = redis->options;
-	SSL *ssl = gale_tls_client(options->address.host, options->ca_file);
-	if (!ssl)
-		return lose(redis, "cannot read ca_file", true);
-	SSL_set_connect_state(ssl);
-	BIO *filter = BIO_new(BIO_f_ssl());
-	BIO_set_ssl(filter, ssl, BIO_CLOSE);
-	redis->channel = BIO_push(filter, redis->channel);
-	const char *key = options->key_file ? options->key_file : options->cert_file;
-	if (key && (SSL_use_certificate_chain_file(ssl, options->cert_file) != 1 ||
-		    SSL_use_PrivateKey_file(ssl, key, SSL_FILETYPE_PEM) != 1))
-		return lose(redis, "cert_file and key_file are no PEM certificate and its key",
-			    true);
 	return true;
 }
 
@@ -262,7 +191,7 @@ bool redis_connect(struct redis *redis)
 		return true;
 	if (redis_pause(redis) && !gale_io_stopping(redis->io))
 		return false;
-	return open_socket(redis) && (!redis->options->tls || add_tls(redis)) && greet(redis);
+	return open_socket(redis) && greet(redis);
 }
 
 int64_t redis_pause(const struct redis *redis)

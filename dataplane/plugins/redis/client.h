@@ -45,8 +45,8 @@ struct redis {
 	const struct redis_options *options;
 	const char *note; // the name under which its state is shown
 	char name[REDIS_NAME_SIZE]; // random; the server knows the connection by it
-	struct bio_st *channel; // NULL while down
-	int fd;
+	gale_socket socket;
+	gale_socket *channel; // that socket, or NULL while it is not connected
 	redisReader *reader;
 	gale_buffer requests;
 	unsigned failures;

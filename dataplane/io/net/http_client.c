@@ -64,25 +64,6 @@ const char *gale_parse_url(const char *text, gale_url *url)
 	return fault;
 }
 
-SSL *gale_tls_client(const char *host, const char *ca_file)
-{
-	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	// The protocols above have their own framing, and many servers close without a TLS goodbye.
-	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-	int loaded = ca_file ? SSL_CTX_load_verify_file(context, ca_file)
-			     : SSL_CTX_set_default_verify_paths(context);
-	SSL *ssl = loaded ? SSL_new(context) : NULL;
-	SSL_CTX_free(context);
-	if (ssl && !X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host)) {
-		SSL_set1_host(ssl, host);
-		SSL_set_tlsext_host_name(ssl, host);
-	}
-	ERR_clear_error();
-	return ssl;
-}
-
 static struct bufferevent *tls_channel(struct event_base *base, const char *host,
 				       const char *ca_file)
 {

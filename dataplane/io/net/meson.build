@@ -1,0 +1,8 @@
+sources += files(
+  'address.c',
+  'http_client.c',
+  'http_server.c',
+  'loop.c',
+  'socket.c',
+)
+deps += [dependency('libevent'), dependency('libevent_openssl'), dependency('openssl')]
