@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <gale/capture.h>
+#include <gale/pcap.h>
 #include <gale/value.h>
 
-#include "dataplane/components/packets/inputs.h"
 #include "dataplane/components/packets/recorder.h"
-#include "dataplane/packet/encode.h"
 
 enum { WRITE_BYTES = 256 << 10, LINK_TYPE_ETHERNET = 1 };
 
@@ -24,19 +24,19 @@ bool recorder_open(struct recorder *recorder, gale_task *task)
 		return false;
 	if (recorder->output.terminal)
 		return gale_abort(task, "a capture cannot be written to a terminal");
-	return !inputs_include(recorder->output.fd) ||
+	return !gale_captures_include(recorder->output.fd) ||
 	       gale_abort(task, "%s is also an input; write to another file", options->file);
 }
 
 static void describe_link(const struct pcap_options *options, gale_buffer *to, uint16_t link_type,
 			  bool first)
 {
-	char *at = gale_buffer_room(to, 2 * ENCODE_OVERHEAD);
+	char *at = gale_buffer_room(to, 2 * GALE_PCAP_OVERHEAD);
 	if (!options->pcapng)
-		at = encode_pcap_header(at, link_type, options->snap_length);
+		at = gale_pcap_header(at, link_type, options->snap_length);
 	else
-		at = encode_pcapng_interface(first ? encode_pcapng_section(at) : at, link_type,
-					     options->snap_length);
+		at = gale_pcapng_interface(first ? gale_pcapng_section(at) : at, link_type,
+					   options->snap_length);
 	to->size = at - to->data;
 }
 
@@ -74,7 +74,7 @@ static bool has_room(struct recorder *recorder, gale_task *task, size_t size)
 {
 	const struct pcap_options *options = recorder->options;
 	if (!recorder->full && options->files == 1 && options->max_size &&
-	    recorder->size + size + 2 * ENCODE_OVERHEAD > (uint64_t)options->max_size) {
+	    recorder->size + size + 2 * GALE_PCAP_OVERHEAD > (uint64_t)options->max_size) {
 		recorder->full = true;
 		gale_warn(task, "%s has reached max_size (%s); further packets are not written",
 			  options->file, gale_human((double)options->max_size, "B").text);
@@ -86,7 +86,7 @@ void recorder_write(struct recorder *recorder, gale_io *io, struct entry *packet
 {
 	const struct pcap_options *options = recorder->options;
 	gale_buffer *pending = &recorder->pending;
-	size_t most = packet->captured + ENCODE_OVERHEAD;
+	size_t most = packet->captured + GALE_PCAP_OVERHEAD;
 	packet->kind = ENTRY_WRITTEN;
 	if (!has_room(recorder, gale_io_task(io), most)) {
 		gale_count(recorder->left_out, 1);
@@ -102,10 +102,10 @@ void recorder_write(struct recorder *recorder, gale_io *io, struct entry *packet
 			   "%s: packets of several link types need a .pcapng file", options->file);
 		return;
 	}
-	const struct frame frame = { packet->bytes + options->key_size, packet->time,
-				     packet->captured, packet->wire, interface };
+	const gale_frame frame = { packet->bytes + options->key_size, packet->time,
+				   packet->captured, packet->wire, interface };
 	char *at = gale_buffer_room(pending, most);
-	size_t size = encode_frame(at, options->pcapng, &frame) - at;
+	size_t size = gale_pcap_record(at, options->pcapng, &frame) - at;
 	pending->size += size;
 	recorder->size += size;
 	gale_count(recorder->written, 1);

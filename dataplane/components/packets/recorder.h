@@ -7,7 +7,6 @@
 #include <sys/queue.h>
 
 #include "dataplane/components/output/output.h"
-#include "dataplane/packet/frame.h"
 
 enum { MATCH_FIELDS_MAX = 8, MATCH_BYTES_MAX = MATCH_FIELDS_MAX * sizeof(gale_ip) };
 enum { SAMPLES_MAX = 256 };
