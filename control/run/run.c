@@ -10,8 +10,8 @@
 
 enum { EXIT_BAD_TOPOLOGY = 2 };
 
-// After a failure or a second signal, closing may take this long; a stalled pipe would take for
-// ever.
+// After a failure or a second signal, closing gets this long, since a stalled pipe could hold it up
+// for ever.
 enum { CLOSE_SECONDS = 3 };
 
 // A stop waits this long for the start, which may itself be waiting for a pipe.
@@ -82,7 +82,7 @@ static void serve(gale_worker *worker)
 	service_ready(&service, &worker->engine);
 	if (atomic_load(&stop_signals))
 		gale_stop(worker);
-	while (!worker_await_end(worker, service_tend(&service)))
+	while (!worker_await_end(worker, service_poll(&service)))
 		continue;
 	service_end(&service);
 	worker_join_lcores(worker);

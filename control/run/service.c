@@ -10,8 +10,8 @@
 
 #include "dataplane/base/clock.h"
 
-// systemd asks for two in each timeout. With more, one that is missed does no harm.
-enum { FEEDINGS = 4 };
+// systemd asks for two keep-alives in each watchdog timeout. With four, a missed one does no harm.
+enum { KEEP_ALIVES = 4 };
 
 void service_ready(struct service *service, const struct engine *engine)
 {
@@ -21,11 +21,11 @@ void service_ready(struct service *service, const struct engine *engine)
 	};
 	uint64_t timeout_us;
 	if (sd_watchdog_enabled(false, &timeout_us) > 0)
-		service->period = (int64_t)timeout_us * GALE_MICROSECOND / FEEDINGS;
+		service->period = (int64_t)timeout_us * GALE_MICROSECOND / KEEP_ALIVES;
 	sd_notifyf(false, "READY=1\nSTATUS=Running %s", engine->graph->name);
 }
 
-static bool lcores_turned(struct service *service)
+static bool lcores_progressed(struct service *service)
 {
 	const struct engine *engine = service->engine;
 	for (unsigned i = 0; i < engine->lcore_count; i++)
@@ -36,7 +36,7 @@ static bool lcores_turned(struct service *service)
 	return true;
 }
 
-int64_t service_tend(struct service *service)
+int64_t service_poll(struct service *service)
 {
 	if (!service->stopping && atomic_load(&service->engine->stopping)) {
 		service->stopping = true;
@@ -46,7 +46,7 @@ int64_t service_tend(struct service *service)
 		return NEVER;
 	int64_t now = gale_clock();
 	if (now >= service->due) {
-		if (lcores_turned(service))
+		if (lcores_progressed(service))
 			sd_notify(false, "WATCHDOG=1");
 		service->due = now + service->period;
 	}

@@ -6,17 +6,17 @@
 
 struct service {
 	const struct engine *engine;
-	int64_t period; // between feedings of the watchdog; 0 if there is none
+	int64_t period; // between keep-alives; 0 if there is no watchdog
 	int64_t due;
-	uint64_t *rounds; // of each lcore, when the watchdog was last fed
+	uint64_t *rounds; // of each lcore, at the last keep-alive
 	bool stopping;
 };
 
 // Once the lcores run.
 void service_ready(struct service *service, const struct engine *engine);
 
-// Feeds the watchdog if that is due and every lcore has turned since it was last fed. Returns the
-// gale_clock at which to call again.
-int64_t service_tend(struct service *service);
+// Sends a keep-alive if one is due and every lcore has completed a round since the last. Returns
+// the gale_clock at which to call again.
+int64_t service_poll(struct service *service);
 
 void service_end(struct service *service);

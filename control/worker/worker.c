@@ -11,7 +11,7 @@
 #include "dataplane/port/eal.h"
 
 // How long a halted lcore may stay in a callback.
-#define HALT_PATIENCE (2 * GALE_SECOND)
+#define HALT_TIMEOUT (2 * GALE_SECOND)
 
 bool worker_fail(gale_worker *worker, const char *format, ...)
 {
@@ -65,7 +65,7 @@ static bool open_component(gale_worker *worker, const struct component *componen
 	return true;
 }
 
-// In the order of opening, so a source closes before what it feeds.
+// Components close in the graph's order, so a source closes before the bolts that it feeds.
 static void close_components(gale_worker *worker)
 {
 	const struct engine *engine = &worker->engine;
@@ -178,7 +178,7 @@ void worker_join_lcores(gale_worker *worker)
 {
 	struct engine *engine = &worker->engine;
 	engine_halt(engine);
-	const int64_t deadline = gale_clock() + HALT_PATIENCE;
+	const int64_t deadline = gale_clock() + HALT_TIMEOUT;
 	for (unsigned i = 0; i < engine->lcore_count; i++) {
 		// Once every task has finished no callback is running, however slow the machine is.
 		struct lcore *lcore = &engine->lcores[i];

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A log-linear histogram: 32 buckets an octave, so a bucket's middle is within 1.6% of its values.
-// One thread records; any may read, through gale_counter_get.
+// A log-linear histogram: 32 buckets for each power of two, so a bucket's middle is within 1.6% of
+// its values. One thread records; any may read, through gale_counter_get.
 #pragma once
 
 #include <gale/task.h>

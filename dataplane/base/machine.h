@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-// CPUs with the same number share that thing.
+// Two CPUs with the same number in a member share that core, cache or NUMA node.
 struct cpu {
 	int id; // the kernel's
 	int core, cache, numa_node; // cache: the last level

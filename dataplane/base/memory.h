@@ -16,7 +16,7 @@ static inline size_t round_up(size_t size, size_t unit)
 	return (size + unit - 1) / unit * unit;
 }
 
-// Zeroed, and sharing no cache line with other memory.
+// Allocates zeroed memory that shares no cache line with any other.
 void *alloc_lines(size_t size);
 
 char *format_list(const char *format, va_list arguments) GALE_PRINTF(1, 0);

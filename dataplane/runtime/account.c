@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Accounts keep some of the budget in hand, so that small tables rarely touch its shared counter.
+// An account reserves somewhat more of the budget than it uses, so that small tables rarely touch
+// the budget's shared counter.
 #include <sys/param.h>
 
 #include <gale/arena.h>
@@ -7,11 +8,11 @@
 #include <gale/task.h>
 #include <gale/value.h>
 
-enum { MOST_IN_HAND = 64 << 10 };
+enum { MOST_SPARE = 64 << 10 };
 
-static size_t in_hand(size_t used)
+static size_t spare(size_t used)
 {
-	return MIN(used, MOST_IN_HAND);
+	return MIN(used, MOST_SPARE);
 }
 
 static bool reserve_up_to(gale_account *account, size_t total)
@@ -26,7 +27,7 @@ bool gale_charge(gale_account *account, size_t bytes)
 {
 	size_t used = account->used + bytes;
 	bool granted = (!account->limit || used <= account->limit) &&
-		       (used <= account->reserved || reserve_up_to(account, used + in_hand(used)));
+		       (used <= account->reserved || reserve_up_to(account, used + spare(used)));
 	if (!granted && !account->overdraw)
 		return false;
 	account->used = used;
@@ -36,8 +37,8 @@ bool gale_charge(gale_account *account, size_t bytes)
 void gale_refund(gale_account *account, size_t bytes)
 {
 	account->used -= bytes;
-	size_t kept = account->used + in_hand(account->used);
-	if (account->reserved <= kept + in_hand(account->used))
+	size_t kept = account->used + spare(account->used);
+	if (account->reserved <= kept + spare(account->used))
 		return;
 	if (account->task)
 		gale_unreserve(account->task, account->reserved - kept);

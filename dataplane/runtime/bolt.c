@@ -8,8 +8,9 @@
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/trees/trees.h"
 
-// A bolt that takes longer over one batch is given fewer rows at a time, and batches for it are
-// cut as short. That keeps its lcore turning and its queue brief.
+// A bolt that takes longer than this over one batch is given fewer rows at a time, and its senders
+// make their batches equally short. Other tasks on the lcore then still get their turns, and rows
+// do not wait long in its queue.
 #define SLOW_EXECUTE (5 * GALE_MILLISECOND)
 #define QUICK_EXECUTE GALE_MILLISECOND
 
@@ -54,7 +55,7 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 	gale_task *task = edge->consumer;
 	task->current_edge = edge;
 	task->tokens = tokens;
-	task->rows_in_hand = count;
+	task->current_rows = count;
 	task->rows_failed = 0;
 
 	*call = call_begin(task);
@@ -65,7 +66,7 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 	}
 	if (tokens && queued_at)
 		trees_release(task->trees, tokens, taken);
-	task->rows_in_hand = 0;
+	task->current_rows = 0;
 	call_end(task, call, taken > 0);
 	if (!taken)
 		return 0;
@@ -86,7 +87,7 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 	gale_task *task = edge->consumer;
 	const size_t row_size = edge->subscription->delivered.size;
 	edge->flushed = false;
-	task_rouse(task);
+	task_unwait(task);
 
 	unsigned done = 0;
 	for (int64_t spent = 0; done < count && spent < CALLBACK_BUDGET;) {
@@ -106,7 +107,8 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 	return done;
 }
 
-// An input that has flushed or ended holds nothing back. With no other, the flush does the rest.
+// The watermark is the least of those of the inputs that have not flushed or ended. Once all have,
+// it stays where it is, and the flush callback emits what is left.
 static void update_watermark(gale_task *task)
 {
 	int64_t least = INT64_MAX;
@@ -133,14 +135,15 @@ static void update_watermark(gale_task *task)
 void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark)
 {
 	gale_task *task = edge->consumer;
-	task_rouse(task);
-	// One after the other, so that the bolt sees the same whether or not they share a batch.
+	task_unwait(task);
+	// The watermark is applied before the flush, so that the bolt sees the same sequence
+	// whether or not the two came in one batch.
 	if (markers & MARKER_WATERMARK) {
 		edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);
 		update_watermark(task);
 	}
 	if (markers & (MARKER_FLUSH | MARKER_END)) {
-		edge->flushed = task->flush_due = true;
+		edge->flushed = task->flush_pending = true;
 		edge->ended |= (markers & MARKER_END) != 0;
 		update_watermark(task);
 	}
@@ -172,7 +175,7 @@ bool bolt_take_batch(struct edge *edge)
 	return true;
 }
 
-// A batch from each edge in turn, until they are empty or the task has had its share.
+// Takes a batch from each edge in turn, until all are empty or CALLBACK_BUDGET is used up.
 static void take_input(gale_task *task)
 {
 	const bool fed_directly = task->worked;
@@ -189,7 +192,8 @@ static void take_input(gale_task *task)
 		if (task->began - start > CALLBACK_BUDGET)
 			return;
 	}
-	task->worked = fed_directly; // else it has run out of input, and its output can leave now
+	// With its queues empty the task counts as idle, so its partial batches are sent at once.
+	task->worked = fed_directly;
 }
 
 static void count_inputs(const gale_task *task, unsigned *flushed, unsigned *ended)
@@ -201,21 +205,22 @@ static void count_inputs(const gale_task *task, unsigned *flushed, unsigned *end
 	}
 }
 
-// Before the end, a flush is only there to release held trees, so others are spared it: a bolt
-// that prints its totals does so once, however many replays there were.
+// A flush that comes before the end serves only to release held trees, so a bolt that holds none is
+// not called for it. A bolt that prints its totals thus does so once, however many replays there
+// were.
 static void follow_markers(gale_task *task)
 {
 	unsigned flushed, ended;
 	count_inputs(task, &flushed, &ended);
 	if (flushed < task->input_count) {
-		task->flush_due = task->drained = false;
+		task->flush_pending = task->drained = false;
 		return;
 	}
 	const bool last = ended == task->input_count;
-	if (task->flush_due) {
+	if (task->flush_pending) {
 		const bool wanted = last || (task->trees && holds_keep_trees(task));
 		task->flush = task->type->flush && wanted ? GALE_BUSY : GALE_DONE;
-		task->flush_due = false;
+		task->flush_pending = false;
 		task->flush_sent = false;
 		task->drained = true;
 		task->phase = TASK_FLUSHING;
@@ -233,7 +238,9 @@ static void follow_markers(gale_task *task)
 void bolt_poll(gale_task *task)
 {
 	take_input(task);
-	// What it emits after passing a flush on needs another behind it.
-	if (task->flush_due || task->phase == TASK_FLUSHING || (task->drained && !task->flush_sent))
+	// If the bolt has emitted rows since it passed a flush on, it must send another flush after
+	// them.
+	if (task->flush_pending || task->phase == TASK_FLUSHING ||
+	    (task->drained && !task->flush_sent))
 		follow_markers(task);
 }

@@ -5,12 +5,12 @@
 #include "dataplane/runtime/task.h"
 
 // Gives the edge's consumer rows in its own layout, and returns how many it took. `queued_at` is 0
-// for rows that did not wait, whose tokens are lent.
+// in a direct call from the producer, whose tokens then come from trees_share_roots.
 unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens, unsigned count,
 		      int64_t queued_at);
 void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark);
 char *bolt_inbox(gale_task *task, size_t size);
 
-// True if the edge's oldest batch was there and is now done with.
+// Executes the edge's oldest batch. False if there is none, or if the bolt left some of its rows.
 bool bolt_take_batch(struct edge *edge);
 void bolt_poll(gale_task *task);

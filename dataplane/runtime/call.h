@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Brackets every callback on an lcore, to time it and to settle its trees. Callbacks nest, because
-// a batch for a task on the same lcore is executed at once; each is charged only its own time.
+// Every callback on an lcore runs between call_begin and call_end, which time it and then send its
+// updates to the ackers. Callbacks nest, because a batch for a task on the same lcore is executed
+// at once; each is charged only its own time.
 #pragma once
 
 #include "dataplane/runtime/lcore.h"
@@ -14,10 +15,10 @@ struct call {
 
 struct call call_begin(gale_task *task);
 
-// `worked` makes the time count as busy, as emitting does. Returns whether either was so.
+// The time counts as busy if `worked` is set or the callback emitted. Returns whether it counted.
 bool call_end(gale_task *task, struct call *call, bool worked);
 
-// For a callback that no rows caused, so that what it emits has its origin now.
+// For a callback that has no input rows: the latency of what it emits is measured from now.
 static inline struct call call_begin_fresh(gale_task *task)
 {
 	const struct call call = call_begin(task);
@@ -25,5 +26,5 @@ static inline struct call call_begin_fresh(gale_task *task)
 	return call;
 }
 
-// Records a batch that a callback, just ended, has executed or produced.
+// After call_end: adds the batch that the callback executed or produced to the statistics.
 void call_record_batch(gale_task *task, const struct call *call, unsigned rows, int64_t wait_ns);

@@ -159,7 +159,8 @@ void gale_wake(gale_task *task)
 		task_notify(task);
 }
 
-// The timers can be set from a callback nested in another task's turn, after the task's own.
+// A direct call from a producer can set a timer after the task has had its own turn in this round,
+// so the lcore's deadline is updated here as well.
 static void set_timer(const gale_task *task, int64_t *timer, int64_t time)
 {
 	*timer = time;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Sending rows and markers along an edge: at once where the consumer is at hand, else by batches.
+// Sending rows and markers along an edge: by a direct call if the consumer is on the same lcore and
+// nothing is queued, and otherwise in batches on the ring.
 #include "dataplane/runtime/edge.h"
 
 #include <sys/param.h>
@@ -12,7 +13,7 @@
 #include "dataplane/runtime/trees/trees.h"
 
 // A batch leaves once its views hold this much, which bounds a ring's memory.
-enum { VIEW_BYTES_A_BATCH = 128 << 10 };
+enum { VIEW_BYTES_PER_BATCH = 128 << 10 };
 
 struct edge *edge_new(const struct subscription *subscription, gale_task *producer,
 		      gale_task *consumer)
@@ -25,7 +26,8 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 	edge->full = ring_new(graph->ring_batches, sizeof(void *));
 	edge->empty = ring_new(graph->ring_batches + 2, sizeof(void *));
 	edge->capacity = graph_batch_rows(graph, &subscription->delivered);
-	// The owner of a verdict may be the very task whose update caused it, still on the stack.
+	// Verdicts are always queued: their receiver may be the task whose update caused them, with
+	// its callback still on the stack.
 	edge->in_place = subscription != graph->verdicts &&
 			 (!subscription->view_count || producer->component->traits & GALE_PADDED);
 	edge->watermark.ns = INT64_MIN;
@@ -95,7 +97,8 @@ static void notify_other_end(const gale_task *self, gale_task *other)
 bool edge_put(struct edge *edge, struct batch *batch)
 {
 	if (!ring_put(edge->full, batch)) {
-		// Pairs with edge_peek: either it sees the wish, or this sees the room.
+		// This fence pairs with the one in edge_peek: either the consumer sees wants_room,
+		// or the second try sees the room that it made.
 		atomic_store_explicit(&edge->wants_room, true, memory_order_relaxed);
 		full_fence();
 		if (!ring_put(edge->full, batch))
@@ -127,7 +130,7 @@ void edge_release(struct edge *edge)
 	edge->consumed = 0;
 }
 
-// Drops the open batch's rows. A watermark goes too, since a later one will follow.
+// Drops the open batch's rows. Its watermark is dropped too, since a later one will follow.
 static void shed(struct edge *edge)
 {
 	struct batch *batch = edge->open;
@@ -139,7 +142,7 @@ static void shed(struct edge *edge)
 	arena_reset(&batch->views);
 }
 
-// A backlog on an edge that sheds is only markers, and does not hold up its producer.
+// On an edge that drops rows, the backlog holds only markers, and does not block the producer.
 static void add_to_backlog(struct edge *edge, struct batch *batch)
 {
 	gale_task *producer = edge->producer;
@@ -184,7 +187,8 @@ void edge_retry(struct edge *edge)
 	edge->producer->blocked_edges -= !edge->subscription->drop;
 }
 
-// Small batches would use up the ring while holding little, and gain nothing by queueing.
+// While the consumer is behind, partial batches are kept and filled. Sending them would use up the
+// ring's slots without getting their rows executed any sooner.
 static bool consumer_is_behind(const struct edge *edge)
 {
 	return edge->backlog || 2 * ring_count(edge->full) > rte_ring_get_capacity(edge->full);
@@ -220,7 +224,8 @@ static void queue_rows(struct edge *edge, struct selection rows)
 	const unsigned slice = atomic_load_explicit(&edge->consumer->slice, memory_order_relaxed);
 	const unsigned limit = MIN(edge->capacity, slice);
 
-	// A watermark stays between the rows it came between, unless keeping it would shed more.
+	// Markers follow a batch's rows, so a batch that has one is sent before new rows are added.
+	// On a congested edge that drops, sending it would drop its rows, so it is filled instead.
 	if (edge->open &&
 	    (edge->open->count >= limit ||
 	     (edge->open->markers && !(subscription->drop && consumer_is_behind(edge)))))
@@ -234,34 +239,35 @@ static void queue_rows(struct edge *edge, struct selection rows)
 		gather_rows(subscription, part, into);
 		if (subscription->view_count)
 			part.count = gather_views(subscription, into, part.count, &batch->views,
-						  VIEW_BYTES_A_BATCH);
+						  VIEW_BYTES_PER_BATCH);
 		if (batch->tokens)
 			trees_branch(edge->producer, part, batch->tokens + batch->count);
 		done += part.count;
 		batch->count += part.count;
-		if (batch->count >= limit || batch->views.used >= VIEW_BYTES_A_BATCH)
+		if (batch->count >= limit || batch->views.used >= VIEW_BYTES_PER_BATCH)
 			send_open_batch(edge);
 	}
 }
 
-static bool consumer_is_ready(const struct edge *edge)
+static bool consumer_runs_here(const struct edge *edge)
 {
 	return edge->in_place && task_lcore(edge->consumer) == task_lcore(edge->producer) &&
 	       task_takes_input(edge->consumer);
 }
 
-static bool consumer_is_at_hand(const struct edge *edge)
+static bool can_call_directly(const struct edge *edge)
 {
-	return consumer_is_ready(edge) && edge_is_empty(edge);
+	return consumer_runs_here(edge) && edge_is_empty(edge);
 }
 
 // Once rows have had to queue, a busy producer would never find the edge empty again, and every
-// later row would be copied. So it spends its own share of the lcore on emptying the queue.
-static void catch_up(struct edge *edge)
+// later row would be copied. So the producer uses its own time on the lcore to run the consumer
+// until the queue is empty.
+static void drain_queue(struct edge *edge)
 {
 	struct lcore *lcore = task_lcore(edge->producer);
 	const int64_t origin = lcore->origin;
-	while (consumer_is_ready(edge) && !edge_is_empty(edge) && !edge->backlog &&
+	while (consumer_runs_here(edge) && !edge_is_empty(edge) && !edge->backlog &&
 	       !gale_should_yield(edge->producer)) {
 		if (edge->open)
 			edge_flush(edge);
@@ -272,7 +278,7 @@ static void catch_up(struct edge *edge)
 }
 
 // Executes the rows while they are in cache, and queues those that the consumer leaves.
-static void hand_over(struct edge *edge, struct selection rows)
+static void call_directly(struct edge *edge, struct selection rows)
 {
 	const struct subscription *subscription = edge->subscription;
 	gale_task *consumer = edge->consumer;
@@ -286,12 +292,12 @@ static void hand_over(struct edge *edge, struct selection rows)
 	struct token *tokens = NULL;
 	if (subscription->tracked) {
 		tokens = consumer->trees->inbox;
-		trees_lend(edge->producer, rows, tokens);
+		trees_share_roots(edge->producer, rows, tokens);
 	}
 
 	const unsigned done = bolt_execute(edge, delivered, tokens, rows.count, 0);
 	if (tokens)
-		trees_reclaim(edge->producer, rows, tokens);
+		trees_merge_back(edge->producer, rows, tokens);
 	if (done < rows.count)
 		queue_rows(edge, selection_slice(rows, done, rows.count - done,
 						 subscription->sent->size));
@@ -301,16 +307,16 @@ void edge_send(struct edge *edge, struct selection rows)
 {
 	gale_count(&edge->sent, rows.count);
 	if (!edge->subscription->drop)
-		catch_up(edge);
-	if (consumer_is_at_hand(edge))
-		hand_over(edge, rows);
+		drain_queue(edge);
+	if (can_call_directly(edge))
+		call_directly(edge, rows);
 	else
 		queue_rows(edge, rows);
 }
 
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
 {
-	if (marker == MARKER_WATERMARK && consumer_is_at_hand(edge)) {
+	if (marker == MARKER_WATERMARK && can_call_directly(edge)) {
 		bolt_take_markers(edge, marker, watermark);
 		return;
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The engine's making, its requests to the lcores, and the state budget.
+// Builds the engine, passes requests to its lcores, and keeps the state budget.
 #include "dataplane/runtime/engine.h"
 
 #include <sys/eventfd.h>
@@ -142,7 +142,7 @@ bool engine_park(struct engine *engine, int64_t deadline)
 	return true;
 }
 
-// Waits for all to leave, or the next engine_park could count one that is about to.
+// Waits until every lcore has left park(), or the next engine_park could count one that is leaving.
 void engine_unpark(struct engine *engine)
 {
 	atomic_store(&engine->parking, false);

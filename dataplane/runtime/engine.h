@@ -6,13 +6,13 @@
 
 #include "dataplane/runtime/lcore.h"
 
-// This worker's part of a topology that spans several. Zeroed, it is the whole.
+// This worker's part of a topology that spans several. A zeroed share is the whole topology.
 struct share {
 	const uint32_t *worker_of; // by task id
 	uint32_t worker;
 	unsigned incarnation; // differs from that of the last process that ran these tasks
-	// Has the link thread look at the edges of a remote task. It is called for every batch,
-	// from lcores, after a full fence.
+	// Wakes the link thread for the edges of a remote task. Lcores call it for every batch,
+	// after a full fence.
 	void (*notify)(void *context, gale_task *remote);
 	void *context;
 };
@@ -37,7 +37,7 @@ struct engine {
 
 	// Requests, which every lcore reads each round.
 	OWN_CACHE_LINE atomic_bool active;
-	atomic_bool stopping; // drain
+	atomic_bool stopping; // spouts stop, and what is in flight drains
 	atomic_bool halted; // lcores leave their loops
 	atomic_bool parking; // lcores wait between rounds
 	atomic_uint reloads;
@@ -47,11 +47,11 @@ struct engine {
 	OWN_CACHE_LINE atomic_uint unfinished; // tasks
 	atomic_uint parked; // lcores
 	atomic_size_t reserved; // of the budget
-	_Atomic(char *) failure; // the first one
-	int changed_fd; // an eventfd, written at each stop, halt and the last finish
+	_Atomic(char *) failure; // the message of the first failure
+	int changed_fd; // an eventfd, written at a stop, at a halt and when the last task finishes
 };
 
-// With `lcore_count` lcores on these CPUs, and every task and edge, but no task on an lcore yet.
+// Makes `lcore_count` lcores on these CPUs, and every task and edge. No task is on an lcore yet.
 void engine_init(struct engine *engine, struct graph *graph, const struct share *share,
 		 const int *cpus, unsigned lcore_count);
 void engine_destroy(struct engine *engine);
@@ -59,7 +59,7 @@ void engine_add_task(struct engine *engine, gale_task *task);
 // NULL if all tasks of the component are in other workers.
 gale_task *first_local_task(const struct engine *engine, const struct component *component);
 
-// These are for any thread; the first three also for signal handlers.
+// Any thread may call these, and a signal handler may call the first three.
 void engine_wake(struct engine *engine);
 void engine_stop(struct engine *engine);
 void engine_halt(struct engine *engine);
@@ -70,8 +70,8 @@ void engine_fail_pending(struct engine *engine);
 
 void engine_task_finished(struct engine *engine);
 
-// Returns true once every lcore waits between rounds, which gives the caller all their tasks, or
-// false if that did not happen by the deadline. Either way, call engine_unpark.
+// Returns true once every lcore waits between two rounds, after which the caller may touch any
+// task. Returns false if that has not happened by the deadline. Either way, call engine_unpark.
 bool engine_park(struct engine *engine, int64_t deadline);
 void engine_unpark(struct engine *engine);
 

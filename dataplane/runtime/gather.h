@@ -6,7 +6,7 @@
 
 void gather_rows(const struct subscription *subscription, struct selection rows, char *into);
 
-// Moves the bytes that the rows' views point at into the arena, until it holds `limit`.
+// Copies the bytes that the rows' views point at into the arena, until it holds `limit` bytes.
 // Returns how many rows were done, at least one.
 unsigned gather_views(const struct subscription *subscription, char *rows, unsigned count,
 		      struct arena *arena, size_t limit);

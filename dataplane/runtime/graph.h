@@ -19,7 +19,7 @@ enum grouping {
 	GROUPING_CUSTOM,
 };
 
-// Bytes that go from a source's row to a target's.
+// A run of bytes that is copied from a source's row to a target's.
 struct span {
 	uint32_t from, to, size;
 };
@@ -32,7 +32,7 @@ struct subscription {
 	enum grouping grouping;
 	const gale_grouping *custom;
 	bool drop;
-	bool system; // updates to ackers, or their verdicts
+	bool system; // it carries updates to the ackers, or their verdicts
 	bool tracked; // each row has a token
 
 	const gale_schema *sent;
@@ -44,7 +44,8 @@ struct subscription {
 	uint32_t *views; // offsets of the views in use, in the delivered layout
 	unsigned view_count;
 
-	uint64_t sent_before, shed_before; // by edges that a rebalance removed; under shape_lock
+	uint64_t sent_before,
+		shed_before; // of edges that a rebalance removed; guarded by shape_lock
 };
 
 struct output {

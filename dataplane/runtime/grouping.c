@@ -162,8 +162,8 @@ static void hash_keys(const gale_field *key, unsigned key_count, const char *row
 	} while (++field < key + key_count);
 }
 
-// CRC is linear, so it is remixed: else a table indexed by CRC would fill unevenly behind it.
-// Each task gets one range of the remixed values.
+// CRC is linear, so it is remixed. Otherwise a bolt's table that is indexed by the same CRC would
+// fill unevenly. Each task gets one range of the remixed values.
 static inline unsigned target_of(uint32_t hash, unsigned targets)
 {
 	return (uint64_t)(hash * 0x9e3779b1U) * targets >> 32;
@@ -270,7 +270,8 @@ static void send_picked(struct route *route, struct gale_stream *stream, struct 
 	}
 }
 
-// Equal runs, with the remainder going round, so that counts never differ by more than one.
+// Gives each target an equal run of the rows. The remainder goes to the targets in turn, so their
+// counts never differ by more than one.
 static void send_shuffled(struct route *route, struct gale_stream *stream, struct selection rows)
 {
 	const unsigned each = rows.count / route->edge_count,
@@ -285,7 +286,7 @@ static void send_shuffled(struct route *route, struct gale_stream *stream, struc
 }
 
 // A whole batch goes to a target that has had the fewest, and if possible to one on this lcore.
-// Senders that keep pace with each other then seldom cross cores.
+// Senders that run at the same rate then seldom send to another core.
 static struct edge *deal(const struct route *route, const struct lcore *here)
 {
 	for (;;) {

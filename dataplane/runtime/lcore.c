@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The lcore loop: rounds of its tasks, sleep when idle, and the hand-over of a moving task.
+// The lcore loop: it polls its tasks in rounds, sleeps when idle, and moves tasks between rounds.
 #include "dataplane/runtime/lcore.h"
 
 #include <linux/futex.h>
@@ -41,7 +41,8 @@ void lcore_destroy(struct lcore *lcore)
 	free(lcore->stalls);
 }
 
-// Tasks are kept in the graph's order, so that a queued batch goes far in one round.
+// Tasks are kept in the graph's order, so that a queued batch can pass through several in one
+// round.
 void lcore_adopt(struct lcore *lcore, gale_task *task)
 {
 	GALE_APPEND(lcore->tasks, lcore->task_count, task);
@@ -62,8 +63,8 @@ void lcore_disown(struct lcore *lcore, gale_task *task)
 	atomic_store(&task->lcore, NULL);
 }
 
-// A move needs no marker: an edge's rings go with its ends, and nothing is handed over directly
-// past a batch that waits.
+// A move cannot reorder rows, and so needs no marker: an edge's rings follow its two tasks, and a
+// direct call is never made while a batch is queued.
 void lcore_move(gale_task *task, struct lcore *destination)
 {
 	struct lcore *lcore = task_lcore(task);
@@ -73,7 +74,7 @@ void lcore_move(gale_task *task, struct lcore *destination)
 	lcore_wake(lcore);
 }
 
-static void hand_over_tasks(struct lcore *lcore)
+static void complete_moves(struct lcore *lcore)
 {
 	if (atomic_load_explicit(&lcore->leaving, memory_order_relaxed)) {
 		gale_task *task = atomic_exchange(&lcore->leaving, NULL);
@@ -138,7 +139,7 @@ bool lcore_round(struct lcore *lcore)
 	if (lcore->now >= lcore->deadline)
 		engine_stop(engine);
 
-	hand_over_tasks(lcore);
+	complete_moves(lcore);
 	for (unsigned i = 0; i < lcore->task_count; i++)
 		task_poll(lcore->tasks[i]);
 
@@ -151,7 +152,8 @@ bool lcore_round(struct lcore *lcore)
 	return lcore->worked;
 }
 
-// One more round, which those who bring work will either be seen by or wake the lcore after.
+// Runs one more round after announcing the sleep. Work that arrives is either seen by that round,
+// or its sender sees the announcement and wakes the lcore.
 static bool sleep_unless_work(struct lcore *lcore, int64_t idle_ns)
 {
 	const struct engine *engine = lcore->engine;
@@ -187,6 +189,7 @@ static int poll_until_halted(void *argument)
 	struct lcore *lcore = argument;
 	const struct engine *engine = lcore->engine;
 	gale_counter_set(&lcore->tid, gettid());
+	gale_counter_set(&lcore->preempted_before, lcore_preempted_ns(lcore));
 	urcu_qsbr_register_thread();
 	int64_t last_work = lcore->now = gale_clock();
 	stall_sample_usage(lcore, lcore->now);
@@ -204,6 +207,7 @@ static int poll_until_halted(void *argument)
 	}
 
 	gale_counter_set(&lcore->stats.preempted_ns, lcore_preempted_ns(lcore));
+	gale_counter_set(&lcore->tid, 0);
 	urcu_qsbr_unregister_thread();
 	return 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// An lcore: a thread, pinned to a CPU and registered with EAL, that polls its tasks in turn.
-// Its fields are its own, but for the atomics and the statistics.
+// An lcore is a thread, pinned to a CPU, that polls its tasks in turn. If EAL is up, the thread is
+// registered with it or borrowed from it. Other threads may touch only the atomics and the
+// statistics.
 #pragma once
 
 #include "dataplane/runtime/task.h"
@@ -24,12 +25,12 @@ struct lcore_stats {
 	gale_counter tuples; // executed by its bolts and emitted by its spouts
 	gale_counter involuntary_switches, stalls;
 	gale_counter preempted_ns; // set as the thread ends; see lcore_preempted_ns
-	struct histogram latency; // queue wait plus service, a sample a batch
+	struct histogram latency; // queue wait plus service time, one sample for each batch
 	struct histogram batch_rows;
 };
 
-// What the kernel last said of the thread, to tell a slow task from a lost core.
-struct usage {
+// The thread's CPU time and context switches, which tell a slow task from a preempted lcore.
+struct thread_usage {
 	int64_t at, cpu_ns;
 	long voluntary, involuntary;
 };
@@ -39,7 +40,7 @@ struct lcore {
 	int cpu;
 	unsigned eal_id; // the EAL lcore that it borrows, or LCORE_ID_ANY if it has its own thread
 	pthread_t thread;
-	gale_counter tid;
+	gale_counter tid, preempted_before; // see lcore_preempted_ns
 	bool started;
 
 	OWN_CACHE_LINE atomic_uint sleeping; // a futex; see lcore_wake
@@ -53,13 +54,14 @@ struct lcore {
 	int64_t now;
 	int64_t deadline; // the earliest timer
 	bool worked;
-	bool polling; // something must be looked at again soon, though nothing will wake the lcore
-	int64_t nested_ns; // spent in callbacks called from the one in hand
-	int64_t origin; // of the rows in hand
+	bool polling; // a task must be polled again soon, because nothing will wake the lcore for
+		      // it
+	int64_t nested_ns; // spent in callbacks nested in the current one
+	int64_t origin; // of the current rows; see struct batch
 
 	// For the watchdog: the task whose callback runs, or 0.
 	gale_counter running;
-	struct usage usage;
+	struct thread_usage usage;
 	struct rte_ring *stalls;
 	struct lcore_stats stats;
 };

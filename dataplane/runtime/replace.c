@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Rebalancing. The sources of a bolt are held back until nothing is on its edges, so no tuple is
-// under way while keys change hands, and each key's tuples keep their order.
+// Rebalancing. The sources of a bolt are held back until nothing is on its edges, so no tuple is in
+// flight while keys move to their new tasks, and each key's tuples keep their order.
 #include "dataplane/runtime/replace.h"
 
 #include <unistd.h>
@@ -12,21 +12,21 @@
 #include "dataplane/runtime/trees/trees.h"
 #include "dataplane/runtime/wiring.h"
 
-#define PATIENCE (5 * GALE_SECOND)
+#define DRAIN_TIMEOUT (5 * GALE_SECOND)
 
-struct heirs {
+struct successors {
 	gale_task **tasks;
 	unsigned count;
 };
 
 unsigned gale_heir_count(const gale_task *task)
 {
-	return task->heirs->count;
+	return task->successors->count;
 }
 
 gale_task *gale_heir(gale_task *task, unsigned index)
 {
-	return task->heirs->tasks[index];
+	return task->successors->tasks[index];
 }
 
 gale_task *gale_heir_of(gale_task *task, const void *row)
@@ -95,7 +95,7 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 
 static bool is_quiet(const gale_task *task)
 {
-	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING && !task->flush_due &&
+	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING && !task->flush_pending &&
 					      task->resume != GALE_BUSY && !task->in_flight);
 	for (unsigned i = 0; i < task->input_count; i++)
 		quiet &= edge_is_empty(task->inputs[i]);
@@ -124,7 +124,7 @@ static bool all_are_quiet(const struct engine *engine, const struct component *c
 // On success the lcores stay parked.
 static const char *park_when_quiet(struct engine *engine, const struct component *component)
 {
-	const int64_t deadline = gale_clock() + PATIENCE;
+	const int64_t deadline = gale_clock() + DRAIN_TIMEOUT;
 	for (bool ending = false; gale_clock() < deadline; usleep(100)) {
 		const bool quiet =
 			engine_park(engine, deadline) && all_are_quiet(engine, component, &ending);
@@ -138,7 +138,7 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 	return "the queues around it did not drain within 5 s";
 }
 
-// The lowest run of free ids.
+// The first of the lowest `count` consecutive task ids that are free.
 static uint32_t find_ids(const struct engine *engine, unsigned count)
 {
 	uint32_t first = 1;
@@ -148,17 +148,17 @@ static uint32_t find_ids(const struct engine *engine, unsigned count)
 	return first;
 }
 
-// Frees the tasks that earlier rebalances replaced, once they have nothing more to say.
-static void bury_replaced(struct engine *engine)
+// Frees the tasks that earlier rebalances replaced, once their last updates have been delivered.
+static void free_replaced(struct engine *engine)
 {
 	for (uint32_t id = 1; id < engine->task_limit; id++) {
 		gale_task *task = engine->tasks[id];
 		if (!task || !task->replaced || task->phase != TASK_FINISHED)
 			continue;
-		bool heard = true;
+		bool delivered = true;
 		for (unsigned i = 0; i < task->output_count; i++)
-			heard &= edge_is_empty(task->outputs[i]);
-		if (heard) {
+			delivered &= edge_is_empty(task->outputs[i]);
+		if (delivered) {
 			unwire_task(task);
 			lcore_disown(task_lcore(task), task);
 			task_free(task);
@@ -167,8 +167,8 @@ static void bury_replaced(struct engine *engine)
 	}
 }
 
-// A new edge takes up where its producer is.
-static void catch_up(gale_task *task)
+// A new edge starts with the watermark and the flush that its producer has already sent.
+static void copy_markers(gale_task *task)
 {
 	for (unsigned i = 0; i < task->input_count; i++) {
 		struct edge *edge = task->inputs[i];
@@ -178,59 +178,59 @@ static void catch_up(gale_task *task)
 	}
 }
 
-static void rewire(struct engine *engine, struct component *component, const struct heirs *heirs,
-		   const unsigned *lcores)
+static void rewire(struct engine *engine, struct component *component,
+		   const struct successors *successors, const unsigned *lcores)
 {
 	const struct subscription *subscription;
 	for (unsigned i = 0; (subscription = adjacent(component, i)); i++)
 		unwire_subscription(engine, subscription);
-	component->tasks = heirs->tasks[0]->peers;
-	for (unsigned i = 0; i < heirs->count; i++) {
-		engine_add_task(engine, heirs->tasks[i]);
-		lcore_adopt(&engine->lcores[lcores[i]], heirs->tasks[i]);
+	component->tasks = successors->tasks[0]->peers;
+	for (unsigned i = 0; i < successors->count; i++) {
+		engine_add_task(engine, successors->tasks[i]);
+		lcore_adopt(&engine->lcores[lcores[i]], successors->tasks[i]);
 	}
 	for (unsigned i = 0; (subscription = adjacent(component, i)); i++)
 		wire_subscription(engine, subscription);
 	if (component->tracked)
 		wire_subscription(engine, component->updates.subscribers[0]);
 	wire_verdicts(engine, component);
-	for (unsigned i = 0; i < heirs->count; i++)
-		catch_up(heirs->tasks[i]);
+	for (unsigned i = 0; i < successors->count; i++)
+		copy_markers(successors->tasks[i]);
 }
 
-// An old task stays on its lcore, without edges but those to the ackers, until its joins settle.
-static void retire(gale_task *task, const struct heirs *heirs)
+// An old task stays on its lcore, with only its edges to the ackers, until its joins are resolved.
+static void retire(gale_task *task, const struct successors *successors)
 {
 	task->replaced = true;
 	task_close(task);
-	reports_transfer(task, heirs->tasks[task->index % heirs->count]);
+	reports_transfer(task, successors->tasks[task->index % successors->count]);
 	if (task->phase == TASK_RUNNING)
 		task->phase = TASK_REPLACED;
 	if (task->trees)
 		holds_ack_all(task);
 }
 
-static const char *hand_over(struct engine *engine, struct component *component,
-			     struct heirs *heirs, const unsigned *lcores)
+static const char *switch_tasks(struct engine *engine, struct component *component,
+				struct successors *successors, const unsigned *lcores)
 {
 	const gale_task_range old = component->tasks;
-	bury_replaced(engine);
+	free_replaced(engine);
 	for (unsigned i = 0, moved = 0; component->type->migrate && i < old.count; i++) {
 		gale_task *task = engine->tasks[old.first + i];
 		if (task_has_ended(task)) // it has flushed all it had
 			continue;
-		task->heirs = heirs;
-		const bool given = component->type->migrate(task);
-		task->heirs = NULL;
-		if (!given && moved)
+		task->successors = successors;
+		const bool migrated = component->type->migrate(task);
+		task->successors = NULL;
+		if (!migrated && moved)
 			gale_abort(task, "gave up only part of its state in a rebalance");
-		if (!given)
+		if (!migrated)
 			return "it refused to give up its state";
 		moved++;
 	}
-	rewire(engine, component, heirs, lcores);
+	rewire(engine, component, successors, lcores);
 	for (unsigned i = 0; i < old.count; i++)
-		retire(engine->tasks[old.first + i], heirs);
+		retire(engine->tasks[old.first + i], successors);
 	return NULL;
 }
 
@@ -242,11 +242,11 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 		return "the topology would have too many tasks";
 
 	const char *obstacle = NULL;
-	struct heirs heirs = { gale_alloc(count, sizeof(gale_task *)), count };
+	struct successors successors = { gale_alloc(count, sizeof(gale_task *)), count };
 	engine->rebalances++;
 	for (unsigned i = 0; i < count; i++) {
-		heirs.tasks[i] = task_new(engine, component, ids, i, false);
-		if (!obstacle && !task_open(heirs.tasks[i]))
+		successors.tasks[i] = task_new(engine, component, ids, i, false);
+		if (!obstacle && !task_open(successors.tasks[i]))
 			obstacle = "a new task could not start";
 	}
 
@@ -254,16 +254,16 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 	obstacle = obstacle ?: park_when_quiet(engine, component);
 	if (!obstacle) {
 		pthread_mutex_lock(&engine->shape_lock);
-		obstacle = hand_over(engine, component, &heirs, lcores);
+		obstacle = switch_tasks(engine, component, &successors, lcores);
 		pthread_mutex_unlock(&engine->shape_lock);
 		engine_unpark(engine);
 	}
 	hold_sources_back(engine, component, false);
 
 	for (unsigned i = 0; obstacle && i < count; i++) {
-		task_close(heirs.tasks[i]);
-		task_free(heirs.tasks[i]);
+		task_close(successors.tasks[i]);
+		task_free(successors.tasks[i]);
 	}
-	free(heirs.tasks);
+	free(successors.tasks);
 	return obstacle;
 }

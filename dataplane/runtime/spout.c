@@ -8,7 +8,7 @@ static void follow_activation(gale_task *task, bool active)
 	if (task->active == active)
 		return;
 	task->active = active;
-	task_rouse(task);
+	task_unwait(task);
 	task_call(task, active ? task->type->activate : task->type->deactivate);
 }
 
@@ -28,7 +28,8 @@ void spout_poll(gale_task *task)
 			return;
 	}
 
-	// Flush first, so that windows let go of their trees, and end when those have settled.
+	// The flush comes first, so that windows release the trees that they hold. The end follows
+	// once those are resolved; the other order would deadlock.
 	if (task->trees && trees_pending(task))
 		task_mark_flushed(task);
 	else

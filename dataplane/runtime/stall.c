@@ -14,18 +14,20 @@ void stall_sample_usage(struct lcore *lcore, int64_t now)
 {
 	struct rusage usage;
 	getrusage(RUSAGE_THREAD, &usage);
-	lcore->usage = (struct usage){
+	if (lcore->usage.at)
+		gale_count(&lcore->stats.involuntary_switches,
+			   usage.ru_nivcsw - lcore->usage.involuntary);
+	lcore->usage = (struct thread_usage){
 		.at = now,
 		.cpu_ns = clock_thread_cpu(),
 		.voluntary = usage.ru_nvcsw,
 		.involuntary = usage.ru_nivcsw,
 	};
-	gale_counter_set(&lcore->stats.involuntary_switches, usage.ru_nivcsw);
 }
 
 void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now)
 {
-	const struct usage before = lcore->usage;
+	const struct thread_usage before = lcore->usage;
 	stall_sample_usage(lcore, now);
 	const int64_t off_cpu = (now - before.at) - (lcore->usage.cpu_ns - before.cpu_ns);
 
@@ -45,11 +47,13 @@ bool stall_take(struct lcore *lcore, struct stall *stall)
 	return rte_ring_sc_dequeue_elem(lcore->stalls, stall, sizeof *stall) == 0;
 }
 
-// The second field of schedstat, which goes with the thread.
+// The second field of the thread's schedstat. A thread borrowed from EAL had a life before the run
+// and has one after it, so its figure at the start is taken off, and the last one is kept.
 uint64_t lcore_preempted_ns(const struct lcore *lcore)
 {
 	const struct sysfs_line line =
 		sysfs_read("/proc/self/task/%d/schedstat", (int)gale_counter_get(&lcore->tid));
 	const char *field = strchr(line.text, ' ');
-	return field ? strtoull(field, NULL, 10) : gale_counter_get(&lcore->stats.preempted_ns);
+	return field ? strtoull(field, NULL, 10) - gale_counter_get(&lcore->preempted_before)
+		     : gale_counter_get(&lcore->stats.preempted_ns);
 }

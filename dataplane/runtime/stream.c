@@ -11,7 +11,8 @@ void stream_init(struct gale_stream *stream, gale_task *task, const struct outpu
 	stream->output = output;
 	stream->routes = gale_alloc(output->subscriber_count, sizeof *stream->routes);
 	stream->cursor = (gale_out){
-		// The spare row takes a whole struct written to the last place of a trimmed stream.
+		// On a GALE_TRIMMED stream, a whole struct written as the last row runs past the
+		// end.
 		.rows = alloc_lines((size_t)capacity * output->schema.size + GALE_MAX_ROW_SIZE),
 		.anchors = alloc_lines(capacity * sizeof(gale_anchor)),
 		.targets = alloc_lines(capacity * sizeof(uint32_t)),
@@ -33,7 +34,8 @@ void stream_destroy(struct gale_stream *stream)
 	free(stream->cursor.targets);
 }
 
-// Where rows go that a faulty component emits while the run is halting: nowhere.
+// A faulty component has aborted the run but still writes its rows, so it gets a cursor that
+// discards them.
 static const gale_out *discarding_cursor(gale_task *task)
 {
 	static const struct output nowhere = { .schema.size = GALE_MAX_ROW_SIZE };
@@ -69,7 +71,7 @@ void stream_deliver(struct gale_stream *stream, struct edge *edge, struct select
 	edge_send(edge, rows);
 }
 
-// Storm drops such a tuple in silence, and then acks its tree.
+// A tuple for a task that does not subscribe fails the run. Storm drops it silently and acks it.
 static void check_direct_targets(const struct gale_stream *stream, unsigned count)
 {
 	const struct output *output = stream->output;

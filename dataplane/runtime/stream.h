@@ -15,13 +15,13 @@ struct route {
 	uint64_t *sent; // partial key: rows, for each edge
 	void *custom_state;
 
-	// The rows chosen for each edge out of those in hand.
+	// For each edge, the indexes of the rows of the current batch that it gets.
 	uint16_t *picks;
 	uint32_t *pick_counts;
 };
 
 struct gale_stream {
-	gale_out cursor; // at its start
+	gale_out cursor; // an empty one, which gale_out_begin copies
 	gale_task *task;
 	const struct output *output;
 	struct route *routes; // one for each subscriber

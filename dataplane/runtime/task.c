@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A task's making, and its turn on the lcore: output, timers, trees, then new work.
+// Makes and frees tasks, and runs a task's turn on its lcore: blocked output first, then trees,
+// timers and new work.
 #include "dataplane/runtime/task.h"
 
 #include <sys/param.h>
@@ -17,7 +18,7 @@
 // How long a partial batch may wait behind a producer that stays busy.
 #define LINGER (50 * GALE_MICROSECOND)
 
-// Until a bolt has shown that it is quick; see adjust_slice.
+// A bolt gets this many rows at a time until it has shown that it is quick; see adjust_slice.
 enum { FIRST_SLICE = 64 };
 
 gale_task *task_new(struct engine *engine, const struct component *component, gale_task_range peers,
@@ -40,7 +41,7 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 	task->next = GALE_BUSY;
 	task->resume = GALE_DONE;
 	task->flush = task->type->flush ? GALE_BUSY : GALE_DONE;
-	task->flush_due = true; // a bolt that no task sends to ends at once
+	task->flush_pending = true; // a bolt that no task sends to ends at once
 	task->wake_at = task->tick_at = NEVER;
 	task->warned_at = INT64_MIN;
 	task->watermark.ns = task->promised.ns = INT64_MIN;
@@ -174,7 +175,8 @@ bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task
 static void retry_backlogs(gale_task *task, int64_t now)
 {
 	if (task->blocked_edges && now > task->blocked_at) {
-		gale_count(&task->stats->blocked_ns, now - task->blocked_at);
+		task->blocked_ns += now - task->blocked_at;
+		gale_counter_set(&task->stats->blocked_ns, task->blocked_ns);
 		task->blocked_at = now;
 	}
 	for (unsigned i = 0; i < task->output_count; i++)
@@ -185,7 +187,8 @@ static void retry_backlogs(gale_task *task, int64_t now)
 static void flush_open_batches(gale_task *task, struct lcore *lcore)
 {
 	if (task->worked && lcore->now - task->opened_at < LINGER) {
-		lcore->worked = true; // so that the next round comes
+		lcore->worked =
+			true; // so that the lcore does not sleep before the batches are sent
 		return;
 	}
 	for (unsigned i = 0; i < task->output_count; i++)
@@ -204,14 +207,14 @@ static void run_timers(gale_task *task, struct lcore *lcore)
 		woken = true;
 	}
 	if (woken) {
-		task_rouse(task);
+		task_unwait(task);
 		task->resume = task->type->resume ? GALE_BUSY : GALE_DONE;
 	}
 	if (lcore->now >= task->tick_at) {
 		// Ticks keep their phase, and those that were missed are not made up for.
 		const int64_t late = (lcore->now - task->tick_at) % task->tick_period;
 		task->tick_at = gale_after(lcore->now - late, task->tick_period);
-		task_rouse(task);
+		task_unwait(task);
 		task_call(task, task->type->tick);
 	}
 	const unsigned reloads = atomic_load_explicit(&task->engine->reloads, memory_order_relaxed);
@@ -238,7 +241,8 @@ void task_poll(gale_task *task)
 	struct lcore *lcore = task_lcore(task);
 	if (task->backlogged_edges)
 		retry_backlogs(task, lcore->now);
-	// Always: a task that left verdicts unread would block the acker, and so itself.
+	// This is done in every phase: unread verdicts would block the acker, and in turn this
+	// task.
 	if (task->trees)
 		trees_poll(task);
 

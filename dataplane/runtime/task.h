@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A task. All of it belongs to the lcore that runs it, but for the atomics, the statistics (which
-// any thread may read) and the reports. The control thread owns it while no lcore does.
+// A task is one running instance of a component. It belongs to the lcore that runs it, or to the
+// control thread while no lcore does. Other threads may touch only the atomics, the statistics, and
+// what report_lock guards.
 #pragma once
 
 #include <pthread.h>
@@ -17,19 +18,19 @@ struct task_stats {
 	gale_counter acked, failed; // a spout's trees, or a bolt's rows
 	gale_counter timed_out, pending; // trees
 	gale_counter batches; // calls of execute, or of next that emitted
-	gale_counter busy_ns; // in callbacks that did work, less the tasks called from them
+	gale_counter busy_ns; // in callbacks that did work, less the time of nested callbacks
 	gale_counter blocked_ns; // back-pressured, up to the last round
 	gale_counter first_at, last_at; // gale_clock of its first and last work on tuples, or 0
-	struct histogram wait, service; // a sample a batch
+	struct histogram wait, service; // one sample for each batch
 	struct histogram arrival; // sinks: from the spout's callback to the end of this one
-	struct histogram complete; // spouts: a sample an acked tree
+	struct histogram complete; // spouts: one sample for each acked tree
 };
 
 enum task_phase {
 	TASK_RUNNING,
 	TASK_FLUSHING,
 	TASK_REPLACED, // by a rebalance; it stays until its trees have settled
-	TASK_ENDING, // the end marker is on its way out
+	TASK_ENDING, // its end marker is waiting for room on an edge
 	TASK_FINISHED,
 };
 
@@ -42,7 +43,7 @@ struct gale_task {
 	uint32_t id;
 	unsigned index;
 	gale_task_range peers;
-	bool remote; // a stand-in for a task of another worker: nothing below is set
+	bool remote; // it stands for a task of another worker, and nothing below is set
 	_Atomic(struct lcore *) lcore; // written by that lcore; NULL while the task moves
 	atomic_uint slice; // the most rows to give one execute
 	bool paced, in_flight; // see gale_pace and gale_set_in_flight
@@ -56,9 +57,9 @@ struct gale_task {
 	bool replaced; // by a rebalance, so no longer among its component's tasks
 	bool flush_sent; // and nothing emitted since
 	bool sink; // nothing subscribes to it
-	bool drained; // all its inputs had flushed when it last looked
+	bool drained; // all its inputs had flushed at its last poll
 	bool worked; // since its last poll
-	bool flush_due; // an input's flush or end marker has not been acted on
+	bool flush_pending; // an input's flush or end marker has not been acted on
 	unsigned reloads;
 	int64_t wake_at, tick_at, tick_period;
 	gale_time watermark, promised; // the least of its inputs', and the last it sent
@@ -66,24 +67,25 @@ struct gale_task {
 	struct edge **inputs, **verdicts, **outputs;
 	unsigned input_count, verdict_count, output_count;
 	unsigned next_input;
-	char *inbox; // for rows handed over that need gathering
+	char *inbox; // where a direct call gathers rows that differ in layout
 	size_t inbox_size;
 	struct gale_stream *streams; // one for each output of the component, then updates
 	struct gale_stream *discard; // see discarding_cursor
 	unsigned open_edges, backlogged_edges, blocked_edges;
-	int64_t opened_at, blocked_at;
+	int64_t opened_at; // when the oldest open batch was begun
+	int64_t blocked_ns, blocked_at; // time spent back-pressured, counted up to blocked_at
 
-	// The callback in hand.
+	// The current callback.
 	bool in_callback; // on an lcore
 	int64_t began;
 	const struct edge *current_edge;
 	struct token *tokens;
-	unsigned rows_in_hand, rows_failed;
+	unsigned current_rows, rows_failed;
 	struct arena scratch;
 
 	int64_t move_pause; // how long its last move left it without an lcore
 	struct trees *trees; // if its tuples may be tracked
-	struct heirs *heirs; // during migrate
+	struct successors *successors; // during migrate
 	uint64_t random;
 	struct task_stats *stats;
 
@@ -102,7 +104,7 @@ void task_free(gale_task *task);
 // One turn on its lcore.
 void task_poll(gale_task *task);
 
-// Makes the task's lcore, or link thread, look at its rings. Any thread.
+// Wakes the task's lcore, or the link thread for a remote task. Any thread.
 void task_notify(gale_task *task);
 
 static inline struct lcore *task_lcore(const gale_task *task)
@@ -121,8 +123,8 @@ static inline bool task_takes_input(const gale_task *task)
 	       !atomic_load_explicit(&task->held_back, memory_order_relaxed);
 }
 
-// A message or a tick has come: whatever waited may have something to do.
-static inline void task_rouse(gale_task *task)
+// After a message or a tick, a callback that returned GALE_WAITING is called again.
+static inline void task_unwait(gale_task *task)
 {
 	gale_step *steps[] = { &task->next, &task->resume, &task->flush };
 	for (size_t i = 0; i < GALE_COUNT(steps); i++)
@@ -130,14 +132,14 @@ static inline void task_rouse(gale_task *task)
 			*steps[i] = GALE_BUSY;
 }
 
-// Calls next, resume or flush if `step`, which it then updates, and the output allow it.
-// True once the step is GALE_DONE.
+// Calls next, resume or flush and stores the result in `step`, unless that is GALE_WAITING or
+// GALE_DONE or the output is blocked. Returns true once the step is GALE_DONE.
 bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task *task));
 
 // Runs a callback that takes and returns nothing, if there is one.
 void task_call(gale_task *task, void (*callback)(gale_task *task));
 
-void task_mark_flushed(gale_task *task); // unless it has emitted nothing since the last time
+void task_mark_flushed(gale_task *task); // sends a flush, if it has emitted since the last
 void task_end(gale_task *task);
 
 void spout_poll(gale_task *task);

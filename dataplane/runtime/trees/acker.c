@@ -7,16 +7,21 @@
 #include "dataplane/runtime/trees/pages.h"
 #include "dataplane/runtime/trees/update.h"
 
-struct ledger_page {
+struct acker_page {
 	struct page page;
-	bool opened; // by its owner; else a bolt's update came first
+	bool opened; // its owner has opened it; a bolt's update may arrive before that
 	bool swept; // it was still unopened at the last tick
 	uint64_t values[PAGE_TREES];
 };
 
+struct tree_owner {
+	uint64_t newest_page; // the last that it opened, or 0
+	uint32_t incarnation;
+};
+
 struct acker {
 	struct pages pages;
-	uint64_t *newest; // by owner: the last page it opened, or 0
+	struct tree_owner *owners; // by task id
 	uint32_t owner_limit;
 
 	// Verdicts for one owner, not yet sent.
@@ -30,7 +35,7 @@ static void send_verdicts(gale_task *task, struct acker *acker)
 	const gale_task *owner = engine_task(task->engine, acker->owner);
 	const struct selection rows = { .rows = (const char *)acker->verdicts,
 					.count = acker->verdict_count };
-	// A task's verdict edges are in the order of the ackers, less those of other workers.
+	// The owner has one verdict edge from each acker.
 	for (unsigned i = 0; owner && rows.count && i < owner->verdict_count; i++)
 		if (owner->verdicts[i]->producer == task)
 			edge_send(owner->verdicts[i], rows);
@@ -47,11 +52,11 @@ static void add_verdict(gale_task *task, struct acker *acker, struct update verd
 	acker->verdicts[acker->verdict_count++] = verdict;
 }
 
-static uint64_t *newest_of(struct acker *acker, uint64_t root)
+static struct tree_owner *owner_of(struct acker *acker, uint64_t root)
 {
 	while (acker->owner_limit <= root_owner(root))
-		GALE_APPEND(acker->newest, acker->owner_limit, 0);
-	return &acker->newest[root_owner(root)];
+		GALE_APPEND(acker->owners, acker->owner_limit, (struct tree_owner){ 0 });
+	return &acker->owners[root_owner(root)];
 }
 
 static bool same_incarnation(uint64_t page, uint64_t other)
@@ -60,21 +65,22 @@ static bool same_incarnation(uint64_t page, uint64_t other)
 }
 
 // A page that is not in the table has been retired if its owner has opened a later one since.
-static struct ledger_page *add_unless_retired(struct acker *acker, uint64_t root)
+static struct acker_page *add_unless_retired(struct acker *acker, uint64_t root)
 {
-	const uint64_t number = root_page(root), newest = *newest_of(acker, root);
+	const uint64_t number = root_page(root), newest = owner_of(acker, root)->newest_page;
 	if (same_incarnation(number, newest) &&
 	    ((newest - number) & PAGE_SERIAL_MASK) <= PAGE_SERIAL_MASK / 2)
 		return NULL;
-	return pages_add(&acker->pages, number, sizeof(struct ledger_page));
+	return pages_add(&acker->pages, number, sizeof(struct acker_page));
 }
 
-// Removes the pages of an incarnation that is gone, and with 0 those long left unopened.
+// Removes the pages of the same incarnation as the page `gone`. If that is 0, it removes those that
+// have stayed unopened since the last call.
 static void sweep(struct acker *acker, uint64_t gone)
 {
 	uint64_t *numbers = pages_numbers(&acker->pages);
 	for (size_t i = 0, count = acker->pages.count; i < count; i++) {
-		struct ledger_page *page = pages_find(&acker->pages, numbers[i]);
+		struct acker_page *page = pages_find(&acker->pages, numbers[i]);
 		if (gone ? same_incarnation(numbers[i], gone) : page->swept && !page->opened)
 			pages_remove(&acker->pages, &page->page);
 		else if (!gone)
@@ -83,25 +89,25 @@ static void sweep(struct acker *acker, uint64_t gone)
 	free(numbers);
 }
 
-static void open_page(struct acker *acker, uint64_t root)
+static void open_page(struct acker *acker, uint64_t root, uint32_t incarnation)
 {
 	const uint64_t number = root_page(root);
-	uint64_t *newest = newest_of(acker, root);
-	if (*newest && !same_incarnation(number, *newest))
-		sweep(acker, *newest);
-	*newest = number;
-	struct ledger_page *page = pages_find(&acker->pages, number);
+	struct tree_owner *owner = owner_of(acker, root);
+	if (owner->newest_page && owner->incarnation != incarnation)
+		sweep(acker, owner->newest_page);
+	*owner = (struct tree_owner){ number, incarnation };
+	struct acker_page *page = pages_find(&acker->pages, number);
 	if (!page)
 		page = pages_add(&acker->pages, number, sizeof *page);
 	page->opened = true;
 }
 
-static void apply_rare(gale_task *task, struct acker *acker, struct update update)
+static void apply_control(gale_task *task, struct acker *acker, struct update update)
 {
 	struct page *page;
 	switch (update_kind(update)) {
 	case UPDATE_OPEN:
-		open_page(acker, update.root);
+		open_page(acker, update.root, update_argument(update));
 		break;
 	case UPDATE_RETIRE:
 		page = pages_find(&acker->pages, root_page(update.root));
@@ -119,7 +125,7 @@ static unsigned apply_run(gale_task *task, struct acker *acker, const struct upd
 			  unsigned count)
 {
 	const uint64_t number = root_page(updates[0].root);
-	struct ledger_page *page =
+	struct acker_page *page =
 		pages_find(&acker->pages, number) ?: add_unless_retired(acker, updates[0].root);
 	if (!page)
 		return 1;
@@ -149,7 +155,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		if (update_kind(updates[i]) == UPDATE_XOR)
 			i += apply_run(task, acker, updates + i, count - i);
 		else
-			apply_rare(task, acker, updates[i++]);
+			apply_control(task, acker, updates[i++]);
 	}
 	send_verdicts(task, acker);
 	return count;
@@ -173,7 +179,7 @@ static void cleanup(gale_task *task)
 {
 	struct acker *acker = gale_state(task);
 	pages_free(&acker->pages);
-	free(acker->newest);
+	free(acker->owners);
 }
 
 size_t acker_page_count(gale_task *acker)
@@ -183,7 +189,7 @@ size_t acker_page_count(gale_task *acker)
 
 uint64_t acker_entry(gale_task *acker, uint64_t root)
 {
-	const struct ledger_page *page =
+	const struct acker_page *page =
 		pages_find(&((struct acker *)gale_state(acker))->pages, root_page(root));
 	return page ? page->values[root % PAGE_TREES] : 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Holds. Holding a row gives it a child that never leaves the task, so the row itself is acked on
-// return like any other. A handle is a slot and its generation, which exposes any later use.
+// Holding a row adds a child to its tree that never leaves the task. The row itself is acked when
+// execute returns, like any other, and the child keeps the tree open. A handle is a slot number and
+// that slot's generation, so a use after release is detected.
 #include <gale/migrate.h>
 
 #include "dataplane/base/clock.h"
@@ -8,22 +9,22 @@
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/trees/trees.h"
 
-enum { RENEWALS_A_TIMEOUT = 4, RENEWALS_A_ROUND = 4096 };
+enum { RENEWALS_PER_TIMEOUT = 4, RENEWALS_PER_ROUND = 4096 };
 
 struct hold {
 	uint32_t generation;
 	uint32_t next_free; // plus one
 	struct token *tokens;
 	size_t count;
-	unsigned joins; // pending, with this among their anchors
+	unsigned joins; // how many pending joins are anchored to it
 	bool used, released, patient;
 };
 
-struct loan {
+struct hold_anchor {
 	uint32_t slot, anchor;
 };
 
-struct join {
+struct tree_join {
 	size_t count;
 	uint32_t slots[];
 };
@@ -67,8 +68,8 @@ static void drop_tokens(struct holds *holds, struct hold *hold)
 	hold->count = 0;
 }
 
-// Gives the hold a child of each token; neighbours of one tree share one.
-static void adopt(gale_task *task, struct hold *hold, struct token *parents, size_t count)
+// Gives the hold a child of each token. Consecutive tokens of one tree share a child.
+static void add_children(gale_task *task, struct hold *hold, struct token *parents, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct token *parent = &parents[i];
@@ -84,21 +85,21 @@ static void adopt(gale_task *task, struct hold *hold, struct token *parents, siz
 
 void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned count)
 {
-	if (first > task->rows_in_hand || count > task->rows_in_hand - first) {
+	if (first > task->current_rows || count > task->current_rows - first) {
 		gale_abort(task, "held %u rows from row %u, which are not in hand", count, first);
 	} else if (task->tokens) {
 		struct hold *hold = find_or_make(task, handle);
 		if (hold)
-			adopt(task, hold, task->tokens + first, count);
+			add_children(task, hold, task->tokens + first, count);
 	}
 }
 
-void gale_bequeath(gale_task *task, gale_hold handle, gale_task *heir, gale_hold *into)
+void gale_bequeath(gale_task *task, gale_hold handle, gale_task *successor, gale_hold *into)
 {
 	struct hold *old = find(task, handle, "bequeathed");
-	struct hold *new = old ? find_or_make(heir, into) : NULL;
+	struct hold *new = old ? find_or_make(successor, into) : NULL;
 	if (new) {
-		adopt(heir, new, old->tokens, old->count);
+		add_children(successor, new, old->tokens, old->count);
 		new->patient |= old->patient;
 	}
 }
@@ -113,7 +114,7 @@ void gale_hold_patiently(gale_task *task, gale_hold handle)
 static void renew(struct trees *trees, const struct token *tokens, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		trees_update(trees, update_of(UPDATE_RENEW, tokens[i].root, 0));
+		trees_update(trees, control_update(UPDATE_RENEW, tokens[i].root, 0));
 }
 
 void gale_renew(gale_task *task, gale_hold handle)
@@ -126,7 +127,7 @@ void gale_renew(gale_task *task, gale_hold handle)
 gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t count)
 {
 	struct trees *trees = task->trees;
-	struct join *join = gale_scratch(task, sizeof *join + count * sizeof *join->slots);
+	struct tree_join *join = gale_scratch(task, sizeof *join + count * sizeof *join->slots);
 	join->count = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct hold *hold = find(task, handles[i], "anchored to");
@@ -142,17 +143,17 @@ gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t cou
 		const gale_anchor anchor = trees_add_anchors(trees, 1);
 		trees->anchors[anchor - GALE_BATCH_MAX] =
 			(struct token){ first->tokens[0].root, 0 };
-		GALE_APPEND(holds->loans, holds->loan_count,
-			    (struct loan){ join->slots[0], anchor });
+		GALE_APPEND(holds->anchors, holds->anchor_count,
+			    (struct hold_anchor){ join->slots[0], anchor });
 		return anchor;
 	}
 	for (size_t i = 0; i < join->count; i++)
 		holds->slots[join->slots[i]].joins++;
 	const size_t size = sizeof *join + join->count * sizeof *join->slots;
-	return roots_plant(task, (uintptr_t)memcpy(gale_alloc(1, size), join, size));
+	return roots_start_tree(task, (uintptr_t)memcpy(gale_alloc(1, size), join, size));
 }
 
-// Its tokens go out when the callback has returned, since tuples may yet be anchored to them.
+// The tokens are sent only when the callback returns, since it may still anchor tuples to them.
 static void release(struct holds *holds, struct hold *hold)
 {
 	hold->released = true;
@@ -179,7 +180,7 @@ void gale_fail(gale_task *task, gale_hold handle)
 	if (!hold)
 		return;
 	gale_count(&task->stats->failed, hold->count);
-	// Outside its callbacks, as in cleanup, the trees have settled or never will.
+	// In cleanup no update can be sent any more.
 	if (task->in_callback)
 		fail(task, hold, (gale_failure){ GALE_FAILED, task->id });
 	else
@@ -196,9 +197,9 @@ void holds_ack_all(gale_task *task)
 }
 
 // A tree's id is a number, and for a join that is its address.
-static struct join *join_of(uint64_t id)
+static struct tree_join *join_of(uint64_t id)
 {
-	return (struct join *)(uintptr_t)id;
+	return (struct tree_join *)(uintptr_t)id;
 }
 
 void holds_free_join(uint64_t id)
@@ -209,7 +210,7 @@ void holds_free_join(uint64_t id)
 void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 {
 	struct holds *holds = &task->trees->holds;
-	struct join *join = join_of(id);
+	struct tree_join *join = join_of(id);
 	for (size_t i = 0; i < join->count; i++) {
 		struct hold *hold = &holds->slots[join->slots[i]];
 		if (why)
@@ -224,9 +225,9 @@ void holds_settle(gale_task *task)
 {
 	struct trees *trees = task->trees;
 	struct holds *holds = &trees->holds;
-	for (size_t i = 0; i < holds->loan_count; i++) {
-		struct hold *hold = &holds->slots[holds->loans[i].slot];
-		struct token *anchor = &trees->anchors[holds->loans[i].anchor - GALE_BATCH_MAX];
+	for (size_t i = 0; i < holds->anchor_count; i++) {
+		struct hold *hold = &holds->slots[holds->anchors[i].slot];
+		struct token *anchor = &trees->anchors[holds->anchors[i].anchor - GALE_BATCH_MAX];
 		if (hold->count)
 			hold->tokens[0].value ^= anchor->value;
 		anchor->root = 0;
@@ -239,10 +240,11 @@ void holds_settle(gale_task *task)
 				       .next_free = holds->first_free };
 		holds->first_free = holds->released[i] + 1;
 	}
-	holds->loan_count = holds->released_count = 0;
+	holds->anchor_count = holds->released_count = 0;
 }
 
-// Renewing keeps no state in the owner, so the trees of a task that is lost do time out.
+// Restarts the timeouts of the trees that are held patiently, several times in each timeout. This
+// is repeated, rather than recorded at the owner, so that the trees of a lost task do time out.
 void holds_poll(gale_task *task)
 {
 	struct holds *holds = &task->trees->holds;
@@ -251,7 +253,7 @@ void holds_poll(gale_task *task)
 	if (!timeout)
 		return;
 
-	for (size_t left = RENEWALS_A_ROUND; lcore->now >= holds->renew_at && left;) {
+	for (size_t left = RENEWALS_PER_ROUND; lcore->now >= holds->renew_at && left;) {
 		const struct hold *hold = &holds->slots[holds->renew_slot];
 		left--;
 		if ((hold->patient || hold->joins) && holds->renew_token < hold->count) {
@@ -261,7 +263,7 @@ void holds_poll(gale_task *task)
 		holds->renew_token = 0;
 		if (++holds->renew_slot == holds->slot_count) {
 			holds->renew_slot = 0;
-			holds->renew_at = gale_after(lcore->now, timeout / RENEWALS_A_TIMEOUT);
+			holds->renew_at = gale_after(lcore->now, timeout / RENEWALS_PER_TIMEOUT);
 		}
 	}
 	lcore_wake_at(lcore, holds->renew_at);
@@ -273,5 +275,5 @@ void holds_free(struct holds *holds)
 		free(holds->slots[i].tokens);
 	free(holds->slots);
 	free(holds->released);
-	free(holds->loans);
+	free(holds->anchors);
 }

@@ -8,11 +8,11 @@
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/trees/trees.h"
 
-// A tree fails at most this part of the timeout late.
-enum { SCANS_A_TIMEOUT = 32 };
+// A tree times out at most 1/32 of the timeout late.
+enum { SCANS_PER_TIMEOUT = 32 };
 #define LONGEST_SCAN_PERIOD (100 * GALE_MILLISECOND)
 
-// Pending trees may take this part of the state budget.
+// Pending trees may take a quarter of the state budget.
 enum { BUDGET_PARTS = 4 };
 
 struct tree {
@@ -28,22 +28,22 @@ struct root_page {
 	struct tree trees[PAGE_TREES];
 };
 
-// With its twin in the acker.
+// The memory of a page here and of its counterpart in the acker.
 #define PAGE_COST (sizeof(struct root_page) + PAGE_TREES * sizeof(uint64_t))
 
-// Stands still while the task is back-pressured. Never 0.
+// The clock that timeouts go by. It stands still while the task is back-pressured, and is never 0.
 static int64_t timeout_clock(const gale_task *task, int64_t now)
 {
-	return MAX(now - (int64_t)gale_counter_get(&task->stats->blocked_ns), 1);
+	return MAX(now - task->blocked_ns, 1);
 }
 
 void roots_init(gale_task *task, struct roots *roots)
 {
 	const struct engine *engine = task->engine;
-	// The id may be that of a task which a rebalance replaced.
-	const uint64_t incarnation =
-		(engine->share.incarnation + engine->rebalances) % (1 << INCARNATION_BITS);
-	roots->next_root = (uint64_t)task->id << OWNER_SHIFT | incarnation << SERIAL_BITS;
+	// An earlier task may have had this id, before a restart or a rebalance.
+	roots->incarnation = engine->share.incarnation + engine->rebalances;
+	roots->next_root = (uint64_t)task->id << OWNER_SHIFT |
+			   (uint64_t)(roots->incarnation % (1 << INCARNATION_BITS)) << SERIAL_BITS;
 	roots->scan_at = NEVER;
 	roots->losses = atomic_load(&engine->losses);
 	roots->page_limit =
@@ -70,7 +70,7 @@ static void retire_if_settled(gale_task *task, struct root_page *page)
 	struct trees *trees = task->trees;
 	if (page->pending || page == trees->roots.filling)
 		return;
-	trees_update(trees, update_of(UPDATE_RETIRE, page->page.number << PAGE_BITS, 0));
+	trees_update(trees, control_update(UPDATE_RETIRE, page->page.number << PAGE_BITS, 0));
 	pages_remove(&trees->roots.pages, &page->page);
 	gale_unreserve(task, PAGE_COST);
 }
@@ -78,7 +78,8 @@ static void retire_if_settled(gale_task *task, struct root_page *page)
 static int64_t scan_period(const gale_task *task)
 {
 	const int64_t timeout = task->engine->graph->timeout;
-	return timeout ? MIN(timeout / SCANS_A_TIMEOUT, LONGEST_SCAN_PERIOD) : LONGEST_SCAN_PERIOD;
+	return timeout ? MIN(timeout / SCANS_PER_TIMEOUT, LONGEST_SCAN_PERIOD)
+		       : LONGEST_SCAN_PERIOD;
 }
 
 static __attribute__((noinline)) void open_page(gale_task *task)
@@ -95,11 +96,12 @@ static __attribute__((noinline)) void open_page(gale_task *task)
 	roots->next_root = number << PAGE_BITS;
 	roots->scan_at = MIN(roots->scan_at, task->began + scan_period(task));
 	atomic_fetch_add(&task->engine->reserved, PAGE_COST);
-	trees_update(task->trees, update_of(UPDATE_OPEN, roots->next_root, 0));
+	trees_update(task->trees,
+		     control_update(UPDATE_OPEN, roots->next_root, roots->incarnation));
 }
 
-// Plants as many as the page has room for. next_root stays in the last page that was opened.
-static inline unsigned plant_in_page(gale_task *task, uint64_t id, unsigned count,
+// Starts as many trees as the page has room for. next_root stays in the last page that was opened.
+static inline unsigned start_in_page(gale_task *task, uint64_t id, unsigned count,
 				     struct token *anchors)
 {
 	struct roots *roots = &task->trees->roots;
@@ -123,18 +125,18 @@ static inline unsigned plant_in_page(gale_task *task, uint64_t id, unsigned coun
 	return count;
 }
 
-static inline gale_anchor plant(gale_task *task, uint64_t id, unsigned count)
+static inline gale_anchor start_trees(gale_task *task, uint64_t id, unsigned count)
 {
 	const gale_anchor first = trees_add_anchors(task->trees, count);
 	struct token *anchors = &task->trees->anchors[first - GALE_BATCH_MAX];
 	for (unsigned done = 0; done < count;)
-		done += plant_in_page(task, id + done, count - done, anchors + done);
+		done += start_in_page(task, id + done, count - done, anchors + done);
 	return first;
 }
 
-gale_anchor roots_plant(gale_task *task, uint64_t id)
+gale_anchor roots_start_tree(gale_task *task, uint64_t id)
 {
-	return plant(task, id, 1);
+	return start_trees(task, id, 1);
 }
 
 // No edge is tracked, so the anchors are never looked at.
@@ -156,7 +158,7 @@ static inline gale_anchor track(gale_task *task, uint64_t id, unsigned count)
 {
 	if (__builtin_expect(!task->component->tracked || !task->type->next, 0))
 		return track_without_ackers(task, id, count);
-	return plant(task, id, count);
+	return start_trees(task, id, count);
 }
 
 gale_anchor gale_track(gale_task *task, uint64_t id)
@@ -202,7 +204,8 @@ static void ack_trees(gale_task *task, struct root_page *page, unsigned first, u
 	struct tree *tree = page->trees + first, *const end = tree + count;
 
 	while (tree < end) {
-		// Trees of one callback share a sample.
+		// Trees that began in one callback have the same latency, and are recorded
+		// together.
 		const int64_t born = tree->born;
 		unsigned acked = 0;
 		for (; tree < end && tree->born == born; tree++) {
@@ -234,7 +237,7 @@ static void apply_verdict(gale_task *task, struct update verdict)
 	if (update_kind(verdict) == UPDATE_XOR)
 		ack_trees(task, page, index, MIN(verdict.value, PAGE_TREES - index));
 	else if (tree->renewed && update_kind(verdict) == UPDATE_FAIL)
-		fail_tree(task, page, tree, failure_unpack(verdict.value));
+		fail_tree(task, page, tree, failure_unpack(update_argument(verdict)));
 	else if (tree->renewed)
 		tree->renewed = timeout_clock(task, task->began);
 	retire_if_settled(task, page);
@@ -244,12 +247,13 @@ static void end_resolving(gale_task *task, struct call *call)
 {
 	call_end(task, call, true);
 	gale_counter_set(&task->stats->last_at, call->ended);
-	task_rouse(task);
+	task_unwait(task);
 }
 
 static void take_verdicts(gale_task *task, struct edge *edge)
 {
-	// No more than are there now, or a spout that emits from fail could go on for ever.
+	// Takes only the batches that are there now, or a spout that emits from fail could loop for
+	// ever.
 	for (unsigned left = edge_fill(edge); left; left--) {
 		const struct batch *batch = edge_peek(edge);
 		if (batch->count && !task_has_ended(task)) {
@@ -280,23 +284,28 @@ static void ack_untracked(gale_task *task)
 }
 
 // Fails the page's trees that were last renewed before the limit and born before this callback.
-static void expire_page(gale_task *task, struct root_page *page, int64_t limit)
+// Returns whether there were any.
+static bool expire_page(gale_task *task, struct root_page *page, int64_t limit)
 {
+	bool any = false;
 	int64_t oldest = timeout_clock(task, task->began);
 	for (struct tree *tree = page->trees; tree < page->trees + PAGE_TREES; tree++) {
-		if (tree->renewed && tree->renewed < limit && tree->born < task->began)
+		if (tree->renewed && tree->renewed < limit && tree->born < task->began) {
 			fail_tree(task, page, tree, (gale_failure){ GALE_TIMED_OUT, 0 });
-		else if (tree->renewed)
+			any = true;
+		} else if (tree->renewed) {
 			oldest = MIN(oldest, tree->renewed);
+		}
 	}
 	page->oldest = oldest;
 	retire_if_settled(task, page);
+	return any;
 }
 
 static void expire(gale_task *task, bool everything)
 {
 	struct roots *roots = &task->trees->roots;
-	const uint64_t failed = gale_counter_get(&task->stats->failed), pending = roots->pending;
+	bool any = false;
 	struct call call = call_begin_fresh(task);
 	const int64_t limit =
 		everything ? NEVER
@@ -305,10 +314,10 @@ static void expire(gale_task *task, bool everything)
 	for (size_t i = 0, count = roots->pages.count; i < count; i++) {
 		struct root_page *page = pages_find(&roots->pages, numbers[i]);
 		if (page && page->oldest < limit)
-			expire_page(task, page, limit);
+			any |= expire_page(task, page, limit);
 	}
 	free(numbers);
-	if (failed != gale_counter_get(&task->stats->failed) || pending != roots->pending)
+	if (any)
 		end_resolving(task, &call);
 	else
 		call_end(task, &call, false);

@@ -53,16 +53,16 @@ void trees_end(gale_task *task)
 	trees_settle(task);
 }
 
-// What the anchors of the callback in hand stand for.
+// The tokens that the anchors of the current callback refer to.
 struct parents {
-	struct token *in_hand, *others;
-	uint32_t in_hand_count, other_count;
+	struct token *inputs, *others;
+	uint32_t input_count, other_count;
 };
 
 static struct parents parents_of(const gale_task *task)
 {
 	return (struct parents){ task->tokens, task->trees->anchors,
-				 task->tokens ? task->rows_in_hand : 0, task->trees->anchor_count };
+				 task->tokens ? task->current_rows : 0, task->trees->anchor_count };
 }
 
 // NULL for a row that is in no tree.
@@ -70,11 +70,11 @@ static inline struct token *parent_of(gale_task *task, struct parents parents,
 				      struct selection rows, unsigned row)
 {
 	const gale_anchor anchor = rows.anchors[rows.picks ? rows.picks[row] : row];
-	if (anchor < parents.in_hand_count)
-		return &parents.in_hand[anchor];
+	if (anchor < parents.input_count)
+		return &parents.inputs[anchor];
 	if (anchor - GALE_BATCH_MAX < parents.other_count)
 		return &parents.others[anchor - GALE_BATCH_MAX];
-	if (anchor != GALE_UNANCHORED && anchor >= task->rows_in_hand)
+	if (anchor != GALE_UNANCHORED && anchor >= task->current_rows)
 		gale_abort(task,
 			   "anchored a tuple to %u, which is not in hand; hold an input to anchor "
 			   "to it later",
@@ -96,7 +96,7 @@ void trees_branch(gale_task *task, struct selection rows, struct token *tokens)
 	task->random = random;
 }
 
-void trees_lend(gale_task *task, struct selection rows, struct token *tokens)
+void trees_share_roots(gale_task *task, struct selection rows, struct token *tokens)
 {
 	const struct parents parents = parents_of(task);
 	for (unsigned i = 0; i < rows.count; i++) {
@@ -105,7 +105,7 @@ void trees_lend(gale_task *task, struct selection rows, struct token *tokens)
 	}
 }
 
-void trees_reclaim(gale_task *task, struct selection rows, const struct token *tokens)
+void trees_merge_back(gale_task *task, struct selection rows, const struct token *tokens)
 {
 	const struct parents parents = parents_of(task);
 	for (unsigned i = 0; i < rows.count; i++) {
@@ -134,7 +134,7 @@ void trees_release(struct trees *trees, const struct token *tokens, size_t count
 void trees_settle(gale_task *task)
 {
 	struct trees *trees = task->trees;
-	if (trees->holds.loan_count || trees->holds.released_count)
+	if (trees->holds.anchor_count || trees->holds.released_count)
 		holds_settle(task);
 	if (trees->anchor_count)
 		trees_release(trees, trees->anchors, trees->anchor_count);
@@ -146,8 +146,8 @@ void trees_fail(gale_task *task, const struct token *tokens, size_t count, gale_
 {
 	for (size_t i = 0; i < count; i++)
 		if (tokens[i].root && (!i || tokens[i].root != tokens[i - 1].root))
-			trees_update(task->trees,
-				     update_of(UPDATE_FAIL, tokens[i].root, failure_pack(why)));
+			trees_update(task->trees, control_update(UPDATE_FAIL, tokens[i].root,
+								 failure_pack(why)));
 }
 
 void trees_shed(gale_task *task, const struct token *tokens, unsigned count, uint32_t consumer)
@@ -158,7 +158,7 @@ void trees_shed(gale_task *task, const struct token *tokens, unsigned count, uin
 
 void gale_fail_row(gale_task *task, unsigned row)
 {
-	if (row >= task->rows_in_hand) {
+	if (row >= task->current_rows) {
 		gale_abort(task, "failed row %u, which is not in hand", row);
 		return;
 	}

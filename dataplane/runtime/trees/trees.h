@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A task's part in tuple trees: the tokens it hands out (trees.c), the trees it owns (roots.c) and
-// the tokens it holds (holds.c).
+// A task's part in tuple trees: the tokens that it gives to its rows (trees.c), the trees it owns
+// (roots.c) and the tokens it holds (holds.c).
 //
 // Every tuple belongs to one tree. A tuple with anchors in several starts a tree of its own, a
 // join, which its bolt owns; the anchors are held until the join is resolved, and share its fate.
@@ -15,11 +15,12 @@
 struct roots {
 	struct pages pages;
 	struct root_page *filling; // NULL when the next tree needs a new page
+	uint32_t incarnation;
 	uint64_t next_root;
 	uint64_t pending;
 	size_t page_limit;
 	int64_t scan_at;
-	unsigned losses; // of the engine's, those acted on
+	unsigned losses; // the value of engine->losses that was last acted on
 
 	// Ids to ack at once, where there are no ackers.
 	uint64_t *untracked;
@@ -33,8 +34,8 @@ struct holds {
 	uint64_t token_count;
 	uint32_t *released; // slots acked in this callback
 	size_t released_count;
-	struct loan *loans; // anchors of this callback that stand for a hold's token
-	size_t loan_count;
+	struct hold_anchor *anchors; // anchors of this callback that stand for a hold's token
+	size_t anchor_count;
 
 	// The sweep that renews patient holds.
 	int64_t renew_at;
@@ -52,7 +53,7 @@ struct trees {
 
 	struct roots roots;
 	struct holds holds;
-	struct token inbox[GALE_BATCH_MAX]; // of rows handed over on the lcore
+	struct token inbox[GALE_BATCH_MAX]; // the tokens of the rows of a direct call
 };
 
 // trees.c
@@ -60,14 +61,15 @@ struct trees {
 struct trees *trees_new(gale_task *task);
 void trees_free(gale_task *task);
 void trees_poll(gale_task *task); // verdicts, timeouts and renewals
-void trees_end(gale_task *task); // its last updates
+void trees_end(gale_task *task); // sends its last updates
 
 // Gives each row a new edge id in the tree of its anchor.
 void trees_branch(gale_task *task, struct selection rows, struct token *tokens);
-// Rows executed inside the callback that emitted them need no ids or updates: their parents are
-// not released before them. They borrow the roots, and then what they did goes to the parents.
-void trees_lend(gale_task *task, struct selection rows, struct token *tokens);
-void trees_reclaim(gale_task *task, struct selection rows, const struct token *tokens);
+// Rows that are executed by a direct call need no edge ids or updates, since their parents cannot
+// be acked before them. Their tokens get only the parents' roots, and afterwards the ids of their
+// own children are merged back into the parents.
+void trees_share_roots(gale_task *task, struct selection rows, struct token *tokens);
+void trees_merge_back(gale_task *task, struct selection rows, const struct token *tokens);
 // Acks tokens.
 void trees_release(struct trees *trees, const struct token *tokens, size_t count);
 // Sends all that a callback has done to trees.
@@ -81,7 +83,7 @@ static inline bool trees_pending(const gale_task *task)
 	return task->trees->roots.pending;
 }
 
-// Ackers share the roots by the page.
+// Each page of roots belongs to one acker.
 static inline void emit_update(gale_out *out, gale_task_range ackers, struct update update)
 {
 	unsigned room;
@@ -97,7 +99,7 @@ static inline void trees_update(struct trees *trees, struct update update)
 	emit_update(&trees->updates, trees->ackers, update);
 }
 
-// The caller fills in their tokens.
+// Returns the first of `count` new anchors, whose tokens the caller fills in.
 static inline gale_anchor trees_add_anchors(struct trees *trees, unsigned count)
 {
 	const uint32_t first = trees->anchor_count;
@@ -107,7 +109,7 @@ static inline gale_anchor trees_add_anchors(struct trees *trees, unsigned count)
 	return GALE_BATCH_MAX + first;
 }
 
-// Never zero, which would leave no trace in the XOR.
+// An edge id is never zero, which would leave no trace in the XOR.
 static inline uint64_t edge_id(uint64_t *random)
 {
 	return random_next(random) ?: 1;
@@ -119,7 +121,7 @@ void roots_init(gale_task *task, struct roots *roots);
 void roots_free(gale_task *task);
 void roots_poll(gale_task *task);
 void roots_retire_idle_page(gale_task *task);
-gale_anchor roots_plant(gale_task *task, uint64_t id); // a spout's message id, or a join
+gale_anchor roots_start_tree(gale_task *task, uint64_t id); // a spout's message id, or a join
 
 // holds.c
 

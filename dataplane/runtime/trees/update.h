@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Roots, and the messages about them between tasks and ackers.
+// Roots, which identify trees, and the updates about them that pass between tasks and ackers.
 //
-// A root is, from the top: 3 bits for a message's kind, 17 for the id of the task that owns the
-// tree, 6 for that task's incarnation, and 38 for a serial number, which wraps. Trees are kept in
-// pages of consecutive roots, by their owner and by the page's acker.
+// From the top, a root has one bit that marks a control update, 17 bits for the id of the task that
+// owns the tree, 12 for that task's incarnation, and 34 for a serial number. The serial number
+// wraps after five minutes at 50 million trees a second, ten times the default timeout. The owner
+// and the acker both keep trees in pages of consecutive roots.
 #pragma once
 
 #include <gale/component.h>
@@ -11,36 +12,45 @@
 enum {
 	PAGE_BITS = 9,
 	PAGE_TREES = 1 << PAGE_BITS,
-	SERIAL_BITS = 38,
-	INCARNATION_BITS = 6,
+	SERIAL_BITS = 34,
+	INCARNATION_BITS = 12,
 	OWNER_SHIFT = SERIAL_BITS + INCARNATION_BITS,
-	KIND_SHIFT = 61,
+	KIND_SHIFT = 56, // in the value of a control update
 };
 
-#define ROOT_MASK ((UINT64_C(1) << KIND_SHIFT) - 1)
+#define ROOT_MASK (UINT64_MAX >> 1)
 #define PAGE_SERIAL_MASK ((UINT64_C(1) << (SERIAL_BITS - PAGE_BITS)) - 1)
 
 enum update_kind {
-	UPDATE_XOR, // as a verdict: `value` trees from this root on are complete
-	UPDATE_FAIL, // value: a packed gale_failure; passed on to the owner
-	UPDATE_RENEW, // passed on to the owner
-	UPDATE_OPEN, // from the owner: it begins to use this page
-	UPDATE_RETIRE, // from the owner: all trees of this page are resolved
+	// The value is XORed into the tree's entry. In a verdict from the acker, it is the number
+	// of
+	// trees from this root on that are complete.
+	UPDATE_XOR,
+	// The rest are control updates. The acker passes the first two on to the owner.
+	UPDATE_FAIL, // the argument is a packed gale_failure
+	UPDATE_RENEW,
+	UPDATE_OPEN, // the owner begins to use this page; the argument is its whole incarnation
+	UPDATE_RETIRE, // the owner has resolved all trees of this page
 };
 
 struct update {
-	uint64_t root; // with the kind
+	uint64_t root;
 	uint64_t value;
 };
 
-static inline struct update update_of(enum update_kind kind, uint64_t root, uint64_t value)
+static inline struct update control_update(enum update_kind kind, uint64_t root, uint64_t argument)
 {
-	return (struct update){ (uint64_t)kind << KIND_SHIFT | root, value };
+	return (struct update){ ~ROOT_MASK | root, (uint64_t)kind << KIND_SHIFT | argument };
 }
 
 static inline enum update_kind update_kind(struct update update)
 {
-	return update.root >> KIND_SHIFT;
+	return update.root & ~ROOT_MASK ? (update.value >> KIND_SHIFT ?: UPDATE_RENEW) : UPDATE_XOR;
+}
+
+static inline uint64_t update_argument(struct update update)
+{
+	return update.value & ((UINT64_C(1) << KIND_SHIFT) - 1);
 }
 
 static inline uint32_t root_owner(uint64_t root)
