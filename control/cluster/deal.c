@@ -1,205 +1,175 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Gives tasks to workers. A task stays where it was if it may. Otherwise it takes the worker, and
-// then the machine, with the fewest tasks of its component; then with the fewest tasks; then the
-// worker with the most of its neighbours.
+// Gives tasks to workers. A task stays where it was if it may, and otherwise goes to the worker
+// where it costs least (control/placement/cost.h).
 #include "control/cluster/scheduling.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
-#include <gale/memory.h>
-
-enum { KIN, HOST_KIN, LOAD, HOST_LOAD, DISTANCE, SEAT, CRITERIA };
-
-// The lowest is the best.
-struct rank {
-	unsigned by[CRITERIA];
-};
-
-static struct rank rank_seat(const struct scheduling *s, unsigned index)
+static slot_cost cost_of_worker(const struct scheduling *s, unsigned index)
 {
-	const struct seat *seat = &s->seats[index];
-	const struct host *host = &s->hosts[seat->host];
-	return (struct rank){ { seat->kin, host->kin, seat->tasks, host->tasks,
-				UINT_MAX - seat->neighbours, index } };
+	return cost_of_slot(&s->workers[index].slot, index, (struct slot_request){ 0 });
 }
 
-static bool precedes(const struct rank *a, const struct rank *b)
+static void sift_down(slot_cost *heap, unsigned count, unsigned at)
 {
-	for (int i = 0; i < CRITERIA; i++)
-		if (a->by[i] != b->by[i])
-			return a->by[i] < b->by[i];
-	return false;
-}
-
-static void sift_down(struct rank *heap, unsigned count, unsigned at)
-{
-	struct rank sinking = heap[at];
+	const slot_cost sinking = heap[at];
 	for (unsigned child; (child = 2 * at + 1) < count; at = child) {
-		child += child + 1 < count && precedes(&heap[child + 1], &heap[child]);
-		if (!precedes(&heap[child], &sinking))
+		child += child + 1 < count && heap[child + 1] < heap[child];
+		if (heap[child] >= sinking)
 			break;
 		heap[at] = heap[child];
 	}
 	heap[at] = sinking;
 }
 
-// Ranks only ever rise, so the heap may hold stale ones: a top that is up to date is the best.
-static int best_seat(const struct scheduling *s, struct rank *heap, unsigned count)
+// Costs only rise, so the heap may hold stale ones: a top that is up to date is the least of all.
+static struct sched_worker *cheapest_worker(const struct scheduling *s, slot_cost *heap,
+					    unsigned count)
 {
 	for (; count > 0; sift_down(heap, count, 0)) {
-		struct rank now = rank_seat(s, heap[0].by[SEAT]);
-		if (!precedes(&heap[0], &now))
-			return (int)now.by[SEAT];
+		const slot_cost now = cost_of_worker(s, cost_slot_index(heap[0]));
+		if (now == heap[0])
+			return &s->workers[cost_slot_index(now)];
 		heap[0] = now;
 	}
-	return NOWHERE;
+	return NULL;
 }
 
-static void put(struct scheduling *s, const struct part *part, unsigned task, int index)
+static void assign(struct scheduling *s, const struct sched_component *component, unsigned task,
+		   struct sched_worker *worker)
 {
-	struct seat *seat = &s->seats[index];
-	if (part->shared_seat != NULL)
-		*part->shared_seat = index;
-	s->seat_of[task] = index;
-	seat->tasks++;
-	seat->kin++;
-	s->hosts[seat->host].tasks++;
-	s->hosts[seat->host].kin++;
+	if (component->leader != NULL)
+		component->leader->group_worker = worker;
+	s->worker_of[component->first + task] = worker;
+	slot_add_task(&worker->slot, 1);
 }
 
-static const struct part *listed_part(const struct scheduling *s, const json_t *list, size_t i)
+// The component that a list of component numbers has at `i`, or NULL.
+static const struct sched_component *listed(const struct scheduling *s, const json_t *list,
+					    size_t i)
 {
 	const json_t *number = json_array_get(list, i);
 	uint64_t index = json_integer_value(number);
-	return number != NULL && index < s->part_count ? &s->parts[index] : NULL;
+	return number != NULL && index < s->component_count ? &s->components[index] : NULL;
 }
 
-static void count_neighbours(struct scheduling *s, const struct part *other)
+static void count_neighbours(struct scheduling *s, const struct sched_component *other)
 {
 	for (unsigned task = other->first; task < other->first + other->tasks; task++)
-		if (s->seat_of[task] != NOWHERE)
-			s->seats[s->seat_of[task]].neighbours++;
+		if (s->worker_of[task] != NULL)
+			s->worker_of[task]->slot.neighbours++;
 }
 
-// A bolt's neighbours are its inputs, and a spout's its consumers.
-static void begin_part(struct scheduling *s, const struct part *part)
+// A bolt's neighbours are the tasks of its inputs, and a spout's are those of its consumers.
+static void begin_component(struct scheduling *s, const struct sched_component *component)
 {
-	for (struct seat *seat = s->seats; seat < s->seats + s->seat_count; seat++)
-		seat->kin = seat->neighbours = s->hosts[seat->host].kin = 0;
-	const json_t *inputs = json_object_get(part->json, "inputs");
-	const struct part *input;
-	for (size_t i = 0; (input = listed_part(s, inputs, i)) != NULL; i++)
+	for (unsigned i = 0; i < s->worker_count; i++) {
+		struct slot *slot = &s->workers[i].slot;
+		slot->usage.own_tasks = slot->parent->own_tasks = slot->neighbours = 0;
+	}
+	const struct sched_component *input;
+	for (size_t i = 0; (input = listed(s, component->inputs, i)) != NULL; i++)
 		count_neighbours(s, input);
-	for (unsigned k = 0; json_array_size(inputs) == 0 && k < s->part_count; k++) {
-		const json_t *theirs = json_object_get(s->parts[k].json, "inputs");
-		for (size_t i = 0; (input = listed_part(s, theirs, i)) != NULL; i++)
-			if (input == part)
-				count_neighbours(s, &s->parts[k]);
+	for (unsigned k = 0; json_array_size(component->inputs) == 0 && k < s->component_count; k++)
+		for (size_t i = 0; (input = listed(s, s->components[k].inputs, i)) != NULL; i++)
+			if (input == component)
+				count_neighbours(s, &s->components[k]);
+}
+
+static struct sched_worker *group_worker(const struct sched_component *component)
+{
+	return component->leader != NULL ? component->leader->group_worker : NULL;
+}
+
+static bool may_run(const struct sched_component *component, unsigned task,
+		    const struct sched_worker *worker)
+{
+	return (group_worker(component) == NULL || worker == group_worker(component)) &&
+	       machine_suits(worker->machine, component, task) &&
+	       !(component->apart && worker->machine->usage.own_tasks > 0);
+}
+
+static void keep_previous(struct scheduling *s, const struct sched_component *component,
+			  const json_t *previous)
+{
+	for (unsigned task = 0; task < component->tasks; task++) {
+		const json_t *number = json_array_get(previous, component->first + task);
+		uint64_t index = json_integer_value(number);
+		if (json_is_integer(number) && index < s->worker_count &&
+		    may_run(component, task, &s->workers[index]))
+			assign(s, component, task, &s->workers[index]);
 	}
 }
 
-static int forced_seat(const struct part *part)
+// Deals the tasks that share one entry of the component's `place`.
+static bool deal_place(struct scheduling *s, const struct sched_component *component,
+		       unsigned place, char **error)
 {
-	return part->shared_seat != NULL ? *part->shared_seat : NOWHERE;
-}
-
-static bool may_sit(const struct scheduling *s, const struct part *part, unsigned task, int seat)
-{
-	const struct host *host = &s->hosts[s->seats[seat].host];
-	if (forced_seat(part) != NOWHERE && seat != forced_seat(part))
-		return false;
-	return !part->bound ||
-	       (host_suits(host, part, task) && !(flag_at(part->json, "apart") && host->kin > 0));
-}
-
-static void keep_previous(struct scheduling *s, const struct part *part, const json_t *previous)
-{
-	for (unsigned task = 0; task < part->tasks; task++) {
-		const json_t *number = json_array_get(previous, part->first + task);
-		uint64_t seat = json_integer_value(number);
-		if (json_is_integer(number) && seat < s->seat_count &&
-		    may_sit(s, part, task, (int)seat))
-			put(s, part, part->first + task, (int)seat);
-	}
-}
-
-// Deals the tasks that have the same entry of `place`.
-static bool deal_demand(struct scheduling *s, const struct part *part, unsigned demand,
-			struct rank *heap, char **error)
-{
+	slot_cost heap[s->worker_count];
 	unsigned count = 0;
-	for (unsigned i = 0; i < s->seat_count; i++)
-		if (host_suits(&s->hosts[s->seats[i].host], part, demand))
-			heap[count++] = rank_seat(s, i);
+	for (unsigned i = 0; i < s->worker_count; i++)
+		if (machine_suits(s->workers[i].machine, component, place))
+			heap[count++] = cost_of_worker(s, i);
 	for (unsigned i = count / 2; i-- > 0;)
 		sift_down(heap, count, i);
 
-	for (unsigned task = demand; task < part->tasks; task += part->demands) {
-		if (s->seat_of[part->first + task] != NOWHERE)
+	for (unsigned task = place; task < component->tasks; task += component->places) {
+		if (s->worker_of[component->first + task] != NULL)
 			continue;
-		bool together = forced_seat(part) != NOWHERE;
-		int seat = together ? forced_seat(part) : best_seat(s, heap, count);
-		if (seat == NOWHERE || !may_sit(s, part, task, seat))
-			return set_error(error, "%s cannot be placed as asked: %s", part->name,
-					 together ? "its tasks must share one worker"
-						  : "two of its tasks would share a machine");
-		put(s, part, part->first + task, seat);
+		struct sched_worker *worker =
+			group_worker(component) ?: cheapest_worker(s, heap, count);
+		if (worker == NULL || !may_run(component, task, worker))
+			return set_error(error, "%s cannot be placed as asked: %s",
+					 text_at(component->json, "name"),
+					 group_worker(component)
+						 ? "its tasks must share one worker"
+						 : "two of its tasks would share a machine");
+		assign(s, component, task, worker);
 	}
 	return true;
 }
 
-// Seats the followers whose sources now have seats.
-static void deal_followers(struct scheduling *s, const struct part *const *followers, size_t count)
+// Puts each task of a component with `beside` on the worker of its source task, once that has one.
+static void follow_sources(struct scheduling *s, const struct sched_component *component)
 {
-	for (size_t f = 0; f < count; f++) {
-		const struct part *part = followers[f], *source;
-		const json_t *sources = json_object_get(part->json, "beside");
-		unsigned task = part->first, end = part->first + part->tasks;
-		for (size_t i = 0; (source = listed_part(s, sources, i)) != NULL; i++)
-			for (unsigned k = 0; k < source->tasks && task < end; k++, task++)
-				if (s->seat_of[task] == NOWHERE &&
-				    s->seat_of[source->first + k] != NOWHERE)
-					put(s, part, task, s->seat_of[source->first + k]);
-	}
+	const struct sched_component *source;
+	unsigned task = 0;
+	for (size_t i = 0; (source = listed(s, component->beside, i)) != NULL; i++)
+		for (unsigned k = 0; k < source->tasks && task < component->tasks; k++, task++)
+			if (s->worker_of[component->first + task] == NULL &&
+			    s->worker_of[source->first + k] != NULL)
+				assign(s, component, task, s->worker_of[source->first + k]);
 }
 
-enum turn { BOUND, USER, SYSTEM, FOLLOWER, TURNS };
+// Components are dealt in this order, so that those with the least choice come first.
+enum deal_pass { PASS_CONSTRAINED, PASS_USER, PASS_SYSTEM, PASS_BESIDE, PASSES };
 
-static enum turn turn_of(const struct part *part)
+static enum deal_pass pass_of(const struct sched_component *component)
 {
-	if (part->bound)
-		return BOUND;
-	if (json_object_get(part->json, "beside") != NULL)
-		return FOLLOWER; // for any of its tasks that have no source task to follow
-	return flag_at(part->json, "system") ? SYSTEM : USER;
+	if (component->constrained)
+		return PASS_CONSTRAINED;
+	if (component->beside != NULL)
+		return PASS_BESIDE; // by then only tasks without a source task to follow are left
+	return flag_at(component->json, "system") ? PASS_SYSTEM : PASS_USER;
 }
 
 bool deal_tasks(struct scheduling *s, const json_t *previous_tasks, char **error)
 {
-	const struct part **followers = NULL, *end = s->parts + s->part_count;
-	size_t follower_count = 0;
-	for (const struct part *part = s->parts; part < end; part++)
-		if (turn_of(part) == FOLLOWER)
-			GALE_APPEND(followers, follower_count, part);
-	for (unsigned task = 0; task < s->task_count; task++)
-		s->seat_of[task] = NOWHERE;
-
-	struct rank *heap = gale_alloc(s->seat_count, sizeof(*heap));
-	bool dealt = true;
-	for (enum turn turn = BOUND; turn < TURNS; turn++) {
-		for (const struct part *part = s->parts; dealt && part < end; part++) {
-			if (turn_of(part) != turn)
+	const struct sched_component *end = s->components + s->component_count;
+	for (enum deal_pass pass = 0; pass < PASSES; pass++) {
+		for (const struct sched_component *component = s->components; component < end;
+		     component++) {
+			if (pass_of(component) != pass)
 				continue;
-			begin_part(s, part);
-			if (turn != FOLLOWER)
-				keep_previous(s, part, previous_tasks);
-			for (unsigned demand = 0; dealt && demand < part->demands; demand++)
-				dealt = deal_demand(s, part, demand, heap, error);
-			deal_followers(s, followers, follower_count);
+			begin_component(s, component);
+			if (pass != PASS_BESIDE)
+				keep_previous(s, component, previous_tasks);
+			for (unsigned place = 0; place < component->places; place++)
+				if (!deal_place(s, component, place, error))
+					return false;
+			for (const struct sched_component *other = s->components; other < end;
+			     other++)
+				if (other->beside != NULL && !other->constrained)
+					follow_sources(s, other);
 		}
 	}
-	free(heap);
-	free(followers);
-	return dealt;
+	return true;
 }

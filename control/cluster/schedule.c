@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Gives workers to machines: first where components demand them, then where they were before, and
+// Gives workers to machines: first where components need them, then where they were before, and
 // the rest spread out.
 #include "control/cluster/scheduling.h"
 
@@ -7,187 +7,198 @@
 
 #include <gale/memory.h>
 
-static const char *place_of(const struct part *part, unsigned task)
+// The machine name or label that `place` gives for a task, or NULL.
+static const char *place_of(const struct sched_component *component, unsigned task)
 {
-	return json_string_value(
-		json_array_get(json_object_get(part->json, "place"), task % part->demands));
+	return json_string_value(json_array_get(json_object_get(component->json, "place"),
+						task % component->places));
 }
 
-static bool is_called(const struct host *host, const char *label)
+static bool has_label(const struct sched_machine *machine, const char *label)
 {
-	return label == NULL || strcmp(label, host->name) == 0 ||
-	       list_has(json_object_get(host->offer, "labels"), label);
+	return label == NULL || strcmp(label, machine->name) == 0 ||
+	       list_has(json_object_get(machine->offer, "labels"), label);
 }
 
-bool host_suits(const struct host *host, const struct part *part, unsigned task)
+bool machine_suits(const struct sched_machine *machine, const struct sched_component *component,
+		   unsigned task)
 {
-	if (part == NULL || !part->bound)
+	if (!component->constrained)
 		return true;
 	size_t i;
 	const json_t *label, *port;
-	json_array_foreach(json_object_get(part->json, "labels"), i, label)
-		if (!is_called(host, json_string_value(label)))
+	json_array_foreach(json_object_get(component->json, "labels"), i, label)
+		if (!has_label(machine, json_string_value(label)))
 			return false;
-	json_array_foreach(json_object_get(part->json, "ports"), i, port)
-		if (!list_has(json_object_get(host->offer, "ports"), json_string_value(port) ?: ""))
+	json_array_foreach(json_object_get(component->json, "ports"), i, port)
+		if (!list_has(json_object_get(machine->offer, "ports"),
+			      json_string_value(port) ?: ""))
 			return false;
-	return is_called(host, place_of(part, task));
+	return has_label(machine, place_of(component, task));
 }
 
 static bool read_plan(struct scheduling *s, const json_t *plan, char **error)
 {
 	const json_t *components = json_object_get(plan, "components");
 	s->cores = integer_at(plan, "cores") ?: 1;
-	s->part_count = json_array_size(components);
-	s->parts = gale_alloc(s->part_count, sizeof(*s->parts));
-	for (unsigned i = 0; i < s->part_count; i++) {
+	s->component_count = json_array_size(components);
+	s->components = gale_alloc(s->component_count, sizeof(*s->components));
+	for (unsigned i = 0; i < s->component_count; i++) {
 		const json_t *json = json_array_get(components, i);
 		uint64_t tasks = integer_at(json, "tasks");
 		if (tasks > SCHEDULE_MAX_TASKS - s->task_count)
 			return set_error(error, "a topology may have %d tasks", SCHEDULE_MAX_TASKS);
 		size_t places = json_array_size(json_object_get(json, "place"));
-		s->parts[i] = (struct part){
+		s->components[i] = (struct sched_component){
 			.json = json,
-			.name = text_at(json, "name"),
+			.inputs = json_object_get(json, "inputs"),
+			.beside = json_object_get(json, "beside"),
 			.first = s->task_count,
 			.tasks = tasks,
-			.demands = (places < tasks ? places : tasks) ?: 1,
-			.bound = places > 0 || flag_at(json, "apart") ||
-				 json_array_size(json_object_get(json, "ports")) > 0 ||
-				 json_array_size(json_object_get(json, "labels")) > 0,
-			.group_seat = NOWHERE,
+			.places = MIN(places, tasks) ?: 1,
+			.apart = flag_at(json, "apart"),
+			.constrained = places > 0 || flag_at(json, "apart") ||
+				       json_array_size(json_object_get(json, "ports")) > 0 ||
+				       json_array_size(json_object_get(json, "labels")) > 0,
 		};
-		const json_t *group = json_object_get(json, "together");
-		if (json_is_integer(group) && (uint64_t)json_integer_value(group) <= i)
-			s->parts[i].shared_seat = &s->parts[json_integer_value(group)].group_seat;
+		const json_t *leader = json_object_get(json, "together");
+		if (json_is_integer(leader) && (uint64_t)json_integer_value(leader) <= i)
+			s->components[i].leader = &s->components[json_integer_value(leader)];
 		s->task_count += tasks;
 	}
-	s->seat_of = gale_alloc(s->task_count, sizeof(*s->seat_of));
+	s->worker_of = gale_alloc(s->task_count, sizeof(struct sched_worker *));
 	return s->task_count > 0 || set_error(error, "the topology has no tasks");
 }
 
 static int by_name(const void *a, const void *b)
 {
-	return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
+	return strcmp(((const struct sched_machine *)a)->name,
+		      ((const struct sched_machine *)b)->name);
 }
 
 static void read_machines(struct scheduling *s, const json_t *machines, const json_t *former_slots)
 {
-	s->hosts = gale_alloc(json_object_size(machines) + 1, sizeof(*s->hosts));
+	s->machines = gale_alloc(json_object_size(machines) + 1, sizeof(*s->machines));
 	const char *name;
 	json_t *offer;
-	json_object_foreach((json_t *)machines, name, offer)
-		s->hosts[s->host_count++] =
-			(struct host){ name, offer,
-				       json_array_size(json_object_get(offer, "cpus")) };
-	qsort(s->hosts, s->host_count, sizeof(*s->hosts), by_name);
+	json_object_foreach((json_t *)machines, name, offer) {
+		json_t *cpus = json_copy(json_object_get(offer, "cpus"));
+		s->machines[s->machine_count++] =
+			(struct sched_machine){ name, offer, cpus, json_array_size(cpus) };
+	}
+	qsort(s->machines, s->machine_count, sizeof(*s->machines), by_name);
 
-	s->seats = gale_alloc(s->seat_count, sizeof(*s->seats));
-	for (unsigned i = 0; i < s->seat_count; i++) {
-		struct host wanted = { text_at(json_array_get(former_slots, i), "machine") };
-		const struct host *former =
-			bsearch(&wanted, s->hosts, s->host_count, sizeof(wanted), by_name);
-		s->seats[i] = (struct seat){ NOWHERE, former ? (int)(former - s->hosts) : NOWHERE };
+	s->workers = gale_alloc(s->worker_count, sizeof(*s->workers));
+	for (unsigned i = 0; i < s->worker_count; i++) {
+		struct sched_machine wanted = { text_at(json_array_get(former_slots, i),
+							"machine") };
+		s->workers[i].former_machine =
+			bsearch(&wanted, s->machines, s->machine_count, sizeof(wanted), by_name);
 	}
 }
 
-static void settle(struct scheduling *s, struct seat *seat, int host)
+static void put_on(const struct scheduling *s, struct sched_worker *worker,
+		   struct sched_machine *machine)
 {
-	seat->host = host;
-	s->hosts[host].free_cores -= s->cores;
-	s->hosts[host].workers++;
+	worker->machine = machine;
+	worker->slot.parent = &machine->usage;
+	machine->free_cores -= s->cores;
+	machine->workers++;
 }
 
-// A demand is only ever met by a machine that has no worker yet.
-static bool can_take(const struct scheduling *s, int host, const struct part *part, unsigned task)
+// Whether the machine has room for another worker. With a component, it must also suit that task
+// and have no worker yet, since a second one there would not add to the machines that suit it.
+static bool can_take(const struct scheduling *s, const struct sched_machine *machine,
+		     const struct sched_component *component, unsigned task)
 {
-	const struct host *candidate = &s->hosts[host];
-	return candidate->free_cores >= s->cores && (part == NULL || candidate->workers == 0) &&
-	       host_suits(candidate, part, task);
+	return machine->free_cores >= s->cores &&
+	       (component == NULL ||
+		(machine->workers == 0 && machine_suits(machine, component, task)));
 }
 
-static bool settle_as_before(struct scheduling *s, struct seat *seat, const struct part *part,
-			     unsigned task)
+static bool put_on_former(const struct scheduling *s, struct sched_worker *worker,
+			  const struct sched_component *component, unsigned task)
 {
-	bool can = seat->host == NOWHERE && seat->former_host != NOWHERE &&
-		   can_take(s, seat->former_host, part, task);
-	if (can)
-		settle(s, seat, seat->former_host);
-	return can;
+	if (worker->machine || !worker->former_machine ||
+	    !can_take(s, worker->former_machine, component, task))
+		return false;
+	put_on(s, worker, worker->former_machine);
+	return true;
 }
 
-static int emptiest_host(const struct scheduling *s, const struct part *part, unsigned task)
+static struct sched_machine *
+emptiest_machine(const struct scheduling *s, const struct sched_component *component, unsigned task)
 {
-	int best = NOWHERE;
-	for (int i = 0; i < (int)s->host_count; i++) {
-		const struct host *host = &s->hosts[i], *rival = &s->hosts[best < 0 ? i : best];
-		if ((host == rival || host->workers < rival->workers ||
-		     (host->workers == rival->workers && host->free_cores > rival->free_cores)) &&
-		    can_take(s, i, part, task))
-			best = i;
-	}
+	struct sched_machine *best = NULL, *end = s->machines + s->machine_count;
+	for (struct sched_machine *machine = s->machines; machine < end; machine++)
+		if ((best == NULL || machine->workers < best->workers ||
+		     (machine->workers == best->workers &&
+		      machine->free_cores > best->free_cores)) &&
+		    can_take(s, machine, component, task))
+			best = machine;
 	return best;
 }
 
-// One that has no former machine to lose, if possible.
-static struct seat *vacant_seat(const struct scheduling *s)
+// A worker that has no machine yet, and if possible no former machine that it would lose.
+static struct sched_worker *unplaced_worker(const struct scheduling *s)
 {
-	struct seat *vacant = NULL;
-	for (struct seat *seat = s->seats; seat < s->seats + s->seat_count; seat++) {
-		if (seat->host == NOWHERE && seat->former_host == NOWHERE)
-			return seat;
-		vacant = seat->host == NOWHERE ? seat : vacant;
-	}
-	return vacant;
+	struct sched_worker *found = NULL;
+	for (unsigned i = 0; i < s->worker_count && (found == NULL || found->former_machine); i++)
+		if (s->workers[i].machine == NULL)
+			found = &s->workers[i];
+	return found;
 }
 
-static bool refuse_demand(const struct scheduling *s, const struct part *part, unsigned task,
-			  unsigned machines, char **error)
+static bool refuse_constraint(const struct scheduling *s, const struct sched_component *component,
+			      unsigned task, unsigned machines, char **error)
 {
-	gale_buffer need = { 0 };
-	gale_buffer_printf(&need, machines == 1 ? "a machine" : "%u machines", machines);
-	if (place_of(part, task) != NULL)
-		gale_buffer_printf(&need, " named or labelled %s", place_of(part, task));
+	gale_buffer text = { 0 };
+	gale_buffer_printf(&text, "%s needs ", text_at(component->json, "name"));
+	gale_buffer_printf(&text, machines == 1 ? "a machine" : "%u machines", machines);
+	if (place_of(component, task) != NULL)
+		gale_buffer_printf(&text, " named or labelled %s", place_of(component, task));
 	size_t i;
 	const json_t *label, *port;
-	json_array_foreach(json_object_get(part->json, "labels"), i, label)
-		gale_buffer_printf(&need, " %s %s", i ? "and" : "labelled",
+	json_array_foreach(json_object_get(component->json, "labels"), i, label)
+		gale_buffer_printf(&text, " %s %s", i ? "and" : "labelled",
 				   json_string_value(label));
-	json_array_foreach(json_object_get(part->json, "ports"), i, port)
-		gale_buffer_printf(&need, " %s port %s", i ? "and" : "with",
+	json_array_foreach(json_object_get(component->json, "ports"), i, port)
+		gale_buffer_printf(&text, " %s port %s", i ? "and" : "with",
 				   json_string_value(port));
 
 	unsigned suited = 0;
-	for (unsigned host = 0; host < s->host_count; host++)
-		suited += host_suits(&s->hosts[host], part, task);
+	for (unsigned m = 0; m < s->machine_count; m++)
+		suited += machine_suits(&s->machines[m], component, task);
+	const char *need = gale_buffer_string(&text);
 	if (suited < machines)
-		set_error(error, "%s needs %s, and the cluster has %u", part->name,
-			  gale_buffer_string(&need), suited);
-	else if (emptiest_host(s, part, task) == NOWHERE)
-		set_error(error, "%s needs %s, and too few cores are free there", part->name,
-			  gale_buffer_string(&need));
+		set_error(error, "%s, and the cluster has %u", need, suited);
+	else if (emptiest_machine(s, component, task) == NULL)
+		set_error(error, "%s, and too few cores are free there", need);
 	else
-		set_error(error, "%s needs %s, which takes more workers than %u; raise --workers",
-			  part->name, gale_buffer_string(&need), s->seat_count);
-	gale_buffer_free(&need);
+		set_error(error, "%s, which takes more workers than %u; raise --workers", need,
+			  s->worker_count);
+	gale_buffer_free(&text);
 	return false;
 }
 
-static bool meet_demand(struct scheduling *s, const struct part *part, unsigned task, char **error)
+// Puts workers on enough machines for the tasks that share one entry of the component's `place`.
+static bool meet_constraint(struct scheduling *s, const struct sched_component *component,
+			    unsigned place, char **error)
 {
-	unsigned wanted = 1, met = 0;
-	if (flag_at(part->json, "apart"))
-		wanted = (part->tasks - task + part->demands - 1) / part->demands;
-	for (unsigned i = 0; i < s->host_count; i++)
-		met += s->hosts[i].workers > 0 && host_suits(&s->hosts[i], part, task);
-	for (unsigned i = 0; i < s->seat_count && met < wanted; i++)
-		met += settle_as_before(s, &s->seats[i], part, task);
+	const unsigned wanted =
+		component->apart ? howmany(component->tasks - place, component->places) : 1;
+	unsigned met = 0;
+	for (unsigned i = 0; i < s->machine_count; i++)
+		met += s->machines[i].workers > 0 &&
+		       machine_suits(&s->machines[i], component, place);
+	for (unsigned i = 0; i < s->worker_count && met < wanted; i++)
+		met += put_on_former(s, &s->workers[i], component, place);
 	for (; met < wanted; met++) {
-		struct seat *seat = vacant_seat(s);
-		int host = emptiest_host(s, part, task);
-		if (seat == NULL || host == NOWHERE)
-			return refuse_demand(s, part, task, wanted, error);
-		settle(s, seat, host);
+		struct sched_worker *worker = unplaced_worker(s);
+		struct sched_machine *machine = emptiest_machine(s, component, place);
+		if (worker == NULL || machine == NULL)
+			return refuse_constraint(s, component, place, wanted, error);
+		put_on(s, worker, machine);
 	}
 	return true;
 }
@@ -195,35 +206,38 @@ static bool meet_demand(struct scheduling *s, const struct part *part, unsigned 
 static bool check_room(const struct scheduling *s, char **error)
 {
 	unsigned room = 0;
-	for (unsigned i = 0; i < s->host_count; i++)
-		room += s->hosts[i].free_cores / s->cores;
-	if (s->host_count == 0)
+	for (unsigned i = 0; i < s->machine_count; i++)
+		room += s->machines[i].free_cores / s->cores;
+	if (s->machine_count == 0)
 		return set_error(error, "no supervisor is running");
-	return room >= s->seat_count ||
+	return room >= s->worker_count ||
 	       set_error(error,
 			 "it needs %u worker%s of %u core%s, and there are free cores for %u",
-			 s->seat_count, s->seat_count == 1 ? "" : "s", s->cores,
+			 s->worker_count, s->worker_count == 1 ? "" : "s", s->cores,
 			 s->cores == 1 ? "" : "s", room);
 }
 
-static bool seat_workers(struct scheduling *s, char **error)
+static bool place_workers(struct scheduling *s, char **error)
 {
-	// Any machine that is chosen for a narrow demand also serves "one a machine".
-	for (int apart = 0; apart <= 1; apart++)
-		for (const struct part *part = s->parts; part < s->parts + s->part_count; part++)
-			for (unsigned task = 0; part->bound && task < part->demands; task++)
-				if (flag_at(part->json, "apart") == apart &&
-				    !meet_demand(s, part, task, error))
+	// `apart` comes last, because the machines chosen for other constraints may serve it too.
+	for (int apart = 0; apart <= 1; apart++) {
+		for (unsigned i = 0; i < s->component_count; i++) {
+			const struct sched_component *component = &s->components[i];
+			for (unsigned place = 0; place < component->places; place++)
+				if (component->constrained && component->apart == apart &&
+				    !meet_constraint(s, component, place, error))
 					return false;
-	for (unsigned i = 0; i < s->seat_count; i++)
-		settle_as_before(s, &s->seats[i], NULL, 0);
-	for (unsigned i = 0; i < s->seat_count; i++)
-		if (s->seats[i].host == NOWHERE)
-			settle(s, &s->seats[i], emptiest_host(s, NULL, 0));
+		}
+	}
+	for (unsigned i = 0; i < s->worker_count; i++)
+		put_on_former(s, &s->workers[i], NULL, 0);
+	for (unsigned i = 0; i < s->worker_count; i++)
+		if (s->workers[i].machine == NULL)
+			put_on(s, &s->workers[i], emptiest_machine(s, NULL, 0));
 	return true;
 }
 
-// Moves those of `wanted` that are free, or else the first ones, until there are enough.
+// Moves CPUs from `free_cpus` to `taken` until it has enough: any, or only those of `wanted`.
 static void take_cpus(json_t *free_cpus, const json_t *wanted, unsigned enough, json_t *taken)
 {
 	for (size_t i = 0; i < json_array_size(free_cpus) && json_array_size(taken) < enough;) {
@@ -240,36 +254,29 @@ static void take_cpus(json_t *free_cpus, const json_t *wanted, unsigned enough, 
 	}
 }
 
+// Workers that stay on their machine get their former CPUs back before any other takes one.
 static json_t *write_assignment(const struct scheduling *s, const json_t *former_slots)
 {
-	json_t *slots = json_array(), *tasks = json_array(), *free_cpus = json_object();
-	json_int_t *numbers = gale_alloc(s->seat_count, sizeof(*numbers));
-	for (unsigned i = 0; i < s->seat_count; i++) {
-		const struct seat *seat = &s->seats[i];
-		const struct host *host = &s->hosts[seat->host];
-		if (seat->tasks == 0)
-			continue;
-		if (json_object_get(free_cpus, host->name) == NULL)
-			json_object_set_new(free_cpus, host->name,
-					    json_copy(json_object_get(host->offer, "cpus")));
-		json_t *cpus = json_array();
-		if (seat->host == seat->former_host)
-			take_cpus(json_object_get(free_cpus, host->name),
+	json_t *slots = json_array(), *tasks = json_array(), *cpus[s->worker_count];
+	for (unsigned i = 0; i < s->worker_count; i++) {
+		const struct sched_worker *worker = &s->workers[i];
+		cpus[i] = worker->slot.usage.load ? json_array() : NULL;
+		if (cpus[i] != NULL && worker->machine == worker->former_machine)
+			take_cpus(worker->machine->free_cpus,
 				  json_object_get(json_array_get(former_slots, i), "cpus"),
-				  s->cores, cpus);
-		numbers[i] = (json_int_t)json_array_size(slots);
-		json_array_append_new(slots,
-				      json_pack("{ss so}", "machine", host->name, "cpus", cpus));
+				  s->cores, cpus[i]);
 	}
-	size_t i;
-	json_t *slot;
-	json_array_foreach(slots, i, slot)
-		take_cpus(json_object_get(free_cpus, text_at(slot, "machine")), NULL, s->cores,
-			  json_object_get(slot, "cpus"));
+	for (unsigned i = 0; i < s->worker_count; i++) {
+		struct sched_worker *worker = &s->workers[i];
+		if (cpus[i] == NULL)
+			continue;
+		take_cpus(worker->machine->free_cpus, NULL, s->cores, cpus[i]);
+		worker->number = json_array_size(slots);
+		json_array_append_new(slots, json_pack("{ss so}", "machine", worker->machine->name,
+						       "cpus", cpus[i]));
+	}
 	for (unsigned task = 0; task < s->task_count; task++)
-		json_array_append_new(tasks, json_integer(numbers[s->seat_of[task]]));
-	json_decref(free_cpus);
-	free(numbers);
+		json_array_append_new(tasks, json_integer(s->worker_of[task]->number));
 	return json_pack("{so so}", "slots", slots, "tasks", tasks);
 }
 
@@ -280,16 +287,18 @@ json_t *schedule(const json_t *machines, const json_t *plan, unsigned workers,
 		set_error(error, "a topology has 1 to %d workers", SCHEDULE_MAX_WORKERS);
 		return NULL;
 	}
-	struct scheduling s = { .seat_count = workers };
+	struct scheduling s = { .worker_count = workers };
 	const json_t *former_slots = json_object_get(previous, "slots");
 	json_t *assignment = NULL;
 	read_machines(&s, machines, former_slots);
-	if (read_plan(&s, plan, error) && check_room(&s, error) && seat_workers(&s, error) &&
+	if (read_plan(&s, plan, error) && check_room(&s, error) && place_workers(&s, error) &&
 	    deal_tasks(&s, json_object_get(previous, "tasks"), error))
 		assignment = write_assignment(&s, former_slots);
-	free(s.seat_of);
-	free(s.parts);
-	free(s.seats);
-	free(s.hosts);
+	for (unsigned i = 0; i < s.machine_count; i++)
+		json_decref(s.machines[i].free_cpus);
+	free(s.worker_of);
+	free(s.components);
+	free(s.workers);
+	free(s.machines);
 	return assignment;
 }

@@ -1,239 +1,235 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Places tasks, sources first, each on the lcore with the least cost. The costs, in their order:
-// a component's tasks are spread; a spout is on its device's NUMA node; a bolt is beside the source
-// that it is paired with, else near its sources; whole cores come before SMT siblings; then load.
+// Places tasks, sources first, each on the lcore where it costs least (cost.h).
+#include "control/placement/cost.h"
 #include "control/placement/plan.h"
 #include "dataplane/base/memory.h"
+#include "dataplane/runtime/wiring.h"
 
-enum distance { SAME_LCORE, SAME_CACHE, SAME_NODE, FAR };
-
-struct seat {
-	const struct cpu *cpu;
-	unsigned tasks, own_tasks; // own: of the component being placed
-	bool reserved; // for an acker
-};
+// The load that all measured work adds up to. It leaves room in a cost's term for 1 a task.
+enum { MEASURED_LOAD = 1 << (COST_COUNT_BITS - 1) };
 
 struct planner {
-	gale_topology *topology;
-	const struct share *share;
-	struct plan *plan;
-	struct seat *seats; // one an lcore
-	unsigned seat_count;
-	unsigned core_tasks[CPU_SETSIZE]; // by core
+	const gale_topology *topology;
+	struct placed *tasks; // by id: those placed so far
+	bool ignore_pins;
+	struct slot *slots; // by lcore
+	struct slot_usage cores[CPU_SETSIZE];
 };
 
-// What a task would like.
-struct wish {
-	const struct seat *beside; // a source's seat, or NULL
-	bool paired; // nearly all its input comes from there
-	int numa_node;
-	bool alone;
-};
-
-struct cost {
-	unsigned terms[6];
-};
-
-static bool is_here(const struct planner *planner, uint32_t id)
+static void planner_add_lcores(struct planner *planner)
 {
-	const struct share *share = planner->share;
-	return !share || !share->worker_of || share->worker_of[id] == share->worker;
-}
-
-static enum distance distance(const struct seat *a, const struct seat *b)
-{
-	if (!b || a == b)
-		return SAME_LCORE;
-	if (a->cpu->cache == b->cpu->cache)
-		return SAME_CACHE;
-	return a->cpu->numa_node == b->cpu->numa_node ? SAME_NODE : FAR;
-}
-
-static struct cost cost_of(const struct planner *planner, const struct seat *seat, struct wish wish)
-{
-	const bool sibling_busy = planner->core_tasks[seat->cpu->core] > seat->tasks;
-	return (struct cost){ {
-		seat->reserved,
-		wish.alone ? seat->tasks : seat->own_tasks,
-		wish.numa_node >= 0 && seat->cpu->numa_node != wish.numa_node,
-		wish.paired && seat == wish.beside ? 0 : 1 + sibling_busy,
-		distance(seat, wish.beside),
-		seat->tasks,
-	} };
-}
-
-static bool is_cheaper(const struct cost *a, const struct cost *b)
-{
-	size_t i = 0;
-	while (i + 1 < GALE_COUNT(a->terms) && a->terms[i] == b->terms[i])
-		i++;
-	return a->terms[i] < b->terms[i];
-}
-
-static struct seat *cheapest(const struct planner *planner, struct wish wish)
-{
-	struct seat *best = planner->seats;
-	struct cost least = cost_of(planner, best, wish);
-	for (struct seat *seat = best + 1; seat < planner->seats + planner->seat_count; seat++) {
-		const struct cost cost = cost_of(planner, seat, wish);
-		if (is_cheaper(&cost, &least)) {
-			best = seat;
-			least = cost;
-		}
+	const gale_topology *topology = planner->topology;
+	planner->slots = gale_alloc(topology->cpu_count, sizeof *planner->slots);
+	for (unsigned i = 0; i < topology->cpu_count; i++) {
+		const struct cpu *cpu = machine_cpu(&topology->machine, topology->cpus[i]);
+		planner->slots[i] = (struct slot){ cpu, .parent = &planner->cores[cpu->core] };
 	}
-	return best;
 }
 
-// The seat of the task with this rank, going round, among the component's tasks here.
-static const struct seat *seat_of_rank(const struct planner *planner,
-				       const struct component *component, unsigned rank)
+static void begin_component(struct planner *planner)
 {
-	const gale_task_range tasks = component->tasks;
-	unsigned here = 0;
-	for (uint32_t id = tasks.first; id < tasks.first + tasks.count; id++)
-		here += is_here(planner, id);
-	rank %= here ?: 1;
-	for (uint32_t id = tasks.first; id < tasks.first + tasks.count; id++)
-		if (is_here(planner, id) && !rank--)
-			return &planner->seats[planner->plan->tasks[id].lcore];
+	for (unsigned i = 0; i < planner->topology->cpu_count; i++)
+		planner->slots[i].usage.own_tasks = 0;
+}
+
+// The CPU that the user chose for a task, or NULL. The `pin` option names CPUs in turn. A placement
+// file names one for each task, so it says nothing about those that a rebalance adds.
+static const int *pin_of(const struct planner *planner, const struct component *component,
+			 unsigned index)
+{
+	const gale_node *node = node_of(component);
+	if (planner->ignore_pins || !node->pin_count ||
+	    (index >= node->pin_count &&
+	     json_object_get(planner->topology->placement, component->name)))
+		return NULL;
+	return &node->pins[index % node->pin_count];
+}
+
+// The lcore of the first sender that local_or_shuffle pairs with the target of this rank, or NULL
+// if the source has no task in this worker.
+static const struct slot *paired_slot(const struct planner *planner, const struct component *source,
+				      unsigned rank, unsigned targets)
+{
+	const struct placed *tasks = &planner->tasks[source->tasks.first];
+	unsigned senders = 0;
+	for (unsigned i = 0; i < source->tasks.count; i++)
+		senders += tasks[i].component != NULL;
+	for (unsigned i = 0, sender = 0; i < source->tasks.count; i++)
+		if (tasks[i].component && sender++ == pairing_group(rank, senders, targets))
+			return &planner->slots[tasks[i].lcore];
 	return NULL;
 }
 
-static struct wish wish_of(const struct planner *planner, const struct component *component,
-			   unsigned rank)
+static const char *reason_for(const struct slot *slot, struct slot_request request)
 {
-	struct wish wish = { .numa_node = node_of(component)->numa_node };
-	for (unsigned i = 0; i < component->input_count && !wish.beside; i++)
-		wish.beside = seat_of_rank(planner, component->inputs[i]->source, rank);
-	wish.alone = component == planner->topology->graph.acker;
-	wish.paired = wish.beside && !wish.alone;
-	return wish;
-}
-
-static const char *reason_for(const struct seat *seat, struct wish wish)
-{
-	if (wish.alone)
-		return seat->tasks ? "the least loaded lcore; none is free for the acker"
-				   : "an lcore of its own, as an acker should have";
-	if (wish.numa_node >= 0)
-		return seat->cpu->numa_node == wish.numa_node
+	if (request.cpu)
+		return "pinned";
+	if (request.alone)
+		return slot->usage.load ? "the least loaded lcore; none is free for the acker"
+					: "an lcore of its own, as an acker should have";
+	if (request.numa_node)
+		return slot->cpu->numa_node == *request.numa_node
 			       ? "on its device's NUMA node"
 			       : "no lcore is left on its device's NUMA node";
-	if (!wish.beside)
-		return seat->tasks ? "the least loaded lcore" : "a free lcore";
-	static const char *const reasons[] = {
-		[SAME_LCORE] = "beside its source, so batches stay in cache",
-		[SAME_CACHE] = "apart from its other tasks, sharing a cache with its source",
-		[SAME_NODE] = "apart from its other tasks, on its source's NUMA node",
-		[FAR] = "apart from its other tasks; no lcore is left on its source's NUMA node",
+	if (!request.source)
+		return slot->usage.load ? "the least loaded lcore" : "a free lcore";
+	if (slot == request.source)
+		return "beside its source, so batches stay in cache";
+	const enum cpu_distance distance = cpu_distance(slot->cpu, request.source->cpu);
+	if (distance == OTHER_NUMA_NODE)
+		return "apart from its other tasks; no lcore is left on its source's NUMA node";
+	return distance == SAME_NUMA_NODE
+		       ? "apart from its other tasks, on its source's NUMA node"
+		       : "apart from its other tasks, sharing a cache with its source";
+}
+
+// Chooses an lcore for `task`, which has this rank among the `count` tasks that its component has
+// in this worker. Returns false if it is pinned to a CPU that has no lcore.
+static bool place_task(struct planner *planner, struct placed *task, unsigned rank, unsigned count,
+		       unsigned load)
+{
+	const struct component *component = task->component;
+	const gale_node *node = node_of(component);
+	struct slot_request request = {
+		.cpu = pin_of(planner, component, task->index),
+		.numa_node = node->numa_node >= 0 ? &node->numa_node : NULL,
+		.alone = component == planner->topology->graph.acker,
 	};
-	return reasons[distance(seat, wish.beside)];
-}
+	for (unsigned i = 0; i < component->input_count && !request.source; i++)
+		request.source = paired_slot(planner, component->inputs[i]->source, rank, count);
 
-// Of several lcores on the CPU, the one with the fewest of the component's tasks.
-static struct seat *pinned_seat(const struct planner *planner, gale_node *node, unsigned index)
-{
-	const int cpu = node->pins[index % node->pin_count];
-	struct seat *best = NULL;
-	for (struct seat *seat = planner->seats; seat < planner->seats + planner->seat_count;
-	     seat++)
-		if (seat->cpu->id == cpu && (!best || seat->own_tasks < best->own_tasks))
-			best = seat;
-	if (!best)
-		gale_refuse(node, "pin", "it is pinned to CPU %d, which has no lcore (see cores)",
-			    cpu);
-	return best;
-}
-
-static bool place_component(struct planner *planner, const struct component *component)
-{
-	gale_node *node = node_of(component);
-	for (unsigned i = 0; i < planner->seat_count; i++)
-		planner->seats[i].own_tasks = 0;
-
-	for (unsigned index = 0, rank = 0; index < component->tasks.count; index++) {
-		const uint32_t id = component->tasks.first + index;
-		if (!is_here(planner, id))
-			continue;
-		const struct wish wish = wish_of(planner, component, rank++);
-		struct seat *seat = node->pin_count ? pinned_seat(planner, node, index)
-						    : cheapest(planner, wish);
-		if (!seat)
-			return false;
-		planner->plan->tasks[id] = (struct placed){
-			.component = component,
-			.index = index,
-			.lcore = seat - planner->seats,
-			.reason = node->pin_count ? "pinned" : reason_for(seat, wish),
-		};
-		seat->tasks++;
-		seat->own_tasks++;
-		planner->core_tasks[seat->cpu->core]++;
+	slot_cost least = ~(slot_cost)0;
+	for (unsigned i = 0; i < planner->topology->cpu_count; i++) {
+		const slot_cost cost = cost_of_slot(&planner->slots[i], i, request);
+		least = MIN(least, cost);
 	}
-	return true;
+	task->lcore = cost_slot_index(least);
+	struct slot *slot = &planner->slots[task->lcore];
+	task->reason = reason_for(slot, request);
+	slot_add_task(slot, load);
+	return !request.cpu || slot->cpu->id == *request.cpu;
 }
 
-// Keeps the others off the lcores that the ackers are pinned to, or else off the last ones.
-static void reserve_for_ackers(struct planner *planner, const struct component *acker)
+static bool is_here(const struct share *share, uint32_t id)
 {
-	const gale_node *node = node_of(acker);
-	unsigned here = 0;
-	for (unsigned i = 0; i < acker->tasks.count; i++)
-		here += is_here(planner, acker->tasks.first + i);
-	const unsigned dedicated = dedicated_acker_lcores(planner->seat_count, here);
-	for (unsigned i = 0; i < planner->seat_count; i++) {
-		struct seat *seat = &planner->seats[i];
-		seat->reserved = !node->pin_count && i >= planner->seat_count - dedicated;
-		for (unsigned p = 0; p < node->pin_count; p++)
-			seat->reserved |= node->pins[p] == seat->cpu->id;
+	return !share || !share->worker_of || share->worker_of[id] == share->worker;
+}
+
+static unsigned count_here(const struct share *share, const struct component *component)
+{
+	unsigned count = 0;
+	for (unsigned i = 0; i < component->tasks.count; i++)
+		count += is_here(share, component->tasks.first + i);
+	return count;
+}
+
+// Keeps other tasks off the lcores that the ackers are pinned to, or else off the last ones.
+static void reserve_for_ackers(struct planner *planner, const struct component *acker,
+			       unsigned count)
+{
+	const unsigned lcores = planner->topology->cpu_count;
+	const unsigned pins = planner->ignore_pins ? 0 : node_of(acker)->pin_count;
+	for (unsigned i = 0; i < lcores; i++) {
+		struct slot *slot = &planner->slots[i];
+		slot->reserved = !pins && i >= lcores - dedicated_acker_lcores(lcores, count);
+		for (unsigned p = 0; p < pins; p++)
+			slot->reserved |= node_of(acker)->pins[p] == slot->cpu->id;
 	}
 }
 
-// Cores that run no task, else their idle SMT siblings, else any CPU.
-static void choose_io_cpus(const struct planner *planner)
+// I/O threads get the cores that run no task, else the idle SMT siblings, else every CPU.
+static cpu_set_t choose_io_cpus(const struct planner *planner)
 {
 	const struct machine *machine = &planner->topology->machine;
-	cpu_set_t *chosen = &planner->plan->io_cpus, all, busy, idle_cores;
-	CPU_ZERO(&all);
-	CPU_ZERO(&busy);
-	CPU_ZERO(&idle_cores);
+	cpu_set_t all = { 0 }, idle_cores = { 0 };
 	for (const struct cpu *cpu = machine->cpus; cpu < machine->cpus + machine->count; cpu++) {
 		CPU_SET(cpu->id, &all);
-		if (!planner->core_tasks[cpu->core])
+		if (!planner->cores[cpu->core].load)
 			CPU_SET(cpu->id, &idle_cores);
 	}
-	for (unsigned i = 0; i < planner->seat_count; i++)
-		if (planner->seats[i].tasks)
-			CPU_SET(planner->seats[i].cpu->id, &busy);
-	CPU_XOR(chosen, &all, &busy);
-	if (CPU_COUNT(&idle_cores))
-		*chosen = idle_cores;
-	else if (!CPU_COUNT(chosen))
-		*chosen = all;
+	cpu_set_t idle_cpus = all;
+	for (unsigned i = 0; i < planner->topology->cpu_count; i++)
+		if (planner->slots[i].usage.load)
+			CPU_CLR(planner->slots[i].cpu->id, &idle_cpus);
+	return CPU_COUNT(&idle_cores) ? idle_cores : CPU_COUNT(&idle_cpus) ? idle_cpus : all;
 }
 
-bool plan_make(gale_topology *topology, const struct share *share, struct plan *plan)
+static bool place_all(gale_topology *topology, const struct share *share, const double *work,
+		      struct plan *plan)
 {
 	const struct graph *graph = &topology->graph;
 	*plan = (struct plan){ .task_limit = graph->task_count + 1 };
 	plan->tasks = gale_alloc(plan->task_limit, sizeof *plan->tasks);
-	struct planner planner = { topology, share, plan, .seat_count = topology->cpu_count };
-	planner.seats = gale_alloc(planner.seat_count, sizeof *planner.seats);
-	for (unsigned i = 0; i < planner.seat_count; i++)
-		planner.seats[i].cpu = machine_cpu(&topology->machine, topology->cpus[i]);
+	struct planner planner = { topology, plan->tasks, .ignore_pins = work != NULL };
+	planner_add_lcores(&planner);
 	if (graph->acker)
-		reserve_for_ackers(&planner, graph->acker);
+		reserve_for_ackers(&planner, graph->acker, count_here(share, graph->acker));
+	double total_work = 0;
+	for (uint32_t id = 1; work && id < plan->task_limit; id++)
+		total_work += work[id];
 
 	bool placed = true;
-	for (unsigned i = 0; placed && i < graph->component_count; i++) {
-		if (graph->acker && graph->components[i] == graph->acker)
-			for (unsigned s = 0; s < planner.seat_count; s++)
-				planner.seats[s].reserved = false;
-		placed = place_component(&planner, graph->components[i]);
+	for (unsigned c = 0; c < graph->component_count; c++) {
+		const struct component *component = graph->components[c];
+		const unsigned count = count_here(share, component);
+		begin_component(&planner);
+		for (unsigned index = 0, rank = 0; placed && rank < count; index++) {
+			const uint32_t id = component->tasks.first + index;
+			if (!is_here(share, id))
+				continue;
+			const unsigned load =
+				total_work > 0 ? 1 + MEASURED_LOAD * work[id] / total_work : 1;
+			plan->tasks[id] = (struct placed){ component, index };
+			placed = place_task(&planner, &plan->tasks[id], rank++, count, load) ||
+				 gale_refuse(
+					 node_of(component), "pin",
+					 "it is pinned to CPU %d, which has no lcore (see cores)",
+					 *pin_of(&planner, component, index));
+		}
 	}
-	choose_io_cpus(&planner);
-	free(planner.seats);
+	plan->io_cpus = choose_io_cpus(&planner);
+	free(planner.slots);
 	if (!placed)
 		plan_free(plan);
+	return placed;
+}
+
+bool plan_make(gale_topology *topology, const struct share *share, struct plan *plan)
+{
+	return place_all(topology, share, NULL, plan);
+}
+
+void plan_make_measured(gale_topology *topology, const double *work, struct plan *plan)
+{
+	place_all(topology, NULL, work, plan);
+}
+
+bool plan_rebalance(const gale_topology *topology, const struct plan *running,
+		    const struct component *component, unsigned count, unsigned *lcores)
+{
+	struct planner planner = { topology, running->tasks };
+	planner_add_lcores(&planner);
+	for (uint32_t id = 1; id < running->task_limit; id++) {
+		const struct placed *task = &running->tasks[id];
+		if (!task->component || task->component == component)
+			continue;
+		struct slot *slot = &planner.slots[task->lcore];
+		slot_add_task(slot, 1);
+		// An acker that has a right to its own lcore keeps it, also after it was moved.
+		slot->reserved |=
+			task->component == topology->graph.acker &&
+			(pin_of(&planner, task->component, task->index) ||
+			 task->index < dedicated_acker_lcores(topology->cpu_count,
+							      task->component->tasks.count));
+	}
+
+	bool placed = true;
+	begin_component(&planner);
+	for (unsigned index = 0; placed && index < count; index++) {
+		struct placed task = { component, index };
+		placed = place_task(&planner, &task, index, count, 1);
+		lcores[index] = task.lcore;
+	}
+	free(planner.slots);
 	return placed;
 }

@@ -74,12 +74,12 @@ static double measure_pair(int first, int second)
 	return rally.best_ns;
 }
 
-void latency_measure(const struct cpu *cpus, unsigned count, double ns[REACHES])
+void latency_measure(const struct cpu *cpus, unsigned count, double ns[DISTANCES])
 {
-	for (enum reach reach = 0; reach < REACHES; reach++)
+	for (enum cpu_distance reach = 0; reach < DISTANCES; reach++)
 		ns[reach] = 0;
 	for (const struct cpu *a = cpus; a < cpus + count; a++)
 		for (const struct cpu *b = a + 1; b < cpus + count; b++)
-			if (ns[reach_between(a, b)] == 0)
-				ns[reach_between(a, b)] = measure_pair(a->id, b->id);
+			if (ns[cpu_distance(a, b)] == 0)
+				ns[cpu_distance(a, b)] = measure_pair(a->id, b->id);
 }

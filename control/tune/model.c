@@ -145,7 +145,7 @@ void workload_free(struct workload *workload)
 
 static double latency_between(const struct model *model, unsigned a, unsigned b)
 {
-	return a == b ? 0 : model->latency_ns[reach_between(&model->cpus[a], &model->cpus[b])];
+	return a == b ? 0 : model->latency_ns[cpu_distance(&model->cpus[a], &model->cpus[b])];
 }
 
 double workload_score(const struct workload *workload, const unsigned *seats)

@@ -11,7 +11,7 @@ struct model {
 	enum goal goal;
 	struct cpu *cpus; // those that may run tasks; a seat is an index into these
 	unsigned cpu_count;
-	double latency_ns[REACHES];
+	double latency_ns[DISTANCES];
 	json_t *together; // the statistics of a trial with every task on one CPU
 	json_t *narrow; // the same with as few tasks as may be; NULL if that is no fewer
 

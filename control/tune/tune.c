@@ -190,7 +190,7 @@ static bool probe_costs(struct tuner *tuner)
 
 static void report_model(const struct tuner *tuner)
 {
-	static const char *const reaches[] = { "within a core", "within a cache",
+	static const char *const reaches[] = { "", "within a core", "within a cache",
 					       "within a NUMA node", "between NUMA nodes" };
 	const struct graph *graph = &tuner->topology->graph;
 	FILE *progress = tuner->request->progress;
@@ -206,7 +206,7 @@ static void report_model(const struct tuner *tuner)
 	}
 	fputs(".\n", progress);
 	workload_free(&workload);
-	for (enum reach reach = 0; reach < REACHES; reach++)
+	for (enum cpu_distance reach = 0; reach < DISTANCES; reach++)
 		if (tuner->model.latency_ns[reach])
 			fprintf(progress, "Core to core %s: %.0f ns.\n", reaches[reach],
 				tuner->model.latency_ns[reach]);

@@ -5,7 +5,7 @@
 #include "control/worker/worker.h"
 #include "dataplane/runtime/replace.h"
 
-#define MOVE_PATIENCE (5 * GALE_SECOND)
+#define MOVE_TIMEOUT (5 * GALE_SECOND)
 
 static const char ending[] = "the topology is ending";
 
@@ -21,7 +21,7 @@ static char *find_component(const gale_worker *worker, const char *name, struct 
 	return gale_sprintf("%s has no component \"%s\"%s", graph->name, name, speller.hint);
 }
 
-// "split:1", or "split" if that has one task.
+// A task is named as "split:1", or as "split" if that component has only one.
 static char *find_task(const gale_worker *worker, const char *name, gale_task **task)
 {
 	const char *colon = strchr(name, ':');
@@ -46,10 +46,10 @@ static bool is_moving(const gale_worker *worker)
 	return worker->moving && task_lcore(worker->moving) != worker->destination;
 }
 
-// A move that outlasts this still happens, once the callback in its way has returned.
+// A move that times out here still happens, once the callback that delays it has returned.
 static char *await_move(gale_worker *worker)
 {
-	for (const int64_t deadline = gale_clock() + MOVE_PATIENCE; is_moving(worker); usleep(20)) {
+	for (const int64_t deadline = gale_clock() + MOVE_TIMEOUT; is_moving(worker); usleep(20)) {
 		if (atomic_load(&worker->engine.halted))
 			return gale_strdup(ending);
 		if (gale_clock() > deadline)
@@ -80,36 +80,6 @@ static char *move(gale_worker *worker, const char *name, int cpu)
 	return gale_sprintf("%s has no lcore on CPU %d (see --cores)", engine->graph->name, cpu);
 }
 
-// As the planner would: beside the source task of the same index, but spread, and else on the
-// lcore with the fewest tasks.
-static unsigned *choose_lcores(const struct engine *engine, const struct component *component,
-			       unsigned count)
-{
-	unsigned *chosen = gale_alloc(count, sizeof *chosen);
-	uint64_t *cost = gale_alloc(engine->lcore_count, sizeof *cost);
-	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		const gale_task *task = engine->tasks[id];
-		if (task && !task->replaced && task->component != component)
-			cost[task_lcore(task) - engine->lcores]++;
-	}
-
-	const struct component *source = component->inputs[0]->source;
-	for (unsigned i = 0; i < count; i++) {
-		unsigned best = 0;
-		for (unsigned lcore = 1; lcore < engine->lcore_count; lcore++)
-			best = cost[lcore] < cost[best] ? lcore : best;
-		if (i < source->tasks.count) {
-			const unsigned beside =
-				task_lcore(component_task(engine, source, i)) - engine->lcores;
-			best = cost[beside] >> 32 == cost[best] >> 32 ? beside : best;
-		}
-		chosen[i] = best;
-		cost[best] += UINT64_C(1) << 32; // the high half counts the component's own
-	}
-	free(cost);
-	return chosen;
-}
-
 static char *rebalance(gale_worker *worker, const char *name, unsigned count)
 {
 	struct engine *engine = &worker->engine;
@@ -122,9 +92,13 @@ static char *rebalance(gale_worker *worker, const char *name, unsigned count)
 
 	const char *obstacle = replace_obstacle(engine, component);
 	if (!obstacle && count != component->tasks.count) {
-		unsigned *lcores = choose_lcores(engine, component, count);
-		obstacle = replace_tasks(engine, component, count, lcores);
-		free(lcores);
+		struct plan running = worker_plan(worker);
+		unsigned lcores[count];
+		obstacle =
+			plan_rebalance(worker->topology, &running, component, count, lcores)
+				? replace_tasks(engine, component, count, lcores)
+				: "a new task is pinned to a CPU that has no lcore (see --cores)";
+		plan_free(&running);
 	}
 	return obstacle ? gale_sprintf("%s cannot be rebalanced: %s", name, obstacle) : NULL;
 }

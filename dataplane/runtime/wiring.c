@@ -28,7 +28,7 @@ static void remove_edge(struct edge **edges, unsigned *count, const struct edge 
 	*count = kept;
 }
 
-static void cut(struct edge *edge)
+static void disconnect(struct edge *edge)
 {
 	gale_task *producer = edge->producer, *consumer = edge->consumer;
 	struct subscription *subscription = (struct subscription *)edge->subscription;
@@ -64,44 +64,28 @@ static unsigned count_in_worker(const struct engine *engine, gale_task_range tas
 	return count;
 }
 
-// local_or_shuffle pairs the tasks of one worker by rank, and the planner puts such pairs on one
-// lcore. The pairs do not depend on the placement, so a move cannot reorder a source's tuples.
-struct pairing {
-	uint32_t worker;
-	unsigned rank, modulus; // a modulus of 0: no target is in the producer's worker
-};
-
-static struct pairing pairing_of(const struct subscription *subscription, const gale_task *producer)
-{
-	const struct engine *engine = producer->engine;
-	const gale_task_range sources = subscription->source->tasks;
-	const uint32_t worker = engine_worker_of(engine, producer->id);
-	const unsigned from = count_in_worker(engine, sources, UINT32_MAX, worker);
-	const unsigned to =
-		count_in_worker(engine, subscription->target->tasks, UINT32_MAX, worker);
-	return (struct pairing){ worker, count_in_worker(engine, sources, producer->id, worker),
-				 from < to ? from : to };
-}
-
 static void wire_producer(const struct subscription *subscription, gale_task *producer)
 {
 	const struct engine *engine = producer->engine;
-	const struct component *target = subscription->target;
-	struct pairing pairing = { 0 };
-	if (subscription->grouping == GROUPING_LOCAL_OR_SHUFFLE)
-		pairing = pairing_of(subscription, producer);
+	const struct component *source = subscription->source, *target = subscription->target;
+	const uint32_t worker = engine_worker_of(engine, producer->id);
+	const unsigned sender = count_in_worker(engine, source->tasks, producer->id, worker);
+	const unsigned senders = count_in_worker(engine, source->tasks, UINT32_MAX, worker);
+	const unsigned targets = count_in_worker(engine, target->tasks, UINT32_MAX, worker);
+	// Without a target in the sender's worker, local_or_shuffle shuffles over all of them.
+	const bool prefers_local = subscription->grouping == GROUPING_LOCAL_OR_SHUFFLE;
+	const bool local = prefers_local && targets > 0;
+	const enum grouping grouping =
+		prefers_local && !local ? GROUPING_SHUFFLE : subscription->grouping;
 	struct gale_stream *stream = NULL;
 	struct route *route = producer->remote ? NULL : route_of(producer, subscription, &stream);
 
-	const unsigned targets =
-		subscription->grouping == GROUPING_GLOBAL ? 1 : target->tasks.count;
-	for (unsigned i = 0, rank = 0; i < targets; i++) {
+	for (unsigned i = 0, rank = 0; i < target->tasks.count; i++) {
 		gale_task *consumer = component_task(engine, target, i);
-		// In a rebalance: it ended with the part of the input that it was paired with.
-		if (task_has_ended(consumer))
-			continue;
-		if (pairing.modulus && (engine_worker_of(engine, consumer->id) != pairing.worker ||
-					rank++ % pairing.modulus != pairing.rank % pairing.modulus))
+		// A rebalance can meet a task that has ended, because all its senders have.
+		if (task_has_ended(consumer) ||
+		    (local && engine_worker_of(engine, consumer->id) != worker) ||
+		    !grouping_joins(grouping, sender, senders, local ? rank++ : i, targets))
 			continue;
 		struct edge *edge = join(subscription, producer, consumer);
 		if (route)
@@ -113,7 +97,7 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 			   subscription->custom->name, route->edge_count, target->name);
 }
 
-// Several senders in one worker shuffle by common counts.
+// Senders in one worker share their counts of rows for each target, which keeps a shuffle even.
 static void share_counts(struct engine *engine, const struct subscription *subscription)
 {
 	_Atomic uint64_t *dealt = NULL;
@@ -146,7 +130,7 @@ void unwire_subscription(struct engine *engine, const struct subscription *subsc
 		struct route *route = route_of(component_task(engine, subscription->source, i),
 					       subscription, &stream);
 		for (unsigned e = 0; e < route->edge_count; e++)
-			cut(route->edges[e]);
+			disconnect(route->edges[e]);
 		route_clear(route);
 	}
 }
@@ -170,7 +154,7 @@ void wire_component(struct engine *engine, const struct component *component)
 void unwire_task(gale_task *task)
 {
 	while (task->output_count)
-		cut(task->outputs[0]);
+		disconnect(task->outputs[0]);
 	while (task->verdict_count)
-		cut(task->verdicts[0]);
+		disconnect(task->verdicts[0]);
 }

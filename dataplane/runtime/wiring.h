@@ -4,14 +4,33 @@
 
 #include "dataplane/runtime/engine.h"
 
-// The edges into the component's tasks, and those that carry verdicts to them.
+// local_or_shuffle divides the senders and the targets in one worker into as many groups as the
+// smaller side has tasks, and joins those of the same group. A task's rank is its position among
+// those on its side. The groups do not depend on lcores, so a move cannot reorder a sender's
+// tuples.
+static inline unsigned pairing_group(unsigned rank, unsigned senders, unsigned targets)
+{
+	return rank % (senders < targets ? senders : targets);
+}
+
+// Whether a grouping needs an edge between the sender and the target of these ranks.
+static inline bool grouping_joins(enum grouping grouping, unsigned sender, unsigned senders,
+				  unsigned target, unsigned targets)
+{
+	if (grouping == GROUPING_LOCAL_OR_SHUFFLE)
+		return pairing_group(sender, senders, targets) ==
+		       pairing_group(target, senders, targets);
+	return grouping != GROUPING_GLOBAL || target == 0;
+}
+
+// Makes the edges into a component's tasks, including those from the ackers.
 void wire_component(struct engine *engine, const struct component *component);
 
-// The edges of one subscription. A custom grouping that refuses aborts the run.
+// Makes or removes the edges of one subscription. A custom grouping that refuses aborts the run.
 void wire_subscription(struct engine *engine, const struct subscription *subscription);
 void unwire_subscription(struct engine *engine, const struct subscription *subscription);
 
-// The edges from the ackers to a component's tasks.
+// Makes the edges on which the ackers tell a component's tasks that a tree is complete or failed.
 void wire_verdicts(struct engine *engine, const struct component *component);
 
 // Removes all edges that a task still has.

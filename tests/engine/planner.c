@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The planner, on machines that hwloc makes up.
+#include <gale/buffer.h>
+
 #include "tests/engine/checks.h"
 
 #define TWO_SOCKETS "pack:2 numa:1 l3:4 core:8 pu:2"
@@ -107,4 +109,115 @@ Test(planner, a_saved_placement_overrides_pins_and_parallelism)
 	cr_assert(cpu_of(&second, 2)->id == 3 && cpu_of(&second, 3)->id == 1 &&
 		  cpu_of(&second, 4)->id == 2);
 	forget(&second);
+}
+
+// The CPUs that a rebalance gives to `count` tasks of the bolt, such as "0 2 4".
+static void expect_rebalance(struct planned *planned, unsigned count, const char *expected)
+{
+	unsigned lcores[count];
+	cr_assert(plan_rebalance(planned->topology, &planned->plan, &planned->bolt->component,
+				 count, lcores));
+	gale_buffer cpus = { 0 };
+	for (unsigned i = 0; i < count; i++)
+		gale_buffer_printf(&cpus, "%s%d", i ? " " : "", planned->topology->cpus[lcores[i]]);
+	cr_expect_str_eq(gale_buffer_string(&cpus), expected);
+	gale_buffer_free(&cpus);
+}
+
+Test(planner, a_rebalance_keeps_off_the_ackers_lcore_wherever_that_is)
+{
+	feed.tracked = true;
+	struct planned planned = describe("pack:1 core:4 pu:1", "1", "1");
+	plan(&planned);
+	cr_assert_eq(cpu_of(&planned, 3)->id, 1);
+	expect_rebalance(&planned, 4, "0 2 3 0");
+	planned.plan.tasks[3].lcore = 2; // as after `gale pin`
+	expect_rebalance(&planned, 4, "0 1 3 0");
+	forget(&planned);
+}
+
+Test(planner, on_two_lcores_a_rebalance_avoids_only_a_pinned_acker)
+{
+	feed.tracked = true;
+	for (int pinned = 0; pinned <= 1; pinned++) {
+		struct planned planned = describe("pack:1 core:2 pu:1", "1", "1");
+		if (pinned)
+			gale_configure(planned.topology, "pin_ackers", "1");
+		plan(&planned);
+		expect_rebalance(&planned, 2, pinned ? "0 0" : "0 1");
+		forget(&planned);
+	}
+}
+
+Test(planner, a_rebalance_takes_whole_cores_near_the_source_first)
+{
+	struct planned planned = describe("pack:2 numa:1 l3:1 core:2 pu:2", "1", "1");
+	gale_configure(planned.topology, "cores", "0-7");
+	planned.spout->numa_node = 1;
+	plan(&planned);
+	expect_rebalance(&planned, 6, "4 6 0 2 5 7");
+	forget(&planned);
+}
+
+Test(planner, a_rebalance_follows_pins)
+{
+	struct planned planned = describe("pack:1 core:4 pu:1", "1", "1");
+	gale_set(planned.bolt, "pin", "3,2,9");
+	plan(&planned);
+	expect_rebalance(&planned, 2, "3 2");
+	unsigned lcores[3];
+	cr_assert_not(plan_rebalance(planned.topology, &planned.plan, &planned.bolt->component, 3,
+				     lcores));
+	cr_assert_null(gale_error(planned.topology));
+	forget(&planned);
+}
+
+Test(planner, a_rebalance_spreads_the_tasks_that_a_placement_file_does_not_name)
+{
+	struct planned planned = describe("pack:1 core:4 pu:1", "1", "1");
+	planned.topology->placement = json_pack("{s[i]}", "bolt", 2);
+	plan(&planned);
+	expect_rebalance(&planned, 4, "2 0 1 3");
+	forget(&planned);
+}
+
+Test(planner, measured_work_counts_for_more_than_the_number_of_tasks)
+{
+	struct planned planned = describe("pack:1 core:2 pu:1", "1", "1");
+	add_feed(planned.topology, "second", &feed);
+	add_feed(planned.topology, "third", &feed);
+	gale_set(add_feed(planned.topology, "fourth", &feed), "pin", "1");
+	cr_assert(gale_check(planned.topology));
+	plan_make_measured(planned.topology, (double[]){ 0, 1, 1, 100, 1, 1 }, &planned.plan);
+	for (uint32_t id = 1; id <= 5; id++)
+		cr_expect_eq(cpu_of(&planned, id)->id, id == 3, "task %u", id);
+	forget(&planned);
+}
+
+static bool migrate_nothing(gale_task *task)
+{
+	return task != NULL;
+}
+
+Test(planner, a_running_bolt_is_rebalanced_around_the_acker)
+{
+	feed = (struct feed){ .count = 100, .tracked = true, .stays = true };
+	gale_type movable = probe_type;
+	movable.migrate = migrate_nothing;
+	gale_topology *topology = topology_on(4);
+	add_feed(topology, "feed", &feed);
+	gale_node *bolt = gale_add(topology, "bolt", &movable);
+	gale_set_argument(bolt, &probe);
+	GALE_FROM(bolt, "feed");
+	gale_worker *worker = start(topology);
+	expect_success(worker_rebalance(worker, "bolt", 6));
+
+	const struct lcore *lcores = worker->engine.lcores;
+	const struct lcore *ackers = task_lcore(task_named(worker, "__acker"));
+	unsigned tasks[4] = { 0 };
+	for (unsigned i = 0; i < 6; i++)
+		tasks[task_lcore(component_task(&worker->engine, &bolt->component, i)) - lcores]++;
+	for (unsigned i = 0; i < 4; i++)
+		cr_expect_eq(tasks[i], &lcores[i] == ackers ? 0 : 2, "lcore %u", i);
+	expect_clean_stop(topology, worker);
 }

@@ -52,7 +52,7 @@ static json_t *best_placement(const char *description, const gale_type *heavy,
 	const struct model model = {
 		.cpus = machine.cpus,
 		.cpu_count = machine.count,
-		.latency_ns = { 10, 40, 80, 200 },
+		.latency_ns = { 0, 10, 40, 80, 200 },
 		.byte_cost = 0.001,
 		.together = json_pack("{si s[{ss si} {ss si} {ss si}] s{s{si} s{si}}}", "tuples", 1,
 				      "tasks", "component", "source", "busy_ns", 10, "component",
