@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The shortest decimal that reads back as the same double.
+// Writes the shortest decimal that reads back as the same double. printf has no such format and
+// needs up to three tries, so it is used only for very large and very small numbers.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +30,8 @@ static char *put_exactly(char *at, double number)
 		below *= 10;
 		unsigned digit = (unsigned)(rest >> point);
 		rest &= one - 1;
-		bool may_round_down = rest<below, may_round_up = rest + above> one;
+		const bool may_round_down = rest < below;
+		const bool may_round_up = rest + above > one;
 		if (may_round_up && (!may_round_down || 2 * rest + (digit & 1) > one))
 			digit++;
 		*at++ = (char)('0' + digit);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Keeps text from outside as text in JSON, on a terminal and in a Prometheus label.
+// Escapes untrusted text for JSON, for a terminal and for a Prometheus label. UTF-8 is decoded here
+// because mbrtowc depends on the program's locale.
 #include <locale.h>
 #include <pthread.h>
 #include <wchar.h>
@@ -113,7 +114,8 @@ static void load_utf8(void)
 	utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 }
 
-// Negative for what cannot be printed, or would reorder the text around it.
+// A character's width on a terminal. It is negative for one that cannot be printed, or that would
+// change the direction of the text around it.
 static int columns_of(uint32_t code)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;

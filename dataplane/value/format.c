@@ -44,7 +44,7 @@ void gale_format_json(gale_buffer *out, gale_kind kind, const void *value)
 		format_hex(out, value);
 		gale_buffer_add_char(out, '"');
 	} else {
-		struct cell cell;
+		struct json_cell cell;
 		put_json_cells(&cell, kind, value, 0, 1);
 		gale_buffer_add(out, cell.text, cell.size);
 	}
@@ -54,10 +54,10 @@ enum {
 	// Keys and cells are copied in whole blocks, which is an instruction or two for most.
 	KEY_BLOCK = 16,
 	CELL_BLOCK = 32,
-	CELLS = GALE_MAX_FIELDS, // in hand at once
+	CELLS = GALE_MAX_FIELDS, // how many values are formatted before any is copied out
 };
 
-struct member {
+struct json_member {
 	uint32_t key_at, key_size; // `,"name":` in the writer's keys
 	uint32_t offset;
 	gale_kind kind;
@@ -67,14 +67,14 @@ struct member {
 struct gale_json_writer {
 	const char *keys;
 	size_t row_size;
-	size_t room; // enough for a row, but for its text and bytes
+	size_t room; // enough for a row, not counting its text and bytes fields
 	uint32_t count;
-	struct member members[];
+	struct json_member members[];
 };
 
 gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 {
-	size_t size = sizeof(gale_json_writer) + schema->count * sizeof(struct member);
+	size_t size = sizeof(gale_json_writer) + schema->count * sizeof(struct json_member);
 	gale_json_writer *writer = gale_alloc(1, size);
 	gale_buffer keys = { 0 };
 	for (uint32_t i = 0; i < schema->count; i++) {
@@ -85,7 +85,7 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 		gale_buffer_add_char(&keys, ',');
 		gale_format_json_string(&keys, field->name, strlen(field->name));
 		gale_buffer_add_char(&keys, ':');
-		writer->members[writer->count++] = (struct member){
+		writer->members[writer->count++] = (struct json_member){
 			.key_at = (uint32_t)start,
 			.key_size = (uint32_t)(keys.size - start),
 			.offset = field->offset,
@@ -102,12 +102,12 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 }
 
 static void write_row(const gale_json_writer *writer, gale_buffer *out, const char *row,
-		      const struct cell *cell, size_t cell_stride)
+		      const struct json_cell *cell, size_t cell_stride)
 {
 	size_t start = out->size;
 	char *at = gale_buffer_room(out, writer->room);
 	for (uint32_t i = 0; i < writer->count; i++, cell += cell_stride) {
-		struct member member = writer->members[i];
+		struct json_member member = writer->members[i];
 		const char *value = row + member.offset;
 		if (member.mark && !*value)
 			continue;
@@ -135,12 +135,12 @@ static void write_row(const gale_json_writer *writer, gale_buffer *out, const ch
 	out->size = (size_t)(at - out->data);
 }
 
-// A column at a time, values do not wait for the length of the one before, nor for a branch on
-// their kind.
+// Values are formatted a column at a time, because then the CPU need not wait for the length of the
+// value before, nor branch on the kind of each.
 void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const void *rows,
 		     size_t count)
 {
-	struct cell cells[CELLS];
+	struct json_cell cells[CELLS];
 	const size_t most = CELLS / (writer->count ? writer->count : 1);
 	for (size_t done = 0; done < count; done += most) {
 		const char *first = (const char *)rows + done * writer->row_size;

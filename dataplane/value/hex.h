@@ -4,7 +4,7 @@
 
 #include <gale/base.h>
 
-// 16 if it is no digit.
+// Returns 16 for a character that is not a hexadecimal digit.
 static inline unsigned hex_value(char letter)
 {
 	unsigned digit = (unsigned)letter - '0', small = ((unsigned)letter | 0x20) - 'a';

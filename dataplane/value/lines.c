@@ -8,7 +8,8 @@ enum { UNCOUNTED_MAX = 4 };
 
 enum { PREFETCH_AHEAD = 2048 };
 
-// Unlike a memchr for each line, no search here waits for the result of the one before.
+// With a memchr for each line, each search would wait for the result of the one before. This finds
+// all line ends in 64 bytes at once.
 unsigned gale_cut_lines(gale_text *rest, gale_text *lines, unsigned room)
 {
 	const char *start = rest->data, *end = start + rest->size;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Storing and comparing by kind, and quantities as people read them.
+// Stores and compares values of any kind, and formats quantities for people to read.
 #include <math.h>
 #include <stdio.h>
 

@@ -1,22 +1,26 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Text into a field of any kind.
+// Reads text into a field of any kind. This runs for each field of each row, on text without a NUL.
+// Integers, times and IPv4 addresses are scanned here, because strtoull, strptime and inet_pton
+// take as many instructions or more even before the text is copied to add the NUL that they need.
 #include <arpa/inet.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 
 #include <gale/value.h>
 
 #include "dataplane/value/hex.h"
 
-// Longer than any address, and than a double written out in full.
+// The room for a copy with a NUL. It holds any address, and a double written out in full.
 enum { TERMINATED_MAX = 400 };
 
-struct scanner {
+struct value_scanner {
 	const char *at, *end;
 };
 
-static bool accept_one_of(struct scanner *scan, const char *letters)
+static bool accept_one_of(struct value_scanner *scan, const char *letters)
 {
 	for (; scan->at < scan->end && *letters; letters++)
 		if (*scan->at == *letters)
@@ -24,18 +28,18 @@ static bool accept_one_of(struct scanner *scan, const char *letters)
 	return false;
 }
 
-static bool at_digit(const struct scanner *scan)
+static bool at_digit(const struct value_scanner *scan)
 {
 	return scan->at < scan->end && *scan->at >= '0' && *scan->at <= '9';
 }
 
 // Returns whether the sign was a minus.
-static bool scan_sign(struct scanner *scan)
+static bool scan_sign(struct value_scanner *scan)
 {
 	return !accept_one_of(scan, "+") && accept_one_of(scan, "-");
 }
 
-static bool scan_unsigned(struct scanner *scan, unsigned base, uint64_t *number)
+static bool scan_unsigned(struct value_scanner *scan, unsigned base, uint64_t *number)
 {
 	const char *start = scan->at;
 	for (*number = 0; scan->at < scan->end; scan->at++) {
@@ -49,7 +53,7 @@ static bool scan_unsigned(struct scanner *scan, unsigned base, uint64_t *number)
 	return scan->at > start;
 }
 
-static bool parse_integer(gale_kind kind, struct scanner scan, void *value)
+static bool parse_integer(gale_kind kind, struct value_scanner scan, void *value)
 {
 	bool negative = scan_sign(&scan);
 	bool hex = scan.end - scan.at > 2 && scan.at[0] == '0' && (scan.at[1] | 0x20) == 'x';
@@ -93,7 +97,7 @@ static bool parse_bool(const char *text, size_t size, bool *value)
 	return false;
 }
 
-static bool scan_fixed(struct scanner *scan, int digits, unsigned most, unsigned *number)
+static bool scan_fixed(struct value_scanner *scan, int digits, unsigned most, unsigned *number)
 {
 	for (*number = 0; digits--; scan->at++) {
 		if (!at_digit(scan))
@@ -104,7 +108,7 @@ static bool scan_fixed(struct scanner *scan, int digits, unsigned most, unsigned
 }
 
 // Digits past the ninth are dropped.
-static bool scan_fraction(struct scanner *scan, int64_t *ns)
+static bool scan_fraction(struct value_scanner *scan, int64_t *ns)
 {
 	if (!accept_one_of(scan, ".,"))
 		return true;
@@ -114,8 +118,9 @@ static bool scan_fraction(struct scanner *scan, int64_t *ns)
 	return any;
 }
 
-// 10/Oct/2000, as web servers log it.
-static bool scan_log_date(struct scanner *scan, unsigned *year, unsigned *month, unsigned *day)
+// Reads a date as web servers log it: 10/Oct/2000.
+static bool scan_log_date(struct value_scanner *scan, unsigned *year, unsigned *month,
+			  unsigned *day)
 {
 	static const char names[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
 	if (!scan_fixed(scan, 2, 31, day) || !accept_one_of(scan, "/") || scan->end - scan->at < 3)
@@ -126,30 +131,51 @@ static bool scan_log_date(struct scanner *scan, unsigned *year, unsigned *month,
 	return accept_one_of(scan, "/") && scan_fixed(scan, 4, 9999, year);
 }
 
-static bool scan_iso_date(struct scanner *scan, unsigned *year, unsigned *month, unsigned *day)
+static bool scan_iso_date(struct value_scanner *scan, unsigned *year, unsigned *month,
+			  unsigned *day)
 {
 	return scan_fixed(scan, 4, 9999, year) && accept_one_of(scan, "-") &&
 	       scan_fixed(scan, 2, 12, month) && accept_one_of(scan, "-") &&
 	       scan_fixed(scan, 2, 31, day);
 }
 
-static bool scan_date(struct scanner *scan, int64_t *seconds)
+// A gale_time cannot hold a year outside these.
+enum { FIRST_YEAR = 1677, LAST_YEAR = 2262, MONTHS = 12 * (LAST_YEAR + 1 - FIRST_YEAR) };
+
+// The days from 1970 to the start of a month, counted from January of FIRST_YEAR. timegm is too
+// slow to call for each row and takes a lock, so each answer is kept. Threads may race to store the
+// same.
+static int64_t days_to_month(unsigned month)
 {
-	static const uint8_t month_days[] = { 0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
-	unsigned year = 0, month = 0, day = 0;
-	if (!(scan->at[2] == '/' ? scan_log_date(scan, &year, &month, &day)
-				 : scan_iso_date(scan, &year, &month, &day)))
-		return false;
-	bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-	if (!year || !day || day > month_days[month] + (unsigned)(leap && month == 2))
-		return false;
-	// Years begin in March here, which puts the leap day last.
-	int64_t years = year - (month <= 2), in_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-	*seconds = 86400 * (365 * years + years / 4 - years / 100 + years / 400 + in_year - 719468);
-	return true;
+	enum { BIAS = 1 << 20 }; // makes every answer positive, so that 0 can mean "not known yet"
+	static atomic_int known[MONTHS + 1];
+	int days = atomic_load_explicit(&known[month], memory_order_relaxed);
+	if (days == 0) {
+		// At noon, the leap seconds that some time zones count cannot change the day.
+		struct tm noon = { .tm_year = FIRST_YEAR - 1900,
+				   .tm_mon = (int)month,
+				   .tm_mday = 1 + BIAS,
+				   .tm_hour = 12 };
+		days = (int)(timegm(&noon) / 86400);
+		atomic_store_explicit(&known[month], days, memory_order_relaxed);
+	}
+	return days - BIAS;
 }
 
-static bool scan_clock(struct scanner *scan, int64_t *seconds, int64_t *ns)
+static bool scan_date(struct value_scanner *scan, int64_t *seconds)
+{
+	unsigned year = 0, month = 0, day = 0;
+	if (!(scan->at[2] == '/' ? scan_log_date(scan, &year, &month, &day)
+				 : scan_iso_date(scan, &year, &month, &day)) ||
+	    year < FIRST_YEAR || year > LAST_YEAR || !month || !day)
+		return false;
+	month += 12 * (year - FIRST_YEAR) - 1;
+	const int64_t days = days_to_month(month) + day - 1;
+	*seconds = 86400 * days;
+	return day <= 28 || days < days_to_month(month + 1);
+}
+
+static bool scan_clock(struct value_scanner *scan, int64_t *seconds, int64_t *ns)
 {
 	unsigned hour, minute, second = 0;
 	if (!scan_fixed(scan, 2, 23, &hour) || !accept_one_of(scan, ":") ||
@@ -162,7 +188,7 @@ static bool scan_clock(struct scanner *scan, int64_t *seconds, int64_t *ns)
 	return true;
 }
 
-static bool scan_zone(struct scanner *scan, int64_t *seconds)
+static bool scan_zone(struct value_scanner *scan, int64_t *seconds)
 {
 	if (scan->at == scan->end || accept_one_of(scan, "Zz"))
 		return true;
@@ -177,7 +203,7 @@ static bool scan_zone(struct scanner *scan, int64_t *seconds)
 	return true;
 }
 
-static bool parse_time(struct scanner scan, gale_time *time)
+static bool parse_time(struct value_scanner scan, gale_time *time)
 {
 	int64_t seconds = 0, ns = 0;
 	__int128_t total;
@@ -199,8 +225,8 @@ static bool parse_time(struct scanner scan, gale_time *time)
 	return scan.at == scan.end && time->ns == total;
 }
 
-// As inet_pton, which takes several times as long.
-static bool parse_ip4(struct scanner scan, gale_ip *ip)
+// Accepts exactly what inet_pton does, so no part may have a leading zero.
+static bool parse_ip4(struct value_scanner scan, gale_ip *ip)
 {
 	uint32_t address = 0;
 	for (int part = 0; part < 4; part++) {
@@ -234,7 +260,7 @@ static bool parse_mac(const char *text, size_t size, gale_mac *mac)
 	return true;
 }
 
-// Flattened, so that the scanner stays in registers.
+// `flatten` inlines every call in this function, so that the scanner stays in registers.
 __attribute__((flatten)) bool gale_parse_value(gale_kind kind, const char *text, size_t size,
 					       void *value)
 {
@@ -244,7 +270,7 @@ __attribute__((flatten)) bool gale_parse_value(gale_kind kind, const char *text,
 	}
 	if (!size)
 		return false;
-	struct scanner scan = { text, text + size };
+	struct value_scanner scan = { text, text + size };
 	switch (kind) {
 	case GALE_DOUBLE:
 		return parse_double(text, size, value);
@@ -259,24 +285,4 @@ __attribute__((flatten)) bool gale_parse_value(gale_kind kind, const char *text,
 	default:
 		return parse_integer(kind, scan, value);
 	}
-}
-
-const char *gale_kind_expects(gale_kind kind)
-{
-	static const char *const expected[] = {
-		[GALE_U8] = "an integer from 0 to 255",
-		[GALE_U16] = "an integer from 0 to 65535",
-		[GALE_U32] = "an integer from 0 to 4294967295",
-		[GALE_U64] = "an integer from 0 to 2^64 - 1",
-		[GALE_I32] = "an integer from -2147483648 to 2147483647",
-		[GALE_I64] = "an integer from -2^63 to 2^63 - 1",
-		[GALE_DOUBLE] = "a number",
-		[GALE_BOOL] = "true or false",
-		[GALE_TIME] = "a time such as 2024-05-01T12:00:00Z, or seconds since 1970",
-		[GALE_IP] = "an IPv4 or IPv6 address",
-		[GALE_MAC] = "a MAC address such as 02:00:5e:10:00:01",
-		[GALE_TEXT] = "text",
-		[GALE_BYTES] = "bytes",
-	};
-	return expected[kind];
 }

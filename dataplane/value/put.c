@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Integers, times and addresses as text. Output is much of the time that a short run takes, so this
-// does not go through printf.
+// Writes integers, times and addresses as text. Output is much of the time that a run takes, and
+// printf and inet_ntop take nine times the instructions or more; gmtime_r also takes a lock.
 #include <math.h>
 
 #include "dataplane/value/put.h"
@@ -16,8 +16,8 @@ static int64_t floor_divide(int64_t number, int64_t divisor, uint32_t *remainder
 	return number / divisor - (rest < 0);
 }
 
-// As the number YYYYMMDD. Years begin in March here, which puts the leap day last, and repeat
-// every 146,097 days.
+// Returns the date as the number YYYYMMDD. The arithmetic starts each year in March, which puts the
+// leap day last. The calendar repeats every 146,097 days.
 static inline uint32_t date_of(int64_t days_since_epoch)
 {
 	uint32_t days = (uint32_t)(days_since_epoch + 719468);
@@ -57,7 +57,7 @@ static inline __attribute__((always_inline)) char *put_time(char *at, gale_time 
 	return put_part(at, eight_digits(ns % 100000000), 0, 8, 'Z');
 }
 
-// Each byte's text with a dot after it, and above that their size.
+// For each byte: its digits and a dot in the low 32 bits, and their length in the high 32 bits.
 static uint64_t dotted[256];
 
 __attribute__((constructor(101))) static void fill_dotted(void)
@@ -165,10 +165,10 @@ char *put_value(char *at, gale_kind kind, const void *value)
 }
 
 static inline __attribute__((always_inline)) void
-fill_cells(struct cell *cells, gale_kind kind, const char *value, size_t stride, size_t count)
+fill_cells(struct json_cell *cells, gale_kind kind, const char *value, size_t stride, size_t count)
 {
 	const bool quoted = kind >= GALE_TIME;
-	for (struct cell *cell = cells; cell < cells + count; cell++, value += stride) {
+	for (struct json_cell *cell = cells; cell < cells + count; cell++, value += stride) {
 		cell->text[0] = '"';
 		char *end = kind == GALE_DOUBLE && !isfinite(*(const double *)value)
 				    ? stpcpy(cell->text, "null")
@@ -179,7 +179,7 @@ fill_cells(struct cell *cells, gale_kind kind, const char *value, size_t stride,
 	}
 }
 
-void put_json_cells(struct cell *cells, gale_kind kind, const char *values, size_t stride,
+void put_json_cells(struct json_cell *cells, gale_kind kind, const char *values, size_t stride,
 		    size_t count)
 {
 #define WITH_CONSTANT(constant)                                                                    \

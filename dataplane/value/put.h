@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Fixed-size values as text. Each function writes at `at` and returns the end of the text; it may
-// scribble beyond that, within GALE_SHOWN_MAX bytes of `at`.
+// also write beyond that, within GALE_SHOWN_MAX bytes of `at`.
 #pragma once
 
 #include <gale/value.h>
 
-// A value as JSON.
-struct cell {
+// One value, formatted as JSON.
+struct json_cell {
 	char text[GALE_SHOWN_MAX - 1];
 	uint8_t size;
 };
@@ -15,9 +15,9 @@ extern const char hex_digits[];
 
 char *put_double(char *at, double number);
 
-// Any kind but text and bytes.
+// These two take any kind but text and bytes.
 char *put_value(char *at, gale_kind kind, const void *value);
-void put_json_cells(struct cell *cells, gale_kind kind, const char *values, size_t stride,
+void put_json_cells(struct json_cell *cells, gale_kind kind, const char *values, size_t stride,
 		    size_t count);
 
 // The eight decimal digits of a number below 10^8, one a byte, the first in the lowest: each

@@ -5,15 +5,28 @@
 static const struct {
 	const char *name;
 	size_t size;
+	const char *expects;
 } kinds[] = {
-	[GALE_U8] = { "u8", sizeof(uint8_t) },          [GALE_U16] = { "u16", sizeof(uint16_t) },
-	[GALE_U32] = { "u32", sizeof(uint32_t) },       [GALE_U64] = { "u64", sizeof(uint64_t) },
-	[GALE_I32] = { "i32", sizeof(int32_t) },        [GALE_I64] = { "i64", sizeof(int64_t) },
-	[GALE_DOUBLE] = { "double", sizeof(double) },   [GALE_BOOL] = { "bool", sizeof(bool) },
-	[GALE_TIME] = { "time", sizeof(gale_time) },    [GALE_IP] = { "ip", sizeof(gale_ip) },
-	[GALE_MAC] = { "mac", sizeof(gale_mac) },       [GALE_TEXT] = { "text", sizeof(gale_text) },
-	[GALE_BYTES] = { "bytes", sizeof(gale_bytes) },
+	[GALE_U8] = { "u8", sizeof(uint8_t), "an integer from 0 to 255" },
+	[GALE_U16] = { "u16", sizeof(uint16_t), "an integer from 0 to 65535" },
+	[GALE_U32] = { "u32", sizeof(uint32_t), "an integer from 0 to 4294967295" },
+	[GALE_U64] = { "u64", sizeof(uint64_t), "an integer from 0 to 2^64 - 1" },
+	[GALE_I32] = { "i32", sizeof(int32_t), "an integer from -2147483648 to 2147483647" },
+	[GALE_I64] = { "i64", sizeof(int64_t), "an integer from -2^63 to 2^63 - 1" },
+	[GALE_DOUBLE] = { "double", sizeof(double), "a number" },
+	[GALE_BOOL] = { "bool", sizeof(bool), "true or false" },
+	[GALE_TIME] = { "time", sizeof(gale_time),
+			"a time such as 2024-05-01T12:00:00Z, or seconds since 1970" },
+	[GALE_IP] = { "ip", sizeof(gale_ip), "an IPv4 or IPv6 address" },
+	[GALE_MAC] = { "mac", sizeof(gale_mac), "a MAC address such as 02:00:5e:10:00:01" },
+	[GALE_TEXT] = { "text", sizeof(gale_text), "text" },
+	[GALE_BYTES] = { "bytes", sizeof(gale_bytes), "bytes" },
 };
+
+const char *gale_kind_expects(gale_kind kind)
+{
+	return kinds[kind].expects;
+}
 
 size_t gale_kind_size(gale_kind kind)
 {

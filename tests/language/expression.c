@@ -224,3 +224,19 @@ Test(expression, a_full_batch_agrees_with_c)
 	free(rows);
 	gale_expr_free(expr);
 }
+
+Test(expression, a_date_must_exist)
+{
+	const struct {
+		const char *text;
+		int64_t days; // since 1970, or -1 if there is no such date
+	} dates[] = { { "1970-01-01", 0 },     { "1969-12-30", -2 }, { "2000-02-29", 11016 },
+		      { "2023-12-31", 19722 }, { "1900-02-29", -1 }, { "2023-04-31", -1 },
+		      { "1676-12-31", -1 },    { "2262-12-31", -1 } };
+	for (size_t i = 0; i < GALE_COUNT(dates); i++) {
+		gale_time time;
+		const bool valid = gale_parse_value(GALE_TIME, dates[i].text, 10, &time);
+		cr_expect_eq(valid ? time.ns / (86400 * GALE_SECOND) : -1, dates[i].days, "%s",
+			     dates[i].text);
+	}
+}
