@@ -12,32 +12,37 @@ enum {
 	DOCUMENT_MAX_EXPANDED = 16 << 20, // bytes of text, with each value counted as 64 more
 };
 
-struct item {
+struct yaml_item {
 	enum { ITEM_NULL, ITEM_TEXT, ITEM_LIST, ITEM_MAP } kind;
 	unsigned line;
 	bool plain; // text without quotes, or a collection in [] or {}
-	char *text;
-	struct entry *entries;
+	const char *text;
+	struct yaml_entry *entries; // of a list or a map
 	size_t count;
-	size_t expanded;
-	struct item *older; // all of a document's items, for freeing
+	size_t expanded; // what each alias of this item counts against DOCUMENT_MAX_EXPANDED
 };
 
-struct entry {
-	const struct item *key; // NULL in a list
-	const struct item *value;
+struct yaml_entry {
+	const struct yaml_item *key; // NULL in a list
+	const struct yaml_item *value;
 };
 
-struct document {
-	const struct item *root; // NULL after a fault
-	struct item *newest;
-	char *error;
-	unsigned error_line;
-};
+struct loader;
 
-void document_parse(struct document *document, const char *bytes, size_t size);
-void document_free(struct document *document);
+// Returns the root of a tree that lives as long as the loader's topology, or NULL after a refusal.
+const struct yaml_item *document_parse(struct loader *loader, const char *bytes, size_t size);
 
-const struct item *item_get(const struct item *map, const char *key); // or NULL
-const char *item_kind_name(const struct item *item); // "a list", ...
-bool text_is_null(const char *text); // as YAML reads it without quotes
+const struct yaml_item *item_get(const struct yaml_item *map, const char *key); // or NULL
+const char *item_kind_name(const struct yaml_item *item); // "a list", ...
+bool text_is_null(const char *text); // whether YAML reads it as null without quotes
+
+// These two treat a single value as a list of one, and NULL as an empty list.
+static inline size_t item_count(const struct yaml_item *item)
+{
+	return item == NULL ? 0 : item->kind == ITEM_LIST ? item->count : 1;
+}
+
+static inline const struct yaml_item *item_at(const struct yaml_item *item, size_t index)
+{
+	return item->kind == ITEM_LIST ? item->entries[index].value : item;
+}

@@ -21,12 +21,12 @@ static const char *const *const top_keys =
 static const char *const *const source_keys =
 	GALE_CHOICES("component", "stream", "grouping", "fields", "overflow");
 
-static char *place_of(const struct loader *loader, const struct item *at)
+static char *place_of(const struct loader *loader, const struct yaml_item *at)
 {
 	return at ? gale_sprintf("%s:%u", loader->path, at->line) : gale_strdup(loader->path);
 }
 
-bool loader_refuse(struct loader *loader, const struct item *at, const char *format, ...)
+bool loader_refuse(struct loader *loader, const struct yaml_item *at, const char *format, ...)
 {
 	char *message = FORMAT_ARGUMENTS(format), *place = place_of(loader, at);
 	topology_refuse(loader->topology, place, "%s", message);
@@ -35,30 +35,30 @@ bool loader_refuse(struct loader *loader, const struct item *at, const char *for
 	return false;
 }
 
-static void move_to(struct loader *loader, const struct item *at)
+// Makes the errors of the builder calls that follow name this item's line.
+static void move_to(struct loader *loader, const struct yaml_item *at)
 {
 	char *place = place_of(loader, at);
 	topology_at(loader->topology, place);
 	free(place);
 }
 
-static bool failed(const struct loader *loader)
+void *loader_keep(struct loader *loader, void *array, size_t size)
 {
-	return gale_error(loader->topology) != NULL;
+	void *kept = array ? memcpy(topology_alloc(loader->topology, 1, size), array, size) : NULL;
+	free(array);
+	return kept;
 }
 
-// A single value may stand wherever a list may.
-static size_t member_count(const struct item *item)
+const gale_option *loader_find_option(const gale_node *node, const char *name)
 {
-	return item == NULL ? 0 : item->kind == ITEM_LIST ? item->count : 1;
+	if (node == NULL)
+		return options_find(&settings_table, name);
+	return options_find(&node->component.type->options, name)
+		       ?: options_find(&common_option_table, name);
 }
 
-static const struct item *member(const struct item *item, size_t index)
-{
-	return item->kind == ITEM_LIST ? item->entries[index].value : item;
-}
-
-static bool expect_map(struct loader *loader, const struct item *item, const char *what,
+static bool expect_map(struct loader *loader, const struct yaml_item *item, const char *what,
 		       const char *content)
 {
 	return item->kind == ITEM_MAP ||
@@ -73,7 +73,7 @@ static bool is_among(const char *const *names, const char *name)
 	return *names != NULL;
 }
 
-static void refuse_key(struct loader *loader, const struct item *key, const char *const *names,
+static void refuse_key(struct loader *loader, const struct yaml_item *key, const char *const *names,
 		       const gale_option_table *table)
 {
 	gale_speller speller = { .typed = key->text };
@@ -85,26 +85,19 @@ static void refuse_key(struct loader *loader, const struct item *key, const char
 		      gale_speller_advice(&speller));
 }
 
-static const char *moved_file(const struct loader *loader, const char *written)
+// Finds a plugin or a resource. A relative path starts from the topology file's folder, or from the
+// working directory if it was given with --set.
+static const char *locate(struct loader *loader, const struct yaml_item *item, const char *written)
 {
-	gale_list moved = loader->options->moved;
+	const gale_list moved = loader->options->moved;
 	for (size_t i = 0; i < moved.count; i++)
 		if (strcmp(moved.keys[i], written) == 0)
 			return moved.items[i];
-	return NULL;
-}
-
-// The file's own paths start from its folder, and those of --set from the working directory.
-static const char *locate(struct loader *loader, const struct item *item, const char *written)
-{
-	const char *found = moved_file(loader, written);
-	if (found != NULL)
-		return found;
 	char *here = getcwd(NULL, 0);
 	const char *folder = starts_with_set(loader, item) ? here : loader->topology->folder;
 	char *path = written[0] == '/' || folder == NULL ? gale_strdup(written)
 							 : gale_sprintf("%s/%s", folder, written);
-	found = topology_copy(loader->topology, path);
+	const char *found = topology_copy(loader->topology, path);
 	free(path);
 	free(here);
 	struct stat status;
@@ -116,12 +109,12 @@ static const char *locate(struct loader *loader, const struct item *item, const 
 	return found;
 }
 
-static void load_plugins(struct loader *loader, const struct item *plugins)
+static void load_plugins(struct loader *loader, const struct yaml_item *plugins)
 {
-	for (size_t i = 0; i < member_count(plugins); i++) {
-		const struct item *item = member(plugins, i);
+	for (size_t i = 0; i < item_count(plugins); i++) {
+		const struct yaml_item *item = item_at(plugins, i);
 		gale_list paths = expand_values(loader, item, "plugins");
-		for (size_t j = 0; j < paths.count && !failed(loader); j++) {
+		for (size_t j = 0; j < paths.count && !loader_failed(loader); j++) {
 			char *error = plugin_load(locate(loader, item, paths.items[j]));
 			if (error != NULL)
 				loader_refuse(loader, item, "plugin %s: %s", paths.items[j], error);
@@ -132,11 +125,11 @@ static void load_plugins(struct loader *loader, const struct item *plugins)
 
 // `node` is NULL for a setting.
 static void load_values(struct loader *loader, gale_node *node, const gale_option *option,
-			const struct item *value)
+			const struct yaml_item *value)
 {
 	bool several = option->kind == GALE_OPTION_LIST;
-	for (size_t i = 0; i < (several ? member_count(value) : 1); i++) {
-		const struct item *item = several ? member(value, i) : value;
+	for (size_t i = 0; i < (several ? item_count(value) : 1); i++) {
+		const struct yaml_item *item = several ? item_at(value, i) : value;
 		gale_list texts = expand_values(loader, item, option->name);
 		if (texts.count > 1 && !several)
 			loader_refuse(loader, item, "%s: expected a single value, found %zu",
@@ -153,12 +146,10 @@ static void load_values(struct loader *loader, gale_node *node, const gale_optio
 	}
 }
 
-static void load_option(struct loader *loader, gale_node *node, struct entry entry)
+static void load_option(struct loader *loader, gale_node *node, struct yaml_entry entry)
 {
 	const char *name = entry.key->text;
-	const gale_option *option = options_find(&node->component.type->options, name);
-	if (option == NULL)
-		option = options_find(&common_option_table, name);
+	const gale_option *option = loader_find_option(node, name);
 	if (option == NULL) {
 		move_to(loader, entry.key);
 		gale_set(node, name, ""); // gale_check refuses it, with the nearest name
@@ -166,7 +157,7 @@ static void load_option(struct loader *loader, gale_node *node, struct entry ent
 		load_values(loader, node, option, entry.value);
 	} else if (expect_map(loader, entry.value, name, "such as {name: value}")) {
 		for (size_t i = 0; i < entry.value->count; i++) {
-			struct entry inner = entry.value->entries[i];
+			struct yaml_entry inner = entry.value->entries[i];
 			move_to(loader, inner.key);
 			gale_set_entry(node, name, inner.key->text,
 				       expand_text(loader, inner.value, inner.key->text));
@@ -174,17 +165,18 @@ static void load_option(struct loader *loader, gale_node *node, struct entry ent
 	}
 }
 
-static const char *optional_text(struct loader *loader, const struct item *map, const char *key)
+static const char *optional_text(struct loader *loader, const struct yaml_item *map,
+				 const char *key)
 {
-	const struct item *item = item_get(map, key);
+	const struct yaml_item *item = item_get(map, key);
 	return item != NULL ? expand_text(loader, item, key) : NULL;
 }
 
-static const char *join_fields(struct loader *loader, const struct item *fields)
+static const char *join_fields(struct loader *loader, const struct yaml_item *fields)
 {
 	gale_buffer joined = { 0 };
-	for (size_t i = 0; i < member_count(fields); i++) {
-		gale_list names = expand_values(loader, member(fields, i), "fields");
+	for (size_t i = 0; i < item_count(fields); i++) {
+		gale_list names = expand_values(loader, item_at(fields, i), "fields");
 		for (size_t j = 0; j < names.count; j++)
 			gale_buffer_printf(&joined, "%s%s", joined.size ? "," : "", names.items[j]);
 	}
@@ -194,7 +186,7 @@ static const char *join_fields(struct loader *loader, const struct item *fields)
 	return text;
 }
 
-static gale_source read_long_source(struct loader *loader, const struct item *map)
+static gale_source read_long_source(struct loader *loader, const struct yaml_item *map)
 {
 	for (size_t i = 0; i < map->count; i++)
 		if (!is_among(source_keys, map->entries[i].key->text))
@@ -213,10 +205,10 @@ static gale_source read_long_source(struct loader *loader, const struct item *ma
 	return source;
 }
 
-static void load_sources(struct loader *loader, gale_node *node, const struct item *from)
+static void load_sources(struct loader *loader, gale_node *node, const struct yaml_item *from)
 {
-	for (size_t i = 0; i < member_count(from); i++) {
-		const struct item *item = member(from, i);
+	for (size_t i = 0; i < item_count(from); i++) {
+		const struct yaml_item *item = item_at(from, i);
 		gale_source source = { 0 };
 		if (item->kind == ITEM_MAP)
 			source = read_long_source(loader, item);
@@ -227,12 +219,12 @@ static void load_sources(struct loader *loader, gale_node *node, const struct it
 	}
 }
 
-static void load_component(struct loader *loader, struct entry entry, bool spout)
+static void load_component(struct loader *loader, struct yaml_entry entry, bool spout)
 {
 	const char *name = entry.key->text;
 	if (!expect_map(loader, entry.value, name, "with a \"type\""))
 		return;
-	const struct item *type = item_get(entry.value, "type");
+	const struct yaml_item *type = item_get(entry.value, "type");
 	if (type == NULL) {
 		loader_refuse(loader, entry.key,
 			      "%s: expected a \"type\"; `gale components` lists them", name);
@@ -240,13 +232,13 @@ static void load_component(struct loader *loader, struct entry entry, bool spout
 	}
 	move_to(loader, type);
 	gale_node *node = gale_add_named(loader->topology, name, expand_text(loader, type, "type"));
-	if (failed(loader))
+	if (loader_failed(loader))
 		return;
 	if (is_spout(&node->component) != spout)
 		loader_refuse(loader, type, "%s: the type %s belongs under \"%s\"", name,
 			      node->component.type->name, spout ? "bolts" : "spouts");
-	for (size_t i = 0; i < entry.value->count && !failed(loader); i++) {
-		struct entry option = entry.value->entries[i];
+	for (size_t i = 0; i < entry.value->count && !loader_failed(loader); i++) {
+		struct yaml_entry option = entry.value->entries[i];
 		if (!spout && strcmp(option.key->text, "from") == 0)
 			load_sources(loader, node, option.value);
 		else if (strcmp(option.key->text, "type") != 0)
@@ -254,26 +246,27 @@ static void load_component(struct loader *loader, struct entry entry, bool spout
 	}
 }
 
-// NULL if it is absent or empty.
-static const struct item *section(struct loader *loader, const struct item *root, const char *key)
+// Returns the map under a top-level key, or NULL if it is absent or empty.
+static const struct yaml_item *section(struct loader *loader, const struct yaml_item *root,
+				       const char *key)
 {
-	const struct item *item = item_get(root, key);
+	const struct yaml_item *item = item_get(root, key);
 	return item && item->kind != ITEM_NULL && expect_map(loader, item, key, "by name") ? item
 											   : NULL;
 }
 
-static void load_components(struct loader *loader, const struct item *components, bool spouts)
+static void load_components(struct loader *loader, const struct yaml_item *components, bool spouts)
 {
-	for (size_t i = 0; components && i < components->count && !failed(loader); i++)
+	for (size_t i = 0; components && i < components->count && !loader_failed(loader); i++)
 		load_component(loader, components->entries[i], spouts);
 }
 
-static void load_root(struct loader *loader, const struct item *root)
+static void load_root(struct loader *loader, const struct yaml_item *root)
 {
 	if (!expect_map(loader, root, "topology", "with \"spouts\" and \"bolts\""))
 		return;
 	for (size_t i = 0; i < root->count; i++) {
-		const struct item *key = root->entries[i].key;
+		const struct yaml_item *key = root->entries[i].key;
 		if (!is_among(top_keys, key->text) && !options_find(&settings_table, key->text))
 			refuse_key(loader, key, top_keys, &settings_table);
 	}
@@ -283,13 +276,12 @@ static void load_root(struct loader *loader, const struct item *root)
 		topology_rename(loader->topology, optional_text(loader, root, "name"));
 	}
 	for (size_t i = 0; i < root->count; i++) {
-		const gale_option *setting =
-			options_find(&settings_table, root->entries[i].key->text);
+		const gale_option *setting = loader_find_option(NULL, root->entries[i].key->text);
 		if (setting != NULL)
 			load_values(loader, NULL, setting, root->entries[i].value);
 	}
 	load_plugins(loader, item_get(root, "plugins"));
-	const struct item *spouts = section(loader, root, "spouts");
+	const struct yaml_item *spouts = section(loader, root, "spouts");
 	if (spouts == NULL || spouts->count == 0)
 		loader_refuse(loader, root, "expected at least one component under \"spouts\"");
 	load_components(loader, spouts, true);
@@ -316,53 +308,41 @@ static gale_topology *topology_for(const char *path, const load_options *options
 	return topology;
 }
 
-static const char *const *keep_list(gale_topology *topology, const char **items, size_t count)
+// `cause` is the errno of reading the file, or 0.
+static gale_topology *load(const char *path, int cause, const char *text, size_t size,
+			   const load_options *options)
 {
-	const char **kept = topology_alloc(topology, count + 1, sizeof(*kept));
-	for (size_t i = 0; i < count; i++)
-		kept[i] = items[i];
-	free(items);
-	return kept;
+	struct loader loader = { topology_for(path, options), path, options };
+	if (cause != 0)
+		loader_refuse(&loader, NULL, "%s", strerror(cause));
+	const struct yaml_item *root = cause == 0 ? document_parse(&loader, text, size) : NULL;
+	if (root != NULL)
+		load_root(&loader, root);
+	topology_at(loader.topology, NULL);
+
+	const size_t bytes = loader.file_count * sizeof(char *);
+	const gale_list files = { loader_keep(&loader, loader.found_files, bytes),
+				  loader_keep(&loader, loader.written_files, bytes),
+				  loader.file_count };
+	if (options->files != NULL)
+		*options->files = files;
+	return loader.topology;
 }
 
 gale_topology *topology_load_text(const char *path, const char *text, size_t size,
 				  const load_options *options)
 {
-	gale_topology *topology = topology_for(path, options);
-	struct loader loader = { .topology = topology, .path = path, .options = options };
-	struct document document;
-	document_parse(&document, text, size);
-	if (document.root != NULL)
-		load_root(&loader, document.root);
-	else
-		loader_refuse(&loader, &(struct item){ .line = document.error_line }, "%s",
-			      document.error);
-	topology_at(topology, NULL);
-
-	gale_list files = { keep_list(topology, loader.found_files, loader.file_count),
-			    keep_list(topology, loader.written_files, loader.file_count),
-			    loader.file_count };
-	if (options->files != NULL)
-		*options->files = files;
-	parameters_free(&loader);
-	document_free(&document);
-	return topology;
+	return load(path, 0, text, size, options);
 }
 
 gale_topology *topology_load(const char *path, const load_options *options)
 {
 	gale_buffer text = { 0 };
-	int cause = gale_read_file(path, DOCUMENT_MAX_BYTES, &text);
-	gale_topology *topology;
-	if (cause == 0 || cause == EFBIG) {
-		topology = topology_load_text(path, text.data, text.size, options);
-		topology->file = topology_copy(topology, path);
-	} else {
-		topology = topology_for(path, options);
-		topology_refuse(topology, path, "%s", strerror(cause));
-		if (options->files != NULL)
-			*options->files = (gale_list){ 0 };
-	}
+	const int cause = gale_read_file(path, DOCUMENT_MAX_BYTES, &text);
+	// The parser refuses a file that is too large, and says what the limit is.
+	gale_topology *topology =
+		load(path, cause == EFBIG ? 0 : cause, text.data, text.size, options);
+	topology->file = topology_copy(topology, path);
 	gale_buffer_free(&text);
 	return topology;
 }

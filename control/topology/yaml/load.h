@@ -15,9 +15,9 @@ typedef struct {
 	gale_list moved;
 } load_options;
 
-// Never NULL: a fault is left in the topology, for gale_check to report.
+// Never returns NULL: an error is left in the topology, for gale_check to report.
 gale_topology *topology_load(const char *path, const load_options *options);
 
-// The same from memory; `path` serves for messages and relative files.
+// The same from memory. `path` is used in messages and to find relative files.
 gale_topology *topology_load_text(const char *path, const char *text, size_t size,
 				  const load_options *options);

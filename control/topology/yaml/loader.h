@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the parts of the loader share. After a fault their results are empty, so they go on without
-// checking, as the builder's callers do.
+// What the parts of the loader share. The topology keeps only the first error, and after one these
+// functions return empty results, so their callers need not check each step.
 #pragma once
 
 #include "control/topology/topology.h"
 #include "control/topology/yaml/document.h"
 #include "control/topology/yaml/load.h"
 
-struct parameter {
+struct yaml_parameter {
 	const char *name;
-	const char **values;
-	size_t count;
+	gale_list values;
 	bool set; // on the command line
 };
 
@@ -18,26 +17,36 @@ struct loader {
 	gale_topology *topology;
 	const char *path;
 	const load_options *options;
-	struct parameter *parameters;
+	struct yaml_parameter *parameters;
 	size_t parameter_count;
-	size_t expanded; // bytes that parameters have made
-	const char **written_files, **found_files;
+	size_t expanded; // bytes that expanding parameters has produced
+	const char **written_files, **found_files; // for load_options.files
 	size_t file_count;
 };
 
-// Returns false.
-bool loader_refuse(struct loader *loader, const struct item *at, const char *format, ...)
+// Refuses the topology, naming the line of `at` unless that is NULL. Returns false.
+bool loader_refuse(struct loader *loader, const struct yaml_item *at, const char *format, ...)
 	GALE_PRINTF(3, 4);
 
+static inline bool loader_failed(const struct loader *loader)
+{
+	return gale_error(loader->topology) != NULL;
+}
+
+// Moves an array, which may be NULL, from the heap into the topology's memory.
+void *loader_keep(struct loader *loader, void *array, size_t size);
+
+// The declaration of a node's option, or of a setting if `node` is NULL. NULL if there is none.
+const gale_option *loader_find_option(const gale_node *node, const char *name);
+
 // Reads the `parameters` map (or NULL) and applies --set.
-void parameters_read(struct loader *loader, const struct item *declared);
-void parameters_free(struct loader *loader);
+void parameters_read(struct loader *loader, const struct yaml_item *declared);
 
-// A single value, with its parameters put in; `what` names it in messages.
-const char *expand_text(struct loader *loader, const struct item *item, const char *what);
+// Returns a single value with its parameters expanded. `what` names it in messages.
+const char *expand_text(struct loader *loader, const struct yaml_item *item, const char *what);
 
-// The values of a text that may be a list parameter alone.
-gale_list expand_values(struct loader *loader, const struct item *item, const char *what);
+// The same, except that a text which is only "${name}" gives all values of that parameter.
+gale_list expand_values(struct loader *loader, const struct yaml_item *item, const char *what);
 
 // Whether a text begins with a parameter that the command line set.
-bool starts_with_set(const struct loader *loader, const struct item *item);
+bool starts_with_set(const struct loader *loader, const struct yaml_item *item);

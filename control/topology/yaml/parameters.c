@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// ${name}. Values go into text that is already parsed and are never scanned again, so they cannot
-// change the file's structure.
+// Declares parameters and expands ${name}. Values go into text that is already parsed and are never
+// scanned again, so they cannot change the structure of the file.
 #include <stdlib.h>
 
 #include <gale/buffer.h>
@@ -11,7 +11,7 @@
 static const char name_letters[] =
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
 
-static struct parameter *find(const struct loader *loader, const char *name, size_t size)
+static struct yaml_parameter *find(const struct loader *loader, const char *name, size_t size)
 {
 	for (size_t i = 0; i < loader->parameter_count; i++) {
 		const char *known = loader->parameters[i].name;
@@ -21,10 +21,10 @@ static struct parameter *find(const struct loader *loader, const char *name, siz
 	return NULL;
 }
 
-static struct parameter *need(struct loader *loader, const struct item *at, const char *name,
-			      size_t size)
+static struct yaml_parameter *find_or_refuse(struct loader *loader, const struct yaml_item *at,
+					     const char *name, size_t size)
 {
-	struct parameter *parameter = find(loader, name, size);
+	struct yaml_parameter *parameter = find(loader, name, size);
 	if (parameter != NULL)
 		return parameter;
 	char *typed = gale_sprintf("%.*s", (int)size, name);
@@ -37,27 +37,26 @@ static struct parameter *need(struct loader *loader, const struct item *at, cons
 	return NULL;
 }
 
-static void declare(struct loader *loader, struct entry entry)
+static void read_default(struct loader *loader, struct yaml_entry entry,
+			 struct yaml_parameter *parameter)
 {
-	struct parameter parameter = { .name = entry.key->text };
-	if (parameter.name[strspn(parameter.name, name_letters)] != '\0')
+	const size_t count = entry.value->kind == ITEM_NULL ? 0 : item_count(entry.value);
+	const char **values = topology_alloc(loader->topology, count, sizeof(*values));
+	*parameter = (struct yaml_parameter){ entry.key->text, { .items = values } };
+	if (parameter->name[strspn(parameter->name, name_letters)] != '\0')
 		loader_refuse(loader, entry.key,
 			      "parameter \"%s\": expected a name of letters, digits, _ and -",
-			      parameter.name);
-	bool several = entry.value->kind == ITEM_LIST;
-	for (size_t i = 0; i < (several ? entry.value->count : entry.value->kind != ITEM_NULL);
-	     i++) {
-		const struct item *value = several ? entry.value->entries[i].value : entry.value;
+			      parameter->name);
+	for (size_t i = 0; i < count; i++) {
+		const struct yaml_item *value = item_at(entry.value, i);
 		if (value->kind == ITEM_TEXT)
-			GALE_APPEND(parameter.values, parameter.count,
-				    topology_copy(loader->topology, value->text));
+			values[parameter->values.count++] = value->text;
 		else
 			loader_refuse(loader, value,
 				      "parameter \"%s\": expected a value, a list of them or null, "
 				      "found %s",
-				      parameter.name, item_kind_name(value));
+				      parameter->name, item_kind_name(value));
 	}
-	GALE_APPEND(loader->parameters, loader->parameter_count, parameter);
 }
 
 static void apply_set(struct loader *loader, const char *assignment)
@@ -67,28 +66,29 @@ static void apply_set(struct loader *loader, const char *assignment)
 		loader_refuse(loader, NULL, "--set: expected NAME=VALUE, found \"%s\"", assignment);
 		return;
 	}
-	struct parameter *parameter = need(loader, NULL, assignment, (size_t)(equals - assignment));
+	struct yaml_parameter *parameter =
+		find_or_refuse(loader, NULL, assignment, (size_t)(equals - assignment));
 	if (parameter == NULL)
 		return;
-	if (!parameter->set) {
-		free(parameter->values);
-		parameter->values = NULL;
-		parameter->count = 0;
-		parameter->set = true;
-	}
-	GALE_APPEND(parameter->values, parameter->count,
-		    topology_copy(loader->topology, equals + 1));
+	gale_list *values = &parameter->values;
+	if (!parameter->set)
+		*values = (gale_list){ topology_alloc(loader->topology, loader->options->sets.count,
+						      sizeof(char *)) };
+	parameter->set = true;
+	((const char **)values->items)[values->count++] =
+		topology_copy(loader->topology, equals + 1);
 }
 
-void parameters_read(struct loader *loader, const struct item *declared)
+void parameters_read(struct loader *loader, const struct yaml_item *declared)
 {
-	size_t count = declared != NULL ? declared->count : 0;
+	const size_t count = loader->parameter_count = declared != NULL ? declared->count : 0;
+	loader->parameters = topology_alloc(loader->topology, count, sizeof(*loader->parameters));
 	for (size_t i = 0; i < count; i++)
-		declare(loader, declared->entries[i]);
+		read_default(loader, declared->entries[i], &loader->parameters[i]);
 	for (size_t i = 0; i < loader->options->sets.count; i++)
 		apply_set(loader, loader->options->sets.items[i]);
 	for (size_t i = 0; i < count; i++) {
-		struct entry entry = declared->entries[i];
+		struct yaml_entry entry = declared->entries[i];
 		if (entry.value->kind == ITEM_NULL && !loader->parameters[i].set)
 			loader_refuse(loader, entry.key,
 				      "parameter \"%s\" has no default: give --set %s=VALUE",
@@ -96,16 +96,9 @@ void parameters_read(struct loader *loader, const struct item *declared)
 	}
 }
 
-void parameters_free(struct loader *loader)
-{
-	for (size_t i = 0; i < loader->parameter_count; i++)
-		free(loader->parameters[i].values);
-	free(loader->parameters);
-}
-
-// The parameter that a text begins with, and in *rest what follows its name.
-static const struct parameter *leading(const struct loader *loader, const struct item *item,
-				       const char **rest)
+// Returns the parameter that a text begins with, or NULL. *rest gets what follows its name.
+static const struct yaml_parameter *leading(const struct loader *loader,
+					    const struct yaml_item *item, const char **rest)
 {
 	if (item->kind != ITEM_TEXT || strncmp(item->text, "${", 2) != 0)
 		return NULL;
@@ -114,28 +107,29 @@ static const struct parameter *leading(const struct loader *loader, const struct
 	return find(loader, item->text + 2, size);
 }
 
-bool starts_with_set(const struct loader *loader, const struct item *item)
+bool starts_with_set(const struct loader *loader, const struct yaml_item *item)
 {
 	const char *rest;
-	const struct parameter *parameter = leading(loader, item, &rest);
+	const struct yaml_parameter *parameter = leading(loader, item, &rest);
 	return parameter != NULL && parameter->set;
 }
 
-static bool weigh(struct loader *loader, const struct item *at, const struct parameter *parameter)
+static bool count_expanded(struct loader *loader, const struct yaml_item *at,
+			   const struct yaml_parameter *parameter)
 {
-	for (size_t i = 0; i < parameter->count; i++)
-		loader->expanded += strlen(parameter->values[i]) + sizeof(struct given);
+	for (size_t i = 0; i < parameter->values.count; i++)
+		loader->expanded += strlen(parameter->values.items[i]) + sizeof(struct given);
 	return loader->expanded <= DOCUMENT_MAX_EXPANDED ||
 	       loader_refuse(loader, at, "with its parameters put in, the file passes %d MiB",
 			     DOCUMENT_MAX_EXPANDED >> 20);
 }
 
-// As text literals of an expression, with commas between.
-static void add_quoted(gale_buffer *out, const struct parameter *parameter)
+// Writes the values as text literals of an expression, with commas between them.
+static void add_quoted(gale_buffer *out, const struct yaml_parameter *parameter)
 {
-	for (size_t i = 0; i < parameter->count; i++) {
+	for (size_t i = 0; i < parameter->values.count; i++) {
 		gale_buffer_add_string(out, i > 0 ? ", \"" : "\"");
-		for (const char *at = parameter->values[i]; *at != '\0'; at++) {
+		for (const char *at = parameter->values.items[i]; *at != '\0'; at++) {
 			if (*at == '"' || *at == '\\')
 				gale_buffer_add_char(out, '\\');
 			gale_buffer_add_char(out, *at);
@@ -145,7 +139,7 @@ static void add_quoted(gale_buffer *out, const struct parameter *parameter)
 }
 
 // `name` follows a "${". Returns what follows the "}", or NULL.
-static const char *substitute(struct loader *loader, const struct item *item, const char *name,
+static const char *substitute(struct loader *loader, const struct yaml_item *item, const char *name,
 			      gale_buffer *out)
 {
 	static const char quote[] = "|quote}";
@@ -156,24 +150,24 @@ static const char *substitute(struct loader *loader, const struct item *item, co
 			      "expected ${NAME} or ${NAME|quote}; write $${ for a plain ${");
 		return NULL;
 	}
-	const struct parameter *parameter = need(loader, item, name, size);
-	if (parameter == NULL || !weigh(loader, item, parameter))
+	const struct yaml_parameter *parameter = find_or_refuse(loader, item, name, size);
+	if (parameter == NULL || !count_expanded(loader, item, parameter))
 		return NULL;
 	if (quoted) {
 		add_quoted(out, parameter);
 		return name + size + strlen(quote);
 	}
-	if (parameter->count != 1) {
+	if (parameter->values.count != 1) {
 		loader_refuse(loader, item,
 			      "expected one value of parameter \"%s\" here, found %zu",
-			      parameter->name, parameter->count);
+			      parameter->name, parameter->values.count);
 		return NULL;
 	}
-	gale_buffer_add_string(out, parameter->values[0]);
+	gale_buffer_add_string(out, parameter->values.items[0]);
 	return name + size + 1;
 }
 
-const char *expand_text(struct loader *loader, const struct item *item, const char *what)
+const char *expand_text(struct loader *loader, const struct yaml_item *item, const char *what)
 {
 	if (item->kind != ITEM_TEXT) {
 		loader_refuse(loader, item, "%s: expected a single value, found %s", what,
@@ -196,14 +190,13 @@ const char *expand_text(struct loader *loader, const struct item *item, const ch
 	return text;
 }
 
-gale_list expand_values(struct loader *loader, const struct item *item, const char *what)
+gale_list expand_values(struct loader *loader, const struct yaml_item *item, const char *what)
 {
 	const char *rest;
-	const struct parameter *parameter = leading(loader, item, &rest);
+	const struct yaml_parameter *parameter = leading(loader, item, &rest);
 	if (parameter != NULL && strcmp(rest, "}") == 0)
-		return (gale_list){ .items = parameter->values,
-				    .count =
-					    weigh(loader, item, parameter) ? parameter->count : 0 };
+		return count_expanded(loader, item, parameter) ? parameter->values
+							       : (gale_list){ 0 };
 	const char **one = topology_alloc(loader->topology, 1, sizeof(*one));
 	*one = expand_text(loader, item, what);
 	return (gale_list){ .items = one, .count = 1 };

@@ -8,17 +8,16 @@
 #include <gale/buffer.h>
 #include <gale/memory.h>
 
-#include "control/topology/topology.h"
-#include "control/topology/yaml/document.h"
+#include "control/topology/yaml/loader.h"
 
-struct writer {
+struct yaml_writer {
 	gale_topology *topology;
 	yaml_emitter_t emitter;
 	yaml_event_t event;
 };
 
 // `made` is the result of initialising the event, which fails for text that is not UTF-8.
-static void emit(struct writer *writer, int made)
+static void emit(struct yaml_writer *writer, int made)
 {
 	if (!made)
 		topology_refuse(writer->topology, NULL, "YAML cannot hold text that is not UTF-8");
@@ -29,19 +28,19 @@ static void emit(struct writer *writer, int made)
 				writer->emitter.problem);
 }
 
-static void put_scalar(struct writer *writer, const char *text, bool quoted)
+static void put_scalar(struct yaml_writer *writer, const char *text, bool quoted)
 {
 	emit(writer, yaml_scalar_event_initialize(
 			     &writer->event, NULL, NULL, (const yaml_char_t *)text, -1, 1, 1,
 			     quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE));
 }
 
-static void put_key(struct writer *writer, const char *key)
+static void put_key(struct yaml_writer *writer, const char *key)
 {
 	put_scalar(writer, key, strcmp(key, "<<") == 0);
 }
 
-static void put_value(struct writer *writer, const char *text)
+static void put_value(struct yaml_writer *writer, const char *text)
 {
 	gale_buffer escaped = { 0 };
 	for (const char *at = text; *at != '\0'; at++) {
@@ -53,7 +52,7 @@ static void put_value(struct writer *writer, const char *text)
 	gale_buffer_free(&escaped);
 }
 
-static void put_pair(struct writer *writer, const char *key, const char *value)
+static void put_pair(struct yaml_writer *writer, const char *key, const char *value)
 {
 	if (value == NULL)
 		return;
@@ -61,33 +60,25 @@ static void put_pair(struct writer *writer, const char *key, const char *value)
 	put_value(writer, value);
 }
 
-static void open_map(struct writer *writer, yaml_mapping_style_t style)
+static void open_map(struct yaml_writer *writer, yaml_mapping_style_t style)
 {
 	emit(writer, yaml_mapping_start_event_initialize(&writer->event, NULL, NULL, 1, style));
 }
 
-static void close_map(struct writer *writer)
+static void close_map(struct yaml_writer *writer)
 {
 	emit(writer, yaml_mapping_end_event_initialize(&writer->event));
 }
 
-static void open_list(struct writer *writer)
+static void open_list(struct yaml_writer *writer)
 {
 	emit(writer, yaml_sequence_start_event_initialize(&writer->event, NULL, NULL, 1,
 							  YAML_FLOW_SEQUENCE_STYLE));
 }
 
-static void close_list(struct writer *writer)
+static void close_list(struct yaml_writer *writer)
 {
 	emit(writer, yaml_sequence_end_event_initialize(&writer->event));
-}
-
-static const gale_option *option_of(const gale_node *node, const char *name)
-{
-	if (node == NULL)
-		return options_find(&settings_table, name);
-	const gale_option *option = options_find(&node->component.type->options, name);
-	return option ? option : options_find(&common_option_table, name);
 }
 
 static bool is_first(const struct givens *givens, size_t index)
@@ -98,8 +89,8 @@ static bool is_first(const struct givens *givens, size_t index)
 	return true;
 }
 
-// All that was given for the option at `first`. Of a single value, the last counts.
-static void put_option(struct writer *writer, const struct givens *givens, size_t first,
+// Writes all that was given for the option at `first`. For a single value that is the last one.
+static void put_option(struct yaml_writer *writer, const struct givens *givens, size_t first,
 		       gale_option_kind kind)
 {
 	const char *last = NULL;
@@ -126,13 +117,14 @@ static void put_option(struct writer *writer, const struct givens *givens, size_
 }
 
 // `node` is NULL for the settings.
-static void put_options(struct writer *writer, const gale_node *node, const struct givens *givens)
+static void put_options(struct yaml_writer *writer, const gale_node *node,
+			const struct givens *givens)
 {
 	for (size_t i = 0; i < givens->count; i++) {
 		if (!is_first(givens, i))
 			continue;
 		const char *name = givens->items[i].option;
-		const gale_option *option = option_of(node, name);
+		const gale_option *option = loader_find_option(node, name);
 		put_key(writer, name);
 		if (node != NULL && option != NULL && option->secret) {
 			char *use = gale_sprintf("${%s_%s}", node->component.name, name);
@@ -144,13 +136,14 @@ static void put_options(struct writer *writer, const gale_node *node, const stru
 	}
 }
 
-static void put_secrets(struct writer *writer)
+static void put_secrets(struct yaml_writer *writer)
 {
 	size_t count = 0;
 	for (size_t n = 0; n < writer->topology->node_count; n++) {
 		const gale_node *node = writer->topology->nodes[n];
 		for (size_t i = 0; node->owner == NULL && i < node->givens.count; i++) {
-			const gale_option *option = option_of(node, node->givens.items[i].option);
+			const gale_option *option =
+				loader_find_option(node, node->givens.items[i].option);
 			if (option == NULL || !option->secret || !is_first(&node->givens, i))
 				continue;
 			if (count++ == 0) {
@@ -167,7 +160,7 @@ static void put_secrets(struct writer *writer)
 		close_map(writer);
 }
 
-static void put_source(struct writer *writer, const gale_source *source)
+static void put_source(struct yaml_writer *writer, const gale_source *source)
 {
 	const char *grouping = source->custom ? source->custom->name : source->grouping;
 	if (!source->stream && !grouping && !source->fields && !source->drop) {
@@ -183,7 +176,7 @@ static void put_source(struct writer *writer, const gale_source *source)
 	close_map(writer);
 }
 
-static void put_node(struct writer *writer, const gale_node *node)
+static void put_node(struct yaml_writer *writer, const gale_node *node)
 {
 	put_key(writer, node->component.name);
 	open_map(writer, YAML_BLOCK_MAPPING_STYLE);
@@ -200,7 +193,7 @@ static void put_node(struct writer *writer, const gale_node *node)
 	close_map(writer);
 }
 
-static void put_section(struct writer *writer, const char *key, bool spouts)
+static void put_section(struct yaml_writer *writer, const char *key, bool spouts)
 {
 	const gale_topology *topology = writer->topology;
 	put_key(writer, key);
@@ -215,7 +208,7 @@ bool topology_write_yaml(gale_topology *topology, FILE *file)
 {
 	if (gale_error(topology) != NULL)
 		return false;
-	struct writer writer = { .topology = topology };
+	struct yaml_writer writer = { .topology = topology };
 	yaml_emitter_initialize(&writer.emitter);
 	yaml_emitter_set_output_file(&writer.emitter, file);
 	yaml_emitter_set_unicode(&writer.emitter, 1);

@@ -7,5 +7,5 @@
 #include <gale/base.h>
 
 // A secret option becomes a parameter without a value. False, with the cause in gale_error, if the
-// topology has a fault or text that is not UTF-8.
+// topology has an error or text that is not UTF-8.
 bool topology_write_yaml(gale_topology *topology, FILE *file);
