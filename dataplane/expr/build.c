@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Makes terms: resolves names, picks the form of an operation, converts and folds constants.
+// Makes terms: resolves names, picks the overload of an operation, converts kinds and folds
+// constants.
 #include <stdlib.h>
 
 #include <gale/memory.h>
@@ -7,9 +8,7 @@
 
 #include "dataplane/expr/compiler.h"
 
-// The recursion ends, since a conversion is an operation whose operand needs none.
-
-// A field of the same name hides one.
+// A field hides the constant of the same name.
 static const struct {
 	const char *name;
 	uint64_t value;
@@ -25,7 +24,7 @@ static struct term *add_term(struct compiler *compiler, struct term model)
 	gale_expr *expr = compiler->expr;
 	if (expr->term_count == MAX_TERMS) {
 		set_free(model.set);
-		return expr_fault(compiler, compiler->token.start,
+		return expr_error(compiler, compiler->token.start,
 				  "more than %d operators and operands; \"in [...]\" counts as one",
 				  MAX_TERMS);
 	}
@@ -45,6 +44,7 @@ void terms_truncate(gale_expr *expr, size_t count)
 	}
 }
 
+// Adds a term, and computes it at once if all its operands are constants.
 static struct term *add_folded(struct compiler *compiler, struct term model)
 {
 	bool constant = true;
@@ -55,18 +55,18 @@ static struct term *add_folded(struct compiler *compiler, struct term model)
 	}
 	struct term *term = add_term(compiler, model);
 	if (term != NULL && constant) {
-		term->run(term, (struct batch){ .count = 1 });
+		term->run(term, (struct expr_batch){ .count = 1 });
 		term->run = NULL;
 	}
 	return term;
 }
 
-struct term *term_constant(struct compiler *compiler, gale_kind kind, union value value)
+struct term *term_constant(struct compiler *compiler, gale_kind kind, union expr_value value)
 {
 	return add_term(compiler, (struct term){ .kind = kind, .value = value });
 }
 
-struct term *term_in(struct compiler *compiler, struct term *value, struct set *set)
+struct term *term_in(struct compiler *compiler, struct term *value, struct expr_set *set)
 {
 	return add_folded(compiler, (struct term){ .run = set_finish(set),
 						   .kind = GALE_BOOL,
@@ -84,7 +84,7 @@ static struct term *term_field(struct compiler *compiler, const gale_field *fiel
 	return add_term(compiler, model);
 }
 
-static void *refuse_name(struct compiler *compiler, const struct token *name)
+static void *refuse_name(struct compiler *compiler, const struct expr_token *name)
 {
 	gale_speller speller = { .typed = name->word };
 	for (uint32_t i = 0; i < compiler->schema->count; i++)
@@ -94,12 +94,12 @@ static void *refuse_name(struct compiler *compiler, const struct token *name)
 		gale_speller_offer(&constant, constants[i].name);
 	bool nearer =
 		constant.hint[0] && (!speller.hint[0] || constant.distance < speller.distance);
-	expr_fault(compiler, name->start, "no field \"%s\"%s", name->word,
+	expr_error(compiler, name->start, "no field \"%s\"%s", name->word,
 		   gale_speller_advice(nearer ? &constant : &speller));
 	return NULL;
 }
 
-struct term *term_named(struct compiler *compiler, const struct token *name)
+struct term *term_named(struct compiler *compiler, const struct expr_token *name)
 {
 	const gale_field *field = gale_schema_find(compiler->schema, name->word);
 	if (field != NULL)
@@ -108,15 +108,15 @@ struct term *term_named(struct compiler *compiler, const struct token *name)
 		return refuse_name(compiler, name);
 	bool truth = strcmp(name->word, "true") == 0;
 	if (truth || strcmp(name->word, "false") == 0)
-		return term_constant(compiler, GALE_BOOL, (union value){ .truth = truth });
+		return term_constant(compiler, GALE_BOOL, (union expr_value){ .truth = truth });
 	for (size_t i = 0; i < GALE_COUNT(constants); i++)
 		if (strcmp(name->word, constants[i].name) == 0)
 			return term_constant(compiler, GALE_U64,
-					     (union value){ .u64 = constants[i].value });
+					     (union expr_value){ .u64 = constants[i].value });
 	return refuse_name(compiler, name);
 }
 
-static bool can_stand_as(const struct term *term, gale_kind kind)
+static bool is_convertible(const struct term *term, gale_kind kind)
 {
 	if (term->kind == kind)
 		return true;
@@ -138,26 +138,27 @@ static bool can_stand_as(const struct term *term, gale_kind kind)
 	}
 }
 
+// This and term_apply call each other once at most, because the operand of a conversion needs none.
 struct term *term_as(struct compiler *compiler, const char *at, struct term *term, gale_kind kind)
 {
-	if (!can_stand_as(term, kind))
+	if (!is_convertible(term, kind))
 		return NULL;
 	if (term->kind == kind || kind == GALE_I64 || kind == GALE_TEXT)
 		return term;
 	if (kind == GALE_DOUBLE || kind == GALE_BOOL)
 		return term_apply(compiler, at, kind == GALE_BOOL ? "bool" : "double", &term, 1);
-	union value value;
+	union expr_value value;
 	gale_text text = term->value.text;
 	if (!gale_parse_value(kind, text.data, text.size, &value))
-		return expr_fault(compiler, at, "expected %s, found \"%s\"",
+		return expr_error(compiler, at, "expected %s, found \"%s\"",
 				  gale_kind_expects(kind), text.data);
 	return term_constant(compiler, kind, value);
 }
 
-static bool fits(const struct operation *form, struct term **operands, size_t count)
+static bool fits(const struct expr_operation *form, struct term **operands, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (!can_stand_as(operands[i], form->operands[i]))
+		if (!is_convertible(operands[i], form->operands[i]))
 			return false;
 	return count == MAX_OPERANDS || form->operands[count] == 0;
 }
@@ -173,9 +174,9 @@ static void *refuse_operation(struct compiler *compiler, const char *at, const c
 			      struct term **operands, size_t count)
 {
 	gale_speller speller = { .typed = name };
-	const struct operation *last = NULL;
+	const struct expr_operation *last = NULL;
 	size_t forms = 0;
-	for (const struct operation *form = expr_operations; form->name; form++) {
+	for (const struct expr_operation *form = expr_operations; form->name; form++) {
 		gale_speller_offer(&speller, form->name);
 		if (strcmp(form->name, name) == 0) {
 			last = form;
@@ -183,7 +184,7 @@ static void *refuse_operation(struct compiler *compiler, const char *at, const c
 		}
 	}
 	if (forms == 0)
-		return expr_fault(compiler, at, "no function \"%s\"%s", name, speller.hint);
+		return expr_error(compiler, at, "no function \"%s\"%s", name, speller.hint);
 
 	gale_kind found[MAX_OPERANDS] = { 0 };
 	for (size_t i = 0; i < count; i++)
@@ -194,7 +195,7 @@ static void *refuse_operation(struct compiler *compiler, const char *at, const c
 		gale_buffer_add_string(&text, ", but ");
 		describe_kinds(&text, last->operands);
 	}
-	expr_fault(compiler, at, "\"%s\" does not take %s", name, gale_buffer_string(&text));
+	expr_error(compiler, at, "\"%s\" does not take %s", name, gale_buffer_string(&text));
 	gale_buffer_free(&text);
 	return NULL;
 }
@@ -202,7 +203,7 @@ static void *refuse_operation(struct compiler *compiler, const char *at, const c
 struct term *term_apply(struct compiler *compiler, const char *at, const char *name,
 			struct term **operands, size_t count)
 {
-	const struct operation *form = expr_operations;
+	const struct expr_operation *form = expr_operations;
 	while (form->name && (strcmp(form->name, name) != 0 || !fits(form, operands, count)))
 		form++;
 	if (form->name == NULL)
@@ -216,8 +217,8 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 			return NULL;
 	}
 	if (model.kind == GALE_TEXT) {
-		model.made = gale_alloc(1, sizeof(*model.made));
-		GALE_APPEND(compiler->expr->made, compiler->expr->made_count, model.made);
+		model.buffer = gale_alloc(1, sizeof(*model.buffer));
+		GALE_APPEND(compiler->expr->buffers, compiler->expr->buffer_count, model.buffer);
 	}
 	return add_folded(compiler, model);
 }

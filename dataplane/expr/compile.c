@@ -11,10 +11,11 @@
 
 enum { QUOTED_BYTES = 32 };
 
-// Columns start a cache line further into their page each, so that they do not evict each other.
-#define COLUMN_BYTES (GALE_BATCH_MAX * sizeof(union value) + 64)
+// The extra cache line keeps the columns from mapping to the same cache sets and evicting each
+// other.
+#define COLUMN_BYTES (GALE_BATCH_MAX * sizeof(union expr_value) + 64)
 
-void *expr_fault(struct compiler *compiler, const char *at, const char *format, ...)
+void *expr_error(struct compiler *compiler, const char *at, const char *format, ...)
 {
 	if (compiler->error != NULL)
 		return NULL;
@@ -62,7 +63,7 @@ gale_expr *gale_expr_compile(const char *source, gale_expr_role role, const gale
 
 	struct term *result = expr_parse(&compiler);
 	if (result && role == GALE_EXPR_CONDITION && !term_as(&compiler, source, result, GALE_BOOL))
-		expr_fault(&compiler, source, "expected a condition, found a value of kind %s",
+		expr_error(&compiler, source, "expected a condition, found a value of kind %s",
 			   gale_kind_name(gale_expr_kind(expr)));
 	*error = compiler.error;
 	if (*error != NULL) {
@@ -78,11 +79,11 @@ void gale_expr_free(gale_expr *expr)
 	if (expr == NULL)
 		return;
 	terms_truncate(expr, 0);
-	for (size_t i = 0; i < expr->made_count; i++) {
-		gale_buffer_free(expr->made[i]);
-		free(expr->made[i]);
+	for (size_t i = 0; i < expr->buffer_count; i++) {
+		gale_buffer_free(expr->buffers[i]);
+		free(expr->buffers[i]);
 	}
-	free(expr->made);
+	free(expr->buffers);
 	free(expr->terms);
 	free(expr->strings);
 	free(expr->columns);

@@ -3,7 +3,7 @@
 #include "dataplane/expr/term.h"
 
 #define WIDENING_LOADER(name, narrow, wide)                                                        \
-	static void name(const struct term *term, struct batch batch)                              \
+	static void name(const struct term *term, struct expr_batch batch)                         \
 	{                                                                                          \
 		wide *restrict column = term->column;                                              \
 		const char *values = batch.rows + term->field.offset;                              \
@@ -16,7 +16,7 @@ WIDENING_LOADER(load_u16, uint16_t, uint64_t)
 WIDENING_LOADER(load_u32, uint32_t, uint64_t)
 WIDENING_LOADER(load_i32, int32_t, int64_t)
 
-static void load(const struct term *term, struct batch batch)
+static void load(const struct term *term, struct expr_batch batch)
 {
 	expr_copy(term->kind, batch.rows + term->field.offset, batch.stride, term->column,
 		  gale_kind_size(term->kind), batch.count);
@@ -75,7 +75,7 @@ static const struct term *result_of(const gale_expr *expr)
 
 static const void *evaluate(const gale_expr *expr, const void *rows, unsigned count)
 {
-	struct batch batch = { rows, expr->stride, count };
+	struct expr_batch batch = { rows, expr->stride, count };
 	for (size_t i = 0; i < expr->term_count; i++)
 		if (expr->terms[i]->run != NULL)
 			expr->terms[i]->run(expr->terms[i], batch);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The operators and functions. All are total: integers wrap, and nothing traps.
+// The operators and functions. Each has a result for every input: integers wrap, and nothing traps.
 #include <math.h>
 
 #include <gale/value.h>
@@ -11,7 +11,7 @@ typedef int64_t i64;
 typedef __int128 wide; // holds both
 
 #define KERNEL(name, R, A, B, C, formula)                                                          \
-	static void name(const struct term *term, struct batch batch)                              \
+	static void name(const struct term *term, struct expr_batch batch)                         \
 	{                                                                                          \
 		R *restrict results = term->column;                                                \
 		const A *first = term->operands[0]->column;                                        \
@@ -148,21 +148,21 @@ BINARY(be16_at, u64, gale_text, u64, big_endian(a, b, 2))
 BINARY(be32_at, u64, gale_text, u64, big_endian(a, b, 4))
 
 // Each result ends in a NUL, as a literal does.
-static void join(const struct term *term, struct batch batch)
+static void join(const struct term *term, struct expr_batch batch)
 {
 	gale_text *results = term->column;
 	const gale_text *first = term->operands[0]->column, *second = term->operands[1]->column;
-	gale_buffer *made = term->made;
+	gale_buffer *buffer = term->buffer;
 	size_t size = 0;
 	for (size_t i = 0; i < batch.count; i++)
 		size += first[i].size + second[i].size + 1;
-	made->size = 0;
-	gale_buffer_room(made, size);
+	buffer->size = 0;
+	gale_buffer_room(buffer, size);
 	for (size_t i = 0; i < batch.count; i++) {
-		results[i] = (gale_text){ made->data + made->size, first[i].size + second[i].size };
-		gale_buffer_add(made, first[i].data, first[i].size);
-		gale_buffer_add(made, second[i].data, second[i].size);
-		gale_buffer_add_char(made, '\0');
+		results[i] = (gale_text){ buffer->data + buffer->size, first[i].size + second[i].size };
+		gale_buffer_add(buffer, first[i].data, first[i].size);
+		gale_buffer_add(buffer, second[i].data, second[i].size);
+		gale_buffer_add_char(buffer, '\0');
 	}
 }
 
@@ -190,7 +190,7 @@ static void join(const struct term *term, struct batch batch)
 
 #define INTEGER_FORMS(symbol, run) { symbol, run, U, { U, U } }, { symbol, run, I, { I, I } }
 
-const struct operation expr_operations[] = {
+const struct expr_operation expr_operations[] = {
 	EQUALITY_FORMS("==", equal),
 	EQUALITY_FORMS("!=", unequal),
 	ORDER_FORMS("<", less),

@@ -4,13 +4,24 @@
 
 #include "dataplane/expr/compiler.h"
 
-// MAX_DEPTH bounds the recursion.
-
-enum level { NONE, OR, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, SIGN };
+enum expr_level {
+	NONE,
+	OR,
+	AND,
+	NOT,
+	COMPARE,
+	BIT_OR,
+	BIT_XOR,
+	BIT_AND,
+	SHIFT,
+	SUM,
+	PRODUCT,
+	SIGN
+};
 
 static const struct {
 	const char *symbol;
-	enum level level;
+	enum expr_level level;
 } infixes[] = {
 	{ "or", OR },      { "and", AND },     { "==", COMPARE }, { "!=", COMPARE },
 	{ "<", COMPARE },  { "<=", COMPARE },  { ">", COMPARE },  { ">=", COMPARE },
@@ -19,7 +30,8 @@ static const struct {
 	{ "-", SUM },      { "*", PRODUCT },   { "/", PRODUCT },  { "%", PRODUCT },
 };
 
-static struct term *parse_from(struct compiler *compiler, enum level least);
+// Parses the operators that bind at least as tightly as `least`. MAX_DEPTH bounds the recursion.
+static struct term *parse_from(struct compiler *compiler, enum expr_level least);
 
 static bool at_symbol(const struct compiler *compiler, const char *symbol)
 {
@@ -36,10 +48,10 @@ static bool take(struct compiler *compiler, const char *symbol)
 
 static void *expected(struct compiler *compiler, const char *what)
 {
-	return expr_fault(compiler, compiler->token.start, "expected %s", what);
+	return expr_error(compiler, compiler->token.start, "expected %s", what);
 }
 
-static enum level infix_level(const struct compiler *compiler)
+static enum expr_level infix_level(const struct compiler *compiler)
 {
 	for (size_t i = 0; i < GALE_COUNT(infixes); i++)
 		if (at_symbol(compiler, infixes[i].symbol))
@@ -47,7 +59,7 @@ static enum level infix_level(const struct compiler *compiler)
 	return NONE;
 }
 
-static struct term *parse_call(struct compiler *compiler, const struct token *name)
+static struct term *parse_call(struct compiler *compiler, const struct expr_token *name)
 {
 	struct term *operands[MAX_OPERANDS];
 	size_t count = 0;
@@ -63,7 +75,7 @@ static struct term *parse_call(struct compiler *compiler, const struct token *na
 
 static struct term *parse_operand(struct compiler *compiler)
 {
-	struct token token = compiler->token;
+	struct expr_token token = compiler->token;
 	if (take(compiler, "(")) {
 		struct term *inner = parse_from(compiler, OR);
 		return take(compiler, ")") ? inner : expected(compiler, "\")\"");
@@ -73,7 +85,7 @@ static struct term *parse_operand(struct compiler *compiler)
 		return operand ? term_apply(compiler, token.start, token.word, &operand, 1) : NULL;
 	}
 	if (token.type == TOKEN_PREFIX)
-		return expr_fault(compiler, token.start, "a prefix can only follow \"in\"");
+		return expr_error(compiler, token.start, "a prefix can only follow \"in\"");
 	if (token.type == TOKEN_END || token.type == TOKEN_SYMBOL)
 		return expected(compiler, "a field or a value");
 	expr_scan(compiler);
@@ -94,12 +106,12 @@ static const struct term *parse_bound(struct compiler *compiler, gale_kind kind)
 		term->kind = GALE_U64;
 	term = term->run == NULL ? term_as(compiler, at, term, kind) : NULL;
 	return term ? term
-		    : expr_fault(compiler, at, "expected a constant %s", gale_kind_name(kind));
+		    : expr_error(compiler, at, "expected a constant %s", gale_kind_name(kind));
 }
 
-static bool parse_prefix(struct compiler *compiler, struct set *set)
+static bool parse_prefix(struct compiler *compiler, struct expr_set *set)
 {
-	struct token *token = &compiler->token;
+	struct expr_token *token = &compiler->token;
 	const char *problem = "expected an address or a prefix";
 	if (token->type == TOKEN_VALUE && token->kind == GALE_TEXT)
 		problem = gale_parse_prefix(token->value.text.data, token->value.text.size,
@@ -107,13 +119,13 @@ static bool parse_prefix(struct compiler *compiler, struct set *set)
 	else if (token->kind == GALE_IP)
 		problem = NULL;
 	if (problem != NULL)
-		return expr_fault(compiler, token->start, "%s", problem);
+		return expr_error(compiler, token->start, "%s", problem);
 	set_add_prefix(set, token->prefix);
 	expr_scan(compiler);
 	return true;
 }
 
-static bool parse_member(struct compiler *compiler, struct set *set, gale_kind kind)
+static bool parse_member(struct compiler *compiler, struct expr_set *set, gale_kind kind)
 {
 	if (kind == GALE_IP)
 		return parse_prefix(compiler, set);
@@ -124,13 +136,13 @@ static bool parse_member(struct compiler *compiler, struct set *set, gale_kind k
 	if (high == NULL)
 		return false;
 	if (gale_compare(kind, &low->value, &high->value) > 0)
-		return expr_fault(compiler, at, "this range ends before it starts");
+		return expr_error(compiler, at, "this range ends before it starts");
 	set_add(set, low, high);
 	terms_truncate(compiler->expr, term_count);
 	return true;
 }
 
-static bool parse_members(struct compiler *compiler, struct set *set, gale_kind kind)
+static bool parse_members(struct compiler *compiler, struct expr_set *set, gale_kind kind)
 {
 	if (!take(compiler, "["))
 		return parse_member(compiler, set, kind);
@@ -150,7 +162,7 @@ static struct term *parse_in(struct compiler *compiler, struct term *value)
 	if (!take(compiler, "in"))
 		return expected(compiler, "\"in\" after \"not\"");
 	gale_kind kind = value->kind == GALE_BYTES ? GALE_TEXT : value->kind;
-	struct set *set = set_new(kind);
+	struct expr_set *set = set_new(kind);
 	if (!parse_members(compiler, set, kind)) {
 		set_free(set);
 		return NULL;
@@ -159,23 +171,23 @@ static struct term *parse_in(struct compiler *compiler, struct term *value)
 	return term && negated ? term_apply(compiler, at, "not", &term, 1) : term;
 }
 
-static struct term *parse_infix(struct compiler *compiler, struct term *left, enum level level)
+static struct term *parse_infix(struct compiler *compiler, struct term *left, enum expr_level level)
 {
 	if (at_symbol(compiler, "in") || at_symbol(compiler, "not"))
 		return parse_in(compiler, left);
-	struct token symbol = compiler->token;
+	struct expr_token symbol = compiler->token;
 	expr_scan(compiler);
 	struct term *operands[] = { left, parse_from(compiler, level + 1) };
 	return operands[1] ? term_apply(compiler, symbol.start, symbol.word, operands, 2) : NULL;
 }
 
-static struct term *parse_from(struct compiler *compiler, enum level least)
+static struct term *parse_from(struct compiler *compiler, enum expr_level least)
 {
 	if (++compiler->depth > MAX_DEPTH)
-		return expr_fault(compiler, compiler->token.start, "nested more than %d deep",
+		return expr_error(compiler, compiler->token.start, "nested more than %d deep",
 				  MAX_DEPTH);
 	struct term *term = parse_operand(compiler);
-	for (enum level level; term != NULL && (level = infix_level(compiler)) >= least;) {
+	for (enum expr_level level; term != NULL && (level = infix_level(compiler)) >= least;) {
 		term = parse_infix(compiler, term, level);
 		if (level == COMPARE && infix_level(compiler) == COMPARE)
 			term = expected(compiler, "\"and\" or \"or\" between comparisons");

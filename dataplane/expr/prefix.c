@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Prefixes, and the longest-prefix map.
+// Prefixes, and the longest-prefix map. rte_lpm and rte_fib need EAL's heap, which a run on files
+// does not have, and their first level has 2^24 entries however small the table is.
 //
-// The prefixes of a family cut the address space into intervals with one answer each. A node
-// spreads the span from its first cut to its last over equal slots, several for each cut, and a
-// slot holds either an answer or a node for the cuts inside it. A full IPv4 table so becomes one
-// array indexed by 24 bits, a small table fits in the cache, and sparse IPv6 skips its empty bits.
+// The prefixes of a family divide the address space into intervals with one answer each, and a cut
+// is the address where an interval starts. A node divides the span from its first cut to its last
+// into equal slots, several for each cut. A slot holds either an answer, or a node for the cuts
+// inside it. So a full IPv4 table becomes one array indexed by 24 bits, a small table fits in the
+// cache, and a sparse IPv6 table skips the bits that its prefixes share.
 #include <endian.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -19,7 +21,7 @@ typedef unsigned __int128 address;
 enum { ROOT_SLOTS_PER_CUT = 16, SLOTS_PER_CUT = 4 };
 #define NODE_BIT UINT32_C(0x80000000)
 
-struct __attribute__((packed, aligned(4))) node {
+struct __attribute__((packed, aligned(4))) prefix_node {
 	address base;
 	uint32_t shift, last;
 	uint32_t slots[]; // the first is for addresses below base, the last for all beyond the rest
@@ -31,12 +33,12 @@ struct gale_prefix_map {
 	uint32_t roots[2]; // by gale_ip_is4
 };
 
-struct cut {
+struct prefix_cut {
 	address start;
 	uint32_t answer;
 };
 
-struct route {
+struct prefix_route {
 	address first, last;
 	uint32_t index;
 };
@@ -84,7 +86,7 @@ const char *gale_parse_prefix(const char *text, size_t size, gale_prefix *prefix
 // Wider routes come before those inside them, and of equal ones the first given comes last.
 static int compare_routes(const void *left, const void *right)
 {
-	const struct route *a = left, *b = right;
+	const struct prefix_route *a = left, *b = right;
 	if (a->first != b->first)
 		return a->first < b->first ? -1 : 1;
 	if (a->last != b->last)
@@ -92,18 +94,18 @@ static int compare_routes(const void *left, const void *right)
 	return a->index > b->index ? -1 : 1;
 }
 
-static size_t add_cut(struct cut *cuts, size_t count, address start, uint32_t answer)
+static size_t add_cut(struct prefix_cut *cuts, size_t count, address start, uint32_t answer)
 {
 	if (count > 0 && cuts[count - 1].start == start)
 		count--;
-	cuts[count] = (struct cut){ start, answer };
+	cuts[count] = (struct prefix_cut){ start, answer };
 	return count + 1;
 }
 
-// `cuts` has room for two for each route.
-static size_t flatten(const struct route *routes, size_t count, struct cut *cuts)
+// Turns sorted routes into cuts, and returns their number. `cuts` has room for two for each route.
+static size_t flatten(const struct prefix_route *routes, size_t count, struct prefix_cut *cuts)
 {
-	const struct route *open[129]; // each inside the one before
+	const struct prefix_route *open[129]; // each inside the one before
 	size_t depth = 0, made = 0;
 	for (size_t i = 0; i <= count; i++) {
 		while (depth > 0 && (i == count || open[depth - 1]->last < routes[i].first)) {
@@ -123,13 +125,14 @@ static size_t flatten(const struct route *routes, size_t count, struct cut *cuts
 	return made;
 }
 
-static inline struct node *node_at(const gale_prefix_map *map, uint32_t slot)
+static inline struct prefix_node *node_at(const gale_prefix_map *map, uint32_t slot)
 {
-	return (struct node *)(map->words + (slot & ~NODE_BIT));
+	return (struct prefix_node *)(map->words + (slot & ~NODE_BIT));
 }
 
-// The widest slots that put every cut on an edge, or else the narrowest of which few enough do.
-static unsigned choose_shift(const struct cut *cuts, size_t count, size_t max_slots)
+// Returns log2 of a node's slot width: the widest at which every cut starts a slot, or, if that
+// takes more than `max_slots`, the narrowest that does not.
+static unsigned choose_shift(const struct prefix_cut *cuts, size_t count, size_t max_slots)
 {
 	address bits = 0;
 	for (size_t i = 0; i < count; i++)
@@ -145,7 +148,7 @@ static unsigned choose_shift(const struct cut *cuts, size_t count, size_t max_sl
 
 static bool add_node(gale_prefix_map *map, size_t slots, uint32_t *node)
 {
-	size_t needed = map->count + sizeof(struct node) / sizeof(uint32_t) + slots;
+	size_t needed = map->count + sizeof(struct prefix_node) / sizeof(uint32_t) + slots;
 	if (needed > map->limit)
 		return false;
 	if (needed > map->capacity) {
@@ -159,15 +162,15 @@ static bool add_node(gale_prefix_map *map, size_t slots, uint32_t *node)
 
 // Makes the node for `cuts`, before which `answer` holds. Each level takes at least three bits of
 // the address, which bounds the recursion.
-static bool build(gale_prefix_map *map, const struct cut *cuts, size_t count, uint32_t answer,
-		  size_t slots_per_cut, uint32_t *made)
+static bool build(gale_prefix_map *map, const struct prefix_cut *cuts, size_t count,
+		  uint32_t answer, size_t slots_per_cut, uint32_t *made)
 {
 	unsigned shift = choose_shift(cuts, count, count * slots_per_cut);
 	address base = cuts[0].start >> shift << shift;
 	uint32_t last = (uint32_t)((cuts[count - 1].start - base) >> shift) + 2;
 	if (!add_node(map, last + 1, made))
 		return false;
-	*node_at(map, *made) = (struct node){ base, shift, last };
+	*node_at(map, *made) = (struct prefix_node){ base, shift, last };
 	node_at(map, *made)->slots[0] = answer;
 
 	size_t next = 0;
@@ -192,17 +195,17 @@ static bool build(gale_prefix_map *map, const struct cut *cuts, size_t count, ui
 static bool build_family(gale_prefix_map *map, const gale_prefix *prefixes, uint32_t count,
 			 bool is4)
 {
-	struct route *routes = gale_alloc((size_t)count + 1, sizeof(*routes));
+	struct prefix_route *routes = gale_alloc((size_t)count + 1, sizeof(*routes));
 	size_t used = 0;
 	for (uint32_t i = 0; i < count; i++) {
 		const gale_ip *ip = &prefixes[i].ip;
 		address hosts = host_bits(ip, prefixes[i].length);
 		address whole = is4 ? (uint32_t)address_of(ip) : address_of(ip);
 		if (gale_ip_is4(ip) == is4)
-			routes[used++] = (struct route){ whole & ~hosts, whole | hosts, i };
+			routes[used++] = (struct prefix_route){ whole & ~hosts, whole | hosts, i };
 	}
 	qsort(routes, used, sizeof(*routes), compare_routes);
-	struct cut *cuts = gale_alloc(2 * used + 1, sizeof(*cuts));
+	struct prefix_cut *cuts = gale_alloc(2 * used + 1, sizeof(*cuts));
 	cuts[0].answer = GALE_NO_PREFIX;
 	size_t cut_count = used > 0 ? flatten(routes, used, cuts) : 1;
 	free(routes);
@@ -238,7 +241,7 @@ size_t gale_prefix_map_bytes(const gale_prefix_map *map)
 	return map->count * sizeof(uint32_t);
 }
 
-static inline const uint32_t *slot_for(const struct node *node, const gale_ip *ip, bool is4)
+static inline const uint32_t *slot_for(const struct prefix_node *node, const gale_ip *ip, bool is4)
 {
 	if (is4) {
 		int64_t distance = (int64_t)(uint32_t)address_of(ip) - (int64_t)node->base;
@@ -251,15 +254,15 @@ static inline const uint32_t *slot_for(const struct node *node, const gale_ip *i
 	return &node->slots[slot & -(uint32_t)(wanted >= node->base)];
 }
 
-// A level at a time, over the addresses that still have no answer: their cache misses overlap, and
-// only the family is branched on.
+// This descends one level at a time for all addresses that have no answer yet, so that their cache
+// misses overlap and the only branch is on the family.
 void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t stride,
 			  unsigned count, uint32_t *found)
 {
 	const uint32_t *slots[GALE_BATCH_MAX];
 	uint16_t pending[GALE_BATCH_MAX];
-	const struct node *root4 = node_at(map, map->roots[true]);
-	const struct node *root6 = node_at(map, map->roots[false]);
+	const struct prefix_node *root4 = node_at(map, map->roots[true]);
+	const struct prefix_node *root6 = node_at(map, map->roots[false]);
 	for (unsigned i = 0; i < count; i++) {
 		const gale_ip *ip = (const gale_ip *)((const char *)ips + i * stride);
 		slots[i] = gale_ip_is4(ip) ? slot_for(root4, ip, true) : slot_for(root6, ip, false);

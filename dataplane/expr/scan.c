@@ -6,6 +6,7 @@
 #include <gale/value.h>
 
 #include "dataplane/expr/compiler.h"
+#include "dataplane/value/hex.h"
 
 // Longer spellings come first.
 static const struct {
@@ -19,12 +20,7 @@ static const struct {
 
 static const char *const keywords[] = { "and", "or", "not", "in" };
 
-static bool is_digit(char letter)
-{
-	return letter >= '0' && letter <= '9';
-}
-
-// Names, numbers and addresses are all one run of these.
+// Whether this character can be part of a name, a number or an address.
 static bool in_word(const char *at)
 {
 	return isalnum((unsigned char)*at) || *at == '_' || *at == ':' ||
@@ -49,26 +45,25 @@ static bool read_escape(const char **at, char *byte)
 		*at += 1;
 		return true;
 	}
-	if (text[0] != 'x' || !isxdigit((unsigned char)text[1]) ||
-	    !isxdigit((unsigned char)text[2]))
+	if (text[0] != 'x' || text[1] == '\0' || !hex_byte(text + 1, (uint8_t *)byte))
 		return false;
 	*at += 3;
-	return gale_parse_value(GALE_U8, (const char[]){ '0', 'x', text[1], text[2] }, 4, byte);
+	return true;
 }
 
-static void scan_quoted(struct compiler *compiler, struct token *token)
+static void scan_quoted(struct compiler *compiler, struct expr_token *token)
 {
 	char quote = *token->start;
 	char *text = compiler->strings_end, *end = text;
 	const char *at = token->start + 1;
 	for (; *at != quote; end++) {
 		if (*at == '\0') {
-			expr_fault(compiler, token->start, "this quote is never closed");
+			expr_error(compiler, token->start, "this quote is never closed");
 			return;
 		}
 		*end = *at++;
 		if (*end == '\\' && !read_escape(&at, end)) {
-			expr_fault(compiler, at - 1,
+			expr_error(compiler, at - 1,
 				   "expected \\\\, \\\", \\', \\n, \\r, \\t or \\xHH");
 			return;
 		}
@@ -81,28 +76,28 @@ static void scan_quoted(struct compiler *compiler, struct token *token)
 	token->value.text = (gale_text){ text, (size_t)(end - text) };
 }
 
-static void scan_address(struct compiler *compiler, struct token *token)
+static void scan_address(struct compiler *compiler, struct expr_token *token)
 {
 	token->type = TOKEN_VALUE;
 	token->kind = GALE_MAC;
 	if (gale_parse_value(GALE_MAC, token->start, (size_t)(token->end - token->start),
 			     &token->value))
 		return;
-	if (token->end[0] == '/' && is_digit(token->end[1])) {
+	if (token->end[0] == '/' && isdigit((unsigned char)token->end[1])) {
 		token->type = TOKEN_PREFIX;
-		for (token->end++; is_digit(*token->end);)
+		for (token->end++; isdigit((unsigned char)*token->end);)
 			token->end++;
 	}
 	const char *problem = gale_parse_prefix(token->start, (size_t)(token->end - token->start),
 						&token->prefix);
 	if (problem != NULL)
-		expr_fault(compiler, token->start, "%s", problem);
+		expr_error(compiler, token->start, "%s", problem);
 	token->kind = GALE_IP;
 	token->value.ip = token->prefix.ip;
 }
 
-// 10k, 1.5M: decimal, as rates are.
-static bool read_multiple(struct token *token, size_t size)
+// Reads a number such as 10k or 1.5M. The suffixes are powers of 1000, as they are for rates.
+static bool read_multiple(struct expr_token *token, size_t size)
 {
 	static const char letters[] = "kMGT";
 	char suffix = token->start[size - 1];
@@ -120,12 +115,12 @@ static bool read_multiple(struct token *token, size_t size)
 	return true;
 }
 
-static void scan_number(struct compiler *compiler, struct token *token)
+static void scan_number(struct compiler *compiler, struct expr_token *token)
 {
 	bool hexadecimal = tolower((unsigned char)token->start[1]) == 'x';
 	if (!hexadecimal && tolower((unsigned char)token->end[-1]) == 'e' &&
 	    (*token->end == '-' || *token->end == '+'))
-		for (token->end++; is_digit(*token->end);)
+		for (token->end++; isdigit((unsigned char)*token->end);)
 			token->end++;
 	size_t size = (size_t)(token->end - token->start);
 	const char *word = keep(compiler, token->start, token->end);
@@ -137,19 +132,19 @@ static void scan_number(struct compiler *compiler, struct token *token)
 	token->kind = GALE_DOUBLE;
 	if (hexadecimal || strpbrk(word, ".eE") == NULL ||
 	    !gale_parse_value(GALE_DOUBLE, word, size, &token->value))
-		expr_fault(compiler, token->start,
+		expr_error(compiler, token->start,
 			   "expected a number of at most 64 bits, such as 1500, 0x12, 2.5, 10M or "
 			   "100us");
 }
 
-static void scan_word(struct compiler *compiler, struct token *token)
+static void scan_word(struct compiler *compiler, struct expr_token *token)
 {
 	unsigned dots = 0, colons = 0;
 	for (; in_word(token->end); token->end++) {
 		dots += *token->end == '.';
 		colons += *token->end == ':';
 	}
-	bool numeric = is_digit(*token->start) || *token->start == '.';
+	bool numeric = isdigit((unsigned char)*token->start) || *token->start == '.';
 	if (colons > 0 || (numeric && dots > 1)) {
 		scan_address(compiler, token);
 	} else if (numeric) {
@@ -163,7 +158,7 @@ static void scan_word(struct compiler *compiler, struct token *token)
 	}
 }
 
-static void scan_symbol(struct compiler *compiler, struct token *token)
+static void scan_symbol(struct compiler *compiler, struct expr_token *token)
 {
 	for (size_t i = 0; i < GALE_COUNT(symbols); i++) {
 		size_t size = strlen(symbols[i].spelling);
@@ -174,14 +169,14 @@ static void scan_symbol(struct compiler *compiler, struct token *token)
 			return;
 		}
 	}
-	expr_fault(compiler, token->start, "unexpected character%s",
+	expr_error(compiler, token->start, "unexpected character%s",
 		   *token->start == '=' ? "; did you mean \"==\"?" : "");
 }
 
 void expr_scan(struct compiler *compiler)
 {
 	const char *start = compiler->token.end + strspn(compiler->token.end, " \t\r\n");
-	struct token token = { .type = TOKEN_END, .start = start, .end = start };
+	struct expr_token token = { .type = TOKEN_END, .start = start, .end = start };
 	if (*start == '"' || *start == '\'' || *start == '`')
 		scan_quoted(compiler, &token);
 	else if (in_word(start))
@@ -189,6 +184,6 @@ void expr_scan(struct compiler *compiler)
 	else if (*start != '\0')
 		scan_symbol(compiler, &token);
 	if (compiler->error != NULL)
-		token = (struct token){ .type = TOKEN_END, .start = start, .end = "" };
+		token = (struct expr_token){ .type = TOKEN_END, .start = start, .end = "" };
 	compiler->token = token;
 }

@@ -7,29 +7,29 @@
 
 #include "dataplane/expr/term.h"
 
-// Up to here a pass over the column for each range beats a search for each value.
+// With up to this many ranges, a pass over the column for each is faster than a binary search.
 enum { FEW_RANGES = 6 };
 
-struct range {
-	union value low, high;
+struct expr_range {
+	union expr_value low, high;
 };
 
-struct set {
+struct expr_set {
 	gale_kind kind;
 	size_t count;
-	struct range *ranges;
+	struct expr_range *ranges;
 	gale_prefix *prefixes;
 	gale_prefix_map *map;
 };
 
-struct set *set_new(gale_kind kind)
+struct expr_set *set_new(gale_kind kind)
 {
-	struct set *set = gale_alloc(1, sizeof(*set));
+	struct expr_set *set = gale_alloc(1, sizeof(*set));
 	set->kind = kind;
 	return set;
 }
 
-void set_free(struct set *set)
+void set_free(struct expr_set *set)
 {
 	if (set == NULL)
 		return;
@@ -39,17 +39,17 @@ void set_free(struct set *set)
 	free(set);
 }
 
-void set_add(struct set *set, const struct term *low, const struct term *high)
+void set_add(struct expr_set *set, const struct term *low, const struct term *high)
 {
-	GALE_APPEND(set->ranges, set->count, (struct range){ low->value, high->value });
+	GALE_APPEND(set->ranges, set->count, (struct expr_range){ low->value, high->value });
 }
 
-void set_add_prefix(struct set *set, gale_prefix prefix)
+void set_add_prefix(struct expr_set *set, gale_prefix prefix)
 {
 	GALE_APPEND(set->prefixes, set->count, prefix);
 }
 
-static void in_prefixes(const struct term *term, struct batch batch)
+static void in_prefixes(const struct term *term, struct expr_batch batch)
 {
 	bool *restrict results = term->column;
 	uint32_t found[GALE_BATCH_MAX];
@@ -59,7 +59,7 @@ static void in_prefixes(const struct term *term, struct batch batch)
 		results[i] = found[i] != GALE_NO_PREFIX;
 }
 
-static void in_few_integers(const struct term *term, struct batch batch)
+static void in_few_integers(const struct term *term, struct expr_batch batch)
 {
 	bool *restrict results = term->column;
 	const uint64_t *values = term->operands[0]->column;
@@ -80,13 +80,13 @@ static inline bool at_most(gale_kind kind, const void *left, const void *right)
 }
 
 __attribute__((always_inline)) static inline void search(const struct term *term,
-							 struct batch batch, gale_kind kind)
+							 struct expr_batch batch, gale_kind kind)
 {
 	bool *restrict results = term->column;
 	const char *value = term->operands[0]->column;
 	size_t size = gale_kind_size(kind);
 	for (size_t i = 0; i < batch.count; i++, value += size) {
-		const struct range *range = term->set->ranges;
+		const struct expr_range *range = term->set->ranges;
 		for (size_t left = term->set->count; left > 1; left -= left / 2)
 			range += at_most(kind, &range[left / 2].low, value) * (left / 2);
 		results[i] = (int)at_most(kind, &range->low, value) &
@@ -94,12 +94,12 @@ __attribute__((always_inline)) static inline void search(const struct term *term
 	}
 }
 
-static void in_unsigned(const struct term *term, struct batch batch)
+static void in_unsigned(const struct term *term, struct expr_batch batch)
 {
 	search(term, batch, GALE_U64);
 }
 
-static void in_ranges(const struct term *term, struct batch batch)
+static void in_ranges(const struct term *term, struct expr_batch batch)
 {
 	search(term, batch, term->set->kind);
 }
@@ -109,11 +109,11 @@ static int compare_ranges(const void *left, const void *right, void *kind)
 	return gale_compare(*(const gale_kind *)kind, left, right);
 }
 
-static void merge_ranges(struct set *set)
+static void merge_ranges(struct expr_set *set)
 {
 	qsort_r(set->ranges, set->count, sizeof(*set->ranges), compare_ranges, &set->kind);
-	struct range *kept = set->ranges;
-	for (const struct range *next = kept + 1; next < set->ranges + set->count; next++) {
+	struct expr_range *kept = set->ranges;
+	for (const struct expr_range *next = kept + 1; next < set->ranges + set->count; next++) {
 		if (!at_most(set->kind, &next->low, &kept->high))
 			*++kept = *next;
 		else if (at_most(set->kind, &kept->high, &next->high))
@@ -122,7 +122,7 @@ static void merge_ranges(struct set *set)
 	set->count = (size_t)(kept + 1 - set->ranges);
 }
 
-kernel *set_finish(struct set *set)
+kernel *set_finish(struct expr_set *set)
 {
 	if (set->kind == GALE_IP) {
 		set->map = gale_prefix_map_new(set->prefixes, (uint32_t)set->count, SIZE_MAX);

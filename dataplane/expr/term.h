@@ -10,7 +10,7 @@
 enum { MAX_OPERANDS = 3 };
 
 // Narrow integers are widened as they are loaded, so no term has a kind below GALE_U64.
-union value {
+union expr_value {
 	uint64_t u64;
 	int64_t i64;
 	double real;
@@ -20,25 +20,25 @@ union value {
 	gale_text text;
 };
 
-struct batch {
+struct expr_batch {
 	const char *rows;
 	size_t stride;
 	unsigned count;
 };
 
 struct term;
-typedef void kernel(const struct term *term, struct batch batch);
+typedef void kernel(const struct term *term, struct expr_batch batch);
 
 struct term {
 	kernel *run; // NULL for a constant
 	gale_kind kind;
-	bool tests_bits; // an `&`, which may stand as a condition
+	bool tests_bits; // it is an `&`, which may be used as a condition
 	void *column; // points at `value` until the expression is complete
-	union value value;
+	union expr_value value;
 	const struct term *operands[MAX_OPERANDS];
 	gale_field field; // of a term that loads one
-	struct set *set; // of an `in`
-	gale_buffer *made; // for text that it makes
+	struct expr_set *set; // of an `in`
+	gale_buffer *buffer; // holds the results of a term that builds text
 };
 
 struct gale_expr {
@@ -47,28 +47,29 @@ struct gale_expr {
 	size_t stride;
 	char *strings; // the text literals
 	char *columns;
-	gale_buffer **made; // of the terms, which a set of folded constants outlives
-	size_t made_count;
+	gale_buffer **buffers; // owned here, because a set may keep text whose term is gone
+	size_t buffer_count;
 };
 
 // An operator or function for one combination of kinds.
-struct operation {
+struct expr_operation {
 	const char *name;
 	kernel *run;
 	gale_kind result;
 	gale_kind operands[MAX_OPERANDS]; // 0 past the last
 };
 
-// Ends with { 0 }. The forms of one name go from narrow to wide: the first that fits is taken.
-extern const struct operation expr_operations[];
+// Ends with { 0 }. The overloads of a name go from narrow to wide: the first that fits is taken.
+extern const struct expr_operation expr_operations[];
 
+// Returns the kernel that loads a field of this kind, and in *loaded the kind of its column.
 kernel *expr_loader(gale_kind field, gale_kind *loaded);
 void expr_copy(gale_kind kind, const void *from, size_t from_stride, void *to, size_t to_stride,
 	       unsigned count);
 
 // The right side of `in`. Members are added as ranges of one kind, or as prefixes.
-struct set *set_new(gale_kind kind);
-void set_add(struct set *set, const struct term *low, const struct term *high);
-void set_add_prefix(struct set *set, gale_prefix prefix);
-kernel *set_finish(struct set *set);
-void set_free(struct set *set);
+struct expr_set *set_new(gale_kind kind);
+void set_add(struct expr_set *set, const struct term *low, const struct term *high);
+void set_add_prefix(struct expr_set *set, gale_prefix prefix);
+kernel *set_finish(struct expr_set *set);
+void set_free(struct expr_set *set);

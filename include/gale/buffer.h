@@ -13,7 +13,7 @@ typedef struct {
 GALE_API void gale_buffer_grow(gale_buffer *buffer, size_t more);
 GALE_API void gale_buffer_free(gale_buffer *buffer); // and leaves it empty
 
-// Where up to `more` bytes can be written; add to `size` those that were.
+// Returns where up to `more` bytes can be written. Add the number that you write to `size`.
 static inline char *gale_buffer_room(gale_buffer *buffer, size_t more)
 {
 	if (__builtin_expect(buffer->capacity - buffer->size <= more, 0))

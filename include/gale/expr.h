@@ -9,7 +9,7 @@ typedef struct gale_expr gale_expr;
 
 typedef enum { GALE_EXPR_VALUE, GALE_EXPR_CONDITION } gale_expr_role;
 
-// NULL, with a message in *error that is to be freed, if the source is not valid.
+// If the source is not valid, this returns NULL and a message in *error, which the caller frees.
 GALE_API gale_expr *gale_expr_compile(const char *source, gale_expr_role role,
 				      const gale_schema *schema, char **error);
 GALE_API void gale_expr_free(gale_expr *expr);
@@ -22,14 +22,15 @@ GALE_API bool gale_expr_declare(gale_node *node, const char *option, const char 
 // For prepare: compiles what gale_expr_declare accepted. NULL after gale_abort.
 GALE_API gale_expr *gale_expr_prepare(gale_task *task, const char *source, gale_expr_role role);
 
-// An expression that is only a field has that field's kind.
+// The kind of the result. An expression that is only a field has the kind of that field.
 GALE_API gale_kind gale_expr_kind(const gale_expr *expr);
 
-// These take up to GALE_BATCH_MAX rows of the schema compiled for, and never fail.
+// The next two take up to GALE_BATCH_MAX rows of the schema that was compiled for, and never fail.
 
-// Whether a condition holds for each row; good until the next call.
+// Returns whether a condition holds for each row. The array is valid until the next call.
 GALE_API const bool *gale_expr_test(gale_expr *expr, const void *rows, unsigned count);
 
-// Writes each row's value, `stride` bytes apart. Text is a view of the row's or the expression's.
+// Writes each row's value, `stride` bytes apart. A text value points into the row's text, or into
+// memory of the expression that is valid until the next call.
 GALE_API void gale_expr_store(gale_expr *expr, const void *rows, unsigned count, void *to,
 			      size_t stride);

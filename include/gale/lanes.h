@@ -20,7 +20,7 @@ static inline gale_lanes gale_lanes_at(const char *text)
 	return lanes;
 }
 
-// A bit for each lane of a comparison, the first in the lowest.
+// Packs the result of a comparison into one bit for each lane, with the first lane in bit 0.
 static inline uint64_t gale_lane_bits(gale_lanes flags)
 {
 #if defined(__SSE2__)

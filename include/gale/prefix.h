@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// IP prefixes, and a map from an address to its longest matching prefix. The families are apart:
-// ::/0 holds no IPv4 address. Any thread.
+// IP prefixes, and a map from an address to its longest matching prefix. IPv4 and IPv6 are
+// separate, so ::/0 holds no IPv4 address. Any thread may call these functions.
 #pragma once
 
 #include <gale/schema.h>
@@ -19,8 +19,8 @@ GALE_API const char *gale_parse_prefix(const char *text, size_t size, gale_prefi
 typedef struct gale_prefix_map gale_prefix_map;
 enum { GALE_NO_PREFIX = INT32_MAX };
 
-// The map never changes, and needs no lock. Of equal prefixes the first counts. NULL if the map
-// would take more than `max_bytes`.
+// The map never changes, so it needs no lock. If a prefix is repeated, its first index is found.
+// Returns NULL if the map would take more than `max_bytes`.
 GALE_API gale_prefix_map *gale_prefix_map_new(const gale_prefix *prefixes, uint32_t count,
 					      size_t max_bytes);
 GALE_API void gale_prefix_map_free(gale_prefix_map *map);

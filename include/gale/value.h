@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Fields whose kind is known only at run time: as text, from text, and as numbers. `value` points
-// at a field of that kind. Any thread.
+// at a field of that kind. Any thread may call these functions.
 #pragma once
 
 #include <gale/buffer.h>
@@ -10,7 +10,7 @@ static inline const void *gale_field_in(const void *row, const gale_field *field
 	return (const char *)row + field->offset;
 }
 
-// False if no kind has this gale_kind_name.
+// The reverse of gale_kind_name. Returns false if no kind has this name.
 GALE_API bool gale_kind_named(const char *name, gale_kind *kind);
 
 static inline bool gale_kind_is_unsigned(gale_kind kind)
@@ -28,7 +28,7 @@ static inline bool gale_kind_is_number(gale_kind kind)
 	return kind >= GALE_U8 && kind <= GALE_DOUBLE;
 }
 
-// Of an integer, bool or time. A u64 keeps its bits, so cast the result back.
+// Reads an integer, bool or time. For a u64, cast the result back to uint64_t.
 static inline int64_t gale_load_integer(gale_kind kind, const void *value)
 {
 	switch (kind) {
@@ -46,7 +46,7 @@ static inline int64_t gale_load_integer(gale_kind kind, const void *value)
 	}
 }
 
-// Of a number, bool or time (in nanoseconds).
+// Reads a number, a bool, or a time in nanoseconds.
 static inline double gale_load_double(gale_kind kind, const void *value)
 {
 	if (kind == GALE_DOUBLE)
@@ -56,14 +56,14 @@ static inline double gale_load_double(gale_kind kind, const void *value)
 	return (double)gale_load_integer(kind, value);
 }
 
-// Into an integer or bool. False, with nothing stored, if it is out of the kind's range.
+// Writes an integer or bool. Returns false, with nothing stored, if it is out of the kind's range.
 GALE_API bool gale_store_integer(gale_kind kind, bool negative, uint64_t magnitude, void *value);
 
-// A total order, as strcmp: IPv4 before IPv6, text and bytes by their bytes, NaN before numbers.
+// Compares as strcmp does. IPv4 sorts before IPv6, NaN before numbers, and text byte by byte.
 GALE_API int gale_compare(gale_kind kind, const void *left, const void *right);
 
-// Times are RFC 3339 in UTC with nine decimals, addresses RFC 5952, doubles as short as reads back
-// the same, and bytes hexadecimal. Text is copied as it is.
+// Writes times as RFC 3339 in UTC with nine decimals, addresses as RFC 5952, and bytes as hex. A
+// double gets the fewest digits that read back as the same value. Text is copied as it is.
 GALE_API void gale_format_text(gale_buffer *out, gale_kind kind, const void *value);
 
 // The same as a C string, for any kind but text and bytes: gale_show(GALE_IP, &ip).text
@@ -82,7 +82,7 @@ GALE_API void gale_format_json_string(gale_buffer *out, const char *text, size_t
 // Returns how many columns it takes.
 GALE_API size_t gale_format_printable(gale_buffer *out, const char *text, size_t size);
 
-// The inside of a quoted Prometheus label value.
+// Escapes text for use between the quotes of a Prometheus label value.
 GALE_API void gale_format_prometheus(gale_buffer *out, const char *text, size_t size);
 
 // The length of the UTF-8 sequence at the start of a text that is not empty; 0 if it is invalid.

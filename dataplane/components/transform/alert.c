@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // alert: raises once a condition has held for a time, and clears once it has ceased for a time.
 //
-// Only keys that are pending or raised have an entry. A key's fate is decided by the times of its
-// rows alone; the watermark just tells when no row can change it any more.
+// Only keys that are raised, or on their way to it, have an entry. A key's state depends only on
+// the times of its rows. The watermark just says when no more rows can change it.
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/queue.h>
@@ -17,7 +17,7 @@
 #define DEFAULT_SILENCE (10 * GALE_SECOND)
 #define TICK (100 * GALE_MILLISECOND)
 
-struct options {
+struct alert_options {
 	const char *when, *clear, *name;
 	gale_list by;
 	int64_t after, clear_after, silence;
@@ -25,7 +25,7 @@ struct options {
 	int64_t period; // of the input's windows, or 0
 };
 
-// The order is that of `added`.
+// Indexes into `added`, the fields that this bolt adds to a row.
 enum { NAME, STATE, RAISED, SINCE, AT, ADDED };
 
 static const gale_field added[ADDED] = {
@@ -36,26 +36,29 @@ static const gale_field added[ADDED] = {
 	{ "at", GALE_TIME, .help = "when the state changed", .event_time = true },
 };
 
-struct entry {
-	TAILQ_ENTRY(entry) link;
-	enum phase { QUIET, HOLDING, CEASING, PHASES } phase;
+struct alert_entry {
+	TAILQ_ENTRY(alert_entry) link;
+	// HOLDING: the condition holds. CEASING: it has stopped, but the alert is not cleared yet.
+	// QUIET: neither, and the next sweep removes the entry.
+	enum alert_phase { QUIET, HOLDING, CEASING, PHASES } phase;
 	bool raised;
 	int64_t since; // when the phase began
 	int64_t until; // the end of the last row that held
-	char *views;
+	char *views; // copies of the row's text and bytes
 	size_t views_size;
-	char row[] __attribute__((aligned(8))); // the key's latest
+	char row[] __attribute__((aligned(8))); // the key's latest row
 };
 
 struct alert {
-	const struct options *options;
+	const struct alert_options *options;
 	const gale_schema *input;
 	const gale_field *time, *late, *keys[GALE_MAX_FIELDS], *added[ADDED];
 	gale_expr *when, *clear;
 	gale_account account;
 	gale_arena views;
 	gale_table *entries;
-	TAILQ_HEAD(, entry) phases[PHASES]; // each by deadline, as nearly as the input is in order
+	TAILQ_HEAD(, alert_entry)
+	phases[PHASES]; // each sorted by deadline, if the input is in order
 	gale_buffer key_bytes;
 	int64_t watermark, latest;
 	gale_counter *raised, *cleared, *untracked;
@@ -63,7 +66,7 @@ struct alert {
 
 static bool declare(gale_node *node, void *values)
 {
-	struct options *options = values;
+	struct alert_options *options = values;
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
 	if (time != NULL)
 		options->period = gale_use(node, NULL, time->name)->period;
@@ -92,7 +95,7 @@ static bool declare(gale_node *node, void *values)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *options = gale_options(task);
+	const struct alert_options *options = gale_options(task);
 	const gale_schema *input = gale_input(task);
 	struct alert *alert = gale_state(task);
 	*alert = (struct alert){ .options = options,
@@ -113,7 +116,7 @@ static bool prepare(gale_task *task)
 	for (size_t i = 0; i < PHASES; i++)
 		TAILQ_INIT(&alert->phases[i]);
 	alert->entries = gale_table_new_on(&alert->account, GALE_TEXT_KEY,
-					   sizeof(struct entry) + input->size);
+					   sizeof(struct alert_entry) + input->size);
 	if (alert->time == NULL)
 		gale_tick_every(task, TICK);
 	alert->when = gale_expr_prepare(task, options->when, GALE_EXPR_CONDITION);
@@ -132,7 +135,7 @@ static void cleanup(gale_task *task)
 	gale_buffer_free(&alert->key_bytes);
 }
 
-static void enter(struct alert *alert, struct entry *entry, enum phase phase)
+static void set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase)
 {
 	if (entry->link.tqe_prev != NULL)
 		TAILQ_REMOVE(&alert->phases[entry->phase], entry, link);
@@ -148,21 +151,21 @@ static gale_text *view_at(const struct alert *alert, const void *row, uint32_t i
 		       : NULL;
 }
 
-static void forget_row(struct alert *alert, struct entry *entry)
+static void forget_row(struct alert *alert, struct alert_entry *entry)
 {
 	if (entry->views != NULL)
 		gale_arena_recycle(&alert->views, entry->views, entry->views_size);
 	entry->views = NULL;
 }
 
-static void keep_row(struct alert *alert, struct entry *entry, const void *row)
+static void keep_row(struct alert *alert, struct alert_entry *entry, const void *row)
 {
 	forget_row(alert, entry);
 	memcpy(entry->row, row, alert->input->size);
 	entry->views_size = 1;
 	for (uint32_t i = 0; i < alert->input->count; i++)
 		entry->views_size += view_at(alert, row, i) ? view_at(alert, row, i)->size : 0;
-	// The budget refuses new keys; one that is known must stay whole.
+	// The budget may refuse a new key, but the row of a known key must not be lost.
 	alert->account.overdraw = true;
 	char *end = entry->views = gale_arena_alloc(&alert->views, entry->views_size);
 	alert->account.overdraw = false;
@@ -174,7 +177,8 @@ static void keep_row(struct alert *alert, struct entry *entry, const void *row)
 	}
 }
 
-static void announce(gale_task *task, struct entry *entry, gale_anchor anchor, int64_t at)
+static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anchor anchor,
+			    int64_t at)
 {
 	struct alert *alert = gale_state(task);
 	entry->raised = !entry->raised;
@@ -194,59 +198,59 @@ static void announce(gale_task *task, struct entry *entry, gale_anchor anchor, i
 	gale_count(entry->raised ? alert->raised : alert->cleared, 1);
 }
 
-static void cease(struct alert *alert, struct entry *entry, int64_t time)
+static void cease(struct alert *alert, struct alert_entry *entry, int64_t time)
 {
 	entry->since = time;
-	enter(alert, entry, entry->raised ? CEASING : QUIET);
+	set_phase(alert, entry, entry->raised ? CEASING : QUIET);
 }
 
-// Draws what follows from the key having no further row before `now`.
-static void settle(gale_task *task, struct entry *entry, int64_t now)
+// Advances a key's state to `now`, given that it has no further row before then.
+static void advance_key(gale_task *task, struct alert_entry *entry, int64_t now)
 {
 	struct alert *alert = gale_state(task);
-	const struct options *options = alert->options;
+	const struct alert_options *options = alert->options;
 	int64_t lapse = gale_after(entry->until, options->silence);
 	if (entry->phase == HOLDING && now > lapse)
 		cease(alert, entry, lapse);
 	int64_t at = gale_after(entry->since, MAX(options->clear_after, options->period));
 	if (entry->phase == CEASING && gale_after(now, MAX(options->period - 1, 0)) >= at) {
-		announce(task, entry, GALE_UNANCHORED, at);
-		enter(alert, entry, QUIET);
+		toggle_and_emit(task, entry, GALE_UNANCHORED, at);
+		set_phase(alert, entry, QUIET);
 	}
 }
 
-struct reading {
+struct alert_sample {
 	const void *row;
 	gale_anchor anchor;
 	int64_t time;
 	bool holds, clears;
 };
 
-static void observe(gale_task *task, struct entry *entry, struct reading reading)
+static void apply_sample(gale_task *task, struct alert_entry *entry, struct alert_sample sample)
 {
 	struct alert *alert = gale_state(task);
-	const struct options *options = alert->options;
-	settle(task, entry, reading.time);
-	if (entry->raised ? reading.clears : !reading.holds) {
+	const struct alert_options *options = alert->options;
+	advance_key(task, entry, sample.time);
+	if (entry->raised ? sample.clears : !sample.holds) {
 		if (entry->raised)
-			keep_row(alert, entry, reading.row);
-		// Another row of the same window may still hold; if none does, it lapses.
+			keep_row(alert, entry, sample.row);
+		// With windows, another row of this one may still hold, so advance_key decides.
 		if (entry->phase == HOLDING && options->period == 0) {
-			cease(alert, entry, reading.time);
-			settle(task, entry, reading.time);
+			cease(alert, entry, sample.time);
+			advance_key(task, entry, sample.time);
 		}
 		return;
 	}
-	keep_row(alert, entry, reading.row);
+	keep_row(alert, entry, sample.row);
 	if (entry->phase == QUIET)
-		entry->since = entry->until = reading.time;
-	entry->until = MAX(entry->until, gale_after(reading.time, options->period));
-	enter(alert, entry, HOLDING);
+		entry->since = entry->until = sample.time;
+	entry->until = MAX(entry->until, gale_after(sample.time, options->period));
+	set_phase(alert, entry, HOLDING);
 	if (!entry->raised && entry->until >= gale_after(entry->since, options->after))
-		announce(task, entry, reading.anchor, entry->until);
+		toggle_and_emit(task, entry, sample.anchor, entry->until);
 }
 
-// Keys are the `by` fields end to end, each view behind its size.
+// A key is the `by` fields end to end, with the size of a text or bytes field before its data.
 static void make_keys(struct alert *alert, const char *rows, unsigned count, gale_text *keys)
 {
 	gale_buffer *bytes = &alert->key_bytes;
@@ -275,9 +279,9 @@ static bool add_entry(gale_task *task, const gale_text *key)
 	struct alert *alert = gale_state(task);
 	void *value;
 	if (gale_table_add(alert->entries, key, 0, 1, &value)) {
-		struct entry *entry = value;
+		struct alert_entry *entry = value;
 		if (entry->link.tqe_prev == NULL)
-			enter(alert, entry, QUIET);
+			set_phase(alert, entry, QUIET);
 		return true;
 	}
 	if (!gale_is_live(task))
@@ -308,26 +312,27 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	for (unsigned i = 0; i < count; i++) {
 		const char *row = (const char *)rows + (size_t)i * alert->input->size;
 		if (alert->late != NULL && row[alert->late->offset])
-			continue; // a remainder, which says nothing about its window
+			continue; // a late row covers only part of its window
 		int64_t time =
 			alert->time ? *(const int64_t *)gale_field_in(row, alert->time) : now;
 		alert->latest = MAX(alert->latest, time);
 		if (entries[i] != NULL)
-			observe(task, entries[i],
-				(struct reading){ row, i, time, holds[i],
-						  !holds[i] && (clears == NULL || clears[i]) });
+			apply_sample(task, entries[i],
+				     (struct alert_sample){
+					     row, i, time, holds[i],
+					     !holds[i] && (clears == NULL || clears[i]) });
 	}
 	return count;
 }
 
-// Settles the keys at the head of each list; false if it had to yield first.
+// Advances the keys that are due, and removes quiet ones. Returns false if it had to yield first.
 static bool sweep(gale_task *task)
 {
-	static const enum phase order[] = { HOLDING, CEASING, QUIET };
+	static const enum alert_phase order[] = { HOLDING, CEASING, QUIET };
 	struct alert *alert = gale_state(task);
 	unsigned swept = 0;
 	for (size_t i = 0; i < GALE_COUNT(order); i++) {
-		for (struct entry *entry; (entry = TAILQ_FIRST(&alert->phases[order[i]]));) {
+		for (struct alert_entry *entry; (entry = TAILQ_FIRST(&alert->phases[order[i]]));) {
 			if (++swept % 256 == 0 && gale_should_yield(task))
 				return false;
 			if (order[i] == QUIET) {
@@ -336,7 +341,7 @@ static bool sweep(gale_task *task)
 				gale_table_remove(alert->entries, entry);
 				continue;
 			}
-			settle(task, entry, alert->watermark);
+			advance_key(task, entry, alert->watermark);
 			if (entry->phase == order[i])
 				break;
 		}
@@ -377,8 +382,8 @@ static gale_step flush(gale_task *task)
 	struct alert *alert = gale_state(task);
 	int64_t end = MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
 	gale_table_cursor cursor = { 0 };
-	for (struct entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
-		settle(task, entry, end);
+	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
+		advance_key(task, entry, end);
 	return GALE_DONE;
 }
 
@@ -386,46 +391,47 @@ static bool migrate(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
 	gale_table_cursor cursor = { 0 };
-	for (struct entry *old; (old = gale_table_next(alert->entries, &cursor));) {
+	for (struct alert_entry *old; (old = gale_table_next(alert->entries, &cursor));) {
 		if (old->phase == QUIET)
 			continue;
-		struct alert *heir = gale_state(gale_heir_of(task, old->row));
+		struct alert *successor = gale_state(gale_heir_of(task, old->row));
 		gale_text key;
 		void *value;
-		make_keys(heir, old->row, 1, &key);
-		heir->account.overdraw = true; // the old task's share is about to come back
-		gale_table_add(heir->entries, &key, 0, 1, &value);
-		struct entry *entry = value;
-		*entry = (struct entry){ .raised = old->raised,
-					 .since = old->since,
-					 .until = old->until };
-		keep_row(heir, entry, old->row);
-		enter(heir, entry, old->phase);
+		make_keys(successor, old->row, 1, &key);
+		successor->account.overdraw = true; // the old task is about to release as much
+		gale_table_add(successor->entries, &key, 0, 1, &value);
+		struct alert_entry *entry = value;
+		*entry = (struct alert_entry){ .raised = old->raised,
+					       .since = old->since,
+					       .until = old->until };
+		keep_row(successor, entry, old->row);
+		set_phase(successor, entry, old->phase);
 	}
 	return true;
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, when, TEXT, "the condition", .required = true),
-	GALE_OPTION(struct options, by, LIST, "the fields for whose values it is raised apart"),
-	{ "for", GALE_OPTION_DURATION, offsetof(struct options, after),
+	GALE_OPTION(struct alert_options, when, TEXT, "the condition", .required = true),
+	GALE_OPTION(struct alert_options, by, LIST,
+		    "the fields for whose values it is raised apart"),
+	{ "for", GALE_OPTION_DURATION, offsetof(struct alert_options, after),
 	  "how long the condition must hold", .fallback = "0s" },
-	GALE_OPTION(struct options, clear, TEXT,
+	GALE_OPTION(struct alert_options, clear, TEXT,
 		    "a further condition for clearing, such as a lower threshold"),
-	GALE_OPTION(struct options, clear_after, DURATION,
+	GALE_OPTION(struct alert_options, clear_after, DURATION,
 		    "how long it must have ceased; without it, as \"for\""),
-	GALE_OPTION(struct options, silence, DURATION,
+	GALE_OPTION(struct alert_options, silence, DURATION,
 		    "how long a key may have no row and still hold; without it, not one window, or "
 		    "10s if there are no windows"),
-	GALE_OPTION(struct options, name, TEXT,
+	GALE_OPTION(struct alert_options, name, TEXT,
 		    "the field \"alert\"; without it the component's name"),
 };
 
 GALE_BOLT(alert,
 	  .help = "Emits a row when a condition has held for a time, and when it has ceased. It is "
 		  "the key's latest row with alert, state, raised, since and at added.",
-	  .options = GALE_OPTIONS(struct options, option_table), .state_size = sizeof(struct alert),
-	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .watermark = watermark, .resume = resume, .tick = tick, .flush = flush,
-	  .migrate = migrate);
+	  .options = GALE_OPTIONS(struct alert_options, option_table),
+	  .state_size = sizeof(struct alert), .declare = declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .resume = resume,
+	  .tick = tick, .flush = flush, .migrate = migrate);
 GALE_EXPORT(alert_bolt)

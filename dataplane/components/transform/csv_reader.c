@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // libcsv splits the cells. It is fed a line at a time, which gives each row its line number.
-#include "sheet.h"
+#include "csv_reader.h"
 
-#include <csv.h>
 #include <ctype.h>
 #include <errno.h>
 #include <iconv.h>
@@ -16,81 +15,81 @@
 
 enum { PREAMBLE_ROWS = 32, READ_BYTES = 1 << 20 };
 
-bool sheet_refuse(struct sheet *sheet, const char *format, ...)
+bool csv_reader_refuse(struct csv_reader *csv, const char *format, ...)
 {
-	if (sheet->error != NULL)
+	if (csv->error != NULL)
 		return false;
 	char message[1024];
 	va_list arguments;
 	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	sheet->error = sheet->line > 0
-			       ? gale_sprintf("%s:%zu: %s", sheet->path, sheet->line, message)
-			       : gale_sprintf("%s: %s", sheet->path, message);
+	csv->error = csv->line > 0 ? gale_sprintf("%s:%zu: %s", csv->path, csv->line, message)
+				   : gale_sprintf("%s: %s", csv->path, message);
 	return false;
 }
 
-static bool decode_utf16(struct sheet *sheet)
+static bool decode_utf16(struct csv_reader *csv)
 {
 	gale_buffer utf8 = { 0 };
-	size_t left = sheet->text.size, room = 2 * left;
-	char *from = sheet->text.data, *to = gale_buffer_room(&utf8, room);
+	size_t left = csv->text.size, room = 2 * left;
+	char *from = csv->text.data, *to = gale_buffer_room(&utf8, room);
 	iconv_t converter = iconv_open("UTF-8", "UTF-16");
 	bool decoded = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
 	iconv_close(converter);
 	utf8.size = (size_t)(to - utf8.data);
-	gale_buffer_free(&sheet->text);
-	sheet->text = utf8;
-	return decoded || sheet_refuse(sheet, "broken UTF-16; save the file as CSV in UTF-8");
+	gale_buffer_free(&csv->text);
+	csv->text = utf8;
+	return decoded || csv_reader_refuse(csv, "broken UTF-16; save the file as CSV in UTF-8");
 }
 
-static bool decode(struct sheet *sheet)
+static bool decode(struct csv_reader *csv)
 {
-	const char *text = gale_buffer_string(&sheet->text);
+	const char *text = gale_buffer_string(&csv->text);
 	if ((strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0) &&
-	    !decode_utf16(sheet))
+	    !decode_utf16(csv))
 		return false;
-	text = gale_buffer_string(&sheet->text);
+	text = gale_buffer_string(&csv->text);
 	size_t line = 1;
-	for (size_t i = 0, step; i < sheet->text.size; i += step) {
+	for (size_t i = 0, step; i < csv->text.size; i += step) {
 		uint32_t letter = (unsigned char)text[i];
-		step = letter < 0x80 ? 1
-				     : gale_utf8_decode(text + i, sheet->text.size - i, &letter);
+		step = letter < 0x80 ? 1 : gale_utf8_decode(text + i, csv->text.size - i, &letter);
 		line += letter == '\n';
 		if (step == 0 || letter == 0) {
-			sheet->line = line;
-			return sheet_refuse(sheet, "not UTF-8 text; save the file as CSV in UTF-8");
+			csv->line = line;
+			return csv_reader_refuse(csv,
+						 "not UTF-8 text; save the file as CSV in UTF-8");
 		}
 	}
-	sheet->next = (struct sheet_mark){ gale_bom_size(text, sheet->text.size), 1 };
+	csv->next = (struct csv_position){ gale_bom_size(text, csv->text.size), 1 };
 	return true;
 }
 
-// Takes the next line, with its end.
-static gale_text take_line(const struct sheet *sheet, struct sheet_mark *mark)
+// Returns the line at a position, with its line end, and advances the position.
+static gale_text take_line(const struct csv_reader *csv, struct csv_position *position)
 {
-	const char *start = sheet->text.data + mark->offset, *end = start + strcspn(start, "\r\n");
+	const char *start = csv->text.data + position->offset,
+		   *end = start + strcspn(start, "\r\n");
 	end += *end == '\r';
 	end += *end == '\n';
-	mark->offset += (size_t)(end - start);
-	mark->line++;
+	position->offset += (size_t)(end - start);
+	position->line++;
 	return (gale_text){ start, (size_t)(end - start) };
 }
 
-// The separator that the most lines have outside quotes, unless Excel's `sep=;` names it.
-static char choose_separator(struct sheet *sheet)
+// Chooses the separator that the most lines have outside quotes, unless Excel's `sep=;` names one.
+static char choose_separator(struct csv_reader *csv)
 {
 	static const char separators[] = ",;\t|";
-	const char *first = sheet->text.data + sheet->next.offset;
+	const char *first = csv->text.data + csv->next.offset;
 	if (strncmp(first, "sep=", 4) == 0 && strcspn(first, "\r\n") == 5)
-		return take_line(sheet, &sheet->next).data[4];
+		return take_line(csv, &csv->next).data[4];
 
 	unsigned lines[sizeof(separators)] = { 0 }, best = 0;
-	struct sheet_mark mark = sheet->next;
+	struct csv_position position = csv->next;
 	bool quoted = false;
-	for (unsigned rows = 0; rows < 2 * PREAMBLE_ROWS && mark.offset < sheet->text.size;) {
-		gale_text line = take_line(sheet, &mark);
+	for (unsigned rows = 0; rows < 2 * PREAMBLE_ROWS && position.offset < csv->text.size;) {
+		gale_text line = take_line(csv, &position);
 		if (line.data[0] == '#')
 			continue;
 		bool has[sizeof(separators)] = { 0 };
@@ -109,7 +108,7 @@ static char choose_separator(struct sheet *sheet)
 	return separators[best];
 }
 
-// The size of the blank, or no-break space, at a place.
+// The size of the space, tab or no-break space that a text starts with, or 0.
 static size_t blank_at(const char *text, size_t size)
 {
 	if (size >= 2 && memcmp(text, "\xc2\xa0", 2) == 0)
@@ -119,7 +118,7 @@ static size_t blank_at(const char *text, size_t size)
 
 static void add_cell(void *data, size_t size, void *argument)
 {
-	struct sheet *sheet = argument;
+	struct csv_reader *csv = argument;
 	const char *text = data;
 	for (size_t blank; (blank = blank_at(text, size)); size -= blank)
 		text += blank;
@@ -128,52 +127,51 @@ static void add_cell(void *data, size_t size, void *argument)
 		size -= found ? blank : 0;
 		blank = found ? 1 : blank + 1;
 	}
-	if (sheet->cell_count < SHEET_MAX_COLUMNS)
-		sheet->cells[sheet->cell_count++].size = size;
+	if (csv->cell_count < CSV_READER_MAX_COLUMNS)
+		csv->cells[csv->cell_count++].size = size;
 	else if (size > 0)
-		sheet_refuse(sheet, "more than %d columns", SHEET_MAX_COLUMNS);
-	gale_buffer_add(&sheet->row, text, size);
+		csv_reader_refuse(csv, "more than %d columns", CSV_READER_MAX_COLUMNS);
+	gale_buffer_add(&csv->row, text, size);
 }
 
 static void end_row(int terminator, void *argument)
 {
 	(void)terminator;
-	((struct sheet *)argument)->row_ended = true;
+	((struct csv_reader *)argument)->row_ended = true;
 }
 
-static bool read_row(struct sheet *sheet)
+static bool read_row(struct csv_reader *csv)
 {
-	sheet->cell_count = sheet->row.size = 0;
-	sheet->row_ended = false;
-	sheet->line = sheet->next.line;
-	if (strncmp(sheet->text.data + sheet->next.offset, sheet->comment,
-		    strlen(sheet->comment)) == 0)
-		return take_line(sheet, &sheet->next).size > 0;
-	while (!sheet->row_ended && sheet->next.offset < sheet->text.size) {
-		gale_text line = take_line(sheet, &sheet->next);
-		if (csv_parse(sheet->parser, line.data, line.size, add_cell, end_row, sheet) !=
+	csv->cell_count = csv->row.size = 0;
+	csv->row_ended = false;
+	csv->line = csv->next.line;
+	if (strncmp(csv->text.data + csv->next.offset, csv->comment, strlen(csv->comment)) == 0)
+		return take_line(csv, &csv->next).size > 0;
+	while (!csv->row_ended && csv->next.offset < csv->text.size) {
+		gale_text line = take_line(csv, &csv->next);
+		if (csv_parse(&csv->parser, line.data, line.size, add_cell, end_row, csv) !=
 		    line.size)
-			return sheet_refuse(sheet,
-					    "a stray quote; put the cell in quotes, and write "
-					    "each quote inside it twice");
+			return csv_reader_refuse(csv,
+						 "a stray quote; put the cell in quotes, and write "
+						 "each quote inside it twice");
 	}
-	return sheet->row_ended || csv_fini(sheet->parser, add_cell, end_row, sheet) == 0 ||
-	       sheet_refuse(sheet, "this row's quote is never closed");
+	return csv->row_ended || csv_fini(&csv->parser, add_cell, end_row, csv) == 0 ||
+	       csv_reader_refuse(csv, "this row's quote is never closed");
 }
 
-bool sheet_next(struct sheet *sheet)
+bool csv_reader_next(struct csv_reader *csv)
 {
 	do {
-		if (sheet->error != NULL || sheet->next.offset == sheet->text.size)
+		if (csv->error != NULL || csv->next.offset == csv->text.size)
 			return false;
-	} while (!read_row(sheet) || sheet->row.size == 0);
-	const char *data = gale_buffer_string(&sheet->row);
-	for (size_t i = 0; i < sheet->cell_count; data += sheet->cells[i++].size)
-		sheet->cells[i].data = data;
-	return sheet->error == NULL;
+	} while (!read_row(csv) || csv->row.size == 0);
+	const char *data = gale_buffer_string(&csv->row);
+	for (size_t i = 0; i < csv->cell_count; data += csv->cells[i++].size)
+		csv->cells[i].data = data;
+	return csv->error == NULL;
 }
 
-// "Customer name" is customer_name. To be freed.
+// Turns "Customer name" into customer_name. The caller frees the result.
 static char *column_name(const char *text, size_t size)
 {
 	char *name = gale_alloc(size + 1, 1), *end = name;
@@ -189,19 +187,19 @@ static char *column_name(const char *text, size_t size)
 	return name;
 }
 
-static void forget_names(struct sheet *sheet)
+static void forget_names(struct csv_reader *csv)
 {
-	while (sheet->name_count > 0)
-		free(sheet->names[--sheet->name_count]);
+	while (csv->name_count > 0)
+		free(csv->names[--csv->name_count]);
 }
 
-// How many columns have a name, and the last of them.
-static size_t count_named(const struct sheet *sheet, const char *written, size_t *column)
+// Returns how many columns have this name. *column gets the last of them.
+static size_t count_named(const struct csv_reader *csv, const char *written, size_t *column)
 {
 	char *name = column_name(written, strlen(written));
 	size_t count = 0;
-	for (size_t i = 0; i < sheet->name_count; i++) {
-		if (strcmp(sheet->names[i], name) == 0) {
+	for (size_t i = 0; i < csv->name_count; i++) {
+		if (strcmp(csv->names[i], name) == 0) {
 			*column = i;
 			count++;
 		}
@@ -210,104 +208,81 @@ static size_t count_named(const struct sheet *sheet, const char *written, size_t
 	return count;
 }
 
-// Takes the next row as the header, and says how much it looks like one: a title has one cell.
-static size_t try_header(struct sheet *sheet, gale_list wanted)
+// Takes the next row as the header, and returns a score for how much it looks like one. Each wanted
+// name counts, and so does having several cells, since a title has only one.
+static size_t try_header(struct csv_reader *csv, gale_list wanted)
 {
-	forget_names(sheet);
-	if (!sheet_next(sheet))
+	forget_names(csv);
+	if (!csv_reader_next(csv))
 		return 0;
 	size_t filled = 0, present = 0, column;
-	for (size_t i = 0; i < sheet->cell_count; i++) {
-		sheet->names[sheet->name_count++] =
-			column_name(sheet->cells[i].data, sheet->cells[i].size);
-		filled += sheet->cells[i].size > 0;
+	for (size_t i = 0; i < csv->cell_count; i++) {
+		csv->names[csv->name_count++] = column_name(csv->cells[i].data, csv->cells[i].size);
+		filled += csv->cells[i].size > 0;
 	}
 	for (size_t i = 0; i < wanted.count; i++)
-		present += count_named(sheet, wanted.items[i], &column) > 0;
+		present += count_named(csv, wanted.items[i], &column) > 0;
 	return 1 + (filled > 1) + 2 * present;
 }
 
-static void find_header(struct sheet *sheet, gale_list wanted)
+static void find_header(struct csv_reader *csv, gale_list wanted)
 {
 	size_t best = 0;
-	sheet->comment = "#";
-	sheet->header = sheet->next;
+	csv->comment = "#";
+	csv->header = csv->next;
 	for (unsigned i = 0; i < PREAMBLE_ROWS && best < 2 + 2 * wanted.count; i++) {
-		struct sheet_mark mark = sheet->next;
-		size_t score = try_header(sheet, wanted);
+		struct csv_position position = csv->next;
+		size_t score = try_header(csv, wanted);
 		if (score > best) {
 			best = score;
-			sheet->header = mark;
+			csv->header = position;
 		}
 	}
-	sheet_unread_header(sheet);
-	if (try_header(sheet, wanted) == 0) {
-		sheet->line = 0;
-		sheet_refuse(sheet, "the file is empty");
+	csv->next = csv->header;
+	if (try_header(csv, wanted) == 0) {
+		csv->line = 0;
+		csv_reader_refuse(csv, "the file is empty");
 	}
 }
 
-void sheet_unread_header(struct sheet *sheet)
+bool csv_reader_column(struct csv_reader *csv, const char *name, size_t *column)
 {
-	sheet->next = sheet->header;
-}
-
-bool sheet_column(struct sheet *sheet, const char *name, size_t *column)
-{
-	size_t count = count_named(sheet, name, column);
+	size_t count = count_named(csv, name, column);
 	if (count > 0)
 		return count == 1 ||
-		       sheet_refuse(sheet, "%zu columns are named \"%s\"", count, name);
+		       csv_reader_refuse(csv, "%zu columns are named \"%s\"", count, name);
 	gale_speller speller = { .typed = name };
-	for (size_t i = 0; i < sheet->name_count; i++)
-		gale_speller_offer(&speller, sheet->names[i]);
-	sheet_refuse(sheet, "no column \"%s\"%s", name, gale_speller_advice(&speller));
+	for (size_t i = 0; i < csv->name_count; i++)
+		gale_speller_offer(&speller, csv->names[i]);
+	csv_reader_refuse(csv, "no column \"%s\"%s", name, gale_speller_advice(&speller));
 	return false;
 }
 
-static struct sheet *sheet_new(const char *path, gale_buffer text)
+struct csv_reader *csv_reader_open(const char *path, gale_list wanted)
 {
-	struct sheet *sheet = gale_alloc(1, sizeof(*sheet));
-	sheet->path = path;
-	sheet->text = text;
-	sheet->names = gale_alloc(SHEET_MAX_COLUMNS, sizeof(*sheet->names));
-	sheet->parser = gale_alloc(1, sizeof(*sheet->parser));
-	csv_init(sheet->parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
-	csv_set_blk_size(sheet->parser, READ_BYTES);
-	return sheet;
-}
-
-struct sheet *sheet_of(const char *path, gale_buffer text, gale_list wanted)
-{
-	struct sheet *sheet = sheet_new(path, text);
-	if (text.size > SHEET_MAX_BYTES)
-		sheet_refuse(sheet, "a table may have at most %d MiB", SHEET_MAX_BYTES >> 20);
-	else if (decode(sheet)) {
-		csv_set_delim(sheet->parser, (unsigned char)choose_separator(sheet));
-		find_header(sheet, wanted);
+	struct csv_reader *csv = gale_alloc(1, sizeof(*csv));
+	csv->path = path;
+	csv_init(&csv->parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+	csv_set_blk_size(&csv->parser, READ_BYTES);
+	const int cause = gale_read_file(path, CSV_READER_MAX_BYTES, &csv->text);
+	if (cause == EFBIG) {
+		csv_reader_refuse(csv, "a table may have at most %d MiB",
+				  CSV_READER_MAX_BYTES >> 20);
+	} else if (cause != 0) {
+		csv_reader_refuse(csv, "%s", strerror(cause));
+	} else if (decode(csv)) {
+		csv_set_delim(&csv->parser, (unsigned char)choose_separator(csv));
+		find_header(csv, wanted);
 	}
-	return sheet;
+	return csv;
 }
 
-struct sheet *sheet_open(const char *path, gale_list wanted)
+void csv_reader_close(struct csv_reader *csv)
 {
-	gale_buffer text = { 0 };
-	int cause = gale_read_file(path, SHEET_MAX_BYTES, &text);
-	if (cause == 0 || cause == EFBIG)
-		return sheet_of(path, text, wanted);
-	struct sheet *sheet = sheet_new(path, text);
-	sheet_refuse(sheet, "%s", strerror(cause));
-	return sheet;
-}
-
-void sheet_close(struct sheet *sheet)
-{
-	forget_names(sheet);
-	free(sheet->names);
-	csv_free(sheet->parser);
-	free(sheet->parser);
-	gale_buffer_free(&sheet->text);
-	gale_buffer_free(&sheet->row);
-	free(sheet->error);
-	free(sheet);
+	forget_names(csv);
+	csv_free(&csv->parser);
+	gale_buffer_free(&csv->text);
+	gale_buffer_free(&csv->row);
+	free(csv->error);
+	free(csv);
 }

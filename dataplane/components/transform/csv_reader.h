@@ -1,45 +1,46 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Reads a CSV file as spreadsheets save it: UTF-8 or UTF-16, any line ends, and commas, semicolons,
-// tabs or bars between cells. Empty rows and whatever precedes the header are passed over.
+// tabs or bars between cells. Empty rows, and anything above the header, are skipped.
 #pragma once
+
+#include <csv.h>
 
 #include <gale/buffer.h>
 #include <gale/option.h>
 
-enum { SHEET_MAX_BYTES = 512 << 20, SHEET_MAX_COLUMNS = 1024 };
+enum { CSV_READER_MAX_BYTES = 512 << 20, CSV_READER_MAX_COLUMNS = 1024 };
 
-struct sheet {
+struct csv_reader {
 	const char *path;
-	char *error; // the first fault, with its place
-	const char *comment; // lines that start with this are passed over
+	char *error; // the first one, with its file and line
+	const char *comment; // lines that start with this are skipped
 
-	char **names; // of the columns: "Customer name" is customer_name
+	char *names[CSV_READER_MAX_COLUMNS]; // of the columns: "Customer name" becomes
+					     // customer_name
 	size_t name_count;
 
-	// The row in hand, which at first is the header. Cells are trimmed.
-	gale_text cells[SHEET_MAX_COLUMNS];
+	// The current row, which at first is the header. Its cells are trimmed.
+	gale_text cells[CSV_READER_MAX_COLUMNS];
 	size_t cell_count;
 	size_t line;
 
 	gale_buffer text, row;
-	struct sheet_mark {
+	struct csv_position {
 		size_t offset, line;
-	} next, header;
-	struct csv_parser *parser;
+	} next, header; // set `next` to `header` to read the header again as a row
+	struct csv_parser parser;
 	bool row_ended;
 };
 
-// The header is the first row that has all the `wanted` names. A sheet that failed to open has
-// `error` set. sheet_of takes over the text.
-struct sheet *sheet_open(const char *path, gale_list wanted);
-struct sheet *sheet_of(const char *path, gale_buffer text, gale_list wanted);
-void sheet_close(struct sheet *sheet);
+// Reads the file and finds its header, which is the first row that has all the `wanted` names. It
+// returns a reader even if that fails, with `error` set.
+struct csv_reader *csv_reader_open(const char *path, gale_list wanted);
+void csv_reader_close(struct csv_reader *csv);
 
-bool sheet_next(struct sheet *sheet); // false at the end, or after a fault
-void sheet_unread_header(struct sheet *sheet); // for a file that turns out to have none
+bool csv_reader_next(struct csv_reader *csv); // false at the end, or after an error
 
-// Notes a fault in the row in hand. Returns false.
-bool sheet_refuse(struct sheet *sheet, const char *format, ...) GALE_PRINTF(2, 3);
+// Records an error in the current row. Returns false.
+bool csv_reader_refuse(struct csv_reader *csv, const char *format, ...) GALE_PRINTF(2, 3);
 
-// False, with a fault, unless exactly one column has this name.
-bool sheet_column(struct sheet *sheet, const char *name, size_t *column);
+// Finds a column by its name. It is an error unless exactly one has that name.
+bool csv_reader_column(struct csv_reader *csv, const char *name, size_t *column);

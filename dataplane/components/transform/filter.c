@@ -6,7 +6,7 @@
 
 enum { PASSED, REJECTED };
 
-struct options {
+struct filter_options {
 	const char *where;
 };
 
@@ -18,7 +18,7 @@ struct filter {
 
 static bool declare(gale_node *node, void *values)
 {
-	const struct options *options = values;
+	const struct filter_options *options = values;
 	gale_declare_passthrough(node, "default");
 	gale_declare_passthrough(node, "rejected");
 	return gale_expr_declare(node, "where", options->where, GALE_EXPR_CONDITION, NULL);
@@ -26,7 +26,7 @@ static bool declare(gale_node *node, void *values)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *options = gale_options(task);
+	const struct filter_options *options = gale_options(task);
 	struct filter *filter = gale_state(task);
 	filter->row_size = gale_input(task)->size;
 	filter->wants_rejected = gale_subscribed(task, REJECTED);
@@ -68,15 +68,15 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, where, TEXT, "the condition, such as: dport in [80, 443]",
-		    .required = true),
+	GALE_OPTION(struct filter_options, where, TEXT,
+		    "the condition, such as: dport in [80, 443]", .required = true),
 };
 
 GALE_BOLT(filter,
 	  .help = "Passes on the rows for which a condition holds; the others go on the stream "
 		  "\"rejected\".",
 	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
-	  .options = GALE_OPTIONS(struct options, option_table),
+	  .options = GALE_OPTIONS(struct filter_options, option_table),
 	  .state_size = sizeof(struct filter), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute);
 GALE_EXPORT(filter_bolt)

@@ -5,22 +5,22 @@
 
 #include <gale/value.h>
 
-#include "directory.h"
+#include "lookup_table.h"
 #include "rows.h"
 
 enum { MISS_KEEP, MISS_DROP };
 
-struct options {
+struct lookup_options {
 	const char *file, *key, *column, *found;
 	gale_list add, types, defaults;
 	int miss;
 
-	struct directory_format format;
-	struct directory **current; // read by every task; replaced only by the reloading thread
+	struct lookup_format format;
+	struct lookup_table **current; // read by every task; replaced only by the reloading thread
 };
 
-struct lookup {
-	struct copy {
+struct lookup_task {
+	struct lookup_copy {
 		uint32_t from, to, size;
 	} copies[GALE_MAX_FIELDS];
 	size_t copy_count, row_size;
@@ -30,7 +30,7 @@ struct lookup {
 	gale_io *reloader; // one task in each worker has it
 };
 
-struct shared {
+struct lookup_shared {
 	bool has_reloader;
 };
 
@@ -40,24 +40,24 @@ static const char *entry_for(gale_list map, const char *key)
 	return i < map.count ? map.items[i] : NULL;
 }
 
-// Without `add`, every named column but the key's.
-static bool add_all(gale_node *node, struct options *options, struct sheet *sheet)
+// Without the option `add`, every column that has a name is added, except the key's.
+static bool add_all(gale_node *node, struct lookup_options *options, struct csv_reader *csv)
 {
 	size_t key;
-	if (!directory_key_column(sheet, &options->format, &key))
-		return gale_refuse(node, "file", "%s", sheet->error);
-	const char **names = gale_node_alloc(node, sheet->name_count, sizeof(*names));
+	if (!lookup_table_key_column(csv, &options->format, &key))
+		return gale_refuse(node, "file", "%s", csv->error);
+	const char **names = gale_node_alloc(node, csv->name_count, sizeof(*names));
 	options->add = (gale_list){ names, names };
-	for (size_t i = 0; i < sheet->name_count; i++) {
-		if (i == key || sheet->names[i][0] == '\0')
+	for (size_t i = 0; i < csv->name_count; i++) {
+		if (i == key || csv->names[i][0] == '\0')
 			continue;
-		if (gale_schema_find(gale_offered(node, 0), sheet->names[i]) != NULL)
+		if (gale_schema_find(gale_offered(node, 0), csv->names[i]) != NULL)
 			return gale_refuse(
 				node, "file",
 				"its column \"%s\" would hide the input's field; say what "
 				"to take, as in add: {new_name: %s}",
-				sheet->names[i], sheet->names[i]);
-		names[options->add.count++] = gale_node_sprintf(node, "%s", sheet->names[i]);
+				csv->names[i], csv->names[i]);
+		names[options->add.count++] = gale_node_sprintf(node, "%s", csv->names[i]);
 	}
 	return true;
 }
@@ -77,8 +77,8 @@ static bool check_entries(gale_node *node, const char *option, gale_list map, ga
 	return true;
 }
 
-static bool declare_column(gale_node *node, const struct options *options, const char *field,
-			   struct directory_column *column, char *defaults)
+static bool declare_column(gale_node *node, const struct lookup_options *options, const char *field,
+			   struct lookup_column *column, char *defaults)
 {
 	const char *type = entry_for(options->types, field);
 	column->kind = GALE_TEXT;
@@ -99,12 +99,12 @@ static bool declare_column(gale_node *node, const struct options *options, const
 			   "expected %s, found \"%s\"", gale_kind_expects(column->kind), padded);
 }
 
-static bool declare_columns(gale_node *node, struct options *options)
+static bool declare_columns(gale_node *node, struct lookup_options *options)
 {
 	enum { WIDEST = 16, ALIGNMENT = 8 };
 	gale_list add = options->add;
-	struct directory_format *format = &options->format;
-	struct directory_column *columns = gale_node_alloc(node, add.count + 1, sizeof(*columns));
+	struct lookup_format *format = &options->format;
+	struct lookup_column *columns = gale_node_alloc(node, add.count + 1, sizeof(*columns));
 	char *defaults = gale_node_alloc(node, add.count + 1, WIDEST);
 	format->columns = columns;
 	format->defaults = defaults;
@@ -124,48 +124,48 @@ static bool declare_columns(gale_node *node, struct options *options)
 		gale_declare_field(node, 0, (gale_field){ options->found, GALE_BOOL }));
 }
 
-static struct sheet *open_sheet(const struct options *options)
+static struct csv_reader *open_file(const struct lookup_options *options)
 {
 	const char *wanted[GALE_MAX_FIELDS + 1] = { options->column };
 	size_t count = options->column != NULL;
 	for (size_t i = 0; i < options->add.count && count < GALE_COUNT(wanted); i++)
 		wanted[count++] = options->add.items[i];
-	return sheet_open(options->file, (gale_list){ .items = wanted, .count = count });
+	return csv_reader_open(options->file, (gale_list){ .items = wanted, .count = count });
 }
 
 // The table is read here, so that `gale check` finds a bad one.
 static bool declare(gale_node *node, void *values)
 {
-	struct options *options = values;
+	struct lookup_options *options = values;
 	const gale_field *key = gale_use(node, "key", options->key);
 	if (key == NULL)
 		return false;
-	options->format = (struct directory_format){ options->column, key->kind };
-	options->current = gale_node_alloc(node, 1, sizeof(struct directory *));
+	options->format = (struct lookup_format){ options->column, key->kind };
+	options->current = gale_node_alloc(node, 1, sizeof(struct lookup_table *));
 	gale_declare_passthrough(node, "default");
 
-	struct sheet *sheet = open_sheet(options);
-	if ((options->add.count > 0 || add_all(node, options, sheet)) &&
+	struct csv_reader *csv = open_file(options);
+	if ((options->add.count > 0 || add_all(node, options, csv)) &&
 	    declare_columns(node, options)) {
-		*options->current = directory_read(sheet, &options->format);
+		*options->current = lookup_table_read(csv, &options->format);
 		if (*options->current == NULL)
-			gale_refuse(node, "file", "%s", sheet->error);
+			gale_refuse(node, "file", "%s", csv->error);
 	}
-	sheet_close(sheet);
+	csv_reader_close(csv);
 	return *options->current != NULL;
 }
 
 static void release(void *values)
 {
-	const struct options *options = values;
+	const struct lookup_options *options = values;
 	if (options->current != NULL)
-		directory_free(*options->current);
+		lookup_table_free(*options->current);
 }
 
 static bool setup(gale_task *task)
 {
-	const struct options *options = gale_options(task);
-	size_t bytes = directory_bytes(*options->current);
+	const struct lookup_options *options = gale_options(task);
+	size_t bytes = (*options->current)->bytes;
 	return gale_reserve(task, bytes) ||
 	       gale_abort(task, "%s needs %s, which the state budget lacks; raise --memory",
 			  options->file, gale_human((double)bytes, "B").text);
@@ -173,30 +173,30 @@ static bool setup(gale_task *task)
 
 static void teardown(gale_task *task)
 {
-	const struct options *options = gale_options(task);
-	gale_unreserve(task, directory_bytes(*options->current));
+	const struct lookup_options *options = gale_options(task);
+	gale_unreserve(task, (*options->current)->bytes);
 }
 
-static void replace_table(gale_task *task, const struct lookup *lookup)
+static void replace_table(gale_task *task, const struct lookup_task *lookup)
 {
-	const struct options *options = gale_options(task);
-	struct sheet *sheet = open_sheet(options);
-	struct directory *fresh = directory_read(sheet, &options->format), *unused = fresh;
-	if (fresh != NULL && !gale_reserve(task, directory_bytes(fresh)))
-		sheet_refuse(sheet, "the state budget has no room for it beside the old table");
-	if (sheet->error != NULL) {
-		gale_warn(task, "%s; the old table stays", sheet->error);
+	const struct lookup_options *options = gale_options(task);
+	struct csv_reader *csv = open_file(options);
+	struct lookup_table *fresh = lookup_table_read(csv, &options->format), *unused = fresh;
+	if (fresh != NULL && !gale_reserve(task, fresh->bytes))
+		csv_reader_refuse(csv, "the state budget has no room for it beside the old table");
+	if (csv->error != NULL) {
+		gale_warn(task, "%s; the old table stays", csv->error);
 		gale_count(lookup->failed_reloads, 1);
 	} else {
 		// Pairs with the acquire in execute.
 		unused = __atomic_exchange_n(options->current, fresh, __ATOMIC_RELEASE);
 		gale_synchronize();
-		gale_unreserve(task, directory_bytes(unused));
-		gale_counter_set(lookup->rows, directory_rows(fresh));
+		gale_unreserve(task, unused->bytes);
+		gale_counter_set(lookup->rows, fresh->rows);
 		gale_count(lookup->reloads, 1);
 	}
-	directory_free(unused);
-	sheet_close(sheet);
+	lookup_table_free(unused);
+	csv_reader_close(csv);
 }
 
 static void serve_reloads(gale_io *io, void *lookup)
@@ -207,7 +207,7 @@ static void serve_reloads(gale_io *io, void *lookup)
 
 static void reload(gale_task *task)
 {
-	struct lookup *lookup = gale_state(task);
+	struct lookup_task *lookup = gale_state(task);
 	// If the ring is full, a reload that has not begun yet will read the file as it is now.
 	if (lookup->reloader != NULL)
 		gale_io_send(lookup->reloader, lookup);
@@ -215,23 +215,24 @@ static void reload(gale_task *task)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *options = gale_options(task);
+	const struct lookup_options *options = gale_options(task);
 	const gale_schema *output = gale_output(task, 0);
-	struct lookup *lookup = gale_state(task);
+	struct lookup_task *lookup = gale_state(task);
 	lookup->row_size = gale_input(task)->size;
 	lookup->key_offset = gale_schema_find(gale_input(task), options->key)->offset;
 	for (size_t i = 0; i < options->add.count; i++) {
 		const gale_field *field = gale_schema_find(output, options->add.keys[i]);
 		if (field != NULL && !field->unused)
 			lookup->copies[lookup->copy_count++] =
-				(struct copy){ options->format.columns[i].offset, field->offset,
-					       (uint32_t)gale_kind_size(field->kind) };
+				(struct lookup_copy){ options->format.columns[i].offset,
+						      field->offset,
+						      (uint32_t)gale_kind_size(field->kind) };
 	}
 	const gale_field *found = options->found ? gale_schema_find(output, options->found) : NULL;
 	lookup->found = found != NULL && !found->unused ? found : NULL;
 	lookup->hits = gale_counter_new(task, "hits");
 	lookup->misses = gale_counter_new(task, "misses");
-	struct shared *shared = gale_shared(task);
+	struct lookup_shared *shared = gale_shared(task);
 	if (shared->has_reloader && gale_task_index(task) > 0)
 		return true;
 
@@ -239,22 +240,22 @@ static bool prepare(gale_task *task)
 	lookup->rows = gale_gauge_new(task, "table_rows");
 	lookup->reloads = gale_counter_new(task, "reloads");
 	lookup->failed_reloads = gale_counter_new(task, "failed_reloads");
-	gale_counter_set(lookup->rows, directory_rows(*options->current));
+	gale_counter_set(lookup->rows, (*options->current)->rows);
 	lookup->reloader = gale_io_start(task, 2, serve_reloads, lookup);
 	return lookup->reloader != NULL;
 }
 
 static void cleanup(gale_task *task)
 {
-	struct lookup *lookup = gale_state(task);
+	struct lookup_task *lookup = gale_state(task);
 	gale_io_stop(lookup->reloader, NULL);
 }
 
-static void add_fields(const struct lookup *lookup, char *rows, size_t stride,
+static void add_fields(const struct lookup_task *lookup, char *rows, size_t stride,
 		       const void *const *records, unsigned count, const void *missing)
 {
 	for (size_t c = 0; c < lookup->copy_count; c++) {
-		const struct copy copy = lookup->copies[c];
+		const struct lookup_copy copy = lookup->copies[c];
 		for (unsigned i = 0; i < count; i++)
 			copy_short(rows + i * stride + copy.to,
 				   (const char *)records[i] + copy.from, copy.size);
@@ -265,11 +266,12 @@ static void add_fields(const struct lookup *lookup, char *rows, size_t stride,
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	const struct options *options = gale_options(task);
-	const struct lookup *lookup = gale_state(task);
+	const struct lookup_options *options = gale_options(task);
+	const struct lookup_task *lookup = gale_state(task);
 	const void *records[GALE_BATCH_MAX], *missing = options->format.defaults;
-	directory_find(__atomic_load_n(options->current, __ATOMIC_ACQUIRE),
-		       (const char *)rows + lookup->key_offset, lookup->row_size, count, records);
+	lookup_table_find(__atomic_load_n(options->current, __ATOMIC_ACQUIRE),
+			  (const char *)rows + lookup->key_offset, lookup->row_size, count,
+			  records);
 
 	uint16_t chosen[GALE_BATCH_MAX];
 	unsigned chosen_count = 0, hits = 0, keeps = options->miss == MISS_KEEP;
@@ -294,28 +296,30 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, file, TEXT, "the CSV file; `gale reload` reads it again",
+	GALE_OPTION(struct lookup_options, file, TEXT, "the CSV file; `gale reload` reads it again",
 		    .required = true, .resource = true),
-	GALE_OPTION(struct options, key, TEXT,
+	GALE_OPTION(struct lookup_options, key, TEXT,
 		    "the input field to look up: an address by longest prefix, any other exactly",
 		    .required = true),
-	GALE_OPTION(struct options, column, TEXT,
+	GALE_OPTION(struct lookup_options, column, TEXT,
 		    "the column of keys; without it the first, or the first with an address"),
-	GALE_OPTION(struct options, add, MAP,
+	GALE_OPTION(struct lookup_options, add, MAP,
 		    "the fields to add, and the column of each; without it all other columns"),
-	GALE_OPTION(struct options, types, MAP, "the kinds of added fields that are not text"),
-	GALE_OPTION(struct options, defaults, MAP,
+	GALE_OPTION(struct lookup_options, types, MAP,
+		    "the kinds of added fields that are not text"),
+	GALE_OPTION(struct lookup_options, defaults, MAP,
 		    "values of added fields for a miss or an empty cell; otherwise zero or empty"),
-	GALE_OPTION(struct options, miss, CHOICE, "what becomes of a row that matches nothing",
+	GALE_OPTION(struct lookup_options, miss, CHOICE,
+		    "what becomes of a row that matches nothing",
 		    .choices = GALE_CHOICES("keep", "drop"), .fallback = "keep"),
-	GALE_OPTION(struct options, found, TEXT,
+	GALE_OPTION(struct lookup_options, found, TEXT,
 		    "adds a bool field of this name: true for a match"),
 };
 
 GALE_BOLT(lookup, .help = "Adds the columns of a CSV file's row, by longest prefix or exact match.",
 	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
-	  .options = GALE_OPTIONS(struct options, option_table),
-	  .state_size = sizeof(struct lookup), .shared_size = sizeof(struct shared),
+	  .options = GALE_OPTIONS(struct lookup_options, option_table),
+	  .state_size = sizeof(struct lookup_task), .shared_size = sizeof(struct lookup_shared),
 	  .declare = declare, .release = release, .setup = setup, .teardown = teardown,
 	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .reload = reload);
 GALE_EXPORT(lookup_bolt)

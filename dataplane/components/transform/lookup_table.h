@@ -1,40 +1,50 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A lookup's table in memory: records by longest prefix, or by exact key. It never changes once it
-// is built, so every lcore reads the same one.
+// The lookup bolt's table in memory: records found by longest prefix, or by exact key. It never
+// changes once it is built, so every lcore reads the same one.
 #pragma once
 
-#include "sheet.h"
+#include <gale/prefix.h>
+#include <gale/table.h>
 
-enum { DIRECTORY_MAX_ROWS = 1 << 24 };
+#include "csv_reader.h"
 
-struct directory_column {
+enum { LOOKUP_MAX_ROWS = 1 << 24 };
+
+struct lookup_column {
 	const char *name; // in the file
 	gale_kind kind;
 	uint32_t offset; // in a record
-	bool has_default; // which then also stands for an empty cell
+	bool has_default; // if so, an empty cell gets the default too
 };
 
-struct directory_format {
+struct lookup_format {
 	const char *key_column; // NULL for the first, or the first with an address
 	gale_kind key_kind;
-	const struct directory_column *columns;
+	const struct lookup_column *columns;
 	size_t column_count;
-	const void *defaults; // a record
+	const void *defaults; // the record for a key that is not in the table
 	size_t record_size;
 };
 
-struct directory;
+struct lookup_table {
+	const struct lookup_format *format;
+	size_t rows, bytes;
+	gale_buffer records;
+	char *texts; // what the text fields of the records point to
+	gale_prefix_map *map; // the index for addresses
+	gale_table *keys; // the index for all other keys
+	gale_account account; // of `keys`
+};
 
-// Finds the key's column, and steps back if the sheet is a bare list without a header.
-bool directory_key_column(struct sheet *sheet, const struct directory_format *format,
-			  size_t *column);
+// Finds the key's column. If the file is a bare list without a header, its first line is read
+// again.
+bool lookup_table_key_column(struct csv_reader *csv, const struct lookup_format *format,
+			     size_t *column);
 
-// NULL, with the cause in the sheet.
-struct directory *directory_read(struct sheet *sheet, const struct directory_format *format);
-void directory_free(struct directory *directory);
-size_t directory_rows(const struct directory *directory);
-size_t directory_bytes(const struct directory *directory);
+// Returns NULL with the cause in the reader's `error`.
+struct lookup_table *lookup_table_read(struct csv_reader *csv, const struct lookup_format *format);
+void lookup_table_free(struct lookup_table *table);
 
-// The record of each of a batch of keys, or the format's `defaults` itself.
-void directory_find(const struct directory *directory, const void *keys, size_t stride,
-		    unsigned count, const void **records);
+// Finds the record for each of a batch of keys. A miss gives the pointer `format->defaults`.
+void lookup_table_find(const struct lookup_table *table, const void *keys, size_t stride,
+		       unsigned count, const void **records);

@@ -1,2 +1,2 @@
-sources += files('alert.c', 'directory.c', 'filter.c', 'lookup.c', 'project.c', 'sheet.c')
+sources += files('alert.c', 'csv_reader.c', 'filter.c', 'lookup.c', 'lookup_table.c', 'project.c')
 deps += cc.find_library('csv')

@@ -7,20 +7,20 @@
 
 #include "rows.h"
 
-struct formula {
+struct project_formula {
 	const char *name, *source;
-	gale_role role; // a field with one is found by it, since its name may change
+	gale_role role; // a field that has a role is found by that, since its name may change
 };
 
-struct options {
+struct project_options {
 	gale_list compute, keep;
 
-	struct formula *formulas; // one for each field that is not just passed through
+	struct project_formula *formulas; // one for each field that is not just passed through
 	size_t formula_count;
 };
 
 struct project {
-	struct column {
+	struct project_column {
 		gale_expr *expr;
 		uint32_t offset;
 	} * columns;
@@ -29,15 +29,15 @@ struct project {
 	uint16_t all[GALE_BATCH_MAX]; // 0, 1, 2, ...
 };
 
-static bool add_field(gale_node *node, struct options *options, const char *source,
+static bool add_field(gale_node *node, struct project_options *options, const char *source,
 		      gale_field field)
 {
 	options->formulas[options->formula_count++] =
-		(struct formula){ field.name, source, field.role };
+		(struct project_formula){ field.name, source, field.role };
 	return gale_declare_field(node, 0, field);
 }
 
-static bool add_computed(gale_node *node, struct options *options, size_t index)
+static bool add_computed(gale_node *node, struct project_options *options, size_t index)
 {
 	const char *name = options->compute.keys[index], *source = options->compute.items[index];
 	gale_field field;
@@ -52,33 +52,15 @@ static bool add_computed(gale_node *node, struct options *options, size_t index)
 		(gale_field){ name, field.kind, .role = window ? GALE_ROLE_WINDOW : GALE_NO_ROLE });
 }
 
-static bool add_input(gale_node *node, struct options *options, const char *name)
+static bool add_input(gale_node *node, struct project_options *options, const char *name)
 {
 	const gale_field *field = gale_use(node, "keep", name);
 	return field && add_field(node, options, gale_node_sprintf(node, "`%s`", name), *field);
 }
 
-static bool is_computed(const struct options *options, const char *name)
-{
-	return index_of(options->compute.keys, options->compute.count, name) <
-	       options->compute.count;
-}
-
-static bool add_kept(gale_node *node, struct options *options, const char *name)
-{
-	size_t computed = index_of(options->compute.keys, options->compute.count, name);
-	return computed < options->compute.count ? add_computed(node, options, computed)
-						 : add_input(node, options, name);
-}
-
-static bool is_kept(const struct options *options, const char *name)
-{
-	return index_of(options->keep.items, options->keep.count, name) < options->keep.count;
-}
-
 static bool declare(gale_node *node, void *values)
 {
-	struct options *options = values;
+	struct project_options *options = values;
 	const gale_schema *input = gale_offered(node, 0);
 	gale_list compute = options->compute, keep = options->keep;
 	if (compute.count + keep.count == 0)
@@ -90,17 +72,22 @@ static bool declare(gale_node *node, void *values)
 	else
 		gale_declare_stream(node, "default", NULL);
 
-	for (size_t i = 0; i < keep.count; i++)
-		if (!add_kept(node, options, keep.items[i]))
+	for (size_t i = 0; i < keep.count; i++) {
+		const size_t computed = index_of(compute.keys, compute.count, keep.items[i]);
+		if (computed < compute.count ? !add_computed(node, options, computed)
+					     : !add_input(node, options, keep.items[i]))
 			return false;
+	}
 	for (size_t i = 0; i < compute.count; i++)
-		if (!is_kept(options, compute.keys[i]) && !add_computed(node, options, i))
+		if (index_of(keep.items, keep.count, compute.keys[i]) == keep.count &&
+		    !add_computed(node, options, i))
 			return false;
 	// Without its mark, a late or overflow row would pass for an ordinary one.
 	for (uint32_t i = 0; keep.count > 0 && i < input->count; i++) {
 		const char *name = input->fields[i].name;
-		if (gale_field_is_mark(&input->fields[i]) &&
-		    (!is_kept(options, name) || is_computed(options, name)) &&
+		const bool kept = index_of(keep.items, keep.count, name) < keep.count &&
+				  index_of(compute.keys, compute.count, name) == compute.count;
+		if (gale_field_is_mark(&input->fields[i]) && !kept &&
 		    !add_input(node, options, name))
 			return false;
 	}
@@ -109,14 +96,14 @@ static bool declare(gale_node *node, void *values)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *options = gale_options(task);
+	const struct project_options *options = gale_options(task);
 	struct project *project = gale_state(task);
 	project->in_size = gale_input(task)->size;
 	project->passed_size = options->keep.count == 0 ? project->in_size : 0;
 	for (unsigned i = 0; i < GALE_BATCH_MAX; i++)
 		project->all[i] = (uint16_t)i;
 	for (size_t i = 0; i < options->formula_count; i++) {
-		const struct formula *formula = &options->formulas[i];
+		const struct project_formula *formula = &options->formulas[i];
 		const gale_schema *output = gale_output(task, 0);
 		const gale_field *field = formula->role ? gale_schema_role(output, formula->role)
 							: gale_schema_find(output, formula->name);
@@ -126,7 +113,7 @@ static bool prepare(gale_task *task)
 		if (expr == NULL)
 			return false;
 		GALE_APPEND(project->columns, project->column_count,
-			    (struct column){ expr, field->offset });
+			    (struct project_column){ expr, field->offset });
 	}
 	return true;
 }
@@ -156,16 +143,16 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, compute, MAP,
+	GALE_OPTION(struct project_options, compute, MAP,
 		    "new fields, or new values for old ones, as expressions over the input"),
-	GALE_OPTION(struct options, keep, LIST,
+	GALE_OPTION(struct project_options, keep, LIST,
 		    "the fields that go on, in order, before any other computed ones; without it, "
 		    "all"),
 };
 
 GALE_BOLT(project, .help = "Computes fields, and chooses which fields go on.",
 	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
-	  .options = GALE_OPTIONS(struct options, option_table),
+	  .options = GALE_OPTIONS(struct project_options, option_table),
 	  .state_size = sizeof(struct project), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute);
 GALE_EXPORT(project_bolt)

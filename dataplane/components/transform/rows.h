@@ -10,7 +10,7 @@ static inline void copy_short(char *restrict to, const char *restrict from, size
 	if (size > 32) {
 		for (size_t done = 0; done < size - 32; done += 32) {
 			memcpy(to + done, from + done, 32);
-			__asm__(""); // or the compiler turns the loop back into that call
+			__asm__(""); // keeps the compiler from making the loop a memcpy call
 		}
 		memcpy(to + size - 32, from + size - 32, 32);
 	} else if (size >= 16) {
@@ -30,7 +30,7 @@ static inline void copy_short(char *restrict to, const char *restrict from, size
 }
 
 // Emits as many of the `chosen` input rows as the output has room for, each anchored to its
-// original. Returns the first of the *passed new rows.
+// original. Returns the first new row, and their number in *passed.
 static inline char *pass_rows(gale_out *out, const char *rows, size_t size, const uint16_t *chosen,
 			      unsigned count, unsigned *passed)
 {
