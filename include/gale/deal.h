@@ -8,10 +8,21 @@
 // a task would be left with nothing.
 GALE_API bool gale_declare_deal(gale_node *node, const char *option, gale_list all);
 
-// In open: this task's items, which point into `all`. False, after gale_abort, if there are none.
-GALE_API bool gale_deal(gale_task *task, gale_list all, gale_list *hand);
-GALE_API void gale_hand_free(gale_list *hand);
+// In open: gives this task's share, whose items point into `all`. Free it with gale_hand_free.
+// False, after gale_abort, if the share is empty.
+GALE_API bool gale_deal(gale_task *task, gale_list all, gale_list *share);
+GALE_API void gale_hand_free(gale_list *share);
 
-// For a list that changes while the topology runs, where one removal would shift every later index:
-// whether this task gets an item, by a hash of it that is the same on every machine.
+// Whether this task gets an item, by its gale_stable_hash. Use it for a list that changes while the
+// topology runs, where one removal would shift every later index.
 GALE_API bool gale_dealt_by_name(const gale_task *task, const char *item);
+
+// A hash that is the same on every machine and in every release, so it may be stored. It is FNV-1a,
+// with the high bits folded into the low ones so that a remainder of it is well spread.
+static inline uint64_t gale_stable_hash(const void *data, size_t size)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
+	return hash ^ hash >> 32;
+}

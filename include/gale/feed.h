@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The whole lcore side of a spout that reads records from outside. The spout writes only a loop for
-// an I/O thread, which puts parcels of records and later gets each back with its fate:
+// A feed is the lcore side of a spout whose input can block. The spout writes only a loop for an
+// I/O thread, which reads parcels (batches of records) and later gets each back with its results:
 //
 //	do {
 //		for (gale_parcel *parcel; (parcel = gale_feed_returned(feed));)
@@ -10,8 +10,8 @@
 //	} while (gale_feed_wait(feed, GALE_MILLISECOND));
 //
 // The feed emits the records, replays those that fail, and honours back-pressure, deactivation and
-// the budget. Its type has GALE_FEED_CALLBACKS, a state that begins with the gale_feed pointer, and
-// an output laid out as gale_feed_row.
+// the budget. The spout's type has GALE_FEED_CALLBACKS, and its state begins with the gale_feed
+// pointer. Its rows are gale_feed_row, unless it has a gale_feed_format.
 #pragma once
 
 #include <gale/buffer.h>
@@ -34,22 +34,24 @@ typedef struct {
 	uint32_t offset, size;
 } gale_span;
 
+// What became of a record. A rejected one failed more often than `retries` allows.
 typedef enum { GALE_UNSETTLED, GALE_ACKED, GALE_REJECTED } gale_fate;
 
 typedef struct {
 	gale_buffer bytes;
 	gale_span *records; // in `bytes`
 	unsigned count, capacity;
-	gale_text lines; // further records of a lean parcel, which gale_parcel_cut_lines left uncut
-	void *owner; // these two are the spout's
+	gale_text lines; // the part of a lean parcel's bytes that the task has yet to cut into rows
+	void *owner; // `owner` and `tag` are for the spout's own use
 	uint64_t tag;
-	// Usually each record is a tree. A lean parcel is one tree, and its content is freed once
-	// emitted. If it fails it comes back unsettled, and the spout must read it again and put a
-	// parcel, even an empty one, marked `again`.
+	// Usually each record is a tuple tree. A lean parcel is one tree, and its bytes are freed
+	// once they are emitted. If that tree fails, the parcel comes back unsettled: the spout
+	// must read the same input again, and put a parcel, even an empty one, with `again` set.
 	bool lean, again;
-	unsigned acked; // on return: how many records were
+	unsigned acked; // how many records were acked, once the parcel has come back
 } gale_parcel;
 
+// `origin` names the input, in rows and in messages.
 GALE_API gale_parcel *gale_parcel_new(const char *origin);
 GALE_API void gale_parcel_free(gale_parcel *parcel);
 GALE_API void gale_parcel_add(gale_parcel *parcel, const void *record, size_t size);
@@ -64,24 +66,50 @@ typedef struct {
 	void *argument;
 	bool reliable; // if not, a record counts as acked once it is emitted
 	int64_t retries; // replays before a record is rejected; negative for no limit
-	bool fleeting; // the source cannot take records back, so deactivation emits all that was
-		       // read
+	bool fleeting; // the input cannot be read twice, so a stop first emits all that was read
 } gale_feed_settings;
 
-// From open and close. NULL after gale_abort; gale_feed_close accepts that.
+typedef struct {
+	// For rows of any schema. It runs on the lcore, and writes the parcel's rows from number
+	// `first` on, at most `room` of them; views may point into the parcel. It returns how many
+	// it wrote. Each record gives one row, and a replay asks for that row again. A lean parcel
+	// gives any number of rows: take them off `lines`, and return 0 when there are no more.
+	unsigned (*decode)(gale_task *task, gale_parcel *parcel, unsigned first, void *rows,
+			   unsigned room);
+	unsigned pool_size; // see gale_feed_acquire
+	void (*free_owner)(void *owner); // for the parcels of the pool, when the feed closes
+} gale_feed_format;
+
+// Call these from open or setup, and close or teardown. Opening gives NULL after gale_abort.
+// gale_feed_close accepts NULL, and a task whose feed is NULL has no input.
 GALE_API gale_feed *gale_feed_open(gale_task *task, gale_feed_settings settings);
+GALE_API gale_feed *gale_feed_open_with(gale_task *task, gale_feed_settings settings,
+					const gale_feed_format *format);
 GALE_API void gale_feed_close(gale_feed *feed);
 
-// The thread's side. Only gale_feed_wait blocks.
+// These are for the I/O thread. Only gale_feed_wait and gale_feed_acquire block.
 GALE_API gale_io *gale_feed_io(const gale_feed *feed);
 GALE_API bool gale_feed_active(const gale_feed *feed);
-GALE_API bool gale_feed_hungry(gale_feed *feed); // active, and there is room
+GALE_API bool gale_feed_hungry(gale_feed *feed); // the spout is active, and has room for a parcel
 GALE_API void gale_feed_put(gale_feed *feed, gale_parcel *parcel);
-GALE_API void gale_feed_end(gale_feed *feed); // no more follow, but for those put again
-// The next parcel that is finished with, or NULL. Once stopping, that is every parcel.
+GALE_API void gale_feed_end(gale_feed *feed); // only parcels marked `again` can follow
+// The next parcel that the task is finished with, or NULL. Once stopping, that is every parcel.
 GALE_API gale_parcel *gale_feed_returned(gale_feed *feed);
 // Waits up to `ns` for the task to do something; false when stopping.
 GALE_API bool gale_feed_wait(gale_feed *feed, int64_t ns);
+
+// A feed that is not reliable can read ahead into a fixed pool of buffers instead: acquire a
+// parcel, fill it and put it. This waits until one is free, and returns NULL when stopping. The
+// parcel is lean and empty, but keeps its buffer and `owner` from its last use. The feed frees the
+// pool, which is outside the budget. The spout's only callbacks are gale_feed_next and
+// gale_feed_flush.
+GALE_API gale_parcel *gale_feed_acquire(gale_feed *feed);
+
+// A spout that emits pooled parcels itself calls these instead of any callback. Several tasks may
+// share a feed that way, under a lock; only the task that opened it is woken.
+GALE_API gale_parcel *gale_feed_take(gale_feed *feed); // NULL if none is ready
+GALE_API void gale_feed_release(gale_feed *feed, gale_parcel *parcel);
+GALE_API bool gale_feed_ended(const gale_feed *feed); // gale_feed_take has reached the end
 
 #define GALE_FEED_CALLBACKS                                                                        \
 	.activate = gale_feed_activate, .deactivate = gale_feed_deactivate,                        \
@@ -94,3 +122,4 @@ GALE_API gale_step gale_feed_next(gale_task *task);
 GALE_API void gale_feed_ack(gale_task *task, uint64_t id);
 GALE_API void gale_feed_fail(gale_task *task, uint64_t id, gale_failure why);
 GALE_API gale_step gale_feed_resume(gale_task *task);
+GALE_API gale_step gale_feed_flush(gale_task *task);

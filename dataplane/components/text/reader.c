@@ -14,30 +14,34 @@
 
 enum {
 	PIECE_SIZE = 1 << 20,
-	OVERLAP = 4096, // read beyond a piece, which mostly ends its last line
+	OVERLAP = 4096, // bytes read beyond a piece, which usually hold the end of its last line
 };
 
-struct reader {
-	gale_io *io;
-	const struct reading *reading;
-	const struct text_file *file;
+struct lines_reader {
+	gale_feed *feed;
+	gale_task *task;
+	size_t max_line;
+	const struct lines_file *file;
 	int fd;
-	unsigned blocks; // made so far
-	struct block *block;
+	gale_parcel *block;
 	uint64_t position; // in the file, of the block's first byte
 };
 
-static const char *name_of(const struct text_file *file)
+static const char *name_of(const struct lines_file *file)
 {
 	return file->path ? file->path : "standard input";
 }
 
-bool reading_plan(struct reading *reading, gale_task *task, gale_list paths, bool in_pieces)
+// A large file is cut into pieces only if no bolt depends on the order of its lines.
+bool lines_make_plan(gale_task *task)
 {
-	reading->files = gale_alloc(paths.count + 1, sizeof *reading->files);
-	reading->file_count = paths.count;
+	struct lines_plan *plan = gale_shared(task);
+	plan->options = gale_options(task);
+	const gale_list paths = plan->options->input;
+	const bool in_pieces = !gale_order_matters(task);
+	plan->files = gale_alloc(paths.count + 1, sizeof *plan->files);
 	for (size_t i = 0; i < paths.count; i++) {
-		struct text_file *file = &reading->files[i];
+		struct lines_file *file = &plan->files[i];
 		struct stat status = { 0 };
 		file->path = strcmp(paths.items[i], "-") == 0 ? NULL : paths.items[i];
 		if (file->path && (stat(file->path, &status) || eaccess(file->path, R_OK)))
@@ -45,7 +49,8 @@ bool reading_plan(struct reading *reading, gale_task *task, gale_list paths, boo
 		if (S_ISDIR(status.st_mode))
 			return gale_abort(task, "cannot read %s: it is a folder", file->path);
 		file->regular = S_ISREG(status.st_mode);
-		if (reading->loops > 1 && !file->regular)
+		plan->has_pipe |= !file->regular;
+		if (plan->options->loop > 1 && !file->regular)
 			return gale_abort(task, "cannot loop over %s: it can be read only once",
 					  name_of(file));
 		uint64_t cuts =
@@ -55,38 +60,19 @@ bool reading_plan(struct reading *reading, gale_task *task, gale_list paths, boo
 	return true;
 }
 
-void block_free(void *message)
+static bool cannot_read(const struct lines_reader *reader, const char *cause)
 {
-	struct block *block = message;
-	if (block)
-		gale_buffer_free(&block->data);
-	free(block);
-}
-
-// NULL when stopping.
-static struct block *empty_block(struct reader *reader)
-{
-	struct block *block = gale_io_try_take(reader->io);
-	if (!block && reader->blocks < BLOCKS) {
-		reader->blocks++;
-		return gale_alloc(1, sizeof *block);
-	}
-	return block ? block : gale_io_take(reader->io);
-}
-
-static bool cannot_read(const struct reader *reader, const char *cause)
-{
-	return gale_abort(gale_io_task(reader->io), "cannot read %s: %s", name_of(reader->file),
-			  cause);
+	return gale_abort(reader->task, "cannot read %s: %s", name_of(reader->file), cause);
 }
 
 // Adds up to `size` bytes to the block. Returns how many: 0 at the end, -1 to give up.
-static ssize_t read_more(struct reader *reader, size_t size)
+static ssize_t read_more(struct lines_reader *reader, size_t size)
 {
-	gale_buffer *data = &reader->block->data;
+	gale_buffer *data = &reader->block->bytes;
 	char *room = gale_buffer_room(data, size);
 	for (;;) {
-		if (!reader->file->regular && gale_io_wait(reader->io, reader->fd, POLLIN, -1) < 0)
+		if (!reader->file->regular &&
+		    gale_io_wait(gale_feed_io(reader->feed), reader->fd, POLLIN, -1) < 0)
 			return -1;
 		ssize_t got = reader->file->regular ? pread(reader->fd, room, size,
 							    (off_t)(reader->position + data->size))
@@ -102,7 +88,7 @@ static ssize_t read_more(struct reader *reader, size_t size)
 	}
 }
 
-static bool check_encoding(const struct reader *reader)
+static bool check_encoding(const struct lines_reader *reader)
 {
 	static const char *const foreign[][2] = {
 		{ "\xff\xfe", "it is UTF-16; convert it with iconv -f utf-16 -t utf-8" },
@@ -112,7 +98,7 @@ static bool check_encoding(const struct reader *reader)
 		  "it is compressed; pipe it through zstdcat, with - as the input" },
 		{ "\xfd\x37zXZ", "it is compressed; pipe it through xzcat, with - as the input" },
 	};
-	const gale_buffer *data = &reader->block->data;
+	const gale_buffer *data = &reader->block->bytes;
 	for (size_t i = 0; reader->position == 0 && i < GALE_COUNT(foreign); i++)
 		if (data->size >= strlen(foreign[i][0]) &&
 		    memcmp(data->data, foreign[i][0], strlen(foreign[i][0])) == 0)
@@ -120,12 +106,12 @@ static bool check_encoding(const struct reader *reader)
 	return true;
 }
 
-// Any stretch longer than the limit must hold a line end. Looking for the last in each makes this
-// a few bytes of work for a block of ordinary lines.
-static bool check_lengths(const struct reader *reader, size_t start, size_t end)
+// Any stretch longer than max_line must hold a line end. Searching each stretch from its back costs
+// only a few bytes of work when the lines are of ordinary length.
+static bool check_lengths(const struct lines_reader *reader, size_t start, size_t end)
 {
-	const char *data = reader->block->data.data;
-	size_t limit = reader->reading->max_line;
+	const char *data = reader->block->bytes.data;
+	size_t limit = reader->max_line;
 	while (end - start > limit) {
 		const char *newline = memrchr(data + start, '\n', limit + 1);
 		// The CR of a CRLF does not count, and its LF may be still to come.
@@ -133,7 +119,7 @@ static bool check_lengths(const struct reader *reader, size_t start, size_t end)
 		if (!newline && next[-1] == '\r' && (next == data + end || *next == '\n'))
 			newline = next - (next == data + end);
 		if (!newline)
-			return gale_abort(gale_io_task(reader->io),
+			return gale_abort(reader->task,
 					  "%s: the line at byte %" PRIu64
 					  " is longer than max_line, %zu bytes",
 					  name_of(reader->file), reader->position + start, limit);
@@ -143,34 +129,34 @@ static bool check_lengths(const struct reader *reader, size_t start, size_t end)
 }
 
 // Gives the task the block's bytes from `start` to `end`, and moves what follows to a new block.
-static bool hand_over(struct reader *reader, size_t start, size_t end)
+static bool put_block(struct lines_reader *reader, size_t start, size_t end)
 {
-	struct block *full = reader->block;
+	gale_parcel *full = reader->block;
 	if (!start && !check_encoding(reader))
 		return false;
 	if (!start && !reader->position)
-		start = gale_bom_size(full->data.data, end);
+		start = gale_bom_size(full->bytes.data, end);
 	if (!check_lengths(reader, start, end))
 		return false;
-	struct block *next = empty_block(reader);
+	gale_parcel *next = gale_feed_acquire(reader->feed);
 	if (!next)
 		return false;
-	next->data.size = 0;
-	gale_buffer_add(&next->data, full->data.data + end, full->data.size - end);
-	full->lines = (gale_text){ full->data.data + start, end - start };
-	full->piped = !reader->file->regular;
+	gale_buffer_add(&next->bytes, full->bytes.data + end, full->bytes.size - end);
+	full->lines = (gale_text){ full->bytes.data + start, end - start };
 	reader->block = next;
 	reader->position += end;
-	return gale_io_try_put(reader->io, full);
+	gale_feed_put(reader->feed, full);
+	return true;
 }
 
-static bool hand_over_unended(struct reader *reader, size_t start)
+// At the end of a file, puts a last line that lacks its line end.
+static bool put_last_line(struct lines_reader *reader, size_t start)
 {
-	gale_buffer *data = &reader->block->data;
+	gale_buffer *data = &reader->block->bytes;
 	if (data->size == (reader->position ? start : gale_bom_size(data->data, data->size)))
 		return true;
 	gale_buffer_add_char(data, '\n');
-	return hand_over(reader, start, data->size);
+	return put_block(reader, start, data->size);
 }
 
 // The offset in the block just past the first line end from `from` on; 0 if there is none.
@@ -182,17 +168,17 @@ static size_t past_newline(const gale_buffer *data, size_t from)
 }
 
 // Reads the lines that start at `begin` or later, and before `end`.
-static bool read_piece(struct reader *reader, uint64_t begin, uint64_t end)
+static bool read_piece(struct lines_reader *reader, uint64_t begin, uint64_t end)
 {
 	reader->position = begin ? begin - 1 : 0;
-	reader->block->data.size = 0;
-	bool skipping = begin > 0; // the rest of the piece before's last line
+	reader->block->bytes.size = 0;
+	bool skipping = begin > 0; // the line that began in the previous piece
 	for (size_t start = 0;;) {
-		gale_buffer *data = &reader->block->data;
+		gale_buffer *data = &reader->block->bytes;
 		size_t searched = data->size;
 		ssize_t got = read_more(reader, PIECE_SIZE + OVERLAP);
 		if (got <= 0)
-			return got == 0 && (skipping || hand_over_unended(reader, start));
+			return got == 0 && (skipping || put_last_line(reader, start));
 		uint64_t last_byte = end - 1 - reader->position;
 		if (skipping) {
 			start = searched = past_newline(data, searched);
@@ -205,16 +191,16 @@ static bool read_piece(struct reader *reader, uint64_t begin, uint64_t end)
 
 		size_t stop = past_newline(data, last_byte > searched ? last_byte : searched);
 		if (stop)
-			return hand_over(reader, start, stop);
+			return put_block(reader, start, stop);
 		const char *newline = memrchr(data->data + searched, '\n', data->size - searched);
-		if (newline ? !hand_over(reader, start, (size_t)(newline - data->data) + 1)
+		if (newline ? !put_block(reader, start, (size_t)(newline - data->data) + 1)
 			    : !check_lengths(reader, start, data->size))
 			return false;
 		start = newline ? 0 : start;
 	}
 }
 
-static bool switch_to(struct reader *reader, const struct text_file *file)
+static bool switch_to(struct lines_reader *reader, const struct lines_file *file)
 {
 	if (reader->file == file)
 		return true;
@@ -227,17 +213,17 @@ static bool switch_to(struct reader *reader, const struct text_file *file)
 }
 
 // Returns whether the input was read to its end.
-static bool read_pieces(struct reader *reader, struct reading *reading)
+static bool read_pieces(struct lines_reader *reader, struct lines_plan *plan)
 {
-	uint64_t pieces = reading->files[reading->file_count].pieces_before;
-	const struct text_file *file = reading->files;
-	while (!gale_io_stopping(reader->io)) {
-		uint64_t piece = __atomic_fetch_add(&reading->next_piece, 1, __ATOMIC_RELAXED);
-		if (piece / pieces >= reading->loops)
+	uint64_t pieces = plan->files[plan->options->input.count].pieces_before;
+	const struct lines_file *file = plan->files;
+	while (gale_feed_wait(reader->feed, 0)) {
+		uint64_t piece = __atomic_fetch_add(&plan->next_piece, 1, __ATOMIC_RELAXED);
+		if (piece / pieces >= (uint64_t)plan->options->loop)
 			return true;
 		piece %= pieces;
 		if (piece < file->pieces_before)
-			file = reading->files;
+			file = plan->files;
 		while (piece >= file[1].pieces_before)
 			file++;
 		uint64_t begin = (piece - file->pieces_before) * PIECE_SIZE;
@@ -249,14 +235,16 @@ static bool read_pieces(struct reader *reader, struct reading *reading)
 	return false;
 }
 
-void reading_run(gale_io *io, void *reading)
+void lines_read(gale_feed *feed, void *argument)
 {
-	struct reader reader = { .io = io, .reading = reading, .fd = -1 };
-	reader.block = empty_block(&reader);
-	bool ended = read_pieces(&reader, reading);
-	reader.block->last = true;
-	if (!ended || !gale_io_try_put(io, reader.block))
-		block_free(reader.block);
+	struct lines_plan *plan = argument;
+	struct lines_reader reader = { .feed = feed,
+				       .task = gale_io_task(gale_feed_io(feed)),
+				       .max_line = plan->options->max_line,
+				       .fd = -1,
+				       .block = gale_feed_acquire(feed) };
+	if (reader.block && read_pieces(&reader, plan))
+		gale_feed_end(feed);
 	if (reader.fd >= 0)
 		close(reader.fd);
 }

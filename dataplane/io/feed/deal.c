@@ -5,8 +5,6 @@
 #include <gale/deal.h>
 #include <gale/gale.h>
 
-#include "dataplane/io/stable_hash.h"
-
 #define TOO_FEW "task %zu of %u would have no source; list more, or lower parallelism to %zu"
 
 bool gale_declare_deal(gale_node *node, const char *option, gale_list all)
@@ -18,24 +16,25 @@ bool gale_declare_deal(gale_node *node, const char *option, gale_list all)
 	       gale_refuse(node, option, TOO_FEW, all.count, tasks, all.count);
 }
 
-bool gale_deal(gale_task *task, gale_list all, gale_list *hand)
+bool gale_deal(gale_task *task, gale_list all, gale_list *share)
 {
 	const char **items = NULL;
 	size_t count = 0;
 	for (size_t i = gale_task_index(task); i < all.count; i += gale_task_count(task))
 		GALE_APPEND(items, count, all.items[i]);
-	*hand = (gale_list){ .items = items, .count = count };
+	*share = (gale_list){ .items = items, .count = count };
 	return count || gale_abort(task, TOO_FEW, (size_t)gale_task_index(task),
 				   gale_task_count(task), all.count);
 }
 
-void gale_hand_free(gale_list *hand)
+void gale_hand_free(gale_list *share)
 {
-	free((void *)hand->items);
-	*hand = (gale_list){ 0 };
+	free((void *)share->items);
+	*share = (gale_list){ 0 };
 }
 
 bool gale_dealt_by_name(const gale_task *task, const char *item)
 {
-	return stable_hash(item, strlen(item)) % gale_task_count(task) == gale_task_index(task);
+	return gale_stable_hash(item, strlen(item)) % gale_task_count(task) ==
+	       gale_task_index(task);
 }

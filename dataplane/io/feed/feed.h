@@ -1,72 +1,80 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What the two sides of a feed share. A parcel belongs to the task from when it is received until
-// it is sent back; when stopping, the task no longer runs and all belong to the thread.
+// it is sent back. When stopping, the task no longer runs, and all parcels belong to the thread.
 #pragma once
 
+#include <stdlib.h>
 #include <sys/queue.h>
 
 #include <gale/feed.h>
 #include <gale/gale.h>
 
-#include "dataplane/io/slots.h"
-
-// A record that failed.
-struct replay {
-	STAILQ_ENTRY(replay) link;
-	struct parcel *parcel;
+// A record that failed, and waits to be emitted again.
+struct feed_replay {
+	STAILQ_ENTRY(feed_replay) link;
+	struct feed_parcel *parcel;
 	int64_t due;
 	uint32_t failures;
 };
 
-STAILQ_HEAD(replays, replay);
-
-struct parcel {
+struct feed_parcel {
 	gale_parcel public;
-	TAILQ_ENTRY(parcel) outstanding;
-	struct parcel *next; // in a chain on its way back
-	uint8_t *fates; // of each record, unless it is lean
-	struct replay *replays; // of each record, from the first failure on
-	size_t cost;
+	TAILQ_ENTRY(feed_parcel) outstanding;
+	struct feed_parcel *next; // in a chain on its way back to the thread
+	uint8_t *fates; // of each record, unless the parcel is lean
+	struct feed_replay *replays; // of each record, from the first failure on
+	size_t cost; // in bytes of the budget
 	unsigned emitted, settled;
 	uint32_t slot;
+	bool pooled;
 	bool last; // it is empty, and marks the end of input
 	size_t origin_size;
 	char origin[];
 };
 
-// Queue n holds the records that wait FIRST_DELAY << n, so that each is in order of time. The last
-// queue holds those with one attempt left.
-enum { DELAY_STEPS = 10, LAST_CHANCE = DELAY_STEPS };
+// Queue n holds the replays that wait FIRST_DELAY << n, so each queue is in order of time. One more
+// queue holds those with a single attempt left.
+enum { DELAY_STEPS = 10, LAST_ATTEMPTS = DELAY_STEPS };
 
 enum { BURST_MIN = 8 };
 
 struct feed_task_side {
-	struct slots parcels;
-	struct parcel *in_hand, *finished;
-	struct replays replays[LAST_CHANCE + 1];
+	struct feed_parcel **slots; // the parcels that the task holds; a message id names a slot
+	uint32_t *free_slots;
+	uint32_t slot_count, free_count;
+	struct feed_parcel *current, *finished; // being emitted; to be sent back
+	STAILQ_HEAD(, feed_replay) replays[LAST_ATTEMPTS + 1];
 	size_t replay_count;
-	const struct replay *on_trial;
+	const struct feed_replay *last_attempt; // the one that is under way
 	unsigned burst; // the most trees to start in one turn
-	unsigned awaited; // lean parcels that are being read again
+	unsigned rereads; // lean parcels that failed, and are being read again
 	bool ended;
 	gale_counter *replayed, *rejected;
 };
 
 struct feed_thread_side {
-	gale_io *io;
-	TAILQ_HEAD(, parcel) outstanding;
-	struct parcel *unsent; // the first of `outstanding` that the ring has not taken
-	struct parcel *returned;
-	size_t held, reserved, limit;
-	bool starved;
+	gale_io *io; // the thread can run before gale_io_start has returned this
+	TAILQ_HEAD(, feed_parcel) outstanding; // put, and not yet returned
+	struct feed_parcel *unsent; // the first of `outstanding` that the ring had no room for
+	struct feed_parcel *returned; // the rest of a chain from the task
+	gale_parcel **pool;
+	unsigned pool_count;
+	size_t held, reserved,
+		limit; // the cost of `outstanding`; how much is paid; the most allowed
+	bool over_budget;
 };
 
 struct gale_feed {
 	gale_task *task;
 	gale_io *io;
 	gale_feed_settings settings;
+	gale_feed_format format;
 	bool active; // written by the task, which then signals the thread
 	struct feed_task_side lcore;
-	char apart[64];
+	char cache_line_gap[64];
 	struct feed_thread_side thread;
 };
+
+// The default for gale_feed_format's decode: it writes gale_feed_row.
+unsigned feed_decode_text(gale_task *task, gale_parcel *parcel, unsigned first, void *rows,
+			  unsigned room);

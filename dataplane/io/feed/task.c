@@ -1,38 +1,27 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The side of a feed that runs on the lcore: parcels become rows, and failed records are replayed.
-// A message id is the parcel's slot, then the record's index.
+// A message id has the parcel's slot in its upper half, and the record's index in the lower.
 #include <sys/param.h>
-
-#include <gale/lines.h>
 
 #include "feed.h"
 
 #define FIRST_DELAY (10 * GALE_MILLISECOND)
-
-enum { LINES_A_TURN = 256 };
 
 static gale_feed *feed_of(gale_task *task)
 {
 	return *(gale_feed **)gale_state(task);
 }
 
-static uint64_t id_of(const struct parcel *parcel, unsigned record)
+static uint64_t id_of(const struct feed_parcel *parcel, unsigned record)
 {
 	return (uint64_t)parcel->slot << 32 | record;
 }
 
-static gale_feed_row row_of(const struct parcel *parcel, unsigned record)
-{
-	gale_span span = parcel->public.records[record];
-	return (gale_feed_row){ { parcel->public.bytes.data + span.offset, span.size },
-				{ parcel->origin, parcel->origin_size } };
-}
-
-// Parcels go back from resume, so that those of one burst of acks share a message.
-static void finish(gale_feed *feed, struct parcel *parcel)
+// The parcel is sent back from resume, so that those of one burst of acks share a message.
+static void finish(gale_feed *feed, struct feed_parcel *parcel)
 {
 	struct feed_task_side *side = &feed->lcore;
-	slots_take(&side->parcels, parcel->slot);
+	side->free_slots[side->free_count++] = parcel->slot;
 	if (!side->finished)
 		gale_wake(feed->task);
 	parcel->next = side->finished;
@@ -48,11 +37,12 @@ static void send_back(gale_feed *feed)
 
 gale_step gale_feed_resume(gale_task *task)
 {
-	send_back(feed_of(task));
+	if (feed_of(task))
+		send_back(feed_of(task));
 	return GALE_WAITING;
 }
 
-static void settle(gale_feed *feed, struct parcel *parcel, unsigned record, gale_fate fate)
+static void settle(gale_feed *feed, struct feed_parcel *parcel, unsigned record, gale_fate fate)
 {
 	parcel->fates[record] = fate;
 	parcel->public.acked += fate == GALE_ACKED;
@@ -60,104 +50,135 @@ static void settle(gale_feed *feed, struct parcel *parcel, unsigned record, gale
 		finish(feed, parcel);
 }
 
-static void emit_records(gale_out *out, const struct parcel *parcel, gale_anchor tree)
+gale_parcel *gale_feed_take(gale_feed *feed)
 {
-	for (unsigned record = 0; record < parcel->public.count; record++)
-		*(gale_feed_row *)gale_emit(out, tree) = row_of(parcel, record);
-}
-
-// Cutting costs as much as reading did, so it is done here, beside the thread's next read.
-static void emit_lines(gale_out *out, struct parcel *parcel, gale_anchor tree)
-{
-	gale_text rest = parcel->public.lines, lines[LINES_A_TURN];
-	const gale_text origin = { parcel->origin, parcel->origin_size };
-	for (unsigned count = 1, room; count && rest.size; parcel->public.count += count) {
-		gale_feed_row *rows = gale_out_rows(out, &room);
-		count = gale_cut_lines(&rest, lines, MIN(room, LINES_A_TURN));
-		for (unsigned i = 0; i < count; i++)
-			rows[i] = (gale_feed_row){ lines[i], origin };
-		gale_out_commit(out, tree, count);
+	struct feed_task_side *side = &feed->lcore;
+	struct feed_parcel *parcel = gale_io_receive(feed->io);
+	if (!parcel)
+		return NULL;
+	if (!side->free_count) {
+		side->free_slots = gale_grow(side->free_slots, side->slot_count, sizeof(uint32_t));
+		side->free_slots[side->free_count++] = side->slot_count;
+		GALE_APPEND(side->slots, side->slot_count, NULL);
 	}
+	parcel->slot = side->free_slots[--side->free_count];
+	side->slots[parcel->slot] = parcel;
+	if (parcel->public.again) {
+		side->rereads--;
+		gale_count(side->replayed, parcel->public.count);
+	}
+	if (!parcel->last)
+		return &parcel->public;
+	side->ended = true;
+	finish(feed, parcel);
+	return gale_feed_take(feed);
 }
 
-static void emit_whole(gale_feed *feed, gale_out *out, struct parcel *parcel)
+void gale_feed_release(gale_feed *feed, gale_parcel *parcel)
 {
+	finish(feed, (struct feed_parcel *)parcel);
+	send_back(feed);
+}
+
+bool gale_feed_ended(const gale_feed *feed)
+{
+	return feed->lcore.ended;
+}
+
+// Emits up to `count` records from `first` on, each as a tree of its own. Returns how many.
+static unsigned emit_trees(gale_feed *feed, gale_out *out, struct feed_parcel *parcel,
+			   unsigned first, unsigned count)
+{
+	unsigned room;
+	void *rows = gale_out_rows(out, &room);
+	count = feed->format.decode(feed->task, &parcel->public, first, rows, MIN(room, count));
+	const gale_anchor trees = gale_track_many(feed->task, id_of(parcel, first), count);
+	for (unsigned i = 0; i < count; i++)
+		gale_out_commit(out, trees == GALE_UNANCHORED ? trees : trees + i, 1);
+	return count;
+}
+
+// Emits one batch of the current parcel, all with one anchor. False if there was none left.
+static inline bool emit_batch(gale_feed *feed, gale_out *out, gale_anchor anchor)
+{
+	struct feed_parcel *parcel = feed->lcore.current;
+	unsigned room;
+	void *rows = gale_out_rows(out, &room);
+	if (!parcel->public.lean && !(room = MIN(room, parcel->public.count - parcel->emitted)))
+		return false;
+	room = feed->format.decode(feed->task, &parcel->public, parcel->emitted, rows, room);
+	gale_out_commit(out, anchor, room);
+	parcel->emitted += room;
+	return room;
+}
+
+// Emits what is left of the current parcel, as one tree or untracked. The feed cannot replay it.
+static void emit_rest(gale_feed *feed, gale_out *out)
+{
+	struct feed_parcel *parcel = feed->lcore.current;
 	gale_parcel *content = &parcel->public;
-	bool tracked = feed->settings.reliable && (content->count || content->lines.size);
-	gale_anchor tree = tracked ? gale_track(feed->task, id_of(parcel, 0)) : GALE_UNANCHORED;
-	emit_records(out, parcel, tree);
-	emit_lines(out, parcel, tree);
+	const bool tracked = feed->settings.reliable && (content->count || content->lines.size);
+	const gale_anchor tree =
+		tracked ? gale_track(feed->task, id_of(parcel, 0)) : GALE_UNANCHORED;
+	while (emit_batch(feed, out, tree))
+		continue;
 	gale_out_end(out);
-	gale_buffer_free(&content->bytes);
-	free(content->records);
-	content->records = NULL;
+	feed->lcore.current = NULL;
+	if (!parcel->pooled) {
+		gale_buffer_free(&content->bytes);
+		free(content->records);
+		content->records = NULL;
+	}
 	content->lines = (gale_text){ 0 };
-	parcel->emitted = content->count;
+	content->count = parcel->emitted;
 	if (!tracked) {
 		content->acked = content->count;
 		finish(feed, parcel);
 	}
 }
 
-static void emit_tree(gale_feed *feed, gale_out *out, struct parcel *parcel, unsigned record)
-{
-	gale_anchor tree = gale_track(feed->task, id_of(parcel, record));
-	*(gale_feed_row *)gale_emit(out, tree) = row_of(parcel, record);
-}
-
-static bool take_parcel(gale_feed *feed)
+// Emits some rows for the first time. False if there were none, or no more trees may start.
+static bool emit_new(gale_feed *feed, gale_out *out)
 {
 	struct feed_task_side *side = &feed->lcore;
-	struct parcel *parcel = side->in_hand = gale_io_receive(feed->io);
-	if (!parcel)
+	const uint64_t room = gale_track_room(feed->task);
+	if (!room || (!side->current && !(side->current = (void *)gale_feed_take(feed))))
 		return false;
-	parcel->slot = slots_add(&side->parcels, parcel);
-	side->ended |= parcel->last;
-	side->awaited -= parcel->public.again;
-	if (parcel->public.again)
-		gale_count(side->replayed, parcel->public.count);
+	struct feed_parcel *parcel = side->current;
+	const unsigned left = parcel->public.count - parcel->emitted;
+	if (feed->settings.reliable && !parcel->public.lean && left) {
+		parcel->emitted += emit_trees(feed, out, parcel, parcel->emitted,
+					      MIN(left, MIN(room, side->burst)));
+		if (parcel->emitted == parcel->public.count)
+			side->current = NULL;
+	} else if (!parcel->pooled || !emit_batch(feed, out, GALE_UNANCHORED)) {
+		// Only a pooled parcel is spread over several turns: an anchor lasts for one, and
+		// a stop between two would have the source repeat the rows that were emitted.
+		emit_rest(feed, out);
+	}
 	return true;
 }
 
-// False if there was nothing to emit.
-static bool emit_fresh(gale_feed *feed, gale_out *out)
-{
-	struct feed_task_side *side = &feed->lcore;
-	uint64_t room = gale_track_room(feed->task);
-	if (!room || (!side->in_hand && !take_parcel(feed)))
-		return false;
-	struct parcel *parcel = side->in_hand;
-	if (parcel->public.lean || !parcel->public.count || !feed->settings.reliable)
-		emit_whole(feed, out, parcel);
-	unsigned count = parcel->public.count;
-	unsigned end = parcel->emitted + MIN(count - parcel->emitted, MIN(room, side->burst));
-	while (parcel->emitted < end)
-		emit_tree(feed, out, parcel, parcel->emitted++);
-	if (end == count)
-		side->in_hand = NULL;
-	return true;
-}
-
-// Last attempts are made one at a time, so that a record which crashes a bolt cannot take the
-// records behind it along into rejection.
+// Last attempts are made one at a time. Otherwise a record that crashes a bolt would get the
+// records behind it rejected too.
 static bool emit_replays(gale_feed *feed, gale_out *out)
 {
 	struct feed_task_side *side = &feed->lcore;
 	uint64_t room = MIN(gale_track_room(feed->task), side->burst), emitted = 0;
 	int64_t now = gale_clock();
-	for (unsigned step = 0; step <= LAST_CHANCE; step++) {
-		struct replay *replay;
+	for (unsigned step = 0; step <= LAST_ATTEMPTS; step++) {
+		struct feed_replay *replay;
 		while (emitted < room && (replay = STAILQ_FIRST(&side->replays[step])) &&
-		       !(step == LAST_CHANCE && side->on_trial)) {
+		       !(step == LAST_ATTEMPTS && side->last_attempt)) {
 			if (replay->due > now) {
 				gale_wake_after(feed->task, replay->due - now);
 				break;
 			}
 			STAILQ_REMOVE_HEAD(&side->replays[step], link);
-			if (step == LAST_CHANCE)
-				side->on_trial = replay;
-			emit_tree(feed, out, replay->parcel, replay - replay->parcel->replays);
-			emitted++;
+			if (step == LAST_ATTEMPTS)
+				side->last_attempt = replay;
+			emitted += emit_trees(feed, out, replay->parcel,
+					      replay - replay->parcel->replays, 1);
 		}
 	}
 	side->replay_count -= emitted;
@@ -168,27 +189,29 @@ static bool emit_replays(gale_feed *feed, gale_out *out)
 gale_step gale_feed_next(gale_task *task)
 {
 	gale_feed *feed = feed_of(task);
+	if (!feed)
+		return GALE_DONE;
 	struct feed_task_side *side = &feed->lcore;
 	gale_out out = gale_out_begin(task, 0);
 	bool busy = side->replay_count && emit_replays(feed, &out);
-	busy |= emit_fresh(feed, &out);
+	busy |= emit_new(feed, &out);
 	gale_out_end(&out);
 	send_back(feed);
 	if (busy) {
-		// What does not fit has to wait, and to be drained at a stop.
+		// Rows that the edges have no room for wait in memory, and delay a stop.
 		side->burst = gale_out_blocked(&out) ? MAX(side->burst / 2, BURST_MIN)
 						     : MIN(2 * side->burst, GALE_BATCH_MAX);
 		return GALE_BUSY;
 	}
-	return side->ended && !side->awaited && !side->replay_count ? GALE_DONE : GALE_WAITING;
+	return side->ended && !side->rereads && !side->replay_count ? GALE_DONE : GALE_WAITING;
 }
 
-static struct parcel *parcel_answered(gale_feed *feed, uint64_t id)
+static struct feed_parcel *parcel_answered(gale_feed *feed, uint64_t id)
 {
 	struct feed_task_side *side = &feed->lcore;
-	struct parcel *parcel = side->parcels.items[id >> 32];
-	if (parcel->replays && side->on_trial == &parcel->replays[(uint32_t)id]) {
-		side->on_trial = NULL;
+	struct feed_parcel *parcel = side->slots[id >> 32];
+	if (parcel->replays && side->last_attempt == &parcel->replays[(uint32_t)id]) {
+		side->last_attempt = NULL;
 		gale_wake(feed->task);
 	}
 	return parcel;
@@ -197,7 +220,7 @@ static struct parcel *parcel_answered(gale_feed *feed, uint64_t id)
 void gale_feed_ack(gale_task *task, uint64_t id)
 {
 	gale_feed *feed = feed_of(task);
-	struct parcel *parcel = parcel_answered(feed, id);
+	struct feed_parcel *parcel = parcel_answered(feed, id);
 	if (parcel->public.lean) {
 		parcel->public.acked = parcel->public.count;
 		finish(feed, parcel);
@@ -206,7 +229,7 @@ void gale_feed_ack(gale_task *task, uint64_t id)
 	}
 }
 
-static void reject(gale_feed *feed, struct parcel *parcel, unsigned record, gale_failure why)
+static void reject(gale_feed *feed, struct feed_parcel *parcel, unsigned record, gale_failure why)
 {
 	const char *culprit =
 		why.reason == GALE_TIMED_OUT ? NULL : gale_component_of(feed->task, why.task);
@@ -221,15 +244,15 @@ void gale_feed_fail(gale_task *task, uint64_t id, gale_failure why)
 {
 	gale_feed *feed = feed_of(task);
 	struct feed_task_side *side = &feed->lcore;
-	struct parcel *parcel = parcel_answered(feed, id);
+	struct feed_parcel *parcel = parcel_answered(feed, id);
 	if (parcel->public.lean) {
-		side->awaited++;
+		side->rereads++;
 		finish(feed, parcel);
 		return;
 	}
 	if (!parcel->replays)
 		parcel->replays = gale_alloc(parcel->public.count, sizeof *parcel->replays);
-	struct replay *replay = &parcel->replays[(uint32_t)id];
+	struct feed_replay *replay = &parcel->replays[(uint32_t)id];
 	int64_t failures = ++replay->failures, retries = feed->settings.retries;
 	if (retries >= 0 && failures > retries) {
 		reject(feed, parcel, (uint32_t)id, why);
@@ -238,15 +261,19 @@ void gale_feed_fail(gale_task *task, uint64_t id, gale_failure why)
 	unsigned step = MIN(failures, DELAY_STEPS) - 1;
 	replay->parcel = parcel;
 	replay->due = gale_clock() + (FIRST_DELAY << step);
-	STAILQ_INSERT_TAIL(&side->replays[failures == retries ? LAST_CHANCE : step], replay, link);
+	STAILQ_INSERT_TAIL(&side->replays[failures == retries ? LAST_ATTEMPTS : step], replay,
+			   link);
 	side->replay_count++;
 	gale_wake(task);
 }
 
 static void set_active(gale_feed *feed, bool active)
 {
+	if (!feed)
+		return;
 	__atomic_store_n(&feed->active, active, __ATOMIC_RELAXED);
-	gale_io_send(feed->io, feed); // if the ring is full, the thread has reason enough to look
+	// The message only wakes the thread. If the ring is full, the thread is due to wake anyway.
+	gale_io_send(feed->io, feed);
 }
 
 void gale_feed_activate(gale_task *task)
@@ -254,12 +281,20 @@ void gale_feed_activate(gale_task *task)
 	set_active(feed_of(task), true);
 }
 
-void gale_feed_deactivate(gale_task *task)
+gale_step gale_feed_flush(gale_task *task)
 {
 	gale_feed *feed = feed_of(task);
-	set_active(feed, false);
+	if (!feed || !feed->settings.fleeting)
+		return GALE_DONE;
 	gale_out out = gale_out_begin(task, 0);
-	for (bool more = feed->settings.fleeting; more;)
-		more = emit_fresh(feed, &out);
+	const bool more = emit_new(feed, &out);
 	gale_out_end(&out);
+	return more ? GALE_BUSY : GALE_DONE;
+}
+
+void gale_feed_deactivate(gale_task *task)
+{
+	set_active(feed_of(task), false);
+	while (gale_feed_flush(task) == GALE_BUSY)
+		continue;
 }

@@ -6,7 +6,7 @@
 
 enum {
 	RING_DEPTH = 8,
-	TREE_COST = 64, // about what the engine and the bolts keep for one
+	TREE_COST = 64, // roughly the bytes that the engine and the bolts keep for a tree
 	BUDGET_SHARE = 2, // records awaiting acks leave half of the budget to the bolts
 };
 
@@ -20,24 +20,35 @@ static void run_thread(gale_io *io, void *argument)
 
 gale_feed *gale_feed_open(gale_task *task, gale_feed_settings settings)
 {
+	return gale_feed_open_with(task, settings, &(gale_feed_format){ 0 });
+}
+
+gale_feed *gale_feed_open_with(gale_task *task, gale_feed_settings settings,
+			       const gale_feed_format *format)
+{
 	gale_feed *feed = gale_alloc(1, sizeof *feed);
 	feed->task = task;
 	feed->settings = settings;
+	feed->format = *format;
+	feed->format.decode = format->decode ?: feed_decode_text;
 	feed->lcore.burst = BURST_MIN;
-	feed->lcore.replayed = gale_counter_new(task, "replayed");
-	feed->lcore.rejected = gale_counter_new(task, "rejected");
-	for (unsigned i = 0; i <= LAST_CHANCE; i++)
+	if (!format->pool_size) {
+		feed->lcore.replayed = gale_counter_new(task, "replayed");
+		feed->lcore.rejected = gale_counter_new(task, "rejected");
+	}
+	for (unsigned i = 0; i <= LAST_ATTEMPTS; i++)
 		STAILQ_INIT(&feed->lcore.replays[i]);
 	TAILQ_INIT(&feed->thread.outstanding);
 	feed->thread.limit = gale_budget(task) / BUDGET_SHARE / gale_task_count(task);
-	feed->io = gale_io_start(task, RING_DEPTH, run_thread, feed);
+	// A whole pool fits in the ring, with the mark of the end.
+	feed->io = gale_io_start(task, RING_DEPTH + format->pool_size, run_thread, feed);
 	if (feed->io)
 		return feed;
 	free(feed);
 	return NULL;
 }
 
-static void forget(gale_feed *feed, struct parcel *parcel)
+static void forget(gale_feed *feed, struct feed_parcel *parcel)
 {
 	struct feed_thread_side *side = &feed->thread;
 	TAILQ_REMOVE(&side->outstanding, parcel, outstanding);
@@ -53,11 +64,19 @@ void gale_feed_close(gale_feed *feed)
 	if (!feed)
 		return;
 	gale_io_stop(feed->io, NULL);
-	for (struct parcel *parcel; (parcel = TAILQ_FIRST(&feed->thread.outstanding));) {
+	for (struct feed_parcel *parcel; (parcel = TAILQ_FIRST(&feed->thread.outstanding));) {
 		forget(feed, parcel);
-		gale_parcel_free(&parcel->public);
+		if (!parcel->pooled)
+			gale_parcel_free(&parcel->public);
 	}
-	slots_free(&feed->lcore.parcels);
+	for (unsigned i = 0; i < feed->thread.pool_count; i++) {
+		if (feed->format.free_owner)
+			feed->format.free_owner(feed->thread.pool[i]->owner);
+		gale_parcel_free(feed->thread.pool[i]);
+	}
+	free(feed->thread.pool);
+	free(feed->lcore.slots);
+	free(feed->lcore.free_slots);
 	free(feed);
 }
 
@@ -78,19 +97,20 @@ static void send_unsent(struct feed_thread_side *side)
 		side->unsent = TAILQ_NEXT(side->unsent, outstanding);
 }
 
-// A parcel is paid for after it was read. Having nothing out is always allowed, or a small budget
-// would stop the source for good.
+// A parcel is reserved from the budget after it was read. So with none outstanding the thread may
+// always read one, and a small budget cannot stop the source for good.
 static bool within_budget(gale_feed *feed)
 {
 	struct feed_thread_side *side = &feed->thread;
 	if (side->reserved < side->held && side->held <= side->limit &&
 	    gale_reserve(feed->task, side->held - side->reserved))
 		side->reserved = side->held;
-	bool starved = side->reserved < side->held;
-	if (starved != side->starved)
-		gale_note(feed->task, "budget", starved ? "used up; waiting for acks" : "has room");
-	side->starved = starved;
-	return !starved;
+	bool over_budget = side->reserved < side->held;
+	if (over_budget != side->over_budget)
+		gale_note(feed->task, "budget",
+			  over_budget ? "used up; waiting for acks" : "has room");
+	side->over_budget = over_budget;
+	return !over_budget;
 }
 
 bool gale_feed_hungry(gale_feed *feed)
@@ -102,7 +122,7 @@ bool gale_feed_hungry(gale_feed *feed)
 void gale_feed_put(gale_feed *feed, gale_parcel *public)
 {
 	struct feed_thread_side *side = &feed->thread;
-	struct parcel *parcel = (struct parcel *)public;
+	struct feed_parcel *parcel = (struct feed_parcel *)public;
 	parcel->cost = sizeof *parcel + parcel->origin_size + TREE_COST;
 	if (!public->lean) {
 		parcel->fates = gale_alloc(public->count + 1, 1);
@@ -118,11 +138,11 @@ void gale_feed_put(gale_feed *feed, gale_parcel *public)
 void gale_feed_end(gale_feed *feed)
 {
 	gale_parcel *mark = gale_parcel_new("");
-	((struct parcel *)mark)->last = true;
+	((struct feed_parcel *)mark)->last = true;
 	gale_feed_put(feed, mark);
 }
 
-static struct parcel *next_returned(gale_feed *feed)
+static struct feed_parcel *next_returned(gale_feed *feed)
 {
 	struct feed_thread_side *side = &feed->thread;
 	if (gale_io_stopping(side->io)) {
@@ -133,14 +153,14 @@ static struct parcel *next_returned(gale_feed *feed)
 	while (!side->returned || (void *)side->returned == feed)
 		if (!(side->returned = gale_io_try_take(side->io)))
 			return NULL;
-	struct parcel *parcel = side->returned;
+	struct feed_parcel *parcel = side->returned;
 	side->returned = parcel->next;
 	return parcel;
 }
 
 gale_parcel *gale_feed_returned(gale_feed *feed)
 {
-	for (struct parcel *parcel; (parcel = next_returned(feed));) {
+	for (struct feed_parcel *parcel; (parcel = next_returned(feed));) {
 		forget(feed, parcel);
 		if (!parcel->last)
 			return &parcel->public;
@@ -156,4 +176,23 @@ bool gale_feed_wait(gale_feed *feed, int64_t ns)
 		gale_io_arm(io);
 	send_unsent(&feed->thread);
 	return !gale_io_stopping(io);
+}
+
+gale_parcel *gale_feed_acquire(gale_feed *feed)
+{
+	struct feed_thread_side *side = &feed->thread;
+	gale_parcel *public = gale_feed_returned(feed);
+	if (!public && side->pool_count < feed->format.pool_size) {
+		public = gale_parcel_new("");
+		GALE_APPEND(side->pool, side->pool_count, public);
+	}
+	while (!public && (side->returned = gale_io_take(side->io)))
+	public = gale_feed_returned(feed);
+	if (gale_io_stopping(side->io))
+		return NULL;
+	struct feed_parcel *parcel = (struct feed_parcel *)public;
+	parcel->pooled = public->lean = true;
+	public->bytes.size = public->count = parcel->emitted = 0;
+	public->lines = (gale_text){ 0 };
+	return public;
 }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "dataplane/io/slots.h"
 #include "shell.h"
 
 #define IDLE_PAUSE GALE_MILLISECOND
@@ -16,28 +15,21 @@ enum { ACKS_PER_TURN = 256 };
 
 // A message id as the child gave it.
 struct id {
-	STAILQ_ENTRY(id) link;
+	TAILQ_ENTRY(id) link;
 	uint64_t process; // which child's it is
 	bool acked;
-	char *json;
+	char json[];
 };
 
 struct spout {
 	struct shell shell;
-	struct slots pending;
-	STAILQ_HEAD(, id) verdicts;
+	TAILQ_HEAD(, id)
+	pending, verdicts; // the tree is open; the child has yet to hear its result
 	uint64_t process, emits_before;
 	unsigned owed; // syncs
 	bool active, told_active, wanted;
 	int64_t notice_until, pause_until, flush_until;
 };
-
-static void free_id(struct id *id)
-{
-	if (id)
-		free(id->json);
-	free(id);
-}
 
 static void command(struct spout *spout, const char *name, const char *id)
 {
@@ -49,12 +41,12 @@ static void command(struct spout *spout, const char *name, const char *id)
 // True if it was an ack, so that the turn may go on.
 static bool tell_verdict(struct spout *spout)
 {
-	struct id *id = STAILQ_FIRST(&spout->verdicts);
-	STAILQ_REMOVE_HEAD(&spout->verdicts, link);
+	struct id *id = TAILQ_FIRST(&spout->verdicts);
+	TAILQ_REMOVE(&spout->verdicts, id, link);
 	bool stale = id->process != spout->process, acked = id->acked;
 	if (!stale)
 		command(spout, acked ? "ack" : "fail", id->json);
-	free_id(id);
+	free(id);
 	return stale || acked;
 }
 
@@ -74,7 +66,7 @@ static void speak(struct shell *shell)
 		gale_wake_after(shell->task, NOTICE_LIMIT);
 		return;
 	}
-	while (!STAILQ_EMPTY(&spout->verdicts))
+	while (!TAILQ_EMPTY(&spout->verdicts))
 		if (!tell_verdict(spout) || spout->owed == ACKS_PER_TURN)
 			return;
 	if (!spout->active || !gale_track_room(shell->task))
@@ -103,10 +95,14 @@ static gale_anchor anchor(struct shell *shell, const struct multilang_message *e
 	struct spout *spout = (struct spout *)shell;
 	if (!emit->id)
 		return GALE_UNANCHORED;
-	struct id *id = gale_alloc(1, sizeof *id);
+	const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII;
+	char *json = json_dumps(emit->id, flags);
+	struct id *id = gale_alloc(1, sizeof *id + strlen(json) + 1);
 	id->process = spout->process;
-	id->json = json_dumps(emit->id, JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-	return gale_track(shell->task, slots_add(&spout->pending, id));
+	strcpy(id->json, json);
+	free(json);
+	TAILQ_INSERT_TAIL(&spout->pending, id, link);
+	return gale_track(shell->task, (uintptr_t)id);
 }
 
 static uint64_t owed(const struct shell *shell)
@@ -123,24 +119,25 @@ static void lost(struct shell *shell)
 	spout->told_active = false;
 }
 
-static void add_verdict(gale_task *task, uint64_t slot, bool acked)
+static void add_verdict(gale_task *task, uint64_t message_id, bool acked)
 {
 	struct spout *spout = gale_state(task);
-	struct id *id = slots_take(&spout->pending, slot);
+	struct id *id = (struct id *)(uintptr_t)message_id;
+	TAILQ_REMOVE(&spout->pending, id, link);
 	id->acked = acked;
-	STAILQ_INSERT_TAIL(&spout->verdicts, id, link);
+	TAILQ_INSERT_TAIL(&spout->verdicts, id, link);
 	gale_wake(task);
 }
 
-static void ack(gale_task *task, uint64_t slot)
+static void ack(gale_task *task, uint64_t message_id)
 {
-	add_verdict(task, slot, true);
+	add_verdict(task, message_id, true);
 }
 
-static void fail(gale_task *task, uint64_t slot, gale_failure why)
+static void fail(gale_task *task, uint64_t message_id, gale_failure why)
 {
 	(void)why;
-	add_verdict(task, slot, false);
+	add_verdict(task, message_id, false);
 }
 
 static void set_active(gale_task *task, bool active)
@@ -183,19 +180,21 @@ static bool open_spout(gale_task *task)
 		.lost = lost, .anchor = anchor, .synced = synced, .speak = speak, .owed = owed
 	};
 	struct spout *spout = gale_state(task);
-	STAILQ_INIT(&spout->verdicts);
+	TAILQ_INIT(&spout->pending);
+	TAILQ_INIT(&spout->verdicts);
 	return shell_open(task, &role);
 }
 
 static void close_spout(gale_task *task)
 {
 	struct spout *spout = gale_state(task);
-	while (!STAILQ_EMPTY(&spout->verdicts))
+	while (!TAILQ_EMPTY(&spout->verdicts))
 		tell_verdict(spout);
 	shell_close(task);
-	for (uint32_t slot = 0; slot < spout->pending.count; slot++)
-		free_id(spout->pending.items[slot]);
-	slots_free(&spout->pending);
+	for (struct id *id = TAILQ_FIRST(&spout->pending), *after; id; id = after) {
+		after = TAILQ_NEXT(id, link);
+		free(id);
+	}
 }
 
 GALE_SPOUT(shell_spout, .help = "runs a spout in any language, over Storm's multilang protocol",

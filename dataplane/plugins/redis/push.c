@@ -2,9 +2,9 @@
 // The redis_push sink: appends rows to lists, in turn or by a hash of fields.
 #include <stdlib.h>
 
+#include <gale/deal.h>
 #include <gale/value.h>
 
-#include "dataplane/io/stable_hash.h"
 #include "writer.h"
 
 static const char script[] = WRITER_PREAMBLE "redis.call('RPUSH', KEYS[1], unpack(ARGV, 2))\n"
@@ -37,7 +37,7 @@ static unsigned choose_list(struct pusher *pusher, const void *row)
 				 gale_field_in(row, pusher->by[i]));
 		gale_buffer_add_char(&pusher->key, '\0');
 	}
-	return stable_hash(pusher->key.data, pusher->key.size) % lists;
+	return gale_stable_hash(pusher->key.data, pusher->key.size) % lists;
 }
 
 static void add_row(struct writer *writer, const void *row)

@@ -9,10 +9,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <gale/deal.h>
 #include <gale/file.h>
 #include <gale/value.h>
 
-#include "dataplane/io/stable_hash.h"
 #include "tail.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -47,7 +47,7 @@ char *positions_folder(struct tail *tail)
 static json_int_t hash_of_head(const struct log_file *file, size_t size)
 {
 	// Exact as a double, for any reader.
-	return (json_int_t)(stable_hash(file->head, size) >> 11);
+	return (json_int_t)(gale_stable_hash(file->head, size) >> 11);
 }
 
 static bool has_head(const struct log_file *candidate, const void *wanted)
@@ -111,7 +111,7 @@ static char *restore_all(struct watch *watch, json_t *root)
 
 char *positions_load(struct watch *watch)
 {
-	uint64_t id = stable_hash(watch->pattern, strlen(watch->pattern));
+	uint64_t id = gale_stable_hash(watch->pattern, strlen(watch->pattern));
 	watch->store = gale_sprintf("%s%016" PRIx64 ".json", watch->tail->folder, id);
 	char *lock = gale_sprintf("%s.lock", watch->store);
 	watch->lock = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
