@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Runs the cluster's verbs. Only gale-cluster links this.
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 
 #include "apps/cli/cluster.h"
@@ -9,6 +8,7 @@
 #include "control/cluster/client.h"
 #include "control/cluster/daemon.h"
 #include "control/cluster/member.h"
+#include "control/cluster/offer.h"
 #include "control/cluster/schedule.h"
 
 // This runs before main, for every verb. ZooKeeper's client writes to its sockets with write(2),
@@ -60,22 +60,29 @@ static int nimbus(const cli_call *call)
 	return nimbus_run(&options, &error) ? CLI_OK : cli_fail(call, "%s", error);
 }
 
+static bool check_name(const char *name, char **error)
+{
+	return is_plain_name(name) ||
+	       set_error(error, "\"%s\" is not 1 to 128 letters, digits and _-.:", name);
+}
+
 static int supervisor(const cli_call *call)
 {
-	struct supervisor_options options = {
-		.name = cli_value(call, "name"),
-		.cores = cli_value(call, "cores"),
-		.labels = cli_values(call, "label"),
-	};
+	struct supervisor_options options = { .name = cli_value(call, "name"),
+					      .labels = cli_values(call, "label") };
 	if (read_daemon_options(call, &options.daemon) != CLI_OK ||
 	    !cli_integer(call, "worker-port", 1, UINT16_MAX - 100, &options.first_port))
 		return CLI_USAGE;
 	AUTO_FREE char *error = NULL;
-	if (!supervisor_check(&options, &error)) {
-		cli_fail(call, "%s", error);
-		return CLI_USAGE;
-	}
-	return supervisor_run(&options, &error) ? CLI_OK : cli_fail(call, "%s", error);
+	json_auto_t *cpus = offer_cpus(cli_value(call, "cores"), &error);
+	bool valid = cpus != NULL && (options.name == NULL || check_name(options.name, &error));
+	for (size_t i = 0; valid && i < options.labels.count; i++)
+		valid = check_name(options.labels.items[i], &error);
+	options.cpus = cpus;
+	if (valid && supervisor_run(&options, &error))
+		return CLI_OK;
+	cli_fail(call, "%s", error);
+	return valid ? CLI_FAILED : CLI_USAGE;
 }
 
 static int logs(const cli_call *call)

@@ -4,33 +4,31 @@
 // the handshake that the other holds the key. One thread at a time may use a channel.
 #pragma once
 
-#include <gale/net.h>
-
 #include "control/cluster/key.h"
 #include "control/cluster/support.h"
+#include "dataplane/io/net/socket.h"
 
 enum { CHANNEL_MAX_BLOB = 512 << 20 };
 
-struct channel;
+struct channel {
+	gale_socket socket;
+	const struct cluster_key *key; // must outlast the channel
+};
 
-// These block, and return NULL on failure. The key must outlast the channel.
+// These block, and return NULL on failure. channel_accept takes over `fd`.
 struct channel *channel_dial(const struct cluster_key *key, const char *address, char **error);
-struct channel *channel_accept(const struct cluster_key *key, int fd, char **error); // takes fd
+struct channel *channel_accept(const struct cluster_key *key, int fd, char **error);
 void channel_close(struct channel *channel); // accepts NULL
 
 // A message is a JSON object and a blob, which may be NULL. These block, and fail once the peer has
-// been silent for the channel's patience.
-void channel_set_patience(struct channel *channel, int64_t ns);
+// been silent for the socket's timeout.
 bool channel_send(struct channel *channel, const json_t *message, const gale_buffer *blob);
 json_t *channel_receive(struct channel *channel, gale_buffer *blob);
 
-// One request on a channel of its own. The reply is never NULL: it may be {error: text}, with
+// Sends one request on a new channel. The reply is never NULL: it may be {error: text}, with
 // `unreachable: true` if the peer gave none. `blob` (or NULL) is sent and then holds the reply's.
 json_t *channel_ask(const struct cluster_key *key, const char *address, const json_t *request,
 		    gale_buffer *blob);
 
-// For a stream of bytes. These never block, and return how many bytes moved, or -1 if the channel
-// is broken. After a short write, the next must offer at least the rest.
-int channel_fd(const struct channel *channel);
-ssize_t channel_read(struct channel *channel, void *data, size_t size);
-ssize_t channel_write(struct channel *channel, const void *data, size_t size);
+// Returns a failed reply with `retry: true`, which tells the client that it may ask again.
+json_t *reply_retry(const char *why);

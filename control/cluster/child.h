@@ -1,33 +1,26 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// One worker as its supervisor sees it: a process that is started, and started again when it fails.
+// A worker process as its supervisor sees it. The supervisor starts it again whenever it ends.
 #pragma once
 
 #include <sys/types.h>
 
-#include "control/cluster/daemon.h"
+#include "control/cluster/store.h"
 
-// What a supervisor tells all its workers.
-struct household {
-	const struct supervisor_options *options;
-	const char *machine, *home;
-	const json_t *offered_cpus;
-};
-
-struct child {
-	json_t *topology; // its record when the worker was last wanted
+struct supervisor_child {
+	const json_t *config; // the part of member_run's that is the same for all workers here
+	json_t *topology; // the last record that assigned the worker to this machine
 	unsigned worker;
 	pid_t pid; // 0 between runs
-	int64_t started_at, due_at, wanted_at;
+	int64_t started_at, restart_at, assigned_at; // the last is when that record was last seen
 	unsigned failures; // in a row
 
-	// Of the last run, until child_report has told the cluster.
+	// These describe the last run, until child_report has told the cluster about it.
 	pid_t ended_pid;
 	char *fault; // NULL if it ended well
 };
 
-void child_start(struct child *child, const struct household *household);
-void child_reap(struct child *child, const struct household *household); // if it has ended
-// Frees the lock that a dead worker has left, and records its fault. False if it must be tried
-// again.
-bool child_report(struct child *child, const struct household *household, struct store *store);
-void child_free(struct child *child);
+void child_start(struct supervisor_child *child);
+void child_reap(struct supervisor_child *child); // does nothing unless the process has ended
+// Deletes a dead worker's lock and records its fault. Returns false if it must be called again.
+bool child_report(struct supervisor_child *child, struct store *store);
+void child_free(struct supervisor_child *child);

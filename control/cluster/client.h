@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A cluster, as the verbs and the web page reach it. Beyond control/observe/client.h:
+// The client through which the verbs and the web page reach a cluster. It takes the requests of
+// control/observe/client.h, with these additions:
 //
-//   {verb: list, all?: true}      also those that have ended; adds `machines` and `nimbus`
+//   {verb: list, all?: true}      also lists those that have ended; adds `machines` and `nimbus`
 //   {verb: stats, name}           adds `workers`, with their machines, links and last errors
 //   {verb: rebalance, name, workers: N}
 #pragma once
@@ -11,14 +12,13 @@
 #include "control/cluster/store.h"
 #include "control/observe/client.h"
 
-// NULL on failure, with *error to free.
+// Returns NULL on failure. A process may call this once.
 struct client *cluster_connect(const char *hosts, const char *key_file, char **error);
 
-// Returns once the topology's workers have started, or one has failed to. The reply is as a
-// client's, with {workers}.
+// Returns {workers} once the topology's workers have started, or a failed reply.
 json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
 		       const gale_buffer *package);
-// Returns once it has ended; the reply is an error if it failed.
+// Returns once the topology has ended, with a failed reply if it failed.
 json_t *cluster_await_end(struct client *client, const char *name);
 
 struct log_request {

@@ -4,41 +4,32 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
-
-#include "control/cluster/files.h"
-#include "control/cluster/signals.h"
-
-// Each role has a folder of its own inside the one given, so that the two can be given the same.
+// Each role locks a subfolder of its own, so that nimbus and a supervisor can share one --dir.
 static bool claim_folder(struct daemon *daemon, const char *given, const char *role, char **error)
 {
-	char *path = gale_sprintf("%s/%s", given, role);
-	bool claimed = make_folder(path, error);
-	if (claimed) {
-		daemon->folder = realpath(path, NULL);
-		daemon->folder_lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (daemon->folder_lock < 0)
-			claimed = set_error(error, "cannot open %s: %s", path, strerror(errno));
-		else if (flock(daemon->folder_lock, LOCK_EX | LOCK_NB) != 0)
-			claimed = set_error(error, "another %s is using %s", role, given);
-	}
-	free(path);
-	return claimed;
+	AUTO_FREE char *path = gale_sprintf("%s/%s", given, role);
+	if (!make_folder(path, error))
+		return false;
+	daemon->folder = realpath(path, NULL);
+	daemon->folder_lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (daemon->folder_lock < 0)
+		return set_error(error, "cannot open %s: %s", path, strerror(errno));
+	return flock(daemon->folder_lock, LOCK_EX | LOCK_NB) == 0 ||
+	       set_error(error, "another %s is using %s", role, given);
 }
 
 bool daemon_open(struct daemon *daemon, const struct daemon_options *options, const char *role,
 		 char **error)
 {
-	*daemon = (struct daemon){ .folder_lock = -1, .signals = catch_signals() };
+	*daemon = (struct daemon){ .folder_lock = -1 };
+	mainloop_init(true);
 	if (!key_load(options->key_file, &daemon->key, error) ||
 	    !claim_folder(daemon, options->folder, role, error))
 		return false;
-	daemon->shelf = gale_sprintf("%s/packages", daemon->folder);
+	daemon->cache = gale_sprintf("%s/packages", daemon->folder);
 	daemon->listener = listener_open(&daemon->key, &options->listen, error);
 	if (daemon->listener != NULL)
 		daemon->store = store_open(options->zookeeper, &daemon->key,
@@ -52,15 +43,6 @@ void daemon_close(struct daemon *daemon)
 	store_close(daemon->store);
 	if (daemon->folder_lock >= 0)
 		close(daemon->folder_lock);
-	close(daemon->signals);
-	free(daemon->shelf);
+	free(daemon->cache);
 	free(daemon->folder);
-}
-
-bool daemon_wait(struct daemon *daemon, int64_t ns)
-{
-	struct pollfd watched[] = { { store_fd(daemon->store), POLLIN },
-				    { daemon->signals, POLLIN } };
-	poll(watched, GALE_COUNT(watched), (int)(ns / GALE_MILLISECOND) + 1);
-	return !asked_to_stop(daemon->signals);
 }

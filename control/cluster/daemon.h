@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What nimbus and a supervisor have in common: a folder, a listener, a session and a loop.
+// What nimbus and a supervisor have in common: a folder, a listener and a ZooKeeper session.
 #pragma once
 
 #include "control/cluster/listener.h"
@@ -13,8 +13,8 @@ struct daemon_options {
 
 struct daemon {
 	struct cluster_key key;
-	char *folder, *shelf; // absolute
-	int folder_lock, signals;
+	char *folder, *cache; // absolute paths
+	int folder_lock;
 	struct listener *listener;
 	struct store *store;
 };
@@ -24,19 +24,14 @@ bool daemon_open(struct daemon *daemon, const struct daemon_options *options, co
 		 char **error);
 void daemon_close(struct daemon *daemon);
 
-// Waits for a change in ZooKeeper or a signal, or for `ns`. False if asked to stop.
-bool daemon_wait(struct daemon *daemon, int64_t ns);
-
-// These run until SIGINT or SIGTERM.
-bool nimbus_run(const struct daemon_options *options, char **error);
-
 struct supervisor_options {
 	struct daemon_options daemon;
-	const char *name; // NULL for its address
-	const char *cores; // NULL for all that the process may use
+	const char *name; // NULL to be named by its address
+	json_t *cpus; // from offer_cpus
 	gale_list labels;
-	int64_t first_port; // of its workers; 0 for any
+	int64_t first_port; // where its workers start to look for a free port; 0 for any
 };
 
-bool supervisor_check(const struct supervisor_options *options, char **error);
+// These run until SIGINT or SIGTERM, and return false if they could not start.
+bool nimbus_run(const struct daemon_options *options, char **error);
 bool supervisor_run(const struct supervisor_options *options, char **error);

@@ -1,13 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A running worker follows its topology's record and its peers' locks. Nimbus has no part in that.
-#include <poll.h>
-#include <stdlib.h>
-#include <sys/eventfd.h>
-
-#include "control/cluster/files.h"
 #include "control/cluster/logs.h"
-#include "control/cluster/membership.h"
-#include "control/cluster/signals.h"
+#include "control/cluster/member.h"
 #include "control/observe/stats.h"
 #include "dataplane/base/thread.h"
 
@@ -16,35 +10,37 @@
 
 static void *await_end(void *argument)
 {
-	struct member *member = argument;
+	struct cluster_member *member = argument;
 	member->succeeded = gale_wait(member->worker);
 	member->ended = true;
-	eventfd_write(member->ended_fd, 1);
+	mainloop_wake();
 	return NULL;
 }
 
-static void dismiss(struct member *member, const char *why)
+static void halt(struct cluster_member *member, const char *why)
 {
-	if (member->dismissed)
+	if (member->halted)
 		return;
-	say("%s", why);
-	member->dismissed = true;
+	log_line("%s", why);
+	member->halted = true;
 	if (!member->ended)
 		worker_fail(member->worker, "%s", why);
 }
 
-static void drain(struct member *member, mesh_mode mode, const char *why)
+static void drain(struct cluster_member *member, mesh_mode mode, const char *why)
 {
 	if (member->mode != MESH_RUNNING)
 		return;
-	say("%s", why);
+	log_line("%s", why);
 	member->mode = mode;
 	gale_stop(member->worker);
 	mesh_set_mode(member->mesh, mode);
 }
 
-// Finite input is not replayed piece by piece: only a whole new run gives the right result.
-static void follow_peers(struct member *member, const json_t *topology, const json_t *members)
+// Finite input cannot be replayed in part, so after the loss of a peer only a whole new run gives
+// the right result.
+static void follow_peers(struct cluster_member *member, const json_t *topology,
+			 const json_t *members)
 {
 	const bool stopping = !text_is(topology, "phase", "running");
 	for (unsigned i = 0; i < topology_workers(topology); i++) {
@@ -54,19 +50,20 @@ static void follow_peers(struct member *member, const json_t *topology, const js
 				   text_at(lock, "address"), stopping) ||
 		    stopping)
 			continue;
-		say("worker %u has gone, and with it any untracked tuples and state that it held",
-		    i);
+		log_line("worker %u has gone, and with it any untracked tuples and state that it "
+			 "held",
+			 i);
 		if (!topology_is_live(topology))
-			dismiss(member, "the run starts again from the beginning of its input");
+			halt(member, "the run starts again from the beginning of its input");
 	}
 }
 
-static void follow_phase(struct member *member, const json_t *topology)
+static void follow_phase(struct cluster_member *member, const json_t *topology)
 {
 	const struct engine *engine = &member->worker->engine;
 	bool active = flag_at(topology, "active");
 	if (text_is(topology, "phase", "failed"))
-		dismiss(member, "the topology has failed");
+		halt(member, "the topology has failed");
 	else if (topology_has_ended(topology))
 		drain(member, MESH_STOPPING,
 		      text_is(topology, "phase", "killed") ? "killed: draining"
@@ -74,22 +71,21 @@ static void follow_phase(struct member *member, const json_t *topology)
 	else if (text_is(topology, "phase", "rebalancing") && topology_is_live(topology))
 		drain(member, MESH_STOPPING, "rebalancing: draining");
 	else if (text_is(topology, "phase", "rebalancing"))
-		dismiss(member,
-			"rebalancing: the run starts again from the beginning of its input");
+		halt(member, "rebalancing: the run starts again from the beginning of its input");
 	else if (member->mode == MESH_RUNNING &&
-		 atomic_load(&engine->stopping)) // by a task, or its duration
+		 atomic_load(&engine->stopping)) // a task or `duration` stopped it
 		topology_amend(member->store, topology, json_pack("{ss}", "phase", "finished"));
 	else if (active != atomic_load(&engine->active))
 		(active ? gale_activate : gale_deactivate)(member->worker);
 }
 
 // The last worker to be done ends the topology.
-static void report_state(struct member *member, const json_t *topology, const json_t *members,
-			 bool done)
+static void report_state(struct cluster_member *member, const json_t *topology,
+			 const json_t *members, bool done)
 {
 	const json_t *lock = member_of(members, "worker", member->number);
 	const char *state = done ? "done" : "running";
-	if (member->mode == MESH_LEAVING || member->dismissed)
+	if (member->mode == MESH_LEAVING || member->halted)
 		return;
 	if (!text_is(lock, "state", state))
 		record_amend(member->store, lock, json_pack("{ss}", "state", state), NULL);
@@ -98,70 +94,55 @@ static void report_state(struct member *member, const json_t *topology, const js
 		record_amend(member->store, topology, json_pack("{ss}", "phase", "finished"), NULL);
 }
 
-static void follow_records(struct member *member, bool done)
+static void follow_records(struct cluster_member *member, bool done)
 {
 	if (!store_refresh(member->store))
 		return;
-	json_t *members = topology_members(member->store, member->assignment);
-	json_t *topology =
-		store_get(member->store, STORE_TOPOLOGIES, text_at(member->brief, "name"));
-	if (members != NULL && topology != NULL) {
-		if (member_is_assigned(member, topology) &&
-		    flag_at(member_of(members, "worker", member->number), "_mine")) {
-			follow_peers(member, topology, members);
-			follow_phase(member, topology);
-			report_state(member, topology, members, done);
-		} else {
-			dismiss(member, "the tasks are no longer this worker's");
-		}
+	json_auto_t *members = topology_members(member->store, member->assignment);
+	json_auto_t *topology =
+		store_get(member->store, STORE_TOPOLOGIES, text_at(member->config, "name"));
+	if (members == NULL || topology == NULL)
+		return;
+	if (member_is_assigned(member, topology) &&
+	    flag_at(member_of(members, "worker", member->number), "_mine")) {
+		follow_peers(member, topology, members);
+		follow_phase(member, topology);
+		report_state(member, topology, members, done);
+	} else {
+		halt(member, "the tasks are no longer this worker's");
 	}
-	json_decref(topology);
-	json_decref(members);
 }
 
-static void keep_statistics(struct member *member)
+static void save_statistics(struct cluster_member *member)
 {
-	json_t *request =
-		json_pack("{ss ss}", "verb", "stats", "name", text_at(member->brief, "name"));
-	json_t *statistics = member_ask(member, request);
-	char *text = stats_dump(statistics), *error = NULL;
-	char *path = worker_path(text_at(member->brief, "home"), member->brief, member->number,
-				 WORKER_STATISTICS);
-	if (!write_file(path, text, strlen(text), &error))
-		say("%s", error);
-	free(error);
-	free(path);
-	free(text);
-	json_decref(statistics);
-	json_decref(request);
+	json_auto_t *request =
+		json_pack("{ss ss}", "verb", "stats", "name", text_at(member->config, "name"));
+	json_auto_t *statistics = member_ask(member, request);
+	AUTO_FREE char *text = stats_dump(statistics);
+	member_write_file(member, WORKER_STATISTICS, text);
 }
 
-static void wait_for_news(struct member *member, int64_t ns)
+static void follow_signals(struct cluster_member *member)
 {
-	struct pollfd watched[] = { { store_fd(member->store), POLLIN },
-				    { member->signals, POLLIN },
-				    { member->ended_fd, POLLIN } };
-	poll(watched, GALE_COUNT(watched), (int)(ns / GALE_MILLISECOND));
-	eventfd_read(member->ended_fd, &(eventfd_t){ 0 });
-	if (!asked_to_stop(member->signals))
+	if (!mainloop_take_stop())
 		return;
 	if (topology_is_live(member->assignment))
 		drain(member, MESH_LEAVING, "its supervisor is stopping: draining");
 	else
-		dismiss(member, "its supervisor is stopping");
+		halt(member, "its supervisor is stopping");
 }
 
-// A worker whose tasks have ended stays until the topology does: a peer that starts again needs to
-// hear of that end.
-void member_follow(struct member *member)
+// A worker whose tasks have ended stays until the topology ends, because a peer that restarts must
+// be sent their end markers again.
+void member_follow(struct cluster_member *member)
 {
 	pthread_t waiter;
-	if (thread_start(&waiter, "gale-wait", NULL, await_end, member) != 0)
-		abort();
+	exit_on_error(thread_start(&waiter, "gale-wait", NULL, await_end, member),
+		      "start a thread");
 	int64_t give_up_at = INT64_MAX;
 	for (;;) {
 		bool ended = member->ended, done = ended && mesh_is_flushed(member->mesh);
-		if (ended && (!member->succeeded || member->dismissed))
+		if (ended && (!member->succeeded || member->halted))
 			break;
 		follow_records(member, done);
 		if (ended && member->mode != MESH_RUNNING) {
@@ -170,11 +151,12 @@ void member_follow(struct member *member)
 			if (done)
 				break;
 			if (boot_clock() > give_up_at)
-				dismiss(member, "the other workers have not taken all that this "
-						"one sent, which is lost");
+				halt(member, "the other workers have not taken all that this "
+					     "one sent, which is lost");
 		}
-		wait_for_news(member, ended && !done ? FLUSH_PERIOD : PERIOD);
+		mainloop_wait(ended && !done ? FLUSH_PERIOD : PERIOD);
+		follow_signals(member);
 	}
 	pthread_join(waiter, NULL);
-	keep_statistics(member);
+	save_statistics(member);
 }

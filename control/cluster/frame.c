@@ -2,7 +2,7 @@
 // Writes batches as frames, and checks frames before they become batches.
 #include "control/cluster/frame.h"
 
-#define OLDEST (3600 * GALE_SECOND)
+#define MAX_AGE (3600 * GALE_SECOND)
 
 void frame_put(gale_buffer *stream, struct frame_header header)
 {
@@ -111,7 +111,7 @@ static const char *read_views(const struct subscription *subscription, struct ba
 }
 
 // C has no meaning for a bool that is neither 0 nor 1.
-static void mend_bools(const gale_schema *schema, struct batch *batch, unsigned count)
+static void normalise_bools(const gale_schema *schema, struct batch *batch, unsigned count)
 {
 	for (uint32_t i = 0; i < schema->count; i++) {
 		const gale_field *field = &schema->fields[i];
@@ -138,11 +138,11 @@ const char *frame_read_batch(const struct frame_header *header, const char *payl
 				       header->size - rows - tokens);
 	if (fault != NULL)
 		return fault;
-	mend_bools(&subscription->delivered, batch, header->count);
+	normalise_bools(&subscription->delivered, batch, header->count);
 	batch->count = header->count;
 	batch->markers = header->markers;
 	batch->watermark.ns = header->value;
 	batch->queued_at = now;
-	batch->origin = header->age > 0 && header->age < OLDEST ? now - header->age : now;
+	batch->origin = header->age > 0 && header->age < MAX_AGE ? now - header->age : now;
 	return NULL;
 }

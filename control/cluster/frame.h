@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What workers send each other, inside TLS. Rows cross in the layout that both ends have derived
-// from the same topology. A view crosses as its size, and its bytes follow the rows and tokens.
+// The frames that workers send each other, inside TLS. Rows are sent in the layout that both ends
+// have derived from the same topology. For a text or bytes field (a view), the row holds the size,
+// and the bytes follow all rows and tokens.
 #pragma once
 
 #include <gale/buffer.h>
@@ -21,22 +22,22 @@ enum frame_kind {
 struct frame_header {
 	uint8_t version, kind;
 	uint16_t markers;
-	uint32_t edge; // among those that go the batch's way between these two workers
+	uint32_t edge; // its index among the link's edges in the batch's direction
 	uint32_t count;
 	uint32_t size; // of the payload
 	int64_t value;
-	int64_t age; // of a batch's first row, since its spout
+	int64_t age; // nanoseconds since the batch's first row left its spout
 };
 
 void frame_put(gale_buffer *stream, struct frame_header header); // one without a payload
 
-// False, with nothing added, if the batch is too large for a frame.
+// Returns false, and adds nothing, if the batch is too large for a frame.
 bool frame_put_batch(gale_buffer *stream, uint32_t edge, const struct subscription *subscription,
 		     const struct batch *batch, int64_t now);
 
-// These trust nothing. They return NULL, or what is wrong.
+// These check all that the peer sent. They return NULL, or what is wrong.
 const char *frame_read_header(const void *bytes, struct frame_header *header);
-// Into an empty batch that has room for `capacity` rows.
+// `batch` must be empty, and have room for `capacity` rows.
 const char *frame_read_batch(const struct frame_header *header, const char *payload,
 			     const struct subscription *subscription, unsigned capacity,
 			     struct batch *batch, int64_t now);

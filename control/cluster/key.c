@@ -5,13 +5,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <openssl/hmac.h>
 
-#include "control/cluster/files.h"
 #include "control/cluster/support.h"
 
 #define FORMAT "gale-key-1:"
@@ -48,16 +46,10 @@ static bool parse(char *text, uint8_t secret[KEY_SIZE])
 	       size == KEY_SIZE;
 }
 
-static void authenticate(const uint8_t secret[KEY_SIZE], const void *data, size_t size,
-			 uint8_t code[KEY_SIZE])
+static void authenticate(const uint8_t secret[KEY_SIZE], const char *text, uint8_t code[KEY_SIZE])
 {
-	if (HMAC(EVP_sha256(), secret, KEY_SIZE, data, size, code, NULL) == NULL)
+	if (!HMAC(EVP_sha256(), secret, KEY_SIZE, (const uint8_t *)text, strlen(text), code, NULL))
 		abort();
-}
-
-static void derive(const uint8_t secret[KEY_SIZE], const char *use, uint8_t derived[KEY_SIZE])
-{
-	authenticate(secret, use, strlen(use), derived);
 }
 
 bool key_load(const char *path, struct cluster_key *key, char **error)
@@ -67,24 +59,21 @@ bool key_load(const char *path, struct cluster_key *key, char **error)
 		return set_error(error,
 				 "the key %s is open to other users (mode %03o); chmod 600 it",
 				 path, status.st_mode & 0777);
-	gale_buffer content = { 0 };
+	AUTO_BUFFER gale_buffer content = { 0 };
 	uint8_t secret[KEY_SIZE];
-	bool loaded = read_file(path, 4096, &content, error);
-	if (loaded && !parse(gale_buffer_string(&content), secret))
-		loaded = set_error(error, "%s is not a cluster key; gale keygen makes one", path);
-	if (loaded) {
-		derive(secret, "gale connections", key->connections);
-		derive(secret, "gale records", key->records);
-		derive(secret, "gale zookeeper", key->zookeeper);
-	}
-	gale_buffer_free(&content);
-	return loaded;
+	if (!read_file(path, 4096, &content, error))
+		return false;
+	if (!parse(gale_buffer_string(&content), secret))
+		return set_error(error, "%s is not a cluster key; gale keygen makes one", path);
+	authenticate(secret, "gale connections", key->connections);
+	authenticate(secret, "gale records", key->records);
+	authenticate(secret, "gale zookeeper", key->zookeeper);
+	return true;
 }
 
-void key_sign(const struct cluster_key *key, const void *data, size_t size,
-	      char signature[DIGEST_TEXT_SIZE])
+void key_sign(const struct cluster_key *key, const char *text, char signature[DIGEST_TEXT_SIZE])
 {
 	uint8_t code[KEY_SIZE];
-	authenticate(key->records, data, size, code);
+	authenticate(key->records, text, code);
 	to_hex(code, sizeof(code), signature);
 }

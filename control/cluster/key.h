@@ -16,5 +16,4 @@ struct cluster_key {
 bool key_generate(const char *path, char **error); // never replaces a file
 bool key_load(const char *path, struct cluster_key *key, char **error);
 
-void key_sign(const struct cluster_key *key, const void *data, size_t size,
-	      char signature[DIGEST_TEXT_SIZE]);
+void key_sign(const struct cluster_key *key, const char *text, char signature[DIGEST_TEXT_SIZE]);

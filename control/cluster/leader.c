@@ -2,22 +2,16 @@
 // Assigns topologies, and keeps them assigned as machines come and go.
 #include "control/cluster/leader.h"
 
-#include <stdlib.h>
-
 #include <gale/task.h>
 
+#include "control/cluster/channel.h"
 #include "control/cluster/schedule.h"
 #include "control/observe/client.h"
 
-// How long a machine may be away, as when its supervisor restarts or ZooKeeper has ended every
-// session, before a whole topology is stopped on its account.
+// A machine may be away this long before a whole topology is stopped because of it. That covers a
+// restart of its supervisor, or ZooKeeper ending every session.
 #define GRACE (2 * GALE_SECOND)
 enum { ENDED_KEPT = 32, FORMER_LOGS_KEPT = 64 };
-
-json_t *reply_retry(const char *why)
-{
-	return json_pack("{ss sb}", "error", why, "retry", true);
-}
 
 static json_t *reply_to_write(store_result result)
 {
@@ -26,7 +20,8 @@ static json_t *reply_to_write(store_result result)
 	return result == STORE_OK ? json_object() : reply_retry("nimbus cannot write to ZooKeeper");
 }
 
-// Adds where the logs are. A live topology's include those of workers that have moved.
+// Adds the list of machines that hold the workers' logs. For a live topology it also keeps the
+// machines that workers have left.
 static json_t *with_logs(json_t *assignment, const json_t *former)
 {
 	json_t *logs = json_array(), *slot, *log;
@@ -45,57 +40,53 @@ static json_t *with_logs(json_t *assignment, const json_t *former)
 	return assignment;
 }
 
-static bool forget(struct leader *leader, const json_t *topology)
+// Deletes a topology's records, unless a worker is still running.
+static bool delete_topology(struct leader *leader, const json_t *topology)
 {
-	json_t *members = topology_members(leader->store, topology), *member;
-	bool idle = members != NULL && workers_in(members, NULL) == 0;
+	json_auto_t *members = topology_members(leader->store, topology);
+	if (members == NULL || workers_in(members, NULL) > 0)
+		return false;
 	const char *name;
-	json_object_foreach(idle ? members : NULL, name, member)
-		store_delete(leader->store, member, leader->seat);
-	json_decref(members);
-	return idle && store_delete(leader->store, topology, leader->seat) == STORE_OK;
+	json_t *member;
+	json_object_foreach(members, name, member)
+		store_delete(leader->store, member, leader->election_node);
+	return store_delete(leader->store, topology, leader->election_node) == STORE_OK;
 }
 
-// Returns the plan's assignment on all the workers it asks for, or NULL and the reply.
+// Schedules the plan on all the workers that it asks for. Returns NULL, or a failed reply.
 static json_t *try_plan(struct leader *leader, const json_t *plan, const json_t *topology,
-			json_t **reply)
+			json_t **assignment)
 {
-	json_t *machines = free_machines(leader->store, topology);
-	if (machines == NULL) {
-		*reply = reply_retry("nimbus cannot read from ZooKeeper");
-		return NULL;
-	}
-	char *error = NULL;
-	json_t *assignment = schedule(machines, plan, integer_at(plan, "workers"), NULL, &error);
-	if (assignment == NULL)
-		*reply = reply_failure("the topology does not fit: %s", error);
-	free(error);
-	json_decref(machines);
-	return assignment;
+	json_auto_t *machines = free_machines(leader->store, topology);
+	if (machines == NULL)
+		return reply_retry("nimbus cannot read from ZooKeeper");
+	AUTO_FREE char *error = NULL;
+	*assignment = schedule(machines, plan, integer_at(plan, "workers"), NULL, &error);
+	return *assignment != NULL ? NULL : reply_failure("the topology does not fit: %s", error);
 }
 
-static json_t *admit(struct leader *leader, const json_t *request, const json_t *namesake)
+static json_t *create_topology(struct leader *leader, const json_t *request, const json_t *existing)
 {
 	const char *name = text_at(request, "name");
-	json_t *plan = json_object_get(request, "plan"), *reply = NULL;
-	json_t *record = try_plan(leader, plan, namesake, &reply);
-	if (record == NULL)
-		return reply;
+	json_t *plan = json_object_get(request, "plan");
+	json_auto_t *record = NULL;
+	json_t *failure = try_plan(leader, plan, existing, &record);
+	if (failure != NULL)
+		return failure;
 	json_object_update_new(with_logs(record, NULL),
 			       json_pack("{ss ss ss sI ss sb si sO}", "name", name, "id",
 					 text_at(request, "id"), "package",
 					 text_at(request, "package"), "submitted",
 					 (json_int_t)gale_now().ns, "phase", "running", "active",
 					 true, "generation", 1, "plan", plan));
-	if (json_is_object(namesake) && !forget(leader, namesake)) {
-		json_decref(record);
+	if (json_is_object(existing) && !delete_topology(leader, existing))
 		return reply_retry("the last topology of that name is still stopping");
-	}
 	unsigned workers = topology_workers(record);
-	store_result result = store_create(leader->store, STORE_TOPOLOGIES, name, record,
-					   STORE_LASTING, leader->seat);
+	store_result result =
+		store_create(leader->store, STORE_TOPOLOGIES, name, json_incref(record),
+			     STORE_PERSISTENT, leader->election_node);
 	if (result == STORE_OK)
-		say("%s: submitted, on %u worker%s", name, workers, workers == 1 ? "" : "s");
+		log_line("%s: submitted, on %u worker%s", name, workers, workers == 1 ? "" : "s");
 	return reply_to_write(result);
 }
 
@@ -104,18 +95,15 @@ json_t *leader_submit(struct leader *leader, const json_t *request)
 	const char *name = text_at(request, "name");
 	if (!is_plain_name(name) || !is_plain_name(text_at(request, "id")))
 		return reply_refusal("\"%s\" cannot name a topology on a cluster", name);
-	json_t *namesake = store_get(leader->store, STORE_TOPOLOGIES, name), *reply;
-	if (namesake == NULL)
-		reply = reply_retry("nimbus cannot read from ZooKeeper");
-	else if (text_is(namesake, "id", text_at(request, "id")))
-		reply = json_object();
-	else if (!topology_has_ended(namesake))
-		reply = reply_failure("%s is already running; kill it, or give another --name",
-				      name);
-	else
-		reply = admit(leader, request, namesake);
-	json_decref(namesake);
-	return reply;
+	json_auto_t *existing = store_get(leader->store, STORE_TOPOLOGIES, name);
+	if (existing == NULL)
+		return reply_retry("nimbus cannot read from ZooKeeper");
+	if (text_is(existing, "id", text_at(request, "id")))
+		return json_object();
+	if (!topology_has_ended(existing))
+		return reply_failure("%s is already running; kill it, or give another --name",
+				     name);
+	return create_topology(leader, request, existing);
 }
 
 static store_result begin_rebalance(struct leader *leader, const json_t *topology,
@@ -124,33 +112,31 @@ static store_result begin_rebalance(struct leader *leader, const json_t *topolog
 	return record_amend(
 		leader->store, topology,
 		json_pack("{ss sO ss}", "phase", "rebalancing", "next", plan, "change", change),
-		leader->seat);
+		leader->election_node);
 }
 
 json_t *leader_rebalance(struct leader *leader, const json_t *request)
 {
 	const char *name = text_at(request, "name"), *change = text_at(request, "change");
 	const json_t *plan = json_object_get(request, "plan");
-	json_t *topology = is_plain_name(name) ? store_get(leader->store, STORE_TOPOLOGIES, name)
-					       : json_null();
-	json_t *reply = NULL, *assignment = NULL;
+	json_auto_t *topology = is_plain_name(name)
+					? store_get(leader->store, STORE_TOPOLOGIES, name)
+					: json_null();
 	if (topology == NULL)
-		reply = reply_retry("nimbus cannot read from ZooKeeper");
-	else if (topology_has_ended(topology) || !text_is(topology, "id", text_at(request, "id")))
-		reply = reply_failure("%s has ended", name);
-	else if (text_is(topology, "change", change))
-		reply = json_object();
-	else if (!text_is(topology, "phase", "running") ||
-		 integer_at(topology, "generation") != integer_at(request, "generation"))
-		reply = reply_failure("%s is being rebalanced already", name);
-	else if ((assignment = try_plan(leader, plan, topology, &reply)) != NULL)
-		reply = reply_to_write(begin_rebalance(leader, topology, plan, change));
-	json_decref(assignment);
-	json_decref(topology);
-	return reply;
+		return reply_retry("nimbus cannot read from ZooKeeper");
+	if (topology_has_ended(topology) || !text_is(topology, "id", text_at(request, "id")))
+		return reply_failure("%s has ended", name);
+	if (text_is(topology, "change", change))
+		return json_object();
+	if (!text_is(topology, "phase", "running") ||
+	    integer_at(topology, "generation") != integer_at(request, "generation"))
+		return reply_failure("%s is being rebalanced already", name);
+	json_auto_t *assignment = NULL;
+	return try_plan(leader, plan, topology, &assignment)
+		       ?: reply_to_write(begin_rebalance(leader, topology, plan, change));
 }
 
-// Where each task of the plan was, for the components whose size is unchanged.
+// Returns the former worker of each task of the plan, or null if its component has changed size.
 static json_t *former_tasks(const json_t *topology, const json_t *plan)
 {
 	const json_t *formers = json_object_get(json_object_get(topology, "plan"), "components");
@@ -181,35 +167,33 @@ static json_t *fit(const json_t *machines, const json_t *topology, const json_t 
 			(integer_at(plan, "cores") ?: 1);
 	int64_t workers = (room < wanted ? room : wanted) ?: 1;
 
-	json_t *previous = json_pack("{sO}", "slots", json_object_get(topology, "slots"));
+	json_auto_t *previous = json_pack("{sO}", "slots", json_object_get(topology, "slots"));
 	if (workers == topology_workers(topology))
 		json_object_set_new(previous, "tasks", former_tasks(topology, plan));
 	json_t *assignment = schedule(machines, plan, workers, previous, error);
 	json_object_set_new(assignment, "short", json_integer(wanted - workers));
-	json_decref(previous);
 	return assignment;
 }
 
+// Records why the topology is waiting for machines; a NULL error clears that.
 static void note(struct leader *leader, const char *name, const json_t *topology, const char *error)
 {
-	json_t *text =
+	json_auto_t *text =
 		error != NULL ? json_sprintf("waiting for machines: %s", error) : json_null();
 	if (!text_is(topology, "note", json_string_value(text) ?: "") &&
-	    record_amend(leader->store, topology, json_pack("{sO}", "note", text), leader->seat) ==
-		    STORE_OK)
-		say("%s: %s", name, json_string_value(text) ?: "its machines are back");
-	json_decref(text);
+	    record_amend(leader->store, topology, json_pack("{sO}", "note", text),
+			 leader->election_node) == STORE_OK)
+		log_line("%s: %s", name, json_string_value(text) ?: "its machines are back");
 }
 
 static void end_rebalance(struct leader *leader, const char *name, const json_t *topology,
 			  const json_t *machines)
 {
 	const json_t *plan = json_object_get(topology, "next");
-	char *error = NULL;
+	AUTO_FREE char *error = NULL;
 	json_t *changes = fit(machines, topology, plan, &error);
 	if (changes == NULL) {
 		note(leader, name, topology, error);
-		free(error);
 		return;
 	}
 	unsigned workers = topology_workers(changes);
@@ -217,18 +201,9 @@ static void end_rebalance(struct leader *leader, const char *name, const json_t 
 			       json_pack("{ss sI sO sn sn}", "phase", "running", "generation",
 					 (json_int_t)integer_at(topology, "generation") + 1, "plan",
 					 plan, "next", "note"));
-	if (record_amend(leader->store, topology, changes, leader->seat) == STORE_OK)
-		say("%s: assigned anew, on %u worker%s", name, workers, workers == 1 ? "" : "s");
-}
-
-static bool offers(const json_t *machine, const json_t *cpu)
-{
-	size_t i;
-	json_t *offered;
-	json_array_foreach(json_object_get(machine, "cpus"), i, offered)
-		if (json_equal(offered, cpu))
-			return true;
-	return false;
+	if (record_amend(leader->store, topology, changes, leader->election_node) == STORE_OK)
+		log_line("%s: assigned anew, on %u worker%s", name, workers,
+			 workers == 1 ? "" : "s");
 }
 
 static bool has_lost_workers(const json_t *topology, const json_t *machines)
@@ -237,7 +212,8 @@ static bool has_lost_workers(const json_t *topology, const json_t *machines)
 	json_t *slot, *cpu;
 	json_array_foreach(json_object_get(topology, "slots"), i, slot)
 		json_array_foreach(json_object_get(slot, "cpus"), k, cpu)
-			if (!offers(json_object_get(machines, text_at(slot, "machine")), cpu))
+			if (list_find(member(member(machines, text_at(slot, "machine")), "cpus"),
+				      cpu) < 0)
 				return true;
 	return false;
 }
@@ -245,89 +221,85 @@ static bool has_lost_workers(const json_t *topology, const json_t *machines)
 static bool grace_has_passed(struct leader *leader, const json_t *topology)
 {
 	const char *id = text_at(topology, "id");
-	if (json_object_get(leader->troubled, id) == NULL)
-		json_object_set_new(leader->troubled, id, json_integer(boot_clock()));
-	return boot_clock() - integer_at(leader->troubled, id) > GRACE;
+	if (json_object_get(leader->unplaced_since, id) == NULL)
+		json_object_set_new(leader->unplaced_since, id, json_integer(boot_clock()));
+	return boot_clock() - integer_at(leader->unplaced_since, id) > GRACE;
 }
 
-// If only machines change, the other workers run on. Otherwise all must start again.
+// If the lost workers can keep their tasks on other machines, the remaining workers run on.
+// Otherwise the topology is rebalanced.
 static void replace_workers(struct leader *leader, const char *name, const json_t *topology,
 			    const json_t *machines)
 {
 	const json_t *plan = json_object_get(topology, "plan");
-	char *error = NULL;
-	json_t *moved = schedule(machines, plan, topology_workers(topology), topology, &error);
-	json_t *redone = NULL;
+	AUTO_FREE char *error = NULL;
+	json_auto_t *moved = schedule(machines, plan, topology_workers(topology), topology, &error);
 	if (json_equal(json_object_get(moved, "tasks"), json_object_get(topology, "tasks"))) {
 		json_object_set_new(with_logs(moved, topology), "note", json_null());
-		if (record_amend(leader->store, topology, json_incref(moved), leader->seat) ==
-		    STORE_OK)
-			say("%s: gave the workers of a lost machine to others", name);
+		if (record_amend(leader->store, topology, json_incref(moved),
+				 leader->election_node) == STORE_OK)
+			log_line("%s: gave the workers of a lost machine to others", name);
 	} else if (grace_has_passed(leader, topology)) {
-		redone = fit(machines, topology, plan, &error);
-		if (redone == NULL)
+		json_auto_t *smaller = fit(machines, topology, plan, &error);
+		if (smaller == NULL)
 			note(leader, name, topology, error);
 		else if (begin_rebalance(leader, topology, plan, "") == STORE_OK)
-			say("%s: a lost worker has nowhere to go, so its tasks will be shared out",
-			    name);
+			log_line("%s: a lost worker has nowhere to go, so its tasks will be shared "
+				 "out",
+				 name);
 	}
-	json_decref(redone);
-	json_decref(moved);
-	free(error);
 }
 
+// Rebalances a topology that runs on too few workers, once all of them fit.
 static void regrow(struct leader *leader, const char *name, const json_t *topology,
 		   const json_t *machines)
 {
 	const json_t *plan = json_object_get(topology, "plan");
-	char *error = NULL;
-	json_t *grown = fit(machines, topology, plan, &error);
+	AUTO_FREE char *error = NULL;
+	json_auto_t *grown = fit(machines, topology, plan, &error);
 	if (grown != NULL && integer_at(grown, "short") == 0 &&
 	    begin_rebalance(leader, topology, plan, "") == STORE_OK)
-		say("%s: there is room for all its workers again", name);
-	json_decref(grown);
-	free(error);
+		log_line("%s: there is room for all its workers again", name);
 }
 
-typedef void remedy(struct leader *, const char *name, const json_t *topology,
+typedef void repair(struct leader *, const char *name, const json_t *topology,
 		    const json_t *machines);
 
-static remedy *diagnose(struct leader *leader, const char *name, const json_t *topology,
-			const json_t *machines)
+static repair *choose_repair(struct leader *leader, const char *name, const json_t *topology,
+			     const json_t *machines)
 {
 	if (text_is(topology, "phase", "rebalancing")) {
-		json_t *members = topology_members(leader->store, topology);
-		bool drained = members != NULL && workers_in(members, NULL) == 0;
-		json_decref(members);
-		return drained ? end_rebalance : NULL;
+		json_auto_t *members = topology_members(leader->store, topology);
+		return members != NULL && workers_in(members, NULL) == 0 ? end_rebalance : NULL;
 	}
 	if (has_lost_workers(topology, machines))
 		return store_session_age(leader->store) > GRACE ? replace_workers : NULL;
-	json_object_del(leader->troubled, text_at(topology, "id"));
+	json_object_del(leader->unplaced_since, text_at(topology, "id"));
 	note(leader, name, topology, NULL);
 	return integer_at(topology, "short") > 0 && topology_is_live(topology) ? regrow : NULL;
 }
 
-void leader_review(struct leader *leader, const json_t *topologies)
+void leader_review(struct leader *leader)
 {
-	json_t *all_machines = store_list(leader->store, STORE_MACHINES), *topology, *oldest = NULL;
+	json_auto_t *all_machines = store_list(leader->store, STORE_MACHINES);
+	json_auto_t *topologies = store_list(leader->store, STORE_TOPOLOGIES);
+	json_t *topology, *oldest = NULL;
 	unsigned ended = 0;
 	const char *name;
-	json_object_foreach(all_machines != NULL ? (json_t *)topologies : NULL, name, topology) {
+	json_object_foreach(all_machines != NULL ? topologies : NULL, name, topology) {
 		if (topology_has_ended(topology)) {
-			json_object_del(leader->troubled, text_at(topology, "id"));
+			json_object_del(leader->unplaced_since, text_at(topology, "id"));
 			if (ended++ == 0 ||
 			    integer_at(topology, "_serial") < integer_at(oldest, "_serial"))
 				oldest = topology;
 			continue;
 		}
-		remedy *apply = diagnose(leader, name, topology, all_machines);
-		json_t *machines = apply != NULL ? free_machines(leader->store, topology) : NULL;
+		repair *apply = choose_repair(leader, name, topology, all_machines);
+		json_auto_t *machines =
+			apply != NULL ? free_machines(leader->store, topology) : NULL;
 		if (machines != NULL)
 			apply(leader, name, topology, machines);
-		json_decref(machines);
 	}
 	if (ended > ENDED_KEPT)
-		forget(leader, oldest);
-	json_decref(all_machines);
+		delete_topology(leader, oldest);
 }

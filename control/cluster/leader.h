@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the leading nimbus decides. It keeps nothing that matters outside ZooKeeper, and every write
-// is fenced by its place in the election, so another can take over at any point.
+// What the leading nimbus decides. All its state that matters is in ZooKeeper, and every write is
+// fenced by its node in the election, so another nimbus can take over at any point.
 #pragma once
 
 #include "control/cluster/record.h"
 
 struct leader {
 	struct store *store;
-	json_t *seat; // its record in the election; NULL while it does not lead
-	json_t *troubled; // topology id: when a lost worker was first found to have nowhere to go
+	json_t *election_node; // its record in the election; NULL while it does not lead
+	// Maps a topology's id to the time since which a lost worker has had no machine to go to.
+	json_t *unplaced_since;
 };
 
-// {name, id, package, plan} and {name, id, change, plan}. Asking twice does no harm. An error that
-// has `retry: true` may pass.
+// These answer {name, id, package, plan} and {name, id, change, plan}. A repeated request has no
+// further effect.
 json_t *leader_submit(struct leader *leader, const json_t *request);
 json_t *leader_rebalance(struct leader *leader, const json_t *request);
-json_t *reply_retry(const char *why);
 
 // Replaces lost workers, ends rebalances and forgets the oldest of the topologies that have ended.
-void leader_review(struct leader *leader, const json_t *topologies);
+void leader_review(struct leader *leader);

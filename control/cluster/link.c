@@ -7,14 +7,14 @@
 #include <gale/memory.h>
 
 enum {
-	// More would only delay the batches of quiet edges behind those of busy ones.
-	MOST_UNWRITTEN = 256 << 10,
+	// A longer queue would only delay the batches of quiet edges behind those of busy ones.
+	MAX_UNWRITTEN = 256 << 10,
 	RECEIPT_EVERY = 128 << 10,
 };
 
-void link_add_outlet(struct link *link, struct edge *edge)
+void link_add_tx_edge(struct mesh_link *link, struct edge *edge)
 {
-	GALE_APPEND(link->outlets, link->outlet_count, (struct outlet){ edge });
+	GALE_APPEND(link->tx_edges, link->tx_count, (struct link_tx_edge){ edge });
 }
 
 static unsigned history_size(const struct edge *edge)
@@ -22,12 +22,12 @@ static unsigned history_size(const struct edge *edge)
 	return edge->consumer->engine->graph->ring_batches + 1;
 }
 
-void link_add_inlet(struct link *link, struct edge *edge)
+void link_add_rx_edge(struct mesh_link *link, struct edge *edge)
 {
-	GALE_APPEND(link->inlets, link->inlet_count,
-		    (struct inlet){ edge,
-				    .rows_after = gale_alloc(history_size(edge), sizeof(uint64_t)),
-				    .watermark = { INT64_MIN } });
+	GALE_APPEND(link->rx_edges, link->rx_count,
+		    (struct link_rx_edge){
+			    edge, .rows_after = gale_alloc(history_size(edge), sizeof(uint64_t)),
+			    .watermark = { INT64_MIN } });
 }
 
 static uint32_t mix(uint32_t hash, uint32_t value)
@@ -52,53 +52,53 @@ static uint32_t mix_edge(uint32_t hash, const struct edge *edge)
 	return hash;
 }
 
-uint32_t link_fingerprint(const struct link *link, bool reverse)
+uint32_t link_fingerprint(const struct mesh_link *link, bool reverse)
 {
-	uint32_t out = link->outlet_count, in = link->inlet_count;
-	for (unsigned i = 0; i < link->outlet_count; i++)
-		out = mix_edge(out, link->outlets[i].edge);
-	for (unsigned i = 0; i < link->inlet_count; i++)
-		in = mix_edge(in, link->inlets[i].edge);
+	uint32_t out = link->tx_count, in = link->rx_count;
+	for (unsigned i = 0; i < link->tx_count; i++)
+		out = mix_edge(out, link->tx_edges[i].edge);
+	for (unsigned i = 0; i < link->rx_count; i++)
+		in = mix_edge(in, link->rx_edges[i].edge);
 	return reverse ? mix(mix(FRAME_VERSION, in), out) : mix(mix(FRAME_VERSION, out), in);
 }
 
-void link_free(struct link *link)
+void link_free(struct mesh_link *link)
 {
-	for (unsigned i = 0; i < link->inlet_count; i++)
-		free(link->inlets[i].rows_after);
-	free(link->inlets);
-	free(link->outlets);
+	for (unsigned i = 0; i < link->rx_count; i++)
+		free(link->rx_edges[i].rows_after);
+	free(link->rx_edges);
+	free(link->tx_edges);
 	gale_buffer_free(&link->in);
 	gale_buffer_free(&link->out);
 }
 
 // A short batch takes as much of the receiver's memory as a full one.
-static int64_t price(const struct edge *edge, size_t payload)
+static int64_t credit_cost(const struct edge *edge, size_t payload)
 {
 	const size_t full = (size_t)edge->capacity * edge->subscription->delivered.size;
 	return (int64_t)(sizeof(struct batch) + (payload > full ? payload : full));
 }
 
-// A tree's updates and verdicts are not tuples, and a tracked tuple is replayed.
+// The acker's messages are not tuples, and a tracked tuple is replayed, so neither counts as lost.
 static bool can_be_lost(const struct edge *edge)
 {
 	return !edge->subscription->tracked && !edge->subscription->system;
 }
 
-uint64_t link_restart(struct link *link, bool drained)
+uint64_t link_restart(struct mesh_link *link, bool drained)
 {
 	uint64_t lost = 0;
-	for (unsigned i = 0; i < link->outlet_count; i++) {
-		struct outlet *outlet = &link->outlets[i];
-		lost += !drained && can_be_lost(outlet->edge) ? outlet->undelivered : 0;
-		outlet->undelivered = 0;
-		outlet->credit = 0;
-		outlet->restate = outlet->markers != 0;
+	for (unsigned i = 0; i < link->tx_count; i++) {
+		struct link_tx_edge *tx = &link->tx_edges[i];
+		lost += !drained && can_be_lost(tx->edge) ? tx->undelivered : 0;
+		tx->undelivered = 0;
+		tx->credit = 0;
+		tx->resend_markers = tx->markers != 0;
 	}
-	for (unsigned i = 0; i < link->inlet_count; i++) {
-		struct inlet *inlet = &link->inlets[i];
-		inlet->credit = 0;
-		inlet->reported = inlet->arrived;
+	for (unsigned i = 0; i < link->rx_count; i++) {
+		struct link_rx_edge *rx = &link->rx_edges[i];
+		rx->credit = 0;
+		rx->reported = rx->arrived;
 	}
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
@@ -107,12 +107,12 @@ uint64_t link_restart(struct link *link, bool drained)
 	return lost;
 }
 
-static bool take_receipt(struct link *link, uint64_t received)
+static bool take_receipt(struct mesh_link *link, uint64_t received)
 {
 	if (received < link->receipted || received > link->written)
 		return false;
 	link->receipted = received;
-	// Only when there is little left to move.
+	// Dropping bytes moves the rest of the buffer, so it waits until that rest is small.
 	if (received - link->out_start >= link->out.size / 8 * 7) {
 		gale_buffer_drop(&link->out, received - link->out_start);
 		link->out_start = received;
@@ -120,7 +120,7 @@ static bool take_receipt(struct link *link, uint64_t received)
 	return true;
 }
 
-bool link_resume(struct link *link, uint64_t peer_received)
+bool link_resume(struct mesh_link *link, uint64_t peer_received)
 {
 	// An earlier connection may have got further than the last one.
 	link->written = link->out_start + link->out.size;
@@ -130,114 +130,112 @@ bool link_resume(struct link *link, uint64_t peer_received)
 	return possible;
 }
 
-static bool send_batch(struct link *link, struct outlet *outlet, struct batch *batch, int64_t now)
+static bool send_batch(struct mesh_link *link, struct link_tx_edge *tx, struct batch *batch,
+		       int64_t now)
 {
 	if (link->leaving)
 		batch->markers &= MARKER_WATERMARK;
 	const size_t before = link->out.size;
-	if (!frame_put_batch(&link->out, outlet - link->outlets, outlet->edge->subscription, batch,
-			     now))
+	if (!frame_put_batch(&link->out, tx - link->tx_edges, tx->edge->subscription, batch, now))
 		return false;
-	outlet->credit -=
-		price(outlet->edge, link->out.size - before - sizeof(struct frame_header));
-	outlet->undelivered += batch->count;
+	tx->credit -= credit_cost(tx->edge, link->out.size - before - sizeof(struct frame_header));
+	tx->undelivered += batch->count;
 	if (batch->count > 0)
-		outlet->markers &= ~MARKER_FLUSH;
-	outlet->markers |= batch->markers;
+		tx->markers &= ~MARKER_FLUSH;
+	tx->markers |= batch->markers;
 	if (batch->markers & MARKER_WATERMARK)
-		outlet->watermark = batch->watermark;
+		tx->watermark = batch->watermark;
 	link->payload_end = link->out_start + link->out.size;
 	return true;
 }
 
-const char *link_collect(struct link *link, int64_t now)
+const char *link_encode(struct mesh_link *link, int64_t now)
 {
-	for (unsigned turn = 0; turn < link->outlet_count && link_unwritten(link) < MOST_UNWRITTEN;
+	for (unsigned turn = 0; turn < link->tx_count && link_unwritten(link) < MAX_UNWRITTEN;
 	     turn++) {
-		struct outlet *outlet = &link->outlets[link->next_outlet++ % link->outlet_count];
-		if (outlet->restate && outlet->credit > 0) {
-			struct batch standing = { .markers = outlet->markers,
-						  .watermark = outlet->watermark };
-			outlet->restate = !send_batch(link, outlet, &standing, now);
+		struct link_tx_edge *tx = &link->tx_edges[link->next_tx++ % link->tx_count];
+		if (tx->resend_markers && tx->credit > 0) {
+			struct batch markers_only = { .markers = tx->markers,
+						      .watermark = tx->watermark };
+			tx->resend_markers = !send_batch(link, tx, &markers_only, now);
 		}
-		for (struct batch *batch;
-		     outlet->credit > 0 && link_unwritten(link) < MOST_UNWRITTEN &&
-		     (batch = edge_peek(outlet->edge)) != NULL;
-		     edge_release(outlet->edge))
-			if (!send_batch(link, outlet, batch, now))
+		for (struct batch *batch; tx->credit > 0 && link_unwritten(link) < MAX_UNWRITTEN &&
+					  (batch = edge_peek(tx->edge)) != NULL;
+		     edge_release(tx->edge))
+			if (!send_batch(link, tx, batch, now))
 				return "a batch of more than 1 GiB";
 	}
 	return NULL;
 }
 
-static bool put(struct inlet *inlet, struct batch *batch)
+static bool put(struct link_rx_edge *rx, struct batch *batch)
 {
-	const unsigned size = history_size(inlet->edge);
-	const uint64_t rows = inlet->rows_after[inlet->batches % size] + batch->count;
-	if (!edge_put(inlet->edge, batch))
+	const unsigned size = history_size(rx->edge);
+	const uint64_t rows = rx->rows_after[rx->batches % size] + batch->count;
+	if (!edge_put(rx->edge, batch))
 		return false;
-	inlet->rows_after[++inlet->batches % size] = rows;
+	rx->rows_after[++rx->batches % size] = rows;
 	return true;
 }
 
-// Rows that the task has taken from the ring, and that the peer has not been told of.
-static uint64_t unreported_rows(const struct inlet *inlet)
+// Counts the rows that the task has taken from the ring, and that the peer has not been told of.
+static uint64_t unreported_rows(const struct link_rx_edge *rx)
 {
-	const uint64_t batches = inlet->batches - edge_fill(inlet->edge);
-	const uint64_t taken = inlet->rows_after[batches % history_size(inlet->edge)];
-	return taken > inlet->reported ? taken - inlet->reported : 0;
+	const uint64_t batches = rx->batches - edge_fill(rx->edge);
+	const uint64_t taken = rx->rows_after[batches % history_size(rx->edge)];
+	return taken > rx->reported ? taken - rx->reported : 0;
 }
 
-static void queue(struct inlet *inlet, struct batch *batch)
+static void queue(struct link_rx_edge *rx, struct batch *batch)
 {
-	struct edge *edge = inlet->edge;
-	inlet->ended = batch->markers & MARKER_END;
-	if (edge->backlog == NULL && put(inlet, batch))
+	struct edge *edge = rx->edge;
+	rx->ended = batch->markers & MARKER_END;
+	if (edge->backlog == NULL && put(rx, batch))
 		return;
 	*(edge->backlog == NULL ? &edge->backlog : &edge->backlog_last->next) = batch;
 	edge->backlog_last = batch;
 }
 
-static const char *absorb_batch(struct link *link, const struct frame_header *header,
-				const char *payload, int64_t now)
+static const char *receive_batch(struct mesh_link *link, const struct frame_header *header,
+				 const char *payload, int64_t now)
 {
-	if (header->edge >= link->inlet_count)
+	if (header->edge >= link->rx_count)
 		return "a batch for an unknown edge";
-	struct inlet *inlet = &link->inlets[header->edge];
-	if (inlet->credit <= 0)
+	struct link_rx_edge *rx = &link->rx_edges[header->edge];
+	if (rx->credit <= 0)
 		return "a batch without credit";
-	inlet->credit -= price(inlet->edge, header->size);
+	rx->credit -= credit_cost(rx->edge, header->size);
 	link->receipt_due |= header->markers & MARKER_END;
-	if (inlet->ended)
-		return NULL; // from a task that has started again
+	if (rx->ended)
+		return NULL; // the remote task has restarted, and repeats itself
 
-	struct batch *batch = edge_batch(inlet->edge);
-	const char *fault = frame_read_batch(header, payload, inlet->edge->subscription,
-					     inlet->edge->capacity, batch, now);
+	struct batch *batch = edge_batch(rx->edge);
+	const char *fault = frame_read_batch(header, payload, rx->edge->subscription,
+					     rx->edge->capacity, batch, now);
 
-	// Such a task may also be further back in time.
-	if ((batch->markers & MARKER_WATERMARK) && batch->watermark.ns > inlet->watermark.ns)
-		inlet->watermark = batch->watermark;
-	batch->watermark = inlet->watermark;
-	inlet->arrived += batch->count;
-	queue(inlet, batch); // empty after a fault
+	// A restarted task may send an older watermark, which must not move time back.
+	if ((batch->markers & MARKER_WATERMARK) && batch->watermark.ns > rx->watermark.ns)
+		rx->watermark = batch->watermark;
+	batch->watermark = rx->watermark;
+	rx->arrived += batch->count;
+	queue(rx, batch); // after a fault the batch is empty
 	return fault;
 }
 
-static const char *absorb_credit(struct link *link, const struct frame_header *header)
+static const char *receive_credit(struct mesh_link *link, const struct frame_header *header)
 {
-	if (header->edge >= link->outlet_count)
+	if (header->edge >= link->tx_count)
 		return "credit for an unknown edge";
-	struct outlet *outlet = &link->outlets[header->edge];
-	if (header->value < 0 || header->value > LINK_WINDOW - outlet->credit ||
-	    header->count > outlet->undelivered)
+	struct link_tx_edge *tx = &link->tx_edges[header->edge];
+	if (header->value < 0 || header->value > LINK_WINDOW - tx->credit ||
+	    header->count > tx->undelivered)
 		return "credit for what was not sent";
-	outlet->credit += header->value;
-	outlet->undelivered -= header->count;
+	tx->credit += header->value;
+	tx->undelivered -= header->count;
 	return NULL;
 }
 
-const char *link_absorb(struct link *link, int64_t now)
+const char *link_decode(struct mesh_link *link, int64_t now)
 {
 	const char *fault = NULL;
 	size_t used = 0;
@@ -246,10 +244,10 @@ const char *link_absorb(struct link *link, int64_t now)
 		if (fault != NULL || link->in.size - used - sizeof(header) < header.size)
 			break;
 		if (header.kind == FRAME_BATCH)
-			fault = absorb_batch(link, &header, link->in.data + used + sizeof(header),
-					     now);
+			fault = receive_batch(link, &header, link->in.data + used + sizeof(header),
+					      now);
 		else if (header.kind == FRAME_CREDIT)
-			fault = absorb_credit(link, &header);
+			fault = receive_credit(link, &header);
 		else if (!take_receipt(link, header.value))
 			fault = "a receipt for what was not sent";
 		used += sizeof(header) + header.size;
@@ -259,38 +257,38 @@ const char *link_absorb(struct link *link, int64_t now)
 	return fault;
 }
 
-void link_deliver(struct link *link)
+void link_deliver(struct mesh_link *link)
 {
-	for (unsigned i = 0; i < link->inlet_count; i++) {
-		struct inlet *inlet = &link->inlets[i];
-		for (struct batch *batch; (batch = inlet->edge->backlog) != NULL;) {
+	for (unsigned i = 0; i < link->rx_count; i++) {
+		struct link_rx_edge *rx = &link->rx_edges[i];
+		for (struct batch *batch; (batch = rx->edge->backlog) != NULL;) {
 			struct batch *next = batch->next;
 			batch->next = NULL;
-			if (!put(inlet, batch)) {
+			if (!put(rx, batch)) {
 				batch->next = next;
 				break;
 			}
-			inlet->edge->backlog = next;
+			rx->edge->backlog = next;
 		}
 	}
 }
 
-void link_confirm(struct link *link, bool all)
+void link_confirm(struct mesh_link *link, bool all)
 {
-	for (unsigned i = 0; i < link->inlet_count; i++) {
-		struct inlet *inlet = &link->inlets[i];
-		const bool open = inlet->edge->backlog == NULL && !link->leaving;
-		const int64_t credit = open ? LINK_WINDOW - inlet->credit : 0;
+	for (unsigned i = 0; i < link->rx_count; i++) {
+		struct link_rx_edge *rx = &link->rx_edges[i];
+		const bool open = rx->edge->backlog == NULL && !link->leaving;
+		const int64_t credit = open ? LINK_WINDOW - rx->credit : 0;
 		const bool due = credit >= LINK_WINDOW / 4;
-		const uint64_t rows = due || all ? unreported_rows(inlet) : 0;
+		const uint64_t rows = due || all ? unreported_rows(rx) : 0;
 		if (!due && rows == 0)
 			continue;
 		frame_put(&link->out, (struct frame_header){ .kind = FRAME_CREDIT,
 							     .edge = i,
 							     .count = rows,
 							     .value = credit });
-		inlet->credit += credit;
-		inlet->reported += rows;
+		rx->credit += credit;
+		rx->reported += rows;
 	}
 	if (all || link->receipt_due || link->received - link->confirmed >= RECEIPT_EVERY) {
 		frame_put(&link->out, (struct frame_header){ .kind = FRAME_RECEIPT,
@@ -300,36 +298,36 @@ void link_confirm(struct link *link, bool all)
 	}
 }
 
-bool link_is_flushed(const struct link *link)
+bool link_is_flushed(const struct mesh_link *link)
 {
-	for (unsigned i = 0; i < link->outlet_count; i++)
-		if (link->outlets[i].restate || edge_peek(link->outlets[i].edge) != NULL)
+	for (unsigned i = 0; i < link->tx_count; i++)
+		if (link->tx_edges[i].resend_markers || edge_peek(link->tx_edges[i].edge) != NULL)
 			return false;
 	return link->receipted >= link->payload_end;
 }
 
-bool link_end_inlets(struct link *link)
+bool link_end_rx_edges(struct mesh_link *link)
 {
 	bool cut_short = false;
-	for (unsigned i = 0; i < link->inlet_count; i++) {
-		struct inlet *inlet = &link->inlets[i];
-		if (inlet->ended)
+	for (unsigned i = 0; i < link->rx_count; i++) {
+		struct link_rx_edge *rx = &link->rx_edges[i];
+		if (rx->ended)
 			continue;
-		struct batch *batch = edge_batch(inlet->edge);
+		struct batch *batch = edge_batch(rx->edge);
 		batch->markers = MARKER_END;
-		queue(inlet, batch);
+		queue(rx, batch);
 		cut_short = true;
 	}
 	return cut_short;
 }
 
-void link_discard(struct link *link)
+void link_discard(struct mesh_link *link)
 {
-	for (unsigned i = 0; i < link->outlet_count; i++) {
-		struct outlet *outlet = &link->outlets[i];
-		outlet->restate = false;
-		for (struct batch *batch; (batch = edge_peek(outlet->edge)) != NULL;
-		     edge_release(outlet->edge))
-			link->lost_tuples += can_be_lost(outlet->edge) ? batch->count : 0;
+	for (unsigned i = 0; i < link->tx_count; i++) {
+		struct link_tx_edge *tx = &link->tx_edges[i];
+		tx->resend_markers = false;
+		for (struct batch *batch; (batch = edge_peek(tx->edge)) != NULL;
+		     edge_release(tx->edge))
+			link->lost_tuples += can_be_lost(tx->edge) ? batch->count : 0;
 	}
 }

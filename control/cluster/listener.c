@@ -4,57 +4,42 @@
 
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/in.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
+#include <event2/event.h>
+
+#include "dataplane/base/thread.h"
 
 // Further connections wait in the kernel's queue.
-enum { MAX_VISITS = 256 };
+enum { MAX_CONNECTIONS = 256, ACCEPT_PAUSE_US = 10000 };
 
-struct listener {
-	const struct cluster_key *key;
-	int fd;
-	char *address;
-	request_handler *handle;
-	void *argument;
-	pthread_t thread;
-	atomic_uint
-		visits; // a visit's thread does not touch the listener after it counts itself out
-	atomic_bool closing;
-	_Atomic int64_t quiet_until; // strangers must not fill the log
-};
-
-struct visit {
+struct listener_connection {
 	struct listener *listener;
 	int fd;
 	gale_endpoint peer;
 };
 
-static void report_stranger(const struct visit *visit, const char *error)
+static void log_refusal(struct listener *listener, const gale_endpoint *peer, const char *error)
 {
 	int64_t now = boot_clock();
-	if (now < visit->listener->quiet_until)
+	if (now < listener->quiet_until)
 		return;
-	visit->listener->quiet_until = now + 10 * GALE_SECOND;
+	listener->quiet_until = now + 10 * GALE_SECOND;
 	char host[NI_MAXHOST] = "?";
-	getnameinfo(&visit->peer.any, visit->peer.size, host, sizeof(host), NULL, 0,
-		    NI_NUMERICHOST);
-	say("refused a connection from %s: %s", host, error);
+	getnameinfo(&peer->any, peer->size, host, sizeof(host), NULL, 0, NI_NUMERICHOST);
+	log_line("refused a connection from %s: %s", host, error);
 }
 
 static void *serve(void *argument)
 {
-	struct visit *visit = argument;
-	struct listener *listener = visit->listener;
-	char *error = NULL;
-	struct request request = { .channel = channel_accept(listener->key, visit->fd, &error) };
-	json_t *message = NULL, *reply = NULL;
+	AUTO_FREE struct listener_connection *connection = argument;
+	struct listener *listener = connection->listener;
+	AUTO_FREE char *error = NULL;
+	struct listener_request request = { .channel = channel_accept(listener->key, connection->fd,
+								      &error) };
+	json_auto_t *message = NULL, *reply = NULL;
 	if (request.channel == NULL)
-		report_stranger(visit, error);
+		log_refusal(listener, &connection->peer, error);
 	else
 		request.message = message = channel_receive(request.channel, &request.blob);
 	if (message != NULL)
@@ -63,40 +48,33 @@ static void *serve(void *argument)
 		channel_send(request.channel, reply, &request.reply_blob);
 
 	channel_close(request.channel);
-	json_decref(reply);
-	json_decref(message);
 	gale_buffer_free(&request.blob);
 	gale_buffer_free(&request.reply_blob);
-	free(error);
-	free(visit);
-	listener->visits--;
+	listener->connections--;
 	return NULL;
 }
 
-static bool accept_visit(struct listener *listener)
+static void on_acceptable(evutil_socket_t fd, short events, void *argument)
 {
-	struct visit *visit = gale_alloc(1, sizeof(*visit));
-	*visit = (struct visit){ listener, .peer.size = sizeof(visit->peer.storage) };
-	visit->fd = accept4(listener->fd, &visit->peer.any, &visit->peer.size,
-			    SOCK_NONBLOCK | SOCK_CLOEXEC);
-	pthread_t thread;
-	listener->visits++;
-	if (visit->fd >= 0 && pthread_create(&thread, NULL, serve, visit) == 0)
-		return pthread_detach(thread) == 0;
-	listener->visits--;
-	if (visit->fd >= 0)
-		close(visit->fd);
-	free(visit);
-	return false;
-}
-
-static void *accept_visits(void *argument)
-{
+	(void)events;
 	struct listener *listener = argument;
-	while (!listener->closing)
-		if (listener->visits >= MAX_VISITS || !accept_visit(listener))
-			pause_for(10 * GALE_MILLISECOND);
-	return NULL;
+	struct listener_connection *connection = gale_alloc(1, sizeof(*connection));
+	*connection = (struct listener_connection){ listener, -1,
+						    .peer.size = sizeof(connection->peer.storage) };
+	if (listener->connections++ < MAX_CONNECTIONS)
+		connection->fd = accept4(fd, &connection->peer.any, &connection->peer.size,
+					 SOCK_NONBLOCK | SOCK_CLOEXEC);
+	pthread_t thread;
+	if (connection->fd >= 0 &&
+	    thread_start(&thread, "gale-request", NULL, serve, connection) == 0) {
+		pthread_detach(thread);
+		return;
+	}
+	listener->connections--;
+	if (connection->fd >= 0)
+		close(connection->fd);
+	free(connection);
+	usleep(ACCEPT_PAUSE_US); // the socket stays readable, so the loop would otherwise spin
 }
 
 static char *public_address(int fd, const gale_address *asked)
@@ -118,7 +96,9 @@ struct listener *listener_open(const struct cluster_key *key, const gale_address
 {
 	gale_endpoint endpoint;
 	const char *why = gale_resolve(address, 0, &endpoint);
-	int fd = why != NULL ? -1 : socket(endpoint.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int fd = why != NULL ? -1
+			     : socket(endpoint.any.sa_family,
+				      SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0 ||
 	    bind(fd, &endpoint.any, endpoint.size) != 0 || listen(fd, SOMAXCONN) != 0) {
 		set_error(error, "cannot listen on %s: %s", address->text,
@@ -128,7 +108,11 @@ struct listener *listener_open(const struct cluster_key *key, const gale_address
 		return NULL;
 	}
 	struct listener *listener = gale_alloc(1, sizeof(*listener));
-	*listener = (struct listener){ key, fd, public_address(fd, address) };
+	*listener = (struct listener){ public_address(fd, address), key, fd };
+	exit_on_error(event_loop_init(&listener->loop), "make an event loop");
+	listener->acceptable =
+		event_new(listener->loop.base, fd, EV_READ | EV_PERSIST, on_acceptable, listener);
+	event_add(listener->acceptable, NULL);
 	return listener;
 }
 
@@ -136,26 +120,19 @@ void listener_start(struct listener *listener, request_handler *handle, void *ar
 {
 	listener->handle = handle;
 	listener->argument = argument;
-	if (pthread_create(&listener->thread, NULL, accept_visits, listener) != 0)
-		abort();
+	exit_on_error(event_loop_start(&listener->loop, "gale-listener", NULL), "start a thread");
 }
 
 void listener_close(struct listener *listener)
 {
 	if (listener == NULL)
 		return;
-	listener->closing = true;
-	shutdown(listener->fd, SHUT_RDWR); // ends the accept
-	if (listener->handle != NULL)
-		pthread_join(listener->thread, NULL);
-	while (listener->visits > 0)
-		pause_for(GALE_MILLISECOND);
+	event_loop_stop(&listener->loop);
+	event_free(listener->acceptable);
+	event_loop_destroy(&listener->loop);
 	close(listener->fd);
+	while (listener->connections > 0)
+		usleep(1000);
 	free(listener->address);
 	free(listener);
-}
-
-const char *listener_address(const struct listener *listener)
-{
-	return listener->address;
 }

@@ -5,28 +5,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
-
-#include "control/cluster/files.h"
 #include "control/observe/client.h"
 
 enum { KEPT_SIZE = 256 << 20 };
 
-static char *folder_of(const json_t *topology)
-{
-	return gale_sprintf("%s-%s", text_at(topology, "name"), text_at(topology, "id"));
-}
-
 char *worker_path(const char *home, const json_t *topology, unsigned worker, const char *file)
 {
-	char *folder = folder_of(topology);
-	char *path = gale_sprintf("%s/workers/%s/%u/%s", home, folder, worker, file);
-	free(folder);
-	return path;
+	return gale_sprintf("%s/workers/%s-%s/%u/%s", home, text_at(topology, "name"),
+			    text_at(topology, "id"), worker, file);
 }
 
 static json_t *read_lines(int fd, off_t offset, gale_buffer *lines)
@@ -55,10 +43,9 @@ json_t *logs_read(const char *home, const json_t *request, gale_buffer *lines)
 	if (!is_plain_name(text_at(request, "name")) || !is_plain_name(text_at(request, "id")) ||
 	    !is_plain_name(text_at(request, "file")))
 		return reply_refusal("there is no such log");
-	char *path =
+	AUTO_FREE char *path =
 		worker_path(home, request, integer_at(request, "worker"), text_at(request, "file"));
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	free(path);
 	if (fd < 0)
 		return errno == ENOENT ? json_object()
 				       : reply_failure("cannot read the log: %s", strerror(errno));
@@ -71,39 +58,40 @@ void logs_trim(const char *home, const json_t *topology, unsigned worker)
 {
 	static const char *const files[] = { WORKER_OUTPUT, WORKER_LOG };
 	for (size_t i = 0; i < GALE_COUNT(files); i++) {
-		char *path = worker_path(home, topology, worker, files[i]);
+		AUTO_FREE char *path = worker_path(home, topology, worker, files[i]);
 		int fd = open(path, O_WRONLY | O_CLOEXEC);
-		off_t excess = fd < 0 ? 0
-				      : (lseek(fd, 0, SEEK_END) - KEPT_SIZE) / LOGS_READ_SIZE *
-						LOGS_READ_SIZE;
+		if (fd < 0)
+			continue;
+		off_t excess =
+			(lseek(fd, 0, SEEK_END) - KEPT_SIZE) / LOGS_READ_SIZE * LOGS_READ_SIZE;
 		if (excess > 0)
 			fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, excess);
-		if (fd >= 0)
-			close(fd);
-		free(path);
+		close(fd);
 	}
+}
+
+static bool belongs_to_any(const char *folder, const json_t *topologies)
+{
+	const char *name;
+	json_t *topology;
+	json_object_foreach((json_t *)topologies, name, topology) {
+		AUTO_FREE char *own = gale_sprintf("%s-%s", name, text_at(topology, "id"));
+		if (strcmp(own, folder) == 0)
+			return true;
+	}
+	return false;
 }
 
 void logs_sweep(const char *home, const json_t *topologies)
 {
-	json_t *known = json_object(), *topology;
-	const char *name;
-	json_object_foreach((json_t *)topologies, name, topology) {
-		char *folder = folder_of(topology);
-		json_object_set_new(known, folder, json_true());
-		free(folder);
-	}
-	char *path = gale_sprintf("%s/workers", home);
+	AUTO_FREE char *path = gale_sprintf("%s/workers", home);
 	DIR *workers = opendir(path);
-	for (const struct dirent *entry; workers != NULL && (entry = readdir(workers)) != NULL;) {
-		if (entry->d_name[0] == '.' || json_object_get(known, entry->d_name) != NULL)
-			continue;
-		char *forgotten = gale_sprintf("%s/%s", path, entry->d_name);
-		gale_remove_tree(forgotten);
-		free(forgotten);
+	if (workers == NULL)
+		return;
+	for (const struct dirent *entry; (entry = readdir(workers)) != NULL;) {
+		AUTO_FREE char *folder = gale_sprintf("%s/%s", path, entry->d_name);
+		if (entry->d_name[0] != '.' && !belongs_to_any(entry->d_name, topologies))
+			gale_remove_tree(folder);
 	}
-	if (workers != NULL)
-		closedir(workers);
-	free(path);
-	json_decref(known);
+	closedir(workers);
 }

@@ -2,19 +2,13 @@
 // Takes a worker's lock, fetches its package and starts its share of the topology.
 #include "control/cluster/member.h"
 
+#include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
-
-#include "control/cluster/files.h"
 #include "control/cluster/logs.h"
-#include "control/cluster/membership.h"
 #include "control/cluster/package.h"
-#include "control/cluster/signals.h"
 #include "control/cluster/submission.h"
 #include "control/observe/client.h"
 #include "control/observe/observer.h"
@@ -22,119 +16,118 @@
 
 enum { PORTS_TO_TRY = 100 };
 
-bool member_is_assigned(const struct member *member, const json_t *topology)
+bool member_is_assigned(const struct cluster_member *member, const json_t *topology)
 {
 	const json_t *slot = topology_slot(topology, member->number);
-	return text_is(topology, "id", text_at(member->brief, "id")) &&
-	       integer_at(topology, "generation") == integer_at(member->brief, "generation") &&
-	       text_is(slot, "machine", text_at(member->brief, "machine")) &&
+	return text_is(topology, "id", text_at(member->config, "id")) &&
+	       integer_at(topology, "generation") == integer_at(member->config, "generation") &&
+	       text_is(slot, "machine", text_at(member->config, "machine")) &&
 	       (member->assignment == NULL ||
 		json_equal(slot, topology_slot(member->assignment, member->number)));
 }
 
-static bool join(struct member *member, char **error)
+static bool join(struct cluster_member *member, char **error)
 {
-	const json_t *brief = member->brief;
-	if (!key_load(text_at(brief, "key"), &member->key, error))
+	const json_t *config = member->config;
+	if (!key_load(text_at(config, "key"), &member->key, error))
 		return false;
-	gale_address address = { .port = integer_at(brief, "first_port") };
-	snprintf(address.host, sizeof(address.host), "%s", text_at(brief, "host"));
+	gale_address address = { .port = integer_at(config, "first_port") };
+	snprintf(address.host, sizeof(address.host), "%s", text_at(config, "host"));
 	for (int tries = address.port != 0 ? PORTS_TO_TRY : 1;
 	     member->listener == NULL && tries-- > 0; address.port++) {
 		snprintf(address.text, sizeof(address.text), "%s:%u", address.host, address.port);
 		member->listener = listener_open(&member->key, &address, error);
 	}
 	if (member->listener != NULL)
-		member->store = store_open(text_at(brief, "zookeeper"), &member->key,
-					   integer_at(brief, "timeout"), false, error);
+		member->store = store_open(text_at(config, "zookeeper"), &member->key,
+					   integer_at(config, "timeout"), false, error);
 	if (member->store != NULL)
 		store_hold_lease(member->store);
 	return member->store != NULL;
 }
 
-// The write is fenced by the assignment, so a stale one can start nothing.
-static void try_lock(struct member *member, json_t *topology)
+// The write is fenced by the topology's record, so an outdated assignment cannot start a worker.
+static void try_lock(struct cluster_member *member, json_t *topology)
 {
 	char name[MEMBER_NAME_SIZE];
 	const char *folder = text_at(topology, "_path");
-	json_t *members = topology_members(member->store, topology);
+	json_auto_t *members = topology_members(member->store, topology);
 	const json_t *lock = member_of(members, "worker", member->number);
 	if (members != NULL && lock == NULL) {
 		store_create(member->store, folder, member_name(name, "worker", member->number),
-			     json_pack("{ss ss si ss}", "address",
-				       listener_address(member->listener), "machine",
-				       text_at(member->brief, "machine"), "pid", getpid(), "state",
-				       "starting"),
+			     json_pack("{ss ss si ss}", "address", member->listener->address,
+				       "machine", text_at(member->config, "machine"), "pid",
+				       getpid(), "state", "starting"),
 			     STORE_EPHEMERAL, topology);
 	} else if (flag_at(lock, "_mine")) {
 		member->incarnation = integer_at(lock, "_serial");
 		member->assignment = json_incref(topology);
 	}
-	json_decref(members);
 }
 
-// Waits for a predecessor to go. False if the worker is no longer wanted.
-static bool take_lock(struct member *member)
+// Waits until the previous holder of the lock has gone. Returns false if this worker is told to
+// stop or loses its assignment meanwhile.
+static bool take_lock(struct cluster_member *member)
 {
-	bool wanted = true;
-	while (wanted && member->assignment == NULL) {
-		json_t *topology = NULL;
+	for (; !mainloop_take_stop(); mainloop_wait(100 * GALE_MILLISECOND)) {
+		json_auto_t *topology = NULL;
 		if (store_refresh(member->store))
 			topology = store_get(member->store, STORE_TOPOLOGIES,
-					     text_at(member->brief, "name"));
-		wanted = !asked_to_stop(member->signals) &&
-			 (topology == NULL || (member_is_assigned(member, topology) &&
-					       text_is(topology, "phase", "running")));
-		if (wanted && topology != NULL)
-			try_lock(member, topology);
-		json_decref(topology);
-		if (wanted && member->assignment == NULL)
-			store_wait(member->store, 100 * GALE_MILLISECOND);
+					     text_at(member->config, "name"));
+		if (topology == NULL)
+			continue;
+		if (!member_is_assigned(member, topology) || !text_is(topology, "phase", "running"))
+			break;
+		try_lock(member, topology);
+		if (member->assignment != NULL)
+			return true;
 	}
-	return wanted;
+	return false;
 }
 
-static char *own_path(const struct member *member, const char *file)
+static char *own_path(const struct cluster_member *member, const char *file)
 {
-	return worker_path(text_at(member->brief, "home"), member->brief, member->number, file);
+	return worker_path(text_at(member->config, "home"), member->config, member->number, file);
 }
 
-static json_t *unpack(struct member *member, const char *folder, char **error)
+void member_write_file(const struct cluster_member *member, const char *file, const char *text)
+{
+	AUTO_FREE char *path = own_path(member, file), *error = NULL;
+	if (!write_file(path, text, strlen(text), &error))
+		log_line("%s", error);
+}
+
+static json_t *unpack(struct cluster_member *member, const char *folder, char **error)
 {
 	const char *checksum = text_at(member->assignment, "package");
-	char *shelf = gale_sprintf("%s/packages", text_at(member->brief, "home"));
-	gale_buffer package = { 0 };
-	bool got = shelf_get(shelf, checksum, &package, error);
-	if (!got) {
-		json_t *sources = package_sources(member->store, member->assignment);
-		got = package_fetch(&member->key, sources, checksum, &package, error) &&
-		      shelf_put(shelf, &package, error);
-		json_decref(sources);
+	AUTO_FREE char *cache = gale_sprintf("%s/packages", text_at(member->config, "home"));
+	AUTO_BUFFER gale_buffer package = { 0 };
+	if (!package_cache_get(cache, checksum, &package, error)) {
+		json_auto_t *sources = package_sources(member->store, member->assignment);
+		if (!package_fetch(&member->key, sources, checksum, &package, error) ||
+		    !package_cache_put(cache, &package, error))
+			return NULL;
 	}
-	json_t *manifest = got ? package_unpack(&package, folder, error) : NULL;
-	gale_buffer_free(&package);
-	free(shelf);
-	return manifest;
+	return package_unpack(&package, folder, error);
 }
 
-static bool load(struct member *member, char **error)
+static bool load(struct cluster_member *member, char **error)
 {
-	char *folder = own_path(member, WORKER_FILES);
-	json_t *manifest = unpack(member, folder, error);
-	// Inputs are not packaged, and a relative one is meant from where `gale submit` ran.
-	bool loaded =
-		manifest != NULL && (chdir(text_at(manifest, "folder")) == 0 || chdir(folder) == 0);
-	if (loaded)
-		member->topology = submission_reload(
-			manifest, folder, json_object_get(member->assignment, "plan"),
-			json_object_get(topology_slot(member->assignment, member->number), "cpus"));
-	json_decref(manifest);
-	free(folder);
-	return loaded;
+	AUTO_FREE char *folder = own_path(member, WORKER_FILES);
+	json_auto_t *manifest = unpack(member, folder, error);
+	if (manifest == NULL)
+		return false;
+	// Inputs are not packaged, and a relative path starts from where `gale submit` ran.
+	if (chdir(text_at(manifest, "folder")) != 0 && chdir(folder) != 0)
+		return set_error(error, "cannot enter %s: %s", folder, strerror(errno));
+	member->topology = submission_reload(
+		manifest, folder, json_object_get(member->assignment, "plan"),
+		json_object_get(topology_slot(member->assignment, member->number), "cpus"));
+	return true;
 }
 
 // The assignment lists tasks by component, in the graph's order.
-static bool read_share(struct member *member)
+static bool read_share(struct cluster_member *member)
 {
 	const struct graph *graph = &member->topology->graph;
 	const json_t *planned =
@@ -157,7 +150,7 @@ static bool read_share(struct member *member)
 	return true;
 }
 
-json_t *member_ask(struct member *member, const json_t *request)
+json_t *member_ask(struct cluster_member *member, const json_t *request)
 {
 	json_t *reply = observer_handle(member->worker->observer, request);
 	if (text_is(request, "verb", "stats") && reply_error(reply) == NULL)
@@ -165,27 +158,26 @@ json_t *member_ask(struct member *member, const json_t *request)
 	return reply;
 }
 
-static json_t *handle(struct request *request, void *argument)
+static json_t *handle(struct listener_request *request, void *argument)
 {
-	struct member *member = argument;
+	struct cluster_member *member = argument;
 	if (text_is(request->message, "verb", "link"))
 		return mesh_accept(member->mesh, request);
-	if (!text_is(request->message, "id", text_at(member->brief, "id")))
+	if (!text_is(request->message, "id", text_at(member->config, "id")))
 		return reply_failure("another topology has that worker's address now");
 	return member_ask(member, request->message);
 }
 
-// False with the cause in gale_error.
-static bool launch(struct member *member)
+// Returns false with the cause in gale_error.
+static bool launch(struct cluster_member *member)
 {
 	if (gale_error(member->topology) != NULL || !read_share(member))
 		return false;
 	struct share share = { member->worker_of, member->number, (unsigned)member->incarnation };
-	char *run = gale_sprintf("%s/%lld", text_at(member->brief, "id"),
-				 integer_at(member->brief, "generation"));
+	AUTO_FREE char *run = gale_sprintf("%s/%lld", text_at(member->config, "id"),
+					   integer_at(member->config, "generation"));
 	member->mesh = mesh_new(&member->key, run, topology_workers(member->assignment),
 				member->incarnation, &share);
-	free(run);
 	member->worker = worker_create(member->topology, &share);
 	if (member->worker == NULL)
 		return false;
@@ -198,14 +190,15 @@ static bool launch(struct member *member)
 	return true;
 }
 
-// Its other threads may use the CPUs that the supervisor does not offer, but no other worker's.
-static void keep_to_own_cpus(const struct member *member)
+// The link and I/O threads may also use CPUs that the supervisor does not offer, but never those of
+// another worker.
+static void keep_to_own_cpus(const struct cluster_member *member)
 {
 	cpu_set_t allowed;
 	sched_getaffinity(0, sizeof(allowed), &allowed);
 	size_t i;
 	json_t *cpu;
-	json_array_foreach(json_object_get(member->brief, "offered_cpus"), i, cpu)
+	json_array_foreach(json_object_get(member->config, "offered_cpus"), i, cpu)
 		CPU_CLR(json_integer_value(cpu), &allowed);
 	json_array_foreach(
 		json_object_get(topology_slot(member->assignment, member->number), "cpus"), i, cpu)
@@ -213,14 +206,14 @@ static void keep_to_own_cpus(const struct member *member)
 	sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
-static bool work(struct member *member, char **error)
+static bool work(struct cluster_member *member, char **error)
 {
 	if (!join(member, error))
 		return false;
 	if (!take_lock(member))
 		return true;
-	say("worker %u of %s starts on %s", member->number, text_at(member->brief, "name"),
-	    text_at(member->brief, "machine"));
+	log_line("worker %u of %s starts on %s", member->number, text_at(member->config, "name"),
+		 text_at(member->config, "machine"));
 	keep_to_own_cpus(member);
 	bool live = topology_is_live(member->assignment);
 	if (!live && ftruncate(STDOUT_FILENO, 0) != 0)
@@ -229,7 +222,7 @@ static bool work(struct member *member, char **error)
 		return false;
 	if (launch(member))
 		member_follow(member);
-	if (member->succeeded || member->dismissed)
+	if (member->succeeded || member->halted)
 		return true;
 	set_error(error, "%s", gale_error(member->topology));
 	// The same input would fail the same way.
@@ -238,8 +231,8 @@ static bool work(struct member *member, char **error)
 	return false;
 }
 
-// The lock goes last, when nothing runs any more.
-static void release(struct member *member)
+// The store is closed last, so that the lock is held until no task runs any more.
+static void release(struct cluster_member *member)
 {
 	listener_close(member->listener);
 	mesh_free(member->mesh);
@@ -250,33 +243,25 @@ static void release(struct member *member)
 	store_close(member->store);
 	free(member->worker_of);
 	json_decref(member->assignment);
-	json_decref(member->brief);
 }
 
-int member_run(const char *brief)
+int member_run(const char *text)
 {
-	struct member member = {
-		.brief = json_loads(brief, 0, NULL),
-		.signals = catch_signals(),
-		.ended_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
-	};
-	member.number = integer_at(member.brief, "worker");
+	json_auto_t *config = json_loads(text, 0, NULL);
+	struct cluster_member member = { .config = config, .number = integer_at(config, "worker") };
+	mainloop_init(true);
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	if (getppid() != integer_at(member.brief, "supervisor")) {
-		say("only a supervisor starts a worker");
-		json_decref(member.brief);
+	if (getppid() != integer_at(config, "supervisor")) {
+		log_line("only a supervisor starts a worker");
 		return EXIT_FAILURE;
 	}
 
-	char *error = NULL;
+	AUTO_FREE char *error = NULL;
 	bool succeeded = work(&member, &error);
 	if (!succeeded) {
-		say("%s", error);
-		char *path = own_path(&member, WORKER_ERROR);
-		write_file(path, error, strlen(error), &error);
-		free(path);
+		log_line("%s", error);
+		member_write_file(&member, WORKER_ERROR, error);
 	}
 	release(&member);
-	free(error);
 	return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

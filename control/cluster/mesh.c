@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The link thread: it carries frames between each link and its connection, and never blocks on one.
+// The link thread moves frames between each link and its connection, and never blocks on one.
+//
+// It calls poll(2) rather than libevent. It is on the path of every batch, and whether a socket
+// must be watched for writing changes from round to round, which costs epoll a system call each
+// time.
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-
-#include <gale/memory.h>
 
 #include "control/cluster/peer.h"
 #include "dataplane/base/thread.h"
 
 #define HEARTBEAT (250 * GALE_MILLISECOND)
-// Silence only makes a link dial again, which loses nothing. Whether a worker is dead is for
-// ZooKeeper to say.
+// After this much silence a link reconnects, which loses nothing. Only ZooKeeper decides that a
+// worker is dead.
 #define SILENCE (3 * GALE_SECOND)
-enum { RECORD_SIZE = 16 << 10, READ_A_TURN = 128 << 10 };
+enum { RECORD_SIZE = 16 << 10, MAX_READ_PER_POLL = 128 << 10 };
 
 static void notify(void *context, gale_task *remote)
 {
@@ -40,38 +42,39 @@ struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned w
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.peers = gale_alloc(workers, sizeof(*mesh->peers)),
 	};
+	exit_on_error(mesh->wake < 0 ? errno : 0, "make an eventfd");
 	for (unsigned i = 0; i < workers; i++)
-		mesh->peers[i] = (struct peer){ mesh, i };
+		mesh->peers[i] = (struct mesh_peer){ mesh, i };
 	share->notify = notify;
 	share->context = mesh;
 	return mesh;
 }
 
-// The worker is restarted, which gives both ends a new session.
-static void fail(struct peer *peer, const char *verb, const char *fault)
+// Fails this worker. Its supervisor starts it again, which gives both ends a new session.
+static void fail(struct mesh_peer *peer, const char *verb, const char *fault)
 {
 	struct engine *engine = peer->mesh->engine;
 	engine_fail(engine, gale_sprintf("worker %u %s %s", peer->worker, verb, fault));
 	engine_halt(engine);
-	peer_hang_up(peer, NULL);
+	peer_disconnect(peer, NULL);
 	peer->incarnation = 0;
 }
 
-// A worker that has had all it needs may go at any time.
-static void break_off(struct peer *peer)
+// A peer that has received all it needs may close at any time, which is not worth logging.
+static void connection_closed(struct mesh_peer *peer)
 {
 	bool expected =
 		peer->mesh->mode != MESH_RUNNING || !atomic_load(&peer->mesh->engine->unfinished);
-	peer_hang_up(peer, expected ? NULL : "it was closed");
+	peer_disconnect(peer, expected ? NULL : "it was closed");
 }
 
-static void receive(struct peer *peer, int64_t now)
+static void receive(struct mesh_peer *peer, int64_t now)
 {
-	struct link *link = &peer->link;
+	struct mesh_link *link = &peer->link;
 	ssize_t got = 0, total = 0;
-	while (peer->readable && peer->channel != NULL && total < READ_A_TURN) {
-		got = channel_read(peer->channel, gale_buffer_room(&link->in, RECORD_SIZE),
-				   RECORD_SIZE);
+	while (peer->readable && peer->channel != NULL && total < MAX_READ_PER_POLL) {
+		got = socket_try_read(&peer->channel->socket,
+				      gale_buffer_room(&link->in, RECORD_SIZE), RECORD_SIZE);
 		peer->readable = got > 0;
 		if (got > 0) {
 			link->in.size += got;
@@ -79,32 +82,32 @@ static void receive(struct peer *peer, int64_t now)
 		}
 	}
 	link->received_bytes += total;
-	peer->heard_at = total > 0 ? now : peer->heard_at;
-	const char *fault = total > 0 ? link_absorb(link, gale_clock()) : NULL;
+	peer->last_rx_at = total > 0 ? now : peer->last_rx_at;
+	const char *fault = total > 0 ? link_decode(link, gale_clock()) : NULL;
 	if (fault != NULL)
 		fail(peer, "sent", fault);
 	else if (got < 0)
-		break_off(peer);
+		connection_closed(peer);
 }
 
-// True if the connection took all there was, so that there may be more.
-static bool transmit(struct peer *peer, int64_t now)
+// Returns true if the connection took all the bytes, in which case more batches may be waiting.
+static bool transmit(struct mesh_peer *peer, int64_t now)
 {
-	struct link *link = &peer->link;
-	bool beat = now >= peer->beat_at;
-	if (beat)
-		peer->beat_at = now + HEARTBEAT;
-	link_confirm(link, beat);
-	const char *fault = link_collect(link, gale_clock());
+	struct mesh_link *link = &peer->link;
+	bool heartbeat = now >= peer->heartbeat_at;
+	if (heartbeat)
+		peer->heartbeat_at = now + HEARTBEAT;
+	link_confirm(link, heartbeat);
+	const char *fault = link_encode(link, gale_clock());
 	if (fault != NULL)
 		fail(peer, "cannot be sent", fault);
 	if (fault != NULL || link_unwritten(link) == 0)
 		return false;
-	ssize_t put =
-		channel_write(peer->channel, link->out.data + (link->written - link->out_start),
-			      link_unwritten(link));
+	ssize_t put = socket_try_write(&peer->channel->socket,
+				       link->out.data + (link->written - link->out_start),
+				       link_unwritten(link));
 	if (put < 0) {
-		break_off(peer);
+		connection_closed(peer);
 		return false;
 	}
 	link->written += put;
@@ -112,12 +115,13 @@ static bool transmit(struct peer *peer, int64_t now)
 	return link_unwritten(link) == 0;
 }
 
-// Trees that went through an abandoned worker never settle, and would hold up the drain.
-static void do_without(struct peer *peer, int64_t now)
+// Lets a stopping worker drain without this peer. Pending trees are failed again and again, since
+// those that pass through the peer would never complete.
+static void drain_without(struct mesh_peer *peer, int64_t now)
 {
 	struct mesh *mesh = peer->mesh;
 	if (mesh->mode == MESH_LEAVING || peer->incarnation == 0)
-		peer->abandoned |= link_end_inlets(&peer->link);
+		peer->abandoned |= link_end_rx_edges(&peer->link);
 	if (peer->incarnation == 0)
 		link_discard(&peer->link);
 	if (peer->abandoned && now - mesh->failed_trees_at > HEARTBEAT) {
@@ -126,47 +130,47 @@ static void do_without(struct peer *peer, int64_t now)
 	}
 }
 
-static bool awaits_dial(const struct peer *peer)
+static bool awaits_dial(const struct mesh_peer *peer)
 {
 	return peer->channel == NULL && !peer->dialling && peer->incarnation != 0 &&
 	       peer->worker > peer->mesh->worker;
 }
 
-// Returns when it next needs a turn, if nothing happens.
-static int64_t take_turn(struct peer *peer, int64_t now)
+// Returns the time at which the peer must be polled again, even if nothing happens.
+static int64_t poll_peer(struct mesh_peer *peer, int64_t now)
 {
 	if (peer->mesh->mode != MESH_RUNNING)
-		do_without(peer, now);
+		drain_without(peer, now);
 	receive(peer, now);
 	link_deliver(&peer->link);
-	if (now - peer->heard_at > SILENCE)
-		peer_hang_up(peer, "it has fallen silent");
+	if (now - peer->last_rx_at > SILENCE)
+		peer_disconnect(peer, "it has fallen silent");
 	if (peer->channel != NULL)
-		return transmit(peer, now) || peer->readable ? now : peer->beat_at;
+		return transmit(peer, now) || peer->readable ? now : peer->heartbeat_at;
 	if (awaits_dial(peer) && now >= peer->dial_at)
 		peer_dial(peer);
 	return awaits_dial(peer) ? peer->dial_at : INT64_MAX;
 }
 
-static int64_t take_turns(struct mesh *mesh, struct pollfd *watched, int64_t now)
+static int64_t poll_peers(struct mesh *mesh, struct pollfd *watched, int64_t now)
 {
 	int64_t next = now + HEARTBEAT;
 	for (unsigned i = 0; i < mesh->worker_count; i++) {
-		struct peer *peer = &mesh->peers[i];
+		struct mesh_peer *peer = &mesh->peers[i];
 		if (i == mesh->worker)
 			continue;
 		peer->readable |= watched[i].revents & ~POLLOUT;
-		int64_t due = take_turn(peer, now);
+		int64_t due = poll_peer(peer, now);
 		next = due < next ? due : next;
 		watched[i] = (struct pollfd){
-			peer->channel != NULL ? channel_fd(peer->channel) : -1,
+			peer->channel != NULL ? peer->channel->socket.fd : -1,
 			link_unwritten(&peer->link) > 0 ? POLLIN | POLLOUT : POLLIN,
 		};
 	}
 	return next;
 }
 
-static void *carry(void *argument)
+static void *run_links(void *argument)
 {
 	struct mesh *mesh = argument;
 	struct pollfd *watched = gale_alloc(mesh->worker_count, sizeof(*watched));
@@ -176,13 +180,13 @@ static void *carry(void *argument)
 	pthread_mutex_lock(&mesh->lock);
 	while (!mesh->closing) {
 		atomic_store_explicit(&mesh->sleeping, false, memory_order_relaxed);
-		int64_t now = boot_clock(), next = take_turns(mesh, watched, now);
+		int64_t now = boot_clock(), next = poll_peers(mesh, watched, now);
 		if (next > now) {
-			// Pairs with the fence before notify: it sees the flag, or this turn its
-			// batch.
+			// This pairs with the fence before notify: either the producer sees the
+			// flag, or this second poll sees its batch.
 			atomic_store_explicit(&mesh->sleeping, true, memory_order_relaxed);
 			full_fence();
-			next = take_turns(mesh, watched, now);
+			next = poll_peers(mesh, watched, now);
 		}
 		pthread_mutex_unlock(&mesh->lock);
 		poll(watched, mesh->worker_count,
@@ -196,20 +200,20 @@ static void *carry(void *argument)
 	return NULL;
 }
 
+static struct mesh_link *link_to(struct mesh *mesh, const gale_task *remote)
+{
+	return &mesh->peers[engine_worker_of(mesh->engine, remote->id)].link;
+}
+
 // Every worker wires tasks in the same order, so both ends of a link number its edges alike.
 static void link_edges(struct mesh *mesh, const gale_task *producer)
 {
 	for (unsigned i = 0; i < producer->output_count; i++) {
 		struct edge *edge = producer->outputs[i];
 		if (producer->remote)
-			link_add_inlet(
-				&mesh->peers[engine_worker_of(mesh->engine, producer->id)].link,
-				edge);
+			link_add_rx_edge(link_to(mesh, producer), edge);
 		else if (edge->consumer->remote)
-			link_add_outlet(
-				&mesh->peers[engine_worker_of(mesh->engine, edge->consumer->id)]
-					 .link,
-				edge);
+			link_add_tx_edge(link_to(mesh, edge->consumer), edge);
 	}
 }
 
@@ -218,8 +222,8 @@ void mesh_start(struct mesh *mesh, struct engine *engine)
 	mesh->engine = engine;
 	for (uint32_t id = 1; id < engine->task_limit; id++)
 		link_edges(mesh, engine->tasks[id]);
-	if (thread_start(&mesh->thread, "gale-links", &engine->io_cpus, carry, mesh) != 0)
-		abort();
+	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
+		      "start a thread");
 }
 
 static void unlock_and_wake(struct mesh *mesh)
@@ -228,16 +232,16 @@ static void unlock_and_wake(struct mesh *mesh)
 	eventfd_write(mesh->wake, 1);
 }
 
-static void free_peer(struct peer *peer)
+static void free_peer(struct mesh_peer *peer)
 {
 	pthread_mutex_lock(&peer->mesh->lock);
 	while (peer->dialling) {
 		pthread_mutex_unlock(&peer->mesh->lock);
-		pause_for(GALE_MILLISECOND);
+		usleep(1000);
 		pthread_mutex_lock(&peer->mesh->lock);
 	}
 	pthread_mutex_unlock(&peer->mesh->lock);
-	peer_hang_up(peer, NULL);
+	peer_disconnect(peer, NULL);
 	link_free(&peer->link);
 	free(peer->address);
 }
@@ -262,27 +266,27 @@ void mesh_free(struct mesh *mesh)
 bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address,
 		   bool stopping)
 {
-	struct peer *peer = &mesh->peers[worker];
+	struct mesh_peer *peer = &mesh->peers[worker];
 	pthread_mutex_lock(&mesh->lock);
 	if (incarnation == peer->incarnation) {
 		pthread_mutex_unlock(&mesh->lock);
 		return false;
 	}
-	bool met = peer->met;
-	// One that was told to stop, and had everything, has drained.
+	bool was_connected = peer->was_connected;
+	// A peer that was told to stop and has received everything has drained, and lost nothing.
 	uint64_t lost = link_restart(&peer->link, stopping && link_is_flushed(&peer->link));
 	if (lost > 0)
-		say("up to %" PRIu64 " untracked tuples were lost on their way to worker %u", lost,
-		    worker);
-	peer_hang_up(peer, NULL);
+		log_line("up to %" PRIu64 " untracked tuples were lost on their way to worker %u",
+			 lost, worker);
+	peer_disconnect(peer, NULL);
 	peer->replaced |= peer->incarnation != 0;
 	peer->incarnation = incarnation;
-	peer->met = false;
+	peer->was_connected = false;
 	peer->dial_at = peer->failures = 0;
 	free(peer->address);
 	peer->address = gale_strdup(address);
 	unlock_and_wake(mesh);
-	return met;
+	return was_connected;
 }
 
 void mesh_set_mode(struct mesh *mesh, mesh_mode mode)
@@ -308,7 +312,8 @@ json_t *mesh_statistics(struct mesh *mesh)
 {
 	json_t *links = json_array();
 	pthread_mutex_lock(&mesh->lock);
-	for (const struct peer *peer = mesh->peers; peer < mesh->peers + mesh->worker_count; peer++)
+	for (const struct mesh_peer *peer = mesh->peers; peer < mesh->peers + mesh->worker_count;
+	     peer++)
 		if (peer->worker != mesh->worker)
 			json_array_append_new(
 				links,

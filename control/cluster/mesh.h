@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A worker's links to all the others of its topology, and the thread that carries them. Of each
-// pair, the one with the lower number dials. Any thread may call these.
+// A worker's links to all other workers of its topology, and the thread that serves them. Of each
+// pair, the worker with the lower number dials. Any thread may call these functions.
 #pragma once
 
 #include "control/cluster/listener.h"
@@ -12,16 +12,16 @@ struct mesh;
 struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers,
 		      int64_t incarnation, struct share *share);
 void mesh_start(struct mesh *mesh, struct engine *engine);
-// After they have ended, and before the engine is freed. Accepts NULL.
+// Call it after the tasks have ended, and before the engine is freed. Accepts NULL.
 void mesh_free(struct mesh *mesh);
 
-// Says who holds a worker's lock: an incarnation of 0 for no one. Only that one is talked to.
-// Returns true if that ends a session, which loses whatever the former holder had.
+// Sets the incarnation that holds a worker's lock, or 0 for none; the link talks to no other.
+// Returns true if this ends a session, which loses whatever the former holder had.
 bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address,
 		   bool stopping);
 
-// Answers {verb: link}; NULL if it has kept the channel.
-json_t *mesh_accept(struct mesh *mesh, struct request *request);
+// Answers {verb: link}. Returns NULL if it has kept the channel, or else a failed reply.
+json_t *mesh_accept(struct mesh *mesh, struct listener_request *request);
 
 typedef enum {
 	MESH_RUNNING, // an absent worker is waited for

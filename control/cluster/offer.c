@@ -5,7 +5,6 @@
 #include <glob.h>
 #include <net/if.h>
 #include <sched.h>
-#include <stdlib.h>
 
 #include "dataplane/base/machine.h"
 #include "dataplane/port/pci.h"
@@ -14,12 +13,12 @@ json_t *offer_cpus(const char *list, char **error)
 {
 	cpu_set_t allowed;
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	json_t *offered = json_array();
+	json_auto_t *offered = json_array();
 	for (int cpu = 0; list == NULL && cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &allowed))
 			json_array_append_new(offered, json_integer(cpu));
 
-	int *cpus = NULL;
+	AUTO_FREE int *cpus = NULL;
 	unsigned count = 0;
 	bool valid = list == NULL || cpu_list_parse(list, &cpus, &count) ||
 		     set_error(error, "--cores: \"%s\" is not a list such as 0,2-5", list);
@@ -28,14 +27,10 @@ json_t *offer_cpus(const char *list, char **error)
 			set_error(error, "--cores: this process may not use CPU %d", cpus[i]);
 		json_array_append_new(offered, json_integer(cpus[i]));
 	}
-	free(cpus);
-	if (valid)
-		return offered;
-	json_decref(offered);
-	return NULL;
+	return valid ? json_incref(offered) : NULL;
 }
 
-// A device that is bound to vfio-pci has no interface.
+// PCI devices are listed too, because one that is bound to vfio-pci has no interface.
 static json_t *find_pci_ports(void)
 {
 	json_t *ports = json_array();

@@ -4,8 +4,9 @@
 
 #include "control/cluster/support.h"
 
-// Those of a list such as "0,2-5", or with NULL all that this process may use. NULL on failure.
+// Returns the CPUs of a list such as "0,2-5", or NULL on failure. A NULL list means all that this
+// process may use.
 json_t *offer_cpus(const char *list, char **error);
 
-// Its network interfaces and the PCI addresses of its network devices, as they are now.
+// Returns the machine's present interfaces and the PCI addresses of its network devices.
 json_t *offer_ports(void);

@@ -5,24 +5,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <openssl/sha.h>
 
-#include <gale/memory.h>
-
 #include "control/cluster/channel.h"
-#include "control/cluster/files.h"
 #include "control/observe/client.h"
 
 #define MANIFEST "gale-package-1.json"
-#define ROOT "root"
 enum { MAX_PACKAGE = CHANNEL_MAX_BLOB };
 
-struct builder {
+struct package_builder {
 	struct archive *tar;
 	gale_buffer *package;
 	json_t *added; // the files' paths, as keys
@@ -35,9 +30,9 @@ static la_ssize_t append(struct archive *tar, void *package, const void *data, s
 	return (la_ssize_t)size;
 }
 
-// No owner and no time, so that the same files give the same checksum.
-static bool add_entry(struct builder *builder, const char *name, const void *data, size_t size,
-		      bool executable, char **error)
+// An entry has no owner and no time, so that the same files give the same checksum.
+static bool add_entry(struct package_builder *builder, const char *name, const void *data,
+		      size_t size, bool executable, char **error)
 {
 	struct archive_entry *entry = archive_entry_new();
 	archive_entry_copy_pathname(entry, name);
@@ -50,7 +45,7 @@ static bool add_entry(struct builder *builder, const char *name, const void *dat
 	       set_error(error, "cannot pack %s: %s", name, archive_error_string(builder->tar));
 }
 
-static bool add_file(struct builder *builder, const FTSENT *file, char **error)
+static bool add_file(struct package_builder *builder, const FTSENT *file, char **error)
 {
 	if (json_object_get(builder->added, file->fts_path) != NULL)
 		return true;
@@ -58,14 +53,11 @@ static bool add_file(struct builder *builder, const FTSENT *file, char **error)
 	if (builder->package->size + (size_t)file->fts_statp->st_size > MAX_PACKAGE - (1 << 20))
 		return set_error(error, "with %s, the package would pass its limit of %d MiB",
 				 file->fts_path, MAX_PACKAGE >> 20);
-	gale_buffer content = { 0 };
-	char *name = gale_sprintf(ROOT "%s", file->fts_path);
-	bool added = read_file(file->fts_path, MAX_PACKAGE, &content, error) &&
-		     add_entry(builder, name, content.data, content.size,
-			       file->fts_statp->st_mode & S_IXUSR, error);
-	free(name);
-	gale_buffer_free(&content);
-	return added;
+	AUTO_BUFFER gale_buffer content = { 0 };
+	AUTO_FREE char *name = gale_sprintf(PACKAGE_ROOT "%s", file->fts_path);
+	return read_file(file->fts_path, MAX_PACKAGE, &content, error) &&
+	       add_entry(builder, name, content.data, content.size,
+			 file->fts_statp->st_mode & S_IXUSR, error);
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -73,7 +65,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 	return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static bool add_tree(struct builder *builder, const char *path, char **error)
+static bool add_tree(struct package_builder *builder, const char *path, char **error)
 {
 	FTS *walk = fts_open((char *[]){ (char *)path, NULL }, FTS_LOGICAL, by_name);
 	if (walk == NULL)
@@ -93,16 +85,15 @@ static bool add_tree(struct builder *builder, const char *path, char **error)
 
 bool package_build(const json_t *manifest, const json_t *paths, gale_buffer *package, char **error)
 {
-	struct builder builder = { archive_write_new(), package, json_object() };
+	struct package_builder builder = { archive_write_new(), package, json_object() };
 	archive_write_set_format_gnutar(builder.tar); // which takes names as bytes
 	archive_write_open(builder.tar, package, NULL, append, NULL);
-	char *json = json_dumps(manifest, JSON_SORT_KEYS);
+	AUTO_FREE char *json = json_dumps(manifest, JSON_SORT_KEYS);
 	bool built = add_entry(&builder, MANIFEST, json, strlen(json), false, error);
 	for (size_t i = 0; built && i < json_array_size(paths); i++)
 		built = add_tree(&builder, json_string_value(json_array_get(paths, i)), error);
 	archive_write_free(builder.tar);
 	json_decref(builder.added);
-	free(json);
 	return built;
 }
 
@@ -113,13 +104,11 @@ void package_checksum(const gale_buffer *package, char checksum[DIGEST_TEXT_SIZE
 	to_hex(digest, sizeof(digest), checksum);
 }
 
-// A new folder holds no links, so a name can leave it only by "..".
+// The folder is new and holds no links, so only ".." could lead out of it.
 static bool stays_inside(const char *name)
 {
-	char *closed = gale_sprintf("/%s/", name);
-	bool inside = name[0] != '/' && strstr(closed, "/../") == NULL;
-	free(closed);
-	return inside;
+	AUTO_FREE char *slashed = gale_sprintf("/%s/", name);
+	return name[0] != '/' && strstr(slashed, "/../") == NULL;
 }
 
 static bool unpack_entry(struct archive *tar, struct archive_entry *entry, const char *folder,
@@ -129,21 +118,18 @@ static bool unpack_entry(struct archive *tar, struct archive_entry *entry, const
 	if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != NULL ||
 	    archive_entry_sparse_count(entry) > 0 || !stays_inside(name))
 		return set_error(error, "the package's \"%s\" is not a plain file inside it", name);
-	char *path = gale_sprintf("%s/%s", folder, name);
-	char *parent = gale_strdup(path);
+	AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name), *parent = gale_strdup(path);
 	*strrchr(parent, '/') = '\0';
-	bool unpacked = make_folder(parent, error);
-	int fd = unpacked ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				 0600 | (archive_entry_perm(entry) & S_IXUSR))
-			  : -1;
-	if (unpacked && (fd < 0 || archive_read_data_into_fd(tar, fd) != ARCHIVE_OK))
-		unpacked = set_error(error, "cannot unpack %s: %s", path,
-				     fd < 0 ? strerror(errno) : archive_error_string(tar));
-	if (fd >= 0)
-		close(fd);
-	free(parent);
-	free(path);
-	return unpacked;
+	if (!make_folder(parent, error))
+		return false;
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		      0600 | (archive_entry_perm(entry) & S_IXUSR));
+	if (fd < 0)
+		return set_error(error, "cannot unpack %s: %s", path, strerror(errno));
+	int status = archive_read_data_into_fd(tar, fd);
+	close(fd);
+	return status == ARCHIVE_OK ||
+	       set_error(error, "cannot unpack %s: %s", path, archive_error_string(tar));
 }
 
 static bool unpack_entries(const gale_buffer *package, const char *folder, char **error)
@@ -167,18 +153,12 @@ json_t *package_unpack(const gale_buffer *package, const char *folder, char **er
 	gale_remove_tree(folder);
 	if (!unpack_entries(package, folder, error))
 		return NULL;
-	char *path = gale_sprintf("%s/" MANIFEST, folder);
+	AUTO_FREE char *path = gale_sprintf("%s/" MANIFEST, folder);
 	json_t *manifest = json_load_file(path, 0, NULL);
 	if (manifest == NULL)
 		set_error(error,
 			  "the package has no " MANIFEST ": another version of Gale made it");
-	free(path);
 	return manifest;
-}
-
-char *package_root(const char *folder)
-{
-	return gale_sprintf("%s/" ROOT, folder);
 }
 
 static bool matches(const gale_buffer *package, const char *checksum)
@@ -188,66 +168,56 @@ static bool matches(const gale_buffer *package, const char *checksum)
 	return strcmp(actual, checksum) == 0;
 }
 
-bool shelf_has(const char *shelf, const char *checksum)
+bool package_cache_has(const char *cache, const char *checksum)
 {
-	char *path = gale_sprintf("%s/%s", shelf, checksum);
-	bool there = is_plain_name(checksum) && access(path, R_OK) == 0;
-	free(path);
-	return there;
+	AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
+	return is_plain_name(checksum) && access(path, R_OK) == 0;
 }
 
-bool shelf_put(const char *shelf, const gale_buffer *package, char **error)
+bool package_cache_put(const char *cache, const gale_buffer *package, char **error)
 {
 	char checksum[DIGEST_TEXT_SIZE];
 	package_checksum(package, checksum);
-	char *path = gale_sprintf("%s/%s", shelf, checksum);
-	bool put =
-		make_folder(shelf, error) && write_file(path, package->data, package->size, error);
-	free(path);
-	return put;
+	AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
+	return make_folder(cache, error) && write_file(path, package->data, package->size, error);
 }
 
-bool shelf_get(const char *shelf, const char *checksum, gale_buffer *package, char **error)
+bool package_cache_get(const char *cache, const char *checksum, gale_buffer *package, char **error)
 {
 	package->size = 0;
-	if (!shelf_has(shelf, checksum))
+	if (!package_cache_has(cache, checksum))
 		return set_error(error, "it has no such package");
-	char *path = gale_sprintf("%s/%s", shelf, checksum);
-	bool got = read_file(path, MAX_PACKAGE, package, error);
-	if (got && !matches(package, checksum)) {
-		got = set_error(error, "its copy of the package was damaged");
-		unlink(path); // so that it is fetched again
-	}
-	free(path);
-	return got;
+	AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
+	if (!read_file(path, MAX_PACKAGE, package, error))
+		return false;
+	if (matches(package, checksum))
+		return true;
+	unlink(path); // so that it is fetched again
+	return set_error(error, "its copy of the package was damaged");
 }
 
-json_t *shelf_serve(const char *shelf, const json_t *request, gale_buffer *package)
+json_t *package_cache_serve(const char *cache, const json_t *request, gale_buffer *package)
 {
-	char *error = NULL;
-	if (shelf_get(shelf, text_at(request, "checksum"), package, &error))
+	AUTO_FREE char *error = NULL;
+	if (package_cache_get(cache, text_at(request, "checksum"), package, &error))
 		return json_object();
-	json_t *reply = reply_failure("%s", error);
 	package->size = 0;
-	free(error);
-	return reply;
+	return reply_failure("%s", error);
 }
 
 bool package_fetch(const struct cluster_key *key, const json_t *addresses, const char *checksum,
 		   gale_buffer *package, char **error)
 {
-	json_t *request = json_pack("{ss ss}", "verb", "package", "checksum", checksum);
-	bool fetched = set_error(error, "no nimbus is running to give the package");
-	for (size_t i = 0; !fetched && i < json_array_size(addresses); i++) {
+	json_auto_t *request = json_pack("{ss ss}", "verb", "package", "checksum", checksum);
+	set_error(error, "no nimbus is running to give the package");
+	for (size_t i = 0; i < json_array_size(addresses); i++) {
 		const char *address = json_string_value(json_array_get(addresses, i));
 		package->size = 0;
-		json_t *reply = channel_ask(key, address, request, package);
-		fetched = reply_error(reply) == NULL && matches(package, checksum);
-		if (!fetched)
-			set_error(error, "cannot get the package from %s: %s", address,
-				  reply_error(reply) ?: "its checksum is wrong");
-		json_decref(reply);
+		json_auto_t *reply = channel_ask(key, address, request, package);
+		if (reply_error(reply) == NULL && matches(package, checksum))
+			return true;
+		set_error(error, "cannot get the package from %s: %s", address,
+			  reply_error(reply) ?: "its checksum is wrong");
 	}
-	json_decref(request);
-	return fetched;
+	return false;
 }

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the two halves of the mesh share: mesh.c moves bytes, and handshake.c makes connections.
+// The private part of the mesh. mesh.c moves bytes, and handshake.c makes connections.
 #pragma once
 
 #include "control/cluster/link.h"
 #include "control/cluster/mesh.h"
 
-struct peer {
+struct mesh_peer {
 	struct mesh *mesh;
 	unsigned worker;
-	struct link link;
+	struct mesh_link link;
 	int64_t incarnation;
 	char *address;
-	bool met; // this incarnation has been connected
-	bool replaced; // trees that went through an earlier one have yet to be failed
-	bool abandoned; // its edges were ended here
+	bool was_connected; // with this incarnation
+	bool replaced; // trees that went through an earlier incarnation have yet to be failed
+	bool abandoned; // this worker ended the edges from it, without waiting for its markers
 
 	struct channel *channel;
-	bool readable; // perhaps
-	int64_t heard_at, beat_at;
+	bool readable; // stays set until a read would block
+	int64_t last_rx_at, heartbeat_at;
 
 	bool dialling;
 	unsigned failures;
@@ -33,17 +33,18 @@ struct mesh {
 	pthread_t thread;
 	int wake;
 
-	// Its holder plays the remote end of the edges. The thread gives it up only to poll.
+	// Whoever holds the lock may use the remote end of the edges' rings. The link thread
+	// releases it only while it is in poll(2).
 	pthread_mutex_t lock;
-	struct peer *peers; // by worker; this one's is unused
+	struct mesh_peer *peers; // by worker; this one's is unused
 	mesh_mode mode;
 	int64_t failed_trees_at;
 	bool closing;
 
-	// Set by the thread before its last look at the rings, and cleared by whoever wakes it.
+	// The link thread sets this before its last look at the rings; a waker clears it.
 	OWN_CACHE_LINE atomic_bool sleeping;
 };
 
 // These need the lock.
-void peer_dial(struct peer *peer); // on a thread of its own, if it is this end's turn
-void peer_hang_up(struct peer *peer, const char *why); // NULL if it is not worth a line in the log
+void peer_dial(struct mesh_peer *peer); // starts a thread that connects
+void peer_disconnect(struct mesh_peer *peer, const char *why); // logs `why`, unless it is NULL

@@ -4,14 +4,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
-
-enum { SHELF_GRACE_SECONDS = 600 };
+enum { CACHE_GRACE_SECONDS = 600 };
 
 bool topology_has_ended(const json_t *topology)
 {
@@ -80,14 +77,13 @@ bool topology_amend(struct store *store, const json_t *topology, json_t *changes
 {
 	store_result result = STORE_CONFLICT;
 	while (result == STORE_CONFLICT) {
-		json_t *now = store_get(store, STORE_TOPOLOGIES, text_at(topology, "name"));
+		json_auto_t *now = store_get(store, STORE_TOPOLOGIES, text_at(topology, "name"));
 		if (now == NULL)
 			result = STORE_UNREACHABLE;
 		else if (topology_has_ended(now) || !text_is(now, "id", text_at(topology, "id")))
 			result = STORE_OK;
 		else
 			result = record_amend(store, now, json_incref(changes), NULL);
-		json_decref(now);
 	}
 	json_decref(changes);
 	return result == STORE_OK;
@@ -95,10 +91,9 @@ bool topology_amend(struct store *store, const json_t *topology, json_t *changes
 
 void topology_fail(struct store *store, const json_t *topology, unsigned worker, const char *why)
 {
-	char *note = gale_sprintf("worker %u: %s", worker, why);
+	AUTO_FREE char *note = gale_sprintf("worker %u: %s", worker, why);
 	topology_amend(store, topology,
 		       json_pack("{ss so}", "phase", "failed", "note", lenient_string(note)));
-	free(note);
 }
 
 const json_t *leader_among(const json_t *nimbuses)
@@ -119,18 +114,17 @@ static void add_address(json_t *addresses, const json_t *record)
 
 json_t *package_sources(struct store *store, const json_t *topology)
 {
-	enum { ENOUGH = 16 };
-	json_t *addresses = json_array(), *nimbuses = store_list(store, STORE_NIMBUS), *nimbus;
+	enum { MAX_SUPERVISORS = 16 };
+	json_auto_t *nimbuses = store_list(store, STORE_NIMBUS);
+	json_t *addresses = json_array(), *nimbus;
 	const char *name;
 	json_object_foreach(nimbuses, name, nimbus)
 		add_address(addresses, nimbus);
-	for (unsigned i = 0; i < topology_workers(topology) && i < ENOUGH; i++) {
-		json_t *machine = store_get(store, STORE_MACHINES,
-					    text_at(topology_slot(topology, i), "machine"));
+	for (unsigned i = 0; i < topology_workers(topology) && i < MAX_SUPERVISORS; i++) {
+		json_auto_t *machine = store_get(store, STORE_MACHINES,
+						 text_at(topology_slot(topology, i), "machine"));
 		add_address(addresses, machine);
-		json_decref(machine);
 	}
-	json_decref(nimbuses);
 	return addresses;
 }
 
@@ -144,15 +138,15 @@ static bool is_needed(const char *checksum, const json_t *topologies)
 	return false;
 }
 
-void sweep_shelf(const char *shelf, const json_t *topologies)
+void package_cache_sweep(const char *cache, const json_t *topologies)
 {
-	DIR *folder = opendir(shelf);
+	DIR *folder = opendir(cache);
 	if (folder == NULL)
 		return;
 	struct stat status;
 	for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
 		if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
-		    S_ISREG(status.st_mode) && time(NULL) - status.st_mtime > SHELF_GRACE_SECONDS &&
+		    S_ISREG(status.st_mode) && time(NULL) - status.st_mtime > CACHE_GRACE_SECONDS &&
 		    !is_needed(entry->d_name, topologies))
 			unlinkat(dirfd(folder), entry->d_name, 0);
 	closedir(folder);
@@ -160,36 +154,29 @@ void sweep_shelf(const char *shelf, const json_t *topologies)
 
 static void withdraw_cpus(json_t *machines, const json_t *topology)
 {
-	size_t i, k, at;
-	json_t *slot, *cpu, *offered;
+	size_t i, k;
+	json_t *slot, *cpu;
 	json_array_foreach(json_object_get(topology, "slots"), i, slot) {
-		json_t *cpus = json_object_get(json_object_get(machines, text_at(slot, "machine")),
-					       "cpus");
+		json_t *cpus = member(member(machines, text_at(slot, "machine")), "cpus");
 		json_array_foreach(json_object_get(slot, "cpus"), k, cpu)
-			json_array_foreach(cpus, at, offered)
-				if (json_equal(cpu, offered) && json_array_remove(cpus, at) == 0)
-					break;
+			json_array_remove(cpus, list_find(cpus, cpu)); // ignores an index of -1
 	}
 }
 
 json_t *free_machines(struct store *store, const json_t *except)
 {
-	json_t *records = store_list(store, STORE_MACHINES), *machines = json_deep_copy(records);
-	json_t *topologies = store_list(store, STORE_TOPOLOGIES), *topology;
-	bool known = topologies != NULL;
+	json_auto_t *records = store_list(store, STORE_MACHINES),
+		    *machines = json_deep_copy(records);
+	json_auto_t *topologies = store_list(store, STORE_TOPOLOGIES);
 	const char *name;
+	json_t *topology;
 	json_object_foreach(topologies, name, topology) {
-		json_t *members = topology_members(store, topology);
-		known &= members != NULL;
+		json_auto_t *members = topology_members(store, topology);
+		if (members == NULL)
+			return NULL;
 		if (!text_is(topology, "id", text_at(except, "id")) &&
 		    (!topology_has_ended(topology) || workers_in(members, NULL) > 0))
 			withdraw_cpus(machines, topology);
-		json_decref(members);
 	}
-	json_decref(topologies);
-	json_decref(records);
-	if (known)
-		return machines;
-	json_decref(machines);
-	return NULL;
+	return topologies != NULL ? json_incref(machines) : NULL;
 }

@@ -3,13 +3,10 @@
 #include "control/cluster/session.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
+#include "dataplane/base/thread.h"
 
 #define CONNECT_TIME (10 * GALE_SECOND)
 #define LEASE_STEP (50 * GALE_MILLISECOND)
@@ -21,7 +18,7 @@ static void on_event(zhandle_t *handle, int type, int state, const char *path, v
 	pthread_mutex_lock(&store->lock);
 	json_object_set_new(store->changed, type == ZOO_SESSION_EVENT ? "" : path, json_true());
 	pthread_mutex_unlock(&store->lock);
-	eventfd_write(store->wake, 1);
+	mainloop_wake();
 }
 
 static void begin_session(struct store *store)
@@ -29,14 +26,14 @@ static void begin_session(struct store *store)
 	if (store->handle != NULL)
 		zookeeper_close(store->handle);
 	store->logged_in = false;
-	store->admitted_at = 0;
+	store->verified_at = 0;
 	store->seen_at = boot_clock();
 	store->handle = zookeeper_init(store->hosts, on_event,
 				       (int)(store->timeout / GALE_MILLISECOND), NULL, store, 0);
 }
 
-// The library refuses a login between two attempts to connect, and repeats one that it has taken on
-// every later connection.
+// ZooKeeper's client refuses credentials between two attempts to connect. Once it has accepted
+// them, it sends them again on every later connection.
 static int log_in(struct store *store)
 {
 	char login[sizeof("gale:") + DIGEST_TEXT_SIZE] = "gale:";
@@ -45,14 +42,13 @@ static int log_in(struct store *store)
 				    : zoo_add_auth(store->handle, "digest", login,
 						   (int)strlen(login), NULL, NULL);
 	store->logged_in = code == ZOK;
-	return store->logged_in ? store_admit(store) : ZCONNECTIONLOSS;
+	return store->logged_in ? store_verify(store) : ZCONNECTIONLOSS;
 }
 
 static void forget_changes(struct store *store)
 {
-	eventfd_read(store->wake, &(eventfd_t){ 0 });
 	pthread_mutex_lock(&store->lock);
-	json_t *changed = store->changed;
+	json_auto_t *changed = store->changed;
 	store->changed = json_object();
 	pthread_mutex_unlock(&store->lock);
 
@@ -62,7 +58,6 @@ static void forget_changes(struct store *store)
 		store_forget(store, path);
 	if (json_object_get(changed, "") != NULL)
 		json_object_clear(store->cache);
-	json_decref(changed);
 }
 
 // Returns a ZooKeeper code.
@@ -70,14 +65,14 @@ static int keep_session(struct store *store)
 {
 	forget_changes(store);
 	int64_t now = boot_clock();
-	if (store->handle != NULL && zoo_state(store->handle) == ZOO_CONNECTED_STATE) {
+	if (store_is_connected(store)) {
 		store->seen_at = now;
-		int code = store->admitted_at != 0 ? ZOK : log_in(store);
-		if (code == ZOK && store->admitted_at == 0)
-			store->admitted_at = now;
+		int code = store->verified_at != 0 ? ZOK : log_in(store);
+		if (code == ZOK && store->verified_at == 0)
+			store->verified_at = now;
 		return code;
 	}
-	// A server that has lost its data turns an old session away without ever ending it.
+	// A server that has lost its data refuses an old session without ever reporting it expired.
 	bool lost = now - store->seen_at > 2 * store->timeout ||
 		    (store->handle != NULL && is_unrecoverable(store->handle));
 	if (lost && !store->lease.held)
@@ -102,14 +97,14 @@ static const char *refusal(int code)
 bool store_refresh(struct store *store)
 {
 	int code = keep_session(store);
-	if (store->reachable != (code == ZOK) && (store->found || store->lease.held))
-		say("ZooKeeper at %s: %s", store->hosts,
+	if (store->reachable != (code == ZOK) && (store->is_daemon || store->lease.held))
+		log_line("ZooKeeper at %s: %s", store->hosts,
 		    code == ZOK ? "connected" : refusal(code) ?: "out of reach; trying again");
 	return store->reachable = code == ZOK;
 }
 
 struct store *store_open(const char *hosts, const struct cluster_key *key, int64_t timeout,
-			 bool found, char **error)
+			 bool is_daemon, char **error)
 {
 	zoo_set_debug_level(0);
 	struct store *store = gale_alloc(1, sizeof(*store));
@@ -117,10 +112,9 @@ struct store *store_open(const char *hosts, const struct cluster_key *key, int64
 		.key = key,
 		.hosts = gale_strdup(hosts),
 		.timeout = timeout,
-		.found = found,
+		.is_daemon = is_daemon,
 		.reachable = true,
 		.cache = json_object(),
-		.wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = json_object(),
 	};
@@ -129,10 +123,10 @@ struct store *store_open(const char *hosts, const struct cluster_key *key, int64
 	for (int64_t deadline = boot_clock() + CONNECT_TIME; why == NULL;) {
 		int code = keep_session(store);
 		bool late = boot_clock() > deadline;
-		if (code == ZOK || (late && found))
+		if (code == ZOK || (late && is_daemon))
 			return store;
 		why = refusal(code) ?: late ? "no answer" : NULL;
-		store_wait(store, why != NULL ? 0 : 100 * GALE_MILLISECOND);
+		mainloop_wait(why != NULL ? 0 : 100 * GALE_MILLISECOND);
 	}
 	set_error(error, "ZooKeeper at %s: %s", hosts, why);
 	store_close(store);
@@ -153,19 +147,8 @@ void store_close(struct store *store)
 		timer_delete(store->lease.timer);
 	json_decref(store->cache);
 	json_decref(store->changed);
-	close(store->wake);
 	free(store->hosts);
 	free(store);
-}
-
-int store_fd(const struct store *store)
-{
-	return store->wake;
-}
-
-void store_wait(const struct store *store, int64_t ns)
-{
-	poll(&(struct pollfd){ store->wake, POLLIN }, 1, (int)(ns / GALE_MILLISECOND));
 }
 
 static void ignore_reply(int code, const char *path, const void *context)
@@ -183,7 +166,7 @@ void store_sync(struct store *store)
 
 int64_t store_session_age(const struct store *store)
 {
-	return boot_clock() - store->admitted_at;
+	return boot_clock() - store->verified_at;
 }
 
 static int64_t granted_timeout(const struct store *store)
@@ -214,7 +197,7 @@ static void *renew_lease(void *argument)
 {
 	struct store *store = argument;
 	bool warned = false;
-	for (; !store->lease.ending; pause_for(LEASE_STEP)) {
+	for (; !store->lease.ending; usleep(LEASE_STEP / GALE_MICROSECOND)) {
 		int64_t now = boot_clock();
 		if (!store->lease.asking &&
 		    now - store->lease.asked_at > granted_timeout(store) / 12) {
@@ -228,8 +211,9 @@ static void *renew_lease(void *argument)
 		bool short_of_time =
 			left.it_value.tv_sec == 0 && left.it_value.tv_nsec < 5 * LEASE_STEP;
 		if (short_of_time && !warned)
-			say("cut off from ZooKeeper: stopping before the tasks can be given to "
-			    "another");
+			log_line(
+				"cut off from ZooKeeper: stopping before the tasks can be given to "
+				"another");
 		warned = short_of_time;
 	}
 	return NULL;
@@ -238,10 +222,10 @@ static void *renew_lease(void *argument)
 void store_hold_lease(struct store *store)
 {
 	struct sigevent death = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
-	if (timer_create(CLOCK_BOOTTIME, &death, &store->lease.timer) != 0)
-		abort();
+	exit_on_error(timer_create(CLOCK_BOOTTIME, &death, &store->lease.timer) ? errno : 0,
+		      "make a timer");
 	extend_lease(store, boot_clock());
 	store->lease.held = true;
-	if (pthread_create(&store->lease.thread, NULL, renew_lease, store) != 0)
-		abort();
+	exit_on_error(thread_start(&store->lease.thread, "gale-lease", NULL, renew_lease, store),
+		      "start a thread");
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the two halves of the store share: session.c keeps the session, store.c the records.
+// The private part of the store. session.c keeps the ZooKeeper session, and store.c the records.
 #pragma once
 
 #include <pthread.h>
@@ -15,19 +15,18 @@ struct store {
 	const struct cluster_key *key;
 	char *hosts;
 	int64_t timeout;
-	bool found;
+	bool is_daemon;
 
 	zhandle_t *handle; // NULL while no name in `hosts` resolves
 	bool logged_in;
-	int64_t admitted_at; // 0 until this session has checked the cluster's key
+	int64_t verified_at; // 0 until this session has checked the cluster's key
 	int64_t seen_at; // when ZooKeeper was last in reach
 	bool reachable;
-	json_t *cache; // a node's path: its record; a folder's path and "/": its names
+	json_t *cache; // maps "PATH" to that node's record, and "PATH/" to its children's names
 
-	// Written by ZooKeeper's thread.
-	int wake;
+	// ZooKeeper's thread adds the paths whose watches fired.
 	pthread_mutex_t lock;
-	json_t *changed; // paths, as keys; "" for all
+	json_t *changed; // the paths are its keys; "" means every path
 
 	struct {
 		bool held;
@@ -39,6 +38,9 @@ struct store {
 	} lease;
 };
 
-void store_forget(struct store *store, const char *path);
-// Checks the root's record, after making the folders if the store may. Returns a ZooKeeper code.
-int store_admit(struct store *store);
+// Check this before any request, because ZooKeeper's client would block until it is connected.
+bool store_is_connected(const struct store *store);
+void store_forget(struct store *store, const char *path); // drops it from the cache
+// Checks that the folders are signed with this key. A daemon first creates any that are missing.
+// Returns a ZooKeeper code.
+int store_verify(struct store *store);

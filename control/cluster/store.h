@@ -2,11 +2,12 @@
 // The cluster's state in ZooKeeper, as JSON records that only holders of the key can read or write.
 // Each is signed together with its path and version; one that fails the check counts as absent.
 //
-// Reads are cached until a watch fires. A daemon therefore waits for store_fd, calls store_refresh,
-// and reads again all that it cares about. One thread at a time may use a store.
+// Reads are cached until a watch fires, which also ends mainloop_wait. A daemon then calls
+// store_refresh, and reads again all that it cares about. One thread at a time may use a store.
 #pragma once
 
 #include "control/cluster/key.h"
+#include "control/cluster/mainloop.h"
 #include "control/cluster/support.h"
 
 #define STORE_DEFAULT_TIMEOUT (6 * GALE_SECOND)
@@ -24,23 +25,21 @@ typedef enum {
 } store_result;
 
 typedef enum {
-	STORE_LASTING,
-	STORE_EPHEMERAL, // goes with the session
-	STORE_QUEUED, // ephemeral, with a rising number after its name
+	STORE_PERSISTENT,
+	STORE_EPHEMERAL, // deleted when the session ends
+	STORE_SEQUENTIAL, // ephemeral, with a rising number after its name
 } store_mode;
 
 struct store;
 
-// Waits for a session, and checks that the key is this cluster's. With `found`, it makes the
-// cluster if there is none and waits in the background for a ZooKeeper that is down. NULL on
-// failure.
+// Waits for a session, and checks that the key is this cluster's. Returns NULL on failure. A daemon
+// creates the cluster if there is none, and keeps trying later if ZooKeeper is down.
 struct store *store_open(const char *hosts, const struct cluster_key *key, int64_t timeout,
-			 bool found, char **error);
+			 bool is_daemon, char **error);
 void store_close(struct store *store); // ends the session; accepts NULL
 
-int store_fd(const struct store *store); // readable once something read may have changed
-void store_wait(const struct store *store, int64_t ns);
-// Forgets what has changed, and replaces a lost session. False while ZooKeeper is out of reach.
+// Drops what has changed from the cache, and replaces a lost session. Returns false while ZooKeeper
+// is out of reach.
 bool store_refresh(struct store *store);
 // Makes the next reads see all that anyone has written so far, whichever server they go to.
 void store_sync(struct store *store);
@@ -50,11 +49,11 @@ int64_t store_session_age(const struct store *store);
 // change the records. Each has these further members: _path, _version, _serial (which rises with
 // the time of creation) and _mine (it is an ephemeral node of this session).
 json_t *store_list(struct store *store, const char *folder);
-// One record, JSON null if there is none, or NULL if it could not be read.
+// Returns one record, JSON null if there is none, or NULL if it could not be read.
 json_t *store_get(struct store *store, const char *folder, const char *name);
 
-// `guard` is NULL, or a record that must be unchanged for the write to happen: a fence.
-// These two take over `record`. store_replace needs its _path and _version.
+// `guard` is NULL, or a record that fences the write: the write fails if that record has changed.
+// The first two take over `record`. store_replace needs its _path and _version.
 store_result store_create(struct store *store, const char *folder, const char *name, json_t *record,
 			  store_mode mode, const json_t *guard);
 store_result store_replace(struct store *store, json_t *record, const json_t *guard);

@@ -3,18 +3,16 @@
 #include "control/cluster/submission.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include <gale/memory.h>
 #include <gale/value.h>
 
 #include "control/cluster/package.h"
 #include "control/topology/topology.h"
 #include "dataplane/port/name.h"
 
-// These speak of one machine's CPUs, files and ports. On a cluster the scheduler gives the cores,
-// and the statistics are read through the verbs.
+// These options name one machine's CPUs, files and ports. On a cluster the scheduler chooses the
+// cores, and the statistics are read through the verbs.
 static const char *const local_options[] = { "cores",     "pin",   "pin_ackers",
 					     "placement", "stats", "http" };
 
@@ -56,7 +54,7 @@ static gale_node *named_node(gale_topology *topology, const char *name)
 	return node;
 }
 
-static void apply_wishes(gale_topology *topology, const json_t *plan)
+static void apply_plan(gale_topology *topology, const json_t *plan)
 {
 	const int64_t workers = integer_at(plan, "workers"),
 		      width = (workers ?: 1) * integer_at(plan, "cores");
@@ -89,15 +87,14 @@ gale_topology *submission_load(const char *path, const load_options *options, js
 		drop_local_options(&topology->nodes[i]->givens, true, plan);
 		refuse_stdin(topology, topology->nodes[i]);
 	}
-	apply_wishes(topology, plan);
+	apply_plan(topology, plan);
 
-	gale_buffer list = { 0 };
+	AUTO_BUFFER gale_buffer list = { 0 };
 	for (size_t i = 0; i < json_array_size(cpus); i++)
 		gale_buffer_printf(&list, "%s%d", i ? "," : "",
 				   (int)json_integer_value(json_array_get(cpus, i)));
 	if (list.size > 0)
 		gale_configure(topology, "cores", gale_buffer_string(&list));
-	gale_buffer_free(&list);
 	gale_check(topology);
 	return topology;
 }
@@ -107,12 +104,13 @@ gale_topology *submission_reload(const json_t *manifest, const char *folder, jso
 {
 	const json_t *sets = json_object_get(manifest, "sets");
 	json_t *files = json_object_get(manifest, "files"), *found;
-	const char **items = gale_alloc(json_array_size(sets) + 1, sizeof(*items));
+	AUTO_FREE const char **items = gale_alloc(json_array_size(sets) + 1, sizeof(*items));
 	for (size_t i = 0; i < json_array_size(sets); i++)
 		items[i] = json_string_value(json_array_get(sets, i));
 
-	char *root = package_root(folder), **moved = NULL;
-	const char **written = NULL, *name;
+	AUTO_FREE char *root = gale_sprintf("%s/" PACKAGE_ROOT, folder), **moved = NULL;
+	AUTO_FREE const char **written = NULL;
+	const char *name;
 	size_t count = 0, moved_count = 0;
 	json_object_foreach(files, name, found) {
 		GALE_APPEND(written, count, name);
@@ -124,51 +122,41 @@ gale_topology *submission_reload(const json_t *manifest, const char *folder, jso
 		.name = json_string_value(json_object_get(manifest, "name")),
 		.moved = { (const char *const *)moved, written, count },
 	};
-	char *path = gale_sprintf("%s%s", root, text_at(manifest, "file"));
+	AUTO_FREE char *path = gale_sprintf("%s%s", root, text_at(manifest, "file"));
 	gale_topology *topology = submission_load(path, &options, plan, cpus);
 	for (size_t i = 0; i < count; i++)
 		free(moved[i]);
-	free(path);
-	free(moved);
-	free(written);
-	free(root);
-	free(items);
 	return topology;
 }
 
 static json_t *real_path(const char *path, json_t *paths, char **error)
 {
-	char *real = realpath(path, NULL);
+	AUTO_FREE char *real = realpath(path, NULL);
 	json_t *text = real != NULL ? json_string(real) : NULL;
 	if (text == NULL)
 		set_error(error, "cannot pack %s: %s", path,
 			  real ? "its name is not UTF-8" : strerror(errno));
 	json_array_append_new(paths, text);
-	free(real);
 	return text;
 }
 
 bool submission_pack(const char *path, const load_options *options, gale_buffer *package,
 		     char **error)
 {
-	json_t *paths = json_array(), *files = json_object();
-	json_t *file = real_path(path, paths, error);
+	json_auto_t *paths = json_array();
+	json_t *files = json_object(), *file = real_path(path, paths, error);
 	bool found = file != NULL;
 	for (size_t i = 0; found && i < options->files->count; i++)
 		found = json_object_set(files, options->files->keys[i],
 					real_path(options->files->items[i], paths, error)) == 0;
-	char *here = getcwd(NULL, 0);
-	json_t *manifest = json_pack("{sO? so so ss* so}", "file", file, "files", files, "sets",
-				     json_texts(options->sets), "name", options->name, "folder",
-				     lenient_string(here ?: "/"));
-	bool packed = found && package_build(manifest, paths, package, error);
-	free(here);
-	json_decref(manifest);
-	json_decref(paths);
-	return packed;
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	json_auto_t *manifest = json_pack("{sO? so so ss* so}", "file", file, "files", files,
+					  "sets", json_texts(options->sets), "name", options->name,
+					  "folder", lenient_string(here ?: "/"));
+	return found && package_build(manifest, paths, package, error);
 }
 
-// A virtual device can be made on any machine.
+// Lists the ports that a machine must have. Virtual devices are left out, since any can make them.
 static json_t *ports_of(const gale_node *node)
 {
 	json_t *ports = json_array();
@@ -180,7 +168,7 @@ static json_t *ports_of(const gale_node *node)
 	return ports;
 }
 
-// The index of the first component that declared the same group.
+// Returns the index of the first component that declared the same group.
 static unsigned group_of(const struct graph *graph, const struct component *component)
 {
 	const char *group = node_of(component)->group;
@@ -192,7 +180,8 @@ static unsigned group_of(const struct graph *graph, const struct component *comp
 	return component->index;
 }
 
-// Such a bolt filters or reduces what would otherwise all cross the network, and sees it in order.
+// Whether a bolt's tasks should run beside those of its source. Such a bolt filters or reduces what
+// would otherwise all cross the network, and must see it in order.
 static bool follows_source(const struct component *component)
 {
 	if (node_of(component)->owner != NULL)
@@ -219,7 +208,7 @@ static json_t *describe_component(const struct graph *graph, const struct compon
 	const struct {
 		const char *member;
 		json_t *value;
-	} marks[] = {
+	} constraints[] = {
 		{ "place",
 		  json_incref(json_object_get(json_object_get(plan, "place"), component->name)) },
 		{ "labels", json_texts(node->common.labels) },
@@ -229,11 +218,11 @@ static json_t *describe_component(const struct graph *graph, const struct compon
 		{ "apart", node->common.one_per_machine ? json_true() : NULL },
 		{ "system", component == graph->acker ? json_true() : NULL },
 	};
-	for (size_t i = 0; i < GALE_COUNT(marks); i++) {
-		if (marks[i].value != NULL &&
-		    !(json_is_array(marks[i].value) && json_array_size(marks[i].value) == 0))
-			json_object_set(described, marks[i].member, marks[i].value);
-		json_decref(marks[i].value);
+	for (size_t i = 0; i < GALE_COUNT(constraints); i++) {
+		if (constraints[i].value != NULL && !(json_is_array(constraints[i].value) &&
+						      json_array_size(constraints[i].value) == 0))
+			json_object_set(described, constraints[i].member, constraints[i].value);
+		json_decref(constraints[i].value);
 	}
 	return described;
 }

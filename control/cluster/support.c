@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Errors, the daemons' log, time and names.
+// Errors, the daemons' log, files, JSON and names.
 #include "control/cluster/support.h"
 
 #include <ctype.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <time.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include <gale/value.h>
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
@@ -18,15 +19,19 @@ bool set_error(char **error, const char *format, ...)
 	return false;
 }
 
-void say(const char *format, ...)
+void log_line(const char *format, ...)
 {
-	char *line = FORMAT_ARGUMENTS(format), stamp[32];
-	struct timespec now;
-	struct tm parts;
-	clock_gettime(CLOCK_REALTIME, &now);
-	strftime(stamp, sizeof(stamp), "%FT%T", gmtime_r(&now.tv_sec, &parts));
-	fprintf(stderr, "%s.%03dZ %s\n", stamp, (int)(now.tv_nsec / GALE_MILLISECOND), line);
-	free(line);
+	AUTO_FREE char *line = FORMAT_ARGUMENTS(format);
+	const gale_time now = { clock_read(CLOCK_REALTIME) };
+	fprintf(stderr, "%.23sZ %s\n", gale_show(GALE_TIME, &now).text, line); // to the millisecond
+}
+
+void exit_on_error(int error, const char *action)
+{
+	if (error == 0)
+		return;
+	log_line("cannot %s: %s", action, strerror(error));
+	_exit(EXIT_FAILURE);
 }
 
 int64_t boot_clock(void)
@@ -34,10 +39,22 @@ int64_t boot_clock(void)
 	return clock_read(CLOCK_BOOTTIME);
 }
 
-void pause_for(int64_t ns)
+bool make_folder(const char *path, char **error)
 {
-	const struct timespec pause = gale_timespec(ns);
-	nanosleep(&pause, NULL);
+	AUTO_FREE char *failed = gale_make_folder(path);
+	return failed == NULL || set_error(error, "cannot make %s: %s", failed, strerror(errno));
+}
+
+bool read_file(const char *path, size_t limit, gale_buffer *content, char **error)
+{
+	int fault = gale_read_file(path, limit, content);
+	return fault == 0 || set_error(error, "cannot read %s: %s", path, strerror(fault));
+}
+
+bool write_file(const char *path, const void *data, size_t size, char **error)
+{
+	int fault = gale_replace_file(path, data, size);
+	return fault == 0 || set_error(error, "cannot write %s: %s", path, strerror(fault));
 }
 
 bool flag_at(const json_t *object, const char *key)
@@ -55,6 +72,14 @@ bool list_has(const json_t *texts, const char *text)
 	return false;
 }
 
+ssize_t list_find(const json_t *list, const json_t *value)
+{
+	ssize_t i = (ssize_t)json_array_size(list) - 1;
+	while (i >= 0 && !json_equal(json_array_get(list, i), value))
+		i--;
+	return i;
+}
+
 json_t *json_texts(gale_list texts)
 {
 	json_t *list = json_array();
@@ -67,15 +92,6 @@ void to_hex(const void *bytes, size_t size, char *text)
 {
 	for (size_t i = 0; i < size; i++)
 		snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
-}
-
-json_t *random_id(void)
-{
-	uint8_t bytes[6];
-	char text[2 * sizeof(bytes) + 1];
-	arc4random_buf(bytes, sizeof(bytes));
-	to_hex(bytes, sizeof(bytes), text);
-	return json_string(text);
 }
 
 bool is_plain_name(const char *name)

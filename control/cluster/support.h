@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Small things that all of the cluster's code uses: errors, the daemons' log, time and names.
+// Helpers for all of the cluster's code: errors, the daemons' log, files, JSON and names.
 #pragma once
 
 #include <stdlib.h>
 
-#include <gale/buffer.h>
+#include <gale/file.h>
+#include <gale/memory.h>
 #include <gale/option.h>
 
 #include "control/observe/fields.h"
@@ -22,21 +23,28 @@ static inline void free_pointee(void *pointer)
 // This replaces any earlier message, which the arguments may refer to, and returns false.
 bool set_error(char **error, const char *format, ...) GALE_PRINTF(2, 3);
 
-// A line on stderr, behind the time.
-void say(const char *format, ...) GALE_PRINTF(1, 2);
+// Writes a line to stderr, with the time in front.
+void log_line(const char *format, ...) GALE_PRINTF(1, 2);
 
-// Nanoseconds that also pass while the machine is suspended, as a lease's do.
+// Logs "cannot ACTION" and ends the process if `error`, an errno, is not 0. It is for the threads
+// and descriptors without which a process is of no use.
+void exit_on_error(int error, const char *action);
+
+// Returns nanoseconds that also pass while the machine is suspended, as ZooKeeper's timeouts do.
 int64_t boot_clock(void);
-void pause_for(int64_t ns);
+
+// These add a message to gale_make_folder, gale_read_file and gale_replace_file.
+bool make_folder(const char *path, char **error);
+bool read_file(const char *path, size_t limit, gale_buffer *content, char **error);
+bool write_file(const char *path, const void *data, size_t size, char **error);
 
 bool flag_at(const json_t *object, const char *key);
 bool list_has(const json_t *texts, const char *text);
-
+ssize_t list_find(const json_t *list, const json_t *value); // returns its index, or -1
 json_t *json_texts(gale_list texts);
 
 // `text` has room for 2 * size + 1 bytes.
 void to_hex(const void *bytes, size_t size, char *text);
-json_t *random_id(void);
 
-// True of 1 to 128 letters, digits and "_-.:[]" that can name a file or a ZooKeeper node.
+// A plain name has 1 to 128 letters, digits and "_-.:[]", and can name a file or a ZooKeeper node.
 bool is_plain_name(const char *name);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Both ends of a channel must hold the key.
+#include <signal.h>
 #include <stdatomic.h>
 
 #include <criterion/criterion.h>
@@ -9,7 +10,7 @@
 static const struct cluster_key ours = { .connections = { 1 } }, theirs = { .connections = { 2 } };
 static atomic_int served;
 
-static json_t *echo(struct request *request, void *argument)
+static json_t *echo(struct listener_request *request, void *argument)
 {
 	(void)argument;
 	served++;
@@ -19,20 +20,21 @@ static json_t *echo(struct request *request, void *argument)
 
 Test(channel, only_the_same_key_is_served)
 {
+	signal(SIGPIPE, SIG_IGN); // as gale-cluster does
 	char *error = NULL;
 	struct listener *listener = listener_open(&ours, &(gale_address){ "127.0.0.1" }, &error);
 	cr_assert_not_null(listener, "%s", error);
 	listener_start(listener, echo, NULL);
 	json_t *request = json_pack("{ss}", "verb", "echo");
 
-	json_t *refusal = channel_ask(&theirs, listener_address(listener), request, NULL);
+	json_t *refusal = channel_ask(&theirs, listener->address, request, NULL);
 	cr_expect(strstr(text_at(refusal, "error"), "handshake failed"));
 	cr_expect_eq(served, 0);
 
 	gale_buffer blob = { 0 };
 	for (int i = 0; i < 500000; i++)
 		gale_buffer_printf(&blob, "%08d", i);
-	json_t *reply = channel_ask(&ours, listener_address(listener), request, &blob);
+	json_t *reply = channel_ask(&ours, listener->address, request, &blob);
 	cr_expect(json_equal(reply, request), "%s", text_at(reply, "error"));
 	cr_assert_eq(blob.size, 4000000);
 	cr_expect_str_eq(gale_buffer_string(&blob) + blob.size - 8, "00499999");

@@ -7,7 +7,6 @@
 #include <archive_entry.h>
 #include <criterion/criterion.h>
 
-#include "control/cluster/files.h"
 #include "control/cluster/package.h"
 
 static char folder[] = "/tmp/gale-package-XXXXXX";
@@ -96,12 +95,12 @@ Test(package, a_damaged_copy_is_not_served)
 	package_checksum(&package, checksum);
 	cr_expect_str_eq(checksum,
 			 "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-	cr_assert(shelf_put("shelf", &package, &error) &&
-		  shelf_get("shelf", checksum, &content, &error));
+	cr_assert(package_cache_put("cache", &package, &error) &&
+		  package_cache_get("cache", checksum, &content, &error));
 
-	snprintf(path, sizeof(path), "shelf/%s", checksum);
+	snprintf(path, sizeof(path), "cache/%s", checksum);
 	cr_assert(write_file(path, "abd", 3, &error));
-	cr_expect_not(shelf_has("shelf", "../shelf"));
-	cr_expect_not(shelf_get("shelf", checksum, &content, &error));
-	cr_expect_not(shelf_has("shelf", checksum));
+	cr_expect_not(package_cache_has("cache", "../cache"));
+	cr_expect_not(package_cache_get("cache", checksum, &content, &error));
+	cr_expect_not(package_cache_has("cache", checksum));
 }

@@ -51,18 +51,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct edge *edges[] = { edge_new(&subscriptions[0], &task, &task),
 				 edge_new(&subscriptions[1], &task, &task),
 				 edge_new(&subscriptions[1], &task, &task) };
-	struct link link = { 0 };
-	link_add_inlet(&link, edges[0]);
-	link_add_inlet(&link, edges[1]);
-	link_add_outlet(&link, edges[2]);
+	struct mesh_link link = { 0 };
+	link_add_rx_edge(&link, edges[0]);
+	link_add_rx_edge(&link, edges[1]);
+	link_add_tx_edge(&link, edges[2]);
 	link_confirm(&link, true);
 	link.written = link.out.size;
 
 	for (size_t at = 0, piece = 1 + size % 61; at < size; at += piece) {
 		gale_buffer_add(&link.in, data + at, piece < size - at ? piece : size - at);
-		if (link_absorb(&link, 1) != NULL)
+		if (link_decode(&link, 1) != NULL)
 			break;
-		assert(link.outlets[0].credit <= LINK_WINDOW && link.receipted <= link.written);
+		assert(link.tx_edges[0].credit <= LINK_WINDOW && link.receipted <= link.written);
 		if (at % 3 == 0) {
 			consume(edges[0]);
 			consume(edges[1]);

@@ -6,7 +6,6 @@
 
 #include <gale/memory.h>
 
-#include "control/cluster/files.h"
 #include "control/cluster/package.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

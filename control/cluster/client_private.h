@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The private part of a cluster's client. client.c dispatches requests, query.c answers those that
+// only read, and command.c carries out those that change something.
+#pragma once
+
+#include "control/cluster/channel.h"
+#include "control/cluster/client.h"
+#include "control/cluster/record.h"
+
+struct cluster_client {
+	struct client client;
+	struct cluster_key key;
+	struct store *store;
+};
+
+// A topology's record and its members (record.h), read together.
+struct topology_view {
+	json_t *topology, *members;
+};
+
+void view_free(struct topology_view *view);
+#define AUTO_VIEW __attribute__((cleanup(view_free)))
+
+// Replaces what the view holds, which must be zeroed at first. It waits a while if ZooKeeper is out
+// of reach. Returns NULL, or a failed reply.
+json_t *view_read(struct cluster_client *cluster, const char *name, struct topology_view *view);
+// Returns starting, active, inactive, degraded, rebalancing, stopping, killed, finished or failed.
+const char *view_state(const struct topology_view *view);
+bool view_is_over(const struct topology_view *view); // it has ended, and its workers have gone
+const char *view_worker_address(const struct topology_view *view, unsigned worker); // or NULL
+
+// Sends the request to all running workers at once; returns their replies, null for the others.
+json_t *cluster_ask_workers(struct cluster_client *cluster, const struct topology_view *view,
+			    const json_t *request);
+
+typedef json_t *cluster_verb(struct cluster_client *cluster, const struct topology_view *view,
+			     const json_t *request);
+
+json_t *query_list(struct cluster_client *cluster, const json_t *request);
+cluster_verb query_stats, command_activate, command_kill, command_rebalance, command_reload,
+	command_pin;

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The requests that change a cluster. Only those that need scheduling go through nimbus; the rest
+// are written to ZooKeeper, where the workers see them. Each returns once it has taken effect.
+#include <errno.h>
+
+#include "control/cluster/client_private.h"
+#include "control/cluster/package.h"
+#include "control/cluster/submission.h"
+#include "control/topology/topology.h"
+
+#define ELECTION_TIME (20 * GALE_SECOND)
+#define COMMAND_TIMEOUT (90 * GALE_SECOND)
+#define STEP (100 * GALE_MILLISECOND)
+
+// A request's id lets nimbus recognise it when it is sent again.
+static json_t *random_id(void)
+{
+	return json_sprintf("%06x%06x", arc4random_uniform(1 << 24), arc4random_uniform(1 << 24));
+}
+
+static json_t *ask_with(struct cluster_client *cluster, const json_t *nimbus, const json_t *request,
+			const gale_buffer *package)
+{
+	gale_buffer blob = package != NULL ? *package : (gale_buffer){ 0 }; // the reply has none
+	return channel_ask(&cluster->key, text_at(nimbus, "address"), request, &blob);
+}
+
+// Retries for long enough that another leader can be elected.
+static json_t *ask_leader(struct cluster_client *cluster, const json_t *request,
+			  const gale_buffer *package)
+{
+	struct store *store = cluster->store;
+	for (int64_t deadline = boot_clock() + ELECTION_TIME;; mainloop_wait(STEP)) {
+		json_auto_t *nimbuses =
+			store_refresh(store) ? store_list(store, STORE_NIMBUS) : NULL;
+		const json_t *leader = leader_among(nimbuses);
+		json_auto_t *reply = leader != NULL ? ask_with(cluster, leader, request, package)
+						    : reply_retry("no nimbus is running");
+		if (!(flag_at(reply, "retry") || flag_at(reply, "unreachable")) ||
+		    boot_clock() >= deadline)
+			return json_incref(reply);
+	}
+}
+
+// Returns a command's reply, or NULL while it has not taken effect. `before` is the topology's
+// record from before the command, if there was one.
+typedef json_t *outcome(const struct topology_view *now, const json_t *before);
+
+static json_t *await(struct cluster_client *cluster, const char *name, const json_t *before,
+		     outcome *check, int64_t ns)
+{
+	AUTO_VIEW struct topology_view now = { 0 };
+	for (int64_t began = boot_clock();; mainloop_wait(STEP)) {
+		json_t *reply = view_read(cluster, name, &now) ?: check(&now, before);
+		if (reply != NULL)
+			return reply;
+		if (boot_clock() - began > ns)
+			return reply_failure("%s is still %s; see gale stats and gale logs", name,
+					     view_state(&now));
+	}
+}
+
+static json_t *failure_of(const json_t *topology)
+{
+	return reply_failure("%s has failed: %s", text_at(topology, "name"),
+			     text_at(topology, "note"));
+}
+
+static json_t *has_started(const struct topology_view *now, const json_t *before)
+{
+	const json_t *topology = now->topology;
+	const char *state = view_state(now);
+	if (text_is(topology, "phase", "failed"))
+		return failure_of(topology);
+	if (!topology_has_ended(topology) &&
+	    integer_at(topology, "generation") == integer_at(before, "generation"))
+		return NULL;
+	if (topology_has_ended(topology) || strcmp(state, "active") == 0 ||
+	    strcmp(state, "inactive") == 0)
+		return json_pack("{si}", "workers", topology_workers(topology));
+	for (unsigned i = 0; i < topology_workers(topology) && before == NULL; i++)
+		if (member_of(now->members, "fault", i) != NULL && topology_is_live(topology))
+			return reply_failure("worker %u could not start, and is tried again until "
+					     "gale kill %s: %s",
+					     i, text_at(topology, "name"),
+					     text_at(member_of(now->members, "fault", i), "error"));
+	return NULL;
+}
+
+static json_t *is_over(const struct topology_view *now, const json_t *before)
+{
+	if (before != NULL && !text_is(now->topology, "id", text_at(before, "id")))
+		return json_object();
+	if (!view_is_over(now))
+		return NULL;
+	return text_is(now->topology, "phase", "failed") ? failure_of(now->topology)
+							 : json_object();
+}
+
+// The other nimbuses get their copies first, so that the package survives the loss of the leader.
+static void share_package(struct cluster_client *cluster, const gale_buffer *package)
+{
+	json_auto_t *nimbuses = store_list(cluster->store, STORE_NIMBUS);
+	json_auto_t *request = json_pack("{ss}", "verb", "keep");
+	const char *name;
+	json_t *nimbus;
+	json_object_foreach(nimbuses, name, nimbus)
+		if (nimbus != leader_among(nimbuses))
+			json_decref(ask_with(cluster, nimbus, request, package));
+}
+
+json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
+		       const gale_buffer *package)
+{
+	struct cluster_client *cluster = (struct cluster_client *)client;
+	char checksum[DIGEST_TEXT_SIZE];
+	package_checksum(package, checksum);
+	share_package(cluster, package);
+	json_auto_t *request = json_pack("{ss ss so ss sO}", "verb", "submit", "name", name, "id",
+					 random_id(), "package", checksum, "plan", plan);
+	json_auto_t *reply = ask_leader(cluster, request, package);
+	if (reply_error(reply) != NULL)
+		return json_incref(reply);
+	store_sync(cluster->store);
+	return await(cluster, name, NULL, has_started, COMMAND_TIMEOUT);
+}
+
+json_t *cluster_await_end(struct client *client, const char *name)
+{
+	return await((struct cluster_client *)client, name, NULL, is_over, INT64_MAX);
+}
+
+json_t *command_reload(struct cluster_client *cluster, const struct topology_view *view,
+		       const json_t *request)
+{
+	json_auto_t *replies = cluster_ask_workers(cluster, view, request);
+	size_t i;
+	json_t *reply;
+	json_array_foreach(replies, i, reply)
+		if (reply_error(reply) != NULL)
+			return json_incref(reply);
+	return json_object();
+}
+
+json_t *command_activate(struct cluster_client *cluster, const struct topology_view *view,
+			 const json_t *request)
+{
+	if (!topology_amend(cluster->store, view->topology,
+			    json_pack("{sb}", "active", text_is(request, "verb", "activate"))))
+		return reply_failure("ZooKeeper is out of reach");
+	// The workers would soon see the record, but the change must hold when the command returns.
+	json_decref(cluster_ask_workers(cluster, view, request));
+	return json_object();
+}
+
+json_t *command_kill(struct cluster_client *cluster, const struct topology_view *view,
+		     const json_t *request)
+{
+	const json_t *topology = view->topology;
+	json_t *changes = json_pack("{ss sn}", "phase", "killed", "next");
+	// Killing a failed topology takes it off the list.
+	bool written = text_is(topology, "phase", "failed")
+			       ? record_amend(cluster->store, topology, changes, NULL) == STORE_OK
+			       : topology_amend(cluster->store, topology, changes);
+	return written ? await(cluster, text_at(request, "name"), topology, is_over,
+			       COMMAND_TIMEOUT)
+		       : reply_failure("ZooKeeper is out of reach");
+}
+
+// Returns the worker that runs "component:index", or -1.
+static int worker_of_task(const json_t *topology, const char *task)
+{
+	size_t i, first = 0, size = strcspn(task, ":");
+	uint64_t index = task[size] == ':' ? strtoull(task + size + 1, NULL, 10) : 0;
+	json_t *component;
+	json_array_foreach(json_object_get(json_object_get(topology, "plan"), "components"), i,
+			   component) {
+		const char *name = text_at(component, "name");
+		uint64_t tasks = integer_at(component, "tasks");
+		if (strlen(name) == size && strncmp(name, task, size) == 0 && index < tasks)
+			return (int)json_integer_value(
+				json_array_get(json_object_get(topology, "tasks"), first + index));
+		first += tasks;
+	}
+	return -1;
+}
+
+json_t *command_pin(struct cluster_client *cluster, const struct topology_view *view,
+		    const json_t *request)
+{
+	int worker = worker_of_task(view->topology, text_at(request, "task"));
+	if (worker < 0)
+		return reply_refusal("there is no task %s", text_at(request, "task"));
+	const char *address = view_worker_address(view, worker);
+	return address != NULL ? channel_ask(&cluster->key, address, request, NULL)
+			       : reply_failure("worker %d is not running", worker);
+}
+
+// Updates the plan by loading the package here, because only the topology's own code knows what
+// follows from a change, and nimbus never runs that code. Returns NULL, or a failed reply.
+static json_t *replan(struct cluster_client *cluster, const json_t *topology, json_t *plan,
+		      const char *folder)
+{
+	json_auto_t *sources = package_sources(cluster->store, topology), *manifest = NULL;
+	AUTO_BUFFER gale_buffer package = { 0 };
+	AUTO_FREE char *error = NULL;
+	if (package_fetch(&cluster->key, sources, text_at(topology, "package"), &package, &error))
+		manifest = package_unpack(&package, folder, &error);
+	if (manifest == NULL)
+		return reply_failure("%s", error);
+	gale_topology *loaded = submission_reload(manifest, folder, plan, NULL);
+	json_t *refusal = gale_error(loaded) ? reply_refusal("%s", gale_error(loaded)) : NULL;
+	if (refusal == NULL)
+		submission_describe(loaded, plan);
+	gale_topology_free(loaded);
+	return refusal;
+}
+
+json_t *command_rebalance(struct cluster_client *cluster, const struct topology_view *view,
+			  const json_t *request)
+{
+	const json_t *topology = view->topology;
+	const char *name = text_at(topology, "name");
+	json_auto_t *plan = json_deep_copy(json_object_get(topology, "plan"));
+	json_object_set(plan, "workers", json_object_get(request, "workers"));
+	json_object_set(json_object_get(plan, "parallelism"), text_at(request, "component"),
+			json_object_get(request, "parallelism"));
+
+	AUTO_FREE char *folder = gale_sprintf("%s/gale-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
+	if (mkdtemp(folder) == NULL)
+		return reply_failure("cannot make %s: %s", folder, strerror(errno));
+	AUTO_FREE char *files = gale_sprintf("%s/files", folder);
+	json_t *failure = replan(cluster, topology, plan, files);
+	gale_remove_tree(folder);
+	if (failure != NULL)
+		return failure;
+
+	json_auto_t *change = json_pack("{ss ss ss sO so sO}", "verb", "rebalance", "name", name,
+					"id", text_at(topology, "id"), "generation",
+					json_object_get(topology, "generation"), "change",
+					random_id(), "plan", plan);
+	json_auto_t *reply = ask_leader(cluster, change, NULL);
+	if (reply_error(reply) != NULL)
+		return json_incref(reply);
+	return await(cluster, name, topology, has_started, COMMAND_TIMEOUT);
+}
