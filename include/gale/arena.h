@@ -1,44 +1,44 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Memory for state that grows with the input. It comes from the budget, so asking can fail, and
-// goes back a piece at a time, so that dropping gigabytes need not stall an lcore. An account and
-// all that draws on it belong to one task.
+// Accounts and arenas provide memory for state that grows with the input. It counts against the
+// budget (--memory), so allocation can fail. It is freed in pieces, so that dropping gigabytes does
+// not stall an lcore. An account, and every table and arena that uses it, belongs to one task.
 #pragma once
 
 #include <gale/base.h>
 
-// Draws on the budget in steps, for any number of tables and arenas: (gale_account){ task }.
-// It needs no closing.
+// An account reserves from the budget in steps, on behalf of any number of tables and arenas.
+// Initialise it as (gale_account){ task }. It needs no clean-up.
 typedef struct {
 	gale_task *task; // NULL to stay outside the budget
-	size_t limit; // a bound of its own, or 0
-	bool overdraw; // while set, nothing is refused
-	// For work where throughput is all: large blocks get huge pages at once, though the fault
-	// of one can take milliseconds. Otherwise the kernel gives them to what lives long.
+	size_t limit; // the account's own limit in bytes, or 0 for none
+	bool overdraw; // while this is set, every charge succeeds
+	// Gives large blocks huge pages at once, which is best for throughput, though one fault can
+	// take milliseconds. Otherwise khugepaged later collapses the blocks that live long.
 	bool eager_huge_pages;
 	size_t used, reserved;
 } gale_account;
 
-// False, with nothing taken, past the budget or the limit.
+// Returns false, and charges nothing, if the bytes would exceed the budget or the limit.
 GALE_API bool gale_charge(gale_account *account, size_t bytes);
 GALE_API void gale_refund(gale_account *account, size_t bytes);
 
-// For a run that cannot go on without more state: aborts it, naming the budget. `advice` says
-// what else would help. Returns false.
+// Aborts a run that needs more state than fits, with a message that names the budget. `advice` says
+// what would help besides raising it. Returns false.
 GALE_API bool gale_abort_over_budget(gale_task *task, const char *advice);
 
-// Many small objects that are mostly freed together. An empty arena takes no memory:
-// (gale_arena){ &account }.
+// An arena allocates many small objects that are mostly freed together. Initialise it as
+// (gale_arena){ &account }; it takes no memory while empty.
 typedef struct {
 	gale_account *account;
 	struct gale_arena_store *store;
 } gale_arena;
 
-// Zeroed and aligned to 8 bytes; NULL if the account refuses.
+// Returns zeroed memory aligned to 8 bytes, or NULL if the account cannot be charged.
 GALE_API void *gale_arena_alloc(gale_arena *arena, size_t size);
-// Lets the arena use an object's memory again. `size` is the one it was made with.
+// Frees one object for the arena to reuse. `size` must be the size that it was allocated with.
 GALE_API void gale_arena_recycle(gale_arena *arena, void *object, size_t size);
 
-// Frees a few megabytes at most, and returns true once the arena is empty. Until then it is good
-// for nothing but further calls of this or gale_arena_clear.
+// gale_arena_dismantle frees a few megabytes at most, and returns true once the arena is empty; do
+// not allocate until then. gale_arena_clear frees everything at once.
 GALE_API bool gale_arena_dismantle(gale_arena *arena);
 GALE_API void gale_arena_clear(gale_arena *arena);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What every other header needs: linkage, the ABI number and the opaque handles.
+// Definitions that all of Gale's headers need: symbol visibility, the ABI number and the handles.
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-// Raised by any change that breaks a compiled plugin.
+// A plugin loads only if it was compiled with the same number.
 #define GALE_ABI 1
 
 #define GALE_API __attribute__((visibility("default")))
@@ -18,7 +18,7 @@
 #define GALE_MILLISECOND INT64_C(1000000)
 #define GALE_SECOND INT64_C(1000000000)
 
-typedef struct gale_topology gale_topology; // components and how they are joined
+typedef struct gale_topology gale_topology; // a graph of spouts and bolts
 typedef struct gale_node gale_node; // one component of a topology
 typedef struct gale_task gale_task; // one running instance of a component
 typedef struct gale_worker gale_worker; // a running topology

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A type of spout or bolt is a constant table of callbacks, all optional but next or execute.
+// A spout produces tuples and a bolt processes them, in batches of rows. Much like an rte_graph
+// node, each type is a constant table of callbacks. A spout needs `next` and a bolt `execute`; the
+// rest are optional. A type in a topology is a component, and runs as one or more tasks.
 //
-// declare and release run on the thread that builds the topology and must have no outside effect,
-// since `gale check` runs them too. setup, open/prepare, migrate, close/cleanup and teardown run
-// on the control thread while no lcore runs the task: they may block, and must not emit. All the
-// others run on the task's lcore, one at a time, and must never block.
+// `declare` and `release` run on the thread that builds the topology. They must have no side
+// effects, since `gale check` runs them too. setup, open/prepare, migrate, close/cleanup and
+// teardown run on the control thread while no lcore runs the task: they may block, and must not
+// emit. All other callbacks run on the task's lcore, one at a time, and must never block.
 #pragma once
 
 #include <gale/option.h>
@@ -15,15 +17,15 @@ enum { GALE_BATCH_MAX = 1024 };
 
 // What next, resume and flush return.
 typedef enum {
-	GALE_BUSY, // did some work: call again at once
-	GALE_IDLE, // nothing just now: poll again, within a millisecond
-	GALE_WAITING, // nothing until gale_wake, or the task's next message or tick
-	GALE_DONE, // finished; a spout's next is called again only after a fail
+	GALE_BUSY, // it did some work: call it again at once
+	GALE_IDLE, // it had no work: poll it again within a millisecond
+	GALE_WAITING, // it has no work until gale_wake, or the task's next message or tick
+	GALE_DONE, // it has finished; a spout's `next` is called again only after a `fail`
 } gale_step;
 
 typedef struct {
 	enum { GALE_FAILED, GALE_TIMED_OUT, GALE_SHED } reason;
-	uint32_t task; // the task that failed the tuple, or before which it was shed
+	uint32_t task; // the task that failed the tuple, or whose full input dropped it
 } gale_failure;
 
 typedef enum {
@@ -35,20 +37,20 @@ typedef enum {
 	GALE_MIXED_INPUTS = 1 << 2,
 	// The tasks share memory, so a cluster keeps them in one worker.
 	GALE_TOGETHER = 1 << 3,
-	// Changes the world outside (sends, writes, consumes), so `gale tune` must not run it.
+	// It has side effects (it sends, writes or consumes), so `gale tune` must not run it.
 	GALE_EXTERNAL = 1 << 4,
 	// A spout that calls gale_track. A topology without one has no acker.
 	GALE_TRACKED = 1 << 5,
 	// A spout whose input does not end (see gale_is_live).
 	GALE_LIVE = 1 << 6,
-	// Every view emitted is followed by GALE_VIEW_PADDING readable bytes, as parts of input
-	// views and of gale_scratch are. A bolt on the same lcore then reads them in place.
+	// Every view that it emits is followed by GALE_VIEW_PADDING readable bytes, as parts of
+	// input views and of gale_scratch are. A bolt on the same lcore then needs no copy.
 	GALE_PADDED = 1 << 7,
-	// Rows of the output struct end after the last field in use: write no further.
+	// Output rows are cut off after the last field in use, so it must not write beyond that.
 	GALE_TRIMMED = 1 << 8,
-	// The order of its output owes nothing to that of its input (see gale_offered_order).
+	// Its output order is unrelated to its input order (see gale_offered_order).
 	GALE_REORDERS = 1 << 9,
-	// The same, but it emits the most important rows first.
+	// Like GALE_REORDERS, but it emits the most important rows first.
 	GALE_RANKS = 1 << 10,
 } gale_trait;
 
@@ -57,20 +59,20 @@ typedef struct {
 	const char *help;
 	unsigned traits; // gale_trait bits; declare may add more
 	gale_option_table options;
-	gale_schema input; // fields wanted, in this struct; empty to take them as they come
+	gale_schema input; // the struct that execute wants; if empty, rows keep the source's layout
 	gale_schema output; // stream 0, "default"; declare may add more
-	size_t state_size; // zeroed for each task: gale_state
-	size_t shared_size; // zeroed for the component's tasks in one worker: gale_shared
+	size_t state_size; // bytes of zeroed memory for each task (gale_state)
+	size_t shared_size; // bytes that its tasks in one worker share (gale_shared)
 
 	// Checks options against the input and declares output (gale/declare.h).
 	bool (*declare)(gale_node *node, void *options);
 	void (*release)(void *options); // frees what declare made, even if it failed
 
-	// Once a worker, with the first task, around all opens and closes.
+	// These run once in each worker, on the first task: before any open, and after every close.
 	bool (*setup)(gale_task *task);
 	void (*teardown)(gale_task *task);
 
-	// False after gale_abort. close is called once for each open, even one that failed.
+	// To fail, return gale_abort(...). close is called for every open, even one that failed.
 	union {
 		bool (*open)(gale_task *task);
 		bool (*prepare)(gale_task *task);
@@ -80,30 +82,30 @@ typedef struct {
 		void (*cleanup)(gale_task *task);
 	};
 
-	// Spouts. next runs while the topology is active and the output is not blocked.
+	// For spouts. `next` is polled while the topology is active and the output is not blocked.
 	void (*activate)(gale_task *task);
-	void (*deactivate)(gale_task *task); // also when the topology stops; it may still emit
+	void (*deactivate)(gale_task *task); // also called on a stop; it may still emit
 	gale_step (*next)(gale_task *task);
 	void (*ack)(gale_task *task, uint64_t id);
 	void (*fail)(gale_task *task, uint64_t id, gale_failure why);
 
-	// Bolts. execute returns how many rows it took: those are acked, and the rest come again.
+	// For bolts. It returns how many rows it took: those are acked, and the rest come again.
 	unsigned (*execute)(gale_task *task, const void *rows, unsigned count);
-	// No input older than `time` is expected. A bolt that has this callback passes time on
-	// itself, with gale_advance.
+	// Reports that no input older than `time` is expected. A bolt with this callback must
+	// forward the watermark itself, with gale_advance.
 	void (*watermark)(gale_task *task, gale_time time);
-	// Emit whatever is pending; called until it returns GALE_DONE. That happens at the end of
-	// input and, for a bolt that holds tracked tuples, whenever the spouts only wait for acks.
+	// Emits whatever is pending, and is called until it returns GALE_DONE. A flush happens at
+	// the end of input and, if the bolt holds tracked tuples, when the spouts only await acks.
 	gale_step (*flush)(gale_task *task);
-	// `gale rebalance` is replacing this task: give its state to the new ones (gale/migrate.h).
-	// A bolt that keeps state and lacks this callback cannot be rebalanced.
+	// Moves the state of a task that `gale rebalance` replaces to the new ones
+	// (gale/migrate.h). A bolt that keeps state and lacks this callback cannot be rebalanced.
 	bool (*migrate)(gale_task *task);
 
-	// Both. resume runs after gale_wake, beside new input, for as long as it returns GALE_BUSY
-	// or GALE_IDLE and the output is not blocked.
+	// For both. `resume` does background work after gale_wake, between batches of input. It is
+	// called for as long as it returns GALE_BUSY or GALE_IDLE and the output is not blocked.
 	gale_step (*resume)(gale_task *task);
-	void (*tick)(gale_task *task); // see gale_tick_every; it comes even when blocked
-	void (*reload)(gale_task *task); // `gale reload` or SIGHUP
+	void (*tick)(gale_task *task); // see gale_tick_every; it runs even if output is blocked
+	void (*reload)(gale_task *task); // called on `gale reload` or SIGHUP
 } gale_type;
 
 // GALE_BOLT(split, .execute = ...) defines split_bolt, and GALE_SPOUT(lines, ...) lines_spout.
@@ -111,7 +113,7 @@ typedef struct {
 #define GALE_SPOUT(name_, ...)                                                                     \
 	static const gale_type name_##_spout = { .name = #name_, __VA_ARGS__ }
 
-// Offers a type to topology files, by its name, when the program or plugin is loaded.
+// Registers a type when the program or plugin is loaded, so that topology files can name it.
 #define GALE_EXPORT(type)                                                                          \
 	__attribute__((constructor)) static void gale_export_##type(void)                          \
 	{                                                                                          \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Nanoseconds: adding them safely, and converting them for the C library and libevent.
+// Helpers that add nanoseconds without overflow, and convert them for the C library and libevent.
 #pragma once
 
 #include <sys/time.h>
@@ -7,7 +7,7 @@
 
 #include <gale/base.h>
 
-// Stops at INT64_MAX, since users choose durations.
+// Returns time + ns, saturating at INT64_MAX, since a user's duration can be arbitrarily long.
 static inline int64_t gale_after(int64_t time, int64_t ns)
 {
 	int64_t sum;

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Emitting. A gale_out is a cursor meant to live in registers: begin it, emit, and end it within
-// one callback, one at a time for each stream. Emitting never fails and never blocks. What cannot
-// be delivered is kept, and gale_out_blocked asks the task to return soon.
+// A task emits rows through a gale_out, a cursor that is meant to stay in registers:
 //
-// Emitted views must stay unchanged until gale_out_end.
+//	gale_out out = gale_out_begin(task, 0);
+//	GALE_EMIT(&out, i, (struct word){ word });
+//	gale_out_end(&out);
+//
+// Begin and end it within one callback, and have only one at a time for each stream. Views must
+// stay unchanged until gale_out_end. Emitting never fails or blocks: rows that cannot be delivered
+// yet are queued, and gale_out_blocked then tells the callback to return soon.
 #pragma once
 
 #include <gale/component.h>
 
-// What an emitted tuple descends from: the index of an input row in execute, the result of
-// gale_track or gale_anchor_to (gale/ack.h), or GALE_UNANCHORED. Good for one callback.
+// An anchor ties an emitted tuple to a tuple tree (gale/ack.h), and is valid for one callback. It
+// is an input row's index in execute, a result of gale_track or gale_anchor_to, or GALE_UNANCHORED.
 typedef uint32_t gale_anchor;
 #define GALE_UNANCHORED UINT32_MAX
 
@@ -22,7 +26,7 @@ typedef struct {
 	bool blocked;
 } gale_out;
 
-// For the inline functions below.
+// Only the inline functions below should call these.
 GALE_API const gale_out *gale_stream_cursor(gale_task *task, unsigned stream);
 GALE_API bool gale_stream_send(struct gale_stream *stream, uint32_t count);
 
@@ -31,7 +35,7 @@ static inline gale_out gale_out_begin(gale_task *task, unsigned stream)
 	return *gale_stream_cursor(task, stream);
 }
 
-// Sends what was emitted; the cursor can be used further.
+// Sends the rows emitted so far. The cursor stays usable.
 static inline void gale_out_end(gale_out *out)
 {
 	out->blocked = gale_stream_send(out->stream, out->count);
@@ -43,7 +47,7 @@ static inline bool gale_out_blocked(const gale_out *out)
 	return out->blocked;
 }
 
-// For loops that fill many rows: write up to *room of them, at least one, then commit.
+// Returns space for *room rows, at least one. Fill any number of them, then call gale_out_commit.
 static inline void *gale_out_rows(gale_out *out, unsigned *room)
 {
 	if (__builtin_expect(out->count == out->capacity, 0))
@@ -60,7 +64,7 @@ static inline void gale_out_commit(gale_out *out, gale_anchor anchor, unsigned c
 	out->count += count;
 }
 
-// Returns a row to fill. It holds old bytes.
+// Returns one row to fill. It is not zeroed.
 static inline void *gale_emit(gale_out *out, gale_anchor anchor)
 {
 	unsigned room;
@@ -69,7 +73,7 @@ static inline void *gale_emit(gale_out *out, gale_anchor anchor)
 	return row;
 }
 
-// On a stream whose subscribers use the direct grouping.
+// Like gale_emit, for a stream whose subscribers use the direct grouping.
 static inline void *gale_emit_to(gale_out *out, uint32_t task_id, gale_anchor anchor)
 {
 	void *row = gale_emit(out, anchor);
@@ -77,16 +81,16 @@ static inline void *gale_emit_to(gale_out *out, uint32_t task_id, gale_anchor an
 	return row;
 }
 
-// GALE_EMIT(&out, i, (struct word){ word })
+// Emits the value of a struct as one row.
 #define GALE_EMIT(out, anchor, ...)                                                                \
 	do {                                                                                       \
 		__auto_type gale_row_ = (__VA_ARGS__);                                             \
 		*(__typeof__(gale_row_) *)gale_emit((out), (anchor)) = gale_row_;                  \
 	} while (0)
 
-// gale_out_end that also returns the ids of the tasks that got rows, in gale_scratch memory.
+// Like gale_out_end, but returns the ids of the tasks that got rows, in gale_scratch memory.
 GALE_API const uint32_t *gale_out_end_traced(gale_out *out, unsigned *count);
 
-// Promises, on every stream and behind what was sent so far, that no row older than `time`
-// follows. Time never goes back: an earlier one is ignored.
+// Sends a watermark on every stream, after the rows sent so far: a promise that no row older than
+// `time` follows. A time before the last watermark is ignored.
 GALE_API void gale_advance(gale_task *task, gale_time time);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The engine's API. Helpers for components (gale/table.h, gale/value.h, ...) are included by name.
+// Includes the core API: start with gale/component.h to write a spout or bolt, and with
+// gale/topology.h to build and run a graph. Include helpers such as gale/table.h separately.
 #pragma once
 
 #include <gale/ack.h>

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A custom grouping. Each sending task has its own state, and calls choose once a batch.
+// A grouping decides which of a bolt's tasks get each row. To write your own, fill in a
+// gale_grouping. Each sending task has its own state, and calls `choose` on its lcore once a batch.
 #pragma once
 
 #include <gale/option.h>
@@ -10,8 +11,8 @@ typedef struct gale_choices gale_choices;
 typedef struct {
 	const char *name;
 	size_t state_size;
-	// `fields` are those named in the subscription; if none were, the whole schema may be read.
-	// False if the grouping cannot work with them.
+	// `fields` are those named in the subscription; if there are none, any field may be read.
+	// Returns false if the grouping cannot work with them.
 	bool (*prepare)(void *state, const gale_schema *schema, gale_list fields, unsigned targets);
 	void (*choose)(void *state, const void *rows, unsigned count, gale_choices *choices);
 } gale_grouping;

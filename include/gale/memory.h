@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Heap helpers and the state budget. The helpers end the process when the heap is exhausted, so
-// whatever grows with the input must first be reserved from the budget. Release with free().
+// Heap helpers and the memory budget. The helpers end the process if the heap is exhausted, so
+// first reserve from the budget whatever grows with the input. Release their results with free().
 #pragma once
 
 #include <gale/base.h>
@@ -19,12 +19,12 @@ GALE_API void *gale_grow(void *array, size_t count, size_t size);
 		(array)[(count)++] = (__VA_ARGS__);                                                \
 	} while (0)
 
-// Takes bytes from the budget that all tasks of a worker share; false if they are not there.
-// It is one atomic operation, from any thread: reserve by the chunk, never by the tuple.
+// Reserves bytes from the budget that a worker's tasks share, or returns false. Any thread may call
+// it. It is an atomic operation on a shared counter, so reserve in chunks, never for each tuple.
 GALE_API bool gale_reserve(gale_task *task, size_t bytes);
 GALE_API void gale_unreserve(gale_task *task, size_t bytes);
 GALE_API size_t gale_budget(const gale_task *task);
 
-// Returns once no callback that began before the call is still running, so that what was just
-// replaced can be freed (RCU). It blocks: call it from an I/O thread.
+// Waits for an RCU grace period: until every callback that began before this call has returned.
+// Data that was just replaced can then be freed. It blocks, so call it from an I/O thread.
 GALE_API void gale_synchronize(void);

@@ -7,7 +7,7 @@
 
 typedef struct {
 	const char *const *items;
-	const char *const *keys; // of a map; NULL in a list
+	const char *const *keys; // the keys of a map; NULL in a list
 	size_t count;
 } gale_list;
 
@@ -30,14 +30,14 @@ typedef struct {
 	const char *help;
 	const char *fallback; // the default, as a user would write it; without one, zero
 	const char *const *choices; // NULL-terminated
-	int64_t min, max; // of a given integer, duration or size; a max of 0 means none
+	int64_t min, max; // limits on an integer, duration or size; a max of 0 means none
 	bool required;
-	// Names files that belong to the topology (a table, a script). A relative one is looked for
-	// beside the topology file, and `gale submit` packages it.
+	// The option names files that belong to the topology, such as a table or a script. A
+	// relative path starts at the topology file's folder, and `gale submit` packages the file.
 	bool resource;
-	bool secret; // never printed
-	// Names files, or patterns, of input or output. A topology that writes a file which it also
-	// reads, or writes elsewhere, is refused.
+	bool secret; // its value is never printed
+	// The option names input or output files, or patterns. A topology is refused if it writes a
+	// file that it also reads, or writes one file twice.
 	bool reads, writes;
 } gale_option;
 
@@ -61,11 +61,11 @@ typedef struct {
 		(option_array), GALE_COUNT(option_array), sizeof(type)                             \
 	}
 
-// False unless the whole text is one such quantity.
+// These return false unless the whole text is one duration or size.
 GALE_API bool gale_parse_duration(const char *text, int64_t *ns);
 GALE_API bool gale_parse_size(const char *text, int64_t *bytes);
 
-// Finds what a mistyped name may have meant: offer each known name, then print the hint.
+// Suggests a correction for a mistyped name. Set `typed`, offer each known name, and print `hint`.
 typedef struct {
 	const char *typed;
 	size_t distance;

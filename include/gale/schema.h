@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Tuples are C structs. A schema names their fields.
+// A tuple (or row) is a plain C struct, and a schema lists the name, kind and offset of each of its
+// fields. Components are matched by field name, so each can use its own struct:
+//
+//	struct word { gale_text word; uint64_t count; };
+//	.output = GALE_FIELDS(struct word, word, count)
 #pragma once
 
 #include <string.h>
@@ -11,13 +15,13 @@ typedef struct {
 	int64_t ns;
 } gale_time;
 
-// IPv6, or IPv4 in the last four bytes behind GALE_IP4_PREFIX; both in network order.
+// An IPv6 address, or GALE_IP4_PREFIX followed by an IPv4 address; both in network order.
 typedef struct {
 	uint8_t bytes[16];
 } gale_ip;
 
-// Taken from the reserved ::/8. The usual ::ffff:0:0/96 does appear in IPv6 headers, and would
-// merge those flows with IPv4 ones.
+// This prefix is in the reserved ::/8. The usual ::ffff:0:0/96 does occur in real IPv6 headers, so
+// using it would merge those flows with IPv4 ones.
 #define GALE_IP4_PREFIX "\0\0\0\0galeipv4"
 enum { GALE_IP4_OFFSET = 12 };
 
@@ -38,9 +42,9 @@ typedef struct {
 	uint8_t bytes[6];
 } gale_mac;
 
-// Text and bytes are views, good for one callback, and not NUL-terminated. In a bolt's input,
-// GALE_VIEW_PADDING readable bytes follow each one, so that short keys load as one vector.
-// Text is whatever the source sent: it need not be valid UTF-8.
+// Text and bytes are views: they point to memory that is valid for one callback, and have no NUL
+// terminator. In a bolt's input, GALE_VIEW_PADDING readable bytes follow each one, so that a short
+// key loads as one vector. Text is whatever the source sent, and need not be valid UTF-8.
 typedef struct {
 	const char *data;
 	size_t size;
@@ -84,10 +88,9 @@ typedef enum __attribute__((packed)) {
 	GALE_ROLE_WINDOW, // time: the start of the row's window
 	GALE_ROLE_BEHIND, // u64: nanoseconds by which the row came after the watermark, else 0
 	GALE_ROLE_RAISED, // bool: the row raises an alert, rather than clears it
-	// Marks are bools that say that a row is not the whole truth. They are printed only where
-	// true.
-	GALE_MARK_LATE, // it holds what came after its window had closed
-	GALE_MARK_OVERFLOW, // it holds the keys that memory had no room for
+	// Marks are bools that flag an irregular row. They are printed only where they are true.
+	GALE_MARK_LATE, // the row sums up input that arrived after its window had closed
+	GALE_MARK_OVERFLOW, // the row sums up the keys that did not fit in memory
 	GALE_ROLE_COUNT,
 } gale_role;
 
@@ -96,21 +99,21 @@ typedef struct {
 	gale_kind kind;
 	uint32_t offset;
 	const char *help;
-	bool event_time; // the stream's watermarks speak of this field
-	bool unused; // set by the engine: nothing downstream reads it, so it is not to be touched
+	bool event_time; // the stream's watermarks refer to this field
+	bool unused; // set by the engine if nothing downstream reads it; do not access it then
 	gale_role role;
-	int64_t period; // of an event_time that comes in steps, as windows do: the step, else 0
+	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;
 
 typedef struct {
 	const gale_field *fields;
 	uint32_t count;
-	uint32_t size; // the distance between rows
+	uint32_t size; // the size of a row, and so the stride of a batch
 } gale_schema;
 
 enum { GALE_MAX_FIELDS = 256, GALE_MAX_ROW_SIZE = 8192 };
 
-// NULL if there is no such field.
+// These return NULL if there is no such field.
 GALE_API const gale_field *gale_schema_find(const gale_schema *schema, const char *name);
 GALE_API const gale_field *gale_schema_event_time(const gale_schema *schema);
 GALE_API const gale_field *gale_schema_role(const gale_schema *schema, gale_role role);

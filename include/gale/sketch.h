@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Summaries that merge exactly: however the input is ordered, or cut into parts that are merged
-// later, the result is the same, on every machine. A zeroed one is empty.
+// Sketches are small summaries of many values: distinct counts, quantiles and sums. They merge
+// exactly, so the result is the same on any machine, in any order of input and however the input is
+// split between tasks. A zeroed sketch is empty. None of them is thread-safe.
 #pragma once
 
 #include <gale/arena.h>
 #include <gale/schema.h>
 
-// A distinct count or a set of quantiles. Beyond its first value it lives in an arena, and those
-// functions that take one return false if that refuses.
+// A distinct count or a set of quantiles. From its second value on it is stored in an arena, and
+// the functions that add to it return false if the arena has no memory.
 typedef struct {
 	union {
 		uint64_t only;
@@ -16,10 +17,10 @@ typedef struct {
 	};
 	uint32_t count; // of slots in use
 	uint8_t bits; // log2 of the number of slots
-	bool dense; // it has registers instead
+	bool dense; // it has become a HyperLogLog, and uses `registers`
 } gale_sketch;
 
-// What merging takes: a view, good until the sketch changes.
+// Returns the sketch in the form that the merge functions take, valid until the sketch changes.
 GALE_API gale_bytes gale_sketch_bytes(const gale_sketch *sketch);
 GALE_API void gale_sketch_clear(gale_sketch *sketch, gale_arena *arena);
 
@@ -35,13 +36,13 @@ GALE_API bool gale_distinct_merge(gale_sketch *sketch, gale_arena *arena, gale_b
 GALE_API uint64_t gale_distinct_count(const gale_sketch *sketch);
 
 // Values are rounded to eight significant bits and counted, so a quantile is within 0.4% of the
-// true one, and exact for integers up to 256. NaN is passed over.
+// true one, and exact for integers up to 256. NaN is ignored.
 GALE_API bool gale_quantile_add(gale_sketch *sketch, gale_arena *arena, double value);
 GALE_API bool gale_quantile_merge(gale_sketch *sketch, gale_arena *arena, gale_bytes other);
-// The least value that `fraction` of all values do not exceed; NaN if there are none.
+// Returns the least value that `fraction` of all values do not exceed, or NaN if there are none.
 GALE_API double gale_quantile(const gale_sketch *sketch, double fraction);
 
-// A sum of doubles, which keeps at least 64 bits beyond the last one of its largest term.
+// A sum of doubles. It keeps at least 64 bits below the lowest bit of its largest term.
 typedef struct {
 	uint64_t words[7];
 } gale_sum;

@@ -18,47 +18,47 @@
 
 typedef struct gale_table gale_table;
 
-// As a key size: keys are gale_text or gale_bytes of any length, which the table copies. Each is
-// followed by 16 readable bytes, as input views and gale_scratch are. All other keys are compared
-// as bytes, padding included.
+// Pass this as the key size if keys are gale_text or gale_bytes, of any length; the table copies
+// them. Each must be followed by 16 readable bytes, as input views and gale_scratch are. All other
+// keys are compared as bytes, padding included.
 enum { GALE_TEXT_KEY = 0 };
 
-// Key and value may take 64 KiB together. Entries come from the task's share of the budget, or
-// from an account that outlives the table.
+// Key and value may take 64 KiB together. Memory is charged to the budget, either for the task or
+// through an account, which must outlive the table.
 GALE_API gale_table *gale_table_new(gale_task *task, size_t key_size, size_t value_size);
 GALE_API gale_table *gale_table_new_on(gale_account *account, size_t key_size, size_t value_size);
 GALE_API void gale_table_free(gale_table *table);
 
-// gale_table_free, a few megabytes a call; true once the table is gone. Make no other call between.
+// Frees a few megabytes a call, and returns true once the table is gone. Make no other call on it.
 GALE_API bool gale_table_dismantle(gale_table *table);
 
 // Finds the values of `count` keys that lie `stride` bytes apart, and gives each new key a zeroed
-// one. Where the budget has no room for that, the value is NULL and the result is false.
+// value. If the budget has no room for a key, its value is NULL and the result is false.
 GALE_API bool gale_table_add(gale_table *table, const void *keys, size_t stride, unsigned count,
 			     void **values);
 
-// The same without adding: the value of an unknown key is NULL.
+// Looks keys up without adding them. The value of an unknown key is NULL.
 GALE_API void gale_table_find(const gale_table *table, const void *keys, size_t stride,
 			      unsigned count, void **values);
 
-// The entry's memory is kept for the next new key.
+// Removes a value and its key. Their memory is kept for the next new key.
 GALE_API void gale_table_remove(gale_table *table, void *value);
 
 GALE_API size_t gale_table_count(const gale_table *table);
 
-// The key of a value, good until that is removed; gale_table_text is for GALE_TEXT_KEY.
+// These return a value's key, valid until it is removed. gale_table_text is for GALE_TEXT_KEY.
 GALE_API const void *gale_table_key(const gale_table *table, const void *value);
 GALE_API gale_text gale_table_text(const gale_table *table, const void *value);
 
-// A place in a table; zero is its start. The table may change between steps: each key that stays
-// is visited once. Until a key is removed, the order is that in which they were added.
+// A zeroed cursor is at the table's start. The table may change between steps, and each key that
+// stays is visited once. Keys come in the order in which they were added, until one is removed.
 typedef struct {
 	uint32_t chunk, entry;
 } gale_table_cursor;
 
-// The next value, or NULL at the end.
+// Returns the next value, or NULL at the end.
 GALE_API void *gale_table_next(const gale_table *table, gale_table_cursor *cursor);
 
-// The next values, and how many they are: fewer than `room` only at the end.
+// Stores the next values and returns their number, which is less than `room` only at the end.
 GALE_API unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, void **values,
 				  unsigned room);

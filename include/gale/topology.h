@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Building a topology. The first fault is remembered and later calls do nothing, so check once, at
-// gale_check or gale_start. All text is copied.
+// A topology is a graph of spouts and bolts. Build it on one thread: add components, set their
+// options, subscribe each bolt to its sources, and call gale_run (gale/run.h). The first error is
+// kept and later calls do nothing, so check once, at gale_check or gale_start. Strings are copied.
 #pragma once
 
 #include <gale/component.h>
@@ -8,12 +9,12 @@
 
 GALE_API gale_topology *gale_topology_new(const char *name);
 GALE_API void gale_topology_free(gale_topology *topology);
-GALE_API const char *gale_error(const gale_topology *topology); // NULL if there was no fault
+GALE_API const char *gale_error(const gale_topology *topology); // the first error, or NULL
 
-// A setting of the whole topology: cores, memory, ackers, timeout, ... (docs/api.md).
+// Sets a setting of the whole topology, such as cores, memory, ackers or timeout (docs/api.md).
 GALE_API void gale_configure(gale_topology *topology, const char *setting, const char *value);
 
-// Adds a component of one's own type, or of a standard or plugin type by its name.
+// These add a component, given its type or the name of a standard or plugin type.
 GALE_API gale_node *gale_add(gale_topology *topology, const char *name, const gale_type *type);
 GALE_API gale_node *gale_add_named(gale_topology *topology, const char *name, const char *type);
 
@@ -33,7 +34,7 @@ typedef struct {
 	const char *grouping;
 	const gale_grouping *custom; // instead of a name
 	const char *fields; // comma-separated
-	bool drop; // shed and count what does not fit, instead of slowing the source
+	bool drop; // when the bolt falls behind, drop and count rows instead of waiting
 } gale_source;
 
 GALE_API void gale_subscribe(gale_node *bolt, const gale_source *source);
