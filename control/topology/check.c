@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// gale_check: declares the nodes, sources first, and so builds the graph.
+// gale_check builds the graph by declaring each node after its sources, in a depth-first search.
 #include <sys/param.h>
 
 #include <gale/value.h>
@@ -8,32 +8,29 @@
 #include "dataplane/base/memory.h"
 #include "dataplane/runtime/trees/acker.h"
 
-// A batch is executed inside the callback that emitted it, so a chain uses the stack.
+// A bolt can run inside the callback that emitted its input, so each link of a chain uses stack.
 enum { MAX_CHAIN = 64 };
 
-// What an edge takes even without rows: its rings, and the batches that carry its markers.
+// An edge takes this much even without rows, for its rings and the batches that carry markers.
 enum { IDLE_EDGE_BYTES = 40 << 10 };
 
-// The nodes being visited, from the latest back to a sink.
-struct trail {
+// The search's current path, as a list from the node being visited back to where it started.
+struct visit_path {
 	const gale_node *node;
-	const struct trail *back;
+	const struct visit_path *back;
 	unsigned length;
 };
 
-static bool refuse_cycle(gale_node *node, const struct source *source, const struct trail *trail)
+static bool refuse_cycle(gale_node *node, const struct source *source,
+			 const struct visit_path *visited)
 {
-	char *path = gale_strdup(node->component.name);
-	for (bool closed = false; !closed; trail = trail->back) {
-		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `node` is on the trail
-		char *longer = gale_sprintf("%s -> %s", path, trail->node->component.name);
-		free(path);
-		path = longer;
-		closed = trail->node == node;
+	const char *path = node->component.name;
+	for (bool closed = false; !closed; visited = visited->back) {
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `node` is on the path
+		path = gale_node_sprintf(node, "%s -> %s", path, visited->node->component.name);
+		closed = visited->node == node;
 	}
-	topology_refuse(node->topology, source->place, "the topology has a cycle: %s", path);
-	free(path);
-	return false;
+	return topology_refuse(node->topology, source->place, "the topology has a cycle: %s", path);
 }
 
 static gale_node *find_source(gale_node *node, const struct source *source)
@@ -55,10 +52,10 @@ static bool refuse_chain(gale_node *node)
 	return gale_refuse(node, NULL, "it is in a chain of more than %d components", MAX_CHAIN);
 }
 
-static bool visit(gale_node *node, const struct trail *back)
+static bool visit(gale_node *node, const struct visit_path *back)
 {
-	const struct trail trail = { node, back, back ? back->length + 1 : 1 };
-	if (trail.length > MAX_CHAIN)
+	const struct visit_path visited = { node, back, back ? back->length + 1 : 1 };
+	if (visited.length > MAX_CHAIN)
 		return refuse_chain(node);
 	node->progress = NODE_VISITING;
 	for (size_t i = 0; i < node->source_count; i++) {
@@ -66,8 +63,8 @@ static bool visit(gale_node *node, const struct trail *back)
 		if (!source)
 			return false;
 		if (source->progress == NODE_VISITING)
-			return refuse_cycle(source, &node->sources[i], &trail);
-		if (source->progress == NODE_NEW && !visit(source, &trail))
+			return refuse_cycle(source, &node->sources[i], &visited);
+		if (source->progress == NODE_NEW && !visit(source, &visited))
 			return false;
 		if (source->depth >= node->depth)
 			node->depth = source->depth + 1;
@@ -103,7 +100,7 @@ static size_t count_edges(const struct subscription *input)
 	return input->grouping == GROUPING_LOCAL_OR_SHUFFLE ? MAX(from, to) : from * to;
 }
 
-// Edges grow with the square of the parallelism. A cluster's are on other machines.
+// Edges can grow with the square of the parallelism. A cluster runs elsewhere, so is not checked.
 static bool edges_fit(gale_topology *topology)
 {
 	const struct graph *graph = &topology->graph;

@@ -8,18 +8,18 @@
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
 
-struct use {
+struct file_use {
 	const char *path;
 	const gale_node *node; // NULL for a setting
 	const gale_option *option; // NULL for the topology file
 };
 
-struct uses {
-	struct use *items;
+struct file_uses {
+	struct file_use *items;
 	size_t count;
 };
 
-static void gather(struct uses *uses, const gale_node *node, const gale_option_table *table,
+static void gather(struct file_uses *uses, const gale_node *node, const gale_option_table *table,
 		   const char *values)
 {
 	for (uint32_t i = 0; i < table->count; i++) {
@@ -31,14 +31,14 @@ static void gather(struct uses *uses, const gale_node *node, const gale_option_t
 						? (gale_list){ .items = value, .count = 1 }
 						: *(const gale_list *)value;
 		for (size_t p = 0; p < paths.count; p++) {
-			const struct use use = { paths.items[p], node, option };
+			const struct file_use use = { paths.items[p], node, option };
 			if (use.path)
 				GALE_APPEND(uses->items, uses->count, use);
 		}
 	}
 }
 
-// With its folder resolved, so that two names of a file that is not there yet can be compared.
+// Resolves a path's folder, so that two names of a file that does not exist yet can be compared.
 static char *full_name(const char *path)
 {
 	char *copy = gale_strdup(path), *folder = realpath(dirname(copy), NULL);
@@ -50,13 +50,13 @@ static char *full_name(const char *path)
 	return name;
 }
 
-static bool is_written(const struct use *use)
+static bool is_written(const struct file_use *use)
 {
 	return use->option && use->option->writes;
 }
 
-// Streams and devices can be shared.
-static bool is_written_file(const struct use *use)
+// Only regular files count, since standard streams, pipes and devices can be shared.
+static bool is_written_file(const struct file_use *use)
 {
 	struct stat status;
 	return is_written(use) && strcmp(use->path, "-") != 0 &&
@@ -64,7 +64,7 @@ static bool is_written_file(const struct use *use)
 	       (stat(use->path, &status) != 0 || S_ISREG(status.st_mode));
 }
 
-static bool covers(const struct use *use, const char *written)
+static bool names_file(const struct file_use *use, const char *written)
 {
 	const char *path =
 		strcmp(use->path, "-") == 0 && !is_written(use) ? "/dev/stdin" : use->path;
@@ -78,7 +78,8 @@ static bool covers(const struct use *use, const char *written)
 	return matches;
 }
 
-static bool refuse(gale_topology *topology, const struct use *output, const struct use *other)
+static bool refuse(gale_topology *topology, const struct file_use *output,
+		   const struct file_use *other)
 {
 	const gale_node *node = output->node;
 	const char *place =
@@ -94,22 +95,23 @@ static bool refuse(gale_topology *topology, const struct use *output, const stru
 			       role, user);
 }
 
-static bool check_output(gale_topology *topology, const struct uses *uses, const struct use *output)
+static bool check_output(gale_topology *topology, const struct file_uses *uses,
+			 const struct file_use *output)
 {
-	// On two machines, one name is two files.
+	// In a cluster, two writers of one path may be on different machines, so that is allowed.
 	const bool one_machine = topology->settings.workers <= 1;
-	for (const struct use *other = uses->items; other < uses->items + uses->count; other++)
+	for (const struct file_use *other = uses->items; other < uses->items + uses->count; other++)
 		if (other != output && (one_machine || !is_written(other)) &&
-		    covers(other, output->path))
+		    names_file(other, output->path))
 			return refuse(topology, output, other);
 	return true;
 }
 
 bool files_check(gale_topology *topology)
 {
-	struct uses uses = { 0 };
+	struct file_uses uses = { 0 };
 	if (topology->file)
-		GALE_APPEND(uses.items, uses.count, (struct use){ .path = topology->file });
+		GALE_APPEND(uses.items, uses.count, (struct file_use){ .path = topology->file });
 	gather(&uses, NULL, &settings_table, (const char *)&topology->settings);
 	for (size_t i = 0; i < topology->written_count; i++) {
 		const gale_node *node = topology->nodes[i];

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The settings of a topology, and the lcores that follow from them.
+// Parses a topology's settings, and chooses the CPUs of its lcores from them.
 
 #include <rte_lcore.h>
 
@@ -45,8 +45,8 @@ static const gale_option settings[] = {
 
 const gale_option_table settings_table = GALE_OPTIONS(struct settings, settings);
 
-// One lcore a core, since SMT siblings slow each other, and at least one CPU left for I/O threads:
-// the first, which takes most interrupts anyway.
+// Chooses one CPU of each physical core, since SMT siblings slow each other down. Without siblings
+// to spare for I/O threads, it leaves them the first CPU, which takes most interrupts anyway.
 static void choose_cpus(gale_topology *topology)
 {
 	const struct machine *machine = &topology->machine;
@@ -99,8 +99,8 @@ static bool read_eal_lcores(gale_topology *topology, const char *lcores)
 	return true;
 }
 
-// EAL has pinned the thread of a program that embeds Gale, so there the CPUs that were named count
-// beside the affinity mask.
+// In a program that embeds Gale, EAL has pinned the calling thread to one CPU. The CPUs that the
+// settings name are therefore allowed as well as those of the affinity mask.
 static bool load_machine(gale_topology *topology)
 {
 	cpu_set_t allowed;
@@ -139,10 +139,8 @@ static bool check_http(gale_topology *topology, const char *text)
 
 bool settings_resolve(gale_topology *topology)
 {
-	const gale_option_table *const tables[] = { &settings_table, NULL };
 	struct settings *values = &topology->settings;
-	if (!options_known(topology, NULL, &topology->givens, tables) ||
-	    !options_fill(topology, NULL, &topology->givens, &settings_table, values) ||
+	if (!options_read(topology, NULL, &settings_table, values) ||
 	    !check_http(topology, values->http))
 		return false;
 

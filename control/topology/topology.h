@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Building and checking a topology: what the rest of control/ adds to gale/topology.h.
+// The functions for building and checking a topology that only control/ and the command need.
 #pragma once
 
 #include "dataplane/graph/node.h"
 
-// Gives the builder calls that follow a place, for their errors. NULL for none.
+// Sets the "file:line" that errors in the following builder calls are reported at; NULL for none.
 void topology_at(gale_topology *topology, const char *place);
 void topology_rename(gale_topology *topology, const char *name);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Runs a type's declare callback, and is what that callback calls.
+// Runs a type's declare callback, and implements most of gale/declare.h for it to call.
 #include <sys/param.h>
 
 #include "dataplane/base/memory.h"
@@ -17,26 +17,24 @@ static const gale_option common_options[] = {
 
 const gale_option_table common_option_table = GALE_OPTIONS(struct common_options, common_options);
 
-// Users did not write a first stage, so its faults are its owner's.
-static const gale_node *written(const gale_node *node)
+// A first stage shares the options of the node that declared it.
+static const struct givens *options_of(const gale_node *node)
 {
-	return node->owner ? written(node->owner) : node;
+	return node->owner ? options_of(node->owner) : &node->givens;
 }
 
 bool gale_refuse(gale_node *node, const char *option, const char *format, ...)
 {
-	const gale_node *blamed = written(node);
-	const char *place = option ? givens_place(&blamed->givens, option) : NULL;
+	const char *place = option ? givens_place(options_of(node), option) : NULL;
 	char *message = FORMAT_ARGUMENTS(format);
-	topology_refuse(node->topology, place ?: blamed->place, "%s: %s", blamed->component.name,
-			message);
+	node_refuse(node->topology, node, place, "%s", message);
 	free(message);
 	return false;
 }
 
 bool gale_option_given(const gale_node *node, const char *option)
 {
-	const struct givens *givens = &written(node)->givens;
+	const struct givens *givens = options_of(node);
 	for (size_t i = 0; i < givens->count; i++)
 		if (strcmp(givens->items[i].option, option) == 0)
 			return true;
@@ -94,18 +92,36 @@ bool gale_offered_live(const gale_node *node)
 	return live;
 }
 
+enum { SPOUT_ORDER = 1 };
+
+// Combines the ordering traits of the nearest bolt that has any on each path upstream. A path
+// without such a bolt contributes SPOUT_ORDER.
+static unsigned upstream_order(const gale_node *node)
+{
+	unsigned order = 0;
+	for (unsigned i = 0; i < node->component.input_count; i++) {
+		const struct component *source = node->component.inputs[i]->source;
+		const unsigned own = source->traits & (GALE_REORDERS | GALE_RANKS);
+		order |= is_spout(source) ? SPOUT_ORDER : own ?: node_of(source)->upstream_order;
+	}
+	return order;
+}
+
+unsigned gale_offered_order(const gale_node *node)
+{
+	const unsigned order = upstream_order(node);
+	return order & SPOUT_ORDER ? 0 : order == GALE_RANKS ? GALE_RANKS : GALE_REORDERS;
+}
+
 const gale_field *gale_use(gale_node *node, const char *option, const char *name)
 {
 	const gale_field *found = NULL;
 	for (unsigned i = 0; i < node->component.input_count; i++)
 		found = schema_use(gale_offered(node, i), name) ?: found;
-	if (!found) {
-		char *hint = schema_hint(gale_offered(node, 0), name);
+	if (!found)
 		gale_refuse(node, option, "%s no field \"%s\"%s",
 			    node->component.input_count > 1 ? "its inputs share" : "its input has",
-			    name, hint);
-		free(hint);
-	}
+			    name, schema_hint(node, gale_offered(node, 0), name));
 	return found;
 }
 
@@ -165,7 +181,7 @@ static unsigned count_tasks(const gale_node *node)
 	return is_spout(&node->component) ? gale_width(node) : gale_offered_tasks(node);
 }
 
-// Its options are filled in. Afterwards it is in the graph, behind any first stage.
+// Declares a node whose options are parsed, and appends it to the graph after any first stage.
 static bool declare(gale_node *node)
 {
 	struct component *component = &node->component;
@@ -184,11 +200,12 @@ static bool declare(gale_node *node)
 	component->live = component->traits & GALE_LIVE || gale_offered_live(node);
 	component->tracked |= is_spout(component) && component->traits & GALE_TRACKED &&
 			      topology->settings.ackers;
+	node->upstream_order = upstream_order(node);
 	node->progress = NODE_DECLARED;
 	return graph_append(node, count_tasks(node));
 }
 
-// On a cluster each source may be on a machine of its own, so they cannot share the stage's tasks.
+// In a cluster each source may be on its own machine, so each source task gets its own stage task.
 static unsigned stage_tasks(const gale_node *node)
 {
 	unsigned all = 0;
@@ -207,7 +224,7 @@ bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *ty
 	stage->component.options = node->component.options;
 	stage->component.argument = node->component.argument;
 	stage->wanted_tasks = stage_tasks(node);
-	// The node keeps its sources as they were written.
+	// The sources are copied, since the node's own are needed to write the topology out.
 	for (size_t i = 0; i < node->source_count; i++)
 		GALE_APPEND(stage->sources, stage->source_count, node->sources[i]);
 	if (!declare(stage))
@@ -220,11 +237,8 @@ bool node_declare(gale_node *node)
 {
 	gale_topology *topology = node->topology;
 	const gale_type *type = node->component.type;
-	const gale_option_table *const tables[] = { &type->options, &common_option_table, NULL };
 	node->component.options = topology_alloc(topology, 1, type->options.size);
-	if (!options_known(topology, node, &node->givens, tables) ||
-	    !options_fill(topology, node, &node->givens, &type->options, node->component.options) ||
-	    !options_fill(topology, node, &node->givens, &common_option_table, &node->common))
+	if (!options_read(topology, node, &type->options, node->component.options))
 		return false;
 	node->needs_release = true;
 	return declare(node);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The devices that spouts name, and the lcores near them.
+// Records the devices that spouts use, and counts the lcores on a device's NUMA node.
 #include <gale/memory.h>
 
 #include "dataplane/graph/node.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A node's subscriptions: what each offers, and how it is grouped.
+// Turns a node's sources into subscriptions: finds each one's stream, fields and grouping.
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/node.h"
 #include "dataplane/graph/registry.h"
@@ -17,39 +17,31 @@ static const char *const grouping_names[] = {
 };
 
 // One of a node's sources, with the subscription made from it.
-struct input {
+struct node_input {
 	gale_node *node;
 	struct source source;
 	struct subscription *subscription;
 };
 
-static struct input input_of(gale_node *node, unsigned index, struct subscription *subscription)
+static struct node_input input_of(gale_node *node, unsigned index,
+				  struct subscription *subscription)
 {
-	struct input input = { .node = node, .subscription = subscription };
-	input.source = node->stage ? (struct source){ { node->stage->component.name }, node->place }
-				   : node->sources[index];
-	return input;
+	const struct source source = node->stage
+					     ? (struct source){ { node->stage->component.name } }
+					     : node->sources[index];
+	return (struct node_input){ node, source, subscription };
 }
 
-static GALE_PRINTF(2, 3) bool refuse(const struct input *input, const char *format, ...)
-{
-	const gale_node *node = input->node->owner ?: input->node;
-	char *message = FORMAT_ARGUMENTS(format);
-	topology_refuse(node->topology, input->source.place, "%s: %s", node->component.name,
-			message);
-	free(message);
-	return false;
-}
+#define REFUSE(input, ...)                                                                         \
+	node_refuse((input)->node->topology, (input)->node, (input)->source.place, __VA_ARGS__)
 
-static const gale_field *find_sent(const struct input *input, const char *name)
+static const gale_field *find_sent(const struct node_input *input, const char *name)
 {
 	const struct subscription *subscription = input->subscription;
 	const gale_field *field = gale_schema_find(subscription->sent, name);
-	if (!field) {
-		char *hint = schema_hint(subscription->sent, name);
-		refuse(input, "%s has no field \"%s\"%s", subscription->source->name, name, hint);
-		free(hint);
-	}
+	if (!field)
+		REFUSE(input, "%s has no field \"%s\"%s", subscription->source->name, name,
+		       schema_hint(input->node, subscription->sent, name));
 	return field;
 }
 
@@ -74,7 +66,7 @@ static struct subscription *subscribe(gale_node *target, struct component *sourc
 	return subscription;
 }
 
-static bool find_stream(struct input *input)
+static bool find_stream(struct node_input *input)
 {
 	const gale_source *written = &input->source.written;
 	struct component *source =
@@ -88,13 +80,13 @@ static bool find_stream(struct input *input)
 		gale_speller_offer(&speller, source->outputs[i].name);
 	}
 	if (!source->output_count)
-		return refuse(input, "%s emits nothing", source->name);
-	return refuse(input, "%s has no stream \"%s\"%s", source->name, speller.typed,
+		return REFUSE(input, "%s emits nothing", source->name);
+	return REFUSE(input, "%s has no stream \"%s\"%s", source->name, speller.typed,
 		      speller.hint);
 }
 
-// A bolt with a struct gets its fields from each source, by name.
-static bool offer_struct(const struct input *input, const gale_schema *wanted)
+// A bolt that has an input struct gets each of its members from the source's field of that name.
+static bool offer_struct(const struct node_input *input, const gale_schema *wanted)
 {
 	gale_field *fields = gale_node_alloc(input->node, wanted->count, sizeof *fields);
 	for (uint32_t i = 0; i < wanted->count; i++) {
@@ -102,7 +94,7 @@ static bool offer_struct(const struct input *input, const gale_schema *wanted)
 		if (!sent)
 			return false;
 		if (sent->kind != wanted->fields[i].kind)
-			return refuse(input, "it takes \"%s\" as %s, but %s emits it as %s",
+			return REFUSE(input, "it takes \"%s\" as %s, but %s emits it as %s",
 				      sent->name, gale_kind_name(wanted->fields[i].kind),
 				      input->subscription->source->name,
 				      gale_kind_name(sent->kind));
@@ -114,8 +106,8 @@ static bool offer_struct(const struct input *input, const gale_schema *wanted)
 	return true;
 }
 
-// Any other gets the fields that these of its inputs have in common, laid out as in the first.
-static void offer_shared(const struct input *input, struct subscription *const *among,
+// Any other bolt gets the fields that the inputs in `among` have in common, in the first's layout.
+static void offer_shared(const struct node_input *input, struct subscription *const *among,
 			 unsigned count)
 {
 	const gale_schema *first = among[0]->sent;
@@ -126,10 +118,10 @@ static void offer_shared(const struct input *input, struct subscription *const *
 		gale_field common = *field;
 		bool everywhere = true;
 		for (unsigned i = 0; i < count && everywhere; i++) {
-			const gale_field *twin = gale_schema_find(among[i]->sent, field->name);
-			everywhere = twin && twin->kind == field->kind;
-			common.event_time &= everywhere && twin->event_time;
-			if (everywhere && twin->role != common.role)
+			const gale_field *other = gale_schema_find(among[i]->sent, field->name);
+			everywhere = other && other->kind == field->kind;
+			common.event_time &= everywhere && other->event_time;
+			if (everywhere && other->role != common.role)
 				common.role = GALE_NO_ROLE;
 		}
 		common.unused = true;
@@ -150,12 +142,12 @@ bool inputs_connect(gale_node *node)
 
 	component->input_count = 0;
 	for (unsigned i = 0; i < count; i++) {
-		struct input input = input_of(node, i, NULL);
+		struct node_input input = input_of(node, i, NULL);
 		if (!find_stream(&input))
 			return false;
 	}
 	for (unsigned i = 0; i < count; i++) {
-		const struct input input = input_of(node, i, component->inputs[i]);
+		const struct node_input input = input_of(node, i, component->inputs[i]);
 		if (component->type->input.size) {
 			if (!offer_struct(&input, &component->type->input))
 				return false;
@@ -179,7 +171,7 @@ static gale_list split_names(gale_node *node, const char *text)
 	return list;
 }
 
-static bool name_grouping(const struct input *input, const char *name)
+static bool name_grouping(const struct node_input *input, const char *name)
 {
 	struct subscription *subscription = input->subscription;
 	// local-or-shuffle is how Storm's documentation spells it.
@@ -199,10 +191,10 @@ static bool name_grouping(const struct input *input, const char *name)
 	for (size_t i = 0; i < registry.grouping_count; i++)
 		gale_speller_offer(&speller, registry.groupings[i]->name);
 	return subscription->custom ||
-	       refuse(input, "unknown grouping \"%s\"%s", name, speller.hint);
+	       REFUSE(input, "unknown grouping \"%s\"%s", name, speller.hint);
 }
 
-static bool choose_grouping(const struct input *input)
+static bool choose_grouping(const struct node_input *input)
 {
 	const gale_node *node = input->node;
 	const gale_source *written = &input->source.written;
@@ -228,9 +220,9 @@ static bool choose_grouping(const struct input *input)
 	const bool by_key = subscription->grouping == GROUPING_FIELDS ||
 			    subscription->grouping == GROUPING_PARTIAL_KEY;
 	if (by_key && !fields->count)
-		return refuse(input, "the %s grouping needs fields", subscription->link.grouping);
+		return REFUSE(input, "the %s grouping needs fields", subscription->link.grouping);
 	if (!by_key && !subscription->custom && fields->count)
-		return refuse(input, "the %s grouping takes no fields",
+		return REFUSE(input, "the %s grouping takes no fields",
 			      subscription->link.grouping);
 	for (size_t i = 0; i < fields->count; i++)
 		if (!find_sent(input, fields->items[i]))
@@ -246,8 +238,8 @@ static bool contains(gale_list list, const char *name)
 	return false;
 }
 
-// Grouping by part of the key also brings a key's rows together, if every input does the same.
-static bool respects_key(const struct input *input)
+// Checks that a key's rows reach one task. Part of the key will do, if all inputs use that part.
+static bool respects_key(const struct node_input *input)
 {
 	const struct subscription *subscription = input->subscription;
 	const struct subscription *first = input->node->component.inputs[0];
@@ -258,7 +250,7 @@ static bool respects_key(const struct input *input)
 	for (size_t i = 0; respects && i < fields.count; i++)
 		respects = contains(input->node->key, fields.items[i]) &&
 			   strcmp(fields.items[i], first->link.fields.items[i]) == 0;
-	return respects || refuse(input,
+	return respects || REFUSE(input,
 				  "the %s grouping from %s would spread one key over its tasks; "
 				  "leave the grouping out",
 				  subscription->link.grouping, subscription->source->name);
@@ -271,17 +263,17 @@ static void attach(gale_topology *topology, struct output *output,
 	GALE_APPEND(output->subscribers, output->subscriber_count, subscription);
 }
 
-static bool fits_stream(const struct input *input, const struct output *output)
+static bool fits_stream(const struct node_input *input, const struct output *output)
 {
 	const struct subscription *subscription = input->subscription;
 	for (unsigned i = 0; i < output->subscriber_count; i++) {
 		const struct subscription *other = output->subscribers[i];
 		if (other->target == subscription->target)
-			return refuse(input, "it subscribes twice to stream %s of %s", output->name,
+			return REFUSE(input, "it subscribes twice to stream %s of %s", output->name,
 				      subscription->source->name);
 		if ((other->grouping == GROUPING_DIRECT) !=
 		    (subscription->grouping == GROUPING_DIRECT))
-			return refuse(
+			return REFUSE(
 				input,
 				"either it and %s both take stream %s of %s directly, or neither",
 				other->target->name, output->name, subscription->source->name);
@@ -293,7 +285,7 @@ bool inputs_group(gale_node *node)
 {
 	for (unsigned i = 0; i < node->component.input_count; i++) {
 		struct subscription *subscription = node->component.inputs[i];
-		const struct input input = input_of(node, i, subscription);
+		const struct node_input input = input_of(node, i, subscription);
 		struct output *output = &subscription->source->outputs[subscription->stream];
 		if (!choose_grouping(&input) || (node->keyed && !respects_key(&input)) ||
 		    !fits_stream(&input, output))

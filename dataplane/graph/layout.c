@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Works out, from the sinks back, which fields anyone reads; then, from the spouts on, where each
-// lies and what an edge has to copy.
+// Lays out rows in two passes. The first goes from the sinks to the spouts, and marks the fields
+// that are read. The second goes the other way, and assigns offsets and the copies of each edge.
 #include <sys/param.h>
 
 #include "dataplane/base/memory.h"
@@ -27,18 +27,15 @@ void schema_use_all(const gale_schema *schema)
 		own_fields(schema)[i].unused = false;
 }
 
-char *schema_hint(const gale_schema *schema, const char *typed)
+const char *schema_hint(gale_node *node, const gale_schema *schema, const char *typed)
 {
 	gale_speller speller = { .typed = typed };
 	for (uint32_t i = 0; i < schema->count; i++)
 		gale_speller_offer(&speller, schema->fields[i].name);
-	char *hint = gale_strdup(speller.hint);
-	for (uint32_t i = 0; !speller.hint[0] && i < MIN(schema->count, HINTED_FIELDS + 1); i++) {
-		char *longer = gale_sprintf("%s%s%s", hint, i ? ", " : "; there are ",
-					    i < HINTED_FIELDS ? schema->fields[i].name : "...");
-		free(hint);
-		hint = longer;
-	}
+	const char *hint = topology_copy(node->topology, speller.hint);
+	for (uint32_t i = 0; !speller.hint[0] && i < MIN(schema->count, HINTED_FIELDS + 1); i++)
+		hint = gale_node_sprintf(node, "%s%s%s", hint, i ? ", " : "; there are ",
+					 i < HINTED_FIELDS ? schema->fields[i].name : "...");
 	return hint;
 }
 
@@ -54,7 +51,7 @@ static void use_what_is_delivered(const struct subscription *subscription)
 		schema_use_all(subscription->sent);
 }
 
-// Its subscribers have had their turn.
+// Marks what a node reads as used in its sources. Its own subscribers must have been visited.
 static void pass_use_upstream(gale_node *node)
 {
 	struct component *component = &node->component;
@@ -71,7 +68,7 @@ static void pass_use_upstream(gale_node *node)
 	}
 }
 
-// Joins neighbouring fields into one copy.
+// Adds a range of bytes to copy, and merges it with the previous range if they are adjacent.
 static void add_span(struct subscription *subscription, struct span span)
 {
 	struct span *spans = subscription->spans;
@@ -128,7 +125,7 @@ static void lay_out_inputs(gale_node *node)
 	}
 }
 
-// Addresses are bytes, but are aligned so that they load as words.
+// Aligns each field by its size, up to 8 bytes, so that even addresses load as whole words.
 static uint32_t place_fields(gale_field *fields, uint32_t count, uint32_t end)
 {
 	for (gale_field *field = fields; field < fields + count; field++) {

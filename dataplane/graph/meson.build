@@ -5,7 +5,6 @@ sources += files(
   'layout.c',
   'node.c',
   'options.c',
-  'order.c',
   'outputs.c',
   'pins.c',
   'registry.c',

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A topology's nodes, its memory and its first error.
+// Allocates a topology's nodes and memory, and records its first error.
 #include "dataplane/graph/node.h"
 
 #include "dataplane/base/memory.h"
@@ -22,6 +22,19 @@ bool topology_refuse(gale_topology *topology, const char *place, const char *for
 	char *message = FORMAT_ARGUMENTS(format);
 	if (!topology->error)
 		topology->error = gale_sprintf("%s%s%s", place ?: "", place ? ": " : "", message);
+	free(message);
+	return false;
+}
+
+bool node_refuse(gale_topology *topology, const gale_node *node, const char *place,
+		 const char *format, ...)
+{
+	// Users do not write first stages, so an error in one is reported against its owner.
+	while (node && node->owner)
+		node = node->owner;
+	char *message = FORMAT_ARGUMENTS(format);
+	topology_refuse(topology, place ?: (node ? node->place : NULL), "%s%s%s",
+			node ? node->component.name : "", node ? ": " : "", message);
 	free(message);
 	return false;
 }

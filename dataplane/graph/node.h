@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A topology as it was written (settings, nodes, options, sources) and, once checked, its graph.
-// All its memory is in one arena, but for the arrays that grow.
+// A topology holds what the user wrote (settings, nodes, options and sources) and, after
+// gale_check, the graph that the runtime executes. One thread builds and checks it. Its memory
+// comes from one arena and is freed with it; only the arrays that grow are on the heap.
 #pragma once
 
 #include <jansson.h>
@@ -17,7 +18,7 @@
 enum { PLACEMENT_VERSION = 1 };
 enum { MAX_COMPONENTS = 4096, MAX_NAME = 64, MAX_PARALLELISM = 4096 };
 
-// One gale_set, gale_set_entry or gale_configure.
+// The text of one option as the user wrote it, with gale_set, gale_set_entry or gale_configure.
 struct given {
 	const char *option, *key, *value; // key is NULL outside a map
 	const char *place; // "file:line", or NULL
@@ -28,7 +29,7 @@ struct givens {
 	size_t count;
 };
 
-// One gale_subscribe.
+// One input as the user wrote it, with gale_subscribe.
 struct source {
 	gale_source written;
 	const char *place;
@@ -44,12 +45,12 @@ struct common_options {
 
 extern const gale_option_table common_option_table;
 
-// What layout.c needs to know of an output stream.
+// How an output stream was declared, from which layout.c computes its offsets.
 struct output_plan {
 	enum { LAYOUT_STRUCT, LAYOUT_ENGINE, LAYOUT_PASSTHROUGH } layout;
 	gale_field *fields; // GALE_MAX_FIELDS at most
 	uint32_t inherited; // how many of them, at the start, come from the input
-	const char **origins; // the names that those have in the input
+	const char **origins; // the input's names for those fields
 };
 
 struct gale_node {
@@ -64,16 +65,17 @@ struct gale_node {
 	struct common_options common;
 	int *pins; // from the placement file or common.pin: a CPU for each task, in turn
 	unsigned pin_count;
-	struct output_plan *plans; // one an output
-	gale_node *owner; // of a first stage, which users did not write; else NULL
-	gale_node *stage; // its first stage, which took over its sources
+	struct output_plan *plans; // one for each output stream
+	gale_node *owner; // in a first stage, the node that declared it; otherwise NULL
+	gale_node *stage; // its first stage, which receives its inputs instead; or NULL
 	gale_device *devices;
 	size_t device_count;
-	int numa_node; // where its first device is, or -1
+	int numa_node; // the NUMA node of its first device, or -1
 	const char *group; // from gale_declare_group, or NULL
 	bool keyed;
 	gale_list key; // from gale_declare_key
 	unsigned wanted_tasks;
+	unsigned upstream_order; // what reorders its input, for gale_offered_order downstream
 	unsigned depth; // the most components before it on any path
 	enum { NODE_NEW, NODE_VISITING, NODE_DECLARED } progress;
 	bool needs_release;
@@ -102,23 +104,23 @@ struct gale_topology {
 	struct arena arena;
 	char *error;
 	const char *place;
-	const char *file; // that it was loaded from, or NULL
+	const char *file; // the file that it was loaded from, or NULL
 	const char *folder; // where relative resources are; NULL for the working directory
 	struct givens givens;
-	gale_node **nodes; // in the order added; first stages and the acker follow those written
+	gale_node **nodes; // the user's `written_count` nodes, then first stages and the acker
 	size_t node_count, written_count;
 
 	// From gale_check on.
 	struct settings settings;
-	struct machine machine; // tests may load another beforehand
+	struct machine machine; // loaded by gale_check, unless a test has set it
 	int *cpus; // one for each lcore
-	int *eal_lcores; // the same number of EAL lcore ids, with the lcores setting; else NULL
+	int *eal_lcores; // the EAL id of each lcore if `lcores` is set; otherwise NULL
 	unsigned cpu_count;
 	unsigned width;
 	json_t *placement; // from the placement file: CPUs by component
 	unsigned subscription_count;
 	bool checked, started;
-	bool abandoned; // an lcore that would not stop may still read it
+	bool abandoned; // an lcore failed to stop and may still read it, so it is not freed
 };
 
 static inline gale_node *node_of(const struct component *component)
@@ -126,7 +128,7 @@ static inline gale_node *node_of(const struct component *component)
 	return (gale_node *)component;
 }
 
-// With four lcores or more, each acker has one to itself, up to half of them.
+// With four lcores or more, each acker gets its own lcore, up to half of all lcores.
 static inline unsigned dedicated_acker_lcores(unsigned lcores, unsigned ackers)
 {
 	return lcores < 4 ? 0 : ackers < lcores / 2 ? ackers : lcores / 2;
@@ -134,9 +136,12 @@ static inline unsigned dedicated_acker_lcores(unsigned lcores, unsigned ackers)
 
 // node.c
 
-// Remembers the first fault, as "place: message". Returns false.
+// These record the first error, as "place: message" and "place: node: message", and return false.
+// The second takes a NULL node for a setting, and the node's own place if `place` is NULL.
 bool topology_refuse(gale_topology *topology, const char *place, const char *format, ...)
 	GALE_PRINTF(3, 4);
+bool node_refuse(gale_topology *topology, const gale_node *node, const char *place,
+		 const char *format, ...) GALE_PRINTF(4, 5);
 void *topology_alloc(gale_topology *topology, size_t count, size_t size); // zeroed
 const char *topology_copy(gale_topology *topology, const char *text); // accepts NULL
 gale_node *topology_find(const gale_topology *topology, const char *name);
@@ -145,18 +150,16 @@ bool graph_append(gale_node *node, unsigned tasks); // gives a declared node its
 
 // options.c
 
-// Fills a struct from what was given and from the defaults. `node` is NULL for settings.
-bool options_fill(gale_topology *topology, gale_node *node, const struct givens *givens,
-		  const gale_option_table *table, void *values);
+// Parses a node's options into its two option structs, or with a NULL node, the topology's
+// settings. `table` describes `values`. Unknown names are refused, and defaults are applied.
+bool options_read(gale_topology *topology, gale_node *node, const gale_option_table *table,
+		  void *values);
 const gale_option *options_find(const gale_option_table *table, const char *name);
-// Refuses a name that is in none of the tables; the list ends with NULL.
-bool options_known(gale_topology *topology, gale_node *node, const struct givens *givens,
-		   const gale_option_table *const *tables);
 const char *givens_place(const struct givens *givens, const char *option); // or NULL
 
-// The steps of gale_check.
+// These are the steps of gale_check. Each returns false once it has refused the topology.
 
-bool node_declare(gale_node *node); // declare.c; its sources are declared
+bool node_declare(gale_node *node); // declare.c; its sources must have been declared
 bool inputs_connect(gale_node *node); // inputs.c: subscriptions, and the fields they offer
 bool inputs_group(gale_node *node); // inputs.c: their groupings, once declare has run
 
@@ -166,7 +169,8 @@ bool pins_all_used(gale_topology *topology); // pins.c
 void inputs_connect_acker(gale_node *acker); // inputs.c
 bool layout_topology(gale_topology *topology); // layout.c: fields in use, offsets, conversions
 
-// layout.c, on the schemas of streams and subscriptions, whose fields the topology owns.
+// These are in layout.c. The first two mark fields of a topology's own schemas as used.
 const gale_field *schema_use(const gale_schema *schema, const char *name); // or NULL
 void schema_use_all(const gale_schema *schema);
-char *schema_hint(const gale_schema *schema, const char *typed); // to end a message with
+// Returns the end of a message about an unknown field: a near match, or else the known names.
+const char *schema_hint(gale_node *node, const gale_schema *schema, const char *typed);

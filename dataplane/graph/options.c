@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Turns the text given for options into the members of a struct.
+// Parses the text of options and settings into the members of their structs.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -8,22 +8,14 @@
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/node.h"
 
-// One option of one node, or one setting, being read.
-struct reading {
+// Where the option or setting that is being parsed was written, for error messages.
+struct option_origin {
 	gale_topology *topology;
-	const gale_node *node;
+	const gale_node *node; // NULL for a setting
 	const char *place;
 };
 
-static GALE_PRINTF(2, 3) bool refuse(const struct reading *reading, const char *format, ...)
-{
-	char *message = FORMAT_ARGUMENTS(format);
-	const gale_node *node = reading->node;
-	topology_refuse(reading->topology, reading->place ?: (node ? node->place : NULL), "%s%s%s",
-			node ? node->component.name : "", node ? ": " : "", message);
-	free(message);
-	return false;
-}
+#define REFUSE(at, ...) node_refuse((at)->topology, (at)->node, (at)->place, __VA_ARGS__)
 
 const gale_option *options_find(const gale_option_table *table, const char *name)
 {
@@ -47,29 +39,21 @@ const char *givens_place(const struct givens *givens, const char *option)
 	return NULL;
 }
 
-bool options_known(gale_topology *topology, gale_node *node, const struct givens *givens,
-		   const gale_option_table *const *tables)
+static bool check_name(const struct option_origin *origin, const gale_option_table *table,
+		       const char *name)
 {
-	for (size_t g = 0; g < givens->count; g++) {
-		const struct given *given = &givens->items[g];
-		const gale_option_table *const *table = tables;
-		while (*table && !options_find(*table, given->option))
-			table++;
-		if (*table)
-			continue;
-
-		gale_speller speller = { .typed = given->option };
-		for (table = tables; *table; table++)
-			for (uint32_t i = 0; i < (*table)->count; i++)
-				gale_speller_offer(&speller, (*table)->items[i].name);
-		const struct reading reading = { topology, node, given->place };
-		if (!node)
-			return refuse(&reading, "unknown setting \"%s\"%s", given->option,
-				      speller.hint);
-		return refuse(&reading, "%s has no option \"%s\"%s", node->component.type->name,
-			      given->option, speller.hint);
-	}
-	return true;
+	const gale_node *node = origin->node;
+	if (options_find(table, name) || (node && options_find(&common_option_table, name)))
+		return true;
+	gale_speller speller = { .typed = name };
+	for (uint32_t i = 0; i < table->count; i++)
+		gale_speller_offer(&speller, table->items[i].name);
+	if (!node)
+		return REFUSE(origin, "unknown setting \"%s\"%s", name, speller.hint);
+	for (uint32_t i = 0; i < common_option_table.count; i++)
+		gale_speller_offer(&speller, common_option_table.items[i].name);
+	return REFUSE(origin, "%s has no option \"%s\"%s", node->component.type->name, name,
+		      speller.hint);
 }
 
 static bool parse_bool(const char *text, bool *value)
@@ -84,7 +68,7 @@ static bool parse_bool(const char *text, bool *value)
 	return false;
 }
 
-// Also 1_000_000 and 1e6, as YAML allows.
+// Accepts 1_000_000 and 1e6 too, as YAML does.
 static bool parse_integer(const char *text, int64_t *value)
 {
 	char digits[64];
@@ -108,11 +92,11 @@ static bool parse_number(const char *text, double *value)
 	return end != text && !*end && isfinite(*value);
 }
 
-// A bound, in the largest unit that divides it.
-static const char *spell(const gale_option *option, int64_t value, char text[static 32])
+// Formats an option's minimum or maximum, in the largest unit that divides it.
+static const char *format_limit(const gale_option *option, int64_t value, char text[static 32])
 {
-	static const char *const times[] = { "ns", "us", "ms", "s" }, *const sizes[] = { "", "K",
-											 "M", "G" };
+	static const char *const times[] = { "ns", "us", "ms", "s" };
+	static const char *const sizes[] = { "", "K", "M", "G" };
 	const bool duration = option->kind == GALE_OPTION_DURATION;
 	const int step = duration ? 1000 : 1024;
 	size_t unit = 0;
@@ -123,19 +107,19 @@ static const char *spell(const gale_option *option, int64_t value, char text[sta
 	return text;
 }
 
-static bool check_range(const struct reading *reading, const gale_option *option, const char *text,
-			int64_t value)
+static bool check_range(const struct option_origin *origin, const gale_option *option,
+			const char *text, int64_t value)
 {
 	const bool low = value < option->min;
 	if (!low && (!option->max || value <= option->max))
 		return true;
 	char bound[32];
-	return refuse(reading, "%s must be at %s %s, not %s", option->name, low ? "least" : "most",
-		      spell(option, low ? option->min : option->max, bound), text);
+	return REFUSE(origin, "%s must be at %s %s, not %s", option->name, low ? "least" : "most",
+		      format_limit(option, low ? option->min : option->max, bound), text);
 }
 
-static bool read_choice(const struct reading *reading, const gale_option *option, const char *text,
-			int *value)
+static bool read_choice(const struct option_origin *origin, const gale_option *option,
+			const char *text, int *value)
 {
 	gale_speller speller = { .typed = text };
 	char all[512] = "";
@@ -147,11 +131,12 @@ static bool read_choice(const struct reading *reading, const gale_option *option
 		snprintf(all + strlen(all), sizeof all - strlen(all), "%s%s", *value ? ", " : "",
 			 choice);
 	}
-	return refuse(reading, "%s must be one of %s, not \"%s\"%s", option->name, all, text,
+	return REFUSE(origin, "%s must be one of %s, not \"%s\"%s", option->name, all, text,
 		      speller.hint);
 }
 
-static const char *locate(gale_topology *topology, const gale_option *option, const char *text)
+static const char *resolve_resource(gale_topology *topology, const gale_option *option,
+				    const char *text)
 {
 	if (!option->resource || !topology->folder || text[0] == '/' || !text[0])
 		return text;
@@ -161,8 +146,8 @@ static const char *locate(gale_topology *topology, const gale_option *option, co
 	return text;
 }
 
-static bool read_scalar(const struct reading *reading, const gale_option *option, const char *text,
-			void *value)
+static bool read_scalar(const struct option_origin *origin, const gale_option *option,
+			const char *text, void *value)
 {
 	const char *expected;
 	switch (option->kind) {
@@ -178,53 +163,53 @@ static bool read_scalar(const struct reading *reading, const gale_option *option
 		break;
 	case GALE_OPTION_INTEGER:
 		if (parse_integer(text, value))
-			return check_range(reading, option, text, *(int64_t *)value);
+			return check_range(origin, option, text, *(int64_t *)value);
 		expected = "a whole number";
 		break;
 	case GALE_OPTION_DURATION:
 		if (gale_parse_duration(text, value))
-			return check_range(reading, option, text, *(int64_t *)value);
+			return check_range(origin, option, text, *(int64_t *)value);
 		expected = "a duration such as 100us, 1.5s or 5m";
 		break;
 	case GALE_OPTION_SIZE:
 		if (gale_parse_size(text, value))
-			return check_range(reading, option, text, *(int64_t *)value);
+			return check_range(origin, option, text, *(int64_t *)value);
 		expected = "a size such as 512M or 2G";
 		break;
 	case GALE_OPTION_CHOICE:
-		return read_choice(reading, option, text, value);
+		return read_choice(origin, option, text, value);
 	default:
-		*(const char **)value = locate(reading->topology, option, text);
+		*(const char **)value = resolve_resource(origin->topology, option, text);
 		return true;
 	}
-	return refuse(reading, "%s must be %s, not \"%s\"", option->name, expected, text);
+	return REFUSE(origin, "%s must be %s, not \"%s\"", option->name, expected, text);
 }
 
-static bool read_list(struct reading *reading, const gale_option *option,
+static bool read_list(struct option_origin *origin, const gale_option *option,
 		      const struct givens *givens, gale_list *list)
 {
 	const bool map = option->kind == GALE_OPTION_MAP;
-	const char **items = topology_alloc(reading->topology, givens->count + 1, sizeof *items);
-	const char **keys = topology_alloc(reading->topology, givens->count + 1, sizeof *keys);
+	const char **items = topology_alloc(origin->topology, givens->count + 1, sizeof *items);
+	const char **keys = topology_alloc(origin->topology, givens->count + 1, sizeof *keys);
 	*list = (gale_list){ items, map ? keys : NULL, 0 };
 	for (size_t g = 0; g < givens->count; g++) {
 		const struct given *given = &givens->items[g];
 		if (strcmp(given->option, option->name) != 0)
 			continue;
-		reading->place = given->place;
+		origin->place = given->place;
 		for (size_t i = 0; map && i < list->count; i++)
 			if (strcmp(keys[i], given->key) == 0)
-				return refuse(reading, "%s has \"%s\" twice", option->name,
+				return REFUSE(origin, "%s has \"%s\" twice", option->name,
 					      given->key);
 		keys[list->count] = given->key;
-		items[list->count++] = locate(reading->topology, option, given->value);
+		items[list->count++] = resolve_resource(origin->topology, option, given->value);
 	}
 	if (!list->count && option->fallback && !map)
 		items[list->count++] = option->fallback;
 	return true;
 }
 
-static bool read_option(struct reading *reading, const gale_option *option,
+static bool read_option(struct option_origin *origin, const gale_option *option,
 			const struct givens *givens, void *value)
 {
 	const bool map = option->kind == GALE_OPTION_MAP, list = option->kind == GALE_OPTION_LIST;
@@ -234,29 +219,40 @@ static bool read_option(struct reading *reading, const gale_option *option,
 		if (strcmp(given->option, option->name) != 0)
 			continue;
 		text = given->value;
-		reading->place = given->place;
+		origin->place = given->place;
 		if (map != (given->key != NULL))
-			return refuse(reading, "%s must be %s", option->name,
+			return REFUSE(origin, "%s must be %s", option->name,
 				      map    ? "a map of names to values"
 				      : list ? "a list, not a map"
 					     : "one value, not a map");
 	}
 	if (!text && option->required)
-		return refuse(reading, "%s is needed: %s", option->name, option->help);
+		return REFUSE(origin, "%s is needed: %s", option->name, option->help);
 	if (map || list)
-		return read_list(reading, option, givens, value);
+		return read_list(origin, option, givens, value);
 	text = text ?: option->fallback;
-	return !text || read_scalar(reading, option, text, value);
+	return !text || read_scalar(origin, option, text, value);
 }
 
-bool options_fill(gale_topology *topology, gale_node *node, const struct givens *givens,
-		  const gale_option_table *table, void *values)
+static bool read_table(gale_topology *topology, gale_node *node, const struct givens *givens,
+		       const gale_option_table *table, char *values)
 {
-	for (uint32_t i = 0; i < table->count; i++) {
-		const gale_option *option = &table->items[i];
-		struct reading reading = { topology, node, NULL };
-		if (!read_option(&reading, option, givens, (char *)values + option->offset))
+	for (uint32_t i = 0; i < table->count; i++)
+		if (!read_option(&(struct option_origin){ topology, node }, &table->items[i],
+				 givens, values + table->items[i].offset))
 			return false;
-	}
 	return true;
+}
+
+bool options_read(gale_topology *topology, gale_node *node, const gale_option_table *table,
+		  void *values)
+{
+	const struct givens *givens = node ? &node->givens : &topology->givens;
+	for (size_t i = 0; i < givens->count; i++)
+		if (!check_name(&(struct option_origin){ topology, node, givens->items[i].place },
+				table, givens->items[i].option))
+			return false;
+	return read_table(topology, node, givens, table, values) &&
+	       (!node ||
+		read_table(topology, node, givens, &common_option_table, (char *)&node->common));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A node's output streams and their fields, and how roles pass to them from its input.
+// Declares a node's output streams and their fields, and carries roles over from its input.
 #include <gale/memory.h>
 #include <gale/value.h>
 
@@ -12,8 +12,8 @@ static gale_kind kind_of_role(gale_role role)
 					  : GALE_BOOL;
 }
 
-// A user's column keeps its name, so the field with a role takes a leading underscore.
-static const char *unclaimed_name(gale_node *node, const gale_schema *schema, const char *name)
+// On a clash a user's column keeps its name, and the field with a role gets a leading underscore.
+static const char *unused_name(gale_node *node, const gale_schema *schema, const char *name)
 {
 	while (gale_schema_find(schema, name))
 		name = gale_node_sprintf(node, "_%s", name);
@@ -34,12 +34,12 @@ static bool add_field(gale_node *node, unsigned stream, gale_field field)
 	if (schema->count == GALE_MAX_FIELDS)
 		return gale_refuse(node, NULL, "more than %d output fields", GALE_MAX_FIELDS);
 
-	gale_field *twin = (gale_field *)gale_schema_find(schema, field.name);
-	if (twin && twin->role == field.role)
+	gale_field *clash = (gale_field *)gale_schema_find(schema, field.name);
+	if (clash && clash->role == field.role)
 		return gale_refuse(node, NULL, "two output fields are named \"%s\"", field.name);
-	if (twin) {
-		gale_field *yielding = twin->role ? twin : &field;
-		yielding->name = unclaimed_name(node, schema, yielding->name);
+	if (clash) {
+		gale_field *renamed = clash->role ? clash : &field;
+		renamed->name = unused_name(node, schema, renamed->name);
 	}
 	for (gale_field *earlier = plan->fields;
 	     schema->count && earlier < plan->fields + schema->count; earlier++) {
@@ -54,8 +54,8 @@ static bool add_field(gale_node *node, unsigned stream, gale_field field)
 	return true;
 }
 
-// A struct's member is taken to pass on the input field of the same name and kind, unless the
-// struct declares that meaning for another member.
+// A member of an output struct inherits the role and event time of the input field with the same
+// name and kind, unless the struct declares them for another member.
 static gale_field with_input_role(const gale_node *node, const gale_schema *own, gale_field field)
 {
 	const gale_field *input =
@@ -125,10 +125,10 @@ bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
 
 	gale_schema *schema = &node->component.outputs[stream].schema;
 	struct output_plan *plan = &node->plans[stream];
-	const gale_field *twin = field.name ? gale_schema_find(schema, field.name) : NULL;
-	if (twin && twin < plan->fields + plan->inherited && hides(&field, twin)) {
-		const size_t at = twin - plan->fields;
-		memmove(plan->fields + at, twin + 1, (--schema->count - at) * sizeof *twin);
+	const gale_field *clash = field.name ? gale_schema_find(schema, field.name) : NULL;
+	if (clash && clash < plan->fields + plan->inherited && hides(&field, clash)) {
+		const size_t at = clash - plan->fields;
+		memmove(plan->fields + at, clash + 1, (--schema->count - at) * sizeof *clash);
 		memmove(plan->origins + at, plan->origins + at + 1,
 			(--plan->inherited - at) * sizeof *plan->origins);
 	}

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Where the user wants tasks: the pin option, and the placement file that overrides it.
+// Reads the user's choice of CPUs: the pin option, or a placement file, which overrides it.
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/node.h"
 
 bool pins_load(gale_topology *topology)
 {
 	const char *path = topology->settings.placement;
-	if (!path || topology->placement) // the tuner gives its own
+	if (!path || topology->placement) // the tuner sets `placement` directly
 		return true;
 	json_error_t error;
 	json_t *file = json_load_file(path, JSON_REJECT_DUPLICATES, &error);
@@ -57,7 +57,7 @@ bool pins_resolve(gale_node *node)
 	return true;
 }
 
-// Whether a first stage or an acker exists depends on the rest, so a file may name one in vain.
+// Refuses unknown names, except those of first stages and ackers, which exist only in some runs.
 bool pins_all_used(gale_topology *topology)
 {
 	const char *name;
