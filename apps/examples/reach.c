@@ -11,20 +11,20 @@
 
 #include <gale/gale.h>
 
-struct edge {
+struct reach_edge {
 	char *from, *to;
 };
 
-struct graph {
-	struct edge *edges; // sorted by `from`
+struct reach_graph {
+	struct reach_edge *edges; // sorted by `from`
 	size_t count;
 };
 
-struct options {
+struct reach_options {
 	const char *file;
 };
 
-// The same names in and out, so that one neighbours bolt can follow another.
+// Input and output have the same fields, so that one neighbours bolt can follow another.
 struct step {
 	uint64_t request;
 	gale_text args;
@@ -32,17 +32,18 @@ struct step {
 
 static int compare_edges(const void *left, const void *right)
 {
-	return strcmp(((const struct edge *)left)->from, ((const struct edge *)right)->from);
+	return strcmp(((const struct reach_edge *)left)->from,
+		      ((const struct reach_edge *)right)->from);
 }
 
 static bool load_graph(gale_task *task)
 {
-	const struct options *options = gale_options(task);
-	struct graph *graph = gale_shared(task);
+	const struct reach_options *options = gale_options(task);
+	struct reach_graph *graph = gale_shared(task);
 	FILE *file = fopen(options->file, "re");
 	if (!file)
 		return gale_abort(task, "cannot read %s: %s", options->file, strerror(errno));
-	struct edge edge;
+	struct reach_edge edge;
 	int words;
 	while ((words = fscanf(file, "%ms %ms", &edge.from, &edge.to)) == 2)
 		GALE_APPEND(graph->edges, graph->count, edge);
@@ -56,7 +57,7 @@ static bool load_graph(gale_task *task)
 
 static void free_graph(gale_task *task)
 {
-	struct graph *graph = gale_shared(task);
+	struct reach_graph *graph = gale_shared(task);
 	for (size_t i = 0; i < graph->count; i++) {
 		free(graph->edges[i].from);
 		free(graph->edges[i].to);
@@ -71,7 +72,7 @@ static int compare_name(const char *name, gale_text wanted)
 	return order ? order : (size > wanted.size) - (size < wanted.size);
 }
 
-static size_t first_edge(const struct graph *graph, gale_text from)
+static size_t first_edge(const struct reach_graph *graph, gale_text from)
 {
 	size_t low = 0, high = graph->count;
 	while (low < high) {
@@ -86,7 +87,7 @@ static size_t first_edge(const struct graph *graph, gale_text from)
 
 static unsigned neighbours(gale_task *task, const void *rows, unsigned count)
 {
-	const struct graph *graph = gale_shared(task);
+	const struct reach_graph *graph = gale_shared(task);
 	const struct step *steps = rows;
 	gale_out out = gale_out_begin(task, 0);
 	unsigned i = 0;
@@ -103,14 +104,16 @@ static unsigned neighbours(gale_task *task, const void *rows, unsigned count)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, file, TEXT, "the edges, two words a line", .required = true),
+	GALE_OPTION(struct reach_options, file, TEXT, "the edges, two words a line",
+		    .required = true),
 };
 
 GALE_BOLT(neighbours, .traits = GALE_REPLICATED | GALE_UNORDERED,
-	  .options = GALE_OPTIONS(struct options, option_table),
+	  .options = GALE_OPTIONS(struct reach_options, option_table),
 	  .input = GALE_FIELDS(struct step, request, args),
-	  .output = GALE_FIELDS(struct step, request, args), .shared_size = sizeof(struct graph),
-	  .setup = load_graph, .teardown = free_graph, .execute = neighbours);
+	  .output = GALE_FIELDS(struct step, request, args),
+	  .shared_size = sizeof(struct reach_graph), .setup = load_graph, .teardown = free_graph,
+	  .execute = neighbours);
 
 int main(int argc, char **argv)
 {
@@ -132,7 +135,7 @@ int main(int argc, char **argv)
 	gale_set(followers, "file", argv[2]);
 	GALE_FROM(followers, "posters", .grouping = "shuffle");
 
-	// Each task counts its share of the followers, once stage 1 says that all have come.
+	// Each task counts its share of the followers, once stage1 says that all have arrived.
 	gale_node *distinct = gale_add_named(topology, "distinct", "drpc_collect");
 	gale_set(distinct, "compute", "distinct");
 	gale_set(distinct, "field", "args");

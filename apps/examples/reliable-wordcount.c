@@ -14,23 +14,23 @@
 #include <gale/lines.h>
 #include <gale/table.h>
 
-struct line {
+struct line_row {
 	gale_text text;
 };
 
-struct word {
+struct word_row {
 	gale_text word;
 };
 
-// A line's id is where it starts in the text.
-struct reader {
+// A line's message id is its offset in the text, which is all that a replay needs.
+struct loaded_text {
 	char *text;
 	size_t size, next;
 };
 
 static bool open_file(gale_task *task)
 {
-	struct reader *reader = gale_state(task);
+	struct loaded_text *reader = gale_state(task);
 	const char *path = gale_argument(task);
 	FILE *file = fopen(path, "re");
 	if (!file)
@@ -48,22 +48,22 @@ static bool open_file(gale_task *task)
 
 static void close_file(gale_task *task)
 {
-	free(((struct reader *)gale_state(task))->text);
+	free(((struct loaded_text *)gale_state(task))->text);
 }
 
 // Returns where the next line starts.
 static size_t send_line(gale_task *task, gale_out *out, size_t start)
 {
-	const struct reader *reader = gale_state(task);
+	const struct loaded_text *reader = gale_state(task);
 	gale_text rest = { reader->text + start, reader->size - start }, line = { 0 };
 	gale_cut_line(&rest, &line);
-	GALE_EMIT(out, gale_track(task, start), (struct line){ line });
+	GALE_EMIT(out, gale_track(task, start), (struct line_row){ line });
 	return rest.data - reader->text;
 }
 
 static gale_step next(gale_task *task)
 {
-	struct reader *reader = gale_state(task);
+	struct loaded_text *reader = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
 	for (unsigned i = 0; i < GALE_BATCH_MAX && reader->next < reader->size; i++)
 		reader->next = send_line(task, &out, reader->next);
@@ -79,13 +79,13 @@ static void replay(gale_task *task, uint64_t start, gale_failure why)
 	gale_out_end(&out);
 }
 
-GALE_SPOUT(reader, .traits = GALE_TRACKED, .output = GALE_FIELDS(struct line, text),
-	   .state_size = sizeof(struct reader), .open = open_file, .close = close_file,
+GALE_SPOUT(reader, .traits = GALE_TRACKED, .output = GALE_FIELDS(struct line_row, text),
+	   .state_size = sizeof(struct loaded_text), .open = open_file, .close = close_file,
 	   .next = next, .fail = replay);
 
 static unsigned split(gale_task *task, const void *rows, unsigned count)
 {
-	const struct line *lines = rows;
+	const struct line_row *lines = rows;
 	uint64_t *seen = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
 	unsigned i = 0;
@@ -99,15 +99,15 @@ static unsigned split(gale_task *task, const void *rows, unsigned count)
 			for (gap = word; gap < end && !isspace((uint8_t)*gap);)
 				gap++;
 			if (gap > word) // anchored to its line
-				GALE_EMIT(&out, i, (struct word){ { word, gap - word } });
+				GALE_EMIT(&out, i, (struct word_row){ { word, gap - word } });
 		}
 	}
 	gale_out_end(&out);
-	return i; // these are acked; the rest come again
+	return i; // these rows are acked, and the rest are offered again
 }
 
-GALE_BOLT(split, .traits = GALE_PADDED, .input = GALE_FIELDS(struct line, text),
-	  .output = GALE_FIELDS(struct word, word), .state_size = sizeof(uint64_t),
+GALE_BOLT(split, .traits = GALE_PADDED, .input = GALE_FIELDS(struct line_row, text),
+	  .output = GALE_FIELDS(struct word_row, word), .state_size = sizeof(uint64_t),
 	  .execute = split);
 
 static unsigned count_words(gale_task *task, const void *rows, unsigned count)
@@ -115,14 +115,14 @@ static unsigned count_words(gale_task *task, const void *rows, unsigned count)
 	gale_table **table = gale_state(task);
 	*table = *table ?: gale_table_new(task, GALE_TEXT_KEY, sizeof(uint64_t));
 	void *counts[GALE_BATCH_MAX];
-	if (!gale_table_add(*table, rows, sizeof(struct word), count, counts))
+	if (!gale_table_add(*table, rows, sizeof(struct word_row), count, counts))
 		return gale_abort(task, "more words than fit in memory");
 	for (unsigned i = 0; i < count; i++)
 		++*(uint64_t *)counts[i];
 	return count;
 }
 
-// Cleanup runs off the lcores, so it may block on stdout.
+// Cleanup runs on the control thread, so it may block on stdout.
 static void print_counts(gale_task *task)
 {
 	gale_table *table = *(gale_table **)gale_state(task);
@@ -134,7 +134,7 @@ static void print_counts(gale_task *task)
 	gale_table_free(table);
 }
 
-GALE_BOLT(count, .input = GALE_FIELDS(struct word, word), .state_size = sizeof(gale_table *),
+GALE_BOLT(count, .input = GALE_FIELDS(struct word_row, word), .state_size = sizeof(gale_table *),
 	  .execute = count_words, .cleanup = print_counts);
 
 int main(int argc, char **argv)

@@ -6,7 +6,7 @@
 #include <gale/gale.h>
 #include <gale/table.h>
 
-struct word {
+struct one_word {
 	gale_text word;
 };
 
@@ -15,22 +15,22 @@ struct total {
 	uint64_t count;
 };
 
-struct counter {
+struct word_counts {
 	gale_table *table;
 	gale_table_cursor flushed;
 };
 
 static bool prepare(gale_task *task)
 {
-	struct counter *counter = gale_state(task);
+	struct word_counts *counter = gale_state(task);
 	counter->table = gale_table_new(task, GALE_TEXT_KEY, sizeof(uint64_t));
 	return true;
 }
 
-// The word is first in both kinds of row.
+// Serves both bolts: it adds 1 for a word and `count` for a total. Both rows begin with the word.
 static unsigned add(gale_task *task, const void *rows, unsigned count)
 {
-	const struct counter *counter = gale_state(task);
+	const struct word_counts *counter = gale_state(task);
 	const size_t row_size = gale_input(task)->size;
 	void *counts[GALE_BATCH_MAX];
 	if (!gale_table_add(counter->table, rows, row_size, count, counts))
@@ -42,10 +42,10 @@ static unsigned add(gale_task *task, const void *rows, unsigned count)
 	return count;
 }
 
-// A batch at a time, so that the lcore's other tasks go on.
+// Emits one batch of totals a call, so that the lcore's other tasks keep running.
 static gale_step flush(gale_task *task)
 {
-	struct counter *counter = gale_state(task);
+	struct word_counts *counter = gale_state(task);
 	void *counts[GALE_BATCH_MAX];
 	const unsigned found =
 		gale_table_walk(counter->table, &counter->flushed, counts, GALE_BATCH_MAX);
@@ -60,13 +60,14 @@ static gale_step flush(gale_task *task)
 
 static void cleanup(gale_task *task)
 {
-	gale_table_free(((struct counter *)gale_state(task))->table);
+	gale_table_free(((struct word_counts *)gale_state(task))->table);
 }
 
 GALE_BOLT(count, .traits = GALE_REPLICATED | GALE_UNORDERED,
-	  .input = GALE_FIELDS(struct word, word), .output = GALE_FIELDS(struct total, word, count),
-	  .state_size = sizeof(struct counter), .prepare = prepare, .execute = add, .flush = flush,
-	  .cleanup = cleanup);
+	  .input = GALE_FIELDS(struct one_word, word),
+	  .output = GALE_FIELDS(struct total, word, count),
+	  .state_size = sizeof(struct word_counts), .prepare = prepare, .execute = add,
+	  .flush = flush, .cleanup = cleanup);
 
 int main(int argc, char **argv)
 {

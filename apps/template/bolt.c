@@ -14,13 +14,13 @@ struct distance {
 	uint8_t hops;
 };
 
-struct options {
+struct hops_options {
 	int64_t least;
 };
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, least, INTEGER, "leave out sources with fewer hops than this",
-		    .fallback = "0", .max = 255),
+	GALE_OPTION(struct hops_options, least, INTEGER,
+		    "leave out sources with fewer hops than this", .fallback = "0", .max = 255),
 };
 
 // Systems start a packet at a TTL of 64, 128 or 255.
@@ -29,10 +29,10 @@ static uint8_t hops_of(uint8_t ttl)
 	return (uint8_t)((ttl <= 64 ? 64 : ttl <= 128 ? 128 : 255) - ttl);
 }
 
-// Runs on an lcore for each batch, and must not block.
+// This runs on an lcore for each batch, and must not block.
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	const struct options *options = gale_options(task);
+	const struct hops_options *options = gale_options(task);
 	const struct packet *packets = rows;
 	gale_out out = gale_out_begin(task, 0);
 	for (unsigned i = 0; i < count; i++) {
@@ -41,13 +41,13 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			GALE_EMIT(&out, i, (struct distance){ packets[i].src, hops });
 	}
 	gale_out_end(&out);
-	return count; // the rows taken
+	return count; // how many rows were consumed
 }
 
 GALE_BOLT(hops, .help = "Guesses how many routers away each packet's source is.",
 	  // It keeps no state, so it may run on every lcore, and take packets in any order.
 	  .traits = GALE_REPLICATED | GALE_UNORDERED,
-	  .options = GALE_OPTIONS(struct options, option_table),
+	  .options = GALE_OPTIONS(struct hops_options, option_table),
 	  .input = GALE_FIELDS(struct packet, src, ttl),
 	  .output = GALE_FIELDS(struct distance, src, hops), .execute = execute);
 GALE_EXPORT(hops_bolt)

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// sequence: finds gaps in the sequence numbers of UDP feeds, such as RTP or MoldUDP64. It is a
-// plugin, and uses nothing that yours could not.
+// The `sequence` bolt finds gaps in the sequence numbers of UDP feeds, such as RTP or MoldUDP64. It
+// is an ordinary plugin, written on the public API.
 #include <gale/gale.h>
 #include <gale/table.h>
 
 // The first four fields are the key, and lie end to end so that the table can hash them in place.
-struct packet {
+struct sequence_packet {
 	gale_ip src, dst;
 	uint16_t sport, dport;
 	gale_time time;
 	gale_bytes payload;
 };
 
-enum { KEY_SIZE = offsetof(struct packet, dport) + sizeof(uint16_t) };
+enum { KEY_SIZE = offsetof(struct sequence_packet, dport) + sizeof(uint16_t) };
 
 struct event {
 	gale_time time;
@@ -22,12 +22,12 @@ struct event {
 	uint64_t expected, got, missing;
 };
 
-struct options {
+struct sequence_options {
 	int64_t offset, width, count_offset, count_width, reorder;
 	bool little_endian;
 };
 
-struct feed {
+struct sequence_feed {
 	uint64_t expected;
 	bool known;
 };
@@ -47,7 +47,7 @@ static bool declare(gale_node *node, void *options)
 static bool prepare(gale_task *task)
 {
 	*(struct sequence *)gale_state(task) = (struct sequence){
-		.feeds = gale_table_new(task, KEY_SIZE, sizeof(struct feed)),
+		.feeds = gale_table_new(task, KEY_SIZE, sizeof(struct sequence_feed)),
 		.missing = gale_counter_new(task, "missing"),
 		.too_short = gale_counter_new(task, "too_short"),
 		.untracked = gale_counter_new(task, "untracked"),
@@ -68,24 +68,25 @@ static uint64_t read_number(const uint8_t *bytes, int64_t width, bool little_end
 	return number;
 }
 
-// Moves a feed on, and names what is amiss with the packet; NULL if nothing is. Numbers wrap.
-static const char *follow(const struct options *options, struct feed *feed, uint64_t got,
-			  uint64_t count, uint64_t *missing)
+// Updates the feed's expected number, which may wrap. Returns the packet's event, or NULL if none.
+static const char *track_packet(const struct sequence_options *options, struct sequence_feed *feed,
+				uint64_t got, uint64_t count, uint64_t *missing)
 {
 	uint64_t mask = UINT64_MAX >> (64 - 8 * options->width);
 	uint64_t ahead = feed->known ? (got - feed->expected) & mask : 0, behind = -ahead & mask;
 	bool is_old = ahead > behind && behind <= (uint64_t)options->reorder;
 	if (!is_old || count > behind)
-		*feed = (struct feed){ (got + count) & mask, true };
+		*feed = (struct sequence_feed){ (got + count) & mask, true };
 	*missing = ahead <= behind ? ahead : 0;
 	return ahead == 0 ? NULL : *missing > 0 ? "gap" : is_old ? "old" : "restart";
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	const struct options options = *(const struct options *)gale_options(task);
+	const struct sequence_options options =
+		*(const struct sequence_options *)gale_options(task);
 	const struct sequence *sequence = gale_state(task);
-	const struct packet *packets = rows;
+	const struct sequence_packet *packets = rows;
 	void *feeds[GALE_BATCH_MAX];
 	if (!gale_table_add(sequence->feeds, rows, sizeof(*packets), count, feeds) &&
 	    !gale_is_live(task))
@@ -93,7 +94,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 
 	gale_out out = gale_out_begin(task, 0);
 	for (unsigned i = 0; i < count; i++) {
-		const struct packet *packet = &packets[i];
+		const struct sequence_packet *packet = &packets[i];
 		const uint8_t *payload = packet->payload.data;
 		int64_t size = (int64_t)packet->payload.size;
 		if (feeds[i] == NULL || size < options.offset + options.width ||
@@ -101,14 +102,14 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			gale_count(feeds[i] ? sequence->too_short : sequence->untracked, 1);
 			continue;
 		}
-		struct feed *feed = feeds[i];
+		struct sequence_feed *feed = feeds[i];
 		uint64_t expected = feed->expected, messages = 1, missing;
 		uint64_t got =
 			read_number(payload + options.offset, options.width, options.little_endian);
 		if (options.count_width > 0)
 			messages = read_number(payload + options.count_offset, options.count_width,
 					       options.little_endian);
-		const char *event = follow(&options, feed, got, messages, &missing);
+		const char *event = track_packet(&options, feed, got, messages, &missing);
 		if (event == NULL)
 			continue;
 		gale_count(sequence->missing, missing);
@@ -131,20 +132,20 @@ static bool migrate(gale_task *task)
 {
 	gale_table *feeds = ((struct sequence *)gale_state(task))->feeds;
 	gale_table_cursor cursor = { 0 };
-	for (const struct feed *feed; (feed = gale_table_next(feeds, &cursor));) {
-		struct packet key = { 0 };
+	for (const struct sequence_feed *feed; (feed = gale_table_next(feeds, &cursor));) {
+		struct sequence_packet key = { 0 };
 		memcpy(&key, gale_table_key(feeds, feed), KEY_SIZE);
-		const struct sequence *heir = gale_state(gale_heir_of(task, &key));
+		const struct sequence *target = gale_state(gale_heir_of(task, &key));
 		void *value;
-		if (gale_table_add(heir->feeds, &key, 0, 1, &value))
-			*(struct feed *)value = *feed;
+		if (gale_table_add(target->feeds, &key, 0, 1, &value))
+			*(struct sequence_feed *)value = *feed;
 		else
-			gale_count(heir->untracked, 1);
+			gale_count(target->untracked, 1);
 	}
 	return true;
 }
 
-#define OPTION(...) GALE_OPTION(struct options, __VA_ARGS__)
+#define OPTION(...) GALE_OPTION(struct sequence_options, __VA_ARGS__)
 
 static const gale_option option_table[] = {
 	OPTION(offset, INTEGER, "where the sequence number is in the payload", .fallback = "2",
@@ -172,8 +173,8 @@ static const gale_field event_fields[] = {
 
 GALE_BOLT(sequence,
 	  .help = "Finds gaps in the sequence numbers of UDP feeds. The defaults are RTP's.",
-	  .options = GALE_OPTIONS(struct options, option_table),
-	  .input = GALE_FIELDS(struct packet, src, dst, sport, dport, time, payload),
+	  .options = GALE_OPTIONS(struct sequence_options, option_table),
+	  .input = GALE_FIELDS(struct sequence_packet, src, dst, sport, dport, time, payload),
 	  .output = GALE_SCHEMA(struct event, event_fields), .state_size = sizeof(struct sequence),
 	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
 	  .migrate = migrate);

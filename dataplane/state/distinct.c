@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Distinct counts: a set of hashes that turns into HyperLogLog registers. The estimator is Otmar
-// Ertl's improved one (arXiv:1702.01284), which needs no tables of bias.
+// A distinct count starts as a set of hashes, and turns into HyperLogLog registers when that is
+// full. The estimator is Otmar Ertl's improved one (arXiv:1702.01284), which needs no bias tables.
 #include <math.h>
 #include <sys/param.h>
 
@@ -10,11 +10,11 @@
 
 enum { RANK_BITS = 64 - REGISTER_BITS };
 
-// The largest set has as many bytes as the registers, which are told apart by their top bits.
+// A full set is as large as the registers, so this bit in its words tells the two apart.
 #define IN_SET (UINT64_C(1) << 63)
 _Static_assert(2 * GALE_DISTINCT_EXACT * sizeof(uint64_t) == REGISTERS, "a set is never larger");
 
-// The first words of pi's fraction.
+// The seed is arbitrary, but must never change. These are the first words of pi's fraction.
 static const struct hash_seed fixed_seed = { {
 	0x243f6a8885a308d3,
 	0x13198a2e03707344,
@@ -39,7 +39,7 @@ void gale_distinct_hash(const gale_field *field, const void *rows, size_t stride
 		else
 			hash = (uint64_t)gale_load_integer(kind, value);
 		hash = hash_pair(&fixed_seed, 1, hash, hashes[i]);
-		// The estimate is only as good as every bit of the hash.
+		// HyperLogLog reads the low bits too, so they need further mixing.
 		hash = hash_finish(hash ^ hash >> 32);
 		hashes[i] = hash_finish(hash ^ hash >> 29);
 	}
@@ -109,7 +109,7 @@ bool gale_distinct_merge(gale_sketch *sketch, gale_arena *arena, gale_bytes othe
 	return true;
 }
 
-// What the share `x` of registers that are still zero adds to the harmonic sum.
+// Ertl's sigma: what the fraction `x` of registers that are still zero adds to the harmonic sum.
 static double sigma(double x)
 {
 	double sum = x;
@@ -124,7 +124,7 @@ uint64_t gale_distinct_count(const gale_sketch *sketch)
 {
 	if (!sketch->dense)
 		return sketch->count;
-	// Four histograms, since neighbouring registers are mostly equal and would wait on one.
+	// Neighbouring registers are mostly equal, so increments of one histogram would serialise.
 	uint16_t ranks[4][RANK_BITS + 1] = { 0 };
 	for (size_t i = 0; i < REGISTERS; i++)
 		ranks[i % 4][sketch->registers[i]]++;

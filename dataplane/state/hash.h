@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A multiply hash. With a secret seed it serves tables; with a fixed one, sketches, which must
-// agree between runs and machines.
+// A hash built on 64-bit multiplication. Tables use a secret seed, so that keys cannot be chosen to
+// collide, as they can with DPDK's CRC. Sketches use a fixed seed, to agree between machines.
 #pragma once
 
 #include <stddef.h>
@@ -24,7 +24,7 @@ static inline uint64_t hash_fold(uint64_t a, uint64_t b)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-// Two words, as the `position`th pair of a key.
+// Hashes two words. `position` says which pair of the key they are, and selects the seed words.
 static inline uint64_t hash_pair(const struct hash_seed *seed, size_t position, uint64_t a,
 				 uint64_t b)
 {
@@ -37,7 +37,7 @@ static inline uint64_t hash_finish(uint64_t hash)
 	return hash * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-// Of any length; it reads nothing beyond the bytes.
+// Hashes any number of bytes, without reading past them.
 static inline uint64_t hash_bytes(const struct hash_seed *seed, const char *bytes, size_t size)
 {
 	uint64_t hash = hash_pair(seed, 1, size, 0), last[2] = { 0 };

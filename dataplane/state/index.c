@@ -6,88 +6,88 @@
 
 enum {
 	FIRST_BITS = 4,
-	MOST_BITS = 31,
-	// Arrays up to these sizes grow in one step, and fourfold.
+	MAX_BITS = 31,
+	// Arrays of up to 2^12 slots are copied in one step, and those of up to 2^16 grow fourfold.
 	AT_ONCE_BITS = 12,
 	FOURFOLD_BITS = 16,
-	// Probes run on into spare slots. At half load, a run this long has a chance of 2^-140.
-	MOST_SPARE = 512,
-	// The old array is then under 5/8 full when it is given up.
+	// Probes run on into spare slots. At half load, one this long has a chance of 2^-140.
+	MAX_SPARE = 512,
+	// At this rate, the copy finishes before the old array is 5/8 full.
 	COPIED_PER_KEY = 16,
 };
 
-// What an index without memory probes.
-static const struct slot no_slots[2];
+// An empty index points here, so that a look-up needs no special case.
+static const struct index_slot no_slots[2];
 
-static unsigned bits_of(const struct slots *slots)
+static unsigned bits_of(const struct slot_array *slots)
 {
 	return 32 - slots->shift;
 }
 
-static size_t capacity(const struct slots *slots)
+static size_t capacity(const struct slot_array *slots)
 {
 	return slots->block.size ? (UINT32_MAX >> slots->shift) / 2 + 1 : 0;
 }
 
-static struct slot *first_empty(struct slot *slot)
+static struct index_slot *first_empty(struct index_slot *slot)
 {
-	while (slot->place)
+	while (slot->ref)
 		slot++;
 	return slot;
 }
 
-void index_init(struct index *index)
+void index_init(struct table_index *index)
 {
-	*index = (struct index){
+	*index = (struct table_index){
 		.current = { .block.data = (char *)no_slots, .shift = 31 },
 		.boundary = UINT64_MAX,
 	};
 }
 
-// Touches slots with a write. A fresh page that is first read is the shared zero page, and
-// replacing that costs a second fault, which interrupts every other lcore.
-static void claim_pages(const struct slots *slots, size_t from, size_t to)
+// Faults pages in with a write. A read would map the shared zero page, and replacing that later
+// costs a second fault and a TLB shootdown, which interrupts every other lcore.
+static void prefault(const struct slot_array *slots, size_t from, size_t to)
 {
 	enum { SMALLEST_PAGE = 4096 };
-	const size_t end = MIN(to * sizeof(struct slot) + SMALLEST_PAGE, slots->block.size);
-	for (size_t at = from * sizeof(struct slot); at < end; at += SMALLEST_PAGE)
+	const size_t end = MIN(to * sizeof(struct index_slot) + SMALLEST_PAGE, slots->block.size);
+	for (size_t at = from * sizeof(struct index_slot); at < end; at += SMALLEST_PAGE)
 		__atomic_fetch_add((volatile char *)slots->block.data + at, 0, __ATOMIC_RELAXED);
 }
 
-static void copy(struct index *index, gale_account *account, size_t amount)
+static void copy(struct table_index *index, gale_account *account, size_t amount)
 {
-	const struct slots current = index->current;
+	const struct slot_array current = index->current;
 	struct block *old = &index->old.block;
-	const struct slot *slots = (const struct slot *)old->data;
+	const struct index_slot *slots = (const struct index_slot *)old->data;
 	size_t starts = 2 * capacity(&index->old), end = old->size / sizeof(*slots);
 	size_t at = index->copied, goal = at + amount;
 	const unsigned growth = index->old.shift - current.shift;
 
-	claim_pages(&current, at << growth, goal << growth);
-	for (; at < end && (at < goal || at >= starts || slots[at - 1].place); at++)
-		if (slots[at].place)
+	prefault(&current, at << growth, goal << growth);
+	for (; at < end && (at < goal || at >= starts || slots[at - 1].ref); at++)
+		if (slots[at].ref)
 			*first_empty(slots_start(&current, slots[at].tag)) = slots[at];
 	index->copied = at;
 	index->boundary = at < end ? (uint64_t)at << index->old.shift : UINT64_MAX;
 	block_release_to(old, account, at * sizeof(*slots));
 }
 
-void index_keep_growing(struct index *index, gale_account *account, unsigned lookups)
+void index_keep_growing(struct table_index *index, gale_account *account, unsigned lookups)
 {
 	copy(index, account, (size_t)lookups * COPIED_PER_KEY);
 }
 
-static bool grow(struct index *index, gale_account *account)
+static bool grow(struct table_index *index, gale_account *account)
 {
 	unsigned bits = bits_of(&index->current);
 	bool at_once = bits <= AT_ONCE_BITS;
 	bits = MAX(bits + (bits <= FOURFOLD_BITS ? 2 : 1), FIRST_BITS);
-	if (bits > MOST_BITS)
+	if (bits > MAX_BITS)
 		return false;
 	size_t starts = (size_t)1 << bits;
-	struct slots larger = { .shift = 32 - bits };
+	struct slot_array larger = { .shift = 32 - bits };
 	if (!block_new(&larger.block, account,
-		       (starts + MIN(starts / 2, MOST_SPARE)) * sizeof(struct slot)))
+		       (starts + MIN(starts / 2, MAX_SPARE)) * sizeof(struct index_slot)))
 		return false;
 
 	index->old = index->current;
@@ -97,30 +97,30 @@ static bool grow(struct index *index, gale_account *account)
 	return true;
 }
 
-struct slot *index_vacancy(struct index *index, gale_account *account, uint32_t tag)
+struct index_slot *index_reserve(struct table_index *index, gale_account *account, uint32_t tag)
 {
 	if (index->count == capacity(&index->current) && !grow(index, account))
 		return NULL;
-	const struct slots *slots = tag < index->boundary ? &index->current : &index->old;
-	struct slot *slot = first_empty(slots_start(slots, tag));
+	const struct slot_array *slots = tag < index->boundary ? &index->current : &index->old;
+	struct index_slot *slot = first_empty(slots_start(slots, tag));
 	// The last slot stays empty, to end every probe.
 	return (char *)(slot + 1) < slots->block.data + slots->block.size ? slot : NULL;
 }
 
-void index_remove(struct index *index, struct slot *slot)
+void index_remove(struct table_index *index, struct index_slot *slot)
 {
 	// Later slots of the run move back into the gap, unless their probe starts after it.
-	for (struct slot *next = slot + 1; next->place; next++) {
+	for (struct index_slot *next = slot + 1; next->ref; next++) {
 		if (index_start(index, next->tag) <= slot) {
 			*slot = *next;
 			slot = next;
 		}
 	}
-	*slot = (struct slot){ 0 };
+	*slot = (struct index_slot){ 0 };
 	index->count--;
 }
 
-size_t index_release_some(struct index *index, gale_account *account)
+size_t index_release_some(struct table_index *index, gale_account *account)
 {
 	size_t bytes = block_release_some(&index->old.block, account);
 	return bytes ? bytes : block_release_some(&index->current.block, account);

@@ -1,62 +1,63 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A table's index: from a hash to the places of entries, by linear probing.
+// A table's index maps hashes to entries, by linear probing.
 //
-// The top bits of a key's tag are the slot where its probe starts, so slots lie in nearly the order
-// of their tags. Growing is therefore one sequential copy that reads no entry, and it can stop
-// after any run of full slots: tags below `boundary` are in the new array and the rest in the old.
+// The top bits of a key's tag select the slot where its probe starts, so slots are nearly sorted by
+// tag. Growing is therefore a sequential copy that reads no entry, and it can pause at any empty
+// slot. Meanwhile, tags below `boundary` are in the new array and the rest are in the old one.
 #pragma once
 
 #include "dataplane/runtime/block.h"
 
-struct slot {
+struct index_slot {
 	uint32_t tag; // the top half of the key's hash
-	uint32_t place; // of its entry; 0 in an empty slot
+	uint32_t ref; // names its entry (see lookup.h); 0 in an empty slot
 };
 
-struct slots {
+struct slot_array {
 	struct block block;
-	unsigned shift; // from a tag to its first slot
+	unsigned shift; // a tag shifted right by this is the slot where its probe starts
 };
 
-struct index {
-	struct slots current, old;
+struct table_index {
+	struct slot_array current, old;
 	uint64_t boundary; // UINT64_MAX unless growing
-	size_t copied; // slots of `old`
+	size_t copied; // how many slots of `old` have been copied
 	size_t count;
 };
 
-static inline struct slot *slots_start(const struct slots *slots, uint32_t tag)
+static inline struct index_slot *slots_start(const struct slot_array *slots, uint32_t tag)
 {
-	return (struct slot *)slots->block.data + (tag >> slots->shift);
+	return (struct index_slot *)slots->block.data + (tag >> slots->shift);
 }
 
-static inline bool index_is_growing(const struct index *index)
+static inline bool index_is_growing(const struct table_index *index)
 {
 	return index->boundary != UINT64_MAX;
 }
 
-// Where the probe for a tag starts. It ends at an empty slot, and never wraps around.
-static inline struct slot *index_start(const struct index *index, uint32_t tag)
+// Returns the slot where a tag's probe starts. A probe ends at an empty slot, and never wraps.
+static inline struct index_slot *index_start(const struct table_index *index, uint32_t tag)
 {
 	return slots_start(tag < index->boundary ? &index->current : &index->old, tag);
 }
 
-void index_init(struct index *index);
+void index_init(struct table_index *index);
 
-// The slot for a new tag, which index_fill must take before any other call; NULL if the account
-// refuses.
-struct slot *index_vacancy(struct index *index, gale_account *account, uint32_t tag);
+// Finds the slot for a new tag, growing the index if needed. Pass it to index_fill before any other
+// call. Returns NULL if there is no memory.
+struct index_slot *index_reserve(struct table_index *index, gale_account *account, uint32_t tag);
 
-static inline void index_fill(struct index *index, struct slot *vacancy, struct slot slot)
+static inline void index_fill(struct table_index *index, struct index_slot *reserved,
+			      struct index_slot slot)
 {
-	*vacancy = slot;
+	*reserved = slot;
 	index->count++;
 }
 
-void index_remove(struct index *index, struct slot *slot);
+void index_remove(struct table_index *index, struct index_slot *slot);
 
-// While growing: copies enough to stay ahead of `lookups` more keys.
-void index_keep_growing(struct index *index, gale_account *account, unsigned lookups);
+// Copies enough of a growing index to stay ahead of `lookups` more insertions.
+void index_keep_growing(struct table_index *index, gale_account *account, unsigned lookups);
 
-// As block_release_some.
-size_t index_release_some(struct index *index, gale_account *account);
+// Frees about one huge page, and returns how many bytes that was, or 0 if nothing was left.
+size_t index_release_some(struct table_index *index, gale_account *account);

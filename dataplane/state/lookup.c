@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A look-up makes three passes over its keys, each of which prefetches for the next: hash them,
-// take the first slot with each one's tag, and compare them. The loops are short enough to be bound
-// by their instructions, so each shape of key gets its own, with the words unrolled.
+// A look-up makes three passes over its keys, and each prefetches for the next: it hashes them,
+// finds the first slot with each one's tag, and compares the keys. These loops are limited by their
+// instruction count, so each shape (size class) of key has its own copy, with the words unrolled.
 #include "dataplane/state/lookup.h"
 
 #include <stdlib.h>
@@ -16,11 +16,11 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(condition, 0)
 
-// A shape from 1 to MOST_WORDS is a key of that many words, of which the last may overlap the one
-// before. Negative ones are keys shorter than a word: minus their size.
-enum { TEXT = 0, MOST_WORDS = 8, LONG };
+// A shape from 1 to MAX_WORDS is a key of that many words, of which the last may overlap the one
+// before. A key shorter than a word has a negative shape: minus its size in bytes.
+enum { TEXT = 0, MAX_WORDS = 8, LONG };
 
-enum { CACHE_LINE = 64, MOST_PREFETCHED = 4 * CACHE_LINE };
+enum { CACHE_LINE = 64, MAX_PREFETCHED = 4 * CACHE_LINE };
 
 static struct hash_seed seed;
 
@@ -34,26 +34,23 @@ typedef uint64_t two_words __attribute__((vector_size(sizeof(text_key)), aligned
 
 // For each size of short text: the bits to keep of its two words, and its size in the last byte.
 #define KEEP(bytes) ((bytes) <= 0 ? 0 : UINT64_MAX >> ((bytes) >= 8 ? 0 : (64 - 8 * (bytes)) % 64))
-#define PACK(size)                                                                                 \
-	{                                                                                          \
-		{ KEEP(size), KEEP((size)-8) },                                                    \
-		{                                                                                  \
-			0, UINT64_C(size) << 56                                                    \
-		}                                                                                  \
-	}
+// clang-format off
+#define PACK(size) { { KEEP(size), KEEP((size) - 8) }, { 0, UINT64_C(size) << 56 } }
+// clang-format on
 static const struct {
 	two_words keep, size;
 } packing[] = { PACK(0), PACK(1), PACK(2),  PACK(3),  PACK(4),  PACK(5),  PACK(6),  PACK(7),
 		PACK(8), PACK(9), PACK(10), PACK(11), PACK(12), PACK(13), PACK(14), PACK(15) };
 
-// An empty view may lack the readable bytes after it, so it comes here too.
-__attribute__((noinline)) static uint64_t hash_odd_text(const gale_text *text, text_key *packed)
+// Hashes long text, and also empty text, whose pointer may have no readable bytes after it.
+__attribute__((noinline)) static uint64_t hash_empty_or_long(const gale_text *text,
+							     text_key *packed)
 {
 	*packed = (text_key){ .long_size = text->size ? LONG_TEXT : 0 };
 	return hash_bytes(&seed, text->data, text->size);
 }
 
-ALWAYS_INLINE bool is_odd(const gale_text *text)
+ALWAYS_INLINE bool is_empty_or_long(const gale_text *text)
 {
 	return UNLIKELY(text->size - 1 >= sizeof(text_key) - 1);
 }
@@ -66,8 +63,8 @@ ALWAYS_INLINE two_words pack(const gale_text *text, text_key *packed)
 
 ALWAYS_INLINE uint64_t hash_text(const gale_text *text, text_key *packed)
 {
-	if (is_odd(text))
-		return hash_odd_text(text, packed);
+	if (is_empty_or_long(text))
+		return hash_empty_or_long(text, packed);
 	const two_words words = pack(text, packed);
 	return hash_pair(&seed, 0, words[0], words[1]);
 }
@@ -97,9 +94,9 @@ ALWAYS_INLINE uint64_t hash_key(int shape, const char *key, size_t size, text_ke
 	return hash;
 }
 
-ALWAYS_INLINE void hash_keys(int shape, const struct table_core *table, struct lookup *lookup)
+ALWAYS_INLINE void hash_keys(int shape, const struct table_core *table, struct table_lookup *lookup)
 {
-	const struct slots slots = table->index.current;
+	const struct slot_array slots = table->index.current;
 	const size_t size = table->key_size, stride = lookup->stride, count = lookup->count;
 	const char *key = lookup->keys;
 	for (size_t i = 0; i < count; i++, key += stride) {
@@ -113,9 +110,9 @@ ALWAYS_INLINE void hash_keys(int shape, const struct table_core *table, struct l
 // Short text stays in its vector register for three keyed rounds of AES, which take fewer
 // instructions than the multiply hash.
 __attribute__((target("aes,avx2,bmi2"))) static void hash_texts_aes(const struct table_core *table,
-								    struct lookup *lookup)
+								    struct table_lookup *lookup)
 {
-	const struct slots slots = table->index.current;
+	const struct slot_array slots = table->index.current;
 	const size_t stride = lookup->stride, count = lookup->count;
 	const __m128i_u *secret = (const __m128i_u *)seed.words;
 	const __m128i first = secret[1], second = secret[2], third = secret[3];
@@ -124,8 +121,8 @@ __attribute__((target("aes,avx2,bmi2"))) static void hash_texts_aes(const struct
 	for (size_t i = 0; i < count; i++, key += stride) {
 		const gale_text *text = (const gale_text *)key;
 		uint32_t tag;
-		if (is_odd(text)) {
-			tag = hash_finish(hash_odd_text(text, &lookup->packed[i])) >> 32;
+		if (is_empty_or_long(text)) {
+			tag = hash_finish(hash_empty_or_long(text, &lookup->packed[i])) >> 32;
 		} else {
 			__m128i state = (__m128i)pack(text, &lookup->packed[i]) ^ first;
 			state = _mm_aesenc_si128(_mm_aesenc_si128(state, second), third);
@@ -153,15 +150,15 @@ ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, s
 	return differ;
 }
 
-ALWAYS_INLINE char *candidate(const struct slots *slots, const uintptr_t *origins, uint32_t tag)
+ALWAYS_INLINE char *candidate(const struct slot_array *slots, const uintptr_t *bases, uint32_t tag)
 {
-	const struct slot *slot = slots_start(slots, tag);
-	while (UNLIKELY(slot->tag != tag) && slot->place)
+	const struct index_slot *slot = slots_start(slots, tag);
+	while (UNLIKELY(slot->tag != tag) && slot->ref)
 		slot++;
-	return entry_at(origins, slot->place);
+	return entry_at(bases, slot->ref);
 }
 
-// For text that is longer than a text_key.
+// Compares text that is too long to be stored in a text_key.
 ALWAYS_INLINE bool long_text_differs(const text_key *own, const gale_text *text)
 {
 	const size_t last = text->size - sizeof(two_words);
@@ -174,73 +171,73 @@ ALWAYS_INLINE bool long_text_differs(const text_key *own, const gale_text *text)
 	return differ[0] | differ[1];
 }
 
-// Long text is unsettled at first, and lies one more cache miss away.
-static void match_long_texts(size_t key_offset, struct lookup *lookup, void *const *values)
+// Long text always misses in match_keys. Its bytes are another cache miss away, so prefetch them.
+static void match_long_texts(size_t key_offset, struct table_lookup *lookup, void *const *values)
 {
-	const size_t count = lookup->unsettled_count;
+	const size_t count = lookup->miss_count;
 	for (size_t n = 0; n < count; n++) {
-		const char *entry = values[lookup->unsettled[n]];
+		const char *entry = values[lookup->misses[n]];
 		const text_key *own = entry ? (const text_key *)(entry + key_offset) : NULL;
 		if (own && own->long_size & LONG_TEXT)
 			__builtin_prefetch(own->long_text);
 	}
 	size_t left = 0;
 	for (size_t n = 0; n < count; n++) {
-		const uint8_t i = lookup->unsettled[n];
+		const uint8_t i = lookup->misses[n];
 		const gale_text *text = (const gale_text *)(lookup->keys + i * lookup->stride);
 		const char *entry = values[i];
 		if (!entry || text_is_short(*text) ||
 		    long_text_differs((const text_key *)(entry + key_offset), text))
-			lookup->unsettled[left++] = i;
+			lookup->misses[left++] = i;
 	}
-	lookup->unsettled_count = left;
+	lookup->miss_count = left;
 }
 
-ALWAYS_INLINE void match_keys(int shape, const struct table_core *table, struct lookup *lookup,
-			      void **values)
+ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
+			      struct table_lookup *lookup, void **values)
 {
-	const struct slots slots = table->index.current;
-	const uintptr_t *origins = table->origins;
+	const struct slot_array slots = table->index.current;
+	const uintptr_t *bases = table->bases;
 	const size_t size = table->key_size, key_offset = table->key_offset;
 	const size_t last_byte = table->entry_size - 1;
 	const size_t stride = lookup->stride, count = lookup->count;
 	if (last_byte < CACHE_LINE / 2) {
-		// Most of these lie in one cache line.
+		// Entries this small mostly lie in one cache line, so one prefetch is enough.
 #pragma GCC unroll 4
 		for (size_t i = 0; i < count; i++)
-			__builtin_prefetch(values[i] = candidate(&slots, origins, lookup->tags[i]));
+			__builtin_prefetch(values[i] = candidate(&slots, bases, lookup->tags[i]));
 	} else {
 		for (size_t i = 0; i < count; i++) {
-			char *entry = values[i] = candidate(&slots, origins, lookup->tags[i]);
+			char *entry = values[i] = candidate(&slots, bases, lookup->tags[i]);
 			__builtin_prefetch(entry);
 			__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
 		}
 	}
 	for (size_t offset = CACHE_LINE;
-	     offset + sizeof(uint64_t) <= MIN(last_byte, MOST_PREFETCHED); offset += CACHE_LINE)
+	     offset + sizeof(uint64_t) <= MIN(last_byte, MAX_PREFETCHED); offset += CACHE_LINE)
 		for (size_t i = 0; i < count; i++)
 			__builtin_prefetch((char *)((uintptr_t)values[i] + offset));
 
 	const char *key = lookup->keys;
-	size_t unsettled = 0;
+	size_t misses = 0;
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++, key += stride) {
 		const char *entry = values[i];
 		if (UNLIKELY(!entry ||
 			     key_differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
-			lookup->unsettled[unsettled++] = (uint8_t)i;
+			lookup->misses[misses++] = (uint8_t)i;
 	}
-	lookup->unsettled_count = unsettled;
-	if (shape == TEXT && unsettled)
+	lookup->miss_count = misses;
+	if (shape == TEXT && misses)
 		match_long_texts(key_offset, lookup, values);
 }
 
 #define SHAPE(name, shape)                                                                         \
-	static void hash_##name(const struct table_core *table, struct lookup *lookup)             \
+	static void hash_##name(const struct table_core *table, struct table_lookup *lookup)       \
 	{                                                                                          \
 		hash_keys(shape, table, lookup);                                                   \
 	}                                                                                          \
-	static void match_##name(const struct table_core *table, struct lookup *lookup,            \
+	static void match_##name(const struct table_core *table, struct table_lookup *lookup,      \
 				 void **values)                                                    \
 	{                                                                                          \
 		match_keys(shape, table, lookup, values);                                          \
@@ -265,6 +262,6 @@ const struct key_shape *key_shape_of(size_t size)
 	    __builtin_cpu_supports("bmi2"))
 		return &texts_aes;
 #endif
-	int shape = size < 8 ? -(int)size : size > 8 * MOST_WORDS ? LONG : (int)(size + 7) / 8;
+	int shape = size < 8 ? -(int)size : size > 8 * MAX_WORDS ? LONG : (int)(size + 7) / 8;
 	return &shapes[shape + 7];
 }

@@ -1,48 +1,83 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The inner loops of a table, compiled once for each shape of key.
+// The inner loops of a table's look-up, and the formats of the keys and entries that they read.
 #pragma once
 
+#include <gale/schema.h>
+
 #include "dataplane/state/index.h"
-#include "dataplane/state/key.h"
 
-// An entry's place is its chunk's number, above its offset there in words. Chunk 0 is never used.
-enum { OFFSET_BITS = 18, MOST_CHUNKS = 1 << (32 - OFFSET_BITS) };
-_Static_assert(HUGE_PAGE == sizeof(uint64_t) << OFFSET_BITS, "a place can address a whole chunk");
+// A text key of up to 15 bytes is stored in the entry, zero-padded, with its size in the last byte.
+// Longer text is stored in the table's arena.
+typedef union {
+	uint64_t words[2];
+	struct {
+		char text[15];
+		uint8_t size;
+	};
+	struct {
+		char *long_text;
+		uint64_t long_size; // with LONG_TEXT set
+	};
+} text_key;
 
-// What a look-up reads of a table.
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "size must overlay LONG_TEXT");
+#define LONG_TEXT (UINT64_C(1) << 63)
+
+static inline bool text_is_short(gale_text text)
+{
+	return text.size < sizeof(text_key);
+}
+
+static inline gale_text text_of_key(const text_key *key)
+{
+	if (key->long_size & LONG_TEXT)
+		return (gale_text){ key->long_text, key->long_size & ~LONG_TEXT };
+	return (gale_text){ key->text, key->size };
+}
+
+static inline bool text_key_is(const text_key *key, gale_text text)
+{
+	gale_text own = text_of_key(key);
+	return own.size == text.size && (!own.size || memcmp(own.data, text.data, own.size) == 0);
+}
+
+// A 32-bit `ref` names an entry: its chunk's number, then its offset in words. Chunk 0 is unused.
+enum { OFFSET_BITS = 18, MAX_CHUNKS = 1 << (32 - OFFSET_BITS) };
+_Static_assert(HUGE_PAGE == sizeof(uint64_t) << OFFSET_BITS, "a ref can address a whole chunk");
+
+// The part of a table that a look-up reads.
 struct table_core {
-	struct index index;
-	// For each chunk, its address less that of its first place, so that one step finds an
-	// entry.
-	uintptr_t *origins;
+	struct table_index index;
+	uintptr_t *bases; // each chunk's address, less 8 times its first ref (see entry_at)
 	uint32_t entry_size, key_offset, key_size;
 };
 
-// NULL for place 0.
-static inline char *entry_at(const uintptr_t *origins, uint32_t place)
+// Returns NULL for ref 0.
+static inline char *entry_at(const uintptr_t *bases, uint32_t ref)
 {
-	return (char *)(origins[place >> OFFSET_BITS] + place * sizeof(uint64_t));
+	return (char *)(bases[ref >> OFFSET_BITS] + ref * sizeof(uint64_t));
 }
 
-// The most keys whose cache misses overlap.
+// The most keys that are looked up together, so that their cache misses overlap.
 enum { LOOKUP_MAX = 256 };
 
-struct lookup {
+struct table_lookup {
 	const char *keys;
 	size_t stride, count;
 	uint32_t tags[LOOKUP_MAX];
-	text_key packed[LOOKUP_MAX]; // short text as it is stored; other text as what matches none
-	size_t unsettled_count;
-	uint8_t unsettled[LOOKUP_MAX];
+	// short text in stored form; long text as a key that never matches
+	text_key packed[LOOKUP_MAX];
+	size_t miss_count;
+	uint8_t misses[LOOKUP_MAX]; // the keys that `match` left for a full search
 };
 
 struct key_shape {
 	// Sets `tags` and `packed`, and prefetches the slots.
-	void (*hash)(const struct table_core *table, struct lookup *lookup);
-	// While the index is not growing: finds nearly all keys that are there, and lists the
-	// others as unsettled.
-	void (*match)(const struct table_core *table, struct lookup *lookup, void **values);
+	void (*hash)(const struct table_core *table, struct table_lookup *lookup);
+	// Tries the first slot with each key's tag, which finds nearly all keys that are present,
+	// and lists the other keys in `misses`. The index must not be growing.
+	void (*match)(const struct table_core *table, struct table_lookup *lookup, void **values);
 };
 
-// Of a key size, or GALE_TEXT_KEY.
+// Returns the loops for a key size, which may be GALE_TEXT_KEY.
 const struct key_shape *key_shape_of(size_t size);

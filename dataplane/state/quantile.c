@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Quantiles from a sparse histogram. A word is a bucket, which is the top of a double in an order
-// that compares as an integer, above the number of values in it.
+// Quantiles come from a sparse histogram. Each word holds a bucket in its high bits and a count in
+// its low bits. A bucket is the top bits of a double, transformed to compare as an integer.
 #include <math.h>
 #include <sys/param.h>
 
 #include "dataplane/state/sketch.h"
 
-// A sign, an exponent and seven bits of fraction.
+// A bucket has the sign, the exponent and seven bits of the fraction.
 enum { BUCKET_BITS = 19, COUNT_BITS = 64 - BUCKET_BITS };
 #define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
 #define SIGN (UINT64_C(1) << 63)
@@ -39,7 +39,7 @@ bool gale_quantile_merge(gale_sketch *sketch, gale_arena *arena, gale_bytes othe
 	return true;
 }
 
-// How many values lie in buckets up to that of `bound`.
+// Counts the values in all buckets up to and including that of `bound`.
 static uint64_t count_up_to(const gale_sketch *sketch, uint64_t bound)
 {
 	const uint64_t *words = sketch_words(sketch);
@@ -60,7 +60,7 @@ double gale_quantile(const gale_sketch *sketch, double fraction)
 		high = MAX(high, words[i] >> COUNT_BITS);
 		total += words[i] & COUNT_MASK;
 	}
-	// 0.07 of 100 values is the seventh, though the product is a little over 7.
+	// The last factor undoes rounding error: 0.07 * 100 is a little over 7, but means rank 7.
 	uint64_t rank = (uint64_t)ceil(fraction * (double)total * (1 - 0x1p-50));
 	while (low < high) {
 		uint64_t middle = low + (high - low) / 2;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The storage of sketches.
+// Grows, exports and frees the storage that both kinds of sketch share.
 #include "dataplane/state/sketch.h"
 
 static size_t sketch_capacity(const gale_sketch *sketch)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What both kinds of sketch are while sparse: a small hash set of non-zero words, each named by its
-// bits above `shift`. The first word lies in the sketch itself.
+// Quantile sketches, and distinct counts while they are small, are hash sets of non-zero words. A
+// word's key is its bits above `shift`. A set of one word is stored in the gale_sketch itself.
 #pragma once
 
 #include <gale/sketch.h>
@@ -19,7 +19,7 @@ static inline size_t sketch_slots(const gale_sketch *sketch)
 	return (size_t)1 << sketch->bits;
 }
 
-// The slot of a word's name, or the empty one for it. NULL if there is neither.
+// Returns the slot with the word's key, or the empty slot for it, or NULL if there is neither.
 static inline uint64_t *sketch_find(gale_sketch *sketch, uint64_t word, unsigned shift)
 {
 	if (!sketch->bits)
@@ -30,5 +30,5 @@ static inline uint64_t *sketch_find(gale_sketch *sketch, uint64_t word, unsigned
 	return &sketch->slots[at];
 }
 
-// Adds a word whose name is new; false if the arena refuses.
+// Adds a word whose key is not in the set. Returns false if the arena has no memory.
 bool sketch_insert(gale_sketch *sketch, gale_arena *arena, uint64_t word, unsigned shift);

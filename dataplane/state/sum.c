@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Sums of doubles that do not depend on order. The range of a double is cut into fixed 64-bit
-// digits, and the three highest that any term reached are summed as integers. No carry passes
-// between them, so a digit that is dropped late leaves no more trace than one dropped early.
+// Sums of doubles that do not depend on the order of the terms. The range of a double is cut into
+// fixed 64-bit digits, and the three highest that any term reached are summed as integers. Digits
+// do not carry into each other, so the result is the same whenever a low digit is dropped.
 #include <math.h>
 
 #include <gale/sketch.h>
@@ -13,14 +13,14 @@ enum { SAW_PLUS_INFINITY = 1, SAW_MINUS_INFINITY = 2, SAW_NAN = 3 };
 
 typedef __int128 digit_sum __attribute__((aligned(8)));
 
-struct sum {
+struct digit_sums {
 	digit_sum digits[DIGITS]; // the highest first
-	int32_t top; // the position of that
+	int32_t top; // the position of digits[0]
 	uint32_t saw;
 };
-_Static_assert(sizeof(struct sum) == sizeof(gale_sum), "gale_sum is its opaque form");
+_Static_assert(sizeof(struct digit_sums) == sizeof(gale_sum), "gale_sum is its opaque form");
 
-static void add_digit(struct sum *sum, int64_t position, digit_sum amount)
+static void add_digit(struct digit_sums *sum, int64_t position, digit_sum amount)
 {
 	if (position > sum->top) {
 		int64_t rise = position - sum->top;
@@ -34,7 +34,7 @@ static void add_digit(struct sum *sum, int64_t position, digit_sum amount)
 
 void gale_sum_add(gale_sum *opaque, double value)
 {
-	struct sum *sum = (struct sum *)opaque;
+	struct digit_sums *sum = (struct digit_sums *)opaque;
 	uint64_t bits = load_word(&value), one = UINT64_C(1) << FRACTION_BITS;
 	int exponent = (int)(bits >> FRACTION_BITS & NOT_FINITE);
 	if (exponent == NOT_FINITE) {
@@ -53,7 +53,7 @@ void gale_sum_add(gale_sum *opaque, double value)
 
 void gale_sum_merge(gale_sum *opaque, const gale_sum *other)
 {
-	struct sum *sum = (struct sum *)opaque, part;
+	struct digit_sums *sum = (struct digit_sums *)opaque, part;
 	memcpy(&part, other, sizeof(part));
 	for (int i = 0; i < DIGITS; i++)
 		add_digit(sum, (int64_t)part.top - i, part.digits[i]);
@@ -62,7 +62,7 @@ void gale_sum_merge(gale_sum *opaque, const gale_sum *other)
 
 double gale_sum_value(const gale_sum *opaque)
 {
-	const struct sum *sum = (const struct sum *)opaque;
+	const struct digit_sums *sum = (const struct digit_sums *)opaque;
 	if (sum->saw)
 		return sum->saw == SAW_NAN             ? NAN
 		       : sum->saw == SAW_PLUS_INFINITY ? INFINITY

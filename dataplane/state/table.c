@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The keyed table. Entries, each a value and then its key, are packed into chunks in the order of
-// their arrival; the index (index.h) finds them.
+// The keyed table. An entry is a value followed by its key. Entries are packed into chunks in the
+// order in which they were added, and the index (index.h) finds them.
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -11,8 +11,8 @@
 
 enum { FIRST_ENTRIES = 4 };
 
-// Entries, and after them a bit for each that is set while it is removed.
-struct chunk {
+// A chunk holds an array of entries, followed by a bitmap of those that have been removed.
+struct table_chunk {
 	struct block block;
 	uint32_t count, capacity;
 };
@@ -21,22 +21,22 @@ struct gale_table {
 	struct table_core core;
 	const struct key_shape *shape;
 	bool has_text;
-	struct chunk *chunks; // those of places 1 and up
+	struct table_chunk *chunks; // chunks[0] is chunk number 1
 	uint32_t chunk_count;
-	uint32_t vacant; // the place of a removed entry, which begins with that of the next; or 0
+	uint32_t free_list; // the first removed entry, or 0; each begins with the next one's ref
 	size_t chunk_bytes;
 	gale_arena long_texts;
 	gale_account *account, own_account;
 };
 
-static uintptr_t no_origins[1];
+static uintptr_t no_bases[1];
 
 gale_table *gale_table_new_on(gale_account *account, size_t key_size, size_t value_size)
 {
 	gale_table *table = gale_alloc(1, sizeof(*table));
 	struct table_core *core = &table->core;
 	index_init(&core->index);
-	core->origins = no_origins;
+	core->bases = no_bases;
 	table->shape = key_shape_of(key_size);
 	table->has_text = key_size == GALE_TEXT_KEY;
 	core->key_size = table->has_text ? sizeof(text_key) : key_size;
@@ -70,7 +70,7 @@ bool gale_table_dismantle(gale_table *table)
 	if (!gale_arena_dismantle(&table->long_texts))
 		return false;
 	if (table->chunks)
-		free(table->core.origins);
+		free(table->core.bases);
 	free(table->chunks);
 	free(table);
 	return true;
@@ -97,50 +97,50 @@ gale_text gale_table_text(const gale_table *table, const void *value)
 	return text_of_key(gale_table_key(table, value));
 }
 
-static uint8_t *removed_bits(const gale_table *table, const struct chunk *chunk)
+static uint8_t *removed_bits(const gale_table *table, const struct table_chunk *chunk)
 {
 	return (uint8_t *)chunk->block.data + (size_t)chunk->capacity * table->core.entry_size;
 }
 
-static void toggle_removed(gale_table *table, uint32_t place)
+static void toggle_removed(gale_table *table, uint32_t ref)
 {
-	uint32_t entry = place % (1 << OFFSET_BITS) * 8 / table->core.entry_size;
-	removed_bits(table, &table->chunks[(place >> OFFSET_BITS) - 1])[entry / 8] ^= 1
-										      << entry % 8;
+	uint32_t entry = ref % (1 << OFFSET_BITS) * 8 / table->core.entry_size;
+	const struct table_chunk *chunk = &table->chunks[(ref >> OFFSET_BITS) - 1];
+	removed_bits(table, chunk)[entry / 8] ^= 1 << entry % 8;
 }
 
 static bool add_chunk(gale_table *table)
 {
 	struct table_core *core = &table->core;
-	struct chunk chunk = { 0 };
+	struct table_chunk chunk = { 0 };
 	size_t number = (size_t)table->chunk_count + 1;
-	if (number == MOST_CHUNKS ||
+	if (number == MAX_CHUNKS ||
 	    !block_new_next(&chunk.block, table->account, table->chunk_bytes,
 			    (size_t)FIRST_ENTRIES * core->entry_size + 1))
 		return false;
 	chunk.capacity = chunk.block.size * 8 / (core->entry_size * 8 + 1);
 	table->chunk_bytes += chunk.block.size;
 
-	core->origins =
-		gale_resize(table->chunks ? core->origins : NULL, number + 1, sizeof(uintptr_t));
-	core->origins[0] = 0;
-	core->origins[number] = (uintptr_t)chunk.block.data - number * HUGE_PAGE;
+	core->bases =
+		gale_resize(table->chunks ? core->bases : NULL, number + 1, sizeof(uintptr_t));
+	core->bases[0] = 0;
+	core->bases[number] = (uintptr_t)chunk.block.data - number * HUGE_PAGE;
 	GALE_APPEND(table->chunks, table->chunk_count, chunk);
 	return true;
 }
 
-// The place of a zeroed entry, or 0.
-static uint32_t take_place(gale_table *table)
+// Returns the ref of a zeroed entry, or 0 if there is no memory.
+static uint32_t alloc_entry(gale_table *table)
 {
-	uint32_t place = table->vacant;
-	if (place) {
-		uint32_t *entry = (uint32_t *)entry_at(table->core.origins, place);
-		table->vacant = *entry;
-		toggle_removed(table, place);
+	uint32_t ref = table->free_list;
+	if (ref) {
+		uint32_t *entry = (uint32_t *)entry_at(table->core.bases, ref);
+		table->free_list = *entry;
+		toggle_removed(table, ref);
 		memset(entry, 0, table->core.entry_size);
-		return place;
+		return ref;
 	}
-	struct chunk *last = table->chunks ? &table->chunks[table->chunk_count - 1] : NULL;
+	struct table_chunk *last = table->chunks ? &table->chunks[table->chunk_count - 1] : NULL;
 	if (!last || last->count == last->capacity) {
 		if (!add_chunk(table))
 			return 0;
@@ -152,8 +152,8 @@ static uint32_t take_place(gale_table *table)
 static char *insert(gale_table *table, uint32_t tag, const char *key, text_key packed)
 {
 	struct table_core *core = &table->core;
-	struct slot *vacancy = index_vacancy(&core->index, table->account, tag);
-	if (!vacancy)
+	struct index_slot *reserved = index_reserve(&core->index, table->account, tag);
+	if (!reserved)
 		return NULL;
 	const gale_text *text = (const gale_text *)key;
 	bool long_text = table->has_text && !text_is_short(*text);
@@ -164,14 +164,14 @@ static char *insert(gale_table *table, uint32_t tag, const char *key, text_key p
 			return NULL;
 		memcpy(packed.long_text, text->data, text->size);
 	}
-	uint32_t place = take_place(table);
-	if (!place) {
+	uint32_t ref = alloc_entry(table);
+	if (!ref) {
 		if (long_text)
 			gale_arena_recycle(&table->long_texts, packed.long_text, text->size);
 		return NULL;
 	}
-	index_fill(&core->index, vacancy, (struct slot){ tag, place });
-	char *entry = entry_at(core->origins, place);
+	index_fill(&core->index, reserved, (struct index_slot){ tag, ref });
+	char *entry = entry_at(core->bases, ref);
 	memcpy(entry + core->key_offset, table->has_text ? (const char *)&packed : key,
 	       core->key_size);
 	return entry;
@@ -180,10 +180,10 @@ static char *insert(gale_table *table, uint32_t tag, const char *key, text_key p
 static char *search(const gale_table *table, uint32_t tag, const char *key)
 {
 	const struct table_core *core = &table->core;
-	for (const struct slot *slot = index_start(&core->index, tag); slot->place; slot++) {
+	for (const struct index_slot *slot = index_start(&core->index, tag); slot->ref; slot++) {
 		if (slot->tag != tag)
 			continue;
-		char *entry = entry_at(core->origins, slot->place);
+		char *entry = entry_at(core->bases, slot->ref);
 		const void *stored = entry + core->key_offset;
 		if (table->has_text ? text_key_is(stored, *(const gale_text *)key)
 				    : memcmp(stored, key, core->key_size) == 0)
@@ -192,15 +192,16 @@ static char *search(const gale_table *table, uint32_t tag, const char *key)
 	return NULL;
 }
 
-// Settles the keys that are new, long text or unlucky, and all while the index grows.
-static bool settle(gale_table *table, bool adding, const struct lookup *lookup, void **values)
+// The slow path searches for, and may insert, each key that the fast match did not find.
+static bool resolve_misses(gale_table *table, bool adding, const struct table_lookup *lookup,
+			   void **values)
 {
 	bool room = true;
-	for (size_t n = 0; n < lookup->unsettled_count; n++) {
-		size_t i = lookup->unsettled[n];
+	for (size_t n = 0; n < lookup->miss_count; n++) {
+		size_t i = lookup->misses[n];
 		const char *key = lookup->keys + i * lookup->stride;
 		values[i] = search(table, lookup->tags[i], key);
-		// After one refusal the rest do not ask: a flood would hammer the budget's counter.
+		// Stop inserting after one failure, or a flood would hammer the budget's atomic.
 		if (!values[i] && adding && room) {
 			values[i] = insert(table, lookup->tags[i], key,
 					   table->has_text ? lookup->packed[i] : (text_key){ 0 });
@@ -210,23 +211,23 @@ static bool settle(gale_table *table, bool adding, const struct lookup *lookup, 
 	return room;
 }
 
-static void start_lookup(const gale_table *table, struct lookup *lookup, const char *keys,
+static void start_lookup(const gale_table *table, struct table_lookup *lookup, const char *keys,
 			 size_t stride, size_t count)
 {
 	lookup->keys = keys;
 	lookup->stride = stride;
 	lookup->count = count;
-	lookup->unsettled_count = 0;
+	lookup->miss_count = 0;
 	table->shape->hash(&table->core, lookup);
 }
 
 static bool look_up(gale_table *table, bool adding, const char *keys, size_t stride, size_t count,
 		    void **values)
 {
-	struct index *index = &table->core.index;
+	struct table_index *index = &table->core.index;
 	bool room = true;
 	for (size_t done = 0; done < count; done += LOOKUP_MAX) {
-		struct lookup lookup;
+		struct table_lookup lookup;
 		size_t some = MIN(count - done, LOOKUP_MAX);
 		if (adding && index_is_growing(index))
 			index_keep_growing(index, table->account, some);
@@ -234,12 +235,12 @@ static bool look_up(gale_table *table, bool adding, const char *keys, size_t str
 		if (index_is_growing(index)) {
 			for (size_t i = 0; i < some; i++) {
 				__builtin_prefetch(index_start(index, lookup.tags[i]));
-				lookup.unsettled[lookup.unsettled_count++] = i;
+				lookup.misses[lookup.miss_count++] = i;
 			}
 		} else {
 			table->shape->match(&table->core, &lookup, values + done);
 		}
-		room &= settle(table, adding, &lookup, values + done);
+		room &= resolve_misses(table, adding, &lookup, values + done);
 	}
 	return room;
 }
@@ -259,29 +260,29 @@ void gale_table_find(const gale_table *table, const void *keys, size_t stride, u
 void gale_table_remove(gale_table *table, void *value)
 {
 	gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
-	struct lookup lookup;
+	struct table_lookup lookup;
 	start_lookup(table, &lookup, table->has_text ? &text : gale_table_key(table, value), 0, 1);
-	struct slot *slot = index_start(&table->core.index, lookup.tags[0]);
-	while (entry_at(table->core.origins, slot->place) != value)
+	struct index_slot *slot = index_start(&table->core.index, lookup.tags[0]);
+	while (entry_at(table->core.bases, slot->ref) != value)
 		slot++;
-	uint32_t place = slot->place;
+	uint32_t ref = slot->ref;
 	index_remove(&table->core.index, slot);
 	if (!text_is_short(text))
 		gale_arena_recycle(&table->long_texts, (void *)text.data, text.size);
 
-	toggle_removed(table, place);
-	*(uint32_t *)value = table->vacant;
-	table->vacant = place;
+	toggle_removed(table, ref);
+	*(uint32_t *)value = table->free_list;
+	table->free_list = ref;
 }
 
 unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, void **values,
 			 unsigned room)
 {
 	const size_t entry_size = table->core.entry_size;
-	const bool whole = !table->vacant;
+	const bool whole = !table->free_list;
 	unsigned count = 0;
 	while (count < room && cursor->chunk < table->chunk_count) {
-		const struct chunk chunk = table->chunks[cursor->chunk];
+		const struct table_chunk chunk = table->chunks[cursor->chunk];
 		const uint8_t *removed = removed_bits(table, &chunk);
 		uint32_t entry = cursor->entry;
 		for (; count < room && entry < chunk.count; entry++)
