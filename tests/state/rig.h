@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Plays events into real topologies, and collects what comes out as lines of text.
+// A test rig that feeds events into real topologies, and collects their output as lines of text.
 #pragma once
 
 #include <stdatomic.h>
@@ -30,26 +30,26 @@ enum { RIG_TURN = 50 };
 struct rig {
 	const struct event *events;
 	size_t count;
-	unsigned lcores; // and tasks of the spout; 1 by default
+	unsigned lcores; // also the number of spout tasks; 1 by default
 	int64_t lateness;
 	bool tracked, live;
-	bool uses_behind; // and its watermarks lag by chance
+	bool uses_behind; // events carry `behind`, and the spout's watermarks lag at random
 	bool no_event_time;
-	unsigned rebalance_to; // the first bolt's tasks, from halfway on
+	unsigned rebalance_to; // if set, the first bolt gets this many tasks halfway through
 	// After the events, the spout advances to this time and waits for this many rows.
 	int64_t linger_at;
 	size_t linger_for;
 
 	gale_topology *topology;
 	const char *last; // the component to subscribe to
-	int64_t *watermarks; // before each turn
-	atomic_uint *acks; // of each turn
+	int64_t *watermarks; // the watermark before each turn
+	atomic_uint *acks; // how often each turn was acked
 	atomic_size_t rows_out, counted; // `counted` sums the output field `count`
 	atomic_size_t events_acked;
-	atomic_uint halfway; // tasks of the spout that wait there
+	atomic_uint halfway; // how many spout tasks are waiting for the rebalance
 	atomic_bool rebalanced;
 	atomic_bool acked_early, failed, out_of_time;
-	struct lines output; // fields, with a space between
+	struct lines output; // a line for each row, with spaces between its fields
 	char *error;
 };
 
@@ -62,7 +62,7 @@ void rig_add(struct rig *rig, const char *type, const char *options);
 bool rig_run(struct rig *rig);
 void rig_free(struct rig *rig);
 
-// The watermark that an event arrives behind.
+// Returns the watermark at the time when an event arrives.
 int64_t rig_watermark(const struct rig *rig, size_t event);
 
 // One of a few texts of many lengths, the first of them empty.

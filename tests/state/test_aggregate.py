@@ -72,6 +72,15 @@ def test_top_of_each_window_is_the_same_on_any_cores(gale, disorder):
     assert set(collections.Counter(window for window, _ in punctual).values()) == {3}
 
 
+def test_the_event_time_can_be_a_key(gale, disorder):
+    slices = {"type": "aggregate", "by": ["src"], "window": "1s"}
+    totals = {"type": "aggregate", "by": ["window"], "compute": {"packets": "sum(count)"}}
+    topology = gale.topology(chain({"type": "packets", "input": disorder[0]}, slices, totals))
+    one, three = ({row["window"]: row["packets"] for row in gale.rows("run", topology, *cores(n))} for n in (1, 3))
+    assert one == three
+    assert {int(window[17:19]) for window in one} == {second for second, _ in disorder[1]}
+
+
 def test_a_rebalance_carries_the_counts(gale):
     count = {"type": "aggregate", "by": ["word"]}
     lines = {"type": "lines", "input": "-", "parallelism": 1}

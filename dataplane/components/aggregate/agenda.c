@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// An agenda is a table and a heap of the same entries.
+// Each open window has an entry in both a table and a binary heap.
 #include "agenda.h"
 
 #include <stdlib.h>

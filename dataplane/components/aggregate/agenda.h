@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What is open for periods of time, to be found by its period and taken as it falls due. Only
-// periods with rows are here, so a jump in time costs nothing.
+// The windows that are open: a hash table finds one by its period, and a priority queue yields them
+// in the order in which they are due to close. Only periods with rows are stored, so a jump in time
+// costs nothing. It belongs to one task.
 #pragma once
 
 #include <gale/table.h>
 
-// Periods are numbered from the epoch.
+// Time is cut into periods of equal length, numbered from the epoch.
 struct period {
-	int64_t due; // the one that the watermark has to pass
-	int64_t late; // 1 if it holds rows that came after their own period had closed
-	int64_t index;
+	int64_t due; // the item closes once the watermark has passed this period
+	int64_t late; // 1 if its rows came after period `index` had closed
+	int64_t index; // the period that the rows' times lie in
 };
 
-// Zero-initialise one.
+// A zeroed one is empty. `recent` caches the last look-up.
 struct agenda {
 	gale_table *by_period;
 	struct agenda_entry {
@@ -21,25 +22,25 @@ struct agenda {
 		void *value; // in by_period
 	} * heap, recent;
 	size_t count, capacity;
-	int64_t last_due; // nothing is due later
+	int64_t last_due; // no item is due later, so a look-up past it can skip the table
 };
 
-// Roughly what the agenda takes for each item. Its owner charges that to the budget.
+// The approximate memory used for each item, which the caller charges to the budget.
 enum { AGENDA_ITEM_BYTES = 128 };
 
 void agenda_free(struct agenda *agenda);
 
-// NULL if there is none.
+// Returns the item of a period, or NULL.
 void *agenda_find(struct agenda *agenda, struct period period);
 
-// For a period that has no item yet; false if the system has no memory for it.
+// Adds the item of a period that has none yet. Returns false if the system is out of memory.
 bool agenda_add(struct agenda *agenda, struct period period, void *item);
 
-// The first due, and among those the earliest. INT64_MAX when it is empty.
+// Returns the earliest `due` of any item, or INT64_MAX if there are none.
 static inline int64_t agenda_first_due(const struct agenda *agenda)
 {
 	return agenda->count ? agenda->heap[0].period.due : INT64_MAX;
 }
 
-// NULL when it is empty.
+// Removes and returns the item with the least `due`, and then the least `index`; NULL if empty.
 void *agenda_take_first(struct agenda *agenda);

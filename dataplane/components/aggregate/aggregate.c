@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The `aggregate` bolt (docs/aggregate.md). With several tasks it has two stages: one beside each
-// source task sums up what that emits, and the other merges those partial rows by key.
+// The `aggregate` bolt (docs/aggregate.md). With several tasks it has two stages. The first runs
+// beside each source task and pre-aggregates its rows; the second merges the partial rows by key.
 #include <sys/param.h>
 
 #include "aggregator.h"
 #include "times.h"
 
 #define SHORTEST (10 * GALE_MICROSECOND)
-#define OPTION(...) GALE_OPTION(struct plan, __VA_ARGS__)
+#define OPTION(...) GALE_OPTION(struct aggregate_plan, __VA_ARGS__)
 
 static const gale_option options[] = {
 	OPTION(by, LIST, "fields that make the key; without any, all rows are one group"),
@@ -24,9 +24,9 @@ static const gale_option options[] = {
 	       .min = SHORTEST),
 };
 
-// A live run never ends for want of memory, so it would otherwise take all there is, and leave
-// nothing for sketches, for merging a sliding window's panes, or for other components.
-static size_t share_for_keys(const struct aggregator *self)
+// A live run goes on when memory is full, so its keys would otherwise take the whole budget and
+// leave nothing for sketches, for merging sliding windows or for other components. 0 is no limit.
+static size_t key_memory_limit(const struct aggregator *self)
 {
 	size_t whole = gale_budget(self->task) / gale_task_count(self->task);
 	if (!self->plan->live || self->first_stage)
@@ -37,7 +37,7 @@ static size_t share_for_keys(const struct aggregator *self)
 static bool prepare_stage(gale_task *task, bool first_stage)
 {
 	struct aggregator *self = gale_state(task);
-	const struct plan *plan = gale_options(task);
+	const struct aggregate_plan *plan = gale_options(task);
 	bool merging = plan->two_stages && !first_stage;
 	*self = (struct aggregator){
 		.task = task,
@@ -48,12 +48,12 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 		.by_clock = (plan->window || plan->records) && !plan->time && !merging,
 		.tracked = gale_is_tracked(task),
 		.watermark = INT64_MIN,
-		.earlier = INT64_MIN,
+		.previous_watermark = INT64_MIN,
 		.late_rows = gale_counter_new(task, "late"),
 		.overflow_rows = gale_counter_new(task, "overflow"),
 	};
-	// The first stage is never refused: it empties itself instead.
-	self->key_account = (gale_account){ task, share_for_keys(self), .overdraw = first_stage };
+	// The first stage may overdraw, because it emits its state early when that grows too large.
+	self->key_account = (gale_account){ task, key_memory_limit(self), .overdraw = first_stage };
 	self->key_account.eager_huge_pages = !plan->live && !plan->window;
 	self->sketch_account = self->key_account;
 
@@ -95,7 +95,7 @@ static bool advance(struct aggregator *self, gale_time time)
 	self->watermark = time.ns;
 	if (!self->mode->advance(self))
 		return false;
-	self->earlier = before;
+	self->previous_watermark = before;
 	return true;
 }
 
@@ -111,12 +111,12 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	struct aggregator *self = gale_state(task);
 	if (self->by_clock && advance(self, gale_now()))
 		gale_wake(task);
-	// Input goes on while a window closes, but must not make them faster than they are closed.
-	if (self->earlier != INT64_MIN && self->mode->is_behind(self))
+	// Input continues while a window closes, but waits if windows open faster than they close.
+	if (self->previous_watermark != INT64_MIN && self->mode->is_behind(self))
 		return 0;
-	// Merging a sketch can take microseconds.
+	// Merging a sketch can take microseconds, so fewer rows are taken at once.
 	if (self->plan->has_sketches && self->input.form == PARTIAL_ROWS)
-		count = MIN(count, 4 * aggregator_stint(self));
+		count = MIN(count, 4 * aggregator_step(self));
 	return self->mode->add(self, rows, count) ? count : 0;
 }
 
@@ -126,7 +126,7 @@ static gale_step resume(gale_task *task)
 	if (self->by_clock && plan_needs_time(self->plan)) {
 		gale_time now = gale_now();
 		advance(self, now);
-		int64_t wait = self->grain - now.ns % self->grain;
+		int64_t wait = self->resolution - now.ns % self->resolution;
 		gale_wake_after(task, MIN(MAX(wait, GALE_MILLISECOND), GALE_SECOND));
 	}
 	return self->mode->work(self) ? GALE_WAITING : GALE_BUSY;
@@ -142,22 +142,22 @@ static gale_step flush(gale_task *task)
 	return GALE_DONE;
 }
 
-// The heirs may overdraw, since the old tasks keep their share of the budget until all are done.
-static void let_heirs_overdraw(gale_task *task, bool overdraw)
-{
-	for (unsigned i = 0; i < gale_heir_count(task); i++) {
-		struct aggregator *heir = gale_state(gale_heir(task, i));
-		heir->key_account.overdraw = heir->sketch_account.overdraw =
-			overdraw || heir->first_stage;
-	}
-}
-
+// The new tasks may overdraw meanwhile, since the old ones keep their memory until all are done.
 static bool migrate(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
-	let_heirs_overdraw(task, true);
+	for (unsigned i = 0; i < gale_heir_count(task); i++) {
+		struct aggregator *target = gale_state(gale_heir(task, i));
+		target->key_account.overdraw = target->sketch_account.overdraw = true;
+	}
 	self->mode->migrate(self);
-	let_heirs_overdraw(task, false);
+	for (unsigned i = 0; i < gale_heir_count(task); i++) {
+		struct aggregator *target = gale_state(gale_heir(task, i));
+		target->key_account.overdraw = target->sketch_account.overdraw =
+			target->first_stage;
+		target->watermark = MAX(target->watermark, self->watermark);
+		gale_wake(target->task);
+	}
 	return true;
 }
 
@@ -167,7 +167,7 @@ static bool migrate(gale_task *task)
 
 static bool declare_partial(gale_node *node, void *own_options)
 {
-	struct plan *plan = own_options;
+	struct aggregate_plan *plan = own_options;
 	if (!plan_read_input(plan, node))
 		return false;
 	gale_declare_stream(node, "default", &plan->partial);
@@ -179,12 +179,12 @@ GALE_BOLT(partial_aggregate, .traits = GALE_REPLICATED | GALE_UNORDERED, .declar
 
 static bool declare(gale_node *node, void *own_options)
 {
-	struct plan *plan = own_options;
+	struct aggregate_plan *plan = own_options;
 	if (!plan_check_options(plan, node))
 		return false;
 	unsigned senders = gale_offered_tasks(node);
 	unsigned tasks = gale_declare_parallelism(node, plan->by.count ? senders : 1);
-	// Where a record ends depends on the rows before, so records cannot be made in parts.
+	// Where a record ends depends on all earlier rows of its key, so records have one stage.
 	if (!plan->records) {
 		gale_declare_traits(node, GALE_UNORDERED);
 		plan->two_stages = tasks > 1 || senders > 1 || gale_spans_workers(node);
@@ -201,6 +201,6 @@ static bool declare(gale_node *node, void *own_options)
 
 GALE_BOLT(aggregate, .traits = GALE_REORDERS,
 	  .help = "Counts, sums and sketches by key, over all input or in windows",
-	  .options = GALE_OPTIONS(struct plan, options), .declare = declare, .prepare = prepare,
-	  STAGE_CALLBACKS);
+	  .options = GALE_OPTIONS(struct aggregate_plan, options), .declare = declare,
+	  .prepare = prepare, STAGE_CALLBACKS);
 GALE_EXPORT(aggregate_bolt)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A task of an aggregate, and the groups (states by key) that its windows or records are made of.
+// The state of one aggregate task, and `struct groups`, which maps keys to their states. Each pane
+// of a window has one such map, and all records share one. Only the task's callbacks use them.
 #pragma once
 
 #include <gale/gale.h>
@@ -8,24 +9,23 @@
 
 struct aggregator;
 
-// Windows (windows.c), which include the whole input, or records (records.c).
-struct mode {
+// The two ways to cut the input: windows.c (the whole input counts as one window) and records.c.
+struct aggregate_mode {
 	void (*open)(struct aggregator *self);
 	void (*close)(struct aggregator *self);
-	bool (*add)(struct aggregator *self, const char *rows,
-		    unsigned count); // false after an abort
-	bool (*advance)(struct aggregator *self); // the watermark has moved: is there work?
-	bool (*work)(struct aggregator *self); // emits what is due; true once that is all out
-	bool (*is_behind)(const struct aggregator *self); // with what was due at `earlier`
+	bool (*add)(struct aggregator *self, const char *rows, unsigned count); // false if aborted
+	bool (*advance)(struct aggregator *self); // true if the new watermark makes something due
+	bool (*work)(struct aggregator *self); // emits what is due; true once it has finished
+	bool (*is_behind)(const struct aggregator *self); // work due at previous_watermark remains
 	void (*migrate)(struct aggregator *self);
 };
 
-extern const struct mode windows_mode, records_mode;
+extern const struct aggregate_mode windows_mode, records_mode;
 
 struct aggregator {
 	gale_task *task;
-	const struct plan *plan;
-	const struct mode *mode;
+	const struct aggregate_plan *plan;
+	const struct aggregate_mode *mode;
 	union {
 		struct windows *windows;
 		struct records *records;
@@ -33,73 +33,74 @@ struct aggregator {
 
 	struct key_layout key;
 	struct row_layout input, partial, output;
-	uint32_t state_size; // the plan's cells, and what the mode keeps after them
+	uint32_t state_size; // the accumulators, plus the mode's own data after them
 	bool first_stage;
-	bool by_clock; // the input has no event time
+	bool by_clock; // the input has no event time, so the wall clock is used
 	bool tracked;
-	bool flushing; // everything is due
-	bool sum_went_past;
+	bool flushing; // a flush is under way, so everything is due
+	bool sum_overflowed;
 	int64_t watermark;
-	int64_t earlier; // the watermark before it last brought work
-	int64_t grain; // the watermark matters at multiples of this
+	int64_t previous_watermark; // its value before the last advance that made work
+	int64_t resolution; // work falls due only at multiples of this many nanoseconds
 
-	// Keys are refused before sketches are, so that a flood does not spoil the keys it finds.
+	// With separate accounts, a flood of new keys cannot stop existing keys' sketches growing.
 	gale_account key_account, sketch_account;
 	gale_buffer key_buffer, row_buffer;
 	gale_counter *late_rows, *overflow_rows;
 };
 
 struct groups {
-	gale_table *table; // NULL until there is a key
+	gale_table *table; // NULL until the first key is added
 	gale_account *key_account;
 	gale_arena sketches;
-	// The state of an aggregate without a key; otherwise of all keys that found no room.
-	void *lone;
-	bool lone_in_use;
+	// The only state if there is no key. Otherwise it collects the keys that overflowed memory.
+	void *keyless;
+	bool keyless_in_use;
 };
 
 struct groups_cursor {
 	gale_table_cursor table;
-	bool past_lone;
+	bool past_keyless;
 };
 
-// `lone` is room for a zeroed state.
-struct groups groups_new(struct aggregator *self, void *lone);
+// `keyless` points to zeroed memory for one state.
+struct groups groups_new(struct aggregator *self, void *keyless);
 
-// Finds the states of up to STRIP rows, and adds the rows to them. Both are false after an abort.
-// A row whose sketch has no room to grow goes to the lone state after all.
+// groups_find looks up the states of up to BURST rows, and groups_fold adds the rows to them. A row
+// whose key or sketch does not fit goes to the keyless state. Both return false if the run aborted.
 bool groups_find(struct aggregator *self, struct groups *groups, const struct row_layout *from,
 		 const char *rows, unsigned count, void **states);
 bool groups_fold(struct aggregator *self, struct groups *groups, const struct row_layout *from,
 		 const char *rows, unsigned count, void **states);
 
-// Both of those, for any number of rows.
+// Calls both of those, for any number of rows.
 bool groups_add(struct aggregator *self, struct groups *groups, const struct row_layout *from,
 		const char *rows, unsigned count);
 
-// Up to `room` more states, and none at the end. The lone one comes last, by itself.
+// Returns up to `room` more states, or 0 at the end. The keyless state comes last, by itself.
 unsigned groups_walk(const struct aggregator *self, const struct groups *groups,
 		     struct groups_cursor *cursor, void **states, unsigned room);
 
-// Writes the keys, values and overflow mark of states: of the table, or the lone one by itself.
+// Writes the keys, values and overflow mark of states that one groups_walk returned.
 void groups_write(const struct aggregator *self, const struct groups *groups, void *const *states,
 		  unsigned count, const struct row_layout *to, char *rows);
 
-// groups_write, as partial rows that last until the next call.
+// Writes states as partial rows, in a buffer that is valid until the next call.
 const char *groups_export(struct aggregator *self, const struct groups *groups, void *const *states,
 			  unsigned count);
 
-// In migrate: the task that is to have a state.
-struct aggregator *groups_heir(struct aggregator *self, const struct groups *groups, void *state);
+// During a rebalance, returns the new task that a state must move to.
+struct aggregator *groups_new_owner(struct aggregator *self, const struct groups *groups,
+				    void *state);
 
-// Makes a state's cells empty again.
+// Empties a state's accumulators.
 void groups_reset(const struct aggregator *self, struct groups *groups, void *state);
 
-// As gale_table_dismantle.
+// Frees a few megabytes at most, and returns true once everything is freed.
 bool groups_dismantle(struct groups *groups);
 
-// How many states to write between looks at the clock: a sketch can take microseconds.
-static inline unsigned aggregator_stint(const struct aggregator *self)
+// How many states to handle between checks of the clock. One sketch can take microseconds.
+static inline unsigned aggregator_step(const struct aggregator *self)
 {
-	return self->plan->has_sketches ? 16 : STRIP;
+	return self->plan->has_sketches ? 16 : BURST;
 }

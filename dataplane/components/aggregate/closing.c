@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Closes the windows that are due, in steps of a few microseconds, so that new input and the
-// lcore's other tasks go on meanwhile. A tumbling window or late pane is emitted as it is. A
+// lcore's other tasks are served meanwhile. A tumbling window or a late pane is emitted directly. A
 // sliding window is first merged from the kept panes.
 #include <sys/param.h>
 
 #include "times.h"
 #include "windows.h"
 
-// Each step returns its cost, counted in rows, which says when to look at the clock.
+// Each step returns its cost in rows, and the clock is read only when enough cost has added up.
 enum { STEP_COST = 4, BYTES_FREED_PER_ROW = 1024 };
 
-static void spend(struct aggregator *self, struct pane *pane, gale_out *out)
+static void retire(struct aggregator *self, struct pane *pane, gale_out *out)
 {
-	// Rows that point into the pane, or are anchored to its hold, must leave first.
+	// Rows that point into the pane, or are anchored to its hold, must be sent before it goes.
 	if (self->tracked || self->key.views || self->first_stage)
 		gale_out_end(out);
 	gale_ack(self->task, pane->hold);
-	STAILQ_INSERT_TAIL(&self->windows->spent, pane, link);
+	STAILQ_INSERT_TAIL(&self->windows->retired, pane, link);
 }
 
 static size_t bytes_in_use(const struct aggregator *self)
@@ -27,11 +27,11 @@ static size_t bytes_in_use(const struct aggregator *self)
 
 static unsigned free_some(struct aggregator *self)
 {
-	struct pane_list *spent = &self->windows->spent;
-	struct pane *pane = STAILQ_FIRST(spent);
+	struct pane_list *retired = &self->windows->retired;
+	struct pane *pane = STAILQ_FIRST(retired);
 	size_t before = bytes_in_use(self);
 	if (groups_dismantle(&pane->groups)) {
-		STAILQ_REMOVE_HEAD(spent, link);
+		STAILQ_REMOVE_HEAD(retired, link);
 		pane_free(self, pane);
 	}
 	return (before - bytes_in_use(self)) / BYTES_FREED_PER_ROW;
@@ -42,20 +42,20 @@ static int64_t last_window_of(const struct windows *windows, const struct pane *
 	return pane->period.index + windows->span - 1;
 }
 
-// For a pane that is due, and has reported what it had to as late.
-static void keep_or_spend(struct aggregator *self, struct pane *pane, gale_out *out)
+// Keeps a closed pane if a later sliding window includes it, and otherwise retires it.
+static void keep_or_retire(struct aggregator *self, struct pane *pane, gale_out *out)
 {
 	struct windows *windows = self->windows;
 	if (windows->span > 1 && last_window_of(windows, pane) >= pane->period.due)
 		STAILQ_INSERT_TAIL(&windows->kept, pane, link);
 	else
-		spend(self, pane, out);
+		retire(self, pane, out);
 }
 
 static void finish_sliding_window(struct aggregator *self, gale_out *out)
 {
 	struct windows *windows = self->windows;
-	spend(self, windows->closing.merged, out);
+	retire(self, windows->closing.merged, out);
 	windows->closing.merged = NULL;
 	windows->next_window++;
 
@@ -64,7 +64,7 @@ static void finish_sliding_window(struct aggregator *self, gale_out *out)
 	for (struct pane *pane; (pane = STAILQ_FIRST(&all));) {
 		STAILQ_REMOVE_HEAD(&all, link);
 		pane->period.due = windows->next_window;
-		keep_or_spend(self, pane, out);
+		keep_or_retire(self, pane, out);
 	}
 }
 
@@ -86,11 +86,11 @@ static unsigned emit_some(struct aggregator *self, gale_out *out)
 {
 	struct closing *closing = &self->windows->closing;
 	struct pane *pane = closing->emitting;
-	void *states[STRIP];
+	void *states[BURST];
 	unsigned room;
 	char *rows = gale_out_rows(out, &room);
 	unsigned count = groups_walk(self, &pane->groups, &closing->cursor, states,
-				     MIN(room, aggregator_stint(self)));
+				     MIN(room, aggregator_step(self)));
 	if (count) {
 		groups_write(self, &pane->groups, states, count, &self->output, rows);
 		windows_label(self, pane->period, closing->window, rows, count);
@@ -104,7 +104,7 @@ static unsigned emit_some(struct aggregator *self, gale_out *out)
 	if (pane == closing->merged)
 		finish_sliding_window(self, out);
 	else
-		keep_or_spend(self, pane, out);
+		keep_or_retire(self, pane, out);
 	return 0;
 }
 
@@ -120,9 +120,8 @@ static unsigned merge_some(struct aggregator *self)
 	struct windows *windows = self->windows;
 	struct closing *closing = &windows->closing;
 	const struct groups *groups = &closing->merging->groups;
-	void *states[STRIP];
-	unsigned count =
-		groups_walk(self, groups, &closing->cursor, states, aggregator_stint(self));
+	void *states[BURST];
+	unsigned count = groups_walk(self, groups, &closing->cursor, states, aggregator_step(self));
 	if (count) {
 		groups_add(self, &closing->merged->groups, &self->partial,
 			   groups_export(self, groups, states, count), count);
@@ -148,7 +147,7 @@ static bool start_merging(struct aggregator *self)
 	return true;
 }
 
-static void pass_time_on(struct aggregator *self, gale_out *out)
+static void send_watermark(struct aggregator *self, gale_out *out)
 {
 	struct windows *windows = self->windows;
 	gale_out_end(out);
@@ -158,32 +157,32 @@ static void pass_time_on(struct aggregator *self, gale_out *out)
 						       self->plan->slide) });
 }
 
-// Starts on the next pane or window; false if none is due.
+// Starts to close the next pane or window. Returns false if none is due.
 static bool start_next(struct aggregator *self, gale_out *out)
 {
 	struct windows *windows = self->windows;
 	int64_t first_due = agenda_first_due(&windows->open);
 	int64_t next = STAILQ_EMPTY(&windows->kept) ? first_due : windows->next_window;
-	bool due = next < (self->flushing || windows->emptying ? INT64_MAX : windows->passed);
-	// More input may follow the flush of tracked tuples.
+	bool due = next < (self->flushing || windows->evicting ? INT64_MAX : windows->passed);
+	// Only an untracked flush is the end of input; after a tracked one, more may come.
 	bool at_end = due && self->flushing && !self->tracked;
 	windows->reported = MAX(windows->reported, at_end ? next : MIN(next, windows->passed));
 	if (!due)
-		return windows->emptying = false;
+		return windows->evicting = false;
 
 	windows->next_window = next;
 	if (first_due > next)
 		return start_merging(self);
 	struct pane *pane = agenda_take_first(&windows->open);
 	if (pane->period.late && !self->first_stage) {
-		// An aggregate downstream judges these rows by the time that precedes them.
-		pass_time_on(self, out);
+		// The watermark goes first, so that an aggregate downstream sees the rows as late.
+		send_watermark(self, out);
 		start_emitting(&windows->closing, pane, pane->period.index,
 			       MIN(pane->period.due - 1, last_window_of(windows, pane)));
 	} else if (windows->span == 1) {
 		start_emitting(&windows->closing, pane, pane->period.index, pane->period.index);
 	} else {
-		keep_or_spend(self, pane, out);
+		keep_or_retire(self, pane, out);
 	}
 	return true;
 }
@@ -194,12 +193,12 @@ bool windows_close_due(struct aggregator *self)
 	gale_out out = gale_out_begin(self->task, 0);
 	bool more = true;
 	for (unsigned cost = 0; more && !gale_out_blocked(&out); cost += STEP_COST) {
-		if (cost >= aggregator_stint(self)) {
+		if (cost >= aggregator_step(self)) {
 			if (gale_should_yield(self->task))
 				break;
 			cost = 0;
 		}
-		if (!STAILQ_EMPTY(&windows->spent)) {
+		if (!STAILQ_EMPTY(&windows->retired)) {
 			cost += free_some(self);
 		} else if (windows->closing.emitting) {
 			cost += emit_some(self, &out);
@@ -209,6 +208,6 @@ bool windows_close_due(struct aggregator *self)
 			more = start_next(self, &out);
 		}
 	}
-	pass_time_on(self, &out);
+	send_watermark(self, &out);
 	return !more;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads an aggregate's `compute` option into results and the cells behind them.
+// Parses an aggregate's `compute` option into results and the accumulators that they need.
 #include <ctype.h>
 
 #include <gale/sketch.h>
@@ -11,7 +11,7 @@
 #define INTEGERS (KIND(U8) | KIND(U16) | KIND(U32) | KIND(U64) | KIND(I32) | KIND(I64))
 #define NUMBERS (INTEGERS | KIND(DOUBLE))
 
-static const struct signature {
+static const struct compute_signature {
 	const char *name, *usage;
 	unsigned fewest, most; // arguments
 	unsigned kinds; // of the first
@@ -27,11 +27,11 @@ static const struct signature {
 	[MEAN] = { "mean", "mean(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
 	[RATE] = { "rate", "rate or rate(FIELD)", 0, 1, NUMBERS | KIND(BOOL), "a number" },
 	[QUANTILE] = { "quantile", "quantile(FIELD, 0.99)", 2, 2, NUMBERS, "a number" },
-	[DISTINCT] = { "distinct", "distinct(FIELD), or up to 8 fields", 1, MOST_ARGUMENTS, ~0u },
+	[DISTINCT] = { "distinct", "distinct(FIELD), or up to 8 fields", 1, MAX_ARGUMENTS, ~0u },
 };
 
 // One entry of `compute`.
-struct call {
+struct compute_call {
 	gale_node *node;
 	const char *option, *text;
 	const char *name;
@@ -48,7 +48,7 @@ static const char *trimmed(gale_node *node, const char *start, const char *end)
 	return gale_node_sprintf(node, "%.*s", (int)(end - start), start);
 }
 
-static bool split_call(struct call *call)
+static bool split_call(struct compute_call *call)
 {
 	const char *open = strchrnul(call->text, '('), *close = strchr(open, ')');
 	call->name = trimmed(call->node, call->text, open);
@@ -65,9 +65,9 @@ static bool split_call(struct call *call)
 	if (!*trimmed(call->node, open + 1, close))
 		return true;
 
-	const char **items = gale_node_alloc(call->node, MOST_ARGUMENTS + 1, sizeof(*items));
+	const char **items = gale_node_alloc(call->node, MAX_ARGUMENTS + 1, sizeof(*items));
 	call->arguments.items = items;
-	for (const char *at = open; at < close && call->arguments.count <= MOST_ARGUMENTS;) {
+	for (const char *at = open; at < close && call->arguments.count <= MAX_ARGUMENTS;) {
 		const char *end = at + 1 + strcspn(at + 1, ",)");
 		items[call->arguments.count++] = trimmed(call->node, at + 1, end);
 		at = end;
@@ -75,11 +75,11 @@ static bool split_call(struct call *call)
 	return true;
 }
 
-static bool find_function(const struct call *call, enum function *function)
+static bool find_function(const struct compute_call *call, enum function *function)
 {
 	gale_speller speller = { .typed = call->name };
 	for (*function = 0; *function < GALE_COUNT(signatures); ++*function) {
-		const struct signature *signature = &signatures[*function];
+		const struct compute_signature *signature = &signatures[*function];
 		gale_speller_offer(&speller, signature->name);
 		if (strcmp(signature->name, call->name) != 0)
 			continue;
@@ -95,7 +95,7 @@ static bool find_function(const struct call *call, enum function *function)
 			   call->name, speller.hint);
 }
 
-static bool take_fraction(struct call *call, double *fraction)
+static bool take_fraction(struct compute_call *call, double *fraction)
 {
 	const char *text = call->arguments.items[--call->arguments.count];
 	if (gale_parse_value(GALE_DOUBLE, text, strlen(text), fraction) && *fraction >= 0 &&
@@ -105,7 +105,7 @@ static bool take_fraction(struct call *call, double *fraction)
 			   "expected a fraction from 0 to 1, such as 0.99, found \"%s\"", text);
 }
 
-static bool use_fields(struct call *call, const struct signature *signature)
+static bool use_fields(struct compute_call *call, const struct compute_signature *signature)
 {
 	for (size_t i = call->arguments.count; i--;) {
 		const gale_field *field =
@@ -130,72 +130,75 @@ static bool same_fields(gale_list left, gale_list right)
 	return same;
 }
 
-// Results share the cells that they have in common.
-static const struct cell *cell_for(struct plan *plan, const struct call *call, enum cell_type type)
+// Finds or adds an accumulator. Results that need the same one share it.
+static const struct accumulator *
+accumulator_for(struct aggregate_plan *plan, const struct compute_call *call, enum acc_type type)
 {
-	gale_list fields = type == CELL_COUNT ? (gale_list){ 0 } : call->arguments;
-	for (unsigned i = 0; i < plan->cell_count; i++)
-		if (plan->cells[i].type == type && same_fields(plan->cells[i].fields, fields))
-			return &plan->cells[i];
+	gale_list fields = type == ACC_COUNT ? (gale_list){ 0 } : call->arguments;
+	for (unsigned i = 0; i < plan->acc_count; i++)
+		if (plan->accs[i].type == type && same_fields(plan->accs[i].fields, fields))
+			return &plan->accs[i];
 
-	struct cell *cell = &plan->cells[plan->cell_count];
-	*cell = (struct cell){
+	struct accumulator *acc = &plan->accs[plan->acc_count];
+	*acc = (struct accumulator){
 		.type = type,
 		.fields = fields,
-		.kind = type == CELL_COUNT ? GALE_U64 : call->kind,
+		.kind = type == ACC_COUNT ? GALE_U64 : call->kind,
 		.offset = plan->state_size,
-		.name = gale_node_sprintf(call->node, "_cell%u", plan->cell_count++),
+		.name = gale_node_sprintf(call->node, "_cell%u", plan->acc_count++),
 	};
-	plan->has_sketches |= cell_is_sketch(cell);
-	plan->state_size += cell_is_word(cell)     ? sizeof(uint64_t)
-			    : cell_is_sketch(cell) ? sizeof(gale_sketch)
-						   : sizeof(gale_sum);
-	return cell;
+	plan->has_sketches |= acc_is_sketch(acc);
+	plan->state_size += acc_is_word(acc)     ? sizeof(uint64_t)
+			    : acc_is_sketch(acc) ? sizeof(gale_sketch)
+						 : sizeof(gale_sum);
+	return acc;
 }
 
-static void choose_cells(struct plan *plan, const struct call *call, struct result *result)
+static void choose_accumulators(struct aggregate_plan *plan, const struct compute_call *call,
+				struct result *result)
 {
-	enum cell_type sum = call->kind == GALE_DOUBLE ? CELL_REAL_SUM : CELL_SUM, type;
+	enum acc_type sum = call->kind == GALE_DOUBLE ? ACC_REAL_SUM : ACC_SUM, type;
 	result->kind = GALE_DOUBLE;
 	switch (result->function) {
 	case SUM:
 		type = sum;
-		if (sum == CELL_SUM)
+		if (sum == ACC_SUM)
 			result->kind = kind_is_signed(call->kind) ? GALE_I64 : GALE_U64;
 		break;
 	case MIN:
 	case MAX:
 	case OR:
-		type = result->function == MIN   ? CELL_LEAST
-		       : result->function == MAX ? CELL_GREATEST
-						 : CELL_OR;
+		type = result->function == MIN   ? ACC_LEAST
+		       : result->function == MAX ? ACC_GREATEST
+						 : ACC_OR;
 		result->kind = call->kind;
 		break;
 	case MEAN:
-		// The sum of wide integers may outgrow a word though their mean does not.
-		type = gale_kind_size(call->kind) == sizeof(uint64_t) ? CELL_REAL_SUM : CELL_SUM;
-		result->count = cell_for(plan, call, CELL_COUNT);
+		// A sum of 64-bit integers can overflow although their mean fits.
+		type = gale_kind_size(call->kind) == sizeof(uint64_t) ? ACC_REAL_SUM : ACC_SUM;
+		result->count = accumulator_for(plan, call, ACC_COUNT);
 		break;
 	case RATE:
-		type = call->arguments.count ? sum : CELL_COUNT;
+		type = call->arguments.count ? sum : ACC_COUNT;
 		break;
 	case QUANTILE:
-		type = CELL_QUANTILES;
-		result->least = cell_for(plan, call, CELL_LEAST);
-		result->greatest = cell_for(plan, call, CELL_GREATEST);
+		type = ACC_QUANTILES;
+		result->least = accumulator_for(plan, call, ACC_LEAST);
+		result->greatest = accumulator_for(plan, call, ACC_GREATEST);
 		break;
 	default:
-		type = result->function == COUNT ? CELL_COUNT : CELL_DISTINCT;
+		type = result->function == COUNT ? ACC_COUNT : ACC_DISTINCT;
 		result->kind = GALE_U64;
 	}
-	result->cell = cell_for(plan, call, type);
+	result->acc = accumulator_for(plan, call, type);
 }
 
-static bool add_result(struct plan *plan, gale_node *node, const char *name, const char *text)
+static bool add_result(struct aggregate_plan *plan, gale_node *node, const char *name,
+		       const char *text)
 {
 	struct result *result = &plan->results[plan->result_count++];
 	result->name = name;
-	struct call call = {
+	struct compute_call call = {
 		.node = node,
 		.option = gale_node_sprintf(node, "compute.%s", name),
 		.text = text,
@@ -208,34 +211,34 @@ static bool add_result(struct plan *plan, gale_node *node, const char *name, con
 		return gale_refuse(node, call.option, "a rate needs a window, such as window: 1s");
 	if (!use_fields(&call, &signatures[result->function]))
 		return false;
-	choose_cells(plan, &call, result);
+	choose_accumulators(plan, &call, result);
 	return true;
 }
 
-static bool can_carry(const struct cell *cell, const struct cell *other)
+static bool can_fuse(const struct accumulator *acc, const struct accumulator *other)
 {
-	if (cell->passenger || other->is_passenger)
+	if (acc->fused || other->is_fused)
 		return false;
-	if (cell->type == CELL_SUM)
-		return other->type == CELL_COUNT && sum_is_narrow(cell->kind);
-	return cell->type == CELL_LEAST && other->type == CELL_GREATEST &&
-	       cell->kind != GALE_DOUBLE && same_fields(cell->fields, other->fields);
+	if (acc->type == ACC_SUM)
+		return other->type == ACC_COUNT && sum_is_narrow(acc->kind);
+	return acc->type == ACC_LEAST && other->type == ACC_GREATEST && acc->kind != GALE_DOUBLE &&
+	       same_fields(acc->fields, other->fields);
 }
 
-static void pair_cells(struct plan *plan)
+static void fuse_accumulators(struct aggregate_plan *plan)
 {
-	for (struct cell *cell = plan->cells; cell < plan->cells + plan->cell_count; cell++) {
-		for (struct cell *other = plan->cells; other < plan->cells + plan->cell_count;
-		     other++) {
-			if (can_carry(cell, other)) {
-				cell->passenger = other;
-				other->is_passenger = true;
+	struct accumulator *const end = plan->accs + plan->acc_count;
+	for (struct accumulator *acc = plan->accs; acc < end; acc++) {
+		for (struct accumulator *other = plan->accs; other < end; other++) {
+			if (can_fuse(acc, other)) {
+				acc->fused = other;
+				other->is_fused = true;
 			}
 		}
 	}
 }
 
-bool plan_compute(struct plan *plan, gale_node *node)
+bool plan_compute(struct aggregate_plan *plan, gale_node *node)
 {
 	if (!plan->compute.count)
 		return add_result(plan, node, "count", "count");
@@ -243,7 +246,8 @@ bool plan_compute(struct plan *plan, gale_node *node)
 		if (!add_result(plan, node, plan->compute.keys[i], plan->compute.items[i]))
 			return false;
 	if (plan->has_sketches && plan->live)
-		plan->tally = cell_for(plan, &(struct call){ .node = node }, CELL_COUNT);
-	pair_cells(plan);
+		plan->row_count =
+			accumulator_for(plan, &(struct compute_call){ .node = node }, ACC_COUNT);
+	fuse_accumulators(plan);
 	return true;
 }

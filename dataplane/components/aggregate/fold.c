@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Adds a column of rows to a cell of their states.
+// The inner loops that add one column of rows to one accumulator of each row's state.
 #include <math.h>
 #include <sys/param.h>
 
@@ -8,7 +8,7 @@
 
 #include "layout.h"
 
-// Runs a statement with each row's `value`, and `word`, its state's cell.
+// Runs a statement for each row, with `value` from the row and `word` pointing at the accumulator.
 #define EACH(type, statement)                                                                      \
 	_Pragma("GCC unroll 4") for (unsigned i = 0; i < count; i++)                               \
 	{                                                                                          \
@@ -42,16 +42,16 @@ static void count_rows(size_t offset, void *const *states, unsigned count)
 static bool add(gale_kind kind, const char *column, size_t stride, size_t offset,
 		void *const *states, unsigned count)
 {
-	bool past = false;
+	bool overflowed = false;
 	if (kind_is_signed(kind)) {
-		EACH_INTEGER(kind, past |= __builtin_add_overflow((int64_t)*word, (int64_t)value,
-								  (int64_t *)word))
+		EACH_INTEGER(kind, overflowed |= __builtin_add_overflow(
+					   (int64_t)*word, (int64_t)value, (int64_t *)word))
 	} else if (!sum_is_narrow(kind)) {
-		EACH(uint64_t, past |= __builtin_add_overflow(*word, value, word))
+		EACH(uint64_t, overflowed |= __builtin_add_overflow(*word, value, word))
 	} else {
 		EACH_INTEGER(kind, *word += (uint64_t)value)
 	}
-	return !past;
+	return !overflowed;
 }
 
 static void keep_greatest(gale_kind kind, uint64_t flip, const char *column, size_t stride,
@@ -71,71 +71,71 @@ static void keep_bits(gale_kind kind, const char *column, size_t stride, size_t 
 	EACH_INTEGER(kind, *word |= (uint64_t)value)
 }
 
-static void add_reals(const struct cell *cell, bool partial, const char *column, size_t stride,
-		      void *const *states, unsigned count)
+static void add_reals(const struct accumulator *acc, bool partial, const char *column,
+		      size_t stride, void *const *states, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++, column += stride) {
-		gale_sum *sum = (gale_sum *)((char *)states[i] + cell->offset), part;
+		gale_sum *sum = (gale_sum *)((char *)states[i] + acc->offset), part;
 		const gale_bytes *bytes = (const gale_bytes *)column;
 		if (!partial)
-			gale_sum_add(sum, gale_load_double(cell->kind, column));
+			gale_sum_add(sum, gale_load_double(acc->kind, column));
 		else if (bytes->size == sizeof(part))
 			gale_sum_merge(sum, memcpy(&part, bytes->data, sizeof(part)));
 	}
 }
 
-static void fold_pair(const struct cell *cell, const char *column, size_t stride,
-		      void *const *states, unsigned count)
+static void fold_fused(const struct accumulator *acc, const char *column, size_t stride,
+		       void *const *states, unsigned count)
 {
-	const size_t offset = cell->offset;
-	const ptrdiff_t other = ((ptrdiff_t)cell->passenger->offset - cell->offset) / 8;
-	const uint64_t flip = cell_flip(cell);
-	if (cell->type == CELL_SUM) {
-		EACH_INTEGER(cell->kind, *word += (uint64_t)value; word[other]++)
+	const size_t offset = acc->offset;
+	const ptrdiff_t other = ((ptrdiff_t)acc->fused->offset - acc->offset) / 8;
+	const uint64_t flip = acc_flip(acc);
+	if (acc->type == ACC_SUM) {
+		EACH_INTEGER(acc->kind, *word += (uint64_t)value; word[other]++)
 	} else {
-		EACH_INTEGER(cell->kind, *word = MAX(*word, (uint64_t)value ^ flip);
+		EACH_INTEGER(acc->kind, *word = MAX(*word, (uint64_t)value ^ flip);
 			     word[other] = MAX(word[other], ~((uint64_t)value ^ flip)))
 	}
 }
 
-bool fold_numbers(const struct cell *cell, const struct row_layout *from, const char *column,
+bool fold_numbers(const struct accumulator *acc, const struct row_layout *from, const char *column,
 		  void *const *states, unsigned count)
 {
 	bool partial = from->form == PARTIAL_ROWS;
-	gale_kind word_kind = kind_is_signed(cell->kind) ? GALE_I64 : GALE_U64;
-	gale_kind kind = partial ? word_kind : cell->kind;
-	if (cell->is_passenger && !partial)
+	gale_kind word_kind = kind_is_signed(acc->kind) ? GALE_I64 : GALE_U64;
+	gale_kind kind = partial ? word_kind : acc->kind;
+	if (acc->is_fused && !partial)
 		return true;
-	if (cell->passenger && !partial)
-		fold_pair(cell, column, from->stride, states, count);
-	else if (cell->type == CELL_COUNT && !partial)
-		count_rows(cell->offset, states, count);
-	else if (cell->type == CELL_COUNT || cell->type == CELL_SUM)
-		return add(kind, column, from->stride, cell->offset, states, count);
-	else if (cell->type == CELL_OR)
-		keep_bits(kind, column, from->stride, cell->offset, states, count);
-	else if (cell->type == CELL_REAL_SUM)
-		add_reals(cell, partial, column, from->stride, states, count);
+	if (acc->fused && !partial)
+		fold_fused(acc, column, from->stride, states, count);
+	else if (acc->type == ACC_COUNT && !partial)
+		count_rows(acc->offset, states, count);
+	else if (acc->type == ACC_COUNT || acc->type == ACC_SUM)
+		return add(kind, column, from->stride, acc->offset, states, count);
+	else if (acc->type == ACC_OR)
+		keep_bits(kind, column, from->stride, acc->offset, states, count);
+	else if (acc->type == ACC_REAL_SUM)
+		add_reals(acc, partial, column, from->stride, states, count);
 	else
-		keep_greatest(kind, partial ? 0 : cell_flip(cell), column, from->stride,
-			      cell->offset, states, count);
+		keep_greatest(kind, partial ? 0 : acc_flip(acc), column, from->stride, acc->offset,
+			      states, count);
 	return true;
 }
 
-unsigned fold_sketch(const struct cell *cell, const struct row_layout *from, const char *rows,
+unsigned fold_sketch(const struct accumulator *acc, const struct row_layout *from, const char *rows,
 		     uint32_t offset, void *const *states, unsigned count, gale_arena *arena)
 {
-	bool partial = from->form == PARTIAL_ROWS, distinct = cell->type == CELL_DISTINCT;
-	uint64_t hashes[STRIP];
+	bool partial = from->form == PARTIAL_ROWS, distinct = acc->type == ACC_DISTINCT;
+	uint64_t hashes[BURST];
 	if (distinct && !partial) {
 		memset(hashes, 0, count * sizeof(*hashes));
-		for (size_t f = 0; f < cell->fields.count; f++)
-			gale_distinct_hash(gale_schema_find(from->schema, cell->fields.items[f]),
+		for (size_t f = 0; f < acc->fields.count; f++)
+			gale_distinct_hash(gale_schema_find(from->schema, acc->fields.items[f]),
 					   rows, from->stride, count, hashes);
 	}
 	const char *value = rows + offset;
 	for (unsigned i = 0; i < count; i++, value += from->stride) {
-		gale_sketch *sketch = (gale_sketch *)((char *)states[i] + cell->offset);
+		gale_sketch *sketch = (gale_sketch *)((char *)states[i] + acc->offset);
 		bool added;
 		if (partial)
 			added = (distinct ? gale_distinct_merge : gale_quantile_merge)(
@@ -144,7 +144,7 @@ unsigned fold_sketch(const struct cell *cell, const struct row_layout *from, con
 			added = gale_distinct_add(sketch, arena, hashes[i]);
 		else
 			added = gale_quantile_add(sketch, arena,
-						  gale_load_double(cell->kind, value));
+						  gale_load_double(acc->kind, value));
 		if (!added)
 			return i;
 	}

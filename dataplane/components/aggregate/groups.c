@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// States by key, and what happens to rows when the budget has no room for them.
+// Maps keys to states, and sends rows to the overflow state when the memory budget is used up.
 #include <sys/param.h>
 
 #include <gale/sketch.h>
 
 #include "aggregator.h"
 
-struct groups groups_new(struct aggregator *self, void *lone)
+struct groups groups_new(struct aggregator *self, void *keyless)
 {
 	return (struct groups){
 		.key_account = &self->key_account,
 		.sketches = { &self->sketch_account },
-		.lone = lone,
+		.keyless = keyless,
 	};
 }
 
@@ -24,10 +24,10 @@ static bool may_overflow(struct aggregator *self)
 							  : "group by fewer keys, or in windows");
 }
 
-static void *use_lone(struct groups *groups)
+static void *use_keyless(struct groups *groups)
 {
-	groups->lone_in_use = true;
-	return groups->lone;
+	groups->keyless_in_use = true;
+	return groups->keyless;
 }
 
 static bool find_in_table(struct aggregator *self, struct groups *groups,
@@ -38,14 +38,14 @@ static bool find_in_table(struct aggregator *self, struct groups *groups,
 		groups->table = gale_table_new_on(groups->key_account,
 						  self->key.views ? GALE_TEXT_KEY : self->key.size,
 						  self->state_size);
-	struct keys keys = keys_read(&self->key, from, rows, count, &self->key_buffer);
+	struct key_array keys = keys_read(&self->key, from, rows, count, &self->key_buffer);
 	if (gale_table_add(groups->table, keys.first, keys.stride, count, states))
 		return true;
 	if (!may_overflow(self))
 		return false;
 	for (unsigned i = 0; i < count; i++) {
 		if (!states[i]) {
-			states[i] = use_lone(groups);
+			states[i] = use_keyless(groups);
 			gale_count(self->overflow_rows, 1);
 		}
 	}
@@ -56,12 +56,12 @@ bool groups_find(struct aggregator *self, struct groups *groups, const struct ro
 		 const char *rows, unsigned count, void **states)
 {
 	if (!self->key.count) {
-		void *lone = use_lone(groups);
+		void *keyless = use_keyless(groups);
 		for (unsigned i = 0; i < count; i++)
-			states[i] = lone;
+			states[i] = keyless;
 		return true;
 	}
-	// A row that is already marked as overflow has no key, and stays so.
+	// A row that is already marked as overflow has no key, so it goes to the keyless state.
 	unsigned start = 0;
 	for (unsigned i = 0; from->overflow != ABSENT && i < count; i++) {
 		if (!rows[i * from->stride + from->overflow])
@@ -69,7 +69,7 @@ bool groups_find(struct aggregator *self, struct groups *groups, const struct ro
 		if (start < i && !find_in_table(self, groups, from, rows + start * from->stride,
 						i - start, states + start))
 			return false;
-		states[i] = use_lone(groups);
+		states[i] = use_keyless(groups);
 		start = i + 1;
 	}
 	return start == count || find_in_table(self, groups, from, rows + start * from->stride,
@@ -80,19 +80,19 @@ static bool fold_sketch_or_overflow(struct aggregator *self, struct groups *grou
 				    const struct row_layout *from, const char *rows, unsigned count,
 				    void **states)
 {
-	const struct cell *cell = &self->plan->cells[index];
+	const struct accumulator *acc = &self->plan->accs[index];
 	uint32_t offset = from->values[index];
 	for (unsigned done = 0; done < count; done++) {
-		done += fold_sketch(cell, from, rows + done * from->stride, offset, states + done,
+		done += fold_sketch(acc, from, rows + done * from->stride, offset, states + done,
 				    count - done, &groups->sketches);
 		if (done == count)
 			break;
 		if (!may_overflow(self))
 			return false;
-		gale_count(self->overflow_rows, states[done] != groups->lone);
-		states[done] = use_lone(groups);
+		gale_count(self->overflow_rows, states[done] != groups->keyless);
+		states[done] = use_keyless(groups);
 		groups->sketches.account->overdraw = true;
-		fold_sketch(cell, from, rows + done * from->stride, offset, states + done, 1,
+		fold_sketch(acc, from, rows + done * from->stride, offset, states + done, 1,
 			    &groups->sketches);
 		groups->sketches.account->overdraw = false;
 	}
@@ -102,21 +102,21 @@ static bool fold_sketch_or_overflow(struct aggregator *self, struct groups *grou
 bool groups_fold(struct aggregator *self, struct groups *groups, const struct row_layout *from,
 		 const char *rows, unsigned count, void **states)
 {
-	const struct plan *plan = self->plan;
-	for (unsigned i = 0; plan->has_sketches && i < plan->cell_count; i++)
-		if (cell_is_sketch(&plan->cells[i]) &&
+	const struct aggregate_plan *plan = self->plan;
+	for (unsigned i = 0; plan->has_sketches && i < plan->acc_count; i++)
+		if (acc_is_sketch(&plan->accs[i]) &&
 		    !fold_sketch_or_overflow(self, groups, i, from, rows, count, states))
 			return false;
 
-	for (unsigned i = 0; i < plan->cell_count; i++) {
-		const struct cell *cell = &plan->cells[i];
-		if (cell_is_sketch(cell) ||
-		    fold_numbers(cell, from, rows + from->values[i], states, count) ||
-		    self->sum_went_past)
+	for (unsigned i = 0; i < plan->acc_count; i++) {
+		const struct accumulator *acc = &plan->accs[i];
+		if (acc_is_sketch(acc) ||
+		    fold_numbers(acc, from, rows + from->values[i], states, count) ||
+		    self->sum_overflowed)
 			continue;
-		self->sum_went_past = true;
+		self->sum_overflowed = true;
 		gale_fault(self->task, "a sum of \"%s\" went past 64 bits and is wrong",
-			   cell->fields.count ? cell->fields.items[0] : "rows");
+			   acc->fields.count ? acc->fields.items[0] : "rows");
 	}
 	return true;
 }
@@ -124,22 +124,22 @@ bool groups_fold(struct aggregator *self, struct groups *groups, const struct ro
 bool groups_add(struct aggregator *self, struct groups *groups, const struct row_layout *from,
 		const char *rows, unsigned count)
 {
-	for (unsigned strip; count; count -= strip, rows += strip * from->stride) {
-		void *states[STRIP];
-		strip = MIN(count, STRIP);
-		if (!groups_find(self, groups, from, rows, strip, states) ||
-		    !groups_fold(self, groups, from, rows, strip, states))
+	for (unsigned burst; count; count -= burst, rows += burst * from->stride) {
+		void *states[BURST];
+		burst = MIN(count, BURST);
+		if (!groups_find(self, groups, from, rows, burst, states) ||
+		    !groups_fold(self, groups, from, rows, burst, states))
 			return false;
 	}
 	return true;
 }
 
-// A key's only rows may all have gone to overflow, for want of room for a sketch.
-static unsigned drop_empty(const struct cell *tally, void **states, unsigned count)
+// A key can be in the table with no rows, if they all overflowed because a sketch could not grow.
+static unsigned drop_empty(const struct accumulator *row_count, void **states, unsigned count)
 {
 	unsigned kept = 0;
 	for (unsigned i = 0; i < count; i++)
-		if (*(const uint64_t *)((const char *)states[i] + tally->offset))
+		if (*(const uint64_t *)((const char *)states[i] + row_count->offset))
 			states[kept++] = states[i];
 	return kept;
 }
@@ -150,21 +150,21 @@ unsigned groups_walk(const struct aggregator *self, const struct groups *groups,
 	unsigned count;
 	while (groups->table &&
 	       (count = gale_table_walk(groups->table, &cursor->table, states, room))) {
-		if (self->plan->tally && !self->plan->records)
-			count = drop_empty(self->plan->tally, states, count);
+		if (self->plan->row_count && !self->plan->records)
+			count = drop_empty(self->plan->row_count, states, count);
 		if (count)
 			return count;
 	}
-	if (!groups->lone_in_use || cursor->past_lone)
+	if (!groups->keyless_in_use || cursor->past_keyless)
 		return 0;
-	cursor->past_lone = true;
-	states[0] = groups->lone;
+	cursor->past_keyless = true;
+	states[0] = groups->keyless;
 	return 1;
 }
 
 static const gale_table *table_of(const struct groups *groups, const void *state)
 {
-	return state == groups->lone ? NULL : groups->table;
+	return state == groups->keyless ? NULL : groups->table;
 }
 
 void groups_write(const struct aggregator *self, const struct groups *groups, void *const *states,
@@ -184,7 +184,8 @@ const char *groups_export(struct aggregator *self, const struct groups *groups, 
 	return rows;
 }
 
-struct aggregator *groups_heir(struct aggregator *self, const struct groups *groups, void *state)
+struct aggregator *groups_new_owner(struct aggregator *self, const struct groups *groups,
+				    void *state)
 {
 	gale_task *task = self->task;
 	if (self->first_stage)
@@ -196,10 +197,10 @@ struct aggregator *groups_heir(struct aggregator *self, const struct groups *gro
 
 void groups_reset(const struct aggregator *self, struct groups *groups, void *state)
 {
-	const struct plan *plan = self->plan;
-	for (unsigned i = 0; plan->has_sketches && i < plan->cell_count; i++)
-		if (cell_is_sketch(&plan->cells[i]))
-			gale_sketch_clear((gale_sketch *)((char *)state + plan->cells[i].offset),
+	const struct aggregate_plan *plan = self->plan;
+	for (unsigned i = 0; plan->has_sketches && i < plan->acc_count; i++)
+		if (acc_is_sketch(&plan->accs[i]))
+			gale_sketch_clear((gale_sketch *)((char *)state + plan->accs[i].offset),
 					  &groups->sketches);
 	memset(state, 0, plan->state_size);
 }

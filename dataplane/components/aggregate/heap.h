@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Binary heaps over items of any type, wherever they lie. Given a constant `order`, its callbacks
-// are inlined.
+// Binary heaps over items of any type, which the caller stores and refers to by index. When `order`
+// is a constant, the compiler inlines its callbacks.
 #pragma once
 
 #include <stdbool.h>

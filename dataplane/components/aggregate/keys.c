@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Keys, between rows and tables.
+// Works out key and row layouts, and converts keys between rows and the table's format.
 #include <sys/param.h>
 
 #include "layout.h"
 
-static bool is_lone_view(const struct key_layout *key)
+static bool is_single_view(const struct key_layout *key)
 {
 	return key->count == 1 && key->views;
 }
 
-void key_layout_init(struct key_layout *key, const struct plan *plan, const gale_schema *input)
+void key_layout_init(struct key_layout *key, const struct aggregate_plan *plan,
+		     const gale_schema *input)
 {
 	*key = (struct key_layout){ .count = plan->by.count };
-	uint32_t in_row[MOST_KEYS];
+	uint32_t in_row[MAX_KEYS];
 	for (unsigned i = 0; i < key->count; i++) {
 		struct key_part *part = &key->parts[i];
 		in_row[i] = gale_schema_find(input, plan->keys[i].name)->offset;
@@ -43,7 +44,7 @@ static uint32_t role_offset(const gale_schema *schema, bool wanted, gale_role ro
 
 static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *offsets)
 {
-	if (is_lone_view(key))
+	if (is_single_view(key))
 		return offsets[0];
 	if (key->views || !key->count || offsets[0] < key->parts[0].offset)
 		return ABSENT;
@@ -55,19 +56,18 @@ static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *off
 }
 
 void row_layout_init(struct row_layout *layout, enum row_form form, const gale_schema *schema,
-		     const struct plan *plan, const struct key_layout *key)
+		     const struct aggregate_plan *plan, const struct key_layout *key)
 {
 	bool results = form == RESULT_ROWS;
 	bool overflow = form == USER_ROWS ? plan->takes_overflow : plan->marks_overflow;
+	// Without windows or records, an event time in a partial row is just a key field.
+	bool timed = form == USER_ROWS ? plan->time != NULL : plan->window || plan->records;
 	*layout = (struct row_layout){
 		.form = form,
 		.schema = schema,
 		.stride = schema->size,
-		.time = offset_if_used(
-			form != USER_ROWS || plan->time ? gale_schema_event_time(schema) : NULL),
-		.behind = role_offset(schema,
-				      !results && plan->window && (form != USER_ROWS || plan->time),
-				      GALE_ROLE_BEHIND),
+		.time = offset_if_used(timed ? gale_schema_event_time(schema) : NULL),
+		.behind = role_offset(schema, timed && !results && plan->window, GALE_ROLE_BEHIND),
 		.late = role_offset(schema, results && plan->window, GALE_MARK_LATE),
 		.overflow = role_offset(schema, overflow, GALE_MARK_OVERFLOW),
 		.reason = offset_of(schema, results && plan->records ? "reason" : NULL),
@@ -76,13 +76,13 @@ void row_layout_init(struct row_layout *layout, enum row_form form, const gale_s
 		layout->keys[i] = offset_of(schema, plan->keys[i].name);
 	layout->whole_key = find_whole_key(key, layout->keys);
 
-	for (unsigned i = 0; i < (results ? plan->result_count : plan->cell_count); i++) {
-		const struct cell *cell = &plan->cells[i];
+	for (unsigned i = 0; i < (results ? plan->result_count : plan->acc_count); i++) {
+		const struct accumulator *acc = &plan->accs[i];
 		if (form != USER_ROWS)
 			layout->values[i] =
-				offset_of(schema, results ? plan->results[i].name : cell->name);
-		else if (cell->fields.count)
-			layout->values[i] = offset_of(schema, cell->fields.items[0]);
+				offset_of(schema, results ? plan->results[i].name : acc->name);
+		else if (acc->fields.count)
+			layout->values[i] = offset_of(schema, acc->fields.items[0]);
 	}
 }
 
@@ -107,7 +107,7 @@ static size_t size_in_row(const struct key_part *part)
 	return part->view ? sizeof(gale_text) : part->size;
 }
 
-// The buffer gets a view of each key, and then their bytes.
+// Fills the buffer with `count` views, one for each key, followed by the bytes that they point to.
 static void gather_with_views(const struct key_layout *key, const struct row_layout *from,
 			      const char *rows, unsigned count, gale_buffer *buffer)
 {
@@ -138,26 +138,26 @@ static void gather_with_views(const struct key_layout *key, const struct row_lay
 	}
 }
 
-struct keys keys_read(const struct key_layout *key, const struct row_layout *from, const char *rows,
-		      unsigned count, gale_buffer *buffer)
+struct key_array keys_read(const struct key_layout *key, const struct row_layout *from,
+			   const char *rows, unsigned count, gale_buffer *buffer)
 {
 	if (from->whole_key != ABSENT)
-		return (struct keys){ rows + from->whole_key, from->stride };
+		return (struct key_array){ rows + from->whole_key, from->stride };
 	if (key->views) {
 		gather_with_views(key, from, rows, count, buffer);
-		return (struct keys){ buffer->data, sizeof(gale_text) };
+		return (struct key_array){ buffer->data, sizeof(gale_text) };
 	}
 	char *keys = gale_buffer_room(buffer, (size_t)count * key->size);
 	for (unsigned k = 0; k < key->count; k++)
 		copy_column(keys + key->parts[k].offset, key->size, rows + from->keys[k],
 			    from->stride, key->parts[k].size, count);
-	return (struct keys){ keys, key->size };
+	return (struct key_array){ keys, key->size };
 }
 
 static void scatter_with_views(const struct key_layout *key, gale_text whole,
 			       const struct row_layout *to, char *row)
 {
-	if (is_lone_view(key)) {
+	if (is_single_view(key)) {
 		write_constant(to, to->keys[0], &whole, sizeof(whole), row, 1);
 		return;
 	}

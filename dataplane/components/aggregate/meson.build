@@ -6,7 +6,6 @@ sources += files(
   'fold.c',
   'groups.c',
   'keys.c',
-  'panes.c',
   'plan.c',
   'ranking.c',
   'records.c',

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Numbers of any kind as words that compare as unsigned integers.
+// Maps numbers of any kind to 64-bit words that have the same order as unsigned integers.
 #pragma once
 
 #include <gale/schema.h>
@@ -11,13 +11,13 @@ static inline bool kind_is_signed(gale_kind kind)
 	return kind == GALE_I32 || kind == GALE_I64 || kind == GALE_TIME;
 }
 
-// The bits of a double to those of a signed integer of the same order, and back.
+// Converts a double's bits to a signed integer with the same order. It is its own inverse.
 static inline uint64_t order_double(uint64_t bits)
 {
 	return bits & SIGN_BIT ? bits ^ ~SIGN_BIT : bits;
 }
 
-// XORed into values, this makes the greatest (or the least) of them the greatest word.
+// Returns a mask to XOR into values, so that the greatest (or least) becomes the greatest word.
 static inline uint64_t order_flip(gale_kind kind, bool least)
 {
 	uint64_t sign = kind_is_signed(kind) || kind == GALE_DOUBLE ? SIGN_BIT : 0;

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-bool plan_check_options(struct plan *plan, gale_node *node)
+bool plan_check_options(struct aggregate_plan *plan, gale_node *node)
 {
-	if (plan->by.count > MOST_KEYS)
-		return gale_refuse(node, "by", "expected at most %d fields", MOST_KEYS);
-	if (plan->compute.count > MOST_RESULTS)
-		return gale_refuse(node, "compute", "expected at most %d entries", MOST_RESULTS);
+	if (plan->by.count > MAX_KEYS)
+		return gale_refuse(node, "by", "expected at most %d fields", MAX_KEYS);
+	if (plan->compute.count > MAX_RESULTS)
+		return gale_refuse(node, "compute", "expected at most %d entries", MAX_RESULTS);
 	plan->live = gale_offered_live(node);
 	plan->records = plan->rows || plan->idle || plan->max_age;
 	if (plan->records && plan->window)
@@ -25,9 +25,9 @@ bool plan_check_options(struct plan *plan, gale_node *node)
 	plan->span = plan->window ? plan->window / plan->slide : 1;
 	if (plan->span * plan->slide != plan->window)
 		return gale_refuse(node, "slide", "the window must be a whole number of slides");
-	if (plan->span > MOST_PANES)
+	if (plan->span > MAX_PANES)
 		return gale_refuse(node, "slide", "a window may be at most %d slides long",
-				   MOST_PANES);
+				   MAX_PANES);
 	return true;
 }
 
@@ -37,7 +37,7 @@ static size_t alignment_of(gale_kind kind)
 						   : MIN(gale_kind_size(kind), sizeof(uint64_t));
 }
 
-// By the largest power of two in their sizes, so that they leave no gaps.
+// Sorts fields by the largest power of two that divides their size, so that they need no padding.
 static int compare_packing(const void *left, const void *right)
 {
 	const gale_field *a = left, *b = right;
@@ -46,10 +46,10 @@ static int compare_packing(const void *left, const void *right)
 	return order ? order : (int)a->offset - (int)b->offset;
 }
 
-static void lay_out_partial(struct plan *plan, gale_node *node)
+static void lay_out_partial(struct aggregate_plan *plan, gale_node *node)
 {
 	gale_field *fields =
-		gale_node_alloc(node, plan->by.count + plan->cell_count + 3, sizeof(*fields));
+		gale_node_alloc(node, plan->by.count + plan->acc_count + 3, sizeof(*fields));
 	uint32_t count = 0, size = 0;
 	for (; count < plan->by.count; count++) {
 		fields[count] = plan->keys[count];
@@ -61,15 +61,15 @@ static void lay_out_partial(struct plan *plan, gale_node *node)
 	if (plan->marks_overflow)
 		fields[count++] =
 			(gale_field){ "(overflow)", GALE_BOOL, .role = GALE_MARK_OVERFLOW };
-	// As a packet does, a partial row gives its time and how far that was behind the watermark.
-	// The start of its pane stands for the time.
+	// Like a packet, a partial row carries a time (the start of its pane) and how far that was
+	// behind the watermark, so the second stage treats both alike.
 	if (plan->window) {
 		fields[count++] = (gale_field){ "(time)", GALE_TIME, .event_time = true };
 		fields[count++] = (gale_field){ "(behind)", GALE_U64, .role = GALE_ROLE_BEHIND };
 	}
-	for (const struct cell *cell = plan->cells; cell < plan->cells + plan->cell_count; cell++)
+	for (const struct accumulator *acc = plan->accs; acc < plan->accs + plan->acc_count; acc++)
 		fields[count++] =
-			(gale_field){ cell->name, cell_is_word(cell) ? GALE_U64 : GALE_BYTES };
+			(gale_field){ acc->name, acc_is_word(acc) ? GALE_U64 : GALE_BYTES };
 
 	for (uint32_t i = 0; i < count; i++) {
 		fields[i].offset = roundup(size, alignment_of(fields[i].kind));
@@ -78,7 +78,7 @@ static void lay_out_partial(struct plan *plan, gale_node *node)
 	plan->partial = (gale_schema){ fields, count, roundup(size, sizeof(uint64_t)) };
 }
 
-static bool is_key(const struct plan *plan, size_t keys, const char *name)
+static bool is_key(const struct aggregate_plan *plan, size_t keys, const char *name)
 {
 	for (size_t i = 0; i < keys; i++)
 		if (strcmp(plan->by.items[i], name) == 0)
@@ -86,7 +86,7 @@ static bool is_key(const struct plan *plan, size_t keys, const char *name)
 	return false;
 }
 
-bool plan_read_input(struct plan *plan, gale_node *node)
+bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 {
 	bool by_overflow = false;
 	for (size_t i = 0; i < plan->by.count; i++) {
@@ -108,7 +108,7 @@ bool plan_read_input(struct plan *plan, gale_node *node)
 		plan->time = gale_use(node, NULL, time->name)->name;
 	if (time && plan->window)
 		gale_use_role(node, GALE_ROLE_BEHIND);
-	// A key that is the mark keeps such rows apart already.
+	// If the overflow mark is part of the key, overflow rows are already kept apart.
 	if (plan->by.count && !by_overflow) {
 		plan->takes_overflow = gale_use_role(node, GALE_MARK_OVERFLOW);
 		plan->marks_overflow = plan->takes_overflow || plan->live;
@@ -117,13 +117,13 @@ bool plan_read_input(struct plan *plan, gale_node *node)
 	return true;
 }
 
-struct output {
+struct result_fields {
 	gale_node *node;
-	gale_field fields[MOST_KEYS + MOST_RESULTS + 4];
+	gale_field fields[MAX_KEYS + MAX_RESULTS + 4];
 	unsigned count;
 };
 
-static bool add_field(struct output *output, const char *option, gale_field field)
+static bool add_field(struct result_fields *output, const char *option, gale_field field)
 {
 	for (unsigned i = 0; i < output->count; i++)
 		if (strcmp(output->fields[i].name, field.name) == 0)
@@ -135,7 +135,7 @@ static bool add_field(struct output *output, const char *option, gale_field fiel
 	return gale_declare_field(output->node, 0, field);
 }
 
-bool plan_declare_output(const struct plan *plan, gale_node *node)
+bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 {
 	static const gale_field reason = { "reason", GALE_TEXT,
 					   .help = "why it ended: idle, max_age, rows or end" };
@@ -152,11 +152,11 @@ bool plan_declare_output(const struct plan *plan, gale_node *node)
 				    .role = GALE_ROLE_WINDOW,
 				    .period = plan->slide };
 
-	struct output output = { .node = node };
+	struct result_fields output = { .node = node };
 	gale_declare_stream(node, "default", NULL);
 	bool good = !plan->window || gale_declare_field(node, 0, window);
 	for (size_t i = 0; good && i < plan->by.count; i++) {
-		// A key keeps its role, unless this aggregate has windows and late rows of its own.
+		// With a window, the window and late roles go to this aggregate's own fields.
 		gale_field key = plan->keys[i];
 		if (plan->window && key.role != GALE_MARK_OVERFLOW)
 			key.role = GALE_NO_ROLE;

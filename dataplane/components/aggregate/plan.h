@@ -1,40 +1,40 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What an aggregate is to do, worked out from its options when the topology is built.
+// An aggregate's plan is worked out from its options in `declare`, and is read-only afterwards.
 //
-// Each key has a state made of cells, all of which start as zeros and merge exactly. The results
-// that the user asked for are read from those: a mean is a sum and a count. A state travels between
-// stages, panes and tasks as a partial row: the key's fields, and a field for each cell.
+// Each key has a state, which is an array of accumulators. They start as zeros and merge exactly.
+// The user's results are computed from them: a mean needs a sum and a count. A state moves between
+// stages, panes or tasks as a partial row, which has the key and one field for each accumulator.
 #pragma once
 
 #include <gale/declare.h>
 
 #include "order.h"
 
-enum { MOST_KEYS = 64, MOST_RESULTS = 64, MOST_ARGUMENTS = 8, MOST_PANES = 4096 };
+enum { MAX_KEYS = 64, MAX_RESULTS = 64, MAX_ARGUMENTS = 8, MAX_PANES = 4096 };
 
-enum cell_type {
-	// One word each. The least and the greatest are both kept as a greatest (see cell_flip).
-	CELL_COUNT,
-	CELL_SUM,
-	CELL_LEAST,
-	CELL_GREATEST,
-	CELL_OR,
-	// Bytes in a partial row.
-	CELL_REAL_SUM,
-	CELL_DISTINCT,
-	CELL_QUANTILES,
+enum acc_type {
+	// These take one 64-bit word. A minimum is stored as the maximum of flipped values.
+	ACC_COUNT,
+	ACC_SUM,
+	ACC_LEAST,
+	ACC_GREATEST,
+	ACC_OR,
+	// These are larger, and travel in a partial row as fields of kind GALE_BYTES.
+	ACC_REAL_SUM,
+	ACC_DISTINCT,
+	ACC_QUANTILES,
 };
 
-struct cell {
-	enum cell_type type;
-	gale_list fields; // of the input
+struct accumulator {
+	enum acc_type type;
+	gale_list fields; // the input fields that it reads
 	gale_kind kind; // of the first of those
 	uint32_t offset; // in a state
 	const char *name; // in a partial row
-	// From the user's rows, a sum also counts them and a least also finds the greatest, so that
-	// each state is visited half as often.
-	const struct cell *passenger;
-	bool is_passenger;
+	// One loop can update two accumulators, which halves the visits to each state: a sum with
+	// the count, or a minimum with the maximum. Partial rows are not folded in this way.
+	const struct accumulator *fused; // the one that this one's loop also updates, or NULL
+	bool is_fused; // another accumulator's loop updates this one
 };
 
 enum function { COUNT, SUM, MIN, MAX, OR, MEAN, RATE, QUANTILE, DISTINCT };
@@ -43,63 +43,64 @@ struct result {
 	const char *name;
 	enum function function;
 	gale_kind kind;
-	const struct cell *cell;
-	const struct cell *count; // of a mean
-	const struct cell *least, *greatest; // which bound a quantile
+	const struct accumulator *acc;
+	const struct accumulator *count; // of a mean
+	const struct accumulator *least, *greatest; // a quantile is clamped to these
 	double fraction;
 };
 
-struct plan {
+struct aggregate_plan {
 	gale_list by, compute;
 	int64_t window, slide, rows, idle, max_age;
 
-	gale_field keys[MOST_KEYS];
-	struct cell cells[3 * MOST_RESULTS + 1];
-	struct result results[MOST_RESULTS];
-	unsigned cell_count, result_count;
+	gale_field keys[MAX_KEYS];
+	struct accumulator accs[3 * MAX_RESULTS + 1];
+	struct result results[MAX_RESULTS];
+	unsigned acc_count, result_count;
 	uint32_t state_size;
 	gale_schema partial;
 
 	int64_t span; // panes in a window
-	const char *time; // the input's event time, or NULL
-	bool records; // it has rows, idle or max_age
+	const char *time; // the name of the input's event time field, or NULL
+	bool records; // one of the options rows, idle and max_age is set
 	bool two_stages;
 	bool has_sketches;
 	bool live;
-	bool takes_overflow; // the input has such a mark
-	bool marks_overflow;
-	const struct cell *tally; // a count, where a key may be left without rows
+	bool takes_overflow; // the input has a field with the role GALE_MARK_OVERFLOW
+	bool marks_overflow; // the output has one
+	const struct accumulator *row_count; // finds keys whose rows all overflowed; or NULL
 };
 
-static inline bool cell_is_word(const struct cell *cell)
+static inline bool acc_is_word(const struct accumulator *acc)
 {
-	return cell->type <= CELL_OR;
+	return acc->type <= ACC_OR;
 }
 
-static inline bool cell_is_sketch(const struct cell *cell)
+static inline bool acc_is_sketch(const struct accumulator *acc)
 {
-	return cell->type >= CELL_DISTINCT;
+	return acc->type >= ACC_DISTINCT;
 }
 
-// Unsigned, and so narrow that at least four billion rows of one key are needed to overflow a word.
+// True for unsigned kinds of up to 32 bits. Their sums are not checked for overflow, which would
+// take at least four billion rows of one key.
 static inline bool sum_is_narrow(gale_kind kind)
 {
 	return kind == GALE_BOOL || kind <= GALE_U32;
 }
 
-static inline uint64_t cell_flip(const struct cell *cell)
+static inline uint64_t acc_flip(const struct accumulator *acc)
 {
-	return order_flip(cell->kind, cell->type == CELL_LEAST);
+	return order_flip(acc->kind, acc->type == ACC_LEAST);
 }
 
-static inline bool plan_needs_time(const struct plan *plan)
+static inline bool plan_needs_time(const struct aggregate_plan *plan)
 {
 	return plan->window || plan->idle || plan->max_age;
 }
 
-// These return false once they have refused the topology.
-bool plan_check_options(struct plan *plan, gale_node *node);
-// `node` is the stage that gets the user's rows.
-bool plan_read_input(struct plan *plan, gale_node *node);
-bool plan_compute(struct plan *plan, gale_node *node);
-bool plan_declare_output(const struct plan *plan, gale_node *node);
+// These refuse the topology and return false if the options or the input are wrong.
+bool plan_check_options(struct aggregate_plan *plan, gale_node *node);
+// `node` is the stage that receives the user's rows: the first, if there are two.
+bool plan_read_input(struct aggregate_plan *plan, gale_node *node);
+bool plan_compute(struct aggregate_plan *plan, gale_node *node);
+bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node);

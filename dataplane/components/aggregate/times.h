@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Arithmetic on times that is right before 1970, and stops at the ends of their range.
+// Time arithmetic that rounds down for times before 1970 too, and saturates instead of overflowing.
 #pragma once
 
 #include <stdint.h>
 
-// Which period of a length, counted from the epoch, a time lies in.
+// Returns the number of the period that contains a time. Period 0 starts at the epoch.
 static inline int64_t period_of(int64_t time, int64_t length)
 {
 	return time / length - (time % length < 0);

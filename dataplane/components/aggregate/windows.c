@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Sorts rows into panes. In the first stage it also decides whether they are worth keeping.
+// Creates panes and sorts rows into them. The first stage also measures whether pre-aggregating
+// reduces the rows, and forwards them directly if it does not.
 #include "windows.h"
 
 #include <stdlib.h>
@@ -8,17 +9,68 @@
 #include "times.h"
 
 enum {
-	// The first stage keeps this much, and up to the most while it saves a quarter of the rows;
-	// never, over all its tasks, more than an eighth of the budget.
+	// A first-stage task may use the first size, or the second while it removes a quarter of
+	// the rows. All its tasks together never use more than an eighth of the budget.
 	FIRST_STAGE_BYTES = 32 << 20,
-	FIRST_STAGE_MOST = 128 << 20,
-	// It is judged on this many rows. Unless it saved a fifth of them, it is bypassed for a
-	// multiple of those and then tried again.
+	FIRST_STAGE_MAX_BYTES = 128 << 20,
+	// The reduction is measured over at least this many rows. If it is under a fifth, the stage
+	// is bypassed for BYPASS_TIMES as many rows and then measured again.
 	TRIAL_ROWS = 64 << 10,
 	BYPASS_TIMES = 16,
+	TABLE_BYTES = 256, // roughly what an empty table takes
 };
 
-static size_t affordable(gale_task *task, size_t bytes)
+static size_t pane_cost(const struct aggregator *self)
+{
+	return sizeof(struct pane) + self->state_size + AGENDA_ITEM_BYTES +
+	       (self->key.count ? TABLE_BYTES : 0);
+}
+
+static struct pane *abort_over_budget(struct aggregator *self)
+{
+	gale_abort_over_budget(self->task, "use longer windows");
+	return NULL;
+}
+
+struct pane *pane_new(struct aggregator *self, struct period period)
+{
+	// A live run needs a pane even to count overflow, so it may overdraw for one. That stops at
+	// the size of the whole budget, which only a source with scattered times can reach.
+	gale_account *account = &self->key_account;
+	bool overdraw = account->overdraw;
+	account->overdraw |= self->plan->live && account->used < gale_budget(self->task);
+	bool granted = gale_charge(account, pane_cost(self));
+	account->overdraw = overdraw;
+	if (!granted)
+		return abort_over_budget(self);
+	struct pane *pane = gale_alloc(1, sizeof(*pane) + self->state_size);
+	pane->period = period;
+	pane->groups = groups_new(self, pane->keyless);
+	return pane;
+}
+
+void pane_free(struct aggregator *self, struct pane *pane)
+{
+	if (!pane)
+		return;
+	while (!groups_dismantle(&pane->groups))
+		;
+	gale_refund(&self->key_account, pane_cost(self));
+	free(pane);
+}
+
+// Finds or opens the pane for a period. Returns NULL after aborting the run.
+static struct pane *pane_for(struct aggregator *self, struct period period)
+{
+	struct agenda *open = &self->windows->open;
+	struct pane *pane = agenda_find(open, period);
+	if (pane || !(pane = pane_new(self, period)) || agenda_add(open, period, pane))
+		return pane;
+	pane_free(self, pane);
+	return abort_over_budget(self);
+}
+
+static size_t cap_to_budget(gale_task *task, size_t bytes)
 {
 	return MIN(bytes, gale_budget(task) / 8 / gale_task_count(task));
 }
@@ -29,15 +81,15 @@ static void open_windows(struct aggregator *self)
 	struct windows *windows = self->windows = gale_alloc(1, sizeof(*windows));
 	*windows = (struct windows){
 		.kept = STAILQ_HEAD_INITIALIZER(windows->kept),
-		.spent = STAILQ_HEAD_INITIALIZER(windows->spent),
+		.retired = STAILQ_HEAD_INITIALIZER(windows->retired),
 		.span = self->first_stage ? 1 : self->plan->span,
 		.passed = INT64_MIN,
 		.reported = INT64_MIN,
 		.merge_account = { task },
-		.bound = affordable(task, FIRST_STAGE_BYTES),
+		.size_limit = cap_to_budget(task, FIRST_STAGE_BYTES),
 		.bypassed = self->first_stage ? gale_counter_new(task, "bypassed") : NULL,
 	};
-	self->grain = self->plan->slide;
+	self->resolution = self->plan->slide;
 }
 
 static void close_windows(struct aggregator *self)
@@ -45,9 +97,9 @@ static void close_windows(struct aggregator *self)
 	struct windows *windows = self->windows;
 	for (size_t i = 0; i < windows->open.count; i++)
 		pane_free(self, windows->open.heap[i].item);
-	STAILQ_CONCAT(&windows->spent, &windows->kept);
-	for (struct pane *pane; (pane = STAILQ_FIRST(&windows->spent));) {
-		STAILQ_REMOVE_HEAD(&windows->spent, link);
+	STAILQ_CONCAT(&windows->retired, &windows->kept);
+	for (struct pane *pane; (pane = STAILQ_FIRST(&windows->retired));) {
+		STAILQ_REMOVE_HEAD(&windows->retired, link);
 		pane_free(self, pane);
 	}
 	pane_free(self, windows->closing.emitting ?: windows->closing.merged);
@@ -68,10 +120,10 @@ static bool advance_windows(struct aggregator *self)
 
 static bool windows_are_behind(const struct aggregator *self)
 {
-	return self->windows->reported < period_of(self->earlier, self->grain);
+	return self->windows->reported < period_of(self->previous_watermark, self->resolution);
 }
 
-// Finds the pane of the first row, and returns how many rows in succession belong to it.
+// Finds the period of the first row, and returns how many consecutive rows share it.
 static unsigned find_run(const struct aggregator *self, const char *rows, unsigned count,
 			 struct period *period)
 {
@@ -92,7 +144,8 @@ static unsigned find_run(const struct aggregator *self, const char *rows, unsign
 	int64_t due = MAX(arrival, passed);
 	*period = (struct period){ .due = due, .late = due > index, .index = index };
 
-	// A row is due with the first if it arrived in the same pane, or both did before `passed`.
+	// A row joins the run if its time is in the same pane as the first row's, and it arrived in
+	// the same pane too or both arrived before the watermark's pane.
 	const uint64_t start = (uint64_t)index * (uint64_t)slide;
 	const uint64_t earliest = due > passed ? (uint64_t)due * (uint64_t)slide : start;
 	const uint64_t width = (uint64_t)(due + 1) * (uint64_t)slide - earliest;
@@ -119,9 +172,9 @@ void windows_label(const struct aggregator *self, struct period period, int64_t 
 	write_constant(to, to->late, &(bool){ period.late }, sizeof(bool), rows, count);
 }
 
-// Makes a partial row of each input row. A sketch of one value needs no arena.
-static void pass_on(struct aggregator *self, struct period period, const char *rows, unsigned first,
-		    unsigned count)
+// Turns each input row into one partial row. A sketch of one value allocates nothing.
+static void bypass_rows(struct aggregator *self, struct period period, const char *rows,
+			unsigned first, unsigned count)
 {
 	const struct row_layout *from = &self->input, *to = &self->output;
 	char *memory =
@@ -129,21 +182,21 @@ static void pass_on(struct aggregator *self, struct period period, const char *r
 	memset(memory, 0, (size_t)count * self->state_size);
 	struct groups none = groups_new(self, NULL);
 	gale_out out = gale_out_begin(self->task, 0);
-	for (unsigned strip, end = first + count; first < end; first += strip) {
-		char *made = gale_out_rows(&out, &strip);
-		strip = MIN(MIN(strip, STRIP), end - first);
+	for (unsigned burst, end = first + count; first < end; first += burst) {
+		char *partials = gale_out_rows(&out, &burst);
+		burst = MIN(MIN(burst, BURST), end - first);
 		const char *source = rows + first * from->stride;
-		void *states[STRIP];
-		for (unsigned i = 0; i < strip; i++, memory += self->state_size) {
+		void *states[BURST];
+		for (unsigned i = 0; i < burst; i++, memory += self->state_size) {
 			states[i] = memory;
 			gale_out_commit(&out, first + i, 1);
 		}
-		groups_fold(self, &none, from, source, strip, states);
-		keys_copy(&self->key, from, source, strip, to, made);
-		write_values(self->plan, states, strip, to, made);
-		windows_label(self, period, period.index, made, strip);
-		for (unsigned i = 0; to->overflow != ABSENT && i < strip; i++)
-			made[i * to->stride + to->overflow] =
+		groups_fold(self, &none, from, source, burst, states);
+		keys_copy(&self->key, from, source, burst, to, partials);
+		write_values(self->plan, states, burst, to, partials);
+		windows_label(self, period, period.index, partials, burst);
+		for (unsigned i = 0; to->overflow != ABSENT && i < burst; i++)
+			partials[i * to->stride + to->overflow] =
 				(char)(from->overflow != ABSENT &&
 				       source[i * from->stride + from->overflow]);
 	}
@@ -152,33 +205,33 @@ static void pass_on(struct aggregator *self, struct period period, const char *r
 	gale_count(self->windows->bypassed, count);
 }
 
-static size_t rows_for(const struct groups *groups)
+static size_t key_count(const struct groups *groups)
 {
-	return groups->lone_in_use + (groups->table ? gale_table_count(groups->table) : 0);
+	return groups->keyless_in_use + (groups->table ? gale_table_count(groups->table) : 0);
 }
 
-// A pane's later rows are the ones that reduce, so the verdict waits until memory is full or the
-// pane is over.
-static void judge_first_stage(struct aggregator *self, bool pane_is_over)
+// A pane's first rows nearly all have new keys, so the reduction is only meaningful once memory is
+// full or the pane is over.
+static void check_reduction(struct aggregator *self, bool pane_is_over)
 {
 	struct windows *windows = self->windows;
 	const size_t used = self->key_account.used + self->sketch_account.used;
-	if (used > windows->bound && 4 * windows->made < 3 * windows->taken)
-		windows->bound = affordable(self->task, FIRST_STAGE_MOST);
-	bool full = used > windows->bound;
+	if (used > windows->size_limit && 4 * windows->keys_out < 3 * windows->rows_in)
+		windows->size_limit = cap_to_budget(self->task, FIRST_STAGE_MAX_BYTES);
+	bool full = used > windows->size_limit;
 	if (full) {
-		windows->emptying = true;
+		windows->evicting = true;
 		gale_wake(self->task);
 	}
-	if (!full && !(pane_is_over && windows->taken >= TRIAL_ROWS))
+	if (!full && !(pane_is_over && windows->rows_in >= TRIAL_ROWS))
 		return;
-	if (5 * windows->made > 4 * windows->taken)
-		windows->bypass = BYPASS_TIMES * MIN(windows->taken, 4 * TRIAL_ROWS);
-	windows->taken = windows->made = 0;
+	if (5 * windows->keys_out > 4 * windows->rows_in)
+		windows->bypass = BYPASS_TIMES * MIN(windows->rows_in, 4 * TRIAL_ROWS);
+	windows->rows_in = windows->keys_out = 0;
 }
 
-static bool keep(struct aggregator *self, struct period period, const char *rows, unsigned first,
-		 unsigned count)
+static bool add_to_pane(struct aggregator *self, struct period period, const char *rows,
+			unsigned first, unsigned count)
 {
 	struct windows *windows = self->windows;
 	size_t open_before = windows->open.count;
@@ -190,15 +243,15 @@ static bool keep(struct aggregator *self, struct period period, const char *rows
 		gale_hold_patiently(self->task, pane->hold);
 	}
 	if (self->first_stage && windows->open.count > open_before)
-		judge_first_stage(self, true);
-	size_t before = self->first_stage ? rows_for(&pane->groups) : 0;
+		check_reduction(self, true);
+	size_t before = self->first_stage ? key_count(&pane->groups) : 0;
 	if (!groups_add(self, &pane->groups, &self->input, rows + first * self->input.stride,
 			count))
 		return false;
 	if (self->first_stage) {
-		windows->taken += count;
-		windows->made += rows_for(&pane->groups) - before;
-		judge_first_stage(self, false);
+		windows->rows_in += count;
+		windows->keys_out += key_count(&pane->groups) - before;
+		check_reduction(self, false);
 	}
 	return true;
 }
@@ -210,56 +263,54 @@ static bool add_to_windows(struct aggregator *self, const char *rows, unsigned c
 		run = find_run(self, rows + first * self->input.stride, count - first, &period);
 		if (period.late && self->input.form == USER_ROWS)
 			gale_count(self->late_rows, run);
-		if (self->windows->bypass || self->windows->emptying)
-			pass_on(self, period, rows, first, run);
-		else if (!keep(self, period, rows, first, run))
+		if (self->windows->bypass || self->windows->evicting)
+			bypass_rows(self, period, rows, first, run);
+		else if (!add_to_pane(self, period, rows, first, run))
 			return false;
 	}
 	return true;
 }
 
-static void bequeath_pane(struct aggregator *self, const struct pane *pane, struct period period)
+static void migrate_pane(struct aggregator *self, const struct pane *pane, struct period period)
 {
-	// The heirs that have a part of the pane. There are few, and each must get its hold once.
-	struct pane **heirs = gale_alloc(gale_heir_count(self->task), sizeof(struct pane *));
+	// The matching pane of each new task. Each must take over the hold exactly once.
+	struct pane **new_panes = gale_alloc(gale_heir_count(self->task), sizeof(struct pane *));
 	struct groups_cursor cursor = { 0 };
 	for (void *state; groups_walk(self, &pane->groups, &cursor, &state, 1);) {
-		struct aggregator *heir = groups_heir(self, &pane->groups, state);
-		struct pane **into = &heirs[gale_task_index(heir->task)];
-		if (!*into && (*into = pane_for(heir, period)) && pane->hold.handle) {
-			gale_bequeath(self->task, pane->hold, heir->task, &(*into)->hold);
-			gale_hold_patiently(heir->task, (*into)->hold);
+		struct aggregator *target = groups_new_owner(self, &pane->groups, state);
+		struct pane **into = &new_panes[gale_task_index(target->task)];
+		if (!*into && (*into = pane_for(target, period)) && pane->hold.handle) {
+			gale_bequeath(self->task, pane->hold, target->task, &(*into)->hold);
+			gale_hold_patiently(target->task, (*into)->hold);
 		}
 		if (*into)
-			groups_add(heir, &(*into)->groups, &heir->partial,
+			groups_add(target, &(*into)->groups, &target->partial,
 				   groups_export(self, &pane->groups, &state, 1), 1);
 	}
-	free(heirs);
+	free(new_panes);
 }
 
-// No window is closing: a rebalance waits for that.
+// No window is partly emitted here, because a rebalance waits for closing to finish.
 static void migrate_windows(struct aggregator *self)
 {
 	struct windows *windows = self->windows;
 	for (size_t i = 0; i < windows->open.count; i++)
-		bequeath_pane(self, windows->open.heap[i].item, windows->open.heap[i].period);
-	// A kept pane counts from the next window on, and has nothing late to report.
+		migrate_pane(self, windows->open.heap[i].item, windows->open.heap[i].period);
+	// A kept pane moves as an open one that is due with the next window, and is not late.
 	struct pane *pane;
 	STAILQ_FOREACH(pane, &windows->kept, link)
-		bequeath_pane(self, pane,
-			      (struct period){ .due = windows->next_window,
-					       .index = pane->period.index });
+		migrate_pane(self, pane,
+			     (struct period){ .due = windows->next_window,
+					      .index = pane->period.index });
 
-	// What is late for these tasks is late for their heirs.
+	// A row that would have been late for this task must be late for the new ones too.
 	for (unsigned i = 0; i < gale_heir_count(self->task); i++) {
-		struct aggregator *heir = gale_state(gale_heir(self->task, i));
-		heir->watermark = MAX(heir->watermark, self->watermark);
-		heir->windows->passed = MAX(heir->windows->passed, windows->passed);
-		gale_wake(heir->task);
+		struct aggregator *target = gale_state(gale_heir(self->task, i));
+		target->windows->passed = MAX(target->windows->passed, windows->passed);
 	}
 }
 
-const struct mode windows_mode = {
+const struct aggregate_mode windows_mode = {
 	.open = open_windows,
 	.close = close_windows,
 	.add = add_to_windows,

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Time is cut into panes, each a slide long and numbered from the epoch. A window is `span` panes,
-// and is known here by its last. Without a window, all input is in one pane that only a flush ends.
+// Time is cut into panes, each one slide long and numbered from the epoch. A window is `span`
+// panes, and is numbered by its last. Without a window, one pane holds all input until a flush.
 //
-// A pane is due when the watermark has passed it. Rows that come after that go to a late pane for
-// the same time, which is due with the one that the watermark is then in. So a late row is
-// reported once, at a point that depends on the input alone.
+// A pane is due to close once the watermark has passed it. Rows that arrive after that go to a
+// separate late pane, which closes with the pane that the watermark is in when they arrive. So each
+// late row is reported once, at a point that depends only on the input.
 #pragma once
 
 #include <sys/queue.h>
@@ -17,48 +17,48 @@ struct pane {
 	struct groups groups;
 	gale_hold hold;
 	STAILQ_ENTRY(pane) link;
-	uint64_t lone[];
+	uint64_t keyless[];
 };
 
 STAILQ_HEAD(pane_list, pane);
 
-// The open pane for a period, or a new one outside the agenda; NULL after an abort.
-struct pane *pane_for(struct aggregator *self, struct period period);
+// Returns a new, empty pane that is in no list, or NULL after aborting the run.
 struct pane *pane_new(struct aggregator *self, struct period period);
 void pane_free(struct aggregator *self, struct pane *pane);
 
-// What closing.c is in the middle of.
+// Closing is done in small steps, and this is where the next step resumes.
 struct closing {
-	struct pane *emitting; // as each window from `window` to `last_window`
+	struct pane *emitting; // is emitted once for each window from `window` to `last_window`
 	int64_t window, last_window;
-	struct pane *merging; // one of `kept`, into `merged`
+	struct pane *merging; // the pane in `kept` that is being merged into `merged`
 	struct pane *merged;
 	struct groups_cursor cursor;
 };
 
 struct windows {
 	struct agenda open; // the panes that still take rows
-	struct pane_list kept; // due already, and part of sliding windows that are not
-	struct pane_list spent; // to be freed
+	struct pane_list kept; // closed panes that later sliding windows still need
+	struct pane_list retired; // panes that wait to be freed
 	struct closing closing;
-	int64_t span; // 1 in the first stage, which passes on the panes themselves
-	int64_t passed; // the watermark's pane: those before it are due
-	int64_t next_window; // while there are kept panes
-	int64_t reported; // the windows before this one are out
+	int64_t span; // panes in a window; 1 in the first stage, which emits single panes
+	int64_t passed; // the pane that the watermark is in; earlier ones are due
+	int64_t next_window; // the next window to emit; valid while there are kept panes
+	int64_t reported; // all windows before this one have been emitted
 	gale_account merge_account;
 	gale_buffer holds;
 
-	// The first stage.
-	size_t bound;
-	bool emptying; // all panes are to go, due or not
-	uint64_t taken, made; // rows, since it was last judged
-	uint64_t bypass; // rows still to be passed on one for one
+	// Only the first stage uses these.
+	size_t size_limit;
+	bool evicting; // the limit was reached, so all panes are emitted, due or not
+	uint64_t rows_in, keys_out; // input rows and resulting keys, since the last check_reduction
+	uint64_t bypass; // how many more rows to forward without aggregating them
 	gale_buffer bypass_states;
 	gale_counter *bypassed;
 };
 
-// Writes which window or pane the output rows are of.
+// Writes the window's start, and whether and by how much it is late, into output rows.
 void windows_label(const struct aggregator *self, struct period period, int64_t window, char *rows,
 		   unsigned count);
 
+// Emits due windows until the task should yield. Returns true once none is left.
 bool windows_close_due(struct aggregator *self);
