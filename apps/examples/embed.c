@@ -12,7 +12,7 @@
 
 #include <gale/gale.h>
 
-struct packet {
+struct embed_packet {
 	uint32_t bytes;
 };
 
@@ -24,7 +24,7 @@ static struct {
 static unsigned count(gale_task *task, const void *rows, unsigned row_count)
 {
 	(void)task;
-	const struct packet *packets = rows;
+	const struct embed_packet *packets = rows;
 	totals[rte_lcore_id()].packets += row_count;
 	for (unsigned i = 0; i < row_count; i++)
 		totals[rte_lcore_id()].bytes += packets[i].bytes;
@@ -32,7 +32,7 @@ static unsigned count(gale_task *task, const void *rows, unsigned row_count)
 }
 
 GALE_BOLT(count, .traits = GALE_REPLICATED | GALE_UNORDERED, .execute = count,
-	  .input = GALE_FIELDS(struct packet, bytes));
+	  .input = GALE_FIELDS(struct embed_packet, bytes));
 
 int main(int argc, char **argv)
 {
