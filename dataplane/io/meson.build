@@ -7,3 +7,4 @@ sources += files(
   'thread.c',
 )
 subdir('net')
+subdir('sink')

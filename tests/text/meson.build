@@ -1,1 +1,1 @@
-unit_sources += files('lines.c', 'net.c', 'print.c', 'value.c')
+unit_sources += files('lines.c', 'net.c', 'print.c', 'sink.c', 'value.c')

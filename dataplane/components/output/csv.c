@@ -50,8 +50,7 @@ static void add_text(gale_buffer *out, gale_text text, bool terminal)
 		gale_buffer_add_char(out, '"');
 }
 
-// The header if `row` is NULL.
-static void add_line(gale_buffer *out, const gale_schema *columns, bool terminal, const void *row)
+void csv_add_line(gale_buffer *out, const gale_schema *columns, bool terminal, const void *row)
 {
 	size_t start = out->size;
 	bool marks = false;
@@ -76,16 +75,4 @@ static void add_line(gale_buffer *out, const gale_schema *columns, bool terminal
 	else
 		out->size -= out->size > start;
 	gale_buffer_add_char(out, '\n');
-}
-
-void csv_header(gale_buffer *out, const gale_schema *columns, bool terminal)
-{
-	add_line(out, columns, terminal, NULL);
-}
-
-void csv_rows(gale_buffer *out, const gale_schema *columns, bool terminal, const void *rows,
-	      size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		add_line(out, columns, terminal, (const char *)rows + i * columns->size);
 }

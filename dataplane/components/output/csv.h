@@ -4,6 +4,5 @@
 
 #include <gale/buffer.h>
 
-void csv_header(gale_buffer *out, const gale_schema *columns, bool terminal);
-void csv_rows(gale_buffer *out, const gale_schema *columns, bool terminal, const void *rows,
-	      size_t count);
+// Adds the header line if `row` is NULL. For a terminal, control characters are spelled out.
+void csv_add_line(gale_buffer *out, const gale_schema *columns, bool terminal, const void *row);

@@ -5,29 +5,32 @@
 #include <unistd.h>
 
 #include <gale/net.h>
+#include <gale/sink.h>
 
 #include "ipfix_encoder.h"
-#include "outbox.h"
 
 enum {
 	IPFIX_PORT = 4739,
-	PARCELS = 64,
-	PARCEL_SIZE = 64 << 10,
+	QUEUE = 64,
+	BATCH_BYTES = 64 << 10,
 	LIVE_RATE = 20000,
 	FILE_RATE = 2500,
 	BURST = 16, // messages; a collector's default socket buffer holds about ninety
 };
 
-struct options {
+struct ipfix_options {
 	const char *collector;
 	int64_t domain, mtu, rate, template_every;
 
 	gale_address address;
 };
 
-// The I/O thread's own.
-struct sender {
-	const struct options *options;
+struct ipfix_exporter {
+	gale_sink *sink;
+	struct ipfix_encoder encoder;
+
+	// The rest belongs to the I/O thread.
+	const struct ipfix_options *options;
 	int fd;
 	bool live;
 	gale_buffer templates;
@@ -36,75 +39,64 @@ struct sender {
 	gale_counter *messages, *errors;
 };
 
-struct state {
-	struct outbox outbox;
-	struct ipfix_encoder encoder;
-	struct sender sender;
-};
-
-// A collector that was away has lost its templates too.
-static void send_failed(gale_io *io, struct sender *sender, int error)
+// A collector that was unreachable may have restarted, so the templates are sent again.
+static void send_failed(gale_io *io, struct ipfix_exporter *exporter, int error)
 {
-	(sender->live ? gale_warn : gale_fault)(gale_io_task(io), "records for %s were lost: %s",
-						sender->options->address.text, strerror(error));
-	gale_count(sender->errors, 1);
-	sender->templates_due = 0;
+	(exporter->live ? gale_warn : gale_fault)(gale_io_task(io), "records for %s were lost: %s",
+						  exporter->options->address.text, strerror(error));
+	gale_count(exporter->errors, 1);
+	exporter->templates_due = 0;
 }
 
-static bool send_message(gale_io *io, struct sender *sender, char *message, const char *next)
+static bool send_message(gale_io *io, struct ipfix_exporter *exporter, char *message,
+			 const char *next)
 {
 	ipfix_stamp(message, next, gale_now());
-	if (send(sender->fd, message, ipfix_message_size(message), 0) < 0) {
-		send_failed(io, sender, errno);
+	if (send(exporter->fd, message, ipfix_message_size(message), 0) < 0) {
+		send_failed(io, exporter, errno);
 		return false;
 	}
-	gale_count(sender->messages, 1);
+	gale_count(exporter->messages, 1);
 	return true;
 }
 
-// UDP cannot say that it is too fast, and records expire by the thousand.
-static bool keep_pace(gale_io *io, struct sender *sender)
+// UDP has no flow control, and thousands of records can expire at once. False when stopping.
+static bool limit_rate(gale_io *io, struct ipfix_exporter *exporter)
 {
-	if (!sender->options->rate || sender->burst++ % BURST)
+	if (!exporter->options->rate || exporter->burst++ % BURST)
 		return true;
-	int64_t wait = sender->next_burst - gale_clock();
+	int64_t wait = exporter->next_burst - gale_clock();
 	if (wait > 0 && gale_io_wait(io, -1, 0, wait) < 0)
 		return false;
-	sender->next_burst = gale_clock() + BURST * GALE_SECOND / sender->options->rate;
+	exporter->next_burst = gale_clock() + BURST * GALE_SECOND / exporter->options->rate;
 	return true;
 }
 
-static bool send_parcel(gale_io *io, struct sender *sender, const gale_buffer *messages)
+static gale_write_result send_batch(gale_io *io, gale_sink_batch *batch, void *argument)
 {
+	struct ipfix_exporter *exporter = argument;
+	const gale_buffer *messages = &batch->data;
 	bool sent = true;
 	for (size_t at = 0; at < messages->size; at += ipfix_message_size(messages->data + at)) {
 		char *message = messages->data + at;
-		if (!keep_pace(io, sender))
-			return false;
-		if (gale_clock() >= sender->templates_due) {
-			sender->templates_due = gale_clock() + sender->options->template_every;
-			sent &= send_message(io, sender, sender->templates.data, message);
+		if (!limit_rate(io, exporter))
+			return GALE_WRITE_FAILED;
+		if (gale_clock() >= exporter->templates_due) {
+			exporter->templates_due = gale_clock() + exporter->options->template_every;
+			sent &= send_message(io, exporter, exporter->templates.data, message);
 		}
-		sent &= send_message(io, sender, message, message);
+		sent &= send_message(io, exporter, message, message);
 	}
 	int error = 0; // from an ICMP answer to the last message
-	getsockopt(sender->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
+	getsockopt(exporter->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
 	if (error)
-		send_failed(io, sender, error);
-	return sent && !error;
-}
-
-static void send_parcels(gale_io *io, void *sender)
-{
-	for (struct parcel *parcel; (parcel = gale_io_take(io));) {
-		parcel->failed = !send_parcel(io, sender, &parcel->data);
-		gale_io_try_put(io, parcel);
-	}
+		send_failed(io, exporter, error);
+	return sent && !error ? GALE_WRITE_DONE : GALE_WRITE_FAILED;
 }
 
 static bool declare(gale_node *node, void *untyped)
 {
-	struct options *options = untyped;
+	struct ipfix_options *options = untyped;
 	const char *fault = gale_parse_address(options->collector, IPFIX_PORT, &options->address);
 	if (fault)
 		return gale_refuse(node, "collector", "\"%s\": %s", options->collector, fault);
@@ -125,50 +117,53 @@ static const char *connect_to(const gale_address *address, int *fd)
 
 static bool prepare(gale_task *task)
 {
-	struct state *state = gale_state(task);
-	const struct options *options = gale_options(task);
-	state->sender = (struct sender){
+	struct ipfix_exporter *exporter = gale_state(task);
+	const struct ipfix_options *options = gale_options(task);
+	*exporter = (struct ipfix_exporter){
 		.options = options,
 		.fd = -1,
 		.live = gale_is_live(task),
 		.messages = gale_counter_new(task, "messages"),
 		.errors = gale_counter_new(task, "send_errors"),
 	};
-	const char *fault = connect_to(&options->address, &state->sender.fd);
+	const char *fault = connect_to(&options->address, &exporter->fd);
 	if (fault)
 		return gale_abort(task, "cannot reach %s: %s", options->address.text, fault);
-	ipfix_encoder_init(&state->encoder, gale_input(task),
+	ipfix_encoder_init(&exporter->encoder, gale_input(task),
 			   (uint32_t)options->domain + gale_task_index(task), (size_t)options->mtu);
-	ipfix_add_templates(&state->encoder, &state->sender.templates);
-	return outbox_start(&state->outbox, task, PARCELS, send_parcels, &state->sender);
+	ipfix_add_templates(&exporter->encoder, &exporter->templates);
+	const gale_sink_settings settings = { .write = send_batch,
+					      .argument = exporter,
+					      .batch_bytes = BATCH_BYTES,
+					      .delay = GALE_MILLISECOND,
+					      .queue = QUEUE };
+	exporter->sink = gale_sink_open(task, settings);
+	return exporter->sink;
 }
 
 static void cleanup(gale_task *task)
 {
-	struct state *state = gale_state(task);
-	outbox_stop(&state->outbox);
-	gale_buffer_free(&state->sender.templates);
-	if (state->sender.fd >= 0)
-		close(state->sender.fd);
+	struct ipfix_exporter *exporter = gale_state(task);
+	gale_sink_close(exporter->sink);
+	gale_buffer_free(&exporter->templates);
+	if (exporter->fd >= 0)
+		close(exporter->fd);
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	struct state *state = gale_state(task);
-	if (outbox_full(&state->outbox))
+	struct ipfix_exporter *exporter = gale_state(task);
+	if (gale_sink_full(exporter->sink))
 		return 0;
-	struct parcel *parcel = outbox_parcel(&state->outbox);
+	gale_buffer *out = gale_sink_buffer(exporter->sink);
 	size_t row_size = gale_input(task)->size;
 	for (unsigned i = 0; i < count; i++)
-		ipfix_add_record(&state->encoder, &parcel->data, (const char *)rows + i * row_size);
-	holds_add_rows(&parcel->holds, task, 0, count);
-	if (parcel->data.size >= PARCEL_SIZE)
-		outbox_post(&state->outbox);
-	outbox_post_soon(&state->outbox);
+		ipfix_add_record(&exporter->encoder, out, (const char *)rows + i * row_size);
+	gale_sink_commit(exporter->sink, 0, count);
 	return count;
 }
 
-#define OPTION(...) GALE_OPTION(struct options, __VA_ARGS__)
+#define OPTION(...) GALE_OPTION(struct ipfix_options, __VA_ARGS__)
 
 static const gale_option options[] = {
 	OPTION(collector, TEXT, "HOST:PORT; the port defaults to 4739", .required = true),
@@ -181,7 +176,7 @@ static const gale_option options[] = {
 
 GALE_BOLT(ipfix, .help = "Exports flow records to an IPFIX collector",
 	  .traits = GALE_EXTERNAL | GALE_UNORDERED,
-	  .options = GALE_OPTIONS(struct options, options), .state_size = sizeof(struct state),
-	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .resume = outbox_task_resume, .flush = outbox_task_flush);
+	  .options = GALE_OPTIONS(struct ipfix_options, options),
+	  .state_size = sizeof(struct ipfix_exporter), .declare = declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, GALE_SINK_CALLBACKS);
 GALE_EXPORT(ipfix_bolt)

@@ -16,7 +16,8 @@ enum {
 	FIRST_TEMPLATE = 256,
 };
 
-// The kind that a field must have; GALE_U64 stands for any integer.
+// The fields that are exported, with the ids and sizes of their elements for IPv4 and IPv6. A kind
+// of GALE_U64 stands for any integer.
 static const struct ipfix_element {
 	const char *name;
 	gale_kind kind;
@@ -41,7 +42,8 @@ static const struct ipfix_element {
 	{ "icmp_type", GALE_U64, { 32, 139 }, { 2, 2 } }, // with icmp_code in the low byte
 };
 
-_Static_assert(GALE_COUNT(elements) <= IPFIX_ELEMENTS_MAX, "each element has a part");
+_Static_assert(GALE_COUNT(elements) <= IPFIX_ELEMENTS_MAX,
+	       "the encoder has room for every element");
 
 static bool use_field(gale_node *node, const char *name, gale_kind kind, bool required)
 {
@@ -80,8 +82,8 @@ void ipfix_encoder_init(struct ipfix_encoder *encoder, const gale_schema *input,
 		const gale_field *field = gale_schema_find(input, elements[i].name);
 		if (!field)
 			continue;
-		encoder->parts[encoder->count].element = &elements[i];
-		encoder->parts[encoder->count++].field = field;
+		encoder->columns[encoder->count].element = &elements[i];
+		encoder->columns[encoder->count++].field = field;
 		encoder->record_sizes[0] += elements[i].sizes[0];
 		encoder->record_sizes[1] += elements[i].sizes[1];
 	}
@@ -118,7 +120,7 @@ static void add_set_header(gale_buffer *out, unsigned id)
 	add_number(out, 0, 2);
 }
 
-// Of the message or set that begins there and runs to the buffer's end.
+// Fills in the length of the message or set that runs from `start` to the buffer's end.
 static void store_length(gale_buffer *out, size_t start)
 {
 	store(out->data + start + LENGTH_AT, out->size - start, 2);
@@ -157,11 +159,11 @@ static uint64_t integer_in(const void *row, const gale_field *field)
 	return field ? (uint64_t)gale_load_integer(field->kind, gale_field_in(row, field)) : 0;
 }
 
-static void add_part(const struct ipfix_encoder *encoder, gale_buffer *out, unsigned part,
-		     const void *row, bool v6)
+static void add_column(const struct ipfix_encoder *encoder, gale_buffer *out, unsigned column,
+		       const void *row, bool v6)
 {
-	const struct ipfix_element *element = encoder->parts[part].element;
-	const gale_field *field = encoder->parts[part].field;
+	const struct ipfix_element *element = encoder->columns[column].element;
+	const gale_field *field = encoder->columns[column].field;
 	size_t size = element->sizes[v6];
 	if (element->kind == GALE_IP)
 		add_address(out, gale_field_in(row, field), v6);
@@ -193,7 +195,7 @@ void ipfix_add_record(struct ipfix_encoder *encoder, gale_buffer *out, const voi
 		add_set_header(out, FIRST_TEMPLATE + v6);
 	}
 	for (unsigned i = 0; i < encoder->count; i++)
-		add_part(encoder, out, i, row, v6);
+		add_column(encoder, out, i, row, v6);
 	store_length(out, encoder->set);
 	store_length(out, encoder->message);
 	encoder->sequence++;
@@ -208,8 +210,8 @@ void ipfix_add_templates(const struct ipfix_encoder *encoder, gale_buffer *out)
 		add_number(out, FIRST_TEMPLATE + v6, 2);
 		add_number(out, encoder->count, 2);
 		for (unsigned i = 0; i < encoder->count; i++) {
-			add_number(out, encoder->parts[i].element->ids[v6], 2);
-			add_number(out, encoder->parts[i].element->sizes[v6], 2);
+			add_number(out, encoder->columns[i].element->ids[v6], 2);
+			add_number(out, encoder->columns[i].element->sizes[v6], 2);
 		}
 	}
 	store_length(out, message + MESSAGE_HEADER_SIZE);

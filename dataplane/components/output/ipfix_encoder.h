@@ -11,14 +11,14 @@ struct ipfix_encoder {
 	struct {
 		const struct ipfix_element *element;
 		const gale_field *field;
-	} parts[IPFIX_ELEMENTS_MAX];
+	} columns[IPFIX_ELEMENTS_MAX];
 	unsigned count;
 	const gale_field *src, *dst, *icmp_code;
-	size_t record_sizes[2]; // of IPv4 and IPv6, as are all pairs here
+	size_t record_sizes[2]; // for IPv4 and IPv6
 	size_t mtu;
 	uint32_t domain, sequence;
 
-	size_t message, set; // where the open ones begin in the buffer
+	size_t message, set; // where the last message and its last set begin in the buffer
 };
 
 // Asks for the fields that become information elements. False if it refused the topology.
@@ -26,8 +26,8 @@ bool ipfix_use_fields(gale_node *node);
 void ipfix_encoder_init(struct ipfix_encoder *encoder, const gale_schema *input, uint32_t domain,
 			size_t mtu);
 
-// Adds a record to the last message of `out`, which is empty or the buffer of the call before, or
-// to a new message behind it. The messages are complete after each call, but for their time.
+// Adds a record to the last message in `out`, or starts a new message if that one is full. `out` is
+// either empty or the buffer of the previous call. Its messages then lack only their export time.
 void ipfix_add_record(struct ipfix_encoder *encoder, gale_buffer *out, const void *row);
 void ipfix_add_templates(const struct ipfix_encoder *encoder, gale_buffer *out);
 

@@ -5,9 +5,7 @@ sources += files(
   'ipfix.c',
   'ipfix_encoder.c',
   'outbox.c',
-  'output.c',
   'print.c',
-  'print_declare.c',
   'prometheus.c',
   'prometheus_declare.c',
   'prometheus_server.c',
@@ -15,5 +13,4 @@ sources += files(
   'report.c',
   'sequencer.c',
   'webhook.c',
-  'webhook_courier.c',
 )

@@ -1,20 +1,43 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // print: rows as a table, JSON lines or CSV, on standard output or in a file.
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
+#include <gale/sink.h>
 #include <gale/value.h>
 
 #include "columns.h"
 #include "csv.h"
-#include "print.h"
 #include "report.h"
 #include "sequencer.h"
 
 enum {
 	PARCEL_SIZE = 256 << 10,
 	PARCELS = 8,
+	DEFAULT_TABLE_ROWS = 20,
 	ROWS_A_STEP = 64, // between looks at the parcel's size
 	WAITING_SHARE = 8, // of the budget, for windows that are ahead; beyond it, order gives way
+};
+
+enum print_format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
+
+struct print_options {
+	int format;
+	gale_list fields;
+	const char *file, *sort;
+	int64_t rotate_size, rotate_every, keep, rows;
+	bool append, ordered;
+
+	// Set by declare.
+	bool windowed; // it prints the start of each row's window, which is the event time
+	bool merges_windows; // and it puts the windows of several senders in order
+	bool streaming; // the table is neither ranked nor cut, so rows are drawn as they come
+};
+
+struct print_output {
+	gale_writer *writer;
+	bool terminal;
 };
 
 struct printer {
@@ -32,10 +55,91 @@ struct printer {
 	bool begun; // the file, even if there are no rows
 };
 
-static void write_parcels(gale_io *io, void *output)
+static bool is_printed(const struct print_options *options, const char *name)
+{
+	for (size_t i = 0; i < options->fields.count; i++)
+		if (strcmp(options->fields.items[i], name) == 0)
+			return true;
+	return !options->fields.count;
+}
+
+static bool declare_output(gale_node *node, struct print_options *options)
+{
+	if (options->file && strcmp(options->file, "-") == 0)
+		options->file = NULL;
+	bool rotates = options->rotate_size || options->rotate_every;
+	if (rotates && !options->file)
+		return gale_refuse(node, options->rotate_size ? "rotate_size" : "rotate_every",
+				   "only a file can be rotated: set file");
+	if (options->keep && !rotates)
+		return gale_refuse(node, "keep", "it needs rotate_size or rotate_every");
+	// What a live run wrote before a restart cannot be made again.
+	if (!gale_option_given(node, "append"))
+		options->append = rotates || gale_offered_live(node);
+	if (!gale_option_given(node, "format"))
+		options->format =
+			!options->file && isatty(STDOUT_FILENO) ? FORMAT_TABLE : FORMAT_JSON;
+	if (options->file)
+		gale_declare_traits(node, GALE_EXTERNAL | GALE_TOGETHER);
+	return true;
+}
+
+// An aggregate's results come after its key, so the last numeric field is most likely a result.
+static const char *default_sort(const gale_schema *offered, const struct print_options *options)
+{
+	const char *name = NULL;
+	for (uint32_t i = 0; i < offered->count; i++) {
+		const gale_field *field = &offered->fields[i];
+		if (!gale_kind_is_number(field->kind) || !is_printed(options, field->name))
+			continue;
+		name = field->name;
+		if (strcmp(name, "bytes") == 0 || strcmp(name, "count") == 0)
+			break;
+	}
+	return name;
+}
+
+static bool declare_table(gale_node *node, struct print_options *options)
+{
+	const gale_schema *offered = gale_offered(node, 0);
+	unsigned order = gale_offered_order(node);
+	bool arrives_together = options->windowed || !gale_schema_event_time(offered);
+	if (!options->sort && order == GALE_REORDERS && arrives_together)
+		options->sort = default_sort(offered, options);
+	if (options->sort && !gale_option_given(node, "rows"))
+		options->rows = DEFAULT_TABLE_ROWS;
+	options->streaming = !options->sort && !options->rows && !options->windowed &&
+			     (!order || !arrives_together);
+	return !options->sort || gale_use(node, "sort", options->sort);
+}
+
+static bool declare(gale_node *node, void *untyped)
+{
+	struct print_options *options = untyped;
+	if (!declare_output(node, options) || !columns_use(node, "fields", options->fields))
+		return false;
+
+	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
+	bool many_senders = gale_offered_tasks(node) > 1, table = options->format == FORMAT_TABLE;
+	bool order_given = gale_option_given(node, "ordered");
+	unsigned order = gale_offered_order(node);
+	options->windowed =
+		time && time->role == GALE_ROLE_WINDOW && is_printed(options, time->name);
+	if (!order_given)
+		options->ordered = options->windowed || (!order && !gale_offered_live(node));
+	options->merges_windows = options->windowed && (options->ordered || table);
+
+	if (order || (order_given && !options->ordered))
+		gale_declare_traits(node, GALE_UNORDERED);
+	if (many_senders && !options->ordered && !table)
+		gale_declare_traits(node, GALE_REPLICATED);
+	return !table || declare_table(node, options);
+}
+
+static void write_parcels(gale_io *io, void *writer)
 {
 	for (struct parcel *parcel; (parcel = gale_io_take(io));) {
-		parcel->failed = !output_write(output, io, &parcel->data);
+		parcel->failed = gale_writer_write(writer, io, &parcel->data) != GALE_WRITE_DONE;
 		gale_io_try_put(io, parcel);
 	}
 }
@@ -43,12 +147,18 @@ static void write_parcels(gale_io *io, void *output)
 static bool setup(gale_task *task)
 {
 	const struct print_options *options = gale_options(task);
-	struct output *output = gale_shared(task);
-	if (!output_open(output, task, &options->output))
+	struct print_output *output = gale_shared(task);
+	const gale_writer_settings settings = {
+		options->file, options->append ? GALE_FILE_APPEND : GALE_FILE_REPLACE,
+		options->rotate_size, options->rotate_every, options->keep
+	};
+	output->writer = gale_writer_open(task, settings);
+	if (!output->writer)
 		return false;
+	output->terminal = isatty(gale_writer_fd(output->writer));
 	if (options->format == FORMAT_CSV) {
 		gale_schema columns = columns_of(task, options->fields);
-		csv_header(&output->header, &columns, output->terminal);
+		csv_add_line(gale_writer_header(output->writer), &columns, output->terminal, NULL);
 		free((void *)columns.fields);
 	}
 	return true;
@@ -56,7 +166,8 @@ static bool setup(gale_task *task)
 
 static void teardown(gale_task *task)
 {
-	output_close(gale_shared(task), task);
+	const struct print_output *output = gale_shared(task);
+	gale_writer_close(output->writer, task);
 }
 
 static void prepare_report(gale_task *task, struct printer *printer)
@@ -82,7 +193,7 @@ static void prepare_report(gale_task *task, struct printer *printer)
 static bool prepare(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
-	struct output *output = gale_shared(task);
+	struct print_output *output = gale_shared(task);
 	const struct print_options *options = gale_options(task);
 	// Files are cut between parcels, so those must be small beside a file.
 	bool small_files = options->rotate_size && options->rotate_size / 16 < PARCEL_SIZE;
@@ -102,7 +213,7 @@ static bool prepare(gale_task *task)
 		prepare_report(task, printer);
 	if (options->rotate_every)
 		gale_tick_every(task, GALE_SECOND / 4);
-	return outbox_start(&printer->outbox, task, PARCELS, write_parcels, output);
+	return outbox_start(&printer->outbox, task, PARCELS, write_parcels, output->writer);
 }
 
 static void cleanup(gale_task *task)
@@ -129,8 +240,9 @@ static struct holds *print_rows(struct printer *printer, const char *rows, size_
 		else if (printer->json)
 			gale_json_write(printer->json, &outbox_parcel(outbox)->data, some, step);
 		else
-			csv_rows(&outbox_parcel(outbox)->data, &printer->columns, printer->terminal,
-				 some, step);
+			for (size_t i = 0; i < step; i++)
+				csv_add_line(&outbox_parcel(outbox)->data, &printer->columns,
+					     printer->terminal, some + i * printer->columns.size);
 	}
 	if (printer->options->streaming)
 		report_draw(&printer->report);
@@ -231,8 +343,8 @@ static void tick(gale_task *task)
 
 static void reload(gale_task *task)
 {
-	struct output *output = gale_shared(task);
-	__atomic_store_n(&output->reopen, true, __ATOMIC_RELAXED);
+	struct print_output *output = gale_shared(task);
+	gale_writer_reopen(output->writer);
 	tick(task);
 }
 
@@ -254,8 +366,8 @@ static const gale_option options[] = {
 
 GALE_BOLT(print, .help = "Writes rows as a table, JSON lines or CSV",
 	  .options = GALE_OPTIONS(struct print_options, options),
-	  .state_size = sizeof(struct printer), .shared_size = sizeof(struct output),
-	  .declare = print_declare, .setup = setup, .teardown = teardown, .prepare = prepare,
+	  .state_size = sizeof(struct printer), .shared_size = sizeof(struct print_output),
+	  .declare = declare, .setup = setup, .teardown = teardown, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .flush = flush,
 	  .resume = resume, .tick = tick, .reload = reload);
 GALE_EXPORT(print_bolt)

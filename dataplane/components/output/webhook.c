@@ -1,20 +1,195 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// webhook: posts each row as a JSON object.
+// webhook: posts each row as a JSON object, one request at a time.
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+
+#include <gale/duration.h>
+#include <gale/net.h>
+#include <gale/sink.h>
 #include <gale/value.h>
 
 #include "columns.h"
-#include "outbox.h"
-#include "webhook.h"
 
-struct state {
-	struct outbox outbox;
-	struct courier courier;
-	gale_json_writer *json;
+#define FIRST_BACKOFF (250 * GALE_MILLISECOND)
+#define MAX_BACKOFF (60 * GALE_SECOND)
+enum { LOGGED_BYTES = 1024 };
+
+struct webhook_options {
+	const char *url, *ca_file;
+	gale_list headers, fields;
+	int64_t retries, timeout, queue;
+
+	gale_url parsed;
 };
+
+struct webhook_response {
+	int status; // 0 if none came
+	const char *error; // why none came; NULL while one may still come
+	int64_t retry_after;
+};
+
+struct webhook {
+	gale_sink *sink;
+	gale_json_writer *json;
+
+	// The rest belongs to the I/O thread.
+	const struct webhook_options *options;
+	gale_counter *posted, *retried, *undelivered;
+	bool live, tracked;
+	struct event_base *base;
+	struct event *timer;
+	struct evhttp_connection *connection;
+	bool connected;
+	unsigned address; // which of the host's addresses to try
+	char idempotency_key[33];
+	struct webhook_response response;
+	bool server_down; // the last row used up its retries, and a run on files must come to an
+			  // end
+};
+
+static int64_t retry_after(struct evhttp_request *request)
+{
+	const char *text =
+		evhttp_find_header(evhttp_request_get_input_headers(request), "Retry-After");
+	uint32_t seconds = 0;
+	if (text)
+		gale_parse_value(GALE_U32, text, strlen(text), &seconds);
+	return MIN(seconds * GALE_SECOND, MAX_BACKOFF);
+}
+
+static void on_response(struct evhttp_request *request, void *argument)
+{
+	struct webhook *hook = argument;
+	hook->response.status = request ? evhttp_request_get_response_code(request) : 0;
+	if (hook->response.status)
+		hook->response.retry_after = retry_after(request);
+	else
+		hook->response.error = gale_http_failure(hook->connection);
+	event_base_loopbreak(hook->base);
+}
+
+static void on_timeout(evutil_socket_t fd, short events, void *base)
+{
+	(void)fd, (void)events;
+	event_base_loopbreak(base);
+}
+
+// With this callback set, libevent drops the body as it arrives.
+static void on_body(struct evhttp_request *request, void *argument)
+{
+	(void)request, (void)argument;
+}
+
+static void on_close(struct evhttp_connection *connection, void *hook)
+{
+	(void)connection;
+	((struct webhook *)hook)->connected = false;
+}
+
+static void disconnect(struct webhook *hook)
+{
+	if (hook->connection)
+		evhttp_connection_free(hook->connection);
+	hook->connection = NULL;
+	hook->connected = false;
+}
+
+static bool ensure_connection(struct webhook *hook)
+{
+	const struct webhook_options *options = hook->options;
+	// The server may have closed the connection while it was idle.
+	event_base_loop(hook->base, EVLOOP_NONBLOCK);
+	if (hook->connected)
+		return true;
+	disconnect(hook);
+	hook->connection = gale_http_connect(hook->base, &options->parsed, options->ca_file,
+					     hook->address, &hook->response.error);
+	if (!hook->connection)
+		return false;
+	evhttp_connection_set_closecb(hook->connection, on_close, hook);
+	evhttp_connection_set_timeout(hook->connection, (int)(options->timeout / GALE_SECOND) + 1);
+	return hook->connected = true;
+}
+
+// Makes one attempt, and leaves its outcome in hook->response.
+static void post(struct webhook *hook, gale_io *io, const gale_buffer *body)
+{
+	const struct webhook_options *options = hook->options;
+	hook->response = (struct webhook_response){ 0 };
+	if (!ensure_connection(hook))
+		return;
+	struct evhttp_request *request = evhttp_request_new(on_response, hook);
+	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+	gale_http_add_headers(request, &options->parsed);
+	evhttp_add_header(headers, "Content-Type", "application/json");
+	evhttp_add_header(headers, "Idempotency-Key", hook->idempotency_key);
+	for (size_t i = 0; i < options->headers.count; i++) {
+		evhttp_remove_header(headers, options->headers.keys[i]);
+		evhttp_add_header(headers, options->headers.keys[i], options->headers.items[i]);
+	}
+	evhttp_request_set_chunked_cb(request, on_body);
+	evbuffer_add(evhttp_request_get_output_buffer(request), body->data, body->size);
+	evhttp_make_request(hook->connection, request, EVHTTP_REQ_POST, options->parsed.target);
+
+	const struct timeval timeout = gale_timeval(options->timeout);
+	evtimer_add(hook->timer, &timeout);
+	if (!hook->response.error) // a connection can fail at once
+		gale_io_dispatch(io, hook->base, NULL, NULL);
+	evtimer_del(hook->timer);
+}
+
+static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argument)
+{
+	struct webhook *hook = argument;
+	if (!row->retries) {
+		uint64_t random[2];
+		arc4random_buf(random, sizeof random);
+		snprintf(hook->idempotency_key, sizeof hook->idempotency_key,
+			 "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+	}
+	post(hook, io, &row->data);
+	const int status = hook->response.status;
+	if (status / 100 == 2) {
+		hook->server_down = false;
+		gale_count(hook->posted, 1);
+		return GALE_WRITE_DONE;
+	}
+	disconnect(hook);
+	hook->address += !status;
+	if (gale_io_stopping(io))
+		return GALE_WRITE_FAILED;
+
+	char refusal[64];
+	snprintf(refusal, sizeof refusal, "HTTP status %d%s", status,
+		 status / 100 == 3 ? " (redirects are not followed)" : "");
+	const char *cause = status ? refusal : hook->response.error ?: "no response in time";
+	// The URL's path is often a secret, so messages name only the host.
+	const char *host = hook->options->parsed.address.text;
+	gale_task *task = gale_io_task(io);
+	const bool temporary = !status || status >= 500 || status == 408 || status == 429;
+	if (temporary && !hook->server_down && row->retries < hook->options->retries) {
+		gale_warn(task, "%s: %s; trying again", host, cause);
+		gale_count(hook->retried, 1);
+		row->retry_after = hook->response.retry_after;
+		return GALE_WRITE_RETRY;
+	}
+	// The row goes to the log, since that is now the only trace of it.
+	gale_warn(task, "%s: %s; gave up on %.*s", host, cause,
+		  (int)MIN(row->data.size - 1, LOGGED_BYTES), row->data.data);
+	if (!hook->tracked) // a tracked row is replayed
+		gale_fault(task, "rows were not delivered to %s: %s", host, cause);
+	gale_count(hook->undelivered, 1);
+	hook->server_down = temporary && !hook->live;
+	return GALE_WRITE_FAILED;
+}
 
 static bool is_header(const char *name, const char *value)
 {
@@ -42,42 +217,57 @@ static bool declare(gale_node *node, void *untyped)
 
 static bool prepare(gale_task *task)
 {
-	struct state *state = gale_state(task);
+	struct webhook *hook = gale_state(task);
 	const struct webhook_options *options = gale_options(task);
 	if (options->ca_file && access(options->ca_file, R_OK))
 		return gale_abort(task, "cannot read %s: %s", options->ca_file, strerror(errno));
 	gale_schema columns = columns_of(task, options->fields);
-	state->json = gale_json_writer_new(&columns);
-	free((void *)columns.fields);
-	state->courier = (struct courier){
+	*hook = (struct webhook){
+		.json = gale_json_writer_new(&columns),
 		.options = options,
 		.posted = gale_counter_new(task, "posted"),
 		.retried = gale_counter_new(task, "retried"),
 		.undelivered = gale_counter_new(task, "undelivered"),
 		.live = gale_is_live(task),
 		.tracked = gale_is_tracked(task),
+		.base = event_base_new(),
 	};
-	return outbox_start(&state->outbox, task, (unsigned)options->queue, courier_run,
-			    &state->courier);
+	free((void *)columns.fields);
+	if (!hook->base)
+		return gale_abort(task, "cannot make an event loop: %s", strerror(errno));
+	hook->timer = evtimer_new(hook->base, on_timeout, hook->base);
+	const gale_sink_settings settings = {
+		.write = deliver,
+		.argument = hook,
+		.batch_rows = 1,
+		.queue = (unsigned)options->queue,
+		.first_backoff = FIRST_BACKOFF,
+		.max_backoff = MAX_BACKOFF,
+	};
+	hook->sink = gale_sink_open(task, settings);
+	return hook->sink;
 }
 
 static void cleanup(gale_task *task)
 {
-	struct state *state = gale_state(task);
-	outbox_stop(&state->outbox);
-	free(state->json);
+	struct webhook *hook = gale_state(task);
+	gale_sink_close(hook->sink);
+	free(hook->json);
+	if (hook->base) {
+		disconnect(hook);
+		event_free(hook->timer);
+		event_base_free(hook->base);
+	}
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	struct state *state = gale_state(task);
-	size_t row_size = gale_input(task)->size;
+	struct webhook *hook = gale_state(task);
+	const char *row = rows;
 	unsigned i = 0;
-	for (; i < count && !outbox_full(&state->outbox); i++) {
-		struct parcel *parcel = outbox_parcel(&state->outbox);
-		gale_json_write(state->json, &parcel->data, (const char *)rows + i * row_size, 1);
-		holds_add_rows(&parcel->holds, task, i, 1);
-		outbox_post(&state->outbox);
+	for (; i < count && !gale_sink_full(hook->sink); i++, row += gale_input(task)->size) {
+		gale_json_write(hook->json, gale_sink_buffer(hook->sink), row, 1);
+		gale_sink_commit(hook->sink, i, 1);
 	}
 	return i;
 }
@@ -99,7 +289,6 @@ static const gale_option options[] = {
 
 GALE_BOLT(webhook, .help = "Posts each row as a JSON object, with retries", .traits = GALE_EXTERNAL,
 	  .options = GALE_OPTIONS(struct webhook_options, options),
-	  .state_size = sizeof(struct state), .declare = declare, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .resume = outbox_task_resume,
-	  .flush = outbox_task_flush);
+	  .state_size = sizeof(struct webhook), .declare = declare, .prepare = prepare,
+	  .cleanup = cleanup, .execute = execute, GALE_SINK_CALLBACKS);
 GALE_EXPORT(webhook_bolt)

@@ -5,11 +5,10 @@
 
 #include <gale/value.h>
 
-#include "dataplane/components/output/outbox.h"
-#include "dataplane/components/packets/recorder.h"
+#include "recorder.h"
 
 #define LIVE_MAX_SIZE (INT64_C(1) << 30)
-enum { LIVE_FILES = 8, PARCELS = 8, SNAP_LENGTH_MAX = 256 << 10 };
+enum { LIVE_FILES = 8, QUEUE = 8, SNAP_LENGTH_MAX = 256 << 10 };
 
 #define OPTION(...) GALE_OPTION(struct pcap_options, __VA_ARGS__)
 
@@ -30,14 +29,14 @@ static const gale_option option_table[] = {
 };
 
 // Where the fields of one input are. Packets have a frame, and alerts have `raised`.
-struct layout {
+struct pcap_input {
 	const gale_field *frame, *time, *wire, *link, *raised, *since;
 	const gale_field *key[MATCH_FIELDS_MAX];
 };
 
-struct state {
-	struct outbox outbox;
-	struct layout *layouts;
+struct pcap_sink {
+	gale_sink *sink;
+	struct pcap_input *layouts;
 };
 
 static const gale_field *field_of_kind(const gale_schema *schema, const char *name, gale_kind kind)
@@ -46,9 +45,9 @@ static const gale_field *field_of_kind(const gale_schema *schema, const char *na
 	return field && field->kind == kind ? field : NULL;
 }
 
-static struct layout layout_of(const gale_schema *schema, gale_list match)
+static struct pcap_input layout_of(const gale_schema *schema, gale_list match)
 {
-	struct layout layout = { .raised = gale_schema_role(schema, GALE_ROLE_RAISED) };
+	struct pcap_input layout = { .raised = gale_schema_role(schema, GALE_ROLE_RAISED) };
 	if (layout.raised) {
 		layout.since = field_of_kind(schema, "since", GALE_TIME);
 	} else {
@@ -62,7 +61,7 @@ static struct layout layout_of(const gale_schema *schema, gale_list match)
 	return layout;
 }
 
-// The field if all inputs have it, of one kind and a fixed size.
+// Returns the field if all inputs have it, with the same kind, and that kind has a fixed size.
 static const gale_field *common_field(const gale_node *node, const char *name)
 {
 	const gale_field *field = gale_schema_find(gale_offered(node, 0), name);
@@ -106,7 +105,7 @@ static bool declare_inputs(gale_node *node, struct pcap_options *options)
 {
 	bool has_packets = false;
 	for (unsigned input = 0; input < gale_offered_inputs(node); input++) {
-		struct layout layout = layout_of(gale_offered(node, input), (gale_list){ 0 });
+		struct pcap_input layout = layout_of(gale_offered(node, input), (gale_list){ 0 });
 		if (!layout.raised && !(layout.frame && layout.time))
 			return gale_refuse(node, "from",
 					   "each input must be packets, with the fields "
@@ -140,7 +139,7 @@ static bool declare(gale_node *node, void *argument)
 	options->pcapng = suffix && strcasecmp(suffix, ".pcapng") == 0;
 	options->max_size = options->max_size ?: live ? LIVE_MAX_SIZE : 0;
 	options->files = options->files ?: live ? LIVE_FILES : 1;
-	options->output = (struct output_options){ .file = standard ? NULL : options->file };
+	options->output = (gale_writer_settings){ .file = standard ? NULL : options->file };
 	if (options->files > 1) {
 		if (standard || options->max_size / options->files < 4096)
 			return gale_refuse(node, "files",
@@ -149,7 +148,7 @@ static bool declare(gale_node *node, void *argument)
 		options->output.rotate_size = options->max_size / options->files;
 		options->output.keep = options->files - 1;
 		// What a live run wrote before a restart cannot be made again.
-		options->output.keep_old = live;
+		options->output.existing = live ? GALE_FILE_ROTATE : GALE_FILE_REPLACE;
 		options->snap_length =
 			MIN(options->snap_length, options->output.rotate_size - 1024);
 	}
@@ -166,28 +165,27 @@ static void teardown(gale_task *task)
 	recorder_close(gale_shared(task), task);
 }
 
-static void deliver(gale_io *io, void *recorder)
-{
-	for (struct parcel *parcel; (parcel = gale_io_take(io));) {
-		parcel->failed = !recorder_add(recorder, io, &parcel->data);
-		gale_io_try_put(io, parcel);
-	}
-}
-
 static bool prepare(gale_task *task)
 {
 	const struct pcap_options *options = gale_options(task);
-	struct state *state = gale_state(task);
+	struct pcap_sink *state = gale_state(task);
 	size_t count = 0;
 	for (const gale_link *link; (link = gale_input_link(task, count));)
 		GALE_APPEND(state->layouts, count, layout_of(link->schema, options->match));
-	return outbox_start(&state->outbox, task, PARCELS, deliver, gale_shared(task));
+	const gale_sink_settings settings = { .write = recorder_add,
+					      .stop = recorder_stop,
+					      .argument = gale_shared(task),
+					      .batch_bytes = BATCH_BYTES,
+					      .delay = GALE_MILLISECOND,
+					      .queue = QUEUE };
+	state->sink = gale_sink_open(task, settings);
+	return state->sink;
 }
 
 static void cleanup(gale_task *task)
 {
-	struct state *state = gale_state(task);
-	outbox_stop(&state->outbox);
+	struct pcap_sink *state = gale_state(task);
+	gale_sink_close(state->sink);
 	free(state->layouts);
 }
 
@@ -196,7 +194,7 @@ static inline int64_t integer_or(const void *row, const gale_field *field, int64
 	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : fallback;
 }
 
-static void add_entry(const struct pcap_options *options, const struct layout *layout,
+static void add_entry(const struct pcap_options *options, const struct pcap_input *layout,
 		      const void *row, gale_buffer *to)
 {
 	gale_bytes frame = { (const uint8_t *)"" };
@@ -204,8 +202,8 @@ static void add_entry(const struct pcap_options *options, const struct layout *l
 		frame = *(const gale_bytes *)gale_field_in(row, layout->frame);
 	const uint32_t captured = MIN(frame.size, (size_t)options->snap_length);
 	const size_t size = entry_size(options->key_size, captured);
-	// In place: copying a header that was just written would wait for those stores.
-	struct entry *entry = (struct entry *)gale_buffer_room(to, size);
+	// The header is built in place, since copying one that was just written stalls the CPU.
+	struct pcap_entry *entry = (struct pcap_entry *)gale_buffer_room(to, size);
 	entry->time = integer_or(row, layout->time ?: layout->since, 0);
 	entry->captured = captured;
 	entry->wire = integer_or(row, layout->wire, (int64_t)frame.size);
@@ -228,39 +226,38 @@ static void add_entry(const struct pcap_options *options, const struct layout *l
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct pcap_options *options = gale_options(task);
-	struct state *state = gale_state(task);
-	if (outbox_full(&state->outbox))
+	struct pcap_sink *state = gale_state(task);
+	if (gale_sink_full(state->sink))
 		return 0;
 	const unsigned input = gale_current_input(task);
 	const size_t row_size = gale_input_link(task, input)->schema->size;
-	// Alerts travel apart, so that the history can take a parcel of packets unread.
+	// Alerts get their own batch, so that the history can keep one of packets without reading
+	// it.
 	const bool alerts = !state->layouts[input].frame;
 	if (alerts)
-		outbox_post(&state->outbox);
-	struct parcel *parcel = outbox_parcel(&state->outbox);
+		gale_sink_submit(state->sink);
+	gale_buffer *out = gale_sink_buffer(state->sink);
 	unsigned taken = 0;
-	for (; taken < count && parcel->data.size < PARCEL_BYTES; taken++)
+	for (; taken < count && out->size < BATCH_BYTES; taken++)
 		add_entry(options, &state->layouts[input], (const char *)rows + taken * row_size,
-			  &parcel->data);
-	holds_add_rows(&parcel->holds, task, 0, taken);
-	if (alerts || parcel->data.size >= PARCEL_BYTES)
-		outbox_post(&state->outbox);
-	else
-		outbox_post_soon(&state->outbox);
+			  out);
+	gale_sink_commit(state->sink, 0, taken);
+	if (alerts)
+		gale_sink_submit(state->sink);
 	return taken;
 }
 
 static gale_step flush(gale_task *task)
 {
 	struct recorder *recorder = gale_shared(task);
-	__atomic_store_n(&recorder->flushed, true, __ATOMIC_RELAXED);
-	return outbox_task_flush(task);
+	recorder->flushed = true;
+	return gale_sink_flush(task);
 }
 
 GALE_BOLT(pcap, .help = "writes packets to a capture: all of them, or a sample for each alert",
 	  .traits = GALE_MIXED_INPUTS | GALE_TOGETHER | GALE_EXTERNAL,
 	  .options = GALE_OPTIONS(struct pcap_options, option_table),
-	  .state_size = sizeof(struct state), .shared_size = sizeof(struct recorder),
+	  .state_size = sizeof(struct pcap_sink), .shared_size = sizeof(struct recorder),
 	  .declare = declare, .setup = setup, .teardown = teardown, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .resume = outbox_task_resume, .flush = flush);
+	  .cleanup = cleanup, .execute = execute, .resume = gale_sink_resume, .flush = flush);
 GALE_EXPORT(pcap_bolt)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Writes packets to a capture, or to a ring of them, under the disk cap.
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,7 +7,7 @@
 #include <gale/pcap.h>
 #include <gale/value.h>
 
-#include "dataplane/components/packets/recorder.h"
+#include "recorder.h"
 
 enum { WRITE_BYTES = 256 << 10, LINK_TYPE_ETHERNET = 1 };
 
@@ -20,11 +19,12 @@ bool recorder_open(struct recorder *recorder, gale_task *task)
 	recorder->written = gale_counter_new(task, "written");
 	recorder->left_out = gale_counter_new(task, "over_max_size");
 	recorder->alerts_left_out = gale_counter_new(task, "alerts_not_sampled");
-	if (!output_open(&recorder->output, task, &options->output))
+	recorder->writer = gale_writer_open(task, options->output);
+	if (!recorder->writer)
 		return false;
-	if (recorder->output.terminal)
+	if (isatty(gale_writer_fd(recorder->writer)))
 		return gale_abort(task, "a capture cannot be written to a terminal");
-	return !gale_captures_include(recorder->output.fd) ||
+	return !gale_captures_include(gale_writer_fd(recorder->writer)) ||
 	       gale_abort(task, "%s is also an input; write to another file", options->file);
 }
 
@@ -40,18 +40,20 @@ static void describe_link(const struct pcap_options *options, gale_buffer *to, u
 	to->size = at - to->data;
 }
 
-// A link that is new to the file is described in the data, and from then on in each new header.
-static bool write_pending(struct recorder *recorder, gale_io *io)
+// A new link type is described among the packets of the current file, and then added to the header
+// for the files that follow.
+static gale_write_result write_pending(struct recorder *recorder, gale_io *io)
 {
-	bool ok = output_write(&recorder->output, io, &recorder->pending);
+	const gale_write_result result =
+		gale_writer_write(recorder->writer, io, &recorder->pending);
 	recorder->pending.size = 0;
 	while (recorder->links_in_header < recorder->link_count)
-		describe_link(recorder->options, &recorder->output.header,
+		describe_link(recorder->options, gale_writer_header(recorder->writer),
 			      recorder->link_types[recorder->links_in_header++], false);
-	return ok;
+	return result;
 }
 
-// The interface for a link type; -1 if the file can take no other than it has.
+// Returns the interface for a link type, or -1 if a pcap file already has another link type.
 static int interface_of(struct recorder *recorder, uint16_t link_type)
 {
 	for (size_t i = 0; i < recorder->link_count; i++)
@@ -60,7 +62,7 @@ static int interface_of(struct recorder *recorder, uint16_t link_type)
 	bool first = recorder->link_count == 0;
 	if (!first && !recorder->options->pcapng)
 		return -1;
-	gale_buffer *to = first ? &recorder->output.header : &recorder->pending;
+	gale_buffer *to = first ? gale_writer_header(recorder->writer) : &recorder->pending;
 	size_t before = to->size;
 	describe_link(recorder->options, to, link_type, first);
 	recorder->size += to->size - before;
@@ -69,7 +71,7 @@ static int interface_of(struct recorder *recorder, uint16_t link_type)
 	return (int)recorder->link_count - 1;
 }
 
-// A single file ends at the cap, which includes the room for an interface.
+// A single file ends at max_size. Room is left for describing one more interface.
 static bool has_room(struct recorder *recorder, gale_task *task, size_t size)
 {
 	const struct pcap_options *options = recorder->options;
@@ -82,7 +84,7 @@ static bool has_room(struct recorder *recorder, gale_task *task, size_t size)
 	return !recorder->full;
 }
 
-void recorder_write(struct recorder *recorder, gale_io *io, struct entry *packet)
+void recorder_write(struct recorder *recorder, gale_io *io, struct pcap_entry *packet)
 {
 	const struct pcap_options *options = recorder->options;
 	gale_buffer *pending = &recorder->pending;
@@ -111,39 +113,40 @@ void recorder_write(struct recorder *recorder, gale_io *io, struct entry *packet
 	gale_count(recorder->written, 1);
 }
 
-bool recorder_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
+gale_write_result recorder_add(gale_io *io, gale_sink_batch *batch, void *argument)
 {
+	struct recorder *recorder = argument;
+	gale_buffer *entries = &batch->data;
 	pthread_mutex_lock(&recorder->lock);
 	if (recorder->options->sampled)
 		sampler_add(recorder, io, entries);
 	for (size_t at = 0; !recorder->options->sampled && at < entries->size;) {
-		struct entry *entry = (struct entry *)(entries->data + at);
+		struct pcap_entry *entry = (struct pcap_entry *)(entries->data + at);
 		recorder_write(recorder, io, entry);
 		at += entry_size(recorder->options->key_size, entry->captured);
 	}
-	bool ok = !recorder->pending.size || write_pending(recorder, io);
+	const gale_write_result result =
+		recorder->pending.size ? write_pending(recorder, io) : GALE_WRITE_DONE;
 	pthread_mutex_unlock(&recorder->lock);
-	return ok;
+	return result;
 }
 
-// A capture without packets still has its header, unless it would push out an earlier run's file.
-static void write_empty(struct recorder *recorder, gale_task *task)
+// A capture without packets still needs its header. A thread that holds the lock has packets.
+void recorder_stop(gale_io *io, void *argument)
 {
-	struct output *output = &recorder->output;
-	if (output->size && recorder->options->output.keep_old)
+	struct recorder *recorder = argument;
+	if (!recorder->flushed || pthread_mutex_trylock(&recorder->lock) != 0)
 		return;
-	interface_of(recorder, LINK_TYPE_ETHERNET);
-	if ((output->regular && ftruncate(output->fd, 0) != 0) ||
-	    write(output->fd, output->header.data, output->header.size) < 0)
-		gale_abort(task, "cannot write to %s: %s", recorder->options->file,
-			   strerror(errno));
+	if (!recorder->link_count) {
+		interface_of(recorder, LINK_TYPE_ETHERNET);
+		write_pending(recorder, io);
+	}
+	pthread_mutex_unlock(&recorder->lock);
 }
 
 void recorder_close(struct recorder *recorder, gale_task *task)
 {
-	if (recorder->flushed && !recorder->link_count)
-		write_empty(recorder, task);
-	output_close(&recorder->output, task);
+	gale_writer_close(recorder->writer, task);
 	sampler_release(recorder);
 	gale_buffer_free(&recorder->pending);
 	free(recorder->link_types);

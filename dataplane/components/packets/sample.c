@@ -3,19 +3,19 @@
 // sample starts among the recent packets, and goes on with new ones until it is complete.
 #include <stdlib.h>
 
-#include "dataplane/components/packets/recorder.h"
+#include "recorder.h"
 
-struct page {
-	STAILQ_ENTRY(page) link;
+struct pcap_page {
+	STAILQ_ENTRY(pcap_page) link;
 	gale_buffer entries;
 };
 
-// A full parcel becomes a page as it is, in exchange for that page's memory.
-static void remember(struct recorder *recorder, gale_buffer *packets)
+// Adds packets to the history. A full batch is not copied: it swaps buffers with an empty page.
+static void add_to_history(struct recorder *recorder, gale_buffer *packets)
 {
 	const size_t size = packets->size;
-	struct page *page = recorder->newest;
-	if (!page || page->entries.size + size >= PARCEL_BYTES) {
+	struct pcap_page *page = recorder->newest;
+	if (!page || page->entries.size + size >= BATCH_BYTES) {
 		page = STAILQ_FIRST(&recorder->history);
 		if (page && recorder->history_size >= recorder->options->history) {
 			STAILQ_REMOVE_HEAD(&recorder->history, link);
@@ -27,7 +27,7 @@ static void remember(struct recorder *recorder, gale_buffer *packets)
 		STAILQ_INSERT_TAIL(&recorder->history, page, link);
 		recorder->newest = page;
 	}
-	if (size >= PARCEL_BYTES) {
+	if (size >= BATCH_BYTES) {
 		const gale_buffer spent = page->entries;
 		page->entries = *packets;
 		*packets = spent;
@@ -37,8 +37,8 @@ static void remember(struct recorder *recorder, gale_buffer *packets)
 	recorder->history_size += (int64_t)size;
 }
 
-static void offer(struct recorder *recorder, gale_io *io, struct sample *sample,
-		  struct entry *packet)
+static void offer(struct recorder *recorder, gale_io *io, struct pcap_sample *sample,
+		  struct pcap_entry *packet)
 {
 	if (packet->time < sample->since ||
 	    memcmp(packet->bytes, sample->key, recorder->options->key_size) != 0)
@@ -53,19 +53,19 @@ static void end_sample(struct recorder *recorder, unsigned index)
 	recorder->samples[index] = recorder->samples[--recorder->sample_count];
 }
 
-static void begin_sample(struct recorder *recorder, gale_io *io, const struct entry *alert)
+static void begin_sample(struct recorder *recorder, gale_io *io, const struct pcap_entry *alert)
 {
 	const uint32_t key_size = recorder->options->key_size;
 	if (recorder->full || recorder->sample_count == SAMPLES_MAX) {
 		gale_count(recorder->alerts_left_out, 1);
 		return;
 	}
-	struct sample sample = { .since = alert->time, .wanted = recorder->options->sample };
+	struct pcap_sample sample = { .since = alert->time, .wanted = recorder->options->sample };
 	memcpy(sample.key, alert->bytes, key_size);
-	struct page *page;
+	struct pcap_page *page;
 	STAILQ_FOREACH(page, &recorder->history, link) {
 		for (size_t at = 0; at < page->entries.size && sample.wanted;) {
-			struct entry *packet = (struct entry *)(page->entries.data + at);
+			struct pcap_entry *packet = (struct pcap_entry *)(page->entries.data + at);
 			offer(recorder, io, &sample, packet);
 			at += entry_size(key_size, packet->captured);
 		}
@@ -74,11 +74,11 @@ static void begin_sample(struct recorder *recorder, gale_io *io, const struct en
 		recorder->samples[recorder->sample_count++] = sample;
 }
 
-static void take(struct recorder *recorder, gale_io *io, struct entry *entry)
+static void take(struct recorder *recorder, gale_io *io, struct pcap_entry *entry)
 {
 	const bool is_packet = entry->kind == ENTRY_PACKET;
 	for (unsigned i = recorder->sample_count; i-- > 0;) {
-		struct sample *sample = &recorder->samples[i];
+		struct pcap_sample *sample = &recorder->samples[i];
 		if (is_packet)
 			offer(recorder, io, sample, entry);
 		if (is_packet ? sample->wanted == 0
@@ -91,19 +91,20 @@ static void take(struct recorder *recorder, gale_io *io, struct entry *entry)
 
 void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
 {
-	const bool packets = entries->size && ((struct entry *)entries->data)->kind == ENTRY_PACKET;
+	const bool packets =
+		entries->size && ((struct pcap_entry *)entries->data)->kind == ENTRY_PACKET;
 	for (size_t at = 0; at < entries->size && (!packets || recorder->sample_count);) {
-		struct entry *entry = (struct entry *)(entries->data + at);
+		struct pcap_entry *entry = (struct pcap_entry *)(entries->data + at);
 		take(recorder, io, entry);
 		at += entry_size(recorder->options->key_size, entry->captured);
 	}
 	if (packets && recorder->options->history)
-		remember(recorder, entries);
+		add_to_history(recorder, entries);
 }
 
 void sampler_release(struct recorder *recorder)
 {
-	for (struct page *page; (page = STAILQ_FIRST(&recorder->history)); free(page)) {
+	for (struct pcap_page *page; (page = STAILQ_FIRST(&recorder->history)); free(page)) {
 		STAILQ_REMOVE_HEAD(&recorder->history, link);
 		gale_buffer_free(&page->entries);
 	}

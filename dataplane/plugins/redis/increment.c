@@ -4,7 +4,8 @@
 
 #include "writer.h"
 
-// HLEN refuses a key of another type, and written() a server that is full.
+// Errors come before any change: HLEN fails on a key of another type, and written() on a server
+// that is out of memory.
 #define SCRIPT(command)                                                                            \
 	WRITER_PREAMBLE "redis.call('HLEN', KEYS[1])\n"                                            \
 			"written()\n"                                                              \
@@ -16,28 +17,27 @@
 			"end\n"                                                                    \
 			"return why\n"
 
-struct options {
+struct redis_increment_options {
 	struct redis_options server;
 	const char *hash, *field, *amount;
 };
 
-struct incrementer {
-	struct writer writer;
+struct redis_increment {
+	struct redis_writer writer;
 	const gale_field *field, *amount;
 };
 
-static void add_row(struct writer *writer, const void *row)
+static void add_row(void *state, gale_buffer *text, const void *row)
 {
-	const struct incrementer *incrementer = (struct incrementer *)writer;
+	struct redis_increment *incrementer = state;
 	const gale_field *field = incrementer->field, *amount = incrementer->amount;
-	gale_buffer *text = writer_text(writer);
 	gale_format_text(text, field->kind, gale_field_in(row, field));
-	writer_end_word(writer, 0);
+	writer_end_argument(&incrementer->writer, text, 0);
 	if (amount)
 		gale_format_text(text, amount->kind, gale_field_in(row, amount));
 	else
 		gale_buffer_add_char(text, '1');
-	writer_end_word(writer, 0);
+	writer_end_argument(&incrementer->writer, text, 0);
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
@@ -47,7 +47,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 
 static bool declare(gale_node *node, void *declared)
 {
-	struct options *options = declared;
+	struct redis_increment_options *options = declared;
 	if (options->amount) {
 		const gale_field *amount = gale_use(node, "amount", options->amount);
 		if (!amount)
@@ -62,8 +62,8 @@ static bool declare(gale_node *node, void *declared)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *options = gale_options(task);
-	struct incrementer *incrementer = gale_state(task);
+	const struct redis_increment_options *options = gale_options(task);
+	struct redis_increment *incrementer = gale_state(task);
 	incrementer->field = gale_schema_find(gale_input(task), options->field);
 	if (options->amount)
 		incrementer->amount = gale_schema_find(gale_input(task), options->amount);
@@ -73,16 +73,18 @@ static bool prepare(gale_task *task)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, hash, TEXT, "the hash's key", .required = true),
-	GALE_OPTION(struct options, field, TEXT, "the field whose value names the counter",
-		    .required = true),
-	GALE_OPTION(struct options, amount, TEXT, "the field to add; default 1 for each row"),
+	GALE_OPTION(struct redis_increment_options, hash, TEXT, "the hash's key", .required = true),
+	GALE_OPTION(struct redis_increment_options, field, TEXT,
+		    "the field whose value names the counter", .required = true),
+	GALE_OPTION(struct redis_increment_options, amount, TEXT,
+		    "the field to add; default 1 for each row"),
 	REDIS_OPTIONS,
 };
 
 GALE_BOLT(redis_increment, .help = "adds to the counters of a Redis hash",
 	  .traits = GALE_EXTERNAL | GALE_UNORDERED,
-	  .options = GALE_OPTIONS(struct options, option_table),
-	  .state_size = sizeof(struct incrementer), .declare = declare, .prepare = prepare,
-	  .execute = execute, .cleanup = writer_cleanup, WRITER_CALLBACKS);
+	  .options = GALE_OPTIONS(struct redis_increment_options, option_table),
+	  .state_size = sizeof(struct redis_increment), .declare = declare, .prepare = prepare,
+	  .execute = execute, .cleanup = writer_cleanup, .migrate = writer_migrate,
+	  GALE_SINK_CALLBACKS);
 GALE_EXPORT(redis_increment_bolt)

@@ -10,14 +10,14 @@
 static const char script[] = WRITER_PREAMBLE "redis.call('RPUSH', KEYS[1], unpack(ARGV, 2))\n"
 					     "written()\n";
 
-struct options {
+struct redis_push_options {
 	struct redis_options server;
 	gale_list lists, by;
 	const char *field;
 };
 
-struct pusher {
-	struct writer writer;
+struct redis_push {
+	struct redis_writer writer;
 	const gale_field *field; // or the whole row, through `json`
 	gale_json_writer *json;
 	const gale_field **by;
@@ -26,7 +26,7 @@ struct pusher {
 	uint64_t turn;
 };
 
-static unsigned choose_list(struct pusher *pusher, const void *row)
+static unsigned choose_list(struct redis_push *pusher, const void *row)
 {
 	size_t lists = pusher->writer.keys.count;
 	if (!pusher->by_count)
@@ -40,11 +40,10 @@ static unsigned choose_list(struct pusher *pusher, const void *row)
 	return gale_stable_hash(pusher->key.data, pusher->key.size) % lists;
 }
 
-static void add_row(struct writer *writer, const void *row)
+static void add_row(void *state, gale_buffer *text, const void *row)
 {
-	struct pusher *pusher = (struct pusher *)writer;
+	struct redis_push *pusher = state;
 	const gale_field *field = pusher->field;
-	gale_buffer *text = writer_text(writer);
 	if (field) {
 		gale_kind kind = field->kind == GALE_BYTES ? GALE_TEXT : field->kind;
 		gale_format_text(text, kind, gale_field_in(row, field));
@@ -52,7 +51,7 @@ static void add_row(struct writer *writer, const void *row)
 		gale_json_write(pusher->json, text, row, 1);
 		text->size--; // the line end
 	}
-	writer_end_word(writer, choose_list(pusher, row));
+	writer_end_argument(&pusher->writer, text, choose_list(pusher, row));
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
@@ -62,10 +61,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 
 static bool declare(gale_node *node, void *declared)
 {
-	struct options *options = declared;
+	struct redis_push_options *options = declared;
 	if (!options->lists.count)
 		return gale_refuse(node, "lists", "name at least one list");
-	// A list's marker would hide the second command of a job.
+	// The second command for the same list would be taken for a repeat of the batch.
 	for (size_t i = 0; i < options->lists.count; i++)
 		for (size_t j = 0; j < i; j++)
 			if (strcmp(options->lists.items[i], options->lists.items[j]) == 0)
@@ -82,9 +81,9 @@ static bool declare(gale_node *node, void *declared)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *options = gale_options(task);
+	const struct redis_push_options *options = gale_options(task);
 	const gale_schema *input = gale_input(task);
-	struct pusher *pusher = gale_state(task);
+	struct redis_push *pusher = gale_state(task);
 	if (options->field)
 		pusher->field = gale_schema_find(input, options->field);
 	else
@@ -97,7 +96,7 @@ static bool prepare(gale_task *task)
 
 static void cleanup(gale_task *task)
 {
-	struct pusher *pusher = gale_state(task);
+	struct redis_push *pusher = gale_state(task);
 	writer_cleanup(task);
 	free(pusher->json);
 	free(pusher->by);
@@ -105,14 +104,17 @@ static void cleanup(gale_task *task)
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, lists, LIST, "the lists to append to", .required = true),
-	GALE_OPTION(struct options, field, TEXT, "the field to push; default the row, as JSON"),
-	GALE_OPTION(struct options, by, LIST, "fields whose hash picks the list; default in turn"),
+	GALE_OPTION(struct redis_push_options, lists, LIST, "the lists to append to",
+		    .required = true),
+	GALE_OPTION(struct redis_push_options, field, TEXT,
+		    "the field to push; default the row, as JSON"),
+	GALE_OPTION(struct redis_push_options, by, LIST,
+		    "fields whose hash picks the list; default in turn"),
 	REDIS_OPTIONS,
 };
 
 GALE_BOLT(redis_push, .help = "appends rows to Redis lists", .traits = GALE_EXTERNAL,
-	  .options = GALE_OPTIONS(struct options, option_table),
-	  .state_size = sizeof(struct pusher), .declare = declare, .prepare = prepare,
-	  .execute = execute, .cleanup = cleanup, WRITER_CALLBACKS);
+	  .options = GALE_OPTIONS(struct redis_push_options, option_table),
+	  .state_size = sizeof(struct redis_push), .declare = declare, .prepare = prepare,
+	  .execute = execute, .cleanup = cleanup, .migrate = writer_migrate, GALE_SINK_CALLBACKS);
 GALE_EXPORT(redis_push_bolt)

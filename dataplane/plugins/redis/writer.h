@@ -1,46 +1,36 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the Redis sinks share. Rows gather into a job while the previous one is being written, and
-// are acked when Redis has confirmed it. A job is tried until it succeeds; a marker of the last one
-// applied, KEY:gale1:written:WRITER, keeps a lost reply from applying it twice.
+// What the Redis sinks share. They turn rows into arguments for a Lua script, which is run once for
+// each batch and key. A batch is retried until it succeeds. The script records the batch's number
+// in KEY:gale1:written:CLIENT, so that a lost reply does not make it apply a batch twice.
 #pragma once
+
+#include <gale/sink.h>
 
 #include "client.h"
 
-// A script gets KEYS[1], and its words from ARGV[2] on. It must raise any error before it changes
-// the key, and call written(). If it had to leave something out, it returns why, as text.
+// A script gets its key as KEYS[1], and its arguments from ARGV[2] on. It must raise any error
+// before it changes the key, and call written(). If it left something out, it returns why, as text.
 #define WRITER_PREAMBLE                                                                            \
 	"if redis.call('GET', KEYS[2]) == ARGV[1] then return 0 end\n"                             \
 	"local function written() redis.call('SET', KEYS[2], ARGV[1], 'EX', 86400) end\n"
 
-struct job;
-
-// Begins a sink's state.
-struct writer {
-	gale_task *task;
-	gale_io *io;
+// The state of a sink begins with this.
+struct redis_writer {
+	gale_sink *sink;
+	size_t argument_start; // in the sink's buffer
 	struct redis redis;
 	gale_list keys;
+	char **markers; // for each key, the one that records the last batch applied
 	const char *script;
-	struct job *open, *sent;
-	uint64_t jobs;
 	gale_counter *written;
 };
 
 bool writer_prepare(gale_task *task, gale_list keys, const char *script);
-
-// Calls `add` for as many rows as there is room for. That appends a word to writer_text, and then
-// ends it with writer_end_word, up to twice.
-unsigned writer_execute(gale_task *task, const void *rows, unsigned count,
-			void (*add)(struct writer *writer, const void *row));
-gale_buffer *writer_text(struct writer *writer);
-void writer_end_word(struct writer *writer, unsigned key);
-
-#define WRITER_CALLBACKS                                                                           \
-	.resume = writer_resume, .flush = writer_flush, .tick = writer_tick,                       \
-	.migrate = writer_migrate
-
 void writer_cleanup(gale_task *task);
-gale_step writer_resume(gale_task *task);
-gale_step writer_flush(gale_task *task);
 bool writer_migrate(gale_task *task);
-void writer_tick(gale_task *task);
+
+// Calls `add_row` for as many rows as there is room for. That appends each argument to `out`, and
+// then ends it with writer_end_argument, giving the index of its key.
+unsigned writer_execute(gale_task *task, const void *rows, unsigned count,
+			void (*add_row)(void *state, gale_buffer *out, const void *row));
+void writer_end_argument(struct redis_writer *writer, gale_buffer *out, unsigned key);

@@ -1,0 +1,4 @@
+sources += files(
+  'sink.c',
+  'writer.c',
+)

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Writes to standard output, or to a file that is rotated by size or time.
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <gale/duration.h>
+#include <gale/memory.h>
+#include <gale/sink.h>
+#include <gale/task.h>
+#include <gale/value.h>
+
+#include "dataplane/io/sink/status.h"
+
+// What rotation adds to a file's name: .20240501T120000.000000000Z
+#define ROTATED_SUFFIX ".[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T??????.?????????Z"
+
+enum { PIPE_SIZE = 1 << 20 };
+
+struct gale_writer {
+	gale_writer_settings settings;
+	gale_buffer header;
+	atomic_bool reopen;
+
+	// The lock guards the rest. All writers to standard output share stdout_lock.
+	pthread_mutex_t *lock, file_lock;
+	int fd;
+	bool regular, begun, broken;
+	bool has_data; // the file holds more than its header
+	int64_t size, period;
+};
+
+static pthread_mutex_t stdout_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool status_shown; // under that lock
+
+// The cursor stays at the start of the line.
+static void set_status(const char *line)
+{
+	if (line || status_shown)
+		fprintf(stderr, "%s\033[K\r", line ?: "");
+	status_shown = line;
+}
+
+void output_show_status(const char *line)
+{
+	if (line ? pthread_mutex_trylock(&stdout_lock) : pthread_mutex_lock(&stdout_lock))
+		return;
+	set_status(line);
+	pthread_mutex_unlock(&stdout_lock);
+}
+
+static bool fail(gale_writer *writer, gale_task *task, const char *action)
+{
+	writer->broken = true;
+	const char *file = writer->settings.file;
+	return gale_abort(task, "cannot %s %s: %s", action, file ? file : "standard output",
+			  strerror(errno));
+}
+
+// A reader that has stalled must not keep the thread from stopping, so a pipe or terminal is opened
+// afresh: O_NONBLOCK on the inherited descriptor would also affect the other processes that use it.
+static int open_stdout(void)
+{
+	struct stat status;
+	int fd = -1;
+	if (fstat(STDOUT_FILENO, &status) == 0 &&
+	    (S_ISFIFO(status.st_mode) || isatty(STDOUT_FILENO)))
+		fd = open("/proc/self/fd/1", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return fd >= 0 ? fd : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+}
+
+static int64_t period_of(const gale_writer *writer, int64_t ns)
+{
+	return writer->settings.rotate_every ? ns / writer->settings.rotate_every : 0;
+}
+
+static bool open_descriptor(gale_writer *writer, gale_task *task)
+{
+	const char *file = writer->settings.file;
+	struct stat status;
+	writer->fd = file ? open(file, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666)
+			  : open_stdout();
+	if (writer->fd < 0 || fstat(writer->fd, &status))
+		return fail(writer, task, "write to");
+	if (file)
+		fcntl(writer->fd, F_SETFL, O_APPEND | O_NONBLOCK);
+	if (S_ISFIFO(status.st_mode))
+		fcntl(writer->fd, F_SETPIPE_SZ, PIPE_SIZE);
+	writer->regular = file && S_ISREG(status.st_mode);
+	writer->size = writer->regular ? status.st_size : 0;
+	writer->has_data = writer->size > 0;
+	writer->period = period_of(writer, gale_nanoseconds(status.st_mtim));
+	return true;
+}
+
+gale_writer *gale_writer_open(gale_task *task, gale_writer_settings settings)
+{
+	gale_writer *writer = gale_alloc(1, sizeof *writer);
+	writer->settings = settings;
+	pthread_mutex_init(&writer->file_lock, NULL);
+	writer->lock = settings.file ? &writer->file_lock : &stdout_lock;
+	if (open_descriptor(writer, task)) {
+		if (writer->regular || !(settings.rotate_size || settings.rotate_every))
+			return writer;
+		gale_abort(task, "cannot rotate %s: it is no regular file",
+			   settings.file ?: "standard output");
+	}
+	gale_writer_close(writer, task);
+	return NULL;
+}
+
+void gale_writer_close(gale_writer *writer, gale_task *task)
+{
+	if (!writer)
+		return;
+	if (writer->fd >= 0 && close(writer->fd))
+		fail(writer, task, "write to");
+	gale_buffer_free(&writer->header);
+	pthread_mutex_destroy(&writer->file_lock);
+	free(writer);
+}
+
+int gale_writer_fd(const gale_writer *writer)
+{
+	return writer->fd;
+}
+
+gale_buffer *gale_writer_header(gale_writer *writer)
+{
+	return &writer->header;
+}
+
+void gale_writer_reopen(gale_writer *writer)
+{
+	writer->reopen = true;
+}
+
+static bool write_all(gale_writer *writer, gale_io *io, const char *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(writer->fd, data + done, size - done);
+		if (written < 0 && errno != EAGAIN && errno != EINTR)
+			return fail(writer, gale_io_task(io), "write to");
+		if (written < 0 && gale_io_wait(io, writer->fd, POLLOUT, -1) < 0)
+			return false;
+		done += written > 0 ? (size_t)written : 0;
+	}
+	writer->size += (int64_t)size;
+	return true;
+}
+
+static bool ends_mid_line(const gale_writer *writer)
+{
+	char last = '\n';
+	int fd = open(writer->settings.file, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	bool cut = pread(fd, &last, 1, writer->size - 1) == 1 && last != '\n';
+	close(fd);
+	return cut;
+}
+
+static void remove_oldest(const gale_writer *writer, gale_task *task)
+{
+	char *path = gale_strdup(writer->settings.file);
+	const char *slash = strrchr(writer->settings.file, '/');
+	const char *name = slash ? slash + 1 : writer->settings.file, *folder = dirname(path);
+	struct dirent **entries = NULL;
+	int64_t seen = 0;
+	for (int i = scandir(folder, &entries, NULL, versionsort); i-- > 0; free(entries[i])) {
+		const char *entry = entries[i]->d_name;
+		if (strncmp(entry, name, strlen(name)) != 0 ||
+		    fnmatch(ROTATED_SUFFIX, entry + strlen(name), 0) != 0 ||
+		    ++seen <= writer->settings.keep)
+			continue;
+		char *old = gale_sprintf("%s/%s", folder, entry);
+		if (unlink(old))
+			gale_warn(task, "cannot remove %s: %s", old, strerror(errno));
+		free(old);
+	}
+	free(entries);
+	free(path);
+}
+
+static bool reopen(gale_writer *writer, gale_task *task)
+{
+	int closed = close(writer->fd);
+	writer->fd = -1;
+	return closed == 0 ? open_descriptor(writer, task) : fail(writer, task, "write to");
+}
+
+static bool rotate(gale_writer *writer, gale_task *task)
+{
+	gale_time now = gale_now();
+	gale_shown stamp = gale_show(GALE_TIME, &now);
+	gale_buffer name = { 0 };
+	gale_buffer_printf(&name, "%s.", writer->settings.file);
+	for (const char *letter = stamp.text; *letter; letter++)
+		if (*letter != '-' && *letter != ':')
+			gale_buffer_add_char(&name, *letter);
+	// Someone may have moved the file away already.
+	bool moved = rename(writer->settings.file, gale_buffer_string(&name)) == 0 ||
+		     errno == ENOENT || fail(writer, task, "rotate");
+	gale_buffer_free(&name);
+	if (moved && writer->settings.keep)
+		remove_oldest(writer, task);
+	return moved && reopen(writer, task);
+}
+
+// Deals with what the file held before this run.
+static bool begin(gale_writer *writer, gale_io *io)
+{
+	writer->begun = true;
+	if (!writer->size)
+		return true;
+	if (writer->settings.existing == GALE_FILE_ROTATE)
+		return rotate(writer, gale_io_task(io));
+	if (writer->settings.existing == GALE_FILE_APPEND)
+		return !ends_mid_line(writer) || write_all(writer, io, "\n", 1);
+	writer->size = 0;
+	writer->has_data = false;
+	return ftruncate(writer->fd, 0) == 0 || fail(writer, gale_io_task(io), "replace");
+}
+
+static bool write_locked(gale_writer *writer, gale_io *io, const gale_buffer *data)
+{
+	gale_task *task = gale_io_task(io);
+	// A file with nothing in it is no reason to push out the one of an earlier run.
+	if (writer->settings.existing == GALE_FILE_ROTATE && writer->size && !writer->begun &&
+	    !data->size)
+		return true;
+	if (writer->broken || (!writer->begun && !begin(writer, io)))
+		return false;
+	if (!writer->settings.file && data->size)
+		set_status(NULL);
+	if (atomic_exchange(&writer->reopen, false) && writer->regular && !reopen(writer, task))
+		return false;
+
+	int64_t limit = writer->settings.rotate_size, period = period_of(writer, gale_now().ns);
+	bool due =
+		period != writer->period || (limit && writer->size + (int64_t)data->size > limit);
+	if (due && writer->has_data && !rotate(writer, task))
+		return false;
+	writer->period = period;
+	writer->has_data |= data->size > 0;
+	return (writer->size || write_all(writer, io, writer->header.data, writer->header.size)) &&
+	       write_all(writer, io, data->data, data->size);
+}
+
+gale_write_result gale_writer_write(gale_writer *writer, gale_io *io, const gale_buffer *data)
+{
+	// The lock's holder may be waiting for a stalled reader, and be stopped only after this
+	// thread.
+	do {
+		const struct timespec deadline = gale_timespec(gale_now().ns + GALE_SECOND / 10);
+		if (pthread_mutex_timedlock(writer->lock, &deadline) == 0) {
+			const bool written = write_locked(writer, io, data);
+			pthread_mutex_unlock(writer->lock);
+			return written ? GALE_WRITE_DONE : GALE_WRITE_FAILED;
+		}
+	} while (!gale_io_stopping(io));
+	return GALE_WRITE_FAILED;
+}

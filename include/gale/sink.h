@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// For a bolt that writes to something that can block. The bolt encodes rows into a buffer on its
+// lcore, and has a function that writes one such batch on an I/O thread:
+//
+//	static unsigned execute(gale_task *task, const void *rows, unsigned count)
+//	{
+//		struct state *state = gale_state(task);
+//		if (gale_sink_full(state->sink))
+//			return 0;
+//		gale_json_write(state->json, gale_sink_buffer(state->sink), rows, count);
+//		gale_sink_commit(state->sink, 0, count);
+//		return count;
+//	}
+//
+// Batches are written one at a time, in order. Their rows are acked once they are written, and do
+// not time out until then. The bolt's type has GALE_SINK_CALLBACKS, and its state begins with the
+// gale_sink pointer. A rebalance waits until every batch is written.
+#pragma once
+
+#include <gale/ack.h>
+#include <gale/buffer.h>
+#include <gale/io.h>
+
+typedef struct gale_sink gale_sink;
+
+typedef struct {
+	gale_buffer data; // write may change it, or exchange it for another buffer
+	uint64_t number; // counts the task's batches from 1, so that a server can detect a repeat
+	unsigned rows; // as told to gale_sink_commit
+	unsigned retries; // how many attempts came before this one
+	int64_t retry_after; // write may set the least time to wait before the next attempt
+} gale_sink_batch;
+
+typedef enum {
+	GALE_WRITE_DONE, // the rows are acked
+	GALE_WRITE_RETRY, // write gets the batch again after the back-off
+	GALE_WRITE_FAILED, // the rows are failed; write has reported why
+} gale_write_result;
+
+typedef struct {
+	// These run on the I/O thread. Once gale_io_stopping is true, they should return soon.
+	gale_write_result (*write)(gale_io *io, gale_sink_batch *batch, void *argument);
+	void (*start)(gale_io *io, void *argument); // before the first write; may be NULL
+	void (*stop)(gale_io *io, void *argument); // after the last write; may be NULL
+	void *argument;
+
+	// A batch is queued when it reaches either size; 0 is no limit. A smaller one is queued
+	// when the thread is idle and `delay` has passed since the last, so that it is not woken
+	// too often.
+	size_t batch_bytes;
+	unsigned batch_rows;
+	int64_t delay;
+	unsigned queue; // how many batches may be with the thread before the sink is full
+	int64_t first_backoff, max_backoff; // see gale_backoff
+} gale_sink_settings;
+
+// From prepare and cleanup. NULL after gale_abort; gale_sink_close accepts that. Closing drops
+// what is not yet written, which is nothing unless the run has failed or its drain has timed out.
+GALE_API gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings);
+GALE_API void gale_sink_close(gale_sink *sink);
+
+// Whether execute should take no more rows for now. The task is woken when that changes.
+GALE_API bool gale_sink_full(gale_sink *sink);
+
+// The buffer to add to. It belongs to a new batch if there is none, or the last one is full.
+GALE_API gale_buffer *gale_sink_buffer(gale_sink *sink);
+
+// In execute: says that these input rows are now in the buffer.
+GALE_API void gale_sink_commit(gale_sink *sink, unsigned first, unsigned count);
+
+// The same, in any callback, for rows that the bolt has kept. The sink takes over the hold, which
+// may be zero.
+GALE_API void gale_sink_commit_hold(gale_sink *sink, gale_hold hold);
+
+// Queues the current batch at once, if there is one.
+GALE_API void gale_sink_submit(gale_sink *sink);
+
+#define GALE_SINK_CALLBACKS .resume = gale_sink_resume, .flush = gale_sink_flush
+
+GALE_API gale_step gale_sink_resume(gale_task *task);
+GALE_API gale_step gale_sink_flush(gale_task *task);
+
+// Standard output, or a file that may be rotated. The I/O threads of a component's tasks share one.
+typedef struct gale_writer gale_writer;
+
+typedef struct {
+	const char *file; // NULL for standard output
+	// What becomes of a file that is already there. This happens at the first write, so that a
+	// run that fails to start leaves the file as it was. Appending first ends an unfinished
+	// line.
+	enum { GALE_FILE_REPLACE, GALE_FILE_APPEND, GALE_FILE_ROTATE } existing;
+	int64_t rotate_size, rotate_every; // 0 for never
+	int64_t keep; // how many rotated files to keep; 0 for all
+} gale_writer_settings;
+
+// From setup and teardown. NULL after gale_abort; gale_writer_close accepts that.
+GALE_API gale_writer *gale_writer_open(gale_task *task, gale_writer_settings settings);
+GALE_API void gale_writer_close(gale_writer *writer, gale_task *task);
+GALE_API int gale_writer_fd(const gale_writer *writer); // in setup, to see what was opened
+
+// The bytes that begin each file. Do not change them while another thread may write.
+GALE_API gale_buffer *gale_writer_header(gale_writer *writer);
+
+// Writes the data in one piece: it is neither mixed with another thread's nor split between files.
+// Even without data, it begins or rotates the file if that is due. A failure aborts the run.
+GALE_API gale_write_result gale_writer_write(gale_writer *writer, gale_io *io,
+					     const gale_buffer *data);
+
+// Any thread: makes the next write open the file again, as logrotate needs.
+GALE_API void gale_writer_reopen(gale_writer *writer);
