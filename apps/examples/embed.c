@@ -9,6 +9,7 @@
 
 #include <rte_eal.h>
 #include <rte_lcore.h>
+#include <rte_memory.h>
 
 #include <gale/gale.h>
 

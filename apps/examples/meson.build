@@ -1,4 +1,4 @@
-foreach name : ['wordcount', 'reliable', 'reliable-wordcount']
+foreach name : ['wordcount', 'reliable', 'reliable-wordcount', 'reach']
   executable(name, name + '.c', dependencies: gale_dep)
 endforeach
-executable('reach', 'reach.c', dependencies: gale_dep)
+executable('embed', 'embed.c', dependencies: [gale_dep, dependency('libdpdk', include_type: 'system')])
