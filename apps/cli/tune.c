@@ -19,19 +19,19 @@ static gale_topology *load(const void *call)
 	return cli_load(call);
 }
 
-static gale_shown show_figure(enum goal goal, double figure)
+static gale_shown show_figure(enum tune_goal goal, double figure)
 {
 	return goal == GOAL_P999 ? gale_human_duration(figure) : gale_human(figure, "");
 }
 
-static void add_contender(struct sheet *sheet, enum goal goal, const char *label,
-			  const struct contender *contender, const struct contender *before)
+static void add_samples(struct sheet *sheet, enum tune_goal goal, const char *label,
+			const struct tune_samples *side, const struct tune_samples *before)
 {
 	sheet_cell(sheet, PLAIN, "%s", label);
-	sheet_cell(sheet, PLAIN, "%s", show_figure(goal, contender_median(contender)).text);
-	sheet_cell(sheet, PLAIN, "%s to %s", show_figure(goal, contender_ranked(contender, 0)).text,
-		   show_figure(goal, contender_ranked(contender, FINAL_ROUNDS - 1)).text);
-	sheet_cell(sheet, PLAIN, "%.2fx", contender_median(contender) / contender_median(before));
+	sheet_cell(sheet, PLAIN, "%s", show_figure(goal, samples_median(side)).text);
+	sheet_cell(sheet, PLAIN, "%s to %s", show_figure(goal, samples_ranked(side, 0)).text,
+		   show_figure(goal, samples_ranked(side, COMPARISON_ROUNDS - 1)).text);
+	sheet_cell(sheet, PLAIN, "%.2fx", samples_median(side) / samples_median(before));
 }
 
 static void add_placements(struct sheet *sheet, const struct tune_result *result)
@@ -49,16 +49,16 @@ static void add_placements(struct sheet *sheet, const struct tune_result *result
 	json_decref(names);
 }
 
-static void print_result(enum goal goal, const struct tune_result *result, const char *path)
+static void print_result(enum tune_goal goal, const struct tune_result *result, const char *path)
 {
 	struct sheet sheet = { 0 };
 	const char *const *headings = GALE_CHOICES(
 		"<PLACEMENT", goal == GOAL_P999 ? "p99.9" : "TUPLES/S", "<SPREAD", "RATIO");
 	sheet_table(&sheet, headings);
-	add_contender(&sheet, goal, "before", &result->before, &result->before);
+	add_samples(&sheet, goal, "before", &result->before, &result->before);
 	if (result->after.placement)
-		add_contender(&sheet, goal, result->improved ? "after" : "best other",
-			      &result->after, &result->before);
+		add_samples(&sheet, goal, result->improved ? "after" : "best other", &result->after,
+			    &result->before);
 	sheet_end_table(&sheet);
 	sheet_newline(&sheet);
 	if (result->improved) {

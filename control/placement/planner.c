@@ -177,8 +177,9 @@ static bool place_all(gale_topology *topology, const struct share *share, const 
 			const uint32_t id = component->tasks.first + index;
 			if (!is_here(share, id))
 				continue;
-			const unsigned load =
-				total_work > 0 ? 1 + MEASURED_LOAD * work[id] / total_work : 1;
+			const unsigned load = work && total_work > 0
+						      ? 1 + MEASURED_LOAD * work[id] / total_work
+						      : 1;
 			plan->tasks[id] = (struct placed){ component, index };
 			placed = place_task(&planner, &plan->tasks[id], rank++, count, load) ||
 				 gale_refuse(

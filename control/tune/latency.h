@@ -4,5 +4,6 @@
 
 #include "control/placement/cost.h"
 
-// Nanoseconds one way, for the first pair of these CPUs at each reach; 0 where there is no pair.
+// Sets each entry of the zeroed `ns` to the one-way time between the first pair of these CPUs that
+// has that distance, if there is one.
 void latency_measure(const struct cpu *cpus, unsigned count, double ns[DISTANCES]);

@@ -1,68 +1,52 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Spreads measured costs and traffic over a topology's tasks, and sums them by CPU.
+// Spreads measured work and traffic over a topology's tasks, and sums them by CPU.
 #include "control/tune/model.h"
 
 #include <math.h>
-#include <sched.h>
-#include <sys/param.h>
 
-#include "control/observe/fields.h"
 #include "dataplane/base/memory.h"
+#include "dataplane/runtime/wiring.h"
 
 // The share of its load that a CPU also puts on its SMT sibling.
 #define SIBLING_LOAD 0.6
 
-// Even perfectly prefetched, a byte costs this share of a cache line's latency.
-#define LEAST_BYTE_COST (1.0 / (64 * 32))
+// The share of a cache line's latency that a byte costs without prefetching, and with the best.
+#define MOST_BYTE_COST (1.0 / 64)
+#define LEAST_BYTE_COST (MOST_BYTE_COST / 32)
 
-// Among placements with the same busiest CPU, this prefers less work in all.
+// Among placements with the same busiest CPU, this weight prefers the one with less work in all.
 #define TOTAL_WEIGHT 0.02
 
 #define MOST_UTILISATION 0.99
 
-static double per_tuple(const json_t *stats, double amount)
+// The tasks that a component had in a trial, which are none if the trial did not have it.
+static gale_task_range tasks_in(const struct trial *trial, const struct component *component)
 {
-	return amount / fmax(number_at(stats, "tuples"), 1);
+	const struct component *measured = graph_find(&trial->topology->graph, component->name);
+	return measured ? measured->tasks : (gale_task_range){ 0 };
 }
 
-// The work of a component's tasks in the trial: their sum, and each in `work` if there is room.
-static double measured_work(const json_t *stats, const char *component, double *work, unsigned room,
-			    unsigned *count)
+static double work_of(const struct trial *trial, gale_task_range tasks)
 {
 	double total = 0;
-	json_t *task;
-	size_t i;
-	*count = 0;
-	json_array_foreach(member(stats, "tasks"), i, task) {
-		if (component && !text_is(task, "component", component))
-			continue;
-		const double cost = per_tuple(stats, number_at(task, "busy_ns"));
-		if (*count < room)
-			work[*count] = cost;
-		total += cost;
-		++*count;
-	}
+	for (unsigned i = 0; i < tasks.count; i++)
+		total += trial->work_ns[tasks.first + i];
 	return total;
 }
 
-// A first stage comes and goes with the parallelism, and takes its work from its owner or leaves
-// it there.
+// Whether a bolt has a first stage depends on its parallelism. A stage that was not measured is
+// given its owner's work, and an owner is given the work of measured stages that it now lacks.
 static double work_of_stages(const struct workload *workload, const struct component *component)
 {
-	const json_t *stats = workload->model->together;
-	json_t *components = member(stats, "components"), *measured;
+	const struct trial *trial = workload->model->together;
 	const gale_node *owner = node_of(component)->owner;
-	unsigned count;
-	if (owner && member(components, component->name) == NULL)
-		return measured_work(stats, owner->component.name, NULL, 0, &count);
-
+	const gale_node *measured = topology_find(trial->topology, component->name);
+	if (measured == NULL)
+		return owner ? work_of(trial, tasks_in(trial, &owner->component)) : 0;
 	double total = 0;
-	const char *name;
-	const size_t length = strlen(component->name);
-	json_object_foreach(components, name, measured)
-		if (strncmp(name, component->name, length) == 0 && name[length] == '.' &&
-		    !graph_find(workload->graph, name))
-			total += measured_work(stats, name, NULL, 0, &count);
+	for (const gale_node *stage = measured->stage; stage; stage = stage->stage)
+		if (!topology_find(workload->topology, stage->component.name))
+			total += work_of(trial, stage->component.tasks);
 	return total;
 }
 
@@ -75,64 +59,66 @@ static bool feeds_single_tasks(const struct component *component)
 	return true;
 }
 
-// A sender pays for its grouping, which costs nothing if there is only one task to choose, so it
-// has two prices. With as many tasks as were measured, each keeps its own share, which shows a
-// skewed key.
+// A sender's work includes its grouping, which is free when there is only one task to choose, and
+// the narrow trial measured that case. If a component has as many tasks as in the trial, each keeps
+// its own measurement, so that a skewed key shows.
 static void add_work(struct workload *workload, const struct component *component)
 {
-	const struct model *model = workload->model;
+	const struct tune_model *model = workload->model;
 	const gale_node *node = node_of(component);
 	const double stages = work_of_stages(workload, component);
 	const bool staged = node->owner || node->stage || stages;
 	const bool narrow = model->narrow && !staged && feeds_single_tasks(component);
+	const struct trial *trial = narrow ? model->narrow : model->together;
 
-	double *work = &workload->work[component->tasks.first - 1];
-	const unsigned tasks = component->tasks.count;
-	unsigned measured;
-	const double total = measured_work(narrow ? model->narrow : model->together,
-					   component->name, work, tasks, &measured);
-	for (unsigned i = 0; i < tasks; i++)
-		work[i] = (measured == tasks ? work[i] : total / tasks) + stages / tasks;
+	const gale_task_range tasks = component->tasks, measured = tasks_in(trial, component);
+	const double mean = work_of(trial, measured) / tasks.count;
+	for (unsigned i = 0; i < tasks.count; i++)
+		workload->work[tasks.first + i] =
+			stages / tasks.count +
+			(measured.count == tasks.count ? trial->work_ns[measured.first + i] : mean);
 }
 
-static double tuples_on(const json_t *stats, const struct subscription *input)
+// If the trial did not have this subscription, another one to the same stream stands in for it.
+static double traffic_of(const struct trial *trial, const struct subscription *input)
 {
-	json_t *edge;
-	size_t i;
-	json_array_foreach(member(stats, "edges"), i, edge)
-		if (text_is(edge, "from", input->source->name) &&
-		    text_is(edge, "to", input->target->name) &&
-		    text_is(edge, "stream", input->link.stream))
-			return per_tuple(stats, number_at(edge, "tuples"));
-	const json_t *source = member(member(stats, "components"), input->source->name);
-	return per_tuple(stats, number_at(source, "emitted"));
+	const struct component *source = graph_find(&trial->topology->graph, input->source->name);
+	double tuples = 0;
+	for (unsigned i = 0; source && i < source->outputs[input->stream].subscriber_count; i++) {
+		const struct subscription *measured = source->outputs[input->stream].subscribers[i];
+		tuples = trial->traffic[measured->number];
+		if (strcmp(measured->target->name, input->target->name) == 0)
+			break;
+	}
+	return tuples;
 }
 
-// The pairs are those of dataplane/runtime/wiring.c.
-static void add_transfers(struct workload *workload, const struct subscription *input)
+static void add_edges(struct workload *workload, const struct subscription *input)
 {
 	const gale_task_range from = input->source->tasks, to = input->target->tasks;
-	const unsigned targets = input->grouping == GROUPING_GLOBAL ? 1 : to.count;
-	const unsigned groups =
-		input->grouping == GROUPING_LOCAL_OR_SHUFFLE ? MIN(from.count, targets) : 1;
-	const double bytes = tuples_on(workload->model->together, input) * input->delivered.size;
-	const double share = (double)groups / (from.count * targets);
+	const unsigned first = workload->edge_count;
 	for (unsigned f = 0; f < from.count; f++)
-		for (unsigned t = f % groups; t < targets; t += groups)
-			GALE_APPEND(workload->transfers, workload->transfer_count,
-				    (struct transfer){ from.first - 1 + f, to.first - 1 + t,
-						       bytes * share, share });
+		for (unsigned t = 0; t < to.count; t++)
+			if (grouping_joins(input->grouping, f, from.count, t, to.count))
+				GALE_APPEND(workload->edges, workload->edge_count,
+					    (struct workload_edge){ from.first + f, to.first + t });
+	const double bytes = traffic_of(workload->model->together, input) * input->delivered.size;
+	for (unsigned i = first; i < workload->edge_count; i++) {
+		workload->edges[i].share = 1.0 / (workload->edge_count - first);
+		workload->edges[i].bytes = bytes * workload->edges[i].share;
+	}
 }
 
-struct workload workload_new(const struct model *model, const struct graph *graph)
+struct workload workload_new(const struct tune_model *model, const gale_topology *topology)
 {
-	struct workload workload = { model, graph, .task_count = graph->task_count };
-	workload.work = gale_alloc(graph->task_count, sizeof(*workload.work));
+	const struct graph *graph = &topology->graph;
+	struct workload workload = { model, topology,
+				     gale_alloc(graph->task_count + 1, sizeof(double)) };
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
 		add_work(&workload, component);
 		for (unsigned n = 0; component != graph->acker && n < component->input_count; n++)
-			add_transfers(&workload, component->inputs[n]);
+			add_edges(&workload, component->inputs[n]);
 	}
 	return workload;
 }
@@ -140,92 +126,70 @@ struct workload workload_new(const struct model *model, const struct graph *grap
 void workload_free(struct workload *workload)
 {
 	free(workload->work);
-	free(workload->transfers);
+	free(workload->edges);
 }
 
-static double latency_between(const struct model *model, unsigned a, unsigned b)
+static const struct cpu *cpu_of(const struct tune_model *model, const struct plan *plan,
+				uint32_t task)
 {
-	return a == b ? 0 : model->latency_ns[cpu_distance(&model->cpus[a], &model->cpus[b])];
+	return &model->cpus[plan->tasks[task].lcore];
 }
 
-double workload_score(const struct workload *workload, const unsigned *seats)
+double workload_score(const struct workload *workload, const struct plan *plan)
 {
-	const struct model *model = workload->model;
-	double loads[model->cpu_count], core_loads[CPU_SETSIZE], hops = 0;
-	for (unsigned seat = 0; seat < model->cpu_count; seat++)
-		loads[seat] = core_loads[model->cpus[seat].core] = 0;
-	for (unsigned task = 0; task < workload->task_count; task++)
-		loads[seats[task]] += workload->work[task];
-	for (unsigned i = 0; i < workload->transfer_count; i++) {
-		const struct transfer *transfer = &workload->transfers[i];
-		const unsigned from = seats[transfer->from], to = seats[transfer->to];
-		const double cost =
-			transfer->bytes * model->byte_cost * latency_between(model, from, to);
-		loads[from] += cost / 2;
-		loads[to] += cost / 2;
-		hops += from == to ? 0 : transfer->share;
+	const struct tune_model *model = workload->model;
+	const struct cpu *end = model->cpus + model->cpu_count;
+	double loads[CPU_SETSIZE], core_loads[CPU_SETSIZE], hops = 0;
+	for (const struct cpu *cpu = model->cpus; cpu < end; cpu++)
+		loads[cpu->id] = core_loads[cpu->core] = 0;
+	for (uint32_t id = 1; id < plan->task_limit; id++) {
+		loads[cpu_of(model, plan, id)->id] += workload->work[id];
+		core_loads[cpu_of(model, plan, id)->core] += workload->work[id];
+	}
+	for (unsigned i = 0; i < workload->edge_count; i++) {
+		const struct workload_edge *edge = &workload->edges[i];
+		const struct cpu *from = cpu_of(model, plan, edge->from),
+				 *to = cpu_of(model, plan, edge->to);
+		const double half = edge->bytes * model->byte_cost *
+				    model->latency_ns[cpu_distance(from, to)] / 2;
+		loads[from->id] += half;
+		loads[to->id] += half;
+		core_loads[from->core] += half;
+		core_loads[to->core] += half;
+		hops += from == to ? 0 : edge->share;
 	}
 
-	for (unsigned seat = 0; seat < model->cpu_count; seat++)
-		core_loads[model->cpus[seat].core] += loads[seat];
 	double most = 0, squares = 0;
-	for (unsigned seat = 0; seat < model->cpu_count; seat++) {
-		const double siblings = core_loads[model->cpus[seat].core] - loads[seat];
-		const double load = loads[seat] + SIBLING_LOAD * fmin(siblings, loads[seat]);
+	for (const struct cpu *cpu = model->cpus; cpu < end; cpu++) {
+		const double own = loads[cpu->id];
+		const double load = own + SIBLING_LOAD * fmin(core_loads[cpu->core] - own, own);
 		most = fmax(most, load);
 		squares += load * load;
 	}
-	const double pace = most + TOTAL_WEIGHT * sqrt(squares);
+	const double ns = most + TOTAL_WEIGHT * sqrt(squares);
 	if (model->goal == GOAL_THROUGHPUT)
-		return pace;
-	const double utilisation = pace * number_at(model->together, "rate") / GALE_SECOND;
+		return ns;
+	const double utilisation =
+		ns * model->together->tuples / model->together->seconds / GALE_SECOND;
 	return (model->service_ns + hops * model->hop_ns) * (1 + utilisation) /
 	       (1 - fmin(utilisation, MOST_UTILISATION));
 }
 
-json_t *workload_placement(const struct workload *workload, const unsigned *seats)
+void model_calibrate(struct tune_model *model, const struct workload *workload,
+		     const struct plan *plan, const struct trial *apart)
 {
-	json_t *placement = json_object();
-	for (unsigned i = 0; i < workload->graph->component_count; i++) {
-		const struct component *component = workload->graph->components[i];
-		json_t *cpus = json_array();
-		for (unsigned t = 0; t < component->tasks.count; t++) {
-			const unsigned seat = seats[component->tasks.first - 1 + t];
-			json_array_append_new(cpus, json_integer(workload->model->cpus[seat].id));
-		}
-		json_object_set_new(placement, component->name, cpus);
+	double byte_ns = 0; // the bytes that crossed, each times the latency of its way
+	for (unsigned i = 0; i < workload->edge_count; i++) {
+		const struct workload_edge *edge = &workload->edges[i];
+		byte_ns += edge->bytes *
+			   model->latency_ns[cpu_distance(cpu_of(model, plan, edge->from),
+							  cpu_of(model, plan, edge->to))];
 	}
-	return placement;
-}
-
-// The mean over all tasks' batches.
-static double mean_of(const json_t *stats, const char *histogram)
-{
-	double sum = 0, count = 0;
-	json_t *task;
-	size_t i;
-	json_array_foreach(member(stats, "tasks"), i, task) {
-		sum += number_at(member(task, histogram), "sum");
-		count += number_at(member(task, histogram), "count");
-	}
-	return sum / fmax(count, 1);
-}
-
-void model_calibrate(struct model *model, const struct workload *workload, const unsigned *seats,
-		     const json_t *apart)
-{
-	double exposure = 0;
-	for (unsigned i = 0; i < workload->transfer_count; i++) {
-		const struct transfer *transfer = &workload->transfers[i];
-		exposure += transfer->bytes *
-			    latency_between(model, seats[transfer->from], seats[transfer->to]);
-	}
-	unsigned count;
-	const double extra = measured_work(apart, NULL, NULL, 0, &count) -
-			     measured_work(model->together, NULL, NULL, 0, &count);
-	// No byte costs more than an unprefetched line's share; the rest is noise.
-	model->byte_cost = fmax(LEAST_BYTE_COST, exposure ? fmin(extra / exposure, 1.0 / 64) : 0);
-	model->hop_ns = mean_of(apart, "queue_wait_ns");
-	model->service_ns =
-		mean_of(model->together, "service_ns") * workload->graph->component_count;
+	const gale_task_range all = { 1, plan->task_limit - 1 };
+	const double extra = work_of(apart, all) - work_of(model->together, all);
+	// A result outside these limits can only be noise.
+	model->byte_cost =
+		fmax(LEAST_BYTE_COST, byte_ns ? fmin(extra / byte_ns, MOST_BYTE_COST) : 0);
+	model->hop_ns = apart->queue_wait_ns;
+	model->service_ns = model->together->service_ns * workload->topology->graph.component_count;
 }

@@ -1,47 +1,46 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Predicts how a placement will do. Every cost is in nanoseconds for each tuple that the spouts
-// emit: a CPU's load is its tasks' work plus its half of each edge that crosses to another CPU.
+// Predicts how a whole placement will perform, from what trials measured. Every cost is in
+// nanoseconds for each tuple that the spouts emit. A CPU's load is the work of its tasks, plus half
+// the cost of each edge between it and another CPU.
 #pragma once
 
-#include "control/topology/topology.h"
-#include "control/tune/latency.h"
-#include "control/tune/tune.h"
+#include "control/placement/cost.h"
+#include "control/placement/plan.h"
+#include "control/tune/trial.h"
 
-struct model {
-	enum goal goal;
-	struct cpu *cpus; // those that may run tasks; a seat is an index into these
+struct tune_model {
+	enum tune_goal goal;
+	struct cpu *cpus; // by lcore
 	unsigned cpu_count;
-	double latency_ns[DISTANCES];
-	json_t *together; // the statistics of a trial with every task on one CPU
-	json_t *narrow; // the same with as few tasks as may be; NULL if that is no fewer
+	double latency_ns[DISTANCES]; // of a cache line, one way
+	struct trial *together; // ran with every task on one CPU
+	struct trial *narrow; // the same with the fewest tasks allowed; NULL if that is no fewer
 
-	// From model_calibrate.
-	double byte_cost; // of a byte that crosses, for each nanosecond of latency
+	// model_calibrate sets these.
+	double byte_cost; // of sending a byte to another CPU, for each nanosecond of latency
 	double hop_ns; // the wait in a ring between CPUs
 	double service_ns; // of a batch, through every component
 };
 
-// The model applied to a checked topology, which has one choice of parallelism. Its tasks are
-// numbered by id, less one.
+// The model applied to a checked topology, and so to one choice of parallelism.
 struct workload {
-	const struct model *model;
-	const struct graph *graph;
-	double *work; // by task
-	struct transfer {
-		unsigned from, to;
+	const struct tune_model *model;
+	const gale_topology *topology;
+	double *work; // by task id
+	struct workload_edge {
+		uint32_t from, to; // task ids
 		double bytes;
 		double share; // of its subscription's tuples
-	} * transfers;
-	unsigned task_count, transfer_count;
+	} * edges;
+	unsigned edge_count;
 };
 
-struct workload workload_new(const struct model *model, const struct graph *graph);
+struct workload workload_new(const struct tune_model *model, const gale_topology *topology);
 void workload_free(struct workload *workload);
 
-// Less is better. `seats` has one for each task.
-double workload_score(const struct workload *workload, const unsigned *seats);
-json_t *workload_placement(const struct workload *workload, const unsigned *seats);
+// The predicted time for a tuple, or the predicted latency for GOAL_P999. Less is better.
+double workload_score(const struct workload *workload, const struct plan *plan);
 
-// Fits the cost of crossing to the statistics of a trial with these seats.
-void model_calibrate(struct model *model, const struct workload *workload, const unsigned *seats,
-		     const json_t *apart);
+// Fits the cost of crossing between CPUs to a trial that ran this plan.
+void model_calibrate(struct tune_model *model, const struct workload *workload,
+		     const struct plan *plan, const struct trial *apart);

@@ -1,64 +1,56 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Two searches, one inside the other. The outer tries shapes (a parallelism for each component),
-// best first, and has gale_check decide what follows from each. The inner seats a shape's tasks by
-// simulated annealing, with a fixed seed.
+// There are two searches, one inside the other. The outer one tries shapes, best first. A shape is
+// a number of tasks for each component, and gale_check decides what follows from it. The inner one
+// starts from the planner's placement of a shape, and improves it by simulated annealing.
 #include "control/tune/search.h"
 
 #include <math.h>
-#include <sys/param.h>
 
-#include "control/tune/trial.h"
 #include "dataplane/base/memory.h"
 
 #define SEARCH_TIME (3 * GALE_SECOND)
 
-// Scores that differ by less than this share are taken for one placement on other, equal CPUs.
+// Scores that differ by less than this share count as the same placement on equivalent CPUs.
 #define SAME_SCORE 1e-9
 
-// Each runner-up of a shape is marked down by this much, so that other shapes get trials too.
+// Each further placement of a shape scores this much worse, so that other shapes get trials too.
 #define RUNNER_UP_HANDICAP 0.03
 
-// Annealing starts by accepting moves this much worse.
+// At first, annealing often accepts a move that makes the score this much worse.
 #define FIRST_TEMPERATURE 0.1
 
 enum {
-	SHAPES_MAX = 128,
-	KEPT_A_SHAPE = 6,
-	STEPS_A_TASK = 400,
-	WORK_A_SHAPE = 1 << 24, // terms of the model, over all steps
+	MAX_SHAPES = 128,
+	KEPT_PER_SHAPE = 6,
+	STEPS_PER_TASK = 400,
+	TERMS_PER_SHAPE = 1 << 24, // limits the steps for a large topology
 };
 
-struct candidate {
-	double score;
-	json_t *placement;
+struct search_shape {
+	json_t *counts; // a placement, of which only the number of tasks matters
+	double score; // of its best placement; infinite once it is expanded, or if it is invalid
 };
 
-struct shape {
-	json_t *counts; // {component: tasks}, of those that may vary
-	struct candidate best[KEPT_A_SHAPE]; // in order
-	unsigned kept;
-	bool expanded;
-};
-
-struct search {
+struct placement_search {
 	const struct tune_request *request;
-	const struct model *model;
-	const gale_topology *written;
+	const struct tune_model *model;
+	const gale_topology *topology;
 	int64_t deadline;
-	unsigned short random[3];
-	struct shape shapes[SHAPES_MAX];
-	unsigned shape_count;
+	unsigned short random[3]; // always starts at 0, so a search can be repeated
+	struct search_shape shapes[MAX_SHAPES];
+	struct tune_candidate candidates[MAX_SHAPES * KEPT_PER_SHAPE];
+	unsigned shape_count, candidate_count;
 };
 
-static bool names_tasks(const struct subscription *subscription)
+static bool depends_on_task_count(const struct subscription *subscription)
 {
 	return subscription->grouping == GROUPING_ALL ||
 	       subscription->grouping == GROUPING_DIRECT ||
 	       subscription->grouping == GROUPING_CUSTOM;
 }
 
-// The most tasks that a component may be given, or 0 unless any number gives the same results.
-static unsigned most_tasks(const struct model *model, const struct component *component)
+// The most tasks that a component may be given, or 0 if another number could change its results.
+static unsigned most_tasks(const struct component *component)
 {
 	const gale_node *node = node_of(component);
 	const gale_type *type = component->type;
@@ -67,92 +59,133 @@ static unsigned most_tasks(const struct model *model, const struct component *co
 		return 0;
 	bool by_key = component->input_count > 0;
 	for (unsigned i = 0; i < component->input_count; i++) {
-		if (names_tasks(component->inputs[i]))
+		if (depends_on_task_count(component->inputs[i]))
 			return 0;
 		by_key &= component->inputs[i]->grouping == GROUPING_FIELDS;
 	}
 	const bool stateless = !is_spout(component) && !type->state_size && !type->flush;
-	const bool willing = component->traits & GALE_REPLICATED || node->wanted_tasks ||
-			     (type->migrate && by_key) || stateless;
-	// Whoever asked for several tasks has given up the order already.
-	if (!willing || (component->order_matters && node->common.parallelism < 2))
+	const bool divisible = component->traits & GALE_REPLICATED || node->wanted_tasks ||
+			       (type->migrate && by_key) || stateless;
+	// A user who asked for several tasks has already given up the order.
+	if (!divisible || (component->order_matters && node->common.parallelism < 2))
 		return 0;
-	return node->wanted_tasks ?: model->cpu_count;
+	return node->wanted_tasks ?: node->topology->cpu_count;
 }
 
-static void keep(struct shape *shape, const struct workload *workload, const unsigned *seats,
-		 double score)
+static void set_task_count(json_t *placement, const struct component *component, unsigned tasks)
+{
+	json_t *cpus = json_array();
+	while (json_array_size(cpus) < tasks)
+		json_array_append_new(cpus, json_integer(node_of(component)->topology->cpus[0]));
+	json_object_set_new(placement, component->name, cpus);
+}
+
+json_t *search_uniform(const gale_topology *topology, json_t *base, unsigned tasks)
+{
+	json_t *placement = json_object(), *cpus;
+	const char *name;
+	json_object_foreach(base, name, cpus)
+		if (!strchr(name, '.')) // a first stage is left to follow its source
+			json_object_set(placement, name, cpus);
+	for (unsigned i = 0; i < topology->graph.component_count; i++) {
+		const struct component *component = topology->graph.components[i];
+		const unsigned most = most_tasks(component);
+		if (most)
+			set_task_count(placement, component,
+				       tasks ? MIN(tasks, most) : component->tasks.count);
+	}
+	return placement;
+}
+
+// Adds the plan to the `kept` best of a shape, which are in order, unless it is no better than
+// those.
+static void keep(struct tune_candidate *best, unsigned *kept, const struct workload *workload,
+		 const struct plan *plan, double score)
 {
 	unsigned at = 0;
-	while (at < shape->kept && shape->best[at].score < score * (1 - SAME_SCORE))
+	while (at < *kept && best[at].score < score * (1 - SAME_SCORE))
 		at++;
-	if (at == KEPT_A_SHAPE ||
-	    (at < shape->kept && shape->best[at].score <= score * (1 + SAME_SCORE)))
+	if (at == KEPT_PER_SHAPE || (at < *kept && best[at].score <= score * (1 + SAME_SCORE)))
 		return;
-	if (shape->kept == KEPT_A_SHAPE)
-		json_decref(shape->best[--shape->kept].placement);
-	memmove(&shape->best[at + 1], &shape->best[at],
-		(shape->kept++ - at) * sizeof(*shape->best));
-	shape->best[at] = (struct candidate){ score, workload_placement(workload, seats) };
+	if (*kept == KEPT_PER_SHAPE)
+		json_decref(best[--*kept].placement);
+	memmove(&best[at + 1], &best[at], ((*kept)++ - at) * sizeof(*best));
+	best[at] = (struct tune_candidate){ plan_placement(workload->topology, plan), score };
 }
 
-static unsigned random_below(struct search *search, unsigned limit)
-{
-	return nrand48(search->random) % limit;
-}
+// A step of annealing gives new lcores to two tasks, which may be the same task.
+struct search_step {
+	struct placed *tasks[2];
+	unsigned lcores[2];
+};
 
-// Moves a task, swaps two, or moves a task together with the one that it feeds.
-static void disturb(struct search *search, const struct workload *workload, unsigned *seats)
+// Moves the two ends of an edge to one lcore, swaps two tasks, or moves one task.
+static struct search_step random_step(unsigned short *random, const struct workload *workload,
+				      const struct plan *plan)
 {
-	const unsigned task = random_below(search, workload->task_count);
-	const unsigned seat = random_below(search, search->model->cpu_count);
-	const unsigned kind = random_below(search, 3);
-	if (kind == 0 && workload->transfer_count) {
-		const struct transfer *transfer =
-			&workload->transfers[random_below(search, workload->transfer_count)];
-		seats[transfer->from] = seats[transfer->to] = seat;
-	} else if (kind == 1) {
-		const unsigned other = random_below(search, workload->task_count),
-			       was = seats[task];
-		seats[task] = seats[other];
-		seats[other] = was;
-	} else {
-		seats[task] = seat;
+	struct placed *task = &plan->tasks[1 + nrand48(random) % (plan->task_limit - 1)];
+	struct placed *other = &plan->tasks[1 + nrand48(random) % (plan->task_limit - 1)];
+	const unsigned lcore = nrand48(random) % workload->model->cpu_count,
+		       kind = nrand48(random) % 3;
+	if (kind == 0 && workload->edge_count) {
+		const struct workload_edge *edge =
+			&workload->edges[nrand48(random) % workload->edge_count];
+		return (struct search_step){ { &plan->tasks[edge->from], &plan->tasks[edge->to] },
+					     { lcore, lcore } };
 	}
+	if (kind == 1)
+		return (struct search_step){ { task, other }, { other->lcore, task->lcore } };
+	return (struct search_step){ { task, task }, { lcore, lcore } };
 }
 
-static void anneal(struct search *search, struct shape *shape, const struct workload *workload)
+// Returns the step that undoes this one.
+static struct search_step take_step(struct search_step step)
 {
-	const unsigned tasks = workload->task_count, cpus = search->model->cpu_count;
-	unsigned *seats = gale_alloc(2 * tasks, sizeof(*seats)), *tried = seats + tasks;
-	for (unsigned i = 0; i < workload->graph->component_count; i++) {
-		const gale_task_range range = workload->graph->components[i]->tasks;
-		for (unsigned index = 0; index < range.count; index++)
-			seats[range.first - 1 + index] = index % cpus;
-	}
-	double score = workload_score(workload, seats);
-	keep(shape, workload, seats, score);
+	const struct search_step back = { { step.tasks[0], step.tasks[1] },
+					  { step.tasks[0]->lcore, step.tasks[1]->lcore } };
+	step.tasks[0]->lcore = step.lcores[0];
+	step.tasks[1]->lcore = step.lcores[1];
+	return back;
+}
 
+// Adds the best placements of this topology to the candidates, and returns the best score.
+static double anneal(struct placement_search *search, gale_topology *topology)
+{
+	struct workload workload = workload_new(search->model, topology);
+	struct plan plan;
+	plan_make_measured(topology, workload.work, &plan);
+	struct tune_candidate *best = &search->candidates[search->candidate_count];
+	unsigned kept = 0;
+	double score = workload_score(&workload, &plan);
+	keep(best, &kept, &workload, &plan, score);
+
+	const unsigned tasks = topology->graph.task_count;
 	const unsigned steps =
-		MIN(STEPS_A_TASK * tasks, WORK_A_SHAPE / (tasks + workload->transfer_count + cpus));
+		MIN(STEPS_PER_TASK * tasks,
+		    TERMS_PER_SHAPE / (tasks + workload.edge_count + topology->cpu_count));
 	for (unsigned left = steps; left; left--) {
-		memcpy(tried, seats, tasks * sizeof(*seats));
-		disturb(search, workload, tried);
-		const double tried_score = workload_score(workload, tried);
+		const struct search_step back =
+			take_step(random_step(search->random, &workload, &plan));
+		const double new_score = workload_score(&workload, &plan);
 		const double temperature = FIRST_TEMPERATURE * pow((double)left / steps, 4);
-		keep(shape, workload, tried, tried_score);
-		if (erand48(search->random) < exp((1 - tried_score / score) / temperature)) {
-			memcpy(seats, tried, tasks * sizeof(*seats));
-			score = tried_score;
-		}
+		keep(best, &kept, &workload, &plan, new_score);
+		if (erand48(search->random) < exp((1 - new_score / score) / temperature))
+			score = new_score;
+		else
+			take_step(back);
 	}
-	free(seats);
+	for (unsigned rank = 0; rank < kept; rank++)
+		best[rank].score *= 1 + rank * RUNNER_UP_HANDICAP;
+	search->candidate_count += kept;
+	plan_free(&plan);
+	workload_free(&workload);
+	return best[0].score;
 }
 
-// Takes `counts`. A shape that the topology refuses keeps no candidate.
-static void try_shape(struct search *search, json_t *counts)
+// Takes the reference to `counts`.
+static void try_shape(struct placement_search *search, json_t *counts)
 {
-	bool wanted = search->shape_count < SHAPES_MAX &&
+	bool wanted = search->shape_count < MAX_SHAPES &&
 		      (search->shape_count == 0 || gale_clock() < search->deadline);
 	for (unsigned i = 0; i < search->shape_count; i++)
 		wanted &= !json_equal(search->shapes[i].counts, counts);
@@ -160,135 +193,66 @@ static void try_shape(struct search *search, json_t *counts)
 		json_decref(counts);
 		return;
 	}
-	struct shape *shape = &search->shapes[search->shape_count++];
-	shape->counts = counts;
-
-	json_t *placement = json_deep_copy(search->written->placement) ?: json_object(), *count;
-	const char *name;
-	void *next;
-	json_object_foreach_safe(placement, next, name,
-				 count) if (strchr(name, '.')) // a first stage follows its source
-		json_object_del(placement, name);
-	json_object_foreach(counts, name, count) {
-		json_t *cpus = json_array();
-		while ((json_int_t)json_array_size(cpus) < json_integer_value(count))
-			json_array_append_new(cpus, json_integer(search->model->cpus[0].id));
-		json_object_set_new(placement, name, cpus);
-	}
-	gale_topology *topology = trial_load(search->request, placement, &search->written->machine);
-	if (gale_error(topology) == NULL) {
-		struct workload workload = workload_new(search->model, &topology->graph);
-		anneal(search, shape, &workload);
-		workload_free(&workload);
-	}
+	gale_topology *topology = trial_load(search->request, counts, &search->topology->machine);
+	search->shapes[search->shape_count++] =
+		(struct search_shape){ counts,
+				       gale_error(topology) ? INFINITY : anneal(search, topology) };
 	gale_topology_free(topology);
-	json_decref(placement);
 }
 
-// Every component that may vary gets `tasks`, or the most that it may; with 0, what it has now.
-static void try_uniform_shape(struct search *search, unsigned tasks)
+// Tries the neighbours of the best shape that has not had its turn. Returns false if there is none.
+static bool expand_best(struct placement_search *search)
 {
-	const struct graph *graph = &search->written->graph;
-	json_t *counts = json_object();
-	for (unsigned i = 0; i < graph->component_count; i++) {
-		const struct component *component = graph->components[i];
-		const unsigned most = most_tasks(search->model, component);
-		if (most)
-			json_object_set_new(
-				counts, component->name,
-				json_integer(tasks ? MIN(tasks, most) : component->tasks.count));
-	}
-	try_shape(search, counts);
-}
-
-static void expand(struct search *search, struct shape *shape)
-{
-	const char *name;
-	json_t *count;
-	shape->expanded = true;
-	json_object_foreach(shape->counts, name, count) {
-		const unsigned now = json_integer_value(count);
-		const unsigned most =
-			most_tasks(search->model, graph_find(&search->written->graph, name));
+	struct search_shape *best = search->shapes;
+	for (unsigned i = 1; i < search->shape_count; i++)
+		if (search->shapes[i].score < best->score)
+			best = &search->shapes[i];
+	if (!isfinite(best->score))
+		return false;
+	best->score = INFINITY;
+	for (unsigned c = 0; c < search->topology->graph.component_count; c++) {
+		const struct component *component = search->topology->graph.components[c];
+		const unsigned now =
+			json_array_size(json_object_get(best->counts, component->name));
 		const unsigned choices[] = { now / 2, 2 * now, now - 1, now + 1 };
-		for (size_t i = 0; i < GALE_COUNT(choices); i++) {
-			json_t *counts = json_copy(shape->counts);
-			json_object_set_new(counts, name,
-					    json_integer(MAX(1, MIN(choices[i], most))));
+		for (size_t i = 0; most_tasks(component) && i < GALE_COUNT(choices); i++) {
+			json_t *counts = json_copy(best->counts);
+			set_task_count(counts, component,
+				       MAX(1, MIN(choices[i], most_tasks(component))));
 			try_shape(search, counts);
 		}
 	}
-}
-
-static struct shape *best_unexpanded(struct search *search)
-{
-	struct shape *best = NULL;
-	for (struct shape *shape = search->shapes; shape < search->shapes + search->shape_count;
-	     shape++)
-		if (shape->kept && !shape->expanded &&
-		    (best == NULL || shape->best[0].score < best->best[0].score))
-			best = shape;
-	return best;
+	return true;
 }
 
 static int by_score(const void *left, const void *right)
 {
-	const struct candidate *a = left, *b = right;
+	const struct tune_candidate *a = left, *b = right;
 	return (a->score > b->score) - (a->score < b->score);
 }
 
-// Also releases the shapes.
-static json_t *pick(struct search *search, unsigned count)
+void candidates_sort(struct tune_candidate *candidates, unsigned count)
 {
-	struct candidate all[SHAPES_MAX * KEPT_A_SHAPE];
-	unsigned total = 0;
-	for (struct shape *shape = search->shapes; shape < search->shapes + search->shape_count;
-	     shape++) {
-		for (unsigned rank = 0; rank < shape->kept; rank++) {
-			all[total] = shape->best[rank];
-			all[total++].score *= 1 + rank * RUNNER_UP_HANDICAP;
-		}
-		json_decref(shape->counts);
-	}
-	qsort(all, total, sizeof(*all), by_score);
-	json_t *placements = json_array();
-	for (unsigned i = 0; i < total; i++) {
-		if (i < count)
-			json_array_append(placements, all[i].placement);
-		json_decref(all[i].placement);
-	}
-	return placements;
+	qsort(candidates, count, sizeof(*candidates), by_score);
 }
 
-json_t *search_placements(const struct tune_request *request, const struct model *model,
-			  const gale_topology *written, unsigned count)
+unsigned search_placements(const struct tune_request *request, const struct tune_model *model,
+			   const gale_topology *topology, struct tune_candidate *best,
+			   unsigned room)
 {
-	struct search search = { request, model, written, gale_clock() + SEARCH_TIME };
-	try_uniform_shape(&search, 0);
-	try_uniform_shape(&search, model->cpu_count);
-	try_uniform_shape(&search, 1);
-	for (struct shape *shape; (shape = best_unexpanded(&search));)
-		expand(&search, shape);
-	return pick(&search, count);
-}
+	struct placement_search search = { request, model, topology, gale_clock() + SEARCH_TIME };
+	try_shape(&search, search_uniform(topology, topology->placement, 0));
+	try_shape(&search, search_uniform(topology, topology->placement, topology->cpu_count));
+	try_shape(&search, search_uniform(topology, topology->placement, 1));
+	while (expand_best(&search))
+		continue;
 
-json_t *search_narrowest(const struct model *model, const gale_topology *written,
-			 const json_t *together)
-{
-	json_t *placement = json_deep_copy(together);
-	bool fewer = false;
-	for (unsigned i = 0; i < written->graph.component_count; i++) {
-		const struct component *component = written->graph.components[i];
-		if (node_of(component)->owner) {
-			json_object_del(placement, component->name);
-		} else if (component->tasks.count > 1 && most_tasks(model, component)) {
-			json_object_set_new(placement, component->name,
-					    json_pack("[i]", model->cpus[0].id));
-			fewer = true;
-		}
-	}
-	if (fewer)
-		return placement;
-	json_decref(placement);
-	return NULL;
+	for (unsigned i = 0; i < search.shape_count; i++)
+		json_decref(search.shapes[i].counts);
+	candidates_sort(search.candidates, search.candidate_count);
+	const unsigned count = MIN(search.candidate_count, room);
+	memcpy(best, search.candidates, count * sizeof(*best));
+	for (unsigned i = count; i < search.candidate_count; i++)
+		json_decref(search.candidates[i].placement);
+	return count;
 }

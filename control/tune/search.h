@@ -1,14 +1,23 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Looks for the parallelism and placements that the model expects most of.
+// Looks for the parallelism and the placements for which the model predicts the best results.
 #pragma once
 
 #include "control/tune/model.h"
 
-// Up to `count` unlike placements for the checked topology `written`, the most promising first.
-json_t *search_placements(const struct tune_request *request, const struct model *model,
-			  const gale_topology *written, unsigned count);
+struct tune_candidate {
+	json_t *placement;
+	double score; // less is better
+};
 
-// A copy of the placement `together` in which every component that may vary has one task, or NULL
-// if none has more.
-json_t *search_narrowest(const struct model *model, const gale_topology *written,
-			 const json_t *together);
+void candidates_sort(struct tune_candidate *candidates, unsigned count); // the best first
+
+// Fills `best` with different placements for the checked topology, the best first, and returns how
+// many there are. The caller releases each placement.
+unsigned search_placements(const struct tune_request *request, const struct tune_model *model,
+			   const gale_topology *topology, struct tune_candidate *best,
+			   unsigned room);
+
+// Returns a copy of the placement `base`, which may be NULL, that gives `tasks` tasks to every
+// component whose parallelism may vary, or the most that it may have. With 0 each keeps its number.
+// The tasks of those components are all on the first lcore.
+json_t *search_uniform(const gale_topology *topology, json_t *base, unsigned tasks);

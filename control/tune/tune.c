@@ -1,215 +1,168 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The tuner's course: a few probes, a search, heats among the candidates, and a final between the
-// winner and the default. The final takes fresh samples, since the winner of the heats was chosen
-// partly for its luck.
+// The tuner measures a few placements to fit its model, searches the model for candidates, narrows
+// those down in rounds of trials, and compares the last one with the default. The comparison takes
+// new samples, because that candidate was chosen partly for its luck.
 #include "control/tune/tune.h"
 
 #include <math.h>
-#include <sys/param.h>
 
 #include <gale/value.h>
 
-#include "control/observe/client.h"
-#include "control/observe/fields.h"
-#include "control/placement/plan.h"
+#include "control/tune/latency.h"
 #include "control/tune/search.h"
-#include "control/tune/trial.h"
 #include "dataplane/base/memory.h"
 
-#define LEAST_GAIN 1.02
-#define CLEAR_GAIN 1.1
+#define LEAST_GAIN 1.02 // in the median
+#define CLEAR_GAIN 1.1 // in every round
 #define SHORTEST_INPUT 0.05 // seconds
-#define UNPACED_BUSY 0.95
+#define UNPACED_BUSY 0.95 // an lcore this busy suggests that nothing paces the input
 #define KEEPING_UP 0.97 // of the default's rate
 
-// With five samples a side, equal placements lose so few of the 25 pairs once in 63 finals.
+// With five samples a side, equal placements lose so few of the 25 pairs once in 63 comparisons.
 enum { MOST_LOST_PAIRS = 2 };
 
-// How many candidates run in each heat.
-static const unsigned heats[] = { 10, 5, 3, 2, 2 };
+// How many candidates get a trial in each round of elimination.
+enum { CANDIDATES = 10 };
+static const unsigned survivors[] = { CANDIDATES, 5, 3, 2, 2 };
 
 struct tuner {
 	const struct tune_request *request;
 	struct tune_result *result;
 	gale_topology *topology;
-	struct model model;
+	struct plan plan;
+	struct tune_model model;
 	double default_rate;
 };
 
-struct runner {
-	json_t *placement;
-	double merit; // more is better
-};
-
-GALE_PRINTF(2, 3) static bool fail(struct tuner *tuner, const char *format, ...)
+// Returns NULL after a failure, which it records in the result.
+static struct trial *run(struct tuner *tuner, const json_t *placement)
 {
-	if (tuner->result->error == NULL)
-		tuner->result->error = FORMAT_ARGUMENTS(format);
-	return false;
+	char *error;
+	struct trial *trial =
+		trial_run(tuner->request, placement, &tuner->topology->machine, &error);
+	if (trial == NULL)
+		tuner->result->error = gale_sprintf("a trial failed: %s", error);
+	free(error);
+	return trial;
 }
 
-// NULL after a failure.
-static json_t *run(struct tuner *tuner, const json_t *placement)
-{
-	json_t *stats = trial_run(tuner->request, placement, &tuner->topology->machine);
-	if (reply_error(stats))
-		fail(tuner, "a trial failed: %s", reply_error(stats));
-	else if (number_at(stats, "tuples") == 0)
-		fail(tuner, "no tuple was emitted in a trial; its input must be in a file");
-	else
-		return stats;
-	json_decref(stats);
-	return NULL;
-}
-
-static double rate_of(const json_t *stats)
-{
-	return number_at(stats, "tuples") / number_at(stats, "seconds");
-}
-
-static double worst_of_lcores(const json_t *stats, const char *key, const char *quantile)
-{
-	double worst = 0;
-	json_t *lcore;
-	size_t i;
-	json_array_foreach(member(stats, "lcores"), i, lcore)
-		worst = fmax(worst, quantile ? number_at(member(lcore, key), quantile)
-					     : number_at(lcore, key));
-	return worst;
-}
-
-// A window hides its inputs' delay from the sinks, so the lcores' latency counts too. What falls
-// behind its input is as late as the trial is long.
-static double figure_of(const struct tuner *tuner, const json_t *stats)
-{
-	if (tuner->request->goal == GOAL_THROUGHPUT)
-		return rate_of(stats);
-	if (rate_of(stats) < KEEPING_UP * tuner->default_rate)
-		return tuner->request->trial_ns;
-	return fmax(number_at(member(stats, "arrival_to_sink_ns"), "p999"),
-		    worst_of_lcores(stats, "latency_ns", "p999"));
-}
-
+// Runs a trial for the figure that the goal compares. For latency, a placement that falls behind
+// its input counts as being late by the length of the trial.
 static bool sample(struct tuner *tuner, const json_t *placement, double *figure)
 {
-	json_t *stats = run(tuner, placement);
-	*figure = figure_of(tuner, stats);
-	json_decref(stats);
-	return stats != NULL;
+	struct trial *trial = run(tuner, placement);
+	if (trial == NULL)
+		return false;
+	const double rate = trial->tuples / trial->seconds;
+	if (tuner->request->goal == GOAL_THROUGHPUT)
+		*figure = rate;
+	else
+		*figure = rate < KEEPING_UP * tuner->default_rate ? tuner->request->trial_ns
+								  : trial->p999_ns;
+	trial_free(trial);
+	return true;
 }
 
 static bool prepare(struct tuner *tuner)
 {
 	gale_topology *topology = tuner->topology = trial_load(tuner->request, NULL, NULL);
-	struct plan plan;
 	if (gale_error(topology) || !trial_is_possible(topology) ||
-	    !plan_make(topology, NULL, &plan)) {
+	    !plan_make(topology, NULL, &tuner->plan)) {
 		tuner->result->refused = true;
-		return fail(tuner, "%s", gale_error(topology));
+		tuner->result->error = gale_strdup(gale_error(topology));
+		return false;
 	}
-	tuner->result->before.placement = plan_placement(topology, &plan);
-	plan_free(&plan);
-
-	struct model *model = &tuner->model;
-	const struct machine *machine = &topology->machine;
-	for (const struct cpu *cpu = machine->cpus; cpu < machine->cpus + machine->count; cpu++) {
-		bool has_lcore = false;
-		for (unsigned i = 0; i < topology->cpu_count; i++)
-			has_lcore |= topology->cpus[i] == cpu->id;
-		if (has_lcore)
-			GALE_APPEND(model->cpus, model->cpu_count, *cpu);
-	}
+	tuner->result->before.placement = plan_placement(topology, &tuner->plan);
+	for (unsigned i = 0; i < topology->cpu_count; i++)
+		GALE_APPEND(tuner->model.cpus, tuner->model.cpu_count,
+			    *machine_cpu(&topology->machine, topology->cpus[i]));
 	return true;
 }
 
-static bool probe_default(struct tuner *tuner)
+static bool measure_default(struct tuner *tuner)
 {
-	json_t *stats = run(tuner, tuner->result->before.placement);
-	if (stats == NULL)
+	struct trial *trial = run(tuner, tuner->result->before.placement);
+	if (trial == NULL)
 		return false;
-	const double seconds = number_at(stats, "seconds");
-	const double load = worst_of_lcores(stats, "busy", NULL);
-	tuner->default_rate = rate_of(stats);
-	json_decref(stats);
-	if (tuner->request->goal == GOAL_P999 && load >= UNPACED_BUSY)
+	tuner->default_rate = trial->tuples / trial->seconds;
+	if (tuner->request->goal == GOAL_P999 && trial->busiest >= UNPACED_BUSY)
 		fprintf(tuner->request->progress,
 			"A core is %.0f%% busy. Latency means little unless the input is paced.\n",
-			100 * load);
-	if (seconds < fmin(SHORTEST_INPUT, 0.5 * tuner->request->trial_ns / GALE_SECOND))
+			100 * trial->busiest);
+	if (trial->seconds < fmin(SHORTEST_INPUT, 0.5 * tuner->request->trial_ns / GALE_SECOND))
 		fprintf(tuner->request->progress,
 			"The input lasts only %s, so trials will be noisy. Loop it, or use more.\n",
-			gale_human_duration(seconds * GALE_SECOND).text);
+			gale_human_duration(trial->seconds * GALE_SECOND).text);
+	trial_free(trial);
 	return true;
 }
 
-// The topology may refuse so few tasks, and the model then does without.
-static void probe_narrow(struct tuner *tuner, const json_t *together)
+// With every task on one CPU, a trial shows the cost of the work alone.
+static bool measure_work(struct tuner *tuner)
 {
-	json_t *placement = search_narrowest(&tuner->model, tuner->topology, together);
-	json_t *stats =
-		placement ? trial_run(tuner->request, placement, &tuner->topology->machine) : NULL;
-	if (number_at(stats, "tuples"))
-		tuner->model.narrow = json_incref(stats);
-	json_decref(stats);
-	json_decref(placement);
+	for (uint32_t id = 1; id < tuner->plan.task_limit; id++)
+		tuner->plan.tasks[id].lcore = 0;
+	json_t *together = plan_placement(tuner->topology, &tuner->plan);
+	json_t *unchanged = search_uniform(tuner->topology, together, 0);
+	json_t *narrow = search_uniform(tuner->topology, together, 1);
+	tuner->model.together = run(tuner, together);
+	char *error = NULL; // the topology may refuse so few tasks, and the model then does without
+	if (tuner->model.together && !json_equal(narrow, unchanged))
+		tuner->model.narrow =
+			trial_run(tuner->request, narrow, &tuner->topology->machine, &error);
+	free(error);
+	json_decref(narrow);
+	json_decref(unchanged);
+	json_decref(together);
+	return tuner->model.together != NULL;
 }
 
-// Every task on one CPU shows the cost of the work alone, and every bolt on another CPU than its
-// source adds that of the edges.
-static bool probe_costs(struct tuner *tuner)
+static void report_model(FILE *progress, const struct workload *workload)
 {
-	struct model *model = &tuner->model;
-	const struct graph *graph = &tuner->topology->graph;
-	unsigned *seats = gale_alloc(graph->task_count, sizeof(*seats));
-	json_t *placement = workload_placement(&(struct workload){ model, graph }, seats);
-	model->together = run(tuner, placement);
-	probe_narrow(tuner, placement);
-	json_decref(placement);
-
-	for (unsigned i = 0; i < graph->component_count; i++) {
-		const struct component *component = graph->components[i];
-		const unsigned first =
-			component->input_count
-				? seats[component->inputs[0]->source->tasks.first - 1] + 1
-				: 0;
-		for (unsigned index = 0; index < component->tasks.count; index++)
-			seats[component->tasks.first - 1 + index] =
-				(first + index) % model->cpu_count;
-	}
-	struct workload workload = workload_new(model, graph);
-	placement = workload_placement(&workload, seats);
-	json_t *apart = model->together ? run(tuner, placement) : NULL;
-	latency_measure(model->cpus, model->cpu_count, model->latency_ns);
-	model_calibrate(model, &workload, seats, apart);
-	json_decref(placement);
-	json_decref(apart);
-	workload_free(&workload);
-	free(seats);
-	return apart != NULL;
-}
-
-static void report_model(const struct tuner *tuner)
-{
-	static const char *const reaches[] = { "", "within a core", "within a cache",
-					       "within a NUMA node", "between NUMA nodes" };
-	const struct graph *graph = &tuner->topology->graph;
-	FILE *progress = tuner->request->progress;
-	struct workload workload = workload_new(&tuner->model, graph);
+	static const char *const distances[] = { "on one CPU", "within a core", "within a cache",
+						 "within a NUMA node", "between NUMA nodes" };
+	const struct graph *graph = &workload->topology->graph;
 	fputs("Work for each input tuple:", progress);
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
 		double work = 0;
 		for (unsigned index = 0; index < component->tasks.count; index++)
-			work += workload.work[component->tasks.first - 1 + index];
+			work += workload->work[component->tasks.first + index];
 		fprintf(progress, "%s %s %.1f ns%s", i ? "," : "", component->name, work,
 			component->traits & GALE_EXTERNAL ? " (discarding in trials)" : "");
 	}
 	fputs(".\n", progress);
+	for (enum cpu_distance distance = 0; distance < DISTANCES; distance++)
+		if (workload->model->latency_ns[distance])
+			fprintf(progress, "Core to core %s: %.0f ns.\n", distances[distance],
+				workload->model->latency_ns[distance]);
+}
+
+// With every bolt on another CPU than its source, a trial adds the cost of the edges.
+static bool measure_edges(struct tuner *tuner)
+{
+	struct tune_model *model = &tuner->model;
+	struct placed *tasks = tuner->plan.tasks;
+	for (struct placed *task = tasks + 1; task < tasks + tuner->plan.task_limit; task++) {
+		const struct component *component = task->component;
+		const unsigned first =
+			component->input_count
+				? tasks[component->inputs[0]->source->tasks.first].lcore + 1
+				: 0;
+		task->lcore = (first + task->index) % model->cpu_count;
+	}
+	json_t *placement = plan_placement(tuner->topology, &tuner->plan);
+	struct trial *apart = run(tuner, placement);
+	json_decref(placement);
+	if (apart == NULL)
+		return false;
+	struct workload workload = workload_new(model, tuner->topology);
+	latency_measure(model->cpus, model->cpu_count, model->latency_ns);
+	model_calibrate(model, &workload, &tuner->plan, apart);
+	report_model(tuner->request->progress, &workload);
 	workload_free(&workload);
-	for (enum cpu_distance reach = 0; reach < DISTANCES; reach++)
-		if (tuner->model.latency_ns[reach])
-			fprintf(progress, "Core to core %s: %.0f ns.\n", reaches[reach],
-				tuner->model.latency_ns[reach]);
+	trial_free(apart);
+	return true;
 }
 
 static int ascending(const void *left, const void *right)
@@ -218,71 +171,74 @@ static int ascending(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-double contender_ranked(const struct contender *contender, unsigned rank)
+double samples_ranked(const struct tune_samples *side, unsigned rank)
 {
-	struct contender sorted = *contender;
-	qsort(sorted.samples, FINAL_ROUNDS, sizeof(double), ascending);
+	struct tune_samples sorted = *side;
+	qsort(sorted.samples, COMPARISON_ROUNDS, sizeof(double), ascending);
 	return sorted.samples[rank];
 }
 
-static int by_merit(const void *left, const void *right)
+// A candidate is judged by its best trial, since whatever else the machine does can only slow it.
+static bool eliminate(struct tuner *tuner, struct tune_candidate *candidates, unsigned count)
 {
-	return ascending(&((const struct runner *)right)->merit,
-			 &((const struct runner *)left)->merit);
-}
-
-// A runner is judged by its best trial: whatever else the machine does can only slow one down.
-static bool run_heats(struct tuner *tuner, json_t *candidates)
-{
-	struct runner runners[heats[0]];
-	unsigned count = 0;
-	json_t *placement;
-	size_t i;
-	json_array_foreach(candidates, i, placement)
-		if (!json_equal(placement, tuner->result->before.placement))
-			runners[count++] = (struct runner){ placement, -INFINITY };
-	if (count == 0)
-		return true;
 	fprintf(tuner->request->progress, "Trying %u other placement%s.\n", count,
 		count == 1 ? "" : "s");
-
-	for (size_t heat = 0; heat < GALE_COUNT(heats) && count > 1; heat++) {
-		count = MIN(count, heats[heat]);
-		for (struct runner *runner = runners; runner < runners + count; runner++) {
+	for (size_t round = 0; round < GALE_COUNT(survivors) && count > 1; round++) {
+		count = MIN(count, survivors[round]);
+		for (struct tune_candidate *candidate = candidates; candidate < candidates + count;
+		     candidate++) {
 			double figure;
-			if (!sample(tuner, runner->placement, &figure))
+			if (!sample(tuner, candidate->placement, &figure))
 				return false;
-			runner->merit = fmax(runner->merit,
-					     tuner->request->goal == GOAL_P999 ? -figure : figure);
+			const double score = tuner->request->goal == GOAL_P999 ? figure : -figure;
+			candidate->score = round ? fmin(candidate->score, score) : score;
 		}
-		qsort(runners, count, sizeof(*runners), by_merit);
+		candidates_sort(candidates, count);
 	}
-	tuner->result->after.placement = json_incref(runners[0].placement);
+	tuner->result->after.placement = json_incref(candidates[0].placement);
 	return true;
 }
 
-bool tune_is_better(enum goal goal, const struct contender *before, const struct contender *after)
+// Sets the result's `after` placement, unless the search finds nothing but the default.
+static bool choose_candidate(struct tuner *tuner)
 {
-	const struct contender *low = goal == GOAL_P999 ? after : before;
-	const struct contender *high = goal == GOAL_P999 ? before : after;
-	unsigned lost = 0, clear_rounds = 0;
-	for (unsigned i = 0; i < FINAL_ROUNDS; i++) {
-		clear_rounds += high->samples[i] >= CLEAR_GAIN * low->samples[i];
-		for (unsigned j = 0; j < FINAL_ROUNDS; j++)
-			lost += low->samples[i] >= high->samples[j];
-	}
-	// A machine whose speed shifts between rounds loses pairs to the better side, but no round.
-	return clear_rounds == FINAL_ROUNDS ||
-	       (lost <= MOST_LOST_PAIRS &&
-		contender_median(high) >= LEAST_GAIN * contender_median(low));
+	struct tune_candidate found[CANDIDATES], others[CANDIDATES];
+	const unsigned count = search_placements(tuner->request, &tuner->model, tuner->topology,
+						 found, CANDIDATES);
+	unsigned other_count = 0;
+	for (unsigned i = 0; i < count; i++)
+		if (!json_equal(found[i].placement, tuner->result->before.placement))
+			others[other_count++] = found[i];
+	const bool chosen = other_count == 0 || eliminate(tuner, others, other_count);
+	for (unsigned i = 0; i < count; i++)
+		json_decref(found[i].placement);
+	return chosen;
 }
 
-static bool run_final(struct tuner *tuner)
+bool tune_is_better(enum tune_goal goal, const struct tune_samples *before,
+		    const struct tune_samples *after)
+{
+	const struct tune_samples *low = goal == GOAL_P999 ? after : before;
+	const struct tune_samples *high = goal == GOAL_P999 ? before : after;
+	unsigned lost = 0, clear_rounds = 0;
+	for (unsigned i = 0; i < COMPARISON_ROUNDS; i++) {
+		clear_rounds += high->samples[i] >= CLEAR_GAIN * low->samples[i];
+		for (unsigned j = 0; j < COMPARISON_ROUNDS; j++)
+			lost += low->samples[i] >= high->samples[j];
+	}
+	// If the machine's speed shifts between rounds, the better side loses pairs but still no
+	// round.
+	return clear_rounds == COMPARISON_ROUNDS ||
+	       (lost <= MOST_LOST_PAIRS &&
+		samples_median(high) >= LEAST_GAIN * samples_median(low));
+}
+
+static bool compare(struct tuner *tuner)
 {
 	struct tune_result *result = tuner->result;
-	struct contender *sides[] = { &result->before, &result->after };
+	struct tune_samples *sides[] = { &result->before, &result->after };
 	const unsigned count = result->after.placement ? 2 : 1;
-	for (unsigned round = 0; round < FINAL_ROUNDS; round++)
+	for (unsigned round = 0; round < COMPARISON_ROUNDS; round++)
 		for (unsigned side = 0; side < count; side++)
 			if (!sample(tuner, sides[side]->placement, &sides[side]->samples[round]))
 				return false;
@@ -295,15 +251,11 @@ bool tune(const struct tune_request *request, struct tune_result *result)
 {
 	*result = (struct tune_result){ 0 };
 	struct tuner tuner = { request, result, .model.goal = request->goal };
-	json_t *candidates = NULL;
-	if (prepare(&tuner) && probe_default(&tuner) && probe_costs(&tuner)) {
-		report_model(&tuner);
-		candidates = search_placements(request, &tuner.model, tuner.topology, heats[0]);
-	}
-	const bool tuned = candidates && run_heats(&tuner, candidates) && run_final(&tuner);
-	json_decref(candidates);
-	json_decref(tuner.model.together);
-	json_decref(tuner.model.narrow);
+	const bool tuned = prepare(&tuner) && measure_default(&tuner) && measure_work(&tuner) &&
+			   measure_edges(&tuner) && choose_candidate(&tuner) && compare(&tuner);
+	trial_free(tuner.model.together);
+	trial_free(tuner.model.narrow);
+	plan_free(&tuner.plan);
 	free(tuner.model.cpus);
 	gale_topology_free(tuner.topology);
 	return tuned;

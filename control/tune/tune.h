@@ -7,39 +7,41 @@
 
 #include <gale/base.h>
 
-enum goal { GOAL_THROUGHPUT, GOAL_P999 };
+enum tune_goal { GOAL_THROUGHPUT, GOAL_P999 };
 
-enum { FINAL_ROUNDS = 5 };
+enum { COMPARISON_ROUNDS = 5 };
 
 struct tune_request {
-	gale_topology *(*load)(const void *context); // a new copy each time, not yet checked
+	gale_topology *(*load)(const void *context); // returns a new, unchecked copy each time
 	const void *context;
-	enum goal goal;
+	enum tune_goal goal;
 	int64_t trial_ns;
 	FILE *progress;
 };
 
-struct contender {
+struct tune_samples {
 	json_t *placement; // {component: [cpu, ...]}
-	double samples[FINAL_ROUNDS]; // tuples a second, or nanoseconds; by round
+	double samples[COMPARISON_ROUNDS]; // tuples a second, or nanoseconds; by round
 };
 
 struct tune_result {
-	struct contender before, after; // after.placement is NULL if there was nothing else to try
+	struct tune_samples before,
+		after; // after.placement is NULL if there was nothing else to try
 	bool improved; // by more than noise
 	char *error;
-	bool refused; // the topology is at fault, not a run
+	bool refused; // the error is in the topology, and not in a trial
 };
 
 bool tune(const struct tune_request *request, struct tune_result *result);
 void tune_result_free(struct tune_result *result);
 
-// Whether `after` beats `before` in so many of their pairs, and by so much, that it is not chance.
-bool tune_is_better(enum goal goal, const struct contender *before, const struct contender *after);
+// Whether `after` beats `before` so often, and by so much, that it is not chance.
+bool tune_is_better(enum tune_goal goal, const struct tune_samples *before,
+		    const struct tune_samples *after);
 
-double contender_ranked(const struct contender *contender, unsigned rank); // 0 is the least
+double samples_ranked(const struct tune_samples *side, unsigned rank); // 0 is the least
 
-static inline double contender_median(const struct contender *contender)
+static inline double samples_median(const struct tune_samples *side)
 {
-	return contender_ranked(contender, FINAL_ROUNDS / 2);
+	return samples_ranked(side, COMPARISON_ROUNDS / 2);
 }

@@ -4,9 +4,7 @@
 
 #include <gale/gale.h>
 
-#include "control/observe/fields.h"
 #include "control/tune/search.h"
-#include "control/tune/trial.h"
 
 struct row {
 	uint64_t value;
@@ -31,6 +29,8 @@ GALE_BOLT(stateless, ROWS, .traits = GALE_UNORDERED, .execute = execute);
 GALE_BOLT(stateful, ROWS, .traits = GALE_UNORDERED, .state_size = 8, .execute = execute);
 GALE_BOLT(ordered, ROWS, .state_size = 8, .execute = execute);
 
+static char cores[16];
+
 static gale_topology *load(const void *types)
 {
 	const gale_type *const *type = types;
@@ -38,6 +38,7 @@ static gale_topology *load(const void *types)
 	gale_add(topology, "source", &source_spout);
 	GALE_FROM(gale_add(topology, "heavy", type[0]), "source");
 	GALE_FROM(gale_add(topology, "sink", type[1]), "heavy");
+	gale_configure(topology, "cores", cores);
 	return topology;
 }
 
@@ -49,39 +50,40 @@ static json_t *best_placement(const char *description, const gale_type *heavy,
 	cr_assert(machine_load(&machine, description));
 	const gale_type *types[] = { heavy, sink };
 	const struct tune_request request = { load, types };
-	const struct model model = {
+	snprintf(cores, sizeof cores, "0-%u", machine.count - 1);
+	struct trial *together = gale_alloc(1, sizeof *together + 2 * sizeof(double));
+	together->topology = trial_load(&request, NULL, &machine);
+	cr_assert_eq(together->topology->subscription_count, 2);
+	memcpy(together->work_ns, (double[]){ 0, 10, 1000, 10 }, 4 * sizeof(double));
+	together->traffic[0] = together->traffic[1] = 1;
+	const struct tune_model model = {
 		.cpus = machine.cpus,
 		.cpu_count = machine.count,
 		.latency_ns = { 0, 10, 40, 80, 200 },
 		.byte_cost = 0.001,
-		.together = json_pack("{si s[{ss si} {ss si} {ss si}] s{s{si} s{si}}}", "tuples", 1,
-				      "tasks", "component", "source", "busy_ns", 10, "component",
-				      "heavy", "busy_ns", 1000, "component", "sink", "busy_ns", 10,
-				      "components", "source", "emitted", 1, "heavy", "emitted", 1),
+		.together = together,
 	};
-	gale_topology *written = trial_load(&request, NULL, &machine);
-	json_t *placements = search_placements(&request, &model, written, 1);
-	json_t *best = json_incref(json_array_get(placements, 0));
-	json_decref(placements);
-	json_decref(model.together);
-	gale_topology_free(written);
+	struct tune_candidate best;
+	cr_assert_eq(search_placements(&request, &model, together->topology, &best, 1), 1);
+	gale_topology_free(together->topology);
+	free(together);
 	machine_free(&machine);
-	return best;
+	return best.placement;
 }
 
 static json_int_t cpu_of(const json_t *placement, const char *component, size_t index)
 {
-	return json_integer_value(json_array_get(member(placement, component), index));
+	return json_integer_value(json_array_get(json_object_get(placement, component), index));
 }
 
 Test(observe, the_tuner_spreads_a_heavy_bolt_over_every_core)
 {
 	json_t *best = best_placement("pack:2 l3:1 core:4 pu:1", &stateless_bolt, &stateful_bolt);
 	unsigned used = 0;
-	for (size_t i = 0; i < json_array_size(member(best, "heavy")); i++)
+	for (size_t i = 0; i < json_array_size(json_object_get(best, "heavy")); i++)
 		used |= 1U << cpu_of(best, "heavy", i);
 	cr_assert_eq(used, 0xff);
-	cr_assert_eq(json_array_size(member(best, "sink")), 1);
+	cr_assert_eq(json_array_size(json_object_get(best, "sink")), 1);
 	json_decref(best);
 }
 
@@ -89,7 +91,7 @@ Test(observe, the_tuner_gives_a_lone_heavy_task_a_whole_core_near_its_source)
 {
 	json_t *best = best_placement("pack:2 l3:1 core:2 pu:2", &stateful_bolt, &stateful_bolt);
 	const json_int_t heavy = cpu_of(best, "heavy", 0), source = cpu_of(best, "source", 0);
-	cr_assert_eq(json_array_size(member(best, "heavy")), 1);
+	cr_assert_eq(json_array_size(json_object_get(best, "heavy")), 1);
 	cr_assert_neq(source / 2, heavy / 2);
 	cr_assert_eq(source / 4, heavy / 4);
 	json_decref(best);
@@ -98,21 +100,21 @@ Test(observe, the_tuner_gives_a_lone_heavy_task_a_whole_core_near_its_source)
 Test(observe, the_tuner_keeps_an_order_that_matters)
 {
 	json_t *best = best_placement("l3:1 core:4 pu:1", &stateless_bolt, &ordered_bolt);
-	cr_assert_eq(json_array_size(member(best, "heavy")), 1);
+	cr_assert_eq(json_array_size(json_object_get(best, "heavy")), 1);
 	json_decref(best);
 }
 
 Test(observe, a_gain_must_exceed_the_noise)
 {
-	const struct contender before = { .samples = { 90, 99, 100, 101, 120 } };
-	const struct contender lucky = { .samples = { 95, 100, 110, 115, 130 } };
-	const struct contender faster = { .samples = { 115, 150, 160, 161, 170 } };
+	const struct tune_samples before = { .samples = { 90, 99, 100, 101, 120 } };
+	const struct tune_samples lucky = { .samples = { 95, 100, 110, 115, 130 } };
+	const struct tune_samples faster = { .samples = { 115, 150, 160, 161, 170 } };
 	cr_assert_not(tune_is_better(GOAL_THROUGHPUT, &before, &lucky));
 	cr_assert(tune_is_better(GOAL_THROUGHPUT, &before, &faster));
 	cr_assert_not(tune_is_better(GOAL_P999, &before, &faster));
 	cr_assert(tune_is_better(GOAL_P999, &faster, &before));
 
-	const struct contender shifting = { .samples = { 130, 240, 150, 240, 140 } };
-	const struct contender always_ahead = { .samples = { 210, 590, 220, 580, 215 } };
+	const struct tune_samples shifting = { .samples = { 130, 240, 150, 240, 140 } };
+	const struct tune_samples always_ahead = { .samples = { 210, 590, 220, 580, 215 } };
 	cr_assert(tune_is_better(GOAL_THROUGHPUT, &shifting, &always_ahead));
 }
