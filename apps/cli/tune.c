@@ -113,7 +113,6 @@ static int run(const cli_call *call)
 		.context = call,
 		.goal = goal && strcmp(goal, "p999") == 0 ? GOAL_P999 : GOAL_THROUGHPUT,
 		.trial_ns = DEFAULT_TRIAL,
-		.progress = stderr,
 	};
 	if (!cli_duration(call, "trial", &request.trial_ns))
 		return CLI_USAGE;

@@ -86,11 +86,11 @@ static bool measure_default(struct tuner *tuner)
 		return false;
 	tuner->default_rate = trial->tuples / trial->seconds;
 	if (tuner->request->goal == GOAL_P999 && trial->busiest >= UNPACED_BUSY)
-		fprintf(tuner->request->progress,
+		fprintf(stderr,
 			"A core is %.0f%% busy. Latency means little unless the input is paced.\n",
 			100 * trial->busiest);
 	if (trial->seconds < fmin(SHORTEST_INPUT, 0.5 * tuner->request->trial_ns / GALE_SECOND))
-		fprintf(tuner->request->progress,
+		fprintf(stderr,
 			"The input lasts only %s, so trials will be noisy. Loop it, or use more.\n",
 			gale_human_duration(trial->seconds * GALE_SECOND).text);
 	trial_free(trial);
@@ -117,24 +117,24 @@ static bool measure_work(struct tuner *tuner)
 	return tuner->model.together != NULL;
 }
 
-static void report_model(FILE *progress, const struct workload *workload)
+static void report_model(const struct workload *workload)
 {
 	static const char *const distances[] = { "on one CPU", "within a core", "within a cache",
 						 "within a NUMA node", "between NUMA nodes" };
 	const struct graph *graph = &workload->topology->graph;
-	fputs("Work for each input tuple:", progress);
+	fputs("Work for each input tuple:", stderr);
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
 		double work = 0;
 		for (unsigned index = 0; index < component->tasks.count; index++)
 			work += workload->work[component->tasks.first + index];
-		fprintf(progress, "%s %s %.1f ns%s", i ? "," : "", component->name, work,
+		fprintf(stderr, "%s %s %.1f ns%s", i ? "," : "", component->name, work,
 			component->traits & GALE_EXTERNAL ? " (discarding in trials)" : "");
 	}
-	fputs(".\n", progress);
+	fputs(".\n", stderr);
 	for (enum cpu_distance distance = 0; distance < DISTANCES; distance++)
 		if (workload->model->latency_ns[distance])
-			fprintf(progress, "Core to core %s: %.0f ns.\n", distances[distance],
+			fprintf(stderr, "Core to core %s: %.0f ns.\n", distances[distance],
 				workload->model->latency_ns[distance]);
 }
 
@@ -159,7 +159,7 @@ static bool measure_edges(struct tuner *tuner)
 	struct workload workload = workload_new(model, tuner->topology);
 	latency_measure(model->cpus, model->cpu_count, model->latency_ns);
 	model_calibrate(model, &workload, &tuner->plan, apart);
-	report_model(tuner->request->progress, &workload);
+	report_model(&workload);
 	workload_free(&workload);
 	trial_free(apart);
 	return true;
@@ -181,8 +181,7 @@ double samples_ranked(const struct tune_samples *side, unsigned rank)
 // A candidate is judged by its best trial, since whatever else the machine does can only slow it.
 static bool eliminate(struct tuner *tuner, struct tune_candidate *candidates, unsigned count)
 {
-	fprintf(tuner->request->progress, "Trying %u other placement%s.\n", count,
-		count == 1 ? "" : "s");
+	fprintf(stderr, "Trying %u other placement%s.\n", count, count == 1 ? "" : "s");
 	for (size_t round = 0; round < GALE_COUNT(survivors) && count > 1; round++) {
 		count = MIN(count, survivors[round]);
 		for (struct tune_candidate *candidate = candidates; candidate < candidates + count;

@@ -16,7 +16,6 @@ struct tune_request {
 	const void *context;
 	enum tune_goal goal;
 	int64_t trial_ns;
-	FILE *progress;
 };
 
 struct tune_samples {
@@ -32,6 +31,7 @@ struct tune_result {
 	bool refused; // the error is in the topology, and not in a trial
 };
 
+// Reports its progress on the standard error.
 bool tune(const struct tune_request *request, struct tune_result *result);
 void tune_result_free(struct tune_result *result);
 

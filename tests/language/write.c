@@ -49,3 +49,22 @@ Test(yaml, round_trip)
 	gale_topology_free(built);
 	gale_topology_free(loaded);
 }
+
+Test(yaml, secrets_become_parameters)
+{
+	gale_topology *built = gale_topology_new("hook");
+	gale_set(gale_add_named(built, "in", "packets"), "input", "a.pcap");
+	gale_node *out = gale_add_named(built, "out", "webhook");
+	GALE_FROM(out, "in");
+	gale_set(out, "url", "http://127.0.0.1/token");
+	gale_set_entry(out, "headers", "A", "token");
+	gale_set_entry(out, "headers", "B", "token");
+	char *text = printed(built);
+	cr_expect_str_eq(text, "name: hook\n"
+			       "parameters:\n  out_url: null\n  out_headers: null\n"
+			       "spouts:\n  in:\n    type: packets\n    input: [a.pcap]\n"
+			       "bolts:\n  out:\n    type: webhook\n    from: in\n"
+			       "    url: \"${out_url}\"\n    headers: \"${out_headers}\"\n");
+	free(text);
+	gale_topology_free(built);
+}

@@ -66,23 +66,24 @@ static bool expect_map(struct loader *loader, const struct yaml_item *item, cons
 			     item_kind_name(item));
 }
 
-static bool is_among(const char *const *names, const char *name)
-{
-	while (*names != NULL && strcmp(*names, name) != 0)
-		names++;
-	return *names != NULL;
-}
-
-static void refuse_key(struct loader *loader, const struct yaml_item *key, const char *const *names,
+// Refuses a key of a map that is neither among `names` nor in `table`, which may be NULL.
+static void check_keys(struct loader *loader, const struct yaml_item *map, const char *const *names,
 		       const gale_option_table *table)
 {
-	gale_speller speller = { .typed = key->text };
-	for (size_t i = 0; names[i] != NULL; i++)
-		gale_speller_offer(&speller, names[i]);
-	for (size_t i = 0; table != NULL && i < table->count; i++)
-		gale_speller_offer(&speller, table->items[i].name);
-	loader_refuse(loader, key, "unknown key \"%s\"%s", key->text,
-		      gale_speller_advice(&speller));
+	for (size_t k = 0; k < map->count && !loader_failed(loader); k++) {
+		const struct yaml_item *key = map->entries[k].key;
+		gale_speller speller = { .typed = key->text };
+		bool known = table != NULL && options_find(table, key->text) != NULL;
+		for (size_t i = 0; names[i] != NULL; i++) {
+			known |= strcmp(names[i], key->text) == 0;
+			gale_speller_offer(&speller, names[i]);
+		}
+		for (size_t i = 0; table != NULL && i < table->count; i++)
+			gale_speller_offer(&speller, table->items[i].name);
+		if (!known)
+			loader_refuse(loader, key, "unknown key \"%s\"%s", key->text,
+				      gale_speller_advice(&speller));
+	}
 }
 
 // Finds a plugin or a resource. A relative path starts from the topology file's folder, or from the
@@ -188,9 +189,7 @@ static const char *join_fields(struct loader *loader, const struct yaml_item *fi
 
 static gale_source read_long_source(struct loader *loader, const struct yaml_item *map)
 {
-	for (size_t i = 0; i < map->count; i++)
-		if (!is_among(source_keys, map->entries[i].key->text))
-			refuse_key(loader, map->entries[i].key, source_keys, NULL);
+	check_keys(loader, map, source_keys, NULL);
 	const char *overflow = optional_text(loader, map, "overflow");
 	gale_source source = { .component = optional_text(loader, map, "component"),
 			       .stream = optional_text(loader, map, "stream"),
@@ -265,11 +264,7 @@ static void load_root(struct loader *loader, const struct yaml_item *root)
 {
 	if (!expect_map(loader, root, "topology", "with \"spouts\" and \"bolts\""))
 		return;
-	for (size_t i = 0; i < root->count; i++) {
-		const struct yaml_item *key = root->entries[i].key;
-		if (!is_among(top_keys, key->text) && !options_find(&settings_table, key->text))
-			refuse_key(loader, key, top_keys, &settings_table);
-	}
+	check_keys(loader, root, top_keys, &settings_table);
 	parameters_read(loader, section(loader, root, "parameters"));
 	if (item_get(root, "name") != NULL && loader->options->name == NULL) {
 		move_to(loader, item_get(root, "name"));

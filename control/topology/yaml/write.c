@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Prints what was given to the builder, through libyaml, which knows what needs quotes.
+// Prints what was given to the builder. It is first gathered into a tree of jansson values, which
+// keep their order, and then printed through libyaml, which knows what needs quotes.
 #include "control/topology/yaml/write.h"
 
 #include <stdlib.h>
@@ -35,173 +36,116 @@ static void put_scalar(struct yaml_writer *writer, const char *text, bool quoted
 			     quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE));
 }
 
-static void put_key(struct yaml_writer *writer, const char *key)
+// The topology, its sections and its components have a line for each key. The rest is inline.
+static void put_tree(struct yaml_writer *writer, json_t *tree, unsigned depth)
 {
-	put_scalar(writer, key, strcmp(key, "<<") == 0);
+	yaml_event_t *event = &writer->event;
+	const char *key, *text = json_string_value(tree);
+	json_t *value;
+	size_t i;
+	if (json_is_object(tree)) {
+		emit(writer,
+		     yaml_mapping_start_event_initialize(event, NULL, NULL, 1,
+							 depth < 3 ? YAML_BLOCK_MAPPING_STYLE
+								   : YAML_FLOW_MAPPING_STYLE));
+		json_object_foreach(tree, key, value) {
+			put_scalar(writer, key, strcmp(key, "<<") == 0);
+			put_tree(writer, value, depth + 1);
+		}
+		emit(writer, yaml_mapping_end_event_initialize(event));
+	} else if (json_is_array(tree)) {
+		emit(writer, yaml_sequence_start_event_initialize(event, NULL, NULL, 1,
+								  YAML_FLOW_SEQUENCE_STYLE));
+		json_array_foreach(tree, i, value)
+			put_tree(writer, value, depth + 1);
+		emit(writer, yaml_sequence_end_event_initialize(event));
+	} else {
+		put_scalar(writer, text ?: "null",
+			   text && (text_is_null(text) || strncmp(text, "${", 2) == 0));
+	}
 }
 
-static void put_value(struct yaml_writer *writer, const char *text)
+// Escapes each "${", so that loading the file does not take it for a parameter. Accepts NULL.
+static json_t *literal(const char *text)
 {
 	gale_buffer escaped = { 0 };
-	for (const char *at = text; *at != '\0'; at++) {
+	for (const char *at = text; at != NULL && *at != '\0'; at++) {
 		if (at[0] == '$' && at[1] == '{')
 			gale_buffer_add_char(&escaped, '$');
 		gale_buffer_add_char(&escaped, *at);
 	}
-	put_scalar(writer, gale_buffer_string(&escaped), text_is_null(text));
+	json_t *value = text ? json_string_nocheck(gale_buffer_string(&escaped)) : NULL;
 	gale_buffer_free(&escaped);
+	return value;
 }
 
-static void put_pair(struct yaml_writer *writer, const char *key, const char *value)
-{
-	if (value == NULL)
-		return;
-	put_key(writer, key);
-	put_value(writer, value);
-}
-
-static void open_map(struct yaml_writer *writer, yaml_mapping_style_t style)
-{
-	emit(writer, yaml_mapping_start_event_initialize(&writer->event, NULL, NULL, 1, style));
-}
-
-static void close_map(struct yaml_writer *writer)
-{
-	emit(writer, yaml_mapping_end_event_initialize(&writer->event));
-}
-
-static void open_list(struct yaml_writer *writer)
-{
-	emit(writer, yaml_sequence_start_event_initialize(&writer->event, NULL, NULL, 1,
-							  YAML_FLOW_SEQUENCE_STYLE));
-}
-
-static void close_list(struct yaml_writer *writer)
-{
-	emit(writer, yaml_sequence_end_event_initialize(&writer->event));
-}
-
-static bool is_first(const struct givens *givens, size_t index)
-{
-	for (size_t i = index; i-- > 0;)
-		if (strcmp(givens->items[i].option, givens->items[index].option) == 0)
-			return false;
-	return true;
-}
-
-// Writes all that was given for the option at `first`. For a single value that is the last one.
-static void put_option(struct yaml_writer *writer, const struct givens *givens, size_t first,
-		       gale_option_kind kind)
-{
-	const char *last = NULL;
-	if (kind == GALE_OPTION_MAP)
-		open_map(writer, YAML_FLOW_MAPPING_STYLE);
-	else if (kind == GALE_OPTION_LIST)
-		open_list(writer);
-	for (size_t i = first; i < givens->count; i++) {
-		const struct given *given = &givens->items[i];
-		if (strcmp(given->option, givens->items[first].option) != 0)
-			continue;
-		last = given->value;
-		if (kind == GALE_OPTION_MAP)
-			put_pair(writer, given->key ? given->key : "", last);
-		else if (kind == GALE_OPTION_LIST)
-			put_value(writer, last);
-	}
-	if (kind == GALE_OPTION_MAP)
-		close_map(writer);
-	else if (kind == GALE_OPTION_LIST)
-		close_list(writer);
-	else if (last != NULL)
-		put_value(writer, last);
-}
-
-// `node` is NULL for the settings.
-static void put_options(struct yaml_writer *writer, const gale_node *node,
-			const struct givens *givens)
+// Adds a node's options to `map`, or the settings if `node` is NULL.
+static void add_options(json_t *map, const gale_node *node, const struct givens *givens,
+			json_t *parameters)
 {
 	for (size_t i = 0; i < givens->count; i++) {
-		if (!is_first(givens, i))
-			continue;
-		const char *name = givens->items[i].option;
-		const gale_option *option = loader_find_option(node, name);
-		put_key(writer, name);
+		const struct given *item = &givens->items[i];
+		const gale_option *option = loader_find_option(node, item->option);
+		const gale_option_kind kind = option ? option->kind : GALE_OPTION_TEXT;
+		if (kind == GALE_OPTION_MAP || kind == GALE_OPTION_LIST)
+			json_object_update_missing_new(
+				map,
+				json_pack("{so}", item->option,
+					  kind == GALE_OPTION_MAP ? json_object() : json_array()));
+		json_t *values = json_object_get(map, item->option);
 		if (node != NULL && option != NULL && option->secret) {
-			char *use = gale_sprintf("${%s_%s}", node->component.name, name);
-			put_scalar(writer, use, true);
-			free(use);
-		} else {
-			put_option(writer, givens, i, option ? option->kind : GALE_OPTION_TEXT);
-		}
-	}
-}
-
-static void put_secrets(struct yaml_writer *writer)
-{
-	size_t count = 0;
-	for (size_t n = 0; n < writer->topology->node_count; n++) {
-		const gale_node *node = writer->topology->nodes[n];
-		for (size_t i = 0; node->owner == NULL && i < node->givens.count; i++) {
-			const gale_option *option =
-				loader_find_option(node, node->givens.items[i].option);
-			if (option == NULL || !option->secret || !is_first(&node->givens, i))
-				continue;
-			if (count++ == 0) {
-				put_key(writer, "parameters");
-				open_map(writer, YAML_BLOCK_MAPPING_STYLE);
-			}
-			char *name = gale_sprintf("%s_%s", node->component.name, option->name);
-			put_key(writer, name);
-			put_scalar(writer, "null", false);
+			char *name = gale_sprintf("%s_%s", node->component.name, item->option);
+			json_object_set_new(parameters, name, json_null());
+			json_object_set_new(map, item->option, json_sprintf("${%s}", name));
 			free(name);
+		} else if (kind == GALE_OPTION_MAP) {
+			json_object_set_new_nocheck(values, item->key ?: "", literal(item->value));
+		} else if (kind == GALE_OPTION_LIST) {
+			json_array_append_new(values, literal(item->value));
+		} else {
+			json_object_set_new_nocheck(map, item->option, literal(item->value));
 		}
 	}
-	if (count > 0)
-		close_map(writer);
 }
 
-static void put_source(struct yaml_writer *writer, const gale_source *source)
+static json_t *describe_source(const gale_source *source)
 {
 	const char *grouping = source->custom ? source->custom->name : source->grouping;
-	if (!source->stream && !grouping && !source->fields && !source->drop) {
-		put_value(writer, source->component);
-		return;
-	}
-	open_map(writer, YAML_FLOW_MAPPING_STYLE);
-	put_pair(writer, "component", source->component);
-	put_pair(writer, "stream", source->stream);
-	put_pair(writer, "grouping", grouping);
-	put_pair(writer, "fields", source->fields);
-	put_pair(writer, "overflow", source->drop ? "drop" : NULL);
-	close_map(writer);
+	if (!source->stream && !grouping && !source->fields && !source->drop)
+		return literal(source->component);
+	return json_pack("{so so* so* so* ss*}", "component", literal(source->component), "stream",
+			 literal(source->stream), "grouping", literal(grouping), "fields",
+			 literal(source->fields), "overflow", source->drop ? "drop" : NULL);
 }
 
-static void put_node(struct yaml_writer *writer, const gale_node *node)
+static json_t *describe_node(const gale_node *node, json_t *parameters)
 {
-	put_key(writer, node->component.name);
-	open_map(writer, YAML_BLOCK_MAPPING_STYLE);
-	put_pair(writer, "type", node->component.type->name);
-	if (node->source_count > 0)
-		put_key(writer, "from");
-	if (node->source_count > 1)
-		open_list(writer);
+	json_t *from = json_array();
 	for (size_t i = 0; i < node->source_count; i++)
-		put_source(writer, &node->sources[i].written);
-	if (node->source_count > 1)
-		close_list(writer);
-	put_options(writer, node, &node->givens);
-	close_map(writer);
+		json_array_append_new(from, describe_source(&node->sources[i].written));
+	json_t *map = json_pack("{so sO*}", "type", literal(node->component.type->name), "from",
+				node->source_count > 1 ? from : json_array_get(from, 0));
+	json_decref(from);
+	add_options(map, node, &node->givens, parameters);
+	return map;
 }
 
-static void put_section(struct yaml_writer *writer, const char *key, bool spouts)
+static json_t *describe(const gale_topology *topology)
 {
-	const gale_topology *topology = writer->topology;
-	put_key(writer, key);
-	open_map(writer, YAML_BLOCK_MAPPING_STYLE);
-	for (size_t i = 0; i < topology->written_count; i++)
-		if (is_spout(&topology->nodes[i]->component) == spouts)
-			put_node(writer, topology->nodes[i]);
-	close_map(writer);
+	json_t *parameters = json_object(), *spouts = json_object(), *bolts = json_object();
+	for (size_t i = 0; i < topology->written_count; i++) {
+		const gale_node *node = topology->nodes[i];
+		json_object_set_new(is_spout(&node->component) ? spouts : bolts,
+				    node->component.name, describe_node(node, parameters));
+	}
+	json_t *root = json_pack("{so so}", "name", literal(topology->graph.name), "parameters",
+				 parameters);
+	if (json_object_size(parameters) == 0)
+		json_object_del(root, "parameters");
+	add_options(root, NULL, &topology->givens, NULL);
+	json_object_set_new(root, "spouts", spouts);
+	json_object_set_new(root, "bolts", bolts);
+	return root;
 }
 
 bool topology_write_yaml(gale_topology *topology, FILE *file)
@@ -214,17 +158,13 @@ bool topology_write_yaml(gale_topology *topology, FILE *file)
 	yaml_emitter_set_unicode(&writer.emitter, 1);
 	yaml_emitter_set_width(&writer.emitter, -1);
 
+	json_t *root = describe(topology);
 	emit(&writer, yaml_stream_start_event_initialize(&writer.event, YAML_UTF8_ENCODING));
 	emit(&writer, yaml_document_start_event_initialize(&writer.event, NULL, NULL, NULL, 1));
-	open_map(&writer, YAML_BLOCK_MAPPING_STYLE);
-	put_pair(&writer, "name", topology->graph.name);
-	put_secrets(&writer);
-	put_options(&writer, NULL, &topology->givens);
-	put_section(&writer, "spouts", true);
-	put_section(&writer, "bolts", false);
-	close_map(&writer);
+	put_tree(&writer, root, 0);
 	emit(&writer, yaml_document_end_event_initialize(&writer.event, 1));
 	emit(&writer, yaml_stream_end_event_initialize(&writer.event));
 	yaml_emitter_delete(&writer.emitter);
+	json_decref(root);
 	return gale_error(topology) == NULL;
 }

@@ -184,7 +184,7 @@ static void replace_table(gale_task *task, const struct lookup_task *lookup)
 	struct lookup_table *fresh = lookup_table_read(csv, &options->format), *unused = fresh;
 	if (fresh != NULL && !gale_reserve(task, fresh->bytes))
 		csv_reader_refuse(csv, "the state budget has no room for it beside the old table");
-	if (csv->error != NULL) {
+	if (fresh == NULL || csv->error != NULL) {
 		gale_warn(task, "%s; the old table stays", csv->error);
 		gale_count(lookup->failed_reloads, 1);
 	} else {
