@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Network plumbing for I/O threads: addresses, back-off, and libevent's loop, HTTP server and
-// client. A function that can fail for several reasons gives one as constant text.
+// Networking for I/O threads: addresses, back-off, TCP and TLS connections, and libevent's loop,
+// HTTP server and HTTP client. Where a function says why it failed, that text is a constant.
 #pragma once
 
 #include <sys/socket.h>
@@ -35,7 +35,8 @@ typedef struct {
 	socklen_t size;
 } gale_endpoint;
 
-// Blocks. Successive attempts go round a name's addresses, IPv4 first. Returns NULL, or why not.
+// Looks the host up, which blocks. `attempt` picks one of its addresses, IPv4 first, so that a
+// client that counts its failures tries each in turn. Returns NULL, or why it failed.
 GALE_API const char *gale_resolve(const gale_address *address, unsigned attempt,
 				  gale_endpoint *endpoint);
 
@@ -79,7 +80,7 @@ typedef struct {
 	void *argument;
 	size_t max_body; // a larger one gets 413; with 0, only GET and HEAD are allowed
 	int timeout_seconds; // for a silent client; 0 means 30
-	uint16_t port; // out: the one bound, which matters if 0 was asked for
+	uint16_t port; // set to the port that was bound, which matters if 0 was asked for
 } gale_http_server;
 
 // Binds at once, so call it where a failure can be reported. Headers are limited to 64 KiB.
@@ -104,7 +105,7 @@ typedef struct {
 	char authorization[GALE_URL_MAX / 4]; // "Basic ...", if the URL has a user
 } gale_url;
 
-// Of an http or https URL. Returns NULL, or what is wrong.
+// Parses an http or https URL. Returns NULL, or what is wrong.
 GALE_API const char *gale_parse_url(const char *text, gale_url *url);
 
 // A connection for evhttp_make_request; it blocks to resolve the name (see gale_resolve). With TLS,
@@ -121,7 +122,8 @@ GALE_API struct evhttp_connection *gale_http_connect_to(struct event_base *base,
 							const gale_endpoint *endpoint,
 							const char *ca_file, const char **why);
 
-// An OpenSSL client that checks its server in that way. NULL if `ca_file` cannot be read.
+// An OpenSSL client that makes the same checks, for a protocol that gale_socket does not suit.
+// NULL if `ca_file` cannot be read.
 GALE_API struct ssl_st *gale_tls_client(const char *host, const char *ca_file);
 
 // Adds Host, User-Agent and the URL's Authorization.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// While rows are offered, the items are a heap with the worst on top. Then each run of them is
-// sorted by itself, and the runs are merged.
+// While rows are offered, the items form a heap with the worst on top. Afterwards they are sorted
+// in runs of RUN items, one run a call, and the runs are merged as rows are taken.
 #include "ranking.h"
 
 #include <math.h>
@@ -9,19 +9,21 @@
 
 #include <gale/value.h>
 
+#include "../views.h"
 #include "heap.h"
 #include "order.h"
 
 enum { RUN = 128 };
 
-struct item {
+struct ranking_item {
 	uint64_t score; // of the first ranked field, if that is a number: higher is better
 	char *row;
 };
 
-struct head {
-	struct item item;
-	const struct item *next, *end;
+// The next item of a sorted run, and the rest of that run.
+struct ranking_head {
+	struct ranking_item item;
+	const struct ranking_item *next, *end;
 };
 
 static uint64_t score_of(const struct rank_order *order, const void *row)
@@ -46,27 +48,27 @@ static int compare_rows(const struct rank_order *order, const char *left, const 
 	for (unsigned i = 0; !sign && i < order->count; i++)
 		sign = order->smallest ? compare_field(order->ranked[i], left, right)
 				       : compare_field(order->ranked[i], right, left);
-	for (unsigned i = 0; !sign && i < order->schema->count; i++)
-		sign = compare_field(&order->schema->fields[i], left, right);
+	for (unsigned i = 0; !sign && i < order->ties->count; i++)
+		sign = compare_field(&order->ties->fields[i], left, right);
 	return sign;
 }
 
-// The better one first.
+// Sorts the better item first.
 static inline int compare_items(const void *left, const void *right, void *order)
 {
-	const struct item *a = left, *b = right;
+	const struct ranking_item *a = left, *b = right;
 	if (a->score != b->score)
 		return a->score > b->score ? -1 : 1;
 	return compare_rows(order, a->row, b->row);
 }
 
-static inline bool is_better(const struct ranking *ranking, const struct item *a,
-			     const struct item *b)
+static inline bool is_better(const struct ranking *ranking, const struct ranking_item *a,
+			     const struct ranking_item *b)
 {
 	return compare_items(a, b, (void *)ranking->order) < 0;
 }
 
-static struct item *item_at(const struct ranking *ranking, size_t at)
+static struct ranking_item *item_at(const struct ranking *ranking, size_t at)
 {
 	return &ranking->runs[at / RUN][at % RUN];
 }
@@ -78,7 +80,7 @@ static bool item_is_worse(void *ranking, size_t a, size_t b)
 
 static void swap_items(void *ranking, size_t a, size_t b)
 {
-	struct item item = *item_at(ranking, a);
+	struct ranking_item item = *item_at(ranking, a);
 	*item_at(ranking, a) = *item_at(ranking, b);
 	*item_at(ranking, b) = item;
 }
@@ -91,7 +93,7 @@ static bool head_is_better(void *context, size_t a, size_t b)
 
 static void swap_heads(void *context, size_t a, size_t b)
 {
-	struct head *heads = ((struct ranking *)context)->heads, head = heads[a];
+	struct ranking_head *heads = ((struct ranking *)context)->heads, head = heads[a];
 	heads[a] = heads[b];
 	heads[b] = head;
 }
@@ -102,11 +104,7 @@ static const struct heap_order best_head = { head_is_better, swap_heads };
 // A copy of a row is followed by the bytes of its views.
 static size_t size_of_copy(const struct rank_order *order, const char *row)
 {
-	size_t size = order->schema->size;
-	for (unsigned i = 0; order->has_views && i < order->schema->count; i++)
-		if (gale_kind_is_view(order->schema->fields[i].kind))
-			size += ((const gale_text *)(row + order->schema->fields[i].offset))->size;
-	return size;
+	return order->schema->size + (order->has_views ? views_size(order->schema, row) : 0);
 }
 
 static char *copy_row(struct ranking *ranking, const char *row)
@@ -115,54 +113,61 @@ static char *copy_row(struct ranking *ranking, const char *row)
 	char *copy = gale_arena_alloc(&ranking->arena, size_of_copy(order, row));
 	if (!copy)
 		return NULL;
-	char *end = mempcpy(copy, row, order->schema->size);
-	for (unsigned i = 0; order->has_views && i < order->schema->count; i++) {
-		if (!gale_kind_is_view(order->schema->fields[i].kind))
-			continue;
-		gale_text *view = (gale_text *)(copy + order->schema->fields[i].offset);
-		if (view->size)
-			memcpy(end, view->data, view->size);
-		view->data = end;
-		end += view->size;
-	}
+	char *views = mempcpy(copy, row, order->schema->size);
+	if (order->has_views)
+		views_move(order->schema, copy, views);
 	return copy;
 }
 
-// Memory for the heads is taken here too, so that sorting cannot be refused.
+// This also allocates the heads, so that the budget cannot refuse memory during the sort.
 static bool add_run(struct ranking *ranking)
 {
-	size_t runs = ranking->count / RUN, each = sizeof(struct item *) + sizeof(struct head);
+	size_t runs = ranking->count / RUN,
+	       each = sizeof(struct ranking_item *) + sizeof(struct ranking_head);
 	if (runs == ranking->run_capacity) {
 		size_t capacity = 2 * runs + 1;
-		struct item **larger = gale_arena_alloc(&ranking->arena, capacity * each);
+		struct ranking_item **larger = gale_arena_alloc(&ranking->arena, capacity * each);
 		if (!larger)
 			return false;
 		if (runs) {
-			memcpy(larger, ranking->runs, runs * sizeof(struct item *));
+			memcpy(larger, ranking->runs, runs * sizeof(struct ranking_item *));
 			gale_arena_recycle(&ranking->arena, ranking->runs, runs * each);
 		}
 		ranking->runs = larger;
-		ranking->heads = (struct head *)(larger + capacity);
+		ranking->heads = (struct ranking_head *)(larger + capacity);
 		ranking->run_capacity = capacity;
 	}
 	if (!ranking->runs[runs])
 		ranking->runs[runs] = gale_arena_alloc(
-			&ranking->arena, MIN(RUN, ranking->limit) * sizeof(struct item));
+			&ranking->arena, MIN(RUN, ranking->limit) * sizeof(struct ranking_item));
 	return ranking->runs[runs];
+}
+
+static bool add_item(struct ranking *ranking, struct ranking_item item)
+{
+	if ((ranking->count % RUN == 0 && !add_run(ranking)) ||
+	    !(item.row = copy_row(ranking, item.row)))
+		return false;
+	*item_at(ranking, ranking->count++) = item;
+	return true;
+}
+
+bool ranking_append(struct ranking *ranking, const void *row)
+{
+	return ranking->count == ranking->limit ||
+	       add_item(ranking, (struct ranking_item){ UINT64_MAX - ranking->count, (char *)row });
 }
 
 bool ranking_offer(struct ranking *ranking, const void *row)
 {
-	struct item item = { score_of(ranking->order, row), (char *)row };
+	struct ranking_item item = { score_of(ranking->order, row), (char *)row };
 	if (ranking->count < ranking->limit) {
-		if ((ranking->count % RUN == 0 && !add_run(ranking)) ||
-		    !(item.row = copy_row(ranking, row)))
+		if (!add_item(ranking, item))
 			return false;
-		*item_at(ranking, ranking->count) = item;
-		heap_raise(worst_item, ranking, ranking->count++);
+		heap_raise(worst_item, ranking, ranking->count - 1);
 		return true;
 	}
-	struct item *worst = item_at(ranking, 0);
+	struct ranking_item *worst = item_at(ranking, 0);
 	if (!is_better(ranking, &item, worst))
 		return true;
 	if (!(item.row = copy_row(ranking, row)))
@@ -178,10 +183,10 @@ bool ranking_sort_some(struct ranking *ranking)
 	size_t done = ranking->sorted_runs * RUN;
 	if (done >= ranking->count)
 		return true;
-	struct item *run = ranking->runs[ranking->sorted_runs++];
+	struct ranking_item *run = ranking->runs[ranking->sorted_runs++];
 	size_t count = MIN(RUN, ranking->count - done);
 	qsort_r(run, count, sizeof(*run), compare_items, (void *)ranking->order);
-	ranking->heads[ranking->head_count] = (struct head){ run[0], run + 1, run + count };
+	ranking->heads[ranking->head_count] = (struct ranking_head){ run[0], run + 1, run + count };
 	heap_raise(best_head, ranking, ranking->head_count++);
 	return false;
 }
@@ -190,7 +195,7 @@ const void *ranking_take(struct ranking *ranking)
 {
 	if (!ranking->head_count)
 		return NULL;
-	struct head *best = ranking->heads;
+	struct ranking_head *best = ranking->heads;
 	const void *row = best->item.row;
 	if (best->next < best->end)
 		best->item = *best->next++;

@@ -8,29 +8,33 @@
 
 enum { MOST_RANKED_FIELDS = 16 };
 
-// A total order: by the ranked fields, then by all fields, ascending.
+// Rows are compared by the ranked fields, and then by the fields of `ties`, ascending.
 struct rank_order {
-	const gale_schema *schema;
+	const gale_schema *schema, *ties;
 	const gale_field *ranked[MOST_RANKED_FIELDS];
 	unsigned count;
-	bool smallest;
-	bool has_views;
+	bool smallest; // the smallest values rank first
+	bool has_views; // false if the schema has no text or bytes, which makes copies quicker
 };
 
+// Set the first three members, and zero the rest. Clearing the arena frees it.
 struct ranking {
 	const struct rank_order *order;
 	gale_arena arena;
 	size_t limit, count;
-	struct item **runs; // the items, a fixed number at a time
+	struct ranking_item **runs; // the items, in arrays of a fixed size
 	size_t run_capacity;
 
 	// While rows are taken: the sorted runs that are not used up.
-	struct head *heads;
+	struct ranking_head *heads;
 	size_t sorted_runs, head_count;
 };
 
 // Keeps a copy if the row is among the `limit` best so far. False if the account refuses.
 bool ranking_offer(struct ranking *ranking, const void *row);
+
+// Instead of ranking_offer, this ranks rows by their arrival: it keeps the first `limit`.
+bool ranking_append(struct ranking *ranking, const void *row);
 
 // After the last offer, call this until it is true.
 bool ranking_sort_some(struct ranking *ranking);

@@ -11,14 +11,14 @@
 #include "times.h"
 
 enum {
-	ROWS_BETWEEN_CLOCKS = 32,
+	ROWS_A_STEP = 32, // between calls of gale_should_yield
 	// A live run keeps this many windows, and rows of each, even when the budget is used up.
-	WINDOWS_ASSURED = 100,
-	ROWS_ASSURED = 1000,
+	MIN_LIVE_WINDOWS = 100,
+	MIN_LIVE_ROWS = 1000,
 };
-#define AT_THE_END (INT64_MAX - 1)
+#define AT_THE_END (INT64_MAX - 1) // the due time of a window that only a flush closes
 
-struct options {
+struct top_options {
 	gale_list by;
 	int64_t n;
 	bool smallest;
@@ -26,17 +26,17 @@ struct options {
 };
 
 static const gale_option options[] = {
-	GALE_OPTION(struct options, by, LIST,
+	GALE_OPTION(struct top_options, by, LIST,
 		    "fields to rank by; ties go by the other fields, ascending", .required = true),
-	GALE_OPTION(struct options, n, INTEGER, "rows to keep of each window; 0 sorts them all",
+	GALE_OPTION(struct top_options, n, INTEGER, "rows to keep of each window; 0 sorts them all",
 		    .fallback = "10"),
-	GALE_OPTION(struct options, smallest, BOOL, "rank the smallest first"),
-	GALE_OPTION(struct options, window, DURATION,
+	GALE_OPTION(struct top_options, smallest, BOOL, "rank the smallest first"),
+	GALE_OPTION(struct top_options, window, DURATION,
 		    "length of a window; by default the input's own, or else the whole input",
 		    .min = 10 * GALE_MICROSECOND),
 };
 
-struct window {
+struct top_window {
 	struct ranking ranking;
 	int64_t due;
 	gale_hold hold;
@@ -51,16 +51,16 @@ struct top {
 
 	gale_account account;
 	struct agenda open;
-	int64_t passed, passed_before; // the windows before this one are due
-	int64_t flushed; // the window after the last to close
-	struct window *closing;
-	bool emitted; // so that `closing` has only to be freed
+	int64_t passed, passed_before; // windows before this one are due; and its previous value
+	int64_t flushed; // the window after the last one that was closed
+	struct top_window *closing;
+	bool emitted; // the rows of `closing` are out, and only its memory remains to be freed
 	gale_counter *left_out;
 };
 
 static bool declare(gale_node *node, void *own_options)
 {
-	const struct options *own = own_options;
+	const struct top_options *own = own_options;
 	if (own->n < 0)
 		return gale_refuse(node, "n", "expected a number of rows, or 0 for all");
 	if (!own->by.count || own->by.count > MOST_RANKED_FIELDS)
@@ -81,11 +81,14 @@ static bool declare(gale_node *node, void *own_options)
 
 static bool prepare(gale_task *task)
 {
-	const struct options *own = gale_options(task);
+	const struct top_options *own = gale_options(task);
 	const gale_schema *input = gale_input(task);
 	struct top *top = gale_state(task);
 	*top = (struct top){
-		.order = { .schema = input, .count = own->by.count, .smallest = own->smallest },
+		.order = { .schema = input,
+			   .ties = input,
+			   .count = own->by.count,
+			   .smallest = own->smallest },
 		.time = own->window ? gale_schema_event_time(input)
 				    : gale_schema_role(input, GALE_ROLE_WINDOW),
 		.late = gale_schema_role(input, GALE_MARK_LATE),
@@ -107,7 +110,7 @@ static bool prepare(gale_task *task)
 	return true;
 }
 
-static void free_window(struct top *top, struct window *window)
+static void free_window(struct top *top, struct top_window *window)
 {
 	gale_arena_clear(&window->ranking.arena);
 	gale_refund(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES);
@@ -117,7 +120,7 @@ static void free_window(struct top *top, struct window *window)
 static void cleanup(gale_task *task)
 {
 	struct top *top = gale_state(task);
-	for (struct window *window; (window = agenda_take_first(&top->open));)
+	for (struct top_window *window; (window = agenda_take_first(&top->open));)
 		free_window(top, window);
 	if (top->closing)
 		free_window(top, top->closing);
@@ -129,8 +132,8 @@ static int64_t load(const void *row, const gale_field *field)
 	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : 0;
 }
 
-// Late rows are ranked apart. Those of a file wait for its end, since how they interleave with the
-// watermarks of other tasks is a matter of chance.
+// Late rows are ranked separately. Those from files wait for the end of input, since their order
+// relative to other tasks' watermarks differs from run to run.
 static struct period period_for(const struct top *top, const void *row)
 {
 	if (!top->time)
@@ -144,12 +147,12 @@ static struct period period_for(const struct top *top, const void *row)
 	return (struct period){ .due = due, .late = late, .index = index };
 }
 
-static struct window *window_for(struct top *top, struct period period)
+static struct top_window *window_for(struct top *top, struct period period)
 {
-	struct window *window = agenda_find(&top->open, period);
+	struct top_window *window = agenda_find(&top->open, period);
 	if (window)
 		return window;
-	top->account.overdraw = top->live && top->open.count < WINDOWS_ASSURED;
+	top->account.overdraw = top->live && top->open.count < MIN_LIVE_WINDOWS;
 	if (!gale_charge(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES))
 		return NULL;
 	window = gale_alloc(1, sizeof(*window));
@@ -161,11 +164,11 @@ static struct window *window_for(struct top *top, struct period period)
 	return NULL;
 }
 
-// At the budget, a live run goes on with as many of the best rows as it has.
+// When the budget is used up, a live run lowers the limit to the number of rows that it holds.
 static bool offer(gale_task *task, struct top *top, struct ranking *ranking, const void *row)
 {
 	bool full = ranking->count == ranking->limit;
-	top->account.overdraw = top->live && (full || ranking->count < ROWS_ASSURED);
+	top->account.overdraw = top->live && (full || ranking->count < MIN_LIVE_ROWS);
 	if (full && ranking->limit < top->limit)
 		gale_count(top->left_out, 1);
 	if (ranking_offer(ranking, row))
@@ -186,7 +189,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		return 0;
 	const char *row = rows;
 	for (unsigned i = 0; i < count; i++, row += top->order.schema->size) {
-		struct window *window = window_for(top, period_for(top, row));
+		struct top_window *window = window_for(top, period_for(top, row));
 		if (!window || !offer(task, top, &window->ranking, row))
 			return gale_abort_over_budget(task, "keep fewer rows");
 		if (top->tracked) {
@@ -213,7 +216,7 @@ static void watermark(gale_task *task, gale_time time)
 // Sorts, emits or frees a little of the closing window.
 static void close_some(gale_task *task, struct top *top, gale_out *out)
 {
-	struct window *window = top->closing;
+	struct top_window *window = top->closing;
 	if (top->emitted) {
 		if (gale_arena_dismantle(&window->ranking.arena)) {
 			free_window(top, window);
@@ -225,7 +228,7 @@ static void close_some(gale_task *task, struct top *top, gale_out *out)
 	if (!ranking_sort_some(&window->ranking))
 		return;
 	gale_anchor anchor = gale_anchor_to(task, &window->hold, 1);
-	for (unsigned i = 0; i < ROWS_BETWEEN_CLOCKS && !top->emitted; i++) {
+	for (unsigned i = 0; i < ROWS_A_STEP && !top->emitted; i++) {
 		const void *row = ranking_take(&window->ranking);
 		if (row)
 			memcpy(gale_emit(out, anchor), row, top->order.schema->size);
@@ -237,7 +240,7 @@ static void close_some(gale_task *task, struct top *top, gale_out *out)
 	}
 }
 
-static void pass_time_on(gale_task *task, const struct top *top, gale_out *out)
+static void advance_time(gale_task *task, const struct top *top, gale_out *out)
 {
 	gale_out_end(out);
 	int64_t due = top->closing ? top->closing->due : agenda_first_due(&top->open);
@@ -246,7 +249,7 @@ static void pass_time_on(gale_task *task, const struct top *top, gale_out *out)
 		gale_advance(task, (gale_time){ period_start(reported, top->length) });
 }
 
-// True once all windows that are due before `bound` are out.
+// Returns true once all windows that are due before `bound` have been emitted.
 static bool close_windows(gale_task *task, int64_t bound)
 {
 	struct top *top = gale_state(task);
@@ -255,10 +258,11 @@ static bool close_windows(gale_task *task, int64_t bound)
 	while ((more = top->closing || agenda_first_due(&top->open) < bound)) {
 		if (!top->closing) {
 			top->closing = agenda_take_first(&top->open);
-			// Late rows follow all the others. More input may follow a flush of tracked
-			// ones.
+			// Late rows come after all others. A flush of tracked input may be followed
+			// by
+			// more input, so it does not advance time.
 			if (top->closing->due == AT_THE_END)
-				pass_time_on(task, top, &out);
+				advance_time(task, top, &out);
 			else if (!top->tracked)
 				top->flushed = top->closing->due + 1;
 		}
@@ -266,7 +270,7 @@ static bool close_windows(gale_task *task, int64_t bound)
 		if (gale_out_blocked(&out) || gale_should_yield(task))
 			break;
 	}
-	pass_time_on(task, top, &out);
+	advance_time(task, top, &out);
 	return !more;
 }
 
@@ -282,8 +286,8 @@ static gale_step flush(gale_task *task)
 }
 
 GALE_BOLT(top, .help = "The largest rows of each window, or of the whole input, in order",
-	  .traits = GALE_UNORDERED | GALE_RANKS, .options = GALE_OPTIONS(struct options, options),
-	  .state_size = sizeof(struct top), .declare = declare, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .resume = resume,
-	  .flush = flush);
+	  .traits = GALE_UNORDERED | GALE_RANKS,
+	  .options = GALE_OPTIONS(struct top_options, options), .state_size = sizeof(struct top),
+	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
+	  .watermark = watermark, .resume = resume, .flush = flush);
 GALE_EXPORT(top_bolt)

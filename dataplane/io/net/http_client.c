@@ -29,7 +29,7 @@ static bool set_authorization(gale_url *url, const char *user_info)
 	return fits;
 }
 
-static const char *take_apart(const struct evhttp_uri *uri, gale_url *url)
+static const char *url_from_uri(const struct evhttp_uri *uri, gale_url *url)
 {
 	const char *scheme = evhttp_uri_get_scheme(uri), *host = evhttp_uri_get_host(uri);
 	if (!scheme || (strcasecmp(scheme, "http") != 0 && strcasecmp(scheme, "https") != 0))
@@ -59,7 +59,7 @@ const char *gale_parse_url(const char *text, gale_url *url)
 	struct evhttp_uri *uri = evhttp_uri_parse(text);
 	if (!uri)
 		return "it is no URL; write spaces and other special characters as %XX";
-	const char *fault = take_apart(uri, url);
+	const char *fault = url_from_uri(uri, url);
 	evhttp_uri_free(uri);
 	return fault;
 }

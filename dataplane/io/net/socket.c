@@ -21,7 +21,7 @@ SSL *gale_tls_client(const char *host, const char *ca_file)
 	SSL_CTX *context = SSL_CTX_new(TLS_client_method());
 	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	// The protocols above have their own framing, and many servers close without a TLS goodbye.
+	// HTTP and Redis frame their own messages, and many servers close without a close_notify.
 	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
 	int loaded = ca_file ? SSL_CTX_load_verify_file(context, ca_file)
 			     : SSL_CTX_set_default_verify_paths(context);

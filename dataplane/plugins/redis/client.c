@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The Redis client.
+// Connecting to Redis, and exchanging commands and replies.
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,8 +50,9 @@ void redis_free(struct redis *redis)
 	gale_buffer_free(&redis->requests);
 }
 
-// A refusal of settings that have never worked will not go away by waiting.
-static bool lose(struct redis *redis, const char *why, bool refused)
+// Closes the connection, starts the back-off and returns false. If the server `refused` settings
+// that have never worked, waiting will not help, so the run is aborted.
+static bool fail(struct redis *redis, const char *why, bool refused)
 {
 	gale_task *task = gale_io_task(redis->io);
 	const char *server = redis->options->address.text;
@@ -67,9 +68,9 @@ static bool lose(struct redis *redis, const char *why, bool refused)
 	return false;
 }
 
-static bool lose_socket(struct redis *redis)
+static bool fail_socket(struct redis *redis)
 {
-	return lose(redis, redis->socket.error, redis->socket.bad_certificate);
+	return fail(redis, redis->socket.error, redis->socket.bad_certificate);
 }
 
 redisReply *redis_receive_any(struct redis *redis)
@@ -81,7 +82,7 @@ redisReply *redis_receive_any(struct redis *redis)
 	for (bool ok = gale_socket_write(&redis->socket, redis->requests.data, size); ok;) {
 		void *reply;
 		if (redisReaderGetReply(redis->reader, &reply) != REDIS_OK) {
-			lose(redis, "its answer is not in the Redis protocol", false);
+			fail(redis, "its answer is not in the Redis protocol", false);
 			return NULL;
 		}
 		if (reply)
@@ -91,7 +92,7 @@ redisReply *redis_receive_any(struct redis *redis)
 		redisReaderFeed(redis->reader, block, size);
 		ok = size > 0;
 	}
-	lose_socket(redis);
+	fail_socket(redis);
 	return NULL;
 }
 
@@ -110,7 +111,7 @@ redisReply *redis_receive(struct redis *redis)
 	redisReply *reply = redis_receive_any(redis);
 	if (!reply || reply->type != REDIS_REPLY_ERROR)
 		return reply;
-	lose(redis, reply->str, is_refusal(reply->str));
+	fail(redis, reply->str, is_refusal(reply->str));
 	freeReplyObject(reply);
 	return NULL;
 }
@@ -165,14 +166,14 @@ static bool open_socket(struct redis *redis)
 	redis->socket = (gale_socket){ .timeout = TIMEOUT, .io = redis->io };
 	if (!gale_socket_connect(&redis->socket, &options->address, redis->failures) ||
 	    (options->tls && !gale_socket_start_tls(&redis->socket, options->address.host, files)))
-		return lose_socket(redis);
+		return fail_socket(redis);
 	redis->channel = &redis->socket;
 	redis->reader = redisReaderCreate();
 	redis->reader->maxbuf = 4 * READ_SIZE;
 	return true;
 }
 
-static bool greet(struct redis *redis)
+static bool log_in(struct redis *redis)
 {
 	const struct redis_options *options = redis->options;
 	if (options->user)
@@ -191,7 +192,7 @@ bool redis_connect(struct redis *redis)
 		return true;
 	if (redis_pause(redis) && !gale_io_stopping(redis->io))
 		return false;
-	return open_socket(redis) && greet(redis);
+	return open_socket(redis) && log_in(redis);
 }
 
 int64_t redis_pause(const struct redis *redis)

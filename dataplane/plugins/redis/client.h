@@ -10,7 +10,7 @@
 #include <gale/gale.h>
 #include <gale/net.h>
 
-// Begins the options of every type that speaks to Redis.
+// The options of every component that uses Redis begin with this.
 struct redis_options {
 	const char *redis, *user, *password, *ca_file, *cert_file, *key_file;
 	int64_t database;
@@ -62,7 +62,7 @@ struct redis_words {
 	unsigned count;
 };
 
-// Unless `shared`, ca_file serves Redis alone.
+// `shared` says that the component also uses ca_file for other connections.
 bool redis_declare(gale_node *node, struct redis_options *options, bool shared);
 
 // Call redis_init from open, and set `io` on the thread.
@@ -88,7 +88,7 @@ redisReply *redis_receive(struct redis *redis);
 // Reads and frees so many replies; false unless all were good.
 bool redis_confirm(struct redis *redis, size_t count);
 
-// The texts of an array reply.
+// An element of an array reply, as text.
 static inline gale_text redis_element(const redisReply *array, size_t index)
 {
 	const redisReply *element = array->element[index];
