@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// gale doctor: what keeps this machine from line rate, and the commands that mend it.
+// gale doctor: what keeps this machine from line rate, and the commands that fix it.
 #include <stdio.h>
 #include <string.h>
 
@@ -8,11 +8,11 @@
 #include "apps/cli/cli.h"
 #include "control/doctor/doctor.h"
 
-static void print_text(const struct examination *exam)
+static void print_text(const struct doctor_report *report)
 {
 	size_t faults = 0;
-	for (size_t i = 0; i < exam->count; i++) {
-		const struct finding *finding = &exam->findings[i];
+	for (size_t i = 0; i < report->count; i++) {
+		const struct doctor_finding *finding = &report->findings[i];
 		if (i == 0 || finding->topic != finding[-1].topic)
 			printf("%s\n", finding->topic);
 		printf("  %-5s %s\n", finding->fault ? "fix" : "ok", finding->text);
@@ -22,13 +22,13 @@ static void print_text(const struct examination *exam)
 	}
 	printf("\nCores %s: %zu to fix for line rate. Captures and kernel interfaces work as it "
 	       "is.\n",
-	       cpus_text(exam->cores).text, faults);
+	       cpus_text(report->cores).text, faults);
 }
 
-static void print_json(const struct examination *exam)
+static void print_json(const struct doctor_report *report)
 {
-	for (size_t i = 0; i < exam->count; i++) {
-		const struct finding *finding = &exam->findings[i];
+	for (size_t i = 0; i < report->count; i++) {
+		const struct doctor_finding *finding = &report->findings[i];
 		json_t *object =
 			json_pack("{ss sb ss ss?}", "topic", finding->topic, "ok", !finding->fault,
 				  "text", finding->text, "command", finding->command);
@@ -41,18 +41,18 @@ static void print_json(const struct examination *exam)
 static int doctor(const cli_call *call)
 {
 	const char *cores = cli_value(call, "cores"), *format = cli_value(call, "format");
-	struct examination exam;
+	struct doctor_report report;
 	int status = CLI_OK;
-	if (!doctor_examine(&exam, cores))
+	if (!doctor_check(&report, cores))
 		status = cli_usage_error(call,
 					 "--cores: \"%s\" is not a list of online CPUs, "
 					 "such as 2-5,8",
 					 cores);
 	else if (format && strcmp(format, "json") == 0)
-		print_json(&exam);
+		print_json(&report);
 	else
-		print_text(&exam);
-	examination_free(&exam);
+		print_text(&report);
+	doctor_report_free(&report);
 	return status;
 }
 
@@ -66,7 +66,7 @@ static const cli_option options[] = {
 CLI_VERB(doctor, .section = CLI_OPERATE, .summary = "check this machine for packet work",
 	 .description =
 		 "Reports the NICs, hugepages, IOMMU, CPU isolation, SMT siblings, governor "
-		 "and interrupts, each fault with the command that mends it. It changes nothing.",
+		 "and interrupts, each fault with the command that fixes it. It changes nothing.",
 	 .options = CLI_OPTIONS(options),
 	 .examples = CLI_EXAMPLES({ "doctor --cores 2-5", "are these four cores fit for a NIC?" }),
 	 .run = doctor);

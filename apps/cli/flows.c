@@ -9,7 +9,7 @@
 #include "apps/cli/cli.h"
 #include "apps/cli/flows.h"
 #include "control/topology/yaml/write.h"
-#include "dataplane/components/packets/row.h"
+#include "dataplane/graph/registry.h"
 
 static const cli_option options[] = {
 	{ "interface", "PORT",
@@ -58,12 +58,13 @@ static void add_spout(const cli_call *call, gale_topology *topology)
 
 static bool is_key_field(const cli_call *call, const char *name)
 {
+	const gale_schema *packet = &registry_type("packets")->output;
 	gale_speller speller = { name };
-	for (size_t i = 0; i < GALE_COUNT(packet_fields); i++) {
-		if (strcmp(packet_fields[i].name, name) == 0)
+	for (size_t i = 0; i < packet->count; i++) {
+		if (strcmp(packet->fields[i].name, name) == 0)
 			return strcmp(name, "bytes") != 0 ||
 			       !cli_fail(call, "--by: bytes is a result; try wire_bytes");
-		gale_speller_offer(&speller, packet_fields[i].name);
+		gale_speller_offer(&speller, packet->fields[i].name);
 	}
 	cli_fail(call, "--by: packets have no field \"%s\"%s", name,
 		 speller.hint[0] ? speller.hint : "; `gale components packets` lists them");
@@ -151,7 +152,7 @@ static void add_sinks(const cli_call *call, gale_topology *topology)
 	}
 }
 
-// What the components would refuse too, but in terms of their own options.
+// The components would refuse these too, but their messages would not name the command's options.
 static bool check_usage(const cli_call *call)
 {
 	int64_t number, every = 1;

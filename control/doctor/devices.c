@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Examines the NICs, and the hugepages and IOMMU that DPDK needs for them.
+// Checks the NICs, and the hugepages and IOMMU that DPDK needs for them.
 #include <glob.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
@@ -32,7 +32,7 @@ static bool has_address(const char *interface)
 	return found;
 }
 
-static void examine_binding(struct examination *exam, const struct pci_device *nic)
+static void check_binding(struct doctor_report *report, const struct pci_device *nic)
 {
 	char *node = nic->numa_node < 0 ? gale_strdup("no NUMA node")
 					: gale_sprintf("NUMA node %d", nic->numa_node);
@@ -41,43 +41,44 @@ static void examine_binding(struct examination *exam, const struct pci_device *n
 				  nic->driver[0] ? nic->driver : "none", node);
 	char *obstacle = pci_obstacle(nic);
 	if (nic->binding == PCI_UNBOUND)
-		found_fault(exam, pci_bind_command(nic), "%s: nothing can read it", what);
+		report_fault(report, pci_bind_command(nic), "%s: nothing can read it", what);
 	else if (nic->binding == PCI_KERNEL && has_address(nic->interface))
-		found_fine(exam, gale_sprintf("sudo gale flows -i %s", nic->interface),
-			   "%s: the host uses it, so watch it by name", what);
+		report_ok(report, gale_sprintf("sudo gale flows -i %s", nic->interface),
+			  "%s: the host uses it, so watch it by name", what);
 	else if (nic->binding == PCI_KERNEL)
-		found_fine(exam, pci_bind_command(nic), "%s: for line rate, give it to DPDK", what);
+		report_ok(report, pci_bind_command(nic), "%s: for line rate, give it to DPDK",
+			  what);
 	else if (obstacle)
-		found_fault(exam, NULL, "%s: %s", what, obstacle);
+		report_fault(report, NULL, "%s: %s", what, obstacle);
 	else
-		found_fine(exam, gale_sprintf("sudo gale flows -i %s", nic->address),
-			   "%s: ready for DPDK", what);
+		report_ok(report, gale_sprintf("sudo gale flows -i %s", nic->address),
+			  "%s: ready for DPDK", what);
 	free(obstacle);
 	free(what);
 	free(node);
 }
 
-static void examine_slot(struct examination *exam, const struct pci_device *nic)
+static void check_slot(struct doctor_report *report, const struct pci_device *nic)
 {
 	const char *address = nic->address;
 	int64_t lanes = sysfs_number(sysfs_read(PCI_DEVICES "/%s/current_link_width", address), 0);
 	int64_t most = sysfs_number(sysfs_read(PCI_DEVICES "/%s/max_link_width", address), 0);
 	if (lanes > 0 && lanes < most)
-		found_fault(exam, gale_sprintf("sudo lspci -vv -s %s | grep Lnk", address),
-			    "%s has %" PRId64 " of its %" PRId64 " PCIe lanes: try a wider slot",
-			    address, lanes, most);
+		report_fault(report, gale_sprintf("sudo lspci -vv -s %s | grep Lnk", address),
+			     "%s has %" PRId64 " of its %" PRId64 " PCIe lanes: try a wider slot",
+			     address, lanes, most);
 
 	hwloc_bitmap_t near =
 		cpus_from(sysfs_read(SYSFS_NODES "/node%d/cpulist", nic->numa_node).text);
-	if (!hwloc_bitmap_iszero(near) && !hwloc_bitmap_intersects(near, exam->cores))
-		found_fault(exam, gale_sprintf("gale doctor --cores %s", cpus_text(near).text),
-			    "%s is on another NUMA node than cores %s: choose among its own",
-			    address, cpus_text(exam->cores).text);
+	if (!hwloc_bitmap_iszero(near) && !hwloc_bitmap_intersects(near, report->cores))
+		report_fault(report, gale_sprintf("gale doctor --cores %s", cpus_text(near).text),
+			     "%s is on another NUMA node than cores %s: choose among its own",
+			     address, cpus_text(report->cores).text);
 	hwloc_bitmap_free(near);
 }
 
-// Those on a PCI bus have been listed with it.
-static void examine_other_interfaces(struct examination *exam)
+// Lists the interfaces that are not on a PCI bus.
+static void check_other_interfaces(struct doctor_report *report)
 {
 	struct if_nameindex *all = if_nameindex();
 	for (size_t i = 0; all && all[i].if_name; i++) {
@@ -87,77 +88,78 @@ static void examine_other_interfaces(struct examination *exam)
 			continue;
 		struct interface_driver driver = interface_driver(&interface);
 		if (driver.name[0] && !pci_describe(driver.bus, &pci))
-			found_fine(exam, NULL, "%s, driver %s, not on PCI: %s", interface.name,
-				   driver.name, interface.flags & IFF_UP ? "up" : "down");
+			report_ok(report, NULL, "%s, driver %s, not on PCI: %s", interface.name,
+				  driver.name, interface.flags & IFF_UP ? "up" : "down");
 	}
 	if (all)
 		if_freenameindex(all);
 }
 
-void examine_nics(struct examination *exam)
+void check_nics(struct doctor_report *report)
 {
-	exam->topic = "NICs";
-	size_t before = exam->count;
+	report->topic = "NICs";
+	size_t before = report->count;
 	glob_t devices;
 	if (glob(PCI_DEVICES "/*", 0, NULL, &devices) == 0)
 		for (size_t i = 0; i < devices.gl_pathc; i++) {
 			struct pci_device nic;
 			if (pci_describe(basename(devices.gl_pathv[i]), &nic) && nic.network) {
-				examine_binding(exam, &nic);
-				examine_slot(exam, &nic);
+				check_binding(report, &nic);
+				check_slot(report, &nic);
 			}
 		}
 	globfree(&devices);
-	if (exam->count == before)
-		found_fine(exam, NULL, "there is no PCI NIC");
-	examine_other_interfaces(exam);
+	if (report->count == before)
+		report_ok(report, NULL, "there is no PCI NIC");
+	check_other_interfaces(report);
 }
 
-static void examine_node(struct examination *exam, int node)
+static void check_node(struct doctor_report *report, int node)
 {
 	uint64_t megabytes = hugepages_free(node) >> 20;
 	if (megabytes)
-		found_fine(exam, NULL, "%" PRIu64 " MiB are free on NUMA node %d", megabytes, node);
+		report_ok(report, NULL, "%" PRIu64 " MiB are free on NUMA node %d", megabytes,
+			  node);
 	else
-		found_fault(exam, gale_sprintf(FIX_HUGEPAGES " --node %d", node),
-			    "none are free on NUMA node %d; only PCI NICs use them", node);
+		report_fault(report, gale_sprintf(FIX_HUGEPAGES " --node %d", node),
+			     "none are free on NUMA node %d; only PCI NICs use them", node);
 }
 
-void examine_hugepages(struct examination *exam)
+void check_hugepages(struct doctor_report *report)
 {
-	exam->topic = "Hugepages";
+	report->topic = "Hugepages";
 	hwloc_bitmap_t nodes = cpus_from(sysfs_read(SYSFS_NODES "/has_memory").text);
 	for (int node = -1; (node = hwloc_bitmap_next(nodes, node)) >= 0;)
-		examine_node(exam, node);
+		check_node(report, node);
 	if (hwloc_bitmap_iszero(nodes) && hugepages_free(-1)) // a kernel without NUMA
-		found_fine(exam, NULL, "%" PRIu64 " MiB are free", hugepages_free(-1) >> 20);
+		report_ok(report, NULL, "%" PRIu64 " MiB are free", hugepages_free(-1) >> 20);
 	else if (hwloc_bitmap_iszero(nodes))
-		found_fault(exam, gale_strdup(FIX_HUGEPAGES),
-			    "none are free; only PCI NICs use them");
+		report_fault(report, gale_strdup(FIX_HUGEPAGES),
+			     "none are free; only PCI NICs use them");
 	hwloc_bitmap_free(nodes);
 
 	static const char transparent[] = "/sys/kernel/mm/transparent_hugepage/enabled";
 	if (strstr(sysfs_read(transparent).text, "[never]"))
-		found_fault(exam, gale_sprintf("echo madvise | sudo tee %s", transparent),
-			    "transparent hugepages are off, which slows large tables");
+		report_fault(report, gale_sprintf("echo madvise | sudo tee %s", transparent),
+			     "transparent hugepages are off, which slows large tables");
 
 	struct rlimit locked;
 	if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur < 1 << 30)
-		found_fault(exam, gale_strdup("sudo prlimit --memlock=unlimited --pid $$"),
-			    "this user may lock only %" PRIu64
-			    " MiB, too little for VFIO or AF_XDP",
-			    (uint64_t)locked.rlim_cur >> 20);
+		report_fault(report, gale_strdup("sudo prlimit --memlock=unlimited --pid $$"),
+			     "this user may lock only %" PRIu64
+			     " MiB, too little for VFIO or AF_XDP",
+			     (uint64_t)locked.rlim_cur >> 20);
 }
 
-void examine_iommu(struct examination *exam)
+void check_iommu(struct doctor_report *report)
 {
-	exam->topic = "IOMMU";
+	report->topic = "IOMMU";
 	struct sysfs_line unit = sysfs_first("/sys/class/iommu/*");
 	if (unit.text[0])
-		found_fine(exam, NULL, "on (%s), so VFIO can confine a NIC to Gale's memory",
-			   unit.text);
+		report_ok(report, NULL, "on (%s), so VFIO can confine a NIC to Gale's memory",
+			  unit.text);
 	else
-		found_fault(exam, boot_command("iommu", "intel_iommu=on iommu=pt"),
-			    "off, so DPDK needs root and hugepages, and a NIC can write to any "
-			    "memory; enable VT-d or AMD-Vi in the firmware too");
+		report_fault(report, boot_command("iommu", "intel_iommu=on iommu=pt"),
+			     "off, so DPDK needs root and hugepages, and a NIC can write to any "
+			     "memory; enable VT-d or AMD-Vi in the firmware too");
 }

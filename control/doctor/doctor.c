@@ -1,30 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Chooses the cores to examine, and collects the findings.
+// Chooses the cores to check, and collects the findings.
 #include "control/doctor/doctor.h"
 
 #include <sched.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include <gale/memory.h>
 
 #include "dataplane/base/machine.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/sysfs.h"
 
-void found_fine(struct examination *exam, char *command, const char *format, ...)
+void doctor_add_finding(struct doctor_report *report, bool fault, char *command, const char *format, ...)
 {
 	char *text = FORMAT_ARGUMENTS(format);
-	GALE_APPEND(exam->findings, exam->count,
-		    (struct finding){ exam->topic, text, command, .fault = false });
-}
-
-void found_fault(struct examination *exam, char *command, const char *format, ...)
-{
-	char *text = FORMAT_ARGUMENTS(format);
-	GALE_APPEND(exam->findings, exam->count,
-		    (struct finding){ exam->topic, text, command, .fault = true });
+	GALE_APPEND(report->findings, report->count,
+		    (struct doctor_finding){ report->topic, text, command, fault });
 }
 
 char *boot_command(const char *name, const char *arguments)
@@ -46,9 +34,9 @@ hwloc_bitmap_t cpus_from(const char *list)
 	return set;
 }
 
-struct cpu_text cpus_text(hwloc_const_bitmap_t cpus)
+struct doctor_cpu_list cpus_text(hwloc_const_bitmap_t cpus)
 {
-	struct cpu_text list;
+	struct doctor_cpu_list list;
 	hwloc_bitmap_list_snprintf(list.text, sizeof(list.text), cpus);
 	return list;
 }
@@ -64,28 +52,28 @@ static hwloc_bitmap_t likely_cores(void)
 	return cores;
 }
 
-bool doctor_examine(struct examination *exam, const char *cores)
+bool doctor_check(struct doctor_report *report, const char *cores)
 {
-	*exam = (struct examination){ .cores = cores ? cpus_from(cores) : likely_cores() };
+	*report = (struct doctor_report){ .cores = cores ? cpus_from(cores) : likely_cores() };
 	hwloc_bitmap_t online = cpus_from(sysfs_read(SYSFS_CPUS "/online").text);
-	bool valid = !cores || (!hwloc_bitmap_iszero(exam->cores) &&
-				hwloc_bitmap_isincluded(exam->cores, online));
+	bool valid = !cores || (!hwloc_bitmap_iszero(report->cores) &&
+				hwloc_bitmap_isincluded(report->cores, online));
 	hwloc_bitmap_free(online);
 	if (!valid)
 		return false;
-	examine_nics(exam);
-	examine_hugepages(exam);
-	examine_iommu(exam);
-	examine_cores(exam);
+	check_nics(report);
+	check_hugepages(report);
+	check_iommu(report);
+	check_cores(report);
 	return true;
 }
 
-void examination_free(struct examination *exam)
+void doctor_report_free(struct doctor_report *report)
 {
-	for (size_t i = 0; i < exam->count; i++) {
-		free(exam->findings[i].text);
-		free(exam->findings[i].command);
+	for (size_t i = 0; i < report->count; i++) {
+		free(report->findings[i].text);
+		free(report->findings[i].command);
 	}
-	free(exam->findings);
-	hwloc_bitmap_free(exam->cores);
+	free(report->findings);
+	hwloc_bitmap_free(report->cores);
 }

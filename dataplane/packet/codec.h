@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Decompression of gzip, zstd and xz, in steps. Each yields all that precedes a cut, verifies its
-// checksums, and reads files that were concatenated.
+// Decompresses gzip, zstd and xz in steps. It verifies checksums, reads files that were
+// concatenated, and gives all the data that precedes the cut in a truncated file.
 #pragma once
 
 #include <gale/base.h>
@@ -9,7 +9,7 @@ enum { CODEC_MAGIC_MAX = 6 };
 
 struct codec;
 
-// One step advances both.
+// Each step advances `in` and `out` past what it has read and written.
 struct codec_buffers {
 	const uint8_t *in;
 	size_t in_size;
@@ -17,12 +17,12 @@ struct codec_buffers {
 	size_t out_size;
 };
 
-// For data that starts with these bytes; NULL if it is not compressed.
+// Returns a codec for data that starts with these bytes, or NULL if it is not compressed.
 struct codec *codec_new(const uint8_t *start, size_t size);
 void codec_free(struct codec *codec);
 
-// False if the data is damaged.
+// Returns false if the data is damaged.
 bool codec_step(struct codec *codec, struct codec_buffers *buffers);
 
-// The data so far is complete.
+// True if the input may end here, since it is not in the middle of a compressed stream.
 bool codec_at_end(const struct codec *codec);

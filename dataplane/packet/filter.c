@@ -7,13 +7,13 @@
 #include <pcap/pcap.h>
 
 #include <gale/memory.h>
+#include <gale/packet.h>
 
-#include "dataplane/packet/filter.h"
-
-struct packet_filter {
+struct gale_packet_filter {
 	bool sees_frame;
-	struct bpf_program programs[LINK_OTHER]; // only that of LINK_RAW, unless it sees the frame
-	char *errors[LINK_OTHER];
+	// Unless the filter sees the frame, only the program for GALE_LINK_RAW is compiled.
+	struct bpf_program programs[GALE_LINK_OTHER + 1];
+	char *errors[GALE_LINK_OTHER + 1];
 };
 
 static bool is_word(const char *word, size_t size, const char *known)
@@ -21,8 +21,9 @@ static bool is_word(const char *word, size_t size, const char *known)
 	return strlen(known) == size && memcmp(word, known, size) == 0;
 }
 
-// libpcap cannot be asked: it compiles some of these for raw IP too, with another meaning.
-static bool speaks_of_link(const char *expression)
+// Trying to compile for raw IP would not tell: libpcap accepts some of these words there too, with
+// another meaning.
+static bool names_link_layer(const char *expression)
 {
 	static const char *const words[] = { "ether",   "link",      "vlan",     "mpls",
 					     "pppoes",  "pppoed",    "ppp",      "llc",
@@ -44,9 +45,10 @@ static bool speaks_of_link(const char *expression)
 	return false;
 }
 
-static bool compile(struct packet_filter *filter, enum link link, const char *expression)
+static bool compile(gale_packet_filter *filter, gale_link_layer link, const char *expression)
 {
-	pcap_t *pcap = pcap_open_dead(link_dlt(link), UINT16_MAX);
+	pcap_t *pcap = pcap_open_dead(pcap_datalink_name_to_val(gale_link_describe(link)->name),
+				      UINT16_MAX);
 	struct bpf_program *program = &filter->programs[link];
 	// The optimiser refuses an expression that matches nothing, as `arp` does on IP packets.
 	bool ok = pcap_compile(pcap, program, expression, 1, 0) == 0 ||
@@ -57,41 +59,42 @@ static bool compile(struct packet_filter *filter, enum link link, const char *ex
 	return ok;
 }
 
-struct packet_filter *packet_filter_new(const char *expression, char **error)
+gale_packet_filter *gale_packet_filter_new(const char *expression, char **error)
 {
-	struct packet_filter *filter = gale_alloc(1, sizeof *filter);
-	filter->sees_frame = speaks_of_link(expression);
-	bool ok = compile(filter, LINK_RAW, expression);
-	for (enum link link = 0; filter->sees_frame && link < LINK_OTHER; link++)
-		if (link != LINK_RAW)
+	gale_packet_filter *filter = gale_alloc(1, sizeof *filter);
+	filter->sees_frame = names_link_layer(expression);
+	bool ok = compile(filter, GALE_LINK_RAW, expression);
+	for (gale_link_layer link = 0; filter->sees_frame && link < GALE_LINK_OTHER; link++)
+		if (link != GALE_LINK_RAW)
 			ok |= compile(filter, link, expression);
 	if (ok)
 		return filter;
-	*error = gale_strdup(filter->errors[filter->sees_frame ? LINK_ETHERNET : LINK_RAW]);
-	packet_filter_free(filter);
+	*error = gale_strdup(
+		filter->errors[filter->sees_frame ? GALE_LINK_ETHERNET : GALE_LINK_RAW]);
+	gale_packet_filter_free(filter);
 	return NULL;
 }
 
-void packet_filter_free(struct packet_filter *filter)
+void gale_packet_filter_free(gale_packet_filter *filter)
 {
-	for (enum link link = 0; filter && link < LINK_OTHER; link++) {
+	for (gale_link_layer link = 0; filter && link < GALE_LINK_OTHER; link++) {
 		pcap_freecode(&filter->programs[link]);
 		free(filter->errors[link]);
 	}
 	free(filter);
 }
 
-bool packet_filter_match(const struct packet_filter *filter, const struct frame *frame,
-			 const uint8_t *ip, uint32_t bytes)
+bool gale_packet_filter_match(const gale_packet_filter *filter, const gale_frame *frame,
+			      const uint8_t *ip, uint32_t bytes)
 {
 	if (!filter->sees_frame)
-		return bpf_filter(filter->programs[LINK_RAW].bf_insns, ip, bytes,
+		return bpf_filter(filter->programs[GALE_LINK_RAW].bf_insns, ip, bytes,
 				  frame->captured - (uint32_t)(ip - frame->data));
 	const struct bpf_insn *code = filter->programs[frame->link].bf_insns;
 	return code && bpf_filter(code, frame->data, frame->wire, frame->captured);
 }
 
-const char *packet_filter_unfit(const struct packet_filter *filter, enum link link)
+const char *gale_packet_filter_unfit(const gale_packet_filter *filter, gale_link_layer link)
 {
 	return filter->errors[link];
 }

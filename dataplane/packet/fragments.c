@@ -1,95 +1,112 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Two generations of first fragments.
+// First fragments are kept in two tables, so that a whole generation of them expires at once.
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include <gale/memory.h>
+#include <gale/packet.h>
+#include <gale/table.h>
 #include <gale/task.h>
 
-#include "dataplane/packet/fragments.h"
-
 #define LIFETIME (60 * GALE_SECOND)
-// The slack is for packets that are ahead of the watermark, or behind it.
+// A generation lasts longer than that, for packets that are ahead of the watermark or behind it.
 #define GENERATION (2 * LIFETIME)
-enum { GENERATION_MAX = 1 << 18 };
+enum { GENERATION_MAX = 1 << 18, PREFETCHED = 128 };
 
-struct datagram {
+struct gale_fragments {
+	gale_account account;
+	gale_table *young, *old;
+	int64_t young_since;
+};
+
+struct fragment_key {
 	gale_ip src, dst;
 	uint32_t id, proto;
 };
 
-struct first {
+struct fragment_ports {
 	int64_t time;
 	uint16_t sport, dport;
 };
 
-static struct datagram datagram_of(const struct decoded *packet)
+gale_fragments *gale_fragments_new(gale_task *task)
 {
-	const struct flow_key *key = &packet->key;
-	return (struct datagram){ key->src, key->dst, packet->fragment_id, key->proto };
+	gale_fragments *table = gale_alloc(1, sizeof *table);
+	table->account = (gale_account){ task, .eager_huge_pages = !gale_is_live(task) };
+	return table;
 }
 
-static struct first *find(const gale_table *table, const struct datagram *datagram)
+void gale_fragments_free(gale_fragments *table)
+{
+	if (table && table->young)
+		gale_table_free(table->young);
+	if (table && table->old)
+		gale_table_free(table->old);
+	free(table);
+}
+
+static struct fragment_ports *find(const gale_table *generation, const struct fragment_key *key)
 {
 	void *first = NULL;
-	if (table)
-		gale_table_find(table, datagram, 0, 1, &first);
+	if (generation)
+		gale_table_find(generation, key, 0, 1, &first);
 	return first;
 }
 
-static void age(struct fragments *fragments, int64_t watermark)
+static void rotate_if_due(gale_fragments *table, int64_t watermark)
 {
-	if (fragments->young && watermark - fragments->young_since < GENERATION &&
-	    gale_table_count(fragments->young) < GENERATION_MAX)
+	if (table->young && watermark - table->young_since < GENERATION &&
+	    gale_table_count(table->young) < GENERATION_MAX)
 		return;
-	if (fragments->old)
-		gale_table_free(fragments->old);
-	fragments->old = fragments->young;
-	fragments->account.task = fragments->task;
-	fragments->account.eager_huge_pages = !gale_is_live(fragments->task);
-	fragments->young = gale_table_new_on(&fragments->account, sizeof(struct datagram),
-					     sizeof(struct first));
-	fragments->young_since = watermark;
+	if (table->old)
+		gale_table_free(table->old);
+	table->old = table->young;
+	table->young = gale_table_new_on(&table->account, sizeof(struct fragment_key),
+					 sizeof(struct fragment_ports));
+	table->young_since = watermark;
 }
 
-bool fragments_resolve(struct fragments *fragments, struct decoded *packet, int64_t time,
-		       int64_t watermark)
+static bool resolve(gale_fragments *table, gale_timed_packet *fragment,
+		    const struct fragment_key *key)
 {
-	struct flow_key *key = &packet->key;
-	const struct datagram datagram = datagram_of(packet);
-	if (!proto_has_ports(key->proto))
+	gale_flow_key *flow = &fragment->packet.key;
+	if (!gale_proto_has_ports(flow->proto))
 		return true;
-	if (packet->fragment == FRAGMENT_LATER) {
-		const struct first *first =
-			find(fragments->young, &datagram) ?: find(fragments->old, &datagram);
-		if (first && llabs(time - first->time) <= LIFETIME) {
-			key->sport = first->sport;
-			key->dport = first->dport;
+	if (fragment->packet.fragment == GALE_LATER_FRAGMENT) {
+		const struct fragment_ports *first =
+			find(table->young, key) ?: find(table->old, key);
+		if (first && llabs(fragment->time - first->time) <= LIFETIME) {
+			flow->sport = first->sport;
+			flow->dport = first->dport;
 		}
 		return true;
 	}
-	age(fragments, watermark);
+	rotate_if_due(table, fragment->watermark);
 	void *first;
-	if (!gale_table_add(fragments->young, &datagram, 0, 1, &first))
+	if (!gale_table_add(table->young, key, 0, 1, &first))
 		return false;
-	*(struct first *)first = (struct first){ time, key->sport, key->dport };
+	*(struct fragment_ports *)first =
+		(struct fragment_ports){ fragment->time, flow->sport, flow->dport };
 	return true;
 }
 
-void fragments_prefetch(const struct fragments *fragments, const struct decoded *packets,
-			size_t stride, unsigned count)
+bool gale_fragments_resolve(gale_fragments *table, gale_timed_packet *fragments, size_t count)
 {
-	struct datagram datagrams[FRAGMENTS_FETCHED];
-	void *firsts[FRAGMENTS_FETCHED];
-	for (unsigned i = 0; i < count; i++)
-		datagrams[i] =
-			datagram_of((const struct decoded *)((const char *)packets + i * stride));
-	if (fragments->young && count)
-		gale_table_find(fragments->young, datagrams, sizeof *datagrams, count, firsts);
-}
-
-void fragments_release(struct fragments *fragments)
-{
-	if (fragments->young)
-		gale_table_free(fragments->young);
-	if (fragments->old)
-		gale_table_free(fragments->old);
+	bool fits = true;
+	for (size_t size; (size = MIN(count, PREFETCHED)); fragments += size, count -= size) {
+		struct fragment_key keys[PREFETCHED];
+		for (size_t i = 0; i < size; i++) {
+			const gale_packet *packet = &fragments[i].packet;
+			keys[i] = (struct fragment_key){ packet->key.src, packet->key.dst,
+							 packet->fragment_id, packet->key.proto };
+		}
+		// This look-up only overlaps the cache misses. A fragment may depend on the one
+		// before it, so they are then resolved one by one.
+		void *unused[PREFETCHED];
+		if (table->young && size > 1)
+			gale_table_find(table->young, keys, sizeof *keys, size, unused);
+		for (size_t i = 0; i < size; i++)
+			fits &= resolve(table, &fragments[i], &keys[i]);
+	}
+	return fits;
 }

@@ -5,7 +5,7 @@
 
 #include <gale/memory.h>
 
-#include "dataplane/packet/format.h"
+#include "dataplane/packet/parser.h"
 
 #define MAGIC_MICROSECONDS 0xa1b2c3d4
 #define MAGIC_NANOSECONDS 0xa1b23c4d
@@ -13,72 +13,73 @@
 
 enum { FILE_HEADER = 24, RECORD_HEADER = 16, LONG_RECORD_HEADER = 24 };
 
-// Writers exceed the snap length that they declare, but not libpcap's largest.
+// Some writers exceed the snap length that they declare, so libpcap's largest is always allowed.
 enum { USUAL_SNAP_LENGTH = 256 << 10 };
 
-static inline __attribute__((always_inline)) size_t list_records(struct capture *capture,
+static inline __attribute__((always_inline)) size_t list_records(struct capture_parser *parser,
 								 const uint8_t *bytes, size_t size,
 								 struct slab *slab, bool swapped)
 {
-	const struct capture_interface interface = capture->interfaces[0];
-	const size_t header = capture->record_header;
+	const struct capture_interface interface = parser->interfaces[0];
+	const size_t header = parser->record_header;
 	const uint8_t *record = bytes, *end = bytes + size;
-	struct frame *frame = slab->frames + slab->count;
+	gale_frame *frame = slab->frames + slab->count;
 	size_t need;
 	while ((size_t)(end - record) >= (need = header)) {
-		uint32_t captured = ordered32(swapped, record + 8);
+		uint32_t captured = FILE_LOAD(32, swapped, record + 8);
 		if (captured > interface.snap_length) {
-			capture_damaged(capture, "a packet claims to have %" PRIu32 " bytes",
-					captured);
+			capture_parser_damaged(parser, "a packet claims to have %" PRIu32 " bytes",
+					       captured);
 			break;
 		}
 		need += captured;
 		if ((size_t)(end - record) < need)
 			break;
-		*frame++ = (struct frame){
+		*frame++ = (gale_frame){
 			.data = record + header,
-			.time = ordered32(swapped, record) * GALE_SECOND +
-				(int64_t)ordered32(swapped, record + 4) * interface.tick_ns,
+			.time = FILE_LOAD(32, swapped, record) * GALE_SECOND +
+				(int64_t)FILE_LOAD(32, swapped, record + 4) * interface.tick_ns,
 			.captured = captured,
-			.wire = ordered32(swapped, record + 12),
+			.wire = FILE_LOAD(32, swapped, record + 12),
 			.link = interface.link,
 		};
 		record += need;
 	}
-	capture->need = need;
+	parser->need = need;
 	slab->count = frame - slab->frames;
 	return record - bytes;
 }
 
-static size_t records(struct capture *capture, const uint8_t *bytes, size_t size, struct slab *slab)
+static size_t records(struct capture_parser *parser, const uint8_t *bytes, size_t size,
+		      struct slab *slab)
 {
-	return capture->swapped ? list_records(capture, bytes, size, slab, true)
-				: list_records(capture, bytes, size, slab, false);
+	return parser->swapped ? list_records(parser, bytes, size, slab, true)
+			       : list_records(parser, bytes, size, slab, false);
 }
 
-static size_t file_header(struct capture *capture, const uint8_t *bytes, size_t size,
+static size_t file_header(struct capture_parser *parser, const uint8_t *bytes, size_t size,
 			  struct slab *slab)
 {
-	capture->need = FILE_HEADER;
+	parser->need = FILE_HEADER;
 	if (size < FILE_HEADER)
 		return 0;
-	uint32_t magic = ordered32(capture->swapped, bytes);
-	uint32_t snap_length = ordered32(capture->swapped, bytes + 16);
-	// The upper bits speak of the frame check sequence.
-	uint32_t link_type = ordered32(capture->swapped, bytes + 20) & UINT16_MAX;
+	uint32_t magic = FILE_LOAD(32, parser->swapped, bytes);
+	uint32_t snap_length = FILE_LOAD(32, parser->swapped, bytes + 16);
+	// The upper bits describe the frame check sequence.
+	uint32_t link_type = FILE_LOAD(32, parser->swapped, bytes + 20) & UINT16_MAX;
 	struct capture_interface interface = {
 		.snap_length = MIN(MAX(snap_length, USUAL_SNAP_LENGTH), CAPTURE_RECORD_MAX),
 		.tick_ns = magic == MAGIC_NANOSECONDS ? 1 : GALE_MICROSECOND,
-		.link = link_of_type(link_type),
+		.link = gale_link_of_type(link_type),
 	};
-	if (interface.link == LINK_OTHER) {
-		capture_unsupported(capture, link_type, CAPTURE_REFUSED);
+	if (interface.link == GALE_LINK_OTHER) {
+		capture_parser_unsupported(parser, link_type, CAPTURE_REFUSED);
 		return 0;
 	}
-	GALE_APPEND(capture->interfaces, capture->interface_count, interface);
-	capture->record_header = magic == MAGIC_LONG_RECORDS ? LONG_RECORD_HEADER : RECORD_HEADER;
-	capture->parse = records;
-	return FILE_HEADER + records(capture, bytes + FILE_HEADER, size - FILE_HEADER, slab);
+	GALE_APPEND(parser->interfaces, parser->interface_count, interface);
+	parser->record_header = magic == MAGIC_LONG_RECORDS ? LONG_RECORD_HEADER : RECORD_HEADER;
+	parser->parse = records;
+	return FILE_HEADER + records(parser, bytes + FILE_HEADER, size - FILE_HEADER, slab);
 }
 
 static bool is_magic(uint32_t magic)
@@ -87,10 +88,10 @@ static bool is_magic(uint32_t magic)
 	       magic == MAGIC_LONG_RECORDS;
 }
 
-bool pcap_recognise(struct capture *capture, uint32_t magic)
+bool pcap_recognise(struct capture_parser *parser, uint32_t magic)
 {
-	capture->swapped = is_magic(__builtin_bswap32(magic));
-	if (capture->swapped || is_magic(magic))
-		capture->parse = file_header;
-	return capture->parse;
+	parser->swapped = is_magic(__builtin_bswap32(magic));
+	if (parser->swapped || is_magic(magic))
+		parser->parse = file_header;
+	return parser->parse;
 }

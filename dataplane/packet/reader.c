@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Bytes from a descriptor, through a codec if they need one, into slabs.
+// Reads bytes from a descriptor into slabs, and decompresses them if they need it.
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,7 +15,7 @@ enum { PIPE_BYTES = 1 << 20 };
 
 static void end(struct capture_reader *reader, const char *cause)
 {
-	capture_finish(&reader->capture, cause);
+	capture_parser_finish(&reader->parser, cause);
 	reader->ended = true;
 }
 
@@ -36,7 +36,7 @@ struct capture_reader *capture_reader_open(const char *path, gale_io *io)
 	struct capture_reader *reader = gale_alloc(1, sizeof *reader);
 	reader->io = io;
 	bool standard = strcmp(path, "-") == 0;
-	// Without O_NONBLOCK, opening a named pipe would wait for its writer and hear no stop.
+	// Without O_NONBLOCK, opening a named pipe would wait for its writer, even after a stop.
 	reader->fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
 			      : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
@@ -57,7 +57,7 @@ void capture_reader_close(struct capture_reader *reader)
 		return;
 	if (reader->fd >= 0)
 		close(reader->fd);
-	capture_release(&reader->capture);
+	capture_parser_release(&reader->parser);
 	codec_free(reader->codec);
 	free(reader->packed);
 	free(reader);
@@ -71,7 +71,7 @@ static bool wait_for_bytes(struct capture_reader *reader)
 	return true;
 }
 
-// Returns 0 at the end of the file, and less once the reader has ended.
+// Returns 0 at the end of the file, and -1 once the reader has ended.
 static ssize_t read_some(struct capture_reader *reader, uint8_t *into, size_t room)
 {
 	while (wait_for_bytes(reader)) {
@@ -131,7 +131,7 @@ static size_t read_start(struct capture_reader *reader, uint8_t *into)
 
 bool capture_reader_next(struct capture_reader *reader, struct slab *slab)
 {
-	slab_clear(slab);
+	slab->size = slab->count = 0;
 	while (!reader->ended && slab->count == 0) {
 		bool damaged = false;
 		if (!reader->started)
@@ -140,7 +140,7 @@ bool capture_reader_next(struct capture_reader *reader, struct slab *slab)
 			slab->size = read_packed(reader, slab->bytes, &damaged);
 		else
 			slab->size = read_plain(reader, slab->bytes);
-		if (!capture_feed(&reader->capture, slab) || damaged)
+		if (!capture_parser_feed(&reader->parser, slab) || damaged)
 			end(reader, "the compressed data is damaged");
 	}
 	return slab->count > 0;

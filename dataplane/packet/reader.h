@@ -4,18 +4,18 @@
 
 #include <gale/io.h>
 
-#include "dataplane/packet/capture.h"
 #include "dataplane/packet/codec.h"
+#include "dataplane/packet/parser.h"
 
 struct capture_reader {
-	struct capture capture; // its state and error say why reading ended
+	struct capture_parser parser; // its state and error say why reading ended
 	int fd;
 	gale_io *io;
 	bool started, ended;
 	uint64_t size; // of a regular file, when it was opened
 	uint64_t position; // bytes read from fd
 	struct codec *codec;
-	uint8_t *packed; // compressed bytes, of which `buffers` has the rest
+	uint8_t *packed; // compressed bytes; `buffers` points at those not yet decompressed
 	struct codec_buffers buffers;
 };
 
@@ -24,8 +24,8 @@ struct capture_reader {
 struct capture_reader *capture_reader_open(const char *path, gale_io *io);
 void capture_reader_close(struct capture_reader *reader);
 
-// Fills the slab with at least one frame, as soon as one has arrived; false at the end.
+// Fills the slab as soon as at least one frame has arrived. Returns false at the end.
 bool capture_reader_next(struct capture_reader *reader, struct slab *slab);
 
-// For a reader of a regular file: ends the capture at `position`, with read(2)'s errno or 0.
+// Ends the capture at `position`. `error` is the errno of a read that failed, or 0.
 void capture_reader_end(struct capture_reader *reader, int error);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Pieces of captures.
+// Allocates and fills slabs.
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -25,15 +25,16 @@ void slab_free(struct slab *slab)
 		return;
 	free(slab->bytes);
 	free(slab->frames);
-	free(slab->spill.data);
+	gale_buffer_free(&slab->spill);
 	free(slab);
 }
 
-// Another core has read this slab since it was last filled, so its lines are asked for early.
+// Another core has read this slab since it was last filled, so its cache lines are prefetched for
+// writing.
 #ifdef __x86_64__
 __attribute__((target("prfchw")))
 #endif
-bool slab_append(struct slab *slab, const struct frame *frame)
+bool slab_append(struct slab *slab, const gale_frame *frame)
 {
 	uint8_t *data = slab->bytes + slab->size;
 	__builtin_prefetch(slab->bytes + (slab->size + BYTES_AHEAD) % SLAB_BYTES, 1);
@@ -41,20 +42,12 @@ bool slab_append(struct slab *slab, const struct frame *frame)
 	if (slab->count < SLAB_FRAMES && frame->captured <= SLAB_BYTES - slab->size) {
 		slab->size += frame->captured;
 	} else if (slab->count == 0) {
-		spill_reserve(&slab->spill, frame->captured);
-		data = slab->spill.data;
+		slab->spill.size = 0;
+		data = (uint8_t *)gale_buffer_room(&slab->spill, frame->captured);
 	} else {
 		return false;
 	}
 	slab->frames[slab->count] = *frame;
 	slab->frames[slab->count++].data = memcpy(data, frame->data, frame->captured);
 	return true;
-}
-
-void spill_reserve(struct spill *spill, size_t size)
-{
-	if (size <= spill->capacity)
-		return;
-	spill->data = gale_resize(spill->data, size + GALE_VIEW_PADDING, 1);
-	spill->capacity = size;
 }

@@ -2,7 +2,7 @@
 // Follows a device's clock.
 #include "dataplane/port/device_clock.h"
 
-// Long enough to drown the noise of a reading, and short enough to follow drift.
+// A tick is measured over this long, which averages out a reading's noise but still follows drift.
 #define BASELINE (10 * GALE_SECOND)
 
 bool device_clock_follow(struct device_clock *clock, struct clock_reading reading)

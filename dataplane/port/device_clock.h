@@ -4,7 +4,7 @@
 
 #include <gale/base.h>
 
-// The device's clock and the host's two, read together.
+// The device's clock and the host's two clocks, read at the same moment.
 struct clock_reading {
 	uint64_t ticks;
 	int64_t monotonic, time_of_day;

@@ -2,8 +2,6 @@
 // What all drivers share.
 #include "dataplane/port/driver.h"
 
-#include <stdlib.h>
-
 #include "dataplane/base/memory.h"
 
 void port_add_queues(struct port *port, unsigned count, size_t state_size)
@@ -16,13 +14,6 @@ void port_add_queues(struct port *port, unsigned count, size_t state_size)
 			.index = i,
 			.state = alloc_lines(state_size),
 		};
-}
-
-void port_free_queues(struct port *port)
-{
-	for (unsigned i = 0; i < port->queue_count; i++)
-		free(port->queues[i].state);
-	free(port->queues);
 }
 
 bool port_fail(const struct port *port, const char *format, ...)
@@ -40,8 +31,14 @@ void port_note(const struct port *port, const char *what, const char *text)
 	free(name);
 }
 
-gale_counter *port_counter(const struct port *port, const char *what)
+void port_total(const struct port *port, const char *what, uint64_t value)
 {
-	return gale_counter_make(port->task, (gale_counter_spec){ what, GALE_TOTAL, GALE_OF_PORT,
-								  port->name->label });
+	const gale_counter_spec spec = { what, GALE_TOTAL, GALE_OF_PORT, port->name->label };
+	gale_counter_set(gale_counter_make(port->task, spec), value);
+}
+
+void port_gauge(const struct port *port, const char *what, uint64_t value)
+{
+	const gale_counter_spec spec = { what, GALE_GAUGE, GALE_OF_PORT, port->name->label };
+	gale_counter_set(gale_counter_make(port->task, spec), value);
 }

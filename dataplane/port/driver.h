@@ -1,17 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What each way of receiving frames implements.
+// The interface of the three drivers: packet sockets, AF_XDP and rte_ethdev.
 //
-// open and close run on the control thread, and sample on the monitor's. Each queue belongs to one
-// reader, which alone calls read and release on it, from its lcore.
+// open and close run on the control thread, and sample on the monitor's thread. Each queue belongs
+// to one task, which alone calls read and release on it while the topology runs.
 #pragma once
 
+#include <gale/port.h>
 #include <gale/task.h>
 
 #include "dataplane/port/name.h"
-#include "dataplane/port/ports.h"
-
-// The most frames that one read returns.
-enum { PORT_BURST = 128 };
 
 enum port_loss {
 	LOSS_RING_FULL, // the kernel's ring for Gale had no room
@@ -27,61 +24,70 @@ struct port_queue {
 	_Alignas(64) struct port *port;
 	void *state; // the driver's
 	uint16_t index;
-	bool pending; // set by read: frames have arrived that it cannot hand out yet
+	bool pending; // set by read: frames have arrived that it cannot return yet
 	gale_counter received; // written by the reader
 	uint64_t lost; // written by sample, if the device counts by queue
+
+	// These belong to the task that polls the queue.
+	int64_t watermark; // no frame before this time is expected
+	int64_t to_drain; // at most this many more frames arrived before the stop
 };
 
 struct port {
 	const struct port_name *name;
-	const char *obstacle; // why DPDK was not shown this PCI device, or NULL
+	const char *obstacle; // why DPDK cannot use this PCI device, or NULL
 	const struct port_driver *driver;
 	gale_task *task; // for messages and notes
 	uint16_t index;
-	unsigned readers; // how many the queues can be dealt to
-	unsigned lcores; // how many they may run on
-	enum port_depth depth;
+	unsigned readers; // the number of tasks that will poll the queues
+	unsigned lcores; // the number of lcores that those tasks may run on
+	gale_port_depth depth;
 
 	// Set by open.
-	void *state;
+	void *state; // the driver's; it is freed after close
 	struct port_queue *queues;
 	unsigned queue_count;
 	uint32_t backlog; // no queue holds more frames
 	bool stamps_arrival; // frames bear the time they arrived, not the time they were read
-	// An empty queue is looked at again after a time between these two, which grows with the
-	// silence. sample may change the longest.
-	int64_t shortest_nap, longest_nap;
+	// A task whose queues are empty sleeps for a time between these two, which grows for as
+	// long as no frame comes. sample may change max_sleep.
+	int64_t min_sleep, max_sleep;
 
 	// Set by sample.
 	enum port_link link;
 	uint64_t lost[LOSS_CAUSES];
+
+	// The monitor's record of what it has reported.
+	enum port_link reported_link;
+	uint64_t received, dropped, reported_drops;
+	int64_t warn_at, warn_interval;
 };
 
 struct port_driver {
-	// False after port_fail. close follows in any case.
+	// Returns false after port_fail. close is called in either case.
 	bool (*open)(struct port *port);
 	void (*close)(struct port *port);
-	// Fills all of each frame but port and queue. They are good until release, which follows
-	// every read that returned any.
-	unsigned (*read)(struct port_queue *queue, struct frame frames[PORT_BURST], int64_t now);
+	// Sets every member of each frame except port and queue. The frames are valid until
+	// release, which is called after each read that returned any.
+	unsigned (*read)(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX], int64_t now);
 	void (*release)(struct port_queue *queue);
-	void (*sample)(struct port *port);
+	void (*sample)(struct port *port); // updates the link state and the losses
 };
 
 extern const struct port_driver port_kernel, port_xdp, port_ethdev;
 
 // Gives the port its queues, each with that many zeroed bytes of state.
 void port_add_queues(struct port *port, unsigned count, size_t state_size);
-void port_free_queues(struct port *port);
 
 // Aborts the run with a message about the port. Returns false.
 bool port_fail(const struct port *port, const char *format, ...) GALE_PRINTF(2, 3);
 
-// Shows "port.LABEL.WHAT" in the statistics.
+// These show "port.LABEL.WHAT" in the statistics. Each sets a note, a total or a gauge.
 void port_note(const struct port *port, const char *what, const char *text);
-gale_counter *port_counter(const struct port *port, const char *what);
+void port_total(const struct port *port, const char *what, uint64_t value);
+void port_gauge(const struct port *port, const char *what, uint64_t value);
 
-// How far a device's counter has risen since *last. One that fell was reset, and rose from zero.
+// How far a device's counter has risen since *last. A counter that fell was reset to zero.
 static inline uint64_t counter_rise(uint64_t *last, uint64_t reading)
 {
 	uint64_t rise = reading >= *last ? reading - *last : reading;

@@ -6,11 +6,12 @@
 
 #include "dataplane/port/interface.h"
 
-// Vector drivers round a request down, and several return no more than this.
+// Several vector drivers return at most this many mbufs from one call, however many are asked for.
 enum { DEVICE_BURST = 32 };
 
-// A virtual device's sender waits or counts what does not fit, and its link speed means nothing.
-#define LONGEST_NAP (2 * GALE_MILLISECOND)
+// This alone bounds the sleep on a virtual device: its link speed means nothing, and its sender
+// either waits or counts what does not fit.
+#define MAX_SLEEP (2 * GALE_MILLISECOND)
 
 static unsigned receive(const struct ethdev *device, uint16_t queue, struct rte_mbuf **mbufs)
 {
@@ -18,7 +19,7 @@ static unsigned receive(const struct ethdev *device, uint16_t queue, struct rte_
 	do {
 		got = rte_eth_rx_burst(device->id, queue, mbufs + count, DEVICE_BURST);
 		count += got;
-	} while (got == DEVICE_BURST && count < PORT_BURST);
+	} while (got == DEVICE_BURST && count < GALE_BURST_MAX);
 	return count;
 }
 
@@ -33,7 +34,7 @@ static unsigned receive_guarded(const struct ethdev *device, struct port_queue *
 	return count;
 }
 
-static void join_chains(struct ethdev_queue *own, struct frame *frames, size_t bytes)
+static void join_chains(struct ethdev_queue *own, gale_frame *frames, size_t bytes)
 {
 	uint8_t *room = (uint8_t *)gale_buffer_room(&own->joined, bytes);
 	for (unsigned i = 0; i < own->held; i++)
@@ -44,7 +45,7 @@ static void join_chains(struct ethdev_queue *own, struct frame *frames, size_t b
 		}
 }
 
-static void apply_stamps(struct ethdev *device, struct ethdev_queue *own, struct frame *frames)
+static void apply_stamps(struct ethdev *device, struct ethdev_queue *own, gale_frame *frames)
 {
 	if (pthread_mutex_trylock(&device->clock_mutex) == 0) {
 		own->clock = device->clock;
@@ -58,7 +59,8 @@ static void apply_stamps(struct ethdev *device, struct ethdev_queue *own, struct
 				frames[i].time);
 }
 
-static unsigned ethdev_read(struct port_queue *queue, struct frame frames[PORT_BURST], int64_t now)
+static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
+			    int64_t now)
 {
 	struct ethdev *device = queue->port->state;
 	struct ethdev_queue *own = queue->state;
@@ -67,12 +69,12 @@ static unsigned ethdev_read(struct port_queue *queue, struct frame frames[PORT_B
 	size_t chained = 0;
 	for (unsigned i = 0; i < count; i++) {
 		const struct rte_mbuf *mbuf = own->mbufs[i];
-		frames[i] = (struct frame){
+		frames[i] = (gale_frame){
 			.data = rte_pktmbuf_mtod(mbuf, const uint8_t *),
 			.time = now,
 			.captured = mbuf->data_len,
 			.wire = mbuf->pkt_len,
-			.link = LINK_ETHERNET,
+			.link = GALE_LINK_ETHERNET,
 		};
 		rte_prefetch0(frames[i].data);
 		if (unlikely(mbuf->data_len < mbuf->pkt_len))
@@ -93,7 +95,7 @@ static void ethdev_release(struct port_queue *queue)
 
 bool ethdev_follow_clock(struct ethdev *device)
 {
-	// A reading that was interrupted pairs the wrong times.
+	// If the thread is preempted between the clocks, they do not match, so it reads them again.
 	static const int64_t longest_reading = 100 * GALE_MICROSECOND;
 	struct clock_reading reading;
 	for (int attempt = 0; attempt < 10; attempt++) {
@@ -149,10 +151,11 @@ static void ethdev_sample(struct port *port)
 		port->link = link.link_status ? PORT_UP : PORT_DOWN;
 	if (rte_eth_dev_is_removed(device->id))
 		port->link = PORT_GONE;
-	int64_t nap = LONGEST_NAP;
+	int64_t sleep_ns = MAX_SLEEP;
 	if (port->name->kind == PORT_PCI && port->link == PORT_UP)
-		nap = RTE_MIN(nap, ethdev_safe_nap(device->descriptors, link.link_speed));
-	__atomic_store_n(&port->longest_nap, nap, __ATOMIC_RELAXED);
+		sleep_ns =
+			RTE_MIN(sleep_ns, ethdev_safe_sleep(device->descriptors, link.link_speed));
+	__atomic_store_n(&port->max_sleep, sleep_ns, __ATOMIC_RELAXED);
 }
 
 const struct port_driver port_ethdev = {

@@ -16,7 +16,7 @@ struct ethdev {
 	bool found;
 	struct rte_mempool *pool;
 	struct memif_guard *guard; // or NULL
-	unsigned tap; // the kernel's end of a tap device, which counts its loss; or 0
+	unsigned tap; // the index of a tap device's kernel interface, which counts its loss; or 0
 
 	// Hardware timestamps, if stamp_flag is not 0.
 	uint64_t stamp_flag;
@@ -29,9 +29,9 @@ struct ethdev {
 };
 
 struct ethdev_queue {
-	struct rte_mbuf *mbufs[PORT_BURST];
+	struct rte_mbuf *mbufs[GALE_BURST_MAX];
 	unsigned held;
-	gale_buffer joined; // copies of the chained frames in hand
+	gale_buffer joined; // contiguous copies of the chained frames in the current burst
 	struct device_clock clock; // a copy, so that a reader never waits for the monitor
 };
 

@@ -14,7 +14,7 @@
 #include "dataplane/port/pci.h"
 
 enum {
-	FEWEST_DESCRIPTORS = 512,
+	MIN_DESCRIPTORS = 512,
 	VIRTUAL_BACKLOG = 32768, // the largest ring that a peer may choose
 };
 
@@ -30,7 +30,7 @@ static bool check_pci(const struct port *port)
 	return true;
 }
 
-// The ports of a PCI device need not bear its name.
+// The search is by device, because a port's own name need not be its PCI address.
 static bool find(const struct port *port, struct ethdev *device)
 {
 	uint16_t id;
@@ -89,7 +89,8 @@ static int start(const struct port *port, struct ethdev *device, const struct et
 	return error ?: rte_eth_dev_start(id);
 }
 
-// Drivers keep up to five mbufs for a descriptor, and not all fail when the pool runs out.
+// Some drivers take up to five mbufs for each descriptor, and not all of them fail when the pool
+// runs out. So the ring is halved until enough of the pool is left.
 static int start_within_pool(const struct port *port, struct ethdev *device,
 			     const struct ethdev_plan *plan)
 {
@@ -100,30 +101,31 @@ static int start_within_pool(const struct port *port, struct ethdev *device,
 			rte_eth_dev_stop(device->id);
 			error = -ENOMEM;
 		}
-		if (error != -ENOMEM || !device->pool || device->descriptors <= FEWEST_DESCRIPTORS)
+		if (error != -ENOMEM || !device->pool || device->descriptors <= MIN_DESCRIPTORS)
 			return error;
 	}
 }
 
 static bool start_best(const struct port *port, struct ethdev *device,
-		       const struct rte_eth_dev_info *offer, struct ethdev_plan *plan)
+		       const struct rte_eth_dev_info *info, struct ethdev_plan *plan)
 {
-	struct ethdev_wishes wishes = { port->name->kind == PORT_PCI, port->readers };
-	// Stamps cost some drivers their vector path, and mean nothing without the clock.
+	struct ethdev_request request = { port->name->kind == PORT_PCI, port->readers };
+	// Timestamps turn off some drivers' vector path, and are useless if the clock cannot be
+	// read.
 	if (rte_eth_read_clock(device->id, &(uint64_t){ 0 }) == -ENOTSUP)
-		wishes.ambition = ETHDEV_NO_TIMESTAMPS;
+		request.fallback = ETHDEV_NO_TIMESTAMPS;
 	int error;
 	do {
-		*plan = ethdev_plan(offer, wishes);
+		*plan = ethdev_plan(info, request);
 		error = start_within_pool(port, device, plan);
-	} while (error && error != -ENOMEM && wishes.pci && ++wishes.ambition < ETHDEV_AMBITIONS);
+	} while (error && error != -ENOMEM && request.pci && ++request.fallback < ETHDEV_FALLBACKS);
 
 	if (error == -ENOMEM)
 		return port_fail(port, "no memory for its rings; %s",
-				 wishes.pci ? "reserve more hugepages, as in: " FIX_HUGEPAGES
-					    : "give DPDK more, as in: --eal='-m 1024'");
+				 request.pci ? "reserve more hugepages, as in: " FIX_HUGEPAGES
+					     : "give DPDK more, as in: --eal='-m 1024'");
 	if (error)
-		return port_fail(port, "%s could not start it: %s%s", offer->driver_name,
+		return port_fail(port, "%s could not start it: %s%s", info->driver_name,
 				 rte_strerror(abs(error)),
 				 device->guard ? "; a memif client needs its server to be running"
 					       : "");
@@ -145,7 +147,7 @@ static void choose_clock(const struct port *port, struct ethdev *device,
 	port_note(port, "clock", hardware ? "hardware" : "software");
 }
 
-static void listen_to_all(const struct port *port, const struct ethdev *device)
+static void set_promiscuous(const struct port *port, const struct ethdev *device)
 {
 	int error = rte_eth_promiscuous_enable(device->id);
 	if (error && port->name->kind == PORT_PCI)
@@ -156,6 +158,17 @@ static void listen_to_all(const struct port *port, const struct ethdev *device)
 	rte_eth_allmulticast_enable(device->id);
 }
 
+// The tap driver has the kernel send a real-time signal for each frame. When too many of those are
+// queued the kernel sends SIGIO instead, which would end the process. Gale's own threads block all
+// signals, so that leaves this thread, and those that it goes on to start.
+static void block_sigio(void)
+{
+	sigset_t sigio;
+	sigemptyset(&sigio);
+	sigaddset(&sigio, SIGIO);
+	pthread_sigmask(SIG_BLOCK, &sigio, NULL);
+}
+
 bool ethdev_open(struct port *port)
 {
 	struct ethdev *device = port->state = gale_alloc(1, sizeof(*device));
@@ -163,56 +176,48 @@ bool ethdev_open(struct port *port)
 	bool pci = port->name->kind == PORT_PCI;
 	if (!(pci ? check_pci(port) : gale_need_dpdk(port->task)) || !find(port, device))
 		return false;
-	struct rte_eth_dev_info offer;
-	if (rte_eth_dev_info_get(device->id, &offer) != 0)
+	struct rte_eth_dev_info info;
+	if (rte_eth_dev_info_get(device->id, &info) != 0)
 		return port_fail(port, "the driver does not describe it");
-	if (ethdev_is_memif(&offer) && !(device->guard = memif_guard_new(device->id)))
+	if (ethdev_is_memif(&info) && !(device->guard = memif_guard_new(device->id)))
 		return port_fail(port, "cannot register with DPDK's interrupt thread");
 	struct ethdev_plan plan;
-	if (!start_best(port, device, &offer, &plan))
+	if (!start_best(port, device, &info, &plan))
 		return false;
 
 	rte_eth_stats_get(device->id, &device->last);
-	listen_to_all(port, device);
+	set_promiscuous(port, device);
 	choose_clock(port, device, &plan);
 	port_add_queues(port, plan.rx_queues, sizeof(struct ethdev_queue));
-	if (strcmp(offer.driver_name, "net_tap") == 0) {
-		device->tap = offer.if_index;
-		// It asks for a signal for each frame, and gets this one when too many are queued.
-		signal(SIGIO, SIG_IGN);
+	if (strcmp(info.driver_name, "net_tap") == 0) {
+		device->tap = info.if_index;
+		block_sigio();
 	}
 	port->backlog = pci ? 2U * device->descriptors : VIRTUAL_BACKLOG;
 	port->stamps_arrival = device->stamp_flag != 0;
-	port_note(port, "driver", offer.driver_name);
+	port_note(port, "driver", info.driver_name);
 	port_note(port, "spread", plan.spread);
 	uint16_t mtu;
 	if (pci && rte_eth_dev_get_mtu(device->id, &mtu) == 0) {
-		gale_counter_set(port_counter(port, "mtu"), mtu);
-		gale_counter_set(port_counter(port, "descriptors"), device->descriptors);
+		port_gauge(port, "mtu", mtu);
+		port_gauge(port, "descriptors", device->descriptors);
 	}
 	return true;
-}
-
-static void close_device(void *argument)
-{
-	const struct ethdev *device = argument;
-	rte_eth_dev_stop(device->id);
-	rte_eth_dev_close(device->id);
 }
 
 void ethdev_close(struct port *port)
 {
 	struct ethdev *device = port->state;
-	if (device->guard)
-		memif_guard_free(device->guard, close_device, device);
-	else if (device->found)
-		close_device(device);
+	if (device->guard) {
+		memif_guard_close(device->guard);
+	} else if (device->found) {
+		rte_eth_dev_stop(device->id);
+		rte_eth_dev_close(device->id);
+	}
 	if (device->pool)
-		gale_counter_set(port_counter(port, "mbufs_unreturned"),
-				 rte_mempool_in_use_count(device->pool));
+		port_gauge(port, "mbufs_unreturned", rte_mempool_in_use_count(device->pool));
 	rte_mempool_free(device->pool);
 	for (unsigned i = 0; i < port->queue_count; i++)
 		gale_buffer_free(&((struct ethdev_queue *)port->queues[i].state)->joined);
 	pthread_mutex_destroy(&device->clock_mutex);
-	free(device);
 }

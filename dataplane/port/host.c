@@ -7,7 +7,7 @@
 
 #include <gale/buffer.h>
 
-// rx_dropped is left out: it counts frames that the stack had no use for, which Gale has seen.
+// rx_dropped is left out: it counts frames that the stack discarded after Gale saw them.
 static uint64_t missed(const struct rtnl_link_stats64 *stats)
 {
 	return stats->rx_missed_errors + stats->rx_fifo_errors;
@@ -20,15 +20,15 @@ static uint64_t damaged(const struct rtnl_link_stats64 *stats)
 
 static bool no_such_interface(const struct port *port)
 {
-	enum { MOST_LISTED = 16 };
+	enum { MAX_LISTED = 16 };
 	gale_speller speller = { .typed = port->name->label };
 	gale_buffer known = { 0 };
 	struct if_nameindex *all = if_nameindex();
 	for (size_t i = 0; all && all[i].if_name; i++) {
 		gale_speller_offer(&speller, all[i].if_name);
-		if (i <= MOST_LISTED)
+		if (i <= MAX_LISTED)
 			gale_buffer_printf(&known, "%s%s", i ? ", " : "",
-					   i < MOST_LISTED ? all[i].if_name : "...");
+					   i < MAX_LISTED ? all[i].if_name : "...");
 	}
 	if (all)
 		if_freenameindex(all);

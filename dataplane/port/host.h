@@ -18,5 +18,6 @@ struct host_link {
 bool host_link_open(struct port *port, struct host_link *link);
 void host_link_sample(struct port *port, struct host_link *link);
 
-// port_fail for a system call that set errno, with the fix if it lacked these capabilities.
+// Calls port_fail for a system call that set errno. If permission was denied, the message says how
+// to grant these capabilities.
 bool host_fail(const struct port *port, const char *action, const char *capabilities);

@@ -107,7 +107,7 @@ struct interface_driver interface_driver(const struct interface *interface)
 	return driver;
 }
 
-bool interface_listen_to_all(int packet_socket, unsigned index)
+bool interface_set_promiscuous(int packet_socket, unsigned index)
 {
 	struct packet_mreq request = { .mr_ifindex = (int)index, .mr_type = PACKET_MR_PROMISC };
 	return setsockopt(packet_socket, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request,

@@ -36,4 +36,4 @@ struct interface_driver {
 struct interface_driver interface_driver(const struct interface *interface);
 
 // Makes the interface promiscuous until the packet socket is closed. False sets errno.
-bool interface_listen_to_all(int packet_socket, unsigned index);
+bool interface_set_promiscuous(int packet_socket, unsigned index);

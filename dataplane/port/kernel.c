@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Copies of a kernel interface's frames, both ways, read in place from TPACKET_V3 rings. The host
-// keeps its traffic.
+// Receives copies of a kernel interface's frames in both directions, and reads them in place from
+// TPACKET_V3 rings. The host keeps its traffic.
 //
 // DPDK's af_packet driver is not used: it cuts long frames, has the kernel reassemble fragments,
 // rewrites the outer tag of QinQ and counts no loss.
 #include <arpa/inet.h>
 #include <net/ethernet.h>
 #include <net/if_arp.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -23,30 +22,30 @@
 enum {
 	BLOCK_SIZE = 256 << 10, // also the longest frame that is kept whole
 	PORT_BLOCKS = 256, // shared out among the queues
-	LEAST_BLOCKS = 64,
+	MIN_BLOCKS = 64,
 	RETIRE_MS = 10, // the kernel hands over a block that is not full after this long
-	// Any frame that was on a wire fits, and so do the headers of any offloaded one.
+	// This holds any frame that was on a wire, and the headers of any GRO or TSO frame.
 	HEADERS_SIZE = 9728,
 	IPV4_HEADERS_SIZE = 128, // a link header, IPv4 with options, and the fixed part of TCP
 	TAG_SIZE = 4,
 };
 
-struct ring {
+struct kernel_ring {
 	int fd;
 	char *blocks;
 	unsigned block_count, block;
-	char *next; // the next frame of the block in hand
+	char *next; // the next frame of the current block
 	uint32_t left; // frames of that block not yet read
 };
 
-static struct tpacket_hdr_v1 *block_in_hand(const struct ring *ring)
+static struct tpacket_hdr_v1 *current_block(const struct kernel_ring *ring)
 {
 	void *block = ring->blocks + (size_t)ring->block * BLOCK_SIZE;
 	return &((struct tpacket_block_desc *)block)->hdr.bh1;
 }
 
-// The kernel takes the outermost tag out of a frame, and reports it apart.
-static void restore_tag(struct frame *frame, uint8_t *data, const struct tpacket3_hdr *header)
+// The kernel strips the outermost VLAN tag from a frame, and reports it in the header.
+static void restore_tag(gale_frame *frame, uint8_t *data, const struct tpacket3_hdr *header)
 {
 	enum { ADDRESSES = 2 * ETH_ALEN };
 	uint16_t tag[] = { htons(header->hv1.tp_vlan_tpid), htons(header->hv1.tp_vlan_tci) };
@@ -58,15 +57,15 @@ static void restore_tag(struct frame *frame, uint8_t *data, const struct tpacket
 	frame->wire += TAG_SIZE;
 }
 
-// Tunnels, PPP, InfiniBand and the like: IP is given bare, and the rest behind a cooked header.
-static void replace_link(struct frame *frame, char *start, const struct sockaddr_ll *from)
+// For tunnels, PPP, InfiniBand and the like, IP becomes raw IP and all else gets a cooked header.
+static void replace_link(gale_frame *frame, char *start, const struct sockaddr_ll *from)
 {
 	const struct tpacket3_hdr *header = (void *)start;
 	uint32_t link_size = MIN((uint32_t)(header->tp_net - header->tp_mac), frame->captured);
 	frame->data += link_size;
 	frame->captured -= link_size;
 	frame->wire -= link_size;
-	frame->link = LINK_RAW;
+	frame->link = GALE_LINK_RAW;
 	if (from->sll_protocol == htons(ETH_P_IP) || from->sll_protocol == htons(ETH_P_IPV6))
 		return;
 
@@ -79,10 +78,10 @@ static void replace_link(struct frame *frame, char *start, const struct sockaddr
 			     sizeof(cooked));
 	frame->captured += sizeof(cooked);
 	frame->wire += sizeof(cooked);
-	frame->link = LINK_COOKED;
+	frame->link = GALE_LINK_COOKED;
 }
 
-static void take_frame(struct ring *ring, struct frame *frame)
+static void take_frame(struct kernel_ring *ring, gale_frame *frame)
 {
 	char *start = ring->next;
 	const struct tpacket3_hdr *header = (void *)start;
@@ -92,12 +91,12 @@ static void take_frame(struct ring *ring, struct frame *frame)
 	__builtin_prefetch(ring->next + 64);
 
 	uint8_t *data = (uint8_t *)start + header->tp_mac;
-	*frame = (struct frame){
+	*frame = (gale_frame){
 		.data = data,
 		.time = header->tp_sec * GALE_SECOND + header->tp_nsec,
 		.captured = header->tp_snaplen,
 		.wire = header->tp_len,
-		.link = LINK_ETHERNET,
+		.link = GALE_LINK_ETHERNET,
 	};
 	if (from->sll_hatype != ARPHRD_ETHER && from->sll_hatype != ARPHRD_LOOPBACK)
 		replace_link(frame, start, from);
@@ -107,22 +106,23 @@ static void take_frame(struct ring *ring, struct frame *frame)
 
 static void kernel_release(struct port_queue *queue)
 {
-	struct ring *ring = queue->state;
+	struct kernel_ring *ring = queue->state;
 	if (ring->left > 0)
 		return;
-	struct tpacket_hdr_v1 *block = block_in_hand(ring);
+	struct tpacket_hdr_v1 *block = current_block(ring);
 	block->num_pkts = 0;
 	// Pairs with the kernel's check before it fills the block again.
 	__atomic_store_n(&block->block_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
 	ring->block = (ring->block + 1) % ring->block_count;
 }
 
-static unsigned kernel_read(struct port_queue *queue, struct frame frames[PORT_BURST], int64_t now)
+static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
+			    int64_t now)
 {
 	(void)now;
-	struct ring *ring = queue->state;
+	struct kernel_ring *ring = queue->state;
 	while (ring->left == 0) {
-		struct tpacket_hdr_v1 *block = block_in_hand(ring);
+		struct tpacket_hdr_v1 *block = current_block(ring);
 		// Pairs with the kernel's handing over of the block.
 		if (!(__atomic_load_n(&block->block_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER)) {
 			queue->pending = __atomic_load_n(&block->num_pkts, __ATOMIC_RELAXED) > 0;
@@ -134,7 +134,7 @@ static unsigned kernel_read(struct port_queue *queue, struct frame frames[PORT_B
 		if (ring->left == 0)
 			kernel_release(queue);
 	}
-	unsigned count = MIN(ring->left, (unsigned)PORT_BURST);
+	unsigned count = MIN(ring->left, (unsigned)GALE_BURST_MAX);
 	for (unsigned i = 0; i < count; i++)
 		take_frame(ring, &frames[i]);
 	ring->left -= count;
@@ -145,7 +145,7 @@ static void kernel_sample(struct port *port)
 {
 	host_link_sample(port, port->state);
 	for (unsigned i = 0; i < port->queue_count; i++) {
-		const struct ring *ring = port->queues[i].state;
+		const struct kernel_ring *ring = port->queues[i].state;
 		struct tpacket_stats_v3 since_last = { 0 };
 		getsockopt(ring->fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
 			   &(socklen_t){ sizeof(since_last) });
@@ -154,26 +154,26 @@ static void kernel_sample(struct port *port)
 	}
 }
 
-static bool set_option(const struct ring *ring, int option, int value)
+static bool set_option(const struct kernel_ring *ring, int option, int value)
 {
 	return setsockopt(ring->fd, SOL_PACKET, option, &value, sizeof(value)) == 0;
 }
 
-// How many bytes the kernel copies. The fewer, the less it costs the host, and the longer a stall
-// the ring rides out.
-struct cut {
+// How many bytes of a frame the kernel copies. Fewer bytes cost the host less, and let the ring
+// hold enough frames for a longer stall.
+struct kernel_snap {
 	uint32_t ipv4, other;
 };
 
-static const struct cut cuts[] = {
-	[PORT_OUTER_HEADERS] = { IPV4_HEADERS_SIZE, HEADERS_SIZE },
-	[PORT_ALL_HEADERS] = { HEADERS_SIZE, HEADERS_SIZE },
-	[PORT_WHOLE_FRAMES] = { BLOCK_SIZE, BLOCK_SIZE },
+static const struct kernel_snap snap_lengths[] = {
+	[GALE_OUTER_HEADERS] = { IPV4_HEADERS_SIZE, HEADERS_SIZE },
+	[GALE_ALL_HEADERS] = { HEADERS_SIZE, HEADERS_SIZE },
+	[GALE_WHOLE_FRAMES] = { BLOCK_SIZE, BLOCK_SIZE },
 };
 
-// A frame on loopback is both sent and received: turning one copy away here, rather than when
-// reading, keeps it out of the drop count too.
-static bool admit(const struct ring *ring, struct cut cut)
+// A frame on loopback is both sent and received. The filter rejects one of the two copies, because
+// skipping it while reading would still let it into the drop count.
+static bool attach_filter(const struct kernel_ring *ring, struct kernel_snap snap)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_HATYPE),
@@ -183,14 +183,14 @@ static bool admit(const struct ring *ring, struct cut cut)
 		BPF_STMT(BPF_RET | BPF_K, 0),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PROTOCOL),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETH_P_IP, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, cut.ipv4),
-		BPF_STMT(BPF_RET | BPF_K, cut.other),
+		BPF_STMT(BPF_RET | BPF_K, snap.ipv4),
+		BPF_STMT(BPF_RET | BPF_K, snap.other),
 	};
 	struct sock_fprog program = { GALE_COUNT(code), code };
 	return setsockopt(ring->fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
 }
 
-static bool map_ring(struct ring *ring, unsigned blocks)
+static bool map_ring(struct kernel_ring *ring, unsigned blocks)
 {
 	struct tpacket_req3 request = {
 		.tp_block_size = BLOCK_SIZE,
@@ -216,7 +216,7 @@ static bool map_ring(struct ring *ring, unsigned blocks)
 // first ring makes the group, whose id the kernel chooses.
 static bool join_group(const struct port_queue *queue)
 {
-	const struct ring *ring = queue->state, *first = queue->port->queues[0].state;
+	const struct kernel_ring *ring = queue->state, *first = queue->port->queues[0].state;
 	if (ring == first)
 		return set_option(ring, PACKET_FANOUT,
 				  (PACKET_FANOUT_HASH | PACKET_FANOUT_FLAG_UNIQUEID) << 16);
@@ -228,14 +228,15 @@ static bool join_group(const struct port_queue *queue)
 
 static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blocks)
 {
-	struct ring *ring = queue->state;
+	struct kernel_ring *ring = queue->state;
 	struct sockaddr_ll address = {
 		.sll_family = AF_PACKET,
 		.sll_protocol = htons(ETH_P_ALL),
 		.sll_ifindex = (int)interface,
 	};
 	ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-	return ring->fd >= 0 && admit(ring, (struct cut){ 0 }) && map_ring(ring, blocks) &&
+	return ring->fd >= 0 && attach_filter(ring, (struct kernel_snap){ 0 }) &&
+	       map_ring(ring, blocks) &&
 	       bind(ring->fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
 	       (queue->port->queue_count == 1 || join_group(queue));
 }
@@ -243,16 +244,16 @@ static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blo
 static bool open_rings(struct port *port, unsigned interface, unsigned blocks)
 {
 	for (unsigned i = 0; i < port->queue_count; i++)
-		((struct ring *)port->queues[i].state)->fd = -1;
+		((struct kernel_ring *)port->queues[i].state)->fd = -1;
 	for (unsigned i = 0; i < port->queue_count; i++)
 		if (!open_ring(&port->queues[i], interface, blocks))
 			return false;
-	// Only now: until it has joined the group, each ring is offered every frame.
+	// The filters accepted nothing so far, because a ring outside the group gets every frame.
 	for (unsigned i = 0; i < port->queue_count; i++)
-		if (!admit(port->queues[i].state, cuts[port->depth]))
+		if (!attach_filter(port->queues[i].state, snap_lengths[port->depth]))
 			return false;
-	const struct ring *first = port->queues[0].state;
-	return interface == 0 || interface_listen_to_all(first->fd, interface);
+	const struct kernel_ring *first = port->queues[0].state;
+	return interface == 0 || interface_set_promiscuous(first->fd, interface);
 }
 
 static bool kernel_open(struct port *port)
@@ -260,14 +261,14 @@ static bool kernel_open(struct port *port)
 	struct host_link *link = port->state = gale_alloc(1, sizeof(*link));
 	if (!host_link_open(port, link))
 		return false;
-	unsigned blocks = MAX(PORT_BLOCKS / port->readers, (unsigned)LEAST_BLOCKS);
-	port_add_queues(port, port->readers, sizeof(struct ring));
+	unsigned blocks = MAX(PORT_BLOCKS / port->readers, (unsigned)MIN_BLOCKS);
+	port_add_queues(port, port->readers, sizeof(struct kernel_ring));
 	if (!open_rings(port, link->interface.index, blocks))
 		return host_fail(port, "capture", "cap_net_raw");
 
 	port->backlog = blocks * (BLOCK_SIZE / TPACKET3_HDRLEN);
 	port->stamps_arrival = true;
-	port->shortest_nap = port->longest_nap = 5 * GALE_MILLISECOND;
+	port->min_sleep = port->max_sleep = 5 * GALE_MILLISECOND;
 	port_note(port, "driver", "packet socket");
 	port_note(port, "clock", "kernel");
 	return true;
@@ -276,13 +277,12 @@ static bool kernel_open(struct port *port)
 static void kernel_close(struct port *port)
 {
 	for (unsigned i = 0; i < port->queue_count; i++) {
-		const struct ring *ring = port->queues[i].state;
+		const struct kernel_ring *ring = port->queues[i].state;
 		if (ring->blocks)
 			munmap(ring->blocks, (size_t)ring->block_count * BLOCK_SIZE);
 		if (ring->fd >= 0)
 			close(ring->fd);
 	}
-	free(port->state);
 }
 
 const struct port_driver port_kernel = {

@@ -15,43 +15,44 @@
 
 #include <gale/memory.h>
 
-enum { PERIOD_US = 20000, MOST_BUSY_PERIODS = 25 };
+enum { PERIOD_US = 20000, MAX_BUSY_PERIODS = 25 };
 
 struct memif_guard {
 	LIST_ENTRY(memif_guard) entry;
 	uint16_t port_id;
 	bool locked_out;
 
-	pthread_mutex_t rings; // held by the reader, or by the interrupt thread; also for these:
-	struct rte_mbuf *first; // what the thread found when it looked into the ring
+	pthread_mutex_t rings; // held by the reader or the interrupt thread; it protects the rest
+	struct rte_mbuf *first; // the frame that the thread received to test for an empty ring
 	bool started; // the reader has polled
-	unsigned busy_periods; // since the thread was last out
+	unsigned busy_periods; // since the thread was last released
 	bool busy; // the reader found frames in this period
 };
 
 // There is one interrupt thread in a process.
 static struct {
-	pthread_mutex_t mutex; // for all of this, and each guard's locked_out
-	pthread_cond_t came_back;
+	pthread_mutex_t mutex; // protects all of this, and each guard's locked_out
+	pthread_cond_t became_held;
 	LIST_HEAD(, memif_guard) guards;
 	struct rte_intr_handle *handle;
-	int summons; // an eventfd that stays readable, so the callback comes again at once
-	bool waiting;
+	int event_fd; // counts the guards; while it is readable, EAL calls the callback again at
+		      // once
+	bool held; // the thread is in the callback, and the readers may run
 	bool shared; // DPDK has several ports
 } gate = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 
-// The driver cannot tell whether a ring is empty but by receiving from it.
+// The only way to learn from the driver whether a ring is empty is to receive from it.
 static bool may_be_unmapped(struct memif_guard *guard)
 {
 	const bool busy = guard->busy;
 	guard->busy = false;
 	if (busy) // its peer is there, but another port may need the thread
-		return gate.shared && ++guard->busy_periods >= MOST_BUSY_PERIODS;
+		return gate.shared && ++guard->busy_periods >= MAX_BUSY_PERIODS;
 	return !guard->started ||
 	       (!guard->first && rte_eth_rx_burst(guard->port_id, 0, &guard->first, 1) == 0);
 }
 
-static bool may_go_out(void)
+static bool may_release_thread(void)
 {
 	bool may = true;
 	struct memif_guard *guard;
@@ -70,33 +71,35 @@ static void lock_readers_out(bool out)
 			(out ? pthread_mutex_lock : pthread_mutex_unlock)(&guard->rings);
 		guard->locked_out = out;
 	}
-	gate.waiting = !out;
+	gate.held = !out;
 }
 
-static void keep_waiting(void *unused)
+static void hold_interrupt_thread(void *unused)
 {
 	(void)unused;
 	pthread_mutex_lock(&gate.mutex);
 	do {
 		lock_readers_out(false);
-		pthread_cond_broadcast(&gate.came_back);
+		pthread_cond_broadcast(&gate.became_held);
 		pthread_mutex_unlock(&gate.mutex);
 		usleep(PERIOD_US);
 		pthread_mutex_lock(&gate.mutex);
 		lock_readers_out(true);
-	} while (!may_go_out());
+	} while (!may_release_thread());
 	pthread_mutex_unlock(&gate.mutex);
 }
 
 static bool register_callback(void)
 {
-	gate.summons = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
+	gate.event_fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
+	if (gate.event_fd < 0)
+		return false;
 	struct rte_intr_handle *handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
-	if (gate.summons < 0 || !handle || rte_intr_fd_set(handle, gate.summons) != 0 ||
+	if (!handle || rte_intr_fd_set(handle, gate.event_fd) != 0 ||
 	    rte_intr_type_set(handle, RTE_INTR_HANDLE_EXT) != 0 ||
-	    rte_intr_callback_register(handle, keep_waiting, NULL) != 0) {
+	    rte_intr_callback_register(handle, hold_interrupt_thread, NULL) != 0) {
 		rte_intr_instance_free(handle);
-		close(gate.summons);
+		close(gate.event_fd);
 		return false;
 	}
 	gate.handle = handle;
@@ -107,13 +110,12 @@ struct memif_guard *memif_guard_new(uint16_t port_id)
 {
 	struct memif_guard *guard = NULL;
 	pthread_mutex_lock(&gate.mutex);
-	if (gate.handle || register_callback()) {
+	if ((gate.handle || register_callback()) && eventfd_write(gate.event_fd, 1) == 0) {
 		guard = gale_alloc(1, sizeof(*guard));
 		guard->port_id = port_id;
 		gate.shared = rte_eth_dev_count_avail() > 1;
 		pthread_mutex_init(&guard->rings, NULL);
 		LIST_INSERT_HEAD(&gate.guards, guard, entry);
-		eventfd_write(gate.summons, 1);
 	}
 	pthread_mutex_unlock(&gate.mutex);
 	return guard;
@@ -135,15 +137,17 @@ void memif_guard_leave(struct memif_guard *guard, bool found_frames)
 	pthread_mutex_unlock(&guard->rings);
 }
 
-void memif_guard_free(struct memif_guard *guard, void (*close_port)(void *), void *argument)
+void memif_guard_close(struct memif_guard *guard)
 {
 	pthread_mutex_lock(&gate.mutex);
-	while (!gate.waiting)
-		pthread_cond_wait(&gate.came_back, &gate.mutex);
+	while (!gate.held)
+		pthread_cond_wait(&gate.became_held, &gate.mutex);
 	rte_pktmbuf_free(guard->first);
-	close_port(argument);
+	rte_eth_dev_stop(guard->port_id);
+	rte_eth_dev_close(guard->port_id);
 	LIST_REMOVE(guard, entry);
-	eventfd_read(gate.summons, &(eventfd_t){ 0 });
+	if (eventfd_read(gate.event_fd, &(eventfd_t){ 0 }) != 0)
+		perror("gale: cannot release DPDK's interrupt thread");
 	pthread_mutex_unlock(&gate.mutex);
 	pthread_mutex_destroy(&guard->rings);
 	free(guard);

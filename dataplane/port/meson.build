@@ -12,8 +12,8 @@ sources += files(
   'monitor.c',
   'name.c',
   'pci.c',
+  'ports.c',
   'reader.c',
-  'set.c',
   'xdp.c',
 )
 deps += [dependency('libbpf'), dependency('libmnl'), dependency('libxdp')]

@@ -1,22 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The thread that follows the ports' links and keeps the books of what they lost.
+// The thread that follows the ports' links, and counts and reports the frames that they lose.
 #include <inttypes.h>
 #include <poll.h>
-#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include <gale/buffer.h>
-#include <gale/io.h>
-#include <gale/memory.h>
 
-#include "dataplane/port/set.h"
+#include "dataplane/port/ports.h"
 
 #define SAMPLE_PERIOD (200 * GALE_MILLISECOND)
-#define LONGEST_QUIET (16 * GALE_SECOND) // between warnings, while loss goes on
+#define MAX_WARN_INTERVAL (16 * GALE_SECOND)
 
 static const struct {
 	const char *counter, *words;
@@ -27,105 +23,66 @@ static const struct {
 	[LOSS_TOO_LONG] = { "dropped_too_long", "were too long for AF_XDP" },
 };
 
-// One port's counters, and what has been said of it.
-struct book {
-	struct port *port;
-	gale_counter *received, *dropped, *by_cause[LOSS_CAUSES];
-	gale_counter **queues; // what each received; NULL for a port with only one
-	enum port_link link;
-	uint64_t warned_of;
-	int64_t warn_at, quiet;
-};
-
-struct port_monitor {
-	gale_io *io;
-	gale_counter *dropped;
-	struct book *books;
-	unsigned count;
-	int wake_fd;
-	atomic_uint absent_readers; // that have yet to poll
-	bool listening;
-	atomic_bool asked_to_settle, settled;
-};
-
-static gale_counter *queue_counter(const struct port *port, unsigned queue, const char *what)
+static void set_queue_total(const struct port *port, unsigned queue, const char *what,
+			    uint64_t value)
 {
 	char name[32];
 	snprintf(name, sizeof(name), "queue%u_%s", queue, what);
-	return port_counter(port, name);
+	port_total(port, name, value);
 }
 
-static void open_book(struct book *book, struct port *port)
+static void publish_stats(struct port *port)
 {
-	*book = (struct book){ .port = port, .quiet = GALE_SECOND };
-	book->received = port_counter(port, "received");
-	book->dropped = port_counter(port, "dropped");
-	for (size_t i = 0; i < LOSS_CAUSES; i++)
-		book->by_cause[i] = port_counter(port, causes[i].counter);
-	gale_counter_set(port_counter(port, "queues"), port->queue_count);
-	port_note(port, "link", "up");
-	if (port->queue_count == 1)
-		return;
-	book->queues = gale_alloc(port->queue_count, sizeof(gale_counter *));
-	for (unsigned i = 0; i < port->queue_count; i++)
-		book->queues[i] = queue_counter(port, i, "received");
-}
-
-static void post(struct book *book)
-{
-	const struct port *port = book->port;
-	uint64_t received = 0, dropped = 0;
+	port->received = port->dropped = 0;
 	for (unsigned i = 0; i < port->queue_count; i++) {
 		const struct port_queue *queue = &port->queues[i];
-		received += gale_counter_get(&queue->received);
-		if (!book->queues)
-			continue;
-		gale_counter_set(book->queues[i], gale_counter_get(&queue->received));
-		// Shown only once there is some, since many devices do not count by queue.
-		if (queue->lost)
-			gale_counter_set(queue_counter(port, i, "dropped"), queue->lost);
+		const uint64_t received = gale_counter_get(&queue->received);
+		port->received += received;
+		if (port->queue_count > 1)
+			set_queue_total(port, i, "received", received);
+		// Many devices do not count loss by queue, so a zero would mislead.
+		if (port->queue_count > 1 && queue->lost)
+			set_queue_total(port, i, "dropped", queue->lost);
 	}
 	for (size_t i = 0; i < LOSS_CAUSES; i++) {
-		gale_counter_set(book->by_cause[i], port->lost[i]);
-		dropped += port->lost[i];
+		port_total(port, causes[i].counter, port->lost[i]);
+		port->dropped += port->lost[i];
 	}
-	gale_counter_set(book->received, received);
-	gale_counter_set(book->dropped, dropped);
+	port_total(port, "received", port->received);
+	port_total(port, "dropped", port->dropped);
 }
 
-static void warn_of_loss(struct book *book, const char *when)
+static void warn_of_loss(const struct port *port, const char *when)
 {
-	const struct port *port = book->port;
-	book->warned_of = gale_counter_get(book->dropped);
 	gale_buffer why = { 0 };
 	for (size_t i = 0; i < LOSS_CAUSES; i++)
 		if (port->lost[i])
 			gale_buffer_printf(&why, "%s%" PRIu64 " %s", why.size ? ", " : "",
 					   port->lost[i], causes[i].words);
 	gale_warn(port->task, "%s: %" PRIu64 " of %" PRIu64 " packets dropped %s: %s",
-		  port->name->label, book->warned_of,
-		  book->warned_of + gale_counter_get(book->received), when,
+		  port->name->label, port->dropped, port->dropped + port->received, when,
 		  gale_buffer_string(&why));
 	gale_buffer_free(&why);
 }
 
-static void follow_loss(struct book *book)
+// While loss goes on, the time between warnings doubles.
+static void report_loss(struct port *port)
 {
 	int64_t now = gale_clock();
-	if (gale_counter_get(book->dropped) == book->warned_of || now < book->warn_at)
+	if (port->dropped == port->reported_drops || now < port->warn_at)
 		return;
-	warn_of_loss(book, "so far");
-	book->warn_at = now + book->quiet;
-	book->quiet = MIN(2 * book->quiet, LONGEST_QUIET);
+	warn_of_loss(port, "so far");
+	port->reported_drops = port->dropped;
+	port->warn_interval = MIN(2 * port->warn_interval ?: GALE_SECOND, MAX_WARN_INTERVAL);
+	port->warn_at = now + port->warn_interval;
 }
 
-static void follow_link(struct book *book)
+static void report_link(struct port *port)
 {
 	static const char *const words[] = { "up", "down", "gone" };
-	const struct port *port = book->port;
-	if (port->link == book->link || book->link == PORT_GONE)
+	if (port->link == port->reported_link || port->reported_link == PORT_GONE)
 		return;
-	book->link = port->link;
+	port->reported_link = port->link;
 	port_note(port, "link", words[port->link]);
 	if (port->link == PORT_GONE) {
 		gale_fault(port->task, "%s was removed or reconfigured", port->name->label);
@@ -145,88 +102,86 @@ static void forget_early_loss(struct port *port)
 		port->queues[i].lost = 0;
 }
 
-static void sample(struct port_monitor *monitor)
+static void sample(gale_ports *ports)
 {
-	const bool early = !monitor->listening;
-	monitor->listening = atomic_load(&monitor->absent_readers) == 0;
+	const bool early = !ports->listening;
+	ports->listening = atomic_load(&ports->tasks_not_polling) == 0;
 	uint64_t dropped = 0;
-	for (struct book *book = monitor->books; book < monitor->books + monitor->count; book++) {
-		book->port->driver->sample(book->port);
+	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
+		port->driver->sample(port);
 		if (early)
-			forget_early_loss(book->port);
-		post(book);
-		follow_link(book);
-		dropped += gale_counter_get(book->dropped);
+			forget_early_loss(port);
+		publish_stats(port);
+		report_link(port);
+		dropped += port->dropped;
 	}
-	gale_counter_set(monitor->dropped, dropped);
-	for (unsigned i = 0; i < monitor->count && early && monitor->listening; i++)
-		fprintf(stderr, "gale: listening on %s\n", monitor->books[i].port->name->label);
+	gale_counter_set(ports->dropped, dropped);
+	for (unsigned i = 0; i < ports->count && early && ports->listening; i++)
+		fprintf(stderr, "gale: listening on %s\n", ports->items[i].name->label);
 }
 
-static void watch(gale_io *io, void *argument)
+static void run_monitor(gale_io *io, void *argument)
 {
-	struct port_monitor *monitor = argument;
-	while (gale_io_wait(io, monitor->wake_fd, POLLIN, SAMPLE_PERIOD) >= 0) {
-		eventfd_read(monitor->wake_fd, &(eventfd_t){ 0 });
-		if (atomic_load(&monitor->asked_to_settle))
+	gale_ports *ports = argument;
+	for (int woken; (woken = gale_io_wait(io, ports->wake_fd, POLLIN, SAMPLE_PERIOD)) >= 0;) {
+		if (woken && eventfd_read(ports->wake_fd, &(eventfd_t){ 0 }) != 0)
+			gale_abort(ports->items->task,
+				   "cannot read the port monitor's eventfd: %m");
+		if (atomic_load(&ports->final_sample_wanted))
 			break;
-		sample(monitor);
-		for (unsigned i = 0; i < monitor->count; i++)
-			follow_loss(&monitor->books[i]);
+		sample(ports);
+		for (unsigned i = 0; i < ports->count; i++)
+			report_loss(&ports->items[i]);
 	}
-	sample(monitor);
-	atomic_store(&monitor->settled, true);
+	sample(ports);
+	atomic_store(&ports->final_sample_taken, true);
 }
 
-struct port_monitor *port_monitor_start(gale_task *task, struct port *ports, unsigned count)
+bool port_monitor_start(gale_ports *ports)
 {
-	struct port_monitor *monitor = gale_alloc(1, sizeof(*monitor));
-	monitor->books = gale_alloc(count, sizeof(*monitor->books));
-	monitor->count = count;
-	monitor->dropped = gale_counter_make(
+	gale_task *task = ports->items->task;
+	ports->dropped = gale_counter_make(
 		task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
-	monitor->absent_readers = ports->readers;
-	for (unsigned i = 0; i < count; i++)
-		open_book(&monitor->books[i], &ports[i]);
-	sample(monitor);
-
-	monitor->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (monitor->wake_fd < 0)
-		gale_abort(task, "cannot make an eventfd: %m");
-	else
-		monitor->io = gale_io_start(task, 1, watch, monitor);
-	if (monitor->io)
-		return monitor;
-	port_monitor_stop(monitor);
-	return NULL;
-}
-
-void port_monitor_greet(struct port_monitor *monitor)
-{
-	if (atomic_fetch_sub(&monitor->absent_readers, 1) == 1)
-		eventfd_write(monitor->wake_fd, 1);
-}
-
-bool port_monitor_settle(struct port_monitor *monitor)
-{
-	if (!atomic_exchange(&monitor->asked_to_settle, true))
-		eventfd_write(monitor->wake_fd, 1);
-	return atomic_load(&monitor->settled);
-}
-
-void port_monitor_stop(struct port_monitor *monitor)
-{
-	if (!monitor)
-		return;
-	gale_io_stop(monitor->io, NULL);
-	for (struct book *book = monitor->books; book < monitor->books + monitor->count; book++) {
-		post(book);
-		if (gale_counter_get(book->dropped))
-			warn_of_loss(book, "in all");
-		free(book->queues);
+	ports->tasks_not_polling = ports->items->readers;
+	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
+		port_gauge(port, "queues", port->queue_count);
+		port_note(port, "link", "up");
 	}
-	if (monitor->wake_fd >= 0)
-		close(monitor->wake_fd);
-	free(monitor->books);
-	free(monitor);
+	sample(ports);
+	ports->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (ports->wake_fd < 0)
+		return gale_abort(task, "cannot make an eventfd: %m");
+	ports->monitor = gale_io_start(task, 1, run_monitor, ports);
+	return ports->monitor;
+}
+
+static void wake_monitor(gale_ports *ports)
+{
+	if (eventfd_write(ports->wake_fd, 1) != 0)
+		gale_abort(ports->items->task, "cannot wake the port monitor: %m");
+}
+
+void port_monitor_task_ready(gale_ports *ports)
+{
+	if (atomic_fetch_sub(&ports->tasks_not_polling, 1) == 1)
+		wake_monitor(ports);
+}
+
+bool port_monitor_finish(gale_ports *ports)
+{
+	if (!atomic_exchange(&ports->final_sample_wanted, true))
+		wake_monitor(ports);
+	return atomic_load(&ports->final_sample_taken);
+}
+
+void port_monitor_stop(gale_ports *ports)
+{
+	gale_io_stop(ports->monitor, NULL);
+	for (unsigned i = 0; ports->monitor && i < ports->count; i++) {
+		publish_stats(&ports->items[i]);
+		if (ports->items[i].dropped)
+			warn_of_loss(&ports->items[i], "in all");
+	}
+	if (ports->wake_fd >= 0)
+		close(ports->wake_fd);
 }

@@ -31,7 +31,7 @@ struct pci_device {
 // False if there is no such device.
 bool pci_describe(const char *address, struct pci_device *device);
 
-// Why this process cannot give the device to DPDK, and the fix, to be freed; NULL if it can.
+// Says why DPDK cannot use the device and how to fix that, or returns NULL. The caller frees it.
 char *pci_obstacle(const struct pci_device *device);
 
 // The command that binds the device to VFIO, to be freed.

@@ -1,46 +1,38 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Live input for a spout: its ports, and one reader for each of its tasks.
-//
-// A port has queues, which are dealt to the readers. A monitor thread follows the links and adds
-// up what was lost, in the counters packets.dropped and port.LABEL.*, and on stderr.
+// The open ports of a spout, which its tasks and its monitor thread share.
 #pragma once
 
-#include <gale/declare.h>
+#include <stdatomic.h>
 
-#include "dataplane/packet/frame.h"
+#include <gale/io.h>
 
-struct port_list {
-	struct port_name *names;
-	const char **obstacles; // for each name
+#include "dataplane/port/driver.h"
+
+struct gale_ports {
+	struct port *items;
 	unsigned count;
-	unsigned lcores;
+	struct port_reader *readers; // by task index
+
+	gale_io *monitor;
+	int wake_fd; // an eventfd that makes the monitor sample at once
+	gale_counter *dropped;
+	bool listening; // the monitor has seen that all tasks are polling
+	// The tasks write the first two and the monitor the third; each side reads the other's.
+	atomic_uint tasks_not_polling;
+	atomic_bool final_sample_wanted, final_sample_taken;
 };
 
-// From declare: parses the PORT arguments of an option, names their devices to the engine and
-// chooses the number of tasks. False if it refused the topology.
-bool port_list_declare(struct port_list *list, gale_node *node, const char *option,
-		       gale_list texts);
+// Divides the queues among the tasks. Closing releases the bursts that they still hold.
+void port_readers_open(gale_ports *ports);
+void port_readers_close(gale_ports *ports);
 
-// How much of a frame may be looked at. Where frames are copied, the rest may be left out.
-enum port_depth { PORT_OUTER_HEADERS, PORT_ALL_HEADERS, PORT_WHOLE_FRAMES };
+// start returns false after gale_abort. stop is called in either case, once the tasks have ended.
+bool port_monitor_start(gale_ports *ports);
+void port_monitor_stop(gale_ports *ports);
 
-// From setup and teardown. NULL after gale_abort, which close accepts.
-struct port_set *port_set_open(gale_task *task, const struct port_list *list,
-			       enum port_depth depth);
-void port_set_close(struct port_set *set);
+// Each task calls this at its first poll. Capturing begins when the last one has.
+void port_monitor_task_ready(gale_ports *ports);
 
-// From open and close.
-struct port_reader *port_reader_open(struct port_set *set, gale_task *task);
-void port_reader_close(struct port_reader *reader);
-
-// Gives `take` the frames that wait, a burst at a time, until it returns false or the task has had
-// its share. The frames are good only for that call. Returns what `next` should.
-typedef bool port_take(void *argument, const struct frame *frames, unsigned count);
-gale_step port_reader_poll(struct port_reader *reader, port_take *take, void *argument);
-
-// In place of port_reader_poll once the topology stops. It returns GALE_DONE when every frame that
-// had arrived by then has been either read or counted as lost.
-gale_step port_reader_drain(struct port_reader *reader, port_take *take, void *argument);
-
-// No frame with an earlier time is expected. It advances on a silent link too.
-int64_t port_reader_watermark(const struct port_reader *reader);
+// Asks the monitor to count the losses a last time, so that frames which overflow a ring while the
+// topology drains are not counted as lost. Returns true once it has. Any thread may call it.
+bool port_monitor_finish(gale_ports *ports);

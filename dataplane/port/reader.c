@@ -3,61 +3,57 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include <gale/memory.h>
+#include "dataplane/base/memory.h"
+#include "dataplane/port/ports.h"
 
-#include "dataplane/port/set.h"
-
-// Frames that several CPUs stamped reach a ring a little out of order.
+// Frames that several CPUs have stamped reach a ring out of order, by up to this much.
 #define DISORDER (100 * GALE_MILLISECOND)
 // The kernel ends a sleep about this late.
 #define TIMER_SLACK (60 * GALE_MICROSECOND)
 
-enum { BURSTS_A_TURN = 4 };
-
-struct lane {
-	struct port_queue *queue;
-	int64_t horizon; // no earlier frame is expected
-	int64_t to_drain; // at most this many more frames arrived before the stop
-};
-
 struct port_reader {
-	gale_task *task;
-	struct port_set *set;
-	struct lane *lanes;
-	unsigned lane_count, turn;
+	struct port_queue **queues;
+	unsigned queue_count, next_queue;
+	struct port_queue *held; // the queue whose burst has not been released yet, or NULL
 	int64_t now, last_frame_at;
-	int64_t stopped_at; // when the losses were settled; 0 before
-	struct frame frames[PORT_BURST];
-};
+	int64_t stopped_at; // when the monitor took its final sample; 0 before that
+	gale_frame frames[GALE_BURST_MAX];
+} OWN_CACHE_LINE;
 
-// Queues are dealt in turn. Two ports with a queue for each reader thus stay in step, and the two
-// halves of a tapped conversation meet in one task.
-struct port_reader *port_reader_open(struct port_set *set, gale_task *task)
+// Queues are assigned round-robin. If two ports each have a queue for every task, a task gets the
+// same queue of both, so the two directions of a tapped connection meet in one task.
+void port_readers_open(gale_ports *ports)
 {
-	struct port_reader *reader = gale_alloc(1, sizeof(*reader));
-	reader->task = task;
-	reader->set = set;
-	unsigned self = set->readers_opened++, first = 0;
-	for (struct port *port = set->ports; port < set->ports + set->count; port++) {
-		for (unsigned i = 0; i < port->queue_count; i++)
-			if ((first + i) % set->readers == self)
-				GALE_APPEND(reader->lanes, reader->lane_count,
-					    (struct lane){ &port->queues[i], 0, port->backlog });
-		first += port->queue_count;
+	const unsigned tasks = ports->items->readers;
+	ports->readers = alloc_lines(tasks * sizeof(*ports->readers));
+	unsigned assigned = 0;
+	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
+		for (unsigned i = 0; i < port->queue_count; i++) {
+			struct port_reader *reader = &ports->readers[assigned++ % tasks];
+			port->queues[i].to_drain = port->backlog;
+			GALE_APPEND(reader->queues, reader->queue_count, &port->queues[i]);
+		}
 	}
-	return reader;
 }
 
-void port_reader_close(struct port_reader *reader)
+static void release_burst(struct port_reader *reader)
 {
-	if (reader)
-		free(reader->lanes);
-	free(reader);
+	if (reader->held)
+		reader->held->port->driver->release(reader->held);
+	reader->held = NULL;
 }
 
-static unsigned read_lane(struct port_reader *reader, struct lane *lane)
+void port_readers_close(gale_ports *ports)
 {
-	struct port_queue *queue = lane->queue;
+	for (unsigned i = 0; ports->readers && i < ports->items->readers; i++) {
+		release_burst(&ports->readers[i]);
+		free(ports->readers[i].queues);
+	}
+	free(ports->readers);
+}
+
+static unsigned read_queue(struct port_reader *reader, struct port_queue *queue)
+{
 	const struct port *port = queue->port;
 	unsigned count = port->driver->read(queue, reader->frames, reader->now);
 	for (unsigned i = 0; i < count; i++) {
@@ -68,69 +64,56 @@ static unsigned read_lane(struct port_reader *reader, struct lane *lane)
 
 	bool empty = count == 0 && !queue->pending;
 	int64_t reached = count ? reader->frames[count - 1].time : empty ? reader->now : 0;
-	lane->horizon = MAX(lane->horizon, reached - DISORDER);
+	queue->watermark = MAX(queue->watermark, reached - DISORDER);
 	if (reader->stopped_at) {
-		lane->to_drain -= count;
+		queue->to_drain -= count;
 		if (empty || (port->stamps_arrival && reached > reader->stopped_at))
-			lane->to_drain = 0;
+			queue->to_drain = 0;
 	}
 	return count;
 }
 
-// Sleeps longer as the silence lasts, but never so long that a ring could fill.
-static gale_step rest(const struct port_reader *reader)
+// The task sleeps longer the longer no frame has come, but never so long that a ring could fill.
+static gale_step idle(const struct port_reader *reader, gale_task *task)
 {
-	if (gale_busy_polls(reader->task))
+	if (gale_busy_polls(task))
 		return GALE_IDLE;
-	int64_t silence = reader->now - reader->last_frame_at, nap = DISORDER;
-	for (unsigned i = 0; i < reader->lane_count; i++) {
-		const struct port *port = reader->lanes[i].queue->port;
-		nap = MIN(nap, MAX(silence / 2, port->shortest_nap));
-		nap = MIN(nap, __atomic_load_n(&port->longest_nap, __ATOMIC_RELAXED));
+	int64_t silence = reader->now - reader->last_frame_at, sleep_ns = DISORDER;
+	for (unsigned i = 0; i < reader->queue_count; i++) {
+		const struct port *port = reader->queues[i]->port;
+		sleep_ns = MIN(sleep_ns, MAX(silence / 2, port->min_sleep));
+		sleep_ns = MIN(sleep_ns, __atomic_load_n(&port->max_sleep, __ATOMIC_RELAXED));
 	}
-	gale_wake_after(reader->task, MAX(nap - TIMER_SLACK, 0));
+	gale_wake_after(task, MAX(sleep_ns - TIMER_SLACK, 0));
 	return GALE_WAITING;
 }
 
-gale_step port_reader_poll(struct port_reader *reader, port_take *take, void *argument)
+gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, gale_burst *burst)
 {
+	struct port_reader *reader = &ports->readers[gale_task_index(task)];
+	release_burst(reader);
 	if (reader->now == 0)
-		port_monitor_greet(reader->set->monitor);
-	unsigned bursts = 0, silent = 0;
-	bool wanted = true;
-	do {
-		reader->now = gale_now().ns;
-		if (reader->lane_count == 0)
-			break;
-		struct lane *lane = &reader->lanes[reader->turn];
-		reader->turn = reader->turn + 1 < reader->lane_count ? reader->turn + 1 : 0;
-		unsigned count = lane->to_drain > 0 ? read_lane(reader, lane) : 0;
-		silent = count < PORT_BURST ? silent + 1 : 0;
-		if (count) {
-			wanted = take(argument, reader->frames, count);
-			lane->queue->port->driver->release(lane->queue);
-			reader->last_frame_at = reader->now;
-			bursts++;
-		}
-	} while (wanted && silent < reader->lane_count && bursts < BURSTS_A_TURN);
-	return bursts ? GALE_BUSY : rest(reader);
-}
+		port_monitor_task_ready(ports);
+	const bool just_stopped = stopping && !reader->stopped_at && port_monitor_finish(ports);
+	reader->now = gale_now().ns;
+	if (just_stopped)
+		reader->stopped_at = reader->now;
 
-gale_step port_reader_drain(struct port_reader *reader, port_take *take, void *argument)
-{
-	if (!reader->stopped_at && port_monitor_settle(reader->set->monitor))
-		reader->stopped_at = gale_now().ns;
-	gale_step step = port_reader_poll(reader, take, argument);
-	for (unsigned i = 0; i < reader->lane_count; i++)
-		if (reader->lanes[i].to_drain > 0)
-			return step;
-	return GALE_DONE;
-}
-
-int64_t port_reader_watermark(const struct port_reader *reader)
-{
-	int64_t watermark = reader->now - DISORDER;
-	for (unsigned i = 0; i < reader->lane_count; i++)
-		watermark = MIN(watermark, reader->lanes[i].horizon);
-	return watermark;
+	*burst = (gale_burst){ reader->frames, 0, reader->now - DISORDER };
+	for (unsigned i = 0; i < reader->queue_count && !reader->held; i++) {
+		struct port_queue *queue = reader->queues[reader->next_queue++];
+		if (reader->next_queue == reader->queue_count)
+			reader->next_queue = 0;
+		if (queue->to_drain > 0 && (burst->count = read_queue(reader, queue)))
+			reader->held = queue;
+	}
+	bool drained = stopping;
+	for (unsigned i = 0; i < reader->queue_count; i++) {
+		burst->watermark = MIN(burst->watermark, reader->queues[i]->watermark);
+		drained &= reader->queues[i]->to_drain <= 0;
+	}
+	if (!reader->held)
+		return drained ? GALE_DONE : idle(reader, task);
+	reader->last_frame_at = reader->now;
+	return GALE_BUSY;
 }

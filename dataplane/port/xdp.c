@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The incoming frames of a kernel interface, taken from the host through one AF_XDP socket on each
+// Takes a kernel interface's incoming frames away from the host, through one AF_XDP socket on each
 // receive queue.
 //
 // DPDK's af_xdp driver is not used: it does not count the frames that find its ring full, and it
 // drops those over 1,792 bytes.
 #include <errno.h>
 #include <net/if_arp.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -23,8 +22,8 @@
 enum {
 	CHUNK_SIZE = 4096,
 	LONGEST_PLAIN_MTU = 3498, // what drivers fit into one page under XDP
-	MOST_SLOTS = 16384, // in a queue's ring
-	LEAST_SLOTS = 4096,
+	MAX_SLOTS = 16384, // in a queue's ring
+	MIN_SLOTS = 4096,
 	// With more chunks than slots the ring fills first, so that the kernel counts overflow
 	// apart from frames that are too long.
 	SPARE_CHUNKS = 256,
@@ -33,7 +32,7 @@ enum {
 	CHAIN_CONTINUES = 1 << 0,
 };
 
-struct xdp {
+struct xdp_port {
 	struct host_link link;
 	unsigned slots;
 	bool chains;
@@ -50,26 +49,26 @@ struct xdp_queue {
 	struct xdp_statistics last;
 };
 
-static size_t area_size(const struct xdp *xdp)
+static size_t area_size(const struct xdp_port *xdp)
 {
 	return (size_t)(xdp->slots + SPARE_CHUNKS) * CHUNK_SIZE;
 }
 
-// Of a frame that spans chunks, the first is what is captured.
-static unsigned xdp_read(struct port_queue *queue, struct frame frames[PORT_BURST], int64_t now)
+// Only the first chunk of a frame that spans several is captured.
+static unsigned xdp_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX], int64_t now)
 {
 	struct xdp_queue *own = queue->state;
-	uint32_t slots = xsk_ring_cons__peek(&own->rx, PORT_BURST, &own->first);
+	uint32_t slots = xsk_ring_cons__peek(&own->rx, GALE_BURST_MAX, &own->first);
 	unsigned count = 0;
 	own->held = 0;
 	for (uint32_t i = 0; i < slots; i++) {
 		const struct xdp_desc *slot = xsk_ring_cons__rx_desc(&own->rx, own->first + i);
 		if (i == own->held) {
-			frames[count] = (struct frame){
+			frames[count] = (gale_frame){
 				.data = own->chunks + slot->addr,
 				.time = now,
 				.captured = slot->len,
-				.link = LINK_ETHERNET,
+				.link = GALE_LINK_ETHERNET,
 			};
 			__builtin_prefetch(frames[count].data);
 		}
@@ -97,7 +96,7 @@ static void xdp_release(struct port_queue *queue)
 
 static void xdp_sample(struct port *port)
 {
-	struct xdp *xdp = port->state;
+	struct xdp_port *xdp = port->state;
 	host_link_sample(port, &xdp->link);
 	if (interface_queues(&xdp->link.interface) > port->queue_count)
 		port->link = PORT_GONE; // frames on the new queues would pass uncounted
@@ -116,7 +115,7 @@ static void xdp_sample(struct port *port)
 }
 
 // The kernel frees a queue a moment after the socket that had it was closed.
-static int bind_queue(struct port_queue *queue, const struct xdp *xdp)
+static int bind_queue(struct port_queue *queue, const struct xdp_port *xdp)
 {
 	struct xdp_queue *own = queue->state;
 	struct xsk_socket_config config = {
@@ -133,7 +132,7 @@ static int bind_queue(struct port_queue *queue, const struct xdp *xdp)
 	return error;
 }
 
-static bool open_queue(struct port_queue *queue, const struct xdp *xdp)
+static bool open_queue(struct port_queue *queue, const struct xdp_port *xdp)
 {
 	struct xdp_queue *own = queue->state;
 	void *area = mmap(NULL, area_size(xdp), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
@@ -166,7 +165,7 @@ static bool open_queue(struct port_queue *queue, const struct xdp *xdp)
 }
 
 // return bpf_redirect_map(map, context->rx_queue_index, XDP_PASS);
-static int load_program(const struct xdp *xdp)
+static int load_program(const struct xdp_port *xdp)
 {
 	const struct bpf_insn code[] = {
 		{ BPF_LDX | BPF_MEM | BPF_W, BPF_REG_2, BPF_REG_1,
@@ -183,11 +182,11 @@ static int load_program(const struct xdp *xdp)
 }
 
 // The program is attached by a link, so the host gets its traffic back however Gale ends.
-static bool take_over(struct port *port, struct xdp *xdp)
+static bool take_over(struct port *port, struct xdp_port *xdp)
 {
 	unsigned interface = xdp->link.interface.index;
 	xdp->promiscuity = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-	if (xdp->promiscuity < 0 || !interface_listen_to_all(xdp->promiscuity, interface))
+	if (xdp->promiscuity < 0 || !interface_set_promiscuous(xdp->promiscuity, interface))
 		return false;
 	xdp->map = bpf_map_create(BPF_MAP_TYPE_XSKMAP, "gale", sizeof(uint32_t), sizeof(int),
 				  port->queue_count, NULL);
@@ -203,7 +202,7 @@ static bool take_over(struct port *port, struct xdp *xdp)
 	return xdp->attachment >= 0;
 }
 
-static bool explain(const struct port *port, const struct xdp *xdp)
+static bool explain(const struct port *port, const struct xdp_port *xdp)
 {
 	const struct interface *interface = &xdp->link.interface;
 	if (errno == EBUSY || errno == EEXIST)
@@ -220,7 +219,7 @@ static bool explain(const struct port *port, const struct xdp *xdp)
 
 static bool xdp_open(struct port *port)
 {
-	struct xdp *xdp = port->state = gale_alloc(1, sizeof(*xdp));
+	struct xdp_port *xdp = port->state = gale_alloc(1, sizeof(*xdp));
 	xdp->map = xdp->program = xdp->attachment = xdp->promiscuity = -1;
 	const struct interface *interface = &xdp->link.interface;
 	if (!host_link_open(port, &xdp->link))
@@ -229,14 +228,14 @@ static bool xdp_open(struct port *port)
 		return port_fail(port, "AF_XDP needs an Ethernet interface; name it without xdp:");
 
 	port_add_queues(port, interface_queues(interface), sizeof(struct xdp_queue));
-	xdp->slots = port->queue_count <= 4 ? MOST_SLOTS : LEAST_SLOTS;
+	xdp->slots = port->queue_count <= 4 ? MAX_SLOTS : MIN_SLOTS;
 	xdp->chains = interface->mtu > LONGEST_PLAIN_MTU;
 	if (!take_over(port, xdp))
 		return explain(port, xdp);
 
 	port->backlog = xdp->slots;
-	port->shortest_nap = 200 * GALE_MICROSECOND;
-	port->longest_nap = 2 * GALE_MILLISECOND * xdp->slots / MOST_SLOTS;
+	port->min_sleep = 200 * GALE_MICROSECOND;
+	port->max_sleep = 2 * GALE_MILLISECOND * xdp->slots / MAX_SLOTS;
 	port_note(port, "driver", "AF_XDP");
 	port_note(port, "clock", "software");
 	return true;
@@ -244,7 +243,7 @@ static bool xdp_open(struct port *port)
 
 static void xdp_close(struct port *port)
 {
-	struct xdp *xdp = port->state;
+	struct xdp_port *xdp = port->state;
 	const int fds[] = { xdp->attachment, xdp->program, xdp->map, xdp->promiscuity };
 	for (size_t i = 0; i < GALE_COUNT(fds); i++)
 		if (fds[i] >= 0)
@@ -256,7 +255,6 @@ static void xdp_close(struct port *port)
 		if (own->chunks)
 			munmap(own->chunks, area_size(xdp));
 	}
-	free(xdp);
 }
 
 const struct port_driver port_xdp = {

@@ -1,8 +1,58 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reading captures.
+// Reads captures for a spout (docs/packets.md): pcap or pcapng files, compressed or not, folders of
+// them, and pipes. Several are merged by time. The input is cut into chunks of about 128 KiB, and
+// each task takes the next chunk when it is free, so that one file can keep every core busy.
+//
+// The spout must have GALE_TOGETHER. A capture that cannot be read aborts the run. One that is cut
+// off or damaged is read up to that place, and fails the run at its end.
 #pragma once
 
+#include <gale/component.h>
 #include <gale/packet.h>
+
+// How far time has come in a sequence of frames. One frame with a wrong time cannot move it, since
+// time moves on only as far as the next frame agrees.
+typedef struct {
+	int64_t reached;
+	int64_t previous; // the time of the latest frame
+} gale_frame_clock;
+
+static inline void gale_frame_clock_add(gale_frame_clock *clock, int64_t time)
+{
+	const int64_t agreed = time < clock->previous ? time : clock->previous;
+	clock->reached = agreed > clock->reached ? agreed : clock->reached;
+	clock->previous = time;
+}
+
+typedef struct {
+	const gale_frame *frames; // GALE_VIEW_PADDING readable bytes follow the data of each
+	uint32_t count; // may be 0
+	int64_t shift; // with `loop`, add this to the time of each frame
+	gale_frame_clock clock; // of all earlier frames, whichever tasks took them
+} gale_chunk;
+
+typedef struct gale_captures gale_captures;
+
+typedef struct {
+	gale_list paths; // at least one file or folder; "-" is standard input
+	bool ordered; // the first task takes every chunk
+	int64_t loop; // unless 0, the frames are loaded into memory and played this many times
+} gale_capture_settings;
+
+// Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.
+GALE_API gale_captures *gale_captures_open(gale_task *task, gale_capture_settings settings);
+GALE_API void gale_captures_close(gale_captures *captures);
+
+// Releases the task's previous chunk, and returns GALE_BUSY with a new one. Any other result is for
+// the spout to return; with GALE_WAITING, the chunk has no frames but its clock is up to date.
+// Call it from next, and from flush with `stopping` set. It then gives only what has already been
+// taken out of a pipe, so that the result is that of a prefix of the input.
+GALE_API gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
+				      gale_chunk *chunk);
+
+// True once all chunks before this task's have been released. Until its next read, the task may
+// then use state that all tasks share and that needs the input in order, such as gale_fragments.
+GALE_API bool gale_captures_has_turn(gale_captures *captures, const gale_task *task);
 
 // True if any spout of this process reads the file that is open as `fd`. A sink asks this before
 // it overwrites a file.

@@ -1,8 +1,36 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Frames, as captures and ports deliver them.
+// Frames, and the IP packets in them (docs/packets.md). A frame may come from a capture
+// (gale/capture.h), from a port (gale/port.h) or from any other bytes, such as the header in an
+// sFlow sample. Any thread may call these functions, and none reads beyond the captured bytes.
 #pragma once
 
+#include <netinet/in.h>
+
 #include <gale/schema.h>
+
+typedef enum __attribute__((packed)) {
+	GALE_LINK_ETHERNET,
+	GALE_LINK_RAW, // IP of either version, with no link header
+	GALE_LINK_IPV4,
+	GALE_LINK_IPV6,
+	GALE_LINK_COOKED, // Linux's SLL
+	GALE_LINK_COOKED2,
+	GALE_LINK_NULL, // BSD's loopback
+	GALE_LINK_LOOP,
+	GALE_LINK_OTHER, // any link layer that Gale cannot decode
+} gale_link_layer;
+
+typedef struct {
+	const char *name; // libpcap's name for it, such as "EN10MB"
+	uint16_t type; // its number in capture files, and in the `link` field of packet rows
+	uint16_t header_size;
+} gale_link_info;
+
+GALE_API const gale_link_info *gale_link_describe(gale_link_layer link);
+GALE_API gale_link_layer gale_link_of_type(uint32_t type);
+
+// Times lie between the epoch and the year 2116, so that their sums and differences fit.
+#define GALE_FRAME_TIME_MAX ((INT64_C(1) << 62) - 1)
 
 typedef struct {
 	const uint8_t *data;
@@ -11,5 +39,91 @@ typedef struct {
 	uint32_t wire; // bytes that the frame had on the wire
 	uint16_t port; // the index of its port, or of its interface in a pcapng section
 	uint16_t queue; // the port's receive queue
-	uint8_t link;
+	gale_link_layer link;
 } gale_frame;
+
+typedef struct {
+	gale_ip src, dst;
+	uint16_t sport, dport; // of TCP, UDP or SCTP, in the host's byte order; otherwise 0
+	uint8_t proto;
+} gale_flow_key;
+
+typedef struct {
+	gale_flow_key key; // the ports of a later fragment are 0 until gale_fragments_resolve
+	uint32_t bytes; // the IP packet's length by its header, whatever was captured
+	// Offsets in the frame, with ip <= transport <= end <= captured.
+	uint32_t ip, transport, end;
+	uint32_t fragment_id; // set only for a fragment
+	uint32_t tunnel; // the VNI, TEID, GRE key or ERSPAN session of the innermost tunnel, or 0
+	enum __attribute__((packed)) {
+		GALE_UNFRAGMENTED,
+		GALE_FIRST_FRAGMENT,
+		GALE_LATER_FRAGMENT,
+	} fragment;
+	uint8_t version; // 4 or 6
+	// These two describe the frame itself, and are set even if it has no IP packet.
+	uint16_t vlan; // the id in the outermost tag, or 0
+	uint16_t ethertype; // the one that follows any tags
+} gale_packet;
+
+typedef enum { GALE_FRAME_IP, GALE_FRAME_NON_IP, GALE_FRAME_MALFORMED } gale_frame_class;
+
+// Finds the frame's outermost IP packet or, with `inner`, the innermost one whose IP header is
+// whole. gale/packet_inline.h has a faster path for the most common frames.
+GALE_API gale_frame_class gale_decode(const gale_frame *frame, bool inner, gale_packet *packet);
+
+// What follows the TCP, UDP, SCTP or ICMP header. For other protocols, what follows the IP headers.
+GALE_API gale_bytes gale_packet_payload(const gale_frame *frame, const gale_packet *packet);
+
+// A filter in tcpdump's language. It is run on the IP packet, unless the expression names the link
+// layer (ether, vlan, ...), in which case it is run on the whole frame.
+typedef struct gale_packet_filter gale_packet_filter;
+
+// If the expression is wrong, this returns NULL and a message that the caller frees.
+GALE_API gale_packet_filter *gale_packet_filter_new(const char *expression, char **error);
+GALE_API void gale_packet_filter_free(gale_packet_filter *filter); // accepts NULL
+
+// `ip` points at the IP header inside the frame, and `bytes` is the length that it states.
+GALE_API bool gale_packet_filter_match(const gale_packet_filter *filter, const gale_frame *frame,
+				       const uint8_t *ip, uint32_t bytes);
+
+// Why the filter can match no frame of this link layer (such as `vlan` on raw IP), or NULL.
+GALE_API const char *gale_packet_filter_unfit(const gale_packet_filter *filter,
+					      gale_link_layer link);
+
+// Remembers the ports of first fragments for 60 s, to give them to the later fragments of the same
+// datagram. Nothing is reassembled. One task at a time may use a table.
+typedef struct gale_fragments gale_fragments;
+
+typedef struct {
+	const gale_frame *frame; // for the caller's own use
+	int64_t time;
+	int64_t watermark; // when this packet came, no packet before this time was still expected
+	gale_packet packet;
+} gale_timed_packet;
+
+GALE_API gale_fragments *gale_fragments_new(gale_task *task); // it draws on this task's budget
+GALE_API void gale_fragments_free(gale_fragments *table); // accepts NULL
+
+// Takes fragments in the order of the input, and sets the ports of the later ones. Returns false if
+// the budget had no room to remember a first one.
+GALE_API bool gale_fragments_resolve(gale_fragments *table, gale_timed_packet *fragments,
+				     size_t count);
+
+// These read an integer at any alignment: in the host's byte order, and in the network's.
+#define GALE_LOAD(type, at) (*(type *)memcpy(&(type){ 0 }, (at), sizeof(type)))
+
+static inline uint16_t gale_load_be16(const void *at)
+{
+	return ntohs(GALE_LOAD(uint16_t, at));
+}
+
+static inline uint32_t gale_load_be32(const void *at)
+{
+	return ntohl(GALE_LOAD(uint32_t, at));
+}
+
+static inline bool gale_proto_has_ports(uint8_t proto)
+{
+	return (proto == IPPROTO_TCP) | (proto == IPPROTO_UDP) | (proto == IPPROTO_SCTP);
+}

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "dataplane/packet/encode.h"
+#include <gale/pcap.h>
+
 #include "traffic.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -144,12 +145,12 @@ static void write_total(FILE *file, const struct flow *flow)
 
 static void write_header(FILE *file)
 {
-	char header[2 * ENCODE_OVERHEAD], *end;
+	char header[2 * GALE_PCAP_OVERHEAD], *end;
 	uint16_t ethernet = 1, snap_length = options.full ? FRAME_MAX : HEADERS_MAX;
 	if (options.pcapng)
-		end = encode_pcapng_interface(encode_pcapng_section(header), ethernet, snap_length);
+		end = gale_pcapng_interface(gale_pcapng_section(header), ethernet, snap_length);
 	else
-		end = encode_pcap_header(header, ethernet, snap_length);
+		end = gale_pcap_header(header, ethernet, snap_length);
 	fwrite(header, 1, end - header, file);
 }
 
@@ -160,14 +161,14 @@ static void write_packet(FILE *file, struct flow *flow, uint64_t number, uint32_
 	frame_make(&made, flow, wire, part, number - (part == LAST_FRAGMENT));
 	flow->packets++;
 	flow->bytes += made.ip_bytes;
-	const struct frame frame = {
+	const gale_frame frame = {
 		.data = made.data,
 		.time = START_NS + (int64_t)((double)number * (1e9 / options.rate)),
 		.captured = options.full ? made.wire : MAX(made.headers, SMALLEST),
 		.wire = made.wire,
 	};
-	char record[FRAME_MAX + ENCODE_OVERHEAD];
-	fwrite_unlocked(record, 1, encode_frame(record, options.pcapng, &frame) - record, file);
+	char record[FRAME_MAX + GALE_PCAP_OVERHEAD];
+	fwrite_unlocked(record, 1, gale_pcap_record(record, options.pcapng, &frame) - record, file);
 }
 
 static void generate(FILE *capture, FILE *totals)

@@ -8,8 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (size == 0)
 		return 0;
-	const struct frame frame = { data + 1, 0, size - 1, data[0] * 7,
-				     .link = data[0] % (LINK_OTHER + 1) };
+	const gale_frame frame = { data + 1, 0, size - 1, data[0] * 7,
+				   .link = data[0] % (GALE_LINK_OTHER + 1) };
 	if (!decodes_soundly(&frame))
 		abort();
 	return 0;

@@ -4,43 +4,42 @@
 
 #include <stdlib.h>
 
-#include "dataplane/packet/capture.h"
-#include "dataplane/packet/common.h"
+#include <gale/packet_inline.h>
 
-static inline bool same_packet(const struct decoded *a, const struct decoded *b)
+#include "dataplane/packet/parser.h"
+
+static inline bool same_packet(const gale_packet *a, const gale_packet *b)
 {
-	return memcmp(&a->key, &b->key, offsetof(struct flow_key, proto) + 1) == 0 &&
+	return memcmp(&a->key, &b->key, offsetof(gale_flow_key, proto) + 1) == 0 &&
 	       a->bytes == b->bytes && a->ip == b->ip && a->transport == b->transport &&
 	       a->end == b->end && a->tunnel == b->tunnel && a->fragment == b->fragment &&
 	       a->version == b->version && a->vlan == b->vlan && a->ethertype == b->ethertype;
 }
 
 // Where the short way through tunnels gives an answer, it is that of the long one.
-static inline bool vxlan_agrees(const struct frame *frame, const struct decoded *inner)
+static inline bool vxlan_agrees(const gale_frame *frame, const gale_packet *inner)
 {
-	struct flow_key key;
+	gale_flow_key key;
 	uint32_t bytes;
-	const uint8_t *ip = decode_common(frame, &key, &bytes);
-	while (ip && may_be_tunnel(&key))
-		ip = decode_common_vxlan(frame, ip, &key, &bytes);
+	const uint8_t *ip = gale_decode_key(frame, true, &key, &bytes);
 	return !ip || (ip == frame->data + inner->ip && bytes == inner->bytes &&
-		       memcmp(&key, &inner->key, offsetof(struct flow_key, proto) + 1) == 0);
+		       memcmp(&key, &inner->key, offsetof(gale_flow_key, proto) + 1) == 0);
 }
 
 // Every place lies in the frame, the short decoder agrees with the long one, and looking inside
-// tunnels changes no verdict.
-static inline bool decodes_soundly(const struct frame *frame)
+// tunnels does not change the frame's class.
+static inline bool decodes_soundly(const gale_frame *frame)
 {
-	struct decoded outer, inner, common;
-	enum verdict verdict = decode_frame(frame, false, &outer);
-	if (decode_frame(frame, true, &inner) != verdict)
+	gale_packet outer, inner, common;
+	gale_frame_class found = gale_decode(frame, false, &outer);
+	if (gale_decode(frame, true, &inner) != found)
 		return false;
-	if (verdict != VERDICT_IP)
-		return !decode_common_fully(frame, &common);
-	gale_bytes payload = decode_payload(frame, &inner);
+	if (found != GALE_FRAME_IP)
+		return !gale_decode_common(frame, false, &common);
+	gale_bytes payload = gale_packet_payload(frame, &inner);
 	return vxlan_agrees(frame, &inner) &&
-	       (!decode_common_fully(frame, &common) || same_packet(&common, &outer)) &&
-	       outer.ip <= inner.ip && inner.ip + IPV4_HEADER <= inner.transport &&
+	       (!gale_decode_common(frame, false, &common) || same_packet(&common, &outer)) &&
+	       outer.ip <= inner.ip && inner.ip + GALE_IPV4_HEADER <= inner.transport &&
 	       inner.transport <= inner.end && inner.end <= outer.end &&
 	       outer.end <= frame->captured && inner.end - inner.ip <= inner.bytes &&
 	       payload.data >= frame->data + inner.transport &&
@@ -62,27 +61,27 @@ static inline void digest(struct reading *reading, const void *bytes, size_t siz
 static inline struct reading read_in_pieces(const uint8_t *bytes, size_t size, size_t piece)
 {
 	struct reading reading = { 0 };
-	struct capture capture = { 0 };
+	struct capture_parser parser = { 0 };
 	struct slab *slab = slab_new();
-	for (size_t at = 0; at < size && capture.state == CAPTURE_GOOD; at += slab->size) {
+	for (size_t at = 0; at < size && parser.state == CAPTURE_GOOD; at += slab->size) {
 		slab->size = MIN(piece, size - at);
 		memcpy(slab->bytes, bytes + at, slab->size);
-		capture_feed(&capture, slab);
-		for (const struct frame *frame = slab->frames; frame < slab->frames + slab->count;
+		capture_parser_feed(&parser, slab);
+		for (const gale_frame *frame = slab->frames; frame < slab->frames + slab->count;
 		     frame++) {
 			const int64_t facts[] = { frame->time, frame->wire, frame->port,
 						  frame->link };
-			if (frame->time < 0 || frame->time > FRAME_TIME_MAX)
+			if (frame->time < 0 || frame->time > GALE_FRAME_TIME_MAX)
 				abort();
 			digest(&reading, facts, sizeof facts);
 			digest(&reading, frame->data, frame->captured);
 		}
 		reading.packets += slab->count;
 	}
-	capture_finish(&capture, NULL);
-	digest(&reading, capture.error, strlen(capture.error));
-	reading.state = capture.state;
-	capture_release(&capture);
+	capture_parser_finish(&parser, NULL);
+	digest(&reading, parser.error, strlen(parser.error));
+	reading.state = parser.state;
+	capture_parser_release(&parser);
 	slab_free(slab);
 	return reading;
 }

@@ -2,9 +2,8 @@
 // Seeded damage to good frames and captures.
 #include <criterion/criterion.h>
 
-#include "dataplane/packet/clock.h"
-#include "dataplane/packet/encode.h"
 #include "tests/packet/checks.h"
+#include <gale/pcap.h>
 
 #define MACS "\2\0\0\0\0\2\2\0\0\0\0\1"
 #define IPV4(length, proto) "\x45\0\0" length "\0\0\0\0\x40" proto "\0\0\x0a\0\0\1\x0a\0\0\2"
@@ -46,10 +45,10 @@ Test(packet, damaged_frames_decode_soundly)
 		size_t size = below(&seed, 2) ? sample.size : 1 + below(&seed, sample.size);
 		uint8_t *bytes = memcpy(malloc(size), sample.data, size);
 		damage(bytes, size, &seed);
-		const struct frame frame = { bytes, 0, size, below(&seed, 2000) };
+		const gale_frame frame = { bytes, 0, size, below(&seed, 2000) };
 		if (!decodes_soundly(&frame))
 			cr_assert_fail("in round %u", round);
-		common += decode_common_fully(&frame, &(struct decoded){ 0 });
+		common += gale_decode_common(&frame, false, &(gale_packet){ 0 });
 		free(bytes);
 	}
 	cr_assert_gt(common, 20000);
@@ -62,13 +61,13 @@ Test(packet, captures_read_alike_wherever_they_are_cut)
 	for (unsigned round = 0; round < 600; round++) {
 		char file[4096], *end;
 		const bool pcapng = round % 2;
-		end = pcapng ? encode_pcapng_interface(encode_pcapng_section(file), 1, 0)
-			     : encode_pcap_header(file, 1, 0);
+		end = pcapng ? gale_pcapng_interface(gale_pcapng_section(file), 1, 0)
+			     : gale_pcap_header(file, 1, 0);
 		for (unsigned i = 0; i < FRAMES; i++) {
 			const gale_bytes sample = samples[i % GALE_COUNT(samples)];
-			end = encode_frame(
+			end = gale_pcap_record(
 				end, pcapng,
-				&(struct frame){ sample.data, i, below(&seed, sample.size), 999 });
+				&(gale_frame){ sample.data, i, below(&seed, sample.size), 999 });
 		}
 		uint8_t *bytes = (uint8_t *)file;
 		const size_t size = end - file, piece = 1 + below(&seed, 150);
@@ -85,9 +84,9 @@ Test(packet, a_lone_jump_does_not_move_the_clock)
 {
 	const int64_t times[] = { 900, 10, 11, 500, 12, 3, 20, 21 };
 	const int64_t reached[] = { 0, 10, 10, 11, 12, 12, 12, 20 };
-	struct packet_clock clock = { 0 };
+	gale_frame_clock clock = { 0 };
 	for (size_t i = 0; i < GALE_COUNT(times); i++) {
-		packet_clock_see(&clock, times[i]);
+		gale_frame_clock_add(&clock, times[i]);
 		cr_assert_eq(clock.reached, reached[i]);
 	}
 }

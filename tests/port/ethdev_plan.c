@@ -20,9 +20,9 @@ static const struct rte_eth_dev_info capable = {
 			   RTE_ETH_RX_OFFLOAD_VLAN_STRIP | RTE_ETH_RX_OFFLOAD_TCP_LRO,
 };
 
-static struct ethdev_plan plan_for(const struct rte_eth_dev_info *offer, bool pci, unsigned readers)
+static struct ethdev_plan plan_for(const struct rte_eth_dev_info *info, bool pci, unsigned readers)
 {
-	return ethdev_plan(offer, (struct ethdev_wishes){ pci, readers });
+	return ethdev_plan(info, (struct ethdev_request){ pci, readers });
 }
 
 Test(ethdev_plan, asks_only_for_what_is_offered_and_alters_no_frame)
@@ -58,21 +58,21 @@ Test(ethdev_plan, both_directions_hash_alike_and_queues_fill_evenly)
 
 Test(ethdev_plan, without_rss)
 {
-	struct rte_eth_dev_info offer = capable;
-	offer.flow_type_rss_offloads = 0;
-	struct ethdev_plan plan = plan_for(&offer, true, 4);
+	struct rte_eth_dev_info info = capable;
+	info.flow_type_rss_offloads = 0;
+	struct ethdev_plan plan = plan_for(&info, true, 4);
 	cr_expect_eq(plan.rx_queues, 1);
 	cr_expect_eq(plan.conf.rxmode.mq_mode, RTE_ETH_MQ_RX_NONE);
-	cr_expect_eq(plan_for(&offer, false, 2).rx_queues, 8, "a peer may fill any queue");
-	offer.driver_name = "net_memif";
-	cr_expect_eq(plan_for(&offer, false, 2).rx_queues, 1);
+	cr_expect_eq(plan_for(&info, false, 2).rx_queues, 8, "a peer may fill any queue");
+	info.driver_name = "net_memif";
+	cr_expect_eq(plan_for(&info, false, 2).rx_queues, 1);
 }
 
 Test(ethdev_plan, without_chains_one_mbuf_holds_a_jumbo_frame)
 {
-	struct rte_eth_dev_info offer = capable;
-	offer.rx_offload_capa = 0;
-	struct ethdev_plan plan = plan_for(&offer, true, 1);
+	struct rte_eth_dev_info info = capable;
+	info.rx_offload_capa = 0;
+	struct ethdev_plan plan = plan_for(&info, true, 1);
 	cr_expect_geq(plan.data_room - RTE_PKTMBUF_HEADROOM, 9728);
 	cr_expect_geq(ethdev_memory(1, 1),
 		      (size_t)ethdev_pool_size(1, ETHDEV_DESCRIPTORS, 1) * plan.data_room);
@@ -81,15 +81,15 @@ Test(ethdev_plan, without_chains_one_mbuf_holds_a_jumbo_frame)
 Test(ethdev_plan, the_last_attempt_asks_for_nothing_special)
 {
 	struct ethdev_plan plan =
-		ethdev_plan(&capable, (struct ethdev_wishes){ true, 4, ETHDEV_AMBITIONS - 1 });
+		ethdev_plan(&capable, (struct ethdev_request){ true, 4, ETHDEV_FALLBACKS - 1 });
 	cr_expect_eq(plan.rx_queues, 1);
 	cr_expect_eq(plan.conf.rxmode.mtu, 0);
 	cr_expect_eq(plan.conf.rxmode.offloads, RTE_ETH_RX_OFFLOAD_SCATTER);
 	cr_expect_null(plan.conf.rx_adv_conf.rss_conf.rss_key);
 }
 
-Test(ethdev_plan, a_nap_fills_half_the_ring_at_line_rate)
+Test(ethdev_plan, a_sleep_fills_half_the_ring_at_line_rate)
 {
-	cr_expect_eq(ethdev_safe_nap(4096, 10000), 137625); // 2,048 frames at 14.88 M a second
-	cr_expect_eq(ethdev_safe_nap(4096, RTE_ETH_SPEED_NUM_UNKNOWN), 137625);
+	cr_expect_eq(ethdev_safe_sleep(4096, 10000), 137625); // 2,048 frames at 14.88 M a second
+	cr_expect_eq(ethdev_safe_sleep(4096, RTE_ETH_SPEED_NUM_UNKNOWN), 137625);
 }

@@ -3,6 +3,7 @@
 
 import datetime
 import os
+import resource
 import signal
 import time
 
@@ -112,6 +113,17 @@ def test_tap_counts_what_the_kernel_could_not_queue(net, listen, traffic):
     live.stop()
     assert live.packets["dropped"] > 0
     assert live.packets["received"] + live.packets["dropped"] == 3000
+
+
+def test_tap_survives_a_full_queue_of_signals(net, listen, traffic):
+    """The driver asks for a real-time signal for each frame. Past the limit, it gets SIGIO."""
+    path, _ = traffic(500)
+    live = listen("net_tap0,iface=wire")
+    resource.prlimit(live.process.pid, resource.RLIMIT_SIGPENDING, (10, 10))
+    live.process.send_signal(signal.SIGSTOP)
+    net.replay(path, "wire")
+    live.process.send_signal(signal.SIGCONT)
+    assert live.stop().packets["received"] == 500
 
 
 @pytest.fixture

@@ -2,86 +2,71 @@
 // The loop from frames to rows.
 #include <stdlib.h>
 
+#include <gale/arena.h>
 #include <gale/gale.h>
+#include <gale/packet_inline.h>
 
 #include "dataplane/components/packets/emitter.h"
 #include "dataplane/components/packets/row.h"
-#include "dataplane/packet/common.h"
-#include "dataplane/packet/filter.h"
 
 enum { PREFETCH_FRAMES = 24 };
 
-// When a frame came, with any shift, and the watermark at that moment.
-struct moment {
-	int64_t time, watermark;
-};
-
-struct held_fragment {
-	struct frame frame;
-	struct moment moment;
-	struct decoded packet;
-};
-
-void emitter_open(struct emitter *emitter, gale_task *task)
+void emitter_open(struct packets_emitter *emitter, gale_task *task)
 {
-	static const char *const names[BOOKS] = {
-		"received", "malformed", "non_ip", "filtered", "counted", "bytes",
-	};
+	static const char *const names[] = { "received", "malformed", "non_ip", "filtered",
+					     "counted" };
 	const struct packets_options *options = gale_options(task);
-	*emitter = (struct emitter){
+	*emitter = (struct packets_emitter){
 		.task = task,
 		.options = options,
-		.lateness = options->lateness,
-		.ceiling = INT64_MAX,
+		.ceiling = options->port_list ? 0 : INT64_MAX,
 		.wants = row_wants(gale_output(task, STREAM_IP)),
 		.selects = options->program || options->from || options->to,
-		.fragments.task = task,
+		.fragments = gale_fragments_new(task),
 	};
 	for (unsigned stream = 0; stream < GALE_COUNT(emitter->subscribed); stream++)
 		emitter->subscribed[stream] = gale_subscribed(task, stream);
-	for (enum book book = 0; book < BOOKS; book++)
-		emitter->counters[book] = gale_counter_make(
-			task,
-			(gale_counter_spec){ names[book], .subject = book == BOOK_BYTES
-									     ? GALE_OF_COMPONENT
-									     : GALE_OF_PACKETS });
+	for (enum packets_stat stat = 0; stat < STAT_BYTES; stat++)
+		emitter->counters[stat] = gale_counter_make(
+			task, (gale_counter_spec){ names[stat], .subject = GALE_OF_PACKETS });
+	emitter->counters[STAT_BYTES] = gale_counter_new(task, "bytes");
 	gale_counter_make(task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
 }
 
-void emitter_close(struct emitter *emitter)
+void emitter_close(struct packets_emitter *emitter)
 {
-	fragments_release(&emitter->fragments);
+	gale_fragments_free(emitter->fragments);
 	free(emitter->held);
 }
 
-static void publish_books(struct emitter *emitter)
+static void publish_stats(struct packets_emitter *emitter)
 {
-	uint64_t *books = emitter->books;
-	books[BOOK_RECEIVED] = books[BOOK_MALFORMED] + books[BOOK_NON_IP] + books[BOOK_FILTERED] +
-			       books[BOOK_COUNTED];
-	for (enum book book = 0; book < BOOKS; book++)
-		gale_counter_set(emitter->counters[book], books[book]);
+	uint64_t *stats = emitter->stats;
+	stats[STAT_RECEIVED] = stats[STAT_MALFORMED] + stats[STAT_NON_IP] + stats[STAT_FILTERED] +
+			       stats[STAT_COUNTED];
+	for (enum packets_stat stat = 0; stat < STAT_COUNT; stat++)
+		gale_counter_set(emitter->counters[stat], stats[stat]);
 }
 
-static int64_t watermark_of(const struct emitter *emitter)
+static int64_t watermark_of(const struct packets_emitter *emitter)
 {
-	return MIN(emitter->clock.reached - emitter->lateness, emitter->ceiling);
+	return MIN(emitter->clock.reached - emitter->options->lateness, emitter->ceiling);
 }
 
-static inline void stamp(struct packet_row *row, const struct frame *frame, struct moment moment)
+static inline void stamp(struct packet_row *row, const gale_timed_packet *timed)
 {
-	row->time.ns = moment.time;
-	row->wire_bytes = frame->wire;
-	row->behind = MAX(moment.watermark - moment.time, 0);
+	row->time.ns = timed->time;
+	row->wire_bytes = timed->frame->wire;
+	row->behind = MAX(timed->watermark - timed->time, 0);
 }
 
-static void check_link(struct emitter *emitter, enum link link)
+static void check_link(struct packets_emitter *emitter, gale_link_layer link)
 {
-	emitter->warned_links |= 1U << link;
-	const char *why = packet_filter_unfit(emitter->options->program, link);
+	emitter->checked_links |= 1U << link;
+	const char *why = gale_packet_filter_unfit(emitter->options->program, link);
 	if (why)
 		gale_fault(emitter->task, "the filter cannot match frames of link type %s: %s",
-			   link_type_name(link_dlt(link)), why);
+			   gale_link_describe(link)->name, why);
 }
 
 static bool in_range(const struct packets_options *options, int64_t time)
@@ -89,117 +74,119 @@ static bool in_range(const struct packets_options *options, int64_t time)
 	return time >= options->from_time && time < options->to_time;
 }
 
-static bool selected(struct emitter *emitter, const struct frame *frame, int64_t time,
+static bool selected(struct packets_emitter *emitter, const gale_frame *frame, int64_t time,
 		     const uint8_t *ip, uint32_t bytes)
 {
 	const struct packets_options *options = emitter->options;
-	if (options->program && !(emitter->warned_links >> frame->link & 1))
+	if (options->program && !(emitter->checked_links >> frame->link & 1))
 		check_link(emitter, frame->link);
 	bool wanted =
 		in_range(options, time) &&
-		(!options->program || packet_filter_match(options->program, frame, ip, bytes));
-	emitter->books[BOOK_FILTERED] += !wanted;
+		(!options->program || gale_packet_filter_match(options->program, frame, ip, bytes));
+	emitter->stats[STAT_FILTERED] += !wanted;
 	return wanted;
 }
 
-// These streams carry little, so each row is sent by itself.
-static void divert(struct emitter *emitter, const struct frame *frame, struct moment moment,
-		   const struct decoded *packet, enum verdict verdict)
+// Emits a frame that has no IP packet. Such frames are rare, so each row is sent by itself.
+static void divert(struct packets_emitter *emitter, const gale_timed_packet *timed,
+		   gale_frame_class found)
 {
-	unsigned stream = verdict == VERDICT_NON_IP ? STREAM_NON_IP : STREAM_MALFORMED;
-	emitter->books[verdict == VERDICT_NON_IP ? BOOK_NON_IP : BOOK_MALFORMED]++;
-	if (!emitter->subscribed[stream] || !in_range(emitter->options, moment.time))
+	unsigned stream = found == GALE_FRAME_NON_IP ? STREAM_NON_IP : STREAM_MALFORMED;
+	emitter->stats[found == GALE_FRAME_NON_IP ? STAT_NON_IP : STAT_MALFORMED]++;
+	if (!emitter->subscribed[stream] || !in_range(emitter->options, timed->time))
 		return;
 	struct packet_row row = { 0 };
-	stamp(&row, frame, moment);
-	row_describe_frame(&row, frame, packet);
+	stamp(&row, timed);
+	row_describe_frame(&row, timed->frame, &timed->packet);
 	gale_out out = gale_out_begin(emitter->task, stream);
 	memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);
 	gale_out_end(&out);
 }
 
-// Writes a whole struct packet_row, unless the packet is filtered out.
-static inline bool write_row(struct emitter *emitter, const struct frame *frame,
-			     struct moment moment, const struct decoded *packet,
+// Writes a whole struct packet_row. Returns false if the packet is filtered out.
+static inline bool write_row(struct packets_emitter *emitter, const gale_timed_packet *timed,
 			     struct packet_row *row)
 {
+	const gale_frame *frame = timed->frame;
+	const gale_packet *packet = &timed->packet;
 	if (emitter->selects &&
-	    !selected(emitter, frame, moment.time, frame->data + packet->ip, packet->bytes))
+	    !selected(emitter, frame, timed->time, frame->data + packet->ip, packet->bytes))
 		return false;
-	emitter->books[BOOK_BYTES] += packet->bytes;
-	// By the field, as they were just written: a wider load would wait for those stores.
+	emitter->stats[STAT_BYTES] += packet->bytes;
+	// The key was just stored field by field, so a wider load would stall on store forwarding.
 	row->src = packet->key.src;
 	row->dst = packet->key.dst;
 	row->sport = packet->key.sport;
 	row->dport = packet->key.dport;
 	row->proto = packet->key.proto;
 	row->bytes = packet->bytes;
-	stamp(row, frame, moment);
+	stamp(row, timed);
 	if (emitter->wants & WANTS_HEADERS)
 		row_describe_headers(row, frame, packet);
 	if (emitter->wants & WANTS_FRAME)
 		row_describe_frame(row, frame, packet);
 	if (emitter->wants & WANTS_PAYLOAD)
-		row->payload = decode_payload(frame, packet);
+		row->payload = gale_packet_payload(frame, packet);
 	return true;
 }
 
-// A port goes on without the first fragments that it has no room for.
-static void resolve(struct emitter *emitter, struct fragments *fragments, struct decoded *packet,
-		    struct moment moment)
+// When memory runs out, a live run goes on, and some later fragments keep the ports 0.
+static void resolve(gale_task *task, gale_fragments *table, gale_timed_packet *fragments,
+		    size_t count)
 {
-	if (!fragments_resolve(fragments, packet, moment.time, moment.watermark) &&
-	    !gale_is_live(emitter->task))
-		gale_abort_over_budget(emitter->task, "read fewer fragments");
+	if (!gale_fragments_resolve(table, fragments, count) && !gale_is_live(task))
+		gale_abort_over_budget(task, "read fewer fragments");
 }
 
-static bool convert(struct emitter *emitter, const struct frame *frame, struct packet_row *row)
+// The general path, for any frame and any fields. Returns true if it wrote the row.
+static bool convert(struct packets_emitter *emitter, const gale_frame *frame,
+		    struct packet_row *row)
 {
-	struct packet_clock *clock = &emitter->clock;
-	packet_clock_see(clock, frame->time + emitter->shift);
-	const struct moment moment = { clock->previous, watermark_of(emitter) };
-	struct decoded packet;
+	gale_timed_packet timed;
+	timed.frame = frame;
+	timed.time = frame->time + emitter->shift;
+	gale_frame_clock_add(&emitter->clock, timed.time);
+	timed.watermark = watermark_of(emitter);
 	const bool inner = emitter->options->inner;
-	enum verdict verdict = VERDICT_IP;
-	// Without other fields to fill, only what convert_common has declined comes here.
-	if (!emitter->wants || !decode_common_fully(frame, &packet) ||
-	    (inner && may_be_tunnel(&packet.key)))
-		verdict = decode_frame(frame, inner, &packet);
-	if (verdict != VERDICT_IP) {
-		divert(emitter, frame, moment, &packet, verdict);
+	gale_frame_class found = GALE_FRAME_IP;
+	// If no further fields are wanted, convert_common has already tried the fast path.
+	if (!emitter->wants || !gale_decode_common(frame, inner, &timed.packet))
+		found = gale_decode(frame, inner, &timed.packet);
+	if (found != GALE_FRAME_IP) {
+		divert(emitter, &timed, found);
 		return false;
 	}
-	if (packet.fragment != FRAGMENT_NONE && emitter->holds_fragments) {
-		GALE_APPEND(emitter->held, emitter->held_count,
-			    (struct held_fragment){ *frame, moment, packet });
+	if (timed.packet.fragment != GALE_UNFRAGMENTED && emitter->holds_fragments) {
+		GALE_APPEND(emitter->held, emitter->held_count, timed);
 		return false;
 	}
-	if (packet.fragment != FRAGMENT_NONE)
-		resolve(emitter, &emitter->fragments, &packet, moment);
-	return write_row(emitter, frame, moment, &packet, row);
+	if (timed.packet.fragment != GALE_UNFRAGMENTED)
+		resolve(emitter->task, emitter->fragments, &timed, 1);
+	return write_row(emitter, &timed, row);
 }
 
-// Frames to read, and the rows to write for them.
-struct run {
-	const struct frame *frame, *end;
-	const struct frame *fetched_end; // of those that have one PREFETCH_FRAMES after them
+// The next frame to read, and the next row to write.
+struct packets_cursor {
+	const gale_frame *frame, *end;
+	const gale_frame *fetched_end; // the frames before this have one PREFETCH_FRAMES after them
 	char *row;
 	size_t row_size;
 };
 
-static inline void prefetch(const struct frame *frame, const struct frame *fetched_end)
+static inline void prefetch(const gale_frame *frame, const gale_frame *fetched_end)
 {
 	if (frame < fetched_end)
 		__builtin_prefetch(frame[PREFETCH_FRAMES].data + ETHER_HDR_LEN);
 }
 
-// Goes on for as long as frames are common, and come no later than `lateness` allows.
-static inline __attribute__((always_inline)) uint32_t
-convert_common(struct emitter *emitter, struct run *run, bool selects, bool inner)
+// The hot loop, which writes only the first cache line of each row. It stops at a frame that the
+// fast path declines or that is later than `lateness` allows. Returns how many rows it wrote.
+GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
+					   struct packets_cursor *cursor, bool selects, bool inner)
 {
-	const int64_t shift = emitter->shift, lateness = emitter->lateness;
-	struct packet_clock clock = emitter->clock;
-	struct run at = *run;
+	const int64_t shift = emitter->shift, lateness = emitter->options->lateness;
+	gale_frame_clock clock = emitter->clock;
+	struct packets_cursor at = *cursor;
 	uint64_t bytes = 0;
 	uint32_t left_out = 0;
 	for (; at.frame < at.end; at.frame++) {
@@ -208,12 +195,10 @@ convert_common(struct emitter *emitter, struct run *run, bool selects, bool inne
 		const int64_t time = at.frame->time + shift;
 		const uint32_t wire = at.frame->wire;
 		uint32_t length = 0;
-		const uint8_t *ip = decode_common(at.frame, &row->key, &length);
-		while (inner && ip && may_be_tunnel(&row->key))
-			ip = decode_common_vxlan(at.frame, ip, &row->key, &length);
+		const uint8_t *ip = gale_decode_key(at.frame, inner, &row->key, &length);
 		if (__builtin_expect(!ip || time + lateness < clock.reached, 0))
 			break;
-		packet_clock_see(&clock, time);
+		gale_frame_clock_add(&clock, time);
 		if (selects && !selected(emitter, at.frame, time, ip, length)) {
 			left_out++;
 			continue;
@@ -225,47 +210,48 @@ convert_common(struct emitter *emitter, struct run *run, bool selects, bool inne
 		bytes += length;
 		at.row += at.row_size;
 	}
-	const uint32_t made = at.frame - run->frame - left_out;
+	const uint32_t made = at.frame - cursor->frame - left_out;
 	emitter->clock = clock;
-	emitter->books[BOOK_BYTES] += bytes;
-	run->frame = at.frame;
-	run->row = at.row;
+	emitter->stats[STAT_BYTES] += bytes;
+	cursor->frame = at.frame;
+	cursor->row = at.row;
 	return made;
 }
 
-static __attribute__((noinline)) uint32_t convert_all_common(struct emitter *emitter,
-							     struct run *run)
+// The usual case is a function of its own, so that its loop gets all the registers.
+static __attribute__((noinline)) uint32_t convert_all_common(struct packets_emitter *emitter,
+							     struct packets_cursor *cursor)
 {
-	return convert_common(emitter, run, false, false);
+	return convert_common(emitter, cursor, false, false);
 }
 
-// Returns how many rows it made. Each is written whole, over the start of those after it, so there
-// must be room for that behind the last.
-static uint32_t fill(struct emitter *emitter, struct run run)
+// Returns how many rows it wrote. Rows may be shorter than struct packet_row, but each is written
+// whole and so overwrites the start of the next. There must be room for that after the last one.
+static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor cursor)
 {
 	const bool inner = emitter->options->inner, plain = !emitter->selects && !inner;
 	uint32_t made = 0;
-	while (run.frame < run.end) {
-		if (!emitter->wants && run.frame->link == LINK_ETHERNET)
-			made += plain ? convert_all_common(emitter, &run)
-				      : convert_common(emitter, &run, emitter->selects, inner);
-		if (run.frame == run.end)
+	while (cursor.frame < cursor.end) {
+		if (!emitter->wants && cursor.frame->link == GALE_LINK_ETHERNET)
+			made += plain ? convert_all_common(emitter, &cursor)
+				      : convert_common(emitter, &cursor, emitter->selects, inner);
+		if (cursor.frame == cursor.end)
 			break;
-		prefetch(run.frame, run.fetched_end);
-		if (convert(emitter, run.frame++, (struct packet_row *)run.row)) {
-			run.row += run.row_size;
+		prefetch(cursor.frame, cursor.fetched_end);
+		if (convert(emitter, cursor.frame++, (struct packet_row *)cursor.row)) {
+			cursor.row += cursor.row_size;
 			made++;
 		}
 	}
 	return made;
 }
 
-bool emitter_push(struct emitter *emitter, const struct frame *frames, uint32_t count)
+bool emitter_push(struct packets_emitter *emitter, const gale_frame *frames, uint32_t count)
 {
-	const struct frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
+	const gale_frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
 	const size_t written = emitter->wants ? sizeof(struct packet_row) : ROW_CORE;
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
-	// The rows at the end of a batch that have too little behind them go by way of `spare`.
+	// The last rows of a batch have too little room after them, so they are built in `spare`.
 	const uint32_t last_rows = out.row_size ? (written - 1) / out.row_size : UINT32_MAX;
 	while (frames < end) {
 		unsigned room;
@@ -273,42 +259,38 @@ bool emitter_push(struct emitter *emitter, const struct frame *frames, uint32_t 
 		struct packet_row spare;
 		bool fits = room > last_rows;
 		count = fits ? MIN(room - last_rows, end - frames) : 1;
-		unsigned made = fill(emitter, (struct run){ frames, frames + count, fetched_end,
-							    fits ? rows : &spare, out.row_size });
+		unsigned made = fill(emitter,
+				     (struct packets_cursor){ frames, frames + count, fetched_end,
+							      fits ? rows : &spare, out.row_size });
 		if (!fits && made)
 			memcpy(rows, &spare, out.row_size);
 		gale_out_commit(&out, GALE_UNANCHORED, made);
-		emitter->books[BOOK_COUNTED] += made;
+		emitter->stats[STAT_COUNTED] += made;
 		frames += count;
 	}
 	gale_out_end(&out);
-	publish_books(emitter);
+	publish_stats(emitter);
 	return !gale_out_blocked(&out);
 }
 
-void emitter_release(struct emitter *emitter, struct fragments *fragments)
+void emitter_release(struct packets_emitter *emitter, gale_fragments *table)
 {
+	resolve(emitter->task, table, emitter->held, emitter->held_count);
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	for (size_t i = 0; i < emitter->held_count; i++) {
-		struct held_fragment *held = &emitter->held[i];
 		struct packet_row row;
-		if (i % FRAGMENTS_FETCHED == 0)
-			fragments_prefetch(fragments, &held->packet, sizeof *held,
-					   MIN(emitter->held_count - i, FRAGMENTS_FETCHED));
-		resolve(emitter, fragments, &held->packet, held->moment);
-		if (write_row(emitter, &held->frame, held->moment, &held->packet, &row)) {
+		if (write_row(emitter, &emitter->held[i], &row)) {
 			memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);
-			emitter->books[BOOK_COUNTED]++;
+			emitter->stats[STAT_COUNTED]++;
 		}
 	}
 	emitter->held_count = 0;
 	gale_out_end(&out);
-	publish_books(emitter);
+	publish_stats(emitter);
 }
 
-void emitter_advance(struct emitter *emitter, int64_t reached)
+void emitter_advance(struct packets_emitter *emitter)
 {
-	emitter->clock.reached = MAX(emitter->clock.reached, reached);
 	int64_t watermark = watermark_of(emitter);
 	if (watermark > emitter->advanced && emitter->held_count == 0) {
 		emitter->advanced = watermark;
@@ -316,8 +298,10 @@ void emitter_advance(struct emitter *emitter, int64_t reached)
 	}
 }
 
-void emitter_set_watermark(struct emitter *emitter, int64_t watermark)
+void emitter_set_watermark(struct packets_emitter *emitter, int64_t watermark)
 {
 	emitter->ceiling = MAX(watermark, emitter->advanced);
-	emitter_advance(emitter, watermark + emitter->lateness);
+	emitter->clock.reached =
+		MAX(emitter->clock.reached, watermark + emitter->options->lateness);
+	emitter_advance(emitter);
 }

@@ -1,15 +1,8 @@
 sources += files(
   'emitter.c',
-  'files.c',
-  'inputs.c',
-  'live.c',
-  'merge.c',
   'packets.c',
   'pcap_sink.c',
   'recorder.c',
   'row.c',
   'sample.c',
-  'supply_file.c',
-  'supply_replay.c',
-  'supply_stream.c',
 )

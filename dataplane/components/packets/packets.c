@@ -1,12 +1,34 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `packets` spout: a row for each IP packet of captures or ports.
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include <gale/gale.h>
 #include <gale/value.h>
 
+#include "dataplane/components/packets/emitter.h"
 #include "dataplane/components/packets/row.h"
-#include "dataplane/components/packets/source.h"
-#include "dataplane/packet/filter.h"
+
+// With `rate`, frames that are due within this time are emitted together. One by one, any rate
+// would keep the lcore fully busy.
+#define PACE_QUANTUM (20 * GALE_MICROSECOND)
+// A watermark is a message to every task downstream, so that of ports moves in steps.
+#define WATERMARK_STEP (25 * GALE_MILLISECOND)
+
+enum { FRAMES_PER_PUSH = 2048, BURSTS_PER_CALL = 4 };
+
+struct packets_shared {
+	gale_ports *ports;
+	gale_captures *captures;
+	gale_fragments *fragments; // for the task that has its turn (gale_captures_has_turn)
+};
+
+struct packets_task {
+	struct packets_emitter emitter;
+	gale_chunk chunk; // the part of it that has yet to be emitted
+	int64_t paced_since;
+	uint64_t paced; // frames emitted since then
+};
 
 #define OPTION(...) GALE_OPTION(struct packets_options, __VA_ARGS__)
 
@@ -21,7 +43,7 @@ static const gale_option option_table[] = {
 	OPTION(from, TEXT, "leave out packets before this time (RFC 3339, or epoch seconds)"),
 	OPTION(to, TEXT, "leave out packets from this time on"),
 	OPTION(lateness, DURATION, "how long a window waits for packets that are out of order",
-	       .fallback = "1s", .max = FRAME_TIME_MAX),
+	       .fallback = "1s", .max = GALE_FRAME_TIME_MAX),
 	OPTION(loop, INTEGER, "load the captures into memory and play them this many times",
 	       .min = 1, .max = UINT32_MAX),
 	OPTION(rate, INTEGER, "play the captures at this many packets a second", .min = 1),
@@ -46,11 +68,31 @@ static bool declare_selection(gale_node *node, struct packets_options *options)
 	if (!options->filter || !options->filter[0])
 		return true;
 	char *error = NULL;
-	options->program = packet_filter_new(options->filter, &error);
+	options->program = gale_packet_filter_new(options->filter, &error);
 	if (error)
 		gale_refuse(node, "filter", "bad filter \"%s\": %s", options->filter, error);
 	free(error);
 	return options->program;
+}
+
+static bool declare_ports(gale_node *node, struct packets_options *options)
+{
+	if (options->loop || options->rate)
+		return gale_refuse(node, options->loop ? "loop" : "rate",
+				   "only captures can be looped or paced, not ports");
+	if (!gale_option_given(node, "lateness"))
+		options->lateness = 0; // the ports' own watermark already allows for disorder
+	options->port_list = gale_ports_declare(node, "ports", options->ports);
+	return options->port_list;
+}
+
+static bool declare_captures(gale_node *node, gale_list paths)
+{
+	size_t standard = 0;
+	for (size_t i = 0; i < paths.count; i++)
+		standard += strcmp(paths.items[i], "-") == 0;
+	gale_declare_traits(node, GALE_PADDED);
+	return standard < 2 || gale_refuse(node, "input", "standard input can be read only once");
 }
 
 static bool declare(gale_node *node, void *argument)
@@ -58,101 +100,178 @@ static bool declare(gale_node *node, void *argument)
 	struct packets_options *options = argument;
 	if (!options->input.count == !options->ports.count)
 		return gale_refuse(node, NULL, "give either input (captures) or ports");
-	options->source = options->ports.count ? &live_source : &file_source;
 	gale_declare_stream(node, "non_ip", &frame_schema);
 	gale_declare_stream(node, "malformed", &frame_schema);
 	return declare_selection(node, options) &&
-	       (!options->source->declare || options->source->declare(node, options));
+	       (options->ports.count ? declare_ports(node, options)
+				     : declare_captures(node, options->input));
 }
 
-static void release(void *argument)
+static void release(void *options)
 {
-	struct packets_options *options = argument;
-	if (options->source && options->source->release)
-		options->source->release(options);
-	packet_filter_free(options->program);
+	gale_packet_filter_free(((struct packets_options *)options)->program);
 }
 
-static const struct frame_source *source_of(const gale_task *task)
+static gale_port_depth depth_wanted(const gale_task *task, const struct packets_options *options)
 {
-	return ((const struct packets_options *)gale_options(task))->source;
+	for (unsigned stream = 0; gale_stream_name(task, stream); stream++) {
+		const gale_schema *schema = gale_output(task, stream);
+		for (uint32_t i = 0; i < schema->count; i++)
+			if (gale_kind_is_view(schema->fields[i].kind) && !schema->fields[i].unused)
+				return GALE_WHOLE_FRAMES;
+	}
+	if (options->program)
+		return GALE_WHOLE_FRAMES;
+	return options->inner ? GALE_ALL_HEADERS : GALE_OUTER_HEADERS;
+}
+
+static bool reads_in_order(const gale_task *task, const struct packets_options *options)
+{
+	return gale_order_matters(task) || options->rate;
 }
 
 static bool setup(gale_task *task)
 {
-	const struct frame_source *source = source_of(task);
-	void **shared = gale_shared(task);
-	*shared = gale_alloc(1, source->shared_size);
-	return !source->setup || source->setup(task, *shared);
+	const struct packets_options *options = gale_options(task);
+	struct packets_shared *shared = gale_shared(task);
+	if (options->port_list) {
+		shared->ports =
+			gale_ports_open(task, options->port_list, depth_wanted(task, options));
+		return shared->ports;
+	}
+	shared->fragments = gale_fragments_new(task);
+	shared->captures = gale_captures_open(
+		task, (gale_capture_settings){ options->input, reads_in_order(task, options),
+					       options->loop });
+	return shared->captures;
 }
 
 static void teardown(gale_task *task)
 {
-	void **shared = gale_shared(task);
-	if (source_of(task)->teardown)
-		source_of(task)->teardown(task, *shared);
-	free(*shared);
+	struct packets_shared *shared = gale_shared(task);
+	gale_ports_close(shared->ports);
+	gale_captures_close(shared->captures);
+	gale_fragments_free(shared->fragments);
 }
 
 static bool open_task(gale_task *task)
 {
-	const struct frame_source *source = source_of(task);
+	const struct packets_options *options = gale_options(task);
 	struct packets_task *self = gale_state(task);
-	self->task = task;
-	self->options = gale_options(task);
-	self->shared = *(void **)gale_shared(task);
-	self->state = gale_alloc(1, source->state_size);
 	emitter_open(&self->emitter, task);
-	return !source->open || source->open(self);
-}
-
-static void pass_on(gale_task *task, void (*callback)(struct packets_task *self))
-{
-	if (callback)
-		callback(gale_state(task));
+	self->emitter.holds_fragments = !options->port_list && !reads_in_order(task, options);
+	return true;
 }
 
 static void close_task(gale_task *task)
 {
-	struct packets_task *self = gale_state(task);
-	pass_on(task, source_of(task)->close);
-	emitter_close(&self->emitter);
-	free(self->state);
+	emitter_close(&((struct packets_task *)gale_state(task))->emitter);
 }
 
 static void activate(gale_task *task)
 {
-	pass_on(task, source_of(task)->activate);
+	struct packets_task *self = gale_state(task);
+	self->paced_since = gale_clock();
+	self->paced = 0;
 }
 
-static void deactivate(gale_task *task)
+static gale_step read_ports(struct packets_emitter *emitter, gale_ports *ports, bool stopping)
 {
-	pass_on(task, source_of(task)->deactivate);
+	gale_burst burst;
+	gale_step step;
+	unsigned bursts = 0;
+	do
+		step = gale_ports_receive(ports, emitter->task, stopping, &burst);
+	while (step == GALE_BUSY && emitter_push(emitter, burst.frames, burst.count) &&
+	       burst.count == GALE_BURST_MAX && ++bursts < BURSTS_PER_CALL);
+	const int64_t watermark = burst.watermark - emitter->options->lateness;
+	emitter_set_watermark(emitter, watermark / WATERMARK_STEP * WATERMARK_STEP);
+	return step;
 }
 
-static void tick(gale_task *task)
+// Returns how many of `count` frames the rate allows now. If none, it sets the task's timer.
+static uint32_t pace(struct packets_task *self, uint32_t count)
 {
-	pass_on(task, source_of(task)->tick);
+	double rate = (double)self->emitter.options->rate / GALE_SECOND;
+	double due = 1 + (double)(gale_clock() - self->paced_since) * rate - (double)self->paced;
+	double least = MAX(MIN(count, rate * PACE_QUANTUM), 1);
+	if (due < least) {
+		gale_wake_after(self->emitter.task, (int64_t)((least - due) / rate) + 1);
+		return 0;
+	}
+	count = (uint32_t)MIN(count, due);
+	self->paced += count;
+	return count;
+}
+
+static gale_step emit_chunk(struct packets_task *self, struct packets_shared *shared)
+{
+	struct packets_emitter *emitter = &self->emitter;
+	gale_chunk *chunk = &self->chunk;
+	for (bool room = true; room && chunk->count;) {
+		uint32_t count = MIN(chunk->count, FRAMES_PER_PUSH);
+		if (emitter->options->rate && !(count = pace(self, count)))
+			return GALE_WAITING;
+		room = emitter_push(emitter, chunk->frames, count) &&
+		       !gale_should_yield(emitter->task);
+		chunk->frames += count;
+		chunk->count -= count;
+	}
+	if (chunk->count == 0 && emitter->held_count) {
+		if (!gale_captures_has_turn(shared->captures, emitter->task))
+			return GALE_IDLE;
+		emitter_release(emitter, shared->fragments);
+	}
+	return GALE_BUSY;
+}
+
+static gale_step read_captures(struct packets_task *self, struct packets_shared *shared,
+			       bool stopping)
+{
+	struct packets_emitter *emitter = &self->emitter;
+	gale_step step = GALE_BUSY;
+	if (self->chunk.count == 0 && emitter->held_count == 0) {
+		gale_chunk chunk;
+		step = gale_captures_read(shared->captures, emitter->task, stopping, &chunk);
+		if (step != GALE_BUSY && step != GALE_WAITING)
+			return step;
+		self->chunk = chunk;
+		emitter->clock = chunk.clock;
+		emitter->shift = chunk.shift;
+	}
+	if (step == GALE_BUSY)
+		step = emit_chunk(self, shared);
+	emitter_advance(emitter);
+	return step;
+}
+
+static gale_step read_input(gale_task *task, bool stopping)
+{
+	struct packets_task *self = gale_state(task);
+	struct packets_shared *shared = gale_shared(task);
+	if (shared->ports)
+		return read_ports(&self->emitter, shared->ports, stopping);
+	// A stop finishes the current chunk, unless the rate could make that take long.
+	return stopping && self->emitter.options->rate ? GALE_DONE
+						       : read_captures(self, shared, stopping);
 }
 
 static gale_step next(gale_task *task)
 {
-	struct packets_task *self = gale_state(task);
-	return self->options->source->next(self);
+	return read_input(task, false);
 }
 
 static gale_step flush(gale_task *task)
 {
-	const struct frame_source *source = source_of(task);
-	return source->flush ? source->flush(gale_state(task)) : GALE_DONE;
+	return read_input(task, true);
 }
 
 GALE_SPOUT(packets, .help = "a row for each IP packet of captures or ports",
 	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_TRIMMED,
 	   .options = GALE_OPTIONS(struct packets_options, option_table),
 	   .output = GALE_SCHEMA(struct packet_row, packet_fields),
-	   .state_size = sizeof(struct packets_task), .shared_size = sizeof(void *),
+	   .state_size = sizeof(struct packets_task), .shared_size = sizeof(struct packets_shared),
 	   .declare = declare, .release = release, .setup = setup, .teardown = teardown,
-	   .open = open_task, .close = close_task, .activate = activate, .deactivate = deactivate,
-	   .next = next, .flush = flush, .tick = tick);
+	   .open = open_task, .close = close_task, .activate = activate, .next = next,
+	   .flush = flush);
 GALE_EXPORT(packets_spout)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The schemas of the `packets` spout, and the fields that most topologies do without.
+// The schemas of the `packets` spout, and the code for the fields that few topologies use.
+#include <net/ethernet.h>
 #include <sys/param.h>
 
 #include "dataplane/components/packets/row.h"
 
-enum { ETHERNET_LEAST = 60, FCS_PREAMBLE_GAP = 4 + 8 + 12, TCP_FLAGS_AT = 13 };
+enum { FCS_PREAMBLE_GAP = 4 + 8 + 12, TCP_FLAGS_AT = 13 };
 
 #define FIELD(member, text, ...) GALE_FIELD(struct packet_row, member, .help = (text), __VA_ARGS__)
 
@@ -74,53 +75,54 @@ unsigned row_wants(const gale_schema *schema)
 	return wants;
 }
 
-static void describe_macs(struct packet_row *row, const struct frame *frame)
+static void describe_macs(struct packet_row *row, const gale_frame *frame, unsigned header_size)
 {
 	row->src_mac = row->dst_mac = (gale_mac){ 0 };
-	if (frame->captured < link_header_size(frame->link))
+	if (frame->captured < header_size)
 		return;
 	// A cooked header has the length of the sender's address, and that address.
 	const uint8_t *data = frame->data;
-	if (frame->link == LINK_ETHERNET) {
+	if (frame->link == GALE_LINK_ETHERNET) {
 		memcpy(&row->dst_mac, data, sizeof(gale_mac));
 		memcpy(&row->src_mac, data + sizeof(gale_mac), sizeof(gale_mac));
-	} else if (frame->link == LINK_COOKED && data[5] == sizeof(gale_mac)) {
+	} else if (frame->link == GALE_LINK_COOKED && data[5] == sizeof(gale_mac)) {
 		memcpy(&row->src_mac, data + 6, sizeof(gale_mac));
-	} else if (frame->link == LINK_COOKED2 && data[11] == sizeof(gale_mac)) {
+	} else if (frame->link == GALE_LINK_COOKED2 && data[11] == sizeof(gale_mac)) {
 		memcpy(&row->src_mac, data + 12, sizeof(gale_mac));
 	}
 }
 
-void row_describe_frame(struct packet_row *row, const struct frame *frame,
-			const struct decoded *packet)
+void row_describe_frame(struct packet_row *row, const gale_frame *frame, const gale_packet *packet)
 {
-	// Any other link is reckoned as if it were Ethernet.
-	int64_t ethernet = (int64_t)frame->wire - link_header_size(frame->link) + ETHER_HDR_LEN;
-	row->line_bytes = MAX(ethernet, ETHERNET_LEAST) + FCS_PREAMBLE_GAP;
+	const gale_link_info *link = gale_link_describe(frame->link);
+	// Line time is computed as if the link were Ethernet.
+	int64_t ethernet = (int64_t)frame->wire - link->header_size + ETHER_HDR_LEN;
+	row->line_bytes = MAX(ethernet, ETH_ZLEN) + FCS_PREAMBLE_GAP;
 	row->vlan = packet->vlan;
 	row->port = frame->port;
 	row->queue = frame->queue;
-	row->link = link_type_of(frame->link);
+	row->link = link->type;
 	row->ethertype = packet->ethertype;
 	row->frame = (gale_bytes){ frame->data, frame->captured };
-	describe_macs(row, frame);
+	describe_macs(row, frame, link->header_size);
 }
 
-void row_describe_headers(struct packet_row *row, const struct frame *frame,
-			  const struct decoded *packet)
+void row_describe_headers(struct packet_row *row, const gale_frame *frame,
+			  const gale_packet *packet)
 {
 	const uint8_t *ip = frame->data + packet->ip, *transport = frame->data + packet->transport;
-	uint32_t size = packet->fragment == FRAGMENT_LATER ? 0 : packet->end - packet->transport;
+	uint32_t size =
+		packet->fragment == GALE_LATER_FRAGMENT ? 0 : packet->end - packet->transport;
 	uint8_t proto = packet->key.proto;
 	bool icmp = (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6) && size >= 2;
-	// Without a branch on TCP against UDP, or on the version.
+	// Masks and arithmetic replace branches on the protocol and the version, which mispredict.
 	bool tcp = (proto == IPPROTO_TCP) & (size > TCP_FLAGS_AT), ipv4 = packet->version == 4;
 	row->tcp_flags = ip[(packet->transport - packet->ip + TCP_FLAGS_AT) & -tcp] & -tcp;
 	row->icmp_type = icmp ? transport[0] : 0;
 	row->icmp_code = icmp ? transport[1] : 0;
 	row->ttl = ip[7 + ipv4];
-	row->dscp = load_be16(ip) >> (6 - 4 * ipv4) & 0x3f;
+	row->dscp = gale_load_be16(ip) >> (6 - 4 * ipv4) & 0x3f;
 	row->tunnel = packet->tunnel;
 	row->ip_version = packet->version;
-	row->fragment = packet->fragment != FRAGMENT_NONE;
+	row->fragment = packet->fragment != GALE_UNFRAGMENTED;
 }

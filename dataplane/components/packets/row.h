@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The rows of the `packets` spout. What counting flows needs fills the first cache line, and rows
-// end after the last field in use.
+// The rows of the `packets` spout. The fields that counting flows needs fill the first cache line,
+// and a row ends after the last field that is in use.
 #pragma once
 
-#include "dataplane/packet/decode.h"
+#include <gale/packet.h>
 
 enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED };
 
 struct packet_row {
 	union {
-		struct flow_key key;
+		gale_flow_key key;
 		struct {
 			gale_ip src, dst;
 			uint16_t sport, dport;
@@ -33,13 +33,12 @@ enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 extern const gale_field packet_fields[27];
 extern const gale_schema frame_schema; // of the streams without an IP packet
 
-// The groups of fields that a stream's readers use, beyond the key, time, bytes, wire_bytes and
-// behind.
+// Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
+// are always written.
 enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4 };
 unsigned row_wants(const gale_schema *schema);
 
 // These fill the fields that any frame has, and those of the IP and transport headers.
-void row_describe_frame(struct packet_row *row, const struct frame *frame,
-			const struct decoded *packet);
-void row_describe_headers(struct packet_row *row, const struct frame *frame,
-			  const struct decoded *packet);
+void row_describe_frame(struct packet_row *row, const gale_frame *frame, const gale_packet *packet);
+void row_describe_headers(struct packet_row *row, const gale_frame *frame,
+			  const gale_packet *packet);

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "dataplane/components/packets/inputs.h"
+#include "dataplane/packet/inputs.h"
 
 enum { FETCH_AHEAD = 4, CACHE_LINE = 64 };
 
-static bool read_slab(struct inputs *inputs, struct input *input, struct slab *slab)
+static bool read_slab(struct capture_inputs *inputs, struct capture_input *input, struct slab *slab)
 {
 	bool more = capture_reader_next(input->reader, slab);
 	inputs->position += input->reader->position - input->reported;
@@ -16,7 +16,7 @@ static bool read_slab(struct inputs *inputs, struct input *input, struct slab *s
 	return more;
 }
 
-void input_close(struct input *input)
+void input_close(struct capture_input *input)
 {
 	capture_reader_close(input->reader);
 	slab_free(input->now);
@@ -25,23 +25,24 @@ void input_close(struct input *input)
 	input->now = input->ahead = NULL;
 }
 
-// A frame is due no later than the one after it, or a lone jump ahead would hold up its file.
-static int64_t due(const struct input *input, uint32_t at)
+// A frame is due no later than the one after it. Otherwise one frame with a time far in the future
+// would hold up the rest of its file.
+static int64_t due(const struct capture_input *input, uint32_t at)
 {
-	const struct frame *frame = &input->now->frames[at], *after = frame + 1;
+	const gale_frame *frame = &input->now->frames[at], *after = frame + 1;
 	if (at + 1 == input->now->count)
 		after = input->ahead->count ? input->ahead->frames : frame;
 	return MIN(frame->time, after->time);
 }
 
-static bool precedes(const struct input *a, const struct input *b)
+static bool precedes(const struct capture_input *a, const struct capture_input *b)
 {
 	return a->due != b->due ? a->due < b->due : a < b;
 }
 
-static void sift_down(struct inputs *inputs)
+static void sift_down(struct capture_inputs *inputs)
 {
-	struct input **heap = inputs->heap, *moved = heap[0];
+	struct capture_input **heap = inputs->heap, *moved = heap[0];
 	size_t at = 0;
 	for (size_t child; (child = 2 * at + 1) < inputs->heap_count; at = child) {
 		child += child + 1 < inputs->heap_count && precedes(heap[child + 1], heap[child]);
@@ -52,7 +53,7 @@ static void sift_down(struct inputs *inputs)
 	heap[at] = moved;
 }
 
-static void push(struct inputs *inputs, struct input *input)
+static void push(struct capture_inputs *inputs, struct capture_input *input)
 {
 	size_t at = inputs->heap_count++;
 	for (; at > 0 && precedes(input, inputs->heap[(at - 1) / 2]); at = (at - 1) / 2)
@@ -61,7 +62,7 @@ static void push(struct inputs *inputs, struct input *input)
 }
 
 // Finds the input's next frame; at its end, closes it and returns false.
-static bool refill(struct inputs *inputs, struct input *input)
+static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 {
 	if (input->at >= input->now->count) {
 		struct slab *spent = input->now;
@@ -69,16 +70,15 @@ static bool refill(struct inputs *inputs, struct input *input)
 		input->ahead = spent;
 		input->at = 0;
 		if (!input->now->count) {
-			input_report(inputs->task, input->path, &input->reader->capture);
+			input_report(inputs->task, input->path, &input->reader->parser);
 			input_close(input);
 			return false;
 		}
 		read_slab(inputs, input, input->ahead);
 	}
-	// The slabs of many files do not fit the cache, and are too many streams for its
-	// prefetcher.
+	// The slabs of many files fit neither the cache nor the hardware prefetcher's streams.
 	if (input->at + FETCH_AHEAD < input->now->count) {
-		const struct frame *soon = &input->now->frames[input->at + FETCH_AHEAD];
+		const gale_frame *soon = &input->now->frames[input->at + FETCH_AHEAD];
 		__builtin_prefetch(soon->data + CACHE_LINE);
 		__builtin_prefetch(soon->data);
 		__builtin_prefetch(soon + FETCH_AHEAD);
@@ -88,11 +88,11 @@ static bool refill(struct inputs *inputs, struct input *input)
 }
 
 // The input whose frame comes next, or NULL.
-static struct input *first_due(struct inputs *inputs)
+static struct capture_input *first_due(struct capture_inputs *inputs)
 {
 	while (inputs->opened < inputs->count &&
 	       (!inputs->heap_count || inputs->items[inputs->opened].due <= inputs->heap[0]->due)) {
-		struct input *input = &inputs->items[inputs->opened++];
+		struct capture_input *input = &inputs->items[inputs->opened++];
 		input->reader = capture_reader_open(input->path, inputs->io);
 		input->now = slab_new();
 		input->ahead = slab_new();
@@ -104,7 +104,7 @@ static struct input *first_due(struct inputs *inputs)
 }
 
 // Whether all of the input's slab comes before any frame of another.
-static bool leads_alone(const struct inputs *inputs, const struct input *input)
+static bool leads_alone(const struct capture_inputs *inputs, const struct capture_input *input)
 {
 	if (inputs->heap_count > 1 || input->at > 0)
 		return false;
@@ -115,23 +115,23 @@ static bool leads_alone(const struct inputs *inputs, const struct input *input)
 }
 
 // A pipe's frames are passed on as they come, without looking ahead.
-static bool read_only_input(struct inputs *inputs, struct slab *slab)
+static bool read_only_input(struct capture_inputs *inputs, struct slab *slab)
 {
-	struct input *input = inputs->items;
+	struct capture_input *input = inputs->items;
 	if (inputs->opened++ == 0)
 		input->reader = capture_reader_open(input->path, inputs->io);
 	if (read_slab(inputs, input, slab))
 		return true;
-	input_report(inputs->task, input->path, &input->reader->capture);
+	input_report(inputs->task, input->path, &input->reader->parser);
 	return false;
 }
 
-bool inputs_read(struct inputs *inputs, struct slab *slab)
+bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
 {
 	if (inputs->count == 1)
 		return read_only_input(inputs, slab);
-	slab_clear(slab);
-	for (struct input *input; (input = first_due(inputs));) {
+	slab->size = slab->count = 0;
+	for (struct capture_input *input; (input = first_due(inputs));) {
 		bool whole = leads_alone(inputs, input);
 		if (whole && slab->count)
 			break;

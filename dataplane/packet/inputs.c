@@ -10,30 +10,30 @@
 #include <gale/capture.h>
 #include <gale/memory.h>
 
-#include "dataplane/components/packets/inputs.h"
+#include "dataplane/packet/inputs.h"
 
 static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, inputs) all_inputs;
+static LIST_HEAD(, capture_inputs) all_inputs;
 
-struct search {
-	struct inputs *inputs;
+struct capture_search {
+	struct capture_inputs *inputs;
 	struct slab *slab;
 	bool has_pipe;
-	size_t foreign; // files of the folder in hand that are no captures
+	size_t foreign; // files of the current folder that are not captures
 	char *first_foreign;
 };
 
-bool input_report(gale_task *task, const char *path, const struct capture *capture)
+bool input_report(gale_task *task, const char *path, const struct capture_parser *parser)
 {
 	const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
-	if (capture->state == CAPTURE_FOREIGN || capture->state == CAPTURE_REFUSED)
-		return gale_abort(task, "%s: %s", name, capture->error);
-	if (capture->error[0])
-		gale_fault(task, "%s: %s", name, capture->error);
+	if (parser->state == CAPTURE_FOREIGN || parser->state == CAPTURE_REFUSED)
+		return gale_abort(task, "%s: %s", name, parser->error);
+	if (parser->error[0])
+		gale_fault(task, "%s: %s", name, parser->error);
 	return true;
 }
 
-// The lesser of the first two times, as in the merge.
+// The earlier of the first two times, for the reason that `due` in merge.c gives.
 static int64_t first_due(struct capture_reader *reader, struct slab *slab)
 {
 	if (!capture_reader_next(reader, slab))
@@ -44,20 +44,20 @@ static int64_t first_due(struct capture_reader *reader, struct slab *slab)
 	return capture_reader_next(reader, slab) ? MIN(first, slab->frames[0].time) : first;
 }
 
-static bool add_file(struct search *search, const char *path, const struct stat *status,
+static bool add_file(struct capture_search *search, const char *path, const struct stat *status,
 		     bool in_folder)
 {
-	struct inputs *inputs = search->inputs;
+	struct capture_inputs *inputs = search->inputs;
 	struct capture_reader *reader = capture_reader_open(path, NULL);
-	struct input input = { .device = status->st_dev, .inode = status->st_ino };
+	struct capture_input input = { .device = status->st_dev, .inode = status->st_ino };
 	input.due = first_due(reader, search->slab);
-	enum capture_state state = reader->capture.state;
+	enum capture_state state = reader->parser.state;
 	bool ok = true;
 	if (state == CAPTURE_FOREIGN && in_folder) {
 		if (search->foreign++ == 0)
 			search->first_foreign = gale_strdup(path);
 	} else if (state == CAPTURE_FOREIGN || state == CAPTURE_REFUSED) {
-		ok = input_report(inputs->task, path, &reader->capture);
+		ok = input_report(inputs->task, path, &reader->parser);
 	} else {
 		input.path = gale_strdup(path);
 		input.plain = !reader->codec;
@@ -68,7 +68,7 @@ static bool add_file(struct search *search, const char *path, const struct stat 
 	return ok;
 }
 
-static bool add_entries(struct search *search, FTS *tree)
+static bool add_entries(struct capture_search *search, FTS *tree)
 {
 	for (FTSENT *entry; (entry = fts_read(tree));) {
 		if (entry->fts_level > 0 && entry->fts_name[0] == '.')
@@ -84,7 +84,7 @@ static bool add_entries(struct search *search, FTS *tree)
 	return true;
 }
 
-static bool add_folder(struct search *search, const char *path)
+static bool add_folder(struct capture_search *search, const char *path)
 {
 	gale_task *task = search->inputs->task;
 	FTS *tree = fts_open((char *[]){ (char *)path, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
@@ -106,7 +106,7 @@ static bool add_folder(struct search *search, const char *path)
 	return ok;
 }
 
-static bool add(struct search *search, const char *path)
+static bool add(struct capture_search *search, const char *path)
 {
 	struct stat status = { 0 };
 	if (strcmp(path, "-") != 0 && stat(path, &status) != 0)
@@ -115,23 +115,23 @@ static bool add(struct search *search, const char *path)
 		return add_folder(search, path);
 	if (S_ISREG(status.st_mode))
 		return add_file(search, path, &status, false);
-	// What can be read only once is opened at the start.
+	// A pipe can be read only once, so its first time is not known, and it is due at once.
 	search->has_pipe = true;
 	GALE_APPEND(search->inputs->items, search->inputs->count,
-		    (struct input){ .path = gale_strdup(path) });
+		    (struct capture_input){ .path = gale_strdup(path) });
 	return true;
 }
 
 static int by_first_time(const void *left, const void *right)
 {
-	const struct input *a = left, *b = right;
+	const struct capture_input *a = left, *b = right;
 	return a->due != b->due ? (a->due < b->due ? -1 : 1) : strverscmp(a->path, b->path);
 }
 
-bool inputs_find(struct inputs *inputs, gale_task *task, gale_list paths)
+bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths)
 {
-	*inputs = (struct inputs){ .task = task };
-	struct search search = { inputs, slab_new() };
+	*inputs = (struct capture_inputs){ .task = task };
+	struct capture_search search = { inputs, slab_new() };
 	bool ok = true;
 	for (size_t i = 0; ok && i < paths.count; i++)
 		ok = add(&search, paths.items[i]);
@@ -148,7 +148,7 @@ bool inputs_find(struct inputs *inputs, gale_task *task, gale_list paths)
 	return true;
 }
 
-void inputs_release(struct inputs *inputs)
+void inputs_release(struct capture_inputs *inputs)
 {
 	pthread_mutex_lock(&all_lock);
 	if (inputs->heap)
@@ -162,13 +162,13 @@ void inputs_release(struct inputs *inputs)
 	free(inputs->heap);
 }
 
-bool inputs_include(int fd)
+bool gale_captures_include(int fd)
 {
 	struct stat status;
 	if (fstat(fd, &status) != 0)
 		return false;
 	bool found = false;
-	const struct inputs *inputs;
+	const struct capture_inputs *inputs;
 	pthread_mutex_lock(&all_lock);
 	LIST_FOREACH(inputs, &all_inputs, link)
 		for (size_t i = 0; i < inputs->count; i++)
@@ -176,9 +176,4 @@ bool inputs_include(int fd)
 				 inputs->items[i].inode == status.st_ino;
 	pthread_mutex_unlock(&all_lock);
 	return found;
-}
-
-bool gale_captures_include(int fd)
-{
-	return inputs_include(fd);
 }

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Captures that are copied into memory once and then played several times. Each pass is shifted in
+// time, so that it starts where the one before it ended.
+#pragma once
+
+#include <gale/arena.h>
+
+#include "dataplane/packet/inputs.h"
+
+struct capture_loop {
+	gale_account account;
+	gale_arena arena;
+	uint8_t *free; // the unused part of the arena's latest block
+	size_t room;
+	gale_chunk *chunks; // of one pass
+	size_t chunk_count;
+	uint64_t frame_count;
+	int64_t earliest, latest, period;
+	gale_frame_clock clock; // after one pass
+};
+
+// Reads all the inputs. Returns false after gale_abort; release the loop either way.
+bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs, int64_t passes);
+void capture_loop_release(struct capture_loop *loop);
+
+// Chunks are numbered through all passes.
+gale_chunk capture_loop_chunk(const struct capture_loop *loop, uint64_t number);

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Finds the frames of a pcap or pcapng capture, which it is given in slabs that are cut anywhere.
+// It does no I/O, so several threads may read the slabs and then feed them to it in order.
+#pragma once
+
+#include "dataplane/packet/slab.h"
+
+// A record or block that claims to be larger than this is treated as damage.
+enum { CAPTURE_RECORD_MAX = 16 << 20 };
+
+enum capture_state {
+	CAPTURE_GOOD,
+	CAPTURE_FOREIGN, // the file is not a capture
+	CAPTURE_REFUSED, // it is a capture, but none of it can be read
+	CAPTURE_BROKEN, // the frames listed so far are right, and no more follow
+};
+
+struct capture_interface {
+	uint64_t ticks; // per second
+	int64_t offset; // seconds
+	uint32_t snap_length, link_type;
+	uint32_t tick_ns; // 0 unless that is a whole number
+	gale_link_layer link;
+};
+
+// Zero-initialise one.
+struct capture_parser {
+	enum capture_state state;
+	// A phrase to follow the file's name. In the good state, it tells of frames that were
+	// skipped.
+	char error[160];
+
+	// Parses the whole records in these bytes, returns their total size and sets `need`.
+	size_t (*parse)(struct capture_parser *parser, const uint8_t *bytes, size_t size,
+			struct slab *slab);
+	size_t need; // the next record has at least this many bytes
+	gale_buffer carry; // the start of that record, from earlier slabs
+
+	uint64_t offset, packets; // so far, in whole records
+	int64_t last_time;
+	bool swapped; // the file's byte order is not the host's
+	uint32_t record_header; // its size, in a pcap file
+	struct capture_interface *interfaces;
+	size_t interface_count;
+};
+
+// Lists the frames that end in the slab's bytes. Returns false once the state is no longer good.
+bool capture_parser_feed(struct capture_parser *parser, struct slab *slab);
+
+// Tells the parser that no more bytes follow. `cause` is NULL at the normal end of the file.
+void capture_parser_finish(struct capture_parser *parser, const char *cause);
+
+void capture_parser_release(struct capture_parser *parser);
+
+// The rest is for pcap.c and pcapng.c.
+
+// Each sets parser->parse and returns true if a file's first four bytes are those of its format.
+bool pcap_recognise(struct capture_parser *parser, uint32_t magic);
+bool pcapng_recognise(struct capture_parser *parser, uint32_t magic);
+
+// Ends the capture at the current record.
+void capture_parser_damaged(struct capture_parser *parser, const char *format, ...)
+	GALE_PRINTF(2, 3);
+
+// Reports a link type that cannot be decoded, and enters that state.
+void capture_parser_unsupported(struct capture_parser *parser, uint32_t link_type,
+				enum capture_state state);
+
+// Reads an integer of 16, 32 or 64 bits in the file's byte order.
+#define FILE_LOAD(bits, swapped, at)                                                               \
+	((swapped) ? __builtin_bswap##bits(GALE_LOAD(uint##bits##_t, at))                          \
+		   : GALE_LOAD(uint##bits##_t, at))

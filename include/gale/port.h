@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Receives frames for a spout from kernel interfaces, AF_XDP, PCI NICs and DPDK's virtual devices
+// (docs/packets.md). The ports' receive queues are divided among the spout's tasks. A thread
+// follows each link, and reports loss on stderr and in the counters that docs/nics.md lists.
+#pragma once
+
+#include <gale/component.h>
+#include <gale/packet.h>
+
+typedef struct gale_port_list gale_port_list; // lasts as long as the topology
+typedef struct gale_ports gale_ports;
+
+// Call this from declare, with the names that the user gave in `option`, such as "eth0",
+// "xdp:eth0" or "3b:00.0". It declares the spout's devices, traits and number of tasks. Returns
+// NULL if it refused the topology.
+GALE_API const gale_port_list *gale_ports_declare(gale_node *node, const char *option,
+						  gale_list names);
+
+// How much of each frame the spout looks at. A port that copies frames may leave out the rest.
+typedef enum { GALE_OUTER_HEADERS, GALE_ALL_HEADERS, GALE_WHOLE_FRAMES } gale_port_depth;
+
+// Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.
+GALE_API gale_ports *gale_ports_open(gale_task *task, const gale_port_list *list,
+				     gale_port_depth depth);
+GALE_API void gale_ports_close(gale_ports *ports);
+
+enum { GALE_BURST_MAX = 128 };
+
+typedef struct {
+	const gale_frame *frames; // all from one queue, and not copied out of its buffers
+	uint32_t count;
+	// After these frames, the task expects none before this time. It moves on a silent link
+	// too.
+	int64_t watermark;
+} gale_burst;
+
+// Releases the task's previous burst, and returns GALE_BUSY with a new one. Any other result comes
+// with an empty burst and is for the spout to return; the task is woken before a ring can fill.
+// Call it from next, and from flush with `stopping` set. It then returns GALE_DONE once every
+// frame that arrived before the stop has been either received or counted as lost.
+GALE_API gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping,
+				      gale_burst *burst);
