@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Checks a command line against its verb's declaration, and answers the verb's questions about it.
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include <gale/memory.h>
+#include <gale/value.h>
 
 #include "apps/cli/internal.h"
+#include "dataplane/base/memory.h"
 
 // What getopt_long returns for the first long option: above every letter.
 enum { FIRST_CODE = 256 };
@@ -29,30 +27,20 @@ const cli_option *cli_option_at(const cli_verb *verb, size_t index)
 	return NULL;
 }
 
-GALE_PRINTF(2, 0) static void report(const cli_call *call, const char *format, va_list arguments)
+int cli_fail(const cli_call *call, const char *format, ...)
 {
-	fprintf(stderr, "gale %s: ", call->verb->name);
-	vfprintf(stderr, format, arguments);
-	fputc('\n', stderr);
+	char *message = FORMAT_ARGUMENTS(format);
+	fprintf(stderr, "gale %s: %s\n", call->verb->name, message);
+	free(message);
+	return CLI_FAILED;
 }
 
 int cli_usage_error(const cli_call *call, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	report(call, format, arguments);
-	va_end(arguments);
-	fprintf(stderr, "Try 'gale %s --help'.\n", call->verb->name);
+	char *message = FORMAT_ARGUMENTS(format);
+	cli_fail(call, "%s\nTry 'gale %s --help'.", message, call->verb->name);
+	free(message);
 	return CLI_USAGE;
-}
-
-int cli_fail(const cli_call *call, const char *format, ...)
-{
-	va_list arguments;
-	va_start(arguments, format);
-	report(call, format, arguments);
-	va_end(arguments);
-	return CLI_FAILED;
 }
 
 gale_list cli_values(const cli_call *call, const char *option)
@@ -81,10 +69,7 @@ bool cli_integer(const cli_call *call, const char *option, int64_t min, int64_t 
 	const char *text = cli_value(call, option);
 	if (text == NULL)
 		return true;
-	char *end;
-	errno = 0;
-	*value = strtoll(text, &end, 10);
-	if (errno == 0 && end != text && *end == '\0' && *value >= min && *value <= max)
+	if (gale_parse_value(GALE_I64, text, strlen(text), value) && *value >= min && *value <= max)
 		return true;
 	cli_usage_error(
 		call, "--%s: expected a whole number from %" PRId64 " to %" PRId64 ", found \"%s\"",

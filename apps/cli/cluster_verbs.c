@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 
 #include "apps/cli/cluster.h"
-#include "apps/cli/submit.h"
 #include "control/cluster/client.h"
 #include "control/cluster/daemon.h"
 #include "control/cluster/member.h"
@@ -103,7 +102,7 @@ int cli_cluster_run(const cli_call *call)
 {
 	static const cli_verb verbs[] = {
 		{ "keygen", .run = keygen },         { "logs", .run = logs },
-		{ "nimbus", .run = nimbus },         { "submit", .run = submit_run },
+		{ "nimbus", .run = nimbus },         { "submit", .run = cli_submit },
 		{ "supervisor", .run = supervisor },
 	};
 	for (size_t i = 0; i < GALE_COUNT(verbs); i++)

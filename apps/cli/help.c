@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <gale/memory.h>
+#include <gale/buffer.h>
 
 #include "apps/cli/internal.h"
 
@@ -16,50 +16,46 @@ const char *const cli_section_titles[CLI_SECTIONS] = {
 	[CLI_CLUSTER] = "Cluster",
 };
 
-static void append(char **text, const char *separator, const char *word)
-{
-	char *longer = gale_sprintf("%s%s%s", *text, separator, word);
-	free(*text);
-	*text = longer;
-}
-
 char *cli_join(const char *const *words, const char *separator)
 {
-	char *text = gale_strdup("");
+	gale_buffer text = { 0 };
 	for (size_t i = 0; words[i] != NULL; i++)
-		append(&text, i > 0 ? separator : "", words[i]);
-	return text;
+		gale_buffer_printf(&text, "%s%s", i > 0 ? separator : "", words[i]);
+	return gale_buffer_string(&text);
 }
 
 char *cli_option_synopsis(const cli_option *option)
 {
-	char *text = option->letter ? gale_sprintf("-%c, --%s", option->letter, option->name)
-				    : gale_sprintf("--%s", option->name);
+	gale_buffer text = { 0 };
+	if (option->letter)
+		gale_buffer_printf(&text, "-%c, ", option->letter);
+	gale_buffer_printf(&text, "--%s", option->name);
 	for (size_t i = 0; option->choices && option->choices[i]; i++)
-		append(&text, i > 0 ? "|" : " ", option->choices[i]);
+		gale_buffer_printf(&text, "%s%s", i > 0 ? "|" : " ", option->choices[i]);
 	if (option->value && !option->choices)
-		append(&text, " ", option->value);
-	return text;
+		gale_buffer_printf(&text, " %s", option->value);
+	return gale_buffer_string(&text);
 }
 
 char *cli_verb_synopsis(const cli_verb *verb)
 {
-	char *text = gale_sprintf("gale %s", verb->name);
+	gale_buffer text = { 0 };
+	gale_buffer_printf(&text, "gale %s", verb->name);
 	if (verb->arguments)
-		append(&text, " ", verb->arguments);
+		gale_buffer_printf(&text, " %s", verb->arguments);
 	bool optional = false;
 	const cli_option *option;
 	for (size_t i = 0; (option = cli_option_at(verb, i)); i++) {
 		optional |= !option->required;
 		if (option->required) {
 			char *synopsis = cli_option_synopsis(option);
-			append(&text, " ", synopsis);
+			gale_buffer_printf(&text, " %s", synopsis);
 			free(synopsis);
 		}
 	}
 	if (optional)
-		append(&text, " ", "[OPTION]...");
-	return text;
+		gale_buffer_add_string(&text, " [OPTION]...");
+	return gale_buffer_string(&text);
 }
 
 void cli_wrap(FILE *to, const char *text, int at, int indent)

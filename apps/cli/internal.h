@@ -6,10 +6,10 @@
 
 #include "apps/cli/cli.h"
 
-// The verbs by name, hidden ones included; NULL past the last.
+// Returns the verbs in order of name, hidden ones included, and NULL past the last.
 const cli_verb *cli_verb_at(size_t index);
 
-// A verb's options in order, across its arrays; NULL past the last.
+// Returns a verb's options in order, across its arrays, and NULL past the last.
 const cli_option *cli_option_at(const cli_verb *verb, size_t index);
 
 // Parses what follows the verb, which is argv[1], and runs it.

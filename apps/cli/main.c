@@ -26,7 +26,7 @@ const cli_verb *cli_verb_at(size_t index)
 	return index < verb_count ? verbs[index] : NULL;
 }
 
-// NULL after a usage error.
+// Returns NULL after a usage error.
 static const cli_verb *find_verb(const char *name)
 {
 	gale_speller speller = { .typed = name };
@@ -70,8 +70,8 @@ static int run(int argc, char **argv)
 	return verb == NULL ? CLI_USAGE : cli_dispatch(verb, argc, argv);
 }
 
-// A file opened later would take the place of a closed stream. Opened the wrong way round, the
-// stream still fails when it is used.
+// If a standard stream is closed, a file opened later would get its descriptor. /dev/null fills the
+// gap, and is opened in the wrong direction so that using the stream still fails.
 static void occupy_closed_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

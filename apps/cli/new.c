@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // gale new: copies apps/template, a working plugin, to a folder.
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <gale/memory.h>
 
 #include "apps/cli/internal.h"
 
@@ -34,32 +33,24 @@ static const char *copy(const char *from_path, const char *to_path)
 	return to != NULL && fclose(to) == 0 ? NULL : to_path;
 }
 
-static int write_file(const cli_call *call, const char *folder, const char *name, bool only_look)
-{
-	char *from = gale_sprintf("%s/template/%s", cli_data_folder(), name);
-	char *to = gale_sprintf("%s/%s", folder, name);
-	const char *failed = only_look ? NULL : copy(from, to);
-	int status = CLI_OK;
-	if (failed != NULL)
-		status = cli_fail(call, "%s: %s", failed, strerror(errno));
-	else if (only_look && access(to, F_OK) == 0)
-		status = cli_fail(call, "%s exists already, so nothing was written", to);
-	free(from);
-	free(to);
-	return status;
-}
-
 static int new_plugin(const cli_call *call)
 {
 	const char *folder = call->arguments.items[0];
 	if (mkdir(folder, 0777) != 0 && errno != EEXIST)
 		return cli_fail(call, "%s: %s", folder, strerror(errno));
-	for (size_t i = 0; i < GALE_COUNT(files); i++)
-		if (write_file(call, folder, files[i], true) != CLI_OK)
-			return CLI_FAILED;
-	for (size_t i = 0; i < GALE_COUNT(files); i++)
-		if (write_file(call, folder, files[i], false) != CLI_OK)
-			return CLI_FAILED;
+	char from[PATH_MAX], to[PATH_MAX + NAME_MAX];
+	for (size_t i = 0; i < GALE_COUNT(files); i++) {
+		snprintf(to, sizeof(to), "%s/%s", folder, files[i]);
+		if (access(to, F_OK) == 0)
+			return cli_fail(call, "%s exists already, so nothing was written", to);
+	}
+	for (size_t i = 0; i < GALE_COUNT(files); i++) {
+		snprintf(from, sizeof(from), "%s/template/%s", cli_data_folder(), files[i]);
+		snprintf(to, sizeof(to), "%s/%s", folder, files[i]);
+		const char *failed = copy(from, to);
+		if (failed != NULL)
+			return cli_fail(call, "%s: %s", failed, strerror(errno));
+	}
 	fprintf(stderr,
 		"Wrote bolt.c, Makefile and topology.yaml. Next:\n"
 		"  make -C %s\n"

@@ -16,5 +16,5 @@ int operate_check(const cli_call *call, const json_t *reply);
 int operate(const cli_call *call, json_t *details, void (*show)(const json_t *reply));
 void operate_print(const json_t *reply); // as JSON
 
-// Of an argument that is a number from `least` up.
+// Parses an argument as a whole number, and returns false unless it is at least `least`.
 bool operate_number(const char *text, int least, int *number);

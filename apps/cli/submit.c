@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // gale submit: checks a topology, packages it and sends it to the cluster.
-#include "apps/cli/submit.h"
-
 #include "apps/cli/cluster.h"
 #include "control/cluster/client.h"
 #include "control/cluster/schedule.h"
@@ -95,7 +93,7 @@ static int pack_and_submit(const cli_call *call, const gale_topology *topology,
 	return operate_check(call, reply);
 }
 
-int submit_run(const cli_call *call)
+int cli_submit(const cli_call *call)
 {
 	json_auto_t *plan = read_plan(call);
 	if (plan == NULL)

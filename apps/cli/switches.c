@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The verbs that take nothing but a topology's name and print nothing.
+// gale activate, deactivate, reload and kill, which take only a topology's name and print nothing.
 #include "apps/cli/operate.h"
 
 static int run(const cli_call *call)

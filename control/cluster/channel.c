@@ -7,8 +7,6 @@
 
 #include <openssl/ssl.h>
 
-#include "control/observe/client.h"
-
 // The key's identity names the protocol's version, so a peer with another one fails the handshake.
 #define IDENTITY "gale-cluster-1"
 #define HANDSHAKE_TIME (3 * GALE_SECOND)
@@ -166,13 +164,13 @@ json_t *channel_receive(struct channel *channel, gale_buffer *blob)
 }
 
 json_t *channel_ask(const struct cluster_key *key, const char *address, const json_t *request,
-		    gale_buffer *blob)
+		    const gale_buffer *blob, gale_buffer *reply_blob)
 {
 	AUTO_FREE char *error = NULL;
 	struct channel *channel = channel_dial(key, address, &error);
 	json_t *reply = NULL;
 	if (channel != NULL && channel_send(channel, request, blob))
-		reply = channel_receive(channel, blob);
+		reply = channel_receive(channel, reply_blob);
 	if (reply == NULL) {
 		reply = reply_failure("cannot reach %s: %s", address, error ? error : "no reply");
 		json_object_set_new(reply, "unreachable", json_true());

@@ -25,10 +25,10 @@ void channel_close(struct channel *channel); // accepts NULL
 bool channel_send(struct channel *channel, const json_t *message, const gale_buffer *blob);
 json_t *channel_receive(struct channel *channel, gale_buffer *blob);
 
-// Sends one request on a new channel. The reply is never NULL: it may be {error: text}, with
-// `unreachable: true` if the peer gave none. `blob` (or NULL) is sent and then holds the reply's.
+// Sends one request on a new channel. Either blob may be NULL. The reply is never NULL: it may be
+// {error: text}, with `unreachable: true` if the peer gave none.
 json_t *channel_ask(const struct cluster_key *key, const char *address, const json_t *request,
-		    gale_buffer *blob);
+		    const gale_buffer *blob, gale_buffer *reply_blob);
 
 // Returns a failed reply with `retry: true`, which tells the client that it may ask again.
 json_t *reply_retry(const char *why);

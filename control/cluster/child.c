@@ -126,12 +126,10 @@ static store_result record_fault(const struct supervisor_child *child, struct st
 	json_t *fault =
 		json_pack("{sI so}", "restarts", (json_int_t)integer_at(earlier, "restarts") + 1,
 			  "error", lenient_string(child->fault));
-	char name[MEMBER_NAME_SIZE];
 	store_result result = earlier != NULL
 				      ? record_amend(store, earlier, fault, NULL)
-				      : store_create(store, text_at(topology, "_path"),
-						     member_name(name, "fault", child->worker),
-						     fault, STORE_PERSISTENT, topology);
+				      : member_create(store, topology, "fault", child->worker,
+						      fault, STORE_PERSISTENT);
 	if (result == STORE_OK && !topology_is_live(topology) && !topology_has_ended(topology) &&
 	    integer_at(earlier, "restarts") + 1 >= MAX_CRASHES_ON_FINITE_INPUT)
 		topology_fail(store, topology, child->worker, child->fault);

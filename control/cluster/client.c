@@ -79,7 +79,7 @@ struct worker_call {
 static void *run_call(void *argument)
 {
 	struct worker_call *call = argument;
-	call->reply = channel_ask(call->key, call->address, call->request, NULL);
+	call->reply = channel_ask(call->key, call->address, call->request, NULL, NULL);
 	return NULL;
 }
 

@@ -10,7 +10,6 @@
 #include <stdio.h>
 
 #include "control/cluster/store.h"
-#include "control/observe/client.h"
 
 // Returns NULL on failure. A process may call this once.
 struct client *cluster_connect(const char *hosts, const char *key_file, char **error);
@@ -25,7 +24,7 @@ struct log_request {
 	const char *name;
 	int64_t worker; // or -1 for all
 	bool follow; // until the topology ends
-	FILE *output, *messages; // what sinks printed, and the rest; either may be NULL
+	FILE *output, *messages; // what sinks printed, and the workers' messages (NULL for none)
 };
 
 json_t *cluster_print_logs(struct client *client, const struct log_request *request);

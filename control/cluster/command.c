@@ -18,13 +18,6 @@ static json_t *random_id(void)
 	return json_sprintf("%06x%06x", arc4random_uniform(1 << 24), arc4random_uniform(1 << 24));
 }
 
-static json_t *ask_with(struct cluster_client *cluster, const json_t *nimbus, const json_t *request,
-			const gale_buffer *package)
-{
-	gale_buffer blob = package != NULL ? *package : (gale_buffer){ 0 }; // the reply has none
-	return channel_ask(&cluster->key, text_at(nimbus, "address"), request, &blob);
-}
-
 // Retries for long enough that another leader can be elected.
 static json_t *ask_leader(struct cluster_client *cluster, const json_t *request,
 			  const gale_buffer *package)
@@ -33,9 +26,10 @@ static json_t *ask_leader(struct cluster_client *cluster, const json_t *request,
 	for (int64_t deadline = boot_clock() + ELECTION_TIME;; mainloop_wait(STEP)) {
 		json_auto_t *nimbuses =
 			store_refresh(store) ? store_list(store, STORE_NIMBUS) : NULL;
-		const json_t *leader = leader_among(nimbuses);
-		json_auto_t *reply = leader != NULL ? ask_with(cluster, leader, request, package)
-						    : reply_retry("no nimbus is running");
+		const char *address = text_at(leader_among(nimbuses), "address");
+		json_auto_t *reply =
+			*address ? channel_ask(&cluster->key, address, request, package, NULL)
+				 : reply_retry("no nimbus is running");
 		if (!(flag_at(reply, "retry") || flag_at(reply, "unreachable")) ||
 		    boot_clock() >= deadline)
 			return json_incref(reply);
@@ -106,7 +100,8 @@ static void share_package(struct cluster_client *cluster, const gale_buffer *pac
 	json_t *nimbus;
 	json_object_foreach(nimbuses, name, nimbus)
 		if (nimbus != leader_among(nimbuses))
-			json_decref(ask_with(cluster, nimbus, request, package));
+			json_decref(channel_ask(&cluster->key, text_at(nimbus, "address"), request,
+						package, NULL));
 }
 
 json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
@@ -167,32 +162,17 @@ json_t *command_kill(struct cluster_client *cluster, const struct topology_view 
 		       : reply_failure("ZooKeeper is out of reach");
 }
 
-// Returns the worker that runs "component:index", or -1.
-static int worker_of_task(const json_t *topology, const char *task)
-{
-	size_t i, first = 0, size = strcspn(task, ":");
-	uint64_t index = task[size] == ':' ? strtoull(task + size + 1, NULL, 10) : 0;
-	json_t *component;
-	json_array_foreach(json_object_get(json_object_get(topology, "plan"), "components"), i,
-			   component) {
-		const char *name = text_at(component, "name");
-		uint64_t tasks = integer_at(component, "tasks");
-		if (strlen(name) == size && strncmp(name, task, size) == 0 && index < tasks)
-			return (int)json_integer_value(
-				json_array_get(json_object_get(topology, "tasks"), first + index));
-		first += tasks;
-	}
-	return -1;
-}
-
 json_t *command_pin(struct cluster_client *cluster, const struct topology_view *view,
 		    const json_t *request)
 {
-	int worker = worker_of_task(view->topology, text_at(request, "task"));
-	if (worker < 0)
-		return reply_refusal("there is no task %s", text_at(request, "task"));
+	const char *task = text_at(request, "task");
+	AUTO_FREE char *name = gale_sprintf("%s%s", task, strchr(task, ':') ? "" : ":0");
+	json_auto_t *tasks = topology_tasks(view->topology);
+	if (member(tasks, name) == NULL)
+		return reply_refusal("there is no task %s", task);
+	const int worker = (int)integer_at(tasks, name);
 	const char *address = view_worker_address(view, worker);
-	return address != NULL ? channel_ask(&cluster->key, address, request, NULL)
+	return address != NULL ? channel_ask(&cluster->key, address, request, NULL, NULL)
 			       : reply_failure("worker %d is not running", worker);
 }
 

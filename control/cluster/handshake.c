@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 
 #include "control/cluster/peer.h"
-#include "control/observe/client.h"
 #include "dataplane/base/thread.h"
 
 #define FIRST_REDIAL (10 * GALE_MILLISECOND)

@@ -6,7 +6,6 @@
 
 #include "control/cluster/channel.h"
 #include "control/cluster/schedule.h"
-#include "control/observe/client.h"
 
 // A machine may be away this long before a whole topology is stopped because of it. That covers a
 // restart of its supervisor, or ZooKeeper ending every session.

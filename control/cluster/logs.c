@@ -2,12 +2,9 @@
 // Reading, trimming and removing what workers leave in their supervisor's folder.
 #include "control/cluster/logs.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
-
-#include "control/observe/client.h"
 
 enum { KEPT_SIZE = 256 << 20 };
 
@@ -70,28 +67,15 @@ void logs_trim(const char *home, const json_t *topology, unsigned worker)
 	}
 }
 
-static bool belongs_to_any(const char *folder, const json_t *topologies)
+void logs_sweep(const char *home, const json_t *topologies)
 {
+	json_auto_t *known = json_object();
 	const char *name;
 	json_t *topology;
 	json_object_foreach((json_t *)topologies, name, topology) {
-		AUTO_FREE char *own = gale_sprintf("%s-%s", name, text_at(topology, "id"));
-		if (strcmp(own, folder) == 0)
-			return true;
+		AUTO_FREE char *folder = gale_sprintf("%s-%s", name, text_at(topology, "id"));
+		json_object_set_new(known, folder, json_true());
 	}
-	return false;
-}
-
-void logs_sweep(const char *home, const json_t *topologies)
-{
 	AUTO_FREE char *path = gale_sprintf("%s/workers", home);
-	DIR *workers = opendir(path);
-	if (workers == NULL)
-		return;
-	for (const struct dirent *entry; (entry = readdir(workers)) != NULL;) {
-		AUTO_FREE char *folder = gale_sprintf("%s/%s", path, entry->d_name);
-		if (entry->d_name[0] != '.' && !belongs_to_any(entry->d_name, topologies))
-			gale_remove_tree(folder);
-	}
-	closedir(workers);
+	sweep_folder(path, known, 0);
 }

@@ -10,7 +10,6 @@
 #include "control/cluster/logs.h"
 #include "control/cluster/package.h"
 #include "control/cluster/submission.h"
-#include "control/observe/client.h"
 #include "control/observe/observer.h"
 #include "control/run/run.h"
 
@@ -49,16 +48,14 @@ static bool join(struct cluster_member *member, char **error)
 // The write is fenced by the topology's record, so an outdated assignment cannot start a worker.
 static void try_lock(struct cluster_member *member, json_t *topology)
 {
-	char name[MEMBER_NAME_SIZE];
-	const char *folder = text_at(topology, "_path");
 	json_auto_t *members = topology_members(member->store, topology);
 	const json_t *lock = member_of(members, "worker", member->number);
 	if (members != NULL && lock == NULL) {
-		store_create(member->store, folder, member_name(name, "worker", member->number),
-			     json_pack("{ss ss si ss}", "address", member->listener->address,
-				       "machine", text_at(member->config, "machine"), "pid",
-				       getpid(), "state", "starting"),
-			     STORE_EPHEMERAL, topology);
+		json_t *own = json_pack("{ss ss si ss}", "address", member->listener->address,
+					"machine", text_at(member->config, "machine"), "pid",
+					getpid(), "state", "starting");
+		member_create(member->store, topology, "worker", member->number, own,
+			      STORE_EPHEMERAL);
 	} else if (flag_at(lock, "_mine")) {
 		member->incarnation = integer_at(lock, "_serial");
 		member->assignment = json_incref(topology);

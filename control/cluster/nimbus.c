@@ -5,7 +5,6 @@
 #include "control/cluster/daemon.h"
 #include "control/cluster/leader.h"
 #include "control/cluster/package.h"
-#include "control/observe/client.h"
 #include "dataplane/base/thread.h"
 
 #define REVIEW_PERIOD (500 * GALE_MILLISECOND)
@@ -17,9 +16,9 @@ struct nimbus {
 	atomic_bool stopping;
 };
 
-// A record with this address from another session is left from before a restart. Deleting it saves
-// waiting for that session's timeout.
-static void stand_for_election(struct nimbus *nimbus)
+// Returns true if this nimbus leads. A record with its address from another session is left from
+// before a restart, and deleting it saves waiting for that session's timeout.
+static bool stand_for_election(struct nimbus *nimbus)
 {
 	struct store *store = nimbus->daemon.store;
 	const char *address = nimbus->daemon.listener->address, *name;
@@ -40,6 +39,7 @@ static void stand_for_election(struct nimbus *nimbus)
 		log_line("%s", leads ? "leading" : "no longer leading");
 	json_decref(nimbus->leader.election_node);
 	nimbus->leader.election_node = leads ? json_incref(own) : NULL;
+	return leads;
 }
 
 static json_t *decide(struct nimbus *nimbus, json_t *(*decision)(struct leader *, const json_t *),
@@ -47,10 +47,8 @@ static json_t *decide(struct nimbus *nimbus, json_t *(*decision)(struct leader *
 {
 	pthread_mutex_lock(&nimbus->lock);
 	store_sync(nimbus->daemon.store); // the client may be ahead of the watches
-	stand_for_election(nimbus);
-	json_t *reply = nimbus->leader.election_node != NULL
-				? decision(&nimbus->leader, request)
-				: reply_retry("that nimbus does not lead");
+	json_t *reply = stand_for_election(nimbus) ? decision(&nimbus->leader, request)
+						   : reply_retry("that nimbus does not lead");
 	pthread_mutex_unlock(&nimbus->lock);
 	return reply;
 }
@@ -115,15 +113,6 @@ static void *copy_packages(void *argument)
 	return NULL;
 }
 
-static void review(struct nimbus *nimbus)
-{
-	pthread_mutex_lock(&nimbus->lock);
-	stand_for_election(nimbus);
-	if (nimbus->leader.election_node != NULL)
-		leader_review(&nimbus->leader);
-	pthread_mutex_unlock(&nimbus->lock);
-}
-
 bool nimbus_run(const struct daemon_options *options, char **error)
 {
 	struct nimbus nimbus = { .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -136,8 +125,12 @@ bool nimbus_run(const struct daemon_options *options, char **error)
 		pthread_t copier;
 		exit_on_error(thread_start(&copier, "gale-packages", NULL, copy_packages, &nimbus),
 			      "start a thread");
-		for (; !mainloop_take_stop(); mainloop_wait(REVIEW_PERIOD))
-			review(&nimbus);
+		for (; !mainloop_take_stop(); mainloop_wait(REVIEW_PERIOD)) {
+			pthread_mutex_lock(&nimbus.lock);
+			if (stand_for_election(&nimbus))
+				leader_review(&nimbus.leader);
+			pthread_mutex_unlock(&nimbus.lock);
+		}
 		nimbus.stopping = true;
 		pthread_join(copier, NULL);
 	}

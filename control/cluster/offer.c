@@ -30,9 +30,9 @@ json_t *offer_cpus(const char *list, char **error)
 	return valid ? json_incref(offered) : NULL;
 }
 
-// PCI devices are listed too, because one that is bound to vfio-pci has no interface.
-static json_t *find_pci_ports(void)
+json_t *offer_ports(void)
 {
+	// PCI devices are listed too, because one that is bound to vfio-pci has no interface.
 	json_t *ports = json_array();
 	glob_t found = { 0 };
 	glob(PCI_DEVICES "/*", 0, NULL, &found);
@@ -42,12 +42,7 @@ static json_t *find_pci_ports(void)
 			json_array_append_new(ports, json_string(device.address));
 	}
 	globfree(&found);
-	return ports;
-}
 
-json_t *offer_ports(void)
-{
-	json_t *ports = find_pci_ports();
 	struct if_nameindex *interfaces = if_nameindex();
 	for (const struct if_nameindex *each = interfaces; each != NULL && each->if_name; each++)
 		json_array_append_new(ports, json_string(each->if_name));

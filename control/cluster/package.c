@@ -12,7 +12,6 @@
 #include <openssl/sha.h>
 
 #include "control/cluster/channel.h"
-#include "control/observe/client.h"
 
 #define MANIFEST "gale-package-1.json"
 enum { MAX_PACKAGE = CHANNEL_MAX_BLOB };
@@ -212,8 +211,7 @@ bool package_fetch(const struct cluster_key *key, const json_t *addresses, const
 	set_error(error, "no nimbus is running to give the package");
 	for (size_t i = 0; i < json_array_size(addresses); i++) {
 		const char *address = json_string_value(json_array_get(addresses, i));
-		package->size = 0;
-		json_auto_t *reply = channel_ask(key, address, request, package);
+		json_auto_t *reply = channel_ask(key, address, request, NULL, package);
 		if (reply_error(reply) == NULL && matches(package, checksum))
 			return true;
 		set_error(error, "cannot get the package from %s: %s", address,

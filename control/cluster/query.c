@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The requests that read a cluster: its machines, its topologies, their statistics and their logs.
-
 #include <gale/task.h>
 #include <gale/value.h>
 
@@ -82,7 +81,7 @@ json_t *query_list(struct cluster_client *cluster, const json_t *request)
 static json_t *describe_workers(const struct topology_view *view)
 {
 	const json_t *topology = view->topology;
-	json_t *workers = json_array(), *component;
+	json_t *workers = json_array(), *number;
 	for (unsigned i = 0; i < topology_workers(topology); i++) {
 		const json_t *slot = topology_slot(topology, i),
 			     *lock = member_of(view->members, "worker", i);
@@ -99,16 +98,11 @@ static json_t *describe_workers(const struct topology_view *view)
 				  (json_int_t)integer_at(fault, "restarts"), "last_error",
 				  json_object_get(fault, "error"), "tasks", "links"));
 	}
-	size_t i, task = 0;
-	json_array_foreach(json_object_get(json_object_get(topology, "plan"), "components"), i,
-			   component) {
-		for (int index = 0; index < integer_at(component, "tasks"); index++) {
-			json_int_t worker = json_integer_value(
-				json_array_get(json_object_get(topology, "tasks"), task++));
-			json_array_append_new(
-				json_object_get(json_array_get(workers, worker), "tasks"),
-				json_sprintf("%s:%d", text_at(component, "name"), index));
-		}
+	json_auto_t *tasks = topology_tasks(topology);
+	const char *task;
+	json_object_foreach(tasks, task, number) {
+		json_t *worker = json_array_get(workers, json_integer_value(number));
+		json_array_append_new(member(worker, "tasks"), json_string(task));
 	}
 	return workers;
 }
@@ -125,7 +119,7 @@ static json_t *read_log(struct cluster_client *cluster, const json_t *topology, 
 	lines->size = 0;
 	if (!json_is_object(supervisor))
 		return reply_failure("the supervisor of %s is not running", machine);
-	return channel_ask(&cluster->key, text_at(supervisor, "address"), request, lines);
+	return channel_ask(&cluster->key, text_at(supervisor, "address"), request, NULL, lines);
 }
 
 static json_t *last_statistics(struct cluster_client *cluster, const json_t *topology,
@@ -148,15 +142,13 @@ json_t *query_stats(struct cluster_client *cluster, const struct topology_view *
 	json_t *workers = describe_workers(view), *worker;
 	size_t i;
 	json_array_foreach(workers, i, worker) {
-		json_t *part = json_array_get(replies, i);
-		if (reply_error(part) != NULL)
+		json_t *reply = json_array_get(replies, i), *part = NULL;
+		if (reply_error(reply) != NULL)
 			json_object_set_new(worker, "state", json_string("unreachable"));
-		if (json_is_object(part) && reply_error(part) == NULL)
-			json_incref(part);
-		else
-			part = topology_has_ended(view->topology)
-				       ? last_statistics(cluster, view->topology, i)
-				       : NULL;
+		if (json_is_object(reply) && reply_error(reply) == NULL)
+			part = json_incref(reply);
+		else if (topology_has_ended(view->topology))
+			part = last_statistics(cluster, view->topology, i);
 		if (part == NULL)
 			continue;
 		json_object_set(worker, "links", json_object_get(part, "links"));
@@ -167,11 +159,10 @@ json_t *query_stats(struct cluster_client *cluster, const struct topology_view *
 		json_array_append_new(parts, part);
 	}
 	json_t *statistics = stats_merge(parts);
-	json_auto_t *summary = summarise(view);
-	static const char *const taken[] = { "name", "state", "note" };
-	for (i = 0; i < GALE_COUNT(taken); i++)
-		json_object_set(statistics, taken[i], json_object_get(summary, taken[i]));
-	json_object_set_new(statistics, "workers", workers);
+	json_object_update_new(statistics,
+			       json_pack("{ss ss sO* so}", "name", text_at(view->topology, "name"),
+					 "state", view_state(view), "note",
+					 member(view->topology, "note"), "workers", workers));
 	return statistics;
 }
 
@@ -185,10 +176,9 @@ static void print_messages(FILE *to, const char *prefix, const gale_buffer *line
 	}
 }
 
-// Prints what is new in one file, and keeps its offset in `offsets`. Returns NULL or a failed
-// reply.
-static json_t *print_log(struct cluster_client *cluster, const json_t *topology, const json_t *log,
-			 const char *file, FILE *to, json_t *offsets)
+// Prints what is new in one file, and keeps its offset in `offsets`.
+static void print_log(struct cluster_client *cluster, const json_t *topology, const json_t *log,
+		      const char *file, FILE *to, json_t *offsets, char **error)
 {
 	unsigned worker = integer_at(log, "worker");
 	AUTO_FREE char *source = gale_sprintf("worker %u on %s", worker, text_at(log, "machine"));
@@ -198,7 +188,7 @@ static json_t *print_log(struct cluster_client *cluster, const json_t *topology,
 		json_auto_t *reply = read_log(cluster, topology, text_at(log, "machine"), worker,
 					      file, integer_at(offsets, key), &lines);
 		if (reply_error(reply) != NULL)
-			return reply_failure("no log from %s: %s", source, reply_error(reply));
+			set_error(error, "no log from %s: %s", source, reply_error(reply));
 		json_object_set(offsets, key, json_object_get(reply, "offset"));
 		if (flag_at(reply, "skipped"))
 			fprintf(stderr, "%s: the older part of its %s is no longer kept\n", source,
@@ -210,34 +200,27 @@ static json_t *print_log(struct cluster_client *cluster, const json_t *topology,
 		fflush(to);
 	} while (lines.size >= LOGS_READ_SIZE / 2 ||
 		 (lines.size > 0 && topology_has_ended(topology)));
-	return NULL;
 }
 
 static json_t *print_logs(struct cluster_client *cluster, const json_t *topology,
 			  const struct log_request *request, json_t *offsets)
 {
-	const struct {
-		const char *file;
-		FILE *to;
-	} kinds[] = { { WORKER_LOG, request->messages }, { WORKER_OUTPUT, request->output } };
-	json_t *failure = NULL, *log;
+	AUTO_FREE char *error = NULL;
+	json_t *log;
 	size_t i, chosen = 0;
 	json_array_foreach(json_object_get(topology, "logs"), i, log) {
 		if (request->worker >= 0 && request->worker != integer_at(log, "worker"))
 			continue;
 		chosen++;
-		for (size_t k = 0; k < GALE_COUNT(kinds); k++) {
-			json_t *latest = kinds[k].to
-						 ? print_log(cluster, topology, log, kinds[k].file,
-							     kinds[k].to, offsets)
-						 : NULL;
-			json_decref(latest != NULL ? failure : NULL);
-			failure = latest ?: failure;
-		}
+		if (request->messages != NULL)
+			print_log(cluster, topology, log, WORKER_LOG, request->messages, offsets,
+				  &error);
+		print_log(cluster, topology, log, WORKER_OUTPUT, request->output, offsets, &error);
 	}
-	return chosen > 0 ? failure
-			  : reply_refusal("%s has workers 0 to %u", request->name,
-					  topology_workers(topology) - 1);
+	if (chosen == 0)
+		return reply_refusal("%s has workers 0 to %u", request->name,
+				     topology_workers(topology) - 1);
+	return error != NULL ? reply_failure("%s", error) : NULL;
 }
 
 json_t *cluster_print_logs(struct client *client, const struct log_request *request)

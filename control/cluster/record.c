@@ -2,12 +2,6 @@
 // Questions about the records that nimbus, supervisors, workers and clients all ask.
 #include "control/cluster/record.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
-
 enum { CACHE_GRACE_SECONDS = 600 };
 
 bool topology_has_ended(const json_t *topology)
@@ -30,21 +24,37 @@ unsigned topology_workers(const json_t *topology)
 	return json_array_size(json_object_get(topology, "slots"));
 }
 
+json_t *topology_tasks(const json_t *topology)
+{
+	json_t *tasks = json_object(), *component;
+	size_t i, listed = 0;
+	json_array_foreach(member(member(topology, "plan"), "components"), i, component) {
+		for (int index = 0; index < integer_at(component, "tasks"); index++) {
+			AUTO_FREE char *name =
+				gale_sprintf("%s:%d", text_at(component, "name"), index);
+			json_object_set(tasks, name,
+					json_array_get(member(topology, "tasks"), listed++));
+		}
+	}
+	return tasks;
+}
+
 json_t *topology_members(struct store *store, const json_t *topology)
 {
 	return store_list(store, text_at(topology, "_path"));
 }
 
-const char *member_name(char name[MEMBER_NAME_SIZE], const char *kind, unsigned worker)
-{
-	snprintf(name, MEMBER_NAME_SIZE, "%s-%u", kind, worker);
-	return name;
-}
-
 json_t *member_of(const json_t *members, const char *kind, unsigned worker)
 {
-	char name[MEMBER_NAME_SIZE];
-	return json_object_get(members, member_name(name, kind, worker));
+	AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
+	return json_object_get(members, name);
+}
+
+store_result member_create(struct store *store, const json_t *topology, const char *kind,
+			   unsigned worker, json_t *record, store_mode mode)
+{
+	AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
+	return store_create(store, text_at(topology, "_path"), name, record, mode, topology);
 }
 
 unsigned workers_in(const json_t *members, const char *state)
@@ -128,28 +138,15 @@ json_t *package_sources(struct store *store, const json_t *topology)
 	return addresses;
 }
 
-static bool is_needed(const char *checksum, const json_t *topologies)
+void package_cache_sweep(const char *cache, const json_t *topologies)
 {
+	json_auto_t *needed = json_object();
 	const char *name;
 	json_t *topology;
 	json_object_foreach((json_t *)topologies, name, topology)
-		if (!topology_has_ended(topology) && text_is(topology, "package", checksum))
-			return true;
-	return false;
-}
-
-void package_cache_sweep(const char *cache, const json_t *topologies)
-{
-	DIR *folder = opendir(cache);
-	if (folder == NULL)
-		return;
-	struct stat status;
-	for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
-		if (fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
-		    S_ISREG(status.st_mode) && time(NULL) - status.st_mtime > CACHE_GRACE_SECONDS &&
-		    !is_needed(entry->d_name, topologies))
-			unlinkat(dirfd(folder), entry->d_name, 0);
-	closedir(folder);
+		if (!topology_has_ended(topology))
+			json_object_set_new(needed, text_at(topology, "package"), json_true());
+	sweep_folder(cache, needed, CACHE_GRACE_SECONDS);
 }
 
 static void withdraw_cpus(json_t *machines, const json_t *topology)

@@ -21,14 +21,16 @@ bool topology_has_ended(const json_t *topology);
 bool topology_is_live(const json_t *topology); // its input has no end
 const json_t *topology_slot(const json_t *topology, unsigned worker); // or NULL
 unsigned topology_workers(const json_t *topology);
+json_t *topology_tasks(const json_t *topology); // returns {"COMPONENT:INDEX": its worker}
 
 // Returns a topology's members, which are the worker-N and fault-N records under its own, or NULL
 // if they could not be read.
 json_t *topology_members(struct store *store, const json_t *topology);
-enum { MEMBER_NAME_SIZE = 24 };
-const char *member_name(char name[MEMBER_NAME_SIZE], const char *kind, unsigned worker);
 json_t *member_of(const json_t *members, const char *kind, unsigned worker); // or NULL
 unsigned workers_in(const json_t *members, const char *state); // NULL for any state
+// Takes over `record`. The write fails if the topology's record has changed since it was read.
+store_result member_create(struct store *store, const json_t *topology, const char *kind,
+			   unsigned worker, json_t *record, store_mode mode);
 
 // Writes the record with the keys of `changes` replaced; a JSON null removes a key. Takes over
 // `changes`.

@@ -156,16 +156,16 @@ bool submission_pack(const char *path, const load_options *options, gale_buffer 
 	return found && package_build(manifest, paths, package, error);
 }
 
-// Lists the ports that a machine must have. Virtual devices are left out, since any can make them.
+// Lists the ports that a machine must have, or returns NULL. Any machine can make a virtual device.
 static json_t *ports_of(const gale_node *node)
 {
-	json_t *ports = json_array();
+	json_auto_t *ports = json_array();
 	struct port_name name;
 	for (size_t i = 0; i < node->device_count; i++)
 		if (port_name_parse(node->devices[i].name, &name) == NULL &&
 		    name.kind != PORT_VIRTUAL)
 			json_array_append_new(ports, lenient_string(name.label));
-	return ports;
+	return json_array_size(ports) > 0 ? json_incref(ports) : NULL;
 }
 
 // Returns the index of the first component that declared the same group.
@@ -203,27 +203,21 @@ static json_t *describe_component(const struct graph *graph, const struct compon
 	json_t *inputs = json_array();
 	for (unsigned i = 0; i < component->input_count; i++)
 		json_array_append_new(inputs, json_integer(component->inputs[i]->source->index));
-	json_t *described = json_pack("{ss si so}", "name", component->name, "tasks",
-				      component->tasks.count, "inputs", inputs);
-	const struct {
-		const char *member;
-		json_t *value;
-	} constraints[] = {
-		{ "place",
-		  json_incref(json_object_get(json_object_get(plan, "place"), component->name)) },
-		{ "labels", json_texts(node->common.labels) },
-		{ "ports", ports_of(node) },
-		{ "beside", follows_source(component) ? json_incref(inputs) : NULL },
-		{ "together", together ? json_integer(group_of(graph, component)) : NULL },
-		{ "apart", node->common.one_per_machine ? json_true() : NULL },
-		{ "system", component == graph->acker ? json_true() : NULL },
-	};
-	for (size_t i = 0; i < GALE_COUNT(constraints); i++) {
-		if (constraints[i].value != NULL && !(json_is_array(constraints[i].value) &&
-						      json_array_size(constraints[i].value) == 0))
-			json_object_set(described, constraints[i].member, constraints[i].value);
-		json_decref(constraints[i].value);
-	}
+	json_t *described =
+		json_pack("{ss si so so*}", "name", component->name, "tasks",
+			  component->tasks.count, "inputs", inputs, "ports", ports_of(node));
+	json_object_set(described, "place", member(member(plan, "place"), component->name));
+	if (node->common.labels.count > 0)
+		json_object_set_new(described, "labels", json_texts(node->common.labels));
+	if (follows_source(component) && component->input_count > 0)
+		json_object_set(described, "beside", inputs);
+	if (together)
+		json_object_set_new(described, "together",
+				    json_integer(group_of(graph, component)));
+	if (node->common.one_per_machine)
+		json_object_set_new(described, "apart", json_true());
+	if (component == graph->acker)
+		json_object_set_new(described, "system", json_true());
 	return described;
 }
 

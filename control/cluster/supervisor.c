@@ -9,7 +9,6 @@
 #include "control/cluster/offer.h"
 #include "control/cluster/package.h"
 #include "control/cluster/record.h"
-#include "control/observe/client.h"
 
 #define REVIEW_PERIOD (500 * GALE_MILLISECOND)
 #define HOUSEKEEPING_PERIOD (2 * GALE_SECOND)

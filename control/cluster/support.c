@@ -3,7 +3,9 @@
 #include "control/cluster/support.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <gale/value.h>
@@ -55,6 +57,21 @@ bool write_file(const char *path, const void *data, size_t size, char **error)
 {
 	int fault = gale_replace_file(path, data, size);
 	return fault == 0 || set_error(error, "cannot write %s: %s", path, strerror(fault));
+}
+
+void sweep_folder(const char *path, const json_t *keep, int min_age)
+{
+	DIR *folder = opendir(path);
+	if (folder == NULL)
+		return;
+	struct stat status;
+	for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+		AUTO_FREE char *inner = gale_sprintf("%s/%s", path, entry->d_name);
+		if (entry->d_name[0] != '.' && json_object_get(keep, entry->d_name) == NULL &&
+		    lstat(inner, &status) == 0 && time(NULL) - status.st_mtime >= min_age)
+			gale_remove_tree(inner);
+	}
+	closedir(folder);
 }
 
 bool flag_at(const json_t *object, const char *key)

@@ -8,6 +8,7 @@
 #include <gale/memory.h>
 #include <gale/option.h>
 
+#include "control/observe/client.h"
 #include "control/observe/fields.h"
 
 // These release a local variable when it goes out of scope, as jansson's json_auto_t does.
@@ -37,6 +38,8 @@ int64_t boot_clock(void);
 bool make_folder(const char *path, char **error);
 bool read_file(const char *path, size_t limit, gale_buffer *content, char **error);
 bool write_file(const char *path, const void *data, size_t size, char **error);
+// Removes the entries of a folder that are not keys of `keep`, once they are `min_age` seconds old.
+void sweep_folder(const char *path, const json_t *keep, int min_age);
 
 bool flag_at(const json_t *object, const char *key);
 bool list_has(const json_t *texts, const char *text);

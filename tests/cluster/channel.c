@@ -27,14 +27,14 @@ Test(channel, only_the_same_key_is_served)
 	listener_start(listener, echo, NULL);
 	json_t *request = json_pack("{ss}", "verb", "echo");
 
-	json_t *refusal = channel_ask(&theirs, listener->address, request, NULL);
+	json_t *refusal = channel_ask(&theirs, listener->address, request, NULL, NULL);
 	cr_expect(strstr(text_at(refusal, "error"), "handshake failed"));
 	cr_expect_eq(served, 0);
 
 	gale_buffer blob = { 0 };
 	for (int i = 0; i < 500000; i++)
 		gale_buffer_printf(&blob, "%08d", i);
-	json_t *reply = channel_ask(&ours, listener->address, request, &blob);
+	json_t *reply = channel_ask(&ours, listener->address, request, &blob, &blob);
 	cr_expect(json_equal(reply, request), "%s", text_at(reply, "error"));
 	cr_assert_eq(blob.size, 4000000);
 	cr_expect_str_eq(gale_buffer_string(&blob) + blob.size - 8, "00499999");
