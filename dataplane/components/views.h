@@ -3,7 +3,7 @@
 // views) point to.
 #pragma once
 
-#include <gale/schema.h>
+#include <gale/value.h>
 
 static inline gale_text *view_in(const void *row, const gale_field *field)
 {

@@ -132,8 +132,7 @@ bool gale_socket_start_tls(gale_socket *sock, const char *host, gale_tls_files f
 
 void gale_socket_close(gale_socket *sock)
 {
-	// A TLS goodbye could go to a peer that is gone, and every protocol here has its own
-	// framing.
+	// No close_notify is sent: the peer may be gone, and each protocol frames its messages.
 	if (sock->tls)
 		SSL_set_quiet_shutdown(sock->tls, 1);
 	BIO_free_all(sock->bio);
