@@ -20,7 +20,7 @@
 
 enum { DEFAULT_PORT = 3774, ANSWER_MAX = 64 << 20 };
 
-struct exchange {
+struct drpc_exchange {
 	const cli_call *call;
 	gale_url server;
 	struct event_base *base;
@@ -55,9 +55,9 @@ static int print_error(const cli_call *call, struct evhttp_request *response, ga
 	return CLI_FAILED;
 }
 
-static void answered(struct evhttp_request *response, void *argument)
+static void on_response(struct evhttp_request *response, void *argument)
 {
-	struct exchange *exchange = argument;
+	struct drpc_exchange *exchange = argument;
 	event_base_loopexit(exchange->base, NULL);
 	int status = response ? evhttp_request_get_response_code(response) : 0;
 	if (!status) {
@@ -82,13 +82,13 @@ static bool add_argument(const cli_call *call, struct evbuffer *body)
 	return !ferror(stdin);
 }
 
-static void post(struct exchange *exchange, int64_t timeout)
+static void post(struct drpc_exchange *exchange, int64_t timeout)
 {
 	const cli_call *call = exchange->call;
 	evhttp_connection_set_max_body_size(exchange->connection, ANSWER_MAX);
-	const struct timeval patience = gale_timeval(timeout);
-	evhttp_connection_set_timeout_tv(exchange->connection, &patience);
-	struct evhttp_request *request = evhttp_request_new(answered, exchange);
+	const struct timeval limit = gale_timeval(timeout);
+	evhttp_connection_set_timeout_tv(exchange->connection, &limit);
+	struct evhttp_request *request = evhttp_request_new(on_response, exchange);
 	gale_http_add_headers(request, &exchange->server);
 	if (!add_argument(call, evhttp_request_get_output_buffer(request))) {
 		cli_fail(call, "cannot read the argument: %s", strerror(errno));
@@ -107,7 +107,7 @@ static void post(struct exchange *exchange, int64_t timeout)
 
 static int run(const cli_call *call)
 {
-	struct exchange exchange = { call, .status = CLI_FAILED };
+	struct drpc_exchange exchange = { call, .status = CLI_FAILED };
 	const char *server = cli_value(call, "server") ?: "127.0.0.1";
 	const char *why = gale_parse_address(server, DEFAULT_PORT, &exchange.server.address);
 	if (why)

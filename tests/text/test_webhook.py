@@ -4,6 +4,7 @@
 import http.server
 import json
 import ssl
+import subprocess
 import threading
 
 import pytest
@@ -20,9 +21,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         answer = self.server.answers.pop(0) if self.server.answers else 200
         if answer == "silence":
             self.rfile.read(1)
-        self.close_connection = answer in ("silence", "hang up", "close")
+        self.close_connection = answer in ("silence", "hang up", "close", "close unannounced")
         if answer not in ("silence", "hang up"):
-            self.send_response(200 if answer == "close" else answer)
+            self.send_response(200 if isinstance(answer, str) else answer)
             self.send_header("Content-Length", "0")
             if answer == "close":
                 self.send_header("Connection", "close")
@@ -77,6 +78,18 @@ def test_passing_trouble_is_retried(gale, serve, trouble):
     keys = {(text, headers["Idempotency-Key"]) for _, headers, text in server.requests}
     assert bodies(server)[:2] == ["a", "a"] and bodies(server)[-1] == "b"
     assert len(keys) == len({key for _, key in keys}) == 2
+
+
+def test_a_connection_closed_while_idle_costs_no_attempt(gale, serve, wait_until):
+    server, closed = serve("close unannounced"), threading.Event()
+    server.close_request = lambda request: (request.close(), closed.set())
+    sink = {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/", "retries": 0}
+    process = gale.start("run", chain(gale, lines(), sink), stdin=subprocess.PIPE)
+    process.feed("a\n")
+    wait_until(closed.is_set)
+    process.feed("b\n")
+    process.finish()
+    assert bodies(server) == ["a", "b"]
 
 
 def test_a_refusal_is_final_and_keeps_the_url_secret(gale, serve):

@@ -155,16 +155,6 @@ static bool declare(gale_node *node, void *argument)
 	return declare_inputs(node, options);
 }
 
-static bool setup(gale_task *task)
-{
-	return recorder_open(gale_shared(task), task);
-}
-
-static void teardown(gale_task *task)
-{
-	recorder_close(gale_shared(task), task);
-}
-
 static bool prepare(gale_task *task)
 {
 	const struct pcap_options *options = gale_options(task);
@@ -258,6 +248,7 @@ GALE_BOLT(pcap, .help = "writes packets to a capture: all of them, or a sample f
 	  .traits = GALE_MIXED_INPUTS | GALE_TOGETHER | GALE_EXTERNAL,
 	  .options = GALE_OPTIONS(struct pcap_options, option_table),
 	  .state_size = sizeof(struct pcap_sink), .shared_size = sizeof(struct recorder),
-	  .declare = declare, .setup = setup, .teardown = teardown, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .resume = gale_sink_resume, .flush = flush);
+	  .declare = declare, .setup = recorder_setup, .teardown = recorder_teardown,
+	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .resume = gale_sink_resume,
+	  .flush = flush);
 GALE_EXPORT(pcap_bolt)

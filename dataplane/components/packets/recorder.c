@@ -11,8 +11,9 @@
 
 enum { WRITE_BYTES = 256 << 10, LINK_TYPE_ETHERNET = 1 };
 
-bool recorder_open(struct recorder *recorder, gale_task *task)
+bool recorder_setup(gale_task *task)
 {
+	struct recorder *recorder = gale_shared(task);
 	const struct pcap_options *options = recorder->options = gale_options(task);
 	pthread_mutex_init(&recorder->lock, NULL);
 	STAILQ_INIT(&recorder->history);
@@ -144,8 +145,9 @@ void recorder_stop(gale_io *io, void *argument)
 	pthread_mutex_unlock(&recorder->lock);
 }
 
-void recorder_close(struct recorder *recorder, gale_task *task)
+void recorder_teardown(gale_task *task)
 {
+	struct recorder *recorder = gale_shared(task);
 	gale_writer_close(recorder->writer, task);
 	sampler_release(recorder);
 	gale_buffer_free(&recorder->pending);

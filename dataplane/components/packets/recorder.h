@@ -64,11 +64,9 @@ struct recorder {
 	unsigned sample_count;
 };
 
-// False after gale_abort. Close it either way.
-bool recorder_open(struct recorder *recorder, gale_task *task);
-void recorder_close(struct recorder *recorder, gale_task *task);
-
-// The callbacks of the sink. A batch holds either packets or alerts, never both.
+// Callbacks of the bolt and of its gale_sink. A batch holds either packets or alerts, never both.
+bool recorder_setup(gale_task *task);
+void recorder_teardown(gale_task *task);
 gale_write_result recorder_add(gale_io *io, gale_sink_batch *batch, void *recorder);
 void recorder_stop(gale_io *io, void *recorder);
 
