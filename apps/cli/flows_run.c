@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What `gale flows` says beside its results: a progress bar, and a summary.
+// What `gale flows` prints beside its results: a progress bar, and a summary.
 #include <inttypes.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -8,41 +8,27 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include <jansson.h>
-
 #include <gale/value.h>
 
 #include "apps/cli/flows.h"
+#include "control/observe/observer.h"
 #include "control/run/run.h"
 #include "dataplane/components/output/status.h"
 
-#define FIRST_DRAWN (500 * GALE_MILLISECOND)
-#define REDRAWN (100 * GALE_MILLISECOND)
+#define FIRST_DRAW_DELAY (500 * GALE_MILLISECOND)
+#define REDRAW_PERIOD (100 * GALE_MILLISECOND)
 enum { BAR_COLUMNS = 24 };
 
-struct watch {
-	const char *rows; // what to call a row in the summary
+struct flows_progress {
 	gale_worker *worker;
 	sem_t ended;
 };
 
-static json_t *statistics_of(gale_worker *worker)
+static uint64_t spout_counter(const struct snapshot *snapshot, const char *name)
 {
-	char *text = gale_statistics(worker);
-	json_t *statistics = json_loads(text, 0, NULL);
-	free(text);
-	return statistics;
-}
-
-static json_t *component(const json_t *statistics, const char *name)
-{
-	return json_object_get(json_object_get(statistics, "components"), name);
-}
-
-static uint64_t total(const json_t *statistics, const char *counter)
-{
-	const json_t *counters = json_object_get(component(statistics, FLOWS_SPOUT), "counters");
-	return json_integer_value(json_object_get(counters, counter));
+	const struct snapshot_component *spout = SNAPSHOT_FIND(snapshot->components, FLOWS_SPOUT);
+	const struct snapshot_counter *counter = SNAPSHOT_FIND(spout->counters, name);
+	return counter ? counter->value : 0;
 }
 
 static double seconds_running(const gale_worker *worker)
@@ -52,12 +38,12 @@ static double seconds_running(const gale_worker *worker)
 
 static void draw(gale_worker *worker, gale_buffer *line)
 {
-	json_t *statistics = statistics_of(worker);
-	double seconds = seconds_running(worker),
-	       size = (double)total(statistics, "progress.total");
-	double packets = (double)total(statistics, "packets.received");
-	double share = size > 0 ? MIN((double)total(statistics, "progress.done") / size, 1) : 0;
-	json_decref(statistics);
+	struct snapshot *snapshot = observer_snapshot(worker->observer, false);
+	const double seconds = seconds_running(worker);
+	const double packets = snapshot->period[WHOLE_RUN].counts.packets.received;
+	const double size = spout_counter(snapshot, "progress.total");
+	const double share = size ? MIN(spout_counter(snapshot, "progress.done") / size, 1) : 0;
+	snapshot_free(snapshot);
 	if (share > 0) {
 		gale_buffer_printf(line, "%3d%% [", (int)(100 * share));
 		for (unsigned column = 0; column < BAR_COLUMNS; column++)
@@ -73,15 +59,15 @@ static void draw(gale_worker *worker, gale_buffer *line)
 
 static void *show_progress(void *argument)
 {
-	struct watch *watch = argument;
+	struct flows_progress *progress = argument;
 	gale_buffer line = { 0 };
-	for (int64_t pause = FIRST_DRAWN;; pause = REDRAWN) {
+	for (int64_t pause = FIRST_DRAW_DELAY;; pause = REDRAW_PERIOD) {
 		int64_t ns = gale_now().ns + pause;
-		if (sem_timedwait(&watch->ended,
+		if (sem_timedwait(&progress->ended,
 				  &(struct timespec){ ns / GALE_SECOND, ns % GALE_SECOND }) == 0)
 			break;
 		line.size = 0;
-		draw(watch->worker, &line);
+		draw(progress->worker, &line);
 		// A job in the background must not draw over the shell's prompt.
 		pid_t foreground = tcgetpgrp(STDERR_FILENO);
 		if (foreground < 0 || foreground == getpgrp())
@@ -103,54 +89,51 @@ static void add_count(gale_buffer *line, uint64_t count, const char *noun)
 	gale_buffer_printf(line, " %s", noun);
 }
 
-static void summarise(const struct watch *watch)
+static void summarise(gale_worker *worker, const char *row_noun)
 {
-	static const char *const left_out[][2] = {
-		{ "packets.filtered", "filtered" },
-		{ "packets.non_ip", "not IP" },
-		{ "packets.malformed", "malformed" },
-		{ "packets.dropped", "dropped before Gale" },
-	};
-	json_t *statistics = statistics_of(watch->worker);
+	struct snapshot *snapshot = observer_snapshot(worker->observer, false);
+	const struct snapshot_packets *packets = &snapshot->period[WHOLE_RUN].counts.packets;
+	const uint64_t rows = SNAPSHOT_FIND(snapshot->components, FLOWS_COUNTER)
+				      ->period[WHOLE_RUN]
+				      .counts.emitted;
 	gale_buffer line = { 0 };
-	uint64_t rows = json_integer_value(
-			 json_object_get(component(statistics, FLOWS_COUNTER), "emitted")),
-		 counted = total(statistics, "packets.counted");
-	add_count(&line, rows, watch->rows);
+	add_count(&line, rows, row_noun);
 	gale_buffer_add_string(&line, rows == 1 ? ", " : "s, ");
-	add_count(&line, counted, counted == 1 ? "packet" : "packets");
+	add_count(&line, packets->counted, packets->counted == 1 ? "packet" : "packets");
 	gale_buffer_printf(&line, ", %s in %s",
-			   gale_human((double)total(statistics, "bytes"), "B").text,
-			   gale_human_duration(seconds_running(watch->worker) * GALE_SECOND).text);
-	const char *before = "; left out: ";
-	for (size_t i = 0; i < GALE_COUNT(left_out); i++) {
-		uint64_t count = total(statistics, left_out[i][0]);
-		if (count == 0)
+			   gale_human(spout_counter(snapshot, "bytes"), "B").text,
+			   gale_human_duration(seconds_running(worker) * GALE_SECOND).text);
+
+	static const char *const reasons[] = { "filtered", "not IP", "malformed",
+					       "dropped before Gale" };
+	const uint64_t left_out[] = { packets->filtered, packets->non_ip, packets->malformed,
+				      packets->dropped };
+	for (size_t i = 0, shown = 0; i < GALE_COUNT(left_out); i++) {
+		if (left_out[i] == 0)
 			continue;
-		gale_buffer_add_string(&line, before);
-		add_count(&line, count, left_out[i][1]);
-		before = ", ";
+		gale_buffer_add_string(&line, shown++ ? ", " : "; left out: ");
+		add_count(&line, left_out[i], reasons[i]);
 	}
-	json_decref(statistics);
 	fprintf(stderr, "%s\n", gale_buffer_string(&line));
 	gale_buffer_free(&line);
+	snapshot_free(snapshot);
 }
 
 int flows_run(gale_topology *topology, bool wants_summary, const char *rows)
 {
-	struct watch watch = { .rows = rows, .worker = run_start(topology) };
-	const bool running = watch.worker && !watch.worker->waited;
+	struct flows_progress progress = { .worker = run_start(topology) };
+	const bool running = progress.worker && !progress.worker->waited;
 	pthread_t thread;
-	sem_init(&watch.ended, 0, 0);
+	sem_init(&progress.ended, 0, 0);
 	const bool draws = running && isatty(STDERR_FILENO) &&
-			   pthread_create(&thread, NULL, show_progress, &watch) == 0;
-	run_wait(watch.worker);
-	sem_post(&watch.ended);
+			   pthread_create(&thread, NULL, show_progress, &progress) == 0;
+	run_wait(progress.worker);
+	sem_post(&progress.ended);
 	if (draws)
 		pthread_join(thread, NULL);
-	sem_destroy(&watch.ended);
+	sem_destroy(&progress.ended);
 	// A run that was aborted has no results to sum up.
-	if (running && wants_summary && atomic_load(&watch.worker->engine.unfinished) == 0)
-		summarise(&watch);
-	return run_finish(topology, watch.worker);
+	if (running && wants_summary && atomic_load(&progress.worker->engine.unfinished) == 0)
+		summarise(progress.worker, rows);
+	return run_finish(topology, progress.worker);
 }

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Lays cells out in columns.
+// Gathers styled text and cells. The columns are aligned by the same code as the print sink's.
 #include "apps/cli/sheet.h"
 
-#include <sys/param.h>
-
 #include "dataplane/base/memory.h"
+#include "dataplane/components/output/grid.h"
 
-struct cell {
+struct sheet_cell {
 	gale_buffer text;
 	size_t width;
 };
 
-// Takes `text`, and returns its width.
+// Frees `text`, and returns its width on a terminal.
 static size_t add_styled(gale_buffer *out, enum style style, char *text)
 {
 	gale_buffer_add_char(out, (char)style);
@@ -32,7 +31,7 @@ void sheet_newline(struct sheet *sheet)
 
 void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...)
 {
-	struct cell cell = { 0 };
+	struct sheet_cell cell = { 0 };
 	cell.width = add_styled(&cell.text, style, FORMAT_ARGUMENTS(format));
 	GALE_APPEND(sheet->cells, sheet->cell_count, cell);
 }
@@ -68,30 +67,29 @@ void sheet_table(struct sheet *sheet, const char *const *headings)
 		sheet_cell(sheet, HEADING, "%s", *headings + (**headings == '<'));
 }
 
-void sheet_end_table(struct sheet *sheet)
+bool sheet_end_table(struct sheet *sheet)
 {
-	size_t widths[sheet->columns];
-	memset(widths, 0, sizeof(widths));
+	const bool has_rows = sheet->cell_count > sheet->columns;
+	struct grid_column columns[sheet->columns];
+	for (size_t i = 0; i < sheet->columns; i++)
+		columns[i] = (struct grid_column){ .right_aligned = sheet->headings[i][0] != '<' };
 	for (size_t i = 0; i < sheet->cell_count; i++)
-		widths[i % sheet->columns] = MAX(widths[i % sheet->columns], sheet->cells[i].width);
+		grid_fit(&columns[i % sheet->columns], sheet->cells[i].width);
 
+	struct grid_line line = { &sheet->text };
 	for (size_t i = 0; i < sheet->cell_count; i++) {
-		struct cell *cell = &sheet->cells[i];
-		const size_t column = i % sheet->columns;
-		const bool left = sheet->headings[column][0] == '<';
-		const int padding = (int)(widths[column] - cell->width);
-		gale_buffer_printf(&sheet->text, "%*s", (column ? 2 : 0) + (left ? 0 : padding),
-				   "");
-		gale_buffer_add(&sheet->text, cell->text.data, cell->text.size);
+		struct sheet_cell *cell = &sheet->cells[i];
+		if (has_rows)
+			grid_add_cell(&line, &columns[i % sheet->columns], &cell->text,
+				      cell->width);
+		if (has_rows && (i + 1) % sheet->columns == 0)
+			grid_end_line(&line);
 		gale_buffer_free(&cell->text);
-		if (column == sheet->columns - 1)
-			sheet_newline(sheet);
-		else if (left)
-			gale_buffer_printf(&sheet->text, "%*s", padding, "");
 	}
 	free(sheet->cells);
 	sheet->cells = NULL;
 	sheet->cell_count = 0;
+	return has_rows;
 }
 
 void sheet_print(const struct sheet *sheet, FILE *file)

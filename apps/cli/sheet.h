@@ -16,7 +16,7 @@ enum style { PLAIN = 1, HEADING, STRONG, QUIET, GOOD, WARNING, ALARM, STYLES };
 // Zero-initialise one.
 struct sheet {
 	gale_buffer text;
-	struct cell *cells; // of the table in hand
+	struct sheet_cell *cells; // of the table that is being built
 	size_t cell_count;
 	const char *const *headings;
 	size_t columns;
@@ -25,12 +25,12 @@ struct sheet {
 void sheet_write(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
 void sheet_newline(struct sheet *sheet);
 
-// A table is its headings (GALE_CHOICES), then its cells, row by row. Columns are set to the right
+// A table is its headings (GALE_CHOICES), then its cells, row by row. Columns are right-aligned
 // unless their heading starts with '<'.
 void sheet_table(struct sheet *sheet, const char *const *headings);
 void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
 void sheet_json_cell(struct sheet *sheet, const json_t *value); // a scalar, or a list of them
-void sheet_end_table(struct sheet *sheet);
+bool sheet_end_table(struct sheet *sheet); // a table with no rows is left out, and gives false
 
 void sheet_print(const struct sheet *sheet, FILE *file); // without styles
 void sheet_free(struct sheet *sheet);

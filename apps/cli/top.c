@@ -14,28 +14,27 @@
 #include "apps/cli/operate.h"
 #include "apps/cli/top_view.h"
 #include "control/observe/fields.h"
+#include "control/observe/stats.h"
 #include "control/observe/web.h"
 
 enum { REFRESH_MS = 1000, PRINTED_WIDTH = 80, WIDEST_LINE = 512, SIDEWAYS_STEP = 8 };
 
-static const struct {
-	const char *key, *label;
-} periods[] = { { "last_second", "last second" },
-		{ "last_minute", "last minute" },
-		{ NULL, "whole run" } };
+// The key p goes through the periods in this order: last second, last minute, whole run.
+static const char *const span_names[] = { "whole run", "last second", "last minute" };
 
-struct top {
+struct top_screen {
 	struct client *client;
 	char *name;
-	json_t *stats, *reply; // the last that succeeded, and the last of all
-	unsigned period;
-	int row, column; // scrolled to
+	json_t *reply; // to the last request
+	struct snapshot *snapshot; // from the last request that succeeded
+	enum snapshot_span span;
+	int row, column; // of the top left corner, after scrolling
 };
 
 static volatile sig_atomic_t interrupted;
 
 // Goes on to the topology after the present one, or to the first.
-static json_t *choose_next(struct top *top)
+static json_t *choose_next(struct top_screen *top)
 {
 	json_t *reply = client_ask(top->client, "{ss}", "verb", "list");
 	const json_t *topologies = member(reply, "topologies");
@@ -53,13 +52,13 @@ static json_t *choose_next(struct top *top)
 	return reply;
 }
 
-static void fetch(struct top *top)
+static void fetch(struct top_screen *top)
 {
 	json_decref(top->reply);
 	top->reply = client_ask(top->client, "{ss ss}", "verb", "stats", "name", top->name);
 	if (reply_error(top->reply) == NULL) {
-		json_decref(top->stats);
-		top->stats = json_incref(top->reply);
+		snapshot_free(top->snapshot);
+		top->snapshot = snapshot_from_json(top->reply);
 	}
 }
 
@@ -72,7 +71,7 @@ static attr_t attribute_of(enum style style)
 	return attributes[style] | (style >= GOOD ? COLOR_PAIR(style) : 0);
 }
 
-static void draw_sheet(struct top *top, struct sheet *sheet)
+static void draw_sheet(struct top_screen *top, struct sheet *sheet)
 {
 	const char *text = gale_buffer_string(&sheet->text);
 	int lines = 0;
@@ -94,12 +93,12 @@ static void draw_sheet(struct top *top, struct sheet *sheet)
 	delwin(pad);
 }
 
-static void draw(struct top *top)
+static void draw(struct top_screen *top)
 {
 	erase();
 	attrset(attribute_of(QUIET));
 	mvprintw(LINES - 1, 0, "q quit   p period: %s   tab next topology   arrows scroll",
-		 periods[top->period].label);
+		 span_names[top->span]);
 	wnoutrefresh(stdscr);
 
 	struct sheet sheet = { 0 };
@@ -108,19 +107,19 @@ static void draw(struct top *top)
 			    reply_error(top->reply));
 		sheet_newline(&sheet);
 	}
-	top_view(&sheet, top->stats, periods[top->period].key, COLS);
+	top_view(&sheet, top->snapshot, top->span, COLS);
 	draw_sheet(top, &sheet);
 	sheet_free(&sheet);
 	doupdate();
 }
 
-static void follow_key(struct top *top, int key)
+static void handle_key(struct top_screen *top, int key)
 {
 	top->row += (key == KEY_DOWN) - (key == KEY_UP);
 	top->row += ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * (LINES - 2);
 	top->column += ((key == KEY_RIGHT) - (key == KEY_LEFT)) * SIDEWAYS_STEP;
 	if (key == 'p')
-		top->period = (top->period + 1) % GALE_COUNT(periods);
+		top->span = (top->span + 1) % SNAPSHOT_SPANS;
 	if (key == '\t')
 		json_decref(choose_next(top));
 	if (key == '\t' || key == ERR)
@@ -132,8 +131,8 @@ static void on_signal(int number)
 	interrupted = number;
 }
 
-// False if the terminal is of no type that ncurses knows.
-static bool watch(struct top *top)
+// Redraws until the user quits. Returns false if ncurses does not know the type of terminal.
+static bool run_interactive(struct top_screen *top)
 {
 	const struct sigaction action = { .sa_handler = on_signal };
 	sigaction(SIGINT, &action, NULL);
@@ -153,9 +152,9 @@ static bool watch(struct top *top)
 	init_pair(WARNING, COLOR_YELLOW, -1);
 	init_pair(ALARM, COLOR_RED, -1);
 
-	// A terminal that has hung up is no longer one, and would make getch return at once.
+	// After a hang-up isatty fails, and getch would return at once for ever.
 	for (int key = 0; key != 'q' && !interrupted && isatty(STDIN_FILENO); key = getch()) {
-		follow_key(top, key);
+		handle_key(top, key);
 		draw(top);
 	}
 	endwin();
@@ -165,7 +164,7 @@ static bool watch(struct top *top)
 
 static int show(const cli_call *call, struct client *client)
 {
-	struct top top = { .client = client };
+	struct top_screen top = { .client = client, .span = LAST_SECOND };
 	if (call->arguments.count)
 		top.name = gale_strdup(call->arguments.items[0]);
 	else
@@ -175,13 +174,13 @@ static int show(const cli_call *call, struct client *client)
 
 	const int status = operate_check(call, top.reply);
 	const bool live = !cli_flag(call, "once") && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-	if (status == CLI_OK && !(live && watch(&top))) {
+	if (status == CLI_OK && !(live && run_interactive(&top))) {
 		struct sheet sheet = { 0 };
-		top_view(&sheet, top.stats, periods[0].key, PRINTED_WIDTH);
+		top_view(&sheet, top.snapshot, top.span, PRINTED_WIDTH);
 		sheet_print(&sheet, stdout);
 		sheet_free(&sheet);
 	}
-	json_decref(top.stats);
+	snapshot_free(top.snapshot);
 	json_decref(top.reply);
 	free(top.name);
 	return status;
@@ -203,7 +202,7 @@ static int serve(const cli_call *call, struct client *client)
 	signal(SIGPIPE, SIG_IGN);
 
 	char *why = NULL;
-	struct web *web = web_start(base, cli_value(call, "http"), client, &why);
+	struct web *web = web_start(base, cli_value(call, "http"), client, NULL, &why);
 	const int status = web ? CLI_OK : cli_fail(call, "%s", why);
 	if (web) {
 		fprintf(stderr, "gale top: serving %s%s%s\n", web_url(web),

@@ -2,9 +2,9 @@
 // What `gale top` shows of a topology's statistics.
 #pragma once
 
-#include <jansson.h>
-
 #include "apps/cli/sheet.h"
+#include "control/observe/snapshot.h"
 
-// `period` is as for period_of. Sentences are wrapped at `width` columns.
-void top_view(struct sheet *sheet, const json_t *stats, const char *period, size_t width);
+// Sentences are wrapped at `width` columns.
+void top_view(struct sheet *sheet, const struct snapshot *snapshot, enum snapshot_span span,
+	      size_t width);

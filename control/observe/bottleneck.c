@@ -1,199 +1,157 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Names what limits a topology. Back-pressure spreads upstream and hunger downstream, so the task
-// at fault is the one that holds others back without being held itself.
-#include <stdarg.h>
+// Names what limits a topology. A slow task back-pressures those before it and starves those after
+// it, so the task at fault is the one whose input ring is full while its own output is not.
+#include <stdio.h>
+#include <stdlib.h>
 
 #include <gale/value.h>
 
-#include "control/observe/fields.h"
-#include "control/observe/stats.h"
+#include "control/observe/snapshot.h"
 
-// Shares of the period.
+// These thresholds are shares of the period.
 #define SATURATED 0.9
 #define PREEMPTED 0.2
 #define HELD 0.5
 
 enum { RECURRING_STALLS = 3 };
 
-struct inquiry {
-	const json_t *stats, *tasks, *lcores;
-	const char *period, *long_period;
-};
+// The first `item` of the list with the highest score, or NULL if none scores at least `least`.
+#define HIGHEST(item, list, score, least)                                                          \
+	({                                                                                         \
+		__typeof__((list).items) found_ = NULL;                                            \
+		double highest_ = (least);                                                         \
+		SNAPSHOT_FOREACH(item, list)                                                       \
+			if ((score) > highest_ || ((score) == highest_ && !found_))                \
+				highest_ = (score), found_ = item;                                 \
+		found_;                                                                            \
+	})
 
-static double measure(const struct inquiry *inquiry, const json_t *item, const char *key)
+// Time that the kernel took during a callback counts in both shares.
+static double load_of(const struct snapshot_period *period)
 {
-	return number_at(period_of(item, inquiry->period), key);
+	return period->busy + period->preempted;
 }
 
-// Time that was taken from a callback counts in both shares.
-static double load_of(const struct inquiry *inquiry, const json_t *lcore)
+static bool runs_on(const struct snapshot_task *task, const struct snapshot_lcore *lcore)
 {
-	return measure(inquiry, lcore, "busy") + measure(inquiry, lcore, "preempted");
+	return task->place.lcore == lcore->place.lcore && task->place.worker == lcore->place.worker;
 }
 
-static bool runs_on(const json_t *task, const json_t *lcore)
+static const char *cpu_name(struct snapshot *snapshot, const struct snapshot_place *place)
 {
-	return integer_at(task, "lcore") == integer_at(lcore, "lcore") &&
-	       integer_at(task, "worker") == integer_at(lcore, "worker");
+	return snapshot_text(snapshot, "CPU %d%s%s", place->cpu, place->host ? " of " : "",
+			     place->host ?: "");
 }
 
-static const json_t *lcore_of(const struct inquiry *inquiry, const json_t *task)
+static struct snapshot_bottleneck blame_task(const char *kind, const struct snapshot_task *task,
+					     const char *advice, const char *summary)
 {
-	json_t *lcore;
-	size_t i;
-	json_array_foreach(inquiry->lcores, i, lcore)
-		if (runs_on(task, lcore))
-			return lcore;
-	return NULL;
+	return (struct snapshot_bottleneck){ kind,   task->name,      summary,
+					     advice, task->place.cpu, task->place.worker };
 }
 
-typedef double scorer(const struct inquiry *inquiry, const json_t *item, const json_t *context);
-
-// The item with the highest score, if that is at least `least`.
-static const json_t *worst(const struct inquiry *inquiry, const json_t *items, scorer *score,
-			   const json_t *context, double least)
+static struct snapshot_bottleneck blame_lcore(struct snapshot *snapshot, enum snapshot_span span,
+					      const struct snapshot_lcore *lcore)
 {
-	const json_t *found = NULL, *item;
-	size_t i;
-	json_array_foreach(items, i, item) {
-		double value = score(inquiry, item, context);
-		if (value > least || (value == least && found == NULL)) {
-			least = value;
-			found = item;
-		}
-	}
-	return found;
-}
+	const struct snapshot_period *period = &lcore->period[span];
+	const char *cpu = cpu_name(snapshot, &lcore->place);
+	// The lcore stands in for a task where it has none, or where none is at fault.
+	const struct snapshot_task none = { .place = lcore->place, .component = "" };
+	if (period->preempted >= PREEMPTED)
+		return blame_task(
+			"preempted", &none,
+			"Move the other work off that CPU, or choose others with --cores.",
+			snapshot_text(snapshot,
+				      "%s is shared: other threads took it for %.0f%% of the time.",
+				      cpu, 100 * period->preempted));
 
-static double by_stuck(const struct inquiry *inquiry, const json_t *task, const json_t *context)
-{
-	(void)inquiry, (void)context;
-	return number_at(task, "stuck_ns");
-}
-
-static double by_stalls(const struct inquiry *inquiry, const json_t *task, const json_t *context)
-{
-	(void)context;
-	return number_at(period_of(task, inquiry->long_period), "stalls");
-}
-
-static double by_load(const struct inquiry *inquiry, const json_t *lcore, const json_t *context)
-{
-	(void)context;
-	return load_of(inquiry, lcore);
-}
-
-static double by_preemption(const struct inquiry *inquiry, const json_t *lcore,
-			    const json_t *context)
-{
-	(void)context;
-	return measure(inquiry, lcore, "preempted");
-}
-
-static double by_share(const struct inquiry *inquiry, const json_t *task, const json_t *lcore)
-{
-	return runs_on(task, lcore) ? measure(inquiry, task, "busy") : -1;
-}
-
-static double by_holding_back(const struct inquiry *inquiry, const json_t *task,
-			      const json_t *context)
-{
-	(void)context;
-	if (measure(inquiry, task, "backpressured") >= HELD)
-		return 0;
-	return measure(inquiry, task, "holding_back");
-}
-
-static gale_shown place_of(const json_t *item)
-{
-	gale_shown place;
-	snprintf(place.text, sizeof(place.text), "CPU %lld%s%.32s", integer_at(item, "cpu"),
-		 member(item, "host") ? " of " : "", text_at(item, "host"));
-	return place;
-}
-
-// `subject` is a task or an lcore.
-GALE_PRINTF(4, 5)
-static json_t *verdict(const char *kind, const json_t *subject, const char *advice,
-		       const char *format, ...)
-{
-	va_list arguments;
-	va_start(arguments, format);
-	json_t *summary = json_vsprintf(format, arguments);
-	va_end(arguments);
-	return json_pack("{ss sO* sO* sO* so* ss}", "kind", kind, "task", member(subject, "name"),
-			 "cpu", member(subject, "cpu"), "worker", member(subject, "worker"),
-			 "summary", summary, "advice", advice);
-}
-
-static json_t *blame_lcore(const struct inquiry *inquiry, const json_t *lcore)
-{
-	double taken = measure(inquiry, lcore, "preempted");
-	if (taken >= PREEMPTED)
-		return verdict("preempted", lcore,
-			       "Move the other work off that CPU, or choose others with --cores.",
-			       "%s is shared: other threads took it for %.0f%% of the time.",
-			       place_of(lcore).text, 100 * taken);
-
-	const json_t *task = worst(inquiry, inquiry->tasks, by_share, lcore, 0);
-	double busy = measure(inquiry, lcore, "busy"), share = measure(inquiry, task, "busy");
-	const json_t *components = member(inquiry->stats, "components");
+	const struct snapshot_task *task =
+		HIGHEST(t, snapshot->tasks, runs_on(t, lcore) ? t->period[span].busy : -1, 0)
+			?: &none;
+	const struct snapshot_component *component =
+		SNAPSHOT_FIND(snapshot->components, task->component);
+	const double share = task->period[span].busy;
 	const char *advice = "Spread it over more cores with `gale rebalance`.";
-	if (busy - share > 1 - SATURATED)
+	if (period->busy - share > 1 - SATURATED)
 		advice = "Move a task off that CPU with `gale pin`, or try `gale tune`.";
-	else if (text_is(member(components, text_at(task, "component")), "kind", "spout"))
+	else if (component && strcmp(component->kind, "spout") == 0)
 		advice = "The bolts keep up with it.";
-	return verdict("cpu", task, advice, "%s takes %.0f%% of %s, which is %.0f%% busy.",
-		       text_at(task, "name"), 100 * share, place_of(lcore).text, 100 * busy);
+	return blame_task("cpu", task, advice,
+			  snapshot_text(snapshot, "%s takes %.0f%% of %s, which is %.0f%% busy.",
+					task->name ?: "No task", 100 * share, cpu,
+					100 * period->busy));
 }
 
-static json_t *blame_holder(const struct inquiry *inquiry, const json_t *task)
+static struct snapshot_bottleneck blame_full_ring(struct snapshot *snapshot,
+						  enum snapshot_span span,
+						  const struct snapshot_task *task)
 {
-	const json_t *lcore = lcore_of(inquiry, task);
-	if (load_of(inquiry, lcore) >= HELD && measure(inquiry, task, "rate") > 0)
-		return blame_lcore(inquiry, lcore);
-	return verdict("blocked", task,
-		       "Look at what it writes to, or mark its input `overflow: drop`.",
-		       "%s, on %s, holds back the tasks before it: it waits for something outside.",
-		       text_at(task, "name"), place_of(task).text);
+	SNAPSHOT_FOREACH(lcore, snapshot->lcores)
+		if (runs_on(task, lcore) && load_of(&lcore->period[span]) >= HELD &&
+		    task->period[span].rate > 0)
+			return blame_lcore(snapshot, span, lcore);
+	return blame_task("blocked", task,
+			  "Look at what it writes to, or mark its input `overflow: drop`.",
+			  snapshot_text(snapshot,
+					"%s, on %s, holds back the tasks before it: it waits for "
+					"something outside.",
+					task->name, cpu_name(snapshot, &task->place)));
 }
 
-static json_t *find(const struct inquiry *inquiry)
+static struct snapshot_bottleneck find_bottleneck(struct snapshot *snapshot)
 {
-	const json_t *task, *lcore;
-	if ((task = worst(inquiry, inquiry->tasks, by_stuck, NULL, 1)))
-		return verdict(
+	const bool ended =
+		!strcmp(snapshot->state, "finished") || !strcmp(snapshot->state, "failed");
+	const enum snapshot_span span = ended ? WHOLE_RUN : LAST_SECOND;
+	const enum snapshot_span long_span = ended ? WHOLE_RUN : LAST_MINUTE;
+
+	const struct snapshot_task *task = HIGHEST(t, snapshot->tasks, t->stuck_ns, 1);
+	if (task)
+		return blame_task(
 			"stuck", task, "A callback must not block: use an I/O thread.",
-			"%s has not returned for %s, and holds up %s.", text_at(task, "name"),
-			gale_human_duration(number_at(task, "stuck_ns")).text, place_of(task).text);
-	if ((task = worst(inquiry, inquiry->tasks, by_holding_back, NULL, HELD)))
-		return blame_holder(inquiry, task);
-	if ((lcore = worst(inquiry, inquiry->lcores, by_preemption, NULL, PREEMPTED)) ||
-	    (lcore = worst(inquiry, inquiry->lcores, by_load, NULL, SATURATED)))
-		return blame_lcore(inquiry, lcore);
-	if ((task = worst(inquiry, inquiry->tasks, by_stalls, NULL, RECURRING_STALLS))) {
-		const json_t *measured = period_of(task, inquiry->long_period);
-		return verdict(
-			"stalls", task, "Every task on that CPU waits meanwhile.",
-			"%s stalled %s %lld times%s, for up to %s.", text_at(task, "name"),
-			place_of(task).text, integer_at(measured, "stalls"),
-			inquiry->long_period ? " in the last minute" : "",
-			gale_human_duration(number_at(member(measured, "service_ns"), "max")).text);
+			snapshot_text(snapshot, "%s has not returned for %s, and holds up %s.",
+				      task->name, gale_human_duration(task->stuck_ns).text,
+				      cpu_name(snapshot, &task->place)));
+
+	task = HIGHEST(t, snapshot->tasks,
+		       t->period[span].backpressured < HELD ? t->period[span].holding_back : 0,
+		       HELD);
+	if (task)
+		return blame_full_ring(snapshot, span, task);
+
+	const struct snapshot_lcore *shared, *busiest;
+	shared = HIGHEST(l, snapshot->lcores, l->period[span].preempted, PREEMPTED);
+	busiest = HIGHEST(l, snapshot->lcores, load_of(&l->period[span]), 0);
+	if (shared || (busiest && load_of(&busiest->period[span]) >= SATURATED))
+		return blame_lcore(snapshot, span, shared ?: busiest);
+
+	task = HIGHEST(t, snapshot->tasks, t->period[long_span].counts.stalls, RECURRING_STALLS);
+	if (task) {
+		const struct snapshot_period *period = &task->period[long_span];
+		return blame_task("stalls", task, "Every task on that CPU waits meanwhile.",
+				  snapshot_text(snapshot,
+						"%s stalled %s %llu times%s, for up to %s.",
+						task->name, cpu_name(snapshot, &task->place),
+						(unsigned long long)period->counts.stalls,
+						ended ? "" : " in the last minute",
+						gale_human_duration(period->service_ns.max).text));
 	}
-	lcore = worst(inquiry, inquiry->lcores, by_load, NULL, 0);
-	return verdict("none", NULL, "", "The input sets the pace; the busiest core is at %.0f%%.",
-		       100 * measure(inquiry, lcore, "busy"));
+	const char *summary =
+		snapshot_text(snapshot, "The input sets the pace; the busiest core is at %.0f%%.",
+			      busiest ? 100 * busiest->period[span].busy : 0);
+	return (struct snapshot_bottleneck){ "none", NULL, summary, "", -1, -1 };
 }
 
-void stats_name_bottleneck(json_t *stats)
+static int longer_first(const void *left, const void *right)
 {
-	bool ended = text_is(stats, "state", "finished") || text_is(stats, "state", "failed");
-	const struct inquiry inquiry = {
-		.stats = stats,
-		.tasks = member(stats, "tasks"),
-		.lcores = member(stats, "lcores"),
-		.period = ended ? NULL : "last_second",
-		.long_period = ended ? NULL : "last_minute",
-	};
-	json_object_set_new(stats, "bottleneck", find(&inquiry));
+	const struct snapshot_stall *a = left, *b = right;
+	return (a->duration_ns < b->duration_ns) - (a->duration_ns > b->duration_ns);
+}
+
+void snapshot_analyse(struct snapshot *snapshot)
+{
+	if (snapshot->stalls.count)
+		qsort(snapshot->stalls.items, snapshot->stalls.count, sizeof(struct snapshot_stall),
+		      longer_first);
+	snapshot->bottleneck = find_bottleneck(snapshot);
 }

@@ -2,14 +2,10 @@
 // What all clients share: building requests and failed replies.
 #include "control/observe/client.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include <gale/value.h>
 
 #include "control/observe/fields.h"
-
-enum { MESSAGE_MAX = 1024 };
+#include "dataplane/base/memory.h"
 
 json_t *lenient_string(const char *text)
 {
@@ -42,30 +38,22 @@ json_t *client_ask(struct client *client, const char *format, ...)
 	return reply;
 }
 
-GALE_PRINTF(2, 0) static json_t *failed_reply(bool usage, const char *format, va_list arguments)
+// Frees `message`.
+static json_t *failed_reply(char *message, json_t *usage)
 {
-	char message[MESSAGE_MAX];
-	vsnprintf(message, sizeof(message), format, arguments);
-	return json_pack("{so so*}", "error", lenient_string(message), "usage",
-			 usage ? json_true() : NULL);
+	json_t *reply = json_pack("{so so*}", "error", lenient_string(message), "usage", usage);
+	free(message);
+	return reply;
 }
 
 json_t *reply_failure(const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	json_t *reply = failed_reply(false, format, arguments);
-	va_end(arguments);
-	return reply;
+	return failed_reply(FORMAT_ARGUMENTS(format), NULL);
 }
 
 json_t *reply_refusal(const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	json_t *reply = failed_reply(true, format, arguments);
-	va_end(arguments);
-	return reply;
+	return failed_reply(FORMAT_ARGUMENTS(format), json_true());
 }
 
 const char *reply_error(const json_t *reply)

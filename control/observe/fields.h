@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reading the statistics. A member that is missing or of another type reads as empty, so a view
-// never fails on what another version of Gale wrote.
+// Reads the JSON that another process sent. A member that is missing or of another type reads as
+// empty, so that nothing fails on what another version of Gale wrote.
 #pragma once
 
 #include <stdbool.h>
@@ -32,12 +32,6 @@ static inline const char *text_at(const json_t *object, const char *key)
 static inline bool text_is(const json_t *object, const char *key, const char *text)
 {
 	return strcmp(text_at(object, key), text) == 0;
-}
-
-// An item's measurements over "last_second", "last_minute" or, for NULL, the whole run.
-static inline const json_t *period_of(const json_t *item, const char *period)
-{
-	return period ? member(item, period) : item;
 }
 
 // A new string in which bytes that are not UTF-8 are replaced, where json_string would fail.

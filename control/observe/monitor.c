@@ -1,31 +1,93 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The periodic look at a worker: the watchdog, the stall log, ring fills and each second's close.
+// Reads and sums the counters, and takes the periodic sample: stuck tasks, stalls and full rings.
 #include "control/observe/monitor.h"
 
-#include <stdlib.h>
+#include <stdio.h>
+#include <sys/param.h>
 
-#include <gale/memory.h>
+#include "control/observe/members.h"
+#include "dataplane/base/ring.h"
 
-#include "control/observe/fields.h"
-
-#define LOOK_PERIOD (GALE_SECOND / LOOKS_A_SECOND)
 #define NEARLY_FULL 0.75
 
-// Looks are counted, not time, so that a process that was suspended raises no alarm.
-enum { STUCK_LOOKS = LOOKS_A_SECOND };
+static void add_histogram(struct histogram *total, const struct histogram *part)
+{
+	total->sum.value += gale_counter_get(&part->sum);
+	total->max.value = MAX(total->max.value, gale_counter_get(&part->max));
+	// No bucket above the maximum's is in use, so most pages of a histogram are never touched.
+	for (unsigned i = 0; i <= histogram_bucket(total->max.value); i++)
+		total->buckets[i].value += gale_counter_get(&part->buckets[i]);
+}
+
+// Adds the task's counts of tuples, or with a `sign` of -1 subtracts them.
+static void add_tuples(struct snapshot_counts *counts, const gale_task *task, int sign)
+{
+	const struct task_stats *stats = task->stats;
+	counts->executed += sign * gale_counter_get(&stats->executed);
+	counts->emitted += sign * gale_counter_get(&stats->emitted);
+	counts->acked += sign * gale_counter_get(&stats->acked);
+	counts->failed += sign * gale_counter_get(&stats->failed);
+	counts->timed_out += sign * gale_counter_get(&stats->timed_out);
+	counts->tuples = is_spout(task->component) ? counts->emitted : counts->executed;
+}
+
+// A rebalance replaces tasks, and may give their ids to others.
+static void follow_tasks(struct monitor *monitor)
+{
+	const int64_t since = monitor->task_limit ? gale_clock() : 0;
+	while (monitor->task_limit < monitor->engine->task_limit)
+		GALE_APPEND(monitor->tasks, monitor->task_limit, (struct monitor_task){ 0 });
+	for (uint32_t id = 1; id < monitor->task_limit; id++) {
+		const gale_task *task = local_task(monitor->engine, id);
+		const gale_task *present = task && !task->replaced ? task : NULL;
+		struct monitor_task *known = &monitor->tasks[id];
+		if (known->task == present)
+			continue;
+		if (task && task->replaced)
+			add_histogram(&monitor->replaced_arrival, &task->stats->arrival);
+		series_clear(&known->series);
+		*known = (struct monitor_task){ .task = present, .since = since };
+		if (present)
+			add_tuples(&known->own, present, -1);
+	}
+}
+
+static void collect_stalls(struct monitor *monitor, struct lcore *lcore)
+{
+	for (struct logged_stall entry = { .cpu = lcore->cpu }; stall_take(lcore, &entry.stall);) {
+		const gale_task *task = engine_task(monitor->engine, entry.stall.task);
+		entry.component = task ? task->component : NULL;
+		entry.index = task ? task->index : 0;
+		stall_log_add(&monitor->stalls, &entry);
+		if (task && entry.stall.cause != STALL_PREEMPTED)
+			monitor->tasks[task->id].own.stalls++;
+	}
+}
+
+static void catch_up_locked(struct monitor *monitor)
+{
+	follow_tasks(monitor);
+	for (unsigned i = 0; i < monitor->engine->lcore_count; i++)
+		collect_stalls(monitor, &monitor->engine->lcores[i]);
+}
+
+void monitor_catch_up(struct monitor *monitor)
+{
+	pthread_mutex_lock(&monitor->engine->shape_lock);
+	catch_up_locked(monitor);
+	pthread_mutex_unlock(&monitor->engine->shape_lock);
+}
 
 void monitor_init(struct monitor *monitor, gale_worker *worker)
 {
-	struct engine *engine = &worker->engine;
-	*monitor = (struct monitor){
-		.worker = worker,
-		.engine = engine,
-		.components = gale_alloc(engine->graph->component_count, sizeof(struct series)),
-		.edges =
-			gale_alloc(worker->topology->subscription_count + 1, sizeof(struct series)),
-		.lcores = gale_alloc(engine->lcore_count, sizeof(struct lcore_watch)),
-	};
-	monitor_catch_up(monitor);
+	monitor->worker = worker;
+	monitor->engine = &worker->engine;
+	monitor->lcores = gale_alloc(worker->engine.lcore_count, sizeof(*monitor->lcores));
+	monitor->first_edge = worker->engine.graph->component_count;
+	monitor->first_port = monitor->first_edge + worker->topology->subscription_count + 1;
+	while (monitor->sum_count < monitor->first_port)
+		GALE_APPEND(monitor->sums, monitor->sum_count, (struct monitor_sum){ 0 });
+	catch_up_locked(monitor);
 	monitor_begin(monitor);
 }
 
@@ -38,7 +100,7 @@ void monitor_begin(struct monitor *monitor)
 void monitor_end(struct monitor *monitor)
 {
 	pthread_mutex_lock(&monitor->engine->shape_lock);
-	monitor_catch_up(monitor);
+	catch_up_locked(monitor);
 	monitor->ended_at = gale_clock();
 	pthread_mutex_unlock(&monitor->engine->shape_lock);
 }
@@ -46,148 +108,198 @@ void monitor_end(struct monitor *monitor)
 void monitor_destroy(struct monitor *monitor)
 {
 	series_clear(&monitor->series);
-	for (unsigned i = 0; i < monitor->engine->graph->component_count; i++)
-		series_clear(&monitor->components[i]);
-	for (unsigned i = 0; i <= monitor->worker->topology->subscription_count; i++)
-		series_clear(&monitor->edges[i]);
+	for (unsigned i = 0; i < monitor->sum_count; i++) {
+		series_clear(&monitor->sums[i].series);
+		free((char *)monitor->sums[i].name);
+	}
 	for (unsigned i = 0; i < monitor->engine->lcore_count; i++)
 		series_clear(&monitor->lcores[i].series);
 	for (uint32_t id = 0; id < monitor->task_limit; id++)
 		series_clear(&monitor->tasks[id].series);
-	for (unsigned i = 0; i < monitor->port_count; i++) {
-		series_clear(&monitor->ports[i].series);
-		free(monitor->ports[i].name);
-	}
-	free(monitor->components);
-	free(monitor->edges);
+	free(monitor->sums);
 	free(monitor->lcores);
 	free(monitor->tasks);
-	free(monitor->ports);
 }
 
-// A rebalance replaces tasks, and may give their ids to others.
-static void follow_tasks(struct monitor *monitor)
+static double fill_of(const struct edge *edge)
 {
-	const int64_t since = monitor->task_limit ? gale_clock() : 0;
-	while (monitor->task_limit < monitor->engine->task_limit)
-		GALE_APPEND(monitor->tasks, monitor->task_limit, (struct task_watch){ 0 });
-	for (uint32_t id = 1; id < monitor->task_limit; id++) {
-		const gale_task *task = local_task(monitor->engine, id);
-		const gale_task *present = task && !task->replaced ? task : NULL;
-		struct task_watch *watch = &monitor->tasks[id];
-		if (watch->task == present)
-			continue;
-		if (task && task->replaced)
-			histogram_add(&monitor->replaced_arrival, &task->stats->arrival);
-		series_clear(&watch->series);
-		*watch = (struct task_watch){ .task = present, .since = since };
-		if (present)
-			counts_add(&watch->inherited, present);
+	return (double)edge_fill(edge) / rte_ring_get_capacity(edge->full);
+}
+
+double monitor_ring_fill(const gale_task *task)
+{
+	double fill = 0;
+	for (unsigned i = 0; i < task->input_count; i++)
+		fill = MAX(fill, fill_of(task->inputs[i]));
+	return fill;
+}
+
+static struct snapshot_counts *port_counts(struct monitor *monitor, const char *name)
+{
+	for (unsigned i = monitor->first_port; i < monitor->sum_count; i++)
+		if (strcmp(monitor->sums[i].name, name) == 0)
+			return &monitor->sums[i].counts;
+	GALE_APPEND(monitor->sums, monitor->sum_count,
+		    (struct monitor_sum){ .name = gale_strdup(name),
+					  .counts.ns = monitor->topology.counts.ns });
+	return &monitor->sums[monitor->sum_count - 1].counts;
+}
+
+static void add_packet_counter(struct monitor *monitor, const struct named_counter *counter)
+{
+	const gale_counter_spec *spec = &counter->spec;
+	struct snapshot_counts *counts = spec->subject == GALE_OF_PORT
+						 ? port_counts(monitor, spec->label)
+						 : &monitor->topology.counts;
+	for (const struct snapshot_member *term = snapshot_packet_members; term->name; term++)
+		if (strcmp(term->name, spec->name) == 0)
+			*(uint64_t *)((char *)&counts->packets + term->offset) +=
+				gale_counter_get(&counter->counter);
+	if (spec->subject == GALE_OF_PORT)
+		counts->tuples = counts->packets.received;
+}
+
+static void add_task(struct monitor *monitor, gale_task *task)
+{
+	const struct task_stats *stats = task->stats;
+	add_tuples(&monitor->sums[task->component->index].counts, task, 1);
+	if (is_spout(task->component))
+		monitor->topology.counts.tuples += gale_counter_get(&stats->emitted);
+	if (!task->replaced)
+		add_histogram(&monitor->topology.first, &stats->arrival);
+	add_histogram(&monitor->topology.second, &stats->complete);
+	const int64_t first_at = gale_counter_get(&stats->first_at);
+	if (first_at && (monitor->first_tuple_at == 0 || first_at < monitor->first_tuple_at))
+		monitor->first_tuple_at = first_at;
+	const int64_t last_at = gale_counter_get(&stats->last_at);
+	monitor->last_tuple_at = MAX(monitor->last_tuple_at, last_at);
+
+	// An edge is counted where it starts, so that the counts of a cluster's workers add up.
+	for (unsigned i = 0; i < task->output_count; i++) {
+		const struct edge *edge = task->outputs[i];
+		struct monitor_sum *sum =
+			&monitor->sums[monitor->first_edge + edge->subscription->number];
+		sum->counts.tuples += gale_counter_get(&edge->sent);
+		sum->counts.shed += gale_counter_get(&edge->shed);
+		sum->ring_fill = MAX(sum->ring_fill, fill_of(edge));
 	}
+
+	pthread_mutex_lock(&task->report_lock);
+	for (const struct named_counter *counter = task->counters; counter; counter = counter->next)
+		if (counter->spec.subject != GALE_OF_COMPONENT)
+			add_packet_counter(monitor, counter);
+	pthread_mutex_unlock(&task->report_lock);
 }
 
-static void collect_stalls(struct monitor *monitor, struct lcore *lcore)
+void monitor_update(struct monitor *monitor)
 {
-	for (struct logged_stall entry = { .cpu = lcore->cpu }; stall_take(lcore, &entry.stall);) {
-		const gale_task *task = engine_task(monitor->engine, entry.stall.task);
-		entry.component = task ? task->component : NULL;
-		entry.index = task ? task->index : 0;
-		stall_log_add(&monitor->stalls, &entry);
-		if (task && entry.stall.cause != STALL_PREEMPTED)
-			monitor->tasks[task->id].stalls++;
+	const struct engine *engine = monitor->engine;
+	catch_up_locked(monitor);
+	const uint64_t ns = (monitor->ended_at ?: gale_clock()) - monitor->started_at;
+	monitor->topology = (struct monitor_totals){ .counts.ns = ns };
+	add_histogram(&monitor->topology.first, &monitor->replaced_arrival);
+	for (unsigned i = 0; i < monitor->sum_count; i++) {
+		monitor->sums[i].counts = (struct snapshot_counts){ .ns = ns };
+		monitor->sums[i].ring_fill = 0;
 	}
+	// A subscription keeps the counts of the edges that rebalances have removed.
+	for (unsigned i = 0; i < engine->graph->component_count; i++) {
+		const struct component *component = engine->graph->components[i];
+		for (unsigned n = 0; n < component->input_count; n++) {
+			const struct subscription *input = component->inputs[n];
+			struct monitor_sum *sum =
+				&monitor->sums[monitor->first_edge + input->number];
+			sum->counts.tuples = input->sent_before;
+			sum->counts.shed = input->shed_before;
+		}
+	}
+	for (uint32_t id = 1; id < engine->task_limit; id++)
+		if (local_task(engine, id))
+			add_task(monitor, local_task(engine, id));
 }
 
-void monitor_catch_up(struct monitor *monitor)
+void monitor_read_task(const struct monitor *monitor, uint32_t id, struct monitor_totals *totals)
 {
-	follow_tasks(monitor);
-	for (unsigned i = 0; i < monitor->engine->lcore_count; i++)
-		collect_stalls(monitor, &monitor->engine->lcores[i]);
+	const struct monitor_task *known = &monitor->tasks[id];
+	const struct task_stats *stats = known->task->stats;
+	*totals = (struct monitor_totals){ .counts = known->own };
+	totals->counts.ns =
+		monitor->topology.counts.ns - MAX(known->since - monitor->started_at, 0);
+	totals->counts.batches = gale_counter_get(&stats->batches);
+	totals->counts.busy_ns = gale_counter_get(&stats->busy_ns);
+	totals->counts.backpressured_ns = gale_counter_get(&stats->blocked_ns);
+	add_tuples(&totals->counts, known->task, 1);
+	add_histogram(&totals->first, &stats->wait);
+	add_histogram(&totals->second, &stats->service);
 }
 
-struct series *monitor_port_series(struct monitor *monitor, const char *name)
+void monitor_read_lcore(const struct monitor *monitor, unsigned lcore,
+			struct monitor_totals *totals)
 {
-	for (unsigned i = 0; i < monitor->port_count; i++)
-		if (strcmp(monitor->ports[i].name, name) == 0)
-			return &monitor->ports[i].series;
-	GALE_APPEND(monitor->ports, monitor->port_count,
-		    (struct port_watch){ .name = gale_strdup(name) });
-	return &monitor->ports[monitor->port_count - 1].series;
+	const struct lcore_stats *stats = &monitor->engine->lcores[lcore].stats;
+	*totals = (struct monitor_totals){
+		.counts.ns = monitor->topology.counts.ns,
+		.counts.tuples = gale_counter_get(&stats->tuples),
+		.counts.busy_ns = gale_counter_get(&stats->busy_ns),
+		.counts.preempted_ns = lcore_preempted_ns(&monitor->engine->lcores[lcore]),
+		.counts.involuntary_switches = gale_counter_get(&stats->involuntary_switches),
+		.counts.stalls = gale_counter_get(&stats->stalls),
+	};
+	add_histogram(&totals->first, &stats->batch_rows);
+	add_histogram(&totals->second, &stats->latency);
 }
 
-int64_t monitor_stuck_ns(const struct monitor *monitor, const gale_task *task)
-{
-	const struct lcore *lcore = task_lcore(task);
-	if (lcore == NULL)
-		return 0;
-	const struct lcore_watch *watch = &monitor->lcores[lcore - monitor->engine->lcores];
-	return watch->running == task->id && watch->looks_still >= STUCK_LOOKS
-		       ? watch->looks_still * LOOK_PERIOD
-		       : 0;
-}
-
-static void watch_lcore(const struct lcore *lcore, struct lcore_watch *watch)
+// This counts samples rather than time, so that a process that was suspended raises no alarm.
+static void check_stuck(const struct lcore *lcore, struct monitor_lcore *known)
 {
 	const uint64_t rounds = gale_counter_get(&lcore->stats.rounds);
 	const uint64_t running = gale_counter_get(&lcore->running);
-	const bool still = running && running == watch->running && rounds == watch->rounds;
-	watch->rounds = rounds;
-	watch->running = running;
-	watch->looks_still = still ? watch->looks_still + 1 : 0;
+	const bool stuck = running && running == known->running && rounds == known->rounds;
+	known->rounds = rounds;
+	known->running = running;
+	known->stuck_samples = stuck ? known->stuck_samples + 1 : 0;
 	const gale_task *task = engine_task(lcore->engine, running);
-	if (task && watch->looks_still == STUCK_LOOKS) {
+	if (task && known->stuck_samples == SAMPLES_PER_SECOND)
 		fprintf(stderr, "gale: %s:%u has not returned for a second, and holds up CPU %d\n",
 			task->component->name, task->index, lcore->cpu);
-	}
 }
 
 static void close_second(struct monitor *monitor)
 {
-	const struct engine *engine = monitor->engine;
-	struct survey *survey = survey_new(monitor);
-	union reading reading;
-
-	series_close_second(&monitor->series, &survey->topology, sizeof(survey->topology));
-	for (unsigned i = 0; i < engine->graph->component_count; i++)
-		series_close_second(&monitor->components[i], &survey->components[i],
-				    sizeof(reading.component));
-	for (unsigned i = 0; i <= monitor->worker->topology->subscription_count; i++)
-		series_close_second(&monitor->edges[i], &survey->edges[i], sizeof(reading.edge));
-	for (unsigned i = 0; i < engine->lcore_count; i++) {
-		survey_lcore(survey, &engine->lcores[i], &reading.lcore);
-		series_close_second(&monitor->lcores[i].series, &reading, sizeof(reading.lcore));
+	struct monitor_totals totals;
+	monitor_update(monitor);
+	series_close_second(&monitor->series, &monitor->topology, sizeof(totals));
+	for (struct monitor_sum *sum = monitor->sums; sum < monitor->sums + monitor->sum_count;
+	     sum++)
+		series_close_second(&sum->series, &sum->counts, sizeof(sum->counts));
+	for (unsigned i = 0; i < monitor->engine->lcore_count; i++) {
+		monitor_read_lcore(monitor, i, &totals);
+		series_close_second(&monitor->lcores[i].series, &totals, sizeof(totals));
 	}
-	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		struct task_watch *watch = &monitor->tasks[id];
-		if (watch->task) {
-			survey_task(survey, watch->task, &reading.task);
-			series_close_second(&watch->series, &reading, sizeof(reading.task));
-		}
+	for (uint32_t id = 1; id < monitor->task_limit; id++) {
+		if (monitor->tasks[id].task == NULL)
+			continue;
+		monitor_read_task(monitor, id, &totals);
+		series_close_second(&monitor->tasks[id].series, &totals, sizeof(totals));
 	}
-	const char *name;
-	json_t *counters;
-	json_object_foreach(survey->ports, name, counters) {
-		reading.port = survey_port(survey, name);
-		series_close_second(monitor_port_series(monitor, name), &reading,
-				    sizeof(reading.port));
-	}
-	monitor->second_ends_at = survey->now + GALE_SECOND;
-	survey_free(survey);
+	monitor->second_ends_at = monitor->started_at + monitor->topology.counts.ns + GALE_SECOND;
 }
 
-void monitor_look(struct monitor *monitor)
+void monitor_sample(struct monitor *monitor)
 {
 	struct engine *engine = monitor->engine;
 	pthread_mutex_lock(&engine->shape_lock);
-	monitor_catch_up(monitor);
+	catch_up_locked(monitor);
 	for (unsigned i = 0; i < engine->lcore_count; i++)
-		watch_lcore(&engine->lcores[i], &monitor->lcores[i]);
-	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		const gale_task *task = local_task(engine, id);
-		monitor->tasks[id].looks++;
-		monitor->tasks[id].looks_full += task && task_ring_fill(task) >= NEARLY_FULL;
+		check_stuck(&engine->lcores[i], &monitor->lcores[i]);
+	for (uint32_t id = 1; id < monitor->task_limit; id++) {
+		struct monitor_task *known = &monitor->tasks[id];
+		known->own.ring_samples++;
+		known->own.full_ring_samples +=
+			known->task && monitor_ring_fill(known->task) >= NEARLY_FULL;
 	}
-	if (gale_clock() > monitor->second_ends_at - LOOK_PERIOD / 2)
+	// The timer's jitter must not put the end of a second off until the next sample.
+	if (gale_clock() > monitor->second_ends_at - GALE_SECOND / SAMPLES_PER_SECOND / 2)
 		close_second(monitor);
 	pthread_mutex_unlock(&engine->shape_lock);
 }

@@ -4,8 +4,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <event2/event.h>
 
@@ -17,7 +15,7 @@
 #include "control/observe/stats.h"
 #include "control/observe/stats_file.h"
 #include "control/observe/web.h"
-#include "dataplane/base/thread.h"
+#include "dataplane/io/net/loop.h"
 
 struct observer {
 	struct client client;
@@ -25,22 +23,40 @@ struct observer {
 	char *name;
 	FILE *stats_file;
 
-	struct event_base *base;
-	struct event *look, *stop;
-	struct server *server;
+	struct event_loop loop;
+	struct event *sample_timer;
+	struct control_server *server;
 	struct web *web;
-	pthread_t thread;
-	bool running;
 };
 
-static json_t *outcome(char *refusal)
+struct snapshot *observer_snapshot(struct observer *observer, bool history)
 {
-	json_t *reply = refusal ? reply_failure("%s", refusal) : json_object();
-	free(refusal);
+	return monitor_snapshot(&observer->monitor, observer->name, history);
+}
+
+static json_t *handle_stats(struct observer *observer, bool history)
+{
+	struct snapshot *snapshot = observer_snapshot(observer, history);
+	json_t *stats = snapshot_to_json(snapshot);
+	snapshot_free(snapshot);
+	return stats;
+}
+
+static json_t *handle_list(struct observer *observer)
+{
+	struct snapshot *snapshot = observer_snapshot(observer, false);
+	json_t *cpus = json_array();
+	SNAPSHOT_FOREACH(lcore, snapshot->lcores)
+		json_array_append_new(cpus, json_integer(lcore->place.cpu));
+	json_t *reply = json_pack("{s[{so ss si sf so sf}]}", "topologies", "name",
+				  lenient_string(snapshot->name), "state", snapshot->state, "pid",
+				  snapshot->pid, "uptime", snapshot->uptime, "cpus", cpus, "rate",
+				  snapshot->period[LAST_SECOND].rate);
+	snapshot_free(snapshot);
 	return reply;
 }
 
-static json_t *change(struct observer *observer, const json_t *request)
+static json_t *handle_pin_or_rebalance(struct observer *observer, const json_t *request)
 {
 	struct monitor *monitor = &observer->monitor;
 	const bool pin = text_is(request, "verb", "pin");
@@ -55,13 +71,13 @@ static json_t *change(struct observer *observer, const json_t *request)
 
 	char *refusal = pin ? worker_move(monitor->worker, subject, (int)number)
 			    : worker_rebalance(monitor->worker, subject, (unsigned)number);
-	pthread_mutex_lock(&monitor->engine->shape_lock);
 	monitor_catch_up(monitor);
-	pthread_mutex_unlock(&monitor->engine->shape_lock);
-	return outcome(refusal);
+	json_t *reply = refusal ? reply_failure("%s", refusal) : json_object();
+	free(refusal);
+	return reply;
 }
 
-static json_t *placement(gale_worker *worker)
+static json_t *handle_placement(gale_worker *worker)
 {
 	char *text = NULL;
 	size_t size;
@@ -82,28 +98,27 @@ json_t *observer_handle(struct observer *observer, const json_t *request)
 	static const struct {
 		const char *verb;
 		void (*apply)(gale_worker *worker);
-	} signals[] = {
+	} switches[] = {
 		{ "activate", gale_activate },
 		{ "deactivate", gale_deactivate },
 		{ "reload", gale_reload },
 		{ "kill", gale_stop },
 	};
 	struct monitor *monitor = &observer->monitor;
-	for (size_t i = 0; i < GALE_COUNT(signals); i++) {
-		if (text_is(request, "verb", signals[i].verb)) {
-			signals[i].apply(monitor->worker);
+	for (size_t i = 0; i < GALE_COUNT(switches); i++) {
+		if (text_is(request, "verb", switches[i].verb)) {
+			switches[i].apply(monitor->worker);
 			return json_object();
 		}
 	}
 	if (text_is(request, "verb", "list"))
-		return json_pack("{s[o]}", "topologies", monitor_summary(monitor, observer->name));
+		return handle_list(observer);
 	if (text_is(request, "verb", "stats"))
-		return monitor_report(monitor, observer->name,
-				      json_is_true(member(request, "history")));
+		return handle_stats(observer, json_is_true(member(request, "history")));
 	if (text_is(request, "verb", "pin") || text_is(request, "verb", "rebalance"))
-		return change(observer, request);
+		return handle_pin_or_rebalance(observer, request);
 	if (text_is(request, "verb", "placement"))
-		return placement(monitor->worker);
+		return handle_placement(monitor->worker);
 	return reply_refusal("unknown verb \"%s\"", text_at(request, "verb"));
 }
 
@@ -114,7 +129,7 @@ static json_t *call(struct client *client, const json_t *request)
 
 char *gale_statistics(gale_worker *worker)
 {
-	json_t *stats = monitor_report(&worker->observer->monitor, worker->observer->name, false);
+	json_t *stats = handle_stats(worker->observer, false);
 	char *text = stats_dump(stats);
 	json_decref(stats);
 	return text;
@@ -125,9 +140,9 @@ static bool open_socket(struct observer *observer, gale_worker *worker)
 	const gale_topology *topology = worker->topology;
 	bool taken;
 	char *why = NULL;
-	observer->server = server_start(observer->base, &observer->client, observer->name,
+	observer->server = server_start(observer->loop.base, &observer->client, observer->name,
 					topology->settings.exact_name, &taken, &why);
-	// Only a live run is likely to be looked for, so only there is its name worth a line.
+	// Users rarely address a run on files by name, so only a live run warns about its socket.
 	bool live = false;
 	for (unsigned i = 0; i < topology->graph.component_count; i++)
 		live |= topology->graph.components[i]->live;
@@ -154,7 +169,7 @@ static bool open_web(struct observer *observer, gale_worker *worker)
 	if (address == NULL)
 		return true;
 	char *why = NULL;
-	observer->web = web_start(observer->base, address, &observer->client, &why);
+	observer->web = web_start(observer->loop.base, address, &observer->client, observer, &why);
 	if (observer->web == NULL)
 		worker_fail(worker, "%s", why);
 	free(why);
@@ -174,50 +189,32 @@ static bool open_stats_file(struct observer *observer, gale_worker *worker)
 	return why == NULL || cannot_write_stats(worker, why);
 }
 
-static void on_look(int fd, short what, void *monitor)
+static void on_sample(int fd, short what, void *monitor)
 {
 	(void)fd, (void)what;
-	monitor_look(monitor);
-}
-
-static void on_stop(int fd, short what, void *base)
-{
-	(void)fd, (void)what;
-	event_base_loopbreak(base);
+	monitor_sample(monitor);
 }
 
 struct observer *observer_new(gale_worker *worker)
 {
-	struct event_base *base = event_base_new();
-	int stop_fd = base ? eventfd(0, EFD_CLOEXEC) : -1;
-	if (stop_fd < 0) {
-		worker_fail(worker, "cannot start the observer: %s", strerror(errno));
-		if (base)
-			event_base_free(base);
+	struct observer *observer = gale_alloc(1, sizeof(*observer));
+	const int error = event_loop_init(&observer->loop);
+	if (error) {
+		worker_fail(worker, "cannot start the observer: %s", strerror(error));
+		free(observer);
 		return NULL;
 	}
-	struct observer *observer = gale_alloc(1, sizeof(*observer));
 	observer->client.call = call;
 	observer->name = gale_strdup(worker->topology->graph.name);
-	observer->base = base;
-	observer->look = event_new(base, -1, EV_PERSIST, on_look, &observer->monitor);
-	observer->stop = event_new(base, stop_fd, EV_READ, on_stop, base);
+	observer->sample_timer =
+		event_new(observer->loop.base, -1, EV_PERSIST, on_sample, &observer->monitor);
 	monitor_init(&observer->monitor, worker);
 
-	if (worker->engine.share.worker_of ||
-	    (open_socket(observer, worker) && open_web(observer, worker) &&
-	     open_stats_file(observer, worker)))
+	const bool in_cluster = worker->engine.share.worker_of != NULL;
+	if (in_cluster || (open_socket(observer, worker) && open_web(observer, worker) &&
+			   open_stats_file(observer, worker)))
 		return observer;
 	observer_free(observer);
-	return NULL;
-}
-
-static void *run(void *argument)
-{
-	struct observer *observer = argument;
-	event_add(observer->look, &(struct timeval){ .tv_usec = 1000000 / LOOKS_A_SECOND });
-	event_add(observer->stop, NULL);
-	event_base_dispatch(observer->base);
 	return NULL;
 }
 
@@ -225,12 +222,13 @@ bool observer_start(struct observer *observer)
 {
 	struct monitor *monitor = &observer->monitor;
 	monitor_begin(monitor);
-	int error = thread_start(&observer->thread, "gale-observer", &monitor->engine->io_cpus, run,
-				 observer);
+	event_add(observer->sample_timer,
+		  &(struct timeval){ .tv_usec = 1000000 / SAMPLES_PER_SECOND });
+	const int error =
+		event_loop_start(&observer->loop, "gale-observer", &monitor->engine->io_cpus);
 	if (error)
 		return worker_fail(monitor->worker, "cannot start the observer: %s",
 				   strerror(error));
-	observer->running = true;
 	if (observer->web)
 		fprintf(stderr, "gale: serving %s\n", web_url(observer->web));
 	return true;
@@ -251,10 +249,7 @@ void observer_stop(struct observer *observer)
 {
 	if (observer == NULL || observer->monitor.ended_at)
 		return;
-	if (observer->running) {
-		eventfd_write(event_get_fd(observer->stop), 1);
-		pthread_join(observer->thread, NULL);
-	}
+	event_loop_stop(&observer->loop);
 	monitor_end(&observer->monitor);
 	if (observer->stats_file)
 		write_stats_file(observer);
@@ -267,10 +262,8 @@ void observer_free(struct observer *observer)
 	if (observer == NULL)
 		return;
 	observer_stop(observer);
-	close(event_get_fd(observer->stop));
-	event_free(observer->stop);
-	event_free(observer->look);
-	event_base_free(observer->base);
+	event_free(observer->sample_timer);
+	event_loop_destroy(&observer->loop);
 	monitor_destroy(&observer->monitor);
 	free(observer->name);
 	free(observer);

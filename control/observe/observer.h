@@ -1,26 +1,28 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A worker's observer: a thread that samples the measurements, watches for stuck tasks and answers
-// on the control socket and over HTTP. A worker that runs a share of a topology has neither of
-// those, nor a statistics file: its cluster calls observer_handle.
+// A worker's observer is a thread that samples its counters, detects stuck tasks, and answers on
+// the control socket and over HTTP. A cluster's worker has no socket, HTTP server or statistics
+// file: the cluster calls observer_handle instead.
 #pragma once
-
-#include <gale/base.h>
 
 #include <jansson.h>
 
+#include "control/observe/snapshot.h"
+
 struct observer;
 
-// Takes the name, the port and the file, so call it before any task opens: a run that is refused
-// must not have truncated its outputs. NULL after worker_fail.
+// Claims the topology's name, the HTTP port and the statistics file. Call it before any task opens,
+// so that a run that is refused has not truncated its outputs. Returns NULL after worker_fail.
 struct observer *observer_new(gale_worker *worker);
 
-// Once the tasks are open. False after worker_fail.
+// Call it once the tasks are open. Returns false after worker_fail.
 bool observer_start(struct observer *observer);
 
-// Once the tasks are closed: ends the thread, writes the `stats` file (or calls worker_fail) and
-// frees the name. The statistics can be read until observer_free. Both accept NULL.
+// Call it once the tasks are closed. It ends the thread, writes the statistics file (or calls
+// worker_fail) and releases the name. Snapshots can be taken until observer_free. Both accept NULL.
 void observer_stop(struct observer *observer);
 void observer_free(struct observer *observer);
 
-// Answers a request of client.h, whatever its `name`. Any thread.
+// Any thread may call these two. The caller releases the snapshot with snapshot_free.
+struct snapshot *observer_snapshot(struct observer *observer, bool history);
+// Answers a request of client.h, and ignores its `name`.
 json_t *observer_handle(struct observer *observer, const json_t *request);

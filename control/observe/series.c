@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Sparse differences between successive readings.
+// Sparse differences between the totals of successive seconds.
 #include "control/observe/series.h"
 
 #include <stdlib.h>
@@ -7,21 +7,21 @@
 
 #include <gale/memory.h>
 
-void series_close_second(struct series *series, const void *reading, size_t size)
+void series_close_second(struct series *series, const void *totals, size_t size)
 {
-	const uint64_t *now = reading;
+	const uint64_t *now = totals;
 	const size_t words = size / sizeof(*now);
-	if (series->mark == NULL)
-		series->mark = gale_alloc(words, sizeof(*now));
+	if (series->previous == NULL)
+		series->previous = gale_alloc(words, sizeof(*now));
 
-	struct change *changes = NULL;
+	struct series_change *changes = NULL;
 	unsigned count = 0;
 	for (size_t word = 0; word < words; word++) {
-		if (now[word] == series->mark[word])
+		if (now[word] == series->previous[word])
 			continue;
 		GALE_APPEND(changes, count,
-			    (struct change){ word, now[word] - series->mark[word] });
-		series->mark[word] = now[word];
+			    (struct series_change){ word, now[word] - series->previous[word] });
+		series->previous[word] = now[word];
 	}
 	const unsigned slot = series->closed++ % SERIES_SECONDS;
 	free(series->changes[slot]);
@@ -33,7 +33,7 @@ void series_clear(struct series *series)
 {
 	for (unsigned slot = 0; slot < SERIES_SECONDS; slot++)
 		free(series->changes[slot]);
-	free(series->mark);
+	free(series->previous);
 	*series = (struct series){ 0 };
 }
 
@@ -56,7 +56,7 @@ void series_minute(const struct series *series, const void *now, void *out, size
 	if (series->closed < SERIES_SECONDS)
 		return;
 	for (size_t word = 0; word < size / sizeof(*sum); word++)
-		sum[word] -= series->mark[word];
+		sum[word] -= series->previous[word];
 	for (unsigned age = 0; age < SERIES_SECONDS - 1; age++)
 		add_second(series, age, sum);
 }

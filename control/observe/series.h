@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The last minute of a reading, second by second. A reading is a struct of nothing but 64-bit
-// running totals, so the difference of two is a reading too. Only the words that changed are kept,
-// which makes a histogram cost its few live buckets. A zeroed series is empty.
+// The last minute of some running totals, second by second. The totals are a struct of nothing but
+// uint64_t, so the difference of two such structs is one too. Only the words that changed in a
+// second are kept, so a histogram costs only the few buckets in use. A zeroed series is empty.
 #pragma once
 
 #include <gale/base.h>
@@ -9,16 +9,16 @@
 enum { SERIES_SECONDS = 60 };
 
 struct series {
-	uint64_t *mark; // the reading at the end of the last second
-	struct change {
+	uint64_t *previous; // the totals at the end of the last second
+	struct series_change {
 		size_t word;
 		uint64_t amount;
 	} * changes[SERIES_SECONDS];
 	unsigned change_count[SERIES_SECONDS];
-	uint64_t closed; // seconds
+	uint64_t closed; // how many seconds have ended
 };
 
-void series_close_second(struct series *series, const void *reading, size_t size);
+void series_close_second(struct series *series, const void *totals, size_t size);
 void series_clear(struct series *series);
 
 static inline unsigned series_length(const struct series *series)
@@ -26,6 +26,6 @@ static inline unsigned series_length(const struct series *series)
 	return series->closed < SERIES_SECONDS ? series->closed : SERIES_SECONDS;
 }
 
-// Each fills `out`, which has the reading's size. Age 0 is the last whole second.
+// Each fills `out`, which has the size of the totals. Age 0 is the last whole second.
 void series_second(const struct series *series, unsigned age, void *out, size_t size);
 void series_minute(const struct series *series, const void *now, void *out, size_t size);

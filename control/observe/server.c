@@ -15,25 +15,25 @@
 
 #include "control/observe/folder.h"
 
-enum { REQUEST_MAX = 1 << 16, CONNECTIONS_MAX = 64, SILENCE_SECONDS = 120, FOLDER_TRIES = 100 };
+enum { REQUEST_MAX = 1 << 16, CONNECTIONS_MAX = 64, IDLE_SECONDS = 120, FOLDER_TRIES = 100 };
 
-struct connection {
-	LIST_ENTRY(connection) link;
-	struct server *server;
+struct control_connection {
+	LIST_ENTRY(control_connection) link;
+	struct control_server *server;
 	struct bufferevent *events;
 };
 
-struct server {
+struct control_server {
 	struct client *client;
 	struct socket_folder folder;
 	char *name;
 	uid_t owner;
 	struct evconnlistener *listener;
-	LIST_HEAD(, connection) connections;
+	LIST_HEAD(, control_connection) connections;
 	unsigned connection_count;
 };
 
-static void hang_up(struct connection *connection)
+static void close_connection(struct control_connection *connection)
 {
 	if (connection->server->connection_count-- == CONNECTIONS_MAX)
 		evconnlistener_enable(connection->server->listener);
@@ -53,7 +53,7 @@ static json_t *answer(struct client *client, const char *line, size_t size)
 	return reply;
 }
 
-static void send_reply(struct connection *connection, json_t *reply)
+static void send_reply(struct control_connection *connection, json_t *reply)
 {
 	char *text = json_dumps(reply, JSON_COMPACT);
 	evbuffer_add_printf(bufferevent_get_output(connection->events), "%s\n", text);
@@ -63,7 +63,7 @@ static void send_reply(struct connection *connection, json_t *reply)
 
 static void on_readable(struct bufferevent *events, void *argument)
 {
-	struct connection *connection = argument;
+	struct control_connection *connection = argument;
 	struct evbuffer *input = bufferevent_get_input(events);
 	size_t size;
 	char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
@@ -77,7 +77,8 @@ static void on_readable(struct bufferevent *events, void *argument)
 	bufferevent_disable(events, EV_READ);
 }
 
-// Reading waits for each reply to leave, so a peer that never reads cannot pile them up.
+// The next request is read only once the last reply has been sent, so that replies cannot pile up
+// for a peer that never reads them.
 static void on_written(struct bufferevent *events, void *argument)
 {
 	(void)argument;
@@ -88,14 +89,14 @@ static void on_written(struct bufferevent *events, void *argument)
 static void on_closed(struct bufferevent *events, short what, void *connection)
 {
 	(void)events, (void)what;
-	hang_up(connection);
+	close_connection(connection);
 }
 
 static void on_connection(struct evconnlistener *listener, int fd, struct sockaddr *address,
 			  int address_size, void *argument)
 {
 	(void)address, (void)address_size;
-	struct server *server = argument;
+	struct control_server *server = argument;
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
@@ -103,7 +104,7 @@ static void on_connection(struct evconnlistener *listener, int fd, struct sockad
 		close(fd);
 		return;
 	}
-	struct connection *connection = gale_alloc(1, sizeof(*connection));
+	struct control_connection *connection = gale_alloc(1, sizeof(*connection));
 	connection->server = server;
 	connection->events = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						    BEV_OPT_CLOSE_ON_FREE);
@@ -111,13 +112,13 @@ static void on_connection(struct evconnlistener *listener, int fd, struct sockad
 	if (++server->connection_count == CONNECTIONS_MAX)
 		evconnlistener_disable(listener);
 
-	const struct timeval silence = { .tv_sec = SILENCE_SECONDS };
-	bufferevent_set_timeouts(connection->events, &silence, &silence);
+	const struct timeval idle = { .tv_sec = IDLE_SECONDS };
+	bufferevent_set_timeouts(connection->events, &idle, &idle);
 	bufferevent_setcb(connection->events, on_readable, on_written, on_closed, connection);
 	bufferevent_enable(connection->events, EV_READ);
 }
 
-static int claim(struct server *server, const char *name, bool exact)
+static int claim_name(struct control_server *server, const char *name, bool exact)
 {
 	int fd = folder_open(&server->folder, true);
 	if (fd < 0)
@@ -135,17 +136,17 @@ static int claim(struct server *server, const char *name, bool exact)
 	return fd;
 }
 
-struct server *server_start(struct event_base *base, struct client *client, const char *name,
-			    bool exact, bool *taken, char **why)
+struct control_server *server_start(struct event_base *base, struct client *client,
+				    const char *name, bool exact, bool *taken, char **why)
 {
-	struct server *server = gale_alloc(1, sizeof(*server));
+	struct control_server *server = gale_alloc(1, sizeof(*server));
 	server->client = client;
 	server->owner = geteuid();
 
 	// The last topology to end removes the folder, which may happen at any point of this.
 	int fd = -ENOENT;
 	for (unsigned i = 0; i < FOLDER_TRIES && fd == -ENOENT; i++)
-		fd = claim(server, name, exact);
+		fd = claim_name(server, name, exact);
 	*taken = fd == -EADDRINUSE;
 	if (fd < 0) {
 		*why = *taken ? gale_sprintf("a topology named \"%s\" is already running; choose "
@@ -162,26 +163,26 @@ struct server *server_start(struct event_base *base, struct client *client, cons
 	return server;
 }
 
-const char *server_name(const struct server *server)
+const char *server_name(const struct control_server *server)
 {
 	return server->name;
 }
 
-void server_stop(struct server *server)
+void server_stop(struct control_server *server)
 {
 	if (server == NULL)
 		return;
 	folder_remove(&server->folder, server->name);
 	folder_close(&server->folder);
-	for (struct connection *next = LIST_FIRST(&server->connections); next;) {
-		struct connection *connection = next;
+	for (struct control_connection *next = LIST_FIRST(&server->connections); next;) {
+		struct control_connection *connection = next;
 		next = LIST_NEXT(connection, link);
-		// A quick drain can overtake the reply to the `kill` that began it.
+		// The topology may have drained before the reply to `kill` was sent.
 		struct evbuffer *output = bufferevent_get_output(connection->events);
 		if (evbuffer_get_length(output))
 			send(bufferevent_getfd(connection->events), evbuffer_pullup(output, -1),
 			     evbuffer_get_length(output), MSG_NOSIGNAL);
-		hang_up(connection);
+		close_connection(connection);
 	}
 	evconnlistener_free(server->listener);
 	free(server->name);

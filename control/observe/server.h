@@ -5,13 +5,13 @@
 #include "control/observe/client.h"
 
 struct event_base;
-struct server;
+struct control_server;
 
 // Takes `name` or, if that is in use and `exact` is false, the first free one of NAME-2, NAME-3,
 // ... NULL on failure, with *why to free; *taken tells whether the name was the cause.
-struct server *server_start(struct event_base *base, struct client *client, const char *name,
-			    bool exact, bool *taken, char **why);
-const char *server_name(const struct server *server);
+struct control_server *server_start(struct event_base *base, struct client *client,
+				    const char *name, bool exact, bool *taken, char **why);
+const char *server_name(const struct control_server *server);
 
 // The event loop must not be running. Accepts NULL.
-void server_stop(struct server *server);
+void server_stop(struct control_server *server);

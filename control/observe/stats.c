@@ -1,12 +1,215 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Printing statistics, and merging those of several workers.
+// Writes a snapshot as JSON, and reads JSON into one. Reading adds to what the snapshot holds
+// already, so reading several workers into the same snapshot merges them.
 #include "control/observe/stats.h"
 
-#include <stdlib.h>
-
-#include <gale/memory.h>
+#include <sys/param.h>
 
 #include "control/observe/fields.h"
+#include "control/observe/members.h"
+#include "dataplane/base/memory.h"
+
+static json_t *write_struct(const struct snapshot_member *members, const char *base);
+
+static json_t *write_list(const struct snapshot_member *row, const member_list *list)
+{
+	if (list->items == NULL && row->presence == OMITTED_IF_NONE)
+		return NULL;
+	json_t *json = row->type == MEMBER_MAP ? json_object() : json_array();
+	for (size_t i = 0; i < list->count; i++) {
+		const char *item = list->items + i * row->item_size;
+		if (row->type == MEMBER_MAP)
+			json_object_set_new(json, *(const char **)item,
+					    write_struct(row->members + 1, item));
+		else
+			json_array_append_new(json, write_struct(row->members, item));
+	}
+	return json;
+}
+
+// Returns NULL for a member that is left out.
+static json_t *write_value(const struct snapshot_member *row, const void *value)
+{
+	json_t *none = row->presence == OMITTED_IF_NONE ? NULL : json_null();
+	switch (row->type) {
+	case MEMBER_COUNT:
+		return json_integer(*(const json_int_t *)value);
+	case MEMBER_REAL:
+		return json_real(*(const double *)value);
+	case MEMBER_ID:
+		return *(const int *)value < 0 ? none : json_integer(*(const int *)value);
+	case MEMBER_TEXT:
+		return *(const char **)value ? lenient_string(*(const char **)value) : none;
+	case MEMBER_ARRAY:
+	case MEMBER_MAP:
+		return write_list(row, value);
+	default:
+		return write_struct(row->members, value);
+	}
+}
+
+static json_t *write_struct(const struct snapshot_member *members, const char *base)
+{
+	if (!members->name[0] && !members->members)
+		return write_value(members, base + members->offset);
+	json_t *object = json_object();
+	for (const struct snapshot_member *row = members; row->name; row++) {
+		json_t *value = write_value(row, base + row->offset);
+		if (row->name[0])
+			json_object_set_new(object, row->name, value);
+		else
+			json_object_update_missing_new(object, value);
+	}
+	return object;
+}
+
+json_t *snapshot_to_json(const struct snapshot *snapshot)
+{
+	return write_struct(snapshot_members, (const char *)snapshot);
+}
+
+struct stats_reader {
+	struct snapshot *snapshot;
+	json_t *worker; // when merging, the `host` and `worker` of the one being read
+};
+
+static const json_t *value_of(const struct stats_reader *reader, const struct snapshot_member *row,
+			      const json_t *object)
+{
+	if (row->of_worker && reader->worker)
+		object = reader->worker;
+	return row->name[0] ? member(object, row->name) : object;
+}
+
+static int id_of(const json_t *json)
+{
+	return json_is_integer(json) ? (int)json_integer_value(json) : -1;
+}
+
+// Returns the item of the array that has the same keys as `object`, or NULL.
+static char *find_match(const struct stats_reader *reader, const struct snapshot_member *array,
+			const member_list *list, const json_t *object)
+{
+	for (size_t i = 0; array->members->merge == MERGE_KEY && i < list->count; i++) {
+		char *item = list->items + i * array->item_size;
+		bool same = true;
+		for (const struct snapshot_member *key = array->members; key->merge == MERGE_KEY;
+		     key++) {
+			const json_t *json = value_of(reader, key, object);
+			same &= key->type == MEMBER_ID
+					? *(int *)(item + key->offset) == id_of(json)
+					: strcmp(*(const char **)(item + key->offset),
+						 json_string_value(json) ?: "") == 0;
+		}
+		if (same)
+			return item;
+	}
+	return NULL;
+}
+
+static void read_struct(const struct stats_reader *reader, const struct snapshot_member *members,
+			char *base, const json_t *object);
+
+static void read_array(const struct stats_reader *reader, const struct snapshot_member *row,
+		       member_list *list, const json_t *array)
+{
+	const size_t count = json_array_size(array), size = row->item_size;
+	if (array && list->items == NULL)
+		list->items = arena_alloc(&reader->snapshot->arena, 0);
+	// A longer history than any so far adds seconds at the front.
+	while (row->merge == MERGE_BY_AGE && list->count < count) {
+		snapshot_append(reader->snapshot, list, size);
+		memmove(list->items + size, list->items, (list->count - 1) * size);
+		memset(list->items, 0, size);
+	}
+	for (size_t i = 0; i < count; i++) {
+		const json_t *element = json_array_get(array, i);
+		char *item = row->merge == MERGE_BY_AGE
+				     ? list->items + (list->count - count + i) * size
+				     : find_match(reader, row, list, element);
+		read_struct(reader, row->members,
+			    item ?: snapshot_append(reader->snapshot, list, size), element);
+	}
+}
+
+static void read_map(const struct stats_reader *reader, const struct snapshot_member *row,
+		     member_list *list, const json_t *object)
+{
+	const char *key;
+	json_t *value;
+	json_object_foreach((json_t *)object, key, value) {
+		// A port's counters stand among its other members.
+		if (!row->name[0] && !json_is_integer(value))
+			continue;
+		const char **item = snapshot_find(list, row->item_size, key);
+		if (item == NULL) {
+			item = snapshot_append(reader->snapshot, list, row->item_size);
+			*item = snapshot_text(reader->snapshot, "%s", key);
+		}
+		read_struct(reader, row->members + 1, (char *)item, value);
+	}
+}
+
+#define COMBINE(row, total, part)                                                                  \
+	((total) = (row)->merge == MERGE_MAX ? MAX(total, part) : (total) + (part))
+
+static void read_struct(const struct stats_reader *reader, const struct snapshot_member *members,
+			char *base, const json_t *object)
+{
+	for (const struct snapshot_member *row = members; row->name; row++) {
+		const json_t *json = value_of(reader, row, object);
+		const char *text = json_string_value(json) ?: row->presence ? NULL : "";
+		void *value = base + row->offset;
+		if (row->type == MEMBER_COUNT)
+			COMBINE(row, *(uint64_t *)value, (uint64_t)json_integer_value(json));
+		else if (row->type == MEMBER_REAL)
+			COMBINE(row, *(double *)value, json_number_value(json));
+		else if (row->type == MEMBER_ID)
+			*(int *)value = id_of(json);
+		else if (row->type == MEMBER_TEXT && text && !*(const char **)value)
+			*(const char **)value = snapshot_text(reader->snapshot, "%s", text);
+		else if (row->type == MEMBER_ARRAY)
+			read_array(reader, row, value, json);
+		else if (row->type == MEMBER_MAP)
+			read_map(reader, row, value, json);
+		else if (row->members)
+			read_struct(reader, row->members, value, json);
+
+		// The sum of two workers' means is no mean, so it is worked out again.
+		struct snapshot_histogram *histogram = value;
+		if (row->type == MEMBER_HISTOGRAM && reader->worker && histogram->count)
+			histogram->mean = (double)histogram->sum / histogram->count;
+	}
+}
+
+struct snapshot *snapshot_from_json(const json_t *stats)
+{
+	const struct stats_reader reader = { gale_alloc(1, sizeof(struct snapshot)) };
+	read_struct(&reader, snapshot_members, (char *)reader.snapshot, stats);
+	return reader.snapshot;
+}
+
+json_t *stats_merge(const json_t *workers)
+{
+	struct snapshot *total = gale_alloc(1, sizeof(*total));
+	// With no workers, one that is empty is read, so that no text is left NULL.
+	for (size_t i = 0; i < MAX(json_array_size(workers), 1); i++) {
+		const json_t *stats = json_array_get(workers, i), *number = member(stats, "worker");
+		const struct stats_reader reader = {
+			total, json_pack("{sO* si}", "host", member(stats, "host"), "worker",
+					 number ? id_of(number) : (int)i)
+		};
+		read_struct(&reader, snapshot_members, (char *)total, stats);
+		json_decref(reader.worker);
+	}
+	total->version = SNAPSHOT_VERSION;
+	total->host = NULL;
+	total->pid = -1;
+	snapshot_analyse(total);
+	json_t *stats = snapshot_to_json(total);
+	snapshot_free(total);
+	return stats;
+}
 
 char *stats_dump(const json_t *stats)
 {
@@ -14,170 +217,4 @@ char *stats_dump(const json_t *stats)
 	char *line = gale_sprintf("%s\n", text);
 	free(text);
 	return line;
-}
-
-static int longer_first(const void *left, const void *right)
-{
-	long long a = integer_at(*(json_t *const *)left, "duration_ns");
-	long long b = integer_at(*(json_t *const *)right, "duration_ns");
-	return (a < b) - (a > b);
-}
-
-void stats_rank_stalls(json_t *stats)
-{
-	json_t *stalls = member(stats, "stalls"), *ranked = json_array();
-	size_t count = json_array_size(stalls);
-	json_t **order = gale_alloc(count + 1, sizeof(json_t *));
-	for (size_t i = 0; i < count; i++)
-		order[i] = json_array_get(stalls, i);
-	qsort(order, count, sizeof(json_t *), longer_first);
-	for (size_t i = 0; i < count; i++)
-		json_array_append(ranked, order[i]);
-	free(order);
-	json_object_set_new(stats, "stalls", ranked);
-}
-
-static bool is_among(const char *key, const char *const *keys, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(key, keys[i]) == 0)
-			return true;
-	return false;
-}
-
-// Numbers add up, except for these, of which the greatest stands. Quantiles cannot be merged, so
-// the worst worker's are an upper bound.
-static const char *const greatest[] = { "version", "uptime", "seconds", "parallelism", "ring_fill",
-					"p50",     "p99",    "p999",    "max" };
-
-static void add_object(json_t *total, json_t *part, bool all_add)
-{
-	const char *key;
-	json_t *value;
-	json_object_foreach(part, key, value) {
-		json_t *sum = member(total, key);
-		if (sum == NULL) {
-			json_object_set_new(total, key, json_deep_copy(value));
-		} else if (json_is_object(value)) {
-			add_object(sum, value, !all_add && strcmp(key, "counters") == 0);
-		} else if (!all_add && is_among(key, greatest, GALE_COUNT(greatest))) {
-			if (json_number_value(value) > json_number_value(sum))
-				json_object_set_new(total, key, json_copy(value));
-		} else if (json_is_integer(value)) {
-			json_int_t wrapped;
-			__builtin_add_overflow(json_integer_value(sum), json_integer_value(value),
-					       &wrapped);
-			json_integer_set(sum, wrapped);
-		} else if (json_is_real(value)) {
-			json_real_set(sum, json_real_value(sum) + json_real_value(value));
-		}
-	}
-	if (!all_add && integer_at(total, "count"))
-		json_real_set(member(total, "mean"),
-			      number_at(total, "sum") / number_at(total, "count"));
-}
-
-static void add_figures(json_t *total, json_t *part)
-{
-	add_object(total, part, false);
-}
-
-static bool agree(const json_t *left, const json_t *right, const char *key)
-{
-	return text_is(left, key, text_at(right, key));
-}
-
-static bool same_edge(const json_t *left, const json_t *right)
-{
-	return agree(left, right, "from") && agree(left, right, "to") &&
-	       agree(left, right, "stream");
-}
-
-static bool same_machine(const json_t *left, const json_t *right)
-{
-	return agree(left, right, "host");
-}
-
-static bool same_cpu(const json_t *left, const json_t *right)
-{
-	return integer_at(left, "cpu") == integer_at(right, "cpu");
-}
-
-// An element that has no match is appended; one that has goes to `add`, if there is one.
-static void add_matching(json_t *totals, const json_t *parts,
-			 bool (*same)(const json_t *, const json_t *),
-			 void (*add)(json_t *total, json_t *part))
-{
-	json_t *part;
-	size_t i;
-	json_array_foreach(parts, i, part) {
-		size_t at = 0;
-		while (at < json_array_size(totals) && !same(json_array_get(totals, at), part))
-			at++;
-		if (at == json_array_size(totals))
-			json_array_append(totals, part);
-		else if (add)
-			add(json_array_get(totals, at), part);
-	}
-}
-
-// A worker sees only the CPUs that it may use.
-static void add_machine(json_t *total, json_t *part)
-{
-	add_matching(member(total, "cpus"), member(part, "cpus"), same_cpu, NULL);
-}
-
-// The seconds are lined up by the newest.
-static void add_history(json_t *totals, const json_t *parts)
-{
-	size_t count = json_array_size(parts);
-	for (size_t back = 1; back <= count; back++) {
-		json_t *part = json_array_get(parts, count - back);
-		if (back > json_array_size(totals))
-			json_array_insert(totals, 0, part);
-		else
-			add_figures(json_array_get(totals, json_array_size(totals) - back), part);
-	}
-}
-
-static const char *const placed[] = { "lcores", "tasks", "ports", "stalls" };
-
-static void mark_items(json_t *worker, size_t position)
-{
-	if (member(worker, "worker") == NULL)
-		json_object_set_new(worker, "worker", json_integer((json_int_t)position));
-	json_t *item;
-	size_t i;
-	for (size_t k = 0; k < GALE_COUNT(placed); k++) {
-		json_array_foreach(member(worker, placed[k]), i, item) {
-			json_object_set(item, "worker", member(worker, "worker"));
-			json_object_set(item, "host", member(worker, "host"));
-		}
-	}
-	json_object_set(json_array_get(member(worker, "machines"), 0), "host",
-			member(worker, "host"));
-	json_object_del(worker, "worker");
-	json_object_del(worker, "host");
-	json_object_del(worker, "pid");
-}
-
-json_t *stats_merge(const json_t *workers)
-{
-	json_t *total = json_pack("{s{} s[] s[] s[] s[] s[] s[]}", "components", "lcores", "tasks",
-				  "edges", "ports", "stalls", "machines");
-	for (size_t i = 0; i < json_array_size(workers); i++) {
-		json_t *part = json_deep_copy(json_array_get(workers, i));
-		mark_items(part, i);
-		for (size_t k = 0; k < GALE_COUNT(placed); k++)
-			json_array_extend(member(total, placed[k]), member(part, placed[k]));
-		add_matching(member(total, "edges"), member(part, "edges"), same_edge, add_figures);
-		add_matching(member(total, "machines"), member(part, "machines"), same_machine,
-			     add_machine);
-		add_history(member(total, "history"), member(part, "history"));
-		add_figures(total, part);
-		json_decref(part);
-	}
-	stats_rank_stalls(total);
-	stats_name_bottleneck(total);
-	return total;
 }

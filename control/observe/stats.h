@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What is done to whole statistics (docs/metrics.md), wherever they were measured.
+// Snapshots as JSON (docs/metrics.md), which is how they pass from one process to another.
 #pragma once
 
 #include <jansson.h>
 
-enum { STATS_VERSION = 1 };
+#include "control/observe/snapshot.h"
 
-// Indented, and with a final newline. Free it.
-char *stats_dump(const json_t *stats);
+json_t *snapshot_to_json(const struct snapshot *snapshot);
 
-// Sets `bottleneck`, from the last second or, once the topology has ended, the whole run.
-void stats_name_bottleneck(json_t *stats);
-
-// Sorts `stalls`, longest first.
-void stats_rank_stalls(json_t *stats);
+// This never fails: a member that is missing or of another type reads as empty, and an unknown one
+// is ignored, so that different versions of Gale can read each other's statistics.
+struct snapshot *snapshot_from_json(const json_t *stats);
 
 // One topology's statistics from an array of those of its workers. Lcores, tasks, ports and stalls
-// are marked with each one's `host` and `worker` (its position, if it has none).
+// gain their worker's `host` and `worker` members; the latter defaults to its place in the array.
 json_t *stats_merge(const json_t *workers);
+
+// Indented text with a final newline. The caller frees it.
+char *stats_dump(const json_t *stats);

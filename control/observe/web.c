@@ -12,10 +12,13 @@
 
 #include "control/observe/fields.h"
 #include "control/observe/metrics.h"
+#include "control/observe/observer.h"
 #include "control/observe/stats.h"
+#include "dataplane/components/output/prometheus_text.h"
 
 struct web {
 	struct client *client;
+	struct observer *observer; // NULL if the topologies run in other processes
 	gale_address address;
 	gale_http_server server;
 	struct evhttp *http;
@@ -50,7 +53,8 @@ static void send_stats(struct web *web, struct evhttp_request *request)
 	struct evkeyvalq query;
 	evhttp_parse_query_str(text ? text : "", &query);
 	const char *name = evhttp_find_header(&query, "name");
-	json_t *list = name ? NULL : client_ask(web->client, "{ss}", "verb", "list");
+	json_t *list =
+		name || web->observer ? NULL : client_ask(web->client, "{ss}", "verb", "list");
 	if (name == NULL)
 		name = text_at(json_array_get(member(list, "topologies"), 0), "name");
 	send_json(request, ask_stats(web->client, name, evhttp_find_header(&query, "history")));
@@ -60,24 +64,29 @@ static void send_stats(struct web *web, struct evhttp_request *request)
 
 static void send_metrics(struct web *web, struct evhttp_request *request)
 {
-	json_t *list = client_ask(web->client, "{ss}", "verb", "list");
-	json_t *all = json_array(), *topology;
-	size_t i;
-	json_array_foreach(member(list, "topologies"), i, topology) {
-		json_t *stats = ask_stats(web->client, text_at(topology, "name"), false);
+	struct snapshot **snapshots = NULL;
+	size_t count = 0, i;
+	json_t *list = web->observer ? NULL : client_ask(web->client, "{ss}", "verb", "list"),
+	       *item;
+	if (web->observer)
+		GALE_APPEND(snapshots, count, observer_snapshot(web->observer, false));
+	json_array_foreach(member(list, "topologies"), i, item) {
+		json_t *stats = ask_stats(web->client, text_at(item, "name"), false);
 		if (!reply_error(stats))
-			json_array_append(all, stats);
+			GALE_APPEND(snapshots, count, snapshot_from_json(stats));
 		json_decref(stats);
 	}
 	gale_buffer text = { 0 };
 	if (reply_error(list))
 		gale_buffer_printf(&text, "%s\n", reply_error(list));
 	else
-		metrics_write(&text, all);
+		metrics_write(&text, snapshots, count);
 	gale_http_reply(request, reply_error(list) ? HTTP_SERVUNAVAIL : HTTP_OK,
-			"text/plain; version=0.0.4; charset=utf-8", text.data, text.size);
+			PROMETHEUS_CONTENT_TYPE, text.data, text.size);
 	gale_buffer_free(&text);
-	json_decref(all);
+	while (count)
+		snapshot_free(snapshots[--count]);
+	free(snapshots);
 	json_decref(list);
 }
 
@@ -114,10 +123,11 @@ static void handle(struct evhttp_request *request, void *argument)
 }
 
 struct web *web_start(struct event_base *base, const char *address, struct client *client,
-		      char **why)
+		      struct observer *observer, char **why)
 {
 	struct web *web = gale_alloc(1, sizeof(*web));
 	web->client = client;
+	web->observer = observer;
 	web->server = (gale_http_server){ .handle = handle, .argument = web };
 	const char *cause = gale_parse_address(address, 0, &web->address);
 	if (cause == NULL)

@@ -5,10 +5,12 @@
 #include "control/observe/client.h"
 
 struct event_base;
+struct observer;
 struct web;
 
-// `address` is ADDRESS:PORT, or a port for loopback. NULL on failure, with *why to free.
+// `address` is ADDRESS:PORT, or a port for loopback. A worker that serves its own statistics passes
+// its `observer` too, and others pass NULL. Returns NULL on failure, with *why to free.
 struct web *web_start(struct event_base *base, const char *address, struct client *client,
-		      char **why);
+		      struct observer *observer, char **why);
 const char *web_url(const struct web *web);
 void web_stop(struct web *web); // accepts NULL

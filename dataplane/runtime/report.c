@@ -9,33 +9,46 @@
 // A task may warn this many times at once, and then once a second.
 enum { WARNING_BURST = 10 };
 
-static bool same_counter(const gale_counter_spec *a, const gale_counter_spec *b)
-{
-	return a->subject == b->subject && strcmp(a->name, b->name) == 0 &&
-	       strcmp(a->label, b->label) == 0;
-}
+#define PACKETS_PREFIX "packets."
+#define PORT_PREFIX "port."
 
 gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
 {
 	spec.label = spec.label ?: "";
+	char *full_name =
+		spec.subject == GALE_OF_PORT
+			? gale_sprintf(PORT_PREFIX "%s.%s", spec.label, spec.name)
+			: gale_sprintf("%s%s", spec.subject ? PACKETS_PREFIX : "", spec.name);
 	pthread_mutex_lock(&task->report_lock);
 	struct named_counter **link = &task->counters;
-	while (*link && !same_counter(&(*link)->spec, &spec))
+	while (*link && strcmp((*link)->full_name, full_name) != 0)
 		link = &(*link)->next;
 	if (!*link) {
 		spec.name = gale_strdup(spec.name);
 		spec.label = gale_strdup(spec.label);
 		*link = alloc_lines(sizeof **link);
-		(*link)->spec = spec;
+		**link =
+			(struct named_counter){ .spec = spec, .full_name = gale_strdup(full_name) };
 	}
 	gale_counter *counter = &(*link)->counter;
 	pthread_mutex_unlock(&task->report_lock);
+	free(full_name);
 	return counter;
 }
 
+// docs/metrics.md lets a plugin give a counter's subject in its name. Only this reads such names.
 gale_counter *gale_counter_new(gale_task *task, const char *name)
 {
-	return gale_counter_make(task, (gale_counter_spec){ name });
+	const size_t packets = strlen(PACKETS_PREFIX), port = strlen(PORT_PREFIX);
+	char *copy = strdupa(name), *dot = strrchr(copy, '.');
+	gale_counter_spec spec = { name };
+	if (strncmp(name, PACKETS_PREFIX, packets) == 0) {
+		spec = (gale_counter_spec){ name + packets, GALE_TOTAL, GALE_OF_PACKETS };
+	} else if (strncmp(name, PORT_PREFIX, port) == 0 && dot >= copy + port) {
+		*dot = '\0';
+		spec = (gale_counter_spec){ dot + 1, GALE_TOTAL, GALE_OF_PORT, copy + port };
+	}
+	return gale_counter_make(task, spec);
 }
 
 static void set_note(gale_task *task, const char *name, char *text)
@@ -58,8 +71,9 @@ void gale_note(gale_task *task, const char *name, const char *format, ...)
 	set_note(task, name, FORMAT_ARGUMENTS(format));
 }
 
-// Messages quote what users and peers sent, which must not drive the terminal.
-static char *describe(const gale_task *task, const char *message)
+// A message may quote what a user or a peer sent, so its control characters are replaced before it
+// reaches a terminal.
+static char *message_line(const gale_task *task, const char *message)
 {
 	char *line = gale_sprintf("%s: %s", task->component->name, message);
 	for (char *at = line; *at; at++)
@@ -83,7 +97,7 @@ void gale_warn(gale_task *task, const char *format, ...)
 {
 	char *message = FORMAT_ARGUMENTS(format);
 	if (may_warn(task)) {
-		char *line = describe(task, message);
+		char *line = message_line(task, message);
 		fprintf(stderr, "gale: %s\n", line);
 		free(line);
 	}
@@ -92,7 +106,7 @@ void gale_warn(gale_task *task, const char *format, ...)
 
 static void fail_run(gale_task *task, char *message)
 {
-	engine_fail(task->engine, describe(task, message));
+	engine_fail(task->engine, message_line(task, message));
 	free(message);
 }
 
@@ -134,6 +148,7 @@ void reports_free(gale_task *task)
 		task->counters = named->next;
 		free((char *)named->spec.name);
 		free((char *)named->spec.label);
+		free(named->full_name);
 	}
 	for (struct note *note; (note = task->notes); free(note)) {
 		task->notes = note->next;

@@ -26,7 +26,8 @@ typedef struct {
 
 GALE_API gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec);
 
-// Short forms for a total and a gauge of the component.
+// Short forms for a total and a gauge of the component. gale_counter_new also takes the names
+// packets.TERM and port.LABEL.WHAT, for totals of those subjects.
 GALE_API gale_counter *gale_counter_new(gale_task *task, const char *name);
 
 static inline gale_counter *gale_gauge_new(gale_task *task, const char *name)

@@ -8,12 +8,14 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	json_t *workers = json_loadb((const char *)data, size, 0, NULL);
-	json_t *topologies = json_pack("[o]", stats_merge(workers));
+	json_t *stats = stats_merge(workers);
+	struct snapshot *snapshot = snapshot_from_json(stats);
 	gale_buffer text = { 0 };
-	metrics_write(&text, topologies);
-	free(stats_dump(topologies));
+	metrics_write(&text, &snapshot, 1);
+	free(stats_dump(stats));
 	gale_buffer_free(&text);
-	json_decref(topologies);
+	snapshot_free(snapshot);
+	json_decref(stats);
 	json_decref(workers);
 	return 0;
 }

@@ -5,8 +5,7 @@
 
 #include <criterion/criterion.h>
 
-#include "control/observe/describe.h"
-#include "control/observe/fields.h"
+#include "control/observe/monitor.h"
 
 Test(observe, periods_equal_differences_of_the_totals)
 {
@@ -38,43 +37,39 @@ Test(observe, periods_equal_differences_of_the_totals)
 Test(observe, quantiles_are_within_three_percent)
 {
 	enum { SAMPLES = 5000 };
-	static const struct {
-		const char *name;
-		unsigned rank;
-	} wanted[] = { { "p50", 2500 }, { "p99", 4950 }, { "p999", 4995 }, { "max", 5000 } };
+	static const unsigned ranks[] = { 2500, 4950, 4995, 5000 };
 	unsigned short seed[3] = { 2 };
 	for (unsigned trial = 0; trial < 200; trial++) {
-		struct histogram histogram = { 0 };
+		struct monitor_totals totals = { 0 };
 		int64_t sorted[SAMPLES];
 		double value = exp2(30 * erand48(seed));
 		for (unsigned i = 0; i < SAMPLES; i++) {
 			value *= 1 + erand48(seed) / 400;
-			histogram_record(&histogram, sorted[i] = (int64_t)value, 1);
+			histogram_record(&totals.first, sorted[i] = (int64_t)value, 1);
 		}
-		json_t *summary = describe_histogram(&histogram, histogram.max.value);
-		cr_assert_eq(integer_at(summary, "count"), SAMPLES);
-		for (size_t i = 0; i < GALE_COUNT(wanted); i++)
-			cr_assert_float_eq(number_at(summary, wanted[i].name) /
-						   sorted[wanted[i].rank - 1],
-					   1, 0.03);
-		json_decref(summary);
+		struct snapshot_period periods[SNAPSHOT_SPANS];
+		monitor_periods(periods, &(struct series){ 0 }, &totals, sizeof(totals));
+		const struct snapshot_histogram *summary = &periods[WHOLE_RUN].first;
+		const double found[] = { summary->p50, summary->p99, summary->p999, summary->max };
+		cr_assert_eq(summary->count, SAMPLES);
+		for (size_t i = 0; i < GALE_COUNT(ranks); i++)
+			cr_assert_float_eq(found[i] / sorted[ranks[i] - 1], 1, 0.03);
 	}
 }
 
 Test(observe, an_old_maximum_leaves_the_last_second)
 {
-	static struct task_reading reading;
+	static struct monitor_totals totals;
 	struct series series = { 0 };
-	histogram_record(&reading.service, 1000003, 1);
-	series_close_second(&series, &reading, sizeof(reading));
-	histogram_record(&reading.service, 20, 1);
-	series_close_second(&series, &reading, sizeof(reading));
+	histogram_record(&totals.second, 1000003, 1);
+	series_close_second(&series, &totals, sizeof(totals));
+	histogram_record(&totals.second, 20, 1);
+	series_close_second(&series, &totals, sizeof(totals));
 
-	json_t *task = json_object();
-	describe_task(task, &series, &reading);
-	cr_assert_eq(integer_at(member(task, "service_ns"), "max"), 1000003);
-	cr_assert_eq(integer_at(member(member(task, "last_second"), "service_ns"), "max"), 20);
-	json_decref(task);
+	struct snapshot_period periods[SNAPSHOT_SPANS];
+	monitor_periods(periods, &series, &totals, sizeof(totals));
+	cr_assert_eq(periods[WHOLE_RUN].service_ns.max, 1000003);
+	cr_assert_eq(periods[LAST_SECOND].service_ns.max, 20);
 	series_clear(&series);
 }
 

@@ -57,10 +57,11 @@ Test(observe, the_bottleneck_is_what_holds_the_rest_back)
 	};
 	for (size_t i = 0; i < GALE_COUNT(cases); i++) {
 		json_t *stats = make_stats(cases[i].tasks, cases[i].preempted);
-		stats_name_bottleneck(stats);
-		const json_t *bottleneck = member(stats, "bottleneck");
-		cr_expect_str_eq(text_at(bottleneck, "kind"), cases[i].kind, "case %zu", i);
-		cr_expect_str_eq(text_at(bottleneck, "task"), cases[i].task, "case %zu", i);
+		struct snapshot *snapshot = snapshot_from_json(stats);
+		snapshot_analyse(snapshot);
+		cr_expect_str_eq(snapshot->bottleneck.kind, cases[i].kind, "case %zu", i);
+		cr_expect_str_eq(snapshot->bottleneck.task ?: "", cases[i].task, "case %zu", i);
+		snapshot_free(snapshot);
 		json_decref(stats);
 	}
 }
@@ -76,10 +77,25 @@ static json_t *parse(const char *text)
 	return value;
 }
 
+// A merged object has every member, also those that the made-up workers leave out.
+static bool includes(const json_t *found, json_t *expected)
+{
+	bool same = json_array_size(found) == json_array_size(expected);
+	const char *key;
+	json_t *part;
+	size_t i;
+	json_array_foreach(expected, i, part)
+		same &= includes(json_array_get(found, i), part);
+	json_object_foreach(expected, key, part)
+		same &= includes(member(found, key), part);
+	return json_is_array(expected) || json_is_object(expected) ? same
+								   : json_equal(found, expected);
+}
+
 static void expect_member(const json_t *stats, const char *key, const char *text)
 {
 	json_t *expected = parse(text);
-	cr_expect(json_equal(member(stats, key), expected), "%s differs", key);
+	cr_expect(includes(member(stats, key), expected), "%s differs", key);
 	json_decref(expected);
 }
 

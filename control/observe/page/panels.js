@@ -85,8 +85,7 @@ export function drops({ stats, period }) {
 export function details({ stats }) {
   return Object.entries(stats.components).flatMap(([name, { counters, notes }]) => {
     const entries = [
-      ...Object.entries(counters).filter(([key]) => !key.startsWith("packets."))
-        .map(([key, value]) => [key, exact(value)]),
+      ...Object.entries(counters).map(([key, value]) => [key, exact(value)]),
       ...Object.entries(notes),
     ];
     const terms = entries.flatMap(([key, value]) => [html("dt", "", key), html("dd", "", value)]);

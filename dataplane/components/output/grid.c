@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Cells as people read them, and their alignment.
+// Aligns cells in columns, and formats the fields of tuples as cells.
 #include <math.h>
 #include <netinet/in.h>
 
@@ -10,10 +10,38 @@
 
 enum {
 	GAP = 2,
-	PADDED_MAX = 64, // a wider cell pushes its own row out, not all the others
+	PADDED_MAX =
+		64, // a wider cell shifts the rest of its own row, and does not widen the column
 	DATE_SIZE = sizeof "2000-01-01" - 1,
 	CLOCK_SIZE = sizeof "00:00:00.000000" - 1,
 };
+
+bool grid_fit(struct grid_column *column, size_t width)
+{
+	const bool grows = width > column->width && width <= PADDED_MAX;
+	column->width = grows ? width : column->width;
+	return grows;
+}
+
+void grid_add_cell(struct grid_line *line, const struct grid_column *column,
+		   const gale_buffer *text, size_t width)
+{
+	const size_t padding = column->width > width ? column->width - width : 0;
+	line->spaces += column->right_aligned ? padding : 0;
+	if (text->size) {
+		memset(gale_buffer_room(line->out, line->spaces), ' ', line->spaces);
+		line->out->size += line->spaces;
+		line->spaces = 0;
+		gale_buffer_add(line->out, text->data, text->size);
+	}
+	line->spaces += GAP + (column->right_aligned ? 0 : padding);
+}
+
+void grid_end_line(struct grid_line *line)
+{
+	gale_buffer_add_char(line->out, '\n');
+	line->spaces = 0;
+}
 
 static const char *protocol_name(uint8_t protocol)
 {
@@ -25,7 +53,7 @@ static const char *protocol_name(uint8_t protocol)
 	return names[protocol];
 }
 
-// NULL for a number that may name something, as a port does, and so must stay exact.
+// Returns NULL for a number that may be an identifier, such as a port, and so must not be rounded.
 static const char *unit_of(const gale_field *field)
 {
 	static const char *const units[][2] = {
@@ -91,44 +119,24 @@ static bool is_shown(const struct grid *grid, uint32_t column, const gale_field 
 	return column == grid->columns->count || (field != window && !gale_field_is_mark(field));
 }
 
-// Returns whether a column that has another after it grew.
+// Widens the columns to fit the row. Returns whether that moved any heading.
 static bool measure(struct grid *grid, const void *row, const gale_field *window)
 {
 	bool moved = false;
-	for (uint32_t i = 0; i < grid->columns->count; i++) {
-		size_t width = is_shown(grid, i, window) ? render(grid, i, row) : 0;
-		if (width > grid->widths[i] && width <= PADDED_MAX) {
-			grid->widths[i] = width;
-			moved |= i + 1 < grid->columns->count ||
-				 gale_kind_is_number(grid->columns->fields[i].kind);
-		}
-	}
+	for (uint32_t i = 0; i < grid->columns->count; i++)
+		if (is_shown(grid, i, window) && grid_fit(&grid->layout[i], render(grid, i, row)))
+			moved |= i + 1 < grid->columns->count || grid->layout[i].right_aligned;
 	return moved;
 }
 
 static void draw_line(struct grid *grid, gale_buffer *out, const void *row,
 		      const gale_field *window)
 {
-	size_t spaces = 0;
-	for (uint32_t i = 0; i <= grid->columns->count; i++) {
-		if (!is_shown(grid, i, window))
-			continue;
-		size_t width = render(grid, i, row);
-		size_t padding = grid->widths[i] > width ? grid->widths[i] - width : 0;
-		if (i < grid->columns->count &&
-		    gale_kind_is_number(grid->columns->fields[i].kind)) {
-			spaces += padding;
-			padding = 0;
-		}
-		if (grid->cell.size) {
-			memset(gale_buffer_room(out, spaces), ' ', spaces);
-			out->size += spaces;
-			spaces = 0;
-			gale_buffer_add(out, grid->cell.data, grid->cell.size);
-		}
-		spaces += padding + GAP;
-	}
-	gale_buffer_add_char(out, '\n');
+	struct grid_line line = { out };
+	for (uint32_t i = 0; i <= grid->columns->count; i++)
+		if (is_shown(grid, i, window))
+			grid_add_cell(&line, &grid->layout[i], &grid->cell, render(grid, i, row));
+	grid_end_line(&line);
 }
 
 // Takes the date from the row's first time. Returns whether it changed.
@@ -170,6 +178,8 @@ static void draw_caption(struct grid *grid, gale_buffer *out, const void *row,
 void grid_draw(struct grid *grid, gale_buffer *out, void *const *rows, size_t count,
 	       const gale_field *window, bool heading)
 {
+	for (uint32_t i = 0; i < grid->columns->count; i++)
+		grid->layout[i].right_aligned = gale_kind_is_number(grid->columns->fields[i].kind);
 	heading |= choose_date(grid, rows[0]);
 	measure(grid, NULL, window);
 	for (size_t i = 0; i < count; i++)

@@ -1,49 +1,47 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // prometheus: cumulative counters and gauges, a series for each combination of labels.
-#include <math.h>
 #include <stdlib.h>
 
 #include <gale/table.h>
-#include <gale/value.h>
 
 #include "prometheus.h"
 
 #define LINGER_STEP (100 * GALE_MILLISECOND)
-#define OVERFLOW_LABELS "{overflow=\"true\"}"
+#define OVERFLOW_LABELS "overflow=\"true\""
 
 enum {
 	LABELS_MAX = 4096, // bytes; longer ones count as overflow
 	SERIES_A_STEP = 256,
 };
 
-union sample {
+union prometheus_sample {
 	uint64_t integer;
 	double real;
 };
 
-// Its key is its labels as they are written, so that no two series can look alike.
-struct series {
+// A series is keyed by its labels as the page shows them, so that no two series can look alike.
+struct prometheus_series {
 	int64_t updated; // on gale_clock
-	int64_t gauged; // the event time of its gauges
-	union sample samples[];
+	int64_t gauge_time; // the event time of the row that last set its gauges
+	union prometheus_sample samples[];
 };
 
 struct exporter {
 	const struct prometheus_options *options;
 	const gale_field **labels, **sources, *time, *overflow_mark;
 	gale_table *table;
-	struct series *overflow;
+	struct prometheus_series *overflow;
 	gale_buffer keys;
 	gale_counter *series_count, *overflowed;
 
 	struct exposition exposition;
-	gale_buffer *page; // being made, as far as:
+	gale_buffer *page; // while one is being made; the next two say how far it has got
 	size_t metric;
 	gale_table_cursor page_cursor;
 
 	bool sweeping;
 	gale_table_cursor sweep_cursor;
-	int64_t leave_at; // 0 before the end of input
+	int64_t linger_until; // 0 before the end of input
 };
 
 static bool prepare(gale_task *task)
@@ -51,7 +49,8 @@ static bool prepare(gale_task *task)
 	struct exporter *exporter = gale_state(task);
 	const struct prometheus_options *options = gale_options(task);
 	const gale_schema *input = gale_input(task);
-	size_t series_size = sizeof(struct series) + options->metric_count * sizeof(union sample);
+	size_t series_size = sizeof(struct prometheus_series) +
+			     options->metric_count * sizeof(union prometheus_sample);
 	*exporter = (struct exporter){
 		.options = options,
 		.labels = gale_alloc(options->labels.count + 1, sizeof(gale_field *)),
@@ -85,28 +84,14 @@ static void cleanup(gale_task *task)
 	free(exporter->overflow);
 }
 
-static void format_labels(gale_buffer *out, const gale_field **labels, const void *row)
-{
-	for (const gale_field **label = labels; *label; label++) {
-		const void *value = gale_field_in(row, *label);
-		gale_buffer_add_char(out, label == labels ? '{' : ',');
-		gale_buffer_add_string(out, (*label)->name);
-		gale_buffer_add_string(out, "=\"");
-		if ((*label)->kind == GALE_TEXT)
-			gale_format_prometheus(out, ((const gale_text *)value)->data,
-					       ((const gale_text *)value)->size);
-		else
-			gale_format_text(out, (*label)->kind, value);
-		gale_buffer_add_string(out, label[1] ? "\"" : "\"}");
-	}
-}
-
-static struct series *series_of(struct exporter *exporter, const void *row)
+static struct prometheus_series *series_of(struct exporter *exporter, const void *row)
 {
 	if (exporter->overflow_mark && *(const bool *)gale_field_in(row, exporter->overflow_mark))
 		return NULL;
 	exporter->keys.size = 0;
-	format_labels(&exporter->keys, exporter->labels, row);
+	for (const gale_field **label = exporter->labels; *label; label++)
+		prometheus_add_label(&exporter->keys, (*label)->name, (*label)->kind,
+				     gale_field_in(row, *label));
 	gale_text key = { gale_buffer_string(&exporter->keys), exporter->keys.size };
 	void *series = NULL;
 	if (gale_table_count(exporter->table) >= (size_t)exporter->options->max_series)
@@ -116,8 +101,9 @@ static struct series *series_of(struct exporter *exporter, const void *row)
 	return series;
 }
 
-// A counter never falls, so it passes over negative amounts.
-static void add_to_counter(union sample *sample, const gale_field *source, const void *row)
+// A counter never falls, so it ignores negative amounts.
+static void add_to_counter(union prometheus_sample *sample, const gale_field *source,
+			   const void *row)
 {
 	if (!source) {
 		sample->integer++;
@@ -131,12 +117,13 @@ static void add_to_counter(union sample *sample, const gale_field *source, const
 		sample->real += amount;
 }
 
-static void update(struct exporter *exporter, struct series *series, const void *row, int64_t now)
+static void update(struct exporter *exporter, struct prometheus_series *series, const void *row,
+		   int64_t now)
 {
 	int64_t time = exporter->time ? *(const int64_t *)gale_field_in(row, exporter->time) : 0;
-	bool latest = !series->updated || time >= series->gauged;
+	bool latest = !series->updated || time >= series->gauge_time;
 	series->updated = now;
-	series->gauged = latest ? time : series->gauged;
+	series->gauge_time = latest ? time : series->gauge_time;
 	for (size_t i = 0; i < exporter->options->metric_count; i++) {
 		const gale_field *source = exporter->sources[i];
 		if (exporter->options->metrics[i].counter)
@@ -155,7 +142,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	int64_t now = gale_clock();
 	for (unsigned i = 0; i < count; i++) {
 		const char *row = (const char *)rows + i * row_size;
-		struct series *series = series_of(exporter, row);
+		struct prometheus_series *series = series_of(exporter, row);
 		gale_count(exporter->overflowed, !series);
 		update(exporter, series ? series : exporter->overflow, row, now);
 	}
@@ -163,22 +150,26 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	return count;
 }
 
-static void add_sample(struct exporter *exporter, gale_text labels, const struct series *series)
+static void add_sample(struct exporter *exporter, gale_text labels,
+		       const struct prometheus_series *series)
 {
-	const struct metric *metric = &exporter->options->metrics[exporter->metric];
+	const struct prometheus_metric *metric = &exporter->options->metrics[exporter->metric];
 	const gale_field *source = exporter->sources[exporter->metric];
 	bool real = !metric->counter || (source && source->kind == GALE_DOUBLE);
-	gale_buffer_add_string(exporter->page, metric->name);
-	gale_buffer_add(exporter->page, labels.data, labels.size);
-	gale_buffer_add_char(exporter->page, ' ');
-	gale_format_text(exporter->page, real ? GALE_DOUBLE : GALE_U64,
-			 &series->samples[exporter->metric]);
-	gale_buffer_add_char(exporter->page, '\n');
+	prometheus_add_sample(exporter->page, metric->name, "", labels,
+			      real ? GALE_DOUBLE : GALE_U64, &series->samples[exporter->metric]);
+}
+
+static void begin_metric(struct exporter *exporter)
+{
+	const struct prometheus_metric *metric = &exporter->options->metrics[exporter->metric];
+	prometheus_add_heading(exporter->page, metric->name, metric->counter ? "counter" : "gauge",
+			       metric->help);
 }
 
 static void continue_page(struct exporter *exporter)
 {
-	const struct metric *metrics = exporter->options->metrics;
+	const struct prometheus_metric *metrics = exporter->options->metrics;
 	void *some[SERIES_A_STEP];
 	unsigned count =
 		gale_table_walk(exporter->table, &exporter->page_cursor, some, SERIES_A_STEP);
@@ -192,7 +183,7 @@ static void continue_page(struct exporter *exporter)
 			   exporter->overflow);
 	exporter->page_cursor = (gale_table_cursor){ 0 };
 	if (++exporter->metric < exporter->options->metric_count) {
-		gale_buffer_add_string(exporter->page, metrics[exporter->metric].heading);
+		begin_metric(exporter);
 	} else {
 		gale_io_send(exporter->exposition.io, exporter->page);
 		exporter->page = NULL;
@@ -206,7 +197,7 @@ static void continue_sweep(struct exporter *exporter)
 		gale_table_walk(exporter->table, &exporter->sweep_cursor, some, SERIES_A_STEP);
 	int64_t oldest = gale_clock() - exporter->options->expire;
 	for (unsigned i = 0; i < count; i++)
-		if (((struct series *)some[i])->updated < oldest)
+		if (((struct prometheus_series *)some[i])->updated < oldest)
 			gale_table_remove(exporter->table, some[i]);
 	gale_counter_set(exporter->series_count, gale_table_count(exporter->table));
 	exporter->sweeping = count == SERIES_A_STEP;
@@ -219,9 +210,9 @@ static gale_step resume(gale_task *task)
 {
 	struct exporter *exporter = gale_state(task);
 	if (!exporter->page && (exporter->page = gale_io_receive(exporter->exposition.io))) {
-		exporter->exposition.last_page = exporter->leave_at != 0;
+		exporter->exposition.last_page = exporter->linger_until != 0;
 		exporter->page->size = exporter->metric = 0;
-		gale_buffer_add_string(exporter->page, exporter->options->metrics[0].heading);
+		begin_metric(exporter);
 	}
 	if (exporter->page)
 		continue_page(exporter);
@@ -235,7 +226,7 @@ static gale_step resume(gale_task *task)
 static void tick(gale_task *task)
 {
 	struct exporter *exporter = gale_state(task);
-	exporter->sweeping = !exporter->leave_at;
+	exporter->sweeping = !exporter->linger_until;
 	gale_wake(task);
 }
 
@@ -246,13 +237,13 @@ static gale_step flush(gale_task *task)
 	if (__atomic_load_n(&exporter->exposition.answered, __ATOMIC_RELAXED) ||
 	    (options->awaits_scrape && gale_stop_requested(task)))
 		return GALE_DONE;
-	if (!exporter->leave_at) {
-		exporter->leave_at = gale_clock() + options->linger;
+	if (!exporter->linger_until) {
+		exporter->linger_until = gale_clock() + options->linger;
 		if (options->awaits_scrape)
 			gale_warn(task, "the input has ended; waiting for a scrape of %s",
 				  options->address.text);
 	}
-	if (gale_clock() >= exporter->leave_at) {
+	if (gale_clock() >= exporter->linger_until) {
 		if (options->awaits_scrape)
 			gale_fault(task, "nothing scraped the results; set linger to wait longer");
 		return GALE_DONE;

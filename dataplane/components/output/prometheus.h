@@ -2,14 +2,15 @@
 // The options of prometheus, and the server that asks its task for a page at each scrape.
 #pragma once
 
-#include <gale/buffer.h>
 #include <gale/gale.h>
 #include <gale/net.h>
 
-struct metric {
+#include "prometheus_text.h"
+
+struct prometheus_metric {
 	const char *name;
 	const char *field; // NULL to count rows
-	const char *heading; // the HELP and TYPE lines
+	const char *help;
 	bool counter;
 };
 
@@ -18,22 +19,22 @@ struct prometheus_options {
 	gale_list labels, counters, gauges, help;
 	int64_t expire, max_series, linger;
 
-	bool awaits_scrape; // of a final result, which would otherwise be lost
+	bool awaits_scrape; // the input is finite, so its result is lost unless it is scraped
 	gale_address address;
-	struct metric *metrics;
+	struct prometheus_metric *metrics;
 	size_t metric_count;
 };
 
 bool prometheus_declare(gale_node *node, void *options);
 
-// The thread puts `page` when there is a scrape, and the task sends it back filled.
+// At a scrape the I/O thread hands `page` to the task, which fills it and sends it back.
 struct exposition {
 	gale_io *io;
 	gale_buffer page;
 	bool last_page; // it was begun after the end of input
-	bool answered; // such a page has reached a client; relaxed
+	bool answered; // such a page has reached a client; a relaxed atomic
 
-	// The thread's own. It may run before gale_io_start has returned `io`.
+	// Only the I/O thread uses these. It may run before gale_io_start has returned `io`.
 	gale_io *own_io;
 	const gale_address *address;
 	struct event_base *base;

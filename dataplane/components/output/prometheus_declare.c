@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Checks the names and fields of the metrics.
-#include <gale/value.h>
-
 #include "columns.h"
 #include "prometheus.h"
 
 #define NAME_START "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define COUNTER_SUFFIX "_total"
-// Twice the default interval of Prometheus.
+// This is twice Prometheus's default scrape interval.
 #define FINAL_LINGER (120 * GALE_SECOND)
 
 static bool check_name(gale_node *node, const char *option, const char *name)
@@ -33,36 +31,12 @@ static bool use_labels(gale_node *node, gale_list labels)
 	return columns_use_only(node, "labels", labels);
 }
 
-static const char *heading(gale_node *node, const struct prometheus_options *options,
-			   const struct metric *metric, const char *key)
-{
-	const char *help = !metric->field ? "Rows counted."
-					  : gale_node_sprintf(node, "%s %s.",
-							      metric->counter ? "Sum of" : "Latest",
-							      metric->field);
-	for (size_t i = 0; i < options->help.count; i++)
-		if (strcmp(options->help.keys[i], key) == 0)
-			help = options->help.items[i];
-	gale_buffer escaped = { 0 };
-	for (; *help; help++) {
-		if (*help == '\n' || *help == '\\')
-			gale_format_prometheus(&escaped, help, 1);
-		else
-			gale_buffer_add_char(&escaped, *help);
-	}
-	const char *text = gale_node_sprintf(node, "# HELP %s %s\n# TYPE %s %s\n", metric->name,
-					     gale_buffer_string(&escaped), metric->name,
-					     metric->counter ? "counter" : "gauge");
-	gale_buffer_free(&escaped);
-	return text;
-}
-
 static bool add_metric(gale_node *node, struct prometheus_options *options, const char *key,
 		       const char *field_name, bool counter)
 {
 	const char *option = gale_node_sprintf(node, "%s.%s", counter ? "counters" : "gauges", key);
 	const char *suffix = strrchr(key, '_');
-	struct metric metric = { .name = key, .field = field_name, .counter = counter };
+	struct prometheus_metric metric = { .name = key, .field = field_name, .counter = counter };
 	if (!check_name(node, option, key))
 		return false;
 	if (counter && (!suffix || strcmp(suffix, COUNTER_SUFFIX) != 0))
@@ -82,7 +56,12 @@ static bool add_metric(gale_node *node, struct prometheus_options *options, cons
 			return gale_refuse(node, option, "\"%s\" is %s; expected a number",
 					   field_name, gale_kind_name(field->kind));
 	}
-	metric.heading = heading(node, options, &metric, key);
+	metric.help = metric.field ? gale_node_sprintf(node, "%s %s.",
+						       counter ? "Sum of" : "Latest", metric.field)
+				   : "Rows counted.";
+	for (size_t i = 0; i < options->help.count; i++)
+		if (strcmp(options->help.keys[i], key) == 0)
+			metric.help = options->help.items[i];
 	options->metrics[options->metric_count++] = metric;
 	return true;
 }
@@ -115,15 +94,15 @@ bool prometheus_declare(gale_node *node, void *untyped)
 	options->awaits_scrape = !gale_option_given(node, "linger") && !gale_offered_live(node);
 	if (options->awaits_scrape)
 		options->linger = FINAL_LINGER;
-	// A gauge is the latest value.
+	// A gauge shows the latest value, so it needs its rows in order or with their times.
 	if (!gauges.count || gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
 	if (time && gauges.count)
 		gale_use(node, NULL, time->name);
 
-	options->metrics =
-		gale_node_alloc(node, counters.count + gauges.count, sizeof(struct metric));
+	options->metrics = gale_node_alloc(node, counters.count + gauges.count,
+					   sizeof(struct prometheus_metric));
 	for (size_t i = 0; i < counters.count; i++)
 		if (!add_metric(node, options, counters.keys[i], counters.items[i], true))
 			return false;

@@ -50,8 +50,7 @@ static void answer(void *argument)
 		if (page && exposition->last_page)
 			evhttp_request_set_on_complete_cb(request, written, exposition);
 		if (page)
-			gale_http_reply(request, HTTP_OK,
-					"text/plain; version=0.0.4; charset=utf-8", page->data,
+			gale_http_reply(request, HTTP_OK, PROMETHEUS_CONTENT_TYPE, page->data,
 					page->size);
 		else
 			reply_plainly(request, HTTP_SERVUNAVAIL, "The topology has stopped.\n");
