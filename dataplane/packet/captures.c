@@ -3,7 +3,7 @@
 //
 // - From a single uncompressed file, each task reads its own chunk, which is then in its own cache
 //   when it decodes it. Only following the chain of records is serial, so no boundary is guessed.
-// - Pipes, compressed files and merged files are read by an I/O thread.
+// - Pipes, compressed files and merged files are read ahead by a feed's I/O thread.
 // - With `loop`, the chunks are already in memory.
 #include <errno.h>
 #include <pthread.h>
@@ -11,6 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <gale/feed.h>
 #include <gale/memory.h>
 
 #include "dataplane/packet/loop.h"
@@ -24,8 +25,9 @@ struct capture_slot {
 	enum { SLOT_EMPTY, SLOT_LOADING, SLOT_LOADED, SLOT_PARSED, SLOT_IN_USE } stage;
 	uint64_t number; // of the chunk, or NO_CHUNK
 	gale_chunk chunk;
-	struct slab *slab;
-	int error; // the errno from loading
+	struct slab *slab; // for a file
+	int error; // the errno from loading it
+	gale_parcel *parcel; // from the feed; its owner is a slab
 	unsigned taken_after_stop;
 };
 
@@ -34,16 +36,17 @@ struct gale_captures {
 	struct capture_slot *slots;
 	unsigned slot_count;
 
-	// The source is `file` or `io` if one of them is set, and otherwise `loop`.
+	// The source is `file` or `feed` if one of them is set, and otherwise `loop`.
 	struct capture_reader *file;
-	gale_io *io;
+	gale_feed *feed;
 	struct capture_loop loop;
 
 	// An lcore only tries this lock, and does other work if it is taken. It protects the rest.
 	pthread_mutex_t lock;
-	uint64_t next_number, end_number;
+	uint64_t next_number;
+	uint64_t total; // of the chunks of `loop`, or else of the bytes of all files; 0 with a pipe
 	gale_frame_clock clock; // after all the chunks that have been parsed
-	gale_counter *progress; // with `io`, it is that thread's to write
+	gale_counter *progress; // towards that total
 };
 
 static void load_from_file(int fd, struct capture_slot *slot)
@@ -101,39 +104,35 @@ static void wake_tasks(const gale_captures *captures)
 	}
 }
 
-// The I/O thread. Its last slab is empty. The tasks send back the slabs that they have used.
-static void read_slabs(gale_io *io, void *argument)
+// This runs on the feed's thread. The feed wakes only the task that opened it.
+static void read_slabs(gale_feed *feed, void *argument)
 {
 	gale_captures *captures = argument;
-	captures->inputs.io = io;
-	for (bool more = true; more;) {
-		struct slab *slab = gale_io_try_take(io) ?: slab_new();
-		more = inputs_read(&captures->inputs, slab);
-		if (captures->inputs.size)
-			gale_counter_set(captures->progress, captures->inputs.position);
-		if (!gale_io_put(io, slab)) {
-			slab_free(slab);
-			return;
-		}
+	captures->inputs.io = gale_feed_io(feed);
+	gale_parcel *parcel;
+	while ((parcel = gale_feed_acquire(feed)) &&
+	       inputs_read(&captures->inputs, parcel->owner = parcel->owner ?: slab_new())) {
+		parcel->tag = captures->total ? captures->inputs.position : 0;
+		gale_feed_put(feed, parcel);
 		wake_tasks(captures);
 	}
+	gale_feed_end(feed);
+	wake_tasks(captures);
 }
 
-static gale_step take_from_thread(gale_captures *captures, struct capture_slot *slot)
+static gale_step take_from_feed(gale_captures *captures, struct capture_slot *slot)
 {
-	if (slot->slab && !gale_io_send(captures->io, slot->slab))
-		slab_free(slot->slab);
-	slot->slab = gale_io_receive(captures->io);
-	if (!slot->slab) {
+	if (slot->parcel)
+		gale_feed_release(captures->feed, slot->parcel);
+	slot->parcel = gale_feed_take(captures->feed);
+	if (!slot->parcel) {
 		slot->chunk = (gale_chunk){ .clock = captures->clock };
-		return GALE_WAITING;
+		return gale_feed_ended(captures->feed) ? GALE_DONE : GALE_WAITING;
 	}
 	slot->number = captures->next_number++;
-	slot->chunk = chunk_of_slab(slot->slab, &captures->clock);
-	if (slot->chunk.count == 0)
-		captures->end_number = captures->next_number;
-	// The other tasks must pass on the new time, or learn that the input has ended.
-	wake_tasks(captures);
+	slot->chunk = chunk_of_slab(slot->parcel->owner, &captures->clock);
+	gale_counter_set(captures->progress, slot->parcel->tag);
+	wake_tasks(captures); // so that those which wait pass on the new time
 	return GALE_BUSY;
 }
 
@@ -145,14 +144,16 @@ static gale_step take(gale_captures *captures, struct capture_slot *slot, bool s
 		slot->number = NO_CHUNK;
 	}
 	// What was read ahead from a pipe exists nowhere else, so a stop takes that much more.
-	const unsigned allowed = captures->inputs.size ? 0 : READ_AHEAD_SLABS;
-	if (captures->next_number == captures->end_number ||
-	    (stopping && slot->stage == SLOT_EMPTY && slot->taken_after_stop++ >= allowed))
+	const unsigned allowed =
+		captures->inputs.size ? 0 : READ_AHEAD_SLABS + captures->slot_count;
+	if (stopping && slot->stage == SLOT_EMPTY && slot->taken_after_stop++ >= allowed)
 		return GALE_DONE;
 	if (captures->file)
 		return take_from_file(captures, slot);
-	if (captures->io)
-		return take_from_thread(captures, slot);
+	if (captures->feed)
+		return take_from_feed(captures, slot);
+	if (captures->next_number == captures->total)
+		return GALE_DONE;
 	slot->number = captures->next_number++;
 	slot->chunk = capture_loop_chunk(&captures->loop, slot->number);
 	gale_counter_set(captures->progress, captures->next_number);
@@ -193,20 +194,29 @@ bool gale_captures_has_turn(gale_captures *captures, const gale_task *task)
 	return earliest;
 }
 
+static void free_slab(void *slab)
+{
+	slab_free(slab);
+}
+
 static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 {
 	struct capture_inputs *inputs = &captures->inputs;
-	gale_counter *total = gale_gauge_new(task, "progress.total");
+	if (passes && !capture_loop_load(&captures->loop, inputs, passes))
+		return false;
+	captures->total = passes ? captures->loop.chunk_count * passes : inputs->size;
+	gale_counter_set(gale_gauge_new(task, "progress.total"), captures->total);
 	captures->progress = gale_gauge_new(task, "progress.done");
-	if (passes) {
-		const bool loaded = capture_loop_load(&captures->loop, inputs, passes);
-		captures->end_number = captures->loop.chunk_count * passes;
-		gale_counter_set(total, captures->end_number);
-		return loaded;
+	if (passes)
+		return true;
+	if (inputs->count > 1 || !inputs->items->plain) {
+		const gale_feed_format pool = { .pool_size =
+							READ_AHEAD_SLABS + captures->slot_count,
+						.free_owner = free_slab };
+		captures->feed = gale_feed_open_with(
+			task, (gale_feed_settings){ read_slabs, captures }, &pool);
+		return captures->feed;
 	}
-	gale_counter_set(total, inputs->size);
-	if (inputs->count > 1 || !inputs->items->plain)
-		return (captures->io = gale_io_start(task, READ_AHEAD_SLABS, read_slabs, captures));
 	captures->file = capture_reader_open(inputs->items->path, NULL);
 	for (unsigned i = 0; i < captures->slot_count; i++)
 		captures->slots[i].slab = slab_new();
@@ -217,7 +227,6 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 {
 	gale_captures *captures = gale_alloc(1, sizeof *captures);
 	pthread_mutex_init(&captures->lock, NULL);
-	captures->end_number = NO_CHUNK;
 	captures->slot_count = settings.ordered ? 1 : gale_task_count(task);
 	captures->slots = gale_alloc(captures->slot_count, sizeof *captures->slots);
 	for (unsigned i = 0; i < captures->slot_count; i++)
@@ -229,16 +238,11 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 	return NULL;
 }
 
-static void discard(void *slab)
-{
-	slab_free(slab);
-}
-
 void gale_captures_close(gale_captures *captures)
 {
 	if (!captures)
 		return;
-	gale_io_stop(captures->io, discard);
+	gale_feed_close(captures->feed);
 	capture_reader_close(captures->file);
 	capture_loop_release(&captures->loop);
 	for (unsigned i = 0; i < captures->slot_count; i++)

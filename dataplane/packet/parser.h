@@ -26,8 +26,7 @@ struct capture_interface {
 // Zero-initialise one.
 struct capture_parser {
 	enum capture_state state;
-	// A phrase to follow the file's name. In the good state, it tells of frames that were
-	// skipped.
+	// A phrase to follow the file's name. In the good state, it is about skipped frames.
 	char error[160];
 
 	// Parses the whole records in these bytes, returns their total size and sets `need`.

@@ -14,8 +14,7 @@ struct slab {
 	size_t size;
 	gale_frame *frames;
 	uint32_t count;
-	gale_buffer
-		spill; // holds the first frame, if that began in an earlier slab or is too large
+	gale_buffer spill; // holds a first frame that began in an earlier slab or is too large
 };
 
 struct slab *slab_new(void);
