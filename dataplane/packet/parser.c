@@ -71,8 +71,7 @@ static size_t parse(struct capture_parser *parser, const uint8_t *bytes, size_t 
 	return used;
 }
 
-// Completes the record that began in an earlier slab. Returns how many of this slab's bytes it
-// took.
+// Completes a record that began in an earlier slab, and returns how many bytes that took.
 static size_t join(struct capture_parser *parser, struct slab *slab)
 {
 	gale_buffer *carry = &parser->carry;

@@ -78,8 +78,7 @@ static int64_t time_of(const struct capture_interface *interface, uint64_t ticks
 	return ns < 0 ? 0 : MIN(ns, GALE_FRAME_TIME_MAX);
 }
 
-// A file is refused if none of its interfaces can be decoded. Otherwise such frames count as not
-// IP.
+// Frames of such an interface count as not IP, but a file with no other kind is refused.
 static void note_unsupported(struct capture_parser *parser, uint32_t link_type, bool first_packet)
 {
 	bool refused = first_packet;

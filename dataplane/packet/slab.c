@@ -29,8 +29,7 @@ void slab_free(struct slab *slab)
 	free(slab);
 }
 
-// Another core has read this slab since it was last filled, so its cache lines are prefetched for
-// writing.
+// Another core has read this slab since it was last filled, so it is prefetched for writing.
 #ifdef __x86_64__
 __attribute__((target("prfchw")))
 #endif

@@ -110,8 +110,7 @@ static bool start_best(const struct port *port, struct ethdev *device,
 		       const struct rte_eth_dev_info *info, struct ethdev_plan *plan)
 {
 	struct ethdev_request request = { port->name->kind == PORT_PCI, port->readers };
-	// Timestamps turn off some drivers' vector path, and are useless if the clock cannot be
-	// read.
+	// Timestamps turn off some drivers' vector path, and are useless without the clock.
 	if (rte_eth_read_clock(device->id, &(uint64_t){ 0 }) == -ENOTSUP)
 		request.fallback = ETHDEV_NO_TIMESTAMPS;
 	int error;

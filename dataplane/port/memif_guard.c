@@ -35,8 +35,7 @@ static struct {
 	pthread_cond_t became_held;
 	LIST_HEAD(, memif_guard) guards;
 	struct rte_intr_handle *handle;
-	int event_fd; // counts the guards; while it is readable, EAL calls the callback again at
-		      // once
+	int event_fd; // counts the guards; while it is readable, EAL repeats the callback
 	bool held; // the thread is in the callback, and the readers may run
 	bool shared; // DPDK has several ports
 } gate = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };

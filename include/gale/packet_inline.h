@@ -108,8 +108,7 @@ GALE_ALWAYS_INLINE const uint8_t *gale_read_outer(const gale_frame *frame, gale_
 	return NULL;
 }
 
-// Replaces the key and length of the UDP packet at `ip` with those of the packet in its VXLAN
-// tunnel.
+// Replaces the key and length of the VXLAN packet at `ip` with those of the packet inside.
 static inline const uint8_t *gale_read_vxlan(const gale_frame *frame, const uint8_t *ip,
 					     gale_flow_key *key, uint32_t *bytes)
 {

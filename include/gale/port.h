@@ -29,8 +29,7 @@ enum { GALE_BURST_MAX = 128 };
 typedef struct {
 	const gale_frame *frames; // all from one queue, and not copied out of its buffers
 	uint32_t count;
-	// After these frames, the task expects none before this time. It moves on a silent link
-	// too.
+	// No frame before this time is expected after this burst. It moves on a silent link too.
 	int64_t watermark;
 } gale_burst;
 
