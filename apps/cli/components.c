@@ -62,13 +62,10 @@ static void print_schema(const char *title, const gale_schema *schema)
 
 static int describe(const cli_call *call, const char *name)
 {
-	const gale_type *type = registry_type(name);
-	if (type == NULL) {
-		gale_speller speller = { .typed = name };
-		for (size_t i = 0; i < registry.type_count; i++)
-			gale_speller_offer(&speller, registry.types[i]->name);
+	gale_speller speller = { .typed = name };
+	const gale_type *type = plugin_find_type(name, &speller);
+	if (type == NULL)
 		return cli_usage_error(call, "unknown type \"%s\"%s", name, speller.hint);
-	}
 	printf("%s (%s)\n", type->name, type->next ? "spout" : "bolt");
 	if (type->help != NULL)
 		cli_wrap(stdout, type->help, 0, 0);
@@ -80,15 +77,15 @@ static int describe(const cli_call *call, const char *name)
 
 static int compare_types(const void *left, const void *right)
 {
-	return strcmp((*(const gale_type *const *)left)->name,
-		      (*(const gale_type *const *)right)->name);
+	return strcmp(((const struct registry_entry *)left)->name,
+		      ((const struct registry_entry *)right)->name);
 }
 
 static void list_types(const char *title, bool spouts)
 {
 	printf("%s:\n", title);
-	for (size_t i = 0; i < registry.type_count; i++) {
-		const gale_type *type = registry.types[i];
+	for (size_t i = 0; i < registry.types.count; i++) {
+		const gale_type *type = registry.types.entries[i].definition;
 		if ((type->next != NULL) != spouts)
 			continue;
 		char *sentence = gale_strdup(type->help ? type->help : ""),
@@ -102,12 +99,14 @@ static void list_types(const char *title, bool spouts)
 
 static int list(void)
 {
-	qsort(registry.types, registry.type_count, sizeof(const gale_type *), compare_types);
+	plugin_load_all_shipped();
+	qsort(registry.types.entries, registry.types.count, sizeof(struct registry_entry),
+	      compare_types);
 	list_types("Spouts", true);
 	list_types("\nBolts", false);
-	for (size_t i = 0; i < registry.grouping_count; i++)
+	for (size_t i = 0; i < registry.groupings.count; i++)
 		printf("%s  %s\n", i == 0 ? "\nCustom groupings:\n" : "",
-		       registry.groupings[i]->name);
+		       registry.groupings.entries[i].name);
 	print_options("Options of every component", &common_option_table);
 	print_options("Settings at the top of a topology file", &settings_table);
 	puts("\n'gale components TYPE' describes one.");
@@ -128,7 +127,6 @@ static int components(const cli_call *call)
 		if (status != CLI_OK)
 			return status;
 	}
-	plugin_load_shipped(NULL);
 	return call->arguments.count > 0 ? describe(call, call->arguments.items[0]) : list();
 }
 

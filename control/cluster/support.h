@@ -10,6 +10,7 @@
 
 #include "control/observe/client.h"
 #include "control/observe/fields.h"
+#include "dataplane/io/folder.h"
 
 // These release a local variable when it goes out of scope, as jansson's json_auto_t does.
 #define AUTO_FREE __attribute__((cleanup(free_pointee)))

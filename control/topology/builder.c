@@ -2,6 +2,7 @@
 // Records a topology as it is written. Nearly all checking waits for gale_check.
 #include <ctype.h>
 
+#include "control/topology/plugin.h"
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/registry.h"
@@ -120,7 +121,7 @@ void gale_set_argument(gale_node *node, void *argument)
 	node->component.argument = argument;
 }
 
-// Returns a node even after a fault, so that callers need not check.
+// It returns a node even after an error, so that callers need not check.
 gale_node *gale_add(gale_topology *topology, const char *name, const gale_type *type)
 {
 	const char *place = topology->place;
@@ -139,17 +140,13 @@ gale_node *gale_add(gale_topology *topology, const char *name, const gale_type *
 gale_node *gale_add_named(gale_topology *topology, const char *name, const char *type_name)
 {
 	static const gale_type unknown = { .name = "unknown" };
-	if (!registry_type(type_name) && registry.load_shipped && !topology->error)
-		registry.load_shipped(type_name);
-	const gale_type *type = registry_type(type_name);
-	if (!type) {
-		gale_speller speller = { .typed = type_name };
-		for (size_t i = 0; i < registry.type_count; i++)
-			gale_speller_offer(&speller, registry.types[i]->name);
+	gale_speller speller = { .typed = type_name };
+	const gale_type *type =
+		topology->error ? registry_type(type_name) : plugin_find_type(type_name, &speller);
+	if (!type)
 		topology_refuse(topology, topology->place, "%s: unknown type \"%s\"%s", name,
 				type_name,
 				speller.hint[0] ? speller.hint : "; `gale components` lists them");
-	}
 	return gale_add(topology, name, type ?: &unknown);
 }
 

@@ -4,6 +4,7 @@
 #include "control/topology/plugin.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <libgen.h>
 #include <link.h>
@@ -12,107 +13,114 @@
 #include <sys/stat.h>
 
 #include <gale/memory.h>
+#include <gale/plugin.h>
 
 #include "dataplane/graph/registry.h"
 
-static size_t export_count(void)
+// Returns NULL, and sets *error, if the plugin is refused.
+static void *open_plugin(const char *path, bool shipped, char **error)
 {
-	return registry.type_count + registry.grouping_count;
-}
+	void *handle = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
+	if (handle)
+		return handle;
+	registry.load = (struct registry_load){ .shipped = shipped };
+	handle = dlopen(path, RTLD_NOW);
+	const char *link_error = handle ? NULL : dlerror();
+	char *cause = gale_strdup(link_error ?: "it exports no type or grouping (see GALE_EXPORT)");
+	// A function that this Gale lacks is better explained by the ABI, if that differs. Lazy
+	// binding lets the constructors run, and tell it.
+	handle = handle ?: dlopen(path, RTLD_LAZY);
+	const struct registry_load load = registry.load;
+	registry.load.shipped = false;
 
-static char *judge_exports(size_t before)
-{
-	if (registry.foreign_abi != 0)
-		return gale_sprintf("it was built for ABI %u, and this Gale has ABI %d; rebuild it",
-				    registry.foreign_abi, GALE_ABI);
-	if (registry.taken_name != NULL)
-		return gale_sprintf("it exports \"%s\", a name that is taken", registry.taken_name);
-	if (export_count() == before)
-		return gale_strdup("it exports no type or grouping (see GALE_EXPORT)");
-	return NULL;
+	if (load.foreign_abi)
+		*error = gale_sprintf(
+			"it was built for ABI %u, and this Gale has ABI %d; rebuild it",
+			load.foreign_abi, GALE_ABI);
+	else if (load.taken_name && !link_error)
+		*error = gale_sprintf("it exports \"%s\", a name that is taken", load.taken_name);
+	else if (link_error || !load.accepted)
+		*error = gale_strdup(cause);
+	free(cause);
+	if (*error && handle && !load.accepted)
+		dlclose(handle);
+	return *error ? NULL : handle;
 }
 
 char *plugin_load(const char *path)
 {
-	if (dlopen(path, RTLD_NOW | RTLD_NOLOAD) != NULL)
-		return NULL;
-	size_t before = export_count();
-	registry.foreign_abi = 0;
-	registry.taken_name = NULL;
-
-	void *handle = dlopen(path, RTLD_NOW);
-	char *error = handle ? judge_exports(before) : gale_strdup(dlerror());
-	if (handle == NULL) {
-		// A function that this Gale lacks is better explained by the ABI, if that differs.
-		handle = dlopen(path, RTLD_LAZY);
-		if (registry.foreign_abi != 0) {
-			free(error);
-			error = judge_exports(before);
-		}
-	}
-	if (error != NULL && handle != NULL && export_count() == before)
-		dlclose(handle);
+	char *error = NULL;
+	open_plugin(path, false, &error);
 	return error;
 }
 
-// The program, or libgale if the program links to that.
-static char *own_file(void)
+// Shipped plugins lie beside Gale in a build folder, and otherwise in GALE_PLUGIN_DIR. Gale's own
+// file is the program, or libgale if the program links to that. Returns the owner of that file.
+static uid_t list_shipped(glob_t *paths)
 {
 	Dl_info info;
 	struct link_map *map = NULL;
 	dladdr1(&registry, &info, (void **)&map, RTLD_DL_LINKMAP);
-	return realpath(map && map->l_name[0] != '\0' ? map->l_name : "/proc/self/exe", NULL);
+	char *file = realpath(map && map->l_name[0] ? map->l_name : "/proc/self/exe", NULL);
+	struct stat status = { 0 };
+	char *beside = file && stat(file, &status) == 0
+			       ? gale_sprintf("%s/gale-*.so", dirname(file))
+			       : NULL;
+	if (!beside || glob(beside, GLOB_NOESCAPE, NULL, paths) != 0)
+		glob(GALE_PLUGIN_DIR "/gale-*.so", GLOB_NOESCAPE, NULL, paths);
+	free(beside);
+	free(file);
+	return status.st_uid;
 }
 
-// Only files of root or of Gale's own owner, in case the program lies in a shared folder.
-static void load_matching(const char *folder, const char *stem, uid_t owner)
+// Loads gale-NAME.so, where `name` may be a pattern, and returns the last handle. It takes only
+// files of root or of Gale's own owner, in case the program lies in a shared folder.
+static void *load_shipped(const char *name)
 {
-	char *pattern = gale_sprintf("%s/gale-%s.so", folder, stem);
-	glob_t paths;
-	glob(pattern, GLOB_NOESCAPE, NULL, &paths);
+	glob_t paths = { 0 };
+	const uid_t owner = list_shipped(&paths);
+	char *pattern = gale_sprintf("gale-%s.so", name);
+	void *handle = NULL;
 	for (size_t i = 0; i < paths.gl_pathc; i++) {
+		const char *path = paths.gl_pathv[i];
 		struct stat status;
-		if (stat(paths.gl_pathv[i], &status) != 0 ||
-		    (status.st_uid != owner && status.st_uid != 0))
-			continue;
-		char *error = plugin_load(paths.gl_pathv[i]);
-		if (error != NULL)
-			fprintf(stderr, "gale: plugin %s: %s\n", paths.gl_pathv[i], error);
+		char *error = NULL;
+		if (fnmatch(pattern, strrchr(path, '/') + 1, 0) == 0 && stat(path, &status) == 0 &&
+		    (status.st_uid == owner || status.st_uid == 0))
+			handle = open_plugin(path, true, &error);
+		if (error)
+			fprintf(stderr, "gale: plugin %s: %s\n", path, error);
 		free(error);
 	}
 	globfree(&paths);
 	free(pattern);
+	return handle;
 }
 
-static bool has_plugins(const char *folder)
+void plugin_load_all_shipped(void)
 {
-	char *pattern = gale_sprintf("%s/gale-*.so", folder);
-	glob_t paths;
-	bool found = glob(pattern, GLOB_NOESCAPE, NULL, &paths) == 0;
-	globfree(&paths);
-	free(pattern);
-	return found;
+	load_shipped("*");
 }
 
-void plugin_load_shipped(const char *type)
+// A plugin is named after the first word of its types: gale-redis.so has redis and redis_push.
+// Only multilang's are not, since they keep Storm's names, shell_spout and shell_bolt.
+const gale_type *plugin_find_type(const char *name, gale_speller *speller)
 {
-	char *file = own_file();
-	struct stat status = { 0 };
-	const char *folder = file && stat(file, &status) == 0 ? dirname(file) : NULL;
-	if (folder == NULL || !has_plugins(folder))
-		folder = GALE_PLUGIN_DIR;
-	if (type != NULL) {
-		char *stem =
-			gale_sprintf("%.*s", (int)strspn(type, "abcdefghijklmnopqrstuvwxyz"), type);
-		load_matching(folder, stem, status.st_uid);
-		free(stem);
+	if (!registry_type(name)) {
+		char *word =
+			gale_sprintf("%.*s", (int)strspn(name, "abcdefghijklmnopqrstuvwxyz"), name);
+		load_shipped(strcmp(word, "shell") == 0 ? "multilang" : word);
+		free(word);
 	}
-	if (type == NULL || registry_type(type) == NULL)
-		load_matching(folder, "*", status.st_uid);
-	free(file);
+	if (!registry_type(name)) {
+		plugin_load_all_shipped();
+		registry_offer_names(&registry.types, speller);
+	}
+	return registry_type(name);
 }
 
-__attribute__((constructor)) static void offer_shipped(void)
+void *gale_plugin_symbol(const char *name, const char *symbol)
 {
-	registry.load_shipped = plugin_load_shipped;
+	void *handle = load_shipped(name);
+	return handle ? dlsym(handle, symbol) : NULL;
 }

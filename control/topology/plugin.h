@@ -3,9 +3,13 @@
 // unloaded. Call these from the thread that builds topologies.
 #pragma once
 
-// NULL, or why the plugin was refused, which is to be freed.
+#include <gale/component.h>
+
+// Loads a user's plugin. Returns NULL, or why it was refused, which the caller frees.
 char *plugin_load(const char *path);
 
-// Loads the plugin that ships with Gale for a type: gale-redis.so for `redis` or `redis_list`.
-// If that does not bring the type, or `type` is NULL, it loads them all.
-void plugin_load_shipped(const char *type);
+void plugin_load_all_shipped(void);
+
+// Finds a type, and loads its shipped plugin if need be. If there is no such type, it offers every
+// known name to the speller and returns NULL.
+const gale_type *plugin_find_type(const char *name, gale_speller *speller);

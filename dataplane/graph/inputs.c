@@ -179,17 +179,17 @@ static bool name_grouping(const struct node_input *input, const char *name)
 	for (char *dash = spelled; (dash = strchr(dash, '-'));)
 		*dash = '_';
 
+	// An exported grouping wins over a built-in one of the same name.
 	gale_speller speller = { .typed = name };
-	for (size_t i = 0; i < GALE_COUNT(grouping_names); i++) {
+	subscription->grouping = GROUPING_CUSTOM;
+	subscription->custom = registry_grouping(name);
+	registry_offer_names(&registry.groupings, &speller);
+	for (size_t i = 0; !subscription->custom && i < GALE_COUNT(grouping_names); i++) {
 		subscription->grouping = i;
 		if (strcmp(grouping_names[i], spelled) == 0)
 			return true;
 		gale_speller_offer(&speller, grouping_names[i]);
 	}
-	subscription->grouping = GROUPING_CUSTOM;
-	subscription->custom = registry_grouping(name);
-	for (size_t i = 0; i < registry.grouping_count; i++)
-		gale_speller_offer(&speller, registry.groupings[i]->name);
 	return subscription->custom ||
 	       REFUSE(input, "unknown grouping \"%s\"%s", name, speller.hint);
 }

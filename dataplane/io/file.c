@@ -3,13 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <gale/file.h>
 #include <gale/memory.h>
+
+#include "dataplane/io/folder.h"
 
 enum { READ_SIZE = 64 << 10, OPEN_FOLDERS = 16 };
 
@@ -63,6 +67,18 @@ char *gale_make_folder(const char *path)
 	}
 	free(part);
 	return NULL;
+}
+
+int gale_lock_file(const char *path)
+{
+	char *copy = gale_strdup(path), *unmade = gale_make_folder(dirname(copy));
+	const int fd = unmade ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	free(unmade);
+	free(copy);
+	if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0)
+		return fd;
+	close(fd); // which keeps errno, as free does
+	return -1;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

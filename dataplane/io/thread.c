@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// I/O threads, and the rings between one and its task.
+// I/O threads, and the rings between one and its task. The eventfd does not block, so a read fails
+// only if it is clear already, and a write only if it is readable already: neither needs handling.
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -131,7 +132,8 @@ void *gale_io_try_take(gale_io *io)
 	return message;
 }
 
-// For a loop that has just failed to use a ring: arms and lets it try again, then waits.
+// For a loop that has just found a ring full or empty. The first call only arms, so that the loop
+// looks once more and cannot miss a change; the second sleeps.
 static void await_task(gale_io *io, bool *armed)
 {
 	if (*armed)
@@ -152,7 +154,8 @@ bool gale_io_put(gale_io *io, void *message)
 void *gale_io_take(gale_io *io)
 {
 	for (bool armed = false;; await_task(io, &armed)) {
-		const bool stopping = gale_io_stopping(io); // first, or a last message is missed
+		const bool stopping =
+			gale_io_stopping(io); // read first, or a last message is missed
 		void *message = gale_io_try_take(io);
 		if (message || stopping)
 			return message;
@@ -165,6 +168,9 @@ int gale_io_wait(gale_io *io, int fd, short events, int64_t ns)
 	struct pollfd watched[] = { { .fd = fd, .events = events },
 				    { .fd = io->fd, .events = POLLIN } };
 	while (!gale_io_stopping(io)) {
+		// An earlier wait for another descriptor may have cleared the task's signal.
+		if (fd == io->fd && !atomic_load(&io->armed))
+			return 1;
 		const struct timespec left = gale_timespec(MAX(deadline - gale_clock(), 0));
 		const int ready = ppoll(watched, GALE_COUNT(watched), ns < 0 ? NULL : &left, NULL);
 		if (ready == 0 || (ready > 0 && watched[0].revents))

@@ -1,15 +1,16 @@
+# Each folder adds a plugin, which links only to the libraries that it names.
+libevent = dependency('libevent')
+jansson = dependency('jansson')
+hiredis = dependency('hiredis')
+
+# tail and devices each have a copy of the roster, which needs only hiredis's headers.
+roster = declare_dependency(
+  sources: files('roster/roster.c'),
+  dependencies: hiredis.partial_dependency(compile_args: true),
+)
+
 subdir('devices')
 subdir('drpc')
 subdir('multilang')
 subdir('redis')
-subdir('roster')
 subdir('tail')
-
-plugins += {
-  'drpc': {'sources': drpc_sources, 'deps': deps},
-  'multilang': {'sources': multilang_sources, 'deps': deps},
-  'feeds': {
-    'sources': [devices_sources, redis_sources, roster_sources, tail_sources],
-    'deps': [deps, dependency('hiredis')],
-  },
-}

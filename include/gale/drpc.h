@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // For bolts that keep state for each DRPC request (docs/spouts.md).
 //
-// The drpc spout emits a row on its stream "stage1" once all that descends from a request has been
-// acked, one on "stage2" once all that descends from that row has, and so on. A bolt that gathers
-// subscribes to one of these too, and on such a row emits its result and forgets the request.
+// When every tuple that descends from a request has been acked, the drpc spout emits a row on its
+// stream "stage1". When that row's tree has been acked too, it emits one on "stage2", and so on. A
+// bolt that gathers a request's rows also subscribes to one of these streams. On such a row it
+// emits its result and forgets the request.
 //
-// A request that fails has no such row. But its id is its deadline, in microseconds since the
-// epoch, so any task can tell when to drop its state. From then on it must fail the request's rows.
+// A request that fails gets no stage row. However, a request's id is its deadline, in microseconds
+// since the epoch, so any task can tell when to drop its state. It must then fail any later row of
+// that request.
 #pragma once
 
 #include <gale/schema.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Whole files and folders. These block: call them while setting up, or on an I/O thread.
+// Whole files. These block: call them while setting up, or on an I/O thread.
 #pragma once
 
 #include <gale/buffer.h>
@@ -13,9 +13,7 @@ GALE_API int gale_read_all(int fd, size_t limit, gale_buffer *content);
 // the new. The file is for this user alone. Returns 0 or an errno.
 GALE_API int gale_replace_file(const char *path, const void *data, size_t size);
 
-// Makes a folder and its parents, for this user alone. Returns NULL, or else sets errno and returns
-// the path that could not be made, which the caller frees.
-GALE_API char *gale_make_folder(const char *path);
-
-// Removes what it can, without following links or entering other file systems.
-GALE_API void gale_remove_tree(const char *path);
+// Creates a file and any missing folders, for this user alone, and locks it against other openers
+// without waiting. Returns a descriptor, whose closing ends the lock, or -1 with errno set:
+// EWOULDBLOCK if it is locked already.
+GALE_API int gale_lock_file(const char *path);

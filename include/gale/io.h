@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Whatever can block runs on an I/O thread. It meets its task at two rings of non-NULL pointers,
-// one each way; a message belongs to whoever took it last. Either side is woken when the other
-// adds a message or makes room, the task as by gale_wake.
+// Whatever can block runs on an I/O thread. The thread and its task exchange messages, which are
+// non-NULL pointers, over one ring each way. A message belongs to the side that took it last. Each
+// side is woken when the other adds a message or makes room; for the task, that is a gale_wake.
 #pragma once
 
 #include <gale/base.h>
@@ -30,8 +30,8 @@ GALE_API bool gale_io_stopping(const gale_io *io);
 GALE_API gale_task *gale_io_task(const gale_io *io);
 
 // For a thread with an event loop: a descriptor that becomes readable when the task next sends,
-// receives or stops. That costs the task a system call, so it happens once for each gale_io_arm:
-// arm (which also clears the descriptor), then look at the rings, then wait.
+// receives or stops. Signalling costs the task a system call, so it does that only once after each
+// gale_io_arm. Arm, which also clears the descriptor, then look at the rings, and then wait.
 GALE_API int gale_io_fd(const gale_io *io);
 GALE_API void gale_io_arm(gale_io *io);
 

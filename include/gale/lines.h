@@ -36,8 +36,8 @@ typedef struct {
 	bool skipping;
 } gale_line_reader;
 
-// Adds bytes, which ends the life of earlier lines. To read in place, write to gale_lines_room and
-// add to pending.size.
+// Adds bytes; lines that were returned earlier become invalid. To read in place instead, write to
+// gale_lines_room and add to pending.size.
 GALE_API void gale_lines_feed(gale_line_reader *reader, const void *data, size_t size);
 GALE_API char *gale_lines_room(gale_line_reader *reader, size_t size);
 

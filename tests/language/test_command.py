@@ -77,6 +77,7 @@ def echo_with(gale, plugin, source="in", **options):
 FOREIGN = "#undef GALE_ABI\n#define GALE_ABI 99\n"
 BOLT = """static unsigned run(gale_task *task, const void *rows, unsigned count) { return count; }
 GALE_BOLT(mine, .execute = run); GALE_EXPORT(mine_bolt)"""
+TWIN = ' static const gale_type twin = { "mine", .execute = run }; GALE_EXPORT(twin)'
 FUTURE = "void gale_future(void); void use(void) { gale_future(); }"
 
 
@@ -86,7 +87,7 @@ FUTURE = "void gale_future(void); void use(void) { gale_future(); }"
         (FOREIGN + BOLT, "built for ABI 99"),
         (FOREIGN + BOLT + FUTURE, "built for ABI 99"),
         (BOLT + FUTURE, "undefined symbol: gale_future"),
-        (BOLT.replace("mine", "top"), '"top", a name that is taken'),
+        (BOLT + TWIN, '"mine", a name that is taken'),
         ("int nothing;", "exports no type"),
     ],
     ids=["abi", "abi-and-symbol", "symbol", "taken", "empty"],

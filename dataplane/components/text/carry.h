@@ -30,7 +30,7 @@ struct carry {
 	} kept[GALE_MAX_FIELDS];
 };
 
-// Adds the kept fields to a stream. The input's event time stays one only if `timed`.
+// Adds the kept fields to a stream. A kept field is still the event time only if `timed` is set.
 bool carry_declare(gale_node *node, const struct carry_options *options, unsigned stream,
 		   bool timed);
 void carry_prepare(struct carry *carry, gale_task *task, const struct carry_options *options);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// RFC 8259, in one loop with its own stack, so that the scan stays in registers. On a fault, `at`
-// is left at its place.
+// Scans JSON (RFC 8259) in one loop with its own stack, so that the scan stays in registers. After
+// a syntax error, `at` points to it.
 #include <gale/lanes.h>
 #include <gale/value.h>
 
@@ -8,7 +8,7 @@
 
 enum { WINDOW = GALE_VIEW_PADDING }; // bytes looked at in one go
 
-struct scan {
+struct json_scan {
 	const char *at, *end;
 	const char *window;
 	uint64_t stops; // a bit for each byte of the window at which plain text ends
@@ -20,22 +20,22 @@ struct scan {
 };
 
 // An object or array that is open.
-struct level {
+struct json_level {
 	const char *start;
 	gale_text path;
 	char closer;
-	bool leads_on; // to a pick
+	bool leads_on; // some pick's path may continue inside it
 };
 
-// Of a value that nobody can want.
+// The path of a value that no pick can match, such as an item of an array.
 #define NO_PATH ((gale_text){ NULL, SIZE_MAX })
 
-static inline char peek(const struct scan *scan)
+static inline char peek(const struct json_scan *scan)
 {
 	return scan->at < scan->end ? *scan->at : '\0';
 }
 
-static inline bool accept(struct scan *scan, char wanted)
+static inline bool accept(struct json_scan *scan, char wanted)
 {
 	if (scan->at == scan->end || *scan->at != wanted)
 		return false;
@@ -43,14 +43,14 @@ static inline bool accept(struct scan *scan, char wanted)
 	return true;
 }
 
-static inline void skip_space(struct scan *scan)
+static inline void skip_space(struct json_scan *scan)
 {
 	for (char next; (uint8_t)(next = peek(scan)) <= ' '; scan->at++)
 		if (next != ' ' && next != '\t' && next != '\r' && next != '\n')
 			break;
 }
 
-static bool scan_digits(struct scan *scan)
+static bool scan_digits(struct json_scan *scan)
 {
 	const char *start = scan->at;
 	while (peek(scan) >= '0' && peek(scan) <= '9')
@@ -58,14 +58,14 @@ static bool scan_digits(struct scan *scan)
 	return scan->at > start;
 }
 
-static bool scan_word(struct scan *scan, const char *word)
+static bool scan_word(struct json_scan *scan, const char *word)
 {
 	while (*word && accept(scan, *word))
 		word++;
 	return !*word;
 }
 
-static bool scan_number(struct scan *scan)
+static bool scan_number(struct json_scan *scan)
 {
 	accept(scan, '-');
 	// Not JSON, but Python writes them; only a field that is picked should mind.
@@ -81,7 +81,7 @@ static bool scan_number(struct scan *scan)
 }
 
 // The four digits after \u.
-static bool scan_unit(struct scan *scan, uint16_t *unit)
+static bool scan_unit(struct json_scan *scan, uint16_t *unit)
 {
 	char number[] = "0x0000";
 	if (scan->end - scan->at < 4)
@@ -101,7 +101,7 @@ static char *put_utf8(char *to, uint32_t code)
 }
 
 // After a backslash. Half of a surrogate pair becomes U+FFFD. NULL on a fault.
-static char *decode_escape(struct scan *scan, char *to)
+static char *decode_escape(struct json_scan *scan, char *to)
 {
 	static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
 	const char *letter = memchr(letters, peek(scan), sizeof letters - 1);
@@ -123,7 +123,7 @@ static char *decode_escape(struct scan *scan, char *to)
 }
 
 // Finds the quotes, backslashes and control characters from here on, and the end of the text.
-static inline void look_ahead(struct scan *scan)
+static inline void look_ahead(struct json_scan *scan)
 {
 	const size_t left = (size_t)(scan->end - scan->at);
 	scan->window = scan->at;
@@ -136,8 +136,8 @@ static inline void look_ahead(struct scan *scan)
 	}
 }
 
-// Up to the next stop.
-static inline void skip_plain(struct scan *scan)
+// Moves on to the next quote, backslash or control character, or to the end.
+static inline void skip_plain(struct json_scan *scan)
 {
 	if (scan->at - scan->window >= WINDOW)
 		look_ahead(scan);
@@ -150,7 +150,7 @@ static inline void skip_plain(struct scan *scan)
 }
 
 // After the opening quote. The content is where it was, or at `decoded` if it has escapes.
-static inline bool scan_string(struct scan *scan, gale_text *content)
+static inline bool scan_string(struct json_scan *scan, gale_text *content)
 {
 	const char *start = scan->at;
 	skip_plain(scan);
@@ -172,7 +172,7 @@ static inline bool scan_string(struct scan *scan, gale_text *content)
 	return accept(scan, '"');
 }
 
-static bool scan_scalar(struct scan *scan, gale_text *value)
+static bool scan_scalar(struct json_scan *scan, gale_text *value)
 {
 	if (accept(scan, '"'))
 		return scan_string(scan, value);
@@ -197,7 +197,7 @@ static bool same_bytes(const char *left, const char *right, size_t size)
 	return !size;
 }
 
-static void offer(const struct scan *scan, gale_text path, gale_text value)
+static void offer(const struct json_scan *scan, gale_text path, gale_text value)
 {
 	if (!path.data || !(scan->sizes >> path.size % 64 & 1))
 		return;
@@ -207,7 +207,7 @@ static void offer(const struct scan *scan, gale_text path, gale_text value)
 			pick->value = value;
 }
 
-static bool may_lead_on(const struct scan *scan, gale_text path)
+static bool may_lead_on(const struct json_scan *scan, gale_text path)
 {
 	for (const struct json_pick *pick = scan->picks; pick < scan->picks + scan->count; pick++)
 		if (pick->path.size > path.size && pick->path.data[path.size] == '.')
@@ -216,7 +216,7 @@ static bool may_lead_on(const struct scan *scan, gale_text path)
 }
 
 // Scans what comes before a value inside a level, and gives that value's path.
-static bool scan_key(struct scan *scan, const struct level *level, gale_text *path)
+static bool scan_key(struct json_scan *scan, const struct json_level *level, gale_text *path)
 {
 	gale_text key;
 	*path = NO_PATH;
@@ -240,10 +240,10 @@ static bool scan_key(struct scan *scan, const struct level *level, gale_text *pa
 }
 
 // Scans the closing brackets that follow a value.
-static void close_levels(struct scan *scan, const struct level *levels)
+static void close_levels(struct json_scan *scan, const struct json_level *levels)
 {
 	for (skip_space(scan); scan->depth && peek(scan) != ','; skip_space(scan)) {
-		const struct level *level = &levels[scan->depth - 1];
+		const struct json_level *level = &levels[scan->depth - 1];
 		if (!accept(scan, level->closer))
 			return;
 		offer(scan, level->path,
@@ -253,9 +253,9 @@ static void close_levels(struct scan *scan, const struct level *levels)
 }
 
 // One value, and the space after it.
-static bool scan_document(struct scan *scan)
+static bool scan_document(struct json_scan *scan)
 {
-	struct level levels[JSON_PICK_DEPTH_MAX];
+	struct json_level levels[JSON_PICK_DEPTH_MAX];
 	gale_text path = NO_PATH, value;
 	for (;;) {
 		const char first = peek(scan);
@@ -264,8 +264,8 @@ static bool scan_document(struct scan *scan)
 			if (++scan->depth > JSON_PICK_DEPTH_MAX)
 				return false;
 			levels[scan->depth - 1] =
-				(struct level){ scan->at++, path, first == '{' ? '}' : ']',
-						may_lead_on(scan, path) };
+				(struct json_level){ scan->at++, path, first == '{' ? '}' : ']',
+						     may_lead_on(scan, path) };
 			skip_space(scan);
 			ended = peek(scan) == '}' || peek(scan) == ']';
 		} else if (scan_scalar(scan, &value)) {
@@ -287,7 +287,7 @@ static bool scan_document(struct scan *scan)
 __attribute__((flatten)) bool json_pick(gale_text text, struct json_pick *picks, size_t count,
 					char *scratch, gale_buffer *error)
 {
-	struct scan scan = {
+	struct json_scan scan = {
 		.at = text.data,
 		.end = text.data + text.size,
 		.picks = picks,

@@ -7,7 +7,7 @@
 #include "json_pick.h"
 #include "parse.h"
 
-// More than any time zone, which a log may leave out.
+// On live input, a time further ahead of the clock is refused. This allows for any time zone.
 #define MOST_AHEAD (86400 * GALE_SECOND)
 
 enum {
@@ -17,7 +17,7 @@ enum {
 	ROWS_BETWEEN_CLOCKS = 16,
 };
 
-struct parser {
+struct parse_task {
 	const struct parse_options *options;
 	struct carry carry;
 	struct json_pick *picks; // for a pattern too
@@ -34,7 +34,7 @@ struct parser {
 
 static bool prepare(gale_task *task)
 {
-	struct parser *parser = gale_state(task);
+	struct parse_task *parser = gale_state(task);
 	const struct parse_options *options = gale_options(task);
 	parser->options = options;
 	carry_prepare(&parser->carry, task, &options->carry);
@@ -62,7 +62,7 @@ static bool prepare(gale_task *task)
 
 static void cleanup(gale_task *task)
 {
-	struct parser *parser = gale_state(task);
+	struct parse_task *parser = gale_state(task);
 	pcre2_match_data_free(parser->match);
 	pcre2_match_context_free(parser->limits);
 	pcre2_jit_stack_free(parser->stack);
@@ -71,7 +71,7 @@ static void cleanup(gale_task *task)
 	free(parser->outputs);
 }
 
-static int match(const struct parser *parser, const pcre2_code *code, gale_text text)
+static int match(const struct parse_task *parser, const pcre2_code *code, gale_text text)
 {
 	return pcre2_match(code, (PCRE2_SPTR)text.data, text.size, 0, 0, parser->match,
 			   parser->limits);
@@ -82,7 +82,7 @@ static bool is_utf8_error(int result)
 	return result <= PCRE2_ERROR_UTF8_ERR1 && result >= PCRE2_ERROR_UTF8_ERR21;
 }
 
-static bool pick_groups(struct parser *parser, gale_text text)
+static bool pick_groups(struct parse_task *parser, gale_text text)
 {
 	const struct parse_options *options = parser->options;
 	int result = match(parser, options->code, text);
@@ -106,7 +106,7 @@ static bool pick_groups(struct parser *parser, gale_text text)
 	return true;
 }
 
-static bool pick_members(gale_task *task, struct parser *parser, gale_text text)
+static bool pick_members(gale_task *task, struct parse_task *parser, gale_text text)
 {
 	return json_pick(text, parser->picks, parser->options->fields.count,
 			 gale_scratch(task, 2 * text.size), &parser->error);
@@ -120,7 +120,7 @@ static void add_excerpt(gale_buffer *out, gale_text text)
 }
 
 // Fields that nobody reads are checked too, so that the same lines count whoever subscribes.
-static bool convert(struct parser *parser, char *row)
+static bool convert(struct parse_task *parser, char *row)
 {
 	int64_t time = 0;
 	for (size_t i = 0; i < parser->options->fields.count; i++) {
@@ -150,21 +150,22 @@ static bool convert(struct parser *parser, char *row)
 				   parser->time->name);
 		return false;
 	}
-	// Time moves only as far as two lines in a row have reached, so one wild line closes
-	// nothing.
+	// One line with a wrong time must not close a window, so time moves on only when the next
+	// line agrees.
 	int64_t agreed = time < parser->previous_time ? time : parser->previous_time;
 	parser->settled_time = agreed > parser->settled_time ? agreed : parser->settled_time;
 	parser->previous_time = time;
 	return true;
 }
 
-static void reject(gale_task *task, struct parser *parser, gale_text text, gale_anchor anchor)
+static void reject(gale_task *task, struct parse_task *parser, gale_text text, gale_anchor anchor)
 {
 	gale_buffer *error = &parser->error;
 	gale_count(parser->unparsed, 1);
 	if (gale_subscribed(task, UNPARSED_STREAM)) {
 		gale_out out = gale_out_begin(task, UNPARSED_STREAM);
-		GALE_EMIT(&out, anchor, (struct unparsed){ text, { error->data, error->size } });
+		GALE_EMIT(&out, anchor,
+			  (struct parse_unparsed){ text, { error->data, error->size } });
 		gale_out_end(&out);
 	} else if (parser->options->unparsed != UNPARSED_SKIP) {
 		gale_buffer_add_string(error, " in ");
@@ -188,7 +189,7 @@ static bool is_blank(gale_text text)
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	struct parser *parser = gale_state(task);
+	struct parse_task *parser = gale_state(task);
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
 	parser->latest_plausible =
 		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
@@ -221,7 +222,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 
 static void watermark(gale_task *task, gale_time time)
 {
-	const struct parser *parser = gale_state(task);
+	const struct parse_task *parser = gale_state(task);
 	if (!parser->time)
 		gale_advance(task, time);
 }
@@ -242,7 +243,7 @@ static const gale_option options[] = {
 
 GALE_BOLT(parse, .help = "Turns JSON lines, or text that matches a pattern, into typed fields",
 	  .traits = GALE_PADDED, .options = GALE_OPTIONS(struct parse_options, options),
-	  .state_size = sizeof(struct parser), .declare = parse_declare, .release = parse_release,
-	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .watermark = watermark,
-	  .migrate = migrate_nothing);
+	  .state_size = sizeof(struct parse_task), .declare = parse_declare,
+	  .release = parse_release, .prepare = prepare, .cleanup = cleanup, .execute = execute,
+	  .watermark = watermark, .migrate = migrate_nothing);
 GALE_EXPORT(parse_bolt)

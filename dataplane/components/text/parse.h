@@ -17,7 +17,7 @@ struct parsed_field {
 enum { UNPARSED_FAIL, UNPARSED_WARN, UNPARSED_SKIP };
 enum { PARSED_STREAM, UNPARSED_STREAM };
 
-struct unparsed {
+struct parse_unparsed {
 	gale_text text, error;
 };
 

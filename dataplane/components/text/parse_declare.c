@@ -97,10 +97,11 @@ static bool compile_pattern(gale_node *node, struct parse_options *options)
 static bool declare_streams(gale_node *node, const struct parse_options *options)
 {
 	static const gale_field fields[] = {
-		GALE_FIELD(struct unparsed, text, .help = "the text that could not be parsed"),
-		GALE_FIELD(struct unparsed, error, .help = "why not"),
+		GALE_FIELD(struct parse_unparsed, text,
+			   .help = "the text that could not be parsed"),
+		GALE_FIELD(struct parse_unparsed, error, .help = "why not"),
 	};
-	static const gale_schema unparsed = GALE_SCHEMA(struct unparsed, fields);
+	static const gale_schema unparsed = GALE_SCHEMA(struct parse_unparsed, fields);
 	const struct parsed_field *time = NULL;
 	if (options->time && !(time = find_field(node, options, "time", options->time)))
 		return false;

@@ -14,20 +14,20 @@ enum {
 typedef uint16_t eight_places __attribute__((vector_size(16)));
 
 // Where words start and end, in turn.
-struct edges {
+struct split_edges {
 	uint16_t places[STRETCH + WINDOW];
 	size_t words;
 };
 
-struct options {
+struct split_options {
 	struct carry_options carry;
 };
 
-struct state {
+struct split_task {
 	struct carry carry;
 	const gale_field *word;
 	bool plain; // a row is only its word
-	bool joins; // and it does not matter which line that came from
+	bool joins; // besides, no tree needs to know which line a word came from
 };
 
 static eight_places places_of_bits[256];
@@ -53,7 +53,7 @@ static inline uint64_t letter_bits(const char *text, size_t size)
 }
 
 // Finds the words that end in the text's first stretch, and returns how far they reach.
-static inline size_t find_edges(gale_text text, struct edges *edges)
+static inline size_t find_edges(gale_text text, struct split_edges *edges)
 {
 	size_t windows = text.size < STRETCH ? text.size / WINDOW + 1 : STRETCH / WINDOW;
 	uint64_t changes[STRETCH / WINDOW], in_word = 0;
@@ -105,8 +105,8 @@ static inline void write_words(gale_text *words, const char *text, const uint16_
 		*words = word_at(text, places);
 }
 
-static void emit_word(const struct state *state, gale_out *out, const char *row, gale_anchor anchor,
-		      gale_text word)
+static void emit_word(const struct split_task *state, gale_out *out, const char *row,
+		      gale_anchor anchor, gale_text word)
 {
 	char *emitted = gale_emit(out, anchor);
 	if (!state->word->unused)
@@ -114,10 +114,10 @@ static void emit_word(const struct state *state, gale_out *out, const char *row,
 	carry_copy(&state->carry, row, emitted);
 }
 
-static inline void split_text(const struct state *state, gale_out *out, const char *row,
+static inline void split_text(const struct split_task *state, gale_out *out, const char *row,
 			      gale_anchor anchor, gale_text text)
 {
-	struct edges edges;
+	struct split_edges edges;
 	while (text.size) {
 		size_t taken = find_edges(text, &edges);
 		if (!taken) {
@@ -154,7 +154,7 @@ static gale_text join_lines(const struct carry *carry, const void *rows, unsigne
 
 static inline unsigned split_rows(gale_task *task, const void *rows, unsigned count)
 {
-	const struct state *state = gale_state(task);
+	const struct split_task *state = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
 	unsigned next = 0;
 	while (next < count && !gale_out_blocked(&out)) {
@@ -189,23 +189,25 @@ static bool declare(gale_node *node, void *options)
 	unsigned stream = gale_declare_stream(node, "default", NULL);
 	gale_field word = { .name = "word", .kind = GALE_TEXT, .help = "one word of the text" };
 	return gale_declare_field(node, stream, word) &&
-	       carry_declare(node, &((struct options *)options)->carry, stream, true);
+	       carry_declare(node, &((struct split_options *)options)->carry, stream, true);
 }
 
 static bool prepare(gale_task *task)
 {
-	struct state *state = gale_state(task);
-	carry_prepare(&state->carry, task, &((const struct options *)gale_options(task))->carry);
+	struct split_task *state = gale_state(task);
+	carry_prepare(&state->carry, task,
+		      &((const struct split_options *)gale_options(task))->carry);
 	state->word = gale_schema_find(gale_output(task, 0), "word");
 	state->plain = !state->word->unused && gale_output(task, 0)->size == sizeof(gale_text);
 	state->joins = state->plain && !gale_is_tracked(task);
 	return true;
 }
 
-static const gale_option options[] = { CARRY_OPTIONS(struct options) };
+static const gale_option options[] = { CARRY_OPTIONS(struct split_options) };
 
 GALE_BOLT(split, .help = "Emits each word of a text as the field word",
 	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
-	  .options = GALE_OPTIONS(struct options, options), .state_size = sizeof(struct state),
-	  .declare = declare, .prepare = prepare, .execute = execute, .migrate = migrate_nothing);
+	  .options = GALE_OPTIONS(struct split_options, options),
+	  .state_size = sizeof(struct split_task), .declare = declare, .prepare = prepare,
+	  .execute = execute, .migrate = migrate_nothing);
 GALE_EXPORT(split_bolt)

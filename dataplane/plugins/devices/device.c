@@ -14,7 +14,6 @@
 #include <gale/duration.h>
 
 #include "device.h"
-#include "lookup.h"
 
 #define CONNECT_LIMIT (10 * GALE_SECOND)
 #define LOOKUP_POLL (5 * GALE_MILLISECOND)
@@ -35,23 +34,23 @@ const char *device_parse(const struct devices_options *options, const char *entr
 	return *http ? gale_parse_url(entry, url) : gale_parse_address(entry, 0, &url->address);
 }
 
-static void wake_after(struct device *device, int64_t ns)
+static void wake_after(struct devices_source *device, int64_t ns)
 {
 	const struct timeval wait = gale_timeval(ns);
 	evtimer_add(device->timer, &wait);
 }
 
-static void enter(struct device *device, unsigned state)
+static void set_state(struct devices_source *device, unsigned state)
 {
-	gale_counter *connected = device->fleet->connected;
+	gale_counter *connected = device->spout->connected;
 	gale_counter_set(connected, gale_counter_get(connected) + (state == DEVICE_CONNECTED) -
 					    (device->state == DEVICE_CONNECTED));
 	device->state = state;
 	device->since = gale_clock();
-	device->fleet->changed = true;
+	device->spout->changed = true;
 }
 
-static int descriptor_of(const struct device *device)
+static int descriptor_of(const struct devices_source *device)
 {
 	struct bufferevent *channel =
 		device->connection ? evhttp_connection_get_bufferevent(device->connection)
@@ -59,10 +58,10 @@ static int descriptor_of(const struct device *device)
 	return channel ? bufferevent_getfd(channel) : -1;
 }
 
-// Never from a callback of the connection itself.
-static void hang_up(struct device *device)
+// It frees the connection, so no callback of that connection may call it.
+static void disconnect(struct devices_source *device)
 {
-	// libevent closes later, in a turn of the loop that back-pressure may put off.
+	// libevent closes the socket in a later turn of its loop, which back-pressure can delay.
 	if (descriptor_of(device) >= 0)
 		shutdown(descriptor_of(device), SHUT_RDWR);
 	if (device->socket)
@@ -74,28 +73,29 @@ static void hang_up(struct device *device)
 	device->connection = NULL;
 	device->lookup = NULL;
 	gale_buffer_free(&device->lines.pending);
-	device->lines = (gale_line_reader){ .limit = device->fleet->options->max_line };
+	device->lines = (gale_line_reader){ .limit = device->spout->options->max_line };
 }
 
-// Half a line is no line: it is dropped, and never joined to what the next connection sends.
-static void lose(struct device *device, const char *why)
+// Schedules a reconnect. An unfinished line is dropped, so that it cannot be joined to what the
+// next connection sends.
+static void connection_lost(struct devices_source *device, const char *why)
 {
-	struct fleet *fleet = device->fleet;
+	struct devices_task *spout = device->spout;
 	if (device->state == DEVICE_WAITING)
 		return;
 	bool broken = device->lines.start < device->lines.pending.size && !device->lines.skipping;
-	gale_count(fleet->broken_lines, broken);
-	gale_count(fleet->errors, 1);
-	gale_warn(fleet->task, "%s: %s%s", device->name, why, broken ? ", within a line" : "");
-	enter(device, DEVICE_WAITING);
+	gale_count(spout->broken_lines, broken);
+	gale_count(spout->errors, 1);
+	gale_warn(spout->task, "%s: %s%s", device->name, why, broken ? ", within a line" : "");
+	set_state(device, DEVICE_WAITING);
 	device->retry_at =
 		device->since + gale_backoff(++device->failures, FIRST_PAUSE, LONGEST_PAUSE);
 	wake_after(device, 0);
 }
 
-static void take_lines(struct device *device, struct evbuffer *input, bool ended)
+static void take_lines(struct devices_source *device, struct evbuffer *input, bool ended)
 {
-	struct fleet *fleet = device->fleet;
+	struct devices_task *spout = device->spout;
 	if (device->state != DEVICE_CONNECTED)
 		return;
 	size_t size = evbuffer_get_length(input);
@@ -108,29 +108,31 @@ static void take_lines(struct device *device, struct evbuffer *input, bool ended
 	for (gale_line_status status; (status = gale_lines_next(&device->lines, ended, &line));) {
 		device->failures = 0;
 		if (status == GALE_LINE_CUT) {
-			gale_count(fleet->too_long, 1);
-			gale_warn(fleet->task, "left out a line of %s that exceeds max_line",
+			gale_count(spout->too_long, 1);
+			gale_warn(spout->task, "left out a line of %s that exceeds max_line",
 				  device->name);
 		} else if (line.size || !device->http) { // HTTP streams keep alive with empty lines
 			gale_parcel_add(parcel, line.data, line.size);
 		}
 	}
-	if (parcel->count)
-		gale_feed_put(fleet->sink, parcel);
-	else
+	if (parcel->count) {
+		gale_feed_put(spout->thread_feed, parcel);
+		event_active(spout->after_put, 0, 0);
+	} else {
 		gale_parcel_free(parcel);
+	}
 }
 
 // Keep-alive notices a device that lost power, and so never closed.
-static void established(struct device *device)
+static void established(struct devices_source *device)
 {
 	int fd = descriptor_of(device);
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_IDLE_SECONDS }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_SECONDS }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ KEEPALIVE_PROBES }, sizeof(int));
-	gale_count(device->fleet->connects, 1);
-	enter(device, DEVICE_CONNECTED);
+	gale_count(device->spout->connects, 1);
+	set_state(device, DEVICE_CONNECTED);
 }
 
 static void socket_readable(struct bufferevent *socket, void *device)
@@ -141,36 +143,37 @@ static void socket_readable(struct bufferevent *socket, void *device)
 static void socket_changed(struct bufferevent *socket, short events, void *argument)
 {
 	(void)socket;
-	struct device *device = argument;
+	struct devices_source *device = argument;
 	if (!(events & BEV_EVENT_CONNECTED))
-		lose(device, events & BEV_EVENT_EOF ? "it closed the connection" : strerror(errno));
+		connection_lost(device, events & BEV_EVENT_EOF ? "it closed the connection"
+							       : strerror(errno));
 	else if (device->state == DEVICE_CONNECTING)
 		established(device);
 }
 
-static void connect_socket(struct device *device, const gale_endpoint *endpoint)
+static void connect_socket(struct devices_source *device, const gale_endpoint *endpoint)
 {
 	int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0) {
-		lose(device, strerror(errno));
+		connection_lost(device, strerror(errno));
 		return;
 	}
-	device->socket = bufferevent_socket_new(device->fleet->base, fd, BEV_OPT_CLOSE_ON_FREE);
+	device->socket = bufferevent_socket_new(device->spout->base, fd, BEV_OPT_CLOSE_ON_FREE);
 	bufferevent_setcb(device->socket, socket_readable, NULL, socket_changed, device);
 	bufferevent_enable(device->socket, EV_READ);
 	if (bufferevent_socket_connect(device->socket, &endpoint->any, (int)endpoint->size) < 0)
-		lose(device, strerror(errno));
+		connection_lost(device, strerror(errno));
 }
 
 static int response_began(struct evhttp_request *request, void *argument)
 {
-	struct device *device = argument;
+	struct devices_source *device = argument;
 	int status = evhttp_request_get_response_code(request);
 	if (status == HTTP_OK && device->state == DEVICE_CONNECTING) {
 		established(device);
 	} else if (status >= HTTP_OK) {
 		char *why = gale_sprintf("it answered with status %d", status);
-		lose(device, why);
+		connection_lost(device, why);
 		free(why);
 	}
 	return 0;
@@ -184,9 +187,9 @@ static void response_went_on(struct evhttp_request *request, void *device)
 // Only a body with a length or in chunks shows that its last line is whole.
 static void response_ended(struct evhttp_request *request, void *argument)
 {
-	struct device *device = argument;
+	struct devices_source *device = argument;
 	if (device->state != DEVICE_CONNECTED) {
-		lose(device, gale_http_failure(device->connection));
+		connection_lost(device, gale_http_failure(device->connection));
 		return;
 	}
 	if (request) {
@@ -195,18 +198,18 @@ static void response_ended(struct evhttp_request *request, void *argument)
 			   evhttp_find_header(headers, "Content-Length") ||
 				   evhttp_find_header(headers, "Transfer-Encoding"));
 	}
-	lose(device, request ? "the stream ended" : "the stream broke off");
+	connection_lost(device, request ? "the stream ended" : "the stream broke off");
 }
 
-static void connect_http(struct device *device, const gale_endpoint *endpoint)
+static void connect_http(struct devices_source *device, const gale_endpoint *endpoint)
 {
-	const struct fleet *fleet = device->fleet;
-	const struct devices_options *options = fleet->options;
+	const struct devices_task *spout = device->spout;
+	const struct devices_options *options = spout->options;
 	const char *why;
-	device->connection = gale_http_connect_to(fleet->base, &device->url, endpoint,
+	device->connection = gale_http_connect_to(spout->base, &device->url, endpoint,
 						  options->roster.server.ca_file, &why);
 	if (!device->connection) {
-		lose(device, why);
+		connection_lost(device, why);
 		return;
 	}
 	evhttp_connection_set_timeout(device->connection, INT32_MAX); // device_check has the limits
@@ -220,26 +223,26 @@ static void connect_http(struct device *device, const gale_endpoint *endpoint)
 		evhttp_add_header(headers, options->headers.keys[i], options->headers.items[i]);
 	}
 	const char *path = device->url.target;
-	char *target = fleet->terms ? gale_sprintf("%s%c%s", path, strchr(path, '?') ? '&' : '?',
-						   fleet->terms)
+	char *target = spout->terms ? gale_sprintf("%s%c%s", path, strchr(path, '?') ? '&' : '?',
+						   spout->terms)
 				    : gale_strdup(path);
 	if (evhttp_make_request(device->connection, request, EVHTTP_REQ_GET, target) < 0)
-		lose(device, "cannot send the request");
+		connection_lost(device, "cannot send the request");
 	free(target);
 }
 
-static void proceed(evutil_socket_t fd, short events, void *argument)
+static void reconnect(evutil_socket_t fd, short events, void *argument)
 {
 	(void)fd, (void)events;
-	struct device *device = argument;
+	struct devices_source *device = argument;
 	if (device->state == DEVICE_WAITING) {
-		hang_up(device);
+		disconnect(device);
 		int64_t pause = device->retry_at - gale_clock();
 		if (pause > 0) {
 			wake_after(device, pause);
 			return;
 		}
-		enter(device, DEVICE_RESOLVING);
+		set_state(device, DEVICE_RESOLVING);
 		device->lookup = lookup_start(&device->url.address, device->failures);
 	}
 	gale_endpoint endpoint;
@@ -247,55 +250,56 @@ static void proceed(evutil_socket_t fd, short events, void *argument)
 	if (!lookup_result(device->lookup, &endpoint, &why)) {
 		wake_after(device, LOOKUP_POLL);
 	} else if (why) {
-		lose(device, why);
+		connection_lost(device, why);
 	} else {
-		enter(device, DEVICE_CONNECTING);
+		set_state(device, DEVICE_CONNECTING);
 		(device->http ? connect_http : connect_socket)(device, &endpoint);
 	}
 }
 
-void device_check(struct device *device)
+void device_check(struct devices_source *device)
 {
-	int64_t quiet = gale_clock() - MAX(device->since, device->fleet->listening_since);
-	int64_t silence = device->fleet->options->silence;
+	int64_t quiet = gale_clock() - MAX(device->since, device->spout->listening_since);
+	int64_t silence = device->spout->options->silence;
 	if (device->state == DEVICE_CONNECTING && quiet > CONNECT_LIMIT)
-		lose(device, "it does not answer");
+		connection_lost(device, "it does not answer");
 	else if (device->state == DEVICE_CONNECTED && silence && quiet > silence)
-		lose(device, "it has fallen silent");
+		connection_lost(device, "it has fallen silent");
 }
 
-void device_add(struct fleet *fleet, const char *entry)
+void *device_add(void *state, const char *entry)
 {
-	struct device *device = gale_alloc(1, sizeof *device);
+	struct devices_task *spout = state;
+	struct devices_source *device = gale_alloc(1, sizeof *device);
 	const gale_url *url = &device->url;
-	const char *why = device_parse(fleet->options, entry, &device->http, &device->url);
+	const char *why = device_parse(spout->options, entry, &device->http, &device->url);
 	if (why) {
 		// What comes before an @ may be a password.
 		const char *shown = strrchr(entry, '@') ? strrchr(entry, '@') : entry;
-		gale_warn(fleet->task, "left out the source %s: %s", shown, why);
-		gale_count(fleet->errors, 1);
+		gale_warn(spout->task, "left out the source %s: %s", shown, why);
+		gale_count(spout->errors, 1);
 		free(device);
-		return;
+		return NULL;
 	}
-	device->fleet = fleet;
-	device->entry = gale_strdup(entry);
+	device->spout = spout;
 	device->name = device->http ? gale_sprintf("http%s://%s%.*s", url->tls ? "s" : "",
 						   url->address.text,
 						   (int)strcspn(url->target, "?"), url->target)
 				    : gale_strdup(url->address.text);
-	device->timer = evtimer_new(fleet->base, proceed, device);
-	TAILQ_INSERT_TAIL(&fleet->devices, device, link);
-	enter(device, DEVICE_WAITING);
+	device->timer = evtimer_new(spout->base, reconnect, device);
+	TAILQ_INSERT_TAIL(&spout->devices, device, link);
+	set_state(device, DEVICE_WAITING);
 	wake_after(device, 0);
+	return device;
 }
 
-void device_remove(struct device *device)
+void device_remove(void *source)
 {
-	enter(device, DEVICE_WAITING);
-	hang_up(device);
-	TAILQ_REMOVE(&device->fleet->devices, device, link);
+	struct devices_source *device = source;
+	set_state(device, DEVICE_WAITING);
+	disconnect(device);
+	TAILQ_REMOVE(&device->spout->devices, device, link);
 	event_free(device->timer);
-	free(device->entry);
 	free(device->name);
 	free(device);
 }

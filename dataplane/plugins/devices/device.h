@@ -19,33 +19,33 @@ struct devices_options {
 };
 
 // What the devices of a task share.
-struct fleet {
+struct devices_task {
 	gale_feed *feed;
 	gale_task *task;
 	const struct devices_options *options;
 	struct roster *roster;
 	struct event_base *base;
-	TAILQ_HEAD(, device) devices;
+	TAILQ_HEAD(, devices_source) devices;
 	char *terms; // this task's, as a query parameter; NULL without `track`
 	int64_t listening_since; // back-pressure and deactivation do not count as silence
-	bool changed;
-	gale_feed *sink; // the feed, as the thread was given it
+	bool changed; // the note `state` is out of date
+	gale_feed *thread_feed; // the thread can run before gale_feed_open has returned `feed`
+	struct event *after_put;
 	gale_counter *connected, *connects, *errors, *too_long, *broken_lines;
 };
 
-struct device {
-	TAILQ_ENTRY(device) link;
-	struct fleet *fleet;
-	char *entry;
+struct devices_source {
+	TAILQ_ENTRY(devices_source) link;
+	struct devices_task *spout;
 	char *name; // without credentials or query
 	bool http;
 	gale_url url; // for TCP, only its address
 	enum { DEVICE_WAITING, DEVICE_RESOLVING, DEVICE_CONNECTING, DEVICE_CONNECTED } state;
-	int64_t since; // it entered that state, or last sent something
+	int64_t since; // when it entered that state, or last sent something
 	int64_t retry_at;
 	unsigned failures;
 	struct event *timer;
-	struct lookup *lookup;
+	struct devices_lookup *lookup;
 	struct bufferevent *socket;
 	struct evhttp_connection *connection;
 	gale_line_reader lines;
@@ -55,8 +55,14 @@ struct device {
 const char *device_parse(const struct devices_options *options, const char *entry, bool *http,
 			 gale_url *url);
 
-// An entry that cannot be used is reported, and left out.
-void device_add(struct fleet *fleet, const char *entry);
-void device_remove(struct device *device);
+// These two are for roster_update. An entry that cannot be used is reported, and left out.
+void *device_add(void *state, const char *entry);
+void device_remove(void *source);
 // Gives up a connection that takes too long to open, or has been silent for too long.
-void device_check(struct device *device);
+void device_check(struct devices_source *device);
+
+// lookup.c runs the system's resolver on a thread, so that one slow name delays no other device.
+struct devices_lookup *lookup_start(const gale_address *address, unsigned attempt);
+// False while it is under way. Then `why` is NULL, or the cause of its failure.
+bool lookup_result(const struct devices_lookup *lookup, gale_endpoint *endpoint, const char **why);
+void lookup_release(struct devices_lookup *lookup); // at any time; it accepts NULL

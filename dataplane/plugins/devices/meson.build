@@ -1,5 +1,6 @@
-devices_sources = files(
+sources = files(
   'device.c',
   'lookup.c',
   'spout.c',
 )
+plugins += {'devices': {'sources': sources, 'deps': [libevent, roster]}}

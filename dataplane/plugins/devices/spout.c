@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The devices spout: one event loop for all of a task's sources. The loop stands still while the
-// feed wants nothing, so TCP slows the devices.
+// The devices spout: one event loop for all of a task's sources. The loop pauses while the feed has
+// no room, so that TCP's flow control slows the devices.
 #include <stdlib.h>
 
 #include <event2/event.h>
@@ -14,82 +14,66 @@
 
 enum { NAMED_DOWN_MAX = 5 };
 
-static void follow_roster(struct fleet *fleet)
-{
-	const struct entries *entries = roster_news(fleet->roster);
-	if (!entries)
-		return;
-	bool *known = gale_alloc(entries->count + 1, sizeof *known);
-	for (struct device *device = TAILQ_FIRST(&fleet->devices), *next; device; device = next) {
-		next = TAILQ_NEXT(device, link);
-		ptrdiff_t index = entries_find(entries, device->entry);
-		if (index < 0)
-			device_remove(device);
-		else
-			known[index] = true;
-	}
-	for (size_t i = 0; i < entries->count; i++)
-		if (!known[i])
-			device_add(fleet, entries->items[i]);
-	free(known);
-}
-
-static void note_state(struct fleet *fleet)
+static void note_state(struct devices_task *spout)
 {
 	gale_buffer down = { 0 };
 	unsigned count = 0, missing = 0;
-	const struct device *device;
-	TAILQ_FOREACH(device, &fleet->devices, link) {
+	const struct devices_source *device;
+	TAILQ_FOREACH(device, &spout->devices, link) {
 		count++;
 		if (device->state != DEVICE_CONNECTED && ++missing <= NAMED_DOWN_MAX)
 			gale_buffer_printf(&down, "%s%s", missing == 1 ? "; not " : ", ",
 					   device->name);
 	}
-	gale_note(fleet->task, "state", "connected to %u of %u%s%s", count - missing, count,
+	gale_note(spout->task, "state", "connected to %u of %u%s%s", count - missing, count,
 		  gale_buffer_string(&down), missing > NAMED_DOWN_MAX ? ", ..." : "");
 	gale_buffer_free(&down);
-	fleet->changed = false;
+	spout->changed = false;
+}
+
+// Runs between the connections' callbacks, after the task has acted or a parcel was put.
+static void wait_for_room(void *argument)
+{
+	struct devices_task *spout = argument;
+	for (;;) {
+		for (gale_parcel *parcel; (parcel = gale_feed_returned(spout->thread_feed));)
+			gale_parcel_free(parcel);
+		roster_update(spout->roster, device_add, device_remove);
+		if (gale_feed_hungry(spout->thread_feed) ||
+		    !gale_feed_wait(spout->thread_feed, CHECK_PERIOD))
+			return;
+		spout->listening_since = gale_clock();
+	}
+}
+
+static void after_put(evutil_socket_t fd, short events, void *spout)
+{
+	(void)fd, (void)events;
+	wait_for_room(spout);
 }
 
 static void check_devices(evutil_socket_t fd, short events, void *argument)
 {
 	(void)fd, (void)events;
-	struct fleet *fleet = argument;
-	struct device *device;
-	TAILQ_FOREACH(device, &fleet->devices, link)
+	struct devices_task *spout = argument;
+	roster_update(spout->roster, device_add, device_remove);
+	struct devices_source *device;
+	TAILQ_FOREACH(device, &spout->devices, link)
 		device_check(device);
-	if (fleet->changed)
-		note_state(fleet);
-}
-
-static void task_changed(evutil_socket_t fd, short events, void *io)
-{
-	(void)fd, (void)events;
-	gale_io_arm(io);
+	if (spout->changed)
+		note_state(spout);
 }
 
 static void serve(gale_feed *feed, void *argument)
 {
-	struct fleet *fleet = argument;
-	gale_io *io = gale_feed_io(feed);
-	fleet->sink = feed;
-	struct event *check = event_new(fleet->base, -1, EV_PERSIST, check_devices, fleet);
-	struct event *change =
-		event_new(fleet->base, gale_io_fd(io), EV_READ | EV_PERSIST, task_changed, io);
+	struct devices_task *spout = argument;
+	spout->thread_feed = feed;
+	spout->after_put = event_new(spout->base, -1, 0, after_put, spout);
+	struct event *check = event_new(spout->base, -1, EV_PERSIST, check_devices, spout);
 	event_add(check, &(struct timeval){ .tv_usec = CHECK_PERIOD / GALE_MICROSECOND });
-	event_add(change, NULL);
-	for (bool hungry = true; gale_feed_wait(feed, hungry ? 0 : CHECK_PERIOD);) {
-		for (gale_parcel *parcel; (parcel = gale_feed_returned(feed));)
-			gale_parcel_free(parcel);
-		follow_roster(fleet);
-		if (!hungry)
-			fleet->listening_since = gale_clock();
-		hungry = gale_feed_hungry(feed);
-		if (hungry)
-			event_base_loop(fleet->base, EVLOOP_ONCE);
-	}
+	gale_io_dispatch(gale_feed_io(feed), spout->base, wait_for_room, spout);
 	event_free(check);
-	event_free(change);
+	event_free(spout->after_put);
 }
 
 static bool declare_sources(gale_node *node, const struct devices_options *options)
@@ -98,9 +82,6 @@ static bool declare_sources(gale_node *node, const struct devices_options *optio
 		bool http;
 		gale_url url;
 		const char *why = device_parse(options, options->sources.items[i], &http, &url);
-		for (size_t j = 0; !why && j < i; j++)
-			if (strcmp(options->sources.items[i], options->sources.items[j]) == 0)
-				why = "it is named twice";
 		if (why)
 			return gale_refuse(node, "sources", "source %zu: %s", i + 1, why);
 	}
@@ -112,7 +93,7 @@ static bool declare_sources(gale_node *node, const struct devices_options *optio
 	return true;
 }
 
-// With terms to track it is they that are dealt, and every task has every source.
+// With `track`, the terms are dealt to the tasks, and every task connects to every source.
 static bool declare(gale_node *node, void *declared)
 {
 	struct devices_options *options = declared;
@@ -120,7 +101,7 @@ static bool declare(gale_node *node, void *declared)
 		options->retries = -1;
 	if (options->reliable)
 		gale_declare_traits(node, GALE_TRACKED);
-	options->roster.undealt = options->track.count;
+	options->roster.all_tasks = options->track.count;
 	return declare_sources(node, options) &&
 	       roster_declare(node, &options->roster, "sources", options->sources) &&
 	       (!options->track.count || gale_declare_deal(node, "track", options->track));
@@ -133,58 +114,58 @@ static void add_encoded(gale_buffer *out, const char *text, char after)
 	free(encoded);
 }
 
-static bool deal_terms(struct fleet *fleet)
+static bool deal_terms(struct devices_task *spout)
 {
-	const struct devices_options *options = fleet->options;
-	gale_list hand;
-	if (!gale_deal(fleet->task, options->track, &hand))
+	const struct devices_options *options = spout->options;
+	gale_list share;
+	if (!gale_deal(spout->task, options->track, &share))
 		return false;
 	gale_buffer terms = { 0 };
 	add_encoded(&terms, options->track_parameter, '=');
-	for (size_t i = 0; i < hand.count; i++)
-		add_encoded(&terms, hand.items[i], i + 1 < hand.count ? ',' : '\0');
-	gale_hand_free(&hand);
-	fleet->terms = terms.data;
+	for (size_t i = 0; i < share.count; i++)
+		add_encoded(&terms, share.items[i], i + 1 < share.count ? ',' : '\0');
+	gale_hand_free(&share);
+	spout->terms = terms.data;
 	return true;
 }
 
-static bool open_fleet(gale_task *task)
+static bool open_task(gale_task *task)
 {
 	const struct devices_options *options = gale_options(task);
-	struct fleet *fleet = gale_state(task);
-	*fleet = (struct fleet){ .task = task,
-				 .options = options,
-				 .base = event_base_new(),
-				 .changed = true,
-				 .connected = gale_gauge_new(task, "connected"),
-				 .connects = gale_counter_new(task, "connects"),
-				 .errors = gale_counter_new(task, "errors"),
-				 .too_long = gale_counter_new(task, "too_long"),
-				 .broken_lines = gale_counter_new(task, "broken_lines") };
-	TAILQ_INIT(&fleet->devices);
-	if (!fleet->base)
+	struct devices_task *spout = gale_state(task);
+	*spout = (struct devices_task){ .task = task,
+					.options = options,
+					.base = event_base_new(),
+					.changed = true,
+					.connected = gale_gauge_new(task, "connected"),
+					.connects = gale_counter_new(task, "connects"),
+					.errors = gale_counter_new(task, "errors"),
+					.too_long = gale_counter_new(task, "too_long"),
+					.broken_lines = gale_counter_new(task, "broken_lines") };
+	TAILQ_INIT(&spout->devices);
+	if (!spout->base)
 		return gale_abort(task, "cannot make an event loop");
-	fleet->roster = roster_open(task, options->sources);
-	if (!fleet->roster || (options->track.count && !deal_terms(fleet)))
+	spout->roster = roster_open(task, options->sources);
+	if (!spout->roster || (options->track.count && !deal_terms(spout)))
 		return false;
-	fleet->feed = gale_feed_open(task, (gale_feed_settings){ .run = serve,
-								 .argument = fleet,
+	spout->feed = gale_feed_open(task, (gale_feed_settings){ .run = serve,
+								 .argument = spout,
 								 .reliable = options->reliable,
 								 .retries = options->retries,
 								 .fleeting = true });
-	return fleet->feed;
+	return spout->feed;
 }
 
-static void close_fleet(gale_task *task)
+static void close_task(gale_task *task)
 {
-	struct fleet *fleet = gale_state(task);
-	gale_feed_close(fleet->feed);
-	roster_close(fleet->roster);
-	while (!TAILQ_EMPTY(&fleet->devices))
-		device_remove(TAILQ_FIRST(&fleet->devices));
-	if (fleet->base)
-		event_base_free(fleet->base);
-	free(fleet->terms);
+	struct devices_task *spout = gale_state(task);
+	gale_feed_close(spout->feed);
+	roster_close(spout->roster);
+	while (!TAILQ_EMPTY(&spout->devices))
+		device_remove(TAILQ_FIRST(&spout->devices));
+	if (spout->base)
+		event_base_free(spout->base);
+	free(spout->terms);
 }
 
 static const gale_option option_table[] = {
@@ -215,6 +196,6 @@ static const gale_field fields[] = {
 GALE_SPOUT(devices, .help = "reads lines from TCP devices and streaming HTTP(S) sources",
 	   .traits = GALE_EXTERNAL | GALE_LIVE | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct devices_options, option_table),
-	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct fleet),
-	   .declare = declare, .open = open_fleet, .close = close_fleet, GALE_FEED_CALLBACKS);
+	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct devices_task),
+	   .declare = declare, .open = open_task, .close = close_task, GALE_FEED_CALLBACKS);
 GALE_EXPORT(devices_spout)

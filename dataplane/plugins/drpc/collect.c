@@ -6,15 +6,15 @@
 #include <gale/table.h>
 #include <gale/value.h>
 
-#include "request_field.h"
+#include "drpc.h"
 
 #define SWEEP_PERIOD (GALE_SECOND / 2)
 
 enum { LIST_MAX = 16 << 20 };
 
-enum operation { COUNT, DISTINCT, SUM, LIST };
+enum drpc_operation { COUNT, DISTINCT, SUM, LIST };
 
-struct options {
+struct drpc_collect_options {
 	int compute;
 	const char *field;
 	bool partial;
@@ -22,7 +22,7 @@ struct options {
 	gale_kind field_kind;
 };
 
-struct tally {
+struct drpc_total {
 	union {
 		uint64_t count;
 		int64_t sum;
@@ -33,82 +33,83 @@ struct tally {
 	size_t charged;
 };
 
-struct collector {
-	const struct options *options;
+struct drpc_collector {
+	const struct drpc_collect_options *options;
 	gale_account account;
 	gale_table *requests;
 	gale_time swept; // never goes back, so a request whose state was dropped stays expired
 	gale_counter *open, *expired;
 };
 
-static void forget(struct collector *collector, struct tally *tally)
+static void forget(struct drpc_collector *collector, struct drpc_total *total)
 {
-	gale_table_free(tally->seen);
-	gale_buffer_free(&tally->list);
-	gale_refund(&collector->account, tally->charged);
-	gale_table_remove(collector->requests, tally);
+	gale_table_free(total->seen);
+	gale_buffer_free(&total->list);
+	gale_refund(&collector->account, total->charged);
+	gale_table_remove(collector->requests, total);
 }
 
-static bool add_distinct(struct collector *collector, struct tally *tally, const void *value)
+static bool add_distinct(struct drpc_collector *collector, struct drpc_total *total,
+			 const void *value)
 {
 	gale_kind kind = collector->options->field_kind;
-	if (!tally->seen)
-		tally->seen = gale_table_new_on(
+	if (!total->seen)
+		total->seen = gale_table_new_on(
 			&collector->account,
 			gale_kind_is_view(kind) ? GALE_TEXT_KEY : gale_kind_size(kind), 0);
 	void *entry;
-	bool added = gale_table_add(tally->seen, value, 0, 1, &entry);
-	tally->count = gale_table_count(tally->seen);
+	bool added = gale_table_add(total->seen, value, 0, 1, &entry);
+	total->count = gale_table_count(total->seen);
 	return added;
 }
 
-static bool add_item(struct collector *collector, struct tally *tally, const void *value)
+static bool add_item(struct drpc_collector *collector, struct drpc_total *total, const void *value)
 {
-	if (tally->list.size >= LIST_MAX)
+	if (total->list.size >= LIST_MAX)
 		return false;
-	gale_buffer_add_char(&tally->list, tally->list.size ? ',' : '[');
-	gale_format_json(&tally->list, collector->options->field_kind, value);
-	if (!gale_charge(&collector->account, tally->list.capacity - tally->charged))
+	gale_buffer_add_char(&total->list, total->list.size ? ',' : '[');
+	gale_format_json(&total->list, collector->options->field_kind, value);
+	if (!gale_charge(&collector->account, total->list.capacity - total->charged))
 		return false;
-	tally->charged = tally->list.capacity;
-	return tally->list.size < LIST_MAX;
+	total->charged = total->list.capacity;
+	return total->list.size < LIST_MAX;
 }
 
 // False if the result no longer fits.
-static bool add(struct collector *collector, struct tally *tally, const void *value)
+static bool add(struct drpc_collector *collector, struct drpc_total *total, const void *value)
 {
 	gale_kind kind = collector->options->field_kind;
-	switch ((enum operation)collector->options->compute) {
+	switch ((enum drpc_operation)collector->options->compute) {
 	case COUNT:
-		tally->count++;
+		total->count++;
 		return true;
 	case DISTINCT:
-		return add_distinct(collector, tally, value);
+		return add_distinct(collector, total, value);
 	case LIST:
-		return add_item(collector, tally, value);
+		return add_item(collector, total, value);
 	case SUM:
 		break;
 	}
 	if (kind == GALE_DOUBLE) {
-		tally->real_sum += gale_load_double(kind, value);
+		total->real_sum += gale_load_double(kind, value);
 		return true;
 	}
 	int64_t term = gale_load_integer(kind, value);
 	return gale_kind_is_unsigned(kind)
-		       ? !__builtin_add_overflow(tally->count, (uint64_t)term, &tally->count)
-		       : !__builtin_add_overflow(tally->sum, term, &tally->sum);
+		       ? !__builtin_add_overflow(total->count, (uint64_t)term, &total->count)
+		       : !__builtin_add_overflow(total->sum, term, &total->sum);
 }
 
-static void emit_result(gale_task *task, unsigned row, uint64_t request, struct tally *tally)
+static void emit_result(gale_task *task, unsigned row, uint64_t request, struct drpc_total *total)
 {
-	const struct options *options = gale_options(task);
+	const struct drpc_collect_options *options = gale_options(task);
 	const gale_field *fields = gale_output(task, 0)->fields;
 	gale_text list = { 0 };
 	if (options->compute == LIST) {
-		gale_buffer_add_string(&tally->list, tally->list.size ? "]" : "[]");
-		list = (gale_text){ tally->list.data, tally->list.size };
+		gale_buffer_add_string(&total->list, total->list.size ? "]" : "[]");
+		list = (gale_text){ total->list.data, total->list.size };
 	}
-	const void *values[] = { &request, list.data ? (void *)&list : &tally->count };
+	const void *values[] = { &request, list.data ? (void *)&list : &total->count };
 	gale_out out = gale_out_begin(task, 0);
 	char *result = gale_emit(&out, row);
 	for (size_t i = 0; i < GALE_COUNT(values); i++)
@@ -120,8 +121,8 @@ static void emit_result(gale_task *task, unsigned row, uint64_t request, struct 
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	struct collector *collector = gale_state(task);
-	const struct options *options = collector->options;
+	struct drpc_collector *collector = gale_state(task);
+	const struct drpc_collect_options *options = collector->options;
 	bool ending = gale_current_input(task) == options->stage_input;
 	const gale_schema *schema = gale_input_link(task, gale_current_input(task))->schema;
 	const gale_field *id = gale_schema_find(schema, "request");
@@ -130,40 +131,40 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	for (unsigned i = 0; i < count; i++) {
 		const char *row = (const char *)rows + (size_t)i * schema->size;
 		uint64_t request = *(const uint64_t *)gale_field_in(row, id);
-		void *tally;
+		void *total;
 		if (gale_drpc_expired(request, collector->swept) ||
-		    !gale_table_add(collector->requests, &request, 0, 1, &tally) ||
-		    (!ending && !add(collector, tally, gale_field_in(row, field)))) {
+		    !gale_table_add(collector->requests, &request, 0, 1, &total) ||
+		    (!ending && !add(collector, total, gale_field_in(row, field)))) {
 			gale_fail_row(task, i);
 		} else if (ending) {
-			emit_result(task, i, request, tally);
-			forget(collector, tally);
+			emit_result(task, i, request, total);
+			forget(collector, total);
 		}
 	}
 	gale_counter_set(collector->open, gale_table_count(collector->requests));
 	return count;
 }
 
-static void forget_before(struct collector *collector, gale_time time)
+static void forget_before(struct drpc_collector *collector, gale_time time)
 {
 	collector->swept.ns = MAX(collector->swept.ns, time.ns);
 	gale_table_cursor cursor = { 0 };
-	for (struct tally *tally; (tally = gale_table_next(collector->requests, &cursor));)
-		if (gale_drpc_expired(*(const uint64_t *)gale_table_key(collector->requests, tally),
+	for (struct drpc_total *total; (total = gale_table_next(collector->requests, &cursor));)
+		if (gale_drpc_expired(*(const uint64_t *)gale_table_key(collector->requests, total),
 				      time))
-			forget(collector, tally);
+			forget(collector, total);
 }
 
 static void tick(gale_task *task)
 {
-	struct collector *collector = gale_state(task);
+	struct drpc_collector *collector = gale_state(task);
 	size_t before = gale_table_count(collector->requests);
 	forget_before(collector, gale_now());
 	gale_counter_set(collector->open, gale_table_count(collector->requests));
 	gale_count(collector->expired, before - gale_table_count(collector->requests));
 }
 
-static bool find_stage_input(gale_node *node, struct options *options)
+static bool find_stage_input(gale_node *node, struct drpc_collect_options *options)
 {
 	unsigned stages = 0, inputs = gale_offered_inputs(node);
 	for (unsigned i = 0; i < inputs; i++) {
@@ -180,7 +181,7 @@ static bool find_stage_input(gale_node *node, struct options *options)
 			   "an input: {component: SPOUT, stream: stage1}");
 }
 
-static bool use_field(gale_node *node, struct options *options)
+static bool use_field(gale_node *node, struct drpc_collect_options *options)
 {
 	if ((options->compute == COUNT) != !options->field)
 		return gale_refuse(node, "field", "count takes no field, and the others need one");
@@ -200,12 +201,12 @@ static bool use_field(gale_node *node, struct options *options)
 	       gale_refuse(node, "field", "%s is not a number", field->name);
 }
 
-// A part has another name than a result, so that drpc_return cannot take one for the whole.
+// A partial result is named `part`, so that drpc_return cannot mistake it for the answer.
 static bool declare(gale_node *node, void *declared)
 {
 	static const char *const request = "request";
-	struct options *options = declared;
-	if (!use_request_field(node) || !find_stage_input(node, options) ||
+	struct drpc_collect_options *options = declared;
+	if (!drpc_use_request(node) || !find_stage_input(node, options) ||
 	    !use_field(node, options))
 		return false;
 	gale_kind kind = options->compute == LIST ? GALE_TEXT : GALE_U64;
@@ -228,7 +229,7 @@ static bool keeps_values_together(const gale_link *link, const char *field)
 	return together;
 }
 
-static bool check_groupings(gale_task *task, const struct options *options)
+static bool check_groupings(gale_task *task, const struct drpc_collect_options *options)
 {
 	const gale_link *link;
 	for (unsigned i = 0; (link = gale_input_link(task, i)); i++) {
@@ -248,13 +249,14 @@ static bool check_groupings(gale_task *task, const struct options *options)
 
 static bool prepare(gale_task *task)
 {
-	struct collector *collector = gale_state(task);
-	*collector = (struct collector){ .options = gale_options(task),
+	struct drpc_collector *collector = gale_state(task);
+	*collector =
+		(struct drpc_collector){ .options = gale_options(task),
 					 .account = { task },
 					 .open = gale_gauge_new(task, "open_requests"),
 					 .expired = gale_counter_new(task, "expired_requests") };
 	collector->requests =
-		gale_table_new_on(&collector->account, sizeof(uint64_t), sizeof(struct tally));
+		gale_table_new_on(&collector->account, sizeof(uint64_t), sizeof(struct drpc_total));
 	gale_tick_every(task, SWEEP_PERIOD);
 	return !collector->options->partial || gale_task_count(task) == 1 ||
 	       check_groupings(task, collector->options);
@@ -262,23 +264,24 @@ static bool prepare(gale_task *task)
 
 static void cleanup(gale_task *task)
 {
-	struct collector *collector = gale_state(task);
+	struct drpc_collector *collector = gale_state(task);
 	forget_before(collector, (gale_time){ INT64_MAX });
 	gale_table_free(collector->requests);
 }
 
 static const gale_option option_table[] = {
-	GALE_OPTION(struct options, compute, CHOICE, "what to make of a request's rows",
+	GALE_OPTION(struct drpc_collect_options, compute, CHOICE,
+		    "what to make of a request's rows",
 		    .choices = GALE_CHOICES("count", "distinct", "sum", "list"), .required = true),
-	GALE_OPTION(struct options, field, TEXT,
+	GALE_OPTION(struct drpc_collect_options, field, TEXT,
 		    "the field to count distinct, add up or list as JSON"),
-	GALE_OPTION(struct options, partial, BOOL,
+	GALE_OPTION(struct drpc_collect_options, partial, BOOL,
 		    "spread each request over the tasks, which each emit a part for a later stage"),
 };
 
 GALE_BOLT(drpc_collect, .help = "reduces the rows of each DRPC request once they are complete",
 	  .traits = GALE_MIXED_INPUTS | GALE_UNORDERED,
-	  .options = GALE_OPTIONS(struct options, option_table),
-	  .state_size = sizeof(struct collector), .declare = declare, .prepare = prepare,
+	  .options = GALE_OPTIONS(struct drpc_collect_options, option_table),
+	  .state_size = sizeof(struct drpc_collector), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .tick = tick);
 GALE_EXPORT(drpc_collect_bolt)

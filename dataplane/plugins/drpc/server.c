@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Storm's HTTP interface for DRPC: POST /drpc/FUNCTION and GET /drpc/FUNCTION[/ARGS].
+#include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -12,14 +13,13 @@
 #include <gale/duration.h>
 #include <gale/value.h>
 
-#include "mailbox.h"
-#include "server.h"
+#include "drpc.h"
 
 #define PREFIX "/drpc/"
 
-enum { HTTP_GATEWAY_TIMEOUT = 504, IDLE_SECONDS = 30, FAREWELL_US = 20000 };
+enum { HTTP_GATEWAY_TIMEOUT = 504, IDLE_SECONDS = 30, LINGER_US = 20000 };
 
-struct waiter {
+struct drpc_waiter {
 	uint64_t request; // first, as the tree's key
 	struct drpc_server *server;
 	struct evhttp_request *http;
@@ -62,8 +62,8 @@ static int compare_requests(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-// Returns its HTTP request, which still wants a reply.
-static struct evhttp_request *dismiss(struct waiter *waiter)
+// Frees the waiter, and returns its HTTP request, which still needs a reply.
+static struct evhttp_request *free_waiter(struct drpc_waiter *waiter)
 {
 	struct drpc_server *server = waiter->server;
 	struct evhttp_request *http = waiter->http;
@@ -73,11 +73,11 @@ static struct evhttp_request *dismiss(struct waiter *waiter)
 	return http;
 }
 
-static void conclude(struct waiter *waiter, enum outcome outcome, gale_text text)
+static void reply(struct drpc_waiter *waiter, enum drpc_outcome outcome, gale_text text)
 {
 	struct drpc_server *server = waiter->server;
 	tdelete(waiter, &server->waiting, compare_requests);
-	struct evhttp_request *http = dismiss(waiter);
+	struct evhttp_request *http = free_waiter(waiter);
 	struct evhttp_connection *connection = evhttp_request_get_connection(http);
 	int fd = connection ? bufferevent_getfd(evhttp_connection_get_bufferevent(connection)) : -1;
 	switch (outcome) {
@@ -102,18 +102,18 @@ static void conclude(struct waiter *waiter, enum outcome outcome, gale_text text
 static void expire(evutil_socket_t fd, short events, void *waiter)
 {
 	(void)fd, (void)events;
-	conclude(waiter, OUTCOME_TIMED_OUT, (gale_text){ 0 });
+	reply(waiter, OUTCOME_TIMED_OUT, (gale_text){ 0 });
 }
 
 static void take_answers(evutil_socket_t fd, short events, void *argument)
 {
 	(void)fd, (void)events;
 	struct drpc_server *server = argument;
-	for (struct answer *answer = mailbox_take(), *next; answer; answer = next) {
-		struct waiter **found = tfind(&answer->request, &server->waiting, compare_requests);
+	for (struct drpc_answer *answer = mailbox_take(), *next; answer; answer = next) {
+		struct drpc_waiter **found =
+			tfind(&answer->request, &server->waiting, compare_requests);
 		if (found)
-			conclude(*found, answer->outcome,
-				 (gale_text){ answer->text, answer->size });
+			reply(*found, answer->outcome, (gale_text){ answer->text, answer->size });
 		next = answer->next;
 		free(answer);
 	}
@@ -135,16 +135,16 @@ static bool submit(struct drpc_server *server, struct evhttp_request *http, unsi
 		drpc_call_free(call);
 		return false;
 	}
-	struct waiter *waiter = gale_alloc(1, sizeof *waiter);
-	*waiter =
-		(struct waiter){ request, server, http, evtimer_new(server->base, expire, waiter) };
+	struct drpc_waiter *waiter = gale_alloc(1, sizeof *waiter);
+	*waiter = (struct drpc_waiter){ request, server, http,
+					evtimer_new(server->base, expire, waiter) };
 	evtimer_add(waiter->timer, server->timeout);
 	tsearch(waiter, &server->waiting, compare_requests);
 	gale_count(server->pending, 1);
 	return true;
 }
 
-// Returns what follows its name in the path, or NULL.
+// Returns what follows the function's name in the path, or NULL if no such function is served.
 static const char *find_function(gale_list functions, const char *path, unsigned *function)
 {
 	if (!path || strncmp(path, PREFIX, strlen(PREFIX)) != 0)
@@ -188,20 +188,21 @@ static void handle(struct evhttp_request *http, void *argument)
 	free(decoded);
 }
 
-static void turn_away(void *waiter)
+static void refuse_waiter(void *waiter)
 {
-	struct drpc_server *server = ((struct waiter *)waiter)->server;
-	refuse(server, dismiss(waiter), HTTP_SERVUNAVAIL, "Server Shutting Down");
+	struct drpc_server *server = ((struct drpc_waiter *)waiter)->server;
+	refuse(server, free_waiter(waiter), HTTP_SERVUNAVAIL, "Server Shutting Down");
 }
 
-// The loop turns a little longer, since a reply is only written from there.
-static void say_farewell(struct drpc_server *server)
+// Answers all open requests. libevent writes replies only from its loop, so that runs a little
+// more.
+static void shut_down(struct drpc_server *server)
 {
 	server->paused = true;
 	take_answers(-1, 0, server);
-	tdestroy(server->waiting, turn_away);
+	tdestroy(server->waiting, refuse_waiter);
 	server->waiting = NULL;
-	event_base_loopexit(server->base, &(struct timeval){ .tv_usec = FAREWELL_US });
+	event_base_loopexit(server->base, &(struct timeval){ .tv_usec = LINGER_US });
 	event_base_dispatch(server->base);
 }
 
@@ -218,15 +219,15 @@ void drpc_server_run(gale_io *io, void *argument)
 	struct event *answers = event_new(server->base, server->doorbell, EV_READ | EV_PERSIST,
 					  take_answers, server);
 	event_add(answers, NULL);
-	// Never armed, as gale_io_dispatch would, or each call that the task takes would wake this
-	// thread.
+	// gale_io_dispatch would arm this descriptor, and then each call that the task takes would
+	// wake the thread. Unarmed, it becomes readable only at a stop.
 	struct event *stop =
 		event_new(server->base, gale_io_fd(io), EV_READ, stop_loop, server->base);
 	event_add(stop, NULL);
 	event_base_dispatch(server->base);
 	event_free(stop);
 	event_free(answers);
-	say_farewell(server);
+	shut_down(server);
 }
 
 bool drpc_server_open(struct drpc_server *server, gale_task *task)
@@ -235,7 +236,6 @@ bool drpc_server_open(struct drpc_server *server, gale_task *task)
 	*server = (struct drpc_server){
 		.task = task,
 		.options = options,
-		.doorbell = mailbox_open(),
 		.settings = { .handle = handle,
 			      .argument = server,
 			      .max_body = options->max_args,
@@ -247,9 +247,12 @@ bool drpc_server_open(struct drpc_server *server, gale_task *task)
 		.refused = gale_counter_new(task, "refused"),
 		.pending = gale_gauge_new(task, "pending_requests"),
 	};
-	if (server->doorbell < 0)
+	server->doorbell = mailbox_open();
+	if (server->doorbell < 0 && errno == EBUSY)
 		return gale_abort(task,
 				  "there can be only one drpc spout; give it all the functions");
+	if (server->doorbell < 0)
+		return gale_abort(task, "cannot make an eventfd: %s", strerror(errno));
 	struct event_config *config = event_config_new();
 	event_config_set_flag(config,
 			      EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST);

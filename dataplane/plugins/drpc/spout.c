@@ -1,35 +1,37 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The drpc spout: a tree for each request, and one for each later stage of it (gale/drpc.h). The
 // acker already knows when a fan-out has ended, so no bolt has to count tuples.
+//
+// It has no gale_feed, because a call is a two-way exchange. It is refused rather than slowed, is
+// never replayed, and its ack starts the next stage on this lcore without a trip to the thread.
 #include <stdlib.h>
 
 #include <gale/drpc.h>
 
-#include "mailbox.h"
-#include "server.h"
+#include "drpc.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 // The streams: default, the stages from 1, and then one for each function.
 enum { STAGES = 4, FIRST_FUNCTION = 1 + STAGES, STAGE_BITS = 3, DEFAULT_PORT = 3774, BURST = 64 };
 
-struct request {
+struct drpc_request {
 	uint64_t request;
 	gale_text args, function;
 };
 
-struct spout {
+struct drpc_task {
 	struct drpc_server server;
 	gale_io *io;
 };
 
 static const gale_field request_fields[] = {
-	GALE_FIELD(struct request, request, .help = "its id; pass it on to drpc_return"),
-	GALE_FIELD(struct request, args, .help = "the body, or the rest of the path"),
-	GALE_FIELD(struct request, function, .help = "the name that was called"),
+	GALE_FIELD(struct drpc_request, request, .help = "its id; pass it on to drpc_return"),
+	GALE_FIELD(struct drpc_request, args, .help = "the body, or the rest of the path"),
+	GALE_FIELD(struct drpc_request, function, .help = "the name that was called"),
 };
 
-static const gale_schema request_schema = GALE_SCHEMA(struct request, request_fields);
+static const gale_schema request_schema = GALE_SCHEMA(struct drpc_request, request_fields);
 static const gale_schema stage_schema = GALE_FIELDS(gale_drpc_stage, request, stage);
 
 static void emit_call(gale_task *task, const struct drpc_call *call)
@@ -43,16 +45,16 @@ static void emit_call(gale_task *task, const struct drpc_call *call)
 			continue;
 		gale_out out = gale_out_begin(task, streams[i]);
 		GALE_EMIT(&out, tree,
-			  (struct request){ call->request,
-					    { call->args, call->size },
-					    { function, strlen(function) } });
+			  (struct drpc_request){ call->request,
+						 { call->args, call->size },
+						 { function, strlen(function) } });
 		gale_out_end(&out);
 	}
 }
 
 static gale_step next(gale_task *task)
 {
-	const struct spout *spout = gale_state(task);
+	const struct drpc_task *spout = gale_state(task);
 	gale_time now = gale_now();
 	unsigned taken = 0;
 	for (struct drpc_call *call;
@@ -93,14 +95,14 @@ static void fail(gale_task *task, uint64_t id, gale_failure why)
 
 static void activate(gale_task *task)
 {
-	struct spout *spout = gale_state(task);
+	struct drpc_task *spout = gale_state(task);
 	spout->server.paused = false;
 }
 
-// What was accepted is still served.
+// The calls that the server has already accepted are still emitted.
 static void deactivate(gale_task *task)
 {
-	struct spout *spout = gale_state(task);
+	struct drpc_task *spout = gale_state(task);
 	spout->server.paused = true;
 	while (next(task) == GALE_BUSY)
 		continue;
@@ -133,7 +135,7 @@ static bool declare(gale_node *node, void *declared)
 static bool open_spout(gale_task *task)
 {
 	const struct drpc_options *options = gale_options(task);
-	struct spout *spout = gale_state(task);
+	struct drpc_task *spout = gale_state(task);
 	if (!drpc_server_open(&spout->server, task))
 		return false;
 	for (size_t i = 0; i < options->functions.count; i++)
@@ -150,7 +152,7 @@ static bool open_spout(gale_task *task)
 
 static void close_spout(gale_task *task)
 {
-	struct spout *spout = gale_state(task);
+	struct drpc_task *spout = gale_state(task);
 	gale_io_stop(spout->io, drpc_call_free);
 	drpc_server_close(&spout->server);
 }
@@ -172,8 +174,8 @@ static const gale_option option_table[] = {
 GALE_SPOUT(drpc, .help = "serves functions over HTTP; drpc_return sends their results",
 	   .traits = GALE_EXTERNAL | GALE_LIVE | GALE_TRACKED,
 	   .options = GALE_OPTIONS(struct drpc_options, option_table),
-	   .output = GALE_SCHEMA(struct request, request_fields),
-	   .state_size = sizeof(struct spout), .declare = declare, .open = open_spout,
+	   .output = GALE_SCHEMA(struct drpc_request, request_fields),
+	   .state_size = sizeof(struct drpc_task), .declare = declare, .open = open_spout,
 	   .close = close_spout, .activate = activate, .deactivate = deactivate, .next = next,
 	   .ack = ack, .fail = fail);
 GALE_EXPORT(drpc_spout)

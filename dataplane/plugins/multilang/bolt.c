@@ -22,44 +22,44 @@
 enum {
 	WINDOW_MIN = 4,
 	WINDOW_MAX = 4096,
-	MARKS_PER_WINDOW = 4,
-	MARKS_MAX = 16,
+	BEATS_PER_WINDOW = 4,
+	BEATS_MAX = 16,
 	OUTGOING_MAX = 1 << 20,
 	UNSETTLED_MAX = 1 << 20, // the span of ids that may await their ack
 };
 
-struct tuple {
+struct shell_tuple {
 	gale_hold hold;
 	bool open;
 };
 
-struct mark {
+struct shell_heartbeat {
 	uint64_t tuples; // how many went before this heartbeat
 	int64_t sent_at;
-	bool full; // it was sent for the window's sake
+	bool full; // it was sent because enough tuples were, and not by the clock
 };
 
-struct bolt {
+struct shell_bolt_task {
 	struct shell shell;
-	struct tuple *tuples; // a ring, by id
+	struct shell_tuple *tuples; // a ring, by id
 	uint64_t capacity, oldest, sent;
-	uint64_t passed; // the child has got at least this far
-	uint64_t settled, untracked; // so far, and open
-	struct mark marks[MARKS_MAX], last_mark;
-	uint64_t marks_sent, marks_answered, window;
+	uint64_t passed; // the child has processed at least this many tuples
+	uint64_t settled, untracked; // tuples acked or failed; open ones that have no tree
+	struct shell_heartbeat beats[BEATS_MAX], last_beat;
+	uint64_t beats_sent, beats_answered, window;
 	int64_t progress_at;
-	bool acks; // it has been seen to
+	bool acks; // the child has acked or failed at least one tuple
 	bool flushing;
 	gale_counter *failed, *unknown_ids;
 };
 
-static struct tuple *tuple_at(const struct bolt *bolt, uint64_t id)
+static struct shell_tuple *tuple_at(const struct shell_bolt_task *bolt, uint64_t id)
 {
 	return &bolt->tuples[id & (bolt->capacity - 1)];
 }
 
 // NULL for a tick, and for an id that is not open.
-static struct tuple *find_tuple(struct bolt *bolt, const json_t *json)
+static struct shell_tuple *find_tuple(struct shell_bolt_task *bolt, const json_t *json)
 {
 	int64_t id = json_is_integer(json) ? json_integer_value(json) : INT64_MAX;
 	if (json_is_string(json))
@@ -74,7 +74,7 @@ static struct tuple *find_tuple(struct bolt *bolt, const json_t *json)
 	return NULL;
 }
 
-static void release(struct bolt *bolt, struct tuple *tuple, bool acked)
+static void release(struct shell_bolt_task *bolt, struct shell_tuple *tuple, bool acked)
 {
 	(acked ? gale_ack : gale_fail)(bolt->shell.task, tuple->hold);
 	bolt->untracked -= !tuple->hold.handle;
@@ -88,69 +88,69 @@ static void release(struct bolt *bolt, struct tuple *tuple, bool acked)
 
 static void settled(struct shell *shell, const json_t *id, bool acked)
 {
-	struct bolt *bolt = (struct bolt *)shell;
-	struct tuple *tuple = find_tuple(bolt, id);
+	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
+	struct shell_tuple *tuple = find_tuple(bolt, id);
 	if (!tuple)
 		return;
 	release(bolt, tuple, acked);
 	gale_count(bolt->failed, !acked);
 	bolt->acks = true;
-	bolt->progress_at = shell->heard_at;
+	bolt->progress_at = shell->read_at;
 }
 
 static gale_anchor anchor(struct shell *shell, const struct multilang_message *emit)
 {
-	struct bolt *bolt = (struct bolt *)shell;
-	bolt->progress_at = shell->heard_at;
+	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
+	bolt->progress_at = shell->read_at;
 	if (!emit->anchors || !gale_is_tracked(shell->task))
 		return GALE_UNANCHORED;
 	bool many = json_is_array(emit->anchors);
 	size_t count = many ? json_array_size(emit->anchors) : 1;
 	gale_hold *holds = gale_scratch(shell->task, count * sizeof *holds);
 	for (size_t i = 0; i < count; i++) {
-		struct tuple *tuple =
+		struct shell_tuple *tuple =
 			find_tuple(bolt, many ? json_array_get(emit->anchors, i) : emit->anchors);
 		holds[i] = tuple ? tuple->hold : (gale_hold){ 0 };
 	}
 	return gale_anchor_to(shell->task, holds, count);
 }
 
-static void set_window(struct bolt *bolt, uint64_t window)
+static void set_window(struct shell_bolt_task *bolt, uint64_t window)
 {
 	bolt->window = MAX(MIN(window, WINDOW_MAX), WINDOW_MIN);
-	gale_pace(bolt->shell.task, bolt->window / MARKS_PER_WINDOW);
+	gale_pace(bolt->shell.task, bolt->window / BEATS_PER_WINDOW);
 }
 
 static void synced(struct shell *shell)
 {
-	struct bolt *bolt = (struct bolt *)shell;
-	if (bolt->marks_answered == bolt->marks_sent)
+	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
+	if (bolt->beats_answered == bolt->beats_sent)
 		return;
-	const struct mark *mark = &bolt->marks[bolt->marks_answered++ % MARKS_MAX];
-	if (mark->tuples > bolt->passed)
-		bolt->progress_at = shell->heard_at;
-	bolt->passed = MAX(bolt->passed, mark->tuples);
-	int64_t round = shell->heard_at - mark->sent_at;
+	const struct shell_heartbeat *beat = &bolt->beats[bolt->beats_answered++ % BEATS_MAX];
+	if (beat->tuples > bolt->passed)
+		bolt->progress_at = shell->read_at;
+	bolt->passed = MAX(bolt->passed, beat->tuples);
+	int64_t round = shell->read_at - beat->sent_at;
 	if (round > SLOW_ROUND)
 		set_window(bolt, bolt->window / 2);
-	else if (mark->full && round < QUICK_ROUND)
-		set_window(bolt, bolt->window + bolt->window / MARKS_PER_WINDOW);
+	else if (beat->full && round < QUICK_ROUND)
+		set_window(bolt, bolt->window + bolt->window / BEATS_PER_WINDOW);
 }
 
-static void speak(struct shell *shell)
+static void fill_output(struct shell *shell)
 {
-	struct bolt *bolt = (struct bolt *)shell;
-	int64_t now = gale_clock(), due = bolt->last_mark.sent_at + HEARTBEAT_PERIOD;
-	uint64_t unmarked = bolt->sent - bolt->last_mark.tuples;
-	bool full = unmarked >= bolt->window / MARKS_PER_WINDOW;
-	if (bolt->marks_sent - bolt->marks_answered == MARKS_MAX)
+	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
+	int64_t now = gale_clock(), due = bolt->last_beat.sent_at + HEARTBEAT_PERIOD;
+	uint64_t since_beat = bolt->sent - bolt->last_beat.tuples;
+	bool full = since_beat >= bolt->window / BEATS_PER_WINDOW;
+	if (bolt->beats_sent - bolt->beats_answered == BEATS_MAX)
 		return;
-	if (full || (unmarked && bolt->flushing) || now >= due) {
+	if (full || (since_beat && bolt->flushing) || now >= due) {
 		gale_buffer_add_string(
 			&shell->outgoing,
 			SYSTEM_TUPLE "null,\"stream\":\"__heartbeat\",\"tuple\":[]}" MULTILANG_END);
-		bolt->last_mark = (struct mark){ bolt->sent, now, full };
-		bolt->marks[bolt->marks_sent++ % MARKS_MAX] = bolt->last_mark;
+		bolt->last_beat = (struct shell_heartbeat){ bolt->sent, now, full };
+		bolt->beats[bolt->beats_sent++ % BEATS_MAX] = bolt->last_beat;
 		due = now + HEARTBEAT_PERIOD;
 	}
 	gale_wake_after(shell->task, due - now);
@@ -158,22 +158,22 @@ static void speak(struct shell *shell)
 
 static uint64_t owed(const struct shell *shell)
 {
-	const struct bolt *bolt = (const struct bolt *)shell;
-	return bolt->sent - bolt->passed + bolt->marks_sent - bolt->marks_answered;
+	const struct shell_bolt_task *bolt = (const struct shell_bolt_task *)shell;
+	return bolt->sent - bolt->passed + bolt->beats_sent - bolt->beats_answered;
 }
 
 static void greeted(struct shell *shell)
 {
-	struct bolt *bolt = (struct bolt *)shell;
+	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
 	set_window(bolt, WINDOW_MIN);
-	bolt->marks_answered = bolt->marks_sent;
-	bolt->last_mark = (struct mark){ bolt->sent, gale_clock() };
+	bolt->beats_answered = bolt->beats_sent;
+	bolt->last_beat = (struct shell_heartbeat){ bolt->sent, gale_clock() };
 }
 
 // Nothing replays an untracked tuple, so a run over files would end with a wrong result.
 static void lost(struct shell *shell)
 {
-	struct bolt *bolt = (struct bolt *)shell;
+	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
 	if (bolt->untracked)
 		(gale_is_live(shell->task) ? gale_warn : gale_fault)(
 			shell->task,
@@ -184,7 +184,7 @@ static void lost(struct shell *shell)
 		release(bolt, tuple_at(bolt, bolt->oldest), false);
 }
 
-static void make_room(struct bolt *bolt)
+static void make_room(struct shell_bolt_task *bolt)
 {
 	if (bolt->sent - bolt->oldest < bolt->capacity)
 		return;
@@ -213,7 +213,7 @@ static void add_tuple(gale_buffer *out, uint64_t id, const gale_buffer *origin,
 	gale_buffer_add_string(out, "]}" MULTILANG_END);
 }
 
-static bool has_room(const struct bolt *bolt)
+static bool has_room(const struct shell_bolt_task *bolt)
 {
 	return bolt->shell.state == SHELL_READY && bolt->sent - bolt->passed < bolt->window &&
 	       bolt->shell.outgoing.size < OUTGOING_MAX;
@@ -221,11 +221,11 @@ static bool has_room(const struct bolt *bolt)
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	struct bolt *bolt = gale_state(task);
+	struct shell_bolt_task *bolt = gale_state(task);
 	struct shell *shell = &bolt->shell;
-	// Whole runs between heartbeats, rather than a write for each ack.
+	// It waits for room for a whole run between two heartbeats, or each ack would cost a write.
 	if (!has_room(bolt) ||
-	    bolt->sent - bolt->passed > bolt->window - bolt->window / MARKS_PER_WINDOW)
+	    bolt->sent - bolt->passed > bolt->window - bolt->window / BEATS_PER_WINDOW)
 		return 0;
 	const gale_link *link = gale_input_link(task, gale_current_input(task));
 	gale_buffer origin = { 0 };
@@ -238,14 +238,14 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	unsigned taken = 0;
 	for (; taken < count && has_room(bolt); taken++) {
 		make_room(bolt);
-		struct tuple *tuple = tuple_at(bolt, bolt->sent);
-		*tuple = (struct tuple){ .open = true };
+		struct shell_tuple *tuple = tuple_at(bolt, bolt->sent);
+		*tuple = (struct shell_tuple){ .open = true };
 		gale_hold_rows(task, &tuple->hold, taken, 1);
 		bolt->untracked += !tuple->hold.handle;
 		add_tuple(&shell->outgoing, bolt->sent++, &origin, link->schema,
 			  (const char *)rows + (size_t)taken * link->schema->size);
-		if (bolt->sent - bolt->last_mark.tuples >= bolt->window / MARKS_PER_WINDOW)
-			speak(shell);
+		if (bolt->sent - bolt->last_beat.tuples >= bolt->window / BEATS_PER_WINDOW)
+			fill_output(shell);
 	}
 	gale_buffer_free(&origin);
 	bolt->flushing = false;
@@ -254,19 +254,19 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	return taken;
 }
 
-// Trees keep the run open by themselves. With other tuples, a child may still be at work after it
-// has read them, or may simply never ack: one that has emitted without acking is likely that kind.
+// Tracked tuples keep the run open until they are acked. For untracked ones this waits, since the
+// child may still be working on them. A child that has emitted but never acked probably never will,
+// so it gets a shorter wait.
 static gale_step flush(gale_task *task)
 {
-	struct bolt *bolt = gale_state(task);
+	struct shell_bolt_task *bolt = gale_state(task);
 	const struct shell *shell = &bolt->shell;
 	if (!bolt->flushing)
 		gale_wake(task);
 	bolt->flushing = true;
-	int64_t patience =
-		!bolt->acks && shell->emits ? WAIT_WITHOUT_ACKS : shell->options->timeout;
+	int64_t limit = !bolt->acks && shell->emits ? WAIT_WITHOUT_ACKS : shell->options->timeout;
 	if (bolt->passed < bolt->sent ||
-	    (bolt->untracked && gale_clock() - bolt->progress_at < patience))
+	    (bolt->untracked && gale_clock() - bolt->progress_at < limit))
 		return GALE_IDLE;
 	if (bolt->untracked)
 		gale_warn(task, "%s never acked %" PRIu64 " tuples; taking them as done",
@@ -283,7 +283,7 @@ static bool migrate(gale_task *task)
 
 static void tick(gale_task *task)
 {
-	struct bolt *bolt = gale_state(task);
+	struct shell_bolt_task *bolt = gale_state(task);
 	if (bolt->shell.state != SHELL_READY || bolt->shell.outgoing.size >= OUTGOING_MAX)
 		return;
 	double seconds = (double)gale_tick_period(task) / GALE_SECOND;
@@ -296,10 +296,9 @@ static void tick(gale_task *task)
 
 static bool prepare(gale_task *task)
 {
-	static const struct shell_role role = {
-		greeted, lost, anchor, settled, synced, speak, owed
-	};
-	struct bolt *bolt = gale_state(task);
+	static const struct shell_role role = { greeted, lost,        anchor, settled,
+						synced,  fill_output, owed };
+	struct shell_bolt_task *bolt = gale_state(task);
 	bolt->capacity = WINDOW_MAX;
 	bolt->tuples = gale_alloc(bolt->capacity, sizeof *bolt->tuples);
 	bolt->failed = gale_counter_new(task, "failed_tuples");
@@ -315,7 +314,7 @@ static bool prepare(gale_task *task)
 
 static void cleanup(gale_task *task)
 {
-	struct bolt *bolt = gale_state(task);
+	struct shell_bolt_task *bolt = gale_state(task);
 	shell_close(task);
 	free(bolt->tuples);
 }
@@ -323,7 +322,7 @@ static void cleanup(gale_task *task)
 GALE_BOLT(shell_bolt, .help = "runs a bolt in any language, over Storm's multilang protocol",
 	  .traits = GALE_MIXED_INPUTS | GALE_EXTERNAL,
 	  .options = GALE_OPTIONS(struct shell_options, shell_option_table),
-	  .state_size = sizeof(struct bolt), .declare = shell_declare, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .resume = shell_resume, .flush = flush,
-	  .tick = tick, .migrate = migrate);
+	  .state_size = sizeof(struct shell_bolt_task), .declare = shell_declare,
+	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .resume = shell_resume,
+	  .flush = flush, .tick = tick, .migrate = migrate);
 GALE_EXPORT(shell_bolt_bolt)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The thread that watches over a child.
+// The thread that supervises a child. It uses epoll directly, since the task arms the child's pipes
+// from its lcore, and libevent could allow that only with a lock.
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -14,8 +15,7 @@
 #include <gale/duration.h>
 #include <gale/net.h>
 
-#include "child.h"
-#include "process.h"
+#include "shell.h"
 
 #define CHECK_PERIOD (100 * GALE_MILLISECOND)
 #define STOPPED_LIMIT GALE_SECOND
@@ -24,14 +24,14 @@
 
 enum {
 	RING_DEPTH = 64,
-	BUSY_PATIENCE = 20, // times the timeout, for a child that is computing
-	BUSY_SHARE = 50, // it is, if it has used this fraction of a CPU since the last check
+	BUSY_TIMEOUTS = 20, // times the timeout, for a child that is computing
+	BUSY_SHARE = 50, // a child is computing if it uses over 1/BUSY_SHARE of a CPU
 };
 
-// What the checks of one process remember.
-struct vitals {
+// What the health checks remember about one process.
+struct shell_health {
 	int64_t checked_at, running_at, busy_at, cpu_ns;
-	const char *verdict; // why it was killed
+	const char *kill_reason;
 };
 
 static void print_logs(gale_io *io)
@@ -51,42 +51,43 @@ static int64_t cpu_time(pid_t pid)
 	return gale_nanoseconds(time);
 }
 
-static const char *examine(struct child *child, const struct process *process,
-			   struct vitals *vitals)
+// Returns why the child must be killed, or NULL.
+static const char *check_health(struct shell_child *child, struct shell_health *health)
 {
+	const struct shell_process *process = &child->process;
 	int64_t now = gale_clock(), cpu_ns = cpu_time(child->reported_pid ?: process->pid);
 	// If this thread was held up too, as on a suspended machine, nothing is known of that time.
-	if (cpu_ns - vitals->cpu_ns > CHECK_PERIOD / BUSY_SHARE ||
-	    now - vitals->checked_at > GALE_SECOND)
-		vitals->busy_at = now;
-	vitals->cpu_ns = cpu_ns;
-	vitals->checked_at = now;
+	if (cpu_ns - health->cpu_ns > CHECK_PERIOD / BUSY_SHARE ||
+	    now - health->checked_at > GALE_SECOND)
+		health->busy_at = now;
+	health->cpu_ns = cpu_ns;
+	health->checked_at = now;
 
 	int state = process_state(process), unread = 0;
 	if (state != CLD_STOPPED)
-		vitals->running_at = now;
+		health->running_at = now;
 	if (state && state != CLD_STOPPED)
 		process_kill(process); // what it started may still hold its output open
-	if (now - vitals->running_at > STOPPED_LIMIT)
+	if (now - health->running_at > STOPPED_LIMIT)
 		return "was stopped by a signal";
 	int64_t since = child->awaited_since;
 	ioctl(process->output, FIONREAD, &unread);
 	if (!since || unread)
 		return NULL;
-	if (now - MAX(since, vitals->busy_at) > child->timeout)
+	if (now - MAX(since, health->busy_at) > child->options->timeout)
 		return "neither answered nor computed within its timeout";
-	return now - since > BUSY_PATIENCE * child->timeout ? "computes without end" : NULL;
+	return now - since > BUSY_TIMEOUTS * child->options->timeout ? "computes without end"
+								     : NULL;
 }
 
-// Until the task gives the process up (true), or is stopping.
-static bool watch(struct child *child, gale_io *io, const struct process *process,
-		  struct vitals *vitals)
+// Returns true when the task gives the process up, and false when stopping.
+static bool watch(struct shell_child *child, gale_io *io, struct shell_health *health)
 {
 	while (!child->given_up) {
 		if (gale_io_stopping(io))
 			return false;
 		struct epoll_event events[3];
-		int count = epoll_wait(child->poller, events, GALE_COUNT(events),
+		int count = epoll_wait(child->epoll, events, GALE_COUNT(events),
 				       CHECK_PERIOD / GALE_MILLISECOND);
 		for (int i = 0; i < count; i++) {
 			if (events[i].data.fd != gale_io_fd(io)) {
@@ -96,25 +97,26 @@ static bool watch(struct child *child, gale_io *io, const struct process *proces
 			gale_io_arm(io);
 			print_logs(io);
 		}
-		if (!vitals->verdict && gale_clock() - vitals->checked_at >= CHECK_PERIOD &&
-		    (vitals->verdict = examine(child, process, vitals)))
-			process_kill(process);
+		if (!health->kill_reason && gale_clock() - health->checked_at >= CHECK_PERIOD &&
+		    (health->kill_reason = check_health(child, health)))
+			process_kill(&child->process);
 	}
 	return true;
 }
 
-// Sends the last words, closes its input and gives it a moment to end by itself.
-static void see_off(struct child *child, struct process *process)
+// Writes what is unsent, closes the child's input and gives it a moment to exit by itself.
+static void shut_down(struct shell_child *child)
 {
+	struct shell_process *process = &child->process;
 	int64_t deadline = gale_clock() + EXIT_GRACE;
-	gale_buffer *words = &child->farewell;
+	gale_buffer *unsent = &child->unsent;
 	for (char ignored[4096]; gale_clock() < deadline;) {
-		ssize_t sent = words->size ? write(process->input, words->data, words->size) : 0;
+		ssize_t sent = unsent->size ? write(process->input, unsent->data, unsent->size) : 0;
 		if (sent > 0) {
-			gale_buffer_drop(words, sent);
+			gale_buffer_drop(unsent, sent);
 			deadline = gale_clock() + EXIT_GRACE;
 		}
-		if (!words->size && process->input >= 0) {
+		if (!unsent->size && process->input >= 0) {
 			close(process->input);
 			process->input = -1;
 		}
@@ -126,65 +128,58 @@ static void see_off(struct child *child, struct process *process)
 	}
 }
 
-// It closes its output just before it exits; wait for that, to learn its status.
-static void await_exit(const struct process *process)
+// A child closes its output just before it exits. Killing it in between would hide its status.
+static void await_exit(const struct shell_process *process)
 {
 	int64_t deadline = gale_clock() + EXIT_GRACE;
 	while (!process_state(process) && gale_clock() < deadline)
 		usleep(1000);
 }
 
-static char *cause_of_death(const struct child *child, const struct vitals *vitals, int status)
+static char *describe_exit(const struct shell_child *child, const struct shell_health *health,
+			   int status)
 {
-	if (child->fault[0] || vitals->verdict)
-		return gale_strdup(child->fault[0] ? child->fault : vitals->verdict);
+	if (child->fault[0] || health->kill_reason)
+		return gale_strdup(child->fault[0] ? child->fault : health->kill_reason);
 	return WIFEXITED(status) ? gale_sprintf("exited with status %d", WEXITSTATUS(status))
 				 : gale_sprintf("was ended by signal %d", WTERMSIG(status));
 }
 
-static void hand_over(struct child *child, gale_io *io, const struct process *process)
+// Runs one process. Returns how it ended, or NULL when stopping.
+static char *run_once(struct shell_child *child, gale_io *io)
 {
-	child->input = process->input;
-	child->output = process->output;
-	child->pid_folder = process->pid_folder;
+	struct shell_process *process = &child->process;
+	int error = process_start(process, child->options->words, child->options->folder);
+	if (error) {
+		process_end(process);
+		return gale_sprintf("cannot be started: %s", strerror(error));
+	}
 	child->awaited_since = 0;
 	child->reported_pid = 0;
 	child->given_up = false;
-	for (int i = 0; i < 2; i++) {
-		int fd = i ? process->input : process->output;
-		epoll_ctl(child->poller, EPOLL_CTL_ADD, fd,
-			  &(struct epoll_event){ EPOLLONESHOT, { .fd = fd } });
-	}
+	const int pipes[] = { process->input, process->output };
+	for (size_t i = 0; i < GALE_COUNT(pipes); i++)
+		epoll_ctl(child->epoll, EPOLL_CTL_ADD, pipes[i],
+			  &(struct epoll_event){ EPOLLONESHOT, { .fd = pipes[i] } });
 	gale_note(child->task, "state", "running as process %d", (int)process->pid);
 	gale_io_try_put(io, gale_strdup("started"));
-}
 
-// Returns how it ended, or NULL when stopping.
-static char *run_once(struct child *child, gale_io *io)
-{
-	struct process process;
-	int error = process_start(&process, child->command, child->folder);
-	if (error) {
-		process_end(&process);
-		return gale_sprintf("cannot be started: %s", strerror(error));
-	}
 	int64_t now = gale_clock();
-	struct vitals vitals = { .checked_at = now, .running_at = now };
-	hand_over(child, io, &process);
-	bool lost = watch(child, io, &process, &vitals);
+	struct shell_health health = { .checked_at = now, .running_at = now };
+	bool lost = watch(child, io, &health);
 	if (!lost)
-		see_off(child, &process);
+		shut_down(child);
 	if (!lost || !child->fault[0])
-		await_exit(&process);
-	int status = process_end(&process);
+		await_exit(process);
+	int status = process_end(process);
 	print_logs(io);
-	return lost ? cause_of_death(child, &vitals, status) : NULL;
+	return lost ? describe_exit(child, &health, status) : NULL;
 }
 
 static void supervise(gale_io *io, void *argument)
 {
-	struct child *child = argument;
-	epoll_ctl(child->poller, EPOLL_CTL_ADD, gale_io_fd(io),
+	struct shell_child *child = argument;
+	epoll_ctl(child->epoll, EPOLL_CTL_ADD, gale_io_fd(io),
 		  &(struct epoll_event){ EPOLLIN, { .fd = gale_io_fd(io) } });
 	bool has_worked = false;
 	for (unsigned failures = 0;;) {
@@ -195,9 +190,9 @@ static void supervise(gale_io *io, void *argument)
 			return;
 		has_worked |= child->reported_pid != 0;
 		if (has_worked)
-			gale_warn(child->task, "%s %s; restarting it", child->name, cause);
+			gale_warn(child->task, "%s %s; restarting it", child->options->name, cause);
 		else
-			gale_abort(child->task, "%s %s", child->name, cause);
+			gale_abort(child->task, "%s %s", child->options->name, cause);
 		free(cause);
 		gale_note(child->task, "state", "restarting");
 		failures = gale_clock() - start > HEALTHY_AFTER ? 1 : failures + 1;
@@ -208,50 +203,41 @@ static void supervise(gale_io *io, void *argument)
 	}
 }
 
-bool shell_child_start(struct child *child)
+bool shell_child_start(struct shell_child *child, gale_task *task)
 {
+	child->task = task;
+	child->options = gale_options(task);
 	child->restarts = gale_counter_new(child->task, "restarts");
-	child->poller = epoll_create1(EPOLL_CLOEXEC);
-	if (child->poller < 0)
+	child->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (child->epoll < 0)
 		return gale_abort(child->task, "cannot watch a child: %s", strerror(errno));
 	child->io = gale_io_start(child->task, RING_DEPTH, supervise, child);
 	return child->io;
 }
 
-void shell_child_stop(struct child *child)
+void shell_child_stop(struct shell_child *child)
 {
 	gale_io_stop(child->io, free);
-	if (child->poller >= 0)
-		close(child->poller);
-	gale_buffer_free(&child->farewell);
+	if (child->epoll >= 0)
+		close(child->epoll);
+	gale_buffer_free(&child->unsent);
 }
 
-bool shell_child_is_new(struct child *child)
-{
-	void *notice = gale_io_receive(child->io);
-	free(notice);
-	return notice;
-}
-
-void shell_child_give_up(struct child *child, const char *fault)
+void shell_child_give_up(struct shell_child *child, const char *fault)
 {
 	snprintf(child->fault, sizeof child->fault, "%s", fault);
 	child->given_up = true;
 	char *nothing = gale_strdup("");
-	if (!shell_child_print(child, nothing)) // only to wake the thread
+	if (!gale_io_send(child->io, nothing)) // only to wake the thread
 		free(nothing);
 }
 
-void shell_child_wake_when_ready(struct child *child, bool to_write)
+void shell_child_wake_when_ready(struct shell_child *child, bool to_write)
 {
-	epoll_ctl(child->poller, EPOLL_CTL_MOD, child->output,
-		  &(struct epoll_event){ EPOLLIN | EPOLLONESHOT, { .fd = child->output } });
+	epoll_ctl(child->epoll, EPOLL_CTL_MOD, child->process.output,
+		  &(struct epoll_event){ EPOLLIN | EPOLLONESHOT, { .fd = child->process.output } });
 	if (to_write)
-		epoll_ctl(child->poller, EPOLL_CTL_MOD, child->input,
-			  &(struct epoll_event){ EPOLLOUT | EPOLLONESHOT, { .fd = child->input } });
-}
-
-bool shell_child_print(struct child *child, char *text)
-{
-	return gale_io_send(child->io, text);
+		epoll_ctl(child->epoll, EPOLL_CTL_MOD, child->process.input,
+			  &(struct epoll_event){ EPOLLOUT | EPOLLONESHOT,
+						 { .fd = child->process.input } });
 }

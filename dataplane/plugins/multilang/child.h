@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Keeps one child process running for a task. An I/O thread does all that can block: it starts the
-// child, ends one that is stopped or hung, reaps it, prints its log and starts the next. The task
+// child, kills one that is stopped or hung, reaps it, prints its log and starts the next. The task
 // reads and writes the child's pipes itself, without blocking, because the protocol has a round
-// trip for each emit. Every death reaches the task as the end of the child's output.
+// trip for each emit. However the child dies, the task sees that as the end of its output.
 #pragma once
 
 #include <stdatomic.h>
@@ -11,36 +11,44 @@
 #include <gale/buffer.h>
 #include <gale/gale.h>
 
-struct child {
+struct shell_process {
+	pid_t pid, keeper; // process.c explains the keeper
+	int input, output; // Gale's ends of the child's stdin and stdout, which do not block
+	int keeper_pipe;
+	char *pid_folder;
+};
+
+// Returns 0 or an errno. process_end follows either way.
+int process_start(struct shell_process *process, char *const *command, const char *folder);
+// Whether it has exited (CLD_EXITED, CLD_KILLED, ...), is stopped (CLD_STOPPED) or runs (0).
+int process_state(const struct shell_process *process);
+void process_kill(const struct shell_process *process);
+// Kills and reaps it, and returns its wait status.
+int process_end(struct shell_process *process);
+
+struct shell_child {
 	gale_task *task;
-	const char *name;
-	char *const *command;
-	const char *folder; // to run in, or NULL
-	int64_t timeout;
+	const struct shell_options *options;
 	gale_io *io;
-	int poller; // epoll
+	int epoll;
 	gale_counter *restarts;
 
-	// The thread sets these, and then sends the task a message: from then until
-	// shell_child_give_up the task may use them.
-	int input, output;
-	char *pid_folder;
+	// The thread starts this, and then sends the task a message. From then until
+	// shell_child_give_up, the task may use its pipes.
+	struct shell_process process;
 
 	// The task sets these.
 	atomic_int_least64_t awaited_since; // 0 unless the task has read all and expects more
 	atomic_int reported_pid; // 0 until the handshake
 	atomic_bool given_up;
 	char fault[256]; // published by given_up; empty if the output just ended
-	gale_buffer farewell; // written to the child when stopping
+	gale_buffer unsent; // what the thread writes to the child when stopping
 };
 
-// Fill in the first five members. shell_child_stop follows even if shell_child_start fails.
-bool shell_child_start(struct child *child);
-void shell_child_stop(struct child *child);
+// shell_child_stop follows even if shell_child_start fails.
+bool shell_child_start(struct shell_child *child, gale_task *task);
+void shell_child_stop(struct shell_child *child);
 
-// The task's side, which never blocks.
-bool shell_child_is_new(struct child *child); // true once for each process
-void shell_child_give_up(struct child *child, const char *fault);
-void shell_child_wake_when_ready(struct child *child, bool to_write);
-bool shell_child_print(struct child *child,
-		       char *text); // false if there is no room; else it takes it
+// These are for the task, and never block. The task also sends the thread log text to print.
+void shell_child_give_up(struct shell_child *child, const char *fault);
+void shell_child_wake_when_ready(struct shell_child *child, bool to_write);

@@ -15,7 +15,7 @@ static bool is_surrogate(const char *at, const char *end, const char *seconds)
 }
 
 // These copy one piece, and return its size.
-static size_t mend_letter(gale_buffer *out, const char *at, const char *end)
+static size_t repair_letter(gale_buffer *out, const char *at, const char *end)
 {
 	uint32_t letter;
 	size_t size = gale_utf8_decode(at, end - at, &letter);
@@ -35,7 +35,7 @@ static size_t mend_letter(gale_buffer *out, const char *at, const char *end)
 	return size ?: 1;
 }
 
-static size_t mend_number(gale_buffer *out, const char *at, const char *end)
+static size_t repair_number(gale_buffer *out, const char *at, const char *end)
 {
 	size_t size = 1;
 	bool whole = true;
@@ -52,14 +52,14 @@ json_t *multilang_parse(gale_text text)
 	json_t *root = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
 	if (root || !text.size)
 		return root;
-	gale_buffer mended = { 0 };
+	gale_buffer repaired = { 0 };
 	bool quoted = false;
 	for (const char *at = text.data, *end = at + text.size; at < end;) {
 		quoted ^= *at == '"';
 		bool number = !quoted && (*at == '-' || (*at >= '0' && *at <= '9'));
-		at += (number ? mend_number : mend_letter)(&mended, at, end);
+		at += (number ? repair_number : repair_letter)(&repaired, at, end);
 	}
-	root = json_loadb(mended.data, mended.size, JSON_ALLOW_NUL, NULL);
-	gale_buffer_free(&mended);
+	root = json_loadb(repaired.data, repaired.size, JSON_ALLOW_NUL, NULL);
+	gale_buffer_free(&repaired);
 	return root;
 }

@@ -1,4 +1,4 @@
-multilang_sources = files(
+sources = files(
   'bolt.c',
   'child.c',
   'declare.c',
@@ -10,3 +10,4 @@ multilang_sources = files(
   'spout.c',
   'task_ids.c',
 )
+plugins += {'multilang': {'sources': sources, 'deps': jansson}}

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Starting and ending a child and its keeper.
+// Starts a child that cannot outlive Gale, and neither can anything that it starts. The child runs
+// in the process group of a keeper: a shell that waits on a pipe from Gale, and then kills the
+// group. PR_SET_PDEATHSIG would spare grandchildren, and needs fork, which stalls every lcore.
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,17 +11,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <gale/file.h>
-#include <gale/memory.h>
-
-#include "process.h"
+#include "child.h"
 
 enum { PIPE_SIZE = 256 << 10 };
 
 // The kernel sends HUP and CONT to a stopped group whose parent has died.
 #define KEEPER "trap '' HUP INT TERM; read -r line; rm -rf -- \"$1\"; kill -s KILL 0"
 
-// With a group of 0 it leads a new one. A terminal's Ctrl-C reaches neither, so Gale can drain.
+// With `group` 0 the process leads a new group. A terminal's Ctrl-C does not reach that group, so
+// the child is still there while Gale drains.
 static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t group, int input,
 		 int output)
 {
@@ -49,7 +49,7 @@ static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t gro
 	return error;
 }
 
-static int start_keeper(struct process *process)
+static int start_keeper(struct shell_process *process)
 {
 	const char *temporary = getenv("TMPDIR");
 	char *folder = gale_sprintf("%s/gale-pids-XXXXXX",
@@ -63,7 +63,7 @@ static int start_keeper(struct process *process)
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return errno;
-	process->lifeline = ends[1];
+	process->keeper_pipe = ends[1];
 	char *command[] = { "/bin/sh", "-c", KEEPER, "gale-keeper", folder, NULL };
 	int error = spawn(&process->keeper, command, NULL, 0, ends[0], STDERR_FILENO);
 	close(ends[0]);
@@ -88,9 +88,9 @@ static void close_if_open(int fd)
 		close(fd);
 }
 
-int process_start(struct process *process, char *const *command, const char *folder)
+int process_start(struct shell_process *process, char *const *command, const char *folder)
 {
-	*process = (struct process){ .input = -1, .output = -1, .lifeline = -1 };
+	*process = (struct shell_process){ .input = -1, .output = -1, .keeper_pipe = -1 };
 	int error = start_keeper(process);
 	if (error)
 		return error;
@@ -103,23 +103,29 @@ int process_start(struct process *process, char *const *command, const char *fol
 	return error;
 }
 
-int process_state(const struct process *process)
+int process_state(const struct shell_process *process)
 {
 	siginfo_t info = { 0 };
 	waitid(P_PID, process->pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
 	return info.si_pid ? info.si_code : 0;
 }
 
-// Neither has been reaped, so both numbers are still theirs. The child may have left the group.
-void process_kill(const struct process *process)
+// Neither process has been reaped, so both ids are still theirs. The child is killed by its own id,
+// since it may have left the group. The keeper is told to remove the folder and kill the group, and
+// the group is killed here too in case the keeper was stopped or killed first.
+void process_kill(const struct shell_process *process)
 {
 	if (process->pid)
 		kill(process->pid, SIGKILL);
-	if (process->keeper)
-		killpg(process->keeper, SIGKILL);
+	if (!process->keeper)
+		return;
+	kill(process->keeper, SIGCONT);
+	if (write(process->keeper_pipe, "\n", 1) == 1)
+		waitid(P_PID, process->keeper, &(siginfo_t){ 0 }, WEXITED | WSTOPPED | WNOWAIT);
+	killpg(process->keeper, SIGKILL);
 }
 
-int process_end(struct process *process)
+int process_end(struct shell_process *process)
 {
 	int status = 0;
 	process_kill(process);
@@ -129,9 +135,9 @@ int process_end(struct process *process)
 		waitpid(process->keeper, NULL, 0);
 	close_if_open(process->input);
 	close_if_open(process->output);
-	close_if_open(process->lifeline);
+	close_if_open(process->keeper_pipe);
 	if (process->pid_folder)
-		gale_remove_tree(process->pid_folder);
+		rmdir(process->pid_folder); // in case the keeper never started
 	free(process->pid_folder);
 	return status;
 }

@@ -8,7 +8,7 @@
 
 #include "protocol.h"
 
-enum { QUOTE_MAX = 60, LEVEL_INFO = 2 };
+enum { QUOTE_MAX = 60 };
 
 static enum multilang_command complain(struct multilang_reader *reader, const char *why,
 				       gale_text about)
@@ -98,7 +98,8 @@ static const char *read_members(enum multilang_command command, struct multilang
 		message->text = json_is_string(text) ? (gale_text){ json_string_value(text),
 								    json_string_length(text) }
 						     : message->text;
-		message->number = json_is_integer(level) ? json_integer_value(level) : LEVEL_INFO;
+		message->number =
+			json_is_integer(level) ? json_integer_value(level) : MULTILANG_INFO;
 	} else if (command == MULTILANG_METRICS) {
 		message->values = member(root, "params");
 		message->name = json_string_value(member(root, "name"));
@@ -157,9 +158,9 @@ bool multilang_fill_row(struct multilang_reader *reader, json_t *tuple, const ga
 		    !json_is_string(json_array_get(tuple, i)))
 			make_string(tuple, i);
 	}
-	const gale_field *misfit = gale_row_from_json(tuple, schema, row);
-	if (misfit)
+	const gale_field *bad_field = gale_row_from_json(tuple, schema, row);
+	if (bad_field)
 		snprintf(reader->fault, sizeof reader->fault, "emitted a %s that is not %s",
-			 misfit->name, gale_kind_expects(misfit->kind));
-	return !misfit;
+			 bad_field->name, gale_kind_expects(bad_field->kind));
+	return !bad_field;
 }

@@ -8,12 +8,13 @@
 
 #define MULTILANG_END "\nend\n"
 
-enum { MULTILANG_MESSAGE_MAX = 64 << 20 };
+enum { MULTILANG_MESSAGE_MAX = 64 << 20, MULTILANG_INFO = 2 /* Storm's log level */ };
 
 // Zero-initialise one, and add bytes to `input` after multilang_compact.
 struct multilang_reader {
 	gale_buffer input;
-	size_t start, line, searched; // of the next message, its current line, and what has no LF
+	size_t start, line; // the offsets of the next message, and of its current line
+	size_t searched; // that line has no LF before this offset
 	char fault[256];
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The conversation with a child, on the lcore.
+// The task's side of the multilang protocol: it reads and obeys the child's messages, and writes
+// its own, on the lcore.
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,13 +11,13 @@
 
 // An answer that comes this soon is polled for, which saves waking two threads.
 #define POLL_TIME (40 * GALE_MICROSECOND)
-#define NAP (300 * GALE_MICROSECOND)
+#define READ_PAUSE (300 * GALE_MICROSECOND)
 
-enum { READ_SIZE = 64 << 10, LOG_MAX = 1 << 20, LEVEL_INFO = 2, PLENTY_TO_DO = 128 };
+enum { READ_SIZE = 64 << 10, LOG_MAX = 1 << 20, PLENTY_TO_DO = 128 };
 
 static void greet(struct shell *shell)
 {
-	json_object_set_new(shell->setup, "pidDir", json_string(shell->child.pid_folder));
+	json_object_set_new(shell->setup, "pidDir", json_string(shell->child.process.pid_folder));
 	char *text = json_dumps(shell->setup, JSON_COMPACT | JSON_ENSURE_ASCII);
 	gale_buffer_printf(&shell->outgoing, "%s" MULTILANG_END, text);
 	free(text);
@@ -34,7 +35,8 @@ static void lose_child(struct shell *shell)
 	shell->role->lost(shell);
 }
 
-#define OBJECT(shell, ...)                                                                         \
+// Records how the child broke the protocol, and is false.
+#define PROTOCOL_ERROR(shell, ...)                                                                 \
 	(snprintf((shell)->reader.fault, sizeof(shell)->reader.fault, __VA_ARGS__), false)
 
 static void add_log(struct shell *shell, gale_text text)
@@ -53,7 +55,7 @@ static void add_log(struct shell *shell, gale_text text)
 	}
 }
 
-// The last line of a traceback says the most.
+// Only the last line goes into the statistics: in a traceback, that is the error itself.
 static void note_error(struct shell *shell, gale_text text)
 {
 	while (text.size && text.data[text.size - 1] == '\n')
@@ -101,20 +103,21 @@ static bool emit(struct shell *shell, const struct multilang_message *message)
 	while ((name = gale_stream_name(task, stream)) && strcmp(name, message->name) != 0)
 		stream++;
 	if (!name)
-		return OBJECT(shell, "emitted on the stream %s, which is not in output or streams",
-			      message->name);
+		return PROTOCOL_ERROR(shell,
+				      "emitted on the stream %s, which is not in output or streams",
+				      message->name);
 	const gale_schema *schema = gale_output(task, stream);
-	bool heard = gale_subscribed(task, stream);
-	if (heard && !can_reach(task, name, message->number))
-		return OBJECT(shell, "emitted on %s %s", name,
-			      message->number ? "to a task that does not take it directly"
-					      : "without naming a task");
+	bool subscribed = gale_subscribed(task, stream);
+	if (subscribed && !can_reach(task, name, message->number))
+		return PROTOCOL_ERROR(shell, "emitted on %s %s", name,
+				      message->number ? "to a task that does not take it directly"
+						      : "without naming a task");
 	if (!multilang_fill_row(&shell->reader, message->values, schema, shell->row))
 		return false;
 
 	gale_anchor anchor = shell->role->anchor(shell, message);
 	gale_out out = gale_out_begin(task, stream);
-	if (heard)
+	if (subscribed)
 		memcpy(message->number ? gale_emit_to(&out, message->number, anchor)
 				       : gale_emit(&out, anchor),
 		       shell->row, schema->size);
@@ -138,7 +141,7 @@ static bool obey(struct shell *shell, enum multilang_command command,
 	switch (command) {
 	case MULTILANG_PID:
 		if (shell->state == SHELL_READY)
-			return OBJECT(shell, "sent its pid twice");
+			return PROTOCOL_ERROR(shell, "sent its pid twice");
 		shell->child.reported_pid = (int)message->number;
 		shell->state = SHELL_READY;
 		if (shell->role->greeted)
@@ -159,7 +162,7 @@ static bool obey(struct shell *shell, enum multilang_command command,
 		add_log(shell, message->text);
 		return true;
 	case MULTILANG_LOG:
-		if (message->number < 0 || message->number >= LEVEL_INFO)
+		if (message->number < 0 || message->number >= MULTILANG_INFO)
 			add_log(shell, message->text);
 		return true;
 	case MULTILANG_METRICS:
@@ -174,17 +177,18 @@ static gale_step refill(struct shell *shell)
 {
 	gale_buffer *input = &shell->reader.input;
 	multilang_compact(&shell->reader);
-	ssize_t size = read(shell->child.output, gale_buffer_room(input, READ_SIZE), READ_SIZE);
+	ssize_t size =
+		read(shell->child.process.output, gale_buffer_room(input, READ_SIZE), READ_SIZE);
 	if (size <= 0)
 		return size < 0 && errno == EAGAIN ? GALE_IDLE : GALE_DONE;
 	input->size += size;
 	shell->child.awaited_since = 0;
-	shell->heard_at = gale_clock();
+	shell->read_at = gale_clock();
 	return GALE_BUSY;
 }
 
 // GALE_IDLE if the child has said nothing, and GALE_DONE if it is lost.
-static gale_step listen_to_child(struct shell *shell)
+static gale_step read_child(struct shell *shell)
 {
 	shell->blocked = false;
 	for (unsigned count = 0;
@@ -209,16 +213,16 @@ static gale_step listen_to_child(struct shell *shell)
 }
 
 // A child that has closed its input shows as silence, or by the end of its output.
-static bool speak_to_child(struct shell *shell)
+static bool write_child(struct shell *shell)
 {
 	gale_buffer *outgoing = &shell->outgoing;
 	if (shell->state == SHELL_READY) {
-		shell->role->speak(shell);
+		shell->role->fill_output(shell);
 		task_ids_send_ahead(shell);
 	}
 	if (shell->written == outgoing->size)
 		return false;
-	ssize_t size = write(shell->child.input, outgoing->data + shell->written,
+	ssize_t size = write(shell->child.process.input, outgoing->data + shell->written,
 			     outgoing->size - shell->written);
 	if (size < 0 && errno == EAGAIN)
 		return false;
@@ -230,8 +234,9 @@ static bool speak_to_child(struct shell *shell)
 	return true;
 }
 
-// Each look at the pipe slows the child's writes to it.
-static bool can_be_left_alone(const struct shell *shell)
+// Each read of the pipe slows the child's writes to it. So while the child has plenty to do and
+// needs no answer, the task polls only every READ_PAUSE.
+static bool can_pause_reading(const struct shell *shell)
 {
 	return shell->caught_up && !shell->outgoing.size && shell->reader.input.size < READ_SIZE &&
 	       (shell->early || !shell->lockstep) && shell->role->owed(shell) >= PLENTY_TO_DO;
@@ -240,10 +245,12 @@ static bool can_be_left_alone(const struct shell *shell)
 gale_step shell_resume(gale_task *task)
 {
 	struct shell *shell = gale_state(task);
-	if (shell->state == SHELL_DOWN && shell_child_is_new(&shell->child))
+	void *started = shell->state == SHELL_DOWN ? gale_io_receive(shell->child.io) : NULL;
+	if (started)
 		greet(shell);
-	gale_step step = shell->state == SHELL_DOWN ? GALE_WAITING : listen_to_child(shell);
-	if (shell->log.size && shell_child_print(&shell->child, gale_buffer_string(&shell->log)))
+	free(started);
+	gale_step step = shell->state == SHELL_DOWN ? GALE_WAITING : read_child(shell);
+	if (shell->log.size && gale_io_send(shell->child.io, gale_buffer_string(&shell->log)))
 		shell->log = (gale_buffer){ 0 };
 	if (step == GALE_DONE)
 		lose_child(shell);
@@ -251,11 +258,11 @@ gale_step shell_resume(gale_task *task)
 		return GALE_WAITING;
 
 	int64_t now = gale_clock();
-	if (speak_to_child(shell) || step == GALE_BUSY) {
+	if (write_child(shell) || step == GALE_BUSY) {
 		shell->exchanged_at = now;
-		if (!can_be_left_alone(shell))
+		if (!can_pause_reading(shell))
 			return GALE_BUSY;
-		gale_wake_after(task, NAP);
+		gale_wake_after(task, READ_PAUSE);
 		return GALE_WAITING;
 	}
 	bool expecting = shell->state == SHELL_GREETING || shell->role->owed(shell);
@@ -281,16 +288,14 @@ bool shell_open(gale_task *task, const struct shell_role *role)
 	shell->metrics = gale_alloc(options->metrics.count + 1, sizeof *shell->metrics);
 	for (size_t i = 0; i < options->metrics.count; i++)
 		shell->metrics[i] = gale_counter_new(task, options->metrics.items[i]);
-	shell->child = (struct child){ task, options->name, options->words, options->folder,
-				       options->timeout };
-	return shell_child_start(&shell->child);
+	return shell_child_start(&shell->child, task);
 }
 
 void shell_close(gale_task *task)
 {
 	struct shell *shell = gale_state(task);
 	gale_buffer_drop(&shell->outgoing, shell->written);
-	shell->child.farewell = shell->outgoing;
+	shell->child.unsent = shell->outgoing;
 	shell_child_stop(&shell->child);
 	if (shell->log.size)
 		fputs(gale_buffer_string(&shell->log), stderr);

@@ -20,33 +20,33 @@ extern const gale_option shell_option_table[10];
 
 struct shell;
 
-// What differs between a spout and a bolt.
+// What differs between a spout and a bolt. Most are called when the child has sent something.
 struct shell_role {
 	void (*greeted)(struct shell *shell);
 	void (*lost)(struct shell *shell);
 	gale_anchor (*anchor)(struct shell *shell, const struct multilang_message *emit);
 	void (*settled)(struct shell *shell, const json_t *id, bool acked);
 	void (*synced)(struct shell *shell);
-	void (*speak)(struct shell *shell); // may add to `outgoing`, before each write
+	void (*fill_output)(struct shell *shell); // may add to `outgoing`, before each write
 	uint64_t (*owed)(const struct shell *shell); // how many answers the child has yet to give
 };
 
-// Begins the state of both types.
+// The state of both types begins with this.
 struct shell {
 	gale_task *task;
 	const struct shell_options *options;
 	const struct shell_role *role;
-	struct child child;
+	struct shell_child child;
 	enum { SHELL_DOWN, SHELL_GREETING, SHELL_READY } state;
 	json_t *setup;
 	struct multilang_reader reader;
 	gale_buffer outgoing, log;
 	size_t written; // of `outgoing`
-	int64_t heard_at, exchanged_at; // bytes last came, and moved either way
-	bool blocked, caught_up; // why it last stopped listening
-	bool lockstep; // the child asks for task ids
-	bool early; // and they may be sent before it does
-	unsigned ids_ahead;
+	int64_t read_at, exchanged_at; // when bytes last came, and last moved either way
+	bool blocked, caught_up; // why it last stopped reading: output blocked, or no more input
+	bool lockstep; // the child waits for task ids after each emit
+	bool early; // those may be sent before it asks
+	unsigned ids_ahead; // how many such answers it has not used yet
 	uint64_t emits;
 	void *row; // room for any output row
 	gale_counter **metrics, *lost_logs;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The answers to emits. A child that waits for each one loses a wake-up a tuple. Storm's Python
-// library keeps answers that come early, so where they are known they can be sent ahead; its
-// JavaScript library throws on one, so that cannot be the rule.
+// An emit is answered with the ids of the tasks that got the tuple. A child that waits for each
+// answer sleeps once a tuple. Storm's Python library keeps answers that come early, so where the
+// ids are known they can be sent ahead. Its JavaScript library throws on one, so that is not the
+// default.
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,8 +1,10 @@
-redis_sources = files(
+sources = files(
   'client.c',
   'increment.c',
-  'ledger.c',
+  'pending.c',
   'push.c',
+  'set_reader.c',
   'spout.c',
   'writer.c',
 )
+plugins += {'redis': {'sources': sources, 'deps': hiredis}}

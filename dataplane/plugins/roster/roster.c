@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Rosters, and the coordinators behind them.
+// Deals a fixed list to a task, or polls a coordinator for its list.
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,69 +8,82 @@
 #include <gale/deal.h>
 #include <gale/file.h>
 #include <gale/lines.h>
+#include <gale/plugin.h>
 
 #include "roster.h"
 
-#define LOOK_PERIOD (150 * GALE_MILLISECOND)
+#define POLL_PERIOD (150 * GALE_MILLISECOND)
 
 enum { FILE_MAX = 16 << 20 };
+
+struct roster_entry {
+	char *text;
+	void *source;
+};
+
+struct roster_list {
+	struct roster_entry *entries; // in strcmp order, once published
+	size_t count;
+};
 
 struct roster {
 	gale_task *task;
 	const struct roster_options *options;
 	gale_io *io;
 	struct redis redis;
-	gale_buffer standing, previous; // the coordinator's text: in force, and at the last look
-	struct entries *news; // exchanged atomically
-	struct entries *current;
+	gale_buffer in_force, previous; // the coordinator's text as published, and at the last poll
+	struct roster_list *published; // publish and roster_update exchange it atomically
+	struct roster_list *current;
 };
 
-static void free_entries(struct entries *entries)
+static void free_list(struct roster_list *list)
 {
-	if (!entries)
+	if (!list)
 		return;
-	for (size_t i = 0; i < entries->count; i++)
-		free(entries->items[i]);
-	free(entries->items);
-	free(entries);
+	for (size_t i = 0; i < list->count; i++)
+		free(list->entries[i].text);
+	free(list->entries);
+	free(list);
 }
 
 static int compare_entries(const void *left, const void *right)
 {
-	return strcmp(*(char *const *)left, *(char *const *)right);
+	return strcmp(((const struct roster_entry *)left)->text,
+		      ((const struct roster_entry *)right)->text);
 }
 
-ptrdiff_t entries_find(const struct entries *entries, const char *entry)
+static void publish(struct roster *roster, struct roster_list *list)
 {
-	char **found = entries->count ? bsearch(&entry, entries->items, entries->count,
-						sizeof entry, compare_entries)
-				      : NULL;
-	return found ? found - entries->items : -1;
+	if (list->count)
+		qsort(list->entries, list->count, sizeof *list->entries, compare_entries);
+	free_list(__atomic_exchange_n(&roster->published, list, __ATOMIC_ACQ_REL));
 }
 
-static void publish(struct roster *roster, struct entries *entries)
+// Both lists are sorted, so one pass moves each surviving source from the old to the new.
+void roster_update(struct roster *roster, void *(*add)(void *state, const char *entry),
+		   void (*remove)(void *source))
 {
-	if (entries->count)
-		qsort(entries->items, entries->count, sizeof *entries->items, compare_entries);
-	size_t kept = 0;
-	for (size_t i = 0; i < entries->count; i++) {
-		if (kept && strcmp(entries->items[kept - 1], entries->items[i]) == 0)
-			free(entries->items[i]);
-		else
-			entries->items[kept++] = entries->items[i];
+	struct roster_list *list = __atomic_exchange_n(&roster->published, NULL, __ATOMIC_ACQ_REL);
+	struct roster_list *old = roster->current;
+	if (!list)
+		return;
+	for (size_t i = 0, at = 0; i < list->count; i++) {
+		struct roster_entry *entry = &list->entries[i];
+		if (i && compare_entries(entry - 1, entry) == 0)
+			continue;
+		while (at < old->count && compare_entries(&old->entries[at], entry) < 0)
+			at++;
+		if (at < old->count && compare_entries(&old->entries[at], entry) == 0) {
+			entry->source = old->entries[at].source;
+			old->entries[at].source = NULL;
+		}
+		entry->source = entry->source ?: add(gale_state(roster->task), entry->text);
 	}
-	entries->count = kept;
-	free_entries(__atomic_exchange_n(&roster->news, entries, __ATOMIC_ACQ_REL));
-}
-
-const struct entries *roster_news(struct roster *roster)
-{
-	struct entries *news = __atomic_exchange_n(&roster->news, NULL, __ATOMIC_ACQ_REL);
-	if (news) {
-		free_entries(roster->current);
-		roster->current = news;
-	}
-	return news;
+	for (size_t i = 0; i < old->count; i++)
+		if (old->entries[i].source)
+			remove(old->entries[i].source);
+	free_list(old);
+	roster->current = list;
 }
 
 static bool is_blank(char letter)
@@ -78,11 +91,11 @@ static bool is_blank(char letter)
 	return letter == ' ' || letter == '\t';
 }
 
-static void enact(struct roster *roster, const gale_buffer *text)
+static void publish_text(struct roster *roster, const gale_buffer *text)
 {
-	roster->standing.size = 0;
-	gale_buffer_add(&roster->standing, text->data, text->size);
-	struct entries *entries = gale_alloc(1, sizeof *entries);
+	roster->in_force.size = 0;
+	gale_buffer_add(&roster->in_force, text->data, text->size);
+	struct roster_list *list = gale_alloc(1, sizeof *list);
 	size_t mark = gale_bom_size(text->data, text->size);
 	for (gale_text rest = { text->data + mark, text->size - mark }, line;
 	     gale_cut_line(&rest, &line);) {
@@ -92,12 +105,12 @@ static void enact(struct roster *roster, const gale_buffer *text)
 			line = (gale_text){ line.data + 1, line.size - 1 };
 		char *entry = gale_sprintf("%.*s", (int)line.size, line.data);
 		if (entry[0] && entry[0] != '#' &&
-		    (roster->options->undealt || gale_dealt_by_name(roster->task, entry)))
-			GALE_APPEND(entries->items, entries->count, entry);
+		    (roster->options->all_tasks || gale_dealt_by_name(roster->task, entry)))
+			GALE_APPEND(list->entries, list->count, (struct roster_entry){ entry });
 		else
 			free(entry);
 	}
-	publish(roster, entries);
+	publish(roster, list);
 }
 
 // Returns NULL, or why it cannot be used.
@@ -123,49 +136,39 @@ static bool same_text(const gale_buffer *left, const gale_buffer *right)
 	       (!left->size || memcmp(left->data, right->data, left->size) == 0);
 }
 
-// A change counts once it has been seen twice: a file that is rewritten in place is briefly empty.
-static void look_at_file(struct roster *roster, gale_buffer *text)
+// Returns whether `text` can be trusted. A file that is rewritten in place is briefly empty, so its
+// text must be the same at two polls in a row.
+static bool poll_file(struct roster *roster, gale_buffer *text)
 {
 	const char *path = roster->options->coordinator_file, *why = read_file(path, text);
 	if (why) {
 		gale_warn(roster->task, "cannot read %s: %s; the last list stands", path, why);
-		return;
+		return false;
 	}
-	if (same_text(text, &roster->previous) && !same_text(text, &roster->standing))
-		enact(roster, text);
-	gale_buffer older = roster->previous;
-	roster->previous = *text;
-	*text = older;
+	if (same_text(text, &roster->previous))
+		return true;
+	roster->previous.size = 0;
+	gale_buffer_add(&roster->previous, text->data, text->size);
+	return false;
 }
 
-static void look_at_set(struct roster *roster, gale_buffer *text)
-{
-	if (!redis_connect(&roster->redis))
-		return;
-	redis_send(&roster->redis, "SMEMBERS %s", roster->options->coordinator_set);
-	redisReply *members = redis_receive(&roster->redis);
-	if (!members)
-		return;
-	redis_succeeded(&roster->redis);
-	gale_buffer_add_char(text, '\n');
-	for (size_t i = 0; i < members->elements; i++)
-		gale_buffer_printf(text, "%s\n", redis_element(members, i).data);
-	freeReplyObject(members);
-	if (!same_text(text, &roster->standing))
-		enact(roster, text);
-}
-
-static void watch(gale_io *io, void *argument)
+static void poll_coordinator(gale_io *io, void *argument)
 {
 	struct roster *roster = argument;
+	const struct roster_set_reader *set = roster->options->set_reader;
 	gale_buffer text = { 0 };
 	roster->redis.io = io;
 	do {
 		text.size = 0;
-		(roster->options->coordinator_file ? look_at_file : look_at_set)(roster, &text);
-	} while (gale_io_wait(io, -1, 0, LOOK_PERIOD) >= 0);
+		const bool good =
+			set ? set->read(&roster->redis, roster->options->coordinator_set, &text)
+			    : poll_file(roster, &text);
+		if (good && !same_text(&text, &roster->in_force))
+			publish_text(roster, &text);
+	} while (gale_io_wait(io, -1, 0, POLL_PERIOD) >= 0);
 	gale_buffer_free(&text);
-	redis_free(&roster->redis);
+	if (set)
+		set->free(&roster->redis);
 }
 
 bool roster_declare(gale_node *node, struct roster_options *options, const char *option,
@@ -174,38 +177,52 @@ bool roster_declare(gale_node *node, struct roster_options *options, const char 
 	if ((fixed.count != 0) + !!options->coordinator_file + !!options->coordinator_set != 1)
 		return gale_refuse(node, fixed.count ? option : NULL,
 				   "give one of %s, coordinator_file and coordinator_set", option);
-	if (!redis_declare(node, &options->server, true))
-		return false;
-	return fixed.count && !options->undealt ? gale_declare_deal(node, option, fixed)
-						: gale_declare_parallelism(node, 1);
+	// The message has no entry's text, which may hold a password.
+	for (size_t i = 0; i < fixed.count; i++)
+		for (size_t j = 0; j < i; j++)
+			if (strcmp(fixed.items[i], fixed.items[j]) == 0)
+				return gale_refuse(node, option,
+						   "entry %zu is named twice: it is also entry %zu",
+						   i + 1, j + 1);
+	if (options->coordinator_set) {
+		options->set_reader = gale_plugin_symbol("redis", "gale_redis_set_reader");
+		if (!options->set_reader)
+			return gale_refuse(node, "coordinator_set",
+					   "it needs the plugin gale-redis.so");
+		if (!options->set_reader->declare(node, &options->server, true))
+			return false;
+	}
+	return fixed.count && !options->all_tasks ? gale_declare_deal(node, option, fixed)
+						  : gale_declare_parallelism(node, 1);
 }
 
-static bool deal(struct roster *roster, gale_list fixed)
+static bool publish_fixed(struct roster *roster, gale_list fixed)
 {
-	gale_list hand = { 0 };
-	if (!roster->options->undealt && !gale_deal(roster->task, fixed, &hand))
+	gale_list share = { 0 };
+	if (!roster->options->all_tasks && !gale_deal(roster->task, fixed, &share))
 		return false;
-	gale_list mine = hand.count ? hand : fixed;
-	struct entries *entries = gale_alloc(1, sizeof *entries);
+	const gale_list mine = share.count ? share : fixed;
+	struct roster_list *list = gale_alloc(1, sizeof *list);
 	for (size_t i = 0; i < mine.count; i++)
-		GALE_APPEND(entries->items, entries->count, gale_strdup(mine.items[i]));
-	gale_hand_free(&hand);
-	publish(roster, entries);
+		GALE_APPEND(list->entries, list->count,
+			    (struct roster_entry){ gale_strdup(mine.items[i]) });
+	gale_hand_free(&share);
+	publish(roster, list);
 	return true;
 }
 
-static bool start_watching(struct roster *roster)
+static bool start_polling(struct roster *roster)
 {
 	const char *path = roster->options->coordinator_file;
 	if (path) {
 		const char *why = read_file(path, &roster->previous);
 		if (why)
 			return gale_abort(roster->task, "cannot read %s: %s", path, why);
-		enact(roster, &roster->previous);
+		publish_text(roster, &roster->previous);
 	} else {
-		redis_init(&roster->redis, roster->task, "coordinator");
+		roster->options->set_reader->init(&roster->redis, roster->task, "coordinator");
 	}
-	roster->io = gale_io_start(roster->task, 2, watch, roster);
+	roster->io = gale_io_start(roster->task, 2, poll_coordinator, roster);
 	return roster->io;
 }
 
@@ -214,7 +231,8 @@ struct roster *roster_open(gale_task *task, gale_list fixed)
 	struct roster *roster = gale_alloc(1, sizeof *roster);
 	roster->task = task;
 	roster->options = gale_options(task);
-	if (roster_is_coordinated(roster->options) ? start_watching(roster) : deal(roster, fixed))
+	roster->current = gale_alloc(1, sizeof *roster->current);
+	if (fixed.count ? publish_fixed(roster, fixed) : start_polling(roster))
 		return roster;
 	roster_close(roster);
 	return NULL;
@@ -225,9 +243,9 @@ void roster_close(struct roster *roster)
 	if (!roster)
 		return;
 	gale_io_stop(roster->io, NULL);
-	free_entries(roster->news);
-	free_entries(roster->current);
-	gale_buffer_free(&roster->standing);
+	free_list(roster->published);
+	free_list(roster->current);
+	gale_buffer_free(&roster->in_force);
 	gale_buffer_free(&roster->previous);
 	free(roster);
 }

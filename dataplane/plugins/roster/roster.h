@@ -1,16 +1,27 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The entries that one task of a spout serves: its hand of a fixed list, or its part of the list
-// that a coordinator keeps in a file or a Redis set. A thread of its own watches the coordinator,
-// and while that cannot be read the last list stands.
+// A roster is the list of sources that one task of a spout reads. It is the task's share of a fixed
+// list, or of one that a coordinator keeps in a file or a Redis set. A thread polls the
+// coordinator, and while that cannot be read the last list stays in force.
 #pragma once
 
 #include "../redis/client.h"
 
-// Begins the options of a spout with a roster.
+// gale-redis.so exports this as gale_redis_set_reader. It is loaded only for coordinator_set, so
+// that other runs do not need hiredis.
+struct roster_set_reader {
+	bool (*declare)(gale_node *node, struct redis_options *options, bool shared);
+	void (*init)(struct redis *redis, gale_task *task, const char *note);
+	void (*free)(struct redis *redis);
+	// Adds the set's members to `text`, one a line. False if the server cannot be read now.
+	bool (*read)(struct redis *redis, const char *key, gale_buffer *text);
+};
+
+// The options of a spout with a roster begin with these.
 struct roster_options {
 	struct redis_options server;
 	const char *coordinator_file, *coordinator_set;
-	bool undealt; // every task has every entry; set it before roster_declare
+	bool all_tasks; // every task gets every entry; set it before roster_declare
+	const struct roster_set_reader *set_reader;
 };
 
 // clang-format off
@@ -23,30 +34,16 @@ struct roster_options {
 	REDIS_OPTIONS
 // clang-format on
 
-static inline bool roster_is_coordinated(const struct roster_options *options)
-{
-	return options->coordinator_file || options->coordinator_set;
-}
-
-// Distinct entries, in strcmp order.
-struct entries {
-	char **items;
-	size_t count;
-};
-
-struct roster;
-
 // `fixed` is the list given under `option`, which a coordinator replaces.
 bool roster_declare(gale_node *node, struct roster_options *options, const char *option,
 		    gale_list fixed);
 
-// NULL after gale_abort.
+// NULL after gale_abort; roster_close accepts that.
 struct roster *roster_open(gale_task *task, gale_list fixed);
 void roster_close(struct roster *roster);
 
-// From one thread at a time. If the entries have changed, or at first, these are the new ones, good
-// until the next call. Otherwise NULL.
-const struct entries *roster_news(struct roster *roster);
-
-// The index of an entry, or -1.
-ptrdiff_t entries_find(const struct entries *entries, const char *entry);
+// Applies any change of the list; call it from one thread at a time. `add` is given the task's
+// state and a new entry. It returns the source that it made, or NULL to be asked again at the next
+// change. `remove` is given each source whose entry has gone.
+void roster_update(struct roster *roster, void *(*add)(void *state, const char *entry),
+		   void (*remove)(void *source));

@@ -16,44 +16,44 @@ enum { DATE_MIN = 6 };
 
 static int compare_files(const void *left, const void *right)
 {
-	const struct log_file *a = left, *b = right;
+	const struct tail_file *a = left, *b = right;
 	if (a->inode != b->inode)
 		return a->inode < b->inode ? -1 : 1;
 	return (a->device > b->device) - (a->device < b->device);
 }
 
-bool file_claimed(struct watch *watch, const struct stat *status, struct log_file **ours)
+bool file_claimed(struct tail_watch *watch, const struct stat *status, struct tail_file **ours)
 {
-	struct claims *claims = gale_shared(watch->tail->task);
-	struct log_file key;
+	struct tail_claims *claims = gale_shared(watch->tail->task);
+	struct tail_file key;
 	key.device = status->st_dev;
 	key.inode = status->st_ino;
 	pthread_mutex_lock(&claims->lock);
-	struct log_file **found = tfind(&key, &claims->files, compare_files);
+	struct tail_file **found = tfind(&key, &claims->files, compare_files);
 	*ours = found && (*found)->watch == watch ? *found : NULL;
 	pthread_mutex_unlock(&claims->lock);
 	return found;
 }
 
-static bool claim(struct log_file *file)
+static bool claim(struct tail_file *file)
 {
-	struct claims *claims = gale_shared(file->watch->tail->task);
+	struct tail_claims *claims = gale_shared(file->watch->tail->task);
 	pthread_mutex_lock(&claims->lock);
-	struct log_file **found = tsearch(file, &claims->files, compare_files);
+	struct tail_file **found = tsearch(file, &claims->files, compare_files);
 	bool ours = found && *found == file;
 	pthread_mutex_unlock(&claims->lock);
 	return ours;
 }
 
-static void disclaim(struct log_file *file)
+static void release_claim(struct tail_file *file)
 {
-	struct claims *claims = gale_shared(file->watch->tail->task);
+	struct tail_claims *claims = gale_shared(file->watch->tail->task);
 	pthread_mutex_lock(&claims->lock);
 	tdelete(file, &claims->files, compare_files);
 	pthread_mutex_unlock(&claims->lock);
 }
 
-struct log_file *file_open(struct watch *watch, const char *path, const char *name)
+struct tail_file *file_open(struct tail_watch *watch, const char *path, const char *name)
 {
 	struct stat status;
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -65,24 +65,24 @@ struct log_file *file_open(struct watch *watch, const char *path, const char *na
 		close(fd);
 		return NULL;
 	}
-	struct log_file *file = gale_alloc(1, sizeof *file);
-	*file = (struct log_file){ .watch = watch,
-				   .name = gale_strdup(name),
-				   .path = gale_strdup(path),
-				   .device = status.st_dev,
-				   .inode = status.st_ino,
-				   .fd = fd,
-				   .seen_at = gale_clock() };
+	struct tail_file *file = gale_alloc(1, sizeof *file);
+	*file = (struct tail_file){ .watch = watch,
+				    .name = gale_strdup(name),
+				    .path = gale_strdup(path),
+				    .device = status.st_dev,
+				    .inode = status.st_ino,
+				    .fd = fd,
+				    .seen_at = gale_clock() };
 	TAILQ_INIT(&file->chunks);
 	file_intact(file);
 	return file;
 }
 
-void file_free(struct log_file *file)
+void file_free(struct tail_file *file)
 {
 	if (!file)
 		return;
-	for (struct chunk *chunk; (chunk = TAILQ_FIRST(&file->chunks));) {
+	for (struct tail_chunk *chunk; (chunk = TAILQ_FIRST(&file->chunks));) {
 		TAILQ_REMOVE(&file->chunks, chunk, link);
 		free(chunk);
 	}
@@ -93,7 +93,7 @@ void file_free(struct log_file *file)
 	free(file);
 }
 
-bool file_enlist(struct log_file *file)
+bool file_add(struct tail_file *file)
 {
 	if (!claim(file)) {
 		file_free(file);
@@ -104,16 +104,16 @@ bool file_enlist(struct log_file *file)
 	return true;
 }
 
-void file_drop(struct log_file *file)
+void file_drop(struct tail_file *file)
 {
 	if (!file->gone)
-		disclaim(file);
+		release_claim(file);
 	TAILQ_REMOVE(&file->watch->files, file, link);
 	file->watch->dirty = true;
 	file_free(file);
 }
 
-bool file_intact(struct log_file *file)
+bool file_intact(struct tail_file *file)
 {
 	char head[HEAD_MAX];
 	struct stat status;
@@ -131,13 +131,13 @@ bool file_intact(struct log_file *file)
 	return true;
 }
 
-bool file_same_head(const struct log_file *left, const struct log_file *right)
+bool file_same_head(const struct tail_file *left, const struct tail_file *right)
 {
 	size_t common = MIN(left->head_size, right->head_size);
 	return common && memcmp(left->head, right->head, common) == 0;
 }
 
-off_t file_acked(const struct log_file *file)
+off_t file_acked(const struct tail_file *file)
 {
 	return TAILQ_EMPTY(&file->chunks) ? file->offset : TAILQ_FIRST(&file->chunks)->start;
 }
@@ -153,20 +153,20 @@ bool is_rotation_of(const char *path, const char *name)
 	       (path[size] == '.' || strlen(stamp) >= DATE_MIN);
 }
 
-struct log_file *file_search(struct watch *watch, const char *name, ino_t inode,
-			     bool (*fits)(const struct log_file *candidate, const void *wanted),
-			     const void *wanted)
+struct tail_file *file_search(struct tail_watch *watch, const char *name, ino_t inode,
+			      bool (*fits)(const struct tail_file *candidate, const void *wanted),
+			      const void *wanted)
 {
 	char *folder = gale_sprintf("%.*s", (int)(strrchr(name, '/') + 1 - name), name);
 	DIR *listing = opendir(folder);
-	struct log_file *best = NULL, *ours;
+	struct tail_file *best = NULL, *ours;
 	for (struct dirent *entry;
 	     listing && !(best && best->inode == inode) && (entry = readdir(listing));) {
 		char *path = gale_sprintf("%s%s", folder, entry->d_name);
 		struct stat status;
 		bool related =
 			entry->d_ino == inode || !strcmp(path, name) || is_rotation_of(path, name);
-		struct log_file *candidate =
+		struct tail_file *candidate =
 			related && stat(path, &status) == 0 && !file_claimed(watch, &status, &ours)
 				? file_open(watch, path, name)
 				: NULL;
@@ -184,13 +184,13 @@ struct log_file *file_search(struct watch *watch, const char *name, ino_t inode,
 	return best;
 }
 
-static bool is_copy(const struct log_file *candidate, const void *original)
+static bool is_copy(const struct tail_file *candidate, const void *original)
 {
 	return file_same_head(candidate, original);
 }
 
 // The copy may lack what was written between its making and the truncation.
-static void continue_in(struct log_file *file, struct log_file *copy)
+static void continue_in(struct tail_file *file, struct tail_file *copy)
 {
 	free(file->path);
 	file->path = gale_strdup(copy->path);
@@ -204,11 +204,11 @@ static void continue_in(struct log_file *file, struct log_file *copy)
 	file->seen_at = file->grown_at = gale_clock();
 }
 
-void file_truncated(struct log_file *file)
+void file_truncated(struct tail_file *file)
 {
 	struct tail *tail = file->watch->tail;
-	struct log_file *copy = file_search(file->watch, file->name, 0, is_copy, file);
-	disclaim(file);
+	struct tail_file *copy = file_search(file->watch, file->name, 0, is_copy, file);
+	release_claim(file);
 	close(file->fd);
 	file->fd = -1;
 	if (copy) {

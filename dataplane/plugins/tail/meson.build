@@ -1,7 +1,8 @@
-tail_sources = files(
+sources = files(
   'file.c',
   'positions.c',
   'read.c',
   'scan.c',
   'spout.c',
 )
+plugins += {'tail': {'sources': sources, 'deps': [jansson, roster]}}

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Saved positions: one JSON file for each watch, so that it does not matter which task has it.
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -17,13 +15,13 @@
 
 enum { FORMAT_VERSION = 1 };
 
-struct position {
+struct tail_position {
 	const char *name, *path;
 	json_int_t inode, offset, head_size, head_hash;
 	int finished; // rotated, and acked to its end
 };
 
-char *positions_folder(struct tail *tail)
+bool positions_choose_folder(struct tail *tail)
 {
 	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
 	bool use_state = state && state[0] == '/';
@@ -35,24 +33,20 @@ char *positions_folder(struct tail *tail)
 					    gale_topology_name(tail->task),
 					    gale_component_name(tail->task));
 	else
-		return gale_strdup("HOME is not set, so name a folder with the option positions");
-	char *unmade = gale_make_folder(tail->folder);
-	if (!unmade)
-		return NULL;
-	char *fault = gale_sprintf("cannot make %s for the positions: %s", unmade, strerror(errno));
-	free(unmade);
-	return fault;
+		return gale_abort(tail->task,
+				  "HOME is not set, so name a folder with the option positions");
+	return true;
 }
 
-static json_int_t hash_of_head(const struct log_file *file, size_t size)
+static json_int_t hash_of_head(const struct tail_file *file, size_t size)
 {
-	// Exact as a double, for any reader.
+	// It has 53 bits, so that a JSON reader which uses doubles keeps it exact.
 	return (json_int_t)(gale_stable_hash(file->head, size) >> 11);
 }
 
-static bool has_head(const struct log_file *candidate, const void *wanted)
+static bool has_head(const struct tail_file *candidate, const void *wanted)
 {
-	const struct position *position = wanted;
+	const struct tail_position *position = wanted;
 	return candidate->head_size >= (size_t)position->head_size &&
 	       hash_of_head(candidate, position->head_size) == position->head_hash &&
 	       // Only a copy may lack the last bytes that were read.
@@ -60,9 +54,9 @@ static bool has_head(const struct log_file *candidate, const void *wanted)
 		is_rotation_of(candidate->path, position->name));
 }
 
-static struct log_file *find(struct watch *watch, const struct position *position)
+static struct tail_file *find(struct tail_watch *watch, const struct tail_position *position)
 {
-	struct log_file *file = file_open(watch, position->path, position->name);
+	struct tail_file *file = file_open(watch, position->path, position->name);
 	if (file && file->inode == (ino_t)position->inode && has_head(file, position))
 		return file;
 	file_free(file);
@@ -72,13 +66,13 @@ static struct log_file *find(struct watch *watch, const struct position *positio
 		    : file_search(watch, position->name, position->inode, has_head, position);
 }
 
-static void restore(struct watch *watch, const struct position *position)
+static void restore(struct tail_watch *watch, const struct tail_position *position)
 {
-	struct log_file *file = find(watch, position);
+	struct tail_file *file = find(watch, position);
 	if (file) {
 		file->examined = file->offset = MIN(position->offset, file->size);
 		file->rotated = strcmp(file->path, file->name) != 0;
-		file_enlist(file);
+		file_add(file);
 	} else if (!position->finished) {
 		gale_warn(watch->tail->task,
 			  "the file that was %s is gone or compressed; anything past its byte %lld "
@@ -87,47 +81,47 @@ static void restore(struct watch *watch, const struct position *position)
 	}
 }
 
-static char *restore_all(struct watch *watch, json_t *root)
+static char *restore_all(struct tail_watch *watch, json_t *root)
 {
 	json_t *files = json_object_get(root, "files"), *entry;
 	json_int_t version = json_integer_value(json_object_get(root, "version"));
 	if (version != FORMAT_VERSION || !json_is_array(files))
 		return gale_sprintf("%s is not in version %d of the format of positions",
-				    watch->store, FORMAT_VERSION);
+				    watch->positions_path, FORMAT_VERSION);
 	size_t index;
 	json_array_foreach(files, index, entry) {
-		struct position at;
+		struct tail_position at;
 		if (json_unpack(entry, "{ss ss sb sI sI sI sI}", "name", &at.name, "path", &at.path,
 				"finished", &at.finished, "inode", &at.inode, "offset", &at.offset,
 				"head_size", &at.head_size, "head_hash", &at.head_hash) != 0 ||
 		    at.offset < 0 || at.head_size < 1 || at.name[0] != '/')
 			return gale_sprintf(
 				"%s: entry %zu is damaged; remove the file to start afresh",
-				watch->store, index + 1);
+				watch->positions_path, index + 1);
 		restore(watch, &at);
 	}
 	return NULL;
 }
 
-char *positions_load(struct watch *watch)
+char *positions_load(struct tail_watch *watch)
 {
 	uint64_t id = gale_stable_hash(watch->pattern, strlen(watch->pattern));
-	watch->store = gale_sprintf("%s%016" PRIx64 ".json", watch->tail->folder, id);
-	char *lock = gale_sprintf("%s.lock", watch->store);
-	watch->lock = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	watch->positions_path = gale_sprintf("%s%016" PRIx64 ".json", watch->tail->folder, id);
+	char *lock = gale_sprintf("%s.lock", watch->positions_path);
+	watch->lock = gale_lock_file(lock);
 	free(lock);
-	if (watch->lock < 0 || flock(watch->lock, LOCK_EX | LOCK_NB) < 0)
+	if (watch->lock < 0)
 		return gale_sprintf("cannot keep the positions of %s in %s: %s", watch->pattern,
 				    watch->tail->folder,
 				    errno == EWOULDBLOCK ? "another spout does" : strerror(errno));
-	watch->fresh = access(watch->store, F_OK) != 0;
+	watch->fresh = access(watch->positions_path, F_OK) != 0;
 	if (watch->fresh)
 		return NULL;
 	json_error_t error;
-	json_t *root = json_load_file(watch->store, 0, &error);
+	json_t *root = json_load_file(watch->positions_path, 0, &error);
 	char *fault = root ? restore_all(watch, root)
-			   : gale_sprintf("%s: %s; remove the file to start afresh", watch->store,
-					  error.text);
+			   : gale_sprintf("%s: %s; remove the file to start afresh",
+					  watch->positions_path, error.text);
 	json_decref(root);
 	return fault;
 }
@@ -138,13 +132,13 @@ static void add_text(gale_buffer *out, const char *before, const char *text)
 	gale_format_json_string(out, text, strlen(text));
 }
 
-static void describe(const struct watch *watch, gale_buffer *out)
+static void describe(const struct tail_watch *watch, gale_buffer *out)
 {
 	gale_buffer_printf(out, "{\"version\": %d", FORMAT_VERSION);
 	add_text(out, ", \"pattern\": ", watch->pattern);
 	gale_buffer_add_string(out, ", \"files\": [");
 	const char *separator = "";
-	const struct log_file *file;
+	const struct tail_file *file;
 	TAILQ_FOREACH(file, &watch->files, link) {
 		if (file->gone || !file->head_size)
 			continue;
@@ -163,14 +157,14 @@ static void describe(const struct watch *watch, gale_buffer *out)
 	gale_buffer_add_string(out, "\n]}\n");
 }
 
-char *positions_save(struct watch *watch)
+void positions_save(struct tail_watch *watch, void (*complain)(gale_task *, const char *, ...))
 {
 	gale_buffer text = { 0 };
 	describe(watch, &text);
-	const int error = gale_replace_file(watch->store, text.data, text.size);
+	const int error = gale_replace_file(watch->positions_path, text.data, text.size);
 	gale_buffer_free(&text);
 	watch->dirty = error;
-	return error ? gale_sprintf("cannot save positions in %s: %s", watch->store,
-				    strerror(error))
-		     : NULL;
+	if (error)
+		complain(watch->tail->task, "cannot save positions in %s: %s",
+			 watch->positions_path, strerror(error));
 }

@@ -10,7 +10,7 @@
 
 #include "tail.h"
 
-// A rotated file that has been still for this long will not complete its last line.
+// Once a rotated file has not grown for this long, its last line is taken without a line end.
 #define LAST_LINE_WAIT GALE_SECOND
 
 enum {
@@ -20,7 +20,7 @@ enum {
 	UNCOUNTED = 5, // a byte order mark and a CRLF, beyond max_line
 };
 
-static bool read_range(struct log_file *file, off_t start, size_t size, gale_buffer *bytes)
+static bool read_range(struct tail_file *file, off_t start, size_t size, gale_buffer *bytes)
 {
 	struct tail *tail = file->watch->tail;
 	bytes->size = 0;
@@ -39,7 +39,7 @@ static bool read_range(struct log_file *file, off_t start, size_t size, gale_buf
 	return got > 0;
 }
 
-void file_skip_to_end(struct log_file *file)
+void file_skip_to_end(struct tail_file *file)
 {
 	gale_buffer bytes = { 0 };
 	ssize_t size = MIN(file->size, CHUNK_MAX);
@@ -50,13 +50,13 @@ void file_skip_to_end(struct log_file *file)
 	gale_buffer_free(&bytes);
 }
 
-static unsigned cut_lines(gale_parcel *parcel, const struct chunk *chunk)
+static unsigned cut_lines(gale_parcel *parcel, const struct tail_chunk *chunk)
 {
 	size_t mark = chunk->start ? 0 : gale_bom_size(parcel->bytes.data, parcel->bytes.size);
 	return gale_parcel_cut_lines(parcel, mark, chunk->file->watch->tail->options->max_line);
 }
 
-static void note_too_long(const struct log_file *file, unsigned count)
+static void note_too_long(const struct tail_file *file, unsigned count)
 {
 	struct tail *tail = file->watch->tail;
 	if (!count)
@@ -66,19 +66,19 @@ static void note_too_long(const struct log_file *file, unsigned count)
 		      file->path, (long long)file->offset);
 }
 
-static void advance(struct log_file *file, off_t offset)
+static void advance(struct tail_file *file, off_t offset)
 {
 	file->offset = offset;
 	file->examined = MAX(file->examined, offset);
 	file->watch->dirty = true;
 }
 
-static bool is_utf16(const struct log_file *file)
+static bool is_utf16(const struct tail_file *file)
 {
 	return memcmp(file->head, "\xff\xfe", 2) == 0 || memcmp(file->head, "\xfe\xff", 2) == 0;
 }
 
-static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
+static void take_lines(struct tail_file *file, gale_parcel *parcel, size_t size)
 {
 	if (is_utf16(file)) {
 		tail_complain(file->watch->tail, "%s is UTF-16, and is left out; write it as UTF-8",
@@ -86,8 +86,10 @@ static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
 		advance(file, file->offset + (off_t)size);
 		return;
 	}
-	struct chunk *chunk = gale_alloc(1, sizeof *chunk);
-	*chunk = (struct chunk){ .file = file, .start = file->offset, .end = file->offset + size };
+	struct tail_chunk *chunk = gale_alloc(1, sizeof *chunk);
+	*chunk = (struct tail_chunk){ .file = file,
+				      .start = file->offset,
+				      .end = file->offset + size };
 	TAILQ_INSERT_TAIL(&file->chunks, chunk, link);
 	parcel->owner = chunk;
 	parcel->lean = true;
@@ -98,14 +100,14 @@ static void take_lines(struct log_file *file, gale_parcel *parcel, size_t size)
 	advance(file, chunk->end);
 }
 
-static bool is_finished(const struct log_file *file)
+static bool is_finished(const struct tail_file *file)
 {
 	return !file->watch->tail->options->follow ||
 	       (file->rotated && gale_clock() - file->grown_at > LAST_LINE_WAIT);
 }
 
 // Takes the line from `offset` up to `end`, which is known to be the first line's end.
-static bool take_one_line(struct log_file *file, gale_parcel *parcel, off_t end)
+static bool take_one_line(struct tail_file *file, gale_parcel *parcel, off_t end)
 {
 	size_t size = end - file->offset;
 	if (size > (size_t)file->watch->tail->options->max_line + UNCOUNTED) {
@@ -128,16 +130,16 @@ static size_t hole_size(const gale_buffer *bytes)
 	return size;
 }
 
-static bool in_hole(const struct log_file *file, const gale_buffer *bytes)
+static bool in_hole(const struct tail_file *file, const gale_buffer *bytes)
 {
 	static const char zeros[8];
 	return !bytes->data[0] && file->head_size >= sizeof zeros &&
 	       memcmp(file->head, zeros, sizeof zeros) == 0;
 }
 
-// A chunk is one tree, so it follows the rate at which lines are taken: a slow bolt gets small
-// ones.
-static off_t chunk_size(const struct log_file *file)
+// A chunk is one tree, and must be acked within the timeout. So its size follows the recent rate,
+// and a slow bolt gets small chunks.
+static off_t chunk_size(const struct tail_file *file)
 {
 	uint64_t size = file->watch->tail->recent_bytes / CHUNKS_A_PERIOD;
 	return file->examined > file->offset ? CHUNK_MAX
@@ -145,7 +147,7 @@ static off_t chunk_size(const struct log_file *file)
 }
 
 // False if it got no further. The parcel has an owner if there are lines in it.
-static bool read_some(struct log_file *file, gale_parcel *parcel)
+static bool read_some(struct tail_file *file, gale_parcel *parcel)
 {
 	gale_buffer *bytes = &parcel->bytes;
 	off_t start = file->examined;
@@ -169,48 +171,43 @@ static bool read_some(struct log_file *file, gale_parcel *parcel)
 	return true;
 }
 
-static bool is_readable(const struct log_file *file)
+static bool is_readable(const struct tail_file *file)
 {
 	return file->fd >= 0 && !file->gone &&
 	       (file->examined < file->size || (file->offset < file->size && is_finished(file)));
 }
 
-static gale_parcel *read_first(struct watch *watch, bool rotated, bool *busy)
+static bool read_first(struct tail_watch *watch, gale_feed *feed, bool rotated)
 {
-	struct log_file *file;
+	struct tail_file *file;
 	TAILQ_FOREACH(file, &watch->files, link) {
-		if (file->rotated != rotated)
+		if (file->rotated != rotated || !is_readable(file))
 			continue;
-		gale_parcel *parcel = is_readable(file) ? gale_parcel_new(file->name) : NULL;
-		if (!parcel || !read_some(file, parcel)) {
+		gale_parcel *parcel = gale_parcel_new(file->name);
+		const bool advanced = read_some(file, parcel);
+		if (parcel->owner)
+			gale_feed_put(feed, parcel);
+		else
 			gale_parcel_free(parcel);
-			continue;
-		}
-		*busy = true;
-		if (!rotated) {
+		if (advanced && !rotated) {
 			TAILQ_REMOVE(&watch->files, file, link);
 			TAILQ_INSERT_TAIL(&watch->files, file, link);
 		}
-		return parcel;
+		if (advanced)
+			return true;
 	}
-	return NULL;
+	return false;
 }
 
 // Rotated files go first, so that a log's lines keep their order. The others take turns.
-gale_parcel *watch_read(struct watch *watch, bool *busy)
+bool watch_read(struct tail_watch *watch, gale_feed *feed)
 {
-	gale_parcel *parcel = read_first(watch, true, busy);
-	if (!parcel)
-		parcel = read_first(watch, false, busy);
-	if (!parcel || parcel->owner)
-		return parcel;
-	gale_parcel_free(parcel);
-	return NULL;
+	return read_first(watch, feed, true) || read_first(watch, feed, false);
 }
 
-static gale_parcel *read_again(struct chunk *chunk)
+static gale_parcel *read_again(struct tail_chunk *chunk)
 {
-	struct log_file *file = chunk->file;
+	struct tail_file *file = chunk->file;
 	struct tail *tail = file->watch->tail;
 	gale_parcel *parcel = gale_parcel_new(file->name);
 	parcel->owner = chunk;
@@ -231,7 +228,7 @@ static gale_parcel *read_again(struct chunk *chunk)
 
 gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping)
 {
-	struct chunk *chunk = parcel->owner;
+	struct tail_chunk *chunk = parcel->owner;
 	bool settled = gale_parcel_settled(parcel);
 	gale_parcel_free(parcel);
 	if (!settled)

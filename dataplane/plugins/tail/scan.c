@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Looks at what a watch's pattern matches, and at the rotations of those names: a file may come and
-// be rotated between two looks, or while Gale is not running.
+// be rotated between two scans, or while Gale is not running.
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -9,11 +9,11 @@
 
 #include "tail.h"
 
-// A look can miss a file that is just being renamed, and a writer goes on for a while after that.
+// A scan can miss a file that is just being renamed, and a writer goes on for a while after that.
 #define GRACE (5 * GALE_SECOND)
 #define GRACE_WHEN_MOVED (300 * GALE_SECOND)
 
-struct sighting {
+struct tail_match {
 	const char *path;
 	size_t name_size; // how much of the path the pattern matches
 	struct stat status;
@@ -45,7 +45,7 @@ static size_t rotated_name_size(const char *pattern, const char *path)
 
 static int oldest_first(const void *left, const void *right)
 {
-	const struct sighting *a = left, *b = right;
+	const struct tail_match *a = left, *b = right;
 	struct timespec x = a->status.st_mtim, y = b->status.st_mtim;
 	if (x.tv_sec != y.tv_sec)
 		return x.tv_sec < y.tv_sec ? -1 : 1;
@@ -54,20 +54,20 @@ static int oldest_first(const void *left, const void *right)
 	return strverscmp(b->path, a->path);
 }
 
-// One at rest is opened again when it has changed, or its inode has come back under another name.
-static void revisit(struct log_file *file, const struct sighting *sighting)
+// Updates a known file. If it was closed, it is opened again when its size or its name has changed.
+static void revisit(struct tail_file *file, const struct tail_match *match)
 {
-	bool moved = strcmp(file->path, sighting->path) != 0;
+	bool moved = strcmp(file->path, match->path) != 0;
 	if (moved) {
 		free(file->path);
-		file->path = gale_strdup(sighting->path);
+		file->path = gale_strdup(match->path);
 		file->watch->dirty = true;
 	}
 	file->seen_at = gale_clock();
-	file->rotated = sighting->path[sighting->name_size];
-	if (file->fd >= 0 || (!moved && sighting->status.st_size == file->size))
+	file->rotated = match->path[match->name_size];
+	if (file->fd >= 0 || (!moved && match->status.st_size == file->size))
 		return;
-	struct log_file *reopened = file_open(file->watch, sighting->path, file->name);
+	struct tail_file *reopened = file_open(file->watch, match->path, file->name);
 	if (reopened && reopened->inode == file->inode) {
 		file->fd = reopened->fd;
 		reopened->fd = -1;
@@ -78,9 +78,9 @@ static void revisit(struct log_file *file, const struct sighting *sighting)
 }
 
 // A copy that waits for its original to be truncated is not read: it will take that one's place.
-static bool is_waiting_copy(struct log_file *file)
+static bool is_waiting_copy(struct tail_file *file)
 {
-	struct log_file *original;
+	struct tail_file *original;
 	TAILQ_FOREACH(original, &file->watch->files, link) {
 		if (original->rotated || !is_rotation_of(file->path, original->name))
 			continue;
@@ -91,14 +91,14 @@ static bool is_waiting_copy(struct log_file *file)
 	return false;
 }
 
-static void discover(struct watch *watch, const struct sighting *sighting)
+static void discover(struct tail_watch *watch, const struct tail_match *match)
 {
-	char *name = gale_sprintf("%.*s", (int)sighting->name_size, sighting->path);
-	struct log_file *file = file_open(watch, sighting->path, name);
+	char *name = gale_sprintf("%.*s", (int)match->name_size, match->path);
+	struct tail_file *file = file_open(watch, match->path, name);
 	free(name);
 	if (!file)
 		return;
-	file->rotated = sighting->path[sighting->name_size];
+	file->rotated = match->path[match->name_size];
 	if (watch->fresh && file->rotated)
 		file->examined = file->offset = file->size;
 	else if (watch->fresh && watch->tail->options->start == START_AT_END)
@@ -106,10 +106,11 @@ static void discover(struct watch *watch, const struct sighting *sighting)
 	if (!watch->fresh && is_waiting_copy(file))
 		file_free(file);
 	else
-		file_enlist(file);
+		file_add(file);
 }
 
-static void retire(struct log_file *file, int64_t scan_start)
+// Closes a rotated file that has been read and has stopped growing, and forgets one that is gone.
+static void retire(struct tail_file *file, int64_t scan_start)
 {
 	int64_t now = gale_clock();
 	bool missing = file->seen_at < scan_start;
@@ -133,7 +134,8 @@ static void retire(struct log_file *file, int64_t scan_start)
 	}
 }
 
-static size_t sight(const struct watch *watch, glob_t *found, struct sighting **sightings)
+static size_t find_matches(const struct tail_watch *watch, glob_t *found,
+			   struct tail_match **matches)
 {
 	char *rotations = gale_sprintf("%s[._-][0-9]*", watch->pattern);
 	glob(watch->pattern, GLOB_NOSORT, NULL, found);
@@ -144,36 +146,36 @@ static size_t sight(const struct watch *watch, glob_t *found, struct sighting **
 		const char *path = found->gl_pathv[i];
 		if (i >= named && fnmatch(watch->pattern, path, FNM_PATHNAME) == 0)
 			continue;
-		struct sighting sighting = { path,
-					     i < named ? strlen(path)
-						       : rotated_name_size(watch->pattern, path) };
-		if (sighting.name_size && !is_compressed(path) &&
-		    stat(path, &sighting.status) == 0 && S_ISREG(sighting.status.st_mode))
-			GALE_APPEND(*sightings, count, sighting);
+		struct tail_match match = { path,
+					    i < named ? strlen(path)
+						      : rotated_name_size(watch->pattern, path) };
+		if (match.name_size && !is_compressed(path) && stat(path, &match.status) == 0 &&
+		    S_ISREG(match.status.st_mode))
+			GALE_APPEND(*matches, count, match);
 	}
 	if (count)
-		qsort(*sightings, count, sizeof **sightings, oldest_first);
+		qsort(*matches, count, sizeof **matches, oldest_first);
 	return count;
 }
 
-void watch_scan(struct watch *watch)
+void watch_scan(struct tail_watch *watch)
 {
 	int64_t start = gale_clock();
-	struct log_file *file, *next;
+	struct tail_file *file, *next;
 	TAILQ_FOREACH(file, &watch->files, link)
 		if (file->fd >= 0 && !file->gone && !file_intact(file))
 			file_truncated(file);
 
 	glob_t found = { 0 };
-	struct sighting *sightings = NULL;
-	size_t count = sight(watch, &found, &sightings);
+	struct tail_match *matches = NULL;
+	size_t count = find_matches(watch, &found, &matches);
 	for (size_t i = 0; i < count; i++)
-		if (file_claimed(watch, &sightings[i].status, &file) && file)
-			revisit(file, &sightings[i]);
+		if (file_claimed(watch, &matches[i].status, &file) && file)
+			revisit(file, &matches[i]);
 	for (size_t i = 0; i < count; i++)
-		if (!file_claimed(watch, &sightings[i].status, &file))
-			discover(watch, &sightings[i]);
-	free(sightings);
+		if (!file_claimed(watch, &matches[i].status, &file))
+			discover(watch, &matches[i]);
+	free(matches);
 	globfree(&found);
 
 	for (file = TAILQ_FIRST(&watch->files); file; file = next) {

@@ -11,22 +11,15 @@
 #define SAVE_PERIOD (200 * GALE_MILLISECOND)
 #define LONGEST_PERIOD (500 * GALE_MILLISECOND)
 
-enum { CHORE_SHARE = 20 };
+enum { PAUSE_FACTOR = 20 }; // the pause is this many times as long as the scan or save took
 
 static int64_t next_time(int64_t start, int64_t period)
 {
 	int64_t now = gale_clock();
-	return now + MIN(MAX(period, CHORE_SHARE * (now - start)), LONGEST_PERIOD);
+	return now + MIN(MAX(period, PAUSE_FACTOR * (now - start)), LONGEST_PERIOD);
 }
 
-static void report(struct tail *tail, void (*how)(gale_task *, const char *, ...), char *message)
-{
-	if (message)
-		how(tail->task, "%s", message);
-	free(message);
-}
-
-static void free_watch(struct watch *watch)
+static void free_watch(struct tail_watch *watch)
 {
 	while (!TAILQ_EMPTY(&watch->files))
 		file_drop(TAILQ_FIRST(&watch->files));
@@ -35,7 +28,7 @@ static void free_watch(struct watch *watch)
 		close(watch->lock);
 	free(watch->entry);
 	free(watch->pattern);
-	free(watch->store);
+	free(watch->positions_path);
 	free(watch);
 }
 
@@ -53,49 +46,43 @@ static char *absolute_pattern(const char *entry)
 	return gale_buffer_string(&pattern);
 }
 
-static char *add_watch(struct tail *tail, const char *entry)
+// A watch that was dropped stays until its lines have settled, so it may still be there.
+static void *add_watch(void *state, const char *entry)
 {
-	struct watch *watch = gale_alloc(1, sizeof *watch);
-	*watch = (struct watch){ .tail = tail,
-				 .entry = gale_strdup(entry),
-				 .pattern = absolute_pattern(entry) };
-	TAILQ_INIT(&watch->files);
-	TAILQ_INSERT_TAIL(&tail->watches, watch, link);
-	char *fault = positions_load(watch);
-	if (fault)
-		free_watch(watch);
-	return fault;
-}
-
-// Returns the last fault. A dropped watch stays until its lines have settled.
-static char *follow_roster(struct tail *tail)
-{
-	const struct entries *entries = roster_news(tail->roster);
-	if (!entries)
-		return NULL;
-	bool *known = gale_alloc(entries->count + 1, sizeof *known);
-	struct watch *watch;
+	struct tail *tail = state;
+	struct tail_watch *watch;
 	TAILQ_FOREACH(watch, &tail->watches, link) {
-		ptrdiff_t index = entries_find(entries, watch->entry);
-		watch->dropped = index < 0;
-		if (!watch->dropped)
-			known[index] = true;
-	}
-	char *last = NULL;
-	for (size_t i = 0; i < entries->count; i++) {
-		char *fault = known[i] ? NULL : add_watch(tail, entries->items[i]);
-		if (fault) {
-			report(tail, gale_warn, last);
-			last = fault;
+		if (watch->dropped && strcmp(watch->entry, entry) == 0) {
+			watch->dropped = false;
+			return watch;
 		}
 	}
-	free(known);
-	return last;
+	watch = gale_alloc(1, sizeof *watch);
+	*watch = (struct tail_watch){ .tail = tail,
+				      .entry = gale_strdup(entry),
+				      .pattern = absolute_pattern(entry) };
+	TAILQ_INIT(&watch->files);
+	TAILQ_INSERT_TAIL(&tail->watches, watch, link);
+	char *error = positions_load(watch);
+	if (!error)
+		return watch;
+	if (tail->opening)
+		tail->opening = gale_abort(tail->task, "%s", error);
+	else
+		gale_warn(tail->task, "%s", error);
+	free(error);
+	free_watch(watch);
+	return NULL;
 }
 
-static bool is_settled(const struct watch *watch)
+static void drop_watch(void *watch)
 {
-	const struct log_file *file;
+	((struct tail_watch *)watch)->dropped = true;
+}
+
+static bool is_settled(const struct tail_watch *watch)
+{
+	const struct tail_file *file;
 	TAILQ_FOREACH(file, &watch->files, link)
 		if (!TAILQ_EMPTY(&file->chunks))
 			return false;
@@ -105,23 +92,23 @@ static bool is_settled(const struct watch *watch)
 static void scan(struct tail *tail)
 {
 	int64_t start = gale_clock();
-	report(tail, gale_warn, follow_roster(tail));
+	roster_update(tail->roster, add_watch, drop_watch);
 	uint64_t open_files = 0;
-	for (struct watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
+	for (struct tail_watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
 		bool leaving = watch->dropped && is_settled(watch);
-		// The first look decides what is passed over, which a restart must not decide
-		// again.
+		// The first scan decides which old lines are skipped. That is saved at once, so
+		// that a restart does not skip newer ones too.
 		bool urgent = watch->dropped ? leaving && !watch->fresh : watch->fresh;
 		if (!watch->dropped)
 			watch_scan(watch);
 		if (urgent)
-			report(tail, gale_warn, positions_save(watch));
+			positions_save(watch, gale_warn);
 		if (leaving) {
 			free_watch(watch);
 			continue;
 		}
-		const struct log_file *file;
+		const struct tail_file *file;
 		TAILQ_FOREACH(file, &watch->files, link)
 			open_files += file->fd >= 0;
 	}
@@ -134,10 +121,10 @@ static void scan(struct tail *tail)
 static void save(struct tail *tail, void (*complain)(gale_task *, const char *, ...))
 {
 	int64_t start = gale_clock();
-	struct watch *watch;
+	struct tail_watch *watch;
 	TAILQ_FOREACH(watch, &tail->watches, link)
 		if (watch->dirty)
-			report(tail, complain, positions_save(watch));
+			positions_save(watch, complain);
 	tail->save_at = next_time(start, SAVE_PERIOD);
 	tail->recent_bytes /= 2;
 }
@@ -152,13 +139,9 @@ static void take_returns(gale_feed *feed)
 // Reads from the first watch that has something, which then goes to the back. False if none has.
 static bool read_next(struct tail *tail, gale_feed *feed)
 {
-	struct watch *watch;
+	struct tail_watch *watch;
 	TAILQ_FOREACH(watch, &tail->watches, link) {
-		bool busy = false;
-		gale_parcel *parcel = watch->dropped ? NULL : watch_read(watch, &busy);
-		if (parcel)
-			gale_feed_put(feed, parcel);
-		if (busy) {
+		if (!watch->dropped && watch_read(watch, feed)) {
 			TAILQ_REMOVE(&tail->watches, watch, link);
 			TAILQ_INSERT_TAIL(&tail->watches, watch, link);
 			return true;
@@ -170,7 +153,8 @@ static bool read_next(struct tail *tail, gale_feed *feed)
 static void follow(gale_feed *feed, void *argument)
 {
 	struct tail *tail = argument;
-	// By then every task has claimed the files of its saved positions.
+	// Scanning waits for activation, by which time every task has claimed the files that its
+	// saved positions name.
 	while (!gale_feed_active(feed) && gale_feed_wait(feed, SCAN_PERIOD))
 		take_returns(feed);
 	bool busy = true, ended = false;
@@ -194,13 +178,9 @@ static void follow(gale_feed *feed, void *argument)
 static bool declare(gale_node *node, void *declared)
 {
 	struct tail_options *options = declared;
-	if (!options->follow && roster_is_coordinated(&options->roster))
+	if (!options->follow &&
+	    (options->roster.coordinator_file || options->roster.coordinator_set))
 		return gale_refuse(node, "follow", "with a coordinator, files must be followed");
-	for (size_t i = 0; i < options->files.count; i++)
-		for (size_t j = 0; j < i; j++)
-			if (strcmp(options->files.items[i], options->files.items[j]) == 0)
-				return gale_refuse(node, "files", "%s is named twice",
-						   options->files.items[i]);
 	if (!gale_option_given(node, "retries"))
 		options->retries = -1;
 	gale_declare_traits(node, (options->follow ? GALE_LIVE : 0) |
@@ -210,7 +190,7 @@ static bool declare(gale_node *node, void *declared)
 
 static bool setup(gale_task *task)
 {
-	struct claims *claims = gale_shared(task);
+	struct tail_claims *claims = gale_shared(task);
 	pthread_mutex_init(&claims->lock, NULL);
 	return true;
 }
@@ -228,14 +208,13 @@ static bool open_tail(gale_task *task)
 			       .lost_bytes = gale_counter_new(task, "lost_bytes") };
 	TAILQ_INIT(&tail->watches);
 	gale_note(task, "state", "waiting for files");
-	if (!(tail->roster = roster_open(task, options->files)))
+	if (!positions_choose_folder(tail) || !(tail->roster = roster_open(task, options->files)))
 		return false;
-	char *fault = positions_folder(tail);
-	if (fault || (fault = follow_roster(tail))) {
-		gale_abort(task, "%s", fault);
-		free(fault);
+	tail->opening = true;
+	roster_update(tail->roster, add_watch, drop_watch);
+	if (!tail->opening)
 		return false;
-	}
+	tail->opening = false;
 	gale_note(task, "positions", "%s", tail->folder);
 	// Reading a failed chunk again is the first replay; the feed counts the rest.
 	tail->feed = gale_feed_open(task, (gale_feed_settings){ .run = follow,
@@ -250,7 +229,7 @@ static void close_tail(gale_task *task)
 	struct tail *tail = gale_state(task);
 	gale_feed_close(tail->feed);
 	roster_close(tail->roster);
-	for (struct watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
+	for (struct tail_watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
 		free_watch(watch);
 	}
@@ -285,6 +264,6 @@ GALE_SPOUT(tail, .help = "follows log files through rotation, and remembers its 
 	   .traits = GALE_EXTERNAL | GALE_TOGETHER | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct tail_options, option_table),
 	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct tail),
-	   .shared_size = sizeof(struct claims), .declare = declare, .setup = setup,
+	   .shared_size = sizeof(struct tail_claims), .declare = declare, .setup = setup,
 	   .open = open_tail, .close = close_tail, GALE_FEED_CALLBACKS);
 GALE_EXPORT(tail_spout)

@@ -6,7 +6,7 @@
 // still be drained.
 #include <stdlib.h>
 
-#include "ledger.h"
+#include "pending.h"
 
 #define PREAMBLE                                                                                   \
 	"local list, dead, owner, number = KEYS[1], KEYS[2], ARGV[1], ARGV[2]\n"                   \
@@ -36,7 +36,8 @@ static const char take_script[] =
 		 "redis.call('LTRIM', list, #messages, -1)\n"
 		 "return messages\n";
 
-// The digits are those of gale_fate. It returns how many messages went back.
+// `fates` is "acked", or has the digit of a gale_fate for each message; those beyond its end go
+// back to the list. The script returns how many went back.
 static const char settle_script[] = PREAMBLE
 	"local fates, back = ARGV[3], {}\n"
 	"if fates ~= 'acked' then\n"
@@ -55,62 +56,54 @@ static const char settle_script[] = PREAMBLE
 	"if redis.call('SCARD', batches) == 0 then redis.call('SREM', owners, owner) end\n"
 	"return #back\n";
 
-void ledger_take(struct redis *redis, const struct ledger *ledger, uint64_t batch, unsigned count,
-		 int64_t max_message)
+void pending_take(struct redis *redis, const struct redis_list *list, uint64_t batch,
+		  int64_t max_message)
 {
-	redis_send(redis, "EVAL %s 2 %s %s %s %llu %u %lld", take_script, ledger->list,
-		   ledger->dead_letter, redis->name, (unsigned long long)batch, count,
+	redis_send(redis, "EVAL %s 2 %s %s %s %llu %u %lld", take_script, list->name,
+		   list->dead_letter, redis->name, (unsigned long long)batch, list->batch_size,
 		   (long long)max_message);
 }
 
-struct receipt ledger_receipt(const struct ledger *ledger, uint64_t batch,
-			      const gale_parcel *parcel)
-{
-	struct receipt receipt = { ledger, batch, NULL };
-	unsigned count = parcel ? parcel->count : 0;
-	if (parcel && parcel->acked == count)
-		return receipt;
-	receipt.fates = gale_alloc(count + 1, 1);
-	for (unsigned i = 0; i < count; i++)
-		receipt.fates[i] = (char)('0' + gale_parcel_fate(parcel, i));
-	return receipt;
-}
-
-static void settle(struct redis *redis, const struct ledger *ledger, const char *owner,
+static void settle(struct redis *redis, const struct redis_list *list, const char *owner,
 		   uint64_t batch, const char *fates)
 {
-	redis_send(redis, "EVAL %s 2 %s %s %s %llu %s", settle_script, ledger->list,
-		   ledger->dead_letter, owner, (unsigned long long)batch, fates ? fates : "acked");
+	redis_send(redis, "EVAL %s 2 %s %s %s %llu %s", settle_script, list->name,
+		   list->dead_letter, owner, (unsigned long long)batch, fates);
 }
 
 static int newest_first(const void *left, const void *right)
 {
-	uint64_t a = ((const struct receipt *)left)->batch,
-		 b = ((const struct receipt *)right)->batch;
+	uint64_t a = (*(gale_parcel *const *)left)->tag, b = (*(gale_parcel *const *)right)->tag;
 	return (a < b) - (a > b);
 }
 
 // Messages go back at the head of their list, so the newest go first and the order is kept.
-void ledger_settle(struct redis *redis, struct receipt *receipts, size_t count)
+void pending_settle(struct redis *redis, gale_parcel **parcels, size_t count)
 {
 	if (count > 1)
-		qsort(receipts, count, sizeof *receipts, newest_first);
-	for (size_t i = 0; i < count; i++)
-		settle(redis, receipts[i].ledger, redis->name, receipts[i].batch,
-		       receipts[i].fates);
+		qsort(parcels, count, sizeof *parcels, newest_first);
+	for (size_t i = 0; i < count; i++) {
+		const gale_parcel *parcel = parcels[i];
+		const bool all_acked = parcel->count && parcel->acked == parcel->count;
+		char *fates = all_acked ? NULL : gale_alloc(parcel->count + 1, 1);
+		for (unsigned record = 0; fates && record < parcel->count; record++)
+			fates[record] = (char)('0' + gale_parcel_fate(parcel, record));
+		settle(redis, parcel->owner, redis->name, parcel->tag, fates ?: "acked");
+		free(fates);
+	}
 }
 
-static void put_back(struct redis *redis, const struct ledger *ledger, const char *owner,
+static void put_back(struct redis *redis, const struct redis_list *list, const char *owner,
 		     gale_counter *recovered)
 {
-	redis_send(redis, "SORT %s" REDIS_OWN "%s DESC", ledger->list, owner);
+	redis_send(redis, "SORT %s" REDIS_OWN "%s DESC", list->name, owner);
 	redisReply *batches = redis_receive(redis), *reply;
 	if (!batches)
 		return;
 	for (size_t i = 0; i < batches->elements; i++)
-		settle(redis, ledger, owner, strtoull(redis_element(batches, i).data, NULL, 10),
-		       "");
-	settle(redis, ledger, owner, 0, NULL); // there is no batch 0: this drops an owner of none
+		settle(redis, list, owner, strtoull(redis_element(batches, i).data, NULL, 10), "");
+	// There is no batch 0. Settling it removes an owner that has no batches.
+	settle(redis, list, owner, 0, "acked");
 	for (size_t i = 0; i <= batches->elements && (reply = redis_receive(redis)); i++) {
 		gale_count(recovered, reply->integer);
 		freeReplyObject(reply);
@@ -118,11 +111,11 @@ static void put_back(struct redis *redis, const struct ledger *ledger, const cha
 	freeReplyObject(batches);
 }
 
-// A reader speaks at least once a second. Redis keeps the connection of one that was cut off, or
-// lost power, for many minutes.
+// Redis keeps the connection of a reader that was cut off, or lost power, for many minutes. A live
+// reader sends a command at least once a second, so one that is idle for this long counts as dead.
 enum { SILENT_SECONDS = 10 };
 
-static bool is_heard(const char *clients, const char *owner)
+static bool is_connected(const char *clients, const char *owner)
 {
 	for (const char *at = clients; (at = strstr(at, owner)) && (at = strstr(at, " idle="));)
 		if (strtol(at + strlen(" idle="), NULL, 10) < SILENT_SECONDS)
@@ -134,13 +127,14 @@ static bool is_heard(const char *clients, const char *owner)
 // their messages.
 static bool is_dead(const redisReply *clients, const char *owner, bool first_time)
 {
-	return clients->type == REDIS_REPLY_STRING ? !is_heard(clients->str, owner) : first_time;
+	return clients->type == REDIS_REPLY_STRING ? !is_connected(clients->str, owner)
+						   : first_time;
 }
 
-bool ledger_recover(struct redis *redis, const struct ledger *ledger, bool first_time,
-		    gale_counter *recovered)
+bool pending_recover(struct redis *redis, const struct redis_list *list, bool first_time,
+		     gale_counter *recovered)
 {
-	redis_send(redis, "SMEMBERS %s" REDIS_OWN "owners", ledger->list);
+	redis_send(redis, "SMEMBERS %s" REDIS_OWN "owners", list->name);
 	redisReply *owners = redis_receive(redis), *clients = NULL;
 	for (size_t i = 0; owners && i < owners->elements; i++) {
 		const char *owner = redis_element(owners, i).data;
@@ -151,7 +145,7 @@ bool ledger_recover(struct redis *redis, const struct ledger *ledger, bool first
 			clients = redis_receive_any(redis);
 		}
 		if (clients && is_dead(clients, owner, first_time))
-			put_back(redis, ledger, owner, recovered);
+			put_back(redis, list, owner, recovered);
 	}
 	freeReplyObject(owners);
 	freeReplyObject(clients);

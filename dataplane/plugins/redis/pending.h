@@ -14,31 +14,22 @@
 
 #include "client.h"
 
-struct ledger {
-	const char *list;
+struct redis_list {
+	const char *name;
 	char *dead_letter;
-};
-
-// What is to become of a batch.
-struct receipt {
-	const struct ledger *ledger;
-	uint64_t batch;
-	char *fates; // a digit for each message; those beyond its end go back. NULL if all were
-		     // acked
+	unsigned batch_size; // follows the size of recent messages
 };
 
 // Asks for a batch. The reply is an array of messages, or the size of one that was longer than
 // `max_message` and went to the dead letters.
-void ledger_take(struct redis *redis, const struct ledger *ledger, uint64_t batch, unsigned count,
-		 int64_t max_message);
+void pending_take(struct redis *redis, const struct redis_list *list, uint64_t batch,
+		  int64_t max_message);
 
-// For a parcel that has come back, or with NULL for a batch that may have been taken.
-struct receipt ledger_receipt(const struct ledger *ledger, uint64_t batch,
-			      const gale_parcel *parcel);
-
-// Queues one command for each receipt. Sending one twice does no harm.
-void ledger_settle(struct redis *redis, struct receipt *receipts, size_t count);
+// Queues a command for each parcel, whose `owner` is its list and whose `tag` is its batch. Acked
+// messages are deleted and rejected ones become dead letters. The others go back to the list, as
+// does the whole batch of an empty parcel. Sending a command twice does no harm.
+void pending_settle(struct redis *redis, gale_parcel **parcels, size_t count);
 
 // Puts back what dead owners held, and counts those messages.
-bool ledger_recover(struct redis *redis, const struct ledger *ledger, bool first_time,
-		    gale_counter *recovered);
+bool pending_recover(struct redis *redis, const struct redis_list *list, bool first_time,
+		     gale_counter *recovered);

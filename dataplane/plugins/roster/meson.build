@@ -1,3 +1,0 @@
-roster_sources = files(
-  'roster.c',
-)
