@@ -181,18 +181,18 @@ bool gale_feed_wait(gale_feed *feed, int64_t ns)
 gale_parcel *gale_feed_acquire(gale_feed *feed)
 {
 	struct feed_thread_side *side = &feed->thread;
-	gale_parcel *public = gale_feed_returned(feed);
-	if (!public && side->pool_count < feed->format.pool_size) {
-		public = gale_parcel_new("");
-		GALE_APPEND(side->pool, side->pool_count, public);
+	gale_parcel *block = gale_feed_returned(feed);
+	if (!block && side->pool_count < feed->format.pool_size) {
+		block = gale_parcel_new("");
+		GALE_APPEND(side->pool, side->pool_count, block);
 	}
-	while (!public && (side->returned = gale_io_take(side->io)))
-	public = gale_feed_returned(feed);
-	if (gale_io_stopping(side->io))
+	while (!block && (side->returned = gale_io_take(side->io)))
+		block = gale_feed_returned(feed);
+	if (!block || gale_io_stopping(side->io))
 		return NULL;
-	struct feed_parcel *parcel = (struct feed_parcel *)public;
-	parcel->pooled = public->lean = true;
-	public->bytes.size = public->count = parcel->emitted = 0;
-	public->lines = (gale_text){ 0 };
-	return public;
+	struct feed_parcel *parcel = (struct feed_parcel *)block;
+	parcel->pooled = block->lean = true;
+	block->bytes.size = block->count = parcel->emitted = 0;
+	block->lines = (gale_text){ 0 };
+	return block;
 }

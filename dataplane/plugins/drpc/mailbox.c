@@ -13,7 +13,9 @@ static atomic_int doorbell = -1; // never closed, as a bolt may be about to ring
 
 int mailbox_open(void)
 {
-	if (doorbell < 0 && (doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+	if (doorbell < 0)
+		doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (doorbell < 0)
 		return -1;
 	errno = EBUSY;
 	return atomic_exchange(&is_open, true) ? -1 : doorbell;
