@@ -124,7 +124,7 @@ gale_ports *gale_ports_open(gale_task *task, const gale_port_list *list, gale_po
 			.driver = drivers[list->names[ports->count].kind],
 			.task = task,
 			.index = ports->count,
-			.readers = gale_task_count(task),
+			.readers = gale_local_task_count(task),
 			.lcores = list->lcores,
 			.depth = depth,
 		};

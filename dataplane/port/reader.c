@@ -5,6 +5,7 @@
 
 #include "dataplane/base/memory.h"
 #include "dataplane/port/ports.h"
+#include "dataplane/runtime/engine.h"
 
 // Frames that several CPUs have stamped reach a ring out of order, by up to this much.
 #define DISORDER (100 * GALE_MILLISECOND)
@@ -24,12 +25,16 @@ struct port_reader {
 // same queue of both, so the two directions of a tapped connection meet in one task.
 void port_readers_open(gale_ports *ports)
 {
-	const unsigned tasks = ports->items->readers;
-	ports->readers = alloc_lines(tasks * sizeof(*ports->readers));
-	unsigned assigned = 0;
+	const gale_task *task = ports->items->task;
+	const gale_task_range tasks = task->peers;
+	ports->readers = alloc_lines(tasks.count * sizeof(*ports->readers));
+	unsigned turn = 0;
 	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
 		for (unsigned i = 0; i < port->queue_count; i++) {
-			struct port_reader *reader = &ports->readers[assigned++ % tasks];
+			// With `one_per_machine`, some of the tasks are in other workers.
+			while (engine_task(task->engine, tasks.first + turn % tasks.count)->remote)
+				turn++;
+			struct port_reader *reader = &ports->readers[turn++ % tasks.count];
 			port->queues[i].to_drain = port->backlog;
 			GALE_APPEND(reader->queues, reader->queue_count, &port->queues[i]);
 		}
@@ -45,7 +50,7 @@ static void release_burst(struct port_reader *reader)
 
 void port_readers_close(gale_ports *ports)
 {
-	for (unsigned i = 0; ports->readers && i < ports->items->readers; i++) {
+	for (unsigned i = 0; ports->readers && i < gale_task_count(ports->items->task); i++) {
 		release_burst(&ports->readers[i]);
 		free(ports->readers[i].queues);
 	}
