@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "control/observe/fields.h"
 #include "control/observe/observer.h"
 #include "control/run/run.h"
 #include "dataplane/base/memory.h"
@@ -77,43 +76,40 @@ static void isolate(gale_topology *topology, int64_t duration)
 	topology->graph.name = "tune-trial";
 }
 
-static double mean_of(const json_t *stats, const char *histogram)
+static void summarize(struct trial *trial, const struct snapshot *snapshot)
 {
-	double sum = 0, count = 0;
-	json_t *task;
-	size_t i;
-	json_array_foreach(member(stats, "tasks"), i, task) {
-		sum += number_at(member(task, histogram), "sum");
-		count += number_at(member(task, histogram), "count");
+	const struct graph *graph = &trial->topology->graph;
+	trial->tuples = snapshot->period[WHOLE_RUN].counts.tuples;
+	trial->seconds = fmax(snapshot->seconds, 1e-9);
+	// A window hides the delay of its inputs from the sinks, so the lcores' latency counts too.
+	trial->p999_ns = snapshot->period[WHOLE_RUN].arrival_to_sink_ns.p999;
+	SNAPSHOT_FOREACH(lcore, snapshot->lcores) {
+		trial->busiest = fmax(trial->busiest, lcore->period[WHOLE_RUN].busy);
+		trial->p999_ns = fmax(trial->p999_ns, lcore->period[WHOLE_RUN].latency_ns.p999);
 	}
-	return sum / fmax(count, 1);
-}
 
-static void summarize(struct trial *trial, gale_worker *worker)
-{
-	json_t *stats = observer_handle(worker->observer, json_pack("{ss}", "verb", "stats")),
-	       *item;
-	size_t i;
-	trial->tuples = number_at(stats, "tuples");
-	trial->seconds = fmax(number_at(stats, "seconds"), 1e-9);
-	trial->p999_ns = number_at(member(stats, "arrival_to_sink_ns"), "p999");
-	json_array_foreach(member(stats, "lcores"), i, item) {
-		trial->busiest = fmax(trial->busiest, number_at(item, "busy"));
-		trial->p999_ns =
-			fmax(trial->p999_ns, number_at(member(item, "latency_ns"), "p999"));
+	uint32_t id = 0; // the tasks are listed by id, which has no gaps without a rebalance
+	double waits = 0, services = 0;
+	SNAPSHOT_FOREACH(task, snapshot->tasks) {
+		const struct snapshot_period *run = &task->period[WHOLE_RUN];
+		trial->work_ns[++id] = run->counts.busy_ns / trial->tuples;
+		trial->queue_wait_ns += run->queue_wait_ns.sum;
+		waits += run->queue_wait_ns.count;
+		trial->service_ns += run->service_ns.sum;
+		services += run->service_ns.count;
 	}
-	trial->queue_wait_ns = mean_of(stats, "queue_wait_ns");
-	trial->service_ns = mean_of(stats, "service_ns");
-	json_array_foreach(member(stats, "tasks"), i, item)
-		trial->work_ns[i + 1] = number_at(item, "busy_ns") / trial->tuples;
-	json_array_foreach(member(stats, "edges"), i, item) {
-		const struct component *to =
-			graph_find(&trial->topology->graph, json_string_value(member(item, "to")));
-		for (unsigned n = 0; n < to->input_count; n++)
-			if (text_is(item, "from", to->inputs[n]->source->name) &&
-			    text_is(item, "stream", to->inputs[n]->link.stream))
-				trial->traffic[to->inputs[n]->number] =
-					number_at(item, "tuples") / trial->tuples;
+	trial->queue_wait_ns /= fmax(waits, 1);
+	trial->service_ns /= fmax(services, 1);
+
+	SNAPSHOT_FOREACH(edge, snapshot->edges) {
+		const struct component *target = graph_find(graph, edge->to);
+		for (unsigned i = 0; i < target->input_count; i++) {
+			const struct subscription *input = target->inputs[i];
+			if (strcmp(edge->from, input->source->name) == 0 &&
+			    strcmp(edge->stream, input->link.stream) == 0)
+				trial->traffic[input->number] =
+					edge->period[WHOLE_RUN].counts.tuples / trial->tuples;
+		}
 	}
 }
 
@@ -128,7 +124,7 @@ _Noreturn static void run_child(struct trial *trial, int64_t duration)
 	isolate(trial->topology, duration);
 	gale_worker *worker = run_start(trial->topology);
 	if (run_wait(worker))
-		summarize(trial, worker);
+		summarize(trial, observer_snapshot(worker->observer, false));
 	else
 		snprintf(trial->error, sizeof trial->error, "%s", gale_error(trial->topology));
 	_exit(EXIT_SUCCESS);

@@ -118,3 +118,50 @@ Test(observe, a_gain_must_exceed_the_noise)
 	const struct tune_samples always_ahead = { .samples = { 210, 590, 220, 580, 215 } };
 	cr_assert(tune_is_better(GOAL_THROUGHPUT, &shifting, &always_ahead));
 }
+
+static gale_step emit_hundred(gale_task *task)
+{
+	gale_out out = gale_out_begin(task, 0);
+	for (unsigned i = 0; i < 100; i++)
+		*(struct row *)gale_emit(&out, GALE_UNANCHORED) = (struct row){ i };
+	gale_out_end(&out);
+	return GALE_DONE;
+}
+
+// Passes on one row in four, and takes at least 100 us for each row.
+static unsigned thin_slowly(gale_task *task, const void *rows, unsigned count)
+{
+	const struct row *row = rows;
+	for (const int64_t end = gale_clock() + count * 100 * GALE_MICROSECOND; gale_clock() < end;)
+		continue;
+	gale_out out = gale_out_begin(task, 0);
+	for (unsigned i = 0; i < count; i++)
+		if (row[i].value % 4 == 0)
+			*(struct row *)gale_emit(&out, i) = row[i];
+	gale_out_end(&out);
+	return count;
+}
+
+GALE_SPOUT(hundred, .output = GALE_FIELDS(struct row, value), .next = emit_hundred);
+GALE_BOLT(thin, ROWS, .execute = thin_slowly);
+
+static gale_topology *load_thinning(const void *context)
+{
+	(void)context;
+	gale_topology *topology = gale_topology_new("test");
+	gale_add(topology, "source", &hundred_spout);
+	GALE_FROM(gale_add(topology, "thin", &thin_bolt), "source");
+	GALE_FROM(gale_add(topology, "sink", &ordered_bolt), "thin");
+	return topology;
+}
+
+Test(observe, a_trial_reports_work_by_task_and_traffic_by_edge)
+{
+	char *error;
+	const struct tune_request request = { load_thinning, .trial_ns = 60 * GALE_SECOND };
+	struct trial *trial = trial_run(&request, NULL, NULL, &error);
+	cr_assert_not_null(trial, "%s", error);
+	cr_expect(trial->tuples == 100 && trial->traffic[0] == 1 && trial->traffic[1] == 0.25);
+	cr_expect_geq(trial->work_ns[2], 50 * GALE_MICROSECOND);
+	trial_free(trial);
+}
