@@ -11,7 +11,7 @@ struct sheet_cell {
 };
 
 // Frees `text`, and returns its width on a terminal.
-static size_t add_styled(gale_buffer *out, enum style style, char *text)
+static size_t add_styled(gale_buffer *out, enum sheet_style style, char *text)
 {
 	gale_buffer_add_char(out, (char)style);
 	const size_t width = gale_format_printable(out, text, strlen(text));
@@ -19,7 +19,7 @@ static size_t add_styled(gale_buffer *out, enum style style, char *text)
 	return width;
 }
 
-void sheet_write(struct sheet *sheet, enum style style, const char *format, ...)
+void sheet_write(struct sheet *sheet, enum sheet_style style, const char *format, ...)
 {
 	add_styled(&sheet->text, style, FORMAT_ARGUMENTS(format));
 }
@@ -29,7 +29,7 @@ void sheet_newline(struct sheet *sheet)
 	gale_buffer_add_char(&sheet->text, '\n');
 }
 
-void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...)
+void sheet_cell(struct sheet *sheet, enum sheet_style style, const char *format, ...)
 {
 	struct sheet_cell cell = { 0 };
 	cell.width = add_styled(&cell.text, style, FORMAT_ARGUMENTS(format));

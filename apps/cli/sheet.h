@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Lines and aligned tables for people. A sheet is text in which a byte below STYLES sets the style
-// until the next one or the end of the line. No other control character survives in it, whatever
-// the cells were given.
+// Styled lines and tables for a terminal. In a sheet's text, a byte below STYLES sets the style
+// until the next such byte. All other control characters in what is written or put in a cell are
+// escaped.
 #pragma once
 
 #include <stdio.h>
@@ -11,7 +11,7 @@
 #include <gale/option.h>
 #include <gale/value.h>
 
-enum style { PLAIN = 1, HEADING, STRONG, QUIET, GOOD, WARNING, ALARM, STYLES };
+enum sheet_style { PLAIN = 1, HEADING, STRONG, QUIET, GOOD, WARNING, ALARM, STYLES };
 
 // Zero-initialise one.
 struct sheet {
@@ -22,13 +22,15 @@ struct sheet {
 	size_t columns;
 };
 
-void sheet_write(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
+void sheet_write(struct sheet *sheet, enum sheet_style style, const char *format, ...)
+	GALE_PRINTF(3, 4);
 void sheet_newline(struct sheet *sheet);
 
 // A table is its headings (GALE_CHOICES), then its cells, row by row. Columns are right-aligned
 // unless their heading starts with '<'.
 void sheet_table(struct sheet *sheet, const char *const *headings);
-void sheet_cell(struct sheet *sheet, enum style style, const char *format, ...) GALE_PRINTF(3, 4);
+void sheet_cell(struct sheet *sheet, enum sheet_style style, const char *format, ...)
+	GALE_PRINTF(3, 4);
 void sheet_json_cell(struct sheet *sheet, const json_t *value); // a scalar, or a list of them
 bool sheet_end_table(struct sheet *sheet); // a table with no rows is left out, and gives false
 

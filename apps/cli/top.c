@@ -33,7 +33,7 @@ struct top_screen {
 
 static volatile sig_atomic_t interrupted;
 
-// Goes on to the topology after the present one, or to the first.
+// Switches to the next running topology, or to the first. Returns the reply to `list`.
 static json_t *choose_next(struct top_screen *top)
 {
 	json_t *reply = client_ask(top->client, "{ss}", "verb", "list");
@@ -62,7 +62,7 @@ static void fetch(struct top_screen *top)
 	}
 }
 
-static attr_t attribute_of(enum style style)
+static attr_t attribute_of(enum sheet_style style)
 {
 	static const attr_t attributes[STYLES] = {
 		[HEADING] = A_REVERSE, [STRONG] = A_BOLD, [QUIET] = A_DIM,

@@ -7,8 +7,9 @@
 
 enum { METER_WIDTH = 10, STALLS_SHOWN = 5 };
 
-static void add_sentence(struct sheet *sheet, enum style style, const char *text, size_t indent,
-			 size_t width)
+// Writes the text word by word, and continues at `indent` on a new line when it reaches `width`.
+static void add_sentence(struct sheet *sheet, enum sheet_style style, const char *text,
+			 size_t indent, size_t width)
 {
 	for (size_t used = indent; *text;) {
 		size_t word = strcspn(text, " ");
@@ -55,9 +56,9 @@ static void add_header(struct sheet *sheet, const struct snapshot *snapshot,
 	sheet_newline(sheet);
 }
 
-static void add_share(struct sheet *sheet, double share, double alarming)
+static void add_share(struct sheet *sheet, double share, double warn_from)
 {
-	sheet_cell(sheet, share >= alarming ? WARNING : PLAIN, "%.0f%%", 100 * share);
+	sheet_cell(sheet, share >= warn_from ? WARNING : PLAIN, "%.0f%%", 100 * share);
 }
 
 static void add_amount(struct sheet *sheet, double amount, bool is_loss)

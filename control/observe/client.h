@@ -17,13 +17,13 @@
 
 #include <jansson.h>
 
-// The first member of each implementation's own struct. One thread at a time may use it.
+// This is the first member of each implementation's own struct. One thread at a time may use it.
 struct client {
 	json_t *(*call)(struct client *client, const json_t *request); // may block; never NULL
 	void (*close)(struct client *client); // optional
 };
 
-// The topologies that this user runs on this machine.
+// Reaches the topologies that this user runs on this machine.
 struct client *client_local(void);
 void client_close(struct client *client); // accepts NULL
 
@@ -31,5 +31,5 @@ void client_close(struct client *client); // accepts NULL
 json_t *client_ask(struct client *client, const char *format, ...);
 
 json_t *reply_failure(const char *format, ...) GALE_PRINTF(1, 2);
-json_t *reply_refusal(const char *format, ...) GALE_PRINTF(1, 2); // with `usage`
+json_t *reply_refusal(const char *format, ...) GALE_PRINTF(1, 2); // a failure with `usage: true`
 const char *reply_error(const json_t *reply); // NULL if it succeeded

@@ -36,11 +36,12 @@ static void choose_path(struct socket_folder *folder)
 {
 	const char *named = getenv("GALE_RUN_DIR");
 	const char *base = getenv("XDG_RUNTIME_DIR");
-	// su keeps another user's, and root's services and sudo have none where root's logins do.
+	// After su, XDG_RUNTIME_DIR is still the other user's. Root's logins have one while sudo
+	// and root's services do not, so root always uses /run, where they all find each other.
 	if (!is_own_folder(base) || strcmp(base, "/run/user/0") == 0)
 		base = "/run";
-	folder->keep = named && *named;
-	if (folder->keep)
+	folder->user_chosen = named && *named;
+	if (folder->user_chosen)
 		snprintf(folder->path, sizeof(folder->path), "%s", named);
 	else if (is_own_folder(base))
 		snprintf(folder->path, sizeof(folder->path), "%s/gale", base);
@@ -54,13 +55,13 @@ int folder_open(struct socket_folder *folder, bool create)
 	folder->fd = -1;
 	if (create && mkdir(folder->path, S_IRWXU) < 0 && errno != EEXIST)
 		return -errno;
-	folder->fd = open(folder->path,
-			  O_RDONLY | O_DIRECTORY | O_CLOEXEC | (folder->keep ? 0 : O_NOFOLLOW));
+	folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC |
+						(folder->user_chosen ? 0 : O_NOFOLLOW));
 	if (folder->fd < 0)
 		return -errno;
 	struct stat status;
-	const bool visiting = folder->keep && !create && geteuid() == 0;
-	if (fstat(folder->fd, &status) == 0 && is_private(&status, visiting))
+	const bool any_owner = folder->user_chosen && !create && geteuid() == 0;
+	if (fstat(folder->fd, &status) == 0 && is_private(&status, any_owner))
 		return 0;
 	folder_close(folder);
 	return -EPERM;
@@ -89,7 +90,8 @@ static file_name file_of(const char *name)
 	return file;
 }
 
-// Makes a socket and applies bind or connect to it.
+// Returns a socket that listens on the name or is connected to it. A path that is too long for
+// sun_path is reached through /proc/self/fd.
 static int open_socket(const struct socket_folder *folder, const char *name, bool listening)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -102,7 +104,7 @@ static int open_socket(const struct socket_folder *folder, const char *name, boo
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0)
 		return -errno;
-	// On Linux the file takes the socket's mode, so it is never open to others.
+	// On Linux, bind gives the file the socket's mode, so it is never open to other users.
 	bool done = listening
 			    ? fchmod(fd, S_IRUSR | S_IWUSR) == 0 &&
 				      bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
@@ -146,7 +148,7 @@ void folder_remove(const struct socket_folder *folder, const char *name)
 {
 	flock(folder->fd, LOCK_EX);
 	unlinkat(folder->fd, file_of(name).text, 0);
-	if (!folder->keep)
+	if (!folder->user_chosen)
 		rmdir(folder->path);
 	flock(folder->fd, LOCK_UN);
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The folder that holds a control socket, NAME.sock, for each topology that a user runs. It is
-// $GALE_RUN_DIR, else $XDG_RUNTIME_DIR/gale, else /run/gale or /tmp/gale-UID, and it is used only
-// if it belongs to that user and nobody else can write to it; root may visit one that it names.
-// Sockets are added and removed under a lock on the folder, so two processes never take one name
-// and none removes a socket that is being made.
+// $GALE_RUN_DIR, else $XDG_RUNTIME_DIR/gale, else /run/gale or /tmp/gale-UID. It must belong to
+// that user, and nobody else may be able to write to it. As an exception, root may connect to the
+// sockets in another user's $GALE_RUN_DIR. Sockets are added and removed under a lock on the
+// folder, so two processes never take the same name, and none removes a socket that is being made.
 #pragma once
 
 #include <limits.h>
@@ -14,7 +14,7 @@
 struct socket_folder {
 	char path[PATH_MAX];
 	int fd;
-	bool keep; // the user named it
+	bool user_chosen; // it is $GALE_RUN_DIR, so Gale never removes it
 };
 
 // These return -errno on failure. EPERM from folder_open means that the folder is not private.
@@ -31,4 +31,4 @@ int folder_listen(const struct socket_folder *folder, const char *name);
 // Removes the socket, and the folder too if Gale made it and it is now empty.
 void folder_remove(const struct socket_folder *folder, const char *name);
 
-const char *folder_error(int error); // of a negative result
+const char *folder_error(int error); // describes a negative result of the above

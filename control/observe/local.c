@@ -59,52 +59,50 @@ static int is_socket_name(const struct dirent *entry)
 	return suffix && strcmp(suffix, SOCKET_SUFFIX) == 0;
 }
 
-static json_t *socket_names(const struct socket_folder *folder)
+// Each entry's d_name is a topology's name. The caller frees the entries and their array.
+static int scan_sockets(const struct socket_folder *folder, struct dirent ***entries)
 {
-	json_t *names = json_array();
-	struct dirent **entries = NULL;
-	int count = scandirat(folder->fd, ".", &entries, is_socket_name, versionsort);
-	for (int i = 0; i < count; i++) {
-		*strrchr(entries[i]->d_name, '.') = '\0';
-		json_array_append_new(names, lenient_string(entries[i]->d_name));
-		free(entries[i]);
-	}
-	free(entries);
-	return names;
+	*entries = NULL;
+	const int count = scandirat(folder->fd, ".", entries, is_socket_name, versionsort);
+	for (int i = 0; i < count; i++)
+		*strrchr((*entries)[i]->d_name, '.') = '\0';
+	return count;
 }
 
 static json_t *list(const struct socket_folder *folder, const json_t *request)
 {
 	json_t *topologies = json_array(), *stale = json_array();
-	json_t *names = socket_names(folder), *name;
-	size_t i;
-	json_array_foreach(names, i, name) {
-		int fd = folder_connect(folder, json_string_value(name));
+	struct dirent **entries;
+	for (int i = 0, count = scan_sockets(folder, &entries); i < count; free(entries[i++])) {
+		const char *name = entries[i]->d_name;
+		int fd = folder_connect(folder, name);
 		if (fd == -ECONNREFUSED)
-			json_array_append(stale, name);
+			json_array_append_new(stale, lenient_string(name));
+		// EAGAIN means that the socket's backlog is full: its process lives, but does not
+		// accept.
 		if (fd < 0 && fd != -EAGAIN)
 			continue;
 		json_t *reply = fd < 0 ? NULL : exchange(fd, "", request, LIST_WAIT_MS);
 		bool answered = json_array_extend(topologies, member(reply, "topologies")) == 0;
 		if (!answered && (fd < 0 || !is_readable(fd, 0)))
-			json_array_append_new(topologies, json_pack("{sO ss}", "name", name,
-								    "state", "unresponsive"));
+			json_array_append_new(topologies,
+					      json_pack("{so ss}", "name", lenient_string(name),
+							"state", "unresponsive"));
 		json_decref(reply);
 		if (fd >= 0)
 			close(fd);
 	}
-	json_decref(names);
+	free(entries);
 	return json_pack("{so so}", "topologies", topologies, "stale", stale);
 }
 
 static json_t *not_running(const struct socket_folder *folder, const char *name)
 {
 	gale_speller speller = { .typed = name };
-	json_t *names = socket_names(folder), *known;
-	size_t i;
-	json_array_foreach(names, i, known)
-		gale_speller_offer(&speller, json_string_value(known));
-	json_decref(names);
+	struct dirent **entries;
+	for (int i = 0, count = scan_sockets(folder, &entries); i < count; free(entries[i++]))
+		gale_speller_offer(&speller, entries[i]->d_name);
+	free(entries);
 	return reply_failure("no topology named \"%s\" is running%s", name, speller.hint);
 }
 
@@ -124,7 +122,7 @@ static json_t *forward(const struct socket_folder *folder, const json_t *request
 	json_t *reply =
 		exchange(fd, name, request,
 			 text_is(request, "verb", "stats") ? STATS_WAIT_MS : CHANGE_WAIT_MS);
-	// The connection lasts until the topology has ended and its name is free.
+	// The server closes the connection only once the topology has ended and its name is free.
 	if (text_is(request, "verb", "kill") && !reply_error(reply) &&
 	    !is_readable(fd, DRAIN_WAIT_MS))
 		json_object_set_new(reply, "note", json_sprintf("\"%s\" is still draining", name));

@@ -83,7 +83,7 @@ static void write_value(struct metrics_writer *writer, const struct snapshot_mem
 			write_count(writer, row, "", counter->value);
 			writer->labels.size = shared;
 		}
-	} else {
+	} else if (row->type == MEMBER_REAL || *(const int *)value >= 0) {
 		write_sample(writer, row, "", row->type == MEMBER_ID ? GALE_I32 : GALE_DOUBLE,
 			     value);
 	}

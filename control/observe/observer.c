@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The observer's thread, what it serves, and the worker's side of each verb.
+// Starts and stops the observer's thread and servers, and carries out the verbs that they receive.
 #include "control/observe/observer.h"
 
 #include <errno.h>
@@ -166,14 +166,13 @@ static bool open_socket(struct observer *observer, gale_worker *worker)
 static bool open_web(struct observer *observer, gale_worker *worker)
 {
 	const char *address = worker->topology->settings.http;
-	if (address == NULL)
-		return true;
 	char *why = NULL;
-	observer->web = web_start(observer->loop.base, address, &observer->client, observer, &why);
-	if (observer->web == NULL)
-		worker_fail(worker, "%s", why);
+	if (address)
+		observer->web =
+			web_start(observer->loop.base, address, &observer->client, observer, &why);
+	const bool opened = why == NULL || worker_fail(worker, "%s", why);
 	free(why);
-	return observer->web != NULL;
+	return opened;
 }
 
 static bool cannot_write_stats(gale_worker *worker, const char *why)

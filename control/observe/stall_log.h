@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The worst stalls of a run. A plain top list would fill with one noisy neighbour, or with the
-// first hour, and hide all else. So a full log gives up the shortest stall of whichever culprit has
-// most entries, and counts those of the last minute apart. A zeroed log is empty.
+// The longest stalls of a run. A plain list of the longest would fill with the stalls of one task,
+// or with old ones, and hide the rest. So entries are grouped by the task or CPU at fault, and by
+// whether they are from the last minute, and a full log drops the shortest of its largest group.
+// A zeroed log is empty.
 #pragma once
 
 #include "dataplane/runtime/lcore.h"
@@ -11,7 +12,7 @@ enum { STALL_LOG_SIZE = 32 };
 struct logged_stall {
 	struct stall stall;
 	int cpu;
-	const struct component *component; // with `index`, the task; it may be gone by now
+	const struct component *component; // with `index`, it names the task, which may be gone
 	unsigned index;
 };
 

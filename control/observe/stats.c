@@ -10,6 +10,14 @@
 #include "dataplane/base/memory.h"
 
 static json_t *write_struct(const struct snapshot_member *members, const char *base);
+static json_t *write_value(const struct snapshot_member *row, const void *value);
+
+// An item that has only one unnamed member, such as a counter, is written as that member's value.
+static json_t *write_item(const struct snapshot_member *members, const char *item)
+{
+	return members->name[0] ? write_struct(members, item)
+				: write_value(members, item + members->offset);
+}
 
 static json_t *write_list(const struct snapshot_member *row, const member_list *list)
 {
@@ -20,9 +28,9 @@ static json_t *write_list(const struct snapshot_member *row, const member_list *
 		const char *item = list->items + i * row->item_size;
 		if (row->type == MEMBER_MAP)
 			json_object_set_new(json, *(const char **)item,
-					    write_struct(row->members + 1, item));
+					    write_item(row->members + 1, item));
 		else
-			json_array_append_new(json, write_struct(row->members, item));
+			json_array_append_new(json, write_item(row->members, item));
 	}
 	return json;
 }
@@ -50,8 +58,6 @@ static json_t *write_value(const struct snapshot_member *row, const void *value)
 
 static json_t *write_struct(const struct snapshot_member *members, const char *base)
 {
-	if (!members->name[0] && !members->members)
-		return write_value(members, base + members->offset);
 	json_t *object = json_object();
 	for (const struct snapshot_member *row = members; row->name; row++) {
 		json_t *value = write_value(row, base + row->offset);

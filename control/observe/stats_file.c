@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Opens the statistics file without destroying anything that is something else.
+// Opens the statistics file, without truncating a capture or a log by mistake.
 #include "control/observe/stats_file.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 
 enum { SNIFFED_BYTES = 256 };
 
-// /dev/stdout and /dev/stderr may lead to files, which hold the results or a log.
+// /dev/stdout or /dev/stderr may be redirected to a file, which must not be truncated.
 static int standard_stream_of(const struct stat *target)
 {
 	struct stat status;
@@ -24,7 +24,7 @@ static int standard_stream_of(const struct stat *target)
 	return -1;
 }
 
-// As in `gale flows --stats *.pcap`, where the file's name was forgotten.
+// `gale flows --stats *.pcap`, with the file's name forgotten, would overwrite the first capture.
 static bool is_binary(const char *path)
 {
 	gale_buffer start = { 0 };

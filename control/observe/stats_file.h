@@ -5,5 +5,5 @@
 
 #include <stdio.h>
 
-// `path` may be "-" for standard output. Returns NULL, or why not.
+// `path` may be "-" for standard output. Returns NULL, or why it cannot be opened.
 const char *stats_file_open(const char *path, FILE **file);

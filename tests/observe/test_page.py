@@ -109,7 +109,7 @@ def test_the_page_shows_a_live_run_and_text_as_text(gale, browser):
 
     before = text("#where")
     wait_until(lambda: text("#where") != before, "a refresh")
-    browser.find_element("css selector", "[data-window=run]").click()
+    browser.find_element("css selector", "[data-period=run]").click()
     assert text("[aria-pressed=true]") == "Whole run"
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(r => r.name)")
     assert all(url.startswith(f"http://localhost:{port}/") for url in loaded)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Naming the bottleneck, and merging workers, on statistics that are made up for the case.
+// Naming the bottleneck, merging workers and writing metrics, on statistics that are made up for
+// the case.
 #include <criterion/criterion.h>
 
 #include <gale/base.h>
 
 #include "control/observe/fields.h"
+#include "control/observe/metrics.h"
 #include "control/observe/stats.h"
 
 struct figures {
@@ -125,6 +127,43 @@ Test(observe, workers_merge)
 	expect_member(total, "machines", "[{'host': 'm', 'cpus': [{'cpu': 0}, {'cpu': 1}]}]");
 	cr_expect_str_eq(text_at(member(total, "bottleneck"), "task"), "c:1");
 	cr_expect_eq(integer_at(member(total, "bottleneck"), "worker"), 1);
+	json_decref(total);
+	json_decref(workers);
+}
+
+Test(observe, metrics_carry_labels_units_and_the_last_minute)
+{
+	json_t *workers = parse(
+		"[{'name': 'a\\nb', 'host': 'm', 'worker': 3, 'packets': {'received': 4, 'own': 2},"
+		"  'ports': [{'name': 'eth0.5', 'received': 9, 'mtu': 1500}],"
+		"  'tasks': [{'name': 'c:0', 'component': 'c', 'lcore': null, 'cpu': null,"
+		"    'busy_ns': 1500000000, 'service_ns': {'count': 7, 'sum': 500000000, 'p50': 1},"
+		"    'last_minute': {'service_ns': {'count': 1, 'p50': 250000000}}}]}]");
+	json_t *total = stats_merge(workers);
+	expect_member(total, "packets", "{'received': 4, 'own': 2}");
+	expect_member(total, "ports",
+		      "[{'name': 'eth0.5', 'host': 'm', 'worker': 3, 'mtu': 1500}]");
+	expect_member(total, "tasks", "[{'cpu': null}]");
+
+	struct snapshot *snapshot = snapshot_from_json(total);
+	gale_buffer text = { 0 };
+	metrics_write(&text, &snapshot, 1);
+#define TOPOLOGY "{topology=\"a\\nb\""
+#define TASK TOPOLOGY ",task=\"c:0\",component=\"c\""
+	static const char *const lines[] = {
+		"gale_packets_total" TOPOLOGY ",term=\"own\"} 2\n",
+		"gale_port_received_total" TOPOLOGY ",port=\"eth0.5\",worker=\"3\"} 9\n",
+		"gale_task_busy_seconds_total" TASK "} 1.5\n",
+		"gale_task_service_seconds" TASK ",quantile=\"0.5\"} 0.25\n",
+		"gale_task_service_seconds_sum" TASK "} 0.5\n",
+		"gale_task_service_seconds_count" TASK "} 7\n",
+		"gale_task_queue_wait_seconds" TASK ",quantile=\"1\"} NaN\n",
+	};
+	for (size_t i = 0; i < GALE_COUNT(lines); i++)
+		cr_expect(strstr(gale_buffer_string(&text), lines[i]), "no %s", lines[i]);
+	cr_expect_null(strstr(text.data, "gale_task_cpu{"), "a task that is moving has no CPU");
+	gale_buffer_free(&text);
+	snapshot_free(snapshot);
 	json_decref(total);
 	json_decref(workers);
 }

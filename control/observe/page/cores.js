@@ -2,7 +2,7 @@
 // A heat map for each lcore: a column is a second, and a row half an octave of latency.
 import { duration, html, percent, quantile } from "./elements.js";
 
-const AXIS_WIDTH = 46, AXIS_HEIGHT = 16, LEAST_ROWS = 16;
+const AXIS_WIDTH = 46, AXIS_HEIGHT = 16, MIN_ROWS = 16;
 
 const rowOf = (ns) => 2 * Math.log2(ns);
 
@@ -15,7 +15,7 @@ function rowsInUse(lcores) {
     high = Math.max(high, first + latency.length);
   }
   if (low > high) low = high = Math.round(rowOf(1000));
-  return { low, high: Math.max(high, low + LEAST_ROWS) };
+  return { low, high: Math.max(high, low + MIN_ROWS) };
 }
 
 function paint(canvas, history, { low, high }) {
@@ -29,30 +29,30 @@ function paint(canvas, history, { low, high }) {
   };
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
-  const pen = canvas.getContext("2d");
-  pen.scale(devicePixelRatio, devicePixelRatio);
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
   const bottom = height - AXIS_HEIGHT;
-  const seconds = Math.max(30, history.length); // a young run fills its map sooner
+  const seconds = Math.max(30, history.length); // the axis starts at 30 s and grows to 60
   const cellWidth = (width - AXIS_WIDTH) / seconds, cellHeight = bottom / (high - low);
   const yOf = (row) => bottom - (row - low) * cellHeight;
 
-  pen.fillStyle = colour("raised");
-  pen.fillRect(AXIS_WIDTH, 0, width, bottom);
-  pen.font = `10px ${style.fontFamily}`;
-  pen.textAlign = "right";
-  pen.textBaseline = "middle";
+  context.fillStyle = colour("raised");
+  context.fillRect(AXIS_WIDTH, 0, width, bottom);
+  context.font = `10px ${style.fontFamily}`;
+  context.textAlign = "right";
+  context.textBaseline = "middle";
   for (let ns = 10; rowOf(ns) < high; ns *= 10) {
     if (rowOf(ns) < low) continue;
-    pen.fillStyle = colour("line");
-    pen.fillRect(AXIS_WIDTH, Math.round(yOf(rowOf(ns))), width, 1);
-    pen.fillStyle = colour("quiet");
-    pen.fillText(duration(ns), AXIS_WIDTH - 6, Math.max(6, yOf(rowOf(ns))));
+    context.fillStyle = colour("line");
+    context.fillRect(AXIS_WIDTH, Math.round(yOf(rowOf(ns))), width, 1);
+    context.fillStyle = colour("quiet");
+    context.fillText(duration(ns), AXIS_WIDTH - 6, Math.max(6, yOf(rowOf(ns))));
   }
-  pen.fillText("now", width, height - 5);
-  pen.textAlign = "center";
-  pen.fillText(`−${seconds / 2} s`, (width + AXIS_WIDTH) / 2, height - 5);
-  pen.textAlign = "left";
-  pen.fillText(`−${seconds} s`, AXIS_WIDTH, height - 5);
+  context.fillText("now", width, height - 5);
+  context.textAlign = "center";
+  context.fillText(`−${seconds / 2} s`, (width + AXIS_WIDTH) / 2, height - 5);
+  context.textAlign = "left";
+  context.fillText(`−${seconds} s`, AXIS_WIDTH, height - 5);
 
   // On a log scale a single slow batch still shows beside a million quick ones.
   const most = Math.max(2, ...history.flatMap((second) => second.latency));
@@ -60,8 +60,8 @@ function paint(canvas, history, { low, high }) {
     const x = width - (history.length - i) * cellWidth;
     latency.forEach((count, row) => {
       if (!count) return;
-      pen.fillStyle = heat(Math.log(count) / Math.log(most));
-      pen.fillRect(x, yOf(first + row + 1), cellWidth - 0.6, cellHeight - 0.6);
+      context.fillStyle = heat(Math.log(count) / Math.log(most));
+      context.fillRect(x, yOf(first + row + 1), cellWidth - 0.6, cellHeight - 0.6);
     });
   });
 }

@@ -15,7 +15,7 @@ function columnsOf(names, edges) {
     return columns.get(name);
   };
   const last = Math.max(...names.map(columnOf));
-  for (const name of names) // the acker, which has no edge to show, keeps out of the way
+  for (const name of names) // the acker shows no edges, so it goes in the last column
     if (!edges.some(({ from, to }) => from === name || to === name)) columns.set(name, last);
   return columns;
 }
@@ -37,11 +37,11 @@ function arrange(names, edges) {
   const stacks = [...groupBy(slots, (slot) => slot.column).values()];
   const heightOf = (stack) => stack.reduce((sum, slot) => sum + slot.height + GAP_Y, -GAP_Y);
   const height = Math.max(...stacks.map(heightOf)) + 2 * MARGIN;
-  const pull = (slot) => slot.sources.reduce((sum, from) => sum + from.y, 0) /
+  const meanSourceY = (slot) => slot.sources.reduce((sum, from) => sum + from.y, 0) /
     slot.sources.length || height;
   for (const stack of stacks) {
     let top = (height - heightOf(stack)) / 2;
-    for (const slot of stack.sort((a, b) => pull(a) - pull(b))) {
+    for (const slot of stack.sort((a, b) => meanSourceY(a) - meanSourceY(b))) {
       slot.x = MARGIN + slot.column * (WIDTH + GAP_X);
       slot.y = top + slot.height / 2;
       top += slot.height + GAP_Y;
@@ -76,11 +76,11 @@ function drawNode(name, box, { stats, period, tone }) {
   const component = stats.components[name];
   const tasks = stats.tasks.filter((task) => task.component === name);
   const busy = Math.max(0, ...tasks.map((task) => period(task).busy));
-  const named = tasks.some((task) => task.name === stats.bottleneck.task);
+  const isBottleneck = tasks.some((task) => task.name === stats.bottleneck.task);
   const right = { x: WIDTH - 12, "text-anchor": "end", class: "quiet" };
   const track = { x: 12, y: 60, height: 5, rx: 2.5 }, length = WIDTH - 60;
   return svg("g", {
-    class: `node ${named ? `named ${tone}` : ""}`,
+    class: `node ${isBottleneck ? `named ${tone}` : ""}`,
     transform: `translate(${box.x},${box.y - HEIGHT / 2})`,
   },
     svg("title", {}, `${name}: the bar is its busiest task's share of a core`),

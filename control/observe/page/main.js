@@ -6,14 +6,14 @@ import { graph } from "./graph.js";
 import { machines } from "./machines.js";
 import * as tables from "./panels.js";
 
-// Each fills the element that has its name.
+// Each function returns the content of the element whose id is its name.
 const panels = { ...tables, cores, graph, machines };
 const BOTTLENECK_TONES = { none: "good", stuck: "bad", preempted: "bad" };
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-const buttons = [...byId("windows").children];
-let chosenWindow = "last_second", latest;
+const buttons = [...byId("periods").children];
+let chosenPeriod = "last_second", latest;
 
 function showState(text, tone) {
   byId("state").textContent = text;
@@ -32,7 +32,7 @@ function draw() {
     stats,
     tone,
     afterLayout: [],
-    period: (item) => item[chosenWindow] ?? item,
+    period: (item) => item[chosenPeriod] ?? item,
     placeOf: ({ cpu, host }) => (stats.machines.length > 1 ? `${cpu} of ${host}` : `${cpu}`),
     chip: (task) => html("span", `chip ${task === stats.bottleneck.task ? tone : ""}`, task),
   };
@@ -45,8 +45,8 @@ function draw() {
   byId("bottleneck").className = `wide ${tone}`;
   main.hidden = false;
   for (const [id, panel] of Object.entries(panels)) {
-    const known = stats.lcores.length || id === "workers"; // a cluster's may all be down
-    byId(id).replaceChildren(...(known ? panel(view) : []));
+    const hasData = stats.lcores.length || id === "workers"; // all of a cluster's workers may be down
+    byId(id).replaceChildren(...(hasData ? panel(view) : []));
   }
   view.afterLayout.forEach((paint) => paint());
 }
@@ -69,7 +69,7 @@ async function refresh() {
   latest = await get(`${path}&history=1`);
   showState(latest.state, latest.state === "active" ? "good" : "warn");
   main.classList.remove("stale");
-  if (getSelection().isCollapsed) draw(); // a redraw would take away what is being copied
+  if (getSelection().isCollapsed) draw(); // a redraw would clear the user's selection
 }
 
 async function poll() {
@@ -84,7 +84,7 @@ async function poll() {
 
 for (const button of buttons) {
   button.addEventListener("click", () => {
-    chosenWindow = button.dataset.window;
+    chosenPeriod = button.dataset.period;
     buttons.forEach((other) => other.setAttribute("aria-pressed", other === button));
     draw();
   });

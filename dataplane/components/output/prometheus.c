@@ -205,7 +205,8 @@ static void continue_sweep(struct exporter *exporter)
 		exporter->sweep_cursor = (gale_table_cursor){ 0 };
 }
 
-// Nothing is removed while a page is made: a series that came back could appear on it twice.
+// Expired series are not removed while a page is being made, because one that was removed and then
+// added again could appear on the page twice.
 static gale_step resume(gale_task *task)
 {
 	struct exporter *exporter = gale_state(task);

@@ -31,7 +31,7 @@ static void handle(struct evhttp_request *request, void *argument)
 	}
 }
 
-static void written(struct evhttp_request *request, void *argument)
+static void on_last_page_sent(struct evhttp_request *request, void *argument)
 {
 	(void)request;
 	struct exposition *exposition = argument;
@@ -48,7 +48,7 @@ static void answer(void *argument)
 	for (size_t i = 0; i < exposition->waiting_count; i++) {
 		struct evhttp_request *request = exposition->waiting[i];
 		if (page && exposition->last_page)
-			evhttp_request_set_on_complete_cb(request, written, exposition);
+			evhttp_request_set_on_complete_cb(request, on_last_page_sent, exposition);
 		if (page)
 			gale_http_reply(request, HTTP_OK, PROMETHEUS_CONTENT_TYPE, page->data,
 					page->size);
