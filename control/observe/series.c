@@ -7,8 +7,6 @@
 
 #include <gale/memory.h>
 
-enum { BLOCK_WORDS = 64 };
-
 void series_close_second(struct series *series, const void *totals, size_t size)
 {
 	const uint64_t *now = totals;
@@ -19,10 +17,6 @@ void series_close_second(struct series *series, const void *totals, size_t size)
 	struct series_change *changes = NULL;
 	unsigned count = 0;
 	for (size_t word = 0; word < words; word++) {
-		// Most of a histogram never changes, and memcmp passes over it many times faster.
-		while (word % BLOCK_WORDS == 0 && word + BLOCK_WORDS < words &&
-		       memcmp(&now[word], &series->previous[word], BLOCK_WORDS * sizeof(*now)) == 0)
-			word += BLOCK_WORDS;
 		if (now[word] == series->previous[word])
 			continue;
 		GALE_APPEND(changes, count,
