@@ -10,7 +10,7 @@
 #define OVERFLOW_LABELS "overflow=\"true\""
 
 enum {
-	LABELS_MAX = 4096, // bytes; longer ones count as overflow
+	LABELS_MAX = 4096, // bytes, with their braces; longer ones count as overflow
 	SERIES_A_STEP = 256,
 };
 
@@ -96,7 +96,7 @@ static struct prometheus_series *series_of(struct exporter *exporter, const void
 	void *series = NULL;
 	if (gale_table_count(exporter->table) >= (size_t)exporter->options->max_series)
 		gale_table_find(exporter->table, &key, 0, 1, &series);
-	else if (key.size <= LABELS_MAX)
+	else if (key.size + strlen("{}") <= LABELS_MAX)
 		gale_table_add(exporter->table, &key, 0, 1, &series);
 	return series;
 }
