@@ -13,7 +13,7 @@
 #include "apps/cli/flows.h"
 #include "control/observe/observer.h"
 #include "control/run/run.h"
-#include "dataplane/components/output/status.h"
+#include "dataplane/io/sink/status.h"
 
 #define FIRST_DRAW_DELAY (500 * GALE_MILLISECOND)
 #define REDRAW_PERIOD (100 * GALE_MILLISECOND)

@@ -182,3 +182,15 @@ def test_reload_reopens_a_moved_file(gale, tmp_path, wait_until):
     process.feed("b\n")
     process.finish()
     assert path.read_text() == '{"text":"b"}\n'
+
+
+def test_a_table_can_be_cut_without_a_rank_or_ranked_by_a_hidden_field(gale):
+    content = "".join(json.dumps({"name": f"n{i * 7 % 500:03}", "n": i}) + "\n" for i in range(500))
+
+    def table(**options):
+        sink = printer(format="table", fields=["n"], **options)
+        topology = chain(gale, lines(), parse({"name": "text", "n": "u32"}), sink)
+        return [line.strip() for line in gale("run", topology, input=content).stdout.splitlines()]
+
+    assert table(rows=300)[1:] == [*map(str, range(300)), "(first 300 of 500 rows; json and csv show all)"]
+    assert table(sort="name", rows=0)[1:] == [str(i) for i in sorted(range(500), key=lambda i: -(i * 7 % 500))]

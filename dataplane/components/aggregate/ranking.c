@@ -155,7 +155,12 @@ static bool add_item(struct ranking *ranking, struct ranking_item item)
 bool ranking_append(struct ranking *ranking, const void *row)
 {
 	return ranking->count == ranking->limit ||
-	       add_item(ranking, (struct ranking_item){ UINT64_MAX - ranking->count, (char *)row });
+	       add_item(ranking, (struct ranking_item){ .row = (char *)row });
+}
+
+const void *ranking_appended(const struct ranking *ranking, size_t index)
+{
+	return item_at(ranking, index)->row;
 }
 
 bool ranking_offer(struct ranking *ranking, const void *row)

@@ -33,8 +33,9 @@ struct ranking {
 // Keeps a copy if the row is among the `limit` best so far. False if the account refuses.
 bool ranking_offer(struct ranking *ranking, const void *row);
 
-// Instead of ranking_offer, this ranks rows by their arrival: it keeps the first `limit`.
+// To keep the first `limit` rows in their order of arrival, use only these two.
 bool ranking_append(struct ranking *ranking, const void *row);
+const void *ranking_appended(const struct ranking *ranking, size_t index);
 
 // After the last offer, call this until it is true.
 bool ranking_sort_some(struct ranking *ranking);

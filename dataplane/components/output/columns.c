@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Choosing the fields that a sink writes, and keeping rows beyond their callback.
+// Choosing the fields that a sink writes.
 #include <gale/value.h>
 
 #include "columns.h"
@@ -42,32 +42,6 @@ gale_schema columns_of(const gale_task *task, gale_list names)
 			fields[columns.count++] = *field;
 	}
 	return columns;
-}
-
-static bool holds_view(const gale_field *field)
-{
-	return gale_kind_is_view(field->kind) && !field->unused;
-}
-
-void *rows_copy(const gale_schema *schema, const void *rows, size_t count, size_t *size)
-{
-	const gale_field *end = schema->fields + schema->count;
-	size_t fixed = count * schema->size;
-	*size = fixed + 1;
-	for (const gale_field *field = schema->fields; field < end; field++)
-		for (size_t at = 0; holds_view(field) && at < fixed; at += schema->size)
-			*size += ((const gale_text *)gale_field_in((const char *)rows + at, field))
-					 ->size;
-
-	char *copy = memcpy(gale_resize(NULL, *size, 1), rows, fixed), *text = copy + fixed;
-	for (const gale_field *field = schema->fields; field < end; field++) {
-		for (size_t at = 0; holds_view(field) && at < fixed; at += schema->size) {
-			gale_text *view = (gale_text *)(copy + at + field->offset);
-			view->data = view->size ? memcpy(text, view->data, view->size) : text;
-			text += view->size;
-		}
-	}
-	return copy;
 }
 
 void format_marks(gale_buffer *out, const gale_schema *columns, const void *row)

@@ -13,11 +13,13 @@
 #include "sequencer.h"
 
 enum {
-	PARCEL_SIZE = 256 << 10,
-	PARCELS = 8,
+	BATCH_BYTES = 256 << 10,
+	QUEUE = 8,
 	DEFAULT_TABLE_ROWS = 20,
-	ROWS_A_STEP = 64, // between looks at the parcel's size
-	WAITING_SHARE = 8, // of the budget, for windows that are ahead; beyond it, order gives way
+	ROWS_A_STEP = 64, // between checks of the batch's size
+	// Windows that wait for earlier ones may take this fraction of the memory budget. Beyond
+	// it, they are printed out of order.
+	WAITING_FRACTION = 8,
 };
 
 enum print_format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
@@ -41,18 +43,18 @@ struct print_output {
 };
 
 struct printer {
+	gale_sink *sink;
 	const struct print_options *options;
-	struct outbox outbox;
 	gale_schema columns;
 	bool terminal;
-	size_t parcel_size, step;
+	size_t step; // how many rows are formatted at a time
 	gale_json_writer *json;
 	struct report report;
 
 	const gale_field *window; // if windows are put in order
 	struct sequencer sequencer;
 	int64_t watermark;
-	bool begun; // the file, even if there are no rows
+	bool begun; // a batch was sent, so that the file is begun even if there are no rows
 };
 
 static bool is_printed(const struct print_options *options, const char *name)
@@ -136,12 +138,9 @@ static bool declare(gale_node *node, void *untyped)
 	return !table || declare_table(node, options);
 }
 
-static void write_parcels(gale_io *io, void *writer)
+static gale_write_result write_batch(gale_io *io, gale_sink_batch *batch, void *writer)
 {
-	for (struct parcel *parcel; (parcel = gale_io_take(io));) {
-		parcel->failed = gale_writer_write(writer, io, &parcel->data) != GALE_WRITE_DONE;
-		gale_io_try_put(io, parcel);
-	}
+	return gale_writer_write(writer, io, &batch->data);
 }
 
 static bool setup(gale_task *task)
@@ -173,19 +172,17 @@ static void teardown(gale_task *task)
 static void prepare_report(gale_task *task, struct printer *printer)
 {
 	const struct print_options *options = printer->options;
-	const struct ranking ranking = {
-		.input = gale_input(task),
-		.columns = &printer->columns,
-		.sort = options->sort ? gale_schema_find(gale_input(task), options->sort) : NULL,
-		.limit = (size_t)options->rows,
-	};
+	const gale_schema *input = gale_input(task);
+	const gale_field *sort = options->sort ? gale_schema_find(input, options->sort) : NULL;
 	printer->report = (struct report){
-		.outbox = &printer->outbox,
+		.sink = printer->sink,
 		.window = printer->window,
 		.streaming = options->streaming,
 		.grid = { .columns = &printer->columns, .human = printer->terminal },
-		.current = ranking,
-		.late = ranking,
+		.order = { input, &printer->columns, { sort }, sort != NULL, .has_views = true },
+		.limit = options->rows ? (size_t)options->rows : SIZE_MAX,
+		// Only a table that gathers all of its rows grows with the input.
+		.account = { task, .overdraw = options->rows || options->streaming },
 		.start = { INT64_MIN },
 	};
 }
@@ -195,16 +192,23 @@ static bool prepare(gale_task *task)
 	struct printer *printer = gale_state(task);
 	struct print_output *output = gale_shared(task);
 	const struct print_options *options = gale_options(task);
-	// Files are cut between parcels, so those must be small beside a file.
-	bool small_files = options->rotate_size && options->rotate_size / 16 < PARCEL_SIZE;
+	// Files are rotated between batches, so a batch must be much smaller than a file.
+	bool small_files = options->rotate_size && options->rotate_size / 16 < BATCH_BYTES;
 	*printer = (struct printer){
 		.options = options,
 		.columns = columns_of(task, options->fields),
 		.terminal = output->terminal,
-		.parcel_size = small_files ? (size_t)options->rotate_size / 16 : PARCEL_SIZE,
 		.step = small_files ? 1 : ROWS_A_STEP,
 		.watermark = INT64_MIN,
 	};
+	const gale_sink_settings settings = {
+		.write = write_batch,
+		.argument = output->writer,
+		.batch_bytes = small_files ? (size_t)options->rotate_size / 16 : BATCH_BYTES,
+		.delay = GALE_MILLISECOND,
+		.queue = QUEUE,
+	};
+	printer->sink = gale_sink_open(task, settings);
 	if (options->merges_windows)
 		printer->window = gale_schema_role(&printer->columns, GALE_ROLE_WINDOW);
 	if (options->format == FORMAT_JSON)
@@ -213,55 +217,56 @@ static bool prepare(gale_task *task)
 		prepare_report(task, printer);
 	if (options->rotate_every)
 		gale_tick_every(task, GALE_SECOND / 4);
-	return outbox_start(&printer->outbox, task, PARCELS, write_parcels, output->writer);
+	return printer->sink;
 }
 
 static void cleanup(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
-	outbox_stop(&printer->outbox);
+	gale_sink_close(printer->sink);
 	sequencer_free(&printer->sequencer);
 	report_free(&printer->report);
 	free(printer->json);
 	free((void *)printer->columns.fields);
 }
 
-// Returns where the trees of these rows are to be held.
-static struct holds *print_rows(struct printer *printer, const char *rows, size_t count)
+static void add_lines(struct printer *printer, const char *rows, size_t count)
 {
-	struct outbox *outbox = &printer->outbox;
+	const size_t row_size = printer->columns.size;
 	for (size_t done = 0; done < count; done += printer->step) {
-		const char *some = rows + done * printer->columns.size;
-		size_t step = count - done < printer->step ? count - done : printer->step;
-		if (outbox->open && outbox->open->data.size >= printer->parcel_size)
-			outbox_post(outbox);
-		if (printer->options->format == FORMAT_TABLE)
-			report_add(&printer->report, some, step);
-		else if (printer->json)
-			gale_json_write(printer->json, &outbox_parcel(outbox)->data, some, step);
-		else
-			for (size_t i = 0; i < step; i++)
-				csv_add_line(&outbox_parcel(outbox)->data, &printer->columns,
-					     printer->terminal, some + i * printer->columns.size);
+		gale_buffer *out = gale_sink_buffer(printer->sink);
+		const size_t step = MIN(count - done, printer->step);
+		if (printer->json)
+			gale_json_write(printer->json, out, rows + done * row_size, step);
+		for (size_t i = done; !printer->json && i < done + step; i++)
+			csv_add_line(out, &printer->columns, printer->terminal,
+				     rows + i * row_size);
 	}
-	if (printer->options->streaming)
-		report_draw(&printer->report);
-	bool gathers = printer->options->format == FORMAT_TABLE && !printer->options->streaming;
-	return gathers ? &printer->report.holds : &outbox_parcel(outbox)->holds;
+}
+
+static void print_held(struct printer *printer, const char *rows, size_t count, gale_hold hold)
+{
+	if (printer->options->format == FORMAT_TABLE) {
+		report_add(&printer->report, rows, count, hold);
+	} else {
+		add_lines(printer, rows, count);
+		gale_sink_commit_hold(printer->sink, hold);
+	}
 }
 
 // Prints the windows that wait, up to `until`. Anything but GALE_DONE means that some remain.
-static gale_step catch_up(gale_task *task, struct printer *printer, int64_t until)
+static gale_step print_waiting(gale_task *task, struct printer *printer, int64_t until)
 {
 	for (;;) {
-		if (outbox_full(&printer->outbox))
+		if (gale_sink_full(printer->sink))
 			return GALE_WAITING;
-		bool crowded = printer->sequencer.size > gale_budget(task) / WAITING_SHARE;
-		struct run *run = sequencer_take(&printer->sequencer, crowded ? INT64_MAX : until);
+		bool over_budget = printer->sequencer.size > gale_budget(task) / WAITING_FRACTION;
+		struct sequencer_run *run =
+			sequencer_take(&printer->sequencer, over_budget ? INT64_MAX : until);
 		if (!run)
 			break;
-		holds_move(print_rows(printer, run->rows, run->count), &run->holds);
-		run_free(run);
+		print_held(printer, run->rows, run->count, run->hold);
+		free(run);
 		if (gale_should_yield(task)) {
 			gale_wake(task);
 			return GALE_BUSY;
@@ -282,33 +287,39 @@ static unsigned execute(gale_task *task, const void *untyped, unsigned count)
 {
 	struct printer *printer = gale_state(task);
 	const char *rows = untyped;
-	if (catch_up(task, printer, printer->watermark) != GALE_DONE)
+	const bool table = printer->options->format == FORMAT_TABLE;
+	if (print_waiting(task, printer, printer->watermark) != GALE_DONE)
 		return 0;
 	for (unsigned first = 0, end; first < count; first = end) {
 		int64_t window = window_of(printer, rows, first);
 		for (end = printer->window ? first + 1 : count; end < count; end++)
 			if (window_of(printer, rows, end) != window)
 				break;
-		if (window > printer->watermark) {
-			sequencer_keep(&printer->sequencer, task, window, rows, first, end - first);
+		const char *run = rows + (size_t)first * printer->columns.size;
+		if (window <= printer->watermark && !table) {
+			add_lines(printer, run, end - first);
+			gale_sink_commit(printer->sink, first, end - first);
 			continue;
 		}
-		struct holds *holds = print_rows(
-			printer, rows + (size_t)first * printer->columns.size, end - first);
-		holds_add_rows(holds, task, first, end - first);
-		if (holds == &printer->report.holds && holds->count)
-			gale_hold_patiently(task, holds->items[holds->count - 1]);
+		gale_hold hold = { 0 };
+		gale_hold_rows(task, &hold, first, end - first);
+		gale_hold_patiently(task, hold);
+		if (window > printer->watermark)
+			sequencer_keep(&printer->sequencer, task, window, run, end - first, hold);
+		else
+			print_held(printer, run, end - first, hold);
 	}
-	outbox_post_soon(&printer->outbox);
+	if (table)
+		gale_sink_resume(task); // sends a table that was drawn just now
 	return count;
 }
 
 static gale_step resume(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
-	if (catch_up(task, printer, printer->watermark) == GALE_BUSY)
+	if (print_waiting(task, printer, printer->watermark) == GALE_BUSY)
 		return GALE_BUSY;
-	return outbox_post_soon(&printer->outbox);
+	return gale_sink_resume(task);
 }
 
 static void watermark(gale_task *task, gale_time time)
@@ -322,23 +333,23 @@ static void watermark(gale_task *task, gale_time time)
 static gale_step flush(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
-	gale_step step = catch_up(task, printer, INT64_MAX);
+	gale_step step = print_waiting(task, printer, INT64_MAX);
 	if (step != GALE_DONE)
 		return step;
 	if (printer->options->format == FORMAT_TABLE)
 		report_draw(&printer->report);
 	if (!printer->begun)
-		outbox_parcel(&printer->outbox);
+		gale_sink_buffer(printer->sink);
 	printer->begun = true;
-	return outbox_flush(&printer->outbox);
+	return gale_sink_flush(task);
 }
 
-// Even an empty parcel makes the thread see whether the file is due for a change.
+// An empty batch makes the I/O thread check whether the file must be rotated or reopened.
 static void tick(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
-	outbox_parcel(&printer->outbox);
-	outbox_post_soon(&printer->outbox);
+	gale_sink_buffer(printer->sink);
+	gale_sink_resume(task);
 }
 
 static void reload(gale_task *task)

@@ -3,66 +3,77 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include <gale/gale.h>
 #include <gale/value.h>
 
 #include "report.h"
 
-enum { BUDGET_STEP = 1 << 20 };
-
-static void draw_ranking(struct report *report, struct ranking *ranking, const gale_field *window)
+static void clear_table(struct report_table *table)
 {
-	if (!ranking->count)
+	gale_arena_clear(&table->ranking.arena);
+	*table = (struct report_table){ 0 };
+}
+
+static void draw_table(struct report *report, struct report_table *table, const gale_field *window)
+{
+	const size_t count = table->ranking.count;
+	if (!count)
 		return;
-	gale_buffer *out = &outbox_parcel(report->outbox)->data;
+	const gale_field *sort = report->order.ranked[0];
+	while (sort && !ranking_sort_some(&table->ranking))
+		continue;
+	void **rows = gale_alloc(count, sizeof *rows);
+	for (size_t i = 0; i < count; i++)
+		rows[i] = (void *)(sort ? ranking_take(&table->ranking)
+					: ranking_appended(&table->ranking, i));
+
+	gale_buffer *out = gale_sink_buffer(report->sink);
 	if (report->drawn && !report->streaming)
 		gale_buffer_add_char(out, '\n');
-	ranking_finish(ranking);
-	grid_draw(&report->grid, out, ranking->rows, ranking->count, window,
-		  !report->drawn || !report->streaming);
-	if (ranking->seen > ranking->count)
+	grid_draw(&report->grid, out, rows, count, window, !report->drawn || !report->streaming);
+	if (table->seen > count)
 		gale_buffer_printf(out, "(%s %zu of %" PRIu64 " rows%s%s; json and csv show all)\n",
-				   ranking->sort ? "top" : "first", ranking->count, ranking->seen,
-				   ranking->sort ? " by " : "",
-				   ranking->sort ? ranking->sort->name : "");
-	ranking_clear(ranking);
+				   sort ? "top" : "first", count, table->seen, sort ? " by " : "",
+				   sort ? sort->name : "");
+	free(rows);
+	clear_table(table);
 	report->drawn = true;
 }
 
 void report_draw(struct report *report)
 {
-	draw_ranking(report, &report->current, report->window);
-	draw_ranking(report, &report->late, NULL);
-	if (report->holds.count)
-		holds_move(&outbox_parcel(report->outbox)->holds, &report->holds);
-	report->used = 0;
+	draw_table(report, &report->current, report->window);
+	draw_table(report, &report->late, NULL);
+	for (size_t i = 0; i < report->hold_count; i++)
+		gale_sink_commit_hold(report->sink, report->holds[i]);
+	report->hold_count = 0;
 }
 
-static bool take_from_budget(struct report *report)
+void report_add(struct report *report, const void *rows, size_t count, gale_hold hold)
 {
-	gale_task *task = report->outbox->task;
-	for (; report->used > report->reserved; report->reserved += BUDGET_STEP)
-		if (!gale_reserve(task, BUDGET_STEP))
-			return gale_abort(task, "a table of all the rows does not fit in memory: "
-						"limit its rows, or print json or csv");
-	return true;
-}
-
-void report_add(struct report *report, const void *rows, size_t count)
-{
-	struct ranking *ranking = &report->current;
+	struct report_table *table = &report->current;
 	if (report->window) {
-		gale_time start = *(const gale_time *)gale_field_in(rows, report->window);
-		if (start.ns > report->start.ns) {
-			report_draw(report);
-			report->start = start;
-		} else if (start.ns < report->start.ns) {
-			ranking = &report->late;
+		const gale_time start = *(const gale_time *)gale_field_in(rows, report->window);
+		report_watermark(report, start);
+		if (start.ns < report->start.ns)
+			table = &report->late;
+	}
+	if (!table->ranking.order)
+		table->ranking =
+			(struct ranking){ &report->order, { &report->account }, report->limit };
+	for (size_t i = 0; i < count; i++, table->seen++) {
+		const void *row = (const char *)rows + i * report->order.schema->size;
+		if (!(report->order.count ? ranking_offer : ranking_append)(&table->ranking, row)) {
+			gale_abort(report->account.task,
+				   "a table of all the rows does not fit in memory: "
+				   "limit its rows, or print json or csv");
+			return;
 		}
 	}
-	for (size_t i = 0; i < count; i++)
-		report->used += ranking_add(ranking, (const char *)rows + i * ranking->input->size);
-	if (!report->streaming)
-		take_from_budget(report);
+	if (hold.handle)
+		GALE_APPEND(report->holds, report->hold_count, hold);
+	if (report->streaming)
+		report_draw(report);
 }
 
 void report_watermark(struct report *report, gale_time time)
@@ -75,10 +86,8 @@ void report_watermark(struct report *report, gale_time time)
 
 void report_free(struct report *report)
 {
-	if (report->reserved)
-		gale_unreserve(report->outbox->task, report->reserved);
-	ranking_clear(&report->current);
-	ranking_clear(&report->late);
+	clear_table(&report->current);
+	clear_table(&report->late);
 	gale_buffer_free(&report->grid.cell);
-	free(report->holds.items);
+	free(report->holds);
 }

@@ -2,25 +2,35 @@
 // The table format of print: it gathers rows, and draws them when their table is complete.
 #pragma once
 
+#include <gale/sink.h>
+
+#include "../aggregate/ranking.h"
 #include "grid.h"
-#include "outbox.h"
-#include "ranking.h"
+
+struct report_table {
+	struct ranking ranking;
+	uint64_t seen; // rows, including those that the ranking left out
+};
 
 struct report {
-	struct outbox *outbox;
+	gale_sink *sink;
 	const gale_field *window; // each has a table of its own; or NULL
 	bool streaming; // one endless table, drawn as its rows come
 	struct grid grid;
-	struct ranking current, late;
-
+	struct rank_order order; // without a ranked field, rows keep their order of arrival
+	size_t limit; // the most rows in a table
+	gale_account account;
 	gale_time start; // of the current window
-	struct holds holds; // of all the rows gathered
-	size_t used, reserved; // of the budget
+
+	struct report_table current, late;
+	gale_hold *holds; // of all the rows gathered
+	size_t hold_count;
 	bool drawn;
 };
 
-// The rows of one call are of one window, and windows come in order, but for late rows.
-void report_add(struct report *report, const void *rows, size_t count);
+// The rows of one call are of one window, and windows come in order, but for late rows. The report
+// takes over the hold.
+void report_add(struct report *report, const void *rows, size_t count, gale_hold hold);
 void report_draw(struct report *report);
 void report_watermark(struct report *report, gale_time time);
 void report_free(struct report *report);

@@ -2,20 +2,20 @@
 // A queue of runs for each sender, and their merge.
 #include <stdlib.h>
 
-#include "columns.h"
+#include "../views.h"
 #include "sequencer.h"
 
-struct sender {
+struct sequencer_sender {
 	uint32_t task;
-	STAILQ_HEAD(, run) runs;
+	STAILQ_HEAD(, sequencer_run) runs;
 };
 
-static struct sender *find_sender(struct sequencer *sequencer, uint32_t task)
+static struct sequencer_sender *find_sender(struct sequencer *sequencer, uint32_t task)
 {
 	for (size_t i = 0; i < sequencer->sender_count; i++)
 		if (sequencer->senders[i]->task == task)
 			return sequencer->senders[i];
-	struct sender *sender = gale_alloc(1, sizeof *sender);
+	struct sequencer_sender *sender = gale_alloc(1, sizeof *sender);
 	sender->task = task;
 	STAILQ_INIT(&sender->runs);
 	GALE_APPEND(sequencer->senders, sequencer->sender_count, sender);
@@ -23,28 +23,30 @@ static struct sender *find_sender(struct sequencer *sequencer, uint32_t task)
 }
 
 void sequencer_keep(struct sequencer *sequencer, gale_task *task, int64_t window, const void *rows,
-		    unsigned first, unsigned count)
+		    unsigned count, gale_hold hold)
 {
 	const gale_schema *input = gale_input(task);
-	struct sender *sender = find_sender(sequencer, gale_current_sender(task));
-	struct run *run = gale_alloc(1, sizeof *run);
-	run->window = window;
-	run->count = count;
-	run->rows = rows_copy(input, (const char *)rows + (size_t)first * input->size, count,
-			      &run->size);
-	run->size += sizeof *run;
-	holds_add_rows(&run->holds, task, first, count);
-	if (run->holds.count)
-		gale_hold_patiently(task, run->holds.items[0]);
+	const size_t fixed = (size_t)count * input->size;
+	size_t size = sizeof(struct sequencer_run) + fixed;
+	for (size_t at = 0; at < fixed; at += input->size)
+		size += views_size(input, (const char *)rows + at);
+	struct sequencer_run *run = gale_resize(NULL, size, 1);
+	*run = (struct sequencer_run){
+		.window = window, .count = count, .size = size, .hold = hold
+	};
+	char *views = mempcpy(run->rows, rows, fixed);
+	for (size_t at = 0; at < fixed; at += input->size)
+		views = views_move(input, run->rows + at, views);
+	struct sequencer_sender *sender = find_sender(sequencer, gale_current_sender(task));
 	STAILQ_INSERT_TAIL(&sender->runs, run, link);
 	sequencer->size += run->size;
 }
 
-struct run *sequencer_take(struct sequencer *sequencer, int64_t until)
+struct sequencer_run *sequencer_take(struct sequencer *sequencer, int64_t until)
 {
-	struct sender *earliest = NULL;
+	struct sequencer_sender *earliest = NULL;
 	for (size_t i = 0; i < sequencer->sender_count; i++) {
-		const struct run *run = STAILQ_FIRST(&sequencer->senders[i]->runs);
+		const struct sequencer_run *run = STAILQ_FIRST(&sequencer->senders[i]->runs);
 		if (run && run->window <= until) {
 			earliest = sequencer->senders[i];
 			until = run->window;
@@ -52,23 +54,16 @@ struct run *sequencer_take(struct sequencer *sequencer, int64_t until)
 	}
 	if (!earliest)
 		return NULL;
-	struct run *run = STAILQ_FIRST(&earliest->runs);
+	struct sequencer_run *run = STAILQ_FIRST(&earliest->runs);
 	STAILQ_REMOVE_HEAD(&earliest->runs, link);
 	sequencer->size -= run->size;
 	return run;
 }
 
-void run_free(struct run *run)
-{
-	free(run->holds.items);
-	free(run->rows);
-	free(run);
-}
-
 void sequencer_free(struct sequencer *sequencer)
 {
-	for (struct run *run; (run = sequencer_take(sequencer, INT64_MAX));)
-		run_free(run);
+	for (struct sequencer_run *run; (run = sequencer_take(sequencer, INT64_MAX));)
+		free(run);
 	for (size_t i = 0; i < sequencer->sender_count; i++)
 		free(sequencer->senders[i]);
 	free(sequencer->senders);

@@ -3,28 +3,29 @@
 // ahead of the watermark wait in a queue for each sender, and the queues are merged.
 #pragma once
 
-#include "outbox.h"
+#include <sys/queue.h>
 
-// Rows of one window.
-struct run {
+#include <gale/gale.h>
+
+// Consecutive rows of one window. Their text follows them in the same allocation.
+struct sequencer_run {
+	STAILQ_ENTRY(sequencer_run) link;
 	int64_t window;
-	void *rows;
 	size_t count, size;
-	struct holds holds;
-	STAILQ_ENTRY(run) link;
+	gale_hold hold;
+	char rows[] __attribute__((aligned(16)));
 };
 
 struct sequencer {
-	struct sender **senders;
+	struct sequencer_sender **senders;
 	size_t sender_count;
-	size_t size; // of all the runs
+	size_t size; // of all the runs, in bytes
 };
 
-// In execute: copies `count` rows, from `first` on, and holds their trees.
+// In execute: copies `count` rows, and takes over the hold of their trees.
 void sequencer_keep(struct sequencer *sequencer, gale_task *task, int64_t window, const void *rows,
-		    unsigned first, unsigned count);
+		    unsigned count, gale_hold hold);
 
-// Removes the earliest run, unless its window is after `until`. Free it with run_free.
-struct run *sequencer_take(struct sequencer *sequencer, int64_t until);
-void run_free(struct run *run);
+// Removes the earliest run, unless its window is after `until`. The caller frees it.
+struct sequencer_run *sequencer_take(struct sequencer *sequencer, int64_t until);
 void sequencer_free(struct sequencer *sequencer);
