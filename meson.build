@@ -68,6 +68,9 @@ layers = [
   'control/cluster',
 ]
 
+# Nothing uses the layer-* libraries. They are linked only to fail if a layer calls one above it.
+link_check = {'link_args': '-s', 'build_by_default': get_option('b_lundef')}
+
 deps = [dependency('threads'), cc.find_library('m')]
 archives = []
 foreach layer : layers
@@ -76,22 +79,26 @@ foreach layer : layers
   sources = []
   subdir(layer)
   name = layer.split('/')[1]
+  # The standard components see only the public headers, and only what the layers below export.
+  public_only = name == 'components'
   archive = static_library(
     name,
     sources,
-    include_directories: includes,
+    include_directories: public_only ? public_includes : includes,
     dependencies: deps,
     gnu_symbol_visibility: 'hidden',
     pic: true,
   )
-  # Nothing uses this library. It is linked only to fail if the layer calls one above it.
+  below = core
+  if public_only
+    below = shared_library('layer-api', link_whole: core, kwargs: link_check, dependencies: deps)
+  endif
   shared_library(
     'layer-' + name,
     link_whole: archive,
-    link_with: core,
-    link_args: '-s',
+    link_with: below,
+    kwargs: link_check,
     dependencies: deps,
-    build_by_default: get_option('b_lundef'),
   )
   archives += archive
 endforeach
@@ -130,15 +137,23 @@ subdir('apps')
 subdir('perf')
 
 foreach name, plugin : plugins
-  shared_module(
+  module = shared_module(
     'gale-' + name,
     plugin['sources'],
     name_prefix: '',
-    include_directories: includes,
+    include_directories: public_includes,
     dependencies: plugin['deps'],
     gnu_symbol_visibility: 'hidden',
     install: true,
     install_dir: plugin_dir,
+  )
+  # A module may leave symbols undefined, so this checks that libgale exports all that it uses.
+  shared_library(
+    'layer-plugin-' + name,
+    objects: module.extract_all_objects(recursive: false),
+    link_with: libgale,
+    kwargs: link_check,
+    dependencies: plugin['deps'],
   )
 endforeach
 

@@ -16,29 +16,30 @@
 static const char *const local_options[] = { "cores",     "pin",   "pin_ackers",
 					     "placement", "stats", "http" };
 
-static void drop_local_options(struct givens *givens, bool of_node, json_t *plan)
+static void drop_local_options(struct raw_options *raw_options, bool of_node, json_t *plan)
 {
 	size_t kept = 0;
-	for (size_t i = 0; i < givens->count; i++) {
+	for (size_t i = 0; i < raw_options->count; i++) {
 		bool local = false;
 		for (size_t k = 0; k < GALE_COUNT(local_options); k++)
-			local |= strcmp(givens->items[i].option, local_options[k]) == 0 &&
+			local |= strcmp(raw_options->items[i].option, local_options[k]) == 0 &&
 				 (!of_node || options_find(&common_option_table, local_options[k]));
 		if (local)
 			json_object_set_new(json_object_get(plan, "ignored"),
-					    givens->items[i].option, json_true());
+					    raw_options->items[i].option, json_true());
 		else
-			givens->items[kept++] = givens->items[i];
+			raw_options->items[kept++] = raw_options->items[i];
 	}
-	givens->count = kept;
+	raw_options->count = kept;
 }
 
 static void refuse_stdin(gale_topology *topology, const gale_node *node)
 {
-	const struct given *givens = node->givens.items;
-	for (size_t i = 0; i < node->givens.count; i++)
-		if (strcmp(givens[i].option, "input") == 0 && strcmp(givens[i].value, "-") == 0)
-			topology_refuse(topology, givens[i].place,
+	const struct raw_option *raw_options = node->raw_options.items;
+	for (size_t i = 0; i < node->raw_options.count; i++)
+		if (strcmp(raw_options[i].option, "input") == 0 &&
+		    strcmp(raw_options[i].value, "-") == 0)
+			topology_refuse(topology, raw_options[i].place,
 					"%s: a worker has no standard input", gale_node_name(node));
 }
 
@@ -60,7 +61,7 @@ static void apply_plan(gale_topology *topology, const json_t *plan)
 		      width = (workers ?: 1) * integer_at(plan, "cores");
 	if (workers != 0)
 		gale_configure(topology, "workers", gale_show(GALE_I64, &workers).text);
-	if (givens_place(&topology->givens, "width") == NULL)
+	if (option_place(&topology->raw_options, "width") == NULL)
 		gale_configure(topology, "width", gale_show(GALE_I64, &width).text);
 	const char *name;
 	json_t *value;
@@ -82,9 +83,9 @@ gale_topology *submission_load(const char *path, const load_options *options, js
 			       const json_t *cpus)
 {
 	gale_topology *topology = topology_load(path, options);
-	drop_local_options(&topology->givens, false, plan);
+	drop_local_options(&topology->raw_options, false, plan);
 	for (size_t i = 0; i < topology->node_count; i++) {
-		drop_local_options(&topology->nodes[i]->givens, true, plan);
+		drop_local_options(&topology->nodes[i]->raw_options, true, plan);
 		refuse_stdin(topology, topology->nodes[i]);
 	}
 	apply_plan(topology, plan);

@@ -53,7 +53,7 @@ static void node_free(gale_node *node)
 	free(node->plans);
 	free(node->pins);
 	free(node->devices);
-	free(node->givens.items);
+	free(node->raw_options.items);
 	free(node->sources);
 }
 
@@ -70,7 +70,7 @@ void gale_topology_free(gale_topology *topology)
 	free(topology->nodes);
 	free(topology->cpus);
 	free(topology->eal_lcores);
-	free(topology->givens.items);
+	free(topology->raw_options.items);
 	free(topology->error);
 	free(topology);
 }
@@ -87,7 +87,7 @@ static bool can_change(gale_topology *topology)
 	return !topology->error;
 }
 
-static void give(gale_topology *topology, struct givens *givens, struct given given)
+static void give(gale_topology *topology, struct raw_options *raw_options, struct raw_option given)
 {
 	if (!can_change(topology))
 		return;
@@ -95,20 +95,21 @@ static void give(gale_topology *topology, struct givens *givens, struct given gi
 		topology_refuse(topology, topology->place, "%s has no value", given.option);
 		return;
 	}
-	GALE_APPEND(givens->items, givens->count,
-		    (struct given){ topology_copy(topology, given.option),
-				    topology_copy(topology, given.key),
-				    topology_copy(topology, given.value), topology->place });
+	GALE_APPEND(raw_options->items, raw_options->count,
+		    (struct raw_option){ topology_copy(topology, given.option),
+					 topology_copy(topology, given.key),
+					 topology_copy(topology, given.value), topology->place });
 }
 
 void gale_configure(gale_topology *topology, const char *setting, const char *value)
 {
-	give(topology, &topology->givens, (struct given){ .option = setting, .value = value });
+	give(topology, &topology->raw_options,
+	     (struct raw_option){ .option = setting, .value = value });
 }
 
 void gale_set_entry(gale_node *node, const char *option, const char *key, const char *value)
 {
-	give(node->topology, &node->givens, (struct given){ option, key, value, NULL });
+	give(node->topology, &node->raw_options, (struct raw_option){ option, key, value, NULL });
 }
 
 void gale_set(gale_node *node, const char *option, const char *value)

@@ -83,7 +83,7 @@ static bool add_acker(gale_topology *topology)
 
 	gale_node *acker = node_new(topology, "__acker", &acker_type);
 	const struct settings *settings = &topology->settings;
-	acker->place = givens_place(&topology->givens, "pin_ackers");
+	acker->place = option_place(&topology->raw_options, "pin_ackers");
 	acker->common.parallelism = settings->ackers;
 	acker->common.pin =
 		(gale_list){ &settings->pin_ackers, NULL, settings->pin_ackers != NULL };

@@ -82,8 +82,8 @@ static bool refuse(gale_topology *topology, const struct file_use *output,
 		   const struct file_use *other)
 {
 	const gale_node *node = output->node;
-	const char *place =
-		givens_place(node ? &node->givens : &topology->givens, output->option->name);
+	const char *place = option_place(node ? &node->raw_options : &topology->raw_options,
+					 output->option->name);
 	const char *role = !other->option      ? "the topology file"
 			   : is_written(other) ? "written by "
 					       : "read by ";

@@ -61,7 +61,7 @@ static void choose_cpus(gale_topology *topology)
 
 static bool read_cpus(gale_topology *topology, const char *cores)
 {
-	const char *place = givens_place(&topology->givens, "cores");
+	const char *place = option_place(&topology->raw_options, "cores");
 	if (!cpu_list_parse(cores, &topology->cpus, &topology->cpu_count))
 		return topology_refuse(topology, place,
 				       "cores must be a list of CPUs such as 0,2-5, not \"%s\"",
@@ -74,7 +74,7 @@ static bool read_cpus(gale_topology *topology, const char *cores)
 
 static bool read_eal_lcores(gale_topology *topology, const char *lcores)
 {
-	const char *place = givens_place(&topology->givens, "lcores");
+	const char *place = option_place(&topology->raw_options, "lcores");
 	unsigned count = 0;
 	if (topology->settings.cores)
 		return topology_refuse(topology, place, "give either cores or lcores");
@@ -113,7 +113,7 @@ static bool load_machine(gale_topology *topology)
 	for (unsigned i = 0; i < topology->cpu_count; i++)
 		if (!machine_cpu(&topology->machine, topology->cpus[i]))
 			return topology_refuse(
-				topology, givens_place(&topology->givens, "cores"),
+				topology, option_place(&topology->raw_options, "cores"),
 				"cores: CPU %d is not among the %u that this process may "
 				"use (see `taskset -cp $$`)",
 				topology->cpus[i], topology->machine.count);
@@ -133,7 +133,7 @@ static bool check_http(gale_topology *topology, const char *text)
 {
 	gale_address address;
 	const char *fault = text ? gale_parse_address(text, 0, &address) : NULL;
-	return !fault || topology_refuse(topology, givens_place(&topology->givens, "http"),
+	return !fault || topology_refuse(topology, option_place(&topology->raw_options, "http"),
 					 "http: \"%s\": %s", text, fault);
 }
 

@@ -18,14 +18,14 @@ static const gale_option common_options[] = {
 const gale_option_table common_option_table = GALE_OPTIONS(struct common_options, common_options);
 
 // A first stage shares the options of the node that declared it.
-static const struct givens *options_of(const gale_node *node)
+static const struct raw_options *options_of(const gale_node *node)
 {
-	return node->owner ? options_of(node->owner) : &node->givens;
+	return node->owner ? options_of(node->owner) : &node->raw_options;
 }
 
 bool gale_refuse(gale_node *node, const char *option, const char *format, ...)
 {
-	const char *place = option ? givens_place(options_of(node), option) : NULL;
+	const char *place = option ? option_place(options_of(node), option) : NULL;
 	char *message = FORMAT_ARGUMENTS(format);
 	node_refuse(node->topology, node, place, "%s", message);
 	free(message);
@@ -34,9 +34,9 @@ bool gale_refuse(gale_node *node, const char *option, const char *format, ...)
 
 bool gale_option_given(const gale_node *node, const char *option)
 {
-	const struct givens *givens = options_of(node);
-	for (size_t i = 0; i < givens->count; i++)
-		if (strcmp(givens->items[i].option, option) == 0)
+	const struct raw_options *raw_options = options_of(node);
+	for (size_t i = 0; i < raw_options->count; i++)
+		if (strcmp(raw_options->items[i].option, option) == 0)
 			return true;
 	return false;
 }

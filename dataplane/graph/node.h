@@ -19,13 +19,13 @@ enum { PLACEMENT_VERSION = 1 };
 enum { MAX_COMPONENTS = 4096, MAX_NAME = 64, MAX_PARALLELISM = 4096 };
 
 // The text of one option as the user wrote it, with gale_set, gale_set_entry or gale_configure.
-struct given {
+struct raw_option {
 	const char *option, *key, *value; // key is NULL outside a map
 	const char *place; // "file:line", or NULL
 };
 
-struct givens {
-	struct given *items;
+struct raw_options {
+	struct raw_option *items;
 	size_t count;
 };
 
@@ -57,7 +57,7 @@ struct gale_node {
 	struct component component;
 	gale_topology *topology;
 	const char *place;
-	struct givens givens;
+	struct raw_options raw_options;
 	struct source *sources;
 	size_t source_count;
 
@@ -106,7 +106,7 @@ struct gale_topology {
 	const char *place;
 	const char *file; // the file that it was loaded from, or NULL
 	const char *folder; // where relative resources are; NULL for the working directory
-	struct givens givens;
+	struct raw_options raw_options;
 	gale_node **nodes; // the user's `written_count` nodes, then first stages and the acker
 	size_t node_count, written_count;
 
@@ -155,7 +155,7 @@ bool graph_append(gale_node *node, unsigned tasks); // gives a declared node its
 bool options_read(gale_topology *topology, gale_node *node, const gale_option_table *table,
 		  void *values);
 const gale_option *options_find(const gale_option_table *table, const char *name);
-const char *givens_place(const struct givens *givens, const char *option); // or NULL
+const char *option_place(const struct raw_options *raw_options, const char *option); // or NULL
 
 // These are the steps of gale_check. Each returns false once it has refused the topology.
 

@@ -25,16 +25,16 @@ const gale_option *options_find(const gale_option_table *table, const char *name
 	return NULL;
 }
 
-const char *givens_place(const struct givens *givens, const char *option)
+const char *option_place(const struct raw_options *raw_options, const char *option)
 {
 	const size_t name_size = strcspn(option, ".");
 	const char *key = option[name_size] ? option + name_size + 1 : NULL;
-	for (size_t i = givens->count; i--;) {
-		const struct given *given = &givens->items[i];
-		if (strlen(given->option) == name_size &&
-		    memcmp(given->option, option, name_size) == 0 &&
-		    (!key || (given->key && strcmp(given->key, key) == 0)))
-			return given->place;
+	for (size_t i = raw_options->count; i--;) {
+		const struct raw_option *raw = &raw_options->items[i];
+		if (strlen(raw->option) == name_size &&
+		    memcmp(raw->option, option, name_size) == 0 &&
+		    (!key || (raw->key && strcmp(raw->key, key) == 0)))
+			return raw->place;
 	}
 	return NULL;
 }
@@ -186,23 +186,24 @@ static bool read_scalar(const struct option_origin *origin, const gale_option *o
 }
 
 static bool read_list(struct option_origin *origin, const gale_option *option,
-		      const struct givens *givens, gale_list *list)
+		      const struct raw_options *raw_options, gale_list *list)
 {
 	const bool map = option->kind == GALE_OPTION_MAP;
-	const char **items = topology_alloc(origin->topology, givens->count + 1, sizeof *items);
-	const char **keys = topology_alloc(origin->topology, givens->count + 1, sizeof *keys);
+	const char **items =
+		topology_alloc(origin->topology, raw_options->count + 1, sizeof *items);
+	const char **keys = topology_alloc(origin->topology, raw_options->count + 1, sizeof *keys);
 	*list = (gale_list){ items, map ? keys : NULL, 0 };
-	for (size_t g = 0; g < givens->count; g++) {
-		const struct given *given = &givens->items[g];
-		if (strcmp(given->option, option->name) != 0)
+	for (size_t g = 0; g < raw_options->count; g++) {
+		const struct raw_option *raw = &raw_options->items[g];
+		if (strcmp(raw->option, option->name) != 0)
 			continue;
-		origin->place = given->place;
+		origin->place = raw->place;
 		for (size_t i = 0; map && i < list->count; i++)
-			if (strcmp(keys[i], given->key) == 0)
+			if (strcmp(keys[i], raw->key) == 0)
 				return REFUSE(origin, "%s has \"%s\" twice", option->name,
-					      given->key);
-		keys[list->count] = given->key;
-		items[list->count++] = resolve_resource(origin->topology, option, given->value);
+					      raw->key);
+		keys[list->count] = raw->key;
+		items[list->count++] = resolve_resource(origin->topology, option, raw->value);
 	}
 	if (!list->count && option->fallback && !map)
 		items[list->count++] = option->fallback;
@@ -210,17 +211,17 @@ static bool read_list(struct option_origin *origin, const gale_option *option,
 }
 
 static bool read_option(struct option_origin *origin, const gale_option *option,
-			const struct givens *givens, void *value)
+			const struct raw_options *raw_options, void *value)
 {
 	const bool map = option->kind == GALE_OPTION_MAP, list = option->kind == GALE_OPTION_LIST;
 	const char *text = NULL;
-	for (size_t g = 0; g < givens->count; g++) {
-		const struct given *given = &givens->items[g];
-		if (strcmp(given->option, option->name) != 0)
+	for (size_t g = 0; g < raw_options->count; g++) {
+		const struct raw_option *raw = &raw_options->items[g];
+		if (strcmp(raw->option, option->name) != 0)
 			continue;
-		text = given->value;
-		origin->place = given->place;
-		if (map != (given->key != NULL))
+		text = raw->value;
+		origin->place = raw->place;
+		if (map != (raw->key != NULL))
 			return REFUSE(origin, "%s must be %s", option->name,
 				      map    ? "a map of names to values"
 				      : list ? "a list, not a map"
@@ -229,17 +230,18 @@ static bool read_option(struct option_origin *origin, const gale_option *option,
 	if (!text && option->required)
 		return REFUSE(origin, "%s is needed: %s", option->name, option->help);
 	if (map || list)
-		return read_list(origin, option, givens, value);
+		return read_list(origin, option, raw_options, value);
 	text = text ?: option->fallback;
 	return !text || read_scalar(origin, option, text, value);
 }
 
-static bool read_table(gale_topology *topology, gale_node *node, const struct givens *givens,
-		       const gale_option_table *table, char *values)
+static bool read_table(gale_topology *topology, gale_node *node,
+		       const struct raw_options *raw_options, const gale_option_table *table,
+		       char *values)
 {
 	for (uint32_t i = 0; i < table->count; i++)
 		if (!read_option(&(struct option_origin){ topology, node }, &table->items[i],
-				 givens, values + table->items[i].offset))
+				 raw_options, values + table->items[i].offset))
 			return false;
 	return true;
 }
@@ -247,12 +249,13 @@ static bool read_table(gale_topology *topology, gale_node *node, const struct gi
 bool options_read(gale_topology *topology, gale_node *node, const gale_option_table *table,
 		  void *values)
 {
-	const struct givens *givens = node ? &node->givens : &topology->givens;
-	for (size_t i = 0; i < givens->count; i++)
-		if (!check_name(&(struct option_origin){ topology, node, givens->items[i].place },
-				table, givens->items[i].option))
+	const struct raw_options *raw_options = node ? &node->raw_options : &topology->raw_options;
+	for (size_t i = 0; i < raw_options->count; i++)
+		if (!check_name(
+			    &(struct option_origin){ topology, node, raw_options->items[i].place },
+			    table, raw_options->items[i].option))
 			return false;
-	return read_table(topology, node, givens, table, values) &&
-	       (!node ||
-		read_table(topology, node, givens, &common_option_table, (char *)&node->common));
+	return read_table(topology, node, raw_options, table, values) &&
+	       (!node || read_table(topology, node, raw_options, &common_option_table,
+				    (char *)&node->common));
 }

@@ -40,8 +40,8 @@ Test(yaml, round_trip)
 	char *again = printed(loaded);
 	cr_assert_str_eq(text, again);
 	for (size_t i = 0; i < GALE_COUNT(awkward); i++) {
-		cr_expect_str_eq(loaded->nodes[0]->givens.items[i].value, awkward[i]);
-		cr_expect_str_eq(loaded->nodes[1]->givens.items[i].key, awkward[i]);
+		cr_expect_str_eq(loaded->nodes[0]->raw_options.items[i].value, awkward[i]);
+		cr_expect_str_eq(loaded->nodes[1]->raw_options.items[i].key, awkward[i]);
 	}
 	cr_assert(loaded->nodes[1]->source_count == 2 && loaded->nodes[1]->sources[1].written.drop);
 	free(text);

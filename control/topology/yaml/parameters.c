@@ -118,7 +118,7 @@ static bool count_expanded(struct loader *loader, const struct yaml_item *at,
 			   const struct yaml_parameter *parameter)
 {
 	for (size_t i = 0; i < parameter->values.count; i++)
-		loader->expanded += strlen(parameter->values.items[i]) + sizeof(struct given);
+		loader->expanded += strlen(parameter->values.items[i]) + sizeof(struct raw_option);
 	return loader->expanded <= DOCUMENT_MAX_EXPANDED ||
 	       loader_refuse(loader, at, "with its parameters put in, the file passes %d MiB",
 			     DOCUMENT_MAX_EXPANDED >> 20);

@@ -80,11 +80,11 @@ static json_t *literal(const char *text)
 }
 
 // Adds a node's options to `map`, or the settings if `node` is NULL.
-static void add_options(json_t *map, const gale_node *node, const struct givens *givens,
+static void add_options(json_t *map, const gale_node *node, const struct raw_options *raw_options,
 			json_t *parameters)
 {
-	for (size_t i = 0; i < givens->count; i++) {
-		const struct given *item = &givens->items[i];
+	for (size_t i = 0; i < raw_options->count; i++) {
+		const struct raw_option *item = &raw_options->items[i];
 		const gale_option *option = loader_find_option(node, item->option);
 		const gale_option_kind kind = option ? option->kind : GALE_OPTION_TEXT;
 		if (kind == GALE_OPTION_MAP || kind == GALE_OPTION_LIST)
@@ -126,7 +126,7 @@ static json_t *describe_node(const gale_node *node, json_t *parameters)
 	json_t *map = json_pack("{so sO*}", "type", literal(node->component.type->name), "from",
 				node->source_count > 1 ? from : json_array_get(from, 0));
 	json_decref(from);
-	add_options(map, node, &node->givens, parameters);
+	add_options(map, node, &node->raw_options, parameters);
 	return map;
 }
 
@@ -142,7 +142,7 @@ static json_t *describe(const gale_topology *topology)
 				 parameters);
 	if (json_object_size(parameters) == 0)
 		json_object_del(root, "parameters");
-	add_options(root, NULL, &topology->givens, NULL);
+	add_options(root, NULL, &topology->raw_options, NULL);
 	json_object_set_new(root, "spouts", spouts);
 	json_object_set_new(root, "bolts", bolts);
 	return root;

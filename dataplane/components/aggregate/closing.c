@@ -161,7 +161,7 @@ static void send_watermark(struct aggregator *self, gale_out *out)
 static bool start_next(struct aggregator *self, gale_out *out)
 {
 	struct windows *windows = self->windows;
-	int64_t first_due = agenda_first_due(&windows->open);
+	int64_t first_due = window_queue_first_due(&windows->open);
 	int64_t next = STAILQ_EMPTY(&windows->kept) ? first_due : windows->next_window;
 	bool due = next < (self->flushing || windows->evicting ? INT64_MAX : windows->passed);
 	// Only an untracked flush is the end of input; after a tracked one, more may come.
@@ -173,7 +173,7 @@ static bool start_next(struct aggregator *self, gale_out *out)
 	windows->next_window = next;
 	if (first_due > next)
 		return start_merging(self);
-	struct pane *pane = agenda_take_first(&windows->open);
+	struct pane *pane = window_queue_take_first(&windows->open);
 	if (pane->period.late && !self->first_stage) {
 		// The watermark goes first, so that an aggregate downstream sees the rows as late.
 		send_watermark(self, out);

@@ -1,5 +1,4 @@
 sources += files(
-  'agenda.c',
   'aggregate.c',
   'closing.c',
   'compute.c',
@@ -10,6 +9,7 @@ sources += files(
   'ranking.c',
   'records.c',
   'top.c',
+  'window_queue.c',
   'windows.c',
   'write.c',
 )

@@ -6,9 +6,9 @@
 #include <gale/gale.h>
 #include <gale/value.h>
 
-#include "agenda.h"
 #include "ranking.h"
 #include "times.h"
+#include "window_queue.h"
 
 enum {
 	ROWS_A_STEP = 32, // between calls of gale_should_yield
@@ -50,7 +50,7 @@ struct top {
 	bool live, tracked;
 
 	gale_account account;
-	struct agenda open;
+	struct window_queue open;
 	int64_t passed, passed_before; // windows before this one are due; and its previous value
 	int64_t flushed; // the window after the last one that was closed
 	struct top_window *closing;
@@ -113,18 +113,18 @@ static bool prepare(gale_task *task)
 static void free_window(struct top *top, struct top_window *window)
 {
 	gale_arena_clear(&window->ranking.arena);
-	gale_refund(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES);
+	gale_refund(&top->account, sizeof(*window) + WINDOW_QUEUE_ITEM_BYTES);
 	free(window);
 }
 
 static void cleanup(gale_task *task)
 {
 	struct top *top = gale_state(task);
-	for (struct top_window *window; (window = agenda_take_first(&top->open));)
+	for (struct top_window *window; (window = window_queue_take_first(&top->open));)
 		free_window(top, window);
 	if (top->closing)
 		free_window(top, top->closing);
-	agenda_free(&top->open);
+	window_queue_free(&top->open);
 }
 
 static int64_t load(const void *row, const gale_field *field)
@@ -149,16 +149,16 @@ static struct period period_for(const struct top *top, const void *row)
 
 static struct top_window *window_for(struct top *top, struct period period)
 {
-	struct top_window *window = agenda_find(&top->open, period);
+	struct top_window *window = window_queue_find(&top->open, period);
 	if (window)
 		return window;
 	top->account.overdraw = top->live && top->open.count < MIN_LIVE_WINDOWS;
-	if (!gale_charge(&top->account, sizeof(*window) + AGENDA_ITEM_BYTES))
+	if (!gale_charge(&top->account, sizeof(*window) + WINDOW_QUEUE_ITEM_BYTES))
 		return NULL;
 	window = gale_alloc(1, sizeof(*window));
 	window->ranking = (struct ranking){ &top->order, { &top->account }, top->limit };
 	window->due = period.due;
-	if (agenda_add(&top->open, period, window))
+	if (window_queue_add(&top->open, period, window))
 		return window;
 	free_window(top, window);
 	return NULL;
@@ -185,7 +185,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct top *top = gale_state(task);
 	// Input must not make windows faster than they are closed.
-	if (agenda_first_due(&top->open) < top->passed_before)
+	if (window_queue_first_due(&top->open) < top->passed_before)
 		return 0;
 	const char *row = rows;
 	for (unsigned i = 0; i < count; i++, row += top->order.schema->size) {
@@ -243,7 +243,7 @@ static void close_some(gale_task *task, struct top *top, gale_out *out)
 static void advance_time(gale_task *task, const struct top *top, gale_out *out)
 {
 	gale_out_end(out);
-	int64_t due = top->closing ? top->closing->due : agenda_first_due(&top->open);
+	int64_t due = top->closing ? top->closing->due : window_queue_first_due(&top->open);
 	int64_t reported = MIN(due, MAX(top->passed, top->flushed));
 	if (reported != INT64_MIN)
 		gale_advance(task, (gale_time){ period_start(reported, top->length) });
@@ -255,9 +255,9 @@ static bool close_windows(gale_task *task, int64_t bound)
 	struct top *top = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
 	bool more;
-	while ((more = top->closing || agenda_first_due(&top->open) < bound)) {
+	while ((more = top->closing || window_queue_first_due(&top->open) < bound)) {
 		if (!top->closing) {
-			top->closing = agenda_take_first(&top->open);
+			top->closing = window_queue_take_first(&top->open);
 			// Late rows come after all others. A flush of tracked input may be followed
 			// by
 			// more input, so it does not advance time.

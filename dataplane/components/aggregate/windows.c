@@ -22,7 +22,7 @@ enum {
 
 static size_t pane_cost(const struct aggregator *self)
 {
-	return sizeof(struct pane) + self->state_size + AGENDA_ITEM_BYTES +
+	return sizeof(struct pane) + self->state_size + WINDOW_QUEUE_ITEM_BYTES +
 	       (self->key.count ? TABLE_BYTES : 0);
 }
 
@@ -62,9 +62,9 @@ void pane_free(struct aggregator *self, struct pane *pane)
 // Finds or opens the pane for a period. Returns NULL after aborting the run.
 static struct pane *pane_for(struct aggregator *self, struct period period)
 {
-	struct agenda *open = &self->windows->open;
-	struct pane *pane = agenda_find(open, period);
-	if (pane || !(pane = pane_new(self, period)) || agenda_add(open, period, pane))
+	struct window_queue *open = &self->windows->open;
+	struct pane *pane = window_queue_find(open, period);
+	if (pane || !(pane = pane_new(self, period)) || window_queue_add(open, period, pane))
 		return pane;
 	pane_free(self, pane);
 	return abort_over_budget(self);
@@ -103,7 +103,7 @@ static void close_windows(struct aggregator *self)
 		pane_free(self, pane);
 	}
 	pane_free(self, windows->closing.emitting ?: windows->closing.merged);
-	agenda_free(&windows->open);
+	window_queue_free(&windows->open);
 	gale_buffer_free(&windows->holds);
 	gale_buffer_free(&windows->bypass_states);
 	free(windows);

@@ -9,8 +9,8 @@
 
 #include <sys/queue.h>
 
-#include "agenda.h"
 #include "aggregator.h"
+#include "window_queue.h"
 
 struct pane {
 	struct period period;
@@ -36,7 +36,7 @@ struct closing {
 };
 
 struct windows {
-	struct agenda open; // the panes that still take rows
+	struct window_queue open; // the panes that still take rows
 	struct pane_list kept; // closed panes that later sliding windows still need
 	struct pane_list retired; // panes that wait to be freed
 	struct closing closing;

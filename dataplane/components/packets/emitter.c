@@ -6,8 +6,8 @@
 #include <gale/gale.h>
 #include <gale/packet_inline.h>
 
-#include "dataplane/components/packets/emitter.h"
-#include "dataplane/components/packets/row.h"
+#include "emitter.h"
+#include "row.h"
 
 enum { PREFETCH_FRAMES = 24 };
 

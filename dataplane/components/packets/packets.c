@@ -6,8 +6,8 @@
 #include <gale/gale.h>
 #include <gale/value.h>
 
-#include "dataplane/components/packets/emitter.h"
-#include "dataplane/components/packets/row.h"
+#include "emitter.h"
+#include "row.h"
 
 // With `rate`, frames that are due within this time are emitted together. One by one, any rate
 // would keep the lcore fully busy.

@@ -3,7 +3,7 @@
 #include <net/ethernet.h>
 #include <sys/param.h>
 
-#include "dataplane/components/packets/row.h"
+#include "row.h"
 
 enum { FCS_PREAMBLE_GAP = 4 + 8 + 12, TCP_FLAGS_AT = 13 };
 

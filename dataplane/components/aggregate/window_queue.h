@@ -14,9 +14,9 @@ struct period {
 };
 
 // A zeroed one is empty. `recent` caches the last look-up.
-struct agenda {
+struct window_queue {
 	gale_table *by_period;
-	struct agenda_entry {
+	struct window_queue_entry {
 		struct period period;
 		void *item;
 		void *value; // in by_period
@@ -26,21 +26,21 @@ struct agenda {
 };
 
 // The approximate memory used for each item, which the caller charges to the budget.
-enum { AGENDA_ITEM_BYTES = 128 };
+enum { WINDOW_QUEUE_ITEM_BYTES = 128 };
 
-void agenda_free(struct agenda *agenda);
+void window_queue_free(struct window_queue *queue);
 
 // Returns the item of a period, or NULL.
-void *agenda_find(struct agenda *agenda, struct period period);
+void *window_queue_find(struct window_queue *queue, struct period period);
 
 // Adds the item of a period that has none yet. Returns false if the system is out of memory.
-bool agenda_add(struct agenda *agenda, struct period period, void *item);
+bool window_queue_add(struct window_queue *queue, struct period period, void *item);
 
 // Returns the earliest `due` of any item, or INT64_MAX if there are none.
-static inline int64_t agenda_first_due(const struct agenda *agenda)
+static inline int64_t window_queue_first_due(const struct window_queue *queue)
 {
-	return agenda->count ? agenda->heap[0].period.due : INT64_MAX;
+	return queue->count ? queue->heap[0].period.due : INT64_MAX;
 }
 
 // Removes and returns the item with the least `due`, and then the least `index`; NULL if empty.
-void *agenda_take_first(struct agenda *agenda);
+void *window_queue_take_first(struct window_queue *queue);
