@@ -29,17 +29,15 @@ const cli_option *cli_option_at(const cli_verb *verb, size_t index)
 
 int cli_fail(const cli_call *call, const char *format, ...)
 {
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	fprintf(stderr, "gale %s: %s\n", call->verb->name, message);
-	free(message);
 	return CLI_FAILED;
 }
 
 int cli_usage_error(const cli_call *call, const char *format, ...)
 {
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	cli_fail(call, "%s\nTry 'gale %s --help'.", message, call->verb->name);
-	free(message);
 	return CLI_USAGE;
 }
 
@@ -95,10 +93,9 @@ static int check_choice(const cli_call *call, const cli_option *option, const ch
 			return CLI_OK;
 		gale_speller_offer(&speller, *choice);
 	}
-	char *choices = cli_join(option->choices, ", ");
+	GALE_AUTO_FREE char *choices = cli_join(option->choices, ", ");
 	cli_usage_error(call, "--%s: expected one of %s, found \"%s\"%s", option->name, choices,
 			value, speller.hint);
-	free(choices);
 	return CLI_USAGE;
 }
 
@@ -118,12 +115,11 @@ static int accept_option(const cli_call *call, struct cli_given *given, const ch
 
 static int refuse_option(const cli_call *call, const char *word)
 {
-	char *name = gale_sprintf("%.*s", (int)strcspn(word, "="), word);
+	GALE_AUTO_FREE char *name = gale_sprintf("%.*s", (int)strcspn(word, "="), word);
 	gale_speller speller = { .typed = name + strspn(name, "-") };
 	for (size_t i = 0; i < call->option_count; i++)
 		gale_speller_offer(&speller, call->given[i].option->name);
 	cli_usage_error(call, "unknown option %s%s", name, speller.hint);
-	free(name);
 	return CLI_USAGE;
 }
 
@@ -164,8 +160,8 @@ static int read_options(cli_call *call, int argc, char **argv, const char *lette
 
 static int parse(cli_call *call, int argc, char **argv, const char **arguments)
 {
-	struct option *names = gale_alloc(call->option_count + 1, sizeof(*names));
-	char *letters = gale_alloc(2 * call->option_count + 3, 1);
+	GALE_AUTO_FREE struct option *names = gale_alloc(call->option_count + 1, sizeof(*names));
+	GALE_AUTO_FREE char *letters = gale_alloc(2 * call->option_count + 3, 1);
 	char *end = stpcpy(letters, "-:"); // arguments come in order, and errors are ours to print
 	for (size_t i = 0; i < call->option_count; i++) {
 		const cli_option *option = cli_option_at(call->verb, i);
@@ -175,10 +171,7 @@ static int parse(cli_call *call, int argc, char **argv, const char **arguments)
 		if (option->letter != '\0')
 			end += sprintf(end, "%c%s", option->letter, takes_value(option) ? ":" : "");
 	}
-	int status = read_options(call, argc, argv, letters, names, arguments);
-	free(letters);
-	free(names);
-	return status;
+	return read_options(call, argc, argv, letters, names, arguments);
 }
 
 static int check_complete(const cli_call *call)
@@ -210,7 +203,7 @@ int cli_dispatch(const cli_verb *verb, int argc, char **argv)
 		cli_print_help(verb);
 		return CLI_OK;
 	}
-	const char **arguments = gale_alloc((size_t)argc, sizeof(*arguments));
+	GALE_AUTO_FREE const char **arguments = gale_alloc((size_t)argc, sizeof(*arguments));
 	cli_call call = { .verb = verb, .argv = argv, .arguments.items = arguments };
 	while (cli_option_at(verb, call.option_count) != NULL)
 		call.option_count++;
@@ -225,6 +218,5 @@ int cli_dispatch(const cli_verb *verb, int argc, char **argv)
 	for (size_t i = 0; i < call.option_count; i++)
 		free(call.given[i].values);
 	free(call.given);
-	free(arguments);
 	return status;
 }

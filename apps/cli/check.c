@@ -38,7 +38,7 @@ static unsigned shown_inputs(const struct graph *graph, const struct component *
 static void print_graph(const struct graph *graph)
 {
 	enum { INDENT = 6 };
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	printf("Topology %s is valid.\n\n", graph->name);
 	for (unsigned c = 0; c < graph->component_count; c++) {
 		const struct component *component = graph->components[c];
@@ -55,7 +55,6 @@ static void print_graph(const struct graph *graph)
 		}
 	}
 	putchar('\n');
-	gale_buffer_free(&text);
 }
 
 static void print_dot_text(const char *text)
@@ -66,7 +65,7 @@ static void print_dot_text(const char *text)
 
 static void print_dot(const struct graph *graph)
 {
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	printf("digraph \"%s\" {\n\trankdir=LR\n", graph->name);
 	for (unsigned c = 0; c < graph->component_count; c++) {
 		const struct component *component = graph->components[c];
@@ -84,7 +83,6 @@ static void print_dot(const struct graph *graph)
 		}
 	}
 	puts("}");
-	gale_buffer_free(&text);
 }
 
 static int check(const cli_call *call)

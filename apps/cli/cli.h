@@ -3,6 +3,7 @@
 // page and shell completion all come from that declaration.
 #pragma once
 
+#include <gale/memory.h>
 #include <gale/option.h>
 
 enum { CLI_OK = 0, CLI_FAILED = 1, CLI_USAGE = 2 };

@@ -20,14 +20,14 @@ __attribute__((constructor)) static void prepare_process(void)
 
 int cli_cluster_connect(const cli_call *call, struct client **client)
 {
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	*client = cluster_connect(cli_value(call, "zookeeper"), cli_value(call, "key"), &error);
 	return *client != NULL ? CLI_OK : cli_fail(call, "%s", error);
 }
 
 static int keygen(const cli_call *call)
 {
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	return key_generate(call->arguments.items[0], &error) ? CLI_OK
 							      : cli_fail(call, "%s", error);
 }
@@ -55,7 +55,7 @@ static int nimbus(const cli_call *call)
 	struct daemon_options options;
 	if (read_daemon_options(call, &options) != CLI_OK)
 		return CLI_USAGE;
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	return nimbus_run(&options, &error) ? CLI_OK : cli_fail(call, "%s", error);
 }
 
@@ -72,7 +72,7 @@ static int supervisor(const cli_call *call)
 	if (read_daemon_options(call, &options.daemon) != CLI_OK ||
 	    !cli_integer(call, "worker-port", 1, UINT16_MAX - 100, &options.first_port))
 		return CLI_USAGE;
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	json_auto_t *cpus = offer_cpus(cli_value(call, "cores"), &error);
 	bool valid = cpus != NULL && (options.name == NULL || check_name(options.name, &error));
 	for (size_t i = 0; valid && i < options.labels.count; i++)

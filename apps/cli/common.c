@@ -40,11 +40,10 @@ void cli_configure(const cli_call *call, gale_topology *topology)
 		const char *value = cli_value(call, option->name);
 		if (value == NULL || strcmp(option->name, "name") == 0)
 			continue;
-		char *setting = gale_strdup(option->name);
+		GALE_AUTO_FREE char *setting = gale_strdup(option->name);
 		for (char *dash = setting; (dash = strchr(dash, '-'));)
 			*dash = '_';
 		gale_configure(topology, setting, value);
-		free(setting);
 	}
 }
 

@@ -29,7 +29,7 @@ static void print_entry(const char *name, const char *kind, const char *help)
 
 static void print_option(const gale_option *option)
 {
-	gale_buffer help = { 0 };
+	GALE_AUTO_BUFFER gale_buffer help = { 0 };
 	gale_buffer_add_string(&help, option->help ? option->help : "");
 	for (size_t i = 0; option->choices && option->choices[i]; i++)
 		gale_buffer_printf(&help, "%s%s", i > 0 ? ", " : ": ", option->choices[i]);
@@ -40,7 +40,6 @@ static void print_option(const gale_option *option)
 	if (option->required)
 		gale_buffer_add_string(&help, " (required)");
 	print_entry(option->name, kind_names[option->kind], gale_buffer_string(&help));
-	gale_buffer_free(&help);
 }
 
 static void print_options(const char *title, const gale_option_table *table)
@@ -118,12 +117,11 @@ static int components(const cli_call *call)
 	gale_list plugins = cli_values(call, "plugin");
 	for (size_t i = 0; i < plugins.count; i++) {
 		const char *written = plugins.items[i];
-		char *path = gale_sprintf("%s%s", strchr(written, '/') ? "" : "./", written);
-		char *error = plugin_load(path);
+		GALE_AUTO_FREE char *path =
+			gale_sprintf("%s%s", strchr(written, '/') ? "" : "./", written);
+		GALE_AUTO_FREE char *error = plugin_load(path);
 		int status =
 			error ? cli_usage_error(call, "plugin %s: %s", written, error) : CLI_OK;
-		free(error);
-		free(path);
 		if (status != CLI_OK)
 			return status;
 	}

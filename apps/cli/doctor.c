@@ -29,12 +29,11 @@ static void print_json(const struct doctor_report *report)
 {
 	for (size_t i = 0; i < report->count; i++) {
 		const struct doctor_finding *finding = &report->findings[i];
-		json_t *object =
+		json_auto_t *object =
 			json_pack("{ss sb ss ss?}", "topic", finding->topic, "ok", !finding->fault,
 				  "text", finding->text, "command", finding->command);
 		if (json_dumpf(object, stdout, JSON_COMPACT) == 0)
 			putchar('\n');
-		json_decref(object);
 	}
 }
 

@@ -43,15 +43,13 @@ static int print_result(const cli_call *call, gale_text result)
 
 static int print_error(const cli_call *call, struct evhttp_request *response, gale_text body)
 {
-	json_t *error = json_loadb(body.data ?: "", body.size, 0, NULL);
+	json_auto_t *error = json_loadb(body.data ?: "", body.size, 0, NULL);
 	const char *why = json_string_value(json_object_get(error, "errorMessage"))
 				  ?: evhttp_request_get_response_code_line(response) ?: "";
-	gale_buffer shown = { 0 };
+	GALE_AUTO_BUFFER gale_buffer shown = { 0 };
 	gale_format_printable(&shown, why, strlen(why));
 	cli_fail(call, "%s: %s (status %d)", call->arguments.items[0], gale_buffer_string(&shown),
 		 evhttp_request_get_response_code(response));
-	gale_buffer_free(&shown);
-	json_decref(error);
 	return CLI_FAILED;
 }
 
@@ -95,14 +93,12 @@ static void post(struct drpc_exchange *exchange, int64_t timeout)
 		evhttp_request_free(request);
 		return;
 	}
-	char *function = evhttp_uriencode(call->arguments.items[0], -1, 0);
-	char *target = gale_sprintf("/drpc/%s", function);
+	GALE_AUTO_FREE char *function = evhttp_uriencode(call->arguments.items[0], -1, 0);
+	GALE_AUTO_FREE char *target = gale_sprintf("/drpc/%s", function);
 	if (evhttp_make_request(exchange->connection, request, EVHTTP_REQ_POST, target) == 0)
 		event_base_dispatch(exchange->base);
 	else
 		cli_fail(call, "cannot reach %s", exchange->server.address.text);
-	free(target);
-	free(function);
 }
 
 static int run(const cli_call *call)

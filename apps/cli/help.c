@@ -48,9 +48,8 @@ char *cli_verb_synopsis(const cli_verb *verb)
 	for (size_t i = 0; (option = cli_option_at(verb, i)); i++) {
 		optional |= !option->required;
 		if (option->required) {
-			char *synopsis = cli_option_synopsis(option);
+			GALE_AUTO_FREE char *synopsis = cli_option_synopsis(option);
 			gale_buffer_printf(&text, " %s", synopsis);
-			free(synopsis);
 		}
 	}
 	if (optional)

@@ -61,9 +61,8 @@ static void bash_cases(const cli_verb *verb)
 	for (size_t i = 0; (option = cli_option_at(verb, i)); i++) {
 		if (option->choices == NULL)
 			continue;
-		char *choices = cli_join(option->choices, " ");
+		GALE_AUTO_FREE char *choices = cli_join(option->choices, " ");
 		printf("\t%s,--%s,*) words='%s' ;;\n", verb->name, option->name, choices);
-		free(choices);
 	}
 	printf("\t%s,*,-*) words='--help", verb->name);
 	for (size_t i = 0; (option = cli_option_at(verb, i)); i++)

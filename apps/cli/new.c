@@ -19,7 +19,7 @@ static const char *copy(const char *from_path, const char *to_path)
 	if (from == NULL)
 		return from_path;
 	FILE *to = fopen(to_path, "wxe");
-	char *line = NULL;
+	GALE_AUTO_FREE char *line = NULL;
 	for (size_t size = 0; to != NULL && getline(&line, &size, from) > 0;) {
 		const char *at = strstr(line, marker);
 		if (at != NULL)
@@ -28,7 +28,6 @@ static const char *copy(const char *from_path, const char *to_path)
 		else
 			fputs(line, to);
 	}
-	free(line);
 	fclose(from);
 	return to != NULL && fclose(to) == 0 ? NULL : to_path;
 }

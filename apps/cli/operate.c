@@ -38,7 +38,7 @@ int operate_check(const cli_call *call, const json_t *reply)
 
 int operate(const cli_call *call, json_t *details, void (*show)(const json_t *reply))
 {
-	json_t *request = details ? details : json_object();
+	json_auto_t *request = details ? details : json_object();
 	json_object_set_new(request, "verb", json_string(call->verb->name));
 	if (call->arguments.count)
 		json_object_set_new(request, "name", lenient_string(call->arguments.items[0]));
@@ -46,24 +46,21 @@ int operate(const cli_call *call, json_t *details, void (*show)(const json_t *re
 	struct client *client;
 	int status = operate_connect(call, &client);
 	if (client) {
-		json_t *reply = client->call(client, request);
+		json_auto_t *reply = client->call(client, request);
 		status = operate_check(call, reply);
 		if (member(reply, "note"))
 			fprintf(stderr, "gale %s: %s\n", call->verb->name, text_at(reply, "note"));
 		if (status == CLI_OK && show)
 			show(reply);
-		json_decref(reply);
 	}
 	client_close(client);
-	json_decref(request);
 	return status;
 }
 
 void operate_print(const json_t *reply)
 {
-	char *text = stats_dump(reply);
+	GALE_AUTO_FREE char *text = stats_dump(reply);
 	fputs(text, stdout);
-	free(text);
 }
 
 bool operate_number(const char *text, int least, int *number)

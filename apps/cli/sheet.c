@@ -54,10 +54,9 @@ static void append_value(gale_buffer *out, const json_t *value)
 
 void sheet_json_cell(struct sheet *sheet, const json_t *value)
 {
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	append_value(&text, value);
 	sheet_cell(sheet, PLAIN, "%s", text.size ? gale_buffer_string(&text) : "-");
-	gale_buffer_free(&text);
 }
 
 void sheet_table(struct sheet *sheet, const char *const *headings)

@@ -80,8 +80,8 @@ static int pack_and_submit(const cli_call *call, const gale_topology *topology,
 	json_object_del(plan, "ignored");
 	submission_describe(topology, plan);
 
-	AUTO_BUFFER gale_buffer package = { 0 };
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_BUFFER gale_buffer package = { 0 };
+	GALE_AUTO_FREE char *error = NULL;
 	struct client *client;
 	if (!submission_pack(cli_topology_path(call), given, &package, &error))
 		return cli_fail(call, "%s", error);

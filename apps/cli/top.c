@@ -201,7 +201,7 @@ static int serve(const cli_call *call, struct client *client)
 		event_add(stops[i], NULL);
 	signal(SIGPIPE, SIG_IGN);
 
-	char *why = NULL;
+	GALE_AUTO_FREE char *why = NULL;
 	struct web *web = web_start(base, cli_value(call, "http"), client, NULL, &why);
 	const int status = web ? CLI_OK : cli_fail(call, "%s", why);
 	if (web) {
@@ -211,7 +211,6 @@ static int serve(const cli_call *call, struct client *client)
 		event_base_dispatch(base);
 	}
 	web_stop(web);
-	free(why);
 	for (size_t i = 0; i < GALE_COUNT(stops); i++)
 		event_free(stops[i]);
 	event_base_free(base);

@@ -92,9 +92,8 @@ static bool holds_something_else(const char *path)
 	struct stat status;
 	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
 		return false;
-	json_t *content = json_load_file(path, 0, NULL);
+	json_auto_t *content = json_load_file(path, 0, NULL);
 	const bool is_placement = json_object_get(content, "placement") != NULL;
-	json_decref(content);
 	return !is_placement;
 }
 

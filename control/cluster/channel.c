@@ -122,7 +122,7 @@ void channel_close(struct channel *channel)
 
 bool channel_send(struct channel *channel, const json_t *message, const gale_buffer *blob)
 {
-	AUTO_FREE char *json = json_dumps(message, JSON_COMPACT);
+	GALE_AUTO_FREE char *json = json_dumps(message, JSON_COMPACT);
 	if (json == NULL)
 		return false;
 	size_t json_size = strlen(json), blob_size = blob != NULL ? blob->size : 0;
@@ -152,7 +152,7 @@ static bool receive_part(struct channel *channel, gale_buffer *part, size_t size
 json_t *channel_receive(struct channel *channel, gale_buffer *blob)
 {
 	struct channel_header header;
-	AUTO_BUFFER gale_buffer json = { 0 };
+	GALE_AUTO_BUFFER gale_buffer json = { 0 };
 	if (blob != NULL)
 		blob->size = 0;
 	if (read_exactly(channel, &header, sizeof(header)) &&
@@ -166,7 +166,7 @@ json_t *channel_receive(struct channel *channel, gale_buffer *blob)
 json_t *channel_ask(const struct cluster_key *key, const char *address, const json_t *request,
 		    const gale_buffer *blob, gale_buffer *reply_blob)
 {
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	struct channel *channel = channel_dial(key, address, &error);
 	json_t *reply = NULL;
 	if (channel != NULL && channel_send(channel, request, blob))

@@ -44,9 +44,9 @@ static char *dump_config(const struct supervisor_child *child)
 // only the supervisor.
 static int spawn(struct supervisor_child *child)
 {
-	AUTO_FREE char *output = child_path(child, WORKER_OUTPUT);
-	AUTO_FREE char *log = child_path(child, WORKER_LOG);
-	AUTO_FREE char *config = dump_config(child);
+	GALE_AUTO_FREE char *output = child_path(child, WORKER_OUTPUT);
+	GALE_AUTO_FREE char *log = child_path(child, WORKER_LOG);
+	GALE_AUTO_FREE char *config = dump_config(child);
 	posix_spawn_file_actions_t files;
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -69,7 +69,7 @@ static int spawn(struct supervisor_child *child)
 void child_start(struct supervisor_child *child)
 {
 	const char *name = text_at(child->topology, "name");
-	AUTO_FREE char *folder = child_path(child, "");
+	GALE_AUTO_FREE char *folder = child_path(child, "");
 	child->started_at = boot_clock();
 	int fault = make_folder(folder, &child->fault) ? spawn(child) : 0;
 	if (fault != 0)
@@ -85,8 +85,8 @@ void child_start(struct supervisor_child *child)
 
 static void read_fault(struct supervisor_child *child, int status)
 {
-	AUTO_FREE char *path = child_path(child, WORKER_ERROR);
-	AUTO_BUFFER gale_buffer text = { 0 };
+	GALE_AUTO_FREE char *path = child_path(child, WORKER_ERROR);
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	if (WIFSIGNALED(status))
 		set_error(&child->fault, "ended by SIG%s", sigabbrev_np(WTERMSIG(status)) ?: "RT");
 	else if (read_file(path, 1 << 16, &text, &child->fault))

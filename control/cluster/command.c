@@ -166,7 +166,7 @@ json_t *command_pin(struct cluster_client *cluster, const struct topology_view *
 		    const json_t *request)
 {
 	const char *task = text_at(request, "task");
-	AUTO_FREE char *name = gale_sprintf("%s%s", task, strchr(task, ':') ? "" : ":0");
+	GALE_AUTO_FREE char *name = gale_sprintf("%s%s", task, strchr(task, ':') ? "" : ":0");
 	json_auto_t *tasks = topology_tasks(view->topology);
 	if (member(tasks, name) == NULL)
 		return reply_refusal("there is no task %s", task);
@@ -182,8 +182,8 @@ static json_t *replan(struct cluster_client *cluster, const json_t *topology, js
 		      const char *folder)
 {
 	json_auto_t *sources = package_sources(cluster->store, topology), *manifest = NULL;
-	AUTO_BUFFER gale_buffer package = { 0 };
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_BUFFER gale_buffer package = { 0 };
+	GALE_AUTO_FREE char *error = NULL;
 	if (package_fetch(&cluster->key, sources, text_at(topology, "package"), &package, &error))
 		manifest = package_unpack(&package, folder, &error);
 	if (manifest == NULL)
@@ -206,10 +206,10 @@ json_t *command_rebalance(struct cluster_client *cluster, const struct topology_
 	json_object_set(json_object_get(plan, "parallelism"), text_at(request, "component"),
 			json_object_get(request, "parallelism"));
 
-	AUTO_FREE char *folder = gale_sprintf("%s/gale-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
+	GALE_AUTO_FREE char *folder = gale_sprintf("%s/gale-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
 	if (mkdtemp(folder) == NULL)
 		return reply_failure("cannot make %s: %s", folder, strerror(errno));
-	AUTO_FREE char *files = gale_sprintf("%s/files", folder);
+	GALE_AUTO_FREE char *files = gale_sprintf("%s/files", folder);
 	json_t *failure = replan(cluster, topology, plan, files);
 	gale_remove_tree(folder);
 	if (failure != NULL)

@@ -10,7 +10,7 @@
 // Each role locks a subfolder of its own, so that nimbus and a supervisor can share one --dir.
 static bool claim_folder(struct daemon *daemon, const char *given, const char *role, char **error)
 {
-	AUTO_FREE char *path = gale_sprintf("%s/%s", given, role);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", given, role);
 	if (!make_folder(path, error))
 		return false;
 	daemon->folder = realpath(path, NULL);

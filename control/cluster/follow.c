@@ -118,7 +118,7 @@ static void save_statistics(struct cluster_member *member)
 	json_auto_t *request =
 		json_pack("{ss ss}", "verb", "stats", "name", text_at(member->config, "name"));
 	json_auto_t *statistics = member_ask(member, request);
-	AUTO_FREE char *text = stats_dump(statistics);
+	GALE_AUTO_FREE char *text = stats_dump(statistics);
 	member_write_file(member, WORKER_STATISTICS, text);
 }
 

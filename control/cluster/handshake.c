@@ -83,7 +83,7 @@ static void *dial(void *argument)
 	struct mesh_peer *peer = argument;
 	struct mesh *mesh = peer->mesh;
 	pthread_mutex_lock(&mesh->lock);
-	AUTO_FREE char *address = gale_strdup(peer->address), *error = NULL;
+	GALE_AUTO_FREE char *address = gale_strdup(peer->address), *error = NULL;
 	json_auto_t *hello = hello_for(peer), *reply = NULL;
 	pthread_mutex_unlock(&mesh->lock);
 

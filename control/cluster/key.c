@@ -59,7 +59,7 @@ bool key_load(const char *path, struct cluster_key *key, char **error)
 		return set_error(error,
 				 "the key %s is open to other users (mode %03o); chmod 600 it",
 				 path, status.st_mode & 0777);
-	AUTO_BUFFER gale_buffer content = { 0 };
+	GALE_AUTO_BUFFER gale_buffer content = { 0 };
 	uint8_t secret[KEY_SIZE];
 	if (!read_file(path, 4096, &content, error))
 		return false;

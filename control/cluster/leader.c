@@ -59,7 +59,7 @@ static json_t *try_plan(struct leader *leader, const json_t *plan, const json_t 
 	json_auto_t *machines = free_machines(leader->store, topology);
 	if (machines == NULL)
 		return reply_retry("nimbus cannot read from ZooKeeper");
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	*assignment = schedule(machines, plan, integer_at(plan, "workers"), NULL, &error);
 	return *assignment != NULL ? NULL : reply_failure("the topology does not fit: %s", error);
 }
@@ -189,7 +189,7 @@ static void end_rebalance(struct leader *leader, const char *name, const json_t 
 			  const json_t *machines)
 {
 	const json_t *plan = json_object_get(topology, "next");
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	json_t *changes = fit(machines, topology, plan, &error);
 	if (changes == NULL) {
 		note(leader, name, topology, error);
@@ -231,7 +231,7 @@ static void replace_workers(struct leader *leader, const char *name, const json_
 			    const json_t *machines)
 {
 	const json_t *plan = json_object_get(topology, "plan");
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	json_auto_t *moved = schedule(machines, plan, topology_workers(topology), topology, &error);
 	if (json_equal(json_object_get(moved, "tasks"), json_object_get(topology, "tasks"))) {
 		json_object_set_new(with_logs(moved, topology), "note", json_null());
@@ -254,7 +254,7 @@ static void regrow(struct leader *leader, const char *name, const json_t *topolo
 		   const json_t *machines)
 {
 	const json_t *plan = json_object_get(topology, "plan");
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	json_auto_t *grown = fit(machines, topology, plan, &error);
 	if (grown != NULL && integer_at(grown, "short") == 0 &&
 	    begin_rebalance(leader, topology, plan, "") == STORE_OK)

@@ -32,9 +32,9 @@ static void log_refusal(struct listener *listener, const gale_endpoint *peer, co
 
 static void *serve(void *argument)
 {
-	AUTO_FREE struct listener_connection *connection = argument;
+	GALE_AUTO_FREE struct listener_connection *connection = argument;
 	struct listener *listener = connection->listener;
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	struct listener_request request = { .channel = channel_accept(listener->key, connection->fd,
 								      &error) };
 	json_auto_t *message = NULL, *reply = NULL;

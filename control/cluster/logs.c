@@ -40,7 +40,7 @@ json_t *logs_read(const char *home, const json_t *request, gale_buffer *lines)
 	if (!is_plain_name(text_at(request, "name")) || !is_plain_name(text_at(request, "id")) ||
 	    !is_plain_name(text_at(request, "file")))
 		return reply_refusal("there is no such log");
-	AUTO_FREE char *path =
+	GALE_AUTO_FREE char *path =
 		worker_path(home, request, integer_at(request, "worker"), text_at(request, "file"));
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -55,7 +55,7 @@ void logs_trim(const char *home, const json_t *topology, unsigned worker)
 {
 	static const char *const files[] = { WORKER_OUTPUT, WORKER_LOG };
 	for (size_t i = 0; i < GALE_COUNT(files); i++) {
-		AUTO_FREE char *path = worker_path(home, topology, worker, files[i]);
+		GALE_AUTO_FREE char *path = worker_path(home, topology, worker, files[i]);
 		int fd = open(path, O_WRONLY | O_CLOEXEC);
 		if (fd < 0)
 			continue;
@@ -73,9 +73,9 @@ void logs_sweep(const char *home, const json_t *topologies)
 	const char *name;
 	json_t *topology;
 	json_object_foreach((json_t *)topologies, name, topology) {
-		AUTO_FREE char *folder = gale_sprintf("%s-%s", name, text_at(topology, "id"));
+		GALE_AUTO_FREE char *folder = gale_sprintf("%s-%s", name, text_at(topology, "id"));
 		json_object_set_new(known, folder, json_true());
 	}
-	AUTO_FREE char *path = gale_sprintf("%s/workers", home);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/workers", home);
 	sweep_folder(path, known, 0);
 }

@@ -89,7 +89,7 @@ static char *own_path(const struct cluster_member *member, const char *file)
 
 void member_write_file(const struct cluster_member *member, const char *file, const char *text)
 {
-	AUTO_FREE char *path = own_path(member, file), *error = NULL;
+	GALE_AUTO_FREE char *path = own_path(member, file), *error = NULL;
 	if (!write_file(path, text, strlen(text), &error))
 		log_line("%s", error);
 }
@@ -97,8 +97,8 @@ void member_write_file(const struct cluster_member *member, const char *file, co
 static json_t *unpack(struct cluster_member *member, const char *folder, char **error)
 {
 	const char *checksum = text_at(member->assignment, "package");
-	AUTO_FREE char *cache = gale_sprintf("%s/packages", text_at(member->config, "home"));
-	AUTO_BUFFER gale_buffer package = { 0 };
+	GALE_AUTO_FREE char *cache = gale_sprintf("%s/packages", text_at(member->config, "home"));
+	GALE_AUTO_BUFFER gale_buffer package = { 0 };
 	if (!package_cache_get(cache, checksum, &package, error)) {
 		json_auto_t *sources = package_sources(member->store, member->assignment);
 		if (!package_fetch(&member->key, sources, checksum, &package, error) ||
@@ -110,7 +110,7 @@ static json_t *unpack(struct cluster_member *member, const char *folder, char **
 
 static bool load(struct cluster_member *member, char **error)
 {
-	AUTO_FREE char *folder = own_path(member, WORKER_FILES);
+	GALE_AUTO_FREE char *folder = own_path(member, WORKER_FILES);
 	json_auto_t *manifest = unpack(member, folder, error);
 	if (manifest == NULL)
 		return false;
@@ -171,8 +171,8 @@ static bool launch(struct cluster_member *member)
 	if (gale_error(member->topology) != NULL || !read_share(member))
 		return false;
 	struct share share = { member->worker_of, member->number, (unsigned)member->incarnation };
-	AUTO_FREE char *run = gale_sprintf("%s/%lld", text_at(member->config, "id"),
-					   integer_at(member->config, "generation"));
+	GALE_AUTO_FREE char *run = gale_sprintf("%s/%lld", text_at(member->config, "id"),
+						integer_at(member->config, "generation"));
 	member->mesh = mesh_new(&member->key, run, topology_workers(member->assignment),
 				member->incarnation, &share);
 	member->worker = worker_create(member->topology, &share);
@@ -253,7 +253,7 @@ int member_run(const char *text)
 		return EXIT_FAILURE;
 	}
 
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	bool succeeded = work(&member, &error);
 	if (!succeeded) {
 		log_line("%s", error);

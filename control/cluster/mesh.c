@@ -173,7 +173,7 @@ static int64_t poll_peers(struct mesh *mesh, struct pollfd *watched, int64_t now
 static void *run_links(void *argument)
 {
 	struct mesh *mesh = argument;
-	struct pollfd *watched = gale_alloc(mesh->worker_count, sizeof(*watched));
+	GALE_AUTO_FREE struct pollfd *watched = gale_alloc(mesh->worker_count, sizeof(*watched));
 	struct pollfd *wake = &watched[mesh->worker];
 	*wake = (struct pollfd){ mesh->wake, POLLIN };
 
@@ -196,7 +196,6 @@ static void *run_links(void *argument)
 		pthread_mutex_lock(&mesh->lock);
 	}
 	pthread_mutex_unlock(&mesh->lock);
-	free(watched);
 	return NULL;
 }
 

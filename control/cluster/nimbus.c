@@ -57,7 +57,7 @@ static json_t *handle(struct listener_request *request, void *argument)
 {
 	struct nimbus *nimbus = argument;
 	const json_t *message = request->message;
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	if (request->blob.size > 0 &&
 	    !package_cache_put(nimbus->daemon.cache, &request->blob, &error))
 		return reply_failure("nimbus %s", error);
@@ -76,7 +76,7 @@ static json_t *handle(struct listener_request *request, void *argument)
 static json_t *missing_packages(struct nimbus *nimbus)
 {
 	pthread_mutex_lock(&nimbus->lock);
-	json_t *topologies = store_list(nimbus->daemon.store, STORE_TOPOLOGIES);
+	json_auto_t *topologies = store_list(nimbus->daemon.store, STORE_TOPOLOGIES);
 	json_t *missing = json_object(), *topology;
 	const char *name;
 	json_object_foreach(topologies, name, topology) {
@@ -88,7 +88,6 @@ static json_t *missing_packages(struct nimbus *nimbus)
 	}
 	if (topologies != NULL)
 		package_cache_sweep(nimbus->daemon.cache, topologies);
-	json_decref(topologies);
 	pthread_mutex_unlock(&nimbus->lock);
 	return missing;
 }
@@ -102,8 +101,8 @@ static void *copy_packages(void *argument)
 		const char *checksum;
 		json_t *sources;
 		json_object_foreach(missing, checksum, sources) {
-			AUTO_BUFFER gale_buffer package = { 0 };
-			AUTO_FREE char *error = NULL;
+			GALE_AUTO_BUFFER gale_buffer package = { 0 };
+			GALE_AUTO_FREE char *error = NULL;
 			if (package_fetch(&nimbus->daemon.key, sources, checksum, &package,
 					  &error) &&
 			    package_cache_put(nimbus->daemon.cache, &package, &error))

@@ -18,7 +18,7 @@ json_t *offer_cpus(const char *list, char **error)
 		if (CPU_ISSET(cpu, &allowed))
 			json_array_append_new(offered, json_integer(cpu));
 
-	AUTO_FREE int *cpus = NULL;
+	GALE_AUTO_FREE int *cpus = NULL;
 	unsigned count = 0;
 	bool valid = list == NULL || cpu_list_parse(list, &cpus, &count) ||
 		     set_error(error, "--cores: \"%s\" is not a list such as 0,2-5", list);

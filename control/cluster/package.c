@@ -52,8 +52,8 @@ static bool add_file(struct package_builder *builder, const FTSENT *file, char *
 	if (builder->package->size + (size_t)file->fts_statp->st_size > MAX_PACKAGE - (1 << 20))
 		return set_error(error, "with %s, the package would pass its limit of %d MiB",
 				 file->fts_path, MAX_PACKAGE >> 20);
-	AUTO_BUFFER gale_buffer content = { 0 };
-	AUTO_FREE char *name = gale_sprintf(PACKAGE_ROOT "%s", file->fts_path);
+	GALE_AUTO_BUFFER gale_buffer content = { 0 };
+	GALE_AUTO_FREE char *name = gale_sprintf(PACKAGE_ROOT "%s", file->fts_path);
 	return read_file(file->fts_path, MAX_PACKAGE, &content, error) &&
 	       add_entry(builder, name, content.data, content.size,
 			 file->fts_statp->st_mode & S_IXUSR, error);
@@ -87,7 +87,7 @@ bool package_build(const json_t *manifest, const json_t *paths, gale_buffer *pac
 	struct package_builder builder = { archive_write_new(), package, json_object() };
 	archive_write_set_format_gnutar(builder.tar); // which takes names as bytes
 	archive_write_open(builder.tar, package, NULL, append, NULL);
-	AUTO_FREE char *json = json_dumps(manifest, JSON_SORT_KEYS);
+	GALE_AUTO_FREE char *json = json_dumps(manifest, JSON_SORT_KEYS);
 	bool built = add_entry(&builder, MANIFEST, json, strlen(json), false, error);
 	for (size_t i = 0; built && i < json_array_size(paths); i++)
 		built = add_tree(&builder, json_string_value(json_array_get(paths, i)), error);
@@ -106,7 +106,7 @@ void package_checksum(const gale_buffer *package, char checksum[DIGEST_TEXT_SIZE
 // The folder is new and holds no links, so only ".." could lead out of it.
 static bool stays_inside(const char *name)
 {
-	AUTO_FREE char *slashed = gale_sprintf("/%s/", name);
+	GALE_AUTO_FREE char *slashed = gale_sprintf("/%s/", name);
 	return name[0] != '/' && strstr(slashed, "/../") == NULL;
 }
 
@@ -117,7 +117,8 @@ static bool unpack_entry(struct archive *tar, struct archive_entry *entry, const
 	if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != NULL ||
 	    archive_entry_sparse_count(entry) > 0 || !stays_inside(name))
 		return set_error(error, "the package's \"%s\" is not a plain file inside it", name);
-	AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name), *parent = gale_strdup(path);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name),
+			    *parent = gale_strdup(path);
 	*strrchr(parent, '/') = '\0';
 	if (!make_folder(parent, error))
 		return false;
@@ -152,7 +153,7 @@ json_t *package_unpack(const gale_buffer *package, const char *folder, char **er
 	gale_remove_tree(folder);
 	if (!unpack_entries(package, folder, error))
 		return NULL;
-	AUTO_FREE char *path = gale_sprintf("%s/" MANIFEST, folder);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/" MANIFEST, folder);
 	json_t *manifest = json_load_file(path, 0, NULL);
 	if (manifest == NULL)
 		set_error(error,
@@ -169,7 +170,7 @@ static bool matches(const gale_buffer *package, const char *checksum)
 
 bool package_cache_has(const char *cache, const char *checksum)
 {
-	AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
 	return is_plain_name(checksum) && access(path, R_OK) == 0;
 }
 
@@ -177,7 +178,7 @@ bool package_cache_put(const char *cache, const gale_buffer *package, char **err
 {
 	char checksum[DIGEST_TEXT_SIZE];
 	package_checksum(package, checksum);
-	AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
 	return make_folder(cache, error) && write_file(path, package->data, package->size, error);
 }
 
@@ -186,7 +187,7 @@ bool package_cache_get(const char *cache, const char *checksum, gale_buffer *pac
 	package->size = 0;
 	if (!package_cache_has(cache, checksum))
 		return set_error(error, "it has no such package");
-	AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", cache, checksum);
 	if (!read_file(path, MAX_PACKAGE, package, error))
 		return false;
 	if (matches(package, checksum))
@@ -197,7 +198,7 @@ bool package_cache_get(const char *cache, const char *checksum, gale_buffer *pac
 
 json_t *package_cache_serve(const char *cache, const json_t *request, gale_buffer *package)
 {
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	if (package_cache_get(cache, text_at(request, "checksum"), package, &error))
 		return json_object();
 	package->size = 0;

@@ -126,7 +126,7 @@ static json_t *last_statistics(struct cluster_client *cluster, const json_t *top
 			       unsigned worker)
 {
 	const char *machine = text_at(topology_slot(topology, worker), "machine");
-	AUTO_BUFFER gale_buffer text = { 0 }, lines = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 }, lines = { 0 };
 	do {
 		json_decref(read_log(cluster, topology, machine, worker, WORKER_STATISTICS,
 				     (int64_t)text.size, &lines));
@@ -181,9 +181,10 @@ static void print_log(struct cluster_client *cluster, const json_t *topology, co
 		      const char *file, FILE *to, json_t *offsets, char **error)
 {
 	unsigned worker = integer_at(log, "worker");
-	AUTO_FREE char *source = gale_sprintf("worker %u on %s", worker, text_at(log, "machine"));
-	AUTO_FREE char *key = gale_sprintf("%s %s", source, file);
-	AUTO_BUFFER gale_buffer lines = { 0 };
+	GALE_AUTO_FREE char *source =
+		gale_sprintf("worker %u on %s", worker, text_at(log, "machine"));
+	GALE_AUTO_FREE char *key = gale_sprintf("%s %s", source, file);
+	GALE_AUTO_BUFFER gale_buffer lines = { 0 };
 	do {
 		json_auto_t *reply = read_log(cluster, topology, text_at(log, "machine"), worker,
 					      file, integer_at(offsets, key), &lines);
@@ -205,7 +206,7 @@ static void print_log(struct cluster_client *cluster, const json_t *topology, co
 static json_t *print_logs(struct cluster_client *cluster, const json_t *topology,
 			  const struct log_request *request, json_t *offsets)
 {
-	AUTO_FREE char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	json_t *log;
 	size_t i, chosen = 0;
 	json_array_foreach(json_object_get(topology, "logs"), i, log) {

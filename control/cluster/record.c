@@ -30,7 +30,7 @@ json_t *topology_tasks(const json_t *topology)
 	size_t i, listed = 0;
 	json_array_foreach(member(member(topology, "plan"), "components"), i, component) {
 		for (int index = 0; index < integer_at(component, "tasks"); index++) {
-			AUTO_FREE char *name =
+			GALE_AUTO_FREE char *name =
 				gale_sprintf("%s:%d", text_at(component, "name"), index);
 			json_object_set(tasks, name,
 					json_array_get(member(topology, "tasks"), listed++));
@@ -46,14 +46,14 @@ json_t *topology_members(struct store *store, const json_t *topology)
 
 json_t *member_of(const json_t *members, const char *kind, unsigned worker)
 {
-	AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
+	GALE_AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
 	return json_object_get(members, name);
 }
 
 store_result member_create(struct store *store, const json_t *topology, const char *kind,
 			   unsigned worker, json_t *record, store_mode mode)
 {
-	AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
+	GALE_AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
 	return store_create(store, text_at(topology, "_path"), name, record, mode, topology);
 }
 
@@ -101,7 +101,7 @@ bool topology_amend(struct store *store, const json_t *topology, json_t *changes
 
 void topology_fail(struct store *store, const json_t *topology, unsigned worker, const char *why)
 {
-	AUTO_FREE char *note = gale_sprintf("worker %u: %s", worker, why);
+	GALE_AUTO_FREE char *note = gale_sprintf("worker %u: %s", worker, why);
 	topology_amend(store, topology,
 		       json_pack("{ss so}", "phase", "failed", "note", lenient_string(note)));
 }

@@ -152,7 +152,7 @@ static struct sched_worker *unplaced_worker(const struct scheduling *s)
 static bool refuse_constraint(const struct scheduling *s, const struct sched_component *component,
 			      unsigned task, unsigned machines, char **error)
 {
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	gale_buffer_printf(&text, "%s needs ", text_at(component->json, "name"));
 	gale_buffer_printf(&text, machines == 1 ? "a machine" : "%u machines", machines);
 	if (place_of(component, task) != NULL)
@@ -177,7 +177,6 @@ static bool refuse_constraint(const struct scheduling *s, const struct sched_com
 	else
 		set_error(error, "%s, which takes more workers than %u; raise --workers", need,
 			  s->worker_count);
-	gale_buffer_free(&text);
 	return false;
 }
 

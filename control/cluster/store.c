@@ -19,7 +19,7 @@ static void sign(const struct store *store, const char *path, int version, const
 	// The signature leaves out a sequential node's name, which its writer cannot know.
 	if (strncmp(path, STORE_NIMBUS "/", strlen(STORE_NIMBUS "/")) == 0)
 		path = STORE_NIMBUS "/";
-	AUTO_FREE char *text = gale_sprintf(FORMAT "%s %d %.*s", path, version, size, json);
+	GALE_AUTO_FREE char *text = gale_sprintf(FORMAT "%s %d %.*s", path, version, size, json);
 	key_sign(store->key, text, signature);
 }
 
@@ -27,7 +27,7 @@ static char *encode_record(const struct store *store, const char *path, int vers
 {
 	for (size_t i = 0; i < GALE_COUNT(added_members); i++)
 		json_object_del(record, added_members[i]);
-	AUTO_FREE char *json = json_dumps(record, JSON_COMPACT);
+	GALE_AUTO_FREE char *json = json_dumps(record, JSON_COMPACT);
 	if (json == NULL)
 		abort();
 	json_decref(record);
@@ -56,7 +56,7 @@ static json_t *decode_record(const struct store *store, const char *path, const 
 
 void store_forget(struct store *store, const char *path)
 {
-	AUTO_FREE char *listing = gale_sprintf("%s/", path);
+	GALE_AUTO_FREE char *listing = gale_sprintf("%s/", path);
 	json_object_del(store->cache, path);
 	json_object_del(store->cache, listing);
 }
@@ -72,7 +72,7 @@ static int read_node(struct store *store, const char *path, json_t **record)
 	if (!store_is_connected(store))
 		return ZCONNECTIONLOSS;
 	int size = MAX_NODE;
-	AUTO_FREE char *data = gale_resize(NULL, size, 1);
+	GALE_AUTO_FREE char *data = gale_resize(NULL, size, 1);
 	struct Stat status;
 	int code = zoo_get(store->handle, path, 1, data, &size, &status);
 	if (code == ZOK && (*record = decode_record(store, path, data, size, &status)) == NULL)
@@ -82,7 +82,7 @@ static int read_node(struct store *store, const char *path, json_t **record)
 
 json_t *store_get(struct store *store, const char *folder, const char *name)
 {
-	AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name);
 	json_t *record = json_incref(json_object_get(store->cache, path));
 	int code = record != NULL ? ZOK : read_node(store, path, &record);
 	if (code == ZNOAUTH)
@@ -97,7 +97,7 @@ json_t *store_get(struct store *store, const char *folder, const char *name)
 
 static json_t *list_names(struct store *store, const char *folder)
 {
-	AUTO_FREE char *listing = gale_sprintf("%s/", folder);
+	GALE_AUTO_FREE char *listing = gale_sprintf("%s/", folder);
 	json_t *names = json_incref(json_object_get(store->cache, listing));
 	if (names == NULL && store_is_connected(store)) {
 		struct String_vector children = { 0 };
@@ -141,7 +141,7 @@ static store_result commit(struct store *store, zoo_op_t change, const char *pat
 	int code = zoo_multi(store->handle, guard != NULL ? 2 : 1, steps, results);
 
 	// The watches report this change too, but the caller may read again before they do.
-	AUTO_FREE char *folder = gale_strdup(path);
+	GALE_AUTO_FREE char *folder = gale_strdup(path);
 	strrchr(folder, '/')[1] = '\0';
 	json_object_del(store->cache, folder);
 	json_object_del(store->cache, path);
@@ -158,8 +158,8 @@ store_result store_create(struct store *store, const char *folder, const char *n
 		[STORE_EPHEMERAL] = ZOO_EPHEMERAL,
 		[STORE_SEQUENTIAL] = ZOO_EPHEMERAL_SEQUENTIAL,
 	};
-	AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name);
-	AUTO_FREE char *data = encode_record(store, path, 0, record);
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", folder, name);
+	GALE_AUTO_FREE char *data = encode_record(store, path, 0, record);
 	zoo_op_t change;
 	zoo_create_op_init(&change, path, data, (int)strlen(data), &ZOO_CREATOR_ALL_ACL,
 			   flags[mode], NULL, 0);
@@ -168,9 +168,9 @@ store_result store_create(struct store *store, const char *folder, const char *n
 
 store_result store_replace(struct store *store, json_t *record, const json_t *guard)
 {
-	AUTO_FREE char *path = gale_strdup(text_at(record, "_path"));
+	GALE_AUTO_FREE char *path = gale_strdup(text_at(record, "_path"));
 	int version = (int)integer_at(record, "_version");
-	AUTO_FREE char *data = encode_record(store, path, version + 1, record);
+	GALE_AUTO_FREE char *data = encode_record(store, path, version + 1, record);
 	zoo_op_t change;
 	zoo_set_op_init(&change, path, data, (int)strlen(data), version, NULL);
 	return commit(store, change, path, strlen(data), guard);

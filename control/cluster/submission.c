@@ -90,7 +90,7 @@ gale_topology *submission_load(const char *path, const load_options *options, js
 	}
 	apply_plan(topology, plan);
 
-	AUTO_BUFFER gale_buffer list = { 0 };
+	GALE_AUTO_BUFFER gale_buffer list = { 0 };
 	for (size_t i = 0; i < json_array_size(cpus); i++)
 		gale_buffer_printf(&list, "%s%d", i ? "," : "",
 				   (int)json_integer_value(json_array_get(cpus, i)));
@@ -105,12 +105,12 @@ gale_topology *submission_reload(const json_t *manifest, const char *folder, jso
 {
 	const json_t *sets = json_object_get(manifest, "sets");
 	json_t *files = json_object_get(manifest, "files"), *found;
-	AUTO_FREE const char **items = gale_alloc(json_array_size(sets) + 1, sizeof(*items));
+	GALE_AUTO_FREE const char **items = gale_alloc(json_array_size(sets) + 1, sizeof(*items));
 	for (size_t i = 0; i < json_array_size(sets); i++)
 		items[i] = json_string_value(json_array_get(sets, i));
 
-	AUTO_FREE char *root = gale_sprintf("%s/" PACKAGE_ROOT, folder), **moved = NULL;
-	AUTO_FREE const char **written = NULL;
+	GALE_AUTO_FREE char *root = gale_sprintf("%s/" PACKAGE_ROOT, folder), **moved = NULL;
+	GALE_AUTO_FREE const char **written = NULL;
 	const char *name;
 	size_t count = 0, moved_count = 0;
 	json_object_foreach(files, name, found) {
@@ -123,7 +123,7 @@ gale_topology *submission_reload(const json_t *manifest, const char *folder, jso
 		.name = json_string_value(json_object_get(manifest, "name")),
 		.moved = { (const char *const *)moved, written, count },
 	};
-	AUTO_FREE char *path = gale_sprintf("%s%s", root, text_at(manifest, "file"));
+	GALE_AUTO_FREE char *path = gale_sprintf("%s%s", root, text_at(manifest, "file"));
 	gale_topology *topology = submission_load(path, &options, plan, cpus);
 	for (size_t i = 0; i < count; i++)
 		free(moved[i]);
@@ -132,7 +132,7 @@ gale_topology *submission_reload(const json_t *manifest, const char *folder, jso
 
 static json_t *real_path(const char *path, json_t *paths, char **error)
 {
-	AUTO_FREE char *real = realpath(path, NULL);
+	GALE_AUTO_FREE char *real = realpath(path, NULL);
 	json_t *text = real != NULL ? json_string(real) : NULL;
 	if (text == NULL)
 		set_error(error, "cannot pack %s: %s", path,
@@ -150,7 +150,7 @@ bool submission_pack(const char *path, const load_options *options, gale_buffer 
 	for (size_t i = 0; found && i < options->files->count; i++)
 		found = json_object_set(files, options->files->keys[i],
 					real_path(options->files->items[i], paths, error)) == 0;
-	AUTO_FREE char *here = getcwd(NULL, 0);
+	GALE_AUTO_FREE char *here = getcwd(NULL, 0);
 	json_auto_t *manifest = json_pack("{sO? so so ss* so}", "file", file, "files", files,
 					  "sets", json_texts(options->sets), "name", options->name,
 					  "folder", lenient_string(here ?: "/"));

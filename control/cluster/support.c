@@ -23,7 +23,7 @@ bool set_error(char **error, const char *format, ...)
 
 void log_line(const char *format, ...)
 {
-	AUTO_FREE char *line = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *line = FORMAT_ARGUMENTS(format);
 	const gale_time now = { clock_read(CLOCK_REALTIME) };
 	fprintf(stderr, "%.23sZ %s\n", gale_show(GALE_TIME, &now).text, line); // to the millisecond
 }
@@ -43,7 +43,7 @@ int64_t boot_clock(void)
 
 bool make_folder(const char *path, char **error)
 {
-	AUTO_FREE char *failed = gale_make_folder(path);
+	GALE_AUTO_FREE char *failed = gale_make_folder(path);
 	return failed == NULL || set_error(error, "cannot make %s: %s", failed, strerror(errno));
 }
 
@@ -66,7 +66,7 @@ void sweep_folder(const char *path, const json_t *keep, int min_age)
 		return;
 	struct stat status;
 	for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
-		AUTO_FREE char *inner = gale_sprintf("%s/%s", path, entry->d_name);
+		GALE_AUTO_FREE char *inner = gale_sprintf("%s/%s", path, entry->d_name);
 		if (entry->d_name[0] != '.' && json_object_get(keep, entry->d_name) == NULL &&
 		    lstat(inner, &status) == 0 && time(NULL) - status.st_mtime >= min_age)
 			gale_remove_tree(inner);

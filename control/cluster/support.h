@@ -12,15 +12,6 @@
 #include "control/observe/fields.h"
 #include "dataplane/io/folder.h"
 
-// These release a local variable when it goes out of scope, as jansson's json_auto_t does.
-#define AUTO_FREE __attribute__((cleanup(free_pointee)))
-#define AUTO_BUFFER __attribute__((cleanup(gale_buffer_free)))
-
-static inline void free_pointee(void *pointer)
-{
-	free(*(void **)pointer);
-}
-
 // A function with a `char **error` puts a message there when it fails, which the caller frees.
 // This replaces any earlier message, which the arguments may refer to, and returns false.
 bool set_error(char **error, const char *format, ...) GALE_PRINTF(2, 3);

@@ -27,8 +27,9 @@ static void check_isolation(struct doctor_report *report, hwloc_const_bitmap_t o
 {
 	report->topic = "CPU isolation";
 	struct doctor_cpu_list list = cpus_text(own);
-	char *arguments = gale_sprintf("isolcpus=managed_irq,domain,%s nohz_full=%s rcu_nocbs=%s",
-				       list.text, list.text, list.text);
+	GALE_AUTO_FREE char *arguments =
+		gale_sprintf("isolcpus=managed_irq,domain,%s nohz_full=%s rcu_nocbs=%s", list.text,
+			     list.text, list.text);
 	if (hwloc_bitmap_iszero(own))
 		report_ok(report, NULL, "there is only one core, which Gale must share");
 	else if (!listed_in("isolated", own))
@@ -42,7 +43,6 @@ static void check_isolation(struct doctor_report *report, hwloc_const_bitmap_t o
 	else
 		report_ok(report, gale_sprintf("taskset --cpu-list %s gale ...", list.text),
 			  "cores %s are isolated, with no timer tick", list.text);
-	free(arguments);
 }
 
 static void check_siblings(struct doctor_report *report)

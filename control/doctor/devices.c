@@ -34,12 +34,14 @@ static bool has_address(const char *interface)
 
 static void check_binding(struct doctor_report *report, const struct pci_device *nic)
 {
-	char *node = nic->numa_node < 0 ? gale_strdup("no NUMA node")
-					: gale_sprintf("NUMA node %d", nic->numa_node);
-	char *what = gale_sprintf("%s [%04x:%04x] %s%sdriver %s, %s", nic->address, nic->vendor,
-				  nic->model, nic->interface, nic->interface[0] ? ", " : "",
-				  nic->driver[0] ? nic->driver : "none", node);
-	char *obstacle = pci_obstacle(nic);
+	GALE_AUTO_FREE char *node = nic->numa_node < 0
+					    ? gale_strdup("no NUMA node")
+					    : gale_sprintf("NUMA node %d", nic->numa_node);
+	GALE_AUTO_FREE char *what =
+		gale_sprintf("%s [%04x:%04x] %s%sdriver %s, %s", nic->address, nic->vendor,
+			     nic->model, nic->interface, nic->interface[0] ? ", " : "",
+			     nic->driver[0] ? nic->driver : "none", node);
+	GALE_AUTO_FREE char *obstacle = pci_obstacle(nic);
 	if (nic->binding == PCI_UNBOUND)
 		report_fault(report, pci_bind_command(nic), "%s: nothing can read it", what);
 	else if (nic->binding == PCI_KERNEL && has_address(nic->interface))
@@ -53,9 +55,6 @@ static void check_binding(struct doctor_report *report, const struct pci_device 
 	else
 		report_ok(report, gale_sprintf("sudo gale flows -i %s", nic->address),
 			  "%s: ready for DPDK", what);
-	free(obstacle);
-	free(what);
-	free(node);
 }
 
 static void check_slot(struct doctor_report *report, const struct pci_device *nic)

@@ -8,7 +8,8 @@
 #include "dataplane/base/memory.h"
 #include "dataplane/base/sysfs.h"
 
-void doctor_add_finding(struct doctor_report *report, bool fault, char *command, const char *format, ...)
+void doctor_add_finding(struct doctor_report *report, bool fault, char *command, const char *format,
+			...)
 {
 	char *text = FORMAT_ARGUMENTS(format);
 	GALE_APPEND(report->findings, report->count,
@@ -25,12 +26,11 @@ char *boot_command(const char *name, const char *arguments)
 hwloc_bitmap_t cpus_from(const char *list)
 {
 	hwloc_bitmap_t set = hwloc_bitmap_alloc();
-	int *cpus = NULL;
+	GALE_AUTO_FREE int *cpus = NULL;
 	unsigned count = 0;
 	if (cpu_list_parse(list, &cpus, &count))
 		for (unsigned i = 0; i < count; i++)
 			hwloc_bitmap_set(set, cpus[i]);
-	free(cpus);
 	return set;
 }
 

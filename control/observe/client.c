@@ -12,10 +12,9 @@ json_t *lenient_string(const char *text)
 	json_t *string = json_string(text);
 	if (string)
 		return string;
-	gale_buffer quoted = { 0 };
+	GALE_AUTO_BUFFER gale_buffer quoted = { 0 };
 	gale_format_json_string(&quoted, text, strlen(text));
 	string = json_loadb(quoted.data, quoted.size, JSON_DECODE_ANY, NULL);
-	gale_buffer_free(&quoted);
 	return string;
 }
 

@@ -82,13 +82,12 @@ static json_t *list(const struct socket_folder *folder, const json_t *request)
 		// accept.
 		if (fd < 0 && fd != -EAGAIN)
 			continue;
-		json_t *reply = fd < 0 ? NULL : exchange(fd, "", request, LIST_WAIT_MS);
+		json_auto_t *reply = fd < 0 ? NULL : exchange(fd, "", request, LIST_WAIT_MS);
 		bool answered = json_array_extend(topologies, member(reply, "topologies")) == 0;
 		if (!answered && (fd < 0 || !is_readable(fd, 0)))
 			json_array_append_new(topologies,
 					      json_pack("{so ss}", "name", lenient_string(name),
 							"state", "unresponsive"));
-		json_decref(reply);
 		if (fd >= 0)
 			close(fd);
 	}

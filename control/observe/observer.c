@@ -69,17 +69,16 @@ static json_t *handle_pin_or_rebalance(struct observer *observer, const json_t *
 	if (number < 0 || number > INT_MAX)
 		return reply_refusal("%s %lld is out of range", key, number);
 
-	char *refusal = pin ? worker_move(monitor->worker, subject, (int)number)
-			    : worker_rebalance(monitor->worker, subject, (unsigned)number);
+	GALE_AUTO_FREE char *refusal =
+		pin ? worker_move(monitor->worker, subject, (int)number)
+		    : worker_rebalance(monitor->worker, subject, (unsigned)number);
 	monitor_catch_up(monitor);
-	json_t *reply = refusal ? reply_failure("%s", refusal) : json_object();
-	free(refusal);
-	return reply;
+	return refusal ? reply_failure("%s", refusal) : json_object();
 }
 
 static json_t *handle_placement(gale_worker *worker)
 {
-	char *text = NULL;
+	GALE_AUTO_FREE char *text = NULL;
 	size_t size;
 	FILE *file = open_memstream(&text, &size);
 	pthread_mutex_lock(&worker->engine.shape_lock);
@@ -88,9 +87,7 @@ static json_t *handle_placement(gale_worker *worker)
 	pthread_mutex_unlock(&worker->engine.shape_lock);
 	plan_free(&plan);
 	fclose(file);
-	json_t *reply = json_pack("{ss}", "placement", text);
-	free(text);
-	return reply;
+	return json_pack("{ss}", "placement", text);
 }
 
 json_t *observer_handle(struct observer *observer, const json_t *request)
@@ -129,17 +126,15 @@ static json_t *call(struct client *client, const json_t *request)
 
 char *gale_statistics(gale_worker *worker)
 {
-	json_t *stats = handle_stats(worker->observer, false);
-	char *text = stats_dump(stats);
-	json_decref(stats);
-	return text;
+	json_auto_t *stats = handle_stats(worker->observer, false);
+	return stats_dump(stats);
 }
 
 static bool open_socket(struct observer *observer, gale_worker *worker)
 {
 	const gale_topology *topology = worker->topology;
 	bool taken;
-	char *why = NULL;
+	GALE_AUTO_FREE char *why = NULL;
 	observer->server = server_start(observer->loop.base, &observer->client, observer->name,
 					topology->settings.exact_name, &taken, &why);
 	// Users rarely address a run on files by name, so only a live run warns about its socket.
@@ -159,20 +154,17 @@ static bool open_socket(struct observer *observer, gale_worker *worker)
 		free(observer->name);
 		observer->name = gale_strdup(server_name(observer->server));
 	}
-	free(why);
 	return !taken;
 }
 
 static bool open_web(struct observer *observer, gale_worker *worker)
 {
 	const char *address = worker->topology->settings.http;
-	char *why = NULL;
+	GALE_AUTO_FREE char *why = NULL;
 	if (address)
 		observer->web =
 			web_start(observer->loop.base, address, &observer->client, observer, &why);
-	const bool opened = why == NULL || worker_fail(worker, "%s", why);
-	free(why);
-	return opened;
+	return why == NULL || worker_fail(worker, "%s", why);
 }
 
 static bool cannot_write_stats(gale_worker *worker, const char *why)
@@ -236,12 +228,11 @@ bool observer_start(struct observer *observer)
 static void write_stats_file(struct observer *observer)
 {
 	gale_worker *worker = observer->monitor.worker;
-	char *text = gale_statistics(worker);
+	GALE_AUTO_FREE char *text = gale_statistics(worker);
 	const bool written = fputs(text, observer->stats_file) >= 0;
 	if (fclose(observer->stats_file) != 0 || !written)
 		cannot_write_stats(worker, strerror(errno));
 	observer->stats_file = NULL;
-	free(text);
 }
 
 void observer_stop(struct observer *observer)

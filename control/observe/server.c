@@ -55,9 +55,8 @@ static json_t *answer(struct client *client, const char *line, size_t size)
 
 static void send_reply(struct control_connection *connection, json_t *reply)
 {
-	char *text = json_dumps(reply, JSON_COMPACT);
+	GALE_AUTO_FREE char *text = json_dumps(reply, JSON_COMPACT);
 	evbuffer_add_printf(bufferevent_get_output(connection->events), "%s\n", text);
-	free(text);
 	json_decref(reply);
 }
 

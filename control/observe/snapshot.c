@@ -34,9 +34,7 @@ void *snapshot_append(struct snapshot *snapshot, void *untyped, size_t item_size
 
 const char *snapshot_text(struct snapshot *snapshot, const char *format, ...)
 {
-	char *text = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	const size_t size = strlen(text) + 1;
-	const char *copy = memcpy(arena_bytes(&snapshot->arena, size), text, size);
-	free(text);
-	return copy;
+	return memcpy(arena_bytes(&snapshot->arena, size), text, size);
 }

@@ -219,8 +219,6 @@ json_t *stats_merge(const json_t *workers)
 
 char *stats_dump(const json_t *stats)
 {
-	char *text = json_dumps(stats, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-	char *line = gale_sprintf("%s\n", text);
-	free(text);
-	return line;
+	GALE_AUTO_FREE char *text = json_dumps(stats, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+	return gale_sprintf("%s\n", text);
 }

@@ -27,11 +27,9 @@ static int standard_stream_of(const struct stat *target)
 // `gale flows --stats *.pcap`, with the file's name forgotten, would overwrite the first capture.
 static bool is_binary(const char *path)
 {
-	gale_buffer start = { 0 };
+	GALE_AUTO_BUFFER gale_buffer start = { 0 };
 	gale_read_file(path, SNIFFED_BYTES - 1, &start);
-	const bool binary = strlen(gale_buffer_string(&start)) < start.size;
-	gale_buffer_free(&start);
-	return binary;
+	return strlen(gale_buffer_string(&start)) < start.size;
 }
 
 const char *stats_file_open(const char *path, FILE **file)

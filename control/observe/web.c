@@ -35,10 +35,9 @@ static const struct page_file {
 
 static void send_json(struct evhttp_request *request, json_t *reply)
 {
-	char *text = stats_dump(reply);
+	GALE_AUTO_FREE char *text = stats_dump(reply);
 	gale_http_reply(request, reply_error(reply) ? HTTP_NOTFOUND : HTTP_OK, "application/json",
 			text, strlen(text));
-	free(text);
 	json_decref(reply);
 }
 
@@ -53,40 +52,36 @@ static void send_stats(struct web *web, struct evhttp_request *request)
 	struct evkeyvalq query;
 	evhttp_parse_query_str(text ? text : "", &query);
 	const char *name = evhttp_find_header(&query, "name");
-	json_t *list =
+	json_auto_t *list =
 		name || web->observer ? NULL : client_ask(web->client, "{ss}", "verb", "list");
 	if (name == NULL)
 		name = text_at(json_array_get(member(list, "topologies"), 0), "name");
 	send_json(request, ask_stats(web->client, name, evhttp_find_header(&query, "history")));
-	json_decref(list);
 	evhttp_clear_headers(&query);
 }
 
 static void send_metrics(struct web *web, struct evhttp_request *request)
 {
-	struct snapshot **snapshots = NULL;
+	GALE_AUTO_FREE struct snapshot **snapshots = NULL;
 	size_t count = 0, i;
 	json_t *list = web->observer ? NULL : client_ask(web->client, "{ss}", "verb", "list"),
 	       *item;
 	if (web->observer)
 		GALE_APPEND(snapshots, count, observer_snapshot(web->observer, false));
 	json_array_foreach(member(list, "topologies"), i, item) {
-		json_t *stats = ask_stats(web->client, text_at(item, "name"), false);
+		json_auto_t *stats = ask_stats(web->client, text_at(item, "name"), false);
 		if (!reply_error(stats))
 			GALE_APPEND(snapshots, count, snapshot_from_json(stats));
-		json_decref(stats);
 	}
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	if (reply_error(list))
 		gale_buffer_printf(&text, "%s\n", reply_error(list));
 	else
 		metrics_write(&text, snapshots, count);
 	gale_http_reply(request, reply_error(list) ? HTTP_SERVUNAVAIL : HTTP_OK,
 			PROMETHEUS_CONTENT_TYPE, text.data, text.size);
-	gale_buffer_free(&text);
 	while (count)
 		snapshot_free(snapshots[--count]);
-	free(snapshots);
 	json_decref(list);
 }
 

@@ -75,17 +75,13 @@ json_t *plan_placement(const gale_topology *topology, const struct plan *plan)
 
 bool placement_write(json_t *placement, FILE *file)
 {
-	json_t *whole =
+	json_auto_t *whole =
 		json_pack("{s:i, s:O}", "version", PLACEMENT_VERSION, "placement", placement);
-	const bool saved = json_dumpf(whole, file, JSON_INDENT(2)) == 0 && fputc('\n', file) != EOF;
-	json_decref(whole);
-	return saved;
+	return json_dumpf(whole, file, JSON_INDENT(2)) == 0 && fputc('\n', file) != EOF;
 }
 
 bool plan_save(const gale_topology *topology, const struct plan *plan, FILE *file)
 {
-	json_t *placement = plan_placement(topology, plan);
-	const bool saved = placement_write(placement, file);
-	json_decref(placement);
-	return saved;
+	json_auto_t *placement = plan_placement(topology, plan);
+	return placement_write(placement, file);
 }

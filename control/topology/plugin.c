@@ -26,7 +26,8 @@ static void *open_plugin(const char *path, bool shipped, char **error)
 	registry.load = (struct registry_load){ .shipped = shipped };
 	handle = dlopen(path, RTLD_NOW);
 	const char *link_error = handle ? NULL : dlerror();
-	char *cause = gale_strdup(link_error ?: "it exports no type or grouping (see GALE_EXPORT)");
+	GALE_AUTO_FREE char *cause =
+		gale_strdup(link_error ?: "it exports no type or grouping (see GALE_EXPORT)");
 	// A function that this Gale lacks is better explained by the ABI, if that differs. Lazy
 	// binding lets the constructors run, and tell it.
 	handle = handle ?: dlopen(path, RTLD_LAZY);
@@ -41,7 +42,6 @@ static void *open_plugin(const char *path, bool shipped, char **error)
 		*error = gale_sprintf("it exports \"%s\", a name that is taken", load.taken_name);
 	else if (link_error || !load.accepted)
 		*error = gale_strdup(cause);
-	free(cause);
 	if (*error && handle && !load.accepted)
 		dlclose(handle);
 	return *error ? NULL : handle;
@@ -61,15 +61,14 @@ static uid_t list_shipped(glob_t *paths)
 	Dl_info info;
 	struct link_map *map = NULL;
 	dladdr1(&registry, &info, (void **)&map, RTLD_DL_LINKMAP);
-	char *file = realpath(map && map->l_name[0] ? map->l_name : "/proc/self/exe", NULL);
+	GALE_AUTO_FREE char *file =
+		realpath(map && map->l_name[0] ? map->l_name : "/proc/self/exe", NULL);
 	struct stat status = { 0 };
-	char *beside = file && stat(file, &status) == 0
-			       ? gale_sprintf("%s/gale-*.so", dirname(file))
-			       : NULL;
+	GALE_AUTO_FREE char *beside = file && stat(file, &status) == 0
+					      ? gale_sprintf("%s/gale-*.so", dirname(file))
+					      : NULL;
 	if (!beside || glob(beside, GLOB_NOESCAPE, NULL, paths) != 0)
 		glob(GALE_PLUGIN_DIR "/gale-*.so", GLOB_NOESCAPE, NULL, paths);
-	free(beside);
-	free(file);
 	return status.st_uid;
 }
 
@@ -79,21 +78,19 @@ static void *load_shipped(const char *name)
 {
 	glob_t paths = { 0 };
 	const uid_t owner = list_shipped(&paths);
-	char *pattern = gale_sprintf("gale-%s.so", name);
+	GALE_AUTO_FREE char *pattern = gale_sprintf("gale-%s.so", name);
 	void *handle = NULL;
 	for (size_t i = 0; i < paths.gl_pathc; i++) {
 		const char *path = paths.gl_pathv[i];
 		struct stat status;
-		char *error = NULL;
+		GALE_AUTO_FREE char *error = NULL;
 		if (fnmatch(pattern, strrchr(path, '/') + 1, 0) == 0 && stat(path, &status) == 0 &&
 		    (status.st_uid == owner || status.st_uid == 0))
 			handle = open_plugin(path, true, &error);
 		if (error)
 			fprintf(stderr, "gale: plugin %s: %s\n", path, error);
-		free(error);
 	}
 	globfree(&paths);
-	free(pattern);
 	return handle;
 }
 
@@ -107,10 +104,9 @@ void plugin_load_all_shipped(void)
 const gale_type *plugin_find_type(const char *name, gale_speller *speller)
 {
 	if (!registry_type(name)) {
-		char *word =
+		GALE_AUTO_FREE char *word =
 			gale_sprintf("%.*s", (int)strspn(name, "abcdefghijklmnopqrstuvwxyz"), name);
 		load_shipped(strcmp(word, "shell") == 0 ? "multilang" : word);
-		free(word);
 	}
 	if (!registry_type(name)) {
 		plugin_load_all_shipped();

@@ -103,16 +103,14 @@ static bool measure_work(struct tuner *tuner)
 	for (uint32_t id = 1; id < tuner->plan.task_limit; id++)
 		tuner->plan.tasks[id].lcore = 0;
 	json_t *together = plan_placement(tuner->topology, &tuner->plan);
-	json_t *unchanged = search_uniform(tuner->topology, together, 0);
-	json_t *narrow = search_uniform(tuner->topology, together, 1);
+	json_auto_t *unchanged = search_uniform(tuner->topology, together, 0);
+	json_auto_t *narrow = search_uniform(tuner->topology, together, 1);
 	tuner->model.together = run(tuner, together);
 	char *error = NULL; // the topology may refuse so few tasks, and the model then does without
 	if (tuner->model.together && !json_equal(narrow, unchanged))
 		tuner->model.narrow =
 			trial_run(tuner->request, narrow, &tuner->topology->machine, &error);
 	free(error);
-	json_decref(narrow);
-	json_decref(unchanged);
 	json_decref(together);
 	return tuner->model.together != NULL;
 }

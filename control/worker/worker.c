@@ -96,10 +96,8 @@ static bool drop_privileges(gale_worker *worker)
 	const char *user = worker->topology->settings.user;
 	if (!user)
 		return true;
-	char *failure = become_user(user);
-	const bool dropped = !failure || worker_fail(worker, "%s", failure);
-	free(failure);
-	return dropped;
+	GALE_AUTO_FREE char *failure = become_user(user);
+	return !failure || worker_fail(worker, "%s", failure);
 }
 
 bool worker_open(gale_worker *worker)

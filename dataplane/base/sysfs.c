@@ -44,11 +44,10 @@ struct sysfs_line sysfs_link(const char *path, ...)
 
 struct sysfs_line sysfs_first(const char *pattern, ...)
 {
-	char *name = FORMAT_ARGUMENTS(pattern);
+	GALE_AUTO_FREE char *name = FORMAT_ARGUMENTS(pattern);
 	glob_t found;
 	struct sysfs_line line = last_part(glob(name, 0, NULL, &found) ? "" : found.gl_pathv[0]);
 	globfree(&found);
-	free(name);
 	return line;
 }
 

@@ -189,14 +189,13 @@ static void *refuse_operation(struct compiler *compiler, const char *at, const c
 	gale_kind found[MAX_OPERANDS] = { 0 };
 	for (size_t i = 0; i < count; i++)
 		found[i] = operands[i]->field.name ? operands[i]->field.kind : operands[i]->kind;
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	describe_kinds(&text, found);
 	if (forms == 1) {
 		gale_buffer_add_string(&text, ", but ");
 		describe_kinds(&text, last->operands);
 	}
 	expr_error(compiler, at, "\"%s\" does not take %s", name, gale_buffer_string(&text));
-	gale_buffer_free(&text);
 	return NULL;
 }
 

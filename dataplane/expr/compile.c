@@ -19,7 +19,7 @@ void *expr_error(struct compiler *compiler, const char *at, const char *format, 
 {
 	if (compiler->error != NULL)
 		return NULL;
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 
 	int size = (int)strcspn(at, "\r\n");
 	bool cut = size > QUOTED_BYTES;
@@ -29,7 +29,6 @@ void *expr_error(struct compiler *compiler, const char *at, const char *format, 
 	compiler->error =
 		size == 0 ? gale_sprintf("at the end: %s", message)
 			  : gale_sprintf("at `%.*s%s`: %s", size, at, cut ? "..." : "", message);
-	free(message);
 	return NULL;
 }
 

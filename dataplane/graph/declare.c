@@ -26,9 +26,8 @@ static const struct raw_options *options_of(const gale_node *node)
 bool gale_refuse(gale_node *node, const char *option, const char *format, ...)
 {
 	const char *place = option ? option_place(options_of(node), option) : NULL;
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	node_refuse(node->topology, node, place, "%s", message);
-	free(message);
 	return false;
 }
 
@@ -53,10 +52,8 @@ void *gale_node_alloc(gale_node *node, size_t count, size_t size)
 
 const char *gale_node_sprintf(gale_node *node, const char *format, ...)
 {
-	char *text = FORMAT_ARGUMENTS(format);
-	const char *copy = topology_copy(node->topology, text);
-	free(text);
-	return copy;
+	GALE_AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+	return topology_copy(node->topology, text);
 }
 
 void gale_declare_traits(gale_node *node, unsigned traits)

@@ -19,10 +19,9 @@ const char *topology_copy(gale_topology *topology, const char *text)
 
 bool topology_refuse(gale_topology *topology, const char *place, const char *format, ...)
 {
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	if (!topology->error)
 		topology->error = gale_sprintf("%s%s%s", place ?: "", place ? ": " : "", message);
-	free(message);
 	return false;
 }
 
@@ -32,10 +31,9 @@ bool node_refuse(gale_topology *topology, const gale_node *node, const char *pla
 	// Users do not write first stages, so an error in one is reported against its owner.
 	while (node && node->owner)
 		node = node->owner;
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	topology_refuse(topology, place ?: (node ? node->place : NULL), "%s%s%s",
 			node ? node->component.name : "", node ? ": " : "", message);
-	free(message);
 	return false;
 }
 

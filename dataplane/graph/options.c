@@ -140,10 +140,8 @@ static const char *resolve_resource(gale_topology *topology, const gale_option *
 {
 	if (!option->resource || !topology->folder || text[0] == '/' || !text[0])
 		return text;
-	char *path = gale_sprintf("%s/%s", topology->folder, text);
-	text = topology_copy(topology, path);
-	free(path);
-	return text;
+	GALE_AUTO_FREE char *path = gale_sprintf("%s/%s", topology->folder, text);
+	return topology_copy(topology, path);
 }
 
 static bool read_scalar(const struct option_origin *origin, const gale_option *option,

@@ -43,7 +43,7 @@ int gale_read_file(const char *path, size_t limit, gale_buffer *content)
 
 int gale_replace_file(const char *path, const void *data, size_t size)
 {
-	char *draft = gale_sprintf("%s.XXXXXX", path);
+	GALE_AUTO_FREE char *draft = gale_sprintf("%s.XXXXXX", path);
 	const int fd = mkostemp(draft, O_CLOEXEC);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
 	const bool replaced = file && fwrite(data, 1, size, file) == size && fflush(file) == 0 &&
@@ -53,7 +53,6 @@ int gale_replace_file(const char *path, const void *data, size_t size)
 		unlink(draft);
 	if (file)
 		fclose(file);
-	free(draft);
 	return error;
 }
 

@@ -5,7 +5,14 @@ hiredis = dependency('hiredis')
 
 # tail and devices each have a copy of the roster, which needs only hiredis's headers.
 roster = declare_dependency(
-  sources: files('roster/roster.c'),
+  link_with: static_library(
+    'roster',
+    'roster/roster.c',
+    include_directories: public_includes,
+    dependencies: hiredis.partial_dependency(compile_args: true),
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ),
   dependencies: hiredis.partial_dependency(compile_args: true),
 )
 

@@ -18,17 +18,15 @@ void port_add_queues(struct port *port, unsigned count, size_t state_size)
 
 bool port_fail(const struct port *port, const char *format, ...)
 {
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	gale_abort(port->task, "%s: %s", port->name->label, message);
-	free(message);
 	return false;
 }
 
 void port_note(const struct port *port, const char *what, const char *text)
 {
-	char *name = gale_sprintf("port.%s.%s", port->name->label, what);
+	GALE_AUTO_FREE char *name = gale_sprintf("port.%s.%s", port->name->label, what);
 	gale_note(port->task, name, "%s", text);
-	free(name);
 }
 
 void port_total(const struct port *port, const char *what, uint64_t value)

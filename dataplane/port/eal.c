@@ -118,10 +118,9 @@ static void *initialise(void *error)
 {
 	*(int *)error = call_init() < 0 ? rte_errno : 0;
 	// EAL makes these folders even when it shares nothing. One that is in use is not empty.
-	char *folder = gale_strdup(rte_eal_get_runtime_dir());
+	GALE_AUTO_FREE char *folder = gale_strdup(rte_eal_get_runtime_dir());
 	if (rmdir(folder) == 0)
 		rmdir(dirname(folder));
-	free(folder);
 	return NULL;
 }
 

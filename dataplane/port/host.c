@@ -7,6 +7,8 @@
 
 #include <gale/buffer.h>
 
+#include <gale/memory.h>
+
 // rx_dropped is left out: it counts frames that the stack discarded after Gale saw them.
 static uint64_t missed(const struct rtnl_link_stats64 *stats)
 {
@@ -22,7 +24,7 @@ static bool no_such_interface(const struct port *port)
 {
 	enum { MAX_LISTED = 16 };
 	gale_speller speller = { .typed = port->name->label };
-	gale_buffer known = { 0 };
+	GALE_AUTO_BUFFER gale_buffer known = { 0 };
 	struct if_nameindex *all = if_nameindex();
 	for (size_t i = 0; all && all[i].if_name; i++) {
 		gale_speller_offer(&speller, all[i].if_name);
@@ -34,7 +36,6 @@ static bool no_such_interface(const struct port *port)
 		if_freenameindex(all);
 	port_fail(port, "no such interface (there are: %.*s)%s", (int)known.size, known.data,
 		  speller.hint);
-	gale_buffer_free(&known);
 	return false;
 }
 
@@ -70,11 +71,10 @@ bool host_fail(const struct port *port, const char *action, const char *capabili
 	int error = errno;
 	if (error != EPERM && error != EACCES)
 		return port_fail(port, "cannot %s: %s", action, strerror(error));
-	char *program = realpath("/proc/self/exe", NULL);
+	GALE_AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
 	port_fail(port,
 		  "no permission to %s; use sudo (--user gives the privileges up again), or run "
 		  "once: sudo setcap %s+ep %s",
 		  action, capabilities, program ?: program_invocation_name);
-	free(program);
 	return false;
 }

@@ -54,7 +54,7 @@ static void publish_stats(struct port *port)
 
 static void warn_of_loss(const struct port *port, const char *when)
 {
-	gale_buffer why = { 0 };
+	GALE_AUTO_BUFFER gale_buffer why = { 0 };
 	for (size_t i = 0; i < LOSS_CAUSES; i++)
 		if (port->lost[i])
 			gale_buffer_printf(&why, "%s%" PRIu64 " %s", why.size ? ", " : "",
@@ -62,7 +62,6 @@ static void warn_of_loss(const struct port *port, const char *when)
 	gale_warn(port->task, "%s: %" PRIu64 " of %" PRIu64 " packets dropped %s: %s",
 		  port->name->label, port->dropped, port->dropped + port->received, when,
 		  gale_buffer_string(&why));
-	gale_buffer_free(&why);
 }
 
 // While loss goes on, the time between warnings doubles.

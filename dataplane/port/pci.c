@@ -122,9 +122,10 @@ char *pci_obstacle(const struct pci_device *device)
 
 uint64_t hugepages_free(int numa_node)
 {
-	char *pattern = numa_node < 0 ? gale_strdup("/sys/kernel/mm/hugepages/*")
-				      : gale_sprintf("/sys/devices/system/node/node%d/hugepages/*",
-						     numa_node);
+	GALE_AUTO_FREE char *pattern =
+		numa_node < 0
+			? gale_strdup("/sys/kernel/mm/hugepages/*")
+			: gale_sprintf("/sys/devices/system/node/node%d/hugepages/*", numa_node);
 	uint64_t bytes = 0;
 	glob_t sizes;
 	if (glob(pattern, 0, NULL, &sizes) == 0)
@@ -135,6 +136,5 @@ uint64_t hugepages_free(int numa_node)
 				 sysfs_number(sysfs_read("%s/free_hugepages", folder), 0);
 		}
 	globfree(&sizes);
-	free(pattern);
 	return bytes;
 }

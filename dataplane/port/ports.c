@@ -41,9 +41,8 @@ static const char *describe_pci(gale_node *node, const char *address, gale_devic
 	if (!pci_describe(address, &pci))
 		return "no such PCI device; `gale doctor` lists the NICs";
 	device->numa_node = pci.numa_node;
-	char *obstacle = pci_obstacle(&pci);
+	GALE_AUTO_FREE char *obstacle = pci_obstacle(&pci);
 	const char *kept = obstacle ? gale_node_sprintf(node, "%s", obstacle) : NULL;
-	free(obstacle);
 	if (!kept)
 		device->bus = GALE_BUS_PCI;
 	return kept;

@@ -15,7 +15,7 @@ enum { WARNING_BURST = 10 };
 gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
 {
 	spec.label = spec.label ?: "";
-	char *full_name =
+	GALE_AUTO_FREE char *full_name =
 		spec.subject == GALE_OF_PORT
 			? gale_sprintf(PORT_PREFIX "%s.%s", spec.label, spec.name)
 			: gale_sprintf("%s%s", spec.subject ? PACKETS_PREFIX : "", spec.name);
@@ -32,7 +32,6 @@ gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
 	}
 	gale_counter *counter = &(*link)->counter;
 	pthread_mutex_unlock(&task->report_lock);
-	free(full_name);
 	return counter;
 }
 
@@ -97,9 +96,8 @@ void gale_warn(gale_task *task, const char *format, ...)
 {
 	char *message = FORMAT_ARGUMENTS(format);
 	if (may_warn(task)) {
-		char *line = message_line(task, message);
+		GALE_AUTO_FREE char *line = message_line(task, message);
 		fprintf(stderr, "gale: %s\n", line);
-		free(line);
 	}
 	set_note(task, "last_error", message);
 }

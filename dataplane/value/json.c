@@ -14,10 +14,9 @@ static json_t *view_to_json(gale_kind kind, const gale_text *view)
 	if (json)
 		return json;
 	// Bytes, and text that is not UTF-8, become what gale_format_json makes of them.
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	gale_format_json(&text, kind, view);
 	json = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-	gale_buffer_free(&text);
 	return json;
 }
 
@@ -64,13 +63,12 @@ static bool decode_hex(json_t *json)
 {
 	const char *hex = json_string_value(json);
 	size_t size = json_string_length(json) / 2;
-	gale_buffer bytes = { 0 };
+	GALE_AUTO_BUFFER gale_buffer bytes = { 0 };
 	uint8_t *at = (uint8_t *)gale_buffer_room(&bytes, size);
 	bool valid = json_string_length(json) % 2 == 0;
 	for (size_t i = 0; valid && i < size; i++)
 		valid = hex_byte(hex + 2 * i, at + i);
 	valid = valid && json_string_setn_nocheck(json, bytes.data, size) == 0;
-	gale_buffer_free(&bytes);
 	return valid;
 }
 

@@ -10,6 +10,9 @@ typedef struct {
 	size_t size, capacity;
 } gale_buffer;
 
+// Frees a local buffer when it goes out of scope.
+#define GALE_AUTO_BUFFER __attribute__((cleanup(gale_buffer_free)))
+
 GALE_API void gale_buffer_grow(gale_buffer *buffer, size_t more);
 GALE_API void gale_buffer_free(gale_buffer *buffer); // and leaves it empty
 

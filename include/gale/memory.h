@@ -3,6 +3,8 @@
 // first reserve from the budget whatever grows with the input. Release their results with free().
 #pragma once
 
+#include <stdlib.h>
+
 #include <gale/base.h>
 
 GALE_API void *gale_alloc(size_t count, size_t size); // zeroed
@@ -28,3 +30,11 @@ GALE_API size_t gale_budget(const gale_task *task);
 // Waits for an RCU grace period: until every callback that began before this call has returned.
 // Data that was just replaced can then be freed. It blocks, so call it from an I/O thread.
 GALE_API void gale_synchronize(void);
+
+// Frees a local pointer when it goes out of scope. It applies to every variable of its declaration.
+#define GALE_AUTO_FREE __attribute__((cleanup(gale_free_pointee)))
+
+static inline void gale_free_pointee(void *pointer)
+{
+	free(*(void **)pointer);
+}

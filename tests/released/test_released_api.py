@@ -83,12 +83,10 @@ def test_open_can_take_memory_from_dpdk(gale, compiled):
     assert room(gale, compiled, pool=False) == [{"bytes": 4096}]
 
 
-@pytest.mark.xfail(strict=False, reason="EAL is started without its mempool drivers")
 def test_open_can_make_an_mbuf_pool(gale, compiled):
     assert room(gale, compiled, pool=True) == [{"bytes": 2048}]
 
 
-@pytest.mark.xfail(strict=False, reason="a plugin that exports a built-in name is refused")
 @pytest.mark.parametrize("spout, bolt", [("entries", "top"), ("tail", "shout")])
 def test_a_plugins_type_wins_over_a_built_in_one(gale, compiled, spout, bolt):
     plugin = compiled(HERE / "plugin.c", f'-DENTRIES="{spout}"', f'-DSHOUT="{bolt}"')

@@ -27,9 +27,8 @@ struct yaml_reader {
 GALE_PRINTF(3, 4)
 static void *refuse(struct yaml_reader *reader, size_t line, const char *format, ...)
 {
-	char *message = FORMAT_ARGUMENTS(format);
+	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);
 	loader_refuse(reader->loader, &(struct yaml_item){ .line = (unsigned)line }, "%s", message);
-	free(message);
 	return NULL;
 }
 
@@ -148,9 +147,8 @@ static bool rejoin_call(struct yaml_reader *reader, const struct yaml_item *map,
 	struct yaml_item *before = (struct yaml_item *)map->entries[map->count - 1].value;
 	if (!has_open_parenthesis(before) || !count_expanded(reader, strlen(before->text)))
 		return false;
-	char *whole = gale_sprintf("%s, %s", before->text, key->text);
+	GALE_AUTO_FREE char *whole = gale_sprintf("%s, %s", before->text, key->text);
 	before->text = topology_copy(reader->loader->topology, whole);
-	free(whole);
 	return true;
 }
 

@@ -38,9 +38,8 @@ bool loader_refuse(struct loader *loader, const struct yaml_item *at, const char
 // Makes the errors of the builder calls that follow name this item's line.
 static void move_to(struct loader *loader, const struct yaml_item *at)
 {
-	char *place = place_of(loader, at);
+	GALE_AUTO_FREE char *place = place_of(loader, at);
 	topology_at(loader->topology, place);
-	free(place);
 }
 
 void *loader_keep(struct loader *loader, void *array, size_t size)
@@ -116,10 +115,10 @@ static void load_plugins(struct loader *loader, const struct yaml_item *plugins)
 		const struct yaml_item *item = item_at(plugins, i);
 		gale_list paths = expand_values(loader, item, "plugins");
 		for (size_t j = 0; j < paths.count && !loader_failed(loader); j++) {
-			char *error = plugin_load(locate(loader, item, paths.items[j]));
+			GALE_AUTO_FREE char *error =
+				plugin_load(locate(loader, item, paths.items[j]));
 			if (error != NULL)
 				loader_refuse(loader, item, "plugin %s: %s", paths.items[j], error);
-			free(error);
 		}
 	}
 }
@@ -175,16 +174,13 @@ static const char *optional_text(struct loader *loader, const struct yaml_item *
 
 static const char *join_fields(struct loader *loader, const struct yaml_item *fields)
 {
-	gale_buffer joined = { 0 };
+	GALE_AUTO_BUFFER gale_buffer joined = { 0 };
 	for (size_t i = 0; i < item_count(fields); i++) {
 		gale_list names = expand_values(loader, item_at(fields, i), "fields");
 		for (size_t j = 0; j < names.count; j++)
 			gale_buffer_printf(&joined, "%s%s", joined.size ? "," : "", names.items[j]);
 	}
-	const char *text =
-		topology_copy(loader->topology, joined.size ? gale_buffer_string(&joined) : NULL);
-	gale_buffer_free(&joined);
-	return text;
+	return topology_copy(loader->topology, joined.size ? gale_buffer_string(&joined) : NULL);
 }
 
 static gale_source read_long_source(struct loader *loader, const struct yaml_item *map)
@@ -332,12 +328,11 @@ gale_topology *topology_load_text(const char *path, const char *text, size_t siz
 
 gale_topology *topology_load(const char *path, const load_options *options)
 {
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	const int cause = gale_read_file(path, DOCUMENT_MAX_BYTES, &text);
 	// The parser refuses a file that is too large, and says what the limit is.
 	gale_topology *topology =
 		load(path, cause == EFBIG ? 0 : cause, text.data, text.size, options);
 	topology->file = topology_copy(topology, path);
-	gale_buffer_free(&text);
 	return topology;
 }

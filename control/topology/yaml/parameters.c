@@ -27,13 +27,12 @@ static struct yaml_parameter *find_or_refuse(struct loader *loader, const struct
 	struct yaml_parameter *parameter = find(loader, name, size);
 	if (parameter != NULL)
 		return parameter;
-	char *typed = gale_sprintf("%.*s", (int)size, name);
+	GALE_AUTO_FREE char *typed = gale_sprintf("%.*s", (int)size, name);
 	gale_speller speller = { .typed = typed };
 	for (size_t i = 0; i < loader->parameter_count; i++)
 		gale_speller_offer(&speller, loader->parameters[i].name);
 	loader_refuse(loader, at, "%sno parameter \"%s\"%s", at ? "" : "--set: ", typed,
 		      gale_speller_advice(&speller));
-	free(typed);
 	return NULL;
 }
 
@@ -174,7 +173,7 @@ const char *expand_text(struct loader *loader, const struct yaml_item *item, con
 			      item_kind_name(item));
 		return "";
 	}
-	gale_buffer out = { 0 };
+	GALE_AUTO_BUFFER gale_buffer out = { 0 };
 	for (const char *at = item->text; at != NULL && *at != '\0';) {
 		if (strncmp(at, "$${", 3) == 0) {
 			gale_buffer_add_string(&out, "${");
@@ -185,9 +184,7 @@ const char *expand_text(struct loader *loader, const struct yaml_item *item, con
 			gale_buffer_add_char(&out, *at++);
 		}
 	}
-	const char *text = topology_copy(loader->topology, gale_buffer_string(&out));
-	gale_buffer_free(&out);
-	return text;
+	return topology_copy(loader->topology, gale_buffer_string(&out));
 }
 
 gale_list expand_values(struct loader *loader, const struct yaml_item *item, const char *what)

@@ -68,15 +68,13 @@ static void put_tree(struct yaml_writer *writer, json_t *tree, unsigned depth)
 // Escapes each "${", so that loading the file does not take it for a parameter. Accepts NULL.
 static json_t *literal(const char *text)
 {
-	gale_buffer escaped = { 0 };
+	GALE_AUTO_BUFFER gale_buffer escaped = { 0 };
 	for (const char *at = text; at != NULL && *at != '\0'; at++) {
 		if (at[0] == '$' && at[1] == '{')
 			gale_buffer_add_char(&escaped, '$');
 		gale_buffer_add_char(&escaped, *at);
 	}
-	json_t *value = text ? json_string_nocheck(gale_buffer_string(&escaped)) : NULL;
-	gale_buffer_free(&escaped);
-	return value;
+	return text ? json_string_nocheck(gale_buffer_string(&escaped)) : NULL;
 }
 
 // Adds a node's options to `map`, or the settings if `node` is NULL.
@@ -94,10 +92,10 @@ static void add_options(json_t *map, const gale_node *node, const struct raw_opt
 					  kind == GALE_OPTION_MAP ? json_object() : json_array()));
 		json_t *values = json_object_get(map, item->option);
 		if (node != NULL && option != NULL && option->secret) {
-			char *name = gale_sprintf("%s_%s", node->component.name, item->option);
+			GALE_AUTO_FREE char *name =
+				gale_sprintf("%s_%s", node->component.name, item->option);
 			json_object_set_new(parameters, name, json_null());
 			json_object_set_new(map, item->option, json_sprintf("${%s}", name));
-			free(name);
 		} else if (kind == GALE_OPTION_MAP) {
 			json_object_set_new_nocheck(values, item->key ?: "", literal(item->value));
 		} else if (kind == GALE_OPTION_LIST) {
@@ -120,12 +118,11 @@ static json_t *describe_source(const gale_source *source)
 
 static json_t *describe_node(const gale_node *node, json_t *parameters)
 {
-	json_t *from = json_array();
+	json_auto_t *from = json_array();
 	for (size_t i = 0; i < node->source_count; i++)
 		json_array_append_new(from, describe_source(&node->sources[i].written));
 	json_t *map = json_pack("{so sO*}", "type", literal(node->component.type->name), "from",
 				node->source_count > 1 ? from : json_array_get(from, 0));
-	json_decref(from);
 	add_options(map, node, &node->raw_options, parameters);
 	return map;
 }
@@ -158,13 +155,12 @@ bool topology_write_yaml(gale_topology *topology, FILE *file)
 	yaml_emitter_set_unicode(&writer.emitter, 1);
 	yaml_emitter_set_width(&writer.emitter, -1);
 
-	json_t *root = describe(topology);
+	json_auto_t *root = describe(topology);
 	emit(&writer, yaml_stream_start_event_initialize(&writer.event, YAML_UTF8_ENCODING));
 	emit(&writer, yaml_document_start_event_initialize(&writer.event, NULL, NULL, NULL, 1));
 	put_tree(&writer, root, 0);
 	emit(&writer, yaml_document_end_event_initialize(&writer.event, 1));
 	emit(&writer, yaml_stream_end_event_initialize(&writer.event));
 	yaml_emitter_delete(&writer.emitter);
-	json_decref(root);
 	return gale_error(topology) == NULL;
 }

@@ -22,7 +22,7 @@ static void draw_table(struct report *report, struct report_table *table, const 
 	const gale_field *sort = report->order.ranked[0];
 	while (sort && !ranking_sort_some(&table->ranking))
 		continue;
-	void **rows = gale_alloc(count, sizeof *rows);
+	GALE_AUTO_FREE void **rows = gale_alloc(count, sizeof *rows);
 	for (size_t i = 0; i < count; i++)
 		rows[i] = (void *)(sort ? ranking_take(&table->ranking)
 					: ranking_appended(&table->ranking, i));
@@ -35,7 +35,6 @@ static void draw_table(struct report *report, struct report_table *table, const 
 		gale_buffer_printf(out, "(%s %zu of %" PRIu64 " rows%s%s; json and csv show all)\n",
 				   sort ? "top" : "first", count, table->seen, sort ? " by " : "",
 				   sort ? sort->name : "");
-	free(rows);
 	clear_table(table);
 	report->drawn = true;
 }

@@ -67,11 +67,10 @@ static bool declare_selection(gale_node *node, struct packets_options *options)
 		return gale_refuse(node, "to", "%s is before %s", options->to, options->from);
 	if (!options->filter || !options->filter[0])
 		return true;
-	char *error = NULL;
+	GALE_AUTO_FREE char *error = NULL;
 	options->program = gale_packet_filter_new(options->filter, &error);
 	if (error)
 		gale_refuse(node, "filter", "bad filter \"%s\": %s", options->filter, error);
-	free(error);
 	return options->program;
 }
 

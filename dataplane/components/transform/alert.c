@@ -9,10 +9,11 @@
 
 #include <gale/duration.h>
 #include <gale/expr.h>
+#include <gale/gale.h>
 #include <gale/table.h>
 #include <gale/value.h>
 
-#include "rows.h"
+#include "../views.h"
 
 #define DEFAULT_SILENCE (10 * GALE_SECOND)
 #define TICK (100 * GALE_MILLISECOND)
@@ -143,14 +144,6 @@ static void set_phase(struct alert *alert, struct alert_entry *entry, enum alert
 	TAILQ_INSERT_TAIL(&alert->phases[phase], entry, link);
 }
 
-static gale_text *view_at(const struct alert *alert, const void *row, uint32_t index)
-{
-	const gale_field *field = &alert->input->fields[index];
-	return gale_kind_is_view(field->kind) && !field->unused
-		       ? (gale_text *)gale_field_in(row, field)
-		       : NULL;
-}
-
 static void forget_row(struct alert *alert, struct alert_entry *entry)
 {
 	if (entry->views != NULL)
@@ -162,19 +155,12 @@ static void keep_row(struct alert *alert, struct alert_entry *entry, const void 
 {
 	forget_row(alert, entry);
 	memcpy(entry->row, row, alert->input->size);
-	entry->views_size = 1;
-	for (uint32_t i = 0; i < alert->input->count; i++)
-		entry->views_size += view_at(alert, row, i) ? view_at(alert, row, i)->size : 0;
+	entry->views_size = views_size(alert->input, row) + 1;
 	// The budget may refuse a new key, but the row of a known key must not be lost.
 	alert->account.overdraw = true;
-	char *end = entry->views = gale_arena_alloc(&alert->views, entry->views_size);
+	entry->views = gale_arena_alloc(&alert->views, entry->views_size);
 	alert->account.overdraw = false;
-	for (uint32_t i = 0; i < alert->input->count; i++) {
-		gale_text *view = view_at(alert, entry->row, i);
-		if (view != NULL && view->size > 0)
-			view->data = memcpy(end, view->data, view->size);
-		end += view ? view->size : 0;
-	}
+	views_move(alert->input, entry->row, entry->views);
 }
 
 static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anchor anchor,

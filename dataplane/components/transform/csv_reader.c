@@ -196,7 +196,7 @@ static void forget_names(struct csv_reader *csv)
 // Returns how many columns have this name. *column gets the last of them.
 static size_t count_named(const struct csv_reader *csv, const char *written, size_t *column)
 {
-	char *name = column_name(written, strlen(written));
+	GALE_AUTO_FREE char *name = column_name(written, strlen(written));
 	size_t count = 0;
 	for (size_t i = 0; i < csv->name_count; i++) {
 		if (strcmp(csv->names[i], name) == 0) {
@@ -204,7 +204,6 @@ static size_t count_named(const struct csv_reader *csv, const char *written, siz
 			count++;
 		}
 	}
-	free(name);
 	return count;
 }
 

@@ -73,11 +73,10 @@ static bool refuse_cell(struct csv_reader *csv, size_t column, const char *probl
 {
 	enum { SHOWN = 80 };
 	gale_text cell = csv->cells[column];
-	gale_buffer shown = { 0 };
+	GALE_AUTO_BUFFER gale_buffer shown = { 0 };
 	gale_format_printable(&shown, cell.data, cell.size < SHOWN ? cell.size : SHOWN);
 	csv_reader_refuse(csv, "column %zu: %s%s, found \"%s\"", column + 1, problem, what,
 			  gale_buffer_string(&shown));
-	gale_buffer_free(&shown);
 	return false;
 }
 

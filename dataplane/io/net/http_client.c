@@ -18,14 +18,13 @@ enum { HEADERS_MAX = 64 << 10, HTTP_PORT = 80, HTTPS_PORT = 443 };
 static bool set_authorization(gale_url *url, const char *user_info)
 {
 	size_t size;
-	char *plain = evhttp_uridecode(user_info, 0, &size);
+	GALE_AUTO_FREE char *plain = evhttp_uridecode(user_info, 0, &size);
 	if (!strchr(user_info, ':'))
 		plain[size++] = ':';
 	char *at = stpcpy(url->authorization, "Basic ");
 	bool fits = (size + 2) / 3 * 4 < sizeof url->authorization - strlen(url->authorization);
 	if (fits)
 		EVP_EncodeBlock((unsigned char *)at, (const unsigned char *)plain, (int)size);
-	free(plain);
 	return fits;
 }
 

@@ -182,10 +182,9 @@ static void remove_oldest(const gale_writer *writer, gale_task *task)
 		    fnmatch(ROTATED_SUFFIX, entry + strlen(name), 0) != 0 ||
 		    ++seen <= writer->settings.keep)
 			continue;
-		char *old = gale_sprintf("%s/%s", folder, entry);
+		GALE_AUTO_FREE char *old = gale_sprintf("%s/%s", folder, entry);
 		if (unlink(old))
 			gale_warn(task, "cannot remove %s: %s", old, strerror(errno));
-		free(old);
 	}
 	free(entries);
 	free(path);
@@ -202,7 +201,7 @@ static bool rotate(gale_writer *writer, gale_task *task)
 {
 	gale_time now = gale_now();
 	gale_shown stamp = gale_show(GALE_TIME, &now);
-	gale_buffer name = { 0 };
+	GALE_AUTO_BUFFER gale_buffer name = { 0 };
 	gale_buffer_printf(&name, "%s.", writer->settings.file);
 	for (const char *letter = stamp.text; *letter; letter++)
 		if (*letter != '-' && *letter != ':')
@@ -210,7 +209,6 @@ static bool rotate(gale_writer *writer, gale_task *task)
 	// Someone may have moved the file away already.
 	bool moved = rename(writer->settings.file, gale_buffer_string(&name)) == 0 ||
 		     errno == ENOENT || fail(writer, task, "rotate");
-	gale_buffer_free(&name);
 	if (moved && writer->settings.keep)
 		remove_oldest(writer, task);
 	return moved && reopen(writer, task);

@@ -172,9 +172,8 @@ static int response_began(struct evhttp_request *request, void *argument)
 	if (status == HTTP_OK && device->state == DEVICE_CONNECTING) {
 		established(device);
 	} else if (status >= HTTP_OK) {
-		char *why = gale_sprintf("it answered with status %d", status);
+		GALE_AUTO_FREE char *why = gale_sprintf("it answered with status %d", status);
 		connection_lost(device, why);
-		free(why);
 	}
 	return 0;
 }
@@ -223,12 +222,12 @@ static void connect_http(struct devices_source *device, const gale_endpoint *end
 		evhttp_add_header(headers, options->headers.keys[i], options->headers.items[i]);
 	}
 	const char *path = device->url.target;
-	char *target = spout->terms ? gale_sprintf("%s%c%s", path, strchr(path, '?') ? '&' : '?',
-						   spout->terms)
-				    : gale_strdup(path);
+	GALE_AUTO_FREE char *target =
+		spout->terms
+			? gale_sprintf("%s%c%s", path, strchr(path, '?') ? '&' : '?', spout->terms)
+			: gale_strdup(path);
 	if (evhttp_make_request(device->connection, request, EVHTTP_REQ_GET, target) < 0)
 		connection_lost(device, "cannot send the request");
-	free(target);
 }
 
 static void reconnect(evutil_socket_t fd, short events, void *argument)
@@ -295,11 +294,10 @@ void *device_add(void *state, const char *entry)
 
 void device_remove(void *source)
 {
-	struct devices_source *device = source;
+	GALE_AUTO_FREE struct devices_source *device = source;
 	set_state(device, DEVICE_WAITING);
 	disconnect(device);
 	TAILQ_REMOVE(&device->spout->devices, device, link);
 	event_free(device->timer);
 	free(device->name);
-	free(device);
 }

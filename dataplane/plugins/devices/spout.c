@@ -16,7 +16,7 @@ enum { NAMED_DOWN_MAX = 5 };
 
 static void note_state(struct devices_task *spout)
 {
-	gale_buffer down = { 0 };
+	GALE_AUTO_BUFFER gale_buffer down = { 0 };
 	unsigned count = 0, missing = 0;
 	const struct devices_source *device;
 	TAILQ_FOREACH(device, &spout->devices, link) {
@@ -27,7 +27,6 @@ static void note_state(struct devices_task *spout)
 	}
 	gale_note(spout->task, "state", "connected to %u of %u%s%s", count - missing, count,
 		  gale_buffer_string(&down), missing > NAMED_DOWN_MAX ? ", ..." : "");
-	gale_buffer_free(&down);
 	spout->changed = false;
 }
 
@@ -109,9 +108,8 @@ static bool declare(gale_node *node, void *declared)
 
 static void add_encoded(gale_buffer *out, const char *text, char after)
 {
-	char *encoded = evhttp_uriencode(text, -1, 0);
+	GALE_AUTO_FREE char *encoded = evhttp_uriencode(text, -1, 0);
 	gale_buffer_printf(out, "%s%c", encoded, after);
-	free(encoded);
 }
 
 static bool deal_terms(struct devices_task *spout)

@@ -28,19 +28,17 @@ struct drpc_waiter {
 
 void drpc_call_free(void *message)
 {
-	struct drpc_call *call = message;
+	GALE_AUTO_FREE struct drpc_call *call = message;
 	gale_unreserve(call->task, call->size);
-	free(call);
 }
 
 static void reply_error(struct evhttp_request *http, int status, const char *type, gale_text why)
 {
-	gale_buffer body = { 0 };
+	GALE_AUTO_BUFFER gale_buffer body = { 0 };
 	gale_buffer_printf(&body, "{\"error\":\"%s\",\"errorMessage\":", type);
 	gale_format_json_string(&body, why.data, why.size);
 	gale_buffer_add_char(&body, '}');
 	gale_http_reply(http, status, "application/json", body.data, body.size);
-	gale_buffer_free(&body);
 }
 
 static gale_text text_of(const char *string)
@@ -176,7 +174,7 @@ static void handle(struct evhttp_request *http, void *argument)
 	}
 	struct evbuffer *body = evhttp_request_get_input_buffer(http);
 	gale_text args = { (char *)evbuffer_pullup(body, -1), evbuffer_get_length(body) };
-	char *decoded = NULL;
+	GALE_AUTO_FREE char *decoded = NULL;
 	if (!posted)
 		args.data = decoded = evhttp_uridecode(rest, 0, &args.size);
 	if (args.size > (size_t)options->max_args)
@@ -185,7 +183,6 @@ static void handle(struct evhttp_request *http, void *argument)
 		refuse(server, http, HTTP_SERVUNAVAIL, "The topology is not active");
 	else if (!submit(server, http, function, args))
 		refuse(server, http, HTTP_SERVUNAVAIL, "Too many requests are pending");
-	free(decoded);
 }
 
 static void refuse_waiter(void *waiter)

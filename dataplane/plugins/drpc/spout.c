@@ -86,11 +86,10 @@ static void fail(gale_task *task, uint64_t id, gale_failure why)
 	uint64_t request = id >> STAGE_BITS;
 	bool late = why.reason == GALE_TIMED_OUT || gale_drpc_expired(request, gale_now());
 	const char *culprit = late ? NULL : gale_component_of(task, why.task);
-	char *cause =
+	GALE_AUTO_FREE char *cause =
 		gale_sprintf("Request failed%s%s", culprit ? " at " : "", culprit ? culprit : "");
 	mailbox_post(answer_add(NULL, request, late ? OUTCOME_TIMED_OUT : OUTCOME_FAILED,
 				(gale_text){ cause, strlen(cause) }));
-	free(cause);
 }
 
 static void activate(gale_task *task)

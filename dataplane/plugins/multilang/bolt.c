@@ -228,7 +228,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	    bolt->sent - bolt->passed > bolt->window - bolt->window / BEATS_PER_WINDOW)
 		return 0;
 	const gale_link *link = gale_input_link(task, gale_current_input(task));
-	gale_buffer origin = { 0 };
+	GALE_AUTO_BUFFER gale_buffer origin = { 0 };
 	gale_buffer_add_string(&origin, "\",\"comp\":");
 	gale_format_json_string(&origin, link->source, strlen(link->source));
 	gale_buffer_add_string(&origin, ",\"stream\":");
@@ -247,7 +247,6 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		if (bolt->sent - bolt->last_beat.tuples >= bolt->window / BEATS_PER_WINDOW)
 			fill_output(shell);
 	}
-	gale_buffer_free(&origin);
 	bolt->flushing = false;
 	gale_set_in_flight(task, true);
 	gale_wake(task);

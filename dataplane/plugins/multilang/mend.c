@@ -52,7 +52,7 @@ json_t *multilang_parse(gale_text text)
 	json_t *root = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
 	if (root || !text.size)
 		return root;
-	gale_buffer repaired = { 0 };
+	GALE_AUTO_BUFFER gale_buffer repaired = { 0 };
 	bool quoted = false;
 	for (const char *at = text.data, *end = at + text.size; at < end;) {
 		quoted ^= *at == '"';
@@ -60,6 +60,5 @@ json_t *multilang_parse(gale_text text)
 		at += (number ? repair_number : repair_letter)(&repaired, at, end);
 	}
 	root = json_loadb(repaired.data, repaired.size, JSON_ALLOW_NUL, NULL);
-	gale_buffer_free(&repaired);
 	return root;
 }

@@ -13,11 +13,10 @@ enum { QUOTE_MAX = 60 };
 static enum multilang_command complain(struct multilang_reader *reader, const char *why,
 				       gale_text about)
 {
-	gale_buffer quote = { 0 };
+	GALE_AUTO_BUFFER gale_buffer quote = { 0 };
 	gale_format_printable(&quote, about.data, MIN(about.size, QUOTE_MAX));
 	snprintf(reader->fault, sizeof reader->fault, "sent %s: %s%s", why,
 		 gale_buffer_string(&quote), about.size > QUOTE_MAX ? "..." : "");
-	gale_buffer_free(&quote);
 	return MULTILANG_BAD;
 }
 
@@ -139,9 +138,9 @@ enum multilang_command multilang_read(struct multilang_reader *reader,
 
 static void make_string(json_t *tuple, size_t index)
 {
-	char *text = json_dumps(json_array_get(tuple, index), JSON_COMPACT | JSON_ENCODE_ANY);
+	GALE_AUTO_FREE char *text =
+		json_dumps(json_array_get(tuple, index), JSON_COMPACT | JSON_ENCODE_ANY);
 	json_array_set_new(tuple, index, json_string_nocheck(text));
-	free(text);
 }
 
 bool multilang_fill_row(struct multilang_reader *reader, json_t *tuple, const gale_schema *schema,

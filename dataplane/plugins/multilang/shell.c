@@ -18,9 +18,8 @@ enum { READ_SIZE = 64 << 10, LOG_MAX = 1 << 20, PLENTY_TO_DO = 128 };
 static void greet(struct shell *shell)
 {
 	json_object_set_new(shell->setup, "pidDir", json_string(shell->child.process.pid_folder));
-	char *text = json_dumps(shell->setup, JSON_COMPACT | JSON_ENSURE_ASCII);
+	GALE_AUTO_FREE char *text = json_dumps(shell->setup, JSON_COMPACT | JSON_ENSURE_ASCII);
 	gale_buffer_printf(&shell->outgoing, "%s" MULTILANG_END, text);
-	free(text);
 	shell->state = SHELL_GREETING;
 }
 

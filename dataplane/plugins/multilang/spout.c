@@ -45,12 +45,11 @@ static void command(struct shell_spout_task *spout, const char *name, const char
 // True if it was an ack, so that the turn may go on.
 static bool send_result(struct shell_spout_task *spout)
 {
-	struct shell_message_id *id = TAILQ_FIRST(&spout->results);
+	GALE_AUTO_FREE struct shell_message_id *id = TAILQ_FIRST(&spout->results);
 	TAILQ_REMOVE(&spout->results, id, link);
 	bool stale = id->process != spout->process, acked = id->acked;
 	if (!stale)
 		command(spout, acked ? "ack" : "fail", id->json);
-	free(id);
 	return stale || acked;
 }
 
@@ -100,11 +99,10 @@ static gale_anchor anchor(struct shell *shell, const struct multilang_message *e
 	if (!emit->id)
 		return GALE_UNANCHORED;
 	const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII;
-	char *json = json_dumps(emit->id, flags);
+	GALE_AUTO_FREE char *json = json_dumps(emit->id, flags);
 	struct shell_message_id *id = gale_alloc(1, sizeof *id + strlen(json) + 1);
 	id->process = spout->process;
 	strcpy(id->json, json);
-	free(json);
 	TAILQ_INSERT_TAIL(&spout->pending, id, link);
 	return gale_track(shell->task, (uintptr_t)id);
 }

@@ -15,14 +15,11 @@ enum { AHEAD_MAX = 1024, SOURCE_MAX = 1 << 20 };
 
 static bool has_line(const char *folder, const char *name, const char *start)
 {
-	char *path = gale_sprintf("%s%s", folder ?: "", name);
-	gale_buffer text = { 0 };
+	GALE_AUTO_FREE char *path = gale_sprintf("%s%s", folder ?: "", name);
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	gale_buffer_add_char(&text, '\n');
 	gale_read_file(path, SOURCE_MAX, &text); // whatever could be read will do
-	bool found = strstr(gale_buffer_string(&text), start);
-	gale_buffer_free(&text);
-	free(path);
-	return found;
+	return strstr(gale_buffer_string(&text), start);
 }
 
 bool task_ids_may_come_early(const struct shell_options *options)
@@ -63,11 +60,10 @@ void task_ids_send_ahead(struct shell *shell)
 {
 	if (!shell->early || !shell->lockstep || shell->ids_ahead > AHEAD_MAX / 2)
 		return;
-	uint32_t *ids = NULL;
+	GALE_AUTO_FREE uint32_t *ids = NULL;
 	unsigned count = 0;
 	bool known = predict(shell->task, &ids, &count);
 	shell->early = known || shell->options->task_ids == TASK_IDS_AHEAD;
 	for (; shell->early && shell->ids_ahead < AHEAD_MAX; shell->ids_ahead++)
 		task_ids_format(&shell->outgoing, ids, known ? count : 0);
-	free(ids);
 }

@@ -85,11 +85,10 @@ void pending_settle(struct redis *redis, gale_parcel **parcels, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		const gale_parcel *parcel = parcels[i];
 		const bool all_acked = parcel->count && parcel->acked == parcel->count;
-		char *fates = all_acked ? NULL : gale_alloc(parcel->count + 1, 1);
+		GALE_AUTO_FREE char *fates = all_acked ? NULL : gale_alloc(parcel->count + 1, 1);
 		for (unsigned record = 0; fates && record < parcel->count; record++)
 			fates[record] = (char)('0' + gale_parcel_fate(parcel, record));
 		settle(redis, parcel->owner, redis->name, parcel->tag, fates ?: "acked");
-		free(fates);
 	}
 }
 

@@ -17,7 +17,8 @@ struct redis_argument {
 // Returns how many commands that took: one for each key that has arguments.
 static unsigned send_batch(struct redis_writer *writer, const gale_sink_batch *batch)
 {
-	struct redis_words *commands = gale_alloc(writer->keys.count, sizeof *commands);
+	GALE_AUTO_FREE struct redis_words *commands =
+		gale_alloc(writer->keys.count, sizeof *commands);
 	const gale_shown number = gale_show(GALE_U64, &batch->number);
 	struct redis_argument argument;
 	for (size_t at = 0; at < batch->data.size; at += sizeof argument + argument.size) {
@@ -42,7 +43,6 @@ static unsigned send_batch(struct redis_writer *writer, const gale_sink_batch *b
 			sent++;
 		}
 	}
-	free(commands);
 	return sent;
 }
 

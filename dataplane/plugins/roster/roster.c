@@ -156,7 +156,7 @@ static void poll_coordinator(gale_io *io, void *argument)
 {
 	struct roster *roster = argument;
 	const struct roster_set_reader *set = roster->options->set_reader;
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	roster->redis.io = io;
 	do {
 		text.size = 0;
@@ -166,7 +166,6 @@ static void poll_coordinator(gale_io *io, void *argument)
 		if (good && !same_text(&text, &roster->in_force))
 			publish_text(roster, &text);
 	} while (gale_io_wait(io, -1, 0, POLL_PERIOD) >= 0);
-	gale_buffer_free(&text);
 	if (set)
 		set->free(&roster->redis);
 }

@@ -157,7 +157,8 @@ struct tail_file *file_search(struct tail_watch *watch, const char *name, ino_t 
 			      bool (*fits)(const struct tail_file *candidate, const void *wanted),
 			      const void *wanted)
 {
-	char *folder = gale_sprintf("%.*s", (int)(strrchr(name, '/') + 1 - name), name);
+	GALE_AUTO_FREE char *folder =
+		gale_sprintf("%.*s", (int)(strrchr(name, '/') + 1 - name), name);
 	DIR *listing = opendir(folder);
 	struct tail_file *best = NULL, *ours;
 	for (struct dirent *entry;
@@ -180,7 +181,6 @@ struct tail_file *file_search(struct tail_watch *watch, const char *name, ino_t 
 	}
 	if (listing)
 		closedir(listing);
-	free(folder);
 	return best;
 }
 

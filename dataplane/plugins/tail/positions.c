@@ -118,12 +118,10 @@ char *positions_load(struct tail_watch *watch)
 	if (watch->fresh)
 		return NULL;
 	json_error_t error;
-	json_t *root = json_load_file(watch->positions_path, 0, &error);
-	char *fault = root ? restore_all(watch, root)
-			   : gale_sprintf("%s: %s; remove the file to start afresh",
-					  watch->positions_path, error.text);
-	json_decref(root);
-	return fault;
+	json_auto_t *root = json_load_file(watch->positions_path, 0, &error);
+	return root ? restore_all(watch, root)
+		    : gale_sprintf("%s: %s; remove the file to start afresh", watch->positions_path,
+				   error.text);
 }
 
 static void add_text(gale_buffer *out, const char *before, const char *text)
@@ -159,10 +157,9 @@ static void describe(const struct tail_watch *watch, gale_buffer *out)
 
 void positions_save(struct tail_watch *watch, void (*complain)(gale_task *, const char *, ...))
 {
-	gale_buffer text = { 0 };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	describe(watch, &text);
 	const int error = gale_replace_file(watch->positions_path, text.data, text.size);
-	gale_buffer_free(&text);
 	watch->dirty = error;
 	if (error)
 		complain(watch->tail->task, "cannot save positions in %s: %s",

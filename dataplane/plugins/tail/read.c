@@ -41,13 +41,12 @@ static bool read_range(struct tail_file *file, off_t start, size_t size, gale_bu
 
 void file_skip_to_end(struct tail_file *file)
 {
-	gale_buffer bytes = { 0 };
+	GALE_AUTO_BUFFER gale_buffer bytes = { 0 };
 	ssize_t size = MIN(file->size, CHUNK_MAX);
 	const char *last = NULL;
 	if (pread(file->fd, gale_buffer_room(&bytes, size), size, file->size - size) == size)
 		last = memrchr(bytes.data, '\n', size);
 	file->examined = file->offset = file->size - size + (last ? last + 1 - bytes.data : 0);
-	gale_buffer_free(&bytes);
 }
 
 static unsigned cut_lines(gale_parcel *parcel, const struct tail_chunk *chunk)

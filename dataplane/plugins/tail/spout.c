@@ -36,13 +36,12 @@ static void free_watch(struct tail_watch *watch)
 static char *absolute_pattern(const char *entry)
 {
 	gale_buffer pattern = { 0 };
-	char *folder = entry[0] == '/' ? NULL : getcwd(NULL, 0);
+	GALE_AUTO_FREE char *folder = entry[0] == '/' ? NULL : getcwd(NULL, 0);
 	for (const char *letter = folder; letter && *letter; letter++)
 		gale_buffer_printf(&pattern, "%s%c", strchr("*?[\\", *letter) ? "\\" : "", *letter);
 	if (entry[0] != '/' && pattern.size != 1)
 		gale_buffer_add_char(&pattern, '/');
 	gale_buffer_add_string(&pattern, entry);
-	free(folder);
 	return gale_buffer_string(&pattern);
 }
 

@@ -78,7 +78,7 @@ static struct acker_page *add_unless_retired(struct acker *acker, uint64_t root)
 // have stayed unopened since the last call.
 static void sweep(struct acker *acker, uint64_t gone)
 {
-	uint64_t *numbers = pages_numbers(&acker->pages);
+	GALE_AUTO_FREE uint64_t *numbers = pages_numbers(&acker->pages);
 	for (size_t i = 0, count = acker->pages.count; i < count; i++) {
 		struct acker_page *page = pages_find(&acker->pages, numbers[i]);
 		if (gone ? same_incarnation(numbers[i], gone) : page->swept && !page->opened)
@@ -86,7 +86,6 @@ static void sweep(struct acker *acker, uint64_t gone)
 		else if (!gone)
 			page->swept = true;
 	}
-	free(numbers);
 }
 
 static void open_page(struct acker *acker, uint64_t root, uint32_t incarnation)

@@ -210,7 +210,7 @@ void holds_free_join(uint64_t id)
 void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 {
 	struct holds *holds = &task->trees->holds;
-	struct tree_join *join = join_of(id);
+	GALE_AUTO_FREE struct tree_join *join = join_of(id);
 	for (size_t i = 0; i < join->count; i++) {
 		struct hold *hold = &holds->slots[join->slots[i]];
 		if (why)
@@ -218,7 +218,6 @@ void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 		if (!--hold->joins && hold->released)
 			release(holds, hold);
 	}
-	free(join);
 }
 
 void holds_settle(gale_task *task)

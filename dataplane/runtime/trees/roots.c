@@ -53,14 +53,13 @@ void roots_init(gale_task *task, struct roots *roots)
 void roots_free(gale_task *task)
 {
 	struct roots *roots = &task->trees->roots;
-	uint64_t *numbers = pages_numbers(&roots->pages);
+	GALE_AUTO_FREE uint64_t *numbers = pages_numbers(&roots->pages);
 	for (size_t p = 0; !is_spout(task->component) && p < roots->pages.count; p++) {
 		const struct root_page *page = pages_find(&roots->pages, numbers[p]);
 		for (unsigned i = 0; i < PAGE_TREES; i++)
 			if (page->trees[i].renewed)
 				holds_free_join(page->trees[i].id);
 	}
-	free(numbers);
 	pages_free(&roots->pages);
 	free(roots->untracked);
 }
@@ -269,7 +268,7 @@ static void take_verdicts(gale_task *task, struct edge *edge)
 static void ack_untracked(gale_task *task)
 {
 	struct roots *roots = &task->trees->roots;
-	uint64_t *ids = roots->untracked;
+	GALE_AUTO_FREE uint64_t *ids = roots->untracked;
 	const size_t count = roots->untracked_count;
 	roots->untracked = NULL;
 	roots->untracked_count = 0;
@@ -280,7 +279,6 @@ static void ack_untracked(gale_task *task)
 		task->type->ack(task, ids[i]);
 	gale_count(&task->stats->acked, count);
 	end_resolving(task, &call);
-	free(ids);
 }
 
 // Fails the page's trees that were last renewed before the limit and born before this callback.
@@ -310,13 +308,12 @@ static void expire(gale_task *task, bool everything)
 	const int64_t limit =
 		everything ? NEVER
 			   : timeout_clock(task, task->began) - task->engine->graph->timeout;
-	uint64_t *numbers = pages_numbers(&roots->pages);
+	GALE_AUTO_FREE uint64_t *numbers = pages_numbers(&roots->pages);
 	for (size_t i = 0, count = roots->pages.count; i < count; i++) {
 		struct root_page *page = pages_find(&roots->pages, numbers[i]);
 		if (page && page->oldest < limit)
 			any |= expire_page(task, page, limit);
 	}
-	free(numbers);
 	if (any)
 		end_resolving(task, &call);
 	else
