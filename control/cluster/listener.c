@@ -32,7 +32,7 @@ static void log_refusal(struct listener *listener, const gale_endpoint *peer, co
 
 static void *serve(void *argument)
 {
-	GALE_AUTO_FREE struct listener_connection *connection = argument;
+	struct listener_connection *connection = argument;
 	struct listener *listener = connection->listener;
 	GALE_AUTO_FREE char *error = NULL;
 	struct listener_request request = { .channel = channel_accept(listener->key, connection->fd,
@@ -51,6 +51,7 @@ static void *serve(void *argument)
 	gale_buffer_free(&request.blob);
 	gale_buffer_free(&request.reply_blob);
 	listener->connections--;
+	free(connection);
 	return NULL;
 }
 

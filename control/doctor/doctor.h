@@ -26,8 +26,8 @@ bool doctor_check(struct doctor_report *report, const char *cores);
 void doctor_report_free(struct doctor_report *report);
 
 // The rest is for the checks. A finding takes ownership of `command`, which is on the heap or NULL.
-void doctor_add_finding(struct doctor_report *report, bool fault, char *command, const char *format, ...)
-	GALE_PRINTF(4, 5);
+void doctor_add_finding(struct doctor_report *report, bool fault, char *command, const char *format,
+			...) GALE_PRINTF(4, 5);
 #define report_ok(report, ...) doctor_add_finding(report, false, __VA_ARGS__)
 #define report_fault(report, ...) doctor_add_finding(report, true, __VA_ARGS__)
 

@@ -87,9 +87,10 @@ static struct sink_batch *take_first(struct sink_batches *list)
 
 static void free_batch(void *message)
 {
-	GALE_AUTO_FREE struct sink_batch *batch = message;
+	struct sink_batch *batch = message;
 	gale_buffer_free(&batch->content.data);
 	free(batch->kept);
+	free(batch);
 }
 
 void gale_sink_close(gale_sink *sink)

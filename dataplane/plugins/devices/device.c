@@ -294,10 +294,11 @@ void *device_add(void *state, const char *entry)
 
 void device_remove(void *source)
 {
-	GALE_AUTO_FREE struct devices_source *device = source;
+	struct devices_source *device = source;
 	set_state(device, DEVICE_WAITING);
 	disconnect(device);
 	TAILQ_REMOVE(&device->spout->devices, device, link);
 	event_free(device->timer);
 	free(device->name);
+	free(device);
 }

@@ -28,8 +28,9 @@ struct drpc_waiter {
 
 void drpc_call_free(void *message)
 {
-	GALE_AUTO_FREE struct drpc_call *call = message;
+	struct drpc_call *call = message;
 	gale_unreserve(call->task, call->size);
+	free(call);
 }
 
 static void reply_error(struct evhttp_request *http, int status, const char *type, gale_text why)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include <gale/json.h>
+#include <gale/memory.h>
 #include <gale/value.h>
 
 #include "protocol.h"

@@ -268,7 +268,7 @@ static void take_verdicts(gale_task *task, struct edge *edge)
 static void ack_untracked(gale_task *task)
 {
 	struct roots *roots = &task->trees->roots;
-	GALE_AUTO_FREE uint64_t *ids = roots->untracked;
+	uint64_t *ids = roots->untracked;
 	const size_t count = roots->untracked_count;
 	roots->untracked = NULL;
 	roots->untracked_count = 0;
@@ -279,6 +279,7 @@ static void ack_untracked(gale_task *task)
 		task->type->ack(task, ids[i]);
 	gale_count(&task->stats->acked, count);
 	end_resolving(task, &call);
+	free(ids);
 }
 
 // Fails the page's trees that were last renewed before the limit and born before this callback.
