@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include <gale/reload.h>
+
 #include "dataplane/runtime/engine.h"
 
 // A task may warn this many times at once, and then once a second.
@@ -11,6 +13,7 @@ enum { WARNING_BURST = 10 };
 
 #define PACKETS_PREFIX "packets."
 #define PORT_PREFIX "port."
+#define RELOAD_NOTE "reload"
 
 gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
 {
@@ -50,18 +53,32 @@ gale_counter *gale_counter_new(gale_task *task, const char *name)
 	return gale_counter_make(task, spec);
 }
 
-static void set_note(gale_task *task, const char *name, char *text)
+// Returns the link to the note with this name, or the end of the list.
+static struct note **find_note(gale_task *task, const char *name)
 {
-	pthread_mutex_lock(&task->report_lock);
 	struct note **link = &task->notes;
 	while (*link && strcmp((*link)->name, name) != 0)
 		link = &(*link)->next;
+	return link;
+}
+
+// The caller holds report_lock. The note takes the text.
+static struct note *write_note(gale_task *task, const char *name, char *text)
+{
+	struct note **link = find_note(task, name);
 	if (!*link) {
 		*link = gale_alloc(1, sizeof **link);
 		(*link)->name = gale_strdup(name);
 	}
 	free((*link)->text);
 	(*link)->text = text;
+	return *link;
+}
+
+static void set_note(gale_task *task, const char *name, char *text)
+{
+	pthread_mutex_lock(&task->report_lock);
+	write_note(task, name, text);
 	pthread_mutex_unlock(&task->report_lock);
 }
 
@@ -100,6 +117,35 @@ void gale_warn(gale_task *task, const char *format, ...)
 		fprintf(stderr, "gale: %s\n", line);
 	}
 	set_note(task, "last_error", message);
+}
+
+void gale_reload_begin(gale_task *task)
+{
+	pthread_mutex_lock(&task->report_lock);
+	write_note(task, RELOAD_NOTE, gale_strdup("under way"))->under_way++;
+	pthread_mutex_unlock(&task->report_lock);
+}
+
+void gale_reload_end(gale_task *task, const char *failure)
+{
+	if (failure)
+		gale_warn(task, "%s", failure);
+	pthread_mutex_lock(&task->report_lock);
+	struct note *note = write_note(task, RELOAD_NOTE, gale_strdup(failure ?: "done"));
+	note->under_way -= note->under_way > 0;
+	note->failed_at = failure ? atomic_load(&task->engine->reloads) : 0;
+	pthread_mutex_unlock(&task->report_lock);
+}
+
+bool reports_reloading(gale_task *task, unsigned number, char **failure)
+{
+	pthread_mutex_lock(&task->report_lock);
+	const struct note *note = *find_note(task, RELOAD_NOTE);
+	const bool reloading = note && note->under_way;
+	if (note && !reloading && note->failed_at >= number)
+		*failure = message_line(task, note->text);
+	pthread_mutex_unlock(&task->report_lock);
+	return reloading;
 }
 
 static void fail_run(gale_task *task, char *message)

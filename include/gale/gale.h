@@ -11,6 +11,7 @@
 #include <gale/io.h>
 #include <gale/memory.h>
 #include <gale/migrate.h>
+#include <gale/reload.h>
 #include <gale/run.h>
 #include <gale/task.h>
 #include <gale/topology.h>
