@@ -33,8 +33,10 @@ static void drain(struct cluster_member *member, mesh_mode mode, const char *why
 		return;
 	log_line("%s", why);
 	member->mode = mode;
-	gale_stop(member->worker);
+	// The links must know first. If a leaving worker's end markers got out, its peers would end
+	// those edges for good and drop all that its successor sends.
 	mesh_set_mode(member->mesh, mode);
+	gale_stop(member->worker);
 }
 
 // Finite input cannot be replayed in part, so after the loss of a peer only a whole new run gives
