@@ -235,6 +235,16 @@ static const char *receive_credit(struct mesh_link *link, const struct frame_hea
 	return NULL;
 }
 
+// Receipts are part of the stream, so a new connection repeats those that the last one did not
+// deliver. They are older than what the peer's hello has said since, and are ignored.
+static const char *receive_receipt(struct mesh_link *link, const struct frame_header *header)
+{
+	const uint64_t received = header->value;
+	if (received < link->receipted || take_receipt(link, received))
+		return NULL;
+	return "a receipt for what was not sent";
+}
+
 const char *link_decode(struct mesh_link *link, int64_t now)
 {
 	const char *fault = NULL;
@@ -248,8 +258,8 @@ const char *link_decode(struct mesh_link *link, int64_t now)
 					      now);
 		else if (header.kind == FRAME_CREDIT)
 			fault = receive_credit(link, &header);
-		else if (!take_receipt(link, header.value))
-			fault = "a receipt for what was not sent";
+		else
+			fault = receive_receipt(link, &header);
 		used += sizeof(header) + header.size;
 	}
 	link->received += used;
