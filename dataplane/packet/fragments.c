@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <gale/fragments.h>
 #include <gale/memory.h>
-#include <gale/packet.h>
 #include <gale/table.h>
 #include <gale/task.h>
 

@@ -3,6 +3,7 @@ sources += files(
   'codec.c',
   'decode.c',
   'filter.c',
+  'filter_program.c',
   'fragments.c',
   'inputs.c',
   'link.c',

@@ -75,6 +75,7 @@ static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 			.captured = mbuf->data_len,
 			.wire = mbuf->pkt_len,
 			.link = GALE_LINK_ETHERNET,
+			.direction = GALE_INBOUND,
 		};
 		rte_prefetch0(frames[i].data);
 		if (unlikely(mbuf->data_len < mbuf->pkt_len))

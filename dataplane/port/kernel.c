@@ -97,6 +97,8 @@ static void take_frame(struct kernel_ring *ring, gale_frame *frame)
 		.captured = header->tp_snaplen,
 		.wire = header->tp_len,
 		.link = GALE_LINK_ETHERNET,
+		.direction = from->sll_pkttype == PACKET_OUTGOING ? GALE_OUTBOUND : GALE_INBOUND,
+		.ifindex = from->sll_ifindex,
 	};
 	if (from->sll_hatype != ARPHRD_ETHER && from->sll_hatype != ARPHRD_LOOPBACK)
 		replace_link(frame, start, from);

@@ -58,6 +58,7 @@ static size_t area_size(const struct xdp_port *xdp)
 static unsigned xdp_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX], int64_t now)
 {
 	struct xdp_queue *own = queue->state;
+	const unsigned ifindex = ((struct xdp_port *)queue->port->state)->link.interface.index;
 	uint32_t slots = xsk_ring_cons__peek(&own->rx, GALE_BURST_MAX, &own->first);
 	unsigned count = 0;
 	own->held = 0;
@@ -69,6 +70,8 @@ static unsigned xdp_read(struct port_queue *queue, gale_frame frames[GALE_BURST_
 				.time = now,
 				.captured = slot->len,
 				.link = GALE_LINK_ETHERNET,
+				.direction = GALE_INBOUND,
+				.ifindex = ifindex,
 			};
 			__builtin_prefetch(frames[count].data);
 		}

@@ -32,6 +32,8 @@ GALE_API gale_link_layer gale_link_of_type(uint32_t type);
 // Times lie between the epoch and the year 2116, so that their sums and differences fit.
 #define GALE_FRAME_TIME_MAX ((INT64_C(1) << 62) - 1)
 
+typedef enum { GALE_DIRECTION_UNKNOWN, GALE_INBOUND, GALE_OUTBOUND } gale_direction;
+
 typedef struct {
 	const uint8_t *data;
 	int64_t time; // nanoseconds since the epoch
@@ -40,6 +42,8 @@ typedef struct {
 	uint16_t port; // the index of its port, or of its interface in a pcapng section
 	uint16_t queue; // the port's receive queue
 	gale_link_layer link;
+	// A port sets these: a gale_direction, and the kernel's index of the interface or else 0.
+	uint32_t direction : 2, ifindex : 22;
 } gale_frame;
 
 typedef struct {
@@ -74,41 +78,6 @@ GALE_API gale_frame_class gale_decode(const gale_frame *frame, bool inner, gale_
 
 // What follows the TCP, UDP, SCTP or ICMP header. For other protocols, what follows the IP headers.
 GALE_API gale_bytes gale_packet_payload(const gale_frame *frame, const gale_packet *packet);
-
-// A filter in tcpdump's language. It is run on the IP packet, unless the expression names the link
-// layer (ether, vlan, ...), in which case it is run on the whole frame.
-typedef struct gale_packet_filter gale_packet_filter;
-
-// If the expression is wrong, this returns NULL and a message that the caller frees.
-GALE_API gale_packet_filter *gale_packet_filter_new(const char *expression, char **error);
-GALE_API void gale_packet_filter_free(gale_packet_filter *filter); // accepts NULL
-
-// `ip` points at the IP header inside the frame, and `bytes` is the length that it states.
-GALE_API bool gale_packet_filter_match(const gale_packet_filter *filter, const gale_frame *frame,
-				       const uint8_t *ip, uint32_t bytes);
-
-// Why the filter can match no frame of this link layer (such as `vlan` on raw IP), or NULL.
-GALE_API const char *gale_packet_filter_unfit(const gale_packet_filter *filter,
-					      gale_link_layer link);
-
-// Remembers the ports of first fragments for 60 s, to give them to the later fragments of the same
-// datagram. Nothing is reassembled. One task at a time may use a table.
-typedef struct gale_fragments gale_fragments;
-
-typedef struct {
-	const gale_frame *frame; // for the caller's own use
-	int64_t time;
-	int64_t watermark; // when this packet came, no packet before this time was still expected
-	gale_packet packet;
-} gale_timed_packet;
-
-GALE_API gale_fragments *gale_fragments_new(gale_task *task); // it draws on this task's budget
-GALE_API void gale_fragments_free(gale_fragments *table); // accepts NULL
-
-// Takes fragments in the order of the input, and sets the ports of the later ones. Returns false if
-// the budget had no room to remember a first one.
-GALE_API bool gale_fragments_resolve(gale_fragments *table, gale_timed_packet *fragments,
-				     size_t count);
 
 // These read an integer at any alignment: in the host's byte order, and in the network's.
 #define GALE_LOAD(type, at) (*(type *)memcpy(&(type){ 0 }, (at), sizeof(type)))

@@ -60,13 +60,13 @@ static inline void stamp(struct packet_row *row, const gale_timed_packet *timed)
 	row->behind = MAX(timed->watermark - timed->time, 0);
 }
 
-static void check_link(struct packets_emitter *emitter, gale_link_layer link)
+static void check_link(struct packets_emitter *emitter, const gale_frame *frame)
 {
-	emitter->checked_links |= 1U << link;
-	const char *why = gale_packet_filter_unfit(emitter->options->program, link);
+	emitter->checked_links[frame->link] = true;
+	const char *why = gale_packet_filter_unfit(emitter->options->program, frame);
 	if (why)
 		gale_fault(emitter->task, "the filter cannot match frames of link type %s: %s",
-			   gale_link_describe(link)->name, why);
+			   gale_link_describe(frame->link)->name, why);
 }
 
 static bool in_range(const struct packets_options *options, int64_t time)
@@ -74,16 +74,19 @@ static bool in_range(const struct packets_options *options, int64_t time)
 	return time >= options->from_time && time < options->to_time;
 }
 
-static bool selected(struct packets_emitter *emitter, const gale_frame *frame, int64_t time,
-		     const uint8_t *ip, uint32_t bytes)
+// `packet` is NULL for a frame that gale_decode_key took, and `ip` is then what that returned.
+GALE_ALWAYS_INLINE bool selected(struct packets_emitter *emitter, const gale_frame *frame,
+				 int64_t time, const gale_packet *packet, const uint8_t *ip)
 {
-	const struct packets_options *options = emitter->options;
-	if (options->program && !(emitter->checked_links >> frame->link & 1))
-		check_link(emitter, frame->link);
-	bool wanted =
-		in_range(options, time) &&
-		(!options->program || gale_packet_filter_match(options->program, frame, ip, bytes));
-	emitter->stats[STAT_FILTERED] += !wanted;
+	const gale_packet_filter *filter = emitter->options->program;
+	if (filter && !emitter->checked_links[frame->link])
+		check_link(emitter, frame);
+	const bool wanted =
+		in_range(emitter->options, time) &&
+		(!filter || (packet ? gale_packet_filter_match(filter, frame, packet)
+				    : gale_packet_filter_match_common(filter, frame, ip)));
+	if (!wanted)
+		emitter->stats[STAT_FILTERED]++;
 	return wanted;
 }
 
@@ -109,8 +112,7 @@ static inline bool write_row(struct packets_emitter *emitter, const gale_timed_p
 {
 	const gale_frame *frame = timed->frame;
 	const gale_packet *packet = &timed->packet;
-	if (emitter->selects &&
-	    !selected(emitter, frame, timed->time, frame->data + packet->ip, packet->bytes))
+	if (emitter->selects && !selected(emitter, frame, timed->time, packet, NULL))
 		return false;
 	emitter->stats[STAT_BYTES] += packet->bytes;
 	// The key was just stored field by field, so a wider load would stall on store forwarding.
@@ -199,7 +201,7 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		if (__builtin_expect(!ip || time + lateness < clock.reached, 0))
 			break;
 		gale_frame_clock_add(&clock, time);
-		if (selects && !selected(emitter, at.frame, time, ip, length)) {
+		if (selects && !selected(emitter, at.frame, time, NULL, ip)) {
 			left_out++;
 			continue;
 		}

@@ -2,7 +2,9 @@
 // Turns one task's frames into rows. It decodes, filters and counts them, and sends the watermark.
 #pragma once
 
+#include <gale/bpf.h>
 #include <gale/capture.h>
+#include <gale/fragments.h>
 #include <gale/port.h>
 #include <gale/task.h>
 
@@ -41,8 +43,7 @@ struct packets_emitter {
 	unsigned wants; // see row_wants
 	bool selects; // there is a filter or a range of time
 	bool subscribed[3]; // by stream
-	uint32_t
-		checked_links; // a bit for each link layer that the filter has been checked against
+	bool checked_links[GALE_LINK_OTHER + 1]; // the filter has been checked against it
 	int64_t advanced, ceiling; // the watermark that was last sent, and the most that it may be
 	gale_fragments *fragments; // for those that are not held
 	gale_timed_packet *held;

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Remembers the ports of first fragments for 60 s, to give them to the later fragments of the same
+// datagram. Nothing is reassembled. One task at a time may use a table.
+#pragma once
+
+#include <gale/packet.h>
+
+typedef struct gale_fragments gale_fragments;
+
+typedef struct {
+	const gale_frame *frame; // for the caller's own use
+	int64_t time;
+	int64_t watermark; // when this packet came, no packet before this time was still expected
+	gale_packet packet;
+} gale_timed_packet;
+
+GALE_API gale_fragments *gale_fragments_new(gale_task *task); // it draws on this task's budget
+GALE_API void gale_fragments_free(gale_fragments *table); // accepts NULL
+
+// Takes fragments in the order of the input, and sets the ports of the later ones. Returns false if
+// the budget had no room to remember a first one.
+GALE_API bool gale_fragments_resolve(gale_fragments *table, gale_timed_packet *fragments,
+				     size_t count);
