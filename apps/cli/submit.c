@@ -2,6 +2,7 @@
 // gale submit: checks a topology, packages it and sends it to the cluster.
 #include "apps/cli/cluster.h"
 #include "control/cluster/client.h"
+#include "control/cluster/record.h"
 #include "control/cluster/schedule.h"
 #include "control/cluster/submission.h"
 #include "control/topology/topology.h"
@@ -60,14 +61,9 @@ static json_t *submit(struct client *client, const char *name, const json_t *pla
 	json_auto_t *started = cluster_submit(client, name, plan, package);
 	if (reply_error(started) != NULL)
 		return json_incref(started);
-	int workers = (int)integer_at(started, "workers");
-	fprintf(stderr, "%s has started on %d worker%s\n", name, workers, workers == 1 ? "" : "s");
-	// A run on finite input may start again, so only its final output is printed.
-	json_auto_t *ended =
-		wait && !flag_at(plan, "live") ? cluster_await_end(client, name) : json_object();
-	if (!wait || reply_error(ended) != NULL)
-		return json_incref(ended);
-	return cluster_print_logs(client, &(struct log_request){ name, -1, true, stdout });
+	const unsigned workers = topology_workers(started);
+	fprintf(stderr, "%s has started on %u worker%s\n", name, workers, workers == 1 ? "" : "s");
+	return wait ? cluster_print_results(client, started, stdout) : json_object();
 }
 
 static int pack_and_submit(const cli_call *call, const gale_topology *topology,

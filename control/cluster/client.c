@@ -40,12 +40,37 @@ json_t *view_read(struct cluster_client *cluster, const char *name, struct topol
 		if (view->members != NULL)
 			return NULL;
 	}
-	return reply_failure("ZooKeeper is out of reach");
+	return reply_retry("ZooKeeper is out of reach");
+}
+
+json_t *view_update(struct cluster_client *cluster, struct topology_view *view)
+{
+	json_auto_t *former = json_incref(view->topology);
+	const char *name = text_at(former, "name");
+	json_t *failure;
+	while (flag_at(failure = view_read(cluster, name, view), "retry")) {
+		fprintf(stderr, "%s; waiting for it\n", reply_error(failure));
+		json_decref(failure);
+	}
+	if (failure == NULL && !text_is(view->topology, "id", text_at(former, "id")))
+		return reply_failure("%s has ended, and another topology has taken its name", name);
+	return failure;
 }
 
 bool view_is_over(const struct topology_view *view)
 {
 	return topology_has_ended(view->topology) && workers_in(view->members, NULL) == 0;
+}
+
+// Tells a worker that has crashed, or was lost with its machine, from one that has yet to start.
+static bool is_down(const struct topology_view *view, unsigned worker)
+{
+	const json_t *lock = member_of(view->members, "worker", worker);
+	const json_t *status = member_of(view->members, "status", worker);
+	return view_worker_address(view, worker) == NULL &&
+	       (member_of(view->members, "fault", worker) != NULL ||
+		(status_is_current(view->topology, status) && text_is(status, "state", "running") &&
+		 integer_at(status, "incarnation") != integer_at(lock, "_serial")));
 }
 
 const char *view_state(const struct topology_view *view)
@@ -58,14 +83,37 @@ const char *view_state(const struct topology_view *view)
 	if (workers_in(members, NULL) - workers_in(members, "starting") ==
 	    topology_workers(topology))
 		return flag_at(topology, "active") ? "active" : "inactive";
-	bool has_faults = json_object_size(members) > workers_in(members, NULL);
-	return has_faults || json_object_get(topology, "note") != NULL ? "degraded" : "starting";
+	bool degraded = json_object_get(topology, "note") != NULL;
+	for (unsigned i = 0; i < topology_workers(topology); i++)
+		degraded |= is_down(view, i);
+	return degraded ? "degraded" : "starting";
 }
 
 const char *view_worker_address(const struct topology_view *view, unsigned worker)
 {
 	const json_t *lock = member_of(view->members, "worker", worker);
 	return lock == NULL || text_is(lock, "state", "starting") ? NULL : text_at(lock, "address");
+}
+
+json_t *check_not_failed(const json_t *topology)
+{
+	if (!text_is(topology, "phase", "failed"))
+		return NULL;
+	return reply_failure("%s has failed: %s", text_at(topology, "name"),
+			     text_at(topology, "note"));
+}
+
+json_t *check_losses(struct cluster_client *cluster, const json_t *topology,
+		     struct cluster_loss before, const char *outcome)
+{
+	struct cluster_loss now;
+	if (!loss_count(cluster->store, topology, &now))
+		return reply_failure("ZooKeeper is out of reach");
+	GALE_AUTO_FREE char *loss = loss_describe(
+		(struct cluster_loss){ now.workers - before.workers, now.tuples - before.tuples });
+	if (loss == NULL)
+		return NULL;
+	return reply_failure("%s %s: %s; see gale logs", text_at(topology, "name"), outcome, loss);
 }
 
 struct worker_call {

@@ -3,7 +3,8 @@
 // control/observe/client.h, with these additions:
 //
 //   {verb: list, all?: true}      also lists those that have ended; adds `machines` and `nimbus`
-//   {verb: stats, name}           adds `workers`, with their machines, links and last errors
+//   {verb: stats, name}           adds `workers`, with their machines, links and last errors,
+//                                 and `lost_workers` and `lost_tuples` (loss.h)
 //   {verb: rebalance, name, workers: N}
 #pragma once
 
@@ -14,11 +15,12 @@
 // Returns NULL on failure. A process may call this once.
 struct client *cluster_connect(const char *hosts, const char *key_file, char **error);
 
-// Returns {workers} once the topology's workers have started, or a failed reply.
+// Returns the topology's record (record.h) once its workers have started, or a failed reply.
 json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
 		       const gale_buffer *package);
-// Returns once the topology has ended, with a failed reply if it failed.
-json_t *cluster_await_end(struct client *client, const char *name);
+// Prints what the sinks of that topology print, and returns once it has ended. The reply is a
+// failed one unless the results are whole.
+json_t *cluster_print_results(struct client *client, const json_t *submitted, FILE *output);
 
 struct log_request {
 	const char *name;

@@ -40,55 +40,91 @@ static json_t *ask_leader(struct cluster_client *cluster, const json_t *request,
 // record from before the command, if there was one.
 typedef json_t *outcome(const struct topology_view *now, const json_t *before);
 
+// Leaves the last view in `now`.
 static json_t *await(struct cluster_client *cluster, const char *name, const json_t *before,
-		     outcome *check, int64_t ns)
+		     outcome *check, struct topology_view *now)
 {
-	AUTO_VIEW struct topology_view now = { 0 };
 	for (int64_t began = boot_clock();; mainloop_wait(STEP)) {
-		json_t *reply = view_read(cluster, name, &now) ?: check(&now, before);
+		json_t *reply = view_read(cluster, name, now) ?: check(now, before);
 		if (reply != NULL)
 			return reply;
-		if (boot_clock() - began > ns)
+		if (boot_clock() - began > COMMAND_TIMEOUT)
 			return reply_failure("%s is still %s; see gale stats and gale logs", name,
-					     view_state(&now));
+					     view_state(now));
 	}
 }
 
-static json_t *failure_of(const json_t *topology)
+// Waits for a command that drains the workers, and fails if that lost anything.
+static json_t *await_drain(struct cluster_client *cluster, const json_t *before,
+			   struct cluster_loss lost_before, outcome *check, const char *done)
 {
-	return reply_failure("%s has failed: %s", text_at(topology, "name"),
-			     text_at(topology, "note"));
+	AUTO_VIEW struct topology_view now = { 0 };
+	json_auto_t *reply = await(cluster, text_at(before, "name"), before, check, &now);
+	// The results of finite input do not depend on a drain: they are made again, or are
+	// partial.
+	if (reply_error(reply) != NULL || !topology_is_live(before) ||
+	    !text_is(now.topology, "id", text_at(before, "id")))
+		return json_incref(reply);
+	return check_losses(cluster, now.topology, lost_before, done) ?: json_incref(reply);
+}
+
+// Whether every worker of the present generation runs, or ran before the topology ended.
+static bool all_have_run(const struct topology_view *view)
+{
+	const json_t *topology = view->topology;
+	bool all = !text_is(topology, "phase", "rebalancing");
+	for (unsigned i = 0; i < topology_workers(topology); i++)
+		all &= topology_has_ended(topology)
+			       ? status_is_current(topology, member_of(view->members, "status", i))
+			       : view_worker_address(view, i) != NULL;
+	return all;
 }
 
 static json_t *has_started(const struct topology_view *now, const json_t *before)
 {
+	(void)before;
 	const json_t *topology = now->topology;
-	const char *state = view_state(now);
+	const char *name = text_at(topology, "name");
 	if (text_is(topology, "phase", "failed"))
-		return failure_of(topology);
-	if (!topology_has_ended(topology) &&
-	    integer_at(topology, "generation") == integer_at(before, "generation"))
-		return NULL;
-	if (topology_has_ended(topology) || strcmp(state, "active") == 0 ||
-	    strcmp(state, "inactive") == 0)
-		return json_pack("{si}", "workers", topology_workers(topology));
-	for (unsigned i = 0; i < topology_workers(topology) && before == NULL; i++)
+		return check_not_failed(topology);
+	if (all_have_run(now) || text_is(topology, "phase", "finished"))
+		return json_incref(now->topology);
+	if (topology_has_ended(topology))
+		return reply_failure("%s was killed before all its workers had started", name);
+	for (unsigned i = 0; i < topology_workers(topology); i++)
 		if (member_of(now->members, "fault", i) != NULL && topology_is_live(topology))
 			return reply_failure("worker %u could not start, and is tried again until "
 					     "gale kill %s: %s",
-					     i, text_at(topology, "name"),
+					     i, name,
 					     text_at(member_of(now->members, "fault", i), "error"));
 	return NULL;
 }
 
+static json_t *is_rebalanced(const struct topology_view *now, const json_t *before)
+{
+	const json_t *topology = now->topology;
+	const char *name = text_at(topology, "name");
+	const bool same = text_is(topology, "id", text_at(before, "id"));
+	if (same && integer_at(topology, "generation") != integer_at(before, "generation") &&
+	    all_have_run(now)) {
+		if (integer_at(topology, "short") > 0)
+			return reply_failure("%s has been rebalanced, but a machine was lost, and "
+					     "there is room for only %u of its workers",
+					     name, topology_workers(topology));
+		return check_not_failed(topology)
+			       ?: json_pack("{si}", "workers", topology_workers(topology));
+	}
+	if (same && !topology_has_ended(topology))
+		return NULL;
+	return check_not_failed(topology)
+		       ?: reply_failure("%s ended before it had been rebalanced", name);
+}
+
 static json_t *is_over(const struct topology_view *now, const json_t *before)
 {
-	if (before != NULL && !text_is(now->topology, "id", text_at(before, "id")))
+	if (!text_is(now->topology, "id", text_at(before, "id")))
 		return json_object();
-	if (!view_is_over(now))
-		return NULL;
-	return text_is(now->topology, "phase", "failed") ? failure_of(now->topology)
-							 : json_object();
+	return view_is_over(now) ? check_not_failed(now->topology) ?: json_object() : NULL;
 }
 
 // The other nimbuses get their copies first, so that the package survives the loss of the leader.
@@ -117,12 +153,8 @@ json_t *cluster_submit(struct client *client, const char *name, const json_t *pl
 	if (reply_error(reply) != NULL)
 		return json_incref(reply);
 	store_sync(cluster->store);
-	return await(cluster, name, NULL, has_started, COMMAND_TIMEOUT);
-}
-
-json_t *cluster_await_end(struct client *client, const char *name)
-{
-	return await((struct cluster_client *)client, name, NULL, is_over, INT64_MAX);
+	AUTO_VIEW struct topology_view now = { 0 };
+	return await(cluster, name, NULL, has_started, &now);
 }
 
 json_t *command_reload(struct cluster_client *cluster, const struct topology_view *view,
@@ -151,14 +183,18 @@ json_t *command_activate(struct cluster_client *cluster, const struct topology_v
 json_t *command_kill(struct cluster_client *cluster, const struct topology_view *view,
 		     const json_t *request)
 {
+	(void)request;
 	const json_t *topology = view->topology;
+	struct cluster_loss lost;
+	if (!loss_count(cluster->store, topology, &lost))
+		return reply_failure("ZooKeeper is out of reach");
 	json_t *changes = json_pack("{ss sn}", "phase", "killed", "next");
 	// Killing a failed topology takes it off the list.
 	bool written = text_is(topology, "phase", "failed")
 			       ? record_amend(cluster->store, topology, changes, NULL) == STORE_OK
 			       : topology_amend(cluster->store, topology, changes);
-	return written ? await(cluster, text_at(request, "name"), topology, is_over,
-			       COMMAND_TIMEOUT)
+	return written ? await_drain(cluster, topology, lost, is_over,
+				     "has been killed, but its drain was not clean")
 		       : reply_failure("ZooKeeper is out of reach");
 }
 
@@ -215,6 +251,9 @@ json_t *command_rebalance(struct cluster_client *cluster, const struct topology_
 	if (failure != NULL)
 		return failure;
 
+	struct cluster_loss lost;
+	if (!loss_count(cluster->store, topology, &lost))
+		return reply_failure("ZooKeeper is out of reach");
 	json_auto_t *change = json_pack("{ss ss ss sO so sO}", "verb", "rebalance", "name", name,
 					"id", text_at(topology, "id"), "generation",
 					json_object_get(topology, "generation"), "change",
@@ -222,5 +261,6 @@ json_t *command_rebalance(struct cluster_client *cluster, const struct topology_
 	json_auto_t *reply = ask_leader(cluster, change, NULL);
 	if (reply_error(reply) != NULL)
 		return json_incref(reply);
-	return await(cluster, name, topology, has_started, COMMAND_TIMEOUT);
+	return await_drain(cluster, topology, lost, is_rebalanced,
+			   "has been rebalanced, but its drain was not clean");
 }

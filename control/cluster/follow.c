@@ -41,22 +41,40 @@ static void drain(struct cluster_member *member, mesh_mode mode, const char *why
 
 // Finite input cannot be replayed in part, so after the loss of a peer only a whole new run gives
 // the right result.
+static void drop_peer(struct cluster_member *member, const json_t *topology, unsigned worker,
+		      int64_t incarnation)
+{
+	const bool stopping = !text_is(topology, "phase", "running");
+	worker_end end = worker_end_of(member->store, topology, worker, incarnation);
+	// While the topology runs, even a worker whose tasks have ended goes only by a fault.
+	if (end == WORKER_DRAINED && !stopping)
+		end = WORKER_LOST;
+	if (!mesh_drop_peer(member->mesh, worker, end) || end == WORKER_DRAINED)
+		return;
+	if (end == WORKER_LEFT)
+		log_line("worker %u has drained and left", worker);
+	else
+		log_line("worker %u has gone, and with it any untracked tuples and state that it "
+			 "held",
+			 worker);
+	if (!stopping && !topology_is_live(topology))
+		halt(member, "the run starts again from the beginning of its input");
+}
+
+// A halted worker takes no new peer, which would mistake its end markers for those of the new run.
 static void follow_peers(struct cluster_member *member, const json_t *topology,
 			 const json_t *members)
 {
-	const bool stopping = !text_is(topology, "phase", "running");
 	for (unsigned i = 0; i < topology_workers(topology); i++) {
 		const json_t *lock = member_of(members, "worker", i);
-		if (i == member->number ||
-		    !mesh_set_peer(member->mesh, i, integer_at(lock, "_serial"),
-				   text_at(lock, "address"), stopping) ||
-		    stopping)
+		const int64_t former = mesh_peer_incarnation(member->mesh, i);
+		const int64_t present = integer_at(lock, "_serial");
+		if (i == member->number || present == former)
 			continue;
-		log_line("worker %u has gone, and with it any untracked tuples and state that it "
-			 "held",
-			 i);
-		if (!topology_is_live(topology))
-			halt(member, "the run starts again from the beginning of its input");
+		if (former != 0)
+			drop_peer(member, topology, i, former);
+		if (present != 0 && !member->halted)
+			mesh_set_peer(member->mesh, i, present, text_at(lock, "address"));
 	}
 }
 
@@ -81,13 +99,37 @@ static void follow_phase(struct cluster_member *member, const json_t *topology)
 		(active ? gale_activate : gale_deactivate)(member->worker);
 }
 
+// Returns true once the worker's status (loss.h) is up to date.
+static bool report_status(struct cluster_member *member, const json_t *topology,
+			  const json_t *members, bool done)
+{
+	const json_t *stored = member_of(members, "status", member->number);
+	if (integer_at(stored, "incarnation") != member->incarnation)
+		member->inherited = loss_inherited(topology, stored);
+	const int64_t tuples = member->inherited.tuples + (int64_t)mesh_lost_tuples(member->mesh);
+	const char *state = !done ? "running" : member->mode == MESH_LEAVING ? "left" : "drained";
+	if (integer_at(stored, "incarnation") == member->incarnation &&
+	    integer_at(stored, "lost_tuples") == tuples && text_is(stored, "state", state))
+		return true;
+	json_t *status = json_pack("{si ss sI sI sI sI ss}", "worker", member->number, "machine",
+				   text_at(member->config, "machine"), "generation",
+				   (json_int_t)integer_at(topology, "generation"), "incarnation",
+				   (json_int_t)member->incarnation, "lost_workers",
+				   (json_int_t)member->inherited.workers, "lost_tuples",
+				   (json_int_t)tuples, "state", state);
+	if (stored != NULL)
+		return record_amend(member->store, stored, status, NULL) == STORE_OK;
+	return member_create(member->store, topology, "status", member->number, status,
+			     STORE_PERSISTENT) == STORE_OK;
+}
+
 // The last worker to be done ends the topology.
 static void report_state(struct cluster_member *member, const json_t *topology,
 			 const json_t *members, bool done)
 {
 	const json_t *lock = member_of(members, "worker", member->number);
 	const char *state = done ? "done" : "running";
-	if (member->mode == MESH_LEAVING || member->halted)
+	if (member->mode == MESH_LEAVING)
 		return;
 	if (!text_is(lock, "state", state))
 		record_amend(member->store, lock, json_pack("{ss}", "state", state), NULL);
@@ -96,23 +138,27 @@ static void report_state(struct cluster_member *member, const json_t *topology,
 		record_amend(member->store, topology, json_pack("{ss}", "phase", "finished"), NULL);
 }
 
-static void follow_records(struct cluster_member *member, bool done)
+// Returns true if the cluster knows whether this worker is `done`.
+static bool follow_records(struct cluster_member *member, bool done)
 {
 	if (!store_refresh(member->store))
-		return;
+		return false;
 	json_auto_t *members = topology_members(member->store, member->assignment);
 	json_auto_t *topology =
 		store_get(member->store, STORE_TOPOLOGIES, text_at(member->config, "name"));
 	if (members == NULL || topology == NULL)
-		return;
-	if (member_is_assigned(member, topology) &&
-	    flag_at(member_of(members, "worker", member->number), "_mine")) {
-		follow_peers(member, topology, members);
-		follow_phase(member, topology);
-		report_state(member, topology, members, done);
-	} else {
+		return false;
+	if (!member_is_assigned(member, topology) ||
+	    !flag_at(member_of(members, "worker", member->number), "_mine")) {
 		halt(member, "the tasks are no longer this worker's");
+		return false;
 	}
+	follow_peers(member, topology, members);
+	follow_phase(member, topology);
+	if (member->halted || !report_status(member, topology, members, done))
+		return false;
+	report_state(member, topology, members, done);
+	return true;
 }
 
 static void save_statistics(struct cluster_member *member)
@@ -146,13 +192,13 @@ void member_follow(struct cluster_member *member)
 		bool ended = member->ended, done = ended && mesh_is_flushed(member->mesh);
 		if (ended && (!member->succeeded || member->halted))
 			break;
-		follow_records(member, done);
+		const bool reported = follow_records(member, done);
 		if (ended && member->mode != MESH_RUNNING) {
 			if (give_up_at == INT64_MAX)
 				give_up_at = boot_clock() + member->topology->settings.drain;
-			if (done)
+			if (done && reported)
 				break;
-			if (boot_clock() > give_up_at)
+			if (!done && boot_clock() > give_up_at)
 				halt(member, "the other workers have not taken all that this "
 					     "one sent, which is lost");
 		}
@@ -160,5 +206,9 @@ void member_follow(struct cluster_member *member)
 		follow_signals(member);
 	}
 	pthread_join(waiter, NULL);
+	GALE_AUTO_FREE char *loss = loss_describe(
+		(struct cluster_loss){ .tuples = (int64_t)mesh_lost_tuples(member->mesh) });
+	if (loss != NULL && topology_is_live(member->assignment))
+		log_line("in all, %s", loss);
 	save_statistics(member);
 }

@@ -82,7 +82,7 @@ const char *frame_read_header(const void *bytes, struct frame_header *header)
 	memcpy(header, bytes, sizeof(*header));
 	if (header->version != FRAME_VERSION)
 		return "a frame of another version";
-	if (header->kind < FRAME_BATCH || header->kind > FRAME_RECEIPT)
+	if (header->kind < FRAME_BATCH || header->kind > FRAME_LEAVE_ACK)
 		return "a frame of an unknown kind";
 	if (header->size > (header->kind == FRAME_BATCH ? FRAME_MAX_PAYLOAD : 0))
 		return "a frame that is too large";

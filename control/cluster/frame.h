@@ -17,6 +17,8 @@ enum frame_kind {
 	FRAME_BATCH = 1, // `count` rows and then `markers`; `value` is the watermark
 	FRAME_CREDIT, // the task has taken `count` rows, and `value` more bytes may be sent
 	FRAME_RECEIPT, // `value` bytes of frames have arrived, in all; also the heartbeat
+	FRAME_LEAVE, // the sender drains alone; further batches are to be kept for its successor
+	FRAME_LEAVE_ACK, // answers that; no batch follows
 };
 
 struct frame_header {

@@ -33,8 +33,8 @@ static json_t *hello_for(const struct mesh_peer *peer)
 static const char *check_hello(struct mesh_peer *peer, const json_t *hello)
 {
 	const struct mesh *mesh = peer->mesh;
-	if (mesh->closing || peer->incarnation == 0 || !text_is(hello, "run", mesh->run) ||
-	    integer_at(hello, "from") != peer->incarnation ||
+	if (mesh->closing || peer->faulty || peer->incarnation == 0 ||
+	    !text_is(hello, "run", mesh->run) || integer_at(hello, "from") != peer->incarnation ||
 	    integer_at(hello, "to") != mesh->incarnation)
 		return "the assignment is not the present one";
 	if (integer_at(hello, "edges") != link_fingerprint(&peer->link, true))

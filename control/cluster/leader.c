@@ -205,13 +205,15 @@ static void end_rebalance(struct leader *leader, const char *name, const json_t 
 			 workers == 1 ? "" : "s");
 }
 
-static bool has_lost_workers(const json_t *topology, const json_t *machines)
+// A worker that holds its lock is alive, and runs on while only its supervisor is away.
+static bool has_lost_workers(const json_t *topology, const json_t *members, const json_t *machines)
 {
 	size_t i, k;
 	json_t *slot, *cpu;
 	json_array_foreach(json_object_get(topology, "slots"), i, slot)
 		json_array_foreach(json_object_get(slot, "cpus"), k, cpu)
-			if (list_find(member(member(machines, text_at(slot, "machine")), "cpus"),
+			if (member_of(members, "worker", i) == NULL &&
+			    list_find(member(member(machines, text_at(slot, "machine")), "cpus"),
 				      cpu) < 0)
 				return true;
 	return false;
@@ -238,11 +240,12 @@ static void replace_workers(struct leader *leader, const char *name, const json_
 		if (record_amend(leader->store, topology, json_incref(moved),
 				 leader->election_node) == STORE_OK)
 			log_line("%s: gave the workers of a lost machine to others", name);
-	} else if (grace_has_passed(leader, topology)) {
+	} else {
+		const bool overdue = grace_has_passed(leader, topology);
 		json_auto_t *smaller = fit(machines, topology, plan, &error);
 		if (smaller == NULL)
 			note(leader, name, topology, error);
-		else if (begin_rebalance(leader, topology, plan, "") == STORE_OK)
+		else if (overdue && begin_rebalance(leader, topology, plan, "") == STORE_OK)
 			log_line("%s: a lost worker has nowhere to go, so its tasks will be shared "
 				 "out",
 				 name);
@@ -267,11 +270,12 @@ typedef void repair(struct leader *, const char *name, const json_t *topology,
 static repair *choose_repair(struct leader *leader, const char *name, const json_t *topology,
 			     const json_t *machines)
 {
-	if (text_is(topology, "phase", "rebalancing")) {
-		json_auto_t *members = topology_members(leader->store, topology);
-		return members != NULL && workers_in(members, NULL) == 0 ? end_rebalance : NULL;
-	}
-	if (has_lost_workers(topology, machines))
+	json_auto_t *members = topology_members(leader->store, topology);
+	if (members == NULL)
+		return NULL;
+	if (text_is(topology, "phase", "rebalancing"))
+		return workers_in(members, NULL) == 0 ? end_rebalance : NULL;
+	if (has_lost_workers(topology, members, machines))
 		return store_session_age(leader->store) > GRACE ? replace_workers : NULL;
 	json_object_del(leader->unplaced_since, text_at(topology, "id"));
 	note(leader, name, topology, NULL);

@@ -103,6 +103,7 @@ uint64_t link_restart(struct mesh_link *link, bool drained)
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
 	link->received = link->confirmed = 0;
+	link->leave_sent = link->leave_acked = link->peer_leaving = false;
 	link->lost_tuples += lost;
 	return lost;
 }
@@ -151,6 +152,8 @@ static bool send_batch(struct mesh_link *link, struct link_tx_edge *tx, struct b
 
 const char *link_encode(struct mesh_link *link, int64_t now)
 {
+	if (link->peer_leaving)
+		return NULL;
 	for (unsigned turn = 0; turn < link->tx_count && link_unwritten(link) < MAX_UNWRITTEN;
 	     turn++) {
 		struct link_tx_edge *tx = &link->tx_edges[link->next_tx++ % link->tx_count];
@@ -206,8 +209,10 @@ static const char *receive_batch(struct mesh_link *link, const struct frame_head
 		return "a batch without credit";
 	rx->credit -= credit_cost(rx->edge, header->size);
 	link->receipt_due |= header->markers & MARKER_END;
+	if (rx->cut_short && can_be_lost(rx->edge))
+		link->lost_tuples += header->count;
 	if (rx->ended)
-		return NULL; // the remote task has restarted, and repeats itself
+		return NULL; // unless the edge was cut short, a restarted task repeats itself
 
 	struct batch *batch = edge_batch(rx->edge);
 	const char *fault = frame_read_batch(header, payload, rx->edge->subscription,
@@ -245,6 +250,26 @@ static const char *receive_receipt(struct mesh_link *link, const struct frame_he
 	return "a receipt for what was not sent";
 }
 
+static const char *receive_frame(struct mesh_link *link, const struct frame_header *header,
+				 const char *payload, int64_t now)
+{
+	switch (header->kind) {
+	case FRAME_BATCH:
+		return receive_batch(link, header, payload, now);
+	case FRAME_CREDIT:
+		return receive_credit(link, header);
+	case FRAME_LEAVE:
+		link->peer_leaving = true;
+		frame_put(&link->out, (struct frame_header){ .kind = FRAME_LEAVE_ACK });
+		return NULL;
+	case FRAME_LEAVE_ACK:
+		link->leave_acked = link->receipt_due = true;
+		return NULL;
+	default:
+		return receive_receipt(link, header);
+	}
+}
+
 const char *link_decode(struct mesh_link *link, int64_t now)
 {
 	const char *fault = NULL;
@@ -253,13 +278,7 @@ const char *link_decode(struct mesh_link *link, int64_t now)
 		fault = frame_read_header(link->in.data + used, &header);
 		if (fault != NULL || link->in.size - used - sizeof(header) < header.size)
 			break;
-		if (header.kind == FRAME_BATCH)
-			fault = receive_batch(link, &header, link->in.data + used + sizeof(header),
-					      now);
-		else if (header.kind == FRAME_CREDIT)
-			fault = receive_credit(link, &header);
-		else
-			fault = receive_receipt(link, &header);
+		fault = receive_frame(link, &header, link->in.data + used + sizeof(header), now);
 		used += sizeof(header) + header.size;
 	}
 	link->received += used;
@@ -285,6 +304,10 @@ void link_deliver(struct mesh_link *link)
 
 void link_confirm(struct mesh_link *link, bool all)
 {
+	if (link->leaving && !link->leave_sent) {
+		frame_put(&link->out, (struct frame_header){ .kind = FRAME_LEAVE });
+		link->leave_sent = true;
+	}
 	for (unsigned i = 0; i < link->rx_count; i++) {
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		const bool open = rx->edge->backlog == NULL && !link->leaving;
@@ -313,7 +336,7 @@ bool link_is_flushed(const struct mesh_link *link)
 	for (unsigned i = 0; i < link->tx_count; i++)
 		if (link->tx_edges[i].resend_markers || edge_peek(link->tx_edges[i].edge) != NULL)
 			return false;
-	return link->receipted >= link->payload_end;
+	return link_is_receipted(link);
 }
 
 bool link_end_rx_edges(struct mesh_link *link)
@@ -326,7 +349,7 @@ bool link_end_rx_edges(struct mesh_link *link)
 		struct batch *batch = edge_batch(rx->edge);
 		batch->markers = MARKER_END;
 		queue(rx, batch);
-		cut_short = true;
+		cut_short = rx->cut_short = true;
 	}
 	return cut_short;
 }

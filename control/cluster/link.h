@@ -30,7 +30,7 @@ struct link_rx_edge {
 	uint64_t arrived, reported; // rows received, and rows reported as taken by the task
 	uint64_t batches; // put in the ring
 	uint64_t *rows_after; // the total of rows after each recent batch, by its number
-	bool ended;
+	bool ended, cut_short; // the second if this end made up the end marker
 	gale_time watermark;
 };
 
@@ -48,6 +48,7 @@ struct mesh_link {
 
 	// This worker is ending and the topology is not, so it sends no credit, flush or end.
 	bool leaving;
+	bool leave_sent, leave_acked, peer_leaving; // see FRAME_LEAVE
 	uint64_t sent_bytes, received_bytes, lost_tuples; // over all sessions
 };
 
@@ -76,6 +77,12 @@ void link_confirm(struct mesh_link *link, bool all);
 static inline size_t link_unwritten(const struct mesh_link *link)
 {
 	return link->out_start + link->out.size - link->written;
+}
+
+// True if the peer has every batch that was put in the stream.
+static inline bool link_is_receipted(const struct mesh_link *link)
+{
+	return link->receipted >= link->payload_end;
 }
 
 // True once the peer has all that this worker's tasks have sent.

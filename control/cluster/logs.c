@@ -14,7 +14,7 @@ char *worker_path(const char *home, const json_t *topology, unsigned worker, con
 			    text_at(topology, "id"), worker, file);
 }
 
-static json_t *read_lines(int fd, off_t offset, gale_buffer *lines)
+static json_t *read_lines(int fd, off_t offset, bool complete, gale_buffer *lines)
 {
 	// A run that starts again empties its output.
 	if (offset > lseek(fd, 0, SEEK_END))
@@ -28,7 +28,10 @@ static json_t *read_lines(int fd, off_t offset, gale_buffer *lines)
 		return reply_failure("cannot read the log: %s", strerror(errno));
 
 	const char *last = memrchr(data, '\n', got);
-	lines->size = last != NULL ? last + 1 - data : got == LOGS_READ_SIZE ? got : 0;
+	if (got < LOGS_READ_SIZE ? complete : last == NULL)
+		lines->size = got;
+	else
+		lines->size = last != NULL ? last + 1 - data : 0;
 	offset += (off_t)lines->size;
 	if (skipped && last != NULL)
 		gale_buffer_drop(lines, (char *)memchr(data, '\n', got) + 1 - data);
@@ -44,9 +47,10 @@ json_t *logs_read(const char *home, const json_t *request, gale_buffer *lines)
 		worker_path(home, request, integer_at(request, "worker"), text_at(request, "file"));
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
-		return errno == ENOENT ? json_object()
+		return errno == ENOENT ? json_pack("{sb}", "missing", true)
 				       : reply_failure("cannot read the log: %s", strerror(errno));
-	json_t *reply = read_lines(fd, integer_at(request, "offset"), lines);
+	json_t *reply =
+		read_lines(fd, integer_at(request, "offset"), flag_at(request, "complete"), lines);
 	close(fd);
 	return reply;
 }

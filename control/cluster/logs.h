@@ -15,8 +15,9 @@ enum { LOGS_READ_SIZE = 4 << 20 }; // the most in one reply
 // `home` is the supervisor's folder. The result is to be freed.
 char *worker_path(const char *home, const json_t *topology, unsigned worker, const char *file);
 
-// Answers {verb: read, name, id, worker, file, offset} with whole lines, and {offset} to ask for
-// next. `skipped` is set if the lines before those were trimmed.
+// Answers {verb: read, name, id, worker, file, offset, complete} with whole lines, and {offset} to
+// ask for next. `complete` says that the file will not grow, so its end counts as that of a line.
+// The reply has `skipped` if earlier lines were trimmed, and `missing` if there is no such file.
 json_t *logs_read(const char *home, const json_t *request, gale_buffer *lines);
 
 // Frees the disk space of all but the end of a long log. Offsets stay as they were.

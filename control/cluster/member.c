@@ -212,6 +212,9 @@ static bool work(struct cluster_member *member, char **error)
 	log_line("worker %u of %s starts on %s", member->number, text_at(member->config, "name"),
 		 text_at(member->config, "machine"));
 	keep_to_own_cpus(member);
+	// If this worker crashes, its predecessor's last figures must not pass for its own.
+	GALE_AUTO_FREE char *statistics = own_path(member, WORKER_STATISTICS);
+	unlink(statistics);
 	bool live = topology_is_live(member->assignment);
 	if (!live && ftruncate(STDOUT_FILENO, 0) != 0)
 		return set_error(error, "cannot empty the output of an earlier run");

@@ -3,8 +3,8 @@
 // step with ZooKeeper in between.
 #pragma once
 
+#include "control/cluster/loss.h"
 #include "control/cluster/mesh.h"
-#include "control/cluster/record.h"
 #include "control/worker/worker.h"
 
 // The main function of a worker. `text` is JSON from its supervisor: how to reach the cluster
@@ -20,6 +20,7 @@ struct cluster_member {
 	struct store *store;
 	json_t *assignment; // the topology's record when the lock was taken
 	int64_t incarnation;
+	struct cluster_loss inherited; // from the earlier workers of this number
 
 	uint32_t *worker_of; // by task id
 	gale_topology *topology;

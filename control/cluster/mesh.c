@@ -57,14 +57,14 @@ static void fail(struct mesh_peer *peer, const char *verb, const char *fault)
 	engine_fail(engine, gale_sprintf("worker %u %s %s", peer->worker, verb, fault));
 	engine_halt(engine);
 	peer_disconnect(peer, NULL);
-	peer->incarnation = 0;
+	peer->faulty = true;
 }
 
 // A peer that has received all it needs may close at any time, which is not worth logging.
 static void connection_closed(struct mesh_peer *peer)
 {
-	bool expected =
-		peer->mesh->mode != MESH_RUNNING || !atomic_load(&peer->mesh->engine->unfinished);
+	bool expected = peer->mesh->mode != MESH_RUNNING || peer->link.peer_leaving ||
+			!atomic_load(&peer->mesh->engine->unfinished);
 	peer_disconnect(peer, expected ? NULL : "it was closed");
 }
 
@@ -116,14 +116,19 @@ static bool transmit(struct mesh_peer *peer, int64_t now)
 }
 
 // Lets a stopping worker drain without this peer. Pending trees are failed again and again, since
-// those that pass through the peer would never complete.
+// those that pass through the peer would never complete. A tree can do that even if this worker has
+// no edge from the peer, or none at all.
 static void drain_without(struct mesh_peer *peer, int64_t now)
 {
 	struct mesh *mesh = peer->mesh;
-	if (mesh->mode == MESH_LEAVING || peer->incarnation == 0)
-		peer->abandoned |= link_end_rx_edges(&peer->link);
-	if (peer->incarnation == 0)
-		link_discard(&peer->link);
+	struct mesh_link *link = &peer->link;
+	const bool absent = peer->incarnation == 0;
+	// A leaving worker takes what is on its way to it first, unless the peer is out of reach.
+	if (absent || (link->leaving && (link->leave_acked || peer->channel == NULL)))
+		peer->abandoned |= link_end_rx_edges(link);
+	peer->abandoned |= absent && !peer->drained;
+	if (absent || (link->leaving && link->peer_leaving))
+		link_discard(link);
 	if (peer->abandoned && now - mesh->failed_trees_at > HEARTBEAT) {
 		mesh->failed_trees_at = now;
 		engine_fail_pending(mesh->engine);
@@ -133,15 +138,15 @@ static void drain_without(struct mesh_peer *peer, int64_t now)
 static bool awaits_dial(const struct mesh_peer *peer)
 {
 	return peer->channel == NULL && !peer->dialling && peer->incarnation != 0 &&
-	       peer->worker > peer->mesh->worker;
+	       !peer->faulty && peer->worker > peer->mesh->worker;
 }
 
 // Returns the time at which the peer must be polled again, even if nothing happens.
 static int64_t poll_peer(struct mesh_peer *peer, int64_t now)
 {
+	receive(peer, now);
 	if (peer->mesh->mode != MESH_RUNNING)
 		drain_without(peer, now);
-	receive(peer, now);
 	link_deliver(&peer->link);
 	if (now - peer->last_rx_at > SILENCE)
 		peer_disconnect(peer, "it has fallen silent");
@@ -262,28 +267,41 @@ void mesh_free(struct mesh *mesh)
 	free(mesh);
 }
 
-bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address,
-		   bool stopping)
+int64_t mesh_peer_incarnation(struct mesh *mesh, unsigned worker)
+{
+	pthread_mutex_lock(&mesh->lock);
+	const int64_t incarnation = mesh->peers[worker].incarnation;
+	pthread_mutex_unlock(&mesh->lock);
+	return incarnation;
+}
+
+void mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address)
 {
 	struct mesh_peer *peer = &mesh->peers[worker];
 	pthread_mutex_lock(&mesh->lock);
-	if (incarnation == peer->incarnation) {
-		pthread_mutex_unlock(&mesh->lock);
-		return false;
-	}
-	bool was_connected = peer->was_connected;
-	// A peer that was told to stop and has received everything has drained, and lost nothing.
-	uint64_t lost = link_restart(&peer->link, stopping && link_is_flushed(&peer->link));
+	peer->incarnation = incarnation;
+	peer->dial_at = peer->failures = 0;
+	free(peer->address);
+	peer->address = gale_strdup(address);
+	unlock_and_wake(mesh);
+}
+
+bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
+{
+	struct mesh_peer *peer = &mesh->peers[worker];
+	pthread_mutex_lock(&mesh->lock);
+	const bool was_connected = peer->was_connected;
+	const bool took_all =
+		end == WORKER_DRAINED || (end == WORKER_LEFT && link_is_receipted(&peer->link));
+	const uint64_t lost = link_restart(&peer->link, took_all);
 	if (lost > 0)
 		log_line("up to %" PRIu64 " untracked tuples were lost on their way to worker %u",
 			 lost, worker);
 	peer_disconnect(peer, NULL);
-	peer->replaced |= peer->incarnation != 0;
-	peer->incarnation = incarnation;
+	peer->incarnation = 0;
 	peer->was_connected = false;
-	peer->dial_at = peer->failures = 0;
-	free(peer->address);
-	peer->address = gale_strdup(address);
+	peer->replaced = true;
+	peer->drained = end == WORKER_DRAINED;
 	unlock_and_wake(mesh);
 	return was_connected;
 }
@@ -305,6 +323,16 @@ bool mesh_is_flushed(struct mesh *mesh)
 		flushed &= link_is_flushed(&mesh->peers[i].link);
 	pthread_mutex_unlock(&mesh->lock);
 	return flushed;
+}
+
+uint64_t mesh_lost_tuples(struct mesh *mesh)
+{
+	uint64_t lost = 0;
+	pthread_mutex_lock(&mesh->lock);
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		lost += mesh->peers[i].link.lost_tuples;
+	pthread_mutex_unlock(&mesh->lock);
+	return lost;
 }
 
 json_t *mesh_statistics(struct mesh *mesh)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "control/cluster/listener.h"
+#include "control/cluster/loss.h"
 #include "dataplane/runtime/engine.h"
 
 struct mesh;
@@ -15,10 +16,12 @@ void mesh_start(struct mesh *mesh, struct engine *engine);
 // Call it after the tasks have ended, and before the engine is freed. Accepts NULL.
 void mesh_free(struct mesh *mesh);
 
-// Sets the incarnation that holds a worker's lock, or 0 for none; the link talks to no other.
-// Returns true if this ends a session, which loses whatever the former holder had.
-bool mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address,
-		   bool stopping);
+// A link talks only to the incarnation that holds the other worker's lock. These return that
+// incarnation (0 for none), set it while there is none, and drop it. mesh_drop_peer returns true if
+// the two had been connected.
+int64_t mesh_peer_incarnation(struct mesh *mesh, unsigned worker);
+void mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, const char *address);
+bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end);
 
 // Answers {verb: link}. Returns NULL if it has kept the channel, or else a failed reply.
 json_t *mesh_accept(struct mesh *mesh, struct listener_request *request);
@@ -31,4 +34,5 @@ typedef enum {
 
 void mesh_set_mode(struct mesh *mesh, mesh_mode mode);
 bool mesh_is_flushed(struct mesh *mesh); // the others have all that was sent to them
+uint64_t mesh_lost_tuples(struct mesh *mesh); // on all links
 json_t *mesh_statistics(struct mesh *mesh);

@@ -13,7 +13,9 @@ struct mesh_peer {
 	char *address;
 	bool was_connected; // with this incarnation
 	bool replaced; // trees that went through an earlier incarnation have yet to be failed
-	bool abandoned; // this worker ended the edges from it, without waiting for its markers
+	bool drained; // the last incarnation ended as WORKER_DRAINED
+	bool abandoned; // this worker drains without waiting for the peer's markers and acks
+	bool faulty; // the session broke the protocol, and this worker is failing
 
 	struct channel *channel;
 	bool readable; // stays set until a read would block

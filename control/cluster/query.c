@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The requests that read a cluster: its machines, its topologies, their statistics and their logs.
+// The requests that read a cluster: its machines, its topologies and their statistics.
 #include <gale/task.h>
 #include <gale/value.h>
 
 #include "control/cluster/client_private.h"
 #include "control/cluster/logs.h"
 #include "control/observe/stats.h"
-
-#define FOLLOW_PERIOD (200 * GALE_MILLISECOND)
 
 static json_t *summarise(const struct topology_view *view)
 {
@@ -74,8 +72,12 @@ json_t *query_list(struct cluster_client *cluster, const json_t *request)
 					    json_integer(integer_at(worker_counts, machine) + 1));
 		}
 	}
-	return json_pack("{so so so}", "topologies", topologies, "machines",
-			 list_machines(store, worker_counts), "nimbus", list_nimbuses(store));
+	json_auto_t *reply =
+		json_pack("{so so so}", "topologies", topologies, "machines",
+			  list_machines(store, worker_counts), "nimbus", list_nimbuses(store));
+	// What could not be read is missing from the lists.
+	return store_refresh(store) ? json_incref(reply)
+				    : reply_failure("ZooKeeper is out of reach");
 }
 
 static json_t *describe_workers(const struct topology_view *view)
@@ -107,37 +109,36 @@ static json_t *describe_workers(const struct topology_view *view)
 	return workers;
 }
 
-// Reads a worker's file from the supervisor of that machine (logs.h).
-static json_t *read_log(struct cluster_client *cluster, const json_t *topology, const char *machine,
-			unsigned worker, const char *file, int64_t offset, gale_buffer *lines)
-{
-	json_auto_t *supervisor = store_get(cluster->store, STORE_MACHINES, machine);
-	json_auto_t *request =
-		json_pack("{ss ss ss si ss sI}", "verb", "read", "name", text_at(topology, "name"),
-			  "id", text_at(topology, "id"), "worker", worker, "file", file, "offset",
-			  (json_int_t)offset);
-	lines->size = 0;
-	if (!json_is_object(supervisor))
-		return reply_failure("the supervisor of %s is not running", machine);
-	return channel_ask(&cluster->key, text_at(supervisor, "address"), request, NULL, lines);
-}
-
-static json_t *last_statistics(struct cluster_client *cluster, const json_t *topology,
+static json_t *last_statistics(struct cluster_client *cluster, const struct topology_view *view,
 			       unsigned worker)
 {
-	const char *machine = text_at(topology_slot(topology, worker), "machine");
+	const char *machine = text_at(topology_slot(view->topology, worker), "machine");
 	GALE_AUTO_BUFFER gale_buffer text = { 0 }, lines = { 0 };
 	do {
-		json_decref(read_log(cluster, topology, machine, worker, WORKER_STATISTICS,
-				     (int64_t)text.size, &lines));
+		json_decref(output_read(cluster, view, machine, worker, WORKER_STATISTICS,
+					(int64_t)text.size, &lines));
 		gale_buffer_add(&text, lines.data, lines.size);
 	} while (lines.size > 0);
 	return json_loads(gale_buffer_string(&text), 0, NULL);
 }
 
+// Adds a warning to the topology's own note if some workers gave no figures. Returns NULL for none.
+static json_t *stats_note(const json_t *topology, size_t answered)
+{
+	const json_t *note = member(topology, "note");
+	if (answered == topology_workers(topology))
+		return json_incref((json_t *)note);
+	return json_sprintf("%s%sthe figures are from only %zu of %u workers",
+			    text_at(topology, "note"), note != NULL ? "; " : "", answered,
+			    topology_workers(topology));
+}
+
 json_t *query_stats(struct cluster_client *cluster, const struct topology_view *view,
 		    const json_t *request)
 {
+	struct cluster_loss loss;
+	if (!loss_count(cluster->store, view->topology, &loss))
+		return reply_failure("ZooKeeper is out of reach");
 	json_auto_t *replies = cluster_ask_workers(cluster, view, request), *parts = json_array();
 	json_t *workers = describe_workers(view), *worker;
 	size_t i;
@@ -148,7 +149,7 @@ json_t *query_stats(struct cluster_client *cluster, const struct topology_view *
 		if (json_is_object(reply) && reply_error(reply) == NULL)
 			part = json_incref(reply);
 		else if (topology_has_ended(view->topology))
-			part = last_statistics(cluster, view->topology, i);
+			part = last_statistics(cluster, view, i);
 		if (part == NULL)
 			continue;
 		json_object_set(worker, "links", json_object_get(part, "links"));
@@ -160,82 +161,10 @@ json_t *query_stats(struct cluster_client *cluster, const struct topology_view *
 	}
 	json_t *statistics = stats_merge(parts);
 	json_object_update_new(statistics,
-			       json_pack("{ss ss sO* so}", "name", text_at(view->topology, "name"),
-					 "state", view_state(view), "note",
-					 member(view->topology, "note"), "workers", workers));
+			       json_pack("{ss ss so* sI sI so}", "name",
+					 text_at(view->topology, "name"), "state", view_state(view),
+					 "note", stats_note(view->topology, json_array_size(parts)),
+					 "lost_workers", (json_int_t)loss.workers, "lost_tuples",
+					 (json_int_t)loss.tuples, "workers", workers));
 	return statistics;
-}
-
-static void print_messages(FILE *to, const char *prefix, const gale_buffer *lines)
-{
-	for (const char *line = lines->data, *end = line + lines->size, *next; line < end;
-	     line = next) {
-		next = memchr(line, '\n', end - line);
-		next = next != NULL ? next + 1 : end;
-		fprintf(to, "%s: %.*s", prefix, (int)(next - line), line);
-	}
-}
-
-// Prints what is new in one file, and keeps its offset in `offsets`.
-static void print_log(struct cluster_client *cluster, const json_t *topology, const json_t *log,
-		      const char *file, FILE *to, json_t *offsets, char **error)
-{
-	unsigned worker = integer_at(log, "worker");
-	GALE_AUTO_FREE char *source =
-		gale_sprintf("worker %u on %s", worker, text_at(log, "machine"));
-	GALE_AUTO_FREE char *key = gale_sprintf("%s %s", source, file);
-	GALE_AUTO_BUFFER gale_buffer lines = { 0 };
-	do {
-		json_auto_t *reply = read_log(cluster, topology, text_at(log, "machine"), worker,
-					      file, integer_at(offsets, key), &lines);
-		if (reply_error(reply) != NULL)
-			set_error(error, "no log from %s: %s", source, reply_error(reply));
-		json_object_set(offsets, key, json_object_get(reply, "offset"));
-		if (flag_at(reply, "skipped"))
-			fprintf(stderr, "%s: the older part of its %s is no longer kept\n", source,
-				file);
-		if (lines.size > 0 && strcmp(file, WORKER_LOG) == 0)
-			print_messages(to, source, &lines);
-		else if (lines.size > 0)
-			fwrite(lines.data, 1, lines.size, to);
-		fflush(to);
-	} while (lines.size >= LOGS_READ_SIZE / 2 ||
-		 (lines.size > 0 && topology_has_ended(topology)));
-}
-
-static json_t *print_logs(struct cluster_client *cluster, const json_t *topology,
-			  const struct log_request *request, json_t *offsets)
-{
-	GALE_AUTO_FREE char *error = NULL;
-	json_t *log;
-	size_t i, chosen = 0;
-	json_array_foreach(json_object_get(topology, "logs"), i, log) {
-		if (request->worker >= 0 && request->worker != integer_at(log, "worker"))
-			continue;
-		chosen++;
-		if (request->messages != NULL)
-			print_log(cluster, topology, log, WORKER_LOG, request->messages, offsets,
-				  &error);
-		print_log(cluster, topology, log, WORKER_OUTPUT, request->output, offsets, &error);
-	}
-	if (chosen == 0)
-		return reply_refusal("%s has workers 0 to %u", request->name,
-				     topology_workers(topology) - 1);
-	return error != NULL ? reply_failure("%s", error) : NULL;
-}
-
-json_t *cluster_print_logs(struct client *client, const struct log_request *request)
-{
-	struct cluster_client *cluster = (struct cluster_client *)client;
-	AUTO_VIEW struct topology_view view = { 0 };
-	json_auto_t *offsets = json_object();
-	json_t *failure;
-	while ((failure = view_read(cluster, request->name, &view)) == NULL) {
-		failure = print_logs(cluster, view.topology, request, offsets);
-		if (!request->follow || view_is_over(&view) || flag_at(failure, "usage"))
-			break;
-		json_decref(failure);
-		mainloop_wait(FOLLOW_PERIOD);
-	}
-	return failure ?: json_object();
 }

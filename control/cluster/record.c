@@ -50,6 +50,22 @@ json_t *member_of(const json_t *members, const char *kind, unsigned worker)
 	return json_object_get(members, name);
 }
 
+json_t *member_get(struct store *store, const json_t *topology, const char *kind, unsigned worker)
+{
+	GALE_AUTO_FREE char *name = gale_sprintf("%s-%u", kind, worker);
+	return store_get(store, text_at(topology, "_path"), name);
+}
+
+bool member_is(const char *name, const char *kind)
+{
+	return strncmp(name, kind, strlen(kind)) == 0 && name[strlen(kind)] == '-';
+}
+
+bool status_is_current(const json_t *topology, const json_t *status)
+{
+	return integer_at(status, "generation") == integer_at(topology, "generation");
+}
+
 store_result member_create(struct store *store, const json_t *topology, const char *kind,
 			   unsigned worker, json_t *record, store_mode mode)
 {
@@ -63,7 +79,7 @@ unsigned workers_in(const json_t *members, const char *state)
 	const char *name;
 	json_t *member;
 	json_object_foreach((json_t *)members, name, member)
-		count += strncmp(name, "worker-", strlen("worker-")) == 0 &&
+		count += member_is(name, "worker") &&
 			 (state == NULL || text_is(member, "state", state));
 	return count;
 }

@@ -9,6 +9,9 @@
 //                            This is a lock: only its holder runs those tasks, and its _serial is
 //                            the incarnation that peers accept.
 // topologies/NAME/fault-N    {restarts, error}; by the worker's supervisor.
+// topologies/NAME/status-N   {worker, machine, generation, incarnation, lost_workers, lost_tuples,
+//                            state: running|drained|left}; by the lock's holder, and it outlasts
+//                            the lock (loss.h). A worker that drained alone has left.
 //
 // `phase` is running, rebalancing (the workers drain; then `next` replaces `plan`), or one of the
 // ends: killed, finished, failed. Workers start only while it is running, and each `generation`
@@ -23,10 +26,15 @@ const json_t *topology_slot(const json_t *topology, unsigned worker); // or NULL
 unsigned topology_workers(const json_t *topology);
 json_t *topology_tasks(const json_t *topology); // returns {"COMPONENT:INDEX": its worker}
 
-// Returns a topology's members, which are the worker-N and fault-N records under its own, or NULL
-// if they could not be read.
+// Returns a topology's members, which are the records under its own, or NULL if they could not be
+// read.
 json_t *topology_members(struct store *store, const json_t *topology);
 json_t *member_of(const json_t *members, const char *kind, unsigned worker); // or NULL
+// Reads a single member, as store_get does.
+json_t *member_get(struct store *store, const json_t *topology, const char *kind, unsigned worker);
+bool member_is(const char *name, const char *kind);
+// Whether a status, which may be NULL, is from the topology's present generation.
+bool status_is_current(const json_t *topology, const json_t *status);
 unsigned workers_in(const json_t *members, const char *state); // NULL for any state
 // Takes over `record`. The write fails if the topology's record has changed since it was read.
 store_result member_create(struct store *store, const json_t *topology, const char *kind,

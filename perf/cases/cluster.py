@@ -70,62 +70,80 @@ def relay(bench: Bench) -> None:
             bench.report(f"{work}, one worker", one, unit)
 
 
+class Echo:
+    """redis-echo.yaml on three workers, and faults to time its recovery from."""
+
+    def __init__(self, bench: Bench, machines: int, servers: contextlib.ExitStack) -> None:
+        if not shutil.which("redis-server"):
+            raise Unavailable("redis-server is not installed")
+        self.bench, self.servers, self.port = bench, servers, free_port()
+        self.flags, self.folder = servers.enter_context(local_cluster(bench, machines))
+        redis = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        servers.callback(subprocess.Popen(redis, stdout=subprocess.DEVNULL, cwd=self.folder).kill)
+        settings = (f"--set=redis=127.0.0.1:{self.port}", "--set=list=jobs", "--workers=3")
+        self.gale("submit", ROOT / "apps" / "topologies" / "redis-echo.yaml", *settings)
+
+    def gale(self, *verb: Any) -> str:
+        return self.bench.gale(*verb, *self.flags, keep_output=True).output.read_text()
+
+    def printer(self) -> Any:
+        workers = json.loads(self.gale("stats", "redis-echo"))["workers"]
+        return next(each for each in workers if "out:0" in each["tasks"])
+
+    def kill_daemon(self, name: str) -> None:
+        os.kill(int((self.folder / f"{name}.pid").read_text()), signal.SIGKILL)
+
+    def lose_worker(self) -> None:
+        os.kill(self.printer()["pid"], signal.SIGKILL)
+
+    def lose_machine(self) -> None:
+        worker = self.printer()
+        os.kill(worker["pid"], signal.SIGSTOP)  # or it would drain when its supervisor goes
+        self.kill_daemon(worker["machine"])
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(worker["pid"], signal.SIGKILL)
+
+    def lose_machine_and_leader(self) -> None:
+        logs = self.folder.glob("nimbus-*.log")
+        self.kill_daemon(next(log.stem for log in logs if "leading" in log.read_text()))
+        self.lose_machine()
+
+    def restart_zookeeper(self) -> None:
+        pid = int((self.folder / "zookeeper.pid").read_text())
+        command = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
+        os.kill(pid, signal.SIGKILL)
+        self.servers.callback(subprocess.Popen(command, stderr=subprocess.DEVNULL).kill)
+        self.gale("list")  # returns once it is back
+
+    def report(self, what: str, fault: Callable[[], None]) -> None:
+        began = time.perf_counter()
+        fault()
+        self.bench.run("redis-cli", "-p", self.port, "RPUSH", "jobs", fault.__name__)
+        outputs = "machine-*/supervisor/workers/*/*/output"
+        while not any(fault.__name__ in output.read_text() for output in self.folder.glob(outputs)):
+            assert time.perf_counter() - began < 60, "the stream never flowed again"
+            time.sleep(0.02)
+        self.bench.report(f"recovery, {what}", time.perf_counter() - began, "s", at_most=15)
+
+
 @case
 def recovery(bench: Bench) -> None:
     """from a kill -9 until a message that was pushed to Redis after it has been printed"""
-    if not shutil.which("redis-server"):
-        raise Unavailable("redis-server is not installed")
-    port = free_port()
+    with contextlib.ExitStack() as servers:
+        echo = Echo(bench, 4, servers)
+        echo.report("a worker", echo.lose_worker)
+        echo.report("a machine and the leading nimbus", echo.lose_machine_and_leader)
+        echo.report("ZooKeeper, started again", echo.restart_zookeeper)
+        echo.gale("kill", "redis-echo")
 
-    def ask(*verb: str) -> Any:
-        return json.loads(bench.gale(*verb, *flags, keep_output=True).output.read_text())
 
-    def printer() -> Any:
-        return next(
-            each for each in ask("stats", "redis-echo")["workers"] if "out:0" in each["tasks"]
-        )
-
-    def lose_worker() -> None:
-        os.kill(printer()["pid"], signal.SIGKILL)
-
-    def lose_machine_and_leader() -> None:
-        worker = printer()
-        leader = next(
-            log.stem for log in folder.glob("nimbus-*.log") if "leading" in log.read_text()
-        )
-        for daemon in (leader, worker["machine"]):
-            os.kill(int((folder / f"{daemon}.pid").read_text()), signal.SIGKILL)
-        os.kill(worker["pid"], signal.SIGKILL)
-
-    def restart_zookeeper() -> None:
-        pid = int((folder / "zookeeper.pid").read_text())
-        command = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
-        os.kill(pid, signal.SIGKILL)
-        servers.callback(subprocess.Popen(command, stderr=subprocess.DEVNULL).kill)
-        bench.gale("list", *flags)  # returns once it is back
-
-    def seconds_after(fault: Callable[[], None]) -> float:
-        began = time.perf_counter()
-        fault()
-        bench.run("redis-cli", "-p", port, "RPUSH", "jobs", fault.__name__)
-        outputs = "machine-*/supervisor/workers/*/*/output"
-        while not any(fault.__name__ in output.read_text() for output in folder.glob(outputs)):
-            assert time.perf_counter() - began < 60, "the stream never flowed again"
-            time.sleep(0.02)
-        return time.perf_counter() - began
-
-    server = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with local_cluster(bench, 4) as (flags, folder), contextlib.ExitStack() as servers:
-        servers.callback(subprocess.Popen(server, stdout=subprocess.DEVNULL, cwd=folder).kill)
-        settings = (f"--set=redis=127.0.0.1:{port}", "--set=list=jobs", "--workers=3")
-        bench.gale("submit", ROOT / "apps" / "topologies" / "redis-echo.yaml", *settings, *flags)
-        for what, fault in (
-            ("a worker", lose_worker),
-            ("a machine and the leading nimbus", lose_machine_and_leader),
-            ("ZooKeeper, started again", restart_zookeeper),
-        ):
-            bench.report(f"recovery, {what}", seconds_after(fault), "s", at_most=15)
-        bench.gale("kill", "redis-echo", *flags)
+@case
+def shrink(bench: Bench) -> None:
+    """as recovery, but the lost machine's tasks have to be shared out among the other workers"""
+    with contextlib.ExitStack() as servers:
+        echo = Echo(bench, 3, servers)
+        echo.report("a machine, with no spare core", echo.lose_machine)
+        echo.gale("kill", "redis-echo")
 
 
 @case

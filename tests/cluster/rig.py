@@ -36,6 +36,10 @@ class Network:
         self.start_zookeeper()
         self.redis = Redis(self, folder / "redis.sock")
         self.hosts = {name: self.add_host(name, 2 + i) for i, name in enumerate("abcd")}
+        # A server that is still starting can leave a client waiting for most of its timeout.
+        ask = "exec 3<>/dev/tcp/127.0.0.1/2181 && echo srvr >&3 && timeout 1 grep -q Mode <&3"
+        command = [*self.hub.enter, "bash", "-c", ask]
+        wait_until(lambda: subprocess.run(command, capture_output=True).returncode == 0, "ZooKeeper")
 
     def spawn(self, *command, **options):
         self.processes.append(Process(command, self.folder / f"{len(self.processes)}", **options))
@@ -159,6 +163,13 @@ class Cluster:
     def await_state(self, state, name="test"):
         wait_until(lambda: self.stats(name)["state"] == state, f"{name} to be {state}")
 
+    def await_listed(self, *states):
+        """Unlike await_state, this asks no worker, so a paused one does not hold it up."""
+        wait_until(lambda: self.list()["topologies"][0]["state"] in states, " or ".join(states))
+
+    def worker_logs(self):
+        return "".join(log.read_text() for log in self.folder.glob("*/supervisor/workers/*/*/log"))
+
     def kill_leader(self):
         leader = next(nimbus["address"] for nimbus in self.list()["nimbus"] if nimbus["leader"])
         self.nimbuses.pop(leader).stop(None, signal.SIGKILL)
@@ -181,6 +192,18 @@ class Cluster:
             self.kill_machine(name)
         for log in sorted(self.folder.glob("*/supervisor/workers/*/*/log")):
             print(f"{log}\n{log.read_text()[-3000:]}")  # shown if the test failed
+
+
+@contextlib.contextmanager
+def paused(*pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
 
 
 def is_running(pid):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Clusters of real processes. One file, so that all the tests share one ZooKeeper."""
+"""Clusters of real processes: the verbs, placement, security and recovery."""
 
 import hmac
 import json
@@ -14,7 +14,8 @@ import time
 import pytest
 
 import rig
-from support import BUILD, ROOT, UNSHARE, frame, json_lines, wait_until, write_pcap
+from jobs import assert_counted_once, submit_pipeline, submit_untracked, there_and_back
+from support import BUILD, ROOT, frame, json_lines, wait_until, write_pcap
 
 TOPOLOGIES = ROOT / "apps" / "topologies"
 RECEIVERS = """
@@ -28,53 +29,6 @@ class Accept(http.server.BaseHTTPRequestHandler):
         self.end_headers()
 http.server.socketserver.TCPServer(("", 8000), Accept).serve_forever()
 """
-
-
-@pytest.fixture(scope="module")
-def network(tmp_path_factory):
-    if not rig.ZOOKEEPER_JAR.exists():
-        pytest.skip("ZooKeeper is not installed")
-    if subprocess.run([*UNSHARE, "true"]).returncode:
-        pytest.skip(f"user {os.geteuid()} may not make network namespaces")
-    network = rig.Network(tmp_path_factory.mktemp("net"))
-    yield network
-    network.close()
-
-
-@pytest.fixture
-def cluster(network, gale, tmp_path):
-    cluster = rig.Cluster(network, gale, tmp_path)
-    yield cluster
-    cluster.close()
-
-
-@pytest.fixture
-def stream(network):
-    stream = rig.Stream(network.redis)
-    yield stream
-    stream.end()
-
-
-def submit_pipeline(cluster, *options, workers=3, rate=10**7, **settings):
-    """Redis to Redis. Trees never time out, so only what the cluster itself fails is replayed."""
-    redis = cluster.network.redis.address
-    topology = {
-        "plugins": [rig.PROBE],
-        "timeout": 0,
-        "spouts": {"queue": {"type": "redis", "redis": redis, "lists": ["in"]}},
-        "bolts": {
-            "middle": {"type": "throttle", "rate": rate, "from": "queue", "parallelism": 1},
-            "out": {
-                "type": "redis_push",
-                "redis": redis,
-                "lists": ["out"],
-                "field": "message",
-                "from": "middle",
-                "parallelism": 1,
-            },
-        },
-    }
-    cluster("submit", cluster.gale.topology(topology | settings), "--workers", workers, *options)
 
 
 def test_keys_are_private_and_required(gale, tmp_path):
@@ -215,36 +169,6 @@ def test_every_grouping_crosses_workers(cluster):
     assert total("direct", "sum") == [sum(range(task, count, 3)) for task in range(3)]
     assert sum(total("fields", "rests")) == 2**7 - 1
     assert cluster.stats()["components"]["numbers"]["acked"] == count
-
-
-COUNT = 100_000
-
-
-def there_and_back(cluster):
-    """From a to b and back to a, through rings of one small batch, into a bolt that stands still
-    until the returned file exists."""
-    gate = cluster.up("ab", timeout="20s").folder / "gate"
-    bolts = {
-        "there": {"type": "throttle", "rate": 10**12, "from": "numbers"},
-        "back": {"type": "throttle", "rate": 10**6, "gate": gate, "from": "there"},
-        "tally": {"type": "tally", "from": "back"},
-        "out": {"type": "print", "from": "tally"},
-    }
-    spouts = {"numbers": {"type": "numbers", "count": COUNT}}
-    topology = {"plugins": [rig.PROBE], "ring": 1, "batch": 64, "timeout": 0}
-    path = cluster.gale.topology(topology | {"spouts": spouts, "bolts": bolts})
-    places = ["--place=numbers=a", "--place=there=b", "--place=back=a", "--place=out=a"]
-    cluster("submit", path, "--workers=2", *places)
-    wait_until(lambda: cluster.stats()["components"]["there"]["executed"] > 10_000)
-    assert cluster.stats()["components"]["numbers"]["emitted"] < COUNT
-    return gate
-
-
-def assert_counted_once(cluster):
-    cluster.await_state("finished")
-    tallies = json_lines(cluster("logs", "test").stdout)
-    assert sum(row["rows"] for row in tallies) == COUNT
-    assert sum(row["sum"] for row in tallies) == sum(range(COUNT))
 
 
 def test_there_and_back_under_back_pressure(cluster):
@@ -493,17 +417,6 @@ def test_the_leader_dies_in_the_middle(cluster, stream, order):
     else:
         assert cluster.worker_of("middle:1")
     stream.assert_flows()
-
-
-def submit_untracked(cluster, count, bolt, machine):
-    spouts = {"numbers": {"type": "numbers", "count": count, "live": True, "labels": ["a"]}}
-    bolts = {
-        "bolt": bolt | {"from": "numbers", "labels": [machine]},
-        "out": {"type": "print", "from": "bolt", "labels": ["b"]},
-    }
-    topology = {"plugins": [rig.PROBE], "workers": 2, "spouts": spouts, "bolts": bolts}
-    cluster("submit", cluster.gale.topology(topology))
-    wait_until(lambda: cluster.stats()["components"]["bolt"]["executed"] >= 1000)
 
 
 def test_untracked_loss_is_reported_and_memory_is_bounded(cluster):
