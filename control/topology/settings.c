@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Parses a topology's settings, and chooses the CPUs of its lcores from them.
 
+#include <rte_launch.h>
 #include <rte_lcore.h>
 
 #include <gale/net.h>
@@ -90,6 +91,12 @@ static bool read_eal_lcores(gale_topology *topology, const char *lcores)
 		if (!rte_lcore_is_enabled(id) || id == rte_get_main_lcore())
 			return topology_refuse(topology, place,
 					       "lcores: %u is not one of EAL's worker lcores", id);
+		bool busy = rte_eal_get_lcore_state(id) != WAIT;
+		for (unsigned earlier = 0; earlier < i; earlier++)
+			busy |= topology->eal_lcores[earlier] == (int)id;
+		if (busy)
+			return topology_refuse(topology, place,
+					       "lcores: lcore %u is busy, or is named twice", id);
 		const rte_cpuset_t cpus = rte_lcore_cpuset(id);
 		int first = 0;
 		while (!CPU_ISSET(first, &cpus))

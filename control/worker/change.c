@@ -90,7 +90,7 @@ static char *rebalance(gale_worker *worker, const char *name, unsigned count)
 	if (count < 1 || count > MAX_PARALLELISM)
 		return gale_sprintf("parallelism must be from 1 to %d", MAX_PARALLELISM);
 
-	const char *obstacle = replace_obstacle(engine, component);
+	const char *obstacle = replace_obstacle(engine, component, count);
 	if (!obstacle && count != component->tasks.count) {
 		struct plan running = worker_plan(worker);
 		unsigned lcores[count];

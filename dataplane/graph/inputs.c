@@ -120,9 +120,13 @@ static void offer_shared(const struct node_input *input, struct subscription *co
 		for (unsigned i = 0; i < count && everywhere; i++) {
 			const gale_field *other = gale_schema_find(among[i]->sent, field->name);
 			everywhere = other && other->kind == field->kind;
+			common.hidden |= everywhere && other->hidden;
 			common.event_time &= everywhere && other->event_time;
+			// The start of a window may be joined by other times, but a mark not by a
+			// column.
 			if (everywhere && other->role != common.role)
-				common.role = GALE_NO_ROLE;
+				common.role =
+					common.kind == GALE_TIME ? GALE_ROLE_WINDOW : GALE_NO_ROLE;
 		}
 		common.unused = true;
 		if (everywhere)

@@ -3,6 +3,8 @@
 // that are read. The second goes the other way, and assigns offsets and the copies of each edge.
 #include <sys/param.h>
 
+#include <gale/value.h>
+
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/node.h"
 
@@ -24,7 +26,7 @@ const gale_field *schema_use(const gale_schema *schema, const char *name)
 void schema_use_all(const gale_schema *schema)
 {
 	for (uint32_t i = 0; i < schema->count; i++)
-		own_fields(schema)[i].unused = false;
+		own_fields(schema)[i].unused &= schema->fields[i].hidden;
 }
 
 const char *schema_hint(gale_node *node, const gale_schema *schema, const char *typed)
@@ -65,7 +67,14 @@ static void pass_use_upstream(gale_node *node)
 		use_what_is_delivered(component->inputs[i]);
 		component->inputs[i]->source->order_matters |=
 			component->order_matters || !(component->traits & GALE_UNORDERED);
+		struct component *source = component->inputs[i]->source;
+		source->order_is_required |=
+			!(source->traits & (GALE_REORDERS | GALE_RANKS)) &&
+			(component->order_is_required || component->traits & GALE_ORDERED ||
+			 (!(component->traits & GALE_UNORDERED) &&
+			  gale_schema_event_time(component->inputs[i]->sent)));
 	}
+	carry_use_upstream(node);
 }
 
 // Adds a range of bytes to copy, and merges it with the previous range if they are adjacent.
@@ -82,10 +91,26 @@ static void add_span(struct subscription *subscription, struct span span)
 	spans[subscription->span_count++] = span;
 }
 
+// A column that shares its name with another input's mark would make that mark look like data.
+static bool marks_agree(gale_node *node, const struct subscription *input)
+{
+	for (uint32_t i = 0; i < input->delivered.count; i++) {
+		const gale_field *field = &input->delivered.fields[i];
+		if (!field->unused && !field->role &&
+		    gale_field_is_mark(gale_schema_find(input->sent, field->name)))
+			return gale_refuse(node, "from",
+					   "\"%s\" is a mark in %s, but a column in another input; "
+					   "rename the column",
+					   field->name, input->source->name);
+	}
+	return true;
+}
+
 static void plan_delivery(gale_node *node, struct subscription *subscription)
 {
 	const gale_schema *sent = subscription->sent, *delivered = &subscription->delivered;
-	subscription->spans = gale_node_alloc(node, delivered->count, sizeof *subscription->spans);
+	subscription->spans = gale_node_alloc(node, delivered->count + GALE_ROLE_COUNT,
+					      sizeof *subscription->spans);
 	subscription->views = gale_node_alloc(node, delivered->count, sizeof *subscription->views);
 	subscription->same_layout = sent->size == delivered->size;
 	for (uint32_t i = 0; i < delivered->count; i++) {
@@ -148,8 +173,11 @@ static uint32_t end_of_use(const gale_schema *schema)
 
 static bool lay_out_stream(gale_node *node, unsigned stream)
 {
-	gale_schema *schema = &node->component.outputs[stream].schema;
+	struct output *output = &node->component.outputs[stream];
 	const struct output_plan *plan = &node->plans[stream];
+	gale_schema *schema = &output->written;
+	*schema = output->schema;
+	schema->count -= plan->carried;
 	if (plan->layout != LAYOUT_STRUCT) {
 		const gale_schema *input = gale_offered(node, 0);
 		for (uint32_t i = 0; i < plan->inherited; i++)
@@ -168,6 +196,7 @@ static bool lay_out_stream(gale_node *node, unsigned stream)
 		return gale_refuse(node, NULL,
 				   "its rows must hold their fields, in at most %d bytes",
 				   GALE_MAX_ROW_SIZE);
+	output->schema.size = schema->size;
 	return true;
 }
 
@@ -178,10 +207,14 @@ bool layout_topology(gale_topology *topology)
 		pass_use_upstream(node_of(graph->components[i]));
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		gale_node *node = node_of(graph->components[i]);
+		for (unsigned input = 0; input < node->component.input_count; input++)
+			if (!marks_agree(node, node->component.inputs[input]))
+				return false;
 		lay_out_inputs(node);
 		for (unsigned stream = 0; stream < node->component.output_count; stream++)
 			if (!lay_out_stream(node, stream))
 				return false;
+		carry_lay_out(node);
 	}
 	return true;
 }

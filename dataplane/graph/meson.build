@@ -1,4 +1,5 @@
 sources += files(
+  'carry.c',
   'declare.c',
   'devices.c',
   'inputs.c',

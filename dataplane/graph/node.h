@@ -51,6 +51,7 @@ struct output_plan {
 	gale_field *fields; // GALE_MAX_FIELDS at most
 	uint32_t inherited; // how many of them, at the start, come from the input
 	const char **origins; // the input's names for those fields
+	uint32_t carried; // how many of them, at the end, the engine fills in
 };
 
 struct gale_node {
@@ -72,6 +73,8 @@ struct gale_node {
 	size_t device_count;
 	int numa_node; // the NUMA node of its first device, or -1
 	const char *group; // from gale_declare_group, or NULL
+	bool stored; // it or every spout upstream has GALE_STORED
+	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
 	bool keyed;
 	gale_list key; // from gale_declare_key
 	unsigned wanted_tasks;
@@ -174,3 +177,10 @@ const gale_field *schema_use(const gale_schema *schema, const char *name); // or
 void schema_use_all(const gale_schema *schema);
 // Returns the end of a message about an unknown field: a near match, or else the known names.
 const char *schema_hint(gale_node *node, const gale_schema *schema, const char *typed);
+
+// carry.c: the fields that the engine passes through a bolt (dataplane/runtime/carry.h).
+void carry_declare_fields(gale_node *node); // once its declare has run
+void carry_use_upstream(gale_node *node); // once it is known which of its fields are read
+void carry_lay_out(gale_node *node); // once its inputs and its own fields are laid out
+// outputs.c: adds a field, under another name if its own is taken.
+void outputs_add_carried(gale_node *node, unsigned stream, gale_field field);

@@ -26,7 +26,9 @@ static bool add_field(gale_node *node, unsigned stream, gale_field field)
 	struct output_plan *plan = &node->plans[stream];
 	if (!field.name || !field.name[0] || !gale_kind_size(field.kind))
 		return gale_refuse(node, NULL, "an output field lacks a name or a kind");
-	if (!field.role && field.event_time && field.period > 0)
+	if (field.role == GALE_ROLE_DATA)
+		field.role = GALE_NO_ROLE;
+	if (!field.role && field.event_time && field.period > 0 && !field.hidden)
 		field.role = GALE_ROLE_WINDOW;
 	if (field.role >= GALE_ROLE_COUNT || (field.role && field.kind != kind_of_role(field.role)))
 		return gale_refuse(node, NULL, "output field \"%s\" is not of its role's kind",
@@ -54,13 +56,13 @@ static bool add_field(gale_node *node, unsigned stream, gale_field field)
 	return true;
 }
 
-// A member of an output struct inherits the role and event time of the input field with the same
-// name and kind, unless the struct declares them for another member.
+// An output field inherits the role and event time of the input field with the same name and kind,
+// unless the stream declares them for another field.
 static gale_field with_input_role(const gale_node *node, const gale_schema *own, gale_field field)
 {
 	const gale_field *input =
 		field.name ? gale_schema_find(gale_offered(node, 0), field.name) : NULL;
-	if (!input || input->kind != field.kind || field.role)
+	if (!input || input->kind != field.kind || field.role || input->hidden)
 		return field;
 	if (!gale_schema_role(own, input->role ?: GALE_ROLE_COUNT))
 		field.role = input->role;
@@ -84,6 +86,35 @@ static unsigned add_stream(gale_node *node, const char *name, struct output_plan
 	node->plans = gale_grow(node->plans, stream, sizeof *node->plans);
 	node->plans[stream] = plan;
 	return stream;
+}
+
+// To a plugin that was compiled for 0.1.0, a field's role is padding, and may hold anything. It
+// calls the symbols without a suffix, which clear that; gale/declare.h gives all others the new
+// ones.
+GALE_API unsigned declare_stream_1(gale_node *node, const char *name,
+				   const gale_schema *schema) __asm__("gale_declare_stream");
+GALE_API bool declare_field_1(gale_node *node, unsigned stream,
+			      gale_field field) __asm__("gale_declare_field");
+
+unsigned declare_stream_1(gale_node *node, const char *name, const gale_schema *schema)
+{
+	if (!schema)
+		return gale_declare_stream(node, name, NULL);
+	gale_field *fields = gale_node_alloc(node, schema->count, sizeof *fields);
+	for (uint32_t i = 0; i < schema->count; i++) {
+		fields[i] = schema->fields[i];
+		fields[i].role = GALE_NO_ROLE;
+		fields[i].hidden = false;
+	}
+	return gale_declare_stream(node, name,
+				   &(gale_schema){ fields, schema->count, schema->size });
+}
+
+bool declare_field_1(gale_node *node, unsigned stream, gale_field field)
+{
+	field.role = GALE_NO_ROLE;
+	field.hidden = false;
+	return gale_declare_field(node, stream, field);
 }
 
 unsigned gale_declare_stream(gale_node *node, const char *name, const gale_schema *schema)
@@ -111,11 +142,10 @@ unsigned gale_declare_passthrough(gale_node *node, const char *name)
 	return stream;
 }
 
-// A new field hides an inherited one of its name, unless that would lose a role or let a mark
-// take the place of a user's column.
+// A new field hides an inherited one of its name, unless their roles differ. Then both stay.
 static bool hides(const gale_field *field, const gale_field *inherited)
 {
-	return inherited->role == field->role || (!inherited->role && !gale_field_is_mark(field));
+	return inherited->role == (field->role == GALE_ROLE_DATA ? GALE_NO_ROLE : field->role);
 }
 
 bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
@@ -125,6 +155,8 @@ bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
 
 	gale_schema *schema = &node->component.outputs[stream].schema;
 	struct output_plan *plan = &node->plans[stream];
+	if (plan->layout == LAYOUT_ENGINE)
+		field = with_input_role(node, schema, field);
 	const gale_field *clash = field.name ? gale_schema_find(schema, field.name) : NULL;
 	if (clash && clash < plan->fields + plan->inherited && hides(&field, clash)) {
 		const size_t at = clash - plan->fields;
@@ -133,4 +165,12 @@ bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
 			(--plan->inherited - at) * sizeof *plan->origins);
 	}
 	return add_field(node, stream, field);
+}
+
+void outputs_add_carried(gale_node *node, unsigned stream, gale_field field)
+{
+	const gale_schema *schema = &node->component.outputs[stream].schema;
+	field.name = unused_name(node, schema, field.name);
+	if (schema->count < GALE_MAX_FIELDS)
+		node->plans[stream].carried += add_field(node, stream, field);
 }

@@ -17,8 +17,9 @@
 #include "dataplane/graph/node.h"
 #include "dataplane/port/pci.h"
 
-// The size of DPDK's heap, beyond what the devices declare.
-enum { HEAP_MEGABYTES = 64 };
+// The size of DPDK's heap, beyond what the devices declare. It has room for a pool of 8,191 mbufs
+// for each lcore, and takes memory only as it is used.
+enum { HEAP_MEGABYTES = 64, HEAP_MEGABYTES_PER_LCORE = 24 };
 
 // EAL can be started once in a process, so a failure is final.
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -68,7 +69,7 @@ static struct eal_command make_command(const gale_topology *topology, const gale
 	add_word(&command, gale_sprintf("--lcores=0@%d", machine->cpus[machine->count - 1].id));
 
 	bool any_pci = false;
-	size_t memory = 0;
+	size_t memory = (size_t)topology->cpu_count * HEAP_MEGABYTES_PER_LCORE << 20;
 	for (const gale_device *device = devices; device < devices + device_count; device++) {
 		const bool pci = device->bus == GALE_BUS_PCI;
 		add_word(&command, gale_sprintf("--%s=%s", pci ? "allow" : "vdev", device->dpdk));

@@ -3,7 +3,7 @@
 // the markers that follow those rows.
 #pragma once
 
-#include <gale/schema.h>
+#include <gale/time.h>
 
 #include "dataplane/base/memory.h"
 #include "dataplane/runtime/arena.h"
@@ -14,10 +14,25 @@ struct token {
 	uint64_t value; // the row's edge id, XORed with those of its children
 };
 
+// The markers of a batch take effect after its rows, in this order.
 enum marker {
-	MARKER_WATERMARK = 1 << 0,
-	MARKER_FLUSH = 1 << 1, // the sender will send nothing more unless a tree fails
-	MARKER_END = 1 << 2,
+	MARKER_GAP = 1 << 0,
+	MARKER_WATERMARK = 1 << 1,
+	MARKER_STEP = 1 << 2, // time has stepped back, and watermarks start afresh
+	// The spouts upstream have finished, and wait for their trees. Rows that are still being
+	// worked on, or are replayed, may follow.
+	MARKER_DRAIN = 1 << 3,
+	// All those trees now wait in windows, so no row follows unless a result fails.
+	MARKER_FLUSH = 1 << 4,
+	MARKER_END = 1 << 5,
+};
+
+// The three stages of an ending. Each has a greater value than those before it.
+enum { MARKERS_OF_ENDING = MARKER_DRAIN | MARKER_FLUSH | MARKER_END };
+
+struct gap {
+	gale_gap_kind kind;
+	int64_t from, to;
 };
 
 struct batch {
@@ -25,6 +40,7 @@ struct batch {
 	uint32_t count;
 	uint32_t markers;
 	gale_time watermark;
+	struct gap gap;
 	int64_t queued_at; // the gale_clock when its first row was added
 	int64_t origin; // the gale_clock when a spout read the input that led to the first row
 	struct token *tokens; // one for each row on a tracked edge, else NULL

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Feeds a bolt from its edges, and follows their markers to its flush and end.
+// Feeds a bolt from its edges.
 #include "dataplane/runtime/bolt.h"
 
 #include <sys/param.h>
 
 #include "dataplane/runtime/call.h"
+#include "dataplane/runtime/carry.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A bolt that takes longer than this over one batch is given fewer rows at a time, and its senders
@@ -59,6 +61,8 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 	task->rows_failed = 0;
 
 	*call = call_begin(task);
+	if (task->carry)
+		rows = carry_begin(task, edge->subscription, rows, count);
 	unsigned taken = task->type->execute(task, rows, count);
 	if (taken > count) {
 		gale_abort(task, "execute took %u rows of %u", taken, count);
@@ -86,13 +90,14 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 {
 	gale_task *task = edge->consumer;
 	const size_t row_size = edge->subscription->delivered.size;
-	edge->flushed = false;
+	edge->ending = 0;
 	task_unwait(task);
 
 	unsigned done = 0;
 	for (int64_t spent = 0; done < count && spent < CALLBACK_BUDGET;) {
 		const unsigned slice = atomic_load_explicit(&task->slice, memory_order_relaxed);
-		const unsigned offered = MIN(count - done, slice);
+		const unsigned offered =
+			task->carry && task->carry->row_by_row ? 1 : MIN(count - done, slice);
 		struct call call;
 		const unsigned taken =
 			execute_slice(edge, rows + done * row_size, tokens ? tokens + done : NULL,
@@ -107,72 +112,35 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 	return done;
 }
 
-// The watermark is the least of those of the inputs that have not flushed or ended. Once all have,
-// it stays where it is, and the flush callback emits what is left.
-static void update_watermark(gale_task *task)
+bool bolt_take_rows(struct edge *edge, unsigned limit)
 {
-	int64_t least = INT64_MAX;
-	bool waiting = false;
-	for (unsigned i = 0; i < task->input_count; i++) {
-		if (!task->inputs[i]->flushed) {
-			least = MIN(least, task->inputs[i]->watermark.ns);
-			waiting = true;
-		}
-	}
-	if (!waiting || least <= task->watermark.ns)
-		return;
-
-	task->watermark.ns = least;
-	if (task->type->watermark) {
-		struct call call = call_begin(task);
-		task->type->watermark(task, task->watermark);
-		call_end(task, &call, false);
-	} else {
-		gale_advance(task, task->watermark);
-	}
-}
-
-void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark)
-{
-	gale_task *task = edge->consumer;
-	task_unwait(task);
-	// The watermark is applied before the flush, so that the bolt sees the same sequence
-	// whether or not the two came in one batch.
-	if (markers & MARKER_WATERMARK) {
-		edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);
-		update_watermark(task);
-	}
-	if (markers & (MARKER_FLUSH | MARKER_END)) {
-		edge->flushed = task->flush_pending = true;
-		edge->ended |= (markers & MARKER_END) != 0;
-		update_watermark(task);
-	}
-}
-
-bool bolt_take_batch(struct edge *edge)
-{
-	const struct batch *batch = edge_peek(edge);
-	if (!batch)
-		return false;
+	const struct batch *batch = edge->current;
 	struct lcore *lcore = task_lcore(edge->consumer);
 	lcore->origin = batch->origin;
 
-	const unsigned first = edge->consumed;
-	if (first < batch->count) {
+	const unsigned first = edge->consumed, count = MIN(batch->count - first, limit);
+	if (count) {
 		const size_t row_size = edge->subscription->delivered.size;
 		edge->consumed += bolt_execute(edge, batch->rows + first * row_size,
-					       batch->tokens ? batch->tokens + first : NULL,
-					       batch->count - first, batch->queued_at);
-		if (edge->consumed < batch->count) {
+					       batch->tokens ? batch->tokens + first : NULL, count,
+					       batch->queued_at);
+		if (edge->consumed < first + count) {
 			lcore->polling |= task_takes_input(edge->consumer);
 			return false;
 		}
 	}
-	if (batch->markers)
-		bolt_take_markers(edge, batch->markers, batch->watermark);
-	edge_release(edge);
+	if (edge->consumed == batch->count) {
+		if (batch->markers)
+			markers_take(edge, batch);
+		edge_release(edge);
+	}
 	lcore->worked = true;
 	return true;
+}
+
+bool bolt_take_batch(struct edge *edge)
+{
+	return !edge->paused && edge_peek(edge) && bolt_take_rows(edge, GALE_BATCH_MAX);
 }
 
 // Takes a batch from each edge in turn, until all are empty or CALLBACK_BUDGET is used up.
@@ -196,51 +164,11 @@ static void take_input(gale_task *task)
 	task->worked = fed_directly;
 }
 
-static void count_inputs(const gale_task *task, unsigned *flushed, unsigned *ended)
-{
-	*flushed = *ended = 0;
-	for (unsigned i = 0; i < task->input_count; i++) {
-		*flushed += task->inputs[i]->flushed;
-		*ended += task->inputs[i]->ended;
-	}
-}
-
-// A flush that comes before the end serves only to release held trees, so a bolt that holds none is
-// not called for it. A bolt that prints its totals thus does so once, however many replays there
-// were.
-static void follow_markers(gale_task *task)
-{
-	unsigned flushed, ended;
-	count_inputs(task, &flushed, &ended);
-	if (flushed < task->input_count) {
-		task->flush_pending = task->drained = false;
-		return;
-	}
-	const bool last = ended == task->input_count;
-	if (task->flush_pending) {
-		const bool wanted = last || (task->trees && holds_keep_trees(task));
-		task->flush = task->type->flush && wanted ? GALE_BUSY : GALE_DONE;
-		task->flush_pending = false;
-		task->flush_sent = false;
-		task->drained = true;
-		task->phase = TASK_FLUSHING;
-	}
-	if (task->phase == TASK_FLUSHING && !task_step(task, &task->flush, task->type->flush))
-		return;
-
-	task->phase = TASK_RUNNING;
-	if (last)
-		task_end(task);
-	else
-		task_mark_flushed(task);
-}
-
 void bolt_poll(gale_task *task)
 {
-	take_input(task);
-	// If the bolt has emitted rows since it passed a flush on, it must send another flush after
-	// them.
-	if (task->flush_pending || task->phase == TASK_FLUSHING ||
-	    (task->drained && !task->flush_sent))
-		follow_markers(task);
+	if (task->component->merges)
+		merge_inputs(task);
+	else
+		take_input(task);
+	markers_poll(task);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The input side of a task: rows, markers, and the flush that follows them.
+// The input side of a task: taking rows from its edges, and executing them.
 #pragma once
 
 #include "dataplane/runtime/task.h"
@@ -8,9 +8,14 @@
 // in a direct call from the producer, whose tokens then come from trees_share_roots.
 unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens, unsigned count,
 		      int64_t queued_at);
-void bolt_take_markers(struct edge *edge, unsigned markers, gale_time watermark);
+
 char *bolt_inbox(gale_task *task, size_t size);
 
 // Executes the edge's oldest batch. False if there is none, or if the bolt left some of its rows.
 bool bolt_take_batch(struct edge *edge);
+// The same for at most `limit` rows of the batch that edge_peek has returned.
+bool bolt_take_rows(struct edge *edge, unsigned limit);
 void bolt_poll(gale_task *task);
+
+// merge.c: executes the rows of all inputs in the order of their event time.
+void merge_inputs(gale_task *task);

@@ -2,6 +2,7 @@
 // The timing of callbacks.
 #include "dataplane/runtime/call.h"
 
+#include "dataplane/runtime/stream.h"
 #include "dataplane/runtime/trees/trees.h"
 
 struct call call_begin(gale_task *task)
@@ -22,6 +23,8 @@ struct call call_begin(gale_task *task)
 bool call_end(gale_task *task, struct call *call, bool worked)
 {
 	struct lcore *lcore = task_lcore(task);
+	if (task->emitted_in_call)
+		streams_check_sent(task);
 	if (task->trees)
 		trees_settle(task);
 	if (task->scratch.used)

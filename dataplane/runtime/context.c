@@ -109,7 +109,7 @@ const gale_schema *gale_input(const gale_task *task)
 const gale_schema *gale_output(const gale_task *task, unsigned stream)
 {
 	const struct output *output = output_of(task, stream);
-	return output ? &output->schema : NULL;
+	return output ? &output->written : NULL;
 }
 
 bool gale_subscribed(const gale_task *task, unsigned stream)
@@ -170,6 +170,7 @@ static void set_timer(const gale_task *task, int64_t *timer, int64_t time)
 
 void gale_wake_after(gale_task *task, int64_t ns)
 {
+	task->set_timer = true;
 	set_timer(task, &task->wake_at, MIN(task->wake_at, gale_after(gale_clock(), ns)));
 }
 

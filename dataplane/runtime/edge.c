@@ -5,11 +5,13 @@
 
 #include <sys/param.h>
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/ring.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/runtime/bolt.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A batch leaves once its views hold this much, which bounds a ring's memory.
@@ -28,9 +30,9 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 	edge->capacity = graph_batch_rows(graph, &subscription->delivered);
 	// Verdicts are always queued: their receiver may be the task whose update caused them, with
 	// its callback still on the stack.
-	edge->in_place = subscription != graph->verdicts &&
+	edge->in_place = subscription != graph->verdicts && !consumer->component->merges &&
 			 (!subscription->view_count || producer->component->traits & GALE_PADDED);
-	edge->watermark.ns = INT64_MIN;
+	edge->watermark.ns = edge->merged_time = INT64_MIN;
 	return edge;
 }
 
@@ -53,6 +55,7 @@ void edge_free(struct edge *edge)
 	batches_free(edge->spare);
 	batches_free(edge->backlog);
 	batches_free(edge->current);
+	batches_free(edge->ahead);
 	free(edge->full);
 	free(edge->empty);
 	free(edge);
@@ -65,7 +68,8 @@ unsigned edge_fill(const struct edge *edge)
 
 bool edge_is_empty(const struct edge *edge)
 {
-	return !edge->open && !edge->backlog && !edge->current && !ring_count(edge->full);
+	return !edge->open && !edge->backlog && !edge->current && !edge->ahead &&
+	       !ring_count(edge->full);
 }
 
 struct batch *edge_batch(struct edge *edge)
@@ -97,8 +101,8 @@ static void notify_other_end(const gale_task *self, gale_task *other)
 bool edge_put(struct edge *edge, struct batch *batch)
 {
 	if (!ring_put(edge->full, batch)) {
-		// This fence pairs with the one in edge_peek: either the consumer sees wants_room,
-		// or the second try sees the room that it made.
+		// This fence pairs with the one in take_from_ring: either the consumer sees
+		// wants_room, or the second try sees the room that it made.
 		atomic_store_explicit(&edge->wants_room, true, memory_order_relaxed);
 		full_fence();
 		if (!ring_put(edge->full, batch))
@@ -108,18 +112,48 @@ bool edge_put(struct edge *edge, struct batch *batch)
 	return true;
 }
 
-struct batch *edge_peek(struct edge *edge)
+static struct batch *take_from_ring(struct edge *edge)
 {
-	if (edge->current || !(edge->current = ring_take(edge->full)))
-		return edge->current;
-	__builtin_prefetch(edge->current);
-	__builtin_prefetch(edge->current->rows);
+	struct batch *batch = ring_take(edge->full);
+	if (!batch)
+		return NULL;
+	__builtin_prefetch(batch);
+	__builtin_prefetch(batch->rows);
 	full_fence();
 	if (atomic_load_explicit(&edge->wants_room, memory_order_relaxed)) {
 		atomic_store_explicit(&edge->wants_room, false, memory_order_relaxed);
 		notify_other_end(edge->consumer, edge->producer);
 	}
+	return batch;
+}
+
+static size_t batch_bytes(const struct edge *edge, const struct batch *batch)
+{
+	return (size_t)edge->capacity * edge->subscription->delivered.size + batch->views.capacity;
+}
+
+struct batch *edge_peek(struct edge *edge)
+{
+	if (edge->current)
+		return edge->current;
+	if (!edge->ahead)
+		return edge->current = take_from_ring(edge);
+	edge->current = edge->ahead;
+	edge->ahead = edge->current->next;
+	edge->current->next = NULL;
+	edge->ahead_bytes -= batch_bytes(edge, edge->current);
 	return edge->current;
+}
+
+struct batch *edge_read_ahead(struct edge *edge)
+{
+	struct batch *batch = take_from_ring(edge);
+	if (batch) {
+		*(edge->ahead ? &edge->ahead_last->next : &edge->ahead) = batch;
+		edge->ahead_last = batch;
+		edge->ahead_bytes += batch_bytes(edge, batch);
+	}
+	return batch;
 }
 
 void edge_release(struct edge *edge)
@@ -130,13 +164,43 @@ void edge_release(struct edge *edge)
 	edge->consumed = 0;
 }
 
-// Drops the open batch's rows. Its watermark is dropped too, since a later one will follow.
+static void add_gap(struct batch *batch, struct gap gap)
+{
+	if (batch->markers & MARKER_GAP) {
+		gap.from = MIN(gap.from, batch->gap.from);
+		gap.to = MAX(gap.to, batch->gap.to);
+	}
+	batch->markers |= MARKER_GAP;
+	batch->gap = gap;
+}
+
+// The event times of a batch's rows or, if they have none, the present.
+static struct gap gap_of_rows(const struct edge *edge, const struct batch *batch)
+{
+	const gale_schema *schema = &edge->subscription->delivered;
+	const gale_field *field = gale_schema_event_time(schema);
+	const bool timed = field && !field->unused;
+	struct gap gap = { GALE_GAP_LOST, INT64_MAX, INT64_MIN };
+	for (size_t i = 0; i < (timed ? batch->count : 1); i++) {
+		const int64_t time =
+			timed ? *(const int64_t *)(batch->rows + i * schema->size + field->offset)
+			      : gale_now().ns;
+		gap.from = MIN(gap.from, time);
+		gap.to = MAX(gap.to, gale_after(time, 1));
+	}
+	return gap;
+}
+
+// Drops the open batch's rows, and leaves a gap in their place. Its watermark is dropped too, since
+// a later one will follow.
 static void shed(struct edge *edge)
 {
 	struct batch *batch = edge->open;
 	gale_count(&edge->shed, batch->count);
 	if (batch->tokens)
 		trees_shed(edge->producer, batch->tokens, batch->count, edge->consumer->id);
+	if (batch->count)
+		add_gap(batch, gap_of_rows(edge, batch));
 	batch->count = 0;
 	batch->markers &= ~MARKER_WATERMARK;
 	arena_reset(&batch->views);
@@ -157,19 +221,25 @@ static void add_to_backlog(struct edge *edge, struct batch *batch)
 	edge->backlog_last = batch;
 }
 
-static void send_open_batch(struct edge *edge)
+// On a full edge that drops, the batch stays open to gather further losses, unless it must go.
+static void send_or_shed(struct edge *edge, bool must_go)
 {
 	struct batch *batch = edge->open;
 	if (edge->backlog || !edge_put(edge, batch)) {
 		if (edge->subscription->drop) {
 			shed(edge);
-			if (!batch->markers)
+			if (!must_go)
 				return;
 		}
 		add_to_backlog(edge, batch);
 	}
 	edge->open = NULL;
 	edge->producer->open_edges--;
+}
+
+static void send_open_batch(struct edge *edge)
+{
+	send_or_shed(edge, false);
 }
 
 void edge_retry(struct edge *edge)
@@ -252,7 +322,7 @@ static void queue_rows(struct edge *edge, struct selection rows)
 static bool consumer_runs_here(const struct edge *edge)
 {
 	return edge->in_place && task_lcore(edge->consumer) == task_lcore(edge->producer) &&
-	       task_takes_input(edge->consumer);
+	       task_takes_input(edge->consumer) && !edge->paused;
 }
 
 static bool can_call_directly(const struct edge *edge)
@@ -317,7 +387,7 @@ void edge_send(struct edge *edge, struct selection rows)
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
 {
 	if (marker == MARKER_WATERMARK && can_call_directly(edge)) {
-		bolt_take_markers(edge, marker, watermark);
+		markers_take_watermark(edge, watermark);
 		return;
 	}
 	struct batch *batch = open_batch(edge);
@@ -325,5 +395,15 @@ void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
 	if (marker == MARKER_WATERMARK)
 		batch->watermark = watermark;
 	else
-		send_open_batch(edge);
+		send_or_shed(edge, true);
+}
+
+// A batch has room for one gap. Only those of lost input are frequent, and they can be joined.
+void edge_mark_gap(struct edge *edge, struct gap gap)
+{
+	const bool lost = gap.kind == GALE_GAP_LOST;
+	if (edge->open && !lost)
+		send_or_shed(edge, true);
+	add_gap(open_batch(edge), gap);
+	send_or_shed(edge, !lost);
 }

@@ -31,7 +31,15 @@ struct edge {
 	OWN_CACHE_LINE struct batch *current;
 	unsigned consumed; // rows of current
 	gale_time watermark;
-	bool flushed, ended;
+	unsigned ending; // the last of MARKERS_OF_ENDING, or 0 if rows have come since
+	bool paused; // at a step back in time that other inputs have yet to reach
+
+	// For a consumer that merges its inputs; see merge.c.
+	struct batch *ahead, *ahead_last; // taken off the ring, and due after `current`
+	size_t ahead_bytes;
+	int64_t merged_time; // of the last run of rows that was executed
+	int64_t heard_at; // the gale_clock of that
+	bool given_up;
 };
 
 // Some of the rows that a producer has emitted, in the producer's layout.
@@ -52,6 +60,7 @@ bool edge_is_empty(const struct edge *edge); // only for a thread that owns both
 // A producing task's side.
 void edge_send(struct edge *edge, struct selection rows);
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark);
+void edge_mark_gap(struct edge *edge, struct gap gap);
 void edge_flush(struct edge *edge); // sends the open batch, unless the consumer is far behind
 void edge_retry(struct edge *edge); // moves the backlog into the ring
 
@@ -63,3 +72,6 @@ bool edge_put(struct edge *edge, struct batch *batch);
 // The consumer's side. edge_peek returns the oldest batch, or NULL, until that is released.
 struct batch *edge_peek(struct edge *edge);
 void edge_release(struct edge *edge);
+
+// Takes one more batch off the ring and appends it to `ahead`. NULL if the ring is empty.
+struct batch *edge_read_ahead(struct edge *edge);

@@ -17,8 +17,7 @@ static inline __attribute__((always_inline)) void copy_column(struct selection r
 	}
 }
 
-static void copy_span(struct selection rows, size_t from_step, char *to, size_t to_step,
-		      size_t size)
+void gather_span(struct selection rows, size_t from_step, char *to, size_t to_step, size_t size)
 {
 	if (size == 8)
 		copy_column(rows, from_step, to, to_step, 8, 8);
@@ -46,10 +45,10 @@ void gather_rows(const struct subscription *subscription, struct selection rows,
 			const struct span span = subscription->spans[i];
 			struct selection column = rows;
 			column.rows += span.from;
-			copy_span(column, from_step, into + span.to, to_step, span.size);
+			gather_span(column, from_step, into + span.to, to_step, span.size);
 		}
 	} else if (rows.picks) {
-		copy_span(rows, from_step, into, to_step, to_step);
+		gather_span(rows, from_step, into, to_step, to_step);
 	} else {
 		memcpy(into, rows.rows, rows.count * to_step);
 	}

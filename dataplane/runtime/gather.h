@@ -4,6 +4,8 @@
 
 #include "dataplane/runtime/edge.h"
 
+// Copies the first `size` bytes of each row.
+void gather_span(struct selection rows, size_t from_step, char *to, size_t to_step, size_t size);
 void gather_rows(const struct subscription *subscription, struct selection rows, char *into);
 
 // Copies the bytes that the rows' views point at into the arena, until it holds `limit` bytes.

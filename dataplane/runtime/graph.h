@@ -24,6 +24,13 @@ struct span {
 	uint32_t from, to, size;
 };
 
+// What the engine keeps beside a row for a bolt that does not pass it on itself (see carry.h).
+struct row_context {
+	gale_time time;
+	uint64_t behind;
+	bool marks[8]; // by role, from GALE_MARK_LATE
+};
+
 struct subscription {
 	gale_link link;
 	unsigned number; // the same in every worker
@@ -37,6 +44,10 @@ struct subscription {
 
 	const gale_schema *sent;
 	gale_schema delivered;
+	// What the bolt sees. If its rows are shorter than the delivered ones, a row_context
+	// follows.
+	gale_schema visible;
+	bool has_behind; // that context's `behind` is set
 	gale_field *key; // link.fields, in the sent layout
 	bool same_layout;
 	struct span *spans; // unless same_layout
@@ -51,6 +62,8 @@ struct subscription {
 struct output {
 	const char *name;
 	gale_schema schema;
+	gale_schema written; // what the component emits: the schema without the carried fields
+	int time_offset; // of an event time that is in use and that this component sets, else -1
 	struct subscription **subscribers;
 	unsigned subscriber_count;
 };
@@ -70,6 +83,11 @@ struct component {
 	struct output updates; // to the ackers, if tracked
 
 	bool live, tracked, order_matters;
+	bool order_is_required; // it keeps the order of its rows, and a later bolt relies
+				// on that
+	bool sets_time; // its event time, if it has one, does not come from its input
+	bool carries; // the engine adds a row_context to the rows of one of its streams
+	bool merges; // its inputs are merged by time
 	unsigned index; // in the graph
 };
 

@@ -279,7 +279,7 @@ static void send_shuffled(struct route *route, struct gale_stream *stream, struc
 	for (unsigned i = 0, done = 0; done < rows.count; i++) {
 		const unsigned count = each + (i < extra);
 		stream_deliver(stream, route->edges[(route->next + i) % route->edge_count],
-			       selection_slice(rows, done, count, stream->cursor.row_size));
+			       selection_slice(rows, done, count, stream->output->schema.size));
 		done += count;
 	}
 	route->next = (route->next + extra) % route->edge_count;
@@ -308,7 +308,7 @@ static struct edge *deal(const struct route *route, const struct lcore *here)
 
 void route_rows(struct route *route, struct gale_stream *stream, unsigned count)
 {
-	const struct selection rows = { stream->cursor.rows, stream->cursor.anchors, NULL, count };
+	const struct selection rows = { stream->sent_rows, stream->cursor.anchors, NULL, count };
 	if (route->picks) {
 		send_picked(route, stream, rows);
 	} else if (route->edge_count == 1 || route->subscription->grouping == GROUPING_ALL) {

@@ -44,7 +44,23 @@ gale_task *gale_heir_of(gale_task *task, const void *row)
 	return gale_heir(task, grouping_target(key, names.count, row, gale_heir_count(task)));
 }
 
-const char *replace_obstacle(const struct engine *engine, const struct component *component)
+// Whether rows that now reach a later bolt in the order of their sender would then take several
+// ways.
+static bool would_reorder(const struct component *component, const struct subscription *input,
+			  unsigned count)
+{
+	const unsigned senders = input->source->tasks.count;
+	const bool spreads = input->grouping == GROUPING_LOCAL_OR_SHUFFLE
+				     ? count > senders
+				     : input->grouping != GROUPING_GLOBAL &&
+					       input->grouping != GROUPING_ALL && count > 1;
+	const bool needed = component->order_is_required || (component->traits & GALE_ORDERED &&
+							     input->grouping != GROUPING_FIELDS);
+	return spreads && needed && count > component->tasks.count;
+}
+
+const char *replace_obstacle(const struct engine *engine, const struct component *component,
+			     unsigned count)
 {
 	if (engine->share.worker_of)
 		return "it runs in a cluster, where nimbus must do that";
@@ -56,6 +72,9 @@ const char *replace_obstacle(const struct engine *engine, const struct component
 		const struct subscription *input = component->inputs[i];
 		if (input->grouping == GROUPING_DIRECT)
 			return "its source addresses its tasks directly";
+		if (would_reorder(component, input, count))
+			return "more tasks would change the order of rows that a later bolt needs "
+			       "in order";
 		if (input->custom && component->type->state_size)
 			return "its state cannot follow a custom grouping";
 		for (size_t f = 0; component->type->migrate && f < input->link.fields.count; f++)
@@ -95,8 +114,9 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 
 static bool is_quiet(const gale_task *task)
 {
-	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING && !task->flush_pending &&
-					      task->resume != GALE_BUSY && !task->in_flight);
+	bool quiet =
+		task_has_ended(task) || (task->phase == TASK_RUNNING && !task->markers_pending &&
+					 task->resume != GALE_BUSY && !task->in_flight);
 	for (unsigned i = 0; i < task->input_count; i++)
 		quiet &= edge_is_empty(task->inputs[i]);
 	for (unsigned i = 0; i < task->output_count; i++) {
@@ -116,7 +136,7 @@ static bool all_are_quiet(const struct engine *engine, const struct component *c
 	for (unsigned i = 0; i < component->tasks.count; i++) {
 		const gale_task *task = component_task(engine, component, i);
 		quiet &= is_quiet(task);
-		*ending &= task->drained;
+		*ending &= task->ending != 0;
 	}
 	return quiet;
 }
@@ -174,7 +194,7 @@ static void copy_markers(gale_task *task)
 		struct edge *edge = task->inputs[i];
 		const gale_task *producer = edge->producer;
 		edge->watermark = producer->promised;
-		edge->flushed = producer->flush_sent;
+		edge->ending = producer->ending_sent;
 	}
 }
 
@@ -228,6 +248,9 @@ static const char *switch_tasks(struct engine *engine, struct component *compone
 			return "it refused to give up its state";
 		moved++;
 	}
+	for (unsigned i = 0; i < old.count * successors->count; i++)
+		timeline_copy(successors->tasks[i / old.count],
+			      engine->tasks[old.first + i % old.count]);
 	rewire(engine, component, successors, lcores);
 	for (unsigned i = 0; i < old.count; i++)
 		retire(engine->tasks[old.first + i], successors);

@@ -20,6 +20,7 @@ void spout_poll(gale_task *task)
 			  !stopping && atomic_load_explicit(&engine->active, memory_order_relaxed));
 
 	if (stopping) {
+		task->timeline.stop_cut |= task->next != GALE_DONE;
 		if (!task_step(task, &task->flush, task->type->flush))
 			return;
 	} else if (task->next != GALE_DONE) {
@@ -28,10 +29,11 @@ void spout_poll(gale_task *task)
 			return;
 	}
 
-	// The flush comes first, so that windows release the trees that they hold. The end follows
-	// once those are resolved; the other order would deadlock.
-	if (task->trees && trees_pending(task))
-		task_mark_flushed(task);
-	else
+	// The end can be sent only once all trees are resolved, so a flush must first make windows
+	// release theirs. It waits until the others are resolved, since one of those may be
+	// replayed.
+	if (!task->trees || !trees_pending(task))
 		task_end(task);
+	else
+		task_mark(task, stopping || trees_all_parked(task) ? MARKER_FLUSH : MARKER_DRAIN);
 }

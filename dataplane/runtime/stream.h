@@ -22,6 +22,7 @@ struct route {
 
 struct gale_stream {
 	gale_out cursor; // an empty one, which gale_out_begin copies
+	char *sent_rows; // the cursor's rows, or a copy of them with their contexts (carry.h)
 	gale_task *task;
 	const struct output *output;
 	struct route *routes; // one for each subscriber
@@ -32,6 +33,9 @@ struct gale_stream {
 
 void stream_init(struct gale_stream *stream, gale_task *task, const struct output *output);
 void stream_destroy(struct gale_stream *stream);
+
+// After a callback: fails the run if it emitted rows that it did not send.
+void streams_check_sent(gale_task *task);
 
 static inline struct gale_stream *task_updates(gale_task *task)
 {

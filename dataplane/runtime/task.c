@@ -10,6 +10,7 @@
 #include "dataplane/base/thread.h"
 #include "dataplane/runtime/bolt.h"
 #include "dataplane/runtime/call.h"
+#include "dataplane/runtime/carry.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/report.h"
 #include "dataplane/runtime/stream.h"
@@ -41,7 +42,7 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 	task->next = GALE_BUSY;
 	task->resume = GALE_DONE;
 	task->flush = task->type->flush ? GALE_BUSY : GALE_DONE;
-	task->flush_pending = true; // a bolt that no task sends to ends at once
+	task->markers_pending = true; // a bolt that no task sends to ends at once
 	task->wake_at = task->tick_at = NEVER;
 	task->warned_at = INT64_MIN;
 	task->watermark.ns = task->promised.ns = INT64_MIN;
@@ -58,7 +59,9 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 	}
 	if (component->tracked)
 		stream_init(task_updates(task), task, &component->updates);
-	if (component->tracked || component->traits & GALE_TRACKED)
+	task->carry = carry_new(task);
+	// Holds also keep the event time of rows, so a bolt that carries it has them too.
+	if (component->tracked || component->traits & GALE_TRACKED || component->carries)
 		task->trees = trees_new(task);
 	return task;
 }
@@ -91,6 +94,8 @@ void task_free(gale_task *task)
 		if (task->discard)
 			stream_destroy(task->discard);
 		trees_free(task);
+		carry_free(task->carry);
+		timeline_free(&task->timeline);
 		reports_free(task);
 		pthread_mutex_destroy(&task->report_lock);
 	}
@@ -112,35 +117,26 @@ void task_notify(gale_task *task)
 		task->engine->share.notify(task->engine->share.context, task);
 }
 
-static void mark_streams(gale_task *task, enum marker marker, gale_time watermark)
+void task_mark(gale_task *task, enum marker marker)
 {
+	if (marker & MARKERS_OF_ENDING) {
+		if (marker <= task->ending_sent)
+			return;
+		task->ending_sent = marker;
+		timeline_report_stop(task);
+	}
 	for (unsigned i = 0; i < task->output_count; i++) {
 		struct edge *edge = task->outputs[i];
 		if (!edge->subscription->system || marker == MARKER_END)
-			edge_mark(edge, marker, watermark);
+			edge_mark(edge, marker, task->promised);
 	}
-}
-
-void gale_advance(gale_task *task, gale_time time)
-{
-	if (time.ns > task->promised.ns) {
-		task->promised = time;
-		mark_streams(task, MARKER_WATERMARK, time);
-	}
-}
-
-void task_mark_flushed(gale_task *task)
-{
-	if (!task->flush_sent)
-		mark_streams(task, MARKER_FLUSH, task->promised);
-	task->flush_sent = true;
 }
 
 void task_end(gale_task *task)
 {
 	if (task->trees)
 		trees_end(task);
-	mark_streams(task, MARKER_END, task->promised);
+	task_mark(task, MARKER_END);
 	task->phase = TASK_ENDING;
 	task_lcore(task)->worked = true;
 }
@@ -160,7 +156,10 @@ bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task
 		return *step == GALE_DONE;
 
 	struct call call = call_begin_fresh(task);
+	task->set_timer = false;
 	*step = callback(task);
+	if (step == &task->next)
+		task->next_set_timer = task->set_timer;
 	if (call_end(task, &call, *step == GALE_BUSY || *step == GALE_DONE)) {
 		const uint64_t rows = gale_counter_get(&task->stats->emitted) - call.emitted;
 		if (rows && is_spout(task->component))

@@ -10,6 +10,7 @@
 #include "dataplane/base/histogram.h"
 #include "dataplane/runtime/arena.h"
 #include "dataplane/runtime/edge.h"
+#include "dataplane/runtime/timeline.h"
 
 #define CALLBACK_BUDGET (200 * GALE_MICROSECOND)
 
@@ -53,16 +54,23 @@ struct gale_task {
 
 	OWN_CACHE_LINE enum task_phase phase;
 	gale_step next, resume, flush; // what each last returned
+	bool set_timer,
+		next_set_timer; // the current callback, and the last next, called gale_wake_after
 	bool opened, active;
 	bool replaced; // by a rebalance, so no longer among its component's tasks
-	bool flush_sent; // and nothing emitted since
 	bool sink; // nothing subscribes to it
-	bool drained; // all its inputs had flushed at its last poll
 	bool worked; // since its last poll
-	bool flush_pending; // an input's flush or end marker has not been acted on
+	bool markers_pending; // an input has brought a step or an ending that has not been acted on
+	unsigned ending; // the stage of MARKERS_OF_ENDING that all its inputs have reached, or 0
+	unsigned ending_sent; // the last stage that it sent, or 0 if it has emitted since
+	gale_flush_kind flush_reason;
+	int64_t waiting_since; // for its other inputs to reach a step, or for its own holds; or 0
 	unsigned reloads;
 	int64_t wake_at, tick_at, tick_period;
 	gale_time watermark, promised; // the least of its inputs', and the last it sent
+
+	struct timeline timeline;
+	struct carry *carry; // if its input rows have a row_context
 
 	struct edge **inputs, **verdicts, **outputs;
 	unsigned input_count, verdict_count, output_count;
@@ -70,6 +78,7 @@ struct gale_task {
 	char *inbox; // where a direct call gathers rows that differ in layout
 	size_t inbox_size;
 	struct gale_stream *streams; // one for each output of the component, then updates
+	bool emitted_in_call; // the current callback has begun a gale_out
 	struct gale_stream *discard; // see discarding_cursor
 	unsigned open_edges, backlogged_edges, blocked_edges;
 	int64_t opened_at; // when the oldest open batch was begun
@@ -139,7 +148,8 @@ bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task
 // Runs a callback that takes and returns nothing, if there is one.
 void task_call(gale_task *task, void (*callback)(gale_task *task));
 
-void task_mark_flushed(gale_task *task); // sends a flush, if it has emitted since the last
+// Sends a marker on every stream. An ending is sent only if it is news to the subscribers.
+void task_mark(gale_task *task, enum marker marker);
 void task_end(gale_task *task);
 
 void spout_poll(gale_task *task);

@@ -64,5 +64,6 @@ const gale_field *gale_schema_role(const gale_schema *schema, gale_role role)
 
 bool gale_field_is_mark(const gale_field *field)
 {
-	return field->role >= GALE_MARK_LATE;
+	return field->kind == GALE_BOOL && field->role >= GALE_MARK_LATE &&
+	       field->role < GALE_ROLE_COUNT;
 }

@@ -10,6 +10,7 @@
 #define GALE_ABI 1
 
 #define GALE_API __attribute__((visibility("default")))
+#define GALE_SYMBOL(name) __asm__(name) // for a function whose arguments have gained a member
 #define GALE_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define GALE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -52,6 +52,14 @@ typedef enum {
 	GALE_REORDERS = 1 << 9,
 	// Like GALE_REORDERS, but it emits the most important rows first.
 	GALE_RANKS = 1 << 10,
+	// A spout that reads regular files to their end, so the time at which it emits a row means
+	// nothing.
+	GALE_STORED = 1 << 11,
+	// A bolt whose output has an event time that is unrelated to that of its input.
+	GALE_SETS_TIME = 1 << 12,
+	// Its rows must keep their order, so a rebalance upstream that would change it is refused.
+	// That also holds for any bolt without GALE_UNORDERED whose input has event time.
+	GALE_ORDERED = 1 << 13,
 } gale_trait;
 
 typedef struct {
@@ -94,8 +102,8 @@ typedef struct {
 	// Reports that no input older than `time` is expected. A bolt with this callback must
 	// forward the watermark itself, with gale_advance.
 	void (*watermark)(gale_task *task, gale_time time);
-	// Emits whatever is pending, and is called until it returns GALE_DONE. A flush happens at
-	// the end of input and, if the bolt holds tracked tuples, when the spouts only await acks.
+	// Emits whatever is pending, and is called until it returns GALE_DONE. See
+	// gale_flush_reason for when that happens.
 	gale_step (*flush)(gale_task *task);
 	// Moves the state of a task that `gale rebalance` replaces to the new ones
 	// (gale/migrate.h). A bolt that keeps state and lacks this callback cannot be rebalanced.

@@ -29,6 +29,7 @@ GALE_API void gale_declare_group(gale_node *node, const char *group);
 GALE_API unsigned gale_offered_inputs(const gale_node *node);
 GALE_API const gale_schema *gale_offered(const gale_node *node, unsigned input);
 GALE_API unsigned gale_offered_tasks(const gale_node *node); // the most tasks that any source has
+GALE_API bool gale_offered_stored(const gale_node *node); // every spout upstream has GALE_STORED
 GALE_API bool gale_offered_live(const gale_node *node); // a GALE_LIVE spout is upstream
 // Returns 0 if some rows may still be in their spout's order. Otherwise it returns the trait of the
 // nearest bolts that reorder them, GALE_RANKS or GALE_REORDERS, and a sink need not keep order.
@@ -43,7 +44,8 @@ GALE_API void gale_use_all(gale_node *node);
 
 // Adds an output stream and returns its index. With a schema, rows are that struct. With NULL,
 // the engine lays out the fields given to gale_declare_field.
-GALE_API unsigned gale_declare_stream(gale_node *node, const char *name, const gale_schema *schema);
+GALE_API unsigned gale_declare_stream(gale_node *node, const char *name, const gale_schema *schema)
+	GALE_SYMBOL("gale_declare_stream_2");
 
 // Adds a stream whose rows begin with a copy of an input row, followed by any fields added with
 // gale_declare_field. An added field hides an input field of the same name.
@@ -52,7 +54,8 @@ GALE_API unsigned gale_declare_passthrough(gale_node *node, const char *name);
 // Adds a field to a stream, at an offset that the engine chooses. If a field with a role has the
 // name of a user's column, it gets a leading _, so look it up with gale_schema_role. Returns false
 // if it refused the topology.
-GALE_API bool gale_declare_field(gale_node *node, unsigned stream, gale_field field);
+GALE_API bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
+	GALE_SYMBOL("gale_declare_field_2");
 
 // The number of lcores that the topology may spread over.
 GALE_API unsigned gale_width(const gale_node *node);

@@ -14,4 +14,5 @@
 #include <gale/reload.h>
 #include <gale/run.h>
 #include <gale/task.h>
+#include <gale/time.h>
 #include <gale/topology.h>

@@ -85,12 +85,16 @@ static inline bool gale_kind_is_view(gale_kind kind)
 // most one field of each role. A role follows its field through any bolt that passes the field on.
 typedef enum __attribute__((packed)) {
 	GALE_NO_ROLE,
+	// Only for declaring a field: it is new data, even if an input field has its name and kind.
+	GALE_ROLE_DATA,
 	GALE_ROLE_WINDOW, // time: the start of the row's window
 	GALE_ROLE_BEHIND, // u64: nanoseconds by which the row came after the watermark, else 0
 	GALE_ROLE_RAISED, // bool: the row raises an alert, rather than clears it
 	// Marks are bools that flag an irregular row. They are printed only where they are true.
 	GALE_MARK_LATE, // the row sums up input that arrived after its window had closed
 	GALE_MARK_OVERFLOW, // the row sums up the keys that did not fit in memory
+	GALE_MARK_PARTIAL, // its window or record was cut by a start, a stop or a step back in time
+	GALE_MARK_LOSSY, // some input of its time was dropped
 	GALE_ROLE_COUNT,
 } gale_role;
 
@@ -102,6 +106,7 @@ typedef struct {
 	bool event_time; // the stream's watermarks refer to this field
 	bool unused; // set by the engine if nothing downstream reads it; do not access it then
 	gale_role role;
+	bool hidden; // only for its role or its event time: gale_use_all passes over it
 	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;
 

@@ -102,3 +102,17 @@ GALE_API bool gale_stop_requested(const gale_task *task);
 // Starts EAL if it is not running. Call it in open or prepare, before using DPDK's mempools, heap
 // or devices. If EAL cannot start, it aborts the run and returns false.
 GALE_API bool gale_need_dpdk(gale_task *task);
+
+typedef enum {
+	GALE_FLUSH_END, // the input has ended, or the run is stopping
+	// The spouts have finished and wait for trees that this bolt holds. More rows follow only
+	// if a tree fails. A bolt that holds patiently gets this only once no other row is on its
+	// way.
+	GALE_FLUSH_TREES,
+	// Time has stepped back (gale/time.h): close all windows, since watermarks start afresh.
+	// Only a bolt with a watermark callback gets this.
+	GALE_FLUSH_STEP,
+} gale_flush_kind;
+
+// In a bolt's flush: why it is called.
+GALE_API gale_flush_kind gale_flush_reason(const gale_task *task);

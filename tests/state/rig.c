@@ -170,6 +170,8 @@ static unsigned collect(gale_task *task, const void *rows, unsigned count)
 	for (unsigned i = 0; i < count; i++, line.size = 0) {
 		const char *row = (const char *)rows + i * schema->size;
 		for (unsigned f = 0; f < schema->count; f++) {
+			if (schema->fields[f].role >= GALE_MARK_PARTIAL)
+				continue; // test_time.py covers those marks
 			gale_buffer_add(&line, " ", f > 0);
 			format_field(&line, &schema->fields[f], row);
 		}

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `aggregate` bolt (docs/aggregate.md). With several tasks it has two stages. The first runs
 // beside each source task and pre-aggregates its rows; the second merges the partial rows by key.
+#include <math.h>
 #include <sys/param.h>
+
+#include <gale/value.h>
 
 #include "aggregator.h"
 #include "times.h"
 
 #define SHORTEST (10 * GALE_MICROSECOND)
+// The wall clock is read at least this often, and has stepped if it is then this far from where the
+// monotonic clock says that it should be.
+#define CLOCK_STEP (100 * GALE_MILLISECOND)
 #define OPTION(...) GALE_OPTION(struct aggregate_plan, __VA_ARGS__)
 
 static const gale_option options[] = {
@@ -18,6 +24,7 @@ static const gale_option options[] = {
 	       .min = SHORTEST),
 	OPTION(slide, DURATION, "how often a window starts; by default its length",
 	       .min = SHORTEST),
+	OPTION(clock, BOOL, "go by the time at which rows are processed, and not by event time"),
 	OPTION(rows, INTEGER, "ends a key's record at this many rows", .min = 1),
 	OPTION(idle, DURATION, "ends a key's record this long after its last row", .min = SHORTEST),
 	OPTION(max_age, DURATION, "ends a key's record this long after its first row",
@@ -49,6 +56,7 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 		.tracked = gale_is_tracked(task),
 		.watermark = INT64_MIN,
 		.previous_watermark = INT64_MIN,
+		.first_time = gale_now().ns,
 		.late_rows = gale_counter_new(task, "late"),
 		.overflow_rows = gale_counter_new(task, "overflow"),
 	};
@@ -99,6 +107,54 @@ static bool advance(struct aggregator *self, gale_time time)
 	return true;
 }
 
+static void report_gap(struct aggregator *self, gale_gap_kind kind, int64_t from, int64_t to)
+{
+	gale_report_gap(self->task, kind, (gale_time){ from }, (gale_time){ to });
+}
+
+static void restart(struct aggregator *self)
+{
+	self->watermark = self->previous_watermark = INT64_MIN;
+	self->flushing = self->stepping = false;
+	self->mode->restart(self);
+}
+
+// Returns true if that makes work. After a step back, the open windows must first be closed.
+static bool follow_clock(struct aggregator *self)
+{
+	const int64_t before = gale_clock(), now = gale_now().ns, after = gale_clock();
+	const int64_t expected = self->watermark + (before - self->clock_read_at);
+	if (self->stepping || after - before > CLOCK_STEP / 2)
+		return self->stepping || (self->watermark == INT64_MIN && follow_clock(self));
+	if (self->watermark == INT64_MIN) {
+		report_gap(self, GALE_GAP_UNSEEN, INT64_MIN, self->plan->live ? now : INT64_MIN);
+	} else if (now < expected - CLOCK_STEP && plan_needs_time(self->plan)) {
+		report_gap(self, GALE_GAP_UNSEEN, expected, INT64_MAX);
+		return self->flushing = self->stepping = true;
+	} else if (now > expected + CLOCK_STEP) {
+		report_gap(self, GALE_GAP_UNSEEN, expected, now);
+	}
+	if (now > self->watermark)
+		self->clock_read_at = before;
+	return advance(self, (gale_time){ now });
+}
+
+static void finish_clock_step(struct aggregator *self)
+{
+	const int64_t left_at = self->watermark, now = gale_now().ns;
+	gale_step_back(self->task);
+	restart(self);
+	report_gap(self, GALE_GAP_UNSEEN, INT64_MIN, now);
+	report_gap(self, GALE_GAP_REPEATED, self->first_time, left_at);
+	if (gale_task_index(self->task) == 0)
+		gale_warn(self->task,
+			  "the clock stepped back by %s; the windows that this cuts or repeats are "
+			  "marked partial",
+			  gale_human_duration((double)(left_at - now)).text);
+	self->first_time = MIN(self->first_time, now);
+	gale_wake(self->task);
+}
+
 static void watermark(gale_task *task, gale_time time)
 {
 	struct aggregator *self = gale_state(task);
@@ -109,8 +165,11 @@ static void watermark(gale_task *task, gale_time time)
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct aggregator *self = gale_state(task);
-	if (self->by_clock && advance(self, gale_now()))
+	if (self->by_clock && follow_clock(self))
 		gale_wake(task);
+	if (self->stepping)
+		return 0;
+	self->has_rows = true;
 	// Input continues while a window closes, but waits if windows open faster than they close.
 	if (self->previous_watermark != INT64_MIN && self->mode->is_behind(self))
 		return 0;
@@ -124,21 +183,56 @@ static gale_step resume(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
 	if (self->by_clock && plan_needs_time(self->plan)) {
-		gale_time now = gale_now();
-		advance(self, now);
-		int64_t wait = self->resolution - now.ns % self->resolution;
-		gale_wake_after(task, MIN(MAX(wait, GALE_MILLISECOND), GALE_SECOND));
+		follow_clock(self);
+		int64_t wait = self->resolution - self->watermark % self->resolution;
+		gale_wake_after(task, MIN(MAX(wait, GALE_MILLISECOND), CLOCK_STEP));
 	}
-	return self->mode->work(self) ? GALE_WAITING : GALE_BUSY;
+	if (!self->mode->work(self))
+		return GALE_BUSY;
+	if (self->stepping)
+		finish_clock_step(self);
+	return GALE_WAITING;
+}
+
+// A total without a key has one row even if there was no input, and all its results are zero.
+static void emit_empty_total(struct aggregator *self)
+{
+	const struct aggregate_plan *plan = self->plan;
+	if (self->has_rows || self->first_stage || plan->by.count || plan->window ||
+	    plan->records || gale_task_index(self->task) > 0)
+		return;
+	self->has_rows = true;
+	gale_out out = gale_out_begin(self->task, 0);
+	char *row = memset(gale_emit(&out, GALE_UNANCHORED), 0, out.row_size);
+	for (unsigned i = 0; i < plan->result_count; i++)
+		if (plan->results[i].kind == GALE_DOUBLE && plan->results[i].function != SUM)
+			write_constant(&self->output, self->output.values[i], &(double){ NAN },
+				       sizeof(double), row, 1);
+	write_marks(&self->output, false,
+		    gale_coverage_of(self->task, (gale_time){ INT64_MIN }, (gale_time){ INT64_MAX })
+			    .lossy,
+		    row, 1);
+	gale_out_end(&out);
 }
 
 static gale_step flush(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
+	const gale_flush_kind reason = gale_flush_reason(task);
+	if (reason == GALE_FLUSH_STEP && !plan_needs_time(self->plan)) {
+		self->watermark = INT64_MIN;
+		return GALE_DONE;
+	}
+	if (self->by_clock && !self->flushing && (self->plan->live || gale_stop_requested(task)))
+		report_gap(self, GALE_GAP_UNSEEN, gale_now().ns, INT64_MAX);
 	self->flushing = true;
 	if (!self->mode->work(self))
 		return GALE_BUSY;
 	self->flushing = false;
+	if (reason == GALE_FLUSH_STEP)
+		restart(self);
+	else if (reason == GALE_FLUSH_END)
+		emit_empty_total(self);
 	return GALE_DONE;
 }
 
@@ -155,7 +249,11 @@ static bool migrate(gale_task *task)
 		struct aggregator *target = gale_state(gale_heir(task, i));
 		target->key_account.overdraw = target->sketch_account.overdraw =
 			target->first_stage;
-		target->watermark = MAX(target->watermark, self->watermark);
+		if (self->watermark > target->watermark) {
+			target->watermark = self->watermark;
+			target->clock_read_at = self->clock_read_at;
+		}
+		target->has_rows |= self->has_rows;
 		gale_wake(target->task);
 	}
 	return true;
@@ -165,12 +263,19 @@ static bool migrate(gale_task *task)
 	.state_size = sizeof(struct aggregator), .cleanup = cleanup, .execute = execute,           \
 	.watermark = watermark, .resume = resume, .flush = flush, .migrate = migrate
 
+static void declare_clock(gale_node *node, const struct aggregate_plan *plan)
+{
+	if ((plan->window || plan->records) && !plan->time)
+		gale_declare_traits(node, GALE_SETS_TIME);
+}
+
 static bool declare_partial(gale_node *node, void *own_options)
 {
 	struct aggregate_plan *plan = own_options;
 	if (!plan_read_input(plan, node))
 		return false;
 	gale_declare_stream(node, "default", &plan->partial);
+	declare_clock(node, plan);
 	return true;
 }
 
@@ -185,15 +290,15 @@ static bool declare(gale_node *node, void *own_options)
 	unsigned senders = gale_offered_tasks(node);
 	unsigned tasks = gale_declare_parallelism(node, plan->by.count ? senders : 1);
 	// Where a record ends depends on all earlier rows of its key, so records have one stage.
-	if (!plan->records) {
-		gale_declare_traits(node, GALE_UNORDERED);
-		plan->two_stages = tasks > 1 || senders > 1 || gale_spans_workers(node);
-	}
+	gale_declare_traits(node, plan->records ? GALE_ORDERED : GALE_UNORDERED);
+	plan->two_stages = !plan->records && (tasks > 1 || senders > 1 || gale_spans_workers(node));
 	if (plan->two_stages) {
 		if (!gale_declare_stage(node, "partial", &partial_aggregate_bolt))
 			return false;
 		gale_use_all(node);
-	} else if (!plan_read_input(plan, node)) {
+	} else if (plan_read_input(plan, node)) {
+		declare_clock(node, plan);
+	} else {
 		return false;
 	}
 	return gale_declare_key(node, "by", plan->by) && plan_declare_output(plan, node);

@@ -17,6 +17,7 @@ struct aggregate_mode {
 	bool (*advance)(struct aggregator *self); // true if the new watermark makes something due
 	bool (*work)(struct aggregator *self); // emits what is due; true once it has finished
 	bool (*is_behind)(const struct aggregator *self); // work due at previous_watermark remains
+	void (*restart)(struct aggregator *self); // after a flush, when time has stepped back
 	void (*migrate)(struct aggregator *self);
 };
 
@@ -38,8 +39,12 @@ struct aggregator {
 	bool by_clock; // the input has no event time, so the wall clock is used
 	bool tracked;
 	bool flushing; // a flush is under way, so everything is due
+	bool stepping; // that flush is for a step back of the wall clock
 	bool sum_overflowed;
+	bool has_rows;
 	int64_t watermark;
+	int64_t first_time; // with by_clock: the earliest time that it has had
+	int64_t clock_read_at; // with by_clock: the gale_clock at which the watermark was read
 	int64_t previous_watermark; // its value before the last advance that made work
 	int64_t resolution; // work falls due only at multiples of this many nanoseconds
 

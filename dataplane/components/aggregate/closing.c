@@ -82,6 +82,19 @@ static gale_anchor anchor_of(struct aggregator *self, const struct pane *pane)
 			      windows->holds.size / sizeof(gale_hold));
 }
 
+static gale_coverage coverage_of(const struct aggregator *self, int64_t window)
+{
+	const int64_t slide = self->plan->slide;
+	if (slide)
+		return gale_coverage_of(
+			self->task,
+			(gale_time){ period_start(window - self->windows->span + 1, slide) },
+			(gale_time){ time_after(period_start(window, slide), slide) });
+	const gale_coverage all =
+		gale_coverage_of(self->task, (gale_time){ INT64_MIN }, (gale_time){ INT64_MAX });
+	return (gale_coverage){ .lossy = all.lossy };
+}
+
 static unsigned emit_some(struct aggregator *self, gale_out *out)
 {
 	struct closing *closing = &self->windows->closing;
@@ -92,7 +105,13 @@ static unsigned emit_some(struct aggregator *self, gale_out *out)
 	unsigned count = groups_walk(self, &pane->groups, &closing->cursor, states,
 				     MIN(room, aggregator_step(self)));
 	if (count) {
+		const gale_coverage coverage = self->first_stage
+						       ? (gale_coverage){ 0 }
+						       : coverage_of(self, closing->window);
+		self->output.rate_ns =
+			coverage.covered ? (double)coverage.covered : (double)self->plan->window;
 		groups_write(self, &pane->groups, states, count, &self->output, rows);
+		write_marks(&self->output, coverage.partial, coverage.lossy, rows, count);
 		windows_label(self, pane->period, closing->window, rows, count);
 		gale_out_commit(out, anchor_of(self, pane), count);
 		return count;

@@ -238,13 +238,30 @@ static void fuse_accumulators(struct aggregate_plan *plan)
 	}
 }
 
+static void inherit_mark(struct aggregate_plan *plan, gale_node *node, gale_role mark,
+			 const char *name)
+{
+	const gale_field *field = gale_use_role(node, mark);
+	if (!field)
+		return;
+	const char **names = gale_node_alloc(node, 1, sizeof *names);
+	names[0] = field->name;
+	const struct compute_call call = { node, .arguments = { names, NULL, 1 },
+					   .kind = GALE_BOOL };
+	plan->results[plan->result_count++] =
+		(struct result){ name, OR, GALE_BOOL, accumulator_for(plan, &call, ACC_OR),
+				 .mark = mark };
+}
+
 bool plan_compute(struct aggregate_plan *plan, gale_node *node)
 {
-	if (!plan->compute.count)
-		return add_result(plan, node, "count", "count");
+	if (!plan->compute.count && !add_result(plan, node, "count", "count"))
+		return false;
 	for (size_t i = 0; i < plan->compute.count; i++)
 		if (!add_result(plan, node, plan->compute.keys[i], plan->compute.items[i]))
 			return false;
+	inherit_mark(plan, node, GALE_MARK_PARTIAL, "partial");
+	inherit_mark(plan, node, GALE_MARK_LOSSY, "lossy");
 	if (plan->has_sketches && plan->live)
 		plan->row_count =
 			accumulator_for(plan, &(struct compute_call){ .node = node }, ACC_COUNT);

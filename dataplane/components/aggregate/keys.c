@@ -67,9 +67,14 @@ void row_layout_init(struct row_layout *layout, enum row_form form, const gale_s
 		.schema = schema,
 		.stride = schema->size,
 		.time = offset_if_used(timed ? gale_schema_event_time(schema) : NULL),
-		.behind = role_offset(schema, timed && !results && plan->window, GALE_ROLE_BEHIND),
+		.behind = role_offset(schema, timed && !results, GALE_ROLE_BEHIND),
 		.late = role_offset(schema, results && plan->window, GALE_MARK_LATE),
 		.overflow = role_offset(schema, overflow, GALE_MARK_OVERFLOW),
+		.partial = role_offset(schema, results, GALE_MARK_PARTIAL),
+		.lossy = role_offset(schema, results, GALE_MARK_LOSSY),
+		.inherits_partial = plan_inherits(plan, GALE_MARK_PARTIAL),
+		.inherits_lossy = plan_inherits(plan, GALE_MARK_LOSSY),
+		.rate_ns = (double)plan->window,
 		.reason = offset_of(schema, results && plan->records ? "reason" : NULL),
 	};
 	for (unsigned i = 0; i < key->count; i++)
@@ -78,7 +83,9 @@ void row_layout_init(struct row_layout *layout, enum row_form form, const gale_s
 
 	for (unsigned i = 0; i < (results ? plan->result_count : plan->acc_count); i++) {
 		const struct accumulator *acc = &plan->accs[i];
-		if (form != USER_ROWS)
+		if (results && plan->results[i].mark)
+			layout->values[i] = role_offset(schema, true, plan->results[i].mark);
+		else if (form != USER_ROWS)
 			layout->values[i] =
 				offset_of(schema, results ? plan->results[i].name : acc->name);
 		else if (acc->fields.count)

@@ -32,8 +32,10 @@ struct row_layout {
 	size_t stride;
 	uint32_t keys[MAX_KEYS];
 	uint32_t whole_key; // where a row holds the key in the table's format, or ABSENT
-	uint32_t values[3 * MAX_RESULTS + 1]; // by accumulator; by result in RESULT_ROWS
-	uint32_t time, behind, late, overflow, reason;
+	uint32_t values[MAX_ACCUMULATORS]; // by accumulator; by result in RESULT_ROWS
+	uint32_t time, behind, late, overflow, partial, lossy, reason;
+	bool inherits_partial, inherits_lossy; // write_values sets these marks from the input's
+	double rate_ns; // the time that a rate is taken over
 };
 
 // Orders the key's fields as they are in `input`, so that the key can often be read in place.
@@ -73,6 +75,9 @@ void write_values(const struct aggregate_plan *plan, void *const *states, unsign
 // Sets a field, unless it is ABSENT, to one value in all rows.
 void write_constant(const struct row_layout *to, uint32_t offset, const void *value, size_t size,
 		    char *rows, unsigned count);
+
+// After write_values: sets the marks partial and lossy, or leaves them as the input had them.
+void write_marks(const struct row_layout *to, bool partial, bool lossy, char *rows, unsigned count);
 
 // Runs `action(size)` with a kind's size as a constant, so that memcpy compiles to a move or two.
 // clang-format off

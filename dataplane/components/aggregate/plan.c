@@ -103,10 +103,18 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 	if (!plan_compute(plan, node))
 		return false;
 
-	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
+	const gale_field *time = plan->clock ? NULL : gale_schema_event_time(gale_offered(node, 0));
+	if (!time && !plan->clock && plan_needs_time(plan) && gale_offered_stored(node))
+		return gale_refuse(node,
+				   plan->window ? "window"
+				   : plan->idle ? "idle"
+						: "max_age",
+				   "the input has no event time, and the clock would only measure "
+				   "how fast its files are read; "
+				   "give parse a time, or set clock: true");
 	if (time && (plan_needs_time(plan) || plan->records))
 		plan->time = gale_use(node, NULL, time->name)->name;
-	if (time && plan->window)
+	if (plan->time)
 		gale_use_role(node, GALE_ROLE_BEHIND);
 	// If the overflow mark is part of the key, overflow rows are already kept apart.
 	if (plan->by.count && !by_overflow) {
@@ -132,6 +140,7 @@ static bool add_field(struct result_fields *output, const char *option, gale_fie
 				"the output would have two fields named \"%s\"; rename one",
 				field.name);
 	output->fields[output->count++] = field;
+	field.role = field.role ?: GALE_ROLE_DATA;
 	return gale_declare_field(output->node, 0, field);
 }
 
@@ -145,6 +154,12 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 					 .help = "holds what came after its window had closed" };
 	static const gale_field overflow = { "overflow", GALE_BOOL, .role = GALE_MARK_OVERFLOW,
 					     .help = "holds the keys that memory had no room for" };
+	static const gale_field partial = {
+		"partial", GALE_BOOL, .role = GALE_MARK_PARTIAL,
+		.help = "was cut by a start, a stop or a step back in time"
+	};
+	static const gale_field lossy = { "lossy", GALE_BOOL, .role = GALE_MARK_LOSSY,
+					  .help = "some input of its time was dropped" };
 	const gale_field window = { "window",
 				    GALE_TIME,
 				    .help = "the start of the window",
@@ -158,11 +173,12 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	for (size_t i = 0; good && i < plan->by.count; i++) {
 		// With a window, the window and late roles go to this aggregate's own fields.
 		gale_field key = plan->keys[i];
-		if (plan->window && key.role != GALE_MARK_OVERFLOW)
+		if ((plan->window && key.role != GALE_MARK_OVERFLOW) ||
+		    key.role > GALE_MARK_OVERFLOW)
 			key.role = GALE_NO_ROLE;
 		good = add_field(&output, "by", key);
 	}
-	for (unsigned i = 0; good && i < plan->result_count; i++)
+	for (unsigned i = 0; good && i < plan->result_count && !plan->results[i].mark; i++)
 		good = add_field(&output,
 				 gale_node_sprintf(node, "compute.%s", plan->results[i].name),
 				 (gale_field){ plan->results[i].name, plan->results[i].kind });
@@ -170,5 +186,13 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
 	if (good && plan->window && plan->time)
 		good = gale_declare_field(node, 0, late);
-	return good && (!plan->marks_overflow || gale_declare_field(node, 0, overflow));
+	if (good && plan->marks_overflow)
+		good = gale_declare_field(node, 0, overflow);
+	const bool timed = plan->window && plan->time;
+	if (good && (timed || (plan->live && (plan->window || plan->records)) ||
+		     plan_inherits(plan, GALE_MARK_PARTIAL)))
+		good = gale_declare_field(node, 0, partial);
+	if (good && (timed || plan->live || plan_inherits(plan, GALE_MARK_LOSSY)))
+		good = gale_declare_field(node, 0, lossy);
+	return good;
 }

@@ -12,6 +12,9 @@
 
 enum { MAX_KEYS = 64, MAX_RESULTS = 64, MAX_ARGUMENTS = 8, MAX_PANES = 4096 };
 
+// A result is partial or lossy if one of its input rows is.
+enum { INHERITED_MARKS = 2, MAX_ACCUMULATORS = 3 * MAX_RESULTS + 1 + INHERITED_MARKS };
+
 enum acc_type {
 	// These take one 64-bit word. A minimum is stored as the maximum of flipped values.
 	ACC_COUNT,
@@ -47,15 +50,17 @@ struct result {
 	const struct accumulator *count; // of a mean
 	const struct accumulator *least, *greatest; // a quantile is clamped to these
 	double fraction;
+	gale_role mark; // if it is the OR of an input's mark
 };
 
 struct aggregate_plan {
 	gale_list by, compute;
 	int64_t window, slide, rows, idle, max_age;
+	bool clock;
 
 	gale_field keys[MAX_KEYS];
-	struct accumulator accs[3 * MAX_RESULTS + 1];
-	struct result results[MAX_RESULTS];
+	struct accumulator accs[MAX_ACCUMULATORS];
+	struct result results[MAX_RESULTS + INHERITED_MARKS];
 	unsigned acc_count, result_count;
 	uint32_t state_size;
 	gale_schema partial;
@@ -91,6 +96,14 @@ static inline bool sum_is_narrow(gale_kind kind)
 static inline uint64_t acc_flip(const struct accumulator *acc)
 {
 	return order_flip(acc->kind, acc->type == ACC_LEAST);
+}
+
+static inline bool plan_inherits(const struct aggregate_plan *plan, gale_role mark)
+{
+	for (unsigned i = 0; i < plan->result_count; i++)
+		if (plan->results[i].mark == mark)
+			return true;
+	return false;
 }
 
 static inline bool plan_needs_time(const struct aggregate_plan *plan)

@@ -49,7 +49,8 @@ static int compare_rows(const struct rank_order *order, const char *left, const 
 		sign = order->smallest ? compare_field(order->ranked[i], left, right)
 				       : compare_field(order->ranked[i], right, left);
 	for (unsigned i = 0; !sign && i < order->ties->count; i++)
-		sign = compare_field(&order->ties->fields[i], left, right);
+		if (!order->ties->fields[i].hidden)
+			sign = compare_field(&order->ties->fields[i], left, right);
 	return sign;
 }
 

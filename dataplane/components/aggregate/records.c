@@ -81,6 +81,11 @@ static void open_records(struct aggregator *self)
 	reset_records(self);
 }
 
+static void restart_records(struct aggregator *self)
+{
+	self->records->bucket_next = self->records->bucket_end = INT64_MIN;
+}
+
 static void close_records(struct aggregator *self)
 {
 	while (!groups_dismantle(&self->records->groups))
@@ -119,6 +124,13 @@ static void emit_ending(struct aggregator *self, gale_out *out)
 				       sizeof(gale_text), row, 1);
 			write_constant(to, to->time, &records->ends[i], sizeof(int64_t), row, 1);
 			const struct record *record = record_of(self, records->states[i]);
+			if (to->partial != ABSENT || to->lossy != ABSENT)
+				write_marks(
+					to, records->reasons[i] == BY_END && self->plan->live,
+					gale_coverage_of(self->task, (gale_time){ record->first },
+							 (gale_time){ time_after(record->last, 1) })
+						.lossy,
+					row, 1);
 			gale_out_commit(out,
 					self->tracked ? gale_anchor_to(self->task, &record->hold, 1)
 						      : GALE_UNANCHORED,
@@ -244,7 +256,14 @@ static bool add_burst(struct aggregator *self, gale_out *out, const char *rows, 
 		struct record *record = record_of(self, burst.states[i]);
 		if (!self->by_clock) {
 			time = *(const int64_t *)(rows + i * from->stride + from->time);
-			now = MAX(time, self->watermark);
+			// Unlike the task's watermark, `behind` does not depend on where batches
+			// end.
+			const uint64_t behind =
+				from->behind == ABSENT
+					? 0
+					: *(const uint64_t *)(rows + i * from->stride +
+							      from->behind);
+			now = MAX(time_after(time, behind), self->watermark);
 		}
 		enum reason reason;
 		if (record->rows && is_over(records, record, time, now, &reason)) {
@@ -422,5 +441,6 @@ const struct aggregate_mode records_mode = {
 	.advance = advance_records,
 	.work = work_on_records,
 	.is_behind = records_are_behind,
+	.restart = restart_records,
 	.migrate = migrate_records,
 };

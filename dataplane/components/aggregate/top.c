@@ -74,6 +74,10 @@ static bool declare(gale_node *node, void *own_options)
 			"the input has no event time to cut windows by; put an aggregate "
 			"with a window before this");
 	gale_use_all(node);
+	if (own->window) {
+		gale_use(node, NULL, gale_schema_event_time(gale_offered(node, 0))->name);
+		gale_use_role(node, GALE_ROLE_BEHIND);
+	}
 	gale_declare_passthrough(node, "default");
 	gale_declare_parallelism(node, 1);
 	return gale_declare_key(node, "by", (gale_list){ 0 });
@@ -105,6 +109,8 @@ static bool prepare(gale_task *task)
 	};
 	for (size_t i = 0; i < own->by.count; i++)
 		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);
+	if (top->behind && top->behind->unused)
+		top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
 		top->order.has_views |= gale_kind_is_view(input->fields[i].kind);
 	return true;
@@ -282,7 +288,15 @@ static gale_step resume(gale_task *task)
 
 static gale_step flush(gale_task *task)
 {
-	return close_windows(task, INT64_MAX) ? GALE_DONE : GALE_BUSY;
+	struct top *top = gale_state(task);
+	const bool step = gale_flush_reason(task) == GALE_FLUSH_STEP;
+	if (step && !(top->time && top->time->event_time))
+		return GALE_DONE;
+	if (!close_windows(task, INT64_MAX))
+		return GALE_BUSY;
+	if (step)
+		top->passed = top->passed_before = top->flushed = INT64_MIN;
+	return GALE_DONE;
 }
 
 GALE_BOLT(top, .help = "The largest rows of each window, or of the whole input, in order",

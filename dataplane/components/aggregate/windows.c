@@ -109,6 +109,11 @@ static void close_windows(struct aggregator *self)
 	free(windows);
 }
 
+static void restart_windows(struct aggregator *self)
+{
+	self->windows->passed = self->windows->reported = INT64_MIN;
+}
+
 static bool advance_windows(struct aggregator *self)
 {
 	if (!self->plan->window)
@@ -317,5 +322,6 @@ const struct aggregate_mode windows_mode = {
 	.advance = advance_windows,
 	.work = windows_close_due,
 	.is_behind = windows_are_behind,
+	.restart = restart_windows,
 	.migrate = migrate_windows,
 };

@@ -70,14 +70,13 @@ static double quantile_of(const struct result *result, const void *state)
 	return fmin(fmax(rounded, least), greatest);
 }
 
-static double real_result(const struct aggregate_plan *plan, const struct result *result,
-			  const void *state)
+static double real_result(double rate_ns, const struct result *result, const void *state)
 {
 	switch (result->function) {
 	case MEAN:
 		return as_double(result->acc, state) / (double)word_in(result->count, state);
 	case RATE:
-		return as_double(result->acc, state) * GALE_SECOND / (double)plan->window;
+		return as_double(result->acc, state) * GALE_SECOND / rate_ns;
 	case QUANTILE:
 		return quantile_of(result, state);
 	default:
@@ -85,13 +84,13 @@ static double real_result(const struct aggregate_plan *plan, const struct result
 	}
 }
 
-static void write_result(const struct aggregate_plan *plan, const struct result *result,
-			 void *const *states, unsigned count, char *column, size_t stride)
+static void write_result(double rate_ns, const struct result *result, void *const *states,
+			 unsigned count, char *column, size_t stride)
 {
 	const struct accumulator *acc = result->acc;
 	if (result->kind == GALE_DOUBLE) {
 		for (unsigned i = 0; i < count; i++, column += stride)
-			*(double *)column = real_result(plan, result, states[i]);
+			*(double *)column = real_result(rate_ns, result, states[i]);
 	} else if (result->function == DISTINCT) {
 		for (unsigned i = 0; i < count; i++, column += stride)
 			*(uint64_t *)column = gale_distinct_count(acc_in(acc, states[i]));
@@ -112,6 +111,14 @@ void write_values(const struct aggregate_plan *plan, void *const *states, unsign
 	}
 	for (unsigned i = 0; i < plan->result_count; i++)
 		if (to->values[i] != ABSENT)
-			write_result(plan, &plan->results[i], states, count, rows + to->values[i],
-				     to->stride);
+			write_result(to->rate_ns, &plan->results[i], states, count,
+				     rows + to->values[i], to->stride);
+}
+
+void write_marks(const struct row_layout *to, bool partial, bool lossy, char *rows, unsigned count)
+{
+	if (partial || !to->inherits_partial)
+		write_constant(to, to->partial, &partial, sizeof(bool), rows, count);
+	if (lossy || !to->inherits_lossy)
+		write_constant(to, to->lossy, &lossy, sizeof(bool), rows, count);
 }

@@ -92,7 +92,8 @@ static const char *default_sort(const gale_schema *offered, const struct print_o
 	const char *name = NULL;
 	for (uint32_t i = 0; i < offered->count; i++) {
 		const gale_field *field = &offered->fields[i];
-		if (!gale_kind_is_number(field->kind) || !is_printed(options, field->name))
+		if (!gale_kind_is_number(field->kind) || field->hidden ||
+		    !is_printed(options, field->name))
 			continue;
 		name = field->name;
 		if (strcmp(name, "bytes") == 0 || strcmp(name, "count") == 0)
@@ -105,7 +106,8 @@ static bool declare_table(gale_node *node, struct print_options *options)
 {
 	const gale_schema *offered = gale_offered(node, 0);
 	unsigned order = gale_offered_order(node);
-	bool arrives_together = options->windowed || !gale_schema_event_time(offered);
+	const gale_field *time = gale_schema_event_time(offered);
+	bool arrives_together = options->windowed || !time || time->hidden;
 	if (!options->sort && order == GALE_REORDERS && arrives_together)
 		options->sort = default_sort(offered, options);
 	if (options->sort && !gale_option_given(node, "rows"))
@@ -133,6 +135,8 @@ static bool declare(gale_node *node, void *untyped)
 
 	if (order || (order_given && !options->ordered))
 		gale_declare_traits(node, GALE_UNORDERED);
+	else if (options->ordered)
+		gale_declare_traits(node, GALE_ORDERED);
 	if (many_senders && !options->ordered && !table)
 		gale_declare_traits(node, GALE_REPLICATED);
 	return !table || declare_table(node, options);
@@ -333,11 +337,19 @@ static void watermark(gale_task *task, gale_time time)
 static gale_step flush(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
+	const bool steps_back = gale_flush_reason(task) == GALE_FLUSH_STEP;
+	if (steps_back && !printer->window)
+		return GALE_DONE;
 	gale_step step = print_waiting(task, printer, INT64_MAX);
 	if (step != GALE_DONE)
 		return step;
 	if (printer->options->format == FORMAT_TABLE)
 		report_draw(&printer->report);
+	if (steps_back) {
+		printer->watermark = printer->report.start.ns = INT64_MIN;
+		gale_sink_submit(printer->sink);
+		return GALE_DONE;
+	}
 	if (!printer->begun)
 		gale_sink_buffer(printer->sink);
 	printer->begun = true;

@@ -17,8 +17,9 @@ bool carry_declare(gale_node *node, const struct carry_options *options, unsigne
 			return false;
 		gale_field kept = *offered;
 		kept.event_time &= timed;
-		if (!timed && kept.role == GALE_ROLE_BEHIND)
-			kept.role = GALE_NO_ROLE;
+		if (!timed && (!kept.role || kept.role == GALE_ROLE_BEHIND))
+			kept.role = GALE_ROLE_DATA;
+		kept.hidden = false;
 		if (!gale_declare_field(node, stream, kept))
 			return false;
 	}

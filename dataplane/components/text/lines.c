@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // lines: the lines of text files or standard input.
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include <gale/lines.h>
 
@@ -17,8 +18,15 @@ static bool declare(gale_node *node, void *untyped)
 {
 	const struct lines_options *options = untyped;
 	unsigned stdins = 0;
-	for (size_t i = 0; i < options->input.count; i++)
-		stdins += strcmp(options->input.items[i], "-") == 0;
+	bool stored = true;
+	for (size_t i = 0; i < options->input.count; i++) {
+		const bool is_stdin = strcmp(options->input.items[i], "-") == 0;
+		struct stat status;
+		stdins += is_stdin;
+		stored &= stat(is_stdin ? "/dev/stdin" : options->input.items[i], &status) == 0 &&
+			  S_ISREG(status.st_mode);
+	}
+	gale_declare_traits(node, stored ? GALE_STORED : 0);
 	if (!options->input.count)
 		return gale_refuse(node, "input", "name a file, or - for standard input");
 	return stdins < 2 || gale_refuse(node, "input", "standard input can be read only once");

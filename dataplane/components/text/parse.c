@@ -8,8 +8,6 @@
 #include "parse.h"
 
 // On live input, a time further ahead of the clock is refused. This allows for any time zone.
-#define MOST_AHEAD (86400 * GALE_SECOND)
-
 enum {
 	EXCERPT_MAX = 80,
 	MATCH_LIMIT = 1000000, // steps of backtracking, some milliseconds
@@ -28,8 +26,8 @@ struct parse_task {
 	gale_buffer error;
 	gale_counter *unparsed;
 
-	const gale_field *time;
-	int64_t previous_time, settled_time, latest_plausible;
+	const gale_field *time, *behind; // NULL without the option time
+	gale_event_clock clock;
 };
 
 static bool prepare(gale_task *task)
@@ -48,7 +46,8 @@ static bool prepare(gale_task *task)
 		if (options->time && strcmp(options->time, field->name) == 0)
 			parser->time = parser->outputs[i];
 	}
-	parser->previous_time = parser->settled_time = INT64_MIN;
+	parser->behind = gale_schema_role(gale_output(task, PARSED_STREAM), GALE_ROLE_BEHIND);
+	parser->clock = gale_event_clock_new(options->lateness);
 	parser->unparsed = gale_counter_new(task, "unparsed");
 	if (options->code) {
 		parser->match = pcre2_match_data_create_from_pattern(options->code, NULL);
@@ -120,9 +119,8 @@ static void add_excerpt(gale_buffer *out, gale_text text)
 }
 
 // Fields that nobody reads are checked too, so that the same lines count whoever subscribes.
-static bool convert(struct parse_task *parser, char *row)
+static bool convert(struct parse_task *parser, char *row, gale_time *time)
 {
-	int64_t time = 0;
 	for (size_t i = 0; i < parser->options->fields.count; i++) {
 		const struct parsed_field *field = &parser->options->parsed[i];
 		const gale_field *output = parser->outputs[i];
@@ -142,19 +140,8 @@ static bool convert(struct parse_task *parser, char *row)
 			return false;
 		}
 		if (output == parser->time)
-			time = *(const int64_t *)value;
+			*time = *(const gale_time *)value;
 	}
-	// Windows would wait for such a time for ever, and all later lines would be late.
-	if (time > parser->latest_plausible) {
-		gale_buffer_printf(&parser->error, "%s is over a day ahead of the clock",
-				   parser->time->name);
-		return false;
-	}
-	// One line with a wrong time must not close a window, so time moves on only when the next
-	// line agrees.
-	int64_t agreed = time < parser->previous_time ? time : parser->previous_time;
-	parser->settled_time = agreed > parser->settled_time ? agreed : parser->settled_time;
-	parser->previous_time = time;
 	return true;
 }
 
@@ -187,23 +174,39 @@ static bool is_blank(gale_text text)
 	return !text.size;
 }
 
+// Shows the clock the stamp of a row that is not yet committed, and returns where that row now is.
+static char *stamp(gale_task *task, gale_out *out, char *row, gale_time time)
+{
+	struct parse_task *parser = gale_state(task);
+	if (!gale_event_clock_see(&parser->clock, time)) {
+		gale_out_end(out);
+		gale_event_clock_step(task, &parser->clock);
+		row = memmove(out->rows, row, out->row_size);
+	}
+	if (!parser->behind->unused)
+		*(uint64_t *)(row + parser->behind->offset) =
+			gale_event_clock_behind(&parser->clock, time);
+	return row;
+}
+
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct parse_task *parser = gale_state(task);
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
-	parser->latest_plausible =
-		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
 	unsigned i = 0;
 	while (i < count && !gale_out_blocked(&out)) {
 		const char *input = carry_row(&parser->carry, rows, i);
 		gale_text text = carry_text(&parser->carry, input);
 		unsigned room;
 		char *row = gale_out_rows(&out, &room);
+		gale_time time = { 0 };
 		if (is_blank(text)) {
 			// Nothing to report.
 		} else if ((parser->match ? pick_groups(parser, text)
 					  : pick_members(task, parser, text)) &&
-			   convert(parser, row)) {
+			   convert(parser, row, &time)) {
+			if (parser->time)
+				row = stamp(task, &out, row, time);
 			carry_copy(&parser->carry, input, row);
 			gale_out_commit(&out, i, 1);
 		} else {
@@ -213,18 +216,17 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			break;
 	}
 	gale_out_end(&out);
-	int64_t time;
-	if (parser->time &&
-	    !__builtin_sub_overflow(parser->settled_time, parser->options->lateness, &time))
-		gale_advance(task, (gale_time){ time });
+	if (parser->time)
+		gale_event_clock_publish(task, &parser->clock);
 	return i;
 }
 
-static void watermark(gale_task *task, gale_time time)
+static gale_step flush(gale_task *task)
 {
 	const struct parse_task *parser = gale_state(task);
-	if (!parser->time)
-		gale_advance(task, time);
+	if (parser->time && gale_flush_reason(task) == GALE_FLUSH_END)
+		gale_event_clock_finish(task, &parser->clock);
+	return GALE_DONE;
 }
 
 #define OPTION(...) GALE_OPTION(struct parse_options, __VA_ARGS__)
@@ -245,5 +247,5 @@ GALE_BOLT(parse, .help = "Turns JSON lines, or text that matches a pattern, into
 	  .traits = GALE_PADDED, .options = GALE_OPTIONS(struct parse_options, options),
 	  .state_size = sizeof(struct parse_task), .declare = parse_declare,
 	  .release = parse_release, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .watermark = watermark, .migrate = migrate_nothing);
+	  .flush = flush, .migrate = migrate_nothing);
 GALE_EXPORT(parse_bolt)

@@ -112,10 +112,14 @@ static bool declare_streams(gale_node *node, const struct parse_options *options
 	gale_declare_stream(node, "unparsed", &unparsed);
 	for (size_t i = 0; i < options->fields.count; i++) {
 		const struct parsed_field *field = &options->parsed[i];
-		gale_field declared = { field->name, field->kind, .event_time = field == time };
+		gale_field declared = { field->name, field->kind, .event_time = field == time,
+					.role = GALE_ROLE_DATA };
 		if (!gale_declare_field(node, PARSED_STREAM, declared))
 			return false;
 	}
+	const gale_field behind = { "behind", GALE_U64, .role = GALE_ROLE_BEHIND, .hidden = true };
+	if (time && !gale_declare_field(node, PARSED_STREAM, behind))
+		return false;
 	return carry_declare(node, &options->carry, PARSED_STREAM, !time);
 }
 
@@ -128,8 +132,8 @@ bool parse_declare(gale_node *node, void *untyped)
 	if (!gale_option_given(node, "unparsed"))
 		options->unparsed = options->live ? UNPARSED_WARN : UNPARSED_FAIL;
 	// Time is taken from the order of the lines, so one task must see them all.
-	if (!options->time)
-		gale_declare_traits(node, GALE_REPLICATED | GALE_UNORDERED);
+	gale_declare_traits(node, options->time ? GALE_SETS_TIME | GALE_ORDERED
+						: GALE_REPLICATED | GALE_UNORDERED);
 	return read_kinds(node, options) && read_keys(node, options) &&
 	       read_defaults(node, options) &&
 	       (!options->pattern || compile_pattern(node, options)) &&

@@ -16,6 +16,7 @@
 #include "../views.h"
 
 #define DEFAULT_SILENCE (10 * GALE_SECOND)
+#define FAR (60 * GALE_SECOND) // a stamp that is this far from the rest may be wild
 #define TICK (100 * GALE_MILLISECOND)
 
 struct alert_options {
@@ -45,6 +46,7 @@ struct alert_entry {
 	bool raised;
 	int64_t since; // when the phase began
 	int64_t until; // the end of the last row that held
+	int64_t uncovered; // how much of the time from `since` to `until` was not seen
 	char *views; // copies of the row's text and bytes
 	size_t views_size;
 	char row[] __attribute__((aligned(8))); // the key's latest row
@@ -62,6 +64,9 @@ struct alert {
 	phases[PHASES]; // each sorted by deadline, if the input is in order
 	gale_buffer key_bytes;
 	int64_t watermark, latest;
+	int64_t left_at; // where time stood when it stepped back, until it is known where it goes
+			 // on
+	bool stepped;
 	gale_counter *raised, *cleared, *untracked;
 };
 
@@ -71,6 +76,8 @@ static bool declare(gale_node *node, void *values)
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
 	if (time != NULL)
 		options->period = gale_use(node, NULL, time->name)->period;
+	else
+		gale_declare_traits(node, GALE_SETS_TIME);
 	gale_use_role(node, GALE_MARK_LATE);
 	if (options->period > 0)
 		gale_declare_traits(node, GALE_UNORDERED); // the windows come in order regardless
@@ -85,9 +92,16 @@ static bool declare(gale_node *node, void *values)
 	for (size_t i = 0; i < ADDED; i++)
 		if (!gale_declare_field(node, 0, added[i]))
 			return false;
-	for (size_t i = 0; i < options->by.count; i++)
+	for (size_t i = 0; i < options->by.count; i++) {
 		if (!gale_use(node, "by", options->by.items[i]))
 			return false;
+		for (size_t a = 0; a < ADDED; a++)
+			if (!added[a].role && strcmp(added[a].name, options->by.items[i]) == 0)
+				return gale_refuse(node, "by",
+						   "the alert's own field \"%s\" would hide this "
+						   "key; rename it with project",
+						   added[a].name);
+	}
 	return gale_declare_key(node, "by", options->by) &&
 	       gale_expr_declare(node, "when", options->when, GALE_EXPR_CONDITION, NULL) &&
 	       (options->clear == NULL ||
@@ -113,7 +127,9 @@ static bool prepare(gale_task *task)
 	for (size_t i = 0; i < options->by.count; i++)
 		alert->keys[i] = gale_schema_find(input, options->by.items[i]);
 	for (size_t i = 0; i < ADDED; i++)
-		alert->added[i] = gale_schema_find(gale_output(task, 0), added[i].name);
+		alert->added[i] = added[i].role
+					  ? gale_schema_role(gale_output(task, 0), added[i].role)
+					  : gale_schema_find(gale_output(task, 0), added[i].name);
 	for (size_t i = 0; i < PHASES; i++)
 		TAILQ_INIT(&alert->phases[i]);
 	alert->entries = gale_table_new_on(&alert->account, GALE_TEXT_KEY,
@@ -199,16 +215,34 @@ static void advance_key(gale_task *task, struct alert_entry *entry, int64_t now)
 	if (entry->phase == HOLDING && now > lapse)
 		cease(alert, entry, lapse);
 	int64_t at = gale_after(entry->since, MAX(options->clear_after, options->period));
-	if (entry->phase == CEASING && gale_after(now, MAX(options->period - 1, 0)) >= at) {
-		toggle_and_emit(task, entry, GALE_UNANCHORED, at);
-		set_phase(alert, entry, QUIET);
+	if (entry->phase != CEASING || gale_after(now, MAX(options->period - 1, 0)) < at)
+		return;
+	// Time that was not wholly seen is no evidence of a recovery, so the wait begins after it.
+	if (gale_coverage_of(task, (gale_time){ entry->since }, (gale_time){ at }).partial) {
+		cease(alert, entry, MAX(at, now));
+		return;
 	}
+	toggle_and_emit(task, entry, GALE_UNANCHORED, at);
+	set_phase(alert, entry, QUIET);
+}
+
+// After a step back, each key goes on from the new time as if none had passed.
+static void resume_at(struct alert *alert, int64_t time)
+{
+	const uint64_t shift = (uint64_t)time - (uint64_t)alert->left_at;
+	gale_table_cursor cursor = { 0 };
+	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));) {
+		entry->since = (int64_t)((uint64_t)entry->since + shift);
+		entry->until = (int64_t)((uint64_t)entry->until + shift);
+	}
+	alert->stepped = false;
 }
 
 struct alert_sample {
 	const void *row;
 	gale_anchor anchor;
 	int64_t time;
+	int64_t uncovered; // how much of its window was not seen
 	bool holds, clears;
 };
 
@@ -228,11 +262,18 @@ static void apply_sample(gale_task *task, struct alert_entry *entry, struct aler
 		return;
 	}
 	keep_row(alert, entry, sample.row);
-	if (entry->phase == QUIET)
+	// The key's last row may have had a wild stamp.
+	if (entry->phase == QUIET ||
+	    entry->until - options->period > gale_after(sample.time, FAR)) {
 		entry->since = entry->until = sample.time;
-	entry->until = MAX(entry->until, gale_after(sample.time, options->period));
+		entry->uncovered = 0;
+	}
+	const int64_t until = gale_after(sample.time, options->period);
+	entry->uncovered += until > entry->until ? sample.uncovered : 0;
+	entry->until = MAX(entry->until, until);
 	set_phase(alert, entry, HOLDING);
-	if (!entry->raised && entry->until >= gale_after(entry->since, options->after))
+	if (!entry->raised &&
+	    entry->until - entry->uncovered >= gale_after(entry->since, options->after))
 		toggle_and_emit(task, entry, sample.anchor, entry->until);
 }
 
@@ -278,6 +319,28 @@ static bool add_entry(gale_task *task, const gale_text *key)
 	return true;
 }
 
+static void leave_timeline(struct alert *alert)
+{
+	if (!alert->stepped)
+		alert->left_at =
+			MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
+	alert->stepped = true;
+	alert->watermark = alert->latest = INT64_MIN;
+}
+
+// For input without event time.
+static int64_t read_clock(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	const int64_t now = gale_now().ns;
+	if (gale_after(now, TICK) < alert->watermark) {
+		leave_timeline(alert);
+		resume_at(alert, now);
+		gale_step_back(task);
+	}
+	return now;
+}
+
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct alert *alert = gale_state(task);
@@ -294,18 +357,27 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			return count;
 	gale_table_find(alert->entries, keys, sizeof(keys[0]), count, entries);
 
-	int64_t now = gale_now().ns;
+	int64_t now = alert->time ? 0 : read_clock(task);
 	for (unsigned i = 0; i < count; i++) {
 		const char *row = (const char *)rows + (size_t)i * alert->input->size;
 		if (alert->late != NULL && row[alert->late->offset])
 			continue; // a late row covers only part of its window
 		int64_t time =
 			alert->time ? *(const int64_t *)gale_field_in(row, alert->time) : now;
-		alert->latest = MAX(alert->latest, time);
+		const int64_t period = alert->options->period;
+		const gale_coverage coverage = gale_coverage_of(
+			task, (gale_time){ time }, (gale_time){ gale_after(time, period) });
+		if (coverage.stray || (period && !coverage.covered))
+			continue;
+		if (alert->stepped)
+			resume_at(alert, time);
+		alert->latest =
+			gale_after(time, FAR) < alert->latest ? time : MAX(alert->latest, time);
 		if (entries[i] != NULL)
 			apply_sample(task, entries[i],
 				     (struct alert_sample){
-					     row, i, time, holds[i],
+					     row, i, time, period - (int64_t)coverage.covered,
+					     holds[i],
 					     !holds[i] && (clears == NULL || clears[i]) });
 	}
 	return count;
@@ -316,9 +388,12 @@ static bool sweep(gale_task *task)
 {
 	static const enum alert_phase order[] = { HOLDING, CEASING, QUIET };
 	struct alert *alert = gale_state(task);
-	unsigned swept = 0;
+	enum { MAX_WILD = 1000 };
+	unsigned swept = 0, skipped = 0;
 	for (size_t i = 0; i < GALE_COUNT(order); i++) {
-		for (struct alert_entry *entry; (entry = TAILQ_FIRST(&alert->phases[order[i]]));) {
+		for (struct alert_entry *entry = TAILQ_FIRST(&alert->phases[order[i]]), *next;
+		     entry; entry = next) {
+			next = TAILQ_NEXT(entry, link);
 			if (++swept % 256 == 0 && gale_should_yield(task))
 				return false;
 			if (order[i] == QUIET) {
@@ -327,8 +402,14 @@ static bool sweep(gale_task *task)
 				gale_table_remove(alert->entries, entry);
 				continue;
 			}
+			// One that is not due ends the sweep, unless it is out of order by a wild
+			// stamp.
+			const int64_t since = entry->since;
 			advance_key(task, entry, alert->watermark);
-			if (entry->phase == order[i])
+			const bool wild = !alert->options->period &&
+					  entry->until > gale_after(alert->watermark, FAR);
+			if (entry->phase == order[i] && entry->since == since &&
+			    (!wild || ++skipped > MAX_WILD))
 				break;
 		}
 	}
@@ -347,8 +428,12 @@ static gale_step resume(gale_task *task)
 static void watermark(gale_task *task, gale_time time)
 {
 	struct alert *alert = gale_state(task);
-	if (alert->time != NULL)
-		alert->watermark = MAX(alert->watermark, time.ns);
+	if (alert->time == NULL)
+		return;
+	// Until a row or a watermark of the new timeline comes, nothing can be due.
+	if (alert->stepped)
+		resume_at(alert, time.ns);
+	alert->watermark = MAX(alert->watermark, time.ns);
 	if (resume(task) == GALE_BUSY)
 		gale_wake(task);
 }
@@ -357,7 +442,7 @@ static void tick(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
 	if (alert->time == NULL) {
-		alert->watermark = gale_now().ns;
+		alert->watermark = read_clock(task);
 		gale_wake(task);
 	}
 }
@@ -366,10 +451,16 @@ static void tick(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
+	if (gale_coverage_of(task, (gale_time){ alert->latest },
+			     (gale_time){ gale_after(alert->latest, 1) })
+		    .stray)
+		alert->latest = alert->watermark;
 	int64_t end = MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
 	gale_table_cursor cursor = { 0 };
 	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
 		advance_key(task, entry, end);
+	if (gale_flush_reason(task) == GALE_FLUSH_STEP)
+		leave_timeline(alert);
 	return GALE_DONE;
 }
 
@@ -389,7 +480,8 @@ static bool migrate(gale_task *task)
 		struct alert_entry *entry = value;
 		*entry = (struct alert_entry){ .raised = old->raised,
 					       .since = old->since,
-					       .until = old->until };
+					       .until = old->until,
+					       .uncovered = old->uncovered };
 		keep_row(successor, entry, old->row);
 		set_phase(successor, entry, old->phase);
 	}

@@ -44,18 +44,23 @@ static bool add_computed(gale_node *node, struct project_options *options, size_
 	if (!gale_expr_declare(node, gale_node_sprintf(node, "compute.%s", name), source,
 			       GALE_EXPR_VALUE, &field))
 		return false;
-	// A new value for the start of the window still says which rows belong together.
+	// A new value for a window's start, or for whether an alert is raised, still means that.
 	const gale_field *old = gale_schema_find(gale_offered(node, 0), name);
-	const bool window = old && old->role == GALE_ROLE_WINDOW && field.kind == GALE_TIME;
+	const bool same = old && old->kind == field.kind &&
+			  (old->role == GALE_ROLE_WINDOW || old->role == GALE_ROLE_RAISED);
 	return add_field(
 		node, options, source,
-		(gale_field){ name, field.kind, .role = window ? GALE_ROLE_WINDOW : GALE_NO_ROLE });
+		(gale_field){ name, field.kind, .role = same ? old->role : GALE_ROLE_DATA });
 }
 
 static bool add_input(gale_node *node, struct project_options *options, const char *name)
 {
 	const gale_field *field = gale_use(node, "keep", name);
-	return field && add_field(node, options, gale_node_sprintf(node, "`%s`", name), *field);
+	if (!field)
+		return false;
+	gale_field shown = *field;
+	shown.hidden = false;
+	return add_field(node, options, gale_node_sprintf(node, "`%s`", name), shown);
 }
 
 static bool declare(gale_node *node, void *values)
@@ -105,8 +110,9 @@ static bool prepare(gale_task *task)
 	for (size_t i = 0; i < options->formula_count; i++) {
 		const struct project_formula *formula = &options->formulas[i];
 		const gale_schema *output = gale_output(task, 0);
-		const gale_field *field = formula->role ? gale_schema_role(output, formula->role)
-							: gale_schema_find(output, formula->name);
+		const gale_field *field = formula->role > GALE_ROLE_DATA
+						  ? gale_schema_role(output, formula->role)
+						  : gale_schema_find(output, formula->name);
 		if (field == NULL || field->unused)
 			continue;
 		gale_expr *expr = gale_expr_prepare(task, formula->source, GALE_EXPR_VALUE);

@@ -11,8 +11,12 @@ struct acker_page {
 	struct page page;
 	bool opened; // its owner has opened it; a bolt's update may arrive before that
 	bool swept; // it was still unopened at the last tick
+	bool has_parked; // it was made larger, with room for `parked`
 	uint64_t values[PAGE_TREES];
+	uint64_t parked[]; // the XOR of the ids of those tuples that wait in windows
 };
+
+#define PARKING_PAGE_SIZE (sizeof(struct acker_page) + PAGE_TREES * sizeof(uint64_t))
 
 struct tree_owner {
 	uint64_t newest_page; // the last that it opened, or 0
@@ -101,10 +105,39 @@ static void open_page(struct acker *acker, uint64_t root, uint32_t incarnation)
 	page->opened = true;
 }
 
+static void check_parked(gale_task *task, struct acker *acker, const struct acker_page *page,
+			 uint64_t root)
+{
+	const uint64_t parked = page->parked[root % PAGE_TREES];
+	if (parked && parked == (page->values[root % PAGE_TREES] & ARGUMENT_MASK))
+		add_verdict(task, acker, control_update(UPDATE_PARK, root, 0));
+}
+
+static void apply_park(gale_task *task, struct acker *acker, struct update update)
+{
+	struct acker_page *page = pages_find(&acker->pages, root_page(update.root))
+					  ?: add_unless_retired(acker, update.root);
+	if (!page)
+		return;
+	if (!page->has_parked) {
+		const struct acker_page old = *page;
+		pages_remove(&acker->pages, &page->page);
+		page = pages_add(&acker->pages, old.page.number, PARKING_PAGE_SIZE);
+		page->opened = old.opened;
+		page->has_parked = true;
+		memcpy(page->values, old.values, sizeof old.values);
+	}
+	page->parked[update.root % PAGE_TREES] ^= update_argument(update);
+	check_parked(task, acker, page, update.root);
+}
+
 static void apply_control(gale_task *task, struct acker *acker, struct update update)
 {
 	struct page *page;
 	switch (update_kind(update)) {
+	case UPDATE_PARK:
+		apply_park(task, acker, update);
+		break;
 	case UPDATE_OPEN:
 		open_page(acker, update.root, update_argument(update));
 		break;
@@ -132,8 +165,11 @@ static unsigned apply_run(gale_task *task, struct acker *acker, const struct upd
 	struct update run = { 0 };
 	unsigned i = 0;
 	for (; i < count && updates[i].root >> PAGE_BITS == number; i++) {
-		if (page->values[updates[i].root % PAGE_TREES] ^= updates[i].value)
+		if (page->values[updates[i].root % PAGE_TREES] ^= updates[i].value) {
+			if (page->has_parked)
+				check_parked(task, acker, page, updates[i].root);
 			continue;
+		}
 		if (updates[i].root != run.root + run.value) {
 			if (run.value)
 				add_verdict(task, acker, run);

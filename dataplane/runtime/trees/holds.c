@@ -2,22 +2,28 @@
 // Holding a row adds a child to its tree that never leaves the task. The row itself is acked when
 // execute returns, like any other, and the child keeps the tree open. A handle is a slot number and
 // that slot's generation, so a use after release is detected.
+#include <sys/param.h>
+
 #include <gale/migrate.h>
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/call.h"
+#include "dataplane/runtime/carry.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/trees/trees.h"
 
-enum { RENEWALS_PER_TIMEOUT = 4, RENEWALS_PER_ROUND = 4096 };
+enum { RENEWALS_PER_ROUND = 4096 };
 
 struct hold {
 	uint32_t generation;
 	uint32_t next_free; // plus one
 	struct token *tokens;
 	size_t count;
-	unsigned joins; // how many pending joins are anchored to it
-	bool used, released, patient;
+	size_t parked; // how many of the tokens, from the first, the ackers know to be parked
+	unsigned joins, parked_joins; // how many pending joins are anchored to it; are parked
+	bool used, released, patient, to_park;
+	gale_time watermark; // the task's, when the hold began
+	struct row_context context; // of its first row, if the task carries that
 };
 
 struct hold_anchor {
@@ -26,6 +32,7 @@ struct hold_anchor {
 
 struct tree_join {
 	size_t count;
+	bool parked;
 	uint32_t slots[];
 };
 
@@ -57,7 +64,36 @@ static struct hold *find_or_make(gale_task *task, gale_hold *handle)
 	handle->handle = (uint64_t)hold->generation << 32 | holds->first_free;
 	holds->first_free = hold->next_free;
 	hold->used = true;
+	hold->watermark = task->watermark;
+	holds->working++;
 	return hold;
+}
+
+// A parked token waits for a window, so its tree does not count against max_pending. The same
+// update parks a token and ends that.
+static void toggle_parked(struct trees *trees, const struct token *tokens, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		trees_update(trees, control_update(UPDATE_PARK, tokens[i].root, tokens[i].value));
+}
+
+// A hold that waits only for joins is parked when they all are.
+static void park_if_waiting(struct holds *holds, struct hold *hold)
+{
+	const bool waits = hold->patient ||
+			   (hold->released && hold->joins && hold->joins == hold->parked_joins);
+	if (waits && hold->parked < hold->count && !hold->to_park) {
+		hold->to_park = true;
+		GALE_APPEND(holds->to_park, holds->to_park_count, hold - holds->slots);
+	}
+}
+
+static void stop_working(struct holds *holds, const struct hold *hold)
+{
+	if (!hold->patient && !hold->released) {
+		holds->working--;
+		holds->changed = true;
+	}
 }
 
 static void drop_tokens(struct holds *holds, struct hold *hold)
@@ -65,7 +101,7 @@ static void drop_tokens(struct holds *holds, struct hold *hold)
 	holds->token_count -= hold->count;
 	free(hold->tokens);
 	hold->tokens = NULL;
-	hold->count = 0;
+	hold->count = hold->parked = 0;
 }
 
 // Gives the hold a child of each token. Consecutive tokens of one tree share a child.
@@ -81,54 +117,77 @@ static void add_children(gale_task *task, struct hold *hold, struct token *paren
 		GALE_APPEND(hold->tokens, hold->count, child);
 		task->trees->holds.token_count++;
 	}
+	park_if_waiting(&task->trees->holds, hold);
 }
 
 void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned count)
 {
 	if (first > task->current_rows || count > task->current_rows - first) {
 		gale_abort(task, "held %u rows from row %u, which are not in hand", count, first);
-	} else if (task->tokens) {
-		struct hold *hold = find_or_make(task, handle);
-		if (hold)
-			add_children(task, hold, task->tokens + first, count);
+		return;
 	}
+	if (!task->tokens && !task->component->carries)
+		return;
+	const bool is_new = !handle->handle;
+	struct hold *hold = find_or_make(task, handle);
+	if (hold && is_new && count && task->component->carries)
+		hold->context = *carry_context(task, first);
+	if (hold && task->tokens)
+		add_children(task, hold, task->tokens + first, count);
+}
+
+void gale_hold_patiently(gale_task *task, gale_hold handle)
+{
+	struct hold *hold = find(task, handle, "held");
+	if (!hold)
+		return;
+	stop_working(&task->trees->holds, hold);
+	hold->patient = true;
+	park_if_waiting(&task->trees->holds, hold);
 }
 
 void gale_bequeath(gale_task *task, gale_hold handle, gale_task *successor, gale_hold *into)
 {
 	struct hold *old = find(task, handle, "bequeathed");
 	struct hold *new = old ? find_or_make(successor, into) : NULL;
-	if (new) {
-		add_children(successor, new, old->tokens, old->count);
-		new->patient |= old->patient;
+	if (!new)
+		return;
+	// Children change the tokens' values, so the values that were parked are kept to undo that.
+	struct holds *holds = &task->trees->holds;
+	for (; old->parked; old->parked--)
+		GALE_APPEND(holds->to_unpark, holds->to_unpark_count, old->tokens[old->parked - 1]);
+	old->to_park = false;
+	new->context = old->context;
+	add_children(successor, new, old->tokens, old->count);
+	if (old->patient)
+		gale_hold_patiently(successor, *into);
+}
+
+gale_time holds_watermark(gale_task *task)
+{
+	struct holds *holds = &task->trees->holds;
+	gale_time time = task->watermark;
+	for (uint32_t i = 0; holds->working && i < holds->slot_count; i++) {
+		const struct hold *hold = &holds->slots[i];
+		if (hold->used && !hold->patient && !hold->released)
+			time.ns = MIN(time.ns, hold->watermark.ns);
 	}
-}
-
-void gale_hold_patiently(gale_task *task, gale_hold handle)
-{
-	struct hold *hold = find(task, handle, "held");
-	if (hold)
-		hold->patient = true;
-}
-
-static void renew(struct trees *trees, const struct token *tokens, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		trees_update(trees, control_update(UPDATE_RENEW, tokens[i].root, 0));
+	holds->changed = false;
+	return time;
 }
 
 void gale_renew(gale_task *task, gale_hold handle)
 {
 	const struct hold *hold = find(task, handle, "renewed");
 	if (hold)
-		renew(task->trees, hold->tokens, hold->count);
+		trees_renew(task->trees, hold->tokens, hold->count);
 }
 
-gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t count)
+static gale_anchor anchor_to_trees(gale_task *task, const gale_hold *handles, size_t count)
 {
 	struct trees *trees = task->trees;
 	struct tree_join *join = gale_scratch(task, sizeof *join + count * sizeof *join->slots);
-	join->count = 0;
+	*join = (struct tree_join){ 0 };
 	for (size_t i = 0; i < count; i++) {
 		const struct hold *hold = find(task, handles[i], "anchored to");
 		if (hold && hold->count)
@@ -153,11 +212,37 @@ gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t cou
 	return roots_start_tree(task, (uintptr_t)memcpy(gale_alloc(1, size), join, size));
 }
 
+// What is anchored to holds gets the event time of the first of them.
+gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t count)
+{
+	gale_anchor anchor = anchor_to_trees(task, handles, count);
+	size_t first = 0;
+	while (first < count && !handles[first].handle)
+		first++;
+	const struct hold *hold = task->component->carries && first < count
+					  ? find(task, handles[first], "anchored to")
+					  : NULL;
+	if (!hold)
+		return anchor;
+	struct trees *trees = task->trees;
+	if (anchor == GALE_UNANCHORED) {
+		anchor = trees_add_anchors(trees, 1);
+		trees->anchors[anchor - GALE_BATCH_MAX] = (struct token){ 0 };
+	}
+	task->carry->of_holds =
+		gale_resize(task->carry->of_holds, trees->anchor_capacity, sizeof hold->context);
+	task->carry->of_holds[anchor - GALE_BATCH_MAX] = hold->context;
+	return anchor;
+}
+
 // The tokens are sent only when the callback returns, since it may still anchor tuples to them.
 static void release(struct holds *holds, struct hold *hold)
 {
+	stop_working(holds, hold);
 	hold->released = true;
-	if (!hold->joins)
+	if (hold->joins)
+		park_if_waiting(holds, hold);
+	else
 		GALE_APPEND(holds->released, holds->released_count, hold - holds->slots);
 }
 
@@ -207,6 +292,17 @@ void holds_free_join(uint64_t id)
 	free(join_of(id));
 }
 
+void holds_park_join(gale_task *task, uint64_t id)
+{
+	struct holds *holds = &task->trees->holds;
+	struct tree_join *join = join_of(id);
+	join->parked = true;
+	for (size_t i = 0; i < join->count; i++) {
+		holds->slots[join->slots[i]].parked_joins++;
+		park_if_waiting(holds, &holds->slots[join->slots[i]]);
+	}
+}
+
 void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 {
 	struct holds *holds = &task->trees->holds;
@@ -215,31 +311,56 @@ void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 		struct hold *hold = &holds->slots[join->slots[i]];
 		if (why)
 			fail(task, hold, *why);
-		if (!--hold->joins && hold->released)
+		hold->joins--;
+		hold->parked_joins -= join->parked;
+		if (hold->released)
 			release(holds, hold);
 	}
+}
+
+// The children of a hold's only token are reported as if that token were acked and held anew, so a
+// parked token's value is always its own id. Reporting them alone could make the entry zero.
+static void add_to_hold(gale_task *task, struct hold *hold, struct token *anchor)
+{
+	if (!hold->count || !anchor->value) {
+		anchor->root = 0;
+		return;
+	}
+	const uint64_t id = edge_id(&task->random), change = hold->tokens[0].value ^ id;
+	anchor->value ^= change;
+	hold->tokens[0].value = id;
+	if (hold->parked)
+		toggle_parked(task->trees, &(struct token){ anchor->root, change }, 1);
 }
 
 void holds_settle(gale_task *task)
 {
 	struct trees *trees = task->trees;
 	struct holds *holds = &trees->holds;
-	for (size_t i = 0; i < holds->anchor_count; i++) {
-		struct hold *hold = &holds->slots[holds->anchors[i].slot];
-		struct token *anchor = &trees->anchors[holds->anchors[i].anchor - GALE_BATCH_MAX];
-		if (hold->count)
-			hold->tokens[0].value ^= anchor->value;
-		anchor->root = 0;
-	}
+	for (size_t i = 0; i < holds->anchor_count; i++)
+		add_to_hold(task, &holds->slots[holds->anchors[i].slot],
+			    &trees->anchors[holds->anchors[i].anchor - GALE_BATCH_MAX]);
+	toggle_parked(trees, holds->to_unpark, holds->to_unpark_count);
 	for (size_t i = 0; i < holds->released_count; i++) {
 		struct hold *hold = &holds->slots[holds->released[i]];
+		toggle_parked(trees, hold->tokens, hold->parked);
 		trees_release(trees, hold->tokens, hold->count);
 		drop_tokens(holds, hold);
 		*hold = (struct hold){ .generation = hold->generation + 1,
 				       .next_free = holds->first_free };
 		holds->first_free = holds->released[i] + 1;
 	}
-	holds->anchor_count = holds->released_count = 0;
+	for (size_t i = 0; i < holds->to_park_count; i++) {
+		struct hold *hold = &holds->slots[holds->to_park[i]];
+		if (hold->to_park && hold->count) {
+			toggle_parked(trees, hold->tokens + hold->parked,
+				      hold->count - hold->parked);
+			hold->parked = hold->count;
+		}
+		hold->to_park = false;
+	}
+	holds->anchor_count = holds->released_count = holds->to_park_count =
+		holds->to_unpark_count = 0;
 }
 
 // Restarts the timeouts of the trees that are held patiently, several times in each timeout. This
@@ -256,7 +377,7 @@ void holds_poll(gale_task *task)
 		const struct hold *hold = &holds->slots[holds->renew_slot];
 		left--;
 		if ((hold->patient || hold->joins) && holds->renew_token < hold->count) {
-			renew(task->trees, &hold->tokens[holds->renew_token++], 1);
+			trees_renew(task->trees, &hold->tokens[holds->renew_token++], 1);
 			continue;
 		}
 		holds->renew_token = 0;
@@ -275,4 +396,6 @@ void holds_free(struct holds *holds)
 	free(holds->slots);
 	free(holds->released);
 	free(holds->anchors);
+	free(holds->to_park);
+	free(holds->to_unpark);
 }

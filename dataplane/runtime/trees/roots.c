@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The trees that a task owns: their ids, verdicts and timeouts. Each is resolved exactly once,
 // here, whatever the ackers send.
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "dataplane/base/clock.h"
@@ -15,6 +16,11 @@ enum { SCANS_PER_TIMEOUT = 32 };
 // Pending trees may take a quarter of the state budget.
 enum { BUDGET_PARTS = 4 };
 
+#define STALL_REPORT_AFTER (20 * GALE_SECOND)
+#define STALL_MESSAGE                                                                              \
+	"it cannot go on, because windows or sinks hold %" PRIu64                                  \
+	" of its trees and the budget has room for no more; raise --memory"
+
 struct tree {
 	uint64_t id;
 	int64_t born; // gale_clock
@@ -23,7 +29,8 @@ struct tree {
 
 struct root_page {
 	struct page page;
-	unsigned pending;
+	unsigned pending, parked_count;
+	bool parked[PAGE_TREES]; // all that is left of the tree waits in windows
 	int64_t oldest; // no pending tree was renewed earlier
 	struct tree trees[PAGE_TREES];
 };
@@ -177,17 +184,46 @@ uint64_t gale_track_room(const gale_task *task)
 	const struct roots *roots = &task->trees->roots;
 	const uint64_t cap = task->engine->graph->max_pending ?: UINT64_MAX;
 	const size_t pages = roots->page_limit - MIN(roots->pages.count, roots->page_limit);
-	return MIN(cap - MIN(roots->pending, cap), pages * PAGE_TREES);
+	return MIN(cap - MIN(roots->pending - roots->parked, cap), pages * PAGE_TREES);
+}
+
+static void park_tree(gale_task *task, struct root_page *page, unsigned index)
+{
+	if (page->parked[index])
+		return;
+	page->parked[index] = true;
+	page->parked_count++;
+	task->trees->roots.parked++;
+	if (!is_spout(task->component))
+		holds_park_join(task, page->trees[index].id);
+}
+
+// For trees that are being resolved.
+static void unpark_trees(gale_task *task, struct root_page *page, unsigned first, unsigned count)
+{
+	for (unsigned i = first; page->parked_count && i < first + count; i++) {
+		page->parked_count -= page->parked[i];
+		task->trees->roots.parked -= page->parked[i];
+		page->parked[i] = false;
+	}
+}
+
+// A spout that has set a timer, and waits for it, is not called sooner because a tree was resolved.
+static bool waits_for_timer(const gale_task *task)
+{
+	return task->next == GALE_WAITING && task->next_set_timer;
 }
 
 static void fail_tree(gale_task *task, struct root_page *page, struct tree *tree, gale_failure why)
 {
+	unpark_trees(task, page, tree - page->trees, 1);
 	tree->renewed = 0;
 	task->trees->roots.pending--;
 	if (is_spout(task->component)) {
 		gale_count(&task->stats->failed, 1);
 		gale_count(&task->stats->timed_out, why.reason == GALE_TIMED_OUT);
-		task->next = GALE_BUSY; // it may want to replay
+		if (!waits_for_timer(task))
+			task->next = GALE_BUSY; // it may want to replay
 		if (task->type->fail)
 			task->type->fail(task, tree->id, why);
 	} else {
@@ -201,6 +237,7 @@ static void ack_trees(gale_task *task, struct root_page *page, unsigned first, u
 	void (*const ack)(gale_task *, uint64_t) = task->type->ack;
 	const bool spout = is_spout(task->component);
 	struct tree *tree = page->trees + first, *const end = tree + count;
+	unpark_trees(task, page, first, count);
 
 	while (tree < end) {
 		// Trees that began in one callback have the same latency, and are recorded
@@ -237,6 +274,8 @@ static void apply_verdict(gale_task *task, struct update verdict)
 		ack_trees(task, page, index, MIN(verdict.value, PAGE_TREES - index));
 	else if (tree->renewed && update_kind(verdict) == UPDATE_FAIL)
 		fail_tree(task, page, tree, failure_unpack(update_argument(verdict)));
+	else if (tree->renewed && update_kind(verdict) == UPDATE_PARK)
+		park_tree(task, page, index);
 	else if (tree->renewed)
 		tree->renewed = timeout_clock(task, task->began);
 	retire_if_settled(task, page);
@@ -246,7 +285,10 @@ static void end_resolving(gale_task *task, struct call *call)
 {
 	call_end(task, call, true);
 	gale_counter_set(&task->stats->last_at, call->ended);
+	const bool waits = waits_for_timer(task);
 	task_unwait(task);
+	if (waits)
+		task->next = GALE_WAITING;
 }
 
 static void take_verdicts(gale_task *task, struct edge *edge)
@@ -331,6 +373,24 @@ void roots_retire_idle_page(gale_task *task)
 	}
 }
 
+// Windows on event time close only when more input comes, which a spout without room cannot emit.
+static void check_stall(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	const int64_t now = task_lcore(task)->now;
+	if (gale_track_room(task) || !trees_all_parked(task) ||
+	    roots->pending != roots->stalled_with) {
+		roots->stalled_with = roots->pending;
+		roots->stalled_at = now;
+	} else if (now - roots->stalled_at > STALL_REPORT_AFTER) {
+		roots->stalled_at = now;
+		if (task->component->live)
+			gale_warn(task, STALL_MESSAGE, roots->pending);
+		else
+			gale_abort(task, STALL_MESSAGE, roots->pending);
+	}
+}
+
 void roots_poll(gale_task *task)
 {
 	struct roots *roots = &task->trees->roots;
@@ -351,6 +411,8 @@ void roots_poll(gale_task *task)
 		if (task->engine->graph->timeout)
 			expire(task, false);
 		roots_retire_idle_page(task);
+		if (is_spout(task->component))
+			check_stall(task);
 		roots->scan_at = roots->pages.count ? lcore->now + scan_period(task) : NEVER;
 	}
 	lcore_wake_at(lcore, roots->scan_at);

@@ -2,6 +2,9 @@
 // Edge ids for emitted rows, and the updates that a callback leaves for the ackers.
 #include "dataplane/runtime/trees/trees.h"
 
+#include <rte_ring.h>
+
+#include "dataplane/base/clock.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/stream.h"
 
@@ -39,9 +42,53 @@ static void send_updates(struct trees *trees)
 		gale_out_end(&trees->updates);
 }
 
+void trees_renew(struct trees *trees, const struct token *tokens, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (tokens[i].root && (!i || tokens[i].root != tokens[i - 1].root))
+			trees_update(trees, control_update(UPDATE_RENEW, tokens[i].root, 0));
+}
+
+static void renew_batches(gale_task *task, const struct batch *batch, int64_t before)
+{
+	for (; batch && batch->tokens; batch = batch->next)
+		if (batch->queued_at < before)
+			trees_renew(task->trees, batch->tokens, batch->count);
+}
+
+// A row that waits its turn in a queue is not lost. Replaying it would only lengthen the queue.
+static void renew_queues(gale_task *task, int64_t before)
+{
+	for (unsigned i = 0; i < task->input_count; i++) {
+		const struct edge *edge = task->inputs[i];
+		renew_batches(task, edge->current, before);
+		renew_batches(task, edge->ahead, before);
+		const unsigned fill = edge_fill(edge);
+		GALE_AUTO_FREE void **batches = gale_alloc(fill, sizeof *batches);
+		const unsigned count =
+			rte_ring_dequeue_burst_start(edge->full, batches, fill, NULL);
+		rte_ring_dequeue_finish(edge->full, 0);
+		for (unsigned b = 0; b < count; b++)
+			renew_batches(task, batches[b], before);
+	}
+	for (unsigned i = 0; i < task->output_count; i++) {
+		renew_batches(task, task->outputs[i]->open, before);
+		renew_batches(task, task->outputs[i]->backlog, before);
+	}
+}
+
 void trees_poll(gale_task *task)
 {
+	struct trees *trees = task->trees;
+	const int64_t period = task->engine->graph->timeout / RENEWALS_PER_TIMEOUT,
+		      now = task_lcore(task)->now;
 	roots_poll(task);
+	if (period && now >= trees->renew_queues_at && !task_has_ended(task)) {
+		trees->renew_queues_at = gale_after(now, period);
+		renew_queues(task, now - period);
+	}
+	if (trees->holds.to_park_count && !task_has_ended(task))
+		holds_settle(task);
 	if (task->trees->holds.token_count && !task_has_ended(task))
 		holds_poll(task);
 	send_updates(task->trees);
@@ -134,7 +181,8 @@ void trees_release(struct trees *trees, const struct token *tokens, size_t count
 void trees_settle(gale_task *task)
 {
 	struct trees *trees = task->trees;
-	if (trees->holds.anchor_count || trees->holds.released_count)
+	if (trees->holds.anchor_count || trees->holds.released_count ||
+	    trees->holds.to_unpark_count)
 		holds_settle(task);
 	if (trees->anchor_count)
 		trees_release(trees, trees->anchors, trees->anchor_count);

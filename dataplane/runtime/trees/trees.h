@@ -12,12 +12,18 @@
 #include "dataplane/runtime/trees/pages.h"
 #include "dataplane/runtime/trees/update.h"
 
+enum { RENEWALS_PER_TIMEOUT = 4 };
+
 struct roots {
 	struct pages pages;
 	struct root_page *filling; // NULL when the next tree needs a new page
 	uint32_t incarnation;
 	uint64_t next_root;
 	uint64_t pending;
+	uint64_t parked; // of those, the trees that only wait in windows
+	uint64_t stalled_with; // `pending` has been this since stalled_at, with all parked and no
+			       // room
+	int64_t stalled_at;
 	size_t page_limit;
 	int64_t scan_at;
 	unsigned losses; // the value of engine->losses that was last acted on
@@ -34,8 +40,14 @@ struct holds {
 	uint64_t token_count;
 	uint32_t *released; // slots acked in this callback
 	size_t released_count;
-	struct hold_anchor *anchors; // anchors of this callback that stand for a hold's token
+	struct hold_anchor *anchors; // those of this callback that stand for a hold's only token
 	size_t anchor_count;
+	uint32_t *to_park; // slots that may have tokens to park
+	size_t to_park_count;
+	struct token *to_unpark; // tokens that a rebalance has handed on
+	size_t to_unpark_count;
+	uint32_t working; // holds that are neither patient nor released
+	bool changed; // since holds_watermark
 
 	// The sweep that renews patient holds.
 	int64_t renew_at;
@@ -51,6 +63,7 @@ struct trees {
 	struct token *anchors;
 	uint32_t anchor_count, anchor_capacity;
 
+	int64_t renew_queues_at;
 	struct roots roots;
 	struct holds holds;
 	struct token inbox[GALE_BATCH_MAX]; // the tokens of the rows of a direct call
@@ -74,6 +87,7 @@ void trees_merge_back(gale_task *task, struct selection rows, const struct token
 void trees_release(struct trees *trees, const struct token *tokens, size_t count);
 // Sends all that a callback has done to trees.
 void trees_settle(gale_task *task);
+void trees_renew(struct trees *trees, const struct token *tokens, size_t count);
 void trees_fail(gale_task *task, const struct token *tokens, size_t count, gale_failure why);
 void trees_shed(gale_task *task, const struct token *tokens, unsigned count, uint32_t consumer);
 void trees_grow_anchors(struct trees *trees);
@@ -81,6 +95,11 @@ void trees_grow_anchors(struct trees *trees);
 static inline bool trees_pending(const gale_task *task)
 {
 	return task->trees->roots.pending;
+}
+
+static inline bool trees_all_parked(const gale_task *task)
+{
+	return task->trees->roots.parked == task->trees->roots.pending;
 }
 
 // Each page of roots belongs to one acker.
@@ -129,10 +148,19 @@ void holds_free(struct holds *holds);
 void holds_settle(gale_task *task);
 void holds_poll(gale_task *task);
 void holds_resolve_join(gale_task *task, uint64_t join, const gale_failure *why); // NULL: acked
+void holds_park_join(gale_task *task, uint64_t join);
+// The watermark at which the oldest of the working holds began, or else the task's own.
+gale_time holds_watermark(gale_task *task);
 void holds_free_join(uint64_t join);
 void holds_ack_all(gale_task *task);
 
 static inline bool holds_keep_trees(const gale_task *task)
 {
 	return task->trees->holds.token_count;
+}
+
+// Whether the bolt has rows that it is expected to finish without waiting for a window.
+static inline bool holds_are_working(const gale_task *task)
+{
+	return task->trees->holds.working;
 }

@@ -19,6 +19,7 @@ enum {
 };
 
 #define ROOT_MASK (UINT64_MAX >> 1)
+#define ARGUMENT_MASK ((UINT64_C(1) << KIND_SHIFT) - 1)
 #define PAGE_SERIAL_MASK ((UINT64_C(1) << (SERIAL_BITS - PAGE_BITS)) - 1)
 
 enum update_kind {
@@ -29,6 +30,11 @@ enum update_kind {
 	// The rest are control updates. The acker passes the first two on to the owner.
 	UPDATE_FAIL, // the argument is a packed gale_failure
 	UPDATE_RENEW,
+	// From a task: the argument is XORed into the tree's parked ids, once when a window begins
+	// to
+	// hold a tuple and again when it ends. As a verdict: all that is left of the tree is
+	// parked.
+	UPDATE_PARK,
 	UPDATE_OPEN, // the owner begins to use this page; the argument is its whole incarnation
 	UPDATE_RETIRE, // the owner has resolved all trees of this page
 };
@@ -40,7 +46,8 @@ struct update {
 
 static inline struct update control_update(enum update_kind kind, uint64_t root, uint64_t argument)
 {
-	return (struct update){ ~ROOT_MASK | root, (uint64_t)kind << KIND_SHIFT | argument };
+	return (struct update){ ~ROOT_MASK | root,
+				(uint64_t)kind << KIND_SHIFT | (argument & ARGUMENT_MASK) };
 }
 
 static inline enum update_kind update_kind(struct update update)
@@ -50,7 +57,7 @@ static inline enum update_kind update_kind(struct update update)
 
 static inline uint64_t update_argument(struct update update)
 {
-	return update.value & ((UINT64_C(1) << KIND_SHIFT) - 1);
+	return update.value & ARGUMENT_MASK;
 }
 
 static inline uint32_t root_owner(uint64_t root)

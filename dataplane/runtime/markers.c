@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A step or an ending takes effect once all inputs have reached it. The bolt is then flushed if it
+// needs to be, finishes the rows that it is still working on, and passes the marker on.
+#include "dataplane/runtime/markers.h"
+
+#include <sys/param.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/call.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/trees/trees.h"
+
+// The tasks of one source all step together, but another source may never step. An input that has
+// stepped is paused until the others do, or until they have been silent for the first of these
+// times. A live one waits no longer than the second in all.
+#define STEP_SILENCE (2 * GALE_SECOND)
+#define LIVE_STEP_WAIT (500 * GALE_MILLISECOND)
+// A bolt that never releases a row must not hold a marker up for ever, even without a timeout.
+#define HOLD_WAIT (30 * GALE_SECOND)
+
+gale_flush_kind gale_flush_reason(const gale_task *task)
+{
+	return task->flush_reason;
+}
+
+// The rows that a bolt is still working on may have results, which the watermark must not overtake.
+static void forward_watermark(gale_task *task)
+{
+	if (!task->component->sets_time)
+		gale_advance(task,
+			     task->trees && !task->sink ? holds_watermark(task) : task->watermark);
+}
+
+// The watermark is the least of those of the inputs that have not been flushed. Once all have, it
+// is the greatest, so that it does not depend on which came last.
+static void update_watermark(gale_task *task)
+{
+	int64_t least = INT64_MAX, greatest = INT64_MIN;
+	bool open = false;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		const struct edge *edge = task->inputs[i];
+		greatest = MAX(greatest, edge->watermark.ns);
+		if (edge->ending < MARKER_FLUSH && !edge->paused) {
+			least = MIN(least, edge->watermark.ns);
+			open = true;
+		}
+	}
+	const int64_t time = open ? least : greatest;
+	if (time <= task->watermark.ns)
+		return;
+
+	task->watermark.ns = time;
+	if (task->type->watermark) {
+		struct call call = call_begin(task);
+		task->type->watermark(task, task->watermark);
+		call_end(task, &call, false);
+	} else {
+		forward_watermark(task);
+	}
+}
+
+void markers_take_watermark(struct edge *edge, gale_time watermark)
+{
+	task_unwait(edge->consumer);
+	edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);
+	update_watermark(edge->consumer);
+}
+
+void markers_take(struct edge *edge, const struct batch *batch)
+{
+	gale_task *task = edge->consumer;
+	if (batch->markers & MARKER_GAP)
+		timeline_take_gap(task, batch->gap);
+	if (batch->markers & MARKER_WATERMARK)
+		markers_take_watermark(edge, batch->watermark);
+	if (!(batch->markers & (MARKER_STEP | MARKERS_OF_ENDING)))
+		return;
+
+	task_unwait(task);
+	if (batch->markers & MARKERS_OF_ENDING) {
+		// Of several stages, the last counts.
+		edge->ending = 1U << (31 - __builtin_clz(batch->markers & MARKERS_OF_ENDING));
+	} else if (task->component->sets_time) {
+		task->timeline.stop_cut = false; // the gap before the step was no stop
+		return;
+	} else {
+		edge->paused = true;
+	}
+	task->markers_pending = true;
+	update_watermark(task);
+}
+
+// Returns true once the bolt has waited this long since waiting_since was last cleared.
+static bool has_waited(gale_task *task, int64_t since, int64_t ns)
+{
+	struct lcore *lcore = task_lcore(task);
+	task->waiting_since = task->waiting_since ?: lcore->now;
+	const int64_t deadline = gale_after(MAX(task->waiting_since, since), ns);
+	lcore_wake_at(lcore, deadline);
+	return lcore->now >= deadline;
+}
+
+static void begin_flush(gale_task *task, gale_flush_kind reason, bool wanted)
+{
+	task->flush_reason = reason;
+	task->flush = task->type->flush && wanted ? GALE_BUSY : GALE_DONE;
+	task->phase = TASK_FLUSHING;
+	task->waiting_since = 0;
+}
+
+static void begin_step(gale_task *task, bool aligned)
+{
+	const bool live = task->component->live;
+	if (!aligned &&
+	    !has_waited(task, live ? 0 : (int64_t)gale_counter_get(&task->stats->last_at),
+			live ? LIVE_STEP_WAIT : STEP_SILENCE))
+		return;
+	// The open windows of the inputs that have not stepped are cut too.
+	if (!aligned)
+		gale_report_gap(task, GALE_GAP_REPEATED, task->watermark, (gale_time){ INT64_MAX });
+	begin_flush(task, GALE_FLUSH_STEP, task->type->watermark);
+}
+
+static void finish_step(gale_task *task)
+{
+	gale_step_back(task);
+	task->watermark.ns = INT64_MIN;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		struct edge *edge = task->inputs[i];
+		if (!edge->paused && !edge->ending && edge->watermark.ns != INT64_MIN)
+			gale_report_gap(
+				task, GALE_GAP_REPEATED, edge->watermark,
+				(gale_time){ gale_after(edge->watermark.ns, STEP_SILENCE) });
+		if (edge->paused || edge->ending)
+			edge->watermark.ns = edge->merged_time = INT64_MIN;
+		edge->paused = false;
+	}
+	task->markers_pending = true; // an input may have ended meanwhile
+	task_lcore(task)->worked = true;
+}
+
+// Before the end, a flush serves only to release trees, so a bolt that holds none is not called for
+// it, and one that holds patiently only once nothing else is on its way. A bolt that prints its
+// totals thus does so once, however many replays there were.
+static void begin_ending(gale_task *task)
+{
+	const bool holds = task->trees && (task->ending == MARKER_FLUSH ? holds_keep_trees(task)
+									: holds_are_working(task));
+	task->markers_pending = false;
+	task->ending_sent = 0;
+	begin_flush(task, task->ending == MARKER_END ? GALE_FLUSH_END : GALE_FLUSH_TREES,
+		    task->ending == MARKER_END || holds);
+}
+
+static void follow_inputs(gale_task *task)
+{
+	unsigned ending = MARKER_END, paused = 0, running = 0;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		const struct edge *edge = task->inputs[i];
+		ending = MIN(ending, edge->ending);
+		paused += edge->paused;
+		running += !edge->paused && !edge->ending;
+	}
+	task->ending = paused ? 0 : ending;
+	if (paused)
+		begin_step(task, !running);
+	else if (ending && task->markers_pending)
+		begin_ending(task);
+	else if (ending)
+		task_mark(task, ending);
+	else
+		task->markers_pending = false;
+}
+
+// A bolt that answers rows later, as a multilang bolt does, must have done so before a marker may
+// tell the next bolt that no more will come.
+static bool is_still_working(gale_task *task)
+{
+	const bool binding = task->flush_reason == GALE_FLUSH_STEP || task->ending == MARKER_FLUSH;
+	return binding && task->trees && !task->sink && holds_are_working(task) &&
+	       !has_waited(task, 0, task->engine->graph->timeout ?: HOLD_WAIT);
+}
+
+void markers_poll(gale_task *task)
+{
+	if (task->trees && !task->type->watermark && task->promised.ns < task->watermark.ns &&
+	    task->trees->holds.changed)
+		forward_watermark(task);
+	// If the bolt has emitted rows since it passed an ending on, it must send another after
+	// them.
+	if (task->phase == TASK_RUNNING &&
+	    (task->markers_pending || task->ending > task->ending_sent))
+		follow_inputs(task);
+	if (task->phase != TASK_FLUSHING || !task_step(task, &task->flush, task->type->flush) ||
+	    is_still_working(task))
+		return;
+
+	task->phase = TASK_RUNNING;
+	task->waiting_since = 0;
+	if (task->flush_reason == GALE_FLUSH_STEP)
+		finish_step(task);
+	else if (task->ending == MARKER_END)
+		task_end(task);
+	else
+		task_mark(task, task->ending);
+}

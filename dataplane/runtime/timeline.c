@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Watermarks, gaps and steps back, as a task records and sends them.
+#include <sys/param.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/engine.h"
+
+// Beyond this many gaps of one kind, the oldest two are joined.
+enum { MAX_GAPS = 4096 };
+
+// Returns false if the list covered the gap already.
+static bool record_gap(struct gap_list *list, struct gap gap)
+{
+	size_t end = list->count;
+	while (end && list->gaps[end - 1].from > gap.to)
+		end--;
+	size_t first = end;
+	for (; first && list->gaps[first - 1].to >= gap.from; first--) {
+		const struct gap *old = &list->gaps[first - 1];
+		if (first == end && old->from <= gap.from && old->to >= gap.to)
+			return false;
+		gap.from = MIN(gap.from, old->from);
+		gap.to = MAX(gap.to, old->to);
+	}
+	list->gaps = gale_resize(list->gaps, list->count + 1, sizeof gap);
+	memmove(list->gaps + first + 1, list->gaps + end, (list->count - end) * sizeof gap);
+	list->gaps[first] = gap;
+	list->count += 1 - (end - first);
+	if (list->count > MAX_GAPS) {
+		list->gaps[1].from = list->gaps[0].from;
+		memmove(list->gaps, list->gaps + 1, --list->count * sizeof gap);
+	}
+	return true;
+}
+
+// Many senders pass on the same gap, and only the first copy goes further.
+static void spread_gap(gale_task *task, struct gap gap)
+{
+	if (gap.from >= gap.to || !record_gap(&task->timeline.lists[gap.kind], gap))
+		return;
+	for (unsigned i = 0; i < task->output_count; i++)
+		if (!task->outputs[i]->subscription->system)
+			edge_mark_gap(task->outputs[i], gap);
+}
+
+void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time from, gale_time to)
+{
+	if (kind > GALE_GAP_STRAY) {
+		gale_abort(task, "reported a gap of no known kind");
+		return;
+	}
+	task->timeline.start_reported |= kind == GALE_GAP_UNSEEN && from.ns == INT64_MIN;
+	task->timeline.stop_reported |= kind == GALE_GAP_UNSEEN && to.ns == INT64_MAX;
+	spread_gap(task, (struct gap){ kind, from.ns, to.ns });
+}
+
+// The times of a gap mean nothing to a task that sets its own, except that lost input is lost now.
+void timeline_take_gap(gale_task *task, struct gap gap)
+{
+	if (!task->component->sets_time || gap.kind == GALE_GAP_LOST) {
+		spread_gap(task, gap);
+	} else if (gap.kind == GALE_GAP_UNSEEN) {
+		task->timeline.start_cut |= gap.from == INT64_MIN;
+		task->timeline.stop_cut |= gap.to == INT64_MAX;
+	}
+}
+
+void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last)
+{
+	struct timeline *timeline = &task->timeline;
+	const bool live_spout = is_spout(task->component) && task->component->live;
+	if (!timeline->has_rows && !timeline->start_reported &&
+	    (timeline->start_cut || live_spout)) {
+		// Nothing was missed between the start of the run and a first row that came later.
+		const int64_t started = gale_now().ns - (gale_clock() - task->engine->started_at);
+		spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, INT64_MIN,
+					       first ? MIN(first->ns, started) : started });
+	}
+	if (last && (!timeline->has_rows || last->ns >= task->promised.ns))
+		timeline->last_time = last->ns;
+	else if (!last && !timeline->has_rows)
+		timeline->last_time = NEVER;
+	timeline->has_rows = true;
+}
+
+void timeline_report_stop(gale_task *task)
+{
+	const struct timeline *timeline = &task->timeline;
+	if (!timeline->stop_cut || timeline->stop_reported || !timeline->has_rows)
+		return;
+	const int64_t last = timeline->last_time == NEVER ? gale_now().ns : timeline->last_time;
+	gale_report_gap(task, GALE_GAP_UNSEEN, (gale_time){ gale_after(last, 1) },
+			(gale_time){ INT64_MAX });
+}
+
+// How much of a stretch of time lies in the gaps of one kind.
+static uint64_t overlap(const gale_task *task, gale_gap_kind kind, gale_time from, gale_time to)
+{
+	const struct gap_list *list = &task->timeline.lists[kind];
+	uint64_t total = 0;
+	for (size_t i = list->count; i-- && list->gaps[i].to > from.ns;)
+		if (list->gaps[i].from < to.ns)
+			total += (uint64_t)MIN(list->gaps[i].to, to.ns) -
+				 (uint64_t)MAX(list->gaps[i].from, from.ns);
+	return total;
+}
+
+gale_coverage gale_coverage_of(const gale_task *task, gale_time from, gale_time to)
+{
+	if (from.ns >= to.ns)
+		return (gale_coverage){ 0 };
+	const uint64_t unseen = overlap(task, GALE_GAP_UNSEEN, from, to);
+	return (gale_coverage){
+		.covered = (uint64_t)to.ns - (uint64_t)from.ns - unseen,
+		.partial = unseen || overlap(task, GALE_GAP_REPEATED, from, to),
+		.lossy = overlap(task, GALE_GAP_LOST, from, to) ||
+			 (from.ns == INT64_MIN && task->timeline.lost_earlier),
+		.stray = overlap(task, GALE_GAP_STRAY, from, to),
+	};
+}
+
+// The windows of stray rows close at the end of input, but time has not really come to them.
+void gale_advance(gale_task *task, gale_time time)
+{
+	const struct gap_list *stray = &task->timeline.lists[GALE_GAP_STRAY];
+	if (time.ns > task->promised.ns && (!stray->count || time.ns < stray->gaps[0].from)) {
+		task->promised = time;
+		task_mark(task, MARKER_WATERMARK);
+	}
+}
+
+void gale_step_back(gale_task *task)
+{
+	struct timeline *timeline = &task->timeline;
+	task_mark(task, MARKER_STEP);
+	task->promised.ns = INT64_MIN;
+	timeline->steps++;
+	timeline->lost_earlier |= timeline->lists[GALE_GAP_LOST].count > 0;
+	timeline->stop_reported = false;
+	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)
+		timeline->lists[kind].count = 0;
+}
+
+void timeline_copy(gale_task *to, const gale_task *from)
+{
+	const struct timeline *timeline = &from->timeline;
+	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)
+		for (size_t i = 0; i < timeline->lists[kind].count; i++)
+			record_gap(&to->timeline.lists[kind], timeline->lists[kind].gaps[i]);
+	to->timeline.lost_earlier |= timeline->lost_earlier;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)
+		free(timeline->lists[kind].gaps);
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What a task knows of the gaps in its event time (gale/time.h), since time last stepped back.
+#pragma once
+
+#include "dataplane/runtime/batch.h"
+
+struct timeline {
+	// For each kind of gap, those that are known: sorted, and with none touching another.
+	struct gap_list {
+		struct gap *gaps;
+		size_t count;
+	} lists[GALE_GAP_STRAY + 1];
+	bool lost_earlier; // before a step back
+	unsigned steps;
+
+	// For a task that sets event time. Its input was cut at its start or at its stop, which is
+	// reported with the time of its first or last row, unless the component has reported that
+	// itself.
+	bool start_cut, stop_cut, start_reported, stop_reported;
+	bool has_rows;
+	int64_t last_time;
+};
+
+void timeline_take_gap(gale_task *task, struct gap gap); // from an input
+// For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
+void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);
+void timeline_report_stop(gale_task *task);
+void timeline_copy(gale_task *to, const gale_task *from); // for a rebalance
+void timeline_free(struct timeline *timeline);
