@@ -4,43 +4,67 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <gale/file.h>
+#include <gale/memory.h>
 
-enum { SNIFFED_BYTES = 256 };
+#include "dataplane/io/sink/files.h"
 
-// /dev/stdout or /dev/stderr may be redirected to a file, which must not be truncated.
-static int standard_stream_of(const struct stat *target)
-{
-	struct stat status;
-	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fstat(fd, &status) == 0 && status.st_dev == target->st_dev &&
-		    status.st_ino == target->st_ino)
-			return fd;
-	return -1;
-}
+struct stats_stream {
+	char *path;
+	FILE *file;
+};
 
 // `gale flows --stats *.pcap`, with the file's name forgotten, would overwrite the first capture.
-static bool is_binary(const char *path)
+static bool holds_binary(const char *path)
 {
-	GALE_AUTO_BUFFER gale_buffer start = { 0 };
-	gale_read_file(path, SNIFFED_BYTES - 1, &start);
-	return strlen(gale_buffer_string(&start)) < start.size;
+	struct stat status;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && output_is_binary(path);
+}
+
+// The file is written long after it was opened, and may have been deleted or replaced meanwhile.
+static ssize_t write_stream(void *cookie, const char *data, size_t size)
+{
+	struct stats_stream *stream = cookie;
+	struct stat status;
+	if (fstat(fileno(stream->file), &status) == 0 && status.st_nlink == 0) {
+		const bool taken = holds_binary(stream->path);
+		FILE *file = taken ? NULL : fopen(stream->path, "we");
+		if (!file) {
+			errno = taken ? EEXIST : errno;
+			return 0;
+		}
+		fclose(stream->file);
+		stream->file = file;
+	}
+	return (ssize_t)fwrite(data, 1, size, stream->file);
+}
+
+static int close_stream(void *cookie)
+{
+	struct stats_stream *stream = cookie;
+	const int result = fclose(stream->file);
+	free(stream->path);
+	free(stream);
+	return result;
 }
 
 const char *stats_file_open(const char *path, FILE **file)
 {
-	struct stat status;
-	int standard = strcmp(path, "-") == 0 ? STDOUT_FILENO : -1;
-	if (standard < 0 && stat(path, &status) == 0) {
-		standard = standard_stream_of(&status);
-		if (standard < 0 && S_ISREG(status.st_mode) && is_binary(path))
-			return "it holds binary data, such as a capture, which would be lost";
-	}
+	// /dev/stdout or /dev/stderr may be redirected to a file, which must not be truncated.
+	const int standard = strcmp(path, "-") == 0 ? STDOUT_FILENO : output_standard_stream(path);
+	if (standard < 0 && holds_binary(path))
+		return OUTPUT_IS_BINARY;
 	*file = standard < 0 ? fopen(path, "we") : fdopen(fcntl(standard, F_DUPFD_CLOEXEC, 0), "w");
+	struct stat status;
+	if (*file && standard < 0 && fstat(fileno(*file), &status) == 0 && status.st_nlink > 0) {
+		struct stats_stream *stream = gale_alloc(1, sizeof *stream);
+		*stream = (struct stats_stream){ gale_strdup(path), *file };
+		*file = fopencookie(
+			stream, "w",
+			(cookie_io_functions_t){ .write = write_stream, .close = close_stream });
+	}
 	return *file ? NULL : strerror(errno);
 }

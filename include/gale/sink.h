@@ -15,7 +15,13 @@
 // Batches are written one at a time, in order. Their rows are acked once they are written, and do
 // not time out until then. The bolt's type has GALE_SINK_CALLBACKS, and its state begins with the
 // gale_sink pointer. A rebalance waits until every batch is written.
+//
+// A sink that falls behind slows its source, unless that would hold up another sink:
+// docs/outputs.md has the rules. Rows that were failed or given up are in the counter
+// `undelivered`.
 #pragma once
+
+#include <pthread.h>
 
 #include <gale/ack.h>
 #include <gale/buffer.h>
@@ -52,6 +58,8 @@ typedef struct {
 	int64_t delay;
 	unsigned queue; // how many batches may be with the thread before the sink is full
 	int64_t first_backoff, max_backoff; // see gale_backoff
+	bool remote; // it writes to a server, for which a stop does not wait long
+	bool lines; // each row is a line, so rows are counted by their line ends
 } gale_sink_settings;
 
 // From prepare and cleanup. NULL after gale_abort; gale_sink_close accepts that. Closing drops
@@ -72,13 +80,26 @@ GALE_API void gale_sink_commit(gale_sink *sink, unsigned first, unsigned count);
 // may be zero.
 GALE_API void gale_sink_commit_hold(gale_sink *sink, gale_hold hold);
 
-// Queues the current batch at once, if there is one.
+// Queues the current batch at once, if there is one. A sink that has to drop batches keeps these
+// longer than those that have just filled up.
 GALE_API void gale_sink_submit(gale_sink *sink);
 
 #define GALE_SINK_CALLBACKS .resume = gale_sink_resume, .flush = gale_sink_flush
 
 GALE_API gale_step gale_sink_resume(gale_task *task);
 GALE_API gale_step gale_sink_flush(gale_task *task);
+
+// On an I/O thread: locks a mutex whose holder may be waiting for a stalled output. Returns false,
+// without the lock, if this thread has to stop first.
+GALE_API bool gale_sink_lock(gale_io *io, pthread_mutex_t *mutex);
+
+// In declare: the step of the windows that the rows come from, even if a bolt on the way has left
+// out their time. It is 0 if they come from none.
+GALE_API int64_t gale_offered_period(const gale_node *node);
+
+// In declare: the nearest entry for this field in an option `compute` upstream of an input, or
+// NULL.
+GALE_API const char *gale_offered_formula(const gale_node *node, unsigned input, const char *field);
 
 // Standard output, or a file that may be rotated. The I/O threads of a component's tasks share one.
 typedef struct gale_writer gale_writer;
@@ -91,6 +112,7 @@ typedef struct {
 	enum { GALE_FILE_REPLACE, GALE_FILE_APPEND, GALE_FILE_ROTATE } existing;
 	int64_t rotate_size, rotate_every; // 0 for never
 	int64_t keep; // how many rotated files to keep; 0 for all
+	bool capture; // it writes packets: the file is its owner's alone, and may replace a capture
 } gale_writer_settings;
 
 // From setup and teardown. NULL after gale_abort; gale_writer_close accepts that.
@@ -102,7 +124,8 @@ GALE_API int gale_writer_fd(const gale_writer *writer); // in setup, to see what
 GALE_API gale_buffer *gale_writer_header(gale_writer *writer);
 
 // Writes the data in one piece: it is neither mixed with another thread's nor split between files.
-// Even without data, it begins or rotates the file if that is due. A failure aborts the run.
+// Even without data, it begins or rotates the file if that is due. A file that was deleted is
+// made again. A failure aborts the run or, if other sinks share the source, fails it at its end.
 GALE_API gale_write_result gale_writer_write(gale_writer *writer, gale_io *io,
 					     const gale_buffer *data);
 

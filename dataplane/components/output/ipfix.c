@@ -2,6 +2,7 @@
 // ipfix: exports flow records over UDP. One task sends them all, so that a collector sees one
 // exporter with one sequence however many lcores count.
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <gale/net.h>
@@ -52,9 +53,13 @@ static bool send_message(gale_io *io, struct ipfix_exporter *exporter, char *mes
 			 const char *next)
 {
 	ipfix_stamp(message, next, gale_now());
-	if (send(exporter->fd, message, ipfix_message_size(message), 0) < 0) {
-		send_failed(io, exporter, errno);
-		return false;
+	while (send(exporter->fd, message, ipfix_message_size(message), MSG_DONTWAIT) < 0) {
+		if (errno != EAGAIN) {
+			send_failed(io, exporter, errno);
+			return false;
+		}
+		if (gale_io_wait(io, exporter->fd, POLLOUT, -1) < 0)
+			return false;
 	}
 	gale_count(exporter->messages, 1);
 	return true;
@@ -136,7 +141,8 @@ static bool prepare(gale_task *task)
 					      .argument = exporter,
 					      .batch_bytes = BATCH_BYTES,
 					      .delay = GALE_MILLISECOND,
-					      .queue = QUEUE };
+					      .queue = QUEUE,
+					      .remote = true };
 	exporter->sink = gale_sink_open(task, settings);
 	return exporter->sink;
 }

@@ -1,4 +1,5 @@
 sources += files(
   'sink.c',
+  'upstream.c',
   'writer.c',
 )

@@ -1,42 +1,74 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A sink's batches go to its I/O thread, and come back to have their rows acked and be used again.
+#include <inttypes.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include <gale/arena.h>
+#include <gale/duration.h>
 #include <gale/memory.h>
 #include <gale/net.h>
 #include <gale/sink.h>
 #include <gale/task.h>
+
+#include "dataplane/io/sink/upstream.h"
+
+// An output counts as stalled while its oldest batch has waited this long.
+#define STALL (250 * GALE_MILLISECOND)
+
+// A stop gives up on an output that has written nothing for STOP_PATIENCE, but not before it has
+// had STOP_GRACE since the stop.
+#define STOP_PATIENCE (5 * GALE_SECOND)
+#define STOP_GRACE GALE_SECOND
+
+// The backlogs of a component that must not slow its source may take this much memory, or this
+// fraction of the budget if that is less.
+enum { BACKLOG_BYTES = 64 << 20, BACKLOG_FRACTION = 16 };
 
 struct sink_batch {
 	gale_sink_batch content;
 	gale_hold hold; // from gale_sink_commit
 	gale_hold *kept; // from gale_sink_commit_hold
 	size_t kept_count;
+	int64_t submitted_at;
+	size_t charged; // to the sink's account
 	bool written;
 	STAILQ_ENTRY(sink_batch) link;
 };
 
 STAILQ_HEAD(sink_batches, sink_batch);
 
-// The thread reads `settings`. All the rest belongs to the task.
+// The thread reads `settings` and `skipping`. All the rest belongs to the task.
 struct gale_sink {
 	gale_sink_settings settings;
+	atomic_bool skipping; // the thread is to fail each batch without a further attempt
 	gale_task *task;
 	gale_io *io;
 	struct sink_batch *current; // being filled, or NULL
 	struct sink_batches backlog; // submitted while the thread's ring was full
+	struct sink_batches sent; // to the thread, and not back yet; oldest first
 	struct sink_batches spare;
-	unsigned sent; // to the thread, and not back yet
+	unsigned sent_count;
 	uint64_t batch_count;
 	int64_t submitted_at;
+
+	struct sink_position position;
+	gale_account account; // for the backlog beyond its first batch
+	size_t backlog_limit;
+	int64_t progress_at; // when a batch was last written, or the idle thread got one
+	int64_t stopped_at; // when a stop was first noticed, or 0
+	bool abandoned; // a stop no longer waits for the thread
+	bool lost; // data was dropped or abandoned
+	gale_counter *undelivered;
 };
 
-static bool write_batch(const gale_sink_settings *settings, gale_io *io, gale_sink_batch *batch)
+static bool write_batch(const gale_sink *sink, gale_io *io, gale_sink_batch *batch)
 {
-	while (!gale_io_stopping(io)) {
+	const gale_sink_settings *settings = &sink->settings;
+	while (!gale_io_stopping(io) && !atomic_load(&sink->skipping)) {
 		batch->retry_after = 0;
 		const gale_write_result result = settings->write(io, batch, settings->argument);
 		if (result != GALE_WRITE_RETRY)
@@ -50,15 +82,26 @@ static bool write_batch(const gale_sink_settings *settings, gale_io *io, gale_si
 
 static void run_thread(gale_io *io, void *argument)
 {
-	const gale_sink_settings *settings = argument;
+	const gale_sink *sink = argument;
+	const gale_sink_settings *settings = &sink->settings;
 	if (settings->start)
 		settings->start(io, settings->argument);
 	for (struct sink_batch *batch; (batch = gale_io_take(io));) {
-		batch->written = write_batch(settings, io, &batch->content);
+		batch->written = write_batch(sink, io, &batch->content);
 		gale_io_try_put(io, batch); // the ring has room for all that the task may send
 	}
 	if (settings->stop)
 		settings->stop(io, settings->argument);
+}
+
+bool gale_sink_lock(gale_io *io, pthread_mutex_t *mutex)
+{
+	do {
+		const struct timespec deadline = gale_timespec(gale_now().ns + GALE_SECOND / 10);
+		if (pthread_mutex_timedlock(mutex, &deadline) == 0)
+			return true;
+	} while (!gale_io_stopping(io));
+	return false;
 }
 
 gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
@@ -67,10 +110,19 @@ gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 	settings.batch_bytes = settings.batch_bytes ?: SIZE_MAX;
 	settings.batch_rows = settings.batch_rows ?: UINT_MAX;
 	settings.queue = settings.queue ?: 1;
-	*sink = (gale_sink){ .settings = settings, .task = task };
+	*sink = (gale_sink){
+		.settings = settings,
+		.task = task,
+		.position = sink_position_of(task),
+		.account = { task, .overdraw = true },
+		.backlog_limit = MIN(gale_budget(task) / BACKLOG_FRACTION, (size_t)BACKLOG_BYTES) /
+				 gale_local_task_count(task),
+		.undelivered = gale_counter_new(task, "undelivered"),
+	};
+	STAILQ_INIT(&sink->sent);
 	STAILQ_INIT(&sink->backlog);
 	STAILQ_INIT(&sink->spare);
-	sink->io = gale_io_start(task, settings.queue, run_thread, &sink->settings);
+	sink->io = gale_io_start(task, settings.queue, run_thread, sink);
 	if (sink->io)
 		return sink;
 	free(sink);
@@ -85,59 +137,181 @@ static struct sink_batch *take_first(struct sink_batches *list)
 	return batch;
 }
 
-static void free_batch(void *message)
+static void free_batch(gale_sink *sink, struct sink_batch *batch)
 {
-	struct sink_batch *batch = message;
+	gale_refund(&sink->account, batch->charged);
 	gale_buffer_free(&batch->content.data);
 	free(batch->kept);
 	free(batch);
+}
+
+static void count_undelivered(gale_sink *sink, const gale_sink_batch *batch)
+{
+	uint64_t lines = 0;
+	for (size_t i = 0; sink->settings.lines && i < batch->data.size; i++)
+		lines += batch->data.data[i] == '\n';
+	gale_count(sink->undelivered, sink->settings.lines ? lines : batch->rows);
+	sink->lost |= sink->abandoned && batch->data.size;
+}
+
+static void report_loss(gale_sink *sink)
+{
+	const uint64_t rows = gale_counter_get(sink->undelivered);
+	GALE_AUTO_FREE char *count = rows ? gale_sprintf("%" PRIu64 " ", rows) : NULL;
+	if (sink->lost || (sink->skipping && rows))
+		gale_warn(sink->task, "%srows were not delivered%s", count ?: "",
+			  sink->position.rows_can_return ? ", and are left for the next run" : "");
+	if (sink->lost && !sink->position.rows_can_return)
+		gale_fault(sink->task, "rows were not delivered: the output was down or too slow");
 }
 
 void gale_sink_close(gale_sink *sink)
 {
 	if (!sink)
 		return;
-	gale_io_stop(sink->io, free_batch);
+	gale_io_stop(sink->io, NULL);
+	STAILQ_CONCAT(&sink->sent, &sink->backlog);
 	if (sink->current)
-		free_batch(sink->current);
-	STAILQ_CONCAT(&sink->spare, &sink->backlog);
+		STAILQ_INSERT_TAIL(&sink->sent, sink->current, link);
+	for (struct sink_batch *batch; (batch = take_first(&sink->sent)); free_batch(sink, batch))
+		if (!batch->written)
+			count_undelivered(sink, &batch->content);
 	while (!STAILQ_EMPTY(&sink->spare))
-		free_batch(take_first(&sink->spare));
+		free_batch(sink, take_first(&sink->spare));
+	report_loss(sink);
 	free(sink);
 }
 
-// Settles the batches that are back from the thread, and sends it as many as it has room for.
+// Acks or fails a batch's rows, unless that was done already.
+static void settle(gale_sink *sink, struct sink_batch *batch, bool written)
+{
+	void (*release)(gale_task *, gale_hold) = written ? gale_ack : gale_fail;
+	release(sink->task, batch->hold);
+	for (size_t i = 0; i < batch->kept_count; i++)
+		release(sink->task, batch->kept[i]);
+	batch->hold = (gale_hold){ 0 };
+	batch->kept_count = 0;
+}
+
+// The batches of a long backlog are freed, so that its memory is returned.
+static void retire(gale_sink *sink, struct sink_batch *batch)
+{
+	settle(sink, batch, batch->written);
+	if (!batch->written)
+		count_undelivered(sink, &batch->content);
+	if (batch->charged) {
+		free_batch(sink, batch);
+		return;
+	}
+	free(batch->kept);
+	*batch = (struct sink_batch){ .content.data = batch->content.data };
+	batch->content.data.size = 0;
+	STAILQ_INSERT_HEAD(&sink->spare, batch, link);
+}
+
+// The thread may be in the middle of a write, which only closing can interrupt. So the task fails
+// the rows now, and counts them when it knows which were written after all.
+static void abandon(gale_sink *sink)
+{
+	sink->abandoned = sink->skipping = true;
+	struct sink_batch *batch;
+	STAILQ_FOREACH(batch, &sink->sent, link)
+		settle(sink, batch, false);
+	while (!STAILQ_EMPTY(&sink->backlog))
+		retire(sink, take_first(&sink->backlog));
+	gale_wake(sink->task);
+}
+
+// Called while the thread has batches. Nothing wakes the task when an output stalls or a stop is
+// requested, so it looks from time to time.
+static void watch_output(gale_sink *sink)
+{
+	if (sink->abandoned || !(sink->position.shares_source || sink->settings.remote))
+		return;
+	gale_wake_after(sink->task, STALL);
+	if (sink->position.drain_given || !gale_stop_requested(sink->task))
+		return;
+	const int64_t now = gale_clock();
+	sink->stopped_at = sink->stopped_at ?: now;
+	if (now > MAX(sink->progress_at + STOP_PATIENCE, sink->stopped_at + STOP_GRACE))
+		abandon(sink);
+	// A queue's messages need not be worked off, since they can stay in the queue.
+	else if (now > sink->stopped_at + STOP_PATIENCE && sink->position.rows_can_return)
+		sink->skipping = true;
+}
+
+// Retires the batches that are back from the thread, and sends it as many as it has room for.
 static void exchange(gale_sink *sink)
 {
-	for (struct sink_batch *batch; (batch = gale_io_receive(sink->io)); sink->sent--) {
-		void (*settle)(gale_task *, gale_hold) = batch->written ? gale_ack : gale_fail;
-		settle(sink->task, batch->hold);
-		for (size_t i = 0; i < batch->kept_count; i++)
-			settle(sink->task, batch->kept[i]);
-		free(batch->kept);
-		*batch = (struct sink_batch){ .content.data = batch->content.data };
-		batch->content.data.size = 0;
-		STAILQ_INSERT_HEAD(&sink->spare, batch, link);
+	bool progress = !sink->sent_count && !STAILQ_EMPTY(&sink->backlog);
+	for (; gale_io_receive(sink->io); sink->sent_count--) {
+		struct sink_batch *batch = take_first(&sink->sent);
+		progress |= batch->written || sink->skipping;
+		retire(sink, batch);
 	}
-	for (; sink->sent < sink->settings.queue && !STAILQ_EMPTY(&sink->backlog); sink->sent++)
-		gale_io_send(sink->io, take_first(&sink->backlog));
-	gale_set_in_flight(sink->task, sink->sent || sink->current);
+	if (progress)
+		sink->progress_at = gale_clock();
+	while (sink->sent_count < sink->settings.queue && !STAILQ_EMPTY(&sink->backlog)) {
+		struct sink_batch *batch = take_first(&sink->backlog);
+		STAILQ_INSERT_TAIL(&sink->sent, batch, link);
+		sink->sent_count++;
+		gale_io_send(sink->io, batch);
+	}
+	if (sink->sent_count)
+		watch_output(sink);
+	gale_set_in_flight(sink->task, sink->sent_count || sink->current);
+}
+
+static bool is_stalled(const gale_sink *sink)
+{
+	return sink->sent_count && gale_clock() - STAILQ_FIRST(&sink->sent)->submitted_at > STALL;
+}
+
+// Slowing a port loses packets for every output, so it is better to lose the rows of this one.
+static bool may_drop(const gale_sink *sink)
+{
+	return sink->position.shares_source && sink->position.after_port &&
+	       !gale_stop_requested(sink->task) && is_stalled(sink);
 }
 
 bool gale_sink_full(gale_sink *sink)
 {
 	exchange(sink);
-	return !STAILQ_EMPTY(&sink->backlog);
+	if (STAILQ_EMPTY(&sink->backlog))
+		return false;
+	if (!sink->position.shares_source)
+		return true;
+	if (sink->account.used >= sink->backlog_limit)
+		return !may_drop(sink);
+	return !sink->position.after_port && !is_stalled(sink);
+}
+
+// Queues the current batch, or drops it if that is allowed and the backlog has reached `limit`.
+static void submit(gale_sink *sink, size_t limit)
+{
+	struct sink_batch *batch = sink->current;
+	sink->current = NULL;
+	if (batch && sink->abandoned) {
+		retire(sink, batch);
+	} else if (batch && sink->account.used >= limit && may_drop(sink)) {
+		if (!sink->lost && batch->content.data.size)
+			gale_warn(sink->task, "the output is down or too slow; dropping its rows");
+		sink->lost |= batch->content.data.size > 0;
+		retire(sink, batch);
+	} else if (batch) {
+		if (!STAILQ_EMPTY(&sink->backlog)) {
+			batch->charged = sizeof *batch + batch->content.data.capacity;
+			gale_charge(&sink->account, batch->charged);
+		}
+		sink->submitted_at = batch->submitted_at = gale_clock();
+		STAILQ_INSERT_TAIL(&sink->backlog, batch, link);
+	}
+	exchange(sink);
 }
 
 void gale_sink_submit(gale_sink *sink)
 {
-	if (sink->current) {
-		STAILQ_INSERT_TAIL(&sink->backlog, sink->current, link);
-		sink->current = NULL;
-		sink->submitted_at = gale_clock();
-	}
-	exchange(sink);
+	submit(sink, 2 * sink->backlog_limit);
 }
 
 static bool has_full_batch(const gale_sink *sink)
@@ -150,9 +324,9 @@ static bool has_full_batch(const gale_sink *sink)
 static void submit_if_due(gale_sink *sink)
 {
 	exchange(sink);
-	if (has_full_batch(sink)) {
-		gale_sink_submit(sink);
-	} else if (sink->current && !sink->sent) {
+	if (has_full_batch(sink) || sink->abandoned) {
+		submit(sink, sink->backlog_limit);
+	} else if (sink->current && !sink->sent_count) {
 		const int64_t wait = sink->submitted_at + sink->settings.delay - gale_clock();
 		if (wait > 0)
 			gale_wake_after(sink->task, wait);
@@ -173,7 +347,7 @@ static struct sink_batch *current_batch(gale_sink *sink)
 gale_buffer *gale_sink_buffer(gale_sink *sink)
 {
 	if (has_full_batch(sink))
-		gale_sink_submit(sink);
+		submit(sink, sink->backlog_limit);
 	return &current_batch(sink)->content.data;
 }
 
@@ -206,5 +380,5 @@ gale_step gale_sink_flush(gale_task *task)
 {
 	gale_sink *sink = *(gale_sink **)gale_state(task);
 	gale_sink_submit(sink);
-	return sink->sent ? GALE_WAITING : GALE_DONE;
+	return sink->sent_count && !sink->abandoned ? GALE_WAITING : GALE_DONE;
 }

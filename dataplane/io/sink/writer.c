@@ -14,27 +14,30 @@
 #include <unistd.h>
 
 #include <gale/duration.h>
+#include <gale/file.h>
 #include <gale/memory.h>
 #include <gale/sink.h>
 #include <gale/task.h>
 #include <gale/value.h>
 
+#include "dataplane/io/sink/files.h"
 #include "dataplane/io/sink/status.h"
+#include "dataplane/io/sink/upstream.h"
 
-// What rotation adds to a file's name: .20240501T120000.000000000Z
-#define ROTATED_SUFFIX ".[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T??????.?????????Z"
-
-enum { PIPE_SIZE = 1 << 20 };
+enum { PIPE_SIZE = 1 << 20, SNIFFED_BYTES = 256 };
 
 struct gale_writer {
 	gale_writer_settings settings;
 	gale_buffer header;
 	atomic_bool reopen;
+	bool shares_source; // with other sinks, which a failure here must not stop
 
 	// The lock guards the rest. All writers to standard output share stdout_lock.
 	pthread_mutex_t *lock, file_lock;
 	int fd;
 	bool regular, begun, broken;
+	bool linked; // it was a regular file with a name when it was opened
+	bool written; // this run has put data in the file
 	bool has_data; // the file holds more than its header
 	int64_t size, period;
 };
@@ -58,12 +61,53 @@ void output_show_status(const char *line)
 	pthread_mutex_unlock(&stdout_lock);
 }
 
+static const char *name_of(const gale_writer *writer)
+{
+	return writer->settings.file ?: "standard output";
+}
+
+// A reader that closes standard output, as `head` does, wants the whole run to end.
+static bool report(gale_writer *writer, gale_task *task, const char *action, int error)
+{
+	GALE_AUTO_FREE char *message =
+		gale_sprintf("cannot %s %s: %s", action, name_of(writer), strerror(error));
+	if (!writer->shares_source || (error == EPIPE && !writer->settings.file))
+		return gale_abort(task, "%s", message);
+	gale_warn(task, "%s", message);
+	gale_fault(task, "%s", message);
+	return false;
+}
+
+// Reports errno, and gives up on the output.
 static bool fail(gale_writer *writer, gale_task *task, const char *action)
 {
 	writer->broken = true;
-	const char *file = writer->settings.file;
-	return gale_abort(task, "cannot %s %s: %s", action, file ? file : "standard output",
-			  strerror(errno));
+	return report(writer, task, action, errno);
+}
+
+// Captures have NULs in their headers, but compressed ones need not. Text has them only in UTF-16,
+// or as the hole that is left when a file is truncated under a program that does not append.
+bool output_is_binary(const char *path)
+{
+	static const char *const compressed[] = { "\x1f\x8b", "\x28\xb5\x2f\xfd",
+						  "\x04\x22\x4d\x18", "BZh" };
+	GALE_AUTO_BUFFER gale_buffer start = { 0 };
+	gale_read_file(path, SNIFFED_BYTES - 1, &start);
+	const char *text = gale_buffer_string(&start);
+	for (size_t i = 0; i < GALE_COUNT(compressed); i++)
+		if (strncmp(text, compressed[i], strlen(compressed[i])) == 0)
+			return true;
+	const bool utf16 = strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0;
+	return strlen(text) < start.size && !utf16 && memcmp(text, text + 1, start.size) != 0;
+}
+
+int output_standard_stream(const char *path)
+{
+	struct stat target, status;
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && stat(path, &target) == 0; fd++)
+		if (fstat(fd, &status) == 0 && same_file(&status, &target))
+			return fd;
+	return -1;
 }
 
 // A reader that has stalled must not keep the thread from stopping, so a pipe or terminal is opened
@@ -87,10 +131,18 @@ static bool open_descriptor(gale_writer *writer, gale_task *task)
 {
 	const char *file = writer->settings.file;
 	struct stat status;
-	writer->fd = file ? open(file, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666)
+	const mode_t mode = writer->settings.capture ? S_IRUSR | S_IWUSR : DEFFILEMODE;
+	writer->fd = file ? open(file, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, mode)
 			  : open_stdout();
 	if (writer->fd < 0 || fstat(writer->fd, &status))
 		return fail(writer, task, "write to");
+	if (S_ISREG(status.st_mode) && !writer->settings.capture &&
+	    output_is_binary(file ?: "/proc/self/fd/1")) {
+		writer->broken = true;
+		return gale_abort(task, "cannot write to %s: " OUTPUT_IS_BINARY, name_of(writer));
+	}
+	writer->linked = S_ISREG(status.st_mode) && status.st_nlink > 0;
+	writer->written = false;
 	if (file)
 		fcntl(writer->fd, F_SETFL, O_APPEND | O_NONBLOCK);
 	if (S_ISFIFO(status.st_mode))
@@ -108,20 +160,42 @@ gale_writer *gale_writer_open(gale_task *task, gale_writer_settings settings)
 	writer->settings = settings;
 	pthread_mutex_init(&writer->file_lock, NULL);
 	writer->lock = settings.file ? &writer->file_lock : &stdout_lock;
+	// Whether a file behind /dev/stdout starts empty is for the shell's > or >> to say.
+	if (settings.file && output_standard_stream(settings.file) >= 0)
+		writer->settings.existing = GALE_FILE_APPEND;
 	if (open_descriptor(writer, task)) {
+		writer->shares_source = sink_position_of(task).shares_source;
 		if (writer->regular || !(settings.rotate_size || settings.rotate_every))
 			return writer;
-		gale_abort(task, "cannot rotate %s: it is no regular file",
-			   settings.file ?: "standard output");
+		gale_abort(task, "cannot rotate %s: it is no regular file", name_of(writer));
 	}
 	gale_writer_close(writer, task);
 	return NULL;
+}
+
+static bool is_deleted(const gale_writer *writer)
+{
+	struct stat status;
+	return writer->linked && fstat(writer->fd, &status) == 0 && status.st_nlink == 0;
+}
+
+// A file that grows for as long as a run lasts may be cleared away. Any other was to hold the run's
+// whole result.
+static void report_deletion(const gale_writer *writer, gale_task *task)
+{
+	const bool whole = writer->settings.existing == GALE_FILE_REPLACE && !writer->settings.keep;
+	if (writer->written)
+		(whole || !writer->settings.file ? gale_fault : gale_warn)(
+			task, "%s was deleted or replaced, with the results that it held",
+			name_of(writer));
 }
 
 void gale_writer_close(gale_writer *writer, gale_task *task)
 {
 	if (!writer)
 		return;
+	if (writer->fd >= 0 && is_deleted(writer))
+		report_deletion(writer, task);
 	if (writer->fd >= 0 && close(writer->fd))
 		fail(writer, task, "write to");
 	gale_buffer_free(&writer->header);
@@ -144,14 +218,28 @@ void gale_writer_reopen(gale_writer *writer)
 	writer->reopen = true;
 }
 
+// Takes back the part of a failed write that got through. The file then still ends with a whole
+// record, and can be continued once the disk has room again.
+static bool undo_write(gale_writer *writer, gale_task *task, size_t done)
+{
+	const int error = errno;
+	const off_t end = lseek(writer->fd, -(off_t)done, SEEK_CUR);
+	writer->broken = !writer->shares_source || end < 0;
+	if (end >= 0 && done && ftruncate(writer->fd, end))
+		writer->broken = true;
+	return report(writer, task, "write to", error);
+}
+
 static bool write_all(gale_writer *writer, gale_io *io, const char *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t written = write(writer->fd, data + done, size - done);
 		if (written < 0 && errno != EAGAIN && errno != EINTR)
-			return fail(writer, gale_io_task(io), "write to");
-		if (written < 0 && gale_io_wait(io, writer->fd, POLLOUT, -1) < 0)
+			return undo_write(writer, gale_io_task(io), done);
+		if (written < 0 && gale_io_wait(io, writer->fd, POLLOUT, -1) < 0) {
+			writer->broken = true; // nothing may follow a record that was cut
 			return false;
+		}
 		done += written > 0 ? (size_t)written : 0;
 	}
 	writer->size += (int64_t)size;
@@ -218,10 +306,13 @@ static bool rotate(gale_writer *writer, gale_task *task)
 static bool begin(gale_writer *writer, gale_io *io)
 {
 	writer->begun = true;
+	if (writer->size && writer->settings.existing == GALE_FILE_ROTATE)
+		return rotate(writer, gale_io_task(io));
+	if (writer->settings.capture && writer->regular && fchmod(writer->fd, S_IRUSR | S_IWUSR))
+		gale_warn(gale_io_task(io), "cannot keep other users from reading %s: %s",
+			  name_of(writer), strerror(errno));
 	if (!writer->size)
 		return true;
-	if (writer->settings.existing == GALE_FILE_ROTATE)
-		return rotate(writer, gale_io_task(io));
 	if (writer->settings.existing == GALE_FILE_APPEND)
 		return !ends_mid_line(writer) || write_all(writer, io, "\n", 1);
 	writer->size = 0;
@@ -229,14 +320,30 @@ static bool begin(gale_writer *writer, gale_io *io)
 	return ftruncate(writer->fd, 0) == 0 || fail(writer, gale_io_task(io), "replace");
 }
 
+// Goes on in a new file if this one was deleted. What another program has put under its name is
+// treated like the file that was there at the start.
+static bool replace_deleted(gale_writer *writer, gale_task *task)
+{
+	if (!writer->regular || !is_deleted(writer))
+		return true; // a deleted standard output is reported when it is closed
+	report_deletion(writer, task);
+	writer->begun = false;
+	if (!reopen(writer, task))
+		return false;
+	errno = ENOENT;
+	return writer->linked || fail(writer, task, "write to");
+}
+
 static bool write_locked(gale_writer *writer, gale_io *io, const gale_buffer *data)
 {
 	gale_task *task = gale_io_task(io);
+	if (writer->broken || !replace_deleted(writer, task))
+		return false;
 	// A file with nothing in it is no reason to push out the one of an earlier run.
 	if (writer->settings.existing == GALE_FILE_ROTATE && writer->size && !writer->begun &&
 	    !data->size)
 		return true;
-	if (writer->broken || (!writer->begun && !begin(writer, io)))
+	if (!writer->begun && !begin(writer, io))
 		return false;
 	if (!writer->settings.file && data->size)
 		set_status(NULL);
@@ -250,21 +357,16 @@ static bool write_locked(gale_writer *writer, gale_io *io, const gale_buffer *da
 		return false;
 	writer->period = period;
 	writer->has_data |= data->size > 0;
+	writer->written |= data->size > 0;
 	return (writer->size || write_all(writer, io, writer->header.data, writer->header.size)) &&
 	       write_all(writer, io, data->data, data->size);
 }
 
 gale_write_result gale_writer_write(gale_writer *writer, gale_io *io, const gale_buffer *data)
 {
-	// The lock's holder may be waiting for a stalled reader, and be stopped only after this
-	// thread.
-	do {
-		const struct timespec deadline = gale_timespec(gale_now().ns + GALE_SECOND / 10);
-		if (pthread_mutex_timedlock(writer->lock, &deadline) == 0) {
-			const bool written = write_locked(writer, io, data);
-			pthread_mutex_unlock(writer->lock);
-			return written ? GALE_WRITE_DONE : GALE_WRITE_FAILED;
-		}
-	} while (!gale_io_stopping(io));
-	return GALE_WRITE_FAILED;
+	if (!gale_sink_lock(io, writer->lock))
+		return GALE_WRITE_FAILED;
+	const bool written = write_locked(writer, io, data);
+	pthread_mutex_unlock(writer->lock);
+	return written ? GALE_WRITE_DONE : GALE_WRITE_FAILED;
 }
