@@ -6,6 +6,7 @@ import json
 import ssl
 import subprocess
 import threading
+import time
 
 import pytest
 import support
@@ -19,6 +20,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers, body["text"]))
         answer = self.server.answers.pop(0) if self.server.answers else 200
+        if answer == "slow":
+            time.sleep(0.05)
         if answer == "silence":
             self.rfile.read(1)
         self.close_connection = answer in ("silence", "hang up", "close", "close unannounced")
@@ -133,3 +136,72 @@ def test_https_checks_the_signer_and_the_name(gale, serve, certificate):
 def test_a_header_cannot_add_lines(gale):
     sink = {"type": "webhook", "url": "http://127.0.0.1/", "headers": {"A": "b\r\nC: d"}}
     assert "one line" in gale("check", chain(gale, lines(), sink), status=2).stderr
+
+
+def keys(server):
+    return [headers["Idempotency-Key"] for _, headers, _ in server.requests]
+
+
+@pytest.fixture
+def tailed(gale, tmp_path):
+    """tailed(server, text) gives a topology that posts the lines of a log, which are tracked."""
+
+    def topology(server, text, *bolts, follow=False, **options):
+        (tmp_path / "log").write_text(text)
+        spout = {"type": "tail", "files": [tmp_path / "log"], "follow": follow, "positions": tmp_path / "positions"}
+        return chain(gale, spout, *bolts, {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/", **options})
+
+    return topology
+
+
+def test_a_key_lasts_through_replays_and_restarts(gale, serve, tailed, wait_until):
+    server = serve(500, "silence")
+    topology = tailed(server, "a\n", retries=0)
+    process = gale.start("run", topology)
+    wait_until(lambda: len(server.requests) == 2)
+    process.kill()
+    process.wait()
+    gale("run", topology)
+    assert bodies(server) == ["a"] * 3 and len(set(keys(server))) == 1
+
+
+def test_equal_messages_have_different_keys(gale, serve, tailed):
+    server = serve()
+    gale("run", tailed(server, "a\nb\na\na\n"))
+    for _ in range(2):
+        post(gale, f"http://127.0.0.1:{server.server_port}/", "a\na")
+    assert len(set(keys(server))) == len(server.requests) == 8
+
+
+def test_named_fields_decide_the_key(gale, serve):
+    server, size = serve(), {"type": "project", "compute": {"size": "length(text)"}}
+    sink = {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/", "key": ["size"], "fields": ["text"]}
+    for text in "a\nbb\n", "c\n":
+        gale("run", chain(gale, lines(), size, sink), input=text)
+    first, second, third = keys(server)
+    assert bodies(server) == ["a", "bb", "c"] and first == third != second
+
+
+def test_a_run_on_files_ends_although_the_server_is_silent(gale, serve, tmp_path):
+    server = serve(*["silence"] * 5000)
+    sink = {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/", "timeout": "200ms", "retries": 0}
+    gale("run", chain(gale, lines(), sink), "--stats", tmp_path / "stats", input="a\n" * 5000, status=1)
+    assert json.loads((tmp_path / "stats").read_text())["components"]["webhook"]["counters"]["undelivered"] == 5000
+
+
+def test_a_stop_leaves_a_slow_servers_messages_in_redis(gale, serve, spawn, free_port, wait_until):
+    port, server, words = free_port(), serve(*["slow"] * 2000), [f"w{i}" for i in range(2000)]
+    spawn("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+    support.wait_for_port(port)
+
+    def redis(*command):
+        return subprocess.check_output(["redis-cli", "-p", str(port), *command], text=True).split()
+
+    redis("RPUSH", "jobs", *words)
+    spout = {"type": "redis", "redis": f"127.0.0.1:{port}", "lists": ["jobs"]}
+    text = {"type": "project", "compute": {"text": "message"}}
+    process = gale.start("run", chain(gale, spout, text, {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/"}))
+    wait_until(lambda: server.requests)
+    assert "left for the next run" in process.stop().errors
+    assert sorted(bodies(server) + redis("LRANGE", "jobs", "0", "-1")) == sorted(words)
+    assert redis("LLEN", "jobs:dead") == ["0"]

@@ -11,4 +11,5 @@ sources += files(
   'report.c',
   'sequencer.c',
   'webhook.c',
+  'webhook_key.c',
 )

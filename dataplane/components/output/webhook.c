@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // webhook: posts each row as a JSON object, one request at a time.
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,6 +16,7 @@
 #include <gale/value.h>
 
 #include "columns.h"
+#include "webhook_key.h"
 
 #define FIRST_BACKOFF (250 * GALE_MILLISECOND)
 #define MAX_BACKOFF (60 * GALE_SECOND)
@@ -24,7 +24,7 @@ enum { LOGGED_BYTES = 1024 };
 
 struct webhook_options {
 	const char *url, *ca_file;
-	gale_list headers, fields;
+	gale_list headers, fields, key;
 	int64_t retries, timeout, queue;
 
 	gale_url parsed;
@@ -38,21 +38,23 @@ struct webhook_response {
 
 struct webhook {
 	gale_sink *sink;
-	gale_json_writer *json;
+	gale_json_writer *json, *key_json; // a batch is one line of each; the second may be NULL
 
 	// The rest belongs to the I/O thread.
 	const struct webhook_options *options;
-	gale_counter *posted, *retried, *undelivered;
+	gale_counter *posted, *retried;
 	bool live, tracked;
 	struct event_base *base;
 	struct event *timer;
 	struct evhttp_connection *connection;
 	bool connected;
 	unsigned address; // which of the host's addresses to try
-	char idempotency_key[33];
+	struct webhook_keys keys;
 	struct webhook_response response;
-	bool server_down; // the last row used up its retries, and a run on files must come to an
-			  // end
+
+	// These let a run on files come to an end although the server is gone.
+	bool server_down; // the last row used up its retries
+	int64_t skip_until; // the server is down and silent, so rows get no attempt before then
 };
 
 static int64_t retry_after(struct evhttp_request *request)
@@ -120,7 +122,7 @@ static bool ensure_connection(struct webhook *hook)
 }
 
 // Makes one attempt, and leaves its outcome in hook->response.
-static void post(struct webhook *hook, gale_io *io, const gale_buffer *body)
+static void post(struct webhook *hook, gale_io *io, gale_text body)
 {
 	const struct webhook_options *options = hook->options;
 	hook->response = (struct webhook_response){ 0 };
@@ -130,13 +132,13 @@ static void post(struct webhook *hook, gale_io *io, const gale_buffer *body)
 	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
 	gale_http_add_headers(request, &options->parsed);
 	evhttp_add_header(headers, "Content-Type", "application/json");
-	evhttp_add_header(headers, "Idempotency-Key", hook->idempotency_key);
+	evhttp_add_header(headers, "Idempotency-Key", hook->keys.text);
 	for (size_t i = 0; i < options->headers.count; i++) {
 		evhttp_remove_header(headers, options->headers.keys[i]);
 		evhttp_add_header(headers, options->headers.keys[i], options->headers.items[i]);
 	}
 	evhttp_request_set_chunked_cb(request, on_body);
-	evbuffer_add(evhttp_request_get_output_buffer(request), body->data, body->size);
+	evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
 	evhttp_make_request(hook->connection, request, EVHTTP_REQ_POST, options->parsed.target);
 
 	const struct timeval timeout = gale_timeval(options->timeout);
@@ -149,16 +151,18 @@ static void post(struct webhook *hook, gale_io *io, const gale_buffer *body)
 static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argument)
 {
 	struct webhook *hook = argument;
-	if (!row->retries) {
-		uint64_t random[2];
-		arc4random_buf(random, sizeof random);
-		snprintf(hook->idempotency_key, sizeof hook->idempotency_key,
-			 "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-	}
-	post(hook, io, &row->data);
+	const char *end = row->data.data + row->data.size;
+	const char *key = (char *)rawmemchr(row->data.data, '\n') + 1;
+	const gale_text body = { row->data.data, key - row->data.data };
+	if (!row->retries)
+		webhook_keys_next(&hook->keys, key < end ? (gale_text){ key, end - key } : body);
+	const bool skipped = gale_clock() < hook->skip_until;
+	if (!skipped) // otherwise the last response stands
+		post(hook, io, body);
 	const int status = hook->response.status;
 	if (status / 100 == 2) {
 		hook->server_down = false;
+		webhook_keys_delivered(&hook->keys);
 		gale_count(hook->posted, 1);
 		return GALE_WRITE_DONE;
 	}
@@ -183,10 +187,11 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 	}
 	// The row goes to the log, since that is now the only trace of it.
 	gale_warn(task, "%s: %s; gave up on %.*s", host, cause,
-		  (int)MIN(row->data.size - 1, LOGGED_BYTES), row->data.data);
+		  (int)MIN(body.size - 1, LOGGED_BYTES), body.data);
 	if (!hook->tracked) // a tracked row is replayed
 		gale_fault(task, "rows were not delivered to %s: %s", host, cause);
-	gale_count(hook->undelivered, 1);
+	if (hook->server_down && !skipped && !hook->tracked && !status && !hook->response.error)
+		hook->skip_until = gale_clock() + hook->options->timeout;
 	hook->server_down = temporary && !hook->live;
 	return GALE_WRITE_FAILED;
 }
@@ -212,7 +217,16 @@ static bool declare(gale_node *node, void *untyped)
 					   i + 1);
 	if (gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);
-	return columns_use(node, "fields", options->fields);
+	return columns_use(node, "fields", options->fields) &&
+	       columns_use_only(node, "key", options->key);
+}
+
+static gale_json_writer *json_of(const gale_task *task, gale_list fields)
+{
+	gale_schema columns = columns_of(task, fields);
+	gale_json_writer *json = gale_json_writer_new(&columns);
+	free((void *)columns.fields);
+	return json;
 }
 
 static bool prepare(gale_task *task)
@@ -221,18 +235,17 @@ static bool prepare(gale_task *task)
 	const struct webhook_options *options = gale_options(task);
 	if (options->ca_file && access(options->ca_file, R_OK))
 		return gale_abort(task, "cannot read %s: %s", options->ca_file, strerror(errno));
-	gale_schema columns = columns_of(task, options->fields);
 	*hook = (struct webhook){
-		.json = gale_json_writer_new(&columns),
+		.json = json_of(task, options->fields),
+		.key_json = options->key.count ? json_of(task, options->key) : NULL,
 		.options = options,
 		.posted = gale_counter_new(task, "posted"),
 		.retried = gale_counter_new(task, "retried"),
-		.undelivered = gale_counter_new(task, "undelivered"),
 		.live = gale_is_live(task),
 		.tracked = gale_is_tracked(task),
 		.base = event_base_new(),
 	};
-	free((void *)columns.fields);
+	webhook_keys_init(&hook->keys, task, options->key.count > 0);
 	if (!hook->base)
 		return gale_abort(task, "cannot make an event loop: %s", strerror(errno));
 	hook->timer = evtimer_new(hook->base, on_timeout, hook->base);
@@ -243,6 +256,7 @@ static bool prepare(gale_task *task)
 		.queue = (unsigned)options->queue,
 		.first_backoff = FIRST_BACKOFF,
 		.max_backoff = MAX_BACKOFF,
+		.remote = true,
 	};
 	hook->sink = gale_sink_open(task, settings);
 	return hook->sink;
@@ -253,6 +267,8 @@ static void cleanup(gale_task *task)
 	struct webhook *hook = gale_state(task);
 	gale_sink_close(hook->sink);
 	free(hook->json);
+	free(hook->key_json);
+	webhook_keys_free(&hook->keys);
 	if (hook->base) {
 		disconnect(hook);
 		event_free(hook->timer);
@@ -266,7 +282,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	const char *row = rows;
 	unsigned i = 0;
 	for (; i < count && !gale_sink_full(hook->sink); i++, row += gale_input(task)->size) {
-		gale_json_write(hook->json, gale_sink_buffer(hook->sink), row, 1);
+		gale_buffer *batch = gale_sink_buffer(hook->sink);
+		gale_json_write(hook->json, batch, row, 1);
+		if (hook->key_json)
+			gale_json_write(hook->key_json, batch, row, 1);
 		gale_sink_commit(hook->sink, i, 1);
 	}
 	return i;
@@ -278,6 +297,7 @@ static const gale_option options[] = {
 	OPTION(url, TEXT, "where to post, by http or https", .required = true, .secret = true),
 	OPTION(headers, MAP, "further request headers", .secret = true),
 	OPTION(fields, LIST, "the fields to send; all unless given"),
+	OPTION(key, LIST, "the fields that identify a row, for its Idempotency-Key"),
 	OPTION(retries, INTEGER, "further attempts, after waits that double from 250ms to 1m",
 	       .fallback = "8", .max = 1000000),
 	OPTION(timeout, DURATION, "for one attempt", .fallback = "10s", .min = GALE_MILLISECOND,

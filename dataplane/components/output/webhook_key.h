@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Chooses the Idempotency-Key of each row (docs/outputs.md). It is used on the I/O thread.
+#pragma once
+
+#include <gale/gale.h>
+#include <gale/table.h>
+
+enum { WEBHOOK_KEY_BYTES = 16 };
+
+struct webhook_keys {
+	char text[2 * WEBHOOK_KEY_BYTES + 1]; // the key of the current row
+
+	enum { KEY_RANDOM, KEY_OF_FIELDS, KEY_OF_CONTENT } method;
+	gale_task *task;
+	gale_account account;
+	// How often each content has been delivered. When `recent` is full, it replaces `older`.
+	gale_table *recent, *older;
+	uint64_t *delivered; // the current row's entry in `recent`
+};
+
+// `identified` says that the user has named the fields that identify a row.
+void webhook_keys_init(struct webhook_keys *keys, gale_task *task, bool identified);
+void webhook_keys_free(struct webhook_keys *keys);
+
+// Sets `text` for the next row, from its identifying fields or else its whole content.
+void webhook_keys_next(struct webhook_keys *keys, gale_text content);
+
+// Says that the server took the current row, so that an equal one is another message.
+void webhook_keys_delivered(struct webhook_keys *keys);
