@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The pcap sink, with tshark as its reader."""
 
+import os
 import subprocess
 
 import pytest
@@ -112,3 +113,62 @@ def test_a_live_run_keeps_the_file_of_the_last(gale, netns, tmp_path):
         process.stop()
     (old,) = tmp_path.glob("out.pcap.*")
     assert old.read_bytes().endswith(b"first") and b"first" not in out.read_bytes()
+
+
+def test_a_capture_is_for_its_owner_alone(record, tmp_path):
+    out = tmp_path / "out.pcap"
+    out.write_text("old")
+    out.chmod(0o644)
+    record(pcap(numbered(5000)), {"file": out, "max_size": 60_000, "files": 3})
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("out.pcap*")] == [0o600] * 3
+
+
+def flood_of(key, before):
+    return {
+        "keyed": {"from": "wire", **before},
+        "count": {"type": "aggregate", "from": "keyed", "by": [key], "window": "1s"},
+        "flood": {"type": "alert", "from": "count", "by": [key], "when": "count > 50"},
+    }
+
+
+def sweep():
+    """In one second, 100 hosts of 10.9.8.0/23 get a packet, and 30 of each neighbouring network."""
+    targets = [f"10.9.{8 + n % 2}.{n + 1}" for n in range(100)]
+    others = [f"10.9.{net}.{n + 1}" for net in (7, 10) for n in range(30)]
+    return targets, pcap([(START + n, ethernet(ipv4(udp(n), dst=dst))) for n, dst in enumerate(others + targets)])
+
+
+@pytest.mark.parametrize("key, formula, match", [
+    ("dst", "prefix(dst, 23, 64)", []),
+    ("net", "prefix(dst, 23, 64)", []),
+    ("net", "if(is_ipv4(dst), prefix(dst, 23, 0), dst)", ["dst=net/23/128"]),
+    ("net", "if(dst in 10.9.8.0/23, '10.9.8.0/23', if(dst in 10.9.7.0/24, 'a', 'b'))", ["dst=net"]),
+])
+def test_an_alert_on_a_prefix_gets_the_packets_of_that_prefix(record, tmp_path, key, formula, match):
+    targets, content = sweep()
+    sink = {"file": tmp_path / "out.pcap", "from": ["wire", "flood"], "match": match}
+    record(content, sink, bolts=flood_of(key, {"type": "project", "compute": {key: formula}}))
+    assert sorted(dst for (dst,) in tshark(tmp_path / "out.pcap", "ip.dst")) == sorted(targets)
+
+
+def test_an_empty_sample_is_reported(record, tmp_path):
+    bolts = flood_of("dst", {"type": "project", "compute": {"dst": "192.0.2.1"}})
+    result = record(sweep()[1], {"file": tmp_path / "out.pcap", "from": ["wire", "flood"]}, bolts=bolts)
+    assert "no packet was found for an alert" in result.stderr
+
+
+def test_a_stalled_reader_does_not_keep_several_tasks_from_closing(gale, tmp_path):
+    packets = [(START + n * SECOND // 1000, ethernet(ipv4(udp(1, payload=bytes(1000))))) for n in range(5000)]
+    (tmp_path / "in").write_bytes(pcap(packets))
+    topology = gale.topology({
+        "width": 4, "drain": "100ms",
+        "spouts": {"wire": {"type": "packets", "input": tmp_path / "in", "loop": 1000}},
+        "bolts": {**flood_of("dst", {"type": "filter", "where": "true"}),
+                  "keep": {"type": "pcap", "from": ["wire", "flood"], "file": "-", "sample": 10**9}},
+    })
+    reader, writer = os.pipe()
+    process = gale.start("run", topology, "--stats", tmp_path / "stats", stdout=writer)
+    assert os.read(reader, 1)
+    assert "did not drain" in process.stop(status=1).errors
+    assert "not_written" in (tmp_path / "stats").read_text()  # they are written after every task has closed
+    os.close(reader), os.close(writer)

@@ -1,6 +1,7 @@
 sources += files(
   'emitter.c',
   'packets.c',
+  'pcap_match.c',
   'pcap_sink.c',
   'recorder.c',
   'row.c',

@@ -24,7 +24,8 @@ static const gale_option option_table[] = {
 	OPTION(sample, INTEGER, "packets to write for each alert", .fallback = "1000", .min = 1),
 	OPTION(history, SIZE, "memory for recent packets, where a sample starts",
 	       .fallback = "32M"),
-	OPTION(match, LIST, "fields in which packet and alert must agree; by default their keys"),
+	OPTION(match, LIST,
+	       "what must agree in packet and alert: dst, dst/24 or dst=net; else their keys"),
 	OPTION(unmatched, BOOL, "sample any packets, whatever the alert is about"),
 };
 
@@ -45,7 +46,7 @@ static const gale_field *field_of_kind(const gale_schema *schema, const char *na
 	return field && field->kind == kind ? field : NULL;
 }
 
-static struct pcap_input layout_of(const gale_schema *schema, gale_list match)
+static struct pcap_input layout_of(const gale_schema *schema, const struct pcap_options *options)
 {
 	struct pcap_input layout = { .raised = gale_schema_role(schema, GALE_ROLE_RAISED) };
 	if (layout.raised) {
@@ -56,56 +57,19 @@ static struct pcap_input layout_of(const gale_schema *schema, gale_list match)
 		layout.wire = field_of_kind(schema, "wire_bytes", GALE_U32);
 		layout.link = field_of_kind(schema, "link", GALE_U16);
 	}
-	for (size_t i = 0; i < match.count; i++)
-		layout.key[i] = gale_schema_find(schema, match.items[i]);
+	for (unsigned i = 0; i < options->match_count; i++) {
+		const struct pcap_match *match = &options->matches[i];
+		layout.key[i] = gale_schema_find(schema, layout.raised ? match->alert_field
+								       : match->packet_field);
+	}
 	return layout;
-}
-
-// Returns the field if all inputs have it, with the same kind, and that kind has a fixed size.
-static const gale_field *common_field(const gale_node *node, const char *name)
-{
-	const gale_field *field = gale_schema_find(gale_offered(node, 0), name);
-	for (unsigned i = 1; field && i < gale_offered_inputs(node); i++)
-		field = field_of_kind(gale_offered(node, i), name, field->kind);
-	return field && !gale_kind_is_view(field->kind) ? field : NULL;
-}
-
-static bool declare_match(gale_node *node, struct pcap_options *options)
-{
-	static const char *const keys[MATCH_FIELDS_MAX] = { "src",   "dst",  "proto", "sport",
-							    "dport", "vlan", "port",  "tunnel" };
-	if (options->match.count > MATCH_FIELDS_MAX)
-		return gale_refuse(node, "match", "at most %d fields can match", MATCH_FIELDS_MAX);
-	if (options->match.count && options->unmatched)
-		return gale_refuse(node, "match", "it contradicts unmatched");
-	if (!options->match.count && !options->unmatched) {
-		const char **names = gale_node_alloc(node, MATCH_FIELDS_MAX, sizeof *names);
-		options->match.items = names;
-		for (size_t i = 0; i < MATCH_FIELDS_MAX; i++)
-			if (common_field(node, keys[i]))
-				names[options->match.count++] = keys[i];
-	}
-	for (size_t i = 0; i < options->match.count; i++) {
-		const char *name = options->match.items[i];
-		const gale_field *field = common_field(node, name);
-		if (!gale_use(node, "match", name))
-			return false;
-		if (!field)
-			return gale_refuse(node, "match",
-					   "\"%s\" must be a number or address of one "
-					   "kind in both the packets and the alerts",
-					   name);
-		options->key_size += gale_kind_size(field->kind);
-	}
-	gale_declare_traits(node, GALE_REPLICATED | GALE_UNORDERED);
-	return true;
 }
 
 static bool declare_inputs(gale_node *node, struct pcap_options *options)
 {
 	bool has_packets = false;
 	for (unsigned input = 0; input < gale_offered_inputs(node); input++) {
-		struct pcap_input layout = layout_of(gale_offered(node, input), (gale_list){ 0 });
+		struct pcap_input layout = layout_of(gale_offered(node, input), options);
 		if (!layout.raised && !(layout.frame && layout.time))
 			return gale_refuse(node, "from",
 					   "each input must be packets, with the fields "
@@ -120,8 +84,10 @@ static bool declare_inputs(gale_node *node, struct pcap_options *options)
 	}
 	if (!has_packets)
 		return gale_refuse(node, "from", "it needs packets as well as alerts");
-	if (options->sampled)
-		return declare_match(node, options);
+	if (options->sampled) {
+		gale_declare_traits(node, GALE_REPLICATED | GALE_UNORDERED);
+		return pcap_match_declare(node, options);
+	}
 	static const char *const sampling[] = { "sample", "history", "match", "unmatched" };
 	for (size_t i = 0; i < GALE_COUNT(sampling); i++)
 		if (gale_option_given(node, sampling[i]))
@@ -139,7 +105,8 @@ static bool declare(gale_node *node, void *argument)
 	options->pcapng = suffix && strcasecmp(suffix, ".pcapng") == 0;
 	options->max_size = options->max_size ?: live ? LIVE_MAX_SIZE : 0;
 	options->files = options->files ?: live ? LIVE_FILES : 1;
-	options->output = (gale_writer_settings){ .file = standard ? NULL : options->file };
+	options->output =
+		(gale_writer_settings){ .file = standard ? NULL : options->file, .capture = true };
 	if (options->files > 1) {
 		if (standard || options->max_size / options->files < 4096)
 			return gale_refuse(node, "files",
@@ -161,7 +128,7 @@ static bool prepare(gale_task *task)
 	struct pcap_sink *state = gale_state(task);
 	size_t count = 0;
 	for (const gale_link *link; (link = gale_input_link(task, count));)
-		GALE_APPEND(state->layouts, count, layout_of(link->schema, options->match));
+		GALE_APPEND(state->layouts, count, layout_of(link->schema, options));
 	const gale_sink_settings settings = { .write = recorder_add,
 					      .stop = recorder_stop,
 					      .argument = gale_shared(task),
@@ -184,25 +151,21 @@ static inline int64_t integer_or(const void *row, const gale_field *field, int64
 	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : fallback;
 }
 
-static void add_entry(const struct pcap_options *options, const struct pcap_input *layout,
-		      const void *row, gale_buffer *to)
+static void add_packet(const struct pcap_options *options, const struct pcap_input *layout,
+		       const void *row, gale_buffer *to)
 {
-	gale_bytes frame = { (const uint8_t *)"" };
-	if (layout->frame)
-		frame = *(const gale_bytes *)gale_field_in(row, layout->frame);
+	const gale_bytes frame = *(const gale_bytes *)gale_field_in(row, layout->frame);
 	const uint32_t captured = MIN(frame.size, (size_t)options->snap_length);
 	const size_t size = entry_size(options->key_size, captured);
 	// The header is built in place, since copying one that was just written stalls the CPU.
 	struct pcap_entry *entry = (struct pcap_entry *)gale_buffer_room(to, size);
-	entry->time = integer_or(row, layout->time ?: layout->since, 0);
+	entry->time = integer_or(row, layout->time, 0);
 	entry->captured = captured;
 	entry->wire = integer_or(row, layout->wire, (int64_t)frame.size);
 	entry->link_type = integer_or(row, layout->link, 1);
-	entry->kind = layout->frame                        ? ENTRY_PACKET
-		      : integer_or(row, layout->raised, 0) ? ENTRY_RAISED
-							   : ENTRY_CLEARED;
+	entry->kind = ENTRY_PACKET;
 	uint8_t *at = entry->bytes;
-	for (size_t i = 0; i < options->match.count; i++) {
+	for (unsigned i = 0; i < options->match_count; i++) {
 		const gale_field *key = layout->key[i];
 		// With a constant size, the usual key is one move.
 		at = key->kind == GALE_IP
@@ -210,6 +173,20 @@ static void add_entry(const struct pcap_options *options, const struct pcap_inpu
 			     : mempcpy(at, gale_field_in(row, key), gale_kind_size(key->kind));
 	}
 	memcpy(at, frame.data, captured);
+	to->size += size;
+}
+
+static void add_alert(const struct pcap_options *options, const struct pcap_input *layout,
+		      const void *row, gale_buffer *to)
+{
+	const size_t size = entry_size(options->key_size, options->key_size);
+	struct pcap_entry *entry = (struct pcap_entry *)gale_buffer_room(to, size);
+	*entry = (struct pcap_entry){
+		.time = integer_or(row, layout->since, 0),
+		.captured = options->key_size,
+		.kind = integer_or(row, layout->raised, 0) ? ENTRY_RAISED : ENTRY_CLEARED,
+	};
+	pcap_match_alert(options, layout->key, row, entry->bytes);
 	to->size += size;
 }
 
@@ -228,9 +205,13 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		gale_sink_submit(state->sink);
 	gale_buffer *out = gale_sink_buffer(state->sink);
 	unsigned taken = 0;
-	for (; taken < count && out->size < BATCH_BYTES; taken++)
-		add_entry(options, &state->layouts[input], (const char *)rows + taken * row_size,
-			  out);
+	for (; taken < count && out->size < BATCH_BYTES; taken++) {
+		const char *row = (const char *)rows + taken * row_size;
+		if (alerts)
+			add_alert(options, &state->layouts[input], row, out);
+		else
+			add_packet(options, &state->layouts[input], row, out);
+	}
 	gale_sink_commit(state->sink, 0, taken);
 	if (alerts)
 		gale_sink_submit(state->sink);

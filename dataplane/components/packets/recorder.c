@@ -20,6 +20,8 @@ bool recorder_setup(gale_task *task)
 	recorder->written = gale_counter_new(task, "written");
 	recorder->left_out = gale_counter_new(task, "over_max_size");
 	recorder->alerts_left_out = gale_counter_new(task, "alerts_not_sampled");
+	recorder->unwritten = gale_counter_new(task, "not_written");
+	recorder->empty_samples = gale_counter_new(task, "empty_samples");
 	recorder->writer = gale_writer_open(task, options->output);
 	if (!recorder->writer)
 		return false;
@@ -42,16 +44,22 @@ static void describe_link(const struct pcap_options *options, gale_buffer *to, u
 }
 
 // A new link type is described among the packets of the current file, and then added to the header
-// for the files that follow.
-static gale_write_result write_pending(struct recorder *recorder, gale_io *io)
+// for the files that follow. If the write fails, its description has to be part of the next one.
+static void write_pending(struct recorder *recorder, gale_io *io)
 {
-	const gale_write_result result =
-		gale_writer_write(recorder->writer, io, &recorder->pending);
-	recorder->pending.size = 0;
-	while (recorder->links_in_header < recorder->link_count)
-		describe_link(recorder->options, gale_writer_header(recorder->writer),
-			      recorder->link_types[recorder->links_in_header++], false);
-	return result;
+	gale_buffer *pending = &recorder->pending;
+	const bool written = gale_writer_write(recorder->writer, io, pending) == GALE_WRITE_DONE;
+	gale_count(written ? recorder->written : recorder->unwritten, recorder->pending_packets);
+	recorder->failed |= !written;
+	recorder->size -= written ? 0 : pending->size;
+	pending->size = recorder->pending_packets = 0;
+	for (size_t i = recorder->links_in_header; i < recorder->link_count; i++)
+		describe_link(recorder->options,
+			      written ? gale_writer_header(recorder->writer) : pending,
+			      recorder->link_types[i], false);
+	recorder->size += pending->size;
+	if (written)
+		recorder->links_in_header = recorder->link_count;
 }
 
 // Returns the interface for a link type, or -1 if a pcap file already has another link type.
@@ -111,14 +119,16 @@ void recorder_write(struct recorder *recorder, gale_io *io, struct pcap_entry *p
 	size_t size = gale_pcap_record(at, options->pcapng, &frame) - at;
 	pending->size += size;
 	recorder->size += size;
-	gale_count(recorder->written, 1);
+	recorder->pending_packets++;
 }
 
 gale_write_result recorder_add(gale_io *io, gale_sink_batch *batch, void *argument)
 {
 	struct recorder *recorder = argument;
 	gale_buffer *entries = &batch->data;
-	pthread_mutex_lock(&recorder->lock);
+	if (!gale_sink_lock(io, &recorder->lock))
+		return GALE_WRITE_FAILED;
+	recorder->failed = false;
 	if (recorder->options->sampled)
 		sampler_add(recorder, io, entries);
 	for (size_t at = 0; !recorder->options->sampled && at < entries->size;) {
@@ -126,10 +136,12 @@ gale_write_result recorder_add(gale_io *io, gale_sink_batch *batch, void *argume
 		recorder_write(recorder, io, entry);
 		at += entry_size(recorder->options->key_size, entry->captured);
 	}
-	const gale_write_result result =
-		recorder->pending.size ? write_pending(recorder, io) : GALE_WRITE_DONE;
+	if (recorder->pending_packets)
+		write_pending(recorder, io);
+	// The packets of a sample are not those of this batch.
+	const bool failed = recorder->failed && !recorder->options->sampled;
 	pthread_mutex_unlock(&recorder->lock);
-	return result;
+	return failed ? GALE_WRITE_FAILED : GALE_WRITE_DONE;
 }
 
 // A capture without packets still needs its header. A thread that holds the lock has packets.
@@ -149,7 +161,7 @@ void recorder_teardown(gale_task *task)
 {
 	struct recorder *recorder = gale_shared(task);
 	gale_writer_close(recorder->writer, task);
-	sampler_release(recorder);
+	sampler_release(recorder, task);
 	gale_buffer_free(&recorder->pending);
 	free(recorder->link_types);
 	pthread_mutex_destroy(&recorder->lock);

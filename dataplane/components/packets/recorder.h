@@ -11,9 +11,16 @@
 #include <gale/gale.h>
 #include <gale/sink.h>
 
-enum { MATCH_FIELDS_MAX = 8, MATCH_BYTES_MAX = MATCH_FIELDS_MAX * sizeof(gale_ip) };
+enum { MATCH_FIELDS_MAX = 8, MATCH_WORDS_MAX = MATCH_FIELDS_MAX * sizeof(gale_ip) / 8 };
 enum { SAMPLES_MAX = 256 };
 enum { BATCH_BYTES = 1000 << 10 }; // also the size of a page of history
+
+// A field of the packets, and the field of the alerts that it must agree with.
+struct pcap_match {
+	const char *packet_field, *alert_field;
+	gale_kind kind; // in the packets; an alert may give a prefix as text instead
+	unsigned lengths[2]; // how many bits of an IPv4 and an IPv6 address must agree
+};
 
 struct pcap_options {
 	const char *file;
@@ -23,11 +30,14 @@ struct pcap_options {
 
 	// Set by declare.
 	bool sampled, pcapng;
-	uint32_t key_size; // of the fields in match
+	struct pcap_match matches[MATCH_FIELDS_MAX];
+	unsigned match_count;
+	uint32_t key_size; // of the packets' fields in those
 	gale_writer_settings output;
 };
 
-// A packet or an alert in a batch. The key and the frame follow it, padded to its alignment.
+// A packet or an alert in a batch. The key and the frame follow it, padded to its alignment. In
+// place of a frame, an alert has a mask of the key's bits that count.
 struct pcap_entry {
 	int64_t time; // for a raised alert, when its condition began to hold
 	uint32_t captured, wire;
@@ -46,8 +56,10 @@ struct recorder {
 	const struct pcap_options *options;
 	pthread_mutex_t lock;
 	gale_writer *writer;
-	gale_counter *written, *left_out, *alerts_left_out;
+	gale_counter *written, *left_out, *alerts_left_out, *unwritten, *empty_samples;
 	gale_buffer pending; // encoded, but not yet written
+	uint64_t pending_packets;
+	bool failed; // a write of the current batch
 	uint64_t size; // of all that was encoded
 	bool full; // the file has reached max_size
 	atomic_bool flushed; // a task has come to the end of its input
@@ -58,11 +70,17 @@ struct recorder {
 	struct pcap_page *newest;
 	int64_t history_size;
 	struct pcap_sample {
-		uint8_t key[MATCH_BYTES_MAX];
+		uint64_t key[MATCH_WORDS_MAX], mask[MATCH_WORDS_MAX];
 		int64_t since, wanted;
 	} samples[SAMPLES_MAX];
 	unsigned sample_count;
 };
+
+// Fills in `matches` from the options and the inputs' fields. False if it refused the topology.
+bool pcap_match_declare(gale_node *node, struct pcap_options *options);
+// Writes an alert's key and then its mask. `fields` has the alert's field for each match.
+void pcap_match_alert(const struct pcap_options *options, const gale_field *const *fields,
+		      const void *row, uint8_t *key);
 
 // Callbacks of the bolt and of its gale_sink. A batch holds either packets or alerts, never both.
 bool recorder_setup(gale_task *task);
@@ -73,4 +91,4 @@ void recorder_stop(gale_io *io, void *recorder);
 // recorder.c and sample.c call these with the lock held.
 void recorder_write(struct recorder *recorder, gale_io *io, struct pcap_entry *packet);
 void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries);
-void sampler_release(struct recorder *recorder);
+void sampler_release(struct recorder *recorder, gale_task *task);

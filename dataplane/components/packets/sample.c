@@ -37,19 +37,37 @@ static void add_to_history(struct recorder *recorder, gale_buffer *packets)
 	recorder->history_size += (int64_t)size;
 }
 
+// The key is compared in whole words. The mask is zero beyond its end, and a buffer is padded.
+static bool matches(const struct pcap_sample *sample, const uint8_t *key, uint32_t size)
+{
+	for (uint32_t at = 0; at < size; at += sizeof(uint64_t)) {
+		uint64_t word;
+		memcpy(&word, key + at, sizeof word);
+		if ((word & sample->mask[at / sizeof word]) != sample->key[at / sizeof word])
+			return false;
+	}
+	return true;
+}
+
 static void offer(struct recorder *recorder, gale_io *io, struct pcap_sample *sample,
 		  struct pcap_entry *packet)
 {
 	if (packet->time < sample->since ||
-	    memcmp(packet->bytes, sample->key, recorder->options->key_size) != 0)
+	    !matches(sample, packet->bytes, recorder->options->key_size))
 		return;
 	sample->wanted--;
 	if (packet->kind != ENTRY_WRITTEN)
 		recorder_write(recorder, io, packet);
 }
 
-static void end_sample(struct recorder *recorder, unsigned index)
+static void end_sample(struct recorder *recorder, gale_task *task, unsigned index)
 {
+	if (recorder->samples[index].wanted == recorder->options->sample) {
+		if (gale_counter_get(recorder->empty_samples) == 0)
+			gale_warn(task, "no packet was found for an alert; raise history, or use "
+					"match to say which packets it is about");
+		gale_count(recorder->empty_samples, 1);
+	}
 	recorder->samples[index] = recorder->samples[--recorder->sample_count];
 }
 
@@ -62,6 +80,7 @@ static void begin_sample(struct recorder *recorder, gale_io *io, const struct pc
 	}
 	struct pcap_sample sample = { .since = alert->time, .wanted = recorder->options->sample };
 	memcpy(sample.key, alert->bytes, key_size);
+	memcpy(sample.mask, alert->bytes + key_size, key_size);
 	struct pcap_page *page;
 	STAILQ_FOREACH(page, &recorder->history, link) {
 		for (size_t at = 0; at < page->entries.size && sample.wanted;) {
@@ -76,14 +95,17 @@ static void begin_sample(struct recorder *recorder, gale_io *io, const struct pc
 
 static void take(struct recorder *recorder, gale_io *io, struct pcap_entry *entry)
 {
+	const uint32_t key_size = recorder->options->key_size;
 	const bool is_packet = entry->kind == ENTRY_PACKET;
 	for (unsigned i = recorder->sample_count; i-- > 0;) {
 		struct pcap_sample *sample = &recorder->samples[i];
 		if (is_packet)
 			offer(recorder, io, sample, entry);
-		if (is_packet ? sample->wanted == 0
-			      : memcmp(entry->bytes, sample->key, recorder->options->key_size) == 0)
-			end_sample(recorder, i);
+		if (is_packet
+			    ? sample->wanted == 0
+			    : memcmp(entry->bytes, sample->key, key_size) == 0 &&
+				      memcmp(entry->bytes + key_size, sample->mask, key_size) == 0)
+			end_sample(recorder, gale_io_task(io), i);
 	}
 	if (entry->kind == ENTRY_RAISED)
 		begin_sample(recorder, io, entry);
@@ -102,8 +124,10 @@ void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
 		add_to_history(recorder, entries);
 }
 
-void sampler_release(struct recorder *recorder)
+void sampler_release(struct recorder *recorder, gale_task *task)
 {
+	while (recorder->sample_count)
+		end_sample(recorder, task, 0);
 	for (struct pcap_page *page; (page = STAILQ_FIRST(&recorder->history)); free(page)) {
 		STAILQ_REMOVE_HEAD(&recorder->history, link);
 		gale_buffer_free(&page->entries);
