@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Refuses a topology that would write a file which it also reads, or write one twice.
 #include <fnmatch.h>
+#include <fts.h>
+#include <glob.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
+#include "dataplane/io/sink/files.h"
+
+#define STANDARD_OUTPUT "/dev/stdout"
+enum { LINKS_MAX = 40 }; // as in the kernel
 
 struct file_use {
 	const char *path;
@@ -31,23 +38,14 @@ static void gather(struct file_uses *uses, const gale_node *node, const gale_opt
 						? (gale_list){ .items = value, .count = 1 }
 						: *(const gale_list *)value;
 		for (size_t p = 0; p < paths.count; p++) {
-			const struct file_use use = { paths.items[p], node, option };
-			if (use.path)
-				GALE_APPEND(uses->items, uses->count, use);
+			const char *path = paths.items[p];
+			if (path ? strcmp(path, "-") == 0 : node && option->writes)
+				path = option->writes ? STANDARD_OUTPUT : "/dev/stdin";
+			if (path)
+				GALE_APPEND(uses->items, uses->count,
+					    (struct file_use){ path, node, option });
 		}
 	}
-}
-
-// Resolves a path's folder, so that two names of a file that does not exist yet can be compared.
-static char *full_name(const char *path)
-{
-	char *copy = gale_strdup(path), *folder = realpath(dirname(copy), NULL);
-	const char *slash = strrchr(path, '/');
-	char *name = folder ? gale_sprintf("%s/%s", folder, slash ? slash + 1 : path)
-			    : gale_strdup(path);
-	free(folder);
-	free(copy);
-	return name;
 }
 
 static bool is_written(const struct file_use *use)
@@ -55,27 +53,147 @@ static bool is_written(const struct file_use *use)
 	return use->option && use->option->writes;
 }
 
-// Only regular files count, since standard streams, pipes and devices can be shared.
+static const char *last_part(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+static char *folder_of(const char *path)
+{
+	GALE_AUTO_FREE char *copy = gale_strdup(path);
+	return gale_strdup(dirname(copy));
+}
+
+// Like realpath, but for a file that may not exist yet, even behind a link.
+static char *full_name(const char *path)
+{
+	char *name = gale_strdup(path), target[PATH_MAX];
+	for (unsigned links = 0; links < LINKS_MAX; links++) {
+		GALE_AUTO_FREE char *written = folder_of(name), *folder = realpath(written, NULL);
+		if (!folder)
+			break;
+		const ssize_t size = readlink(name, target, sizeof target - 1);
+		target[size < 0 ? 0 : size] = '\0';
+		char *next = target[0] == '/' ? gale_strdup(target)
+					      : gale_sprintf("%s/%s", folder,
+							     size < 0 ? last_part(name) : target);
+		free(name);
+		name = next;
+		if (size < 0)
+			break;
+	}
+	return name;
+}
+
+static bool is_same_path(const char *path, const char *other)
+{
+	struct stat first, second;
+	if (stat(path, &first) == 0 && stat(other, &second) == 0)
+		return same_file(&first, &second);
+	GALE_AUTO_FREE char *name = full_name(path), *other_name = full_name(other);
+	return strcmp(name, other_name) == 0;
+}
+
+static bool any_match_is(const char *pattern, const char *path)
+{
+	glob_t found = { 0 };
+	bool same = is_same_path(pattern, path);
+	glob(pattern, GLOB_NOSORT, NULL, &found);
+	for (size_t i = 0; !same && i < found.gl_pathc; i++)
+		same = is_same_path(found.gl_pathv[i], path);
+	globfree(&found);
+	return same;
+}
+
+// Whether a pattern leads to the file now, or will match its name once it has been made.
+static bool pattern_reaches(const char *pattern, const char *path)
+{
+	GALE_AUTO_FREE char *name = full_name(path), *folder = folder_of(name),
+			    *folders = folder_of(pattern);
+	return any_match_is(pattern, path) ||
+	       (fnmatch(last_part(pattern), last_part(name), FNM_PERIOD) == 0 &&
+		any_match_is(folders, folder));
+}
+
+// Whether the input is, or matches, one of the names that rotation gives the output.
+static bool reaches_rotation(const char *input, const char *output)
+{
+	const size_t size = strlen(input), suffix = strlen(ROTATED_EXAMPLE);
+	const bool dated = size > suffix && fnmatch(ROTATED_SUFFIX, input + size - suffix, 0) == 0;
+	GALE_AUTO_FREE char *rotated =
+		gale_sprintf("%s%s", output, dated ? input + size - suffix : ROTATED_EXAMPLE);
+	return pattern_reaches(input, rotated);
+}
+
+// A spout that follows logs also reads their rotations, such as app.log.1 and app.log-20240501.
+static bool follows_as_rotation(const struct file_use *input, const char *output)
+{
+	const char *name = last_part(output);
+	if (!input->node || !input->option->reads ||
+	    !(input->node->component.traits & GALE_EXTERNAL))
+		return false;
+	GALE_AUTO_FREE char *rotations = gale_sprintf("%s[._-][0-9]*", input->path);
+	return name[0] && strchr("0123456789._-:T", name[strlen(name) - 1]) &&
+	       pattern_reaches(rotations, output);
+}
+
+// Whether the file will be found in the folder, where links are followed and hidden names are not.
+static bool folder_holds(const char *folder, const char *path)
+{
+	GALE_AUTO_FREE char *name = full_name(path), *home = folder_of(name);
+	FTS *tree = fts_open((char *[]){ (char *)folder, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+	bool found = false;
+	for (FTSENT *entry; tree && !found && (entry = fts_read(tree));) {
+		if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+			fts_set(tree, entry, FTS_SKIP);
+		else if (entry->fts_info == FTS_D)
+			found = last_part(name)[0] != '.' && is_same_path(entry->fts_path, home);
+		else
+			found = is_same_path(entry->fts_path, name);
+	}
+	if (tree)
+		fts_close(tree);
+	return found;
+}
+
+// Only captures are read from a folder, and only `pcap` writes one. An output that is a capture
+// already is refused when it is opened; this finds the one that the next run would read.
+static bool adds_to_folder(const struct file_use *output, const char *input)
+{
+	struct stat status;
+	return output->node && strcmp(output->node->component.type->name, "pcap") == 0 &&
+	       stat(input, &status) == 0 && S_ISDIR(status.st_mode) &&
+	       !output_is_binary(output->path) && folder_holds(input, output->path);
+}
+
+static bool is_standard_stream(const char *path)
+{
+	return strncmp(path, "/dev/std", strlen("/dev/std")) == 0;
+}
+
+// Only regular files count, since pipes and devices can be shared.
 static bool is_written_file(const struct file_use *use)
 {
 	struct stat status;
-	return is_written(use) && strcmp(use->path, "-") != 0 &&
-	       strncmp(use->path, "/dev/std", strlen("/dev/std")) != 0 &&
-	       (stat(use->path, &status) != 0 || S_ISREG(status.st_mode));
+	return is_written(use) && (stat(use->path, &status) == 0 ? S_ISREG(status.st_mode)
+								 : !is_standard_stream(use->path));
 }
 
-static bool names_file(const struct file_use *use, const char *written)
+static bool clashes(const gale_topology *topology, const struct file_use *output,
+		    const struct file_use *other)
 {
-	const char *path =
-		strcmp(use->path, "-") == 0 && !is_written(use) ? "/dev/stdin" : use->path;
-	struct stat first, second;
-	if (stat(path, &first) == 0 && stat(written, &second) == 0)
-		return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-	char *pattern = full_name(path), *name = full_name(written);
-	const bool matches = fnmatch(pattern, name, FNM_PATHNAME | FNM_PERIOD) == 0;
-	free(pattern);
-	free(name);
-	return matches;
+	if (!is_written(other))
+		return pattern_reaches(other->path, output->path) ||
+		       adds_to_folder(output, other->path) ||
+		       follows_as_rotation(other, output->path) ||
+		       (output->node && reaches_rotation(other->path, output->path));
+	// In a cluster, two writers of one path may be on different machines. Those that write to a
+	// standard stream take turns, and the statistics join them if they have the same file.
+	const bool shared = (is_standard_stream(output->path) || !output->node) &&
+			    (is_standard_stream(other->path) || !other->node);
+	return topology->settings.workers <= 1 && !shared &&
+	       is_same_path(other->path, output->path);
 }
 
 static bool refuse(gale_topology *topology, const struct file_use *output,
@@ -91,18 +209,17 @@ static bool refuse(gale_topology *topology, const struct file_use *output,
 			   : other->option ? other->option->name
 					   : "";
 	return topology_refuse(topology, place, "%s: %s is also %s%s; write to another file",
-			       node ? node->component.name : output->option->name, output->path,
+			       node ? node->component.name : output->option->name,
+			       strcmp(output->path, STANDARD_OUTPUT) == 0 ? "standard output"
+									  : output->path,
 			       role, user);
 }
 
 static bool check_output(gale_topology *topology, const struct file_uses *uses,
 			 const struct file_use *output)
 {
-	// In a cluster, two writers of one path may be on different machines, so that is allowed.
-	const bool one_machine = topology->settings.workers <= 1;
 	for (const struct file_use *other = uses->items; other < uses->items + uses->count; other++)
-		if (other != output && (one_machine || !is_written(other)) &&
-		    names_file(other, output->path))
+		if (other != output && clashes(topology, output, other))
 			return refuse(topology, output, other);
 	return true;
 }
