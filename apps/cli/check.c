@@ -114,7 +114,7 @@ CLI_VERB(check, .section = CLI_WRITE, .summary = "validate a topology file and s
 		 "Validates a topology without running it. Prints each component with the "
 		 "fields that it is sent, then the lcore of each task and the reason. It takes "
 		 "the options of `gale run`, and loads the topology's plugins.",
-	 .options = CLI_OPTIONS(cli_set_options, options, cli_run_options),
+	 .options = CLI_OPTIONS(cli_set_options, cli_secret_options, options, cli_run_options),
 	 .examples =
 		 CLI_EXAMPLES({ "check alarm.yaml --set ports=eth1 --cores 2-5" },
 			      { "check alarm.yaml --set ports=eth1 --dot | dot -Tsvg >alarm.svg" }),

@@ -90,5 +90,10 @@ void cli_configure(const cli_call *call, gale_topology *topology);
 extern const cli_option cli_set_options[];
 gale_topology *cli_load(const cli_call *call);
 
+// --set-file and --set-env. cli_sets gives NAME=VALUE for these and for --set, and returns NULL or
+// why a value could not be fetched.
+extern const cli_option cli_secret_options[];
+const char *cli_sets(const cli_call *call, gale_list *sets);
+
 // The first argument, or the file of the shipped topology that it names.
 const char *cli_topology_path(const cli_call *call);

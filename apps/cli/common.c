@@ -9,6 +9,7 @@
 #include <gale/topology.h>
 
 #include "apps/cli/internal.h"
+#include "control/topology/topology.h"
 #include "control/topology/yaml/load.h"
 
 // Each is the topology setting of the same name.
@@ -28,6 +29,14 @@ const cli_option cli_run_options[] = {
 
 const cli_option cli_set_options[] = {
 	{ "set", "NAME=VALUE", "give a value to one of the topology's parameters",
+	  .repeats = true },
+	{ 0 },
+};
+
+const cli_option cli_secret_options[] = {
+	{ "set-file", "NAME=FILE", "as --set, with the value in a file, where ps cannot show it",
+	  .repeats = true },
+	{ "set-env", "NAME=VARIABLE", "as --set, with the value in an environment variable",
 	  .repeats = true },
 	{ 0 },
 };
@@ -57,10 +66,53 @@ const char *cli_topology_path(const cli_call *call)
 	return access(shipped, F_OK) == 0 ? shipped : path;
 }
 
+static struct {
+	const char **items;
+	size_t count;
+	char *error;
+	bool gathered;
+} assignments;
+
+static void fetch_assignments(const cli_call *call, const char *option, bool from_file)
+{
+	const gale_list given = cli_values(call, option);
+	for (size_t i = 0; i < given.count && assignments.error == NULL; i++) {
+		const char *name = given.items[i], *equals = strchr(name, '=');
+		GALE_AUTO_FREE char *value = NULL;
+		GALE_AUTO_FREE char *error =
+			equals ? parameter_fetch(from_file, equals + 1, &value)
+			       : gale_sprintf("expected NAME=%s", from_file ? "FILE" : "VARIABLE");
+		if (error != NULL)
+			assignments.error = gale_sprintf("--%s: %s", option, error);
+		else
+			GALE_APPEND(assignments.items, assignments.count,
+				    gale_sprintf("%.*s=%s", (int)(equals - name), name, value));
+	}
+}
+
+// The values are fetched only once, since a file may be a pipe and `gale tune` loads many times.
+const char *cli_sets(const cli_call *call, gale_list *sets)
+{
+	if (!assignments.gathered) {
+		const gale_list plain = cli_values(call, "set");
+		for (size_t i = 0; i < plain.count; i++)
+			GALE_APPEND(assignments.items, assignments.count, plain.items[i]);
+		fetch_assignments(call, "set-file", true);
+		fetch_assignments(call, "set-env", false);
+		assignments.gathered = true;
+	}
+	*sets = (gale_list){ assignments.items, .count = assignments.count };
+	return assignments.error;
+}
+
 gale_topology *cli_load(const cli_call *call)
 {
-	load_options options = { .sets = cli_values(call, "set"), .name = cli_value(call, "name") };
-	gale_topology *topology = topology_load(cli_topology_path(call), &options);
+	load_options options = { .name = cli_value(call, "name") };
+	const char *error = cli_sets(call, &options.sets);
+	gale_topology *topology = error ? gale_topology_new(call->verb->name)
+					: topology_load(cli_topology_path(call), &options);
+	if (error != NULL)
+		topology_refuse(topology, NULL, "%s", error);
 	cli_configure(call, topology);
 	return topology;
 }

@@ -15,7 +15,7 @@ CLI_VERB(run, .section = CLI_RUN, .summary = "run a topology file", .arguments =
 		 "Runs a topology until its input ends. SIGINT and SIGTERM drain it and write "
 		 "what is pending; SIGHUP reloads its look-up tables. A bare name, such as "
 		 "talkers, is a topology that ships with Gale.",
-	 .options = CLI_OPTIONS(cli_set_options, cli_run_options),
+	 .options = CLI_OPTIONS(cli_set_options, cli_secret_options, cli_run_options),
 	 .examples = CLI_EXAMPLES(
 		 { "run talkers --set input=monday.pcap", "The largest sources of each second." },
 		 { "run alarm.yaml --set ports=eth1 --cores 2-5 --http 127.0.0.1:8080",

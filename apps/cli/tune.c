@@ -154,7 +154,7 @@ CLI_VERB(tune, .section = CLI_WRITE, .summary = "find a better placement by meas
 	 .description = "Measures what each task and edge costs, searches placements and "
 			"parallelism, and runs the most promising beside the default. Trials send "
 			"and write nothing, and need their input in files.",
-	 .options = CLI_OPTIONS(options, cli_set_options),
+	 .options = CLI_OPTIONS(options, cli_set_options, cli_secret_options),
 	 .examples = CLI_EXAMPLES({ "tune talkers.yaml --set input=day.pcap --output talkers.json",
 				    "then run it with --placement talkers.json" }),
 	 .run = run);

@@ -1,6 +1,7 @@
 # Raises an alarm for an address that is flooded: prints it, posts it, and keeps a sample of the
 # packets. It clears once the flood has stopped.
 #   gale run ddos --set ports=eth1 --set webhook=https://example.net/hook --set samples=ddos.pcap
+# If the URL is a secret, give it with --set-file webhook=FILE.
 name: ddos
 parameters:
   input: [] # captures, or

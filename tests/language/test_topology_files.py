@@ -128,3 +128,29 @@ def test_check_shows_the_graph_and_the_placement(gale):
     assert "some: filter" in shown and "out:0" in shown
     dot = gale("check", path, "--dot").stdout
     assert dot.startswith('digraph "echo"') and '"in" -> "some"' in dot
+
+
+@pytest.mark.parametrize("default, options", [
+    ("b", ["--set-file=word=secret"]),
+    ("b", ["--set-env=word=SECRET_WORD"]),
+    ("{file: secret}", []),
+    ("{env: SECRET_WORD}", []),
+    ("{env: ABSENT}", ["--set-file=word=secret"]),
+])
+def test_a_value_by_file_or_environment(gale, tmp_path, monkeypatch, default, options):
+    (tmp_path / "secret").write_bytes("s3 ${x}\r\n".encode("utf-8-sig"))
+    monkeypatch.setenv("SECRET_WORD", "s3 ${x}")
+    path = gale.topology(ECHO.replace("word: b", f"word: {default}"))
+    assert texts(gale, path, *options, input="b\ns3 ${x}\n", cwd=tmp_path if options else "/") == ["s3 ${x}"]
+
+
+@pytest.mark.parametrize("default, options, message", [
+    ("b", ["--set-file=word=absent"], "--set-file: cannot read absent: No such file"),
+    ("b", ["--set-file=word=/dev/null"], "/dev/null is empty"),
+    ("b", ["--set-env=word"], "expected NAME=VARIABLE"),
+    ("{env: ABSENT}", [], ':2: parameter "word": the environment variable ABSENT is not set'),
+    ("{path: x}", [], "expected {file: PATH} or {env: VARIABLE}"),
+])
+def test_a_value_that_cannot_be_fetched(gale, default, options, message):
+    path = gale.topology(ECHO.replace("word: b", f"word: {default}"))
+    assert message in gale("check", path, *options, status=2).stderr

@@ -15,6 +15,10 @@ typedef struct {
 	gale_list moved;
 } load_options;
 
+// Reads a parameter's value from a file, or else from the environment variable of that name.
+// Returns NULL with *value set, or what is wrong, which never quotes the value. Free either.
+char *parameter_fetch(bool from_file, const char *source, char **value);
+
 // Never returns NULL: an error is left in the topology, for gale_check to report.
 gale_topology *topology_load(const char *path, const load_options *options);
 

@@ -4,9 +4,12 @@
 #include <stdlib.h>
 
 #include <gale/buffer.h>
+#include <gale/file.h>
 #include <gale/memory.h>
 
 #include "control/topology/yaml/loader.h"
+
+enum { VALUE_FILE_MAX = 64 << 10 };
 
 static const char name_letters[] =
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
@@ -36,6 +39,54 @@ static struct yaml_parameter *find_or_refuse(struct loader *loader, const struct
 	return NULL;
 }
 
+char *parameter_fetch(bool from_file, const char *source, char **value)
+{
+	GALE_AUTO_BUFFER gale_buffer content = { 0 };
+	const char *variable = from_file ? "" : getenv(source);
+	if (variable == NULL)
+		return gale_sprintf("the environment variable %s is not set", source);
+	gale_buffer_add_string(&content, variable);
+	const int error = from_file ? gale_read_file(source, VALUE_FILE_MAX, &content) : 0;
+	if (error != 0)
+		return gale_sprintf("cannot read %s: %s", source, strerror(error));
+	// Editors end a file with a line end, and some begin it with a byte order mark.
+	if (from_file && strncmp(gale_buffer_string(&content), "\xef\xbb\xbf", 3) == 0)
+		gale_buffer_drop(&content, 3);
+	while (from_file && content.size > 0 &&
+	       (content.data[content.size - 1] == '\n' || content.data[content.size - 1] == '\r'))
+		content.size--;
+	if (content.size == 0 || strlen(gale_buffer_string(&content)) < content.size)
+		return gale_sprintf("%s is %s", source, content.size ? "not UTF-8 text" : "empty");
+	*value = gale_strdup(content.data);
+	return NULL;
+}
+
+// Reads a default that is written as {file: PATH} or {env: VARIABLE}.
+static void fetch_default(struct loader *loader, const struct yaml_item *map,
+			  struct yaml_parameter *parameter)
+{
+	const struct yaml_item *file = item_get(map, "file"),
+			       *source = file ?: item_get(map, "env");
+	if (map->count != 1 || source == NULL || source->kind != ITEM_TEXT) {
+		loader_refuse(loader, map,
+			      "parameter \"%s\": expected {file: PATH} or {env: VARIABLE}",
+			      parameter->name);
+		return;
+	}
+	if (parameter->set)
+		return;
+	const char *folder = file && file->text[0] != '/' ? loader->topology->folder : NULL;
+	GALE_AUTO_FREE char *value = NULL;
+	GALE_AUTO_FREE char *name =
+		gale_sprintf("%s%s%s", folder ?: "", folder ? "/" : "", source->text);
+	GALE_AUTO_FREE char *error = parameter_fetch(file != NULL, name, &value);
+	if (error != NULL)
+		loader_refuse(loader, source, "parameter \"%s\": %s", parameter->name, error);
+	else
+		((const char **)parameter->values.items)[parameter->values.count++] =
+			topology_copy(loader->topology, value);
+}
+
 static void read_default(struct loader *loader, struct yaml_entry entry,
 			 struct yaml_parameter *parameter)
 {
@@ -46,7 +97,7 @@ static void read_default(struct loader *loader, struct yaml_entry entry,
 		loader_refuse(loader, entry.key,
 			      "parameter \"%s\": expected a name of letters, digits, _ and -",
 			      parameter->name);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && entry.value->kind != ITEM_MAP; i++) {
 		const struct yaml_item *value = item_at(entry.value, i);
 		if (value->kind == ITEM_TEXT)
 			values[parameter->values.count++] = value->text;
@@ -88,6 +139,8 @@ void parameters_read(struct loader *loader, const struct yaml_item *declared)
 		apply_set(loader, loader->options->sets.items[i]);
 	for (size_t i = 0; i < count; i++) {
 		struct yaml_entry entry = declared->entries[i];
+		if (entry.value->kind == ITEM_MAP)
+			fetch_default(loader, entry.value, &loader->parameters[i]);
 		if (entry.value->kind == ITEM_NULL && !loader->parameters[i].set)
 			loader_refuse(loader, entry.key,
 				      "parameter \"%s\" has no default: give --set %s=VALUE",
