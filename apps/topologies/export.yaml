@@ -21,7 +21,7 @@ bolts:
   flows:
     type: aggregate
     from: wire
-    by: [src, dst, proto, sport, dport]
+    by: [src, dst, proto, sport, dport, icmp_type, icmp_code]
     idle: "${idle}"
     max_age: "${active}"
     compute:

@@ -1,8 +1,15 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `sequence` bolt finds gaps in the sequence numbers of UDP feeds, such as RTP or MoldUDP64. It
 // is an ordinary plugin, written on the public API.
+#include <stdatomic.h>
+
+#include <gale/duration.h>
 #include <gale/gale.h>
 #include <gale/table.h>
+
+#define QUIET_START (10 * GALE_SECOND) // a live run warns if it has had no packet by then
+
+enum { REMEMBERED_PACKETS = 128, FINGERPRINT_WORDS = 4 };
 
 // The first four fields are the key, and lie end to end so that the table can hash them in place.
 struct sequence_packet {
@@ -32,6 +39,19 @@ struct sequence_feed {
 	bool known;
 };
 
+// Where messages are numbered, a few packets can cover more numbers than `reorder`, so distance
+// alone cannot tell a repeat from a restart. This follows the sequence_feed of such a feed.
+struct sequence_history {
+	uint64_t gap_start, gap_size; // of the last gap
+	uint32_t fingerprints[REMEMBERED_PACKETS], next;
+};
+
+// Shared by the tasks, so that only one of them warns.
+struct sequence_progress {
+	atomic_bool any_packet, any_number, warned;
+	atomic_uint finished;
+};
+
 struct sequence {
 	gale_table *feeds;
 	gale_counter *missing, *too_short, *untracked;
@@ -44,10 +64,19 @@ static bool declare(gale_node *node, void *options)
 	return gale_declare_key(node, NULL, (gale_list){ .items = key, .count = GALE_COUNT(key) });
 }
 
+static size_t feed_size(const gale_task *task)
+{
+	const struct sequence_options *options = gale_options(task);
+	return sizeof(struct sequence_feed) +
+	       (options->count_width ? sizeof(struct sequence_history) : 0);
+}
+
 static bool prepare(gale_task *task)
 {
+	if (gale_is_live(task))
+		gale_tick_every(task, QUIET_START);
 	*(struct sequence *)gale_state(task) = (struct sequence){
-		.feeds = gale_table_new(task, KEY_SIZE, sizeof(struct sequence_feed)),
+		.feeds = gale_table_new(task, KEY_SIZE, feed_size(task)),
 		.missing = gale_counter_new(task, "missing"),
 		.too_short = gale_counter_new(task, "too_short"),
 		.untracked = gale_counter_new(task, "untracked"),
@@ -68,13 +97,45 @@ static uint64_t read_number(const uint8_t *bytes, int64_t width, bool little_end
 	return number;
 }
 
+// The start of a payload has the session as well as the number, so it differs after a restart.
+static uint32_t fingerprint(gale_bytes payload, uint64_t number)
+{
+	uint64_t words[FINGERPRINT_WORDS] = { 0 }, hash = number ^ payload.size << 48;
+	memcpy(words, payload.data, payload.size < sizeof words ? payload.size : sizeof words);
+	for (size_t i = 0; i < FINGERPRINT_WORDS; i++)
+		hash = (hash ^ hash >> 29 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+	return (uint32_t)(hash >> 32) | 1;
+}
+
+// Whether a packet whose number lies behind is one of the last few again, or fills the last gap.
+static bool is_in_history(const struct sequence_history *history, uint32_t print, uint64_t got)
+{
+	bool found = got - history->gap_start < history->gap_size;
+	for (size_t i = 0; i < REMEMBERED_PACKETS; i++)
+		found |= history->fingerprints[i] == print;
+	return found;
+}
+
 // Updates the feed's expected number, which may wrap. Returns the packet's event, or NULL if none.
 static const char *track_packet(const struct sequence_options *options, struct sequence_feed *feed,
-				uint64_t got, uint64_t count, uint64_t *missing)
+				gale_bytes payload, uint64_t got, uint64_t count, uint64_t *missing)
 {
 	uint64_t mask = UINT64_MAX >> (64 - 8 * options->width);
 	uint64_t ahead = feed->known ? (got - feed->expected) & mask : 0, behind = -ahead & mask;
 	bool is_old = ahead > behind && behind <= (uint64_t)options->reorder;
+	if (options->count_width) {
+		struct sequence_history *history = (struct sequence_history *)(feed + 1);
+		const uint32_t print = fingerprint(payload, got);
+		is_old |= ahead > behind && is_in_history(history, print, got);
+		if (ahead > behind && !is_old)
+			*history = (struct sequence_history){ 0 };
+		if (ahead && ahead <= behind) {
+			history->gap_start = feed->expected;
+			history->gap_size = ahead;
+		}
+		if (count && !is_old)
+			history->fingerprints[history->next++ % REMEMBERED_PACKETS] = print;
+	}
 	if (!is_old || count > behind)
 		*feed = (struct sequence_feed){ (got + count) & mask, true };
 	*missing = ahead <= behind ? ahead : 0;
@@ -87,6 +148,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		*(const struct sequence_options *)gale_options(task);
 	const struct sequence *sequence = gale_state(task);
 	const struct sequence_packet *packets = rows;
+	struct sequence_progress *progress = gale_shared(task);
+	bool any_number = false;
 	void *feeds[GALE_BATCH_MAX];
 	if (!gale_table_add(sequence->feeds, rows, sizeof(*packets), count, feeds) &&
 	    !gale_is_live(task))
@@ -109,7 +172,12 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		if (options.count_width > 0)
 			messages = read_number(payload + options.count_offset, options.count_width,
 					       options.little_endian);
-		const char *event = track_packet(&options, feed, got, messages, &missing);
+		// MoldUDP64 ends a session with this count, in packets that hold no message.
+		if (options.count_width == 2 && messages == UINT16_MAX)
+			messages = 0;
+		any_number = true;
+		const char *event =
+			track_packet(&options, feed, packet->payload, got, messages, &missing);
 		if (event == NULL)
 			continue;
 		gale_count(sequence->missing, missing);
@@ -125,7 +193,32 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 					  missing });
 	}
 	gale_out_end(&out);
+	if (!progress->any_number) {
+		progress->any_packet = true;
+		if (any_number)
+			progress->any_number = true;
+	}
 	return count;
+}
+
+// Without this warning, a wrong group or offset would look like a feed that lost nothing.
+static void warn_if_idle(gale_task *task)
+{
+	struct sequence_progress *progress = gale_shared(task);
+	gale_tick_every(task, 0);
+	if (!progress->any_number && !atomic_exchange(&progress->warned, true))
+		gale_warn(task, "no sequence number was checked: %s",
+			  progress->any_packet
+				  ? "every packet is too short for these offsets"
+				  : "no packet matched; check the groups and the filter");
+}
+
+static gale_step flush(gale_task *task)
+{
+	struct sequence_progress *progress = gale_shared(task);
+	if (++progress->finished >= gale_local_task_count(task))
+		warn_if_idle(task);
+	return GALE_DONE;
 }
 
 static bool migrate(gale_task *task)
@@ -138,7 +231,7 @@ static bool migrate(gale_task *task)
 		const struct sequence *target = gale_state(gale_heir_of(task, &key));
 		void *value;
 		if (gale_table_add(target->feeds, &key, 0, 1, &value))
-			*(struct sequence_feed *)value = *feed;
+			memcpy(value, feed, feed_size(task));
 		else
 			gale_count(target->untracked, 1);
 	}
@@ -156,7 +249,10 @@ static const gale_option option_table[] = {
 	OPTION(count_width, INTEGER, "its size in bytes; 0 if packets are numbered, not messages",
 	       .max = 8),
 	OPTION(little_endian, BOOL, "the numbers are not in network order"),
-	OPTION(reorder, INTEGER, "a number further back than this is a restart", .fallback = "100"),
+	OPTION(reorder, INTEGER,
+	       "a number further back than this is a restart, unless its packet was seen just "
+	       "before",
+	       .fallback = "100"),
 };
 
 static const gale_field event_fields[] = {
@@ -177,5 +273,6 @@ GALE_BOLT(sequence,
 	  .input = GALE_FIELDS(struct sequence_packet, src, dst, sport, dport, time, payload),
 	  .output = GALE_SCHEMA(struct event, event_fields), .state_size = sizeof(struct sequence),
 	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .migrate = migrate);
+	  .tick = warn_if_idle, .flush = flush, .migrate = migrate,
+	  .shared_size = sizeof(struct sequence_progress));
 GALE_EXPORT(sequence_bolt)

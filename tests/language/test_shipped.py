@@ -115,6 +115,27 @@ def test_gaps_in_numbered_messages(run):
     assert [(row["expected"], row["missing"]) for row in rows] == [(6, 4)]
 
 
+def test_gaps_tells_repeated_packets_from_a_restart(run):
+    def mold(number, count, session=b"SESSION001"):
+        return frame(dst="233.0.0.1", payload=session + struct.pack("!QH", number, count))
+
+    sent = [mold(1, 200), mold(201, 200), mold(201, 200), mold(1, 200), mold(601, 200), mold(401, 200)]
+    sent += [mold(801, 0xFFFF), mold(801, 0xFFFF), mold(1, 200, b"SESSION002"), mold(201, 1, b"SESSION002")]
+    rows = run("gaps", list(enumerate(sent)), offset=10, width=8, count_offset=18, count_width=2)
+    assert [(row["event"], row["got"], row["missing"]) for row in rows] == [
+        ("old", 201, 0), ("old", 1, 0), ("gap", 601, 200), ("old", 401, 0), ("restart", 1, 0)]
+
+
+@pytest.mark.parametrize("packet, message", [
+    (frame(payload=bytes(12)), "no packet matched"),
+    (frame(dst="239.1.1.1", payload=bytes(3)), "too short"),
+    (frame(dst="239.1.1.1", payload=bytes(12)), ""),
+], ids=["unicast", "short", "good"])
+def test_gaps_says_when_it_checked_nothing(gale, tmp_path, packet, message):
+    errors = gale("run", "gaps", "--set", f"input={write_pcap(tmp_path / 'in.pcap', [(START, packet)])}").stderr
+    assert message in errors and errors.count("no sequence number") == bool(message)
+
+
 @pytest.fixture
 def webhook():
     """A server on loopback, with its `url` and the objects `posted` to it."""

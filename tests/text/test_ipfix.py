@@ -169,3 +169,29 @@ def test_an_absent_collector_fails_a_run_on_files(gale, tmp_path):
 def test_rows_that_are_no_flows_are_refused(gale):
     topology = chain(gale, lines(), {"type": "ipfix", "collector": "127.0.0.1"})
     assert 'no field "src"' in gale("check", topology, status=2).stderr
+
+
+def icmp_types_received(spawn, folder, send):
+    """Have send(capture, port) export ICMP and TCP, and return what nfcapd makes of it."""
+    kinds = [(8, 0), (8, 0), (0, 0), (3, 1), (3, 3)]
+    frames = [frame(proto=1, payload=bytes(kind) + bytes(6)) for kind in kinds] + [frame(proto=6, dport=443)]
+    frames += [frame("2001:db8::1", "2001:db8::2", proto=58, payload=bytes([128, 0]) + bytes(6))]
+    port = free_port(socket.SOCK_DGRAM)
+    collector = spawn("nfcapd", "-b", "127.0.0.1", "-p", port, "-w", folder)
+    wait_until(lambda: queued_bytes(port) is not None)
+    send(write_pcap(folder / "in.pcap", [(START_MS * 10**6, data) for data in frames]), port)
+    wait_until(lambda: queued_bytes(port) == 0)
+    collector.stop()
+    dumps = [subprocess.check_output(["nfdump", "-r", path, "-o", "json"]) for path in folder.glob("nfcapd.2*")]
+    records = [record for dump in dumps if b"{" in dump for record in json.loads(dump)]
+    return sorted((r["proto"], r.get("icmp_type", r.get("dst_port")), r.get("icmp_code", 0), r["in_packets"]) for r in records)
+
+
+ICMP_RECORDS = [(1, 0, 0, 1), (1, 3, 1, 1), (1, 3, 3, 1), (1, 8, 0, 2), (6, 443, 0, 1), (58, 128, 0, 1)]
+
+
+def test_export_keeps_icmp_types_apart(gale, spawn, tmp_path):
+    def send(capture, port):
+        gale("run", "export", f"--set=input={capture}", f"--set=collector=127.0.0.1:{port}")
+
+    assert icmp_types_received(spawn, tmp_path, send) == ICMP_RECORDS
