@@ -8,6 +8,8 @@
 #include "parse.h"
 
 // On live input, a time further ahead of the clock is refused. This allows for any time zone.
+#define MOST_AHEAD (86400 * GALE_SECOND)
+
 enum {
 	EXCERPT_MAX = 80,
 	MATCH_LIMIT = 1000000, // steps of backtracking, some milliseconds
@@ -28,6 +30,7 @@ struct parse_task {
 
 	const gale_field *time, *behind; // NULL without the option time
 	gale_event_clock clock;
+	int64_t latest_plausible;
 };
 
 static bool prepare(gale_task *task)
@@ -142,6 +145,12 @@ static bool convert(struct parse_task *parser, char *row, gale_time *time)
 		if (output == parser->time)
 			*time = *(const gale_time *)value;
 	}
+	// A live log cannot be from the future, however many of its lines say so.
+	if (time->ns > parser->latest_plausible) {
+		gale_buffer_printf(&parser->error, "%s is over a day ahead of the clock",
+				   parser->time->name);
+		return false;
+	}
 	return true;
 }
 
@@ -193,6 +202,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct parse_task *parser = gale_state(task);
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
+	parser->latest_plausible =
+		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
 	unsigned i = 0;
 	while (i < count && !gale_out_blocked(&out)) {
 		const char *input = carry_row(&parser->carry, rows, i);
