@@ -14,7 +14,8 @@
 //
 // Batches are written one at a time, in order. Their rows are acked once they are written, and do
 // not time out until then. The bolt's type has GALE_SINK_CALLBACKS, and its state begins with the
-// gale_sink pointer. A rebalance waits until every batch is written.
+// gale_sink pointer. A sink can be rebalanced if its type also has a `migrate`, which need only
+// return true: it is called once every batch is written.
 //
 // A sink that falls behind slows its source, unless that would hold up another sink:
 // docs/outputs.md has the rules. Rows that were failed or given up are in the counter
@@ -92,10 +93,6 @@ GALE_API gale_step gale_sink_flush(gale_task *task);
 // On an I/O thread: locks a mutex whose holder may be waiting for a stalled output. Returns false,
 // without the lock, if this thread has to stop first.
 GALE_API bool gale_sink_lock(gale_io *io, pthread_mutex_t *mutex);
-
-// In declare: the step of the windows that the rows come from, even if a bolt on the way has left
-// out their time. It is 0 if they come from none.
-GALE_API int64_t gale_offered_period(const gale_node *node);
 
 // In declare: the nearest entry for this field in an option `compute` upstream of an input, or
 // NULL.

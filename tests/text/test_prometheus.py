@@ -143,3 +143,57 @@ def test_a_taken_port_is_named(gale):
 def test_bad_options(gale, options, message):
     topology = chain(gale, lines(), parse(FIELDS), METRICS | {"listen": 9100} | options)
     assert message in gale("check", topology, status=2).stderr
+
+
+class Windows(Exporter):
+    """Counts lines by customer in windows of their own time."""
+
+    def __init__(self, gale, window, *more):
+        self.port = free_port()
+        totals = {"type": "aggregate", "by": ["customer"], "window": window}
+        metrics = {"type": "prometheus", "listen": self.port, "labels": ["customer"],
+                   "gauges": {"lines": "count"}, "counters": {"lines": "count"}}
+        fields = parse({"customer": "text", "time": "time"}, time="time")
+        self.process = gale.start("run", chain(gale, lines(), fields, totals, *more, metrics), stdin=subprocess.PIPE)
+        wait_for_port(self.port)
+
+    def add(self, customer, *seconds):
+        self.process.feed("".join(json.dumps({"customer": customer, "time": 1_700_000_040 + at}) + "\n" for at in seconds))
+
+    def gauges(self):
+        return {name.split('"')[1]: value for name, value in self.samples().items() if name.startswith("lines{")}
+
+
+@pytest.mark.parametrize("more", [[], [{"type": "project", "keep": ["customer", "count"]}]], ids=["plain", "no-window"])
+def test_a_gauge_goes_with_the_first_window_that_lacks_it(gale, more):
+    exporter = Windows(gale, "20s", *more)
+    exporter.add("a", 0, 1, 2)
+    exporter.add("b", 3, 25, 26)
+    wait_until(lambda: exporter.gauges() == {"a": "3", "b": "1"})
+    exporter.add("b", 2, 45, 46)  # the first is late
+    wait_until(lambda: exporter.gauges() == {"b": "2"}, timeout=20)
+    assert exporter.samples()['lines_total{customer="a"}'] == "3"
+
+
+def test_a_gauge_goes_when_the_input_is_silent(gale):
+    exporter = Windows(gale, "1s")
+    exporter.add("a", 0, 0, 5, 5)
+    exporter.wait_for('lines_total{customer="a"}', "2")
+    wait_until(lambda: exporter.gauges() == {})
+
+
+def test_gauges_go_on_after_a_step_back(gale):
+    exporter = Windows(gale, "1m")
+    exporter.add("a", 6000, 6001, 6065, 6066)
+    wait_until(lambda: exporter.gauges() == {"a": "2"})
+    exporter.add("a", 0, 1, 2, 3, 4, 30, 31, 32, 65, 66)
+    wait_until(lambda: int(exporter.gauges().get("a", 0)) >= 6)
+
+
+def test_the_last_page_has_the_gauges_of_the_last_window(gale):
+    exporter = Windows(gale, "1m")
+    exporter.add("a", 0, 50)
+    exporter.add("b", 60, 61, 62)
+    exporter.process.stdin.close()
+    wait_until(lambda: "waiting for a scrape" in exporter.process.errors)
+    assert exporter.gauges() == {"b": "3"}

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // prometheus: cumulative counters and gauges, a series for each combination of labels.
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include <gale/duration.h>
 #include <gale/table.h>
 
 #include "prometheus.h"
 
 #define LINGER_STEP (100 * GALE_MILLISECOND)
-#define OVERFLOW_LABELS "overflow=\"true\""
+#define FAR (60 * GALE_SECOND) // as in gale/time.h
+#define LEAST_DELAY GALE_SECOND // that is allowed for a window's rows to arrive
 
 enum {
 	LABELS_MAX = 4096, // bytes, with their braces; longer ones count as overflow
@@ -22,17 +25,28 @@ union prometheus_sample {
 // A series is keyed by its labels as the page shows them, so that no two series can look alike.
 struct prometheus_series {
 	int64_t updated; // on gale_clock
-	int64_t gauge_time; // the event time of the row that last set its gauges
+
+	// These describe the row that last set the gauges.
+	int64_t gauge_set; // when it came, on gale_clock; 0 if none has
+	int64_t gauge_time; // its event time
+	uint64_t gauge_steps; // how often time had stepped back before it
 	union prometheus_sample samples[];
 };
 
 struct exporter {
 	const struct prometheus_options *options;
-	const gale_field **labels, **sources, *time, *overflow_mark;
+	const gale_field **labels, **sources, *time, *behind, *late_mark, *overflow_mark;
 	gale_table *table;
 	struct prometheus_series *overflow;
 	gale_buffer keys;
 	gale_counter *series_count, *overflowed;
+
+	int64_t period; // of the windows whose gauges go when they are out of date; otherwise 0
+	int64_t watermark;
+	int64_t first_time,
+		last_time; // the least and greatest of the rows since the last step back
+	uint64_t steps;
+	int64_t ended_at; // when the input ended, on gale_clock; otherwise 0
 
 	struct exposition exposition;
 	gale_buffer *page; // while one is being made; the next two say how far it has got
@@ -43,6 +57,12 @@ struct exporter {
 	gale_table_cursor sweep_cursor;
 	int64_t linger_until; // 0 before the end of input
 };
+
+static void begin_timeline(struct exporter *exporter)
+{
+	exporter->watermark = exporter->last_time = INT64_MIN;
+	exporter->first_time = INT64_MAX;
+}
 
 static bool prepare(gale_task *task)
 {
@@ -56,12 +76,16 @@ static bool prepare(gale_task *task)
 		.labels = gale_alloc(options->labels.count + 1, sizeof(gale_field *)),
 		.sources = gale_alloc(options->metric_count, sizeof(gale_field *)),
 		.time = options->gauges.count ? gale_schema_event_time(input) : NULL,
+		.behind = gale_schema_role(input, GALE_ROLE_BEHIND),
+		.late_mark = gale_schema_role(input, GALE_MARK_LATE),
 		.overflow_mark = gale_schema_role(input, GALE_MARK_OVERFLOW),
 		.table = gale_table_new(task, GALE_TEXT_KEY, series_size),
 		.overflow = gale_alloc(1, series_size),
 		.series_count = gale_gauge_new(task, "series"),
 		.overflowed = gale_counter_new(task, "overflowed"),
 	};
+	exporter->period = exporter->time && options->expire ? exporter->time->period : 0;
+	begin_timeline(exporter);
 
 	for (size_t i = 0; i < options->labels.count; i++)
 		exporter->labels[i] = gale_schema_find(input, options->labels.items[i]);
@@ -117,13 +141,49 @@ static void add_to_counter(union prometheus_sample *sample, const gale_field *so
 		sample->real += amount;
 }
 
+// A window's gauges hold until the next window has closed. Input that has fallen silent may close
+// no window, so the clock also ends them, once that window's rows are overdue.
+static bool has_gauges(const struct exporter *exporter, const struct prometheus_series *series,
+		       int64_t now)
+{
+	const int64_t period = exporter->period;
+	if (!series->gauge_set || !period)
+		return series->gauge_set;
+	const int64_t next = series->gauge_steps == exporter->steps
+				     ? gale_after(series->gauge_time, period)
+				     : exporter->first_time;
+	const int64_t age = (exporter->ended_at ?: now) - series->gauge_set;
+	return exporter->watermark <= next &&
+	       age <= gale_after(period, MAX(period / 2, LEAST_DELAY));
+}
+
+static bool sets_gauges(const struct exporter *exporter, const struct prometheus_series *series,
+			const void *row, int64_t time, int64_t now)
+{
+	if (exporter->late_mark && *(const bool *)gale_field_in(row, exporter->late_mark))
+		return false;
+	if (time >= series->gauge_time || series->gauge_steps != exporter->steps ||
+	    !has_gauges(exporter, series, now))
+		return true;
+	// A row that is on time, and yet far before the last, shows that the last had a stray
+	// stamp.
+	return exporter->options->in_order && gale_after(time, FAR) < series->gauge_time &&
+	       !(exporter->behind && *(const uint64_t *)gale_field_in(row, exporter->behind));
+}
+
 static void update(struct exporter *exporter, struct prometheus_series *series, const void *row,
 		   int64_t now)
 {
 	int64_t time = exporter->time ? *(const int64_t *)gale_field_in(row, exporter->time) : 0;
-	bool latest = !series->updated || time >= series->gauge_time;
+	const bool latest = sets_gauges(exporter, series, row, time, now);
 	series->updated = now;
-	series->gauge_time = latest ? time : series->gauge_time;
+	if (latest) {
+		series->gauge_set = now;
+		series->gauge_time = time;
+		series->gauge_steps = exporter->steps;
+		exporter->first_time = MIN(exporter->first_time, time);
+		exporter->last_time = MAX(exporter->last_time, time);
+	}
 	for (size_t i = 0; i < exporter->options->metric_count; i++) {
 		const gale_field *source = exporter->sources[i];
 		if (exporter->options->metrics[i].counter)
@@ -173,14 +233,16 @@ static void continue_page(struct exporter *exporter)
 	void *some[SERIES_A_STEP];
 	unsigned count =
 		gale_table_walk(exporter->table, &exporter->page_cursor, some, SERIES_A_STEP);
+	const int64_t now = gale_clock();
 	for (unsigned i = 0; i < count; i++)
-		add_sample(exporter, gale_table_text(exporter->table, some[i]), some[i]);
+		if (metrics[exporter->metric].counter || has_gauges(exporter, some[i], now))
+			add_sample(exporter, gale_table_text(exporter->table, some[i]), some[i]);
 	if (count == SERIES_A_STEP)
 		return;
 
+	const char *overflow = exporter->options->overflow_labels;
 	if (metrics[exporter->metric].counter && exporter->overflow->updated)
-		add_sample(exporter, (gale_text){ OVERFLOW_LABELS, sizeof OVERFLOW_LABELS - 1 },
-			   exporter->overflow);
+		add_sample(exporter, (gale_text){ overflow, strlen(overflow) }, exporter->overflow);
 	exporter->page_cursor = (gale_table_cursor){ 0 };
 	if (++exporter->metric < exporter->options->metric_count) {
 		begin_metric(exporter);
@@ -231,15 +293,33 @@ static void tick(gale_task *task)
 	gale_wake(task);
 }
 
+static void watermark(gale_task *task, gale_time time)
+{
+	((struct exporter *)gale_state(task))->watermark = time.ns;
+}
+
 static gale_step flush(gale_task *task)
 {
 	struct exporter *exporter = gale_state(task);
 	const struct prometheus_options *options = exporter->options;
+	if (gale_flush_reason(task) == GALE_FLUSH_STEP) {
+		exporter->steps++;
+		begin_timeline(exporter);
+		return GALE_DONE;
+	}
 	if (__atomic_load_n(&exporter->exposition.answered, __ATOMIC_RELAXED) ||
 	    (options->awaits_scrape && gale_stop_requested(task)))
 		return GALE_DONE;
 	if (!exporter->linger_until) {
-		exporter->linger_until = gale_clock() + options->linger;
+		// The last page shows the gauges of the last window, however long it is awaited.
+		// The window of a stray stamp, far beyond the watermark, is not the last.
+		const int64_t near =
+			gale_after(exporter->watermark, gale_after(exporter->period, FAR));
+		if (exporter->last_time <= near)
+			exporter->watermark =
+				MAX(exporter->watermark, gale_after(exporter->last_time, 1));
+		exporter->ended_at = gale_clock();
+		exporter->linger_until = exporter->ended_at + options->linger;
 		if (options->awaits_scrape)
 			gale_warn(task, "the input has ended; waiting for a scrape of %s",
 				  options->address.text);
@@ -272,5 +352,6 @@ static const gale_option options[] = {
 GALE_BOLT(prometheus, .help = "Serves counters and gauges for Prometheus to scrape",
 	  .traits = GALE_EXTERNAL, .options = GALE_OPTIONS(struct prometheus_options, options),
 	  .state_size = sizeof(struct exporter), .declare = prometheus_declare, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .resume = resume, .tick = tick, .flush = flush);
+	  .cleanup = cleanup, .execute = execute, .resume = resume, .tick = tick,
+	  .watermark = watermark, .flush = flush);
 GALE_EXPORT(prometheus_bolt)

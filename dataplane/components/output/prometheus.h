@@ -20,6 +20,8 @@ struct prometheus_options {
 	int64_t expire, max_series, linger;
 
 	bool awaits_scrape; // the input is finite, so its result is lost unless it is scraped
+	bool in_order; // the rows come in the order in which their spout read them
+	const char *overflow_labels; // of the series for rows that have no other
 	gale_address address;
 	struct prometheus_metric *metrics;
 	size_t metric_count;

@@ -19,14 +19,16 @@ static bool check_name(gale_node *node, const char *option, const char *name)
 			   name);
 }
 
-static bool use_labels(gale_node *node, gale_list labels)
+// As with marks, Gale's own label gives way to a user's of the same name.
+static bool use_labels(gale_node *node, struct prometheus_options *options)
 {
+	const gale_list labels = options->labels;
+	options->overflow_labels = "overflow=\"true\"";
 	for (size_t i = 0; i < labels.count; i++) {
 		if (!check_name(node, "labels", labels.items[i]))
 			return false;
 		if (strcmp(labels.items[i], "overflow") == 0)
-			return gale_refuse(node, "labels",
-					   "the label overflow is added where needed");
+			options->overflow_labels = "_overflow=\"true\"";
 	}
 	return columns_use_only(node, "labels", labels);
 }
@@ -98,8 +100,11 @@ bool prometheus_declare(gale_node *node, void *untyped)
 	if (!gauges.count || gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
-	if (time && gauges.count)
+	if (time && gauges.count) {
 		gale_use(node, NULL, time->name);
+		gale_use_role(node, GALE_ROLE_BEHIND);
+	}
+	options->in_order = !gale_offered_order(node);
 
 	options->metrics = gale_node_alloc(node, counters.count + gauges.count,
 					   sizeof(struct prometheus_metric));
@@ -109,5 +114,5 @@ bool prometheus_declare(gale_node *node, void *untyped)
 	for (size_t i = 0; i < gauges.count; i++)
 		if (!add_metric(node, options, gauges.keys[i], gauges.items[i], false))
 			return false;
-	return use_labels(node, options->labels);
+	return use_labels(node, options);
 }

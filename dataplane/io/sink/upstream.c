@@ -72,19 +72,6 @@ struct sink_position sink_position_of(const gale_task *task)
 	return position;
 }
 
-int64_t gale_offered_period(const gale_node *node)
-{
-	for (const struct component *at = &node->component; at->input_count;) {
-		const gale_field *time = gale_schema_event_time(at->inputs[0]->sent);
-		if (time)
-			return time->period;
-		at = at->inputs[0]->source;
-		if (at->traits & GALE_REORDERS)
-			break;
-	}
-	return 0;
-}
-
 const char *gale_offered_formula(const gale_node *node, unsigned input, const char *field)
 {
 	for (const struct component *at = &node->component; input < at->input_count; input = 0) {
