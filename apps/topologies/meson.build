@@ -1,4 +1,7 @@
-plugins += {'sequence': {'sources': files('sequence.c'), 'deps': []}}
+plugins += {
+  'peak': {'sources': files('peak.c'), 'deps': []},
+  'sequence': {'sources': files('sequence.c'), 'deps': []},
+}
 
 install_subdir(
   '.',

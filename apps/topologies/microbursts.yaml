@@ -17,18 +17,14 @@ spouts:
     loop: "${loop}"
     filter: "${filter}"
 bolts:
-  slots:
-    type: aggregate
-    from: wire
-    by: [port]
-    window: "${slot}"
-    compute: {packets: count, bytes: sum(line_bytes)}
+  # The slot slides with each packet, in a plugin in C (peak.c).
+  slots: {type: peak, from: wire, slot: "${slot}", window: "${window}"}
   windows:
     type: aggregate
     from: slots
     by: [port]
     window: "${window}"
-    compute: {peak_packets: max(packets), peak_bytes: max(bytes), mean_bytes: rate(bytes)}
+    compute: {peak_packets: max(peak_packets), peak_bytes: max(peak_bytes), mean_bytes: rate(bytes)}
   rates:
     type: project
     from: windows

@@ -3,6 +3,7 @@
 
 import http.server
 import json
+import random
 import socket
 import struct
 import subprocess
@@ -93,6 +94,26 @@ def test_microbursts(run):
     assert run("microbursts", steady + burst, above="1G") == [
         {"window": stamp(1), "port": 0, "peak_packets": 50, "peak_bps": 50 * line_bits * 10_000, "mean_bps": 150 * line_bits}
     ]
+
+
+@pytest.mark.parametrize("start", [0, 50_000, 73_001, SECOND - 30_000])
+def test_a_burst_has_its_peak_wherever_it_starts(run, start):
+    rows = run("microbursts", [(start + n * 1250, sized(1500)) for n in range(80)])
+    assert (rows[-1]["peak_packets"], rows[-1]["peak_bps"]) == (80, 9_843_200_000)
+
+
+def test_microbursts_of_packets_out_of_order_against_a_model(gale, tmp_path):
+    chance = random.Random(1)
+    packets = [(chance.randrange(3 * SECOND // 100), chance.randrange(100, 1500)) for _ in range(3000)]
+    arrivals = sorted(packets, key=lambda packet: packet[0] + chance.choice([0, 40_000, 900_000]))
+    capture = write_pcap(tmp_path / "in.pcap", [(START + ns, sized(size)) for ns, size in arrivals])
+    expected = []
+    for window in range(3):
+        own = [(ns, size) for ns, size in packets if ns // 10**7 == window]
+        slots = [[size + 38 for ns, size in packets if 0 <= end - ns < 100_000] for end, _ in own]
+        expected += [(max(map(len, slots)), max(map(sum, slots)) * 80_000, sum(size + 38 for _, size in own) * 800)]
+    rows = gale.rows("run", "microbursts", f"--set=input={capture}", "--set=window=10ms")
+    assert [(row["peak_packets"], row["peak_bps"], row["mean_bps"]) for row in rows] == expected
 
 
 def test_gaps(run):
