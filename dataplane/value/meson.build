@@ -1,5 +1,6 @@
 sources += files(
   'buffer.c',
+  'calendar.c',
   'double.c',
   'escape.c',
   'format.c',
@@ -9,5 +10,7 @@ sources += files(
   'parse.c',
   'put.c',
   'schema.c',
+  'time_reader.c',
+  'zone.c',
 )
 deps += dependency('jansson')

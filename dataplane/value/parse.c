@@ -4,13 +4,12 @@
 // take as many instructions or more even before the text is copied to add the NUL that they need.
 #include <arpa/inet.h>
 #include <math.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <time.h>
 
 #include <gale/value.h>
 
+#include "dataplane/value/calendar.h"
 #include "dataplane/value/hex.h"
 
 // The room for a copy with a NUL. It holds any address, and a double written out in full.
@@ -139,40 +138,12 @@ static bool scan_iso_date(struct value_scanner *scan, unsigned *year, unsigned *
 	       scan_fixed(scan, 2, 31, day);
 }
 
-// A gale_time cannot hold a year outside these.
-enum { FIRST_YEAR = 1677, LAST_YEAR = 2262, MONTHS = 12 * (LAST_YEAR + 1 - FIRST_YEAR) };
-
-// The days from 1970 to the start of a month, counted from January of FIRST_YEAR. timegm is too
-// slow to call for each row and takes a lock, so each answer is kept. Threads may race to store the
-// same.
-static int64_t days_to_month(unsigned month)
-{
-	enum { BIAS = 1 << 20 }; // makes every answer positive, so that 0 can mean "not known yet"
-	static atomic_int known[MONTHS + 1];
-	int days = atomic_load_explicit(&known[month], memory_order_relaxed);
-	if (days == 0) {
-		// At noon, the leap seconds that some time zones count cannot change the day.
-		struct tm noon = { .tm_year = FIRST_YEAR - 1900,
-				   .tm_mon = (int)month,
-				   .tm_mday = 1 + BIAS,
-				   .tm_hour = 12 };
-		days = (int)(timegm(&noon) / 86400);
-		atomic_store_explicit(&known[month], days, memory_order_relaxed);
-	}
-	return days - BIAS;
-}
-
 static bool scan_date(struct value_scanner *scan, int64_t *seconds)
 {
 	unsigned year = 0, month = 0, day = 0;
-	if (!(scan->at[2] == '/' ? scan_log_date(scan, &year, &month, &day)
-				 : scan_iso_date(scan, &year, &month, &day)) ||
-	    year < FIRST_YEAR || year > LAST_YEAR || !month || !day)
-		return false;
-	month += 12 * (year - FIRST_YEAR) - 1;
-	const int64_t days = days_to_month(month) + day - 1;
-	*seconds = 86400 * days;
-	return day <= 28 || days < days_to_month(month + 1);
+	return (scan->at[2] == '/' ? scan_log_date(scan, &year, &month, &day)
+				   : scan_iso_date(scan, &year, &month, &day)) &&
+	       calendar_midnight(year, month, day, seconds);
 }
 
 static bool scan_clock(struct value_scanner *scan, int64_t *seconds, int64_t *ns)

@@ -4,7 +4,20 @@
 #include <jansson.h>
 
 #include <gale/net.h>
-#include <gale/value.h>
+#include <gale/time_reader.h>
+
+static void read_time(gale_text text, gale_time_options options)
+{
+	const char *option, *problem;
+	gale_time_format *format = gale_time_format_new(&options, &option, &problem);
+	if (format == NULL)
+		return;
+	gale_time_reader reader = gale_time_reader_new(format);
+	gale_time time;
+	gale_read_time(&reader, text, &time);
+	gale_read_time(&reader, text, &time);
+	gale_time_format_free(format);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -32,6 +45,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	out.size = 0;
 	gale_buffer_add(&out, text, size);
 	gale_parse_address(gale_buffer_string(&out), 0, &(gale_address){ 0 });
+	read_time((gale_text){ text, size }, (gale_time_options){ 0 });
+	read_time((gale_text){ text, size }, (gale_time_options){ NULL, "-03:30", 2000 });
+	read_time((gale_text){ text, size }, (gale_time_options){ "spreadsheet" });
+	read_time((gale_text){ text, size }, (gale_time_options){ out.data });
 	gale_parse_url(out.data, &(gale_url){ 0 });
 	gale_buffer_free(&out);
 	return 0;

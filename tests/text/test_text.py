@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from chains import COUNT_WORDS, SPLIT, chain, lines, parse, printer
+from support import frame, write_pcap
 
 
 def texts(rows):
@@ -209,3 +210,11 @@ def test_parsed_time_closes_windows_as_lines_arrive(gale, wait_until):
     process.feed("".join(json.dumps({"at": at}) + "\n" for at in [1, 5000, 2, 3, 12, 13]))
     assert wait_until(lambda: process.rows) == [{"window": "1970-01-01T00:00:00.000000000Z", "n": 3}]
     assert [row["n"] for row in process.finish().rows] == [3, 2, 1]
+
+
+def test_a_field_of_bytes_is_matched_as_bytes(gale, tmp_path):
+    payloads = ["é".encode() + b"name", b"\xff\xfename", b"abname"]
+    path = write_pcap(tmp_path / "in.pcap", [(0, frame(payload=payload)) for payload in payloads])
+    names = parse({"n": "text"}, field="payload", pattern="(?s)^..(?<n>.+)")
+    rows = gale.rows("run", chain(gale, {"type": "packets", "input": path}, names, printer()))
+    assert [row["n"] for row in rows] == ["name"] * 3

@@ -22,6 +22,7 @@ struct parse_task {
 	struct carry carry;
 	struct json_pick *picks; // for a pattern too
 	const gale_field **outputs;
+	gale_time_reader *times; // one for each field, of any kind
 	pcre2_match_data *match;
 	pcre2_match_context *limits;
 	pcre2_jit_stack *stack;
@@ -41,9 +42,11 @@ static bool prepare(gale_task *task)
 	carry_prepare(&parser->carry, task, &options->carry);
 	parser->picks = gale_alloc(options->fields.count, sizeof *parser->picks);
 	parser->outputs = gale_alloc(options->fields.count, sizeof *parser->outputs);
+	parser->times = gale_alloc(options->fields.count, sizeof *parser->times);
 	for (size_t i = 0; i < options->fields.count; i++) {
 		const struct parsed_field *field = &options->parsed[i];
 		parser->picks[i].path = (gale_text){ field->key, strlen(field->key) };
+		parser->times[i] = gale_time_reader_new(options->times);
 		parser->outputs[i] =
 			gale_schema_find(gale_output(task, PARSED_STREAM), field->name);
 		if (options->time && strcmp(options->time, field->name) == 0)
@@ -71,6 +74,7 @@ static void cleanup(gale_task *task)
 	gale_buffer_free(&parser->error);
 	free(parser->picks);
 	free(parser->outputs);
+	free(parser->times);
 }
 
 static int match(const struct parse_task *parser, const pcre2_code *code, gale_text text)
@@ -136,9 +140,14 @@ static bool convert(struct parse_task *parser, char *row, gale_time *time)
 		if (absent)
 			text = (gale_text){ field->fallback, strlen(field->fallback) };
 		void *value = output->unused ? (void *)&unread : row + output->offset;
-		if (!gale_parse_value(field->kind, text.data, text.size, value)) {
+		const char *expected = NULL;
+		if (field->kind == GALE_TIME && !absent)
+			expected = gale_read_time(&parser->times[i], text, value);
+		else if (!gale_parse_value(field->kind, text.data, text.size, value))
+			expected = gale_kind_expects(field->kind);
+		if (expected != NULL) {
 			gale_buffer_printf(&parser->error, "%s should be %s, not ", field->key,
-					   gale_kind_expects(field->kind));
+					   expected);
 			add_excerpt(&parser->error, text);
 			return false;
 		}
@@ -248,6 +257,13 @@ static const gale_option options[] = {
 	OPTION(keys, MAP, "a field's JSON key (a.b when nested) or group, if that is not its name"),
 	OPTION(defaults, MAP, "a field's value when it is absent, null or empty"),
 	OPTION(time, TEXT, "the field that windows go by"),
+	OPTION(time_format, TEXT,
+	       "how times are written: a strptime format with %f for a fraction; or seconds, "
+	       "milliseconds, microseconds, nanoseconds or spreadsheet"),
+	OPTION(time_zone, TEXT,
+	       "the zone of times that name none, such as Europe/Berlin; else UTC"),
+	OPTION(time_year, INTEGER, "the year of the first line, if times have none", .min = 1678,
+	       .max = 2261),
 	OPTION(lateness, DURATION, "how far out of order that time may be", .fallback = "1s"),
 	OPTION(unparsed, CHOICE, "for a bad line: warn on live input, else fail at the end",
 	       .choices = GALE_CHOICES("fail", "warn", "skip")),

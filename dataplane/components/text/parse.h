@@ -5,6 +5,8 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <gale/time_reader.h>
+
 #include "carry.h"
 
 struct parsed_field {
@@ -24,14 +26,16 @@ struct parse_unparsed {
 struct parse_options {
 	struct carry_options carry;
 	gale_list fields, keys, defaults;
-	const char *pattern, *time;
-	int64_t lateness;
+	const char *pattern, *time, *time_format, *time_zone;
+	int64_t lateness, time_year;
 	int unparsed;
 
 	bool live;
 	struct parsed_field *parsed; // one for each of `fields`
-	// For UTF-8, and for other text. PCRE2_MATCH_INVALID_UTF would serve both, but with it the
-	// JIT of PCRE2 10.42 does not match \S to a letter beyond ASCII.
+	gale_time_format *times;
+	// For UTF-8, and for other text; a field of bytes has only the first, which is for bytes.
+	// PCRE2_MATCH_INVALID_UTF would serve both, but with it the JIT of PCRE2 10.42 does not
+	// match \S to a letter beyond ASCII.
 	pcre2_code *code, *byte_code;
 };
 

@@ -72,15 +72,18 @@ static bool compile_pattern(gale_node *node, struct parse_options *options)
 {
 	int error;
 	size_t offset;
+	const gale_field *input = gale_schema_find(gale_offered(node, 0), options->carry.field);
+	const bool bytes = input != NULL && input->kind == GALE_BYTES;
 	options->code = pcre2_compile((PCRE2_SPTR)options->pattern, PCRE2_ZERO_TERMINATED,
-				      PCRE2_UTF, &error, &offset, NULL);
+				      bytes ? 0 : PCRE2_UTF, &error, &offset, NULL);
 	if (!options->code) {
 		PCRE2_UCHAR message[256];
 		pcre2_get_error_message(error, message, sizeof message);
 		return gale_refuse(node, "pattern", "%s, at character %zu", message, offset + 1);
 	}
-	options->byte_code = pcre2_compile((PCRE2_SPTR)options->pattern, PCRE2_ZERO_TERMINATED, 0,
-					   &error, &offset, NULL);
+	if (!bytes)
+		options->byte_code = pcre2_compile((PCRE2_SPTR)options->pattern,
+						   PCRE2_ZERO_TERMINATED, 0, &error, &offset, NULL);
 	pcre2_jit_compile(options->code, PCRE2_JIT_COMPLETE);
 	pcre2_jit_compile(options->byte_code, PCRE2_JIT_COMPLETE);
 	for (size_t i = 0; i < options->fields.count; i++) {
@@ -123,6 +126,15 @@ static bool declare_streams(gale_node *node, const struct parse_options *options
 	return carry_declare(node, &options->carry, PARSED_STREAM, !time);
 }
 
+static bool read_time_options(gale_node *node, struct parse_options *options)
+{
+	const gale_time_options given = { options->time_format, options->time_zone,
+					  options->time_year };
+	const char *option, *problem;
+	options->times = gale_time_format_new(&given, &option, &problem);
+	return options->times != NULL || gale_refuse(node, option, "%s", problem);
+}
+
 bool parse_declare(gale_node *node, void *untyped)
 {
 	struct parse_options *options = untyped;
@@ -131,11 +143,14 @@ bool parse_declare(gale_node *node, void *untyped)
 	options->live = gale_offered_live(node);
 	if (!gale_option_given(node, "unparsed"))
 		options->unparsed = options->live ? UNPARSED_WARN : UNPARSED_FAIL;
-	// Time is taken from the order of the lines, so one task must see them all.
-	gale_declare_traits(node, options->time ? GALE_SETS_TIME | GALE_ORDERED
-						: GALE_REPLICATED | GALE_UNORDERED);
+	// Event time, the turn of a year and an hour that the clocks repeat are all taken from the
+	// order of the lines, so one task must see them all.
+	const bool ordered = options->time || options->time_zone || options->time_year;
+	gale_declare_traits(node,
+			    (options->time ? GALE_SETS_TIME : 0) |
+				    (ordered ? GALE_ORDERED : GALE_REPLICATED | GALE_UNORDERED));
 	return read_kinds(node, options) && read_keys(node, options) &&
-	       read_defaults(node, options) &&
+	       read_defaults(node, options) && read_time_options(node, options) &&
 	       (!options->pattern || compile_pattern(node, options)) &&
 	       declare_streams(node, options);
 }
@@ -144,4 +159,5 @@ void parse_release(void *options)
 {
 	pcre2_code_free(((struct parse_options *)options)->code);
 	pcre2_code_free(((struct parse_options *)options)->byte_code);
+	gale_time_format_free(((struct parse_options *)options)->times);
 }
