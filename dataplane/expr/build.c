@@ -57,6 +57,8 @@ static struct term *add_folded(struct compiler *compiler, struct term model)
 	if (term != NULL && constant) {
 		term->run(term, (struct expr_batch){ .count = 1 });
 		term->run = NULL;
+		for (size_t i = 0; term->text != NULL && i < MAX_OPERANDS; i++)
+			expr_release_text(term->operands[i]->text);
 	}
 	return term;
 }
@@ -215,9 +217,10 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 		if (model.operands[i] == NULL)
 			return NULL;
 	}
-	if (model.kind == GALE_TEXT) {
-		model.buffer = gale_alloc(1, sizeof(*model.buffer));
-		GALE_APPEND(compiler->expr->buffers, compiler->expr->buffer_count, model.buffer);
+	if (model.run == expr_join) {
+		model.text = gale_alloc(1, sizeof(*model.text));
+		model.text->expr = compiler->expr;
+		GALE_APPEND(compiler->expr->texts, compiler->expr->text_count, model.text);
 	}
 	return add_folded(compiler, model);
 }

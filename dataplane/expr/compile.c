@@ -78,11 +78,11 @@ void gale_expr_free(gale_expr *expr)
 	if (expr == NULL)
 		return;
 	terms_truncate(expr, 0);
-	for (size_t i = 0; i < expr->buffer_count; i++) {
-		gale_buffer_free(expr->buffers[i]);
-		free(expr->buffers[i]);
+	for (size_t i = 0; i < expr->text_count; i++) {
+		expr_release_text(expr->texts[i]);
+		free(expr->texts[i]);
 	}
-	free(expr->buffers);
+	free(expr->texts);
 	free(expr->terms);
 	free(expr->strings);
 	free(expr->columns);
@@ -117,6 +117,13 @@ gale_expr *gale_expr_prepare(gale_task *task, const char *source, gale_expr_role
 	gale_expr *expr = gale_expr_compile(source, role, gale_input(task), &error);
 	if (expr == NULL)
 		gale_abort(task, "%s", error);
+	else
+		expr->account.task = task;
 	free(error);
 	return expr;
+}
+
+bool gale_expr_over_budget(const gale_expr *expr)
+{
+	return expr->over_budget;
 }

@@ -52,10 +52,15 @@ static inline u64 big_endian(gale_text bytes, u64 offset, unsigned width)
 	return number;
 }
 
-static inline unsigned prefix_length(const gale_ip *ip, u64 for4, u64 for6)
+// An IPv4-mapped address lies in an IPv4 prefix. With the IPv6 length, all of them would become ::.
+static inline gale_ip prefix_of(const gale_ip *ip, u64 for4, u64 for6)
 {
-	u64 length = gale_ip_is4(ip) ? for4 : for6;
-	return length < 128 ? (unsigned)length : 128;
+	if (gale_ip_is4(ip))
+		return gale_ip_mask(ip, for4 < 32 ? (unsigned)for4 : 32);
+	if (!gale_ip_is_mapped(ip))
+		return gale_ip_mask(ip, for6 < 128 ? (unsigned)for6 : 128);
+	const gale_ip inner = gale_ip_unmap(ip);
+	return prefix_of(&inner, for4, for6);
 }
 
 // clang-format off
@@ -134,7 +139,8 @@ KERNEL(if_ip, gale_ip, bool, gale_ip, gale_ip, a ? b : c)
 KERNEL(if_mac, gale_mac, bool, gale_mac, gale_mac, a ? b : c)
 KERNEL(if_text, gale_text, bool, gale_text, gale_text, a ? b : c)
 
-KERNEL(mask, gale_ip, gale_ip, u64, u64, gale_ip_mask(&a, prefix_length(&a, b, c)))
+KERNEL(mask, gale_ip, gale_ip, u64, u64, prefix_of(&a, b, c))
+UNARY(unmap, gale_ip, gale_ip, gale_ip_unmap(&a))
 UNARY(is_ipv4, bool, gale_ip, gale_ip_is4(&a))
 UNARY(is_ipv6, bool, gale_ip, !gale_ip_is4(&a))
 
@@ -146,25 +152,6 @@ BINARY(contains, bool, gale_text, gale_text,
 BINARY(byte_at, u64, gale_text, u64, big_endian(a, b, 1))
 BINARY(be16_at, u64, gale_text, u64, big_endian(a, b, 2))
 BINARY(be32_at, u64, gale_text, u64, big_endian(a, b, 4))
-
-// Each result ends in a NUL, as a literal does.
-static void join(const struct term *term, struct expr_batch batch)
-{
-	gale_text *results = term->column;
-	const gale_text *first = term->operands[0]->column, *second = term->operands[1]->column;
-	gale_buffer *buffer = term->buffer;
-	size_t size = 0;
-	for (size_t i = 0; i < batch.count; i++)
-		size += first[i].size + second[i].size + 1;
-	buffer->size = 0;
-	gale_buffer_room(buffer, size);
-	for (size_t i = 0; i < batch.count; i++) {
-		results[i] = (gale_text){ buffer->data + buffer->size, first[i].size + second[i].size };
-		gale_buffer_add(buffer, first[i].data, first[i].size);
-		gale_buffer_add(buffer, second[i].data, second[i].size);
-		gale_buffer_add_char(buffer, '\0');
-	}
-}
 
 #define U GALE_U64
 #define I GALE_I64
@@ -199,7 +186,7 @@ const struct expr_operation expr_operations[] = {
 	ORDER_FORMS(">=", at_least),
 
 	INTEGER_FORMS("+", add), { "+", add_real, D, { D, D } },
-	{ "+", add, T, { T, I } }, { "+", add, T, { I, T } }, { "+", join, S, { S, S } },
+	{ "+", add, T, { T, I } }, { "+", add, T, { I, T } }, { "+", expr_join, S, { S, S } },
 	{ "-", subtract, I, { I, I } }, { "-", subtract_real, D, { D, D } },
 	{ "-", subtract, I, { T, T } }, { "-", subtract, T, { T, I } },
 	{ "-", negate, I, { I } }, { "-", negate_real, D, { D } },
@@ -235,6 +222,7 @@ const struct expr_operation expr_operations[] = {
 	{ "bool", nonzero, B, { I } },
 
 	{ "prefix", mask, GALE_IP, { GALE_IP, U, U } },
+	{ "unmap", unmap, GALE_IP, { GALE_IP } },
 	{ "is_ipv4", is_ipv4, B, { GALE_IP } },
 	{ "is_ipv6", is_ipv6, B, { GALE_IP } },
 

@@ -2,7 +2,7 @@
 // Prefixes, and the longest-prefix map. rte_lpm and rte_fib need EAL's heap, which a run on files
 // does not have, and their first level has 2^24 entries however small the table is.
 //
-// The prefixes of a family divide the address space into intervals with one answer each, and a cut
+// The ranges of a family divide the address space into intervals with one answer each, and a cut
 // is the address where an interval starts. A node divides the span from its first cut to its last
 // into equal slots, several for each cut. A slot holds either an answer, or a node for the cuts
 // inside it. So a full IPv4 table becomes one array indexed by 24 bits, a small table fits in the
@@ -16,7 +16,7 @@
 #include <gale/prefix.h>
 #include <gale/value.h>
 
-typedef unsigned __int128 address;
+typedef gale_ip_number address;
 
 enum { ROOT_SLOTS_PER_CUT = 16, SLOTS_PER_CUT = 4 };
 #define NODE_BIT UINT32_C(0x80000000)
@@ -29,18 +29,20 @@ struct __attribute__((packed, aligned(4))) prefix_node {
 
 struct gale_prefix_map {
 	uint32_t *words; // the nodes; a slot with NODE_BIT has the index of one
-	size_t count, capacity, limit;
+	size_t count;
 	uint32_t roots[2]; // by gale_ip_is4
 };
 
-struct prefix_cut {
+struct __attribute__((packed, aligned(4))) prefix_cut {
 	address start;
 	uint32_t answer;
 };
 
-struct prefix_route {
-	address first, last;
-	uint32_t index;
+// A binary heap of the ranges that have begun, with the one that wins on top. A range that has
+// ended is removed only once it reaches the top.
+struct prefix_heap {
+	const gale_ip_range **items;
+	size_t count;
 };
 
 static inline address address_of(const gale_ip *ip)
@@ -56,13 +58,33 @@ static inline address host_bits(const gale_ip *ip, unsigned length)
 	return length >= width ? 0 : ~(address)0 >> (128 - width + length);
 }
 
+static inline gale_ip ip_of(address whole)
+{
+	uint64_t halves[2] = { htobe64((uint64_t)(whole >> 64)), htobe64((uint64_t)whole) };
+	gale_ip ip;
+	memcpy(&ip, halves, sizeof(ip));
+	return ip;
+}
+
+gale_ip_number gale_ip_to_number(const gale_ip *ip)
+{
+	return gale_ip_is4(ip) ? (uint32_t)address_of(ip) : address_of(ip);
+}
+
+gale_ip gale_ip_from_number(gale_ip_number number, bool is4)
+{
+	return is4 ? gale_ip4(&(uint32_t){ htobe32((uint32_t)number) }) : ip_of(number);
+}
+
 gale_ip gale_ip_mask(const gale_ip *ip, unsigned length)
 {
-	address kept = address_of(ip) & ~host_bits(ip, length);
-	uint64_t halves[2] = { htobe64((uint64_t)(kept >> 64)), htobe64((uint64_t)kept) };
-	gale_ip masked;
-	memcpy(&masked, halves, sizeof(masked));
-	return masked;
+	return ip_of(address_of(ip) & ~host_bits(ip, length));
+}
+
+gale_ip_range gale_prefix_range(const gale_prefix *prefix)
+{
+	address whole = address_of(&prefix->ip), hosts = host_bits(&prefix->ip, prefix->length);
+	return (gale_ip_range){ ip_of(whole & ~hosts), ip_of(whole | hosts) };
 }
 
 const char *gale_parse_prefix(const char *text, size_t size, gale_prefix *prefix)
@@ -83,46 +105,70 @@ const char *gale_parse_prefix(const char *text, size_t size, gale_prefix *prefix
 	return NULL;
 }
 
-// Wider routes come before those inside them, and of equal ones the first given comes last.
-static int compare_routes(const void *left, const void *right)
+// IPv4 sorts before IPv6.
+static int compare_ranges(const void *left, const void *right)
 {
-	const struct prefix_route *a = left, *b = right;
-	if (a->first != b->first)
-		return a->first < b->first ? -1 : 1;
-	if (a->last != b->last)
-		return a->last > b->last ? -1 : 1;
-	return a->index > b->index ? -1 : 1;
+	const gale_ip *a = &((const gale_ip_range *)left)->first;
+	const gale_ip *b = &((const gale_ip_range *)right)->first;
+	return gale_ip_is4(b) - gale_ip_is4(a)
+		       ?: (address_of(a) > address_of(b)) - (address_of(a) < address_of(b));
 }
 
-static size_t add_cut(struct prefix_cut *cuts, size_t count, address start, uint32_t answer)
+static bool wins(const gale_ip_range *a, const gale_ip_range *b)
 {
-	if (count > 0 && cuts[count - 1].start == start)
-		count--;
-	cuts[count] = (struct prefix_cut){ start, answer };
-	return count + 1;
+	address a_width = address_of(&a->last) - address_of(&a->first);
+	address b_width = address_of(&b->last) - address_of(&b->first);
+	return a_width != b_width ? a_width < b_width : a->value < b->value;
 }
 
-// Turns sorted routes into cuts, and returns their number. `cuts` has room for two for each route.
-static size_t flatten(const struct prefix_route *routes, size_t count, struct prefix_cut *cuts)
+static void heap_push(struct prefix_heap *heap, const gale_ip_range *range)
 {
-	const struct prefix_route *open[129]; // each inside the one before
-	size_t depth = 0, made = 0;
-	for (size_t i = 0; i <= count; i++) {
-		while (depth > 0 && (i == count || open[depth - 1]->last < routes[i].first)) {
-			address after = open[--depth]->last + 1;
-			if (after != 0)
-				made = add_cut(cuts, made, after,
-					       depth > 0 ? open[depth - 1]->index : GALE_NO_PREFIX);
-		}
-		if (i == count)
+	size_t at = heap->count++;
+	for (; at > 0 && wins(range, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
+		heap->items[at] = heap->items[(at - 1) / 2];
+	heap->items[at] = range;
+}
+
+static void heap_pop(struct prefix_heap *heap)
+{
+	const gale_ip_range *moved = heap->items[--heap->count];
+	size_t at = 0;
+	for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
+		child +=
+			child + 1 < heap->count && wins(heap->items[child + 1], heap->items[child]);
+		if (!wins(heap->items[child], moved))
 			break;
-		if (depth > 0 && open[depth - 1]->first == routes[i].first &&
-		    open[depth - 1]->last == routes[i].last)
-			depth--;
-		open[depth++] = &routes[i];
-		made = add_cut(cuts, made, routes[i].first, routes[i].index);
+		heap->items[at] = heap->items[child];
 	}
-	return made;
+	heap->items[at] = moved;
+}
+
+// Turns one family's sorted ranges into cuts, and returns their number, which is at least one.
+// `cuts` has room for two for each range, and one more.
+static size_t flatten(const gale_ip_range *ranges, size_t count, struct prefix_cut *cuts)
+{
+	struct prefix_heap heap = { gale_alloc(count + 1, sizeof(const gale_ip_range *)) };
+	size_t made = 0, next = 0;
+	cuts[0] = (struct prefix_cut){ 0, GALE_NO_PREFIX };
+	while (next < count || heap.count > 0) {
+		// The answer can change where the winner ends, or where another range begins.
+		address end =
+			heap.count > 0 ? gale_ip_to_number(&heap.items[0]->last) : ~(address)0;
+		address at = end + 1;
+		if (next < count && gale_ip_to_number(&ranges[next].first) <= end)
+			at = gale_ip_to_number(&ranges[next].first);
+		else if (at == 0)
+			break;
+		while (heap.count > 0 && gale_ip_to_number(&heap.items[0]->last) < at)
+			heap_pop(&heap);
+		while (next < count && gale_ip_to_number(&ranges[next].first) == at)
+			heap_push(&heap, &ranges[next++]);
+		uint32_t answer = heap.count > 0 ? heap.items[0]->value : GALE_NO_PREFIX;
+		if (made == 0 || cuts[made - 1].answer != answer)
+			cuts[made++] = (struct prefix_cut){ at, answer };
+	}
+	free(heap.items);
+	return MAX(made, 1);
 }
 
 static inline struct prefix_node *node_at(const gale_prefix_map *map, uint32_t slot)
@@ -146,87 +192,104 @@ static unsigned choose_shift(const struct prefix_cut *cuts, size_t count, size_t
 	return shift;
 }
 
-static bool add_node(gale_prefix_map *map, size_t slots, uint32_t *node)
+static void fill(struct prefix_node *node, size_t from, size_t to, uint32_t slot)
 {
-	size_t needed = map->count + sizeof(struct prefix_node) / sizeof(uint32_t) + slots;
-	if (needed > map->limit)
-		return false;
-	if (needed > map->capacity) {
-		map->capacity = needed + needed / 4;
-		map->words = gale_resize(map->words, map->capacity, sizeof(uint32_t));
-	}
-	*node = (uint32_t)map->count | NODE_BIT;
-	map->count = needed;
-	return true;
+	for (size_t i = from; node != NULL && i < to; i++)
+		node->slots[i] = slot;
 }
 
-// Makes the node for `cuts`, before which `answer` holds. Each level takes at least three bits of
-// the address, which bounds the recursion.
-static bool build(gale_prefix_map *map, const struct prefix_cut *cuts, size_t count,
-		  uint32_t answer, size_t slots_per_cut, uint32_t *made)
+// Makes the node for `cuts`, before which `answer` holds, and returns the slot that refers to it.
+// While the map has no words, this only counts them. Each level takes at least three bits of the
+// address, which bounds the recursion.
+static uint32_t build(gale_prefix_map *map, const struct prefix_cut *cuts, size_t count,
+		      uint32_t answer, size_t slots_per_cut)
 {
 	unsigned shift = choose_shift(cuts, count, count * slots_per_cut);
 	address base = cuts[0].start >> shift << shift;
-	uint32_t last = (uint32_t)((cuts[count - 1].start - base) >> shift) + 2;
-	if (!add_node(map, last + 1, made))
-		return false;
-	*node_at(map, *made) = (struct prefix_node){ base, shift, last };
-	node_at(map, *made)->slots[0] = answer;
+	size_t last = (size_t)((cuts[count - 1].start - base) >> shift) + 2, filled = 0;
+	uint32_t made = (uint32_t)map->count | NODE_BIT;
+	struct prefix_node *node = map->words ? node_at(map, made) : NULL;
+	map->count += sizeof(*node) / sizeof(uint32_t) + last + 1;
+	if (node != NULL)
+		*node = (struct prefix_node){ base, shift, (uint32_t)last };
 
-	size_t next = 0;
-	for (uint32_t i = 1; i <= last; i++) {
-		address edge = base + ((address)(i - 1) << shift);
-		if (next < count && cuts[next].start == edge)
+	for (size_t next = 0; next < count;) {
+		address edge = cuts[next].start >> shift << shift;
+		size_t slot = (size_t)((edge - base) >> shift) + 1;
+		fill(node, filled, slot, answer);
+		filled = slot;
+		if (cuts[next].start == edge)
 			answer = cuts[next++].answer;
 		size_t inside = next;
 		while (next < count && (cuts[next].start - edge) >> shift == 0)
 			next++;
-		uint32_t slot = answer;
 		if (next > inside) {
-			if (!build(map, cuts + inside, next - inside, answer, SLOTS_PER_CUT, &slot))
-				return false;
+			filled++;
+			fill(node, slot, filled,
+			     build(map, cuts + inside, next - inside, answer, SLOTS_PER_CUT));
 			answer = cuts[next - 1].answer;
 		}
-		node_at(map, *made)->slots[i] = slot;
 	}
-	return true;
+	fill(node, filled, last + 1, answer);
+	return made;
 }
 
-static bool build_family(gale_prefix_map *map, const gale_prefix *prefixes, uint32_t count,
-			 bool is4)
+static void build_families(gale_prefix_map *map, const struct prefix_cut *cuts, size_t count4,
+			   size_t count6)
 {
-	struct prefix_route *routes = gale_alloc((size_t)count + 1, sizeof(*routes));
-	size_t used = 0;
-	for (uint32_t i = 0; i < count; i++) {
-		const gale_ip *ip = &prefixes[i].ip;
-		address hosts = host_bits(ip, prefixes[i].length);
-		address whole = is4 ? (uint32_t)address_of(ip) : address_of(ip);
-		if (gale_ip_is4(ip) == is4)
-			routes[used++] = (struct prefix_route){ whole & ~hosts, whole | hosts, i };
+	map->count = 0;
+	map->roots[true] = build(map, cuts, count4, GALE_NO_PREFIX, ROOT_SLOTS_PER_CUT);
+	map->roots[false] = build(map, cuts + count4, count6, GALE_NO_PREFIX, ROOT_SLOTS_PER_CUT);
+}
+
+static gale_prefix_map *map_new(gale_ip_range *ranges, size_t count, gale_account *account,
+				size_t max_bytes)
+{
+	// This covers the cuts and the heap. The pointers that qsort allocates before take less.
+	const size_t scratch = (count + 1) * (2 * sizeof(struct prefix_cut) + sizeof(void *));
+	if (!gale_charge(account, scratch))
+		return NULL;
+	size_t ranges4 = 0;
+	bool sorted = true;
+	for (size_t i = 0; i < count; i++) {
+		ranges4 += gale_ip_is4(&ranges[i].first);
+		sorted = sorted && (i == 0 || compare_ranges(&ranges[i - 1], &ranges[i]) <= 0);
 	}
-	qsort(routes, used, sizeof(*routes), compare_routes);
-	struct prefix_cut *cuts = gale_alloc(2 * used + 1, sizeof(*cuts));
-	cuts[0].answer = GALE_NO_PREFIX;
-	size_t cut_count = used > 0 ? flatten(routes, used, cuts) : 1;
-	free(routes);
-	bool built =
-		build(map, cuts, cut_count, GALE_NO_PREFIX, ROOT_SLOTS_PER_CUT, &map->roots[is4]);
-	free(cuts);
-	return built;
+	if (!sorted)
+		qsort(ranges, count, sizeof(*ranges), compare_ranges);
+	GALE_AUTO_FREE struct prefix_cut *cuts = gale_alloc(2 * count + 2, sizeof(*cuts));
+	const size_t count4 = flatten(ranges, ranges4, cuts);
+	const size_t count6 =
+		flatten(count > 0 ? ranges + ranges4 : ranges, count - ranges4, cuts + count4);
+
+	gale_prefix_map *map = gale_alloc(1, sizeof(*map));
+	build_families(map, cuts, count4, count6);
+	const size_t bytes = gale_prefix_map_bytes(map);
+	if (map->count <= NODE_BIT && bytes <= max_bytes && gale_charge(account, bytes)) {
+		map->words = gale_resize(NULL, map->count, sizeof(uint32_t));
+		build_families(map, cuts, count4, count6);
+	} else {
+		free(map);
+		map = NULL;
+	}
+	gale_refund(account, scratch);
+	return map;
+}
+
+gale_prefix_map *gale_prefix_map_of_ranges(gale_ip_range *ranges, uint32_t count,
+					   gale_account *account)
+{
+	return map_new(ranges, count, account, SIZE_MAX);
 }
 
 gale_prefix_map *gale_prefix_map_new(const gale_prefix *prefixes, uint32_t count, size_t max_bytes)
 {
-	gale_prefix_map *map = gale_alloc(1, sizeof(*map));
-	size_t max_words = max_bytes / sizeof(uint32_t);
-	map->limit = max_words < NODE_BIT ? max_words : NODE_BIT;
-	if (!build_family(map, prefixes, count, true) ||
-	    !build_family(map, prefixes, count, false)) {
-		gale_prefix_map_free(map);
-		return NULL;
+	GALE_AUTO_FREE gale_ip_range *ranges = gale_alloc((size_t)count + 1, sizeof(*ranges));
+	for (uint32_t i = 0; i < count; i++) {
+		ranges[i] = gale_prefix_range(&prefixes[i]);
+		ranges[i].value = i;
 	}
-	map->words = gale_resize(map->words, map->count, sizeof(uint32_t));
-	return map;
+	return map_new(ranges, count, &(gale_account){ 0 }, max_bytes);
 }
 
 void gale_prefix_map_free(gale_prefix_map *map)
@@ -254,6 +317,23 @@ static inline const uint32_t *slot_for(const struct prefix_node *node, const gal
 	return &node->slots[slot & -(uint32_t)(wanted >= node->base)];
 }
 
+static const uint32_t *descend(const gale_prefix_map *map, const gale_ip *ip, bool is4)
+{
+	const uint32_t *slot = &map->roots[is4];
+	while (*slot >= NODE_BIT)
+		slot = slot_for(node_at(map, *slot), ip, is4);
+	return slot;
+}
+
+// Returns the slot with the answer for an IPv4-mapped address. Logs of dual-stack servers have
+// them, but packets hardly ever do.
+__attribute__((cold, noinline)) static const uint32_t *slot_for_mapped(const gale_prefix_map *map,
+								       const gale_ip *ip)
+{
+	const uint32_t *slot = descend(map, ip, true);
+	return *slot != GALE_NO_PREFIX ? slot : descend(map, ip, false);
+}
+
 // This descends one level at a time for all addresses that have no answer yet, so that their cache
 // misses overlap and the only branch is on the family.
 void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t stride,
@@ -265,7 +345,9 @@ void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t
 	const struct prefix_node *root6 = node_at(map, map->roots[false]);
 	for (unsigned i = 0; i < count; i++) {
 		const gale_ip *ip = (const gale_ip *)((const char *)ips + i * stride);
-		slots[i] = gale_ip_is4(ip) ? slot_for(root4, ip, true) : slot_for(root6, ip, false);
+		slots[i] = gale_ip_is4(ip)         ? slot_for(root4, ip, true)
+			   : gale_ip_is_mapped(ip) ? slot_for_mapped(map, ip)
+						   : slot_for(root6, ip, false);
 		__builtin_prefetch(slots[i]);
 		pending[i] = (uint16_t)i;
 	}

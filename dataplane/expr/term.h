@@ -29,6 +29,12 @@ struct expr_batch {
 struct term;
 typedef void kernel(const struct term *term, struct expr_batch batch);
 
+struct expr_text {
+	gale_expr *expr;
+	char *data;
+	size_t capacity;
+};
+
 struct term {
 	kernel *run; // NULL for a constant
 	gale_kind kind;
@@ -38,7 +44,7 @@ struct term {
 	const struct term *operands[MAX_OPERANDS];
 	gale_field field; // of a term that loads one
 	struct expr_set *set; // of an `in`
-	gale_buffer *buffer; // holds the results of a term that builds text
+	struct expr_text *text; // holds the results of a term that builds text
 };
 
 struct gale_expr {
@@ -47,8 +53,10 @@ struct gale_expr {
 	size_t stride;
 	char *strings; // the text literals
 	char *columns;
-	gale_buffer **buffers; // owned here, because a set may keep text whose term is gone
-	size_t buffer_count;
+	struct expr_text **texts; // owned here, because a set may keep text whose term is gone
+	size_t text_count, text_bytes;
+	gale_account account; // for the texts; it has no task unless the expression was prepared
+	bool over_budget;
 };
 
 // An operator or function for one combination of kinds.
@@ -66,6 +74,10 @@ extern const struct expr_operation expr_operations[];
 kernel *expr_loader(gale_kind field, gale_kind *loaded);
 void expr_copy(gale_kind kind, const void *from, size_t from_stride, void *to, size_t to_stride,
 	       unsigned count);
+
+// Joins two texts. Once it has, expr_release_text may free the results of an operand.
+kernel expr_join;
+void expr_release_text(struct expr_text *text);
 
 // The right side of `in`. Members are added as ranges of one kind, or as prefixes.
 struct expr_set *set_new(gale_kind kind);

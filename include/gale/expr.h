@@ -25,7 +25,12 @@ GALE_API gale_expr *gale_expr_prepare(gale_task *task, const char *source, gale_
 // The kind of the result. An expression that is only a field has the kind of that field.
 GALE_API gale_kind gale_expr_kind(const gale_expr *expr);
 
-// The next two take up to GALE_BATCH_MAX rows of the schema that was compiled for, and never fail.
+// The text that a prepared expression makes counts against the memory budget. If it does not fit,
+// the expression aborts the run and goes on with empty text. This then returns true, and the
+// results must not be emitted.
+GALE_API bool gale_expr_over_budget(const gale_expr *expr);
+
+// The next two take up to GALE_BATCH_MAX rows of the schema that was compiled for.
 
 // Returns whether a condition holds for each row. The array is valid until the next call.
 GALE_API const bool *gale_expr_test(gale_expr *expr, const void *rows, unsigned count);

@@ -1,9 +1,28 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // IP prefixes, and a map from an address to its longest matching prefix. IPv4 and IPv6 are
-// separate, so ::/0 holds no IPv4 address. Any thread may call these functions.
+// separate, so ::/0 holds no IPv4 address. An IPv4-mapped address (::ffff:192.0.2.1) is looked up
+// among the IPv4 prefixes first, and then among the IPv6 ones. Any thread may call these functions.
 #pragma once
 
+#include <gale/arena.h>
 #include <gale/schema.h>
+
+static inline bool gale_ip_is_mapped(const gale_ip *ip)
+{
+	return memcmp(ip->bytes, "\0\0\0\0\0\0\0\0\0\0\xff\xff", GALE_IP4_OFFSET) == 0;
+}
+
+// Returns the IPv4 address in an IPv4-mapped one, and any other address as it is.
+static inline gale_ip gale_ip_unmap(const gale_ip *ip)
+{
+	return gale_ip_is_mapped(ip) ? gale_ip4(ip->bytes + GALE_IP4_OFFSET) : *ip;
+}
+
+// An address as a number within its family, so that an IPv4 one is below 2^32.
+__extension__ typedef unsigned __int128 gale_ip_number;
+
+GALE_API gale_ip_number gale_ip_to_number(const gale_ip *ip);
+GALE_API gale_ip gale_ip_from_number(gale_ip_number number, bool is4);
 
 typedef struct {
 	gale_ip ip;
@@ -16,6 +35,14 @@ GALE_API gale_ip gale_ip_mask(const gale_ip *ip, unsigned length);
 // Reads ADDRESS/LENGTH, or an address alone. Returns NULL, or what is wrong with the text.
 GALE_API const char *gale_parse_prefix(const char *text, size_t size, gale_prefix *prefix);
 
+// The addresses from `first` to `last`, which are of one family, and what a map gives for them.
+typedef struct {
+	gale_ip first, last;
+	uint32_t value; // below GALE_NO_PREFIX
+} gale_ip_range;
+
+GALE_API gale_ip_range gale_prefix_range(const gale_prefix *prefix); // with the value 0
+
 typedef struct gale_prefix_map gale_prefix_map;
 enum { GALE_NO_PREFIX = INT32_MAX };
 
@@ -23,6 +50,13 @@ enum { GALE_NO_PREFIX = INT32_MAX };
 // Returns NULL if the map would take more than `max_bytes`.
 GALE_API gale_prefix_map *gale_prefix_map_new(const gale_prefix *prefixes, uint32_t count,
 					      size_t max_bytes);
+
+// Makes a map that finds the value of the narrowest range that holds an address or, among equally
+// wide ones, the least value. It sorts `ranges`. It charges all its memory to the account before it
+// allocates it, and leaves gale_prefix_map_bytes charged. Returns NULL if a charge fails.
+GALE_API gale_prefix_map *gale_prefix_map_of_ranges(gale_ip_range *ranges, uint32_t count,
+						    gale_account *account);
+
 GALE_API void gale_prefix_map_free(gale_prefix_map *map);
 GALE_API size_t gale_prefix_map_bytes(const gale_prefix_map *map);
 

@@ -61,6 +61,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct filter *filter = gale_state(task);
 	const bool *holds = gale_expr_test(filter->where, rows, count);
+	if (gale_expr_over_budget(filter->where))
+		return 0;
 	pass(task, PASSED, rows, holds, count);
 	if (filter->wants_rejected)
 		pass(task, REJECTED, rows, holds, count);

@@ -139,10 +139,16 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	for (unsigned done = 0, room; done < count; done += room) {
 		char *made = pass_rows(&out, rows, project->passed_size, project->all + done,
 				       count - done, &room);
-		for (size_t i = 0; i < project->column_count; i++)
-			gale_expr_store(project->columns[i].expr,
-					(const char *)rows + done * project->in_size, room,
-					made + project->columns[i].offset, out.row_size);
+		for (size_t i = 0; i < project->column_count; i++) {
+			const struct project_column *column = &project->columns[i];
+			gale_expr_store(column->expr, (const char *)rows + done * project->in_size,
+					room, made + column->offset, out.row_size);
+			if (gale_expr_over_budget(column->expr)) {
+				out.count -= room;
+				gale_out_end(&out);
+				return done;
+			}
+		}
 	}
 	gale_out_end(&out);
 	return count;
