@@ -9,28 +9,39 @@
 
 struct record {
 	gale_text name;
-	uint64_t number;
+	double number;
 };
 
 static void read_with(const char *path, gale_kind key_kind, size_t column_count)
 {
 	static const struct lookup_column columns[] = {
 		{ "name", GALE_TEXT, offsetof(struct record, name) },
-		{ "number", GALE_U64, offsetof(struct record, number), true },
+		{ "column_2", GALE_DOUBLE, offsetof(struct record, number) },
 	};
 	static const struct record defaults;
 	static const gale_ip key;
-	struct lookup_format format = { NULL,         key_kind,  columns,
-					column_count, &defaults, sizeof(defaults) };
-	struct csv_reader *csv = csv_reader_open(
-		path, (gale_list){ .items = &columns[0].name, .count = column_count > 0 });
-	struct lookup_table *table = lookup_table_read(csv, &format);
-	assert((table == NULL) != (csv->error == NULL));
+	const struct lookup_format format = {
+		.file = path,
+		.key = "key",
+		.key_kind = key_kind,
+		.wanted = { .items = &columns[0].name, .count = column_count > 1 },
+		.added = columns + GALE_COUNT(columns) - column_count,
+		.added_count = column_count,
+		.defaults = &defaults,
+		.record_size = sizeof(defaults),
+	};
+	struct lookup_table *table = lookup_table_new(&format, (gale_account){ .limit = 64 << 20 });
+	const struct lookup_source *source = lookup_is_mmdb(path) ? &lookup_mmdb : &lookup_csv;
+	void *handle = source->open(table);
+	if (table->error == NULL)
+		source->default_column(handle, 0);
+	if (table->error == NULL)
+		source->read(handle);
+	source->close(handle);
 	const void *record;
-	if (table != NULL && key_kind != GALE_TEXT)
+	if (lookup_table_finish(table) && key_kind != GALE_TEXT)
 		lookup_table_find(table, &key, 0, 1, &record);
 	lookup_table_free(table);
-	csv_reader_close(csv);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -41,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 	read_with(path, GALE_IP, 2);
+	read_with(path, GALE_IP, 1);
 	read_with(path, GALE_IP, 0);
 	read_with(path, GALE_TEXT, 1);
 	read_with(path, GALE_U16, 2);

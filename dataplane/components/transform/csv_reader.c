@@ -2,286 +2,323 @@
 // libcsv splits the cells. It is fed a line at a time, which gives each row its line number.
 #include "csv_reader.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
-#include <stdarg.h>
-#include <stdlib.h>
+#include <sys/param.h>
 
-#include <gale/file.h>
 #include <gale/lines.h>
 #include <gale/memory.h>
-#include <gale/value.h>
 
-enum { PREAMBLE_ROWS = 32, READ_BYTES = 1 << 20 };
+// libcsv's cell and our row each hold a row's text, and each may be copied as it grows.
+enum { ROW_COPIES = 4, LEAST_ROW_BYTES = 1024 };
 
-bool csv_reader_refuse(struct csv_reader *csv, const char *format, ...)
+static bool refuse_text(struct csv_reader *csv)
 {
-	if (csv->error != NULL)
-		return false;
-	char message[1024];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	csv->error = csv->line > 0 ? gale_sprintf("%s:%zu: %s", csv->path, csv->line, message)
-				   : gale_sprintf("%s: %s", csv->path, message);
-	return false;
+	return lookup_refuse(csv->table, "not UTF-8 text; save the file as CSV in UTF-8");
 }
 
-static bool decode_utf16(struct csv_reader *csv)
+// A character that is cut by the end of a read stays in `raw` for the next.
+static bool decode_utf16(struct csv_reader *csv, char *to)
 {
-	gale_buffer utf8 = { 0 };
-	size_t left = csv->text.size, room = 2 * left;
-	char *from = csv->text.data, *to = gale_buffer_room(&utf8, room);
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-	bool decoded = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
-	iconv_close(converter);
-	utf8.size = (size_t)(to - utf8.data);
-	gale_buffer_free(&csv->text);
-	csv->text = utf8;
-	return decoded || csv_reader_refuse(csv, "broken UTF-16; save the file as CSV in UTF-8");
+	char *from = csv->raw;
+	size_t room = 2 * sizeof(csv->raw);
+	const bool whole = iconv(csv->converter, &from, &csv->raw_size, &to, &room) != (size_t)-1;
+	memmove(csv->raw, from, csv->raw_size);
+	csv->text.size = (size_t)(to - csv->text.data);
+	return whole || (errno == EINVAL && !csv->ended) ||
+	       lookup_refuse(csv->table, "broken UTF-16; save the file as CSV in UTF-8");
 }
 
-static bool decode(struct csv_reader *csv)
+bool csv_read_more(struct csv_reader *csv)
 {
-	const char *text = gale_buffer_string(&csv->text);
-	if ((strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0) &&
-	    !decode_utf16(csv))
+	struct lookup_table *table = csv->table;
+	if (csv->ended || table->error != NULL)
 		return false;
-	text = gale_buffer_string(&csv->text);
-	size_t line = 1;
-	for (size_t i = 0, step; i < csv->text.size; i += step) {
-		uint32_t letter = (unsigned char)text[i];
-		step = letter < 0x80 ? 1 : gale_utf8_decode(text + i, csv->text.size - i, &letter);
-		line += letter == '\n';
-		if (step == 0 || letter == 0) {
-			csv->line = line;
-			return csv_reader_refuse(csv,
-						 "not UTF-8 text; save the file as CSV in UTF-8");
-		}
+	char *to = lookup_room(table, &csv->text, 2 * sizeof(csv->raw) + 1);
+	if (to == NULL)
+		return false;
+	const int got = gzread(csv->file, csv->raw + csv->raw_size,
+			       (unsigned)(sizeof(csv->raw) - csv->raw_size));
+	int status;
+	gzerror(csv->file, &status);
+	if (status != Z_OK)
+		return lookup_refuse(table, "%s",
+				     status == Z_ERRNO ? strerror(errno)
+						       : "its gzip data is broken or cut short");
+	if (csv->bytes_read == 0 && got >= 2 &&
+	    (memcmp(csv->raw, "\xff\xfe", 2) == 0 || memcmp(csv->raw, "\xfe\xff", 2) == 0)) {
+		csv->converter = iconv_open("UTF-8", "UTF-16");
+		csv->is_utf16 = true;
 	}
-	csv->next = (struct csv_position){ gale_bom_size(text, csv->text.size), 1 };
+	csv->ended = got == 0;
+	csv->raw_size += (size_t)got;
+	csv->bytes_read += (size_t)got;
+	if (csv->bytes_read > CSV_MAX_BYTES)
+		return lookup_refuse(table, "a table may have at most %d MiB", CSV_MAX_BYTES >> 20);
+	if (csv->is_utf16) {
+		decode_utf16(csv, to);
+	} else {
+		memcpy(to, csv->raw, csv->raw_size);
+		csv->text.size += csv->raw_size;
+		csv->raw_size = 0;
+	}
+	csv->text.data[csv->text.size] = '\0';
+	return !csv->ended && table->error == NULL;
+}
+
+// Takes the next line with its line end. It is valid until the next call.
+static bool take_line(struct csv_reader *csv, gale_text *line)
+{
+	struct mapped_array *text = &csv->text;
+	size_t size = 0;
+	for (;;) {
+		size += strcspn(text->data + csv->next.offset + size, "\r\n");
+		// One more byte shows whether an LF follows a CR.
+		if (csv->next.offset + size + 1 < text->size || csv->ended)
+			break;
+		if (csv->streaming && csv->next.offset > 0) {
+			text->size -= csv->next.offset;
+			memmove(text->data, text->data + csv->next.offset, text->size + 1);
+			csv->next.offset = 0;
+		}
+		if (!csv_read_more(csv) && csv->table->error != NULL)
+			return false;
+	}
+	const char *start = text->data + csv->next.offset;
+	if (start[size] == '\0' && csv->next.offset + size < text->size)
+		return refuse_text(csv);
+	size += start[size] == '\r';
+	size += start[size] == '\n';
+	csv->next.offset += size;
+	csv->next.line++;
+	*line = (gale_text){ start, size };
+	return size > 0;
+}
+
+static bool check_utf8(struct csv_reader *csv, gale_text line)
+{
+	uint32_t letter;
+	for (size_t i = 0, step; i < line.size; i += step) {
+		step = (unsigned char)line.data[i] < 0x80
+			       ? 1
+			       : gale_utf8_decode(line.data + i, line.size - i, &letter);
+		if (step == 0)
+			return refuse_text(csv);
+	}
 	return true;
 }
 
-// Returns the line at a position, with its line end, and advances the position.
-static gale_text take_line(const struct csv_reader *csv, struct csv_position *position)
+static bool is_blank(char letter)
 {
-	const char *start = csv->text.data + position->offset,
-		   *end = start + strcspn(start, "\r\n");
-	end += *end == '\r';
-	end += *end == '\n';
-	position->offset += (size_t)(end - start);
-	position->line++;
-	return (gale_text){ start, (size_t)(end - start) };
+	return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
 }
 
-// Chooses the separator that the most lines have outside quotes, unless Excel's `sep=;` names one.
-static char choose_separator(struct csv_reader *csv)
+// This also removes no-break spaces, which come with text that is copied from web pages.
+gale_text csv_trim(gale_text text)
 {
-	static const char separators[] = ",;\t|";
-	const char *first = csv->text.data + csv->next.offset;
-	if (strncmp(first, "sep=", 4) == 0 && strcspn(first, "\r\n") == 5)
-		return take_line(csv, &csv->next).data[4];
+	for (size_t size; text.size > 0; text.data += size, text.size -= size)
+		if (!(size = text.size > 1 && !memcmp(text.data, "\xc2\xa0", 2)
+				     ? 2
+				     : is_blank(text.data[0])))
+			break;
+	for (size_t size; text.size > 0; text.size -= size)
+		if (!(size = text.size > 1 && !memcmp(text.data + text.size - 2, "\xc2\xa0", 2)
+				     ? 2
+				     : is_blank(text.data[text.size - 1])))
+			break;
+	return text;
+}
 
-	unsigned lines[sizeof(separators)] = { 0 }, best = 0;
-	struct csv_position position = csv->next;
+gale_text csv_cut_comment(gale_text text, const char *marks, bool spaced)
+{
 	bool quoted = false;
-	for (unsigned rows = 0; rows < 2 * PREAMBLE_ROWS && position.offset < csv->text.size;) {
-		gale_text line = take_line(csv, &position);
-		if (line.data[0] == '#')
-			continue;
-		bool has[sizeof(separators)] = { 0 };
-		for (size_t i = 0; i < line.size; i++) {
-			const char *separator = strchr(separators, line.data[i]);
-			quoted ^= line.data[i] == '"';
-			if (separator != NULL && !quoted)
-				has[separator - separators] = true;
-		}
-		for (unsigned i = 0; i < sizeof(separators); i++)
-			lines[i] += has[i];
-		rows++;
+	for (size_t i = 0; i < text.size; i++) {
+		quoted ^= text.data[i] == '"';
+		if (!quoted && strchr(marks, text.data[i]) != NULL &&
+		    (!spaced || (i > 0 && is_blank(text.data[i - 1]) &&
+				 (i + 1 == text.size || is_blank(text.data[i + 1])))))
+			return (gale_text){ text.data, i };
 	}
-	for (unsigned i = 0; i < sizeof(separators); i++)
-		best = lines[i] > lines[best] ? i : best;
-	return separators[best];
+	return text;
 }
 
-// The size of the space, tab or no-break space that a text starts with, or 0.
-static size_t blank_at(const char *text, size_t size)
+static bool is_comment(const struct csv_reader *csv, const char *line)
 {
-	if (size >= 2 && memcmp(text, "\xc2\xa0", 2) == 0)
-		return 2;
-	return size >= 1 && (text[0] == ' ' || text[0] == '\t');
-}
-
-static void add_cell(void *data, size_t size, void *argument)
-{
-	struct csv_reader *csv = argument;
-	const char *text = data;
-	for (size_t blank; (blank = blank_at(text, size)); size -= blank)
-		text += blank;
-	for (size_t blank = 1; blank <= 2 && blank <= size;) {
-		bool found = blank_at(text + size - blank, blank) == blank;
-		size -= found ? blank : 0;
-		blank = found ? 1 : blank + 1;
-	}
-	if (csv->cell_count < CSV_READER_MAX_COLUMNS)
-		csv->cells[csv->cell_count++].size = size;
-	else if (size > 0)
-		csv_reader_refuse(csv, "more than %d columns", CSV_READER_MAX_COLUMNS);
-	gale_buffer_add(&csv->row, text, size);
-}
-
-static void end_row(int terminator, void *argument)
-{
-	(void)terminator;
-	((struct csv_reader *)argument)->row_ended = true;
-}
-
-static bool read_row(struct csv_reader *csv)
-{
-	csv->cell_count = csv->row.size = 0;
-	csv->row_ended = false;
-	csv->line = csv->next.line;
-	if (strncmp(csv->text.data + csv->next.offset, csv->comment, strlen(csv->comment)) == 0)
-		return take_line(csv, &csv->next).size > 0;
-	while (!csv->row_ended && csv->next.offset < csv->text.size) {
-		gale_text line = take_line(csv, &csv->next);
-		if (csv_parse(&csv->parser, line.data, line.size, add_cell, end_row, csv) !=
-		    line.size)
-			return csv_reader_refuse(csv,
-						 "a stray quote; put the cell in quotes, and write "
-						 "each quote inside it twice");
-	}
-	return csv->row_ended || csv_fini(&csv->parser, add_cell, end_row, csv) == 0 ||
-	       csv_reader_refuse(csv, "this row's quote is never closed");
-}
-
-bool csv_reader_next(struct csv_reader *csv)
-{
-	do {
-		if (csv->error != NULL || csv->next.offset == csv->text.size)
-			return false;
-	} while (!read_row(csv) || csv->row.size == 0);
-	const char *data = gale_buffer_string(&csv->row);
-	for (size_t i = 0; i < csv->cell_count; data += csv->cells[i++].size)
-		csv->cells[i].data = data;
-	return csv->error == NULL;
-}
-
-// Turns "Customer name" into customer_name. The caller frees the result.
-static char *column_name(const char *text, size_t size)
-{
-	char *name = gale_alloc(size + 1, 1), *end = name;
-	for (size_t i = 0; i < size; i++) {
-		unsigned char letter = (unsigned char)text[i];
-		if (isalnum(letter) || letter >= 0x80)
-			*end++ = (char)tolower(letter);
-		else if (end > name && end[-1] != '_')
-			*end++ = '_';
-	}
-	if (end > name && end[-1] == '_')
-		end[-1] = '\0';
-	return name;
-}
-
-static void forget_names(struct csv_reader *csv)
-{
-	while (csv->name_count > 0)
-		free(csv->names[--csv->name_count]);
-}
-
-// Returns how many columns have this name. *column gets the last of them.
-static size_t count_named(const struct csv_reader *csv, const char *written, size_t *column)
-{
-	GALE_AUTO_FREE char *name = column_name(written, strlen(written));
-	size_t count = 0;
-	for (size_t i = 0; i < csv->name_count; i++) {
-		if (strcmp(csv->names[i], name) == 0) {
-			*column = i;
-			count++;
-		}
-	}
-	return count;
-}
-
-// Takes the next row as the header, and returns a score for how much it looks like one. Each wanted
-// name counts, and so does having several cells, since a title has only one.
-static size_t try_header(struct csv_reader *csv, gale_list wanted)
-{
-	forget_names(csv);
-	if (!csv_reader_next(csv))
-		return 0;
-	size_t filled = 0, present = 0, column;
-	for (size_t i = 0; i < csv->cell_count; i++) {
-		csv->names[csv->name_count++] = column_name(csv->cells[i].data, csv->cells[i].size);
-		filled += csv->cells[i].size > 0;
-	}
-	for (size_t i = 0; i < wanted.count; i++)
-		present += count_named(csv, wanted.items[i], &column) > 0;
-	return 1 + (filled > 1) + 2 * present;
-}
-
-static void find_header(struct csv_reader *csv, gale_list wanted)
-{
-	size_t best = 0;
-	csv->comment = "#";
-	csv->header = csv->next;
-	for (unsigned i = 0; i < PREAMBLE_ROWS && best < 2 + 2 * wanted.count; i++) {
-		struct csv_position position = csv->next;
-		size_t score = try_header(csv, wanted);
-		if (score > best) {
-			best = score;
-			csv->header = position;
-		}
-	}
-	csv->next = csv->header;
-	if (try_header(csv, wanted) == 0) {
-		csv->line = 0;
-		csv_reader_refuse(csv, "the file is empty");
-	}
-}
-
-bool csv_reader_column(struct csv_reader *csv, const char *name, size_t *column)
-{
-	size_t count = count_named(csv, name, column);
-	if (count > 0)
-		return count == 1 ||
-		       csv_reader_refuse(csv, "%zu columns are named \"%s\"", count, name);
-	gale_speller speller = { .typed = name };
-	for (size_t i = 0; i < csv->name_count; i++)
-		gale_speller_offer(&speller, csv->names[i]);
-	csv_reader_refuse(csv, "no column \"%s\"%s", name, gale_speller_advice(&speller));
+	for (const char *const *mark = csv->comments; *mark != NULL; mark++)
+		if (**mark == *line && strncmp(line, *mark, strlen(*mark)) == 0)
+			return true;
 	return false;
 }
 
-struct csv_reader *csv_reader_open(const char *path, gale_list wanted)
+bool csv_next_line(struct csv_reader *csv, gale_text *line)
 {
-	struct csv_reader *csv = gale_alloc(1, sizeof(*csv));
-	csv->path = path;
-	csv_init(&csv->parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
-	csv_set_blk_size(&csv->parser, READ_BYTES);
-	const int cause = gale_read_file(path, CSV_READER_MAX_BYTES, &csv->text);
-	if (cause == EFBIG) {
-		csv_reader_refuse(csv, "a table may have at most %d MiB",
-				  CSV_READER_MAX_BYTES >> 20);
-	} else if (cause != 0) {
-		csv_reader_refuse(csv, "%s", strerror(cause));
-	} else if (decode(csv)) {
-		csv_set_delim(&csv->parser, (unsigned char)choose_separator(csv));
-		find_header(csv, wanted);
-	}
-	return csv;
+	do {
+		csv->table->line = csv->unnumbered ? 0 : csv->next.line;
+		if (csv->table->error != NULL || !take_line(csv, line))
+			return false;
+	} while (csv_trim(*line).size == 0 || is_comment(csv, line->data));
+	return check_utf8(csv, *line);
 }
 
-void csv_reader_close(struct csv_reader *csv)
+void csv_add_cell(struct csv_reader *csv, gale_text cell)
 {
-	forget_names(csv);
+	cell = csv_trim(cell);
+	if (csv->cell_count < CSV_MAX_COLUMNS)
+		csv->cells[csv->cell_count++].size = cell.size;
+	else if (cell.size > 0)
+		lookup_refuse(csv->table, "more than %d columns", CSV_MAX_COLUMNS);
+	gale_buffer_add(&csv->row, cell.data, cell.size);
+}
+
+// The size of the first word, which may be in quotes or be a range with blanks around its hyphen.
+static size_t word_size(gale_text text)
+{
+	const char *quote = text.data[0] == '"' ? memchr(text.data + 1, '"', text.size - 1) : NULL;
+	size_t size = quote ? (size_t)(quote - text.data) : 0;
+	while (size < text.size && !is_blank(text.data[size]))
+		size++;
+	if (text.size - size > 3 && memcmp(text.data + size, " - ", 3) == 0 &&
+	    gale_parse_value(GALE_IP, text.data, size, &(gale_ip){ 0 }))
+		for (size += 3; size < text.size && !is_blank(text.data[size]);)
+			size++;
+	return size;
+}
+
+static void split_at_blanks(struct csv_reader *csv, gale_text rest)
+{
+	while ((rest = csv_trim(rest)).size > 0) {
+		const size_t size =
+			csv->cell_count + 1 == csv->most_cells ? rest.size : word_size(rest);
+		const size_t quotes = size > 1 && rest.data[0] == '"' && rest.data[size - 1] == '"';
+		csv_add_cell(csv, (gale_text){ rest.data + quotes, size - 2 * quotes });
+		rest = (gale_text){ rest.data + size, rest.size - size };
+	}
+}
+
+void csv_split_plainly(struct csv_reader *csv, gale_text line)
+{
+	if (csv->separator == ' ') {
+		split_at_blanks(csv, line);
+		return;
+	}
+	const char *at = line.data, *end = at + line.size;
+	for (const char *stop; (stop = memchr(at, csv->separator, (size_t)(end - at)));
+	     at = stop + 1)
+		csv_add_cell(csv, (gale_text){ at, (size_t)(stop - at) });
+	csv_add_cell(csv, (gale_text){ at, (size_t)(end - at) });
+}
+
+static bool charge_row(struct csv_reader *csv, size_t bytes)
+{
+	const size_t charge = ROW_COPIES * MAX(bytes, (size_t)LEAST_ROW_BYTES);
+	if (charge <= csv->row_charge)
+		return true;
+	if (!lookup_charge(csv->table, charge - csv->row_charge))
+		return false;
+	csv->row_charge = charge;
+	csv_set_blk_size(&csv->parser, charge / ROW_COPIES);
+	return true;
+}
+
+bool csv_begin_row(struct csv_reader *csv, size_t bytes)
+{
+	csv->cell_count = csv->row.size = 0;
+	csv->row_ended = false;
+	return charge_row(csv, bytes);
+}
+
+void csv_end_row(struct csv_reader *csv)
+{
+	const char *data = gale_buffer_string(&csv->row);
+	for (size_t i = 0; i < csv->cell_count; data += csv->cells[i++].size)
+		csv->cells[i].data = data;
+}
+
+static void on_cell(void *data, size_t size, void *csv)
+{
+	csv_add_cell(csv, (gale_text){ data, size });
+}
+
+static void on_row_end(int terminator, void *csv)
+{
+	(void)terminator;
+	((struct csv_reader *)csv)->row_ended = true;
+}
+
+static void reset_parser(struct csv_reader *csv)
+{
 	csv_free(&csv->parser);
-	gale_buffer_free(&csv->text);
+	csv_init(&csv->parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+	csv_set_blk_size(&csv->parser, csv->row_charge / ROW_COPIES);
+}
+
+// A cell in quotes may go on over further lines, unless a comment was `cut` from the first.
+static void split_quoted(struct csv_reader *csv, gale_text line, bool cut)
+{
+	csv_set_delim(&csv->parser, (unsigned char)csv->separator);
+	for (size_t bytes = line.size;; bytes += line.size) {
+		if (!charge_row(csv, bytes))
+			return;
+		if (csv_parse(&csv->parser, line.data, line.size, on_cell, on_row_end, csv) !=
+		    line.size) {
+			// Most programs that separate with tabs write a quote as any other letter.
+			if (csv->separator != '\t' || bytes != line.size)
+				lookup_refuse(csv->table,
+					      "a stray quote; put the cell in quotes, and "
+					      "write each quote inside it twice");
+			reset_parser(csv);
+			csv_begin_row(csv, 0);
+			csv_split_plainly(csv, line);
+			return;
+		}
+		if (csv->row_ended)
+			return;
+		if (cut || !take_line(csv, &line) || !check_utf8(csv, line))
+			break;
+	}
+	if (csv_fini(&csv->parser, on_cell, on_row_end, csv) != 0)
+		lookup_refuse(csv->table, "this row's quote is never closed");
+}
+
+bool csv_next_row(struct csv_reader *csv)
+{
+	gale_text whole;
+	while (csv_next_line(csv, &whole) && csv_begin_row(csv, whole.size)) {
+		const gale_text line =
+			csv->trailing ? csv_cut_comment(whole, csv->trailing, csv->trailing_spaced)
+				      : whole;
+		if (csv->split != NULL)
+			csv->split(csv, csv_trim(line));
+		else if (csv->separator != ' ' && memchr(line.data, '"', line.size))
+			split_quoted(csv, line, line.size < whole.size);
+		else
+			csv_split_plainly(csv, line);
+		csv_end_row(csv);
+		if (csv->row.size > 0)
+			return csv->table->error == NULL;
+	}
+	return false;
+}
+
+bool csv_open(struct csv_reader *csv, struct lookup_table *table)
+{
+	csv->table = table;
+	csv->text.account = &table->account;
+	reset_parser(csv);
+	csv->file = gzopen(table->format->file, "rbe");
+	if (csv->file == NULL)
+		return lookup_refuse(table, "%s", strerror(errno));
+	csv_read_more(csv);
+	csv->next = (struct csv_position){ gale_bom_size(csv->text.data, csv->text.size), 1 };
+	return table->error == NULL;
+}
+
+void csv_close(struct csv_reader *csv)
+{
+	gzclose(csv->file);
+	if (csv->is_utf16)
+		iconv_close(csv->converter);
+	csv_free(&csv->parser);
 	gale_buffer_free(&csv->row);
-	free(csv->error);
-	free(csv);
+	gale_refund(&csv->table->account, csv->row_charge);
+	mapped_array_free(&csv->text);
 }
