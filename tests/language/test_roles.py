@@ -43,3 +43,37 @@ def test_a_mark_gives_way_to_a_column_and_survives(gale, keep):
     got = gale.rows("run", chain(gale, {"t": "time"}, *steps, time="t"), "--cores", "0", input=lines(rows))
     assert [(row["count"], row["late"]) for row in got if row.get("_late")] == [(1, False)]
     assert [(row["count"], row["late"]) for row in got if "_late" not in row] == [(100, True)] * 50
+
+
+def test_an_alert_keeps_a_key_called_raised(gale):
+    path = chain(gale, {"raised": "text"}, {"type": "alert", "by": ["raised"], "when": "true"})
+    got = gale.rows("run", path, input=lines([{"raised": "alice"}, {"raised": "bob"}]))
+    assert [(row["raised"], row["_raised"]) for row in got] == [("alice", True), ("bob", True)]
+
+
+def test_an_alert_refuses_a_key_that_its_own_field_would_hide(gale):
+    path = chain(gale, {"state": "text"}, {"type": "alert", "by": ["state"], "when": "true"})
+    assert 'own field "state" would hide this key' in gale("check", path, status=2).stderr
+
+
+def test_time_follows_a_row_that_project_has_stripped(gale):
+    steps = {"type": "project", "keep": ["n"]}, {"type": "aggregate", "window": "100s", "compute": {"n": "sum(n)"}}
+    rows = [{"t": t, "n": t} for t in (1, 2, 101)]
+    path = chain(gale, {"t": "time", "n": "u8"}, *steps, time="t")
+    assert gale.rows("run", path, input=lines(rows)) == [{"window": START, "n": 3}, {"window": NEXT, "n": 101}]
+
+
+@pytest.mark.parametrize("cores", ["0", "0,0,0"])
+def test_a_total_of_nothing_is_zero(gale, cores):
+    total = {"type": "aggregate", "compute": {"rows": "count", "all": "sum(n)", "mean": "mean(n)"}}
+    path = chain(gale, {"n": "u8"}, total)
+    assert gale.rows("run", path, "--cores", cores, input="") == [{"rows": 0, "all": 0, "mean": None}]
+
+
+def test_windows_by_the_clock_on_a_file_must_be_asked_for(gale, tmp_path):
+    (tmp_path / "log").write_text(lines([{"n": 1}] * 3))
+    for options, status in [({}, 2), ({"clock": True}, 0)]:
+        path = chain(gale, {"n": "u8"}, {"type": "aggregate", "window": "1h", **options})
+        with open(tmp_path / "log") as log:
+            result = gale("run", path, stdin=log, status=status)
+        assert "set clock: true" in result.stderr if status else '"count":3' in result.stdout

@@ -33,6 +33,11 @@ def test_a_feed_is_dealt_its_sources_and_told_their_fate(gale, plugin, tmp_path)
     assert re.search(r'"confirmed": ?5\b', (tmp_path / "stats.json").read_text())
 
 
+def test_padding_in_a_field_is_not_taken_for_a_role(gale, compiled):
+    path = topology(gale, compiled(HERE / "padding.c"), {"type": "padding"})
+    assert gale.rows("run", path) == [{f"f{i}": False for i in range(256)}]
+
+
 def test_a_custom_grouping_feeds_a_bolt_with_an_io_thread(gale, plugin):
     edge = {"component": "source", "grouping": "by_length", "fields": ["record"]}
     bolt = {"type": "shout", "from": [edge], "parallelism": 3}
