@@ -57,7 +57,7 @@ void carry_declare_fields(gale_node *node)
 					node, stream,
 					(gale_field){ field->name, field->kind, .help = field->help,
 						      .event_time = !*member, .role = *member,
-						      .hidden = of_time, .period = field->period });
+						      .hidden = true, .period = field->period });
 		}
 	}
 }
@@ -121,12 +121,23 @@ static void deliver_context(const struct component *component, struct subscripti
 	}
 }
 
+// A bolt that uses all fields may go through them by position, so it must not meet others.
+static gale_schema without_hidden(gale_node *node, const gale_schema *schema)
+{
+	gale_field *fields = gale_node_alloc(node, schema->count, sizeof *fields);
+	gale_schema visible = { fields, 0, schema->size };
+	for (uint32_t i = 0; i < schema->count; i++)
+		if (!schema->fields[i].hidden || !schema->fields[i].unused)
+			fields[visible.count++] = schema->fields[i];
+	return visible;
+}
+
 void carry_lay_out(gale_node *node)
 {
 	const struct component *component = &node->component;
 	for (unsigned i = 0; i < component->input_count; i++) {
 		struct subscription *input = component->inputs[i];
-		input->visible = input->delivered;
+		input->visible = without_hidden(node, &input->delivered);
 		input->link.schema = &input->visible;
 		if (component->carries || component->merges)
 			deliver_context(component, input);

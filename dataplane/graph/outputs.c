@@ -62,7 +62,7 @@ static gale_field with_input_role(const gale_node *node, const gale_schema *own,
 {
 	const gale_field *input =
 		field.name ? gale_schema_find(gale_offered(node, 0), field.name) : NULL;
-	if (!input || input->kind != field.kind || field.role || input->hidden)
+	if (!input || input->kind != field.kind || field.role || (input->hidden && !gale_field_is_mark(input)))
 		return field;
 	if (!gale_schema_role(own, input->role ?: GALE_ROLE_COUNT))
 		field.role = input->role;
@@ -114,7 +114,10 @@ bool declare_field_1(gale_node *node, unsigned stream, gale_field field)
 {
 	field.role = GALE_NO_ROLE;
 	field.hidden = false;
-	return gale_declare_field(node, stream, field);
+// It may be copying every field on offer, and takes gale_use_all to have asked for them all.
+if (field.name && gale_schema_find(gale_offered(node, 0), field.name))
+gale_use(node, NULL, field.name);
+return gale_declare_field(node, stream, field);
 }
 
 unsigned gale_declare_stream(gale_node *node, const char *name, const gale_schema *schema)

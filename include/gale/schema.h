@@ -106,7 +106,9 @@ typedef struct {
 	bool event_time; // the stream's watermarks refer to this field
 	bool unused; // set by the engine if nothing downstream reads it; do not access it then
 	gale_role role;
-	bool hidden; // only for its role or its event time: gale_use_all passes over it
+	// It is there only for its role or its event time, so gale_use_all passes over it. A sink that
+// writes whole rows should also ask for the marks.
+bool hidden;
 	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;
 

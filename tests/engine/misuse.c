@@ -18,7 +18,8 @@ Test(engine, rows_without_gale_out_end_fail_the_run_and_are_not_acked)
 	add_probe(topology, "careless", &careless, "feed");
 	add_probe(topology, "sink", &sink, "careless");
 	const char *error = run_to_end(topology);
-	cr_assert(error && strstr(error, "careless: ") && strstr(error, "gale_out_end"), "%s", error);
+	cr_assert(error && strstr(error, "careless: ") && strstr(error, "gale_out_end"), "%s",
+		  error);
 	cr_assert_eq(feed.acked, 0);
 }
 

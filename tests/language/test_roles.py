@@ -77,3 +77,25 @@ def test_windows_by_the_clock_on_a_file_must_be_asked_for(gale, tmp_path):
         with open(tmp_path / "log") as log:
             result = gale("run", path, stdin=log, status=status)
         assert "set clock: true" in result.stderr if status else '"count":3' in result.stdout
+
+
+def test_a_multilang_bolt_gets_the_fields_that_it_always_did_and_passes_their_roles_on(gale, tmp_path):
+    (tmp_path / "echo.py").write_text("""
+import json, os, sys
+def read():
+    return json.loads("".join(iter(lambda: sys.stdin.readline() or os._exit(0), "end\\n")))
+def send(**message):
+    print(json.dumps(message), "end", sep="\\n", flush=True)
+read(); send(pid=os.getpid())
+while row := read():
+    if row["stream"] == "__heartbeat":
+        send(command="sync")
+        continue
+    send(command="emit", anchors=[row["id"]], tuple=row["tuple"], need_task_ids=False)
+    send(command="ack", id=row["id"])
+""")
+    output = ["window:time", "count:u64", "late:bool"]
+    echo = {"type": "shell_bolt", "command": "python3", "script": "echo.py", "output": output}
+    steps = {"type": "aggregate", "window": "100s"}, echo, {"type": "top", "by": ["count"], "n": 1}
+    got = gale.rows("run", chain(gale, {"t": "time"}, *steps, time="t"), input=lines({"t": t} for t in (1, 2, 101)))
+    assert got == [{"window": START, "count": 2}, {"window": NEXT, "count": 1}]

@@ -155,10 +155,10 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	static const gale_field overflow = { "overflow", GALE_BOOL, .role = GALE_MARK_OVERFLOW,
 					     .help = "holds the keys that memory had no room for" };
 	static const gale_field partial = {
-		"partial", GALE_BOOL, .role = GALE_MARK_PARTIAL,
+		"partial", GALE_BOOL, .role = GALE_MARK_PARTIAL, .hidden = true,
 		.help = "was cut by a start, a stop or a step back in time"
 	};
-	static const gale_field lossy = { "lossy", GALE_BOOL, .role = GALE_MARK_LOSSY,
+	static const gale_field lossy = { "lossy", GALE_BOOL, .role = GALE_MARK_LOSSY, .hidden = true,
 					  .help = "some input of its time was dropped" };
 	const gale_field window = { "window",
 				    GALE_TIME,

@@ -110,7 +110,7 @@ static bool prepare(gale_task *task)
 	for (size_t i = 0; i < own->by.count; i++)
 		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);
 	if (top->behind && top->behind->unused)
-		top->behind = NULL;
+top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
 		top->order.has_views |= gale_kind_is_view(input->fields[i].kind);
 	return true;

@@ -59,7 +59,7 @@ static bool add_input(gale_node *node, struct project_options *options, const ch
 	if (!field)
 		return false;
 	gale_field shown = *field;
-	shown.hidden = false;
+	shown.hidden &= gale_field_is_mark(field);
 	return add_field(node, options, gale_node_sprintf(node, "`%s`", name), shown);
 }
 
