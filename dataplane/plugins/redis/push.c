@@ -73,8 +73,11 @@ static bool declare(gale_node *node, void *declared)
 	for (size_t i = 0; i < options->by.count; i++)
 		if (!gale_use(node, "by", options->by.items[i]))
 			return false;
-	if (!options->field)
+	if (!options->field) {
 		gale_use_all(node);
+		gale_use_role(node, GALE_MARK_PARTIAL);
+		gale_use_role(node, GALE_MARK_LOSSY);
+	}
 	return (!options->field || gale_use(node, "field", options->field)) &&
 	       redis_declare(node, &options->server, false);
 }
