@@ -9,16 +9,18 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/event.h>
 #include <event2/listener.h>
 
 #include <gale/memory.h>
 
 #include "control/observe/folder.h"
+#include "dataplane/io/net/loop.h"
 
-enum { REQUEST_MAX = 1 << 16, CONNECTIONS_MAX = 64, IDLE_SECONDS = 120, FOLDER_TRIES = 100 };
+enum { REQUEST_MAX = 1 << 16, CONNECTIONS_MAX = 32, IDLE_SECONDS = 120, FOLDER_TRIES = 100 };
 
 struct control_connection {
-	LIST_ENTRY(control_connection) link;
+	TAILQ_ENTRY(control_connection) link;
 	struct control_server *server;
 	struct bufferevent *events;
 };
@@ -29,7 +31,8 @@ struct control_server {
 	char *name;
 	uid_t owner;
 	struct evconnlistener *listener;
-	LIST_HEAD(, control_connection) connections;
+	struct event *eviction;
+	TAILQ_HEAD(, control_connection) connections; // longest idle first
 	unsigned connection_count;
 };
 
@@ -37,7 +40,7 @@ static void close_connection(struct control_connection *connection)
 {
 	if (connection->server->connection_count-- == CONNECTIONS_MAX)
 		evconnlistener_enable(connection->server->listener);
-	LIST_REMOVE(connection, link);
+	TAILQ_REMOVE(&connection->server->connections, connection, link);
 	bufferevent_free(connection->events);
 	free(connection);
 }
@@ -73,6 +76,8 @@ static void on_readable(struct bufferevent *events, void *argument)
 	else
 		return;
 	free(line);
+	TAILQ_REMOVE(&connection->server->connections, connection, link);
+	TAILQ_INSERT_TAIL(&connection->server->connections, connection, link);
 	bufferevent_disable(events, EV_READ);
 }
 
@@ -91,6 +96,16 @@ static void on_closed(struct bufferevent *events, short what, void *connection)
 	close_connection(connection);
 }
 
+// Idle clients must not lock out the next one. This runs in the loop's next turn, so that requests
+// which have arrived already are answered first.
+static void close_longest_idle(int fd, short what, void *argument)
+{
+	(void)fd, (void)what;
+	struct control_server *server = argument;
+	if (server->connection_count == CONNECTIONS_MAX)
+		close_connection(TAILQ_FIRST(&server->connections));
+}
+
 static void on_connection(struct evconnlistener *listener, int fd, struct sockaddr *address,
 			  int address_size, void *argument)
 {
@@ -107,9 +122,11 @@ static void on_connection(struct evconnlistener *listener, int fd, struct sockad
 	connection->server = server;
 	connection->events = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						    BEV_OPT_CLOSE_ON_FREE);
-	LIST_INSERT_HEAD(&server->connections, connection, link);
-	if (++server->connection_count == CONNECTIONS_MAX)
+	TAILQ_INSERT_TAIL(&server->connections, connection, link);
+	if (++server->connection_count == CONNECTIONS_MAX) {
 		evconnlistener_disable(listener);
+		evtimer_add(server->eviction, &(struct timeval){ 0 });
+	}
 
 	const struct timeval idle = { .tv_sec = IDLE_SECONDS };
 	bufferevent_set_timeouts(connection->events, &idle, &idle);
@@ -159,6 +176,9 @@ struct control_server *server_start(struct event_base *base, struct client *clie
 	}
 	server->listener = evconnlistener_new(base, on_connection, server,
 					      LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	evconnlistener_set_error_cb(server->listener, event_loop_accept_failed);
+	server->eviction = evtimer_new(base, close_longest_idle, server);
+	TAILQ_INIT(&server->connections);
 	return server;
 }
 
@@ -173,9 +193,9 @@ void server_stop(struct control_server *server)
 		return;
 	folder_remove(&server->folder, server->name);
 	folder_close(&server->folder);
-	for (struct control_connection *next = LIST_FIRST(&server->connections); next;) {
+	for (struct control_connection *next = TAILQ_FIRST(&server->connections); next;) {
 		struct control_connection *connection = next;
-		next = LIST_NEXT(connection, link);
+		next = TAILQ_NEXT(connection, link);
 		// The topology may have drained before the reply to `kill` was sent.
 		struct evbuffer *output = bufferevent_get_output(connection->events);
 		if (evbuffer_get_length(output))
@@ -183,6 +203,7 @@ void server_stop(struct control_server *server)
 			     evbuffer_get_length(output), MSG_NOSIGNAL);
 		close_connection(connection);
 	}
+	event_free(server->eviction);
 	evconnlistener_free(server->listener);
 	free(server->name);
 	free(server);

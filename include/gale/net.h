@@ -84,7 +84,8 @@ typedef struct {
 } gale_http_server;
 
 // Binds at once, so call it where a failure can be reported. Headers are limited to 64 KiB.
-// Release with evhttp_free. NULL, and *why, on failure.
+// Once half of the process's descriptors are in use, each new connection closes the one that has
+// been idle longest. Release with evhttp_free. NULL, and *why, on failure.
 GALE_API struct evhttp *gale_http_listen(struct event_base *base, const gale_address *address,
 					 gale_http_server *server, const char **why);
 

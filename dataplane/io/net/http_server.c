@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include <event2/buffer.h>
 #include <event2/http.h>
@@ -13,14 +12,10 @@
 #include <gale/net.h>
 #include <gale/value.h>
 
-enum { HEADERS_MAX = 64 << 10, DEFAULT_TIMEOUT_SECONDS = 30, ACCEPT_PAUSE_US = 20000 };
+#include "dataplane/io/net/http_limit.h"
+#include "dataplane/io/net/loop.h"
 
-// Out of descriptors, the socket stays readable: without a pause the loop would spin.
-static void accept_failed(struct evconnlistener *listener, void *argument)
-{
-	(void)listener, (void)argument;
-	usleep(ACCEPT_PAUSE_US);
-}
+enum { HEADERS_MAX = 64 << 10, DEFAULT_TIMEOUT_SECONDS = 30 };
 
 static uint16_t bound_port(int fd)
 {
@@ -49,8 +44,8 @@ struct evhttp *gale_http_listen(struct event_base *base, const gale_address *add
 
 	struct evhttp *http = evhttp_new(base);
 	evhttp_bind_listener(http, listener);
-	evconnlistener_set_error_cb(listener, accept_failed);
-	evhttp_set_gencb(http, server->handle, server->argument);
+	evconnlistener_set_error_cb(listener, event_loop_accept_failed);
+	http_limit_connections(http, listener, server);
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD |
 						 (server->max_body ? EVHTTP_REQ_POST : 0));
 	evhttp_set_max_headers_size(http, HEADERS_MAX);

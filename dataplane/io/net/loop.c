@@ -13,6 +13,8 @@
 
 #include "dataplane/base/thread.h"
 
+enum { ACCEPT_PAUSE_US = 20000 };
+
 struct io_dispatch {
 	gale_io *io;
 	struct event_base *base;
@@ -88,4 +90,10 @@ void event_loop_destroy(struct event_loop *loop)
 {
 	event_base_free(loop->base);
 	close(loop->stop_fd);
+}
+
+void event_loop_accept_failed(struct evconnlistener *listener, void *argument)
+{
+	(void)listener, (void)argument;
+	usleep(ACCEPT_PAUSE_US);
 }

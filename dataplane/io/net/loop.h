@@ -19,3 +19,8 @@ int event_loop_start(struct event_loop *loop, const char *name, const cpu_set_t 
 
 void event_loop_stop(struct event_loop *loop); // waits for the thread, if there is one
 void event_loop_destroy(struct event_loop *loop); // after the stop, and after freeing the events
+
+// A listener's error callback. Out of descriptors its socket stays readable, so without this pause
+// the loop would spin.
+struct evconnlistener;
+void event_loop_accept_failed(struct evconnlistener *listener, void *argument);

@@ -39,6 +39,7 @@ struct drpc_server {
 	int doorbell;
 	const struct timeval *timeout;
 	void *waiting; // a tsearch tree, by id
+	uint64_t max_pending;
 	uint64_t last_request;
 	gale_counter *requests, *answered, *failed, *timed_out, *refused, *pending;
 };

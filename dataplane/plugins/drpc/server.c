@@ -4,6 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -121,7 +122,7 @@ static void take_answers(evutil_socket_t fd, short events, void *argument)
 static bool submit(struct drpc_server *server, struct evhttp_request *http, unsigned function,
 		   gale_text args)
 {
-	if (gale_counter_get(server->pending) >= (uint64_t)server->options->max_requests ||
+	if (gale_counter_get(server->pending) >= server->max_pending ||
 	    !gale_reserve(server->task, args.size))
 		return false;
 	uint64_t deadline = (gale_now().ns + server->options->timeout) / GALE_MICROSECOND;
@@ -231,9 +232,13 @@ void drpc_server_run(gale_io *io, void *argument)
 bool drpc_server_open(struct drpc_server *server, gale_task *task)
 {
 	const struct drpc_options *options = gale_options(task);
+	struct rlimit descriptors;
+	getrlimit(RLIMIT_NOFILE, &descriptors);
 	*server = (struct drpc_server){
 		.task = task,
 		.options = options,
+		// Each pending request keeps a descriptor, and the rest of the run needs some too.
+		.max_pending = MIN((uint64_t)options->max_requests, descriptors.rlim_cur / 4 * 3),
 		.settings = { .handle = handle,
 			      .argument = server,
 			      .max_body = options->max_args,
