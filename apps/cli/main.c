@@ -8,6 +8,7 @@
 #include <gale/memory.h>
 
 #include "apps/cli/internal.h"
+#include "control/run/fatal.h"
 
 static const cli_verb **verbs;
 static size_t verb_count;
@@ -82,6 +83,7 @@ static void occupy_closed_streams(void)
 int main(int argc, char **argv)
 {
 	occupy_closed_streams();
+	fatal_signals_catch();
 	int status = run(argc, argv);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == CLI_OK) {
 		fprintf(stderr, "gale: cannot write to standard output: %s\n", strerror(errno));

@@ -2,10 +2,15 @@
 // What all clients share: building requests and failed replies.
 #include "control/observe/client.h"
 
+#include <unistd.h>
+
 #include <gale/value.h>
 
 #include "control/observe/fields.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
+
+enum { FOLLOW_PAUSE_US = 2000, FOLLOW_SECONDS = 600 };
 
 json_t *lenient_string(const char *text)
 {
@@ -34,6 +39,20 @@ json_t *client_ask(struct client *client, const char *format, ...)
 		return reply_refusal("a name is not valid UTF-8");
 	json_t *reply = client->call(client, request);
 	json_decref(request);
+	return reply;
+}
+
+json_t *client_follow(json_t *reply, json_t *(*ask)(void *context, const json_t *request),
+		      void *context)
+{
+	const int64_t deadline = gale_clock() + FOLLOW_SECONDS * GALE_SECOND;
+	while (member(reply, "then")) {
+		json_auto_t *last = reply;
+		usleep(FOLLOW_PAUSE_US);
+		reply = gale_clock() < deadline
+				? ask(context, member(last, "then"))
+				: reply_failure("it is still under way after %d s", FOLLOW_SECONDS);
+	}
 	return reply;
 }
 

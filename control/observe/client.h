@@ -11,6 +11,8 @@
 //   {verb: placement, name}                              {placement: text of a placement file}
 //
 // Any reply may instead be {error: text}, with `usage: true` if the request itself was at fault.
+// A worker does not keep its other clients waiting for slow work. It replies {then: request}, and
+// client_follow sends that request after a moment.
 #pragma once
 
 #include <gale/base.h>
@@ -29,6 +31,10 @@ void client_close(struct client *client); // accepts NULL
 
 // Sends the request that json_pack makes of the arguments.
 json_t *client_ask(struct client *client, const char *format, ...);
+
+// Follows `then` from this reply, which it frees, to the last. `ask` sends one request.
+json_t *client_follow(json_t *reply, json_t *(*ask)(void *context, const json_t *request),
+		      void *context);
 
 json_t *reply_failure(const char *format, ...) GALE_PRINTF(1, 2);
 json_t *reply_refusal(const char *format, ...) GALE_PRINTF(1, 2); // a failure with `usage: true`

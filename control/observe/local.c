@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The client of this machine's control sockets. A connection carries one request and one reply,
-// each a line of JSON.
+// The client of this machine's control sockets. Each request and each reply is a line of JSON.
 #include <dirent.h>
 #include <errno.h>
 #include <poll.h>
@@ -105,6 +104,18 @@ static json_t *not_running(const struct socket_folder *folder, const char *name)
 	return reply_failure("no topology named \"%s\" is running%s", name, speller.hint);
 }
 
+struct local_peer {
+	int fd;
+	const char *name;
+};
+
+static json_t *ask_peer(void *context, const json_t *request)
+{
+	const struct local_peer *peer = context;
+	return exchange(peer->fd, peer->name, request,
+			text_is(request, "verb", "stats") ? STATS_WAIT_MS : CHANGE_WAIT_MS);
+}
+
 static json_t *forward(const struct socket_folder *folder, const json_t *request)
 {
 	const char *name = text_at(request, "name");
@@ -118,9 +129,8 @@ static json_t *forward(const struct socket_folder *folder, const json_t *request
 	if (fd < 0)
 		return reply_failure("cannot reach \"%s\": %s", name, strerror(-fd));
 
-	json_t *reply =
-		exchange(fd, name, request,
-			 text_is(request, "verb", "stats") ? STATS_WAIT_MS : CHANGE_WAIT_MS);
+	struct local_peer peer = { fd, name };
+	json_t *reply = client_follow(ask_peer(&peer, request), ask_peer, &peer);
 	// The server closes the connection only once the topology has ended and its name is free.
 	if (text_is(request, "verb", "kill") && !reply_error(reply) &&
 	    !is_readable(fd, DRAIN_WAIT_MS))

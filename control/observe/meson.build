@@ -8,6 +8,7 @@ sources += files(
   'metrics.c',
   'monitor.c',
   'observer.c',
+  'reload.c',
   'series.c',
   'server.c',
   'snapshot.c',

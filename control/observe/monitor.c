@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "control/observe/members.h"
+#include "dataplane/base/log.h"
 #include "dataplane/base/ring.h"
 
 #define NEARLY_FULL 0.75
@@ -260,8 +261,8 @@ static void check_stuck(const struct lcore *lcore, struct monitor_lcore *known)
 	known->stuck_samples = stuck ? known->stuck_samples + 1 : 0;
 	const gale_task *task = engine_task(lcore->engine, running);
 	if (task && known->stuck_samples == SAMPLES_PER_SECOND)
-		fprintf(stderr, "gale: %s:%u has not returned for a second, and holds up CPU %d\n",
-			task->component->name, task->index, lcore->cpu);
+		log_message("%s:%u has not returned for a second, and holds up CPU %d",
+			    task->component->name, task->index, lcore->cpu);
 }
 
 static void close_second(struct monitor *monitor)

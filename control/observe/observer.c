@@ -11,10 +11,12 @@
 
 #include "control/observe/fields.h"
 #include "control/observe/monitor.h"
+#include "control/observe/reload.h"
 #include "control/observe/server.h"
 #include "control/observe/stats.h"
 #include "control/observe/stats_file.h"
 #include "control/observe/web.h"
+#include "dataplane/base/log.h"
 #include "dataplane/io/net/loop.h"
 
 struct observer {
@@ -90,15 +92,15 @@ static json_t *handle_placement(gale_worker *worker)
 	return json_pack("{ss}", "placement", text);
 }
 
-json_t *observer_handle(struct observer *observer, const json_t *request)
+static json_t *answer(void *context, const json_t *request)
 {
+	struct observer *observer = context;
 	static const struct {
 		const char *verb;
 		void (*apply)(gale_worker *worker);
 	} switches[] = {
 		{ "activate", gale_activate },
 		{ "deactivate", gale_deactivate },
-		{ "reload", gale_reload },
 		{ "kill", gale_stop },
 	};
 	struct monitor *monitor = &observer->monitor;
@@ -108,6 +110,8 @@ json_t *observer_handle(struct observer *observer, const json_t *request)
 			return json_object();
 		}
 	}
+	if (text_is(request, "verb", "reload"))
+		return reload_handle(monitor->worker, request);
 	if (text_is(request, "verb", "list"))
 		return handle_list(observer);
 	if (text_is(request, "verb", "stats"))
@@ -119,9 +123,14 @@ json_t *observer_handle(struct observer *observer, const json_t *request)
 	return reply_refusal("unknown verb \"%s\"", text_at(request, "verb"));
 }
 
+json_t *observer_handle(struct observer *observer, const json_t *request)
+{
+	return client_follow(answer(observer, request), answer, observer);
+}
+
 static json_t *call(struct client *client, const json_t *request)
 {
-	return observer_handle((struct observer *)client, request);
+	return answer(client, request);
 }
 
 char *gale_statistics(gale_worker *worker)
@@ -146,11 +155,11 @@ static bool open_socket(struct observer *observer, gale_worker *worker)
 		worker_fail(worker, "%s", why);
 	} else if (observer->server == NULL) {
 		if (live || topology->settings.exact_name)
-			fprintf(stderr, "gale: running without a control socket: %s\n", why);
+			log_message("running without a control socket: %s", why);
 	} else if (strcmp(server_name(observer->server), observer->name) != 0) {
 		if (live)
-			fprintf(stderr, "gale: \"%s\" is running already, so this is \"%s\"\n",
-				observer->name, server_name(observer->server));
+			log_message("\"%s\" is running already, so this is \"%s\"", observer->name,
+				    server_name(observer->server));
 		free(observer->name);
 		observer->name = gale_strdup(server_name(observer->server));
 	}
@@ -221,7 +230,7 @@ bool observer_start(struct observer *observer)
 		return worker_fail(monitor->worker, "cannot start the observer: %s",
 				   strerror(error));
 	if (observer->web)
-		fprintf(stderr, "gale: serving %s\n", web_url(observer->web));
+		log_message("serving %s", web_url(observer->web));
 	return true;
 }
 

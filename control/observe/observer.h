@@ -24,5 +24,5 @@ void observer_free(struct observer *observer);
 
 // Any thread may call these two. The caller releases the snapshot with snapshot_free.
 struct snapshot *observer_snapshot(struct observer *observer, bool history);
-// Answers a request of client.h, and ignores its `name`.
+// Answers a request of client.h, and ignores its `name`. It waits for a reload to end.
 json_t *observer_handle(struct observer *observer, const json_t *request);

@@ -1,2 +1,2 @@
-sources += files('run.c', 'service.c', 'start.c')
+sources += files('fatal.c', 'run.c', 'service.c', 'start.c', 'terminal.c')
 deps += dependency('libsystemd')

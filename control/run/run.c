@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Runs a topology as a program's main job: signals, the last message and the exit status.
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include "control/run/fatal.h"
 #include "control/run/run.h"
 #include "control/run/service.h"
+#include "control/run/terminal.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 
 enum { EXIT_BAD_TOPOLOGY = 2 };
 
@@ -17,17 +25,49 @@ enum { CLOSE_SECONDS = 3 };
 // A stop waits this long for the start, which may itself be waiting for a pipe.
 enum { START_SECONDS = 10 };
 
+// A terminal program may send SIGHUP just before it closes the terminal, so after that signal the
+// terminal is watched for a while.
+#define HANGUP_WATCH (5 * GALE_SECOND)
+#define HANGUP_POLL (50 * GALE_MILLISECOND)
+
 static atomic_bool starting;
 static _Atomic(gale_worker *) served;
 static atomic_uint stop_signals;
+static atomic_bool hangup_received, terminal_closed;
 
+// The message is left out if standard error has no room for it.
 static void give_up(const char *why)
 {
-	const char *parts[] = { "gale: ", why, "\n" };
-	for (size_t i = 0; i < GALE_COUNT(parts); i++)
-		if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0)
-			break;
+	log_flush();
+	struct iovec line[] = { { "gale: ", strlen("gale: ") },
+				{ (char *)why, strlen(why) },
+				{ "\n", 1 } };
+	if (poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) > 0)
+		TEMP_FAILURE_RETRY(writev(STDERR_FILENO, line, GALE_COUNT(line)));
 	_exit(EXIT_FAILURE);
+}
+
+static void stop(gale_worker *worker)
+{
+	if (worker)
+		gale_stop(worker);
+	else if (atomic_load(&starting))
+		alarm(START_SECONDS);
+}
+
+// A closed terminal sends several of these, so none counts as a second signal.
+static void on_hangup(gale_worker *worker)
+{
+	if (terminal_is_gone()) {
+		if (!atomic_exchange(&terminal_closed, true))
+			stop(worker);
+		return;
+	}
+	atomic_store(&hangup_received, true);
+	if (worker) {
+		gale_reload(worker);
+		eventfd_write(worker->engine.changed_fd, 1);
+	}
 }
 
 static const char interrupted[] = "stopped by a second signal, before all was written";
@@ -42,13 +82,9 @@ static void on_signal(int number)
 		if (worker && atomic_load(&worker->engine.halted))
 			give_up(atomic_load(&worker->engine.failure) ?: interrupted);
 	} else if (number == SIGHUP) {
-		if (worker)
-			gale_reload(worker);
+		on_hangup(worker);
 	} else if (atomic_fetch_add(&stop_signals, 1) == 0) {
-		if (worker)
-			gale_stop(worker);
-		else if (atomic_load(&starting))
-			alarm(START_SECONDS);
+		stop(worker);
 	} else if (worker) {
 		engine_halt(&worker->engine);
 		alarm(CLOSE_SECONDS);
@@ -60,9 +96,18 @@ static void on_signal(int number)
 
 static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGALRM };
 static struct sigaction previous[GALE_COUNT(caught)];
+static FILE *previous_stderr;
 
 gale_worker *run_start(gale_topology *topology)
 {
+	// The C library lets a program replace stderr. That way the messages of DPDK, of libraries
+	// and of the user's own bolts cannot block either.
+	log_start(NULL);
+	previous_stderr = stderr;
+	if (fileno(stderr) == STDERR_FILENO && fflush(stderr) == 0)
+		stderr = log_stream() ?: stderr;
+	fatal_signals_catch();
+	terminal_note();
 	const struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
 	for (size_t i = 0; i < GALE_COUNT(caught); i++)
 		sigaction(caught[i], &action, &previous[i]);
@@ -75,15 +120,37 @@ gale_worker *run_start(gale_topology *topology)
 	return worker;
 }
 
+// Does what the handler of SIGHUP could not, and returns the gale_clock at which to call again.
+static int64_t follow_hangup(gale_worker *worker, int64_t *watch_until)
+{
+	const int64_t now = gale_clock();
+	if (atomic_exchange(&hangup_received, false)) {
+		*watch_until = now + HANGUP_WATCH;
+		GALE_AUTO_FREE char *edit = worker_ignored_edit(worker);
+		if (edit)
+			log_message("%s", edit);
+	}
+	if (now >= *watch_until)
+		return NEVER;
+	if (terminal_is_gone()) {
+		*watch_until = now;
+		gale_stop(worker);
+	}
+	return now + HANGUP_POLL;
+}
+
 static void serve(gale_worker *worker)
 {
 	struct service service;
 	atomic_store(&served, worker);
 	service_ready(&service, &worker->engine);
-	if (atomic_load(&stop_signals))
+	if (atomic_load(&stop_signals) || atomic_load(&terminal_closed))
 		gale_stop(worker);
-	while (!worker_await_end(worker, service_poll(&service)))
-		continue;
+	int64_t watch_until = 0, hangup_due, service_due;
+	do {
+		hangup_due = follow_hangup(worker, &watch_until);
+		service_due = service_poll(&service);
+	} while (!worker_await_end(worker, MIN(hangup_due, service_due)));
 	service_end(&service);
 	worker_join_lcores(worker);
 	if (atomic_load(&worker->engine.unfinished)) {
@@ -113,6 +180,10 @@ int run_finish(gale_topology *topology, gale_worker *worker)
 	for (size_t i = 0; i < GALE_COUNT(caught); i++)
 		sigaction(caught[i], &previous[i], NULL);
 	atomic_store(&stop_signals, 0);
+	atomic_store(&terminal_closed, false);
+	fatal_signals_release();
+	log_flush();
+	stderr = previous_stderr;
 	return status;
 }
 

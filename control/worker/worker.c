@@ -5,10 +5,15 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+
+#include <gale/deal.h>
+#include <gale/file.h>
 
 #include "control/worker/user.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/port/eal.h"
+#include "dataplane/runtime/crash.h"
 
 // How long a halted lcore may stay in a callback.
 #define HALT_TIMEOUT (2 * GALE_SECOND)
@@ -20,8 +25,34 @@ bool worker_fail(gale_worker *worker, const char *format, ...)
 	return false;
 }
 
+// A pipe is not read, since that would block or take its content away.
+static struct startup_file read_startup_file(const char *path)
+{
+	struct stat status;
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
+	if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+	    gale_read_file(path, SIZE_MAX - 1, &text) != 0)
+		return (struct startup_file){ 0 };
+	return (struct startup_file){ path, gale_stable_hash(text.data, text.size) };
+}
+
+char *worker_ignored_edit(const gale_worker *worker)
+{
+	for (size_t i = 0; i < GALE_COUNT(worker->startup_files); i++) {
+		const struct startup_file *before = &worker->startup_files[i];
+		const struct startup_file now = read_startup_file(before->path);
+		if (now.path && now.hash != before->hash)
+			return gale_sprintf("%s has changed, but a reload only reads tables and "
+					    "reopens files; restart the run to apply the edit",
+					    now.path);
+	}
+	return NULL;
+}
+
 gale_worker *worker_create(gale_topology *topology, const struct share *share)
 {
+	// Checking can take seconds, so the file is read first.
+	const struct startup_file topology_file = read_startup_file(topology->file);
 	struct plan plan;
 	if (topology->started)
 		topology_refuse(topology, NULL, "a topology can be started only once");
@@ -33,6 +64,8 @@ gale_worker *worker_create(gale_topology *topology, const struct share *share)
 	struct engine *engine = &worker->engine;
 	worker->topology = topology;
 	worker->drain_deadline = NEVER;
+	worker->startup_files[0] = topology_file;
+	worker->startup_files[1] = read_startup_file(topology->settings.placement);
 	pthread_mutex_init(&worker->change_lock, NULL);
 	worker->set_up = gale_alloc(topology->graph.component_count, sizeof *worker->set_up);
 	engine_init(engine, &topology->graph, share, topology->cpus, topology->cpu_count);
@@ -55,10 +88,12 @@ static bool open_component(gale_worker *worker, const struct component *componen
 	if (!first)
 		return true;
 	worker->set_up[component->index] = true;
+	crash_thread_task = first;
 	if (component->type->setup && !component->type->setup(first))
 		return gale_abort(first, "could not start");
 	for (unsigned i = 0; i < component->tasks.count; i++) {
 		gale_task *task = component_task(engine, component, i);
+		crash_thread_task = task;
 		if (!task->remote && !task_open(task))
 			return false;
 	}
@@ -71,11 +106,15 @@ static void close_components(gale_worker *worker)
 	const struct engine *engine = &worker->engine;
 	for (unsigned c = 0; c < engine->graph->component_count; c++) {
 		const struct component *component = engine->graph->components[c];
-		for (unsigned i = 0; i < component->tasks.count; i++)
+		for (unsigned i = 0; i < component->tasks.count; i++) {
+			crash_thread_task = component_task(engine, component, i);
 			task_close(component_task(engine, component, i));
+		}
+		crash_thread_task = first_local_task(engine, component);
 		if (worker->set_up[c] && component->type->teardown)
 			component->type->teardown(first_local_task(engine, component));
 	}
+	crash_thread_task = NULL;
 }
 
 static bool open_components(gale_worker *worker, bool with_devices)
@@ -107,6 +146,7 @@ bool worker_open(gale_worker *worker)
 		(!worker->topology->settings.eal.count || eal_attach(&worker->engine)) &&
 		open_components(worker, true) && drop_privileges(worker) &&
 		open_components(worker, false);
+	crash_thread_task = NULL;
 	worker->engine.started_at = opened ? gale_clock() : 0;
 	return opened;
 }
@@ -142,10 +182,16 @@ void gale_deactivate(gale_worker *worker)
 	set_active(worker, false);
 }
 
+unsigned worker_reload(gale_worker *worker)
+{
+	const unsigned number = atomic_fetch_add(&worker->engine.reloads, 1) + 1;
+	engine_wake(&worker->engine);
+	return number;
+}
+
 void gale_reload(gale_worker *worker)
 {
-	atomic_fetch_add(&worker->engine.reloads, 1);
-	engine_wake(&worker->engine);
+	worker_reload(worker);
 }
 
 void gale_stop(gale_worker *worker)

@@ -9,6 +9,12 @@
 
 #include "dataplane/runtime/engine.h"
 
+// A file that is read only at the start, such as the topology's own.
+struct startup_file {
+	const char *path; // NULL if there is none, or it is no regular file
+	uint64_t hash;
+};
+
 struct gale_worker {
 	struct engine engine;
 	gale_topology *topology;
@@ -18,6 +24,7 @@ struct gale_worker {
 	pthread_mutex_t change_lock; // one move or rebalance at a time
 	gale_task *moving;
 	struct lcore *destination;
+	struct startup_file startup_files[2]; // the topology and the placement
 	bool waited;
 	bool abandoned; // a callback never returned, so nothing of the engine can be released
 };
@@ -38,6 +45,11 @@ void worker_destroy(gale_worker *worker);
 
 // Stops the run now and makes it fail with this message. Any thread. Returns false.
 bool worker_fail(gale_worker *worker, const char *format, ...) GALE_PRINTF(2, 3);
+
+// The same as gale_reload, and returns the engine's new count of reloads.
+unsigned worker_reload(gale_worker *worker);
+// Returns NULL, or a message on the heap about an edited file that a reload does not read.
+char *worker_ignored_edit(const gale_worker *worker);
 
 // Changes to a running topology, without shape_lock held. Each returns NULL, or
 // why it was refused, on the heap.

@@ -7,12 +7,15 @@
 
 #include <gale/memory.h>
 
+#include "dataplane/base/log.h"
 #include "dataplane/base/memory.h"
 
 static void *must(void *memory)
 {
 	if (!memory) {
-		fputs("gale: out of memory\n", stderr);
+		static const char message[] = "gale: out of memory\n";
+		log_write(message, strlen(message));
+		log_flush();
 		_Exit(EXIT_FAILURE);
 	}
 	return memory;

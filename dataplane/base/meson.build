@@ -1,5 +1,6 @@
 sources += files(
   'clock.c',
+  'log.c',
   'machine.c',
   'memory.c',
   'quantity.c',

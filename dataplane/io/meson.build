@@ -1,4 +1,5 @@
 sources += files(
+  'feed/crash.c',
   'feed/deal.c',
   'feed/parcel.c',
   'feed/task.c',

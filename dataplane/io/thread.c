@@ -13,6 +13,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/ring.h"
 #include "dataplane/base/thread.h"
+#include "dataplane/runtime/crash.h"
 #include "dataplane/runtime/engine.h"
 
 struct gale_io {
@@ -29,6 +30,7 @@ struct gale_io {
 static void *run_thread(void *argument)
 {
 	gale_io *io = argument;
+	crash_thread_task = io->task;
 	io->run(io, io->argument);
 	return NULL;
 }

@@ -6,6 +6,7 @@ sources += files(
   'call.c',
   'carry.c',
   'context.c',
+  'crash.c',
   'edge.c',
   'engine.c',
   'event_clock.c',

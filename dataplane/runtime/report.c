@@ -2,10 +2,9 @@
 // Counters, notes, warnings and failures of a task.
 #include "dataplane/runtime/report.h"
 
-#include <stdio.h>
-
 #include <gale/reload.h>
 
+#include "dataplane/base/log.h"
 #include "dataplane/runtime/engine.h"
 
 // A task may warn this many times at once, and then once a second.
@@ -114,7 +113,7 @@ void gale_warn(gale_task *task, const char *format, ...)
 	char *message = FORMAT_ARGUMENTS(format);
 	if (may_warn(task)) {
 		GALE_AUTO_FREE char *line = message_line(task, message);
-		fprintf(stderr, "gale: %s\n", line);
+		log_message("%s", line);
 	}
 	set_note(task, "last_error", message);
 }

@@ -98,6 +98,24 @@ GALE_API gale_parcel *gale_feed_returned(gale_feed *feed);
 // Waits up to `ns` for the task to do something; false when stopping.
 GALE_API bool gale_feed_wait(gale_feed *feed, int64_t ns);
 
+// A record that crashes a bolt takes the process with it, so its source has to remember that.
+typedef struct {
+	gale_parcel *parcel;
+	unsigned record; // in a lean parcel, it may be any
+	unsigned crashes; // the record's new count
+} gale_suspect;
+
+// Under gale_run, when a bolt crashes on records of this feed, gale_feed_wait calls `store` with
+// the settings' argument. It has two seconds to store the counts where the next run finds them.
+typedef void gale_crash_callback(void *argument, const gale_suspect *suspects, size_t count);
+GALE_API void gale_feed_on_crash(gale_feed *feed, gale_crash_callback *store); // on the I/O thread
+
+// Gives a record its stored count, once the parcel is filled and before it is put. The parcel must
+// not be lean. Bolts then get its rows one at a time, so that a further crash blames one record,
+// and a record that has crashed three runs is rejected without being emitted.
+GALE_API void gale_parcel_suspect(gale_parcel *parcel, unsigned record, unsigned crashes);
+GALE_API unsigned gale_parcel_crashes(const gale_parcel *parcel, unsigned record);
+
 // A feed that is not reliable can read ahead into a fixed pool of buffers instead: acquire a
 // parcel, fill it and put it. This waits until one is free, and returns NULL when stopping. The
 // parcel is lean and empty, but keeps its buffer and `owner` from its last use. The feed frees the

@@ -22,7 +22,8 @@ GALE_API void gale_worker_free(gale_worker *worker);
 // Returns what `gale stats` prints (docs/metrics.md), for the caller to free. Any thread.
 GALE_API char *gale_statistics(gale_worker *worker);
 
-// Runs a topology to its end, as a main() would: SIGINT and SIGTERM stop it, SIGHUP reloads it, and
-// a failure is printed. Frees the topology and returns an exit status: 0 for success, 1 for a
-// failed run or 2 for an invalid topology.
+// Runs a topology to its end, as a main() would, and prints a failure. SIGINT and SIGTERM stop it.
+// SIGHUP reloads it, or stops it if its terminal has gone. A crash is reported with its task and a
+// backtrace. While it runs, `stderr` is a stream that never blocks. Frees the topology and returns
+// an exit status: 0 for success, 1 for a failed run or 2 for an invalid topology.
 GALE_API int gale_run(gale_topology *topology);

@@ -6,6 +6,8 @@ import os
 import signal
 import socket
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -146,3 +148,34 @@ def test_bad_and_silent_clients_hold_nothing_up(gale, runtime_folder):
                 assert json.loads(client.makefile().readline())["usage"]
         stats(gale)
         process.stop()
+
+
+def test_reload_fails_for_an_edited_topology_and_still_reloads_the_tasks(gale):
+    path = trickle(gale)
+    text = path.read_text()
+    process = gale.start("run", path)
+    stats(gale)
+    path.write_text(text.replace("10000", "20000"))
+    assert f"{path} has changed" in gale("reload", "test", status=1).stderr
+    assert stats(gale)["components"]["work"]["counters"]["reloads"] == 1
+    process.send_signal(signal.SIGHUP)
+    wait_until(lambda: f"{path} has changed" in process.errors)
+    path.write_text(text)
+    gale("reload", "test")
+    process.stop()
+
+
+def test_reload_waits_for_a_task_and_reports_its_failure(gale, root, tmp_path):
+    script = tmp_path / "split.py"
+    text = (root / "apps" / "examples" / "split_words.py").read_text()
+    script.write_text(text)
+    child = {"type": "shell_bolt", "from": "in", "command": sys.executable, "script": script, "output": ["word"]}
+    path = gale.topology({"spouts": {"in": {"type": "lines", "input": "-"}}, "bolts": {"child": child}})
+    process = gale.start("run", path, stdin=subprocess.PIPE)
+    stats(gale)
+    gale("reload", "test")
+    script.write_text(text + "\n")
+    assert f"child: {script} has changed" in gale("reload", "test", status=1).stderr
+    script.write_text(text)
+    gale("reload", "test")
+    process.finish()

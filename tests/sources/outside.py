@@ -9,9 +9,11 @@ import sys
 import threading
 from pathlib import Path
 
-from support import PATIENCE, RedisError, free_port, redis_call, wait_until
+from support import BUILD, PATIENCE, RedisError, free_port, redis_call, wait_until
 
 HERE = Path(__file__).resolve().parent
+FRAGILE = BUILD / "tests" / "sources" / "fragile.so"
+SANITIZED = "-fsanitize" in (BUILD / "compile_commands.json").read_text()
 
 
 class Redis:

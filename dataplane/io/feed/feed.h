@@ -14,7 +14,14 @@ struct feed_replay {
 	STAILQ_ENTRY(feed_replay) link;
 	struct feed_parcel *parcel;
 	int64_t due;
+	uint64_t root; // of the tree of its last replay
 	uint32_t failures;
+};
+
+// Successive records whose first trees have successive roots.
+struct feed_trees {
+	uint64_t root;
+	uint32_t first, count;
 };
 
 struct feed_parcel {
@@ -23,6 +30,9 @@ struct feed_parcel {
 	struct feed_parcel *next; // in a chain on its way back to the thread
 	uint8_t *fates; // of each record, unless the parcel is lean
 	struct feed_replay *replays; // of each record, from the first failure on
+	uint8_t *crashes; // of each record, if any is a suspect
+	struct feed_trees *trees;
+	size_t tree_count;
 	size_t cost; // in bytes of the budget
 	unsigned emitted, settled;
 	uint32_t slot;
@@ -49,6 +59,7 @@ struct feed_task_side {
 	unsigned burst; // the most trees to start in one turn
 	unsigned rereads; // lean parcels that failed, and are being read again
 	bool ended;
+	int64_t stalled_at; // since when only windows have held the budget, or 0
 	gale_counter *replayed, *rejected;
 };
 
@@ -61,7 +72,8 @@ struct feed_thread_side {
 	unsigned pool_count;
 	size_t held, reserved,
 		limit; // the cost of `outstanding`; how much is paid; the most allowed
-	bool over_budget;
+	bool over_budget; // the task reads this too, when the thread wakes it
+	gale_crash_callback *on_crash;
 };
 
 struct gale_feed {
@@ -74,6 +86,14 @@ struct gale_feed {
 	char cache_line_gap[64];
 	struct feed_thread_side thread;
 };
+
+// Notes the roots of the trees that were just started for these records, so that a crash can be
+// traced to them. Call it before `emitted` grows.
+void feed_note_trees(gale_feed *feed, struct feed_parcel *parcel, unsigned first, unsigned count,
+		     gale_anchor anchors);
+
+// On the I/O thread. If a bolt has crashed, this has the spout store that, and never returns.
+void feed_store_crash(gale_feed *feed);
 
 // The default for gale_feed_format's decode: it writes gale_feed_row.
 unsigned feed_decode_text(gale_task *task, gale_parcel *parcel, unsigned first, void *rows,

@@ -24,6 +24,8 @@ void gale_parcel_free(gale_parcel *public)
 	free(public->records);
 	free(parcel->fates);
 	free(parcel->replays);
+	free(parcel->crashes);
+	free(parcel->trees);
 	free(parcel);
 }
 

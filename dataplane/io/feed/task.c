@@ -3,9 +3,17 @@
 // A message id has the parcel's slot in its upper half, and the record's index in the lower.
 #include <sys/param.h>
 
+#include "dataplane/runtime/trees/trees.h"
 #include "feed.h"
 
 #define FIRST_DELAY (10 * GALE_MILLISECOND)
+// Nothing tells a spout that a window has taken hold of its trees, so it looks this often.
+#define HELD_POLL_PERIOD (50 * GALE_MILLISECOND)
+#define STALL_REPORT_AFTER (20 * GALE_SECOND)
+
+// A record is rejected after this many crashes, or fewer if `retries` is lower. One is never
+// enough, since the record may have been in a batch with others.
+enum { CRASHES_MIN = 2, CRASHES_MAX = 3 };
 
 static gale_feed *feed_of(gale_task *task)
 {
@@ -93,6 +101,7 @@ static unsigned emit_trees(gale_feed *feed, gale_out *out, struct feed_parcel *p
 	void *rows = gale_out_rows(out, &room);
 	count = feed->format.decode(feed->task, &parcel->public, first, rows, MIN(room, count));
 	const gale_anchor trees = gale_track_many(feed->task, id_of(parcel, first), count);
+	feed_note_trees(feed, parcel, first, count, trees);
 	for (unsigned i = 0; i < count; i++)
 		gale_out_commit(out, trees == GALE_UNANCHORED ? trees : trees + i, 1);
 	return count;
@@ -120,6 +129,8 @@ static void emit_rest(gale_feed *feed, gale_out *out)
 	const bool tracked = feed->settings.reliable && (content->count || content->lines.size);
 	const gale_anchor tree =
 		tracked ? gale_track(feed->task, id_of(parcel, 0)) : GALE_UNANCHORED;
+	if (tracked)
+		feed_note_trees(feed, parcel, 0, 1, tree);
 	while (emit_batch(feed, out, tree))
 		continue;
 	gale_out_end(out);
@@ -137,6 +148,19 @@ static void emit_rest(gale_feed *feed, gale_out *out)
 	}
 }
 
+// Passes over the current parcel's next record, if it has crashed too many runs.
+static bool reject_crasher(gale_feed *feed, struct feed_parcel *parcel)
+{
+	const int64_t retries = feed->settings.retries, crashes = parcel->crashes[parcel->emitted];
+	if (crashes < CRASHES_MIN || (crashes < CRASHES_MAX && (retries < 0 || crashes <= retries)))
+		return false;
+	gale_warn(feed->task, "gave up on a record of %s that crashed a bolt %d times",
+		  parcel->origin, (int)crashes);
+	gale_count(feed->lcore.rejected, 1);
+	settle(feed, parcel, parcel->emitted++, GALE_REJECTED);
+	return true;
+}
+
 // Emits some rows for the first time. False if there were none, or no more trees may start.
 static bool emit_new(gale_feed *feed, gale_out *out)
 {
@@ -147,8 +171,9 @@ static bool emit_new(gale_feed *feed, gale_out *out)
 	struct feed_parcel *parcel = side->current;
 	const unsigned left = parcel->public.count - parcel->emitted;
 	if (feed->settings.reliable && !parcel->public.lean && left) {
-		parcel->emitted += emit_trees(feed, out, parcel, parcel->emitted,
-					      MIN(left, MIN(room, side->burst)));
+		const unsigned most = parcel->crashes ? 1 : MIN(left, MIN(room, side->burst));
+		if (!parcel->crashes || !reject_crasher(feed, parcel))
+			parcel->emitted += emit_trees(feed, out, parcel, parcel->emitted, most);
 		if (parcel->emitted == parcel->public.count)
 			side->current = NULL;
 	} else if (!parcel->pooled || !emit_batch(feed, out, GALE_UNANCHORED)) {
@@ -159,6 +184,12 @@ static bool emit_new(gale_feed *feed, gale_out *out)
 	return true;
 }
 
+static bool only_windows_hold_trees(const gale_feed *feed)
+{
+	const gale_task *task = feed->task;
+	return task->trees && trees_pending(task) && trees_all_parked(task);
+}
+
 // Last attempts are made one at a time. Otherwise a record that crashes a bolt would get the
 // records behind it rejected too.
 static bool emit_replays(gale_feed *feed, gale_out *out)
@@ -166,6 +197,11 @@ static bool emit_replays(gale_feed *feed, gale_out *out)
 	struct feed_task_side *side = &feed->lcore;
 	uint64_t room = MIN(gale_track_room(feed->task), side->burst), emitted = 0;
 	int64_t now = gale_clock();
+	// An attempt that has reached a window has passed, and that window may wait for the rest.
+	if (side->last_attempt && only_windows_hold_trees(feed))
+		side->last_attempt = NULL;
+	else if (side->last_attempt)
+		gale_wake_after(feed->task, HELD_POLL_PERIOD);
 	for (unsigned step = 0; step <= LAST_ATTEMPTS; step++) {
 		struct feed_replay *replay;
 		while (emitted < room && (replay = STAILQ_FIRST(&side->replays[step])) &&
@@ -186,6 +222,31 @@ static bool emit_replays(gale_feed *feed, gale_out *out)
 	return emitted;
 }
 
+// Records stay in memory until they are acked. If windows hold all that the budget allows, and wait
+// for more input before they close, nothing would ever move again.
+static void watch_budget(gale_feed *feed)
+{
+	struct feed_task_side *side = &feed->lcore;
+	const bool over_budget = __atomic_load_n(&feed->thread.over_budget, __ATOMIC_RELAXED);
+	if (over_budget)
+		gale_wake_after(feed->task, HELD_POLL_PERIOD);
+	if (!over_budget || side->ended || !only_windows_hold_trees(feed)) {
+		side->stalled_at = 0;
+		return;
+	}
+	const int64_t now = gale_clock();
+	side->stalled_at = side->stalled_at ?: now;
+	if (now - side->stalled_at < STALL_REPORT_AFTER)
+		return;
+	side->stalled_at = now;
+	static const char message[] = "open windows hold all the records that the budget allows; "
+				      "raise --memory, shorten them, or set reliable: false";
+	if (gale_is_live(feed->task))
+		gale_warn(feed->task, message);
+	else
+		gale_abort(feed->task, message);
+}
+
 gale_step gale_feed_next(gale_task *task)
 {
 	gale_feed *feed = feed_of(task);
@@ -201,8 +262,10 @@ gale_step gale_feed_next(gale_task *task)
 		// Rows that the edges have no room for wait in memory, and delay a stop.
 		side->burst = gale_out_blocked(&out) ? MAX(side->burst / 2, BURST_MIN)
 						     : MIN(2 * side->burst, GALE_BATCH_MAX);
+		side->stalled_at = 0;
 		return GALE_BUSY;
 	}
+	watch_budget(feed);
 	return side->ended && !side->rereads && !side->replay_count ? GALE_DONE : GALE_WAITING;
 }
 

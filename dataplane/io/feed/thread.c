@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A feed's life cycle, and the side of it that the I/O thread uses.
 #include <poll.h>
+#include <sys/param.h>
 
+#include "dataplane/runtime/crash.h"
 #include "feed.h"
+
+#define CRASH_POLL_PERIOD (100 * GALE_MILLISECOND)
 
 enum {
 	RING_DEPTH = 8,
@@ -16,6 +20,7 @@ static void run_thread(gale_io *io, void *argument)
 	feed->thread.io = io;
 	gale_io_arm(io);
 	feed->settings.run(feed, feed->settings.argument);
+	gale_feed_on_crash(feed, NULL);
 }
 
 gale_feed *gale_feed_open(gale_task *task, gale_feed_settings settings)
@@ -53,6 +58,8 @@ static void forget(gale_feed *feed, struct feed_parcel *parcel)
 	struct feed_thread_side *side = &feed->thread;
 	TAILQ_REMOVE(&side->outstanding, parcel, outstanding);
 	side->held -= parcel->cost;
+	if (parcel->crashes)
+		atomic_fetch_sub(&crash_retrials, 1);
 	if (side->reserved > side->held) {
 		gale_unreserve(feed->task, side->reserved - side->held);
 		side->reserved = side->held;
@@ -106,10 +113,12 @@ static bool within_budget(gale_feed *feed)
 	    gale_reserve(feed->task, side->held - side->reserved))
 		side->reserved = side->held;
 	bool over_budget = side->reserved < side->held;
-	if (over_budget != side->over_budget)
+	if (over_budget != side->over_budget) {
 		gale_note(feed->task, "budget",
 			  over_budget ? "used up; waiting for acks" : "has room");
-	side->over_budget = over_budget;
+		__atomic_store_n(&side->over_budget, over_budget, __ATOMIC_RELAXED);
+		gale_wake(feed->task);
+	}
 	return !over_budget;
 }
 
@@ -129,6 +138,8 @@ void gale_feed_put(gale_feed *feed, gale_parcel *public)
 		parcel->cost += public->bytes.capacity + (size_t) public->count * TREE_COST;
 	}
 	side->held += parcel->cost;
+	if (parcel->crashes)
+		atomic_fetch_add(&crash_retrials, 1);
 	TAILQ_INSERT_TAIL(&side->outstanding, parcel, outstanding);
 	if (!side->unsent)
 		side->unsent = parcel;
@@ -172,6 +183,10 @@ gale_parcel *gale_feed_returned(gale_feed *feed)
 bool gale_feed_wait(gale_feed *feed, int64_t ns)
 {
 	gale_io *io = feed->thread.io;
+	if (feed->thread.on_crash) {
+		feed_store_crash(feed);
+		ns = MIN(ns, CRASH_POLL_PERIOD);
+	}
 	if (ns > 0 && gale_io_wait(io, gale_io_fd(io), POLLIN, ns) > 0)
 		gale_io_arm(io);
 	send_unsent(&feed->thread);

@@ -12,7 +12,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <gale/deal.h>
 #include <gale/duration.h>
+#include <gale/file.h>
 #include <gale/net.h>
 
 #include "shell.h"
@@ -24,6 +26,7 @@
 
 enum {
 	RING_DEPTH = 64,
+	SCRIPT_MAX = 16 << 20, // only so much of a script is compared
 	BUSY_TIMEOUTS = 20, // times the timeout, for a child that is computing
 	BUSY_SHARE = 50, // a child is computing if it uses over 1/BUSY_SHARE of a CPU
 };
@@ -39,6 +42,30 @@ static void print_logs(gale_io *io)
 	for (char *text; (text = gale_io_try_take(io));) {
 		fputs(text, stderr);
 		free(text);
+	}
+}
+
+// Returns 0 if there is no script, or it cannot be read.
+static uint64_t hash_script(const struct shell_child *child)
+{
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
+	if (child->options->script)
+		gale_read_file(child->options->script, SCRIPT_MAX, &text);
+	return text.size ? gale_stable_hash(text.data, text.size) : 0;
+}
+
+// A reload does not restart the child, which would lose its state, so it fails for an edited
+// script.
+static void answer_reloads(struct shell_child *child)
+{
+	for (; child->reloads; child->reloads--) {
+		const uint64_t hash = hash_script(child);
+		GALE_AUTO_FREE char *failure =
+			hash && hash != child->script_hash
+				? gale_sprintf("%s has changed; restart the run to apply the edit",
+					       child->options->script)
+				: NULL;
+		gale_reload_end(child->task, failure);
 	}
 }
 
@@ -86,10 +113,14 @@ static bool watch(struct shell_child *child, gale_io *io, struct shell_health *h
 	while (!child->given_up) {
 		if (gale_io_stopping(io))
 			return false;
-		struct epoll_event events[3];
+		struct epoll_event events[4];
 		int count = epoll_wait(child->epoll, events, GALE_COUNT(events),
 				       CHECK_PERIOD / GALE_MILLISECOND);
 		for (int i = 0; i < count; i++) {
+			if (events[i].data.fd == child->process.errors) {
+				process_relay_errors(&child->process);
+				continue;
+			}
 			if (events[i].data.fd != gale_io_fd(io)) {
 				gale_wake(child->task);
 				continue;
@@ -97,6 +128,7 @@ static bool watch(struct shell_child *child, gale_io *io, struct shell_health *h
 			gale_io_arm(io);
 			print_logs(io);
 		}
+		answer_reloads(child);
 		if (!health->kill_reason && gale_clock() - health->checked_at >= CHECK_PERIOD &&
 		    (health->kill_reason = check_health(child, health)))
 			process_kill(&child->process);
@@ -122,6 +154,7 @@ static void shut_down(struct shell_child *child)
 		}
 		struct pollfd pipes[] = { { process->output, POLLIN },
 					  { process->input, POLLOUT } };
+		process_relay_errors(process);
 		poll(pipes, GALE_COUNT(pipes), CHECK_PERIOD / GALE_MILLISECOND);
 		if (read(process->output, ignored, sizeof ignored) == 0)
 			break;
@@ -149,6 +182,7 @@ static char *describe_exit(const struct shell_child *child, const struct shell_h
 static char *run_once(struct shell_child *child, gale_io *io)
 {
 	struct shell_process *process = &child->process;
+	child->script_hash = hash_script(child);
 	int error = process_start(process, child->options->words, child->options->folder);
 	if (error) {
 		process_end(process);
@@ -161,6 +195,8 @@ static char *run_once(struct shell_child *child, gale_io *io)
 	for (size_t i = 0; i < GALE_COUNT(pipes); i++)
 		epoll_ctl(child->epoll, EPOLL_CTL_ADD, pipes[i],
 			  &(struct epoll_event){ EPOLLONESHOT, { .fd = pipes[i] } });
+	epoll_ctl(child->epoll, EPOLL_CTL_ADD, process->errors,
+		  &(struct epoll_event){ EPOLLIN | EPOLLET, { .fd = process->errors } });
 	gale_note(child->task, "state", "running as process %d", (int)process->pid);
 	gale_io_try_put(io, gale_strdup("started"));
 
@@ -194,6 +230,7 @@ static void supervise(gale_io *io, void *argument)
 		else
 			gale_abort(child->task, "%s %s", child->options->name, cause);
 		free(cause);
+		answer_reloads(child);
 		gale_note(child->task, "state", "restarting");
 		failures = gale_clock() - start > HEALTHY_AFTER ? 1 : failures + 1;
 		int64_t pause = gale_backoff(failures, 20 * GALE_MILLISECOND, 2 * GALE_SECOND);
@@ -230,6 +267,12 @@ void shell_child_give_up(struct shell_child *child, const char *fault)
 	char *nothing = gale_strdup("");
 	if (!gale_io_send(child->io, nothing)) // only to wake the thread
 		free(nothing);
+}
+
+void shell_child_reload(struct shell_child *child)
+{
+	gale_reload_begin(child->task);
+	child->reloads++;
 }
 
 void shell_child_wake_when_ready(struct shell_child *child, bool to_write)

@@ -13,7 +13,8 @@
 
 struct shell_process {
 	pid_t pid, keeper; // process.c explains the keeper
-	int input, output; // Gale's ends of the child's stdin and stdout, which do not block
+	int input, output,
+		errors; // Gale's ends of the child's standard streams, which do not block
 	int keeper_pipe;
 	char *pid_folder;
 };
@@ -23,6 +24,8 @@ int process_start(struct shell_process *process, char *const *command, const cha
 // Whether it has exited (CLD_EXITED, CLD_KILLED, ...), is stopped (CLD_STOPPED) or runs (0).
 int process_state(const struct shell_process *process);
 void process_kill(const struct shell_process *process);
+// Prints what it has written to its standard error.
+void process_relay_errors(const struct shell_process *process);
 // Kills and reaps it, and returns its wait status.
 int process_end(struct shell_process *process);
 
@@ -32,6 +35,7 @@ struct shell_child {
 	gale_io *io;
 	int epoll;
 	gale_counter *restarts;
+	uint64_t script_hash; // of the script that the process was started with
 
 	// The thread starts this, and then sends the task a message. From then until
 	// shell_child_give_up, the task may use its pipes.
@@ -40,6 +44,7 @@ struct shell_child {
 	// The task sets these.
 	atomic_int_least64_t awaited_since; // 0 unless the task has read all and expects more
 	atomic_int reported_pid; // 0 until the handshake
+	atomic_uint reloads; // that the thread has yet to answer
 	atomic_bool given_up;
 	char fault[256]; // published by given_up; empty if the output just ended
 	gale_buffer unsent; // what the thread writes to the child when stopping
@@ -51,4 +56,5 @@ void shell_child_stop(struct shell_child *child);
 
 // These are for the task, and never block. The task also sends the thread log text to print.
 void shell_child_give_up(struct shell_child *child, const char *fault);
+void shell_child_reload(struct shell_child *child);
 void shell_child_wake_when_ready(struct shell_child *child, bool to_write);

@@ -21,12 +21,13 @@ enum { PIPE_SIZE = 256 << 10 };
 // With `group` 0 the process leads a new group. A terminal's Ctrl-C does not reach that group, so
 // the child is still there while Gale drains.
 static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t group, int input,
-		 int output)
+		 int output, int errors)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
 	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 	if (folder)
 		posix_spawn_file_actions_addchdir_np(&actions, folder);
@@ -65,7 +66,8 @@ static int start_keeper(struct shell_process *process)
 		return errno;
 	process->keeper_pipe = ends[1];
 	char *command[] = { "/bin/sh", "-c", KEEPER, "gale-keeper", folder, NULL };
-	int error = spawn(&process->keeper, command, NULL, 0, ends[0], STDERR_FILENO);
+	int error =
+		spawn(&process->keeper, command, NULL, 0, ends[0], STDERR_FILENO, STDERR_FILENO);
 	close(ends[0]);
 	return error;
 }
@@ -90,16 +92,21 @@ static void close_if_open(int fd)
 
 int process_start(struct shell_process *process, char *const *command, const char *folder)
 {
-	*process = (struct shell_process){ .input = -1, .output = -1, .keeper_pipe = -1 };
+	*process = (struct shell_process){
+		.input = -1, .output = -1, .errors = -1, .keeper_pipe = -1
+	};
 	int error = start_keeper(process);
 	if (error)
 		return error;
 	int input = make_pipe(&process->input, true), output = make_pipe(&process->output, false);
-	error = input < 0 || output < 0
+	int errors = make_pipe(&process->errors, false);
+	error = input < 0 || output < 0 || errors < 0
 			? errno
-			: spawn(&process->pid, command, folder, process->keeper, input, output);
+			: spawn(&process->pid, command, folder, process->keeper, input, output,
+				errors);
 	close_if_open(input);
 	close_if_open(output);
+	close_if_open(errors);
 	return error;
 }
 
@@ -125,6 +132,15 @@ void process_kill(const struct shell_process *process)
 	killpg(process->keeper, SIGKILL);
 }
 
+// The child does not write to Gale's standard error itself, where it would hang if nobody read.
+void process_relay_errors(const struct shell_process *process)
+{
+	char text[PIPE_SIZE];
+	const ssize_t size = read(process->errors, text, sizeof text);
+	if (size > 0)
+		fwrite(text, 1, size, stderr);
+}
+
 int process_end(struct shell_process *process)
 {
 	int status = 0;
@@ -133,6 +149,8 @@ int process_end(struct shell_process *process)
 		waitpid(process->pid, &status, 0);
 	if (process->keeper)
 		waitpid(process->keeper, NULL, 0);
+	process_relay_errors(process);
+	close_if_open(process->errors);
 	close_if_open(process->input);
 	close_if_open(process->output);
 	close_if_open(process->keeper_pipe);

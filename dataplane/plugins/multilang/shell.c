@@ -290,6 +290,12 @@ bool shell_open(gale_task *task, const struct shell_role *role)
 	return shell_child_start(&shell->child, task);
 }
 
+void shell_reload(gale_task *task)
+{
+	struct shell *shell = gale_state(task);
+	shell_child_reload(&shell->child);
+}
+
 void shell_close(gale_task *task)
 {
 	struct shell *shell = gale_state(task);

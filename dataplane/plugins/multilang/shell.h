@@ -61,4 +61,5 @@ void task_ids_send_ahead(struct shell *shell);
 
 bool shell_open(gale_task *task, const struct shell_role *role);
 void shell_close(gale_task *task);
+void shell_reload(gale_task *task);
 gale_step shell_resume(gale_task *task);

@@ -206,5 +206,6 @@ GALE_SPOUT(shell_spout, .help = "runs a spout in any language, over Storm's mult
 	   .options = GALE_OPTIONS(struct shell_options, shell_option_table),
 	   .state_size = sizeof(struct shell_spout_task), .declare = shell_declare,
 	   .open = open_spout, .close = close_spout, .activate = activate, .deactivate = deactivate,
-	   .next = next, .ack = ack, .fail = fail, .resume = shell_resume, .flush = flush);
+	   .next = next, .ack = ack, .fail = fail, .resume = shell_resume, .reload = shell_reload,
+	   .flush = flush);
 GALE_EXPORT(shell_spout_spout)
