@@ -6,6 +6,7 @@
 
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/carry.h"
+#include "dataplane/runtime/crash.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/trees/trees.h"
@@ -97,7 +98,9 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 	for (int64_t spent = 0; done < count && spent < CALLBACK_BUDGET;) {
 		const unsigned slice = atomic_load_explicit(&task->slice, memory_order_relaxed);
 		const unsigned offered =
-			task->carry && task->carry->row_by_row ? 1 : MIN(count - done, slice);
+			task->carry && task->carry->row_by_row
+				? 1
+				: crash_limit_rows(MIN(count - done, slice), tokens);
 		struct call call;
 		const unsigned taken =
 			execute_slice(edge, rows + done * row_size, tokens ? tokens + done : NULL,

@@ -188,6 +188,8 @@ static int poll_until_halted(void *argument)
 {
 	struct lcore *lcore = argument;
 	const struct engine *engine = lcore->engine;
+	WITH_SIGNAL_STACK;
+	thread_is_lcore = true;
 	gale_counter_set(&lcore->tid, gettid());
 	gale_counter_set(&lcore->preempted_before, lcore_preempted_ns(lcore));
 	urcu_qsbr_register_thread();
