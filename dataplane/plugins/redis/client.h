@@ -45,6 +45,7 @@ struct redis {
 	const struct redis_options *options;
 	const char *note; // the name under which its state is shown
 	char name[REDIS_NAME_SIZE]; // random; the server knows the connection by it
+	long long id; // the server's number for the connection, if it was asked for; else 0
 	gale_socket socket;
 	gale_socket *channel; // that socket, or NULL while it is not connected
 	redisReader *reader;

@@ -1,5 +1,6 @@
 sources = files(
   'client.c',
+  'crashes.c',
   'increment.c',
   'pending.c',
   'push.c',

@@ -6,13 +6,19 @@
 // still be drained.
 #include <stdlib.h>
 
+#include "crashes.h"
 #include "pending.h"
+
+// Redis keeps the connection of a reader that was cut off, or lost power, for many minutes. A live
+// reader renews its lease every second, so one that has not for this many counts as dead.
+#define LEASE_SECONDS "10"
 
 #define PREAMBLE                                                                                   \
 	"local list, dead, owner, number = KEYS[1], KEYS[2], ARGV[1], ARGV[2]\n"                   \
 	"local owners, batches = list .. '" REDIS_OWN "owners', list .. '" REDIS_OWN               \
 	"' .. owner\n"                                                                             \
-	"local batch = batches .. ':' .. number\n"
+	"local batch = batches .. ':' .. number\n"                                                 \
+	"local lease = list .. '" REDIS_OWN "lease-' .. owner\n"
 
 static const char take_script[] =
 	PREAMBLE "local messages = redis.call('LRANGE', list, 0, ARGV[3] - 1)\n"
@@ -32,6 +38,7 @@ static const char take_script[] =
 		 "end\n"
 		 "redis.call('SADD', owners, owner)\n"
 		 "redis.call('SADD', batches, number)\n"
+		 "redis.call('SET', lease, ARGV[5], 'EX', " LEASE_SECONDS ")\n"
 		 "redis.call('RPUSH', batch, unpack(messages))\n"
 		 "redis.call('LTRIM', list, #messages, -1)\n"
 		 "return messages\n";
@@ -53,15 +60,44 @@ static const char settle_script[] = PREAMBLE
 	"end\n"
 	"redis.call('DEL', batch)\n"
 	"redis.call('SREM', batches, number)\n"
-	"if redis.call('SCARD', batches) == 0 then redis.call('SREM', owners, owner) end\n"
+	"if redis.call('SCARD', batches) == 0 then\n"
+	"  redis.call('SREM', owners, owner)\n"
+	"  redis.call('DEL', lease)\n"
+	"end\n"
 	"return #back\n";
+
+// Renews the lease, with `number` as the connection's id. The script returns whether the list has
+// crashes, and then each other owner with its lease, or nil.
+static const char renew_script[] = PREAMBLE
+	"local found = {redis.call('EXISTS', list .. '" REDIS_OWN "crashes')}\n"
+	"for _, other in ipairs(redis.call('SMEMBERS', owners)) do\n"
+	"  if other == owner then\n"
+	"    redis.call('DEL', batches .. ':0')\n"
+	"    redis.call('SET', lease, number, 'EX', " LEASE_SECONDS ")\n"
+	"  else\n"
+	"    found[#found + 1] = other\n"
+	"    found[#found + 1] = redis.call('GET', list .. '" REDIS_OWN "lease-' .. other)\n"
+	"  end\n"
+	"end\n"
+	"return found\n";
+
+bool pending_connect(struct redis *redis)
+{
+	if (redis->channel || !redis_connect(redis))
+		return redis->channel;
+	redis_send(redis, "CLIENT ID");
+	redisReply *reply = redis_receive_any(redis);
+	redis->id = reply && reply->type == REDIS_REPLY_INTEGER ? reply->integer : 0;
+	freeReplyObject(reply);
+	return redis->channel;
+}
 
 void pending_take(struct redis *redis, const struct redis_list *list, uint64_t batch,
 		  int64_t max_message)
 {
-	redis_send(redis, "EVAL %s 2 %s %s %s %llu %u %lld", take_script, list->name,
+	redis_send(redis, "EVAL %s 2 %s %s %s %llu %u %lld %lld", take_script, list->name,
 		   list->dead_letter, redis->name, (unsigned long long)batch, list->batch_size,
-		   (long long)max_message);
+		   (long long)max_message, redis->id);
 }
 
 static void settle(struct redis *redis, const struct redis_list *list, const char *owner,
@@ -92,13 +128,22 @@ void pending_settle(struct redis *redis, gale_parcel **parcels, size_t count)
 	}
 }
 
+static int highest_first(const void *left, const void *right)
+{
+	const uint64_t a = strtoull((*(redisReply *const *)left)->str ?: "", NULL, 10);
+	const uint64_t b = strtoull((*(redisReply *const *)right)->str ?: "", NULL, 10);
+	return (a < b) - (a > b);
+}
+
 static void put_back(struct redis *redis, const struct redis_list *list, const char *owner,
 		     gale_counter *recovered)
 {
-	redis_send(redis, "SORT %s" REDIS_OWN "%s DESC", list->name, owner);
+	redis_send(redis, "SMEMBERS %s" REDIS_OWN "%s", list->name, owner);
 	redisReply *batches = redis_receive(redis), *reply;
 	if (!batches)
 		return;
+	if (batches->elements)
+		qsort(batches->element, batches->elements, sizeof(redisReply *), highest_first);
 	for (size_t i = 0; i < batches->elements; i++)
 		settle(redis, list, owner, strtoull(redis_element(batches, i).data, NULL, 10), "");
 	// There is no batch 0. Settling it removes an owner that has no batches.
@@ -110,43 +155,35 @@ static void put_back(struct redis *redis, const struct redis_list *list, const c
 	freeReplyObject(batches);
 }
 
-// Redis keeps the connection of a reader that was cut off, or lost power, for many minutes. A live
-// reader sends a command at least once a second, so one that is idle for this long counts as dead.
-enum { SILENT_SECONDS = 10 };
-
-static bool is_connected(const char *clients, const char *owner)
+// CLIENT LIST would tell this, but it is among the dangerous commands that most users are denied.
+// Any user may redirect notifications to another connection, and that fails if there is none. The
+// redirection is undone before any key is read. Where it is refused, only the lease decides.
+static bool has_disconnected(struct redis *redis, long long id)
 {
-	for (const char *at = clients; (at = strstr(at, owner)) && (at = strstr(at, " idle="));)
-		if (strtol(at + strlen(" idle="), NULL, 10) < SILENT_SECONDS)
-			return true;
-	return false;
+	if (!id)
+		return false;
+	redis_send(redis, "CLIENT TRACKING ON REDIRECT %lld", id);
+	redis_send(redis, "CLIENT TRACKING OFF");
+	redisReply *reply = redis_receive_any(redis);
+	const bool gone =
+		reply && reply->type == REDIS_REPLY_ERROR && strstr(reply->str, "does not exist");
+	freeReplyObject(reply);
+	freeReplyObject(redis_receive_any(redis));
+	return gone;
 }
 
-// A user who may not list clients takes all others for dead when it starts. At worst that repeats
-// their messages.
-static bool is_dead(const redisReply *clients, const char *owner, bool first_time)
+bool pending_recover(struct redis *redis, struct redis_list *list, gale_counter *recovered)
 {
-	return clients->type == REDIS_REPLY_STRING ? !is_connected(clients->str, owner)
-						   : first_time;
-}
-
-bool pending_recover(struct redis *redis, const struct redis_list *list, bool first_time,
-		     gale_counter *recovered)
-{
-	redis_send(redis, "SMEMBERS %s" REDIS_OWN "owners", list->name);
-	redisReply *owners = redis_receive(redis), *clients = NULL;
-	for (size_t i = 0; owners && i < owners->elements; i++) {
-		const char *owner = redis_element(owners, i).data;
-		if (strcmp(owner, redis->name) == 0)
-			continue;
-		if (!clients) {
-			redis_send(redis, "CLIENT LIST TYPE normal");
-			clients = redis_receive_any(redis);
-		}
-		if (clients && is_dead(clients, owner, first_time))
-			put_back(redis, list, owner, recovered);
+	redis_send(redis, "EVAL %s 2 %s %s %s %lld", renew_script, list->name, list->dead_letter,
+		   redis->name, redis->id);
+	redisReply *found = redis_receive(redis);
+	if (found && found->elements)
+		crashes_load(redis, list, found->element[0]->integer);
+	for (size_t i = 1; found && i + 1 < found->elements; i += 2) {
+		const gale_text lease = redis_element(found, i + 1);
+		if (!lease.size || has_disconnected(redis, strtoll(lease.data, NULL, 10)))
+			put_back(redis, list, redis_element(found, i).data, recovered);
 	}
-	freeReplyObject(owners);
-	freeReplyObject(clients);
+	freeReplyObject(found);
 	return redis->channel;
 }

@@ -5,6 +5,7 @@
 
 #include <gale/deal.h>
 
+#include "crashes.h"
 #include "pending.h"
 
 #define RECOVERY_PERIOD GALE_SECOND
@@ -62,8 +63,7 @@ static bool recover(struct redis_reader *reader)
 	if (gale_clock() < reader->recover_at)
 		return true;
 	for (size_t i = 0; i < reader->list_count; i++)
-		if (!pending_recover(&reader->redis, &reader->lists[i], !reader->recover_at,
-				     reader->recovered))
+		if (!pending_recover(&reader->redis, &reader->lists[i], reader->recovered))
 			return false;
 	reader->recover_at = gale_clock() + RECOVERY_PERIOD;
 	return true;
@@ -105,6 +105,7 @@ static void put_batch(struct redis_reader *reader, gale_feed *feed, struct redis
 	size_t fitting = 1 + BATCH_BYTES / (1 + parcel->bytes.size / parcel->count);
 	list->batch_size = MIN(MIN(fitting, BATCH_MAX), 4 * reply->elements);
 	reader->poll_interval = 0;
+	crashes_mark(list, parcel);
 	gale_feed_put(feed, parcel);
 }
 
@@ -115,10 +116,15 @@ static bool exchange(struct redis_reader *reader, gale_feed *feed, bool taking)
 	struct redis *redis = &reader->redis;
 	size_t takes = taking ? reader->list_count : 0;
 	pending_settle(redis, reader->finished, reader->finished_count);
+	size_t forgotten = 0;
+	for (size_t i = 0; i < reader->finished_count; i++)
+		forgotten += crashes_forget(redis, reader->finished[i]);
+	if (forgotten)
+		reader->recover_at = 0; // which reads the crashes again
 	for (size_t i = 0; i < takes; i++)
 		pending_take(redis, &reader->lists[i], reader->last_batch + 1 + i,
 			     options->max_message);
-	if (redis_confirm(redis, reader->finished_count))
+	if (redis_confirm(redis, reader->finished_count + forgotten))
 		free_finished(reader);
 	for (size_t i = 0; i < takes; i++) {
 		redisReply *reply = redis_receive(redis);
@@ -138,7 +144,9 @@ static int64_t turn(struct redis_reader *reader, gale_feed *feed)
 {
 	struct redis *redis = &reader->redis;
 	collect_finished(reader, feed);
-	if (!redis_connect(redis) || !recover(reader))
+	if (!redis->channel)
+		reader->recover_at = 0; // the leases must name the next connection at once
+	if (!pending_connect(redis) || !recover(reader))
 		return redis_pause(redis);
 	bool taking =
 		gale_feed_hungry(feed) && (reader->poll_interval < POLL_MAX || any_message(reader));
@@ -148,10 +156,18 @@ static int64_t turn(struct redis_reader *reader, gale_feed *feed)
 	return reader->poll_interval;
 }
 
+static void store_crash(void *argument, const gale_suspect *suspects, size_t count)
+{
+	struct redis_reader *reader = argument;
+	if (redis_connect(&reader->redis))
+		crashes_store(&reader->redis, suspects, count);
+}
+
 static void read_lists(gale_feed *feed, void *argument)
 {
 	struct redis_reader *reader = argument;
 	reader->redis.io = gale_feed_io(feed);
+	gale_feed_on_crash(feed, store_crash);
 	for (int64_t wait = 0; gale_feed_wait(feed, wait);)
 		wait = turn(reader, feed);
 	collect_finished(reader, feed);
@@ -206,8 +222,10 @@ static void close_reader(gale_task *task)
 {
 	struct redis_reader *reader = gale_state(task);
 	gale_feed_close(reader->feed);
-	for (size_t i = 0; i < reader->list_count; i++)
+	for (size_t i = 0; i < reader->list_count; i++) {
 		free(reader->lists[i].dead_letter);
+		free(reader->lists[i].crashes);
+	}
 	free(reader->lists);
 }
 
