@@ -30,7 +30,7 @@ enum {
 
 struct shell_tuple {
 	gale_hold hold;
-	bool open;
+	bool open, tracked;
 };
 
 struct shell_heartbeat {
@@ -48,6 +48,8 @@ struct shell_bolt_task {
 	struct shell_heartbeat beats[BEATS_MAX], last_beat;
 	uint64_t beats_sent, beats_answered, window;
 	int64_t progress_at;
+	uint64_t aged, aging; // see age_tuples
+	int64_t aged_at;
 	bool acks; // the child has acked or failed at least one tuple
 	bool flushing;
 	gale_counter *failed, *unknown_ids;
@@ -77,7 +79,7 @@ static struct shell_tuple *find_tuple(struct shell_bolt_task *bolt, const json_t
 static void release(struct shell_bolt_task *bolt, struct shell_tuple *tuple, bool acked)
 {
 	(acked ? gale_ack : gale_fail)(bolt->shell.task, tuple->hold);
-	bolt->untracked -= !tuple->hold.handle;
+	bolt->untracked -= !tuple->tracked;
 	bolt->settled++;
 	bolt->passed = MAX(bolt->passed, bolt->settled);
 	tuple->open = false;
@@ -98,18 +100,28 @@ static void settled(struct shell *shell, const json_t *id, bool acked)
 	bolt->progress_at = shell->read_at;
 }
 
+// An anchor also gives a row its event time. Where there are no trees, a child has no other reason
+// to anchor, so its row gets the time of the tuple that it is working on.
+static gale_anchor implied_anchor(struct shell_bolt_task *bolt)
+{
+	const struct shell_tuple *tuple = tuple_at(bolt, bolt->oldest);
+	return bolt->oldest < bolt->sent && bolt->oldest >= bolt->passed && !tuple->tracked
+		       ? gale_anchor_to(bolt->shell.task, &tuple->hold, 1)
+		       : GALE_UNANCHORED;
+}
+
 static gale_anchor anchor(struct shell *shell, const struct multilang_message *emit)
 {
 	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
 	bolt->progress_at = shell->read_at;
-	if (!emit->anchors || !gale_is_tracked(shell->task))
-		return GALE_UNANCHORED;
 	bool many = json_is_array(emit->anchors);
-	size_t count = many ? json_array_size(emit->anchors) : 1;
+	size_t count = many ? json_array_size(emit->anchors) : emit->anchors != NULL;
+	if (!count)
+		return implied_anchor(bolt);
 	gale_hold *holds = gale_scratch(shell->task, count * sizeof *holds);
 	for (size_t i = 0; i < count; i++) {
-		struct shell_tuple *tuple =
-			find_tuple(bolt, many ? json_array_get(emit->anchors, i) : emit->anchors);
+		const json_t *id = many ? json_array_get(emit->anchors, i) : emit->anchors;
+		struct shell_tuple *tuple = find_tuple(bolt, id);
 		holds[i] = tuple ? tuple->hold : (gale_hold){ 0 };
 	}
 	return gale_anchor_to(shell->task, holds, count);
@@ -121,6 +133,22 @@ static void set_window(struct shell_bolt_task *bolt, uint64_t window)
 	gale_pace(bolt->shell.task, bolt->window / BEATS_PER_WINDOW);
 }
 
+// An open tuple holds the watermark back, and one without a tree never times out. So a child that
+// does not ack would stop all windows behind it. Tuples below `aged` no longer hold the watermark,
+// and those below `aging` follow once `timeout` has passed.
+static void age_tuples(struct shell_bolt_task *bolt)
+{
+	const struct shell *shell = &bolt->shell;
+	if (shell->read_at - bolt->aged_at < shell->options->timeout)
+		return;
+	for (uint64_t id = MAX(bolt->aged, bolt->oldest); id < bolt->aging; id++)
+		if (tuple_at(bolt, id)->open && !tuple_at(bolt, id)->tracked)
+			gale_hold_patiently(shell->task, tuple_at(bolt, id)->hold);
+	bolt->aged = bolt->aging;
+	bolt->aging = bolt->passed;
+	bolt->aged_at = shell->read_at;
+}
+
 static void synced(struct shell *shell)
 {
 	struct shell_bolt_task *bolt = (struct shell_bolt_task *)shell;
@@ -130,6 +158,7 @@ static void synced(struct shell *shell)
 	if (beat->tuples > bolt->passed)
 		bolt->progress_at = shell->read_at;
 	bolt->passed = MAX(bolt->passed, beat->tuples);
+	age_tuples(bolt);
 	int64_t round = shell->read_at - beat->sent_at;
 	if (round > SLOW_ROUND)
 		set_window(bolt, bolt->window / 2);
@@ -241,7 +270,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		struct shell_tuple *tuple = tuple_at(bolt, bolt->sent);
 		*tuple = (struct shell_tuple){ .open = true };
 		gale_hold_rows(task, &tuple->hold, taken, 1);
-		bolt->untracked += !tuple->hold.handle;
+		tuple->tracked = tuple->hold.handle && gale_is_tracked(task);
+		bolt->untracked += !tuple->tracked;
 		add_tuple(&shell->outgoing, bolt->sent++, &origin, link->schema,
 			  (const char *)rows + (size_t)taken * link->schema->size);
 		if (bolt->sent - bolt->last_beat.tuples >= bolt->window / BEATS_PER_WINDOW)
@@ -323,5 +353,5 @@ GALE_BOLT(shell_bolt, .help = "runs a bolt in any language, over Storm's multila
 	  .options = GALE_OPTIONS(struct shell_options, shell_option_table),
 	  .state_size = sizeof(struct shell_bolt_task), .declare = shell_declare,
 	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .resume = shell_resume,
-	  .flush = flush, .tick = tick, .migrate = migrate);
+	  .reload = shell_reload, .flush = flush, .tick = tick, .migrate = migrate);
 GALE_EXPORT(shell_bolt_bolt)

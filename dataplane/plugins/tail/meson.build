@@ -1,4 +1,5 @@
 sources = files(
+  'crashes.c',
   'file.c',
   'positions.c',
   'read.c',

@@ -13,12 +13,15 @@
 
 #include "tail.h"
 
-enum { FORMAT_VERSION = 1 };
+// A file's entry may have `crashes`, with a version of its own. A reader that does not know that
+// version ignores it, which only costs further crashes.
+enum { FORMAT_VERSION = 1, CRASHES_VERSION = 1 };
 
 struct tail_position {
 	const char *name, *path;
 	json_int_t inode, offset, head_size, head_hash;
 	int finished; // rotated, and acked to its end
+	json_t *crashes; // {version, ranges: [[start, end, count], ...]}, or NULL
 };
 
 bool positions_choose_folder(struct tail *tail)
@@ -66,12 +69,29 @@ static struct tail_file *find(struct tail_watch *watch, const struct tail_positi
 		    : file_search(watch, position->name, position->inode, has_head, position);
 }
 
+static void restore_crashes(struct tail_file *file, const json_t *crashes)
+{
+	size_t index;
+	json_t *entry;
+	if (json_integer_value(json_object_get(crashes, "version")) != CRASHES_VERSION)
+		return;
+	json_array_foreach(json_object_get(crashes, "ranges"), index, entry) {
+		json_int_t start, end;
+		int count;
+		if (json_unpack(entry, "[IIi]", &start, &end, &count) == 0 && count > 0)
+			GALE_APPEND(file->crashes, file->crash_count,
+				    ((struct tail_crash){ start, end, count }));
+	}
+}
+
 static void restore(struct tail_watch *watch, const struct tail_position *position)
 {
+	watch->tail->resumed |= position->offset > 0;
 	struct tail_file *file = find(watch, position);
 	if (file) {
 		file->examined = file->offset = MIN(position->offset, file->size);
 		file->rotated = strcmp(file->path, file->name) != 0;
+		restore_crashes(file, position->crashes);
 		file_add(file);
 	} else if (!position->finished) {
 		gale_warn(watch->tail->task,
@@ -90,7 +110,7 @@ static char *restore_all(struct tail_watch *watch, json_t *root)
 				    watch->positions_path, FORMAT_VERSION);
 	size_t index;
 	json_array_foreach(files, index, entry) {
-		struct tail_position at;
+		struct tail_position at = { .crashes = json_object_get(entry, "crashes") };
 		if (json_unpack(entry, "{ss ss sb sI sI sI sI}", "name", &at.name, "path", &at.path,
 				"finished", &at.finished, "inode", &at.inode, "offset", &at.offset,
 				"head_size", &at.head_size, "head_hash", &at.head_hash) != 0 ||
@@ -130,6 +150,23 @@ static void add_text(gale_buffer *out, const char *before, const char *text)
 	gale_format_json_string(out, text, strlen(text));
 }
 
+static void describe_crashes(const struct tail_file *file, gale_buffer *out)
+{
+	if (!file_crashes(file, file_acked(file), INT64_MAX))
+		return;
+	gale_buffer_printf(out, ", \"crashes\": {\"version\": %d, \"ranges\": [", CRASHES_VERSION);
+	const char *separator = "";
+	for (const struct tail_crash *crash = file->crashes;
+	     crash < file->crashes + file->crash_count; crash++) {
+		if (crash->end <= file_acked(file))
+			continue;
+		gale_buffer_printf(out, "%s[%lld, %lld, %u]", separator, (long long)crash->start,
+				   (long long)crash->end, crash->count);
+		separator = ", ";
+	}
+	gale_buffer_add_string(out, "]}");
+}
+
 static void describe(const struct tail_watch *watch, gale_buffer *out)
 {
 	gale_buffer_printf(out, "{\"version\": %d", FORMAT_VERSION);
@@ -145,11 +182,13 @@ static void describe(const struct tail_watch *watch, gale_buffer *out)
 		add_text(out, ", \"path\": ", file->path);
 		gale_buffer_printf(out,
 				   ", \"finished\": %s, \"inode\": %lld, \"offset\": %lld, "
-				   "\"head_size\": %zu, \"head_hash\": %lld}",
+				   "\"head_size\": %zu, \"head_hash\": %lld",
 				   file->rotated && file_acked(file) >= file->size ? "true"
 										   : "false",
 				   (long long)file->inode, (long long)file_acked(file),
 				   file->head_size, hash_of_head(file, file->head_size));
+		describe_crashes(file, out);
+		gale_buffer_add_char(out, '}');
 		separator = ",";
 	}
 	gale_buffer_add_string(out, "\n]}\n");

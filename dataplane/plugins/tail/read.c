@@ -52,7 +52,10 @@ void file_skip_to_end(struct tail_file *file)
 static unsigned cut_lines(gale_parcel *parcel, const struct tail_chunk *chunk)
 {
 	size_t mark = chunk->start ? 0 : gale_bom_size(parcel->bytes.data, parcel->bytes.size);
-	return gale_parcel_cut_lines(parcel, mark, chunk->file->watch->tail->options->max_line);
+	const unsigned too_long =
+		gale_parcel_cut_lines(parcel, mark, chunk->file->watch->tail->options->max_line);
+	crashes_mark(parcel);
+	return too_long;
 }
 
 static void note_too_long(const struct tail_file *file, unsigned count)
@@ -91,7 +94,7 @@ static void take_lines(struct tail_file *file, gale_parcel *parcel, size_t size)
 				      .end = file->offset + size };
 	TAILQ_INSERT_TAIL(&file->chunks, chunk, link);
 	parcel->owner = chunk;
-	parcel->lean = true;
+	parcel->lean = !file_crashes(file, chunk->start, chunk->end);
 	parcel->bytes.size = size;
 	note_too_long(file, cut_lines(parcel, chunk));
 	gale_count(file->watch->tail->bytes, size);

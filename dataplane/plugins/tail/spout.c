@@ -4,6 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <gale/time.h>
+
 #include "tail.h"
 
 // Polling works on every file system. Scans and saves are spaced to take a small share of the time.
@@ -149,9 +151,17 @@ static bool read_next(struct tail *tail, gale_feed *feed)
 	return false;
 }
 
+static void store_crash(void *tail, const gale_suspect *suspects, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		crashes_add(&suspects[i]);
+	save(tail, gale_warn);
+}
+
 static void follow(gale_feed *feed, void *argument)
 {
 	struct tail *tail = argument;
+	gale_feed_on_crash(feed, store_crash);
 	// Scanning waits for activation, by which time every task has claimed the files that its
 	// saved positions name.
 	while (!gale_feed_active(feed) && gale_feed_wait(feed, SCAN_PERIOD))
@@ -182,7 +192,7 @@ static bool declare(gale_node *node, void *declared)
 		return gale_refuse(node, "follow", "with a coordinator, files must be followed");
 	if (!gale_option_given(node, "retries"))
 		options->retries = -1;
-	gale_declare_traits(node, (options->follow ? GALE_LIVE : 0) |
+	gale_declare_traits(node, (options->follow ? GALE_LIVE : GALE_STORED) |
 					  (options->reliable ? GALE_TRACKED : 0));
 	return roster_declare(node, &options->roster, "files", options->files);
 }
@@ -192,6 +202,19 @@ static bool setup(gale_task *task)
 	struct tail_claims *claims = gale_shared(task);
 	pthread_mutex_init(&claims->lock, NULL);
 	return true;
+}
+
+// The start of a file cuts no window, but a start in its middle does. A coordinator's files are not
+// known yet, so they count as cut.
+static void report_start(const struct tail *tail)
+{
+	const struct tail_options *options = tail->options;
+	bool cut = tail->resumed || !options->files.count;
+	const struct tail_watch *watch;
+	TAILQ_FOREACH(watch, &tail->watches, link)
+		cut |= watch->fresh && options->start == START_AT_END;
+	const gale_time ever = { INT64_MIN };
+	gale_report_gap(tail->task, GALE_GAP_UNSEEN, ever, cut ? gale_now() : ever);
 }
 
 static bool open_tail(gale_task *task)
@@ -214,6 +237,7 @@ static bool open_tail(gale_task *task)
 	if (!tail->opening)
 		return false;
 	tail->opening = false;
+	report_start(tail);
 	gale_note(task, "positions", "%s", tail->folder);
 	// Reading a failed chunk again is the first replay; the feed counts the rest.
 	tail->feed = gale_feed_open(task, (gale_feed_settings){ .run = follow,

@@ -32,6 +32,12 @@ struct tail_chunk {
 	off_t start, end;
 };
 
+// Bytes that a bolt has crashed on, and how often.
+struct tail_crash {
+	off_t start, end;
+	unsigned count;
+};
+
 struct tail_file {
 	TAILQ_ENTRY(tail_file) link;
 	struct tail_watch *watch;
@@ -44,6 +50,8 @@ struct tail_file {
 	off_t offset; // of the first line not yet read
 	off_t examined; // there is no line end from `offset` up to here
 	TAILQ_HEAD(, tail_chunk) chunks;
+	struct tail_crash *crashes;
+	size_t crash_count;
 	int64_t seen_at, grown_at;
 	bool rotated; // it is no longer at a path that the watch names
 	bool gone; // truncated, with no copy; it stays only for its chunks
@@ -75,6 +83,7 @@ struct tail {
 	const struct tail_options *options;
 	struct roster *roster;
 	char *folder; // of the positions
+	bool resumed; // an earlier run has read a part of some file
 	bool opening; // bad positions abort the run now, and are only a warning later
 	TAILQ_HEAD(, tail_watch) watches;
 	int64_t scan_at, save_at;
@@ -121,6 +130,11 @@ bool watch_read(struct tail_watch *watch, gale_feed *feed);
 // Takes a parcel back, and returns one to put again, or NULL.
 gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping);
 void file_skip_to_end(struct tail_file *file);
+
+// crashes.c: lines that crash a bolt.
+unsigned file_crashes(const struct tail_file *file, off_t start, off_t end); // the highest count
+void crashes_mark(gale_parcel *parcel); // gives its lines their counts
+void crashes_add(const gale_suspect *suspect);
 
 // positions.c: the saved positions.
 bool positions_choose_folder(struct tail *tail); // false after gale_abort
