@@ -31,11 +31,19 @@ struct port_queue {
 	// These belong to the task that polls the queue.
 	int64_t watermark; // no frame before this time is expected
 	int64_t to_drain; // at most this many more frames arrived before the stop
+	// These three are for steps of the clock (timeline.h).
+	bool past_step; // every frame from before the step has been returned
+	int64_t skew; // is added to the stamps
+	struct {
+		gale_frame *frames; // they have been read, but belong to a later timeline
+		unsigned count;
+	} deferred;
 };
 
 struct port {
 	const struct port_name *name;
 	const char *obstacle; // why DPDK cannot use this PCI device, or NULL
+	bool borrowed; // the program that embeds Gale had probed this DPDK device itself
 	const struct port_driver *driver;
 	gale_task *task; // for messages and notes
 	uint16_t index;
@@ -49,13 +57,17 @@ struct port {
 	unsigned queue_count;
 	uint32_t backlog; // no queue holds more frames
 	bool stamps_arrival; // frames bear the time they arrived, not the time they were read
+	bool kernel_stamps; // those times were read from the system clock, and so step with it
+	bool is_any; // its frames come from all of the host's interfaces
 	// A task whose queues are empty sleeps for a time between these two, which grows for as
 	// long as no frame comes. sample may change max_sleep.
 	int64_t min_sleep, max_sleep;
 
 	// Set by sample.
 	enum port_link link;
+	bool link_changed; // since the last sample, if only for a moment; not every driver can tell
 	uint64_t lost[LOSS_CAUSES];
+	int64_t ring_full_since; // no new LOSS_RING_FULL is from before this time, which may be 0
 
 	// The monitor's record of what it has reported.
 	enum port_link reported_link;

@@ -35,6 +35,7 @@ struct ethdev_queue {
 	struct device_clock clock; // a copy, so that a reader never waits for the monitor
 };
 
+bool ethdev_find(const struct port_name *name, uint16_t *id); // EAL must be up
 bool ethdev_open(struct port *port);
 void ethdev_close(struct port *port);
 

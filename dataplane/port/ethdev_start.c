@@ -3,9 +3,11 @@
 #define ALLOW_EXPERIMENTAL_API // rte_eth_read_clock
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <rte_dev.h>
 #include <rte_errno.h>
 
 #include <gale/memory.h>
@@ -17,6 +19,8 @@ enum {
 	MIN_DESCRIPTORS = 512,
 	VIRTUAL_BACKLOG = 32768, // the largest ring that a peer may choose
 };
+
+static atomic_bool any_closed; // some topology of this process has closed a port
 
 static bool check_pci(const struct port *port)
 {
@@ -31,18 +35,33 @@ static bool check_pci(const struct port *port)
 }
 
 // The search is by device, because a port's own name need not be its PCI address.
-static bool find(const struct port *port, struct ethdev *device)
+bool ethdev_find(const struct port_name *name, uint16_t *id)
 {
-	uint16_t id;
-	RTE_ETH_FOREACH_DEV(id)
+	RTE_ETH_FOREACH_DEV(*id)
 	{
 		struct rte_eth_dev_info info;
-		if (rte_eth_dev_info_get(id, &info) == 0 &&
-		    strcmp(rte_dev_name(info.device), port->name->label) == 0) {
-			device->id = id;
-			return device->found = true;
-		}
+		if (rte_eth_dev_info_get(*id, &info) == 0 &&
+		    strcmp(rte_dev_name(info.device), name->label) == 0)
+			return true;
 	}
+	return false;
+}
+
+// A device whose port an earlier topology has closed is still on its bus, and gives no new port
+// until it has been removed.
+static bool probe_again(const struct port_name *name)
+{
+	return atomic_load(&any_closed) &&
+	       rte_eal_hotplug_remove(name->kind == PORT_PCI ? "pci" : "vdev", name->label) == 0 &&
+	       rte_dev_probe(name->device) == 0;
+}
+
+static bool find(const struct port *port, struct ethdev *device)
+{
+	device->found = ethdev_find(port->name, &device->id) ||
+			(probe_again(port->name) && ethdev_find(port->name, &device->id));
+	if (device->found)
+		return true;
 	return port_fail(port,
 			 "DPDK made no port of it: check %s; --eal=--log-level=debug says more",
 			 port->name->kind == PORT_PCI
@@ -207,12 +226,16 @@ bool ethdev_open(struct port *port)
 void ethdev_close(struct port *port)
 {
 	struct ethdev *device = port->state;
+	// The program's own port is left stopped, for it to configure again or to close.
 	if (device->guard) {
-		memif_guard_close(device->guard);
+		memif_guard_close(device->guard, !port->borrowed);
 	} else if (device->found) {
 		rte_eth_dev_stop(device->id);
-		rte_eth_dev_close(device->id);
+		if (!port->borrowed)
+			rte_eth_dev_close(device->id);
 	}
+	if (device->found && !port->borrowed)
+		atomic_store(&any_closed, true);
 	if (device->pool)
 		port_gauge(port, "mbufs_unreturned", rte_mempool_in_use_count(device->pool));
 	rte_mempool_free(device->pool);

@@ -62,6 +62,8 @@ void host_link_sample(struct port *port, struct host_link *link)
 		return;
 	}
 	port->link = now.flags & INTERFACE_CARRIER ? PORT_UP : PORT_DOWN;
+	port->link_changed = now.carrier_changes != link->interface.carrier_changes;
+	link->interface.carrier_changes = now.carrier_changes;
 	port->lost[LOSS_MISSED] += counter_rise(&link->missed, missed(&now.stats));
 	port->lost[LOSS_ERRORS] += counter_rise(&link->errors, damaged(&now.stats));
 }

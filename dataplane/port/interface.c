@@ -14,6 +14,17 @@
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 
+#include <gale/memory.h>
+
+static void take_kind(const struct nlattr *link_info, struct interface *interface)
+{
+	const struct nlattr *attribute;
+	mnl_attr_for_each_nested(attribute,
+				 link_info) if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
+		snprintf(interface->kind, sizeof(interface->kind), "%s",
+			 mnl_attr_get_str(attribute));
+}
+
 static int take_attribute(const struct nlattr *attribute, void *result)
 {
 	struct interface *interface = result;
@@ -24,6 +35,18 @@ static int take_attribute(const struct nlattr *attribute, void *result)
 		break;
 	case IFLA_MTU:
 		interface->mtu = mnl_attr_get_u32(attribute);
+		break;
+	case IFLA_LINKINFO:
+		take_kind(attribute, interface);
+		break;
+	case IFLA_MASTER:
+		interface->master = mnl_attr_get_u32(attribute);
+		break;
+	case IFLA_LINK:
+		interface->link = mnl_attr_get_u32(attribute);
+		break;
+	case IFLA_CARRIER_CHANGES:
+		interface->carrier_changes = mnl_attr_get_u32(attribute);
 		break;
 	case IFLA_STATS64: // the struct grows from one kernel to the next
 		memcpy(&interface->stats, mnl_attr_get_payload(attribute),
@@ -43,15 +66,23 @@ static int take_link(const struct nlmsghdr *message, void *result)
 		.flags = link->ifi_flags,
 		.type = link->ifi_type,
 	};
-	return mnl_attr_parse(message, sizeof(*link), take_attribute, result);
+	const int status = mnl_attr_parse(message, sizeof(*link), take_attribute, result);
+	const struct nlattr *attribute;
+	mnl_attr_for_each(attribute, message,
+			  sizeof(*link)) if (mnl_attr_get_type(attribute) ==
+					     IFLA_LINK_NETNSID)((struct interface *)result)
+		->link = 0;
+	return status;
 }
 
-static bool query(unsigned index, const char *name, struct interface *interface)
+// Asks for one interface or, with neither an index nor a name, for all of them.
+static bool query(unsigned index, const char *name, mnl_cb_t take, void *result)
 {
+	const bool all = index == 0 && !name;
 	_Alignas(struct nlmsghdr) char buffer[16384] = { 0 };
 	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 	request->nlmsg_type = RTM_GETLINK;
-	request->nlmsg_flags = NLM_F_REQUEST;
+	request->nlmsg_flags = NLM_F_REQUEST | (all ? NLM_F_DUMP : 0);
 	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(request, sizeof(*link));
 	link->ifi_index = (int)index;
 	if (name)
@@ -61,21 +92,47 @@ static bool query(unsigned index, const char *name, struct interface *interface)
 	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
 	if (!netlink)
 		return false;
-	ssize_t size = mnl_socket_sendto(netlink, request, request->nlmsg_len);
-	if (size > 0)
-		size = mnl_socket_recvfrom(netlink, buffer, sizeof(buffer));
+	int status = MNL_CB_ERROR;
+	if (mnl_socket_sendto(netlink, request, request->nlmsg_len) > 0) {
+		do {
+			const ssize_t size = mnl_socket_recvfrom(netlink, buffer, sizeof(buffer));
+			status = size > 0 ? mnl_cb_run(buffer, size, 0, 0, take, result)
+					  : MNL_CB_ERROR;
+		} while (all && status == MNL_CB_OK);
+	}
 	mnl_socket_close(netlink);
-	return size > 0 && mnl_cb_run(buffer, size, 0, 0, take_link, interface) == MNL_CB_OK;
+	return status == (all ? MNL_CB_STOP : MNL_CB_OK);
 }
 
 bool interface_by_name(const char *name, struct interface *interface)
 {
-	return query(0, name, interface);
+	return query(0, name, take_link, interface);
 }
 
 bool interface_by_index(unsigned index, struct interface *interface)
 {
-	return query(index, NULL, interface);
+	return index && query(index, NULL, take_link, interface);
+}
+
+struct interface_array {
+	struct interface *items;
+	size_t count;
+};
+
+static int append_link(const struct nlmsghdr *message, void *result)
+{
+	struct interface_array *array = result;
+	GALE_APPEND(array->items, array->count, (struct interface){ 0 });
+	return take_link(message, &array->items[array->count - 1]);
+}
+
+bool interface_list(struct interface **interfaces, size_t *count)
+{
+	struct interface_array array = { 0 };
+	const bool whole = query(0, NULL, append_link, &array);
+	*interfaces = array.items;
+	*count = array.count;
+	return whole;
 }
 
 // Leaves the command's results as they were if the driver lacks it.

@@ -17,12 +17,19 @@ struct interface {
 	unsigned index, mtu;
 	unsigned flags; // IFF_*
 	uint16_t type; // ARPHRD_*
+	char kind[16]; // of a virtual interface, such as "bridge"; else empty
+	unsigned master; // the index of the bridge, bond or VRF that it belongs to, or 0
+	unsigned link; // the index of its parent or veth peer in this namespace, or 0
+	uint32_t carrier_changes;
 	struct rtnl_link_stats64 stats;
 };
 
 // False if there is no such interface.
 bool interface_by_name(const char *name, struct interface *interface);
 bool interface_by_index(unsigned index, struct interface *interface);
+
+// Gives all interfaces of this namespace, for the caller to free. False sets errno.
+bool interface_list(struct interface **interfaces, size_t *count);
 
 // The receive queues in use; 1 if the driver does not say.
 unsigned interface_queues(const struct interface *interface);

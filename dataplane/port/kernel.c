@@ -7,6 +7,7 @@
 #include <arpa/inet.h>
 #include <net/ethernet.h>
 #include <net/if_arp.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 
 #include <gale/memory.h>
 
+#include "dataplane/port/any.h"
 #include "dataplane/port/host.h"
 
 enum {
@@ -30,18 +32,39 @@ enum {
 	TAG_SIZE = 4,
 };
 
+struct kernel_port {
+	struct host_link link;
+	struct any_interfaces *any; // NULL unless this is the port `any`
+};
+
 struct kernel_ring {
 	int fd;
 	char *blocks;
 	unsigned block_count, block;
 	char *next; // the next frame of the current block
 	uint32_t left; // frames of that block not yet read
+	// When the ring became full, if the task has found it so since the monitor last took this.
+	_Atomic int64_t full_since;
+	struct any_floods floods;
 };
+
+static struct tpacket_hdr_v1 *block_at(const struct kernel_ring *ring, unsigned index)
+{
+	void *block = ring->blocks + (size_t)index * BLOCK_SIZE;
+	return &((struct tpacket_block_desc *)block)->hdr.bh1;
+}
 
 static struct tpacket_hdr_v1 *current_block(const struct kernel_ring *ring)
 {
-	void *block = ring->blocks + (size_t)ring->block * BLOCK_SIZE;
-	return &((struct tpacket_block_desc *)block)->hdr.bh1;
+	return block_at(ring, ring->block);
+}
+
+// The time of a block's last frame, or 0 if the kernel has not handed the block over.
+static int64_t filled_at(const struct tpacket_hdr_v1 *block)
+{
+	if (!(__atomic_load_n(&block->block_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER))
+		return 0;
+	return block->ts_last_pkt.ts_sec * GALE_SECOND + block->ts_last_pkt.ts_nsec;
 }
 
 // The kernel strips the outermost VLAN tag from a frame, and reports it in the header.
@@ -111,6 +134,11 @@ static void kernel_release(struct port_queue *queue)
 	struct kernel_ring *ring = queue->state;
 	if (ring->left > 0)
 		return;
+	// The ring is full if the kernel has already refilled the block before this one.
+	const int64_t full_since =
+		filled_at(block_at(ring, (ring->block ?: ring->block_count) - 1));
+	if (full_since)
+		atomic_compare_exchange_strong(&ring->full_since, &(int64_t){ 0 }, full_since);
 	struct tpacket_hdr_v1 *block = current_block(ring);
 	block->num_pkts = 0;
 	// Pairs with the kernel's check before it fills the block again.
@@ -118,10 +146,8 @@ static void kernel_release(struct port_queue *queue)
 	ring->block = (ring->block + 1) % ring->block_count;
 }
 
-static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
-			    int64_t now)
+static unsigned read_ring(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX])
 {
-	(void)now;
 	struct kernel_ring *ring = queue->state;
 	while (ring->left == 0) {
 		struct tpacket_hdr_v1 *block = current_block(ring);
@@ -143,17 +169,63 @@ static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	return count;
 }
 
+static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
+			    int64_t now)
+{
+	enum { MAX_BURSTS_OF_COPIES = 64 };
+	(void)now;
+	const struct kernel_port *kernel = queue->port->state;
+	struct kernel_ring *ring = queue->state;
+	for (unsigned i = 0; i < MAX_BURSTS_OF_COPIES; i++) {
+		unsigned count = read_ring(queue, frames);
+		if (!count || !kernel->any)
+			return count;
+		if ((count = any_remove_copies(kernel->any, &ring->floods, frames, count)))
+			return count;
+		kernel_release(queue);
+	}
+	queue->pending = true;
+	return 0;
+}
+
+// When the ring became full, or 0 if it is not full now.
+static int64_t full_now_since(const struct kernel_ring *ring)
+{
+	int64_t latest = 0;
+	for (unsigned i = 0; i < ring->block_count; i++) {
+		const int64_t time = filled_at(block_at(ring, i));
+		if (!time)
+			return 0;
+		latest = MAX(latest, time);
+	}
+	return latest;
+}
+
+// A ring drops nothing before it is full, which narrows down the loss after a long stall.
+static void sample_ring(struct port_queue *queue)
+{
+	struct kernel_ring *ring = queue->state;
+	struct tpacket_stats_v3 since_last = { 0 };
+	getsockopt(ring->fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
+		   &(socklen_t){ sizeof(since_last) });
+	// The ring is looked at first, because the task sets full_since before it makes room.
+	const int64_t full_now = since_last.tp_drops ? full_now_since(ring) : 0;
+	const int64_t full_since = atomic_exchange(&ring->full_since, 0) ?: full_now;
+	queue->lost += since_last.tp_drops;
+	queue->port->lost[LOSS_RING_FULL] += since_last.tp_drops;
+	if (since_last.tp_drops)
+		queue->port->ring_full_since = MIN(queue->port->ring_full_since, full_since);
+}
+
 static void kernel_sample(struct port *port)
 {
-	host_link_sample(port, port->state);
-	for (unsigned i = 0; i < port->queue_count; i++) {
-		const struct kernel_ring *ring = port->queues[i].state;
-		struct tpacket_stats_v3 since_last = { 0 };
-		getsockopt(ring->fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
-			   &(socklen_t){ sizeof(since_last) });
-		port->queues[i].lost += since_last.tp_drops;
-		port->lost[LOSS_RING_FULL] += since_last.tp_drops;
-	}
+	struct kernel_port *kernel = port->state;
+	host_link_sample(port, &kernel->link);
+	if (kernel->any)
+		any_update(kernel->any);
+	port->ring_full_since = INT64_MAX;
+	for (unsigned i = 0; i < port->queue_count; i++)
+		sample_ring(&port->queues[i]);
 }
 
 static bool set_option(const struct kernel_ring *ring, int option, int value)
@@ -243,6 +315,29 @@ static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blo
 	       (queue->port->queue_count == 1 || join_group(queue));
 }
 
+// Replaces the filters, which accepted nothing so far because a ring outside the group gets every
+// frame. `any` can still be read with cap_net_raw alone, but its own filter needs cap_bpf too.
+static bool start_rings(struct port *port)
+{
+	const struct kernel_snap snap = snap_lengths[port->depth];
+	const int program = port->is_any ? any_load_filter(snap.ipv4, snap.other) : -1;
+	if (port->is_any && program < 0)
+		gale_warn(port->task,
+			  "any: packets that this host bridges or routes will be counted twice, "
+			  "since "
+			  "an eBPF filter cannot be loaded (%m); use sudo, or grant cap_bpf");
+	bool started = true;
+	for (unsigned i = 0; i < port->queue_count && started; i++) {
+		const struct kernel_ring *ring = port->queues[i].state;
+		started = program < 0 ? attach_filter(ring, snap)
+				      : setsockopt(ring->fd, SOL_SOCKET, SO_ATTACH_BPF, &program,
+						   sizeof(program)) == 0;
+	}
+	if (program >= 0)
+		close(program);
+	return started;
+}
+
 static bool open_rings(struct port *port, unsigned interface, unsigned blocks)
 {
 	for (unsigned i = 0; i < port->queue_count; i++)
@@ -250,26 +345,26 @@ static bool open_rings(struct port *port, unsigned interface, unsigned blocks)
 	for (unsigned i = 0; i < port->queue_count; i++)
 		if (!open_ring(&port->queues[i], interface, blocks))
 			return false;
-	// The filters accepted nothing so far, because a ring outside the group gets every frame.
-	for (unsigned i = 0; i < port->queue_count; i++)
-		if (!attach_filter(port->queues[i].state, snap_lengths[port->depth]))
-			return false;
 	const struct kernel_ring *first = port->queues[0].state;
-	return interface == 0 || interface_set_promiscuous(first->fd, interface);
+	return start_rings(port) &&
+	       (port->is_any || interface_set_promiscuous(first->fd, interface));
 }
 
 static bool kernel_open(struct port *port)
 {
-	struct host_link *link = port->state = gale_alloc(1, sizeof(*link));
-	if (!host_link_open(port, link))
+	struct kernel_port *kernel = port->state = gale_alloc(1, sizeof(*kernel));
+	if (!host_link_open(port, &kernel->link))
+		return false;
+	port->is_any = kernel->link.interface.index == 0;
+	if (port->is_any && !(kernel->any = any_open(port)))
 		return false;
 	unsigned blocks = MAX(PORT_BLOCKS / port->readers, (unsigned)MIN_BLOCKS);
 	port_add_queues(port, port->readers, sizeof(struct kernel_ring));
-	if (!open_rings(port, link->interface.index, blocks))
+	if (!open_rings(port, kernel->link.interface.index, blocks))
 		return host_fail(port, "capture", "cap_net_raw");
 
 	port->backlog = blocks * (BLOCK_SIZE / TPACKET3_HDRLEN);
-	port->stamps_arrival = true;
+	port->stamps_arrival = port->kernel_stamps = true;
 	port->min_sleep = port->max_sleep = 5 * GALE_MILLISECOND;
 	port_note(port, "driver", "packet socket");
 	port_note(port, "clock", "kernel");
@@ -278,6 +373,7 @@ static bool kernel_open(struct port *port)
 
 static void kernel_close(struct port *port)
 {
+	any_close(((struct kernel_port *)port->state)->any);
 	for (unsigned i = 0; i < port->queue_count; i++) {
 		const struct kernel_ring *ring = port->queues[i].state;
 		if (ring->blocks)

@@ -136,14 +136,15 @@ void memif_guard_leave(struct memif_guard *guard, bool found_frames)
 	pthread_mutex_unlock(&guard->rings);
 }
 
-void memif_guard_close(struct memif_guard *guard)
+void memif_guard_close(struct memif_guard *guard, bool close_port)
 {
 	pthread_mutex_lock(&gate.mutex);
 	while (!gate.held)
 		pthread_cond_wait(&gate.became_held, &gate.mutex);
 	rte_pktmbuf_free(guard->first);
 	rte_eth_dev_stop(guard->port_id);
-	rte_eth_dev_close(guard->port_id);
+	if (close_port)
+		rte_eth_dev_close(guard->port_id);
 	LIST_REMOVE(guard, entry);
 	if (eventfd_read(gate.event_fd, &(eventfd_t){ 0 }) != 0)
 		perror("gale: cannot release DPDK's interrupt thread");

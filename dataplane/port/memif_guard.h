@@ -21,5 +21,5 @@ struct memif_guard *memif_guard_new(uint16_t port_id);
 bool memif_guard_enter(struct memif_guard *guard, struct rte_mbuf **first);
 void memif_guard_leave(struct memif_guard *guard, bool found_frames);
 
-// Stops and closes the port while the interrupt thread is held, and frees the guard.
-void memif_guard_close(struct memif_guard *guard);
+// Stops the port, and may close it, while the interrupt thread is held. It frees the guard.
+void memif_guard_close(struct memif_guard *guard, bool close_port);

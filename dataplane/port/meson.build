@@ -1,4 +1,5 @@
 sources += files(
+  'any.c',
   'device_clock.c',
   'driver.c',
   'eal.c',
@@ -14,6 +15,7 @@ sources += files(
   'pci.c',
   'ports.c',
   'reader.c',
+  'timeline.c',
   'xdp.c',
 )
 deps += [dependency('libbpf'), dependency('libmnl'), dependency('libxdp')]

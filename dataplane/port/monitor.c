@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The thread that follows the ports' links, and counts and reports the frames that they lose.
+// The thread that follows the ports' links and the system clock, and counts and reports the frames
+// that the ports lose.
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include <gale/buffer.h>
+#include <gale/value.h>
 
 #include "dataplane/port/ports.h"
 
-#define SAMPLE_PERIOD (200 * GALE_MILLISECOND)
+// No watermark passes the last sample, so with a longer period than PORT_DISORDER windows would
+// wait.
+#define SAMPLE_PERIOD (50 * GALE_MILLISECOND)
+// A smaller change in the clocks' difference is an error of measurement.
+#define CLOCK_NOISE GALE_MILLISECOND
 #define MAX_WARN_INTERVAL (16 * GALE_SECOND)
 
 static const struct {
@@ -101,19 +108,99 @@ static void forget_early_loss(struct port *port)
 		port->queues[i].lost = 0;
 }
 
+// If the thread is preempted between the two clocks, they do not match, so it reads them again.
+int64_t port_clock_offset(void)
+{
+	for (unsigned attempt = 1;; attempt++) {
+		const int64_t before = port_monotonic(), time_of_day = gale_now().ns;
+		if (port_monotonic() - before < attempt * CLOCK_NOISE / 20)
+			return time_of_day - before;
+	}
+}
+
+// What has happened to the ports since the last sample.
+struct monitor_findings {
+	int64_t lost_since; // INT64_MAX if nothing was lost
+	unsigned links_down; // for some of that time
+};
+
+static void sample_port(struct port *port, bool early, struct monitor_findings *findings)
+{
+	const uint64_t received = port->received, dropped = port->dropped;
+	const uint64_t ring_full = port->lost[LOSS_RING_FULL];
+	const bool was_up = port->link == PORT_UP;
+	port->driver->sample(port);
+	if (early)
+		forget_early_loss(port);
+	publish_stats(port);
+	report_link(port);
+
+	if (port->dropped > dropped) {
+		const bool only_ring =
+			port->dropped - dropped == port->lost[LOSS_RING_FULL] - ring_full;
+		findings->lost_since =
+			MIN(findings->lost_since, only_ring ? port->ring_full_since : 0);
+	}
+	// Some virtual devices deliver frames while they call their link down.
+	const bool changed = port->link_changed || was_up != (port->link == PORT_UP);
+	findings->links_down += changed || (!was_up && port->received == received);
+}
+
+// `now` was read before the ports' counters, and is by the clock before any step.
+static void post_findings(gale_ports *ports, struct monitor_findings findings, int64_t now,
+			  int64_t change)
+{
+	const bool steps = llabs(change) > PORT_MIN_STEP;
+	const int64_t from = ports->sampled_at, to = port_monotonic() + ports->offset;
+	// While one link of several is down, the others must still give rates and raise alerts,
+	// which they would not in unseen time.
+	const bool unseen = findings.links_down == ports->count;
+	if ((findings.links_down && !unseen) || (steps && findings.lost_since != INT64_MAX))
+		findings.lost_since = from;
+
+	struct port_event events[5];
+	size_t count = 0;
+	if (unseen)
+		events[count++] = (struct port_event){ from, to, .kind = GALE_GAP_UNSEEN };
+	if (findings.lost_since != INT64_MAX)
+		events[count++] = (struct port_event){ MIN(MAX(findings.lost_since, from), now), to,
+						       .kind = GALE_GAP_LOST };
+	if (steps) {
+		// The gaps may lie on either side of the step.
+		const size_t gaps = count;
+		events[count++] = (struct port_event){ from, now, change };
+		for (size_t i = 0; i < gaps; i++)
+			events[count++] = (struct port_event){ from + change, to + change,
+							       .kind = events[i].kind };
+	}
+	if (change < -PORT_MIN_STEP)
+		gale_warn(ports->items->task,
+			  "the system clock stepped back by %s; the windows that this cuts or "
+			  "repeats "
+			  "are marked partial",
+			  gale_human_duration(-change).text);
+	if (llabs(change) > CLOCK_NOISE) {
+		ports->offset += change;
+		now += change;
+	}
+	ports->sampled_at = now;
+	for (unsigned i = 0; i < ports->timeline_count; i++)
+		port_timeline_post(ports->timelines[i], events, count, ports->offset, now);
+}
+
 static void sample(gale_ports *ports)
 {
 	const bool early = !ports->listening;
 	ports->listening = atomic_load(&ports->tasks_not_polling) == 0;
+	const int64_t change = port_clock_offset() - ports->offset;
+	const int64_t now = port_monotonic() + ports->offset;
+	struct monitor_findings findings = { .lost_since = INT64_MAX };
 	uint64_t dropped = 0;
 	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
-		port->driver->sample(port);
-		if (early)
-			forget_early_loss(port);
-		publish_stats(port);
-		report_link(port);
+		sample_port(port, early, &findings);
 		dropped += port->dropped;
 	}
+	post_findings(ports, findings, now, change);
 	gale_counter_set(ports->dropped, dropped);
 	for (unsigned i = 0; i < ports->count && early && ports->listening; i++)
 		fprintf(stderr, "gale: listening on %s\n", ports->items[i].name->label);

@@ -9,7 +9,8 @@
 #include <gale/device.h>
 #include <gale/memory.h>
 
-#include "dataplane/port/ethdev_plan.h"
+#include "dataplane/base/machine.h"
+#include "dataplane/port/ethdev.h"
 #include "dataplane/port/interface.h"
 #include "dataplane/port/pci.h"
 
@@ -24,6 +25,7 @@ enum {
 struct gale_port_list {
 	struct port_name *names;
 	const char *obstacles[MAX_PORTS]; // why DPDK cannot use each PCI device, or NULL
+	bool borrowed[MAX_PORTS]; // DPDK had a port of it before the topology started
 	unsigned count, lcores;
 };
 
@@ -97,6 +99,8 @@ const gale_port_list *gale_ports_declare(gale_node *node, const char *option, ga
 			return NULL;
 		}
 		useful += describe(node, &list->names[i], &devices[i], &list->obstacles[i]);
+		list->borrowed[i] = devices[i].bus != GALE_BUS_NONE && eal_is_up() &&
+				    ethdev_find(&list->names[i], &(uint16_t){ 0 });
 		near = MAX(near, gale_width_near(node, devices[i].numa_node));
 	}
 	unsigned tasks = gale_declare_parallelism(node, MIN(useful, near));
@@ -120,6 +124,7 @@ gale_ports *gale_ports_open(gale_task *task, const gale_port_list *list, gale_po
 		*port = (struct port){
 			.name = &list->names[ports->count],
 			.obstacle = list->obstacles[ports->count],
+			.borrowed = list->borrowed[ports->count],
 			.driver = drivers[list->names[ports->count].kind],
 			.task = task,
 			.index = ports->count,
@@ -129,12 +134,15 @@ gale_ports *gale_ports_open(gale_task *task, const gale_port_list *list, gale_po
 		};
 		opened = port->driver->open(port);
 	}
-	if (!opened || !port_monitor_start(ports)) {
-		gale_ports_close(ports);
-		return NULL;
+	if (opened) {
+		ports->offset = port_clock_offset();
+		ports->opened_at = ports->sampled_at = port_monotonic() + ports->offset;
+		port_readers_open(ports);
 	}
-	port_readers_open(ports);
-	return ports;
+	if (opened && port_monitor_start(ports))
+		return ports;
+	gale_ports_close(ports);
+	return NULL;
 }
 
 void gale_ports_close(gale_ports *ports)
@@ -145,8 +153,10 @@ void gale_ports_close(gale_ports *ports)
 	port_readers_close(ports);
 	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
 		port->driver->close(port);
-		for (unsigned i = 0; i < port->queue_count; i++)
+		for (unsigned i = 0; i < port->queue_count; i++) {
 			free(port->queues[i].state);
+			free(port->queues[i].deferred.frames);
+		}
 		free(port->queues);
 		free(port->state);
 	}

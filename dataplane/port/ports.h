@@ -6,12 +6,19 @@
 
 #include <gale/io.h>
 
-#include "dataplane/port/driver.h"
+#include "dataplane/port/timeline.h"
 
 struct gale_ports {
 	struct port *items;
 	unsigned count;
 	struct port_reader *readers; // by task index
+	struct port_timeline **timelines; // of the readers in this worker
+	unsigned timeline_count;
+	int64_t opened_at;
+
+	// These two belong to the monitor.
+	int64_t offset; // of the time of day from port_monotonic
+	int64_t sampled_at;
 
 	gale_io *monitor;
 	int wake_fd; // an eventfd that makes the monitor sample at once
@@ -21,6 +28,9 @@ struct gale_ports {
 	atomic_uint tasks_not_polling;
 	atomic_bool final_sample_wanted, final_sample_taken;
 };
+
+// Measures the difference between the time of day and port_monotonic.
+int64_t port_clock_offset(void);
 
 // Divides the queues among the tasks. Closing releases the bursts that they still hold.
 void port_readers_open(gale_ports *ports);

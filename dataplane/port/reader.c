@@ -7,8 +7,6 @@
 #include "dataplane/port/ports.h"
 #include "dataplane/runtime/engine.h"
 
-// Frames that several CPUs have stamped reach a ring out of order, by up to this much.
-#define DISORDER (100 * GALE_MILLISECOND)
 // The kernel ends a sleep about this late.
 #define TIMER_SLACK (60 * GALE_MICROSECOND)
 
@@ -18,6 +16,8 @@ struct port_reader {
 	struct port_queue *held; // the queue whose burst has not been released yet, or NULL
 	int64_t now, last_frame_at;
 	int64_t stopped_at; // when the monitor took its final sample; 0 before that
+	int64_t covered_until; // that time, or the end of the frames that were drained after it
+	struct port_timeline timeline;
 	gale_frame frames[GALE_BURST_MAX];
 } OWN_CACHE_LINE;
 
@@ -28,6 +28,12 @@ void port_readers_open(gale_ports *ports)
 	const gale_task *task = ports->items->task;
 	const gale_task_range tasks = task->peers;
 	ports->readers = alloc_lines(tasks.count * sizeof(*ports->readers));
+	for (unsigned i = 0; i < tasks.count; i++) {
+		port_timeline_init(&ports->readers[i].timeline, ports->offset);
+		if (!engine_task(task->engine, tasks.first + i)->remote)
+			GALE_APPEND(ports->timelines, ports->timeline_count,
+				    &ports->readers[i].timeline);
+	}
 	unsigned turn = 0;
 	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
 		for (unsigned i = 0; i < port->queue_count; i++) {
@@ -43,7 +49,7 @@ void port_readers_open(gale_ports *ports)
 
 static void release_burst(struct port_reader *reader)
 {
-	if (reader->held)
+	if (reader->held && !reader->held->deferred.count)
 		reader->held->port->driver->release(reader->held);
 	reader->held = NULL;
 }
@@ -53,29 +59,137 @@ void port_readers_close(gale_ports *ports)
 	for (unsigned i = 0; ports->readers && i < gale_task_count(ports->items->task); i++) {
 		release_burst(&ports->readers[i]);
 		free(ports->readers[i].queues);
+		port_timeline_release(&ports->readers[i].timeline);
 	}
+	free(ports->timelines);
 	free(ports->readers);
 }
 
-static unsigned read_queue(struct port_reader *reader, struct port_queue *queue)
+static void shift_stamps(gale_frame *frames, unsigned count, int64_t shift)
+{
+	for (unsigned i = 0; shift && i < count; i++)
+		frames[i].time += shift;
+}
+
+static unsigned take_frames(const gale_ports *ports, struct port_reader *reader,
+			    struct port_queue *queue)
 {
 	const struct port *port = queue->port;
-	unsigned count = port->driver->read(queue, reader->frames, reader->now);
-	for (unsigned i = 0; i < count; i++) {
-		reader->frames[i].port = port->index;
-		reader->frames[i].queue = queue->index;
+	gale_frame *frames = reader->frames;
+	unsigned count = queue->deferred.count;
+	if (count) {
+		queue->deferred.count = 0;
+		memcpy(frames, queue->deferred.frames, count * sizeof(*frames));
+		return count;
 	}
+	count = port->driver->read(queue, frames, reader->now);
+	for (unsigned i = 0; i < count; i++) {
+		frames[i].port = port->index;
+		frames[i].queue = queue->index;
+	}
+	// The interfaces of `any` are numbered after the ports. Their indexes begin at 1.
+	for (unsigned i = 0; port->is_any && i < count; i++)
+		frames[i].port = frames[i].ifindex + ports->count - 1;
+	shift_stamps(frames, count, queue->skew);
 	gale_count(&queue->received, count);
+	return count;
+}
 
-	bool empty = count == 0 && !queue->pending;
-	int64_t reached = count ? reader->frames[count - 1].time : empty ? reader->now : 0;
-	queue->watermark = MAX(queue->watermark, reached - DISORDER);
+// For frames that the kernel has stamped: returns how many of them belong to the task's timeline,
+// and defers the rest.
+static unsigned check_stamps(struct port_reader *reader, struct port_queue *queue, unsigned count)
+{
+	struct port_timeline *timeline = &reader->timeline;
+	gale_frame *frames = reader->frames;
+	unsigned kept = count;
+	if (timeline->stepping) {
+		kept = port_timeline_split(timeline, queue, frames, count, reader->now);
+		queue->past_step = kept < count;
+	} else if (llabs(gale_now().ns - reader->now) > PORT_MIN_STEP) {
+		// The monitor will announce a step, unless it has ended or the task was only
+		// preempted.
+		kept = reader->stopped_at ? count : 0;
+	} else if (queue->skew != timeline->stepped_by &&
+		   port_timeline_missed_step(timeline, frames[count - 1].time, reader->now)) {
+		// Only this process's clock has stepped, as under libfaketime, and not the
+		// kernel's.
+		shift_stamps(frames, count, timeline->stepped_by - queue->skew);
+		queue->skew = timeline->stepped_by;
+	}
+	if (kept < count) {
+		if (!queue->deferred.frames)
+			queue->deferred.frames = gale_alloc(GALE_BURST_MAX, sizeof(*frames));
+		queue->deferred.count = count - kept;
+		memcpy(queue->deferred.frames, frames + kept, (count - kept) * sizeof(*frames));
+	}
+	return kept;
+}
+
+static unsigned read_queue(const gale_ports *ports, struct port_reader *reader,
+			   struct port_queue *queue)
+{
+	unsigned count = take_frames(ports, reader, queue);
+	if (count && queue->port->kernel_stamps)
+		count = check_stamps(reader, queue, count);
+
+	const bool empty = count == 0 && !queue->pending && !queue->deferred.count;
+	const int64_t reached = count ? reader->frames[count - 1].time : empty ? reader->now : 0;
+	queue->watermark = MAX(queue->watermark, MIN(reached, reader->now) - PORT_DISORDER);
+	queue->past_step |= empty && reader->timeline.stepping;
 	if (reader->stopped_at) {
 		queue->to_drain -= count;
-		if (empty || (port->stamps_arrival && reached > reader->stopped_at))
+		if (count)
+			reader->covered_until = MAX(reader->covered_until, reached + 1);
+		if (empty || (queue->port->stamps_arrival && reached > reader->stopped_at))
 			queue->to_drain = 0;
 	}
 	return count;
+}
+
+static unsigned kernel_queues(const struct port_reader *reader)
+{
+	unsigned count = 0;
+	for (unsigned i = 0; i < reader->queue_count; i++)
+		count += reader->queues[i]->port->kernel_stamps;
+	return count;
+}
+
+// Takes the monitor's news, and any step for which the queues are ready. Returns true after a step
+// back.
+static bool follow_monitor(struct port_reader *reader, gale_task *task)
+{
+	struct port_timeline *timeline = &reader->timeline;
+	port_timeline_follow(timeline, task);
+	if (!timeline->stepping)
+		return false;
+	for (unsigned i = 0; i < reader->queue_count; i++) {
+		const struct port_queue *queue = reader->queues[i];
+		if (queue->port->kernel_stamps && !queue->past_step && queue->to_drain > 0)
+			return false;
+	}
+	// The frames of other ports get their times from this task's, which has been the old one
+	// until now.
+	if (kernel_queues(reader) == 0)
+		timeline->ends = port_monotonic() + timeline->offset;
+	const int64_t step = timeline->step.step;
+	port_timeline_step(timeline, task);
+	for (unsigned i = 0; i < reader->queue_count; i++) {
+		reader->queues[i]->past_step = false;
+		reader->queues[i]->watermark = timeline->sampled_at - PORT_DISORDER;
+	}
+	reader->last_frame_at += step;
+	if (reader->stopped_at)
+		reader->covered_until = reader->stopped_at += step;
+	return step < 0;
+}
+
+// A packet socket's ring has been filling since it was opened, with frames that keep their time.
+static void begin(gale_ports *ports, struct port_reader *reader, gale_task *task)
+{
+	port_monitor_task_ready(ports);
+	const int64_t now = port_monotonic() + reader->timeline.offset;
+	port_timeline_begin(&reader->timeline, task,
+			    kernel_queues(reader) < reader->queue_count ? now : ports->opened_at);
 }
 
 // The task sleeps longer the longer no frame has come, but never so long that a ring could fill.
@@ -83,7 +197,7 @@ static gale_step idle(const struct port_reader *reader, gale_task *task)
 {
 	if (gale_busy_polls(task))
 		return GALE_IDLE;
-	int64_t silence = reader->now - reader->last_frame_at, sleep_ns = DISORDER;
+	int64_t silence = reader->now - reader->last_frame_at, sleep_ns = PORT_DISORDER;
 	for (unsigned i = 0; i < reader->queue_count; i++) {
 		const struct port *port = reader->queues[i]->port;
 		sleep_ns = MIN(sleep_ns, MAX(silence / 2, port->min_sleep));
@@ -96,29 +210,39 @@ static gale_step idle(const struct port_reader *reader, gale_task *task)
 gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, gale_burst *burst)
 {
 	struct port_reader *reader = &ports->readers[gale_task_index(task)];
+	struct port_timeline *timeline = &reader->timeline;
 	release_burst(reader);
 	if (reader->now == 0)
-		port_monitor_task_ready(ports);
+		begin(ports, reader, task);
 	const bool just_stopped = stopping && !reader->stopped_at && port_monitor_finish(ports);
-	reader->now = gale_now().ns;
+	const bool stepped_back = atomic_load(&timeline->has_news) && follow_monitor(reader, task);
+	reader->now = port_monotonic() + timeline->offset;
 	if (just_stopped)
-		reader->stopped_at = reader->now;
+		reader->covered_until = reader->stopped_at = reader->now;
 
-	*burst = (gale_burst){ reader->frames, 0, reader->now - DISORDER };
+	*burst =
+		(gale_burst){ .frames = reader->frames,
+			      .stepped_back = stepped_back,
+			      .watermark = MIN(reader->now - PORT_DISORDER, timeline->sampled_at) };
 	for (unsigned i = 0; i < reader->queue_count && !reader->held; i++) {
 		struct port_queue *queue = reader->queues[reader->next_queue++];
 		if (reader->next_queue == reader->queue_count)
 			reader->next_queue = 0;
-		if (queue->to_drain > 0 && (burst->count = read_queue(reader, queue)))
+		if (queue->to_drain > 0 && !queue->past_step &&
+		    (burst->count = read_queue(ports, reader, queue)))
 			reader->held = queue;
 	}
-	bool drained = stopping;
+	bool drained = reader->stopped_at && !atomic_load(&timeline->has_news);
 	for (unsigned i = 0; i < reader->queue_count; i++) {
 		burst->watermark = MIN(burst->watermark, reader->queues[i]->watermark);
 		drained &= reader->queues[i]->to_drain <= 0;
 	}
-	if (!reader->held)
-		return drained ? GALE_DONE : idle(reader, task);
-	reader->last_frame_at = reader->now;
-	return GALE_BUSY;
+	if (reader->held) {
+		reader->last_frame_at = reader->now;
+		return GALE_BUSY;
+	}
+	if (!drained)
+		return idle(reader, task);
+	port_timeline_end(task, reader->covered_until);
+	return GALE_DONE;
 }

@@ -2,6 +2,11 @@
 // Receives frames for a spout from kernel interfaces, AF_XDP, PCI NICs and DPDK's virtual devices
 // (docs/packets.md). The ports' receive queues are divided among the spout's tasks. A thread
 // follows each link, and reports loss on stderr and in the counters that docs/nics.md lists.
+// Of the statistics' `packets` object it sets only `dropped`. A spout counts `received` and the
+// rest itself, with GALE_OF_PACKETS (gale/counter.h).
+//
+// gale_ports_receive also reports the ports' gaps and the steps of the system clock (gale/time.h)
+// on the task's behalf, so end any gale_out before you call it.
 #pragma once
 
 #include <gale/component.h>
@@ -29,6 +34,7 @@ enum { GALE_BURST_MAX = 128 };
 typedef struct {
 	const gale_frame *frames; // all from one queue, and not copied out of its buffers
 	uint32_t count;
+	bool stepped_back; // the system clock has, before these frames; the watermark starts again
 	// No frame before this time is expected after this burst. It moves on a silent link too.
 	int64_t watermark;
 } gale_burst;

@@ -9,3 +9,9 @@ shared_module(
   link_args: '-fno-sanitize=all',
   dependencies: deps,
 )
+
+executable(
+  'reuse-ports',
+  'reuse.c',
+  dependencies: [gale_dep, dependency('libdpdk', include_type: 'system')],
+)

@@ -182,3 +182,12 @@ def test_eal_arguments_reach_dpdk(gale, net):
 )
 def test_a_device_that_cannot_start_is_named(gale, net, port, words):
     assert words in gale("flows", "-i", port, inside=net.namespace, status=1).stderr
+
+
+def test_topologies_in_one_program_can_use_a_device_in_turn(build, net, tmp_path):
+    capture = write_pcap(tmp_path / "in.pcap", [(10**18, frame())])
+    own, other = (f"net_pcap{n},rx_pcap={capture}" for n in (0, 1))
+    eal = "--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", "-m", 256, f"--vdev={own}"
+    lcores = f"--lcores=(0,1)@{min(os.sched_getaffinity(0))}"
+    output = net.run(build / "tests/port/reuse-ports", *eal, lcores, "--", own, own, other, other)
+    assert output.splitlines() == ["status 0, received 1, ports 1"] * 4
