@@ -13,6 +13,7 @@
 #include "apps/cli/flows.h"
 #include "control/observe/observer.h"
 #include "control/run/run.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/io/sink/status.h"
 
 #define FIRST_DRAW_DELAY (500 * GALE_MILLISECOND)
@@ -62,8 +63,8 @@ static void *show_progress(void *argument)
 	struct flows_progress *progress = argument;
 	gale_buffer line = { 0 };
 	for (int64_t pause = FIRST_DRAW_DELAY;; pause = REDRAW_PERIOD) {
-		int64_t ns = gale_now().ns + pause;
-		if (sem_timedwait(&progress->ended,
+		const int64_t ns = clock_read(CLOCK_MONOTONIC) + pause;
+		if (sem_clockwait(&progress->ended, CLOCK_MONOTONIC,
 				  &(struct timespec){ ns / GALE_SECOND, ns % GALE_SECOND }) == 0)
 			break;
 		line.size = 0;
@@ -105,7 +106,7 @@ static void summarise(gale_worker *worker, const char *row_noun)
 			   gale_human_duration(seconds_running(worker) * GALE_SECOND).text);
 
 	static const char *const reasons[] = { "filtered", "not IP", "malformed",
-					       "dropped before Gale" };
+					       "dropped before Gale (the rows of those times are lossy)" };
 	const uint64_t left_out[] = { packets->filtered, packets->non_ip, packets->malformed,
 				      packets->dropped };
 	for (size_t i = 0, shown = 0; i < GALE_COUNT(left_out); i++) {
@@ -116,6 +117,16 @@ static void summarise(gale_worker *worker, const char *row_noun)
 	}
 	fprintf(stderr, "%s\n", gale_buffer_string(&line));
 	gale_buffer_free(&line);
+	snapshot_free(snapshot);
+}
+
+static void warn_if_incomplete(gale_worker *worker)
+{
+	struct snapshot *snapshot = observer_snapshot(worker->observer, false);
+	const struct snapshot_component *spout = SNAPSHOT_FIND(snapshot->components, FLOWS_SPOUT);
+	if (SNAPSHOT_FIND(spout->notes, "input"))
+		fputs("gale: stopped before the end of the input, so the totals are incomplete\n",
+		      stderr);
 	snapshot_free(snapshot);
 }
 
@@ -133,7 +144,10 @@ int flows_run(gale_topology *topology, bool wants_summary, const char *rows)
 		pthread_join(thread, NULL);
 	sem_destroy(&progress.ended);
 	// A run that was aborted has no results to sum up.
-	if (running && wants_summary && atomic_load(&progress.worker->engine.unfinished) == 0)
+	const bool has_results = running && atomic_load(&progress.worker->engine.unfinished) == 0;
+	if (has_results && wants_summary)
 		summarise(progress.worker, rows);
+	if (has_results)
+		warn_if_incomplete(progress.worker);
 	return run_finish(topology, progress.worker);
 }

@@ -28,7 +28,6 @@ struct capture_slot {
 	struct slab *slab; // for a file
 	int error; // the errno from loading it
 	gale_parcel *parcel; // from the feed; its owner is a slab
-	unsigned taken_after_stop;
 };
 
 struct gale_captures {
@@ -45,8 +44,10 @@ struct gale_captures {
 	pthread_mutex_t lock;
 	uint64_t next_number;
 	uint64_t total; // of the chunks of `loop`, or else of the bytes of all files; 0 with a pipe
-	gale_frame_clock clock; // after all the chunks that have been parsed
+	gale_event_clock clock; // after all the chunks that have been parsed
 	gale_counter *progress; // towards that total
+	bool stopping; // some task has been told to stop
+	unsigned left_after_stop; // the chunks that may still be taken after that
 };
 
 static void load_from_file(int fd, struct capture_slot *slot)
@@ -74,7 +75,7 @@ static bool parse_next_slab(gale_captures *captures)
 		capture_reader_end(file, slot->error);
 		input_report(slot->task, captures->inputs.items->path, &file->parser);
 	}
-	slot->chunk = chunk_of_slab(slot->slab, &captures->clock);
+	slot->chunk = chunk_make(slot->slab->frames, slot->slab->count, 0, &captures->clock);
 	slot->stage = SLOT_PARSED;
 	return true;
 }
@@ -125,61 +126,93 @@ static gale_step take_from_feed(gale_captures *captures, struct capture_slot *sl
 	if (slot->parcel)
 		gale_feed_release(captures->feed, slot->parcel);
 	slot->parcel = gale_feed_take(captures->feed);
-	if (!slot->parcel) {
-		slot->chunk = (gale_chunk){ .clock = captures->clock };
+	if (!slot->parcel)
 		return gale_feed_ended(captures->feed) ? GALE_DONE : GALE_WAITING;
-	}
 	slot->number = captures->next_number++;
-	slot->chunk = chunk_of_slab(slot->parcel->owner, &captures->clock);
+	const struct slab *slab = slot->parcel->owner;
+	slot->chunk = chunk_make(slab->frames, slab->count, 0, &captures->clock);
 	gale_counter_set(captures->progress, slot->parcel->tag);
 	wake_tasks(captures); // so that those which wait pass on the new time
 	return GALE_BUSY;
 }
 
+static gale_step take_from_loop(gale_captures *captures, struct capture_slot *slot)
+{
+	if (captures->next_number == captures->total)
+		return GALE_DONE;
+	slot->number = captures->next_number++;
+	slot->chunk = capture_loop_chunk(&captures->loop, slot->number, &captures->clock);
+	gale_counter_set(captures->progress, captures->next_number);
+	return GALE_BUSY;
+}
+
+static bool has_ended(const gale_captures *captures)
+{
+	if (captures->file)
+		return captures->file->ended || captures->file->position == captures->total;
+	return captures->feed ? gale_feed_ended(captures->feed)
+			      : captures->next_number == captures->total;
+}
+
+// After a stop, every task ends with the clock of the last chunk that any of them has taken.
+static gale_step wait_for_last_chunk(gale_captures *captures)
+{
+	struct capture_reader *file = captures->file;
+	while (file && !file->ended && file->position < captures->next_number * SLAB_BYTES)
+		if (!parse_next_slab(captures))
+			return GALE_IDLE;
+	return GALE_DONE;
+}
+
 // Returns GALE_BUSY if the slot now has a chunk, or is in SLOT_LOADING.
-static gale_step take(gale_captures *captures, struct capture_slot *slot, bool stopping)
+static gale_step take(gale_captures *captures, struct capture_slot *slot)
 {
 	if (slot->stage == SLOT_IN_USE) {
 		slot->stage = SLOT_EMPTY;
 		slot->number = NO_CHUNK;
 	}
-	// What was read ahead from a pipe exists nowhere else, so a stop takes that much more.
-	const unsigned allowed =
-		captures->inputs.size ? 0 : READ_AHEAD_SLABS + captures->slot_count;
-	if (stopping && slot->stage == SLOT_EMPTY && slot->taken_after_stop++ >= allowed)
-		return GALE_DONE;
+	if (captures->stopping && slot->stage == SLOT_EMPTY) {
+		const gale_step step =
+			captures->left_after_stop ? take_from_feed(captures, slot) : GALE_DONE;
+		captures->left_after_stop = step == GALE_BUSY ? captures->left_after_stop - 1 : 0;
+		return step == GALE_BUSY ? step : wait_for_last_chunk(captures);
+	}
 	if (captures->file)
 		return take_from_file(captures, slot);
-	if (captures->feed)
-		return take_from_feed(captures, slot);
-	if (captures->next_number == captures->total)
-		return GALE_DONE;
-	slot->number = captures->next_number++;
-	slot->chunk = capture_loop_chunk(&captures->loop, slot->number);
-	gale_counter_set(captures->progress, captures->next_number);
-	return GALE_BUSY;
+	return captures->feed ? take_from_feed(captures, slot) : take_from_loop(captures, slot);
+}
+
+static gale_chunk empty_chunk(gale_event_clock clock, bool stopped)
+{
+	return (gale_chunk){ .clock = clock, .after = clock, .on_time = true, .stopped = stopped };
 }
 
 gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
 			     gale_chunk *chunk)
 {
-	if (gale_task_index(task) >= captures->slot_count)
-		return GALE_DONE;
-	struct capture_slot *slot = &captures->slots[gale_task_index(task)];
-	if (!slot->task)
+	const bool has_slot = gale_task_index(task) < captures->slot_count;
+	struct capture_slot *slot = has_slot ? &captures->slots[gale_task_index(task)] : NULL;
+	if (slot && !slot->task)
 		slot->task = task;
-	while (pthread_mutex_trylock(&captures->lock) == 0) {
-		const gale_step step = take(captures, slot, stopping);
+	while (slot && pthread_mutex_trylock(&captures->lock) == 0) {
+		captures->stopping |= stopping;
+		const gale_step step = take(captures, slot);
 		const bool must_load = step == GALE_BUSY && slot->stage == SLOT_LOADING;
-		if (step == GALE_BUSY && !must_load)
+		if (step != GALE_BUSY) {
+			// All that has been parsed comes before this task's next chunk.
+			*chunk = empty_chunk(captures->clock,
+					     step == GALE_DONE && !has_ended(captures));
+		} else if (!must_load) {
 			slot->stage = SLOT_IN_USE;
-		*chunk = slot->chunk;
+			*chunk = slot->chunk;
+		}
 		pthread_mutex_unlock(&captures->lock);
 		if (!must_load)
-			return stopping && step == GALE_WAITING ? GALE_DONE : step;
+			return step;
 		load_from_file(captures->file->fd, slot);
 	}
-	return GALE_IDLE;
+	*chunk = empty_chunk(gale_event_clock_new(0), false);
+	return slot ? GALE_IDLE : GALE_DONE;
 }
 
 bool gale_captures_has_turn(gale_captures *captures, const gale_task *task)
@@ -199,10 +232,21 @@ static void free_slab(void *slab)
 	slab_free(slab);
 }
 
+// A clock believes the first stamps that it sees. Where those are known to be stray, it is first
+// shown a second of input that leads up to the true time.
+static void start_clock(gale_event_clock *clock, int64_t time)
+{
+	const gale_time stamps[] = { { time - GALE_SECOND }, { time }, { time } };
+	for (size_t i = 0; i < GALE_COUNT(stamps); i++)
+		gale_event_clock_see(clock, stamps[i]);
+}
+
 static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 {
 	struct capture_inputs *inputs = &captures->inputs;
-	if (passes && !capture_loop_load(&captures->loop, inputs, passes))
+	if (inputs->items->strays)
+		start_clock(&captures->clock, inputs->items->due);
+	if (passes && !capture_loop_load(&captures->loop, inputs, passes, captures->clock))
 		return false;
 	captures->total = passes ? captures->loop.chunk_count * passes : inputs->size;
 	gale_counter_set(gale_gauge_new(task, "progress.total"), captures->total);
@@ -213,6 +257,9 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 		const gale_feed_format pool = { .pool_size =
 							READ_AHEAD_SLABS + captures->slot_count,
 						.free_owner = free_slab };
+		// What was read ahead from a pipe exists nowhere else, so a stop takes that much
+		// more.
+		captures->left_after_stop = inputs->size ? 0 : pool.pool_size;
 		captures->feed = gale_feed_open_with(
 			task, (gale_feed_settings){ read_slabs, captures }, &pool);
 		return captures->feed;
@@ -231,7 +278,8 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 	captures->slots = gale_alloc(captures->slot_count, sizeof *captures->slots);
 	for (unsigned i = 0; i < captures->slot_count; i++)
 		captures->slots[i].number = NO_CHUNK;
-	if (inputs_find(&captures->inputs, task, settings.paths) &&
+	captures->clock = gale_event_clock_new(settings.lateness);
+	if (inputs_find(&captures->inputs, task, settings.paths, settings.lateness) &&
 	    start(captures, task, settings.loop))
 		return captures;
 	gale_captures_close(captures);

@@ -7,15 +7,17 @@
 #include <gale/memory.h>
 #include <gale/table.h>
 #include <gale/task.h>
+#include <gale/time.h>
 
 #define LIFETIME (60 * GALE_SECOND)
-// A generation lasts longer than that, for packets that are ahead of the watermark or behind it.
+// A generation lasts longer than that, for packets that are ahead of the clock or behind it.
 #define GENERATION (2 * LIFETIME)
 enum { GENERATION_MAX = 1 << 18, PREFETCHED = 128 };
 
 struct gale_fragments {
 	gale_account account;
 	gale_table *young, *old;
+	gale_event_clock clock; // of the first fragments, so that stray stamps expire nothing
 	int64_t young_since;
 };
 
@@ -33,6 +35,7 @@ gale_fragments *gale_fragments_new(gale_task *task)
 {
 	gale_fragments *table = gale_alloc(1, sizeof *table);
 	table->account = (gale_account){ task, .eager_huge_pages = !gale_is_live(task) };
+	table->clock = gale_event_clock_new(0);
 	return table;
 }
 
@@ -53,8 +56,13 @@ static struct fragment_ports *find(const gale_table *generation, const struct fr
 	return first;
 }
 
-static void rotate_if_due(gale_fragments *table, int64_t watermark)
+static void rotate_if_due(gale_fragments *table, int64_t time)
 {
+	gale_event_clock_see(&table->clock, (gale_time){ time });
+	const int64_t watermark = gale_event_clock_watermark(&table->clock).ns;
+	// The generation's age is counted afresh once the clock has started or has stepped back.
+	if (table->young_since == INT64_MIN || watermark < table->young_since)
+		table->young_since = watermark;
 	if (table->young && watermark - table->young_since < GENERATION &&
 	    gale_table_count(table->young) < GENERATION_MAX)
 		return;
@@ -81,7 +89,7 @@ static bool resolve(gale_fragments *table, gale_timed_packet *fragment,
 		}
 		return true;
 	}
-	rotate_if_due(table, fragment->watermark);
+	rotate_if_due(table, fragment->time);
 	void *first;
 	if (!gale_table_add(table->young, key, 0, 1, &first))
 		return false;

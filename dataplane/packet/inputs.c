@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <gale/capture.h>
 #include <gale/memory.h>
@@ -17,8 +18,6 @@ static LIST_HEAD(, capture_inputs) all_inputs;
 
 struct capture_search {
 	struct capture_inputs *inputs;
-	struct slab *slab;
-	bool has_pipe;
 	size_t foreign; // files of the current folder that are not captures
 	char *first_foreign;
 };
@@ -33,38 +32,42 @@ bool input_report(gale_task *task, const char *path, const struct capture_parser
 	return true;
 }
 
-// The earlier of the first two times, for the reason that `due` in merge.c gives.
-static int64_t first_due(struct capture_reader *reader, struct slab *slab)
+static struct capture_input describe(const struct capture_search *search, const char *path,
+				     const struct stat *status)
 {
-	if (!capture_reader_next(reader, slab))
-		return 0;
-	int64_t first = slab->frames[0].time;
-	if (slab->count > 1)
-		return MIN(first, slab->frames[1].time);
-	return capture_reader_next(reader, slab) ? MIN(first, slab->frames[0].time) : first;
+	return (struct capture_input){ .path = gale_strdup(path),
+				       .device = status->st_dev,
+				       .inode = status->st_ino,
+				       .size = status->st_size,
+				       .far = far_distance(search->inputs->lateness) };
+}
+
+static void pass_over(struct capture_search *search, const char *path)
+{
+	if (search->foreign++ == 0)
+		search->first_foreign = gale_strdup(path);
 }
 
 static bool add_file(struct capture_search *search, const char *path, const struct stat *status,
 		     bool in_folder)
 {
 	struct capture_inputs *inputs = search->inputs;
-	struct capture_reader *reader = capture_reader_open(path, NULL);
-	struct capture_input input = { .device = status->st_dev, .inode = status->st_ino };
-	input.due = first_due(reader, search->slab);
-	enum capture_state state = reader->parser.state;
+	struct capture_input input = describe(search, path, status);
+	input_open(&input, NULL);
+	input_examine_start(&input);
+	input.plain = !input.reader->codec;
+	const enum capture_state state = input.reader->parser.state;
+	const bool usable = state != CAPTURE_FOREIGN && state != CAPTURE_REFUSED;
 	bool ok = true;
-	if (state == CAPTURE_FOREIGN && in_folder) {
-		if (search->foreign++ == 0)
-			search->first_foreign = gale_strdup(path);
-	} else if (state == CAPTURE_FOREIGN || state == CAPTURE_REFUSED) {
-		ok = input_report(inputs->task, path, &reader->parser);
-	} else {
-		input.path = gale_strdup(path);
-		input.plain = !reader->codec;
-		inputs->size += reader->size;
+	if (state == CAPTURE_FOREIGN && in_folder)
+		pass_over(search, path);
+	else if (!usable)
+		ok = input_report(inputs->task, path, &input.reader->parser);
+	input_close(&input);
+	if (usable)
 		GALE_APPEND(inputs->items, inputs->count, input);
-	}
-	capture_reader_close(reader);
+	else
+		free(input.path);
 	return ok;
 }
 
@@ -77,6 +80,8 @@ static bool add_entries(struct capture_search *search, FTS *tree)
 			 entry->fts_info == FTS_NS)
 			return gale_abort(search->inputs->task, "%s: %s", entry->fts_path,
 					  strerror(entry->fts_errno));
+		else if (entry->fts_info == FTS_SLNONE)
+			pass_over(search, entry->fts_path);
 		else if (entry->fts_info == FTS_F &&
 			 !add_file(search, entry->fts_path, entry->fts_statp, true))
 			return false;
@@ -108,18 +113,46 @@ static bool add_folder(struct capture_search *search, const char *path)
 
 static bool add(struct capture_search *search, const char *path)
 {
-	struct stat status = { 0 };
-	if (strcmp(path, "-") != 0 && stat(path, &status) != 0)
+	const bool standard = strcmp(path, "-") == 0;
+	struct stat status;
+	if ((standard ? fstat(STDIN_FILENO, &status) : stat(path, &status)) != 0)
 		return gale_abort(search->inputs->task, "%s: %s", path, strerror(errno));
-	if (S_ISDIR(status.st_mode))
+	if (S_ISDIR(status.st_mode) && !standard)
 		return add_folder(search, path);
-	if (S_ISREG(status.st_mode))
+	if (S_ISREG(status.st_mode) && !standard)
 		return add_file(search, path, &status, false);
 	// A pipe can be read only once, so its first time is not known, and it is due at once.
-	search->has_pipe = true;
-	GALE_APPEND(search->inputs->items, search->inputs->count,
-		    (struct capture_input){ .path = gale_strdup(path) });
+	struct capture_input input = describe(search, path, &status);
+	input.pipe = true;
+	GALE_APPEND(search->inputs->items, search->inputs->count, input);
 	return true;
+}
+
+static bool is_same_file(const struct capture_input *a, const struct capture_input *b)
+{
+	return a->device == b->device && a->inode == b->inode;
+}
+
+static int by_file(const void *left, const void *right)
+{
+	const struct capture_input *a = left, *b = right;
+	if (a->device != b->device)
+		return a->device < b->device ? -1 : 1;
+	return a->inode != b->inode ? (a->inode < b->inode ? -1 : 1) : strverscmp(a->path, b->path);
+}
+
+// Links, and folders within folders, can lead to one file by several names.
+static void remove_repeats(struct capture_inputs *inputs)
+{
+	qsort(inputs->items, inputs->count, sizeof *inputs->items, by_file);
+	size_t kept = 1;
+	for (size_t i = 1; i < inputs->count; i++) {
+		if (is_same_file(&inputs->items[i], &inputs->items[kept - 1]))
+			free(inputs->items[i].path);
+		else
+			inputs->items[kept++] = inputs->items[i];
+	}
+	inputs->count = kept;
 }
 
 static int by_first_time(const void *left, const void *right)
@@ -128,18 +161,21 @@ static int by_first_time(const void *left, const void *right)
 	return a->due != b->due ? (a->due < b->due ? -1 : 1) : strverscmp(a->path, b->path);
 }
 
-bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths)
+bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths, int64_t lateness)
 {
-	*inputs = (struct capture_inputs){ .task = task };
-	struct capture_search search = { inputs, slab_new() };
+	*inputs = (struct capture_inputs){ .task = task, .lateness = lateness };
+	struct capture_search search = { inputs };
 	bool ok = true;
 	for (size_t i = 0; ok && i < paths.count; i++)
 		ok = add(&search, paths.items[i]);
-	slab_free(search.slab);
 	if (!ok || inputs->count == 0)
 		return false;
-	if (search.has_pipe)
-		inputs->size = 0;
+	remove_repeats(inputs);
+	bool has_pipe = false;
+	for (size_t i = 0; i < inputs->count; i++) {
+		has_pipe |= inputs->items[i].pipe;
+		inputs->size = has_pipe ? 0 : inputs->size + inputs->items[i].size;
+	}
 	qsort(inputs->items, inputs->count, sizeof *inputs->items, by_first_time);
 	inputs->heap = gale_alloc(inputs->count, sizeof *inputs->heap);
 	pthread_mutex_lock(&all_lock);
@@ -172,7 +208,8 @@ bool gale_captures_include(int fd)
 	pthread_mutex_lock(&all_lock);
 	LIST_FOREACH(inputs, &all_inputs, link)
 		for (size_t i = 0; i < inputs->count; i++)
-			found |= inputs->items[i].device == status.st_dev &&
+			found |= S_ISREG(status.st_mode) &&
+				 inputs->items[i].device == status.st_dev &&
 				 inputs->items[i].inode == status.st_ino;
 	pthread_mutex_unlock(&all_lock);
 	return found;

@@ -4,28 +4,14 @@
 #pragma once
 
 #include <sys/queue.h>
-#include <sys/types.h>
 
 #include <gale/task.h>
 
-#include "dataplane/packet/reader.h"
-
-struct capture_input {
-	char *path;
-	dev_t device;
-	ino_t inode;
-	bool plain; // a regular file, not compressed
-	int64_t due; // the time at which its next frame belongs in the sequence
-
-	// These are in use from its first frame to its last.
-	struct capture_reader *reader;
-	struct slab *now, *ahead;
-	uint32_t at; // the index of its next frame in `now`
-	uint64_t reported; // the part of the reader's position that was added to that of the inputs
-};
+#include "dataplane/packet/lookahead.h"
 
 struct capture_inputs {
 	gale_task *task;
+	int64_t lateness;
 	gale_io *io; // of the thread that reads, if any
 	struct capture_input *items; // sorted by the time of their first frame
 	size_t count, opened;
@@ -36,14 +22,13 @@ struct capture_inputs {
 	LIST_ENTRY(capture_inputs) link; // in the list that gale_captures_include searches
 };
 
-// Expands folders, and looks at the start of each file. Returns false after gale_abort.
-bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths);
+// Expands folders, and looks at the start of each file. A file that is reached by several names is
+// taken once. Returns false after gale_abort.
+bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths, int64_t lateness);
 void inputs_release(struct capture_inputs *inputs);
 
 // Fills the slab with the next frames, at least one. Returns false at the end.
 bool inputs_read(struct capture_inputs *inputs, struct slab *slab);
-
-void input_close(struct capture_input *input);
 
 // Reports any error of a capture that has ended. Returns false after gale_abort.
 bool input_report(gale_task *task, const char *path, const struct capture_parser *parser);

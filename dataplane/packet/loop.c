@@ -36,21 +36,67 @@ static bool keep(struct capture_loop *loop, const struct slab *slab)
 		frames[i] = slab->frames[i];
 		frames[i].data = memcpy(data, frames[i].data, frames[i].captured);
 		data += frames[i].captured;
-		loop->earliest = MIN(loop->earliest, frames[i].time);
-		loop->latest = MAX(loop->latest, frames[i].time);
 	}
-	gale_chunk chunk = chunk_of_slab(slab, &loop->clock);
-	chunk.frames = frames;
-	GALE_APPEND(loop->chunks, loop->chunk_count, chunk);
-	loop->frame_count += slab->count;
+	GALE_APPEND(loop->chunks, loop->chunk_count, (struct loop_chunk){ frames, slab->count });
 	return true;
 }
 
-bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs, int64_t passes)
+struct loop_span {
+	int64_t earliest, latest;
+};
+
+static void widen(struct loop_span *span, int64_t time)
+{
+	span->earliest = MIN(span->earliest, time);
+	span->latest = MAX(span->latest, time);
+}
+
+// The times that the clock passes through in one pass, and the last stamp, which nothing refutes.
+static struct loop_span span_of_clock(const struct capture_loop *loop, gale_event_clock clock,
+				      int64_t lateness)
+{
+	struct loop_span span = { INT64_MAX, INT64_MIN };
+	int64_t time = 0;
+	for (size_t i = 0; i < loop->chunk_count; i++) {
+		for (uint32_t at = 0; at < loop->chunks[i].count; at++) {
+			time = loop->chunks[i].frames[at].time;
+			gale_event_clock_see(&clock, (gale_time){ time });
+			const int64_t watermark = gale_event_clock_watermark(&clock).ns;
+			if (watermark != INT64_MIN)
+				widen(&span, watermark + lateness);
+		}
+	}
+	span.earliest = span.earliest == INT64_MAX ? time : span.earliest;
+	span.latest = MAX(span.latest, time);
+	return span;
+}
+
+// The passes are one average gap apart, if stray stamps are left aside. They overlap only if the
+// last would otherwise end after GALE_FRAME_TIME_MAX.
+static int64_t period_of(const struct capture_loop *loop, struct loop_span clock, uint64_t far,
+			 int64_t passes)
+{
+	struct loop_span span = { GALE_FRAME_TIME_MAX, 0 };
+	int64_t count = 0, greatest = 0;
+	for (size_t i = 0; i < loop->chunk_count; i++) {
+		for (uint32_t at = 0; at < loop->chunks[i].count; at++, count++) {
+			const int64_t time = loop->chunks[i].frames[at].time;
+			greatest = MAX(greatest, time);
+			if (!is_far_behind(time, clock.earliest, far) &&
+			    !is_far_behind(clock.latest, time, far))
+				widen(&span, time);
+		}
+	}
+	const int64_t length = MAX(span.latest - span.earliest, 0);
+	const int64_t gap = length ? MAX(length / (count - 1), 1) : GALE_MICROSECOND;
+	return MIN(length + gap, (GALE_FRAME_TIME_MAX - greatest) / passes);
+}
+
+bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs, int64_t passes,
+		       gale_event_clock clock)
 {
 	*loop = (struct capture_loop){ .account = { inputs->task, .eager_huge_pages = true },
-				       .arena = { &loop->account },
-				       .earliest = GALE_FRAME_TIME_MAX };
+				       .arena = { &loop->account } };
 	struct slab *slab = slab_new();
 	bool fits = true;
 	while (fits && inputs_read(inputs, slab))
@@ -58,12 +104,9 @@ bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs,
 	slab_free(slab);
 	if (!fits)
 		return gale_abort_over_budget(inputs->task, "loop over a smaller capture");
-
-	// The passes are one average gap apart. They overlap only if the last would otherwise end
-	// after GALE_FRAME_TIME_MAX.
-	int64_t span = MAX(loop->latest - loop->earliest, 0);
-	int64_t gap = span ? MAX(span / (int64_t)(loop->frame_count - 1), 1) : GALE_MICROSECOND;
-	loop->period = MIN(span + gap, (GALE_FRAME_TIME_MAX - loop->latest) / passes);
+	if (passes > 1)
+		loop->period = period_of(loop, span_of_clock(loop, clock, inputs->lateness),
+					 far_distance(inputs->lateness), passes);
 	return true;
 }
 
@@ -73,15 +116,10 @@ void capture_loop_release(struct capture_loop *loop)
 	free(loop->chunks);
 }
 
-gale_chunk capture_loop_chunk(const struct capture_loop *loop, uint64_t number)
+gale_chunk capture_loop_chunk(struct capture_loop *loop, uint64_t number, gale_event_clock *clock)
 {
 	const int64_t pass = (int64_t)(number / loop->chunk_count);
-	gale_chunk chunk = loop->chunks[number % loop->chunk_count];
-	chunk.shift = pass * loop->period;
-	chunk.clock.previous += chunk.clock.previous ? chunk.shift : 0;
-	chunk.clock.reached += chunk.clock.reached ? chunk.shift : 0;
-	if (pass > 0)
-		chunk.clock.reached =
-			MAX(chunk.clock.reached, loop->clock.reached + chunk.shift - loop->period);
-	return chunk;
+	struct loop_chunk *chunk = &loop->chunks[number % loop->chunk_count];
+	return chunk_repeat(chunk->frames, chunk->count, pass * loop->period, clock,
+			    &chunk->effect);
 }

@@ -5,6 +5,7 @@
 
 #include <gale/arena.h>
 
+#include "dataplane/packet/chunk.h"
 #include "dataplane/packet/inputs.h"
 
 struct capture_loop {
@@ -12,16 +13,20 @@ struct capture_loop {
 	gale_arena arena;
 	uint8_t *free; // the unused part of the arena's latest block
 	size_t room;
-	gale_chunk *chunks; // of one pass
+	struct loop_chunk {
+		const gale_frame *frames;
+		uint32_t count;
+		struct chunk_effect effect;
+	} * chunks; // of one pass
 	size_t chunk_count;
-	uint64_t frame_count;
-	int64_t earliest, latest, period;
-	gale_frame_clock clock; // after one pass
+	int64_t period;
 };
 
-// Reads all the inputs. Returns false after gale_abort; release the loop either way.
-bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs, int64_t passes);
+// Reads all the inputs, for which `clock` is ready. Returns false after gale_abort; release the
+// loop either way.
+bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs, int64_t passes,
+		       gale_event_clock clock);
 void capture_loop_release(struct capture_loop *loop);
 
-// Chunks are numbered through all passes.
-gale_chunk capture_loop_chunk(const struct capture_loop *loop, uint64_t number);
+// Chunks are numbered through all passes. Take them in order, since each moves the clock on.
+gale_chunk capture_loop_chunk(struct capture_loop *loop, uint64_t number, gale_event_clock *clock);

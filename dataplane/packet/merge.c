@@ -8,31 +8,10 @@
 
 enum { FETCH_AHEAD = 4, CACHE_LINE = 64 };
 
-static bool read_slab(struct capture_inputs *inputs, struct capture_input *input, struct slab *slab)
+static void count_progress(struct capture_inputs *inputs, struct capture_input *input)
 {
-	bool more = capture_reader_next(input->reader, slab);
 	inputs->position += input->reader->position - input->reported;
 	input->reported = input->reader->position;
-	return more;
-}
-
-void input_close(struct capture_input *input)
-{
-	capture_reader_close(input->reader);
-	slab_free(input->now);
-	slab_free(input->ahead);
-	input->reader = NULL;
-	input->now = input->ahead = NULL;
-}
-
-// A frame is due no later than the one after it. Otherwise one frame with a time far in the future
-// would hold up the rest of its file.
-static int64_t due(const struct capture_input *input, uint32_t at)
-{
-	const gale_frame *frame = &input->now->frames[at], *after = frame + 1;
-	if (at + 1 == input->now->count)
-		after = input->ahead->count ? input->ahead->frames : frame;
-	return MIN(frame->time, after->time);
 }
 
 static bool precedes(const struct capture_input *a, const struct capture_input *b)
@@ -65,16 +44,13 @@ static void push(struct capture_inputs *inputs, struct capture_input *input)
 static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 {
 	if (input->at >= input->now->count) {
-		struct slab *spent = input->now;
-		input->now = input->ahead;
-		input->ahead = spent;
-		input->at = 0;
-		if (!input->now->count) {
+		const bool more = input_next_slab(input);
+		count_progress(inputs, input);
+		if (!more) {
 			input_report(inputs->task, input->path, &input->reader->parser);
 			input_close(input);
 			return false;
 		}
-		read_slab(inputs, input, input->ahead);
 	}
 	// The slabs of many files fit neither the cache nor the hardware prefetcher's streams.
 	if (input->at + FETCH_AHEAD < input->now->count) {
@@ -83,8 +59,22 @@ static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 		__builtin_prefetch(soon->data);
 		__builtin_prefetch(soon + FETCH_AHEAD);
 	}
-	input->due = due(input, input->at);
+	input_set_due(input);
 	return true;
+}
+
+// No input has a frame left from before the step, so those that have taken it go on from there.
+static void step_back(struct capture_inputs *inputs)
+{
+	const size_t count = inputs->heap_count;
+	inputs->heap_count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct capture_input *input = inputs->heap[i];
+		if (input->stepped_back)
+			input->due = input->trusted;
+		input->stepped_back = false;
+		push(inputs, input);
+	}
 }
 
 // The input whose frame comes next, or NULL.
@@ -93,25 +83,36 @@ static struct capture_input *first_due(struct capture_inputs *inputs)
 	while (inputs->opened < inputs->count &&
 	       (!inputs->heap_count || inputs->items[inputs->opened].due <= inputs->heap[0]->due)) {
 		struct capture_input *input = &inputs->items[inputs->opened++];
-		input->reader = capture_reader_open(input->path, inputs->io);
-		input->now = slab_new();
-		input->ahead = slab_new();
-		read_slab(inputs, input, input->ahead);
+		input_open(input, inputs->io);
+		if (input->pipe)
+			input_examine_start(input);
 		if (refill(inputs, input))
 			push(inputs, input);
 	}
-	return inputs->heap_count ? inputs->heap[0] : NULL;
+	if (!inputs->heap_count)
+		return NULL;
+	if (inputs->heap[0]->stepped_back)
+		step_back(inputs);
+	return inputs->heap[0];
 }
 
-// Whether all of the input's slab comes before any frame of another.
+// Whether all of the input's slab comes before any frame of another. A slab with a jump goes frame
+// by frame, since the jump decides when the later frames are due.
 static bool leads_alone(const struct capture_inputs *inputs, const struct capture_input *input)
 {
 	if (inputs->heap_count > 1 || input->at > 0)
 		return false;
-	for (uint32_t at = 0; inputs->opened < inputs->count && at < input->now->count; at++)
-		if (due(input, at) >= inputs->items[inputs->opened].due)
+	if (inputs->opened == inputs->count)
+		return true;
+	const int64_t other = inputs->items[inputs->opened].due;
+	int64_t previous = input->now->frames->time;
+	for (uint32_t at = 0; at < input->now->count; at++) {
+		const int64_t time = input->now->frames[at].time;
+		if (time >= other || (uint64_t)llabs(time - previous) > input->far)
 			return false;
-	return true;
+		previous = time;
+	}
+	return !input->jumps;
 }
 
 // A pipe's frames are passed on as they come, without looking ahead.
@@ -120,10 +121,11 @@ static bool read_only_input(struct capture_inputs *inputs, struct slab *slab)
 	struct capture_input *input = inputs->items;
 	if (inputs->opened++ == 0)
 		input->reader = capture_reader_open(input->path, inputs->io);
-	if (read_slab(inputs, input, slab))
-		return true;
-	input_report(inputs->task, input->path, &input->reader->parser);
-	return false;
+	const bool more = capture_reader_next(input->reader, slab);
+	count_progress(inputs, input);
+	if (!more)
+		input_report(inputs->task, input->path, &input->reader->parser);
+	return more;
 }
 
 bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
@@ -139,6 +141,8 @@ bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
 			struct slab empty = *slab;
 			*slab = *input->now;
 			*input->now = empty;
+			input->trusted = slab->frames[slab->count - 1].time;
+			input->jumps = true;
 		} else if (slab_append(slab, &input->now->frames[input->at])) {
 			input->at++;
 		} else {

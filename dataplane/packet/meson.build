@@ -1,5 +1,6 @@
 sources += files(
   'captures.c',
+  'chunk.c',
   'codec.c',
   'decode.c',
   'filter.c',
@@ -7,6 +8,7 @@ sources += files(
   'fragments.c',
   'inputs.c',
   'link.c',
+  'lookahead.c',
   'loop.c',
   'merge.c',
   'parser.c',

@@ -9,27 +9,24 @@
 
 #include <gale/component.h>
 #include <gale/packet.h>
-
-// How far time has come in a sequence of frames. One frame with a wrong time cannot move it, since
-// time moves on only as far as the next frame agrees.
-typedef struct {
-	int64_t reached;
-	int64_t previous; // the time of the latest frame
-} gale_frame_clock;
-
-static inline void gale_frame_clock_add(gale_frame_clock *clock, int64_t time)
-{
-	const int64_t agreed = time < clock->previous ? time : clock->previous;
-	clock->reached = agreed > clock->reached ? agreed : clock->reached;
-	clock->previous = time;
-}
+#include <gale/time.h>
 
 typedef struct {
 	const gale_frame *frames; // GALE_VIEW_PADDING readable bytes follow the data of each
 	uint32_t count; // may be 0
 	int64_t shift; // with `loop`, add this to the time of each frame
-	gale_frame_clock clock; // of all earlier frames, whichever tasks took them
+	// The clock has seen all earlier frames, whichever tasks took them. Publish it before you
+	// emit from the chunk.
+	gale_event_clock clock;
+	gale_event_clock after; // it has seen the chunk's frames too
+	bool on_time; // none is late or far, so that the task need not show them to a clock
+	bool steps_back; // time does, within the chunk
+	bool stopped; // with GALE_DONE: the input has not been read to its end
 } gale_chunk;
+
+// Shows the clock frames, for as long as they are neither late nor far. Returns how many it saw.
+GALE_API uint32_t gale_frames_on_time(gale_event_clock *clock, const gale_frame *frames,
+				      uint32_t count, int64_t shift);
 
 typedef struct gale_captures gale_captures;
 
@@ -37,6 +34,7 @@ typedef struct {
 	gale_list paths; // at least one file or folder; "-" is standard input
 	bool ordered; // the first task takes every chunk
 	int64_t loop; // unless 0, the frames are loaded into memory and played this many times
+	int64_t lateness; // of the chunks' clocks
 } gale_capture_settings;
 
 // Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.
@@ -44,11 +42,16 @@ GALE_API gale_captures *gale_captures_open(gale_task *task, gale_capture_setting
 GALE_API void gale_captures_close(gale_captures *captures);
 
 // Releases the task's previous chunk, and returns GALE_BUSY with a new one. Any other result is for
-// the spout to return; with GALE_WAITING, the chunk has no frames but its clock is up to date.
+// the spout to return. The chunk then has no frames, but a clock to publish, since the other tasks'
+// rows may be waiting for this one to take a step back.
 // Call it from next, and from flush with `stopping` set. It then gives only what has already been
 // taken out of a pipe, so that the result is that of a prefix of the input.
 GALE_API gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
 				      gale_chunk *chunk);
+
+// For a spout with an event time, once it is done: publishes the last clock and, if the input was
+// stopped, reports the time after that clock as unseen and sets the note "input".
+GALE_API void gale_captures_finish(gale_task *task, const gale_event_clock *clock, bool stopped);
 
 // True once all chunks before this task's have been released. Until its next read, the task may
 // then use state that all tasks share and that needs the input in order, such as gale_fragments.

@@ -8,9 +8,10 @@
 typedef struct gale_fragments gale_fragments;
 
 typedef struct {
-	const gale_frame *frame; // for the caller's own use
+	// The first two are for the caller's own use.
+	const gale_frame *frame;
+	int64_t watermark;
 	int64_t time;
-	int64_t watermark; // when this packet came, no packet before this time was still expected
 	gale_packet packet;
 } gale_timed_packet;
 

@@ -79,14 +79,3 @@ Test(packet, captures_read_alike_wherever_they_are_cut)
 		cr_assert(reads_alike(bytes, size, piece), "in round %u", round);
 	}
 }
-
-Test(packet, a_lone_jump_does_not_move_the_clock)
-{
-	const int64_t times[] = { 900, 10, 11, 500, 12, 3, 20, 21 };
-	const int64_t reached[] = { 0, 10, 10, 11, 12, 12, 12, 20 };
-	gale_frame_clock clock = { 0 };
-	for (size_t i = 0; i < GALE_COUNT(times); i++) {
-		gale_frame_clock_add(&clock, times[i]);
-		cr_assert_eq(clock.reached, reached[i]);
-	}
-}

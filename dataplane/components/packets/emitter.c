@@ -19,10 +19,9 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 	*emitter = (struct packets_emitter){
 		.task = task,
 		.options = options,
-		.ceiling = options->port_list ? 0 : INT64_MAX,
+		.watermark = INT64_MIN,
 		.wants = row_wants(gale_output(task, STREAM_IP)),
 		.selects = options->program || options->from || options->to,
-		.fragments = gale_fragments_new(task),
 	};
 	for (unsigned stream = 0; stream < GALE_COUNT(emitter->subscribed); stream++)
 		emitter->subscribed[stream] = gale_subscribed(task, stream);
@@ -35,7 +34,6 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 
 void emitter_close(struct packets_emitter *emitter)
 {
-	gale_fragments_free(emitter->fragments);
 	free(emitter->held);
 }
 
@@ -48,16 +46,11 @@ static void publish_stats(struct packets_emitter *emitter)
 		gale_counter_set(emitter->counters[stat], stats[stat]);
 }
 
-static int64_t watermark_of(const struct packets_emitter *emitter)
-{
-	return MIN(emitter->clock.reached - emitter->options->lateness, emitter->ceiling);
-}
-
 static inline void stamp(struct packet_row *row, const gale_timed_packet *timed)
 {
 	row->time.ns = timed->time;
 	row->wire_bytes = timed->frame->wire;
-	row->behind = MAX(timed->watermark - timed->time, 0);
+	row->behind = MAX(timed->watermark, timed->time) - timed->time;
 }
 
 static void check_link(struct packets_emitter *emitter, const gale_frame *frame)
@@ -147,8 +140,7 @@ static bool convert(struct packets_emitter *emitter, const gale_frame *frame,
 	gale_timed_packet timed;
 	timed.frame = frame;
 	timed.time = frame->time + emitter->shift;
-	gale_frame_clock_add(&emitter->clock, timed.time);
-	timed.watermark = watermark_of(emitter);
+	timed.watermark = emitter->watermark;
 	const bool inner = emitter->options->inner;
 	gale_frame_class found = GALE_FRAME_IP;
 	// If no further fields are wanted, convert_common has already tried the fast path.
@@ -158,7 +150,7 @@ static bool convert(struct packets_emitter *emitter, const gale_frame *frame,
 		divert(emitter, &timed, found);
 		return false;
 	}
-	if (timed.packet.fragment != GALE_UNFRAGMENTED && emitter->holds_fragments) {
+	if (timed.packet.fragment != GALE_UNFRAGMENTED && !emitter->fragments) {
 		GALE_APPEND(emitter->held, emitter->held_count, timed);
 		return false;
 	}
@@ -182,12 +174,11 @@ static inline void prefetch(const gale_frame *frame, const gale_frame *fetched_e
 }
 
 // The hot loop, which writes only the first cache line of each row. It stops at a frame that the
-// fast path declines or that is later than `lateness` allows. Returns how many rows it wrote.
+// fast path declines or that is late. Returns how many rows it wrote.
 GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 					   struct packets_cursor *cursor, bool selects, bool inner)
 {
-	const int64_t shift = emitter->shift, lateness = emitter->options->lateness;
-	gale_frame_clock clock = emitter->clock;
+	const int64_t shift = emitter->shift, watermark = emitter->watermark;
 	struct packets_cursor at = *cursor;
 	uint64_t bytes = 0;
 	uint32_t left_out = 0;
@@ -198,9 +189,8 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		const uint32_t wire = at.frame->wire;
 		uint32_t length = 0;
 		const uint8_t *ip = gale_decode_key(at.frame, inner, &row->key, &length);
-		if (__builtin_expect(!ip || time + lateness < clock.reached, 0))
+		if (__builtin_expect(!ip || time < watermark, 0))
 			break;
-		gale_frame_clock_add(&clock, time);
 		if (selects && !selected(emitter, at.frame, time, NULL, ip)) {
 			left_out++;
 			continue;
@@ -213,7 +203,6 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		at.row += at.row_size;
 	}
 	const uint32_t made = at.frame - cursor->frame - left_out;
-	emitter->clock = clock;
 	emitter->stats[STAT_BYTES] += bytes;
 	cursor->frame = at.frame;
 	cursor->row = at.row;
@@ -248,31 +237,35 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 	return made;
 }
 
-bool emitter_push(struct packets_emitter *emitter, const gale_frame *frames, uint32_t count)
+void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_frame *frames,
+		  uint32_t count)
 {
 	const gale_frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
 	const size_t written = emitter->wants ? sizeof(struct packet_row) : ROW_CORE;
-	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	// The last rows of a batch have too little room after them, so they are built in `spare`.
-	const uint32_t last_rows = out.row_size ? (written - 1) / out.row_size : UINT32_MAX;
+	const uint32_t last_rows = out->row_size ? (written - 1) / out->row_size : UINT32_MAX;
 	while (frames < end) {
 		unsigned room;
-		void *rows = gale_out_rows(&out, &room);
+		void *rows = gale_out_rows(out, &room);
 		struct packet_row spare;
 		bool fits = room > last_rows;
 		count = fits ? MIN(room - last_rows, end - frames) : 1;
-		unsigned made = fill(emitter,
-				     (struct packets_cursor){ frames, frames + count, fetched_end,
-							      fits ? rows : &spare, out.row_size });
+		unsigned made = fill(
+			emitter, (struct packets_cursor){ frames, frames + count, fetched_end,
+							  fits ? rows : &spare, out->row_size });
 		if (!fits && made)
-			memcpy(rows, &spare, out.row_size);
-		gale_out_commit(&out, GALE_UNANCHORED, made);
+			memcpy(rows, &spare, out->row_size);
+		gale_out_commit(out, GALE_UNANCHORED, made);
 		emitter->stats[STAT_COUNTED] += made;
 		frames += count;
 	}
-	gale_out_end(&out);
+}
+
+bool emitter_send(struct packets_emitter *emitter, gale_out *out)
+{
+	gale_out_end(out);
 	publish_stats(emitter);
-	return !gale_out_blocked(&out);
+	return !gale_out_blocked(out);
 }
 
 void emitter_release(struct packets_emitter *emitter, gale_fragments *table)
@@ -287,23 +280,5 @@ void emitter_release(struct packets_emitter *emitter, gale_fragments *table)
 		}
 	}
 	emitter->held_count = 0;
-	gale_out_end(&out);
-	publish_stats(emitter);
-}
-
-void emitter_advance(struct packets_emitter *emitter)
-{
-	int64_t watermark = watermark_of(emitter);
-	if (watermark > emitter->advanced && emitter->held_count == 0) {
-		emitter->advanced = watermark;
-		gale_advance(emitter->task, (gale_time){ watermark });
-	}
-}
-
-void emitter_set_watermark(struct packets_emitter *emitter, int64_t watermark)
-{
-	emitter->ceiling = MAX(watermark, emitter->advanced);
-	emitter->clock.reached =
-		MAX(emitter->clock.reached, watermark + emitter->options->lateness);
-	emitter_advance(emitter);
+	emitter_send(emitter, &out);
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Turns one task's frames into rows. It decodes, filters and counts them, and sends the watermark.
+// Turns one task's frames into rows. It decodes, filters and counts them.
 #pragma once
 
 #include <gale/bpf.h>
-#include <gale/capture.h>
+#include <gale/emit.h>
 #include <gale/fragments.h>
 #include <gale/port.h>
 #include <gale/task.h>
@@ -33,10 +33,11 @@ enum packets_stat {
 struct packets_emitter {
 	// The spout sets these three.
 	int64_t shift; // is added to each frame's time
-	gale_frame_clock clock; // of the frames before the next one
-	// If set, fragments are held until emitter_release, so that their look-ups overlap and
-	// tasks that share an input can resolve them in its order.
-	bool holds_fragments;
+	int64_t watermark; // a frame before this time is late, by the difference
+	// The table that resolves each fragment as it comes. With NULL, fragments are held until
+	// emitter_release, so that their look-ups overlap and tasks that share an input can resolve
+	// them in its order.
+	gale_fragments *fragments;
 
 	gale_task *task;
 	const struct packets_options *options;
@@ -44,8 +45,6 @@ struct packets_emitter {
 	bool selects; // there is a filter or a range of time
 	bool subscribed[3]; // by stream
 	bool checked_links[GALE_LINK_OTHER + 1]; // the filter has been checked against it
-	int64_t advanced, ceiling; // the watermark that was last sent, and the most that it may be
-	gale_fragments *fragments; // for those that are not held
 	gale_timed_packet *held;
 	size_t held_count;
 	uint64_t stats[STAT_COUNT];
@@ -55,16 +54,13 @@ struct packets_emitter {
 void emitter_open(struct packets_emitter *emitter, gale_task *task);
 void emitter_close(struct packets_emitter *emitter);
 
-// Emits the frames, which must stay valid for as long as fragments are held. Returns false if the
-// output is blocked, and the task should then return.
-bool emitter_push(struct packets_emitter *emitter, const gale_frame *frames, uint32_t count);
+// Adds the frames' rows to `out`, which is of STREAM_IP. The frames must stay valid for as long as
+// fragments are held.
+void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_frame *frames,
+		  uint32_t count);
+
+// Ends `out`. Returns false if the output is blocked, and the task should then return.
+bool emitter_send(struct packets_emitter *emitter, gale_out *out);
 
 // Emits the held fragments, with the ports that this table gives them.
 void emitter_release(struct packets_emitter *emitter, gale_fragments *table);
-
-// Sends the watermark, which is `lateness` behind the clock.
-void emitter_advance(struct packets_emitter *emitter);
-
-// Sends this watermark instead, and keeps to it until the next call. Ports need this, because a
-// frame on one queue says nothing about how far the other queues have come.
-void emitter_set_watermark(struct packets_emitter *emitter, int64_t watermark);

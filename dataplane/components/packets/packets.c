@@ -2,7 +2,10 @@
 // The `packets` spout: a row for each IP packet of captures or ports.
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <gale/capture.h>
 #include <gale/gale.h>
 #include <gale/value.h>
 
@@ -25,7 +28,10 @@ struct packets_shared {
 
 struct packets_task {
 	struct packets_emitter emitter;
-	gale_chunk chunk; // the part of it that has yet to be emitted
+	gale_fragments *fragments; // of its ports
+	gale_chunk
+		chunk; // the part of it that has yet to be emitted, and the clock before that part
+	bool holds_fragments; // of captures, to the end of each chunk
 	int64_t paced_since;
 	uint64_t paced; // frames emitted since then
 };
@@ -85,12 +91,24 @@ static bool declare_ports(gale_node *node, struct packets_options *options)
 	return options->port_list;
 }
 
+// A path that cannot be looked at is reported when the topology starts.
+static bool is_stored(const char *path)
+{
+	struct stat status;
+	if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) != 0)
+		return true;
+	return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+}
+
 static bool declare_captures(gale_node *node, gale_list paths)
 {
 	size_t standard = 0;
-	for (size_t i = 0; i < paths.count; i++)
+	bool stored = true;
+	for (size_t i = 0; i < paths.count; i++) {
 		standard += strcmp(paths.items[i], "-") == 0;
-	gale_declare_traits(node, GALE_PADDED);
+		stored &= is_stored(paths.items[i]);
+	}
+	gale_declare_traits(node, GALE_PADDED | (stored ? GALE_STORED : 0));
 	return standard < 2 || gale_refuse(node, "input", "standard input can be read only once");
 }
 
@@ -141,7 +159,7 @@ static bool setup(gale_task *task)
 	shared->fragments = gale_fragments_new(task);
 	shared->captures = gale_captures_open(
 		task, (gale_capture_settings){ options->input, reads_in_order(task, options),
-					       options->loop });
+					       options->loop, options->lateness });
 	return shared->captures;
 }
 
@@ -158,13 +176,18 @@ static bool open_task(gale_task *task)
 	const struct packets_options *options = gale_options(task);
 	struct packets_task *self = gale_state(task);
 	emitter_open(&self->emitter, task);
-	self->emitter.holds_fragments = !options->port_list && !reads_in_order(task, options);
+	if (options->port_list)
+		self->emitter.fragments = self->fragments = gale_fragments_new(task);
+	self->holds_fragments = !reads_in_order(task, options);
+
 	return true;
 }
 
 static void close_task(gale_task *task)
 {
-	emitter_close(&((struct packets_task *)gale_state(task))->emitter);
+	struct packets_task *self = gale_state(task);
+	emitter_close(&self->emitter);
+	gale_fragments_free(self->fragments);
 }
 
 static void activate(gale_task *task)
@@ -174,17 +197,30 @@ static void activate(gale_task *task)
 	self->paced = 0;
 }
 
+static bool emit_burst(struct packets_emitter *emitter, const gale_burst *burst)
+{
+	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
+	emitter_push(emitter, &out, burst->frames, burst->count);
+	return emitter_send(emitter, &out);
+}
+
 static gale_step read_ports(struct packets_emitter *emitter, gale_ports *ports, bool stopping)
 {
 	gale_burst burst;
 	gale_step step;
 	unsigned bursts = 0;
-	do
+	do {
 		step = gale_ports_receive(ports, emitter->task, stopping, &burst);
-	while (step == GALE_BUSY && emitter_push(emitter, burst.frames, burst.count) &&
-	       burst.count == GALE_BURST_MAX && ++bursts < BURSTS_PER_CALL);
-	const int64_t watermark = burst.watermark - emitter->options->lateness;
-	emitter_set_watermark(emitter, watermark / WATERMARK_STEP * WATERMARK_STEP);
+		if (burst.stepped_back)
+			emitter->watermark = INT64_MIN;
+	} while (step == GALE_BUSY && emit_burst(emitter, &burst) &&
+		 burst.count == GALE_BURST_MAX && ++bursts < BURSTS_PER_CALL);
+	const int64_t watermark =
+		(burst.watermark - emitter->options->lateness) / WATERMARK_STEP * WATERMARK_STEP;
+	if (watermark > emitter->watermark) {
+		emitter->watermark = watermark;
+		gale_advance(emitter->task, (gale_time){ watermark });
+	}
 	return step;
 }
 
@@ -203,20 +239,69 @@ static uint32_t pace(struct packets_task *self, uint32_t count)
 	return count;
 }
 
+// Shows the clock up to `count` of the chunk's next frames, and returns how many. They are a run in
+// which the late frames all have the same watermark, so that the emitter needs no clock.
+static uint32_t see_run(struct packets_task *self, gale_out *out, uint32_t count)
+{
+	struct packets_emitter *emitter = &self->emitter;
+	gale_chunk *chunk = &self->chunk;
+	if (!gale_event_clock_see(&chunk->clock,
+				  (gale_time){ chunk->frames->time + chunk->shift })) {
+		gale_out_end(out);
+		gale_event_clock_step(emitter->task, &chunk->clock);
+		*out = gale_out_begin(emitter->task, STREAM_IP);
+	}
+	emitter->watermark = gale_event_clock_watermark(&chunk->clock).ns;
+	for (uint32_t seen = 1;; seen++) {
+		seen += gale_frames_on_time(&chunk->clock, chunk->frames + seen, count - seen,
+					    chunk->shift);
+		if (seen == count)
+			return count;
+		gale_event_clock next = chunk->clock;
+		if (!gale_event_clock_see(&next,
+					  (gale_time){ chunk->frames[seen].time + chunk->shift }) ||
+		    gale_event_clock_watermark(&next).ns != emitter->watermark)
+			return seen;
+		chunk->clock = next;
+	}
+}
+
+// Returns false if the output is blocked.
+static bool emit_frames(struct packets_task *self, uint32_t count)
+{
+	struct packets_emitter *emitter = &self->emitter;
+	gale_chunk *chunk = &self->chunk;
+	// With a rate, windows must close as the chunk goes by, and not only at its end.
+	const bool follows_clock = !chunk->on_time || emitter->options->rate;
+	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
+	for (uint32_t run; count; count -= run) {
+		run = follows_clock ? see_run(self, &out, count) : count;
+		emitter_push(emitter, &out, chunk->frames, run);
+		chunk->frames += run;
+		chunk->count -= run;
+	}
+	return emitter_send(emitter, &out);
+}
+
 static gale_step emit_chunk(struct packets_task *self, struct packets_shared *shared)
 {
 	struct packets_emitter *emitter = &self->emitter;
 	gale_chunk *chunk = &self->chunk;
+	// No fragment can be held across a step back, so such a chunk waits for its turn first.
+	if (self->holds_fragments && chunk->steps_back &&
+	    !gale_captures_has_turn(shared->captures, emitter->task))
+		return GALE_IDLE;
+	emitter->fragments = self->holds_fragments && !chunk->steps_back ? NULL : shared->fragments;
 	for (bool room = true; room && chunk->count;) {
 		uint32_t count = MIN(chunk->count, FRAMES_PER_PUSH);
 		if (emitter->options->rate && !(count = pace(self, count)))
 			return GALE_WAITING;
-		room = emitter_push(emitter, chunk->frames, count) &&
-		       !gale_should_yield(emitter->task);
-		chunk->frames += count;
-		chunk->count -= count;
+		room = emit_frames(self, count) && !gale_should_yield(emitter->task);
 	}
-	if (chunk->count == 0 && emitter->held_count) {
+	if (chunk->count)
+		return GALE_BUSY;
+	chunk->clock = chunk->after;
+	if (emitter->held_count) {
 		if (!gale_captures_has_turn(shared->captures, emitter->task))
 			return GALE_IDLE;
 		emitter_release(emitter, shared->fragments);
@@ -228,19 +313,27 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 			       bool stopping)
 {
 	struct packets_emitter *emitter = &self->emitter;
-	gale_step step = GALE_BUSY;
-	if (self->chunk.count == 0 && emitter->held_count == 0) {
-		gale_chunk chunk;
-		step = gale_captures_read(shared->captures, emitter->task, stopping, &chunk);
-		if (step != GALE_BUSY && step != GALE_WAITING)
-			return step;
-		self->chunk = chunk;
-		emitter->clock = chunk.clock;
-		emitter->shift = chunk.shift;
+	gale_chunk *chunk = &self->chunk;
+	// A stop finishes the current chunk, unless the rate could make that take long.
+	if (stopping && emitter->options->rate && chunk->count) {
+		gale_captures_finish(emitter->task, &chunk->clock, true);
+		return GALE_DONE;
 	}
-	if (step == GALE_BUSY)
-		step = emit_chunk(self, shared);
-	emitter_advance(emitter);
+	if (chunk->count == 0 && emitter->held_count == 0) {
+		const gale_step step =
+			gale_captures_read(shared->captures, emitter->task, stopping, chunk);
+		if (step == GALE_DONE)
+			gale_captures_finish(emitter->task, &chunk->clock, chunk->stopped);
+		else
+			gale_event_clock_publish(emitter->task, &chunk->clock);
+		if (step != GALE_BUSY)
+			return step;
+		emitter->watermark = gale_event_clock_watermark(&chunk->clock).ns;
+		emitter->shift = chunk->shift;
+	}
+	const gale_step step = emit_chunk(self, shared);
+	if (emitter->held_count == 0)
+		gale_event_clock_publish(emitter->task, &chunk->clock);
 	return step;
 }
 
@@ -248,11 +341,8 @@ static gale_step read_input(gale_task *task, bool stopping)
 {
 	struct packets_task *self = gale_state(task);
 	struct packets_shared *shared = gale_shared(task);
-	if (shared->ports)
-		return read_ports(&self->emitter, shared->ports, stopping);
-	// A stop finishes the current chunk, unless the rate could make that take long.
-	return stopping && self->emitter.options->rate ? GALE_DONE
-						       : read_captures(self, shared, stopping);
+	return shared->ports ? read_ports(&self->emitter, shared->ports, stopping)
+			     : read_captures(self, shared, stopping);
 }
 
 static gale_step next(gale_task *task)
