@@ -78,3 +78,15 @@ def test_a_full_disk_leaves_a_whole_capture_and_the_other_output(gale, tmp_path)
     counted = counters(stats, "keep")
     assert counted["written"] + counted["not_written"] == 2000
     assert [row["packets"] for row in gale.rows("flows", out)] == [counted["written"]]
+
+
+def test_a_live_run_stops_although_nobody_reads_its_output(gale, netns):
+    inside, (reader, writer) = netns(), os.pipe()
+    topology = gale.topology({"spouts": {"wire": {"type": "packets", "ports": "lo"}},
+                              "bolts": {"out": {"type": "print", "from": "wire"}}})
+    process = gale.start("run", topology, inside=inside, stdout=writer)
+    wait_until(lambda: "listening" in process.errors)
+    inside.run(sys.executable, "-c", SEND, 0, TARGETS)
+    errors = process.stop(status=1).errors
+    assert "rows were not delivered" in errors and "did not drain" not in errors
+    os.close(reader), os.close(writer)

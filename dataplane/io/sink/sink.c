@@ -226,17 +226,20 @@ static void abandon(gale_sink *sink)
 // requested, so it looks from time to time.
 static void watch_output(gale_sink *sink)
 {
-	if (sink->abandoned || !(sink->position.shares_source || sink->settings.remote))
+	const struct sink_position *position = &sink->position;
+	const bool stops_promptly = position->shares_source || position->after_port ||
+				    position->rows_can_return || sink->settings.remote;
+	if (sink->abandoned || !stops_promptly)
 		return;
 	gale_wake_after(sink->task, STALL);
-	if (sink->position.drain_given || !gale_stop_requested(sink->task))
+	if (position->drain_given || !gale_stop_requested(sink->task))
 		return;
 	const int64_t now = gale_clock();
 	sink->stopped_at = sink->stopped_at ?: now;
 	if (now > MAX(sink->progress_at + STOP_PATIENCE, sink->stopped_at + STOP_GRACE))
 		abandon(sink);
 	// A queue's messages need not be worked off, since they can stay in the queue.
-	else if (now > sink->stopped_at + STOP_PATIENCE && sink->position.rows_can_return)
+	else if (now > sink->stopped_at + STOP_PATIENCE && position->rows_can_return)
 		sink->skipping = true;
 }
 
