@@ -213,7 +213,8 @@ static void retire(gale_sink *sink, struct sink_batch *batch)
 // the rows now, and counts them when it knows which were written after all.
 static void abandon(gale_sink *sink)
 {
-	sink->abandoned = sink->skipping = true;
+	sink->abandoned = true;
+	atomic_store(&sink->skipping, true);
 	struct sink_batch *batch;
 	STAILQ_FOREACH(batch, &sink->sent, link)
 		settle(sink, batch, false);
