@@ -18,15 +18,16 @@ struct client *cluster_connect(const char *hosts, const char *key_file, char **e
 // Returns the topology's record (record.h) once its workers have started, or a failed reply.
 json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
 		       const gale_buffer *package);
-// Prints what the sinks of that topology print, and returns once it has ended. The reply is a
-// failed one unless the results are whole.
+// Prints that topology's results, and its warnings on stderr, and returns once it has ended. The
+// reply is a failed one unless the results are whole.
 json_t *cluster_print_results(struct client *client, const json_t *submitted, FILE *output);
 
 struct log_request {
 	const char *name;
 	int64_t worker; // or -1 for all
 	bool follow; // until the topology ends
-	FILE *output, *messages; // what sinks printed, and the workers' messages (NULL for none)
+	FILE *output, *messages; // what sinks printed, and the workers' messages
+	bool only_warnings; // leaves out the messages that a run on one machine would not have
 };
 
 json_t *cluster_print_logs(struct client *client, const struct log_request *request);

@@ -8,6 +8,8 @@
 #define FOLLOW_PERIOD (200 * GALE_MILLISECOND)
 // How long the last of the output is waited for, if its supervisor is paused or restarting.
 #define SUPERVISOR_TIMEOUT (60 * GALE_SECOND)
+// The engine and the components begin their messages so. The cluster's own begin with the time.
+#define WARNING_PREFIX "gale: "
 
 struct output_reader {
 	struct cluster_client *cluster;
@@ -38,13 +40,17 @@ json_t *output_read(struct cluster_client *cluster, const struct topology_view *
 	return reply;
 }
 
-static void print_messages(FILE *to, const char *prefix, const gale_buffer *lines)
+static void print_messages(const struct log_request *request, const char *prefix,
+			   const gale_buffer *lines)
 {
 	for (const char *line = lines->data, *end = line + lines->size, *next; line < end;
 	     line = next) {
 		next = memchr(line, '\n', end - line);
 		next = next != NULL ? next + 1 : end;
-		fprintf(to, "%s: %.*s", prefix, (int)(next - line), line);
+		const bool warning = (size_t)(next - line) > strlen(WARNING_PREFIX) &&
+				     memcmp(line, WARNING_PREFIX, strlen(WARNING_PREFIX)) == 0;
+		if (warning || !request->only_warnings)
+			fprintf(request->messages, "%s: %.*s", prefix, (int)(next - line), line);
 	}
 }
 
@@ -74,7 +80,7 @@ static void print_file(struct output_reader *reader, const json_t *log, const ch
 			fprintf(stderr, "%s: the older part of its %s is no longer kept\n", source,
 				file);
 		if (lines.size > 0 && strcmp(file, WORKER_LOG) == 0)
-			print_messages(to, source, &lines);
+			print_messages(reader->request, source, &lines);
 		else if (lines.size > 0)
 			fwrite(lines.data, 1, lines.size, to);
 		fflush(to);
@@ -95,8 +101,7 @@ static json_t *print_files(struct output_reader *reader)
 		if (request->worker >= 0 && request->worker != integer_at(log, "worker"))
 			continue;
 		chosen++;
-		if (request->messages != NULL)
-			print_file(reader, log, WORKER_LOG, request->messages);
+		print_file(reader, log, WORKER_LOG, request->messages);
 		print_file(reader, log, WORKER_OUTPUT, request->output);
 		if (ferror(request->output))
 			return reply_failure("cannot write the output: %s", strerror(errno));
@@ -166,7 +171,8 @@ json_t *cluster_print_results(struct client *client, const json_t *submitted, FI
 	while ((failure = view_update(cluster, &view)) == NULL &&
 	       !topology_is_live(view.topology) && !view_is_over(&view))
 		mainloop_wait(FOLLOW_PERIOD);
-	const struct log_request request = { text_at(submitted, "name"), -1, true, output };
+	const struct log_request request = { text_at(submitted, "name"), -1, true, output, stderr,
+					     .only_warnings = true };
 	return failure ?: check_not_failed(view.topology) ?:
 	       print_logs(cluster, &request, &view) ?:
 	       check_results(cluster, view.topology) ?: json_object();

@@ -9,7 +9,7 @@ import pytest
 
 import rig
 from jobs import COUNT, start_there_and_back, submit_pipeline, submit_untracked
-from support import json_lines, wait_until
+from support import ROOT, frame, json_lines, wait_until, write_pcap
 
 
 def live_numbers(cluster, count, bolts):
@@ -36,6 +36,15 @@ def test_submit_fails_when_it_is_killed_before_the_start(cluster):
         wait_until(lambda: cluster.list()["topologies"])
         cluster("kill", "test")
     assert "killed before all its workers had started" in submit.finish(1).errors
+
+
+def test_submit_passes_on_the_warnings_of_a_run(cluster, gale, tmp_path):
+    capture = write_pcap(tmp_path / "cut.pcap", [(i, frame()) for i in range(10)])
+    os.truncate(capture, capture.stat().st_size - 5)
+    arguments = [ROOT / "apps" / "topologies" / "talkers.yaml", f"--set=input={capture}"]
+    (warning,) = [line for line in gale("run", *arguments).stderr.splitlines() if "cut.pcap" in line]
+    errors = cluster.up("a")("submit", "--wait", *arguments).stderr
+    assert f"worker 0 on a: {warning}" in errors and "starts on" not in errors
 
 
 def test_a_crash_is_remembered_and_fails_a_waiting_submit(cluster):
