@@ -31,6 +31,15 @@ struct frame_header {
 	int64_t age; // nanoseconds since the batch's first row left its spout
 };
 
+// With MARKER_GAP, a batch's payload begins with this.
+struct frame_gap {
+	uint64_t kind;
+	int64_t from, to;
+};
+
+// Returns where a row's struct row_context is, or -1 if the subscription's rows have none.
+ptrdiff_t frame_context_offset(const struct subscription *subscription);
+
 void frame_put(gale_buffer *stream, struct frame_header header); // one without a payload
 
 // Returns false, and adds nothing, if the batch is too large for a frame.

@@ -14,7 +14,8 @@ enum {
 
 void link_add_tx_edge(struct mesh_link *link, struct edge *edge)
 {
-	GALE_APPEND(link->tx_edges, link->tx_count, (struct link_tx_edge){ edge });
+	GALE_APPEND(link->tx_edges, link->tx_count,
+		    (struct link_tx_edge){ edge, .progress = progress_new(edge) });
 }
 
 static unsigned history_size(const struct edge *edge)
@@ -27,7 +28,7 @@ void link_add_rx_edge(struct mesh_link *link, struct edge *edge)
 	GALE_APPEND(link->rx_edges, link->rx_count,
 		    (struct link_rx_edge){
 			    edge, .rows_after = gale_alloc(history_size(edge), sizeof(uint64_t)),
-			    .watermark = { INT64_MIN } });
+			    .resumes_from = INT64_MIN, .progress = progress_new(edge) });
 }
 
 static uint32_t mix(uint32_t hash, uint32_t value)
@@ -93,12 +94,13 @@ uint64_t link_restart(struct mesh_link *link, bool drained)
 		lost += !drained && can_be_lost(tx->edge) ? tx->undelivered : 0;
 		tx->undelivered = 0;
 		tx->credit = 0;
-		tx->resend_markers = tx->markers != 0;
+		tx->resend_markers = tx->markers != 0 || tx->owes_gap;
 	}
 	for (unsigned i = 0; i < link->rx_count; i++) {
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		rx->credit = 0;
 		rx->reported = rx->arrived;
+		rx->resumes_from = rx->progress.latest;
 	}
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
@@ -131,21 +133,32 @@ bool link_resume(struct mesh_link *link, uint64_t peer_received)
 	return possible;
 }
 
+// For the peer, a leaving worker's edges go on with its successor. So it is told neither that they
+// end, nor that the rest of time will be missing.
+static void hide_ending(struct batch *batch)
+{
+	batch->markers &= ~MARKERS_OF_ENDING;
+	if ((batch->markers & MARKER_GAP) && batch->gap.to == INT64_MAX &&
+	    (batch->gap.kind == GALE_GAP_UNSEEN || batch->gap.kind == GALE_GAP_LOST))
+		batch->markers &= ~MARKER_GAP;
+}
+
 static bool send_batch(struct mesh_link *link, struct link_tx_edge *tx, struct batch *batch,
 		       int64_t now)
 {
 	if (link->leaving)
-		batch->markers &= MARKER_WATERMARK;
+		hide_ending(batch);
+	progress_see(&tx->progress, tx->edge, batch);
 	const size_t before = link->out.size;
 	if (!frame_put_batch(&link->out, tx - link->tx_edges, tx->edge->subscription, batch, now))
 		return false;
 	tx->credit -= credit_cost(tx->edge, link->out.size - before - sizeof(struct frame_header));
 	tx->undelivered += batch->count;
 	if (batch->count > 0)
-		tx->markers &= ~MARKER_FLUSH;
-	tx->markers |= batch->markers;
-	if (batch->markers & MARKER_WATERMARK)
-		tx->watermark = batch->watermark;
+		tx->markers &= ~(MARKER_DRAIN | MARKER_FLUSH);
+	tx->markers |= batch->markers & (MARKER_WATERMARK | MARKERS_OF_ENDING);
+	if (batch->markers & MARKER_STEP)
+		tx->markers &= ~MARKER_WATERMARK;
 	link->payload_end = link->out_start + link->out.size;
 	return true;
 }
@@ -158,8 +171,11 @@ const char *link_encode(struct mesh_link *link, int64_t now)
 	     turn++) {
 		struct link_tx_edge *tx = &link->tx_edges[link->next_tx++ % link->tx_count];
 		if (tx->resend_markers && tx->credit > 0) {
-			struct batch markers_only = { .markers = tx->markers,
-						      .watermark = tx->watermark };
+			struct batch markers_only = { .markers = tx->markers |
+								 (tx->owes_gap ? MARKER_GAP : 0),
+						      .watermark = tx->progress.watermark,
+						      .gap = tx->gap };
+			tx->owes_gap = false;
 			tx->resend_markers = !send_batch(link, tx, &markers_only, now);
 		}
 		for (struct batch *batch; tx->credit > 0 && link_unwritten(link) < MAX_UNWRITTEN &&
@@ -218,10 +234,13 @@ static const char *receive_batch(struct mesh_link *link, const struct frame_head
 	const char *fault = frame_read_batch(header, payload, rx->edge->subscription,
 					     rx->edge->capacity, batch, now);
 
-	// A restarted task may send an older watermark, which must not move time back.
-	if ((batch->markers & MARKER_WATERMARK) && batch->watermark.ns > rx->watermark.ns)
-		rx->watermark = batch->watermark;
-	batch->watermark = rx->watermark;
+	// A restarted task has not seen the time before its start, but its predecessor saw a part.
+	if ((batch->markers & MARKER_GAP) && batch->gap.kind == GALE_GAP_UNSEEN &&
+	    batch->gap.from == INT64_MIN)
+		batch->gap.from = rx->resumes_from;
+	if (batch->markers & MARKER_STEP)
+		rx->resumes_from = INT64_MIN;
+	progress_see(&rx->progress, rx->edge, batch);
 	rx->arrived += batch->count;
 	queue(rx, batch); // after a fault the batch is empty
 	return fault;
@@ -339,16 +358,54 @@ bool link_is_flushed(const struct mesh_link *link)
 	return link_is_receipted(link);
 }
 
-bool link_end_rx_edges(struct mesh_link *link)
+static void queue_gap(struct link_rx_edge *rx, struct gap gap, uint32_t other_markers)
+{
+	struct batch *batch = edge_batch(rx->edge);
+	batch->markers = other_markers | (rx->edge->subscription->system ? 0 : MARKER_GAP);
+	batch->gap = gap;
+	queue(rx, batch);
+}
+
+// The successor passes the gap on, so it reaches every window that the predecessor fed.
+static void owe_gap(struct link_tx_edge *tx, gale_gap_kind kind)
+{
+	if (!tx->progress.has_rows || tx->edge->subscription->system)
+		return;
+	if (!tx->owes_gap || kind == GALE_GAP_LOST)
+		tx->gap = (struct gap){ kind, INT64_MIN, progress_end(&tx->progress) };
+	tx->owes_gap = tx->resend_markers = true;
+}
+
+void link_mark_lost(struct mesh_link *link)
+{
+	for (unsigned i = 0; i < link->tx_count; i++)
+		if (can_be_lost(link->tx_edges[i].edge))
+			owe_gap(&link->tx_edges[i], GALE_GAP_LOST);
+	for (struct link_rx_edge *rx = link->rx_edges; rx < link->rx_edges + link->rx_count; rx++)
+		if (can_be_lost(rx->edge) && !rx->ended)
+			queue_gap(rx,
+				  (struct gap){ GALE_GAP_LOST, rx->progress.watermark.ns,
+						progress_end(&rx->progress) },
+				  0);
+}
+
+void link_mark_cut(struct mesh_link *link)
+{
+	for (unsigned i = 0; i < link->tx_count; i++)
+		owe_gap(&link->tx_edges[i], GALE_GAP_UNSEEN);
+}
+
+bool link_end_rx_edges(struct mesh_link *link, bool peer_absent)
 {
 	bool cut_short = false;
 	for (unsigned i = 0; i < link->rx_count; i++) {
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		if (rx->ended)
 			continue;
-		struct batch *batch = edge_batch(rx->edge);
-		batch->markers = MARKER_END;
-		queue(rx, batch);
+		struct gap gap = { GALE_GAP_UNSEEN, progress_end(&rx->progress), INT64_MAX };
+		if (peer_absent && can_be_lost(rx->edge))
+			gap = (struct gap){ GALE_GAP_LOST, rx->progress.watermark.ns, INT64_MAX };
+		queue_gap(rx, gap, MARKER_END);
 		cut_short = rx->cut_short = true;
 	}
 	return cut_short;

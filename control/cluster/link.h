@@ -9,6 +9,7 @@
 #pragma once
 
 #include "control/cluster/frame.h"
+#include "control/cluster/progress.h"
 #include "dataplane/runtime/engine.h"
 
 // The most bytes in flight on one edge. The last batch sent may exceed it.
@@ -20,7 +21,9 @@ struct link_tx_edge {
 	uint64_t undelivered; // rows sent that the remote task has not yet taken
 	uint32_t markers; // those still in effect, which a new session must send again
 	bool resend_markers;
-	gale_time watermark;
+	struct edge_progress progress;
+	bool owes_gap; // the next session begins with `gap`, for what the last one's peer took
+	struct gap gap;
 };
 
 // Batches that the ring has no room for wait in the edge's backlog.
@@ -31,7 +34,8 @@ struct link_rx_edge {
 	uint64_t batches; // put in the ring
 	uint64_t *rows_after; // the total of rows after each recent batch, by its number
 	bool ended, cut_short; // the second if this end made up the end marker
-	gale_time watermark;
+	struct edge_progress progress;
+	int64_t resumes_from; // the event time that earlier sessions came to
 };
 
 struct mesh_link {
@@ -46,7 +50,7 @@ struct mesh_link {
 	uint64_t received, confirmed; // bytes of whole frames received, and sent a receipt for
 	bool receipt_due;
 
-	// This worker is ending and the topology is not, so it sends no credit, flush or end.
+	// This worker is ending and the topology is not, so it sends no credit and no ending.
 	bool leaving;
 	bool leave_sent, leave_acked, peer_leaving; // see FRAME_LEAVE
 	uint64_t sent_bytes, received_bytes, lost_tuples; // over all sessions
@@ -62,6 +66,11 @@ void link_free(struct mesh_link *link);
 // Starts the session with a new incarnation. Returns how many untracked tuples that were sent in
 // the last one are not known to have reached their task; none if the peer has `drained`.
 uint64_t link_restart(struct mesh_link *link, bool drained);
+// After link_restart, these see to it that the windows which the peer's end has affected are
+// marked. The first is for a peer that was lost, and the second for one that closed its windows
+// early.
+void link_mark_lost(struct mesh_link *link);
+void link_mark_cut(struct mesh_link *link);
 // Rewinds the stream to what the peer says it has received. Returns false if that is impossible.
 bool link_resume(struct mesh_link *link, uint64_t peer_received);
 
@@ -89,6 +98,7 @@ static inline bool link_is_receipted(const struct mesh_link *link)
 bool link_is_flushed(const struct mesh_link *link);
 
 // These are for a worker that stops and cannot wait for the peer. The first ends every incoming
-// edge, and returns true if one was still open. The second drops the batches that wait to be sent.
-bool link_end_rx_edges(struct mesh_link *link);
+// edge with a gap for what would have followed, and returns true if one was still open. The second
+// drops the batches that wait to be sent.
+bool link_end_rx_edges(struct mesh_link *link, bool peer_absent);
 void link_discard(struct mesh_link *link);

@@ -174,7 +174,7 @@ static bool launch(struct cluster_member *member)
 	GALE_AUTO_FREE char *run = gale_sprintf("%s/%lld", text_at(member->config, "id"),
 						integer_at(member->config, "generation"));
 	member->mesh = mesh_new(&member->key, run, topology_workers(member->assignment),
-				member->incarnation, &share);
+				topology_is_live(member->assignment), member->incarnation, &share);
 	member->worker = worker_create(member->topology, &share);
 	if (member->worker == NULL)
 		return false;

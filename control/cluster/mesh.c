@@ -28,7 +28,7 @@ static void notify(void *context, gale_task *remote)
 		eventfd_write(mesh->wake, 1);
 }
 
-struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers,
+struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers, bool live,
 		      int64_t incarnation, struct share *share)
 {
 	struct mesh *mesh = alloc_lines(sizeof(*mesh));
@@ -37,6 +37,7 @@ struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned w
 		.run = gale_strdup(run),
 		.worker = share->worker,
 		.worker_count = workers,
+		.live = live,
 		.incarnation = incarnation,
 		.wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -125,7 +126,7 @@ static void drain_without(struct mesh_peer *peer, int64_t now)
 	const bool absent = peer->incarnation == 0;
 	// A leaving worker takes what is on its way to it first, unless the peer is out of reach.
 	if (absent || (link->leaving && (link->leave_acked || peer->channel == NULL)))
-		peer->abandoned |= link_end_rx_edges(link);
+		peer->abandoned |= link_end_rx_edges(link, absent);
 	peer->abandoned |= absent && !peer->drained;
 	if (absent || (link->leaving && link->peer_leaving))
 		link_discard(link);
@@ -286,6 +287,16 @@ void mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, cons
 	unlock_and_wake(mesh);
 }
 
+static bool has_windows(const struct engine *engine, unsigned worker)
+{
+	for (uint32_t id = 1; id < engine->task_limit; id++) {
+		const gale_type *type = engine->tasks[id]->component->type;
+		if (engine_worker_of(engine, id) == worker && type->watermark && type->flush)
+			return true;
+	}
+	return false;
+}
+
 bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 {
 	struct mesh_peer *peer = &mesh->peers[worker];
@@ -297,10 +308,17 @@ bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 	if (lost > 0)
 		log_line("up to %" PRIu64 " untracked tuples were lost on their way to worker %u",
 			 lost, worker);
+	if (was_connected && !took_all)
+		link_mark_lost(&peer->link);
+	else if (was_connected && end == WORKER_LEFT && has_windows(mesh->engine, worker))
+		link_mark_cut(&peer->link);
 	peer_disconnect(peer, NULL);
 	peer->incarnation = 0;
 	peer->was_connected = false;
-	peer->replaced = true;
+	// Nothing is lost with a peer that was never connected, unless a tree reached it by way of
+	// a third worker. On finite input that worker then starts the run again, and a replay would
+	// only count tuples twice.
+	peer->replaced |= was_connected || mesh->live;
 	peer->drained = end == WORKER_DRAINED;
 	unlock_and_wake(mesh);
 	return was_connected;

@@ -10,7 +10,7 @@
 struct mesh;
 
 // `run` names the topology and its generation. The share's notify and context are filled in.
-struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers,
+struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers, bool live,
 		      int64_t incarnation, struct share *share);
 void mesh_start(struct mesh *mesh, struct engine *engine);
 // Call it after the tasks have ended, and before the engine is freed. Accepts NULL.

@@ -21,6 +21,7 @@ sources += files(
   'offer.c',
   'output.c',
   'package.c',
+  'progress.c',
   'query.c',
   'record.c',
   'schedule.c',

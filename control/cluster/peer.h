@@ -30,6 +30,7 @@ struct mesh {
 	const struct cluster_key *key;
 	char *run;
 	unsigned worker, worker_count;
+	bool live; // the topology's input has no end
 	int64_t incarnation;
 	struct engine *engine;
 	pthread_t thread;

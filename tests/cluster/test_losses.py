@@ -39,10 +39,10 @@ def test_submit_fails_when_it_is_killed_before_the_start(cluster):
 
 
 def test_submit_passes_on_the_warnings_of_a_run(cluster, gale, tmp_path):
-    capture = write_pcap(tmp_path / "cut.pcap", [(i, frame()) for i in range(10)])
-    os.truncate(capture, capture.stat().st_size - 5)
+    seconds = [1000, 1001, 1002, 1003, 10, 11, 12, 13]
+    capture = write_pcap(tmp_path / "in.pcap", [(second * 10**9, frame()) for second in seconds])
     arguments = [ROOT / "apps" / "topologies" / "talkers.yaml", f"--set=input={capture}"]
-    (warning,) = [line for line in gale("run", *arguments).stderr.splitlines() if "cut.pcap" in line]
+    (warning,) = [line for line in gale("run", *arguments).stderr.splitlines() if "stepped back" in line]
     errors = cluster.up("a")("submit", "--wait", *arguments).stderr
     assert f"worker 0 on a: {warning}" in errors and "starts on" not in errors
 
