@@ -178,7 +178,8 @@ static void handle(struct evhttp_request *http, void *argument)
 	gale_text args = { (char *)evbuffer_pullup(body, -1), evbuffer_get_length(body) };
 	GALE_AUTO_FREE char *decoded = NULL;
 	if (!posted)
-		args.data = decoded = evhttp_uridecode(rest, 0, &args.size);
+		decoded = evhttp_uridecode(rest, 0, &args.size);
+	args.data = decoded ?: args.data;
 	if (args.size > (size_t)options->max_args)
 		refuse(server, http, HTTP_ENTITYTOOLARGE, "The argument exceeds max_args");
 	else if (server->paused)
