@@ -88,7 +88,7 @@ static int64_t period_of(const struct capture_loop *loop, struct loop_span clock
 		}
 	}
 	const int64_t length = MAX(span.latest - span.earliest, 0);
-	const int64_t gap = length ? MAX(length / (count - 1), 1) : GALE_MICROSECOND;
+	const int64_t gap = length ? MAX(length / MAX(count - 1, 1), 1) : GALE_MICROSECOND;
 	return MIN(length + gap, (GALE_FRAME_TIME_MAX - greatest) / passes);
 }
 

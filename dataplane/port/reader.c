@@ -28,12 +28,6 @@ void port_readers_open(gale_ports *ports)
 	const gale_task *task = ports->items->task;
 	const gale_task_range tasks = task->peers;
 	ports->readers = alloc_lines(tasks.count * sizeof(*ports->readers));
-	for (unsigned i = 0; i < tasks.count; i++) {
-		port_timeline_init(&ports->readers[i].timeline, ports->offset);
-		if (!engine_task(task->engine, tasks.first + i)->remote)
-			GALE_APPEND(ports->timelines, ports->timeline_count,
-				    &ports->readers[i].timeline);
-	}
 	unsigned turn = 0;
 	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
 		for (unsigned i = 0; i < port->queue_count; i++) {
@@ -44,6 +38,12 @@ void port_readers_open(gale_ports *ports)
 			port->queues[i].to_drain = port->backlog;
 			GALE_APPEND(reader->queues, reader->queue_count, &port->queues[i]);
 		}
+	}
+	for (unsigned i = 0; i < tasks.count; i++) {
+		port_timeline_init(&ports->readers[i].timeline, ports->offset);
+		if (!engine_task(task->engine, tasks.first + i)->remote)
+			GALE_APPEND(ports->timelines, ports->timeline_count,
+				    &ports->readers[i].timeline);
 	}
 }
 

@@ -1,4 +1,4 @@
-unit_sources += files('device_clock.c', 'ethdev_plan.c', 'name.c')
+unit_sources += files('device_clock.c', 'ethdev_plan.c', 'name.c', 'timeline.c')
 
 # It is also preloaded into programs that have no sanitizer's runtime.
 shared_module(
