@@ -87,6 +87,18 @@ static bool set_key(const cli_call *call, gale_node *counter)
 	return ok;
 }
 
+// A collector reads an ICMP record that has no type as an echo reply.
+static void add_icmp_key(const cli_call *call, gale_node *counter)
+{
+	const char *by = cli_value(call, "by") ?: "proto";
+	if (!cli_flag(call, "ipfix") || !strstr(by, "proto"))
+		return;
+	if (!strstr(by, "icmp_type"))
+		gale_set(counter, "by", "icmp_type");
+	if (!strstr(by, "icmp_code"))
+		gale_set(counter, "by", "icmp_code");
+}
+
 // The length of a window; NULL for none.
 static const char *window_of(const cli_call *call)
 {
@@ -109,6 +121,7 @@ static bool add_counter(const cli_call *call, gale_topology *topology)
 	GALE_FROM(counter, FLOWS_SPOUT);
 	if (!set_key(call, counter))
 		return false;
+	add_icmp_key(call, counter);
 	if (window_of(call)) {
 		gale_set(counter, "window", window_of(call));
 	} else if (cli_flag(call, "ipfix")) {

@@ -195,3 +195,10 @@ def test_export_keeps_icmp_types_apart(gale, spawn, tmp_path):
         gale("run", "export", f"--set=input={capture}", f"--set=collector=127.0.0.1:{port}")
 
     assert icmp_types_received(spawn, tmp_path, send) == ICMP_RECORDS
+
+
+def test_flows_keeps_icmp_types_apart(gale, spawn, tmp_path):
+    def send(capture, port):
+        gale("flows", capture, "--ipfix", f"127.0.0.1:{port}")
+
+    assert icmp_types_received(spawn, tmp_path, send) == ICMP_RECORDS
