@@ -64,7 +64,7 @@ static const char *const spellings[] = {
 	"%Y %b %d %T", // NX-OS
 	"%Y.%m.%d %T", // ClickHouse
 	"%Y%m%dT%H%M%S", // ISO 8601's basic form
-	"%Y/%m/%d %R",       "%Y/%m/%d",
+	"%Y/%m/%d %R",       "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y",
 };
 
 static const char no_time[] = "a time such as 2024-05-01T12:00:00Z, seconds since 1970, or what "
@@ -131,6 +131,19 @@ static const char *scan_half_day(const char *at, struct time_parts *parts, bool 
 	return *afternoon || strncasecmp(at, "AM", 2) == 0 ? at + 2 : NULL;
 }
 
+// strptime takes thousands of instructions to find a name, so it gets only the unusual spellings.
+static const char *scan_month(const gale_time_format *format, const char *at, struct tm *tm)
+{
+	static const char names[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
+	for (size_t i = 0; i < 12 && strnlen(at, 3) == 3 && !isalpha((unsigned char)at[3]); i++) {
+		if (memcmp(at, names + 3 * i, 3) == 0) {
+			tm->tm_mon = (int)i;
+			return at + 3;
+		}
+	}
+	return strptime_l(at, "%b", tm, format->locale);
+}
+
 // Gives the format to strptime in pieces, which end where there is something to scan here.
 static const char *scan_format(const gale_time_format *format, const char *spelling, const char *at,
 			       struct time_parts *parts)
@@ -144,7 +157,7 @@ static const char *scan_format(const gale_time_format *format, const char *spell
 			if ((*end++ = *spelling++) != '%')
 				continue;
 			const char letter = *end++ = *spelling++;
-			directive = strchr("STfpzZ", letter) ? letter : '\0';
+			directive = strchr("STbfpzZ", letter) ? letter : '\0';
 		}
 		const bool seconds = directive == 'S' || directive == 'T';
 		end[directive && !seconds ? -2 : 0] = '\0';
@@ -153,6 +166,8 @@ static const char *scan_format(const gale_time_format *format, const char *spell
 			break;
 		if (directive == 'f')
 			at = scan_fraction(at, parts);
+		else if (directive == 'b')
+			at = scan_month(format, at, &parts->tm);
 		else if (directive == 'p')
 			at = scan_half_day(at, parts, &afternoon);
 		else if (!seconds)

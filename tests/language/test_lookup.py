@@ -8,10 +8,15 @@ import os
 import random
 import struct
 import subprocess
+import sys
 
 import pytest
-from mmdb import write_mmdb
 from test_transform import chain, lines, look_up
+
+from support import ROOT
+
+sys.path.append(str(ROOT / "perf"))
+from mmdb import write_mmdb  # noqa: E402
 
 
 @pytest.fixture
@@ -105,6 +110,7 @@ def test_layouts(gale, table, layout):
     [
         "ip,gateway\n192.0.2.5,192.0.2.254\n",
         "inside,outside\n192.0.2.5,203.0.113.5\n192.0.2.9,203.0.113.9\n",
+        "prefix,backup\n10.0.0.0/8,10.0.0.1\n192.0.2.5,192.0.2.9\n",
         "ip,netmask\n192.0.2.5,255.255.255.0\n",
         "192.0.2.5\t9\n192.0.2.8\t30\n192.0.2.77\t3\n",
     ],
@@ -179,6 +185,7 @@ def test_the_narrowest_range_wins_and_then_the_first(gale, table):
         (["1,250", "12.000"], "u32", "point", [1250, 12]),
         (["1.250", "12,00", "1.000.000"], "u32", "comma", [1250, 12, 10**6]),
         (["1.25"], "double", "comma", "t:2: column 2: expected a number"),
+        (["#N/A"], "u32", "auto", 'found "#N/A"'),
         (["1,5"], "u32", "auto", "t:2: column 2: expected an integer"),
         (["45244.5"], "time", "auto", "t:2: column 2: expected a plausible time"),
     ],

@@ -189,7 +189,8 @@ static bool try_ranges(struct csv_layout *layout, size_t second)
 	const bool expected = !layout->has_header || (is_named(layout, layout->key, vague_starts) &&
 						      is_named(layout, second, vague_ends));
 	const bool round = 2 * seen.round > seen.rows, apart = seen.apart == seen.rows;
-	if (seen.valid == 0 || (!named && is_named(layout, second, other_hosts)))
+	if ((seen.valid == 0 && (!named || layout->has_rows)) ||
+	    (!named && is_named(layout, second, other_hosts)))
 		return true;
 	// A row that does not fit is then refused with its line.
 	if (named || round || (expected && apart))
@@ -213,6 +214,20 @@ static bool try_counts(struct csv_layout *layout, size_t second)
 	}
 	return 2 * blocks <= rows ||
 	       refuse_ambiguous(layout, second, "count of addresses", "count");
+}
+
+// Whether some key is a prefix or a range by itself, so that the keys need no second column.
+static bool has_whole_keys(const struct csv_layout *layout)
+{
+	struct csv_reader *csv = layout->csv;
+	csv->next = layout->first_row;
+	for (unsigned i = 0; i < CSV_SAMPLE_ROWS && csv_next_row(csv); i++) {
+		const gale_text cell = csv_bare_cell(csv, layout->key);
+		if (!address_cell_is_one(cell) &&
+		    !address_cell_read(cell, false, &(gale_ip_range){ 0 }))
+			return true;
+	}
+	return false;
 }
 
 static bool guess_second_column(struct csv_layout *layout)
@@ -248,7 +263,7 @@ bool csv_find_addresses(struct csv_layout *layout)
 		return csv_layout_column(layout, format->second_column, &layout->second);
 	}
 	if (format->layout == LAYOUT_AUTO)
-		return guess_second_column(layout);
+		return has_whole_keys(layout) || guess_second_column(layout);
 	if (format->layout == LAYOUT_PREFIX)
 		return true;
 	choose(layout, format->layout, layout->key + 1);

@@ -303,7 +303,7 @@ static bool find_exact_keys(struct csv_layout *layout)
 	}
 	if (!csv_next_row(csv))
 		return true;
-	for (size_t i = first; i < csv->cell_count; i++) {
+	for (size_t i = first; i < MIN(csv->cell_count, layout->name_count); i++) {
 		if (!gale_parse_value(format->key_kind, csv->cells[i].data, csv->cells[i].size,
 				      &(gale_text){ 0 }))
 			continue;
@@ -343,6 +343,8 @@ static bool find_columns(struct csv_layout *layout)
 	else if (!layout->has_header)
 		number_columns(layout);
 	csv->most_cells = layout->name_count;
+	csv->next = layout->first_row;
+	layout->has_rows = csv_next_row(csv);
 	csv->next = layout->first_row;
 	csv->table->line = csv->unnumbered ? 0 : csv->next.line - layout->has_header;
 	if (csv->table->error != NULL)

@@ -11,7 +11,7 @@ struct csv_layout {
 	struct csv_reader *csv;
 	char *names[CSV_MAX_COLUMNS]; // "Customer name" becomes customer_name
 	size_t name_count;
-	bool has_header;
+	bool has_header, has_rows;
 	struct csv_position first_row;
 
 	size_t key, second; // columns; they are the same unless a range takes two cells
@@ -36,7 +36,8 @@ static inline gale_text csv_cell(const struct csv_reader *csv, size_t column)
 // Returns a cell that should hold an address or a number, without a comment after that.
 static inline gale_text csv_bare_cell(const struct csv_reader *csv, size_t column)
 {
-	return csv_trim(csv_cut_comment(csv_cell(csv, column), "#;", false));
+	const gale_text cell = csv_cell(csv, column), bare = csv_cut_comment(cell, "#;", false);
+	return bare.size > 0 ? csv_trim(bare) : cell; // a spreadsheet's #N/A is no comment
 }
 
 // The rest are the steps of csv_layout_find.

@@ -56,7 +56,8 @@ def write_mmdb(path: Path, networks: Iterable[tuple[str, Any]], version: int = 6
         (node, side), (alias, alias_side) = place("::/96"), place("::ffff:0:0/96")
         alias[alias_side] = node[side]
 
-    data, tree, offsets = bytearray(), bytearray(), {}
+    data, tree = bytearray(), bytearray()
+    offsets: dict[bytes, int] = {}
     for child in (child for node in nodes for child in node):
         if isinstance(child, bytes):
             if child not in offsets:
