@@ -31,7 +31,7 @@ def database(bench: Bench) -> None:
     path = bench.scratch / "asn.yaml"
     path.write_text(
         "parameters: {input: null, file: null}\n"
-        f'spouts: {{wire: {{type: packets, input: "${{input}}", loop: 3}}}}\n'
+        'spouts: {wire: {type: packets, input: "${input}", loop: 3}}\n'
         'bolts:\n  asn: {type: lookup, from: wire, key: src, file: "${file}", types: {asn: u32}}\n'
         "  total: {type: aggregate, from: asn, compute: {total: max(asn)}}\n"
         "  out: {type: print, from: total}\n"

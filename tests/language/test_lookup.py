@@ -13,7 +13,7 @@ import sys
 import pytest
 from test_transform import chain, lines, look_up
 
-from support import ROOT
+from support import ROOT, wait_until
 
 sys.path.append(str(ROOT / "perf"))
 from mmdb import write_mmdb  # noqa: E402
@@ -273,6 +273,27 @@ def test_joined_text_stays_within_the_budget(gale, tmp_path):
         assert (process.returncode, process.output) == (1, "") and "raise --memory" in process.errors
 
 
+def test_a_failed_reload_fails_the_command(gale, table, tmp_path):
+    process = gale.start("run", table("net,owner\n10.0.0.0/8,old\n"), "--memory=8M", stdin=subprocess.PIPE)
+
+    def owner():
+        before = len(process.rows)
+        process.feed(lines([{"k": "10.0.0.1"}]))
+        return wait_until(lambda: process.rows[before:])[0]["owner"]
+
+    assert owner() == "old"
+    for content, cause in (("nonsense,x\n", "t:2: column 1"), ("x" * 9_000_000, "beside the old table")):
+        (tmp_path / "t").write_text("net,owner\n" + content)
+        assert cause in gale("reload", "test", status=1).stderr
+        assert owner() == "old"
+    # Each of these takes most of the budget while it loads, so none may leave any behind.
+    for name in "abcde":
+        (tmp_path / "t").write_text(f"net,owner,note\n10.0.0.0/8,{name},{'x' * 1_000_000}\n")
+        gale("reload", "test")
+        assert owner() == name
+    process.finish()
+
+
 def operator(number):
     return {"autonomous_system_number": number, "autonomous_system_organization": f"Org {number}"}
 
@@ -305,7 +326,7 @@ def test_a_database_gives_what_mmdblookup_does(gale, table, tmp_path, version):
 
 def test_a_database_has_default_columns_and_any_path(gale, table, tmp_path):
     others = {"isp": "A", "proxy": True, "low": (8, struct.pack("!i", -5)), "share": (15, struct.pack("!f", 1.1))}
-    write_mmdb(tmp_path / "t", [("10.0.0.0/8", {"country": {"iso_code": "FR"}}), ("192.0.2.0/24", CITY | others)])
+    write_mmdb(tmp_path / "t", [("10.0.0.0/8", {"country": {"iso_code": "FR"}, "share": float("inf")}), ("192.0.2.0/24", CITY | others)])
     assert added(gale, table(None), "192.0.2.1") == [
         {"country": "DE", "region": "NRW", "city": "Cologne", "latitude": 50.9}
         | {"isp": "A", "proxy": True, "low": -5, "share": 1.1}

@@ -39,7 +39,7 @@ static bool is_plain(json_t *value)
 
 static bool describes_rows(const struct json_table *json, const struct json_scope *scope)
 {
-	return scope != NULL && (scope->outer != NULL || !json->one_document);
+	return scope->outer != NULL || !json->one_document;
 }
 
 static void write_cell(struct json_table *json, const char *text, char after)
@@ -60,7 +60,7 @@ static json_t *cell_of(const struct json_table *json, const struct json_scope *s
 {
 	if (scope != NULL && !describes_rows(json, scope))
 		return strcmp(name, "list") == 0 ? json_string(scope->member) : NULL;
-	for (; describes_rows(json, scope); scope = scope->outer)
+	for (; scope != NULL && describes_rows(json, scope); scope = scope->outer)
 		if (is_plain(json_object_get(scope->object, name)))
 			return json_incref(json_object_get(scope->object, name));
 	return NULL;
@@ -72,7 +72,7 @@ static void write_row(struct json_table *json, const struct json_scope *scope, c
 	const char *name;
 	json_t *unused;
 	json_object_foreach(json->columns, name, unused) {
-		json_auto_t *cell = scope ? cell_of(json, scope, name) : NULL;
+		json_auto_t *cell = cell_of(json, scope, name);
 		char number[GALE_SHOWN_MAX] = "";
 		json_dumpb(json_is_string(cell) ? NULL : cell, number, sizeof(number) - 1,
 			   JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
@@ -88,7 +88,7 @@ static void note_columns(struct json_table *json, const struct json_scope *scope
 	json_t *value;
 	if (scope != NULL && !describes_rows(json, scope))
 		json_object_set_new(json->columns, "list", json_null());
-	for (; describes_rows(json, scope); scope = scope->outer) {
+	for (; scope != NULL && describes_rows(json, scope); scope = scope->outer) {
 		json_object_foreach(scope->object, name, value) {
 			if (is_plain(value) && strcmp(name, scope->member) != 0)
 				json_object_set_new(json->columns, name, json_null());

@@ -84,8 +84,10 @@ static bool take_line(struct csv_reader *csv, gale_text *line)
 			return false;
 	}
 	const char *start = text->data + csv->next.offset;
-	if (start[size] == '\0' && csv->next.offset + size < text->size)
-		return refuse_text(csv);
+	if (start[size] == '\0' && csv->next.offset + size < text->size) {
+		refuse_text(csv);
+		return false;
+	}
 	size += start[size] == '\r';
 	size += start[size] == '\n';
 	csv->next.offset += size;
@@ -115,16 +117,19 @@ static bool is_blank(char letter)
 // This also removes no-break spaces, which come with text that is copied from web pages.
 gale_text csv_trim(gale_text text)
 {
-	for (size_t size; text.size > 0; text.data += size, text.size -= size)
-		if (!(size = text.size > 1 && !memcmp(text.data, "\xc2\xa0", 2)
-				     ? 2
-				     : is_blank(text.data[0])))
+	while (text.size > 0) {
+		const char *end = text.data + text.size;
+		if (is_blank(end[-1]))
+			text.size--;
+		else if (is_blank(text.data[0]))
+			text = (gale_text){ text.data + 1, text.size - 1 };
+		else if (text.size > 1 && memcmp(end - 2, "\xc2\xa0", 2) == 0)
+			text.size -= 2;
+		else if (text.size > 1 && memcmp(text.data, "\xc2\xa0", 2) == 0)
+			text = (gale_text){ text.data + 2, text.size - 2 };
+		else
 			break;
-	for (size_t size; text.size > 0; text.size -= size)
-		if (!(size = text.size > 1 && !memcmp(text.data + text.size - 2, "\xc2\xa0", 2)
-				     ? 2
-				     : is_blank(text.data[text.size - 1])))
-			break;
+	}
 	return text;
 }
 

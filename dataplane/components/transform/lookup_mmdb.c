@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <maxminddb.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -330,6 +331,10 @@ static void format_value(gale_buffer *text, const MMDB_entry_data_s *value)
 static bool read_value(struct lookup_mmdb *mmdb, const MMDB_entry_data_s *value,
 		       const struct lookup_column *column, void *to)
 {
+	// No field holds infinity or NaN, so they count as absent.
+	if (kind_of_value(value) == GALE_DOUBLE &&
+	    !isfinite(value->type == MMDB_DATA_TYPE_FLOAT ? value->float_value : value->double_value))
+		return true;
 	mmdb->text.size = 0;
 	format_value(&mmdb->text, value);
 	const char *text = gale_buffer_string(&mmdb->text);
