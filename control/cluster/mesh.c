@@ -12,6 +12,7 @@
 
 #include "control/cluster/peer.h"
 #include "dataplane/base/thread.h"
+#include "dataplane/graph/node.h"
 
 #define HEARTBEAT (250 * GALE_MILLISECOND)
 // After this much silence a link reconnects, which loses nothing. Only ZooKeeper decides that a
@@ -287,11 +288,13 @@ void mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, cons
 	unlock_and_wake(mesh);
 }
 
+// A first stage does not count, since what it emits early is merged with the rest of its window.
 static bool has_windows(const struct engine *engine, unsigned worker)
 {
 	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		const gale_type *type = engine->tasks[id]->component->type;
-		if (engine_worker_of(engine, id) == worker && type->watermark && type->flush)
+		const struct component *component = engine->tasks[id]->component;
+		if (engine_worker_of(engine, id) == worker && component->type->watermark &&
+		    component->type->flush && node_of(component)->owner == NULL)
 			return true;
 	}
 	return false;

@@ -61,6 +61,37 @@ GALE_SPOUT(numbers, .declare = declare_numbers,
 	   .next = emit_numbers, .fail = refuse_failure);
 GALE_EXPORT(numbers_spout)
 
+struct tick {
+	gale_time time;
+};
+
+static const gale_field tick_fields[] = { GALE_FIELD(struct tick, time, .event_time = true) };
+
+static bool declare_ticks(gale_node *node, void *options)
+{
+	(void)options;
+	gale_declare_traits(node, GALE_LIVE);
+	return true;
+}
+
+// Emits one row for every 10 ms of the clock, so the count of a whole window is known.
+static gale_step emit_ticks(gale_task *task)
+{
+	const int64_t period = 10 * GALE_MILLISECOND, now = gale_now().ns / period * period;
+	int64_t *next = gale_state(task);
+	gale_out out = gale_out_begin(task, 0);
+	for (*next = *next ?: now + period; *next <= now; *next += period)
+		GALE_EMIT(&out, GALE_UNANCHORED, (struct tick){ { *next } });
+	gale_out_end(&out);
+	gale_advance(task, (gale_time){ now });
+	gale_wake_after(task, period);
+	return GALE_WAITING;
+}
+
+GALE_SPOUT(ticks, .declare = declare_ticks, .output = GALE_SCHEMA(struct tick, tick_fields),
+	   .state_size = sizeof(int64_t), .next = emit_ticks);
+GALE_EXPORT(ticks_spout)
+
 struct tally {
 	uint32_t task, rests; // a bit for each that was seen
 	uint64_t rows, sum, letters;

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Gaps and steps in event time cross workers, and a worker's end marks the windows it affects."""
+
+import os
+import signal
+import time
+
+import pytest
+
+import rig
+from support import frame, json_lines, wait_until, write_pcap
+
+HOUR = 3600
+START = 1_700_000_000 // HOUR * HOUR
+
+
+def test_a_step_back_gives_the_same_rows_on_one_worker_and_three(cluster, gale, tmp_path):
+    seconds = [*range(START + 500, START + 525), *range(START + 5, START + 35)]
+    packets = [(s * 10**9 + i, frame(f"10.0.0.{i}")) for s in seconds for i in range(5)]
+    totals = {"type": "aggregate", "from": "wire", "by": ["src"], "window": "10s", "parallelism": 3}
+    topology = gale.topology(
+        {
+            "spouts": {"wire": {"type": "packets", "input": write_pcap(tmp_path / "in", packets)}},
+            "bolts": {"totals": totals, "out": {"type": "print", "from": "totals"}},
+        }
+    )
+    rows = cluster.up("abc", timeout="20s").results(topology, "--workers=3")
+    assert sorted(rows, key=str) == sorted(gale.rows("run", topology), key=str)
+    one = sorted((row for row in rows if row["src"] == "10.0.0.1"), key=lambda row: row["window"])
+    late, *others = sorted(one, key=lambda row: not row.get("late"))
+    assert late["count"] == 1  # the step counts only once it has lasted for a second
+    assert [row["count"] for row in others] == [4, 10, 10, 5, 10, 10, 5]
+    assert [i for i, row in enumerate(others) if row.get("partial")] == [0, 6]
+
+
+def count_ticks(cluster):
+    """Ticks come from a, pass through b, and are counted on c: 50 to a whole window."""
+    bolts = {
+        "middle": {"type": "throttle", "rate": 10**9, "from": "ticks", "labels": ["b"]},
+        "totals": {"type": "aggregate", "from": "middle", "window": "500ms", "labels": ["c"]},
+        "out": {"type": "print", "from": "totals", "labels": ["c"]},
+    }
+    spouts = {"ticks": {"type": "ticks", "labels": ["a"]}}
+    topology = {"plugins": [rig.PROBE], "workers": 3, "spouts": spouts, "bolts": bolts}
+    cluster.up("abc", timeout="20s")("submit", cluster.gale.topology(topology))
+
+
+def windows(cluster):
+    (output,) = cluster.folder.glob("c/supervisor/workers/*/*/output")
+    return json_lines(output.read_text())
+
+
+def is_marked(row):
+    return row.get("partial") or row.get("lossy")
+
+
+def await_whole_window(cluster):
+    """Returns the number of rows so far, once a new and unmarked one has ended them."""
+    before = len(windows(cluster))
+    return wait_until(
+        lambda: (rows := windows(cluster))[before:] and not is_marked(rows[-1]) and len(rows)
+    )
+
+
+@pytest.mark.parametrize("machine", "abc")
+@pytest.mark.parametrize("fault", ["crash", "stop"])
+def test_no_window_looks_whole_across_the_end_of_a_worker(cluster, fault, machine):
+    count_ticks(cluster)
+    first = await_whole_window(cluster)
+    (pid,) = cluster.children(machine)
+    if fault == "crash":
+        with rig.paused(pid):
+            time.sleep(0.2)  # ticks are sent to it meanwhile
+            os.kill(pid, signal.SIGKILL)
+    else:
+        time.sleep(0.2)  # to the middle of a window
+        cluster.supervisors[machine].stop()
+        cluster.start_supervisor(machine, timeout="20s")
+    wait_until(lambda: cluster.worker_logs().count(f"starts on {machine}") == 2)
+    await_whole_window(cluster)
+    rows = windows(cluster)[first:]
+    assert {row["count"] for row in rows if not is_marked(row)} == {50}
+    if fault == "crash":
+        assert any(row.get("lossy") for row in rows)
+    else:
+        assert not any(row.get("lossy") for row in rows)
+    if (fault, machine) == ("stop", "b"):  # it has no windows, and its input waited for it
+        assert not any(map(is_marked, rows))
