@@ -8,6 +8,7 @@
 
 #include "apps/cli/cli.h"
 #include "apps/cli/flows.h"
+#include "apps/cli/flows_lookup.h"
 #include "control/topology/yaml/write.h"
 #include "dataplane/graph/registry.h"
 
@@ -19,6 +20,12 @@ static const cli_option options[] = {
 	{ "by", "FIELD,...",
 	  "count by these fields, not src,dst,proto,sport,dport; none for totals" },
 	{ "filter", "BPF", "count only what this tcpdump expression matches" },
+	{ "lookup", "FIELD=FILE",
+	  "add the columns of a table or a MaxMind database as the fields FIELD_COLUMN",
+	  .repeats = true },
+	{ "lookup-option", "FIELD.OPTION=VALUE",
+	  "set an option of that field's lookup, such as src.repeats=first or src.types.asn=u32",
+	  .repeats = true },
 	{ "inner", NULL, "count the packets inside tunnels" },
 	{ "from", "TIME", "leave out packets before this time, such as 2024-05-01T12:00:00Z" },
 	{ "to", "TIME", "leave out packets from this time on" },
@@ -66,6 +73,9 @@ static bool is_key_field(const cli_call *call, const char *name)
 			       !cli_fail(call, "--by: bytes is a result; try wire_bytes");
 		gale_speller_offer(&speller, packet->fields[i].name);
 	}
+	// The aggregate checks the name once the tables have been read.
+	if (cli_flag(call, "lookup"))
+		return true;
 	cli_fail(call, "--by: packets have no field \"%s\"%s", name,
 		 speller.hint[0] ? speller.hint : "; `gale components packets` lists them");
 	return false;
@@ -115,10 +125,10 @@ static bool prints_table(const cli_call *call)
 	       !cli_flag(call, "print-topology");
 }
 
-static bool add_counter(const cli_call *call, gale_topology *topology)
+static bool add_counter(const cli_call *call, gale_topology *topology, const char *source)
 {
 	gale_node *counter = gale_add_named(topology, FLOWS_COUNTER, "aggregate");
-	GALE_FROM(counter, FLOWS_SPOUT);
+	GALE_FROM(counter, source);
 	if (!set_key(call, counter))
 		return false;
 	add_icmp_key(call, counter);
@@ -201,8 +211,11 @@ static int flows(const cli_call *call)
 	cli_configure(call, topology);
 	add_spout(call, topology);
 	int status = CLI_USAGE;
-	if (add_counter(call, topology)) {
+	const char *source = flows_add_lookups(call, topology, FLOWS_SPOUT);
+	const bool built = source != NULL && add_counter(call, topology, source);
+	if (built)
 		add_sinks(call, topology);
+	if (built && flows_check_lookups(call, topology)) {
 		if (!cli_flag(call, "print-topology"))
 			return flows_run(topology, prints_table(call) || isatty(STDERR_FILENO),
 					 window_of(call) || cli_flag(call, "by") ? "row" : "flow");
@@ -227,6 +240,8 @@ CLI_VERB(flows, .section = CLI_RUN, .summary = "count packets and bytes by flow"
 		 { "flows dump.pcapng.gz --filter 'udp port 53' --format csv > dns.csv",
 		   "Every DNS flow, for a spreadsheet." },
 		 { "flows core.pcap --inner --by tunnel,dst", "Who receives most in each tunnel." },
+		 { "flows monday.pcap --lookup src=GeoLite2-ASN.mmdb --by src_asn,src_org",
+		   "Which networks send most." },
 		 { "flows - --every 1s", "Windows as they close, from tcpdump -U -w - | ..." },
 		 { "flows -i eth1 --ipfix 127.0.0.1:4739", "Export a mirror port's flows." }),
 	 .run = flows);

@@ -33,7 +33,7 @@ cli_sources += files(
 )
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')
-cli_sources += files('flows.c', 'flows_run.c')
+cli_sources += files('flows.c', 'flows_lookup.c', 'flows_run.c')
 cli_sources += files('cluster.c')
 cli_sources += files('drpc.c')
 

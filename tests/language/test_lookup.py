@@ -13,7 +13,7 @@ import sys
 import pytest
 from test_transform import chain, lines, look_up
 
-from support import ROOT, wait_until
+from support import ROOT, frame, wait_until, write_pcap
 
 sys.path.append(str(ROOT / "perf"))
 from mmdb import write_mmdb  # noqa: E402
@@ -340,6 +340,40 @@ def test_a_database_has_default_columns_and_any_path(gale, table, tmp_path):
     assert "needs a key that is an address" in gale("check", table(None, "text"), status=2).stderr
     content = (tmp_path / "t").read_bytes()
     assert "corrupt" in gale("check", table(bytes(8) + content[8:]), status=2).stderr
+
+
+def test_flows_looks_addresses_up(gale, tmp_path):
+    packets = [(0, frame(src=src, dst="192.0.2.1")) for src in ("10.0.0.1", "10.9.9.9", "11.0.0.1")]
+    capture = write_pcap(tmp_path / "in.pcap", packets)
+    write_mmdb(tmp_path / "asn.mmdb", [("10.0.0.0/8", operator(64500))])
+    (tmp_path / "c.csv").write_text("prefix,Customer\n192.0.2.0/24,A\n192.0.2.0/24,B\n")
+    command = ["flows", capture, "--lookup", "src=asn.mmdb", "--lookup", "dst=c.csv", "--by", "src_asn,dst_customer"]
+    assert "--lookup-option" in gale(*command, cwd=tmp_path, status=2).stderr
+    command += ["--lookup-option", "dst.repeats=last"]
+    rows = gale.rows(*command, cwd=tmp_path)
+    assert [(row["src_asn"], row["dst_customer"], row["packets"]) for row in rows] == [(64500, "B", 2), (0, "B", 1)]
+    assert gale.rows("run", gale.topology(gale(*command, "--print-topology", cwd=tmp_path).stdout), cwd="/") == rows
+    (tmp_path / "l.txt").write_text("10.0.0.0/16 7\n")
+    more = ["--lookup=src=l.txt", "--lookup-option=src.columns=net,vlan", "--by=src_vlan,src_org"]
+    rows = gale.rows("flows", capture, "--lookup=src=asn.mmdb", *more, cwd=tmp_path)
+    assert sorted((row["src_vlan"], row["src_org"]) for row in rows) == [("", ""), ("", "Org 64500"), ("7", "Org 64500")]
+    typed = ["--lookup=src=l.txt", "--lookup-option=src.types.column_2=u8", "--by=src_column_2"]
+    assert sorted(row["src_column_2"] for row in gale.rows("flows", capture, *typed, cwd=tmp_path)) == [0, 7]
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--lookup=t.csv"], "expected FIELD=FILE"),
+        (["--lookup=src=t.csv", "--lookup-option=dst.repeats=last"], "FIELD of a --lookup"),
+        (["--lookup=src=t.csv", "--by=src_sit"], 'did you mean "src_site"'),
+        (["--lookup=srx=t.csv"], 'did you mean "src"'),
+        (["--lookup=src=none.csv"], "none.csv: No such file"),
+    ],
+)
+def test_flows_refuses_a_bad_lookup(gale, tmp_path, arguments, message):
+    (tmp_path / "t.csv").write_text("prefix,site\n10.0.0.0/8,A\n")
+    assert message in gale("flows", "-", *arguments, cwd=tmp_path, status=2).stderr
 
 
 def test_libmaxminddb_is_loaded_only_for_a_database(gale, table, tmp_path):
