@@ -26,7 +26,7 @@ bool carry_declare(gale_node *node, const struct carry_options *options, unsigne
 	return true;
 }
 
-void carry_prepare(struct carry *carry, gale_task *task, const struct carry_options *options)
+void carry_prepare(struct text_carry *carry, gale_task *task, const struct carry_options *options)
 {
 	const gale_schema *input = gale_input(task), *output = gale_output(task, 0);
 	carry->text_offset = gale_schema_find(input, options->field)->offset;

@@ -22,7 +22,7 @@ struct carry_options {
 		.help = "input fields to copy to each row"                                         \
 	}
 
-struct carry {
+struct text_carry {
 	uint32_t text_offset, row_size; // in the input
 	uint32_t count;
 	struct {
@@ -33,22 +33,23 @@ struct carry {
 // Adds the kept fields to a stream. A kept field is still the event time only if `timed` is set.
 bool carry_declare(gale_node *node, const struct carry_options *options, unsigned stream,
 		   bool timed);
-void carry_prepare(struct carry *carry, gale_task *task, const struct carry_options *options);
+void carry_prepare(struct text_carry *carry, gale_task *task, const struct carry_options *options);
 
 // For the migrate callback of a bolt whose state is only what prepare makes.
 bool migrate_nothing(gale_task *task);
 
-static inline const char *carry_row(const struct carry *carry, const void *rows, unsigned index)
+static inline const char *carry_row(const struct text_carry *carry, const void *rows,
+				    unsigned index)
 {
 	return (const char *)rows + (size_t)index * carry->row_size;
 }
 
-static inline gale_text carry_text(const struct carry *carry, const char *row)
+static inline gale_text carry_text(const struct text_carry *carry, const char *row)
 {
 	return *(const gale_text *)(row + carry->text_offset);
 }
 
-static inline void carry_copy(const struct carry *carry, const char *from, char *to)
+static inline void carry_copy(const struct text_carry *carry, const char *from, char *to)
 {
 	for (uint32_t i = 0; i < carry->count; i++)
 		memcpy(to + carry->kept[i].to, from + carry->kept[i].from, carry->kept[i].size);

@@ -19,7 +19,7 @@ enum {
 
 struct parse_task {
 	const struct parse_options *options;
-	struct carry carry;
+	struct text_carry carry;
 	struct json_pick *picks; // for a pattern too
 	const gale_field **outputs;
 	gale_time_reader *times; // one for each field, of any kind

@@ -24,7 +24,7 @@ struct split_options {
 };
 
 struct split_task {
-	struct carry carry;
+	struct text_carry carry;
 	const gale_field *word;
 	bool plain; // a row is only its word
 	bool joins; // besides, no tree needs to know which line a word came from
@@ -138,7 +138,7 @@ static inline void split_text(const struct split_task *state, gale_out *out, con
 }
 
 // Lines that were cut from one buffer are split as one text, which fills the windows.
-static gale_text join_lines(const struct carry *carry, const void *rows, unsigned *next,
+static gale_text join_lines(const struct text_carry *carry, const void *rows, unsigned *next,
 			    unsigned count)
 {
 	gale_text text = carry_text(carry, carry_row(carry, rows, (*next)++));
