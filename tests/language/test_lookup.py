@@ -349,7 +349,7 @@ def test_flows_looks_addresses_up(gale, tmp_path):
     (tmp_path / "c.csv").write_text("prefix,Customer\n192.0.2.0/24,A\n192.0.2.0/24,B\n")
     command = ["flows", capture, "--lookup", "src=asn.mmdb", "--lookup", "dst=c.csv", "--by", "src_asn,dst_customer"]
     assert "--lookup-option" in gale(*command, cwd=tmp_path, status=2).stderr
-    command += ["--lookup-option", "dst.repeats=last"]
+    command += ["--lookup-option", "dst.repeats=last", "--sort", "packets"]
     rows = gale.rows(*command, cwd=tmp_path)
     assert [(row["src_asn"], row["dst_customer"], row["packets"]) for row in rows] == [(64500, "B", 2), (0, "B", 1)]
     assert gale.rows("run", gale.topology(gale(*command, "--print-topology", cwd=tmp_path).stdout), cwd="/") == rows
