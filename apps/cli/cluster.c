@@ -73,7 +73,8 @@ CLI_VERB(
 		       "and returns once its workers have started. It runs until it is killed "
 		       "or its input ends. Input files are not packaged: they must be on the "
 		       "machines that read them.",
-	.options = CLI_OPTIONS(cluster_options, cli_set_options, submit_options),
+	.options = CLI_OPTIONS(cluster_options, cli_set_options, cli_secret_options,
+			       submit_options),
 	.examples = CLI_EXAMPLES({ "submit sites.yaml --workers 3 --place paris=tap1 --zookeeper "
 				   "zk1:2181 --key cluster.key",
 				   "three workers, with the component paris on the machine tap1" }),

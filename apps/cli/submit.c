@@ -95,9 +95,12 @@ int cli_submit(const cli_call *call)
 	if (plan == NULL)
 		return CLI_USAGE;
 	gale_list files = { 0 };
-	load_options given = { .sets = cli_values(call, "set"),
-			       .name = cli_value(call, "name"),
-			       .files = &files };
+	load_options given = { .name = cli_value(call, "name"), .files = &files };
+	const char *unfetched = cli_sets(call, &given.sets);
+	if (unfetched != NULL) {
+		cli_fail(call, "%s", unfetched);
+		return CLI_USAGE;
+	}
 	gale_topology *topology = load(cli_topology_path(call), &given, plan);
 	int status = CLI_USAGE;
 	if (gale_error(topology) != NULL)

@@ -124,11 +124,11 @@ def test_last_attempts_that_a_window_holds_do_not_wait_for_each_other(gale, log,
 
 
 def test_max_pending_does_not_count_the_messages_that_a_window_holds(gale, redis):
-    redis("RPUSH", "jobs", *lines(0, 3000, 0.05))
+    redis("RPUSH", "jobs", *lines(0, 4000, 0.05))
     spout = {"type": "redis", "redis": redis.address, "lists": ["jobs"]}
     process = gale.start("run", per_minute(gale, spout, max_pending=2))
-    wait_until(lambda: len(process.rows) == 2)
-    assert [row["count"] for row in process.stop().rows] == [1200, 1200, 600]
+    wait_until(lambda: len(process.rows) == 3)
+    assert [row["count"] for row in process.stop().rows[:3]] == [1200] * 3
 
 
 @pytest.mark.slow

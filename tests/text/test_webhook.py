@@ -154,7 +154,7 @@ def tailed(gale, tmp_path):
     return topology
 
 
-def test_a_key_lasts_through_replays_and_restarts(gale, serve, tailed, wait_until):
+def test_a_key_lasts_through_replays_and_is_not_reused_after_a_restart(gale, serve, tailed, wait_until):
     server = serve(500, "silence")
     topology = tailed(server, "a\n", retries=0)
     process = gale.start("run", topology)
@@ -162,7 +162,8 @@ def test_a_key_lasts_through_replays_and_restarts(gale, serve, tailed, wait_unti
     process.kill()
     process.wait()
     gale("run", topology)
-    assert bodies(server) == ["a"] * 3 and len(set(keys(server))) == 1
+    first, replayed, restarted = keys(server)
+    assert bodies(server) == ["a"] * 3 and first == replayed != restarted
 
 
 def test_equal_messages_have_different_keys(gale, serve, tailed):
@@ -201,7 +202,7 @@ def test_a_stop_leaves_a_slow_servers_messages_in_redis(gale, serve, spawn, free
     spout = {"type": "redis", "redis": f"127.0.0.1:{port}", "lists": ["jobs"]}
     text = {"type": "project", "compute": {"text": "message"}}
     process = gale.start("run", chain(gale, spout, text, {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/"}))
-    wait_until(lambda: server.requests)
+    wait_until(lambda: server.requests and int(*redis("LLEN", "jobs")) < 1500)
     assert "left for the next run" in process.stop().errors
     assert sorted(bodies(server) + redis("LRANGE", "jobs", "0", "-1")) == sorted(words)
     assert redis("LLEN", "jobs:dead") == ["0"]

@@ -22,12 +22,12 @@ void webhook_keys_init(struct webhook_keys *keys, gale_task *task, bool identifi
 		.task = task,
 		.account = { task, .overdraw = true },
 	};
+	arc4random_buf(&keys->nonce, sizeof keys->nonce);
 }
 
 void webhook_keys_free(struct webhook_keys *keys)
 {
 	gale_table_free(keys->recent);
-	gale_table_free(keys->older);
 }
 
 static uint64_t *deliveries_of(struct webhook_keys *keys, gale_text content)
@@ -35,17 +35,14 @@ static uint64_t *deliveries_of(struct webhook_keys *keys, gale_text content)
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 	SHA256((const uint8_t *)content.data, content.size, digest);
 	if (!keys->recent || gale_table_count(keys->recent) == RECENT_MAX) {
-		gale_table_free(keys->older);
-		keys->older = keys->recent;
+		// Counts are about to be forgotten, so no later key may equal an earlier one.
+		keys->nonce += keys->recent != NULL;
+		gale_table_free(keys->recent);
 		keys->recent =
 			gale_table_new_on(&keys->account, WEBHOOK_KEY_BYTES, sizeof(uint64_t));
 	}
-	void *count, *before = NULL;
+	void *count;
 	gale_table_add(keys->recent, digest, 0, 1, &count);
-	if (keys->older && *(uint64_t *)count == 0)
-		gale_table_find(keys->older, digest, 0, 1, &before);
-	if (before)
-		*(uint64_t *)count = *(uint64_t *)before;
 	return count;
 }
 
@@ -58,11 +55,12 @@ void webhook_keys_next(struct webhook_keys *keys, gale_text content)
 		GALE_AUTO_BUFFER gale_buffer hashed = { 0 };
 		gale_buffer_printf(&hashed, "%s\n%s\n", gale_topology_name(keys->task),
 				   gale_component_name(keys->task));
-		// Each task counts only its own deliveries, so its keys must differ from the
-		// others'.
+		// A task counts only its own deliveries, and only since it started. Without the
+		// nonce, a new
+		// message could get the key of an equal one, and the server would discard it.
 		if (keys->method == KEY_OF_CONTENT) {
 			keys->delivered = deliveries_of(keys, content);
-			gale_buffer_printf(&hashed, "%u %llu\n", gale_task_index(keys->task),
+			gale_buffer_printf(&hashed, "%llx %llu\n", (unsigned long long)keys->nonce,
 					   (unsigned long long)*keys->delivered);
 		}
 		gale_buffer_add(&hashed, content.data, content.size);

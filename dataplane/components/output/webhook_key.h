@@ -11,10 +11,10 @@ struct webhook_keys {
 	char text[2 * WEBHOOK_KEY_BYTES + 1]; // the key of the current row
 
 	enum { KEY_RANDOM, KEY_OF_FIELDS, KEY_OF_CONTENT } method;
+	uint64_t nonce; // of this task in this run; it changes when `recent` is full
 	gale_task *task;
 	gale_account account;
-	// How often each content has been delivered. When `recent` is full, it replaces `older`.
-	gale_table *recent, *older;
+	gale_table *recent; // how often each content has been delivered under this nonce
 	uint64_t *delivered; // the current row's entry in `recent`
 };
 

@@ -317,7 +317,9 @@ void gale_feed_fail(gale_task *task, uint64_t id, gale_failure why)
 		parcel->replays = gale_alloc(parcel->public.count, sizeof *parcel->replays);
 	struct feed_replay *replay = &parcel->replays[(uint32_t)id];
 	int64_t failures = ++replay->failures, retries = feed->settings.retries;
-	if (retries >= 0 && failures > retries) {
+	// A row that a sink hands back at a stop has done nothing wrong, and is left to the next
+	// run.
+	if (retries >= 0 && failures > retries && !gale_stop_requested(task)) {
 		reject(feed, parcel, (uint32_t)id, why);
 		return;
 	}
