@@ -27,6 +27,10 @@ static const cli_option options[] = {
 	  "set an option of that field's lookup, such as src.repeats=first or src.types.asn=u32",
 	  .repeats = true },
 	{ "inner", NULL, "count the packets inside tunnels" },
+	{ "vxlan-port", "PORT",
+	  "with --inner: a UDP port that carries VXLAN, besides 4789 and 8472", .repeats = true },
+	{ "dedupe", NULL, "count a packet once, however many copies a mirror port made of it" },
+	{ "dedupe-window", "DURATION", "the most time between a packet and its copy; 10ms" },
 	{ "from", "TIME", "leave out packets before this time, such as 2024-05-01T12:00:00Z" },
 	{ "to", "TIME", "leave out packets from this time on" },
 	{ "every", "DURATION", "count in windows of packet time, such as 10s; 1s with -i" },
@@ -61,6 +65,13 @@ static void add_spout(const cli_call *call, gale_topology *topology)
 		pass_on(call, spout, same[i]);
 	if (cli_flag(call, "inner"))
 		gale_set(spout, "inner", "true");
+	const gale_list vxlan_ports = cli_values(call, "vxlan-port");
+	for (size_t i = 0; i < vxlan_ports.count; i++)
+		gale_set(spout, "vxlan_ports", vxlan_ports.items[i]);
+	if (cli_flag(call, "dedupe"))
+		gale_set(spout, "dedupe", "true");
+	if (cli_flag(call, "dedupe-window"))
+		gale_set(spout, "dedupe_window", cli_value(call, "dedupe-window"));
 }
 
 static bool is_key_field(const cli_call *call, const char *name)
@@ -229,7 +240,8 @@ CLI_VERB(flows, .section = CLI_RUN, .summary = "count packets and bytes by flow"
 	 .arguments = "(CAPTURE|FOLDER|-)... | (-i PORT)...", .max_arguments = CLI_ANY,
 	 .description =
 		 "Prints the exact packets and bytes of each flow, from captures or from ports. "
-		 "Captures are pcap or pcapng, also compressed with gzip, zstd or xz; several are "
+		 "Captures are pcap, pcapng or ERF, also compressed with gzip, zstd, xz, bzip2 or "
+		 "lz4; several are "
 		 "merged by time. A flow has one direction, and its bytes are those of its IP "
 		 "packets.",
 	 .options = CLI_OPTIONS(options, cli_run_options),

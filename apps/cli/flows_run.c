@@ -105,9 +105,17 @@ static void summarise(gale_worker *worker, const char *row_noun)
 			   gale_human(spout_counter(snapshot, "bytes"), "B").text,
 			   gale_human_duration(seconds_running(worker) * GALE_SECOND).text);
 
-	static const char *const reasons[] = { "filtered", "not IP", "malformed",
-					       "dropped before Gale (the rows of those times are lossy)" };
-	const uint64_t left_out[] = { packets->filtered, packets->non_ip, packets->malformed,
+	static const char *const reasons[] = {
+		"filtered", "duplicates", "later fragments of tunnels",
+		"not IP",   "malformed",  "dropped before Gale (the rows of those times are lossy)"
+	};
+	const uint64_t duplicates = spout_counter(snapshot, "packets.duplicates"),
+		       fragments = spout_counter(snapshot, "packets.tunnel_fragments");
+	const uint64_t left_out[] = { packets->filtered - duplicates - fragments,
+				      duplicates,
+				      fragments,
+				      packets->non_ip,
+				      packets->malformed,
 				      packets->dropped };
 	for (size_t i = 0, shown = 0; i < GALE_COUNT(left_out); i++) {
 		if (left_out[i] == 0)

@@ -205,6 +205,7 @@ gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stop
 		} else if (!must_load) {
 			slot->stage = SLOT_IN_USE;
 			*chunk = slot->chunk;
+			chunk->number = slot->number;
 		}
 		pthread_mutex_unlock(&captures->lock);
 		if (!must_load)

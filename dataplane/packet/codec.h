@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Decompresses gzip, zstd and xz in steps. It verifies checksums, reads files that were
+// Decompresses gzip, zstd, xz, bzip2 and lz4 in steps. It verifies checksums, reads files that were
 // concatenated, and gives all the data that precedes the cut in a truncated file.
 #pragma once
 

@@ -76,23 +76,28 @@ static bool ipv6(struct packet_walk *walk, gale_packet *packet, uint32_t wire)
 	return true;
 }
 
+static gale_frame_class stop(gale_packet *packet, uint32_t cause)
+{
+	packet->undecoded = cause;
+	return cause == NEXT_CUT || cause == NEXT_INVALID ? GALE_FRAME_MALFORMED
+							  : GALE_FRAME_NON_IP;
+}
+
 // Leaves the walk at the transport header.
 GALE_ALWAYS_INLINE gale_frame_class next_packet(struct packet_walk *walk, uint32_t next,
 						uint32_t wire, gale_packet *packet)
 {
-	if (next != ETHERTYPE_IP)
-		next = walk_to_ip(walk, next);
-	if (next == NEXT_OTHER)
-		return GALE_FRAME_NON_IP;
-	if (next == NEXT_CUT || !walk_has(walk, GALE_IPV4_HEADER))
-		return GALE_FRAME_MALFORMED;
+	if (!next_is_ip(next) && !next_is_ip(next = walk_to_ip(walk, next)))
+		return stop(packet, next);
+	if (!walk_has(walk, GALE_IPV4_HEADER))
+		return stop(packet, NEXT_CUT);
 	packet->ip = walk->at;
 	packet->version = walk->data[walk->at] >> 4;
 	packet->fragment = GALE_UNFRAGMENTED;
 	packet->tunnel = walk->tunnel;
 	if (!(packet->version == 4 && next != ETHERTYPE_IPV6 && ipv4(walk, packet, wire)) &&
 	    !(packet->version == 6 && next != ETHERTYPE_IP && ipv6(walk, packet, wire)))
-		return GALE_FRAME_MALFORMED;
+		return stop(packet, NEXT_INVALID);
 	packet->transport = walk->at;
 	packet->end = walk->end;
 	packet->key.sport = packet->key.dport = 0;
@@ -104,35 +109,62 @@ GALE_ALWAYS_INLINE gale_frame_class next_packet(struct packet_walk *walk, uint32
 	return GALE_FRAME_IP;
 }
 
-// Enters at most that many tunnels. Each inner packet overwrites the outer one, because saving a
-// copy would stall on store forwarding. In the rare case that an inner packet is malformed, the
-// frame is decoded again with one tunnel fewer.
-static gale_frame_class decode_through(const gale_frame *frame, unsigned tunnels,
-				       gale_packet *packet)
+// Each inner packet overwrites the outer one, because saving a copy would stall on store
+// forwarding. In the rare case that an inner packet is malformed, the frame is decoded again with
+// one tunnel fewer.
+static void enter_tunnels(struct packet_walk *walk, const gale_frame *frame,
+			  const gale_tunnels *tunnels, unsigned depth, gale_packet *packet)
 {
-	struct packet_walk walk = { .data = frame->data, .end = frame->captured };
-	gale_frame_class found =
-		next_packet(&walk, walk_link(&walk, frame->link), frame->wire, packet);
+	for (unsigned passed = 0; passed < depth; passed++) {
+		const bool fragment = packet->fragment == GALE_FIRST_FRAGMENT;
+		const uint32_t next = walk_tunnel(walk, tunnels, packet);
+		if (next == NEXT_NOTHING)
+			return;
+		if (next == NEXT_LATER_PART) {
+			packet->split = GALE_LATER_PART;
+			return;
+		}
+		const gale_frame_class found = next_packet(walk, next, frame->wire, packet);
+		if (found == GALE_FRAME_IP) {
+			packet->split = fragment ? GALE_IN_FIRST_FRAGMENT : packet->split;
+			continue;
+		}
+		const uint32_t cause = packet->undecoded;
+		if (found == GALE_FRAME_MALFORMED)
+			gale_decode_through(frame, tunnels, passed, packet);
+		packet->undecoded = undecoded_in_tunnel(cause, walk->tunnel_kind);
+		return;
+	}
+}
+
+gale_frame_class gale_decode_through(const gale_frame *frame, const gale_tunnels *tunnels,
+				     unsigned depth, gale_packet *packet)
+{
+	struct packet_walk walk = { .data = frame->data,
+				    .end = frame->captured,
+				    .wire_end = frame->wire };
+	packet->undecoded = 0;
+	packet->split = GALE_UNSPLIT;
+	// Ethernet is so common that it is spared the table's indirect call.
+	const uint32_t next = frame->link == GALE_LINK_ETHERNET
+				      ? walk_run(&walk, ETHER_HDR_LEN, step_typed)
+				      : walk_link(&walk, frame->link);
+	const gale_frame_class found = next_packet(&walk, next, frame->wire, packet);
 	packet->vlan = walk.vlan;
 	packet->ethertype = walk.ethertype;
 	if (found != GALE_FRAME_IP)
 		return found;
 	if (!packet->ethertype)
 		packet->ethertype = packet->version == 4 ? ETHERTYPE_IP : ETHERTYPE_IPV6;
-	for (unsigned passed = 0; passed < tunnels && found == GALE_FRAME_IP; passed++) {
-		const uint32_t next = walk_tunnel(&walk, packet);
-		if (next == NEXT_OTHER)
-			break;
-		found = next_packet(&walk, next, frame->wire, packet);
-		if (found == GALE_FRAME_MALFORMED)
-			return decode_through(frame, passed, packet);
-	}
+	enter_tunnels(&walk, frame, tunnels, depth, packet);
+	if (walk.aggregate)
+		packet->undecoded = NEXT_WLAN_AGGREGATE;
 	return GALE_FRAME_IP;
 }
 
 gale_frame_class gale_decode(const gale_frame *frame, bool inner, gale_packet *packet)
 {
-	return decode_through(frame, inner ? UINT_MAX : 0, packet);
+	return gale_decode_through(frame, gale_known_tunnels, inner ? UINT_MAX : 0, packet);
 }
 
 static uint32_t transport_size(uint8_t proto, const uint8_t *header, uint32_t captured)

@@ -39,7 +39,9 @@ static unsigned classify_word(const char *word, size_t size)
 	static const char *const link_words[] = { "ether",   "link",      "vlan",      "mpls",
 						  "pppoes",  "pppoed",    "ppp",       "llc",
 						  "gateway", "broadcast", "multicast", "wlan",
-						  "radio" };
+						  "radio",   "type",      "subtype",   "dir",
+						  "on",      "ifname",    "rnr",       "rulenum",
+						  "reason",  "action" };
 	for (size_t i = 0; i < GALE_COUNT(link_words); i++)
 		if (is_word(word, size, link_words[i]))
 			return NAMES_LINK_LAYER;

@@ -12,13 +12,14 @@
 #define LIFETIME (60 * GALE_SECOND)
 // A generation lasts longer than that, for packets that are ahead of the clock or behind it.
 #define GENERATION (2 * LIFETIME)
-enum { GENERATION_MAX = 1 << 18, PREFETCHED = 128 };
+enum { GENERATION_MAX = 1 << 18, PREFETCHED = 128, LOOK_AHEAD = 16 };
 
 struct gale_fragments {
 	gale_account account;
 	gale_table *young, *old;
 	gale_event_clock clock; // of the first fragments, so that stray stamps expire nothing
 	int64_t young_since;
+	const gale_tunnels *tunnels;
 };
 
 struct fragment_key {
@@ -29,6 +30,11 @@ struct fragment_key {
 struct fragment_ports {
 	int64_t time;
 	uint16_t sport, dport;
+	enum __attribute__((packed)) {
+		FIRST_PLAIN,
+		FIRST_OPENED, // it was counted as the packet that it carries
+		FIRST_MISSING, // only a later fragment has come
+	} first;
 };
 
 gale_fragments *gale_fragments_new(gale_task *task)
@@ -74,28 +80,122 @@ static void rotate_if_due(gale_fragments *table, int64_t time)
 	table->young_since = watermark;
 }
 
-static bool resolve(gale_fragments *table, gale_timed_packet *fragment,
-		    const struct fragment_key *key)
+static struct fragment_key key_of(const gale_packet *packet)
 {
-	gale_flow_key *flow = &fragment->packet.key;
-	if (!gale_proto_has_ports(flow->proto))
-		return true;
-	if (fragment->packet.fragment == GALE_LATER_FRAGMENT) {
-		const struct fragment_ports *first =
-			find(table->young, key) ?: find(table->old, key);
-		if (first && llabs(fragment->time - first->time) <= LIFETIME) {
-			flow->sport = first->sport;
-			flow->dport = first->dport;
+	return (struct fragment_key){ packet->key.src, packet->key.dst, packet->fragment_id,
+				      packet->key.proto };
+}
+
+// Some senders emit the first fragment last. An entry under this key says that a tunnel's does.
+static struct fragment_key reversed_key(struct fragment_key key)
+{
+	return (struct fragment_key){ key.src, key.dst, 0, key.proto + UINT8_MAX + 1 };
+}
+
+static const struct fragment_ports *recall(const gale_fragments *table,
+					   const struct fragment_key *key, int64_t time)
+{
+	const struct fragment_ports *entry = find(table->young, key) ?: find(table->old, key);
+	return entry && llabs(time - entry->time) <= LIFETIME ? entry : NULL;
+}
+
+static bool remember(gale_fragments *table, const struct fragment_key *key,
+		     struct fragment_ports entry)
+{
+	rotate_if_due(table, entry.time);
+	void *value;
+	if (!gale_table_add(table->young, key, 0, 1, &value))
+		return false;
+	*(struct fragment_ports *)value = entry;
+	return true;
+}
+
+// Finds the next first fragment that encloses the packet, from this depth of tunnels on.
+static bool next_enclosing(const gale_fragments *table, const gale_timed_packet *inner,
+			   unsigned *depth, struct fragment_key *key)
+{
+	gale_packet outer;
+	while (inner->packet.split == GALE_IN_FIRST_FRAGMENT &&
+	       gale_decode_through(inner->frame, table->tunnels, (*depth)++, &outer) ==
+		       GALE_FRAME_IP &&
+	       outer.ip < inner->packet.ip) {
+		if (outer.fragment == GALE_FIRST_FRAGMENT) {
+			*key = key_of(&outer);
+			return true;
 		}
+	}
+	return false;
+}
+
+static bool remember_enclosing(gale_fragments *table, const gale_timed_packet *inner)
+{
+	const struct fragment_ports opened = { inner->time, .first = FIRST_OPENED };
+	bool fits = true;
+	struct fragment_key key;
+	for (unsigned depth = 0; next_enclosing(table, inner, &depth, &key);) {
+		const struct fragment_ports *earlier = recall(table, &key, inner->time);
+		const struct fragment_key reversed = reversed_key(key);
+		if (earlier && earlier->first == FIRST_MISSING)
+			fits &= remember(table, &reversed, opened);
+		fits &= remember(table, &key, opened);
+	}
+	return fits;
+}
+
+// Whether a later fragment with no first one so far is part of a tunnel's packet all the same.
+static bool opened_first_follows(const gale_fragments *table, const gale_timed_packet *fragment,
+				 const struct fragment_key *key, size_t following)
+{
+	const struct fragment_key reversed = reversed_key(*key);
+	if (recall(table, &reversed, fragment->time))
+		return true;
+	struct fragment_key first;
+	for (size_t i = 1; i <= MIN(following, LOOK_AHEAD); i++)
+		for (unsigned depth = 0; next_enclosing(table, fragment + i, &depth, &first);)
+			if (memcmp(&first, key, sizeof first) == 0)
+				return true;
+	return false;
+}
+
+static bool resolve_later(gale_fragments *table, gale_timed_packet *fragment,
+			  const struct fragment_key *key, size_t following)
+{
+	gale_packet *packet = &fragment->packet;
+	const struct fragment_ports *entry = recall(table, key, fragment->time);
+	if (entry && entry->first != FIRST_MISSING) {
+		packet->key.sport = entry->sport;
+		packet->key.dport = entry->dport;
+		packet->split = entry->first == FIRST_OPENED ? GALE_LATER_PART : packet->split;
 		return true;
 	}
-	rotate_if_due(table, fragment->time);
-	void *first;
-	if (!gale_table_add(table->young, key, 0, 1, &first))
-		return false;
-	*(struct fragment_ports *)first =
-		(struct fragment_ports){ fragment->time, flow->sport, flow->dport };
-	return true;
+	if (!table->tunnels)
+		return true;
+	if (opened_first_follows(table, fragment, key, following))
+		packet->split = GALE_LATER_PART;
+	return remember(table, key,
+			(struct fragment_ports){ fragment->time, .first = FIRST_MISSING });
+}
+
+// `following` is the number of fragments that come after this one in the caller's array.
+static bool resolve(gale_fragments *table, gale_timed_packet *fragment,
+		    const struct fragment_key *key, size_t following)
+{
+	const gale_packet *packet = &fragment->packet;
+	const bool fits = !table->tunnels || remember_enclosing(table, fragment);
+	if (packet->fragment == GALE_UNFRAGMENTED ||
+	    (!table->tunnels && !gale_proto_has_ports(packet->key.proto)))
+		return fits;
+	if (packet->fragment == GALE_LATER_FRAGMENT)
+		return resolve_later(table, fragment, key, following) && fits;
+	return remember(table, key,
+			(struct fragment_ports){ fragment->time, packet->key.sport,
+						 packet->key.dport }) &&
+	       fits;
+}
+
+void gale_fragments_follow_tunnels(gale_fragments *table, const gale_tunnels *tunnels)
+{
+	table->tunnels = tunnels;
 }
 
 bool gale_fragments_resolve(gale_fragments *table, gale_timed_packet *fragments, size_t count)
@@ -103,18 +203,15 @@ bool gale_fragments_resolve(gale_fragments *table, gale_timed_packet *fragments,
 	bool fits = true;
 	for (size_t size; (size = MIN(count, PREFETCHED)); fragments += size, count -= size) {
 		struct fragment_key keys[PREFETCHED];
-		for (size_t i = 0; i < size; i++) {
-			const gale_packet *packet = &fragments[i].packet;
-			keys[i] = (struct fragment_key){ packet->key.src, packet->key.dst,
-							 packet->fragment_id, packet->key.proto };
-		}
+		for (size_t i = 0; i < size; i++)
+			keys[i] = key_of(&fragments[i].packet);
 		// This look-up only overlaps the cache misses. A fragment may depend on the one
 		// before it, so they are then resolved one by one.
 		void *unused[PREFETCHED];
 		if (table->young && size > 1)
 			gale_table_find(table->young, keys, sizeof *keys, size, unused);
 		for (size_t i = 0; i < size; i++)
-			fits &= resolve(table, &fragments[i], &keys[i]);
+			fits &= resolve(table, &fragments[i], &keys[i], count - i - 1);
 	}
 	return fits;
 }

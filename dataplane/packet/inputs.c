@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Finds the captures that a list of files and folders stands for.
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@ static LIST_HEAD(, capture_inputs) all_inputs;
 
 struct capture_search {
 	struct capture_inputs *inputs;
+	size_t unreadable; // files and folders within folders
 	size_t foreign; // files of the current folder that are not captures
 	char *first_foreign;
 };
@@ -48,6 +50,24 @@ static void pass_over(struct capture_search *search, const char *path)
 		search->first_foreign = gale_strdup(path);
 }
 
+// The other captures of a folder are still read, and the run then fails. A run keeps only its first
+// fault, so the rest are warnings.
+static void skip_unreadable(struct capture_search *search, const char *path, const char *why)
+{
+	if (search->unreadable++ == 0)
+		gale_fault(search->inputs->task, "%s: %s", path, why);
+	else
+		gale_warn(search->inputs->task, "%s: %s", path, why);
+}
+
+// A file with such a name is a capture whose start is damaged, or one of an unknown format.
+static bool is_named_as_capture(const char *path)
+{
+	return fnmatch("*.@(pcap|pcapng|cap|erf|etl|pkt|snoop)*([0-9])?(.gz|.zst|.xz|.bz2|.lz4|."
+		       "zip|.7z|.Z)",
+		       path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
 static bool add_file(struct capture_search *search, const char *path, const struct stat *status,
 		     bool in_folder)
 {
@@ -59,8 +79,11 @@ static bool add_file(struct capture_search *search, const char *path, const stru
 	const enum capture_state state = input.reader->parser.state;
 	const bool usable = state != CAPTURE_FOREIGN && state != CAPTURE_REFUSED;
 	bool ok = true;
-	if (state == CAPTURE_FOREIGN && in_folder)
+	if (state == CAPTURE_FOREIGN && in_folder &&
+	    !(status->st_size && is_named_as_capture(path)))
 		pass_over(search, path);
+	else if (!usable && in_folder)
+		skip_unreadable(search, path, input.reader->parser.error);
 	else if (!usable)
 		ok = input_report(inputs->task, path, &input.reader->parser);
 	input_close(&input);
@@ -71,22 +94,21 @@ static bool add_file(struct capture_search *search, const char *path, const stru
 	return ok;
 }
 
-static bool add_entries(struct capture_search *search, FTS *tree)
+static void add_entries(struct capture_search *search, FTS *tree)
 {
 	for (FTSENT *entry; (entry = fts_read(tree));) {
 		if (entry->fts_level > 0 && entry->fts_name[0] == '.')
 			fts_set(tree, entry, FTS_SKIP);
 		else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR ||
 			 entry->fts_info == FTS_NS)
-			return gale_abort(search->inputs->task, "%s: %s", entry->fts_path,
-					  strerror(entry->fts_errno));
+			skip_unreadable(search, entry->fts_path, strerror(entry->fts_errno));
+		else if (entry->fts_info == FTS_SLNONE && is_named_as_capture(entry->fts_path))
+			skip_unreadable(search, entry->fts_path, strerror(ENOENT));
 		else if (entry->fts_info == FTS_SLNONE)
 			pass_over(search, entry->fts_path);
-		else if (entry->fts_info == FTS_F &&
-			 !add_file(search, entry->fts_path, entry->fts_statp, true))
-			return false;
+		else if (entry->fts_info == FTS_F)
+			add_file(search, entry->fts_path, entry->fts_statp, true);
 	}
-	return true;
 }
 
 static bool add_folder(struct capture_search *search, const char *path)
@@ -95,14 +117,15 @@ static bool add_folder(struct capture_search *search, const char *path)
 	FTS *tree = fts_open((char *[]){ (char *)path, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
 	if (!tree)
 		return gale_abort(task, "%s: %s", path, strerror(errno));
-	size_t before = search->inputs->count;
-	bool ok = add_entries(search, tree);
+	const size_t before = search->inputs->count + search->unreadable;
+	add_entries(search, tree);
 	fts_close(tree);
-	if (ok && search->inputs->count == before)
+	bool ok = true;
+	if (search->inputs->count + search->unreadable == before)
 		ok = gale_abort(task, "%s: there is no capture in this folder", path);
-	else if (ok && search->foreign == 1)
+	else if (search->foreign == 1)
 		gale_warn(task, "passed over %s, which is not a capture", search->first_foreign);
-	else if (ok && search->foreign)
+	else if (search->foreign)
 		gale_warn(task, "passed over %zu files that are not captures, such as %s",
 			  search->foreign, search->first_foreign);
 	free(search->first_foreign);
@@ -169,7 +192,7 @@ bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths
 	for (size_t i = 0; ok && i < paths.count; i++)
 		ok = add(&search, paths.items[i]);
 	if (!ok || inputs->count == 0)
-		return false;
+		return ok && gale_abort(task, "none of the captures can be read");
 	remove_repeats(inputs);
 	bool has_pipe = false;
 	for (size_t i = 0; i < inputs->count; i++) {

@@ -3,9 +3,14 @@ sources += files(
   'chunk.c',
   'codec.c',
   'decode.c',
+  'dedupe.c',
+  'erf.c',
   'filter.c',
   'filter_program.c',
+  'foreign.c',
   'fragments.c',
+  'guess.c',
+  'headers.c',
   'inputs.c',
   'link.c',
   'lookahead.c',
@@ -17,5 +22,14 @@ sources += files(
   'reader.c',
   'slab.c',
   'tunnel.c',
+  'undecoded.c',
+  'wlan.c',
 )
-deps += [dependency('libpcap'), dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
+deps += [
+  dependency('liblz4'),
+  dependency('liblzma'),
+  dependency('libpcap'),
+  dependency('libzstd'),
+  dependency('zlib'),
+  cc.find_library('bz2', has_headers: 'bzlib.h'),
+]

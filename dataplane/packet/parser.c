@@ -49,19 +49,28 @@ static void locate(struct capture_parser *parser, const char *what, const char *
 	end(parser, parser->offset ? CAPTURE_BROKEN : CAPTURE_REFUSED, message);
 }
 
+// Returns false if more bytes are needed to tell the format, or if it is none that can be read.
+static bool recognise(struct capture_parser *parser, const uint8_t *bytes, size_t size)
+{
+	if (size < (parser->need = MAGIC_SIZE))
+		return false;
+	const uint32_t magic = GALE_LOAD(uint32_t, bytes);
+	if (pcap_recognise(parser, magic) || pcapng_recognise(parser, magic))
+		return true;
+	if (size < (parser->need = ERF_HEADER))
+		return false;
+	if (erf_recognise(parser, bytes))
+		return true;
+	if (size >= (parser->need = FOREIGN_SIGNATURE_MAX))
+		foreign_refuse(parser, bytes, size);
+	return false;
+}
+
 static size_t parse(struct capture_parser *parser, const uint8_t *bytes, size_t size,
 		    struct slab *slab)
 {
-	if (!parser->parse) {
-		parser->need = MAGIC_SIZE;
-		if (size < MAGIC_SIZE)
-			return 0;
-		if (!pcap_recognise(parser, GALE_LOAD(uint32_t, bytes)) &&
-		    !pcapng_recognise(parser, GALE_LOAD(uint32_t, bytes))) {
-			end(parser, CAPTURE_FOREIGN, "not a pcap or pcapng capture");
-			return 0;
-		}
-	}
+	if (!parser->parse && !recognise(parser, bytes, size))
+		return 0;
 	uint32_t before = slab->count;
 	size_t used = parser->parse(parser, bytes, size, slab);
 	parser->offset += used;
@@ -110,9 +119,7 @@ void capture_parser_finish(struct capture_parser *parser, const char *cause)
 	else if (cause)
 		locate(parser, "cut off", cause);
 	else if (!parser->parse)
-		end(parser, CAPTURE_FOREIGN,
-		    parser->carry.size ? "not a pcap or pcapng capture"
-				       : "empty, so not a capture");
+		foreign_refuse(parser, (const uint8_t *)parser->carry.data, parser->carry.size);
 	else if (parser->carry.size)
 		locate(parser, "cut off", "the file ends in the middle of a record (truncated)");
 }

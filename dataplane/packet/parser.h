@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Finds the frames of a pcap or pcapng capture, which it is given in slabs that are cut anywhere.
-// It does no I/O, so several threads may read the slabs and then feed them to it in order.
+// Finds the frames of a pcap, pcapng or ERF capture, which it is given in slabs that are cut
+// anywhere. It does no I/O, so several threads may read the slabs and then feed them to it in
+// order.
 #pragma once
 
+#include "dataplane/packet/erf.h"
 #include "dataplane/packet/slab.h"
 
 // A record or block that claims to be larger than this is treated as damage.
@@ -51,11 +53,20 @@ void capture_parser_finish(struct capture_parser *parser, const char *cause);
 
 void capture_parser_release(struct capture_parser *parser);
 
-// The rest is for pcap.c and pcapng.c.
+// The rest is for the files of the formats.
 
 // Each sets parser->parse and returns true if a file's first four bytes are those of its format.
 bool pcap_recognise(struct capture_parser *parser, uint32_t magic);
 bool pcapng_recognise(struct capture_parser *parser, uint32_t magic);
+
+// ERF has no magic number, and is told by the first ERF_HEADER bytes.
+bool erf_recognise(struct capture_parser *parser, const uint8_t *header);
+
+enum { FOREIGN_SIGNATURE_MAX = 80 };
+
+// Ends a file that is in none of these formats. If its first bytes show it to be a capture of
+// another format, the error names that.
+void foreign_refuse(struct capture_parser *parser, const uint8_t *start, size_t size);
 
 // Ends the capture at the current record.
 void capture_parser_damaged(struct capture_parser *parser, const char *format, ...)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads captures for a spout (docs/packets.md): pcap or pcapng files, compressed or not, folders of
-// them, and pipes. Several are merged by time. The input is cut into chunks of about 128 KiB, and
-// each task takes the next chunk when it is free, so that one file can keep every core busy.
+// Reads captures for a spout (docs/packets.md): pcap, pcapng or ERF files, compressed or not,
+// folders of them, and pipes. Several are merged by time. The input is cut into chunks of about
+// 128 KiB, and each task takes the next chunk when it is free, so that one file can keep every core
+// busy.
 //
-// The spout must have GALE_TOGETHER. A capture that cannot be read aborts the run. One that is cut
-// off or damaged is read up to that place, and fails the run at its end.
+// The spout must have GALE_TOGETHER. A capture that cannot be read aborts the run, unless it
+// was found in a folder. That, or one that is cut off or damaged, fails the run at its end.
 #pragma once
 
 #include <gale/component.h>
@@ -14,6 +15,7 @@
 typedef struct {
 	const gale_frame *frames; // GALE_VIEW_PADDING readable bytes follow the data of each
 	uint32_t count; // may be 0
+			// order
 	int64_t shift; // with `loop`, add this to the time of each frame
 	// The clock has seen all earlier frames, whichever tasks took them. Publish it before you
 	// emit from the chunk.
@@ -22,6 +24,7 @@ typedef struct {
 	bool on_time; // none is late or far, so that the task need not show them to a clock
 	bool steps_back; // time does, within the chunk
 	bool stopped; // with GALE_DONE: the input has not been read to its end
+	uint64_t number; // with GALE_BUSY: its place in the input, from 0
 } gale_chunk;
 
 // Shows the clock frames, for as long as they are neither late nor far. Returns how many it saw.

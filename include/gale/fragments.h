@@ -8,15 +8,19 @@
 typedef struct gale_fragments gale_fragments;
 
 typedef struct {
-	// The first two are for the caller's own use.
-	const gale_frame *frame;
-	int64_t watermark;
+	const gale_frame *frame; // is read only by a table that follows tunnels
+	int64_t watermark; // for the caller's own use
 	int64_t time;
 	gale_packet packet;
 } gale_timed_packet;
 
 GALE_API gale_fragments *gale_fragments_new(gale_task *task); // it draws on this task's budget
 GALE_API void gale_fragments_free(gale_fragments *table); // accepts NULL
+
+// Call this if the packets were decoded through these tunnels; NULL is none. Then also give the
+// table each packet that is GALE_IN_FIRST_FRAGMENT. It marks the later fragments of the packets
+// that enclose those as GALE_LATER_PART.
+GALE_API void gale_fragments_follow_tunnels(gale_fragments *table, const gale_tunnels *tunnels);
 
 // Takes fragments in the order of the input, and sets the ports of the later ones. Returns false if
 // the budget had no room to remember a first one.

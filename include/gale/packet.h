@@ -17,13 +17,40 @@ typedef enum __attribute__((packed)) {
 	GALE_LINK_COOKED2,
 	GALE_LINK_NULL, // BSD's loopback
 	GALE_LINK_LOOP,
+	GALE_LINK_NFLOG, // from here on, a header may vary in size
+	GALE_LINK_PFLOG,
+	GALE_LINK_ENC, // BSD's IPsec interface
+	GALE_LINK_IPNET, // Solaris
+	GALE_LINK_PPP,
+	GALE_LINK_PPP_SERIAL,
+	GALE_LINK_PPP_DIRECTED,
+	GALE_LINK_PPPOE,
+	GALE_LINK_CISCO_HDLC,
+	GALE_LINK_FRAME_RELAY,
+	GALE_LINK_DSA, // Ethernet with a switch's tag, as are the next three
+	GALE_LINK_EDSA,
+	GALE_LINK_BROADCOM,
+	GALE_LINK_BROADCOM_PREPENDED,
+	GALE_LINK_ARCNET,
+	GALE_LINK_FDDI,
+	GALE_LINK_INFINIBAND,
+	GALE_LINK_WLAN, // 802.11; the next three put a radio header before it
+	GALE_LINK_RADIOTAP,
+	GALE_LINK_PRISM,
+	GALE_LINK_AVS,
+	GALE_LINK_JUNIPER_ETHERNET,
+	GALE_LINK_JUNIPER_PPP,
+	GALE_LINK_JUNIPER_HDLC,
+	GALE_LINK_PPI, // this and the next two wrap a frame of another link layer
+	GALE_LINK_PKTAP,
+	GALE_LINK_ERF,
 	GALE_LINK_OTHER, // any link layer that Gale cannot decode
 } gale_link_layer;
 
 typedef struct {
 	const char *name; // libpcap's name for it, such as "EN10MB"
 	uint16_t type; // its number in capture files, and in the `link` field of packet rows
-	uint16_t header_size;
+	uint16_t header_size; // the least, if it varies
 } gale_link_info;
 
 GALE_API const gale_link_info *gale_link_describe(gale_link_layer link);
@@ -58,12 +85,22 @@ typedef struct {
 	// Offsets in the frame, with ip <= transport <= end <= captured.
 	uint32_t ip, transport, end;
 	uint32_t fragment_id; // set only for a fragment
-	uint32_t tunnel; // the VNI, TEID, GRE key or ERSPAN session of the innermost tunnel, or 0
+	uint32_t tunnel; // the VNI, TEID, GRE key or session of the innermost tunnel, or 0
+	// Why a frame has no IP packet or, if it has one, what may hide further ones, such as a
+	// tunnel that could not be opened. Otherwise it is 0. gale_undecoded_describe names it.
+	uint32_t undecoded;
 	enum __attribute__((packed)) {
 		GALE_UNFRAGMENTED,
 		GALE_FIRST_FRAGMENT,
 		GALE_LATER_FRAGMENT,
 	} fragment;
+	// Whether a tunnel split the packet that it carries. Only the first part has the inner
+	// headers, so for a later part all other members describe the tunnel's own packet.
+	enum __attribute__((packed)) {
+		GALE_UNSPLIT,
+		GALE_IN_FIRST_FRAGMENT, // an enclosing IP packet is a first fragment
+		GALE_LATER_PART, // by the tunnel's own header, as in CAPWAP
+	} split;
 	uint8_t version; // 4 or 6
 	// These two describe the frame itself, and are set even if it has no IP packet.
 	uint16_t vlan; // the id in the outermost tag, or 0
@@ -75,6 +112,27 @@ typedef enum { GALE_FRAME_IP, GALE_FRAME_NON_IP, GALE_FRAME_MALFORMED } gale_fra
 // Finds the frame's outermost IP packet or, with `inner`, the innermost one whose IP header is
 // whole. gale/packet_inline.h has a faster path for the most common frames.
 GALE_API gale_frame_class gale_decode(const gale_frame *frame, bool inner, gale_packet *packet);
+
+// The UDP ports on which the decoder looks for tunnels, with a bit for each. To add a VXLAN port,
+// copy gale_known_tunnels and call gale_tunnels_add_vxlan.
+typedef struct {
+	uint64_t any[(UINT16_MAX + 1) / 64];
+	uint64_t vxlan[(UINT16_MAX + 1) / 64]; // the ports that were added
+} gale_tunnels;
+
+GALE_API extern const gale_tunnels *const gale_known_tunnels;
+GALE_API void gale_tunnels_add_vxlan(gale_tunnels *tunnels, uint16_t port);
+
+// Like gale_decode, but enters at most `depth` tunnels. `tunnels` may be NULL if that is 0.
+GALE_API gale_frame_class gale_decode_through(const gale_frame *frame, const gale_tunnels *tunnels,
+					      unsigned depth, gale_packet *packet);
+
+typedef struct {
+	char name[80]; // such as "ARP", "encrypted MACsec" or "EtherType 0x1234 in GRE"
+	bool may_hide_ip; // false for a protocol that is known to carry none
+} gale_undecoded_info;
+
+GALE_API gale_undecoded_info gale_undecoded_describe(uint32_t undecoded);
 
 // What follows the TCP, UDP, SCTP or ICMP header. For other protocols, what follows the IP headers.
 GALE_API gale_bytes gale_packet_payload(const gale_frame *frame, const gale_packet *packet);

@@ -17,7 +17,7 @@
 
 enum { GALE_VLAN_TAG = 4, GALE_IPV4_HEADER = 20, GALE_IPV6_HEADER = 40 };
 enum { GALE_PORTS_SIZE = 4, GALE_UDP_HEADER = 8, GALE_VXLAN_HEADER = 8 };
-enum { GALE_UDP_GTP_U = 2152, GALE_UDP_VXLAN = 4789, GALE_UDP_GENEVE = 6081 };
+enum { GALE_UDP_VXLAN = 4789, GALE_UDP_VXLAN_LINUX = 8472 };
 
 typedef uint8_t gale_ip_vector __attribute__((vector_size(sizeof(gale_ip)), aligned(1), may_alias));
 
@@ -108,14 +108,21 @@ GALE_ALWAYS_INLINE const uint8_t *gale_read_outer(const gale_frame *frame, gale_
 	return NULL;
 }
 
+static inline bool gale_has_udp_port(const uint64_t *ports, uint16_t port)
+{
+	return ports[port / 64] >> port % 64 & 1;
+}
+
 // Replaces the key and length of the VXLAN packet at `ip` with those of the packet inside.
-static inline const uint8_t *gale_read_vxlan(const gale_frame *frame, const uint8_t *ip,
-					     gale_flow_key *key, uint32_t *bytes)
+static inline const uint8_t *gale_read_vxlan(const gale_frame *frame, const gale_tunnels *tunnels,
+					     const uint8_t *ip, gale_flow_key *key, uint32_t *bytes)
 {
 	const uint32_t headers =
 		gale_ip_layouts[ip[0] >> 4 == 6].size + GALE_UDP_HEADER + GALE_VXLAN_HEADER;
 	const uint32_t size = MIN(*bytes, frame->captured - (uint32_t)(ip - frame->data));
-	if (key->dport != GALE_UDP_VXLAN || size < headers)
+	if ((key->dport != GALE_UDP_VXLAN && key->dport != GALE_UDP_VXLAN_LINUX &&
+	     !gale_has_udp_port(tunnels->vxlan, key->dport)) ||
+	    size < headers)
 		return NULL;
 	const gale_frame inside = { .data = ip + headers,
 				    .captured = size - headers,
@@ -123,41 +130,53 @@ static inline const uint8_t *gale_read_vxlan(const gale_frame *frame, const uint
 	return gale_read_outer(&inside, key, bytes);
 }
 
-static inline bool gale_is_tunnel_port(uint16_t port)
-{
-	return port == GALE_UDP_GTP_U || port == GALE_UDP_VXLAN || port == GALE_UDP_GENEVE;
-}
-
 // The ports are tested first, because a branch on TCP against UDP is often mispredicted.
-static inline bool gale_may_be_tunnel(const gale_flow_key *key)
+static inline bool gale_may_be_tunnel(const gale_tunnels *tunnels, const gale_flow_key *key)
 {
-	return (gale_is_tunnel_port(key->dport) || gale_is_tunnel_port(key->sport)) &&
+	return __builtin_expect(gale_has_udp_port(tunnels->any, key->dport) ||
+					gale_has_udp_port(tunnels->any, key->sport),
+				0) &&
 	       key->proto == IPPROTO_UDP;
 }
 
-// Finds only the packet's key and length. Returns its IP header, or NULL if it declines the frame.
-GALE_ALWAYS_INLINE const uint8_t *gale_decode_key(const gale_frame *frame, bool inner,
-						  gale_flow_key *key, uint32_t *bytes)
+// Finds only the packet's key and length, inside tunnels unless `tunnels` is NULL. Returns its IP
+// header, or NULL if it declines the frame.
+GALE_ALWAYS_INLINE const uint8_t *gale_decode_key_through(const gale_frame *frame,
+							  const gale_tunnels *tunnels,
+							  gale_flow_key *key, uint32_t *bytes)
 {
 	const uint8_t *ip = gale_read_outer(frame, key, bytes);
-	while (inner && ip && gale_may_be_tunnel(key))
-		ip = gale_read_vxlan(frame, ip, key, bytes);
+	while (tunnels && ip && gale_may_be_tunnel(tunnels, key))
+		ip = gale_read_vxlan(frame, tunnels, ip, key, bytes);
 	return ip;
 }
 
+GALE_ALWAYS_INLINE const uint8_t *gale_decode_key(const gale_frame *frame, bool inner,
+						  gale_flow_key *key, uint32_t *bytes)
+{
+	return gale_decode_key_through(frame, inner ? gale_known_tunnels : NULL, key, bytes);
+}
+
 // Fills the whole gale_packet. Returns false if it declines the frame.
-static inline bool gale_decode_common(const gale_frame *frame, bool inner, gale_packet *packet)
+static inline bool gale_decode_common_through(const gale_frame *frame, const gale_tunnels *tunnels,
+					      gale_packet *packet)
 {
 	const uint8_t *ip = gale_read_outer(frame, &packet->key, &packet->bytes);
-	if (!ip || (inner && gale_may_be_tunnel(&packet->key)))
+	if (!ip || (tunnels && gale_may_be_tunnel(tunnels, &packet->key)))
 		return false;
 	packet->ip = ip - frame->data;
 	packet->transport = packet->ip + gale_ip_layouts[ip[0] >> 4 == 6].size;
 	packet->end = MIN(frame->captured, packet->ip + packet->bytes);
-	packet->tunnel = 0;
+	packet->tunnel = packet->undecoded = 0;
 	packet->fragment = GALE_UNFRAGMENTED;
+	packet->split = GALE_UNSPLIT;
 	packet->version = ip[0] >> 4;
 	packet->vlan = gale_load_be16(ip - GALE_VLAN_TAG) & -(packet->ip > ETHER_HDR_LEN) & 0xfff;
 	packet->ethertype = gale_load_be16(ip - 2);
 	return true;
+}
+
+static inline bool gale_decode_common(const gale_frame *frame, bool inner, gale_packet *packet)
+{
+	return gale_decode_common_through(frame, inner ? gale_known_tunnels : NULL, packet);
 }

@@ -13,7 +13,8 @@ static inline bool same_packet(const gale_packet *a, const gale_packet *b)
 	return memcmp(&a->key, &b->key, offsetof(gale_flow_key, proto) + 1) == 0 &&
 	       a->bytes == b->bytes && a->ip == b->ip && a->transport == b->transport &&
 	       a->end == b->end && a->tunnel == b->tunnel && a->fragment == b->fragment &&
-	       a->version == b->version && a->vlan == b->vlan && a->ethertype == b->ethertype;
+	       a->undecoded == b->undecoded && a->split == b->split && a->version == b->version &&
+	       a->vlan == b->vlan && a->ethertype == b->ethertype;
 }
 
 // Where the short way through tunnels gives an answer, it is that of the long one.
@@ -34,8 +35,10 @@ static inline bool decodes_soundly(const gale_frame *frame)
 	gale_frame_class found = gale_decode(frame, false, &outer);
 	if (gale_decode(frame, true, &inner) != found)
 		return false;
+	if (!gale_undecoded_describe(inner.undecoded).name[0])
+		return false;
 	if (found != GALE_FRAME_IP)
-		return !gale_decode_common(frame, false, &common);
+		return outer.undecoded && !gale_decode_common(frame, false, &common);
 	gale_bytes payload = gale_packet_payload(frame, &inner);
 	return vxlan_agrees(frame, &inner) &&
 	       (!gale_decode_common(frame, false, &common) || same_packet(&common, &outer)) &&

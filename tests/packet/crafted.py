@@ -84,8 +84,8 @@ class Pcapng:
     def interface(self, link=1, resolution=9, offset=0):
         return self.block(1, "HxxI HHBxxx HHq", link, 0, 9, 1, resolution, 14, 8, offset)
 
-    def packet(self, ticks, data, interface=0):
-        return self.block(6, "5I", interface, *divmod(ticks, 1 << 32), len(data), len(data), rest=data)
+    def packet(self, ticks, data, interface=0, wire=None):
+        return self.block(6, "5I", interface, *divmod(ticks, 1 << 32), len(data), wire or len(data), rest=data)
 
 
 def stamp(ns):

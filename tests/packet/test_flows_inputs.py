@@ -65,14 +65,14 @@ def test_sections_interfaces_and_resolutions(gale, tmp_path, order):
 
 def test_unsupported_links(gale, tmp_path):
     blocks = Pcapng()
-    start = blocks.section() + blocks.interface(105)
-    for content in pcap(steady(1), link=105), start + blocks.packet(0, datagram(1)):
-        (tmp_path / "wifi").write_bytes(content)
-        result = gale("flows", tmp_path / "wifi", status=1)
-        assert "link type IEEE802_11 (105) is not supported" in result.stderr and not result.stdout
+    start = blocks.section() + blocks.interface(187)
+    for content in pcap(steady(1), link=187), start + blocks.packet(0, datagram(1)):
+        (tmp_path / "bluetooth").write_bytes(content)
+        result = gale("flows", tmp_path / "bluetooth", status=1)
+        assert "link type BLUETOOTH_HCI_H4 (187) is not supported" in result.stderr and not result.stdout
     mixed = start + blocks.interface() + blocks.packet(0, datagram(1)) + blocks.packet(0, datagram(2), 1)
     result = flows(gale, tmp_path, mixed, status=1)
-    assert (counted(result.rows), result.books["non_ip"]) == (1, 1) and "IEEE802_11" in result.stderr
+    assert (counted(result.rows), result.books["non_ip"]) == (1, 1) and "BLUETOOTH_HCI_H4" in result.stderr
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The loop from frames to rows.
+#include <limits.h>
 #include <stdlib.h>
 
 #include <gale/arena.h>
@@ -9,12 +10,13 @@
 #include "emitter.h"
 #include "row.h"
 
-enum { PREFETCH_FRAMES = 24 };
+enum { PREFETCH_FRAMES = 24, DECLINED_RUN = 8 };
 
 void emitter_open(struct packets_emitter *emitter, gale_task *task)
 {
-	static const char *const names[] = { "received", "malformed", "non_ip", "filtered",
-					     "counted" };
+	static const char *const names[] = { "received",        "malformed", "non_ip",
+					     "filtered",        "counted",   "duplicates",
+					     "tunnel_fragments" };
 	const struct packets_options *options = gale_options(task);
 	*emitter = (struct packets_emitter){
 		.task = task,
@@ -26,8 +28,11 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 	for (unsigned stream = 0; stream < GALE_COUNT(emitter->subscribed); stream++)
 		emitter->subscribed[stream] = gale_subscribed(task, stream);
 	for (enum packets_stat stat = 0; stat < STAT_BYTES; stat++)
-		emitter->counters[stat] = gale_counter_make(
-			task, (gale_counter_spec){ names[stat], .subject = GALE_OF_PACKETS });
+		if ((stat != STAT_DUPLICATES || options->dedupe) &&
+		    (stat != STAT_TUNNEL_FRAGMENTS || options->inner))
+			emitter->counters[stat] = gale_counter_make(
+				task,
+				(gale_counter_spec){ names[stat], .subject = GALE_OF_PACKETS });
 	emitter->counters[STAT_BYTES] = gale_counter_new(task, "bytes");
 	gale_counter_make(task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
 }
@@ -43,7 +48,15 @@ static void publish_stats(struct packets_emitter *emitter)
 	stats[STAT_RECEIVED] = stats[STAT_MALFORMED] + stats[STAT_NON_IP] + stats[STAT_FILTERED] +
 			       stats[STAT_COUNTED];
 	for (enum packets_stat stat = 0; stat < STAT_COUNT; stat++)
-		gale_counter_set(emitter->counters[stat], stats[stat]);
+		if (emitter->counters[stat])
+			gale_counter_set(emitter->counters[stat], stats[stat]);
+	emitter->tally.received = stats[STAT_RECEIVED];
+}
+
+void emitter_count_duplicates(struct packets_emitter *emitter, uint32_t count)
+{
+	emitter->stats[STAT_FILTERED] += count;
+	emitter->stats[STAT_DUPLICATES] += count;
 }
 
 static inline void stamp(struct packet_row *row, const gale_timed_packet *timed)
@@ -89,6 +102,8 @@ static void divert(struct packets_emitter *emitter, const gale_timed_packet *tim
 {
 	unsigned stream = found == GALE_FRAME_NON_IP ? STREAM_NON_IP : STREAM_MALFORMED;
 	emitter->stats[found == GALE_FRAME_NON_IP ? STAT_NON_IP : STAT_MALFORMED]++;
+	if (!emitter->subscribed[stream])
+		tally_add(&emitter->tally.left_out, timed->packet.undecoded, 1);
 	if (!emitter->subscribed[stream] || !in_range(emitter->options, timed->time))
 		return;
 	struct packet_row row = { 0 };
@@ -133,6 +148,30 @@ static void resolve(gale_task *task, gale_fragments *table, gale_timed_packet *f
 		gale_abort_over_budget(task, "read fewer fragments");
 }
 
+// Writes the row of a fragment that has been resolved. A later part of a packet that a tunnel has
+// split gets none, since the row of the first part has all its bytes.
+static bool write_fragment(struct packets_emitter *emitter, const gale_timed_packet *timed,
+			   struct packet_row *row)
+{
+	if (timed->packet.split != GALE_LATER_PART)
+		return write_row(emitter, timed, row);
+	emitter->stats[STAT_FILTERED]++;
+	emitter->stats[STAT_TUNNEL_FRAGMENTS]++;
+	return false;
+}
+
+// Returns true if it wrote the row, which it does not for a fragment that it holds.
+static bool convert_fragment(struct packets_emitter *emitter, gale_timed_packet *timed,
+			     struct packet_row *row)
+{
+	if (!emitter->fragments) {
+		GALE_APPEND(emitter->held, emitter->held_count, *timed);
+		return false;
+	}
+	resolve(emitter->task, emitter->fragments, timed, 1);
+	return write_fragment(emitter, timed, row);
+}
+
 // The general path, for any frame and any fields. Returns true if it wrote the row.
 static bool convert(struct packets_emitter *emitter, const gale_frame *frame,
 		    struct packet_row *row)
@@ -141,21 +180,21 @@ static bool convert(struct packets_emitter *emitter, const gale_frame *frame,
 	timed.frame = frame;
 	timed.time = frame->time + emitter->shift;
 	timed.watermark = emitter->watermark;
-	const bool inner = emitter->options->inner;
-	gale_frame_class found = GALE_FRAME_IP;
+	const gale_tunnels *tunnels = emitter->options->tunnels;
+	gale_packet *packet = &timed.packet;
 	// If no further fields are wanted, convert_common has already tried the fast path.
-	if (!emitter->wants || !gale_decode_common(frame, inner, &timed.packet))
-		found = gale_decode(frame, inner, &timed.packet);
-	if (found != GALE_FRAME_IP) {
-		divert(emitter, &timed, found);
-		return false;
+	if (!emitter->wants || !gale_decode_common_through(frame, tunnels, packet)) {
+		const gale_frame_class found =
+			gale_decode_through(frame, tunnels, tunnels ? UINT_MAX : 0, packet);
+		if (found != GALE_FRAME_IP) {
+			divert(emitter, &timed, found);
+			return false;
+		}
+		if (packet->undecoded)
+			tally_add(&emitter->tally.unopened, packet->undecoded, 1);
+		if (packet->fragment != GALE_UNFRAGMENTED || packet->split != GALE_UNSPLIT)
+			return convert_fragment(emitter, &timed, row);
 	}
-	if (timed.packet.fragment != GALE_UNFRAGMENTED && !emitter->fragments) {
-		GALE_APPEND(emitter->held, emitter->held_count, timed);
-		return false;
-	}
-	if (timed.packet.fragment != GALE_UNFRAGMENTED)
-		resolve(emitter->task, emitter->fragments, &timed, 1);
 	return write_row(emitter, &timed, row);
 }
 
@@ -176,7 +215,8 @@ static inline void prefetch(const gale_frame *frame, const gale_frame *fetched_e
 // The hot loop, which writes only the first cache line of each row. It stops at a frame that the
 // fast path declines or that is late. Returns how many rows it wrote.
 GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
-					   struct packets_cursor *cursor, bool selects, bool inner)
+					   struct packets_cursor *cursor, bool selects,
+					   const gale_tunnels *tunnels)
 {
 	const int64_t shift = emitter->shift, watermark = emitter->watermark;
 	struct packets_cursor at = *cursor;
@@ -188,7 +228,7 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		const int64_t time = at.frame->time + shift;
 		const uint32_t wire = at.frame->wire;
 		uint32_t length = 0;
-		const uint8_t *ip = gale_decode_key(at.frame, inner, &row->key, &length);
+		const uint8_t *ip = gale_decode_key_through(at.frame, tunnels, &row->key, &length);
 		if (__builtin_expect(!ip || time < watermark, 0))
 			break;
 		if (selects && !selected(emitter, at.frame, time, NULL, ip)) {
@@ -213,21 +253,29 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 static __attribute__((noinline)) uint32_t convert_all_common(struct packets_emitter *emitter,
 							     struct packets_cursor *cursor)
 {
-	return convert_common(emitter, cursor, false, false);
+	return convert_common(emitter, cursor, false, NULL);
 }
 
 // Returns how many rows it wrote. Rows may be shorter than struct packet_row, but each is written
 // whole and so overwrites the start of the next. There must be room for that after the last one.
 static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor cursor)
 {
-	const bool inner = emitter->options->inner, plain = !emitter->selects && !inner;
+	const gale_tunnels *tunnels = emitter->options->tunnels;
+	const bool plain = !emitter->selects && !tunnels;
 	uint32_t made = 0;
-	while (cursor.frame < cursor.end) {
-		if (!emitter->wants && cursor.frame->link == GALE_LINK_ETHERNET)
+	// On a link where the fast path declines every frame, such as one of MPLS, it is tried
+	// less.
+	for (uint32_t declined = 0; cursor.frame < cursor.end; declined++) {
+		const gale_frame *first = cursor.frame;
+		if (!emitter->wants && first->link == GALE_LINK_ETHERNET &&
+		    (declined < DECLINED_RUN || declined % DECLINED_RUN == 0)) {
 			made += plain ? convert_all_common(emitter, &cursor)
-				      : convert_common(emitter, &cursor, emitter->selects, inner);
-		if (cursor.frame == cursor.end)
-			break;
+				      : convert_common(emitter, &cursor, emitter->selects, tunnels);
+			if (cursor.frame == cursor.end)
+				break;
+			if (cursor.frame != first)
+				declined = 0;
+		}
 		prefetch(cursor.frame, cursor.fetched_end);
 		if (convert(emitter, cursor.frame++, (struct packet_row *)cursor.row)) {
 			cursor.row += cursor.row_size;
@@ -274,7 +322,7 @@ void emitter_release(struct packets_emitter *emitter, gale_fragments *table)
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	for (size_t i = 0; i < emitter->held_count; i++) {
 		struct packet_row row;
-		if (write_row(emitter, &emitter->held[i], &row)) {
+		if (write_fragment(emitter, &emitter->held[i], &row)) {
 			memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);
 			emitter->stats[STAT_COUNTED]++;
 		}

@@ -8,15 +8,18 @@
 #include <gale/port.h>
 #include <gale/task.h>
 
+#include "tally.h"
+
 struct packets_options {
-	gale_list input, ports;
+	gale_list input, ports, vxlan_ports;
 	const char *filter, *from, *to;
-	bool inner;
-	int64_t loop, rate, lateness;
+	bool inner, dedupe;
+	int64_t loop, rate, lateness, dedupe_window;
 
 	// These are made by declare.
 	const gale_port_list *port_list;
 	gale_packet_filter *program;
+	gale_tunnels *tunnels; // NULL without `inner`
 	int64_t from_time, to_time;
 };
 
@@ -26,6 +29,8 @@ enum packets_stat {
 	STAT_NON_IP,
 	STAT_FILTERED,
 	STAT_COUNTED,
+	STAT_DUPLICATES, // this and the next are parts of STAT_FILTERED
+	STAT_TUNNEL_FRAGMENTS,
 	STAT_BYTES,
 	STAT_COUNT
 };
@@ -48,7 +53,8 @@ struct packets_emitter {
 	gale_timed_packet *held;
 	size_t held_count;
 	uint64_t stats[STAT_COUNT];
-	gale_counter *counters[STAT_COUNT];
+	gale_counter *counters[STAT_COUNT]; // NULL for one that the options rule out
+	struct packets_tally tally;
 };
 
 void emitter_open(struct packets_emitter *emitter, gale_task *task);
@@ -58,6 +64,9 @@ void emitter_close(struct packets_emitter *emitter);
 // fragments are held.
 void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_frame *frames,
 		  uint32_t count);
+
+// Counts frames that were left out before they reached the emitter.
+void emitter_count_duplicates(struct packets_emitter *emitter, uint32_t count);
 
 // Ends `out`. Returns false if the output is blocked, and the task should then return.
 bool emitter_send(struct packets_emitter *emitter, gale_out *out);

@@ -1,4 +1,5 @@
 sources += files(
+  'duplicates.c',
   'emitter.c',
   'packets.c',
   'pcap_match.c',
@@ -6,4 +7,5 @@ sources += files(
   'recorder.c',
   'row.c',
   'sample.c',
+  'tally.c',
 )

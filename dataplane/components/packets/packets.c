@@ -9,6 +9,7 @@
 #include <gale/gale.h>
 #include <gale/value.h>
 
+#include "duplicates.h"
 #include "emitter.h"
 #include "row.h"
 
@@ -19,11 +20,16 @@
 #define WATERMARK_STEP (25 * GALE_MILLISECOND)
 
 enum { FRAMES_PER_PUSH = 2048, BURSTS_PER_CALL = 4 };
+// A live run may never end, so it also reports its tally when that first holds this many frames.
+enum { TALLY_REPORT_FRAMES = 1000 };
 
 struct packets_shared {
 	gale_ports *ports;
 	gale_captures *captures;
 	gale_fragments *fragments; // for the task that has its turn (gale_captures_has_turn)
+	struct duplicates_shared duplicates;
+	struct packets_tally tally; // of the tasks that have closed
+	atomic_bool tally_reported; // by a task of a live run; it guards nothing else
 };
 
 struct packets_task {
@@ -32,6 +38,8 @@ struct packets_task {
 	gale_chunk
 		chunk; // the part of it that has yet to be emitted, and the clock before that part
 	bool holds_fragments; // of captures, to the end of each chunk
+	struct duplicates_batch duplicates;
+	uint64_t tally_checked; // the size of its tally when it last considered a report
 	int64_t paced_since;
 	uint64_t paced; // frames emitted since then
 };
@@ -39,13 +47,18 @@ struct packets_task {
 #define OPTION(...) GALE_OPTION(struct packets_options, __VA_ARGS__)
 
 static const gale_option option_table[] = {
-	OPTION(input, LIST, "captures (pcap or pcapng; gzip, zstd or xz), folders of them, or -",
+	OPTION(input, LIST,
+	       "captures (pcap, pcapng or ERF, also compressed), folders of them, or -",
 	       .reads = true),
 	OPTION(ports, LIST,
 	       "interfaces, PCI addresses or DPDK devices to receive from; xdp:INTERFACE "
 	       "takes the traffic from the host"),
 	OPTION(filter, TEXT, "count only what this tcpdump expression matches"),
 	OPTION(inner, BOOL, "look inside tunnels, at the innermost IP header"),
+	OPTION(vxlan_ports, LIST, "with inner: UDP ports that carry VXLAN, besides 4789 and 8472"),
+	OPTION(dedupe, BOOL, "count a packet once, however many copies a mirror port made of it"),
+	OPTION(dedupe_window, DURATION, "the most time between a packet and its copy",
+	       .fallback = "10ms", .max = GALE_FRAME_TIME_MAX),
 	OPTION(from, TEXT, "leave out packets before this time (RFC 3339, or epoch seconds)"),
 	OPTION(to, TEXT, "leave out packets from this time on"),
 	OPTION(lateness, DURATION, "how long a window waits for packets that are out of order",
@@ -78,6 +91,24 @@ static bool declare_selection(gale_node *node, struct packets_options *options)
 	if (error)
 		gale_refuse(node, "filter", "bad filter \"%s\": %s", options->filter, error);
 	return options->program;
+}
+
+static bool declare_tunnels(gale_node *node, struct packets_options *options)
+{
+	if (!options->inner)
+		return !options->vxlan_ports.count ||
+		       gale_refuse(node, "vxlan_ports", "tunnels are opened only with inner");
+	options->tunnels = gale_alloc(1, sizeof *options->tunnels);
+	*options->tunnels = *gale_known_tunnels;
+	for (size_t i = 0; i < options->vxlan_ports.count; i++) {
+		const char *text = options->vxlan_ports.items[i];
+		uint16_t port;
+		if (!gale_parse_value(GALE_U16, text, strlen(text), &port) || port == 0)
+			return gale_refuse(node, "vxlan_ports",
+					   "\"%s\" is not a port from 1 to 65535", text);
+		gale_tunnels_add_vxlan(options->tunnels, port);
+	}
+	return true;
 }
 
 static bool declare_ports(gale_node *node, struct packets_options *options)
@@ -117,16 +148,20 @@ static bool declare(gale_node *node, void *argument)
 	struct packets_options *options = argument;
 	if (!options->input.count == !options->ports.count)
 		return gale_refuse(node, NULL, "give either input (captures) or ports");
+	if (!options->dedupe && gale_option_given(node, "dedupe_window"))
+		return gale_refuse(node, "dedupe_window", "copies are removed only with dedupe");
 	gale_declare_stream(node, "non_ip", &frame_schema);
 	gale_declare_stream(node, "malformed", &frame_schema);
-	return declare_selection(node, options) &&
+	return declare_selection(node, options) && declare_tunnels(node, options) &&
 	       (options->ports.count ? declare_ports(node, options)
 				     : declare_captures(node, options->input));
 }
 
-static void release(void *options)
+static void release(void *argument)
 {
-	gale_packet_filter_free(((struct packets_options *)options)->program);
+	struct packets_options *options = argument;
+	gale_packet_filter_free(options->program);
+	free(options->tunnels);
 }
 
 static gale_port_depth depth_wanted(const gale_task *task, const struct packets_options *options)
@@ -137,7 +172,7 @@ static gale_port_depth depth_wanted(const gale_task *task, const struct packets_
 			if (gale_kind_is_view(schema->fields[i].kind) && !schema->fields[i].unused)
 				return GALE_WHOLE_FRAMES;
 	}
-	if (options->program)
+	if (options->program || options->dedupe)
 		return GALE_WHOLE_FRAMES;
 	return options->inner ? GALE_ALL_HEADERS : GALE_OUTER_HEADERS;
 }
@@ -147,16 +182,26 @@ static bool reads_in_order(const gale_task *task, const struct packets_options *
 	return gale_order_matters(task) || options->rate;
 }
 
+static gale_fragments *new_fragments(gale_task *task, const struct packets_options *options)
+{
+	gale_fragments *table = gale_fragments_new(task);
+	gale_fragments_follow_tunnels(table, options->tunnels);
+	return table;
+}
+
 static bool setup(gale_task *task)
 {
 	const struct packets_options *options = gale_options(task);
 	struct packets_shared *shared = gale_shared(task);
+	if (options->dedupe)
+		duplicates_open(&shared->duplicates, task, options->dedupe_window,
+				options->tunnels);
 	if (options->port_list) {
 		shared->ports =
 			gale_ports_open(task, options->port_list, depth_wanted(task, options));
 		return shared->ports;
 	}
-	shared->fragments = gale_fragments_new(task);
+	shared->fragments = new_fragments(task, options);
 	shared->captures = gale_captures_open(
 		task, (gale_capture_settings){ options->input, reads_in_order(task, options),
 					       options->loop, options->lateness });
@@ -166,6 +211,8 @@ static bool setup(gale_task *task)
 static void teardown(gale_task *task)
 {
 	struct packets_shared *shared = gale_shared(task);
+	tally_report(task, &shared->tally);
+	duplicates_close(&shared->duplicates);
 	gale_ports_close(shared->ports);
 	gale_captures_close(shared->captures);
 	gale_fragments_free(shared->fragments);
@@ -177,7 +224,7 @@ static bool open_task(gale_task *task)
 	struct packets_task *self = gale_state(task);
 	emitter_open(&self->emitter, task);
 	if (options->port_list)
-		self->emitter.fragments = self->fragments = gale_fragments_new(task);
+		self->emitter.fragments = self->fragments = new_fragments(task, options);
 	self->holds_fragments = !reads_in_order(task, options);
 
 	return true;
@@ -186,6 +233,8 @@ static bool open_task(gale_task *task)
 static void close_task(gale_task *task)
 {
 	struct packets_task *self = gale_state(task);
+	tally_merge(&((struct packets_shared *)gale_shared(task))->tally, &self->emitter.tally);
+	duplicates_batch_free(&self->duplicates);
 	emitter_close(&self->emitter);
 	gale_fragments_free(self->fragments);
 }
@@ -197,23 +246,41 @@ static void activate(gale_task *task)
 	self->paced = 0;
 }
 
-static bool emit_burst(struct packets_emitter *emitter, const gale_burst *burst)
+static void push(struct packets_task *self, gale_out *out, const gale_frame *frames, uint32_t count)
 {
+	uint32_t kept = count;
+	if (self->emitter.options->dedupe) {
+		frames = duplicates_remove(&self->duplicates, frames, &kept);
+		emitter_count_duplicates(&self->emitter, count - kept);
+	}
+	emitter_push(&self->emitter, out, frames, kept);
+}
+
+static bool emit_burst(struct packets_task *self, struct packets_shared *shared,
+		       const gale_burst *burst)
+{
+	struct packets_emitter *emitter = &self->emitter;
+	if (emitter->options->dedupe) {
+		duplicates_begin(&shared->duplicates, &self->duplicates, burst->frames,
+				 burst->count, 0);
+		duplicates_find_in_burst(&shared->duplicates, &self->duplicates, emitter->task);
+	}
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
-	emitter_push(emitter, &out, burst->frames, burst->count);
+	push(self, &out, burst->frames, burst->count);
 	return emitter_send(emitter, &out);
 }
 
-static gale_step read_ports(struct packets_emitter *emitter, gale_ports *ports, bool stopping)
+static gale_step read_ports(struct packets_task *self, struct packets_shared *shared, bool stopping)
 {
+	struct packets_emitter *emitter = &self->emitter;
 	gale_burst burst;
 	gale_step step;
 	unsigned bursts = 0;
 	do {
-		step = gale_ports_receive(ports, emitter->task, stopping, &burst);
+		step = gale_ports_receive(shared->ports, emitter->task, stopping, &burst);
 		if (burst.stepped_back)
 			emitter->watermark = INT64_MIN;
-	} while (step == GALE_BUSY && emit_burst(emitter, &burst) &&
+	} while (step == GALE_BUSY && emit_burst(self, shared, &burst) &&
 		 burst.count == GALE_BURST_MAX && ++bursts < BURSTS_PER_CALL);
 	const int64_t watermark =
 		(burst.watermark - emitter->options->lateness) / WATERMARK_STEP * WATERMARK_STEP;
@@ -276,7 +343,7 @@ static bool emit_frames(struct packets_task *self, uint32_t count)
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	for (uint32_t run; count; count -= run) {
 		run = follows_clock ? see_run(self, &out, count) : count;
-		emitter_push(emitter, &out, chunk->frames, run);
+		push(self, &out, chunk->frames, run);
 		chunk->frames += run;
 		chunk->count -= run;
 	}
@@ -287,6 +354,10 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 {
 	struct packets_emitter *emitter = &self->emitter;
 	gale_chunk *chunk = &self->chunk;
+	if (self->duplicates.waiting &&
+	    !duplicates_find_in_chunk(&shared->duplicates, &self->duplicates, emitter->task,
+				      chunk->number))
+		return GALE_IDLE;
 	// No fragment can be held across a step back, so such a chunk waits for its turn first.
 	if (self->holds_fragments && chunk->steps_back &&
 	    !gale_captures_has_turn(shared->captures, emitter->task))
@@ -319,7 +390,7 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 		gale_captures_finish(emitter->task, &chunk->clock, true);
 		return GALE_DONE;
 	}
-	if (chunk->count == 0 && emitter->held_count == 0) {
+	if (chunk->count == 0 && emitter->held_count == 0 && !self->duplicates.waiting) {
 		const gale_step step =
 			gale_captures_read(shared->captures, emitter->task, stopping, chunk);
 		if (step == GALE_DONE)
@@ -330,6 +401,9 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 			return step;
 		emitter->watermark = gale_event_clock_watermark(&chunk->clock).ns;
 		emitter->shift = chunk->shift;
+		if (emitter->options->dedupe)
+			duplicates_begin(&shared->duplicates, &self->duplicates, chunk->frames,
+					 chunk->count, chunk->shift);
 	}
 	const gale_step step = emit_chunk(self, shared);
 	if (emitter->held_count == 0)
@@ -337,11 +411,24 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 	return step;
 }
 
+static void report_tally_early(struct packets_task *self, struct packets_shared *shared)
+{
+	const struct packets_tally *tally = &self->emitter.tally;
+	const uint64_t size = tally->left_out.total + tally->unopened.total;
+	if (size - self->tally_checked < TALLY_REPORT_FRAMES)
+		return;
+	self->tally_checked = size;
+	if (gale_is_live(self->emitter.task) && !shared->tally_reported &&
+	    tally_report(self->emitter.task, tally))
+		shared->tally_reported = true;
+}
+
 static gale_step read_input(gale_task *task, bool stopping)
 {
 	struct packets_task *self = gale_state(task);
 	struct packets_shared *shared = gale_shared(task);
-	return shared->ports ? read_ports(&self->emitter, shared->ports, stopping)
+	report_tally_early(self, shared);
+	return shared->ports ? read_ports(self, shared, stopping)
 			     : read_captures(self, shared, stopping);
 }
 

@@ -92,11 +92,20 @@ static void describe_macs(struct packet_row *row, const gale_frame *frame, unsig
 	}
 }
 
+// Where the link header varies in size, all that precedes the IP packet is taken for it.
+static uint32_t link_header_size(const gale_frame *frame, const gale_link_info *link)
+{
+	gale_packet outer;
+	return frame->link > GALE_LINK_LOOP && gale_decode(frame, false, &outer) == GALE_FRAME_IP
+		       ? outer.ip
+		       : link->header_size;
+}
+
 void row_describe_frame(struct packet_row *row, const gale_frame *frame, const gale_packet *packet)
 {
 	const gale_link_info *link = gale_link_describe(frame->link);
 	// Line time is computed as if the link were Ethernet.
-	int64_t ethernet = (int64_t)frame->wire - link->header_size + ETHER_HDR_LEN;
+	int64_t ethernet = (int64_t)frame->wire - link_header_size(frame, link) + ETHER_HDR_LEN;
 	row->line_bytes = MAX(ethernet, ETH_ZLEN) + FCS_PREAMBLE_GAP;
 	row->vlan = packet->vlan;
 	row->port = frame->port;

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Shares one table of fingerprints among the tasks of the `packets` spout.
+#include "duplicates.h"
+
+#include <stdlib.h>
+
+#include <gale/arena.h>
+#include <gale/memory.h>
+
+void duplicates_open(struct duplicates_shared *shared, gale_task *task, int64_t window,
+		     const gale_tunnels *tunnels)
+{
+	shared->table = gale_dedupe_new(task, window, tunnels);
+	pthread_mutex_init(&shared->lock, NULL);
+}
+
+void duplicates_close(struct duplicates_shared *shared)
+{
+	if (shared->table)
+		pthread_mutex_destroy(&shared->lock);
+	gale_dedupe_free(shared->table);
+}
+
+void duplicates_batch_free(struct duplicates_batch *batch)
+{
+	free(batch->fingerprints);
+	free(batch->is_copy);
+	free(batch->kept);
+}
+
+void duplicates_begin(const struct duplicates_shared *shared, struct duplicates_batch *batch,
+		      const gale_frame *frames, uint32_t count, int64_t shift)
+{
+	if (count > batch->capacity) {
+		batch->capacity = count;
+		batch->fingerprints =
+			gale_resize(batch->fingerprints, count, sizeof *batch->fingerprints);
+		batch->is_copy = gale_resize(batch->is_copy, count, sizeof *batch->is_copy);
+		batch->kept = gale_resize(batch->kept, count, sizeof *batch->kept);
+	}
+	batch->frames = frames;
+	batch->count = count;
+	batch->shift = shift;
+	batch->waiting = true;
+	gale_dedupe_fingerprint(shared->table, frames, count, shift, batch->fingerprints);
+}
+
+static void find(struct duplicates_shared *shared, struct duplicates_batch *batch, gale_task *task)
+{
+	batch->waiting = false;
+	if (gale_dedupe_mark(shared->table, batch->frames, batch->fingerprints, batch->count,
+			     batch->shift, batch->is_copy))
+		return;
+	if (gale_is_live(task))
+		gale_warn(task, "the memory budget is full, so some duplicates may be counted");
+	else
+		gale_abort_over_budget(task, "shorten dedupe_window");
+}
+
+bool duplicates_find_in_chunk(struct duplicates_shared *shared, struct duplicates_batch *batch,
+			      gale_task *task, uint64_t number)
+{
+	if (atomic_load_explicit(&shared->next_chunk, memory_order_acquire) != number)
+		return false;
+	find(shared, batch, task);
+	atomic_store_explicit(&shared->next_chunk, number + 1, memory_order_release);
+	return true;
+}
+
+// The lock is held for the look-ups of one burst, which take about a microsecond.
+void duplicates_find_in_burst(struct duplicates_shared *shared, struct duplicates_batch *batch,
+			      gale_task *task)
+{
+	pthread_mutex_lock(&shared->lock);
+	find(shared, batch, task);
+	pthread_mutex_unlock(&shared->lock);
+}
+
+const gale_frame *duplicates_remove(struct duplicates_batch *batch, const gale_frame *frames,
+				    uint32_t *count)
+{
+	const size_t first = frames - batch->frames;
+	gale_frame *kept = batch->kept + first;
+	uint32_t size = 0;
+	for (uint32_t i = 0; i < *count; i++) {
+		kept[size] = frames[i];
+		size += !batch->is_copy[first + i];
+	}
+	*count = size;
+	return kept;
+}
