@@ -9,6 +9,7 @@ static gale_kind kind_of_role(gale_role role)
 {
 	return role == GALE_ROLE_WINDOW   ? GALE_TIME
 	       : role == GALE_ROLE_BEHIND ? GALE_U64
+	       : role == GALE_ROLE_ORIGIN ? GALE_TEXT
 					  : GALE_BOOL;
 }
 
@@ -62,7 +63,8 @@ static gale_field with_input_role(const gale_node *node, const gale_schema *own,
 {
 	const gale_field *input =
 		field.name ? gale_schema_find(gale_offered(node, 0), field.name) : NULL;
-	if (!input || input->kind != field.kind || field.role || (input->hidden && !gale_field_is_mark(input)))
+	if (!input || input->kind != field.kind || field.role ||
+	    (input->hidden && !gale_field_is_mark(input)))
 		return field;
 	if (!gale_schema_role(own, input->role ?: GALE_ROLE_COUNT))
 		field.role = input->role;
@@ -114,10 +116,11 @@ bool declare_field_1(gale_node *node, unsigned stream, gale_field field)
 {
 	field.role = GALE_NO_ROLE;
 	field.hidden = false;
-// It may be copying every field on offer, and takes gale_use_all to have asked for them all.
-if (field.name && gale_schema_find(gale_offered(node, 0), field.name))
-gale_use(node, NULL, field.name);
-return gale_declare_field(node, stream, field);
+	// It may be copying every field on offer, and takes gale_use_all to have asked for them
+	// all.
+	if (field.name && gale_schema_find(gale_offered(node, 0), field.name))
+		gale_use(node, NULL, field.name);
+	return gale_declare_field(node, stream, field);
 }
 
 unsigned gale_declare_stream(gale_node *node, const char *name, const gale_schema *schema)
@@ -146,9 +149,11 @@ unsigned gale_declare_passthrough(gale_node *node, const char *name)
 }
 
 // A new field hides an inherited one of its name, unless their roles differ. Then both stay.
+// An origin is a column like any other to its user.
 static bool hides(const gale_field *field, const gale_field *inherited)
 {
-	return inherited->role == (field->role == GALE_ROLE_DATA ? GALE_NO_ROLE : field->role);
+	return inherited->role == GALE_ROLE_ORIGIN ||
+	       inherited->role == (field->role == GALE_ROLE_DATA ? GALE_NO_ROLE : field->role);
 }
 
 bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)

@@ -24,10 +24,10 @@ typedef struct {
 	gale_text record, origin;
 } gale_feed_row;
 
-#define GALE_FEED_FIELD(member, name_, help_)                                                      \
+#define GALE_FEED_FIELD(member, name_, help_, ...)                                                 \
 	{                                                                                          \
 		.name = (name_), .kind = GALE_TEXT, .offset = offsetof(gale_feed_row, member),     \
-		.help = (help_)                                                                    \
+		.help = (help_), __VA_ARGS__                                                       \
 	}
 
 typedef struct {

@@ -90,6 +90,7 @@ typedef enum __attribute__((packed)) {
 	GALE_ROLE_WINDOW, // time: the start of the row's window
 	GALE_ROLE_BEHIND, // u64: nanoseconds by which the row came after the watermark, else 0
 	GALE_ROLE_RAISED, // bool: the row raises an alert, rather than clears it
+	GALE_ROLE_ORIGIN, // text: the file or device that the row was read from
 	// Marks are bools that flag an irregular row. They are printed only where they are true.
 	GALE_MARK_LATE, // the row sums up input that arrived after its window had closed
 	GALE_MARK_OVERFLOW, // the row sums up the keys that did not fit in memory
@@ -106,9 +107,10 @@ typedef struct {
 	bool event_time; // the stream's watermarks refer to this field
 	bool unused; // set by the engine if nothing downstream reads it; do not access it then
 	gale_role role;
-	// It is there only for its role or its event time, so gale_use_all passes over it. A sink that
-// writes whole rows should also ask for the marks.
-bool hidden;
+	// It is there only for its role or its event time, so gale_use_all passes over it. A sink
+	// that
+	// writes whole rows should also ask for the marks.
+	bool hidden;
 	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;
 

@@ -188,7 +188,8 @@ static const gale_option option_table[] = {
 
 static const gale_field fields[] = {
 	GALE_FEED_FIELD(record, "text", "a line, without its end"),
-	GALE_FEED_FIELD(origin, "source", "HOST:PORT, or the URL without credentials and query"),
+	GALE_FEED_FIELD(origin, "source", "HOST:PORT, or the URL without credentials and query",
+			.role = GALE_ROLE_ORIGIN),
 };
 
 GALE_SPOUT(devices, .help = "reads lines from TCP devices and streaming HTTP(S) sources",

@@ -280,7 +280,8 @@ static const gale_option option_table[] = {
 
 static const gale_field fields[] = {
 	GALE_FEED_FIELD(record, "text", "a line, without its end"),
-	GALE_FEED_FIELD(origin, "file", "the path at which it was written"),
+	GALE_FEED_FIELD(origin, "file", "the path at which it was written",
+			.role = GALE_ROLE_ORIGIN),
 };
 
 GALE_SPOUT(tail, .help = "follows log files through rotation, and remembers its place",
