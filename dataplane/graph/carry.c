@@ -79,6 +79,58 @@ static bool has_several_senders(const struct component *component)
 	       input->source->tasks.count > (paired ? component->tasks.count : 1);
 }
 
+static bool key_includes(gale_list key, gale_list part)
+{
+	size_t found = 0;
+	for (size_t p = 0; p < part.count; p++)
+		for (size_t k = 0; k < key.count; k++)
+			found += strcmp(key.items[k], part.items[p]) == 0;
+	return found >= part.count;
+}
+
+// Whether all rows of each of a node's keys come from one task of the bolt that last reordered
+// them.
+static bool keys_have_one_sender(const gale_node *node)
+{
+	const struct component *component = &node->component;
+	while (component->input_count == 1) {
+		struct component *source = component->inputs[0]->source;
+		if (source->traits & (GALE_REORDERS | GALE_RANKS))
+			return node_of(source)->keyed &&
+			       key_includes(node->key, node_of(source)->key);
+		if (is_spout(source) || source->inputs[0]->grouping != GROUPING_LOCAL_OR_SHUFFLE ||
+		    source->tasks.count > source->inputs[0]->source->tasks.count)
+			break;
+		component = source;
+	}
+	return false;
+}
+
+static bool needs_merge(const gale_node *node)
+{
+	const struct component *component = &node->component;
+	// The windows upstream may have only one task now, but a rebalance can give them more.
+	if (component->traits & GALE_ORDERED && component->traits & GALE_UNORDERED &&
+	    !keys_have_one_sender(node))
+		return true;
+	return (component->order_is_required || !(component->traits & GALE_UNORDERED)) &&
+	       has_several_senders(component);
+}
+
+static bool is_after_fork(const struct component *component)
+{
+	for (unsigned i = 0; i < component->input_count; i++) {
+		const struct component *source = component->inputs[i]->source;
+		unsigned subscribers = 0;
+		for (unsigned stream = 0; stream < source->output_count; stream++)
+			subscribers += source->outputs[stream].subscriber_count;
+		if (source->after_fork || subscribers > 1 || component->tasks.count > 1 ||
+		    source->tasks.count > 1)
+			return true;
+	}
+	return false;
+}
+
 void carry_use_upstream(gale_node *node)
 {
 	struct component *component = &node->component;
@@ -86,9 +138,7 @@ void carry_use_upstream(gale_node *node)
 		component->carries |= stream_carries(node, stream);
 	// The rows of devices arrive in the order of their time as it is, and cannot wait.
 	component->merges =
-		(component->order_is_required || !(component->traits & GALE_UNORDERED)) &&
-		!node->real_time && offered_member(component, GALE_NO_ROLE) &&
-		has_several_senders(component);
+		!node->real_time && offered_member(component, GALE_NO_ROLE) && needs_merge(node);
 
 	for (size_t m = 0; (component->carries || component->merges) && m < GALE_COUNT(members);
 	     m++)
@@ -134,9 +184,13 @@ static gale_schema without_hidden(gale_node *node, const gale_schema *schema)
 
 void carry_lay_out(gale_node *node)
 {
-	const struct component *component = &node->component;
+	struct component *component = &node->component;
+	component->after_fork = is_after_fork(component);
 	for (unsigned i = 0; i < component->input_count; i++) {
 		struct subscription *input = component->inputs[i];
+		input->reordered = input->source->traits & (GALE_REORDERS | GALE_RANKS);
+		for (unsigned s = 0; s < input->source->input_count; s++)
+			input->reordered |= input->source->inputs[s]->reordered;
 		input->visible = without_hidden(node, &input->delivered);
 		input->link.schema = &input->visible;
 		if (component->carries || component->merges)

@@ -85,7 +85,7 @@ bool gale_offered_stored(const gale_node *node)
 {
 	bool stored = node->component.input_count > 0;
 	for (unsigned i = 0; i < node->component.input_count; i++)
-		stored &= node_of(node->component.inputs[i]->source)->stored;
+		stored &= node->component.inputs[i]->source->stored;
 	return stored;
 }
 
@@ -205,7 +205,7 @@ static bool declare(gale_node *node)
 	component->live = component->traits & GALE_LIVE || gale_offered_live(node);
 	component->tracked |= is_spout(component) && component->traits & GALE_TRACKED &&
 			      topology->settings.ackers;
-	node->stored = component->traits & GALE_STORED || gale_offered_stored(node);
+	component->stored = component->traits & GALE_STORED || gale_offered_stored(node);
 	node->real_time = node->device_count > 0;
 	for (unsigned i = 0; i < component->input_count; i++)
 		node->real_time |= node_of(component->inputs[i]->source)->real_time;

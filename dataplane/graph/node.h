@@ -73,7 +73,6 @@ struct gale_node {
 	size_t device_count;
 	int numa_node; // the NUMA node of its first device, or -1
 	const char *group; // from gale_declare_group, or NULL
-	bool stored; // it or every spout upstream has GALE_STORED
 	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
 	bool keyed;
 	gale_list key; // from gale_declare_key

@@ -39,6 +39,7 @@ struct batch {
 	struct batch *next;
 	uint32_t count;
 	uint32_t markers;
+	bool parked; // by a merge: the tokens of the rows that have not been executed
 	gale_time watermark;
 	struct gap gap;
 	int64_t queued_at; // the gale_clock when its first row was added

@@ -9,6 +9,7 @@
 #include "dataplane/runtime/crash.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/markers.h"
+#include "dataplane/runtime/merge.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A bolt that takes longer than this over one batch is given fewer rows at a time, and its senders
@@ -115,35 +116,35 @@ unsigned bolt_execute(struct edge *edge, const char *rows, struct token *tokens,
 	return done;
 }
 
-bool bolt_take_rows(struct edge *edge, unsigned limit)
+void bolt_finish_batch(struct edge *edge)
 {
-	const struct batch *batch = edge->current;
-	struct lcore *lcore = task_lcore(edge->consumer);
-	lcore->origin = batch->origin;
-
-	const unsigned first = edge->consumed, count = MIN(batch->count - first, limit);
-	if (count) {
-		const size_t row_size = edge->subscription->delivered.size;
-		edge->consumed += bolt_execute(edge, batch->rows + first * row_size,
-					       batch->tokens ? batch->tokens + first : NULL, count,
-					       batch->queued_at);
-		if (edge->consumed < first + count) {
-			lcore->polling |= task_takes_input(edge->consumer);
-			return false;
-		}
-	}
-	if (edge->consumed == batch->count) {
-		if (batch->markers)
-			markers_take(edge, batch);
-		edge_release(edge);
-	}
-	lcore->worked = true;
-	return true;
+	if (edge->current->markers)
+		markers_take(edge, edge->current);
+	edge_release(edge);
+	task_lcore(edge->consumer)->worked = true;
 }
 
 bool bolt_take_batch(struct edge *edge)
 {
-	return !edge->paused && edge_peek(edge) && bolt_take_rows(edge, GALE_BATCH_MAX);
+	const struct batch *batch = edge->paused ? NULL : edge_peek(edge);
+	if (!batch)
+		return false;
+	struct lcore *lcore = task_lcore(edge->consumer);
+	lcore->origin = batch->origin;
+
+	const unsigned first = edge->consumed;
+	if (first < batch->count) {
+		const size_t row_size = edge->subscription->delivered.size;
+		edge->consumed += bolt_execute(edge, batch->rows + first * row_size,
+					       batch->tokens ? batch->tokens + first : NULL,
+					       batch->count - first, batch->queued_at);
+		if (edge->consumed < batch->count) {
+			lcore->polling |= task_takes_input(edge->consumer);
+			return false;
+		}
+	}
+	bolt_finish_batch(edge);
+	return true;
 }
 
 // Takes a batch from each edge in turn, until all are empty or CALLBACK_BUDGET is used up.
@@ -169,7 +170,7 @@ static void take_input(gale_task *task)
 
 void bolt_poll(gale_task *task)
 {
-	if (task->component->merges)
+	if (task->merge)
 		merge_inputs(task);
 	else
 		take_input(task);

@@ -13,9 +13,6 @@ char *bolt_inbox(gale_task *task, size_t size);
 
 // Executes the edge's oldest batch. False if there is none, or if the bolt left some of its rows.
 bool bolt_take_batch(struct edge *edge);
-// The same for at most `limit` rows of the batch that edge_peek has returned.
-bool bolt_take_rows(struct edge *edge, unsigned limit);
+// Acts on the markers of the edge's current batch, whose rows are all executed, and releases it.
+void bolt_finish_batch(struct edge *edge);
 void bolt_poll(gale_task *task);
-
-// merge.c: executes the rows of all inputs in the order of their event time.
-void merge_inputs(gale_task *task);

@@ -83,6 +83,7 @@ struct batch *edge_batch(struct edge *edge)
 			batch->tokens = alloc_lines(edge->capacity * sizeof *batch->tokens);
 	}
 	batch->count = batch->markers = 0;
+	batch->parked = false;
 	batch->origin = batch->queued_at = gale_clock();
 	if (batch->views.used)
 		arena_reset(&batch->views);

@@ -37,7 +37,7 @@ struct edge {
 	// For a consumer that merges its inputs; see merge.c.
 	struct batch *ahead, *ahead_last; // taken off the ring, and due after `current`
 	size_t ahead_bytes;
-	int64_t merged_time; // of the last run of rows that was executed
+	int64_t merged_time; // of the last row that was executed
 	int64_t heard_at; // the gale_clock of that
 	bool given_up;
 };
@@ -56,6 +56,12 @@ void edge_free(struct edge *edge);
 
 unsigned edge_fill(const struct edge *edge); // batches in the ring; any thread
 bool edge_is_empty(const struct edge *edge); // only for a thread that owns both ends
+
+// Whether no row follows, unless one is replayed. Windows upstream outlast the drain marker.
+static inline bool edge_has_finished(const struct edge *edge)
+{
+	return edge->ending >= (edge->subscription->reordered ? MARKER_FLUSH : MARKER_DRAIN);
+}
 
 // A producing task's side.
 void edge_send(struct edge *edge, struct selection rows);

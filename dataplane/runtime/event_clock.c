@@ -7,14 +7,8 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/task.h"
 
-#define FAR (60 * GALE_SECOND)
-#define STEP_SPAN GALE_SECOND
-
-enum {
-	STEP_STAMPS = 1000,
-	// With fewer stamps than this, it is too early to say which are "the rest".
-	TRUSTED_STAMPS = 3,
-};
+// With fewer stamps than this, it is too early to say which are "the rest".
+enum { TRUSTED_STAMPS = 3 };
 
 gale_event_clock gale_event_clock_new(int64_t lateness)
 {
@@ -22,8 +16,7 @@ gale_event_clock gale_event_clock_new(int64_t lateness)
 		.reached = INT64_MIN,
 		.previous = INT64_MIN,
 		.lateness = lateness,
-		.far = MIN(gale_after(lateness, FAR), INT64_MAX / 2),
-		.stray_last = INT64_MIN,
+		.far = MIN(gale_after(lateness, FAR_STAMP), INT64_MAX / 2),
 		.seen_from = INT64_MAX,
 		.seen_to = INT64_MIN,
 	};
@@ -32,13 +25,6 @@ gale_event_clock gale_event_clock_new(int64_t lateness)
 static uint64_t distance(int64_t a, int64_t b)
 {
 	return a < b ? (uint64_t)b - (uint64_t)a : (uint64_t)a - (uint64_t)b;
-}
-
-static void dismiss_run(gale_event_clock *clock)
-{
-	if (clock->run_count)
-		clock->stray_last = MAX(clock->stray_last, clock->run_last);
-	clock->run_count = clock->runs = 0;
 }
 
 // Moves time to where a run of far stamps has shown it to be. Returns false for a step back.
@@ -75,8 +61,6 @@ static bool see_far(gale_event_clock *clock, int64_t time)
 	// dense input it takes one such stamp more, since two wild ones are as likely to ascend as
 	// not.
 	const bool ascends = clock->run_count && time > last;
-	if (clock->run_count && !ascends)
-		clock->stray_last = MAX(clock->stray_last, last);
 	clock->runs = ascends ? clock->runs + 1 : 1;
 	clock->run_first = time;
 	clock->run_count = 1;
@@ -89,11 +73,8 @@ static bool see_far(gale_event_clock *clock, int64_t time)
 // too early to tell.
 static bool see_first(gale_event_clock *clock, int64_t time)
 {
-	if (clock->stamps && time < clock->previous &&
-	    distance(time, clock->previous) > clock->far) {
-		clock->stray_last = MAX(clock->stray_last, clock->previous);
+	if (clock->stamps && time < clock->previous && distance(time, clock->previous) > clock->far)
 		clock->stamps = 0;
-	}
 	if (!clock->stamps)
 		clock->earliest = clock->settled_at = clock->previous = time;
 	if (++clock->stamps < TRUSTED_STAMPS && distance(time, clock->earliest) < STEP_SPAN) {
@@ -113,7 +94,7 @@ bool gale_event_clock_examine(gale_event_clock *clock, int64_t time)
 	clock->reached = MAX(clock->reached, MIN(time, clock->previous));
 	bool same_timeline = true;
 	if (distance(time, clock->reached) <= clock->far) {
-		dismiss_run(clock);
+		clock->run_count = clock->runs = 0;
 		clock->previous = time;
 	} else {
 		same_timeline = see_far(clock, time);
@@ -153,15 +134,18 @@ void gale_event_clock_publish(gale_task *task, const gale_event_clock *clock)
 {
 	catch_up(task, clock->steps);
 	gale_advance(task, gale_event_clock_watermark(clock));
+	if (!clock->stamps)
+		return;
+	// Should the input end here, nothing contradicts a run of far stamps at its very end.
+	struct timeline *timeline = &task->timeline;
+	timeline->has_clock = true;
+	timeline->last_time = MAX(MAX(clock->reached, clock->previous),
+				  clock->run_count ? clock->run_last : INT64_MIN);
+	timeline->stray_from = gale_after(timeline->last_time, (int64_t)clock->far);
 }
 
 void gale_event_clock_finish(gale_task *task, const gale_event_clock *clock)
 {
 	gale_event_clock_publish(task, clock);
-	// Nothing contradicts a run of stamps at the very end.
-	const int64_t last = MAX(MAX(clock->reached, clock->previous),
-				 clock->run_count ? clock->run_last : INT64_MIN);
-	const int64_t beyond = gale_after(last, (int64_t)clock->far);
-	if (clock->stray_last >= beyond)
-		report(task, GALE_GAP_STRAY, beyond, INT64_MAX);
+	timeline_report_strays(task);
 }

@@ -41,6 +41,7 @@ struct subscription {
 	bool drop;
 	bool system; // it carries updates to the ackers, or their verdicts
 	bool tracked; // each row has a token
+	bool reordered; // a bolt upstream keeps rows until a watermark or a flush, as windows do
 
 	const gale_schema *sent;
 	gale_schema delivered;
@@ -83,11 +84,12 @@ struct component {
 	struct output updates; // to the ackers, if tracked
 
 	bool live, tracked, order_matters;
-	bool order_is_required; // it keeps the order of its rows, and a later bolt relies
-				// on that
+	bool stored; // it or every spout upstream has GALE_STORED
+	bool order_is_required; // it keeps the order of its rows, and a later bolt needs that
 	bool sets_time; // its event time, if it has one, does not come from its input
 	bool carries; // the engine adds a row_context to the rows of one of its streams
 	bool merges; // its inputs are merged by time
+	bool after_fork; // a task upstream may send on several edges, and be blocked on another
 	unsigned index; // in the graph
 };
 

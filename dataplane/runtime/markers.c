@@ -12,11 +12,11 @@
 
 // The tasks of one source all step together, but another source may never step. An input that has
 // stepped is paused until the others do, or until they have been silent for the first of these
-// times. A live one waits no longer than the second in all.
+// times. Files are silent only while they are slow, so they get the second. A live input waits no
+// longer than the third in all.
 #define STEP_SILENCE (2 * GALE_SECOND)
+#define STORED_STEP_SILENCE (30 * GALE_SECOND)
 #define LIVE_STEP_WAIT (500 * GALE_MILLISECOND)
-// A bolt that never releases a row must not hold a marker up for ever, even without a timeout.
-#define HOLD_WAIT (30 * GALE_SECOND)
 
 gale_flush_kind gale_flush_reason(const gale_task *task)
 {
@@ -31,12 +31,12 @@ static void forward_watermark(gale_task *task)
 			     task->trees && !task->sink ? holds_watermark(task) : task->watermark);
 }
 
-// The watermark is the least of those of the inputs that have not been flushed. Once all have, it
-// is the greatest, so that it does not depend on which came last.
+// The watermark is the least of those of the inputs that have not been flushed. Once all have, or
+// have reached a step, it is the greatest, so that it does not depend on which came last.
 static void update_watermark(gale_task *task)
 {
 	int64_t least = INT64_MAX, greatest = INT64_MIN;
-	bool open = false;
+	bool open = false, paused = false, running = false;
 	for (unsigned i = 0; i < task->input_count; i++) {
 		const struct edge *edge = task->inputs[i];
 		greatest = MAX(greatest, edge->watermark.ns);
@@ -44,8 +44,10 @@ static void update_watermark(gale_task *task)
 			least = MIN(least, edge->watermark.ns);
 			open = true;
 		}
+		paused |= edge->paused;
+		running |= !edge->paused && !edge_has_finished(edge);
 	}
-	const int64_t time = open ? least : greatest;
+	const int64_t time = (paused ? running : open) ? least : greatest;
 	if (time <= task->watermark.ns)
 		return;
 
@@ -62,6 +64,7 @@ static void update_watermark(gale_task *task)
 void markers_take_watermark(struct edge *edge, gale_time watermark)
 {
 	task_unwait(edge->consumer);
+	edge->consumer->watermark_at = task_lcore(edge->consumer)->now;
 	edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);
 	update_watermark(edge->consumer);
 }
@@ -108,12 +111,19 @@ static void begin_flush(gale_task *task, gale_flush_kind reason, bool wanted)
 	task->waiting_since = 0;
 }
 
+static bool has_waited_for_step(gale_task *task)
+{
+	const struct component *component = task->component;
+	if (component->live)
+		return has_waited(task, 0, LIVE_STEP_WAIT);
+	return has_waited(task,
+			  MAX(task->watermark_at, (int64_t)gale_counter_get(&task->stats->last_at)),
+			  component->stored ? STORED_STEP_SILENCE : STEP_SILENCE);
+}
+
 static void begin_step(gale_task *task, bool aligned)
 {
-	const bool live = task->component->live;
-	if (!aligned &&
-	    !has_waited(task, live ? 0 : (int64_t)gale_counter_get(&task->stats->last_at),
-			live ? LIVE_STEP_WAIT : STEP_SILENCE))
+	if (!aligned && !has_waited_for_step(task))
 		return;
 	// The open windows of the inputs that have not stepped are cut too.
 	if (!aligned)
@@ -148,8 +158,29 @@ static void begin_ending(gale_task *task)
 									: holds_are_working(task));
 	task->markers_pending = false;
 	task->ending_sent = 0;
+	if (task->ending >= MARKER_FLUSH)
+		timeline_report_strays(task);
 	begin_flush(task, task->ending == MARKER_END ? GALE_FLUSH_END : GALE_FLUSH_TREES,
 		    task->ending == MARKER_END || holds);
+}
+
+// A bolt that answers rows later, as a multilang bolt does, must have done so before a marker may
+// tell the next bolt that no more will come.
+static bool is_still_working(gale_task *task)
+{
+	return task->trees && !task->sink && holds_are_working(task) &&
+	       !has_waited(task, 0, holds_patience(task));
+}
+
+// A merge or a step downstream stops waiting for an input at its drain marker, so rows with event
+// time must go first. The bolt takes input meanwhile, since it may need a replay to finish.
+static void pass_ending_on(gale_task *task)
+{
+	if (task->ending == MARKER_DRAIN && task->watermark.ns != INT64_MIN &&
+	    is_still_working(task))
+		return;
+	task->waiting_since = 0;
+	task_mark(task, task->ending);
 }
 
 static void follow_inputs(gale_task *task)
@@ -159,7 +190,7 @@ static void follow_inputs(gale_task *task)
 		const struct edge *edge = task->inputs[i];
 		ending = MIN(ending, edge->ending);
 		paused += edge->paused;
-		running += !edge->paused && !edge->ending;
+		running += !edge->paused && !edge_has_finished(edge);
 	}
 	task->ending = paused ? 0 : ending;
 	if (paused)
@@ -167,18 +198,9 @@ static void follow_inputs(gale_task *task)
 	else if (ending && task->markers_pending)
 		begin_ending(task);
 	else if (ending)
-		task_mark(task, ending);
+		pass_ending_on(task);
 	else
 		task->markers_pending = false;
-}
-
-// A bolt that answers rows later, as a multilang bolt does, must have done so before a marker may
-// tell the next bolt that no more will come.
-static bool is_still_working(gale_task *task)
-{
-	const bool binding = task->flush_reason == GALE_FLUSH_STEP || task->ending == MARKER_FLUSH;
-	return binding && task->trees && !task->sink && holds_are_working(task) &&
-	       !has_waited(task, 0, task->engine->graph->timeout ?: HOLD_WAIT);
 }
 
 void markers_poll(gale_task *task)
@@ -191,7 +213,9 @@ void markers_poll(gale_task *task)
 	if (task->phase == TASK_RUNNING &&
 	    (task->markers_pending || task->ending > task->ending_sent))
 		follow_inputs(task);
-	if (task->phase != TASK_FLUSHING || !task_step(task, &task->flush, task->type->flush) ||
+	if (task->phase != TASK_FLUSHING || !task_step(task, &task->flush, task->type->flush))
+		return;
+	if ((task->flush_reason == GALE_FLUSH_STEP || task->ending == MARKER_FLUSH) &&
 	    is_still_working(task))
 		return;
 
@@ -201,6 +225,8 @@ void markers_poll(gale_task *task)
 		finish_step(task);
 	else if (task->ending == MARKER_END)
 		task_end(task);
+	else if (task->ending == MARKER_FLUSH)
+		task_mark(task, MARKER_FLUSH);
 	else
-		task_mark(task, task->ending);
+		pass_ending_on(task);
 }

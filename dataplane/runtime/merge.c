@@ -1,176 +1,268 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Merges the inputs of a bolt by event time, where the order of its rows matters. The next row is
-// the earliest of those at the heads of the edges, and a tie goes to the first edge. An empty edge
-// is waited for until its watermark shows that it has nothing earlier, so the order depends only on
-// the input, and not on batches or on the speed of the senders.
+// Finds the order of the rows at the heads of a bolt's edges, and gathers them into batches.
+#include "dataplane/runtime/merge.h"
+
 #include <sys/param.h>
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/bolt.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/trees/trees.h"
 
-// A row that is this far ahead of its edge's last may have a wild stamp, which would hold up all
-// rows behind it. These limits match those of gale_event_clock.
-#define FAR (60 * GALE_SECOND)
-enum { MAX_STRAY_ROWS = 1000 };
-
-// An awaited edge may be silent because its sender is blocked on one of the full ones. Those are
-// then read ahead, into up to a quarter of the budget.
+// After a fork, an awaited edge may be silent because its sender is blocked on one of the full
+// ones. Those are then read ahead, into up to a quarter of the budget.
 #define READ_AHEAD_AFTER GALE_MILLISECOND
 enum { BUDGET_PARTS = 4 };
 
 // How long a silent edge is waited for, if it may have nothing to say (a live source) or may be
-// stuck behind the rows that wait here (max_pending, or a full read-ahead).
+// stuck behind rows for which the read-ahead has no room.
 #define LIVE_PATIENCE (100 * GALE_MILLISECOND)
 #define STUCK_PATIENCE (5 * GALE_SECOND)
 
-// A late row is merged where it arrived, which is never before its edge's watermark.
-static int64_t time_of(const struct edge *edge, const struct batch *batch, unsigned row)
-{
-	const size_t end = (size_t)(row + 1) * edge->subscription->delivered.size;
-	const struct row_context *context = (const struct row_context *)(batch->rows + end) - 1;
-	return edge->subscription->has_behind
-		       ? gale_after(context->time.ns, (int64_t)MIN(context->behind, INT64_MAX))
-		       : context->time.ns;
-}
+struct merge {
+	int64_t waiting_since; // the gale_clock from which no input has moved, or 0
 
-// Finds the time at which to merge the edge's first row. If the rows after it return to an earlier
-// time, it goes with the first of those. Returns false if that cannot be told yet.
-static bool head_time(struct edge *edge, int64_t *time)
-{
-	const struct batch *batch = edge->current;
-	*time = time_of(edge, batch, edge->consumed);
-	if (*time <= gale_after(MAX(edge->merged_time, edge->watermark.ns), FAR))
-		return true;
-	for (unsigned row = edge->consumed + 1, seen = 1; batch; row = 0) {
-		for (; row < batch->count; row++) {
-			const int64_t later = time_of(edge, batch, row);
-			if (gale_after(later, FAR) < *time) {
-				*time = later;
-				return true;
-			}
-			if (later >= gale_after(*time, GALE_SECOND) || ++seen == MAX_STRAY_ROWS)
-				return true;
-		}
-		if (batch->markers & (MARKER_STEP | MARKERS_OF_ENDING) ||
-		    (batch->markers & MARKER_WATERMARK &&
-		     *time <= gale_after(batch->watermark.ns, FAR)))
-			return true;
-		batch = (batch == edge->current ? edge->ahead : batch->next)
-				?: edge_read_ahead(edge);
-	}
-	return false;
-}
-
-static size_t bytes_read_ahead(const gale_task *task)
-{
-	size_t bytes = 0;
-	for (unsigned i = 0; i < task->input_count; i++)
-		bytes += task->inputs[i]->ahead_bytes;
-	return bytes;
-}
-
-static bool may_read_ahead(const gale_task *task)
-{
-	return bytes_read_ahead(task) < gale_budget(task) / BUDGET_PARTS / task->peers.count;
-}
-
-static bool is_given_up(gale_task *task, struct edge *edge)
-{
-	const int64_t now = task_lcore(task)->now;
-	edge->heard_at = edge->heard_at ?: now;
-	if (task->component->live)
-		return now - edge->heard_at >= LIVE_PATIENCE;
-	if (now - edge->heard_at < STUCK_PATIENCE || edge->given_up)
-		return edge->given_up;
-	edge->given_up = (task->component->tracked && task->engine->graph->max_pending) ||
-			 !may_read_ahead(task);
-	if (edge->given_up)
-		gale_fault(task,
-			   "rows came out of time order, because it could wait no longer for %s; "
-			   "raise --memory or max_pending",
-			   edge->producer->component->name);
-	return edge->given_up;
-}
+	// The batch that is being gathered, with the edge and the merge time of each row.
+	struct merge_pick {
+		struct edge *edge;
+		int64_t time;
+	} picks[GALE_BATCH_MAX];
+	struct token tokens[GALE_BATCH_MAX];
+	OWN_CACHE_LINE char rows[];
+};
 
 // What an edge has to offer: a row with this time, or else no row before this time.
 struct merge_head {
 	struct edge *edge;
-	unsigned index;
 	int64_t time;
-	bool has_row;
+	const char *row,
+		*end; // what is left of the edge's current batch; row is NULL if it has none
+	const struct token *token; // of that row, or NULL
+	size_t row_size;
+	bool has_behind;
 };
 
-static bool precedes(int64_t time, unsigned index, const struct merge_head *other)
+struct merge *merge_new(const struct component *component)
 {
-	return !other->edge || time < other->time || (time == other->time && index < other->index);
+	size_t row_size = 0;
+	for (unsigned i = 0; i < component->input_count; i++)
+		row_size = MAX(row_size, component->inputs[i]->delivered.size);
+	return alloc_lines(sizeof(struct merge) + GALE_BATCH_MAX * row_size + GALE_VIEW_PADDING);
 }
 
-// The result has no edge if this one need not be waited for.
-static struct merge_head head_of(gale_task *task, unsigned index)
+// A late row is merged where it arrived, which is never before its edge's watermark.
+static inline int64_t time_of(const struct merge_head *head, const char *row)
 {
-	struct edge *edge = task->inputs[index];
-	while (!edge->paused && edge_peek(edge) && edge->consumed == edge->current->count)
-		bolt_take_rows(edge, 0);
-	struct merge_head head = { edge, index };
-	if (edge->paused || (!edge->current && edge->ending))
-		return (struct merge_head){ 0 };
-	head.has_row = edge->current && head_time(edge, &head.time);
-	if (head.has_row || (edge->current && is_given_up(task, edge))) {
-		head.has_row = true;
-		return head;
+	const struct row_context *context = (const struct row_context *)(row + head->row_size) - 1;
+	return (int64_t)((uint64_t)context->time.ns + (head->has_behind ? context->behind : 0));
+}
+
+// Whether the rows that wait here may keep their spout from sending what they wait for: more rows,
+// or the flush that follows its drain marker.
+static bool holds_spout_up(const gale_task *task)
+{
+	bool draining = false;
+	for (unsigned i = 0; i < task->input_count; i++)
+		draining |= task->inputs[i]->ending == MARKER_DRAIN;
+	return task->component->tracked && (draining || task->engine->graph->max_pending);
+}
+
+static void park(gale_task *task, struct batch *batch, unsigned first)
+{
+	if (!batch->tokens || batch->parked)
+		return;
+	batch->parked = true;
+	trees_toggle_parked(task->trees, batch->tokens + first, batch->count - first);
+	task_lcore(task)->worked = true;
+}
+
+static struct batch *read_ahead(struct edge *edge)
+{
+	struct batch *batch = edge_read_ahead(edge);
+	if (batch) {
+		if (edge->current->parked)
+			park(edge->consumer, batch, 0);
+		edge->consumer->merge->waiting_since = 0;
+		task_lcore(edge->consumer)->worked = true;
 	}
-	head.time = edge->watermark.ns;
-	return is_given_up(task, edge) ? (struct merge_head){ 0 } : head;
+	return batch;
 }
 
-static void wait_for(gale_task *task, const struct edge *awaited)
+// Finds the time at which to merge the edge's first row. A wild stamp would hold up all rows behind
+// it, so if those return to an earlier time, it goes with the first of them. Returns false if that
+// cannot be told yet.
+static bool find_time(struct merge_head *head)
+{
+	struct edge *edge = head->edge;
+	const struct batch *batch = edge->current;
+	const int64_t time = head->time = time_of(head, head->row);
+	if (time <= gale_after(MAX(edge->merged_time, edge->watermark.ns), FAR_STAMP))
+		return true;
+	for (unsigned row = edge->consumed + 1, seen = 1; batch; row = 0) {
+		for (; row < batch->count; row++) {
+			const int64_t later = time_of(head, batch->rows + row * head->row_size);
+			if (gale_after(later, FAR_STAMP) < time) {
+				head->time = later;
+				return true;
+			}
+			if (later >= gale_after(time, STEP_SPAN) || ++seen == STEP_STAMPS)
+				return true;
+		}
+		if (batch->markers & (MARKER_STEP | MARKERS_OF_ENDING) ||
+		    (batch->markers & MARKER_WATERMARK &&
+		     time <= gale_after(batch->watermark.ns, FAR_STAMP)))
+			return true;
+		batch = (batch == edge->current ? edge->ahead : batch->next) ?: read_ahead(edge);
+	}
+	return false;
+}
+
+static bool may_read_ahead(const gale_task *task)
+{
+	size_t bytes = 0;
+	for (unsigned i = 0; i < task->input_count; i++)
+		bytes += task->inputs[i]->ahead_bytes;
+	return bytes < gale_budget(task) / BUDGET_PARTS / task->peers.count;
+}
+
+static bool is_given_up(const gale_task *task, struct edge *edge)
+{
+	const int64_t now = task_lcore(task)->now;
+	edge->heard_at = edge->heard_at ?: now;
+	return task->component->live ? now - edge->heard_at >= LIVE_PATIENCE : edge->given_up;
+}
+
+// Returns false if the edge need not be waited for.
+static bool find_head(gale_task *task, struct edge *edge, struct merge_head *head)
+{
+	while (!edge->paused && edge_peek(edge) && edge->consumed == edge->current->count) {
+		bolt_finish_batch(edge);
+		task->merge->waiting_since = 0;
+	}
+	if (edge->paused || (!edge->current && edge_has_finished(edge)))
+		return false;
+	const struct batch *batch = edge->current;
+	const size_t size = edge->subscription->delivered.size;
+	*head = (struct merge_head){ edge, .row_size = size,
+				     .has_behind = edge->subscription->has_behind };
+	if (batch) {
+		head->row = batch->rows + edge->consumed * size;
+		head->end = batch->rows + batch->count * size;
+		head->token = batch->tokens ? batch->tokens + edge->consumed : NULL;
+		if (find_time(head) || is_given_up(task, edge))
+			return true;
+	}
+	head->row = NULL;
+	head->time = edge->watermark.ns;
+	return !is_given_up(task, edge);
+}
+
+static void wait_for(gale_task *task, struct edge *awaited)
 {
 	struct lcore *lcore = task_lcore(task);
+	struct merge *merge = task->merge;
+	merge->waiting_since = merge->waiting_since ?: lcore->now;
+	const int64_t waited = lcore->now - merge->waiting_since;
+	const bool parks = holds_spout_up(task);
+	const bool may_be_stuck =
+		task->component->after_fork && (waited >= READ_AHEAD_AFTER || parks);
 	for (unsigned i = 0; i < task->input_count; i++) {
 		struct edge *edge = task->inputs[i];
-		lcore->polling |= edge->current != NULL;
-		if (edge != awaited && edge->current &&
-		    lcore->now - awaited->heard_at >= READ_AHEAD_AFTER)
-			while (may_read_ahead(task) && edge_read_ahead(edge))
-				lcore->worked = true;
+		if (!edge->current)
+			continue;
+		lcore->polling = true;
+		if (parks) {
+			park(task, edge->current, edge->consumed);
+			for (struct batch *batch = edge->ahead; batch && !batch->parked;
+			     batch = batch->next)
+				park(task, batch, 0);
+		}
+		while (may_be_stuck && may_read_ahead(task) && read_ahead(edge))
+			;
+	}
+	if (may_be_stuck && waited >= STUCK_PATIENCE && !may_read_ahead(task)) {
+		awaited->given_up = true;
+		gale_fault(task,
+			   "rows came out of time order, because it could wait no longer for %s; "
+			   "raise --memory",
+			   awaited->producer->component->name);
 	}
 }
 
-// Returns how many rows at the head of an edge come before any of the other edges'.
-static unsigned run_length(struct merge_head first, const struct merge_head *second)
+static inline struct merge_head *earliest(struct merge_head *heads, unsigned count)
 {
-	struct edge *edge = first.edge;
-	unsigned row = edge->consumed + 1;
-	for (; row < edge->current->count; row++) {
-		const int64_t time = time_of(edge, edge->current, row);
-		if (!precedes(time, first.index, second) || time > gale_after(first.time, FAR))
+	struct merge_head *first = heads;
+	for (struct merge_head *head = heads + 1; head < heads + count; head++)
+		first = head->time < first->time ? head : first;
+	return first;
+}
+
+// Copies rows in order until one needs find_head, and returns how many. Unless `mixes` is set, they
+// are all from one edge.
+static unsigned gather(struct merge *merge, struct merge_head *heads, unsigned head_count,
+		       bool mixes)
+{
+	struct merge_head *const first = earliest(heads, head_count);
+	char *into = merge->rows;
+	unsigned count = 0;
+	for (struct merge_head *head = first; head->row && (mixes || head == first);
+	     head = earliest(heads, head_count)) {
+		const int64_t time = head->time;
+		merge->picks[count] = (struct merge_pick){ head->edge, time };
+		merge->tokens[count++] = head->token ? *head->token++ : (struct token){ 0 };
+		into = mempcpy(into, head->row, head->row_size);
+		head->row += head->row_size;
+		if (head->row == head->end || count == GALE_BATCH_MAX)
+			break;
+		head->time = time_of(head, head->row);
+		if (head->time > gale_after(time, FAR_STAMP))
 			break;
 	}
-	return row - edge->consumed;
+	return count;
+}
+
+// Returns false if the bolt left some of the rows.
+static bool execute_gathered(gale_task *task, unsigned count)
+{
+	struct merge *merge = task->merge;
+	struct lcore *lcore = task_lcore(task);
+	const struct batch *batch = merge->picks[0].edge->current;
+	lcore->origin = batch->origin;
+	const unsigned taken = bolt_execute(merge->picks[0].edge, merge->rows,
+					    task->component->tracked ? merge->tokens : NULL, count,
+					    batch->queued_at);
+	for (const struct merge_pick *pick = merge->picks; pick < merge->picks + taken; pick++) {
+		struct edge *edge = pick->edge;
+		if (edge->current->parked)
+			trees_toggle_parked(task->trees, &edge->current->tokens[edge->consumed], 1);
+		edge->consumed++;
+		edge->ending = 0;
+		edge->merged_time = pick->time;
+		edge->heard_at = lcore->now;
+	}
+	merge->waiting_since = 0;
+	lcore->polling |= taken < count && task_takes_input(task);
+	return taken == count;
 }
 
 void merge_inputs(gale_task *task)
 {
+	const struct component *component = task->component;
+	// Any other bolt may ask which input or task its batch came from.
+	const bool mixes = (component->traits & (GALE_ORDERED | GALE_MIXED_INPUTS)) == GALE_ORDERED;
 	const int64_t start = gale_clock();
 	while (task_takes_input(task) && task->began - start < CALLBACK_BUDGET) {
-		struct merge_head first = { 0 }, second = { 0 };
-		for (unsigned i = 0; i < task->input_count; i++) {
-			const struct merge_head head = head_of(task, i);
-			if (head.edge && precedes(head.time, i, &first)) {
-				second = first;
-				first = head;
-			} else if (head.edge && precedes(head.time, i, &second)) {
-				second = head;
-			}
-		}
-		if (first.edge && !first.has_row)
-			wait_for(task, first.edge);
-		if (!first.has_row || !task_takes_input(task))
+		struct merge_head heads[task->input_count + 1];
+		unsigned count = 0;
+		for (unsigned i = 0; i < task->input_count; i++)
+			count += find_head(task, task->inputs[i], &heads[count]);
+		if (!count || !task_takes_input(task))
 			return;
-		first.edge->merged_time = first.time;
-		first.edge->heard_at = task_lcore(task)->now;
-		if (!bolt_take_rows(first.edge, run_length(first, &second)))
+
+		const unsigned rows = gather(task->merge, heads, count, mixes);
+		if (!rows)
+			wait_for(task, earliest(heads, count)->edge);
+		if (!rows || !execute_gathered(task, rows))
 			return;
 	}
 }

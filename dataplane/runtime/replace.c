@@ -141,17 +141,38 @@ static bool all_are_quiet(const struct engine *engine, const struct component *c
 	return quiet;
 }
 
+// With the lcores parked. While a step back in time is passing the component, its sources must run
+// on, since the inputs that have reached the step are paused until the others do.
+static bool step_is_passing(const struct engine *engine, const struct component *component)
+{
+	for (unsigned t = 0; t < component->tasks.count; t++) {
+		const gale_task *task = component_task(engine, component, t);
+		if (!task_has_ended(task) && !component->sets_time &&
+		    task->timeline.steps != component_task(engine, component, 0)->timeline.steps)
+			return true;
+		for (unsigned i = 0; i < task->input_count; i++)
+			if (task->inputs[i]->paused)
+				return true;
+		for (unsigned i = 0; i < task->output_count; i++)
+			if (task->outputs[i]->paused)
+				return true;
+	}
+	return false;
+}
+
 // On success the lcores stay parked.
 static const char *park_when_quiet(struct engine *engine, const struct component *component)
 {
 	const int64_t deadline = gale_clock() + DRAIN_TIMEOUT;
 	for (bool ending = false; gale_clock() < deadline; usleep(100)) {
-		const bool quiet =
-			engine_park(engine, deadline) && all_are_quiet(engine, component, &ending);
+		const bool parked = engine_park(engine, deadline);
+		const bool stepping = parked && step_is_passing(engine, component);
+		const bool quiet = parked && all_are_quiet(engine, component, &ending) && !stepping;
 		ending |= atomic_load(&engine->stopping) || atomic_load(&engine->halted);
 		if (quiet && !ending)
 			return NULL;
 		engine_unpark(engine);
+		hold_sources_back(engine, component, !stepping);
 		if (ending)
 			return "its input is ending";
 	}

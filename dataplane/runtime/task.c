@@ -12,6 +12,7 @@
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/carry.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/merge.h"
 #include "dataplane/runtime/report.h"
 #include "dataplane/runtime/stream.h"
 #include "dataplane/runtime/trees/trees.h"
@@ -60,6 +61,7 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 	if (component->tracked)
 		stream_init(task_updates(task), task, &component->updates);
 	task->carry = carry_new(task);
+	task->merge = component->merges ? merge_new(component) : NULL;
 	// Holds also keep the event time of rows, so a bolt that carries it has them too.
 	if (component->tracked || component->traits & GALE_TRACKED || component->carries)
 		task->trees = trees_new(task);
@@ -100,8 +102,8 @@ void task_free(gale_task *task)
 		pthread_mutex_destroy(&task->report_lock);
 	}
 	arena_free(&task->scratch);
-	void *owned[] = { task->outputs, task->inputs, task->verdicts, task->streams, task->discard,
-			  task->inbox,   task->stats,  task->state,    task };
+	void *owned[] = { task->merge,   task->outputs, task->inputs, task->verdicts, task->streams,
+			  task->discard, task->inbox,   task->stats,  task->state,    task };
 	for (size_t i = 0; i < GALE_COUNT(owned); i++)
 		free(owned[i]);
 }

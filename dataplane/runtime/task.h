@@ -65,12 +65,14 @@ struct gale_task {
 	unsigned ending_sent; // the last stage that it sent, or 0 if it has emitted since
 	gale_flush_kind flush_reason;
 	int64_t waiting_since; // for its other inputs to reach a step, or for its own holds; or 0
+	int64_t watermark_at; // the gale_clock when an input last brought a watermark
 	unsigned reloads;
 	int64_t wake_at, tick_at, tick_period;
 	gale_time watermark, promised; // the least of its inputs', and the last it sent
 
 	struct timeline timeline;
 	struct carry *carry; // if its input rows have a row_context
+	struct merge *merge; // if its inputs are merged by time
 
 	struct edge **inputs, **verdicts, **outputs;
 	unsigned input_count, verdict_count, output_count;

@@ -57,11 +57,17 @@ void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time from, gale_t
 // The times of a gap mean nothing to a task that sets its own, except that lost input is lost now.
 void timeline_take_gap(gale_task *task, struct gap gap)
 {
-	if (!task->component->sets_time || gap.kind == GALE_GAP_LOST) {
+	struct timeline *timeline = &task->timeline;
+	const struct component *component = task->component;
+	if (gap.kind == GALE_GAP_STRAY && !component->sets_time && component->input_count > 1) {
+		timeline->stray_from =
+			timeline->takes_strays ? MAX(timeline->stray_from, gap.from) : gap.from;
+		timeline->takes_strays = true;
+	} else if (!component->sets_time || gap.kind == GALE_GAP_LOST) {
 		spread_gap(task, gap);
 	} else if (gap.kind == GALE_GAP_UNSEEN) {
-		task->timeline.start_cut |= gap.from == INT64_MIN;
-		task->timeline.stop_cut |= gap.to == INT64_MAX;
+		timeline->start_cut |= gap.from == INT64_MIN;
+		timeline->stop_cut |= gap.to == INT64_MAX;
 	}
 }
 
@@ -93,6 +99,27 @@ void timeline_report_stop(gale_task *task)
 			(gale_time){ INT64_MAX });
 }
 
+// A source that reported no stray gap may have rows up to a little beyond the watermark.
+void timeline_report_strays(gale_task *task)
+{
+	const struct timeline *timeline = &task->timeline;
+	const int64_t least =
+		timeline->takes_strays ? gale_after(task->watermark.ns, FAR_STAMP) : INT64_MIN;
+	if (timeline->has_clock || timeline->takes_strays)
+		spread_gap(task, (struct gap){ GALE_GAP_STRAY, MAX(timeline->stray_from, least),
+					       INT64_MAX });
+}
+
+// The end of the last gap of one kind that overlaps a stretch of time, or INT64_MIN.
+static int64_t last_gap_end(const gale_task *task, gale_gap_kind kind, gale_time from, gale_time to)
+{
+	const struct gap_list *list = &task->timeline.lists[kind];
+	for (size_t i = list->count; i-- && list->gaps[i].to > from.ns;)
+		if (list->gaps[i].from < to.ns)
+			return list->gaps[i].to;
+	return INT64_MIN;
+}
+
 // How much of a stretch of time lies in the gaps of one kind.
 static uint64_t overlap(const gale_task *task, gale_gap_kind kind, gale_time from, gale_time to)
 {
@@ -110,20 +137,27 @@ gale_coverage gale_coverage_of(const gale_task *task, gale_time from, gale_time 
 	if (from.ns >= to.ns)
 		return (gale_coverage){ 0 };
 	const uint64_t unseen = overlap(task, GALE_GAP_UNSEEN, from, to);
+	const int64_t unseen_until = last_gap_end(task, GALE_GAP_UNSEEN, from, to),
+		      repeated_until = last_gap_end(task, GALE_GAP_REPEATED, from, to);
 	return (gale_coverage){
 		.covered = (uint64_t)to.ns - (uint64_t)from.ns - unseen,
-		.partial = unseen || overlap(task, GALE_GAP_REPEATED, from, to),
+		.partial = unseen || repeated_until != INT64_MIN,
 		.lossy = overlap(task, GALE_GAP_LOST, from, to) ||
 			 (from.ns == INT64_MIN && task->timeline.lost_earlier),
-		.stray = overlap(task, GALE_GAP_STRAY, from, to),
+		.stray = overlap(task, GALE_GAP_STRAY, from, (gale_time){ from.ns + 1 }),
+		.partial_until = { MAX(unseen_until, repeated_until) },
 	};
 }
 
-// The windows of stray rows close at the end of input, but time has not really come to them.
+gale_time gale_timeline_start(const gale_task *task)
+{
+	return (gale_time){ last_gap_end(task, GALE_GAP_UNSEEN, (gale_time){ INT64_MIN },
+					 (gale_time){ INT64_MIN + 1 }) };
+}
+
 void gale_advance(gale_task *task, gale_time time)
 {
-	const struct gap_list *stray = &task->timeline.lists[GALE_GAP_STRAY];
-	if (time.ns > task->promised.ns && (!stray->count || time.ns < stray->gaps[0].from)) {
+	if (time.ns > task->promised.ns) {
 		task->promised = time;
 		task_mark(task, MARKER_WATERMARK);
 	}
@@ -136,7 +170,7 @@ void gale_step_back(gale_task *task)
 	task->promised.ns = INT64_MIN;
 	timeline->steps++;
 	timeline->lost_earlier |= timeline->lists[GALE_GAP_LOST].count > 0;
-	timeline->stop_reported = false;
+	timeline->stop_reported = timeline->takes_strays = false;
 	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)
 		timeline->lists[kind].count = 0;
 }
@@ -147,7 +181,12 @@ void timeline_copy(gale_task *to, const gale_task *from)
 	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)
 		for (size_t i = 0; i < timeline->lists[kind].count; i++)
 			record_gap(&to->timeline.lists[kind], timeline->lists[kind].gaps[i]);
-	to->timeline.lost_earlier |= timeline->lost_earlier;
+	struct timeline copy = *timeline;
+	memcpy(copy.lists, to->timeline.lists, sizeof copy.lists);
+	copy.lost_earlier |= to->timeline.lost_earlier;
+	copy.has_clock = false; // the component starts a new one
+	copy.steps = from->component->sets_time ? 0 : timeline->steps;
+	to->timeline = copy;
 }
 
 void timeline_free(struct timeline *timeline)

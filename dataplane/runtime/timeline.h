@@ -4,6 +4,12 @@
 
 #include "dataplane/runtime/batch.h"
 
+// A stamp is far when it is this much beyond the lateness from the rest. Far stamps are a step once
+// there are this many in a row, or they span this long.
+#define FAR_STAMP (60 * GALE_SECOND)
+#define STEP_SPAN GALE_SECOND
+enum { STEP_STAMPS = 1000 };
+
 struct timeline {
 	// For each kind of gap, those that are known: sorted, and with none touching another.
 	struct gap_list {
@@ -18,12 +24,19 @@ struct timeline {
 	// itself.
 	bool start_cut, stop_cut, start_reported, stop_reported;
 	bool has_rows;
+	bool has_clock; // last_time and stray_from are from the gale_event_clock that it published
 	int64_t last_time;
+
+	// Where its stray gap will begin. A bolt with several sources takes the latest of theirs,
+	// since one may have real rows where another has only strays.
+	int64_t stray_from;
+	bool takes_strays;
 };
 
 void timeline_take_gap(gale_task *task, struct gap gap); // from an input
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);
 void timeline_report_stop(gale_task *task);
+void timeline_report_strays(gale_task *task); // once no more input is expected
 void timeline_copy(gale_task *to, const gale_task *from); // for a rebalance
 void timeline_free(struct timeline *timeline);

@@ -58,7 +58,10 @@ typedef enum {
 	// A bolt whose output has an event time that is unrelated to that of its input.
 	GALE_SETS_TIME = 1 << 12,
 	// Its rows must keep their order, so a rebalance upstream that would change it is refused.
-	// That also holds for any bolt without GALE_UNORDERED whose input has event time.
+	// That also holds for any bolt without GALE_UNORDERED whose input has event time. Where its
+	// inputs are merged by time, one batch may hold rows of several senders, unless it has
+	// GALE_MIXED_INPUTS. With GALE_UNORDERED too, only the order in which the nearest bolt with
+	// GALE_REORDERS emits each of its keys is kept, so files may still be read in parallel.
 	GALE_ORDERED = 1 << 13,
 } gale_trait;
 

@@ -18,7 +18,7 @@ typedef enum {
 	GALE_GAP_UNSEEN, // the input went on, but was not read: before a start, or after a stop
 	GALE_GAP_REPEATED, // time has stepped back, and passes through this stretch again
 	GALE_GAP_LOST, // some of the input was dropped
-	GALE_GAP_STRAY, // the only rows here are a few whose stamps are far from the rest
+	GALE_GAP_STRAY, // the input ended long before this, so any row here has a wrong stamp
 } gale_gap_kind;
 
 // Tells every bolt downstream about the time from `from` up to, but not including, `to`. Report a
@@ -32,11 +32,16 @@ GALE_API void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time fro
 typedef struct {
 	uint64_t covered; // nanoseconds that are in no unseen gap
 	bool partial; // it overlaps an unseen or a repeated gap
-	bool lossy, stray;
+	bool lossy; // it overlaps a lost gap
+	bool stray; // it begins in a stray gap
+	gale_time partial_until; // if it is partial, the end of the last gap that makes it so
 } gale_coverage;
 
 // What is known of a stretch of time, from the gaps that this task has got or reported.
 GALE_API gale_coverage gale_coverage_of(const gale_task *task, gale_time from, gale_time to);
+
+// The end of the unseen time before this timeline, after a start or a step back; else INT64_MIN.
+GALE_API gale_time gale_timeline_start(const gale_task *task);
 
 // Ends this task's timeline, so that its watermark can start again from an earlier time. A bolt
 // downstream takes the step once all its inputs have; if it has both watermark and flush, flush is
@@ -50,12 +55,17 @@ GALE_API void gale_step_back(gale_task *task);
 // Time moves on when two successive stamps agree that it has. A stamp that is over a minute beyond
 // the lateness from that time is far. Far stamps move nothing until 1,000 in a row, or a run that
 // spans a second, keep to the new time; that is a step, forwards or back.
+//
+// In sparse input each run is far beyond the last. The third such run moves time to the end of the
+// second, and time then follows one run behind; the second run does so if time has moved by less
+// than a second since it last stepped. The first two stamps move nothing unless they span a second,
+// and are forgotten if the next is far behind them.
 typedef struct {
 	int64_t reached, previous, lateness;
 	uint64_t far, near_span; // near_span is 0 while each stamp needs a closer look
 	int64_t settled_at; // where time stood after the last step of either kind
 	int64_t earliest; // where this timeline began
-	int64_t run_first, run_last, stray_last; // of the current run of far stamps; of past ones
+	int64_t run_first, run_last; // of the current run of far stamps
 	int64_t seen_from, seen_to; // what earlier timelines covered
 	int64_t left_at, left_watermark; // where the last one ended
 	uint32_t stamps, run_count, runs, steps;
@@ -97,5 +107,6 @@ GALE_API void gale_event_clock_step(gale_task *task, const gale_event_clock *clo
 // last had it, this takes those steps first, so call it also before emitting from such a clock.
 GALE_API void gale_event_clock_publish(gale_task *task, const gale_event_clock *clock);
 
-// Once the clock has seen the last stamp of the input: publishes it, and reports stray stamps.
+// Once the clock has seen the last stamp of the input: publishes it, and reports the stray gap
+// that begins where a later stamp would be far.
 GALE_API void gale_event_clock_finish(gale_task *task, const gale_event_clock *clock);

@@ -4,15 +4,9 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include <gale/value.h>
-
 #include "aggregator.h"
-#include "times.h"
 
 #define SHORTEST (10 * GALE_MICROSECOND)
-// The wall clock is read at least this often, and has stepped if it is then this far from where the
-// monotonic clock says that it should be.
-#define CLOCK_STEP (100 * GALE_MILLISECOND)
 #define OPTION(...) GALE_OPTION(struct aggregate_plan, __VA_ARGS__)
 
 static const gale_option options[] = {
@@ -95,7 +89,7 @@ static void cleanup(gale_task *task)
 	gale_buffer_free(&self->row_buffer);
 }
 
-static bool advance(struct aggregator *self, gale_time time)
+bool aggregator_advance(struct aggregator *self, gale_time time)
 {
 	if (time.ns <= self->watermark)
 		return false;
@@ -107,65 +101,24 @@ static bool advance(struct aggregator *self, gale_time time)
 	return true;
 }
 
-static void report_gap(struct aggregator *self, gale_gap_kind kind, int64_t from, int64_t to)
-{
-	gale_report_gap(self->task, kind, (gale_time){ from }, (gale_time){ to });
-}
-
-static void restart(struct aggregator *self)
+void aggregator_restart(struct aggregator *self)
 {
 	self->watermark = self->previous_watermark = INT64_MIN;
 	self->flushing = self->stepping = false;
 	self->mode->restart(self);
 }
 
-// Returns true if that makes work. After a step back, the open windows must first be closed.
-static bool follow_clock(struct aggregator *self)
-{
-	const int64_t before = gale_clock(), now = gale_now().ns, after = gale_clock();
-	const int64_t expected = self->watermark + (before - self->clock_read_at);
-	if (self->stepping || after - before > CLOCK_STEP / 2)
-		return self->stepping || (self->watermark == INT64_MIN && follow_clock(self));
-	if (self->watermark == INT64_MIN) {
-		report_gap(self, GALE_GAP_UNSEEN, INT64_MIN, self->plan->live ? now : INT64_MIN);
-	} else if (now < expected - CLOCK_STEP && plan_needs_time(self->plan)) {
-		report_gap(self, GALE_GAP_UNSEEN, expected, INT64_MAX);
-		return self->flushing = self->stepping = true;
-	} else if (now > expected + CLOCK_STEP) {
-		report_gap(self, GALE_GAP_UNSEEN, expected, now);
-	}
-	if (now > self->watermark)
-		self->clock_read_at = before;
-	return advance(self, (gale_time){ now });
-}
-
-static void finish_clock_step(struct aggregator *self)
-{
-	const int64_t left_at = self->watermark, now = gale_now().ns;
-	gale_step_back(self->task);
-	restart(self);
-	report_gap(self, GALE_GAP_UNSEEN, INT64_MIN, now);
-	report_gap(self, GALE_GAP_REPEATED, self->first_time, left_at);
-	if (gale_task_index(self->task) == 0)
-		gale_warn(self->task,
-			  "the clock stepped back by %s; the windows that this cuts or repeats are "
-			  "marked partial",
-			  gale_human_duration((double)(left_at - now)).text);
-	self->first_time = MIN(self->first_time, now);
-	gale_wake(self->task);
-}
-
 static void watermark(gale_task *task, gale_time time)
 {
 	struct aggregator *self = gale_state(task);
-	if (!self->by_clock && advance(self, time))
+	if (!self->by_clock && aggregator_advance(self, time))
 		gale_wake(task);
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct aggregator *self = gale_state(task);
-	if (self->by_clock && follow_clock(self))
+	if (self->by_clock && wall_clock_follow(self))
 		gale_wake(task);
 	if (self->stepping)
 		return 0;
@@ -182,15 +135,12 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 static gale_step resume(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
-	if (self->by_clock && plan_needs_time(self->plan)) {
-		follow_clock(self);
-		int64_t wait = self->resolution - self->watermark % self->resolution;
-		gale_wake_after(task, MIN(MAX(wait, GALE_MILLISECOND), CLOCK_STEP));
-	}
+	if (self->by_clock && plan_needs_time(self->plan))
+		wall_clock_poll(self);
 	if (!self->mode->work(self))
 		return GALE_BUSY;
 	if (self->stepping)
-		finish_clock_step(self);
+		wall_clock_finish_step(self);
 	return GALE_WAITING;
 }
 
@@ -220,17 +170,17 @@ static gale_step flush(gale_task *task)
 	struct aggregator *self = gale_state(task);
 	const gale_flush_kind reason = gale_flush_reason(task);
 	if (reason == GALE_FLUSH_STEP && !plan_needs_time(self->plan)) {
-		self->watermark = INT64_MIN;
+		aggregator_restart(self);
 		return GALE_DONE;
 	}
 	if (self->by_clock && !self->flushing && (self->plan->live || gale_stop_requested(task)))
-		report_gap(self, GALE_GAP_UNSEEN, gale_now().ns, INT64_MAX);
+		gale_report_gap(task, GALE_GAP_UNSEEN, gale_now(), (gale_time){ INT64_MAX });
 	self->flushing = true;
 	if (!self->mode->work(self))
 		return GALE_BUSY;
 	self->flushing = false;
 	if (reason == GALE_FLUSH_STEP)
-		restart(self);
+		aggregator_restart(self);
 	else if (reason == GALE_FLUSH_END)
 		emit_empty_total(self);
 	return GALE_DONE;
@@ -288,7 +238,10 @@ static bool declare(gale_node *node, void *own_options)
 	if (!plan_check_options(plan, node))
 		return false;
 	unsigned senders = gale_offered_tasks(node);
-	unsigned tasks = gale_declare_parallelism(node, plan->by.count ? senders : 1);
+	// Each task would merge its own share of several inputs, so where those are out of order,
+	// records would depend on the number of tasks.
+	const bool merges = plan->records && !plan->live && gale_offered_inputs(node) > 1;
+	unsigned tasks = gale_declare_parallelism(node, plan->by.count && !merges ? senders : 1);
 	// Where a record ends depends on all earlier rows of its key, so records have one stage.
 	gale_declare_traits(node, plan->records ? GALE_ORDERED : GALE_UNORDERED);
 	plan->two_stages = !plan->records && (tasks > 1 || senders > 1 || gale_spans_workers(node));

@@ -54,6 +54,13 @@ struct aggregator {
 	gale_counter *late_rows, *overflow_rows;
 };
 
+bool aggregator_advance(struct aggregator *self, gale_time time); // true if that makes work
+void aggregator_restart(struct aggregator *self); // on a new timeline, after a step back
+
+bool wall_clock_follow(struct aggregator *self); // true if that makes work
+void wall_clock_poll(struct aggregator *self); // follows it, and sets a timer for the next time
+void wall_clock_finish_step(struct aggregator *self); // once `stepping` has closed all windows
+
 struct groups {
 	gale_table *table; // NULL until the first key is added
 	gale_account *key_account;

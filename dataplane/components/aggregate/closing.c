@@ -117,6 +117,11 @@ static unsigned emit_some(struct aggregator *self, gale_out *out)
 		return count;
 	}
 	closing->cursor = (struct groups_cursor){ 0 };
+	if (self->flushing && !pane->period.late) {
+		const int64_t after = window_after_flush(self->task, closing->window,
+							 coverage_of(self, closing->window));
+		self->windows->flushed = MAX(self->windows->flushed, after);
+	}
 	if (closing->window++ < closing->last_window)
 		return 0;
 	closing->emitting = NULL;
@@ -183,9 +188,10 @@ static bool start_next(struct aggregator *self, gale_out *out)
 	int64_t first_due = window_queue_first_due(&windows->open);
 	int64_t next = STAILQ_EMPTY(&windows->kept) ? first_due : windows->next_window;
 	bool due = next < (self->flushing || windows->evicting ? INT64_MAX : windows->passed);
-	// Only an untracked flush is the end of input; after a tracked one, more may come.
-	bool at_end = due && self->flushing && !self->tracked;
-	windows->reported = MAX(windows->reported, at_end ? next : MIN(next, windows->passed));
+	// After a flush that only frees trees, more input may come, so it does not advance time.
+	bool at_end = self->flushing && gale_flush_reason(self->task) != GALE_FLUSH_TREES;
+	int64_t reached = at_end ? MAX(windows->passed, windows->flushed) : windows->passed;
+	windows->reported = MAX(windows->reported, MIN(next, reached));
 	if (!due)
 		return windows->evicting = false;
 

@@ -67,7 +67,7 @@ void row_layout_init(struct row_layout *layout, enum row_form form, const gale_s
 		.schema = schema,
 		.stride = schema->size,
 		.time = offset_if_used(timed ? gale_schema_event_time(schema) : NULL),
-		.behind = role_offset(schema, timed && !results, GALE_ROLE_BEHIND),
+		.behind = role_offset(schema, results ? plan->window > 0 : timed, GALE_ROLE_BEHIND),
 		.late = role_offset(schema, results && plan->window, GALE_MARK_LATE),
 		.overflow = role_offset(schema, overflow, GALE_MARK_OVERFLOW),
 		.partial = role_offset(schema, results, GALE_MARK_PARTIAL),

@@ -9,6 +9,7 @@ sources += files(
   'ranking.c',
   'records.c',
   'top.c',
+  'wall_clock.c',
   'window_queue.c',
   'windows.c',
   'write.c',

@@ -152,13 +152,16 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 					  .event_time = true };
 	static const gale_field late = { "late", GALE_BOOL, .role = GALE_MARK_LATE,
 					 .help = "holds what came after its window had closed" };
+	static const gale_field behind = { "behind", GALE_U64, .role = GALE_ROLE_BEHIND,
+					   .hidden = true };
 	static const gale_field overflow = { "overflow", GALE_BOOL, .role = GALE_MARK_OVERFLOW,
 					     .help = "holds the keys that memory had no room for" };
 	static const gale_field partial = {
 		"partial", GALE_BOOL, .role = GALE_MARK_PARTIAL, .hidden = true,
 		.help = "was cut by a start, a stop or a step back in time"
 	};
-	static const gale_field lossy = { "lossy", GALE_BOOL, .role = GALE_MARK_LOSSY, .hidden = true,
+	static const gale_field lossy = { "lossy", GALE_BOOL, .role = GALE_MARK_LOSSY,
+					  .hidden = true,
 					  .help = "some input of its time was dropped" };
 	const gale_field window = { "window",
 				    GALE_TIME,
@@ -185,11 +188,11 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	if (good && plan->records)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
 	if (good && plan->window && plan->time)
-		good = gale_declare_field(node, 0, late);
+		good = gale_declare_field(node, 0, late) && gale_declare_field(node, 0, behind);
 	if (good && plan->marks_overflow)
 		good = gale_declare_field(node, 0, overflow);
 	const bool timed = plan->window && plan->time;
-	if (good && (timed || (plan->live && (plan->window || plan->records)) ||
+	if (good && (plan->time || (plan->live && (plan->window || plan->records)) ||
 		     plan_inherits(plan, GALE_MARK_PARTIAL)))
 		good = gale_declare_field(node, 0, partial);
 	if (good && (timed || plan->live || plan_inherits(plan, GALE_MARK_LOSSY)))

@@ -18,7 +18,9 @@ enum reason { BY_IDLE, BY_MAX_AGE, BY_ROWS, BY_END };
 
 // This is stored after the accumulators of each state.
 struct record {
-	uint64_t rows; // 0 once it has ended
+	// Its rows, which are 0 once it has ended, times BUCKETS, plus the bucket that it was last
+	// put in. Bit fields would cost a dozen instructions more for each row.
+	uint64_t rows_and_bucket;
 	int64_t first, last; // the least and the greatest time of its rows
 	int64_t age_limit,
 		deadline; // counted from the row's time or the watermark, if that is later
@@ -48,6 +50,16 @@ struct records {
 static struct record *record_of(const struct aggregator *self, void *state)
 {
 	return (struct record *)((char *)state + self->plan->state_size);
+}
+
+static uint64_t rows_of(const struct record *record)
+{
+	return record->rows_and_bucket / BUCKETS;
+}
+
+static unsigned bucket_of(const struct record *record)
+{
+	return record->rows_and_bucket % BUCKETS;
 }
 
 static void *state_of(const struct aggregator *self, struct record *record)
@@ -100,9 +112,39 @@ static void wheel_insert(struct aggregator *self, struct record *record)
 	struct records *records = self->records;
 	int64_t bucket_next =
 		MAX(period_of(record->deadline, self->resolution), records->bucket_next);
-	struct record **bucket = &records->wheel[(uint64_t)bucket_next % BUCKETS];
-	record->next = *bucket;
-	*bucket = record;
+	record->rows_and_bucket = rows_of(record) * BUCKETS + (uint64_t)bucket_next % BUCKETS;
+	record->next = records->wheel[bucket_of(record)];
+	records->wheel[bucket_of(record)] = record;
+}
+
+// A key's next record can be due before its last was, if rows are out of order or a stamp was wild.
+// This takes it out of the wheel if the sweep would come to it too late.
+static __attribute__((noinline)) void wheel_remove_if_late(struct aggregator *self,
+							   struct record *record)
+{
+	struct records *records = self->records;
+	const int64_t next = records->bucket_next;
+	const int64_t visit = next + (int64_t)((bucket_of(record) - (uint64_t)next) % BUCKETS);
+	if (next != INT64_MIN && visit <= period_of(record->deadline, self->resolution))
+		return;
+	// It is not found if its bucket is being swept just now.
+	struct record **link = &records->wheel[bucket_of(record)];
+	while (*link != record && *link != &end_of_bucket)
+		link = &(*link)->next;
+	if (*link == record) {
+		*link = record->next;
+		record->next = NULL;
+	}
+}
+
+// A live record that was still open might have gone on. So might one that was cut by a stop or a
+// step back before its deadline.
+static bool is_cut(const struct aggregator *self, const struct record *record, enum reason reason)
+{
+	const gale_time from = { record->last }, to = { record->deadline };
+	return reason == BY_END &&
+	       (self->plan->live ||
+		gale_coverage_of(self->task, from, to).partial_until.ns == INT64_MAX);
 }
 
 static void emit_ending(struct aggregator *self, gale_out *out)
@@ -126,7 +168,7 @@ static void emit_ending(struct aggregator *self, gale_out *out)
 			const struct record *record = record_of(self, records->states[i]);
 			if (to->partial != ABSENT || to->lossy != ABSENT)
 				write_marks(
-					to, records->reasons[i] == BY_END && self->plan->live,
+					to, is_cut(self, record, records->reasons[i]),
 					gale_coverage_of(self->task, (gale_time){ record->first },
 							 (gale_time){ time_after(record->last, 1) })
 						.lossy,
@@ -162,7 +204,7 @@ static void emit_and_reset(struct aggregator *self, gale_out *out, bool removing
 			gale_ack(self->task, record->hold);
 			record->hold = (gale_hold){ 0 };
 		}
-		record->rows = 0;
+		record->rows_and_bucket = bucket_of(record);
 		groups_reset(self, &records->groups, records->states[i]);
 		if (removing)
 			remove_state(self, records->states[i]);
@@ -211,10 +253,14 @@ static bool is_over(const struct records *records, const struct record *record, 
 static void update_record(struct aggregator *self, struct record *record, int64_t time, int64_t now)
 {
 	const struct records *records = self->records;
-	if (!record->rows++) {
+	record->rows_and_bucket += BUCKETS;
+	if (rows_of(record) == 1) {
+		const int64_t old_deadline = record->deadline;
 		record->first = record->last = time;
 		record->age_limit = time_after(now, records->max_age);
-		record->deadline = INT64_MIN;
+		record->deadline = MIN(time_after(now, records->idle), record->age_limit);
+		if (record->next && record->deadline < old_deadline)
+			wheel_remove_if_late(self, record);
 	}
 	record->first = MIN(record->first, time);
 	record->last = MAX(record->last, time);
@@ -266,7 +312,7 @@ static bool add_burst(struct aggregator *self, gale_out *out, const char *rows, 
 			now = MAX(time_after(time, behind), self->watermark);
 		}
 		enum reason reason;
-		if (record->rows && is_over(records, record, time, now, &reason)) {
+		if (rows_of(record) && is_over(records, record, time, now, &reason)) {
 			if (!fold_before(self, &burst, i))
 				return false;
 			end_record(self, out, burst.states[i], reason, MIN(record->deadline, now),
@@ -278,7 +324,7 @@ static bool add_burst(struct aggregator *self, gale_out *out, const char *rows, 
 			gale_hold_rows(self->task, &record->hold, first + i, 1);
 			gale_hold_patiently(self->task, record->hold);
 		}
-		if (record->rows == (uint64_t)self->plan->rows) {
+		if (rows_of(record) == (uint64_t)self->plan->rows) {
 			if (!fold_before(self, &burst, i + 1))
 				return false;
 			end_record(self, out, burst.states[i], BY_ROWS, now, false);
@@ -290,7 +336,8 @@ static bool add_burst(struct aggregator *self, gale_out *out, const char *rows, 
 	// Folding may have sent rows to the overflow record, if their sketches could not grow.
 	struct record *keyless = record_of(self, records->keyless);
 	const struct accumulator *row_count = self->plan->row_count;
-	if (row_count && !keyless->rows && records->keyless[row_count->offset / sizeof(uint64_t)])
+	if (row_count && !rows_of(keyless) &&
+	    records->keyless[row_count->offset / sizeof(uint64_t)])
 		update_record(self, keyless, time, now);
 	return true;
 }
@@ -334,7 +381,7 @@ static bool sweep_step(struct aggregator *self, gale_out *out)
 		records->sweeping = record->next;
 		__builtin_prefetch(record->next);
 		record->next = NULL;
-		if (!record->rows)
+		if (!rows_of(record))
 			remove_state(self, state_of(self, record));
 		else if (record->deadline > self->watermark)
 			wheel_insert(self, record);
@@ -372,10 +419,10 @@ static bool flush_step(struct aggregator *self, gale_out *out)
 				     MIN(ENDING_AT_ONCE, aggregator_step(self)));
 	for (unsigned i = 0; i < count; i++) {
 		const struct record *record = record_of(self, states[i]);
-		if (record->rows && record->deadline <= self->watermark)
+		if (rows_of(record) && record->deadline <= self->watermark)
 			end_record(self, out, states[i], reason_for_deadline(record),
 				   record->deadline, false);
-		else if (record->rows)
+		else if (rows_of(record))
 			end_record(self, out, states[i], BY_END, MAX(record->last, self->watermark),
 				   false);
 	}
@@ -416,7 +463,7 @@ static void migrate_record(struct aggregator *self, void *state)
 
 	// Only the overflow record can exist already, since each old task may have one.
 	struct record *into = record_of(target, new_state);
-	if (!into->rows) {
+	if (!rows_of(into)) {
 		memcpy(into, record, offsetof(struct record, next));
 		wheel_insert(target, into);
 	}
@@ -430,7 +477,7 @@ static void migrate_records(struct aggregator *self)
 {
 	struct groups_cursor cursor = { 0 };
 	for (void *state; groups_walk(self, &self->records->groups, &cursor, &state, 1);)
-		if (record_of(self, state)->rows)
+		if (rows_of(record_of(self, state)))
 			migrate_record(self, state);
 }
 

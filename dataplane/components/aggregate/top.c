@@ -52,7 +52,7 @@ struct top {
 	gale_account account;
 	struct window_queue open;
 	int64_t passed, passed_before; // windows before this one are due; and its previous value
-	int64_t flushed; // the window after the last one that was closed
+	int64_t flushed; // the window that flushes have brought time to
 	struct top_window *closing;
 	bool emitted; // the rows of `closing` are out, and only its memory remains to be freed
 	gale_counter *left_out;
@@ -110,7 +110,7 @@ static bool prepare(gale_task *task)
 	for (size_t i = 0; i < own->by.count; i++)
 		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);
 	if (top->behind && top->behind->unused)
-top->behind = NULL;
+		top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
 		top->order.has_views |= gale_kind_is_view(input->fields[i].kind);
 	return true;
@@ -250,9 +250,19 @@ static void advance_time(gale_task *task, const struct top *top, gale_out *out)
 {
 	gale_out_end(out);
 	int64_t due = top->closing ? top->closing->due : window_queue_first_due(&top->open);
-	int64_t reported = MIN(due, MAX(top->passed, top->flushed));
+	// After a flush that only frees trees, more input may come, so it does not advance time.
+	const bool at_end = gale_flush_reason(task) != GALE_FLUSH_TREES;
+	int64_t reported = MIN(due, at_end ? MAX(top->passed, top->flushed) : top->passed);
 	if (reported != INT64_MIN)
 		gale_advance(task, (gale_time){ period_start(reported, top->length) });
+}
+
+static void note_flushed(const gale_task *task, struct top *top, int64_t window)
+{
+	const gale_time from = { period_start(window, top->length) },
+			to = { period_start(window + 1, top->length) };
+	const int64_t after = window_after_flush(task, window, gale_coverage_of(task, from, to));
+	top->flushed = MAX(top->flushed, after);
 }
 
 // Returns true once all windows that are due before `bound` have been emitted.
@@ -264,13 +274,11 @@ static bool close_windows(gale_task *task, int64_t bound)
 	while ((more = top->closing || window_queue_first_due(&top->open) < bound)) {
 		if (!top->closing) {
 			top->closing = window_queue_take_first(&top->open);
-			// Late rows come after all others. A flush of tracked input may be followed
-			// by
-			// more input, so it does not advance time.
+			// Late rows come after all others.
 			if (top->closing->due == AT_THE_END)
 				advance_time(task, top, &out);
-			else if (!top->tracked)
-				top->flushed = top->closing->due + 1;
+			else if (bound == INT64_MAX)
+				note_flushed(task, top, top->closing->due);
 		}
 		close_some(task, top, &out);
 		if (gale_out_blocked(&out) || gale_should_yield(task))

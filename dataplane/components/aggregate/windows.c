@@ -85,6 +85,7 @@ static void open_windows(struct aggregator *self)
 		.span = self->first_stage ? 1 : self->plan->span,
 		.passed = INT64_MIN,
 		.reported = INT64_MIN,
+		.flushed = INT64_MIN,
 		.merge_account = { task },
 		.size_limit = cap_to_budget(task, FIRST_STAGE_BYTES),
 		.bypassed = self->first_stage ? gale_counter_new(task, "bypassed") : NULL,
@@ -111,7 +112,7 @@ static void close_windows(struct aggregator *self)
 
 static void restart_windows(struct aggregator *self)
 {
-	self->windows->passed = self->windows->reported = INT64_MIN;
+	self->windows->passed = self->windows->reported = self->windows->flushed = INT64_MIN;
 }
 
 static bool advance_windows(struct aggregator *self)
@@ -170,8 +171,8 @@ void windows_label(const struct aggregator *self, struct period period, int64_t 
 	const struct row_layout *to = &self->output;
 	int64_t slide = self->plan->slide;
 	int64_t start = period_start(window - self->windows->span + 1, slide);
-	uint64_t behind =
-		period.late ? (uint64_t)period_start(period.due, slide) - (uint64_t)start : 0;
+	int64_t arrival = period_start(period.due - self->windows->span + 1, slide);
+	uint64_t behind = period.late ? (uint64_t)arrival - (uint64_t)start : 0;
 	write_constant(to, to->time, &start, sizeof(start), rows, count);
 	write_constant(to, to->behind, &behind, sizeof(behind), rows, count);
 	write_constant(to, to->late, &(bool){ period.late }, sizeof(bool), rows, count);

@@ -44,6 +44,7 @@ struct windows {
 	int64_t passed; // the pane that the watermark is in; earlier ones are due
 	int64_t next_window; // the next window to emit; valid while there are kept panes
 	int64_t reported; // all windows before this one have been emitted
+	int64_t flushed; // the window that flushes have brought time to
 	gale_account merge_account;
 	gale_buffer holds;
 

@@ -1,34 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // alert: raises once a condition has held for a time, and clears once it has ceased for a time.
-//
-// Only keys that are raised, or on their way to it, have an entry. A key's state depends only on
-// the times of its rows. The watermark just says when no more rows can change it.
+// This file turns rows and markers into changes to the keys' states (alert_states.c).
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 
 #include <gale/duration.h>
-#include <gale/expr.h>
-#include <gale/gale.h>
-#include <gale/table.h>
 #include <gale/value.h>
 
-#include "../views.h"
+#include "../aggregate/times.h"
+#include "alert.h"
 
 #define DEFAULT_SILENCE (10 * GALE_SECOND)
-#define FAR (60 * GALE_SECOND) // a stamp that is this far from the rest may be wild
 #define TICK (100 * GALE_MILLISECOND)
-
-struct alert_options {
-	const char *when, *clear, *name;
-	gale_list by;
-	int64_t after, clear_after, silence;
-
-	int64_t period; // of the input's windows, or 0
-};
-
-// Indexes into `added`, the fields that this bolt adds to a row.
-enum { NAME, STATE, RAISED, SINCE, AT, ADDED };
 
 static const gale_field added[ADDED] = {
 	{ "alert", GALE_TEXT, .help = "the alert's name" },
@@ -36,38 +19,6 @@ static const gale_field added[ADDED] = {
 	{ "raised", GALE_BOOL, .help = "the same, for expressions", .role = GALE_ROLE_RAISED },
 	{ "since", GALE_TIME, .help = "when the condition began, or ceased, to hold" },
 	{ "at", GALE_TIME, .help = "when the state changed", .event_time = true },
-};
-
-struct alert_entry {
-	TAILQ_ENTRY(alert_entry) link;
-	// HOLDING: the condition holds. CEASING: it has stopped, but the alert is not cleared yet.
-	// QUIET: neither, and the next sweep removes the entry.
-	enum alert_phase { QUIET, HOLDING, CEASING, PHASES } phase;
-	bool raised;
-	int64_t since; // when the phase began
-	int64_t until; // the end of the last row that held
-	int64_t uncovered; // how much of the time from `since` to `until` was not seen
-	char *views; // copies of the row's text and bytes
-	size_t views_size;
-	char row[] __attribute__((aligned(8))); // the key's latest row
-};
-
-struct alert {
-	const struct alert_options *options;
-	const gale_schema *input;
-	const gale_field *time, *late, *keys[GALE_MAX_FIELDS], *added[ADDED];
-	gale_expr *when, *clear;
-	gale_account account;
-	gale_arena views;
-	gale_table *entries;
-	TAILQ_HEAD(, alert_entry)
-	phases[PHASES]; // each sorted by deadline, if the input is in order
-	gale_buffer key_bytes;
-	int64_t watermark, latest;
-	int64_t left_at; // where time stood when it stepped back, until it is known where it goes
-			 // on
-	bool stepped;
-	gale_counter *raised, *cleared, *untracked;
 };
 
 static bool declare(gale_node *node, void *values)
@@ -79,6 +30,9 @@ static bool declare(gale_node *node, void *values)
 	else
 		gale_declare_traits(node, GALE_SETS_TIME);
 	gale_use_role(node, GALE_MARK_LATE);
+	gale_use_role(node, options->period > 0 ? GALE_MARK_PARTIAL : GALE_ROLE_BEHIND);
+	if (time != NULL)
+		gale_declare_traits(node, GALE_ORDERED);
 	if (options->period > 0)
 		gale_declare_traits(node, GALE_UNORDERED); // the windows come in order regardless
 	else if (!gale_option_given(node, "silence"))
@@ -113,17 +67,21 @@ static bool prepare(gale_task *task)
 	const struct alert_options *options = gale_options(task);
 	const gale_schema *input = gale_input(task);
 	struct alert *alert = gale_state(task);
-	*alert = (struct alert){ .options = options,
-				 .input = input,
-				 .time = gale_schema_event_time(input),
-				 .late = gale_schema_role(input, GALE_MARK_LATE),
-				 .account = { task },
-				 .views = { &alert->account },
-				 .watermark = INT64_MIN,
-				 .latest = INT64_MIN,
-				 .raised = gale_counter_new(task, "raised"),
-				 .cleared = gale_counter_new(task, "cleared"),
-				 .untracked = gale_counter_new(task, "untracked") };
+	*alert = (struct alert){
+		.options = options,
+		.input = input,
+		.time = gale_schema_event_time(input),
+		.late = gale_schema_role(input, GALE_MARK_LATE),
+		.partial = options->period ? gale_schema_role(input, GALE_MARK_PARTIAL) : NULL,
+		.behind = options->period ? NULL : gale_schema_role(input, GALE_ROLE_BEHIND),
+		.account = { task },
+		.views = { &alert->account },
+		.watermark = INT64_MIN,
+		.latest = INT64_MIN,
+		.raised = gale_counter_new(task, "raised"),
+		.cleared = gale_counter_new(task, "cleared"),
+		.untracked = gale_counter_new(task, "untracked")
+	};
 	for (size_t i = 0; i < options->by.count; i++)
 		alert->keys[i] = gale_schema_find(input, options->by.items[i]);
 	for (size_t i = 0; i < ADDED; i++)
@@ -150,131 +108,6 @@ static void cleanup(gale_task *task)
 	gale_table_free(alert->entries);
 	gale_arena_clear(&alert->views);
 	gale_buffer_free(&alert->key_bytes);
-}
-
-static void set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase)
-{
-	if (entry->link.tqe_prev != NULL)
-		TAILQ_REMOVE(&alert->phases[entry->phase], entry, link);
-	entry->phase = phase;
-	TAILQ_INSERT_TAIL(&alert->phases[phase], entry, link);
-}
-
-static void forget_row(struct alert *alert, struct alert_entry *entry)
-{
-	if (entry->views != NULL)
-		gale_arena_recycle(&alert->views, entry->views, entry->views_size);
-	entry->views = NULL;
-}
-
-static void keep_row(struct alert *alert, struct alert_entry *entry, const void *row)
-{
-	forget_row(alert, entry);
-	memcpy(entry->row, row, alert->input->size);
-	entry->views_size = views_size(alert->input, row) + 1;
-	// The budget may refuse a new key, but the row of a known key must not be lost.
-	alert->account.overdraw = true;
-	entry->views = gale_arena_alloc(&alert->views, entry->views_size);
-	alert->account.overdraw = false;
-	views_move(alert->input, entry->row, entry->views);
-}
-
-static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anchor anchor,
-			    int64_t at)
-{
-	struct alert *alert = gale_state(task);
-	entry->raised = !entry->raised;
-	const char *name = alert->options->name, *state = entry->raised ? "raised" : "cleared";
-	const void *values[ADDED] = { [NAME] = &(gale_text){ name, strlen(name) },
-				      [STATE] = &(gale_text){ state, strlen(state) },
-				      [RAISED] = &entry->raised,
-				      [SINCE] = &entry->since,
-				      [AT] = &at };
-	gale_out out = gale_out_begin(task, 0);
-	char *row = memcpy(gale_emit(&out, anchor), entry->row, alert->input->size);
-	for (size_t i = 0; i < ADDED; i++)
-		if (alert->added[i] != NULL && !alert->added[i]->unused)
-			memcpy(row + alert->added[i]->offset, values[i],
-			       gale_kind_size(added[i].kind));
-	gale_out_end(&out);
-	gale_count(entry->raised ? alert->raised : alert->cleared, 1);
-}
-
-static void cease(struct alert *alert, struct alert_entry *entry, int64_t time)
-{
-	entry->since = time;
-	set_phase(alert, entry, entry->raised ? CEASING : QUIET);
-}
-
-// Advances a key's state to `now`, given that it has no further row before then.
-static void advance_key(gale_task *task, struct alert_entry *entry, int64_t now)
-{
-	struct alert *alert = gale_state(task);
-	const struct alert_options *options = alert->options;
-	int64_t lapse = gale_after(entry->until, options->silence);
-	if (entry->phase == HOLDING && now > lapse)
-		cease(alert, entry, lapse);
-	int64_t at = gale_after(entry->since, MAX(options->clear_after, options->period));
-	if (entry->phase != CEASING || gale_after(now, MAX(options->period - 1, 0)) < at)
-		return;
-	// Time that was not wholly seen is no evidence of a recovery, so the wait begins after it.
-	if (gale_coverage_of(task, (gale_time){ entry->since }, (gale_time){ at }).partial) {
-		cease(alert, entry, MAX(at, now));
-		return;
-	}
-	toggle_and_emit(task, entry, GALE_UNANCHORED, at);
-	set_phase(alert, entry, QUIET);
-}
-
-// After a step back, each key goes on from the new time as if none had passed.
-static void resume_at(struct alert *alert, int64_t time)
-{
-	const uint64_t shift = (uint64_t)time - (uint64_t)alert->left_at;
-	gale_table_cursor cursor = { 0 };
-	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));) {
-		entry->since = (int64_t)((uint64_t)entry->since + shift);
-		entry->until = (int64_t)((uint64_t)entry->until + shift);
-	}
-	alert->stepped = false;
-}
-
-struct alert_sample {
-	const void *row;
-	gale_anchor anchor;
-	int64_t time;
-	int64_t uncovered; // how much of its window was not seen
-	bool holds, clears;
-};
-
-static void apply_sample(gale_task *task, struct alert_entry *entry, struct alert_sample sample)
-{
-	struct alert *alert = gale_state(task);
-	const struct alert_options *options = alert->options;
-	advance_key(task, entry, sample.time);
-	if (entry->raised ? sample.clears : !sample.holds) {
-		if (entry->raised)
-			keep_row(alert, entry, sample.row);
-		// With windows, another row of this one may still hold, so advance_key decides.
-		if (entry->phase == HOLDING && options->period == 0) {
-			cease(alert, entry, sample.time);
-			advance_key(task, entry, sample.time);
-		}
-		return;
-	}
-	keep_row(alert, entry, sample.row);
-	// The key's last row may have had a wild stamp.
-	if (entry->phase == QUIET ||
-	    entry->until - options->period > gale_after(sample.time, FAR)) {
-		entry->since = entry->until = sample.time;
-		entry->uncovered = 0;
-	}
-	const int64_t until = gale_after(sample.time, options->period);
-	entry->uncovered += until > entry->until ? sample.uncovered : 0;
-	entry->until = MAX(entry->until, until);
-	set_phase(alert, entry, HOLDING);
-	if (!entry->raised &&
-	    entry->until - entry->uncovered >= gale_after(entry->since, options->after))
-		toggle_and_emit(task, entry, sample.anchor, entry->until);
 }
 
 // A key is the `by` fields end to end, with the size of a text or bytes field before its data.
@@ -308,7 +141,7 @@ static bool add_entry(gale_task *task, const gale_text *key)
 	if (gale_table_add(alert->entries, key, 0, 1, &value)) {
 		struct alert_entry *entry = value;
 		if (entry->link.tqe_prev == NULL)
-			set_phase(alert, entry, QUIET);
+			alert_set_phase(alert, entry, QUIET);
 		return true;
 	}
 	if (!gale_is_live(task))
@@ -321,7 +154,7 @@ static bool add_entry(gale_task *task, const gale_text *key)
 
 static void leave_timeline(struct alert *alert)
 {
-	if (!alert->stepped)
+	if (alert->watermark != INT64_MIN || alert->latest != INT64_MIN)
 		alert->left_at =
 			MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
 	alert->stepped = true;
@@ -335,10 +168,18 @@ static int64_t read_clock(gale_task *task)
 	const int64_t now = gale_now().ns;
 	if (gale_after(now, TICK) < alert->watermark) {
 		leave_timeline(alert);
-		resume_at(alert, now);
 		gale_step_back(task);
+		alert_resume_at(task, now);
 	}
 	return now;
+}
+
+// A row that came after the watermark counts from when it came, since its key has moved on.
+static int64_t time_of(const struct alert *alert, const void *row)
+{
+	const uint64_t time = *(const uint64_t *)gale_field_in(row, alert->time);
+	return (int64_t)(alert->behind ? time + *(const uint64_t *)gale_field_in(row, alert->behind)
+				       : time);
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
@@ -362,64 +203,30 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		const char *row = (const char *)rows + (size_t)i * alert->input->size;
 		if (alert->late != NULL && row[alert->late->offset])
 			continue; // a late row covers only part of its window
-		int64_t time =
-			alert->time ? *(const int64_t *)gale_field_in(row, alert->time) : now;
+		const int64_t time = alert->time ? time_of(alert, row) : now;
 		const int64_t period = alert->options->period;
 		const gale_coverage coverage = gale_coverage_of(
 			task, (gale_time){ time }, (gale_time){ gale_after(time, period) });
-		if (coverage.stray || (period && !coverage.covered))
+		if (period && !time_came_to(coverage))
 			continue;
 		if (alert->stepped)
-			resume_at(alert, time);
-		alert->latest =
-			gale_after(time, FAR) < alert->latest ? time : MAX(alert->latest, time);
+			alert_resume_at(task, time);
+		alert->latest = time;
 		if (entries[i] != NULL)
-			apply_sample(task, entries[i],
-				     (struct alert_sample){
-					     row, i, time, period - (int64_t)coverage.covered,
-					     holds[i],
-					     !holds[i] && (clears == NULL || clears[i]) });
+			alert_apply_sample(
+				task, entries[i],
+				(struct alert_sample){
+					row, i, time, period - (int64_t)coverage.covered, holds[i],
+					!holds[i] && (clears == NULL || clears[i]),
+					alert->partial != NULL && row[alert->partial->offset] });
 	}
 	return count;
-}
-
-// Advances the keys that are due, and removes quiet ones. Returns false if it had to yield first.
-static bool sweep(gale_task *task)
-{
-	static const enum alert_phase order[] = { HOLDING, CEASING, QUIET };
-	struct alert *alert = gale_state(task);
-	enum { MAX_WILD = 1000 };
-	unsigned swept = 0, skipped = 0;
-	for (size_t i = 0; i < GALE_COUNT(order); i++) {
-		for (struct alert_entry *entry = TAILQ_FIRST(&alert->phases[order[i]]), *next;
-		     entry; entry = next) {
-			next = TAILQ_NEXT(entry, link);
-			if (++swept % 256 == 0 && gale_should_yield(task))
-				return false;
-			if (order[i] == QUIET) {
-				TAILQ_REMOVE(&alert->phases[QUIET], entry, link);
-				forget_row(alert, entry);
-				gale_table_remove(alert->entries, entry);
-				continue;
-			}
-			// One that is not due ends the sweep, unless it is out of order by a wild
-			// stamp.
-			const int64_t since = entry->since;
-			advance_key(task, entry, alert->watermark);
-			const bool wild = !alert->options->period &&
-					  entry->until > gale_after(alert->watermark, FAR);
-			if (entry->phase == order[i] && entry->since == since &&
-			    (!wild || ++skipped > MAX_WILD))
-				break;
-		}
-	}
-	return true;
 }
 
 static gale_step resume(gale_task *task)
 {
 	const struct alert *alert = gale_state(task);
-	if (!sweep(task))
+	if (!alert_sweep(task))
 		return GALE_BUSY;
 	gale_advance(task, (gale_time){ alert->watermark });
 	return GALE_WAITING;
@@ -432,7 +239,7 @@ static void watermark(gale_task *task, gale_time time)
 		return;
 	// Until a row or a watermark of the new timeline comes, nothing can be due.
 	if (alert->stepped)
-		resume_at(alert, time.ns);
+		alert_resume_at(task, time.ns);
 	alert->watermark = MAX(alert->watermark, time.ns);
 	if (resume(task) == GALE_BUSY)
 		gale_wake(task);
@@ -451,14 +258,15 @@ static void tick(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
-	if (gale_coverage_of(task, (gale_time){ alert->latest },
-			     (gale_time){ gale_after(alert->latest, 1) })
-		    .stray)
-		alert->latest = alert->watermark;
+	if (alert->stepped)
+		alert_resume_at(task, alert->left_at);
+	const gale_time last = { alert->latest }, after = { gale_after(last.ns, 1) };
+	if (!time_came_to(gale_coverage_of(task, last, after)))
+		alert->latest = INT64_MIN;
 	int64_t end = MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
 	gale_table_cursor cursor = { 0 };
 	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
-		advance_key(task, entry, end);
+		alert_advance_key(task, entry, end);
 	if (gale_flush_reason(task) == GALE_FLUSH_STEP)
 		leave_timeline(alert);
 	return GALE_DONE;
@@ -467,6 +275,13 @@ static gale_step flush(gale_task *task)
 static bool migrate(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
+	if (alert->stepped)
+		alert_resume_at(task, alert->left_at);
+	for (unsigned i = 0; i < gale_heir_count(task); i++) {
+		struct alert *successor = gale_state(gale_heir(task, i));
+		successor->watermark = MAX(successor->watermark, alert->watermark);
+		successor->latest = MAX(successor->latest, alert->latest);
+	}
 	gale_table_cursor cursor = { 0 };
 	for (struct alert_entry *old; (old = gale_table_next(alert->entries, &cursor));) {
 		if (old->phase == QUIET)
@@ -482,8 +297,8 @@ static bool migrate(gale_task *task)
 					       .since = old->since,
 					       .until = old->until,
 					       .uncovered = old->uncovered };
-		keep_row(successor, entry, old->row);
-		set_phase(successor, entry, old->phase);
+		alert_keep_row(successor, entry, old->row);
+		alert_set_phase(successor, entry, old->phase);
 	}
 	return true;
 }

@@ -1,6 +1,6 @@
 sources += files(
   'address_cell.c',
-  'alert.c',
+  'alert.c', 'alert_states.c',
   'csv_addresses.c',
   'csv_dialect.c',
   'csv_json.c',

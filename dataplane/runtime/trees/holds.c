@@ -13,6 +13,7 @@
 #include "dataplane/runtime/trees/trees.h"
 
 enum { RENEWALS_PER_ROUND = 4096 };
+#define PATIENCE_WITHOUT_TIMEOUT (30 * GALE_SECOND)
 
 struct hold {
 	uint32_t generation;
@@ -23,6 +24,7 @@ struct hold {
 	unsigned joins, parked_joins; // how many pending joins are anchored to it; are parked
 	bool used, released, patient, to_park;
 	gale_time watermark; // the task's, when the hold began
+	int64_t renewed; // the gale_clock when it began, or was last renewed
 	struct row_context context; // of its first row, if the task carries that
 };
 
@@ -65,16 +67,9 @@ static struct hold *find_or_make(gale_task *task, gale_hold *handle)
 	holds->first_free = hold->next_free;
 	hold->used = true;
 	hold->watermark = task->watermark;
+	hold->renewed = task->began;
 	holds->working++;
 	return hold;
-}
-
-// A parked token waits for a window, so its tree does not count against max_pending. The same
-// update parks a token and ends that.
-static void toggle_parked(struct trees *trees, const struct token *tokens, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		trees_update(trees, control_update(UPDATE_PARK, tokens[i].root, tokens[i].value));
 }
 
 // A hold that waits only for joins is parked when they all are.
@@ -163,13 +158,19 @@ void gale_bequeath(gale_task *task, gale_hold handle, gale_task *successor, gale
 		gale_hold_patiently(successor, *into);
 }
 
+int64_t holds_patience(const gale_task *task)
+{
+	return task->engine->graph->timeout ?: PATIENCE_WITHOUT_TIMEOUT;
+}
+
 gale_time holds_watermark(gale_task *task)
 {
+	const int64_t expired = task_lcore(task)->now - holds_patience(task);
 	struct holds *holds = &task->trees->holds;
 	gale_time time = task->watermark;
 	for (uint32_t i = 0; holds->working && i < holds->slot_count; i++) {
 		const struct hold *hold = &holds->slots[i];
-		if (hold->used && !hold->patient && !hold->released)
+		if (hold->used && !hold->patient && !hold->released && hold->renewed > expired)
 			time.ns = MIN(time.ns, hold->watermark.ns);
 	}
 	holds->changed = false;
@@ -178,9 +179,11 @@ gale_time holds_watermark(gale_task *task)
 
 void gale_renew(gale_task *task, gale_hold handle)
 {
-	const struct hold *hold = find(task, handle, "renewed");
-	if (hold)
-		trees_renew(task->trees, hold->tokens, hold->count);
+	struct hold *hold = find(task, handle, "renewed");
+	if (!hold)
+		return;
+	hold->renewed = task->began;
+	trees_renew(task->trees, hold->tokens, hold->count);
 }
 
 static gale_anchor anchor_to_trees(gale_task *task, const gale_hold *handles, size_t count)
@@ -330,7 +333,7 @@ static void add_to_hold(gale_task *task, struct hold *hold, struct token *anchor
 	anchor->value ^= change;
 	hold->tokens[0].value = id;
 	if (hold->parked)
-		toggle_parked(task->trees, &(struct token){ anchor->root, change }, 1);
+		trees_toggle_parked(task->trees, &(struct token){ anchor->root, change }, 1);
 }
 
 void holds_settle(gale_task *task)
@@ -340,10 +343,10 @@ void holds_settle(gale_task *task)
 	for (size_t i = 0; i < holds->anchor_count; i++)
 		add_to_hold(task, &holds->slots[holds->anchors[i].slot],
 			    &trees->anchors[holds->anchors[i].anchor - GALE_BATCH_MAX]);
-	toggle_parked(trees, holds->to_unpark, holds->to_unpark_count);
+	trees_toggle_parked(trees, holds->to_unpark, holds->to_unpark_count);
 	for (size_t i = 0; i < holds->released_count; i++) {
 		struct hold *hold = &holds->slots[holds->released[i]];
-		toggle_parked(trees, hold->tokens, hold->parked);
+		trees_toggle_parked(trees, hold->tokens, hold->parked);
 		trees_release(trees, hold->tokens, hold->count);
 		drop_tokens(holds, hold);
 		*hold = (struct hold){ .generation = hold->generation + 1,
@@ -353,8 +356,8 @@ void holds_settle(gale_task *task)
 	for (size_t i = 0; i < holds->to_park_count; i++) {
 		struct hold *hold = &holds->slots[holds->to_park[i]];
 		if (hold->to_park && hold->count) {
-			toggle_parked(trees, hold->tokens + hold->parked,
-				      hold->count - hold->parked);
+			trees_toggle_parked(trees, hold->tokens + hold->parked,
+					    hold->count - hold->parked);
 			hold->parked = hold->count;
 		}
 		hold->to_park = false;

@@ -49,6 +49,14 @@ void trees_renew(struct trees *trees, const struct token *tokens, size_t count)
 			trees_update(trees, control_update(UPDATE_RENEW, tokens[i].root, 0));
 }
 
+void trees_toggle_parked(struct trees *trees, const struct token *tokens, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (tokens[i].root)
+			trees_update(trees,
+				     control_update(UPDATE_PARK, tokens[i].root, tokens[i].value));
+}
+
 static void renew_batches(gale_task *task, const struct batch *batch, int64_t before)
 {
 	for (; batch && batch->tokens; batch = batch->next)

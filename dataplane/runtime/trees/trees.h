@@ -88,6 +88,9 @@ void trees_release(struct trees *trees, const struct token *tokens, size_t count
 // Sends all that a callback has done to trees.
 void trees_settle(gale_task *task);
 void trees_renew(struct trees *trees, const struct token *tokens, size_t count);
+// A parked token waits for later input, so its tree does not count against max_pending. The same
+// update parks a token and ends that.
+void trees_toggle_parked(struct trees *trees, const struct token *tokens, size_t count);
 void trees_fail(gale_task *task, const struct token *tokens, size_t count, gale_failure why);
 void trees_shed(gale_task *task, const struct token *tokens, unsigned count, uint32_t consumer);
 void trees_grow_anchors(struct trees *trees);
@@ -149,6 +152,8 @@ void holds_settle(gale_task *task);
 void holds_poll(gale_task *task);
 void holds_resolve_join(gale_task *task, uint64_t join, const gale_failure *why); // NULL: acked
 void holds_park_join(gale_task *task, uint64_t join);
+// How long a working hold may delay a marker. One that is never released must not stop time.
+int64_t holds_patience(const gale_task *task);
 // The watermark at which the oldest of the working holds began, or else the task's own.
 gale_time holds_watermark(gale_task *task);
 void holds_free_join(uint64_t join);
