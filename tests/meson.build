@@ -19,6 +19,7 @@ subdir('text')
 subdir('sources')
 subdir('observe')
 subdir('cluster')
+subdir('time')
 
 unit = executable(
   'unit',
