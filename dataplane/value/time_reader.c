@@ -4,6 +4,7 @@
 // here: it has no fractions, it ignores a zone's name, and its %s depends on the process's zone.
 #include <ctype.h>
 #include <locale.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include <gale/memory.h>
@@ -30,7 +31,11 @@ enum {
 #define FINE_UNITS_BELOW INT64_C(4102444800)
 
 // In a repeated hour, a line may be this far out of order and still belong to the first pass.
-enum { DISORDER_SECONDS = 600 };
+// Once the second pass has begun, much less is allowed, since a quiet log is the likelier cause.
+enum { DISORDER_SECONDS = 600, SECOND_PASS_DISORDER_SECONDS = 60 };
+
+// With time_year, a line that is further before the last one than this belongs to the next year.
+enum { YEAR_DISORDER_SECONDS = 7 * DAY_SECONDS };
 
 static const struct time_unit {
 	const char *name;
@@ -46,13 +51,16 @@ static const struct time_unit {
 };
 enum { EPOCH_UNITS = 4 };
 
-// Each may have a fraction after its seconds, and a zone at its end. No text fits two of them.
+// Each may have a fraction after its seconds, and AM or PM and a zone at its end. No text fits two
+// of them.
 static const char *const spellings[] = {
 	"%b %d %T", // syslog
 	"%Y/%m/%d %T", // nginx's errors, Go
 	"%Y-%m-%d %T", // PostgreSQL, with a zone's name
 	"%a %b %d %T %Y", // Apache's errors, ctime
 	"%a %b %d %T %Z %Y", // date
+	"%a %b %d %I:%M:%S %p %Z %Y", // date, in the United States
+	"%a %d %b %Y %T", // date, in other locales
 	"%a, %d %b %Y %T", // HTTP, mail
 	"%a %Y-%m-%d %T", // systemd
 	"%b %d %Y %T", // Cisco ASA
@@ -64,7 +72,11 @@ static const char *const spellings[] = {
 	"%Y %b %d %T", // NX-OS
 	"%Y.%m.%d %T", // ClickHouse
 	"%Y%m%dT%H%M%S", // ISO 8601's basic form
-	"%Y/%m/%d %R",       "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y",
+	"%Y/%m/%d %R",
+	"%Y/%m/%d",
+	"%d %b %Y",
+	"%d-%b-%Y",
+	"%b %d, %Y",
 };
 
 static const char no_time[] = "a time such as 2024-05-01T12:00:00Z, seconds since 1970, or what "
@@ -180,11 +192,26 @@ static const char *scan_format(const gale_time_format *format, const char *spell
 	return at;
 }
 
+// Reads AM or PM, if one follows an hour from 1 to 12.
+static const char *scan_optional_half_day(const char *at, struct time_parts *parts)
+{
+	struct time_parts changed = *parts;
+	bool afternoon;
+	const char *end = scan_half_day(at + (*at == ' '), &changed, &afternoon);
+	if (end == NULL || isalpha((unsigned char)*end) || parts->tm.tm_hour < 1 ||
+	    parts->tm.tm_hour > 12)
+		return at;
+	parts->tm.tm_hour = changed.tm.tm_hour + 12 * afternoon;
+	return end;
+}
+
 static bool scan_spelling(gale_time_reader *reader, const char *text, struct time_parts *parts)
 {
 	for (unsigned tried = 0; tried < GALE_COUNT(spellings); tried++) {
 		const unsigned i = (reader->spelling + tried) % GALE_COUNT(spellings);
 		const char *at = scan_format(reader->format, spellings[i], text, parts);
+		if (at != NULL && *at != '\0')
+			at = scan_optional_half_day(at, parts);
 		if (at != NULL && *at != '\0')
 			at = scan_zone(at, parts);
 		// "Nov 14 22:13:20" must not pass for the year 22, nor AM for a zone.
@@ -207,15 +234,32 @@ static bool local_seconds(const struct tm *tm, int64_t year, int64_t *local)
 	return true;
 }
 
-// Takes the latest year that puts the time at most half a year after the time before or, if there
-// was none, a day after the clock. February 29 can be eight years back.
+// With time_year, a log runs forwards from that year, however long its gaps are.
+static bool follow_year(const gale_time_reader *reader, const struct tm *tm, int64_t *local)
+{
+	if (reader->previous.ns == INT64_MIN)
+		return local_seconds(tm, reader->format->options.time_year, local);
+	const int64_t earliest = reader->previous.ns / GALE_SECOND - YEAR_DISORDER_SECONDS;
+	for (int64_t year = 1968 + earliest / YEAR_SECONDS, left = 5; left > 0; year++, left--)
+		if (local_seconds(tm, year, local) && *local >= earliest)
+			return *local <= earliest + YEAR_SECONDS + DAY_SECONDS;
+	return false;
+}
+
+static bool knows_year(const gale_time_reader *reader)
+{
+	return reader->previous.ns != INT64_MIN && !reader->year_from_clock;
+}
+
+// Otherwise this takes the latest year that puts the time at most a day after the clock, and at
+// most half a year after a time before it that had a year. February 29 can be eight years back.
 static bool choose_year(const gale_time_reader *reader, const struct tm *tm, int64_t *local)
 {
-	const bool first = reader->previous.ns == INT64_MIN;
-	if (first && reader->format->options.time_year)
-		return local_seconds(tm, reader->format->options.time_year, local);
-	const int64_t latest = first ? time(NULL) + DAY_SECONDS
-				     : reader->previous.ns / GALE_SECOND + YEAR_SECONDS / 2;
+	if (reader->format->options.time_year)
+		return follow_year(reader, tm, local);
+	int64_t latest = time(NULL) + DAY_SECONDS;
+	if (knows_year(reader))
+		latest = MIN(latest, reader->previous.ns / GALE_SECOND + YEAR_SECONDS / 2);
 	for (int64_t year = 1971 + latest / YEAR_SECONDS, left = 10; left > 0; year--, left--)
 		if (local_seconds(tm, year, local) && *local <= latest)
 			return true;
@@ -227,8 +271,10 @@ static int64_t zone_to_utc(const gale_time_reader *reader, int64_t local)
 	if (reader->format->zone.count == 0)
 		return local;
 	int64_t earlier, later, previous = reader->previous.ns / GALE_SECOND;
-	zone_resolve(&reader->format->zone, local, &earlier, &later);
-	return previous > earlier + DISORDER_SECONDS && previous < later + HOUR ? later : earlier;
+	const int64_t change = zone_resolve(&reader->format->zone, local, &earlier, &later);
+	const int64_t disorder =
+		previous >= change ? SECOND_PASS_DISORDER_SECONDS : DISORDER_SECONDS;
+	return previous > earlier + disorder && previous < later + HOUR ? later : earlier;
 }
 
 static bool store(__int128 ns, gale_time *time)
@@ -264,7 +310,7 @@ static const char *read_spelt(gale_time_reader *reader, gale_text text, gale_tim
 	if (!(has_year ? local_seconds(&parts.tm, parts.tm.tm_year + 1900, &local)
 		       : choose_year(reader, &parts.tm, &local)))
 		return expects;
-	*by_clock = !has_year && reader->previous.ns == INT64_MIN && !format->options.time_year;
+	*by_clock = !has_year && !knows_year(reader) && !format->options.time_year;
 	const bool named = !parts.has_offset && parts.zone_name[0] != '\0';
 	if (named && !zone_offset_named(&format->zone, local, parts.zone_name, &parts.offset))
 		return "a time in UTC, with an offset, or in the zone that the option time_zone "
@@ -370,10 +416,12 @@ const char *gale_time_reader_examine(gale_time_reader *reader, gale_text text, b
 		problem = read_spelt(reader, text, time, &by_clock);
 	else if (!has_zone(text) && !store_local(reader, time->ns, time))
 		problem = no_time;
-	// A year that came from the clock is not passed on. Without a zone, lines may be read in
-	// any order, and each must get the same year whichever came before it.
-	if (problem == NULL && (!by_clock || format->zone.count > 0))
+	// A year that came from the clock is not passed on. Each line must get the same year
+	// whichever came before it, and only a zone's repeated hour needs the time.
+	if (problem == NULL && (!by_clock || format->zone.count > 0)) {
 		reader->previous = *time;
+		reader->year_from_clock = by_clock;
+	}
 	return problem;
 }
 

@@ -131,14 +131,9 @@ static bool add_later_periods(struct zone *zone, char *at)
 	return true;
 }
 
-bool zone_load(struct zone *zone, const char *name)
+static bool load_file(struct zone *zone, const char *path)
 {
-	GALE_AUTO_FREE char *path =
-		strcmp(name, "local") == 0
-			? gale_strdup("/etc/localtime")
-			: gale_sprintf("%s/%s", secure_getenv("TZDIR") ?: "/usr/share/zoneinfo",
-				       name);
-	FILE *file = strstr(name, "..") ? NULL : fopen(path, "re");
+	FILE *file = fopen(path, "re");
 	if (file == NULL)
 		return false;
 	GALE_AUTO_FREE uint8_t *data = gale_alloc(FILE_MAX + 1, 1);
@@ -154,6 +149,36 @@ bool zone_load(struct zone *zone, const char *name)
 	       add_later_periods(zone, (char *)footer + 1);
 }
 
+static bool load_named(struct zone *zone, const char *name)
+{
+	GALE_AUTO_FREE char *path =
+		gale_sprintf("%s/%s", secure_getenv("TZDIR") ?: "/usr/share/zoneinfo", name);
+	return strstr(name, "..") == NULL && load_file(zone, path);
+}
+
+// Reads a TZ string, such as JST-9 or CET-1CEST,M3.5.0,M10.5.0/3.
+static bool load_rules(struct zone *zone, const char *rules)
+{
+	GALE_AUTO_FREE char *copy = gale_strdup(rules);
+	char *at = copy;
+	struct zone_period standard = { INT64_MIN };
+	scan_period(&at, &standard);
+	GALE_APPEND(zone->periods, zone->count, standard);
+	return strpbrk(rules, "0123456789") != NULL &&
+	       (*at == '\0' || (strchr(at, ',') != NULL && add_later_periods(zone, copy)));
+}
+
+bool zone_load(struct zone *zone, const char *name)
+{
+	if (strcmp(name, "local") != 0)
+		return load_named(zone, name);
+	const char *local = secure_getenv("TZ") ?: "/etc/localtime";
+	local += *local == ':';
+	if (*local == '/')
+		return load_file(zone, local);
+	return *local == '\0' || load_named(zone, local) || load_rules(zone, local);
+}
+
 // Returns the last period that began at or before a local time, by its own clocks.
 static const struct zone_period *period_at(const struct zone *zone, int64_t local)
 {
@@ -164,12 +189,13 @@ static const struct zone_period *period_at(const struct zone *zone, int64_t loca
 	return period;
 }
 
-void zone_resolve(const struct zone *zone, int64_t local, int64_t *earlier, int64_t *later)
+int64_t zone_resolve(const struct zone *zone, int64_t local, int64_t *earlier, int64_t *later)
 {
 	const struct zone_period *period = period_at(zone, local);
 	*earlier = *later = local - period->offset;
 	if (period > zone->periods && local - period[-1].offset < period->start)
 		*earlier = local - period[-1].offset;
+	return period->start;
 }
 
 bool zone_offset_named(const struct zone *zone, int64_t local, const char *name, int32_t *offset)

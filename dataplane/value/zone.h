@@ -18,12 +18,14 @@ struct zone {
 	size_t count;
 };
 
-// Takes a name such as Europe/Berlin, or "local". Returns false if there is no such zone.
+// Takes a name such as Europe/Berlin, or "local", which follows TZ. Returns false if there is no
+// such zone.
 bool zone_load(struct zone *zone, const char *name);
 
 // Gives the earlier and the later time that a local time can mean. They differ only where the
 // clocks were put back. A local time that the clocks skipped has the offset from before the change.
-void zone_resolve(const struct zone *zone, int64_t local, int64_t *earlier, int64_t *later);
+// Returns when the offset of the later time came into force.
+int64_t zone_resolve(const struct zone *zone, int64_t local, int64_t *earlier, int64_t *later);
 
 // Finds the offset that an abbreviation had around a local time.
 bool zone_offset_named(const struct zone *zone, int64_t local, const char *name, int32_t *offset);

@@ -27,6 +27,7 @@ typedef struct {
 	// Times after this need no closer look. It is INT64_MAX if there is a format or a zone.
 	int64_t plain_from;
 	gale_time previous; // INT64_MIN while there is none
+	bool year_from_clock; // `previous` says nothing about the year of the next time
 	unsigned spelling; // the one that fitted last
 } gale_time_reader;
 

@@ -39,6 +39,10 @@ SPELLINGS = {
     "2023.11.14 22:13:20,25": ".25",
     "14 november 2023 22:13:20": "",
     "20231114T221320Z": "",
+    "Nov 14 2023 10:13:20 PM": "",
+    "2023-11-15 12:13:20.5 am +0200": ".5",
+    "Tue Nov 14 10:13:20 PM UTC 2023": "",
+    "Tue 14 Nov 2023 10:13:20 PM UTC": "",
 }
 
 
@@ -66,7 +70,7 @@ def test_a_given_format(gale, format, text, expected):
 
 def test_what_is_no_plausible_time_is_refused_with_the_option_for_it(gale):
     advice = dict.fromkeys([45244.93, 20231114, 2460263.4, 202311142213, 133444736000000000, "1e99"], "time_format")
-    advice |= dict.fromkeys(["01/02/2024 10:00:00", "Feb 30 2023 10:00:00", "Nov 14 2023 10:13:20 PM"], "time_format")
+    advice |= dict.fromkeys(["01/02/2024 10:00:00", "Feb 30 2023 10:00:00", "Nov 14 2023 13:13:20 PM"], "time_format")
     advice["2023-11-14 22:13:20 CET"] = "time_zone"
     unparsed = {"type": "project", "keep": "error", "from": {"component": "b1", "stream": "unparsed"}}
     rows = gale.rows("run", chain(gale, {"t": "time"}, unparsed), input=lines({"t": time} for time in advice))
@@ -115,3 +119,51 @@ def test_a_missing_year(gale):
     assert [time[:4] for time in read(gale, times, time_year=2019)] == ["2019", "2020", "2019", "2020"]
     past = [datetime.now(timezone.utc) - timedelta(days=days) for days in (0, 360, 30, 200)]
     assert read(gale, [f"{time:%b %e %T}" for time in past]) == [f"{time:%FT%T}" for time in past]
+    assert read(gale, [f"{time:%b %e %T}" for time in past], time_zone="+00:00") == [f"{time:%FT%T}" for time in past]
+    sparse = ["Jan 10 10:00:00", "Dec 20 10:00:00", "Aug  1 10:00:00"]
+    assert [time[:4] for time in read(gale, sparse, time_year=2019)] == ["2019", "2019", "2020"]
+
+
+def test_a_quiet_log_stays_in_the_second_pass(gale):
+    times = [f"2023-10-29 {time}:00" for time in ("02:55", "02:00", "02:05", "02:56")]
+    assert [time[11:16] for time in read(gale, times, time_zone="Europe/Berlin")] == ["00:55", "01:00", "01:05", "01:56"]
+
+
+@pytest.mark.parametrize("zone, hour", [(":Asia/Tokyo", "03"), ("JST-9", "03"), ("CET-1CEST,M3.5.0,M10.5.0/3", "10")])
+def test_the_local_zone_follows_tz(gale, monkeypatch, zone, hour):
+    monkeypatch.setenv("TZ", zone)
+    path = chain(gale, {"t": "time"}, time_zone="local")
+    [row] = gale.rows("run", path, input=lines([{"t": "2023-07-01 12:00:00"}]))
+    assert row["t"][11:13] == hour
+
+
+@pytest.fixture(params=["tail", "lines"])
+def two_logs(request, gale, tmp_path):
+    """two_logs(times, bolt, options of parse) runs on two files that both hold those times."""
+
+    def run(times, bolt, **options):
+        files = [str(tmp_path / name) for name in ("a.log", "b.log")]
+        for name in files:
+            (tmp_path / name).write_text(lines({"t": time} for time in times))
+        spout = {"files": files, "follow": False} if request.param == "tail" else {"input": files}
+        bolts = {
+            "p": {"type": "parse", "from": "log", "fields": {"t": "time"}, **options},
+            "b": {"from": "p", **bolt},
+            "out": {"type": "print", "from": "b"},
+        }
+        return gale.rows("run", gale.topology({"spouts": {"log": {"type": request.param, **spout}}, "bolts": bolts}))
+
+    return run
+
+
+def test_two_logs_of_one_period_do_not_step_time_back(two_logs):
+    count = {"type": "aggregate", "window": "10m", "compute": {"n": "count"}}
+    rows = two_logs([1700000400 + i / 10 for i in range(30000)], count, time="t")
+    assert sum(row["n"] for row in rows) == 60000
+    assert len([row for row in rows if not row.get("late")]) == 5
+    assert not any(row.get("partial") for row in rows)
+
+
+def test_each_file_starts_in_the_given_year(two_logs):
+    rows = two_logs(["Mar  1 10:00:00", "Dec  1 10:00:00"], {"type": "project", "keep": "t"}, time_year=2019)
+    assert [row["t"][:4] for row in rows] == ["2019"] * 4

@@ -14,6 +14,20 @@ struct lines_row {
 	gale_text text;
 };
 
+static const gale_field fields[] = {
+	GALE_FIELD(struct lines_row, text, .help = "a line, without its LF or CRLF"),
+};
+
+// Several files have an origin too. The engine lays such rows out, and leaves out what is not read.
+static bool declare_stream(gale_node *node, size_t files)
+{
+	static const gale_schema alone = GALE_SCHEMA(struct lines_row, fields);
+	const gale_field origin = { "_file", GALE_TEXT, .role = GALE_ROLE_ORIGIN, .hidden = true };
+	const unsigned stream = gale_declare_stream(node, NULL, files > 1 ? NULL : &alone);
+	return files <= 1 || (gale_declare_field(node, stream, fields[0]) &&
+			      gale_declare_field(node, stream, origin));
+}
+
 static bool declare(gale_node *node, void *untyped)
 {
 	const struct lines_options *options = untyped;
@@ -29,19 +43,41 @@ static bool declare(gale_node *node, void *untyped)
 	gale_declare_traits(node, stored ? GALE_STORED : 0);
 	if (!options->input.count)
 		return gale_refuse(node, "input", "name a file, or - for standard input");
-	return stdins < 2 || gale_refuse(node, "input", "standard input can be read only once");
+	if (stdins > 1)
+		return gale_refuse(node, "input", "standard input can be read only once");
+	return declare_stream(node, options->input.count);
 }
 
 static void teardown(gale_task *task)
 {
-	free(((struct lines_plan *)gale_shared(task))->files);
+	const struct lines_plan *plan = gale_shared(task);
+	for (size_t i = 0; plan->files != NULL && i < plan->options->input.count; i++)
+		free((void *)plan->files[i].origin.data);
+	free(plan->files);
 }
 
 static unsigned decode(gale_task *task, gale_parcel *block, unsigned first, void *rows,
 		       unsigned room)
 {
-	(void)task, (void)first;
-	return gale_cut_lines(&block->lines, rows, room < LINES_A_TURN ? room : LINES_A_TURN);
+	(void)first;
+	const gale_schema *schema = gale_output(task, 0);
+	const gale_field *text = &schema->fields[0];
+	room = room < LINES_A_TURN ? room : LINES_A_TURN;
+	if (schema->count == 1 || (schema->size == sizeof(struct lines_row) && !text->unused))
+		return gale_cut_lines(&block->lines, rows, room);
+
+	const gale_field *origin = gale_schema_role(schema, GALE_ROLE_ORIGIN);
+	const struct lines_file *file = block->owner;
+	gale_text lines[LINES_A_TURN];
+	const unsigned count = gale_cut_lines(&block->lines, lines, room);
+	for (size_t i = 0; i < count; i++) {
+		char *row = (char *)rows + i * schema->size;
+		if (!text->unused)
+			*(gale_text *)(row + text->offset) = lines[i];
+		if (!origin->unused)
+			*(gale_text *)(row + origin->offset) = file->origin;
+	}
+	return count;
 }
 
 static bool open_task(gale_task *task)
@@ -70,15 +106,10 @@ static const gale_option options[] = {
 		    .fallback = "16MiB", .min = 1, .max = 1 << 30),
 };
 
-static const gale_field fields[] = {
-	GALE_FIELD(struct lines_row, text, .help = "a line, without its LF or CRLF"),
-};
-
 GALE_SPOUT(lines, .help = "Reads text files or standard input, a line at a time",
 	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct lines_options, options),
-	   .output = GALE_SCHEMA(struct lines_row, fields), .state_size = sizeof(gale_feed *),
-	   .shared_size = sizeof(struct lines_plan), .declare = declare, .setup = lines_make_plan,
-	   .teardown = teardown, .open = open_task, .close = close_task, .next = gale_feed_next,
-	   .flush = gale_feed_flush);
+	   .state_size = sizeof(gale_feed *), .shared_size = sizeof(struct lines_plan),
+	   .declare = declare, .setup = lines_make_plan, .teardown = teardown, .open = open_task,
+	   .close = close_task, .next = gale_feed_next, .flush = gale_feed_flush);
 GALE_EXPORT(lines_spout)

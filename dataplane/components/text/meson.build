@@ -2,6 +2,7 @@ sources += files(
   'carry.c',
   'json_pick.c',
   'lines.c',
+  'origins.c',
   'parse.c',
   'parse_declare.c',
   'reader.c',

@@ -5,6 +5,7 @@
 #include <gale/value.h>
 
 #include "json_pick.h"
+#include "origins.h"
 #include "parse.h"
 
 // On live input, a time further ahead of the clock is refused. This allows for any time zone.
@@ -22,7 +23,6 @@ struct parse_task {
 	struct text_carry carry;
 	struct json_pick *picks; // for a pattern too
 	const gale_field **outputs;
-	gale_time_reader *times; // one for each field, of any kind
 	pcre2_match_data *match;
 	pcre2_match_context *limits;
 	pcre2_jit_stack *stack;
@@ -30,7 +30,8 @@ struct parse_task {
 	gale_counter *unparsed;
 
 	const gale_field *time, *behind; // NULL without the option time
-	gale_event_clock clock;
+	const gale_field *origin; // in the input; NULL if it has none, or order does not matter
+	struct parse_origins origins;
 	int64_t latest_plausible;
 };
 
@@ -42,18 +43,18 @@ static bool prepare(gale_task *task)
 	carry_prepare(&parser->carry, task, &options->carry);
 	parser->picks = gale_alloc(options->fields.count, sizeof *parser->picks);
 	parser->outputs = gale_alloc(options->fields.count, sizeof *parser->outputs);
-	parser->times = gale_alloc(options->fields.count, sizeof *parser->times);
 	for (size_t i = 0; i < options->fields.count; i++) {
 		const struct parsed_field *field = &options->parsed[i];
 		parser->picks[i].path = (gale_text){ field->key, strlen(field->key) };
-		parser->times[i] = gale_time_reader_new(options->times);
 		parser->outputs[i] =
 			gale_schema_find(gale_output(task, PARSED_STREAM), field->name);
 		if (options->time && strcmp(options->time, field->name) == 0)
 			parser->time = parser->outputs[i];
 	}
 	parser->behind = gale_schema_role(gale_output(task, PARSED_STREAM), GALE_ROLE_BEHIND);
-	parser->clock = gale_event_clock_new(options->lateness);
+	if (options->by_origin)
+		parser->origin = gale_schema_role(gale_input(task), GALE_ROLE_ORIGIN);
+	origins_prepare(&parser->origins, task, parser->origin != NULL);
 	parser->unparsed = gale_counter_new(task, "unparsed");
 	if (options->code) {
 		parser->match = pcre2_match_data_create_from_pattern(options->code, NULL);
@@ -74,7 +75,7 @@ static void cleanup(gale_task *task)
 	gale_buffer_free(&parser->error);
 	free(parser->picks);
 	free(parser->outputs);
-	free(parser->times);
+	origins_free(&parser->origins);
 }
 
 static int match(const struct parse_task *parser, const pcre2_code *code, gale_text text)
@@ -142,7 +143,7 @@ static bool convert(struct parse_task *parser, char *row, gale_time *time)
 		void *value = output->unused ? (void *)&unread : row + output->offset;
 		const char *expected = NULL;
 		if (field->kind == GALE_TIME && !absent)
-			expected = gale_read_time(&parser->times[i], text, value);
+			expected = gale_read_time(&parser->origins.current->times[i], text, value);
 		else if (!gale_parse_value(field->kind, text.data, text.size, value))
 			expected = gale_kind_expects(field->kind);
 		if (expected != NULL) {
@@ -196,14 +197,16 @@ static bool is_blank(gale_text text)
 static char *stamp(gale_task *task, gale_out *out, char *row, gale_time time)
 {
 	struct parse_task *parser = gale_state(task);
-	if (!gale_event_clock_see(&parser->clock, time)) {
+	if (!gale_event_clock_see(&parser->origins.current->clock, time)) {
 		gale_out_end(out);
-		gale_event_clock_step(task, &parser->clock);
+		origins_step(&parser->origins, task, time);
 		row = memmove(out->rows, row, out->row_size);
 	}
-	if (!parser->behind->unused)
+	if (!parser->behind->unused) {
+		const int64_t watermark = origins_watermark(&parser->origins).ns;
 		*(uint64_t *)(row + parser->behind->offset) =
-			gale_event_clock_behind(&parser->clock, time);
+			time.ns < watermark ? (uint64_t)watermark - (uint64_t)time.ns : 0;
+	}
 	return row;
 }
 
@@ -213,10 +216,18 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
 	parser->latest_plausible =
 		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
+	const gale_field *origin = parser->origin;
+	gale_text selected = { .size = SIZE_MAX };
 	unsigned i = 0;
 	while (i < count && !gale_out_blocked(&out)) {
 		const char *input = carry_row(&parser->carry, rows, i);
 		gale_text text = carry_text(&parser->carry, input);
+		// The rows of one read share the view of their origin's name.
+		if (origin != NULL &&
+		    memcmp(input + origin->offset, &selected, sizeof selected) != 0) {
+			selected = *(const gale_text *)(input + origin->offset);
+			origins_select(&parser->origins, selected);
+		}
 		unsigned room;
 		char *row = gale_out_rows(&out, &room);
 		gale_time time = { 0 };
@@ -237,7 +248,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	}
 	gale_out_end(&out);
 	if (parser->time)
-		gale_event_clock_publish(task, &parser->clock);
+		gale_advance(task, origins_watermark(&parser->origins));
 	return i;
 }
 
@@ -245,7 +256,7 @@ static gale_step flush(gale_task *task)
 {
 	const struct parse_task *parser = gale_state(task);
 	if (parser->time && gale_flush_reason(task) == GALE_FLUSH_END)
-		gale_event_clock_finish(task, &parser->clock);
+		origins_finish(&parser->origins, task);
 	return GALE_DONE;
 }
 

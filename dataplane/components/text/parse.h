@@ -30,7 +30,7 @@ struct parse_options {
 	int64_t lateness, time_year;
 	int unparsed;
 
-	bool live;
+	bool live, by_origin;
 	struct parsed_field *parsed; // one for each of `fields`
 	gale_time_format *times;
 	// For UTF-8, and for other text; a field of bytes has only the first, which is for bytes.

@@ -146,6 +146,8 @@ bool parse_declare(gale_node *node, void *untyped)
 	// Event time, the turn of a year and an hour that the clocks repeat are all taken from the
 	// order of the lines, so one task must see them all.
 	const bool ordered = options->time || options->time_zone || options->time_year;
+	const gale_field *origin = gale_schema_role(gale_offered(node, 0), GALE_ROLE_ORIGIN);
+	options->by_origin = ordered && origin != NULL && gale_use(node, NULL, origin->name);
 	gale_declare_traits(node,
 			    (options->time ? GALE_SETS_TIME : 0) |
 				    (ordered ? GALE_ORDERED : GALE_REPLICATED | GALE_UNORDERED));

@@ -44,6 +44,10 @@ bool lines_make_plan(gale_task *task)
 		struct lines_file *file = &plan->files[i];
 		struct stat status = { 0 };
 		file->path = strcmp(paths.items[i], "-") == 0 ? NULL : paths.items[i];
+		const size_t size = strlen(paths.items[i]);
+		file->origin = (gale_text){
+			memcpy(gale_alloc(size + GALE_VIEW_PADDING, 1), paths.items[i], size), size
+		};
 		if (file->path && (stat(file->path, &status) || eaccess(file->path, R_OK)))
 			return gale_abort(task, "cannot read %s: %s", file->path, strerror(errno));
 		if (S_ISDIR(status.st_mode))
@@ -143,6 +147,7 @@ static bool put_block(struct lines_reader *reader, size_t start, size_t end)
 		return false;
 	gale_buffer_add(&next->bytes, full->bytes.data + end, full->bytes.size - end);
 	full->lines = (gale_text){ full->bytes.data + start, end - start };
+	full->owner = (void *)reader->file;
 	reader->block = next;
 	reader->position += end;
 	gale_feed_put(reader->feed, full);

@@ -13,6 +13,7 @@ struct lines_options {
 
 struct lines_file {
 	const char *path; // NULL for standard input
+	gale_text origin; // its name, padded as views are
 	bool regular;
 	uint64_t pieces_before; // in all earlier files
 };

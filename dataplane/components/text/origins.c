@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// See origins.h.
+#include "origins.h"
+
+#include <stdlib.h>
+
+// Beyond this many, each new origin replaces an old one, which starts afresh if it comes again.
+enum { MOST_ORIGINS = 4096 };
+
+static void start(struct parse_origin *origin, const struct parse_options *options)
+{
+	origin->clock = gale_event_clock_new(options->lateness);
+	for (size_t i = 0; i < options->fields.count; i++)
+		origin->times[i] = gale_time_reader_new(options->times);
+}
+
+void origins_prepare(struct parse_origins *origins, gale_task *task, bool named)
+{
+	const struct parse_options *options = gale_options(task);
+	const size_t size =
+		sizeof(struct parse_origin) + options->fields.count * sizeof(gale_time_reader);
+	origins->options = options;
+	origins->current = origins->unnamed = gale_alloc(1, size);
+	origins->named = named ? gale_table_new(task, GALE_TEXT_KEY, size) : NULL;
+	origins->others.ns = INT64_MIN;
+	start(origins->unnamed, options);
+}
+
+void origins_free(struct parse_origins *origins)
+{
+	if (origins->named != NULL)
+		gale_table_free(origins->named);
+	free(origins->unnamed);
+}
+
+static void evict_one(struct parse_origins *origins)
+{
+	void *origin;
+	while ((origin = gale_table_next(origins->named, &origins->eviction)) == NULL)
+		origins->eviction = (gale_table_cursor){ 0 };
+	gale_table_remove(origins->named, origin);
+}
+
+void origins_select(struct parse_origins *origins, gale_text name)
+{
+	void *found;
+	gale_table_find(origins->named, &name, 0, 1, &found);
+	if (found == origins->current)
+		return;
+	origins->others = origins_watermark(origins);
+	if (found == NULL) {
+		if (gale_table_count(origins->named) == MOST_ORIGINS)
+			evict_one(origins);
+		if (gale_table_add(origins->named, &name, 0, 1, &found))
+			start(found, origins->options);
+	}
+	origins->current = found ?: origins->unnamed;
+}
+
+// Returns the next origin that has a name, or NULL.
+static struct parse_origin *next(const struct parse_origins *origins, gale_table_cursor *cursor)
+{
+	return origins->named != NULL ? gale_table_next(origins->named, cursor) : NULL;
+}
+
+void origins_step(struct parse_origins *origins, gale_task *task, gale_time time)
+{
+	gale_advance(task, origins->others);
+	gale_event_clock_step(task, &origins->current->clock);
+	// The clock knows only what its own origin has covered.
+	if (origins->others.ns > time.ns)
+		gale_report_gap(task, GALE_GAP_REPEATED, time, origins->others);
+	// The other clocks belong to the timeline that has ended. They start again, so that a step
+	// that several logs of one host share is taken once.
+	origins->others.ns = INT64_MIN;
+	gale_table_cursor cursor = { 0 };
+	for (struct parse_origin *origin; (origin = next(origins, &cursor)) != NULL;)
+		if (origin != origins->current)
+			origin->clock = gale_event_clock_new(origins->options->lateness);
+}
+
+// Only the clock that is furthest on can say that all later stamps are strays.
+void origins_finish(const struct parse_origins *origins, gale_task *task)
+{
+	const gale_event_clock *latest = &origins->current->clock;
+	gale_table_cursor cursor = { 0 };
+	for (const struct parse_origin *origin; (origin = next(origins, &cursor)) != NULL;)
+		if (gale_event_clock_watermark(&origin->clock).ns >
+		    gale_event_clock_watermark(latest).ns)
+			latest = &origin->clock;
+	gale_event_clock_finish(task, latest);
+}

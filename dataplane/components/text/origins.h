@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What parse remembers about each file or device. Their lines are interleaved in any order, so only
+// an origin's own stamps can tell its year, or show that time has stepped back.
+#pragma once
+
+#include <gale/gale.h>
+#include <gale/table.h>
+#include <gale/time.h>
+#include <gale/time_reader.h>
+
+#include "parse.h"
+
+struct parse_origin {
+	gale_event_clock clock;
+	gale_time_reader times[]; // one for each field, of any kind
+};
+
+struct parse_origins {
+	const struct parse_options *options;
+	struct parse_origin *current;
+	struct parse_origin *unnamed; // for input without origins, or if the budget has no room
+	gale_table *named; // NULL for input without origins
+	gale_table_cursor eviction;
+	gale_time others; // the greatest watermark that an origin had when another took its turn
+};
+
+void origins_prepare(struct parse_origins *origins, gale_task *task, bool named);
+void origins_free(struct parse_origins *origins);
+
+// Makes an origin the current one. The name must be padded, as input views are.
+void origins_select(struct parse_origins *origins, gale_text name);
+
+// Passes on the step back that the current origin's clock has just seen at `time`.
+void origins_step(struct parse_origins *origins, gale_task *task, gale_time time);
+
+void origins_finish(const struct parse_origins *origins, gale_task *task);
+
+static inline gale_time origins_watermark(const struct parse_origins *origins)
+{
+	const gale_time own = gale_event_clock_watermark(&origins->current->clock);
+	return own.ns > origins->others.ns ? own : origins->others;
+}
