@@ -9,6 +9,7 @@ import random
 import struct
 import subprocess
 import sys
+import tarfile
 
 import pytest
 from test_transform import chain, lines, look_up
@@ -70,6 +71,9 @@ LAYOUTS = {
     "geofeed": ("# feed\n10.0.0.0/8,YY\n192.0.2.0/24,ZZ,ZZ-A,Town,\n", unnamed(2, "ZZ", "ZZ-A", "Town", "")),
     "pmacct": ("64500,192.0.2.0/24\n", unnamed(1, "64500")),
     "blanks": ("10.0.0.0/8 B\n192.0.2.0/24   Foo, Inc # lab\n", unnamed(2, "Foo, Inc")),
+    "long names": ("10.0.0.0/8 DE Foo Ltd\n192.0.2.0/24 ZZ Acme Big Corp\n", unnamed(2, "ZZ", "Acme Big Corp")),
+    "json by prefix": ('{"192.0.2.0/24": {"name": "a", "gw": "192.0.3.0"}}', {"name": "a", "gw": "192.0.3.0"}),
+    "json values": ('{"nets": {"192.0.2.0/24": ["a", "b"], "10.0.0.0/8": "c"}}', {"value": "a,b"}),
     "blanks and header": ("net     owner\n192.0.2.0/24  Foo Inc\n", {"owner": "Foo Inc"}),
     "drop": ('; List "x", 2024\n;Expires\n192.0.2.0/24 ; R1\n192.0.2.0/24 ; R2\n', unnamed(2, "R1,R2")),
     "firehol": ("#\n# a, b\n" * 99 + "10.0.0.1\n192.0.2.0/24 # lab, east; 2\n  # end\n", {}),
@@ -150,8 +154,15 @@ def test_an_ambiguous_table_names_the_option_that_settles_it(gale, table, conten
         ("arin|ZZ|ipv4|255.255.255.0|257|20100101|allocated\n", "t:1: expected a range that ends within"),
         ('{\n"a": ["10.0.0.0/8",\n}', "t:3: broken JSON"),
         (gzip.compress(b"10.0.0.0/8\n" * 9)[:-9], "gzip data is broken or cut short"),
+        ("10.0.0/24\n10.0.1.0/24\n", "t:1: column 1: expected an address"),
+        ("a,10.0.0.O/24\nb,10.0.1.0/24\n", "t:1: column 2: expected an address"),
+        ("2001:db8::g/64,a\n10.0.1.0/24,b\n", "t:1: column 1: expected an address"),
+        ("name,net,router\nA,,10.0.0.1\nB,10.0.1.0/24,10.0.0.5\n", "set column: net or column: router"),
+        ("10.0.0.0/24,10.0.1.0/24\n", "t:1: several prefixes"),
+        ("10.0.0.0/24 10.0.1.0/24 192.0.2.0/24\n", "t:1: several prefixes"),
+        (gzip.compress(tarfile.TarInfo("a.mmdb").tobuf()), "unpack it with tar"),
     ],
-    ids=range(8),
+    ids=range(15),
 )
 def test_a_bad_row_is_refused_with_its_line(gale, table, content, message):
     assert message in gale("check", table(content), status=2).stderr
@@ -215,9 +226,35 @@ def test_exact_keys_in_any_column_and_without_a_header(gale, table, content, kin
 def test_a_table_without_rows_or_matches_gets_a_warning(gale, table):
     for content in ("prefix,name\n", "# nothing is blocked today\n"):
         assert "t has no rows" in gale("check", table(content)).stderr
-    path = table("router,prefix\n10.0.0.1,192.0.2.0/24\n")
+    path = table("router,host\n10.0.0.1,192.0.2.1\n")
     assert 'keys are in "router"' in gale("run", path, input=lines([{"k": "192.0.2.1"}])).stderr
     assert gale("run", path, input=lines([{"k": "192.0.2.1"}, {"k": "10.0.0.1"}])).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "content, warning",
+    [
+        ("gateway,subnet\n10.0.0.1,10.0.0.0/24\n", "set column: subnet or column: gateway"),
+        ("name,net\n# old,10.0.2.0/24\n#1 Hosting,10.0.0.0/24\nb,10.0.1.0/24\n", "t:3: this line is skipped"),
+    ],
+)
+def test_a_doubtful_table_gets_a_warning(gale, table, content, warning):
+    assert warning in gale("check", table(content)).stderr
+
+
+def test_a_compressed_database_gets_advice(gale, table, tmp_path):
+    (tmp_path / "a.mmdb.gz").write_bytes(gzip.compress(b"\0\0\1"))
+    assert "gunzip" in gale("check", table(None, file="a.mmdb.gz"), status=2).stderr
+
+
+def test_columns_may_be_named_as_marks_are(gale, tmp_path):
+    (tmp_path / "t").write_text("net,late,behind\n10.0.0.0/8,a,b\n")
+    lookup = {"type": "lookup", "file": "t", "key": "k"}
+    count = {"type": "aggregate", "window": "1s", "by": "k", "compute": {"n": "count"}}
+    for bolts in ([lookup], [count, lookup]):
+        path = chain(gale, {"k": "ip", "t": "time"}, *bolts, time="t")
+        [row] = gale.rows("run", path, input=lines([{"k": "10.0.0.1", "t": 1}]))
+        assert (row["late"], row["behind"]) == ("a", "b")
 
 
 def test_a_long_utf16_table_is_read_across_buffers(gale, table):

@@ -192,3 +192,29 @@ bool address_cell_is(gale_text cell)
 			return false;
 	return (dots == 3 && dots + digits == head.size) || address_cell_is_one(head);
 }
+
+bool address_cell_is_block(gale_text cell)
+{
+	return !address_cell_is_one(cell) && !address_cell_read(cell, false, &(gale_ip_range){ 0 });
+}
+
+bool address_cell_resembles(gale_text cell)
+{
+	const size_t head = head_size(cell);
+	size_t dots = 0, colons = 0, digits = 0, hex_digits = 0;
+	for (size_t i = 0; i < head; i++) {
+		dots += cell.data[i] == '.';
+		colons += cell.data[i] == ':';
+		digits += isdigit((unsigned char)cell.data[i]) != 0;
+		hex_digits += isxdigit((unsigned char)cell.data[i]) != 0;
+	}
+	// A date, a time of day and a version have too few parts to count without a length.
+	const bool has_length = head + 1 < cell.size && cell.data[head] == '/' &&
+				isdigit((unsigned char)cell.data[head + 1]);
+	if (digits < 2 || (head < cell.size && cell.data[head] == ' '))
+		return false;
+	if (colons >= 2)
+		return hex_digits + colons + dots + 1 >= head &&
+		       (has_length || colons > 3 || memmem(cell.data, head, "::", 2) != NULL);
+	return dots >= (has_length ? 1 : 3) && digits + dots + 1 >= head;
+}

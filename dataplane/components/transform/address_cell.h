@@ -17,6 +17,11 @@ const char *address_cells_read(enum lookup_layout layout, gale_text first, gale_
 // Whether a cell is meant as an address, prefix or range, even if it has a mistake.
 bool address_cell_is(gale_text cell);
 
+// A wider test, for a cell that might otherwise pass for a title: 10.0.0/24, 10.0.0.O or
+// 2001:db8::g.
+bool address_cell_resembles(gale_text cell);
+
+bool address_cell_is_block(gale_text cell); // a valid prefix or range
 bool address_cell_is_one(gale_text cell); // a valid address, alone
 bool address_cell_decimal(gale_text cell, gale_ip_number *number);
 

@@ -125,6 +125,47 @@ static size_t decimal_column(const struct csv_layout *layout)
 	return best;
 }
 
+// Returns the first column from `from` up to `to` that has such a cell in the first rows, or `to`.
+static size_t first_column_with(const struct csv_layout *layout, bool (*fits)(gale_text cell),
+				size_t from, size_t to)
+{
+	struct csv_reader *csv = layout->csv;
+	csv->next = layout->first_row;
+	for (unsigned i = 0; i < CSV_SAMPLE_ROWS && from < to && csv_next_row(csv); i++)
+		for (size_t column = from; column < to; column++)
+			if (fits(csv_bare_cell(csv, column)))
+				to = column;
+	return to;
+}
+
+// Whether some key is a prefix or a range by itself, so that the keys need no second column.
+static bool has_whole_keys(const struct csv_layout *layout)
+{
+	return first_column_with(layout, address_cell_is_block, layout->key, layout->key + 1) ==
+	       layout->key;
+}
+
+// A first row whose key is empty or mistyped must not move the keys to a later column.
+static bool check_earlier_columns(struct csv_layout *layout, bool found)
+{
+	struct lookup_table *table = layout->csv->table;
+	const size_t end = found ? layout->key : layout->name_count;
+	const size_t earlier = first_column_with(layout, address_cell_is, 0, end);
+	if (earlier == end || (found && has_whole_keys(layout) &&
+			       first_column_with(layout, address_cell_is_block, 0, end) == end))
+		return true;
+	if (!found) {
+		layout->key = earlier;
+		return true;
+	}
+	table->line = layout->first_row.line;
+	return lookup_refuse(
+		table,
+		"\"%s\" has no address in the first row, but has in later ones; to say "
+		"where the keys are, set column: %s or column: %s",
+		layout->names[earlier], layout->names[earlier], layout->names[layout->key]);
+}
+
 static bool find_key_column(struct csv_layout *layout)
 {
 	struct csv_reader *csv = layout->csv;
@@ -139,6 +180,8 @@ static bool find_key_column(struct csv_layout *layout)
 	const size_t found = first < cells ? first : decimal_column(layout);
 	if (found < cells && found < layout->name_count)
 		layout->key = found;
+	if (!check_earlier_columns(layout, found < cells && found < layout->name_count))
+		return false;
 	const size_t start = named_or_next(layout, starts);
 	if (start < layout->name_count && is_named(layout, start, starts) &&
 	    is_named(layout, layout->key, ends) &&
@@ -216,20 +259,6 @@ static bool try_counts(struct csv_layout *layout, size_t second)
 	       refuse_ambiguous(layout, second, "count of addresses", "count");
 }
 
-// Whether some key is a prefix or a range by itself, so that the keys need no second column.
-static bool has_whole_keys(const struct csv_layout *layout)
-{
-	struct csv_reader *csv = layout->csv;
-	csv->next = layout->first_row;
-	for (unsigned i = 0; i < CSV_SAMPLE_ROWS && csv_next_row(csv); i++) {
-		const gale_text cell = csv_bare_cell(csv, layout->key);
-		if (!address_cell_is_one(cell) &&
-		    !address_cell_read(cell, false, &(gale_ip_range){ 0 }))
-			return true;
-	}
-	return false;
-}
-
 static bool guess_second_column(struct csv_layout *layout)
 {
 	const size_t next = layout->key + 1, end = named_or_next(layout, ends);
@@ -250,6 +279,57 @@ static bool guess_second_column(struct csv_layout *layout)
 	return true;
 }
 
+// A list that runs along its lines would otherwise be read as one key with values.
+static bool check_one_key_a_line(const struct csv_layout *layout)
+{
+	struct csv_reader *csv = layout->csv;
+	size_t addresses = 0, blocks = 0;
+	csv->next = layout->first_row;
+	if (layout->has_header || csv->table->format->columns.count > 0 || !csv_next_row(csv))
+		return true;
+	for (size_t i = 0; i < csv->cell_count; i++) {
+		if (csv->cells[i].size > 0 && !address_cell_is(csv->cells[i]))
+			return true;
+		addresses += csv->cells[i].size > 0;
+		blocks += address_cell_is_block(csv->cells[i]);
+	}
+	if (blocks < 2 && (addresses < 3 || csv_next_row(csv)))
+		return true;
+	csv->table->line = layout->first_row.line;
+	return lookup_refuse(
+		csv->table,
+		"several prefixes or addresses on one line; put each on a "
+		"line of its own, or set column: column_1 if the others are its values");
+}
+
+// The keys are in the first column with addresses, but that may well be each prefix's gateway.
+static void warn_of_later_prefixes(const struct csv_layout *layout)
+{
+	struct lookup_table *table = layout->csv->table;
+	const size_t later = first_column_with(layout, address_cell_is_block, layout->key + 1,
+					       layout->name_count);
+	table->line = 0;
+	if (later < layout->name_count && layout->names[later][0] != '\0')
+		lookup_warn(
+			table,
+			"the keys are the single addresses in \"%s\", not the prefixes in \"%s\"; "
+			"to choose, set column: %s or column: %s",
+			layout->names[layout->key], layout->names[later], layout->names[later],
+			layout->names[layout->key]);
+}
+
+static bool guess_layout(struct csv_layout *layout)
+{
+	const bool whole = has_whole_keys(layout);
+	if (!whole && !guess_second_column(layout))
+		return false;
+	if (layout->kind != LAYOUT_PREFIX || layout->csv->table->format->column != NULL)
+		return true;
+	if (!whole)
+		warn_of_later_prefixes(layout);
+	return check_one_key_a_line(layout);
+}
+
 bool csv_find_addresses(struct csv_layout *layout)
 {
 	struct csv_reader *csv = layout->csv;
@@ -263,7 +343,7 @@ bool csv_find_addresses(struct csv_layout *layout)
 		return csv_layout_column(layout, format->second_column, &layout->second);
 	}
 	if (format->layout == LAYOUT_AUTO)
-		return has_whole_keys(layout) || guess_second_column(layout);
+		return guess_layout(layout);
 	if (format->layout == LAYOUT_PREFIX)
 		return true;
 	choose(layout, format->layout, layout->key + 1);

@@ -98,15 +98,44 @@ static void note_columns(struct json_table *json, const struct json_scope *scope
 		lookup_refuse(json->table, "more than %d columns", CSV_MAX_COLUMNS);
 }
 
+static void take_row(struct json_table *json, const struct json_scope *scope, const char *prefix)
+{
+	if (json->writing)
+		write_row(json, scope, prefix);
+	else
+		note_columns(json, scope);
+}
+
+// Whether a member's name is a key. A single address that names a list of prefixes is their
+// gateway.
+static bool is_keyed_by_name(const char *name, json_t *member)
+{
+	const gale_text text = { name, strlen(name) };
+	return address_cell_is(text) &&
+	       !(address_cell_is_one(text) && is_address(json_array_get(member, 0)));
+}
+
+// Takes "PREFIX": VALUE. An object's members are the columns; anything else is the column "value".
+static void take_named(struct json_table *json, const struct json_scope *outer, const char *prefix,
+		       json_t *member)
+{
+	const struct json_scope document = { .member = "" };
+	const size_t count = json_array_size(member);
+	for (size_t i = 0; i < (count ?: 1); i++) {
+		json_t *value = count > 0 ? json_array_get(member, i) : member;
+		json_auto_t *object = json_is_object(value) ? json_incref(value)
+							    : json_pack("{sO}", "value", value);
+		take_row(json, &(struct json_scope){ outer ?: &document, object, "" }, prefix);
+	}
+}
+
 // jansson limits the depth of a document, which bounds the recursion.
 static void visit(struct json_table *json, const struct json_scope *scope, json_t *value)
 {
 	if (json->table->error != NULL)
 		return;
-	if (is_address(value) && json->writing)
-		write_row(json, scope, json_string_value(value));
-	else if (is_address(value))
-		note_columns(json, scope);
+	if (is_address(value))
+		take_row(json, scope, json_string_value(value));
 	for (size_t i = 0; i < json_array_size(value); i++)
 		visit(json, scope, json_array_get(value, i));
 
@@ -115,7 +144,9 @@ static void visit(struct json_table *json, const struct json_scope *scope, json_
 	bool has_key = false;
 	json_t *member;
 	json_object_foreach(value, inner.member, member) {
-		if (!has_key || !is_address(member))
+		if (is_keyed_by_name(inner.member, member))
+			take_named(json, scope, inner.member, member);
+		else if (!has_key || !is_address(member))
 			visit(json, &inner, member);
 		has_key |= is_address(member);
 	}

@@ -198,14 +198,23 @@ static size_t wanted_names(struct csv_layout *layout, size_t *wanted)
 	return present;
 }
 
+static bool has_mistyped_address(const struct csv_reader *csv)
+{
+	for (size_t i = 0; i < csv->cell_count; i++)
+		if (address_cell_resembles(csv_bare_cell(csv, i)))
+			return true;
+	return false;
+}
+
 // Whether the current row is surely no header, because it holds a key.
 static bool is_data(const struct csv_reader *csv)
 {
 	const gale_kind kind = csv->table->format->key_kind;
 	gale_ip_number number;
 	if (kind == GALE_IP)
-		return csv_row_has_addresses(csv) || (csv->table->format->layout != LAYOUT_AUTO &&
-						      address_cell_decimal(csv->cells[0], &number));
+		return csv_row_has_addresses(csv) || has_mistyped_address(csv) ||
+		       (csv->table->format->layout != LAYOUT_AUTO &&
+			address_cell_decimal(csv->cells[0], &number));
 	if (gale_kind_is_view(kind))
 		return csv->table->format->columns.count > 0;
 	return gale_parse_value(kind, csv->cells[0].data, csv->cells[0].size, &(gale_text){ 0 });
@@ -256,18 +265,42 @@ static bool find_header(struct csv_layout *layout)
 	return layout->has_header || data.line > 0;
 }
 
+// Returns how many cells of the current row there are up to the first word that follows an address.
+// Numbers and short codes, such as AS64500 and DE, are no words.
+static size_t cells_to_first_word(const struct csv_reader *csv)
+{
+	bool after_address = false;
+	for (size_t i = 0; i < csv->cell_count; i++) {
+		const gale_text cell = csv->cells[i];
+		bool word = cell.size > 2;
+		for (size_t j = 0; j < cell.size; j++)
+			word &= !isdigit((unsigned char)cell.data[j]);
+		if (word && after_address)
+			return i + 1;
+		after_address |= address_cell_is(cell);
+	}
+	return csv->cell_count;
+}
+
 // Without a header, there are as many columns as the longest row has. But between blanks it is the
-// shortest with more than a key, since a name at the end may have any number of words.
+// shortest with more than a key, since a name at the end may have any number of words. Rows
+// of several lengths show that there is such a name, and then it starts at the first word.
 static void number_columns(struct csv_layout *layout)
 {
 	struct csv_reader *csv = layout->csv;
-	size_t count = 1;
+	size_t count = 1, longest = 0, to_name = SIZE_MAX;
 	csv->next = layout->first_row;
-	for (unsigned i = 0; i < CSV_SAMPLE_ROWS && csv_next_row(csv); i++)
+	for (unsigned i = 0; i < CSV_SAMPLE_ROWS && csv_next_row(csv); i++) {
+		longest = MAX(longest, csv->cell_count);
+		if (csv->separator == ' ' && csv->cell_count > 1)
+			to_name = MIN(to_name, cells_to_first_word(csv));
 		if (csv->separator != ' ' || count == 1)
 			count = MAX(count, csv->cell_count);
 		else if (csv->cell_count > 1)
 			count = MIN(count, csv->cell_count);
+	}
+	if (longest > count)
+		count = MIN(count, to_name);
 	csv_layout_free(layout);
 	for (size_t i = 0; i < count; i++)
 		layout->names[layout->name_count++] = gale_sprintf("column_%zu", i + 1);

@@ -3,6 +3,7 @@
 #include "csv_reader.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <sys/param.h>
 
 #include <gale/lines.h>
@@ -146,11 +147,15 @@ gale_text csv_cut_comment(gale_text text, const char *marks, bool spaced)
 	return text;
 }
 
-static bool is_comment(const struct csv_reader *csv, const char *line)
+static bool skips_comment(const struct csv_reader *csv, gale_text line)
 {
-	for (const char *const *mark = csv->comments; *mark != NULL; mark++)
-		if (**mark == *line && strncmp(line, *mark, strlen(*mark)) == 0)
-			return true;
+	for (const char *const *mark = csv->comments; *mark != NULL; mark++) {
+		if (**mark != *line.data || strncmp(line.data, *mark, strlen(*mark)) != 0)
+			continue;
+		if (csv->on_comment != NULL)
+			csv->on_comment(csv->context, line);
+		return true;
+	}
 	return false;
 }
 
@@ -160,7 +165,7 @@ bool csv_next_line(struct csv_reader *csv, gale_text *line)
 		csv->table->line = csv->unnumbered ? 0 : csv->next.line;
 		if (csv->table->error != NULL || !take_line(csv, line))
 			return false;
-	} while (csv_trim(*line).size == 0 || is_comment(csv, line->data));
+	} while (csv_trim(*line).size == 0 || skips_comment(csv, *line));
 	return check_utf8(csv, *line);
 }
 
@@ -304,6 +309,19 @@ bool csv_next_row(struct csv_reader *csv)
 	return false;
 }
 
+// MaxMind's downloads come in these forms, and libmaxminddb maps only a plain file.
+static bool check_unpacked(struct csv_reader *csv)
+{
+	enum { TAR_MAGIC_AT = 257 };
+	const char *magic = csv->text.size > TAR_MAGIC_AT + 8 ? csv->text.data + TAR_MAGIC_AT : "";
+	if (strcmp(magic, "ustar") == 0 || strcmp(magic, "ustar  ") == 0)
+		return lookup_refuse(csv->table, "it is a tar archive; unpack it with tar -xf, and "
+						 "name the table or database inside");
+	return fnmatch("*.mmdb.gz", csv->table->format->file, 0) != 0 ||
+	       lookup_refuse(csv->table,
+			     "it is a compressed MaxMind database; unpack it with gunzip");
+}
+
 bool csv_open(struct csv_reader *csv, struct lookup_table *table)
 {
 	csv->table = table;
@@ -314,7 +332,7 @@ bool csv_open(struct csv_reader *csv, struct lookup_table *table)
 		return lookup_refuse(table, "%s", strerror(errno));
 	csv_read_more(csv);
 	csv->next = (struct csv_position){ gale_bom_size(csv->text.data, csv->text.size), 1 };
-	return table->error == NULL;
+	return table->error == NULL && check_unpacked(csv);
 }
 
 void csv_close(struct csv_reader *csv)

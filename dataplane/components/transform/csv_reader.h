@@ -23,6 +23,8 @@ struct csv_reader {
 	char separator; // a space stands for any run of blanks
 	size_t most_cells; // between blanks, the last of so many cells has the rest of the line
 	const char *const *comments; // lines that start with one of these are skipped
+	void (*on_comment)(void *context, gale_text line); // sees those lines; or NULL
+	void *context;
 	const char *trailing; // each of these characters starts a comment after a row; or NULL
 	bool trailing_spaced; // but only where it stands between blanks
 	// If set, this makes the cells of a line with csv_add_cell.

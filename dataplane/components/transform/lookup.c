@@ -73,7 +73,10 @@ static bool choose_fields(gale_node *node, struct lookup_options *options,
 		columns[i] = gale_node_sprintf(node, "%s", column);
 		names[i] = gale_node_sprintf(node, "%s%s", options->field_prefix ?: "",
 					     given.count ? given.keys[i] : column);
-		if (given.count == 0 && gale_schema_find(gale_offered(node, 0), names[i]) != NULL)
+		// The engine renames a hidden field or a mark that is in a column's way.
+		const gale_field *clash = gale_schema_find(gale_offered(node, 0), names[i]);
+		if (given.count == 0 && clash != NULL && !clash->hidden &&
+		    !gale_field_is_mark(clash))
 			return gale_refuse(
 				node, "file",
 				"its column \"%s\" would hide the input's field; say what "
@@ -190,6 +193,8 @@ static bool declare(gale_node *node, void *values)
 	source->close(handle);
 	if (!lookup_table_finish(table))
 		return gale_refuse(node, "file", "%s", table->error);
+	if (declared && table->warning != NULL)
+		gale_node_warn(node, "%s", table->warning);
 	if (declared && table->rows == 0)
 		gale_node_warn(node, "%s has no rows, so nothing will match", format->file);
 	return declared;
@@ -249,6 +254,8 @@ static void replace_table(gale_task *task, const struct lookup_task *lookup)
 	source->close(handle);
 	GALE_AUTO_FREE char *failure = NULL;
 	if (lookup_table_finish(table)) {
+		if (table->warning != NULL)
+			gale_warn(task, "%s", table->warning);
 		if (table->rows == 0)
 			gale_warn(task, "%s has no rows, so nothing will match",
 				  options->format.file);

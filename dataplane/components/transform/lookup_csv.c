@@ -302,6 +302,23 @@ static void read_row(struct lookup_csv *file)
 	}
 }
 
+// A name such as "#1 Hosting" in the first column makes its row a comment.
+static void warn_if_row(void *handle, gale_text comment)
+{
+	struct lookup_csv *file = handle;
+	struct csv_reader *csv = &file->csv;
+	if (comment.size < 2 || comment.size > CSV_MAX_COLUMNS || comment.data[0] != '#' ||
+	    isspace((unsigned char)comment.data[1]) || !csv_begin_row(csv, comment.size))
+		return;
+	csv_split_plainly(csv, comment);
+	csv_end_row(csv);
+	if (csv->cell_count >= file->layout.name_count &&
+	    address_cell_is(csv_bare_cell(csv, file->layout.key)))
+		lookup_warn(file->table,
+			    "this line is skipped as a comment; if it is a row, put its "
+			    "first cell in quotes, and if not, put a blank after the #");
+}
+
 static void read_rows(void *handle)
 {
 	static const char *const spaced_comments[] = { "# ", NULL };
@@ -327,6 +344,10 @@ static void read_rows(void *handle)
 	table->keys = gale_table_new_on(&table->account, key_size, sizeof(struct lookup_entry));
 	if (gale_kind_is_view(kind))
 		file->csv.comments = spaced_comments; // "#tag" may well be a key
+	if (kind == GALE_IP && own && file->layout.key > 0) {
+		file->csv.on_comment = warn_if_row;
+		file->csv.context = file;
+	}
 	file->csv.streaming = true;
 	while (csv_next_row(&file->csv))
 		read_row(file);

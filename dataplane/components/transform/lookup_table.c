@@ -12,19 +12,34 @@
 
 enum { LEAST_TEXT_CHUNK = 1 << 10, MOST_TEXT_CHUNK = 16 << 10 };
 
+GALE_PRINTF(3, 0)
+static void keep_first(const struct lookup_table *table, char **kept, const char *format,
+		       va_list arguments)
+{
+	if (*kept != NULL)
+		return;
+	char message[1024];
+	vsnprintf(message, sizeof(message), format, arguments);
+	const char *path = table->format->file;
+	*kept = table->line > 0 ? gale_sprintf("%s:%zu: %s", path, table->line, message)
+				: gale_sprintf("%s: %s", path, message);
+}
+
 bool lookup_refuse(struct lookup_table *table, const char *format, ...)
 {
-	if (table->error != NULL)
-		return false;
-	char message[1024];
 	va_list arguments;
 	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
+	keep_first(table, &table->error, format, arguments);
 	va_end(arguments);
-	const char *path = table->format->file;
-	table->error = table->line > 0 ? gale_sprintf("%s:%zu: %s", path, table->line, message)
-				       : gale_sprintf("%s: %s", path, message);
 	return false;
+}
+
+void lookup_warn(struct lookup_table *table, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	keep_first(table, &table->warning, format, arguments);
+	va_end(arguments);
 }
 
 bool lookup_refuse_memory(struct lookup_table *table)
@@ -144,6 +159,7 @@ void lookup_table_free(struct lookup_table *table)
 	gale_arena_clear(&table->texts);
 	gale_refund(&table->account, table->account.used);
 	free(table->error);
+	free(table->warning);
 	free(table);
 }
 

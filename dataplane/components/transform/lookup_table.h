@@ -52,6 +52,7 @@ struct lookup_table {
 
 	// These are for loading.
 	char *error; // the first one, with its file and line
+	char *warning; // the first one, likewise
 	size_t line; // that is being read, or 0
 	struct mapped_array ranges; // of gale_ip_range, whose value is a record's index
 	gale_table *known_texts; // from a text to its stored copy
@@ -90,6 +91,7 @@ void lookup_table_find(const struct lookup_table *table, const void *keys, size_
 // The rest is for sources. Each returns false or NULL once it has recorded an error.
 
 bool lookup_refuse(struct lookup_table *table, const char *format, ...) GALE_PRINTF(2, 3);
+void lookup_warn(struct lookup_table *table, const char *format, ...) GALE_PRINTF(2, 3);
 bool lookup_refuse_memory(struct lookup_table *table);
 bool lookup_charge(struct lookup_table *table, size_t bytes);
 void *lookup_room(struct lookup_table *table, struct mapped_array *array, size_t more);
