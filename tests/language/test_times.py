@@ -167,3 +167,22 @@ def test_two_logs_of_one_period_do_not_step_time_back(two_logs):
 def test_each_file_starts_in_the_given_year(two_logs):
     rows = two_logs(["Mar  1 10:00:00", "Dec  1 10:00:00"], {"type": "project", "keep": "t"}, time_year=2019)
     assert [row["t"][:4] for row in rows] == ["2019"] * 4
+
+
+def test_a_log_among_others_can_still_step_time_back(two_logs):
+    count = {"type": "aggregate", "window": "10m", "compute": {"n": "count"}}
+    rows = two_logs([1700000400 + i % 1500 for i in range(3000)], count, time="t")
+    assert sum(row["n"] for row in rows) == 6000
+    assert any(row.get("partial") for row in rows)
+
+
+def test_more_origins_than_are_remembered(gale, tmp_path):
+    files = [tmp_path / f"{i}" for i in range(4200)]
+    for file in files:
+        file.write_text(lines([{"t": "Dec  1 10:00:00"}, {"t": "Mar  1 10:00:00"}]))
+    bolts = {
+        "p": {"type": "parse", "from": "log", "fields": {"t": "time"}, "time_year": 2019},
+        "out": {"type": "print", "from": "p"},
+    }
+    path = gale.topology({"spouts": {"log": {"type": "lines", "input": list(map(str, files))}}, "bolts": bolts})
+    assert [row["t"][:4] for row in gale.rows("run", path)] == ["2019", "2020"] * len(files)
