@@ -37,6 +37,7 @@ struct feed_parcel {
 	unsigned emitted, settled;
 	uint32_t slot;
 	bool pooled;
+	bool split; // the spout put it as a lean parcel, but each record is a tree
 	bool last; // it is empty, and marks the end of input
 	size_t origin_size;
 	char origin[];
@@ -82,6 +83,8 @@ struct gale_feed {
 	gale_feed_settings settings;
 	gale_feed_format format;
 	bool active; // written by the task, which then signals the thread
+	bool split_lean; // a sink downstream has asked for a tree for each record
+	bool has_lean; // the thread has put a parcel that is one tree
 	struct feed_task_side lcore;
 	char cache_line_gap[64];
 	struct feed_thread_side thread;
@@ -94,6 +97,9 @@ void feed_note_trees(gale_feed *feed, struct feed_parcel *parcel, unsigned first
 
 // On the I/O thread. If a bolt has crashed, this has the spout store that, and never returns.
 void feed_store_crash(gale_feed *feed);
+
+// Turns a lean parcel of lines into one in which each line is a tree.
+void feed_split(struct feed_parcel *parcel);
 
 // The default for gale_feed_format's decode: it writes gale_feed_row.
 unsigned feed_decode_text(gale_task *task, gale_parcel *parcel, unsigned first, void *rows,

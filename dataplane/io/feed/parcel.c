@@ -65,6 +65,15 @@ unsigned gale_parcel_cut_lines(gale_parcel *parcel, size_t offset, size_t limit)
 	return too_long;
 }
 
+void feed_split(struct feed_parcel *parcel)
+{
+	gale_parcel *public = &parcel->public;
+	for (gale_text line; public->lines.size && gale_cut_line(&public->lines, &line);)
+		add_span(public, line.data - public->bytes.data, line.size);
+	public->lean = false;
+	parcel->split = true;
+}
+
 unsigned feed_decode_text(gale_task *task, gale_parcel *public, unsigned first, void *untyped,
 			  unsigned room)
 {

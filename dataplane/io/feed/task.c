@@ -292,12 +292,21 @@ void gale_feed_ack(gale_task *task, uint64_t id)
 	}
 }
 
+// The path of a URL is often a secret, so messages show such an origin only up to its host.
+static int shown_size(const char *origin)
+{
+	const char *scheme_end = origin[0] == '/' ? NULL : strstr(origin, "://");
+	return (int)(strchrnul(scheme_end ? scheme_end + strlen("://") : origin,
+			       scheme_end ? '/' : '\0') -
+		     origin);
+}
+
 static void reject(gale_feed *feed, struct feed_parcel *parcel, unsigned record, gale_failure why)
 {
 	const char *culprit =
 		why.reason == GALE_TIMED_OUT ? NULL : gale_component_of(feed->task, why.task);
-	gale_warn(feed->task, "gave up on a record of %s after %u attempts; the last %s%s",
-		  parcel->origin, parcel->replays[record].failures,
+	gale_warn(feed->task, "gave up on a record of %.*s after %u attempts; the last %s%s",
+		  shown_size(parcel->origin), parcel->origin, parcel->replays[record].failures,
 		  culprit ? "failed at " : "timed out", culprit ? culprit : "");
 	gale_count(feed->lcore.rejected, 1);
 	settle(feed, parcel, record, GALE_REJECTED);
@@ -317,6 +326,8 @@ void gale_feed_fail(gale_task *task, uint64_t id, gale_failure why)
 		parcel->replays = gale_alloc(parcel->public.count, sizeof *parcel->replays);
 	struct feed_replay *replay = &parcel->replays[(uint32_t)id];
 	int64_t failures = ++replay->failures, retries = feed->settings.retries;
+	// The spout counts on reading a failed lean parcel again, which a split one is spared.
+	retries += retries >= 0 && parcel->split;
 	// A row that a sink hands back at a stop has done nothing wrong, and is left to the next
 	// run.
 	if (retries >= 0 && failures > retries && !gale_stop_requested(task)) {

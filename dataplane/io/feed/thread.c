@@ -132,6 +132,10 @@ void gale_feed_put(gale_feed *feed, gale_parcel *public)
 {
 	struct feed_thread_side *side = &feed->thread;
 	struct feed_parcel *parcel = (struct feed_parcel *)public;
+	if (public->lean && __atomic_load_n(&feed->split_lean, __ATOMIC_RELAXED))
+		feed_split(parcel);
+	if (public->lean && !feed->has_lean)
+		__atomic_store_n(&feed->has_lean, true, __ATOMIC_RELAXED);
 	parcel->cost = sizeof *parcel + parcel->origin_size + TREE_COST;
 	if (!public->lean) {
 		parcel->fates = gale_alloc(public->count + 1, 1);

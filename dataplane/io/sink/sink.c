@@ -119,6 +119,9 @@ gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 				 gale_local_task_count(task),
 		.undelivered = gale_counter_new(task, "undelivered"),
 	};
+	// Beside a write for each row, a tree for each costs little, and saves repeated writes.
+	if (settings.batch_rows == 1 && sink->position.rows_can_return)
+		sink_split_trees(task);
 	STAILQ_INIT(&sink->sent);
 	STAILQ_INIT(&sink->backlog);
 	STAILQ_INIT(&sink->spare);
@@ -239,8 +242,10 @@ static void watch_output(gale_sink *sink)
 	sink->stopped_at = sink->stopped_at ?: now;
 	if (now > MAX(sink->progress_at + STOP_PATIENCE, sink->stopped_at + STOP_GRACE))
 		abandon(sink);
-	// A queue's messages need not be worked off, since they can stay in the queue.
-	else if (now > sink->stopped_at + STOP_PATIENCE && position->rows_can_return)
+	// A queue's messages need not be worked off, since they can stay in the queue. But a
+	// tree of many records has to be finished, or those that were written would come again.
+	else if (now > sink->stopped_at + STOP_PATIENCE && position->rows_can_return &&
+		 !sink->skipping && !sink_shares_trees(sink->task))
 		sink->skipping = true;
 }
 

@@ -16,3 +16,10 @@ struct sink_position {
 };
 
 struct sink_position sink_position_of(const gale_task *task);
+
+// Has the spouts upstream make a tree of each line, where they would make one of a run of lines.
+// Call it before the run starts, and only if rows can return.
+void sink_split_trees(const gale_task *task);
+
+// Whether failing a row would also replay the records that were read together with it.
+bool sink_shares_trees(const gale_task *task);

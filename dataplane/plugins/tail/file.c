@@ -89,6 +89,7 @@ void file_free(struct tail_file *file)
 	if (file->fd >= 0)
 		close(file->fd);
 	free(file->crashes);
+	free(file->acked);
 	free(file->name);
 	free(file->path);
 	free(file);

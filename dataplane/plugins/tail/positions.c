@@ -14,14 +14,16 @@
 #include "tail.h"
 
 // A file's entry may have `crashes`, with a version of its own. A reader that does not know that
-// version ignores it, which only costs further crashes.
-enum { FORMAT_VERSION = 1, CRASHES_VERSION = 1 };
+// version ignores it, which only costs further crashes. The same holds for `acked`, the ranges
+// beyond the offset that need not be read again, which only a stop saves.
+enum { FORMAT_VERSION = 1, CRASHES_VERSION = 1, ACKED_VERSION = 1 };
 
 struct tail_position {
 	const char *name, *path;
 	json_int_t inode, offset, head_size, head_hash;
 	int finished; // rotated, and acked to its end
 	json_t *crashes; // {version, ranges: [[start, end, count], ...]}, or NULL
+	json_t *acked; // {version, ranges: [[start, end], ...]}, or NULL
 };
 
 bool positions_choose_folder(struct tail *tail)
@@ -84,14 +86,30 @@ static void restore_crashes(struct tail_file *file, const json_t *crashes)
 	}
 }
 
+static void restore_acked(struct tail_file *file, const json_t *acked)
+{
+	size_t index;
+	json_t *entry;
+	if (json_integer_value(json_object_get(acked, "version")) != ACKED_VERSION)
+		return;
+	json_array_foreach(json_object_get(acked, "ranges"), index, entry) {
+		json_int_t start, end;
+		// A file that ends before a range does no longer holds those lines.
+		if (json_unpack(entry, "[II]", &start, &end) == 0 && end <= file->size)
+			GALE_APPEND(file->acked, file->acked_count,
+				    ((struct tail_range){ start, end }));
+	}
+}
+
 static void restore(struct tail_watch *watch, const struct tail_position *position)
 {
-	watch->tail->resumed |= position->offset > 0;
+	watch->tail->resumed |= position->offset > 0 || position->acked;
 	struct tail_file *file = find(watch, position);
 	if (file) {
 		file->examined = file->offset = MIN(position->offset, file->size);
 		file->rotated = strcmp(file->path, file->name) != 0;
 		restore_crashes(file, position->crashes);
+		restore_acked(file, position->acked);
 		file_add(file);
 	} else if (!position->finished) {
 		gale_warn(watch->tail->task,
@@ -110,7 +128,8 @@ static char *restore_all(struct tail_watch *watch, json_t *root)
 				    watch->positions_path, FORMAT_VERSION);
 	size_t index;
 	json_array_foreach(files, index, entry) {
-		struct tail_position at = { .crashes = json_object_get(entry, "crashes") };
+		struct tail_position at = { .crashes = json_object_get(entry, "crashes"),
+					    .acked = json_object_get(entry, "acked") };
 		if (json_unpack(entry, "{ss ss sb sI sI sI sI}", "name", &at.name, "path", &at.path,
 				"finished", &at.finished, "inode", &at.inode, "offset", &at.offset,
 				"head_size", &at.head_size, "head_hash", &at.head_hash) != 0 ||
@@ -167,6 +186,29 @@ static void describe_crashes(const struct tail_file *file, gale_buffer *out)
 	gale_buffer_add_string(out, "]}");
 }
 
+static void add_range(gale_buffer *ranges, off_t start, off_t end)
+{
+	if (start < end)
+		gale_buffer_printf(ranges, "%s[%lld, %lld]", ranges->size ? ", " : "",
+				   (long long)start, (long long)end);
+}
+
+// All that lies between the chunks is acked, and so is what lies between the last and the offset.
+static void describe_acked(const struct tail_file *file, gale_buffer *out)
+{
+	GALE_AUTO_BUFFER gale_buffer ranges = { 0 };
+	const struct tail_chunk *chunk;
+	TAILQ_FOREACH(chunk, &file->chunks, link) {
+		const struct tail_chunk *next = TAILQ_NEXT(chunk, link);
+		add_range(&ranges, chunk->end, next ? next->start : file->offset);
+	}
+	for (size_t i = file->next_acked; i < file->acked_count; i++)
+		add_range(&ranges, file->acked[i].start, file->acked[i].end);
+	if (ranges.size)
+		gale_buffer_printf(out, ", \"acked\": {\"version\": %d, \"ranges\": [%s]}",
+				   ACKED_VERSION, gale_buffer_string(&ranges));
+}
+
 static void describe(const struct tail_watch *watch, gale_buffer *out)
 {
 	gale_buffer_printf(out, "{\"version\": %d", FORMAT_VERSION);
@@ -188,6 +230,8 @@ static void describe(const struct tail_watch *watch, gale_buffer *out)
 				   (long long)file->inode, (long long)file_acked(file),
 				   file->head_size, hash_of_head(file, file->head_size));
 		describe_crashes(file, out);
+		if (watch->tail->stopped)
+			describe_acked(file, out);
 		gale_buffer_add_char(out, '}');
 		separator = ",";
 	}

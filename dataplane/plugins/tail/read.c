@@ -152,10 +152,19 @@ static off_t chunk_size(const struct tail_file *file)
 static bool read_some(struct tail_file *file, gale_parcel *parcel)
 {
 	gale_buffer *bytes = &parcel->bytes;
-	off_t start = file->examined;
+	off_t start = file->examined, limit = file->size;
+	if (file->next_acked < file->acked_count) {
+		const struct tail_range acked = file->acked[file->next_acked];
+		if (acked.start <= start) {
+			file->next_acked++;
+			advance(file, MAX(file->offset, MIN(acked.end, file->size)));
+			return true;
+		}
+		limit = MIN(limit, acked.start);
+	}
 	if (start >= file->size)
 		return take_one_line(file, parcel, file->size);
-	if (!read_range(file, start, MIN(chunk_size(file), file->size - start), bytes))
+	if (!read_range(file, start, MIN(chunk_size(file), limit - start), bytes))
 		return false;
 	if (start == file->offset && in_hole(file, bytes)) {
 		advance(file, start + (off_t)hole_size(bytes));
@@ -228,10 +237,34 @@ static gale_parcel *read_again(struct tail_chunk *chunk)
 	return parcel;
 }
 
+// Replaces a chunk by its runs of unsettled lines, so that the next run reads only those.
+static void keep_unsettled(struct tail_chunk *chunk, const gale_parcel *parcel)
+{
+	struct tail_chunk *run = NULL;
+	for (unsigned record = 0; record < parcel->count; record++) {
+		const off_t start = chunk->start + (record ? parcel->records[record].offset : 0);
+		const bool unsettled = gale_parcel_fate(parcel, record) == GALE_UNSETTLED;
+		if (unsettled && !run) {
+			run = gale_alloc(1, sizeof *run);
+			*run = (struct tail_chunk){ .file = chunk->file,
+						    .start = start,
+						    .end = chunk->end };
+			TAILQ_INSERT_BEFORE(chunk, run, link);
+		} else if (!unsettled && run) {
+			run->end = start;
+			run = NULL;
+		}
+	}
+}
+
 gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping)
 {
 	struct tail_chunk *chunk = parcel->owner;
 	bool settled = gale_parcel_settled(parcel);
+	if (!settled && stopping && !parcel->lean) {
+		keep_unsettled(chunk, parcel);
+		settled = true;
+	}
 	gale_parcel_free(parcel);
 	if (!settled)
 		return stopping ? NULL : read_again(chunk);

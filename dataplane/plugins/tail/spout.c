@@ -181,6 +181,10 @@ static void follow(gale_feed *feed, void *argument)
 		}
 	}
 	take_returns(feed);
+	tail->stopped = true;
+	struct tail_watch *watch;
+	TAILQ_FOREACH(watch, &tail->watches, link)
+		watch->dirty |= !watch->fresh; // only this save has the acked ranges
 	save(tail, gale_fault);
 }
 

@@ -32,6 +32,11 @@ struct tail_chunk {
 	off_t start, end;
 };
 
+// Whole lines that an earlier run had acked, although lines before them were not.
+struct tail_range {
+	off_t start, end;
+};
+
 // Bytes that a bolt has crashed on, and how often.
 struct tail_crash {
 	off_t start, end;
@@ -52,6 +57,8 @@ struct tail_file {
 	TAILQ_HEAD(, tail_chunk) chunks;
 	struct tail_crash *crashes;
 	size_t crash_count;
+	struct tail_range *acked; // in order; reading has yet to pass those from `next_acked` on
+	size_t acked_count, next_acked;
 	int64_t seen_at, grown_at;
 	bool rotated; // it is no longer at a path that the watch names
 	bool gone; // truncated, with no copy; it stays only for its chunks
@@ -84,6 +91,7 @@ struct tail {
 	struct roster *roster;
 	char *folder; // of the positions
 	bool resumed; // an earlier run has read a part of some file
+	bool stopped; // the next save is the last
 	bool opening; // bad positions abort the run now, and are only a warning later
 	TAILQ_HEAD(, tail_watch) watches;
 	int64_t scan_at, save_at;
