@@ -158,3 +158,12 @@ def test_with_terms_every_task_gets_each_coordinated_source(gale, device, tmp_pa
     start(gale, spout | {"parallelism": 2})
     served = [server.accept_http() for _ in range(2)]
     assert sorted(head.split()[1] for _, head in served) == ["/?track=a", "/?track=b"]
+
+
+def test_a_urls_path_stays_secret(gale, device):
+    server = device()
+    process = start(gale, devices(f"http://{server.address}/SECRET/stream"))
+    server.accept_http(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n")
+    wait_until(lambda: f"{server.address}: it answered" in process.errors)
+    wait_until(lambda: f"not {server.address}" in gale("stats", "test").stdout)
+    assert "SECRET" not in gale("stats", "test").stdout + process.stop().errors

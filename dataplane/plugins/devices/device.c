@@ -86,7 +86,8 @@ static void connection_lost(struct devices_source *device, const char *why)
 	bool broken = device->lines.start < device->lines.pending.size && !device->lines.skipping;
 	gale_count(spout->broken_lines, broken);
 	gale_count(spout->errors, 1);
-	gale_warn(spout->task, "%s: %s%s", device->name, why, broken ? ", within a line" : "");
+	gale_warn(spout->task, "%s: %s%s", device->url.address.text, why,
+		  broken ? ", within a line" : "");
 	set_state(device, DEVICE_WAITING);
 	device->retry_at =
 		device->since + gale_backoff(++device->failures, FIRST_PAUSE, LONGEST_PAUSE);
@@ -110,7 +111,7 @@ static void take_lines(struct devices_source *device, struct evbuffer *input, bo
 		if (status == GALE_LINE_CUT) {
 			gale_count(spout->too_long, 1);
 			gale_warn(spout->task, "left out a line of %s that exceeds max_line",
-				  device->name);
+				  device->url.address.text);
 		} else if (line.size || !device->http) { // HTTP streams keep alive with empty lines
 			gale_parcel_add(parcel, line.data, line.size);
 		}
@@ -273,9 +274,12 @@ void *device_add(void *state, const char *entry)
 	const gale_url *url = &device->url;
 	const char *why = device_parse(spout->options, entry, &device->http, &device->url);
 	if (why) {
-		// What comes before an @ may be a password.
+		// What comes before an @ may be a password, and what follows the host a token.
 		const char *shown = strrchr(entry, '@') ? strrchr(entry, '@') : entry;
-		gale_warn(spout->task, "left out the source %s: %s", shown, why);
+		const char *host =
+			strstr(shown, "://") ? strstr(shown, "://") + strlen("://") : shown;
+		gale_warn(spout->task, "left out the source %.*s: %s",
+			  (int)(host - shown + strcspn(host, "/?")), shown, why);
 		gale_count(spout->errors, 1);
 		free(device);
 		return NULL;

@@ -37,7 +37,8 @@ struct devices_task {
 struct devices_source {
 	TAILQ_ENTRY(devices_source) link;
 	struct devices_task *spout;
-	char *name; // without credentials or query
+	char *name; // without credentials or query; messages name only the address, since a path
+		    // may be a secret too
 	bool http;
 	gale_url url; // for TCP, only its address
 	enum { DEVICE_WAITING, DEVICE_RESOLVING, DEVICE_CONNECTING, DEVICE_CONNECTED } state;

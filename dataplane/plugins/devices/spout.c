@@ -23,7 +23,7 @@ static void note_state(struct devices_task *spout)
 		count++;
 		if (device->state != DEVICE_CONNECTED && ++missing <= NAMED_DOWN_MAX)
 			gale_buffer_printf(&down, "%s%s", missing == 1 ? "; not " : ", ",
-					   device->name);
+					   device->url.address.text);
 	}
 	gale_note(spout->task, "state", "connected to %u of %u%s%s", count - missing, count,
 		  gale_buffer_string(&down), missing > NAMED_DOWN_MAX ? ", ..." : "");
@@ -168,7 +168,7 @@ static void close_task(gale_task *task)
 
 static const gale_option option_table[] = {
 	GALE_OPTION(struct devices_options, sources, LIST,
-		    "HOST:PORT or http(s) URLs, dealt to the tasks"),
+		    "HOST:PORT or http(s) URLs, dealt to the tasks", .secret = true),
 	GALE_OPTION(struct devices_options, track, LIST,
 		    "terms to deal instead; each task asks every source for its own"),
 	GALE_OPTION(struct devices_options, track_parameter, TEXT,
