@@ -10,6 +10,7 @@
 
 #include "apps/cli/internal.h"
 #include "control/topology/topology.h"
+#include "control/topology/value_files.h"
 #include "control/topology/yaml/load.h"
 
 // Each is the topology setting of the same name.
@@ -113,6 +114,12 @@ gale_topology *cli_load(const cli_call *call)
 					: topology_load(cli_topology_path(call), &options);
 	if (error != NULL)
 		topology_refuse(topology, NULL, "%s", error);
+	// The assignments from files follow those of --set, in their order.
+	const gale_list files = cli_values(call, "set-file");
+	const size_t first = cli_values(call, "set").count;
+	for (size_t i = 0; error == NULL && i < files.count; i++)
+		value_files_add(topology, strchr(files.items[i], '=') + 1,
+				strchr(options.sets.items[first + i], '=') + 1);
 	cli_configure(call, topology);
 	return topology;
 }

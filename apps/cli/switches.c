@@ -20,7 +20,8 @@ SWITCH(deactivate, "pause a topology's spouts",
 
 SWITCH(reload, "have a topology read its tables and reopen its files",
        "The same as SIGHUP, but the command waits for the result. It fails if a table could not be "
-       "read, or if the topology file has been edited, since only a restart applies that.");
+       "read, or if the topology file or the file of a parameter has been edited, since only a "
+       "restart applies that.");
 
 SWITCH(kill, "drain a topology and end it",
        "The same as SIGTERM: open windows close and pending output is written. The command waits "

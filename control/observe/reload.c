@@ -6,6 +6,7 @@
 
 #include "control/observe/client.h"
 #include "control/observe/fields.h"
+#include "control/topology/value_files.h"
 #include "control/worker/worker.h"
 #include "dataplane/runtime/report.h"
 
@@ -73,5 +74,6 @@ json_t *reload_handle(gale_worker *worker, const json_t *request)
 		return json_pack("{so}", "then", json_deep_copy(request));
 	}
 	add_failure(&failures, worker_ignored_edit(worker));
+	add_failure(&failures, value_files_edit(worker->topology));
 	return failures.size ? reply_failure("%s", gale_buffer_string(&failures)) : json_object();
 }

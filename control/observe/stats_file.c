@@ -18,10 +18,10 @@ struct stats_stream {
 };
 
 // `gale flows --stats *.pcap`, with the file's name forgotten, would overwrite the first capture.
-static bool holds_binary(const char *path)
+static bool holds_capture(const char *path)
 {
 	struct stat status;
-	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && output_is_binary(path);
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && output_is_capture(path);
 }
 
 // The file is written long after it was opened, and may have been deleted or replaced meanwhile.
@@ -30,7 +30,7 @@ static ssize_t write_stream(void *cookie, const char *data, size_t size)
 	struct stats_stream *stream = cookie;
 	struct stat status;
 	if (fstat(fileno(stream->file), &status) == 0 && status.st_nlink == 0) {
-		const bool taken = holds_binary(stream->path);
+		const bool taken = holds_capture(stream->path);
 		FILE *file = taken ? NULL : fopen(stream->path, "we");
 		if (!file) {
 			errno = taken ? EEXIST : errno;
@@ -55,8 +55,8 @@ const char *stats_file_open(const char *path, FILE **file)
 {
 	// /dev/stdout or /dev/stderr may be redirected to a file, which must not be truncated.
 	const int standard = strcmp(path, "-") == 0 ? STDOUT_FILENO : output_standard_stream(path);
-	if (standard < 0 && holds_binary(path))
-		return OUTPUT_IS_BINARY;
+	if (standard < 0 && holds_capture(path))
+		return OUTPUT_IS_CAPTURE;
 	*file = standard < 0 ? fopen(path, "we") : fdopen(fcntl(standard, F_DUPFD_CLOEXEC, 0), "w");
 	struct stat status;
 	if (*file && standard < 0 && fstat(fileno(*file), &status) == 0 && status.st_nlink > 0) {

@@ -13,6 +13,7 @@
 #include "control/run/run.h"
 #include "control/run/service.h"
 #include "control/run/terminal.h"
+#include "control/topology/value_files.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 
@@ -30,9 +31,13 @@ enum { START_SECONDS = 10 };
 #define HANGUP_WATCH (5 * GALE_SECOND)
 #define HANGUP_POLL (50 * GALE_MILLISECOND)
 
+// timeout(1) signals both its child and that child's group, which is meant as one signal.
+#define REPEAT_WINDOW (100 * GALE_MILLISECOND)
+
 static atomic_bool starting;
 static _Atomic(gale_worker *) served;
-static atomic_uint stop_signals;
+static atomic_int stop_signal; // the first that came, or 0
+static _Atomic int64_t stop_signal_at;
 static atomic_bool hangup_received, terminal_closed;
 
 // The message is left out if standard error has no room for it.
@@ -72,6 +77,25 @@ static void on_hangup(gale_worker *worker)
 
 static const char interrupted[] = "stopped by a second signal, before all was written";
 
+// Two threads may handle signals at once, so the time is stored before the number is.
+static void on_stop_signal(gale_worker *worker, int number)
+{
+	const int64_t now = clock_read(CLOCK_MONOTONIC);
+	int first = 0;
+	if (!atomic_load(&stop_signal))
+		atomic_store(&stop_signal_at, now);
+	if (atomic_compare_exchange_strong(&stop_signal, &first, number)) {
+		stop(worker);
+	} else if (number == first && now - atomic_load(&stop_signal_at) < REPEAT_WINDOW) {
+		return;
+	} else if (worker) {
+		engine_halt(&worker->engine);
+		alarm(CLOSE_SECONDS);
+	} else {
+		give_up(interrupted);
+	}
+}
+
 static void on_signal(int number)
 {
 	const int saved_errno = errno;
@@ -83,13 +107,8 @@ static void on_signal(int number)
 			give_up(atomic_load(&worker->engine.failure) ?: interrupted);
 	} else if (number == SIGHUP) {
 		on_hangup(worker);
-	} else if (atomic_fetch_add(&stop_signals, 1) == 0) {
-		stop(worker);
-	} else if (worker) {
-		engine_halt(&worker->engine);
-		alarm(CLOSE_SECONDS);
 	} else {
-		give_up(interrupted);
+		on_stop_signal(worker, number);
 	}
 	errno = saved_errno;
 }
@@ -126,7 +145,8 @@ static int64_t follow_hangup(gale_worker *worker, int64_t *watch_until)
 	const int64_t now = gale_clock();
 	if (atomic_exchange(&hangup_received, false)) {
 		*watch_until = now + HANGUP_WATCH;
-		GALE_AUTO_FREE char *edit = worker_ignored_edit(worker);
+		GALE_AUTO_FREE char *edit =
+			worker_ignored_edit(worker) ?: value_files_edit(worker->topology);
 		if (edit)
 			log_message("%s", edit);
 	}
@@ -144,7 +164,7 @@ static void serve(gale_worker *worker)
 	struct service service;
 	atomic_store(&served, worker);
 	service_ready(&service, &worker->engine);
-	if (atomic_load(&stop_signals) || atomic_load(&terminal_closed))
+	if (atomic_load(&stop_signal) || atomic_load(&terminal_closed))
 		gale_stop(worker);
 	int64_t watch_until = 0, hangup_due, service_due;
 	do {
@@ -179,7 +199,7 @@ int run_finish(gale_topology *topology, gale_worker *worker)
 	gale_topology_free(topology);
 	for (size_t i = 0; i < GALE_COUNT(caught); i++)
 		sigaction(caught[i], &previous[i], NULL);
-	atomic_store(&stop_signals, 0);
+	atomic_store(&stop_signal, 0);
 	atomic_store(&terminal_closed, false);
 	fatal_signals_release();
 	log_flush();

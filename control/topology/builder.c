@@ -4,6 +4,7 @@
 
 #include "control/topology/plugin.h"
 #include "control/topology/topology.h"
+#include "control/topology/value_files.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/registry.h"
 
@@ -33,7 +34,7 @@ void topology_rename(gale_topology *topology, const char *name)
 
 gale_topology *gale_topology_new(const char *name)
 {
-	gale_topology *topology = gale_alloc(1, sizeof *topology);
+	gale_topology *topology = gale_alloc(1, sizeof(struct loaded_topology));
 	topology_rename(topology, name);
 	return topology;
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "control/topology/topology.h"
+#include "control/topology/value_files.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/io/sink/files.h"
 
@@ -18,7 +19,7 @@ enum { LINKS_MAX = 40 }; // as in the kernel
 struct file_use {
 	const char *path;
 	const gale_node *node; // NULL for a setting
-	const gale_option *option; // NULL for the topology file
+	const gale_option *option; // NULL for the topology file and those of its parameters
 };
 
 struct file_uses {
@@ -164,7 +165,7 @@ static bool adds_to_folder(const struct file_use *output, const char *input)
 	struct stat status;
 	return output->node && strcmp(output->node->component.type->name, "pcap") == 0 &&
 	       stat(input, &status) == 0 && S_ISDIR(status.st_mode) &&
-	       !output_is_binary(output->path) && folder_holds(input, output->path);
+	       !output_is_capture(output->path) && folder_holds(input, output->path);
 }
 
 static bool is_standard_stream(const char *path)
@@ -202,9 +203,10 @@ static bool refuse(gale_topology *topology, const struct file_use *output,
 	const gale_node *node = output->node;
 	const char *place = option_place(node ? &node->raw_options : &topology->raw_options,
 					 output->option->name);
-	const char *role = !other->option      ? "the topology file"
-			   : is_written(other) ? "written by "
-					       : "read by ";
+	const char *role = other->path == topology->file ? "the topology file"
+			   : !other->option              ? "the file of a parameter"
+			   : is_written(other)           ? "written by "
+							 : "read by ";
 	const char *user = other->node     ? other->node->component.name
 			   : other->option ? other->option->name
 					   : "";
@@ -229,6 +231,8 @@ bool files_check(gale_topology *topology)
 	struct file_uses uses = { 0 };
 	if (topology->file)
 		GALE_APPEND(uses.items, uses.count, (struct file_use){ .path = topology->file });
+	for (const struct value_file *file = value_files_of(topology); file; file = file->next)
+		GALE_APPEND(uses.items, uses.count, (struct file_use){ .path = file->path });
 	gather(&uses, NULL, &settings_table, (const char *)&topology->settings);
 	for (size_t i = 0; i < topology->written_count; i++) {
 		const gale_node *node = topology->nodes[i];

@@ -4,6 +4,7 @@ sources += files(
   'files.c',
   'plugin.c',
   'settings.c',
+  'value_files.c',
   'yaml/document.c',
   'yaml/load.c',
   'yaml/parameters.c',

@@ -123,3 +123,46 @@ def test_a_deleted_standard_output_fails_the_run(gale):
     wait_until(Path("out").read_text)
     os.remove("out")
     assert "standard output was deleted" in process.finish(1).errors
+
+
+@pytest.mark.parametrize("old", [b"text\nok\n\0\0\0after a power cut\n", b"\0\0\0\0a\n", b"BZh\n"])
+@pytest.mark.parametrize("append", [False, True])
+def test_text_with_stray_bytes_is_no_capture(gale, old, append):
+    Path("out").write_bytes(old)
+    gale("run", chain(gale, lines(), printer(file="out", append=append)), input="b\n")
+    assert Path("out").read_bytes() == old * append + b'{"text":"b"}\n'
+
+
+def test_a_file_is_made_again_once_its_folder_is_back(gale):
+    out, sinks = Path("elsewhere/out"), {"other": "other", "out": "elsewhere/out"}
+    bolts = {name: printer(file=file, format="csv", append=True) | {"from": "in"} for name, file in sinks.items()}
+    process = gale.start("run", gale.topology({"spouts": {"in": lines()}, "bolts": bolts}), stdin=subprocess.PIPE)
+    wait_until(out.exists)
+    out.unlink(), out.parent.rmdir()
+    process.feed("lost\n")
+    wait_until(lambda: "cannot write to elsewhere/out" in process.errors)
+    out.parent.mkdir()
+    process.feed("kept\n")
+    process.finish(1)
+    assert out.read_text() == "text\nkept\n"
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_a_parameters_file_is_neither_overwritten_nor_changed_unnoticed(gale, given):
+    secret = Path("secret").absolute()
+    secret.write_text("json\n")
+    options = ["--name=test"] + ["--set-file=format=secret"] * given
+
+    def topology(file):
+        return gale.topology({"parameters": {"format": None if given else {"file": str(secret)}}, "spouts": {"in": lines()},
+                              "bolts": {"out": printer(file=file, format="${format}") | {"from": "in"}}})
+
+    assert "is also the file of a parameter" in gale("run", topology("secret"), *options, input="a\n", status=2).stderr
+    process = gale.start("run", topology("out"), *options, stdin=subprocess.PIPE)
+    process.feed("a\n")
+    wait_until(lambda: Path("out").exists() and Path("out").read_text())
+    secret.write_text("json\n")
+    gale("reload", "test")
+    secret.write_text("csv\n")
+    assert "secret has changed" in gale("reload", "test", status=1).stderr
+    process.finish()

@@ -3,6 +3,7 @@
 
 import http.server
 import json
+import signal
 import ssl
 import subprocess
 import threading
@@ -206,3 +207,39 @@ def test_a_stop_leaves_a_slow_servers_messages_in_redis(gale, serve, spawn, free
     assert "left for the next run" in process.stop().errors
     assert sorted(bodies(server) + redis("LRANGE", "jobs", "0", "-1")) == sorted(words)
     assert redis("LLEN", "jobs:dead") == ["0"]
+
+
+def test_short_runs_post_each_line_of_a_log_once(gale, serve, tailed, wait_until):
+    server, words = serve(*["slow"] * 400), [f"w{i}" for i in range(400)]
+    topology = tailed(server, "\n".join(words) + "\n", follow=True)
+    process = gale.start("run", topology)
+    wait_until(lambda: server.requests)
+    assert "left for the next run" in process.stop().errors
+    server.answers.clear()
+    process = gale.start("run", topology)
+    wait_until(lambda: words[-1] in bodies(server))
+    process.stop()
+    assert bodies(server) == words
+
+
+def test_a_refused_line_comes_again_without_its_neighbours(gale, serve, tailed, wait_until):
+    server = serve(200, 400, 200, 200, *[400] * 1000)
+    topology = tailed(server, "a\nb\r\nc\nd\n", follow=True)
+    process = gale.start("run", topology)
+    wait_until(lambda: len(server.requests) > 5)
+    process.stop()
+    assert [body for body in bodies(server) if body != "b"] == ["a", "c", "d"]
+    server.answers.clear(), server.requests.clear()
+    gale("run", tailed(server, "a\nb\r\nc\nd\ne\n"))
+    assert bodies(server) == ["b", "e"]
+
+
+def test_a_signal_that_is_repeated_at_once_counts_as_one(gale, serve, tailed, wait_until):
+    server = serve(*["slow"] * 20)
+    process = gale.start("run", tailed(server, "a\n" * 20, follow=True))
+    wait_until(lambda: server.requests)
+    process.send_signal(signal.SIGTERM)
+    time.sleep(0.005)
+    process.send_signal(signal.SIGTERM)
+    process.finish()
+    assert len(server.requests) == 20

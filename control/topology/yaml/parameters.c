@@ -7,6 +7,7 @@
 #include <gale/file.h>
 #include <gale/memory.h>
 
+#include "control/topology/value_files.h"
 #include "control/topology/yaml/loader.h"
 
 enum { VALUE_FILE_MAX = 64 << 10 };
@@ -80,6 +81,8 @@ static void fetch_default(struct loader *loader, const struct yaml_item *map,
 	GALE_AUTO_FREE char *name =
 		gale_sprintf("%s%s%s", folder ?: "", folder ? "/" : "", source->text);
 	GALE_AUTO_FREE char *error = parameter_fetch(file != NULL, name, &value);
+	if (error == NULL && file != NULL)
+		value_files_add(loader->topology, name, value);
 	if (error != NULL)
 		loader_refuse(loader, source, "parameter \"%s\": %s", parameter->name, error);
 	else

@@ -9,9 +9,10 @@
 #define ROTATED_EXAMPLE ".20240501T120000.000000000Z"
 #define ROTATED_SUFFIX ".[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T??????.?????????Z"
 
-// Whether a regular file holds something that text must not replace or follow.
-bool output_is_binary(const char *path);
-#define OUTPUT_IS_BINARY "it holds binary data, such as a capture, which would be lost"
+// Whether a regular file holds a capture, which text must not replace or follow.
+bool output_is_capture(const char *path);
+#define OUTPUT_IS_CAPTURE                                                                          \
+	"it holds packets or compressed data, such as a capture, which would be lost"
 
 // The descriptor of standard output or error if the path leads to the same file, else -1.
 int output_standard_stream(const char *path);

@@ -85,20 +85,44 @@ static bool fail(gale_writer *writer, gale_task *task, const char *action)
 	return report(writer, task, action, errno);
 }
 
-// Captures have NULs in their headers, but compressed ones need not. Text has them only in UTF-16,
-// or as the hole that is left when a file is truncated under a program that does not append.
-bool output_is_binary(const char *path)
+// ERF has no magic number. Its first record has no losses before it, and a length that is that of
+// the packet plus a little.
+static bool is_erf(const uint8_t *start, size_t size)
 {
-	static const char *const compressed[] = { "\x1f\x8b", "\x28\xb5\x2f\xfd",
-						  "\x04\x22\x4d\x18", "BZh" };
+	enum { LENGTH_AT = 10, LOSSES_AT = 12, WIRE_AT = 14, HEADER = 16, EXTRA_MAX = 64 };
+	if (size < HEADER || start[LOSSES_AT] || start[LOSSES_AT + 1])
+		return false;
+	const int length = (start[LENGTH_AT] << 8 | start[LENGTH_AT + 1]) - HEADER;
+	const int wire = start[WIRE_AT] << 8 | start[WIRE_AT + 1];
+	return wire > 0 && length >= wire && length <= wire + EXTRA_MAX;
+}
+
+// A compressed file is taken for a capture unopened: Gale never writes text in that form.
+bool output_is_capture(const char *path)
+{
+	static const char *const magics[] = {
+		"\xa1\xb2\xc3\xd4",
+		"\xd4\xc3\xb2\xa1", // pcap
+		"\xa1\xb2\x3c\x4d",
+		"\x4d\x3c\xb2\xa1", // pcap with nanoseconds
+		"\xa1\xb2\xcd\x34",
+		"\x34\xcd\xb2\xa1", // pcap with long records
+		"\n\r\r\n", // pcapng
+		"\x1f\x8b\x08", // gzip
+		"\xfd\x37\x7a\x58\x5a", // xz
+		"\x28\xb5\x2f\xfd",
+		"\x50\x2a\x4d\x18", // zstd
+		"\x04\x22\x4d\x18", // lz4
+	};
 	GALE_AUTO_BUFFER gale_buffer start = { 0 };
 	gale_read_file(path, SNIFFED_BYTES - 1, &start);
 	const char *text = gale_buffer_string(&start);
-	for (size_t i = 0; i < GALE_COUNT(compressed); i++)
-		if (strncmp(text, compressed[i], strlen(compressed[i])) == 0)
+	for (size_t i = 0; i < GALE_COUNT(magics); i++)
+		if (strncmp(text, magics[i], strlen(magics[i])) == 0)
 			return true;
-	const bool utf16 = strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0;
-	return strlen(text) < start.size && !utf16 && memcmp(text, text + 1, start.size) != 0;
+	const bool bzip2 =
+		strncmp(text, "BZh", 3) == 0 && text[3] && strncmp(text + 4, "1AY&SY", 6) == 0;
+	return bzip2 || is_erf((const uint8_t *)text, start.size);
 }
 
 int output_standard_stream(const char *path)
@@ -134,12 +158,14 @@ static bool open_descriptor(gale_writer *writer, gale_task *task)
 	const mode_t mode = writer->settings.capture ? S_IRUSR | S_IWUSR : DEFFILEMODE;
 	writer->fd = file ? open(file, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, mode)
 			  : open_stdout();
-	if (writer->fd < 0 || fstat(writer->fd, &status))
+	if (writer->fd < 0) // the next write tries again, if the run goes on
+		return report(writer, task, "write to", errno);
+	if (fstat(writer->fd, &status))
 		return fail(writer, task, "write to");
 	if (S_ISREG(status.st_mode) && !writer->settings.capture &&
-	    output_is_binary(file ?: "/proc/self/fd/1")) {
+	    output_is_capture(file ?: "/proc/self/fd/1")) {
 		writer->broken = true;
-		return gale_abort(task, "cannot write to %s: " OUTPUT_IS_BINARY, name_of(writer));
+		return gale_abort(task, "cannot write to %s: " OUTPUT_IS_CAPTURE, name_of(writer));
 	}
 	writer->linked = S_ISREG(status.st_mode) && status.st_nlink > 0;
 	writer->written = false;
@@ -296,7 +322,7 @@ static bool rotate(gale_writer *writer, gale_task *task)
 			gale_buffer_add_char(&name, *letter);
 	// Someone may have moved the file away already.
 	bool moved = rename(writer->settings.file, gale_buffer_string(&name)) == 0 ||
-		     errno == ENOENT || fail(writer, task, "rotate");
+		     errno == ENOENT || report(writer, task, "rotate", errno);
 	if (moved && writer->settings.keep)
 		remove_oldest(writer, task);
 	return moved && reopen(writer, task);
@@ -305,9 +331,9 @@ static bool rotate(gale_writer *writer, gale_task *task)
 // Deals with what the file held before this run.
 static bool begin(gale_writer *writer, gale_io *io)
 {
-	writer->begun = true;
 	if (writer->size && writer->settings.existing == GALE_FILE_ROTATE)
-		return rotate(writer, gale_io_task(io));
+		return writer->begun = rotate(writer, gale_io_task(io));
+	writer->begun = true;
 	if (writer->settings.capture && writer->regular && fchmod(writer->fd, S_IRUSR | S_IWUSR))
 		gale_warn(gale_io_task(io), "cannot keep other users from reading %s: %s",
 			  name_of(writer), strerror(errno));
@@ -337,7 +363,8 @@ static bool replace_deleted(gale_writer *writer, gale_task *task)
 static bool write_locked(gale_writer *writer, gale_io *io, const gale_buffer *data)
 {
 	gale_task *task = gale_io_task(io);
-	if (writer->broken || !replace_deleted(writer, task))
+	if (writer->broken || (writer->fd < 0 && !open_descriptor(writer, task)) ||
+	    !replace_deleted(writer, task))
 		return false;
 	// A file with nothing in it is no reason to push out the one of an earlier run.
 	if (writer->settings.existing == GALE_FILE_ROTATE && writer->size && !writer->begun &&
