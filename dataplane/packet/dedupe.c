@@ -14,8 +14,23 @@
 // copies in input that is out of order, as from several queues or interfaces.
 enum { GENERATION_FRAMES = 1 << 14, LOOKUP_BATCH = 128 };
 
-// See compared_size.
-enum { LINK_HEADERS_MAX = ETHER_HDR_LEN + 5 * GALE_VLAN_TAG, TRANSPORT_HEADER = 20 };
+// A copy with more tags or a tunnel's header is cut earlier in the packet, by at most CUT_TAIL
+// bytes if it is to be found. Both must have the first CUT_HEAD bytes behind the IP header.
+enum { CUT_HEAD = 20, CUT_TAIL = 100 };
+
+// The latest packet with a certain IP header and head. A hash cannot be shortened, so the bytes
+// that a copy may lack are kept as they are.
+struct dedupe_cut {
+	int64_t time;
+	uint64_t hash; // of the bytes before the tail
+	uint32_t size;
+	uint8_t tail[CUT_TAIL];
+};
+
+struct dedupe_generation {
+	gale_table *times; // from a fingerprint to 1 + the time of its latest frame
+	gale_table *cuts; // of struct dedupe_cut; NULL until it is needed
+};
 
 struct gale_dedupe {
 	// These three are constant, and any thread may read them.
@@ -25,14 +40,23 @@ struct gale_dedupe {
 
 	// These belong to the caller of gale_dedupe_mark.
 	gale_account account;
-	gale_table *young, *old; // from a fingerprint to 1 + the time of its latest frame
+	struct dedupe_generation young, old;
+	uint32_t shortest_cut, longest_cut; // the sizes of the cut packets so far, or 0
 	int64_t young_since;
 	uint32_t frames_left; // until the young generation's age is next checked
 };
 
-static gale_table *new_generation(gale_dedupe *dedupe)
+static struct dedupe_generation new_generation(gale_dedupe *dedupe)
 {
-	return gale_table_new_on(&dedupe->account, sizeof(uint64_t), sizeof(int64_t));
+	return (struct dedupe_generation){ gale_table_new_on(&dedupe->account, sizeof(uint64_t),
+							     sizeof(int64_t)) };
+}
+
+static void free_generation(struct dedupe_generation generation)
+{
+	gale_table_free(generation.times);
+	if (generation.cuts)
+		gale_table_free(generation.cuts);
 }
 
 gale_dedupe *gale_dedupe_new(gale_task *task, int64_t window, const gale_tunnels *tunnels)
@@ -49,71 +73,153 @@ void gale_dedupe_free(gale_dedupe *dedupe)
 {
 	if (!dedupe)
 		return;
-	gale_table_free(dedupe->young);
-	gale_table_free(dedupe->old);
+	free_generation(dedupe->young);
+	free_generation(dedupe->old);
 	free(dedupe);
 }
 
-// A snap length leaves less of a copy that has more tags. So of a packet that was cut, only as much
-// is compared as any copy will have. That includes the checksum of TCP or UDP over the rest.
-static uint32_t compared_size(const gale_frame *frame, const gale_packet *packet, uint32_t from)
+// Whether the captured headers have a field that differs between the packets of a flow.
+static bool is_distinctive(const gale_frame *frame, const gale_packet *packet)
 {
-	const uint32_t captured = packet->end - from;
-	if (packet->end - packet->ip == packet->bytes)
-		return captured;
-	const int64_t common = (int64_t)frame->captured - LINK_HEADERS_MAX - (from - packet->ip);
-	return MIN(captured, MAX(common, TRANSPORT_HEADER));
+	enum { TCP_THROUGH_CHECKSUM = 18, SCTP_HEADER = 12, ICMP_OR_ESP_HEADER = 8 };
+	if (packet->fragment != GALE_UNFRAGMENTED ||
+	    (packet->version == 4 && gale_load_be16(frame->data + packet->ip + 4)))
+		return true;
+	const uint32_t captured = packet->end - packet->transport;
+	switch (packet->key.proto) {
+	case IPPROTO_TCP:
+		return captured >= TCP_THROUGH_CHECKSUM;
+	case IPPROTO_UDP:
+		return captured >= GALE_UDP_HEADER &&
+		       gale_load_be16(frame->data + packet->transport + 6);
+	case IPPROTO_SCTP:
+		return captured >= SCTP_HEADER;
+	case IPPROTO_ICMP:
+	case IPPROTO_ICMPV6:
+	case IPPROTO_ESP:
+		return captured >= ICMP_OR_ESP_HEADER;
+	default:
+		return false;
+	}
 }
 
-static uint64_t hash_packet(const struct hash_seed *seed, const gale_frame *frame,
-			    const gale_packet *packet)
+// A tunnel's own headers often have neither an id nor a checksum, but the packet inside may.
+static bool can_be_told_apart(const gale_frame *frame, const gale_packet *packet)
+{
+	gale_packet inner;
+	return is_distinctive(frame, packet) ||
+	       (gale_decode(frame, true, &inner) == GALE_FRAME_IP && is_distinctive(frame, &inner));
+}
+
+static uint64_t hash_body(const struct hash_seed *seed, const gale_frame *frame,
+			  const gale_fingerprint *print, uint32_t size)
+{
+	return print->header_hash + hash_bytes(seed, (const char *)frame->data + print->from, size);
+}
+
+static void describe_packet(const struct hash_seed *seed, const gale_frame *frame,
+			    const gale_packet *packet, gale_fingerprint *print)
 {
 	const uint8_t *ip = frame->data + packet->ip;
 	const bool ipv4 = packet->version == 4;
 	// IPv4 has its id and fragment offset here, and IPv6 its flow label.
 	const uint32_t identity = ipv4 ? gale_load_be32(ip + 4) : gale_load_be32(ip) & 0xfffff;
-	const uint32_t from = ipv4 ? packet->transport : packet->ip + GALE_IPV6_HEADER;
 	const uint8_t *src = (const uint8_t *)&packet->key.src,
 		      *dst = (const uint8_t *)&packet->key.dst;
-	const uint64_t body = hash_bytes(seed, (const char *)frame->data + from,
-					 compared_size(frame, packet, from));
-	return hash_pair(seed, 1, load_word(src), load_word(src + 8)) +
-	       hash_pair(seed, 2, load_word(dst), load_word(dst + 8)) +
-	       hash_pair(seed, 3, (uint64_t)identity << 32 | packet->bytes,
-			 body + packet->key.proto);
+	print->header_hash +=
+		hash_pair(seed, 1, load_word(src), load_word(src + 8)) +
+		hash_pair(seed, 2, load_word(dst), load_word(dst + 8)) +
+		hash_pair(seed, 3, (uint64_t)identity << 32 | packet->bytes, packet->key.proto);
+	print->from = ipv4 ? packet->transport : packet->ip + GALE_IPV6_HEADER;
+	print->size = packet->end - print->from;
+	print->first_fragment =
+		packet->fragment == GALE_FIRST_FRAGMENT || packet->split == GALE_IN_FIRST_FRAGMENT;
+	if (packet->end - packet->ip != packet->bytes)
+		print->kind =
+			can_be_told_apart(frame, packet) ? GALE_PRINT_CUT : GALE_PRINT_UNCERTAIN;
 }
 
 void gale_dedupe_fingerprint(const gale_dedupe *dedupe, const gale_frame *frames, uint32_t count,
-			     int64_t shift, uint64_t *fingerprints)
+			     int64_t shift, gale_fingerprint *fingerprints)
 {
 	const gale_tunnels *tunnels = dedupe->tunnels;
 	for (const gale_frame *frame = frames; frame < frames + count; frame++) {
+		gale_fingerprint *print = fingerprints++;
+		*print = (gale_fingerprint){ .header_hash = shift, .size = frame->captured };
 		gale_packet packet;
-		const bool is_ip = gale_decode_common_through(frame, tunnels, &packet) ||
-				   gale_decode_through(frame, tunnels, tunnels ? UINT_MAX : 0,
-						       &packet) == GALE_FRAME_IP;
-		*fingerprints++ =
-			shift + (is_ip ? hash_packet(&dedupe->seed, frame, &packet)
-				       : hash_bytes(&dedupe->seed, (const char *)frame->data,
-						    frame->captured));
+		if (gale_decode_common_through(frame, tunnels, &packet) ||
+		    gale_decode_through(frame, tunnels, tunnels ? UINT_MAX : 0, &packet) ==
+			    GALE_FRAME_IP)
+			describe_packet(&dedupe->seed, frame, &packet, print);
+		print->hash = hash_body(&dedupe->seed, frame, print, print->size);
 	}
 }
 
 static void rotate(gale_dedupe *dedupe, int64_t time)
 {
-	gale_table_free(dedupe->old);
+	free_generation(dedupe->old);
 	dedupe->old = dedupe->young;
 	dedupe->young = new_generation(dedupe);
 	dedupe->young_since = time;
 }
 
-static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames, const uint64_t *fingerprints,
-		       uint32_t count, int64_t shift, bool *is_copy)
+static uint32_t tail_start(uint32_t size)
+{
+	return size - MIN(size, CUT_TAIL);
+}
+
+// Whether the packet agrees with the earlier one in every byte that both have.
+static bool agrees(const gale_dedupe *dedupe, const struct dedupe_cut *earlier,
+		   const gale_frame *frame, const gale_fingerprint *print)
+{
+	const uint32_t start = tail_start(earlier->size), common = MIN(earlier->size, print->size);
+	return common >= start &&
+	       memcmp(earlier->tail, frame->data + print->from + start, common - start) == 0 &&
+	       earlier->hash == hash_body(&dedupe->seed, frame, print, start);
+}
+
+// Looks for a copy that was cut at another point. Returns false if the budget had no room.
+static bool mark_cut(gale_dedupe *dedupe, const gale_frame *frame, const gale_fingerprint *print,
+		     int64_t time, bool *is_copy)
+{
+	if (print->size < CUT_HEAD)
+		return true;
+	if (print->kind == GALE_PRINT_CUT) {
+		dedupe->shortest_cut = MIN(dedupe->shortest_cut ?: UINT32_MAX, print->size);
+		dedupe->longest_cut = MAX(dedupe->longest_cut, print->size);
+	} else if (print->size <= dedupe->shortest_cut ||
+		   print->size > dedupe->longest_cut + CUT_TAIL) {
+		return true;
+	}
+	const uint64_t head = hash_body(&dedupe->seed, frame, print, CUT_HEAD);
+	if (!dedupe->young.cuts)
+		dedupe->young.cuts =
+			gale_table_new_on(&dedupe->account, sizeof head, sizeof(struct dedupe_cut));
+	void *young, *old = NULL;
+	if (!gale_table_add(dedupe->young.cuts, &head, 0, 1, &young))
+		return false;
+	struct dedupe_cut *latest = young;
+	if (!latest->size && dedupe->old.cuts)
+		gale_table_find(dedupe->old.cuts, &head, 0, 1, &old);
+	const struct dedupe_cut *earlier = latest->size ? latest : old;
+	if (earlier && earlier->size != print->size &&
+	    llabs(time - earlier->time) <= dedupe->window && agrees(dedupe, earlier, frame, print))
+		*is_copy = true;
+	const uint32_t start = tail_start(print->size);
+	latest->time = time;
+	latest->size = print->size;
+	latest->hash = hash_body(&dedupe->seed, frame, print, start);
+	memcpy(latest->tail, frame->data + print->from + start, print->size - start);
+	return true;
+}
+
+static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames,
+		       const gale_fingerprint *prints, uint32_t count, int64_t shift, bool *is_copy)
 {
 	void *young[LOOKUP_BATCH], *old[LOOKUP_BATCH];
-	gale_table_find(dedupe->old, fingerprints, sizeof *fingerprints, count, old);
-	const bool fits =
-		gale_table_add(dedupe->young, fingerprints, sizeof *fingerprints, count, young);
+	gale_table_find(dedupe->old.times, &prints->hash, sizeof *prints, count, old);
+	bool fits =
+		gale_table_add(dedupe->young.times, &prints->hash, sizeof *prints, count, young);
 	for (uint32_t i = 0; i < count; i++) {
 		int64_t *latest = young[i];
 		const int64_t *seen = latest && *latest ? latest : old[i];
@@ -121,14 +227,21 @@ static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames, const uint
 		is_copy[i] = seen && llabs(time - *seen) <= dedupe->window;
 		if (latest)
 			*latest = time;
+		if (prints[i].kind == GALE_PRINT_WHOLE && !dedupe->longest_cut)
+			continue;
+		if (prints[i].kind == GALE_PRINT_UNCERTAIN)
+			is_copy[i] = false;
+		else
+			fits &= mark_cut(dedupe, &frames[i], &prints[i], time, &is_copy[i]);
 	}
 	if (!fits)
 		rotate(dedupe, frames->time + shift);
 	return fits;
 }
 
-bool gale_dedupe_mark(gale_dedupe *dedupe, const gale_frame *frames, const uint64_t *fingerprints,
-		      uint32_t count, int64_t shift, bool *is_copy)
+bool gale_dedupe_mark(gale_dedupe *dedupe, const gale_frame *frames,
+		      const gale_fingerprint *fingerprints, uint32_t count, int64_t shift,
+		      bool *is_copy)
 {
 	bool fits = true;
 	for (uint32_t at = 0, batch; at < count; at += batch) {

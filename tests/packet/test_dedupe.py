@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from crafted import SECOND, START, TCP, ethernet, flows, ipv4, ipv6, on_lcores, pcap, tcp, totals, udp
-from layers import VXLAN, to_port
+from layers import VXLAN, outer, to_port
 
 MILLISECOND = SECOND // 1000
 ARP = ethernet(bytes(28), 0x0806)
@@ -34,12 +34,19 @@ def snapped(frame):
 
 
 V4, V6 = segment(), segment(6)
+TUNNELLED = to_port(4789, VXLAN + V6)
 PAIRS = {
     "identical": (V4, V4, 1, True),
     "routed": (V4, routed(V4), 1, True),
     "routed IPv6": (V6, routed(V6), 1, True),
     "padded": (segment(payload=b""), segment(payload=b"") + bytes(6), 1, True),
     "snapped, with a tag": (snapped(V4), snapped(routed(V4)), 1, True),
+    "snapped, the longer one last": (snapped(routed(V4)), snapped(V4), 1, True),
+    "snapped, another last byte": (snapped(V6), snapped(V6[:95] + b"!" + V6[96:]), 1, False),
+    "snapped, another last common byte": (snapped(V4), snapped(routed(V4[:91] + b"!" + V4[92:])), 1, False),
+    "snapped before the checksum": ((V6[:64], len(V6)), (V6[:64], len(V6)), 1, False),
+    "snapped, in a tunnel with no id": (snapped(TUNNELLED), snapped(TUNNELLED), 1, False),
+    "snapped behind a tunnel's inner headers": (*[(TUNNELLED[:128], len(TUNNELLED))] * 2, 1, True),
     "not IP": (ARP, ARP, 1, True),
     "at the window's end": (V4, V4, 10 * MILLISECOND, True),
     "stamped earlier": (V4, V4, -MILLISECOND, True),
@@ -67,6 +74,27 @@ def test_options(gale, tmp_path):
     assert flows(gale, tmp_path, capture, "--dedupe", "--inner", "--dedupe-window", "1s").books["counted"] == 1
     assert flows(gale, tmp_path, pcap([(START, V4)] * 2), "--dedupe", "--loop", "5").books["counted"] == 5
     assert "only with dedupe" in gale("flows", tmp_path / "capture", "--dedupe-window", "1s", status=2).stderr
+
+
+@pytest.mark.parametrize("size", [96, 128, 200])
+def test_copies_that_are_cut_at_different_points(gale, tmp_path, size):
+    bare = [segment(ident=n + 1) for n in range(5)]
+    frames = bare + [to_port(4789, VXLAN + frame) for frame in bare]
+    capture = pcap((START + n, frame[:size + 8], len(frame)) for n, frame in enumerate(frames))
+    assert flows(gale, tmp_path, capture, "--dedupe", "--inner").books["counted"] == 5
+
+
+@pytest.mark.parametrize("lcores", [1, 3])
+def test_a_removed_first_fragment_still_leads_its_later_ones(gale, tmp_path, lcores):
+    frames = []
+    for n in range(1, 1001):
+        inner = bytes.fromhex("3000") + segment(ident=n)
+        for ident, at in (2 * n, 200), (2 * n + 1, 184):
+            frames += [outer(inner[:at], 97, ident=ident, place=0x2000), outer(inner[at:], 97, ident=ident, place=at // 8)]
+    capture = pcap((START + n, frame) for n, frame in enumerate(frames))
+    result = flows(gale, tmp_path, capture, "--dedupe", "--inner", *on_lcores(lcores))
+    assert totals(result.rows, ("proto",)) == {(TCP,): (1000, 240_000)}
+    assert (result.books["duplicates"], result.books["tunnel_fragments"]) == (1000, 2000)
 
 
 def mirrored():

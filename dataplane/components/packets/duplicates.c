@@ -76,16 +76,18 @@ void duplicates_find_in_burst(struct duplicates_shared *shared, struct duplicate
 	pthread_mutex_unlock(&shared->lock);
 }
 
-const gale_frame *duplicates_remove(struct duplicates_batch *batch, const gale_frame *frames,
-				    uint32_t *count)
+struct duplicates_run duplicates_remove(struct duplicates_batch *batch, const gale_frame *frames,
+					uint32_t count)
 {
 	const size_t first = frames - batch->frames;
 	gale_frame *kept = batch->kept + first;
 	uint32_t size = 0;
-	for (uint32_t i = 0; i < *count; i++) {
+	for (uint32_t i = 0; i < count; i++) {
+		const bool is_copy = batch->is_copy[first + i];
+		if (batch->fingerprints[first + i].first_fragment && is_copy)
+			return (struct duplicates_run){ kept, size, i + 1, &frames[i] };
 		kept[size] = frames[i];
-		size += !batch->is_copy[first + i];
+		size += !is_copy;
 	}
-	*count = size;
-	return kept;
+	return (struct duplicates_run){ kept, size, count, NULL };
 }

@@ -23,7 +23,7 @@ struct duplicates_batch {
 	const gale_frame *frames;
 	uint32_t count, capacity;
 	int64_t shift;
-	uint64_t *fingerprints;
+	gale_fingerprint *fingerprints;
 	bool *is_copy;
 	gale_frame *kept;
 	bool waiting; // its copies have yet to be found
@@ -44,7 +44,13 @@ bool duplicates_find_in_chunk(struct duplicates_shared *shared, struct duplicate
 void duplicates_find_in_burst(struct duplicates_shared *shared, struct duplicates_batch *batch,
 			      gale_task *task);
 
-// Takes a run of the batch's frames, and returns those that are no copies, with their number in
-// `count`. They stay valid until the next batch begins.
-const gale_frame *duplicates_remove(struct duplicates_batch *batch, const gale_frame *frames,
-				    uint32_t *count);
+// What is left of some frames of the batch. It stays valid until the next batch begins.
+struct duplicates_run {
+	const gale_frame *kept;
+	uint32_t kept_count, taken;
+	const gale_frame *first_fragment; // the copy that ended the run, or NULL
+};
+
+// Takes up to `count` of the batch's frames, and stops behind a copy of a first fragment.
+struct duplicates_run duplicates_remove(struct duplicates_batch *batch, const gale_frame *frames,
+					uint32_t count);

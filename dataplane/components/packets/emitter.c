@@ -12,6 +12,9 @@
 
 enum { PREFETCH_FRAMES = 24, DECLINED_RUN = 8 };
 
+// In place of a watermark, this marks a fragment that is resolved but gets no row.
+#define REMOVED_COPY INT64_MAX
+
 void emitter_open(struct packets_emitter *emitter, gale_task *task)
 {
 	static const char *const names[] = { "received",        "malformed", "non_ip",
@@ -153,6 +156,8 @@ static void resolve(gale_task *task, gale_fragments *table, gale_timed_packet *f
 static bool write_fragment(struct packets_emitter *emitter, const gale_timed_packet *timed,
 			   struct packet_row *row)
 {
+	if (timed->watermark == REMOVED_COPY)
+		return false;
 	if (timed->packet.split != GALE_LATER_PART)
 		return write_row(emitter, timed, row);
 	emitter->stats[STAT_FILTERED]++;
@@ -170,6 +175,15 @@ static bool convert_fragment(struct packets_emitter *emitter, gale_timed_packet 
 	}
 	resolve(emitter->task, emitter->fragments, timed, 1);
 	return write_fragment(emitter, timed, row);
+}
+
+void emitter_note_first_fragment(struct packets_emitter *emitter, const gale_frame *frame)
+{
+	const gale_tunnels *tunnels = emitter->options->tunnels;
+	gale_timed_packet timed = { frame, REMOVED_COPY, frame->time + emitter->shift };
+	struct packet_row unused;
+	gale_decode_through(frame, tunnels, tunnels ? UINT_MAX : 0, &timed.packet);
+	convert_fragment(emitter, &timed, &unused);
 }
 
 // The general path, for any frame and any fields. Returns true if it wrote the row.

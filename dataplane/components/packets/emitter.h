@@ -68,6 +68,10 @@ void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_fra
 // Counts frames that were left out before they reached the emitter.
 void emitter_count_duplicates(struct packets_emitter *emitter, uint32_t count);
 
+// Takes a first fragment that was removed as a copy. Its later fragments may be no copies, or may
+// be those that are kept, and they depend on it.
+void emitter_note_first_fragment(struct packets_emitter *emitter, const gale_frame *frame);
+
 // Ends `out`. Returns false if the output is blocked, and the task should then return.
 bool emitter_send(struct packets_emitter *emitter, gale_out *out);
 

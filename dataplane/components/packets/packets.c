@@ -248,12 +248,17 @@ static void activate(gale_task *task)
 
 static void push(struct packets_task *self, gale_out *out, const gale_frame *frames, uint32_t count)
 {
-	uint32_t kept = count;
-	if (self->emitter.options->dedupe) {
-		frames = duplicates_remove(&self->duplicates, frames, &kept);
-		emitter_count_duplicates(&self->emitter, count - kept);
+	if (!self->emitter.options->dedupe) {
+		emitter_push(&self->emitter, out, frames, count);
+		return;
 	}
-	emitter_push(&self->emitter, out, frames, kept);
+	for (struct duplicates_run run; count; frames += run.taken, count -= run.taken) {
+		run = duplicates_remove(&self->duplicates, frames, count);
+		emitter_count_duplicates(&self->emitter, run.taken - run.kept_count);
+		emitter_push(&self->emitter, out, run.kept, run.kept_count);
+		if (run.first_fragment)
+			emitter_note_first_fragment(&self->emitter, run.first_fragment);
+	}
 }
 
 static bool emit_burst(struct packets_task *self, struct packets_shared *shared,
