@@ -37,15 +37,9 @@ static bool ipv4(struct packet_walk *walk, gale_packet *packet, uint32_t wire)
 	return true;
 }
 
-static bool is_extension(uint8_t proto)
-{
-	return proto == IPPROTO_HOPOPTS || proto == IPPROTO_ROUTING || proto == IPPROTO_FRAGMENT ||
-	       proto == IPPROTO_DSTOPTS;
-}
-
 static void ipv6_extensions(struct packet_walk *walk, gale_packet *packet)
 {
-	while (is_extension(packet->key.proto) && packet->fragment != GALE_LATER_FRAGMENT) {
+	while (is_ipv6_extension(packet->key.proto) && packet->fragment != GALE_LATER_FRAGMENT) {
 		const uint8_t *header = walk->data + walk->at;
 		bool fragments = packet->key.proto == IPPROTO_FRAGMENT;
 		if (!walk_has(walk, fragments ? IPV6_FRAGMENT_HEADER : 2))
@@ -79,8 +73,9 @@ static bool ipv6(struct packet_walk *walk, gale_packet *packet, uint32_t wire)
 static gale_frame_class stop(gale_packet *packet, uint32_t cause)
 {
 	packet->undecoded = cause;
-	return cause == NEXT_CUT || cause == NEXT_INVALID ? GALE_FRAME_MALFORMED
-							  : GALE_FRAME_NON_IP;
+	return cause == NEXT_CUT || cause == NEXT_INVALID || cause == NEXT_BAD_FCS
+		       ? GALE_FRAME_MALFORMED
+		       : GALE_FRAME_NON_IP;
 }
 
 // Leaves the walk at the transport header.
@@ -126,7 +121,8 @@ static void enter_tunnels(struct packet_walk *walk, const gale_frame *frame,
 		}
 		const gale_frame_class found = next_packet(walk, next, frame->wire, packet);
 		if (found == GALE_FRAME_IP) {
-			packet->split = fragment ? GALE_IN_FIRST_FRAGMENT : packet->split;
+			if (fragment || walk->first_part)
+				packet->split = GALE_IN_FIRST_FRAGMENT;
 			continue;
 		}
 		const uint32_t cause = packet->undecoded;

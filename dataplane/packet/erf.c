@@ -2,13 +2,14 @@
 // Endace's ERF format: records with no file header. Each has a time, a type, flags, its own length,
 // a count of losses or a colour, and the length of its frame on the wire.
 #include <endian.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "dataplane/packet/parser.h"
 
 enum { TYPE_AT = 8, FLAGS_AT = 9, LENGTH_AT = 10, WIRE_AT = 14 };
 enum { MORE_HEADERS = 0x80, EXTENSION_HEADER = 8, ETHERNET_PADDING = 2, FLAGS_PORT = 3 };
-enum { TYPE_METADATA = 27, TYPE_PADDING = 48, ERF_LINK_TYPE = 197 };
+enum { TYPE_METADATA = 27, TYPE_PADDING = 48 };
 
 static unsigned type_of(const uint8_t *record)
 {
@@ -75,8 +76,11 @@ static size_t records(struct capture_parser *parser, const uint8_t *bytes, size_
 		}
 		if (!has_frame(record))
 			continue;
-		if (erf_link(record) == GALE_LINK_OTHER)
-			capture_parser_unsupported(parser, ERF_LINK_TYPE, CAPTURE_GOOD);
+		if (erf_link(record) == GALE_LINK_OTHER && !parser->error[0])
+			snprintf(parser->error, sizeof parser->error,
+				 "ERF records of type %u are not supported; their frames were "
+				 "counted as not IP",
+				 type_of(record));
 		const uint32_t wire = gale_load_be16(record + WIRE_AT);
 		slab->frames[slab->count++] = (gale_frame){
 			.data = record + header,
@@ -90,8 +94,8 @@ static size_t records(struct capture_parser *parser, const uint8_t *bytes, size_
 	return at;
 }
 
-// A first record must be of a known type, have a zero byte as no text does, and have either a
-// likely time or two lengths that agree.
+// A first record must have a zero byte as no text does, and either a likely time or two lengths
+// that agree. If it is of a type that Gale cannot decode, it must have both.
 bool erf_recognise(struct capture_parser *parser, const uint8_t *header)
 {
 	enum { YEAR_1997 = 852076800, HEADERS_AND_PADDING_MAX = 64 };
@@ -99,8 +103,10 @@ bool erf_recognise(struct capture_parser *parser, const uint8_t *header)
 	const int wire = gale_load_be16(header + WIRE_AT);
 	const bool known = erf_link(header) != GALE_LINK_OTHER || !has_frame(header);
 	const bool agree = wire > 0 && length >= wire && length <= wire + HEADERS_AND_PADDING_MAX;
-	if (known && length > 0 && memchr(header + LENGTH_AT, 0, ERF_HEADER - LENGTH_AT) &&
-	    (agree || (wire > 0 && time_of(header) > YEAR_1997 * GALE_SECOND)))
+	const bool timely = wire > 0 && time_of(header) > YEAR_1997 * GALE_SECOND;
+	const bool defined = type_of(header) && type_of(header) < TYPE_METADATA;
+	if (length > 0 && memchr(header + LENGTH_AT, 0, ERF_HEADER - LENGTH_AT) &&
+	    (known ? agree || timely : defined && agree && timely))
 		parser->parse = records;
 	return parser->parse;
 }

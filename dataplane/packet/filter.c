@@ -13,7 +13,8 @@
 // The expression, compiled for one link layer.
 struct filter_for_link {
 	struct filter_program usual;
-	struct filter_program by_key; // takes the ports from the key; empty if it tests no ports
+	struct filter_program
+		by_key; // takes ports and protocol from the key; empty if it tests none
 	char *error;
 };
 
@@ -158,13 +159,12 @@ bool gale_packet_filter_match_common(const gale_packet_filter *filter, const gal
 			     : run_from(&filter->links[GALE_LINK_RAW].usual, frame, ip);
 }
 
-// True if the key has ports that are not where libpcap looks for them.
-static bool has_hidden_ports(const gale_packet *packet)
+// True if the key has ports or a protocol that are not where libpcap looks for them.
+static bool has_hidden_key(const gale_packet *packet)
 {
-	return (packet->fragment == GALE_LATER_FRAGMENT ||
-		(packet->transport - packet->ip > sizeof(struct ip6_hdr) &&
-		 packet->version == 6)) &&
-	       (packet->key.sport || packet->key.dport);
+	return (packet->fragment == GALE_LATER_FRAGMENT &&
+		(packet->key.sport || packet->key.dport)) ||
+	       (packet->transport - packet->ip > sizeof(struct ip6_hdr) && packet->version == 6);
 }
 
 // The key of a packet in a tunnel says nothing about the headers that a filter on the frame tests.
@@ -178,7 +178,7 @@ bool gale_packet_filter_match(const gale_packet_filter *filter, const gale_frame
 			      const gale_packet *packet)
 {
 	const uint8_t *ip = frame->data + packet->ip;
-	if (has_hidden_ports(packet) && !gale_packet_filter_unfit(filter, frame)) {
+	if (has_hidden_key(packet) && !gale_packet_filter_unfit(filter, frame)) {
 		const struct filter_program *by_key = &compiled_for(filter, frame)->by_key;
 		const bool whole = sees_frame(filter, frame);
 		if (by_key->load_count && (!whole || is_outermost(frame, packet)))

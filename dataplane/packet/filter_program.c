@@ -10,6 +10,8 @@
 
 #include <gale/memory.h>
 
+#include "dataplane/packet/walk.h"
+
 // These are the kernel's SKF_AD_ offsets. <linux/filter.h> cannot be included beside <pcap/bpf.h>.
 enum {
 	ANCILLARY = -0x1000,
@@ -43,6 +45,13 @@ static const struct bpf_insn *branch_target(const struct bpf_insn *jump, bool ta
 	return target->code == (BPF_JMP | BPF_JA) ? target + 1 + target->k : target;
 }
 
+static const struct bpf_insn *end_of_block(const struct bpf_insn *block)
+{
+	while (BPF_CLASS(block->code) != BPF_JMP && BPF_CLASS(block->code) != BPF_RET)
+		block++;
+	return block;
+}
+
 static bool is_listed(const struct filter_program *program, const struct bpf_insn *load)
 {
 	for (size_t i = program->load_count; i-- > 0;)
@@ -58,9 +67,7 @@ static bool is_listed(const struct filter_program *program, const struct bpf_ins
 static bool add_comparisons(struct filter_program *program, const struct bpf_insn *block,
 			    uint32_t sport_at)
 {
-	const struct bpf_insn *jump = block;
-	while (BPF_CLASS(jump->code) != BPF_JMP && BPF_CLASS(jump->code) != BPF_RET)
-		jump++;
+	const struct bpf_insn *jump = end_of_block(block);
 	const struct bpf_insn *load = jump - 1;
 	if (jump == block || BPF_CLASS(jump->code) != BPF_JMP || BPF_CLASS(load->code) != BPF_LD ||
 	    BPF_SIZE(load->code) != BPF_H || (load->k != sport_at && load->k != sport_at + 2))
@@ -71,6 +78,16 @@ static bool add_comparisons(struct filter_program *program, const struct bpf_ins
 		add_comparisons(program, branch_target(jump, false), sport_at);
 	}
 	return true;
+}
+
+// If an IPv6 packet's next header is not the protocol that a test such as `udp` asks for, libpcap
+// goes on to compare the same byte with that of a fragment header. A test for an extension header
+// keeps reading the packet's own bytes.
+static bool tests_ipv6_protocol(const struct bpf_insn *load, const struct bpf_insn *jump)
+{
+	const struct bpf_insn *block = branch_target(jump, false), *next = end_of_block(block);
+	return !is_ipv6_extension(jump->k) && next != block && next->code == jump->code &&
+	       next->k == IPPROTO_FRAGMENT && next[-1].code == load->code && next[-1].k == load->k;
 }
 
 // Before it compares ports, libpcap checks that an IPv4 packet is no later fragment, and that the
@@ -88,9 +105,11 @@ void filter_find_port_loads(struct filter_program *program)
 		    add_comparisons(program, branch_target(jump, false), ipv4))
 			add_load(program, load, FILTER_FRAGMENT_OFFSET);
 		else if (jump->code == (BPF_JMP | BPF_JEQ | BPF_K) &&
-			 BPF_SIZE(load->code) == BPF_B && gale_proto_has_ports(jump->k) &&
-			 add_comparisons(program, branch_target(jump, true),
-					 ipv6 + sizeof(struct ip6_hdr)))
+			 BPF_SIZE(load->code) == BPF_B &&
+			 ((gale_proto_has_ports(jump->k) &&
+			   add_comparisons(program, branch_target(jump, true),
+					   ipv6 + sizeof(struct ip6_hdr))) ||
+			  tests_ipv6_protocol(load, jump)))
 			add_load(program, load, FILTER_PROTO);
 	}
 }
@@ -113,13 +132,14 @@ void filter_program_release(struct filter_program *program)
 bool filter_program_run_patched(const struct filter_program *program, const gale_frame *frame,
 				const uint8_t *start, const gale_flow_key *key)
 {
-	enum { STACK_INSTRUCTIONS = 1024 };
+	enum { STACK_INSTRUCTIONS = 1024, NO_PORT = UINT16_MAX + 1 };
+	const bool has_ports = key->sport || key->dport;
 	const uint32_t values[FILTER_VALUES] = {
 		[FILTER_PACKET_TYPE] =
 			frame->direction == GALE_OUTBOUND ? PACKET_OUTGOING : PACKET_HOST,
 		[FILTER_IFINDEX] = frame->ifindex,
-		[FILTER_SPORT] = key->sport,
-		[FILTER_DPORT] = key->dport,
+		[FILTER_SPORT] = has_ports ? key->sport : NO_PORT,
+		[FILTER_DPORT] = has_ports ? key->dport : NO_PORT,
 		[FILTER_PROTO] = key->proto,
 	};
 	const size_t count = program->bpf.bf_len;

@@ -13,7 +13,7 @@ enum filter_value {
 	FILTER_IFINDEX,
 	FILTER_SPORT,
 	FILTER_DPORT,
-	FILTER_PROTO, // of an IPv6 packet, as a test of ports reads it
+	FILTER_PROTO, // of an IPv6 packet, as a test of ports or of the protocol reads it
 	FILTER_FRAGMENT_OFFSET, // of an IPv4 packet, as a test of ports reads it
 	FILTER_VALUES,
 };
@@ -30,7 +30,8 @@ struct filter_program {
 // Finds the loads behind `inbound`, `outbound` and `ifindex`, which only the kernel could run.
 void filter_find_ancillary_loads(struct filter_program *program);
 
-// Finds the loads behind `port` and `portrange`. The program must not have been optimised.
+// Finds the loads behind `port`, `portrange` and, for IPv6, tests such as `udp`. The program must
+// not have been optimised.
 void filter_find_port_loads(struct filter_program *program);
 
 bool filter_program_loads(const struct filter_program *program, enum filter_value value);

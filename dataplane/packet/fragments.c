@@ -9,6 +9,8 @@
 #include <gale/task.h>
 #include <gale/time.h>
 
+#include "dataplane/packet/walk.h"
+
 #define LIFETIME (60 * GALE_SECOND)
 // A generation lasts longer than that, for packets that are ahead of the clock or behind it.
 #define GENERATION (2 * LIFETIME)
@@ -86,6 +88,15 @@ static struct fragment_key key_of(const gale_packet *packet)
 				      packet->key.proto };
 }
 
+// The key of a part of a frame that CAPWAP has split. Returns false if the packet is none.
+static bool part_key(const gale_frame *frame, const gale_packet *packet, struct fragment_key *key)
+{
+	enum { BEYOND_REVERSED_PROTOCOLS = 2 * (UINT8_MAX + 1) };
+	*key = (struct fragment_key){ packet->key.src, packet->key.dst, 0,
+				      BEYOND_REVERSED_PROTOCOLS };
+	return tunnel_part_id(frame, packet, &key->id);
+}
+
 // Some senders emit the first fragment last. An entry under this key says that a tunnel's does.
 static struct fragment_key reversed_key(struct fragment_key key)
 {
@@ -110,19 +121,25 @@ static bool remember(gale_fragments *table, const struct fragment_key *key,
 	return true;
 }
 
-// Finds the next first fragment that encloses the packet, from this depth of tunnels on.
+// Finds the next first fragment that encloses the packet. `step` starts at 0, and takes two values
+// for each depth of tunnels, since both IP and CAPWAP may have split the packet there.
 static bool next_enclosing(const gale_fragments *table, const gale_timed_packet *inner,
-			   unsigned *depth, struct fragment_key *key)
+			   unsigned *step, struct fragment_key *key)
 {
 	gale_packet outer;
 	while (inner->packet.split == GALE_IN_FIRST_FRAGMENT &&
-	       gale_decode_through(inner->frame, table->tunnels, (*depth)++, &outer) ==
+	       gale_decode_through(inner->frame, table->tunnels, *step / 2, &outer) ==
 		       GALE_FRAME_IP &&
 	       outer.ip < inner->packet.ip) {
-		if (outer.fragment == GALE_FIRST_FRAGMENT) {
+		if (*step % 2 == 0) {
+			++*step;
 			*key = key_of(&outer);
-			return true;
+			if (outer.fragment == GALE_FIRST_FRAGMENT)
+				return true;
 		}
+		++*step;
+		if (part_key(inner->frame, &outer, key))
+			return true;
 	}
 	return false;
 }
@@ -132,7 +149,7 @@ static bool remember_enclosing(gale_fragments *table, const gale_timed_packet *i
 	const struct fragment_ports opened = { inner->time, .first = FIRST_OPENED };
 	bool fits = true;
 	struct fragment_key key;
-	for (unsigned depth = 0; next_enclosing(table, inner, &depth, &key);) {
+	for (unsigned step = 0; next_enclosing(table, inner, &step, &key);) {
 		const struct fragment_ports *earlier = recall(table, &key, inner->time);
 		const struct fragment_key reversed = reversed_key(key);
 		if (earlier && earlier->first == FIRST_MISSING)
@@ -151,7 +168,7 @@ static bool opened_first_follows(const gale_fragments *table, const gale_timed_p
 		return true;
 	struct fragment_key first;
 	for (size_t i = 1; i <= MIN(following, LOOK_AHEAD); i++)
-		for (unsigned depth = 0; next_enclosing(table, fragment + i, &depth, &first);)
+		for (unsigned step = 0; next_enclosing(table, fragment + i, &step, &first);)
 			if (memcmp(&first, key, sizeof first) == 0)
 				return true;
 	return false;
@@ -176,11 +193,23 @@ static bool resolve_later(gale_fragments *table, gale_timed_packet *fragment,
 			(struct fragment_ports){ fragment->time, .first = FIRST_MISSING });
 }
 
+static bool has_opened_first_part(const gale_fragments *table, const gale_timed_packet *part,
+				  size_t following)
+{
+	struct fragment_key key;
+	return part_key(part->frame, &part->packet, &key) &&
+	       (recall(table, &key, part->time) ||
+		opened_first_follows(table, part, &key, following));
+}
+
 // `following` is the number of fragments that come after this one in the caller's array.
 static bool resolve(gale_fragments *table, gale_timed_packet *fragment,
 		    const struct fragment_key *key, size_t following)
 {
-	const gale_packet *packet = &fragment->packet;
+	gale_packet *packet = &fragment->packet;
+	if (table->tunnels && packet->split == GALE_LATER_PART &&
+	    !has_opened_first_part(table, fragment, following))
+		packet->split = GALE_UNSPLIT;
 	const bool fits = !table->tunnels || remember_enclosing(table, fragment);
 	if (packet->fragment == GALE_UNFRAGMENTED ||
 	    (!table->tunnels && !gale_proto_has_ports(packet->key.proto)))
@@ -188,8 +217,9 @@ static bool resolve(gale_fragments *table, gale_timed_packet *fragment,
 	if (packet->fragment == GALE_LATER_FRAGMENT)
 		return resolve_later(table, fragment, key, following) && fits;
 	return remember(table, key,
-			(struct fragment_ports){ fragment->time, packet->key.sport,
-						 packet->key.dport }) &&
+			(struct fragment_ports){
+				fragment->time, packet->key.sport, packet->key.dport,
+				packet->split == GALE_LATER_PART ? FIRST_OPENED : FIRST_PLAIN }) &&
 	       fits;
 }
 

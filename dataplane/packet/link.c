@@ -164,9 +164,21 @@ static uint32_t infiniband(struct packet_walk *walk, const uint8_t *header)
 	return next_of_ethertype(walk, gale_load_be16(header + 40));
 }
 
+// The fields follow a chain of bitmaps that say which are present. Only the timer, which is aligned
+// to its size, can precede the flags.
 static uint32_t radiotap(struct packet_walk *walk, const uint8_t *header)
 {
-	return walk_past(walk, header, load_le16(header + 2), NEXT_WLAN);
+	enum { HAS_TIMER = 0x01, HAS_FLAGS = 0x02, MORE_BITMAPS = 0x80, TIMER = 8, BAD_FCS = 0x40 };
+	const uint32_t size = load_le16(header + 2),
+		       next = walk_past(walk, header, size, NEXT_WLAN);
+	if (next != NEXT_WLAN || !(header[4] & HAS_FLAGS))
+		return next;
+	uint32_t at = 8;
+	while (at < size && header[at - 1] & MORE_BITMAPS)
+		at += 4;
+	if (header[4] & HAS_TIMER)
+		at = roundup(at, TIMER) + TIMER;
+	return at < size && header[at] & BAD_FCS ? NEXT_BAD_FCS : next;
 }
 
 // Prism's header and that of AVS both give their size in the second word.

@@ -16,12 +16,22 @@ enum {
 enum { GRE_MIKROTIK = 0x6400, GRE_WCCP = 0x883e, GRE_CISCO_METADATA = 0x8909 };
 enum { GRE_ARUBA_FIRST = 0x8200, GRE_ARUBA_LAST = 0x8370 };
 enum { GTP_VERSION_1 = 0x30, GTP_EXTENSION = 4, GTP_OPTIONS = 7, GTP_DATA = 255 };
+enum { CAPWAP_PORT = 5247, CAPWAP_HEADER = 8, CAPWAP_FRAGMENT = 0x80 };
 
 static uint32_t by_protocol(struct packet_walk *walk, uint8_t protocol);
+
+// Any client may choose a tunnel's port. So a failure to open a packet is reported only if its
+// header could hardly be that of other traffic.
+static void report_only_if(struct packet_walk *walk, bool is_tunnel)
+{
+	if (!is_tunnel)
+		walk->tunnel_kind = 0;
+}
 
 // For tunnels whose header has nothing by which other traffic on their port could be told apart.
 static uint32_t likely_ip(struct packet_walk *walk, const uint8_t *header UNUSED)
 {
+	walk->strict = true;
 	return walk_guess(walk, &(struct walk_layout){ 0, NEXT_IP }, 1, NEXT_NOTHING);
 }
 
@@ -95,17 +105,42 @@ static uint32_t gre(struct packet_walk *walk, const uint8_t *header)
 	return gre_payload(walk, flags, gale_load_be16(header + 2));
 }
 
+// RFC 8086.
+static uint32_t gre_in_udp(struct packet_walk *walk, const uint8_t *header)
+{
+	if (gale_load_be16(header) & ~(GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))
+		return NEXT_NOTHING;
+	const uint16_t type = gale_load_be16(header + 2);
+	report_only_if(walk, next_is_ip(type) || type == NEXT_ETHERNET || type == NEXT_MPLS);
+	return gre(walk, header);
+}
+
+// RFC 7510. Any four bytes can be a label.
+static uint32_t mpls_in_udp(struct packet_walk *walk, const uint8_t *header UNUSED)
+{
+	report_only_if(walk, false);
+	walk->strict = true;
+	return NEXT_MPLS;
+}
+
 static uint32_t vxlan(struct packet_walk *walk, const uint8_t *header)
 {
+	// The extension for group policy has two flags and an id where plain VXLAN has zeros.
+	enum { PLAIN = 0x08000000, GROUP_POLICY = 0x8800, POLICY_FLAGS = 0x48 };
+	report_only_if(walk, gale_load_be32(header) == PLAIN ||
+				     ((gale_load_be16(header) & ~POLICY_FLAGS) == GROUP_POLICY &&
+				      !header[7]));
 	walk->tunnel = gale_load_be32(header + 4) >> 8;
-	return NEXT_ETHERNET;
+	return gale_has_vxlan_flags(header) ? NEXT_ETHERNET : likely_ethernet(walk, header);
 }
 
 static uint32_t vxlan_gpe(struct packet_walk *walk, const uint8_t *header)
 {
-	enum { HAS_PROTOCOL = 0x04 };
-	const uint32_t plain = vxlan(walk, header);
-	return header[0] & HAS_PROTOCOL || header[3] ? next_of_nsh(header[3]) : plain;
+	enum { HAS_PROTOCOL = 0x04, VERSION_AND_RESERVED = 0xf0 };
+	if (header[0] & VERSION_AND_RESERVED || header[1] || header[2] || header[7])
+		return NEXT_NOTHING;
+	walk->tunnel = gale_load_be32(header + 4) >> 8;
+	return header[0] & HAS_PROTOCOL || header[3] ? next_of_nsh(header[3]) : NEXT_ETHERNET;
 }
 
 static uint32_t geneve(struct packet_walk *walk, const uint8_t *header)
@@ -147,36 +182,64 @@ static uint32_t l2tp_v3(struct packet_walk *walk, const uint8_t *session)
 // RFC 2661, or version 3 over UDP.
 static uint32_t l2tp(struct packet_walk *walk, const uint8_t *header)
 {
-	enum { CONTROL = 0x80, HAS_LENGTH = 0x40, HAS_SEQUENCE = 0x08, HAS_OFFSET = 0x02 };
-	const unsigned version = header[1];
-	if (header[0] & CONTROL || (version != 2 && version != 3))
-		return NEXT_NOTHING;
-	if (version == 3)
+	enum { HAS_LENGTH = 0x40, HAS_SEQUENCE = 0x08, HAS_OFFSET = 0x02, PRIORITY = 0x01 };
+	enum { VERSION_3_DATA = 0x00030000, PPP_ADDRESS_AND_CONTROL = 0xff03 };
+	if (gale_load_be32(header) == VERSION_3_DATA)
 		return walk_run(walk, 4, l2tp_v3);
-	if (!walk_take(walk, header[0] & HAS_LENGTH ? 4 : 2))
-		return NEXT_CUT;
-	walk->tunnel = gale_load_be16(walk->data + walk->at - 2);
-	if (header[0] & HAS_SEQUENCE && !walk_take(walk, 4))
-		return NEXT_CUT;
-	if (!(header[0] & HAS_OFFSET))
-		return NEXT_PPP;
-	const uint8_t *offset = walk_take(walk, 2);
-	return offset && walk_take(walk, gale_load_be16(offset)) ? NEXT_PPP : NEXT_CUT;
+	if (header[0] & ~(HAS_LENGTH | HAS_SEQUENCE | HAS_OFFSET | PRIORITY) || header[1] != 2)
+		return NEXT_NOTHING;
+	const bool length_agrees =
+		header[0] & HAS_LENGTH &&
+		gale_load_be16(header + 2) == walk->data + walk->wire_end - header;
+	uint32_t next = NEXT_CUT;
+	if (walk_take(walk, header[0] & HAS_LENGTH ? 4 : 2)) {
+		walk->tunnel = gale_load_be16(walk->data + walk->at - 2);
+		const uint32_t size =
+			(header[0] & HAS_SEQUENCE ? 4 : 0) + (header[0] & HAS_OFFSET ? 2 : 0);
+		if (walk_take(walk, size) &&
+		    (!(header[0] & HAS_OFFSET) ||
+		     walk_take(walk, gale_load_be16(walk->data + walk->at - 2))))
+			next = NEXT_PPP;
+	}
+	report_only_if(walk, length_agrees || (next == NEXT_PPP && walk_has(walk, 2) &&
+					       gale_load_be16(walk->data + walk->at) ==
+						       PPP_ADDRESS_AND_CONTROL));
+	return next;
 }
 
 // The data channel of RFC 5415.
 static uint32_t capwap(struct packet_walk *walk, const uint8_t *header)
 {
-	enum { PREAMBLE_DTLS = 1, NATIVE_FRAME = 0x01, FRAGMENT = 0x80, KEEP_ALIVE = 0x08 };
+	enum { PREAMBLE_DTLS = 1, NATIVE_FRAME = 0x01, KEEP_ALIVE = 0x08, RESERVED = 0x07 };
+	enum { BINDING = 0x3e, BINDING_WLAN = 0x02 };
 	const uint32_t size = 4 * (header[1] >> 3);
 	if (gale_load_be32(header) == PREAMBLE_DTLS << 24)
 		return NEXT_ENCRYPTED;
-	if (header[0] || size < 8 || header[3] & KEEP_ALIVE)
+	if (header[0] || size < CAPWAP_HEADER || header[3] & KEEP_ALIVE)
 		return NEXT_NOTHING;
-	if (header[3] & FRAGMENT && gale_load_be16(header + 6) >> 3)
+	const bool fragment = header[3] & CAPWAP_FRAGMENT;
+	const uint16_t offset = gale_load_be16(header + 6);
+	if (fragment && offset >> 3)
 		return NEXT_LATER_PART;
-	walk->truncated |= header[3] & FRAGMENT;
+	report_only_if(walk,
+		       (header[2] & BINDING) == BINDING_WLAN && !(header[3] & RESERVED) && !offset);
+	walk->truncated |= fragment;
+	walk->first_part |= fragment;
 	return walk_past(walk, header, size, header[2] & NATIVE_FRAME ? NEXT_WLAN : NEXT_ETHERNET);
+}
+
+bool tunnel_part_id(const gale_frame *frame, const gale_packet *packet, uint32_t *id)
+{
+	const gale_flow_key *key = &packet->key;
+	if (key->proto != IPPROTO_UDP || (key->sport != CAPWAP_PORT && key->dport != CAPWAP_PORT))
+		return false;
+	const gale_bytes payload = gale_packet_payload(frame, packet);
+	const uint8_t *header = payload.data;
+	if (payload.size < CAPWAP_HEADER || !(header[3] & CAPWAP_FRAGMENT))
+		return false;
+	// Access points behind one NAT address differ in their ports.
+	*id = (uint32_t)(key->sport ^ key->dport) << 16 | gale_load_be16(header + 4);
+	return true;
 }
 
 // MikroTik's sniffer streams frames in this. A list of tags precedes each.
@@ -200,11 +263,18 @@ static uint32_t tzsp(struct packet_walk *walk, const uint8_t *header)
 static uint32_t teredo(struct packet_walk *walk, const uint8_t *header)
 {
 	enum { ORIGIN = 0, ORIGIN_SIZE = 8, AUTHENTICATION = 1, AUTHENTICATION_SIZE = 13 };
+	enum { PREFIX = 0x20010000 };
 	if (walk_has(walk, 4) && gale_load_be16(header) == AUTHENTICATION)
 		walk_take(walk, AUTHENTICATION_SIZE + header[2] + header[3]);
 	if (walk_has(walk, 2) && gale_load_be16(walk->data + walk->at) == ORIGIN)
 		walk_take(walk, ORIGIN_SIZE);
-	return likely_ip(walk, header);
+	const uint8_t *ip = walk->data + walk->at;
+	if (!walk_has(walk, GALE_IPV6_HEADER) || ip[0] >> 4 != 6)
+		return NEXT_NOTHING;
+	const bool is_teredo = ip != header ||
+			       gale_load_be32(ip + gale_ip_layouts[1].src_at) == PREFIX ||
+			       gale_load_be32(ip + gale_ip_layouts[1].dst_at) == PREFIX;
+	return is_teredo ? likely_ip(walk, header) : NEXT_NOTHING;
 }
 
 // The header is followed by an identity, whose size is a power of two, and by a signature.
@@ -266,10 +336,10 @@ static const struct tunnel_kind {
 	{ "GENEVE", 6081, 8, geneve },
 	{ "VXLAN", GALE_UDP_VXLAN_LINUX, GALE_VXLAN_HEADER, vxlan },
 	{ "VXLAN-GPE", 4790, GALE_VXLAN_HEADER, vxlan_gpe },
-	{ "MPLS over UDP", 6635, 0, .next = NEXT_MPLS },
-	{ "GRE over UDP", 4754, 4, gre },
+	{ "MPLS over UDP", 6635, 0, mpls_in_udp },
+	{ "GRE over UDP", 4754, 4, gre_in_udp },
 	{ "L2TP", 1701, 4, l2tp, .replies = true },
-	{ "CAPWAP", 5247, 8, capwap, .replies = true },
+	{ "CAPWAP", CAPWAP_PORT, CAPWAP_HEADER, capwap, .replies = true },
 	{ "TZSP", 37008, 4, tzsp },
 	{ "LISP", 4341, 8, likely_ip },
 	{ "Teredo", 3544, 0, teredo, .replies = true },
@@ -366,6 +436,7 @@ uint32_t walk_tunnel(struct packet_walk *walk, const gale_tunnels *tunnels,
 		return NEXT_NOTHING;
 	walk->wire_end = packet->ip + packet->bytes;
 	walk->truncated = packet->fragment == GALE_FIRST_FRAGMENT;
+	walk->strict = false;
 	return packet->key.proto == IPPROTO_UDP ? udp(walk, tunnels, &packet->key)
 						: by_protocol(walk, packet->key.proto);
 }

@@ -33,6 +33,8 @@ static const struct undecoded_cause {
 	{ 0x88b8, "GOOSE" },
 	{ NEXT_PPP_CONTROL, "PPP or HDLC control" },
 	{ NEXT_WLAN_CONTROL, "802.11 management or control" },
+	{ NEXT_WLAN_FRAGMENT, "later 802.11 fragments, whose packets count by their first" },
+	{ NEXT_BAD_FCS, "802.11 with a bad FCS" },
 	{ NEXT_OTHER_FAMILY, "another protocol family" },
 	{ NEXT_CUT, "cut headers", true },
 	{ NEXT_INVALID, "invalid or cut headers", true },

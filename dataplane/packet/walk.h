@@ -21,6 +21,7 @@ enum {
 	// The rest end a walk, as an unknown EtherType does. undecoded.c has their names.
 	NEXT_CUT, // the bytes ran out
 	NEXT_INVALID,
+	NEXT_BAD_FCS,
 	NEXT_NOTHING, // the packet is no tunnel, or is one of a tunnel's control messages
 	NEXT_LATER_PART, // see GALE_LATER_PART
 	NEXT_ENCRYPTED,
@@ -32,6 +33,7 @@ enum {
 	NEXT_OTHER_PPP,
 	NEXT_PPP_CONTROL,
 	NEXT_WLAN_CONTROL,
+	NEXT_WLAN_FRAGMENT,
 	NEXT_WLAN_ENCRYPTED,
 	NEXT_WLAN_AGGREGATE,
 	NEXT_MACSEC_ENCRYPTED,
@@ -40,6 +42,12 @@ enum {
 static inline bool next_is_ip(uint32_t next)
 {
 	return next == ETHERTYPE_IP || next == ETHERTYPE_IPV6 || next == NEXT_IP;
+}
+
+static inline bool is_ipv6_extension(uint8_t proto)
+{
+	return proto == IPPROTO_HOPOPTS || proto == IPPROTO_ROUTING || proto == IPPROTO_FRAGMENT ||
+	       proto == IPPROTO_DSTOPTS;
 }
 
 // Fields of the same size are kept apart. Otherwise gcc merges two loads into one, which then
@@ -57,6 +65,8 @@ struct packet_walk {
 	bool typed; // ethertype is final
 	uint8_t tunnel_kind; // the latest tunnel, for tunnel_name; 0 if it may well be none
 	bool aggregate; // further packets follow the one that the walk leads to
+	bool first_part; // a tunnel's own header says that the packet goes on in further ones
+	bool strict; // only a port suggests this tunnel, so a guess needs strong evidence
 	uint8_t guesses; // how many calls of walk_guess are under way
 };
 
@@ -119,6 +129,10 @@ uint32_t walk_to_ip(struct packet_walk *walk, uint32_t next);
 // none.
 uint32_t walk_tunnel(struct packet_walk *walk, const gale_tunnels *tunnels,
 		     const gale_packet *packet);
+
+// If the packet is one of the parts into which CAPWAP has split a frame, this gives the number that
+// those parts share.
+bool tunnel_part_id(const gale_frame *frame, const gale_packet *packet, uint32_t *id);
 
 // The step for a header that ends in an EtherType, or in the length of an 802.3 frame.
 static inline uint32_t step_typed(struct packet_walk *walk, const uint8_t *header UNUSED)

@@ -57,7 +57,7 @@ uint32_t step_wlan(struct packet_walk *walk, const uint8_t *start UNUSED)
 		return NEXT_CUT;
 	// A later fragment has no headers, and its first states the length of the whole packet.
 	if (header[WLAN_HEADER - 2 + swapped] & 0xf)
-		return NEXT_WLAN_CONTROL;
+		return NEXT_WLAN_FRAGMENT;
 	walk->truncated |= flags & MORE_FRAGMENTS;
 	if (kind & HAS_QOS && header[qos_at] & QOS_AGGREGATE && !snap_follows(walk, 0))
 		return walk_run(walk, ETHER_HDR_LEN, first_subframe);

@@ -19,7 +19,8 @@ GALE_API void gale_fragments_free(gale_fragments *table); // accepts NULL
 
 // Call this if the packets were decoded through these tunnels; NULL is none. Then also give the
 // table each packet that is GALE_IN_FIRST_FRAGMENT. It marks the later fragments of the packets
-// that enclose those as GALE_LATER_PART.
+// that enclose those as GALE_LATER_PART. Give it the packets that the decoder marked so, too: it
+// takes the mark from those whose first part was not opened.
 GALE_API void gale_fragments_follow_tunnels(gale_fragments *table, const gale_tunnels *tunnels);
 
 // Takes fragments in the order of the input, and sets the ports of the later ones. Returns false if

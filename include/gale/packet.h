@@ -98,8 +98,8 @@ typedef struct {
 	// headers, so for a later part all other members describe the tunnel's own packet.
 	enum __attribute__((packed)) {
 		GALE_UNSPLIT,
-		GALE_IN_FIRST_FRAGMENT, // an enclosing IP packet is a first fragment
-		GALE_LATER_PART, // by the tunnel's own header, as in CAPWAP
+		GALE_IN_FIRST_FRAGMENT, // an enclosing packet is a first fragment of IP or CAPWAP
+		GALE_LATER_PART, // by CAPWAP's header; gale_fragments_resolve confirms it
 	} split;
 	uint8_t version; // 4 or 6
 	// These two describe the frame itself, and are set even if it has no IP packet.

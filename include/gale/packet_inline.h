@@ -64,6 +64,12 @@ static inline void gale_read_addresses(const struct gale_ip_layout *layout, cons
 		(*(const gale_ip_vector *)(ip + layout->dst_at) & mask) | prefix;
 }
 
+// The flag for a valid VNI is set, and no other but that for group policy.
+static inline bool gale_has_vxlan_flags(const uint8_t *header)
+{
+	return (header[0] & 0x7f) == 0x08;
+}
+
 // `captured` counts from the IP header, and is at least GALE_IPV4_HEADER.
 GALE_ALWAYS_INLINE bool gale_read_common(const struct gale_ip_layout *layout, const uint8_t *ip,
 					 size_t captured, gale_flow_key *key, uint32_t *bytes)
@@ -122,7 +128,7 @@ static inline const uint8_t *gale_read_vxlan(const gale_frame *frame, const gale
 	const uint32_t size = MIN(*bytes, frame->captured - (uint32_t)(ip - frame->data));
 	if ((key->dport != GALE_UDP_VXLAN && key->dport != GALE_UDP_VXLAN_LINUX &&
 	     !gale_has_udp_port(tunnels->vxlan, key->dport)) ||
-	    size < headers)
+	    size < headers || !gale_has_vxlan_flags(ip + headers - GALE_VXLAN_HEADER))
 		return NULL;
 	const gale_frame inside = { .data = ip + headers,
 				    .captured = size - headers,

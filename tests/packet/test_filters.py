@@ -33,7 +33,11 @@ def matched(gale, folder, frames, expression, *options, link=1):
 @pytest.mark.parametrize("expression, expected", [
     ("port 53", DNS),
     ("udp src port domain", DNS),
-    ("udp and port 53", DNS - {DNS6_OPTIONS}),  # as in tcpdump, `udp` stops at extension headers
+    ("udp and port 53", DNS),
+    ("udp", DNS | {ORPHAN}),
+    ("not udp", {WEB, WEB_LATER}),
+    ("ip6 proto 0", {DNS6_OPTIONS}),
+    ("ip6[6] = 17", set()),
     ("dst port 53 or tcp port 53 or port 7 or port 0", set()),
     ("not port 53", {WEB, WEB_LATER, ORPHAN}),
     ("dst portrange 4000-4001", DNS - {DNS6_OPTIONS}),

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Link layers, tags and tunnels: each leads to the packet that it carries."""
 
+import random
 import subprocess
 
 import pytest
@@ -76,7 +77,10 @@ def test_a_guess_must_agree_with_the_length(gale, tmp_path):
         ((pseudowire("6c005e005301", arp),), None),
         ((pseudowire("6c005e000000", arp),), None),
         ((pseudowire("4c0000300001", arp),), None),
-        ((ethernet(LABEL + ipv6(udp(), length=999), 0x8847),), None),
+        ((ethernet(LABEL + ipv6(udp(), length=999), 0x8847),), (*FLOW6[:5], 1039)),  # sliced
+        ((ethernet(LABEL + ipv6(udp(), src="8000::1", length=999), 0x8847),), None),
+        ((pseudowire("6c0000000014", X("000000000000 020020000001 0806 000108000604") + bytes(4) + b" " * 36),), None),
+        ((pseudowire("6c0000000052", ethernet(X("1100 0001 0066 0021") + V4, 0x8864)),), FLOW4),
         ((ethernet(LABEL + ipv4(udp(), length=1400), 0x8847),), None),
         ((ethernet(LABEL + ipv4(udp(), length=1400), 0x8847), 1418), (*FLOW4[:5], 1400)),
         ((ethernet(LABEL + summed, 0x8847),), (*FLOW4[:5], 1400)),
@@ -97,6 +101,38 @@ def test_what_only_looks_like_a_header_is_not_opened(gale, tmp_path):
               outer(X("00000000") + ethernet(V4), 115), to_port(9999, VXLAN + ethernet(V4))]
     rows = decode(gale, tmp_path, [(1, frame) for frame in closed], inner=True)
     assert {row["src"] for row in rows} == {"203.0.113.1"}
+
+
+@pytest.mark.parametrize("port", [3544, 5072, 2268, 4341, 6635, 4754, 37008, 1701, 5247, 4790, 8472])
+def test_other_traffic_on_a_tunnels_port(gale, tmp_path, port):
+    rng, frame = random.Random(port), to_port(port, bytes(100))[:42]
+    frames = [(1, frame + rng.randbytes(100)) for _ in range(100_000)]
+    result = flows(gale, tmp_path, capture(frames), "--inner")
+    assert totals(result.rows, ("dport",)) == {(port,): (100_000, 12_800_000)} and not result.stderr
+
+
+def test_teredo_needs_its_address_or_header(gale, tmp_path):
+    packets = V4, V6, ipv6(udp(), dst="2001:0:1::2"), bytes(8) + V6, bytes(8) + V4
+    rows = decode(gale, tmp_path, [(1, to_port(3544, packet)) for packet in packets], inner=True)
+    assert [row["dport"] for row in rows] == [3544, 3544, 2000, 2000, 3544]
+
+
+def test_a_capwap_fragment_without_an_opened_first_one_is_counted(gale, tmp_path):
+    parts = ["00100280 00010000" + ethernet(X("0c00") + bytes(60), 0x88E5).hex(), "001002c0 00010040",
+             "00100280 00020000" + ethernet(V4)[:64].hex(), "001002c0 00030040", "001002c0 00020040"]
+    result = flows(gale, tmp_path, capture([(1, to_port(5247, X(part))) for part in parts]), "--inner")
+    assert {row["dport"]: row["packets"] for row in result.rows} == {5247: 3, 2000: 1}
+
+
+@pytest.mark.parametrize("header", ["00000900 02000000 50", "00001900 03000080 00000000" + "00" * 12 + "50"])
+def test_a_bad_fcs_is_malformed(gale, tmp_path, header):
+    result = flows(gale, tmp_path, capture([(127, X(header) + wlan("0801") + bytes(4))]))
+    assert result.books["malformed"] == 1 and "bad FCS" in result.stderr
+
+
+def test_messages_name_what_was_not_read(gale, tmp_path):
+    assert "later 802.11 fragments" in flows(gale, tmp_path, capture([(105, wlan("0801", sequence="0100"))])).stderr
+    assert "ERF records of type 3" in flows(gale, tmp_path, erf(bytes(52), 3), status=1).stderr
 
 
 def test_tags_keep_the_frames_own_fields(gale, tmp_path):
