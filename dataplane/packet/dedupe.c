@@ -104,7 +104,8 @@ static bool is_distinctive(const gale_frame *frame, const gale_packet *packet)
 }
 
 // A tunnel's own headers often have neither an id nor a checksum, but the packet inside may.
-static bool can_be_told_apart(const gale_frame *frame, const gale_packet *packet)
+static __attribute__((noinline)) bool can_be_told_apart(const gale_frame *frame,
+							const gale_packet *packet)
 {
 	gale_packet inner;
 	return is_distinctive(frame, packet) ||
@@ -127,9 +128,11 @@ static void describe_packet(const struct hash_seed *seed, const gale_frame *fram
 	const uint8_t *src = (const uint8_t *)&packet->key.src,
 		      *dst = (const uint8_t *)&packet->key.dst;
 	print->header_hash +=
-		hash_pair(seed, 1, load_word(src), load_word(src + 8)) +
-		hash_pair(seed, 2, load_word(dst), load_word(dst + 8)) +
+		hash_pair(seed, 1, load_word(src + 8), load_word(dst + 8)) +
 		hash_pair(seed, 3, (uint64_t)identity << 32 | packet->bytes, packet->key.proto);
+	// The first half of an IPv4 address is constant.
+	if (!ipv4)
+		print->header_hash += hash_pair(seed, 2, load_word(src), load_word(dst));
 	print->from = ipv4 ? packet->transport : packet->ip + GALE_IPV6_HEADER;
 	print->size = packet->end - print->from;
 	print->first_fragment =
@@ -179,8 +182,9 @@ static bool agrees(const gale_dedupe *dedupe, const struct dedupe_cut *earlier,
 }
 
 // Looks for a copy that was cut at another point. Returns false if the budget had no room.
-static bool mark_cut(gale_dedupe *dedupe, const gale_frame *frame, const gale_fingerprint *print,
-		     int64_t time, bool *is_copy)
+static __attribute__((noinline)) bool mark_cut(gale_dedupe *dedupe, const gale_frame *frame,
+					       const gale_fingerprint *print, int64_t time,
+					       bool *is_copy)
 {
 	if (print->size < CUT_HEAD)
 		return true;
@@ -220,6 +224,7 @@ static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames,
 	gale_table_find(dedupe->old.times, &prints->hash, sizeof *prints, count, old);
 	bool fits =
 		gale_table_add(dedupe->young.times, &prints->hash, sizeof *prints, count, young);
+	unsigned kinds = GALE_PRINT_WHOLE;
 	for (uint32_t i = 0; i < count; i++) {
 		int64_t *latest = young[i];
 		const int64_t *seen = latest && *latest ? latest : old[i];
@@ -227,12 +232,16 @@ static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames,
 		is_copy[i] = seen && llabs(time - *seen) <= dedupe->window;
 		if (latest)
 			*latest = time;
-		if (prints[i].kind == GALE_PRINT_WHOLE && !dedupe->longest_cut)
-			continue;
+		kinds |= prints[i].kind;
+	}
+	// Input without cut packets skips this loop.
+	const bool has_cuts = kinds != GALE_PRINT_WHOLE || dedupe->longest_cut;
+	for (uint32_t i = 0; has_cuts && i < count; i++) {
 		if (prints[i].kind == GALE_PRINT_UNCERTAIN)
 			is_copy[i] = false;
 		else
-			fits &= mark_cut(dedupe, &frames[i], &prints[i], time, &is_copy[i]);
+			fits &= mark_cut(dedupe, &frames[i], &prints[i], frames[i].time + shift,
+					 &is_copy[i]);
 	}
 	if (!fits)
 		rotate(dedupe, frames->time + shift);
