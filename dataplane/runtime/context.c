@@ -128,6 +128,11 @@ uint32_t gale_current_sender(const gale_task *task)
 	return task->current_edge->producer->id;
 }
 
+bool gale_current_is_tracked(const gale_task *task)
+{
+	return task->current_edge->subscription->tracked;
+}
+
 bool gale_order_matters(const gale_task *task)
 {
 	return task->component->order_matters;

@@ -2,6 +2,8 @@
 // Decides what the stamps that are far from the rest mean: nothing, a step, or sparse input.
 #include <sys/param.h>
 
+#include <rte_common.h>
+
 #include <gale/value.h>
 
 #include "dataplane/base/clock.h"
@@ -17,14 +19,43 @@ gale_event_clock gale_event_clock_new(int64_t lateness)
 		.previous = INT64_MIN,
 		.lateness = lateness,
 		.far = MIN(gale_after(lateness, FAR_STAMP), INT64_MAX / 2),
-		.seen_from = INT64_MAX,
-		.seen_to = INT64_MIN,
+
 	};
 }
 
 static uint64_t distance(int64_t a, int64_t b)
 {
 	return a < b ? (uint64_t)b - (uint64_t)a : (uint64_t)a - (uint64_t)b;
+}
+
+// Notes what time has covered since it last jumped. A later step back repeats only that, and not
+// the time that was jumped over. When the list is full, the two nearest stretches are joined.
+static void end_stretch(gale_event_clock *clock, int64_t next_from)
+{
+	struct gale_stretch *seen = clock->seen;
+	unsigned at = clock->seen_count++;
+	for (; at && seen[at - 1].from > clock->unbroken_from; at--)
+		seen[at] = seen[at - 1];
+	seen[at] = (struct gale_stretch){ clock->unbroken_from,
+					  gale_after(MAX(clock->reached, clock->previous), 1) };
+	clock->unbroken_from = next_from;
+	if (clock->seen_count < RTE_DIM(clock->seen))
+		return;
+
+	unsigned nearest = 0;
+	uint64_t least = UINT64_MAX;
+	for (unsigned i = 1; i < clock->seen_count; i++) {
+		const int64_t end = seen[i - 1].to;
+		const uint64_t apart = distance(end, MAX(end, seen[i].from));
+		if (apart < least) {
+			least = apart;
+			nearest = i - 1;
+		}
+	}
+	seen[nearest].to = MAX(seen[nearest].to, seen[nearest + 1].to);
+	clock->seen_count--;
+	memmove(seen + nearest + 1, seen + nearest + 2,
+		(clock->seen_count - nearest - 1) * sizeof *seen);
 }
 
 // Moves time to where a run of far stamps has shown it to be. Returns false for a step back.
@@ -34,11 +65,10 @@ static bool settle(gale_event_clock *clock, int64_t reached, int64_t time)
 	if (back) {
 		clock->left_at = MAX(clock->reached, clock->previous);
 		clock->left_watermark = gale_event_clock_watermark(clock).ns;
-		clock->seen_from = MIN(clock->seen_from, clock->earliest);
-		clock->seen_to = MAX(clock->seen_to, clock->left_at);
 		clock->earliest = time;
 		clock->steps++;
 	}
+	end_stretch(clock, back ? time : MIN(MAX(clock->jump_first, clock->reached), reached));
 	clock->reached = clock->previous = clock->settled_at = reached;
 	return !back;
 }
@@ -63,6 +93,8 @@ static bool see_far(gale_event_clock *clock, int64_t time)
 	const bool ascends = clock->run_count && time > last;
 	clock->runs = ascends ? clock->runs + 1 : 1;
 	clock->run_first = time;
+	if (!ascends)
+		clock->jump_first = time;
 	clock->run_count = 1;
 	const bool sparse =
 		last > clock->reached && distance(clock->reached, clock->settled_at) < STEP_SPAN;
@@ -76,7 +108,7 @@ static bool see_first(gale_event_clock *clock, int64_t time)
 	if (clock->stamps && time < clock->previous && distance(time, clock->previous) > clock->far)
 		clock->stamps = 0;
 	if (!clock->stamps)
-		clock->earliest = clock->settled_at = clock->previous = time;
+		clock->earliest = clock->unbroken_from = clock->settled_at = clock->previous = time;
 	if (++clock->stamps < TRUSTED_STAMPS && distance(time, clock->earliest) < STEP_SPAN) {
 		clock->previous = time;
 		return true;
@@ -122,7 +154,8 @@ void gale_event_clock_step(gale_task *task, const gale_event_clock *clock)
 	report(task, GALE_GAP_UNSEEN, gale_after(clock->left_at, 1), INT64_MAX);
 	gale_step_back(task);
 	report(task, GALE_GAP_UNSEEN, INT64_MIN, clock->earliest);
-	report(task, GALE_GAP_REPEATED, clock->seen_from, gale_after(clock->seen_to, 1));
+	for (unsigned i = 0; i < clock->seen_count; i++)
+		report(task, GALE_GAP_REPEATED, clock->seen[i].from, clock->seen[i].to);
 	gale_warn(task,
 		  "time stepped back from %s to %s; the windows that this cuts or repeats are "
 		  "marked partial",
@@ -132,12 +165,13 @@ void gale_event_clock_step(gale_task *task, const gale_event_clock *clock)
 
 void gale_event_clock_publish(gale_task *task, const gale_event_clock *clock)
 {
+	struct timeline *timeline = &task->timeline;
 	catch_up(task, clock->steps);
+
 	gale_advance(task, gale_event_clock_watermark(clock));
 	if (!clock->stamps)
 		return;
 	// Should the input end here, nothing contradicts a run of far stamps at its very end.
-	struct timeline *timeline = &task->timeline;
 	timeline->has_clock = true;
 	timeline->last_time = MAX(MAX(clock->reached, clock->previous),
 				  clock->run_count ? clock->run_last : INT64_MIN);

@@ -89,13 +89,24 @@ void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time 
 	timeline->has_rows = true;
 }
 
+// A stamp in whole seconds stands for all of that second, and likewise for finer units.
+static int64_t resolution_of(int64_t stamp)
+{
+	int64_t unit = GALE_SECOND;
+	while (stamp % unit)
+		unit /= 1000;
+	return unit;
+}
+
 void timeline_report_stop(gale_task *task)
 {
 	const struct timeline *timeline = &task->timeline;
 	if (!timeline->stop_cut || timeline->stop_reported || !timeline->has_rows)
 		return;
 	const int64_t last = timeline->last_time == NEVER ? gale_now().ns : timeline->last_time;
-	gale_report_gap(task, GALE_GAP_UNSEEN, (gale_time){ gale_after(last, 1) },
+	// More rows may come with the last stamp, so its final nanosecond stays unseen.
+	gale_report_gap(task, GALE_GAP_UNSEEN,
+			(gale_time){ gale_after(last, MAX(1, resolution_of(last) - 1)) },
 			(gale_time){ INT64_MAX });
 }
 

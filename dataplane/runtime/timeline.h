@@ -36,6 +36,7 @@ struct timeline {
 void timeline_take_gap(gale_task *task, struct gap gap); // from an input
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);
+
 void timeline_report_stop(gale_task *task);
 void timeline_report_strays(gale_task *task); // once no more input is expected
 void timeline_copy(gale_task *to, const gale_task *from); // for a rebalance

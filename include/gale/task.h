@@ -54,6 +54,7 @@ GALE_API bool gale_subscribed(const gale_task *task, unsigned stream);
 // In execute, these return the input and the task that the current batch came from.
 GALE_API unsigned gale_current_input(const gale_task *task);
 GALE_API uint32_t gale_current_sender(const gale_task *task);
+GALE_API bool gale_current_is_tracked(const gale_task *task); // its rows may belong to trees
 
 GALE_API bool gale_order_matters(const gale_task *task); // a bolt downstream lacks GALE_UNORDERED
 GALE_API bool gale_is_live(const gale_task *task); // it or a spout upstream has GALE_LIVE

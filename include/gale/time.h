@@ -66,9 +66,13 @@ typedef struct {
 	int64_t settled_at; // where time stood after the last step of either kind
 	int64_t earliest; // where this timeline began
 	int64_t run_first, run_last; // of the current run of far stamps
-	int64_t seen_from, seen_to; // what earlier timelines covered
+	int64_t jump_first; // of the first of the ascending runs that end in that one
+	int64_t unbroken_from; // where time last jumped to
+	struct gale_stretch {
+		int64_t from, to;
+	} seen[5]; // what was covered before that, in order; the last is room for an insertion
 	int64_t left_at, left_watermark; // where the last one ended
-	uint32_t stamps, run_count, runs, steps;
+	uint32_t stamps, run_count, runs, steps, seen_count;
 } gale_event_clock;
 
 GALE_API gale_event_clock gale_event_clock_new(int64_t lateness);

@@ -84,6 +84,18 @@ def test_a_restart_of_tail_marks_the_window_that_it_cuts_and_no_other(gale, log)
     assert found == [(50, False), (30, True), (30, True), (60, False), (20, True)]
 
 
+def test_a_restart_between_lines_that_are_out_of_order_marks_both_their_windows(gale, log):
+    path = per_minute(gale, {"type": "tail", "files": [log]})
+    found = []
+    for stretches in [[(10, 61)], [(59, 60), (61, 130)]]:
+        for first, end in stretches:
+            append(log, first, end)
+        process = gale.start("run", path)
+        await_statistic(gale, "emitted", sum(end - first for first, end in stretches))
+        found += counts(process.stop().rows)
+    assert found == [(50, False), (1, True), (1, True), (59, True), (10, True)]
+
+
 def test_the_ends_of_a_file_cut_no_window(gale, log):
     append(log, 10, 90)
     path = per_minute(gale, {"type": "tail", "files": [log], "follow": False})

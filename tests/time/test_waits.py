@@ -102,3 +102,21 @@ def test_a_row_that_a_bolt_never_releases_does_not_stop_the_windows(start, wait_
     later = iter(range(1000, 10**7, 100))
     wait_until(lambda: send("a", [next(later)]) or run.rows, "a window")
     assert run.stop().rows[0]["count"] == 2
+
+def test_the_time_that_an_excursion_jumped_over_is_not_repeated(start, wait_for_rows):
+    run, send = start("a", {"counts": {"type": "aggregate", "from": "a", "window": "1s"}, "out": {"type": "print", "from": "counts"}})
+    times = [*range(0, 10000, 100), 3600000, 3601000, *range(10000, 30000, 100)]
+    send("a", times)
+    wait_for_rows("a", len(times))
+    rows = {row["window"]: row for row in run.stop().rows}
+    later = [rows[format_time(EPOCH + second * 1000 * MS)] for second in range(12, 29)]
+    assert [(row["count"], row.get("partial")) for row in later] == [(10, None)] * 17
+
+
+def test_a_stamp_in_whole_seconds_covers_its_second(start, wait_for_rows):
+    counts = {"type": "aggregate", "from": "a", "window": "10s", "compute": {"rate": "rate"}}
+    run, send = start("a", {"counts": counts, "out": {"type": "print", "from": "counts"}})
+    send("a", [0, 5000, 10000, 10000, 10000])
+    wait_for_rows("a", 5)
+    last = run.stop().rows[-1]
+    assert (last["rate"], last["partial"]) == (pytest.approx(3), True)

@@ -36,6 +36,16 @@ class Timeline:
         return self.covered(start, stop) and start < self.stray_from
 
 
+def at_most_four(stretches):
+    """Joins the two nearest if there are more."""
+    stretches = sorted(stretches, key=lambda stretch: stretch[0])
+    if len(stretches) > 4:
+        at = min(range(4), key=lambda n: max(0, stretches[n + 1][0] - stretches[n][1]))
+        (start, end), (_, other_end) = stretches[at : at + 2]
+        stretches[at : at + 2] = [(start, max(end, other_end))]
+    return stretches
+
+
 def stamp(rows, lateness):
     """The stream of a source whose rows have these times."""
     far = FAR + lateness
@@ -43,12 +53,12 @@ def stamp(rows, lateness):
     first = []  # stamps that are too few to trust
     now = previous = settled = earliest = -math.inf
     runs = []  # of far stamps since the last near one, each run later than the one before
-    seen = ()
+    seen, unbroken = [], None  # stretches that time has covered, and where the current one began
     for row in rows:
         time = row["time"]
         if now == -math.inf:
             first = [time] if first and time < first[-1] - far else [*first, time]
-            earliest = settled = first[0]
+            earliest = settled = unbroken = first[0]
             if len(first) < 3 and abs(time - earliest) < SECOND:
                 previous = time
                 stream[-1].rows.append(row | {"arrival": time})
@@ -61,19 +71,19 @@ def stamp(rows, lateness):
         elif runs and abs(time - runs[-1][-1]) <= far:
             runs[-1].append(time)
             if len(runs[-1]) == STEP_ROWS or abs(time - runs[-1][0]) >= SECOND:
-                step, runs = min(runs[-1][-2:]), []
+                step, jump, runs = min(runs[-1][-2:]), runs[0][0], []
         else:
             runs = [*runs, [time]] if runs and time > runs[-1][-1] else [[time]]
             sparse = len(runs) > 1 and runs[-2][-1] > now and now - settled < SECOND
             if sparse or len(runs) > 2:
-                step = runs[-2][-1]
+                step, jump = runs[-2][-1], runs[0][0]
 
         if step is not None:
+            seen = at_most_four([*seen, (unbroken, max(now, previous) + 1)])
+            unbroken = time if step < now else min(max(jump, now), step)
             if step < now:
                 stream[-1].watermark, stream[-1].stop = now - lateness, max(now, previous) + 1
-                seen = (*seen, earliest, stream[-1].stop)
-                stream.append(Timeline(start=time, repeated=((min(seen), max(seen)),)))
-                earliest = time
+                stream.append(Timeline(start=time, repeated=tuple(seen)))
             now = settled = step
             previous = step if runs else time
         stream[-1].rows.append(row | {"arrival": max(time, now - lateness)})

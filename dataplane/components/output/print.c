@@ -211,6 +211,7 @@ static bool prepare(gale_task *task)
 		.batch_bytes = small_files ? (size_t)options->rotate_size / 16 : BATCH_BYTES,
 		.delay = GALE_MILLISECOND,
 		.queue = QUEUE,
+		.lines = true,
 	};
 	printer->sink = gale_sink_open(task, settings);
 	if (options->merges_windows)

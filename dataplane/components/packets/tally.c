@@ -88,6 +88,7 @@ bool tally_report(gale_task *task, const struct packets_tally *tally)
 		     "were left out, since no IP packet was found in them");
 	if (tally->unopened.total)
 		warn(task, tally->unopened, tally->received,
-		     "carry traffic that could not be opened, and count by the IP header before it");
+		     "carry traffic that could not be opened, and count by the IP header before "
+		     "it");
 	return notable || tally->unopened.total;
 }

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include <gale/duration.h>
+
 // Beyond this many, each new origin replaces an old one, which starts afresh if it comes again.
 enum { MOST_ORIGINS = 4096 };
 
@@ -63,8 +65,22 @@ static struct parse_origin *next(const struct parse_origins *origins, gale_table
 	return origins->named != NULL ? gale_table_next(origins->named, cursor) : NULL;
 }
 
+void origins_publish(struct parse_origins *origins, gale_task *task)
+{
+	// Lines may be out of order by the lateness, so the run before a restart may have read some
+	// that are up to that much later than this run's first.
+	const gale_time start = gale_timeline_start(task);
+	if (!origins->has_start && start.ns != INT64_MIN) {
+		origins->has_start = true;
+		const int64_t last = gale_after(start.ns, origins->options->lateness);
+		gale_report_gap(task, GALE_GAP_REPEATED, start, (gale_time){ gale_after(last, 1) });
+	}
+	gale_advance(task, origins_watermark(origins));
+}
+
 void origins_step(struct parse_origins *origins, gale_task *task, gale_time time)
 {
+	origins->has_start = true;
 	gale_advance(task, origins->others);
 	gale_event_clock_step(task, &origins->current->clock);
 	// The clock knows only what its own origin has covered.

@@ -22,6 +22,7 @@ struct parse_origins {
 	gale_table *named; // NULL for input without origins
 	gale_table_cursor eviction;
 	gale_time others; // the greatest watermark that an origin had when another took its turn
+	bool has_start; // the gap before the first line has been dealt with
 };
 
 void origins_prepare(struct parse_origins *origins, gale_task *task, bool named);
@@ -29,6 +30,8 @@ void origins_free(struct parse_origins *origins);
 
 // Makes an origin the current one. The name must be padded, as input views are.
 void origins_select(struct parse_origins *origins, gale_text name);
+
+void origins_publish(struct parse_origins *origins, gale_task *task); // after each batch
 
 // Passes on the step back that the current origin's clock has just seen at `time`.
 void origins_step(struct parse_origins *origins, gale_task *task, gale_time time);

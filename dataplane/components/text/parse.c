@@ -248,7 +248,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	}
 	gale_out_end(&out);
 	if (parser->time)
-		gale_advance(task, origins_watermark(&parser->origins));
+		origins_publish(&parser->origins, task);
 	return i;
 }
 

@@ -187,6 +187,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	struct alert *alert = gale_state(task);
 	const bool *holds = gale_expr_test(alert->when, rows, count);
 	const bool *clears = alert->clear ? gale_expr_test(alert->clear, rows, count) : NULL;
+	if (gale_expr_over_budget(alert->when) || (clears && gale_expr_over_budget(alert->clear)))
+		return 0;
 	if (gale_table_count(alert->entries) == 0 && memchr(holds, true, count) == NULL)
 		return count;
 

@@ -27,8 +27,8 @@ enum { SAMPLED_RECORDS = 256 };
 
 #define LIBRARY_FUNCTIONS(F)                                                                       \
 	F(open)                                                                                    \
-	F(close) F(read_node) F(aget_value) F(get_entry_data_list) F(free_entry_data_list)         \
-		F(strerror)
+	F(close)                                                                                   \
+	F(read_node) F(aget_value) F(get_entry_data_list) F(free_entry_data_list) F(strerror)
 
 static struct {
 #define DECLARE(name) __typeof__(MMDB_##name) *(name);
@@ -333,7 +333,8 @@ static bool read_value(struct lookup_mmdb *mmdb, const MMDB_entry_data_s *value,
 {
 	// No field holds infinity or NaN, so they count as absent.
 	if (kind_of_value(value) == GALE_DOUBLE &&
-	    !isfinite(value->type == MMDB_DATA_TYPE_FLOAT ? value->float_value : value->double_value))
+	    !isfinite(value->type == MMDB_DATA_TYPE_FLOAT ? value->float_value
+							  : value->double_value))
 		return true;
 	mmdb->text.size = 0;
 	format_value(&mmdb->text, value);
