@@ -1,6 +1,7 @@
 # Each C file here is a libFuzzer entry point; scripts/fuzz builds and runs them.
 fs = import('fs')
-plugin_sources = {'multilang': files('../../dataplane/plugins/multilang/protocol.c')}
+multilang = meson.project_source_root() / 'dataplane/plugins/multilang'
+plugin_sources = {'multilang': files(multilang / 'protocol.c', multilang / 'mend.c')}
 foreach file : run_command('find', meson.current_source_dir(), '-maxdepth', '1', '-name', '*.c', check: true).stdout().strip().split('\n')
   executable(
     'fuzz-' + fs.stem(file),

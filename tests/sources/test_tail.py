@@ -186,7 +186,8 @@ def test_bad_positions_and_a_second_user_are_refused(gale, log, tmp_path):
     assert "version 1" in start(gale, spout).finish(1).errors
     store.write_text('{"version": 1, "fil')
     assert str(store) in start(gale, spout).finish(1).errors
-    assert "matches" in start(gale, tail(log.parent / "none", follow=False)).finish(1).errors
+    for _ in range(2):  # the second time, it has saved positions
+        assert "matches" in start(gale, tail(log.parent / "none", follow=False)).finish(1).errors
 
 
 @pytest.mark.parametrize("copy", [False, True])

@@ -182,8 +182,10 @@ void watch_scan(struct tail_watch *watch)
 		next = TAILQ_NEXT(file, link);
 		retire(file, start);
 	}
-	if (watch->fresh && TAILQ_EMPTY(&watch->files))
+	const bool expects_files = watch->fresh || !watch->tail->options->follow;
+	if (expects_files && !watch->scanned && TAILQ_EMPTY(&watch->files))
 		tail_complain(watch->tail, "no regular, uncompressed file matches %s%s",
 			      watch->pattern, watch->tail->options->follow ? " yet" : "");
 	watch->fresh = false;
+	watch->scanned = true;
 }

@@ -74,6 +74,7 @@ struct tail_watch {
 	char *positions_path; // the file of its positions
 	int lock;
 	bool fresh; // it has no saved positions, and has not been scanned yet
+	bool scanned;
 	bool dirty; // its positions have changed since they were saved
 	bool dropped; // the roster no longer has it
 };
