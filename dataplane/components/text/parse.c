@@ -78,10 +78,19 @@ static void cleanup(gale_task *task)
 	origins_free(&parser->origins);
 }
 
+static bool is_ascii(gale_text text)
+{
+	unsigned char bits = 0;
+	for (size_t i = 0; i < text.size; i++)
+		bits |= (unsigned char)text.data[i];
+	return bits < 0x80;
+}
+
+// PCRE2 checks UTF-8 a byte at a time, which takes as long as the match. is_ascii is vectorised.
 static int match(const struct parse_task *parser, const pcre2_code *code, gale_text text)
 {
-	return pcre2_match(code, (PCRE2_SPTR)text.data, text.size, 0, 0, parser->match,
-			   parser->limits);
+	return pcre2_match(code, (PCRE2_SPTR)text.data, text.size, 0,
+			   is_ascii(text) ? PCRE2_NO_UTF_CHECK : 0, parser->match, parser->limits);
 }
 
 static bool is_utf8_error(int result)
