@@ -9,9 +9,6 @@
 #include "control/cluster/frame.h"
 #include "dataplane/base/clock.h"
 
-// A row that is further ahead of the watermark may have a wild stamp, and is not believed.
-#define MAX_LEAD (60 * GALE_SECOND)
-
 struct edge_progress progress_new(const struct edge *edge)
 {
 	const gale_field *field = gale_schema_event_time(&edge->subscription->delivered);
@@ -34,7 +31,8 @@ static void see_rows(struct edge_progress *progress, const struct edge *edge,
 	const size_t last = (size_t)(batch->count - 1) * edge->subscription->delivered.size;
 	int64_t time;
 	memcpy(&time, batch->rows + last + progress->time_offset, sizeof(time));
-	if (time <= gale_after(progress->watermark.ns, MAX_LEAD))
+	// A row that is far ahead of the watermark may have a wild stamp, and is not believed.
+	if (time <= gale_after(progress->watermark.ns, GALE_FAR_STAMP))
 		progress->latest = MAX(progress->latest, time);
 }
 

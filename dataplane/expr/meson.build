@@ -1,1 +1,1 @@
-sources += files('build.c', 'compile.c', 'evaluate.c', 'join.c', 'node.c', 'operations.c', 'parse.c', 'prefix.c', 'scan.c', 'set.c')
+sources += files('build.c', 'compile.c', 'evaluate.c', 'join.c', 'operations.c', 'parse.c', 'prefix.c', 'scan.c', 'set.c')

@@ -4,6 +4,7 @@ sources += files(
   'devices.c',
   'inputs.c',
   'layout.c',
+  'load.c',
   'node.c',
   'options.c',
   'outputs.c',

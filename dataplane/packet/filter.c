@@ -13,8 +13,7 @@
 // The expression, compiled for one link layer.
 struct filter_for_link {
 	struct filter_program usual;
-	struct filter_program
-		by_key; // takes ports and protocol from the key; empty if it tests none
+	struct filter_program by_key; // takes ports and protocol from the key; may be empty
 	char *error;
 };
 

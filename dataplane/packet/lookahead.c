@@ -7,9 +7,6 @@
 
 #include <gale/memory.h>
 
-// As for gale_event_clock, a run of stamps that is as long as either of these is a step.
-#define STEP_SPAN GALE_SECOND
-enum { STEP_STAMPS = 1000 };
 // Sparse input on a pipe would take hours to fill the look-ahead.
 enum { PIPE_JUMPS = 2 };
 
@@ -82,7 +79,7 @@ static bool extend_run(struct stamp_run *run, int64_t time, uint64_t far)
 	if (!run->count || is_far(time, run->last, far))
 		*run = (struct stamp_run){ .first = time, .jumps = run->jumps + (run->count > 0) };
 	run->last = time;
-	return ++run->count >= STEP_STAMPS || llabs(time - run->first) >= STEP_SPAN;
+	return ++run->count >= GALE_STEP_STAMPS || llabs(time - run->first) >= GALE_STEP_SPAN;
 }
 
 static bool may_look_further(const struct capture_input *input, const struct stamp_run *run)
@@ -99,7 +96,7 @@ static uint32_t count_strays(struct capture_input *input, int64_t first)
 	const int64_t floor = ahead ? MAX(input->trusted, input->dense_from) : input->trusted;
 	struct stamp_run run = { 0 };
 	int64_t time;
-	for (uint32_t i = 0; i < STEP_STAMPS && peek(input, i, &time); i++) {
+	for (uint32_t i = 0; i < GALE_STEP_STAMPS && peek(input, i, &time); i++) {
 		if (!is_far_behind(time, floor, input->far) &&
 		    (!ahead || is_far_behind(time, first, input->far)))
 			return i;
@@ -123,7 +120,7 @@ static bool examine_jump(struct capture_input *input, int64_t time)
 	// Captures from one machine step back together. The others get a moment to come to the
 	// step, so that the merged sequence takes it only once.
 	input->stepped_back = true;
-	input->due = input->trusted + STEP_SPAN;
+	input->due = input->trusted + GALE_STEP_SPAN;
 	input->trusted = time;
 	input->dense_from = 0;
 	return true;
@@ -156,7 +153,7 @@ static int by_time(const void *left, const void *right)
 // there is none, the median.
 static int64_t typical_start(struct capture_input *input)
 {
-	int64_t times[2 * STEP_STAMPS];
+	int64_t times[2 * GALE_STEP_STAMPS];
 	struct stamp_run run = { 0 };
 	uint32_t count = 0;
 	while (count < GALE_COUNT(times) && may_look_further(input, &run) &&

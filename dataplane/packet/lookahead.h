@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+#include <gale/time.h>
+
 #include "dataplane/packet/reader.h"
 
 struct capture_input {
@@ -35,7 +37,7 @@ struct capture_input {
 // These follow the rule of gale_event_clock.
 static inline uint64_t far_distance(int64_t lateness)
 {
-	return (uint64_t)lateness + 60 * GALE_SECOND;
+	return (uint64_t)lateness + GALE_FAR_STAMP;
 }
 
 static inline bool is_far_behind(int64_t time, int64_t other, uint64_t far)

@@ -37,8 +37,7 @@ static bool check_pci(const struct port *port)
 // The search is by device, because a port's own name need not be its PCI address.
 bool ethdev_find(const struct port_name *name, uint16_t *id)
 {
-	RTE_ETH_FOREACH_DEV(*id)
-	{
+	RTE_ETH_FOREACH_DEV(*id) {
 		struct rte_eth_dev_info info;
 		if (rte_eth_dev_info_get(*id, &info) == 0 &&
 		    strcmp(rte_dev_name(info.device), name->label) == 0)

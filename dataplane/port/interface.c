@@ -19,10 +19,10 @@
 static void take_kind(const struct nlattr *link_info, struct interface *interface)
 {
 	const struct nlattr *attribute;
-	mnl_attr_for_each_nested(attribute,
-				 link_info) if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
-		snprintf(interface->kind, sizeof(interface->kind), "%s",
-			 mnl_attr_get_str(attribute));
+	mnl_attr_for_each_nested(attribute, link_info)
+		if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
+			snprintf(interface->kind, sizeof(interface->kind), "%s",
+				 mnl_attr_get_str(attribute));
 }
 
 static int take_attribute(const struct nlattr *attribute, void *result)
@@ -68,10 +68,9 @@ static int take_link(const struct nlmsghdr *message, void *result)
 	};
 	const int status = mnl_attr_parse(message, sizeof(*link), take_attribute, result);
 	const struct nlattr *attribute;
-	mnl_attr_for_each(attribute, message,
-			  sizeof(*link)) if (mnl_attr_get_type(attribute) ==
-					     IFLA_LINK_NETNSID)((struct interface *)result)
-		->link = 0;
+	mnl_attr_for_each(attribute, message, sizeof(*link))
+		if (mnl_attr_get_type(attribute) == IFLA_LINK_NETNSID)
+			((struct interface *)result)->link = 0;
 	return status;
 }
 

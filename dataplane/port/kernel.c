@@ -324,8 +324,7 @@ static bool start_rings(struct port *port)
 	if (port->is_any && program < 0)
 		gale_warn(port->task,
 			  "any: packets that this host bridges or routes will be counted twice, "
-			  "since "
-			  "an eBPF filter cannot be loaded (%m); use sudo, or grant cap_bpf");
+			  "since an eBPF filter cannot be loaded (%m); use sudo, or grant cap_bpf");
 	bool started = true;
 	for (unsigned i = 0; i < port->queue_count && started; i++) {
 		const struct kernel_ring *ring = port->queues[i].state;

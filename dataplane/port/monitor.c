@@ -176,8 +176,7 @@ static void post_findings(gale_ports *ports, struct monitor_findings findings, i
 	if (change < -PORT_MIN_STEP)
 		gale_warn(ports->items->task,
 			  "the system clock stepped back by %s; the windows that this cuts or "
-			  "repeats "
-			  "are marked partial",
+			  "repeats are marked partial",
 			  gale_human_duration(-change).text);
 	if (llabs(change) > CLOCK_NOISE) {
 		ports->offset += change;

@@ -18,7 +18,7 @@ gale_event_clock gale_event_clock_new(int64_t lateness)
 		.reached = INT64_MIN,
 		.previous = INT64_MIN,
 		.lateness = lateness,
-		.far = MIN(gale_after(lateness, FAR_STAMP), INT64_MAX / 2),
+		.far = MIN(gale_after(lateness, GALE_FAR_STAMP), INT64_MAX / 2),
 
 	};
 }
@@ -78,8 +78,8 @@ static bool see_far(gale_event_clock *clock, int64_t time)
 	const int64_t last = clock->run_last;
 	clock->run_last = time;
 	if (clock->run_count && distance(time, last) <= clock->far) {
-		if (++clock->run_count < STEP_STAMPS &&
-		    distance(time, clock->run_first) < STEP_SPAN)
+		if (++clock->run_count < GALE_STEP_STAMPS &&
+		    distance(time, clock->run_first) < GALE_STEP_SPAN)
 			return true;
 		const bool forward = settle(clock, MIN(time, last), time);
 		clock->previous = time;
@@ -96,8 +96,8 @@ static bool see_far(gale_event_clock *clock, int64_t time)
 	if (!ascends)
 		clock->jump_first = time;
 	clock->run_count = 1;
-	const bool sparse =
-		last > clock->reached && distance(clock->reached, clock->settled_at) < STEP_SPAN;
+	const bool sparse = last > clock->reached &&
+			    distance(clock->reached, clock->settled_at) < GALE_STEP_SPAN;
 	return clock->runs < (sparse ? 2 : 3) || settle(clock, last, time);
 }
 
@@ -109,7 +109,7 @@ static bool see_first(gale_event_clock *clock, int64_t time)
 		clock->stamps = 0;
 	if (!clock->stamps)
 		clock->earliest = clock->unbroken_from = clock->settled_at = clock->previous = time;
-	if (++clock->stamps < TRUSTED_STAMPS && distance(time, clock->earliest) < STEP_SPAN) {
+	if (++clock->stamps < TRUSTED_STAMPS && distance(time, clock->earliest) < GALE_STEP_SPAN) {
 		clock->previous = time;
 		return true;
 	}

@@ -35,8 +35,7 @@ struct merge {
 struct merge_head {
 	struct edge *edge;
 	int64_t time;
-	const char *row,
-		*end; // what is left of the edge's current batch; row is NULL if it has none
+	const char *row, *end; // what is left of the edge's current batch, or NULL
 	const struct token *token; // of that row, or NULL
 	size_t row_size;
 	bool has_behind;
@@ -96,21 +95,21 @@ static bool find_time(struct merge_head *head)
 	struct edge *edge = head->edge;
 	const struct batch *batch = edge->current;
 	const int64_t time = head->time = time_of(head, head->row);
-	if (time <= gale_after(MAX(edge->merged_time, edge->watermark.ns), FAR_STAMP))
+	if (time <= gale_after(MAX(edge->merged_time, edge->watermark.ns), GALE_FAR_STAMP))
 		return true;
 	for (unsigned row = edge->consumed + 1, seen = 1; batch; row = 0) {
 		for (; row < batch->count; row++) {
 			const int64_t later = time_of(head, batch->rows + row * head->row_size);
-			if (gale_after(later, FAR_STAMP) < time) {
+			if (gale_after(later, GALE_FAR_STAMP) < time) {
 				head->time = later;
 				return true;
 			}
-			if (later >= gale_after(time, STEP_SPAN) || ++seen == STEP_STAMPS)
+			if (later >= gale_after(time, GALE_STEP_SPAN) || ++seen == GALE_STEP_STAMPS)
 				return true;
 		}
 		if (batch->markers & (MARKER_STEP | MARKERS_OF_ENDING) ||
 		    (batch->markers & MARKER_WATERMARK &&
-		     time <= gale_after(batch->watermark.ns, FAR_STAMP)))
+		     time <= gale_after(batch->watermark.ns, GALE_FAR_STAMP)))
 			return true;
 		batch = (batch == edge->current ? edge->ahead : batch->next) ?: read_ahead(edge);
 	}
@@ -215,7 +214,7 @@ static unsigned gather(struct merge *merge, struct merge_head *heads, unsigned h
 		if (head->row == head->end || count == GALE_BATCH_MAX)
 			break;
 		head->time = time_of(head, head->row);
-		if (head->time > gale_after(time, FAR_STAMP))
+		if (head->time > gale_after(time, GALE_FAR_STAMP))
 			break;
 	}
 	return count;

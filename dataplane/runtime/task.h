@@ -54,8 +54,8 @@ struct gale_task {
 
 	OWN_CACHE_LINE enum task_phase phase;
 	gale_step next, resume, flush; // what each last returned
-	bool set_timer,
-		next_set_timer; // the current callback, and the last next, called gale_wake_after
+	bool set_timer; // the current callback has called gale_wake_after
+	bool next_set_timer; // the last call of next did
 	bool opened, active;
 	bool replaced; // by a rebalance, so no longer among its component's tasks
 	bool sink; // nothing subscribes to it

@@ -115,7 +115,7 @@ void timeline_report_strays(gale_task *task)
 {
 	const struct timeline *timeline = &task->timeline;
 	const int64_t least =
-		timeline->takes_strays ? gale_after(task->watermark.ns, FAR_STAMP) : INT64_MIN;
+		timeline->takes_strays ? gale_after(task->watermark.ns, GALE_FAR_STAMP) : INT64_MIN;
 	if (timeline->has_clock || timeline->takes_strays)
 		spread_gap(task, (struct gap){ GALE_GAP_STRAY, MAX(timeline->stray_from, least),
 					       INT64_MAX });

@@ -4,12 +4,6 @@
 
 #include "dataplane/runtime/batch.h"
 
-// A stamp is far when it is this much beyond the lateness from the rest. Far stamps are a step once
-// there are this many in a row, or they span this long.
-#define FAR_STAMP (60 * GALE_SECOND)
-#define STEP_SPAN GALE_SECOND
-enum { STEP_STAMPS = 1000 };
-
 struct timeline {
 	// For each kind of gap, those that are known: sorted, and with none touching another.
 	struct gap_list {

@@ -441,8 +441,7 @@ static const char *check_format(const char *spelling)
 	for (const char *at = spelling; (at = strchr(at, '%')) != NULL; at += 2) {
 		if (at[1] == '\0' || !strchr("%aAbBcCdDeFfhHIjklmMnprRStTyYzZ", at[1]))
 			return "after each %, expected one of a A b B c C d D e F f h H I j k l m "
-			       "M n "
-			       "p r R S t T y Y z Z %";
+			       "M n p r R S t T y Y z Z %";
 		has_day |= strchr("cdDeFj", at[1]) != NULL;
 		has_month |= strchr("bBcDFhjm", at[1]) != NULL;
 	}

@@ -15,7 +15,6 @@
 typedef struct {
 	const gale_frame *frames; // GALE_VIEW_PADDING readable bytes follow the data of each
 	uint32_t count; // may be 0
-			// order
 	int64_t shift; // with `loop`, add this to the time of each frame
 	// The clock has seen all earlier frames, whichever tasks took them. Publish it before you
 	// emit from the chunk.

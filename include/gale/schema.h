@@ -108,8 +108,7 @@ typedef struct {
 	bool unused; // set by the engine if nothing downstream reads it; do not access it then
 	gale_role role;
 	// It is there only for its role or its event time, so gale_use_all passes over it. A sink
-	// that
-	// writes whole rows should also ask for the marks.
+	// that writes whole rows should also ask for the marks.
 	bool hidden;
 	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;

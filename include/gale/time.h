@@ -14,6 +14,12 @@
 
 #include <gale/schema.h>
 
+// A stamp is far when it is this much beyond the lateness from the rest. Far stamps are a step once
+// there are this many in a row, or they span this long.
+#define GALE_FAR_STAMP (60 * GALE_SECOND)
+#define GALE_STEP_SPAN GALE_SECOND
+enum { GALE_STEP_STAMPS = 1000 };
+
 typedef enum {
 	GALE_GAP_UNSEEN, // the input went on, but was not read: before a start, or after a stop
 	GALE_GAP_REPEATED, // time has stepped back, and passes through this stretch again

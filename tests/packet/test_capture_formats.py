@@ -65,3 +65,11 @@ def test_erf_records(gale, tmp_path):
 def test_other_formats_are_named(gale, tmp_path, kind, name):
     result = gale("flows", converted(tmp_path, kind), status=1)
     assert name in result.stderr.split(": ")[-1] and "editcap -F pcapng" in result.stderr and not result.stdout
+
+
+def test_statistics_do_not_overwrite_an_erf_capture_of_cut_frames(gale, tmp_path):
+    first, second = tmp_path / "a.erf", tmp_path / "b.erf"
+    for path in first, second:
+        path.write_bytes(erf(bytes(64), wire=1500))
+    assert "would be lost" in gale("flows", "--stats", first, second, status=1).stderr
+    assert first.read_bytes() == second.read_bytes()

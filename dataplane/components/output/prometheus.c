@@ -9,7 +9,6 @@
 #include "prometheus.h"
 
 #define LINGER_STEP (100 * GALE_MILLISECOND)
-#define FAR (60 * GALE_SECOND) // as in gale/time.h
 #define LEAST_DELAY GALE_SECOND // that is allowed for a window's rows to arrive
 
 enum {
@@ -43,8 +42,7 @@ struct exporter {
 
 	int64_t period; // of the windows whose gauges go when they are out of date; otherwise 0
 	int64_t watermark;
-	int64_t first_time,
-		last_time; // the least and greatest of the rows since the last step back
+	int64_t first_time, last_time; // of the rows since the last step back
 	uint64_t steps;
 	int64_t ended_at; // when the input ended, on gale_clock; otherwise 0
 
@@ -167,7 +165,8 @@ static bool sets_gauges(const struct exporter *exporter, const struct prometheus
 		return true;
 	// A row that is on time, and yet far before the last, shows that the last had a stray
 	// stamp.
-	return exporter->options->in_order && gale_after(time, FAR) < series->gauge_time &&
+	return exporter->options->in_order &&
+	       gale_after(time, GALE_FAR_STAMP) < series->gauge_time &&
 	       !(exporter->behind && *(const uint64_t *)gale_field_in(row, exporter->behind));
 }
 
@@ -313,8 +312,8 @@ static gale_step flush(gale_task *task)
 	if (!exporter->linger_until) {
 		// The last page shows the gauges of the last window, however long it is awaited.
 		// The window of a stray stamp, far beyond the watermark, is not the last.
-		const int64_t near =
-			gale_after(exporter->watermark, gale_after(exporter->period, FAR));
+		const int64_t near = gale_after(exporter->watermark,
+						gale_after(exporter->period, GALE_FAR_STAMP));
 		if (exporter->last_time <= near)
 			exporter->watermark =
 				MAX(exporter->watermark, gale_after(exporter->last_time, 1));

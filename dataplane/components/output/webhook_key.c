@@ -56,8 +56,8 @@ void webhook_keys_next(struct webhook_keys *keys, gale_text content)
 		gale_buffer_printf(&hashed, "%s\n%s\n", gale_topology_name(keys->task),
 				   gale_component_name(keys->task));
 		// A task counts only its own deliveries, and only since it started. Without the
-		// nonce, a new
-		// message could get the key of an equal one, and the server would discard it.
+		// nonce, a new message could get the key of an equal one, and the server would
+		// discard it.
 		if (keys->method == KEY_OF_CONTENT) {
 			keys->delivered = deliveries_of(keys, content);
 			gale_buffer_printf(&hashed, "%llx %llu\n", (unsigned long long)keys->nonce,

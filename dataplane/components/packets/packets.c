@@ -35,8 +35,7 @@ struct packets_shared {
 struct packets_task {
 	struct packets_emitter emitter;
 	gale_fragments *fragments; // of its ports
-	gale_chunk
-		chunk; // the part of it that has yet to be emitted, and the clock before that part
+	gale_chunk chunk; // what has yet to be emitted of it, and the clock before that
 	bool holds_fragments; // of captures, to the end of each chunk
 	struct duplicates_batch duplicates;
 	uint64_t tally_checked; // the size of its tally when it last considered a report

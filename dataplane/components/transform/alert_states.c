@@ -8,8 +8,6 @@
 #include "../views.h"
 #include "alert.h"
 
-#define FAR (60 * GALE_SECOND) // a stamp that is this far from the rest may be wild
-
 void alert_set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase)
 {
 	if (entry->link.tqe_prev != NULL)
@@ -136,7 +134,7 @@ void alert_apply_sample(gale_task *task, struct alert_entry *entry, struct alert
 	alert_keep_row(alert, entry, sample.row);
 	// The key's last row may have had a wild stamp.
 	if (entry->phase == QUIET ||
-	    entry->until - options->period > gale_after(sample.time, FAR)) {
+	    entry->until - options->period > gale_after(sample.time, GALE_FAR_STAMP)) {
 		entry->since = entry->until = sample.time;
 		entry->uncovered = 0;
 	}
@@ -171,8 +169,9 @@ bool alert_sweep(gale_task *task)
 			// stamp.
 			const int64_t since = entry->since;
 			alert_advance_key(task, entry, alert->watermark);
-			const bool wild = !alert->options->period &&
-					  entry->until > gale_after(alert->watermark, FAR);
+			const bool wild =
+				!alert->options->period &&
+				entry->until > gale_after(alert->watermark, GALE_FAR_STAMP);
 			if (entry->phase == order[i] && entry->since == since &&
 			    (!wild || ++skipped > MAX_WILD))
 				break;

@@ -16,8 +16,7 @@ enum { MISS_KEEP, MISS_DROP };
 enum { MISSES_BEFORE_WARNING = 1000000 };
 
 struct lookup_options {
-	struct lookup_format
-		format; // it is first, so that the offsets of its options hold here too
+	struct lookup_format format; // first, so that the offsets of its options hold here too
 	const char *found, *field_prefix, *time_format, *time_zone;
 	gale_list add, types, defaults;
 	int miss;

@@ -85,16 +85,23 @@ static bool fail(gale_writer *writer, gale_task *task, const char *action)
 	return report(writer, task, action, errno);
 }
 
-// ERF has no magic number. Its first record has no losses before it, and a length that is that of
-// the packet plus a little.
+// ERF has no magic number. Its first record has a type, two lengths, and no losses before it.
 static bool is_erf(const uint8_t *start, size_t size)
 {
-	enum { LENGTH_AT = 10, LOSSES_AT = 12, WIRE_AT = 14, HEADER = 16, EXTRA_MAX = 64 };
+	enum {
+		TYPE_AT = 8,
+		LENGTH_AT = 10,
+		LOSSES_AT = 12,
+		WIRE_AT = 14,
+		HEADER = 16,
+		TYPE_MAX = 48
+	};
 	if (size < HEADER || start[LOSSES_AT] || start[LOSSES_AT + 1])
 		return false;
-	const int length = (start[LENGTH_AT] << 8 | start[LENGTH_AT + 1]) - HEADER;
-	const int wire = start[WIRE_AT] << 8 | start[WIRE_AT + 1];
-	return wire > 0 && length >= wire && length <= wire + EXTRA_MAX;
+	const unsigned type = start[TYPE_AT] & 0x7f;
+	return type > 0 && type <= TYPE_MAX &&
+	       (start[LENGTH_AT] || start[LENGTH_AT + 1] > HEADER) &&
+	       (start[WIRE_AT] || start[WIRE_AT + 1]);
 }
 
 // A compressed file is taken for a capture unopened: Gale never writes text in that form.

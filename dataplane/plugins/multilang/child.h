@@ -13,8 +13,7 @@
 
 struct shell_process {
 	pid_t pid, keeper; // process.c explains the keeper
-	int input, output,
-		errors; // Gale's ends of the child's standard streams, which do not block
+	int input, output, errors; // Gale's ends of the child's streams, which do not block
 	int keeper_pipe;
 	char *pid_folder;
 };

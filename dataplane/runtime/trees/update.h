@@ -31,8 +31,7 @@ enum update_kind {
 	UPDATE_FAIL, // the argument is a packed gale_failure
 	UPDATE_RENEW,
 	// From a task: the argument is XORed into the tree's parked ids, once when a window begins
-	// to
-	// hold a tuple and again when it ends. As a verdict: all that is left of the tree is
+	// to hold a tuple and again when it ends. As a verdict: all that is left of the tree is
 	// parked.
 	UPDATE_PARK,
 	UPDATE_OPEN, // the owner begins to use this page; the argument is its whole incarnation
