@@ -160,7 +160,8 @@ def test_memory_is_flat_and_totals_exact(gale, spawn, build, tmp_path, wait_unti
     assert seen == amounts
     assert final["components"]["log"]["failed"] == 0
 
-    assert rows(tmp_path / "windowed.jsonl") == rows(tmp_path / "recorded.jsonl") == [sent]
+    # The stop cuts the last window and the open records.
+    assert rows(tmp_path / "windowed.jsonl") == rows(tmp_path / "recorded.jsonl") == [{**sent, "partial": True}]
 
     # The statistics keep the last minute, so memory grows during the first.
     settled = samples[len(samples) * min(70, SECONDS // 2) // SECONDS:]

@@ -49,7 +49,7 @@ def test_captures(gale, tmp_path, seed):
         capture.unlink()
 
 
-@seeds(20, 300)
+@seeds(32, 300)
 def test_tracked(gale, tmp_path, seed):
     check_layouts(gale, Case(f"tracked {seed}", tmp_path, tracked=True))
 

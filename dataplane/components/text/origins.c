@@ -43,12 +43,20 @@ static void evict_one(struct parse_origins *origins)
 	gale_table_remove(origins->named, origin);
 }
 
+// Only the clock that is furthest on can say that all later stamps are strays.
+static const gale_event_clock *furthest_clock(const struct parse_origins *origins)
+{
+	const gale_event_clock *own = &origins->current->clock;
+	return gale_event_clock_watermark(own).ns >= origins->others.ns ? own : &origins->leader;
+}
+
 void origins_select(struct parse_origins *origins, gale_text name)
 {
 	void *found;
 	gale_table_find(origins->named, &name, 0, 1, &found);
 	if (found == origins->current)
 		return;
+	origins->leader = *furthest_clock(origins);
 	origins->others = origins_watermark(origins);
 	if (found == NULL) {
 		if (gale_table_count(origins->named) == MOST_ORIGINS)
@@ -75,7 +83,7 @@ void origins_publish(struct parse_origins *origins, gale_task *task)
 		const int64_t last = gale_after(start.ns, origins->options->lateness);
 		gale_report_gap(task, GALE_GAP_REPEATED, start, (gale_time){ gale_after(last, 1) });
 	}
-	gale_advance(task, origins_watermark(origins));
+	gale_event_clock_publish(task, furthest_clock(origins));
 }
 
 void origins_step(struct parse_origins *origins, gale_task *task, gale_time time)
@@ -95,14 +103,7 @@ void origins_step(struct parse_origins *origins, gale_task *task, gale_time time
 			origin->clock = gale_event_clock_new(origins->options->lateness);
 }
 
-// Only the clock that is furthest on can say that all later stamps are strays.
 void origins_finish(const struct parse_origins *origins, gale_task *task)
 {
-	const gale_event_clock *latest = &origins->current->clock;
-	gale_table_cursor cursor = { 0 };
-	for (const struct parse_origin *origin; (origin = next(origins, &cursor)) != NULL;)
-		if (gale_event_clock_watermark(&origin->clock).ns >
-		    gale_event_clock_watermark(latest).ns)
-			latest = &origin->clock;
-	gale_event_clock_finish(task, latest);
+	gale_event_clock_finish(task, furthest_clock(origins));
 }

@@ -22,6 +22,7 @@ struct parse_origins {
 	gale_table *named; // NULL for input without origins
 	gale_table_cursor eviction;
 	gale_time others; // the greatest watermark that an origin had when another took its turn
+	gale_event_clock leader; // that origin's clock, as it was then
 	bool has_start; // the gap before the first line has been dealt with
 };
 
