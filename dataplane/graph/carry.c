@@ -41,6 +41,12 @@ void carry_declare_fields(gale_node *node)
 		emits_time |= gale_schema_event_time(&component->outputs[stream].schema) != NULL;
 	component->sets_time =
 		is_spout(component) || component->traits & GALE_SETS_TIME || (emits_time && !timed);
+	component->time_source = component->sets_time || !component->input_count
+					 ? component
+					 : component->inputs[0]->source->time_source;
+	for (unsigned i = 1; i < component->input_count; i++)
+		if (component->inputs[i]->source->time_source != component->time_source)
+			component->time_source = component;
 	// The rows of such a bolt do not each come from one input row.
 	if (node->owner || component->traits & (GALE_REORDERS | GALE_RANKS))
 		return;

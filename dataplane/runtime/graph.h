@@ -87,6 +87,7 @@ struct component {
 	bool stored; // it or every spout upstream has GALE_STORED
 	bool order_is_required; // it keeps the order of its rows, and a later bolt needs that
 	bool sets_time; // its event time, if it has one, does not come from its input
+	const struct component *time_source; // the nearest upstream that sets or joins event times
 	bool carries; // the engine adds a row_context to the rows of one of its streams
 	bool merges; // its inputs are merged by time
 	bool after_fork; // a task upstream may send on several edges, and be blocked on another

@@ -31,6 +31,21 @@ static void forward_watermark(gale_task *task)
 			     task->trees && !task->sink ? holds_watermark(task) : task->watermark);
 }
 
+// Whether a step that other inputs have reached must wait for this one. Replays can make time step
+// back after a drain marker, and the inputs that have their time from one component then still
+// take that step together.
+static bool may_yet_step(const gale_task *task, const struct edge *edge)
+{
+	if (edge->paused || edge->ending == MARKER_END)
+		return false;
+	bool awaited = !edge_has_finished(edge);
+	for (unsigned i = 0; !awaited && i < task->input_count; i++)
+		awaited = task->inputs[i]->paused &&
+			  task->inputs[i]->subscription->source->time_source ==
+				  edge->subscription->source->time_source;
+	return awaited;
+}
+
 // The watermark is the least of those of the inputs that have not been flushed. Once all have, or
 // have reached a step, it is the greatest, so that it does not depend on which came last.
 static void update_watermark(gale_task *task)
@@ -45,7 +60,7 @@ static void update_watermark(gale_task *task)
 			open = true;
 		}
 		paused |= edge->paused;
-		running |= !edge->paused && !edge_has_finished(edge);
+		running |= may_yet_step(task, edge);
 	}
 	const int64_t time = (paused ? running : open) ? least : greatest;
 	if (time <= task->watermark.ns)
@@ -190,7 +205,7 @@ static void follow_inputs(gale_task *task)
 		const struct edge *edge = task->inputs[i];
 		ending = MIN(ending, edge->ending);
 		paused += edge->paused;
-		running += !edge->paused && !edge_has_finished(edge);
+		running += may_yet_step(task, edge);
 	}
 	task->ending = paused ? 0 : ending;
 	if (paused)
