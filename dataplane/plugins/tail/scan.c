@@ -182,7 +182,7 @@ void watch_scan(struct tail_watch *watch)
 		next = TAILQ_NEXT(file, link);
 		retire(file, start);
 	}
-	const bool expects_files = watch->fresh || !watch->tail->options->follow;
+	const bool expects_files = watch->fresh || (!watch->tail->options->follow && !count);
 	if (expects_files && !watch->scanned && TAILQ_EMPTY(&watch->files))
 		tail_complain(watch->tail, "no regular, uncompressed file matches %s%s",
 			      watch->pattern, watch->tail->options->follow ? " yet" : "");
