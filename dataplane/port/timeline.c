@@ -50,20 +50,15 @@ void port_timeline_post(struct port_timeline *timeline, const struct port_event 
 	pthread_mutex_unlock(&timeline->lock);
 }
 
-static void report(gale_task *task, gale_gap_kind kind, int64_t from, int64_t to)
-{
-	gale_report_gap(task, kind, (gale_time){ from }, (gale_time){ to });
-}
-
 void port_timeline_begin(struct port_timeline *timeline, gale_task *task, int64_t time)
 {
 	timeline->began = time;
-	report(task, GALE_GAP_UNSEEN, INT64_MIN, time);
+	gale_report_gap_ns(task, GALE_GAP_UNSEEN, INT64_MIN, time);
 }
 
 void port_timeline_end(gale_task *task, int64_t time)
 {
-	report(task, GALE_GAP_UNSEEN, time, INT64_MAX);
+	gale_report_gap_ns(task, GALE_GAP_UNSEEN, time, INT64_MAX);
 }
 
 void port_timeline_follow(struct port_timeline *timeline, gale_task *task)
@@ -80,7 +75,7 @@ void port_timeline_follow(struct port_timeline *timeline, gale_task *task)
 			timeline->sampled_at = event->from;
 			timeline->ends = event->to;
 		} else {
-			report(task, event->kind, event->from, event->to);
+			gale_report_gap_ns(task, event->kind, event->from, event->to);
 		}
 	}
 	timeline->posted.count -= taken;
@@ -119,15 +114,15 @@ void port_timeline_step(struct port_timeline *timeline, gale_task *task)
 	GALE_APPEND(timeline->covered, timeline->covered_count,
 		    (struct port_event){ timeline->began, timeline->ends });
 	if (step > 0) {
-		report(task, GALE_GAP_UNSEEN, timeline->ends, resumes);
+		gale_report_gap_ns(task, GALE_GAP_UNSEEN, timeline->ends, resumes);
 		timeline->began = resumes;
 	} else {
 		port_timeline_end(task, timeline->ends);
 		gale_step_back(task);
 		port_timeline_begin(timeline, task, resumes);
 		for (size_t i = 0; i < timeline->covered_count; i++)
-			report(task, GALE_GAP_REPEATED, timeline->covered[i].from,
-			       timeline->covered[i].to);
+			gale_report_gap_ns(task, GALE_GAP_REPEATED, timeline->covered[i].from,
+					   timeline->covered[i].to);
 	}
 	timeline->offset += step;
 	timeline->sampled_at += step;

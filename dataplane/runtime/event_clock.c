@@ -135,11 +135,6 @@ bool gale_event_clock_examine(gale_event_clock *clock, int64_t time)
 	return same_timeline;
 }
 
-static void report(gale_task *task, gale_gap_kind kind, int64_t from, int64_t to)
-{
-	gale_report_gap(task, kind, (gale_time){ from }, (gale_time){ to });
-}
-
 static void catch_up(gale_task *task, unsigned steps)
 {
 	while (task->timeline.steps < steps)
@@ -151,11 +146,11 @@ void gale_event_clock_step(gale_task *task, const gale_event_clock *clock)
 	catch_up(task, clock->steps - 1);
 	// The old timeline's last watermark is sent here, so that it does not depend on batches.
 	gale_advance(task, (gale_time){ clock->left_watermark });
-	report(task, GALE_GAP_UNSEEN, gale_after(clock->left_at, 1), INT64_MAX);
+	gale_report_gap_ns(task, GALE_GAP_UNSEEN, gale_after(clock->left_at, 1), INT64_MAX);
 	gale_step_back(task);
-	report(task, GALE_GAP_UNSEEN, INT64_MIN, clock->earliest);
+	gale_report_gap_ns(task, GALE_GAP_UNSEEN, INT64_MIN, clock->earliest);
 	for (unsigned i = 0; i < clock->seen_count; i++)
-		report(task, GALE_GAP_REPEATED, clock->seen[i].from, clock->seen[i].to);
+		gale_report_gap_ns(task, GALE_GAP_REPEATED, clock->seen[i].from, clock->seen[i].to);
 	gale_warn(task,
 		  "time stepped back from %s to %s; the windows that this cuts or repeats are "
 		  "marked partial",

@@ -35,6 +35,11 @@ typedef enum {
 // its own from INT64_MIN, which may be empty, or up to INT64_MAX.
 GALE_API void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time from, gale_time to);
 
+static inline void gale_report_gap_ns(gale_task *task, gale_gap_kind kind, int64_t from, int64_t to)
+{
+	gale_report_gap(task, kind, (gale_time){ from }, (gale_time){ to });
+}
+
 typedef struct {
 	uint64_t covered; // nanoseconds that are in no unseen gap
 	bool partial; // it overlaps an unseen or a repeated gap

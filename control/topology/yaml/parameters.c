@@ -5,6 +5,7 @@
 
 #include <gale/buffer.h>
 #include <gale/file.h>
+#include <gale/lines.h>
 #include <gale/memory.h>
 
 #include "control/topology/value_files.h"
@@ -51,8 +52,8 @@ char *parameter_fetch(bool from_file, const char *source, char **value)
 	if (error != 0)
 		return gale_sprintf("cannot read %s: %s", source, strerror(error));
 	// Editors end a file with a line end, and some begin it with a byte order mark.
-	if (from_file && strncmp(gale_buffer_string(&content), "\xef\xbb\xbf", 3) == 0)
-		gale_buffer_drop(&content, 3);
+	if (from_file && content.size > 0)
+		gale_buffer_drop(&content, gale_bom_size(content.data, content.size));
 	while (from_file && content.size > 0 &&
 	       (content.data[content.size - 1] == '\n' || content.data[content.size - 1] == '\r'))
 		content.size--;

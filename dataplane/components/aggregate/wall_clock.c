@@ -10,11 +10,6 @@
 // monotonic clock says that it should be.
 #define CLOCK_STEP (100 * GALE_MILLISECOND)
 
-static void report_gap(struct aggregator *self, gale_gap_kind kind, int64_t from, int64_t to)
-{
-	gale_report_gap(self->task, kind, (gale_time){ from }, (gale_time){ to });
-}
-
 // After a step back, the open windows must first be closed.
 bool wall_clock_follow(struct aggregator *self)
 {
@@ -23,12 +18,13 @@ bool wall_clock_follow(struct aggregator *self)
 	if (self->stepping || after - before > CLOCK_STEP / 2)
 		return self->stepping || (self->watermark == INT64_MIN && wall_clock_follow(self));
 	if (self->watermark == INT64_MIN) {
-		report_gap(self, GALE_GAP_UNSEEN, INT64_MIN, self->plan->live ? now : INT64_MIN);
+		gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, INT64_MIN,
+				   self->plan->live ? now : INT64_MIN);
 	} else if (now < expected - CLOCK_STEP && plan_needs_time(self->plan)) {
-		report_gap(self, GALE_GAP_UNSEEN, expected, INT64_MAX);
+		gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, expected, INT64_MAX);
 		return self->flushing = self->stepping = true;
 	} else if (now > expected + CLOCK_STEP) {
-		report_gap(self, GALE_GAP_UNSEEN, expected, now);
+		gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, expected, now);
 	}
 	if (now > self->watermark)
 		self->clock_read_at = before;
@@ -40,8 +36,8 @@ void wall_clock_finish_step(struct aggregator *self)
 	const int64_t left_at = self->watermark, now = gale_now().ns;
 	gale_step_back(self->task);
 	aggregator_restart(self);
-	report_gap(self, GALE_GAP_UNSEEN, INT64_MIN, now);
-	report_gap(self, GALE_GAP_REPEATED, self->first_time, left_at);
+	gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, INT64_MIN, now);
+	gale_report_gap_ns(self->task, GALE_GAP_REPEATED, self->first_time, left_at);
 	if (gale_task_index(self->task) == 0)
 		gale_warn(self->task,
 			  "the clock stepped back by %s; the windows that this cuts or repeats are "
