@@ -16,6 +16,18 @@ void port_add_queues(struct port *port, unsigned count, size_t state_size)
 		};
 }
 
+void port_add_tx_queues(struct port *port, unsigned count, size_t state_size)
+{
+	port->tx_queues = alloc_lines(count * sizeof(*port->tx_queues));
+	port->tx_queue_count = count;
+	for (unsigned i = 0; i < count; i++)
+		port->tx_queues[i] = (struct port_tx_queue){
+			.port = port,
+			.index = i,
+			.state = alloc_lines(state_size),
+		};
+}
+
 bool port_fail(const struct port *port, const char *format, ...)
 {
 	GALE_AUTO_FREE char *message = FORMAT_ARGUMENTS(format);

@@ -2,13 +2,17 @@
 // The interface of the three drivers: packet sockets, AF_XDP and rte_ethdev.
 //
 // open and close run on the control thread, and sample on the monitor's thread. Each queue belongs
-// to one task, which alone calls read and release on it while the topology runs.
+// to one task, which alone calls read and release on it while the topology runs. A port that a run
+// both reads and writes is opened once, with both kinds of queue. One that it only writes has no
+// readers, and must take no traffic from the host.
 #pragma once
 
 #include <gale/port.h>
 #include <gale/task.h>
 
 #include "dataplane/port/name.h"
+
+struct rte_mbuf;
 
 enum port_loss {
 	LOSS_RING_FULL, // the kernel's ring for Gale had no room
@@ -25,6 +29,8 @@ struct port_queue {
 	void *state; // the driver's
 	uint16_t index;
 	bool pending; // set by read: frames have arrived that it cannot return yet
+	// Set by a driver that has mbufs: mbufs[i] holds frame i of the last read, until release.
+	struct rte_mbuf *const *mbufs;
 	gale_counter received; // written by the reader
 	uint64_t lost; // written by sample, if the device counts by queue
 
@@ -40,6 +46,26 @@ struct port_queue {
 	} deferred;
 };
 
+// One task at a time calls send and drain on a transmit queue, but not always the same task.
+struct port_tx_queue {
+	_Alignas(64) struct port *port;
+	void *state; // the driver's
+	uint16_t index;
+	gale_counter refused; // written by send: frames that it took, but the device would not
+	gale_counter zero_copy; // written by send: frames that went in the mbuf they arrived in
+	bool locked; // by a task, where there are more senders than queues
+};
+
+// A whole Ethernet frame without its FCS, of at least 14 bytes and within the port's MTU.
+struct port_tx_frame {
+	const uint8_t *data;
+	uint32_t size;
+	// The received mbuf that has these bytes, from any port's pool and perhaps chained, or
+	// NULL. Its burst frees it later, and it may be sent more than once, so a driver that sends
+	// it takes a reference and does not change it.
+	struct rte_mbuf *mbuf;
+};
+
 struct port {
 	const struct port_name *name;
 	const char *obstacle; // why DPDK cannot use this PCI device, or NULL
@@ -48,6 +74,8 @@ struct port {
 	gale_task *task; // for messages and notes
 	uint16_t index;
 	unsigned readers; // the number of tasks that will poll the queues
+	unsigned senders; // the number of tasks that will send; either number may be 0
+	unsigned forwarding_queues; // the most transmit queues of the run that may hold its mbufs
 	unsigned lcores; // the number of lcores that those tasks may run on
 	gale_port_depth depth;
 
@@ -55,6 +83,9 @@ struct port {
 	void *state; // the driver's; it is freed after close
 	struct port_queue *queues;
 	unsigned queue_count;
+	struct port_tx_queue *tx_queues;
+	unsigned tx_queue_count; // from 1 to `senders`, if there are any
+	uint32_t tx_mtu; // the most that a frame may hold after its Ethernet header and a VLAN tag
 	uint32_t backlog; // no queue holds more frames
 	bool stamps_arrival; // frames bear the time they arrived, not the time they were read
 	bool kernel_stamps; // those times were read from the system clock, and so step with it
@@ -67,6 +98,7 @@ struct port {
 	enum port_link link;
 	bool link_changed; // since the last sample, if only for a moment; not every driver can tell
 	uint64_t lost[LOSS_CAUSES];
+	uint64_t tx_errors; // frames that send took, and that the device then failed to send
 	int64_t ring_full_since; // no new LOSS_RING_FULL is from before this time, which may be 0
 
 	// The monitor's record of what it has reported.
@@ -84,12 +116,25 @@ struct port_driver {
 	unsigned (*read)(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX], int64_t now);
 	void (*release)(struct port_queue *queue);
 	void (*sample)(struct port *port); // updates the link state and the losses
+
+	// Hands the device the first of at most GALE_BURST_MAX frames, without blocking. Returns
+	// how many it took, which is fewer than `count` only if the queue is full.
+	unsigned (*send)(struct port_tx_queue *queue, const struct port_tx_frame *frames,
+			 unsigned count);
+	// Returns true once all that send took has left, as far as the driver can tell. It is
+	// polled after the last send until then, or for at most a second. It may be NULL.
+	bool (*drain)(struct port_tx_queue *queue);
+	// Frees the mbufs that the transmit queues still hold. It runs on the control thread, for
+	// every port that was opened with senders, before any port of the run is closed. sample may
+	// still be called. It may be NULL.
+	void (*stop_sending)(struct port *port);
 };
 
 extern const struct port_driver port_kernel, port_xdp, port_ethdev;
 
-// Gives the port its queues, each with that many zeroed bytes of state.
+// These give the port its queues, each with that many zeroed bytes of state.
 void port_add_queues(struct port *port, unsigned count, size_t state_size);
+void port_add_tx_queues(struct port *port, unsigned count, size_t state_size);
 
 // Aborts the run with a message about the port. Returns false.
 bool port_fail(const struct port *port, const char *format, ...) GALE_PRINTF(2, 3);

@@ -45,3 +45,28 @@ typedef struct {
 // frame that arrived before the stop has been either received or counted as lost.
 GALE_API gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping,
 				      gale_burst *burst);
+
+// The rest of this header sends frames, for a bolt (docs/sending.md). A port may be read by a spout
+// and written by any number of bolts in one run.
+typedef struct gale_tx_list gale_tx_list; // lasts as long as the topology
+typedef struct gale_tx gale_tx;
+
+// Call this from declare. It declares the bolt's devices, traits and number of tasks. Returns NULL
+// if it refused the topology.
+GALE_API const gale_tx_list *gale_tx_declare(gale_node *node, const char *option, gale_list names);
+
+// Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.
+// With `wait`, a frame that finds its queue full or its link down is not dropped: gale_tx_send
+// stops before it.
+GALE_API gale_tx *gale_tx_open(gale_task *task, const gale_tx_list *list, bool wait);
+GALE_API void gale_tx_close(gale_tx *tx);
+
+// Sends frames in order on the port with this index in the list, without blocking. Only their
+// data, captured, wire and link are read. Returns how many it took; each of those was either sent
+// or counted as unsent, by cause. A frame is not copied if it goes from one DPDK port to another,
+// and its bytes are those of the burst that a spout on this lcore is emitting.
+GALE_API unsigned gale_tx_send(gale_tx *tx, gale_task *task, unsigned port,
+			       const gale_frame *frames, unsigned count);
+
+// Call this from flush, and return its result. It is GALE_DONE once the task's frames have left.
+GALE_API gale_step gale_tx_flush(gale_tx *tx, gale_task *task);
