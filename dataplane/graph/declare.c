@@ -177,6 +177,12 @@ bool gale_declare_key(gale_node *node, const char *option, gale_list fields)
 	return true;
 }
 
+bool gale_declare_symmetric_key(gale_node *node, const char *option, gale_list fields)
+{
+	node->symmetric = true;
+	return gale_declare_key(node, option, fields);
+}
+
 static unsigned count_tasks(const gale_node *node)
 {
 	if (node->common.parallelism || node->wanted_tasks)

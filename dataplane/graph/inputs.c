@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Turns a node's sources into subscriptions: finds each one's stream, fields and grouping.
+#include <sys/param.h>
+
+#include <gale/value.h>
+
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/node.h"
 #include "dataplane/graph/registry.h"
@@ -15,6 +19,9 @@ static const char *const grouping_names[] = {
 	[GROUPING_GLOBAL] = "global",
 	[GROUPING_DIRECT] = "direct",
 };
+
+// This is a form of the fields grouping, and the engine treats it as that in all but its hash.
+static const char symmetric_name[] = "symmetric";
 
 // One of a node's sources, with the subscription made from it.
 struct node_input {
@@ -194,8 +201,34 @@ static bool name_grouping(const struct node_input *input, const char *name)
 			return true;
 		gale_speller_offer(&speller, grouping_names[i]);
 	}
-	return subscription->custom ||
+	gale_speller_offer(&speller, symmetric_name);
+	subscription->symmetric = !subscription->custom && strcmp(name, symmetric_name) == 0;
+	if (subscription->symmetric)
+		subscription->grouping = GROUPING_FIELDS;
+	return subscription->custom || subscription->symmetric ||
 	       REFUSE(input, "unknown grouping \"%s\"%s", name, speller.hint);
+}
+
+// The two fields of a pair must hash alike, which integers do at any width.
+static bool has_pairs(const struct node_input *input)
+{
+	const gale_list fields = input->subscription->link.fields;
+	if (fields.count < 2)
+		return REFUSE(input,
+			      "the symmetric grouping needs pairs of fields, such as src, dst");
+	for (size_t i = 0; i + 1 < fields.count; i += 2) {
+		const gale_field *one = find_sent(input, fields.items[i]);
+		const gale_field *other = find_sent(input, fields.items[i + 1]);
+		if (one->kind != other->kind &&
+		    !(gale_kind_is_integer(one->kind) && gale_kind_is_integer(other->kind)))
+			return REFUSE(
+				input,
+				"the symmetric grouping pairs \"%s\" (%s) with \"%s\" (%s); "
+				"name the two ends in turn, as in src, dst, sport, dport, proto",
+				one->name, gale_kind_name(one->kind), other->name,
+				gale_kind_name(other->kind));
+	}
+	return true;
 }
 
 static bool choose_grouping(const struct node_input *input)
@@ -216,10 +249,13 @@ static bool choose_grouping(const struct node_input *input)
 		subscription->grouping = GROUPING_FIELDS;
 	} else if (node->keyed) {
 		subscription->grouping = node->key.count ? GROUPING_FIELDS : GROUPING_GLOBAL;
+		subscription->symmetric = node->symmetric && node->key.count;
 		*fields = node->key;
 	}
 	subscription->link.grouping = subscription->custom ? subscription->custom->name ?: "custom"
-							   : grouping_names[subscription->grouping];
+				      : subscription->symmetric
+					      ? symmetric_name
+					      : grouping_names[subscription->grouping];
 
 	const bool by_key = subscription->grouping == GROUPING_FIELDS ||
 			    subscription->grouping == GROUPING_PARTIAL_KEY;
@@ -231,7 +267,7 @@ static bool choose_grouping(const struct node_input *input)
 	for (size_t i = 0; i < fields->count; i++)
 		if (!find_sent(input, fields->items[i]))
 			return false;
-	return true;
+	return !subscription->symmetric || has_pairs(input);
 }
 
 static bool contains(gale_list list, const char *name)
@@ -242,6 +278,22 @@ static bool contains(gale_list list, const char *name)
 	return false;
 }
 
+// Whether the two ends of each of the grouping's pairs are those of a pair of the key, in its
+// order.
+static bool keeps_pairs(gale_list fields, gale_list key)
+{
+	for (size_t i = 0; i < fields.count; i += 2) {
+		bool found = false;
+		for (size_t k = 0; k < key.count; k += 2)
+			found |= strcmp(fields.items[i], key.items[k]) == 0 &&
+				 strcmp(fields.items[MIN(i + 1, fields.count - 1)],
+					key.items[MIN(k + 1, key.count - 1)]) == 0;
+		if (!found)
+			return false;
+	}
+	return true;
+}
+
 // Checks that a key's rows reach one task. Part of the key will do, if all inputs use that part.
 static bool respects_key(const struct node_input *input)
 {
@@ -250,7 +302,10 @@ static bool respects_key(const struct node_input *input)
 	const gale_list fields = subscription->link.fields;
 	bool respects = (subscription->grouping == GROUPING_GLOBAL ||
 			 subscription->grouping == GROUPING_FIELDS) &&
-			fields.count == first->link.fields.count;
+			fields.count == first->link.fields.count &&
+			subscription->symmetric == first->symmetric;
+	if (input->node->symmetric && fields.count)
+		respects &= subscription->symmetric && keeps_pairs(fields, input->node->key);
 	for (size_t i = 0; respects && i < fields.count; i++)
 		respects = contains(input->node->key, fields.items[i]) &&
 			   strcmp(fields.items[i], first->link.fields.items[i]) == 0;

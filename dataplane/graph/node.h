@@ -74,7 +74,7 @@ struct gale_node {
 	int numa_node; // the NUMA node of its first device, or -1
 	const char *group; // from gale_declare_group, or NULL
 	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
-	bool keyed;
+	bool keyed, symmetric;
 	gale_list key; // from gale_declare_key
 	unsigned wanted_tasks;
 	unsigned upstream_order; // what reorders its input, for gale_offered_order downstream

@@ -38,6 +38,7 @@ struct subscription {
 	unsigned stream, input;
 	enum grouping grouping;
 	const gale_grouping *custom;
+	bool symmetric; // with GROUPING_FIELDS: the fields are pairs (gale_declare_symmetric_key)
 	bool drop;
 	bool system; // it carries updates to the ackers, or their verdicts
 	bool tracked; // each row has a token

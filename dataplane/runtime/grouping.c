@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The groupings: which rows of a batch go along which edge.
+#include <sys/param.h>
+
 #include <rte_hash_crc.h>
 
 #include "dataplane/runtime/gather.h"
@@ -137,29 +139,54 @@ static inline __attribute__((always_inline)) void hash_column(gale_kind kind, co
 	}
 }
 
-static void hash_keys(const gale_field *key, unsigned key_count, const char *rows, size_t step,
-		      unsigned count, uint32_t *restrict hashes)
+static void hash_field(const gale_field *field, const char *rows, size_t step, unsigned count,
+		       uint32_t *restrict hashes, bool first)
 {
+	const char *values = rows + field->offset;
+	switch (field->kind) {
+	case GALE_U64:
+	case GALE_I64:
+	case GALE_TIME:
+		hash_column(GALE_U64, values, step, count, hashes, first);
+		break;
+	case GALE_IP:
+		hash_column(GALE_IP, values, step, count, hashes, first);
+		break;
+	case GALE_U16:
+		hash_column(GALE_U16, values, step, count, hashes, first);
+		break;
+	default:
+		hash_column(field->kind, values, step, count, hashes, first);
+	}
+}
+
+// Hashes a key whose fields are pairs: the first of each describes one end, and the second the
+// other. Each end is hashed whole, so that two addresses that swap only their ports differ. An odd
+// field at the end belongs to both.
+static void hash_symmetric_keys(const gale_field *key, unsigned key_count, const char *rows,
+				size_t step, unsigned count, uint32_t *restrict hashes)
+{
+	uint32_t others[GALE_BATCH_MAX];
+	for (unsigned i = 0; i < key_count; i += 2) {
+		hash_field(&key[i], rows, step, count, hashes, i == 0);
+		hash_field(&key[MIN(i + 1, key_count - 1)], rows, step, count, others, i == 0);
+	}
+	for (unsigned i = 0; i < count; i++)
+		// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a key has a field
+		hashes[i] += others[i];
+}
+
+static void hash_keys(const gale_field *key, unsigned key_count, bool symmetric, const char *rows,
+		      size_t step, unsigned count, uint32_t *restrict hashes)
+{
+	if (symmetric) {
+		hash_symmetric_keys(key, key_count, rows, step, count, hashes);
+		return;
+	}
 	const gale_field *field = key; // a key has at least one
-	do {
-		const char *values = rows + field->offset;
-		const bool first = field == key;
-		switch (field->kind) {
-		case GALE_U64:
-		case GALE_I64:
-		case GALE_TIME:
-			hash_column(GALE_U64, values, step, count, hashes, first);
-			break;
-		case GALE_IP:
-			hash_column(GALE_IP, values, step, count, hashes, first);
-			break;
-		case GALE_U16:
-			hash_column(GALE_U16, values, step, count, hashes, first);
-			break;
-		default:
-			hash_column(field->kind, values, step, count, hashes, first);
-		}
-	} while (++field < key + key_count);
+	do
+		hash_field(field, rows, step, count, hashes, field == key);
+	while (++field < key + key_count);
 }
 
 // CRC is linear, so it is remixed. Otherwise a bolt's table that is indexed by the same CRC would
@@ -169,11 +196,11 @@ static inline unsigned target_of(uint32_t hash, unsigned targets)
 	return (uint64_t)(hash * 0x9e3779b1U) * targets >> 32;
 }
 
-unsigned grouping_target(const gale_field *key, unsigned key_count, const void *row,
+unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetric, const void *row,
 			 unsigned targets)
 {
 	uint32_t hash = 0;
-	hash_keys(key, key_count, row, 0, 1, &hash);
+	hash_keys(key, key_count, symmetric, row, 0, 1, &hash);
 	return target_of(hash, targets);
 }
 
@@ -217,7 +244,7 @@ static void choose_by_key(struct route *route, const char *rows, struct gale_cho
 {
 	const struct subscription *subscription = route->subscription;
 	uint32_t hashes[GALE_BATCH_MAX];
-	hash_keys(subscription->key, subscription->link.fields.count, rows,
+	hash_keys(subscription->key, subscription->link.fields.count, subscription->symmetric, rows,
 		  subscription->sent->size, choices.rows, hashes);
 
 	if (subscription->grouping == GROUPING_PARTIAL_KEY) {

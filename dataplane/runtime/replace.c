@@ -41,7 +41,8 @@ gale_task *gale_heir_of(gale_task *task, const void *row)
 	gale_field key[names.count];
 	for (size_t i = 0; i < names.count; i++)
 		key[i] = *gale_schema_find(&input->delivered, names.items[i]);
-	return gale_heir(task, grouping_target(key, names.count, row, gale_heir_count(task)));
+	return gale_heir(task, grouping_target(key, names.count, input->symmetric, row,
+					       gale_heir_count(task)));
 }
 
 // Whether rows that now reach a later bolt in the order of their sender would then take several

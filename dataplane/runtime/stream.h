@@ -53,5 +53,5 @@ void route_clear(struct route *route);
 void route_rows(struct route *route, struct gale_stream *stream, unsigned count);
 
 // Which of `targets` tasks the fields grouping gives a row, laid out as `key` says.
-unsigned grouping_target(const gale_field *key, unsigned key_count, const void *row,
+unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetric, const void *row,
 			 unsigned targets);

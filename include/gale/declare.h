@@ -70,6 +70,11 @@ GALE_API unsigned gale_declare_parallelism(gale_node *node, unsigned tasks);
 // key is refused. Returns false if it refused the topology.
 GALE_API bool gale_declare_key(gale_node *node, const char *option, gale_list fields);
 
+// The same for a key with two ends, such as that of a connection, whose rows must reach one task in
+// both directions. The fields are pairs, each naming one end and then the other, and an odd field
+// at the end belongs to both: { "src", "dst", "sport", "dport", "proto" }.
+GALE_API bool gale_declare_symmetric_key(gale_node *node, const char *option, gale_list fields);
+
 // Inserts a first stage, such as a pre-aggregation, before this component. It is named NAME.suffix,
 // shares this component's options, and has a task beside each source task. Its `declare` runs now,
 // and its default stream becomes this component's only input. Returns false if refused.

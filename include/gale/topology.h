@@ -28,9 +28,9 @@ GALE_API void gale_set_argument(gale_node *node, void *argument); // for gale_ar
 typedef struct {
 	const char *component;
 	const char *stream; // NULL for "default"
-	// shuffle, fields, all, global, none, direct, local_or_shuffle, partial_key, or the name of
-	// an exported grouping. NULL means fields if there are any, else what the bolt declares,
-	// else local_or_shuffle.
+	// shuffle, fields, symmetric, all, global, none, direct, local_or_shuffle, partial_key, or
+	// the name of an exported grouping. NULL means fields if there are any, else what the bolt
+	// declares, else local_or_shuffle.
 	const char *grouping;
 	const gale_grouping *custom; // instead of a name
 	const char *fields; // comma-separated

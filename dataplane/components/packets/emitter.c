@@ -136,6 +136,8 @@ static inline bool write_row(struct packets_emitter *emitter, const gale_timed_p
 	stamp(row, timed);
 	if (emitter->wants & WANTS_HEADERS)
 		row_describe_headers(row, frame, packet);
+	if (emitter->wants & WANTS_NUMBERS)
+		row_describe_numbers(row, frame, packet);
 	if (emitter->wants & WANTS_FRAME)
 		row_describe_frame(row, frame, packet);
 	if (emitter->wants & WANTS_PAYLOAD)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The schemas of the `packets` spout, and the code for the fields that few topologies use.
 #include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/tcp.h>
 #include <sys/param.h>
 
 #include "row.h"
@@ -46,6 +48,10 @@ const gale_field packet_fields[] = {
 	FIELD(ip_version, "4 or 6"),
 	FIELD(fragment, "it is a fragment, the first or a later one"),
 	MACS,
+	FIELD(tcp_seq, "TCP's sequence number; else 0"),
+	FIELD(tcp_ack, "TCP's acknowledgement number; else 0"),
+	FIELD(ip_id, "identification of IPv4, or of an IPv6 fragment; else 0"),
+	FIELD(tcp_window, "TCP's window, as in the header and so not scaled; else 0"),
 	FIELD(payload, "what was captured behind the transport header"),
 	FRAME,
 };
@@ -60,6 +66,9 @@ static unsigned group_of(const gale_field *field)
 {
 	if (field->offset == offsetof(struct packet_row, payload))
 		return WANTS_PAYLOAD;
+	if (field->offset >= offsetof(struct packet_row, tcp_seq) &&
+	    field->offset <= offsetof(struct packet_row, tcp_window))
+		return WANTS_NUMBERS;
 	if (field->offset <= offsetof(struct packet_row, proto) ||
 	    (field->offset >= offsetof(struct packet_row, time) && field->offset < ROW_CORE))
 		return 0;
@@ -134,4 +143,20 @@ void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 	row->tunnel = packet->tunnel;
 	row->ip_version = packet->version;
 	row->fragment = packet->fragment != GALE_UNFRAGMENTED;
+}
+
+void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
+			  const gale_packet *packet)
+{
+	const uint8_t *tcp = frame->data + packet->transport;
+	const bool has_tcp = packet->key.proto == IPPROTO_TCP &&
+			     packet->fragment != GALE_LATER_FRAGMENT &&
+			     packet->end - packet->transport >= offsetof(struct tcphdr, th_sum);
+	row->tcp_seq = has_tcp ? gale_load_be32(tcp + offsetof(struct tcphdr, th_seq)) : 0;
+	row->tcp_ack = has_tcp ? gale_load_be32(tcp + offsetof(struct tcphdr, th_ack)) : 0;
+	row->tcp_window = has_tcp ? gale_load_be16(tcp + offsetof(struct tcphdr, th_win)) : 0;
+	if (packet->version == 4)
+		row->ip_id = gale_load_be16(frame->data + packet->ip + offsetof(struct ip, ip_id));
+	else
+		row->ip_id = packet->fragment != GALE_UNFRAGMENTED ? packet->fragment_id : 0;
 }

@@ -25,20 +25,25 @@ struct packet_row {
 	uint8_t icmp_type, icmp_code, ip_version;
 	bool fragment;
 	gale_mac src_mac, dst_mac;
+	uint32_t tcp_seq, tcp_ack, ip_id;
+	uint16_t tcp_window;
 	gale_bytes payload, frame;
 };
 
 enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 
-extern const gale_field packet_fields[27];
+extern const gale_field packet_fields[31];
 extern const gale_schema frame_schema; // of the streams without an IP packet
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
 // are always written.
-enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4 };
+enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4, WANTS_NUMBERS = 8 };
 unsigned row_wants(const gale_schema *schema);
 
 // These fill the fields that any frame has, and those of the IP and transport headers.
 void row_describe_frame(struct packet_row *row, const gale_frame *frame, const gale_packet *packet);
 void row_describe_headers(struct packet_row *row, const gale_frame *frame,
+			  const gale_packet *packet);
+// Fills the fields of WANTS_NUMBERS: tcp_seq, tcp_ack, tcp_window and ip_id.
+void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
