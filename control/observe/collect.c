@@ -245,6 +245,7 @@ static void add_stall(struct snapshot *snapshot, const struct logged_stall *entr
 		[STALL_COMPUTING] = "slow task",
 		[STALL_SLEEPING] = "task blocked",
 		[STALL_PREEMPTED] = "core taken",
+		[STALL_PAUSED] = "process paused",
 	};
 	*SNAPSHOT_APPEND(snapshot, snapshot->stalls) = (struct snapshot_stall){
 		.time = copy(snapshot, gale_show(GALE_TIME, &entry->stall.at).text),

@@ -5,6 +5,7 @@
 
 #include "dataplane/base/memory.h"
 #include "dataplane/port/ports.h"
+#include "dataplane/runtime/arrival.h"
 #include "dataplane/runtime/engine.h"
 
 // The kernel ends a sleep about this late.
@@ -30,6 +31,7 @@ void port_readers_open(gale_ports *ports)
 	ports->readers = alloc_lines(tasks.count * sizeof(*ports->readers));
 	unsigned turn = 0;
 	for (struct port *port = ports->items; port < ports->items + ports->count; port++) {
+		port_gauge(port, "arrival_stamps", port->stamps_arrival);
 		for (unsigned i = 0; i < port->queue_count; i++) {
 			// With `one_per_machine`, some of the tasks are in other workers.
 			while (engine_task(task->engine, tasks.first + turn % tasks.count)->remote)
@@ -238,6 +240,12 @@ gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, 
 		drained &= reader->queues[i]->to_drain <= 0;
 	}
 	if (reader->held) {
+		const struct port *port = reader->held->port;
+		if (port->stamps_arrival)
+			arrival_begin_stamped(task, port->name->label, burst->frames, burst->count,
+					      reader->now);
+		else
+			arrival_begin_unstamped(task);
 		reader->last_frame_at = reader->now;
 		return GALE_BUSY;
 	}

@@ -61,6 +61,8 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 	task->tokens = tokens;
 	task->current_rows = count;
 	task->rows_failed = 0;
+	if (task->writes_later && !task->kept_since)
+		task->kept_since = task_lcore(task)->origin;
 
 	*call = call_begin(task);
 	if (task->carry)
@@ -82,8 +84,8 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 	gale_count(&stats->acked, taken - MIN(taken, task->rows_failed));
 	gale_count(&stats->failed, task->rows_failed);
 	call_record_batch(task, call, taken, queued_at ? task->began - queued_at : 0);
-	if (task->sink)
-		histogram_record(&stats->arrival, call->ended - task_lcore(task)->origin, 1);
+	if (task->sink && !task->writes_later)
+		histogram_record(&stats->arrival, call->ended - task_lcore(task)->origin, taken);
 	return taken;
 }
 

@@ -24,6 +24,8 @@
 #define LONGEST_POLL GALE_MILLISECOND
 #define LONGEST_SLEEP (100 * GALE_MILLISECOND)
 #define USAGE_PERIOD GALE_MILLISECOND
+// A sleep that ends this late is a stall. Waiting for another thread's time slice takes less.
+#define LATE_WAKEUP (20 * GALE_MILLISECOND)
 
 enum { STALL_RING = 1024 };
 
@@ -117,7 +119,11 @@ static void sleep_for(struct lcore *lcore, int64_t ns)
 	urcu_qsbr_thread_online();
 	lcore->now = gale_clock();
 	gale_count(&lcore->stats.slept_ns, lcore->now - start);
-	stall_sample_usage(lcore, lcore->now);
+	const int64_t overslept = lcore->now - start - ns;
+	if (overslept >= LATE_WAKEUP)
+		stall_record(lcore, 0, overslept, lcore->now);
+	else
+		stall_sample_usage(lcore, lcore->now);
 }
 
 static void park(struct lcore *lcore)

@@ -16,6 +16,7 @@ struct stall {
 		STALL_COMPUTING, // the task was slow
 		STALL_SLEEPING, // the task blocked
 		STALL_PREEMPTED, // the kernel or the hypervisor took the core away
+		STALL_PAUSED, // the whole process was stopped, which only the observer can tell
 	} cause;
 };
 

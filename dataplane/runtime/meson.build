@@ -1,6 +1,7 @@
 sources += files(
   'account.c',
   'arena.c',
+  'arrival.c',
   'block.c',
   'bolt.c',
   'call.c',

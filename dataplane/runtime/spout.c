@@ -24,7 +24,9 @@ void spout_poll(gale_task *task)
 		if (!task_step(task, &task->flush, task->type->flush))
 			return;
 	} else if (task->next != GALE_DONE) {
-		if (!task->active || !task_takes_input(task) || !gale_track_room(task) ||
+		const bool throttled = !gale_track_room(task);
+		gale_counter_set(&task->stats->throttled, throttled);
+		if (!task->active || !task_takes_input(task) || throttled ||
 		    !task_step(task, &task->next, task->type->next))
 			return;
 	}

@@ -8,6 +8,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/thread.h"
+#include "dataplane/runtime/arrival.h"
 #include "dataplane/runtime/bolt.h"
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/carry.h"
@@ -99,6 +100,7 @@ void task_free(gale_task *task)
 		carry_free(task->carry);
 		timeline_free(&task->timeline);
 		reports_free(task);
+		arrival_free_ports(task);
 		pthread_mutex_destroy(&task->report_lock);
 	}
 	arena_free(&task->scratch);
@@ -165,7 +167,8 @@ bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task
 	if (call_end(task, &call, *step == GALE_BUSY || *step == GALE_DONE)) {
 		const uint64_t rows = gale_counter_get(&task->stats->emitted) - call.emitted;
 		if (rows && is_spout(task->component))
-			call_record_batch(task, &call, rows, 0);
+			call_record_batch(task, &call, rows,
+					  MAX(task->began - task_lcore(task)->origin, 0));
 		else if (rows)
 			gale_counter_set(&task->stats->last_at, call.ended);
 	}

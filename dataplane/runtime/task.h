@@ -21,9 +21,10 @@ struct task_stats {
 	gale_counter batches; // calls of execute, or of next that emitted
 	gale_counter busy_ns; // in callbacks that did work, less the time of nested callbacks
 	gale_counter blocked_ns; // back-pressured, up to the last round
+	gale_counter throttled; // 1 while a spout may start no more trees, else 0
 	gale_counter first_at, last_at; // gale_clock of its first and last work on tuples, or 0
 	struct histogram wait, service; // one sample for each batch
-	struct histogram arrival; // sinks: from the spout's callback to the end of this one
+	struct histogram arrival; // sinks: a sample for each row; see arrival.h
 	struct histogram complete; // spouts: one sample for each acked tree
 };
 
@@ -59,6 +60,7 @@ struct gale_task {
 	bool opened, active;
 	bool replaced; // by a rebalance, so no longer among its component's tasks
 	bool sink; // nothing subscribes to it
+	bool writes_later; // on an I/O thread, so its rows' latency does not end with execute
 	bool worked; // since its last poll
 	bool markers_pending; // an input has brought a step or an ending that has not been acted on
 	unsigned ending; // the stage of MARKERS_OF_ENDING that all its inputs have reached, or 0
@@ -94,15 +96,17 @@ struct gale_task {
 	unsigned current_rows, rows_failed;
 	struct arena scratch;
 
+	int64_t kept_since; // with writes_later: the origin of the oldest row in no write, or 0
 	int64_t move_pause; // how long its last move left it without an lcore
 	struct trees *trees; // if its tuples may be tracked
 	struct successors *successors; // during migrate
 	uint64_t random;
 	struct task_stats *stats;
 
-	pthread_mutex_t report_lock; // guards these three, and the texts of the notes
+	pthread_mutex_t report_lock; // guards these four, and the texts of the notes
 	struct named_counter *counters;
 	struct note *notes;
+	struct arrival_port *ports;
 	int64_t warned_at;
 };
 

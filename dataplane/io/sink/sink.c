@@ -15,6 +15,7 @@
 #include <gale/task.h>
 
 #include "dataplane/io/sink/upstream.h"
+#include "dataplane/runtime/arrival.h"
 
 // An output counts as stalled while its oldest batch has waited this long.
 #define STALL (250 * GALE_MILLISECOND)
@@ -33,7 +34,8 @@ struct sink_batch {
 	gale_hold hold; // from gale_sink_commit
 	gale_hold *kept; // from gale_sink_commit_hold
 	size_t kept_count;
-	int64_t submitted_at;
+	struct arrival_samples arrivals;
+	int64_t submitted_at, written_at;
 	size_t charged; // to the sink's account
 	bool written;
 	STAILQ_ENTRY(sink_batch) link;
@@ -88,6 +90,7 @@ static void run_thread(gale_io *io, void *argument)
 		settings->start(io, settings->argument);
 	for (struct sink_batch *batch; (batch = gale_io_take(io));) {
 		batch->written = write_batch(sink, io, &batch->content);
+		batch->written_at = gale_clock();
 		gale_io_try_put(io, batch); // the ring has room for all that the task may send
 	}
 	if (settings->stop)
@@ -122,6 +125,7 @@ gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 	// Beside a write for each row, a tree for each costs little, and saves repeated writes.
 	if (settings.batch_rows == 1 && sink->position.rows_can_return)
 		sink_split_trees(task);
+	task->writes_later = true;
 	STAILQ_INIT(&sink->sent);
 	STAILQ_INIT(&sink->backlog);
 	STAILQ_INIT(&sink->spare);
@@ -200,7 +204,9 @@ static void settle(gale_sink *sink, struct sink_batch *batch, bool written)
 static void retire(gale_sink *sink, struct sink_batch *batch)
 {
 	settle(sink, batch, batch->written);
-	if (!batch->written)
+	if (batch->written)
+		arrival_record(sink->task, &batch->arrivals, batch->written_at);
+	else
 		count_undelivered(sink, &batch->content);
 	if (batch->charged) {
 		free_batch(sink, batch);
@@ -300,6 +306,8 @@ static void submit(gale_sink *sink, size_t limit)
 {
 	struct sink_batch *batch = sink->current;
 	sink->current = NULL;
+	if (batch && batch->content.data.size)
+		arrival_add_kept(sink->task, &batch->arrivals);
 	if (batch && sink->abandoned) {
 		retire(sink, batch);
 	} else if (batch && sink->account.used >= limit && may_drop(sink)) {
@@ -364,6 +372,7 @@ void gale_sink_commit(gale_sink *sink, unsigned first, unsigned count)
 {
 	struct sink_batch *batch = current_batch(sink);
 	batch->content.rows += count;
+	arrival_add_input(sink->task, &batch->arrivals, count);
 	gale_hold_rows(sink->task, &batch->hold, first, count);
 	// Rows in the queue will be written, so a replay after a timeout would only repeat them.
 	gale_hold_patiently(sink->task, batch->hold);
