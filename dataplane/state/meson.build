@@ -6,4 +6,5 @@ sources += files(
   'sketch.c',
   'sum.c',
   'table.c',
+  'timers.c',
 )

@@ -4,6 +4,7 @@ unit_sources += files(
   'rig.c',
   'sketch.c',
   'table.c',
+  'timers.c',
   'top.c',
   'windows.c',
 )
