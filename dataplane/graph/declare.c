@@ -130,6 +130,19 @@ const gale_field *gale_use(gale_node *node, const char *option, const char *name
 	return found;
 }
 
+const gale_field *gale_use_in(gale_node *node, const char *option, unsigned input, const char *name)
+{
+	const gale_schema *offered = gale_offered(node, input);
+	const gale_field *found = schema_use(offered, name);
+	if (!found)
+		gale_refuse(node, option, "%s has no field \"%s\"%s",
+			    input < node->component.input_count
+				    ? node->component.inputs[input]->source->name
+				    : "its input",
+			    name, schema_hint(node, offered, name));
+	return found;
+}
+
 const gale_field *gale_use_role(gale_node *node, gale_role role)
 {
 	const gale_field *field = gale_schema_role(gale_offered(node, 0), role);
@@ -164,16 +177,54 @@ unsigned gale_declare_parallelism(gale_node *node, unsigned tasks)
 	return node->common.parallelism ?: node->wanted_tasks;
 }
 
-bool gale_declare_key(gale_node *node, const char *option, gale_list fields)
+static gale_list copy_names(gale_node *node, gale_list fields)
 {
 	const char **names = gale_node_alloc(node, fields.count, sizeof *names);
-	for (size_t i = 0; i < fields.count; i++) {
+	for (size_t i = 0; i < fields.count; i++)
+		names[i] = topology_copy(node->topology, fields.items[i]);
+	return (gale_list){ .items = names, .count = fields.count };
+}
+
+bool gale_declare_key(gale_node *node, const char *option, gale_list fields)
+{
+	for (size_t i = 0; i < fields.count; i++)
 		if (!gale_use(node, option, fields.items[i]))
 			return false;
-		names[i] = topology_copy(node->topology, fields.items[i]);
-	}
 	node->keyed = true;
-	node->key = (gale_list){ .items = names, .count = fields.count };
+	node->key = copy_names(node, fields);
+	return true;
+}
+
+bool gale_declare_input_key(gale_node *node, const char *option, unsigned input, gale_list fields)
+{
+	const unsigned inputs = node->component.input_count;
+	if (input >= inputs || (input > 0) != (node->input_keys != NULL))
+		return gale_refuse(node, NULL, "its type declared the key of input %u out of turn",
+				   input);
+	if (input == 0) {
+		node->input_keys = gale_node_alloc(node, inputs, sizeof *node->input_keys);
+		node->keyed = true;
+		node->key = copy_names(node, fields);
+	}
+	if (fields.count != node->key.count)
+		return gale_refuse(node, option,
+				   "the keys of its inputs must be equally long, but have %zu and "
+				   "%zu fields",
+				   node->key.count, fields.count);
+	for (size_t i = 0; i < fields.count; i++) {
+		const gale_field *field = gale_use_in(node, option, input, fields.items[i]);
+		if (!field)
+			return false;
+		const gale_field *first = gale_schema_find(gale_offered(node, 0), node->key.items[i]);
+		if (!kinds_hash_alike(first->kind, field->kind))
+			return gale_refuse(node, option,
+					   "the key \"%s\" of %s is %s, but \"%s\" of %s is %s",
+					   first->name, node->component.inputs[0]->source->name,
+					   gale_kind_name(first->kind), field->name,
+					   node->component.inputs[input]->source->name,
+					   gale_kind_name(field->kind));
+	}
+	node->input_keys[input] = copy_names(node, fields);
 	return true;
 }
 

@@ -209,7 +209,11 @@ static bool name_grouping(const struct node_input *input, const char *name)
 	       REFUSE(input, "unknown grouping \"%s\"%s", name, speller.hint);
 }
 
-// The two fields of a pair must hash alike, which integers do at any width.
+bool kinds_hash_alike(gale_kind one, gale_kind other)
+{
+	return one == other || (gale_kind_is_integer(one) && gale_kind_is_integer(other));
+}
+
 static bool has_pairs(const struct node_input *input)
 {
 	const gale_list fields = input->subscription->link.fields;
@@ -219,8 +223,7 @@ static bool has_pairs(const struct node_input *input)
 	for (size_t i = 0; i + 1 < fields.count; i += 2) {
 		const gale_field *one = find_sent(input, fields.items[i]);
 		const gale_field *other = find_sent(input, fields.items[i + 1]);
-		if (one->kind != other->kind &&
-		    !(gale_kind_is_integer(one->kind) && gale_kind_is_integer(other->kind)))
+		if (!kinds_hash_alike(one->kind, other->kind))
 			return REFUSE(
 				input,
 				"the symmetric grouping pairs \"%s\" (%s) with \"%s\" (%s); "
@@ -229,6 +232,11 @@ static bool has_pairs(const struct node_input *input)
 				gale_kind_name(other->kind));
 	}
 	return true;
+}
+
+static gale_list key_of(const gale_node *node, const struct subscription *subscription)
+{
+	return node->input_keys ? node->input_keys[subscription->input] : node->key;
 }
 
 static bool choose_grouping(const struct node_input *input)
@@ -250,7 +258,7 @@ static bool choose_grouping(const struct node_input *input)
 	} else if (node->keyed) {
 		subscription->grouping = node->key.count ? GROUPING_FIELDS : GROUPING_GLOBAL;
 		subscription->symmetric = node->symmetric && node->key.count;
-		*fields = node->key;
+		*fields = key_of(node, subscription);
 	}
 	subscription->link.grouping = subscription->custom ? subscription->custom->name ?: "custom"
 				      : subscription->symmetric
@@ -270,10 +278,14 @@ static bool choose_grouping(const struct node_input *input)
 	return !subscription->symmetric || has_pairs(input);
 }
 
-static bool contains(gale_list list, const char *name)
+// Whether the fields at `index` of two inputs' groupings are the same part of the node's key.
+static bool is_same_part(const gale_node *node, const struct subscription *one,
+			 const struct subscription *other, size_t index)
 {
-	for (size_t i = 0; i < list.count; i++)
-		if (strcmp(list.items[i], name) == 0)
+	const gale_list key = key_of(node, one), other_key = key_of(node, other);
+	for (size_t k = 0; k < key.count; k++)
+		if (strcmp(key.items[k], one->link.fields.items[index]) == 0 &&
+		    strcmp(other_key.items[k], other->link.fields.items[index]) == 0)
 			return true;
 	return false;
 }
@@ -307,8 +319,7 @@ static bool respects_key(const struct node_input *input)
 	if (input->node->symmetric && fields.count)
 		respects &= subscription->symmetric && keeps_pairs(fields, input->node->key);
 	for (size_t i = 0; respects && i < fields.count; i++)
-		respects = contains(input->node->key, fields.items[i]) &&
-			   strcmp(fields.items[i], first->link.fields.items[i]) == 0;
+		respects = is_same_part(input->node, subscription, first, i);
 	return respects || REFUSE(input,
 				  "the %s grouping from %s would spread one key over its tasks; "
 				  "leave the grouping out",

@@ -62,6 +62,9 @@ static void pass_use_upstream(gale_node *node)
 		for (uint32_t i = 0; i < plan->inherited; i++)
 			if (!plan->fields[i].unused)
 				gale_use(node, NULL, plan->origins[i]);
+		for (const struct output_copy *copy = plan->copies; copy; copy = copy->next)
+			if (!gale_schema_find(&component->outputs[stream].schema, copy->name)->unused)
+				gale_use_in(node, NULL, copy->input, copy->origin);
 	}
 	for (unsigned i = 0; i < component->input_count; i++) {
 		use_what_is_delivered(component->inputs[i]);

@@ -52,6 +52,11 @@ struct output_plan {
 	uint32_t inherited; // how many of them, at the start, come from the input
 	const char **origins; // the input's names for those fields
 	uint32_t carried; // how many of them, at the end, the engine fills in
+	struct output_copy {
+		const char *name, *origin;
+		unsigned input;
+		const struct output_copy *next;
+	} const *copies; // from gale_declare_copy
 };
 
 struct gale_node {
@@ -75,7 +80,8 @@ struct gale_node {
 	const char *group; // from gale_declare_group, or NULL
 	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
 	bool keyed, symmetric;
-	gale_list key; // from gale_declare_key
+	gale_list key; // from gale_declare_key; with `input_keys`, that of the first input
+	gale_list *input_keys; // from gale_declare_input_key, or NULL
 	unsigned wanted_tasks;
 	unsigned upstream_order; // what reorders its input, for gale_offered_order downstream
 	unsigned depth; // the most components before it on any path
@@ -164,6 +170,8 @@ const char *option_place(const struct raw_options *raw_options, const char *opti
 bool node_declare(gale_node *node); // declare.c; its sources must have been declared
 bool inputs_connect(gale_node *node); // inputs.c: subscriptions, and the fields they offer
 bool inputs_group(gale_node *node); // inputs.c: their groupings, once declare has run
+// inputs.c: whether equal values of two kinds reach the same task, as integers do at any width.
+bool kinds_hash_alike(gale_kind one, gale_kind other);
 
 bool pins_load(gale_topology *topology); // pins.c: the placement file
 bool pins_resolve(gale_node *node); // pins.c

@@ -175,6 +175,24 @@ bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
 	return add_field(node, stream, field);
 }
 
+bool gale_declare_copy(gale_node *node, unsigned stream, const char *name, unsigned input,
+		       const char *origin)
+{
+	const gale_field *field = gale_schema_find(gale_offered(node, input), origin);
+	if (!field)
+		return gale_use_in(node, NULL, input, origin); // which refuses it
+	if (!gale_declare_field(
+		    node, stream,
+		    (gale_field){ name, field->kind, .help = field->help, .role = GALE_ROLE_DATA }))
+		return false;
+	struct output_plan *plan = &node->plans[stream];
+	struct output_copy *copy = gale_node_alloc(node, 1, sizeof *copy);
+	*copy = (struct output_copy){ topology_copy(node->topology, name), field->name, input,
+				      plan->copies };
+	plan->copies = copy;
+	return true;
+}
+
 void outputs_add_carried(gale_node *node, unsigned stream, gale_field field)
 {
 	const gale_schema *schema = &node->component.outputs[stream].schema;

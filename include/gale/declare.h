@@ -38,6 +38,9 @@ GALE_API unsigned gale_offered_order(const gale_node *node);
 // Declares that the component reads a field; fields that nobody reads are not computed or copied.
 // If the input has no such field, it refuses the topology at `option` and returns NULL.
 GALE_API const gale_field *gale_use(gale_node *node, const char *option, const char *field);
+// Does the same in one input only, for a type with GALE_MIXED_INPUTS.
+GALE_API const gale_field *gale_use_in(gale_node *node, const char *option, unsigned input,
+				       const char *field);
 // Does the same for the field with a role. If there is none, it just returns NULL.
 GALE_API const gale_field *gale_use_role(gale_node *node, gale_role role);
 GALE_API void gale_use_all(gale_node *node);
@@ -57,6 +60,11 @@ GALE_API unsigned gale_declare_passthrough(gale_node *node, const char *name);
 GALE_API bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
 	GALE_SYMBOL("gale_declare_field_2");
 
+// Adds a field that the bolt fills from the field `origin` of one input. It has that field's kind
+// and no role, and the origin is in use if the new field is. Returns false if it refused.
+GALE_API bool gale_declare_copy(gale_node *node, unsigned stream, const char *name, unsigned input,
+				const char *origin);
+
 // The number of lcores that the topology may spread over.
 GALE_API unsigned gale_width(const gale_node *node);
 // True if the topology has several workers, so that input may come over the network.
@@ -69,6 +77,12 @@ GALE_API unsigned gale_declare_parallelism(gale_node *node, unsigned tasks);
 // all rows must. This becomes the default grouping of each input, and a grouping that would split a
 // key is refused. Returns false if it refused the topology.
 GALE_API bool gale_declare_key(gale_node *node, const char *option, gale_list fields);
+
+// The same for one input of a type with GALE_MIXED_INPUTS, whose inputs name the key differently.
+// Call it for each input in order. The keys must agree in length and in their kinds, though integers
+// may differ in width.
+GALE_API bool gale_declare_input_key(gale_node *node, const char *option, unsigned input,
+				     gale_list fields);
 
 // The same for a key with two ends, such as that of a connection, whose rows must reach one task in
 // both directions. The fields are pairs, each naming one end and then the other, and an odd field
