@@ -3,6 +3,7 @@
 #include "control/cluster/link.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include <gale/memory.h>
 
@@ -230,7 +231,7 @@ static const char *receive_batch(struct mesh_link *link, const struct frame_head
 	if (rx->ended)
 		return NULL; // unless the edge was cut short, a restarted task repeats itself
 
-	struct batch *batch = edge_batch(rx->edge);
+	struct batch *batch = edge_batch(rx->edge, MIN(header->count, rx->edge->capacity));
 	const char *fault = frame_read_batch(header, payload, rx->edge->subscription,
 					     rx->edge->capacity, batch, now);
 
@@ -360,7 +361,7 @@ bool link_is_flushed(const struct mesh_link *link)
 
 static void queue_gap(struct link_rx_edge *rx, struct gap gap, uint32_t other_markers)
 {
-	struct batch *batch = edge_batch(rx->edge);
+	struct batch *batch = edge_batch(rx->edge, 0);
 	batch->markers = other_markers | (rx->edge->subscription->system ? 0 : MARKER_GAP);
 	batch->gap = gap;
 	queue(rx, batch);

@@ -122,16 +122,11 @@ void monitor_destroy(struct monitor *monitor)
 	free(monitor->tasks);
 }
 
-static double fill_of(const struct edge *edge)
-{
-	return (double)edge_fill(edge) / rte_ring_get_capacity(edge->full);
-}
-
 double monitor_ring_fill(const gale_task *task)
 {
 	double fill = 0;
 	for (unsigned i = 0; i < task->input_count; i++)
-		fill = MAX(fill, fill_of(task->inputs[i]));
+		fill = MAX(fill, edge_fullness(task->inputs[i]));
 	return fill;
 }
 
@@ -182,7 +177,7 @@ static void add_task(struct monitor *monitor, gale_task *task)
 			&monitor->sums[monitor->first_edge + edge->subscription->number];
 		sum->counts.tuples += gale_counter_get(&edge->sent);
 		sum->counts.shed += gale_counter_get(&edge->shed);
-		sum->ring_fill = MAX(sum->ring_fill, fill_of(edge));
+		sum->ring_fill = MAX(sum->ring_fill, edge_fullness(edge));
 	}
 
 	pthread_mutex_lock(&task->report_lock);

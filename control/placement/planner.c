@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Places tasks, sources first, each on the lcore where it costs least (cost.h).
+#include <gale/value.h>
+
 #include "control/placement/cost.h"
 #include "control/placement/plan.h"
 #include "dataplane/base/memory.h"
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/wiring.h"
 
 // The load that all measured work adds up to. It leaves room in a cost's term for 1 a task.
@@ -195,9 +198,22 @@ static bool place_all(gale_topology *topology, const struct share *share, const 
 	return placed;
 }
 
+static bool fits_budget(gale_topology *topology, const struct share *share)
+{
+	const struct graph *graph = &topology->graph;
+	const size_t least = budget_least(graph, share, topology->cpu_count);
+	return least <= graph->budget ||
+	       topology_refuse(
+		       topology, NULL,
+		       "the buffers of %u tasks and their edges need %s, and the memory budget "
+		       "is %s; raise --memory, or use fewer cores or tasks",
+		       graph->task_count, gale_human((double)least, "B").text,
+		       gale_human((double)graph->budget, "B").text);
+}
+
 bool plan_make(gale_topology *topology, const struct share *share, struct plan *plan)
 {
-	return place_all(topology, share, NULL, plan);
+	return fits_budget(topology, share) && place_all(topology, share, NULL, plan);
 }
 
 void plan_make_measured(gale_topology *topology, const double *work, struct plan *plan)

@@ -6,11 +6,15 @@
 
 #include "dataplane/base/memory.h"
 
+static inline size_t ring_size(unsigned capacity, unsigned element_size)
+{
+	return rte_ring_get_memsize_elem(element_size, rte_align32pow2(capacity + 1));
+}
+
 // Release it with free().
 static inline struct rte_ring *ring_new(unsigned capacity, unsigned element_size)
 {
-	const ssize_t size = rte_ring_get_memsize_elem(element_size, rte_align32pow2(capacity + 1));
-	struct rte_ring *ring = alloc_lines(size);
+	struct rte_ring *ring = alloc_lines(ring_size(capacity, element_size));
 	rte_ring_init(ring, "", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 	return ring;
 }

@@ -11,7 +11,7 @@
 #include "dataplane/runtime/block.h"
 
 enum { SMALLEST = 16, LARGEST = 16 << 10, CLASSES = 21 };
-enum { FIRST_CHUNK = 256, FIRST_HEAP_CHUNK = 4 << 10, LARGEST_KEPT_CHUNK = 1 << 20 };
+enum { FIRST_CHUNK = 256, FIRST_HEAP_CHUNK = 1 << 10, LARGEST_KEPT_CHUNK = 1 << 20 };
 
 // The header at the start of each block.
 struct arena_chunk {
@@ -71,6 +71,14 @@ void arena_free(struct arena *arena)
 		free(chunk);
 	}
 	*arena = (struct arena){ 0 };
+}
+
+void arena_move(struct arena *to, struct arena *from)
+{
+	*to = *from;
+	*from = (struct arena){ 0 };
+	if (!LIST_EMPTY(&to->chunks))
+		LIST_FIRST(&to->chunks)->link.le_prev = &LIST_FIRST(&to->chunks);
 }
 
 void arena_reset(struct arena *arena)

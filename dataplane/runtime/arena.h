@@ -22,6 +22,9 @@ bool arena_grow(struct arena *arena, size_t size); // false only if the account 
 void arena_reset(struct arena *arena); // keeps one chunk of modest size for reuse
 void arena_free(struct arena *arena);
 
+// Moves an arena to another address, and leaves `from` empty. Its allocations stay where they are.
+void arena_move(struct arena *to, struct arena *from);
+
 // Returns memory that is neither aligned nor zeroed, or NULL if the account refuses.
 static inline void *arena_bytes(struct arena *arena, size_t size)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A batch is what an edge's ring carries: rows, a copy of the bytes that their views point at, and
-// the markers that follow those rows.
+// the markers that follow those rows. It is only as large as its rows need; see edge.c.
 #pragma once
 
 #include <gale/time.h>
@@ -37,7 +37,8 @@ struct gap {
 
 struct batch {
 	struct batch *next;
-	uint32_t count;
+	size_t bytes; // what the budget has been charged for it, its views included
+	uint32_t count, room; // rows: those it has, and the most that fit
 	uint32_t markers;
 	bool parked; // by a merge: the tokens of the rows that have not been executed
 	gale_time watermark;
@@ -46,5 +47,5 @@ struct batch {
 	int64_t origin; // the gale_clock when a spout read the input that led to the first row
 	struct token *tokens; // one for each row on a tracked edge, else NULL
 	struct arena views;
-	OWN_CACHE_LINE char rows[];
+	_Alignas(64) char rows[];
 };

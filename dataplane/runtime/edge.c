@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Sending rows and markers along an edge: by a direct call if the consumer is on the same lcore and
 // nothing is queued, and otherwise in batches on the ring.
+//
+// With 64 senders and 64 targets there are 4,096 edges, most of whose batches have a few rows. So a
+// batch starts as small as its first rows and grows, and a ring is limited in bytes as well.
 #include "dataplane/runtime/edge.h"
 
 #include <sys/param.h>
@@ -9,13 +12,37 @@
 #include "dataplane/base/ring.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/runtime/bolt.h"
-#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/gather.h"
 #include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/trees/trees.h"
 
-// A batch leaves once its views hold this much, which bounds a ring's memory.
-enum { VIEW_BYTES_PER_BATCH = 128 << 10 };
+enum {
+	VIEW_BYTES_PER_BATCH = 128 << 10,
+	// A ring with few bytes gets shorter batches, so that both ends can still work at once.
+	LEAST_BATCHES_PER_RING = 4,
+};
+
+static size_t bytes_per_row(const struct subscription *subscription)
+{
+	return subscription->delivered.size + (subscription->tracked ? sizeof(struct token) : 0);
+}
+
+size_t edge_full_batch_bytes(const struct graph *graph, const struct subscription *subscription)
+{
+	return graph_batch_rows(graph, &subscription->delivered) * bytes_per_row(subscription) +
+	       (subscription->view_count ? VIEW_BYTES_PER_BATCH : 0);
+}
+
+void edge_limit(struct edge *edge, size_t ring_bytes)
+{
+	const size_t batch_bytes = ring_bytes / LEAST_BATCHES_PER_RING;
+	edge->ring_bytes = ring_bytes;
+	edge->most_rows =
+		MAX(MIN(batch_bytes / bytes_per_row(edge->subscription), edge->capacity), 1);
+	// An arena's chunks grow threefold, and take that much more than is used.
+	edge->most_view_bytes = MIN(batch_bytes / 3, VIEW_BYTES_PER_BATCH);
+}
 
 struct edge *edge_new(const struct subscription *subscription, gale_task *producer,
 		      gale_task *consumer)
@@ -28,6 +55,7 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 	edge->full = ring_new(graph->ring_batches, sizeof(void *));
 	edge->empty = ring_new(graph->ring_batches + 2, sizeof(void *));
 	edge->capacity = graph_batch_rows(graph, &subscription->delivered);
+	edge_limit(edge, SIZE_MAX / EDGE_RINGS_HELD);
 	// Verdicts are always queued: their receiver may be the task whose update caused them, with
 	// its callback still on the stack.
 	edge->in_place = subscription != graph->verdicts && !consumer->component->merges &&
@@ -36,12 +64,68 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 	return edge;
 }
 
-static void batches_free(struct batch *batch)
+// The tokens of a batch follow its rows and their padding.
+static size_t tokens_offset(const struct edge *edge, unsigned room)
+{
+	const size_t rows = (size_t)room * edge->subscription->delivered.size;
+	return round_up(sizeof(struct batch) + rows + GALE_VIEW_PADDING, sizeof(struct token));
+}
+
+static size_t batch_size(const struct edge *edge, unsigned room)
+{
+	const size_t tokens = edge->subscription->tracked ? room * sizeof(struct token) : 0;
+	return tokens_offset(edge, room) + tokens;
+}
+
+static void refund(struct edge *edge, size_t bytes)
+{
+	atomic_fetch_sub_explicit(&edge->held_bytes, bytes, memory_order_relaxed);
+	budget_remove_buffer(edge->producer->engine, bytes);
+}
+
+// Charges the budget for what a batch takes now. That rarely changes once a batch is reused.
+static void charge(struct edge *edge, struct batch *batch)
+{
+	const size_t bytes = batch_size(edge, batch->room) + batch->views.capacity;
+	if (bytes < batch->bytes) {
+		refund(edge, batch->bytes - bytes);
+	} else if (bytes > batch->bytes) {
+		struct engine *engine = edge->producer->engine;
+		atomic_fetch_add_explicit(&edge->held_bytes, bytes - batch->bytes,
+					  memory_order_relaxed);
+		budget_add_buffer(engine, bytes - batch->bytes);
+		edge->over_budget = budget_is_exceeded(engine);
+	}
+	batch->bytes = bytes;
+}
+
+// Returns a batch with room for `rows`, which takes the place and the content of `old`, if any.
+static struct batch *resize_batch(struct edge *edge, struct batch *old, unsigned rows)
+{
+	const unsigned room = MAX(rows, MIN(rte_align32pow2(rows), edge->most_rows));
+	struct batch *batch = alloc_lines(batch_size(edge, room));
+	if (old) {
+		memcpy(batch, old,
+		       sizeof *old + (size_t)old->count * edge->subscription->delivered.size);
+		arena_move(&batch->views, &old->views);
+	}
+	batch->room = room;
+	if (edge->subscription->tracked) {
+		batch->tokens = (struct token *)((char *)batch + tokens_offset(edge, room));
+		if (old)
+			memcpy(batch->tokens, old->tokens, old->count * sizeof *old->tokens);
+	}
+	free(old);
+	charge(edge, batch);
+	return batch;
+}
+
+static void batches_free(struct edge *edge, struct batch *batch)
 {
 	while (batch) {
 		struct batch *next = batch->next;
+		refund(edge, batch->bytes);
 		arena_free(&batch->views);
-		free(batch->tokens);
 		free(batch);
 		batch = next;
 	}
@@ -50,12 +134,11 @@ static void batches_free(struct batch *batch)
 void edge_free(struct edge *edge)
 {
 	for (struct batch *batch; (batch = ring_take(edge->full) ?: ring_take(edge->empty));)
-		batches_free(batch);
-	batches_free(edge->open);
-	batches_free(edge->spare);
-	batches_free(edge->backlog);
-	batches_free(edge->current);
-	batches_free(edge->ahead);
+		batches_free(edge, batch);
+	struct batch *lists[] = { edge->open, edge->spare, edge->backlog, edge->current,
+				  edge->ahead };
+	for (size_t i = 0; i < GALE_COUNT(lists); i++)
+		batches_free(edge, lists[i]);
 	free(edge->full);
 	free(edge->empty);
 	free(edge);
@@ -66,23 +149,29 @@ unsigned edge_fill(const struct edge *edge)
 	return ring_count(edge->full);
 }
 
+double edge_fullness(const struct edge *edge)
+{
+	const uint64_t taken = gale_counter_get(&edge->taken_bytes);
+	const int64_t bytes = (int64_t)(gale_counter_get(&edge->put_bytes) - taken);
+	return MAX((double)edge_fill(edge) / rte_ring_get_capacity(edge->full),
+		   MIN((double)bytes / (double)edge->ring_bytes, 1));
+}
+
 bool edge_is_empty(const struct edge *edge)
 {
 	return !edge->open && !edge->backlog && !edge->current && !edge->ahead &&
 	       !ring_count(edge->full);
 }
 
-struct batch *edge_batch(struct edge *edge)
+struct batch *edge_batch(struct edge *edge, unsigned rows)
 {
 	struct batch *batch = edge->spare ?: ring_take(edge->empty);
 	edge->spare = NULL;
-	if (!batch) {
-		const size_t row_size = edge->subscription->delivered.size;
-		batch = alloc_lines(sizeof *batch + edge->capacity * row_size + GALE_VIEW_PADDING);
-		if (edge->subscription->tracked)
-			batch->tokens = alloc_lines(edge->capacity * sizeof *batch->tokens);
-	}
-	batch->count = batch->markers = 0;
+	if (batch)
+		batch->count = 0;
+	if (!batch || batch->room < rows)
+		batch = resize_batch(edge, batch, rows);
+	batch->markers = 0;
 	batch->parked = false;
 	batch->origin = batch->queued_at = gale_clock();
 	if (batch->views.used)
@@ -99,14 +188,38 @@ static void notify_other_end(const gale_task *self, gale_task *other)
 		task_notify(other);
 }
 
+// Reads the consumer's cache line only if the answer would otherwise be no.
+static bool ring_holds_at_most(struct edge *edge, size_t bytes)
+{
+	const uint64_t put = gale_counter_get(&edge->put_bytes);
+	if (put - edge->taken_bytes_seen > bytes)
+		edge->taken_bytes_seen = gale_counter_get(&edge->taken_bytes);
+	return put - edge->taken_bytes_seen <= bytes;
+}
+
+// An empty ring takes a batch of any size, even when the budget is used up, so every edge makes
+// progress.
+static bool try_put(struct edge *edge, struct batch *batch)
+{
+	if (edge->over_budget)
+		edge->over_budget = budget_is_exceeded(edge->producer->engine);
+	const size_t bytes = batch->bytes;
+	if (!ring_holds_at_most(edge, edge->over_budget ? 0 : edge->ring_bytes - 1) ||
+	    !ring_put(edge->full, batch))
+		return false;
+	gale_count(&edge->put_bytes, bytes);
+	return true;
+}
+
 bool edge_put(struct edge *edge, struct batch *batch)
 {
-	if (!ring_put(edge->full, batch)) {
+	charge(edge, batch);
+	if (!try_put(edge, batch)) {
 		// This fence pairs with the one in take_from_ring: either the consumer sees
 		// wants_room, or the second try sees the room that it made.
 		atomic_store_explicit(&edge->wants_room, true, memory_order_relaxed);
 		full_fence();
-		if (!ring_put(edge->full, batch))
+		if (!try_put(edge, batch))
 			return false;
 	}
 	notify_other_end(edge->producer, edge->consumer);
@@ -118,19 +231,14 @@ static struct batch *take_from_ring(struct edge *edge)
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
-	__builtin_prefetch(batch);
 	__builtin_prefetch(batch->rows);
+	gale_count(&edge->taken_bytes, batch->bytes);
 	full_fence();
 	if (atomic_load_explicit(&edge->wants_room, memory_order_relaxed)) {
 		atomic_store_explicit(&edge->wants_room, false, memory_order_relaxed);
 		notify_other_end(edge->consumer, edge->producer);
 	}
 	return batch;
-}
-
-static size_t batch_bytes(const struct edge *edge, const struct batch *batch)
-{
-	return (size_t)edge->capacity * edge->subscription->delivered.size + batch->views.capacity;
 }
 
 struct batch *edge_peek(struct edge *edge)
@@ -142,7 +250,7 @@ struct batch *edge_peek(struct edge *edge)
 	edge->current = edge->ahead;
 	edge->ahead = edge->current->next;
 	edge->current->next = NULL;
-	edge->ahead_bytes -= batch_bytes(edge, edge->current);
+	edge->ahead_bytes -= edge->current->bytes;
 	return edge->current;
 }
 
@@ -152,15 +260,23 @@ struct batch *edge_read_ahead(struct edge *edge)
 	if (batch) {
 		*(edge->ahead ? &edge->ahead_last->next : &edge->ahead) = batch;
 		edge->ahead_last = batch;
-		edge->ahead_bytes += batch_bytes(edge, batch);
+		edge->ahead_bytes += batch->bytes;
 	}
 	return batch;
 }
 
+// Near its limit, an edge gives up the batches that have grown far larger than their rows now need.
+static bool is_worth_reusing(const struct edge *edge, const struct batch *batch)
+{
+	const size_t held = atomic_load_explicit(&edge->held_bytes, memory_order_relaxed);
+	return held <= edge->ring_bytes ||
+	       (held <= EDGE_RINGS_HELD * edge->ring_bytes && 4 * (batch->count + 1) > batch->room);
+}
+
 void edge_release(struct edge *edge)
 {
-	if (!ring_put(edge->empty, edge->current))
-		batches_free(edge->current);
+	if (!is_worth_reusing(edge, edge->current) || !ring_put(edge->empty, edge->current))
+		batches_free(edge, edge->current);
 	edge->current = NULL;
 	edge->consumed = 0;
 }
@@ -211,6 +327,7 @@ static void shed(struct edge *edge)
 static void add_to_backlog(struct edge *edge, struct batch *batch)
 {
 	gale_task *producer = edge->producer;
+	charge(edge, batch);
 	if (edge->backlog) {
 		edge->backlog_last->next = batch;
 	} else {
@@ -260,9 +377,10 @@ void edge_retry(struct edge *edge)
 
 // While the consumer is behind, partial batches are kept and filled. Sending them would use up the
 // ring's slots without getting their rows executed any sooner.
-static bool consumer_is_behind(const struct edge *edge)
+static bool consumer_is_behind(struct edge *edge)
 {
-	return edge->backlog || 2 * ring_count(edge->full) > rte_ring_get_capacity(edge->full);
+	return edge->backlog || 2 * ring_count(edge->full) > rte_ring_get_capacity(edge->full) ||
+	       !ring_holds_at_most(edge, edge->ring_bytes / 2);
 }
 
 void edge_flush(struct edge *edge)
@@ -276,14 +394,17 @@ void edge_flush(struct edge *edge)
 	}
 }
 
-static struct batch *open_batch(struct edge *edge)
+// Returns the open batch, with room for so many more rows.
+static struct batch *open_batch(struct edge *edge, unsigned rows)
 {
 	if (!edge->open) {
 		gale_task *producer = edge->producer;
-		edge->open = edge_batch(edge);
+		edge->open = edge_batch(edge, rows);
 		edge->open->origin = task_lcore(producer)->origin;
 		if (!producer->open_edges++)
 			producer->opened_at = edge->open->queued_at;
+	} else if (edge->open->room - edge->open->count < rows) {
+		edge->open = resize_batch(edge, edge->open, edge->open->count + rows);
 	}
 	return edge->open;
 }
@@ -293,7 +414,7 @@ static void queue_rows(struct edge *edge, struct selection rows)
 	const struct subscription *subscription = edge->subscription;
 	const size_t sent_size = subscription->sent->size;
 	const unsigned slice = atomic_load_explicit(&edge->consumer->slice, memory_order_relaxed);
-	const unsigned limit = MIN(edge->capacity, slice);
+	const unsigned limit = MIN(edge->most_rows, slice);
 
 	// Markers follow a batch's rows, so a batch that has one is sent before new rows are added.
 	// On a congested edge that drops, sending it would drop its rows, so it is filled instead.
@@ -303,19 +424,20 @@ static void queue_rows(struct edge *edge, struct selection rows)
 		send_open_batch(edge);
 
 	for (unsigned done = 0; done < rows.count;) {
-		struct batch *batch = open_batch(edge);
-		struct selection part = selection_slice(
-			rows, done, MIN(rows.count - done, limit - batch->count), sent_size);
+		const unsigned count =
+			MIN(rows.count - done, limit - (edge->open ? edge->open->count : 0));
+		struct batch *batch = open_batch(edge, count);
+		struct selection part = selection_slice(rows, done, count, sent_size);
 		char *into = batch->rows + (size_t)batch->count * subscription->delivered.size;
 		gather_rows(subscription, part, into);
 		if (subscription->view_count)
 			part.count = gather_views(subscription, into, part.count, &batch->views,
-						  VIEW_BYTES_PER_BATCH);
+						  edge->most_view_bytes);
 		if (batch->tokens)
 			trees_branch(edge->producer, part, batch->tokens + batch->count);
 		done += part.count;
 		batch->count += part.count;
-		if (batch->count >= limit || batch->views.used >= VIEW_BYTES_PER_BATCH)
+		if (batch->count >= limit || batch->views.used >= edge->most_view_bytes)
 			send_open_batch(edge);
 	}
 }
@@ -391,7 +513,7 @@ void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
 		markers_take_watermark(edge, watermark);
 		return;
 	}
-	struct batch *batch = open_batch(edge);
+	struct batch *batch = open_batch(edge, 0);
 	batch->markers |= marker;
 	if (marker == MARKER_WATERMARK)
 		batch->watermark = watermark;
@@ -405,6 +527,6 @@ void edge_mark_gap(struct edge *edge, struct gap gap)
 	const bool lost = gap.kind == GALE_GAP_LOST;
 	if (edge->open && !lost)
 		send_or_shed(edge, true);
-	add_gap(open_batch(edge), gap);
+	add_gap(open_batch(edge, 0), gap);
 	send_or_shed(edge, !lost);
 }

@@ -15,7 +15,10 @@ struct edge {
 	const struct subscription *subscription;
 	gale_task *producer, *consumer;
 	struct rte_ring *full, *empty;
-	unsigned capacity; // of a batch, in rows
+	unsigned capacity; // of a batch, in rows; the same in every worker
+	size_t ring_bytes; // the ring is full when its batches take this much; see edge_limit
+	unsigned most_rows; // a batch is sent when it has this many rows,
+	size_t most_view_bytes; // or when its views hold this much
 	bool in_place; // a consumer on the same lcore may read the producer's rows and views
 
 	// Owned by the producer.
@@ -23,13 +26,18 @@ struct edge {
 	struct batch *spare; // the next batch to open, prefetched while the producer is idle
 	struct batch *backlog, *backlog_last; // what the ring had no room for
 	gale_counter sent, shed; // rows
+	gale_counter put_bytes; // of all batches that were ever put on the ring
+	uint64_t taken_bytes_seen; // a copy of taken_bytes, renewed only when the ring seems full
+	bool over_budget; // the worker's budget was exceeded when this edge last took memory
 
 	// Set by the producer before its last look at a full ring; see edge_put.
 	OWN_CACHE_LINE atomic_bool wants_room;
+	atomic_size_t held_bytes; // of all its batches, empty ones too
 
 	// Owned by the consumer.
 	OWN_CACHE_LINE struct batch *current;
 	unsigned consumed; // rows of current
+	gale_counter taken_bytes; // of all batches that were ever taken off the ring
 	gale_time watermark;
 	unsigned ending; // the last of MARKERS_OF_ENDING, or 0 if rows have come since
 	bool paused; // at a step back in time that other inputs have yet to reach
@@ -54,7 +62,16 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 		      gale_task *consumer);
 void edge_free(struct edge *edge);
 
-unsigned edge_fill(const struct edge *edge); // batches in the ring; any thread
+// With the batches that are being filled and executed, an edge holds up to twice its ring_bytes.
+enum { EDGE_RINGS_HELD = 2 };
+
+// Limits the bytes in the ring, which always takes one batch. The producer's side may call it.
+void edge_limit(struct edge *edge, size_t ring_bytes);
+size_t edge_full_batch_bytes(const struct graph *graph, const struct subscription *subscription);
+
+// Any thread may call these two.
+unsigned edge_fill(const struct edge *edge); // batches in the ring
+double edge_fullness(const struct edge *edge); // of the ring, from 0 to 1, by batches or by bytes
 bool edge_is_empty(const struct edge *edge); // only for a thread that owns both ends
 
 // Whether no row follows, unless one is replayed. Windows upstream outlast the drain marker.
@@ -70,9 +87,9 @@ void edge_mark_gap(struct edge *edge, struct gap gap);
 void edge_flush(struct edge *edge); // sends the open batch, unless the consumer is far behind
 void edge_retry(struct edge *edge); // moves the backlog into the ring
 
-// For a link thread that acts as the producer: get an empty batch, then put it on the ring. If
-// edge_put returns false, the thread is woken when there is room.
-struct batch *edge_batch(struct edge *edge);
+// For a link thread that acts as the producer: get an empty batch with room for so many rows, then
+// put it on the ring. If edge_put returns false, the thread is woken when there is room.
+struct batch *edge_batch(struct edge *edge, unsigned rows);
 bool edge_put(struct edge *edge, struct batch *batch);
 
 // The consumer's side. edge_peek returns the oldest batch, or NULL, until that is released.

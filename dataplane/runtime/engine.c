@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Builds the engine, passes requests to its lcores, and keeps the state budget.
+// Builds the engine, and passes requests to its lcores.
 #include "dataplane/runtime/engine.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/wiring.h"
 
 struct component *graph_find(const struct graph *graph, const char *name)
@@ -67,6 +68,7 @@ void engine_init(struct engine *engine, struct graph *graph, const struct share 
 	}
 	for (unsigned i = 0; i < graph->component_count; i++)
 		wire_component(engine, graph->components[i]);
+	budget_count_fixed(engine);
 }
 
 void engine_destroy(struct engine *engine)
@@ -149,25 +151,4 @@ void engine_unpark(struct engine *engine)
 	engine_wake(engine);
 	while (atomic_load(&engine->parked))
 		usleep(10);
-}
-
-bool gale_reserve(gale_task *task, size_t bytes)
-{
-	struct engine *engine = task->engine;
-	size_t reserved = atomic_load(&engine->reserved);
-	do
-		if (bytes > engine->graph->budget || reserved > engine->graph->budget - bytes)
-			return false;
-	while (!atomic_compare_exchange_weak(&engine->reserved, &reserved, reserved + bytes));
-	return true;
-}
-
-void gale_unreserve(gale_task *task, size_t bytes)
-{
-	atomic_fetch_sub(&task->engine->reserved, bytes);
-}
-
-size_t gale_budget(const gale_task *task)
-{
-	return task->engine->graph->budget;
 }

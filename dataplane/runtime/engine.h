@@ -46,7 +46,8 @@ struct engine {
 
 	OWN_CACHE_LINE atomic_uint unfinished; // tasks
 	atomic_uint parked; // lcores
-	atomic_size_t reserved; // of the budget
+	atomic_size_t reserved, buffers; // of the budget: for state, and by the engine (budget.h)
+	size_t fixed_buffers; // the part of `buffers` that the graph's shape decides
 	_Atomic(char *) failure; // the message of the first failure
 	int changed_fd; // an eventfd, written at a stop, at a halt and when the last task finishes
 };

@@ -6,11 +6,11 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/bolt.h"
-#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // After a fork, an awaited edge may be silent because its sender is blocked on one of the full
-// ones. Those are then read ahead, into up to a quarter of the budget.
+// ones. Those are then read ahead, into up to a quarter of the budget, if that much is free.
 #define READ_AHEAD_AFTER GALE_MILLISECOND
 enum { BUDGET_PARTS = 4 };
 
@@ -121,7 +121,8 @@ static bool may_read_ahead(const gale_task *task)
 	size_t bytes = 0;
 	for (unsigned i = 0; i < task->input_count; i++)
 		bytes += task->inputs[i]->ahead_bytes;
-	return bytes < gale_budget(task) / BUDGET_PARTS / task->peers.count;
+	return bytes < gale_budget(task) / BUDGET_PARTS / task->peers.count &&
+	       !budget_is_exceeded(task->engine);
 }
 
 static bool is_given_up(const gale_task *task, struct edge *edge)

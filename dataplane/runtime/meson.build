@@ -4,6 +4,7 @@ sources += files(
   'arrival.c',
   'block.c',
   'bolt.c',
+  'budget.c',
   'call.c',
   'carry.c',
   'context.c',

@@ -3,14 +3,16 @@
 // edges that have an end in it.
 #include "dataplane/runtime/wiring.h"
 
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/stream.h"
 
 static struct edge *join(const struct subscription *subscription, gale_task *producer,
-			 gale_task *consumer)
+			 gale_task *consumer, size_t ring_bytes)
 {
 	if (producer->remote && consumer->remote)
 		return NULL;
 	struct edge *edge = edge_new(subscription, producer, consumer);
+	edge_limit(edge, ring_bytes);
 	GALE_APPEND(producer->outputs, producer->output_count, edge);
 	if (subscription == producer->engine->graph->verdicts)
 		GALE_APPEND(consumer->verdicts, consumer->verdict_count, edge);
@@ -77,6 +79,7 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 	const bool local = prefers_local && targets > 0;
 	const enum grouping grouping =
 		prefers_local && !local ? GROUPING_SHUFFLE : subscription->grouping;
+	const size_t ring_bytes = budget_ring_bytes(engine, subscription);
 	struct gale_stream *stream = NULL;
 	struct route *route = producer->remote ? NULL : route_of(producer, subscription, &stream);
 
@@ -87,7 +90,7 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 		    (local && engine_worker_of(engine, consumer->id) != worker) ||
 		    !grouping_joins(grouping, sender, senders, local ? rank++ : i, targets))
 			continue;
-		struct edge *edge = join(subscription, producer, consumer);
+		struct edge *edge = join(subscription, producer, consumer, ring_bytes);
 		if (route)
 			GALE_APPEND(route->edges, route->edge_count, edge);
 	}
@@ -138,10 +141,13 @@ void unwire_subscription(struct engine *engine, const struct subscription *subsc
 void wire_verdicts(struct engine *engine, const struct component *component)
 {
 	const struct graph *graph = engine->graph;
-	for (unsigned a = 0; component->tracked && a < graph->acker->tasks.count; a++)
+	if (!component->tracked)
+		return;
+	const size_t ring_bytes = budget_ring_bytes(engine, graph->verdicts);
+	for (unsigned a = 0; a < graph->acker->tasks.count; a++)
 		for (unsigned i = 0; i < component->tasks.count; i++)
 			join(graph->verdicts, component_task(engine, graph->acker, a),
-			     component_task(engine, component, i));
+			     component_task(engine, component, i), ring_bytes);
 }
 
 void wire_component(struct engine *engine, const struct component *component)
