@@ -45,13 +45,34 @@ static void check_isolation(struct doctor_report *report, hwloc_const_bitmap_t o
 			  "cores %s are isolated, with no timer tick", list.text);
 }
 
+hwloc_bitmap_t cpus_one_per_core(hwloc_const_bitmap_t cpus)
+{
+	hwloc_bitmap_t chosen = hwloc_bitmap_dup(cpus);
+	for (int cpu = -1; (cpu = hwloc_bitmap_next(chosen, cpu)) >= 0;) {
+		hwloc_bitmap_t siblings = siblings_of(cpu);
+		hwloc_bitmap_andnot(chosen, chosen, siblings);
+		hwloc_bitmap_set(chosen, cpu);
+		hwloc_bitmap_free(siblings);
+	}
+	return chosen;
+}
+
+// One CPU of each chosen core, but only of those on a NIC's node if there are any.
+static char *advise_whole_cores(const struct doctor_report *report, hwloc_const_bitmap_t one_each)
+{
+	hwloc_bitmap_t near = hwloc_bitmap_alloc();
+	hwloc_bitmap_and(near, one_each, report->near_nics);
+	char *command = gale_sprintf("gale doctor --cores %s",
+				     cpus_text(hwloc_bitmap_iszero(near) ? one_each : near).text);
+	hwloc_bitmap_free(near);
+	return command;
+}
+
 static void check_siblings(struct doctor_report *report)
 {
 	report->topic = "SMT siblings";
-	hwloc_bitmap_t one_each = hwloc_bitmap_alloc(), all = hwloc_bitmap_alloc();
+	hwloc_bitmap_t one_each = cpus_one_per_core(report->cores), all = hwloc_bitmap_alloc();
 	for (int cpu = -1; (cpu = hwloc_bitmap_next(report->cores, cpu)) >= 0;) {
-		if (!hwloc_bitmap_isset(all, cpu))
-			hwloc_bitmap_set(one_each, cpu);
 		hwloc_bitmap_t siblings = siblings_of(cpu);
 		hwloc_bitmap_or(all, all, siblings);
 		hwloc_bitmap_free(siblings);
@@ -62,7 +83,7 @@ static void check_siblings(struct doctor_report *report)
 		report_ok(report, NULL, "each chosen CPU is a whole core");
 	else if (!hwloc_bitmap_isequal(one_each, report->cores))
 		report_fault(report,
-			     gale_sprintf("gale doctor --cores %s", cpus_text(one_each).text),
+			     advise_whole_cores(report, one_each),
 			     "some of CPUs %s share a core, and so its speed: choose one of each",
 			     cpus_text(report->cores).text);
 	else if (!listed_in("isolated", all))

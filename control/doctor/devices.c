@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Checks the NICs, and the hugepages and IOMMU that DPDK needs for them.
 #include <glob.h>
-#include <ifaddrs.h>
 #include <inttypes.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -13,24 +11,8 @@
 
 #include "control/doctor/doctor.h"
 #include "dataplane/base/sysfs.h"
-#include "dataplane/port/interface.h"
+#include "dataplane/port/host.h"
 #include "dataplane/port/pci.h"
-
-static bool has_address(const char *interface)
-{
-	struct ifaddrs *all = NULL;
-	bool found = false;
-	getifaddrs(&all);
-	for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
-		const struct sockaddr_in6 *address = (void *)one->ifa_addr;
-		if (address && strcmp(one->ifa_name, interface) == 0)
-			found |= address->sin6_family == AF_INET ||
-				 (address->sin6_family == AF_INET6 &&
-				  !IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr));
-	}
-	freeifaddrs(all);
-	return found;
-}
 
 static void check_binding(struct doctor_report *report, const struct pci_device *nic)
 {
@@ -42,11 +24,12 @@ static void check_binding(struct doctor_report *report, const struct pci_device 
 			     nic->model, nic->interface, nic->interface[0] ? ", " : "",
 			     nic->driver[0] ? nic->driver : "none", node);
 	GALE_AUTO_FREE char *obstacle = pci_obstacle(nic);
+	GALE_AUTO_FREE char *dependence = nic->interface[0] ? host_dependence(nic->interface) : NULL;
 	if (nic->binding == PCI_UNBOUND)
 		report_fault(report, pci_bind_command(nic), "%s: nothing can read it", what);
-	else if (nic->binding == PCI_KERNEL && has_address(nic->interface))
+	else if (dependence)
 		report_ok(report, gale_sprintf("sudo gale flows -i %s", nic->interface),
-			  "%s: the host uses it, so watch it by name", what);
+			  "%s: the host uses it (%s), so watch it by name", what, dependence);
 	else if (nic->binding == PCI_KERNEL)
 		report_ok(report, pci_bind_command(nic), "%s: for line rate, give it to DPDK",
 			  what);
@@ -55,6 +38,51 @@ static void check_binding(struct doctor_report *report, const struct pci_device 
 	else
 		report_ok(report, gale_sprintf("sudo gale flows -i %s", nic->address),
 			  "%s: ready for DPDK", what);
+}
+
+static void check_offloads(struct doctor_report *report, const struct pci_device *nic)
+{
+	struct interface interface;
+	if (!nic->interface[0] || !interface_by_name(nic->interface, &interface))
+		return;
+	char *command = interface_merging_offloads(&interface);
+	if (command)
+		report_ok(report, command,
+			  "%s has offloads that merge packets: watched by name, it shows fewer than "
+			  "are on the wire, unless they are turned off",
+			  interface.name);
+}
+
+// Gives one CPU of each core in `cpus`, and no more than `most`.
+static hwloc_bitmap_t whole_cores(hwloc_const_bitmap_t cpus, int most)
+{
+	hwloc_bitmap_t chosen = cpus_one_per_core(cpus);
+	while (hwloc_bitmap_weight(chosen) > most) // the system tends to use the first ones
+		hwloc_bitmap_clr(chosen, hwloc_bitmap_first(chosen));
+	return chosen;
+}
+
+// Frames that cross to another node pass the link between the sockets, which is slower.
+static void check_distance(struct doctor_report *report, const struct pci_device *nic)
+{
+	hwloc_bitmap_t near =
+		cpus_from(sysfs_read(SYSFS_NODES "/node%d/cpulist", nic->numa_node).text);
+	hwloc_bitmap_t far = hwloc_bitmap_alloc();
+	hwloc_bitmap_andnot(far, report->cores, near);
+	hwloc_bitmap_or(report->near_nics, report->near_nics, near);
+	if (!hwloc_bitmap_iszero(near) && hwloc_bitmap_isequal(far, report->cores)) {
+		report_fault(report, gale_sprintf("gale doctor --cores %s", cpus_text(near).text),
+			     "%s is on another NUMA node than cores %s: choose among its own",
+			     nic->address, cpus_text(far).text);
+	} else if (!hwloc_bitmap_iszero(near) && !hwloc_bitmap_iszero(far)) {
+		hwloc_bitmap_t advised = whole_cores(near, hwloc_bitmap_weight(report->cores));
+		report_ok(report, gale_sprintf("gale doctor --cores %s", cpus_text(advised).text),
+			  "%s is on another NUMA node than cores %s: its own would read it faster",
+			  nic->address, cpus_text(far).text);
+		hwloc_bitmap_free(advised);
+	}
+	hwloc_bitmap_free(far);
+	hwloc_bitmap_free(near);
 }
 
 static void check_slot(struct doctor_report *report, const struct pci_device *nic)
@@ -66,14 +94,6 @@ static void check_slot(struct doctor_report *report, const struct pci_device *ni
 		report_fault(report, gale_sprintf("sudo lspci -vv -s %s | grep Lnk", address),
 			     "%s has %" PRId64 " of its %" PRId64 " PCIe lanes: try a wider slot",
 			     address, lanes, most);
-
-	hwloc_bitmap_t near =
-		cpus_from(sysfs_read(SYSFS_NODES "/node%d/cpulist", nic->numa_node).text);
-	if (!hwloc_bitmap_iszero(near) && !hwloc_bitmap_intersects(near, report->cores))
-		report_fault(report, gale_sprintf("gale doctor --cores %s", cpus_text(near).text),
-			     "%s is on another NUMA node than cores %s: choose among its own",
-			     address, cpus_text(report->cores).text);
-	hwloc_bitmap_free(near);
 }
 
 // Lists the interfaces that are not on a PCI bus.
@@ -104,7 +124,9 @@ void check_nics(struct doctor_report *report)
 			struct pci_device nic;
 			if (pci_describe(basename(devices.gl_pathv[i]), &nic) && nic.network) {
 				check_binding(report, &nic);
+				check_offloads(report, &nic);
 				check_slot(report, &nic);
+				check_distance(report, &nic);
 			}
 		}
 	globfree(&devices);

@@ -15,6 +15,7 @@ struct doctor_finding {
 
 struct doctor_report {
 	hwloc_bitmap_t cores; // where Gale is to run
+	hwloc_bitmap_t near_nics; // the CPUs on the NICs' NUMA nodes, once check_nics has run
 	const char *topic; // of the findings that follow
 	struct doctor_finding *findings;
 	size_t count;
@@ -41,6 +42,9 @@ struct doctor_cpu_list {
 
 hwloc_bitmap_t cpus_from(const char *list);
 struct doctor_cpu_list cpus_text(hwloc_const_bitmap_t cpus);
+
+// Leaves out all but the first of each core's SMT siblings. The result is to be freed.
+hwloc_bitmap_t cpus_one_per_core(hwloc_const_bitmap_t cpus);
 
 void check_nics(struct doctor_report *report);
 void check_hugepages(struct doctor_report *report);

@@ -13,6 +13,7 @@
 #include <gale/memory.h>
 
 #include "dataplane/port/ethdev.h"
+#include "dataplane/port/host.h"
 #include "dataplane/port/pci.h"
 
 enum {
@@ -26,7 +27,9 @@ static bool check_pci(const struct port *port)
 {
 	if (port->obstacle)
 		return port_fail(port, "%s", port->obstacle);
-	if (!gale_need_dpdk(port->task))
+	struct pci_device pci;
+	pci_describe(port->name->label, &pci);
+	if ((pci.interface[0] && !host_may_take(port, pci.interface)) || !gale_need_dpdk(port->task))
 		return false;
 	if (!rte_eal_has_hugepages())
 		gale_warn(port->task, "%s: slower without hugepages; run: " FIX_HUGEPAGES,

@@ -2,6 +2,7 @@
 // Asks the kernel about network interfaces.
 #include "dataplane/port/interface.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -14,6 +15,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 
+#include <gale/buffer.h>
 #include <gale/memory.h>
 
 static void take_kind(const struct nlattr *link_info, struct interface *interface)
@@ -74,11 +76,32 @@ static int take_link(const struct nlmsghdr *message, void *result)
 	return status;
 }
 
+enum { NETLINK_BUFFER = 16384 };
+
+// The request is at the start of a buffer of NETLINK_BUFFER bytes, which then takes the replies.
+static bool exchange(struct nlmsghdr *request, mnl_cb_t take, void *result)
+{
+	const bool dump = request->nlmsg_flags & NLM_F_DUMP;
+	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	if (!netlink)
+		return false;
+	int status = MNL_CB_ERROR;
+	if (mnl_socket_sendto(netlink, request, request->nlmsg_len) > 0) {
+		do {
+			const ssize_t size = mnl_socket_recvfrom(netlink, request, NETLINK_BUFFER);
+			status = size > 0 ? mnl_cb_run(request, size, 0, 0, take, result)
+					  : MNL_CB_ERROR;
+		} while (dump && status == MNL_CB_OK);
+	}
+	mnl_socket_close(netlink);
+	return status == (dump ? MNL_CB_STOP : MNL_CB_OK);
+}
+
 // Asks for one interface or, with neither an index nor a name, for all of them.
 static bool query(unsigned index, const char *name, mnl_cb_t take, void *result)
 {
 	const bool all = index == 0 && !name;
-	_Alignas(struct nlmsghdr) char buffer[16384] = { 0 };
+	_Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER] = { 0 };
 	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 	request->nlmsg_type = RTM_GETLINK;
 	request->nlmsg_flags = NLM_F_REQUEST | (all ? NLM_F_DUMP : 0);
@@ -87,20 +110,7 @@ static bool query(unsigned index, const char *name, mnl_cb_t take, void *result)
 	if (name)
 		mnl_attr_put_strz(request,
 				  strlen(name) < IF_NAMESIZE ? IFLA_IFNAME : IFLA_ALT_IFNAME, name);
-
-	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-	if (!netlink)
-		return false;
-	int status = MNL_CB_ERROR;
-	if (mnl_socket_sendto(netlink, request, request->nlmsg_len) > 0) {
-		do {
-			const ssize_t size = mnl_socket_recvfrom(netlink, buffer, sizeof(buffer));
-			status = size > 0 ? mnl_cb_run(buffer, size, 0, 0, take, result)
-					  : MNL_CB_ERROR;
-		} while (all && status == MNL_CB_OK);
-	}
-	mnl_socket_close(netlink);
-	return status == (all ? MNL_CB_STOP : MNL_CB_OK);
+	return exchange(request, take, result);
 }
 
 bool interface_by_name(const char *name, struct interface *interface)
@@ -134,6 +144,51 @@ bool interface_list(struct interface **interfaces, size_t *count)
 	return whole;
 }
 
+static bool is_link_local(int family, const uint8_t *address)
+{
+	return family == AF_INET ? address[0] == 169 && address[1] == 254
+				 : address[0] == 0xfe && (address[1] & 0xc0) == 0x80;
+}
+
+struct interface_address_search {
+	unsigned index;
+	struct interface_address found;
+};
+
+static int take_address(const struct nlmsghdr *message, void *result)
+{
+	struct interface_address_search *search = result;
+	const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
+	const int family = header->ifa_family;
+	if (header->ifa_index != search->index || search->found.text[0] ||
+	    (family != AF_INET && family != AF_INET6))
+		return MNL_CB_OK;
+	// Where there are both, IFA_LOCAL is the interface's own and IFA_ADDRESS may be its peer's.
+	const struct nlattr *attribute, *own = NULL;
+	mnl_attr_for_each(attribute, message, sizeof(*header))
+		if (mnl_attr_get_type(attribute) == IFA_LOCAL ||
+		    (mnl_attr_get_type(attribute) == IFA_ADDRESS && !own))
+			own = attribute;
+	if (own && !is_link_local(family, mnl_attr_get_payload(own)))
+		inet_ntop(family, mnl_attr_get_payload(own), search->found.text,
+			  sizeof(search->found.text));
+	return MNL_CB_OK;
+}
+
+bool interface_routable_address(const struct interface *interface,
+				struct interface_address *address)
+{
+	_Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER] = { 0 };
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	request->nlmsg_type = RTM_GETADDR;
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+	mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg));
+	struct interface_address_search search = { interface->index };
+	const bool whole = exchange(request, take_address, &search);
+	*address = search.found;
+	return whole;
+}
+
 // Leaves the command's results as they were if the driver lacks it.
 static void ethtool(const struct interface *interface, void *command)
 {
@@ -161,6 +216,79 @@ struct interface_driver interface_driver(const struct interface *interface)
 	memcpy(driver.name, info.driver, sizeof(driver.name));
 	memcpy(driver.bus, info.bus_info, sizeof(driver.bus));
 	return driver;
+}
+
+// The names of a driver's statistics or features, to be freed. The kernel writes as many as there
+// are, whatever room it is given, so there is room to spare in case queues are added meanwhile.
+enum { SPARE_NAMES = 16384 };
+
+static struct ethtool_gstrings *ethtool_names(const struct interface *interface, unsigned set)
+{
+	GALE_AUTO_FREE struct ethtool_sset_info *info =
+		gale_alloc(1, sizeof(*info) + sizeof(info->data[0]));
+	info->cmd = ETHTOOL_GSSET_INFO;
+	info->sset_mask = 1ULL << set;
+	ethtool(interface, info);
+	struct ethtool_gstrings *names =
+		gale_alloc(1, sizeof(*names) + (size_t)(info->data[0] + SPARE_NAMES) * ETH_GSTRING_LEN);
+	names->cmd = ETHTOOL_GSTRINGS;
+	names->string_set = set;
+	ethtool(interface, names);
+	return names;
+}
+
+static bool is_among(const struct ethtool_gstrings *names, size_t index, const char *const *wanted)
+{
+	const char *name = (const char *)names->data + index * ETH_GSTRING_LEN;
+	while (*wanted && strncmp(name, *wanted, ETH_GSTRING_LEN) != 0)
+		wanted++;
+	return *wanted;
+}
+
+bool interface_sum_statistics(const struct interface *interface, const char *const *wanted,
+			      uint64_t *sum)
+{
+	GALE_AUTO_FREE struct ethtool_gstrings *names = ethtool_names(interface, ETH_SS_STATS);
+	GALE_AUTO_FREE struct ethtool_stats *stats =
+		gale_alloc(1, sizeof(*stats) + (names->len + SPARE_NAMES) * sizeof(stats->data[0]));
+	stats->cmd = ETHTOOL_GSTATS;
+	ethtool(interface, stats);
+	if (names->len == 0 || stats->n_stats != names->len)
+		return false;
+	*sum = 0;
+	for (size_t i = 0; i < names->len; i++)
+		if (is_among(names, i, wanted))
+			*sum += stats->data[i];
+	return true;
+}
+
+char *interface_merging_offloads(const struct interface *interface)
+{
+	static const char *const merging[] = {
+		"rx-gro",
+		"rx-gro-hw",
+		"rx-lro",
+		"tx-generic-segmentation",
+		"tx-tcp-segmentation",
+		"tx-tcp6-segmentation",
+		"tx-udp-segmentation",
+		NULL,
+	};
+	GALE_AUTO_FREE struct ethtool_gstrings *names = ethtool_names(interface, ETH_SS_FEATURES);
+	const uint32_t blocks = (names->len + 31) / 32;
+	GALE_AUTO_FREE struct ethtool_gfeatures *state =
+		gale_alloc(1, sizeof(*state) + blocks * sizeof(state->features[0]));
+	state->cmd = ETHTOOL_GFEATURES;
+	state->size = blocks;
+	ethtool(interface, state);
+	GALE_AUTO_BUFFER gale_buffer arguments = { 0 };
+	for (size_t i = 0; i < names->len; i++)
+		if ((state->features[i / 32].active >> i % 32 & 1) && is_among(names, i, merging))
+			gale_buffer_printf(&arguments, " %.*s off", ETH_GSTRING_LEN,
+					   names->data + i * ETH_GSTRING_LEN);
+	return arguments.size ? gale_sprintf("sudo ethtool -K %s%s", interface->name,
+					     gale_buffer_string(&arguments))
+			      : NULL;
 }
 
 bool interface_set_promiscuous(int packet_socket, unsigned index)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <netinet/in.h>
 
 #include <linux/if_link.h>
 
@@ -31,6 +32,14 @@ bool interface_by_index(unsigned index, struct interface *interface);
 // Gives all interfaces of this namespace, for the caller to free. False sets errno.
 bool interface_list(struct interface **interfaces, size_t *count);
 
+// Gives one of the interface's addresses that is not link-local, or else "". False sets errno.
+struct interface_address {
+	char text[INET6_ADDRSTRLEN];
+};
+
+bool interface_routable_address(const struct interface *interface,
+				struct interface_address *address);
+
 // The receive queues in use; 1 if the driver does not say.
 unsigned interface_queues(const struct interface *interface);
 
@@ -41,6 +50,15 @@ struct interface_driver {
 };
 
 struct interface_driver interface_driver(const struct interface *interface);
+
+// Adds up those of the driver's statistics (`ethtool -S`) that have these names, which end with
+// NULL. Some drivers ask their firmware, which takes milliseconds. False if it gave none.
+bool interface_sum_statistics(const struct interface *interface, const char *const *wanted,
+			      uint64_t *sum);
+
+// If offloads are on that make one packet of several on the wire, such as GRO and TSO, this returns
+// the command that turns them off, to be freed. Otherwise it returns NULL.
+char *interface_merging_offloads(const struct interface *interface);
 
 // Makes the interface promiscuous until the packet socket is closed. False sets errno.
 bool interface_set_promiscuous(int packet_socket, unsigned index);

@@ -14,6 +14,7 @@ sources += files(
   'name.c',
   'pci.c',
   'ports.c',
+  'quirks.c',
   'reader.c',
   'timeline.c',
   'xdp.c',

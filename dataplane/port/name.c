@@ -3,8 +3,8 @@
 #include "dataplane/port/name.h"
 
 #include <net/if.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <rte_pci.h>
@@ -29,9 +29,12 @@ static const char *set_label(struct port_name *name, enum port_kind kind, const 
 
 static const char *set_interface(struct port_name *name, enum port_kind kind, const char *text)
 {
-	if (strchr(text, ','))
-		return "an interface takes no arguments; name each port on its own, and a DPDK "
-		       "device as in net_memif0,role=server";
+	const char *arguments = strchr(text, ',');
+	name->force = kind == PORT_XDP && arguments && strcmp(arguments, ",force") == 0;
+	if (arguments && !name->force)
+		return kind == PORT_XDP ? "its only argument is `force`; name each port on its own"
+					: "an interface takes no arguments; name each port on its "
+					  "own, and a DPDK device as in net_memif0,role=server";
 	return set_label(name, kind, text);
 }
 
@@ -41,8 +44,39 @@ static const char *set_socket_device(struct port_name *name, enum port_kind kind
 {
 	static const char key[] = ",iface=";
 	const char *interface = strstr(text, key);
+	name->device[0] = '\0';
 	return interface ? set_label(name, kind, interface + strlen(key))
 			 : "the argument iface=INTERFACE is missing";
+}
+
+static bool is_argument(const char *argument, size_t size, const char *word)
+{
+	return size == strlen(word) && starts_with(argument, word);
+}
+
+// Takes Gale's own arguments, and adds the others to `device`. Each begins with its comma.
+static const char *set_arguments(struct port_name *name, const char *arguments)
+{
+	static const char mtu_key[] = ",mtu=";
+	enum { LEAST_MTU = 68 };
+	char *end = stpcpy(name->device, name->label);
+	for (size_t size; *arguments; arguments += size) {
+		size = 1 + strcspn(arguments + 1, ",");
+		if (is_argument(arguments, size, ",force")) {
+			name->force = true;
+		} else if (is_argument(arguments, size, ",timestamps")) {
+			name->timestamps = true;
+		} else if (starts_with(arguments, mtu_key)) {
+			char *after;
+			const long mtu = strtol(arguments + strlen(mtu_key), &after, 10);
+			if (after != arguments + size || mtu < LEAST_MTU || mtu > PORT_MAX_MTU)
+				return "mtu is not a number from 68 to 9702";
+			name->mtu = mtu;
+		} else {
+			end = mempcpy(end, arguments, size);
+		}
+	}
+	return NULL;
 }
 
 static bool looks_virtual(const char *label)
@@ -72,11 +106,11 @@ const char *port_name_parse(const char *text, struct port_name *name)
 			 address.devid, address.function);
 	} else if (!looks_virtual(name->label)) {
 		return set_interface(name, PORT_KERNEL, text);
-	} else if (starts_with(text, "net_af_xdp")) {
-		return set_socket_device(name, PORT_XDP, text);
-	} else if (starts_with(text, "net_af_packet") || starts_with(text, "eth_af_packet")) {
-		return set_socket_device(name, PORT_KERNEL, text);
 	}
-	snprintf(name->device, sizeof(name->device), "%s%s", name->label, strchrnul(text, ','));
-	return NULL;
+	problem = set_arguments(name, strchrnul(text, ','));
+	if (starts_with(text, "net_af_xdp"))
+		return set_socket_device(name, PORT_XDP, text);
+	if (starts_with(text, "net_af_packet") || starts_with(text, "eth_af_packet"))
+		return set_socket_device(name, PORT_KERNEL, text);
+	return problem;
 }

@@ -11,6 +11,7 @@
 #include <gale/memory.h>
 
 #include "dataplane/base/sysfs.h"
+#include "dataplane/port/host.h"
 
 enum { CLASS_NETWORK = 0x02 };
 
@@ -21,9 +22,6 @@ static enum pci_binding binding_of(const struct pci_device *device)
 		enum pci_binding binding;
 	} known[] = {
 		{ "", PCI_UNBOUND },
-		{ "mlx4_core", PCI_BIFURCATED },
-		{ "mlx5_core", PCI_BIFURCATED },
-		{ "mana", PCI_BIFURCATED },
 		{ "vfio-pci", PCI_VFIO },
 		{ "uio_pci_generic", PCI_PHYSICAL },
 		{ "igb_uio", PCI_PHYSICAL },
@@ -34,7 +32,23 @@ static enum pci_binding binding_of(const struct pci_device *device)
 	for (size_t i = 0; i < GALE_COUNT(known); i++)
 		if (strcmp(device->driver, known[i].driver) == 0)
 			return known[i].binding;
-	return PCI_KERNEL;
+	return quirks_of_kernel_driver(device->driver)->bifurcated ? PCI_BIFURCATED : PCI_KERNEL;
+}
+
+// Some devices have an interface for each of several ports. One that the host depends on matters most.
+static void find_interface(struct pci_device *device)
+{
+	GALE_AUTO_FREE char *pattern =
+		gale_sprintf(PCI_DEVICES "/%s/{,virtio*/}net/*", device->address);
+	glob_t found;
+	if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+		for (size_t i = 0; i < found.gl_pathc; i++) {
+			const char *name = basename(found.gl_pathv[i]);
+			GALE_AUTO_FREE char *dependence = i ? host_dependence(name) : NULL;
+			if (i == 0 || dependence)
+				snprintf(device->interface, sizeof(device->interface), "%s", name);
+		}
+	globfree(&found);
 }
 
 bool pci_describe(const char *address, struct pci_device *device)
@@ -49,11 +63,8 @@ bool pci_describe(const char *address, struct pci_device *device)
 		.iommu_group =
 			(int)sysfs_number(sysfs_link(PCI_DEVICES "/%s/iommu_group", address), -1),
 	};
-	struct sysfs_line interface = sysfs_first(PCI_DEVICES "/%s/net/*", address);
-	if (!interface.text[0])
-		interface = sysfs_first(PCI_DEVICES "/%s/virtio*/net/*", address);
 	snprintf(device->address, sizeof(device->address), "%s", address);
-	snprintf(device->interface, sizeof(device->interface), "%.15s", interface.text);
+	find_interface(device);
 	snprintf(device->driver, sizeof(device->driver), "%.63s",
 		 sysfs_link(PCI_DEVICES "/%s/driver", address).text);
 	device->binding = binding_of(device);
@@ -72,16 +83,16 @@ char *pci_bind_command(const struct pci_device *device)
 
 static char *unbound(const struct pci_device *device)
 {
-	char *command = pci_bind_command(device), *message;
-	if (device->interface[0])
-		message = gale_sprintf("the kernel's %s driver has it, as %s; name that interface "
-				       "to watch it, or take it from the host with: %s",
-				       device->driver, device->interface, command);
-	else
-		message = gale_sprintf("it is not bound to a driver that DPDK can use; run: %s",
-				       command);
-	free(command);
-	return message;
+	GALE_AUTO_FREE char *command = pci_bind_command(device);
+	if (!device->interface[0])
+		return gale_sprintf("it is not bound to a driver that DPDK can use; run: %s",
+				    command);
+	GALE_AUTO_FREE char *dependence = host_dependence(device->interface);
+	return gale_sprintf("the kernel's %s driver has it, as %s; name that interface to watch it, "
+			    "%s %s",
+			    device->driver, device->interface,
+			    dependence ? "since the host needs it:" : "or take it from the host with:",
+			    dependence ?: command);
 }
 
 static char *vfio_obstacle(const struct pci_device *device)

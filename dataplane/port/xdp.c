@@ -229,6 +229,8 @@ static bool xdp_open(struct port *port)
 		return false;
 	if (interface->type != ARPHRD_ETHER)
 		return port_fail(port, "AF_XDP needs an Ethernet interface; name it without xdp:");
+	if (port->readers && !host_may_take(port, interface->name))
+		return false;
 
 	port_add_queues(port, interface_queues(interface), sizeof(struct xdp_queue));
 	xdp->slots = port->queue_count <= 4 ? MAX_SLOTS : MIN_SLOTS;

@@ -24,6 +24,9 @@ Test(port_name, kinds)
 		{ "3B:00.1", PORT_PCI, "0000:3b:00.1", "0000:3b:00.1" },
 		{ "0001:03:00.0,mprq_en=1", PORT_PCI, "0001:03:00.0", "0001:03:00.0,mprq_en=1" },
 		{ "net_memif0,role=server", PORT_VIRTUAL, "net_memif0", "net_memif0,role=server" },
+		{ "xdp:eth0,force", PORT_XDP, "eth0", "" },
+		{ "3b:00.0,mtu=1500,a=1,force,forced=1,timestamps", PORT_PCI, "0000:3b:00.0",
+		  "0000:3b:00.0,a=1,forced=1" },
 		{ "net_null0", PORT_VIRTUAL, "net_null0", "net_null0" },
 	};
 	for (size_t i = 0; i < GALE_COUNT(cases); i++) {
@@ -42,7 +45,7 @@ Test(port_name, refusals)
 	snprintf(long_arguments, sizeof(long_arguments), "net_null0,%1500s", "");
 	const char *texts[] = {
 		"",        ",a",           "xdp:", "eth0,eth1", "net_af_xdp0", "net_af_xdp0,iface=",
-		long_name, long_arguments,
+		long_name, long_arguments, "eth0,force", "xdp:eth0,eth1", "3b:00.0,mtu=", "3b:00.0,mtu=9703", "3b:00.0,mtu=1500x",
 	};
 	for (size_t i = 0; i < GALE_COUNT(texts); i++)
 		cr_expect_not_null(port_name_parse(texts[i], &(struct port_name){ 0 }), "%s",

@@ -135,3 +135,30 @@ def test_a_device_that_dpdk_cannot_use_gets_its_fix(server, device, words):
         server.add_device("0000:fe:1f.7", **device)
     result = server.run("flows", "-i", "fe:1f.7")
     assert result.returncode == 1 and words in result.stderr, result.stderr
+
+
+@pytest.mark.parametrize("driver", ["mlx5_core", "ice"])
+def test_a_nic_that_the_host_needs_is_neither_advised_nor_taken(server, driver):
+    server.net.cable("ens1")
+    server.net.shell(
+        "ip link add name br0 type bridge; ip link set dev ens1 master br0;"
+        "ip address add 10.1.0.1/24 dev br0"
+    )
+    server.add_device("0000:fe:1f.7", driver, **{"net/ens0/mtu": 1500, "net/ens1/mtu": 1500})
+    report = server.run("doctor").stdout
+    assert "the host uses it (br0, above ens1, has the address 10.1.0.1)" in report
+    assert "$ sudo gale flows -i ens1" in report
+    assert "ready for DPDK" not in report and "devbind" not in report
+    assert "$ sudo ethtool -K ens1 tx-generic-segmentation off" in report
+    result = server.run("flows", "-i", "fe:1f.7")
+    assert result.returncode == 1 and "br0, above ens1, has the address" in result.stderr
+    assert "devbind" not in result.stderr
+
+
+def test_advised_cores_are_on_the_node_of_the_nic(server):
+    server.tune(True)
+    server.add_device("0000:3b:00.0", "mlx5_core")
+    assert server.faults("1-2,5-6")["SMT siblings"].endswith("--cores 2")
+    report = server.run("doctor", "--cores", "1-2").stdout
+    assert "is on another NUMA node than cores 1: its own would read it faster" in report
+    assert "$ gale doctor --cores 2-3\n" in report
