@@ -20,13 +20,23 @@ static bool add_word(gale_sketch *sketch, gale_arena *arena, uint64_t word)
 	return true;
 }
 
-bool gale_quantile_add(gale_sketch *sketch, gale_arena *arena, double value)
+static inline bool add_value(gale_sketch *sketch, gale_arena *arena, double value, uint64_t times)
 {
 	if (isnan(value))
 		return true;
 	uint64_t rounded = load_word(&value) + (COUNT_MASK + 1) / 2;
 	uint64_t ordered = rounded & SIGN ? ~rounded : rounded | SIGN;
-	return add_word(sketch, arena, (ordered & ~COUNT_MASK) | 1);
+	return add_word(sketch, arena, (ordered & ~COUNT_MASK) | times);
+}
+
+bool gale_quantile_add(gale_sketch *sketch, gale_arena *arena, double value)
+{
+	return add_value(sketch, arena, value, 1);
+}
+
+bool gale_quantile_add_many(gale_sketch *sketch, gale_arena *arena, double value, uint64_t times)
+{
+	return !times || add_value(sketch, arena, value, MIN(times, COUNT_MASK));
 }
 
 bool gale_quantile_merge(gale_sketch *sketch, gale_arena *arena, gale_bytes other)
@@ -49,6 +59,12 @@ static uint64_t count_up_to(const gale_sketch *sketch, uint64_t bound)
 	return count;
 }
 
+uint64_t gale_quantile_rank(uint64_t total, double fraction)
+{
+	// The last factor undoes rounding error: 0.07 * 100 is a little over 7, but means rank 7.
+	return MAX((uint64_t)ceil(fraction * (double)total * (1 - 0x1p-50)), 1);
+}
+
 double gale_quantile(const gale_sketch *sketch, double fraction)
 {
 	if (!sketch->count)
@@ -60,8 +76,7 @@ double gale_quantile(const gale_sketch *sketch, double fraction)
 		high = MAX(high, words[i] >> COUNT_BITS);
 		total += words[i] & COUNT_MASK;
 	}
-	// The last factor undoes rounding error: 0.07 * 100 is a little over 7, but means rank 7.
-	uint64_t rank = (uint64_t)ceil(fraction * (double)total * (1 - 0x1p-50));
+	const uint64_t rank = gale_quantile_rank(total, fraction);
 	while (low < high) {
 		uint64_t middle = low + (high - low) / 2;
 		if (count_up_to(sketch, middle << COUNT_BITS) >= rank)

@@ -1,6 +1,7 @@
 sources += files(
   'buffer.c',
   'calendar.c',
+  'calendar_periods.c',
   'double.c',
   'escape.c',
   'format.c',

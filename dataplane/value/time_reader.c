@@ -451,16 +451,18 @@ static const char *check_format(const char *spelling)
 				      "microseconds, nanoseconds and spreadsheet";
 }
 
-static bool load_zone(struct zone *zone, const char *name)
+const char *zone_from_option(struct zone *zone, const char *name)
 {
+	static const char expected[] = "expected a zone of the system's database (tzdata) such as "
+				       "Europe/Berlin, an offset such as +02:00, or local";
 	if (name == NULL || strcmp(name, "UTC") == 0)
-		return true;
+		return NULL;
 	if (name[0] != '+' && name[0] != '-')
-		return zone_load(zone, name);
+		return zone_load(zone, name) ? NULL : expected;
 	struct time_parts parts = { 0 };
 	const char *end = scan_zone(name, &parts);
 	GALE_APPEND(zone->periods, zone->count, (struct zone_period){ INT64_MIN, parts.offset });
-	return end != NULL && *end == '\0';
+	return end != NULL && *end == '\0' ? NULL : expected;
 }
 
 gale_time_format *gale_time_format_new(const gale_time_options *options, const char **option,
@@ -478,10 +480,9 @@ gale_time_format *gale_time_format_new(const gale_time_options *options, const c
 		format->expects = gale_sprintf("a time in the format \"%s\"", options->time_format);
 		*problem = format->unit ? NULL : check_format(options->time_format);
 	}
-	if (*problem == NULL && !load_zone(&format->zone, options->time_zone)) {
+	if (*problem == NULL) {
 		*option = "time_zone";
-		*problem = "expected a zone of the system's database (tzdata) such as "
-			   "Europe/Berlin, an offset such as +02:00, or local";
+		*problem = zone_from_option(&format->zone, options->time_zone);
 	}
 	if (*problem == NULL)
 		return format;

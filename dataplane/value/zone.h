@@ -22,6 +22,11 @@ struct zone {
 // such zone.
 bool zone_load(struct zone *zone, const char *name);
 
+// Also takes the other spellings of the option time_zone: an offset such as +02:00, and UTC or
+// NULL, which leave the zone without periods. Returns NULL, or what was expected. It is in
+// time_reader.c, which reads offsets.
+const char *zone_from_option(struct zone *zone, const char *name);
+
 // Gives the earlier and the later time that a local time can mean. They differ only where the
 // clocks were put back. A local time that the clocks skipped has the offset from before the change.
 // Returns when the offset of the later time came into force.

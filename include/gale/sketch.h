@@ -38,9 +38,13 @@ GALE_API uint64_t gale_distinct_count(const gale_sketch *sketch);
 // Values are rounded to eight significant bits and counted, so a quantile is within 0.4% of the
 // true one, and exact for integers up to 256. NaN is ignored.
 GALE_API bool gale_quantile_add(gale_sketch *sketch, gale_arena *arena, double value);
+GALE_API bool gale_quantile_add_many(gale_sketch *sketch, gale_arena *arena, double value,
+				     uint64_t times);
 GALE_API bool gale_quantile_merge(gale_sketch *sketch, gale_arena *arena, gale_bytes other);
 // Returns the least value that `fraction` of all values do not exceed, or NaN if there are none.
 GALE_API double gale_quantile(const gale_sketch *sketch, double fraction);
+// Returns the place of that value among `total` values in ascending order, counted from 1.
+GALE_API uint64_t gale_quantile_rank(uint64_t total, double fraction);
 
 // A sum of doubles. It keeps at least 64 bits below the lowest bit of its largest term.
 typedef struct {

@@ -1,28 +1,40 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `aggregate` bolt (docs/aggregate.md). With several tasks it has two stages. The first runs
 // beside each source task and pre-aggregates its rows; the second merges the partial rows by key.
-#include <math.h>
 #include <sys/param.h>
 
 #include "aggregator.h"
 
-#define SHORTEST (10 * GALE_MICROSECOND)
 #define OPTION(...) GALE_OPTION(struct aggregate_plan, __VA_ARGS__)
+#define WINDOW_OPTION(name, help)                                                                  \
+	{                                                                                          \
+#name, GALE_OPTION_TEXT, offsetof(struct aggregate_plan, given.name), help         \
+	}
 
 static const gale_option options[] = {
 	OPTION(by, LIST, "fields that make the key; without any, all rows are one group"),
 	OPTION(compute, MAP,
 	       "NAME: count, sum(F), min(F), max(F), or(F), mean(F), rate, rate(F), "
-	       "quantile(F, 0.99) or distinct(F, ...); by default {count: count}"),
-	OPTION(window, DURATION, "length of a window; without one, the whole input",
-	       .min = SHORTEST),
-	OPTION(slide, DURATION, "how often a window starts; by default its length",
-	       .min = SHORTEST),
+	       "stddev(F), stddev_pop(F), quantile(F, 0.99), exact_quantile(F, 0.99), distinct(F, "
+	       "...), "
+	       "first(F), last(F), min_by(F, BY, ...) or max_by(F, BY, ...); by default {count: "
+	       "count}"),
+	WINDOW_OPTION(
+		window,
+		"length of a window, such as 1s, 1d, 1w or 1mo; without one, the whole input"),
+	WINDOW_OPTION(slide, "how often a window starts; by default its length"),
+	WINDOW_OPTION(time_zone, "whose midnights begin days, weeks and months; by default UTC"),
+	OPTION(fill, DURATION,
+	       "for this long after a key's last row, its empty windows give rows of zeros",
+	       .min = SHORTEST_PERIOD),
+	OPTION(count_empty, BOOL,
+	       "each window of the input in which a key has no row counts as a row of zeros"),
 	OPTION(clock, BOOL, "go by the time at which rows are processed, and not by event time"),
 	OPTION(rows, INTEGER, "ends a key's record at this many rows", .min = 1),
-	OPTION(idle, DURATION, "ends a key's record this long after its last row", .min = SHORTEST),
+	OPTION(idle, DURATION, "ends a key's record this long after its last row",
+	       .min = SHORTEST_PERIOD),
 	OPTION(max_age, DURATION, "ends a key's record this long after its first row",
-	       .min = SHORTEST),
+	       .min = SHORTEST_PERIOD),
 };
 
 // A live run goes on when memory is full, so its keys would otherwise take the whole budget and
@@ -32,7 +44,7 @@ static size_t key_memory_limit(const struct aggregator *self)
 	size_t whole = gale_budget(self->task) / gale_task_count(self->task);
 	if (!self->plan->live || self->first_stage)
 		return 0;
-	return whole / 4 * (self->plan->has_sketches || self->plan->span > 1 ? 1 : 3);
+	return whole / 4 * (self->plan->has_sketches || self->plan->periods.span > 1 ? 1 : 3);
 }
 
 static bool prepare_stage(gale_task *task, bool first_stage)
@@ -46,20 +58,21 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 		.mode = plan->records ? &records_mode : &windows_mode,
 		.state_size = plan->state_size,
 		.first_stage = first_stage,
-		.by_clock = (plan->window || plan->records) && !plan->time && !merging,
+		.by_clock = (plan->windowed || plan->records) && !plan->time && !merging,
 		.tracked = gale_is_tracked(task),
 		.watermark = INT64_MIN,
 		.previous_watermark = INT64_MIN,
 		.first_time = gale_now().ns,
+		.empty_state = gale_alloc(1, plan->state_size),
 		.late_rows = gale_counter_new(task, "late"),
 		.overflow_rows = gale_counter_new(task, "overflow"),
 	};
 	// The first stage may overdraw, because it emits its state early when that grows too large.
 	self->key_account = (gale_account){ task, key_memory_limit(self), .overdraw = first_stage };
-	self->key_account.eager_huge_pages = !plan->live && !plan->window;
+	self->key_account.eager_huge_pages = !plan->live && !plan->windowed;
 	self->sketch_account = self->key_account;
 
-	key_layout_init(&self->key, plan, gale_input(task));
+	key_layout_init(&self->key, plan->by, gale_input(task));
 	row_layout_init(&self->input, merging ? PARTIAL_ROWS : USER_ROWS, gale_input(task), plan,
 			&self->key);
 	row_layout_init(&self->partial, PARTIAL_ROWS, &plan->partial, plan, &self->key);
@@ -87,6 +100,7 @@ static void cleanup(gale_task *task)
 	self->mode->close(self);
 	gale_buffer_free(&self->key_buffer);
 	gale_buffer_free(&self->row_buffer);
+	free(self->empty_state);
 }
 
 bool aggregator_advance(struct aggregator *self, gale_time time)
@@ -148,16 +162,13 @@ static gale_step resume(gale_task *task)
 static void emit_empty_total(struct aggregator *self)
 {
 	const struct aggregate_plan *plan = self->plan;
-	if (self->has_rows || self->first_stage || plan->by.count || plan->window ||
+	if (self->has_rows || self->first_stage || plan->by.count || plan->windowed ||
 	    plan->records || gale_task_index(self->task) > 0)
 		return;
 	self->has_rows = true;
 	gale_out out = gale_out_begin(self->task, 0);
 	char *row = memset(gale_emit(&out, GALE_UNANCHORED), 0, out.row_size);
-	for (unsigned i = 0; i < plan->result_count; i++)
-		if (plan->results[i].kind == GALE_DOUBLE && plan->results[i].function != SUM)
-			write_constant(&self->output, self->output.values[i], &(double){ NAN },
-				       sizeof(double), row, 1);
+	write_empty_results(plan, &self->output, row, 1);
 	write_marks(&self->output, false,
 		    gale_coverage_of(self->task, (gale_time){ INT64_MIN }, (gale_time){ INT64_MAX })
 			    .lossy,
@@ -215,7 +226,7 @@ static bool migrate(gale_task *task)
 
 static void declare_clock(gale_node *node, const struct aggregate_plan *plan)
 {
-	if ((plan->window || plan->records) && !plan->time)
+	if ((plan->windowed || plan->records) && !plan->time)
 		gale_declare_traits(node, GALE_SETS_TIME);
 }
 
@@ -241,10 +252,14 @@ static bool declare(gale_node *node, void *own_options)
 	// Each task would merge its own share of several inputs, so where those are out of order,
 	// records would depend on the number of tasks.
 	const bool merges = plan->records && !plan->live && gale_offered_inputs(node) > 1;
-	unsigned tasks = gale_declare_parallelism(node, plan->by.count && !merges ? senders : 1);
+	const gale_list key =
+		plan->fill || plan->count_empty ? (gale_list){ 0 } : plan->by; // see empty.c
+	unsigned tasks = gale_declare_parallelism(node, key.count && !merges ? senders : 1);
 	// Where a record ends depends on all earlier rows of its key, so records have one stage.
 	gale_declare_traits(node, plan->records ? GALE_ORDERED : GALE_UNORDERED);
-	plan->two_stages = !plan->records && (tasks > 1 || senders > 1 || gale_spans_workers(node));
+	// count_empty needs the time of each row, which a partial row does not have.
+	plan->two_stages = !plan->records && !plan->count_empty &&
+			   (tasks > 1 || senders > 1 || gale_spans_workers(node));
 	if (plan->two_stages) {
 		if (!gale_declare_stage(node, "partial", &partial_aggregate_bolt))
 			return false;
@@ -254,11 +269,16 @@ static bool declare(gale_node *node, void *own_options)
 	} else {
 		return false;
 	}
-	return gale_declare_key(node, "by", plan->by) && plan_declare_output(plan, node);
+	return gale_declare_key(node, "by", key) && plan_declare_output(plan, node);
+}
+
+static void release(void *own_options)
+{
+	gale_calendar_free(((struct aggregate_plan *)own_options)->periods.calendar);
 }
 
 GALE_BOLT(aggregate, .traits = GALE_REORDERS,
 	  .help = "Counts, sums and sketches by key, over all input or in windows",
 	  .options = GALE_OPTIONS(struct aggregate_plan, options), .declare = declare,
-	  .prepare = prepare, STAGE_CALLBACKS);
+	  .release = release, .prepare = prepare, STAGE_CALLBACKS);
 GALE_EXPORT(aggregate_bolt)

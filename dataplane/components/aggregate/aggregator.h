@@ -51,6 +51,7 @@ struct aggregator {
 	// With separate accounts, a flood of new keys cannot stop existing keys' sketches growing.
 	gale_account key_account, sketch_account;
 	gale_buffer key_buffer, row_buffer;
+	void *empty_state; // stays zero
 	gale_counter *late_rows, *overflow_rows;
 };
 
@@ -70,9 +71,18 @@ struct groups {
 	bool keyless_in_use;
 };
 
+// A state is exported as one partial row, and one more for each further piece of its multisets.
+struct state_export {
+	void *state; // NULL once all its rows are written
+	bool begun;
+	unsigned next_acc;
+	const struct multiset_node *rest; // of the accumulator before next_acc
+};
+
 struct groups_cursor {
 	gale_table_cursor table;
 	bool past_keyless;
+	struct state_export export; // for groups_export_some
 };
 
 // `keyless` points to zeroed memory for one state.
@@ -97,9 +107,14 @@ unsigned groups_walk(const struct aggregator *self, const struct groups *groups,
 void groups_write(const struct aggregator *self, const struct groups *groups, void *const *states,
 		  unsigned count, const struct row_layout *to, char *rows);
 
-// Writes states as partial rows, in a buffer that is valid until the next call.
-const char *groups_export(struct aggregator *self, const struct groups *groups, void *const *states,
-			  unsigned count);
+// Writes the next partial row of one state. Returns false if it has no more.
+bool groups_export_state(const struct aggregator *self, const struct groups *groups,
+			 struct state_export *export, const struct row_layout *to, char *row);
+
+// Writes up to `room` more partial rows of all states, and returns their number, or 0 at the end.
+unsigned groups_export_some(const struct aggregator *self, const struct groups *groups,
+			    struct groups_cursor *cursor, const struct row_layout *to, char *rows,
+			    unsigned room);
 
 // During a rebalance, returns the new task that a state must move to.
 struct aggregator *groups_new_owner(struct aggregator *self, const struct groups *groups,

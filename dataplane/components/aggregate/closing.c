@@ -13,7 +13,7 @@ enum { STEP_COST = 4, BYTES_FREED_PER_ROW = 1024 };
 static void retire(struct aggregator *self, struct pane *pane, gale_out *out)
 {
 	// Rows that point into the pane, or are anchored to its hold, must be sent before it goes.
-	if (self->tracked || self->key.views || self->first_stage)
+	if (self->tracked || self->plan->lends_views || self->first_stage)
 		gale_out_end(out);
 	gale_ack(self->task, pane->hold);
 	STAILQ_INSERT_TAIL(&self->windows->retired, pane, link);
@@ -82,48 +82,100 @@ static gale_anchor anchor_of(struct aggregator *self, const struct pane *pane)
 			      windows->holds.size / sizeof(gale_hold));
 }
 
-static gale_coverage coverage_of(const struct aggregator *self, int64_t window)
+gale_coverage windows_coverage(const struct aggregator *self, int64_t window)
 {
-	const int64_t slide = self->plan->slide;
-	if (slide)
+	const struct periods *periods = &self->plan->periods;
+	if (self->plan->windowed)
 		return gale_coverage_of(
 			self->task,
-			(gale_time){ period_start(window - self->windows->span + 1, slide) },
-			(gale_time){ time_after(period_start(window, slide), slide) });
+			(gale_time){ periods_start(periods, window - self->windows->span + 1) },
+			(gale_time){ periods_end(periods, window) });
 	const gale_coverage all =
 		gale_coverage_of(self->task, (gale_time){ INT64_MIN }, (gale_time){ INT64_MAX });
 	return (gale_coverage){ .lossy = all.lossy };
+}
+
+static void start_window(struct aggregator *self, int64_t window)
+{
+	struct closing *closing = &self->windows->closing;
+	const bool late = closing->emitting->period.late;
+	closing->window = window;
+	closing->cursor = (struct groups_cursor){ 0 };
+	closing->expected_rows =
+		self->plan->count_empty && !late ? empty_expected_rows(self, window) : 0;
+	if (self->plan->fill && !self->first_stage && !late)
+		fill_begin_window(self, window);
+}
+
+static void add_missing_rows(struct aggregator *self, struct groups *groups, void *state)
+{
+	const uint64_t expected = self->windows->closing.expected_rows;
+	const uint64_t rows = *(const uint64_t *)((char *)state + self->plan->row_count->offset);
+	if (rows >= expected || (self->key.count && state == groups->keyless))
+		return;
+	groups->sketches.account->overdraw = true;
+	fold_zeros(self->plan, state, expected - rows, &groups->sketches);
+	groups->sketches.account->overdraw = false;
+}
+
+// Writes up to `room` result rows of the window that is being emitted. Sets *done after the last.
+static unsigned write_results(struct aggregator *self, char *rows, unsigned room, bool *done)
+{
+	struct closing *closing = &self->windows->closing;
+	const struct periods *periods = &self->plan->periods;
+	struct groups *groups = &closing->emitting->groups;
+	const gale_coverage coverage = windows_coverage(self, closing->window);
+	const bool fills = self->windows->fill.active;
+	void *states[BURST];
+	unsigned count = groups_walk(self, groups, &closing->cursor, states, room);
+	*done = !count && !fills;
+	if (count) {
+		for (unsigned i = 0; closing->expected_rows && i < count; i++)
+			add_missing_rows(self, groups, states[i]);
+		if (fills)
+			fill_note_keys(self, groups, states, count);
+		self->output.rate_ns = coverage.covered
+					       ? (double)coverage.covered
+					       : (double)periods->length * (double)periods->span;
+		groups_write(self, groups, states, count, &self->output, rows);
+	} else if (fills) {
+		count = fill_write_some(self, rows, room);
+	}
+	write_marks(&self->output, coverage.partial, coverage.lossy, rows, count);
+	return count;
 }
 
 static unsigned emit_some(struct aggregator *self, gale_out *out)
 {
 	struct closing *closing = &self->windows->closing;
 	struct pane *pane = closing->emitting;
-	void *states[BURST];
-	unsigned room;
+	unsigned room, count;
 	char *rows = gale_out_rows(out, &room);
-	unsigned count = groups_walk(self, &pane->groups, &closing->cursor, states,
-				     MIN(room, aggregator_step(self)));
+	room = MIN(room, aggregator_step(self));
+	bool done;
+	if (self->first_stage) {
+		count = groups_export_some(self, &pane->groups, &closing->cursor, &self->output,
+					   rows, room);
+		done = !count;
+	} else {
+		count = write_results(self, rows, room, &done);
+	}
 	if (count) {
-		const gale_coverage coverage = self->first_stage
-						       ? (gale_coverage){ 0 }
-						       : coverage_of(self, closing->window);
-		self->output.rate_ns =
-			coverage.covered ? (double)coverage.covered : (double)self->plan->window;
-		groups_write(self, &pane->groups, states, count, &self->output, rows);
-		write_marks(&self->output, coverage.partial, coverage.lossy, rows, count);
 		windows_label(self, pane->period, closing->window, rows, count);
 		gale_out_commit(out, anchor_of(self, pane), count);
-		return count;
 	}
-	closing->cursor = (struct groups_cursor){ 0 };
+	if (!done)
+		return count ?: room;
 	if (self->flushing && !pane->period.late) {
 		const int64_t after = window_after_flush(self->task, closing->window,
-							 coverage_of(self, closing->window));
+							 windows_coverage(self, closing->window));
 		self->windows->flushed = MAX(self->windows->flushed, after);
 	}
-	if (closing->window++ < closing->last_window)
+	if (closing->window < closing->last_window) {
+		start_window(self, closing->window + 1);
 		return 0;
+	}
+	closing->cursor = (struct groups_cursor){ 0 };
 	closing->emitting = NULL;
 	if (pane == closing->merged)
 		finish_sliding_window(self, out);
@@ -132,11 +184,11 @@ static unsigned emit_some(struct aggregator *self, gale_out *out)
 	return 0;
 }
 
-static void start_emitting(struct closing *closing, struct pane *pane, int64_t first, int64_t last)
+static void start_emitting(struct aggregator *self, struct pane *pane, int64_t first, int64_t last)
 {
-	closing->emitting = pane;
-	closing->window = first;
-	closing->last_window = last;
+	self->windows->closing.emitting = pane;
+	self->windows->closing.last_window = last;
+	start_window(self, first);
 }
 
 static unsigned merge_some(struct aggregator *self)
@@ -144,18 +196,18 @@ static unsigned merge_some(struct aggregator *self)
 	struct windows *windows = self->windows;
 	struct closing *closing = &windows->closing;
 	const struct groups *groups = &closing->merging->groups;
-	void *states[BURST];
-	unsigned count = groups_walk(self, groups, &closing->cursor, states, aggregator_step(self));
+	const unsigned room = aggregator_step(self);
+	char *rows = gale_buffer_room(&self->row_buffer, room * self->partial.stride);
+	const unsigned count =
+		groups_export_some(self, groups, &closing->cursor, &self->partial, rows, room);
 	if (count) {
-		groups_add(self, &closing->merged->groups, &self->partial,
-			   groups_export(self, groups, states, count), count);
+		groups_add(self, &closing->merged->groups, &self->partial, rows, count);
 		return count;
 	}
 	closing->cursor = (struct groups_cursor){ 0 };
 	closing->merging = STAILQ_NEXT(closing->merging, link);
 	if (!closing->merging)
-		start_emitting(closing, closing->merged, windows->next_window,
-			       windows->next_window);
+		start_emitting(self, closing->merged, windows->next_window, windows->next_window);
 	return 0;
 }
 
@@ -168,6 +220,8 @@ static bool start_merging(struct aggregator *self)
 	merged->groups.key_account = merged->groups.sketches.account = &windows->merge_account;
 	windows->closing.merged = merged;
 	windows->closing.merging = STAILQ_FIRST(&windows->kept);
+	if (!windows->closing.merging) // the window has only the zeros of `fill`
+		start_emitting(self, merged, windows->next_window, windows->next_window);
 	return true;
 }
 
@@ -175,10 +229,10 @@ static void send_watermark(struct aggregator *self, gale_out *out)
 {
 	struct windows *windows = self->windows;
 	gale_out_end(out);
-	if (self->plan->window && windows->reported != INT64_MIN)
+	if (self->plan->windowed && windows->reported != INT64_MIN)
 		gale_advance(self->task,
-			     (gale_time){ period_start(windows->reported - windows->span + 1,
-						       self->plan->slide) });
+			     (gale_time){ periods_start(&self->plan->periods,
+							windows->reported - windows->span + 1) });
 }
 
 // Starts to close the next pane or window. Returns false if none is due.
@@ -187,6 +241,8 @@ static bool start_next(struct aggregator *self, gale_out *out)
 	struct windows *windows = self->windows;
 	int64_t first_due = window_queue_first_due(&windows->open);
 	int64_t next = STAILQ_EMPTY(&windows->kept) ? first_due : windows->next_window;
+	if (windows->fill.keys)
+		next = MIN(next, fill_next_window(self, next));
 	bool due = next < (self->flushing || windows->evicting ? INT64_MAX : windows->passed);
 	// After a flush that only frees trees, more input may come, so it does not advance time.
 	bool at_end = self->flushing && gale_flush_reason(self->task) != GALE_FLUSH_TREES;
@@ -202,10 +258,10 @@ static bool start_next(struct aggregator *self, gale_out *out)
 	if (pane->period.late && !self->first_stage) {
 		// The watermark goes first, so that an aggregate downstream sees the rows as late.
 		send_watermark(self, out);
-		start_emitting(&windows->closing, pane, pane->period.index,
+		start_emitting(self, pane, pane->period.index,
 			       MIN(pane->period.due - 1, last_window_of(windows, pane)));
 	} else if (windows->span == 1) {
-		start_emitting(&windows->closing, pane, pane->period.index, pane->period.index);
+		start_emitting(self, pane, pane->period.index, pane->period.index);
 	} else {
 		keep_or_retire(self, pane, out);
 	}

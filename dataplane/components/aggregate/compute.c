@@ -5,29 +5,40 @@
 #include <gale/sketch.h>
 #include <gale/value.h>
 
+#include "multiset.h"
 #include "plan.h"
 
 #define KIND(kind) (1u << GALE_##kind)
 #define INTEGERS (KIND(U8) | KIND(U16) | KIND(U32) | KIND(U64) | KIND(I32) | KIND(I64))
 #define NUMBERS (INTEGERS | KIND(DOUBLE))
+#define ANY (~0u)
 
 static const struct compute_signature {
 	const char *name, *usage;
 	unsigned fewest, most; // arguments
-	unsigned kinds; // of the first
+	unsigned kinds; // of each field
 	const char *wants;
 } signatures[] = {
 	[COUNT] = { "count", "count", 0, 0 },
 	[SUM] = { "sum", "sum(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
-	[MIN] = { "min", "min(FIELD)", 1, 1, NUMBERS | KIND(BOOL) | KIND(TIME),
-		  "a number or time" },
-	[MAX] = { "max", "max(FIELD)", 1, 1, NUMBERS | KIND(BOOL) | KIND(TIME),
-		  "a number or time" },
+	[MIN] = { "min", "min(FIELD)", 1, 1, ANY },
+	[MAX] = { "max", "max(FIELD)", 1, 1, ANY },
 	[OR] = { "or", "or(FIELD)", 1, 1, INTEGERS | KIND(BOOL), "an integer or bool" },
 	[MEAN] = { "mean", "mean(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
 	[RATE] = { "rate", "rate or rate(FIELD)", 0, 1, NUMBERS | KIND(BOOL), "a number" },
+	[STDDEV] = { "stddev", "stddev(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
+	[STDDEV_POP] = { "stddev_pop", "stddev_pop(FIELD)", 1, 1, NUMBERS | KIND(BOOL),
+			 "a number" },
 	[QUANTILE] = { "quantile", "quantile(FIELD, 0.99)", 2, 2, NUMBERS, "a number" },
-	[DISTINCT] = { "distinct", "distinct(FIELD), or up to 8 fields", 1, MAX_ARGUMENTS, ~0u },
+	[EXACT_QUANTILE] = { "exact_quantile", "exact_quantile(FIELD, 0.95)", 2, 2,
+			     NUMBERS | KIND(TIME), "a number or time" },
+	[DISTINCT] = { "distinct", "distinct(FIELD), or up to 8 fields", 1, MAX_ARGUMENTS, ANY },
+	[FIRST] = { "first", "first(FIELD)", 1, 1, ANY },
+	[LAST] = { "last", "last(FIELD)", 1, 1, ANY },
+	[MIN_BY] = { "min_by", "min_by(FIELD, BY), with up to 7 fields to go by", 2, MAX_ARGUMENTS,
+		     ANY },
+	[MAX_BY] = { "max_by", "max_by(FIELD, BY), with up to 7 fields to go by", 2, MAX_ARGUMENTS,
+		     ANY },
 };
 
 // One entry of `compute`.
@@ -90,7 +101,8 @@ static bool find_function(const struct compute_call *call, enum function *functi
 		return true;
 	}
 	return gale_refuse(call->node, call->option,
-			   "expected count, sum, min, max, or, mean, rate, quantile or distinct, "
+			   "expected count, sum, min, max, or, mean, rate, stddev, stddev_pop, "
+			   "quantile, exact_quantile, distinct, first, last, min_by or max_by, "
 			   "found \"%s\"%s",
 			   call->name, speller.hint);
 }
@@ -130,6 +142,19 @@ static bool same_fields(gale_list left, gale_list right)
 	return same;
 }
 
+static struct accumulator *add_accumulator(struct aggregate_plan *plan, gale_node *node,
+					   enum acc_type type, gale_list fields, gale_kind kind)
+{
+	struct accumulator *acc = &plan->accs[plan->acc_count];
+	*acc = (struct accumulator){
+		.type = type,
+		.fields = fields,
+		.kind = kind,
+		.name = gale_node_sprintf(node, "_cell%u", plan->acc_count++),
+	};
+	return acc;
+}
+
 // Finds or adds an accumulator. Results that need the same one share it.
 static const struct accumulator *
 accumulator_for(struct aggregate_plan *plan, const struct compute_call *call, enum acc_type type)
@@ -138,20 +163,56 @@ accumulator_for(struct aggregate_plan *plan, const struct compute_call *call, en
 	for (unsigned i = 0; i < plan->acc_count; i++)
 		if (plan->accs[i].type == type && same_fields(plan->accs[i].fields, fields))
 			return &plan->accs[i];
+	return add_accumulator(plan, call->node, type, fields,
+			       type == ACC_COUNT ? GALE_U64 : call->kind);
+}
 
-	struct accumulator *acc = &plan->accs[plan->acc_count];
-	*acc = (struct accumulator){
-		.type = type,
-		.fields = fields,
-		.kind = type == ACC_COUNT ? GALE_U64 : call->kind,
-		.offset = plan->state_size,
-		.name = gale_node_sprintf(call->node, "_cell%u", plan->acc_count++),
-	};
-	plan->has_sketches |= acc_is_sketch(acc);
-	plan->state_size += acc_is_word(acc)     ? sizeof(uint64_t)
-			    : acc_is_sketch(acc) ? sizeof(gale_sketch)
-						 : sizeof(gale_sum);
+// Results with the same order share a pick, and so come from the same row.
+static struct accumulator *pick_for(struct aggregate_plan *plan, gale_node *node, gale_list order,
+				    bool least)
+{
+	for (struct accumulator *acc = plan->accs; acc < plan->accs + plan->acc_count; acc++)
+		if (acc_is_pick(acc) && acc->pick.least == least && same_fields(acc->fields, order))
+			return acc;
+	struct accumulator *acc = add_accumulator(plan, node, ACC_PICK, order, GALE_BYTES);
+	acc->pick.least = least;
+	acc->pick.fields =
+		gale_node_alloc(node, MAX_ARGUMENTS + MAX_RESULTS, sizeof(*acc->pick.fields));
+	for (size_t i = 0; i < order.count; i++)
+		pick_add_field(&acc->pick, gale_use(node, NULL, order.items[i]));
 	return acc;
+}
+
+static bool choose_pick(struct aggregate_plan *plan, const struct compute_call *call,
+			struct result *result)
+{
+	const enum function function = result->function;
+	gale_list order = call->arguments;
+	if (function == MIN_BY || function == MAX_BY) {
+		order = (gale_list){ order.items + 1, NULL, order.count - 1 };
+	} else if (function == FIRST || function == LAST) {
+		const gale_field *time = gale_schema_event_time(gale_offered(call->node, 0));
+		if (!time)
+			return gale_refuse(
+				call->node, call->option,
+				"%s goes by event time, and the input has none; give parse "
+				"a time, or name a field to go by, as in %s(%s, FIELD)",
+				call->name, function == FIRST ? "min_by" : "max_by",
+				call->arguments.items[0]);
+		const char **name = gale_node_alloc(call->node, 1, sizeof(*name));
+		*name = time->name;
+		order.items = name;
+	}
+	struct accumulator *acc =
+		pick_for(plan, call->node, order,
+			 function == MIN || function == FIRST || function == MIN_BY);
+	result->picked =
+		pick_add_field(&acc->pick, gale_use(call->node, NULL, call->arguments.items[0]));
+	acc->type = acc->pick.has_views ? ACC_VIEW_PICK : ACC_PICK;
+	result->acc = acc;
+	result->kind = call->kind;
+	plan->lends_views |= gale_kind_is_view(call->kind);
+	return true;
 }
 
 static void choose_accumulators(struct aggregate_plan *plan, const struct compute_call *call,
@@ -181,6 +242,16 @@ static void choose_accumulators(struct aggregate_plan *plan, const struct comput
 	case RATE:
 		type = call->arguments.count ? sum : ACC_COUNT;
 		break;
+	case STDDEV:
+	case STDDEV_POP:
+		type = ACC_SQUARES;
+		result->count = accumulator_for(plan, call, ACC_COUNT);
+		result->sum = accumulator_for(plan, call, ACC_REAL_SUM);
+		break;
+	case EXACT_QUANTILE:
+		type = ACC_MULTISET;
+		result->kind = call->kind;
+		break;
 	case QUANTILE:
 		type = ACC_QUANTILES;
 		result->least = accumulator_for(plan, call, ACC_LEAST);
@@ -205,12 +276,16 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 	};
 	if (!split_call(&call) || !find_function(&call, &result->function))
 		return false;
-	if (result->function == QUANTILE && !take_fraction(&call, &result->fraction))
+	const enum function function = result->function;
+	if ((function == QUANTILE || function == EXACT_QUANTILE) &&
+	    !take_fraction(&call, &result->fraction))
 		return false;
-	if (result->function == RATE && !plan->window)
+	if (function == RATE && !plan->windowed)
 		return gale_refuse(node, call.option, "a rate needs a window, such as window: 1s");
-	if (!use_fields(&call, &signatures[result->function]))
+	if (!use_fields(&call, &signatures[function]))
 		return false;
+	if (function >= FIRST || ((function == MIN || function == MAX) && call.kind > GALE_TIME))
+		return choose_pick(plan, &call, result);
 	choose_accumulators(plan, &call, result);
 	return true;
 }
@@ -238,6 +313,28 @@ static void fuse_accumulators(struct aggregate_plan *plan)
 	}
 }
 
+static size_t size_in_state(const struct accumulator *acc)
+{
+	if (acc_is_word(acc))
+		return sizeof(uint64_t);
+	if (acc_is_pick(acc))
+		return pick_state_size(&acc->pick);
+	if (acc->type == ACC_MULTISET)
+		return sizeof(struct multiset);
+	return acc_is_sketch(acc) ? sizeof(gale_sketch) : sizeof(gale_sum);
+}
+
+static void lay_out_state(struct aggregate_plan *plan)
+{
+	unsigned columns = 0;
+	for (struct accumulator *acc = plan->accs; acc < plan->accs + plan->acc_count; acc++) {
+		acc->offset = plan->state_size;
+		plan->state_size += size_in_state(acc);
+		acc->first_column = columns;
+		columns += acc->pick.count;
+	}
+}
+
 static void inherit_mark(struct aggregate_plan *plan, gale_node *node, gale_role mark,
 			 const char *name)
 {
@@ -262,9 +359,14 @@ bool plan_compute(struct aggregate_plan *plan, gale_node *node)
 			return false;
 	inherit_mark(plan, node, GALE_MARK_PARTIAL, "partial");
 	inherit_mark(plan, node, GALE_MARK_LOSSY, "lossy");
-	if (plan->has_sketches && plan->live)
+	for (unsigned i = 0; i < plan->acc_count; i++) {
+		plan->has_sketches |= acc_is_sketch(&plan->accs[i]);
+		plan->has_multisets |= plan->accs[i].type == ACC_MULTISET;
+	}
+	if ((plan->has_sketches && plan->live) || plan->count_empty)
 		plan->row_count =
 			accumulator_for(plan, &(struct compute_call){ .node = node }, ACC_COUNT);
 	fuse_accumulators(plan);
+	lay_out_state(plan);
 	return true;
 }

@@ -6,7 +6,9 @@
 #include <gale/sketch.h>
 #include <gale/value.h>
 
+#include "deviation.h"
 #include "layout.h"
+#include "multiset.h"
 
 // Runs a statement for each row, with `value` from the row and `word` pointing at the accumulator.
 #define EACH(type, statement)                                                                      \
@@ -77,8 +79,11 @@ static void add_reals(const struct accumulator *acc, bool partial, const char *c
 	for (unsigned i = 0; i < count; i++, column += stride) {
 		gale_sum *sum = (gale_sum *)((char *)states[i] + acc->offset), part;
 		const gale_bytes *bytes = (const gale_bytes *)column;
-		if (!partial)
-			gale_sum_add(sum, gale_load_double(acc->kind, column));
+		const double value = partial ? 0 : gale_load_double(acc->kind, column);
+		if (!partial && acc->type == ACC_SQUARES)
+			sum_add_product(sum, value, value);
+		else if (!partial)
+			gale_sum_add(sum, value);
 		else if (bytes->size == sizeof(part))
 			gale_sum_merge(sum, memcpy(&part, bytes->data, sizeof(part)));
 	}
@@ -98,6 +103,38 @@ static void fold_fused(const struct accumulator *acc, const char *column, size_t
 	}
 }
 
+static unsigned fold_pick(const struct accumulator *acc, const struct row_layout *from,
+			  const char *column, void *const *states, unsigned count,
+			  gale_arena *arena)
+{
+	if (from->form == PARTIAL_ROWS)
+		return pick_merge(&acc->pick, column, from->stride, states, acc->offset, count,
+				  arena);
+	// The column is that of the pick's first field.
+	const uint16_t *columns = from->pick_columns + acc->first_column;
+	return pick_rows(&acc->pick, columns, column - columns[0], from->stride, states,
+			 acc->offset, count, arena);
+}
+
+static unsigned fold_multiset(const struct accumulator *acc, const struct row_layout *from,
+			      const char *column, void *const *states, unsigned count,
+			      gale_arena *arena)
+{
+	for (unsigned i = 0; i < count; i++, column += from->stride) {
+		struct multiset *multiset = (struct multiset *)((char *)states[i] + acc->offset);
+		bool added = true;
+		if (from->form == PARTIAL_ROWS)
+			added = multiset_merge(multiset, arena, *(const gale_bytes *)column);
+		else if (acc->kind != GALE_DOUBLE || !isnan(*(const double *)column))
+			added = multiset_add(multiset, arena,
+					     (struct multiset_entry){
+						     order_score(acc->kind, column, false), 1 });
+		if (!added)
+			return i;
+	}
+	return count;
+}
+
 bool fold_numbers(const struct accumulator *acc, const struct row_layout *from, const char *column,
 		  void *const *states, unsigned count)
 {
@@ -114,7 +151,9 @@ bool fold_numbers(const struct accumulator *acc, const struct row_layout *from, 
 		return add(kind, column, from->stride, acc->offset, states, count);
 	else if (acc->type == ACC_OR)
 		keep_bits(kind, column, from->stride, acc->offset, states, count);
-	else if (acc->type == ACC_REAL_SUM)
+	else if (acc->type == ACC_PICK)
+		fold_pick(acc, from, column, states, count, NULL);
+	else if (!acc_is_word(acc))
 		add_reals(acc, partial, column, from->stride, states, count);
 	else
 		keep_greatest(kind, partial ? 0 : acc_flip(acc), column, from->stride, acc->offset,
@@ -125,6 +164,10 @@ bool fold_numbers(const struct accumulator *acc, const struct row_layout *from, 
 unsigned fold_sketch(const struct accumulator *acc, const struct row_layout *from, const char *rows,
 		     uint32_t offset, void *const *states, unsigned count, gale_arena *arena)
 {
+	if (acc->type == ACC_VIEW_PICK)
+		return fold_pick(acc, from, rows + offset, states, count, arena);
+	if (acc->type == ACC_MULTISET)
+		return fold_multiset(acc, from, rows + offset, states, count, arena);
 	bool partial = from->form == PARTIAL_ROWS, distinct = acc->type == ACC_DISTINCT;
 	uint64_t hashes[BURST];
 	if (distinct && !partial) {
@@ -149,4 +192,23 @@ unsigned fold_sketch(const struct accumulator *acc, const struct row_layout *fro
 			return i;
 	}
 	return count;
+}
+
+void fold_zeros(const struct aggregate_plan *plan, void *state, uint64_t times, gale_arena *arena)
+{
+	for (const struct accumulator *acc = plan->accs; acc < plan->accs + plan->acc_count;
+	     acc++) {
+		void *own = (char *)state + acc->offset;
+		uint64_t *word = own;
+		if (acc->kind == GALE_TIME)
+			continue;
+		if (acc->type == ACC_COUNT)
+			*word += times;
+		else if (acc->type == ACC_LEAST || acc->type == ACC_GREATEST)
+			*word = MAX(*word, acc_flip(acc));
+		else if (acc->type == ACC_QUANTILES)
+			gale_quantile_add_many(own, arena, 0, times);
+		else if (acc->type == ACC_MULTISET)
+			multiset_add(own, arena, (struct multiset_entry){ acc_flip(acc), times });
+	}
 }

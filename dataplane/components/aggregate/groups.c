@@ -5,6 +5,7 @@
 #include <gale/sketch.h>
 
 #include "aggregator.h"
+#include "multiset.h"
 
 struct groups groups_new(struct aggregator *self, void *keyless)
 {
@@ -19,7 +20,7 @@ static bool may_overflow(struct aggregator *self)
 {
 	if (self->plan->live && (self->plan->marks_overflow || !self->key.count))
 		return true;
-	return gale_abort_over_budget(self->task, self->plan->window || self->plan->records
+	return gale_abort_over_budget(self->task, self->plan->windowed || self->plan->records
 							  ? "group by fewer keys"
 							  : "group by fewer keys, or in windows");
 }
@@ -176,12 +177,43 @@ void groups_write(const struct aggregator *self, const struct groups *groups, vo
 	write_constant(to, to->overflow, &(bool){ !table }, sizeof(bool), rows, count);
 }
 
-const char *groups_export(struct aggregator *self, const struct groups *groups, void *const *states,
-			  unsigned count)
+bool groups_export_state(const struct aggregator *self, const struct groups *groups,
+			 struct state_export *export, const struct row_layout *to, char *row)
 {
-	char *rows = gale_buffer_room(&self->row_buffer, count * self->partial.stride);
-	groups_write(self, groups, states, count, &self->partial, rows);
-	return rows;
+	const struct aggregate_plan *plan = self->plan;
+	while (export->begun && !export->rest) {
+		if (export->next_acc == plan->acc_count)
+			return false;
+		const struct accumulator *acc = &plan->accs[export->next_acc++];
+		if (acc->type == ACC_MULTISET)
+			multiset_first_piece(
+				(struct multiset *)((char *)export->state + acc->offset),
+				&export->rest);
+	}
+	groups_write(self, groups, &export->state, 1, to, row);
+	if (export->begun) {
+		write_values(plan, &self->empty_state, 1, to, row);
+		*(gale_bytes *)(row + to->values[export->next_acc - 1]) =
+			multiset_next_piece(&export->rest);
+	}
+	export->begun = true;
+	return true;
+}
+
+unsigned groups_export_some(const struct aggregator *self, const struct groups *groups,
+			    struct groups_cursor *cursor, const struct row_layout *to, char *rows,
+			    unsigned room)
+{
+	struct state_export *export = &cursor->export;
+	if (export->state && groups_export_state(self, groups, export, to, rows))
+		return 1;
+	void *states[BURST];
+	const bool has_multisets = self->plan->has_multisets;
+	const unsigned count = groups_walk(self, groups, cursor, states, has_multisets ? 1 : room);
+	if (count)
+		groups_write(self, groups, states, count, to, rows);
+	*export = (struct state_export){ count && has_multisets ? states[0] : NULL, .begun = true };
+	return count;
 }
 
 struct aggregator *groups_new_owner(struct aggregator *self, const struct groups *groups,
@@ -198,10 +230,16 @@ struct aggregator *groups_new_owner(struct aggregator *self, const struct groups
 void groups_reset(const struct aggregator *self, struct groups *groups, void *state)
 {
 	const struct aggregate_plan *plan = self->plan;
-	for (unsigned i = 0; plan->has_sketches && i < plan->acc_count; i++)
-		if (acc_is_sketch(&plan->accs[i]))
-			gale_sketch_clear((gale_sketch *)((char *)state + plan->accs[i].offset),
-					  &groups->sketches);
+	for (unsigned i = 0; plan->has_sketches && i < plan->acc_count; i++) {
+		const struct accumulator *acc = &plan->accs[i];
+		void *own = (char *)state + acc->offset;
+		if (acc->type == ACC_VIEW_PICK)
+			pick_clear(&acc->pick, own, &groups->sketches);
+		else if (acc->type == ACC_MULTISET)
+			multiset_clear(own, &groups->sketches);
+		else if (acc_is_sketch(acc))
+			gale_sketch_clear(own, &groups->sketches);
+	}
 	memset(state, 0, plan->state_size);
 }
 

@@ -9,16 +9,17 @@ static bool is_single_view(const struct key_layout *key)
 	return key->count == 1 && key->views;
 }
 
-void key_layout_init(struct key_layout *key, const struct aggregate_plan *plan,
-		     const gale_schema *input)
+void key_layout_init(struct key_layout *key, gale_list names, const gale_schema *input)
 {
-	*key = (struct key_layout){ .count = plan->by.count };
+	*key = (struct key_layout){ .count = names.count };
 	uint32_t in_row[MAX_KEYS];
 	for (unsigned i = 0; i < key->count; i++) {
 		struct key_part *part = &key->parts[i];
-		in_row[i] = gale_schema_find(input, plan->keys[i].name)->offset;
-		part->view = gale_kind_is_view(plan->keys[i].kind);
-		part->size = part->view ? sizeof(uint32_t) : gale_kind_size(plan->keys[i].kind);
+		const gale_field *field = gale_schema_find(input, names.items[i]);
+		in_row[i] = field->offset;
+		part->name = field->name;
+		part->view = gale_kind_is_view(field->kind);
+		part->size = part->view ? sizeof(uint32_t) : gale_kind_size(field->kind);
 		key->views += part->view;
 		key->size += part->size;
 	}
@@ -55,31 +56,36 @@ static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *off
 	return start;
 }
 
+void row_layout_init_keys(struct row_layout *layout, const gale_schema *schema,
+			  const struct key_layout *key)
+{
+	layout->schema = schema;
+	layout->stride = schema->size;
+	for (unsigned i = 0; i < key->count; i++)
+		layout->keys[i] = offset_of(schema, key->parts[i].name);
+	layout->whole_key = find_whole_key(key, layout->keys);
+}
+
 void row_layout_init(struct row_layout *layout, enum row_form form, const gale_schema *schema,
 		     const struct aggregate_plan *plan, const struct key_layout *key)
 {
 	bool results = form == RESULT_ROWS;
 	bool overflow = form == USER_ROWS ? plan->takes_overflow : plan->marks_overflow;
 	// Without windows or records, an event time in a partial row is just a key field.
-	bool timed = form == USER_ROWS ? plan->time != NULL : plan->window || plan->records;
+	bool timed = form == USER_ROWS ? plan->time != NULL : plan->windowed || plan->records;
 	*layout = (struct row_layout){
 		.form = form,
-		.schema = schema,
-		.stride = schema->size,
 		.time = offset_if_used(timed ? gale_schema_event_time(schema) : NULL),
-		.behind = role_offset(schema, results ? plan->window > 0 : timed, GALE_ROLE_BEHIND),
-		.late = role_offset(schema, results && plan->window, GALE_MARK_LATE),
+		.behind = role_offset(schema, results ? plan->windowed : timed, GALE_ROLE_BEHIND),
+		.late = role_offset(schema, results && plan->windowed, GALE_MARK_LATE),
 		.overflow = role_offset(schema, overflow, GALE_MARK_OVERFLOW),
 		.partial = role_offset(schema, results, GALE_MARK_PARTIAL),
 		.lossy = role_offset(schema, results, GALE_MARK_LOSSY),
 		.inherits_partial = plan_inherits(plan, GALE_MARK_PARTIAL),
 		.inherits_lossy = plan_inherits(plan, GALE_MARK_LOSSY),
-		.rate_ns = (double)plan->window,
 		.reason = offset_of(schema, results && plan->records ? "reason" : NULL),
 	};
-	for (unsigned i = 0; i < key->count; i++)
-		layout->keys[i] = offset_of(schema, plan->keys[i].name);
-	layout->whole_key = find_whole_key(key, layout->keys);
+	row_layout_init_keys(layout, schema, key);
 
 	for (unsigned i = 0; i < (results ? plan->result_count : plan->acc_count); i++) {
 		const struct accumulator *acc = &plan->accs[i];
@@ -90,6 +96,9 @@ void row_layout_init(struct row_layout *layout, enum row_form form, const gale_s
 				offset_of(schema, results ? plan->results[i].name : acc->name);
 		else if (acc->fields.count)
 			layout->values[i] = offset_of(schema, acc->fields.items[0]);
+		for (unsigned f = 0; form == USER_ROWS && f < acc->pick.count; f++)
+			layout->pick_columns[acc->first_column + f] =
+				offset_of(schema, acc->pick.fields[f].name);
 	}
 }
 

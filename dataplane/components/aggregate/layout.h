@@ -18,6 +18,7 @@ enum { BURST = 256 };
 // size, and its bytes follow the last field. If it is the only field, its bytes are the key.
 struct key_layout {
 	struct key_part {
+		const char *name;
 		uint32_t offset, size;
 		bool view;
 	} parts[MAX_KEYS];
@@ -33,14 +34,17 @@ struct row_layout {
 	uint32_t keys[MAX_KEYS];
 	uint32_t whole_key; // where a row holds the key in the table's format, or ABSENT
 	uint32_t values[MAX_ACCUMULATORS]; // by accumulator; by result in RESULT_ROWS
+	uint16_t pick_columns[MAX_RESULTS * MAX_ARGUMENTS]; // the fields of all picks, in USER_ROWS
 	uint32_t time, behind, late, overflow, partial, lossy, reason;
 	bool inherits_partial, inherits_lossy; // write_values sets these marks from the input's
 	double rate_ns; // the time that a rate is taken over
 };
 
 // Orders the key's fields as they are in `input`, so that the key can often be read in place.
-void key_layout_init(struct key_layout *key, const struct aggregate_plan *plan,
-		     const gale_schema *input);
+void key_layout_init(struct key_layout *key, gale_list names, const gale_schema *input);
+// This sets only what the functions on keys need.
+void row_layout_init_keys(struct row_layout *layout, const gale_schema *schema,
+			  const struct key_layout *key);
 void row_layout_init(struct row_layout *layout, enum row_form form, const gale_schema *schema,
 		     const struct aggregate_plan *plan, const struct key_layout *key);
 
@@ -68,9 +72,16 @@ bool fold_numbers(const struct accumulator *acc, const struct row_layout *from, 
 unsigned fold_sketch(const struct accumulator *acc, const struct row_layout *from, const char *rows,
 		     uint32_t offset, void *const *states, unsigned count, gale_arena *arena);
 
+// Adds `times` rows whose numbers are all zero to a state. The arena must not refuse memory.
+void fold_zeros(const struct aggregate_plan *plan, void *state, uint64_t times, gale_arena *arena);
+
 // Writes accumulators to partial rows, or results to result rows. Views point into the states.
 void write_values(const struct aggregate_plan *plan, void *const *states, unsigned count,
 		  const struct row_layout *to, char *rows);
+
+// Writes the results of no rows: 0, an empty text, or NaN for a double that is not a sum or a rate.
+void write_empty_results(const struct aggregate_plan *plan, const struct row_layout *to, char *rows,
+			 unsigned count);
 
 // Sets a field, unless it is ABSENT, to one value in all rows.
 void write_constant(const struct row_layout *to, uint32_t offset, const void *value, size_t size,

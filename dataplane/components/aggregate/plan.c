@@ -13,21 +13,33 @@ bool plan_check_options(struct aggregate_plan *plan, gale_node *node)
 		return gale_refuse(node, "compute", "expected at most %d entries", MAX_RESULTS);
 	plan->live = gale_offered_live(node);
 	plan->records = plan->rows || plan->idle || plan->max_age;
-	if (plan->records && plan->window)
+	plan->windowed = plan->given.window;
+	if (plan->records && plan->windowed)
 		return gale_refuse(node, "window",
 				   "a window ends for all keys at once, so it cannot be combined "
 				   "with rows, idle or max_age");
-	if (plan->slide && !plan->window)
-		return gale_refuse(node, "slide", "a slide needs a window to move");
+	if (plan->fill && !plan->windowed)
+		return gale_refuse(node, "fill",
+				   "only windows can be empty; set one, such as window: 1s");
+	if (plan->count_empty && (plan->records || plan->clock))
+		return gale_refuse(node, "count_empty",
+				   "it cannot be combined with clock, rows, idle or max_age");
+	return periods_declare(&plan->periods, &plan->given, node);
+}
 
-	if (!plan->slide)
-		plan->slide = plan->window;
-	plan->span = plan->window ? plan->window / plan->slide : 1;
-	if (plan->span * plan->slide != plan->window)
-		return gale_refuse(node, "slide", "the window must be a whole number of slides");
-	if (plan->span > MAX_PANES)
-		return gale_refuse(node, "slide", "a window may be at most %d slides long",
-				   MAX_PANES);
+static bool read_input_windows(struct aggregate_plan *plan, gale_node *node, const gale_field *time)
+{
+	if (!time || !time->period)
+		return gale_refuse(
+			node, "count_empty",
+			"the input has no windows; put an aggregate with a window before this");
+	plan->input_period = time->period;
+	const struct periods *periods = &plan->periods;
+	if ((periods->calendar ? 24 * 3600 * GALE_SECOND : periods->length) % time->period)
+		return gale_refuse(node, "count_empty", "the input's windows must divide %s evenly",
+				   periods->calendar   ? "a day"
+				   : periods->span > 1 ? "the slide"
+						       : "this window");
 	return true;
 }
 
@@ -63,7 +75,7 @@ static void lay_out_partial(struct aggregate_plan *plan, gale_node *node)
 			(gale_field){ "(overflow)", GALE_BOOL, .role = GALE_MARK_OVERFLOW };
 	// Like a packet, a partial row carries a time (the start of its pane) and how far that was
 	// behind the watermark, so the second stage treats both alike.
-	if (plan->window) {
+	if (plan->windowed) {
 		fields[count++] = (gale_field){ "(time)", GALE_TIME, .event_time = true };
 		fields[count++] = (gale_field){ "(behind)", GALE_U64, .role = GALE_ROLE_BEHIND };
 	}
@@ -98,6 +110,7 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 			return gale_refuse(node, "by", "\"%s\" is named twice", name);
 		plan->keys[i] =
 			(gale_field){ name, field->kind, .help = field->help, .role = field->role };
+		plan->lends_views |= gale_kind_is_view(field->kind);
 		by_overflow |= field->role == GALE_MARK_OVERFLOW;
 	}
 	if (!plan_compute(plan, node))
@@ -106,13 +119,15 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 	const gale_field *time = plan->clock ? NULL : gale_schema_event_time(gale_offered(node, 0));
 	if (!time && !plan->clock && plan_needs_time(plan) && gale_offered_stored(node))
 		return gale_refuse(node,
-				   plan->window ? "window"
-				   : plan->idle ? "idle"
-						: "max_age",
+				   plan->windowed ? "window"
+				   : plan->idle   ? "idle"
+						  : "max_age",
 				   "the input has no event time, and the clock would only measure "
 				   "how fast its files are read; "
 				   "give parse a time, or set clock: true");
-	if (time && (plan_needs_time(plan) || plan->records))
+	if (plan->count_empty && !read_input_windows(plan, node, time))
+		return false;
+	if (time && (plan_needs_time(plan) || plan->records || plan->count_empty))
 		plan->time = gale_use(node, NULL, time->name)->name;
 	if (plan->time)
 		gale_use_role(node, GALE_ROLE_BEHIND);
@@ -168,15 +183,15 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 				    .help = "the start of the window",
 				    .event_time = true,
 				    .role = GALE_ROLE_WINDOW,
-				    .period = plan->slide };
+				    .period = plan->periods.length };
 
 	struct result_fields output = { .node = node };
 	gale_declare_stream(node, "default", NULL);
-	bool good = !plan->window || gale_declare_field(node, 0, window);
+	bool good = !plan->windowed || gale_declare_field(node, 0, window);
 	for (size_t i = 0; good && i < plan->by.count; i++) {
 		// With a window, the window and late roles go to this aggregate's own fields.
 		gale_field key = plan->keys[i];
-		if ((plan->window && key.role != GALE_MARK_OVERFLOW) ||
+		if ((plan->windowed && key.role != GALE_MARK_OVERFLOW) ||
 		    key.role > GALE_MARK_OVERFLOW)
 			key.role = GALE_NO_ROLE;
 		good = add_field(&output, "by", key);
@@ -187,12 +202,12 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 				 (gale_field){ plan->results[i].name, plan->results[i].kind });
 	if (good && plan->records)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
-	if (good && plan->window && plan->time)
+	if (good && plan->windowed && plan->time)
 		good = gale_declare_field(node, 0, late) && gale_declare_field(node, 0, behind);
 	if (good && plan->marks_overflow)
 		good = gale_declare_field(node, 0, overflow);
-	const bool timed = plan->window && plan->time;
-	if (good && (plan->time || (plan->live && (plan->window || plan->records)) ||
+	const bool timed = plan->windowed && plan->time;
+	if (good && (plan->time || (plan->live && (plan->windowed || plan->records)) ||
 		     plan_inherits(plan, GALE_MARK_PARTIAL)))
 		good = gale_declare_field(node, 0, partial);
 	if (good && (timed || plan->live || plan_inherits(plan, GALE_MARK_LOSSY)))

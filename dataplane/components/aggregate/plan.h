@@ -9,8 +9,10 @@
 #include <gale/declare.h>
 
 #include "order.h"
+#include "periods.h"
+#include "pick.h"
 
-enum { MAX_KEYS = 64, MAX_RESULTS = 64, MAX_ARGUMENTS = 8, MAX_PANES = 4096 };
+enum { MAX_KEYS = 64, MAX_RESULTS = 64, MAX_ARGUMENTS = 8 };
 
 // A result is partial or lossy if one of its input rows is.
 enum { INHERITED_MARKS = 2, MAX_ACCUMULATORS = 3 * MAX_RESULTS + 1 + INHERITED_MARKS };
@@ -24,8 +26,13 @@ enum acc_type {
 	ACC_OR,
 	// These are larger, and travel in a partial row as fields of kind GALE_BYTES.
 	ACC_REAL_SUM,
+	ACC_SQUARES,
+	ACC_PICK,
+	// These are called sketches here. They grow, in an arena.
 	ACC_DISTINCT,
 	ACC_QUANTILES,
+	ACC_MULTISET,
+	ACC_VIEW_PICK,
 };
 
 struct accumulator {
@@ -34,30 +41,54 @@ struct accumulator {
 	gale_kind kind; // of the first of those
 	uint32_t offset; // in a state
 	const char *name; // in a partial row
+	struct pick pick;
+	unsigned first_column; // of the pick's fields, in a row_layout's pick_columns
 	// One loop can update two accumulators, which halves the visits to each state: a sum with
 	// the count, or a minimum with the maximum. Partial rows are not folded in this way.
 	const struct accumulator *fused; // the one that this one's loop also updates, or NULL
 	bool is_fused; // another accumulator's loop updates this one
 };
 
-enum function { COUNT, SUM, MIN, MAX, OR, MEAN, RATE, QUANTILE, DISTINCT };
+enum function {
+	COUNT,
+	SUM,
+	MIN,
+	MAX,
+	OR,
+	MEAN,
+	RATE,
+	STDDEV,
+	STDDEV_POP,
+	QUANTILE,
+	EXACT_QUANTILE,
+	DISTINCT,
+	FIRST,
+	LAST,
+	MIN_BY,
+	MAX_BY
+};
 
 struct result {
 	const char *name;
 	enum function function;
 	gale_kind kind;
 	const struct accumulator *acc;
-	const struct accumulator *count; // of a mean
+	const struct accumulator *count, *sum; // of a mean or a standard deviation
 	const struct accumulator *least, *greatest; // a quantile is clamped to these
 	double fraction;
+	unsigned picked; // the index of its field in a pick
 	gale_role mark; // if it is the OR of an input's mark
 };
 
 struct aggregate_plan {
 	gale_list by, compute;
-	int64_t window, slide, rows, idle, max_age;
-	bool clock;
+	struct window_options given;
+	int64_t rows, idle, max_age, fill;
+	bool clock, count_empty;
 
+	struct periods periods; // its panes
+	bool windowed;
+	int64_t input_period; // with count_empty: the step of the input's windows
 	gale_field keys[MAX_KEYS];
 	struct accumulator accs[MAX_ACCUMULATORS];
 	struct result results[MAX_RESULTS + INHERITED_MARKS];
@@ -65,15 +96,16 @@ struct aggregate_plan {
 	uint32_t state_size;
 	gale_schema partial;
 
-	int64_t span; // panes in a window
 	const char *time; // the name of the input's event time field, or NULL
 	bool records; // one of the options rows, idle and max_age is set
 	bool two_stages;
-	bool has_sketches;
+	bool has_sketches, has_multisets;
+	bool lends_views; // its result rows point into its states
 	bool live;
 	bool takes_overflow; // the input has a field with the role GALE_MARK_OVERFLOW
 	bool marks_overflow; // the output has one
-	const struct accumulator *row_count; // finds keys whose rows all overflowed; or NULL
+	const struct accumulator
+		*row_count; // for count_empty, and for keys whose rows all overflowed
 };
 
 static inline bool acc_is_word(const struct accumulator *acc)
@@ -84,6 +116,11 @@ static inline bool acc_is_word(const struct accumulator *acc)
 static inline bool acc_is_sketch(const struct accumulator *acc)
 {
 	return acc->type >= ACC_DISTINCT;
+}
+
+static inline bool acc_is_pick(const struct accumulator *acc)
+{
+	return acc->type == ACC_PICK || acc->type == ACC_VIEW_PICK;
 }
 
 // True for unsigned kinds of up to 32 bits. Their sums are not checked for overflow, which would
@@ -108,7 +145,7 @@ static inline bool plan_inherits(const struct aggregate_plan *plan, gale_role ma
 
 static inline bool plan_needs_time(const struct aggregate_plan *plan)
 {
-	return plan->window || plan->idle || plan->max_age;
+	return plan->windowed || plan->idle || plan->max_age;
 }
 
 // These refuse the topology and return false if the options or the input are wrong.

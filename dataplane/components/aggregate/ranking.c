@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// While rows are offered, the items form a heap with the worst on top. Afterwards they are sorted
-// in runs of RUN items, one run a call, and the runs are merged as rows are taken.
+// While rows are offered, the items form a heap with the worst on top, followed by any that tie
+// with the worst. Afterwards they are sorted in runs of RUN items, one run a call, and the runs are
+// merged as rows are taken.
 #include "ranking.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -13,10 +13,10 @@
 #include "heap.h"
 #include "order.h"
 
-enum { RUN = 128 };
+enum { RUN = 128, FIRST_RUN = 4 };
 
 struct ranking_item {
-	uint64_t score; // of the first ranked field, if that is a number: higher is better
+	uint64_t score; // of the first ranked field: higher is better
 	char *row;
 };
 
@@ -28,13 +28,8 @@ struct ranking_head {
 
 static uint64_t score_of(const struct rank_order *order, const void *row)
 {
-	gale_kind kind = order->ranked[0]->kind;
-	const void *value = gale_field_in(row, order->ranked[0]);
-	if (kind > GALE_TIME || (kind == GALE_DOUBLE && isnan(*(const double *)value)))
-		return 0;
-	uint64_t bits = (uint64_t)gale_load_integer(kind, value);
-	return (kind == GALE_DOUBLE ? order_double(bits) : bits) ^
-	       order_flip(kind, order->smallest);
+	return order_score(order->ranked[0]->kind, gale_field_in(row, order->ranked[0]),
+			   order->smallest);
 }
 
 static int compare_field(const gale_field *field, const char *left, const char *right)
@@ -42,12 +37,23 @@ static int compare_field(const gale_field *field, const char *left, const char *
 	return gale_compare(field->kind, left + field->offset, right + field->offset);
 }
 
-static int compare_rows(const struct rank_order *order, const char *left, const char *right)
+static int compare_ranked(const struct rank_order *order, const char *left, const char *right)
 {
 	int sign = 0;
 	for (unsigned i = 0; !sign && i < order->count; i++)
 		sign = order->smallest ? compare_field(order->ranked[i], left, right)
 				       : compare_field(order->ranked[i], right, left);
+	return sign;
+}
+
+bool rank_is_tie(const struct rank_order *order, const void *left, const void *right)
+{
+	return compare_ranked(order, left, right) == 0;
+}
+
+static int compare_rows(const struct rank_order *order, const char *left, const char *right)
+{
+	int sign = compare_ranked(order, left, right);
 	for (unsigned i = 0; !sign && i < order->ties->count; i++)
 		if (!order->ties->fields[i].hidden)
 			sign = compare_field(&order->ties->fields[i], left, right);
@@ -111,7 +117,7 @@ static size_t size_of_copy(const struct rank_order *order, const char *row)
 static char *copy_row(struct ranking *ranking, const char *row)
 {
 	const struct rank_order *order = ranking->order;
-	char *copy = gale_arena_alloc(&ranking->arena, size_of_copy(order, row));
+	char *copy = gale_arena_alloc(ranking->arena, size_of_copy(order, row));
 	if (!copy)
 		return NULL;
 	char *views = mempcpy(copy, row, order->schema->size);
@@ -127,30 +133,75 @@ static bool add_run(struct ranking *ranking)
 	       each = sizeof(struct ranking_item *) + sizeof(struct ranking_head);
 	if (runs == ranking->run_capacity) {
 		size_t capacity = 2 * runs + 1;
-		struct ranking_item **larger = gale_arena_alloc(&ranking->arena, capacity * each);
+		struct ranking_item **larger = gale_arena_alloc(ranking->arena, capacity * each);
 		if (!larger)
 			return false;
 		if (runs) {
 			memcpy(larger, ranking->runs, runs * sizeof(struct ranking_item *));
-			gale_arena_recycle(&ranking->arena, ranking->runs, runs * each);
+			gale_arena_recycle(ranking->arena, ranking->runs, runs * each);
 		}
 		ranking->runs = larger;
 		ranking->heads = (struct ranking_head *)(larger + capacity);
 		ranking->run_capacity = capacity;
 	}
-	if (!ranking->runs[runs])
-		ranking->runs[runs] = gale_arena_alloc(
-			&ranking->arena, MIN(RUN, ranking->limit) * sizeof(struct ranking_item));
-	return ranking->runs[runs];
+	if (runs && !ranking->runs[runs])
+		ranking->runs[runs] =
+			gale_arena_alloc(ranking->arena, RUN * sizeof(struct ranking_item));
+	return !runs || ranking->runs[runs];
+}
+
+static bool grow_first_run(struct ranking *ranking)
+{
+	const size_t old = ranking->first_run_size, each = sizeof(struct ranking_item);
+	size_t size = MIN(MAX(4 * old, FIRST_RUN), RUN);
+	if (old < ranking->limit)
+		size = MIN(size, ranking->limit);
+	struct ranking_item *larger = gale_arena_alloc(ranking->arena, size * each);
+	if (!larger)
+		return false;
+	if (old) {
+		memcpy(larger, ranking->runs[0], old * each);
+		gale_arena_recycle(ranking->arena, ranking->runs[0], old * each);
+	}
+	ranking->runs[0] = larger;
+	ranking->first_run_size = size;
+	return true;
+}
+
+static bool make_room(struct ranking *ranking)
+{
+	const size_t count = ranking->count;
+	return (count % RUN || add_run(ranking)) &&
+	       (count < ranking->first_run_size || count >= RUN || grow_first_run(ranking));
+}
+
+static void free_row(struct ranking *ranking, char *row)
+{
+	gale_arena_recycle(ranking->arena, row, size_of_copy(ranking->order, row));
+}
+
+// Any number of ties may be dropped at once, so their rows are freed only as their places are
+// reused.
+static void push_item(struct ranking *ranking, struct ranking_item item)
+{
+	struct ranking_item *place = item_at(ranking, ranking->count++);
+	if (place->row)
+		free_row(ranking, place->row);
+	*place = item;
 }
 
 static bool add_item(struct ranking *ranking, struct ranking_item item)
 {
-	if ((ranking->count % RUN == 0 && !add_run(ranking)) ||
-	    !(item.row = copy_row(ranking, item.row)))
+	if (!make_room(ranking) || !(item.row = copy_row(ranking, item.row)))
 		return false;
-	*item_at(ranking, ranking->count++) = item;
+	push_item(ranking, item);
 	return true;
+}
+
+bool ranking_ties_with_last(const struct ranking *ranking, const void *row)
+{
+	return ranking->order->keeps_ties &&
+	       rank_is_tie(ranking->order, row, item_at(ranking, 0)->row);
 }
 
 bool ranking_append(struct ranking *ranking, const void *row)
@@ -173,14 +224,22 @@ bool ranking_offer(struct ranking *ranking, const void *row)
 		heap_raise(worst_item, ranking, ranking->count - 1);
 		return true;
 	}
-	struct ranking_item *worst = item_at(ranking, 0);
-	if (!is_better(ranking, &item, worst))
+	if (ranking_ties_with_last(ranking, row))
+		return add_item(ranking, item);
+	if (!is_better(ranking, &item, item_at(ranking, 0)))
 		return true;
-	if (!(item.row = copy_row(ranking, row)))
+	if ((ranking->order->keeps_ties && !make_room(ranking)) ||
+	    !(item.row = copy_row(ranking, row)))
 		return false;
-	gale_arena_recycle(&ranking->arena, worst->row, size_of_copy(ranking->order, worst->row));
-	*worst = item;
-	heap_sink(worst_item, ranking, ranking->count);
+	const struct ranking_item worst = *item_at(ranking, 0);
+	*item_at(ranking, 0) = item;
+	heap_sink(worst_item, ranking, ranking->limit);
+	if (ranking_ties_with_last(ranking, worst.row)) {
+		push_item(ranking, worst);
+	} else {
+		free_row(ranking, worst.row);
+		ranking->count = ranking->limit;
+	}
 	return true;
 }
 
@@ -194,7 +253,7 @@ bool ranking_sort_some(struct ranking *ranking)
 	qsort_r(run, count, sizeof(*run), compare_items, (void *)ranking->order);
 	ranking->heads[ranking->head_count] = (struct ranking_head){ run[0], run + 1, run + count };
 	heap_raise(best_head, ranking, ranking->head_count++);
-	return false;
+	return done + count == ranking->count;
 }
 
 const void *ranking_take(struct ranking *ranking)

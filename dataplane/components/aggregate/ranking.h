@@ -14,24 +14,33 @@ struct rank_order {
 	const gale_field *ranked[MOST_RANKED_FIELDS];
 	unsigned count;
 	bool smallest; // the smallest values rank first
+	bool keeps_ties; // rows that equal the last one kept, on the ranked fields, are kept too
 	bool has_views; // false if the schema has no text or bytes, which makes copies quicker
 };
 
-// Set the first three members, and zero the rest. Clearing the arena frees it.
+// Set the first three members, and zero the rest. Clearing the arena frees it, and many rankings
+// may share one.
 struct ranking {
 	const struct rank_order *order;
-	gale_arena arena;
+	gale_arena *arena;
 	size_t limit, count;
 	struct ranking_item **runs; // the items, in arrays of a fixed size
-	size_t run_capacity;
+	uint32_t run_capacity;
+	uint32_t first_run_size; // the first array starts small, since most rankings have few rows
 
 	// While rows are taken: the sorted runs that are not used up.
 	struct ranking_head *heads;
-	size_t sorted_runs, head_count;
+	uint32_t sorted_runs, head_count;
 };
+
+// Whether two rows are equal on the ranked fields.
+bool rank_is_tie(const struct rank_order *order, const void *left, const void *right);
 
 // Keeps a copy if the row is among the `limit` best so far. False if the account refuses.
 bool ranking_offer(struct ranking *ranking, const void *row);
+
+// Whether a ranking that has reached its limit would keep the row as a tie.
+bool ranking_ties_with_last(const struct ranking *ranking, const void *row);
 
 // To keep the first `limit` rows in their order of arrival, use only these two.
 bool ranking_append(struct ranking *ranking, const void *row);

@@ -180,7 +180,7 @@ static void emit_ending(struct aggregator *self, gale_out *out)
 		}
 	}
 	// Rows that point into the table, or are anchored to a hold, must be sent before a reset.
-	if (self->tracked || self->key.views)
+	if (self->tracked || self->plan->lends_views)
 		gale_out_end(out);
 }
 
@@ -455,11 +455,13 @@ static void migrate_record(struct aggregator *self, void *state)
 	const struct record *record = record_of(self, state);
 	struct aggregator *target = groups_new_owner(self, groups, state);
 	struct groups *new_groups = &target->records->groups;
-	const char *row = groups_export(self, groups, &state, 1);
-	void *new_state;
-	if (!groups_find(target, new_groups, &target->partial, row, 1, &new_state) ||
-	    !groups_fold(target, new_groups, &target->partial, row, 1, &new_state))
-		return;
+	char *row = gale_buffer_room(&self->row_buffer, self->partial.stride);
+	struct state_export export = { state };
+	void *new_state = NULL;
+	while (groups_export_state(self, groups, &export, &self->partial, row))
+		if (!groups_find(target, new_groups, &target->partial, row, 1, &new_state) ||
+		    !groups_fold(target, new_groups, &target->partial, row, 1, &new_state))
+			return;
 
 	// Only the overflow record can exist already, since each old task may have one.
 	struct record *into = record_of(target, new_state);

@@ -6,8 +6,8 @@
 #include <gale/gale.h>
 #include <gale/value.h>
 
+#include "layout.h"
 #include "ranking.h"
-#include "times.h"
 #include "window_queue.h"
 
 enum {
@@ -19,10 +19,12 @@ enum {
 #define AT_THE_END (INT64_MAX - 1) // the due time of a window that only a flush closes
 
 struct top_options {
-	gale_list by;
+	gale_list by, per;
 	int64_t n;
-	bool smallest;
-	int64_t window;
+	bool smallest, ties;
+	const char *rank, *window, *time_zone;
+
+	struct periods periods;
 };
 
 static const gale_option options[] = {
@@ -31,21 +33,44 @@ static const gale_option options[] = {
 	GALE_OPTION(struct top_options, n, INTEGER, "rows to keep of each window; 0 sorts them all",
 		    .fallback = "10"),
 	GALE_OPTION(struct top_options, smallest, BOOL, "rank the smallest first"),
-	GALE_OPTION(struct top_options, window, DURATION,
-		    "length of a window; by default the input's own, or else the whole input",
-		    .min = 10 * GALE_MICROSECOND),
+	GALE_OPTION(struct top_options, per, LIST,
+		    "fields that make a key, whose rows are ranked apart"),
+	GALE_OPTION(struct top_options, ties, BOOL,
+		    "also keep the rows that equal the last one kept in the fields of `by`"),
+	GALE_OPTION(struct top_options, rank, TEXT,
+		    "adds a field of this name with each row's rank, from 1"),
+	GALE_OPTION(struct top_options, window, TEXT,
+		    "length of a window, such as 1s, 1d, 1w or 1mo; by default the input's own, or "
+		    "else the whole input"),
+	GALE_OPTION(struct top_options, time_zone, TEXT,
+		    "whose midnights begin days, weeks and months; by default UTC"),
 };
 
 struct top_window {
-	struct ranking ranking;
+	struct ranking all; // without `per`
+	gale_table *rankings; // with `per`: a ranking for each key
+	gale_arena arena;
 	int64_t due;
+	bool warned; // that the budget is used up
 	gale_hold hold;
+};
+
+// Closing is done in small steps, and this is where the next step resumes.
+struct top_closing {
+	struct top_window *window;
+	gale_table_cursor cursor;
+	struct ranking *ranking; // NULL once all rows are out, and only memory remains to be freed
+	const void *last_row;
+	uint64_t emitted, rank; // of this ranking, and of last_row
 };
 
 struct top {
 	struct rank_order order;
-	const gale_field *time, *late, *behind; // or NULL
-	int64_t length; // of a window
+	const gale_field *time, *late, *behind, *rank; // or NULL
+	struct periods periods; // one nanosecond long if the input has windows of its own
+	struct key_layout key;
+	struct row_layout input;
+	gale_buffer key_buffer;
 	size_t limit;
 	bool live, tracked;
 
@@ -53,14 +78,13 @@ struct top {
 	struct window_queue open;
 	int64_t passed, passed_before; // windows before this one are due; and its previous value
 	int64_t flushed; // the window that flushes have brought time to
-	struct top_window *closing;
-	bool emitted; // the rows of `closing` are out, and only its memory remains to be freed
+	struct top_closing closing;
 	gale_counter *left_out;
 };
 
 static bool declare(gale_node *node, void *own_options)
 {
-	const struct top_options *own = own_options;
+	struct top_options *own = own_options;
 	if (own->n < 0)
 		return gale_refuse(node, "n", "expected a number of rows, or 0 for all");
 	if (!own->by.count || own->by.count > MOST_RANKED_FIELDS)
@@ -68,6 +92,11 @@ static bool declare(gale_node *node, void *own_options)
 	for (size_t i = 0; i < own->by.count; i++)
 		if (!gale_use(node, "by", own->by.items[i]))
 			return false;
+	if (own->per.count > MAX_KEYS)
+		return gale_refuse(node, "per", "expected at most %d fields", MAX_KEYS);
+	if (!periods_declare(&own->periods,
+			     &(struct window_options){ own->window, NULL, own->time_zone }, node))
+		return false;
 	if (own->window && !gale_schema_event_time(gale_offered(node, 0)))
 		return gale_refuse(
 			node, "window",
@@ -79,8 +108,18 @@ static bool declare(gale_node *node, void *own_options)
 		gale_use_role(node, GALE_ROLE_BEHIND);
 	}
 	gale_declare_passthrough(node, "default");
-	gale_declare_parallelism(node, 1);
-	return gale_declare_key(node, "by", (gale_list){ 0 });
+	if (own->rank && gale_schema_find(gale_offered(node, 0), own->rank))
+		return gale_refuse(node, "rank", "the input already has a field \"%s\"", own->rank);
+	if (own->rank &&
+	    !gale_declare_field(node, 0, (gale_field){ own->rank, GALE_U64, .help = "from 1" }))
+		return false;
+	gale_declare_parallelism(node, own->per.count ? gale_offered_tasks(node) : 1);
+	return gale_declare_key(node, "per", own->per);
+}
+
+static void release(void *own_options)
+{
+	gale_calendar_free(((struct top_options *)own_options)->periods.calendar);
 }
 
 static bool prepare(gale_task *task)
@@ -92,12 +131,14 @@ static bool prepare(gale_task *task)
 		.order = { .schema = input,
 			   .ties = input,
 			   .count = own->by.count,
-			   .smallest = own->smallest },
+			   .smallest = own->smallest,
+			   .keeps_ties = own->ties },
 		.time = own->window ? gale_schema_event_time(input)
 				    : gale_schema_role(input, GALE_ROLE_WINDOW),
 		.late = gale_schema_role(input, GALE_MARK_LATE),
 		.behind = gale_schema_role(input, GALE_ROLE_BEHIND),
-		.length = own->window ?: 1,
+		.rank = own->rank ? gale_schema_find(gale_output(task, 0), own->rank) : NULL,
+		.periods = own->window ? own->periods : (struct periods){ .length = 1 },
 		.limit = own->n ? (size_t)own->n : SIZE_MAX,
 		.live = gale_is_live(task),
 		.tracked = gale_is_tracked(task),
@@ -109,6 +150,10 @@ static bool prepare(gale_task *task)
 	};
 	for (size_t i = 0; i < own->by.count; i++)
 		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);
+	key_layout_init(&top->key, own->per, input);
+	row_layout_init_keys(&top->input, input, &top->key);
+	if (top->rank && top->rank->unused)
+		top->rank = NULL;
 	if (top->behind && top->behind->unused)
 		top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
@@ -118,7 +163,8 @@ static bool prepare(gale_task *task)
 
 static void free_window(struct top *top, struct top_window *window)
 {
-	gale_arena_clear(&window->ranking.arena);
+	gale_table_free(window->rankings);
+	gale_arena_clear(&window->arena);
 	gale_refund(&top->account, sizeof(*window) + WINDOW_QUEUE_ITEM_BYTES);
 	free(window);
 }
@@ -128,8 +174,9 @@ static void cleanup(gale_task *task)
 	struct top *top = gale_state(task);
 	for (struct top_window *window; (window = window_queue_take_first(&top->open));)
 		free_window(top, window);
-	if (top->closing)
-		free_window(top, top->closing);
+	if (top->closing.window)
+		free_window(top, top->closing.window);
+	gale_buffer_free(&top->key_buffer);
 	window_queue_free(&top->open);
 }
 
@@ -145,10 +192,10 @@ static struct period period_for(const struct top *top, const void *row)
 	if (!top->time)
 		return (struct period){ .due = AT_THE_END };
 	int64_t time = load(row, top->time);
-	int64_t index = top->length == 1 ? time : period_of(time, top->length);
+	int64_t index = top->periods.length == 1 ? time : periods_find(&top->periods, time);
 	uint64_t behind = (uint64_t)load(row, top->behind);
 	bool late = index < top->passed || load(row, top->late) ||
-		    (behind && period_of(time_after(time, behind), top->length) > index);
+		    (behind && periods_find(&top->periods, time_after(time, behind)) > index);
 	int64_t due = late && !top->live ? AT_THE_END : MIN(MAX(index, top->passed), AT_THE_END);
 	return (struct period){ .due = due, .late = late, .index = index };
 }
@@ -162,7 +209,12 @@ static struct top_window *window_for(struct top *top, struct period period)
 	if (!gale_charge(&top->account, sizeof(*window) + WINDOW_QUEUE_ITEM_BYTES))
 		return NULL;
 	window = gale_alloc(1, sizeof(*window));
-	window->ranking = (struct ranking){ &top->order, { &top->account }, top->limit };
+	window->arena = (gale_arena){ &top->account };
+	window->all = (struct ranking){ &top->order, &window->arena, top->limit };
+	if (top->key.count)
+		window->rankings = gale_table_new_on(&top->account,
+						     top->key.views ? GALE_TEXT_KEY : top->key.size,
+						     sizeof(struct ranking));
 	window->due = period.due;
 	if (window_queue_add(&top->open, period, window))
 		return window;
@@ -170,21 +222,86 @@ static struct top_window *window_for(struct top *top, struct period period)
 	return NULL;
 }
 
-// When the budget is used up, a live run lowers the limit to the number of rows that it holds.
-static bool offer(gale_task *task, struct top *top, struct ranking *ranking, const void *row)
+// Returns false unless the run is live, and so goes on without the row.
+static bool leave_out(gale_task *task, struct top_window *window, const struct ranking *ranking)
 {
-	bool full = ranking->count == ranking->limit;
-	top->account.overdraw = top->live && (full || ranking->count < MIN_LIVE_ROWS);
-	if (full && ranking->limit < top->limit)
-		gale_count(top->left_out, 1);
-	if (ranking_offer(ranking, row))
+	const struct top *top = gale_state(task);
+	if (top->live && !window->warned && ranking == &window->all)
+		gale_warn(task,
+			  "the memory budget has room for only the first %zu rows of a window",
+			  ranking->count);
+	else if (top->live && !window->warned)
+		gale_warn(task, "the memory budget is used up, so some keys of a window lose rows");
+	window->warned = true;
+	gale_count(top->left_out, 1);
+	return top->live;
+}
+
+// When the budget is used up, a live run lowers the limit to the number of rows that it holds.
+static bool offer(gale_task *task, struct top_window *window, struct ranking *ranking,
+		  const void *row)
+{
+	struct top *top = gale_state(task);
+	const bool full = ranking->count >= ranking->limit;
+	// A row that only takes the place of another needs no more memory for long.
+	top->account.overdraw = top->live && ((full && !top->order.keeps_ties) ||
+					      (!top->key.count && ranking->count < MIN_LIVE_ROWS));
+	if (ranking_offer(ranking, row)) {
+		gale_count(top->left_out, full && ranking->limit < top->limit);
 		return true;
-	if (!top->live || top->account.overdraw)
+	}
+	if (!leave_out(task, window, ranking))
 		return false;
-	gale_warn(task, "the memory budget has room for only the first %zu rows of a window",
-		  ranking->count);
-	ranking->limit = ranking->count;
-	return offer(task, top, ranking, row);
+	if (ranking->count) {
+		ranking->limit = MIN(ranking->limit, ranking->count);
+		// A better row still gets in. One that only ties would grow the ranking without
+		// bound.
+		top->account.overdraw = !ranking_ties_with_last(ranking, row);
+		ranking_offer(ranking, row);
+	}
+	return true;
+}
+
+// Adds up to BURST rows of one window. Returns false if they do not fit and the run must end.
+static bool add_rows(gale_task *task, struct top_window *window, const char *rows, unsigned count)
+{
+	struct top *top = gale_state(task);
+	void *rankings[BURST];
+	if (window->rankings) {
+		const struct key_array keys =
+			keys_read(&top->key, &top->input, rows, count, &top->key_buffer);
+		top->account.overdraw = false;
+		gale_table_add(window->rankings, keys.first, keys.stride, count, rankings);
+	}
+	for (unsigned i = 0; i < count; i++, rows += top->input.stride) {
+		struct ranking *ranking = window->rankings ? rankings[i] : &window->all;
+		if (ranking && !ranking->order)
+			*ranking = window->all;
+		if (!(ranking ? offer(task, window, ranking, rows) : leave_out(task, window, NULL)))
+			return false;
+	}
+	return true;
+}
+
+// Finds the period of the first row, and returns how many consecutive rows share it.
+static unsigned find_run(const struct top *top, const char *rows, unsigned count,
+			 struct period *period)
+{
+	*period = period_for(top, rows);
+	if (!top->time)
+		return count;
+	// Rows that are on time need no division, which would cost more than ranking them.
+	const uint64_t start = (uint64_t)periods_start(&top->periods, period->index);
+	const uint64_t length = (uint64_t)periods_end(&top->periods, period->index) - start;
+	unsigned run = 1;
+	for (; !period->late && run < count; run++) {
+		const char *row = rows + run * top->input.stride;
+		if ((uint64_t)load(row, top->time) - start >= length || load(row, top->late) ||
+		    (uint64_t)load(row, top->behind) >=
+			    start + length - (uint64_t)load(row, top->time))
+			break;
+	}
+	return run;
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
@@ -193,13 +310,15 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	// Input must not make windows faster than they are closed.
 	if (window_queue_first_due(&top->open) < top->passed_before)
 		return 0;
-	const char *row = rows;
-	for (unsigned i = 0; i < count; i++, row += top->order.schema->size) {
-		struct top_window *window = window_for(top, period_for(top, row));
-		if (!window || !offer(task, top, &window->ranking, row))
+	for (unsigned run, first = 0; first < count; first += run) {
+		const char *row = (const char *)rows + first * top->input.stride;
+		struct period period;
+		run = find_run(top, row, MIN(count - first, BURST), &period);
+		struct top_window *window = window_for(top, period);
+		if (!window || !add_rows(task, window, row, run))
 			return gale_abort_over_budget(task, "keep fewer rows");
 		if (top->tracked) {
-			gale_hold_rows(task, &window->hold, i, 1);
+			gale_hold_rows(task, &window->hold, first, run);
 			gale_hold_patiently(task, window->hold);
 		}
 	}
@@ -211,7 +330,7 @@ static void watermark(gale_task *task, gale_time time)
 	struct top *top = gale_state(task);
 	if (!top->time || !top->time->event_time)
 		return;
-	int64_t passed = MIN(period_of(time.ns, top->length), AT_THE_END);
+	int64_t passed = MIN(periods_find(&top->periods, time.ns), AT_THE_END);
 	if (passed > top->passed) {
 		top->passed_before = top->passed;
 		top->passed = passed;
@@ -219,48 +338,74 @@ static void watermark(gale_task *task, gale_time time)
 	}
 }
 
+static void start_ranking(struct top_closing *closing)
+{
+	struct top_window *window = closing->window;
+	if (window->rankings)
+		closing->ranking = gale_table_next(window->rankings, &closing->cursor);
+	else
+		closing->ranking = closing->ranking ? NULL : &window->all;
+	closing->emitted = 0;
+}
+
+static void emit_row(struct top *top, const void *row, char *copy)
+{
+	struct top_closing *closing = &top->closing;
+	memcpy(copy, row, top->input.stride);
+	if (!top->rank)
+		return;
+	if (!closing->emitted++ || !top->order.keeps_ties ||
+	    !rank_is_tie(&top->order, closing->last_row, row))
+		closing->rank = closing->emitted;
+	closing->last_row = row;
+	*(uint64_t *)(copy + top->rank->offset) = closing->rank;
+}
+
 // Sorts, emits or frees a little of the closing window.
 static void close_some(gale_task *task, struct top *top, gale_out *out)
 {
-	struct top_window *window = top->closing;
-	if (top->emitted) {
-		if (gale_arena_dismantle(&window->ranking.arena)) {
+	struct top_closing *closing = &top->closing;
+	struct top_window *window = closing->window;
+	if (!closing->ranking) {
+		gale_out_end(out);
+		gale_ack(task, window->hold);
+		window->hold = (gale_hold){ 0 };
+		if (!gale_table_dismantle(window->rankings))
+			return;
+		window->rankings = NULL;
+		if (gale_arena_dismantle(&window->arena)) {
 			free_window(top, window);
-			top->closing = NULL;
-			top->emitted = false;
+			closing->window = NULL;
 		}
 		return;
 	}
-	if (!ranking_sort_some(&window->ranking))
-		return;
-	gale_anchor anchor = gale_anchor_to(task, &window->hold, 1);
-	for (unsigned i = 0; i < ROWS_A_STEP && !top->emitted; i++) {
-		const void *row = ranking_take(&window->ranking);
+	const gale_anchor anchor = gale_anchor_to(task, &window->hold, 1);
+	for (unsigned i = 0;
+	     i < ROWS_A_STEP && closing->ranking && ranking_sort_some(closing->ranking); i++) {
+		const void *row = ranking_take(closing->ranking);
 		if (row)
-			memcpy(gale_emit(out, anchor), row, top->order.schema->size);
-		top->emitted = !row;
-	}
-	if (top->emitted) {
-		gale_out_end(out);
-		gale_ack(task, window->hold);
+			emit_row(top, row, gale_emit(out, anchor));
+		else
+			start_ranking(closing);
 	}
 }
 
 static void advance_time(gale_task *task, const struct top *top, gale_out *out)
 {
 	gale_out_end(out);
-	int64_t due = top->closing ? top->closing->due : window_queue_first_due(&top->open);
+	int64_t due =
+		top->closing.window ? top->closing.window->due : window_queue_first_due(&top->open);
 	// After a flush that only frees trees, more input may come, so it does not advance time.
 	const bool at_end = gale_flush_reason(task) != GALE_FLUSH_TREES;
 	int64_t reported = MIN(due, at_end ? MAX(top->passed, top->flushed) : top->passed);
 	if (reported != INT64_MIN)
-		gale_advance(task, (gale_time){ period_start(reported, top->length) });
+		gale_advance(task, (gale_time){ periods_start(&top->periods, reported) });
 }
 
 static void note_flushed(const gale_task *task, struct top *top, int64_t window)
 {
-	const gale_time from = { period_start(window, top->length) },
-			to = { period_start(window + 1, top->length) };
+	const gale_time from = { periods_start(&top->periods, window) },
+			to = { periods_end(&top->periods, window) };
 	const int64_t after = window_after_flush(task, window, gale_coverage_of(task, from, to));
 	top->flushed = MAX(top->flushed, after);
 }
@@ -271,14 +416,15 @@ static bool close_windows(gale_task *task, int64_t bound)
 	struct top *top = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
 	bool more;
-	while ((more = top->closing || window_queue_first_due(&top->open) < bound)) {
-		if (!top->closing) {
-			top->closing = window_queue_take_first(&top->open);
+	while ((more = top->closing.window || window_queue_first_due(&top->open) < bound)) {
+		if (!top->closing.window) {
+			top->closing = (struct top_closing){ window_queue_take_first(&top->open) };
+			start_ranking(&top->closing);
 			// Late rows come after all others.
-			if (top->closing->due == AT_THE_END)
+			if (top->closing.window->due == AT_THE_END)
 				advance_time(task, top, &out);
 			else if (bound == INT64_MAX)
-				note_flushed(task, top, top->closing->due);
+				note_flushed(task, top, top->closing.window->due);
 		}
 		close_some(task, top, &out);
 		if (gale_out_blocked(&out) || gale_should_yield(task))
@@ -307,9 +453,9 @@ static gale_step flush(gale_task *task)
 	return GALE_DONE;
 }
 
-GALE_BOLT(top, .help = "The largest rows of each window, or of the whole input, in order",
+GALE_BOLT(top, .help = "The largest rows of each window and key, or of the whole input, in order",
 	  .traits = GALE_UNORDERED | GALE_RANKS,
 	  .options = GALE_OPTIONS(struct top_options, options), .state_size = sizeof(struct top),
-	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .watermark = watermark, .resume = resume, .flush = flush);
+	  .declare = declare, .release = release, .prepare = prepare, .cleanup = cleanup,
+	  .execute = execute, .watermark = watermark, .resume = resume, .flush = flush);
 GALE_EXPORT(top_bolt)

@@ -82,15 +82,20 @@ static void open_windows(struct aggregator *self)
 	*windows = (struct windows){
 		.kept = STAILQ_HEAD_INITIALIZER(windows->kept),
 		.retired = STAILQ_HEAD_INITIALIZER(windows->retired),
-		.span = self->first_stage ? 1 : self->plan->span,
+		.span = self->first_stage ? 1 : self->plan->periods.span,
 		.passed = INT64_MIN,
 		.reported = INT64_MIN,
 		.flushed = INT64_MIN,
 		.merge_account = { task },
+		.fill = { .next = INT64_MIN,
+			  .unfilled = self->plan->fill && !self->first_stage
+					      ? gale_counter_new(task, "unfilled")
+					      : NULL },
+		.extent = { INT64_MAX, INT64_MIN },
 		.size_limit = cap_to_budget(task, FIRST_STAGE_BYTES),
 		.bypassed = self->first_stage ? gale_counter_new(task, "bypassed") : NULL,
 	};
-	self->resolution = self->plan->slide;
+	self->resolution = self->plan->periods.length;
 }
 
 static void close_windows(struct aggregator *self)
@@ -105,6 +110,7 @@ static void close_windows(struct aggregator *self)
 	}
 	pane_free(self, windows->closing.emitting ?: windows->closing.merged);
 	window_queue_free(&windows->open);
+	gale_table_free(windows->fill.keys);
 	gale_buffer_free(&windows->holds);
 	gale_buffer_free(&windows->bypass_states);
 	free(windows);
@@ -113,20 +119,23 @@ static void close_windows(struct aggregator *self)
 static void restart_windows(struct aggregator *self)
 {
 	self->windows->passed = self->windows->reported = self->windows->flushed = INT64_MIN;
+	self->windows->fill.next = INT64_MIN;
+	self->windows->extent = (struct input_extent){ INT64_MAX, INT64_MIN };
 }
 
 static bool advance_windows(struct aggregator *self)
 {
-	if (!self->plan->window)
+	if (!self->plan->windowed)
 		return false;
 	int64_t before = self->windows->passed;
-	self->windows->passed = period_of(self->watermark, self->plan->slide);
+	self->windows->passed = periods_find(&self->plan->periods, self->watermark);
 	return self->windows->passed > before;
 }
 
 static bool windows_are_behind(const struct aggregator *self)
 {
-	return self->windows->reported < period_of(self->previous_watermark, self->resolution);
+	return self->windows->reported <
+	       periods_find(&self->plan->periods, self->previous_watermark);
 }
 
 // Finds the period of the first row, and returns how many consecutive rows share it.
@@ -134,7 +143,8 @@ static unsigned find_run(const struct aggregator *self, const char *rows, unsign
 			 struct period *period)
 {
 	const struct row_layout *input = &self->input;
-	const int64_t slide = self->plan->slide, passed = self->windows->passed;
+	const struct periods *periods = &self->plan->periods;
+	const int64_t slide = periods->length, passed = self->windows->passed;
 	if (!slide || self->by_clock) {
 		*period = (struct period){ .due = slide ? passed : 0, .index = slide ? passed : 0 };
 		return count;
@@ -144,22 +154,23 @@ static unsigned find_run(const struct aggregator *self, const char *rows, unsign
 	const char *behinds = input->behind == ABSENT ? times : rows + input->behind;
 	const uint64_t keep_behind = input->behind == ABSENT ? 0 : UINT64_MAX;
 
-	int64_t time = *(const int64_t *)times, index = period_of(time, slide);
+	int64_t time = *(const int64_t *)times, index = periods_find(periods, time);
 	uint64_t behind = *(const uint64_t *)behinds & keep_behind;
-	int64_t arrival = behind ? period_of(time_after(time, behind), slide) : index;
+	int64_t arrival = behind ? periods_find(periods, time_after(time, behind)) : index;
 	int64_t due = MAX(arrival, passed);
 	*period = (struct period){ .due = due, .late = due > index, .index = index };
 
 	// A row joins the run if its time is in the same pane as the first row's, and it arrived in
 	// the same pane too or both arrived before the watermark's pane.
-	const uint64_t start = (uint64_t)index * (uint64_t)slide;
-	const uint64_t earliest = due > passed ? (uint64_t)due * (uint64_t)slide : start;
-	const uint64_t width = (uint64_t)(due + 1) * (uint64_t)slide - earliest;
+	const uint64_t start = (uint64_t)periods_start(periods, index);
+	const uint64_t length = (uint64_t)periods_end(periods, index) - start;
+	const uint64_t earliest = due > passed ? (uint64_t)periods_start(periods, due) : start;
+	const uint64_t width = (uint64_t)periods_end(periods, due) - earliest;
 	unsigned run = 1;
 	for (; run < count; run++) {
 		uint64_t next = *(const uint64_t *)(times + run * stride);
 		behind = *(const uint64_t *)(behinds + run * stride) & keep_behind;
-		if (next - start >= (uint64_t)slide || next + behind - earliest >= width)
+		if (next - start >= length || next + behind - earliest >= width)
 			break;
 	}
 	return run;
@@ -169,16 +180,16 @@ void windows_label(const struct aggregator *self, struct period period, int64_t 
 		   unsigned count)
 {
 	const struct row_layout *to = &self->output;
-	int64_t slide = self->plan->slide;
-	int64_t start = period_start(window - self->windows->span + 1, slide);
-	int64_t arrival = period_start(period.due - self->windows->span + 1, slide);
+	const struct periods *periods = &self->plan->periods;
+	int64_t start = periods_start(periods, window - self->windows->span + 1);
+	int64_t arrival = periods_start(periods, period.due - self->windows->span + 1);
 	uint64_t behind = period.late ? (uint64_t)arrival - (uint64_t)start : 0;
 	write_constant(to, to->time, &start, sizeof(start), rows, count);
 	write_constant(to, to->behind, &behind, sizeof(behind), rows, count);
 	write_constant(to, to->late, &(bool){ period.late }, sizeof(bool), rows, count);
 }
 
-// Turns each input row into one partial row. A sketch of one value allocates nothing.
+// Turns each input row into one partial row. Only a pick with views allocates memory for one row.
 static void bypass_rows(struct aggregator *self, struct period period, const char *rows,
 			unsigned first, unsigned count)
 {
@@ -207,6 +218,7 @@ static void bypass_rows(struct aggregator *self, struct period period, const cha
 				       source[i * from->stride + from->overflow]);
 	}
 	gale_out_end(&out);
+	gale_arena_clear(&none.sketches);
 	self->windows->bypass -= MIN(self->windows->bypass, count);
 	gale_count(self->windows->bypassed, count);
 }
@@ -264,6 +276,8 @@ static bool add_to_pane(struct aggregator *self, struct period period, const cha
 
 static bool add_to_windows(struct aggregator *self, const char *rows, unsigned count)
 {
+	if (self->plan->count_empty)
+		empty_note_rows(self, rows, count);
 	for (unsigned run, first = 0; first < count; first += run) {
 		struct period period;
 		run = find_run(self, rows + first * self->input.stride, count - first, &period);
@@ -289,9 +303,11 @@ static void migrate_pane(struct aggregator *self, const struct pane *pane, struc
 			gale_bequeath(self->task, pane->hold, target->task, &(*into)->hold);
 			gale_hold_patiently(target->task, (*into)->hold);
 		}
-		if (*into)
-			groups_add(target, &(*into)->groups, &target->partial,
-				   groups_export(self, &pane->groups, &state, 1), 1);
+		char *row = gale_buffer_room(&self->row_buffer, self->partial.stride);
+		struct state_export export = { state };
+		while (*into &&
+		       groups_export_state(self, &pane->groups, &export, &self->partial, row))
+			groups_add(target, &(*into)->groups, &target->partial, row, 1);
 	}
 	free(new_panes);
 }

@@ -33,6 +33,23 @@ struct closing {
 	struct pane *merging; // the pane in `kept` that is being merged into `merged`
 	struct pane *merged;
 	struct groups_cursor cursor;
+	uint64_t expected_rows; // with count_empty: how many rows each key has if none is missing
+};
+
+// For the option `fill`. Time is counted here in the slides that have been emitted, so that neither
+// a step back nor an outage makes keys expire.
+struct window_fill {
+	gale_table *keys; // `elapsed` as of each key's last window with rows; NULL at first
+	uint64_t elapsed, elapsed_before; // with and without the window that is being emitted
+	int64_t next; // the first window that is not filled yet; INT64_MIN if it is not known
+	bool active; // the window that is being emitted is still to be filled
+	gale_table_cursor cursor;
+	gale_counter *unfilled;
+};
+
+// For the option `count_empty`: the time that the input's rows have spanned.
+struct input_extent {
+	int64_t from, to;
 };
 
 struct windows {
@@ -47,6 +64,8 @@ struct windows {
 	int64_t flushed; // the window that flushes have brought time to
 	gale_account merge_account;
 	gale_buffer holds;
+	struct window_fill fill;
+	struct input_extent extent;
 
 	// Only the first stage uses these.
 	size_t size_limit;
@@ -63,3 +82,19 @@ void windows_label(const struct aggregator *self, struct period period, int64_t 
 
 // Emits due windows until the task should yield. Returns true once none is left.
 bool windows_close_due(struct aggregator *self);
+
+gale_coverage windows_coverage(const struct aggregator *self, int64_t window);
+
+// While a window is emitted, call these in turn: the second for all its states, and the third for
+// as long as `fill.active` is set. That one writes keys and results, and may return 0 rows.
+void fill_begin_window(struct aggregator *self, int64_t window);
+bool fill_note_keys(struct aggregator *self, const struct groups *groups, void *const *states,
+		    unsigned count); // false if it aborted the run
+unsigned fill_write_some(struct aggregator *self, char *rows, unsigned room);
+
+// Returns the next window to fill, or INT64_MAX if there is none that time has come to.
+int64_t fill_next_window(struct aggregator *self, int64_t next_with_rows);
+
+// For count_empty. The second returns how many windows of the input lie in one of this aggregate's.
+void empty_note_rows(struct aggregator *self, const char *rows, unsigned count);
+uint64_t empty_expected_rows(const struct aggregator *self, int64_t window);

@@ -5,7 +5,9 @@
 #include <gale/sketch.h>
 #include <gale/value.h>
 
+#include "deviation.h"
 #include "layout.h"
+#include "multiset.h"
 
 static const void *acc_in(const struct accumulator *acc, const void *state)
 {
@@ -30,6 +32,17 @@ static void write_words(const struct accumulator *acc, uint64_t flip, size_t siz
 	WITH_SIZE(size, WRITE)
 }
 
+// Of a multiset, this is only the first piece. groups_export_some sends the others.
+static gale_bytes bytes_of(const struct accumulator *acc, const void *own)
+{
+	const struct multiset_node *rest;
+	if (acc_is_pick(acc))
+		return pick_bytes(&acc->pick, own);
+	if (acc->type == ACC_MULTISET)
+		return multiset_first_piece(own, &rest);
+	return acc_is_sketch(acc) ? gale_sketch_bytes(own) : (gale_bytes){ own, sizeof(gale_sum) };
+}
+
 static void write_accumulator(const struct accumulator *acc, void *const *states, unsigned count,
 			      char *column, size_t stride)
 {
@@ -37,11 +50,8 @@ static void write_accumulator(const struct accumulator *acc, void *const *states
 		write_words(acc, 0, sizeof(uint64_t), states, count, column, stride);
 		return;
 	}
-	for (unsigned i = 0; i < count; i++, column += stride) {
-		const void *own = acc_in(acc, states[i]);
-		*(gale_bytes *)column = acc_is_sketch(acc) ? gale_sketch_bytes(own)
-							   : (gale_bytes){ own, sizeof(gale_sum) };
-	}
+	for (unsigned i = 0; i < count; i++, column += stride)
+		*(gale_bytes *)column = bytes_of(acc, acc_in(acc, states[i]));
 }
 
 static bool is_extreme(const struct accumulator *acc)
@@ -70,6 +80,57 @@ static double quantile_of(const struct result *result, const void *state)
 	return fmin(fmax(rounded, least), greatest);
 }
 
+static double deviation_of(const struct result *result, const void *state)
+{
+	const double count = (double)word_in(result->count, state);
+	const double degrees = count - (result->function == STDDEV);
+	const gale_sum *squares = acc_in(result->acc, state);
+	if (degrees < 1)
+		return NAN;
+	return sqrt(squared_deviations(count, acc_in(result->sum, state), *squares) / degrees);
+}
+
+static void write_empty_result(const struct result *result, void *value)
+{
+	if (gale_kind_is_view(result->kind))
+		*(gale_text *)value = (gale_text){ "", 0 };
+	else if (result->kind == GALE_DOUBLE && result->function != SUM && result->function != RATE)
+		*(double *)value = NAN;
+	else
+		memset(value, 0, gale_kind_size(result->kind));
+}
+
+void write_empty_results(const struct aggregate_plan *plan, const struct row_layout *to, char *rows,
+			 unsigned count)
+{
+	for (unsigned r = 0; r < plan->result_count; r++)
+		for (unsigned i = 0; to->values[r] != ABSENT && i < count; i++)
+			write_empty_result(&plan->results[r],
+					   rows + i * to->stride + to->values[r]);
+}
+
+static void write_picked(const struct result *result, const void *state, void *value)
+{
+	const struct pick *pick = &result->acc->pick;
+	const gale_bytes encoding = pick_bytes(pick, acc_in(result->acc, state));
+	if (encoding.size)
+		pick_read(pick, encoding.data, result->picked, value);
+	else
+		write_empty_result(result, value);
+}
+
+static void write_exact_quantile(const struct result *result, const void *state, void *value)
+{
+	uint64_t word;
+	if (!multiset_quantile(acc_in(result->acc, state), result->fraction, &word)) {
+		write_empty_result(result, value);
+		return;
+	}
+	word ^= acc_flip(result->acc);
+	word = result->kind == GALE_DOUBLE ? order_double(word) : word;
+	memcpy(value, &word, gale_kind_size(result->kind));
+}
+
 static double real_result(double rate_ns, const struct result *result, const void *state)
 {
 	switch (result->function) {
@@ -77,6 +138,9 @@ static double real_result(double rate_ns, const struct result *result, const voi
 		return as_double(result->acc, state) / (double)word_in(result->count, state);
 	case RATE:
 		return as_double(result->acc, state) * GALE_SECOND / rate_ns;
+	case STDDEV:
+	case STDDEV_POP:
+		return deviation_of(result, state);
 	case QUANTILE:
 		return quantile_of(result, state);
 	default:
@@ -88,7 +152,13 @@ static void write_result(double rate_ns, const struct result *result, void *cons
 			 unsigned count, char *column, size_t stride)
 {
 	const struct accumulator *acc = result->acc;
-	if (result->kind == GALE_DOUBLE) {
+	if (acc_is_pick(acc)) {
+		for (unsigned i = 0; i < count; i++, column += stride)
+			write_picked(result, states[i], column);
+	} else if (acc->type == ACC_MULTISET) {
+		for (unsigned i = 0; i < count; i++, column += stride)
+			write_exact_quantile(result, states[i], column);
+	} else if (result->kind == GALE_DOUBLE) {
 		for (unsigned i = 0; i < count; i++, column += stride)
 			*(double *)column = real_result(rate_ns, result, states[i]);
 	} else if (result->function == DISTINCT) {

@@ -10,7 +10,7 @@
 
 static void clear_table(struct report_table *table)
 {
-	gale_arena_clear(&table->ranking.arena);
+	gale_arena_clear(&table->arena);
 	*table = (struct report_table){ 0 };
 }
 
@@ -57,9 +57,10 @@ void report_add(struct report *report, const void *rows, size_t count, gale_hold
 		if (start.ns < report->start.ns)
 			table = &report->late;
 	}
-	if (!table->ranking.order)
-		table->ranking =
-			(struct ranking){ &report->order, { &report->account }, report->limit };
+	if (!table->ranking.order) {
+		table->arena = (gale_arena){ &report->account };
+		table->ranking = (struct ranking){ &report->order, &table->arena, report->limit };
+	}
 	for (size_t i = 0; i < count; i++, table->seen++) {
 		const void *row = (const char *)rows + i * report->order.schema->size;
 		if (!(report->order.count ? ranking_offer : ranking_append)(&table->ranking, row)) {

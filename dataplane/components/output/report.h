@@ -9,6 +9,7 @@
 
 struct report_table {
 	struct ranking ranking;
+	gale_arena arena;
 	uint64_t seen; // rows, including those that the ranking left out
 };
 
