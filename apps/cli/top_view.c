@@ -5,6 +5,8 @@
 #include <ctype.h>
 #include <math.h>
 
+#include <gale/memory.h>
+
 enum { METER_WIDTH = 10, STALLS_SHOWN = 5 };
 
 // Writes the text word by word, and continues at `indent` on a new line when it reaches `width`.
@@ -48,8 +50,11 @@ static void add_header(struct sheet *sheet, const struct snapshot *snapshot,
 	sheet_newline(sheet);
 
 	const bool none = strcmp(snapshot->bottleneck.kind, "none") == 0;
-	const char *label = none ? "No bottleneck:" : "Bottleneck:";
-	sheet_write(sheet, none ? GOOD : WARNING, "%s", label);
+	const bool loss = strcmp(snapshot->bottleneck.kind, "loss") == 0;
+	// A run of an earlier version gives no title.
+	const char *title = snapshot->bottleneck.title;
+	GALE_AUTO_FREE char *label = gale_sprintf("%s:", title[0] ? title : "Verdict");
+	sheet_write(sheet, none ? GOOD : loss ? ALARM : WARNING, "%s", label);
 	add_sentence(sheet, STRONG, snapshot->bottleneck.summary, strlen(label), width);
 	sheet_write(sheet, PLAIN, "%*s", (int)strlen(label), "");
 	add_sentence(sheet, QUIET, snapshot->bottleneck.advice, strlen(label), width);
@@ -128,14 +133,26 @@ static void add_tasks(struct sheet *sheet, const struct snapshot *snapshot, enum
 	end_table(sheet);
 }
 
+static void add_ring_wait(struct sheet *sheet, const struct snapshot_port *port,
+			  enum snapshot_span span)
+{
+	const struct snapshot_counter *stamps = SNAPSHOT_FIND(port->counters, "arrival_stamps");
+	const struct snapshot_histogram *wait = &port->period[span].ring_wait_ns;
+	if (stamps && stamps->value)
+		add_quantile(sheet, wait->count, wait->p99);
+	else
+		sheet_cell(sheet, QUIET, "no stamps");
+}
+
 static void add_losses(struct sheet *sheet, const struct snapshot *snapshot,
 		       enum snapshot_span span)
 {
-	sheet_table(sheet,
-		    GALE_CHOICES("<PORT", "PACKETS/S", "DROPPED", "ALL RECEIVED", "ALL DROPPED"));
+	sheet_table(sheet, GALE_CHOICES("<PORT", "PACKETS/S", "RING WAIT p99", "DROPPED",
+					"ALL RECEIVED", "ALL DROPPED"));
 	SNAPSHOT_FOREACH(port, snapshot->ports) {
 		sheet_cell(sheet, PLAIN, "%s", port->name);
 		add_amount(sheet, port->period[span].rate, false);
+		add_ring_wait(sheet, port, span);
 		add_amount(sheet, port->period[span].counts.packets.dropped, true);
 		add_amount(sheet, port->period[WHOLE_RUN].counts.packets.received, false);
 		add_amount(sheet, port->period[WHOLE_RUN].counts.packets.dropped, true);

@@ -166,5 +166,6 @@ json_t *query_stats(struct cluster_client *cluster, const struct topology_view *
 					 "note", stats_note(view->topology, json_array_size(parts)),
 					 "lost_workers", (json_int_t)loss.workers, "lost_tuples",
 					 (json_int_t)loss.tuples, "workers", workers));
+	stats_renew_verdict(statistics);
 	return statistics;
 }

@@ -1,35 +1,25 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Names what limits a topology. A slow task back-pressures those before it and starves those after
-// it, so the task at fault is the one whose input ring is full while its own output is not.
-#include <stdio.h>
-#include <stdlib.h>
+// A slow task back-pressures those before it and starves those after it, so the task at fault is
+// the one whose input ring is full while its own output is not. Advice is given only where it can
+// be followed, and has not been yet.
+#include "control/observe/bottleneck.h"
+
+#include <inttypes.h>
 
 #include <gale/value.h>
 
-#include "control/observe/snapshot.h"
+#include "dataplane/runtime/lcore.h"
 
 // These thresholds are shares of the period.
-#define SATURATED 0.9
-#define PREEMPTED 0.2
 #define HELD 0.5
+#define SPARE_LOAD 0.7 // an lcore with less load can take work from another
+#define OTHER_WORK 0.1 // of the tasks that share an lcore with the heaviest
 
 enum { RECURRING_STALLS = 3 };
 
-// The first `item` of the list with the highest score, or NULL if none scores at least `least`.
-#define HIGHEST(item, list, score, least)                                                          \
-	({                                                                                         \
-		__typeof__((list).items) found_ = NULL;                                            \
-		double highest_ = (least);                                                         \
-		SNAPSHOT_FOREACH(item, list)                                                       \
-			if ((score) > highest_ || ((score) == highest_ && !found_))                \
-				highest_ = (score), found_ = item;                                 \
-		found_;                                                                            \
-	})
-
-// Time that the kernel took during a callback counts in both shares.
 static double load_of(const struct snapshot_period *period)
 {
-	return period->busy + period->preempted;
+	return lcore_load(period->busy, period->preempted);
 }
 
 static bool runs_on(const struct snapshot_task *task, const struct snapshot_lcore *lcore)
@@ -50,14 +40,91 @@ static struct snapshot_bottleneck blame_task(const char *kind, const struct snap
 					     advice, task->place.cpu, task->place.worker };
 }
 
+// Whether the same worker has an lcore on another CPU that could take more work.
+static bool has_spare_lcore(const struct snapshot *snapshot, enum snapshot_span span,
+			    const struct snapshot_lcore *full)
+{
+	SNAPSHOT_FOREACH(lcore, snapshot->lcores)
+		if (lcore->place.worker == full->place.worker &&
+		    lcore->place.cpu != full->place.cpu &&
+		    load_of(&lcore->period[span]) < SPARE_LOAD)
+			return true;
+	return false;
+}
+
+static const char *advise_move(const struct snapshot *snapshot, const struct snapshot_lcore *lcore)
+{
+	if (snapshot->auto_pin)
+		return "Auto-pin moves a task off that CPU if it finds that better.";
+	if (snapshot_has_ended(snapshot))
+		return "Pin a task to another CPU, or run with --auto-pin.";
+	return lcore->place.host
+		       ? "Move a task off that CPU with `gale pin`."
+		       : "Move a task off that CPU with `gale pin`, or let `gale tune` do it.";
+}
+
+// Time that a callback spends asleep counts as busy, but no faster CPU would shorten it.
+static bool sleeps_in_callback(const struct snapshot *snapshot, const struct snapshot_task *task,
+			       enum snapshot_span span)
+{
+	int blocked = 0;
+	SNAPSHOT_FOREACH(stall, snapshot->stalls)
+		if (stall->task && strcmp(stall->task, task->name) == 0)
+			blocked += !strcmp(stall->cause, "task blocked") -
+				   !strcmp(stall->cause, "slow task");
+	return blocked > 0 && task->period[span].service_ns.p50 >= STALL_THRESHOLD;
+}
+
+// Whether another task of its component has less than half of its work.
+static bool has_unequal_share(const struct snapshot *snapshot, const struct snapshot_task *task,
+			      enum snapshot_span span)
+{
+	SNAPSHOT_FOREACH(peer, snapshot->tasks)
+		if (strcmp(peer->component, task->component) == 0 &&
+		    peer->period[span].busy < task->period[span].busy / 2)
+			return true;
+	return false;
+}
+
+static const char *advise_on_busy_task(const struct snapshot *snapshot, enum snapshot_span span,
+				       bool losing, const struct snapshot_lcore *lcore,
+				       const struct snapshot_task *task)
+{
+	const struct snapshot_component *component =
+		SNAPSHOT_FIND(snapshot->components, task->component);
+	if (!component)
+		return "";
+	const bool spout = strcmp(component->kind, "spout") == 0;
+	const bool alone = lcore->period[span].busy - task->period[span].busy <= OTHER_WORK;
+	if (sleeps_in_callback(snapshot, task, span))
+		return "It sleeps or waits in its callback: use an I/O thread for that.";
+	if (spout && alone && !losing)
+		return "The bolts keep up with it.";
+	if (!has_spare_lcore(snapshot, span, lcore))
+		return "No lcore has time to spare: run on more cores, or do less for each tuple.";
+	if (!alone)
+		return advise_move(snapshot, lcore);
+	if (has_unequal_share(snapshot, task, span))
+		return "It gets far more work than its other tasks: look for one heavy key or "
+		       "flow.";
+	if (spout)
+		return "Divide its input among more tasks.";
+	if (strcmp(component->kind, "acker") == 0)
+		return "Set more `ackers`.";
+	return component->rebalanceable && !snapshot_has_ended(snapshot)
+		       ? "Spread it over more cores with `gale rebalance`."
+		       : "Raise its `parallelism` if its results allow that, or do less for each "
+			 "tuple.";
+}
+
 static struct snapshot_bottleneck blame_lcore(struct snapshot *snapshot, enum snapshot_span span,
-					      const struct snapshot_lcore *lcore)
+					      bool losing, const struct snapshot_lcore *lcore)
 {
 	const struct snapshot_period *period = &lcore->period[span];
 	const char *cpu = cpu_name(snapshot, &lcore->place);
 	// The lcore stands in for a task where it has none, or where none is at fault.
 	const struct snapshot_task none = { .place = lcore->place, .component = "" };
-	if (period->preempted >= PREEMPTED)
+	if (lcore_is_shared(period->busy, period->preempted, losing))
 		return blame_task(
 			"preempted", &none,
 			"Move the other work off that CPU, or choose others with --cores.",
@@ -66,92 +133,135 @@ static struct snapshot_bottleneck blame_lcore(struct snapshot *snapshot, enum sn
 				      cpu, 100 * period->preempted));
 
 	const struct snapshot_task *task =
-		HIGHEST(t, snapshot->tasks, runs_on(t, lcore) ? t->period[span].busy : -1, 0)
+		SNAPSHOT_HIGHEST(t, snapshot->tasks, runs_on(t, lcore) ? t->period[span].busy : -1,
+				 0)
 			?: &none;
-	const struct snapshot_component *component =
-		SNAPSHOT_FIND(snapshot->components, task->component);
-	const double share = task->period[span].busy;
-	const char *advice = "Spread it over more cores with `gale rebalance`.";
-	if (period->busy - share > 1 - SATURATED)
-		advice = "Move a task off that CPU with `gale pin`, or try `gale tune`.";
-	else if (component && strcmp(component->kind, "spout") == 0)
-		advice = "The bolts keep up with it.";
-	return blame_task("cpu", task, advice,
+	return blame_task("cpu", task,
+			  task->name ? advise_on_busy_task(snapshot, span, losing, lcore, task)
+				     : "",
 			  snapshot_text(snapshot, "%s takes %.0f%% of %s, which is %.0f%% busy.",
-					task->name ?: "No task", 100 * share, cpu,
+					task->name ?: "No task", 100 * task->period[span].busy, cpu,
 					100 * period->busy));
 }
 
 static struct snapshot_bottleneck blame_full_ring(struct snapshot *snapshot,
-						  enum snapshot_span span,
+						  enum snapshot_span span, bool losing,
 						  const struct snapshot_task *task)
 {
+	// If only the CPU is short, the lcore is loaded for as long as the ring is full.
+	const struct snapshot_period *period = &task->period[span];
 	SNAPSHOT_FOREACH(lcore, snapshot->lcores)
-		if (runs_on(task, lcore) && load_of(&lcore->period[span]) >= HELD &&
-		    task->period[span].rate > 0)
-			return blame_lcore(snapshot, span, lcore);
-	return blame_task("blocked", task,
-			  "Look at what it writes to, or mark its input `overflow: drop`.",
-			  snapshot_text(snapshot,
-					"%s, on %s, holds back the tasks before it: it waits for "
-					"something outside.",
-					task->name, cpu_name(snapshot, &task->place)));
+		if (runs_on(task, lcore) && period->rate > 0 &&
+		    load_of(&lcore->period[span]) >= LCORE_SATURATED * period->holding_back)
+			return blame_lcore(snapshot, span, losing, lcore);
+
+	unsigned inputs = 0, dropping = 0;
+	bool sink = true;
+	SNAPSHOT_FOREACH(edge, snapshot->edges) {
+		const bool input = strcmp(edge->to, task->component) == 0;
+		inputs += input;
+		dropping += input && strcmp(edge->overflow, "drop") == 0;
+		sink &= strcmp(edge->from, task->component) != 0;
+	}
+	const bool drops = inputs && dropping == inputs, may_merge = inputs > 1 && !sink;
+	return blame_task(
+		"blocked", task,
+		may_merge ? "Look for an input that lags behind the others, and at what it calls."
+		: drops   ? "Look at what it writes to."
+			  : "Look at what it writes to, or mark its input `overflow: drop`.",
+		snapshot_text(snapshot, "%s, on %s, %s: it waits for %ssomething outside.",
+			      task->name, cpu_name(snapshot, &task->place),
+			      drops ? "does not keep up with its input"
+				    : "holds back the tasks before it",
+			      may_merge ? "another input, or for " : ""));
 }
 
-static struct snapshot_bottleneck find_bottleneck(struct snapshot *snapshot)
+static struct snapshot_bottleneck blame_pending_trees(struct snapshot *snapshot,
+						      enum snapshot_span span,
+						      const struct snapshot_task *spout)
 {
-	const bool ended =
-		!strcmp(snapshot->state, "finished") || !strcmp(snapshot->state, "failed");
-	const enum snapshot_span span = ended ? WHOLE_RUN : LAST_SECOND;
-	const enum snapshot_span long_span = ended ? WHOLE_RUN : LAST_MINUTE;
+	const struct snapshot_period *period = &spout->period[span];
+	const bool stalled = period->rate == 0;
+	return blame_task(
+		"throttled", spout,
+		stalled ? "Look for a bolt that holds tuples and does not ack them."
+			: "Raise `max_pending` if it is set, and else --memory.",
+		snapshot_text(
+			snapshot,
+			"%s %s: it had as many trees pending as it may for %.0f%% of the time.",
+			spout->name, stalled ? "is stalled" : "waits for acks",
+			100 * period->throttled));
+}
 
-	const struct snapshot_task *task = HIGHEST(t, snapshot->tasks, t->stuck_ns, 1);
+bool bottleneck_find_stuck(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	const struct snapshot_task *task = SNAPSHOT_HIGHEST(t, snapshot->tasks, t->stuck_ns, 1);
 	if (task)
-		return blame_task(
+		*found = blame_task(
 			"stuck", task, "A callback must not block: use an I/O thread.",
 			snapshot_text(snapshot, "%s has not returned for %s, and holds up %s.",
 				      task->name, gale_human_duration(task->stuck_ns).text,
 				      cpu_name(snapshot, &task->place)));
+	return task;
+}
 
-	task = HIGHEST(t, snapshot->tasks,
-		       t->period[span].backpressured < HELD ? t->period[span].holding_back : 0,
-		       HELD);
+// The lcore that other threads harm most, else the busiest if it is saturated, else NULL.
+static const struct snapshot_lcore *find_full_lcore(const struct snapshot *snapshot,
+						    enum snapshot_span span, bool losing)
+{
+	const struct snapshot_lcore *shared =
+		SNAPSHOT_HIGHEST(l, snapshot->lcores,
+				 lcore_is_shared(l->period[span].busy, l->period[span].preempted,
+						 losing && l->tasks.count)
+					 ? l->period[span].preempted
+					 : 0,
+				 LCORE_SHARED);
+	return shared
+		       ?: SNAPSHOT_HIGHEST(l, snapshot->lcores, load_of(&l->period[span]),
+					   LCORE_SATURATED);
+}
+
+bool bottleneck_find_limit(struct snapshot *snapshot, enum snapshot_span span, bool losing,
+			   struct snapshot_bottleneck *found)
+{
+	const struct snapshot_task *holder = SNAPSHOT_HIGHEST(
+		t, snapshot->tasks,
+		t->period[span].backpressured < HELD ? t->period[span].holding_back : 0, HELD);
+	const struct snapshot_lcore *lcore = find_full_lcore(snapshot, span, losing);
+	const struct snapshot_task *throttled =
+		SNAPSHOT_HIGHEST(t, snapshot->tasks, t->period[span].throttled, HELD);
+	// A task may be held back with no full ring to show by whom, as when the link to another
+	// worker is slow.
+	const struct snapshot_task *held = NULL;
+	if (!SNAPSHOT_HIGHEST(t, snapshot->tasks, t->ring_fill, HELD))
+		held = SNAPSHOT_HIGHEST(t, snapshot->tasks, t->period[span].backpressured, HELD);
+	if (holder)
+		*found = blame_full_ring(snapshot, span, losing, holder);
+	else if (lcore)
+		*found = blame_lcore(snapshot, span, losing, lcore);
+	else if (throttled)
+		*found = blame_pending_trees(snapshot, span, throttled);
+	else if (held)
+		*found = blame_task(
+			"blocked", held, "Look at the tasks after it, and at the way to them.",
+			snapshot_text(snapshot,
+				      "%s could not deliver its output for %.0f%% of the time.",
+				      held->name, 100 * held->period[span].backpressured));
+	return holder || lcore || throttled || held;
+}
+
+bool bottleneck_find_stalls(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	const enum snapshot_span span = snapshot_long_span(snapshot);
+	const struct snapshot_task *task = SNAPSHOT_HIGHEST(
+		t, snapshot->tasks, t->period[span].counts.stalls, RECURRING_STALLS);
 	if (task)
-		return blame_full_ring(snapshot, span, task);
-
-	const struct snapshot_lcore *shared, *busiest;
-	shared = HIGHEST(l, snapshot->lcores, l->period[span].preempted, PREEMPTED);
-	busiest = HIGHEST(l, snapshot->lcores, load_of(&l->period[span]), 0);
-	if (shared || (busiest && load_of(&busiest->period[span]) >= SATURATED))
-		return blame_lcore(snapshot, span, shared ?: busiest);
-
-	task = HIGHEST(t, snapshot->tasks, t->period[long_span].counts.stalls, RECURRING_STALLS);
-	if (task) {
-		const struct snapshot_period *period = &task->period[long_span];
-		return blame_task("stalls", task, "Every task on that CPU waits meanwhile.",
-				  snapshot_text(snapshot,
-						"%s stalled %s %llu times%s, for up to %s.",
-						task->name, cpu_name(snapshot, &task->place),
-						(unsigned long long)period->counts.stalls,
-						ended ? "" : " in the last minute",
-						gale_human_duration(period->service_ns.max).text));
-	}
-	const char *summary =
-		snapshot_text(snapshot, "The input sets the pace; the busiest core is at %.0f%%.",
-			      busiest ? 100 * busiest->period[span].busy : 0);
-	return (struct snapshot_bottleneck){ "none", NULL, summary, "", -1, -1 };
-}
-
-static int longer_first(const void *left, const void *right)
-{
-	const struct snapshot_stall *a = left, *b = right;
-	return (a->duration_ns < b->duration_ns) - (a->duration_ns > b->duration_ns);
-}
-
-void snapshot_analyse(struct snapshot *snapshot)
-{
-	if (snapshot->stalls.count)
-		qsort(snapshot->stalls.items, snapshot->stalls.count, sizeof(struct snapshot_stall),
-		      longer_first);
-	snapshot->bottleneck = find_bottleneck(snapshot);
+		*found = blame_task(
+			"stalls", task, "Every task on that CPU waits meanwhile.",
+			snapshot_text(snapshot, "%s stalled %s %" PRIu64 " times%s, for up to %s.",
+				      task->name, cpu_name(snapshot, &task->place),
+				      task->period[span].counts.stalls,
+				      snapshot_long_span_words(snapshot),
+				      gale_human_duration(task->period[span].service_ns.max).text));
+	return task;
 }

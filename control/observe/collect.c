@@ -10,6 +10,7 @@
 #include "control/observe/members.h"
 #include "control/observe/monitor.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/runtime/replace.h"
 
 // This is jemalloc's, which a program that is built with a sanitizer does not have.
 __attribute__((weak, visibility("default"))) int
@@ -72,7 +73,9 @@ void monitor_periods(struct snapshot_period periods[SNAPSHOT_SPANS], const struc
 			.rate = rate(counts),
 			.busy = share(counts->busy_ns, counts->ns),
 			.backpressured = share(counts->backpressured_ns, counts->ns),
-			.holding_back = share(counts->full_ring_samples, counts->ring_samples),
+			.holding_back = share(counts->full_ring_samples, counts->samples),
+			.throttled = share(counts->throttled_samples, counts->samples),
+			.paused = share(counts->paused_ns, counts->ns),
 			.preempted = share(counts->preempted_ns, counts->ns),
 			.cycles_per_tuple =
 				ratio(counts->busy_ns * clock_cycles_per_ns(), counts->tuples, 10),
@@ -220,6 +223,8 @@ static void add_component(struct snapshot *snapshot, const struct monitor *monit
 	item->type = copy(snapshot, component->type->name);
 	item->kind = is_acker ? "acker" : is_spout(component) ? "spout" : "bolt";
 	item->parallelism = component->tasks.count;
+	item->rebalanceable =
+		!replace_obstacle(monitor->engine, component, component->tasks.count + 1);
 	sum_periods(item->period, &monitor->sums[component->index]);
 
 	for (uint32_t i = 0; i < component->tasks.count; i++)
@@ -234,6 +239,7 @@ static void add_component(struct snapshot *snapshot, const struct monitor *monit
 		edge->to = item->name;
 		edge->stream = copy(snapshot, input->link.stream);
 		edge->grouping = copy(snapshot, input->link.grouping);
+		edge->overflow = input->drop ? "drop" : "wait";
 		edge->ring_fill = sum->ring_fill;
 		sum_periods(edge->period, sum);
 	}
@@ -298,9 +304,11 @@ struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, boo
 		.version = SNAPSHOT_VERSION,
 		.state = state_of(monitor),
 		.pid = getpid(),
+		.busy_poll = engine->graph->busy_poll,
 		.uptime = (double)monitor->topology.counts.ns / GALE_SECOND,
 		.seconds = fmax(monitor->last_tuple_at - monitor->first_tuple_at, 0) / GALE_SECOND,
-		.memory = { atomic_load(&engine->reserved), engine->graph->budget, heap_in_use() },
+		.memory = { atomic_load(&engine->reserved), atomic_load(&engine->buffers),
+			    engine->graph->budget, heap_in_use() },
 	};
 	snapshot->name = copy(snapshot, name);
 	snapshot->time = copy(snapshot, gale_show(GALE_TIME, &now).text);
@@ -315,11 +323,13 @@ struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, boo
 		add_lcore(snapshot, monitor, i, history);
 	for (unsigned i = 0; i < engine->graph->component_count; i++)
 		add_component(snapshot, monitor, engine->graph->components[i]);
-	for (unsigned i = monitor->first_port; i < monitor->sum_count; i++) {
+	for (const struct monitor_port *known = monitor->ports;
+	     known < monitor->ports + monitor->port_count; known++) {
 		struct snapshot_port *port = SNAPSHOT_APPEND(snapshot, snapshot->ports);
-		port->name = copy(snapshot, monitor->sums[i].name);
+		port->name = copy(snapshot, known->name);
 		port->place = (struct snapshot_place){ -1, -1, -1 };
-		sum_periods(port->period, &monitor->sums[i]);
+		monitor_periods(port->period, &known->series, &known->totals,
+				sizeof(known->totals));
 	}
 	for (uint32_t id = 1; id < engine->task_limit; id++)
 		if (local_task(engine, id))

@@ -5,7 +5,7 @@
 // clang-format off
 #define TYPE_OF(value)                                                                             \
 	_Generic(value, uint64_t: MEMBER_COUNT, double: MEMBER_REAL, int: MEMBER_ID,               \
-		 const char *: MEMBER_TEXT, default: MEMBER_STRUCT)
+		 bool: MEMBER_FLAG, const char *: MEMBER_TEXT, default: MEMBER_STRUCT)
 #define ROW(tag, path, name, ...)                                                                  \
 	{ name, offsetof(struct tag, path), TYPE_OF(((struct tag *)0)->path), __VA_ARGS__ }
 #define LIST(tag, path, name, type, members, ...)                                                  \
@@ -78,6 +78,7 @@ static const struct snapshot_member component_period[] = {
 	TOTAL(acked, COUNTER("component_acked", "A spout's trees or a bolt's tuples, acked.")),
 	TOTAL(failed, COUNTER("component_failed", "A spout's trees or a bolt's tuples, failed.")),
 	TOTAL(timed_out),
+	TOTAL(undelivered),
 	FIGURE(rate),
 	{ 0 },
 };
@@ -87,6 +88,7 @@ static const struct snapshot_member component[] = {
 	VALUE(snapshot_component, type, .presence = NULL_IF_NONE),
 	VALUE(snapshot_component, kind),
 	VALUE(snapshot_component, parallelism, .merge = MERGE_MAX),
+	VALUE(snapshot_component, rebalanceable),
 	VALUE(snapshot_component, pending),
 	MAP(snapshot_component, counters, counter, .label = "name",
 	    METRIC("component_value", "untyped", "The component's own counters and gauges.")),
@@ -142,6 +144,7 @@ static const struct snapshot_member task_period[] = {
 	TOTAL(backpressured_ns,
 	      COUNTER("task_backpressured_seconds", "Time with output that could not be sent.")),
 	FIGURE(holding_back),
+	FIGURE(throttled),
 	TOTAL(stalls, COUNTER("task_stalls", "Stalls that the task caused.")),
 	HISTOGRAM(queue_wait_ns, "task_queue_wait_seconds", "A batch's wait in the task's ring."),
 	HISTOGRAM(service_ns, "task_service_seconds", "The callback's own time for a batch."),
@@ -174,6 +177,7 @@ static const struct snapshot_member edge[] = {
 	VALUE(snapshot_edge, to, .merge = MERGE_KEY, .label = "to"),
 	VALUE(snapshot_edge, stream, .merge = MERGE_KEY, .label = "stream"),
 	VALUE(snapshot_edge, grouping),
+	VALUE(snapshot_edge, overflow),
 	VALUE(snapshot_edge, ring_fill, .merge = MERGE_MAX),
 	PERIODS(snapshot_edge, edge_period),
 	{ 0 },
@@ -185,6 +189,8 @@ static const struct snapshot_member port_period[] = {
 	ROW(snapshot_period, counts.packets.dropped, "dropped",
 	    COUNTER("port_dropped", "Packets lost before Gale could read them.")),
 	FIGURE(rate),
+	HISTOGRAM(ring_wait_ns, "port_ring_wait_seconds",
+		  "From a packet's stamp until Gale read it."),
 	{ 0 },
 };
 
@@ -230,10 +236,11 @@ static const struct snapshot_member worker[] = {
 };
 
 static const struct snapshot_member bottleneck[] = {
-	VALUE(snapshot_bottleneck, kind),
-	VALUE(snapshot_bottleneck, task, .presence = OMITTED_IF_NONE),
-	VALUE(snapshot_bottleneck, cpu, .presence = OMITTED_IF_NONE),
-	VALUE(snapshot_bottleneck, worker, .presence = OMITTED_IF_NONE),
+	VALUE(snapshot_bottleneck, kind, .label = "kind"),
+	VALUE(snapshot_bottleneck, task, .presence = OMITTED_IF_NONE, .label = "task"),
+	VALUE(snapshot_bottleneck, cpu, .presence = OMITTED_IF_NONE, .label = "cpu"),
+	VALUE(snapshot_bottleneck, worker, .presence = OMITTED_IF_NONE, .label = "worker"),
+	VALUE(snapshot_bottleneck, title),
 	VALUE(snapshot_bottleneck, summary),
 	VALUE(snapshot_bottleneck, advice),
 	{ 0 },
@@ -241,6 +248,7 @@ static const struct snapshot_member bottleneck[] = {
 
 static const struct snapshot_member memory[] = {
 	VALUE(snapshot_memory, state),
+	VALUE(snapshot_memory, buffers),
 	VALUE(snapshot_memory, budget),
 	VALUE(snapshot_memory, heap),
 	{ 0 },
@@ -250,8 +258,11 @@ static const struct snapshot_member topology_period[] = {
 	TOTAL(packets, snapshot_packet_members),
 	TOTAL(tuples),
 	FIGURE(rate),
+	VALUE(snapshot_period, paused, .merge = MERGE_MAX),
+	TOTAL(paused_ns, .merge = MERGE_MAX,
+	      COUNTER("paused_seconds", "Time that the whole process was paused.")),
 	HISTOGRAM(arrival_to_sink_ns, "arrival_to_sink_seconds",
-		  "From the start of a spout's callback to the end of a sink's."),
+		  "From a packet's stamp, or else the spout's callback, to the finished write."),
 	HISTOGRAM(complete_ns, "complete_seconds", "From the start of a tuple tree to its ack."),
 	{ 0 },
 };
@@ -268,7 +279,10 @@ const struct snapshot_member snapshot_members[] = {
 	VALUE(snapshot, host, .presence = OMITTED_IF_NONE),
 	VALUE(snapshot, time),
 	VALUE(snapshot, seconds, .merge = MERGE_MAX),
-	VALUE(snapshot, bottleneck, bottleneck),
+	VALUE(snapshot, busy_poll),
+	VALUE(snapshot, auto_pin),
+	VALUE(snapshot, bottleneck, bottleneck,
+	      GAUGE("bottleneck", "The verdict, in its labels; always 1.")),
 	MAP(snapshot, packets, counter, .label = "term",
 	    COUNTER("packets", "Packets, by what became of them.")),
 	PERIODS(snapshot, topology_period),

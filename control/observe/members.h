@@ -20,6 +20,7 @@ struct snapshot_member {
 		MEMBER_COUNT, // uint64_t
 		MEMBER_REAL, // double
 		MEMBER_ID, // int
+		MEMBER_FLAG, // bool
 		MEMBER_TEXT, // const char *
 		MEMBER_STRUCT,
 		MEMBER_HISTOGRAM,
@@ -43,6 +44,7 @@ struct snapshot_member {
 	// The Prometheus label that takes this identifier or text, or the keys of this map.
 	const char *label;
 	// The metric that shows it, if any. A member whose name ends in _ns is shown in seconds.
+	// A struct is shown as a sample of 1, with its members as labels.
 	const char *metric, *metric_type, *help;
 };
 

@@ -8,6 +8,7 @@ sources += files(
   'metrics.c',
   'monitor.c',
   'observer.c',
+  'pause.c',
   'reload.c',
   'series.c',
   'server.c',
@@ -15,6 +16,7 @@ sources += files(
   'stall_log.c',
   'stats.c',
   'stats_file.c',
+  'verdict.c',
   'web.c',
 )
 sources += custom_target(

@@ -23,7 +23,7 @@ static void add_labels(gale_buffer *labels, const struct snapshot_member *member
 {
 	for (const struct snapshot_member *row = members; row->name; row++) {
 		const void *value = item + row->offset;
-		if (row->label && row->type == MEMBER_TEXT)
+		if (row->label && row->type == MEMBER_TEXT && *(const char **)value)
 			add_label(labels, row->label, *(const char **)value);
 		else if (row->label && row->type == MEMBER_ID && *(const int *)value >= 0)
 			prometheus_add_label(labels, row->label, GALE_I32, value);
@@ -75,6 +75,9 @@ static void write_value(struct metrics_writer *writer, const struct snapshot_mem
 		write_summary(writer, row, value);
 	} else if (row->type == MEMBER_COUNT) {
 		write_count(writer, row, "", *(const uint64_t *)value);
+	} else if (row->type == MEMBER_STRUCT) {
+		add_labels(&writer->labels, row->members, value);
+		write_count(writer, row, "", 1);
 	} else if (row->type == MEMBER_MAP) {
 		const SNAPSHOT_LIST(struct snapshot_counter) *counters = value;
 		const size_t shared = writer->labels.size;

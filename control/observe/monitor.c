@@ -8,6 +8,7 @@
 #include "control/observe/members.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/ring.h"
+#include "dataplane/runtime/arrival.h"
 
 #define NEARLY_FULL 0.75
 
@@ -56,6 +57,10 @@ static void follow_tasks(struct monitor *monitor)
 static void collect_stalls(struct monitor *monitor, struct lcore *lcore)
 {
 	for (struct logged_stall entry = { .cpu = lcore->cpu }; stall_take(lcore, &entry.stall);) {
+		if (pause_explains(&monitor->pauses, &entry.stall)) {
+			entry.stall.cause = STALL_PAUSED;
+			entry.stall.task = 0;
+		}
 		const gale_task *task = engine_task(monitor->engine, entry.stall.task);
 		entry.component = task ? task->component : NULL;
 		entry.index = task ? task->index : 0;
@@ -85,9 +90,8 @@ void monitor_init(struct monitor *monitor, gale_worker *worker)
 	monitor->engine = &worker->engine;
 	monitor->lcores = gale_alloc(worker->engine.lcore_count, sizeof(*monitor->lcores));
 	monitor->first_edge = worker->engine.graph->component_count;
-	monitor->first_port = monitor->first_edge + worker->topology->subscription_count + 1;
-	while (monitor->sum_count < monitor->first_port)
-		GALE_APPEND(monitor->sums, monitor->sum_count, (struct monitor_sum){ 0 });
+	monitor->sum_count = monitor->first_edge + worker->topology->subscription_count + 1;
+	monitor->sums = gale_alloc(monitor->sum_count, sizeof(*monitor->sums));
 	catch_up_locked(monitor);
 	monitor_begin(monitor);
 }
@@ -109,15 +113,18 @@ void monitor_end(struct monitor *monitor)
 void monitor_destroy(struct monitor *monitor)
 {
 	series_clear(&monitor->series);
-	for (unsigned i = 0; i < monitor->sum_count; i++) {
+	for (unsigned i = 0; i < monitor->sum_count; i++)
 		series_clear(&monitor->sums[i].series);
-		free((char *)monitor->sums[i].name);
+	for (unsigned i = 0; i < monitor->port_count; i++) {
+		series_clear(&monitor->ports[i].series);
+		free(monitor->ports[i].name);
 	}
 	for (unsigned i = 0; i < monitor->engine->lcore_count; i++)
 		series_clear(&monitor->lcores[i].series);
 	for (uint32_t id = 0; id < monitor->task_limit; id++)
 		series_clear(&monitor->tasks[id].series);
 	free(monitor->sums);
+	free(monitor->ports);
 	free(monitor->lcores);
 	free(monitor->tasks);
 }
@@ -130,22 +137,22 @@ double monitor_ring_fill(const gale_task *task)
 	return fill;
 }
 
-static struct snapshot_counts *port_counts(struct monitor *monitor, const char *name)
+static struct monitor_totals *port_totals(struct monitor *monitor, const char *name)
 {
-	for (unsigned i = monitor->first_port; i < monitor->sum_count; i++)
-		if (strcmp(monitor->sums[i].name, name) == 0)
-			return &monitor->sums[i].counts;
-	GALE_APPEND(monitor->sums, monitor->sum_count,
-		    (struct monitor_sum){ .name = gale_strdup(name),
-					  .counts.ns = monitor->topology.counts.ns });
-	return &monitor->sums[monitor->sum_count - 1].counts;
+	for (unsigned i = 0; i < monitor->port_count; i++)
+		if (strcmp(monitor->ports[i].name, name) == 0)
+			return &monitor->ports[i].totals;
+	GALE_APPEND(monitor->ports, monitor->port_count,
+		    (struct monitor_port){ .name = gale_strdup(name),
+					   .totals.counts.ns = monitor->topology.counts.ns });
+	return &monitor->ports[monitor->port_count - 1].totals;
 }
 
 static void add_packet_counter(struct monitor *monitor, const struct named_counter *counter)
 {
 	const gale_counter_spec *spec = &counter->spec;
 	struct snapshot_counts *counts = spec->subject == GALE_OF_PORT
-						 ? port_counts(monitor, spec->label)
+						 ? &port_totals(monitor, spec->label)->counts
 						 : &monitor->topology.counts;
 	for (const struct snapshot_member *term = snapshot_packet_members; term->name; term++)
 		if (strcmp(term->name, spec->name) == 0)
@@ -184,6 +191,11 @@ static void add_task(struct monitor *monitor, gale_task *task)
 	for (const struct named_counter *counter = task->counters; counter; counter = counter->next)
 		if (counter->spec.subject != GALE_OF_COMPONENT)
 			add_packet_counter(monitor, counter);
+		else if (task->writes_later && strcmp(counter->spec.name, "undelivered") == 0)
+			monitor->sums[task->component->index].counts.undelivered +=
+				gale_counter_get(&counter->counter);
+	for (const struct arrival_port *port = task->ports; port; port = port->next)
+		add_histogram(&port_totals(monitor, port->label)->first, &port->ring_wait);
 	pthread_mutex_unlock(&task->report_lock);
 }
 
@@ -192,7 +204,10 @@ void monitor_update(struct monitor *monitor)
 	const struct engine *engine = monitor->engine;
 	catch_up_locked(monitor);
 	const uint64_t ns = (monitor->ended_at ?: gale_clock()) - monitor->started_at;
-	monitor->topology = (struct monitor_totals){ .counts.ns = ns };
+	monitor->topology = (struct monitor_totals){ .counts.ns = ns,
+						     .counts.paused_ns = monitor->pauses.total_ns };
+	for (unsigned i = 0; i < monitor->port_count; i++)
+		monitor->ports[i].totals = (struct monitor_totals){ .counts.ns = ns };
 	add_histogram(&monitor->topology.first, &monitor->replaced_arrival);
 	for (unsigned i = 0; i < monitor->sum_count; i++) {
 		monitor->sums[i].counts = (struct snapshot_counts){ .ns = ns };
@@ -268,6 +283,9 @@ static void close_second(struct monitor *monitor)
 	for (struct monitor_sum *sum = monitor->sums; sum < monitor->sums + monitor->sum_count;
 	     sum++)
 		series_close_second(&sum->series, &sum->counts, sizeof(sum->counts));
+	for (unsigned i = 0; i < monitor->port_count; i++)
+		series_close_second(&monitor->ports[i].series, &monitor->ports[i].totals,
+				    sizeof(totals));
 	for (unsigned i = 0; i < monitor->engine->lcore_count; i++) {
 		monitor_read_lcore(monitor, i, &totals);
 		series_close_second(&monitor->lcores[i].series, &totals, sizeof(totals));
@@ -281,6 +299,23 @@ static void close_second(struct monitor *monitor)
 	monitor->second_ends_at = monitor->started_at + monitor->topology.counts.ns + GALE_SECOND;
 }
 
+// The second ends with the pause, so that the next reader sees it in `last_second`.
+void monitor_wake(struct monitor *monitor)
+{
+	struct pause_watch pauses = monitor->pauses;
+	if (!pause_watch_wake(&pauses, GALE_SECOND / SAMPLES_PER_SECOND))
+		return;
+	pthread_mutex_lock(&monitor->engine->shape_lock);
+	monitor->pauses = pauses;
+	close_second(monitor);
+	pthread_mutex_unlock(&monitor->engine->shape_lock);
+}
+
+void monitor_wait(struct monitor *monitor)
+{
+	pause_watch_wait(&monitor->pauses);
+}
+
 void monitor_sample(struct monitor *monitor)
 {
 	struct engine *engine = monitor->engine;
@@ -290,7 +325,9 @@ void monitor_sample(struct monitor *monitor)
 		check_stuck(&engine->lcores[i], &monitor->lcores[i]);
 	for (uint32_t id = 1; id < monitor->task_limit; id++) {
 		struct monitor_task *known = &monitor->tasks[id];
-		known->own.ring_samples++;
+		known->own.samples++;
+		known->own.throttled_samples +=
+			known->task && gale_counter_get(&known->task->stats->throttled);
 		known->own.full_ring_samples +=
 			known->task && monitor_ring_fill(known->task) >= NEARLY_FULL;
 	}

@@ -3,6 +3,7 @@
 // minute. The engine's shape_lock guards all of it.
 #pragma once
 
+#include "control/observe/pause.h"
 #include "control/observe/series.h"
 #include "control/observe/snapshot.h"
 #include "control/observe/stall_log.h"
@@ -11,18 +12,24 @@
 
 enum { SAMPLES_PER_SECOND = 10 };
 
-// The running totals of the topology, a task or an lcore. snapshot_period names the histograms.
+// The running totals of the topology, a task, an lcore or a port. snapshot_period names the
+// histograms.
 struct monitor_totals {
 	struct snapshot_counts counts;
 	struct histogram first, second;
 };
 
-// A component, an edge or a port: something whose counts are sums over tasks.
+// A component or an edge: something whose counts are sums over tasks.
 struct monitor_sum {
 	struct series series;
 	struct snapshot_counts counts;
 	double ring_fill; // of an edge
-	const char *name; // of a port
+};
+
+struct monitor_port {
+	struct series series;
+	struct monitor_totals totals;
+	char *name;
 };
 
 struct monitor_task {
@@ -46,12 +53,15 @@ struct monitor {
 	int64_t first_tuple_at, last_tuple_at;
 	struct series series;
 	struct monitor_totals topology;
-	struct monitor_sum *sums; // the components by index, then the edges, then the ports
-	unsigned first_edge, first_port, sum_count;
+	struct monitor_sum *sums; // the components by index, then the edges
+	unsigned first_edge, sum_count;
+	struct monitor_port *ports;
+	unsigned port_count;
 	struct monitor_lcore *lcores;
 	struct monitor_task *tasks; // by id
 	uint32_t task_limit;
 	struct stall_log stalls;
+	struct pause_watch pauses;
 	struct histogram replaced_arrival; // of the sinks that rebalances have replaced
 };
 
@@ -59,14 +69,18 @@ void monitor_init(struct monitor *monitor, gale_worker *worker);
 void monitor_begin(struct monitor *monitor); // when the lcores are about to start
 void monitor_destroy(struct monitor *monitor);
 
+// The observer's thread calls these around whatever it does, so that pauses are found (pause.h).
+void monitor_wake(struct monitor *monitor);
+void monitor_wait(struct monitor *monitor);
+
 // These four take shape_lock.
 void monitor_catch_up(struct monitor *monitor); // after a rebalance
 void monitor_sample(struct monitor *monitor); // SAMPLES_PER_SECOND times a second
 void monitor_end(struct monitor *monitor);
 struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, bool history);
 
-// The caller of the rest holds shape_lock. monitor_update brings `topology` and `sums` up to date,
-// and sets the time that the next two read up to.
+// The caller of the rest holds shape_lock. monitor_update brings `topology`, `sums` and `ports` up
+// to date, and sets the time that the next two read up to.
 void monitor_update(struct monitor *monitor);
 void monitor_read_task(const struct monitor *monitor, uint32_t id, struct monitor_totals *totals);
 void monitor_read_lcore(const struct monitor *monitor, unsigned lcore,

@@ -130,7 +130,11 @@ json_t *observer_handle(struct observer *observer, const json_t *request)
 
 static json_t *call(struct client *client, const json_t *request)
 {
-	return answer(client, request);
+	struct observer *observer = (struct observer *)client;
+	monitor_wake(&observer->monitor);
+	json_t *reply = answer(observer, request);
+	monitor_wait(&observer->monitor);
+	return reply;
 }
 
 char *gale_statistics(gale_worker *worker)
@@ -192,7 +196,9 @@ static bool open_stats_file(struct observer *observer, gale_worker *worker)
 static void on_sample(int fd, short what, void *monitor)
 {
 	(void)fd, (void)what;
+	monitor_wake(monitor);
 	monitor_sample(monitor);
+	monitor_wait(monitor);
 }
 
 struct observer *observer_new(gale_worker *worker)

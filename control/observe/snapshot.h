@@ -27,9 +27,9 @@ struct snapshot_packets {
 struct snapshot_counts {
 	uint64_t ns; // the time that they cover
 	uint64_t tuples; // what `rate` is of
-	uint64_t executed, emitted, acked, failed, timed_out, shed, batches;
-	uint64_t busy_ns, backpressured_ns, preempted_ns, involuntary_switches, stalls;
-	uint64_t ring_samples, full_ring_samples;
+	uint64_t executed, emitted, acked, failed, timed_out, shed, undelivered, batches;
+	uint64_t busy_ns, backpressured_ns, preempted_ns, paused_ns, involuntary_switches, stalls;
+	uint64_t samples, full_ring_samples, throttled_samples;
 	struct snapshot_packets packets;
 };
 
@@ -43,10 +43,13 @@ enum snapshot_span { WHOLE_RUN, LAST_SECOND, LAST_MINUTE, SNAPSHOT_SPANS };
 // The counts of one span of time, and the rates, shares and quantiles that follow from them.
 struct snapshot_period {
 	struct snapshot_counts counts;
-	double rate, busy, backpressured, holding_back, preempted, cycles_per_tuple;
+	double rate, busy, backpressured, holding_back, throttled, preempted, paused;
+	double cycles_per_tuple;
 	// The topology, a task and an lcore each have two histograms, named here in that order.
+	// A port has only the first.
 	union {
-		struct snapshot_histogram first, arrival_to_sink_ns, queue_wait_ns, batch_size;
+		struct snapshot_histogram first, arrival_to_sink_ns, queue_wait_ns, batch_size,
+			ring_wait_ns;
 	};
 	union {
 		struct snapshot_histogram second, complete_ns, service_ns, latency_ns;
@@ -77,6 +80,7 @@ struct snapshot_note {
 struct snapshot_component {
 	const char *name, *type /* or NULL */, *kind;
 	uint64_t parallelism, pending;
+	bool rebalanceable;
 	SNAPSHOT_LIST(struct snapshot_counter) counters;
 	SNAPSHOT_LIST(struct snapshot_note) notes;
 	struct snapshot_period period[SNAPSHOT_SPANS];
@@ -98,7 +102,7 @@ struct snapshot_task {
 };
 
 struct snapshot_edge {
-	const char *from, *to, *stream, *grouping;
+	const char *from, *to, *stream, *grouping, *overflow;
 	double ring_fill;
 	struct snapshot_period period[SNAPSHOT_SPANS];
 };
@@ -135,10 +139,11 @@ struct snapshot_worker {
 struct snapshot_bottleneck {
 	const char *kind, *task /* or NULL */, *summary, *advice;
 	int cpu, worker;
+	const char *title;
 };
 
 struct snapshot_memory {
-	uint64_t state, budget, heap;
+	uint64_t state, buffers, budget, heap;
 };
 
 struct snapshot {
@@ -146,6 +151,7 @@ struct snapshot {
 	const char *name, *state, *time, *host /* NULL in a cluster */;
 	int version, pid;
 	double uptime, seconds;
+	bool busy_poll, auto_pin;
 	struct snapshot_bottleneck bottleneck;
 	struct snapshot_period period[SNAPSHOT_SPANS];
 	struct snapshot_memory memory;
@@ -176,5 +182,5 @@ void *snapshot_find(const void *list, size_t item_size, const char *name);
 void *snapshot_append(struct snapshot *snapshot, void *list, size_t item_size);
 const char *snapshot_text(struct snapshot *snapshot, const char *format, ...) GALE_PRINTF(2, 3);
 
-// Sorts the stalls, longest first, and names the bottleneck. Call it once all else is filled in.
+// Sorts the stalls, longest first, and gives the verdict. Call it once all else is filled in.
 void snapshot_analyse(struct snapshot *snapshot);

@@ -4,7 +4,8 @@
 
 #define RECENT (60 * GALE_SECOND)
 
-// A preempted stall is grouped by its CPU, as a negative number, and any other by its task.
+// A preempted stall is grouped by its CPU, as a negative number, and any other by its task, which
+// is 0 for a pause of the process.
 static int64_t group_of(const struct logged_stall *entry, gale_time now)
 {
 	int64_t culprit = entry->stall.cause == STALL_PREEMPTED ? -1 - entry->cpu

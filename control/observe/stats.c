@@ -46,6 +46,8 @@ static json_t *write_value(const struct snapshot_member *row, const void *value)
 		return json_real(*(const double *)value);
 	case MEMBER_ID:
 		return *(const int *)value < 0 ? none : json_integer(*(const int *)value);
+	case MEMBER_FLAG:
+		return json_boolean(*(const bool *)value);
 	case MEMBER_TEXT:
 		return *(const char **)value ? lenient_string(*(const char **)value) : none;
 	case MEMBER_ARRAY:
@@ -172,6 +174,8 @@ static void read_struct(const struct stats_reader *reader, const struct snapshot
 			COMBINE(row, *(double *)value, json_number_value(json));
 		else if (row->type == MEMBER_ID)
 			*(int *)value = id_of(json);
+		else if (row->type == MEMBER_FLAG)
+			*(bool *)value |= json_is_true(json);
 		else if (row->type == MEMBER_TEXT && text && !*(const char **)value)
 			*(const char **)value = snapshot_text(reader->snapshot, "%s", text);
 		else if (row->type == MEMBER_ARRAY)
@@ -215,6 +219,15 @@ json_t *stats_merge(const json_t *workers)
 	json_t *stats = snapshot_to_json(total);
 	snapshot_free(total);
 	return stats;
+}
+
+void stats_renew_verdict(json_t *stats)
+{
+	struct snapshot *snapshot = snapshot_from_json(stats);
+	snapshot_analyse(snapshot);
+	json_auto_t *renewed = snapshot_to_json(snapshot);
+	json_object_set(stats, "bottleneck", member(renewed, "bottleneck"));
+	snapshot_free(snapshot);
 }
 
 char *stats_dump(const json_t *stats)

@@ -16,5 +16,8 @@ struct snapshot *snapshot_from_json(const json_t *stats);
 // gain their worker's `host` and `worker` members; the latter defaults to its place in the array.
 json_t *stats_merge(const json_t *workers);
 
+// Gives the verdict again, once a cluster has added its own `state` and `workers`.
+void stats_renew_verdict(json_t *stats);
+
 // Indented text with a final newline. The caller frees it.
 char *stats_dump(const json_t *stats);

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The statistics are exact, and blame what is at fault."""
 
+import http.server
 import json
 import re
 import statistics
+import threading
+import time
 
 import pytest
 
@@ -149,3 +152,22 @@ def test_periods_follow_a_pause(gale):
     found = stats(gale, until=lambda found: found["last_second"]["tuples"] == 0)
     assert found["last_minute"]["tuples"] == found["tuples"] > 0
     assert task(found, "work:0")["last_second"]["service_ns"]["count"] == 0
+
+
+def test_latency_ends_with_the_write(gale):
+    class Slow(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            time.sleep(0.1)
+            self.send_response(204)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Slow) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hook = {"type": "webhook", "url": f"http://127.0.0.1:{server.server_port}/"}
+        found = final_stats(gale, chain(gale, {"tuples": 3}, post=hook))
+        server.shutdown()
+    latency = found["arrival_to_sink_ns"]
+    # The rows come together, and each waits for the requests before its own.
+    assert latency["count"] == 3 and latency["sum"] >= 0.6e9
+    assert 0.3e9 <= latency["max"] <= found["uptime"] * 1e9

@@ -3,7 +3,7 @@
 // the case.
 #include <criterion/criterion.h>
 
-#include <gale/base.h>
+#include <gale/memory.h>
 
 #include "control/observe/fields.h"
 #include "control/observe/metrics.h"
@@ -77,6 +77,83 @@ static json_t *parse(const char *text)
 	free(copy);
 	cr_assert_not_null(value);
 	return value;
+}
+
+#define LCORES(first, second)                                                                      \
+	"'lcores': [{'lcore': 0, 'cpu': 0, 'tasks': ['b:0'], 'last_second': {" first "}},"         \
+	"{'lcore': 1, 'cpu': 1, 'last_second': {" second "}}]"
+#define TASK_B(figures)                                                                            \
+	"'tasks': [{'name': 'b:0', 'component': 'b', 'lcore': 0, 'cpu': 0, 'last_second': "        \
+	"{" figures "}}]"
+#define BOLT_B(members) "'components': {'b': {'kind': 'bolt', " members "}}"
+#define SPOUT_B(members) "'components': {'b': {'kind': 'spout', " members "}}"
+#define DROPS(members) "'ports': [{'name': 'eth0', 'last_minute': {'dropped': 70}, " members "}]"
+#define DROPS_NOW DROPS("'last_second': {'dropped': 7}")
+#define BUSY_B(other) LCORES("'busy': 1.0", other) "," TASK_B("'busy': 1.0, 'rate': 1.0")
+
+Test(observe, the_verdict_does_not_mislead)
+{
+	static const struct {
+		const char *stats, *kind, *said, *not_said;
+	} cases[] = {
+		{ DROPS_NOW, "loss", "eth0 dropped 70 packets in the last minute" },
+		{ DROPS_NOW, "loss", "--busy-poll" },
+		{ DROPS_NOW ", 'busy_poll': true", "loss", "Bursts", "--busy-poll" },
+		{ DROPS("'dropped': 70, 'dropped_errors': 70"), "loss", "cable", "Bursts" },
+		{ DROPS("'dropped': 70"), "loss", "shows no loss", "Bursts" },
+		{ DROPS_NOW ", 'state': 'inactive'", "loss", "paused" },
+		{ DROPS_NOW "," BUSY_B("") "," SPOUT_B("'pending': 0"), "loss", "b:0 takes 100%",
+		  "keep up" },
+		{ DROPS_NOW "," LCORES("'busy': 0.02, 'preempted': 0.5", ""), "loss",
+		  "CPU 0 is shared" },
+		{ BOLT_B("'last_minute': {'undelivered': 1}"), "loss",
+		  "b could not deliver 1 row " },
+		{ TASK_B("'holding_back': 1.0") ", 'edges': [{'from': 'a', 'to': 'b', "
+						"'overflow': 'drop', 'last_minute': {'shed': 5}}]",
+		  "loss", "a -> b shed 5", "overflow" },
+		{ TASK_B("'holding_back': 1.0") ", 'edges': [{'from': 'a', 'to': 'b'}]", "blocked",
+		  "overflow: drop" },
+		// The lcore has time to spare, so it is not what keeps the ring full.
+		{ LCORES("'busy': 0.6", "") "," TASK_B("'holding_back': 1.0, 'rate': 1.0"),
+		  "blocked", "outside" },
+		{ TASK_B("'backpressured': 0.9"), "blocked", "could not deliver" },
+		{ "'state': 'inactive'," BUSY_B(""), "paused", "gale activate" },
+		{ "'state': 'draining'", "draining", "stopping" },
+		{ "'state': 'failed'", "failed", "failed" },
+		{ "'workers': [{'worker': 2, 'state': 'absent'}]", "degraded",
+		  "Worker 2 is absent" },
+		{ TASK_B("'throttled': 1.0"), "throttled", "b:0 is stalled" },
+		{ SPOUT_B("'notes': {'state': 'reconnecting to x'}"), "disconnected",
+		  "reconnecting to x" },
+		{ SPOUT_B("'notes': {'state': 'connected to x'}"), "none", "emitted nothing" },
+		{ SPOUT_B("'notes': {'port.eth0.link': 'down'}") ", 'ports': [{'name': 'eth0'}]",
+		  "disconnected", "eth0 is down" },
+		{ SPOUT_B("'last_second': {'acked': 6, 'failed': 4, 'timed_out': 4}"), "failing",
+		  "4 of 10" },
+		{ "'last_second': {'paused': 0.6, 'paused_ns': 9}," BUSY_B(""), "stalls",
+		  "whole process" },
+		{ LCORES("'busy': 0.02, 'preempted': 0.95", ""), "none", "2%" },
+		{ BUSY_B("") "," BOLT_B("'rebalanceable': true"), "cpu", "gale rebalance" },
+		{ BUSY_B("") "," BOLT_B("'rebalanceable': false"), "cpu", "parallelism",
+		  "rebalance" },
+		{ BUSY_B("'busy': 0.9") "," BOLT_B("'rebalanceable': true"), "cpu", "more cores",
+		  "rebalance" },
+		{ LCORES("'busy': 1.0", "") "," TASK_B("'busy': 0.5") "," BOLT_B(
+			  "'pending': 0") ", 'auto_pin': true",
+		  "cpu", "Auto-pin", "gale tune" },
+	};
+	for (size_t i = 0; i < GALE_COUNT(cases); i++) {
+		GALE_AUTO_FREE char *text = gale_sprintf("{%s}", cases[i].stats);
+		json_auto_t *stats = parse(text);
+		stats_renew_verdict(stats);
+		const json_t *verdict = member(stats, "bottleneck");
+		GALE_AUTO_FREE char *words = gale_sprintf("%s %s", text_at(verdict, "summary"),
+							  text_at(verdict, "advice"));
+		cr_expect_str_eq(text_at(verdict, "kind"), cases[i].kind, "case %zu: %s", i, words);
+		cr_expect(strstr(words, cases[i].said), "case %zu: %s", i, words);
+		cr_expect(!cases[i].not_said || !strstr(words, cases[i].not_said), "case %zu: %s",
+			  i, words);
+	}
 }
 
 // A merged object has every member, also those that the made-up workers leave out.
@@ -153,6 +230,7 @@ Test(observe, metrics_carry_labels_units_and_the_last_minute)
 	static const char *const lines[] = {
 		"gale_packets_total" TOPOLOGY ",term=\"own\"} 2\n",
 		"gale_port_received_total" TOPOLOGY ",port=\"eth0.5\",worker=\"3\"} 9\n",
+		"gale_bottleneck" TOPOLOGY ",kind=\"none\"} 1\n",
 		"gale_task_busy_seconds_total" TASK "} 1.5\n",
 		"gale_task_service_seconds" TASK ",quantile=\"0.5\"} 0.25\n",
 		"gale_task_service_seconds_sum" TASK "} 0.5\n",

@@ -8,7 +8,9 @@ import * as tables from "./panels.js";
 
 // Each function returns the content of the element whose id is its name.
 const panels = { ...tables, cores, graph, machines };
-const BOTTLENECK_TONES = { none: "good", stuck: "bad", preempted: "bad" };
+const BOTTLENECK_TONES = {
+  none: "good", loss: "bad", degraded: "bad", stuck: "bad", preempted: "bad", failed: "bad",
+};
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -45,7 +47,8 @@ function draw() {
   byId("bottleneck").className = `wide ${tone}`;
   main.hidden = false;
   for (const [id, panel] of Object.entries(panels)) {
-    const hasData = stats.lcores.length || id === "workers"; // all of a cluster's workers may be down
+    // All of a cluster's workers may be down.
+    const hasData = stats.lcores.length || id === "workers" || id === "bottleneck";
     byId(id).replaceChildren(...(hasData ? panel(view) : []));
   }
   view.afterLayout.forEach((paint) => paint());

@@ -4,9 +4,9 @@ import {
   amount, duration, empty, exact, html, meter, percent, quantile, svg, table,
 } from "./elements.js";
 
-export function bottleneck({ stats: { bottleneck: { kind, summary, advice } } }) {
+export function bottleneck({ stats: { bottleneck: { title, summary, advice } } }) {
   return [
-    html("strong", "", kind === "none" ? "No bottleneck" : "Bottleneck"),
+    html("strong", "", title ?? "Verdict"),
     html("span", "", summary),
     html("span", "quiet",
       advice.split("`").map((part, i) => (i % 2 ? html("code", "chip", part) : part))),
@@ -32,16 +32,20 @@ const latencyTile = (title, histogram) => tile(`${title}, p99`, quantile(histogr
 export function tiles({ stats, period, placeOf }) {
   const measured = period(stats), { dropped } = measured.packets;
   const shed = stats.edges.reduce((sum, edge) => sum + period(edge).shed, 0);
+  const undelivered = Object.values(stats.components)
+    .reduce((sum, component) => sum + (period(component).undelivered ?? 0), 0);
+  const lost = dropped + shed + undelivered;
+  const unstamped = stats.ports.some((port) => !port.arrival_stamps);
   const busiest = stats.lcores.reduce((a, b) => (period(b).busy > period(a).busy ? b : a));
   return [
     tile("Throughput", amount(measured.rate), "tuples a second",
       { trend: stats.history.map((second) => second.rate) }),
     tile("Busiest core", percent(period(busiest).busy), `CPU ${placeOf(busiest)}`,
       { trend: busiest.history.map((second) => second.busy) }),
-    latencyTile("Arrival to sink", measured.arrival_to_sink_ns),
+    latencyTile(unstamped ? "Read to sink" : "Arrival to sink", measured.arrival_to_sink_ns),
     stats.complete_ns.count ? latencyTile("Complete latency", measured.complete_ns) : "",
-    tile("Lost", amount(dropped + shed), `${amount(dropped)} dropped · ${amount(shed)} shed`,
-      { tone: dropped + shed ? "bad" : "" }),
+    tile("Lost", amount(lost), `${amount(dropped)} dropped · ${amount(shed)} shed`
+      + (undelivered ? ` · ${amount(undelivered)} undelivered` : ""), { tone: lost ? "bad" : "" }),
   ];
 }
 
@@ -74,8 +78,9 @@ export function drops({ stats, period }) {
       ["Received", "Counted", "Filtered", "Not IP", "Malformed", "Dropped"],
       [[...["received", "counted", "filtered", "non_ip", "malformed"].map((term) =>
         amount(packets[term])), loss(packets.dropped)]]),
-    stats.ports.length && table(["Port", "Received", "Dropped"], stats.ports.map((port) =>
-      [port.name, amount(period(port).received), loss(period(port).dropped)])),
+    stats.ports.length && table(["Port", "Received", "Dropped", "Ring wait p99"],
+      stats.ports.map((port) => [port.name, amount(period(port).received), loss(period(port).dropped),
+        port.arrival_stamps ? quantile(period(port).ring_wait_ns, "p99") : "no stamps"])),
     shedding.length && table(["Edge", "Shed"], shedding.map((edge) =>
       [`${edge.from} → ${edge.to}`, loss(period(edge).shed)])),
   ].filter(Boolean);

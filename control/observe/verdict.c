@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Says in a sentence or two what matters most about a topology. Loss comes first, with its likely
+// cause. Next come the states in which the figures of tasks and lcores would mislead, and only then
+// the bottleneck that those figures show. docs/metrics.md lists the kinds in the same order.
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include <gale/buffer.h>
+#include <gale/value.h>
+
+#include "control/observe/bottleneck.h"
+
+#define LONG_PAUSE 0.2 // of the period; the shares of its lcores then mean little
+#define FAILING 0.01 // of a spout's settled trees
+
+static bool conclude(struct snapshot_bottleneck *found, const char *kind, const char *advice,
+		     const char *summary)
+{
+	*found = (struct snapshot_bottleneck){ kind, NULL, summary, advice, -1, -1 };
+	return true;
+}
+
+// A cluster's statistics lack the workers that do not answer, and the state of any is the whole's.
+static bool find_missing_worker(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	SNAPSHOT_FOREACH(worker, snapshot->workers) {
+		if (strcmp(worker->state, "absent") != 0 &&
+		    strcmp(worker->state, "starting") != 0 &&
+		    strcmp(worker->state, "unreachable") != 0)
+			continue;
+		conclude(found, "degraded", "Look at its last error and its log.",
+			 snapshot_text(snapshot, "Worker %d is %s, so its tasks are not measured.",
+				       worker->worker, worker->state));
+		found->worker = worker->worker;
+		return true;
+	}
+	return false;
+}
+
+static bool find_deactivated(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	return snapshot_state_is(snapshot, "inactive") &&
+	       conclude(found, "paused", "Resume it with `gale activate`.",
+			"The run is paused: its spouts take no input.");
+}
+
+// Finds pauses of the whole process that took at least this share of the span.
+static bool find_process_pause(struct snapshot *snapshot, enum snapshot_span span, double least,
+			       struct snapshot_bottleneck *found)
+{
+	const struct snapshot_period *period = &snapshot->period[span];
+	const uint64_t ns = snapshot->period[snapshot_long_span(snapshot)].counts.paused_ns;
+	return period->counts.paused_ns && period->paused >= least &&
+	       conclude(found, "stalls",
+			"Look for SIGSTOP, a debugger, or a frozen cgroup or virtual machine.",
+			snapshot_text(snapshot,
+				      "The whole process stalled: it was paused for at least %s%s.",
+				      gale_human_duration(ns).text,
+				      snapshot_long_span_words(snapshot)));
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+// The values of a spout's note `state` that mean that it has no source.
+static bool means_disconnected(const char *state)
+{
+	return starts_with(state, "connecting") || starts_with(state, "reconnecting") ||
+	       starts_with(state, "restarting") ||
+	       (starts_with(state, "connected to 0 of ") && strchr(state, ';'));
+}
+
+static bool find_disconnected(struct snapshot *snapshot, enum snapshot_span span,
+			      struct snapshot_bottleneck *found)
+{
+	SNAPSHOT_FOREACH(spout, snapshot->components) {
+		if (strcmp(spout->kind, "spout") != 0)
+			continue;
+		// Some virtual devices deliver frames while they call their link down.
+		SNAPSHOT_FOREACH(port, snapshot->ports) {
+			const struct snapshot_note *link = SNAPSHOT_FIND(
+				spout->notes, snapshot_text(snapshot, "port.%s.link", port->name));
+			if (link && strcmp(link->text, "up") != 0 && port->period[span].rate == 0)
+				return conclude(
+					found, "disconnected",
+					"Look at the interface, its cable and the other end.",
+					snapshot_text(snapshot, "The link of %s is %s.", port->name,
+						      link->text));
+		}
+		const struct snapshot_note *state = SNAPSHOT_FIND(spout->notes, "state");
+		if (state && means_disconnected(state->text) && spout->period[span].rate == 0)
+			return conclude(found, "disconnected", "Look at its source.",
+					snapshot_text(snapshot, "%s is stalled: it is %s.",
+						      spout->name, state->text));
+	}
+	return false;
+}
+
+static bool find_failing(struct snapshot *snapshot, enum snapshot_span span,
+			 struct snapshot_bottleneck *found)
+{
+	SNAPSHOT_FOREACH(spout, snapshot->components) {
+		const struct snapshot_counts *counts = &spout->period[span].counts;
+		const uint64_t settled = counts->acked + counts->failed;
+		if (strcmp(spout->kind, "spout") == 0 && counts->failed > FAILING * settled)
+			return conclude(found, "failing",
+					counts->timed_out > counts->failed / 2
+						? "Look for a bolt that acks late or never, or "
+						  "raise `timeout`."
+						: "Look for the bolt that fails them, and at its "
+						  "last error.",
+					snapshot_text(snapshot,
+						      "%" PRIu64 " of %" PRIu64
+						      " trees of %s failed, %" PRIu64
+						      " of them by timing out.",
+						      counts->failed, settled, spout->name,
+						      counts->timed_out));
+	}
+	return false;
+}
+
+// Finds anything but loss that is wrong in this span.
+static bool find_fault(struct snapshot *snapshot, enum snapshot_span span, bool losing,
+		       struct snapshot_bottleneck *found)
+{
+	return find_missing_worker(snapshot, found) || bottleneck_find_stuck(snapshot, found) ||
+	       find_deactivated(snapshot, found) ||
+	       find_process_pause(snapshot, span, LONG_PAUSE, found) ||
+	       bottleneck_find_limit(snapshot, span, losing, found) ||
+	       find_disconnected(snapshot, span, found) || find_failing(snapshot, span, found);
+}
+
+static bool find_stalls(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	return find_process_pause(snapshot, snapshot_long_span(snapshot), 0, found) ||
+	       bottleneck_find_stalls(snapshot, found);
+}
+
+static void add_loss(gale_buffer *text, const char *where, const char *how, uint64_t count,
+		     const char *unit)
+{
+	gale_buffer_printf(text, "%s%s %s %s %s%s", text->size ? " and " : "", where, how,
+			   gale_human(count, "").text, unit, count == 1 ? "" : "s");
+}
+
+// Names the worst place for each of the three kinds of loss. Returns false if nothing was lost.
+static bool describe_loss(struct snapshot *snapshot, enum snapshot_span span, gale_buffer *text)
+{
+	const struct snapshot_port *port =
+		SNAPSHOT_HIGHEST(p, snapshot->ports, p->period[span].counts.packets.dropped, 1);
+	const struct snapshot_edge *edge =
+		SNAPSHOT_HIGHEST(e, snapshot->edges, e->period[span].counts.shed, 1);
+	const struct snapshot_component *sink =
+		SNAPSHOT_HIGHEST(c, snapshot->components, c->period[span].counts.undelivered, 1);
+	const uint64_t dropped = snapshot->period[span].counts.packets.dropped;
+	if (port)
+		add_loss(text, port->name, "dropped", port->period[span].counts.packets.dropped,
+			 "packet");
+	else if (dropped)
+		add_loss(text, "The input", "lost", dropped, "packet");
+	if (edge)
+		add_loss(text, snapshot_text(snapshot, "%s -> %s", edge->from, edge->to), "shed",
+			 edge->period[span].counts.shed, "tuple");
+	if (sink)
+		add_loss(text, sink->name, "could not deliver",
+			 sink->period[span].counts.undelivered, "row");
+	return text->size;
+}
+
+static uint64_t port_counter(const struct snapshot_port *port, const char *name)
+{
+	const struct snapshot_counter *counter = SNAPSHOT_FIND(port->counters, name);
+	return counter ? counter->value : 0;
+}
+
+// Advice for loss that no lack of time explains, or NULL.
+static const char *advise_on_outside_loss(const struct snapshot *snapshot, enum snapshot_span span)
+{
+	const struct snapshot_port *port =
+		SNAPSHOT_HIGHEST(p, snapshot->ports, p->period[span].counts.packets.dropped, 1);
+	if (port) {
+		const uint64_t half = port->period[WHOLE_RUN].counts.packets.dropped / 2;
+		if (port_counter(port, "dropped_errors") > half)
+			return "The device found them damaged or too long: look at the cable and "
+			       "the MTU.";
+		if (port_counter(port, "dropped_too_long") > half)
+			return "They are too long for AF_XDP: read the interface without `xdp:`.";
+		return NULL;
+	}
+	return SNAPSHOT_HIGHEST(c, snapshot->components, c->period[span].counts.undelivered, 1)
+		       ? "Look at what it writes to, and at its last error."
+		       : NULL;
+}
+
+static const char *advise_on_bursts(const struct snapshot *snapshot, enum snapshot_span span)
+{
+	if (SNAPSHOT_HIGHEST(e, snapshot->edges, e->period[span].counts.shed, 1))
+		return "Bursts fill the edge: raise `ring`.";
+	if (!snapshot->ports.count)
+		return "Look at the sender, and at the way from it.";
+	return snapshot->busy_poll
+		       ? "Bursts fill the port's ring: run on more cores, with CPUs of their own."
+		       : "Bursts fill the port's ring: try --busy-poll, or more cores.";
+}
+
+// Loss is reported for a minute, because bursts would leave most seconds looking healthy.
+static bool find_loss(struct snapshot *snapshot, enum snapshot_span span,
+		      struct snapshot_bottleneck *found)
+{
+	const enum snapshot_span long_span = snapshot_long_span(snapshot);
+	GALE_AUTO_BUFFER gale_buffer text = { 0 }, recent = { 0 };
+	if (!describe_loss(snapshot, long_span, &text))
+		return false;
+	gale_buffer_printf(&text, "%s.", snapshot_long_span_words(snapshot));
+	const bool losing = describe_loss(snapshot, span, &recent);
+	const char *advice = advise_on_outside_loss(snapshot, long_span);
+	if (find_fault(snapshot, span, losing && !advice, found) || find_stalls(snapshot, found))
+		gale_buffer_printf(&text, " %s", found->summary);
+	else if (losing)
+		conclude(found, "", advise_on_bursts(snapshot, long_span), "");
+	else
+		conclude(found, "", "The last whole second shows no loss, and no cause for it.",
+			 "");
+	found->kind = "loss";
+	found->summary = snapshot_text(snapshot, "%s", gale_buffer_string(&text));
+	found->advice = advice ?: found->advice;
+	return true;
+}
+
+static bool find_ending(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	if (snapshot_state_is(snapshot, "failed"))
+		return conclude(found, "failed", "Its last message says why.", "The run failed.");
+	return (snapshot_state_is(snapshot, "draining") ||
+		snapshot_state_is(snapshot, "stopping")) &&
+	       conclude(found, "draining", "",
+			"The run is stopping, and finishes what is in flight.");
+}
+
+static const char *describe_health(struct snapshot *snapshot, enum snapshot_span span)
+{
+	const struct snapshot_lcore *busiest =
+		SNAPSHOT_HIGHEST(l, snapshot->lcores, l->period[span].busy, 0);
+	const bool silent = !snapshot->period[span].counts.tuples;
+	return snapshot_text(snapshot, "%s; the busiest core is at %.0f%%.",
+			     !silent             ? "The input sets the pace"
+			     : span == WHOLE_RUN ? "The spouts emitted nothing"
+						 : "The spouts emitted nothing in the last second",
+			     busiest ? 100 * busiest->period[span].busy : 0);
+}
+
+static const char *title_of(const char *kind)
+{
+	static const char *const titles[][2] = {
+		{ "none", "No bottleneck" }, { "loss", "Loss" },     { "degraded", "Degraded" },
+		{ "paused", "Paused" },      { "stalls", "Stalls" }, { "disconnected", "No input" },
+		{ "failing", "Failures" },   { "failed", "Failed" }, { "draining", "Draining" },
+	};
+	for (size_t i = 0; i < GALE_COUNT(titles); i++)
+		if (strcmp(titles[i][0], kind) == 0)
+			return titles[i][1];
+	return "Bottleneck";
+}
+
+static int longer_first(const void *left, const void *right)
+{
+	const struct snapshot_stall *a = left, *b = right;
+	return (a->duration_ns < b->duration_ns) - (a->duration_ns > b->duration_ns);
+}
+
+void snapshot_analyse(struct snapshot *snapshot)
+{
+	if (snapshot->stalls.count)
+		qsort(snapshot->stalls.items, snapshot->stalls.count, sizeof(struct snapshot_stall),
+		      longer_first);
+	const enum snapshot_span span = snapshot_has_ended(snapshot) ? WHOLE_RUN : LAST_SECOND;
+	struct snapshot_bottleneck *found = &snapshot->bottleneck;
+	if (!find_loss(snapshot, span, found) && !find_fault(snapshot, span, false, found) &&
+	    !find_ending(snapshot, found) && !find_stalls(snapshot, found))
+		conclude(found, "none", "", describe_health(snapshot, span));
+	found->title = title_of(found->kind);
+}
