@@ -26,14 +26,14 @@ enum protocol_service {
 	SERVICE_COUNT,
 };
 
-// The tracker may read `service` and `server`. It may move a state with memcpy within its task.
+// The tracker may read `service`. It may move a state with memcpy within its task.
 struct protocol_state {
 	char *name;
 	struct protocol_session *session; // only while it reassembles, or waits for an answer
 	uint8_t name_size;
 	uint8_t service; // an enum protocol_service
 	uint8_t server; // 1 + the side that the content shows to be the server, or 0
-	uint8_t attempts; // payloads that were inspected without a result
+	uint8_t payloads[2]; // how many of each side were inspected, up to 255
 	bool done;
 };
 
@@ -47,6 +47,7 @@ struct protocol_payload {
 	// For TCP: the sequence number of data[0] and, if `has_start`, that of the first byte that
 	// this side sent, which is its SYN's plus one.
 	uint32_t seq, start;
+	uint32_t ack; // the segment's acknowledgement number, or 0 if it has no ACK flag
 	bool has_start;
 	bool side; // either value, as long as each end keeps its own for the connection's life
 	// For UDP in IP fragments, else 0. The offset is that of the IP header, in bytes.
@@ -60,7 +61,9 @@ unsigned protocols_declare(gale_node *node);
 
 struct protocols_config {
 	gale_task *task;
-	gale_account *account; // pays for names and sessions, and must outlive the result
+	// It pays for names, and must outlive the result. Sessions have an account of their own,
+	// with a quarter of the budget, so that they cannot crowd out connections.
+	gale_account *account;
 	unsigned first_stream; // from protocols_declare
 	bool service, name; // whether anything reads these fields of a connection
 };

@@ -1,0 +1,18 @@
+sources += files(
+  'community_id.c',
+  'crypto.c',
+  'dns.c',
+  'dns_message.c',
+  'fingerprint.c',
+  'hello.c',
+  'http.c',
+  'http_head.c',
+  'logs.c',
+  'protocols.c',
+  'quic.c',
+  'reassembly.c',
+  'saved.c',
+  'session.c',
+  'tcp.c',
+  'tls.c',
+)
