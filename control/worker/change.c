@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "control/worker/worker.h"
+#include "dataplane/runtime/budget.h"
+#include "dataplane/runtime/locality.h"
 #include "dataplane/runtime/replace.h"
 
 #define MOVE_TIMEOUT (5 * GALE_SECOND)
@@ -57,6 +59,8 @@ static char *await_move(gale_worker *worker)
 				"%s:%u has yet to move, because a callback does not return",
 				worker->moving->component->name, worker->moving->index);
 	}
+	if (worker->moving)
+		locality_follow(worker->moving);
 	worker->moving = NULL;
 	return NULL;
 }
@@ -99,6 +103,8 @@ static char *rebalance(gale_worker *worker, const char *name, unsigned count)
 				? replace_tasks(engine, component, count, lcores)
 				: "a new task is pinned to a CPU that has no lcore (see --cores)";
 		plan_free(&running);
+		budget_count_fixed(engine);
+		locality_follow_all(engine);
 	}
 	return obstacle ? gale_sprintf("%s cannot be rebalanced: %s", name, obstacle) : NULL;
 }

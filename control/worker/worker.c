@@ -14,6 +14,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/port/eal.h"
 #include "dataplane/runtime/crash.h"
+#include "dataplane/runtime/locality.h"
 
 // How long a halted lcore may stay in a callback.
 #define HALT_TIMEOUT (2 * GALE_SECOND)
@@ -154,6 +155,7 @@ bool worker_open(gale_worker *worker)
 bool worker_start_lcores(gale_worker *worker)
 {
 	struct engine *engine = &worker->engine;
+	locality_follow_all(engine);
 	const int64_t duration = worker->topology->settings.duration;
 	if (duration)
 		atomic_store(&engine->stop_at, gale_after(gale_clock(), duration));

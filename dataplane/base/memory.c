@@ -10,6 +10,9 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/memory.h"
 
+// Where pages are larger, what is allocated here shares them, and is not worth a whole one.
+enum { SMALLEST_PAGE = 4096 };
+
 static void *must(void *memory)
 {
 	if (!memory) {
@@ -48,10 +51,20 @@ char *gale_sprintf(const char *format, ...)
 	return FORMAT_ARGUMENTS(format);
 }
 
+static void *alloc_units(size_t size, size_t unit)
+{
+	size = round_up(size ?: 1, unit);
+	return memset(must(aligned_alloc(unit, size)), 0, size);
+}
+
 void *alloc_lines(size_t size)
 {
-	size = round_up(size ?: 1, CACHE_LINE);
-	return memset(must(aligned_alloc(CACHE_LINE, size)), 0, size);
+	return alloc_units(size, CACHE_LINE);
+}
+
+void *alloc_pages(size_t size)
+{
+	return alloc_units(size, SMALLEST_PAGE);
 }
 
 char *format_list(const char *format, va_list arguments)

@@ -18,6 +18,8 @@ static inline size_t round_up(size_t size, size_t unit)
 
 // Allocates zeroed memory that shares no cache line with any other.
 void *alloc_lines(size_t size);
+// The same for pages, so that the memory can move to a NUMA node alone.
+void *alloc_pages(size_t size);
 
 char *format_list(const char *format, va_list arguments) GALE_PRINTF(1, 0);
 

@@ -8,15 +8,21 @@
 
 static inline size_t ring_size(unsigned capacity, unsigned element_size)
 {
-	return rte_ring_get_memsize_elem(element_size, rte_align32pow2(capacity + 1));
+	return round_up(rte_ring_get_memsize_elem(element_size, rte_align32pow2(capacity + 1)),
+			CACHE_LINE);
+}
+
+// Makes a ring in ring_size bytes that begin on a cache line.
+static inline struct rte_ring *ring_init(void *memory, unsigned capacity)
+{
+	rte_ring_init(memory, "", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
+	return memory;
 }
 
 // Release it with free().
 static inline struct rte_ring *ring_new(unsigned capacity, unsigned element_size)
 {
-	struct rte_ring *ring = alloc_lines(ring_size(capacity, element_size));
-	rte_ring_init(ring, "", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
-	return ring;
+	return ring_init(alloc_lines(ring_size(capacity, element_size)), capacity);
 }
 
 static inline bool ring_put(struct rte_ring *ring, void *pointer)

@@ -13,11 +13,15 @@
 
 #include <gale/feed.h>
 #include <gale/memory.h>
+#include <gale/value.h>
 
 #include "dataplane/packet/loop.h"
+#include "dataplane/runtime/budget.h"
 
 #define NO_CHUNK UINT64_MAX
-enum { READ_AHEAD_SLABS = 32 };
+
+// The read-ahead takes at most a sixteenth of the budget, but enough to read while tasks decode.
+enum { MOST_SLABS_AHEAD = 32, LEAST_SLABS_AHEAD = 4, READ_AHEAD_PART = 16 };
 
 // One task's chunk. The lock protects it, except that its task fills the slab in SLOT_LOADING.
 struct capture_slot {
@@ -34,6 +38,8 @@ struct gale_captures {
 	struct capture_inputs inputs;
 	struct capture_slot *slots;
 	unsigned slot_count;
+	struct engine *engine; // whose budget has been charged for `slab_count` slabs
+	unsigned slab_count;
 
 	// The source is `file` or `feed` if one of them is set, and otherwise `loop`.
 	struct capture_reader *file;
@@ -242,6 +248,17 @@ static void start_clock(gale_event_clock *clock, int64_t time)
 		gale_event_clock_see(clock, stamps[i]);
 }
 
+static bool charge_for_slabs(gale_captures *captures, gale_task *task, unsigned count)
+{
+	captures->slab_count = count;
+	budget_add_buffer(captures->engine, (size_t)count * SLAB_MEMORY);
+	return !budget_is_exceeded(captures->engine) ||
+	       gale_abort(task,
+			  "the buffers of its %u tasks do not fit the memory budget of %s; raise "
+			  "--memory, or use fewer cores",
+			  captures->slot_count, gale_human((double)gale_budget(task), "B").text);
+}
+
 static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 {
 	struct capture_inputs *inputs = &captures->inputs;
@@ -254,9 +271,14 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 	captures->progress = gale_gauge_new(task, "progress.done");
 	if (passes)
 		return true;
-	if (inputs->count > 1 || !inputs->items->plain) {
-		const gale_feed_format pool = { .pool_size =
-							READ_AHEAD_SLABS + captures->slot_count,
+	const bool reads_ahead = inputs->count > 1 || !inputs->items->plain;
+	const size_t fitting = gale_budget(task) / READ_AHEAD_PART / SLAB_MEMORY;
+	const unsigned ahead =
+		reads_ahead ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
+	if (!charge_for_slabs(captures, task, ahead + captures->slot_count))
+		return false;
+	if (reads_ahead) {
+		const gale_feed_format pool = { .pool_size = captures->slab_count,
 						.free_owner = free_slab };
 		// What was read ahead from a pipe exists nowhere else, so a stop takes that much
 		// more.
@@ -275,6 +297,7 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 {
 	gale_captures *captures = gale_alloc(1, sizeof *captures);
 	pthread_mutex_init(&captures->lock, NULL);
+	captures->engine = task->engine;
 	captures->slot_count = settings.ordered ? 1 : gale_task_count(task);
 	captures->slots = gale_alloc(captures->slot_count, sizeof *captures->slots);
 	for (unsigned i = 0; i < captures->slot_count; i++)
@@ -296,6 +319,7 @@ void gale_captures_close(gale_captures *captures)
 	capture_loop_release(&captures->loop);
 	for (unsigned i = 0; i < captures->slot_count; i++)
 		slab_free(captures->slots[i].slab);
+	budget_remove_buffer(captures->engine, (size_t)captures->slab_count * SLAB_MEMORY);
 	inputs_release(&captures->inputs);
 	pthread_mutex_destroy(&captures->lock);
 	free(captures->slots);

@@ -7,8 +7,6 @@
 
 #include "dataplane/packet/slab.h"
 
-// No record is smaller than 16 bytes, and one more may have begun in an earlier piece.
-enum { SLAB_FRAMES = SLAB_BYTES / 16 + 1 };
 enum { BYTES_AHEAD = 1024, FRAMES_AHEAD = 16 };
 
 struct slab *slab_new(void)

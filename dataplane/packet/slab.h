@@ -9,6 +9,10 @@
 // A slab is small enough to stay in a core's own cache between being read and being decoded.
 enum { SLAB_BYTES = 128 << 10 };
 
+// No record is smaller than 16 bytes, and one more may have begun in an earlier piece.
+enum { SLAB_FRAMES = SLAB_BYTES / 16 + 1 };
+enum { SLAB_MEMORY = SLAB_BYTES + SLAB_FRAMES * sizeof(gale_frame) };
+
 struct slab {
 	uint8_t *bytes;
 	size_t size;

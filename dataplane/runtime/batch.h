@@ -46,6 +46,7 @@ struct batch {
 	int64_t queued_at; // the gale_clock when its first row was added
 	int64_t origin; // the gale_clock when a spout read the input that led to the first row
 	struct token *tokens; // one for each row on a tracked edge, else NULL
+	struct locality_range *locality;
 	struct arena views;
 	_Alignas(64) char rows[];
 };

@@ -10,6 +10,8 @@
 
 #include <gale/memory.h>
 
+#include "dataplane/runtime/locality.h"
+
 enum {
 	// Past this total, a huge page costs less than the small ones' faults and TLB misses.
 	HUGE_FROM = 512 << 10,
@@ -60,7 +62,9 @@ bool block_new(struct block *block, gale_account *account, size_t size)
 		gale_refund(account, size);
 		return false;
 	}
-	*block = (struct block){ .data = data, .size = size };
+	*block = (struct block){ .data = data,
+				 .size = size,
+				 .locality = locality_add(account->task, data, size) };
 	return true;
 }
 
@@ -87,6 +91,9 @@ void block_release_to(struct block *block, gale_account *account, size_t offset)
 	if (offset <= block->released)
 		return;
 	size_t bytes = offset - block->released;
+	// A block that is being released is not worth moving.
+	locality_remove(block->locality);
+	block->locality = NULL;
 	if (block->size < HUGE_PAGE)
 		free(block->data);
 	else

@@ -11,6 +11,7 @@ struct block {
 	char *data;
 	size_t size;
 	size_t released; // from the front
+	struct locality_range *locality;
 };
 
 // False if the account refuses.

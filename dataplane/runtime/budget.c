@@ -10,7 +10,7 @@
 enum {
 	// So many bytes of buffers are taken as part of the program, like its code and its stacks.
 	// A small budget on a few lcores is therefore all for state.
-	UNCOUNTED_BUFFERS = 4 << 20,
+	UNCOUNTED_BUFFERS = 8 << 20,
 	EDGES_PART = 8, // all edges together may hold an eighth of the budget
 	LEAST_RING_BYTES = 2 << 10,
 };
@@ -130,9 +130,8 @@ static size_t task_bytes(const struct graph *graph, const struct component *comp
 static size_t fixed_bytes(const struct graph *graph, const struct share *share,
 			  unsigned lcore_count)
 {
-	const size_t edge =
-		sizeof(struct edge) + 2 * ring_size(graph->ring_batches, sizeof(void *));
-	size_t bytes = lcore_count * sizeof(struct lcore) + edge_count(graph, share) * edge;
+	size_t bytes =
+		lcore_count * sizeof(struct lcore) + edge_count(graph, share) * edge_size(graph);
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
 		bytes += (component->tasks.count - remote_tasks(share, component)) *

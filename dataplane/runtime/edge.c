@@ -14,6 +14,7 @@
 #include "dataplane/runtime/bolt.h"
 #include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/locality.h"
 #include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/trees/trees.h"
 
@@ -44,16 +45,24 @@ void edge_limit(struct edge *edge, size_t ring_bytes)
 	edge->most_view_bytes = MIN(batch_bytes / 3, VIEW_BYTES_PER_BATCH);
 }
 
+// The ring of empty batches also has room for the one at each end.
+size_t edge_size(const struct graph *graph)
+{
+	return sizeof(struct edge) + ring_size(graph->ring_batches, sizeof(void *)) +
+	       ring_size(graph->ring_batches + 2, sizeof(void *));
+}
+
 struct edge *edge_new(const struct subscription *subscription, gale_task *producer,
 		      gale_task *consumer)
 {
 	const struct graph *graph = producer->engine->graph;
-	struct edge *edge = alloc_lines(sizeof *edge);
+	struct edge *edge = alloc_pages(edge_size(graph));
 	edge->subscription = subscription;
 	edge->producer = producer;
 	edge->consumer = consumer;
-	edge->full = ring_new(graph->ring_batches, sizeof(void *));
-	edge->empty = ring_new(graph->ring_batches + 2, sizeof(void *));
+	edge->full = ring_init(edge + 1, graph->ring_batches);
+	edge->empty = ring_init((char *)edge->full + ring_size(graph->ring_batches, sizeof(void *)),
+				graph->ring_batches + 2);
 	edge->capacity = graph_batch_rows(graph, &subscription->delivered);
 	edge_limit(edge, SIZE_MAX / EDGE_RINGS_HELD);
 	// Verdicts are always queued: their receiver may be the task whose update caused them, with
@@ -108,8 +117,10 @@ static struct batch *resize_batch(struct edge *edge, struct batch *old, unsigned
 		memcpy(batch, old,
 		       sizeof *old + (size_t)old->count * edge->subscription->delivered.size);
 		arena_move(&batch->views, &old->views);
+		locality_remove(old->locality);
 	}
 	batch->room = room;
+	batch->locality = locality_add(edge->producer, batch, batch_size(edge, room));
 	if (edge->subscription->tracked) {
 		batch->tokens = (struct token *)((char *)batch + tokens_offset(edge, room));
 		if (old)
@@ -125,6 +136,7 @@ static void batches_free(struct edge *edge, struct batch *batch)
 	while (batch) {
 		struct batch *next = batch->next;
 		refund(edge, batch->bytes);
+		locality_remove(batch->locality);
 		arena_free(&batch->views);
 		free(batch);
 		batch = next;
@@ -139,8 +151,6 @@ void edge_free(struct edge *edge)
 				  edge->ahead };
 	for (size_t i = 0; i < GALE_COUNT(lists); i++)
 		batches_free(edge, lists[i]);
-	free(edge->full);
-	free(edge->empty);
 	free(edge);
 }
 

@@ -61,6 +61,7 @@ struct selection {
 struct edge *edge_new(const struct subscription *subscription, gale_task *producer,
 		      gale_task *consumer);
 void edge_free(struct edge *edge);
+size_t edge_size(const struct graph *graph); // with its two rings, which follow it in memory
 
 // With the batches that are being filled and executed, an edge holds up to twice its ring_bytes.
 enum { EDGE_RINGS_HELD = 2 };

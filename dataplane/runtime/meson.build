@@ -15,6 +15,7 @@ sources += files(
   'gather.c',
   'grouping.c',
   'lcore.c',
+  'locality.c',
   'markers.c',
   'merge.c',
   'replace.c',
@@ -31,4 +32,4 @@ sources += files(
   'trees/trees.c',
   'wiring.c',
 )
-deps += dependency('liburcu-qsbr')
+deps += [dependency('liburcu-qsbr'), dependency('numa')]
