@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <net/ethernet.h>
+#include <netinet/ip6.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -112,7 +113,7 @@ void any_close(struct any_interfaces *interfaces)
 //	if (skb->pkt_type == PACKET_OUTGOING && (skb->ingress_ifindex || skb->ifindex == loopback))
 //		return 0;
 //	return skb->protocol == htons(ETH_P_IP) ? ipv4_bytes : other_bytes;
-int any_load_filter(uint32_t ipv4_bytes, uint32_t other_bytes)
+int any_load_filter(uint32_t plain_bytes, uint32_t other_bytes)
 {
 #define LOAD(member)                                                                               \
 	{                                                                                          \
@@ -123,24 +124,39 @@ int any_load_filter(uint32_t ipv4_bytes, uint32_t other_bytes)
 	{                                                                                          \
 		BPF_JMP | (test), BPF_REG_2, .off = (count), .imm = (value)                        \
 	}
-#define RESULT(value)                                                                              \
+#define SET(to, value)                                                                             \
 	{                                                                                          \
-		BPF_ALU64 | BPF_MOV, BPF_REG_0, .imm = (int32_t)(value)                            \
+		BPF_ALU64 | BPF_MOV, to, .imm = (int32_t)(value)                                   \
 	}
+#define RESULT(value) SET(BPF_REG_0, value)
 	const struct bpf_insn code[] = {
 		RESULT(0),
 		LOAD(pkt_type),
 		SKIP_IF(BPF_JNE, PACKET_OUTGOING, 4),
 		LOAD(ingress_ifindex),
-		SKIP_IF(BPF_JNE, 0, 6),
+		SKIP_IF(BPF_JNE, 0, 18),
 		LOAD(ifindex),
-		SKIP_IF(BPF_JEQ, LOOPBACK_IFINDEX, 4),
-		RESULT(ipv4_bytes),
+		SKIP_IF(BPF_JEQ, LOOPBACK_IFINDEX, 16),
+		RESULT(plain_bytes),
 		LOAD(protocol),
-		SKIP_IF(BPF_JEQ, htons(ETH_P_IP), 1),
+		SKIP_IF(BPF_JEQ, htons(ETH_P_IP), 13),
+		SKIP_IF(BPF_JNE, htons(ETH_P_IPV6), 11),
+		// This copies IPv6's next header to the stack, or 0 if it cannot be read.
+		SET(BPF_REG_2, offsetof(struct ip6_hdr, ip6_nxt)),
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_3, BPF_REG_10 },
+		{ BPF_ALU64 | BPF_ADD, BPF_REG_3, .imm = -8 },
+		{ BPF_ST | BPF_MEM | BPF_DW, BPF_REG_10, .off = -8 },
+		SET(BPF_REG_4, 1),
+		SET(BPF_REG_5, BPF_HDR_START_NET),
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_skb_load_bytes_relative },
+		{ BPF_LDX | BPF_MEM | BPF_B, BPF_REG_2, BPF_REG_10, .off = -8 },
+		RESULT(plain_bytes),
+		SKIP_IF(BPF_JEQ, IPPROTO_TCP, 2),
+		SKIP_IF(BPF_JEQ, IPPROTO_UDP, 1),
 		RESULT(other_bytes),
 		{ BPF_JMP | BPF_EXIT },
 	};
+#undef SET
 #undef LOAD
 #undef SKIP_IF
 #undef RESULT

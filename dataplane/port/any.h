@@ -16,9 +16,9 @@ struct any_interfaces *any_open(const struct port *port); // NULL after port_fai
 void any_update(struct any_interfaces *interfaces);
 void any_close(struct any_interfaces *interfaces); // accepts NULL
 
-// Loads the socket filter, which keeps so many bytes of IPv4 packets and of other frames. Returns
-// its descriptor, or -1 with errno set.
-int any_load_filter(uint32_t ipv4_bytes, uint32_t other_bytes);
+// Loads the socket filter. It keeps `plain_bytes` of IPv4 packets and of TCP or UDP directly in
+// IPv6, and `other_bytes` of other frames. Returns its descriptor, or -1 with errno set.
+int any_load_filter(uint32_t plain_bytes, uint32_t other_bytes);
 
 // The frames that recently left by a port of a bridge, for one queue. Zero-initialise it.
 struct any_floods {

@@ -14,6 +14,9 @@
 
 struct rte_mbuf;
 
+// The max_sleep of a pollable port. Its task wakes this often to move the watermark on.
+#define PORT_WATERMARK_PERIOD (10 * GALE_MILLISECOND)
+
 enum port_loss {
 	LOSS_RING_FULL, // the kernel's ring for Gale had no room
 	LOSS_MISSED, // the device had no room
@@ -28,6 +31,7 @@ struct port_queue {
 	_Alignas(64) struct port *port;
 	void *state; // the driver's
 	uint16_t index;
+	int fd; // if the port is pollable: it is readable while there are frames
 	bool pending; // set by read: frames have arrived that it cannot return yet
 	// Set by a driver that has mbufs: mbufs[i] holds frame i of the last read, until release.
 	struct rte_mbuf *const *mbufs;
@@ -51,8 +55,10 @@ struct port_tx_queue {
 	_Alignas(64) struct port *port;
 	void *state; // the driver's
 	uint16_t index;
-	gale_counter refused; // written by send: frames that it took, but the device would not
+	gale_counter refused; // written by send and drain: frames that the device would not take
 	gale_counter zero_copy; // written by send: frames that went in the mbuf they arrived in
+	bool patient; // set before send and drain: the task would rather wait than lose a frame
+	bool pending; // set by send and drain: some frames will not leave unless drain is called
 	bool locked; // by a task, where there are more senders than queues
 };
 
@@ -89,15 +95,18 @@ struct port {
 	uint32_t backlog; // no queue holds more frames
 	bool stamps_arrival; // frames bear the time they arrived, not the time they were read
 	bool kernel_stamps; // those times were read from the system clock, and so step with it
+	bool pollable; // a task can sleep until its queues' descriptors are readable
 	bool is_any; // its frames come from all of the host's interfaces
 	// A task whose queues are empty sleeps for a time between these two, which grows for as
-	// long as no frame comes. sample may change max_sleep.
+	// long as no frame comes. sample may change max_sleep. On a pollable port it sleeps for
+	// min_sleep while frames keep coming, and otherwise until one does.
 	int64_t min_sleep, max_sleep;
 
 	// Set by sample.
 	enum port_link link;
 	bool link_changed; // since the last sample, if only for a moment; not every driver can tell
 	uint64_t lost[LOSS_CAUSES];
+	bool lost_uncounted; // frames may have been lost since the last sample, as in a reset
 	uint64_t tx_errors; // frames that send took, and that the device then failed to send
 	int64_t ring_full_since; // no new LOSS_RING_FULL is from before this time, which may be 0
 

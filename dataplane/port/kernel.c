@@ -1,172 +1,56 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Receives copies of a kernel interface's frames in both directions, and reads them in place from
-// TPACKET_V3 rings. The host keeps its traffic.
+// Receives copies of a kernel interface's frames in both directions, through a packet socket for
+// each task. The host keeps its traffic.
 //
 // DPDK's af_packet driver is not used: it cuts long frames, has the kernel reassemble fragments,
 // rewrites the outer tag of QinQ and counts no loss.
 #include <arpa/inet.h>
 #include <net/ethernet.h>
 #include <net/if_arp.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
+#include <netinet/ip6.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include <linux/filter.h>
 #include <linux/if_packet.h>
-#include <pcap/sll.h>
+#include <linux/ppp_defs.h>
 
 #include <gale/memory.h>
 
 #include "dataplane/port/any.h"
-#include "dataplane/port/host.h"
+#include "dataplane/port/host_tx.h"
+#include "dataplane/port/kernel_ring.h"
 
 enum {
-	BLOCK_SIZE = 256 << 10, // also the longest frame that is kept whole
-	PORT_BLOCKS = 256, // shared out among the queues
-	MIN_BLOCKS = 64,
-	RETIRE_MS = 10, // the kernel hands over a block that is not full after this long
+	PORT_BYTES = 64 << 20, // of rings, shared out among the queues
+	MIN_RING_BYTES = 16 << 20,
 	// This holds any frame that was on a wire, and the headers of any GRO or TSO frame.
 	HEADERS_SIZE = 9728,
-	IPV4_HEADERS_SIZE = 128, // a link header, IPv4 with options, and the fixed part of TCP
-	TAG_SIZE = 4,
+	// This holds a link header, a tag or PPPoE, IPv4 with options, and the fixed part of TCP.
+	// With the kernel's own header it fills three cache lines.
+	PLAIN_HEADERS_SIZE = 108,
+	INNER_TAGS_SIZE = 12, // for QinQ or MPLS labels, which may exceed the MTU
 };
 
 struct kernel_port {
 	struct host_link link;
 	struct any_interfaces *any; // NULL unless this is the port `any`
+	bool reported_cut;
 };
 
-struct kernel_ring {
-	int fd;
-	char *blocks;
-	unsigned block_count, block;
-	char *next; // the next frame of the current block
-	uint32_t left; // frames of that block not yet read
-	// When the ring became full, if the task has found it so since the monitor last took this.
-	_Atomic int64_t full_since;
+struct kernel_queue {
+	struct kernel_ring ring;
 	struct any_floods floods;
 };
 
-static struct tpacket_hdr_v1 *block_at(const struct kernel_ring *ring, unsigned index)
+static struct kernel_ring *ring_of(const struct port_queue *queue)
 {
-	void *block = ring->blocks + (size_t)index * BLOCK_SIZE;
-	return &((struct tpacket_block_desc *)block)->hdr.bh1;
-}
-
-static struct tpacket_hdr_v1 *current_block(const struct kernel_ring *ring)
-{
-	return block_at(ring, ring->block);
-}
-
-// The time of a block's last frame, or 0 if the kernel has not handed the block over.
-static int64_t filled_at(const struct tpacket_hdr_v1 *block)
-{
-	if (!(__atomic_load_n(&block->block_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER))
-		return 0;
-	return block->ts_last_pkt.ts_sec * GALE_SECOND + block->ts_last_pkt.ts_nsec;
-}
-
-// The kernel strips the outermost VLAN tag from a frame, and reports it in the header.
-static void restore_tag(gale_frame *frame, uint8_t *data, const struct tpacket3_hdr *header)
-{
-	enum { ADDRESSES = 2 * ETH_ALEN };
-	uint16_t tag[] = { htons(header->hv1.tp_vlan_tpid), htons(header->hv1.tp_vlan_tci) };
-	data -= TAG_SIZE;
-	memmove(data, data + TAG_SIZE, ADDRESSES);
-	memcpy(data + ADDRESSES, tag, TAG_SIZE);
-	frame->data = data;
-	frame->captured += TAG_SIZE;
-	frame->wire += TAG_SIZE;
-}
-
-// For tunnels, PPP, InfiniBand and the like, IP becomes raw IP and all else gets a cooked header.
-static void replace_link(gale_frame *frame, char *start, const struct sockaddr_ll *from)
-{
-	const struct tpacket3_hdr *header = (void *)start;
-	uint32_t link_size = MIN((uint32_t)(header->tp_net - header->tp_mac), frame->captured);
-	frame->data += link_size;
-	frame->captured -= link_size;
-	frame->wire -= link_size;
-	frame->link = GALE_LINK_RAW;
-	if (from->sll_protocol == htons(ETH_P_IP) || from->sll_protocol == htons(ETH_P_IPV6))
-		return;
-
-	struct sll_header cooked = {
-		.sll_pkttype = htons(from->sll_pkttype),
-		.sll_hatype = htons(from->sll_hatype),
-		.sll_protocol = from->sll_protocol,
-	};
-	frame->data = memcpy(start + header->tp_mac + link_size - sizeof(cooked), &cooked,
-			     sizeof(cooked));
-	frame->captured += sizeof(cooked);
-	frame->wire += sizeof(cooked);
-	frame->link = GALE_LINK_COOKED;
-}
-
-static void take_frame(struct kernel_ring *ring, gale_frame *frame)
-{
-	char *start = ring->next;
-	const struct tpacket3_hdr *header = (void *)start;
-	const struct sockaddr_ll *from = (void *)(start + TPACKET_ALIGN(sizeof(*header)));
-	ring->next += header->tp_next_offset;
-	__builtin_prefetch(ring->next);
-	__builtin_prefetch(ring->next + 64);
-
-	uint8_t *data = (uint8_t *)start + header->tp_mac;
-	*frame = (gale_frame){
-		.data = data,
-		.time = header->tp_sec * GALE_SECOND + header->tp_nsec,
-		.captured = header->tp_snaplen,
-		.wire = header->tp_len,
-		.link = GALE_LINK_ETHERNET,
-		.direction = from->sll_pkttype == PACKET_OUTGOING ? GALE_OUTBOUND : GALE_INBOUND,
-		.ifindex = from->sll_ifindex,
-	};
-	if (from->sll_hatype != ARPHRD_ETHER && from->sll_hatype != ARPHRD_LOOPBACK)
-		replace_link(frame, start, from);
-	else if (header->tp_status & TP_STATUS_VLAN_VALID && frame->captured >= ETH_HLEN)
-		restore_tag(frame, data, header);
+	return &((struct kernel_queue *)queue->state)->ring;
 }
 
 static void kernel_release(struct port_queue *queue)
 {
-	struct kernel_ring *ring = queue->state;
-	if (ring->left > 0)
-		return;
-	// The ring is full if the kernel has already refilled the block before this one.
-	const int64_t full_since =
-		filled_at(block_at(ring, (ring->block ?: ring->block_count) - 1));
-	if (full_since)
-		atomic_compare_exchange_strong(&ring->full_since, &(int64_t){ 0 }, full_since);
-	struct tpacket_hdr_v1 *block = current_block(ring);
-	block->num_pkts = 0;
-	// Pairs with the kernel's check before it fills the block again.
-	__atomic_store_n(&block->block_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
-	ring->block = (ring->block + 1) % ring->block_count;
-}
-
-static unsigned read_ring(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX])
-{
-	struct kernel_ring *ring = queue->state;
-	while (ring->left == 0) {
-		struct tpacket_hdr_v1 *block = current_block(ring);
-		// Pairs with the kernel's handing over of the block.
-		if (!(__atomic_load_n(&block->block_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER)) {
-			queue->pending = __atomic_load_n(&block->num_pkts, __ATOMIC_RELAXED) > 0;
-			return 0;
-		}
-		ring->next = ring->blocks + (size_t)ring->block * BLOCK_SIZE +
-			     block->offset_to_first_pkt;
-		ring->left = block->num_pkts;
-		if (ring->left == 0)
-			kernel_release(queue);
-	}
-	unsigned count = MIN(ring->left, (unsigned)GALE_BURST_MAX);
-	for (unsigned i = 0; i < count; i++)
-		take_frame(ring, &frames[i]);
-	ring->left -= count;
-	return count;
+	kernel_ring_release(ring_of(queue));
 }
 
 static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
@@ -174,13 +58,16 @@ static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 {
 	enum { MAX_BURSTS_OF_COPIES = 64 };
 	(void)now;
-	const struct kernel_port *kernel = queue->port->state;
-	struct kernel_ring *ring = queue->state;
+	struct kernel_port *kernel = queue->port->state;
+	struct kernel_queue *own = queue->state;
+	queue->pending = false;
 	for (unsigned i = 0; i < MAX_BURSTS_OF_COPIES; i++) {
-		unsigned count = read_ring(queue, frames);
+		uint32_t longest = 0;
+		unsigned count = kernel_ring_read(&own->ring, frames, &longest);
+		host_link_see_frame(&kernel->link, longest);
 		if (!count || !kernel->any)
 			return count;
-		if ((count = any_remove_copies(kernel->any, &ring->floods, frames, count)))
+		if ((count = any_remove_copies(kernel->any, &own->floods, frames, count)))
 			return count;
 		kernel_release(queue);
 	}
@@ -188,33 +75,19 @@ static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	return 0;
 }
 
-// When the ring became full, or 0 if it is not full now.
-static int64_t full_now_since(const struct kernel_ring *ring)
+// A frame that was cut is still counted, and has its headers, so it is not reported as lost.
+static void report_cut_frames(const struct port *port, struct kernel_port *kernel)
 {
-	int64_t latest = 0;
-	for (unsigned i = 0; i < ring->block_count; i++) {
-		const int64_t time = filled_at(block_at(ring, i));
-		if (!time)
-			return 0;
-		latest = MAX(latest, time);
-	}
-	return latest;
-}
-
-// A ring drops nothing before it is full, which narrows down the loss after a long stall.
-static void sample_ring(struct port_queue *queue)
-{
-	struct kernel_ring *ring = queue->state;
-	struct tpacket_stats_v3 since_last = { 0 };
-	getsockopt(ring->fd, SOL_PACKET, PACKET_STATISTICS, &since_last,
-		   &(socklen_t){ sizeof(since_last) });
-	// The ring is looked at first, because the task sets full_since before it makes room.
-	const int64_t full_now = since_last.tp_drops ? full_now_since(ring) : 0;
-	const int64_t full_since = atomic_exchange(&ring->full_since, 0) ?: full_now;
-	queue->lost += since_last.tp_drops;
-	queue->port->lost[LOSS_RING_FULL] += since_last.tp_drops;
-	if (since_last.tp_drops)
-		queue->port->ring_full_since = MIN(queue->port->ring_full_since, full_since);
+	uint64_t cut = 0;
+	for (unsigned i = 0; i < port->queue_count; i++)
+		cut += gale_counter_get(&ring_of(&port->queues[i])->cut);
+	port_total(port, "cut", cut);
+	if (cut && !kernel->reported_cut)
+		gale_warn(port->task,
+			  "%s: long frames are being cut, since the socket has no room for them; "
+			  "unless Gale has cap_net_admin, run: sudo sysctl net.core.rmem_max=%d",
+			  port->name->label, PORT_BYTES / 2);
+	kernel->reported_cut = cut;
 }
 
 static void kernel_sample(struct port *port)
@@ -224,93 +97,108 @@ static void kernel_sample(struct port *port)
 	if (kernel->any)
 		any_update(kernel->any);
 	port->ring_full_since = INT64_MAX;
-	for (unsigned i = 0; i < port->queue_count; i++)
-		sample_ring(&port->queues[i]);
-}
-
-static bool set_option(const struct kernel_ring *ring, int option, int value)
-{
-	return setsockopt(ring->fd, SOL_PACKET, option, &value, sizeof(value)) == 0;
+	for (unsigned i = 0; i < port->queue_count; i++) {
+		int64_t since;
+		const uint32_t drops = kernel_ring_take_drops(ring_of(&port->queues[i]), &since);
+		port->queues[i].lost += drops;
+		port->lost[LOSS_RING_FULL] += drops;
+		if (drops)
+			port->ring_full_since = MIN(port->ring_full_since, since);
+	}
+	if (port->depth == GALE_WHOLE_FRAMES)
+		report_cut_frames(port, kernel);
 }
 
 // How many bytes of a frame the kernel copies. Fewer bytes cost the host less, and let the ring
-// hold enough frames for a longer stall.
+// hold enough frames for a longer stall. A plain frame is one whose headers are known to be short.
 struct kernel_snap {
-	uint32_t ipv4, other;
+	uint32_t plain, other;
 };
 
 static const struct kernel_snap snap_lengths[] = {
-	[GALE_OUTER_HEADERS] = { IPV4_HEADERS_SIZE, HEADERS_SIZE },
+	[GALE_OUTER_HEADERS] = { PLAIN_HEADERS_SIZE, HEADERS_SIZE },
 	[GALE_ALL_HEADERS] = { HEADERS_SIZE, HEADERS_SIZE },
-	[GALE_WHOLE_FRAMES] = { BLOCK_SIZE, BLOCK_SIZE },
+	[GALE_WHOLE_FRAMES] = { KERNEL_LONGEST_FRAME, KERNEL_LONGEST_FRAME },
 };
 
 // A frame on loopback is both sent and received. The filter rejects one of the two copies, because
 // skipping it while reading would still let it into the drop count.
-static bool attach_filter(const struct kernel_ring *ring, struct kernel_snap snap)
+static bool attach_filter(int fd, struct kernel_snap snap)
 {
+#define LOAD(size, at) BPF_STMT(BPF_LD | (size) | BPF_ABS, at)
+#define JUMP(at, test, value, yes, no)                                                             \
+	BPF_JUMP(BPF_JMP | (test), value, (yes) - (at)-1, (no) - (at)-1)
+	enum { SIZE = 4, TAG = 9, PPPOE = 12, IPV6 = 15, OTHER = 21, PLAIN, REJECT };
 	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_HATYPE),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARPHRD_LOOPBACK, 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PROTOCOL),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETH_P_IP, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, snap.ipv4),
-		BPF_STMT(BPF_RET | BPF_K, snap.other),
+		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_HATYPE),
+		JUMP(1, BPF_JEQ, ARPHRD_LOOPBACK, 2, SIZE),
+		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_PKTTYPE),
+		JUMP(3, BPF_JEQ, PACKET_OUTGOING, REJECT, SIZE),
+		// A load beyond the frame's end would reject it.
+		[SIZE] = BPF_STMT(BPF_LD | BPF_W | BPF_LEN, 0),
+		JUMP(5, BPF_JGT, PLAIN_HEADERS_SIZE, 6, PLAIN),
+		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_PROTOCOL),
+		JUMP(7, BPF_JEQ, ETH_P_IP, PLAIN, 8),
+		JUMP(8, BPF_JEQ, ETH_P_8021Q, TAG, 11),
+		[TAG] = LOAD(BPF_H, ETH_HLEN + 2),
+		JUMP(10, BPF_JEQ, ETH_P_IP, PLAIN, OTHER),
+		JUMP(11, BPF_JEQ, ETH_P_PPP_SES, PPPOE, 14),
+		[PPPOE] = LOAD(BPF_H, ETH_HLEN + 6),
+		JUMP(13, BPF_JEQ, PPP_IP, PLAIN, OTHER),
+		JUMP(14, BPF_JEQ, ETH_P_IPV6, IPV6, OTHER),
+		[IPV6] = LOAD(BPF_W, SKF_AD_OFF + SKF_AD_HATYPE),
+		JUMP(16, BPF_JEQ, ARPHRD_ETHER, 18, 17),
+		JUMP(17, BPF_JEQ, ARPHRD_LOOPBACK, 18, OTHER),
+		LOAD(BPF_B, ETH_HLEN + offsetof(struct ip6_hdr, ip6_nxt)),
+		JUMP(19, BPF_JEQ, IPPROTO_TCP, PLAIN, 20),
+		JUMP(20, BPF_JEQ, IPPROTO_UDP, PLAIN, OTHER),
+		[OTHER] = BPF_STMT(BPF_RET, snap.other),
+		[PLAIN] = BPF_STMT(BPF_RET, snap.plain),
+		[REJECT] = BPF_STMT(BPF_RET, 0),
 	};
+#undef LOAD
+#undef JUMP
 	struct sock_fprog program = { GALE_COUNT(code), code };
-	return setsockopt(ring->fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
+	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
 }
 
-static bool map_ring(struct kernel_ring *ring, unsigned blocks)
+// Slots are for standard frames, so that there are many. They are for jumbo frames only if the
+// socket could not queue enough copies of those.
+static bool map_ring(const struct port *port, struct kernel_ring *ring, unsigned mtu)
 {
-	struct tpacket_req3 request = {
-		.tp_block_size = BLOCK_SIZE,
-		.tp_block_nr = blocks,
-		.tp_frame_size = BLOCK_SIZE,
-		.tp_frame_nr = blocks,
-		.tp_retire_blk_tov = RETIRE_MS,
-	};
-	if (!set_option(ring, PACKET_VERSION, TPACKET_V3) ||
-	    !set_option(ring, PACKET_RESERVE, TAG_SIZE) ||
-	    setsockopt(ring->fd, SOL_PACKET, PACKET_RX_RING, &request, sizeof(request)) != 0)
-		return false;
-	void *map = mmap(NULL, (size_t)blocks * BLOCK_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-			 ring->fd, 0);
-	if (map == MAP_FAILED)
-		return false;
-	ring->blocks = map;
-	ring->block_count = blocks;
-	return true;
+	const size_t bytes = MAX(PORT_BYTES / port->readers, (unsigned)MIN_RING_BYTES);
+	const bool has_room = kernel_ring_reserve_copies(ring, bytes);
+	if (port->depth == GALE_OUTER_HEADERS)
+		return kernel_ring_map(ring, bytes, PLAIN_HEADERS_SIZE);
+	const bool jumbo = !has_room && mtu > ETH_DATA_LEN && mtu < HEADERS_SIZE;
+	return kernel_ring_map(ring, bytes, (jumbo ? mtu : ETH_DATA_LEN) + INNER_TAGS_SIZE);
 }
 
 // The kernel's hash is the same for both directions, and for all fragments of a datagram. The
 // first ring makes the group, whose id the kernel chooses.
 static bool join_group(const struct port_queue *queue)
 {
-	const struct kernel_ring *ring = queue->state, *first = queue->port->queues[0].state;
-	if (ring == first)
-		return set_option(ring, PACKET_FANOUT,
-				  (PACKET_FANOUT_HASH | PACKET_FANOUT_FLAG_UNIQUEID) << 16);
-	int group;
-	return getsockopt(first->fd, SOL_PACKET, PACKET_FANOUT, &group,
-			  &(socklen_t){ sizeof(group) }) == 0 &&
-	       set_option(ring, PACKET_FANOUT, PACKET_FANOUT_HASH << 16 | (group & 0xffff));
+	int group = (PACKET_FANOUT_HASH | PACKET_FANOUT_FLAG_UNIQUEID) << 16;
+	if (queue->index > 0) {
+		if (getsockopt(queue->port->queues->fd, SOL_PACKET, PACKET_FANOUT, &group,
+			       &(socklen_t){ sizeof(group) }) != 0)
+			return false;
+		group = PACKET_FANOUT_HASH << 16 | (group & 0xffff);
+	}
+	return setsockopt(queue->fd, SOL_PACKET, PACKET_FANOUT, &group, sizeof(group)) == 0;
 }
 
-static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blocks)
+static bool open_ring(struct port_queue *queue, const struct interface *interface)
 {
-	struct kernel_ring *ring = queue->state;
+	struct kernel_ring *ring = ring_of(queue);
 	struct sockaddr_ll address = {
 		.sll_family = AF_PACKET,
 		.sll_protocol = htons(ETH_P_ALL),
-		.sll_ifindex = (int)interface,
+		.sll_ifindex = (int)interface->index,
 	};
-	ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-	return ring->fd >= 0 && attach_filter(ring, (struct kernel_snap){ 0 }) &&
-	       map_ring(ring, blocks) &&
+	queue->fd = ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+	return ring->fd >= 0 && attach_filter(ring->fd, (struct kernel_snap){ 0 }) &&
+	       map_ring(queue->port, ring, interface->mtu) &&
 	       bind(ring->fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
 	       (queue->port->queue_count == 1 || join_group(queue));
 }
@@ -320,16 +208,16 @@ static bool open_ring(struct port_queue *queue, unsigned interface, unsigned blo
 static bool start_rings(struct port *port)
 {
 	const struct kernel_snap snap = snap_lengths[port->depth];
-	const int program = port->is_any ? any_load_filter(snap.ipv4, snap.other) : -1;
+	const int program = port->is_any ? any_load_filter(snap.plain, snap.other) : -1;
 	if (port->is_any && program < 0)
 		gale_warn(port->task,
 			  "any: packets that this host bridges or routes will be counted twice, "
 			  "since an eBPF filter cannot be loaded (%m); use sudo, or grant cap_bpf");
 	bool started = true;
 	for (unsigned i = 0; i < port->queue_count && started; i++) {
-		const struct kernel_ring *ring = port->queues[i].state;
-		started = program < 0 ? attach_filter(ring, snap)
-				      : setsockopt(ring->fd, SOL_SOCKET, SO_ATTACH_BPF, &program,
+		const int fd = port->queues[i].fd;
+		started = program < 0 ? attach_filter(fd, snap)
+				      : setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &program,
 						   sizeof(program)) == 0;
 	}
 	if (program >= 0)
@@ -337,49 +225,48 @@ static bool start_rings(struct port *port)
 	return started;
 }
 
-static bool open_rings(struct port *port, unsigned interface, unsigned blocks)
+static bool open_rings(struct port *port, const struct interface *interface)
 {
+	port_add_queues(port, port->readers, sizeof(struct kernel_queue));
 	for (unsigned i = 0; i < port->queue_count; i++)
-		((struct kernel_ring *)port->queues[i].state)->fd = -1;
+		ring_of(&port->queues[i])->fd = -1;
 	for (unsigned i = 0; i < port->queue_count; i++)
-		if (!open_ring(&port->queues[i], interface, blocks))
+		if (!open_ring(&port->queues[i], interface))
 			return false;
-	const struct kernel_ring *first = port->queues[0].state;
 	return start_rings(port) &&
-	       (port->is_any || interface_set_promiscuous(first->fd, interface));
+	       (port->is_any || interface_set_promiscuous(port->queues->fd, interface->index));
 }
 
 static bool kernel_open(struct port *port)
 {
 	struct kernel_port *kernel = port->state = gale_alloc(1, sizeof(*kernel));
-	if (!host_link_open(port, &kernel->link))
+	const struct interface *interface = &kernel->link.interface;
+	if (!host_link_open(port, &kernel->link) || !host_tx_open(port, interface, NULL))
 		return false;
-	port->is_any = kernel->link.interface.index == 0;
+	if (!port->readers)
+		return true;
+	port->is_any = interface->index == 0;
 	if (port->is_any && !(kernel->any = any_open(port)))
 		return false;
-	unsigned blocks = MAX(PORT_BLOCKS / port->readers, (unsigned)MIN_BLOCKS);
-	port_add_queues(port, port->readers, sizeof(struct kernel_ring));
-	if (!open_rings(port, kernel->link.interface.index, blocks))
+	if (!open_rings(port, interface))
 		return host_fail(port, "capture", "cap_net_raw");
 
-	port->backlog = blocks * (BLOCK_SIZE / TPACKET3_HDRLEN);
-	port->stamps_arrival = port->kernel_stamps = true;
-	port->min_sleep = port->max_sleep = 5 * GALE_MILLISECOND;
+	port->backlog = ring_of(port->queues)->slot_count;
+	port->stamps_arrival = port->kernel_stamps = port->pollable = true;
+	port->min_sleep = 500 * GALE_MICROSECOND;
+	port->max_sleep = PORT_WATERMARK_PERIOD;
 	port_note(port, "driver", "packet socket");
 	port_note(port, "clock", "kernel");
+	port_gauge(port, "ring_frames", port->backlog);
 	return true;
 }
 
 static void kernel_close(struct port *port)
 {
+	host_tx_close(port);
 	any_close(((struct kernel_port *)port->state)->any);
-	for (unsigned i = 0; i < port->queue_count; i++) {
-		const struct kernel_ring *ring = port->queues[i].state;
-		if (ring->blocks)
-			munmap(ring->blocks, (size_t)ring->block_count * BLOCK_SIZE);
-		if (ring->fd >= 0)
-			close(ring->fd);
-	}
+	for (unsigned i = 0; i < port->queue_count; i++)
+		kernel_ring_close(ring_of(&port->queues[i]));
 }
 
 const struct port_driver port_kernel = {
@@ -388,4 +275,7 @@ const struct port_driver port_kernel = {
 	.read = kernel_read,
 	.release = kernel_release,
 	.sample = kernel_sample,
+	.send = host_tx_send,
+	.drain = host_tx_drain,
+	.stop_sending = host_tx_stop,
 };

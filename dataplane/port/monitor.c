@@ -141,6 +141,8 @@ static void sample_port(struct port *port, bool early, struct monitor_findings *
 		findings->lost_since =
 			MIN(findings->lost_since, only_ring ? port->ring_full_since : 0);
 	}
+	if (port->lost_uncounted)
+		findings->lost_since = 0;
 	// Some virtual devices deliver frames while they call their link down.
 	const bool changed = port->link_changed || was_up != (port->link == PORT_UP);
 	findings->links_down += changed || (!was_up && port->received == received);

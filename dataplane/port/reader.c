@@ -16,6 +16,8 @@ struct port_reader {
 	unsigned queue_count, next_queue;
 	struct port_queue *held; // the queue whose burst has not been released yet, or NULL
 	int64_t now, last_frame_at;
+	int64_t silence; // the last time without frames in which the task was idle
+	bool was_idle; // since its last frame
 	int64_t stopped_at; // when the monitor took its final sample; 0 before that
 	int64_t covered_until; // that time, or the end of the frames that were drained after it
 	struct port_timeline timeline;
@@ -195,18 +197,38 @@ static void begin(gale_ports *ports, struct port_reader *reader, gale_task *task
 }
 
 // The task sleeps longer the longer no frame has come, but never so long that a ring could fill.
-static gale_step idle(const struct port_reader *reader, gale_task *task)
+//
+// On a pollable port a frame ends the sleep. Waking costs far more than a frame does, and the host
+// pays for it too. So while frames keep coming, the task instead takes them in bursts, by a timer.
+static gale_step idle(struct port_reader *reader, gale_task *task)
 {
 	if (gale_busy_polls(task))
 		return GALE_IDLE;
-	int64_t silence = reader->now - reader->last_frame_at, sleep_ns = PORT_DISORDER;
+	const int64_t silence = reader->now - reader->last_frame_at;
+	int64_t sleep_ns = PORT_DISORDER;
+	gale_step step = GALE_WAITING;
+	reader->was_idle = true;
 	for (unsigned i = 0; i < reader->queue_count; i++) {
-		const struct port *port = reader->queues[i]->port;
-		sleep_ns = MIN(sleep_ns, MAX(silence / 2, port->min_sleep));
+		const struct port_queue *queue = reader->queues[i];
+		const struct port *port = queue->port;
 		sleep_ns = MIN(sleep_ns, __atomic_load_n(&port->max_sleep, __ATOMIC_RELAXED));
+		if (!port->pollable) {
+			sleep_ns = MIN(sleep_ns, MAX(silence / 2, port->min_sleep));
+			continue;
+		}
+		const bool just_read = silence < port->min_sleep / 2;
+		const bool leaves_frames =
+			queue->to_drain <= 0 || queue->past_step || queue->deferred.count;
+		task_lcore(task)->resting |= just_read;
+		if ((just_read && reader->silence < 2 * port->min_sleep) || leaves_frames) {
+			sleep_ns = MIN(sleep_ns, port->min_sleep);
+		} else {
+			lcore_wait_for(task, queue->fd);
+			step = GALE_IDLE;
+		}
 	}
 	gale_wake_after(task, MAX(sleep_ns - TIMER_SLACK, 0));
-	return GALE_WAITING;
+	return step;
 }
 
 gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, gale_burst *burst)
@@ -246,6 +268,9 @@ gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, 
 					      reader->now);
 		else
 			arrival_begin_unstamped(task);
+		if (reader->was_idle)
+			reader->silence = reader->now - reader->last_frame_at;
+		reader->was_idle = false;
 		reader->last_frame_at = reader->now;
 		return GALE_BUSY;
 	}

@@ -11,16 +11,14 @@
 #include <unistd.h>
 
 #include <bpf/bpf.h>
-#include <xdp/xsk.h>
 
 #include <gale/memory.h>
 
-#include "dataplane/port/host.h"
+#include "dataplane/port/host_tx.h"
 
 #define CAPABILITIES "cap_net_raw,cap_net_admin,cap_bpf,cap_ipc_lock"
 
 enum {
-	CHUNK_SIZE = 4096,
 	LONGEST_PLAIN_MTU = 3498, // what drivers fit into one page under XDP
 	MAX_SLOTS = 16384, // in a queue's ring
 	MIN_SLOTS = 4096,
@@ -49,9 +47,10 @@ struct xdp_queue {
 	struct xdp_statistics last;
 };
 
+// The chunks for sending come last. They are also the padding that must follow a received frame.
 static size_t area_size(const struct xdp_port *xdp)
 {
-	return (size_t)(xdp->slots + SPARE_CHUNKS) * CHUNK_SIZE;
+	return (size_t)(xdp->slots + SPARE_CHUNKS + HOST_TX_CHUNKS) * HOST_CHUNK_SIZE;
 }
 
 // Only the first chunk of a frame that spans several is captured.
@@ -101,12 +100,12 @@ static void xdp_sample(struct port *port)
 {
 	struct xdp_port *xdp = port->state;
 	host_link_sample(port, &xdp->link);
-	if (interface_queues(&xdp->link.interface) > port->queue_count)
+	if (port->readers && interface_queues(&xdp->link.interface) > port->queue_count)
 		port->link = PORT_GONE; // frames on the new queues would pass uncounted
 	for (unsigned i = 0; i < port->queue_count; i++) {
 		struct xdp_queue *own = port->queues[i].state;
 		struct xdp_statistics now = own->last;
-		getsockopt(xsk_socket__fd(own->socket), SOL_XDP, XDP_STATISTICS, &now,
+		getsockopt(port->queues[i].fd, SOL_XDP, XDP_STATISTICS, &now,
 			   &(socklen_t){ sizeof(now) });
 		uint64_t full = now.rx_ring_full - own->last.rx_ring_full;
 		uint64_t too_long = now.rx_dropped - own->last.rx_dropped;
@@ -147,8 +146,8 @@ static bool open_queue(struct port_queue *queue, const struct xdp_port *xdp)
 
 	struct xsk_umem_config config = {
 		.fill_size = 2 * xdp->slots,
-		.comp_size = 1,
-		.frame_size = CHUNK_SIZE,
+		.comp_size = HOST_TX_CHUNKS,
+		.frame_size = HOST_CHUNK_SIZE,
 	};
 	errno = -xsk_umem__create(&own->umem, area, area_size(xdp), &own->fill, &own->completion,
 				  &config);
@@ -159,12 +158,14 @@ static bool open_queue(struct port_queue *queue, const struct xdp_port *xdp)
 	uint32_t chunks = xdp->slots + SPARE_CHUNKS, at = 0;
 	xsk_ring_prod__reserve(&own->fill, chunks, &at);
 	for (uint32_t i = 0; i < chunks; i++)
-		*xsk_ring_prod__fill_addr(&own->fill, at + i) = (uint64_t)i * CHUNK_SIZE;
+		*xsk_ring_prod__fill_addr(&own->fill, at + i) = (uint64_t)i * HOST_CHUNK_SIZE;
 	xsk_ring_prod__submit(&own->fill, chunks);
 
 	errno = -bind_queue(queue, xdp);
-	return errno == 0 && bpf_map_update_elem(xdp->map, &(uint32_t){ queue->index },
-						 &(int){ xsk_socket__fd(own->socket) }, 0) == 0;
+	if (errno)
+		return false;
+	queue->fd = xsk_socket__fd(own->socket);
+	return bpf_map_update_elem(xdp->map, &(uint32_t){ queue->index }, &queue->fd, 0) == 0;
 }
 
 // return bpf_redirect_map(map, context->rx_queue_index, XDP_PASS);
@@ -220,6 +221,17 @@ static bool explain(const struct port *port, const struct xdp_port *xdp)
 	return host_fail(port, "use AF_XDP", CAPABILITIES);
 }
 
+static bool open_senders(struct port *port, const struct xdp_port *xdp)
+{
+	GALE_AUTO_FREE struct host_tx_umem *umems = gale_alloc(port->queue_count, sizeof(*umems));
+	for (unsigned i = 0; i < port->queue_count; i++) {
+		struct xdp_queue *own = port->queues[i].state;
+		umems[i] = (struct host_tx_umem){ own->umem, &own->completion, own->chunks,
+						  xdp->slots + SPARE_CHUNKS };
+	}
+	return host_tx_open(port, &xdp->link.interface, umems);
+}
+
 static bool xdp_open(struct port *port)
 {
 	struct xdp_port *xdp = port->state = gale_alloc(1, sizeof(*xdp));
@@ -229,7 +241,9 @@ static bool xdp_open(struct port *port)
 		return false;
 	if (interface->type != ARPHRD_ETHER)
 		return port_fail(port, "AF_XDP needs an Ethernet interface; name it without xdp:");
-	if (port->readers && !host_may_take(port, interface->name))
+	if (!port->readers)
+		return host_tx_open(port, interface, NULL);
+	if (!host_may_take(port, interface->name))
 		return false;
 
 	port_add_queues(port, interface_queues(interface), sizeof(struct xdp_queue));
@@ -240,15 +254,17 @@ static bool xdp_open(struct port *port)
 
 	port->backlog = xdp->slots;
 	port->min_sleep = 200 * GALE_MICROSECOND;
-	port->max_sleep = 2 * GALE_MILLISECOND * xdp->slots / MAX_SLOTS;
+	port->max_sleep = PORT_WATERMARK_PERIOD;
+	port->pollable = true;
 	port_note(port, "driver", "AF_XDP");
 	port_note(port, "clock", "software");
-	return true;
+	return open_senders(port, xdp);
 }
 
 static void xdp_close(struct port *port)
 {
 	struct xdp_port *xdp = port->state;
+	host_tx_close(port);
 	const int fds[] = { xdp->attachment, xdp->program, xdp->map, xdp->promiscuity };
 	for (size_t i = 0; i < GALE_COUNT(fds); i++)
 		if (fds[i] >= 0)
@@ -268,4 +284,7 @@ const struct port_driver port_xdp = {
 	.read = xdp_read,
 	.release = xdp_release,
 	.sample = xdp_sample,
+	.send = host_tx_send,
+	.drain = host_tx_drain,
+	.stop_sending = host_tx_stop,
 };

@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -29,16 +30,23 @@
 
 enum { STALL_RING = 1024 };
 
+// The values of lcore->sleeping other than 0.
+enum { SLEEPS_ON_FUTEX = 1, SLEEPS_ON_FDS };
+
 void lcore_init(struct lcore *lcore, struct engine *engine, int cpu)
 {
 	lcore->engine = engine;
 	lcore->cpu = cpu;
 	lcore->eal_id = LCORE_ID_ANY;
+	lcore->wake_fd = -1;
 	lcore->stalls = ring_new(STALL_RING, sizeof(struct stall));
 }
 
 void lcore_destroy(struct lcore *lcore)
 {
+	if (lcore->wake_fd >= 0)
+		close(lcore->wake_fd);
+	free(lcore->fds);
 	free(lcore->tasks);
 	free(lcore->stalls);
 }
@@ -98,14 +106,45 @@ static void complete_moves(struct lcore *lcore)
 void lcore_wake(struct lcore *lcore)
 {
 	full_fence();
-	if (atomic_load_explicit(&lcore->sleeping, memory_order_relaxed) &&
-	    atomic_exchange(&lcore->sleeping, 0))
+	if (!atomic_load_explicit(&lcore->sleeping, memory_order_relaxed))
+		return;
+	const unsigned sleeping = atomic_exchange(&lcore->sleeping, 0);
+	if (sleeping == SLEEPS_ON_FUTEX)
 		syscall(SYS_futex, &lcore->sleeping, FUTEX_WAKE_PRIVATE, 1);
+	else if (sleeping == SLEEPS_ON_FDS)
+		eventfd_write(lcore->wake_fd, 1); // it fails only if it is readable already
+}
+
+void lcore_wait_for(gale_task *task, int fd)
+{
+	struct lcore *lcore = task_lcore(task);
+	if (lcore->wake_fd < 0 && (lcore->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+		gale_abort(task, "cannot make an eventfd: %m");
+		return;
+	}
+	if (lcore->fd_count + 2 > lcore->fd_room) {
+		lcore->fd_room = 2 * lcore->fd_count + 2;
+		lcore->fds = gale_resize(lcore->fds, lcore->fd_room, sizeof(*lcore->fds));
+	}
+	lcore->fds[lcore->fd_count++] = (struct pollfd){ fd, POLLIN };
+	task->waits_for_fd = true;
+}
+
+static void sleep_on_fds(struct lcore *lcore, const struct timespec *timeout)
+{
+	// This fails if lcore_wake has been called since announce_sleep.
+	if (!atomic_compare_exchange_strong(&lcore->sleeping, &(unsigned){ SLEEPS_ON_FUTEX },
+					    SLEEPS_ON_FDS))
+		return;
+	struct pollfd *wake = &lcore->fds[lcore->fd_count];
+	*wake = (struct pollfd){ lcore->wake_fd, POLLIN };
+	if (ppoll(lcore->fds, lcore->fd_count + 1, timeout, NULL) > 0 && wake->revents)
+		eventfd_read(wake->fd, &(eventfd_t){ 0 }); // it fails only if it is clear already
 }
 
 static void announce_sleep(struct lcore *lcore)
 {
-	atomic_store_explicit(&lcore->sleeping, 1, memory_order_relaxed);
+	atomic_store_explicit(&lcore->sleeping, SLEEPS_ON_FUTEX, memory_order_relaxed);
 	full_fence();
 }
 
@@ -115,7 +154,10 @@ static void sleep_for(struct lcore *lcore, int64_t ns)
 	const struct timespec timeout = gale_timespec(ns);
 	const int64_t start = gale_clock();
 	urcu_qsbr_thread_offline();
-	syscall(SYS_futex, &lcore->sleeping, FUTEX_WAIT_PRIVATE, 1, &timeout);
+	if (lcore->fd_count)
+		sleep_on_fds(lcore, &timeout);
+	else
+		syscall(SYS_futex, &lcore->sleeping, FUTEX_WAIT_PRIVATE, SLEEPS_ON_FUTEX, &timeout);
 	urcu_qsbr_thread_online();
 	lcore->now = gale_clock();
 	gale_count(&lcore->stats.slept_ns, lcore->now - start);
@@ -129,6 +171,7 @@ static void sleep_for(struct lcore *lcore, int64_t ns)
 static void park(struct lcore *lcore)
 {
 	struct engine *engine = lcore->engine;
+	lcore->fd_count = 0;
 	atomic_fetch_add(&engine->parked, 1);
 	while (announce_sleep(lcore), atomic_load(&engine->parking))
 		sleep_for(lcore, LONGEST_SLEEP);
@@ -140,6 +183,7 @@ bool lcore_round(struct lcore *lcore)
 {
 	struct engine *engine = lcore->engine;
 	lcore->worked = lcore->polling = false;
+	lcore->fd_count = 0;
 	lcore->nested_ns = 0;
 	lcore->deadline = atomic_load_explicit(&engine->stop_at, memory_order_relaxed);
 	if (lcore->now >= lcore->deadline)
@@ -174,13 +218,15 @@ static bool sleep_unless_work(struct lcore *lcore, int64_t idle_ns)
 			sleep_for(lcore, ns);
 	}
 	atomic_store_explicit(&lcore->sleeping, 0, memory_order_relaxed);
+	lcore->resting = false;
 	return worked;
 }
 
 static bool idle(struct lcore *lcore, int64_t idle_ns)
 {
 	const struct engine *engine = lcore->engine;
-	if (!engine->graph->busy_poll && (engine->crowded || idle_ns >= SPIN_BEFORE_SLEEP))
+	if (!engine->graph->busy_poll &&
+	    (engine->crowded || lcore->resting || idle_ns >= SPIN_BEFORE_SLEEP))
 		return sleep_unless_work(lcore, idle_ns);
 	// The thread that is to bring the next work may be waiting for this very CPU.
 	if (engine->crowded || (engine->fed_by_threads && CPU_ISSET(lcore->cpu, &engine->io_cpus)))

@@ -4,6 +4,8 @@
 // statistics.
 #pragma once
 
+#include <poll.h>
+
 #include "dataplane/runtime/task.h"
 
 #define STALL_THRESHOLD (500 * GALE_MICROSECOND)
@@ -45,6 +47,7 @@ struct lcore {
 	bool started;
 
 	OWN_CACHE_LINE atomic_uint sleeping; // a futex; see lcore_wake
+	int wake_fd; // an eventfd that ends a sleep on descriptors; -1 until one is needed
 	_Atomic(gale_task *) arriving, leaving; // see lcore_move
 
 	OWN_CACHE_LINE gale_task **tasks;
@@ -57,6 +60,9 @@ struct lcore {
 	bool worked;
 	bool polling; // a task must be polled again soon, because nothing will wake the lcore for
 		      // it
+	bool resting; // a task has chosen to sleep now, so the lcore does not spin first
+	struct pollfd *fds; // see lcore_wait_for; the one after the last is for wake_fd
+	unsigned fd_count, fd_room;
 	int64_t nested_ns; // spent in callbacks nested in the current one
 	int64_t origin; // of the current rows; see struct batch
 
@@ -92,6 +98,11 @@ static inline void lcore_wake_at(struct lcore *lcore, int64_t time)
 	if (time < lcore->deadline)
 		lcore->deadline = time;
 }
+
+// From a callback that then returns GALE_IDLE: if the lcore sleeps after this round, it does so
+// only until the descriptor is readable. GALE_IDLE then no longer limits the sleep to a
+// millisecond.
+void lcore_wait_for(gale_task *task, int fd);
 
 // stall.c
 void stall_sample_usage(struct lcore *lcore, int64_t now);

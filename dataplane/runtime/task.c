@@ -160,7 +160,7 @@ bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task
 		return *step == GALE_DONE;
 
 	struct call call = call_begin_fresh(task);
-	task->set_timer = false;
+	task->set_timer = task->waits_for_fd = false;
 	*step = callback(task);
 	if (step == &task->next)
 		task->next_set_timer = task->set_timer;
@@ -172,7 +172,7 @@ bool task_step(gale_task *task, gale_step *step, gale_step (*callback)(gale_task
 		else if (rows)
 			gale_counter_set(&task->stats->last_at, call.ended);
 	}
-	task_lcore(task)->polling |= *step == GALE_IDLE;
+	task_lcore(task)->polling |= *step == GALE_IDLE && !task->waits_for_fd;
 	return *step == GALE_DONE;
 }
 

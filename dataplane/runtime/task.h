@@ -56,6 +56,7 @@ struct gale_task {
 	OWN_CACHE_LINE enum task_phase phase;
 	gale_step next, resume, flush; // what each last returned
 	bool set_timer; // the current callback has called gale_wake_after
+	bool waits_for_fd; // the current callback has called lcore_wait_for
 	bool next_set_timer; // the last call of next did
 	bool opened, active;
 	bool replaced; // by a rebalance, so no longer among its component's tasks

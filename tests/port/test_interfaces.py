@@ -85,7 +85,7 @@ def test_jumbo_frames(net, listen, traffic, port):
 def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, port):
     net.cable()
     path = wire.capture(tmp_path / "big.pcap", [frame("::1", "::2", payload=bytes(1400))] * 1000)
-    live = listen(port)
+    live = listen(port, options=["--filter", "ip6"])  # so that the ring holds whole frames
     net.replay(path)
     live.process.send_signal(signal.SIGSTOP)
     net.replay(path, loops=59)
@@ -98,6 +98,56 @@ def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, 
     assert sum(row["packets"] for row in live.process.rows) == received
     assert not any(row.get("late") for row in live.process.rows)
     assert f"rx: {dropped} of 60000 packets dropped in all" in live.process.errors
+
+
+def test_the_ring_holds_as_many_frames_as_it_says(net, listen, tmp_path):
+    net.cable()
+    path = wire.capture(tmp_path / "small.pcap", [frame()] * 1000)
+    live = listen("rx", options=["--filter", "ip"])
+    for times in (1, 2):
+        live.process.send_signal(signal.SIGSTOP)
+        net.replay(path, loops=45)
+        live.process.send_signal(signal.SIGCONT)
+        live.says("dropped so far", times)
+    live.stop()
+    assert live.packets["received"] == 2 * live.figures["port.rx.ring_frames"] > 80_000
+    assert live.packets["received"] + live.packets["dropped"] == 90_000
+
+
+def test_sparse_frames_take_no_more_of_the_ring_than_dense_ones(net, listen, tmp_path):
+    net.cable()
+    live = listen("rx")
+    live.process.send_signal(signal.SIGSTOP)
+    net.run("tcpreplay", "-qK", "--pps=100", "--timer=nano", "--loop=300", "-i", "tx",
+            wire.capture(tmp_path / "one.pcap", [frame()]))
+    live.process.send_signal(signal.SIGCONT)
+    live.stop()
+    assert (live.packets["received"], live.packets["dropped"]) == (300, 0)
+    assert live.figures["port.rx.ring_frames"] > 300_000
+
+
+@needs_root
+def test_long_frames_keep_their_order_and_are_counted_when_cut(gale, net, tmp_path):
+    net.cable(mtu=65535)
+    frames = [frame(payload=os.urandom(size)) for size in (60_000, 10, 1600, 1000, 9000)]
+    copy = tmp_path / "copy.pcap"
+    topology = gale.topology(
+        {
+            "spouts": {"wire": {"type": "packets", "ports": ["rx"]}},
+            "bolts": {"out": {"type": "pcap", "from": "wire", "file": copy}},
+        }
+    )
+    live = wire.Listener(gale, tmp_path, "run", topology, inside=net.namespace)
+    live.process.send_signal(signal.SIGSTOP)
+    net.replay(wire.capture(tmp_path / "sent.pcap", frames), loops=1000)
+    live.process.send_signal(signal.SIGCONT)
+    live.says("long frames are being cut")
+    live.stop()
+    saved = wire.records(copy)
+    assert [length for _, length, _ in saved] == [len(data) for data in frames] * 1000
+    assert all(sent.startswith(data) for sent, (_, _, data) in zip(frames * 1000, saved))
+    assert [data for _, _, data in saved[:2500]] == frames * 500
+    assert sum(len(data) < length for _, length, data in saved) == live.figures["port.rx.cut"]
 
 
 def test_frames_wait_while_it_is_deactivated_or_moved(gale, net, listen, traffic):

@@ -66,6 +66,17 @@ def capture(path, frames):
     return write_pcap(path, [(10**18 + 1000 * i, data) for i, data in enumerate(frames)])
 
 
+def records(path):
+    """(nanoseconds, length on the wire, bytes) for each frame of a pcap file that Gale wrote."""
+    data, at, found = path.read_bytes(), 24, []
+    unit = 1 if data[:4] == bytes.fromhex("4d3cb2a1") else 1000
+    while at < len(data):
+        seconds, part, captured, length = struct.unpack_from("<IIII", data, at)
+        at += 16 + captured
+        found.append((seconds * 10**9 + part * unit, length, data[at - captured : at]))
+    return found
+
+
 class Network:
     """A namespace in which the kernel says nothing of its own."""
 

@@ -191,6 +191,14 @@ static void prepare_report(gale_task *task, struct printer *printer)
 	};
 }
 
+// The least time between writes that are not full. Each one wakes the I/O thread.
+static int64_t write_delay(const gale_task *task)
+{
+	if (!gale_is_live(task))
+		return GALE_MILLISECOND;
+	return gale_busy_polls(task) ? 0 : 250 * GALE_MICROSECOND;
+}
+
 static bool prepare(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
@@ -209,7 +217,7 @@ static bool prepare(gale_task *task)
 		.write = write_batch,
 		.argument = output->writer,
 		.batch_bytes = small_files ? (size_t)options->rotate_size / 16 : BATCH_BYTES,
-		.delay = GALE_MILLISECOND,
+		.delay = write_delay(task),
 		.queue = QUEUE,
 		.lines = true,
 	};
