@@ -56,6 +56,9 @@ void plan_print(const gale_topology *topology, const struct plan *plan, FILE *fi
 	fputs("I/O threads: CPU ", file);
 	print_cpus(&plan->io_cpus, file);
 	fputc('\n', file);
+	if (topology->machine.quota)
+		fprintf(file, "The cgroup's quota is the time of %g CPUs.\n",
+			topology->machine.quota);
 }
 
 json_t *plan_placement(const gale_topology *topology, const struct plan *plan)

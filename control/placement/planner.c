@@ -126,15 +126,31 @@ static unsigned count_here(const struct share *share, const struct component *co
 	return count;
 }
 
-// Keeps other tasks off the lcores that the ackers are pinned to, or else off the last ones.
+// Keeps tasks off the spare lcores, unless the user wants more tasks than the others can run.
+// Returns how many lcores come before the spare ones.
+static unsigned reserve_spare_lcores(struct planner *planner)
+{
+	const gale_topology *topology = planner->topology;
+	const unsigned others = topology->cpu_count - cpus_spare(topology);
+	for (unsigned i = 0; i < topology->graph.component_count; i++)
+		if (topology->graph.components[i]->tasks.count > topology->width ||
+		    topology->width > others)
+			return topology->cpu_count;
+	for (unsigned i = others; i < topology->cpu_count; i++)
+		planner->slots[i].reserved = true;
+	return others;
+}
+
+// Keeps other tasks off the lcores that the ackers are pinned to, or else off the last of the first
+// `usable` ones.
 static void reserve_for_ackers(struct planner *planner, const struct component *acker,
-			       unsigned count)
+			       unsigned count, unsigned usable)
 {
 	const unsigned lcores = planner->topology->cpu_count;
 	const unsigned pins = planner->ignore_pins ? 0 : node_of(acker)->pin_count;
 	for (unsigned i = 0; i < lcores; i++) {
 		struct slot *slot = &planner->slots[i];
-		slot->reserved = !pins && i >= lcores - dedicated_acker_lcores(lcores, count);
+		slot->reserved |= !pins && i >= usable - dedicated_acker_lcores(lcores, count);
 		for (unsigned p = 0; p < pins; p++)
 			slot->reserved |= node_of(acker)->pins[p] == slot->cpu->id;
 	}
@@ -165,8 +181,9 @@ static bool place_all(gale_topology *topology, const struct share *share, const 
 	plan->tasks = gale_alloc(plan->task_limit, sizeof *plan->tasks);
 	struct planner planner = { topology, plan->tasks, .ignore_pins = work != NULL };
 	planner_add_lcores(&planner);
+	const unsigned usable = reserve_spare_lcores(&planner);
 	if (graph->acker)
-		reserve_for_ackers(&planner, graph->acker, count_here(share, graph->acker));
+		reserve_for_ackers(&planner, graph->acker, count_here(share, graph->acker), usable);
 	double total_work = 0;
 	for (uint32_t id = 1; work && id < plan->task_limit; id++)
 		total_work += work[id];

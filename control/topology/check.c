@@ -6,13 +6,11 @@
 
 #include "control/topology/topology.h"
 #include "dataplane/base/memory.h"
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/trees/acker.h"
 
 // A bolt can run inside the callback that emitted its input, so each link of a chain uses stack.
 enum { MAX_CHAIN = 64 };
-
-// An edge takes this much even without rows, for its rings and the batches that carry markers.
-enum { IDLE_EDGE_BYTES = 40 << 10 };
 
 // The search's current path, as a list from the node being visited back to where it started.
 struct visit_path {
@@ -92,14 +90,6 @@ static bool add_acker(gale_topology *topology)
 	return pins_resolve(acker) && graph_append(acker, acker->common.parallelism);
 }
 
-static size_t count_edges(const struct subscription *input)
-{
-	const size_t from = input->source->tasks.count, to = input->target->tasks.count;
-	if (input->grouping == GROUPING_GLOBAL)
-		return from;
-	return input->grouping == GROUPING_LOCAL_OR_SHUFFLE ? MAX(from, to) : from * to;
-}
-
 // Edges can grow with the square of the parallelism. A cluster runs elsewhere, so is not checked.
 static bool edges_fit(gale_topology *topology)
 {
@@ -109,8 +99,10 @@ static bool edges_fit(gale_topology *topology)
 	for (unsigned c = 0; c < graph->component_count; c++) {
 		const struct component *component = graph->components[c];
 		for (unsigned i = 0; i < component->input_count; i++)
-			edges += count_edges(component->inputs[i]);
-		if (edges > memory / IDLE_EDGE_BYTES)
+			edges += budget_pair_count(component->inputs[i],
+						   component->inputs[i]->source->tasks.count,
+						   component->tasks.count);
+		if (edges > memory / budget_least_edge_bytes(graph))
 			return gale_refuse(node_of(component), "parallelism",
 					   "%zu edges between tasks do not fit in %s of memory; "
 					   "use fewer tasks",
@@ -131,6 +123,9 @@ bool gale_check(gale_topology *topology)
 	for (size_t i = 0; i < topology->written_count; i++)
 		if (topology->nodes[i]->progress == NODE_NEW && !visit(topology->nodes[i], NULL))
 			return false;
-	return layout_topology(topology) && add_acker(topology) && pins_all_used(topology) &&
-	       edges_fit(topology) && files_check(topology);
+	if (!layout_topology(topology) || !add_acker(topology) || !pins_all_used(topology) ||
+	    !edges_fit(topology) || !files_check(topology))
+		return false;
+	cpus_keep_within_quota(topology);
+	return true;
 }

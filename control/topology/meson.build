@@ -1,6 +1,7 @@
 sources += files(
   'builder.c',
   'check.c',
+  'cpus.c',
   'files.c',
   'plugin.c',
   'settings.c',

@@ -11,9 +11,6 @@
 
 enum { MAX_LCORES = 1024 };
 
-// With no more CPUs than this, every one gets an lcore.
-enum { SMALL_MACHINE = 4 };
-
 #define SETTING(...) GALE_OPTION(struct settings, __VA_ARGS__)
 
 static const gale_option settings[] = {
@@ -21,7 +18,8 @@ static const gale_option settings[] = {
 	SETTING(lcores, TEXT, "in a program that has started EAL, the EAL lcores to run on"),
 	SETTING(width, INTEGER, "how many copies of a pipeline to run; by default one an lcore",
 		.min = 1, .max = MAX_PARALLELISM),
-	SETTING(memory, SIZE, "the budget for state; by default half of what the process may use",
+	SETTING(memory, SIZE,
+		"the budget for state and buffers; by default half of what the process may use",
 		.min = 1 << 20),
 	SETTING(busy_poll, BOOL, "never let an idle lcore sleep"),
 	SETTING(duration, DURATION, "stop after this long", .min = 1),
@@ -45,20 +43,6 @@ static const gale_option settings[] = {
 };
 
 const gale_option_table settings_table = GALE_OPTIONS(struct settings, settings);
-
-// Chooses one CPU of each physical core, since SMT siblings slow each other down. Without siblings
-// to spare for I/O threads, it leaves them the first CPU, which takes most interrupts anyway.
-static void choose_cpus(gale_topology *topology)
-{
-	const struct machine *machine = &topology->machine;
-	const bool small = machine->count <= SMALL_MACHINE;
-	bool siblings = false;
-	for (unsigned i = 1; i < machine->count; i++)
-		siblings |= machine->cpus[i].core == machine->cpus[i - 1].core;
-	for (unsigned i = !small && !siblings; i < machine->count; i++)
-		if (small || !i || machine->cpus[i].core != machine->cpus[i - 1].core)
-			GALE_APPEND(topology->cpus, topology->cpu_count, machine->cpus[i].id);
-}
 
 static bool read_cpus(gale_topology *topology, const char *cores)
 {
@@ -127,15 +111,6 @@ static bool load_machine(gale_topology *topology)
 	return true;
 }
 
-static unsigned default_width(const gale_topology *topology)
-{
-	unsigned ackers = 0;
-	for (size_t i = 0; i < topology->node_count; i++)
-		if (topology->nodes[i]->component.traits & GALE_TRACKED)
-			ackers = topology->settings.ackers;
-	return topology->cpu_count - dedicated_acker_lcores(topology->cpu_count, ackers);
-}
-
 static bool check_http(gale_topology *topology, const char *text)
 {
 	gale_address address;
@@ -155,8 +130,7 @@ bool settings_resolve(gale_topology *topology)
 	    (values->cores && !read_cpus(topology, values->cores)) || !load_machine(topology))
 		return false;
 	if (!topology->cpu_count)
-		choose_cpus(topology);
-	topology->width = values->width ?: default_width(topology);
+		cpus_choose(topology);
 
 	struct graph *graph = &topology->graph;
 	graph->timeout = values->timeout;
@@ -165,5 +139,6 @@ bool settings_resolve(gale_topology *topology)
 	graph->batch_rows = values->batch;
 	graph->budget = (size_t)values->memory ?: machine_memory() / 2;
 	graph->busy_poll = values->busy_poll;
+	topology->width = values->width ?: cpus_default_width(topology);
 	return true;
 }

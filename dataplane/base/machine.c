@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The machine, through hwloc and the cgroup file system.
+// The machine, through hwloc.
 #include "dataplane/base/machine.h"
 
 #include <ctype.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -13,8 +12,8 @@
 #include <hwloc.h>
 #include <rte_lcore.h>
 
+#include "dataplane/base/cgroup.h"
 #include "dataplane/base/memory.h"
-#include "dataplane/base/sysfs.h"
 
 static int ancestor_index(hwloc_topology_t topology, hwloc_obj_t unit, hwloc_obj_type_t type,
 			  int otherwise)
@@ -57,6 +56,7 @@ bool machine_load_cpus(struct machine *machine, const cpu_set_t *allowed, const 
 			});
 	}
 	hwloc_topology_destroy(topology);
+	machine->quota = synthetic ? 0 : cgroup_cpu_quota();
 	return machine->count > 0;
 }
 
@@ -73,41 +73,14 @@ const struct cpu *machine_cpu(const struct machine *machine, int id)
 	return NULL;
 }
 
-// The least limit from this cgroup up to the root.
-static size_t cgroup_limit(const char *mount, char *group, const char *file_name)
-{
-	size_t least = SIZE_MAX;
-	for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-		*end = '\0';
-		const struct sysfs_line limit = sysfs_read("%s%s/%s", mount, group, file_name);
-		least = MIN(least, strtoull(limit.text, NULL, 10) ?: SIZE_MAX); // 0 for "max"
-	}
-	return least;
-}
-
 size_t machine_memory(void)
 {
 	size_t least = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 	struct rlimit address_space;
 	if (getrlimit(RLIMIT_AS, &address_space) == 0)
 		least = MIN(least, address_space.rlim_cur);
-
-	FILE *groups = fopen("/proc/self/cgroup", "re");
-	for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
-		line[strcspn(line, "\n")] = '\0';
-		char *version_1 = strstr(line, ":memory:");
-		size_t limit = SIZE_MAX;
-		if (strncmp(line, "0::", 3) == 0)
-			limit = cgroup_limit("/sys/fs/cgroup", line + 3, "memory.max");
-		else if (version_1)
-			limit = cgroup_limit("/sys/fs/cgroup/memory",
-					     version_1 + strlen(":memory:"),
-					     "memory.limit_in_bytes");
-		least = MIN(least, limit);
-	}
-	if (groups)
-		fclose(groups);
-	return least;
+	const double limit = cgroup_memory_limit();
+	return limit && limit < (double)least ? (size_t)limit : least;
 }
 
 static bool read_cpu(const char **text, long *cpu)

@@ -15,6 +15,7 @@ struct cpu {
 struct machine {
 	struct cpu *cpus; // neighbours first
 	unsigned count;
+	double quota; // how many CPUs' time the cgroup allows, or 0 for no limit
 };
 
 // This machine within the affinity mask and cpuset, or one that hwloc makes from a description

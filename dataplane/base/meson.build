@@ -1,4 +1,5 @@
 sources += files(
+  'cgroup.c',
   'clock.c',
   'log.c',
   'machine.c',

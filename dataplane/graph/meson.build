@@ -2,6 +2,7 @@ sources += files(
   'carry.c',
   'declare.c',
   'devices.c',
+  'input_size.c',
   'inputs.c',
   'layout.c',
   'load.c',

@@ -214,7 +214,7 @@ void inputs_release(struct capture_inputs *inputs)
 		LIST_REMOVE(inputs, link);
 	pthread_mutex_unlock(&all_lock);
 	for (size_t i = 0; i < inputs->count; i++) {
-		input_close(&inputs->items[i]);
+		inputs_close(inputs, &inputs->items[i]);
 		free(inputs->items[i].path);
 	}
 	free(inputs->items);

@@ -25,6 +25,8 @@ struct capture_inputs {
 // Expands folders, and looks at the start of each file. A file that is reached by several names is
 // taken once. Returns false after gale_abort.
 bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths, int64_t lateness);
+// Closes an input, and gives back what the budget was charged for it.
+void inputs_close(struct capture_inputs *inputs, struct capture_input *input);
 void inputs_release(struct capture_inputs *inputs);
 
 // Fills the slab with the next frames, at least one. Returns false at the end.

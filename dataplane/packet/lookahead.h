@@ -32,6 +32,7 @@ struct capture_input {
 	size_t ahead_count;
 	uint32_t at; // the index of its next frame in `now`
 	uint64_t reported; // the part of the reader's position that was added to that of the inputs
+	size_t charged; // to the budget, while it is being merged
 };
 
 // These follow the rule of gale_event_clock.

@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "dataplane/packet/inputs.h"
+#include <gale/value.h>
 
-enum { FETCH_AHEAD = 4, CACHE_LINE = 64 };
+#include "dataplane/packet/inputs.h"
+#include "dataplane/runtime/budget.h"
+
+enum { FETCH_AHEAD = 4, SECOND_LINE = 64 };
 
 static void count_progress(struct capture_inputs *inputs, struct capture_input *input)
 {
@@ -40,6 +43,26 @@ static void push(struct capture_inputs *inputs, struct capture_input *input)
 	inputs->heap[at] = input;
 }
 
+// An open input has two slabs, of which a short file fills only a part.
+static bool charge(struct capture_inputs *inputs, struct capture_input *input)
+{
+	gale_task *task = inputs->task;
+	input->charged = 2 * (input->now->size + input->now->count * sizeof(gale_frame));
+	budget_add_buffer(task->engine, input->charged);
+	return !budget_is_exceeded(task->engine) ||
+	       gale_abort(task,
+			  "%zu captures overlap in time, and their buffers do not fit the memory "
+			  "budget of %s; raise --memory",
+			  inputs->heap_count, gale_human((double)gale_budget(task), "B").text);
+}
+
+void inputs_close(struct capture_inputs *inputs, struct capture_input *input)
+{
+	budget_remove_buffer(inputs->task->engine, input->charged);
+	input->charged = 0;
+	input_close(input);
+}
+
 // Finds the input's next frame; at its end, closes it and returns false.
 static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 {
@@ -48,14 +71,14 @@ static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 		count_progress(inputs, input);
 		if (!more) {
 			input_report(inputs->task, input->path, &input->reader->parser);
-			input_close(input);
+			inputs_close(inputs, input);
 			return false;
 		}
 	}
 	// The slabs of many files fit neither the cache nor the hardware prefetcher's streams.
 	if (input->at + FETCH_AHEAD < input->now->count) {
 		const gale_frame *soon = &input->now->frames[input->at + FETCH_AHEAD];
-		__builtin_prefetch(soon->data + CACHE_LINE);
+		__builtin_prefetch(soon->data + SECOND_LINE);
 		__builtin_prefetch(soon->data);
 		__builtin_prefetch(soon + FETCH_AHEAD);
 	}
@@ -86,8 +109,11 @@ static struct capture_input *first_due(struct capture_inputs *inputs)
 		input_open(input, inputs->io);
 		if (input->pipe)
 			input_examine_start(input);
-		if (refill(inputs, input))
-			push(inputs, input);
+		if (!refill(inputs, input))
+			continue;
+		push(inputs, input);
+		if (!charge(inputs, input))
+			return NULL;
 	}
 	if (!inputs->heap_count)
 		return NULL;

@@ -73,8 +73,7 @@ static size_t remote_tasks(const struct share *share, const struct component *co
 	return count;
 }
 
-// How many edges a subscription has among these numbers of tasks; see grouping_joins.
-static size_t pair_count(const struct subscription *subscription, size_t senders, size_t targets)
+size_t budget_pair_count(const struct subscription *subscription, size_t senders, size_t targets)
 {
 	if (!senders || !targets)
 		return 0;
@@ -92,9 +91,10 @@ static size_t edge_count(const struct graph *graph, const struct share *share)
 		for (unsigned i = 0; i < target->input_count; i++) {
 			const struct subscription *input = target->inputs[i];
 			const size_t pairs =
-				pair_count(input, input->source->tasks.count, target->tasks.count) -
-				pair_count(input, remote_tasks(share, input->source),
-					   remote_tasks(share, target));
+				budget_pair_count(input, input->source->tasks.count,
+						  target->tasks.count) -
+				budget_pair_count(input, remote_tasks(share, input->source),
+						  remote_tasks(share, target));
 			count += target == graph->acker ? 2 * pairs : pairs; // verdicts go back
 		}
 	}
@@ -128,10 +128,9 @@ static size_t task_bytes(const struct graph *graph, const struct component *comp
 }
 
 static size_t fixed_bytes(const struct graph *graph, const struct share *share,
-			  unsigned lcore_count)
+			  unsigned lcore_count, size_t edge_bytes)
 {
-	size_t bytes =
-		lcore_count * sizeof(struct lcore) + edge_count(graph, share) * edge_size(graph);
+	size_t bytes = lcore_count * sizeof(struct lcore) + edge_count(graph, share) * edge_bytes;
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
 		bytes += (component->tasks.count - remote_tasks(share, component)) *
@@ -143,14 +142,19 @@ static size_t fixed_bytes(const struct graph *graph, const struct share *share,
 void budget_count_fixed(struct engine *engine)
 {
 	budget_remove_buffer(engine, engine->fixed_buffers);
-	engine->fixed_buffers = fixed_bytes(engine->graph, &engine->share, engine->lcore_count);
+	engine->fixed_buffers = fixed_bytes(engine->graph, &engine->share, engine->lcore_count,
+					    edge_size(engine->graph));
 	budget_add_buffer(engine, engine->fixed_buffers);
+}
+
+size_t budget_least_edge_bytes(const struct graph *graph)
+{
+	return edge_size(graph) + (size_t)EDGE_RINGS_HELD * LEAST_RING_BYTES;
 }
 
 size_t budget_least(const struct graph *graph, const struct share *share, unsigned lcore_count)
 {
-	return counted(fixed_bytes(graph, share, lcore_count) +
-		       edge_count(graph, share) * EDGE_RINGS_HELD * LEAST_RING_BYTES);
+	return counted(fixed_bytes(graph, share, lcore_count, budget_least_edge_bytes(graph)));
 }
 
 size_t budget_ring_bytes(const struct engine *engine, const struct subscription *subscription)
@@ -165,7 +169,7 @@ size_t budget_ring_bytes(const struct engine *engine, const struct subscription 
 		const size_t senders = subscription->source->tasks.count,
 			     targets = subscription->target->tasks.count;
 		const size_t fan =
-			pair_count(subscription, senders, targets) / MAX(senders, targets);
+			budget_pair_count(subscription, senders, targets) / MAX(senders, targets);
 		if (fan > 2)
 			bytes = MIN(bytes, graph->ring_batches *
 						   edge_full_batch_bytes(graph, subscription) * 2 /

@@ -17,6 +17,10 @@ void budget_count_fixed(struct engine *engine);
 
 // The least budget on which this worker's part of a graph can run. `share` may be NULL.
 size_t budget_least(const struct graph *graph, const struct share *share, unsigned lcore_count);
+size_t budget_least_edge_bytes(const struct graph *graph);
+
+// How many edges a subscription has among these numbers of tasks; see grouping_joins.
+size_t budget_pair_count(const struct subscription *subscription, size_t senders, size_t targets);
 
 // The bytes of batches that each edge of a subscription may have in its ring.
 size_t budget_ring_bytes(const struct engine *engine, const struct subscription *subscription);

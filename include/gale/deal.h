@@ -8,6 +8,10 @@
 // a task would be left with nothing.
 GALE_API bool gale_declare_deal(gale_node *node, const char *option, gale_list all);
 
+// In the declare of a GALE_REPLICATED spout whose tasks share these files or folders, and read them
+// so many times: runs fewer tasks if the input is small, unless the user has chosen the cores.
+GALE_API void gale_declare_files(gale_node *node, gale_list paths, int64_t passes);
+
 // In open: gives this task's share, whose items point into `all`. Free it with gale_hand_free.
 // False, after gale_abort, if the share is empty.
 GALE_API bool gale_deal(gale_task *task, gale_list all, gale_list *share);

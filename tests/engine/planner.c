@@ -221,3 +221,75 @@ Test(planner, a_running_bolt_is_rebalanced_around_the_acker)
 		cr_expect_eq(tasks[i], &lcores[i] == ackers ? 0 : 2, "lcore %u", i);
 	expect_clean_stop(topology, worker);
 }
+
+// A pipeline with as many tasks as the defaults give it.
+static struct planned describe_replicated(const char *machine, const char *input)
+{
+	struct planned planned = { .topology = gale_topology_new("plan") };
+	cr_assert(machine_load(&planned.topology->machine, machine));
+	planned.spout = gale_add_named(planned.topology, "lines", "lines");
+	gale_set(planned.spout, "input", input);
+	planned.bolt = gale_add_named(planned.topology, "split", "split");
+	GALE_FROM(planned.bolt, "lines");
+	return planned;
+}
+
+static void expect_width(struct planned *planned, unsigned tasks, unsigned lcores)
+{
+	plan(planned);
+	cr_expect_eq(planned->spout->component.tasks.count, tasks);
+	cr_expect_eq(planned->topology->cpu_count, lcores);
+	forget(planned);
+}
+
+Test(planner, a_small_machine_leaves_a_cpu_to_other_threads_unless_it_has_two)
+{
+	struct planned planned = describe_replicated("pack:1 core:4 pu:1", "/dev/zero");
+	gale_set(gale_add_named(planned.topology, "second", "lines"), "input", "/dev/zero");
+	plan(&planned);
+	cr_expect_eq(planned.spout->component.tasks.count, 3);
+	cr_expect(CPU_COUNT(&planned.plan.io_cpus) == 1 && CPU_ISSET(3, &planned.plan.io_cpus));
+	forget(&planned);
+
+	planned = describe_replicated("pack:1 core:4 pu:1", "/dev/zero");
+	gale_configure(planned.topology, "cores", "0-3");
+	expect_width(&planned, 4, 4);
+	planned = describe_replicated("pack:1 core:2 pu:1", "/dev/zero");
+	expect_width(&planned, 2, 2);
+}
+
+Test(planner, small_files_and_small_budgets_get_few_tasks)
+{
+	char path[] = "/tmp/gale-lines-XXXXXX";
+	const int fd = mkstemp(path);
+	struct planned planned = describe_replicated(TWO_SOCKETS, path);
+	expect_width(&planned, 2, 64);
+
+	cr_assert(ftruncate(fd, 18 << 20) == 0);
+	planned = describe_replicated(TWO_SOCKETS, path);
+	expect_width(&planned, 5, 64);
+	planned = describe_replicated(TWO_SOCKETS, path);
+	gale_set(planned.spout, "loop", "100");
+	gale_configure(planned.topology, "memory", "1G");
+	expect_width(&planned, 64, 64);
+	planned = describe_replicated(TWO_SOCKETS, "/dev/zero");
+	gale_configure(planned.topology, "memory", "32M");
+	expect_width(&planned, 7, 64);
+	close(fd);
+	unlink(path);
+}
+
+Test(planner, a_quota_keeps_the_lcores_that_are_pinned_to_or_near_the_device)
+{
+	struct planned planned = describe_replicated(TWO_SOCKETS, "/dev/zero");
+	planned.topology->machine.quota = 6;
+	planned.spout->numa_node = 1;
+	gale_set(planned.bolt, "pin", "10");
+	plan(&planned);
+	cr_assert_eq(planned.topology->cpu_count, 5);
+	cr_expect_eq(planned.spout->component.tasks.count, 5);
+	cr_expect_eq(planned.topology->cpus[0], 10);
+	for (unsigned i = 1; i < 5; i++)
+		cr_expect_geq(planned.topology->cpus[i], 64);
+	forget(&planned);
+}

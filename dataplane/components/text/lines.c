@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include <gale/deal.h>
 #include <gale/lines.h>
 
 #include "reader.h"
 
 // The text of this many lines is still in the first-level cache when the next bolt reads it.
-enum { LINES_A_TURN = 256, READ_AHEAD_BLOCKS = 8 };
+enum { LINES_A_TURN = 256 };
 
 struct lines_row {
 	gale_text text;
@@ -41,6 +42,7 @@ static bool declare(gale_node *node, void *untyped)
 			  S_ISREG(status.st_mode);
 	}
 	gale_declare_traits(node, stored ? GALE_STORED : 0);
+	gale_declare_files(node, options->input, options->loop);
 	if (!options->input.count)
 		return gale_refuse(node, "input", "name a file, or - for standard input");
 	if (stdins > 1)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,14 +14,18 @@
 #include "reader.h"
 
 enum {
-	PIECE_SIZE = 1 << 20,
+	LARGEST_PIECE = 1 << 20,
+	SMALLEST_PIECE = 32 << 10,
+	// The blocks of all tasks take at most this much, or this part of the budget.
+	READ_AHEAD_BYTES = 64 << 20,
+	READ_AHEAD_PART = 8,
 	OVERLAP = 4096, // bytes read beyond a piece, which usually hold the end of its last line
 };
 
 struct lines_reader {
 	gale_feed *feed;
 	gale_task *task;
-	size_t max_line;
+	size_t max_line, piece_size;
 	const struct lines_file *file;
 	int fd;
 	gale_parcel *block;
@@ -39,6 +44,10 @@ bool lines_make_plan(gale_task *task)
 	plan->options = gale_options(task);
 	const gale_list paths = plan->options->input;
 	const bool in_pieces = !gale_order_matters(task);
+	const size_t blocks =
+		(size_t)READ_AHEAD_BLOCKS * (in_pieces ? gale_local_task_count(task) : 1);
+	const size_t fitting = MIN(gale_budget(task) / READ_AHEAD_PART, READ_AHEAD_BYTES) / blocks;
+	plan->piece_size = MAX(MIN(fitting, LARGEST_PIECE), SMALLEST_PIECE);
 	plan->files = gale_alloc(paths.count + 1, sizeof *plan->files);
 	for (size_t i = 0; i < paths.count; i++) {
 		struct lines_file *file = &plan->files[i];
@@ -57,8 +66,9 @@ bool lines_make_plan(gale_task *task)
 		if (plan->options->loop > 1 && !file->regular)
 			return gale_abort(task, "cannot loop over %s: it can be read only once",
 					  name_of(file));
-		uint64_t cuts =
-			in_pieces && file->regular ? (uint64_t)status.st_size / PIECE_SIZE : 0;
+		uint64_t cuts = in_pieces && file->regular
+					? (uint64_t)status.st_size / plan->piece_size
+					: 0;
 		file[1].pieces_before = file->pieces_before + cuts + 1;
 	}
 	return true;
@@ -181,7 +191,7 @@ static bool read_piece(struct lines_reader *reader, uint64_t begin, uint64_t end
 	for (size_t start = 0;;) {
 		gale_buffer *data = &reader->block->bytes;
 		size_t searched = data->size;
-		ssize_t got = read_more(reader, PIECE_SIZE + OVERLAP);
+		ssize_t got = read_more(reader, reader->piece_size + OVERLAP);
 		if (got <= 0)
 			return got == 0 && (skipping || put_last_line(reader, start));
 		uint64_t last_byte = end - 1 - reader->position;
@@ -231,10 +241,10 @@ static bool read_pieces(struct lines_reader *reader, struct lines_plan *plan)
 			file = plan->files;
 		while (piece >= file[1].pieces_before)
 			file++;
-		uint64_t begin = (piece - file->pieces_before) * PIECE_SIZE;
+		uint64_t begin = (piece - file->pieces_before) * plan->piece_size;
 		bool last = piece + 1 == file[1].pieces_before;
 		if (!switch_to(reader, file) ||
-		    !read_piece(reader, begin, last ? UINT64_MAX : begin + PIECE_SIZE))
+		    !read_piece(reader, begin, last ? UINT64_MAX : begin + plan->piece_size))
 			break;
 	}
 	return false;
@@ -246,6 +256,7 @@ void lines_read(gale_feed *feed, void *argument)
 	struct lines_reader reader = { .feed = feed,
 				       .task = gale_io_task(gale_feed_io(feed)),
 				       .max_line = plan->options->max_line,
+				       .piece_size = plan->piece_size,
 				       .fd = -1,
 				       .block = gale_feed_acquire(feed) };
 	if (reader.block && read_pieces(&reader, plan))

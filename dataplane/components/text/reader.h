@@ -6,6 +6,8 @@
 #include <gale/feed.h>
 #include <gale/gale.h>
 
+enum { READ_AHEAD_BLOCKS = 8 }; // for each task; a block holds about a piece
+
 struct lines_options {
 	gale_list input;
 	int64_t loop, max_line;
@@ -22,6 +24,7 @@ struct lines_file {
 struct lines_plan {
 	const struct lines_options *options;
 	struct lines_file *files; // with one more at the end, for the count of all pieces
+	size_t piece_size;
 	bool has_pipe; // some input is no regular file, and cannot be read twice
 	uint64_t next_piece; // taken with a relaxed increment
 };

@@ -34,6 +34,7 @@ struct feed_parcel {
 	struct feed_trees *trees;
 	size_t tree_count;
 	size_t cost; // in bytes of the budget
+	size_t charged; // as a buffer of the engine, if it is pooled
 	unsigned emitted, settled;
 	uint32_t slot;
 	bool pooled;

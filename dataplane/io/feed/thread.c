@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
+#include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/crash.h"
 #include "feed.h"
 
@@ -79,6 +80,8 @@ void gale_feed_close(gale_feed *feed)
 	for (unsigned i = 0; i < feed->thread.pool_count; i++) {
 		if (feed->format.free_owner)
 			feed->format.free_owner(feed->thread.pool[i]->owner);
+		budget_remove_buffer(feed->task->engine,
+				     ((struct feed_parcel *)feed->thread.pool[i])->charged);
 		gale_parcel_free(feed->thread.pool[i]);
 	}
 	free(feed->thread.pool);
@@ -142,6 +145,10 @@ void gale_feed_put(gale_feed *feed, gale_parcel *public)
 		parcel->cost += public->bytes.capacity + (size_t) public->count * TREE_COST;
 	}
 	side->held += parcel->cost;
+	if (parcel->pooled && public->bytes.size > parcel->charged) {
+		budget_add_buffer(feed->task->engine, public->bytes.size - parcel->charged);
+		parcel->charged = public->bytes.size;
+	}
 	if (parcel->crashes)
 		atomic_fetch_add(&crash_retrials, 1);
 	TAILQ_INSERT_TAIL(&side->outstanding, parcel, outstanding);
