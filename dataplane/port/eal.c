@@ -13,6 +13,7 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
+#include "dataplane/base/memory.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/graph/node.h"
 #include "dataplane/port/pci.h"
@@ -44,6 +45,28 @@ static void add_words(struct eal_command *command, const char *text)
 	}
 }
 
+// Whether one of the words is this option, with or without its value.
+static bool has_option(const struct eal_command *command, const char *option)
+{
+	const size_t size = strcspn(option, "= ");
+	const bool is_short = option[1] != '-';
+	for (int i = 0; i < command->count; i++)
+		if (strncmp(command->words[i], option, size) == 0 &&
+		    (is_short || !command->words[i][size] || command->words[i][size] == '='))
+			return true;
+	return false;
+}
+
+// DPDK 25.11 refuses an option that is given twice, so the user's take the place of Gale's own.
+GALE_PRINTF(3, 4)
+static void add_default(struct eal_command *command, const struct eal_command *user,
+			const char *format, ...)
+{
+	GALE_AUTO_FREE char *option = FORMAT_ARGUMENTS(format);
+	if (!has_option(user, option))
+		add_words(command, option);
+}
+
 // The DPDK devices of the components that have a task in this worker, to be freed.
 static gale_device *local_devices(const struct engine *engine, size_t *count)
 {
@@ -61,32 +84,43 @@ static gale_device *local_devices(const struct engine *engine, size_t *count)
 static struct eal_command make_command(const gale_topology *topology, const gale_device *devices,
 				       size_t device_count)
 {
-	struct eal_command command = { 0 };
-	add_words(&command, "gale --no-telemetry --log-level=*:error");
-	add_word(&command, gale_sprintf("--file-prefix=gale-%d", getpid()));
+	struct eal_command command = { 0 }, user = { 0 };
+	for (size_t i = 0; i < topology->settings.eal.count; i++)
+		add_words(&user, topology->settings.eal.items[i]);
+	add_words(&command, "gale --log-level=*:error");
+	if (!has_option(&user, "--telemetry"))
+		add_default(&command, &user, "--no-telemetry");
+	add_default(&command, &user, "--file-prefix=gale-%d", getpid());
 	// Left to itself, EAL would pin its main lcore outside the process's affinity mask.
 	const struct machine *machine = &topology->machine;
-	add_word(&command, gale_sprintf("--lcores=0@%d", machine->cpus[machine->count - 1].id));
+	add_default(&command, &user, "--lcores=0@%d", machine->cpus[machine->count - 1].id);
 
 	bool any_pci = false;
 	size_t memory = (size_t)topology->cpu_count * HEAP_MEGABYTES_PER_LCORE << 20;
 	for (const gale_device *device = devices; device < devices + device_count; device++) {
 		const bool pci = device->bus == GALE_BUS_PCI;
-		add_word(&command, gale_sprintf("--%s=%s", pci ? "allow" : "vdev", device->dpdk));
+		const gale_device *first = devices; // one that is read and written is declared twice
+		while (strcmp(first->name, device->name) != 0)
+			first++;
+		if (first == device)
+			add_word(&command, gale_sprintf("--%s=%s", pci ? "allow" : "vdev", device->dpdk));
 		any_pci |= pci;
 		memory += device->memory;
 	}
 	if (!any_pci)
-		add_words(&command, "--no-pci");
+		add_default(&command, &user, "--no-pci");
 	// Hugepages are scarce, and only a NIC's DMA gains by them. Their heap grows on demand.
 	if (any_pci && hugepages_free(-1) > 0) {
-		add_words(&command, "--in-memory");
+		add_default(&command, &user, "--in-memory");
 	} else {
-		add_words(&command, "--no-huge --no-shconf -m");
-		add_word(&command, gale_sprintf("%zu", HEAP_MEGABYTES + (memory >> 20)));
+		add_default(&command, &user, "--no-huge");
+		add_default(&command, &user, "--no-shconf");
+		if (!has_option(&user, "--memory-size"))
+			add_default(&command, &user, "-m %zu", HEAP_MEGABYTES + (memory >> 20));
 	}
-	for (size_t i = 0; i < topology->settings.eal.count; i++)
-		add_words(&command, topology->settings.eal.items[i]);
+	for (int i = 0; i < user.count; i++)
+		add_word(&command, user.words[i]);
+	free(user.words);
 	return command;
 }
 

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Receives from the ports that DPDK drives, and follows their links and losses.
+// Receives from the ports that DPDK drives, and follows their links and clocks.
 #define ALLOW_EXPERIMENTAL_API // rte_eth_read_clock
 
 #include "dataplane/port/ethdev.h"
-
-#include "dataplane/port/interface.h"
 
 // Several vector drivers return at most this many mbufs from one call, however many are asked for.
 enum { DEVICE_BURST = 32 };
@@ -23,24 +21,35 @@ static unsigned receive(const struct ethdev *device, uint16_t queue, struct rte_
 	return count;
 }
 
-static unsigned receive_guarded(const struct ethdev *device, struct port_queue *queue,
-				struct rte_mbuf **mbufs)
+static unsigned receive_inside_gate(const struct ethdev *device, struct port_queue *queue,
+				    struct rte_mbuf **mbufs)
 {
-	queue->pending = !memif_guard_enter(device->guard, &mbufs[0]);
-	if (queue->pending)
+	struct poll_gate_flag *flag = &device->gate.flags[queue->index];
+	const bool open = poll_gate_enter(&device->gate, flag);
+	// Frames wait behind the gate of a memif port, but none outlasts a reset.
+	queue->pending = !open && device->guard;
+	if (!open)
 		return 0;
-	unsigned count = mbufs[0] ? 1 : receive(device, queue->index, mbufs);
-	memif_guard_leave(device->guard, count > 0);
+	unsigned count = device->guard ? memif_guard_take(device->guard, mbufs, GALE_BURST_MAX) : 0;
+	if (count == 0)
+		count = receive(device, queue->index, mbufs);
+	if (count && device->guard)
+		memif_guard_saw_frames(device->guard);
+	poll_gate_leave(flag);
 	return count;
 }
 
-static void join_chains(struct ethdev_queue *own, gale_frame *frames, size_t bytes)
+static void join_chains(struct ethdev_queue *own, gale_frame *frames)
 {
+	size_t bytes = 0;
+	for (unsigned i = 0; i < own->held; i++)
+		bytes += rte_pktmbuf_is_contiguous(own->mbufs[i]) ? 0 : frames[i].wire;
+	if (bytes == 0)
+		return;
 	uint8_t *room = (uint8_t *)gale_buffer_room(&own->joined, bytes);
 	for (unsigned i = 0; i < own->held; i++)
-		if (frames[i].captured < frames[i].wire) {
+		if (!rte_pktmbuf_is_contiguous(own->mbufs[i])) {
 			frames[i].data = rte_pktmbuf_read(own->mbufs[i], 0, frames[i].wire, room);
-			frames[i].captured = frames[i].wire;
 			room += frames[i].wire;
 		}
 }
@@ -59,39 +68,57 @@ static void apply_stamps(struct ethdev *device, struct ethdev_queue *own, gale_f
 				frames[i].time);
 }
 
+// Returns 0 for the usual mbuf: one segment from the port's own pool, which nothing else refers to.
+static inline uint64_t unusual_bits(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
+{
+	return (mbuf->ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) |
+	       ((rte_mbuf_refcnt_read(mbuf) ^ 1) | (mbuf->nb_segs ^ 1)) |
+	       ((uintptr_t)mbuf->pool ^ (uintptr_t)pool);
+}
+
 static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
 			    int64_t now)
 {
 	struct ethdev *device = queue->port->state;
 	struct ethdev_queue *own = queue->state;
-	unsigned count = own->held = device->guard ? receive_guarded(device, queue, own->mbufs)
-						   : receive(device, queue->index, own->mbufs);
-	size_t chained = 0;
+	const unsigned count = own->held = receive_inside_gate(device, queue, own->mbufs);
+	const struct rte_mempool *pool = device->rx_pool;
+	// The members from `port` on are the same in every frame, and are stored as one word.
+	const gale_frame same = { .port = queue->port->index,
+				  .queue = queue->index,
+				  .link = GALE_LINK_ETHERNET,
+				  .direction = GALE_INBOUND };
+	uint64_t unusual = 0;
 	for (unsigned i = 0; i < count; i++) {
 		const struct rte_mbuf *mbuf = own->mbufs[i];
-		frames[i] = (gale_frame){
-			.data = rte_pktmbuf_mtod(mbuf, const uint8_t *),
-			.time = now,
-			.captured = mbuf->data_len,
-			.wire = mbuf->pkt_len,
-			.link = GALE_LINK_ETHERNET,
-			.direction = GALE_INBOUND,
-		};
-		rte_prefetch0(frames[i].data);
-		if (unlikely(mbuf->data_len < mbuf->pkt_len))
-			chained += mbuf->pkt_len;
+		const uint8_t *data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
+		const uint32_t size = mbuf->pkt_len;
+		unusual |= unusual_bits(mbuf, pool);
+		rte_prefetch0(data);
+		frames[i].data = data;
+		frames[i].time = now;
+		frames[i].captured = frames[i].wire = size;
+		memcpy((char *)&frames[i] + offsetof(gale_frame, port),
+		       (const char *)&same + offsetof(gale_frame, port),
+		       sizeof(same) - offsetof(gale_frame, port));
 	}
-	if (chained)
-		join_chains(own, frames, chained);
+	own->all_usual = !unusual;
+	if (unlikely(unusual))
+		join_chains(own, frames);
 	if (device->stamp_flag && count)
 		apply_stamps(device, own, frames);
 	return count;
 }
 
+// Usual mbufs go back to the pool without being looked at again, unless they may have been sent.
 static void ethdev_release(struct port_queue *queue)
 {
 	struct ethdev_queue *own = queue->state;
-	rte_pktmbuf_free_bulk(own->mbufs, own->held);
+	const struct ethdev *device = queue->port->state;
+	if (own->all_usual && !queue->port->forwarding_queues)
+		rte_mempool_put_bulk(device->rx_pool, (void **)own->mbufs, own->held);
+	else
+		rte_pktmbuf_free_bulk(own->mbufs, own->held);
 }
 
 bool ethdev_follow_clock(struct ethdev *device)
@@ -113,50 +140,33 @@ bool ethdev_follow_clock(struct ethdev *device)
 	return known;
 }
 
-// rx_nombuf is no loss: the frames wait in the ring, and are missed only if it overflows.
-static void sample_losses(struct port *port, struct ethdev *device)
+static void sample_link(struct port *port, const struct ethdev *device)
 {
-	struct rte_eth_stats now, *last = &device->last;
-	if (rte_eth_stats_get(device->id, &now) != 0)
-		return;
-	uint64_t missed = counter_rise(&last->imissed, now.imissed);
-	uint64_t errors = counter_rise(&last->ierrors, now.ierrors);
-	for (unsigned i = 0; i < port->queue_count && i < RTE_ETHDEV_QUEUE_STAT_CNTRS; i++) {
-		uint64_t lost = counter_rise(&last->q_errors[i], now.q_errors[i]);
-		port->queues[i].lost += lost;
-		device->queue_drops += lost;
-	}
-	// Some drivers include their queues' drops in the port's, and some leave them out.
-	device->port_drops += missed + errors;
-	if (device->queue_drops > device->port_drops) {
-		missed += device->queue_drops - device->port_drops;
-		device->port_drops = device->queue_drops;
-	}
-	port->lost[LOSS_MISSED] += missed;
-	port->lost[LOSS_ERRORS] += errors;
+	struct rte_eth_link link = { 0 };
+	enum port_link state = port->link;
+	if (rte_eth_link_get_nowait(device->id, &link) == 0)
+		state = link.link_status ? PORT_UP : PORT_DOWN;
+	if (rte_eth_dev_is_removed(device->id))
+		state = PORT_GONE;
+	__atomic_store_n(&port->link, state, __ATOMIC_RELAXED);
+	int64_t sleep_ns = MAX_SLEEP;
+	if (device->pci && state == PORT_UP)
+		sleep_ns = RTE_MIN(sleep_ns,
+				   ethdev_safe_sleep(device->plan.descriptors, link.link_speed));
+	__atomic_store_n(&port->max_sleep, sleep_ns, __ATOMIC_RELAXED);
 }
 
 static void ethdev_sample(struct port *port)
 {
 	struct ethdev *device = port->state;
-	sample_losses(port, device);
-	struct interface tap;
-	if (device->tap && interface_by_index(device->tap, &tap))
-		port->lost[LOSS_RING_FULL] +=
-			counter_rise(&device->last_tap_dropped, tap.stats.tx_dropped);
-	if (device->stamp_flag)
-		ethdev_follow_clock(device);
-
-	struct rte_eth_link link = { 0 };
-	if (rte_eth_link_get_nowait(device->id, &link) == 0)
-		port->link = link.link_status ? PORT_UP : PORT_DOWN;
-	if (rte_eth_dev_is_removed(device->id))
-		port->link = PORT_GONE;
-	int64_t sleep_ns = MAX_SLEEP;
-	if (port->name->kind == PORT_PCI && port->link == PORT_UP)
-		sleep_ns =
-			RTE_MIN(sleep_ns, ethdev_safe_sleep(device->descriptors, link.link_speed));
-	__atomic_store_n(&port->max_sleep, sleep_ns, __ATOMIC_RELAXED);
+	pthread_mutex_lock(&device->control);
+	if (!device->shut_down && ethdev_sample_resets(port)) {
+		ethdev_counters_sample(&device->counters, port);
+		if (device->stamp_flag)
+			ethdev_follow_clock(device);
+		sample_link(port, device);
+	}
+	pthread_mutex_unlock(&device->control);
 }
 
 const struct port_driver port_ethdev = {
@@ -165,4 +175,6 @@ const struct port_driver port_ethdev = {
 	.read = ethdev_read,
 	.release = ethdev_release,
 	.sample = ethdev_sample,
+	.send = ethdev_send,
+	.stop_sending = ethdev_stop_sending,
 };

@@ -1,247 +1,229 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Finds, configures, starts and closes the ports that DPDK drives.
-#define ALLOW_EXPERIMENTAL_API // rte_eth_read_clock
-
-#include <signal.h>
-#include <stdatomic.h>
+// Configures and starts an rte_ethdev device, with rings and pools that fit the memory there is.
 #include <stdlib.h>
-#include <unistd.h>
 
-#include <rte_dev.h>
 #include <rte_errno.h>
+#include <rte_malloc.h>
 
 #include <gale/memory.h>
 
 #include "dataplane/port/ethdev.h"
-#include "dataplane/port/host.h"
 #include "dataplane/port/pci.h"
 
-enum {
-	MIN_DESCRIPTORS = 512,
-	VIRTUAL_BACKLOG = 32768, // the largest ring that a peer may choose
+// DPDK's heap takes further hugepages as it needs them.
+static size_t free_memory(int socket)
+{
+	size_t bytes = hugepages_free(socket);
+	for (unsigned i = 0; i < rte_socket_count(); i++) {
+		const int heap = rte_socket_id_by_idx(i);
+		struct rte_malloc_socket_stats stats;
+		if ((socket == SOCKET_ID_ANY || heap == socket) &&
+		    rte_malloc_get_socket_stats(heap, &stats) == 0)
+			bytes += stats.heap_freesz_bytes;
+	}
+	return bytes;
+}
+
+struct ethdev_neighbours {
+	unsigned all, waiting; // the second have not been configured yet; both include the device
 };
 
-static atomic_bool any_closed; // some topology of this process has closed a port
-
-static bool check_pci(const struct port *port)
+// The ports that draw on the memory of the device's rings: those on that node, and those whose own
+// node has none.
+static struct ethdev_neighbours count_neighbours(const struct ethdev *device)
 {
-	if (port->obstacle)
-		return port_fail(port, "%s", port->obstacle);
-	struct pci_device pci;
-	pci_describe(port->name->label, &pci);
-	if ((pci.interface[0] && !host_may_take(port, pci.interface)) || !gale_need_dpdk(port->task))
-		return false;
-	if (!rte_eal_has_hugepages())
-		gale_warn(port->task, "%s: slower without hugepages; run: " FIX_HUGEPAGES,
-			  port->name->label);
-	return true;
-}
-
-// The search is by device, because a port's own name need not be its PCI address.
-bool ethdev_find(const struct port_name *name, uint16_t *id)
-{
-	RTE_ETH_FOREACH_DEV(*id) {
+	enum { NEXT_TO_NONE = 16 << 20 };
+	struct ethdev_neighbours neighbours = { 1, 1 };
+	uint16_t id;
+	RTE_ETH_FOREACH_DEV(id) {
+		const int socket = rte_eth_dev_socket_id(id);
 		struct rte_eth_dev_info info;
-		if (rte_eth_dev_info_get(*id, &info) == 0 &&
-		    strcmp(rte_dev_name(info.device), name->label) == 0)
-			return true;
+		if (id == device->id || rte_eth_dev_info_get(id, &info) != 0)
+			continue;
+		if (device->socket == SOCKET_ID_ANY || socket == SOCKET_ID_ANY ||
+		    socket == device->socket || free_memory(socket) < NEXT_TO_NONE) {
+			neighbours.all++;
+			neighbours.waiting += info.nb_tx_queues == 0;
+		}
 	}
-	return false;
+	return neighbours;
 }
 
-// A device whose port an earlier topology has closed is still on its bus, and gives no new port
-// until it has been removed.
-static bool probe_again(const struct port_name *name)
+// Limits the request to the device's share of the hugepages. Returns true if a plan fits in that.
+static bool share_memory(struct ethdev *device)
 {
-	return atomic_load(&any_closed) &&
-	       rte_eal_hotplug_remove(name->kind == PORT_PCI ? "pci" : "vdev", name->label) == 0 &&
-	       rte_dev_probe(name->device) == 0;
-}
-
-static bool find(const struct port *port, struct ethdev *device)
-{
-	device->found = ethdev_find(port->name, &device->id) ||
-			(probe_again(port->name) && ethdev_find(port->name, &device->id));
-	if (device->found)
+	// Without hugepages, the heap was made as large as the ports could need (eal.c).
+	if (!rte_eal_has_hugepages())
 		return true;
-	return port_fail(port,
-			 "DPDK made no port of it: check %s; --eal=--log-level=debug says more",
-			 port->name->kind == PORT_PCI
-				 ? "that its driver is installed (librte-net-*), and `ulimit -l`"
-				 : "the driver's name, its arguments and your privileges");
+	const size_t share = free_memory(device->socket) / count_neighbours(device).waiting;
+	device->request.memory = RTE_MAX(share, (size_t)1);
+	return ethdev_plan(&device->info, device->request).memory <= share;
 }
 
-static int make_pool(const struct port *port, struct ethdev *device, const struct ethdev_plan *plan)
+static int make_pool(const struct ethdev *device, const char *kind, struct ethdev_pool_plan plan,
+		     struct rte_mempool **pool)
 {
-	unsigned size = ethdev_pool_size(plan->rx_queues, device->descriptors, port->lcores);
-	char name[RTE_MEMPOOL_NAMESIZE];
-	snprintf(name, sizeof(name), "port%u", device->id);
-	device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0, plan->data_room,
-					       rte_eth_dev_socket_id(device->id));
-	if (device->pool)
-		return 0;
-	device->pool = rte_pktmbuf_pool_create(name, size, ETHDEV_POOL_CACHE, 0, plan->data_room,
-					       SOCKET_ID_ANY);
-	if (!device->pool)
-		return -rte_errno;
-	gale_warn(port->task,
-		  "%s: its buffers are on another NUMA node; run: " FIX_HUGEPAGES " --node %d",
-		  port->name->label, rte_eth_dev_socket_id(device->id));
-	return 0;
-}
-
-// Returns 0 or a negative errno.
-static int start(const struct port *port, struct ethdev *device, const struct ethdev_plan *plan)
-{
-	uint16_t id = device->id, tx_descriptors = 512;
-	unsigned socket = rte_eth_dev_socket_id(id);
-	int error = rte_eth_dev_configure(id, plan->rx_queues, plan->tx_queues, &plan->conf);
-	error = error
-			?: rte_eth_dev_adjust_nb_rx_tx_desc(id, &device->descriptors,
-							    &tx_descriptors);
 	// Queues that were set up keep pointers into the pool, so a later attempt uses the same.
-	if (!error && !device->pool)
-		error = make_pool(port, device, plan);
+	if (*pool || plan.mbufs == 0)
+		return 0;
+	char name[RTE_MEMPOOL_NAMESIZE];
+	snprintf(name, sizeof(name), "gale_%s%u", kind, device->id);
+	*pool = rte_pktmbuf_pool_create(name, plan.mbufs, plan.cache, 0, plan.data_room,
+					device->socket);
+	return *pool ? 0 : -rte_errno;
+}
+
+// Less may be left than the hugepages suggest, as under a cgroup's limit, so the plan shrinks until
+// its pools have been made.
+static int make_pools(struct ethdev *device)
+{
+	for (;;) {
+		const struct ethdev_plan *plan = &device->plan;
+		const bool first = !device->rx_pool && !device->tx_pool;
+		const int error = make_pool(device, "rx", plan->rx_pool, &device->rx_pool)
+					  ?: make_pool(device, "tx", plan->tx_pool, &device->tx_pool);
+		if (!error || !first)
+			return error;
+		rte_mempool_free(device->rx_pool);
+		device->rx_pool = NULL;
+		const size_t refused = plan->memory;
+		device->request.memory = refused - 1;
+		device->plan = ethdev_plan(&device->info, device->request);
+		if (error != -ENOMEM || plan->memory >= refused)
+			return error;
+	}
+}
+
+static int configure_and_start(struct ethdev *device)
+{
+	struct ethdev_plan *plan = &device->plan;
+	const uint16_t id = device->id;
+	uint16_t tx_descriptors = ETHDEV_TX_DESCRIPTORS;
+	struct rte_eth_rxconf rx = device->info.default_rxconf;
+	rx.rx_drop_en |= plan->drop_when_full;
+	int error = rte_eth_dev_configure(id, plan->rx_queues, plan->tx_queues, &plan->conf);
+	error = error ?: rte_eth_dev_adjust_nb_rx_tx_desc(id, &plan->descriptors, &tx_descriptors);
 	for (uint16_t i = 0; i < plan->rx_queues && !error; i++)
-		error = rte_eth_rx_queue_setup(id, i, device->descriptors, socket, NULL,
-					       device->pool);
+		error = rte_eth_rx_queue_setup(id, i, plan->descriptors, device->socket, &rx,
+					       device->rx_pool);
 	for (uint16_t i = 0; i < plan->tx_queues && !error; i++)
-		error = rte_eth_tx_queue_setup(id, i, tx_descriptors, socket, NULL);
+		error = rte_eth_tx_queue_setup(id, i, tx_descriptors, device->socket, NULL);
 	return error ?: rte_eth_dev_start(id);
 }
 
 // Some drivers take up to five mbufs for each descriptor, and not all of them fail when the pool
 // runs out. So the ring is halved until enough of the pool is left.
-static int start_within_pool(const struct port *port, struct ethdev *device,
-			     const struct ethdev_plan *plan)
+static int start_within_pool(struct ethdev *device)
 {
-	const unsigned reserve = ethdev_pool_size(plan->rx_queues, 0, port->lcores) / 2;
-	for (device->descriptors = ETHDEV_DESCRIPTORS;; device->descriptors /= 2) {
-		int error = start(port, device, plan);
-		if (!error && rte_mempool_avail_count(device->pool) < reserve) {
+	struct ethdev_plan *plan = &device->plan;
+	int error = make_pools(device);
+	if (error)
+		return error;
+	const unsigned reserve = plan->rx_queues * GALE_BURST_MAX * 2 +
+				 device->request.lcores * plan->rx_pool.cache;
+	for (;; plan->descriptors /= 2) {
+		error = configure_and_start(device);
+		if (!error && device->rx_pool && rte_mempool_avail_count(device->rx_pool) < reserve) {
 			rte_eth_dev_stop(device->id);
 			error = -ENOMEM;
 		}
-		if (error != -ENOMEM || !device->pool || device->descriptors <= MIN_DESCRIPTORS)
+		if (error != -ENOMEM || plan->descriptors <= ETHDEV_MIN_DESCRIPTORS)
 			return error;
 	}
 }
 
-static bool start_best(const struct port *port, struct ethdev *device,
-		       const struct rte_eth_dev_info *info, struct ethdev_plan *plan)
+static int start_best(struct ethdev *device)
 {
-	struct ethdev_request request = { port->name->kind == PORT_PCI, port->readers };
-	// Timestamps turn off some drivers' vector path, and are useless without the clock.
-	if (rte_eth_read_clock(device->id, &(uint64_t){ 0 }) == -ENOTSUP)
-		request.fallback = ETHDEV_NO_TIMESTAMPS;
 	int error;
 	do {
-		*plan = ethdev_plan(info, request);
-		error = start_within_pool(port, device, plan);
-	} while (error && error != -ENOMEM && request.pci && ++request.fallback < ETHDEV_FALLBACKS);
+		device->plan = ethdev_plan(&device->info, device->request);
+		error = start_within_pool(device);
+	} while (error && error != -ENOMEM && device->pci &&
+		 ++device->request.fallback < ETHDEV_FALLBACKS);
+	return error;
+}
 
+// A driver allocates its rings strictly on the node that it is given, so they move with the pools.
+static int start_near(struct ethdev *device)
+{
+	const int error = share_memory(device) || device->socket == SOCKET_ID_ANY
+				  ? start_best(device)
+				  : -ENOMEM;
+	if (error != -ENOMEM || device->socket == SOCKET_ID_ANY)
+		return error;
+	device->socket = SOCKET_ID_ANY;
+	if (!device->rx_pool) { // otherwise the plan must go on fitting that pool
+		device->request.memory = 0;
+		share_memory(device);
+	}
+	return start_best(device);
+}
+
+// Says how to get the memory for the plan that would be best. The caller frees it.
+static char *memory_advice(const struct ethdev *device, size_t wanted, unsigned ports)
+{
+	enum { EAL_OWN = 64 << 20, GIGABYTE = 1 << 30 };
+	const size_t gigabytes = (wanted * ports + EAL_OWN + GIGABYTE - 1) / GIGABYTE;
+	const int node = rte_eth_dev_socket_id(device->id);
+	if (!device->pci && !rte_eal_has_hugepages())
+		return gale_sprintf("give DPDK more, as in: --eal='-m %zu'", gigabytes * 1024);
+	if (node == SOCKET_ID_ANY)
+		return gale_sprintf("run: " RESERVE_HUGEPAGES "%zuG", gigabytes);
+	return gale_sprintf("run: " RESERVE_HUGEPAGES "%zuG --node %d", gigabytes, node);
+}
+
+// Returns the error of promiscuous mode.
+static int begin_receiving(const struct port *port, struct ethdev *device)
+{
+	ethdev_counters_start(&device->counters, device->id, &device->info,
+			      port->readers ? device->plan.rx_queues : 0);
+	if (!port->readers)
+		return 0;
+	const int error = rte_eth_promiscuous_enable(device->id);
+	rte_eth_allmulticast_enable(device->id);
+	return error;
+}
+
+bool ethdev_start(const struct port *port)
+{
+	struct ethdev *device = port->state;
+	const char *label = port->name->label;
+	const int node = device->socket = rte_eth_dev_socket_id(device->id);
+	const struct ethdev_plan best = ethdev_plan(&device->info, device->request);
+	GALE_AUTO_FREE char *advice =
+		memory_advice(device, best.memory, count_neighbours(device).all);
+	int error = start_near(device);
 	if (error == -ENOMEM)
-		return port_fail(port, "no memory for its rings; %s",
-				 request.pci ? "reserve more hugepages, as in: " FIX_HUGEPAGES
-					     : "give DPDK more, as in: --eal='-m 1024'");
+		return port_fail(port, "no memory for its rings; %s", advice);
 	if (error)
-		return port_fail(port, "%s could not start it: %s%s", info->driver_name,
+		return port_fail(port, "%s could not start it: %s%s", device->info.driver_name,
 				 rte_strerror(abs(error)),
 				 device->guard ? "; a memif client needs its server to be running"
 					       : "");
-	return true;
-}
+	const struct ethdev_plan *plan = &device->plan;
+	if (device->socket != node)
+		gale_warn(port->task, "%s: its rings are on another NUMA node; %s", label, advice);
+	else if (device->request.memory && device->request.memory < best.memory)
+		gale_warn(port->task,
+			  "%s: memory is short, so it has %u receive queues of %u descriptors and "
+			  "not %u of %u; %s",
+			  label, plan->rx_queues, plan->descriptors, best.rx_queues,
+			  best.descriptors, advice);
 
-static void choose_clock(const struct port *port, struct ethdev *device,
-			 const struct ethdev_plan *plan)
-{
-	enum { CALIBRATION_US = 20000 };
-	bool hardware = plan->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP;
-	if (hardware) {
-		ethdev_follow_clock(device);
-		usleep(CALIBRATION_US);
-		hardware = ethdev_follow_clock(device) &&
-			   rte_mbuf_dyn_rx_timestamp_register(&device->stamp_offset,
-							      &device->stamp_flag) == 0;
-	}
-	port_note(port, "clock", hardware ? "hardware" : "software");
-}
-
-static void set_promiscuous(const struct port *port, const struct ethdev *device)
-{
-	int error = rte_eth_promiscuous_enable(device->id);
-	if (error && port->name->kind == PORT_PCI)
+	error = begin_receiving(port, device);
+	if (error && device->pci && !device->quirks->never_promiscuous)
 		gale_warn(port->task,
 			  "%s: not promiscuous (%s), so frames for other hosts are not seen; a "
 			  "virtual function needs: sudo ip link set PARENT vf N trust on",
-			  port->name->label, rte_strerror(-error));
-	rte_eth_allmulticast_enable(device->id);
-}
-
-// The tap driver has the kernel send a real-time signal for each frame. When too many of those are
-// queued the kernel sends SIGIO instead, which would end the process. Gale's own threads block all
-// signals, so that leaves this thread, and those that it goes on to start.
-static void block_sigio(void)
-{
-	sigset_t sigio;
-	sigemptyset(&sigio);
-	sigaddset(&sigio, SIGIO);
-	pthread_sigmask(SIG_BLOCK, &sigio, NULL);
-}
-
-bool ethdev_open(struct port *port)
-{
-	struct ethdev *device = port->state = gale_alloc(1, sizeof(*device));
-	pthread_mutex_init(&device->clock_mutex, NULL);
-	bool pci = port->name->kind == PORT_PCI;
-	if (!(pci ? check_pci(port) : gale_need_dpdk(port->task)) || !find(port, device))
-		return false;
-	struct rte_eth_dev_info info;
-	if (rte_eth_dev_info_get(device->id, &info) != 0)
-		return port_fail(port, "the driver does not describe it");
-	if (ethdev_is_memif(&info) && !(device->guard = memif_guard_new(device->id)))
-		return port_fail(port, "cannot register with DPDK's interrupt thread");
-	struct ethdev_plan plan;
-	if (!start_best(port, device, &info, &plan))
-		return false;
-
-	rte_eth_stats_get(device->id, &device->last);
-	set_promiscuous(port, device);
-	choose_clock(port, device, &plan);
-	port_add_queues(port, plan.rx_queues, sizeof(struct ethdev_queue));
-	if (strcmp(info.driver_name, "net_tap") == 0) {
-		device->tap = info.if_index;
-		block_sigio();
-	}
-	port->backlog = pci ? 2U * device->descriptors : VIRTUAL_BACKLOG;
-	port->stamps_arrival = device->stamp_flag != 0;
-	port_note(port, "driver", info.driver_name);
-	port_note(port, "spread", plan.spread);
-	uint16_t mtu;
-	if (pci && rte_eth_dev_get_mtu(device->id, &mtu) == 0) {
-		port_gauge(port, "mtu", mtu);
-		port_gauge(port, "descriptors", device->descriptors);
-	}
+			  label, rte_strerror(-error));
 	return true;
 }
 
-void ethdev_close(struct port *port)
+int ethdev_restart(const struct port *port)
 {
 	struct ethdev *device = port->state;
-	// The program's own port is left stopped, for it to configure again or to close.
-	if (device->guard) {
-		memif_guard_close(device->guard, !port->borrowed);
-	} else if (device->found) {
-		rte_eth_dev_stop(device->id);
-		if (!port->borrowed)
-			rte_eth_dev_close(device->id);
-	}
-	if (device->found && !port->borrowed)
-		atomic_store(&any_closed, true);
-	if (device->pool)
-		port_gauge(port, "mbufs_unreturned", rte_mempool_in_use_count(device->pool));
-	rte_mempool_free(device->pool);
-	for (unsigned i = 0; i < port->queue_count; i++)
-		gale_buffer_free(&((struct ethdev_queue *)port->queues[i].state)->joined);
-	pthread_mutex_destroy(&device->clock_mutex);
+	const int error = configure_and_start(device);
+	if (!error)
+		begin_receiving(port, device);
+	return error;
 }

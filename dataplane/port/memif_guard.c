@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Keeps EAL's interrupt thread and the readers of memif ports apart.
+// Keeps EAL's interrupt thread and the lcores that use memif ports apart.
 #define ALLOW_EXPERIMENTAL_API // interrupt handles, until DPDK 23.11
 
 #include "dataplane/port/memif_guard.h"
@@ -15,140 +15,153 @@
 
 #include <gale/memory.h>
 
-enum { PERIOD_US = 20000, MAX_BUSY_PERIODS = 25 };
+// If DPDK has other ports, their events wait for at most MAX_PERIODS.
+enum { PERIOD_US = 10000, MAX_PERIODS = 10 };
 
 struct memif_guard {
 	LIST_ENTRY(memif_guard) entry;
 	uint16_t port_id;
-	bool locked_out;
+	struct poll_gate *gate;
 
-	pthread_mutex_t rings; // held by the reader or the interrupt thread; it protects the rest
-	struct rte_mbuf *first; // the frame that the thread received to test for an empty ring
+	// These belong to the reader while it is inside the gate, and to the interrupt thread while
+	// the gate is closed.
 	bool started; // the reader has polled
-	unsigned busy_periods; // since the thread was last released
-	bool busy; // the reader found frames in this period
+	bool busy; // it has found frames in this period
+	unsigned first, count; // of the saved frames
+	struct rte_mbuf *saved[MEMIF_GUARD_FRAMES];
 };
 
 // There is one interrupt thread in a process.
 static struct {
-	pthread_mutex_t mutex; // protects all of this, and each guard's locked_out
+	pthread_mutex_t mutex; // protects all of this
 	pthread_cond_t became_held;
 	LIST_HEAD(, memif_guard) guards;
 	struct rte_intr_handle *handle;
 	int event_fd; // counts the guards; while it is readable, EAL repeats the callback
-	bool held; // the thread is in the callback, and the readers may run
+	bool held; // the thread is in the callback, and the gates are open
 	bool shared; // DPDK has several ports
-} gate = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+} holder = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 
-// The only way to learn from the driver whether a ring is empty is to receive from it.
+// Moves the ring's frames into the guard. Returns true if that left the ring empty.
+static bool save_frames(struct memif_guard *guard)
+{
+	enum { BURST = 32 };
+	memmove(guard->saved, guard->saved + guard->first, guard->count * sizeof(struct rte_mbuf *));
+	guard->first = 0;
+	while (guard->count + BURST <= MEMIF_GUARD_FRAMES) {
+		const unsigned got =
+			rte_eth_rx_burst(guard->port_id, 0, guard->saved + guard->count, BURST);
+		guard->count += got;
+		if (got < BURST)
+			return true;
+	}
+	return false;
+}
+
 static bool may_be_unmapped(struct memif_guard *guard)
 {
 	const bool busy = guard->busy;
 	guard->busy = false;
-	if (busy) // its peer is there, but another port may need the thread
-		return gate.shared && ++guard->busy_periods >= MAX_BUSY_PERIODS;
-	return !guard->started ||
-	       (!guard->first && rte_eth_rx_burst(guard->port_id, 0, &guard->first, 1) == 0);
+	return !guard->started || (!(busy && !holder.shared) && save_frames(guard));
 }
 
-static bool may_release_thread(void)
+static void open_gates(void)
 {
-	bool may = true;
 	struct memif_guard *guard;
-	LIST_FOREACH(guard, &gate.guards, entry)
-		may &= may_be_unmapped(guard);
-	LIST_FOREACH(guard, &gate.guards, entry)
-		guard->busy_periods *= !may;
-	return may;
+	LIST_FOREACH(guard, &holder.guards, entry)
+		poll_gate_open(guard->gate);
+	holder.held = true;
+	pthread_cond_broadcast(&holder.became_held);
 }
 
-static void lock_readers_out(bool out)
+// Returns true if every port's rings may now be unmapped without loss.
+static bool close_gates(void)
 {
+	bool lossless = true;
 	struct memif_guard *guard;
-	LIST_FOREACH(guard, &gate.guards, entry) {
-		if (guard->locked_out != out)
-			(out ? pthread_mutex_lock : pthread_mutex_unlock)(&guard->rings);
-		guard->locked_out = out;
-	}
-	gate.held = !out;
+	holder.held = false;
+	LIST_FOREACH(guard, &holder.guards, entry)
+		poll_gate_close(guard->gate);
+	LIST_FOREACH(guard, &holder.guards, entry)
+		lossless &= may_be_unmapped(guard);
+	return lossless;
 }
 
 static void hold_interrupt_thread(void *unused)
 {
 	(void)unused;
-	pthread_mutex_lock(&gate.mutex);
+	unsigned periods = 0;
+	pthread_mutex_lock(&holder.mutex);
 	do {
-		lock_readers_out(false);
-		pthread_cond_broadcast(&gate.became_held);
-		pthread_mutex_unlock(&gate.mutex);
+		open_gates();
+		pthread_mutex_unlock(&holder.mutex);
 		usleep(PERIOD_US);
-		pthread_mutex_lock(&gate.mutex);
-		lock_readers_out(true);
-	} while (!may_release_thread());
-	pthread_mutex_unlock(&gate.mutex);
+		pthread_mutex_lock(&holder.mutex);
+	} while (!close_gates() && !(holder.shared && ++periods == MAX_PERIODS));
+	pthread_mutex_unlock(&holder.mutex);
 }
 
 static bool register_callback(void)
 {
-	gate.event_fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
-	if (gate.event_fd < 0)
+	holder.event_fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
+	if (holder.event_fd < 0)
 		return false;
 	struct rte_intr_handle *handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
-	if (!handle || rte_intr_fd_set(handle, gate.event_fd) != 0 ||
+	if (!handle || rte_intr_fd_set(handle, holder.event_fd) != 0 ||
 	    rte_intr_type_set(handle, RTE_INTR_HANDLE_EXT) != 0 ||
 	    rte_intr_callback_register(handle, hold_interrupt_thread, NULL) != 0) {
 		rte_intr_instance_free(handle);
-		close(gate.event_fd);
+		close(holder.event_fd);
 		return false;
 	}
-	gate.handle = handle;
+	holder.handle = handle;
 	return true;
 }
 
-struct memif_guard *memif_guard_new(uint16_t port_id)
+struct memif_guard *memif_guard_new(uint16_t port_id, struct poll_gate *gate)
 {
 	struct memif_guard *guard = NULL;
-	pthread_mutex_lock(&gate.mutex);
-	if ((gate.handle || register_callback()) && eventfd_write(gate.event_fd, 1) == 0) {
+	pthread_mutex_lock(&holder.mutex);
+	if ((holder.handle || register_callback()) && eventfd_write(holder.event_fd, 1) == 0) {
 		guard = gale_alloc(1, sizeof(*guard));
 		guard->port_id = port_id;
-		gate.shared = rte_eth_dev_count_avail() > 1;
-		pthread_mutex_init(&guard->rings, NULL);
-		LIST_INSERT_HEAD(&gate.guards, guard, entry);
+		holder.shared = rte_eth_dev_count_avail() > 1;
+		guard->gate = gate;
+		if (!holder.held) // the callback opens it
+			poll_gate_close(gate);
+		LIST_INSERT_HEAD(&holder.guards, guard, entry);
 	}
-	pthread_mutex_unlock(&gate.mutex);
+	pthread_mutex_unlock(&holder.mutex);
 	return guard;
 }
 
-bool memif_guard_enter(struct memif_guard *guard, struct rte_mbuf **first)
+unsigned memif_guard_take(struct memif_guard *guard, struct rte_mbuf **mbufs, unsigned most)
 {
-	if (pthread_mutex_trylock(&guard->rings) != 0)
-		return false;
-	*first = guard->first;
-	guard->first = NULL;
+	const unsigned count = RTE_MIN(guard->count, most);
 	guard->started = true;
-	return true;
+	memcpy(mbufs, guard->saved + guard->first, count * sizeof(struct rte_mbuf *));
+	guard->first += count;
+	guard->count -= count;
+	return count;
 }
 
-void memif_guard_leave(struct memif_guard *guard, bool found_frames)
+void memif_guard_saw_frames(struct memif_guard *guard)
 {
-	guard->busy |= found_frames;
-	pthread_mutex_unlock(&guard->rings);
+	guard->busy = true;
 }
 
 void memif_guard_close(struct memif_guard *guard, bool close_port)
 {
-	pthread_mutex_lock(&gate.mutex);
-	while (!gate.held)
-		pthread_cond_wait(&gate.became_held, &gate.mutex);
-	rte_pktmbuf_free(guard->first);
+	pthread_mutex_lock(&holder.mutex);
+	while (!holder.held)
+		pthread_cond_wait(&holder.became_held, &holder.mutex);
+	rte_pktmbuf_free_bulk(guard->saved + guard->first, guard->count);
 	rte_eth_dev_stop(guard->port_id);
 	if (close_port)
 		rte_eth_dev_close(guard->port_id);
 	LIST_REMOVE(guard, entry);
-	if (eventfd_read(gate.event_fd, &(eventfd_t){ 0 }) != 0)
+	if (eventfd_read(holder.event_fd, &(eventfd_t){ 0 }) != 0)
 		perror("gale: cannot release DPDK's interrupt thread");
-	pthread_mutex_unlock(&gate.mutex);
-	pthread_mutex_destroy(&guard->rings);
+	pthread_mutex_unlock(&holder.mutex);
 	free(guard);
 }

@@ -8,7 +8,8 @@
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
 
-#define FIX_HUGEPAGES "sudo dpdk-hugepages.py --pagesize 2M --reserve 1G"
+#define RESERVE_HUGEPAGES "sudo dpdk-hugepages.py --pagesize 2M --reserve "
+#define FIX_HUGEPAGES RESERVE_HUGEPAGES "1G"
 
 enum pci_binding {
 	PCI_UNBOUND,

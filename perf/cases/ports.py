@@ -15,7 +15,7 @@ import struct
 import subprocess
 import time
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Sequence
 
 from harness import Bench, Unavailable, case
 
@@ -68,14 +68,17 @@ class Lab:
         stats = self.bench.gale("stats", f"perf-{os.getpid()}", keep_output=True).output
         return dict(json.loads(stats.read_text())["packets"])
 
-    def testpmd(self, cpu: str, device: str, *options: str) -> "subprocess.Popen[bytes]":
+    def text(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def testpmd(self, cpu: str, devices: Sequence[str], *options: str) -> "subprocess.Popen[bytes]":
         eal = ("--no-huge", "--no-shconf", "--no-pci", "--no-telemetry", "-m", "256")
-        command = ("dpdk-testpmd", *eal, f"--lcores=(0,1)@{cpu}", f"--vdev={device}", "--")
-        options += ("--total-num-mbufs=8192", "--stats-period=1")
+        command = ("dpdk-testpmd", *eal, f"--lcores=(0,1)@{cpu}", *(f"--vdev={d}" for d in devices), "--")
+        options = ("--total-num-mbufs=8192", "--stats-period=1", *options)
         return self.start(cpu, *command, *options, ready="EAL")
 
     def flood(self) -> None:
-        self.testpmd(self.sender, CLIENT, "--forward-mode=txonly", "--txonly-multi-flow")
+        self.testpmd(self.sender, [CLIENT], "--forward-mode=txonly", "--txonly-multi-flow")
 
 
 @contextlib.contextmanager
@@ -108,18 +111,56 @@ def memif(bench: Bench) -> None:
 
     def theirs() -> float:
         with laboratory(bench) as lab:
-            receiver = lab.testpmd(lab.receiver, SERVER, "--forward-mode=rxonly")
+            receiver = lab.testpmd(lab.receiver, [SERVER], "--forward-mode=rxonly")
             time.sleep(0.7)
             lab.flood()
             time.sleep(2 + SECONDS)
             receiver.send_signal(signal.SIGINT)
             receiver.wait()
-            rates = re.findall(r"Rx-pps: *(\d+)", lab.log.read_text(errors="replace"))
+            rates = re.findall(r"Rx-pps: *(\d+)", lab.text())
             return (int(rates[-1]) + int(rates[-2])) / 2
 
     gale, rxonly = bench.interleave(ours, theirs)
     versus = ("testpmd rxonly", rxonly)
     bench.report("flows over memif, one core", gale, "packets/s", versus=versus, at_least=0.8)
+
+
+def looped_device(bench: Bench) -> tuple[Path, str]:
+    """A capture, and a device that gives it from memory for ever, so that the receiver is the limit."""
+    capture = bench.capture("looped", "--packets", "8000")
+    return capture, f"net_pcap0,rx_pcap={capture},infinite_rx=1"
+
+
+def testpmd_rate(bench: Bench, mode: str, *devices: str) -> float:
+    """What testpmd receives on its first device, on one core."""
+    with laboratory(bench) as lab:
+        options = [f"--forward-mode={mode}", "--total-num-mbufs=16384", "--no-flush-rx"]
+        process = lab.testpmd(lab.receiver, devices, *options)
+        while len(rates := re.findall(r"port 0 .*?Rx-pps: *(\d+)", lab.text(), re.DOTALL)) < 3:
+            if process.poll() is not None:
+                raise Unavailable(f"testpmd ended: {lab.text()[-300:]}")
+            time.sleep(0.2)
+        return (int(rates[1]) + int(rates[2])) / 2
+
+
+def one_core_rate(bench: Bench, *arguments: object) -> float:
+    run = bench.gale(*arguments, "--duration", f"{SECONDS}s", cores=1, stats=True)
+    return float(run.stats["packets"]["received"] / run.stats["seconds"])
+
+
+@case
+def counting(bench: Bench) -> None:
+    """what counting flows adds to a packet over testpmd rxonly, beside the yardstick's whole time"""
+    capture, device = looped_device(bench)
+    data = capture.read_bytes()
+    repeated = bench.cached("looped-200.pcap", lambda path: path.write_bytes(data + 199 * data[24:]))
+
+    def added() -> float:
+        gale = one_core_rate(bench, "flows", "-i", device)
+        return 1e9 / gale - 1e9 / testpmd_rate(bench, "rxonly", device)
+
+    ours, yardstick = bench.interleave(added, lambda: 1e9 / bench.yardstick("flows", repeated, 8000))
+    bench.report("counting, over testpmd rxonly", ours, "ns", versus=("yardstick", yardstick), at_most=1.0)
 
 
 def pad(source: Path, target: Path) -> None:

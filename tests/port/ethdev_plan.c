@@ -93,3 +93,45 @@ Test(ethdev_plan, a_sleep_fills_half_the_ring_at_line_rate)
 	cr_expect_eq(ethdev_safe_sleep(4096, 10000), 137625); // 2,048 frames at 14.88 M a second
 	cr_expect_eq(ethdev_safe_sleep(4096, RTE_ETH_SPEED_NUM_UNKNOWN), 137625);
 }
+
+static struct rte_eth_dev_info driven_by(const char *driver)
+{
+	struct rte_eth_dev_info info = capable;
+	info.driver_name = driver;
+	info.max_rx_queues = info.max_tx_queues = 64;
+	return info;
+}
+
+Test(ethdev_plan, two_ports_of_32_queues_fit_the_gigabyte_that_the_manual_reserves)
+{
+	const struct rte_eth_dev_info info = driven_by("net_ice");
+	struct ethdev_request request = { true, 32, .lcores = 48 };
+	cr_expect_lt(2 * ethdev_plan(&info, request).memory, (size_t)1 << 30);
+	for (request.memory = 1 << 30; request.memory >= 16 << 20; request.memory -= 1 << 20)
+		cr_assert_leq(ethdev_plan(&info, request).memory, request.memory);
+}
+
+Test(ethdev_plan, transmit_queues_and_buffers_only_where_the_run_sends)
+{
+	const struct rte_eth_dev_info info = driven_by("net_ice");
+	const struct ethdev_plan reads = ethdev_plan(&info, (struct ethdev_request){ true, 4 });
+	cr_expect_eq(reads.tx_queues, 1);
+	cr_expect_eq(reads.tx_pool.mbufs, 0);
+	const struct ethdev_plan forwards = ethdev_plan(
+		&info, (struct ethdev_request){ true, 4, .senders = 4, .forwarding_queues = 8 });
+	cr_expect_eq(forwards.tx_queues, 4);
+	cr_expect_eq(forwards.conf.txmode.offloads, 0);
+	cr_expect_eq(forwards.rx_pool.mbufs, reads.rx_pool.mbufs + 8 * ETHDEV_TX_DESCRIPTORS);
+	cr_expect_gt(forwards.tx_pool.mbufs, 4 * ETHDEV_TX_DESCRIPTORS);
+	cr_expect_geq(forwards.tx_pool.data_room - RTE_PKTMBUF_HEADROOM, forwards.tx_mtu + 18);
+}
+
+Test(ethdev_plan, a_bifurcated_nic_that_only_sends_takes_no_traffic)
+{
+	const struct rte_eth_dev_info info = driven_by("mlx5_pci");
+	const struct ethdev_plan plan =
+		ethdev_plan(&info, (struct ethdev_request){ true, .senders = 2, .mtu = 1500 });
+	cr_expect_eq(plan.rx_queues, 0);
+	cr_expect_eq(plan.rx_pool.mbufs, 0);
+	cr_expect_eq(plan.tx_mtu, 1500);
+}

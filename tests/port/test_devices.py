@@ -126,25 +126,13 @@ def test_tap_survives_a_full_queue_of_signals(net, listen, traffic):
     assert live.stop().packets["received"] == 500
 
 
-@pytest.fixture
-def fake_nic(build, tmp_path):
-    """The environment that makes net_pcap a NIC, and a way to set its drop counters."""
-    counters = tmp_path / "counters"
-
-    def set_counters(missed, errors, queue):
-        (tmp_path / "next").write_text(f"{missed} {errors} {queue}")
-        (tmp_path / "next").rename(counters)
-
-    environment = {"LD_PRELOAD": str(build / "tests/port/fake-nic.so"), "FAKE_NIC": str(counters)}
-    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    return os.environ | environment | {"ASAN_OPTIONS": sanitizer}, set_counters
-
-
 def test_drops_of_a_device_add_up_across_resets(listen, traffic, fake_nic):
-    environment, set_counters = fake_nic
+    def set_counters(missed, errors, queue):
+        fake_nic.set_counters(rx_missed_errors=missed, rx_errors=errors, rx_q0_errors=queue)
+
     path, flows = traffic(100)
     set_counters(1000, 1000, 0)  # from before Gale
-    live = listen(f"net_pcap0,rx_pcap={path}", env=environment)
+    live = listen(f"net_pcap0,rx_pcap={path}", env=fake_nic.environment())
     set_counters(1007, 1002, 0)
     live.says("9 of 109 packets dropped so far: 7 found no room in the device, 2 were damaged")
     set_counters(3, 0, 0)
@@ -161,7 +149,8 @@ def test_drops_of_a_device_add_up_across_resets(listen, traffic, fake_nic):
 def test_the_clock_in_use_is_named(listen, fake_nic, tmp_path, clock):
     arrived = int(time.time()) - 1
     path = write_pcap(tmp_path / "one.pcap", [(arrived * 10**9, frame())])
-    live = listen(f"net_pcap0,rx_pcap={path}", env=fake_nic[0] if clock == "hardware" else None)
+    environment = fake_nic.environment() if clock == "hardware" else None
+    live = listen(f"net_pcap0,rx_pcap={path}", env=environment)
     live.stop()
     assert live.figures["port.net_pcap0.clock"] == clock
     stamped = datetime.datetime.fromisoformat(live.process.rows[0]["first"]).timestamp()
