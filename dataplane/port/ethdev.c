@@ -39,19 +39,33 @@ static unsigned receive_inside_gate(const struct ethdev *device, struct port_que
 	return count;
 }
 
-static void join_chains(struct ethdev_queue *own, gale_frame *frames)
+// A frame must be in one piece, and be followed by padding. Only the port's own pool has that
+// beyond the end of each buffer.
+static bool needs_copy(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
+{
+	const bool own_buffer = RTE_MBUF_DIRECT(mbuf) && mbuf->pool == pool;
+	return !rte_pktmbuf_is_contiguous(mbuf) ||
+	       (!own_buffer && rte_pktmbuf_tailroom(mbuf) < GALE_VIEW_PADDING);
+}
+
+static void copy_unusual(struct ethdev_queue *own, const struct rte_mempool *pool,
+			 gale_frame *frames)
 {
 	size_t bytes = 0;
 	for (unsigned i = 0; i < own->held; i++)
-		bytes += rte_pktmbuf_is_contiguous(own->mbufs[i]) ? 0 : frames[i].wire;
+		bytes += needs_copy(own->mbufs[i], pool) ? frames[i].wire : 0;
 	if (bytes == 0)
 		return;
-	uint8_t *room = (uint8_t *)gale_buffer_room(&own->joined, bytes);
-	for (unsigned i = 0; i < own->held; i++)
-		if (!rte_pktmbuf_is_contiguous(own->mbufs[i])) {
-			frames[i].data = rte_pktmbuf_read(own->mbufs[i], 0, frames[i].wire, room);
-			room += frames[i].wire;
-		}
+	char *room = gale_buffer_room(&own->joined, bytes);
+	for (unsigned i = 0; i < own->held; i++) {
+		if (!needs_copy(own->mbufs[i], pool))
+			continue;
+		const void *whole = rte_pktmbuf_read(own->mbufs[i], 0, frames[i].wire, room);
+		if (whole && whole != room) // it copies only a chain
+			memcpy(room, whole, frames[i].wire);
+		frames[i].data = (const uint8_t *)room;
+		room += frames[i].wire;
+	}
 }
 
 static void apply_stamps(struct ethdev *device, struct ethdev_queue *own, gale_frame *frames)
@@ -104,7 +118,7 @@ static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	}
 	own->all_usual = !unusual;
 	if (unlikely(unusual))
-		join_chains(own, frames);
+		copy_unusual(own, pool, frames);
 	if (device->stamp_flag && count)
 		apply_stamps(device, own, frames);
 	return count;

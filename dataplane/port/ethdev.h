@@ -66,7 +66,7 @@ struct ethdev_queue {
 	struct rte_mbuf *mbufs[GALE_BURST_MAX];
 	unsigned held;
 	bool all_usual; // each is one unshared segment of the port's pool
-	gale_buffer joined; // contiguous copies of the chained frames in the current burst
+	gale_buffer joined; // copies of the burst's frames that are chained or lack padding
 	struct device_clock clock; // a copy, so that a reader never waits for the monitor
 };
 

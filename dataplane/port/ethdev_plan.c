@@ -60,7 +60,8 @@ static void plan_tx_queues(struct ethdev_plan *plan, const struct rte_eth_dev_in
 {
 	unsigned wanted = plan->rx_queues;
 	if (request.pci)
-		wanted = request.senders && request.fallback < ETHDEV_ONE_QUEUE ? request.senders : 1;
+		wanted = request.senders && request.fallback < ETHDEV_ONE_QUEUE ? request.senders
+										: 1;
 	plan->tx_queues = RTE_MIN(wanted, info->max_tx_queues);
 }
 
@@ -108,7 +109,7 @@ static unsigned pool_size(unsigned queues, unsigned in_rings, unsigned lcores, u
 // Each mbuf also has the pool's header and padding, and a place in the pool's ring.
 static size_t pool_memory(struct ethdev_pool_plan pool)
 {
-	enum { OVERHEAD = 256 };
+	enum { OVERHEAD = 256 + GALE_VIEW_PADDING };
 	return pool.mbufs * (sizeof(struct rte_mbuf) + pool.data_room + OVERHEAD);
 }
 
@@ -133,11 +134,13 @@ static void plan_pools(struct ethdev_plan *plan, const struct nic_quirks *quirks
 		       (size_t)(plan->rx_queues + plan->tx_queues) * QUEUE_MEMORY;
 }
 
-// Where memory is short, the rings are halved first. Fewer queues come last, since they idle lcores.
+// Where memory is short, the rings are halved first. Fewer queues come last, since they idle
+// lcores.
 struct ethdev_plan ethdev_plan(const struct rte_eth_dev_info *info, struct ethdev_request request)
 {
 	const struct nic_quirks *quirks = quirks_of_dpdk_driver(info->driver_name);
-	for (unsigned descriptors = request.readers ? ETHDEV_DESCRIPTORS : ETHDEV_MIN_DESCRIPTORS;;) {
+	for (unsigned descriptors = request.readers ? ETHDEV_DESCRIPTORS : ETHDEV_MIN_DESCRIPTORS;
+	     ;) {
 		struct ethdev_plan plan = { .descriptors = descriptors };
 		plan_rx_queues(&plan, info, quirks, request);
 		plan_tx_queues(&plan, info, request);

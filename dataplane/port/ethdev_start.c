@@ -4,6 +4,7 @@
 
 #include <rte_errno.h>
 #include <rte_malloc.h>
+#include <rte_mbuf_pool_ops.h>
 
 #include <gale/memory.h>
 
@@ -60,6 +61,8 @@ static bool share_memory(struct ethdev *device)
 	return ethdev_plan(&device->info, device->request).memory <= share;
 }
 
+// This is rte_pktmbuf_pool_create with padding after each buffer, which no driver may fill, so that
+// a frame can be passed on as a padded view.
 static int make_pool(const struct ethdev *device, const char *kind, struct ethdev_pool_plan plan,
 		     struct rte_mempool **pool)
 {
@@ -68,9 +71,22 @@ static int make_pool(const struct ethdev *device, const char *kind, struct ethde
 		return 0;
 	char name[RTE_MEMPOOL_NAMESIZE];
 	snprintf(name, sizeof(name), "gale_%s%u", kind, device->id);
-	*pool = rte_pktmbuf_pool_create(name, plan.mbufs, plan.cache, 0, plan.data_room,
-					device->socket);
-	return *pool ? 0 : -rte_errno;
+	struct rte_pktmbuf_pool_private layout = { .mbuf_data_room_size = plan.data_room };
+	struct rte_mempool *made = rte_mempool_create_empty(
+		name, plan.mbufs, sizeof(struct rte_mbuf) + plan.data_room + GALE_VIEW_PADDING,
+		plan.cache, sizeof(layout), device->socket, 0);
+	if (!made)
+		return -rte_errno;
+	rte_pktmbuf_pool_init(made, &layout);
+	const int result = rte_mempool_set_ops_byname(made, rte_mbuf_best_mempool_ops(), NULL)
+				   ?: rte_mempool_populate_default(made);
+	if (result < 0) {
+		rte_mempool_free(made);
+		return result;
+	}
+	rte_mempool_obj_iter(made, rte_pktmbuf_init, NULL);
+	*pool = made;
+	return 0;
 }
 
 // Less may be left than the hugepages suggest, as under a cgroup's limit, so the plan shrinks until
@@ -80,8 +96,9 @@ static int make_pools(struct ethdev *device)
 	for (;;) {
 		const struct ethdev_plan *plan = &device->plan;
 		const bool first = !device->rx_pool && !device->tx_pool;
-		const int error = make_pool(device, "rx", plan->rx_pool, &device->rx_pool)
-					  ?: make_pool(device, "tx", plan->tx_pool, &device->tx_pool);
+		const int error =
+			make_pool(device, "rx", plan->rx_pool, &device->rx_pool)
+				?: make_pool(device, "tx", plan->tx_pool, &device->tx_pool);
 		if (!error || !first)
 			return error;
 		rte_mempool_free(device->rx_pool);
@@ -119,11 +136,12 @@ static int start_within_pool(struct ethdev *device)
 	int error = make_pools(device);
 	if (error)
 		return error;
-	const unsigned reserve = plan->rx_queues * GALE_BURST_MAX * 2 +
-				 device->request.lcores * plan->rx_pool.cache;
+	const unsigned reserve =
+		plan->rx_queues * GALE_BURST_MAX * 2 + device->request.lcores * plan->rx_pool.cache;
 	for (;; plan->descriptors /= 2) {
 		error = configure_and_start(device);
-		if (!error && device->rx_pool && rte_mempool_avail_count(device->rx_pool) < reserve) {
+		if (!error && device->rx_pool &&
+		    rte_mempool_avail_count(device->rx_pool) < reserve) {
 			rte_eth_dev_stop(device->id);
 			error = -ENOMEM;
 		}

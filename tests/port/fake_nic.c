@@ -85,8 +85,8 @@ int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx
 	port->configured = true;
 	if (fake_model()->sets_kernel_mtu)
 		set_kernel_mtu(port->conf.rxmode.mtu);
-	fake_log("configure rx_queues=%u tx_queues=%u chains=%d stamps=%d", nb_rx_queue, nb_tx_queue,
-		 has_offload(port_id, RTE_ETH_RX_OFFLOAD_SCATTER),
+	fake_log("configure rx_queues=%u tx_queues=%u chains=%d stamps=%d", nb_rx_queue,
+		 nb_tx_queue, has_offload(port_id, RTE_ETH_RX_OFFLOAD_SCATTER),
 		 has_offload(port_id, RTE_ETH_RX_OFFLOAD_TIMESTAMP));
 	return REAL(rte_eth_dev_configure)(port_id, nb_rx_queue, nb_tx_queue,
 					   &(struct rte_eth_conf){ 0 });
@@ -146,7 +146,8 @@ int rte_malloc_get_socket_stats(int socket, struct rte_malloc_socket_stats *sock
 {
 	if (!HAS_NODES)
 		return REAL(rte_malloc_get_socket_stats)(socket, socket_stats);
-	*socket_stats = (struct rte_malloc_socket_stats){ .heap_freesz_bytes = free_memory(socket) };
+	*socket_stats =
+		(struct rte_malloc_socket_stats){ .heap_freesz_bytes = free_memory(socket) };
 	return 0;
 }
 
@@ -157,18 +158,18 @@ int glob(const char *pattern, int flags, int (*errfunc)(const char *, int), glob
 			  pglob);
 }
 
-struct rte_mempool *rte_pktmbuf_pool_create(const char *name, unsigned n, unsigned cache_size,
-					    uint16_t priv_size, uint16_t data_room_size,
-					    int socket_id)
+struct rte_mempool *rte_mempool_create_empty(const char *name, unsigned n, unsigned elt_size,
+					     unsigned cache_size, unsigned private_data_size,
+					     int socket_id, unsigned flags)
 {
-	const size_t size = rte_mempool_calc_obj_size(sizeof(struct rte_mbuf) + data_room_size, 0, NULL);
-	const int node = allocate(socket_id, n * size);
+	const int node =
+		allocate(socket_id, (size_t)n * rte_mempool_calc_obj_size(elt_size, flags, NULL));
 	rte_errno = ENOMEM;
 	if (node < 0)
 		return NULL;
 	fake_log("pool node=%d", node);
-	return REAL(rte_pktmbuf_pool_create)(name, n, cache_size, priv_size, data_room_size,
-					     SOCKET_ID_ANY);
+	return REAL(rte_mempool_create_empty)(name, n, elt_size, cache_size, private_data_size,
+					      SOCKET_ID_ANY, flags);
 }
 
 // Like i40e and most others, it allocates a ring strictly on the node that it is given.
@@ -228,9 +229,9 @@ int rte_eth_rx_burst_mode_get(uint16_t port_id, uint16_t queue_id, struct rte_et
 {
 	(void)queue_id;
 	const struct fake_model *model = fake_model();
-	const bool scalar =
-		has_offload(port_id, (model->scalar_with_chains ? RTE_ETH_RX_OFFLOAD_SCATTER : 0) |
-					     (model->scalar_with_stamps ? RTE_ETH_RX_OFFLOAD_TIMESTAMP : 0));
+	const bool scalar = has_offload(
+		port_id, (model->scalar_with_chains ? RTE_ETH_RX_OFFLOAD_SCATTER : 0) |
+				 (model->scalar_with_stamps ? RTE_ETH_RX_OFFLOAD_TIMESTAMP : 0));
 	snprintf(mode->info, sizeof(mode->info), "%s", scalar ? "Scalar" : "Vector");
 	return 0;
 }
@@ -252,8 +253,8 @@ int rte_eth_read_clock(uint16_t port_id, uint64_t *clock)
 }
 
 static const char *const xstats[] = {
-	"tx_errors",     "rx_missed_errors",       "rx_errors", "rx_q0_errors",
-	"rx_crc_errors", "rx_phy_discard_packets",
+	"tx_errors",    "rx_missed_errors", "rx_errors",
+	"rx_q0_errors", "rx_crc_errors",    "rx_phy_discard_packets",
 };
 
 int rte_eth_xstats_get_id_by_name(uint16_t port_id, const char *xstat_name, uint64_t *id)
@@ -272,8 +273,9 @@ int rte_eth_xstats_get_by_id(uint16_t port_id, const uint64_t *ids, uint64_t *va
 	for (unsigned i = 0; i < size; i++) {
 		values[i] = fake_counter(xstats[ids[i]]);
 		if (strcmp(xstats[ids[i]], "rx_errors") == 0)
-			values[i] += fake_counter("rx_crc_errors") +
-				     fake_model()->counts_bad_checksums * fake_counter("bad_checksums");
+			values[i] +=
+				fake_counter("rx_crc_errors") +
+				fake_model()->counts_bad_checksums * fake_counter("bad_checksums");
 	}
 	return (int)size;
 }
