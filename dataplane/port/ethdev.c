@@ -11,6 +11,22 @@ enum { DEVICE_BURST = 32 };
 // either waits or counts what does not fit.
 #define MAX_SLEEP (2 * GALE_MILLISECOND)
 
+// The members of a frame from `port` on are the same throughout a queue, and are stored as one
+// word.
+enum { ORIGIN_OFFSET = offsetof(gale_frame, port) };
+static_assert(sizeof(gale_frame) - ORIGIN_OFFSET == sizeof(uint64_t), "");
+
+void ethdev_init_queue(struct port_queue *queue)
+{
+	struct ethdev_queue *own = queue->state;
+	const gale_frame frame = { .port = queue->port->index,
+				   .queue = queue->index,
+				   .link = GALE_LINK_ETHERNET,
+				   .direction = GALE_INBOUND };
+	memcpy(&own->origin, (const char *)&frame + ORIGIN_OFFSET, sizeof(own->origin));
+	queue->mbufs = own->mbufs;
+}
+
 static unsigned receive(const struct ethdev *device, uint16_t queue, struct rte_mbuf **mbufs)
 {
 	unsigned count = 0, got;
@@ -82,12 +98,39 @@ static void apply_stamps(struct ethdev *device, struct ethdev_queue *own, gale_f
 				frames[i].time);
 }
 
-// Returns 0 for the usual mbuf: one segment from the port's own pool, which nothing else refers to.
-static inline uint64_t unusual_bits(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
+// An mbuf's refcnt and nb_segs are neighbours, so they are checked together.
+static inline uint32_t references_and_segments(const struct rte_mbuf *mbuf)
 {
-	return (mbuf->ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) |
-	       ((rte_mbuf_refcnt_read(mbuf) ^ 1) | (mbuf->nb_segs ^ 1)) |
-	       ((uintptr_t)mbuf->pool ^ (uintptr_t)pool);
+	static_assert(offsetof(struct rte_mbuf, nb_segs) == offsetof(struct rte_mbuf, refcnt) + 2,
+		      "");
+	uint32_t both;
+	memcpy(&both, (const char *)mbuf + offsetof(struct rte_mbuf, refcnt), sizeof(both));
+	return both;
+}
+
+// Returns true if every mbuf is the usual one: a single, unshared segment of the port's own pool.
+static bool describe_frames(const struct ethdev_queue *own, const struct rte_mempool *pool,
+			    gale_frame *frames, int64_t now)
+{
+	enum { ONE_AND_ONE = 0x10001 };
+	const uint64_t origin = own->origin;
+	const unsigned count = own->held;
+	uint64_t flags = 0, differences = 0;
+#pragma GCC unroll 2
+	for (unsigned i = 0; i < count; i++) {
+		const struct rte_mbuf *mbuf = own->mbufs[i];
+		const uint8_t *data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
+		const uint32_t size = mbuf->pkt_len;
+		flags |= mbuf->ol_flags;
+		differences |= (references_and_segments(mbuf) ^ ONE_AND_ONE) |
+			       ((uintptr_t)mbuf->pool ^ (uintptr_t)pool);
+		__builtin_prefetch(data);
+		frames[i].data = data;
+		frames[i].time = now;
+		frames[i].captured = frames[i].wire = size;
+		memcpy((char *)&frames[i] + ORIGIN_OFFSET, &origin, sizeof(origin));
+	}
+	return !differences && !(flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL));
 }
 
 static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX],
@@ -96,29 +139,9 @@ static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	struct ethdev *device = queue->port->state;
 	struct ethdev_queue *own = queue->state;
 	const unsigned count = own->held = receive_inside_gate(device, queue, own->mbufs);
-	const struct rte_mempool *pool = device->rx_pool;
-	// The members from `port` on are the same in every frame, and are stored as one word.
-	const gale_frame same = { .port = queue->port->index,
-				  .queue = queue->index,
-				  .link = GALE_LINK_ETHERNET,
-				  .direction = GALE_INBOUND };
-	uint64_t unusual = 0;
-	for (unsigned i = 0; i < count; i++) {
-		const struct rte_mbuf *mbuf = own->mbufs[i];
-		const uint8_t *data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-		const uint32_t size = mbuf->pkt_len;
-		unusual |= unusual_bits(mbuf, pool);
-		rte_prefetch0(data);
-		frames[i].data = data;
-		frames[i].time = now;
-		frames[i].captured = frames[i].wire = size;
-		memcpy((char *)&frames[i] + offsetof(gale_frame, port),
-		       (const char *)&same + offsetof(gale_frame, port),
-		       sizeof(same) - offsetof(gale_frame, port));
-	}
-	own->all_usual = !unusual;
-	if (unlikely(unusual))
-		copy_unusual(own, pool, frames);
+	own->all_usual = describe_frames(own, device->rx_pool, frames, now);
+	if (unlikely(!own->all_usual))
+		copy_unusual(own, device->rx_pool, frames);
 	if (device->stamp_flag && count)
 		apply_stamps(device, own, frames);
 	return count;

@@ -64,6 +64,7 @@ struct ethdev {
 
 struct ethdev_queue {
 	struct rte_mbuf *mbufs[GALE_BURST_MAX];
+	uint64_t origin; // the end of each of its frames: the port, queue, link and direction
 	unsigned held;
 	bool all_usual; // each is one unshared segment of the port's pool
 	gale_buffer joined; // copies of the burst's frames that are chained or lack padding
@@ -73,6 +74,7 @@ struct ethdev_queue {
 bool ethdev_find(const struct port_name *name, uint16_t *id); // EAL must be up
 bool ethdev_open(struct port *port);
 void ethdev_close(struct port *port);
+void ethdev_init_queue(struct port_queue *queue);
 
 // Stops the device, and closes it unless it is the embedding program's. The pools stay.
 void ethdev_shut_down(struct port *port);

@@ -25,7 +25,8 @@ static bool check_pci(const struct port *port)
 		return port_fail(port, "%s", port->obstacle);
 	struct pci_device pci;
 	pci_describe(port->name->label, &pci);
-	if ((pci.interface[0] && !host_may_take(port, pci.interface)) || !gale_need_dpdk(port->task))
+	if ((pci.interface[0] && !host_may_take(port, pci.interface)) ||
+	    !gale_need_dpdk(port->task))
 		return false;
 	if (!rte_eal_has_hugepages())
 		gale_warn(port->task, "%s: slower without hugepages; run: " FIX_HUGEPAGES,
@@ -75,8 +76,10 @@ static bool keep_mtu_of_host(const struct port *port, struct ethdev *device)
 		return true;
 	device->request.mtu = RTE_MIN(host.mtu, device->info.max_mtu);
 	return !port->name->mtu || port->name->mtu == host.mtu ||
-	       port_fail(port, "it has the MTU of %s; to change that, run: sudo ip link set dev %s mtu %u",
-			 host.name, host.name, port->name->mtu);
+	       port_fail(
+		       port,
+		       "it has the MTU of %s; to change that, run: sudo ip link set dev %s mtu %u",
+		       host.name, host.name, port->name->mtu);
 }
 
 static bool make_request(const struct port *port, struct ethdev *device)
@@ -142,7 +145,7 @@ static void add_rx_queues(struct port *port, struct ethdev *device)
 	choose_clock(port, device);
 	port_add_queues(port, plan->rx_queues, sizeof(struct ethdev_queue));
 	for (unsigned i = 0; i < port->queue_count; i++)
-		port->queues[i].mbufs = ((struct ethdev_queue *)port->queues[i].state)->mbufs;
+		ethdev_init_queue(&port->queues[i]);
 	port->backlog = device->pci ? 2U * plan->descriptors : VIRTUAL_BACKLOG;
 	port_note(port, "spread", plan->spread);
 	struct rte_eth_burst_mode mode;

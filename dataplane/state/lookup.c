@@ -18,7 +18,8 @@
 
 // A shape from 1 to MAX_WORDS is a key of that many words, of which the last may overlap the one
 // before. A key shorter than a word has a negative shape: minus its size in bytes.
-enum { TEXT = 0, MAX_WORDS = 8, LONG };
+// VECTORS is for keys of 33 to 48 bytes, such as a flow's, on a CPU with AES and AVX2.
+enum { TEXT = 0, MAX_WORDS = 8, LONG, VECTORS };
 
 enum { CACHE_LINE = 64, MAX_PREFETCHED = 4 * CACHE_LINE };
 
@@ -132,6 +133,30 @@ __attribute__((target("aes,avx2,bmi2"))) static void hash_texts_aes(const struct
 		__builtin_prefetch(slots_start(&slots, tag));
 	}
 }
+
+// Two keyed rounds spread each block over the whole state before the next is added, so that a
+// sender cannot choose keys whose differences cancel.
+__attribute__((target("aes,avx2,bmi2"))) static void hash_vectors(const struct table_core *table,
+								  struct table_lookup *lookup)
+{
+	const struct slot_array slots = table->index.current;
+	const size_t stride = lookup->stride, count = lookup->count, last = table->key_size - 16;
+	const __m128i_u *secret = (const __m128i_u *)seed.words;
+	const __m128i first = secret[1], second = secret[2], third = secret[3];
+	const char *key = lookup->keys;
+#pragma GCC unroll 2
+	for (size_t i = 0; i < count; i++, key += stride) {
+		// A round ends by adding its key, so a block can stand in for that.
+		__m128i state = _mm_aesenc_si128(*(const __m128i_u *)key ^ first, second);
+		state = _mm_aesenc_si128(state, *(const __m128i_u *)(key + 16));
+		state = _mm_aesenc_si128(state, third);
+		state = _mm_aesenc_si128(state, *(const __m128i_u *)(key + last));
+		state = _mm_aesenc_si128(_mm_aesenc_si128(state, first), second);
+		const uint32_t tag = (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(state, third));
+		lookup->tags[i] = tag;
+		__builtin_prefetch(slots_start(&slots, tag));
+	}
+}
 #endif
 
 ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, size_t size,
@@ -142,6 +167,17 @@ ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, s
 		return UNLIKELY(own->words[0] != packed->words[0] ||
 				own->words[1] != packed->words[1]);
 	}
+#ifdef __x86_64__
+	if (shape == VECTORS) {
+		typedef char bytes __attribute__((vector_size(16), aligned(1)));
+		const size_t last = size - sizeof(bytes);
+		const bytes same =
+			(((const bytes *)stored)[0] == ((const bytes *)key)[0]) &
+			(((const bytes *)stored)[1] == ((const bytes *)key)[1]) &
+			(*(const bytes *)(stored + last) == *(const bytes *)(key + last));
+		return _mm_movemask_epi8((__m128i)same) != 0xffff;
+	}
+#endif
 	if (shape == LONG)
 		return memcmp(stored, key, size) != 0;
 	uint64_t differ = 0;
@@ -253,14 +289,27 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
 
 EACH_SHAPE(SHAPE)
 
+#ifdef __x86_64__
+__attribute__((target("avx2,bmi2"))) static void
+match_vectors(const struct table_core *table, struct table_lookup *lookup, void **values)
+{
+	match_keys(VECTORS, table, lookup, values);
+}
+#endif
+
 const struct key_shape *key_shape_of(size_t size)
 {
 	static const struct key_shape shapes[] = { EACH_SHAPE(LISTED) };
 #ifdef __x86_64__
 	static const struct key_shape texts_aes = { hash_texts_aes, match_texts };
-	if (size == TEXT && __builtin_cpu_supports("aes") && __builtin_cpu_supports("avx2") &&
-	    __builtin_cpu_supports("bmi2"))
-		return &texts_aes;
+	static const struct key_shape vectors = { hash_vectors, match_vectors };
+	if (__builtin_cpu_supports("aes") && __builtin_cpu_supports("avx2") &&
+	    __builtin_cpu_supports("bmi2")) {
+		if (size == TEXT)
+			return &texts_aes;
+		if (size > 32 && size <= 48)
+			return &vectors;
+	}
 #endif
 	int shape = size < 8 ? -(int)size : size > 8 * MAX_WORDS ? LONG : (int)(size + 7) / 8;
 	return &shapes[shape + 7];
