@@ -1,4 +1,5 @@
 subdir('aggregate')
+subdir('join')
 subdir('output')
 subdir('packets')
 subdir('text')

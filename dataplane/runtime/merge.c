@@ -250,6 +250,8 @@ void merge_inputs(gale_task *task)
 	const struct component *component = task->component;
 	// Any other bolt may ask which input or task its batch came from.
 	const bool mixes = (component->traits & (GALE_ORDERED | GALE_MIXED_INPUTS)) == GALE_ORDERED;
+	// Inputs that need only stay level are taken a batch at a time, however their rows interleave.
+	const bool whole = component->traits & GALE_ALIGNS && !component->order_is_required;
 	const int64_t start = gale_clock();
 	while (task_takes_input(task) && task->began - start < CALLBACK_BUDGET) {
 		struct merge_head heads[task->input_count + 1];
@@ -259,9 +261,11 @@ void merge_inputs(gale_task *task)
 		if (!count || !task_takes_input(task))
 			return;
 
-		const unsigned rows = gather(task->merge, heads, count, mixes);
+		struct merge_head *first = earliest(heads, count);
+		const unsigned rows = whole ? gather(task->merge, first, 1, false)
+					    : gather(task->merge, heads, count, mixes);
 		if (!rows)
-			wait_for(task, earliest(heads, count)->edge);
+			wait_for(task, first->edge);
 		if (!rows || !execute_gathered(task, rows))
 			return;
 	}
