@@ -1,4 +1,5 @@
 plugins += {
+  'identity': {'sources': files('identity.c'), 'deps': []},
   'peak': {'sources': files('peak.c'), 'deps': []},
   'sequence': {'sources': files('sequence.c'), 'deps': []},
 }

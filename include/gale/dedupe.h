@@ -43,3 +43,9 @@ GALE_API void gale_dedupe_fingerprint(const gale_dedupe *dedupe, const gale_fram
 GALE_API bool gale_dedupe_mark(gale_dedupe *dedupe, const gale_frame *frames,
 			       const gale_fingerprint *fingerprints, uint32_t count, int64_t shift,
 			       bool *is_copy);
+
+// A hash by which to recognise a packet at another tap, in any process. It covers what a fingerprint
+// does, but at most `limit` bytes behind the IP header, and not the checksum of TCP or UDP, which a
+// capture on the sender has before the NIC fills it in. *cut says that some of it was not captured.
+GALE_API uint64_t gale_packet_identity(const gale_frame *frame, const gale_packet *packet,
+				       uint32_t limit, bool *cut);
