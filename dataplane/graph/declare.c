@@ -155,6 +155,20 @@ void gale_declare_group(gale_node *node, const char *group)
 	gale_declare_traits(node, GALE_TOGETHER);
 }
 
+bool gale_use_for(gale_node *node, const char *field, unsigned stream, const char *output)
+{
+	if (stream >= node->component.output_count)
+		return gale_refuse(node, NULL, "it has not declared stream %u", stream);
+	if (!gale_schema_find(gale_offered(node, 0), field))
+		return gale_use(node, NULL, field); // which refuses it
+	struct output_use **uses = &node->component.outputs[stream].uses;
+	struct output_use *use = gale_node_alloc(node, 1, sizeof *use);
+	*use = (struct output_use){ topology_copy(node->topology, field),
+				    topology_copy(node->topology, output), *uses };
+	*uses = use;
+	return true;
+}
+
 void gale_use_all(gale_node *node)
 {
 	for (unsigned i = 0; i < node->component.input_count; i++)
@@ -215,7 +229,8 @@ bool gale_declare_input_key(gale_node *node, const char *option, unsigned input,
 		const gale_field *field = gale_use_in(node, option, input, fields.items[i]);
 		if (!field)
 			return false;
-		const gale_field *first = gale_schema_find(gale_offered(node, 0), node->key.items[i]);
+		const gale_field *first =
+			gale_schema_find(gale_offered(node, 0), node->key.items[i]);
 		if (!kinds_hash_alike(first->kind, field->kind))
 			return gale_refuse(node, option,
 					   "the key \"%s\" of %s is %s, but \"%s\" of %s is %s",
@@ -243,6 +258,17 @@ static unsigned count_tasks(const gale_node *node)
 	return is_spout(&node->component) ? gale_width(node) : gale_offered_tasks(node);
 }
 
+static void rely_on_flow_order(struct component *component)
+{
+	if (!(component->traits & GALE_FLOW_ORDERED) || component->input_count != 1)
+		return;
+	struct component *source = component->inputs[0]->source;
+	if (is_spout(source) && source->traits & GALE_FLOW_ORDERED) {
+		source->flow_order_matters = true;
+		component->traits |= GALE_UNORDERED;
+	}
+}
+
 // Declares a node whose options are parsed, and appends it to the graph after any first stage.
 static bool declare(gale_node *node)
 {
@@ -258,6 +284,7 @@ static bool declare(gale_node *node)
 	if (topology->error || !inputs_group(node))
 		return false;
 
+	rely_on_flow_order(component);
 	component->tick = node->common.tick;
 	component->live = component->traits & GALE_LIVE || gale_offered_live(node);
 	component->tracked |= is_spout(component) && component->traits & GALE_TRACKED &&

@@ -53,6 +53,13 @@ static void use_what_is_delivered(const struct subscription *subscription)
 		schema_use_all(subscription->sent);
 }
 
+// Whether a later bolt reads this field of a stream or, with NULL, the stream at all.
+static bool is_read(const struct output *output, const char *name)
+{
+	const gale_field *field = name ? gale_schema_find(&output->schema, name) : NULL;
+	return name ? field && !field->unused : output->subscriber_count > 0;
+}
+
 // Marks what a node reads as used in its sources. Its own subscribers must have been visited.
 static void pass_use_upstream(gale_node *node)
 {
@@ -62,8 +69,13 @@ static void pass_use_upstream(gale_node *node)
 		for (uint32_t i = 0; i < plan->inherited; i++)
 			if (!plan->fields[i].unused)
 				gale_use(node, NULL, plan->origins[i]);
+		const struct output *output = &component->outputs[stream];
+		for (const struct output_use *use = output->uses; use; use = use->next)
+			if (is_read(output, use->output))
+				gale_use(node, NULL, use->input);
 		for (const struct output_copy *copy = plan->copies; copy; copy = copy->next)
-			if (!gale_schema_find(&component->outputs[stream].schema, copy->name)->unused)
+			if (!gale_schema_find(&component->outputs[stream].schema, copy->name)
+				     ->unused)
 				gale_use_in(node, NULL, copy->input, copy->origin);
 	}
 	for (unsigned i = 0; i < component->input_count; i++) {

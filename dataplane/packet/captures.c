@@ -5,8 +5,13 @@
 //   when it decodes it. Only following the chain of records is serial, so no boundary is guessed.
 // - Pipes, compressed files and merged files are read ahead by a feed's I/O thread.
 // - With `loop`, the chunks are already in memory.
+//
+// With `divide`, each task has several slots. It publishes the chunks that it gets in them, and all
+// tasks then read all chunks. A task fills a slot only while its next chunk is not there, so the
+// one with the least other work does most of the reading.
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -15,6 +20,7 @@
 #include <gale/memory.h>
 #include <gale/value.h>
 
+#include "dataplane/base/memory.h"
 #include "dataplane/packet/loop.h"
 #include "dataplane/runtime/budget.h"
 
@@ -22,6 +28,8 @@
 
 // The read-ahead takes at most a sixteenth of the budget, but enough to read while tasks decode.
 enum { MOST_SLABS_AHEAD = 32, LEAST_SLABS_AHEAD = 4, READ_AHEAD_PART = 16 };
+// With `divide`, a task can get this many chunks ahead of the slowest, if that part has room.
+enum { MOST_SLOTS_PER_TASK = 8 };
 
 // One task's chunk. The lock protects it, except that its task fills the slab in SLOT_LOADING.
 struct capture_slot {
@@ -32,6 +40,28 @@ struct capture_slot {
 	struct slab *slab; // for a file
 	int error; // the errno from loading it
 	gale_parcel *parcel; // from the feed; its owner is a slab
+
+	// These are for `divide`. The slot is filled again once no task has yet to release it.
+	// Each release pairs with the acquire in free_slot.
+	OWN_CACHE_LINE atomic_uint readers;
+	uint16_t *owners;
+	uint32_t owner_capacity;
+};
+
+// With `divide`, chunk n is found in the entry at n modulo the number of slots.
+struct capture_published {
+	// The chunk's number plus one. Its release store pairs with the acquire in read_divided.
+	OWN_CACHE_LINE _Atomic uint64_t sequence;
+	struct capture_slot *slot;
+};
+
+// With `divide`, where one task is in the sequence of chunks. Only that task uses it.
+struct capture_cursor {
+	OWN_CACHE_LINE uint64_t next; // the number of the chunk that it reads next
+	struct capture_slot *reading; // any task's slot, whose chunk it has yet to release
+	struct capture_slot *filling; // its own slot, which waits to be parsed
+	bool ended; // `last` is set, and its number is that of all chunks
+	gale_chunk last;
 };
 
 struct gale_captures {
@@ -40,6 +70,11 @@ struct gale_captures {
 	unsigned slot_count;
 	struct engine *engine; // whose budget has been charged for `slab_count` slabs
 	unsigned slab_count;
+	unsigned task_count; // of those that read; slot i belongs to task i modulo this
+
+	void (*divide)(gale_task *task, const gale_frame *frames, uint32_t count, uint16_t *owners);
+	struct capture_published *published;
+	struct capture_cursor *cursors;
 
 	// The source is `file` or `feed` if one of them is set, and otherwise `loop`.
 	struct capture_reader *file;
@@ -49,6 +84,7 @@ struct gale_captures {
 	// An lcore only tries this lock, and does other work if it is taken. It protects the rest.
 	pthread_mutex_t lock;
 	uint64_t next_number;
+	uint64_t chunks_made; // those before this number have been parsed
 	uint64_t total; // of the chunks of `loop`, or else of the bytes of all files; 0 with a pipe
 	gale_event_clock clock; // after all the chunks that have been parsed
 	gale_counter *progress; // towards that total
@@ -83,6 +119,7 @@ static bool parse_next_slab(gale_captures *captures)
 	}
 	slot->chunk = chunk_make(slot->slab->frames, slot->slab->count, 0, &captures->clock);
 	slot->stage = SLOT_PARSED;
+	captures->chunks_made++;
 	return true;
 }
 
@@ -104,7 +141,7 @@ static gale_step take_from_file(gale_captures *captures, struct capture_slot *sl
 
 static void wake_tasks(const gale_captures *captures)
 {
-	for (unsigned i = 0; i < captures->slot_count; i++) {
+	for (unsigned i = 0; i < captures->task_count; i++) {
 		gale_task *task = captures->slots[i].task;
 		if (task)
 			gale_wake(task);
@@ -135,6 +172,7 @@ static gale_step take_from_feed(gale_captures *captures, struct capture_slot *sl
 	if (!slot->parcel)
 		return gale_feed_ended(captures->feed) ? GALE_DONE : GALE_WAITING;
 	slot->number = captures->next_number++;
+	captures->chunks_made++;
 	const struct slab *slab = slot->parcel->owner;
 	slot->chunk = chunk_make(slab->frames, slab->count, 0, &captures->clock);
 	gale_counter_set(captures->progress, slot->parcel->tag);
@@ -147,6 +185,7 @@ static gale_step take_from_loop(gale_captures *captures, struct capture_slot *sl
 	if (captures->next_number == captures->total)
 		return GALE_DONE;
 	slot->number = captures->next_number++;
+	captures->chunks_made++;
 	slot->chunk = capture_loop_chunk(&captures->loop, slot->number, &captures->clock);
 	gale_counter_set(captures->progress, captures->next_number);
 	return GALE_BUSY;
@@ -193,14 +232,17 @@ static gale_chunk empty_chunk(gale_event_clock clock, bool stopped)
 	return (gale_chunk){ .clock = clock, .after = clock, .on_time = true, .stopped = stopped };
 }
 
-gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
-			     gale_chunk *chunk)
+static gale_chunk timeless_chunk(void)
 {
-	const bool has_slot = gale_task_index(task) < captures->slot_count;
-	struct capture_slot *slot = has_slot ? &captures->slots[gale_task_index(task)] : NULL;
-	if (slot && !slot->task)
+	return empty_chunk(gale_event_clock_new(0), false);
+}
+
+static gale_step fill_slot(gale_captures *captures, struct capture_slot *slot, gale_task *task,
+			   bool stopping, gale_chunk *chunk)
+{
+	if (!slot->task)
 		slot->task = task;
-	while (slot && pthread_mutex_trylock(&captures->lock) == 0) {
+	while (pthread_mutex_trylock(&captures->lock) == 0) {
 		captures->stopping |= stopping;
 		const gale_step step = take(captures, slot);
 		const bool must_load = step == GALE_BUSY && slot->stage == SLOT_LOADING;
@@ -208,6 +250,7 @@ gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stop
 			// All that has been parsed comes before this task's next chunk.
 			*chunk = empty_chunk(captures->clock,
 					     step == GALE_DONE && !has_ended(captures));
+			chunk->number = captures->chunks_made;
 		} else if (!must_load) {
 			slot->stage = SLOT_IN_USE;
 			*chunk = slot->chunk;
@@ -218,8 +261,89 @@ gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stop
 			return step;
 		load_from_file(captures->file->fd, slot);
 	}
-	*chunk = empty_chunk(gale_event_clock_new(0), false);
-	return slot ? GALE_IDLE : GALE_DONE;
+	*chunk = timeless_chunk();
+	return GALE_IDLE;
+}
+
+// The first free slot is taken, since it is the most likely to be in the core's cache.
+static struct capture_slot *free_slot(gale_captures *captures, const gale_task *task)
+{
+	for (unsigned i = gale_task_index(task); i < captures->slot_count;
+	     i += captures->task_count)
+		if (!atomic_load_explicit(&captures->slots[i].readers, memory_order_acquire))
+			return &captures->slots[i];
+	return NULL;
+}
+
+static void publish(gale_captures *captures, struct capture_slot *slot, gale_chunk chunk)
+{
+	if (chunk.count > slot->owner_capacity) {
+		slot->owner_capacity = chunk.count;
+		slot->owners = gale_resize(slot->owners, chunk.count, sizeof *slot->owners);
+	}
+	captures->divide(slot->task, chunk.frames, chunk.count, slot->owners);
+	slot->chunk.number = chunk.number;
+	slot->chunk.owners = slot->owners;
+	atomic_store_explicit(&slot->readers, captures->task_count, memory_order_relaxed);
+	struct capture_published *entry = &captures->published[chunk.number % captures->slot_count];
+	entry->slot = slot;
+	atomic_store_explicit(&entry->sequence, chunk.number + 1, memory_order_release);
+	wake_tasks(captures);
+}
+
+// Gets one more chunk for all tasks. Returns GALE_BUSY if it has published one.
+static gale_step read_for_all(gale_captures *captures, struct capture_cursor *cursor,
+			      gale_task *task, bool stopping)
+{
+	struct capture_slot *slot = cursor->filling ?: free_slot(captures, task);
+	if (!slot || cursor->ended)
+		return GALE_IDLE;
+	const gale_step step = fill_slot(captures, slot, task, stopping, &cursor->last);
+	cursor->filling = step == GALE_IDLE ? slot : NULL;
+	cursor->ended = step == GALE_DONE;
+	if (step == GALE_BUSY)
+		publish(captures, slot, cursor->last);
+	return cursor->ended ? GALE_IDLE : step;
+}
+
+static gale_step read_divided(gale_captures *captures, gale_task *task, bool stopping,
+			      gale_chunk *chunk)
+{
+	struct capture_cursor *cursor = &captures->cursors[gale_task_index(task)];
+	if (cursor->reading)
+		atomic_fetch_sub_explicit(&cursor->reading->readers, 1, memory_order_release);
+	cursor->reading = NULL;
+	const struct capture_published *entry =
+		&captures->published[cursor->next % captures->slot_count];
+	// Other tasks may be waiting for the slot that is half filled, and a stop must be seen
+	// even by a task that always finds its next chunk.
+	gale_step step = cursor->filling || stopping
+				 ? read_for_all(captures, cursor, task, stopping)
+				 : GALE_BUSY;
+	while (atomic_load_explicit(&entry->sequence, memory_order_acquire) != cursor->next + 1) {
+		if (step != GALE_BUSY) {
+			const bool done = cursor->ended && cursor->next == cursor->last.number;
+			*chunk = done ? cursor->last : timeless_chunk();
+			return done ? GALE_DONE : step;
+		}
+		step = read_for_all(captures, cursor, task, stopping);
+	}
+	cursor->reading = entry->slot;
+	cursor->next++;
+	*chunk = cursor->reading->chunk;
+	return GALE_BUSY;
+}
+
+gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
+			     gale_chunk *chunk)
+{
+	if (captures->divide)
+		return read_divided(captures, task, stopping, chunk);
+	if (gale_task_index(task) < captures->task_count)
+		return fill_slot(captures, &captures->slots[gale_task_index(task)], task, stopping,
+				 chunk);
+	*chunk = timeless_chunk();
+	return GALE_DONE;
 }
 
 bool gale_captures_has_turn(gale_captures *captures, const gale_task *task)
@@ -248,6 +372,11 @@ static void start_clock(gale_event_clock *clock, int64_t time)
 		gale_event_clock_see(clock, stamps[i]);
 }
 
+static size_t slabs_that_fit(const gale_task *task)
+{
+	return gale_budget(task) / READ_AHEAD_PART / SLAB_MEMORY;
+}
+
 static bool charge_for_slabs(gale_captures *captures, gale_task *task, unsigned count)
 {
 	captures->slab_count = count;
@@ -256,7 +385,7 @@ static bool charge_for_slabs(gale_captures *captures, gale_task *task, unsigned 
 	       gale_abort(task,
 			  "the buffers of its %u tasks do not fit the memory budget of %s; raise "
 			  "--memory, or use fewer cores",
-			  captures->slot_count, gale_human((double)gale_budget(task), "B").text);
+			  captures->task_count, gale_human((double)gale_budget(task), "B").text);
 }
 
 static bool start(gale_captures *captures, gale_task *task, int64_t passes)
@@ -272,7 +401,7 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 	if (passes)
 		return true;
 	const bool reads_ahead = inputs->count > 1 || !inputs->items->plain;
-	const size_t fitting = gale_budget(task) / READ_AHEAD_PART / SLAB_MEMORY;
+	const size_t fitting = slabs_that_fit(task);
 	const unsigned ahead =
 		reads_ahead ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
 	if (!charge_for_slabs(captures, task, ahead + captures->slot_count))
@@ -298,8 +427,14 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 	gale_captures *captures = gale_alloc(1, sizeof *captures);
 	pthread_mutex_init(&captures->lock, NULL);
 	captures->engine = task->engine;
-	captures->slot_count = settings.ordered ? 1 : gale_task_count(task);
-	captures->slots = gale_alloc(captures->slot_count, sizeof *captures->slots);
+	captures->divide = settings.divide;
+	captures->task_count = settings.ordered ? 1 : gale_task_count(task);
+	const size_t fitting = slabs_that_fit(task) / captures->task_count;
+	captures->slot_count = captures->task_count *
+			       (settings.divide ? MAX(MIN(fitting, MOST_SLOTS_PER_TASK), 1) : 1);
+	captures->slots = alloc_lines(captures->slot_count * sizeof *captures->slots);
+	captures->published = alloc_lines(captures->slot_count * sizeof *captures->published);
+	captures->cursors = alloc_lines(captures->task_count * sizeof *captures->cursors);
 	for (unsigned i = 0; i < captures->slot_count; i++)
 		captures->slots[i].number = NO_CHUNK;
 	captures->clock = gale_event_clock_new(settings.lateness);
@@ -317,11 +452,15 @@ void gale_captures_close(gale_captures *captures)
 	gale_feed_close(captures->feed);
 	capture_reader_close(captures->file);
 	capture_loop_release(&captures->loop);
-	for (unsigned i = 0; i < captures->slot_count; i++)
+	for (unsigned i = 0; i < captures->slot_count; i++) {
 		slab_free(captures->slots[i].slab);
+		free(captures->slots[i].owners);
+	}
 	budget_remove_buffer(captures->engine, (size_t)captures->slab_count * SLAB_MEMORY);
 	inputs_release(&captures->inputs);
 	pthread_mutex_destroy(&captures->lock);
 	free(captures->slots);
+	free(captures->published);
+	free(captures->cursors);
 	free(captures);
 }

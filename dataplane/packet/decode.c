@@ -30,7 +30,9 @@ static bool ipv4(struct packet_walk *walk, gale_packet *packet, uint32_t wire)
 	packet->key.proto = ip[9];
 	packet->fragment_id = gale_load_be16(ip + 4);
 	uint16_t place = gale_load_be16(ip + 6);
-	if (place & IPV4_FRAGMENT_OFFSET)
+	packet->fragment_offset = 8 * (place & IPV4_FRAGMENT_OFFSET);
+	packet->more_fragments = place & IPV4_MORE_FRAGMENTS;
+	if (packet->fragment_offset)
 		packet->fragment = GALE_LATER_FRAGMENT;
 	else if (place & IPV4_MORE_FRAGMENTS)
 		packet->fragment = GALE_FIRST_FRAGMENT;
@@ -48,8 +50,10 @@ static void ipv6_extensions(struct packet_walk *walk, gale_packet *packet)
 		if (!walk_take(walk, fragments ? IPV6_FRAGMENT_HEADER : 8 + 8 * header[1])) {
 			walk->at = walk->end;
 		} else if (fragments) {
-			bool later = gale_load_be16(header + 2) & IPV6_FRAGMENT_OFFSET;
-			packet->fragment = later ? GALE_LATER_FRAGMENT : GALE_FIRST_FRAGMENT;
+			packet->fragment_offset = gale_load_be16(header + 2) & IPV6_FRAGMENT_OFFSET;
+			packet->more_fragments = header[3] & 1;
+			packet->fragment =
+				packet->fragment_offset ? GALE_LATER_FRAGMENT : GALE_FIRST_FRAGMENT;
 			packet->fragment_id = gale_load_be32(header + 4);
 		}
 	}
@@ -163,11 +167,16 @@ gale_frame_class gale_decode(const gale_frame *frame, bool inner, gale_packet *p
 	return gale_decode_through(frame, gale_known_tunnels, inner ? UINT_MAX : 0, packet);
 }
 
-static uint32_t transport_size(uint8_t proto, const uint8_t *header, uint32_t captured)
+static inline uint32_t transport_size(const gale_frame *frame, const gale_packet *packet)
 {
-	switch (proto) {
+	enum { TCP_SIZE_AT = 12 };
+	const uint32_t size_at = packet->transport + TCP_SIZE_AT;
+	if (packet->fragment == GALE_LATER_FRAGMENT)
+		return 0;
+	switch (packet->key.proto) {
 	case IPPROTO_TCP:
-		return captured < TCP_HEADER ? captured : MAX(4U * (header[12] >> 4), TCP_HEADER);
+		return size_at < packet->end ? MAX(4U * (frame->data[size_at] >> 4), TCP_HEADER)
+					     : TCP_HEADER;
 	case IPPROTO_UDP:
 		return GALE_UDP_HEADER;
 	case IPPROTO_SCTP:
@@ -180,11 +189,13 @@ static uint32_t transport_size(uint8_t proto, const uint8_t *header, uint32_t ca
 	}
 }
 
+uint32_t gale_packet_transport_size(const gale_frame *frame, const gale_packet *packet)
+{
+	return transport_size(frame, packet);
+}
+
 gale_bytes gale_packet_payload(const gale_frame *frame, const gale_packet *packet)
 {
-	const uint8_t *header = frame->data + packet->transport;
-	uint32_t captured = packet->end - packet->transport, size = 0;
-	if (packet->fragment != GALE_LATER_FRAGMENT)
-		size = MIN(captured, transport_size(packet->key.proto, header, captured));
-	return (gale_bytes){ header + size, captured - size };
+	const uint32_t start = MIN(packet->transport + transport_size(frame, packet), packet->end);
+	return (gale_bytes){ frame->data + start, packet->end - start };
 }

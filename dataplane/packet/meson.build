@@ -16,6 +16,7 @@ sources += files(
   'lookahead.c',
   'loop.c',
   'merge.c',
+  'owners.c',
   'parser.c',
   'pcap.c',
   'pcapng.c',

@@ -133,6 +133,11 @@ bool gale_current_is_tracked(const gale_task *task)
 	return task->current_edge->subscription->tracked;
 }
 
+bool gale_flow_order_matters(const gale_task *task)
+{
+	return task->component->flow_order_matters;
+}
+
 bool gale_order_matters(const gale_task *task)
 {
 	return task->component->order_matters;

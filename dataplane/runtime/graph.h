@@ -61,6 +61,12 @@ struct subscription {
 		shed_before; // of edges that a rebalance removed; guarded by shape_lock
 };
 
+// An input field that is read only if the stream, or its field named `output`, is.
+struct output_use {
+	const char *input, *output;
+	struct output_use *next;
+};
+
 struct output {
 	const char *name;
 	gale_schema schema;
@@ -68,6 +74,7 @@ struct output {
 	int time_offset; // of an event time that is in use and that this component sets, else -1
 	struct subscription **subscribers;
 	unsigned subscriber_count;
+	struct output_use *uses; // from gale_use_for
 };
 
 struct component {
@@ -85,6 +92,7 @@ struct component {
 	struct output updates; // to the ackers, if tracked
 
 	bool live, tracked, order_matters;
+	bool flow_order_matters; // a spout has a subscriber that relies on its GALE_FLOW_ORDERED
 	bool stored; // it or every spout upstream has GALE_STORED
 	bool order_is_required; // it keeps the order of its rows, and a later bolt needs that
 	bool sets_time; // its event time, if it has one, does not come from its input

@@ -204,6 +204,15 @@ unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetr
 	return target_of(hash, targets);
 }
 
+void grouping_symmetric_targets(const gale_schema *key, const void *rows, unsigned count,
+				unsigned target_count, uint16_t *targets)
+{
+	uint32_t hashes[GALE_BATCH_MAX];
+	hash_symmetric_keys(key->fields, key->count, rows, key->size, count, hashes);
+	for (unsigned i = 0; i < count; i++)
+		targets[i] = target_of(hashes[i], target_count);
+}
+
 typedef uint16_t eight_picks __attribute__((vector_size(16), aligned(2)));
 
 // For each byte, the positions of its set bits.
@@ -291,7 +300,10 @@ static void send_picked(struct route *route, struct gale_stream *stream, struct 
 	}
 
 	for (unsigned target = 0; target < choices.targets; target++) {
-		rows.picks = choices.picks + (size_t)target * choices.capacity;
+		// A source that is divided as its targets are sends each batch whole to one of
+		// them. Only a custom grouping can pick a row twice.
+		const bool whole = choices.counts[target] == choices.rows && !subscription->custom;
+		rows.picks = whole ? NULL : choices.picks + (size_t)target * choices.capacity;
 		rows.count = choices.counts[target];
 		stream_deliver(stream, route->edges[target], rows);
 	}

@@ -24,6 +24,7 @@ typedef struct {
 	bool steps_back; // time does, within the chunk
 	bool stopped; // with GALE_DONE: the input has not been read to its end
 	uint64_t number; // with GALE_BUSY: its place in the input, from 0
+	const uint16_t *owners; // with `divide`: what that wrote for each frame; else NULL
 } gale_chunk;
 
 // Shows the clock frames, for as long as they are neither late nor far. Returns how many it saw.
@@ -37,6 +38,11 @@ typedef struct {
 	bool ordered; // the first task takes every chunk
 	int64_t loop; // unless 0, the frames are loaded into memory and played this many times
 	int64_t lateness; // of the chunks' clocks
+	// With this, every task gets every chunk, in order, and picks out its own frames, much as
+	// RSS gives each queue of a NIC its own flows. The tasks still share the reading. The one
+	// that has read a chunk calls this, to write a number for each frame, such as the index of
+	// its owner. Leave `ordered` unset, and do not call gale_captures_has_turn.
+	void (*divide)(gale_task *task, const gale_frame *frames, uint32_t count, uint16_t *owners);
 } gale_capture_settings;
 
 // Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.

@@ -63,9 +63,16 @@ typedef enum {
 	// GALE_MIXED_INPUTS. With GALE_UNORDERED too, only the order in which the nearest bolt with
 	// GALE_REORDERS emits each of its keys is kept, so files may still be read in parallel.
 	GALE_ORDERED = 1 << 13,
-	// A bolt with GALE_UNORDERED that keeps rows until all its inputs have reached their time, as
-	// a join does. An input that is ahead in event time waits, so that few rows have to be kept.
+	// A bolt with GALE_UNORDERED that keeps rows until all its inputs have reached their time,
+	// as
+	// a join does. An input that is ahead in event time waits, so that few rows have to be
+	// kept.
 	GALE_ALIGNS = 1 << 14,
+	// A bolt that needs only the packets of each two-way flow in order, or a spout that can
+	// give
+	// it that from several tasks (see gale_flow_order_matters). Directly after one such spout,
+	// the bolt counts as GALE_UNORDERED. After anything else, it gets all its rows in order.
+	GALE_FLOW_ORDERED = 1 << 15,
 } gale_trait;
 
 typedef struct {

@@ -44,6 +44,9 @@ GALE_API const gale_field *gale_use_in(gale_node *node, const char *option, unsi
 // Does the same for the field with a role. If there is none, it just returns NULL.
 GALE_API const gale_field *gale_use_role(gale_node *node, gale_role role);
 GALE_API void gale_use_all(gale_node *node);
+// Like gale_use, but the field is read only if a later bolt reads the field `output` of a stream
+// that has been declared or, with NULL, subscribes to that stream. In prepare, check `unused`.
+GALE_API bool gale_use_for(gale_node *node, const char *field, unsigned stream, const char *output);
 
 // Adds an output stream and returns its index. With a schema, rows are that struct. With NULL,
 // the engine lays out the fields given to gale_declare_field.
@@ -79,8 +82,8 @@ GALE_API unsigned gale_declare_parallelism(gale_node *node, unsigned tasks);
 GALE_API bool gale_declare_key(gale_node *node, const char *option, gale_list fields);
 
 // The same for one input of a type with GALE_MIXED_INPUTS, whose inputs name the key differently.
-// Call it for each input in order. The keys must agree in length and in their kinds, though integers
-// may differ in width.
+// Call it for each input in order. The keys must agree in length and in their kinds, though
+// integers may differ in width.
 GALE_API bool gale_declare_input_key(gale_node *node, const char *option, unsigned input,
 				     gale_list fields);
 

@@ -102,6 +102,9 @@ typedef struct {
 		GALE_LATER_PART, // by CAPWAP's header; gale_fragments_resolve confirms it
 	} split;
 	uint8_t version; // 4 or 6
+	// These two are set only for a fragment. The offset is in bytes.
+	bool more_fragments;
+	uint16_t fragment_offset;
 	// These two describe the frame itself, and are set even if it has no IP packet.
 	uint16_t vlan; // the id in the outermost tag, or 0
 	uint16_t ethertype; // the one that follows any tags
@@ -134,8 +137,16 @@ typedef struct {
 
 GALE_API gale_undecoded_info gale_undecoded_describe(uint32_t undecoded);
 
+// The size of the TCP, UDP, SCTP or ICMP header, even if it was not all captured; otherwise 0.
+GALE_API uint32_t gale_packet_transport_size(const gale_frame *frame, const gale_packet *packet);
+
 // What follows the TCP, UDP, SCTP or ICMP header. For other protocols, what follows the IP headers.
 GALE_API gale_bytes gale_packet_payload(const gale_frame *frame, const gale_packet *packet);
+
+// Divides up to GALE_BATCH_MAX flows among `tasks` tasks, with both directions of each in one. A
+// bolt with as many tasks and the symmetric key src, dst, sport, dport, proto divides them alike.
+GALE_API void gale_flow_owners(const gale_flow_key *keys, unsigned count, unsigned tasks,
+			       uint16_t *owners);
 
 // These read an integer at any alignment: in the host's byte order, and in the network's.
 #define GALE_LOAD(type, at) (*(type *)memcpy(&(type){ 0 }, (at), sizeof(type)))

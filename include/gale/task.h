@@ -57,6 +57,8 @@ GALE_API uint32_t gale_current_sender(const gale_task *task);
 GALE_API bool gale_current_is_tracked(const gale_task *task); // its rows may belong to trees
 
 GALE_API bool gale_order_matters(const gale_task *task); // a bolt downstream lacks GALE_UNORDERED
+// In a spout: a subscriber has GALE_FLOW_ORDERED, so each two-way flow must come from one task.
+GALE_API bool gale_flow_order_matters(const gale_task *task);
 GALE_API bool gale_is_live(const gale_task *task); // it or a spout upstream has GALE_LIVE
 GALE_API bool gale_is_tracked(const gale_task *task); // its tuples may belong to trees
 GALE_API bool gale_busy_polls(const gale_task *task);

@@ -9,6 +9,7 @@
 
 #include "emitter.h"
 #include "row.h"
+#include "shares.h"
 
 enum { PREFETCH_FRAMES = 24, DECLINED_RUN = 8 };
 
@@ -153,13 +154,21 @@ static void resolve(gale_task *task, gale_fragments *table, gale_timed_packet *f
 		gale_abort_over_budget(task, "read fewer fragments");
 }
 
+static void tally_unopened(struct packets_emitter *emitter, const gale_packet *packet)
+{
+	if (packet->undecoded)
+		tally_add(&emitter->tally.unopened, packet->undecoded, 1);
+}
+
 // Writes the row of a fragment that has been resolved. A later part of a packet that a tunnel has
 // split gets none, since the row of the first part has all its bytes.
 static bool write_fragment(struct packets_emitter *emitter, const gale_timed_packet *timed,
 			   struct packet_row *row)
 {
-	if (timed->watermark == REMOVED_COPY)
+	if (timed->watermark == REMOVED_COPY ||
+	    (emitter->divided && !shares_owns(emitter->task, &timed->packet.key)))
 		return false;
+	tally_unopened(emitter, &timed->packet);
 	if (timed->packet.split != GALE_LATER_PART)
 		return write_row(emitter, timed, row);
 	emitter->stats[STAT_FILTERED]++;
@@ -206,10 +215,9 @@ static bool convert(struct packets_emitter *emitter, const gale_frame *frame,
 			divert(emitter, &timed, found);
 			return false;
 		}
-		if (packet->undecoded)
-			tally_add(&emitter->tally.unopened, packet->undecoded, 1);
-		if (packet->fragment != GALE_UNFRAGMENTED || packet->split != GALE_UNSPLIT)
+		if (emitter_must_resolve(packet))
 			return convert_fragment(emitter, &timed, row);
+		tally_unopened(emitter, packet);
 	}
 	return write_row(emitter, &timed, row);
 }

@@ -36,13 +36,14 @@ enum packets_stat {
 };
 
 struct packets_emitter {
-	// The spout sets these three.
+	// The spout sets these four.
 	int64_t shift; // is added to each frame's time
 	int64_t watermark; // a frame before this time is late, by the difference
 	// The table that resolves each fragment as it comes. With NULL, fragments are held until
 	// emitter_release, so that their look-ups overlap and tasks that share an input can resolve
 	// them in its order.
 	gale_fragments *fragments;
+	bool divided; // the task sees the fragments of the other tasks too (shares.h)
 
 	gale_task *task;
 	const struct packets_options *options;
@@ -56,6 +57,12 @@ struct packets_emitter {
 	gale_counter *counters[STAT_COUNT]; // NULL for one that the options rule out
 	struct packets_tally tally;
 };
+
+// Whether a packet's flow depends on earlier packets, so that gale_fragments_resolve must see it.
+static inline bool emitter_must_resolve(const gale_packet *packet)
+{
+	return packet->fragment != GALE_UNFRAGMENTED || packet->split != GALE_UNSPLIT;
+}
 
 void emitter_open(struct packets_emitter *emitter, gale_task *task);
 void emitter_close(struct packets_emitter *emitter);

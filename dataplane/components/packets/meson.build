@@ -7,5 +7,6 @@ sources += files(
   'recorder.c',
   'row.c',
   'sample.c',
+  'shares.c',
   'tally.c',
 )

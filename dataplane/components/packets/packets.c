@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include <gale/capture.h>
+#include <gale/deal.h>
 #include <gale/gale.h>
 #include <gale/value.h>
 
 #include "duplicates.h"
 #include "emitter.h"
 #include "row.h"
+#include "shares.h"
 
 // With `rate`, frames that are due within this time are emitted together. One by one, any rate
 // would keep the lcore fully busy.
@@ -34,7 +36,7 @@ struct packets_shared {
 
 struct packets_task {
 	struct packets_emitter emitter;
-	gale_fragments *fragments; // of its ports
+	gale_fragments *fragments; // of its ports, or of captures that are divided by flow
 	gale_chunk chunk; // what has yet to be emitted of it, and the clock before that
 	bool holds_fragments; // of captures, to the end of each chunk
 	struct duplicates_batch duplicates;
@@ -130,8 +132,10 @@ static bool is_stored(const char *path)
 	return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
 }
 
-static bool declare_captures(gale_node *node, gale_list paths)
+static bool declare_captures(gale_node *node, const struct packets_options *options)
 {
+	const gale_list paths = options->input;
+	gale_declare_files(node, paths, options->loop);
 	size_t standard = 0;
 	bool stored = true;
 	for (size_t i = 0; i < paths.count; i++) {
@@ -153,7 +157,7 @@ static bool declare(gale_node *node, void *argument)
 	gale_declare_stream(node, "malformed", &frame_schema);
 	return declare_selection(node, options) && declare_tunnels(node, options) &&
 	       (options->ports.count ? declare_ports(node, options)
-				     : declare_captures(node, options->input));
+				     : declare_captures(node, options));
 }
 
 static void release(void *argument)
@@ -176,9 +180,17 @@ static gale_port_depth depth_wanted(const gale_task *task, const struct packets_
 	return options->inner ? GALE_ALL_HEADERS : GALE_OUTER_HEADERS;
 }
 
+// Duplicates are found among all frames, so with `dedupe` one task keeps the order of flows.
 static bool reads_in_order(const gale_task *task, const struct packets_options *options)
 {
-	return gale_order_matters(task) || options->rate;
+	return gale_order_matters(task) || options->rate ||
+	       (gale_flow_order_matters(task) && (options->dedupe || gale_task_count(task) == 1));
+}
+
+static bool divides_by_flow(const gale_task *task, const struct packets_options *options)
+{
+	return !options->port_list && gale_flow_order_matters(task) &&
+	       !reads_in_order(task, options);
 }
 
 static gale_fragments *new_fragments(gale_task *task, const struct packets_options *options)
@@ -202,8 +214,10 @@ static bool setup(gale_task *task)
 	}
 	shared->fragments = new_fragments(task, options);
 	shared->captures = gale_captures_open(
-		task, (gale_capture_settings){ options->input, reads_in_order(task, options),
-					       options->loop, options->lateness });
+		task,
+		(gale_capture_settings){ options->input, reads_in_order(task, options),
+					 options->loop, options->lateness,
+					 divides_by_flow(task, options) ? shares_divide : NULL });
 	return shared->captures;
 }
 
@@ -222,10 +236,10 @@ static bool open_task(gale_task *task)
 	const struct packets_options *options = gale_options(task);
 	struct packets_task *self = gale_state(task);
 	emitter_open(&self->emitter, task);
-	if (options->port_list)
+	self->emitter.divided = divides_by_flow(task, options);
+	if (options->port_list || self->emitter.divided)
 		self->emitter.fragments = self->fragments = new_fragments(task, options);
-	self->holds_fragments = !reads_in_order(task, options);
-
+	self->holds_fragments = !reads_in_order(task, options) && !self->emitter.divided;
 	return true;
 }
 
@@ -337,6 +351,20 @@ static uint32_t see_run(struct packets_task *self, gale_out *out, uint32_t count
 	}
 }
 
+// Pushes those of the chunk's next frames that are this task's.
+static void push_share(struct packets_task *self, gale_out *out, uint32_t count)
+{
+	gale_chunk *chunk = &self->chunk;
+	for (uint32_t done = 0; done < count; done += SHARES_PICK_MAX) {
+		gale_frame own[SHARES_PICK_MAX];
+		const uint32_t size =
+			shares_pick(self->emitter.task, chunk->frames + done, chunk->owners + done,
+				    MIN(count - done, SHARES_PICK_MAX), own);
+		emitter_push(&self->emitter, out, own, size);
+	}
+	chunk->owners += count;
+}
+
 // Returns false if the output is blocked.
 static bool emit_frames(struct packets_task *self, uint32_t count)
 {
@@ -347,7 +375,10 @@ static bool emit_frames(struct packets_task *self, uint32_t count)
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	for (uint32_t run; count; count -= run) {
 		run = follows_clock ? see_run(self, &out, count) : count;
-		push(self, &out, chunk->frames, run);
+		if (emitter->divided)
+			push_share(self, &out, run);
+		else
+			push(self, &out, chunk->frames, run);
 		chunk->frames += run;
 		chunk->count -= run;
 	}
@@ -366,7 +397,9 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 	if (self->holds_fragments && chunk->steps_back &&
 	    !gale_captures_has_turn(shared->captures, emitter->task))
 		return GALE_IDLE;
-	emitter->fragments = self->holds_fragments && !chunk->steps_back ? NULL : shared->fragments;
+	if (!emitter->divided)
+		emitter->fragments =
+			self->holds_fragments && !chunk->steps_back ? NULL : shared->fragments;
 	for (bool room = true; room && chunk->count;) {
 		uint32_t count = MIN(chunk->count, FRAMES_PER_PUSH);
 		if (emitter->options->rate && !(count = pace(self, count)))
@@ -447,7 +480,7 @@ static gale_step flush(gale_task *task)
 }
 
 GALE_SPOUT(packets, .help = "a row for each IP packet of captures or ports",
-	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_TRIMMED,
+	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_TRIMMED | GALE_FLOW_ORDERED,
 	   .options = GALE_OPTIONS(struct packets_options, option_table),
 	   .output = GALE_SCHEMA(struct packet_row, packet_fields),
 	   .state_size = sizeof(struct packets_task), .shared_size = sizeof(struct packets_shared),

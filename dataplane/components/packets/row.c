@@ -48,10 +48,19 @@ const gale_field packet_fields[] = {
 	FIELD(ip_version, "4 or 6"),
 	FIELD(fragment, "it is a fragment, the first or a later one"),
 	MACS,
-	FIELD(tcp_seq, "TCP's sequence number; else 0"),
-	FIELD(tcp_ack, "TCP's acknowledgement number; else 0"),
-	FIELD(ip_id, "identification of IPv4, or of an IPv6 fragment; else 0"),
-	FIELD(tcp_window, "TCP's window, as in the header and so not scaled; else 0"),
+	// These are hidden, so that only a bolt that names them pays for them.
+	FIELD(more_fragments, "it is a fragment, but not the last", .hidden = true),
+	FIELD(tcp_captured, "how much of TCP's fixed header was captured, from 0 to 20 bytes",
+	      .hidden = true),
+	FIELD(tcp_seq, "TCP's sequence number; else 0", .hidden = true),
+	FIELD(tcp_ack, "TCP's acknowledgement number; else 0", .hidden = true),
+	FIELD(ip_id, "identification of IPv4, or of an IPv6 fragment; else 0", .hidden = true),
+	FIELD(payload_bytes, "length of the payload by the headers, whatever was captured",
+	      .hidden = true),
+	FIELD(tcp_window, "TCP's window, as in the header and so not scaled; else 0",
+	      .hidden = true),
+	FIELD(fragment_offset, "place of a later fragment in its packet, in bytes; else 0",
+	      .hidden = true),
 	FIELD(payload, "what was captured behind the transport header"),
 	FRAME,
 };
@@ -66,8 +75,8 @@ static unsigned group_of(const gale_field *field)
 {
 	if (field->offset == offsetof(struct packet_row, payload))
 		return WANTS_PAYLOAD;
-	if (field->offset >= offsetof(struct packet_row, tcp_seq) &&
-	    field->offset <= offsetof(struct packet_row, tcp_window))
+	if (field->offset >= offsetof(struct packet_row, more_fragments) &&
+	    field->offset <= offsetof(struct packet_row, fragment_offset))
 		return WANTS_NUMBERS;
 	if (field->offset <= offsetof(struct packet_row, proto) ||
 	    (field->offset >= offsetof(struct packet_row, time) && field->offset < ROW_CORE))
@@ -148,15 +157,26 @@ void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet)
 {
-	const uint8_t *tcp = frame->data + packet->transport;
-	const bool has_tcp = packet->key.proto == IPPROTO_TCP &&
-			     packet->fragment != GALE_LATER_FRAGMENT &&
-			     packet->end - packet->transport >= offsetof(struct tcphdr, th_sum);
-	row->tcp_seq = has_tcp ? gale_load_be32(tcp + offsetof(struct tcphdr, th_seq)) : 0;
-	row->tcp_ack = has_tcp ? gale_load_be32(tcp + offsetof(struct tcphdr, th_ack)) : 0;
-	row->tcp_window = has_tcp ? gale_load_be16(tcp + offsetof(struct tcphdr, th_win)) : 0;
+	const bool is_tcp =
+		packet->key.proto == IPPROTO_TCP && packet->fragment != GALE_LATER_FRAGMENT;
+	struct tcphdr tcp = { 0 };
+	row->tcp_captured = is_tcp ? MIN(packet->end - packet->transport, sizeof tcp) : 0;
+	if (row->tcp_captured == sizeof tcp)
+		memcpy(&tcp, frame->data + packet->transport, sizeof tcp);
+	else if (row->tcp_captured > TCP_FLAGS_AT)
+		memcpy(&tcp, frame->data + packet->transport, row->tcp_captured & ~1U);
+	row->tcp_seq = ntohl(tcp.th_seq);
+	row->tcp_ack = ntohl(tcp.th_ack);
+	row->tcp_window = ntohs(tcp.th_win);
+	const uint32_t headers =
+		packet->transport - packet->ip + gale_packet_transport_size(frame, packet);
+	row->payload_bytes = packet->bytes - MIN(packet->bytes, headers);
+
+	const bool fragment = packet->fragment != GALE_UNFRAGMENTED;
+	row->more_fragments = fragment && packet->more_fragments;
+	row->fragment_offset = fragment ? packet->fragment_offset : 0;
 	if (packet->version == 4)
 		row->ip_id = gale_load_be16(frame->data + packet->ip + offsetof(struct ip, ip_id));
 	else
-		row->ip_id = packet->fragment != GALE_UNFRAGMENTED ? packet->fragment_id : 0;
+		row->ip_id = fragment ? packet->fragment_id : 0;
 }

@@ -24,15 +24,18 @@ struct packet_row {
 	uint16_t vlan, port, queue, link, ethertype;
 	uint8_t icmp_type, icmp_code, ip_version;
 	bool fragment;
+	bool more_fragments;
+	uint8_t tcp_captured;
+	uint32_t tcp_seq, tcp_ack, ip_id, payload_bytes;
+	uint16_t tcp_window, fragment_offset;
+	gale_bytes payload;
 	gale_mac src_mac, dst_mac;
-	uint32_t tcp_seq, tcp_ack, ip_id;
-	uint16_t tcp_window;
-	gale_bytes payload, frame;
+	gale_bytes frame;
 };
 
 enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 
-extern const gale_field packet_fields[31];
+extern const gale_field packet_fields[35];
 extern const gale_schema frame_schema; // of the streams without an IP packet
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
@@ -44,6 +47,6 @@ unsigned row_wants(const gale_schema *schema);
 void row_describe_frame(struct packet_row *row, const gale_frame *frame, const gale_packet *packet);
 void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
-// Fills the fields of WANTS_NUMBERS: tcp_seq, tcp_ack, tcp_window and ip_id.
+// Fills the fields of WANTS_NUMBERS, from more_fragments to fragment_offset.
 void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
