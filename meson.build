@@ -62,6 +62,7 @@ layers = [
   'control/placement',
   'control/worker',
   'control/observe',
+  'control/pinning',
   'control/run',
   'control/doctor',
   'control/tune',

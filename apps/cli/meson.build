@@ -30,6 +30,7 @@ cli_sources += files(
   'top.c',
   'top_view.c',
   'tune.c',
+  'tune_live.c',
 )
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')

@@ -32,8 +32,7 @@ static double rate(const struct snapshot_counts *counts)
 	return ratio((double)counts->tuples * GALE_SECOND, counts->ns, 100);
 }
 
-// A bucket's middle stands for its values, unless that is above the `greatest` of the whole run.
-static struct snapshot_histogram summarise(const struct histogram *histogram, uint64_t greatest)
+struct snapshot_histogram monitor_summarise(const struct histogram *histogram, uint64_t greatest)
 {
 	struct snapshot_histogram summary = { .sum = histogram->sum.value };
 	for (unsigned i = 0; i <= histogram_bucket(greatest); i++)
@@ -81,8 +80,9 @@ void monitor_periods(struct snapshot_period periods[SNAPSHOT_SPANS], const struc
 				ratio(counts->busy_ns * clock_cycles_per_ns(), counts->tuples, 10),
 		};
 		if (size == sizeof(part)) {
-			periods[span].first = summarise(&part.first, run->first.max.value);
-			periods[span].second = summarise(&part.second, run->second.max.value);
+			periods[span].first = monitor_summarise(&part.first, run->first.max.value);
+			periods[span].second =
+				monitor_summarise(&part.second, run->second.max.value);
 		}
 	}
 }

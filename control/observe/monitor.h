@@ -87,6 +87,9 @@ void monitor_read_lcore(const struct monitor *monitor, unsigned lcore,
 			struct monitor_totals *totals);
 double monitor_ring_fill(const gale_task *task); // of its fullest input, from 0 to 1
 
+// A bucket's middle stands for its values, unless that is above the `greatest` of the whole run.
+struct snapshot_histogram monitor_summarise(const struct histogram *histogram, uint64_t greatest);
+
 // Fills in each period. `totals` is a struct monitor_totals, or only its counts, as `size` tells.
 void monitor_periods(struct snapshot_period periods[SNAPSHOT_SPANS], const struct series *series,
 		     const void *totals, size_t size);

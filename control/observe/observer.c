@@ -29,7 +29,14 @@ struct observer {
 	struct event *sample_timer;
 	struct control_server *server;
 	struct web *web;
+	struct observer_extension *extension;
 };
+
+struct monitor *observer_extend(struct observer *observer, struct observer_extension *extension)
+{
+	observer->extension = extension;
+	return &observer->monitor;
+}
 
 struct snapshot *observer_snapshot(struct observer *observer, bool history)
 {
@@ -132,7 +139,10 @@ static json_t *call(struct client *client, const json_t *request)
 {
 	struct observer *observer = (struct observer *)client;
 	monitor_wake(&observer->monitor);
-	json_t *reply = answer(observer, request);
+	struct observer_extension *extension = observer->extension;
+	json_t *reply = extension && text_is(request, "verb", extension->verb)
+				? extension->answer(extension, request)
+				: answer(observer, request);
 	monitor_wait(&observer->monitor);
 	return reply;
 }
@@ -193,12 +203,15 @@ static bool open_stats_file(struct observer *observer, gale_worker *worker)
 	return why == NULL || cannot_write_stats(worker, why);
 }
 
-static void on_sample(int fd, short what, void *monitor)
+static void on_sample(int fd, short what, void *argument)
 {
 	(void)fd, (void)what;
-	monitor_wake(monitor);
-	monitor_sample(monitor);
-	monitor_wait(monitor);
+	struct observer *observer = argument;
+	monitor_wake(&observer->monitor);
+	monitor_sample(&observer->monitor);
+	if (observer->extension)
+		observer->extension->tick(observer->extension);
+	monitor_wait(&observer->monitor);
 }
 
 struct observer *observer_new(gale_worker *worker)
@@ -213,7 +226,7 @@ struct observer *observer_new(gale_worker *worker)
 	observer->client.call = call;
 	observer->name = gale_strdup(worker->topology->graph.name);
 	observer->sample_timer =
-		event_new(observer->loop.base, -1, EV_PERSIST, on_sample, &observer->monitor);
+		event_new(observer->loop.base, -1, EV_PERSIST, on_sample, observer);
 	monitor_init(&observer->monitor, worker);
 
 	const bool in_cluster = worker->engine.share.worker_of != NULL;
@@ -267,6 +280,8 @@ void observer_free(struct observer *observer)
 	if (observer == NULL)
 		return;
 	observer_stop(observer);
+	if (observer->extension)
+		observer->extension->release(observer->extension);
 	event_free(observer->sample_timer);
 	event_loop_destroy(&observer->loop);
 	monitor_destroy(&observer->monitor);

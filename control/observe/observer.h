@@ -14,6 +14,18 @@ struct observer;
 // so that a run that is refused has not truncated its outputs. Returns NULL after worker_fail.
 struct observer *observer_new(gale_worker *worker);
 
+// A layer above may add one verb, and work of its own at each of the monitor's samples. Both
+// run on the observer's thread, so observer_handle does not know the verb.
+struct observer_extension {
+	const char *verb;
+	json_t *(*answer)(struct observer_extension *extension, const json_t *request);
+	void (*tick)(struct observer_extension *extension);
+	void (*release)(struct observer_extension *extension); // from observer_free
+};
+
+// Call it before observer_start. Returns the monitor that the extension may read.
+struct monitor *observer_extend(struct observer *observer, struct observer_extension *extension);
+
 // Call it once the tasks are open. Returns false after worker_fail.
 bool observer_start(struct observer *observer);
 

@@ -1,23 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Spreads measured work and traffic over a topology's tasks, and sums them by CPU.
+// Spreads measured work and traffic over a topology's tasks.
 #include "control/tune/model.h"
 
 #include <math.h>
 
 #include "dataplane/base/memory.h"
 #include "dataplane/runtime/wiring.h"
-
-// The share of its load that a CPU also puts on its SMT sibling.
-#define SIBLING_LOAD 0.6
-
-// The share of a cache line's latency that a byte costs without prefetching, and with the best.
-#define MOST_BYTE_COST (1.0 / 64)
-#define LEAST_BYTE_COST (MOST_BYTE_COST / 32)
-
-// Among placements with the same busiest CPU, this weight prefers the one with less work in all.
-#define TOTAL_WEIGHT 0.02
-
-#define MOST_UTILISATION 0.99
 
 // The tasks that a component had in a trial, which are none if the trial did not have it.
 static gale_task_range tasks_in(const struct trial *trial, const struct component *component)
@@ -36,9 +24,10 @@ static double work_of(const struct trial *trial, gale_task_range tasks)
 
 // Whether a bolt has a first stage depends on its parallelism. A stage that was not measured is
 // given its owner's work, and an owner is given the work of measured stages that it now lacks.
-static double work_of_stages(const struct workload *workload, const struct component *component)
+static double work_of_stages(const struct tune_model *model, const struct workload *workload,
+			     const struct component *component)
 {
-	const struct trial *trial = workload->model->together;
+	const struct trial *trial = model->together;
 	const gale_node *owner = node_of(component)->owner;
 	const gale_node *measured = topology_find(trial->topology, component->name);
 	if (measured == NULL)
@@ -62,11 +51,11 @@ static bool feeds_single_tasks(const struct component *component)
 // A sender's work includes its grouping, which is free when there is only one task to choose, and
 // the narrow trial measured that case. If a component has as many tasks as in the trial, each keeps
 // its own measurement, so that a skewed key shows.
-static void add_work(struct workload *workload, const struct component *component)
+static void add_work(const struct tune_model *model, struct workload *workload,
+		     const struct component *component)
 {
-	const struct tune_model *model = workload->model;
 	const gale_node *node = node_of(component);
-	const double stages = work_of_stages(workload, component);
+	const double stages = work_of_stages(model, workload, component);
 	const bool staged = node->owner || node->stage || stages;
 	const bool narrow = model->narrow && !staged && feeds_single_tasks(component);
 	const struct trial *trial = narrow ? model->narrow : model->together;
@@ -93,7 +82,8 @@ static double traffic_of(const struct trial *trial, const struct subscription *i
 	return tuples;
 }
 
-static void add_edges(struct workload *workload, const struct subscription *input)
+static void add_edges(const struct tune_model *model, struct workload *workload,
+		      const struct subscription *input)
 {
 	const gale_task_range from = input->source->tasks, to = input->target->tasks;
 	const unsigned first = workload->edge_count;
@@ -102,7 +92,7 @@ static void add_edges(struct workload *workload, const struct subscription *inpu
 			if (grouping_joins(input->grouping, f, from.count, t, to.count))
 				GALE_APPEND(workload->edges, workload->edge_count,
 					    (struct workload_edge){ from.first + f, to.first + t });
-	const double bytes = traffic_of(workload->model->together, input) * input->delivered.size;
+	const double bytes = traffic_of(model->together, input) * input->delivered.size;
 	for (unsigned i = first; i < workload->edge_count; i++) {
 		workload->edges[i].share = 1.0 / (workload->edge_count - first);
 		workload->edges[i].bytes = bytes * workload->edges[i].share;
@@ -112,84 +102,34 @@ static void add_edges(struct workload *workload, const struct subscription *inpu
 struct workload workload_new(const struct tune_model *model, const gale_topology *topology)
 {
 	const struct graph *graph = &topology->graph;
-	struct workload workload = { model, topology,
+	struct workload workload = { &model->costs, topology,
 				     gale_alloc(graph->task_count + 1, sizeof(double)) };
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
-		add_work(&workload, component);
+		add_work(model, &workload, component);
 		for (unsigned n = 0; component != graph->acker && n < component->input_count; n++)
-			add_edges(&workload, component->inputs[n]);
+			add_edges(model, &workload, component->inputs[n]);
 	}
 	return workload;
-}
-
-void workload_free(struct workload *workload)
-{
-	free(workload->work);
-	free(workload->edges);
-}
-
-static const struct cpu *cpu_of(const struct tune_model *model, const struct plan *plan,
-				uint32_t task)
-{
-	return &model->cpus[plan->tasks[task].lcore];
-}
-
-double workload_score(const struct workload *workload, const struct plan *plan)
-{
-	const struct tune_model *model = workload->model;
-	const struct cpu *end = model->cpus + model->cpu_count;
-	double loads[CPU_SETSIZE], core_loads[CPU_SETSIZE], hops = 0;
-	for (const struct cpu *cpu = model->cpus; cpu < end; cpu++)
-		loads[cpu->id] = core_loads[cpu->core] = 0;
-	for (uint32_t id = 1; id < plan->task_limit; id++) {
-		loads[cpu_of(model, plan, id)->id] += workload->work[id];
-		core_loads[cpu_of(model, plan, id)->core] += workload->work[id];
-	}
-	for (unsigned i = 0; i < workload->edge_count; i++) {
-		const struct workload_edge *edge = &workload->edges[i];
-		const struct cpu *from = cpu_of(model, plan, edge->from),
-				 *to = cpu_of(model, plan, edge->to);
-		const double half = edge->bytes * model->byte_cost *
-				    model->latency_ns[cpu_distance(from, to)] / 2;
-		loads[from->id] += half;
-		loads[to->id] += half;
-		core_loads[from->core] += half;
-		core_loads[to->core] += half;
-		hops += from == to ? 0 : edge->share;
-	}
-
-	double most = 0, squares = 0;
-	for (const struct cpu *cpu = model->cpus; cpu < end; cpu++) {
-		const double own = loads[cpu->id];
-		const double load = own + SIBLING_LOAD * fmin(core_loads[cpu->core] - own, own);
-		most = fmax(most, load);
-		squares += load * load;
-	}
-	const double ns = most + TOTAL_WEIGHT * sqrt(squares);
-	if (model->goal == GOAL_THROUGHPUT)
-		return ns;
-	const double utilisation =
-		ns * model->together->tuples / model->together->seconds / GALE_SECOND;
-	return (model->service_ns + hops * model->hop_ns) * (1 + utilisation) /
-	       (1 - fmin(utilisation, MOST_UTILISATION));
 }
 
 void model_calibrate(struct tune_model *model, const struct workload *workload,
 		     const struct plan *plan, const struct trial *apart)
 {
+	struct workload_model *costs = &model->costs;
 	double byte_ns = 0; // the bytes that crossed, each times the latency of its way
 	for (unsigned i = 0; i < workload->edge_count; i++) {
 		const struct workload_edge *edge = &workload->edges[i];
 		byte_ns += edge->bytes *
-			   model->latency_ns[cpu_distance(cpu_of(model, plan, edge->from),
-							  cpu_of(model, plan, edge->to))];
+			   costs->latency_ns[cpu_distance(workload_cpu(workload, plan, edge->from),
+							  workload_cpu(workload, plan, edge->to))];
 	}
 	const gale_task_range all = { 1, plan->task_limit - 1 };
 	const double extra = work_of(apart, all) - work_of(model->together, all);
 	// A result outside these limits can only be noise.
-	model->byte_cost =
+	costs->byte_cost =
 		fmax(LEAST_BYTE_COST, byte_ns ? fmin(extra / byte_ns, MOST_BYTE_COST) : 0);
-	model->hop_ns = apart->queue_wait_ns;
-	model->service_ns = model->together->service_ns * workload->topology->graph.component_count;
+	costs->input_rate = model->together->tuples / model->together->seconds / GALE_SECOND;
+	costs->hop_ns = apart->queue_wait_ns;
+	costs->service_ns = model->together->service_ns * workload->topology->graph.component_count;
 }

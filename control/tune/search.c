@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "control/pinning/anneal.h"
 #include "dataplane/base/memory.h"
 
 #define SEARCH_TIME (3 * GALE_SECOND)
@@ -19,12 +20,7 @@
 // At first, annealing often accepts a move that makes the score this much worse.
 #define FIRST_TEMPERATURE 0.1
 
-enum {
-	MAX_SHAPES = 128,
-	KEPT_PER_SHAPE = 6,
-	STEPS_PER_TASK = 400,
-	TERMS_PER_SHAPE = 1 << 24, // limits the steps for a large topology
-};
+enum { MAX_SHAPES = 128, KEPT_PER_SHAPE = 6 };
 
 struct search_shape {
 	json_t *counts; // a placement, of which only the number of tasks matters
@@ -97,55 +93,29 @@ json_t *search_uniform(const gale_topology *topology, json_t *base, unsigned tas
 	return placement;
 }
 
-// Adds the plan to the `kept` best of a shape, which are in order, unless it is no better than
-// those.
-static void keep(struct tune_candidate *best, unsigned *kept, const struct workload *workload,
-		 const struct plan *plan, double score)
-{
-	unsigned at = 0;
-	while (at < *kept && best[at].score < score * (1 - SAME_SCORE))
-		at++;
-	if (at == KEPT_PER_SHAPE || (at < *kept && best[at].score <= score * (1 + SAME_SCORE)))
-		return;
-	if (*kept == KEPT_PER_SHAPE)
-		json_decref(best[--*kept].placement);
-	memmove(&best[at + 1], &best[at], ((*kept)++ - at) * sizeof(*best));
-	best[at] = (struct tune_candidate){ plan_placement(workload->topology, plan), score };
-}
-
-// A step of annealing gives new lcores to two tasks, which may be the same task.
-struct search_step {
-	struct placed *tasks[2];
-	unsigned lcores[2];
+// The best placements of one shape so far, in order.
+struct search_ranking {
+	const gale_topology *topology;
+	struct tune_candidate *best;
+	unsigned count;
 };
 
-// Moves the two ends of an edge to one lcore, swaps two tasks, or moves one task.
-static struct search_step random_step(unsigned short *random, const struct workload *workload,
-				      const struct plan *plan)
+// Adds the plan to a search_ranking, unless it is no better than those in it.
+static double keep(void *context, const struct plan *plan, double score)
 {
-	struct placed *task = &plan->tasks[1 + nrand48(random) % (plan->task_limit - 1)];
-	struct placed *other = &plan->tasks[1 + nrand48(random) % (plan->task_limit - 1)];
-	const unsigned lcore = nrand48(random) % workload->model->cpu_count,
-		       kind = nrand48(random) % 3;
-	if (kind == 0 && workload->edge_count) {
-		const struct workload_edge *edge =
-			&workload->edges[nrand48(random) % workload->edge_count];
-		return (struct search_step){ { &plan->tasks[edge->from], &plan->tasks[edge->to] },
-					     { lcore, lcore } };
-	}
-	if (kind == 1)
-		return (struct search_step){ { task, other }, { other->lcore, task->lcore } };
-	return (struct search_step){ { task, task }, { lcore, lcore } };
-}
-
-// Returns the step that undoes this one.
-static struct search_step take_step(struct search_step step)
-{
-	const struct search_step back = { { step.tasks[0], step.tasks[1] },
-					  { step.tasks[0]->lcore, step.tasks[1]->lcore } };
-	step.tasks[0]->lcore = step.lcores[0];
-	step.tasks[1]->lcore = step.lcores[1];
-	return back;
+	struct search_ranking *ranking = context;
+	struct tune_candidate *best = ranking->best;
+	unsigned at = 0;
+	while (at < ranking->count && best[at].score < score * (1 - SAME_SCORE))
+		at++;
+	if (at == KEPT_PER_SHAPE ||
+	    (at < ranking->count && best[at].score <= score * (1 + SAME_SCORE)))
+		return score;
+	if (ranking->count == KEPT_PER_SHAPE)
+		json_decref(best[--ranking->count].placement);
+	memmove(&best[at + 1], &best[at], (ranking->count++ - at) * sizeof(*best));
+	best[at] = (struct tune_candidate){ plan_placement(ranking->topology, plan), score };
+	return score;
 }
 
 // Adds the best placements of this topology to the candidates, and returns the best score.
@@ -155,25 +125,10 @@ static double anneal(struct placement_search *search, gale_topology *topology)
 	struct plan plan;
 	plan_make_measured(topology, workload.work, &plan);
 	struct tune_candidate *best = &search->candidates[search->candidate_count];
-	unsigned kept = 0;
-	double score = workload_score(&workload, &plan);
-	keep(best, &kept, &workload, &plan, score);
-
-	const unsigned tasks = topology->graph.task_count;
-	const unsigned steps =
-		MIN(STEPS_PER_TASK * tasks,
-		    TERMS_PER_SHAPE / (tasks + workload.edge_count + topology->cpu_count));
-	for (unsigned left = steps; left; left--) {
-		const struct search_step back =
-			take_step(random_step(search->random, &workload, &plan));
-		const double new_score = workload_score(&workload, &plan);
-		const double temperature = FIRST_TEMPERATURE * pow((double)left / steps, 4);
-		keep(best, &kept, &workload, &plan, new_score);
-		if (erand48(search->random) < exp((1 - new_score / score) / temperature))
-			score = new_score;
-		else
-			take_step(back);
-	}
+	struct search_ranking ranking = { topology, best };
+	anneal_plan(&workload, &plan,
+		    (struct anneal_settings){ FIRST_TEMPERATURE, search->random, keep, &ranking });
+	const unsigned kept = ranking.count;
 	for (unsigned rank = 0; rank < kept; rank++)
 		best[rank].score *= 1 + rank * RUNNER_UP_HANDICAP;
 	search->candidate_count += kept;

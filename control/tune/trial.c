@@ -53,9 +53,10 @@ bool trial_is_possible(gale_topology *topology)
 		if (!(component->traits & GALE_EXTERNAL))
 			continue;
 		if (is_spout(component))
-			return gale_refuse(node_of(component), NULL,
-					   "trials would consume its input; tune the topology on a "
-					   "recording in a file instead");
+			return gale_refuse(
+				node_of(component), NULL,
+				"trials would consume its input; tune the topology on a "
+				"recording in a file, or run it and give `gale tune` its name");
 		if (has_subscribers(component))
 			return gale_refuse(node_of(component), NULL,
 					   "it acts outside Gale, so trials cannot run it, and "

@@ -12,14 +12,9 @@
 #include "control/tune/search.h"
 #include "dataplane/base/memory.h"
 
-#define LEAST_GAIN 1.02 // in the median
-#define CLEAR_GAIN 1.1 // in every round
 #define SHORTEST_INPUT 0.05 // seconds
 #define UNPACED_BUSY 0.95 // an lcore this busy suggests that nothing paces the input
 #define KEEPING_UP 0.97 // of the default's rate
-
-// With five samples a side, equal placements lose so few of the 25 pairs once in 63 comparisons.
-enum { MOST_LOST_PAIRS = 2 };
 
 // How many candidates get a trial in each round of elimination.
 enum { CANDIDATES = 10 };
@@ -74,7 +69,7 @@ static bool prepare(struct tuner *tuner)
 	}
 	tuner->result->before.placement = plan_placement(topology, &tuner->plan);
 	for (unsigned i = 0; i < topology->cpu_count; i++)
-		GALE_APPEND(tuner->model.cpus, tuner->model.cpu_count,
+		GALE_APPEND(tuner->model.costs.cpus, tuner->model.costs.cpu_count,
 			    *machine_cpu(&topology->machine, topology->cpus[i]));
 	return true;
 }
@@ -147,7 +142,7 @@ static bool measure_edges(struct tuner *tuner)
 			component->input_count
 				? tasks[component->inputs[0]->source->tasks.first].lcore + 1
 				: 0;
-		task->lcore = (first + task->index) % model->cpu_count;
+		task->lcore = (first + task->index) % model->costs.cpu_count;
 	}
 	json_t *placement = plan_placement(tuner->topology, &tuner->plan);
 	struct trial *apart = run(tuner, placement);
@@ -155,25 +150,12 @@ static bool measure_edges(struct tuner *tuner)
 	if (apart == NULL)
 		return false;
 	struct workload workload = workload_new(model, tuner->topology);
-	latency_measure(model->cpus, model->cpu_count, model->latency_ns);
+	latency_measure(model->costs.cpus, model->costs.cpu_count, model->costs.latency_ns);
 	model_calibrate(model, &workload, &tuner->plan, apart);
 	report_model(&workload);
 	workload_free(&workload);
 	trial_free(apart);
 	return true;
-}
-
-static int ascending(const void *left, const void *right)
-{
-	const double a = *(const double *)left, b = *(const double *)right;
-	return (a > b) - (a < b);
-}
-
-double samples_ranked(const struct tune_samples *side, unsigned rank)
-{
-	struct tune_samples sorted = *side;
-	qsort(sorted.samples, COMPARISON_ROUNDS, sizeof(double), ascending);
-	return sorted.samples[rank];
 }
 
 // A candidate is judged by its best trial, since whatever else the machine does can only slow it.
@@ -212,24 +194,6 @@ static bool choose_candidate(struct tuner *tuner)
 	return chosen;
 }
 
-bool tune_is_better(enum tune_goal goal, const struct tune_samples *before,
-		    const struct tune_samples *after)
-{
-	const struct tune_samples *low = goal == GOAL_P999 ? after : before;
-	const struct tune_samples *high = goal == GOAL_P999 ? before : after;
-	unsigned lost = 0, clear_rounds = 0;
-	for (unsigned i = 0; i < COMPARISON_ROUNDS; i++) {
-		clear_rounds += high->samples[i] >= CLEAR_GAIN * low->samples[i];
-		for (unsigned j = 0; j < COMPARISON_ROUNDS; j++)
-			lost += low->samples[i] >= high->samples[j];
-	}
-	// If the machine's speed shifts between rounds, the better side loses pairs but still no
-	// round.
-	return clear_rounds == COMPARISON_ROUNDS ||
-	       (lost <= MOST_LOST_PAIRS &&
-		samples_median(high) >= LEAST_GAIN * samples_median(low));
-}
-
 static bool compare(struct tuner *tuner)
 {
 	struct tune_result *result = tuner->result;
@@ -247,13 +211,13 @@ static bool compare(struct tuner *tuner)
 bool tune(const struct tune_request *request, struct tune_result *result)
 {
 	*result = (struct tune_result){ 0 };
-	struct tuner tuner = { request, result, .model.goal = request->goal };
+	struct tuner tuner = { request, result, .model.costs.goal = request->goal };
 	const bool tuned = prepare(&tuner) && measure_default(&tuner) && measure_work(&tuner) &&
 			   measure_edges(&tuner) && choose_candidate(&tuner) && compare(&tuner);
 	trial_free(tuner.model.together);
 	trial_free(tuner.model.narrow);
 	plan_free(&tuner.plan);
-	free(tuner.model.cpus);
+	free(tuner.model.costs.cpus);
 	gale_topology_free(tuner.topology);
 	return tuned;
 }

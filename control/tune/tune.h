@@ -3,24 +3,15 @@
 // Trials are forked, so the caller must have no other thread and must not have started a topology.
 #pragma once
 
-#include <jansson.h>
-
 #include <gale/base.h>
 
-enum tune_goal { GOAL_THROUGHPUT, GOAL_P999 };
-
-enum { COMPARISON_ROUNDS = 5 };
+#include "control/pinning/goal.h"
 
 struct tune_request {
 	gale_topology *(*load)(const void *context); // returns a new, unchecked copy each time
 	const void *context;
 	enum tune_goal goal;
 	int64_t trial_ns;
-};
-
-struct tune_samples {
-	json_t *placement; // {component: [cpu, ...]}
-	double samples[COMPARISON_ROUNDS]; // tuples a second, or nanoseconds; by round
 };
 
 struct tune_result {
@@ -34,14 +25,3 @@ struct tune_result {
 // Reports its progress on the standard error.
 bool tune(const struct tune_request *request, struct tune_result *result);
 void tune_result_free(struct tune_result *result);
-
-// Whether `after` beats `before` so often, and by so much, that it is not chance.
-bool tune_is_better(enum tune_goal goal, const struct tune_samples *before,
-		    const struct tune_samples *after);
-
-double samples_ranked(const struct tune_samples *side, unsigned rank); // 0 is the least
-
-static inline double samples_median(const struct tune_samples *side)
-{
-	return samples_ranked(side, COMPARISON_ROUNDS / 2);
-}

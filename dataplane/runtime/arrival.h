@@ -32,7 +32,7 @@ struct arrival_samples {
 	struct {
 		int64_t origin;
 		uint64_t rows;
-	} slots[8];
+	} slots[32];
 };
 
 // In execute: adds that many of the current input rows.

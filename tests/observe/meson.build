@@ -1,1 +1,1 @@
-unit_sources += files('counters.c', 'periods.c', 'tuner.c', 'verdicts.c')
+unit_sources += files('counters.c', 'periods.c', 'pinning.c', 'tuner.c', 'verdicts.c')

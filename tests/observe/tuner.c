@@ -57,10 +57,10 @@ static json_t *best_placement(const char *description, const gale_type *heavy,
 	memcpy(together->work_ns, (double[]){ 0, 10, 1000, 10 }, 4 * sizeof(double));
 	together->traffic[0] = together->traffic[1] = 1;
 	const struct tune_model model = {
-		.cpus = machine.cpus,
-		.cpu_count = machine.count,
-		.latency_ns = { 0, 10, 40, 80, 200 },
-		.byte_cost = 0.001,
+		.costs.cpus = machine.cpus,
+		.costs.cpu_count = machine.count,
+		.costs.latency_ns = { 0, 10, 40, 80, 200 },
+		.costs.byte_cost = 0.001,
 		.together = together,
 	};
 	struct tune_candidate best;
