@@ -1,4 +1,5 @@
 subdir('aggregate')
+subdir('connections')
 subdir('join')
 subdir('output')
 subdir('packets')
