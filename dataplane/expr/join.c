@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Joins texts. This is the only operation whose results can be larger than its input, so its memory
-// counts against the budget.
+// The operations that build text. Only their results can be larger than their input, so their
+// memory counts against the budget.
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include <gale/memory.h>
+#include <gale/value.h>
 
 #include "dataplane/expr/term.h"
 
@@ -55,21 +56,43 @@ static char *append(char *to, gale_text text)
 	return text.size > 0 ? mempcpy(to, text.data, text.size) : to;
 }
 
-// Each result ends in a NUL, as a literal does.
-void expr_join(const struct term *term, struct expr_batch batch)
+// Returns where `size` bytes of results go. Over budget, it makes them all empty and returns NULL.
+static char *begin_results(const struct term *term, size_t count, size_t size)
 {
 	static const char empty[GALE_VIEW_PADDING];
+	if (make_room(term->text, size))
+		return term->text->data;
+	for (size_t i = 0; i < count; i++)
+		((gale_text *)term->column)[i] = (gale_text){ empty, 0 };
+	return NULL;
+}
+
+// Each result ends in a NUL, as a literal does.
+void expr_cidr(const struct term *term, struct expr_batch batch)
+{
+	gale_text *results = term->column;
+	const gale_ip *ips = term->operands[0]->column;
+	const uint64_t *for4 = term->operands[1]->column, *for6 = term->operands[2]->column;
+	char *to = begin_results(term, batch.count, (size_t)batch.count * GALE_SHOWN_MAX);
+	for (size_t i = 0; to && i < batch.count; i++) {
+		const gale_prefix prefix = expr_prefix_of(&ips[i], for4[i], for6[i]);
+		char *end = stpcpy(to, gale_show(GALE_IP, &prefix.ip).text);
+		end = stpcpy(stpcpy(end, "/"), gale_show(GALE_U8, &prefix.length).text);
+		results[i] = (gale_text){ to, (size_t)(end - to) };
+		to = end + 1;
+	}
+}
+
+void expr_join(const struct term *term, struct expr_batch batch)
+{
 	gale_text *results = term->column;
 	const gale_text *first = term->operands[0]->column, *second = term->operands[1]->column;
 	size_t size = 0;
 	for (size_t i = 0; i < batch.count; i++)
 		size += first[i].size + second[i].size + 1;
-	if (!make_room(term->text, size)) {
-		for (size_t i = 0; i < batch.count; i++)
-			results[i] = (gale_text){ empty, 0 };
+	char *to = begin_results(term, batch.count, size);
+	if (to == NULL)
 		return;
-	}
-	char *to = term->text->data;
 	for (size_t i = 0; i < batch.count; i++) {
 		results[i] = (gale_text){ to, first[i].size + second[i].size };
 		to = append(append(to, first[i]), second[i]);

@@ -52,17 +52,6 @@ static inline u64 big_endian(gale_text bytes, u64 offset, unsigned width)
 	return number;
 }
 
-// An IPv4-mapped address lies in an IPv4 prefix. With the IPv6 length, all of them would become ::.
-static inline gale_ip prefix_of(const gale_ip *ip, u64 for4, u64 for6)
-{
-	if (gale_ip_is4(ip))
-		return gale_ip_mask(ip, for4 < 32 ? (unsigned)for4 : 32);
-	if (!gale_ip_is_mapped(ip))
-		return gale_ip_mask(ip, for6 < 128 ? (unsigned)for6 : 128);
-	const gale_ip inner = gale_ip_unmap(ip);
-	return prefix_of(&inner, for4, for6);
-}
-
 // clang-format off
 #define COMPARISON(name, op)                                                                       \
 	BINARY(name##_uu, bool, u64, u64, a op b)                                                  \
@@ -73,7 +62,9 @@ static inline gale_ip prefix_of(const gale_ip *ip, u64 for4, u64 for6)
 
 #define ORDER(name, op)                                                                            \
 	COMPARISON(name, op)                                                                       \
-	BINARY(name##_text, bool, gale_text, gale_text, gale_compare(GALE_TEXT, &a, &b) op 0)
+	BINARY(name##_text, bool, gale_text, gale_text, gale_compare(GALE_TEXT, &a, &b) op 0)      \
+	BINARY(name##_ip, bool, gale_ip, gale_ip, gale_ip_compare(&a, &b) op 0)                    \
+	BINARY(name##_mac, bool, gale_mac, gale_mac, memcmp(&a, &b, sizeof(a)) op 0)
 
 #define EQUALITY(name, op)                                                                         \
 	COMPARISON(name, op)                                                                       \
@@ -86,7 +77,9 @@ static inline gale_ip prefix_of(const gale_ip *ip, u64 for4, u64 for6)
 #define EXTREME(name, op)                                                                          \
 	BINARY(name##_u64, u64, u64, u64, a op b ? a : b)                                          \
 	BINARY(name##_i64, i64, i64, i64, a op b ? a : b)                                          \
-	BINARY(name##_real, double, double, double, a op b ? a : b)
+	BINARY(name##_real, double, double, double, a op b ? a : b)                                \
+	BINARY(name##_ip, gale_ip, gale_ip, gale_ip, gale_ip_compare(&a, &b) op 0 ? a : b)         \
+	BINARY(name##_mac, gale_mac, gale_mac, gale_mac, memcmp(&a, &b, sizeof(a)) op 0 ? a : b)
 
 EQUALITY(equal, ==)
 EQUALITY(unequal, !=)
@@ -139,7 +132,7 @@ KERNEL(if_ip, gale_ip, bool, gale_ip, gale_ip, a ? b : c)
 KERNEL(if_mac, gale_mac, bool, gale_mac, gale_mac, a ? b : c)
 KERNEL(if_text, gale_text, bool, gale_text, gale_text, a ? b : c)
 
-KERNEL(mask, gale_ip, gale_ip, u64, u64, prefix_of(&a, b, c))
+KERNEL(mask, gale_ip, gale_ip, u64, u64, expr_prefix_of(&a, b, c).ip)
 UNARY(unmap, gale_ip, gale_ip, gale_ip_unmap(&a))
 UNARY(is_ipv4, bool, gale_ip, gale_ip_is4(&a))
 UNARY(is_ipv6, bool, gale_ip, !gale_ip_is4(&a))
@@ -164,16 +157,16 @@ BINARY(be32_at, u64, gale_text, u64, big_endian(a, b, 4))
 	{ symbol, name##_uu, B, { U, U } }, { symbol, name##_ui, B, { U, I } },                    \
 	{ symbol, name##_iu, B, { I, U } }, { symbol, name##_ii, B, { I, I } },                    \
 	{ symbol, name##_real, B, { D, D } }, { symbol, name##_text, B, { S, S } },                \
-	{ symbol, name##_ii, B, { T, T } }
-
-#define EQUALITY_FORMS(symbol, name)                                                               \
-	ORDER_FORMS(symbol, name), { symbol, name##_bool, B, { B, B } },                           \
-	{ symbol, name##_ip, B, { GALE_IP, GALE_IP } },                                            \
+	{ symbol, name##_ii, B, { T, T } }, { symbol, name##_ip, B, { GALE_IP, GALE_IP } },        \
 	{ symbol, name##_mac, B, { GALE_MAC, GALE_MAC } }
+
+#define EQUALITY_FORMS(symbol, name) ORDER_FORMS(symbol, name), { symbol, name##_bool, B, { B, B } }
 
 #define EXTREME_FORMS(name)                                                                        \
 	{ #name, name##_u64, U, { U, U } }, { #name, name##_i64, I, { I, I } },                    \
-	{ #name, name##_real, D, { D, D } }, { #name, name##_i64, T, { T, T } }
+	{ #name, name##_real, D, { D, D } }, { #name, name##_i64, T, { T, T } },                  \
+	{ #name, name##_ip, GALE_IP, { GALE_IP, GALE_IP } },                                       \
+	{ #name, name##_mac, GALE_MAC, { GALE_MAC, GALE_MAC } }
 
 #define INTEGER_FORMS(symbol, run) { symbol, run, U, { U, U } }, { symbol, run, I, { I, I } }
 
@@ -222,6 +215,7 @@ const struct expr_operation expr_operations[] = {
 	{ "bool", nonzero, B, { I } },
 
 	{ "prefix", mask, GALE_IP, { GALE_IP, U, U } },
+	{ "cidr", expr_cidr, S, { GALE_IP, U, U } },
 	{ "unmap", unmap, GALE_IP, { GALE_IP } },
 	{ "is_ipv4", is_ipv4, B, { GALE_IP } },
 	{ "is_ipv6", is_ipv6, B, { GALE_IP } },

@@ -3,6 +3,8 @@
 // column of values in one plain loop, so the cost of interpreting is paid once a batch.
 #pragma once
 
+#include <sys/param.h>
+
 #include <gale/buffer.h>
 #include <gale/expr.h>
 #include <gale/prefix.h>
@@ -75,8 +77,17 @@ kernel *expr_loader(gale_kind field, gale_kind *loaded);
 void expr_copy(gale_kind kind, const void *from, size_t from_stride, void *to, size_t to_stride,
 	       unsigned count);
 
-// Joins two texts. Once it has, expr_release_text may free the results of an operand.
-kernel expr_join;
+// An IPv4-mapped address lies in an IPv4 prefix. With the IPv6 length, all of them would become ::.
+static inline gale_prefix expr_prefix_of(const gale_ip *ip, uint64_t for4, uint64_t for6)
+{
+	const gale_ip plain = gale_ip_unmap(ip);
+	const uint8_t length = gale_ip_is4(&plain) ? MIN(for4, 32) : MIN(for6, 128);
+	return (gale_prefix){ gale_ip_mask(&plain, length), length };
+}
+
+// These build text: two texts joined, and a prefix such as 10.1.2.0/24. Once a join has run,
+// expr_release_text may free the results of an operand.
+kernel expr_join, expr_cidr;
 void expr_release_text(struct expr_text *text);
 
 // The right side of `in`. Members are added as ranges of one kind, or as prefixes.

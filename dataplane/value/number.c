@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include <gale/prefix.h>
 #include <gale/value.h>
 
 #define ORDER(left, right) (((left) > (right)) - ((left) < (right)))
@@ -56,10 +57,8 @@ int gale_compare(gale_kind kind, const void *left, const void *right)
 		double a = *(const double *)left, b = *(const double *)right;
 		return isunordered(a, b) ? !isnan(a) - !isnan(b) : ORDER(a, b);
 	}
-	case GALE_IP: {
-		int family = gale_ip_is4(right) - gale_ip_is4(left);
-		return family ? family : memcmp(left, right, sizeof(gale_ip));
-	}
+	case GALE_IP:
+		return gale_ip_compare(left, right);
 	case GALE_MAC:
 		return memcmp(left, right, sizeof(gale_mac));
 	case GALE_TEXT:

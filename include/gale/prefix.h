@@ -18,6 +18,12 @@ static inline gale_ip gale_ip_unmap(const gale_ip *ip)
 	return gale_ip_is_mapped(ip) ? gale_ip4(ip->bytes + GALE_IP4_OFFSET) : *ip;
 }
 
+// Compares as strcmp does. Addresses are in numeric order, and IPv4 comes before IPv6.
+static inline int gale_ip_compare(const gale_ip *left, const gale_ip *right)
+{
+	return (gale_ip_is4(right) - gale_ip_is4(left)) ?: memcmp(left, right, sizeof(*left));
+}
+
 // An address as a number within its family, so that an IPv4 one is below 2^32.
 __extension__ typedef unsigned __int128 gale_ip_number;
 
