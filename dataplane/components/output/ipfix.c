@@ -22,6 +22,7 @@ enum {
 struct ipfix_options {
 	const char *collector;
 	int64_t domain, mtu, rate, template_every;
+	bool biflow;
 
 	gale_address address;
 };
@@ -107,7 +108,7 @@ static bool declare(gale_node *node, void *untyped)
 		return gale_refuse(node, "collector", "\"%s\": %s", options->collector, fault);
 	if (!gale_option_given(node, "rate"))
 		options->rate = gale_offered_live(node) ? LIVE_RATE : FILE_RATE;
-	return ipfix_use_fields(node);
+	return ipfix_use_fields(node, options->biflow);
 }
 
 static const char *connect_to(const gale_address *address, int *fd)
@@ -134,7 +135,7 @@ static bool prepare(gale_task *task)
 	const char *fault = connect_to(&options->address, &exporter->fd);
 	if (fault)
 		return gale_abort(task, "cannot reach %s: %s", options->address.text, fault);
-	ipfix_encoder_init(&exporter->encoder, gale_input(task),
+	ipfix_encoder_init(&exporter->encoder, gale_input(task), options->biflow,
 			   (uint32_t)options->domain + gale_task_index(task), (size_t)options->mtu);
 	ipfix_add_templates(&exporter->encoder, &exporter->templates);
 	const gale_sink_settings settings = { .write = send_batch,
@@ -173,6 +174,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 
 static const gale_option options[] = {
 	OPTION(collector, TEXT, "HOST:PORT; the port defaults to 4739", .required = true),
+	OPTION(biflow, BOOL, "export both directions of a connection in one record (RFC 5103)"),
 	OPTION(domain, INTEGER, "the observation domain", .fallback = "1", .max = UINT32_MAX),
 	OPTION(mtu, SIZE, "the largest message", .fallback = "1400", .min = 256, .max = 9000),
 	OPTION(rate, INTEGER, "most messages a second, 0 for any; 20000 live and 2500 from files"),

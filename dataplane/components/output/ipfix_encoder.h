@@ -5,7 +5,7 @@
 #include <gale/buffer.h>
 #include <gale/gale.h>
 
-enum { IPFIX_ELEMENTS_MAX = 16 };
+enum { IPFIX_ELEMENTS_MAX = 24 };
 
 struct ipfix_encoder {
 	struct {
@@ -14,7 +14,8 @@ struct ipfix_encoder {
 	} columns[IPFIX_ELEMENTS_MAX];
 	unsigned count;
 	const gale_field *src, *dst, *icmp_code;
-	size_t record_sizes[2]; // for IPv4 and IPv6
+	size_t record_sizes[2]; // for IPv4 and IPv6, with empty strings
+	size_t string_max; // so that any record fits in a message; 0 if there are no strings
 	size_t mtu;
 	uint32_t domain, sequence;
 
@@ -22,9 +23,9 @@ struct ipfix_encoder {
 };
 
 // Asks for the fields that become information elements. False if it refused the topology.
-bool ipfix_use_fields(gale_node *node);
-void ipfix_encoder_init(struct ipfix_encoder *encoder, const gale_schema *input, uint32_t domain,
-			size_t mtu);
+bool ipfix_use_fields(gale_node *node, bool biflow);
+void ipfix_encoder_init(struct ipfix_encoder *encoder, const gale_schema *input, bool biflow,
+			uint32_t domain, size_t mtu);
 
 // Adds a record to the last message in `out`, or starts a new message if that one is full. `out` is
 // either empty or the buffer of the previous call. Its messages then lack only their export time.
