@@ -65,20 +65,20 @@ static void set_file(const cli_call *call, gale_node *lookup, const char *file)
 	gale_set(lookup, "file", path ?: file);
 }
 
-const char *flows_add_lookups(const cli_call *call, gale_topology *topology, const char *source)
+bool flows_add_lookups(struct flows_chain *chain)
 {
+	const cli_call *call = chain->call;
 	const gale_list lookups = cli_values(call, "lookup"),
 			settings = cli_values(call, "lookup-option");
 	if (!check_arguments(call, lookups, settings))
-		return NULL;
+		return false;
 	for (size_t i = 0; i < lookups.count; i++) {
 		GALE_AUTO_FREE char *field = gale_strdup(lookups.items[i]);
 		char *file = field;
 		strsep(&file, "=");
 		GALE_AUTO_FREE char *name = gale_sprintf(LOOKUP_NAME "%zu", i + 1);
 		GALE_AUTO_FREE char *prefix = gale_sprintf("%s_", field);
-		gale_node *lookup = gale_add_named(topology, name, "lookup");
-		GALE_FROM(lookup, source);
+		gale_node *lookup = flows_add_stage(chain, name, "lookup");
 		gale_set(lookup, "key", field);
 		set_file(call, lookup, file);
 		gale_set(lookup, "field_prefix", prefix);
@@ -87,9 +87,8 @@ const char *flows_add_lookups(const cli_call *call, gale_topology *topology, con
 			if (setting != NULL)
 				set_option(lookup, field, setting);
 		}
-		source = gale_node_name(lookup);
 	}
-	return source;
+	return true;
 }
 
 bool flows_check_lookups(const cli_call *call, gale_topology *topology)

@@ -2,13 +2,10 @@
 // The options --lookup and --lookup-option.
 #pragma once
 
-#include <gale/topology.h>
+#include "apps/cli/flows.h"
 
-#include "apps/cli/cli.h"
-
-// Adds a chain of lookup bolts after `source`, one for each --lookup. Returns the name of the last
-// component of the chain, or NULL after it has printed an error.
-const char *flows_add_lookups(const cli_call *call, gale_topology *topology, const char *source);
+// Adds a lookup bolt for each --lookup. Returns false after it has printed an error.
+bool flows_add_lookups(struct flows_chain *chain);
 
 // If there are tables, this checks the finished topology, so that a message which names one of a
 // table's options can be followed by how to set it. Returns false after it has printed an error.

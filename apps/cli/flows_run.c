@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What `gale flows` prints beside its results: a progress bar, and a summary.
+// What `gale flows` and `gale connections` print beside their results: a progress bar, and a
+// summary.
 #include <inttypes.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -90,15 +91,14 @@ static void add_count(gale_buffer *line, uint64_t count, const char *noun)
 	gale_buffer_printf(line, " %s", noun);
 }
 
-static void summarise(gale_worker *worker, const char *row_noun)
+static void summarise(gale_worker *worker, const char *rows_from, const char *noun)
 {
 	struct snapshot *snapshot = observer_snapshot(worker->observer, false);
 	const struct snapshot_packets *packets = &snapshot->period[WHOLE_RUN].counts.packets;
-	const uint64_t rows = SNAPSHOT_FIND(snapshot->components, FLOWS_COUNTER)
-				      ->period[WHOLE_RUN]
-				      .counts.emitted;
+	const uint64_t rows =
+		SNAPSHOT_FIND(snapshot->components, rows_from)->period[WHOLE_RUN].counts.emitted;
 	gale_buffer line = { 0 };
-	add_count(&line, rows, row_noun);
+	add_count(&line, rows, noun);
 	gale_buffer_add_string(&line, rows == 1 ? ", " : "s, ");
 	add_count(&line, packets->counted, packets->counted == 1 ? "packet" : "packets");
 	gale_buffer_printf(&line, ", %s in %s",
@@ -138,7 +138,7 @@ static void warn_if_incomplete(gale_worker *worker)
 	snapshot_free(snapshot);
 }
 
-int flows_run(gale_topology *topology, bool wants_summary, const char *rows)
+int flows_run(gale_topology *topology, bool wants_summary, const char *rows_from, const char *noun)
 {
 	struct flows_progress progress = { .worker = run_start(topology) };
 	const bool running = progress.worker && !progress.worker->waited;
@@ -154,7 +154,7 @@ int flows_run(gale_topology *topology, bool wants_summary, const char *rows)
 	// A run that was aborted has no results to sum up.
 	const bool has_results = running && atomic_load(&progress.worker->engine.unfinished) == 0;
 	if (has_results && wants_summary)
-		summarise(progress.worker, rows);
+		summarise(progress.worker, rows_from, noun);
 	if (has_results)
 		warn_if_incomplete(progress.worker);
 	return run_finish(topology, progress.worker);

@@ -34,7 +34,15 @@ cli_sources += files(
 )
 cli_deps += dependency('ncursesw')
 cli_sources += files('doctor.c')
-cli_sources += files('flows.c', 'flows_lookup.c', 'flows_run.c')
+cli_sources += files(
+  'connections.c',
+  'flows.c',
+  'flows_keys.c',
+  'flows_lookup.c',
+  'flows_options.c',
+  'flows_run.c',
+  'flows_stages.c',
+)
 cli_sources += files('cluster.c')
 cli_sources += files('drpc.c')
 
