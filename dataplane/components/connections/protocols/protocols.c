@@ -294,7 +294,8 @@ void protocols_inspect(struct protocols *protocols, struct protocol_state *state
 		tcp_add_segment(&in, payload);
 	else
 		add_datagram(&in, payload);
-	*payloads += *payloads < UINT8_MAX;
+	// However many segments a message takes, they count as one.
+	*payloads += *payloads < (tcp && in.session->streams[in.side].held.data ? 1 : UINT8_MAX);
 	settle_session(&in);
 }
 
