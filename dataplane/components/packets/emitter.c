@@ -106,7 +106,7 @@ static void divert(struct packets_emitter *emitter, const gale_timed_packet *tim
 {
 	unsigned stream = found == GALE_FRAME_NON_IP ? STREAM_NON_IP : STREAM_MALFORMED;
 	emitter->stats[found == GALE_FRAME_NON_IP ? STAT_NON_IP : STAT_MALFORMED]++;
-	if (!emitter->subscribed[stream])
+	if (!emitter->subscribed[stream] && !emitter->subscribed[STREAM_FRAMES])
 		tally_add(&emitter->tally.left_out, timed->packet.undecoded, 1);
 	if (!emitter->subscribed[stream] || !in_range(emitter->options, timed->time))
 		return;
@@ -309,9 +309,35 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 	return made;
 }
 
+// A filter is about IP packets, so with one, other frames get no row.
+static void emit_whole_frames(struct packets_emitter *emitter, const gale_frame *frames,
+			      uint32_t count)
+{
+	const gale_packet_filter *filter = emitter->options->program;
+	const gale_tunnels *tunnels = emitter->options->tunnels;
+	gale_out out = gale_out_begin(emitter->task, STREAM_FRAMES);
+	struct packet_row row = { 0 };
+	for (const gale_frame *frame = frames; frame < frames + count; frame++) {
+		gale_timed_packet timed = { frame, emitter->watermark,
+					    frame->time + emitter->shift };
+		const bool has_ip = gale_decode_common_through(frame, tunnels, &timed.packet) ||
+				    gale_decode_through(frame, tunnels, tunnels ? UINT_MAX : 0,
+							&timed.packet) == GALE_FRAME_IP;
+		if (!in_range(emitter->options, timed.time) ||
+		    (filter && !(has_ip && gale_packet_filter_match(filter, frame, &timed.packet))))
+			continue;
+		stamp(&row, &timed);
+		row_describe_frame(&row, frame, &timed.packet);
+		memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);
+	}
+	gale_out_end(&out);
+}
+
 void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_frame *frames,
 		  uint32_t count)
 {
+	if (emitter->subscribed[STREAM_FRAMES])
+		emit_whole_frames(emitter, frames, count);
 	const gale_frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
 	const size_t written = emitter->wants ? sizeof(struct packet_row) : ROW_CORE;
 	// The last rows of a batch have too little room after them, so they are built in `spare`.

@@ -15,6 +15,7 @@ struct packets_options {
 	const char *filter, *from, *to;
 	bool inner, dedupe;
 	int64_t loop, rate, lateness, dedupe_window;
+	double speed;
 
 	// These are made by declare.
 	const gale_port_list *port_list;
@@ -49,7 +50,7 @@ struct packets_emitter {
 	const struct packets_options *options;
 	unsigned wants; // see row_wants
 	bool selects; // there is a filter or a range of time
-	bool subscribed[3]; // by stream
+	bool subscribed[4]; // by stream
 	bool checked_links[GALE_LINK_OTHER + 1]; // the filter has been checked against it
 	gale_timed_packet *held;
 	size_t held_count;

@@ -1,6 +1,7 @@
 sources += files(
   'duplicates.c',
   'emitter.c',
+  'pace.c',
   'packets.c',
   'pcap_match.c',
   'pcap_sink.c',

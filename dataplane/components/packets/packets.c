@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `packets` spout: a row for each IP packet of captures or ports.
+#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -12,12 +13,10 @@
 
 #include "duplicates.h"
 #include "emitter.h"
+#include "pace.h"
 #include "row.h"
 #include "shares.h"
 
-// With `rate`, frames that are due within this time are emitted together. One by one, any rate
-// would keep the lcore fully busy.
-#define PACE_QUANTUM (20 * GALE_MICROSECOND)
 // A watermark is a message to every task downstream, so that of ports moves in steps.
 #define WATERMARK_STEP (25 * GALE_MILLISECOND)
 
@@ -41,8 +40,7 @@ struct packets_task {
 	bool holds_fragments; // of captures, to the end of each chunk
 	struct duplicates_batch duplicates;
 	uint64_t tally_checked; // the size of its tally when it last considered a report
-	int64_t paced_since;
-	uint64_t paced; // frames emitted since then
+	struct packets_pacer pacer;
 };
 
 #define OPTION(...) GALE_OPTION(struct packets_options, __VA_ARGS__)
@@ -67,6 +65,7 @@ static const gale_option option_table[] = {
 	OPTION(loop, INTEGER, "load the captures into memory and play them this many times",
 	       .min = 1, .max = UINT32_MAX),
 	OPTION(rate, INTEGER, "play the captures at this many packets a second", .min = 1),
+	OPTION(speed, NUMBER, "play the captures at this multiple of their own pace"),
 };
 
 static bool parse_time(gale_node *node, const char *option, const char *text, int64_t *ns)
@@ -114,9 +113,11 @@ static bool declare_tunnels(gale_node *node, struct packets_options *options)
 
 static bool declare_ports(gale_node *node, struct packets_options *options)
 {
-	if (options->loop || options->rate)
-		return gale_refuse(node, options->loop ? "loop" : "rate",
-				   "only captures can be looped or paced, not ports");
+	static const char *const for_captures[] = { "loop", "rate", "speed" };
+	for (size_t i = 0; i < GALE_COUNT(for_captures); i++)
+		if (gale_option_given(node, for_captures[i]))
+			return gale_refuse(node, for_captures[i],
+					   "only captures can be looped or paced, not ports");
 	if (!gale_option_given(node, "lateness"))
 		options->lateness = 0; // the ports' own watermark already allows for disorder
 	options->port_list = gale_ports_declare(node, "ports", options->ports);
@@ -142,7 +143,7 @@ static bool declare_captures(gale_node *node, const struct packets_options *opti
 		standard += strcmp(paths.items[i], "-") == 0;
 		stored &= is_stored(paths.items[i]);
 	}
-	gale_declare_traits(node, GALE_PADDED | (stored ? GALE_STORED : 0));
+	gale_declare_traits(node, stored ? GALE_STORED : 0);
 	return standard < 2 || gale_refuse(node, "input", "standard input can be read only once");
 }
 
@@ -153,8 +154,13 @@ static bool declare(gale_node *node, void *argument)
 		return gale_refuse(node, NULL, "give either input (captures) or ports");
 	if (!options->dedupe && gale_option_given(node, "dedupe_window"))
 		return gale_refuse(node, "dedupe_window", "copies are removed only with dedupe");
+	if (gale_option_given(node, "speed") && !(options->speed > 0 && isfinite(options->speed)))
+		return gale_refuse(node, "speed", "speed must be a number above 0");
+	if (options->speed && options->rate)
+		return gale_refuse(node, "speed", "give either speed or rate");
 	gale_declare_stream(node, "non_ip", &frame_schema);
 	gale_declare_stream(node, "malformed", &frame_schema);
+	gale_declare_stream(node, "frames", &frame_schema);
 	return declare_selection(node, options) && declare_tunnels(node, options) &&
 	       (options->ports.count ? declare_ports(node, options)
 				     : declare_captures(node, options));
@@ -180,10 +186,16 @@ static gale_port_depth depth_wanted(const gale_task *task, const struct packets_
 	return options->inner ? GALE_ALL_HEADERS : GALE_OUTER_HEADERS;
 }
 
+static bool is_paced(const struct packets_options *options)
+{
+	return options->rate || options->speed;
+}
+
 // Duplicates are found among all frames, so with `dedupe` one task keeps the order of flows.
 static bool reads_in_order(const gale_task *task, const struct packets_options *options)
 {
-	return gale_order_matters(task) || options->rate ||
+	return gale_order_matters(task) || is_paced(options) ||
+	       gale_subscribed(task, STREAM_FRAMES) ||
 	       (gale_flow_order_matters(task) && (options->dedupe || gale_task_count(task) == 1));
 }
 
@@ -240,6 +252,11 @@ static bool open_task(gale_task *task)
 	if (options->port_list || self->emitter.divided)
 		self->emitter.fragments = self->fragments = new_fragments(task, options);
 	self->holds_fragments = !reads_in_order(task, options) && !self->emitter.divided;
+	self->pacer = (struct packets_pacer){
+		.rate = (double)options->rate / GALE_SECOND,
+		.speed = options->speed,
+		.exact = gale_subscribed(task, STREAM_FRAMES),
+	};
 	return true;
 }
 
@@ -255,8 +272,7 @@ static void close_task(gale_task *task)
 static void activate(gale_task *task)
 {
 	struct packets_task *self = gale_state(task);
-	self->paced_since = gale_clock();
-	self->paced = 0;
+	self->pacer.began = 0;
 }
 
 static void push(struct packets_task *self, gale_out *out, const gale_frame *frames, uint32_t count)
@@ -309,21 +325,6 @@ static gale_step read_ports(struct packets_task *self, struct packets_shared *sh
 	return step;
 }
 
-// Returns how many of `count` frames the rate allows now. If none, it sets the task's timer.
-static uint32_t pace(struct packets_task *self, uint32_t count)
-{
-	double rate = (double)self->emitter.options->rate / GALE_SECOND;
-	double due = 1 + (double)(gale_clock() - self->paced_since) * rate - (double)self->paced;
-	double least = MAX(MIN(count, rate * PACE_QUANTUM), 1);
-	if (due < least) {
-		gale_wake_after(self->emitter.task, (int64_t)((least - due) / rate) + 1);
-		return 0;
-	}
-	count = (uint32_t)MIN(count, due);
-	self->paced += count;
-	return count;
-}
-
 // Shows the clock up to `count` of the chunk's next frames, and returns how many. They are a run in
 // which the late frames all have the same watermark, so that the emitter needs no clock.
 static uint32_t see_run(struct packets_task *self, gale_out *out, uint32_t count)
@@ -370,8 +371,8 @@ static bool emit_frames(struct packets_task *self, uint32_t count)
 {
 	struct packets_emitter *emitter = &self->emitter;
 	gale_chunk *chunk = &self->chunk;
-	// With a rate, windows must close as the chunk goes by, and not only at its end.
-	const bool follows_clock = !chunk->on_time || emitter->options->rate;
+	// With a pace, windows must close as the chunk goes by, and not only at its end.
+	const bool follows_clock = !chunk->on_time || is_paced(emitter->options);
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	for (uint32_t run; count; count -= run) {
 		run = follows_clock ? see_run(self, &out, count) : count;
@@ -402,7 +403,8 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 			self->holds_fragments && !chunk->steps_back ? NULL : shared->fragments;
 	for (bool room = true; room && chunk->count;) {
 		uint32_t count = MIN(chunk->count, FRAMES_PER_PUSH);
-		if (emitter->options->rate && !(count = pace(self, count)))
+		if (is_paced(emitter->options) &&
+		    !(count = pacer_take(&self->pacer, emitter->task, chunk, count)))
 			return GALE_WAITING;
 		room = emit_frames(self, count) && !gale_should_yield(emitter->task);
 	}
@@ -422,8 +424,8 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 {
 	struct packets_emitter *emitter = &self->emitter;
 	gale_chunk *chunk = &self->chunk;
-	// A stop finishes the current chunk, unless the rate could make that take long.
-	if (stopping && emitter->options->rate && chunk->count) {
+	// A stop finishes the current chunk, unless the pace could make that take long.
+	if (stopping && is_paced(emitter->options) && chunk->count) {
 		gale_captures_finish(emitter->task, &chunk->clock, true);
 		return GALE_DONE;
 	}
@@ -480,7 +482,8 @@ static gale_step flush(gale_task *task)
 }
 
 GALE_SPOUT(packets, .help = "a row for each IP packet of captures or ports",
-	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_TRIMMED | GALE_FLOW_ORDERED,
+	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_PADDED | GALE_TRIMMED |
+		     GALE_FLOW_ORDERED,
 	   .options = GALE_OPTIONS(struct packets_options, option_table),
 	   .output = GALE_SCHEMA(struct packet_row, packet_fields),
 	   .state_size = sizeof(struct packets_task), .shared_size = sizeof(struct packets_shared),

@@ -5,7 +5,7 @@
 
 #include <gale/packet.h>
 
-enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED };
+enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED, STREAM_FRAMES };
 
 struct packet_row {
 	union {
@@ -36,7 +36,7 @@ struct packet_row {
 enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 
 extern const gale_field packet_fields[35];
-extern const gale_schema frame_schema; // of the streams without an IP packet
+extern const gale_schema frame_schema; // of the streams other than STREAM_IP
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
 // are always written.
