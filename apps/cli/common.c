@@ -20,6 +20,10 @@ const cli_option cli_run_options[] = {
 	{ "name", "NAME", "the name that list, top, stats and the others know it by" },
 	{ "placement", "FILE", "place the tasks as `gale tune` wrote" },
 	{ "memory", "SIZE", "the budget for state, such as 2G" },
+	{ "state", "FOLDER", "keep checkpoints there, and go on from the last one" },
+	{ "checkpoint", "DURATION", "how often to take one; 10s unless given" },
+	{ "forget", "COMPONENT", "start it afresh, whatever the checkpoint has of it",
+	  .repeats = true },
 	{ "stats", "FILE", "write the statistics there at exit, as JSON" },
 	{ "http", "ADDRESS:PORT", "serve the web page, statistics and metrics" },
 	{ "busy-poll", NULL, "never let an idle lcore sleep" },
@@ -47,13 +51,14 @@ void cli_configure(const cli_call *call, gale_topology *topology)
 	if (cli_value(call, "name"))
 		gale_configure(topology, "exact_name", "true");
 	for (const cli_option *option = cli_run_options; option->name; option++) {
-		const char *value = cli_value(call, option->name);
-		if (value == NULL || strcmp(option->name, "name") == 0)
+		const gale_list values = cli_values(call, option->name);
+		if (strcmp(option->name, "name") == 0)
 			continue;
 		GALE_AUTO_FREE char *setting = gale_strdup(option->name);
 		for (char *dash = setting; (dash = strchr(dash, '-'));)
 			*dash = '_';
-		gale_configure(topology, setting, value);
+		for (size_t i = 0; i < values.count; i++)
+			gale_configure(topology, setting, values.items[i]);
 	}
 }
 

@@ -2,6 +2,8 @@
 // Writes batches as frames, and checks frames before they become batches.
 #include "control/cluster/frame.h"
 
+#include "dataplane/runtime/pack.h"
+
 #define MAX_AGE (3600 * GALE_SECOND)
 
 void frame_put(gale_buffer *stream, struct frame_header header)
@@ -33,44 +35,15 @@ static size_t tokens_size(const struct subscription *subscription, unsigned coun
 	return subscription->tracked ? count * sizeof(struct token) : 0;
 }
 
-static size_t view_offset(const struct subscription *subscription, unsigned row, unsigned view)
-{
-	return rows_size(subscription, row) + subscription->views[view];
-}
-
-static size_t views_size(const struct subscription *subscription, const struct batch *batch)
-{
-	size_t size = 0;
-	for (unsigned view = 0; view < subscription->view_count; view++)
-		for (unsigned row = 0; row < batch->count; row++)
-			size += ((const gale_text *)(batch->rows +
-						     view_offset(subscription, row, view)))
-					->size;
-	return size;
-}
-
-// `rows` is the frame's copy, which need not be aligned. Its pointers mean nothing to the peer.
-static void put_views(const struct subscription *subscription, const struct batch *batch,
-		      char *rows, char *bytes)
-{
-	for (unsigned view = 0; view < subscription->view_count; view++) {
-		for (unsigned row = 0; row < batch->count; row++) {
-			const size_t offset = view_offset(subscription, row, view);
-			const gale_text *text = (const gale_text *)(batch->rows + offset);
-			if (text->size > 0)
-				bytes = mempcpy(bytes, text->data, text->size);
-			memset(rows + offset + offsetof(gale_text, data), 0, sizeof(text->data));
-		}
-	}
-}
-
 bool frame_put_batch(gale_buffer *stream, uint32_t edge, const struct subscription *subscription,
 		     const struct batch *batch, int64_t now)
 {
 	const size_t rows = rows_size(subscription, batch->count);
 	const size_t tokens = tokens_size(subscription, batch->count);
 	const size_t gap = gap_size(batch->markers);
-	const size_t size = gap + rows + tokens + views_size(subscription, batch);
+	const size_t size =
+		gap + rows + tokens +
+		pack_views_size(packed_layout_of(subscription), batch->rows, batch->count);
 	if (size > FRAME_MAX_PAYLOAD)
 		return false;
 	frame_put(stream, (struct frame_header){
@@ -91,7 +64,8 @@ bool frame_put_batch(gale_buffer *stream, uint32_t edge, const struct subscripti
 	memcpy(payload, batch->rows, rows);
 	if (tokens > 0)
 		memcpy(payload + rows, batch->tokens, tokens);
-	put_views(subscription, batch, payload, payload + rows + tokens);
+	pack_views(packed_layout_of(subscription), batch->rows, batch->count, payload,
+		   payload + rows + tokens);
 	stream->size += size;
 	return true;
 }
@@ -105,7 +79,8 @@ const char *frame_read_header(const void *bytes, struct frame_header *header)
 		return "a frame of an unknown kind";
 	if (header->size > (header->kind == FRAME_BATCH ? FRAME_MAX_PAYLOAD : 0))
 		return "a frame that is too large";
-	if (header->markers & ~(MARKER_GAP | MARKER_WATERMARK | MARKER_STEP | MARKERS_OF_ENDING))
+	if (header->markers &
+	    ~(MARKER_GAP | MARKER_WATERMARK | MARKER_STEP | MARKERS_OF_ENDING | MARKER_BARRIER))
 		return "an unknown marker";
 	return NULL;
 }
@@ -115,18 +90,7 @@ static const char *read_views(const struct subscription *subscription, struct ba
 {
 	if (subscription->view_count > 0)
 		bytes = memcpy(arena_bytes(&batch->views, size), bytes, size);
-	for (unsigned view = 0; view < subscription->view_count; view++) {
-		for (unsigned row = 0; row < count; row++) {
-			gale_text *text =
-				(gale_text *)(batch->rows + view_offset(subscription, row, view));
-			if (text->size > size)
-				return "a view that runs past its frame";
-			text->data = bytes;
-			bytes += text->size;
-			size -= text->size;
-		}
-	}
-	return size == 0 ? NULL : "a batch with bytes left over";
+	return unpack_views(packed_layout_of(subscription), batch->rows, count, bytes, size);
 }
 
 // C has no meaning for a bool that is neither 0 nor 1.

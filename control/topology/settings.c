@@ -34,6 +34,10 @@ static const gale_option settings[] = {
 	SETTING(batch, INTEGER, "the most rows in a batch", .fallback = "1024", .min = 1,
 		.max = GALE_BATCH_MAX),
 	SETTING(placement, TEXT, "a placement file, as `gale tune` writes", .reads = true),
+	SETTING(state, TEXT, "a folder for checkpoints, from which the next run goes on"),
+	SETTING(checkpoint, DURATION, "how often to take one", .fallback = "10s",
+		.min = GALE_MILLISECOND),
+	SETTING(forget, LIST, "components that start afresh, whatever the checkpoint has of them"),
 	SETTING(exact_name, BOOL, "fail if the name is in use, instead of running as NAME-2"),
 	SETTING(stats, TEXT, "a file for the statistics at exit", .writes = true),
 	SETTING(http, TEXT, "ADDRESS:PORT for the web page and /metrics"),
@@ -119,11 +123,27 @@ static bool check_http(gale_topology *topology, const char *text)
 					 "http: \"%s\": %s", text, fault);
 }
 
+static bool check_state(gale_topology *topology, struct settings *values)
+{
+	if (values->state && !values->state[0])
+		values->state = NULL;
+	// A file may give the interval, and leave it to the command line whether there is a folder.
+	for (size_t i = 0; !values->state && i < topology->raw_options.count; i++) {
+		const struct raw_option *raw = &topology->raw_options.items[i];
+		if (!raw->place &&
+		    (strcmp(raw->option, "checkpoint") == 0 || strcmp(raw->option, "forget") == 0))
+			return topology_refuse(topology, NULL,
+					       "%s needs a folder for the state (--state)",
+					       raw->option);
+	}
+	return true;
+}
+
 bool settings_resolve(gale_topology *topology)
 {
 	struct settings *values = &topology->settings;
 	if (!options_read(topology, NULL, &settings_table, values) ||
-	    !check_http(topology, values->http))
+	    !check_http(topology, values->http) || !check_state(topology, values))
 		return false;
 
 	if ((values->lcores && !read_eal_lcores(topology, values->lcores)) ||

@@ -2,12 +2,15 @@
 // Changes the placement of a running topology.
 #include <unistd.h>
 
+#include "control/worker/checkpoint/checkpoints.h"
 #include "control/worker/worker.h"
+#include "dataplane/base/clock.h"
 #include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/locality.h"
 #include "dataplane/runtime/replace.h"
 
 #define MOVE_TIMEOUT (5 * GALE_SECOND)
+#define CHECKPOINT_TIMEOUT (10 * GALE_SECOND)
 
 static const char ending[] = "the topology is ending";
 
@@ -122,9 +125,24 @@ char *worker_move(gale_worker *worker, const char *task, int cpu)
 	return error;
 }
 
+// A barrier must not pass while the edges change.
+static char *rebalance_between_checkpoints(gale_worker *worker, const char *name, unsigned count)
+{
+	if (!worker->checkpoints)
+		return rebalance(worker, name, count);
+	const struct timespec until = gale_timespec(gale_now().ns + CHECKPOINT_TIMEOUT);
+	if (pthread_mutex_timedlock(&worker->checkpoints->lock, &until))
+		return gale_sprintf("%s cannot be rebalanced: a checkpoint does not finish", name);
+	char *error = worker->checkpoints->barriers.last ? gale_strdup(ending)
+							 : rebalance(worker, name, count);
+	pthread_mutex_unlock(&worker->checkpoints->lock);
+	return error;
+}
+
 char *worker_rebalance(gale_worker *worker, const char *component, unsigned tasks)
 {
-	char *error = begin_change(worker) ?: rebalance(worker, component, tasks);
+	char *error =
+		begin_change(worker) ?: rebalance_between_checkpoints(worker, component, tasks);
 	pthread_mutex_unlock(&worker->change_lock);
 	return error;
 }

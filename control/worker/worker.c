@@ -10,6 +10,7 @@
 #include <gale/deal.h>
 #include <gale/file.h>
 
+#include "control/worker/checkpoint/checkpoints.h"
 #include "control/worker/user.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/port/eal.h"
@@ -77,6 +78,12 @@ gale_worker *worker_create(gale_topology *topology, const struct share *share)
 		if (plan.tasks[id].component)
 			lcore_adopt(&engine->lcores[plan.tasks[id].lcore], engine->tasks[id]);
 	plan_free(&plan);
+	const struct settings *settings = &topology->settings;
+	if (settings->state && engine->share.worker_of)
+		worker_fail(worker, "a cluster cannot keep state");
+	else if (settings->state)
+		worker->checkpoints = checkpoints_new(engine, settings->state, settings->checkpoint,
+						      settings->forget);
 	if (engine->changed_fd < 0)
 		worker_fail(worker, "cannot make an eventfd: too many open files");
 	return worker;
@@ -105,6 +112,10 @@ static bool open_component(gale_worker *worker, const struct component *componen
 static void close_components(gale_worker *worker)
 {
 	const struct engine *engine = &worker->engine;
+	for (uint32_t id = 1; id < engine->task_limit; id++)
+		if (engine->tasks[id] &&
+		    engine->tasks[id]->replaced) // in a rebalance that was halted
+			task_close(engine->tasks[id]);
 	for (unsigned c = 0; c < engine->graph->component_count; c++) {
 		const struct component *component = engine->graph->components[c];
 		for (unsigned i = 0; i < component->tasks.count; i++) {
@@ -146,7 +157,8 @@ bool worker_open(gale_worker *worker)
 	const bool opened =
 		(!worker->topology->settings.eal.count || eal_attach(&worker->engine)) &&
 		open_components(worker, true) && drop_privileges(worker) &&
-		open_components(worker, false);
+		checkpoints_open(worker->checkpoints) && open_components(worker, false) &&
+		checkpoints_restore(worker->checkpoints);
 	crash_thread_task = NULL;
 	worker->engine.started_at = opened ? gale_clock() : 0;
 	return opened;
@@ -157,6 +169,8 @@ bool worker_start_lcores(gale_worker *worker)
 	struct engine *engine = &worker->engine;
 	locality_follow_all(engine);
 	const int64_t duration = worker->topology->settings.duration;
+	if (!checkpoints_start(worker->checkpoints))
+		return false;
 	if (duration)
 		atomic_store(&engine->stop_at, gale_after(gale_clock(), duration));
 	for (unsigned i = 0; i < engine->lcore_count; i++) {
@@ -224,6 +238,7 @@ void worker_join_lcores(gale_worker *worker)
 {
 	struct engine *engine = &worker->engine;
 	engine_halt(engine);
+	checkpoints_join(worker->checkpoints);
 	const int64_t deadline = gale_clock() + HALT_TIMEOUT;
 	for (unsigned i = 0; i < engine->lcore_count; i++) {
 		// Once every task has finished no callback is running, however slow the machine is.
@@ -248,6 +263,7 @@ void worker_close(gale_worker *worker)
 void worker_destroy(gale_worker *worker)
 {
 	engine_destroy(&worker->engine);
+	checkpoints_free(worker->checkpoints);
 	pthread_mutex_destroy(&worker->change_lock);
 	free(worker->set_up);
 	free(worker);

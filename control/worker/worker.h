@@ -18,6 +18,7 @@ struct startup_file {
 struct gale_worker {
 	struct engine engine;
 	gale_topology *topology;
+	struct checkpoints *checkpoints; // with the setting `state`, else NULL
 	struct observer *observer; // made and freed by control/run
 	int64_t drain_deadline; // NEVER until a stop is asked for
 	bool *set_up; // by component index

@@ -2,6 +2,8 @@
 // Runs a type's declare callback, and implements most of gale/declare.h for it to call.
 #include <sys/param.h>
 
+#include <gale/deal.h>
+
 #include "dataplane/base/memory.h"
 #include "dataplane/graph/node.h"
 
@@ -327,6 +329,19 @@ bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *ty
 	return inputs_connect(node);
 }
 
+static uint64_t hash_options(const gale_node *node)
+{
+	uint64_t hash = 0;
+	for (size_t i = 0; i < node->raw_options.count; i++) {
+		const struct raw_option *raw = &node->raw_options.items[i];
+		GALE_AUTO_FREE char *text =
+			gale_sprintf("%s.%s=%s", raw->option, raw->key ?: "", raw->value);
+		if (!options_find(&common_option_table, raw->option))
+			hash += gale_stable_hash(text, strlen(text));
+	}
+	return hash;
+}
+
 bool node_declare(gale_node *node)
 {
 	gale_topology *topology = node->topology;
@@ -335,5 +350,6 @@ bool node_declare(gale_node *node)
 	if (!options_read(topology, node, &type->options, node->component.options))
 		return false;
 	node->needs_release = true;
+	node->component.options_hash = hash_options(node);
 	return declare(node);
 }

@@ -103,6 +103,9 @@ struct settings {
 	const char *stats, *http;
 	bool exact_name;
 	gale_list eal;
+	const char *state;
+	int64_t checkpoint;
+	gale_list forget;
 	const char *user;
 	int64_t workers;
 };
@@ -126,6 +129,7 @@ struct gale_topology {
 	unsigned cpu_count;
 	unsigned width;
 	json_t *placement; // from the placement file: CPUs by component
+	struct port_uses *ports; // made by the first component that names a port; or NULL
 	unsigned subscription_count;
 	bool checked, started;
 	bool abandoned; // an lcore failed to stop and may still read it, so it is not freed

@@ -25,6 +25,8 @@ enum marker {
 	// All those trees now wait in windows, so no row follows unless a result fails.
 	MARKER_FLUSH = 1 << 4,
 	MARKER_END = 1 << 5,
+	MARKER_BARRIER =
+		1 << 6, // of a checkpoint; it never shares a batch with a step or an ending
 };
 
 // The three stages of an ending. Each has a greater value than those before it.

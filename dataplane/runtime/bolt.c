@@ -58,6 +58,7 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 {
 	gale_task *task = edge->consumer;
 	task->current_edge = edge;
+	task->current_input = rows;
 	task->tokens = tokens;
 	task->current_rows = count;
 	task->rows_failed = 0;
@@ -128,7 +129,7 @@ void bolt_finish_batch(struct edge *edge)
 
 bool bolt_take_batch(struct edge *edge)
 {
-	const struct batch *batch = edge->paused ? NULL : edge_peek(edge);
+	const struct batch *batch = edge->paused || edge->held ? NULL : edge_peek(edge);
 	if (!batch)
 		return false;
 	struct lcore *lcore = task_lcore(edge->consumer);
@@ -149,7 +150,7 @@ bool bolt_take_batch(struct edge *edge)
 	return true;
 }
 
-// Takes a batch from each edge in turn, until all are empty or CALLBACK_BUDGET is used up.
+// Takes a batch from each edge in turn, until all are empty or its time is used up.
 static void take_input(gale_task *task)
 {
 	const bool fed_directly = task->worked;
@@ -163,15 +164,24 @@ static void take_input(gale_task *task)
 		}
 		empty = 0;
 		start = start ?: task->began;
-		if (task->began - start > CALLBACK_BUDGET)
+		if (task->began - start > task_budget(task))
 			return;
 	}
 	// With its queues empty the task counts as idle, so its partial batches are sent at once.
 	task->worked = fed_directly;
 }
 
+static bool has_caught_up(const gale_task *task)
+{
+	for (unsigned i = 0; i < task->input_count; i++)
+		if (task->inputs[i]->ahead && !task->merge)
+			return false;
+	return !task->frozen;
+}
+
 void bolt_poll(gale_task *task)
 {
+	task->hurried = task->hurried && !has_caught_up(task);
 	if (task->merge)
 		merge_inputs(task);
 	else

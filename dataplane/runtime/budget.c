@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "dataplane/base/ring.h"
+#include "dataplane/runtime/stores/stores.h"
 #include "dataplane/runtime/trees/trees.h"
 
 enum {
@@ -25,6 +26,7 @@ static size_t counted_buffers(const struct engine *engine)
 	return counted(atomic_load_explicit(&engine->buffers, memory_order_relaxed));
 }
 
+// In a rebalance the new tasks may overdraw, since the old ones keep their memory until it is over.
 bool gale_reserve(gale_task *task, size_t bytes)
 {
 	struct engine *engine = task->engine;
@@ -32,7 +34,8 @@ bool gale_reserve(gale_task *task, size_t bytes)
 	const size_t limit = budget - MIN(budget, counted_buffers(engine));
 	size_t reserved = atomic_load(&engine->reserved);
 	do
-		if (bytes > limit || reserved > limit - bytes)
+		if ((bytes > limit || reserved > limit - bytes) &&
+		    task->stores->stage != STORES_LOADING)
 			return false;
 	while (!atomic_compare_exchange_weak(&engine->reserved, &reserved, reserved + bytes));
 	return true;

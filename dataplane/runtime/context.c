@@ -130,7 +130,7 @@ uint32_t gale_current_sender(const gale_task *task)
 
 bool gale_current_is_tracked(const gale_task *task)
 {
-	return task->current_edge->subscription->tracked;
+	return task->current_edge->subscription->tracked && !task->keeps_rows;
 }
 
 bool gale_flow_order_matters(const gale_task *task)
@@ -150,7 +150,7 @@ bool gale_is_live(const gale_task *task)
 
 bool gale_is_tracked(const gale_task *task)
 {
-	return task->component->tracked;
+	return task->component->tracked && !task->keeps_rows;
 }
 
 bool gale_busy_polls(const gale_task *task)
@@ -160,7 +160,7 @@ bool gale_busy_polls(const gale_task *task)
 
 bool gale_should_yield(const gale_task *task)
 {
-	return gale_clock() - task->began >= CALLBACK_BUDGET;
+	return gale_clock() - task->began >= task_budget(task);
 }
 
 void gale_wake(gale_task *task)

@@ -264,15 +264,25 @@ struct batch *edge_peek(struct edge *edge)
 	return edge->current;
 }
 
+static void append_ahead(struct edge *edge, struct batch *batch)
+{
+	*(edge->ahead ? &edge->ahead_last->next : &edge->ahead) = batch;
+	edge->ahead_last = batch;
+	edge->ahead_bytes += batch->bytes;
+}
+
 struct batch *edge_read_ahead(struct edge *edge)
 {
 	struct batch *batch = take_from_ring(edge);
-	if (batch) {
-		*(edge->ahead ? &edge->ahead_last->next : &edge->ahead) = batch;
-		edge->ahead_last = batch;
-		edge->ahead_bytes += batch->bytes;
-	}
+	if (batch)
+		append_ahead(edge, batch);
 	return batch;
+}
+
+void edge_add_ahead(struct edge *edge, struct batch *batch)
+{
+	charge(edge, batch);
+	append_ahead(edge, batch);
 }
 
 // Near its limit, an edge gives up the batches that have grown far larger than their rows now need.
@@ -410,7 +420,7 @@ static struct batch *open_batch(struct edge *edge, unsigned rows)
 	if (!edge->open) {
 		gale_task *producer = edge->producer;
 		edge->open = edge_batch(edge, rows);
-		edge->open->origin = task_lcore(producer)->origin;
+
 		if (!producer->open_edges++)
 			producer->opened_at = edge->open->queued_at;
 	} else if (edge->open->room - edge->open->count < rows) {
@@ -447,6 +457,10 @@ static void queue_rows(struct edge *edge, struct selection rows)
 			trees_branch(edge->producer, part, batch->tokens + batch->count);
 		done += part.count;
 		batch->count += part.count;
+		// Every row has the same chance of being the one whose origin the batch has.
+		if ((uint64_t)(uint32_t)random_next(&edge->producer->random) * batch->count >> 32 <
+		    part.count)
+			batch->origin = task_lcore(edge->producer)->origin;
 		if (batch->count >= limit || batch->views.used >= edge->most_view_bytes)
 			send_open_batch(edge);
 	}
@@ -455,7 +469,7 @@ static void queue_rows(struct edge *edge, struct selection rows)
 static bool consumer_runs_here(const struct edge *edge)
 {
 	return edge->in_place && task_lcore(edge->consumer) == task_lcore(edge->producer) &&
-	       task_takes_input(edge->consumer) && !edge->paused;
+	       task_takes_input(edge->consumer) && !edge->paused && !edge->held;
 }
 
 static bool can_call_directly(const struct edge *edge)
@@ -471,7 +485,7 @@ static void drain_queue(struct edge *edge)
 	struct lcore *lcore = task_lcore(edge->producer);
 	const int64_t origin = lcore->origin;
 	while (consumer_runs_here(edge) && !edge_is_empty(edge) && !edge->backlog &&
-	       !gale_should_yield(edge->producer)) {
+	       !edge->consumer->hurried && !gale_should_yield(edge->producer)) {
 		if (edge->open)
 			edge_flush(edge);
 		if (!bolt_take_batch(edge))

@@ -41,6 +41,9 @@ struct edge {
 	gale_time watermark;
 	unsigned ending; // the last of MARKERS_OF_ENDING, or 0 if rows have come since
 	bool paused; // at a step back in time that other inputs have yet to reach
+	bool held; // at a barrier, or behind the rows that a checkpoint has restored
+	bool restored; // it has only such rows, and no producer sends on it
+	unsigned barriers; // how many it has brought
 
 	// For a consumer that merges its inputs; see merge.c.
 	struct batch *ahead, *ahead_last; // taken off the ring, and due after `current`
@@ -99,3 +102,4 @@ void edge_release(struct edge *edge);
 
 // Takes one more batch off the ring and appends it to `ahead`. NULL if the ring is empty.
 struct batch *edge_read_ahead(struct edge *edge);
+void edge_add_ahead(struct edge *edge, struct batch *batch); // one from edge_batch

@@ -25,6 +25,7 @@ struct engine {
 	bool crowded; // lcores share CPUs, so spinning would only keep work waiting
 	cpu_set_t io_cpus;
 	bool fed_by_threads; // a spout has an I/O thread; set before the lcores start
+	struct barriers *barriers; // if the run takes checkpoints
 	bool has_eal; // EAL is up, and knows the devices of this worker
 
 	// The control thread holds shape_lock to change tasks and edges, and others to read them.

@@ -82,6 +82,7 @@ struct component {
 	const gale_type *type;
 	unsigned traits;
 	void *options, *argument;
+	uint64_t options_hash; // of its type's options as they were written, in any order
 	int64_t tick;
 	gale_task_range tasks;
 

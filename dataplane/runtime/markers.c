@@ -8,6 +8,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // The tasks of one source all step together, but another source may never step. An input that has
@@ -36,7 +37,7 @@ static void forward_watermark(gale_task *task)
 // take that step together.
 static bool may_yet_step(const gale_task *task, const struct edge *edge)
 {
-	if (edge->paused || edge->ending == MARKER_END)
+	if (edge->paused || edge->ending == MARKER_END || (edge->held && task->ignores_barrier))
 		return false;
 	bool awaited = !edge_has_finished(edge);
 	for (unsigned i = 0; !awaited && i < task->input_count; i++)
@@ -63,7 +64,8 @@ static void update_watermark(gale_task *task)
 		running |= may_yet_step(task, edge);
 	}
 	const int64_t time = (paused ? running : open) ? least : greatest;
-	if (time <= task->watermark.ns)
+	// Windows that a stop has saved stay open.
+	if (time <= task->watermark.ns || task->stores->saved_at_stop)
 		return;
 
 	task->watermark.ns = time;
@@ -91,8 +93,12 @@ void markers_take(struct edge *edge, const struct batch *batch)
 		timeline_take_gap(task, batch->gap);
 	if (batch->markers & MARKER_WATERMARK)
 		markers_take_watermark(edge, batch->watermark);
+	if (batch->markers & MARKER_BARRIER)
+		barrier_take(edge);
 	if (!(batch->markers & (MARKER_STEP | MARKERS_OF_ENDING)))
 		return;
+	if (edge->restored)
+		waiting_rows_ended(task);
 
 	task_unwait(task);
 	if (batch->markers & MARKERS_OF_ENDING) {
@@ -175,8 +181,11 @@ static void begin_ending(gale_task *task)
 	task->ending_sent = 0;
 	if (task->ending >= MARKER_FLUSH)
 		timeline_report_strays(task);
-	begin_flush(task, task->ending == MARKER_END ? GALE_FLUSH_END : GALE_FLUSH_TREES,
-		    task->ending == MARKER_END || holds);
+	if (task->ending != MARKER_END)
+		begin_flush(task, GALE_FLUSH_TREES, holds);
+	else
+		begin_flush(task, task->stores->saved_at_stop ? GALE_FLUSH_SAVED : GALE_FLUSH_END,
+			    !task->stores->had_ended || gale_counter_get(&task->stats->executed));
 }
 
 // A bolt that answers rows later, as a multilang bolt does, must have done so before a marker may

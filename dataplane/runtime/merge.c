@@ -63,13 +63,25 @@ static bool holds_spout_up(const gale_task *task)
 	bool draining = false;
 	for (unsigned i = 0; i < task->input_count; i++)
 		draining |= task->inputs[i]->ending == MARKER_DRAIN;
-	return task->component->tracked && (draining || task->engine->graph->max_pending);
+	return task->component->tracked &&
+	       (draining || task->engine->graph->max_pending || task->engine->barriers);
 }
 
+void merge_ack_waiting(gale_task *task, struct batch *batch, unsigned first)
+{
+	if (!batch->tokens)
+		return;
+	trees_release(task->trees, batch->tokens + first, batch->count - first);
+	memset(batch->tokens + first, 0, (batch->count - first) * sizeof *batch->tokens);
+}
+
+// A checkpoint saves the rows that wait, so with checkpoints their trees need not wait at all.
 static void park(gale_task *task, struct batch *batch, unsigned first)
 {
 	if (!batch->tokens || batch->parked)
 		return;
+	if (task->engine->barriers)
+		merge_ack_waiting(task, batch, first);
 	batch->parked = true;
 	trees_toggle_parked(task->trees, batch->tokens + first, batch->count - first);
 	task_lcore(task)->worked = true;
@@ -116,7 +128,7 @@ static bool find_time(struct merge_head *head)
 	return false;
 }
 
-static bool may_read_ahead(const gale_task *task)
+bool merge_may_read_ahead(const gale_task *task)
 {
 	size_t bytes = 0;
 	for (unsigned i = 0; i < task->input_count; i++)
@@ -135,11 +147,13 @@ static bool is_given_up(const gale_task *task, struct edge *edge)
 // Returns false if the edge need not be waited for.
 static bool find_head(gale_task *task, struct edge *edge, struct merge_head *head)
 {
-	while (!edge->paused && edge_peek(edge) && edge->consumed == edge->current->count) {
+	while (!edge->paused && !edge->held && edge_peek(edge) &&
+	       edge->consumed == edge->current->count) {
 		bolt_finish_batch(edge);
 		task->merge->waiting_since = 0;
 	}
-	if (edge->paused || (!edge->current && edge_has_finished(edge)))
+	if (edge->paused || (!edge->current && edge_has_finished(edge)) ||
+	    (edge->held && task->ignores_barrier))
 		return false;
 	const struct batch *batch = edge->current;
 	const size_t size = edge->subscription->delivered.size;
@@ -155,6 +169,11 @@ static bool find_head(gale_task *task, struct edge *edge, struct merge_head *hea
 	head->row = NULL;
 	head->time = edge->watermark.ns;
 	return !is_given_up(task, edge);
+}
+
+bool merge_is_waiting(const gale_task *task)
+{
+	return task->merge->waiting_since;
 }
 
 static void wait_for(gale_task *task, struct edge *awaited)
@@ -177,10 +196,10 @@ static void wait_for(gale_task *task, struct edge *awaited)
 			     batch = batch->next)
 				park(task, batch, 0);
 		}
-		while (may_be_stuck && may_read_ahead(task) && read_ahead(edge))
+		while (may_be_stuck && merge_may_read_ahead(task) && read_ahead(edge))
 			;
 	}
-	if (may_be_stuck && waited >= STUCK_PATIENCE && !may_read_ahead(task)) {
+	if (may_be_stuck && waited >= STUCK_PATIENCE && !merge_may_read_ahead(task)) {
 		awaited->given_up = true;
 		gale_fault(task,
 			   "rows came out of time order, because it could wait no longer for %s; "
@@ -250,7 +269,8 @@ void merge_inputs(gale_task *task)
 	const struct component *component = task->component;
 	// Any other bolt may ask which input or task its batch came from.
 	const bool mixes = (component->traits & (GALE_ORDERED | GALE_MIXED_INPUTS)) == GALE_ORDERED;
-	// Inputs that need only stay level are taken a batch at a time, however their rows interleave.
+	// Inputs that need only stay level are taken a batch at a time, however their rows
+	// interleave.
 	const bool whole = component->traits & GALE_ALIGNS && !component->order_is_required;
 	const int64_t start = gale_clock();
 	while (task_takes_input(task) && task->began - start < CALLBACK_BUDGET) {

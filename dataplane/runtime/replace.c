@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Rebalancing. The sources of a bolt are held back until nothing is on its edges, so no tuple is in
-// flight while keys move to their new tasks, and each key's tuples keep their order.
+// Rebalancing. The sources of a bolt are held back until nothing is on its edges, so each key's
+// tuples keep their order. The edges are then led to the new tasks, which keep their input waiting
+// until the old ones have handed their stores over (stores/handover.c).
 #include "dataplane/runtime/replace.h"
 
 #include <unistd.h>
@@ -8,15 +9,18 @@
 #include <gale/migrate.h>
 
 #include "dataplane/runtime/report.h"
-#include "dataplane/runtime/stream.h"
+#include "dataplane/runtime/stores/stores.h"
 #include "dataplane/runtime/trees/trees.h"
 #include "dataplane/runtime/wiring.h"
 
 #define DRAIN_TIMEOUT (5 * GALE_SECOND)
+#define UNHELD_WAIT (500 * GALE_MILLISECOND)
+#define HANDOVER_POLL_US 500
 
 struct successors {
 	gale_task **tasks;
 	unsigned count;
+	bool hands_over; // by stores, once the lcores run again
 };
 
 unsigned gale_heir_count(const gale_task *task)
@@ -60,6 +64,32 @@ static bool would_reorder(const struct component *component, const struct subscr
 	return spreads && needed && count > component->tasks.count;
 }
 
+static const char *state_obstacle(const gale_task *task)
+{
+	if (task->type->migrate)
+		return NULL;
+	if (!stores_cover_state(task))
+		return "it keeps state outside the tables that it makes in prepare, and has no "
+		       "store or migrate callback";
+	for (unsigned i = 0; i < task->stores->count; i++) {
+		const struct store *store = task->stores->list[i];
+		if (store->pinned || (store->implicit && store->spec.routing != GALE_TO_OWNER))
+			return "the keys of its table are not the fields that it is grouped by";
+		if (store->implicit && task->trees && holds_keep_trees(task))
+			return "it holds tuples, and has no store that could hand them over";
+	}
+	return NULL;
+}
+
+// What only the tasks themselves show may be read only while the lcores are parked.
+static const char *states_obstacle(const struct engine *engine, const struct component *component)
+{
+	const char *obstacle = NULL;
+	for (unsigned i = 0; !obstacle && i < component->tasks.count; i++)
+		obstacle = state_obstacle(component_task(engine, component, i));
+	return obstacle;
+}
+
 const char *replace_obstacle(const struct engine *engine, const struct component *component,
 			     unsigned count)
 {
@@ -68,7 +98,6 @@ const char *replace_obstacle(const struct engine *engine, const struct component
 	if (is_spout(component) || component == engine->graph->acker)
 		return "only bolts can be";
 
-	bool keyed = false;
 	for (unsigned i = 0; i < component->input_count; i++) {
 		const struct subscription *input = component->inputs[i];
 		if (input->grouping == GROUPING_DIRECT)
@@ -81,12 +110,8 @@ const char *replace_obstacle(const struct engine *engine, const struct component
 		for (size_t f = 0; component->type->migrate && f < input->link.fields.count; f++)
 			if (!gale_schema_find(&input->delivered, input->link.fields.items[f]))
 				return "it is grouped by a field that it does not take";
-		keyed |= input->link.fields.count > 0;
 	}
-	const gale_type *type = component->type;
-	const bool stateless = !type->state_size ||
-			       (component->traits & GALE_REPLICATED && !type->flush && !keyed);
-	return type->migrate || stateless ? NULL : "it keeps state, and has no migrate callback";
+	return NULL;
 }
 
 // The subscriptions into and out of a component, by an index; NULL past the last.
@@ -115,9 +140,9 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 
 static bool is_quiet(const gale_task *task)
 {
-	bool quiet =
-		task_has_ended(task) || (task->phase == TASK_RUNNING && !task->markers_pending &&
-					 task->resume != GALE_BUSY && !task->in_flight);
+	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING &&
+					      !task->markers_pending && task->resume != GALE_BUSY &&
+					      !task->woken && !task->in_flight && !task->frozen);
 	for (unsigned i = 0; i < task->input_count; i++)
 		quiet &= edge_is_empty(task->inputs[i]);
 	for (unsigned i = 0; i < task->output_count; i++) {
@@ -169,11 +194,21 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 		const bool parked = engine_park(engine, deadline);
 		const bool stepping = parked && step_is_passing(engine, component);
 		const bool quiet = parked && all_are_quiet(engine, component, &ending) && !stepping;
+		const char *obstacle = parked ? states_obstacle(engine, component) : NULL;
+		if (obstacle) {
+			engine_unpark(engine);
+			return obstacle;
+		}
 		ending |= atomic_load(&engine->stopping) || atomic_load(&engine->halted);
 		if (quiet && !ending)
 			return NULL;
 		engine_unpark(engine);
-		hold_sources_back(engine, component, !stepping);
+		// Holding a port back loses packets, so that is tried only once waiting has not
+		// helped.
+		hold_sources_back(engine, component,
+				  !stepping &&
+					  (!component->live ||
+					   gale_clock() > deadline - DRAIN_TIMEOUT + UNHELD_WAIT));
 		if (ending)
 			return "its input is ending";
 	}
@@ -240,16 +275,45 @@ static void rewire(struct engine *engine, struct component *component,
 		copy_markers(successors->tasks[i]);
 }
 
-// An old task stays on its lcore, with only its edges to the ackers, until its joins are resolved.
-static void retire(gale_task *task, const struct successors *successors)
+static void close_replaced(gale_task *task)
 {
-	task->replaced = true;
 	task_close(task);
-	reports_transfer(task, successors->tasks[task->index % successors->count]);
 	if (task->phase == TASK_RUNNING)
 		task->phase = TASK_REPLACED;
 	if (task->trees)
 		holds_ack_all(task);
+}
+
+// An old task stays on its lcore, with only its edges to the ackers, until its joins are resolved.
+static void retire(gale_task *task, const struct successors *successors)
+{
+	task->replaced = true;
+	if (successors->hands_over)
+		handover_begin(task, STORES_HANDING_OVER);
+	else
+		close_replaced(task);
+	reports_transfer(task, successors->tasks[task->index % successors->count]);
+}
+
+// The lcores leave an old task alone once it has handed its stores over. It is closed here, since
+// freeing its state can take long.
+static const char *finish_handover(struct engine *engine, gale_task **old, unsigned old_count,
+				   const struct successors *successors)
+{
+	for (unsigned i = 0; i < old_count + successors->count; i++) {
+		const gale_task *task = i < old_count ? old[i] : successors->tasks[i - old_count];
+		for (; task->stores->stage != (i < old_count ? STORES_HANDED_OVER : STORES_IDLE);
+		     usleep(HANDOVER_POLL_US))
+			if (atomic_load(&engine->halted))
+				return "the run ended meanwhile";
+	}
+	handover_disconnect(old, old_count);
+	for (unsigned i = 0; i < old_count; i++) {
+		close_replaced(old[i]);
+		old[i]->stores->stage = STORES_IDLE;
+		task_notify(old[i]);
+	}
+	return NULL;
 }
 
 static const char *switch_tasks(struct engine *engine, struct component *component,
@@ -274,6 +338,8 @@ static const char *switch_tasks(struct engine *engine, struct component *compone
 		timeline_copy(successors->tasks[i / old.count],
 			      engine->tasks[old.first + i % old.count]);
 	rewire(engine, component, successors, lcores);
+	for (unsigned i = 0; successors->hands_over && i < successors->count; i++)
+		handover_begin(successors->tasks[i], STORES_LOADING);
 	for (unsigned i = 0; i < old.count; i++)
 		retire(engine->tasks[old.first + i], successors);
 	return NULL;
@@ -295,7 +361,12 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 			obstacle = "a new task could not start";
 	}
 
-	hold_sources_back(engine, component, true);
+	gale_task *old[component->tasks.count];
+	for (size_t i = 0; i < GALE_COUNT(old); i++)
+		old[i] = component_task(engine, component, i);
+	successors.hands_over = !component->type->migrate && stores_have_own(old[0]);
+	if (!obstacle && successors.hands_over)
+		handover_connect(old, GALE_COUNT(old), successors.tasks, count);
 	obstacle = obstacle ?: park_when_quiet(engine, component);
 	if (!obstacle) {
 		pthread_mutex_lock(&engine->shape_lock);
@@ -304,8 +375,12 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 		engine_unpark(engine);
 	}
 	hold_sources_back(engine, component, false);
+	if (!obstacle && successors.hands_over)
+		obstacle = finish_handover(engine, old, GALE_COUNT(old), &successors);
+	else if (successors.hands_over)
+		handover_disconnect(old, GALE_COUNT(old));
 
-	for (unsigned i = 0; obstacle && i < count; i++) {
+	for (unsigned i = 0; component->tasks.first != ids.first && i < count; i++) {
 		task_close(successors.tasks[i]);
 		task_free(successors.tasks[i]);
 	}

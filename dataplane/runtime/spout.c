@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A spout's life: activation, next, and the flush and end that follow its last tuple.
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 
 static void follow_activation(gale_task *task, bool active)
@@ -14,6 +15,8 @@ static void follow_activation(gale_task *task, bool active)
 
 void spout_poll(gale_task *task)
 {
+	if (task->frozen)
+		return;
 	const struct engine *engine = task->engine;
 	const bool stopping = atomic_load_explicit(&engine->stopping, memory_order_relaxed);
 	follow_activation(task,
@@ -27,6 +30,7 @@ void spout_poll(gale_task *task)
 		const bool throttled = !gale_track_room(task);
 		gale_counter_set(&task->stats->throttled, throttled);
 		if (!task->active || !task_takes_input(task) || throttled ||
+		    barrier_delays_start(engine->barriers, task) ||
 		    !task_step(task, &task->next, task->type->next))
 			return;
 	}
@@ -34,7 +38,10 @@ void spout_poll(gale_task *task)
 	// The end can be sent only once all trees are resolved, so a flush must first make windows
 	// release theirs. It waits until the others are resolved, since one of those may be
 	// replayed.
-	if (!task->trees || !trees_pending(task))
+	const bool resolved = !task->trees || !trees_pending(task);
+	if (engine->barriers && (stopping || resolved) && barrier_delays_end(task, stopping))
+		return;
+	if (resolved)
 		task_end(task);
 	else
 		task_mark(task, stopping || trees_all_parked(task) ? MARKER_FLUSH : MARKER_DRAIN);

@@ -150,7 +150,7 @@ bool gale_stream_send(struct gale_stream *stream, uint32_t count)
 		return task->blocked_edges;
 	}
 
-	const bool from_user = stream != task_updates(task);
+	const bool from_user = !stream->internal;
 	const bool direct = from_user && output->subscriber_count &&
 			    output->subscribers[0]->grouping == GROUPING_DIRECT;
 	if (from_user)

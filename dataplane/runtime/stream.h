@@ -27,6 +27,8 @@ struct gale_stream {
 	const struct output *output;
 	struct route *routes; // one for each subscriber
 
+	bool internal; // its rows are updates or saved state, and no part of the task's output
+
 	uint32_t *trace; // see gale_out_end_traced
 	unsigned trace_count;
 };

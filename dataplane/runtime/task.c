@@ -15,7 +15,7 @@
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/merge.h"
 #include "dataplane/runtime/report.h"
-#include "dataplane/runtime/stream.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // How long a partial batch may wait behind a producer that stays busy.
@@ -41,13 +41,14 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 
 	task->state = alloc_lines(task->type->state_size);
 	task->stats = alloc_lines(sizeof *task->stats);
+	task->stores = alloc_lines(sizeof *task->stores);
 	task->next = GALE_BUSY;
 	task->resume = GALE_DONE;
 	task->flush = task->type->flush ? GALE_BUSY : GALE_DONE;
 	task->markers_pending = true; // a bolt that no task sends to ends at once
 	task->wake_at = task->tick_at = NEVER;
 	task->warned_at = INT64_MIN;
-	task->watermark.ns = task->promised.ns = INT64_MIN;
+	task->watermark.ns = task->promised.ns = task->timeline.resumed_at = INT64_MIN;
 	task->reloads = atomic_load(&engine->reloads);
 	if (getrandom(&task->random, sizeof task->random, 0) < 0)
 		abort(); // it cannot fail for so few bytes
@@ -61,6 +62,7 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 	}
 	if (component->tracked)
 		stream_init(task_updates(task), task, &component->updates);
+	task_updates(task)->internal = true;
 	task->carry = carry_new(task);
 	task->merge = component->merges ? merge_new(component) : NULL;
 	// Holds also keep the event time of rows, so a bolt that carries it has them too.
@@ -74,9 +76,11 @@ bool task_open(gale_task *task)
 	task->opened = true;
 	task->began = gale_clock();
 	gale_tick_every(task, task->component->tick);
-	if (task->type->open && !task->type->open(task))
-		return gale_abort(task, "could not start");
-	return true;
+	task->opening = true;
+	const bool opened = !task->type->open || task->type->open(task);
+	task->opening = false;
+	stores_finish_open(task);
+	return opened || gale_abort(task, "could not start");
 }
 
 void task_close(gale_task *task)
@@ -96,6 +100,7 @@ void task_free(gale_task *task)
 			stream_destroy(&task->streams[i]);
 		if (task->discard)
 			stream_destroy(task->discard);
+		stores_free(task);
 		trees_free(task);
 		carry_free(task->carry);
 		timeline_free(&task->timeline);
@@ -117,6 +122,8 @@ void task_notify(gale_task *task)
 	struct lcore *lcore = task_lcore(task);
 	if (lcore)
 		lcore_wake(lcore);
+	else if (task->remote && !task->component)
+		barriers_notify(task->engine->barriers);
 	else if (task->remote)
 		task->engine->share.notify(task->engine->share.context, task);
 }
@@ -240,16 +247,18 @@ static void run_callbacks(gale_task *task, struct lcore *lcore)
 	lcore_wake_at(lcore, MIN(task->wake_at, task->tick_at));
 }
 
-void task_poll(gale_task *task)
+// Returns false while a checkpoint or a rebalance keeps the task from its ordinary work.
+static bool poll_stores(gale_task *task)
 {
-	struct lcore *lcore = task_lcore(task);
-	if (task->backlogged_edges)
-		retry_backlogs(task, lcore->now);
-	// This is done in every phase: unread verdicts would block the acker, and in turn this
-	// task.
-	if (task->trees)
-		trees_poll(task);
+	if (task->frozen && gale_is_rebalancing(task)) {
+		handover_poll(task);
+		return false;
+	}
+	return !task->engine->barriers || barrier_poll(task);
+}
 
+static void poll_phase(gale_task *task, struct lcore *lcore)
+{
 	switch (task->phase) {
 	case TASK_RUNNING:
 	case TASK_FLUSHING:
@@ -270,7 +279,22 @@ void task_poll(gale_task *task)
 	case TASK_FINISHED:
 		break;
 	}
+}
 
+void task_poll(gale_task *task)
+{
+	struct lcore *lcore = task_lcore(task);
+	if (task->replaced && task->stores->stage == STORES_HANDED_OVER)
+		return;
+	if (task->backlogged_edges)
+		retry_backlogs(task, lcore->now);
+	// This is done in every phase: unread verdicts would block the acker, and in turn this
+	// task.
+	if (task->trees)
+		trees_poll(task);
+
+	if (poll_stores(task))
+		poll_phase(task, lcore);
 	if (task->open_edges)
 		flush_open_batches(task, lcore);
 	task->worked = false;

@@ -63,6 +63,12 @@ struct gale_task {
 	bool sink; // nothing subscribes to it
 	bool writes_later; // on an I/O thread, so its rows' latency does not end with execute
 	bool worked; // since its last poll
+	bool opening; // its open or prepare is running
+	bool frozen; // it takes no input, because it is being saved or loaded
+	bool hurried; // live input is held in memory for it; see task_budget
+	bool keeps_rows; // the next checkpoint has its input's effects, so it holds no trees
+	bool defers_acks; // see barrier_defer_ack
+	bool ignores_barrier; // in a merge or a step, an input at a barrier is not waited for
 	bool markers_pending; // an input has brought a step or an ending that has not been acted on
 	unsigned ending; // the stage of MARKERS_OF_ENDING that all its inputs have reached, or 0
 	unsigned ending_sent; // the last stage that it sent, or 0 if it has emitted since
@@ -74,6 +80,7 @@ struct gale_task {
 	gale_time watermark, promised; // the least of its inputs', and the last it sent
 
 	struct timeline timeline;
+	struct stores *stores;
 	struct carry *carry; // if its input rows have a row_context
 	struct merge *merge; // if its inputs are merged by time
 
@@ -93,6 +100,7 @@ struct gale_task {
 	bool in_callback; // on an lcore
 	int64_t began;
 	const struct edge *current_edge;
+	const char *current_input; // the rows of execute, as they were delivered
 	struct token *tokens;
 	unsigned current_rows, rows_failed;
 	struct arena scratch;
@@ -135,8 +143,15 @@ static inline bool task_has_ended(const gale_task *task)
 
 static inline bool task_takes_input(const gale_task *task)
 {
-	return task->phase == TASK_RUNNING && !task->blocked_edges &&
+	return task->phase == TASK_RUNNING && !task->blocked_edges && !task->frozen &&
 	       !atomic_load_explicit(&task->held_back, memory_order_relaxed);
+}
+
+// How long a callback may run. While a task is saved, and while it catches up afterwards, it always
+// has work. Shorter turns then leave a port on the same lcore enough of its own.
+static inline int64_t task_budget(const gale_task *task)
+{
+	return task->hurried ? CALLBACK_BUDGET / 10 : CALLBACK_BUDGET;
 }
 
 // After a message or a tick, a callback that returned GALE_WAITING is called again.

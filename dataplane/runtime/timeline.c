@@ -33,9 +33,16 @@ static bool record_gap(struct gap_list *list, struct gap gap)
 	return true;
 }
 
+void timeline_record(gale_task *task, struct gap gap)
+{
+	record_gap(&task->timeline.lists[gap.kind], gap);
+}
+
 // Many senders pass on the same gap, and only the first copy goes further.
 static void spread_gap(gale_task *task, struct gap gap)
 {
+	if (gap.kind == GALE_GAP_UNSEEN && gap.from == INT64_MIN)
+		gap.from = task->timeline.resumed_at;
 	if (gap.from >= gap.to || !record_gap(&task->timeline.lists[gap.kind], gap))
 		return;
 	for (unsigned i = 0; i < task->output_count; i++)
@@ -180,6 +187,7 @@ void gale_step_back(gale_task *task)
 	task_mark(task, MARKER_STEP);
 	task->promised.ns = INT64_MIN;
 	timeline->steps++;
+	timeline->resumed_at = INT64_MIN;
 	timeline->lost_earlier |= timeline->lists[GALE_GAP_LOST].count > 0;
 	timeline->stop_reported = timeline->takes_strays = false;
 	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)

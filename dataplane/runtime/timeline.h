@@ -20,6 +20,7 @@ struct timeline {
 	bool has_rows;
 	bool has_clock; // last_time and stray_from are from the gale_event_clock that it published
 	int64_t last_time;
+	int64_t resumed_at; // after a restore: all time before this has been seen. Else INT64_MIN
 
 	// Where its stray gap will begin. A bolt with several sources takes the latest of theirs,
 	// since one may have real rows where another has only strays.
@@ -27,6 +28,7 @@ struct timeline {
 	bool takes_strays;
 };
 
+void timeline_record(gale_task *task, struct gap gap); // without passing it on
 void timeline_take_gap(gale_task *task, struct gap gap); // from an input
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);

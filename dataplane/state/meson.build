@@ -6,5 +6,6 @@ sources += files(
   'sketch.c',
   'sum.c',
   'table.c',
+  'table_store.c',
   'timers.c',
 )

@@ -8,6 +8,7 @@
 #include <gale/table.h>
 
 #include "dataplane/state/lookup.h"
+#include "dataplane/state/table_store.h"
 
 enum { FIRST_ENTRIES = 4 };
 
@@ -27,6 +28,7 @@ struct gale_table {
 	size_t chunk_bytes;
 	gale_arena long_texts;
 	gale_account *account, own_account;
+	struct table_link link;
 };
 
 static uintptr_t no_bases[1];
@@ -43,6 +45,8 @@ gale_table *gale_table_new_on(gale_account *account, size_t key_size, size_t val
 	core->key_offset = roundup(value_size, 8);
 	core->entry_size = core->key_offset + roundup(core->key_size, 8);
 	table->account = table->long_texts.account = account ? account : &table->own_account;
+	table->link = (struct table_link){ .key_size = key_size, .value_size = value_size };
+	table_store_adopt(table->account->task, table);
 	return table;
 }
 
@@ -50,13 +54,21 @@ gale_table *gale_table_new(gale_task *task, size_t key_size, size_t value_size)
 {
 	gale_table *table = gale_table_new_on(NULL, key_size, value_size);
 	table->own_account.task = task;
+	table_store_adopt(task, table);
 	return table;
+}
+
+struct table_link *table_link_of(gale_table *table)
+{
+	return &table->link;
 }
 
 bool gale_table_dismantle(gale_table *table)
 {
 	if (!table)
 		return true;
+	if (table->link.store)
+		table_store_vacate(table->link.store);
 	size_t freed = 0;
 	for (size_t bytes; (bytes = index_release_some(&table->core.index, table->account));)
 		if ((freed += bytes) >= HUGE_PAGE)
@@ -248,6 +260,8 @@ static bool look_up(gale_table *table, bool adding, const char *keys, size_t str
 bool gale_table_add(gale_table *table, const void *keys, size_t stride, unsigned count,
 		    void **values)
 {
+	if (table->link.checks && count)
+		table_store_check(table->link.store, keys);
 	return look_up(table, true, keys, stride, count, values);
 }
 

@@ -13,6 +13,7 @@
 #include <gale/migrate.h>
 #include <gale/reload.h>
 #include <gale/run.h>
+#include <gale/state.h>
 #include <gale/task.h>
 #include <gale/time.h>
 #include <gale/topology.h>

@@ -115,6 +115,9 @@ typedef enum {
 	// Time has stepped back (gale/time.h): close all windows, since watermarks start afresh.
 	// Only a bolt with a watermark callback gets this.
 	GALE_FLUSH_STEP,
+	// The run is stopping, and a checkpoint has the bolt's state (gale/state.h). The next run
+	// will finish what is open, so emit only what has no end of its own, such as totals.
+	GALE_FLUSH_SAVED,
 } gale_flush_kind;
 
 // In a bolt's flush: why it is called.

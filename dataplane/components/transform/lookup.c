@@ -299,6 +299,7 @@ static bool prepare(gale_task *task)
 	const struct lookup_options *options = gale_options(task);
 	const gale_schema *output = gale_output(task, 0);
 	struct lookup_task *lookup = gale_state(task);
+	gale_keep_nothing(task);
 	lookup->row_size = gale_input(task)->size;
 	lookup->key_offset = gale_schema_find(gale_input(task), options->format.key)->offset;
 	for (size_t i = 0; i < options->add.count; i++) {

@@ -121,13 +121,14 @@ void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned
 		gale_abort(task, "held %u rows from row %u, which are not in hand", count, first);
 		return;
 	}
-	if (!task->tokens && !task->component->carries)
+	const bool tracked = task->tokens && !task->keeps_rows;
+	if (!tracked && !task->component->carries)
 		return;
 	const bool is_new = !handle->handle;
 	struct hold *hold = find_or_make(task, handle);
-	if (hold && is_new && count && task->component->carries)
+	if (hold && is_new && count && task->component->carries && task->current_edge)
 		hold->context = *carry_context(task, first);
-	if (hold && task->tokens)
+	if (hold && tracked)
 		add_children(task, hold, task->tokens + first, count);
 }
 

@@ -7,6 +7,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A tree times out at most 1/32 of the timeout late.
@@ -232,9 +233,16 @@ static void fail_tree(gale_task *task, struct root_page *page, struct tree *tree
 	page->pending--;
 }
 
+typedef void ack_callback(gale_task *task, uint64_t id);
+
+static ack_callback *ack_of(const gale_task *task)
+{
+	return task->defers_acks ? barrier_defer_ack : task->type->ack;
+}
+
 static void ack_trees(gale_task *task, struct root_page *page, unsigned first, unsigned count)
 {
-	void (*const ack)(gale_task *, uint64_t) = task->type->ack;
+	ack_callback *const ack = ack_of(task);
 	const bool spout = is_spout(task->component);
 	struct tree *tree = page->trees + first, *const end = tree + count;
 	unpark_trees(task, page, first, count);
@@ -318,7 +326,7 @@ static void ack_untracked(gale_task *task)
 
 	struct call call = call_begin_fresh(task);
 	for (size_t i = 0; task->type->ack && i < count; i++)
-		task->type->ack(task, ids[i]);
+		ack_of(task)(task, ids[i]);
 	gale_count(&task->stats->acked, count);
 	end_resolving(task, &call);
 	free(ids);

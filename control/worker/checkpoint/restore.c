@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Matches a checkpoint's sections with the topology's stores by name, converts their rows to the
+// stores' layouts, and routes them to the tasks.
+#include "control/worker/checkpoint/restore.h"
+
+#include <sys/param.h>
+
+#include "dataplane/base/log.h"
+#include "dataplane/graph/node.h"
+#include "dataplane/runtime/crash.h"
+#include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/pack.h"
+
+enum { ROWS_A_LOAD = 256 };
+
+#define FOR_EACH_SECTION(section, restore)                                                         \
+	for (const struct checkpoint_file *file_ = (restore)->files;                               \
+	     file_ != (restore)->files + (restore)->file_count; file_++)                           \
+		for (const struct checkpoint_section *section = file_->sections;                   \
+		     section != file_->sections + file_->section_count; section++)
+
+static bool is_forgotten(const struct restore *restore, const char *component)
+{
+	for (size_t i = 0; i < restore->forgotten.count; i++)
+		if (strcmp(restore->forgotten.items[i], component) == 0)
+			return true;
+	return false;
+}
+
+static bool is_of(const struct restore *restore, const struct checkpoint_section *section,
+		  const struct component *component)
+{
+	return strcmp(section->component, component->name) == 0 &&
+	       strcmp(section->type, component->type->name) == 0 &&
+	       !is_forgotten(restore, component->name);
+}
+
+bool restore_announce(const struct restore *restore)
+{
+	const struct engine *engine = restore->engine;
+	bool all = true;
+	for (unsigned c = 0; c < engine->graph->component_count; c++) {
+		const struct component *component = engine->graph->components[c];
+		const gale_node *owner = node_of(component)->owner ?: node_of(component);
+		bool found = false;
+		FOR_EACH_SECTION(section, restore)
+		found |= is_of(restore, section, &owner->component);
+		all &= found;
+		for (unsigned i = 0; i < component->tasks.count; i++) {
+			const gale_task *task = component_task(engine, component, i);
+			if (!task->remote) {
+				task->stores->restored = found;
+				task->stores->had_ended = found && &owner->component == component;
+			}
+		}
+	}
+	return all;
+}
+
+GALE_PRINTF(3, 4)
+static bool refuse(const struct restore *restore, const char *component, const char *format, ...)
+{
+	GALE_AUTO_FREE char *cause = FORMAT_ARGUMENTS(format);
+	engine_fail(
+		restore->engine,
+		gale_sprintf("%s: the state in %s does not fit: %s. Undo that, or start it afresh "
+			     "with --forget %s",
+			     component, restore->folder, cause, component));
+	engine_halt(restore->engine);
+	return false;
+}
+
+// The engine's own stores matter only if they have rows.
+static bool matters(const struct checkpoint_section *section)
+{
+	return section->meaning && (!section->of_engine || section->frame_count);
+}
+
+static bool check_section(const struct restore *restore, const struct checkpoint_section *section)
+{
+	const char *name = section->component;
+	const struct component *component = graph_find(restore->engine->graph, name);
+	if (!matters(section) || is_forgotten(restore, name))
+		return true;
+	if (!component)
+		return refuse(restore, name, "the topology no longer has this component");
+	if (!is_of(restore, section, component))
+		return refuse(restore, name, "its type was %s, and is now %s", section->type,
+			      component->type->name);
+	const gale_task *task = first_local_task(restore->engine, component);
+	const struct store *store = task ? stores_find(task, section->store) : NULL;
+	if (task &&
+	    (!store || !store->spec.meaning || strcmp(store->spec.meaning, section->meaning) != 0))
+		return refuse(
+			restore, name, "it kept \"%s\", and now keeps \"%s\"", section->meaning,
+			store && store->spec.meaning ? store->spec.meaning : "nothing of the kind");
+	return true;
+}
+
+// One store of a component, while its sections are loaded.
+struct loader {
+	const struct restore *restore;
+	const struct component *component;
+	unsigned number; // among each task's stores
+	const struct store *store; // that of the first local task
+	struct load_target {
+		char *rows; // that wait to be loaded together
+		unsigned count;
+	} * targets; // by task index
+
+	// From the current section's layout to the store's.
+	struct span *spans;
+	unsigned span_count;
+	uint32_t *views;
+	unsigned view_count;
+	bool same_layout;
+};
+
+static bool plan_conversion(struct loader *loader, const struct checkpoint_section *section)
+{
+	const gale_store *spec = &loader->store->spec;
+	const char *name = loader->component->name;
+	if (spec->version != section->version || spec->opaque_size != section->opaque_size)
+		return refuse(loader->restore, name, "its store \"%s\" has another format now",
+			      spec->name);
+	loader->span_count = loader->view_count = 0;
+	GALE_APPEND(loader->spans, loader->span_count, (struct span){ 0, 0, spec->opaque_size });
+	loader->same_layout = spec->schema.size == section->schema.size;
+	for (uint32_t i = 0; i < spec->schema.count; i++) {
+		const gale_field *field = &spec->schema.fields[i];
+		const gale_field *saved = gale_schema_find(&section->schema, field->name);
+		// An edit can make a mark or the time behind matter that no row had before.
+		if (field->unused || (!saved && field->role >= GALE_ROLE_BEHIND &&
+				      field->role != GALE_ROLE_RAISED)) {
+			loader->same_layout &= field->unused;
+			continue;
+		}
+		if (!saved || saved->kind != field->kind)
+			return refuse(loader->restore, name,
+				      "it needs \"%s\" as %s, which was not saved", field->name,
+				      gale_kind_name(field->kind));
+		loader->same_layout &= saved->offset == field->offset;
+		GALE_APPEND(
+			loader->spans, loader->span_count,
+			(struct span){ saved->offset, field->offset, gale_kind_size(field->kind) });
+	}
+	for (uint32_t i = 0; i < section->schema.count; i++)
+		if (gale_kind_is_view(section->schema.fields[i].kind))
+			GALE_APPEND(loader->views, loader->view_count,
+				    section->schema.fields[i].offset);
+	return true;
+}
+
+static bool load_rows(const struct loader *loader, unsigned index, const char *rows, unsigned count)
+{
+	gale_task *task = component_task(loader->restore->engine, loader->component, index);
+	if (task->remote || !count)
+		return true;
+	const gale_store *spec = &task->stores->list[loader->number]->spec;
+	crash_thread_task = task;
+	task->began = gale_clock();
+	const bool loaded = spec->load(task, rows, count, spec->argument);
+	if (task->scratch.used)
+		arena_reset(&task->scratch);
+	return loaded || gale_abort(task, "could not take over its state");
+}
+
+static bool load_target(const struct loader *loader, unsigned index)
+{
+	struct load_target *target = &loader->targets[index];
+	const unsigned count = target->count;
+	target->count = 0;
+	return load_rows(loader, index, target->rows, count);
+}
+
+// Rows are collected for each owner, because a table is quick only when it is given many keys.
+static bool route_by_key(const struct loader *loader, const char *rows, unsigned count)
+{
+	const size_t size = loader->store->spec.schema.size;
+	for (const char *row = rows; count--; row += size) {
+		const unsigned index =
+			store_owner_of(loader->store, row, loader->component->tasks.count);
+		struct load_target *target = &loader->targets[index];
+		target->rows = target->rows ?: alloc_lines(ROWS_A_LOAD * size + GALE_VIEW_PADDING);
+		memcpy(target->rows + target->count * size, row, size);
+		if (++target->count == ROWS_A_LOAD && !load_target(loader, index))
+			return false;
+	}
+	return true;
+}
+
+static bool route(const struct loader *loader, const struct checkpoint_section *section,
+		  const char *rows, unsigned count)
+{
+	const unsigned tasks = loader->component->tasks.count;
+	const gale_store_routing routing = loader->store->spec.routing;
+	if (routing == GALE_TO_ALL) {
+		for (unsigned i = 0; i < tasks; i++)
+			if (!load_rows(loader, i, rows, count))
+				return false;
+		return true;
+	}
+	if (routing == GALE_TO_ANY || section->pinned || tasks == 1)
+		return load_rows(loader, section->task % tasks, rows, count);
+	return route_by_key(loader, rows, count);
+}
+
+static bool load_frames(const struct loader *loader, const struct checkpoint_section *section)
+{
+	const size_t from = section->schema.size, to = loader->store->spec.schema.size;
+	const struct packed_layout layout = { from, loader->views, loader->view_count };
+	GALE_AUTO_FREE char *saved = alloc_lines(GALE_BATCH_MAX * from + GALE_VIEW_PADDING);
+	GALE_AUTO_FREE char *converted = alloc_lines(GALE_BATCH_MAX * to + GALE_VIEW_PADDING);
+	for (size_t f = 0; f < section->frame_count; f++) {
+		const struct checkpoint_frame *frame = section->frames[f];
+		const size_t size = frame->rows * from;
+		const char *fault =
+			unpack_views(layout, memcpy(saved, frame + 1, size), frame->rows,
+				     (const char *)(frame + 1) + size, frame->size - size);
+		if (fault)
+			return refuse(loader->restore, section->component, "it has %s", fault);
+		for (unsigned i = 0; !loader->same_layout && i < loader->span_count; i++) {
+			const struct span span = loader->spans[i];
+			gather_span((struct selection){ saved + span.from, .count = frame->rows },
+				    from, converted + span.to, to, span.size);
+		}
+		if (!route(loader, section, loader->same_layout ? saved : converted, frame->rows))
+			return false;
+	}
+	return true;
+}
+
+static bool load_section(struct loader *loader, const struct checkpoint_section *section)
+{
+	const struct component *component = loader->component;
+	if (!section->frame_count)
+		return true;
+	if (section->pinned && section->tasks != component->tasks.count)
+		return refuse(
+			loader->restore, component->name,
+			"it had %u tasks and now has %u, and its table's keys are not the fields "
+			"that it is grouped by",
+			section->tasks, component->tasks.count);
+	for (unsigned i = 0; section->pinned && i < component->tasks.count; i++) {
+		const gale_task *task = component_task(loader->restore->engine, component, i);
+		if (!task->remote)
+			task->stores->list[loader->number]->pinned = true;
+	}
+	return plan_conversion(loader, section) && load_frames(loader, section);
+}
+
+static bool load_store(const struct restore *restore, const gale_task *first, unsigned number)
+{
+	const struct component *component = first->component;
+	struct loader loader = { restore, component, number, first->stores->list[number],
+				 gale_alloc(component->tasks.count, sizeof *loader.targets) };
+	const gale_store *spec = &loader.store->spec;
+	bool loaded = true, found = false;
+	FOR_EACH_SECTION(section, restore)
+	{
+		if (loaded && is_of(restore, section, component) &&
+		    strcmp(section->store, spec->name) == 0) {
+			found = true;
+			loaded = load_section(&loader, section);
+		}
+	}
+	for (unsigned i = 0; i < component->tasks.count; i++) {
+		loaded = loaded && load_target(&loader, i);
+		free(loader.targets[i].rows);
+	}
+	free(loader.targets);
+	free(loader.spans);
+	free(loader.views);
+	if (loaded && !found && spec->meaning && !loader.store->of_engine)
+		return refuse(restore, component->name, "it now keeps \"%s\", which was not saved",
+			      spec->meaning);
+	return loaded;
+}
+
+static bool load_component(const struct restore *restore, const gale_task *first)
+{
+	for (unsigned i = 0; i < first->stores->count; i++)
+		if (!load_store(restore, first, i))
+			return false;
+	for (unsigned i = 0; i < first->peers.count; i++) {
+		gale_task *task = component_task(restore->engine, first->component, i);
+		if (task->remote)
+			continue;
+		crash_thread_task = task;
+		waiting_rows_queue(task);
+		if (!stores_finish_loading(task))
+			return false;
+	}
+	return true;
+}
+
+// A component that starts afresh has missed what its sources read before, so its first windows are
+// partial.
+static void start_afresh(const struct restore *restore, const gale_task *first)
+{
+	const struct engine *engine = restore->engine;
+	const struct component *component = first->component;
+	if (stores_have_meaning(first))
+		log_message(
+			"%s starts afresh, without the input that came before the checkpoint in %s",
+			component->name, restore->folder);
+	const gale_task *source = NULL;
+	for (const struct component *up = component;
+	     up->input_count && (!source || !source->stores->restored);) {
+		up = up->inputs[0]->source;
+		source = up->sets_time ? first_local_task(engine, up) : NULL;
+	}
+	for (unsigned i = 0; source && !component->sets_time && i < component->tasks.count; i++) {
+		gale_task *task = component_task(engine, component, i);
+		if (!task->remote && source->timeline.resumed_at != INT64_MIN)
+			timeline_record(task, (struct gap){ GALE_GAP_UNSEEN, INT64_MIN,
+							    source->timeline.resumed_at });
+	}
+}
+
+bool restore_load(const struct restore *restore)
+{
+	const struct engine *engine = restore->engine;
+	FOR_EACH_SECTION(section, restore)
+	if (!check_section(restore, section))
+		return false;
+	for (unsigned c = 0; restore->file_count && c < engine->graph->component_count; c++) {
+		const struct component *component = engine->graph->components[c];
+		const gale_task *first = first_local_task(engine, component);
+		if (!first || node_of(component)->owner)
+			continue;
+		if (!first->stores->restored)
+			start_afresh(restore, first);
+		else if (!load_component(restore, first))
+			return false;
+	}
+	return true;
+}

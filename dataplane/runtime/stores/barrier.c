@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Takes a task through the stages of a checkpoint.
+#include "dataplane/runtime/stores/barrier.h"
+
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/call.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/trees/trees.h"
+
+// A spout waits this long for its trees, so that it knows which records the checkpoint will have.
+// Those that are still pending then will come again after a crash.
+#define TREE_PATIENCE GALE_SECOND
+
+enum { ACKS_PER_ROUND = 4096 };
+
+void barriers_notify(struct barriers *barriers)
+{
+	if (atomic_exchange(&barriers->sleeping, false))
+		eventfd_write(barriers->wake_fd, 1);
+}
+
+void gale_request_checkpoint(gale_task *task)
+{
+	struct barriers *barriers = task->engine->barriers;
+	if (barriers && !atomic_exchange(&barriers->wanted, true))
+		barriers_notify(barriers);
+}
+
+void barrier_add_task(gale_task *task)
+{
+	struct barriers *barriers = task->engine->barriers;
+	struct stores *stores = task->stores;
+	time_stores_add(task);
+	waiting_rows_add_stores(task);
+	for (unsigned i = 0; i < stores->count; i++)
+		if (stores->list[i]->spec.save)
+			store_connect(task, &stores->list[i]->to_checkpoint,
+				      &(gale_task *){ &barriers->writer }, 1);
+	stores->barriers = atomic_load(&barriers->begun);
+	if (is_spout(task->component)) {
+		atomic_fetch_add(&barriers->reading, 1);
+		task->defers_acks = task->type->ack && !stores->hooks.replays;
+	}
+}
+
+// A barrier that was counted while it still waited behind the rows of a merge holds nothing.
+void barrier_take(struct edge *edge)
+{
+	edge->held |= ++edge->barriers > edge->consumer->stores->barriers;
+}
+
+void barrier_defer_ack(gale_task *task, uint64_t id)
+{
+	GALE_APPEND(task->stores->acks, task->stores->ack_count, id);
+}
+
+static void send_committed_acks(gale_task *task, const struct barriers *barriers)
+{
+	struct stores *stores = task->stores;
+	if (!stores->covered || atomic_load(&barriers->committed) < stores->covered_by)
+		return;
+	struct call call = call_begin_fresh(task);
+	const size_t end = MIN(stores->acks_sent + ACKS_PER_ROUND, stores->covered);
+	while (stores->acks_sent < end)
+		task->type->ack(task, stores->acks[stores->acks_sent++]);
+	call_end(task, &call, true);
+	task_unwait(task);
+	if (end < stores->covered)
+		return;
+	stores->ack_count -= end;
+	memmove(stores->acks, stores->acks + end, stores->ack_count * sizeof *stores->acks);
+	stores->acks_sent = stores->covered = 0;
+}
+
+bool barrier_delays_end(gale_task *task, bool stopping)
+{
+	struct barriers *barriers = task->engine->barriers;
+	struct stores *stores = task->stores;
+	if (!stores->done_reading) {
+		stores->done_reading = true;
+		stores->awaited = stores->barriers + 1;
+		// A spout that ends before the others must not hold up their time.
+		stores->awaits_last = atomic_fetch_sub(&barriers->reading, 1) == 1 || stopping;
+		if (stores->ack_count)
+			gale_request_checkpoint(task);
+		barriers_notify(barriers);
+	}
+	if (stores->awaits_last && !stores->saved_last)
+		return true;
+	const unsigned awaited = MAX(stores->awaited, stores->covered_by);
+	return stores->ack_count &&
+	       (atomic_load(&barriers->concluded) < awaited ||
+		(stores->covered && atomic_load(&barriers->committed) >= stores->covered_by));
+}
+
+static void decline(gale_task *task, const char *reason)
+{
+	task->stores->declines = true;
+	atomic_store(&task->engine->barriers->declined, reason);
+}
+
+// Returns true once the bolt can stop taking input: it has all that comes before the barrier, or it
+// has declined. The inputs of a step back in time wait for each other too, so one that has stepped
+// and one that is at the barrier could wait for ever. The last checkpoint lets the step go first.
+static bool is_aligned(gale_task *task, bool last)
+{
+	unsigned held = 0, open = 0, stepped = 0;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		const struct edge *edge = task->inputs[i];
+		const bool at_barrier = edge->barriers > task->stores->barriers;
+		held += at_barrier;
+		open += !at_barrier && edge->ending != MARKER_END;
+		stepped += edge->paused;
+	}
+	bool has_step = false;
+	const bool reached =
+		task->merge ? waiting_rows_reach_barrier(task, &has_step) : held && !open;
+	task->ignores_barrier = last && (has_step || stepped);
+	if (!last && (has_step || (held && stepped)))
+		decline(task, "time was stepping back");
+	return task->stores->declines || (reached && !has_step && !stepped);
+}
+
+static bool has_waited(gale_task *task, int64_t ns)
+{
+	struct lcore *lcore = task_lcore(task);
+	const int64_t deadline = gale_after(task->stores->settling_since, ns);
+	lcore_wake_at(lcore, deadline);
+	return lcore->now >= deadline;
+}
+
+static bool has_finished_work(gale_task *task)
+{
+	if (is_spout(task->component))
+		return !task->trees || trees_all_parked(task) || has_waited(task, TREE_PATIENCE);
+	const bool holds = task->trees && !task->sink && holds_are_working(task) &&
+			   !has_waited(task, holds_patience(task));
+	return task->phase == TASK_RUNNING && task->resume != GALE_BUSY &&
+	       !atomic_load(&task->woken) && !holds &&
+	       (!task->in_flight || task->stores->hooks.settle);
+}
+
+static bool has_settled(gale_task *task)
+{
+	const gale_state_hooks *hooks = &task->stores->hooks;
+	if (task_has_ended(task) || task->stores->declines)
+		return true;
+	task_lcore(task)->polling = true;
+	gale_step step = GALE_BUSY;
+	return has_finished_work(task) && (!hooks->settle || task_step(task, &step, hooks->settle));
+}
+
+// Tells the task's peers that it has reached a stage. Returns true once they all have.
+static bool meet_peers(gale_task *task, bool saved, unsigned number)
+{
+	struct stores *stores = task->stores;
+	if (!stores->hooks.together)
+		return true;
+	const bool news = atomic_exchange(saved ? &stores->saved_for : &stores->settled_for,
+					  number) != number;
+	bool all = true;
+	for (unsigned i = 0; i < task->peers.count; i++) {
+		gale_task *peer = engine_task(task->engine, task->peers.first + i);
+		if (peer->remote)
+			continue;
+		all &= atomic_load(saved ? &peer->stores->saved_for : &peer->stores->settled_for) >=
+		       number;
+		if (news)
+			task_notify(peer);
+	}
+	task_lcore(task)->polling |= !all;
+	return all;
+}
+
+static void send_barrier(gale_task *task)
+{
+	if (!task_has_ended(task))
+		task_mark(task, MARKER_BARRIER);
+}
+
+// A bolt that has ended has flushed its keys, and its consumers have them before their barriers.
+static bool save_stores(gale_task *task)
+{
+	struct stores *stores = task->stores;
+	const bool flushed = task_has_ended(task) && !is_spout(task->component);
+	for (; stores->next < stores->count; stores->next++) {
+		struct store *store = stores->list[stores->next];
+		if (!store_save(task, store, &store->to_checkpoint,
+				stores->declines ||
+					(flushed && store->spec.routing != GALE_TO_ALL)))
+			return false;
+	}
+	return true;
+}
+
+static void go_on(gale_task *task)
+{
+	struct stores *stores = task->stores;
+	if (stores->saved_at_stop && task->merge)
+		waiting_rows_drop(task);
+	stores->barriers++;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		struct edge *edge = task->inputs[i];
+		edge->held &= edge->barriers != stores->barriers;
+	}
+	stores->declines = task->frozen = task->ignores_barrier = false;
+	stores->stage = STORES_IDLE;
+	task_unwait(task);
+	task_lcore(task)->worked = true;
+}
+
+static void begin(gale_task *task, bool last)
+{
+	struct stores *stores = task->stores;
+	if (!stores_buffer_input(task) && !last)
+		decline(task, "the input that waited for it did not fit in --memory");
+	if (is_spout(task->component) || task_has_ended(task) || is_aligned(task, last)) {
+		stores->settling_since = task_lcore(task)->now;
+		stores->next = 0;
+		task->frozen = true;
+		stores->stage = STORES_SETTLING;
+	}
+}
+
+// The thread begins the next checkpoint once it has all stores, so what it says of this one is read
+// before they are sent.
+static void begin_saving(gale_task *task, const struct barriers *barriers)
+{
+	struct stores *stores = task->stores;
+	stores->saved_last = atomic_load(&barriers->last);
+	stores->saved_at_stop = stores->saved_last && atomic_load(&barriers->at_stop);
+	if (!stores->declines && !stores->acks_sent) {
+		stores->covered = stores->ack_count;
+		stores->covered_by = stores->barriers + 1;
+	}
+	stores->stage = STORES_SAVING;
+}
+
+bool barrier_poll(gale_task *task)
+{
+	const struct barriers *barriers = task->engine->barriers;
+	struct stores *stores = task->stores;
+	const unsigned number = stores->barriers + 1;
+	if (stores->stage <= STORES_SETTLING)
+		send_committed_acks(task, barriers);
+	if (task->replaced || !barrier_is_due(barriers, task))
+		return true;
+
+	if (stores->stage == STORES_IDLE)
+		begin(task, atomic_load(&barriers->last));
+	else if (!stores_buffer_input(task) && stores->stage == STORES_SETTLING &&
+		 !atomic_load(&barriers->last))
+		decline(task, "the input that waited for it did not fit in --memory");
+	// A bolt's consumers are saved beside it. A spout may still send a watermark as it is
+	// saved.
+	if (stores->stage == STORES_SETTLING && has_settled(task)) {
+		if (task->merge && !stores->declines)
+			waiting_rows_take_gaps(task);
+		if (!is_spout(task->component))
+			send_barrier(task);
+		stores->stage = STORES_AWAITING_SETTLED;
+	}
+	if (stores->stage == STORES_AWAITING_SETTLED && meet_peers(task, false, number))
+		begin_saving(task, barriers);
+	if (stores->stage == STORES_SAVING && save_stores(task)) {
+		if (is_spout(task->component))
+			send_barrier(task);
+		stores->stage = STORES_AWAITING_SAVED;
+	}
+	if (stores->stage == STORES_AWAITING_SAVED && meet_peers(task, true, number))
+		go_on(task);
+	return stores->stage <= STORES_SETTLING;
+}

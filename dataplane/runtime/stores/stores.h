@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A task's stores (gale/state.h). Saving one sends its rows along edges of their own: to the
+// thread that writes a checkpoint, or in a rebalance to the new tasks. So batching, routing by key,
+// back-pressure and tuple trees all work as they do for any stream.
+#pragma once
+
+#include <gale/state.h>
+
+#include "dataplane/runtime/stream.h"
+
+// A stream on which a store is saved, with its only subscription.
+struct store_stream {
+	struct output output;
+	struct subscription subscription, *subscribers[1];
+	struct gale_stream stream; // zeroed while it leads nowhere
+	bool saved; // save has finished, and only the backlog is left
+};
+
+struct store {
+	gale_store spec;
+	bool implicit; // a table that the bolt did not name
+	bool pinned; // its keys are not the bolt's, so nothing can tell a row's new owner
+	bool of_engine; // the engine's own, which a rebalance hands over by other means
+	void (*release)(void *argument); // with the task; or NULL
+
+	struct store_stream to_checkpoint, to_successors;
+
+	struct edge **incoming; // in a rebalance, those from old tasks that have not ended
+	unsigned incoming_count;
+};
+
+enum stores_stage {
+	STORES_IDLE,
+	STORES_SETTLING, // it takes no input, and finishes its work
+	// From here on, none of the task's ordinary callbacks runs.
+	STORES_AWAITING_SETTLED, // peers
+	STORES_SAVING,
+	STORES_AWAITING_SAVED, // peers
+	STORES_LOADING, // from the tasks that it replaces
+	STORES_HANDING_OVER,
+	STORES_HANDED_OVER, // it belongs to the control thread, which closes it
+};
+
+struct stores {
+	struct store **list;
+	unsigned count;
+	gale_state_hooks hooks;
+	bool named; // the component has said what it keeps
+	bool has_stray_table; // one that was made after prepare, and so is in no store
+	bool restored;
+	bool had_ended; // all the component's tasks had, in the checkpoint that was restored
+
+	_Atomic(enum stores_stage) stage; // the control thread follows a rebalance by it
+	unsigned next; // the store that is being saved or loaded
+
+	// For checkpoints, which are numbered from 1 in each run.
+	unsigned barriers; // how many it has passed on
+	atomic_uint settled_for, saved_for; // read by its peers
+	bool declines; // this checkpoint, so its stores are sent empty
+	bool saved_last, saved_at_stop;
+	int64_t settling_since;
+	bool done_reading, awaits_last; // a spout has; see barrier_delays_end
+	unsigned awaited; // the checkpoint that will let it confirm its last trees
+
+	// A spout's acks that wait for a checkpoint. The first `covered` are in number
+	// `covered_by`.
+	uint64_t *acks;
+	size_t ack_count, acks_sent, covered;
+	unsigned covered_by;
+
+	struct waiting_rows *waiting_rows; // see waiting_rows.c
+};
+
+// stores.c
+
+struct store *stores_add(gale_task *task, gale_store spec);
+struct store *stores_find(const gale_task *task, const char *name);
+void stores_finish_open(gale_task *task); // drops the implicit stores if any is named
+void stores_free(gale_task *task);
+
+// Whether the component is known to keep nothing, or says what it keeps.
+bool stores_cover_state(const gale_task *task);
+// Whether it has a store of its own, or one that a checkpoint cannot do without.
+bool stores_have_own(const gale_task *task);
+bool stores_have_meaning(const gale_task *task);
+
+// Which of `tasks` tasks owns a row of a GALE_TO_OWNER store.
+unsigned store_owner_of(const struct store *store, const void *row, unsigned tasks);
+
+// The control thread leads a stream to these tasks, and frees its edges, while it is not in use.
+void store_connect(gale_task *task, struct store_stream *to, gale_task **targets, unsigned count);
+void store_disconnect(struct store_stream *to);
+
+// One slice of saving the store, or with `empty` of only ending the stream. True when done.
+bool store_save(gale_task *task, const struct store *store, struct store_stream *to, bool empty);
+
+// Runs the hook `loaded`, and has the task look for work. False if that aborted the run.
+bool stores_finish_loading(gale_task *task);
+
+// Moves live input from the rings into memory while the task cannot take it, so that its sources
+// need not wait. Returns false once no more fits.
+bool stores_buffer_input(gale_task *task);
+
+// handover.c
+
+// Connects the stores of a component's old tasks to those of the new ones.
+void handover_connect(gale_task **old, unsigned old_count, gale_task **new, unsigned new_count);
+void handover_disconnect(gale_task **old, unsigned old_count);
+void handover_begin(gale_task *task, enum stores_stage stage); // while the lcores are parked
+void handover_poll(gale_task *task); // in the stages from STORES_LOADING on
+
+// time_stores.c and waiting_rows.c add the engine's own stores.
+
+void time_stores_add(gale_task *task);
+void waiting_rows_add_stores(gale_task *task);
+// Reads a merging task's edges up to the barrier. True once each has reached it, or its end.
+bool waiting_rows_reach_barrier(gale_task *task, bool *has_step);
+void waiting_rows_take_gaps(gale_task *task); // those that wait with the rows
+void waiting_rows_drop(gale_task *task); // those before the barrier, once a stop has saved them
+void waiting_rows_queue(gale_task *task); // puts restored rows before the task's new input
+void waiting_rows_ended(gale_task *task); // an edge with such rows has
+void waiting_rows_free(gale_task *task);

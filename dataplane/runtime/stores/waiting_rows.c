@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A bolt that merges its inputs by time cannot take all rows before a barrier: some must wait for
+// rows that follow the barrier on another edge. Those are saved, in a store for each input. A
+// restore puts them in merged order on an edge of their own, which then ends.
+#include <sys/param.h>
+
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/merge.h"
+#include "dataplane/runtime/stores/stores.h"
+
+// A saved row is this, followed by the row as the bolt sees it.
+struct waiting_header {
+	int64_t due; // when the merge would have taken it
+	int64_t watermark; // of its edge, before it
+	struct row_context context;
+};
+
+struct waiting_input {
+	gale_task *task;
+	const struct subscription *subscription;
+	char *name;
+	gale_field *fields;
+	size_t row_size;
+
+	// Where saving stands.
+	unsigned edge;
+	const struct batch *batch; // NULL at the start of an edge
+	struct waiting_header header;
+
+	// What has been restored.
+	struct arena arena;
+	struct waiting_row {
+		struct waiting_header *header;
+		size_t number;
+	} * rows;
+	size_t row_count;
+	struct edge *restored;
+};
+
+struct waiting_rows {
+	unsigned unfinished; // edges with restored rows
+	struct waiting_input inputs[];
+};
+
+static struct batch *next_batch(const struct edge *edge, const struct batch *batch)
+{
+	if (!batch)
+		return edge->current ?: edge->ahead;
+	return batch == edge->current ? edge->ahead : batch->next;
+}
+
+// The batch with the barrier or the end, after reading ahead to it. NULL if it has yet to come.
+// Barriers of earlier checkpoints may still be waiting too.
+static struct batch *find_barrier(const gale_task *task, struct edge *edge, bool *has_step)
+{
+	unsigned barriers = edge->barriers;
+	for (struct batch *batch = NULL;
+	     (batch = next_batch(edge, batch) ?: edge_read_ahead(edge));) {
+		*has_step |= batch->markers & MARKER_STEP;
+		barriers += !!(batch->markers & MARKER_BARRIER);
+		if (barriers > task->stores->barriers || batch->markers & MARKER_END)
+			return batch;
+	}
+	return NULL;
+}
+
+static bool has_nothing_waiting(const gale_task *task, const struct edge *edge)
+{
+	return edge->barriers > task->stores->barriers || edge->ending == MARKER_END;
+}
+
+// Reading ahead only while the merge waits leaves it the rows that it can take at once.
+bool waiting_rows_reach_barrier(gale_task *task, bool *has_step)
+{
+	bool all = true, any = false;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		struct edge *edge = task->inputs[i];
+		if (has_nothing_waiting(task, edge)) {
+			any |= edge->barriers > task->stores->barriers;
+			continue;
+		}
+		const struct batch *last =
+			merge_is_waiting(task) ? find_barrier(task, edge, has_step) : NULL;
+		all &= last != NULL;
+		any |= last && last->markers & MARKER_BARRIER;
+	}
+	return all && any;
+}
+
+static unsigned first_waiting(const struct edge *edge, const struct batch *batch)
+{
+	return batch == edge->current ? edge->consumed : 0;
+}
+
+static void save_batch(struct waiting_input *input, struct edge *edge, struct batch *batch,
+		       gale_out *out)
+{
+	const struct subscription *subscription = input->subscription;
+	const size_t size = subscription->delivered.size;
+	struct waiting_header *header = &input->header;
+	for (unsigned i = first_waiting(edge, batch); i < batch->count; i++) {
+		const char *row = batch->rows + i * size;
+		header->context = ((const struct row_context *)(row + size))[-1];
+		if (!subscription->has_behind)
+			header->context.behind = 0;
+		header->due = MAX(header->due, (int64_t)((uint64_t)header->context.time.ns +
+							 header->context.behind));
+		memcpy(mempcpy(gale_emit(out, GALE_UNANCHORED), header, sizeof *header), row,
+		       subscription->visible.size);
+	}
+	merge_ack_waiting(input->task, batch, first_waiting(edge, batch));
+	if (batch->markers & MARKER_WATERMARK)
+		header->watermark = MAX(header->watermark, batch->watermark.ns);
+}
+
+static gale_step save(gale_task *task, gale_out *out, void *argument)
+{
+	struct waiting_input *input = argument;
+	for (; input->edge < task->input_count; input->edge++, input->batch = NULL) {
+		struct edge *edge = task->inputs[input->edge];
+		if (edge->subscription != input->subscription || has_nothing_waiting(task, edge))
+			continue;
+		if (!input->batch)
+			input->header =
+				(struct waiting_header){ edge->merged_time, edge->watermark.ns };
+		for (const struct batch *last = find_barrier(task, edge, &(bool){ false });
+		     input->batch != last;) {
+			if (gale_out_blocked(out) || (input->batch && gale_should_yield(task)))
+				return GALE_BUSY;
+			struct batch *batch = next_batch(edge, input->batch);
+			save_batch(input, edge, batch, out);
+			input->batch = batch;
+		}
+	}
+	input->edge = 0;
+	return GALE_DONE;
+}
+
+static void for_each_waiting(gale_task *task, void (*visit)(struct edge *, struct batch *))
+{
+	for (unsigned i = 0; i < task->input_count; i++) {
+		struct edge *edge = task->inputs[i];
+		if (has_nothing_waiting(task, edge))
+			continue;
+		const struct batch *last = find_barrier(task, edge, &(bool){ false });
+		for (struct batch *batch = NULL; batch != last;)
+			visit(edge, batch = next_batch(edge, batch));
+	}
+}
+
+static void take_gap(struct edge *edge, struct batch *batch)
+{
+	if (batch->markers & MARKER_GAP)
+		timeline_take_gap(edge->consumer, batch->gap);
+}
+
+void waiting_rows_take_gaps(gale_task *task)
+{
+	for_each_waiting(task, take_gap);
+}
+
+static void drop_rows(struct edge *edge, struct batch *batch)
+{
+	batch->count = first_waiting(edge, batch);
+}
+
+void waiting_rows_drop(gale_task *task)
+{
+	for_each_waiting(task, drop_rows);
+}
+
+static bool load(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	(void)task;
+	struct waiting_input *input = argument;
+	for (size_t i = 0; i < count; i++) {
+		struct waiting_header *header =
+			memcpy(arena_alloc(&input->arena, input->row_size),
+			       (const char *)rows + i * input->row_size, input->row_size);
+		gather_views(input->subscription, (char *)(header + 1), 1, &input->arena, SIZE_MAX);
+		const struct waiting_row row = { header, input->row_count };
+		GALE_APPEND(input->rows, input->row_count, row);
+	}
+	return true;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct waiting_row *a = left, *b = right;
+	if (a->header->due != b->header->due)
+		return a->header->due < b->header->due ? -1 : 1;
+	return a->number < b->number ? -1 : 1;
+}
+
+static void fill_edge(const struct waiting_input *input, struct edge *edge)
+{
+	const struct subscription *subscription = input->subscription;
+	const size_t size = subscription->delivered.size, seen = subscription->visible.size;
+	edge->watermark.ns = input->rows->header->watermark;
+	for (size_t first = 0, end; first < input->row_count; first = end) {
+		const int64_t watermark = input->rows[first].header->watermark;
+		for (end = first; end < MIN(first + edge->capacity, input->row_count) &&
+				  input->rows[end].header->watermark == watermark;)
+			end++;
+		struct batch *batch = edge_batch(edge, end - first);
+		for (const struct waiting_row *row = input->rows + first; row < input->rows + end;
+		     row++) {
+			char *into =
+				memcpy(batch->rows + batch->count++ * size, row->header + 1, seen);
+			if (size > seen)
+				((struct row_context *)(into + size))[-1] = row->header->context;
+		}
+		gather_views(subscription, batch->rows, batch->count, &batch->views, SIZE_MAX);
+		batch->markers = end < input->row_count ? MARKER_WATERMARK : MARKER_END;
+		batch->watermark.ns =
+			end < input->row_count ? input->rows[end].header->watermark : 0;
+		edge_add_ahead(edge, batch);
+	}
+}
+
+// The new edge goes before the others of its input, since a merge gives equal times to the first.
+static void queue_input(gale_task *task, struct waiting_input *input)
+{
+	qsort(input->rows, input->row_count, sizeof *input->rows, compare_rows);
+	for (size_t i = input->row_count - 1; i > 0; i--)
+		input->rows[i - 1].header->watermark =
+			MIN(input->rows[i - 1].header->watermark, input->rows[i].header->watermark);
+	const struct subscription *subscription = input->subscription;
+	struct edge *edge = input->restored =
+		edge_new(subscription, component_task(task->engine, subscription->source, 0), task);
+	edge->restored = true;
+	fill_edge(input, edge);
+
+	GALE_APPEND(task->inputs, task->input_count, edge);
+	unsigned at = task->input_count - 1;
+	for (; at && task->inputs[at - 1]->subscription->input >= subscription->input; at--)
+		task->inputs[at] = task->inputs[at - 1];
+	task->inputs[at] = edge;
+	task->stores->waiting_rows->unfinished++;
+}
+
+static void free_rows(struct waiting_input *input)
+{
+	arena_free(&input->arena);
+	free(input->rows);
+	input->rows = NULL;
+}
+
+// On fewer cores the bolt may have nothing to merge any more. It then takes the restored rows
+// first.
+static void hold_new_input(gale_task *task)
+{
+	for (unsigned i = 0; !task->merge && i < task->input_count; i++)
+		task->inputs[i]->held =
+			!task->inputs[i]->restored && task->stores->waiting_rows->unfinished;
+}
+
+void waiting_rows_queue(gale_task *task)
+{
+	for (unsigned i = 0; i < task->component->input_count; i++) {
+		struct waiting_input *input = &task->stores->waiting_rows->inputs[i];
+		if (input->row_count)
+			queue_input(task, input);
+		free_rows(input);
+	}
+	hold_new_input(task);
+}
+
+void waiting_rows_ended(gale_task *task)
+{
+	task->stores->waiting_rows->unfinished--;
+	hold_new_input(task);
+}
+
+static void add_store(gale_task *task, struct waiting_input *input,
+		      const struct subscription *subscription)
+{
+	const gale_schema *delivered = &subscription->delivered;
+	const size_t header = sizeof(struct waiting_header);
+	*input = (struct waiting_input){
+		.task = task,
+		.subscription = subscription,
+		.name = gale_sprintf("gale.input.%u", subscription->input),
+		.fields = gale_alloc(delivered->count, sizeof *input->fields),
+		.row_size = round_up(header + subscription->visible.size, sizeof(uint64_t)),
+	};
+	gale_store store = {
+		.name = input->name,
+		.meaning = "rows that wait to be merged",
+		.schema = { .fields = input->fields, .size = input->row_size },
+		.opaque_size = header,
+		.routing = subscription->grouping == GROUPING_FIELDS ? GALE_TO_OWNER : GALE_TO_ANY,
+		.save = task->merge ? save : NULL,
+		.load = load,
+		.argument = input,
+	};
+	for (uint32_t i = 0; i < delivered->count; i++) {
+		if (delivered->fields[i].unused ||
+		    delivered->fields[i].offset >= subscription->visible.size)
+			continue;
+		input->fields[store.schema.count] = delivered->fields[i];
+		input->fields[store.schema.count++].offset += header;
+	}
+	const gale_list key = subscription->link.fields;
+	for (size_t i = 0; i < key.count; i++)
+		if (!gale_schema_find(&store.schema, key.items[i]))
+			store.routing = GALE_TO_ANY;
+	if (subscription->grouping == GROUPING_GLOBAL)
+		store.routing = GALE_TO_OWNER;
+	else if (store.routing == GALE_TO_OWNER)
+		store.key = key;
+	stores_add(task, store)->of_engine = true;
+}
+
+void waiting_rows_add_stores(gale_task *task)
+{
+	const struct component *component = task->component;
+	struct waiting_rows *waiting = task->stores->waiting_rows =
+		gale_alloc(1, sizeof *waiting + component->input_count * sizeof *waiting->inputs);
+	for (unsigned i = 0; component != task->engine->graph->acker && i < component->input_count;
+	     i++)
+		add_store(task, &waiting->inputs[i], component->inputs[i]);
+}
+
+void waiting_rows_free(gale_task *task)
+{
+	struct waiting_rows *waiting = task->stores->waiting_rows;
+	for (unsigned i = 0; waiting && i < task->component->input_count; i++) {
+		struct waiting_input *input = &waiting->inputs[i];
+		if (input->restored)
+			edge_free(input->restored);
+		free_rows(input);
+		free(input->name);
+		free(input->fields);
+	}
+	free(waiting);
+}
