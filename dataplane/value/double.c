@@ -7,30 +7,32 @@
 
 #include "dataplane/value/put.h"
 
-enum { MANTISSA_BITS = 53 };
+enum { FRACTION_BITS = 52, BIAS = 1023, POINT = 120 };
 
 // Steele and White's method, for 2^-20 <= number < 2^53, where 128 bits hold the fraction exactly:
 // digits follow until what is left is less than the gap to the neighbouring doubles.
 static char *put_exactly(char *at, double number)
 {
-	int exponent;
-	uint64_t mantissa = (uint64_t)ldexp(frexp(number, &exponent), MANTISSA_BITS);
-	unsigned point = (unsigned)(MANTISSA_BITS - exponent) + 2;
-	__uint128_t one = (__uint128_t)1 << point, scaled = (__uint128_t)mantissa << 2;
-	__uint128_t rest = scaled & (one - 1);
-	__uint128_t above = 2, below = mantissa == UINT64_C(1) << (MANTISSA_BITS - 1) ? 1 : 2;
+	uint64_t bits;
+	memcpy(&bits, &number, sizeof bits);
+	const uint64_t leading = UINT64_C(1) << FRACTION_BITS, mantissa = bits % leading + leading;
+	// The point lies at a fixed bit, since a variable shift of 128 bits is slow.
+	const unsigned shift = POINT + (unsigned)(bits >> FRACTION_BITS) - BIAS - FRACTION_BITS;
+	const __uint128_t one = (__uint128_t)1 << POINT;
+	__uint128_t rest = (__uint128_t)mantissa << shift & (one - 1);
+	__uint128_t above = (__uint128_t)1 << (shift - 1);
 
-	at = put_unsigned(at, (uint64_t)(scaled >> point));
+	at = put_unsigned(at, (uint64_t)(int64_t)number);
 	if (!rest)
 		return at;
 	*at++ = '.';
 	for (;;) {
 		rest *= 10;
 		above *= 10;
-		below *= 10;
-		unsigned digit = (unsigned)(rest >> point);
+		unsigned digit = (unsigned)(rest >> POINT);
 		rest &= one - 1;
-		const bool may_round_down = rest < below;
+		// Below a power of two, doubles lie twice as close.
+		const bool may_round_down = rest < (mantissa == leading ? above / 2 : above);
 		const bool may_round_up = rest + above > one;
 		if (may_round_up && (!may_round_down || 2 * rest + (digit & 1) > one))
 			digit++;
