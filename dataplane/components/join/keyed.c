@@ -54,8 +54,9 @@ void keyed_prepare(gale_task *task, const struct keyed_ops *ops, unsigned stream
 		.order.by_arrival = options->ties_by_arrival,
 		.sorts = options->order == ORDER_TIME,
 		// A live run goes on when its memory is full, so it leaves room for the others.
-		.account = { task, gale_is_live(task) ? gale_budget(task) / 2 / gale_task_count(task)
-						      : 0 },
+		.account = { task, gale_is_live(task)
+					   ? gale_budget(task) / 2 / gale_task_count(task)
+					   : 0 },
 		.arena = { &self->account },
 		.watermark = INT64_MIN,
 		.latest = INT64_MIN,
@@ -71,10 +72,11 @@ void keyed_prepare(gale_task *task, const struct keyed_ops *ops, unsigned stream
 	for (unsigned side = 0; side < self->sides; side++)
 		prepare_input(self, side);
 	for (size_t k = 0; k < options->by[LEFT].count; k++)
-		key_add(&self->key, &self->inputs[LEFT].key[k], &self->inputs[self->sides - 1].key[k]);
-	self->table = gale_table_new_on(&self->account, key_table_size(&self->key),
-					sizeof(struct keyed_entry) +
-						(ops->lists + self->sorts) * sizeof(struct kept_list));
+		key_add(&self->key, &self->inputs[LEFT].key[k],
+			&self->inputs[self->sides - 1].key[k]);
+	self->table = gale_table_new_on(
+		&self->account, key_table_size(&self->key),
+		sizeof(struct keyed_entry) + (ops->lists + self->sorts) * sizeof(struct kept_list));
 	self->timers = gale_timers_new(&self->account);
 	if (options->by_clock)
 		gale_tick_every(task, CLOCK_TICK);
@@ -86,7 +88,8 @@ void keyed_copy_field(struct keyed *self, unsigned side, const char *origin, con
 	struct keyed_input *input = &self->inputs[side];
 	const gale_field *field = gale_schema_find(gale_output(self->task, 0), name);
 	if (!field->unused)
-		copies_add(copies, format_add(&input->format, gale_schema_find(input->schema, origin)),
+		copies_add(copies,
+			   format_add(&input->format, gale_schema_find(input->schema, origin)),
 			   field->offset, field->kind);
 }
 
@@ -243,7 +246,6 @@ static void fire(struct keyed *self, struct keyed_entry *entry)
 			self->ops->expire(self, entry);
 		} else if (self->ops->visit(self, entry, event.row)) {
 			queue_remove(&self->order, keyed_queue(self, entry), event.row);
-			event.row->header.waiting = false;
 			self->ops->keep(self, entry, event.row);
 		}
 		event = next_event(self, entry);
@@ -319,7 +321,8 @@ gale_step keyed_flush(gale_task *task)
 	const bool steps = gale_flush_reason(task) == GALE_FLUSH_STEP;
 	if (steps && !self->inputs[LEFT].time)
 		return GALE_DONE;
-	// dedupe and delta need only empty their queues, and so remember their keys for any replays.
+	// dedupe and delta need only empty their queues, and so remember their keys for any
+	// replays.
 	if (!run_timers(self, steps || self->sides == SIDES ? INT64_MAX : self->latest))
 		return GALE_BUSY;
 	if (steps)
@@ -356,7 +359,6 @@ static bool enqueue(struct keyed *self, struct keyed_entry *entry)
 	if (!row)
 		return false;
 	row->header.sequence = entry->arrivals++;
-	row->header.waiting = true;
 	queue_push(&self->order, keyed_queue(self, entry), row);
 	if (self->tracked) {
 		gale_hold_rows(self->task, &row->hold, self->incoming_anchor, 1);
@@ -400,7 +402,8 @@ static bool overflow(struct keyed *self, int64_t *lost_from, int64_t *lost_last)
 	if (!gale_is_live(self->task))
 		return gale_abort_over_budget(self->task, self->ops->advice);
 	if (!gale_counter_get(self->overflow))
-		gale_warn(self->task, "its share of the memory budget is used up; raise --memory or %s",
+		gale_warn(self->task,
+			  "its share of the memory budget is used up; raise --memory or %s",
 			  self->ops->advice);
 	gale_count(self->overflow, 1);
 	header->marks |= MARK(GALE_MARK_OVERFLOW);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Most rows come in order, and are appended to a list. The others go into a skew heap, so that a
-// busy key with disordered rows costs a logarithm for each and not a search of the list.
+// Most rows come in order, or nearly so, and go at the end of a list or close to it. The others go
+// into a skew heap, so that a busy key with disordered rows costs a logarithm for each.
 #include "queue.h"
 
 #include <gale/value.h>
+
+enum { LONGEST_SEARCH = 16 };
 
 static int compare_values(const gale_schema *format, const void *one, const void *other)
 {
@@ -50,11 +52,25 @@ static struct kept_row *meld(const struct queue_order *order, struct kept_row *o
 
 void queue_push(const struct queue_order *order, struct kept_list *queue, struct kept_row *row)
 {
-	row->next = row->right = NULL;
-	if (queue->first && precedes(order, row, queue->last))
-		queue->heap = meld(order, queue->heap, row);
-	else
+	row->header.place = ROW_IN_QUEUE;
+	if (!queue->first || !precedes(order, row, queue->last)) {
 		list_append(queue, row);
+		return;
+	}
+	struct kept_row *after = queue->last;
+	for (unsigned i = 0; after != queue->first && precedes(order, row, after->previous); i++) {
+		if (i == LONGEST_SEARCH) {
+			row->header.place = ROW_IN_HEAP;
+			row->next = row->right = NULL;
+			queue->heap = meld(order, queue->heap, row);
+			return;
+		}
+		after = after->previous;
+	}
+	row->next = after;
+	row->previous = after->previous;
+	*(after == queue->first ? &queue->first : &after->previous->next) = row;
+	after->previous = row;
 }
 
 // The heap's rows all precede the last of the list, so it is empty if the list is.
@@ -66,8 +82,9 @@ struct kept_row *queue_first(const struct queue_order *order, const struct kept_
 
 void queue_remove(const struct queue_order *order, struct kept_list *queue, struct kept_row *first)
 {
-	if (first == queue->heap)
+	if (first->header.place == ROW_IN_HEAP)
 		queue->heap = meld(order, first->next, first->right);
 	else
 		list_pop(queue);
+	first->header.place = ROW_KEPT;
 }

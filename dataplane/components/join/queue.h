@@ -14,14 +14,17 @@ struct kept_header {
 	uint32_t sequence; // how many rows of its key came before it; this may wrap
 	uint8_t side;
 	uint8_t marks; // a bit for each, from GALE_MARK_LATE
-	bool waiting; // it is in its key's queue
+	enum __attribute__((packed)) { ROW_KEPT, ROW_IN_QUEUE, ROW_IN_HEAP } place;
 	bool matched;
 };
 
 // The packed fields follow the header, and then the bytes of their views.
 struct kept_row {
 	struct kept_row *next; // in a list, or the left child in a heap
-	struct kept_row *right;
+	union {
+		struct kept_row *previous; // in a list, unless it is the first
+		struct kept_row *right; // in a heap
+	};
 	gale_hold hold;
 	struct kept_header header;
 };
@@ -29,14 +32,15 @@ struct kept_row {
 struct kept_list {
 	struct kept_row *first, *last;
 	union {
-		struct kept_row *heap; // in a queue: the rows that came out of order
+		struct kept_row *heap; // in a queue: the rows that came far out of order
 		struct kept_row *cursor; // in a join's list: where an interrupted scan goes on
 	};
 };
 
 static inline void list_append(struct kept_list *list, struct kept_row *row)
 {
-	row->next = row->right = NULL;
+	row->next = NULL;
+	row->previous = list->last;
 	*(list->first ? &list->last->next : &list->first) = row;
 	list->last = row;
 }
