@@ -8,8 +8,6 @@
 
 #define LIVE_INTERIM (10 * GALE_SECOND)
 
-enum { STEPS_AT_ONCE = 32 };
-
 #define OPTION(...) GALE_OPTION(struct tracker_options, __VA_ARGS__)
 
 static const gale_option option_table[] = {
@@ -54,7 +52,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct tracker *tracker = gale_state(task);
 	tracker_begin(tracker);
-	tracker_expire(tracker, 2 * count);
+	for (unsigned steps = 0; steps < 2 * count && !tracker_expire(tracker);)
+		steps += TRACKER_STEP;
 	const bool added = tracker_add(tracker, rows, count);
 	tracker_end(tracker);
 	return added ? count : 0;
@@ -72,7 +71,7 @@ static gale_step resume(gale_task *task)
 	bool done;
 	tracker_begin(tracker);
 	do
-		done = tracker_expire(tracker, STEPS_AT_ONCE);
+		done = tracker_expire(tracker);
 	while (!done && may_go_on(tracker));
 	tracker_end(tracker);
 	if (done)

@@ -11,15 +11,6 @@
 // Sequence numbers are compared modulo 2^32, so holes are forgotten once they are this far behind.
 #define FARTHEST_HOLE (UINT32_C(1) << 30)
 
-enum tcp_end_state {
-	END_SILENT,
-	END_PARTIAL, // it was first seen in mid-stream
-	END_OPENING,
-	END_ESTABLISHED,
-	END_CLOSED,
-	END_RESET,
-};
-
 // One segment on its way through this file.
 struct tcp_step {
 	struct connection *connection;
@@ -314,6 +305,18 @@ static void move_to_ending(struct tcp_step *step)
 	}
 }
 
+static bool is_steady(const struct connection *connection)
+{
+	const struct tcp_trouble *trouble = connection->trouble;
+	for (unsigned role = 0; trouble && role < GALE_COUNT(trouble->ends); role++)
+		if (trouble->ends[role].hole_count || trouble->ends[role].acknowledged_ahead)
+			return false;
+	const struct connection_end *ends = connection->ends;
+	return (connection->timed | !tcp_sent_syn(&ends[ORIGINATOR]) | !tcp_sent_syn(&ends[RESPONDER])) &
+	       (MAX(ends[ORIGINATOR].state, ends[RESPONDER].state) < END_CLOSED) &
+	       (ends[ORIGINATOR].state != END_SILENT) & (ends[RESPONDER].state != END_SILENT);
+}
+
 bool tcp_track(struct connection *connection, enum connection_role role,
 	       const struct connection_packet *packet, gale_arena *arena)
 {
@@ -338,6 +341,7 @@ bool tcp_track(struct connection *connection, enum connection_role role,
 	    connection->established && self->state != END_RESET && peer->state != END_RESET)
 		note_gaps(&step);
 	self->flags |= packet->flags;
+	connection->steady = is_steady(connection);
 	return step.complete;
 }
 
@@ -358,22 +362,6 @@ bool tcp_begins_anew(const struct connection *connection, enum connection_role r
 	if (self->state == END_SILENT)
 		return peer->state == END_PARTIAL || history_has(peer, LETTER_DATA);
 	return !same;
-}
-
-bool tcp_is_closed(const struct connection *connection)
-{
-	const unsigned one = connection->ends[ORIGINATOR].state,
-		       other = connection->ends[RESPONDER].state;
-	return MAX(one, other) == END_RESET || MIN(one, other) == END_CLOSED;
-}
-
-bool tcp_is_brief(const struct connection *connection)
-{
-	const struct connection_end *ends = connection->ends;
-	const bool one_syn =
-		(ends[ORIGINATOR].letters | ends[RESPONDER].letters) == 1 << LETTER_SYN &&
-		ends[ORIGINATOR].letters != ends[RESPONDER].letters;
-	return one_syn || tcp_is_closed(connection);
 }
 
 // Whether the originator went from its SYN to a reset without a sign that anyone had answered.

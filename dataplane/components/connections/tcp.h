@@ -4,12 +4,22 @@
 #pragma once
 
 #include <netinet/tcp.h>
+#include <sys/param.h>
 
 #include "connection.h"
 
 // A segment is followed only if it was captured as far as its flags.
 enum { TCP_THROUGH_FLAGS = 14, TCP_THROUGH_WINDOW = 16 };
 enum { TCP_HOLES_MAX = 4 };
+
+enum tcp_end_state {
+	END_SILENT,
+	END_PARTIAL, // it was first seen in mid-stream
+	END_OPENING,
+	END_ESTABLISHED,
+	END_CLOSED,
+	END_RESET,
+};
 
 struct tcp_trouble {
 	uint32_t out_of_order, zero_windows; // since the connection's last row
@@ -31,14 +41,41 @@ struct tcp_trouble {
 bool tcp_begins_anew(const struct connection *connection, enum connection_role role,
 		     const struct connection_packet *packet);
 
-// Takes the next packet. A struct tcp_trouble comes from the arena when one is first needed.
+// Takes the most common segment, the next in order on a connection that is open and has no holes,
+// if it adds nothing to the history. The tests are joined so that they make one branch. Returns
+// false, and does nothing, for any other packet.
+static inline bool tcp_track_steady(struct connection *connection, enum connection_role role,
+				    const struct connection_packet *packet)
+{
+	struct connection_end *self = &connection->ends[role];
+	const unsigned letter = LETTER_ACK + (packet->size != 0);
+	if (!(connection->steady & history_has(self, letter) & (packet->seq == self->next) &
+	      ((packet->flags & (TH_SYN | TH_FIN | TH_RST | TH_ACK)) == TH_ACK) &
+	      (packet->window != 0) & ((int32_t)(packet->ack - connection->ends[!role].next) <= 0)))
+		return false;
+	self->next += packet->size;
+	self->flags |= packet->flags;
+	self->advanced = true;
+	return true;
+}
+
+// Takes any packet. A struct tcp_trouble comes from the arena when one is first needed.
 // Returns false if there was no room for it, and the packet was followed only in part.
 bool tcp_track(struct connection *connection, enum connection_role role,
 	       const struct connection_packet *packet, gale_arena *arena);
 
-// Whether its SYN is still unanswered, or it has been closed. Either way little more will come.
-bool tcp_is_brief(const struct connection *connection);
-bool tcp_is_closed(const struct connection *connection);
+static inline bool tcp_is_closed(const struct connection *connection)
+{
+	const unsigned one = connection->ends[ORIGINATOR].state, other = connection->ends[RESPONDER].state;
+	return MAX(one, other) == END_RESET || MIN(one, other) == END_CLOSED;
+}
+
+// Whether it has had only SYNs of one end, or has been closed. Either way little more will come.
+static inline bool tcp_is_brief(const struct connection *connection)
+{
+	const struct connection_end *ends = connection->ends;
+	return ends[ORIGINATOR].letters + ends[RESPONDER].letters == 1 << LETTER_SYN || tcp_is_closed(connection);
+}
 
 static inline bool tcp_sent_syn(const struct connection_end *end)
 {

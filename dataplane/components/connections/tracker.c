@@ -19,7 +19,7 @@
 // A connection that is about to end gets this much longer, so that it needs only its last row.
 #define BRIEF_GRACE (60 * GALE_SECOND)
 
-enum { BURST = 256, ENDED_AT_ONCE = 64 };
+enum { BURST = 256, PAYLOADS_AHEAD = 6 };
 // The entries that are compared to choose one for eviction.
 enum { EVICTION_CANDIDATES = 8 };
 // The eighths of the memory budget that all tasks together may use. Later bolts need some too.
@@ -132,25 +132,44 @@ static bool fire(struct tracker *tracker, struct connection *connection)
 	return ends;
 }
 
-bool tracker_expire(struct tracker *tracker, unsigned steps)
+// A connection that is due has been idle, so it has left the cache. Several are fetched at once.
+static void prefetch_entry(const struct connection *connection)
 {
-	for (; gale_timers_due(tracker->timers, tracker->watermark); steps--) {
-		if (!steps)
-			return false;
+	enum { LINE = 64 };
+	for (size_t at = 0; at <= sizeof *connection + sizeof(struct connection_key); at += LINE)
+		__builtin_prefetch((const char *)connection + at);
+}
+
+static void prefetch_names(void *const *entries, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		__builtin_prefetch(((const struct connection *)entries[i])->protocol.name);
+}
+
+bool tracker_expire(struct tracker *tracker)
+{
+	void *entries[TRACKER_STEP];
+	unsigned count = 0, steps = 0;
+	for (; steps < TRACKER_STEP && gale_timers_due(tracker->timers, tracker->watermark); steps++) {
 		gale_timer *timer = gale_timers_step(tracker->timers);
-		struct connection *connection =
-			timer ? GALE_TIMER_OWNER(timer, struct connection, timer) : NULL;
-		if (connection && fire(tracker, connection))
-			gale_table_remove(tracker->table, connection);
+		if (timer)
+			prefetch_entry(entries[count++] = GALE_TIMER_OWNER(timer, struct connection, timer));
 	}
-	return true;
+	prefetch_names(entries, count);
+	for (unsigned i = 0; i < count; i++)
+		if (fire(tracker, entries[i]))
+			gale_table_remove(tracker->table, entries[i]);
+	return !gale_timers_due(tracker->timers, tracker->watermark);
 }
 
 bool tracker_end_all(struct tracker *tracker, bool goes_on)
 {
-	void *entries[ENDED_AT_ONCE];
+	void *entries[TRACKER_STEP];
 	const unsigned count =
-		gale_table_walk(tracker->table, &tracker->flush_cursor, entries, ENDED_AT_ONCE);
+		gale_table_walk(tracker->table, &tracker->flush_cursor, entries, TRACKER_STEP);
+	for (unsigned i = 0; i < count; i++)
+		prefetch_entry(entries[i]);
+	prefetch_names(entries, count);
 	for (unsigned i = 0; i < count; i++) {
 		struct connection *connection = entries[i];
 		const struct connection_cause cause = { MAX(connection->last, tracker->watermark),
@@ -163,7 +182,7 @@ bool tracker_end_all(struct tracker *tracker, bool goes_on)
 			protocols_close(tracker->protocols, &connection->protocol, cause.time);
 		}
 	}
-	if (count == ENDED_AT_ONCE)
+	if (count == TRACKER_STEP)
 		return false;
 	if (goes_on) {
 		tracker->flush_cursor = (gale_table_cursor){ 0 };
@@ -373,6 +392,32 @@ static void follow_tcp(struct tracker *tracker, struct connection *connection,
 			key_is_login(key, connection->originator) ? TIMEOUT_LOGIN : TIMEOUT_TCP;
 }
 
+// Ends or reports the connection if the packet finds it due, and begins one if none is open.
+static __attribute__((noinline)) void make_ready(struct tracker *tracker, struct connection *connection,
+			  const struct connection_key *key, bool side,
+			  const struct connection_packet *packet, int64_t now)
+{
+	while (gale_timer_is_set(&connection->timer) && now >= connection->timer.deadline)
+		fire(tracker, connection);
+	if (gale_timer_is_set(&connection->timer) && is_another(tracker, connection, side, packet))
+		finish(tracker, connection, (struct connection_cause){ MAX(now, connection->last) });
+	if (!gale_timer_is_set(&connection->timer))
+		begin(tracker, connection, key, side, packet);
+	if (MAX(connection->packets[ORIGINATOR], connection->packets[RESPONDER]) == UINT32_MAX)
+		emit_interim(tracker, connection, now);
+	connection->first = has_packets(connection) ? MIN(connection->first, packet->time) : packet->time;
+	connection->last = MAX(connection->last, packet->time);
+}
+
+// Whether make_ready would do no more than to move `last`. A new entry has no packets.
+static inline bool is_ready(const struct connection *connection, const struct connection_packet *packet, int64_t now)
+{
+	const uint64_t packets = (uint64_t)connection->packets[ORIGINATOR] + connection->packets[RESPONDER];
+	return (now < connection->timer.deadline) & (packets - 1 < UINT32_MAX - 1) &
+	       ((uint64_t)packet->time - (uint64_t)connection->last < GALE_FAR_STAMP) &
+	       ((packet->flags & TH_SYN) == 0);
+}
+
 static inline void add_packet(struct tracker *tracker, struct connection *connection,
 			      const struct connection_key *key, bool side, const char *row)
 {
@@ -388,29 +433,33 @@ static inline void add_packet(struct tracker *tracker, struct connection *connec
 		.later_fragment = INPUT(input, row, fragment_offset),
 	};
 	const int64_t now = arrival(tracker, row);
-	while (gale_timer_is_set(&connection->timer) && now >= connection->timer.deadline)
-		fire(tracker, connection);
-	if (gale_timer_is_set(&connection->timer) && is_another(tracker, connection, side, &packet))
-		finish(tracker, connection,
-		       (struct connection_cause){ MAX(now, connection->last) });
-	if (!gale_timer_is_set(&connection->timer))
-		begin(tracker, connection, key, side, &packet);
+	if (is_ready(connection, &packet, now))
+		connection->last = packet.time;
+	else
+		make_ready(tracker, connection, key, side, &packet, now);
 
 	const enum connection_role role = side ^ connection->originator;
-	if (__builtin_expect(connection->packets[role] == UINT32_MAX, 0))
-		emit_interim(tracker, connection, now);
-	connection->first =
-		has_packets(connection) ? MIN(connection->first, packet.time) : packet.time;
-	connection->last = MAX(connection->last, packet.time);
 	connection->packets[role]++;
 	connection->bytes[role] += INPUT(input, row, bytes);
-	if (key->proto == IPPROTO_TCP)
-		follow_tcp(tracker, connection, key, role, &packet);
-	else if (key->proto == IPPROTO_UDP)
-		history_add_once(connection, role, LETTER_DATA);
-	if (protocols_want(&connection->protocol) && packet.size)
+	if (!tcp_track_steady(connection, role, &packet)) {
+		if (key->proto == IPPROTO_TCP)
+			follow_tcp(tracker, connection, key, role, &packet);
+		else if (key->proto == IPPROTO_UDP)
+			history_add_once(connection, role, LETTER_DATA);
+	}
+	if (protocols_want(&connection->protocol) & (packet.size != 0))
 		inspect(tracker, connection, side, row, &packet);
 	schedule(tracker, connection, now);
+}
+
+// The payload that may be inspected is fetched while the packets before it are tracked.
+static inline void prefetch_payload(const struct tracker *tracker, const struct connection *connection, const char *row)
+{
+	enum { LINE = 64, MOST = 6 * LINE };
+	const gale_bytes payload = INPUT(&tracker->input, row, payload);
+	if (protocols_want(&connection->protocol) & (payload.size > LINE))
+		for (size_t at = LINE; at < MIN(payload.size, MOST); at += LINE)
+			__builtin_prefetch(payload.data + at);
 }
 
 static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
@@ -431,8 +480,11 @@ static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
 	if (!find_entries(tracker, keys, count, entries))
 		return false;
 	row = rows;
-	for (unsigned i = 0; i < count; i++, row += input->row_size)
+	for (unsigned i = 0; i < count; i++, row += input->row_size) {
+		if (tracker->inspects && i + PAYLOADS_AHEAD < count)
+			prefetch_payload(tracker, entries[i + PAYLOADS_AHEAD], row + (size_t)PAYLOADS_AHEAD * input->row_size);
 		add_packet(tracker, entries[i], &keys[i], sides[i], row);
+	}
 	return true;
 }
 

@@ -49,9 +49,11 @@ void tracker_end(struct tracker *tracker);
 // Returns false after gale_abort.
 bool tracker_add(struct tracker *tracker, const char *rows, unsigned count);
 
-// Takes up to `steps` steps through the timers that the watermark has passed. Returns true once
-// none is left.
-bool tracker_expire(struct tracker *tracker, unsigned steps);
+// Each call of the next two deals with at most this many connections.
+enum { TRACKER_STEP = 32 };
+
+// Fires some of the timers that the watermark has passed. Returns true once none is left.
+bool tracker_expire(struct tracker *tracker);
 
 // Ends some of the open connections. Returns true once all have been. Unless `goes_on` is set,
 // their entries are left for tracker_close, and the tracker can take no more packets.
