@@ -236,23 +236,46 @@ static inline void prefetch(const gale_frame *frame, const gale_frame *fetched_e
 		__builtin_prefetch(frame[PREFETCH_FRAMES].data + ETHER_HDR_LEN);
 }
 
-// The hot loop, which writes only the first cache line of each row. It stops at a frame that the
-// fast path declines or that is late. Returns how many rows it wrote.
+// Fetches the IP and TCP headers, which lie in two cache lines more often than not.
+static inline void prefetch_headers(const gale_frame *frame)
+{
+	__builtin_prefetch(frame->data + ETHER_HDR_LEN - 2);
+	__builtin_prefetch(frame->data + ETHER_HDR_LEN + GALE_IPV6_HEADER + GALE_UDP_HEADER);
+}
+
+// Like gale_decode_key_through, but it also fills the fields of the headers, and opens no tunnel.
+GALE_ALWAYS_INLINE const uint8_t *decode_headers(const gale_frame *frame,
+						 const gale_tunnels *tunnels,
+						 struct packet_row *row, uint32_t *length)
+{
+	const uint8_t *ip = gale_read_outer(frame, &row->key, length);
+	if (!ip || (tunnels && gale_may_be_tunnel(tunnels, &row->key)))
+		return NULL;
+	return row_describe_common(row, frame, ip, *length) ? ip : NULL;
+}
+
+// The hot loop. Without `headers`, it writes only the first cache line of each row. It stops at a
+// frame that the fast path declines or that is late. Returns how many rows it wrote.
 GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
-					   struct packets_cursor *cursor, bool selects,
-					   const gale_tunnels *tunnels)
+					   struct packets_cursor *cursor, bool headers,
+					   bool selects, const gale_tunnels *tunnels)
 {
 	const int64_t shift = emitter->shift, watermark = emitter->watermark;
 	struct packets_cursor at = *cursor;
 	uint64_t bytes = 0;
 	uint32_t left_out = 0;
 	for (; at.frame < at.end; at.frame++) {
-		prefetch(at.frame, at.fetched_end);
+		if (!headers)
+			prefetch(at.frame, at.fetched_end);
+		else if (at.frame < at.fetched_end)
+			prefetch_headers(at.frame + PREFETCH_FRAMES);
 		struct packet_row *row = (struct packet_row *)at.row;
 		const int64_t time = at.frame->time + shift;
 		const uint32_t wire = at.frame->wire;
 		uint32_t length = 0;
-		const uint8_t *ip = gale_decode_key_through(at.frame, tunnels, &row->key, &length);
+		const uint8_t *ip =
+			headers ? decode_headers(at.frame, tunnels, row, &length)
+				: gale_decode_key_through(at.frame, tunnels, &row->key, &length);
 		if (__builtin_expect(!ip || time < watermark, 0))
 			break;
 		if (selects && !selected(emitter, at.frame, time, NULL, ip)) {
@@ -277,7 +300,16 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 static __attribute__((noinline)) uint32_t convert_all_common(struct packets_emitter *emitter,
 							     struct packets_cursor *cursor)
 {
-	return convert_common(emitter, cursor, false, NULL);
+	return convert_common(emitter, cursor, false, false, NULL);
+}
+
+static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_emitter *emitter,
+							       struct packets_cursor *cursor)
+{
+	const gale_tunnels *tunnels = emitter->options->tunnels;
+	return emitter->selects || tunnels
+		       ? convert_common(emitter, cursor, true, emitter->selects, tunnels)
+		       : convert_common(emitter, cursor, true, false, NULL);
 }
 
 // Returns how many rows it wrote. Rows may be shorter than struct packet_row, but each is written
@@ -291,10 +323,15 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 	// less.
 	for (uint32_t declined = 0; cursor.frame < cursor.end; declined++) {
 		const gale_frame *first = cursor.frame;
-		if (!emitter->wants && first->link == GALE_LINK_ETHERNET &&
+		if (!(emitter->wants & WANTS_FRAME) && first->link == GALE_LINK_ETHERNET &&
 		    (declined < DECLINED_RUN || declined % DECLINED_RUN == 0)) {
-			made += plain ? convert_all_common(emitter, &cursor)
-				      : convert_common(emitter, &cursor, emitter->selects, tunnels);
+			if (emitter->wants)
+				made += convert_with_headers(emitter, &cursor);
+			else if (plain)
+				made += convert_all_common(emitter, &cursor);
+			else
+				made += convert_common(emitter, &cursor, false, emitter->selects,
+						       tunnels);
 			if (cursor.frame == cursor.end)
 				break;
 			if (cursor.frame != first)
@@ -339,6 +376,8 @@ void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_fra
 	if (emitter->subscribed[STREAM_FRAMES])
 		emit_whole_frames(emitter, frames, count);
 	const gale_frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
+	for (uint32_t i = 0; emitter->wants && i < MIN(count, PREFETCH_FRAMES); i++)
+		prefetch_headers(&frames[i]);
 	const size_t written = emitter->wants ? sizeof(struct packet_row) : ROW_CORE;
 	// The last rows of a batch have too little room after them, so they are built in `spare`.
 	const uint32_t last_rows = out->row_size ? (written - 1) / out->row_size : UINT32_MAX;

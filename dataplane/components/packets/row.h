@@ -3,7 +3,9 @@
 // and a row ends after the last field that is in use.
 #pragma once
 
-#include <gale/packet.h>
+#include <netinet/tcp.h>
+
+#include <gale/packet_inline.h>
 
 enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED, STREAM_FRAMES };
 
@@ -50,3 +52,41 @@ void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 // Fills the fields of WANTS_NUMBERS, from more_fragments to fragment_offset.
 void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
+
+// Fills all but the fields of WANTS_FRAME, for a frame that gale_read_outer took. `ip` is what that
+// returned, and the row has its key and `bytes`. Returns false unless the frame has room for a TCP
+// header. TCP and UDP are told apart by a mask, since a branch would often be mispredicted.
+GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_frame *frame,
+					    const uint8_t *ip, uint32_t length)
+{
+	const bool ipv4 = ip[0] >> 4 == 4;
+	const uint32_t ip_size = ipv4 ? GALE_IPV4_HEADER : GALE_IPV6_HEADER;
+	const uint32_t captured = frame->captured - (uint32_t)(ip - frame->data);
+	const uint32_t is_tcp = -(uint32_t)(row->proto == IPPROTO_TCP);
+	if (captured < ip_size + sizeof(struct tcphdr) ||
+	    length < ip_size + (sizeof(struct tcphdr) & is_tcp))
+		return false;
+	const uint8_t *tcp = ip + ip_size;
+	const uint32_t size_flags_window =
+		gale_load_be32(tcp + offsetof(struct tcphdr, th_ack) + 4) & is_tcp;
+	const uint32_t least =
+		GALE_UDP_HEADER + ((sizeof(struct tcphdr) - GALE_UDP_HEADER) & is_tcp);
+	const uint32_t headers = MIN(ip_size + MAX(4 * (size_flags_window >> 28), least), length);
+	const uint32_t end = MIN(captured, length), start = MIN(headers, end);
+	row->tcp_flags = size_flags_window >> 16;
+	row->ttl = ip[7 + ipv4];
+	row->dscp = gale_load_be16(ip) >> (6 - 4 * ipv4) & 0x3f;
+	row->tunnel = 0;
+	row->icmp_type = row->icmp_code = 0;
+	row->ip_version = ip[0] >> 4;
+	row->fragment = row->more_fragments = false;
+	row->tcp_captured = sizeof(struct tcphdr) & is_tcp;
+	row->tcp_seq = gale_load_be32(tcp + offsetof(struct tcphdr, th_seq)) & is_tcp;
+	row->tcp_ack = gale_load_be32(tcp + offsetof(struct tcphdr, th_ack)) & is_tcp;
+	row->ip_id = gale_load_be16(ip + 4) & -ipv4;
+	row->payload_bytes = length - headers;
+	row->tcp_window = size_flags_window;
+	row->fragment_offset = 0;
+	row->payload = (gale_bytes){ ip + start, end - start };
+	return true;
+}
