@@ -22,11 +22,12 @@ struct memif_guard {
 	LIST_ENTRY(memif_guard) entry;
 	uint16_t port_id;
 	struct poll_gate *gate;
+	atomic_bool
+		busy; // the reader sets it when it finds frames, and the interrupt thread clears it
 
 	// These belong to the reader while it is inside the gate, and to the interrupt thread while
 	// the gate is closed.
 	bool started; // the reader has polled
-	bool busy; // it has found frames in this period
 	unsigned first, count; // of the saved frames
 	struct rte_mbuf *saved[MEMIF_GUARD_FRAMES];
 };
@@ -46,7 +47,8 @@ static struct {
 static bool save_frames(struct memif_guard *guard)
 {
 	enum { BURST = 32 };
-	memmove(guard->saved, guard->saved + guard->first, guard->count * sizeof(struct rte_mbuf *));
+	memmove(guard->saved, guard->saved + guard->first,
+		guard->count * sizeof(struct rte_mbuf *));
 	guard->first = 0;
 	while (guard->count + BURST <= MEMIF_GUARD_FRAMES) {
 		const unsigned got =
@@ -58,11 +60,12 @@ static bool save_frames(struct memif_guard *guard)
 	return false;
 }
 
-static bool may_be_unmapped(struct memif_guard *guard)
+// While frames keep coming their peer is there, so only another port could need the thread.
+static bool may_be_needed(void)
 {
-	const bool busy = guard->busy;
-	guard->busy = false;
-	return !guard->started || (!(busy && !holder.shared) && save_frames(guard));
+	struct memif_guard *only = LIST_FIRST(&holder.guards);
+	return holder.shared || !only ||
+	       !atomic_exchange_explicit(&only->busy, false, memory_order_relaxed);
 }
 
 static void open_gates(void)
@@ -83,7 +86,7 @@ static bool close_gates(void)
 	LIST_FOREACH(guard, &holder.guards, entry)
 		poll_gate_close(guard->gate);
 	LIST_FOREACH(guard, &holder.guards, entry)
-		lossless &= may_be_unmapped(guard);
+		lossless &= !guard->started || save_frames(guard);
 	return lossless;
 }
 
@@ -92,12 +95,14 @@ static void hold_interrupt_thread(void *unused)
 	(void)unused;
 	unsigned periods = 0;
 	pthread_mutex_lock(&holder.mutex);
-	do {
+	for (bool release = false; !release;) {
 		open_gates();
 		pthread_mutex_unlock(&holder.mutex);
 		usleep(PERIOD_US);
 		pthread_mutex_lock(&holder.mutex);
-	} while (!close_gates() && !(holder.shared && ++periods == MAX_PERIODS));
+		if (may_be_needed())
+			release = close_gates() || (holder.shared && ++periods == MAX_PERIODS);
+	}
 	pthread_mutex_unlock(&holder.mutex);
 }
 
@@ -147,7 +152,7 @@ unsigned memif_guard_take(struct memif_guard *guard, struct rte_mbuf **mbufs, un
 
 void memif_guard_saw_frames(struct memif_guard *guard)
 {
-	guard->busy = true;
+	atomic_store_explicit(&guard->busy, true, memory_order_relaxed);
 }
 
 void memif_guard_close(struct memif_guard *guard, bool close_port)
