@@ -5,12 +5,14 @@
 //
 // Packets from several queues arrive out of order, but in a few ascending runs. They wait in those
 // runs until the watermark has passed, and are then merged into a sum that slides with each packet.
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include <gale/arena.h>
 #include <gale/duration.h>
 #include <gale/gale.h>
+#include <gale/state.h>
 
 enum {
 	RUNS_MAX = 64,
@@ -22,6 +24,7 @@ enum {
 
 struct peak_options {
 	int64_t slot, window;
+	const char *meaning; // of its saved packets
 };
 
 struct peak_packet {
@@ -57,6 +60,16 @@ struct peak_port {
 	uint16_t number;
 };
 
+// A packet in a checkpoint or a rebalance. `queue` is the number of its run, or RUNS_MAX for the
+// slot.
+struct peak_saved {
+	gale_time time;
+	uint64_t bytes;
+	uint16_t port, queue;
+};
+
+static const gale_schema saved_schema = GALE_FIELDS(struct peak_saved, time, bytes, port, queue);
+
 struct peak {
 	const struct peak_options *options;
 	struct peak_port **ports; // by number; NULL for one that has had no packet
@@ -64,6 +77,9 @@ struct peak {
 	int64_t watermark;
 	gale_account account;
 	gale_counter *out_of_order;
+	struct peak_cursor {
+		size_t port, queue, entry;
+	} saving;
 };
 
 static inline struct peak_entry *entry_at(const struct peak_queue *queue, size_t index)
@@ -246,6 +262,8 @@ static void watermark(gale_task *task, gale_time time)
 static gale_step flush(gale_task *task)
 {
 	struct peak *peak = gale_state(task);
+	if (gale_flush_reason(task) == GALE_FLUSH_SAVED)
+		return GALE_DONE;
 	if (!merge_ports(task, INT64_MAX))
 		return GALE_BUSY;
 	gale_advance(task, (gale_time){ peak->watermark });
@@ -261,23 +279,81 @@ static gale_step flush(gale_task *task)
 	return GALE_DONE;
 }
 
-static bool declare(gale_node *node, void *options)
+static struct peak_queue *queue_of(struct peak_port *port, size_t number)
 {
-	static const char *const key[] = { "port" };
-	(void)options;
-	return gale_declare_key(node, NULL, (gale_list){ .items = key, .count = GALE_COUNT(key) });
+	return number < RUNS_MAX ? &port->runs[number] : &port->slot;
+}
+
+static gale_step save(gale_task *task, gale_out *out, void *argument)
+{
+	struct peak *peak = gale_state(task);
+	struct peak_cursor *at = &peak->saving;
+	(void)argument;
+	for (; at->port < peak->port_count; at->port++, at->queue = 0) {
+		struct peak_port *port = peak->ports[at->port];
+		for (; port && at->queue <= RUNS_MAX; at->queue++, at->entry = 0) {
+			const struct peak_queue *queue = queue_of(port, at->queue);
+			while (at->entry < queue->tail - queue->head) {
+				const struct peak_entry *entry =
+					entry_at(queue, queue->head + at->entry++);
+				GALE_EMIT(out, GALE_UNANCHORED,
+					  (struct peak_saved){ { entry->time },
+							       entry->bytes,
+							       port->number,
+							       at->queue });
+				if (at->entry % STEP == 0 &&
+				    (gale_out_blocked(out) || gale_should_yield(task)))
+					return GALE_BUSY;
+			}
+		}
+	}
+	*at = (struct peak_cursor){ 0 };
+	return GALE_DONE;
+}
+
+static bool load(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	struct peak *peak = gale_state(task);
+	(void)argument;
+	for (const struct peak_saved *saved = rows, *end = saved + count; saved < end; saved++) {
+		struct peak_port *port = port_of(peak, saved->port);
+		push(peak, queue_of(port, saved->queue),
+		     (struct peak_entry){ saved->time.ns, saved->bytes });
+		if (saved->queue < RUNS_MAX) {
+			port->run_count = MAX(port->run_count, saved->queue + 1u);
+			port->held++;
+		} else {
+			port->slot_bytes += saved->bytes;
+			port->merged = saved->time.ns;
+		}
+	}
+	return true;
+}
+
+static const char *const key_names[] = { "port" };
+static const gale_list key = { .items = key_names, .count = GALE_COUNT(key_names) };
+
+static bool declare(gale_node *node, void *own_options)
+{
+	struct peak_options *options = own_options;
+	options->meaning =
+		gale_node_sprintf(node, "packets in a slot of %" PRId64 " ns", options->slot);
+	return gale_declare_key(node, NULL, key);
 }
 
 static bool prepare(gale_task *task)
 {
+	const struct peak_options *options = gale_options(task);
 	*(struct peak *)gale_state(task) = (struct peak){
-		.options = gale_options(task),
+		.options = options,
 		.held_max = MIN(gale_budget(task) / HELD_FRACTION / sizeof(struct peak_entry),
 				(size_t)HELD_MAX),
 		.watermark = INT64_MIN,
 		.account = { task, .overdraw = true },
 		.out_of_order = gale_counter_new(task, "out_of_order"),
 	};
+	gale_keep(task, (gale_store){ "packets", options->meaning, saved_schema, .key = key,
+				      .save = save, .load = load });
 	return true;
 }
 

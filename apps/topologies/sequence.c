@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `sequence` bolt finds gaps in the sequence numbers of UDP feeds, such as RTP or MoldUDP64. It
-// is an ordinary plugin, written on the public API.
+// is an ordinary plugin, written on the public API. Its state is one table, whose key is the bolt's
+// and whose values hold no pointers, so the engine checkpoints and rebalances it with no code here.
 #include <stdatomic.h>
 
 #include <gale/duration.h>
@@ -221,23 +222,6 @@ static gale_step flush(gale_task *task)
 	return GALE_DONE;
 }
 
-static bool migrate(gale_task *task)
-{
-	gale_table *feeds = ((struct sequence *)gale_state(task))->feeds;
-	gale_table_cursor cursor = { 0 };
-	for (const struct sequence_feed *feed; (feed = gale_table_next(feeds, &cursor));) {
-		struct sequence_packet key = { 0 };
-		memcpy(&key, gale_table_key(feeds, feed), KEY_SIZE);
-		const struct sequence *target = gale_state(gale_heir_of(task, &key));
-		void *value;
-		if (gale_table_add(target->feeds, &key, 0, 1, &value))
-			memcpy(value, feed, feed_size(task));
-		else
-			gale_count(target->untracked, 1);
-	}
-	return true;
-}
-
 #define OPTION(...) GALE_OPTION(struct sequence_options, __VA_ARGS__)
 
 static const gale_option option_table[] = {
@@ -273,6 +257,5 @@ GALE_BOLT(sequence,
 	  .input = GALE_FIELDS(struct sequence_packet, src, dst, sport, dport, time, payload),
 	  .output = GALE_SCHEMA(struct event, event_fields), .state_size = sizeof(struct sequence),
 	  .declare = declare, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .tick = warn_if_idle, .flush = flush, .migrate = migrate,
-	  .shared_size = sizeof(struct sequence_progress));
+	  .tick = warn_if_idle, .flush = flush, .shared_size = sizeof(struct sequence_progress));
 GALE_EXPORT(sequence_bolt)

@@ -59,7 +59,7 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 		.state_size = plan->state_size,
 		.first_stage = first_stage,
 		.by_clock = (plan->windowed || plan->records) && !plan->time && !merging,
-		.tracked = gale_is_tracked(task),
+		.down_since = INT64_MAX,
 		.watermark = INT64_MIN,
 		.previous_watermark = INT64_MIN,
 		.first_time = gale_now().ns,
@@ -78,6 +78,9 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 	row_layout_init(&self->partial, PARTIAL_ROWS, &plan->partial, plan, &self->key);
 	row_layout_init(&self->output, first_stage ? PARTIAL_ROWS : RESULT_ROWS,
 			gale_output(task, 0), plan, &self->key);
+	aggregator_keep_progress(self);
+	self->mode->keep(self);
+	self->tracked = gale_is_tracked(task); // which depends on the stores
 	self->mode->open(self);
 	if (self->by_clock && plan_needs_time(plan))
 		gale_wake(task);
@@ -101,6 +104,7 @@ static void cleanup(gale_task *task)
 	gale_buffer_free(&self->key_buffer);
 	gale_buffer_free(&self->row_buffer);
 	free(self->empty_state);
+	free((void *)self->prefixed_schema.fields);
 }
 
 bool aggregator_advance(struct aggregator *self, gale_time time)
@@ -149,6 +153,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 static gale_step resume(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
+	wall_clock_report_downtime(self);
 	if (self->by_clock && plan_needs_time(self->plan))
 		wall_clock_poll(self);
 	if (!self->mode->work(self))
@@ -180,6 +185,10 @@ static gale_step flush(gale_task *task)
 {
 	struct aggregator *self = gale_state(task);
 	const gale_flush_kind reason = gale_flush_reason(task);
+	// The next run goes on with open windows and records. A total would never be seen.
+	if (reason == GALE_FLUSH_SAVED && (self->plan->windowed || self->plan->records))
+		return GALE_DONE;
+	wall_clock_report_downtime(self);
 	if (reason == GALE_FLUSH_STEP && !plan_needs_time(self->plan)) {
 		aggregator_restart(self);
 		return GALE_DONE;
@@ -192,37 +201,14 @@ static gale_step flush(gale_task *task)
 	self->flushing = false;
 	if (reason == GALE_FLUSH_STEP)
 		aggregator_restart(self);
-	else if (reason == GALE_FLUSH_END)
+	else if (reason != GALE_FLUSH_TREES)
 		emit_empty_total(self);
 	return GALE_DONE;
 }
 
-// The new tasks may overdraw meanwhile, since the old ones keep their memory until all are done.
-static bool migrate(gale_task *task)
-{
-	struct aggregator *self = gale_state(task);
-	for (unsigned i = 0; i < gale_heir_count(task); i++) {
-		struct aggregator *target = gale_state(gale_heir(task, i));
-		target->key_account.overdraw = target->sketch_account.overdraw = true;
-	}
-	self->mode->migrate(self);
-	for (unsigned i = 0; i < gale_heir_count(task); i++) {
-		struct aggregator *target = gale_state(gale_heir(task, i));
-		target->key_account.overdraw = target->sketch_account.overdraw =
-			target->first_stage;
-		if (self->watermark > target->watermark) {
-			target->watermark = self->watermark;
-			target->clock_read_at = self->clock_read_at;
-		}
-		target->has_rows |= self->has_rows;
-		gale_wake(target->task);
-	}
-	return true;
-}
-
 #define STAGE_CALLBACKS                                                                            \
 	.state_size = sizeof(struct aggregator), .cleanup = cleanup, .execute = execute,           \
-	.watermark = watermark, .resume = resume, .flush = flush, .migrate = migrate
+	.watermark = watermark, .resume = resume, .flush = flush
 
 static void declare_clock(gale_node *node, const struct aggregate_plan *plan)
 {
@@ -252,9 +238,10 @@ static bool declare(gale_node *node, void *own_options)
 	// Each task would merge its own share of several inputs, so where those are out of order,
 	// records would depend on the number of tasks.
 	const bool merges = plan->records && !plan->live && gale_offered_inputs(node) > 1;
-	const gale_list key =
+	plan->task_key =
 		plan->fill || plan->count_empty ? (gale_list){ 0 } : plan->by; // see empty.c
-	unsigned tasks = gale_declare_parallelism(node, key.count && !merges ? senders : 1);
+	unsigned tasks =
+		gale_declare_parallelism(node, plan->task_key.count && !merges ? senders : 1);
 	// Where a record ends depends on all earlier rows of its key, so records have one stage.
 	gale_declare_traits(node, plan->records ? GALE_ORDERED : GALE_UNORDERED);
 	// count_empty needs the time of each row, which a partial row does not have.
@@ -269,7 +256,7 @@ static bool declare(gale_node *node, void *own_options)
 	} else {
 		return false;
 	}
-	return gale_declare_key(node, "by", key) && plan_declare_output(plan, node);
+	return gale_declare_key(node, "by", plan->task_key) && plan_declare_output(plan, node);
 }
 
 static void release(void *own_options)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <gale/gale.h>
+#include <gale/state.h>
 
 #include "layout.h"
 
@@ -18,10 +19,19 @@ struct aggregate_mode {
 	bool (*work)(struct aggregator *self); // emits what is due; true once it has finished
 	bool (*is_behind)(const struct aggregator *self); // work due at previous_watermark remains
 	void (*restart)(struct aggregator *self); // after a flush, when time has stepped back
-	void (*migrate)(struct aggregator *self);
+	void (*keep)(struct aggregator *self); // registers its stores; it is called before `open`
 };
 
 extern const struct aggregate_mode windows_mode, records_mode;
+
+// A state is exported as one partial row, and one more for each further piece of its multisets.
+struct groups_cursor {
+	gale_table_cursor table;
+	bool past_keyless;
+	void *exporting; // the state whose further pieces come next, or NULL
+	unsigned next_acc;
+	const struct multiset_node *rest; // of the accumulator before next_acc
+};
 
 struct aggregator {
 	gale_task *task;
@@ -34,6 +44,10 @@ struct aggregator {
 
 	struct key_layout key;
 	struct row_layout input, partial, output;
+	struct row_layout
+		prefixed; // partial rows that are saved after some bytes of the mode's own
+	gale_schema prefixed_schema;
+	struct groups_cursor save_cursor;
 	uint32_t state_size; // the accumulators, plus the mode's own data after them
 	bool first_stage;
 	bool by_clock; // the input has no event time, so the wall clock is used
@@ -45,6 +59,7 @@ struct aggregator {
 	int64_t watermark;
 	int64_t first_time; // with by_clock: the earliest time that it has had
 	int64_t clock_read_at; // with by_clock: the gale_clock at which the watermark was read
+	int64_t down_since; // without event time: when the restored state was saved; else INT64_MAX
 	int64_t previous_watermark; // its value before the last advance that made work
 	int64_t resolution; // work falls due only at multiples of this many nanoseconds
 
@@ -58,6 +73,12 @@ struct aggregator {
 bool aggregator_advance(struct aggregator *self, gale_time time); // true if that makes work
 void aggregator_restart(struct aggregator *self); // on a new timeline, after a step back
 
+void aggregator_keep_progress(struct aggregator *self);
+// Completes a store of partial rows, which follow its opaque bytes if it has any, and keeps it.
+void aggregator_keep(struct aggregator *self, gale_store store);
+void aggregator_set_loading(struct aggregator *self, bool loading); // around each load of states
+
+void wall_clock_report_downtime(struct aggregator *self); // call it before any window closes
 bool wall_clock_follow(struct aggregator *self); // true if that makes work
 void wall_clock_poll(struct aggregator *self); // follows it, and sets a timer for the next time
 void wall_clock_finish_step(struct aggregator *self); // once `stepping` has closed all windows
@@ -69,20 +90,6 @@ struct groups {
 	// The only state if there is no key. Otherwise it collects the keys that overflowed memory.
 	void *keyless;
 	bool keyless_in_use;
-};
-
-// A state is exported as one partial row, and one more for each further piece of its multisets.
-struct state_export {
-	void *state; // NULL once all its rows are written
-	bool begun;
-	unsigned next_acc;
-	const struct multiset_node *rest; // of the accumulator before next_acc
-};
-
-struct groups_cursor {
-	gale_table_cursor table;
-	bool past_keyless;
-	struct state_export export; // for groups_export_some
 };
 
 // `keyless` points to zeroed memory for one state.
@@ -107,18 +114,11 @@ unsigned groups_walk(const struct aggregator *self, const struct groups *groups,
 void groups_write(const struct aggregator *self, const struct groups *groups, void *const *states,
 		  unsigned count, const struct row_layout *to, char *rows);
 
-// Writes the next partial row of one state. Returns false if it has no more.
-bool groups_export_state(const struct aggregator *self, const struct groups *groups,
-			 struct state_export *export, const struct row_layout *to, char *row);
-
-// Writes up to `room` more partial rows of all states, and returns their number, or 0 at the end.
+// Writes up to `room` more partial rows, and stores the state of each in `states`. Returns their
+// number, or 0 at the end.
 unsigned groups_export_some(const struct aggregator *self, const struct groups *groups,
 			    struct groups_cursor *cursor, const struct row_layout *to, char *rows,
-			    unsigned room);
-
-// During a rebalance, returns the new task that a state must move to.
-struct aggregator *groups_new_owner(struct aggregator *self, const struct groups *groups,
-				    void *state);
+			    void **states, unsigned room);
 
 // Empties a state's accumulators.
 void groups_reset(const struct aggregator *self, struct groups *groups, void *state);

@@ -101,9 +101,13 @@ static void start_window(struct aggregator *self, int64_t window)
 	const bool late = closing->emitting->period.late;
 	closing->window = window;
 	closing->cursor = (struct groups_cursor){ 0 };
-	closing->expected_rows =
-		self->plan->count_empty && !late ? empty_expected_rows(self, window) : 0;
-	if (self->plan->fill && !self->first_stage && !late)
+	if (self->first_stage)
+		return;
+	const struct periods *periods = &self->plan->periods;
+	closing->coverage = windows_coverage(self, window);
+	self->output.rate_ns = (double)closing->coverage.covered ?: (double)periods->length * (double)periods->span;
+	closing->expected_rows = self->plan->count_empty && !late ? empty_expected_rows(self, window) : 0;
+	if (self->plan->fill && !late)
 		fill_begin_window(self, window);
 }
 
@@ -122,9 +126,7 @@ static void add_missing_rows(struct aggregator *self, struct groups *groups, voi
 static unsigned write_results(struct aggregator *self, char *rows, unsigned room, bool *done)
 {
 	struct closing *closing = &self->windows->closing;
-	const struct periods *periods = &self->plan->periods;
 	struct groups *groups = &closing->emitting->groups;
-	const gale_coverage coverage = windows_coverage(self, closing->window);
 	const bool fills = self->windows->fill.active;
 	void *states[BURST];
 	unsigned count = groups_walk(self, groups, &closing->cursor, states, room);
@@ -134,14 +136,12 @@ static unsigned write_results(struct aggregator *self, char *rows, unsigned room
 			add_missing_rows(self, groups, states[i]);
 		if (fills)
 			fill_note_keys(self, groups, states, count);
-		self->output.rate_ns = coverage.covered
-					       ? (double)coverage.covered
-					       : (double)periods->length * (double)periods->span;
 		groups_write(self, groups, states, count, &self->output, rows);
 	} else if (fills) {
 		count = fill_write_some(self, rows, room);
 	}
-	write_marks(&self->output, coverage.partial, coverage.lossy, rows, count);
+	if (count)
+		write_marks(&self->output, closing->coverage.partial, closing->coverage.lossy, rows, count);
 	return count;
 }
 
@@ -154,8 +154,9 @@ static unsigned emit_some(struct aggregator *self, gale_out *out)
 	room = MIN(room, aggregator_step(self));
 	bool done;
 	if (self->first_stage) {
+		void *states[BURST];
 		count = groups_export_some(self, &pane->groups, &closing->cursor, &self->output,
-					   rows, room);
+					   rows, states, room);
 		done = !count;
 	} else {
 		count = write_results(self, rows, room, &done);
@@ -197,9 +198,10 @@ static unsigned merge_some(struct aggregator *self)
 	struct closing *closing = &windows->closing;
 	const struct groups *groups = &closing->merging->groups;
 	const unsigned room = aggregator_step(self);
+	void *states[BURST];
 	char *rows = gale_buffer_room(&self->row_buffer, room * self->partial.stride);
-	const unsigned count =
-		groups_export_some(self, groups, &closing->cursor, &self->partial, rows, room);
+	const unsigned count = groups_export_some(self, groups, &closing->cursor, &self->partial,
+						  rows, states, room);
 	if (count) {
 		groups_add(self, &closing->merged->groups, &self->partial, rows, count);
 		return count;

@@ -264,6 +264,24 @@ static void choose_accumulators(struct aggregate_plan *plan, const struct comput
 	result->acc = accumulator_for(plan, call, type);
 }
 
+// The kinds of the arguments are named, since an accumulator's bytes depend on them.
+static void describe_result(struct aggregate_plan *plan, const struct compute_call *call,
+			    const struct result *result)
+{
+	gale_node *node = call->node;
+	const char *text =
+		gale_node_sprintf(node, "%s; %s: %s", plan->meaning, result->name, call->name);
+	for (size_t i = 0; i < call->arguments.count; i++) {
+		const gale_field *field = gale_use(node, NULL, call->arguments.items[i]);
+		text = gale_node_sprintf(node, "%s%s%s %s", text, i ? ", " : "(",
+					 gale_kind_name(field->kind), field->name);
+	}
+	if (result->function == QUANTILE || result->function == EXACT_QUANTILE)
+		text = gale_node_sprintf(node, "%s, %s", text,
+					 gale_show(GALE_DOUBLE, &result->fraction).text);
+	plan->meaning = gale_node_sprintf(node, "%s%s", text, call->arguments.count ? ")" : "");
+}
+
 static bool add_result(struct aggregate_plan *plan, gale_node *node, const char *name,
 		       const char *text)
 {
@@ -284,6 +302,7 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 		return gale_refuse(node, call.option, "a rate needs a window, such as window: 1s");
 	if (!use_fields(&call, &signatures[function]))
 		return false;
+	describe_result(plan, &call, result);
 	if (function >= FIRST || ((function == MIN || function == MAX) && call.kind > GALE_TIME))
 		return choose_pick(plan, &call, result);
 	choose_accumulators(plan, &call, result);

@@ -10,39 +10,45 @@
 // Without `by`, the table of known keys has one entry under this key.
 static const char no_key;
 
-bool fill_note_keys(struct aggregator *self, const struct groups *groups, void *const *states,
-		    unsigned count)
+bool fill_note_key(struct aggregator *self, const void *key, uint64_t elapsed)
 {
 	struct window_fill *fill = &self->windows->fill;
-	const struct key_layout *key = &self->key;
-	if (key->count && states[0] == groups->keyless)
-		return true;
 	if (!fill->keys)
-		fill->keys = gale_table_new_on(&self->key_account,
-					       key->views ? GALE_TEXT_KEY : MAX(key->size, 1),
-					       sizeof(uint64_t));
-	for (unsigned i = 0; i < count; i++) {
-		const gale_text text =
-			key->views ? gale_table_text(groups->table, states[i]) : (gale_text){ 0 };
-		const void *bytes = key->views   ? (const void *)&text
-				    : key->count ? gale_table_key(groups->table, states[i])
-						 : &no_key;
-		void *value;
-		if (gale_table_add(fill->keys, bytes, 0, 1, &value))
-			*(uint64_t *)value = fill->elapsed;
-		else if (self->plan->live)
-			gale_count(fill->unfilled, 1);
-		else
-			return gale_abort_over_budget(self->task, "fill for a shorter time");
-	}
+		fill->keys = gale_table_new_on(
+			&self->key_account,
+			self->key.views ? GALE_TEXT_KEY : MAX(self->key.size, 1), sizeof(elapsed));
+	void *value;
+	if (gale_table_add(fill->keys, self->key.count ? key : &no_key, 0, 1, &value))
+		*(uint64_t *)value = elapsed;
+	else if (self->plan->live)
+		gale_count(fill->unfilled, 1);
+	else
+		return gale_abort_over_budget(self->task, "fill for a shorter time");
 	return true;
+}
+
+void fill_note_keys(struct aggregator *self, const struct groups *groups, void *const *states,
+		    unsigned count)
+{
+	const uint64_t elapsed = self->windows->fill.elapsed;
+	if (!self->key.count)
+		fill_note_key(self, NULL, elapsed);
+	for (unsigned i = 0; i < count && states[i] != groups->keyless; i++) {
+		const gale_text text = self->key.views ? gale_table_text(groups->table, states[i])
+						       : (gale_text){ 0 };
+		if (!fill_note_key(self,
+				   self->key.views ? &text
+						   : gale_table_key(groups->table, states[i]),
+				   elapsed))
+			return;
+	}
 }
 
 void fill_begin_window(struct aggregator *self, int64_t window)
 {
 	struct window_fill *fill = &self->windows->fill;
 	const struct periods *periods = &self->plan->periods;
-	fill->active = window >= fill->next && time_came_to(windows_coverage(self, window));
+	fill->active = window >= fill->next && time_came_to(self->windows->closing.coverage);
 	if (!fill->active)
 		return;
 	fill->next = window + 1;

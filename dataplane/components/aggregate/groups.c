@@ -177,54 +177,41 @@ void groups_write(const struct aggregator *self, const struct groups *groups, vo
 	write_constant(to, to->overflow, &(bool){ !table }, sizeof(bool), rows, count);
 }
 
-bool groups_export_state(const struct aggregator *self, const struct groups *groups,
-			 struct state_export *export, const struct row_layout *to, char *row)
+// Writes a row with the next piece of a state's multisets, and all else empty. False if none is
+// left.
+static bool export_piece(const struct aggregator *self, const struct groups *groups,
+			 struct groups_cursor *cursor, const struct row_layout *to, char *row)
 {
 	const struct aggregate_plan *plan = self->plan;
-	while (export->begun && !export->rest) {
-		if (export->next_acc == plan->acc_count)
+	while (!cursor->rest) {
+		if (cursor->next_acc == plan->acc_count)
 			return false;
-		const struct accumulator *acc = &plan->accs[export->next_acc++];
+		const struct accumulator *acc = &plan->accs[cursor->next_acc++];
 		if (acc->type == ACC_MULTISET)
 			multiset_first_piece(
-				(struct multiset *)((char *)export->state + acc->offset),
-				&export->rest);
+				(struct multiset *)((char *)cursor->exporting + acc->offset),
+				&cursor->rest);
 	}
-	groups_write(self, groups, &export->state, 1, to, row);
-	if (export->begun) {
-		write_values(plan, &self->empty_state, 1, to, row);
-		*(gale_bytes *)(row + to->values[export->next_acc - 1]) =
-			multiset_next_piece(&export->rest);
-	}
-	export->begun = true;
+	groups_write(self, groups, &cursor->exporting, 1, to, row);
+	write_values(plan, &self->empty_state, 1, to, row);
+	*(gale_bytes *)(row + to->values[cursor->next_acc - 1]) =
+		multiset_next_piece(&cursor->rest);
 	return true;
 }
 
 unsigned groups_export_some(const struct aggregator *self, const struct groups *groups,
 			    struct groups_cursor *cursor, const struct row_layout *to, char *rows,
-			    unsigned room)
+			    void **states, unsigned room)
 {
-	struct state_export *export = &cursor->export;
-	if (export->state && groups_export_state(self, groups, export, to, rows))
+	if ((states[0] = cursor->exporting) && export_piece(self, groups, cursor, to, rows))
 		return 1;
-	void *states[BURST];
 	const bool has_multisets = self->plan->has_multisets;
 	const unsigned count = groups_walk(self, groups, cursor, states, has_multisets ? 1 : room);
 	if (count)
 		groups_write(self, groups, states, count, to, rows);
-	*export = (struct state_export){ count && has_multisets ? states[0] : NULL, .begun = true };
+	cursor->exporting = count && has_multisets ? states[0] : NULL;
+	cursor->next_acc = 0;
 	return count;
-}
-
-struct aggregator *groups_new_owner(struct aggregator *self, const struct groups *groups,
-				    void *state)
-{
-	gale_task *task = self->task;
-	if (self->first_stage)
-		return gale_state(gale_heir(task, gale_task_index(task) % gale_heir_count(task)));
-	char *row = gale_buffer_room(&self->row_buffer, self->input.stride);
-	keys_write(&self->key, table_of(groups, state), &state, 1, &self->input, row);
-	return gale_state(gale_heir_of(task, row));
 }
 
 void groups_reset(const struct aggregator *self, struct groups *groups, void *state)

@@ -12,6 +12,7 @@ sources += files(
   'plan.c',
   'ranking.c',
   'records.c',
+  'stores.c',
   'top.c',
   'wall_clock.c',
   'window_queue.c',

@@ -4,6 +4,7 @@
 #include "periods.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define HOUR (3600 * GALE_SECOND)
@@ -60,7 +61,7 @@ static int64_t in_unit_of(struct period_length window, struct period_length slid
 
 bool periods_declare(struct periods *periods, const struct window_options *options, gale_node *node)
 {
-	*periods = (struct periods){ .span = 1 };
+	*periods = (struct periods){ .span = 1, .meaning = "no window" };
 	if (!options->window && options->slide)
 		return gale_refuse(node, "slide", "a slide needs a window to move");
 	if (!options->window)
@@ -80,6 +81,21 @@ bool periods_declare(struct periods *periods, const struct window_options *optio
 	if (periods->span > MAX_SPAN)
 		return gale_refuse(node, "slide", "a window may be at most %d slides long",
 				   MAX_SPAN);
+
+	static const char *const units[] = {
+		[GALE_DAYS] = "days", [GALE_WEEKS] = "weeks", [GALE_MONTHS] = "months"
+	};
+	const bool seconds = !slide.by_calendar && slide.count % GALE_SECOND == 0;
+	const int64_t scale = seconds ? GALE_SECOND : 1;
+	const char *unit = slide.by_calendar ? gale_node_sprintf(node, "%s (%s)", units[slide.unit],
+								 options->time_zone ?: "UTC")
+			   : seconds         ? "s"
+					     : "ns";
+	periods->meaning =
+		gale_node_sprintf(node, "windows of %" PRId64 " %s", whole / scale, unit);
+	if (periods->span > 1)
+		periods->meaning = gale_node_sprintf(node, "%s in %" PRId64 " slides",
+						     periods->meaning, periods->span);
 
 	periods->length = slide.count;
 	if (!slide.by_calendar)

@@ -18,6 +18,7 @@ struct periods {
 	int64_t length; // 0 without a window; with a calendar, the length of a long period
 	gale_calendar *calendar; // or NULL; the component's `release` frees it
 	int64_t span; // periods in a window
+	const char *meaning; // in words, the same however the user spelt it
 };
 
 // Refuses the topology and returns false if the options are wrong.

@@ -28,20 +28,17 @@ struct pick_offer {
 	gale_bytes encoding;
 };
 
-static size_t encoded_size(gale_kind kind)
-{
-	return gale_kind_is_view(kind) ? sizeof(uint32_t) : gale_kind_size(kind);
-}
-
 unsigned pick_add_field(struct pick *pick, const gale_field *field)
 {
 	for (unsigned i = 0; i < pick->count; i++)
 		if (strcmp(pick->fields[i].name, field->name) == 0)
 			return i;
 	pick->size = MAX(pick->size, sizeof(uint64_t));
-	pick->fields[pick->count] = (struct pick_field){ field->name, field->kind, pick->size };
-	pick->size += encoded_size(field->kind);
-	pick->has_views |= gale_kind_is_view(field->kind);
+	const bool view = gale_kind_is_view(field->kind);
+	const uint32_t size = view ? 0 : gale_kind_size(field->kind);
+	pick->fields[pick->count] = (struct pick_field){ field->name, field->kind, pick->size, size };
+	pick->size += view ? sizeof(uint32_t) : size;
+	pick->has_views |= view;
 	return pick->count++;
 }
 
@@ -63,28 +60,25 @@ gale_bytes pick_bytes(const struct pick *pick, const void *state)
 static uint32_t view_size(const struct pick_field *field, const uint8_t *encoding)
 {
 	uint32_t size = 0;
-	if (gale_kind_is_view(field->kind))
+	if (!field->size)
 		memcpy(&size, encoding + field->offset, sizeof(size));
 	return size;
 }
 
-static void copy_value(const struct pick_field *field, uint32_t end, void *to, const void *from)
+static inline void copy_value(size_t size, void *to, const void *from)
 {
 #define COPY(size) memcpy(to, from, size)
-	WITH_SIZE(end - field->offset, COPY)
-}
-
-// The offset at which a field ends in the encoding.
-static uint32_t end_of(const struct pick *pick, unsigned field)
-{
-	return field + 1 < pick->count ? pick->fields[field + 1].offset : pick->size;
+	if (size == sizeof(uint64_t))
+		COPY(sizeof(uint64_t));
+	else
+		WITH_SIZE(size, COPY)
 }
 
 void pick_read(const struct pick *pick, const uint8_t *encoding, unsigned index, void *value)
 {
 	const struct pick_field *field = &pick->fields[index];
-	if (!gale_kind_is_view(field->kind)) {
-		copy_value(field, end_of(pick, index), value, encoding + field->offset);
+	if (field->size) {
+		copy_value(field->size, value, encoding + field->offset);
 		return;
 	}
 	const uint8_t *data = encoding + pick->size;
@@ -116,12 +110,12 @@ static size_t size_of_offer(const struct pick *pick, const struct pick_offer *of
 		return offer->encoding.size;
 	size_t size = pick->size;
 	for (unsigned i = 0; i < pick->count; i++)
-		if (gale_kind_is_view(pick->fields[i].kind))
+		if (!pick->fields[i].size)
 			size += ((const gale_bytes *)(offer->row + offer->columns[i]))->size;
 	return size;
 }
 
-static void encode(const struct pick *pick, const struct pick_offer *offer, uint8_t *encoding)
+static inline void encode(const struct pick *pick, const struct pick_offer *offer, uint8_t *restrict encoding)
 {
 	if (!offer->row) {
 		memcpy(encoding, offer->encoding.data, offer->encoding.size);
@@ -132,8 +126,8 @@ static void encode(const struct pick *pick, const struct pick_offer *offer, uint
 	for (unsigned i = 0; i < pick->count; i++) {
 		const struct pick_field *field = &pick->fields[i];
 		const void *value = offer->row + offer->columns[i];
-		if (!gale_kind_is_view(field->kind)) {
-			copy_value(field, end_of(pick, i), encoding + field->offset, value);
+		if (field->size) {
+			copy_value(field->size, encoding + field->offset, value);
 			continue;
 		}
 		const gale_bytes *view = value;

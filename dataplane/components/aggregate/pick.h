@@ -15,6 +15,7 @@ struct pick {
 		const char *name;
 		gale_kind kind;
 		uint32_t offset; // in the encoding
+		uint32_t size; // of its value; 0 for a view
 	} * fields;
 	unsigned count; // the ordering fields come first
 	uint32_t size; // of the encoding, without the bytes of views

@@ -2,8 +2,11 @@
 // Checks an aggregate's options against its input, and lays out its partial and output rows.
 #include "plan.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+#include "../stores.h"
 
 bool plan_check_options(struct aggregate_plan *plan, gale_node *node)
 {
@@ -98,6 +101,20 @@ static bool is_key(const struct aggregate_plan *plan, size_t keys, const char *n
 	return false;
 }
 
+// plan_compute adds the results.
+static void describe(struct aggregate_plan *plan, gale_node *node)
+{
+	const char *cut = plan->periods.meaning;
+	if (plan->records)
+		cut = gale_node_sprintf(node,
+					"records of rows %" PRId64 ", idle %" PRId64
+					" ns, max_age %" PRId64 " ns",
+					plan->rows, plan->idle, plan->max_age);
+	plan->meaning = gale_node_sprintf(node, "by %s; %s%s%s", store_list_fields(node, plan->by),
+					  cut, plan->clock ? " by the clock" : "",
+					  plan->count_empty ? "; count_empty" : "");
+}
+
 bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 {
 	bool by_overflow = false;
@@ -113,6 +130,7 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 		plan->lends_views |= gale_kind_is_view(field->kind);
 		by_overflow |= field->role == GALE_MARK_OVERFLOW;
 	}
+	describe(plan, node);
 	if (!plan_compute(plan, node))
 		return false;
 

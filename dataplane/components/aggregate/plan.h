@@ -95,6 +95,8 @@ struct aggregate_plan {
 	unsigned acc_count, result_count;
 	uint32_t state_size;
 	gale_schema partial;
+	gale_list task_key; // what the last stage's tasks are grouped by
+	const char *meaning; // of its states, in words; a checkpoint of other states is refused
 
 	const char *time; // the name of the input's event time field, or NULL
 	bool records; // one of the options rows, idle and max_age is set

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "../stores.h"
 #include "aggregator.h"
 #include "times.h"
 
@@ -65,6 +66,19 @@ static unsigned bucket_of(const struct record *record)
 static void *state_of(const struct aggregator *self, struct record *record)
 {
 	return (char *)record - self->plan->state_size;
+}
+
+static inline void hold_row(const struct aggregator *self, struct record *record, unsigned row)
+{
+	if (self->tracked) {
+		gale_hold_rows(self->task, &record->hold, row, 1);
+		gale_hold_patiently(self->task, record->hold);
+	}
+}
+
+static gale_anchor anchor_of(const struct aggregator *self, const struct record *record)
+{
+	return self->tracked ? gale_anchor_to(self->task, &record->hold, 1) : GALE_UNANCHORED;
 }
 
 static void reset_records(struct aggregator *self)
@@ -173,10 +187,7 @@ static void emit_ending(struct aggregator *self, gale_out *out)
 							 (gale_time){ time_after(record->last, 1) })
 						.lossy,
 					row, 1);
-			gale_out_commit(out,
-					self->tracked ? gale_anchor_to(self->task, &record->hold, 1)
-						      : GALE_UNANCHORED,
-					1);
+			gale_out_commit(out, anchor_of(self, record), 1);
 		}
 	}
 	// Rows that point into the table, or are anchored to a hold, must be sent before a reset.
@@ -320,10 +331,7 @@ static bool add_burst(struct aggregator *self, gale_out *out, const char *rows, 
 			emit_and_reset(self, out, false);
 		}
 		update_record(self, record, time, now);
-		if (self->tracked) {
-			gale_hold_rows(self->task, &record->hold, first + i, 1);
-			gale_hold_patiently(self->task, record->hold);
-		}
+		hold_row(self, record, first + i);
 		if (rows_of(record) == (uint64_t)self->plan->rows) {
 			if (!fold_before(self, &burst, i + 1))
 				return false;
@@ -449,38 +457,86 @@ static bool work_on_records(struct aggregator *self)
 	return !more;
 }
 
-static void migrate_record(struct aggregator *self, void *state)
-{
-	const struct groups *groups = &self->records->groups;
-	const struct record *record = record_of(self, state);
-	struct aggregator *target = groups_new_owner(self, groups, state);
-	struct groups *new_groups = &target->records->groups;
-	char *row = gale_buffer_room(&self->row_buffer, self->partial.stride);
-	struct state_export export = { state };
-	void *new_state = NULL;
-	while (groups_export_state(self, groups, &export, &self->partial, row))
-		if (!groups_find(target, new_groups, &target->partial, row, 1, &new_state) ||
-		    !groups_fold(target, new_groups, &target->partial, row, 1, &new_state))
-			return;
+// In a store, this comes before each partial row of a record.
+struct record_saved {
+	uint64_t rows;
+	int64_t first, last, age_limit, deadline;
+};
 
-	// Only the overflow record can exist already, since each old task may have one.
-	struct record *into = record_of(target, new_state);
-	if (!rows_of(into)) {
-		memcpy(into, record, offsetof(struct record, next));
-		wheel_insert(target, into);
-	}
-	if (self->tracked && record->hold.handle) {
-		gale_bequeath(self->task, record->hold, target->task, &into->hold);
-		gale_hold_patiently(target->task, into->hold);
-	}
+static gale_step save_records(gale_task *task, gale_out *out, void *argument)
+{
+	struct aggregator *self = gale_state(task);
+	const struct row_layout *to = &self->prefixed;
+	(void)argument;
+	do {
+		void *states[BURST];
+		unsigned count, kept = 0;
+		char *rows = gale_out_rows(out, &count);
+		count = groups_export_some(self, &self->records->groups, &self->save_cursor, to,
+					   rows, states, MIN(count, aggregator_step(self)));
+		if (!count) {
+			self->save_cursor = (struct groups_cursor){ 0 };
+			return GALE_DONE;
+		}
+		for (unsigned i = 0; i < count; i++) {
+			const struct record *record = record_of(self, states[i]);
+			if (!rows_of(record))
+				continue;
+			char *row = rows + kept * to->stride;
+			if (kept++ < i)
+				memcpy(row, rows + i * to->stride, to->stride);
+			*(struct record_saved *)row =
+				(struct record_saved){ rows_of(record), record->first, record->last,
+						       record->age_limit, record->deadline };
+			gale_out_commit(out, anchor_of(self, record), 1);
+		}
+	} while (!store_should_pause(task, out));
+	return GALE_BUSY;
 }
 
-static void migrate_records(struct aggregator *self)
+static bool load_burst(struct aggregator *self, const char *rows, unsigned first, unsigned count)
 {
-	struct groups_cursor cursor = { 0 };
-	for (void *state; groups_walk(self, &self->records->groups, &cursor, &state, 1);)
-		if (rows_of(record_of(self, state)))
-			migrate_record(self, state);
+	const struct row_layout *from = &self->prefixed;
+	struct groups *groups = &self->records->groups;
+	void *states[BURST];
+	if (!groups_find(self, groups, from, rows, count, states) ||
+	    !groups_fold(self, groups, from, rows, count, states))
+		return false;
+	for (unsigned i = 0; i < count; i++, rows += from->stride) {
+		const struct record_saved *saved = (const struct record_saved *)rows;
+		struct record *record = record_of(self, states[i]);
+		// A record with multisets comes in several rows, and each old task may have had an
+		// overflow record.
+		if (!rows_of(record)) {
+			record->rows_and_bucket = saved->rows * BUCKETS;
+			record->first = saved->first;
+			record->last = saved->last;
+			record->age_limit = saved->age_limit;
+			record->deadline = saved->deadline;
+			wheel_insert(self, record);
+		}
+		hold_row(self, record, first + i);
+	}
+	return true;
+}
+
+static bool load_records(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	struct aggregator *self = gale_state(task);
+	bool good = true;
+	(void)argument;
+	aggregator_set_loading(self, true);
+	for (unsigned first = 0; good && first < count; first += BURST)
+		good = load_burst(self, (const char *)rows + first * self->prefixed.stride, first,
+				  MIN(count - first, BURST));
+	aggregator_set_loading(self, false);
+	return good;
+}
+
+static void keep_records(struct aggregator *self)
+{
+	aggregator_keep(self, (gale_store){ "records", .opaque_size = sizeof(struct record_saved),
+					    .save = save_records, .load = load_records });
 }
 
 const struct aggregate_mode records_mode = {
@@ -491,5 +547,5 @@ const struct aggregate_mode records_mode = {
 	.work = work_on_records,
 	.is_behind = records_are_behind,
 	.restart = restart_records,
-	.migrate = migrate_records,
+	.keep = keep_records,
 };

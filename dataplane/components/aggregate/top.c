@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `top` bolt: the largest rows of each window, in order (docs/aggregate.md).
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include <gale/gale.h>
 #include <gale/value.h>
 
+#include "../stores.h"
 #include "layout.h"
 #include "ranking.h"
 #include "window_queue.h"
 
 enum {
+	STORE_VERSION = 1,
 	ROWS_A_STEP = 32, // between calls of gale_should_yield
 	// A live run keeps this many windows, and rows of each, even when the budget is used up.
 	MIN_LIVE_WINDOWS = 100,
@@ -25,6 +28,7 @@ struct top_options {
 	const char *rank, *window, *time_zone;
 
 	struct periods periods;
+	const char *meaning; // of its saved rows
 };
 
 static const gale_option options[] = {
@@ -64,12 +68,20 @@ struct top_closing {
 	uint64_t emitted, rank; // of this ranking, and of last_row
 };
 
+// Saving is resumed in the same way. A saved row follows the period of its window.
+struct top_saving {
+	size_t window, row;
+	gale_table_cursor cursor;
+	struct ranking *ranking;
+};
+
 struct top {
 	struct rank_order order;
 	const gale_field *time, *late, *behind, *rank; // or NULL
 	struct periods periods; // one nanosecond long if the input has windows of its own
 	struct key_layout key;
-	struct row_layout input;
+	struct row_layout input, saved;
+	gale_schema saved_schema;
 	gale_buffer key_buffer;
 	size_t limit;
 	bool live, tracked;
@@ -79,6 +91,8 @@ struct top {
 	int64_t passed, passed_before; // windows before this one are due; and its previous value
 	int64_t flushed; // the window that flushes have brought time to
 	struct top_closing closing;
+	struct top_saving saving;
+	bool loading; // the budget may be overdrawn, so that no row is lost that had room before
 	gale_counter *left_out;
 };
 
@@ -113,6 +127,11 @@ static bool declare(gale_node *node, void *own_options)
 	if (own->rank &&
 	    !gale_declare_field(node, 0, (gale_field){ own->rank, GALE_U64, .help = "from 1" }))
 		return false;
+	own->meaning =
+		gale_node_sprintf(node, "the %" PRId64 " %s by %s%s, per %s; %s", own->n,
+				  own->smallest ? "smallest" : "largest",
+				  store_list_fields(node, own->by), own->ties ? " with ties" : "",
+				  store_list_fields(node, own->per), own->periods.meaning);
 	gale_declare_parallelism(node, own->per.count ? gale_offered_tasks(node) : 1);
 	return gale_declare_key(node, "per", own->per);
 }
@@ -121,6 +140,8 @@ static void release(void *own_options)
 {
 	gale_calendar_free(((struct top_options *)own_options)->periods.calendar);
 }
+
+static void keep_state(gale_task *task);
 
 static bool prepare(gale_task *task)
 {
@@ -141,7 +162,6 @@ static bool prepare(gale_task *task)
 		.periods = own->window ? own->periods : (struct periods){ .length = 1 },
 		.limit = own->n ? (size_t)own->n : SIZE_MAX,
 		.live = gale_is_live(task),
-		.tracked = gale_is_tracked(task),
 		.account = { task },
 		.passed = INT64_MIN,
 		.passed_before = INT64_MIN,
@@ -158,6 +178,8 @@ static bool prepare(gale_task *task)
 		top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
 		top->order.has_views |= gale_kind_is_view(input->fields[i].kind);
+	keep_state(task);
+	top->tracked = gale_is_tracked(task); // which depends on the stores
 	return true;
 }
 
@@ -177,6 +199,7 @@ static void cleanup(gale_task *task)
 	if (top->closing.window)
 		free_window(top, top->closing.window);
 	gale_buffer_free(&top->key_buffer);
+	free((void *)top->saved_schema.fields);
 	window_queue_free(&top->open);
 }
 
@@ -205,7 +228,7 @@ static struct top_window *window_for(struct top *top, struct period period)
 	struct top_window *window = window_queue_find(&top->open, period);
 	if (window)
 		return window;
-	top->account.overdraw = top->live && top->open.count < MIN_LIVE_WINDOWS;
+	top->account.overdraw = top->loading || (top->live && top->open.count < MIN_LIVE_WINDOWS);
 	if (!gale_charge(&top->account, sizeof(*window) + WINDOW_QUEUE_ITEM_BYTES))
 		return NULL;
 	window = gale_alloc(1, sizeof(*window));
@@ -246,6 +269,7 @@ static bool offer(gale_task *task, struct top_window *window, struct ranking *ra
 	// A row that only takes the place of another needs no more memory for long.
 	top->account.overdraw = top->live && ((full && !top->order.keeps_ties) ||
 					      (!top->key.count && ranking->count < MIN_LIVE_ROWS));
+	top->account.overdraw |= top->loading;
 	if (ranking_offer(ranking, row)) {
 		gale_count(top->left_out, full && ranking->limit < top->limit);
 		return true;
@@ -262,25 +286,32 @@ static bool offer(gale_task *task, struct top_window *window, struct ranking *ra
 	return true;
 }
 
-// Adds up to BURST rows of one window. Returns false if they do not fit and the run must end.
-static bool add_rows(gale_task *task, struct top_window *window, const char *rows, unsigned count)
+// Adds up to BURST rows of one period, from row `first` on. Returns false if it aborted the run.
+static bool add_rows(gale_task *task, struct period period, const struct row_layout *from,
+		     const char *rows, unsigned first, unsigned count)
 {
 	struct top *top = gale_state(task);
+	struct top_window *window = window_for(top, period);
 	void *rankings[BURST];
-	if (window->rankings) {
+	rows += first * from->stride;
+	if (window && window->rankings) {
 		const struct key_array keys =
-			keys_read(&top->key, &top->input, rows, count, &top->key_buffer);
-		top->account.overdraw = false;
+			keys_read(&top->key, from, rows, count, &top->key_buffer);
+		top->account.overdraw = top->loading;
 		gale_table_add(window->rankings, keys.first, keys.stride, count, rankings);
 	}
-	for (unsigned i = 0; i < count; i++, rows += top->input.stride) {
+	bool good = window;
+	for (unsigned i = 0; good && i < count; i++, rows += from->stride) {
 		struct ranking *ranking = window->rankings ? rankings[i] : &window->all;
 		if (ranking && !ranking->order)
 			*ranking = window->all;
-		if (!(ranking ? offer(task, window, ranking, rows) : leave_out(task, window, NULL)))
-			return false;
+		good = ranking ? offer(task, window, ranking, rows) : leave_out(task, window, NULL);
 	}
-	return true;
+	if (good && top->tracked) {
+		gale_hold_rows(task, &window->hold, first, count);
+		gale_hold_patiently(task, window->hold);
+	}
+	return good || gale_abort_over_budget(task, "keep fewer rows");
 }
 
 // Finds the period of the first row, and returns how many consecutive rows share it.
@@ -314,13 +345,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		const char *row = (const char *)rows + first * top->input.stride;
 		struct period period;
 		run = find_run(top, row, MIN(count - first, BURST), &period);
-		struct top_window *window = window_for(top, period);
-		if (!window || !add_rows(task, window, row, run))
-			return gale_abort_over_budget(task, "keep fewer rows");
-		if (top->tracked) {
-			gale_hold_rows(task, &window->hold, first, run);
-			gale_hold_patiently(task, window->hold);
-		}
+		if (!add_rows(task, period, &top->input, rows, first, run))
+			return 0;
 	}
 	return count;
 }
@@ -338,13 +364,18 @@ static void watermark(gale_task *task, gale_time time)
 	}
 }
 
+// Returns the ranking after `last`, or the first for NULL and a zeroed cursor.
+static struct ranking *next_ranking(struct top_window *window, gale_table_cursor *cursor,
+				    const struct ranking *last)
+{
+	if (window->rankings)
+		return gale_table_next(window->rankings, cursor);
+	return last ? NULL : &window->all;
+}
+
 static void start_ranking(struct top_closing *closing)
 {
-	struct top_window *window = closing->window;
-	if (window->rankings)
-		closing->ranking = gale_table_next(window->rankings, &closing->cursor);
-	else
-		closing->ranking = closing->ranking ? NULL : &window->all;
+	closing->ranking = next_ranking(closing->window, &closing->cursor, closing->ranking);
 	closing->emitted = 0;
 }
 
@@ -444,13 +475,93 @@ static gale_step flush(gale_task *task)
 {
 	struct top *top = gale_state(task);
 	const bool step = gale_flush_reason(task) == GALE_FLUSH_STEP;
-	if (step && !(top->time && top->time->event_time))
+	const bool timed = top->time && top->time->event_time;
+	// The next run goes on with open windows. A ranking of the whole input would never be seen.
+	if (timed ? gale_flush_reason(task) == GALE_FLUSH_SAVED : step)
 		return GALE_DONE;
 	if (!close_windows(task, INT64_MAX))
 		return GALE_BUSY;
 	if (step)
 		top->passed = top->passed_before = top->flushed = INT64_MIN;
 	return GALE_DONE;
+}
+
+static gale_step save_progress(gale_task *task, gale_out *out, void *argument)
+{
+	(void)argument;
+	GALE_EMIT(out, GALE_UNANCHORED, ((struct top *)gale_state(task))->passed);
+	return GALE_DONE;
+}
+
+static bool load_progress(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	struct top *top = gale_state(task);
+	(void)argument;
+	for (unsigned i = 0; i < count; i++)
+		top->passed = MAX(top->passed, ((const int64_t *)rows)[i]);
+	gale_wake(task);
+	return true;
+}
+
+static gale_step save_rows(gale_task *task, gale_out *out, void *argument)
+{
+	struct top *top = gale_state(task);
+	struct top_saving *at = &top->saving;
+	(void)argument;
+	while (at->window < top->open.count) {
+		const struct window_queue_entry *entry = &top->open.heap[at->window];
+		struct top_window *window = entry->item;
+		const gale_anchor anchor = gale_anchor_to(task, &window->hold, 1);
+		for (unsigned step = 0; step < ROWS_A_STEP; step++) {
+			if (at->ranking && at->row < at->ranking->count) {
+				struct period *saved = gale_emit(out, anchor);
+				*saved = entry->period;
+				memcpy(saved + 1, ranking_appended(at->ranking, at->row++),
+				       top->input.stride);
+			} else if ((at->ranking = next_ranking(window, &at->cursor, at->ranking))) {
+				at->row = 0;
+			} else {
+				*at = (struct top_saving){ at->window + 1 };
+				break;
+			}
+		}
+		if (store_should_pause(task, out))
+			return GALE_BUSY;
+	}
+	*at = (struct top_saving){ 0 };
+	return GALE_DONE;
+}
+
+static bool load_rows(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	struct top *top = gale_state(task);
+	const size_t stride = top->saved.stride;
+	bool good = true;
+	(void)argument;
+	top->loading = top->live || gale_is_rebalancing(task);
+	for (unsigned run, first = 0; good && first < count; first += run) {
+		const char *period = (const char *)rows + first * stride;
+		for (run = 1; run < MIN(count - first, BURST) &&
+			      !memcmp(period + run * stride, period, sizeof(struct period));)
+			run++;
+		good = add_rows(task, *(const struct period *)period, &top->saved,
+				(const char *)rows + sizeof(struct period), first, run);
+	}
+	top->loading = false;
+	return good;
+}
+
+static void keep_state(gale_task *task)
+{
+	const struct top_options *own = gale_options(task);
+	struct top *top = gale_state(task);
+	top->saved_schema = store_schema_after(sizeof(struct period), gale_input(task));
+	top->saved = top->input;
+	top->saved.stride = top->saved_schema.size;
+	store_keep_progress(task, sizeof(top->passed), STORE_VERSION, save_progress, load_progress);
+	gale_keep(task,
+		  (gale_store){ "rows", own->meaning, top->saved_schema, sizeof(struct period),
+				STORE_VERSION, GALE_TO_OWNER, own->per, save_rows, load_rows });
 }
 
 GALE_BOLT(top, .help = "The largest rows of each window and key, or of the whole input, in order",

@@ -10,6 +10,13 @@
 // monotonic clock says that it should be.
 #define CLOCK_STEP (100 * GALE_MILLISECOND)
 
+void wall_clock_report_downtime(struct aggregator *self)
+{
+	if (self->down_since != INT64_MAX)
+		gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, self->down_since, gale_now().ns);
+	self->down_since = INT64_MAX;
+}
+
 // After a step back, the open windows must first be closed.
 bool wall_clock_follow(struct aggregator *self)
 {
@@ -19,7 +26,8 @@ bool wall_clock_follow(struct aggregator *self)
 		return self->stepping || (self->watermark == INT64_MIN && wall_clock_follow(self));
 	if (self->watermark == INT64_MIN) {
 		gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, INT64_MIN,
-				   self->plan->live ? now : INT64_MIN);
+				   self->plan->live && !gale_is_restored(self->task) ? now
+										     : INT64_MIN);
 	} else if (now < expected - CLOCK_STEP && plan_needs_time(self->plan)) {
 		gale_report_gap_ns(self->task, GALE_GAP_UNSEEN, expected, INT64_MAX);
 		return self->flushing = self->stepping = true;

@@ -248,8 +248,9 @@ static void check_reduction(struct aggregator *self, bool pane_is_over)
 	windows->rows_in = windows->keys_out = 0;
 }
 
-static bool add_to_pane(struct aggregator *self, struct period period, const char *rows,
-			unsigned first, unsigned count)
+bool windows_add_to_pane(struct aggregator *self, struct period period,
+			 const struct row_layout *from, const char *rows, unsigned first,
+			 unsigned count)
 {
 	struct windows *windows = self->windows;
 	size_t open_before = windows->open.count;
@@ -263,8 +264,7 @@ static bool add_to_pane(struct aggregator *self, struct period period, const cha
 	if (self->first_stage && windows->open.count > open_before)
 		check_reduction(self, true);
 	size_t before = self->first_stage ? key_count(&pane->groups) : 0;
-	if (!groups_add(self, &pane->groups, &self->input, rows + first * self->input.stride,
-			count))
+	if (!groups_add(self, &pane->groups, from, rows + first * from->stride, count))
 		return false;
 	if (self->first_stage) {
 		windows->rows_in += count;
@@ -285,51 +285,10 @@ static bool add_to_windows(struct aggregator *self, const char *rows, unsigned c
 			gale_count(self->late_rows, run);
 		if (self->windows->bypass || self->windows->evicting)
 			bypass_rows(self, period, rows, first, run);
-		else if (!add_to_pane(self, period, rows, first, run))
+		else if (!windows_add_to_pane(self, period, &self->input, rows, first, run))
 			return false;
 	}
 	return true;
-}
-
-static void migrate_pane(struct aggregator *self, const struct pane *pane, struct period period)
-{
-	// The matching pane of each new task. Each must take over the hold exactly once.
-	struct pane **new_panes = gale_alloc(gale_heir_count(self->task), sizeof(struct pane *));
-	struct groups_cursor cursor = { 0 };
-	for (void *state; groups_walk(self, &pane->groups, &cursor, &state, 1);) {
-		struct aggregator *target = groups_new_owner(self, &pane->groups, state);
-		struct pane **into = &new_panes[gale_task_index(target->task)];
-		if (!*into && (*into = pane_for(target, period)) && pane->hold.handle) {
-			gale_bequeath(self->task, pane->hold, target->task, &(*into)->hold);
-			gale_hold_patiently(target->task, (*into)->hold);
-		}
-		char *row = gale_buffer_room(&self->row_buffer, self->partial.stride);
-		struct state_export export = { state };
-		while (*into &&
-		       groups_export_state(self, &pane->groups, &export, &self->partial, row))
-			groups_add(target, &(*into)->groups, &target->partial, row, 1);
-	}
-	free(new_panes);
-}
-
-// No window is partly emitted here, because a rebalance waits for closing to finish.
-static void migrate_windows(struct aggregator *self)
-{
-	struct windows *windows = self->windows;
-	for (size_t i = 0; i < windows->open.count; i++)
-		migrate_pane(self, windows->open.heap[i].item, windows->open.heap[i].period);
-	// A kept pane moves as an open one that is due with the next window, and is not late.
-	struct pane *pane;
-	STAILQ_FOREACH(pane, &windows->kept, link)
-		migrate_pane(self, pane,
-			     (struct period){ .due = windows->next_window,
-					      .index = pane->period.index });
-
-	// A row that would have been late for this task must be late for the new ones too.
-	for (unsigned i = 0; i < gale_heir_count(self->task); i++) {
-		struct aggregator *target = gale_state(gale_heir(self->task, i));
-		target->windows->passed = MAX(target->windows->passed, windows->passed);
-	}
 }
 
 const struct aggregate_mode windows_mode = {
@@ -340,5 +299,5 @@ const struct aggregate_mode windows_mode = {
 	.work = windows_close_due,
 	.is_behind = windows_are_behind,
 	.restart = restart_windows,
-	.migrate = migrate_windows,
+	.keep = windows_keep,
 };

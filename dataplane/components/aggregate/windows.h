@@ -33,6 +33,7 @@ struct closing {
 	struct pane *merging; // the pane in `kept` that is being merged into `merged`
 	struct pane *merged;
 	struct groups_cursor cursor;
+	gale_coverage coverage; // of `window`; the first stage does not set it
 	uint64_t expected_rows; // with count_empty: how many rows each key has if none is missing
 };
 
@@ -52,11 +53,18 @@ struct input_extent {
 	int64_t from, to;
 };
 
+// The pane that is being saved: this open one or, after those, the one after `last_kept`.
+struct windows_saving {
+	size_t index;
+	struct pane *last_kept;
+};
+
 struct windows {
 	struct window_queue open; // the panes that still take rows
 	struct pane_list kept; // closed panes that later sliding windows still need
 	struct pane_list retired; // panes that wait to be freed
 	struct closing closing;
+	struct windows_saving saving;
 	int64_t span; // panes in a window; 1 in the first stage, which emits single panes
 	int64_t passed; // the pane that the watermark is in; earlier ones are due
 	int64_t next_window; // the next window to emit; valid while there are kept panes
@@ -76,6 +84,13 @@ struct windows {
 	gale_counter *bypassed;
 };
 
+// Adds `count` rows, from row `first` on, to the pane of a period. False if it aborted the run.
+bool windows_add_to_pane(struct aggregator *self, struct period period,
+			 const struct row_layout *from, const char *rows, unsigned first,
+			 unsigned count);
+
+void windows_keep(struct aggregator *self);
+
 // Writes the window's start, and whether and by how much it is late, into output rows.
 void windows_label(const struct aggregator *self, struct period period, int64_t window, char *rows,
 		   unsigned count);
@@ -88,9 +103,12 @@ gale_coverage windows_coverage(const struct aggregator *self, int64_t window);
 // While a window is emitted, call these in turn: the second for all its states, and the third for
 // as long as `fill.active` is set. That one writes keys and results, and may return 0 rows.
 void fill_begin_window(struct aggregator *self, int64_t window);
-bool fill_note_keys(struct aggregator *self, const struct groups *groups, void *const *states,
-		    unsigned count); // false if it aborted the run
+void fill_note_keys(struct aggregator *self, const struct groups *groups, void *const *states,
+		    unsigned count);
 unsigned fill_write_some(struct aggregator *self, char *rows, unsigned room);
+
+// Records when a key, in the table's format, last had rows. False if it aborted the run.
+bool fill_note_key(struct aggregator *self, const void *key, uint64_t elapsed);
 
 // Returns the next window to fill, or INT64_MAX if there is none that time has come to.
 int64_t fill_next_window(struct aggregator *self, int64_t next_with_rows);

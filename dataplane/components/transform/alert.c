@@ -8,6 +8,7 @@
 #include <gale/value.h>
 
 #include "../aggregate/times.h"
+#include "../stores.h"
 #include "alert.h"
 
 #define DEFAULT_SILENCE (10 * GALE_SECOND)
@@ -41,6 +42,9 @@ static bool declare(gale_node *node, void *values)
 		options->clear_after = options->after;
 	if (options->name == NULL)
 		options->name = gale_node_name(node);
+
+	options->meaning =
+		gale_node_sprintf(node, "an alert by %s", store_list_fields(node, options->by));
 
 	gale_declare_passthrough(node, "default");
 	for (size_t i = 0; i < ADDED; i++)
@@ -92,6 +96,7 @@ static bool prepare(gale_task *task)
 		TAILQ_INIT(&alert->phases[i]);
 	alert->entries = gale_table_new_on(&alert->account, GALE_TEXT_KEY,
 					   sizeof(struct alert_entry) + input->size);
+	alert_keep_state(task);
 	if (alert->time == NULL)
 		gale_tick_every(task, TICK);
 	alert->when = gale_expr_prepare(task, options->when, GALE_EXPR_CONDITION);
@@ -108,10 +113,11 @@ static void cleanup(gale_task *task)
 	gale_table_free(alert->entries);
 	gale_arena_clear(&alert->views);
 	gale_buffer_free(&alert->key_bytes);
+	free((void *)alert->saved_schema.fields);
 }
 
 // A key is the `by` fields end to end, with the size of a text or bytes field before its data.
-static void make_keys(struct alert *alert, const char *rows, unsigned count, gale_text *keys)
+void alert_make_keys(struct alert *alert, const char *rows, unsigned count, gale_text *keys)
 {
 	gale_buffer *bytes = &alert->key_bytes;
 	bytes->size = 0;
@@ -194,7 +200,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 
 	gale_text keys[GALE_BATCH_MAX];
 	void *entries[GALE_BATCH_MAX];
-	make_keys(alert, rows, count, keys);
+	alert_make_keys(alert, rows, count, keys);
 	for (unsigned i = 0; i < count; i++)
 		if (holds[i] && !add_entry(task, &keys[i]))
 			return count;
@@ -260,6 +266,8 @@ static void tick(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
+	if (gale_flush_reason(task) == GALE_FLUSH_SAVED)
+		return GALE_DONE;
 	if (alert->stepped)
 		alert_resume_at(task, alert->left_at);
 	const gale_time last = { alert->latest }, after = { gale_after(last.ns, 1) };
@@ -272,37 +280,6 @@ static gale_step flush(gale_task *task)
 	if (gale_flush_reason(task) == GALE_FLUSH_STEP)
 		leave_timeline(alert);
 	return GALE_DONE;
-}
-
-static bool migrate(gale_task *task)
-{
-	struct alert *alert = gale_state(task);
-	if (alert->stepped)
-		alert_resume_at(task, alert->left_at);
-	for (unsigned i = 0; i < gale_heir_count(task); i++) {
-		struct alert *successor = gale_state(gale_heir(task, i));
-		successor->watermark = MAX(successor->watermark, alert->watermark);
-		successor->latest = MAX(successor->latest, alert->latest);
-	}
-	gale_table_cursor cursor = { 0 };
-	for (struct alert_entry *old; (old = gale_table_next(alert->entries, &cursor));) {
-		if (old->phase == QUIET)
-			continue;
-		struct alert *successor = gale_state(gale_heir_of(task, old->row));
-		gale_text key;
-		void *value;
-		make_keys(successor, old->row, 1, &key);
-		successor->account.overdraw = true; // the old task is about to release as much
-		gale_table_add(successor->entries, &key, 0, 1, &value);
-		struct alert_entry *entry = value;
-		*entry = (struct alert_entry){ .raised = old->raised,
-					       .since = old->since,
-					       .until = old->until,
-					       .uncovered = old->uncovered };
-		alert_keep_row(successor, entry, old->row);
-		alert_set_phase(successor, entry, old->phase);
-	}
-	return true;
 }
 
 static const gale_option option_table[] = {
@@ -328,5 +305,5 @@ GALE_BOLT(alert,
 	  .options = GALE_OPTIONS(struct alert_options, option_table),
 	  .state_size = sizeof(struct alert), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .resume = resume,
-	  .tick = tick, .flush = flush, .migrate = migrate);
+	  .tick = tick, .flush = flush);
 GALE_EXPORT(alert_bolt)

@@ -7,6 +7,7 @@
 
 #include <sys/queue.h>
 
+#include <gale/buffer.h>
 #include <gale/expr.h>
 #include <gale/gale.h>
 #include <gale/table.h>
@@ -17,6 +18,7 @@ struct alert_options {
 	int64_t after, clear_after, silence;
 
 	int64_t period; // of the input's windows, or 0
+	const char *meaning; // of its saved keys
 };
 
 // Indexes into `added`, the fields that this bolt adds to a row.
@@ -36,6 +38,8 @@ struct alert_entry {
 	char row[] __attribute__((aligned(8))); // the key's latest row
 };
 
+TAILQ_HEAD(alert_list, alert_entry);
+
 struct alert {
 	const struct alert_options *options;
 	const gale_schema *input;
@@ -44,14 +48,15 @@ struct alert {
 	gale_account account;
 	gale_arena views;
 	gale_table *entries;
-	TAILQ_HEAD(, alert_entry)
-	phases[PHASES]; // each sorted by deadline, if the input is in order
+	struct alert_list phases[PHASES]; // each sorted by deadline, if the input is in order
 	gale_buffer key_bytes;
 	int64_t watermark;
 	int64_t latest; // the time of the last row
 	int64_t left_at; // where time stood when it stepped back
 	bool stepped; // and the keys have yet to be moved to the new time
 	gale_counter *raised, *cleared, *untracked;
+	gale_schema saved_schema;
+	struct alert_entry *last_saved, *last_loaded; // valid only while it is saved or loaded
 };
 
 struct alert_sample {
@@ -61,6 +66,9 @@ struct alert_sample {
 	int64_t uncovered; // how much of its window was not seen
 	bool holds, clears, partial;
 };
+
+void alert_make_keys(struct alert *alert, const char *rows, unsigned count, gale_text *keys);
+void alert_keep_state(gale_task *task); // call it from prepare
 
 void alert_set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase);
 void alert_keep_row(struct alert *alert, struct alert_entry *entry, const void *row);

@@ -1,6 +1,8 @@
 sources += files(
   'address_cell.c',
-  'alert.c', 'alert_states.c',
+  'alert.c',
+  'alert_states.c',
+  'alert_stores.c',
   'csv_addresses.c',
   'csv_dialect.c',
   'csv_json.c',

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Saves and loads an alert's keys, for checkpoints and rebalances.
+#include <sys/param.h>
+
+#include "../stores.h"
+#include "alert.h"
+
+enum { STORE_VERSION = 1 };
+
+struct alert_progress {
+	int64_t watermark, latest;
+};
+
+// The key's latest row follows this.
+struct alert_saved_key {
+	int64_t since, until, uncovered;
+	uint32_t phase, raised;
+};
+
+// Each task keeps its own offset from the last timeline, so the keys are moved before they are
+// saved.
+static gale_step settle(gale_task *task)
+{
+	const struct alert *alert = gale_state(task);
+	if (alert->stepped)
+		alert_resume_at(task, alert->left_at);
+	return GALE_DONE;
+}
+
+static gale_step save_progress(gale_task *task, gale_out *out, void *argument)
+{
+	const struct alert *alert = gale_state(task);
+	(void)argument;
+	GALE_EMIT(out, GALE_UNANCHORED, (struct alert_progress){ alert->watermark, alert->latest });
+	return GALE_DONE;
+}
+
+static bool load_progress(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	struct alert *alert = gale_state(task);
+	(void)argument;
+	for (const struct alert_progress *old = rows, *end = old + count; old < end; old++) {
+		alert->watermark = MAX(alert->watermark, old->watermark);
+		alert->latest = MAX(alert->latest, old->latest);
+	}
+	return true;
+}
+
+// Returns the entry that is saved after this one, or the first for NULL. Quiet ones are left out.
+static struct alert_entry *next_to_save(struct alert *alert, struct alert_entry *entry)
+{
+	struct alert_entry *next =
+		entry ? TAILQ_NEXT(entry, link) : TAILQ_FIRST(&alert->phases[HOLDING]);
+	return next || (entry && entry->phase == CEASING) ? next
+							  : TAILQ_FIRST(&alert->phases[CEASING]);
+}
+
+static gale_step save_keys(gale_task *task, gale_out *out, void *argument)
+{
+	struct alert *alert = gale_state(task);
+	(void)argument;
+	for (unsigned done = 1; (alert->last_saved = next_to_save(alert, alert->last_saved));
+	     done++) {
+		const struct alert_entry *entry = alert->last_saved;
+		struct alert_saved_key *saved = gale_emit(out, GALE_UNANCHORED);
+		*saved = (struct alert_saved_key){ entry->since, entry->until, entry->uncovered,
+						   entry->phase, entry->raised };
+		memcpy(saved + 1, entry->row, alert->input->size);
+		if (done % 64 == 0 && store_should_pause(task, out))
+			return GALE_BUSY;
+	}
+	return GALE_DONE;
+}
+
+static int64_t deadline_order(const struct alert_entry *entry)
+{
+	return entry->phase == HOLDING ? entry->until : entry->since;
+}
+
+// The sweep needs each list in order. Every old task's keys come in order, so a key's place is
+// usually next to that of the key before it.
+static void insert_in_order(struct alert *alert, struct alert_entry *entry)
+{
+	struct alert_list *list = &alert->phases[entry->phase];
+	struct alert_entry *before = alert->last_loaded, *after;
+	if (!before || before->phase != entry->phase)
+		before = TAILQ_LAST(list, alert_list);
+	while (before && (after = TAILQ_NEXT(before, link)) &&
+	       deadline_order(after) <= deadline_order(entry))
+		before = after;
+	while (before && deadline_order(before) > deadline_order(entry))
+		before = TAILQ_PREV(before, alert_list, link);
+	if (before)
+		TAILQ_INSERT_AFTER(list, before, entry, link);
+	else
+		TAILQ_INSERT_HEAD(list, entry, link);
+	alert->last_loaded = entry;
+}
+
+static bool load_keys(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	struct alert *alert = gale_state(task);
+	(void)argument;
+	for (size_t i = 0; i < count; i++) {
+		const struct alert_saved_key *saved =
+			(const void *)((const char *)rows + i * alert->saved_schema.size);
+		gale_text key;
+		void *value;
+		alert_make_keys(alert, (const char *)(saved + 1), 1, &key);
+		// An alert that was raised must be cleared one day, whatever the budget.
+		alert->account.overdraw = true;
+		if (!gale_table_add(alert->entries, &key, 0, 1, &value))
+			return gale_abort_over_budget(task, "make \"when\" hold for fewer keys");
+		struct alert_entry *entry = value;
+		*entry = (struct alert_entry){ .phase = saved->phase == HOLDING ? HOLDING : CEASING,
+					       .raised = saved->raised,
+					       .since = saved->since,
+					       .until = saved->until,
+					       .uncovered = saved->uncovered };
+		alert_keep_row(alert, entry, saved + 1);
+		insert_in_order(alert, entry);
+	}
+	return true;
+}
+
+void alert_keep_state(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	alert->saved_schema = store_schema_after(sizeof(struct alert_saved_key), alert->input);
+	store_keep_progress(task, sizeof(struct alert_progress), STORE_VERSION, save_progress,
+			    load_progress);
+	gale_keep(task, (gale_store){ "keys", alert->options->meaning, alert->saved_schema,
+				      sizeof(struct alert_saved_key), STORE_VERSION, GALE_TO_OWNER,
+				      alert->options->by, save_keys, load_keys });
+	gale_hook_state(task, (gale_state_hooks){ .settle = settle });
+}

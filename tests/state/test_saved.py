@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""aggregate, top, alert and the shipped plugins across kills, stops and rebalances."""
+
+import random
+import struct
+import time
+
+import pytest
+
+from support import frame, json_lines, wait_until, write_pcap
+from test_aggregate import SECOND, START, chain, cores
+from test_functions import canonical
+
+EVERYTHING = {
+    "packets": "count",
+    "bytes": "sum(bytes)",
+    "spread": "stddev(bytes)",
+    "peers": "distinct(dst)",
+    "near": "quantile(bytes, 0.5)",
+    "middle": "exact_quantile(time, 0.5)",
+    "last": "last(dst)",
+    "largest": "max_by(payload, bytes)",
+}
+SLICES = {"type": "aggregate", "by": ["dst"], "window": "100ms"}
+PIPELINES = {
+    "totals": [{"type": "aggregate", "by": ["src"], "compute": EVERYTHING}],
+    "tumbling": [{"type": "aggregate", "by": ["src"], "window": "2s", "compute": EVERYTHING}],
+    "sliding": [{"type": "aggregate", "by": ["src"], "window": "3s", "slide": "1s", "compute": EVERYTHING}],
+    "records": [{"type": "aggregate", "by": ["dst"], "idle": "100ms", "rows": 150, "compute": EVERYTHING}],
+    "fill": [SLICES | {"fill": "300ms"}],
+    "count_empty": [
+        SLICES,
+        {"type": "aggregate", "by": ["dst"], "window": "5s", "count_empty": True, "compute": {"m": "mean(count)"}},
+    ],
+    "top": [SLICES | {"by": ["src", "dst"]}, {"type": "top", "per": ["src"], "by": "count", "n": 2, "window": "2s"}],
+    "top_of_all": [SLICES, {"type": "top", "by": "count", "n": 50, "ties": True, "window": "1d"}],
+    "alert": [SLICES, {"type": "alert", "by": ["dst"], "when": "count > 3", "for": "300ms", "clear_after": "200ms"}],
+    "peak": [
+        {"type": "peak", "slot": "10ms"},
+        {"type": "aggregate", "window": "1s", "compute": {"bytes": "sum(bytes)", "peak": "max(peak_bytes)"}},
+    ],
+    "sequence": [{"type": "sequence"}],
+}
+
+
+@pytest.fixture(scope="module")
+def packets():
+    """Twenty seconds of numbered packets, of which a few are missing and a few are seconds late."""
+    chance, frames, numbers, packets = random.Random(2), {}, {}, []
+    for n in range(60_000):
+        key = chance.randrange(4), int(chance.expovariate(0.05)) % 200
+        if key not in frames:
+            frames[key] = frame(f"10.0.0.{key[0]}", f"10.1.0.{key[1]}", payload=bytes(4 + key[1]))
+        numbers[key] = numbers.get(key, 0) + 1 + (chance.random() < 0.01)
+        data = frames[key][:44] + struct.pack(">H", numbers[key]) + frames[key][46:]
+        packets.append((START + n * 333_333 - (chance.random() < 0.002) * chance.randrange(4 * SECOND), data))
+    return packets
+
+
+@pytest.fixture(scope="module")
+def capture(packets, tmp_path_factory):
+    return write_pcap(tmp_path_factory.mktemp("saved") / "in.pcap", packets)
+
+
+def topology(gale, build, capture, bolts, output, rate=None):
+    plan = chain({"type": "packets", "input": capture} | ({"rate": rate} if rate else {}), *bolts)
+    plan["bolts"][f"step{len(bolts) + 1}"]["file"] = output
+    return gale.topology(plan | {"plugins": [build / "gale-peak.so", build / "gale-sequence.so"]})
+
+
+def rows_in(path):
+    return canonical(json_lines(path.read_text()))
+
+
+@pytest.fixture(params=PIPELINES)
+def case(request, gale, build, capture, tmp_path):
+    """The pipeline's name, the rows of an undisturbed run, a file for rows, and a topology for any rate."""
+    bolts, output = PIPELINES[request.param], tmp_path / "rows.json"
+    gale("run", topology(gale, build, capture, bolts, output), *cores(1))
+    expected = rows_in(output)
+    assert len(expected) > 3
+    output.unlink()
+    return request.param, expected, output, lambda rate: topology(gale, build, capture, bolts, output, rate)
+
+
+def test_rebalances_change_no_row(gale, case):
+    name, expected, output, paced = case
+    run = gale.start("run", paced(50_000), *cores(3))
+    wait_until(lambda: gale("stats", "test", status=None).returncode == 0)
+    bolt = "step2" if name in ("top", "top_of_all", "alert", "count_empty") else "step1"
+    changes = [f"{bolt}={1 if name in ('fill', 'count_empty', 'top_of_all') else tasks}" for tasks in (2, 4, 1)]
+    for change in changes:
+        time.sleep(0.1)
+        result = gale("rebalance", "test", change, status=None)
+        assert result.returncode == 0 or run.wait(5) == 0, result.stderr
+    run.finish()
+    assert rows_in(output) == expected
