@@ -39,6 +39,11 @@ GALE_API void gale_renew(gale_task *task, gale_hold hold);
 // on how many tuples are then anchored to it.
 GALE_API gale_anchor gale_anchor_to(gale_task *task, const gale_hold *holds, size_t count);
 
+// Does the same for one hold. If a tuple that is anchored to the result fails, or anything that
+// comes of it, the bolt's own `fail` is called with the id before the spout can replay. It must not
+// emit.
+GALE_API gale_anchor gale_anchor_watched(gale_task *task, gale_hold hold, uint64_t id);
+
 // These ack or fail the held rows, and release the hold. They do nothing with a zero hold.
 GALE_API void gale_ack(gale_task *task, gale_hold hold);
 GALE_API void gale_fail(gale_task *task, gale_hold hold);

@@ -9,7 +9,7 @@ import struct
 import pytest
 
 from join_cases import START, stamp
-from support import frame, pcap_header, write_pcap
+from support import frame, pcap_header, wait_until, write_pcap
 
 MS = 10**6
 
@@ -92,3 +92,25 @@ def test_taps_that_cut_packets_differently(latency, tmp_path):
     (tmp_path / "cut.pcap").write_bytes(pcap_header() + record)
     assert latency([(0, data)], tmp_path / "cut.pcap")[0]["lost"] == 1
     assert latency([(0, data)], tmp_path / "cut.pcap", "--set=bytes=20")[0]["max_us"] == 7
+
+
+def test_two_ports(gale, root, netns, tmp_path):
+    """A bridge carries the packets from the first tap to the second, but drops the long ones."""
+    net = netns()
+    net.run(
+        "sh",
+        "-ec",
+        "echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6; ip link add name hop type bridge;"
+        "ip link add name tx type veth peer name first; ip link add name out mtu 500 type veth peer name second mtu 500;"
+        "for each in first out; do ip link set dev $each master hop; done;"
+        "for each in hop tx first out second; do ip link set dev $each up; done",
+    )
+    packets = [(n, frame(payload=struct.pack("!I", n) + bytes(1000 * (n % 10 == 0)))) for n in range(200)]
+    settings = ["ports=first", "to_ports=second", "filter=udp", "max_delay=200ms", "window=100ms"]
+    process = gale.start("run", root / "apps" / "topologies" / "latency.yaml", *(f"--set={each}" for each in settings), inside=net)
+    wait_until(lambda: process.errors.count("listening on") == 2)
+    net.run("tcpreplay", "-qt", "-i", "tx", write_pcap(tmp_path / "in.pcap", packets))
+    wait_until(lambda: sum(row["packets"] for row in process.rows) == 200)
+    rows = process.stop().rows
+    assert sum(row["lost"] for row in rows) == 20
+    assert all(0 <= row["min_us"] <= row["max_us"] <= 200_000 for row in rows if row["loss"] < 1)

@@ -16,19 +16,43 @@ static bool declare(gale_node *node, void *options)
 				    (gale_list){ streams, .count = GALE_COUNT(streams) });
 }
 
+// The replay of a row that fails downstream must not be taken for a duplicate, so its key is then
+// forgotten. If the key has expired meanwhile, its memory is still the table's, and at worst
+// another key lets a duplicate pass.
+static void fail(gale_task *task, uint64_t id, gale_failure why)
+{
+	(void)task;
+	(void)why;
+	((struct keyed_entry *)(uintptr_t)id)->remembered = false;
+}
+
+static gale_anchor watch(struct keyed *self, struct keyed_entry *entry, const struct kept_row *row)
+{
+	gale_hold hold = row->hold;
+	if (row == self->incoming)
+		gale_hold_rows(self->task, &hold, self->incoming_anchor, 1);
+	const gale_anchor anchor = gale_anchor_watched(self->task, hold, (uintptr_t)entry);
+	if (row == self->incoming)
+		gale_ack(self->task, hold);
+	return anchor;
+}
+
 static bool visit(struct keyed *self, struct keyed_entry *entry, struct kept_row *row)
 {
 	if (entry && keyed_remembers(self, entry, row)) {
 		gale_count(((struct dedupe_task *)self)->duplicates, 1);
 		if (self->streams > DUPLICATES)
-			keyed_emit(self, DUPLICATES, row, NULL, row->header.marks);
+			keyed_emit(self, DUPLICATES, row, keyed_anchor(self, row, NULL),
+				   row->header.marks);
 		return true;
 	}
 	if (entry) {
 		entry->remembered = true;
 		entry->last = row->header.at;
 	}
-	keyed_emit(self, PASSED, row, NULL, row->header.marks);
+	keyed_emit(self, PASSED, row,
+		   entry && self->tracked ? watch(self, entry, row) : keyed_anchor(self, row, NULL),
+		   row->header.marks);
 	return true;
 }
 
@@ -70,9 +94,10 @@ static const gale_option options[] = {
 		    .choices = ORDER_CHOICES),
 };
 
-GALE_BOLT(dedupe,
-	  .help = "Passes on the first row of each key; the others go on the stream \"duplicates\".",
-	  .traits = GALE_REPLICATED, .options = GALE_OPTIONS(struct keyed_options, options),
-	  .state_size = sizeof(struct dedupe_task), .declare = declare, .prepare = prepare,
-	  .cleanup = keyed_cleanup, KEYED_CALLBACKS);
+GALE_BOLT(
+	dedupe,
+	.help = "Passes on the first row of each key; the others go on the stream \"duplicates\".",
+	.traits = GALE_REPLICATED, .options = GALE_OPTIONS(struct keyed_options, options),
+	.state_size = sizeof(struct dedupe_task), .declare = declare, .prepare = prepare,
+	.cleanup = keyed_cleanup, .fail = fail, KEYED_CALLBACKS);
 GALE_EXPORT(dedupe_bolt)

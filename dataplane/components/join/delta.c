@@ -25,7 +25,8 @@ static gale_list all_but_key(gale_node *node, gale_list key)
 	const char **names = gale_node_alloc(node, input->count, sizeof *names);
 	size_t count = 0;
 	for (const gale_field *field = input->fields; field < input->fields + input->count; field++)
-		if (keyed_is_column(field) && index_of(key.items, key.count, field->name) == key.count)
+		if (keyed_is_column(field) &&
+		    index_of(key.items, key.count, field->name) == key.count)
 			names[count++] = field->name;
 	return (gale_list){ names, .count = count };
 }
@@ -58,7 +59,8 @@ static bool visit(struct keyed *self, struct keyed_entry *entry, struct kept_row
 	const struct delta_task *delta = (struct delta_task *)self;
 	const bool first = !entry || !keyed_remembers(self, entry, row);
 	const struct kept_header *previous = first ? &row->header : &entry->lists->first->header;
-	char *made = keyed_emit(self, 0, row, NULL, row->header.marks | previous->marks);
+	char *made = keyed_emit(self, 0, row, keyed_anchor(self, row, NULL),
+				row->header.marks | previous->marks);
 	copies_run(&delta->previous, made, previous);
 	made[delta->first->offset] = first;
 	if (delta->gap)
@@ -133,7 +135,8 @@ static const gale_option options[] = {
 };
 
 GALE_BOLT(delta,
-	  .help = "Puts each row beside the previous row of its key, as previous_F, gap and is_first.",
+	  .help = "Puts each row beside the previous row of its key, as previous_F, gap and "
+		  "is_first.",
 	  .traits = GALE_REPLICATED, .options = GALE_OPTIONS(struct delta_options, options),
 	  .state_size = sizeof(struct delta_task), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, KEYED_CALLBACKS);

@@ -52,16 +52,18 @@ static struct join_range range_of(const struct join_task *join, int64_t time)
 
 static int64_t expiry_of(const struct join_task *join, const struct kept_row *row)
 {
-	return join->options->window ? range_of(join, row->header.at).last
-				     : gale_after(row->header.at, join->lifetimes[row->header.side]);
+	return join->options->window
+		       ? range_of(join, row->header.at).last
+		       : gale_after(row->header.at, join->lifetimes[row->header.side]);
 }
 
 // A left row's lack of a match is certain only if all the time in which one could lie was seen.
 static unsigned doubts(const struct join_task *join, const struct kept_header *left)
 {
 	const struct join_range range = range_of(join, left->time);
-	const gale_coverage coverage = gale_coverage_of(join->keyed.task, (gale_time){ range.first },
-							(gale_time){ gale_after(range.last, 1) });
+	const gale_coverage coverage =
+		gale_coverage_of(join->keyed.task, (gale_time){ range.first },
+				 (gale_time){ gale_after(range.last, 1) });
 	return (coverage.partial ? MARK(GALE_MARK_PARTIAL) : 0) |
 	       (coverage.lossy ? MARK(GALE_MARK_LOSSY) : 0) |
 	       (left->at != left->time && !join->options->window ? MARK(GALE_MARK_LATE) : 0);
@@ -71,17 +73,19 @@ static unsigned doubts(const struct join_task *join, const struct kept_header *l
 static void emit(struct join_task *join, const struct kept_row *left, const struct kept_row *right)
 {
 	struct keyed *self = &join->keyed;
-	unsigned marks = left->header.marks | (right ? right->header.marks : doubts(join, &left->header));
+	unsigned marks =
+		left->header.marks | (right ? right->header.marks : doubts(join, &left->header));
 	const int64_t window = join->window ? window_of(join, left->header.time) : 0;
 	const int64_t came_in = join->window ? window_of(join, left->header.at) : 0;
 	marks |= came_in != window ? MARK(GALE_MARK_LATE) : 0;
-	char *made = keyed_emit(self, 0, left, right, marks);
+	char *made = keyed_emit(self, 0, left, keyed_anchor(self, left, right), marks);
 	copies_run(&join->right, made, right ? &right->header : join->missing);
 	if (join->matched)
 		made[join->matched->offset] = right != NULL;
 	if (join->window) {
 		*(int64_t *)(made + join->window->offset) = window;
-		*(uint64_t *)(made + self->behind_out->offset) = (uint64_t)came_in - (uint64_t)window;
+		*(uint64_t *)(made + self->behind_out->offset) =
+			(uint64_t)came_in - (uint64_t)window;
 	}
 }
 
@@ -197,8 +201,8 @@ static bool prepare(gale_task *task)
 	keyed_prepare(task, &ops, 1);
 	prepare_right_fields(join);
 	// A bolt after windows relies on their coming in order, whatever its traits.
-	join->deferred =
-		options->window || join->keyed.inputs[LEFT].time->period || gale_order_matters(task);
+	join->deferred = options->window || join->keyed.inputs[LEFT].time->period ||
+			 gale_order_matters(task);
 	join->lifetimes[LEFT] = options->after;
 	join->lifetimes[RIGHT] = gale_after(options->before, join->deferred ? options->after : 0);
 	join->matched = options->matched ? gale_schema_find(output, options->matched) : NULL;
@@ -238,11 +242,13 @@ static const gale_option options[] = {
 	OPTION(defaults, MAP, "a right field's value in a row without a match"),
 };
 
-GALE_BOLT(join,
-	  .help = "Pairs the rows of two inputs, from: [LEFT, RIGHT], by key and within a window or "
-		  "an interval.",
-	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_MIXED_INPUTS | GALE_REORDERS | GALE_ALIGNS,
-	  .options = GALE_OPTIONS(struct join_options, options),
-	  .state_size = sizeof(struct join_task), .declare = join_declare, .prepare = prepare,
-	  .cleanup = cleanup, KEYED_CALLBACKS);
+GALE_BOLT(
+	join,
+	.help = "Pairs the rows of two inputs, from: [LEFT, RIGHT], by key and within a window or "
+		"an interval.",
+	.traits = GALE_REPLICATED | GALE_UNORDERED | GALE_MIXED_INPUTS | GALE_REORDERS |
+		  GALE_ALIGNS,
+	.options = GALE_OPTIONS(struct join_options, options),
+	.state_size = sizeof(struct join_task), .declare = join_declare, .prepare = prepare,
+	.cleanup = cleanup, KEYED_CALLBACKS);
 GALE_EXPORT(join_bolt)

@@ -98,6 +98,7 @@ void keyed_start(struct keyed *self)
 	const size_t widest =
 		MAX(self->inputs[LEFT].format.schema.size, self->inputs[RIGHT].format.schema.size);
 	self->incoming = gale_alloc(1, offsetof(struct kept_row, header) + widest);
+	keyed_add_stores(self);
 	self->tracked = gale_is_tracked(self->task);
 }
 
@@ -113,6 +114,8 @@ void keyed_cleanup(gale_task *task)
 		free(self->inputs[side].packed_key);
 	}
 	key_free(&self->key);
+	gale_buffer_free(&self->unsaved);
+	free(self->saved_key);
 	free(self->incoming);
 }
 
@@ -170,14 +173,20 @@ static void end_output(struct keyed *self)
 	gale_counter_set(self->kept_keys, gale_table_count(self->table));
 }
 
-char *keyed_emit(struct keyed *self, unsigned stream, const struct kept_row *row,
-		 const struct kept_row *other, unsigned marks)
+gale_anchor keyed_anchor(struct keyed *self, const struct kept_row *row,
+			 const struct kept_row *other)
 {
-	gale_anchor anchor = row == self->incoming ? self->incoming_anchor : GALE_UNANCHORED;
-	if (self->tracked && row != self->incoming) {
-		const gale_hold holds[] = { row->hold, other ? other->hold : (gale_hold){ 0 } };
-		anchor = gale_anchor_to(self->task, holds, GALE_COUNT(holds));
-	}
+	if (row == self->incoming)
+		return self->incoming_anchor;
+	if (!self->tracked)
+		return GALE_UNANCHORED;
+	const gale_hold holds[] = { row->hold, other ? other->hold : (gale_hold){ 0 } };
+	return gale_anchor_to(self->task, holds, GALE_COUNT(holds));
+}
+
+char *keyed_emit(struct keyed *self, unsigned stream, const struct kept_row *row,
+		 gale_anchor anchor, unsigned marks)
+{
 	char *made = gale_emit(&self->outs[stream], anchor);
 	copies_run(&self->inputs[LEFT].format.unpack, made, &row->header);
 	if (self->behind_out)
@@ -318,8 +327,10 @@ void keyed_tick(gale_task *task)
 gale_step keyed_flush(gale_task *task)
 {
 	struct keyed *self = gale_state(task);
-	const bool steps = gale_flush_reason(task) == GALE_FLUSH_STEP;
-	if (steps && !self->inputs[LEFT].time)
+	const gale_flush_kind reason = gale_flush_reason(task);
+	const bool steps = reason == GALE_FLUSH_STEP;
+	// Rows without event time wait only if they are totals, which every stop emits.
+	if (reason == (self->inputs[LEFT].time ? GALE_FLUSH_SAVED : GALE_FLUSH_STEP))
 		return GALE_DONE;
 	// dedupe and delta need only empty their queues, and so remember their keys for any
 	// replays.

@@ -93,6 +93,11 @@ struct keyed {
 	gale_anchor incoming_anchor;
 	struct kept_row *incoming; // a row of the current batch, whose views are not copied
 
+	// Where a save goes on: after these rows, with the next key.
+	gale_buffer unsaved;
+	gale_table_cursor saving;
+	gale_field *saved_key; // the fields of dedupe's store of keys
+
 	const gale_field *behind_out, *marks_out[MARKS];
 	gale_counter *late, *overflow, *kept_rows, *kept_keys;
 };
@@ -112,6 +117,10 @@ bool keyed_declare_single(gale_node *node, struct keyed_options *options, bool p
 // These spell options exactly, for the meaning of the state.
 const char *keyed_list_text(gale_node *node, gale_list names);
 const char *keyed_duration_text(gale_node *node, int64_t ns);
+
+// stores.c
+
+void keyed_add_stores(struct keyed *self);
 
 // keyed.c
 
@@ -134,9 +143,12 @@ gale_step keyed_flush(gale_task *task);
 	.execute = keyed_execute, .watermark = keyed_watermark, .resume = keyed_resume,            \
 	.tick = keyed_tick, .flush = keyed_flush
 
-// Emits a row that has the fields of a left row and these marks, anchored to it and to any `other`.
+// Returns an anchor to a row, and to another unless that is NULL.
+gale_anchor keyed_anchor(struct keyed *self, const struct kept_row *row,
+			 const struct kept_row *other);
+// Emits a row that has the fields of a left row and these marks.
 char *keyed_emit(struct keyed *self, unsigned stream, const struct kept_row *row,
-		 const struct kept_row *other, unsigned marks);
+		 gale_anchor anchor, unsigned marks);
 // Copies a packed row and its views to the arena. Returns NULL if it does not fit.
 struct kept_row *keyed_copy(struct keyed *self, const struct kept_header *packed);
 // Acks a row that is on no list, and frees it at the end of the callback.

@@ -7,4 +7,5 @@ sources += files(
   'keyed.c',
   'keyed_declare.c',
   'queue.c',
+  'stores.c',
 )

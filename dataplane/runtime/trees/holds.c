@@ -34,7 +34,8 @@ struct hold_anchor {
 
 struct tree_join {
 	size_t count;
-	bool parked;
+	uint64_t watch_id; // for the bolt's `fail`, if `watched`
+	bool parked, watched;
 	uint32_t slots[];
 };
 
@@ -187,11 +188,12 @@ void gale_renew(gale_task *task, gale_hold handle)
 	trees_renew(task->trees, hold->tokens, hold->count);
 }
 
-static gale_anchor anchor_to_trees(gale_task *task, const gale_hold *handles, size_t count)
+static gale_anchor anchor_to_trees(gale_task *task, const gale_hold *handles, size_t count,
+				   const uint64_t *watch_id)
 {
 	struct trees *trees = task->trees;
 	struct tree_join *join = gale_scratch(task, sizeof *join + count * sizeof *join->slots);
-	*join = (struct tree_join){ 0 };
+	*join = (struct tree_join){ .watch_id = watch_id ? *watch_id : 0, .watched = watch_id };
 	for (size_t i = 0; i < count; i++) {
 		const struct hold *hold = find(task, handles[i], "anchored to");
 		if (hold && hold->count)
@@ -202,7 +204,7 @@ static gale_anchor anchor_to_trees(gale_task *task, const gale_hold *handles, si
 
 	struct holds *holds = &trees->holds;
 	const struct hold *first = &holds->slots[join->slots[0]];
-	if (join->count == 1 && first->count == 1) {
+	if (join->count == 1 && first->count == 1 && !watch_id) {
 		const gale_anchor anchor = trees_add_anchors(trees, 1);
 		trees->anchors[anchor - GALE_BATCH_MAX] =
 			(struct token){ first->tokens[0].root, 0 };
@@ -217,9 +219,10 @@ static gale_anchor anchor_to_trees(gale_task *task, const gale_hold *handles, si
 }
 
 // What is anchored to holds gets the event time of the first of them.
-gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t count)
+static gale_anchor anchor_to(gale_task *task, const gale_hold *handles, size_t count,
+			     const uint64_t *watch_id)
 {
-	gale_anchor anchor = anchor_to_trees(task, handles, count);
+	gale_anchor anchor = anchor_to_trees(task, handles, count, watch_id);
 	size_t first = 0;
 	while (first < count && !handles[first].handle)
 		first++;
@@ -237,6 +240,16 @@ gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t cou
 		gale_resize(task->carry->of_holds, trees->anchor_capacity, sizeof hold->context);
 	task->carry->of_holds[anchor - GALE_BATCH_MAX] = hold->context;
 	return anchor;
+}
+
+gale_anchor gale_anchor_to(gale_task *task, const gale_hold *handles, size_t count)
+{
+	return anchor_to(task, handles, count, NULL);
+}
+
+gale_anchor gale_anchor_watched(gale_task *task, gale_hold handle, uint64_t id)
+{
+	return anchor_to(task, &handle, 1, &id);
 }
 
 // The tokens are sent only when the callback returns, since it may still anchor tuples to them.
@@ -311,6 +324,9 @@ void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 {
 	struct holds *holds = &task->trees->holds;
 	GALE_AUTO_FREE struct tree_join *join = join_of(id);
+	// A task that a rebalance has replaced is closed, but still resolves its trees.
+	if (why && join->watched && task->opened && task->type->fail)
+		task->type->fail(task, join->watch_id, *why);
 	for (size_t i = 0; i < join->count; i++) {
 		struct hold *hold = &holds->slots[join->slots[i]];
 		if (why)

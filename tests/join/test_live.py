@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""join, dedupe and delta on input that goes on: stops, replays, full memory, rebalances and kills."""
+
+import itertools
+import json
+import random
+import signal
+import sys
+
+import pytest
+
+from join_cases import START, Case, bag
+from support import json_lines, wait_until
+
+# Passes on the field n, but fails each row the first time that it sees it.
+FAILS_ONCE = """
+import json, os, sys
+def read():
+    return json.loads("".join(iter(lambda: sys.stdin.readline() or os._exit(0), "end\\n")))
+def send(**message):
+    print(json.dumps(message), "end", sep="\\n", flush=True)
+read(); send(pid=os.getpid())
+seen = []
+while row := read():
+    if row["stream"] == "__heartbeat":
+        send(command="sync")
+    elif row["tuple"] in seen:
+        send(command="emit", tuple=[str(row["tuple"][0])], anchors=[row["id"]], need_task_ids=False)
+        send(command="ack", id=row["id"])
+    else:
+        seen.append(row["tuple"])
+        send(command="fail", id=row["id"])
+"""
+
+SIDES = {side: {"type": "filter", "from": "events", "where": f'side == "{side}"'} for side in "ab"}
+JOIN = {"type": "join", "from": ["a", "b"], "by": "n"}
+
+
+@pytest.fixture(autouse=True)
+def state_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "positions"))
+
+
+def await_rows(gale, count):
+    """Wait until the bolt `it` has taken so many rows, and return its statistics."""
+
+    def statistics():
+        result = gale("stats", "test", status=None)
+        now = json.loads(result.stdout)["components"]["it"] if result.returncode == 0 else {"executed": 0}
+        return now["executed"] == count and now
+
+    return wait_until(statistics, f"{count} rows")
+
+
+@pytest.fixture
+def follow(gale, tmp_path):
+    """follow(bolts, rows) tails a log of (milliseconds, side, n), and prints the last bolt's rows."""
+
+    def start(bolts, rows, **settings):
+        path = tmp_path / "events.jsonl"
+        path.write_text("".join(f'{{"time": {START + ms}, "side": "{side}", "n": {n}}}\n' for ms, side, n in rows))
+        events = {"type": "parse", "from": "log", "fields": {"time": "time", "side": "text", "n": "u32"}, "time": "time"}
+        out = {"type": "print", "from": list(bolts)[-1], "format": "json"}
+        spouts = {"log": {"type": "tail", "files": str(path)}}
+        return gale.start("run", gale.topology({"spouts": spouts, "bolts": {"events": events} | bolts | {"out": out}} | settings))
+
+    return start
+
+
+def test_a_pair_comes_early_and_a_stop_makes_a_missing_match_partial(follow):
+    rows = [(0, "a", 1), (1, "a", 2), (2, "b", 1), (5000, "c", 0), (5000, "c", 0)]
+    process = follow(SIDES | {"it": JOIN | {"kind": "left", "after": "1h"}}, rows)
+    assert [(row["n"], row["matched"]) for row in wait_until(lambda: process.rows)] == [(1, True)]
+    assert [(row["n"], row["matched"], row.get("partial")) for row in process.stop().rows] == [(1, True, None), (2, False, True)]
+
+
+@pytest.mark.parametrize("order", ["arrival", "time"])
+def test_dedupe_lets_the_replay_of_a_failed_row_pass(follow, tmp_path, order):
+    (tmp_path / "child.py").write_text(FAILS_ONCE)
+    bolts = {
+        "it": {"type": "dedupe", "from": "events", "by": "n", "order": order},
+        "only": {"type": "project", "from": "it", "keep": "n"},
+        "child": {"type": "shell_bolt", "from": "only", "command": sys.executable, "script": tmp_path / "child.py", "output": ["n"]},
+    }
+    process = follow(bolts, [(ms, "a", ms % 3) for ms in range(9)] + [(5000, "a", 0)] * 2)
+    # A late row takes its turn only when time moves on again.
+    with (tmp_path / "events.jsonl").open("a") as file:
+        lines = (json.dumps({"time": START + second * 1000, "side": "a", "n": 0}) for second in itertools.count(6))
+        wait_until(lambda: print(next(lines), file=file, flush=True) or len(process.rows) == 3)
+    assert sorted(row["n"] for row in process.stop().rows) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("bolt", [JOIN | {"kind": "left", "after": "1h"}, {"type": "dedupe", "from": "a", "by": "n"}, {"type": "delta", "from": "a", "by": "n"}])
+def test_live_rows_that_do_not_fit_are_marked(gale, follow, bolt):
+    count = 120_000
+    total = {"type": "aggregate", "from": "it", "by": "side"}
+    process = follow(SIDES | {"it": bolt, "total": total}, [(n, "a", n) for n in range(count)], memory="12M", ackers=0)
+    overflowed = await_rows(gale, count)["counters"]["overflow"]
+    totals = {row.get("overflow", False): row["count"] for row in process.stop().rows}
+    assert totals == {True: overflowed, False: count - overflowed} and overflowed < count
+    assert "memory budget" in process.errors
+
+
+STATEFUL = ["join left interval", "join left interval once deferred", "join inner window", "dedupe time within", "dedupe arrival", "delta time", "delta arrival within"]
+
+
+@pytest.mark.parametrize("shape", STATEFUL)
+def test_rebalances_change_no_row(gale, tmp_path, shape):
+    """The logs are tailed, so the rows that move are tracked."""
+    case = Case(shape, tmp_path, seed=1, count=1200)
+    logs = {}
+    for spout in case.spouts.values():
+        path = tmp_path / spout.pop("input")
+        logs[path] = path.read_text().splitlines(keepends=True)
+        path.write_text("")
+        spout |= {"type": "tail", "files": str(path)}
+    out = None
+    if "arrival" in shape:  # print would need the order that more tasks change
+        case.after["sorted"], out = {"type": "top", "from": "it", "by": "n", "n": 0}, {"from": "sorted"}
+    process = gale.start("run", gale.topology(case.topology(cores="0,0", tasks=2, out=out)))
+    for part, tasks in enumerate((3, 1, None)):
+        for path, lines in logs.items():
+            with path.open("a") as file:
+                file.writelines(lines[400 * part : 400 * (part + 1)])
+        await_rows(gale, 400 * (part + 1) * len(logs))
+        if tasks:
+            gale("rebalance", "test", f"it={tasks}")
+    rows = [{name: row[name] for name in row if name != "partial"} for row in process.stop().rows]
+    assert bag(rows) == bag(case.expected)
