@@ -107,7 +107,10 @@ static bool declare_table(gale_node *node, struct print_options *options)
 	const gale_schema *offered = gale_offered(node, 0);
 	unsigned order = gale_offered_order(node);
 	const gale_field *time = gale_schema_event_time(offered);
-	bool arrives_together = options->windowed || !time || time->hidden;
+	// Live rows that are in no window, such as connections, would otherwise wait for the run's
+	// end.
+	const bool trickles = time && time->role != GALE_ROLE_WINDOW && gale_offered_live(node);
+	bool arrives_together = options->windowed || !time || (time->hidden && !trickles);
 	if (!options->sort && order == GALE_REORDERS && arrives_together)
 		options->sort = default_sort(offered, options);
 	if (options->sort && !gale_option_given(node, "rows"))
