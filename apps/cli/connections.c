@@ -14,21 +14,25 @@ static const cli_option options[] = {
 };
 
 static const struct connections_log {
-	const char *name, *noun;
+	const char *name, *noun, *sort;
 	const char *table[13]; // the columns that fit a terminal
 } logs[] = {
 	{ "connections",
 	  "connection",
+	  "bytes",
 	  { "src", "dst", "proto", "sport", "dport", "state", "packets", "bytes", "rtt",
 	    "retransmits", "service", "name" } },
 	{ "dns",
 	  "lookup",
+	  "delay",
 	  { "time", "src", "dst", "type", "code", "delay", "question", "answers" } },
 	{ "tls",
 	  "handshake",
-	  { "time", "src", "dst", "proto", "dport", "version", "alpn", "ja4", "name" } },
+	  "delay",
+	  { "time", "src", "dst", "proto", "dport", "version", "delay", "ja4", "name" } },
 	{ "http",
 	  "request",
+	  "delay",
 	  { "time", "src", "dst", "method", "status", "delay", "host", "path" } },
 };
 
@@ -83,9 +87,8 @@ static void choose_columns(const struct flows_chain *chain, gale_node *print)
 	const cli_call *call = chain->call;
 	const struct connections_log *log = log_of(call);
 	const char *sort = cli_value(call, "sort");
-	if (log == logs && !sort && !cli_flag(call, "top") && !chain->window &&
-	    !cli_flag(call, "interface"))
-		gale_set(print, "sort", "bytes");
+	if (!sort && !cli_flag(call, "top") && !chain->window && !cli_flag(call, "interface"))
+		gale_set(print, "sort", log->sort);
 	// Whoever adds a table's columns wants to see them, and their names are not known yet.
 	if (cli_flag(call, "lookup"))
 		return;
@@ -131,9 +134,7 @@ static bool build(struct flows_chain *chain)
 		return false;
 	if (counts)
 		add_counts(chain, of_connections);
-	gale_node *print = flows_add_output(chain, of_connections ? "bytes"
-						   : counts       ? "count"
-								  : "delay");
+	gale_node *print = flows_add_output(chain, counts && !of_connections ? "count" : log->sort);
 	if (print && !counts && flows_prints_table(call))
 		choose_columns(chain, print);
 	if (cli_flag(call, "ipfix"))

@@ -24,6 +24,11 @@ struct flows_key {
 	const char *label; // that computes `column` from `field` afterwards, or NULL
 };
 
+// A result and its function, or a field and its expression.
+struct flows_definition {
+	const char *name, *value;
+};
+
 // A topology under construction. Its texts are freed with the topology.
 struct flows_chain {
 	const cli_call *call;
@@ -37,6 +42,9 @@ struct flows_chain {
 
 	struct flows_key *keys;
 	size_t key_count;
+	struct flows_definition *computed; // from --compute
+	struct flows_definition *formulas; // the expressions among those functions' arguments
+	size_t computed_count, formula_count;
 	gale_node *aggregate; // or NULL
 	const char **results; // the names of the aggregate's results
 	size_t result_count;
@@ -54,8 +62,9 @@ gale_node *flows_add_stage(struct flows_chain *chain, const char *name, const ch
 
 bool flows_prints_table(const cli_call *call);
 
-// Reads a value of --by into the chain's keys.
+// These read a value of --by into the chain's keys, and all of --compute.
 bool flows_read_keys(struct flows_chain *chain, const char *by);
+bool flows_read_computed(struct flows_chain *chain);
 const struct flows_key *flows_find_key(const struct flows_chain *chain, const char *column);
 // Whether a name stands in an expression, outside its texts, alone or with a suffix such as _asn.
 bool flows_mentions(const char *expression, const char *name);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads --by: fields, prefixes such as src/24, and NAME=EXPRESSION.
+// Reads --by, with its fields, prefixes such as src/24 and NAME=EXPRESSION, and --compute.
 #include <ctype.h>
 
 #include <gale/gale.h>
@@ -43,12 +43,17 @@ bool flows_mentions(const char *expression, const char *name)
 	return false;
 }
 
-// Finds the comma that ends a key, which is none inside an expression's brackets or texts.
-static const char *end_of_key(const char *at)
+// Takes an item of a list, without the spaces around it. That ends at a comma or an unmatched
+// bracket, outside any brackets and texts of its own, and *list is left there.
+static const char *take_item(const struct flows_chain *chain, const char **list)
 {
-	for (int depth = 0; *at && (*at != ',' || depth > 0); at = skip_token(at))
-		depth += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
-	return at;
+	const char *start = *list + strspn(*list, " "), *end = start;
+	for (int depth = 0; *end && (depth > 0 || !strchr(",)]", *end)); end = skip_token(end))
+		depth += (*end == '(' || *end == '[') - (*end == ')' || *end == ']');
+	*list = end;
+	while (end > start && end[-1] == ' ')
+		end--;
+	return gale_node_sprintf(chain->spout, "%.*s", (int)(end - start), start);
 }
 
 // Takes "/DIGITS" from the start of *text, if it is there.
@@ -113,14 +118,13 @@ bool flows_read_keys(struct flows_chain *chain, const char *by)
 {
 	if (strcmp(by, "none") == 0)
 		return true;
-	for (const char *at = by, *end;; at = end + 1) {
-		at += strspn(at, " ");
-		end = end_of_key(at);
-		int size = (int)(end - at);
-		while (size > 0 && at[size - 1] == ' ')
-			size--;
+	for (const char *rest = by;; rest++) {
+		const char *item = take_item(chain, &rest);
+		if (*rest && *rest != ',')
+			return !cli_usage_error(chain->call, "--by: a bracket is unmatched at `%s`",
+						rest);
 		struct flows_key key;
-		if (!read_key(chain, gale_node_sprintf(chain->spout, "%.*s", size, at), &key))
+		if (!read_key(chain, item, &key))
 			return false;
 		if (flows_find_key(chain, key.column))
 			return !cli_usage_error(chain->call, "--by: two keys are named \"%s\"",
@@ -130,7 +134,58 @@ bool flows_read_keys(struct flows_chain *chain, const char *by)
 					 "--by: %s is a result; give the key a name, as in size=%s",
 					 key.column, key.expression ?: key.column);
 		GALE_APPEND(chain->keys, chain->key_count, key);
-		if (*end == '\0')
+		if (*rest == '\0')
 			return true;
 	}
+}
+
+static bool is_name_or_number(const char *text)
+{
+	char *end;
+	strtod(text, &end);
+	return *end == '\0' || text[name_length(text)] == '\0';
+}
+
+// The aggregate's functions take only fields, so each argument that is an expression becomes one.
+// Any fault in the call is left for the aggregate to report.
+static const char *name_arguments(struct flows_chain *chain, const char *function)
+{
+	const char *rest = strchr(function, '(');
+	if (rest == NULL)
+		return function;
+	const char *call =
+		gale_node_sprintf(chain->spout, "%.*s", (int)(rest - function), function);
+	do {
+		const char *separator = *rest++ == '(' ? "(" : ", ";
+		const char *argument = take_item(chain, &rest);
+		if (!is_name_or_number(argument)) {
+			const char *field = gale_node_sprintf(chain->spout, "argument_%zu",
+							      chain->formula_count + 1);
+			GALE_APPEND(chain->formulas, chain->formula_count,
+				    (struct flows_definition){ field, argument });
+			argument = field;
+		}
+		call = gale_node_sprintf(chain->spout, "%s%s%s", call, separator, argument);
+	} while (*rest == ',');
+	return gale_node_sprintf(chain->spout, "%s%s", call, rest);
+}
+
+bool flows_read_computed(struct flows_chain *chain)
+{
+	const gale_list computed = cli_values(chain->call, "compute");
+	for (size_t i = 0; i < computed.count; i++) {
+		const char *given = computed.items[i];
+		const size_t size = strcspn(given, "=(");
+		if (size == 0 || given[size] != '=' || given[size + 1] == '\0')
+			return !cli_usage_error(chain->call,
+						"--compute: expected NAME=FUNCTION, such as "
+						"peers='distinct(dst)', found \"%s\"",
+						given);
+		const struct flows_definition result = {
+			gale_node_sprintf(chain->spout, "%.*s", (int)size, given),
+			name_arguments(chain, given + size + 1),
+		};
+		GALE_APPEND(chain->computed, chain->computed_count, result);
+	}
+	return true;
 }

@@ -107,15 +107,6 @@ static bool check_usage(const cli_call *call)
 		return !cli_usage_error(call, "with --ipfix, --top and --sort need --every");
 	if (strcmp(cli_value(call, "write") ?: "", "-") == 0)
 		return !cli_usage_error(call, "--write needs a file, since the rows go to stdout");
-	const gale_list computed = cli_values(call, "compute");
-	for (size_t i = 0; i < computed.count; i++) {
-		const char *given = computed.items[i], *equals = strchr(given, '=');
-		if (equals == NULL || equals == given || equals[1] == '\0')
-			return !cli_usage_error(call,
-						"--compute: expected NAME=FUNCTION, such as "
-						"peers='distinct(dst)', found \"%s\"",
-						given);
-	}
 	if (!cli_integer(call, "top", 1, UINT32_MAX, &number) ||
 	    !cli_integer(call, "loop", 1, UINT32_MAX, &number) ||
 	    !cli_duration(call, "every", &every))
@@ -136,7 +127,7 @@ bool flows_begin(struct flows_chain *chain, const cli_call *call)
 	chain->topology = gale_topology_new(cli_value(call, "name") ?: call->verb->name);
 	cli_configure(call, chain->topology);
 	chain->spout = add_spout(call, chain->topology);
-	return true;
+	return flows_read_computed(chain);
 }
 
 static int print_topology(const cli_call *call, gale_topology *topology)
@@ -151,6 +142,8 @@ int flows_finish(struct flows_chain *chain, bool built, const char *noun)
 {
 	const cli_call *call = chain->call;
 	free(chain->keys);
+	free(chain->formulas);
+	free(chain->computed);
 	free(chain->results);
 	int status = CLI_USAGE;
 	if (built && flows_check_lookups(call, chain->topology)) {

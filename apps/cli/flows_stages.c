@@ -99,8 +99,13 @@ void flows_add_aggregate(struct flows_chain *chain, const char *name)
 		const struct flows_key *key = &chain->keys[i];
 		if (key->expression == NULL)
 			continue;
-		project = project ?: flows_add_stage(chain, "by", "project");
+		project = project ?: flows_add_stage(chain, "expressions", "project");
 		gale_set_entry(project, "compute", key->field, key->expression);
+	}
+	for (size_t i = 0; i < chain->formula_count; i++) {
+		project = project ?: flows_add_stage(chain, "expressions", "project");
+		gale_set_entry(project, "compute", chain->formulas[i].name,
+			       chain->formulas[i].value);
 	}
 	chain->aggregate = flows_add_stage(chain, name, "aggregate");
 	chain->rows_from = name;
@@ -118,10 +123,8 @@ static void append_result(struct flows_chain *chain, const char *name, const cha
 
 void flows_add_result(struct flows_chain *chain, const char *name, const char *function)
 {
-	const gale_list computed = cli_values(chain->call, "compute");
-	const size_t size = strlen(name);
-	for (size_t i = 0; i < computed.count; i++)
-		if (strncmp(computed.items[i], name, size) == 0 && computed.items[i][size] == '=')
+	for (size_t i = 0; i < chain->computed_count; i++)
+		if (strcmp(chain->computed[i].name, name) == 0)
 			return;
 	if (!flows_find_key(chain, name))
 		append_result(chain, name, function);
@@ -140,13 +143,8 @@ void flows_add_times(struct flows_chain *chain, const char *first, const char *l
 
 void flows_add_computed(struct flows_chain *chain)
 {
-	const gale_list computed = cli_values(chain->call, "compute");
-	for (size_t i = 0; i < computed.count; i++) {
-		const char *given = computed.items[i];
-		const int size = (int)strcspn(given, "=");
-		append_result(chain, gale_node_sprintf(chain->spout, "%.*s", size, given),
-			      given + size + 1);
-	}
+	for (size_t i = 0; i < chain->computed_count; i++)
+		append_result(chain, chain->computed[i].name, chain->computed[i].value);
 	if (strcmp(cli_value(chain->call, "sort") ?: "", "flows") == 0)
 		flows_add_result(chain, "flows", "distinct(src, dst, proto, sport, dport)");
 }

@@ -76,6 +76,13 @@ def test_ranking_by_the_number_of_flows(gale, packets, capture):
     assert all(row["flows"] == flows[row["src"]] for row in rows)
 
 
+def test_arguments_may_be_expressions(gale, packets, capture):
+    (row,) = gale.rows("flows", capture, "--by", "none", "--compute", "bits=sum(bytes * 8)", "--compute",
+                       "some=sum(sport in [1000, 1002])", "--compute", "most=quantile((bytes + 1) * 2, 1.0)")
+    assert (row["bits"], row["some"], row["most"]) == (
+        sum(p.bytes * 8 for p in packets), sum(p.sport != 1001 for p in packets), max(p.bytes + 1 for p in packets) * 2)
+
+
 def test_a_result_replaces_the_default_of_its_name(gale, packets, capture):
     (row,) = gale.rows("flows", capture, "--by", "none", "--compute", "bytes=sum(wire_bytes)")
     assert row["bytes"] == sum(len(packet.frame) for packet in packets)
@@ -104,6 +111,9 @@ def test_write_keeps_each_counted_packet_once(gale, packets, capture, tmp_path):
     (("--by", "bytes>100"), "needs a name"),
     (("--by", "src,"), 'no field ""'),
     (("--by", "x=(bytes"), 'expected ")"'),
+    (("--by", "x=bytes),src"), "unmatched"),
+    (("--compute", "n=sum(bytes + dprot)"), 'did you mean "dport"'),
+    (("--compute", "n=sum(bytes"), "sum(bytes"),
     (("--where", "dprot == 1"), 'did you mean "dport"'),
     (("--compute", "distinct(dst)"), "NAME=FUNCTION"),
     (("--compute", "n=distnct(dst)"), "distinct"),
