@@ -3,6 +3,7 @@
 // of options, then payloads, each behind a `struct fuzz_header`. It is played twice, the second
 // time with the state saved and loaded after each payload, and the two must give the same rows.
 #include <gale/memory.h>
+#include <gale/value.h>
 
 #include "dataplane/components/connections/protocols/session.h"
 

@@ -86,7 +86,7 @@ class Dialogue:
         whole = udp(self.ports[side], self.ports[1 - side], payload)
         for at in range(0, len(whole), fragment_size):
             place = at // 8 | (at + fragment_size < len(whole)) << 13
-            self.frames.append(self.frame(side, whole[at:at + fragment_size], ident=len(payload), place=place))
+            self.frames.append(self.frame(side, whole[at:at + fragment_size], ident=self.ports[CLIENT], place=place))
         return self
 
     def segment(self, side, start, payload=b"", flags=0x10):

@@ -24,7 +24,8 @@ static inline struct wire_cursor cursor_take(struct wire_cursor *cursor, uint64_
 {
 	cursor->failed |= size > cursor->size;
 	const struct wire_cursor part = { cursor->data, MIN(size, cursor->size), cursor->failed };
-	cursor->data += part.size;
+	if (part.size) // an empty cursor may point to NULL
+		cursor->data += part.size;
 	cursor->size -= part.size;
 	return part;
 }
@@ -53,7 +54,7 @@ static inline gale_text cursor_text(struct wire_cursor cursor)
 
 static inline gale_bytes bytes_after(gale_bytes bytes, size_t count)
 {
-	return (gale_bytes){ bytes.data + count, bytes.size - count };
+	return count ? (gale_bytes){ bytes.data + count, bytes.size - count } : bytes;
 }
 
 static inline gale_text text_of_string(const char *string)

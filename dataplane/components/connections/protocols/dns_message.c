@@ -16,6 +16,12 @@ enum {
 	MOST_POINTERS = 128, // a name has no more labels than that
 };
 
+// tolower would follow the locale of a program that embeds Gale.
+static char lower_case(uint8_t byte)
+{
+	return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+}
+
 // Reads a name as text into `name`. Returns its size, or 0 if it is malformed or cut short; only
 // in the second case does the cursor fail.
 static size_t read_name(gale_bytes message, struct wire_cursor *cursor, char name[DNS_NAME_MAX])
@@ -42,10 +48,8 @@ static size_t read_name(gale_bytes message, struct wire_cursor *cursor, char nam
 			return 0;
 		if (length == 0)
 			break;
-		for (size_t i = 0; i < length; i++) {
-			const uint8_t byte = label.data[i];
-			name[size++] = (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
-		}
+		for (size_t i = 0; i < length; i++)
+			name[size++] = lower_case(label.data[i]);
 		name[size++] = '.';
 	}
 	if (size)
@@ -136,6 +140,25 @@ enum protocol_match dns_message_match(gale_bytes data, size_t size)
 	return flags & RESPONSE_FLAG ? MATCH_SERVER : MATCH_CLIENT;
 }
 
+// NetBIOS's name service has the same format, and spells each of a name's 16 bytes as two letters
+// (RFC 1001, section 14.1). Names are padded with spaces, and the last byte is a kind of service.
+static void decode_netbios(struct dns_message *message)
+{
+	enum { NB = 32, NBSTAT = 33, ENCODED_SIZE = 32 };
+	if (message->name_size != ENCODED_SIZE || (message->type != NB && message->type != NBSTAT))
+		return;
+	char *name = message->name;
+	for (size_t i = 0; i < ENCODED_SIZE; i++)
+		if (name[i] < 'a' || name[i] > 'p')
+			return;
+	message->name_size = 1;
+	for (size_t i = 0; i < ENCODED_SIZE / 2 - 1; i++) {
+		name[i] = lower_case((uint8_t)((name[2 * i] - 'a') << 4 | (name[2 * i + 1] - 'a')));
+		if (name[i] != ' ' && name[i] != '\0')
+			message->name_size = (uint8_t)(i + 1);
+	}
+}
+
 bool dns_message_read(gale_bytes data, struct dns_message *message)
 {
 	if (data.size < DNS_HEADER_SIZE)
@@ -152,6 +175,7 @@ bool dns_message_read(gale_bytes data, struct dns_message *message)
 				     ? (uint8_t)read_name(data, &cursor, message->name)
 				     : 0;
 	message->type = message->name_size ? (uint16_t)cursor_number(&cursor, NS_INT16SZ) : 0;
+	decode_netbios(message);
 	return true;
 }
 
@@ -227,7 +251,8 @@ gale_text dns_type_name(uint16_t type, dns_mnemonic spare)
 	// clang-format off
 	static const char *const names[] = {
 		[1] = "A", [2] = "NS", [5] = "CNAME", [6] = "SOA", [10] = "NULL", [12] = "PTR",
-		[13] = "HINFO", [15] = "MX", [16] = "TXT", [28] = "AAAA", [29] = "LOC", [33] = "SRV",
+		[13] = "HINFO", [15] = "MX", [16] = "TXT", [28] = "AAAA", [29] = "LOC", [32] = "NB",
+		[33] = "SRV",
 		[35] = "NAPTR", [39] = "DNAME", [43] = "DS", [44] = "SSHFP", [46] = "RRSIG",
 		[47] = "NSEC", [48] = "DNSKEY", [50] = "NSEC3", [51] = "NSEC3PARAM", [52] = "TLSA",
 		[59] = "CDS", [60] = "CDNSKEY", [64] = "SVCB", [65] = "HTTPS", [99] = "SPF",
