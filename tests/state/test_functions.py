@@ -7,10 +7,12 @@ import ipaddress
 import json
 import random
 import statistics
+import subprocess
 import zoneinfo
 
 import pytest
 
+from support import wait_until
 from test_aggregate import chain, cores
 
 START = 1_700_000_000
@@ -281,6 +283,43 @@ def test_count_empty_counts_the_windows_without_a_row_as_zeros(run, window):
         expected.append(({"window": stamp(start)} if window else {}) | row)
     order = lambda row: (row.get("window"), row["key"])
     assert sorted(rows, key=order) == sorted(expected, key=order)
+
+
+def test_count_empty_counts_both_sides_of_a_step_back(run):
+    times = [0, 0, 1, 1, 9, 9, -500, -499, -499, -495]
+    events = [{"t": START + time, "key": "b" if time else "a", "n": 1} for time in times]
+    samples = {"type": "aggregate", "by": ["key"], "window": "1s"}
+    rows = run(events, samples, {"type": "aggregate", "by": ["key"], "count_empty": True}, fields=SPARSE)
+    assert sorted((row["key"], row["count"]) for row in rows) == [("a", 10 + 5), ("b", 10 + 5)]
+
+
+def test_fill_goes_on_while_live_input_is_silent(gale):
+    aggregate = {"type": "aggregate", "by": ["text"], "window": "20ms", "fill": "60ms"}
+    run = gale.start("run", gale.topology(chain({"type": "lines", "input": "-"}, aggregate)), stdin=subprocess.PIPE)
+    run.feed("a\n")
+    wait_until(lambda: len(run.rows) >= 4)
+    assert [row["count"] for row in run.finish().rows] == [1, 0, 0, 0]
+
+
+def test_a_live_run_outlasts_its_budget(gale, tmp_path):
+    (tmp_path / "in.log").write_text("".join(f"{n:0200}\n" for n in range(60_000)))
+
+    def run(bolt):
+        tail = {"type": "tail", "files": tmp_path / "in.log", "reliable": False, "positions": tmp_path / bolt["type"]}
+        run = gale.start("run", gale.topology(chain(tail, bolt)), "--memory", "12M", *cores(1))
+
+        def executed():
+            result = gale("stats", "test", status=None)
+            return result.stdout and json.loads(result.stdout)["components"]["step1"]["executed"]
+
+        wait_until(lambda: executed() == 60_000)
+        return run.stop()
+
+    rows = run({"type": "aggregate", "by": ["text"], "compute": {"count": "count", "again": "max(text)"}}).rows
+    assert sum(row["count"] for row in rows) == 60_000
+    assert [row["again"] for row in rows if row["again"] != row["text"]] == [f"{59_999:0200}"]
+    top = run({"type": "top", "per": ["text"], "by": "text", "ties": True})
+    assert 1000 < len(top.rows) < 60_000 and "some keys of a window lose rows" in top.errors
 
 
 def first_instant(day, zone):

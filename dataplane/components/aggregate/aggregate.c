@@ -59,6 +59,7 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 		.state_size = plan->state_size,
 		.first_stage = first_stage,
 		.by_clock = (plan->windowed || plan->records) && !plan->time && !merging,
+		.tracked = gale_is_tracked(task),
 		.down_since = INT64_MAX,
 		.watermark = INT64_MIN,
 		.previous_watermark = INT64_MIN,
@@ -79,8 +80,6 @@ static bool prepare_stage(gale_task *task, bool first_stage)
 	row_layout_init(&self->output, first_stage ? PARTIAL_ROWS : RESULT_ROWS,
 			gale_output(task, 0), plan, &self->key);
 	aggregator_keep_progress(self);
-	self->mode->keep(self);
-	self->tracked = gale_is_tracked(task); // which depends on the stores
 	self->mode->open(self);
 	if (self->by_clock && plan_needs_time(plan))
 		gale_wake(task);
@@ -256,6 +255,9 @@ static bool declare(gale_node *node, void *own_options)
 	} else {
 		return false;
 	}
+	// A pick's views lie in an arena, which pads them. A key's, and a record's reason, do not.
+	if (!plan->has_view_keys && !plan->records)
+		gale_declare_traits(node, GALE_PADDED);
 	return gale_declare_key(node, "by", plan->task_key) && plan_declare_output(plan, node);
 }
 

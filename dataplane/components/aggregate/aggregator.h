@@ -12,14 +12,13 @@ struct aggregator;
 
 // The two ways to cut the input: windows.c (the whole input counts as one window) and records.c.
 struct aggregate_mode {
-	void (*open)(struct aggregator *self);
+	void (*open)(struct aggregator *self); // it also registers the mode's stores
 	void (*close)(struct aggregator *self);
 	bool (*add)(struct aggregator *self, const char *rows, unsigned count); // false if aborted
 	bool (*advance)(struct aggregator *self); // true if the new watermark makes something due
 	bool (*work)(struct aggregator *self); // emits what is due; true once it has finished
 	bool (*is_behind)(const struct aggregator *self); // work due at previous_watermark remains
 	void (*restart)(struct aggregator *self); // after a flush, when time has stepped back
-	void (*keep)(struct aggregator *self); // registers its stores; it is called before `open`
 };
 
 extern const struct aggregate_mode windows_mode, records_mode;

@@ -156,5 +156,5 @@ uint64_t empty_expected_rows(const struct aggregator *self, int64_t window)
 		from = MAX(from, periods_start(periods, window - periods->span + 1));
 		to = MIN(to, periods_end(periods, window));
 	}
-	return count_seen(self, window_from(self, from), window_from(self, to));
+	return extent->earlier + count_seen(self, window_from(self, from), window_from(self, to));
 }

@@ -14,6 +14,7 @@ sources += files(
   'records.c',
   'stores.c',
   'top.c',
+  'top_stores.c',
   'wall_clock.c',
   'window_queue.c',
   'windows.c',

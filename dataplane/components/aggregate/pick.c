@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "layout.h"
+#include "prefetch.h"
 
 // The state of a pick with views. Without views it is the encoding, and then a byte that is 1 if
 // there is a row. Both begin with the score.
@@ -36,7 +37,8 @@ unsigned pick_add_field(struct pick *pick, const gale_field *field)
 	pick->size = MAX(pick->size, sizeof(uint64_t));
 	const bool view = gale_kind_is_view(field->kind);
 	const uint32_t size = view ? 0 : gale_kind_size(field->kind);
-	pick->fields[pick->count] = (struct pick_field){ field->name, field->kind, pick->size, size };
+	pick->fields[pick->count] =
+		(struct pick_field){ field->name, field->kind, pick->size, size };
 	pick->size += view ? sizeof(uint32_t) : size;
 	pick->has_views |= view;
 	return pick->count++;
@@ -55,6 +57,14 @@ gale_bytes pick_bytes(const struct pick *pick, const void *state)
 	if (pick->has_views)
 		return (gale_bytes){ storage->encoding ?: bytes, storage->size };
 	return (gale_bytes){ bytes, bytes[pick->size] ? pick->size : 0 };
+}
+
+void pick_prefetch(void *const *states, size_t offset, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		const struct pick_storage *storage = (const void *)((char *)states[i] + offset);
+		prefetch_object(storage->encoding, storage->size);
+	}
 }
 
 static uint32_t view_size(const struct pick_field *field, const uint8_t *encoding)
@@ -115,7 +125,8 @@ static size_t size_of_offer(const struct pick *pick, const struct pick_offer *of
 	return size;
 }
 
-static inline void encode(const struct pick *pick, const struct pick_offer *offer, uint8_t *restrict encoding)
+static inline void encode(const struct pick *pick, const struct pick_offer *offer,
+			  uint8_t *restrict encoding)
 {
 	if (!offer->row) {
 		memcpy(encoding, offer->encoding.data, offer->encoding.size);

@@ -38,6 +38,9 @@ unsigned pick_rows(const struct pick *pick, const uint16_t *columns, const char 
 unsigned pick_merge(const struct pick *pick, const char *column, size_t stride, void *const *states,
 		    size_t offset, unsigned count, gale_arena *arena);
 
+// Starts to fetch the encodings of picks with views, so that their cache misses overlap.
+void pick_prefetch(void *const *states, size_t offset, unsigned count);
+
 // Returns the encoding, which is empty if there is no row.
 gale_bytes pick_bytes(const struct pick *pick, const void *state);
 

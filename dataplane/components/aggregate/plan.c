@@ -127,9 +127,10 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 			return gale_refuse(node, "by", "\"%s\" is named twice", name);
 		plan->keys[i] =
 			(gale_field){ name, field->kind, .help = field->help, .role = field->role };
-		plan->lends_views |= gale_kind_is_view(field->kind);
+		plan->has_view_keys |= gale_kind_is_view(field->kind);
 		by_overflow |= field->role == GALE_MARK_OVERFLOW;
 	}
+	plan->lends_views = plan->has_view_keys;
 	describe(plan, node);
 	if (!plan_compute(plan, node))
 		return false;

@@ -102,6 +102,7 @@ struct aggregate_plan {
 	bool records; // one of the options rows, idle and max_age is set
 	bool two_stages;
 	bool has_sketches, has_multisets;
+	bool has_view_keys;
 	bool lends_views; // its result rows point into its states
 	bool live;
 	bool takes_overflow; // the input has a field with the role GALE_MARK_OVERFLOW

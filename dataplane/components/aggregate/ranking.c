@@ -12,8 +12,9 @@
 #include "../views.h"
 #include "heap.h"
 #include "order.h"
+#include "prefetch.h"
 
-enum { RUN = 128, FIRST_RUN = 4 };
+enum { RUN = 128, FIRST_RUN = 4, SHORT_RANKING = 32 };
 
 struct ranking_item {
 	uint64_t score; // of the first ranked field: higher is better
@@ -250,6 +251,11 @@ bool ranking_sort_some(struct ranking *ranking)
 		return true;
 	struct ranking_item *run = ranking->runs[ranking->sorted_runs++];
 	size_t count = MIN(RUN, ranking->count - done);
+	// A short ranking is taken at once, and there may be millions, one for each key.
+	for (size_t i = 0; ranking->count <= SHORT_RANKING && i < count; i++)
+		prefetch_object(run[i].row, ranking->order->has_views
+						    ? SIZE_MAX
+						    : ranking->order->schema->size);
 	qsort_r(run, count, sizeof(*run), compare_items, (void *)ranking->order);
 	ranking->heads[ranking->head_count] = (struct ranking_head){ run[0], run + 1, run + count };
 	heap_raise(best_head, ranking, ranking->head_count++);

@@ -93,6 +93,8 @@ static void reset_records(struct aggregator *self)
 		records->wheel[i] = &end_of_bucket;
 }
 
+static void keep_records(struct aggregator *self);
+
 static void open_records(struct aggregator *self)
 {
 	const struct aggregate_plan *plan = self->plan;
@@ -105,6 +107,7 @@ static void open_records(struct aggregator *self)
 	self->resolution = (int64_t)MIN(MIN(records->idle, records->max_age) / BUCKETS_PER_TIMEOUT,
 					LONGEST_BUCKET);
 	reset_records(self);
+	keep_records(self);
 }
 
 static void restart_records(struct aggregator *self)
@@ -547,5 +550,4 @@ const struct aggregate_mode records_mode = {
 	.work = work_on_records,
 	.is_behind = records_are_behind,
 	.restart = restart_records,
-	.keep = keep_records,
 };

@@ -1,35 +1,21 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `top` bolt: the largest rows of each window, in order (docs/aggregate.md).
+#include "top.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include <gale/gale.h>
 #include <gale/value.h>
 
 #include "../stores.h"
-#include "layout.h"
-#include "ranking.h"
-#include "window_queue.h"
 
 enum {
-	STORE_VERSION = 1,
-	ROWS_A_STEP = 32, // between calls of gale_should_yield
 	// A live run keeps this many windows, and rows of each, even when the budget is used up.
 	MIN_LIVE_WINDOWS = 100,
 	MIN_LIVE_ROWS = 1000,
 };
 #define AT_THE_END (INT64_MAX - 1) // the due time of a window that only a flush closes
-
-struct top_options {
-	gale_list by, per;
-	int64_t n;
-	bool smallest, ties;
-	const char *rank, *window, *time_zone;
-
-	struct periods periods;
-	const char *meaning; // of its saved rows
-};
 
 static const gale_option options[] = {
 	GALE_OPTION(struct top_options, by, LIST,
@@ -48,52 +34,6 @@ static const gale_option options[] = {
 		    "else the whole input"),
 	GALE_OPTION(struct top_options, time_zone, TEXT,
 		    "whose midnights begin days, weeks and months; by default UTC"),
-};
-
-struct top_window {
-	struct ranking all; // without `per`
-	gale_table *rankings; // with `per`: a ranking for each key
-	gale_arena arena;
-	int64_t due;
-	bool warned; // that the budget is used up
-	gale_hold hold;
-};
-
-// Closing is done in small steps, and this is where the next step resumes.
-struct top_closing {
-	struct top_window *window;
-	gale_table_cursor cursor;
-	struct ranking *ranking; // NULL once all rows are out, and only memory remains to be freed
-	const void *last_row;
-	uint64_t emitted, rank; // of this ranking, and of last_row
-};
-
-// Saving is resumed in the same way. A saved row follows the period of its window.
-struct top_saving {
-	size_t window, row;
-	gale_table_cursor cursor;
-	struct ranking *ranking;
-};
-
-struct top {
-	struct rank_order order;
-	const gale_field *time, *late, *behind, *rank; // or NULL
-	struct periods periods; // one nanosecond long if the input has windows of its own
-	struct key_layout key;
-	struct row_layout input, saved;
-	gale_schema saved_schema;
-	gale_buffer key_buffer;
-	size_t limit;
-	bool live, tracked;
-
-	gale_account account;
-	struct window_queue open;
-	int64_t passed, passed_before; // windows before this one are due; and its previous value
-	int64_t flushed; // the window that flushes have brought time to
-	struct top_closing closing;
-	struct top_saving saving;
-	bool loading; // the budget may be overdrawn, so that no row is lost that had room before
-	gale_counter *left_out;
 };
 
 static bool declare(gale_node *node, void *own_options)
@@ -141,8 +81,6 @@ static void release(void *own_options)
 	gale_calendar_free(((struct top_options *)own_options)->periods.calendar);
 }
 
-static void keep_state(gale_task *task);
-
 static bool prepare(gale_task *task)
 {
 	const struct top_options *own = gale_options(task);
@@ -162,6 +100,7 @@ static bool prepare(gale_task *task)
 		.periods = own->window ? own->periods : (struct periods){ .length = 1 },
 		.limit = own->n ? (size_t)own->n : SIZE_MAX,
 		.live = gale_is_live(task),
+		.tracked = gale_is_tracked(task),
 		.account = { task },
 		.passed = INT64_MIN,
 		.passed_before = INT64_MIN,
@@ -172,14 +111,14 @@ static bool prepare(gale_task *task)
 		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);
 	key_layout_init(&top->key, own->per, input);
 	row_layout_init_keys(&top->input, input, &top->key);
+	top->account.eager_huge_pages = !top->live && !top->time;
 	if (top->rank && top->rank->unused)
 		top->rank = NULL;
 	if (top->behind && top->behind->unused)
 		top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
 		top->order.has_views |= gale_kind_is_view(input->fields[i].kind);
-	keep_state(task);
-	top->tracked = gale_is_tracked(task); // which depends on the stores
+	top_keep_state(task);
 	return true;
 }
 
@@ -286,9 +225,8 @@ static bool offer(gale_task *task, struct top_window *window, struct ranking *ra
 	return true;
 }
 
-// Adds up to BURST rows of one period, from row `first` on. Returns false if it aborted the run.
-static bool add_rows(gale_task *task, struct period period, const struct row_layout *from,
-		     const char *rows, unsigned first, unsigned count)
+bool top_add_rows(gale_task *task, struct period period, const struct row_layout *from,
+		  const char *rows, unsigned first, unsigned count)
 {
 	struct top *top = gale_state(task);
 	struct top_window *window = window_for(top, period);
@@ -345,7 +283,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		const char *row = (const char *)rows + first * top->input.stride;
 		struct period period;
 		run = find_run(top, row, MIN(count - first, BURST), &period);
-		if (!add_rows(task, period, &top->input, rows, first, run))
+		if (!top_add_rows(task, period, &top->input, rows, first, run))
 			return 0;
 	}
 	return count;
@@ -364,9 +302,8 @@ static void watermark(gale_task *task, gale_time time)
 	}
 }
 
-// Returns the ranking after `last`, or the first for NULL and a zeroed cursor.
-static struct ranking *next_ranking(struct top_window *window, gale_table_cursor *cursor,
-				    const struct ranking *last)
+struct ranking *top_next_ranking(struct top_window *window, gale_table_cursor *cursor,
+				 const struct ranking *last)
 {
 	if (window->rankings)
 		return gale_table_next(window->rankings, cursor);
@@ -375,7 +312,7 @@ static struct ranking *next_ranking(struct top_window *window, gale_table_cursor
 
 static void start_ranking(struct top_closing *closing)
 {
-	closing->ranking = next_ranking(closing->window, &closing->cursor, closing->ranking);
+	closing->ranking = top_next_ranking(closing->window, &closing->cursor, closing->ranking);
 	closing->emitted = 0;
 }
 
@@ -486,86 +423,8 @@ static gale_step flush(gale_task *task)
 	return GALE_DONE;
 }
 
-static gale_step save_progress(gale_task *task, gale_out *out, void *argument)
-{
-	(void)argument;
-	GALE_EMIT(out, GALE_UNANCHORED, ((struct top *)gale_state(task))->passed);
-	return GALE_DONE;
-}
-
-static bool load_progress(gale_task *task, const void *rows, unsigned count, void *argument)
-{
-	struct top *top = gale_state(task);
-	(void)argument;
-	for (unsigned i = 0; i < count; i++)
-		top->passed = MAX(top->passed, ((const int64_t *)rows)[i]);
-	gale_wake(task);
-	return true;
-}
-
-static gale_step save_rows(gale_task *task, gale_out *out, void *argument)
-{
-	struct top *top = gale_state(task);
-	struct top_saving *at = &top->saving;
-	(void)argument;
-	while (at->window < top->open.count) {
-		const struct window_queue_entry *entry = &top->open.heap[at->window];
-		struct top_window *window = entry->item;
-		const gale_anchor anchor = gale_anchor_to(task, &window->hold, 1);
-		for (unsigned step = 0; step < ROWS_A_STEP; step++) {
-			if (at->ranking && at->row < at->ranking->count) {
-				struct period *saved = gale_emit(out, anchor);
-				*saved = entry->period;
-				memcpy(saved + 1, ranking_appended(at->ranking, at->row++),
-				       top->input.stride);
-			} else if ((at->ranking = next_ranking(window, &at->cursor, at->ranking))) {
-				at->row = 0;
-			} else {
-				*at = (struct top_saving){ at->window + 1 };
-				break;
-			}
-		}
-		if (store_should_pause(task, out))
-			return GALE_BUSY;
-	}
-	*at = (struct top_saving){ 0 };
-	return GALE_DONE;
-}
-
-static bool load_rows(gale_task *task, const void *rows, unsigned count, void *argument)
-{
-	struct top *top = gale_state(task);
-	const size_t stride = top->saved.stride;
-	bool good = true;
-	(void)argument;
-	top->loading = top->live || gale_is_rebalancing(task);
-	for (unsigned run, first = 0; good && first < count; first += run) {
-		const char *period = (const char *)rows + first * stride;
-		for (run = 1; run < MIN(count - first, BURST) &&
-			      !memcmp(period + run * stride, period, sizeof(struct period));)
-			run++;
-		good = add_rows(task, *(const struct period *)period, &top->saved,
-				(const char *)rows + sizeof(struct period), first, run);
-	}
-	top->loading = false;
-	return good;
-}
-
-static void keep_state(gale_task *task)
-{
-	const struct top_options *own = gale_options(task);
-	struct top *top = gale_state(task);
-	top->saved_schema = store_schema_after(sizeof(struct period), gale_input(task));
-	top->saved = top->input;
-	top->saved.stride = top->saved_schema.size;
-	store_keep_progress(task, sizeof(top->passed), STORE_VERSION, save_progress, load_progress);
-	gale_keep(task,
-		  (gale_store){ "rows", own->meaning, top->saved_schema, sizeof(struct period),
-				STORE_VERSION, GALE_TO_OWNER, own->per, save_rows, load_rows });
-}
-
 GALE_BOLT(top, .help = "The largest rows of each window and key, or of the whole input, in order",
-	  .traits = GALE_UNORDERED | GALE_RANKS,
+	  .traits = GALE_UNORDERED | GALE_RANKS | GALE_PADDED,
 	  .options = GALE_OPTIONS(struct top_options, options), .state_size = sizeof(struct top),
 	  .declare = declare, .release = release, .prepare = prepare, .cleanup = cleanup,
 	  .execute = execute, .watermark = watermark, .resume = resume, .flush = flush);

@@ -96,6 +96,7 @@ static void open_windows(struct aggregator *self)
 		.bypassed = self->first_stage ? gale_counter_new(task, "bypassed") : NULL,
 	};
 	self->resolution = self->plan->periods.length;
+	windows_keep(self);
 }
 
 static void close_windows(struct aggregator *self)
@@ -120,7 +121,10 @@ static void restart_windows(struct aggregator *self)
 {
 	self->windows->passed = self->windows->reported = self->windows->flushed = INT64_MIN;
 	self->windows->fill.next = INT64_MIN;
-	self->windows->extent = (struct input_extent){ INT64_MAX, INT64_MIN };
+	const bool counts_all = self->plan->count_empty && !self->plan->windowed;
+	self->windows->extent =
+		(struct input_extent){ INT64_MAX, INT64_MIN,
+				       counts_all ? empty_expected_rows(self, 0) : 0 };
 }
 
 static bool advance_windows(struct aggregator *self)
@@ -299,5 +303,4 @@ const struct aggregate_mode windows_mode = {
 	.work = windows_close_due,
 	.is_behind = windows_are_behind,
 	.restart = restart_windows,
-	.keep = windows_keep,
 };

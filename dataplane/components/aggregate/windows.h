@@ -51,6 +51,7 @@ struct window_fill {
 // For the option `count_empty`: the time that the input's rows have spanned.
 struct input_extent {
 	int64_t from, to;
+	uint64_t earlier; // for a total: the input's windows before time last stepped back
 };
 
 // The pane that is being saved: this open one or, after those, the one after `last_kept`.

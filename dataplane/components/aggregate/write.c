@@ -92,8 +92,9 @@ static double deviation_of(const struct result *result, const void *state)
 
 static void write_empty_result(const struct result *result, void *value)
 {
+	static const char padding[GALE_VIEW_PADDING];
 	if (gale_kind_is_view(result->kind))
-		*(gale_text *)value = (gale_text){ "", 0 };
+		*(gale_text *)value = (gale_text){ padding, 0 };
 	else if (result->kind == GALE_DOUBLE && result->function != SUM && result->function != RATE)
 		*(double *)value = NAN;
 	else
@@ -179,6 +180,9 @@ void write_values(const struct aggregate_plan *plan, void *const *states, unsign
 					  to->stride);
 		return;
 	}
+	for (unsigned i = 0; plan->lends_views && i < plan->acc_count; i++)
+		if (plan->accs[i].type == ACC_VIEW_PICK)
+			pick_prefetch(states, plan->accs[i].offset, count);
 	for (unsigned i = 0; i < plan->result_count; i++)
 		if (to->values[i] != ABSENT)
 			write_result(to->rate_ns, &plan->results[i], states, count,
