@@ -5,6 +5,7 @@ import collections
 import random
 import statistics
 import struct
+import time
 
 import pytest
 
@@ -94,6 +95,11 @@ def test_taps_that_cut_packets_differently(latency, tmp_path):
     assert latency([(0, data)], tmp_path / "cut.pcap", "--set=bytes=20")[0]["max_us"] == 7
 
 
+def with_checksum(data):
+    """A bridge may drop an IPv4 packet without one."""
+    return data[:24] + struct.pack("!H", -sum(struct.unpack("!10H", data[14:34])) % 0xFFFF) + data[26:]
+
+
 def test_two_ports(gale, root, netns, tmp_path):
     """A bridge carries the packets from the first tap to the second, but drops the long ones."""
     net = netns()
@@ -105,10 +111,11 @@ def test_two_ports(gale, root, netns, tmp_path):
         "for each in first out; do ip link set dev $each master hop; done;"
         "for each in hop tx first out second; do ip link set dev $each up; done",
     )
-    packets = [(n, frame(payload=struct.pack("!I", n) + bytes(1000 * (n % 10 == 0)))) for n in range(200)]
+    packets = [(n, with_checksum(frame(payload=struct.pack("!I", n) + bytes(1000 * (n % 10 == 0))))) for n in range(200)]
     settings = ["ports=first", "to_ports=second", "filter=udp", "max_delay=200ms", "window=100ms"]
     process = gale.start("run", root / "apps" / "topologies" / "latency.yaml", *(f"--set={each}" for each in settings), inside=net)
     wait_until(lambda: process.errors.count("listening on") == 2)
+    time.sleep(0.3)  # a packet is not known to be lost if its match could lie before the start
     net.run("tcpreplay", "-qt", "-i", "tx", write_pcap(tmp_path / "in.pcap", packets))
     wait_until(lambda: sum(row["packets"] for row in process.rows) == 200)
     rows = process.stop().rows
