@@ -27,6 +27,7 @@ const cli_option cli_run_options[] = {
 	{ "stats", "FILE", "write the statistics there at exit, as JSON" },
 	{ "http", "ADDRESS:PORT", "serve the web page, statistics and metrics" },
 	{ "busy-poll", NULL, "never let an idle lcore sleep" },
+	{ "auto-pin", NULL, "move tasks off an lcore that stays overloaded or loses its CPU" },
 	{ "eal", "ARGUMENTS", "further arguments for DPDK's EAL" },
 	{ "user", "USER", "become this user once the inputs are open" },
 	{ 0 },

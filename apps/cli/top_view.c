@@ -138,7 +138,7 @@ static void add_ring_wait(struct sheet *sheet, const struct snapshot_port *port,
 {
 	const struct snapshot_counter *stamps = SNAPSHOT_FIND(port->counters, "arrival_stamps");
 	const struct snapshot_histogram *wait = &port->period[span].ring_wait_ns;
-	if (stamps && stamps->value)
+	if (!stamps || stamps->value)
 		add_quantile(sheet, wait->count, wait->p99);
 	else
 		sheet_cell(sheet, QUIET, "no stamps");

@@ -305,6 +305,7 @@ struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, boo
 		.state = state_of(monitor),
 		.pid = getpid(),
 		.busy_poll = engine->graph->busy_poll,
+		.auto_pin = monitor->worker->topology->settings.auto_pin,
 		.uptime = (double)monitor->topology.counts.ns / GALE_SECOND,
 		.seconds = fmax(monitor->last_tuple_at - monitor->first_tuple_at, 0) / GALE_SECOND,
 		.memory = { atomic_load(&engine->reserved), atomic_load(&engine->buffers),

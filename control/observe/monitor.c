@@ -191,7 +191,7 @@ static void add_task(struct monitor *monitor, gale_task *task)
 	for (const struct named_counter *counter = task->counters; counter; counter = counter->next)
 		if (counter->spec.subject != GALE_OF_COMPONENT)
 			add_packet_counter(monitor, counter);
-		else if (task->writes_later && strcmp(counter->spec.name, "undelivered") == 0)
+		else if (task->sink && strcmp(counter->spec.name, "undelivered") == 0)
 			monitor->sums[task->component->index].counts.undelivered +=
 				gale_counter_get(&counter->counter);
 	for (const struct arrival_port *port = task->ports; port; port = port->next)

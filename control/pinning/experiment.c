@@ -195,19 +195,31 @@ static double rate_of(const struct live_sample *sample, const struct live_sample
 		       : 0;
 }
 
+// The load of the busiest lcore. A spout that is held back could take no more input in that time
+// either, however idle the lcores are.
+static double load_of(const struct live_sample *sample, const struct plan *plan)
+{
+	double load = 0;
+	for (uint32_t id = 1; id < plan->task_limit; id++)
+		if (plan->tasks[id].component)
+			load = fmax(load, live_sample_load(sample, plan->tasks[id].lcore) +
+						  sample->tasks[id].held_ns / sample->ns);
+	return fmin(load, 1);
+}
+
 // A live input sets its own rate, and changes it. So throughput is judged by the rate at which the
 // busiest lcore would be full, which does not follow the input.
 static struct tune_samples figures_of(const struct experiment *experiment,
 				      const struct experiment_samples *samples,
 				      const struct live_sample *reference)
 {
+	const struct plan *plan =
+		samples == &experiment->trial ? &experiment->actual : &experiment->running;
 	struct tune_samples figures = { 0 };
 	for (unsigned i = 0; i < COMPARISON_ROUNDS; i++) {
 		// A trial that ended early has fewer samples.
 		const struct live_sample *sample = &samples->items[i % samples->count];
-		double load = 0;
-		for (unsigned lcore = 0; lcore < sample->lcore_count; lcore++)
-			load = fmax(load, live_sample_load(sample, lcore));
+		const double load = load_of(sample, plan);
 		if (experiment->settings.goal == GOAL_P999)
 			figures.samples[i] = sample->p999_ns;
 		else if (load > 0)

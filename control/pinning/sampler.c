@@ -42,6 +42,7 @@ void live_sample_add(struct live_sample *total, const struct live_sample *part, 
 		total->tasks[id].busy_ns += factor * part->tasks[id].busy_ns;
 		total->tasks[id].tuples += factor * part->tasks[id].tuples;
 		total->tasks[id].batches += factor * part->tasks[id].batches;
+		total->tasks[id].held_ns += factor * part->tasks[id].held_ns;
 	}
 	for (unsigned i = 0; i < total->lcore_count; i++) {
 		total->lcores[i].busy_ns += factor * part->lcores[i].busy_ns;
@@ -101,6 +102,11 @@ static void read_tasks(const struct monitor *monitor, struct live_sample *totals
 									   : &stats->executed),
 			(double)gale_counter_get(&stats->batches),
 		};
+		if (is_spout(task->component))
+			totals->tasks[id].held_ns =
+				(double)gale_counter_get(&stats->blocked_ns) +
+				(double)monitor->tasks[id].own.throttled_samples * GALE_SECOND /
+					SAMPLES_PER_SECOND;
 		for (unsigned i = 0; i < task->output_count; i++) {
 			totals->sent[edge++] = (double)gale_counter_get(&task->outputs[i]->sent);
 			totals->lost += (double)gale_counter_get(&task->outputs[i]->shed);

@@ -13,6 +13,7 @@ struct live_sample {
 	double p999_ns; // the worst latency of an lcore, or from arrival to a sink
 	struct live_task {
 		double busy_ns, tuples, batches;
+		double held_ns; // of a spout: back-pressured, or waiting for acks
 	} * tasks; // by id
 	struct live_lcore {
 		double busy_ns, preempted_ns;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Takes a worker and its observer through their life together: start, wait and free.
 #include "control/observe/observer.h"
+#include "control/pinning/live_tuner.h"
 #include "control/run/fatal.h"
 #include "control/run/run.h"
 #include "dataplane/base/clock.h"
@@ -11,6 +12,8 @@ bool worker_launch(gale_worker *worker)
 	log_start(&worker->engine.io_cpus);
 	fatal_signals_watch(&worker->engine);
 	worker->observer = observer_new(worker);
+	if (worker->observer)
+		live_tuner_attach(worker->observer, worker->topology->settings.auto_pin);
 	if (worker->observer && worker_open(worker) && observer_start(worker->observer) &&
 	    worker_start_lcores(worker))
 		return true;

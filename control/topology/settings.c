@@ -22,6 +22,7 @@ static const gale_option settings[] = {
 		"the budget for state and buffers; by default half of what the process may use",
 		.min = 1 << 20),
 	SETTING(busy_poll, BOOL, "never let an idle lcore sleep"),
+	SETTING(auto_pin, BOOL, "move tasks off an lcore that stays overloaded or loses its CPU"),
 	SETTING(duration, DURATION, "stop after this long", .min = 1),
 	SETTING(drain, DURATION, "how long a stop may take", .fallback = "40s", .min = 1),
 	SETTING(ackers, INTEGER, "acker tasks; 0 acks every tuple at once", .fallback = "1",

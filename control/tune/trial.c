@@ -71,8 +71,8 @@ static void isolate(gale_topology *topology, int64_t duration)
 		if (topology->graph.components[i]->traits & GALE_EXTERNAL)
 			topology->graph.components[i]->type = &discard_bolt;
 	struct settings *settings = &topology->settings;
-	settings->http = settings->stats = NULL;
-	settings->exact_name = false;
+	settings->http = settings->stats = settings->state = NULL;
+	settings->exact_name = settings->auto_pin = false;
 	settings->duration = duration;
 	topology->graph.name = "tune-trial";
 }

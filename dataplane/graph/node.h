@@ -95,6 +95,7 @@ struct settings {
 	int64_t width;
 	int64_t memory;
 	bool busy_poll;
+	bool auto_pin;
 	int64_t duration, drain;
 	int64_t ackers, max_pending, timeout;
 	const char *pin_ackers;

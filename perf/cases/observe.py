@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import time
 from functools import partial
@@ -99,6 +100,40 @@ def accuracy(bench: Bench) -> None:
         bench.report(f"error of a delay of {human(delay, 's')}", error, "%", at_most=10)
 
 
+ON_A_CABLE = """
+ip link add name rx type veth peer name tx; ip link set dev rx up; ip link set dev tx up
+(sleep 0.7; tcpreplay --quiet --timer=nano --pps="$1" --duration=2 --intf1=tx "$2" >/dev/null) &
+shift 2; exec "$@"
+"""
+
+
+@case
+def arrival(bench: Bench) -> None:
+    """arrival_to_sink_ns on veth, beside the time from each packet's stamp until a pipe's reader has its row"""
+    if os.geteuid() != 0 or not shutil.which("tcpreplay"):
+        raise Unavailable("it needs root and tcpreplay")
+    topology, stats = bench.scratch / "arrival.yaml", bench.scratch / "stats.json"
+    topology.write_text(json.dumps({
+        "spouts": {"wire": {"type": "packets", "ports": ["rx"]}},
+        "bolts": {
+            "stamps": {"type": "project", "from": "wire", "compute": {"ns": "int(time)"}, "keep": ["sport"]},
+            "out": {"type": "print", "from": "stamps", "format": "json"},
+        },
+    }))
+    gale = [bench.build / "gale", "run", topology, "--duration", "3s", "--stats", stats]
+    for packets in (200, 5000, 50_000):
+        command = ["unshare", "--net", "sh", "-ec", ON_A_CABLE, "sh", packets, bench.capture(), *gale]
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            assert process.stdout
+            pipe = process.stdout.fileno()
+            reads = [(time.time_ns(), data) for data in iter(partial(os.read, pipe, 1 << 20), b"")]
+        times = (at for at, data in reads for _ in range(data.count(b"\n")))
+        lines = b"".join(data for _, data in reads).splitlines()
+        outside = statistics.median(at - json.loads(line)["ns"] for at, line in zip(times, lines))
+        error = 100 * abs(json.loads(stats.read_text())["arrival_to_sink_ns"]["p50"] / outside - 1)
+        bench.report(f"error of {human(outside / 1e9, 's')} at {packets} packets/s", error, "%", at_most=20)
+
+
 def rate(bench: Bench, arguments: list[object], placement: Placement) -> float:
     path = bench.scratch / "placement.json"
     path.write_text(json.dumps({"version": 1, "placement": placement}))
@@ -162,3 +197,44 @@ def tune_recovery(bench: Bench) -> None:
     tuned = tune(bench, "two heavy bolts", arguments)
     after, before = bench.interleave(*(partial(rate, bench, arguments, p) for p in (tuned, {})))
     bench.report("two heavy bolts: tuned", after, "tuples/s", versus=("pinned", before), at_least=1.6)
+
+
+def live_recovery(bench: Bench, tuned_by: str) -> None:
+    """The last second's rate is read before any move, and again once it has passed the target."""
+    cpus = two_cpus()
+    heavy = {"steps": 50, "pin": cpus[0]}
+    topology = loads(bench, {"pin": cpus[0]}, first=heavy, second=heavy)
+    gale, name = bench.build / "gale", f"recovery-{os.getpid()}"
+    options = ["--name", name, "--cores", f"{cpus[0]},{cpus[1]}", "--duration", "20s"]
+
+    def last_second() -> float:
+        return float(json.loads(bench.gale("stats", name, keep_output=True).output.read_text())["last_second"]["rate"])
+
+    automatic = ["--auto-pin"] if tuned_by == "--auto-pin" else []
+    with subprocess.Popen([gale, "run", topology, *options, *automatic], stderr=subprocess.DEVNULL) as process:
+        start = time.monotonic()
+        time.sleep(2.2)
+        before = last_second()
+        if not automatic:
+            start = time.monotonic()
+            bench.gale("tune", name)
+        while last_second() < 1.6 * before and time.monotonic() < start + 9:
+            time.sleep(0.2)
+        seconds = time.monotonic() - start
+        time.sleep(1)
+        after = last_second()
+        process.terminate()
+    bench.report(f"two heavy bolts: {tuned_by}", after, "tuples/s", versus=("pinned", before), at_least=1.6)
+    bench.report(f"two heavy bolts: {tuned_by} took", seconds, "s", at_most=10)
+
+
+@case
+def tune_live(bench: Bench) -> None:
+    """`gale tune NAME` on two heavy bolts that run on one core"""
+    live_recovery(bench, "gale tune NAME")
+
+
+@case
+def auto_pin(bench: Bench) -> None:
+    """--auto-pin on two heavy bolts that start on one core"""
+    live_recovery(bench, "--auto-pin")

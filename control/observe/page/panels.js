@@ -35,7 +35,7 @@ export function tiles({ stats, period, placeOf }) {
   const undelivered = Object.values(stats.components)
     .reduce((sum, component) => sum + (period(component).undelivered ?? 0), 0);
   const lost = dropped + shed + undelivered;
-  const unstamped = stats.ports.some((port) => !port.arrival_stamps);
+  const unstamped = stats.ports.some((port) => port.arrival_stamps === 0);
   const busiest = stats.lcores.reduce((a, b) => (period(b).busy > period(a).busy ? b : a));
   return [
     tile("Throughput", amount(measured.rate), "tuples a second",
@@ -80,7 +80,7 @@ export function drops({ stats, period }) {
         amount(packets[term])), loss(packets.dropped)]]),
     stats.ports.length && table(["Port", "Received", "Dropped", "Ring wait p99"],
       stats.ports.map((port) => [port.name, amount(period(port).received), loss(period(port).dropped),
-        port.arrival_stamps ? quantile(period(port).ring_wait_ns, "p99") : "no stamps"])),
+        port.arrival_stamps === 0 ? "no stamps" : quantile(period(port).ring_wait_ns, "p99")])),
     shedding.length && table(["Edge", "Shed"], shedding.map((edge) =>
       [`${edge.from} → ${edge.to}`, loss(period(edge).shed)])),
   ].filter(Boolean);
