@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "apps/cli/cli.h"
+#include "apps/cli/doctor_load.h"
 #include "control/doctor/doctor.h"
 
 static void print_text(const struct doctor_report *report)
@@ -39,6 +39,8 @@ static void print_json(const struct doctor_report *report)
 
 static int doctor(const cli_call *call)
 {
+	if (doctor_load_wanted(call))
+		return doctor_load(call);
 	const char *cores = cli_value(call, "cores"), *format = cli_value(call, "format");
 	struct doctor_report report;
 	int status = CLI_OK;
@@ -65,7 +67,12 @@ static const cli_option options[] = {
 CLI_VERB(doctor, .section = CLI_OPERATE, .summary = "check this machine for packet work",
 	 .description =
 		 "Reports the NICs, hugepages, IOMMU, CPU isolation, SMT siblings, governor "
-		 "and interrupts, each fault with the command that fixes it. It changes nothing.",
-	 .options = CLI_OPTIONS(options),
-	 .examples = CLI_EXAMPLES({ "doctor --cores 2-5", "are these four cores fit for a NIC?" }),
+		 "and interrupts, each fault with the command that fixes it. It changes nothing. "
+		 "With --send and --receive it instead floods the cable between two spare ports, "
+		 "and reports "
+		 "the highest rate without loss and each core's latency.",
+	 .options = CLI_OPTIONS(options, doctor_load_options),
+	 .examples = CLI_EXAMPLES({ "doctor --cores 2-5", "are these four cores fit for a NIC?" },
+				  { "doctor --send 3b:00.0 --receive 3b:00.1",
+				    "what does this NIC carry without loss?" }),
 	 .run = doctor);

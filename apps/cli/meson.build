@@ -33,7 +33,8 @@ cli_sources += files(
   'tune_live.c',
 )
 cli_deps += dependency('ncursesw')
-cli_sources += files('doctor.c')
+cli_sources += files('doctor.c', 'doctor_load.c')
+cli_sources += files('replay.c')
 cli_sources += files(
   'connections.c',
   'flows.c',

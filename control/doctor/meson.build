@@ -1,2 +1,2 @@
-sources += files('cores.c', 'devices.c', 'doctor.c')
+sources += files('cores.c', 'devices.c', 'doctor.c', 'load.c')
 deps += dependency('hwloc')

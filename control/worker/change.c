@@ -98,6 +98,8 @@ static char *rebalance(gale_worker *worker, const char *name, unsigned count)
 		return gale_sprintf("parallelism must be from 1 to %d", MAX_PARALLELISM);
 
 	const char *obstacle = replace_obstacle(engine, component, count);
+	if (!obstacle && node_of(component)->device_count)
+		obstacle = "its ports were opened with queues for the tasks that it has";
 	if (!obstacle && count != component->tasks.count) {
 		struct plan running = worker_plan(worker);
 		unsigned lcores[count];

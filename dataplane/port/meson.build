@@ -10,6 +10,7 @@ sources += files(
   'ethdev_reset.c',
   'ethdev_send.c',
   'ethdev_start.c',
+  'feedback.c',
   'host.c',
   'host_tx.c',
   'interface.c',
@@ -23,7 +24,10 @@ sources += files(
   'ports.c',
   'quirks.c',
   'reader.c',
+  'sender.c',
+  'sender_monitor.c',
   'timeline.c',
+  'uses.c',
   'xdp.c',
 )
 deps += [dependency('libbpf'), dependency('libmnl'), dependency('libxdp')]

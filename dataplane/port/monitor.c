@@ -83,7 +83,7 @@ static void report_loss(struct port *port)
 	port->warn_at = now + port->warn_interval;
 }
 
-static void report_link(struct port *port)
+void port_report_link(struct port *port)
 {
 	static const char *const words[] = { "up", "down", "gone" };
 	if (port->link == port->reported_link || port->reported_link == PORT_GONE)
@@ -133,7 +133,7 @@ static void sample_port(struct port *port, bool early, struct monitor_findings *
 	if (early)
 		forget_early_loss(port);
 	publish_stats(port);
-	report_link(port);
+	port_report_link(port);
 
 	if (port->dropped > dropped) {
 		const bool only_ring =

@@ -36,6 +36,19 @@ int64_t port_clock_offset(void);
 void port_readers_open(gale_ports *ports);
 void port_readers_close(gale_ports *ports);
 
+// The burst that a spout is emitting on this task's lcore, if it has mbufs; otherwise the count is
+// 0.
+struct port_mbufs {
+	const gale_frame *frames;
+	struct rte_mbuf *const *mbufs;
+	unsigned count;
+};
+
+struct port_mbufs port_current_mbufs(const gale_task *task);
+
+// Logs a change of the link that sample has found. A port that is gone stops the run.
+void port_report_link(struct port *port);
+
 // start returns false after gale_abort. stop is called in either case, once the tasks have ended.
 bool port_monitor_start(gale_ports *ports);
 void port_monitor_stop(gale_ports *ports);

@@ -5,6 +5,7 @@
 
 #include "dataplane/base/memory.h"
 #include "dataplane/port/ports.h"
+#include "dataplane/port/uses.h"
 #include "dataplane/runtime/arrival.h"
 #include "dataplane/runtime/engine.h"
 
@@ -12,9 +13,11 @@
 #define TIMER_SLACK (60 * GALE_MICROSECOND)
 
 struct port_reader {
+	gale_task *task; // set at its first poll
 	struct port_queue **queues;
 	unsigned queue_count, next_queue;
 	struct port_queue *held; // the queue whose burst has not been released yet, or NULL
+	unsigned held_count; // the frames of that burst
 	int64_t now, last_frame_at;
 	int64_t silence; // the last time without frames in which the task was idle
 	bool was_idle; // since its last frame
@@ -87,7 +90,7 @@ static unsigned take_frames(const gale_ports *ports, struct port_reader *reader,
 		return count;
 	}
 	count = port->driver->read(queue, frames, reader->now);
-	for (unsigned i = 0; i < count; i++) {
+	for (unsigned i = 0; port->driver != &port_ethdev && i < count; i++) {
 		frames[i].port = port->index;
 		frames[i].queue = queue->index;
 	}
@@ -190,6 +193,7 @@ static bool follow_monitor(struct port_reader *reader, gale_task *task)
 // A packet socket's ring has been filling since it was opened, with frames that keep their time.
 static void begin(gale_ports *ports, struct port_reader *reader, gale_task *task)
 {
+	reader->task = task;
 	port_monitor_task_ready(ports);
 	const int64_t now = port_monotonic() + reader->timeline.offset;
 	port_timeline_begin(&reader->timeline, task,
@@ -231,6 +235,22 @@ static gale_step idle(struct port_reader *reader, gale_task *task)
 	return step;
 }
 
+// Only the thread of the task's lcore uses this slot.
+static struct port_reader **last_reader(const gale_task *task)
+{
+	return &port_uses_of(task)->readers[task_lcore(task) - task->engine->lcores];
+}
+
+// The reader may since have moved to another lcore, and then belongs to that one's thread.
+struct port_mbufs port_current_mbufs(const gale_task *task)
+{
+	const struct port_reader *reader = *last_reader(task);
+	if (!reader || task_lcore(reader->task) != task_lcore(task) || !reader->task->in_callback ||
+	    !reader->held || !reader->held->mbufs)
+		return (struct port_mbufs){ 0 };
+	return (struct port_mbufs){ reader->frames, reader->held->mbufs, reader->held_count };
+}
+
 gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, gale_burst *burst)
 {
 	struct port_reader *reader = &ports->readers[gale_task_index(task)];
@@ -265,9 +285,12 @@ gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, 
 		const struct port *port = reader->held->port;
 		if (port->stamps_arrival)
 			arrival_begin_stamped(task, port->name->label, burst->frames, burst->count,
-					      reader->now);
+					      port_monotonic() + timeline->offset);
 		else
 			arrival_begin_unstamped(task);
+		reader->held_count = burst->count;
+		if (port->forwarding_queues && *last_reader(task) != reader)
+			*last_reader(task) = reader;
 		if (reader->was_idle)
 			reader->silence = reader->now - reader->last_frame_at;
 		reader->was_idle = false;

@@ -32,7 +32,9 @@ GALE_API void gale_ports_close(gale_ports *ports);
 enum { GALE_BURST_MAX = 128 };
 
 typedef struct {
-	const gale_frame *frames; // all from one queue, and not copied out of its buffers
+	// They are all from one queue, and in its buffers. GALE_VIEW_PADDING readable bytes follow
+	// each.
+	const gale_frame *frames;
 	uint32_t count;
 	bool stepped_back; // the system clock has, before these frames; the watermark starts again
 	// No frame before this time is expected after this burst. It moves on a silent link too.
@@ -55,10 +57,17 @@ typedef struct gale_tx gale_tx;
 // if it refused the topology.
 GALE_API const gale_tx_list *gale_tx_declare(gale_node *node, const char *option, gale_list names);
 
+typedef struct {
+	// A frame that finds its queue full or its link down is not dropped: gale_tx_send stops
+	// before it. Once the run is stopping, it waits for at most a second.
+	bool wait;
+	bool allow_loops; // otherwise open fails if it sees that the frames would reach the bolt
+			  // again
+} gale_tx_settings;
+
 // Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.
-// With `wait`, a frame that finds its queue full or its link down is not dropped: gale_tx_send
-// stops before it.
-GALE_API gale_tx *gale_tx_open(gale_task *task, const gale_tx_list *list, bool wait);
+GALE_API gale_tx *gale_tx_open(gale_task *task, const gale_tx_list *list,
+			       gale_tx_settings settings);
 GALE_API void gale_tx_close(gale_tx *tx);
 
 // Sends frames in order on the port with this index in the list, without blocking. Only their
@@ -68,5 +77,7 @@ GALE_API void gale_tx_close(gale_tx *tx);
 GALE_API unsigned gale_tx_send(gale_tx *tx, gale_task *task, unsigned port,
 			       const gale_frame *frames, unsigned count);
 
-// Call this from flush, and return its result. It is GALE_DONE once the task's frames have left.
+// Call these from resume and flush, and return their results. The first moves on the frames that a
+// busy port has taken but not yet sent. The second is GALE_DONE once the task's frames have left.
+GALE_API gale_step gale_tx_resume(gale_tx *tx, gale_task *task);
 GALE_API gale_step gale_tx_flush(gale_tx *tx, gale_task *task);

@@ -1,0 +1,1 @@
+sources += files('spread.c', 'transmit.c')
