@@ -33,10 +33,11 @@ void expr_release_text(struct expr_text *text)
 	*text = (struct expr_text){ expr };
 }
 
-static bool make_room(struct expr_text *text, size_t size)
+// Returns the text's memory, or NULL if the budget has no room for it.
+static char *make_room(struct expr_text *text, size_t size)
 {
 	if (size <= text->capacity && text->capacity <= MAX(2 * size, (size_t)KEPT_BYTES))
-		return true;
+		return text->data;
 	gale_expr *expr = text->expr;
 	expr_release_text(text);
 	size = MAX(size, MIN(2 * size, (size_t)KEPT_BYTES));
@@ -44,11 +45,12 @@ static bool make_room(struct expr_text *text, size_t size)
 	if (expr->account.task != NULL &&
 	    !gale_charge(&expr->account, total - expr->account.used)) {
 		expr->over_budget = true;
-		return gale_abort_over_budget(expr->account.task, "join less text with +");
+		gale_abort_over_budget(expr->account.task, "join less text with +");
+		return NULL;
 	}
 	expr->text_bytes += size;
-	*text = (struct expr_text){ expr, gale_resize(NULL, size + GALE_VIEW_PADDING, 1), size };
-	return true;
+	text->capacity = size;
+	return text->data = gale_resize(NULL, size + GALE_VIEW_PADDING, 1);
 }
 
 static char *append(char *to, gale_text text)
@@ -60,11 +62,10 @@ static char *append(char *to, gale_text text)
 static char *begin_results(const struct term *term, size_t count, size_t size)
 {
 	static const char empty[GALE_VIEW_PADDING];
-	if (make_room(term->text, size))
-		return term->text->data;
-	for (size_t i = 0; i < count; i++)
+	char *data = make_room(term->text, size);
+	for (size_t i = 0; data == NULL && i < count; i++)
 		((gale_text *)term->column)[i] = (gale_text){ empty, 0 };
-	return NULL;
+	return data;
 }
 
 // Each result ends in a NUL, as a literal does.

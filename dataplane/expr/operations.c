@@ -52,6 +52,27 @@ static inline u64 big_endian(gale_text bytes, u64 offset, unsigned width)
 	return number;
 }
 
+// The lengths are nearly always constants, so their masks are made only when they change.
+static void mask(const struct term *term, struct expr_batch batch)
+{
+	typedef uint8_t address __attribute__((vector_size(sizeof(gale_ip)), aligned(1)));
+	address *restrict results = term->column;
+	const gale_ip *ips = term->operands[0]->column;
+	const u64 *for4 = term->operands[1]->column, *for6 = term->operands[2]->column;
+	gale_ip masks[2]; // for IPv6 and for IPv4
+	for (size_t i = 0; i < batch.count; i++) {
+		if (i == 0 || for4[i] != for4[i - 1] || for6[i] != for6[i - 1]) {
+			for (unsigned is4 = 0; is4 < 2; is4++) {
+				const gale_ip ones = gale_ip_from_number(~(gale_ip_number)0, is4);
+				masks[is4] = expr_prefix_of(&ones, for4[i], for6[i]).ip;
+			}
+		}
+		const gale_ip plain = gale_ip_unmap(&ips[i]);
+		results[i] =
+			*(const address *)&plain & *(const address *)&masks[gale_ip_is4(&plain)];
+	}
+}
+
 // clang-format off
 #define COMPARISON(name, op)                                                                       \
 	BINARY(name##_uu, bool, u64, u64, a op b)                                                  \
@@ -132,7 +153,6 @@ KERNEL(if_ip, gale_ip, bool, gale_ip, gale_ip, a ? b : c)
 KERNEL(if_mac, gale_mac, bool, gale_mac, gale_mac, a ? b : c)
 KERNEL(if_text, gale_text, bool, gale_text, gale_text, a ? b : c)
 
-KERNEL(mask, gale_ip, gale_ip, u64, u64, expr_prefix_of(&a, b, c).ip)
 UNARY(unmap, gale_ip, gale_ip, gale_ip_unmap(&a))
 UNARY(is_ipv4, bool, gale_ip, gale_ip_is4(&a))
 UNARY(is_ipv6, bool, gale_ip, !gale_ip_is4(&a))

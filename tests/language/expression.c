@@ -90,6 +90,7 @@ Test(expression, values)
 		{ "prefix(src6, 24, 48)", "ip 2001:db8:1::" },
 		{ "prefix(src, 0, 0)", "ip 0.0.0.0" },
 		{ "prefix(src, 99, 999)", "ip 10.1.2.3" },
+		{ "prefix(::ffff:10.1.2.3, 9, 0)", "ip 10.0.0.0" },
 		{ "cidr(src, 24, 64)", "text 10.1.2.0/24" },
 		{ "cidr(src6, 24, 48) + '!'", "text 2001:db8:1::/48!" },
 		{ "cidr(::ffff:10.1.2.3, 99, 8)", "text 10.1.2.3/32" },

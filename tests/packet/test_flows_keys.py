@@ -41,6 +41,7 @@ def net(address, for4=24, for6=64):
     (("--by", "host,peer"), ["host", "peer"], lambda p: [(p.src, p.dst), (p.dst, p.src)]),
     (("--by", "src/24"), ["src"], lambda p: [(net(p.src),)]),
     (("--by", "sport, dst/16/48"), ["sport", "dst"], lambda p: [(p.sport, net(p.dst, 16, 48))]),
+    (("--by", "net=prefix(src, abs(sport - 999) * 8, 32)"), ["net"], lambda p: [(net(p.src, (p.sport - 999) * 8, 32).split("/")[0],)]),
     (("--by", "host/24", "--every", "1s"), ["window", "host"],
      lambda p: [(stamp(p.time - p.time % SECOND), net(end)) for end in (p.src, p.dst)]),
     (("--by", "size=if(bytes in [0..99, 200..999], 'odd, one', 'usual'),low=min(src, dst) == src"), ["size", "low"],

@@ -63,6 +63,12 @@ def test_random_payload_has_no_service(inspect):
     assert set(inspect(dialogues, "connections", "service", "name")) == {("", "")}
 
 
+def test_inspection_ends_after_a_few_payloads(inspect):
+    dialogues = [Dialogue(40000 + n).connect().send(CLIENT, chatter, 1).send(CLIENT, records(client_hello(b"late")))
+                 for n, chatter in enumerate([b"text" * 50, bytes(200), b"\x16" * 200, b"A" * 500])]
+    assert inspect(dialogues, "connections", "service") == [("",)] * 4
+
+
 def test_a_dns_row(inspect):
     answers = [(5, b"\3cdn\xc0\x0c"), (1, bytes([192, 0, 2, 1])), (28, bytes(15) + b"\1"), (16, b"\2a=\1b"),
                (15, numbers(10) + dns_name(b"mx.example")), (46, bytes(30)), (999, b""), (1, b"bad"), (5, b"\xff\xff")]
@@ -241,6 +247,13 @@ def test_http_with_frames_missing(inspect, lost, expected):
     dialogue = three_exchanges(40000)
     dialogue.frames = [frame for n, frame in enumerate(dialogue.frames) if n not in lost]
     assert inspect([dialogue], "http", "src", "path", "status") == [(A, *row) for row in expected]
+
+
+def test_an_endless_head_is_given_up(inspect):
+    head = b"GET /endless HTTP/1.1\r\nCookie: "
+    dialogues = [Dialogue(40000 + n).connect().send(CLIENT, head + b"x" * size, segment).send(CLIENT, get(b"/next"))
+                 for n, (size, segment) in enumerate([(200000, 1400), (4000, 1)])]
+    assert inspect(dialogues, "http", "path") == [("/endless",), ("/next",)] * 2
 
 
 def test_a_tunnel_ends_http(inspect):

@@ -6,7 +6,7 @@
 #include "session.h"
 
 #define ANSWER_TIMEOUT (30 * GALE_SECOND)
-enum { LENGTH_SIZE = 2, QUESTION = 0 };
+enum { LENGTH_SIZE = 2, USUAL_SIZE_MAX = 2048, QUESTION = 0 };
 
 enum protocol_match dns_match_datagram(gale_bytes data, bool cut)
 {
@@ -21,7 +21,10 @@ enum protocol_match dns_match_segment(gale_bytes data, bool cut)
 		cursor.failed ? MATCH_NEEDS_MORE
 			      : dns_message_match(
 					(gale_bytes){ cursor.data, MIN(cursor.size, size) }, size);
-	return match == MATCH_NEEDS_MORE && cut ? MATCH_NO : match;
+	// Any few bytes could begin a message, so the rest is awaited only if it would be short.
+	// That rules out text.
+	const bool may_wait = !cut && data.data[0] < USUAL_SIZE_MAX >> 8;
+	return match == MATCH_NEEDS_MORE && !may_wait ? MATCH_NO : match;
 }
 
 static struct protocol_request request_of(const struct inspection *in,

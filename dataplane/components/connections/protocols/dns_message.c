@@ -13,7 +13,7 @@ enum {
 	POINTER = 0xc0,
 	CLASS_MASK = 0x7fff, // multicast DNS uses the top bit as a flag
 	LEAST_RECORD_SIZE = 11,
-	MOST_POINTERS = 128, // a name has no more labels than that
+	MOST_POINTERS = 34, // one for each label of a name in ip6.arpa
 };
 
 // tolower would follow the locale of a program that embeds Gale.

@@ -4,7 +4,7 @@
 
 #include <strings.h>
 
-enum { METHOD_MIN = 3, METHOD_MAX = 20 };
+enum { METHOD_MIN = 3, METHOD_MAX = 20, MOST_HEADERS = 500 };
 
 static gale_text text_after(gale_text text, size_t count)
 {
@@ -177,7 +177,9 @@ enum protocol_match http_head_read(gale_bytes data, bool cut, struct http_head *
 		return cut ? MATCH_NO : match;
 	if (!http_take_line(&rest, &line))
 		return match;
-	while (!head->headerless && line.size) {
+	for (unsigned count = 0; !head->headerless && line.size; count++) {
+		if (count > MOST_HEADERS)
+			return MATCH_NO;
 		if (!http_take_line(&rest, &line))
 			return match;
 		read_header(line, head);

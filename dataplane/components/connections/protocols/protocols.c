@@ -113,10 +113,21 @@ gale_text protocols_service(const struct protocol_state *state)
 	return text_of_string(services[state->service].name);
 }
 
+static bool logs_service(const struct protocols *protocols, enum protocol_service service)
+{
+	const enum protocol_log log = services[service].log;
+	return log != LOG_COUNT && protocols->wants.logs[log];
+}
+
 static bool is_logged(const struct inspection *in)
 {
-	const enum protocol_log log = services[in->state->service].log;
-	return log != LOG_COUNT && in->protocols->wants.logs[log];
+	return logs_service(in->protocols, in->state->service);
+}
+
+bool needs_parsing(const struct protocols *protocols, enum protocol_service service)
+{
+	return service != SERVICE_SSH &&
+	       (protocols->wants.name || logs_service(protocols, service));
 }
 
 static void set_service(struct inspection *in, enum protocol_service service,
@@ -127,7 +138,7 @@ static void set_service(struct inspection *in, enum protocol_service service,
 	// Either end may send the first SSH banner, and a QUIC client shows only once decrypted.
 	if (service != SERVICE_SSH && service != SERVICE_QUIC)
 		state->server = 1 + (match == MATCH_SERVER ? in->side : !in->side);
-	state->done = service == SERVICE_SSH || !(in->protocols->wants.name || is_logged(in));
+	state->done = !needs_parsing(in->protocols, service);
 }
 
 static uint64_t recognise_stream(struct inspection *in, gale_bytes data, bool cut)
@@ -152,6 +163,9 @@ static uint64_t recognise_stream(struct inspection *in, gale_bytes data, bool cu
 	}
 	// If an earlier segment was too short to tell, a message may yet begin right after it.
 	const size_t earlier = MIN(at->size, data.size);
+	uint8_t *attempts = &in->state->payloads[in->side];
+	needs_more &= *attempts < TCP_ATTEMPTS;
+	*attempts += earlier && !needs_more && *attempts < TCP_ATTEMPTS;
 	at->size = needs_more ? (uint32_t)data.size : 0;
 	if (needs_more)
 		return 0;

@@ -69,8 +69,8 @@ static bool decrypt(struct protocols *protocols, const struct quic_packet *packe
 	    !crypto_quic_mask(&protocols->crypto, keys, packet->captured.data + sample, mask))
 		return false;
 	protocols->message.size = 0;
-	gale_buffer_add(&protocols->message, packet->captured.data, packet->captured.size);
-	uint8_t *copy = (uint8_t *)protocols->message.data;
+	uint8_t *copy = memcpy(gale_buffer_room(&protocols->message, packet->captured.size),
+			       packet->captured.data, packet->captured.size);
 	copy[0] ^= mask[0] & 0x0f;
 	const size_t header_size = packet->header_size + (copy[0] & 3) + 1;
 	uint32_t number = 0;
@@ -87,8 +87,8 @@ static bool decrypt(struct protocols *protocols, const struct quic_packet *packe
 	return crypto_quic_decrypt(&protocols->crypto, keys, number,
 				   (gale_bytes){ copy, header_size }, copy + header_size,
 				   frames->size, has_tag ? copy + tag : NULL) &&
-	       (has_tag || (!(copy[0] & 0x0c) &&
-			    (frames->data[0] <= FRAME_PING || frames->data[0] == FRAME_CRYPTO)));
+	       (has_tag || (!(copy[0] & 0x0c) && (copy[header_size] <= FRAME_PING ||
+						  copy[header_size] == FRAME_CRYPTO)));
 }
 
 // The keys come from the destination id of the client's first packet. They stay when the server

@@ -38,8 +38,9 @@ gale_bytes reassembly_next_run(const struct reassembly *buffer, size_t *offset);
 // The bytes before the first hole.
 static inline gale_bytes reassembly_front(const struct reassembly *buffer)
 {
-	return (gale_bytes){ buffer->data ? buffer->data + buffer->start : NULL,
-			     buffer->contiguous - buffer->start };
+	if (!buffer->data)
+		return (gale_bytes){ 0 };
+	return (gale_bytes){ buffer->data + buffer->start, buffer->contiguous - buffer->start };
 }
 
 static inline size_t reassembly_span(const struct reassembly *buffer)

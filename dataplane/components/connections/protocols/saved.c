@@ -123,6 +123,8 @@ bool protocols_load(struct protocols *protocols, struct protocol_state *state, g
 	}
 	if (cursor.failed)
 		protocols_forget(protocols, state);
+	else if (state->service != SERVICE_UNKNOWN) // the topology may now read less than it did
+		state->done |= !needs_parsing(protocols, state->service);
 	*in = (gale_bytes){ cursor.data, cursor.size };
 	return !cursor.failed;
 }

@@ -41,7 +41,7 @@ struct protocol_stream {
 		// TCP: how many bytes were too few to recognise. UDP: the datagram's size, once
 		// known.
 		uint32_t size;
-		uint16_t stalls; // successive segments that completed no message
+		uint32_t reparsed; // TCP: bytes that the parser was given since it last used any
 		uint8_t phase; // for the parser's own use; a gap resets it to 0
 		bool started;
 		bool searching; // it is not known where the next message begins
@@ -114,6 +114,9 @@ static inline bool is_from_server(const struct inspection *in)
 {
 	return in->state->server == 1 + in->side;
 }
+
+// Whether anything is wanted of a connection once its service is known.
+bool needs_parsing(const struct protocols *protocols, enum protocol_service service);
 
 void count_over_budget(struct protocols *protocols);
 

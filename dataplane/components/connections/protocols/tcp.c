@@ -9,8 +9,9 @@
 #include "session.h"
 
 enum {
-	// An incomplete message is parsed again with each segment, so their number is bounded.
-	MOST_STALLS = 4096,
+	// An incomplete message is parsed again with each segment, so that work is bounded.
+	// Otherwise a long message that goes on a byte at a time would keep the lcore busy.
+	MOST_REPARSED = 4 << 20,
 	// A sequence number this far from the expected one is taken to be wrong.
 	FAR = 1 << 24,
 };
@@ -37,7 +38,7 @@ static uint64_t parse_messages(struct inspection *in, gale_bytes data, bool cut)
 			break;
 		used += size;
 	}
-	at->stalls = used ? 0 : at->stalls + 1;
+	at->reparsed = used ? 0 : at->reparsed + (uint32_t)data.size;
 	return used;
 }
 
@@ -67,7 +68,7 @@ static void pass_gap(struct inspection *in, uint64_t size)
 	at->searching = true;
 	at->phase = 0;
 	at->size = 0;
-	at->stalls = 0;
+	at->reparsed = 0;
 	if (in->state->service != SERVICE_UNKNOWN)
 		gale_count(in->protocols->gaps, 1);
 }
@@ -128,7 +129,7 @@ static void hold(struct inspection *in, size_t offset, gale_bytes data, bool alr
 	}
 	if (!already_parsed && reassembly_front(&stream->held).size > before)
 		parse_held(in);
-	if (stream->at.stalls > MOST_STALLS) {
+	if (stream->at.reparsed > MOST_REPARSED) {
 		tcp_finish(in);
 		pass_gap(in, 0);
 	}
