@@ -170,6 +170,19 @@ static void add_losses(struct sheet *sheet, const struct snapshot *snapshot,
 	end_table(sheet);
 }
 
+static void add_checkpoints(struct sheet *sheet, const struct snapshot_checkpoints *checkpoints)
+{
+	if (!checkpoints->interval_ns)
+		return;
+	sheet_table(sheet, GALE_CHOICES("CHECKPOINTS", "FAILED", "LAST SIZE", "TOOK", "AGE"));
+	add_amount(sheet, checkpoints->taken, false);
+	add_amount(sheet, checkpoints->failed, true);
+	sheet_cell(sheet, PLAIN, "%s", gale_human(checkpoints->bytes, "B").text);
+	add_quantile(sheet, checkpoints->taken, checkpoints->duration_ns);
+	add_quantile(sheet, checkpoints->taken, checkpoints->age_ns);
+	end_table(sheet);
+}
+
 void top_view(struct sheet *sheet, const struct snapshot *snapshot, enum snapshot_span span,
 	      size_t width)
 {
@@ -177,6 +190,7 @@ void top_view(struct sheet *sheet, const struct snapshot *snapshot, enum snapsho
 	add_lcores(sheet, snapshot, span);
 	add_tasks(sheet, snapshot, span);
 	add_losses(sheet, snapshot, span);
+	add_checkpoints(sheet, &snapshot->checkpoints);
 
 	sheet_table(sheet, GALE_CHOICES("WORKER", "<MACHINE", "<STATE", "RESTARTS", "<LAST ERROR"));
 	SNAPSHOT_FOREACH(worker, snapshot->workers) {

@@ -9,6 +9,7 @@
 
 #include "control/observe/members.h"
 #include "control/observe/monitor.h"
+#include "control/worker/checkpoint/checkpoints.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/replace.h"
 
@@ -73,7 +74,7 @@ void monitor_periods(struct snapshot_period periods[SNAPSHOT_SPANS], const struc
 			.busy = share(counts->busy_ns, counts->ns),
 			.backpressured = share(counts->backpressured_ns, counts->ns),
 			.holding_back = share(counts->full_ring_samples, counts->samples),
-			.throttled = share(counts->throttled_samples, counts->samples),
+			.throttled = share(counts->throttled_ns, counts->ns),
 			.paused = share(counts->paused_ns, counts->ns),
 			.preempted = share(counts->preempted_ns, counts->ns),
 			.cycles_per_tuple =
@@ -293,6 +294,23 @@ static size_t heap_in_use(void)
 	return heap;
 }
 
+static struct snapshot_checkpoints read_checkpoints(const struct monitor *monitor)
+{
+	const struct checkpoints *checkpoints = monitor->worker->checkpoints;
+	if (!checkpoints)
+		return (struct snapshot_checkpoints){ 0 };
+	const struct checkpoint_stats *stats = &checkpoints->stats;
+	const int64_t since = (int64_t)gale_counter_get(&stats->taken_at) ?: monitor->started_at;
+	return (struct snapshot_checkpoints){
+		.interval_ns = checkpoints->interval,
+		.taken = gale_counter_get(&stats->taken),
+		.failed = gale_counter_get(&stats->failed),
+		.bytes = gale_counter_get(&stats->bytes),
+		.duration_ns = gale_counter_get(&stats->duration_ns),
+		.age_ns = MAX((monitor->ended_at ?: gale_clock()) - since, 0),
+	};
+}
+
 struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, bool history)
 {
 	struct engine *engine = monitor->engine;
@@ -304,6 +322,7 @@ struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, boo
 		.version = SNAPSHOT_VERSION,
 		.state = state_of(monitor),
 		.pid = getpid(),
+		.checkpoints = read_checkpoints(monitor),
 		.busy_poll = engine->graph->busy_poll,
 		.auto_pin = monitor->worker->topology->settings.auto_pin,
 		.uptime = (double)monitor->topology.counts.ns / GALE_SECOND,

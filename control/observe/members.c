@@ -254,6 +254,22 @@ static const struct snapshot_member memory[] = {
 	{ 0 },
 };
 
+static const struct snapshot_member checkpoints[] = {
+	VALUE(snapshot_checkpoints, interval_ns, .merge = MERGE_MAX),
+	VALUE(snapshot_checkpoints, taken,
+	      COUNTER("checkpoints_taken", "Checkpoints that were written.")),
+	VALUE(snapshot_checkpoints, failed,
+	      COUNTER("checkpoints_failed", "Checkpoints that could not be written.")),
+	VALUE(snapshot_checkpoints, bytes,
+	      GAUGE("checkpoint_bytes", "The size of the last checkpoint.")),
+	VALUE(snapshot_checkpoints, duration_ns, .merge = MERGE_MAX,
+	      GAUGE("checkpoint_duration_seconds", "How long the last checkpoint took.")),
+	VALUE(snapshot_checkpoints, age_ns, .merge = MERGE_MAX,
+	      GAUGE("checkpoint_age_seconds",
+		    "Time since the last checkpoint, or the run, began.")),
+	{ 0 },
+};
+
 static const struct snapshot_member topology_period[] = {
 	TOTAL(packets, snapshot_packet_members),
 	TOTAL(tuples),
@@ -289,6 +305,7 @@ const struct snapshot_member snapshot_members[] = {
 	ARRAY(snapshot, history, topology_second, .presence = OMITTED_IF_NONE,
 	      .merge = MERGE_BY_AGE),
 	VALUE(snapshot, memory, memory),
+	VALUE(snapshot, checkpoints, checkpoints, .presence = OMITTED_IF_NONE),
 	MAP(snapshot, components, component),
 	ARRAY(snapshot, lcores, lcore),
 	ARRAY(snapshot, tasks, task),

@@ -92,14 +92,17 @@ static void write_value(struct metrics_writer *writer, const struct snapshot_mem
 	}
 }
 
-// The value lies at `offset` in each item of the snapshot's `list`, or with no list in the
-// snapshot.
-static void write_metric(struct metrics_writer *writer, const struct snapshot_member *list,
+// The value lies at `offset` in each item of the snapshot's member `outer`, if that is a list. It
+// lies in the snapshot itself if `outer` is a struct or NULL.
+static void write_metric(struct metrics_writer *writer, const struct snapshot_member *outer,
 			 const struct snapshot_member *row, size_t offset)
 {
+	const struct snapshot_member *list = outer && outer->item_size ? outer : NULL;
 	prometheus_add_heading(writer->out, row->metric, row->metric_type, row->help);
 	for (size_t s = 0; s < writer->count; s++) {
 		const char *snapshot = (const char *)writer->snapshots[s];
+		if (outer && member_is_absent(outer, snapshot + outer->offset))
+			continue;
 		const member_list *items = list ? (const void *)(snapshot + list->offset) : NULL;
 		for (size_t i = 0; i < (list ? items->count : 1); i++) {
 			const char *item = list ? items->items + i * list->item_size : snapshot;
@@ -112,16 +115,18 @@ static void write_metric(struct metrics_writer *writer, const struct snapshot_me
 	}
 }
 
-static void write_members(struct metrics_writer *writer, const struct snapshot_member *list,
+static void write_members(struct metrics_writer *writer, const struct snapshot_member *outer,
 			  const struct snapshot_member *members, size_t offset)
 {
 	for (const struct snapshot_member *row = members; row->name; row++) {
 		if (row->metric)
-			write_metric(writer, list, row, offset + row->offset);
-		else if (row->item_size && list == NULL)
+			write_metric(writer, outer, row, offset + row->offset);
+		else if (row->item_size && outer == NULL)
 			write_members(writer, row, row->members, 0);
 		else if (row->type == MEMBER_STRUCT && !row->name[0]) // the whole run's figures
-			write_members(writer, list, row->members, offset + row->offset);
+			write_members(writer, outer, row->members, offset + row->offset);
+		else if (row->type == MEMBER_STRUCT && row->presence == OMITTED_IF_NONE)
+			write_members(writer, row, row->members, row->offset);
 	}
 }
 

@@ -239,6 +239,7 @@ void monitor_read_task(const struct monitor *monitor, uint32_t id, struct monito
 	totals->counts.batches = gale_counter_get(&stats->batches);
 	totals->counts.busy_ns = gale_counter_get(&stats->busy_ns);
 	totals->counts.backpressured_ns = gale_counter_get(&stats->blocked_ns);
+	totals->counts.throttled_ns = gale_counter_get(&stats->throttled_ns);
 	add_tuples(&totals->counts, known->task, 1);
 	add_histogram(&totals->first, &stats->wait);
 	add_histogram(&totals->second, &stats->service);
@@ -326,8 +327,6 @@ void monitor_sample(struct monitor *monitor)
 	for (uint32_t id = 1; id < monitor->task_limit; id++) {
 		struct monitor_task *known = &monitor->tasks[id];
 		known->own.samples++;
-		known->own.throttled_samples +=
-			known->task && gale_counter_get(&known->task->stats->throttled);
 		known->own.full_ring_samples +=
 			known->task && monitor_ring_fill(known->task) >= NEARLY_FULL;
 	}

@@ -29,7 +29,7 @@ struct snapshot_counts {
 	uint64_t tuples; // what `rate` is of
 	uint64_t executed, emitted, acked, failed, timed_out, shed, undelivered, batches;
 	uint64_t busy_ns, backpressured_ns, preempted_ns, paused_ns, involuntary_switches, stalls;
-	uint64_t samples, full_ring_samples, throttled_samples;
+	uint64_t samples, full_ring_samples, throttled_ns;
 	struct snapshot_packets packets;
 };
 
@@ -146,6 +146,11 @@ struct snapshot_memory {
 	uint64_t state, buffers, budget, heap;
 };
 
+// All zero for a run that takes none.
+struct snapshot_checkpoints {
+	uint64_t interval_ns, taken, failed, bytes, duration_ns, age_ns;
+};
+
 struct snapshot {
 	struct arena arena; // holds the texts and lists
 	const char *name, *state, *time, *host /* NULL in a cluster */;
@@ -155,6 +160,7 @@ struct snapshot {
 	struct snapshot_bottleneck bottleneck;
 	struct snapshot_period period[SNAPSHOT_SPANS];
 	struct snapshot_memory memory;
+	struct snapshot_checkpoints checkpoints;
 	SNAPSHOT_LIST(struct snapshot_counter) packets; // the six terms, and any of a plugin's own
 	SNAPSHOT_LIST(struct snapshot_second) history;
 	SNAPSHOT_LIST(struct snapshot_component) components;

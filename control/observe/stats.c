@@ -54,7 +54,7 @@ static json_t *write_value(const struct snapshot_member *row, const void *value)
 	case MEMBER_MAP:
 		return write_list(row, value);
 	default:
-		return write_struct(row->members, value);
+		return member_is_absent(row, value) ? NULL : write_struct(row->members, value);
 	}
 }
 

@@ -12,6 +12,7 @@
 
 #define LONG_PAUSE 0.2 // of the period; the shares of its lcores then mean little
 #define FAILING 0.01 // of a spout's settled trees
+#define OVERDUE (30 * GALE_SECOND)
 
 static bool conclude(struct snapshot_bottleneck *found, const char *kind, const char *advice,
 		     const char *summary)
@@ -121,6 +122,17 @@ static bool find_failing(struct snapshot *snapshot, enum snapshot_span span,
 	return false;
 }
 
+// A checkpoint is due after the interval, or after twice the time that the last took.
+static bool find_overdue_checkpoint(struct snapshot *snapshot, struct snapshot_bottleneck *found)
+{
+	const struct snapshot_checkpoints *last = &snapshot->checkpoints;
+	return last->interval_ns &&
+	       last->age_ns > last->interval_ns + 3 * last->duration_ns + OVERDUE &&
+	       conclude(found, "checkpoint", "The run's messages say why.",
+			snapshot_text(snapshot, "No checkpoint has been written for %s.",
+				      gale_human_duration(last->age_ns).text));
+}
+
 // Finds anything but loss that is wrong in this span.
 static bool find_fault(struct snapshot *snapshot, enum snapshot_span span, bool losing,
 		       struct snapshot_bottleneck *found)
@@ -128,6 +140,7 @@ static bool find_fault(struct snapshot *snapshot, enum snapshot_span span, bool 
 	return find_missing_worker(snapshot, found) || bottleneck_find_stuck(snapshot, found) ||
 	       find_deactivated(snapshot, found) ||
 	       find_process_pause(snapshot, span, LONG_PAUSE, found) ||
+	       (!losing && find_overdue_checkpoint(snapshot, found)) ||
 	       bottleneck_find_limit(snapshot, span, losing, found) ||
 	       find_disconnected(snapshot, span, found) || find_failing(snapshot, span, found);
 }
@@ -254,9 +267,11 @@ static const char *describe_health(struct snapshot *snapshot, enum snapshot_span
 static const char *title_of(const char *kind)
 {
 	static const char *const titles[][2] = {
-		{ "none", "No bottleneck" }, { "loss", "Loss" },     { "degraded", "Degraded" },
-		{ "paused", "Paused" },      { "stalls", "Stalls" }, { "disconnected", "No input" },
-		{ "failing", "Failures" },   { "failed", "Failed" }, { "draining", "Draining" },
+		{ "none", "No bottleneck" }, { "loss", "Loss" },
+		{ "degraded", "Degraded" },  { "paused", "Paused" },
+		{ "stalls", "Stalls" },      { "disconnected", "No input" },
+		{ "checkpoint", "Overdue" }, { "failing", "Failures" },
+		{ "failed", "Failed" },      { "draining", "Draining" },
 	};
 	for (size_t i = 0; i < GALE_COUNT(titles); i++)
 		if (strcmp(titles[i][0], kind) == 0)

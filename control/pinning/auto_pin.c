@@ -55,17 +55,16 @@ static void consider_trial(struct auto_pin *pin)
 	GALE_AUTO_BUFFER gale_buffer strain = { 0 }, moves = { 0 };
 	if (!describe_strain(pin, &strain)) {
 		pin->strained_samples = 0;
-		pin->said_nothing_helps = false;
 		return;
 	}
 	if (++pin->strained_samples < STRAINED_SAMPLES || !auto_pin_may_try(pin, gale_clock()))
 		return;
 	pin->strained_samples = 0;
 	const bool trying = experiment_try(pin->experiment, &moves);
-	if (trying || !pin->said_nothing_helps)
-		log_message("auto-pin: %s; %s", gale_buffer_string(&strain),
-			    trying ? gale_buffer_string(&moves) : "no move would help");
-	pin->said_nothing_helps = !trying;
+	if (!trying && gale_clock() < pin->quiet_until)
+		return;
+	log_message("auto-pin: %s; %s", gale_buffer_string(&strain), gale_buffer_string(&moves));
+	pin->quiet_until = trying ? 0 : gale_clock() + LONGEST_INTERVAL;
 }
 
 static void forget(struct auto_pin *pin)

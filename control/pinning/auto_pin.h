@@ -9,7 +9,7 @@ struct auto_pin {
 	struct monitor *monitor;
 	struct experiment *experiment;
 	unsigned strained_samples; // in a row
-	bool said_nothing_helps; // since the strain began
+	int64_t quiet_until; // before this, it does not say again that no move would help
 	int64_t tried_at, interval; // the last trial's end, and the least time from it to the next
 };
 

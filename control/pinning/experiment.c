@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "control/observe/bottleneck.h"
 #include "control/pinning/proposal.h"
 
 // After a move, rings fill or drain and caches warm up, so these ticks are not measured.
@@ -259,10 +260,13 @@ bool experiment_try(struct experiment *experiment, gale_buffer *words)
 		.tried = experiment->tried,
 		.tried_count = experiment->tried_count,
 	};
+	// Most of a nearly idle lcore's work is waking up, which says little about a full one's.
+	const bool idle = experiment->settings.goal == GOAL_THROUGHPUT && measured.lost == 0 &&
+			  load_of(&measured, &experiment->running) < LCORE_NEEDED;
 	double gain = 1;
 	struct plan plan = { 0 };
 	pthread_mutex_lock(&engine->shape_lock);
-	if (!find_disturbance(experiment))
+	if (!idle && !find_disturbance(experiment))
 		plan = proposal_make(&request, &gain);
 	pthread_mutex_unlock(&engine->shape_lock);
 	experiment->trying = gain >= experiment->settings.least_gain;
@@ -271,6 +275,9 @@ bool experiment_try(struct experiment *experiment, gale_buffer *words)
 		gale_buffer_printf(words, ", which should be %.2fx as good", gain);
 		remember(experiment, &plan);
 		move_tasks(experiment, &plan);
+	} else {
+		gale_buffer_printf(words, "no move would help%s",
+				   idle ? ", as every lcore is nearly idle" : "");
 	}
 	plan_free(&plan);
 	live_sample_free(&measured);

@@ -42,8 +42,8 @@ enum experiment_event experiment_tick(struct experiment *experiment, gale_buffer
 const struct live_sample *experiment_newest(const struct experiment *experiment);
 bool experiment_is_ready(const struct experiment *experiment);
 
-// Begins a trial, and describes its moves in `words`. Returns false if the model knows of no
-// placement that is worth one.
+// Begins a trial, and describes its moves in `words`. If no placement is worth one, it
+// says that instead, and returns false.
 bool experiment_try(struct experiment *experiment, gale_buffer *words);
 bool experiment_is_trying(const struct experiment *experiment);
 

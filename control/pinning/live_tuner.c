@@ -91,13 +91,14 @@ static void advance_session(struct live_tuner *tuner)
 		report(tuner, &words);
 	if (event == EXPERIMENT_WAITING)
 		return;
-	if (tuner->trials < MOST_TRIALS && !experiment_is_ready(tuner->experiment))
-		return;
-	if (tuner->trials < MOST_TRIALS && experiment_try(tuner->experiment, &words)) {
-		tuner->trials++;
-		report(tuner, &words);
-	} else {
+	if (tuner->trials == MOST_TRIALS) {
 		finish_session(tuner);
+	} else if (experiment_is_ready(tuner->experiment)) {
+		const bool trying = experiment_try(tuner->experiment, &words);
+		report(tuner, &words);
+		tuner->trials += trying;
+		if (!trying)
+			finish_session(tuner);
 	}
 }
 

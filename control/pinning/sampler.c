@@ -104,9 +104,8 @@ static void read_tasks(const struct monitor *monitor, struct live_sample *totals
 		};
 		if (is_spout(task->component))
 			totals->tasks[id].held_ns =
-				(double)gale_counter_get(&stats->blocked_ns) +
-				(double)monitor->tasks[id].own.throttled_samples * GALE_SECOND /
-					SAMPLES_PER_SECOND;
+				(double)(gale_counter_get(&stats->blocked_ns) +
+					 gale_counter_get(&stats->throttled_ns));
 		for (unsigned i = 0; i < task->output_count; i++) {
 			totals->sent[edge++] = (double)gale_counter_get(&task->outputs[i]->sent);
 			totals->lost += (double)gale_counter_get(&task->outputs[i]->shed);

@@ -6,6 +6,8 @@
 
 #include "dataplane/runtime/lcore.h"
 
+enum { SLOTS = 32 };
+
 static uint64_t random_below(gale_task *task, uint64_t limit)
 {
 	return (__uint128_t)random_next(&task->random) * limit >> 64;
@@ -54,7 +56,10 @@ void arrival_free_ports(gale_task *task)
 static void add_sample(gale_task *task, struct arrival_samples *samples, int64_t origin,
 		       unsigned rows)
 {
-	__auto_type slot = &samples->slots[samples->added++ % GALE_COUNT(samples->slots)];
+	if (samples->added == 1)
+		samples->others = gale_alloc(SLOTS - 1, sizeof *samples->others);
+	const unsigned index = samples->added++ % SLOTS;
+	struct arrival_sample *slot = index ? &samples->others[index - 1] : &samples->first;
 	slot->rows += rows;
 	if (random_below(task, slot->rows) < rows)
 		slot->origin = origin;
@@ -75,7 +80,8 @@ void arrival_add_kept(gale_task *task, struct arrival_samples *samples)
 
 void arrival_record(gale_task *task, const struct arrival_samples *samples, int64_t written_at)
 {
-	for (unsigned i = 0; task->sink && i < MIN(samples->added, GALE_COUNT(samples->slots)); i++)
-		histogram_record(&task->stats->arrival, written_at - samples->slots[i].origin,
-				 samples->slots[i].rows);
+	for (unsigned i = 0; task->sink && i < MIN(samples->added, (unsigned)SLOTS); i++) {
+		const struct arrival_sample *slot = i ? &samples->others[i - 1] : &samples->first;
+		histogram_record(&task->stats->arrival, written_at - slot->origin, slot->rows);
+	}
 }

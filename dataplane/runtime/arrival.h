@@ -26,13 +26,14 @@ void arrival_begin_stamped(gale_task *task, const char *label, const gale_frame 
 void arrival_begin_unstamped(gale_task *task);
 void arrival_free_ports(gale_task *task);
 
-// The origins of the rows in one write of a sink. A zeroed struct has none.
+// The origins of the rows in one write of a sink. A zeroed struct has none. It is small, since a
+// webhook's backlog has one for each row.
 struct arrival_samples {
-	unsigned added;
-	struct {
+	struct arrival_sample {
 		int64_t origin;
 		uint64_t rows;
-	} slots[32];
+	} first, *others; // on the heap, once there is a second; the owner frees them
+	unsigned added;
 };
 
 // In execute: adds that many of the current input rows.

@@ -13,6 +13,16 @@ static void follow_activation(gale_task *task, bool active)
 	task_call(task, active ? task->type->activate : task->type->deactivate);
 }
 
+// Returns whether the spout may start no more trees, and counts the time for which that is so.
+static bool is_throttled(gale_task *task)
+{
+	const int64_t now = task_lcore(task)->now;
+	if (task->throttled_at && now > task->throttled_at)
+		gale_count(&task->stats->throttled_ns, now - task->throttled_at);
+	task->throttled_at = gale_track_room(task) ? 0 : now;
+	return task->throttled_at;
+}
+
 void spout_poll(gale_task *task)
 {
 	if (task->frozen)
@@ -27,8 +37,7 @@ void spout_poll(gale_task *task)
 		if (!task_step(task, &task->flush, task->type->flush))
 			return;
 	} else if (task->next != GALE_DONE) {
-		const bool throttled = !gale_track_room(task);
-		gale_counter_set(&task->stats->throttled, throttled);
+		const bool throttled = is_throttled(task);
 		if (!task->active || !task_takes_input(task) || throttled ||
 		    barrier_delays_start(engine->barriers, task) ||
 		    !task_step(task, &task->next, task->type->next))

@@ -21,7 +21,7 @@ struct task_stats {
 	gale_counter batches; // calls of execute, or of next that emitted
 	gale_counter busy_ns; // in callbacks that did work, less the time of nested callbacks
 	gale_counter blocked_ns; // back-pressured, up to the last round
-	gale_counter throttled; // 1 while a spout may start no more trees, else 0
+	gale_counter throttled_ns; // a spout could start no more trees, up to the last round
 	gale_counter first_at, last_at; // gale_clock of its first and last work on tuples, or 0
 	struct histogram wait, service; // one sample for each batch
 	struct histogram arrival; // sinks: a sample for each row; see arrival.h
@@ -94,6 +94,7 @@ struct gale_task {
 	struct gale_stream *discard; // see discarding_cursor
 	unsigned open_edges, backlogged_edges, blocked_edges;
 	int64_t opened_at; // when the oldest open batch was begun
+	int64_t throttled_at; // the last round, if the spout could start no more trees then, or 0
 	int64_t blocked_ns, blocked_at; // time spent back-pressured, counted up to blocked_at
 
 	// The current callback.

@@ -83,6 +83,7 @@ def test_what_cannot_be_tuned_is_refused(gale):
     stats(gale)
     assert "for a topology file" in gale("tune", "test", "--cores", FIRST, status=2).stderr
     assert "100ms" in gale("tune", "test", "--trial", "5ms", status=2).stderr
+    assert "nearly idle" in gale("tune", "test", "--trial", "100ms").stderr
     gale("deactivate", "test")
     assert "the run is paused; no task was moved" in gale("tune", "test", status=1).stderr
 

@@ -36,7 +36,7 @@ def test_a_spout_without_acks_is_stalled(gale, tmp_path):
     topology.write_text(topology.read_text().replace("{", '{"max_pending": 2, ', 1))
     gale.start("run", topology)
     found = stats(gale, until=lambda found: "numbers:0 is stalled" in found["bottleneck"]["summary"])
-    assert found["bottleneck"]["kind"] == "throttled" and task(found, "numbers:0")["throttled"] > 0.5
+    assert found["bottleneck"]["kind"] == "throttled" and task(found, "numbers:0")["last_second"]["throttled"] >= 0.5
     flag.unlink()
 
 

@@ -118,6 +118,8 @@ Test(observe, the_verdict_does_not_mislead)
 		  "blocked", "outside" },
 		{ TASK_B("'backpressured': 0.9"), "blocked", "could not deliver" },
 		{ "'state': 'inactive'," BUSY_B(""), "paused", "gale activate" },
+		{ "'checkpoints': {'interval_ns': 1, 'age_ns': 40000000000}", "checkpoint",
+		  "for 40" },
 		{ "'state': 'draining'", "draining", "stopping" },
 		{ "'state': 'failed'", "failed", "failed" },
 		{ "'workers': [{'worker': 2, 'state': 'absent'}]", "degraded",
@@ -212,6 +214,7 @@ Test(observe, metrics_carry_labels_units_and_the_last_minute)
 {
 	json_t *workers = parse(
 		"[{'name': 'a\\nb', 'host': 'm', 'worker': 3, 'packets': {'received': 4, 'own': 2},"
+		"  'checkpoints': {'interval_ns': 1, 'age_ns': 2500000000},"
 		"  'ports': [{'name': 'eth0.5', 'received': 9, 'mtu': 1500}],"
 		"  'tasks': [{'name': 'c:0', 'component': 'c', 'lcore': null, 'cpu': null,"
 		"    'busy_ns': 1500000000, 'service_ns': {'count': 7, 'sum': 500000000, 'p50': 1},"
@@ -230,6 +233,7 @@ Test(observe, metrics_carry_labels_units_and_the_last_minute)
 	static const char *const lines[] = {
 		"gale_packets_total" TOPOLOGY ",term=\"own\"} 2\n",
 		"gale_port_received_total" TOPOLOGY ",port=\"eth0.5\",worker=\"3\"} 9\n",
+		"gale_checkpoint_age_seconds" TOPOLOGY "} 2.5\n",
 		"gale_bottleneck" TOPOLOGY ",kind=\"none\"} 1\n",
 		"gale_task_busy_seconds_total" TASK "} 1.5\n",
 		"gale_task_service_seconds" TASK ",quantile=\"0.5\"} 0.25\n",

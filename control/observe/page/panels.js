@@ -44,6 +44,8 @@ export function tiles({ stats, period, placeOf }) {
       { trend: busiest.history.map((second) => second.busy) }),
     latencyTile(unstamped ? "Read to sink" : "Arrival to sink", measured.arrival_to_sink_ns),
     stats.complete_ns.count ? latencyTile("Complete latency", measured.complete_ns) : "",
+    stats.checkpoints?.taken ? tile("Checkpoint age", duration(stats.checkpoints.age_ns),
+      `${amount(stats.checkpoints.bytes)}B · ${amount(stats.checkpoints.failed)} failed`) : "",
     tile("Lost", amount(lost), `${amount(dropped)} dropped · ${amount(shed)} shed`
       + (undelivered ? ` · ${amount(undelivered)} undelivered` : ""), { tone: lost ? "bad" : "" }),
   ];

@@ -149,6 +149,7 @@ static void free_batch(gale_sink *sink, struct sink_batch *batch)
 	gale_refund(&sink->account, batch->charged);
 	gale_buffer_free(&batch->content.data);
 	free(batch->kept);
+	free(batch->arrivals.others);
 	free(batch);
 }
 
@@ -213,6 +214,7 @@ static void retire(gale_sink *sink, struct sink_batch *batch)
 		return;
 	}
 	free(batch->kept);
+	free(batch->arrivals.others);
 	*batch = (struct sink_batch){ .content.data = batch->content.data };
 	batch->content.data.size = 0;
 	STAILQ_INSERT_HEAD(&sink->spare, batch, link);
