@@ -37,6 +37,9 @@ unsigned gale_task_count(const gale_task *task)
 
 unsigned gale_local_task_count(const gale_task *task)
 {
+	// The new tasks of a rebalance cannot be looked up while they are being prepared.
+	if (!task->engine->share.worker_of)
+		return task->peers.count;
 	unsigned count = 0;
 	for (unsigned i = 0; i < task->peers.count; i++)
 		count += !engine_task(task->engine, task->peers.first + i)->remote;

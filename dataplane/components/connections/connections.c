@@ -4,9 +4,19 @@
 #include <gale/gale.h>
 
 #include "protocols/logs.h"
-#include "tracker.h"
+#include "store.h"
 
 #define LIVE_INTERIM (10 * GALE_SECOND)
+
+struct connections_task {
+	struct tracker tracker;
+	struct connections_store store;
+};
+
+static struct tracker *tracker_of(gale_task *task)
+{
+	return &((struct connections_task *)gale_state(task))->tracker;
+}
 
 #define OPTION(...) GALE_OPTION(struct tracker_options, __VA_ARGS__)
 
@@ -38,19 +48,25 @@ static bool declare(gale_node *node, void *argument)
 
 static bool prepare(gale_task *task)
 {
-	return tracker_open(gale_state(task), task);
+	struct connections_task *self = gale_state(task);
+	if (!tracker_open(&self->tracker, task))
+		return false;
+	connections_store_open(&self->store, &self->tracker);
+	return true;
 }
 
 static void cleanup(gale_task *task)
 {
-	tracker_close(gale_state(task));
+	struct connections_task *self = gale_state(task);
+	connections_store_close(&self->store);
+	tracker_close(&self->tracker);
 }
 
 // Each packet can set one timer, so a few steps for each keep up with any flood. The rest is left
 // to `resume`.
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	struct tracker *tracker = gale_state(task);
+	struct tracker *tracker = tracker_of(task);
 	tracker_begin(tracker);
 	for (unsigned steps = 0; steps < 2 * count && !tracker_expire(tracker);)
 		steps += TRACKER_STEP;
@@ -67,7 +83,7 @@ static bool may_go_on(const struct tracker *tracker)
 // The watermark is passed on only behind the rows that were due by then.
 static gale_step resume(gale_task *task)
 {
-	struct tracker *tracker = gale_state(task);
+	struct tracker *tracker = tracker_of(task);
 	bool done;
 	tracker_begin(tracker);
 	do
@@ -81,7 +97,7 @@ static gale_step resume(gale_task *task)
 
 static void watermark(gale_task *task, gale_time time)
 {
-	struct tracker *tracker = gale_state(task);
+	struct tracker *tracker = tracker_of(task);
 	tracker->watermark = time.ns;
 	if (gale_timers_due(tracker->timers, time.ns))
 		gale_wake(task);
@@ -91,7 +107,7 @@ static void watermark(gale_task *task, gale_time time)
 
 static gale_step flush(gale_task *task)
 {
-	struct tracker *tracker = gale_state(task);
+	struct tracker *tracker = tracker_of(task);
 	const gale_flush_kind reason = gale_flush_reason(task);
 	if (reason != GALE_FLUSH_END && reason != GALE_FLUSH_STEP)
 		return GALE_DONE;
@@ -109,7 +125,7 @@ static gale_step flush(gale_task *task)
 GALE_BOLT(connections, .help = "a row for each two-way connection in a stream of packets",
 	  .traits = GALE_REPLICATED | GALE_FLOW_ORDERED | GALE_REORDERS | GALE_PADDED,
 	  .options = GALE_OPTIONS(struct tracker_options, option_table),
-	  .state_size = sizeof(struct tracker), .declare = declare, .prepare = prepare,
+	  .state_size = sizeof(struct connections_task), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .resume = resume, .watermark = watermark,
 	  .flush = flush);
 GALE_EXPORT(connections_bolt)

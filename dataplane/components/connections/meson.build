@@ -3,6 +3,7 @@ sources += files(
   'input.c',
   'key.c',
   'row.c',
+  'store.c',
   'tcp.c',
   'tracker.c',
 )

@@ -125,10 +125,13 @@ static void write_texts(const struct connection_writer *writer, const gale_flow_
 	row->name = (gale_text){ name.size ? memcpy(text, name.data, name.size) : text, name.size };
 }
 
+// A gap without an end is that of a stop or a step back. Another task may report one before this
+// task's input has reached it, and only a stray stamp can lie in it.
 static bool has_unseen_time(const gale_task *task, int64_t from, int64_t to)
 {
-	return gale_coverage_of(task, (gale_time){ from }, (gale_time){ to }).covered <
-	       (uint64_t)(to - from);
+	const gale_coverage coverage =
+		gale_coverage_of(task, (gale_time){ from }, (gale_time){ to });
+	return coverage.covered < (uint64_t)(to - from) && coverage.partial_until.ns != INT64_MAX;
 }
 
 static bool is_partial(const gale_task *task, const struct connection *connection, unsigned proto,

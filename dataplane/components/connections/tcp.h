@@ -55,7 +55,7 @@ static inline bool tcp_track_steady(struct connection *connection, enum connecti
 		return false;
 	self->next += packet->size;
 	self->flags |= packet->flags;
-	self->advanced = true;
+	self->advanced = packet->size;
 	return true;
 }
 
@@ -66,7 +66,8 @@ bool tcp_track(struct connection *connection, enum connection_role role,
 
 static inline bool tcp_is_closed(const struct connection *connection)
 {
-	const unsigned one = connection->ends[ORIGINATOR].state, other = connection->ends[RESPONDER].state;
+	const unsigned one = connection->ends[ORIGINATOR].state,
+		       other = connection->ends[RESPONDER].state;
 	return MAX(one, other) == END_RESET || MIN(one, other) == END_CLOSED;
 }
 
@@ -74,7 +75,8 @@ static inline bool tcp_is_closed(const struct connection *connection)
 static inline bool tcp_is_brief(const struct connection *connection)
 {
 	const struct connection_end *ends = connection->ends;
-	return ends[ORIGINATOR].letters + ends[RESPONDER].letters == 1 << LETTER_SYN || tcp_is_closed(connection);
+	return ends[ORIGINATOR].letters + ends[RESPONDER].letters == 1 << LETTER_SYN ||
+	       tcp_is_closed(connection);
 }
 
 static inline bool tcp_sent_syn(const struct connection_end *end)
