@@ -14,13 +14,17 @@
 #include <gale/timers.h>
 
 enum { DIGIT_BITS = 6, DIGITS = 1 << DIGIT_BITS, LEVELS = (64 + DIGIT_BITS - 1) / DIGIT_BITS };
-enum { CHUNK_BYTES = 512, SPARE_CHUNKS = 256, CASCADE_AT_ONCE = 32, PREFETCH_AHEAD = 12 };
+enum { CHUNK_BYTES = 512, SPARE_CHUNKS = 256, PREFETCH_AHEAD = 12 };
+
+// The timers of a bucket with at most this many chunks fire before their keys leave the cache.
+enum { SOON_CHUNKS = 8, SMALLEST_GROUP = 4 };
 
 // A bucket is a stack of chunks, of which only the top one may have room. Chunks are aligned to
 // their size, so a timer's slot leads to its bucket.
 struct timer_chunk {
 	struct timer_chunk *below;
-	uint32_t bucket, count;
+	uint32_t depth; // how many chunks are below it
+	uint16_t bucket, count;
 	gale_timer *slots[CHUNK_BYTES / sizeof(gale_timer *) - 2];
 };
 
@@ -36,6 +40,9 @@ struct gale_timers {
 	uint32_t cascading; // the bucket that is being emptied, or 0, which is of level 0
 	uint32_t used_levels; // a bit for each level that has a timer
 	uint64_t used_buckets[LEVELS];
+	bool soon; // the cascading bucket is small
+	gale_timers_prefetch *prefetch;
+	void *argument;
 	gale_account *account;
 	struct timer_chunk *spare;
 	unsigned spare_count;
@@ -48,6 +55,12 @@ gale_timers *gale_timers_new(gale_account *account)
 	timers->time = INT64_MIN;
 	timers->account = account;
 	return timers;
+}
+
+void gale_timers_set_prefetch(gale_timers *timers, gale_timers_prefetch *prefetch, void *argument)
+{
+	timers->prefetch = prefetch;
+	timers->argument = argument;
 }
 
 static void free_chunks(gale_timers *timers, struct timer_chunk *chunk)
@@ -112,6 +125,7 @@ static inline void push(gale_timers *timers, gale_timer *timer)
 	if (!chunk || chunk->count == GALE_COUNT(chunk->slots)) {
 		chunk = take_chunk(timers);
 		chunk->below = bucket->top;
+		chunk->depth = bucket->top ? bucket->top->depth + 1 : 0;
 		chunk->bucket = level * DIGITS + digit;
 		chunk->count = 0;
 		bucket->top = chunk;
@@ -191,6 +205,12 @@ bool gale_timers_due(const gale_timers *timers, int64_t now)
 	return timers->used_levels && timers->buckets[first_bucket(timers)].least <= now;
 }
 
+static void announce(const gale_timers *timers, const struct timer_chunk *chunk)
+{
+	if (timers->prefetch && chunk->count >= SMALLEST_GROUP)
+		timers->prefetch(timers->argument, chunk->slots, chunk->count);
+}
+
 gale_timer *gale_timers_step(gale_timers *timers)
 {
 	const unsigned number = first_bucket(timers);
@@ -199,6 +219,8 @@ gale_timer *gale_timers_step(gale_timers *timers)
 	// A timer that is alone in its bucket, as most are in sparse input, needs no cascade.
 	if (number < DIGITS ||
 	    (!timers->cascading && bucket->top->count == 1 && !bucket->top->below)) {
+		if (bucket->top->count == GALE_COUNT(bucket->top->slots))
+			announce(timers, bucket->top);
 		gale_timer *timer = pop(timers, number);
 		if (timer->deadline > timers->time) {
 			push(timers, timer);
@@ -207,8 +229,12 @@ gale_timer *gale_timers_step(gale_timers *timers)
 		unset(timers, timer);
 		return timer;
 	}
+	if (!timers->cascading)
+		timers->soon = bucket->top->depth < SOON_CHUNKS;
 	timers->cascading = number;
-	for (unsigned i = 0; i < CASCADE_AT_ONCE && timers->cascading; i++)
+	if (timers->soon)
+		announce(timers, bucket->top);
+	for (unsigned count = bucket->top->count; count; count--)
 		push(timers, pop(timers, number));
 	return NULL;
 }

@@ -34,6 +34,12 @@ typedef struct gale_timer {
 GALE_API gale_timers *gale_timers_new(gale_account *account);
 GALE_API void gale_timers_free(gale_timers *timers); // accepts NULL, and touches no timer
 
+// Has gale_timers_step show `prefetch` groups of timers that are likely to fire soon, so that the
+// cache misses for what their keys point to can overlap. The callback must change no timer.
+typedef void gale_timers_prefetch(void *argument, gale_timer *const *soon, unsigned count);
+GALE_API void gale_timers_set_prefetch(gale_timers *timers, gale_timers_prefetch *prefetch,
+				       void *argument);
+
 static inline bool gale_timer_is_set(const gale_timer *timer)
 {
 	return timer->slot != NULL;

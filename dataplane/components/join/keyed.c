@@ -8,13 +8,44 @@
 
 #include "../views.h"
 
-enum { BURST = 128, STEPS_BETWEEN_CLOCKS = 16, STEPS_OF_ONE_KEY = 4 };
+enum { CACHE_LINE = 64, BURST = 128, STEPS_BETWEEN_CLOCKS = 16, STEPS_OF_ONE_KEY = 4 };
 
 // Input goes on while timers are due, as when a window closes, until it has added this many rows
 // and keys more than have been freed.
 enum { GROWTH_WHILE_BEHIND = 1 << 15 };
 
 #define CLOCK_TICK (100 * GALE_MILLISECOND)
+
+// Two passes let the misses of all the entries overlap, and then those of their rows. `newest`
+// chooses the end of their lists.
+static inline void prefetch_rows(const struct keyed *self, void *const *entries, unsigned count,
+				 bool newest)
+{
+	const unsigned lists = self->ops->lists + self->sorts;
+	for (unsigned i = 0; i < count; i++) {
+		__builtin_prefetch(entries[i]);
+		if (entries[i])
+			__builtin_prefetch(&((struct keyed_entry *)entries[i])->lists[lists]);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		const struct keyed_entry *entry = entries[i];
+		for (unsigned n = newest && lists ? lists - 1 : 0; entry && n < lists; n++) {
+			const struct kept_list *list = &entry->lists[n];
+			if (list->first) {
+				const char *row = (const char *)(newest ? list->last : list->first);
+				__builtin_prefetch(row);
+				__builtin_prefetch(row + CACHE_LINE);
+			}
+		}
+	}
+}
+
+static void prefetch_due(void *self, gale_timer *const *soon, unsigned count)
+{
+	_Static_assert(offsetof(struct keyed_entry, timer) == 0,
+		       "a timer's address is its entry's");
+	prefetch_rows(self, (void *const *)soon, count, false);
+}
 
 static void prepare_input(struct keyed *self, unsigned side)
 {
@@ -78,6 +109,7 @@ void keyed_prepare(gale_task *task, const struct keyed_ops *ops, unsigned stream
 		&self->account, key_table_size(&self->key),
 		sizeof(struct keyed_entry) + (ops->lists + self->sorts) * sizeof(struct kept_list));
 	self->timers = gale_timers_new(&self->account);
+	gale_timers_set_prefetch(self->timers, prefetch_due, self);
 	if (options->by_clock)
 		gale_tick_every(task, CLOCK_TICK);
 }
@@ -446,6 +478,7 @@ unsigned keyed_execute(gale_task *task, const void *rows, unsigned count)
 		const struct key_batch keys = key_read(&self->key, input->key, row, stride, burst);
 		void *entries[BURST];
 		gale_table_add(self->table, keys.first, keys.stride, burst, entries);
+		prefetch_rows(self, entries, burst, true);
 		for (unsigned i = 0; good && i < burst; i++, row += stride) {
 			pack(self, side, row, clock);
 			self->incoming_anchor = done + i;
