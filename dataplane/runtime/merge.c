@@ -176,6 +176,11 @@ bool merge_is_waiting(const gale_task *task)
 	return task->merge->waiting_since;
 }
 
+static bool only_aligns(const struct component *component)
+{
+	return component->traits & GALE_ALIGNS && !component->order_is_required;
+}
+
 static void wait_for(gale_task *task, struct edge *awaited)
 {
 	struct lcore *lcore = task_lcore(task);
@@ -201,10 +206,12 @@ static void wait_for(gale_task *task, struct edge *awaited)
 	}
 	if (may_be_stuck && waited >= STUCK_PATIENCE && !merge_may_read_ahead(task)) {
 		awaited->given_up = true;
-		gale_fault(task,
-			   "rows came out of time order, because it could wait no longer for %s; "
-			   "raise --memory",
-			   awaited->producer->component->name);
+		if (!only_aligns(task->component))
+			gale_fault(task,
+				   "rows came out of time order, because it could wait no longer "
+				   "for %s; "
+				   "raise --memory",
+				   awaited->producer->component->name);
 	}
 }
 
@@ -213,6 +220,19 @@ static inline struct merge_head *earliest(struct merge_head *heads, unsigned cou
 	struct merge_head *first = heads;
 	for (struct merge_head *head = heads + 1; head < heads + count; head++)
 		first = head->time < first->time ? head : first;
+	return first;
+}
+
+// Inputs that need only stay level are taken a batch at a time. The bolt can let go of its rows
+// only when the least watermark moves, so that edge goes first, even if its next row lies far
+// ahead.
+static struct merge_head *furthest_behind(struct merge_head *heads, unsigned count)
+{
+	struct merge_head *first = heads;
+	for (struct merge_head *head = heads + 1; head < heads + count; head++) {
+		const int64_t own = head->edge->watermark.ns, least = first->edge->watermark.ns;
+		first = own < least || (own == least && !first->row) ? head : first;
+	}
 	return first;
 }
 
@@ -269,9 +289,7 @@ void merge_inputs(gale_task *task)
 	const struct component *component = task->component;
 	// Any other bolt may ask which input or task its batch came from.
 	const bool mixes = (component->traits & (GALE_ORDERED | GALE_MIXED_INPUTS)) == GALE_ORDERED;
-	// Inputs that need only stay level are taken a batch at a time, however their rows
-	// interleave.
-	const bool whole = component->traits & GALE_ALIGNS && !component->order_is_required;
+	const bool aligns = only_aligns(component);
 	const int64_t start = gale_clock();
 	while (task_takes_input(task) && task->began - start < CALLBACK_BUDGET) {
 		struct merge_head heads[task->input_count + 1];
@@ -281,9 +299,10 @@ void merge_inputs(gale_task *task)
 		if (!count || !task_takes_input(task))
 			return;
 
-		struct merge_head *first = earliest(heads, count);
-		const unsigned rows = whole ? gather(task->merge, first, 1, false)
-					    : gather(task->merge, heads, count, mixes);
+		struct merge_head *first =
+			aligns ? furthest_behind(heads, count) : earliest(heads, count);
+		const unsigned rows = aligns ? gather(task->merge, first, 1, false)
+					     : gather(task->merge, heads, count, mixes);
 		if (!rows)
 			wait_for(task, first->edge);
 		if (!rows || !execute_gathered(task, rows))
