@@ -6,9 +6,9 @@ from pathlib import Path
 
 import auctions
 from harness import ROOT, Bench, case
-from inputs import PACKETS
 
 EVENTS = 1_000_000
+PACKETS = 3_000_000
 QUERIES = (1, 2, 3, 5, 7, 8, 11, 18, 19)
 
 
@@ -30,8 +30,9 @@ def queries(bench: Bench) -> None:
 
 @case
 def latency(bench: Bench) -> None:
-    """the topology `latency` with the Zipf capture at both taps"""
-    capture, topology = bench.capture(), ROOT / "apps" / "topologies" / "latency.yaml"
+    """the topology `latency` with one capture at both taps"""
+    capture = bench.capture("taps", "--packets", str(PACKETS))
+    topology = ROOT / "apps" / "topologies" / "latency.yaml"
     settings = [f"--set={each}" for each in (f"input={capture}", f"to_input={capture}", "by=proto", "max_delay=10ms")]
 
     def rate(cores: int) -> float:

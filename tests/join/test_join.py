@@ -3,11 +3,12 @@
 
 import json
 import subprocess
+import textwrap
 
 import pytest
 
 from join_cases import LAYOUTS, SHAPES, START, Case, bag, log, stamp
-from support import blocks, wait_until
+from support import blocks, frame, wait_until, write_pcap
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -74,6 +75,14 @@ def test_aggregates_are_joined_on_their_own_windows(run):
     assert run(bolts, a=(KEYED, rows_at(0, 1, 1000, id=1)), b=(KEYED, rows_at(999, 2000, id=1))) == [
         {"window": stamp(0), "id": 1, "count": 2, "right_count": 1, "matched": True},
         {"window": stamp(1000), "id": 1, "count": 1, "right_count": 0, "matched": False},
+    ]
+
+
+def test_days_in_a_time_zone_keep_their_start(run):
+    count = {"type": "aggregate", "by": "id", "window": "1d", "time_zone": "Europe/Berlin"}
+    bolts = {"x": count | {"from": "a"}, "y": count | {"from": "b"}, "j": JOIN | {"from": ["x", "y"]}}
+    assert run(bolts, a=(KEYED, rows_at(0, id=1)), b=(KEYED, rows_at(1, 2, id=1))) == [
+        {"window": "2023-11-13T23:00:00.000000000Z", "id": 1, "count": 1, "right_count": 2}
     ]
 
 
@@ -166,6 +175,12 @@ def test_time_bounds_the_state_and_else_the_budget_does(run):
         assert "outgrown the memory budget" in run(sides | {"it": bolt | {"within": "1h"}} | count, status=1, **small)
 
 
+def test_a_file_that_is_ahead_waits(run):
+    logs = {name: (KEYED, [{"time": first + n, "id": 1} for n in range(150_000)]) for name, first in (("a", 0), ("b", 149_000))}
+    bolts = {"j": JOIN | {"within": "0s"}, "n": {"type": "aggregate", "from": "j"}}
+    assert run(bolts, arguments=["--memory", "8M"], **logs) == [{"count": 1000}]
+
+
 @pytest.mark.parametrize(
     "options, message",
     [
@@ -196,3 +211,10 @@ def test_the_example_in_the_manual(gale, root, tmp_path):
         {"time": stamp(1), "path": "/1", "status": 200, "took": 30_000_000, "matched": True},
         {"time": stamp(2), "path": "/2", "status": 504, "took": 0, "matched": False},
     ]
+
+
+def test_the_jitter_in_the_manual(gale, root, tmp_path):
+    capture = write_pcap(tmp_path / "in.pcap", [((START + ms) * 10**6, frame()) for ms in (0, 20, 63, 40, 80)])
+    bolts = textwrap.indent(blocks(root / "docs" / "joins.md", "yaml")[-1] + "out: {type: print, from: jitter}", "  ")
+    rows = gale.rows("run", gale.topology(f"spouts: {{wire: {{type: packets, input: {capture}}}}}\nbolts:\n{bolts}"))
+    assert sorted((row["time"], row["jitter"]) for row in rows) == [(stamp(40), 0), (stamp(63), 3 * 10**6), (stamp(80), 6 * 10**6)]

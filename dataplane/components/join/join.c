@@ -61,9 +61,9 @@ static int64_t expiry_of(const struct join_task *join, const struct kept_row *ro
 static unsigned doubts(const struct join_task *join, const struct kept_header *left)
 {
 	const struct join_range range = range_of(join, left->time);
-	const gale_coverage coverage =
-		gale_coverage_of(join->keyed.task, (gale_time){ range.first },
-				 (gale_time){ gale_after(range.last, 1) });
+	const gale_coverage coverage = gale_coverage_of(
+		join->keyed.task, (gale_time){ range.first },
+		(gale_time){ gale_after(range.last, join->options->shared_period ?: 1) });
 	return (coverage.partial ? MARK(GALE_MARK_PARTIAL) : 0) |
 	       (coverage.lossy ? MARK(GALE_MARK_LOSSY) : 0) |
 	       (left->at != left->time && !join->options->window ? MARK(GALE_MARK_LATE) : 0);

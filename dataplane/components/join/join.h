@@ -14,12 +14,15 @@ struct join_options {
 	const char *prefix;
 	gale_list defaults;
 
+	// Without options for time, rows match if their windows begin together. Those need not be
+	// aligned to the epoch, so this is an interval of no length, and not a `window`.
+	int64_t shared_period;
 	const char *matched; // the name of that field, in a left join
 	size_t column_count;
 	struct join_column {
 		const char *origin, *name; // in the right input and in the output
 		gale_text missing; // room for a value of any kind
-	} *columns;
+	} * columns;
 };
 
 bool join_declare(gale_node *node, void *values);

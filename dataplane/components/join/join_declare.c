@@ -25,7 +25,8 @@ static bool check_inputs(gale_node *node, struct join_options *options)
 					   "its %s input has no event time; give parse a \"time\" "
 					   "or aggregate a \"window\", or use lookup for a table",
 					   side_names[side]);
-		if (!gale_declare_input_key(node, side && renamed ? "right_by" : "by", side, by[side]))
+		if (!gale_declare_input_key(node, side && renamed ? "right_by" : "by", side,
+					    by[side]))
 			return false;
 		keyed_declare_input(node, side);
 	}
@@ -34,14 +35,16 @@ static bool check_inputs(gale_node *node, struct join_options *options)
 
 static bool check_bounds(gale_node *node, struct join_options *options)
 {
-	const bool before = gale_option_given(node, "before"), after = gale_option_given(node, "after");
+	const bool before = gale_option_given(node, "before"),
+		   after = gale_option_given(node, "after");
 	const bool interval = before || after || gale_option_given(node, "within");
 	if (interval && options->window)
-		return gale_refuse(node, "window", "expected a window or an interval, but not both");
+		return gale_refuse(node, "window",
+				   "expected a window or an interval, but not both");
 	const int64_t period = time_of(node, LEFT)->period;
 	if (!interval && !options->window && period == time_of(node, RIGHT)->period)
-		options->window = period;
-	if (!interval && !options->window)
+		options->shared_period = period;
+	if (!interval && !options->window && !options->shared_period)
 		return gale_refuse(node, NULL,
 				   "expected \"window\", or an interval: \"within\", \"before\" or "
 				   "\"after\"");
@@ -55,12 +58,9 @@ static bool declare_time(gale_node *node, const struct join_options *options)
 {
 	const gale_schema *left = gale_offered(node, LEFT);
 	const gale_field *own = gale_schema_role(left, GALE_ROLE_WINDOW);
-	const gale_field window = { own ? own->name : "window",
-				    GALE_TIME,
-				    .help = "the start of the window",
-				    .event_time = true,
-				    .role = GALE_ROLE_WINDOW,
-				    .period = options->window };
+	const gale_field window = { own ? own->name : "window",        GALE_TIME,
+				    .help = "the start of the window", .event_time = true,
+				    .role = GALE_ROLE_WINDOW,          .period = options->window };
 	const gale_field behind = { "behind", GALE_U64, .role = GALE_ROLE_BEHIND, .hidden = true };
 	return (!options->window || gale_declare_field(node, 0, window)) &&
 	       keyed_declare_role(node, 0, behind);
@@ -95,14 +95,16 @@ static bool is_repeated(const struct join_options *options, const gale_field *fi
 		if (strcmp(by[RIGHT].items[k], field->name) == 0 &&
 		    strcmp(by[LEFT].items[k], field->name) == 0)
 			return true;
-	return field->event_time && options->window && field->period == options->window;
+	return field->event_time && field->period &&
+	       field->period == (options->window ?: options->shared_period);
 }
 
 static bool declare_columns(gale_node *node, struct join_options *options)
 {
 	const gale_schema *right = gale_offered(node, RIGHT);
 	options->columns = gale_node_alloc(node, right->count, sizeof *options->columns);
-	for (const gale_field *field = right->fields; field < right->fields + right->count; field++) {
+	for (const gale_field *field = right->fields; field < right->fields + right->count;
+	     field++) {
 		if (!keyed_is_column(field) || is_repeated(options, field))
 			continue;
 		struct join_column column = { field->name, free_name(node, options, field->name) };
@@ -134,7 +136,8 @@ static bool read_default(gale_node *node, struct join_options *options, const ch
 		gale_speller_offer(&speller, column->name);
 		if (strcmp(column->name, name) != 0)
 			continue;
-		const gale_kind kind = gale_schema_find(gale_offered(node, RIGHT), column->origin)->kind;
+		const gale_kind kind =
+			gale_schema_find(gale_offered(node, RIGHT), column->origin)->kind;
 		return gale_parse_value(kind, text, strlen(text), &column->missing) ||
 		       gale_refuse(node, option, "expected %s, not \"%s\"", gale_kind_expects(kind),
 				   text);
@@ -156,9 +159,9 @@ static bool declare_marks(gale_node *node, const struct join_options *options)
 		  .help = "its match may have been dropped" },
 	};
 	for (unsigned m = 0; m < MARKS; m++) {
-		const gale_field *mark =
-			own[m].name ? &own[m]
-				    : gale_schema_role(gale_offered(node, RIGHT), GALE_MARK_LATE + m);
+		const gale_field *mark = own[m].name ? &own[m]
+						     : gale_schema_role(gale_offered(node, RIGHT),
+									GALE_MARK_LATE + m);
 		if (mark && !keyed_declare_role(node, 0, *mark))
 			return false;
 	}
@@ -167,17 +170,16 @@ static bool declare_marks(gale_node *node, const struct join_options *options)
 
 static const char *describe(gale_node *node, const struct join_options *options)
 {
-	const char *bounds =
-		options->window
-			? gale_node_sprintf(node, "window %s", keyed_duration_text(node, options->window))
-			: gale_node_sprintf(node, "before %s, after %s",
-					    keyed_duration_text(node, options->before),
-					    keyed_duration_text(node, options->after));
-	return gale_node_sprintf(node, "%s join%s by %s and %s, %s",
-				 options->kind == JOIN_LEFT ? "left" : "inner",
-				 options->once ? ", once," : "",
-				 keyed_list_text(node, options->keyed.by[LEFT]),
-				 keyed_list_text(node, options->keyed.by[RIGHT]), bounds);
+	const char *bounds = options->window
+				     ? gale_node_sprintf(node, "window %s",
+							 keyed_duration_text(node, options->window))
+				     : gale_node_sprintf(node, "before %s, after %s",
+							 keyed_duration_text(node, options->before),
+							 keyed_duration_text(node, options->after));
+	return gale_node_sprintf(
+		node, "%s join%s by %s and %s, %s", options->kind == JOIN_LEFT ? "left" : "inner",
+		options->once ? ", once," : "", keyed_list_text(node, options->keyed.by[LEFT]),
+		keyed_list_text(node, options->keyed.by[RIGHT]), bounds);
 }
 
 bool join_declare(gale_node *node, void *values)
@@ -191,7 +193,8 @@ bool join_declare(gale_node *node, void *values)
 	if (!declare_columns(node, options))
 		return false;
 	for (size_t i = 0; i < options->defaults.count; i++)
-		if (!read_default(node, options, options->defaults.keys[i], options->defaults.items[i]))
+		if (!read_default(node, options, options->defaults.keys[i],
+				  options->defaults.items[i]))
 			return false;
 	return declare_time(node, options) && declare_marks(node, options);
 }
