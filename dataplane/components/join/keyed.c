@@ -182,7 +182,7 @@ void keyed_release(struct keyed *self, struct kept_row *row)
 
 static void begin_output(struct keyed *self)
 {
-	for (unsigned stream = 0; stream < self->streams; stream++)
+	for (unsigned stream = 0; stream < MIN(self->streams, MOST_STREAMS); stream++)
 		self->outs[stream] = gale_out_begin(self->task, stream);
 }
 
