@@ -57,7 +57,9 @@ static struct connection play(const uint8_t *data, size_t size, bool fast, gale_
 		const struct connection_packet packet = make_packet(&connection, segment, time);
 		if (packet.flags & TH_SYN && tcp_begins_anew(&connection, role, &packet))
 			connection = (struct connection){ 0 };
-		if (!fast || !tcp_track_steady(&connection, role, &packet))
+		if (fast && tcp_is_steady(&connection, role, &packet))
+			tcp_track_steady(&connection, role, &packet);
+		else
 			tcp_track(&connection, role, &packet, arena);
 		check_holes(&connection);
 		char history[HISTORY_MAX + 1];

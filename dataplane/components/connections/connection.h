@@ -92,7 +92,7 @@ struct connection {
 	bool flipped : 1; // the first packet was the responder's
 	bool timed : 1;
 	bool established : 1; // both ends have been, at some time
-	bool steady : 1; // see tcp_track_steady
+	bool steady : 1; // see tcp_is_steady
 	bool interim_next : 1;
 	bool continued : 1; // it has had a row
 	bool cut : 1; // memory may have been too short to keep all of it in one entry

@@ -41,22 +41,27 @@ struct tcp_trouble {
 bool tcp_begins_anew(const struct connection *connection, enum connection_role role,
 		     const struct connection_packet *packet);
 
-// Takes the most common segment, the next in order on a connection that is open and has no holes,
-// if it adds nothing to the history. The tests are joined so that they make one branch. Returns
-// false, and does nothing, for any other packet.
-static inline bool tcp_track_steady(struct connection *connection, enum connection_role role,
+// Whether a segment is of the most common kind: the next in order on a connection that is open and
+// has no holes, with nothing to add to the history. It has no branch, since none would predict
+// well.
+static inline bool tcp_is_steady(const struct connection *connection, enum connection_role role,
+				 const struct connection_packet *packet)
+{
+	const struct connection_end *self = &connection->ends[role];
+	const unsigned letter = LETTER_ACK + (packet->size != 0);
+	return connection->steady & history_has(self, letter) & (packet->seq == self->next) &
+	       ((packet->flags & (TH_SYN | TH_FIN | TH_RST | TH_ACK)) == TH_ACK) &
+	       (packet->window != 0) & ((int32_t)(packet->ack - connection->ends[!role].next) <= 0);
+}
+
+// Does for such a segment what tcp_track would.
+static inline void tcp_track_steady(struct connection *connection, enum connection_role role,
 				    const struct connection_packet *packet)
 {
 	struct connection_end *self = &connection->ends[role];
-	const unsigned letter = LETTER_ACK + (packet->size != 0);
-	if (!(connection->steady & history_has(self, letter) & (packet->seq == self->next) &
-	      ((packet->flags & (TH_SYN | TH_FIN | TH_RST | TH_ACK)) == TH_ACK) &
-	      (packet->window != 0) & ((int32_t)(packet->ack - connection->ends[!role].next) <= 0)))
-		return false;
 	self->next += packet->size;
 	self->flags |= packet->flags;
 	self->advanced = packet->size;
-	return true;
 }
 
 // Takes any packet. A struct tcp_trouble comes from the arena when one is first needed.

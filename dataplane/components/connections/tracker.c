@@ -19,7 +19,7 @@
 // A connection that is about to end gets this much longer, so that it needs only its last row.
 #define BRIEF_GRACE (60 * GALE_SECOND)
 
-enum { BURST = 256, PAYLOADS_AHEAD = 6 };
+enum { BURST = 256, PAYLOADS_AHEAD = 8, PAYLOAD_LINES = 4, CACHE_LINE = 64 };
 // The entries that are compared to choose one for eviction.
 enum { EVICTION_CANDIDATES = 8 };
 // The eighths of the memory budget that all tasks together may use. Later bolts need some too.
@@ -135,8 +135,8 @@ static bool fire(struct tracker *tracker, struct connection *connection)
 // A connection that is due has been idle, so it has left the cache. Several are fetched at once.
 static void prefetch_entry(const struct connection *connection)
 {
-	enum { LINE = 64 };
-	for (size_t at = 0; at <= sizeof *connection + sizeof(struct connection_key); at += LINE)
+	for (size_t at = 0; at <= sizeof *connection + sizeof(struct connection_key);
+	     at += CACHE_LINE)
 		__builtin_prefetch((const char *)connection + at);
 }
 
@@ -150,10 +150,12 @@ bool tracker_expire(struct tracker *tracker)
 {
 	void *entries[TRACKER_STEP];
 	unsigned count = 0, steps = 0;
-	for (; steps < TRACKER_STEP && gale_timers_due(tracker->timers, tracker->watermark); steps++) {
+	for (; steps < TRACKER_STEP && gale_timers_due(tracker->timers, tracker->watermark);
+	     steps++) {
 		gale_timer *timer = gale_timers_step(tracker->timers);
 		if (timer)
-			prefetch_entry(entries[count++] = GALE_TIMER_OWNER(timer, struct connection, timer));
+			prefetch_entry(entries[count++] =
+					       GALE_TIMER_OWNER(timer, struct connection, timer));
 	}
 	prefetch_names(entries, count);
 	for (unsigned i = 0; i < count; i++)
@@ -365,7 +367,7 @@ static void inspect(struct tracker *tracker, struct connection *connection, bool
 	protocols_inspect(tracker->protocols, &connection->protocol, &seen);
 }
 
-static void schedule(struct tracker *tracker, struct connection *connection, int64_t now)
+static inline void schedule(struct tracker *tracker, struct connection *connection, int64_t now)
 {
 	int64_t deadline =
 		gale_after(MAX(now, connection->last), tracker->timeouts[connection->timeout]);
@@ -392,37 +394,10 @@ static void follow_tcp(struct tracker *tracker, struct connection *connection,
 			key_is_login(key, connection->originator) ? TIMEOUT_LOGIN : TIMEOUT_TCP;
 }
 
-// Ends or reports the connection if the packet finds it due, and begins one if none is open.
-static __attribute__((noinline)) void make_ready(struct tracker *tracker, struct connection *connection,
-			  const struct connection_key *key, bool side,
-			  const struct connection_packet *packet, int64_t now)
+static inline struct connection_packet packet_of(const struct connections_input *input,
+						 const char *row)
 {
-	while (gale_timer_is_set(&connection->timer) && now >= connection->timer.deadline)
-		fire(tracker, connection);
-	if (gale_timer_is_set(&connection->timer) && is_another(tracker, connection, side, packet))
-		finish(tracker, connection, (struct connection_cause){ MAX(now, connection->last) });
-	if (!gale_timer_is_set(&connection->timer))
-		begin(tracker, connection, key, side, packet);
-	if (MAX(connection->packets[ORIGINATOR], connection->packets[RESPONDER]) == UINT32_MAX)
-		emit_interim(tracker, connection, now);
-	connection->first = has_packets(connection) ? MIN(connection->first, packet->time) : packet->time;
-	connection->last = MAX(connection->last, packet->time);
-}
-
-// Whether make_ready would do no more than to move `last`. A new entry has no packets.
-static inline bool is_ready(const struct connection *connection, const struct connection_packet *packet, int64_t now)
-{
-	const uint64_t packets = (uint64_t)connection->packets[ORIGINATOR] + connection->packets[RESPONDER];
-	return (now < connection->timer.deadline) & (packets - 1 < UINT32_MAX - 1) &
-	       ((uint64_t)packet->time - (uint64_t)connection->last < GALE_FAR_STAMP) &
-	       ((packet->flags & TH_SYN) == 0);
-}
-
-static inline void add_packet(struct tracker *tracker, struct connection *connection,
-			      const struct connection_key *key, bool side, const char *row)
-{
-	const struct connections_input *input = &tracker->input;
-	const struct connection_packet packet = {
+	return (struct connection_packet){
 		.time = INPUT(input, row, time).ns,
 		.size = INPUT(input, row, payload_bytes),
 		.seq = INPUT(input, row, tcp_seq),
@@ -432,34 +407,85 @@ static inline void add_packet(struct tracker *tracker, struct connection *connec
 		.tcp_captured = INPUT(input, row, tcp_captured),
 		.later_fragment = INPUT(input, row, fragment_offset),
 	};
-	const int64_t now = arrival(tracker, row);
-	if (is_ready(connection, &packet, now))
-		connection->last = packet.time;
-	else
-		make_ready(tracker, connection, key, side, &packet, now);
+}
 
+// Ends or reports the connection if the packet finds it due, and begins one if none is open.
+static void make_ready(struct tracker *tracker, struct connection *connection,
+		       const struct connection_key *key, bool side,
+		       const struct connection_packet *packet, int64_t now)
+{
+	while (gale_timer_is_set(&connection->timer) && now >= connection->timer.deadline)
+		fire(tracker, connection);
+	if (gale_timer_is_set(&connection->timer) && is_another(tracker, connection, side, packet))
+		finish(tracker, connection,
+		       (struct connection_cause){ MAX(now, connection->last) });
+	if (!gale_timer_is_set(&connection->timer))
+		begin(tracker, connection, key, side, packet);
+	if (MAX(connection->packets[ORIGINATOR], connection->packets[RESPONDER]) == UINT32_MAX)
+		emit_interim(tracker, connection, now);
+}
+
+// Takes any packet.
+static __attribute__((noinline)) void add_packet(struct tracker *tracker,
+						 struct connection *connection,
+						 const struct connection_key *key, bool side,
+						 const char *row)
+{
+	const struct connection_packet packet = packet_of(&tracker->input, row);
+	const int64_t now = arrival(tracker, row);
+	make_ready(tracker, connection, key, side, &packet, now);
 	const enum connection_role role = side ^ connection->originator;
+	connection->first =
+		has_packets(connection) ? MIN(connection->first, packet.time) : packet.time;
+	connection->last = MAX(connection->last, packet.time);
 	connection->packets[role]++;
-	connection->bytes[role] += INPUT(input, row, bytes);
-	if (!tcp_track_steady(connection, role, &packet)) {
-		if (key->proto == IPPROTO_TCP)
-			follow_tcp(tracker, connection, key, role, &packet);
-		else if (key->proto == IPPROTO_UDP)
-			history_add_once(connection, role, LETTER_DATA);
-	}
+	connection->bytes[role] += INPUT(&tracker->input, row, bytes);
+	if (key->proto == IPPROTO_TCP)
+		follow_tcp(tracker, connection, key, role, &packet);
+	else if (key->proto == IPPROTO_UDP)
+		history_add_once(connection, role, LETTER_DATA);
 	if (protocols_want(&connection->protocol) & (packet.size != 0))
 		inspect(tracker, connection, side, row, &packet);
 	schedule(tracker, connection, now);
 }
 
-// The payload that may be inspected is fetched while the packets before it are tracked.
-static inline void prefetch_payload(const struct tracker *tracker, const struct connection *connection, const char *row)
+// Takes the most common packet, which is on time and only adds to the counts of a TCP connection.
+// The tests are joined so that they make one branch. Returns false, and does nothing, for any
+// other.
+static inline bool add_steady_packet(struct tracker *tracker, struct connection *connection,
+				     bool side, const char *row)
 {
-	enum { LINE = 64, MOST = 6 * LINE };
+	const struct connections_input *input = &tracker->input;
+	const struct connection_packet packet = packet_of(input, row);
+	const enum connection_role role = side ^ connection->originator;
+	// With neither 0 nor UINT32_MAX packets so far, the row has its `first`, and has room.
+	if (!(tcp_is_steady(connection, role, &packet) &
+	      (packet.time < connection->timer.deadline) &
+	      ((uint64_t)packet.time - (uint64_t)connection->last < GALE_FAR_STAMP) &
+	      (packet.time >= tracker->watermark) & (INPUT(input, row, behind) == 0) &
+	      (connection->packets[role] + 1 > 1) &
+	      (connection->protocol.done | (packet.size == 0))))
+		return false;
+	tcp_track_steady(connection, role, &packet);
+	connection->last = packet.time;
+	connection->packets[role]++;
+	connection->bytes[role] += INPUT(input, row, bytes);
+	schedule(tracker, connection, packet.time);
+	return true;
+}
+
+// Fetches the start of a payload that may be inspected, while the packets before it are tracked.
+// Any other packet fetches its own row again, which is cheaper than a branch.
+static inline void prefetch_payload(const struct tracker *tracker,
+				    const struct connection *connection, const char *row)
+{
 	const gale_bytes payload = INPUT(&tracker->input, row, payload);
-	if (protocols_want(&connection->protocol) & (payload.size > LINE))
-		for (size_t at = LINE; at < MIN(payload.size, MOST); at += LINE)
-			__builtin_prefetch(payload.data + at);
+	const uintptr_t wanted =
+		-(uintptr_t)(protocols_want(&connection->protocol) & (payload.size > CACHE_LINE));
+	const char *start =
+		(const char *)(((uintptr_t)payload.data & wanted) | ((uintptr_t)row & ~wanted));
+	for (size_t line = 1; line <= PAYLOAD_LINES; line++)
+		__builtin_prefetch(start + line * CACHE_LINE);
 }
 
 static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
@@ -482,8 +508,10 @@ static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
 	row = rows;
 	for (unsigned i = 0; i < count; i++, row += input->row_size) {
 		if (tracker->inspects && i + PAYLOADS_AHEAD < count)
-			prefetch_payload(tracker, entries[i + PAYLOADS_AHEAD], row + (size_t)PAYLOADS_AHEAD * input->row_size);
-		add_packet(tracker, entries[i], &keys[i], sides[i], row);
+			prefetch_payload(tracker, entries[i + PAYLOADS_AHEAD],
+					 row + (size_t)PAYLOADS_AHEAD * input->row_size);
+		if (!add_steady_packet(tracker, entries[i], sides[i], row))
+			add_packet(tracker, entries[i], &keys[i], sides[i], row);
 	}
 	return true;
 }
