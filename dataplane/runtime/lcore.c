@@ -225,8 +225,10 @@ static bool sleep_unless_work(struct lcore *lcore, int64_t idle_ns)
 static bool idle(struct lcore *lcore, int64_t idle_ns)
 {
 	const struct engine *engine = lcore->engine;
-	if (!engine->graph->busy_poll &&
-	    (engine->crowded || lcore->resting || idle_ns >= SPIN_BEFORE_SLEEP))
+	// An lcore without tasks has nothing to poll, even with --busy-poll. A move wakes it.
+	if (!lcore->task_count ||
+	    (!engine->graph->busy_poll &&
+	     (engine->crowded || lcore->resting || idle_ns >= SPIN_BEFORE_SLEEP)))
 		return sleep_unless_work(lcore, idle_ns);
 	// The thread that is to bring the next work may be waiting for this very CPU.
 	if (engine->crowded || (engine->fed_by_threads && CPU_ISSET(lcore->cpu, &engine->io_cpus)))

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import frame, json_lines, pcap_header, pcap_record
@@ -93,3 +94,19 @@ def test_the_default_lcores_fit_the_cgroups_quota(gale, root, tmp_path, group, f
     subprocess.run(["taskset", "-c", f"{CPUS[0]},{CPUS[1]}", "unshare", "--mount", "sh", "-c", script, "-", *command],
                    check=True, cwd=tmp_path, capture_output=True)
     assert len(json.loads((tmp_path / "stats.json").read_text())["lcores"]) == lcores
+
+
+def test_an_lcore_without_tasks_sleeps_even_with_busy_poll(gale, wait_until):
+    topology = gale.topology({"spouts": {"lines": {"type": "lines", "input": "-", "parallelism": 1}},
+                              "bolts": {"out": {"type": "print", "from": "lines"}}})
+    run = gale.start("run", topology, "--name", "spare", "--busy-poll", *cores(2), stdin=subprocess.PIPE)
+
+    def sleepers():
+        threads = [path for path in Path(f"/proc/{run.pid}/task").iterdir()
+                   if (path / "comm").read_text().startswith("gale-lcore")]
+        return sorted((path / "stat").read_text().split()[2] for path in threads)
+
+    wait_until(lambda: sleepers() == ["R", "S"], "one lcore to poll and the other to sleep")
+    run.feed(b"still here\n")
+    run.stdin.close()
+    assert run.finish().rows == [{"text": "still here"}]
