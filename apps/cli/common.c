@@ -19,7 +19,7 @@ const cli_option cli_run_options[] = {
 	{ "duration", "DURATION", "drain and stop after this long, such as 30s" },
 	{ "name", "NAME", "the name that list, top, stats and the others know it by" },
 	{ "placement", "FILE", "place the tasks as `gale tune` wrote" },
-	{ "memory", "SIZE", "the budget for state, such as 2G" },
+	{ "memory", "SIZE", "the budget for state and buffers, such as 2G" },
 	{ "state", "FOLDER", "keep checkpoints there, and go on from the last one" },
 	{ "checkpoint", "DURATION", "how often to take one; 10s unless given" },
 	{ "forget", "COMPONENT", "start it afresh, whatever the checkpoint has of it",

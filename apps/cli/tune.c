@@ -193,7 +193,7 @@ static const cli_option options[] = {
 	{ "trial", "DURATION", "the length of each of up to 40 trials (default: 400ms)" },
 	{ "cores", "LIST", "the CPUs to choose from, as the real run will have" },
 	{ "placement", "FILE", "compare with this placement, not the topology's own" },
-	{ "memory", "SIZE", "the budget for state" },
+	{ "memory", "SIZE", "the budget for state and buffers" },
 	{ "busy-poll", NULL, "never let an idle lcore sleep" },
 	{ 0 },
 };

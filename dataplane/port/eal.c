@@ -81,8 +81,8 @@ static gale_device *local_devices(const struct engine *engine, size_t *count)
 	return devices;
 }
 
-static struct eal_command make_command(const gale_topology *topology, const gale_device *devices,
-				       size_t device_count)
+static struct eal_command make_command(const gale_topology *topology, const cpu_set_t *io_cpus,
+				       const gale_device *devices, size_t device_count)
 {
 	struct eal_command command = { 0 }, user = { 0 };
 	for (size_t i = 0; i < topology->settings.eal.count; i++)
@@ -91,19 +91,24 @@ static struct eal_command make_command(const gale_topology *topology, const gale
 	if (!has_option(&user, "--telemetry"))
 		add_default(&command, &user, "--no-telemetry");
 	add_default(&command, &user, "--file-prefix=gale-%d", getpid());
-	// Left to itself, EAL would pin its main lcore outside the process's affinity mask.
-	const struct machine *machine = &topology->machine;
-	add_default(&command, &user, "--lcores=0@%d", machine->cpus[machine->count - 1].id);
+	// Left to itself, EAL would pin its main lcore outside the process's affinity mask. Its own
+	// threads get the other CPUs of the thread that starts it or, if there is none, this one.
+	int cpu = CPU_SETSIZE - 1;
+	while (cpu && !CPU_ISSET(cpu, io_cpus))
+		cpu--;
+	add_default(&command, &user, "--lcores=0@%d", cpu);
 
 	bool any_pci = false;
 	size_t memory = (size_t)topology->cpu_count * HEAP_MEGABYTES_PER_LCORE << 20;
 	for (const gale_device *device = devices; device < devices + device_count; device++) {
 		const bool pci = device->bus == GALE_BUS_PCI;
-		const gale_device *first = devices; // one that is read and written is declared twice
+		const gale_device *first =
+			devices; // one that is read and written is declared twice
 		while (strcmp(first->name, device->name) != 0)
 			first++;
 		if (first == device)
-			add_word(&command, gale_sprintf("--%s=%s", pci ? "allow" : "vdev", device->dpdk));
+			add_word(&command,
+				 gale_sprintf("--%s=%s", pci ? "allow" : "vdev", device->dpdk));
 		any_pci |= pci;
 		memory += device->memory;
 	}
@@ -159,14 +164,16 @@ static void *initialise(void *error)
 	return NULL;
 }
 
-static char *start(const gale_topology *topology, const gale_device *devices, size_t device_count)
+static char *start(const gale_topology *topology, const cpu_set_t *io_cpus,
+		   const gale_device *devices, size_t device_count)
 {
 	const bool from_user = topology->settings.eal.count > 0;
-	started_with = make_command(topology, devices, device_count);
+	started_with = make_command(topology, io_cpus, devices, device_count);
 	rte_openlog_stream(stderr);
 	int error = from_user && !arguments_parse() ? EINVAL : 0, init_error = 0;
 	pthread_t thread;
-	if (!error && !(error = thread_start(&thread, "gale-eal", NULL, initialise, &init_error)))
+	if (!error &&
+	    !(error = thread_start(&thread, "gale-eal", io_cpus, initialise, &init_error)))
 		pthread_join(thread, NULL);
 	if (!error && !init_error)
 		return NULL;
@@ -183,7 +190,7 @@ bool eal_attach(struct engine *engine)
 	gale_device *devices = local_devices(engine, &count);
 	pthread_mutex_lock(&start_lock);
 	if (!start_failure && !eal_is_up()) {
-		start_failure = start(topology, devices, count);
+		start_failure = start(topology, &engine->io_cpus, devices, count);
 	} else if (!start_failure && !engine->has_eal) {
 		// A device that fails here is reported by the component that looks for it.
 		for (size_t i = 0; i < count; i++)

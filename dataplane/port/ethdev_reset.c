@@ -13,6 +13,7 @@
 
 #include "dataplane/base/thread.h"
 #include "dataplane/port/ethdev.h"
+#include "dataplane/runtime/engine.h"
 
 // How often the driver's timers are run, and a failed reset is tried again.
 #define PERIOD (250 * GALE_MILLISECOND)
@@ -150,7 +151,9 @@ bool ethdev_start_with_resets(struct port *port)
 	int error = 0;
 	for (size_t i = 0; i < GALE_COUNT(events) && !error; i++)
 		error = -rte_eth_dev_callback_register(device->id, events[i], on_event, reset);
-	error = error ?: thread_start(&reset->thread, "gale-nic", NULL, run, port);
+	error = error
+			?: thread_start(&reset->thread, "gale-nic", &port->task->engine->io_cpus,
+					run, port);
 	if (error)
 		return port_fail(port, "cannot follow its resets: %s", strerror(error));
 	reset->has_thread = true;

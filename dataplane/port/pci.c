@@ -2,7 +2,9 @@
 // Describes PCI devices and hugepages from sysfs.
 #include "dataplane/port/pci.h"
 
+#include <fcntl.h>
 #include <glob.h>
+#include <linux/pci_regs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +37,8 @@ static enum pci_binding binding_of(const struct pci_device *device)
 	return quirks_of_kernel_driver(device->driver)->bifurcated ? PCI_BIFURCATED : PCI_KERNEL;
 }
 
-// Some devices have an interface for each of several ports. One that the host depends on matters most.
+// Some devices have an interface for each of several ports. One that the host depends on matters
+// most.
 static void find_interface(struct pci_device *device)
 {
 	GALE_AUTO_FREE char *pattern =
@@ -71,6 +74,30 @@ bool pci_describe(const char *address, struct pci_device *device)
 	return class >= 0;
 }
 
+unsigned pci_vectors(const char *address)
+{
+	GALE_AUTO_FREE char *path = gale_sprintf(PCI_DEVICES "/%s/config", address);
+	uint8_t space[PCI_CFG_SPACE_SIZE];
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	const ssize_t size = read(fd, space, sizeof space);
+	close(fd);
+	if (size != sizeof space)
+		return 0;
+
+	// Capabilities are a list of 4-byte-aligned entries. The count guards against a loop in it.
+	unsigned at =
+		space[PCI_STATUS] & PCI_STATUS_CAP_LIST ? space[PCI_CAPABILITY_LIST] & ~3U : 0;
+	for (unsigned left = sizeof space / 4; at >= PCI_STD_HEADER_SIZEOF && left; left--) {
+		const uint8_t *flags = &space[at + PCI_MSIX_FLAGS];
+		if (space[at + PCI_CAP_LIST_ID] == PCI_CAP_ID_MSIX)
+			return ((flags[0] | flags[1] << 8) & PCI_MSIX_FLAGS_QSIZE) + 1;
+		at = space[at + PCI_CAP_LIST_NEXT] & ~3U;
+	}
+	return 1;
+}
+
 char *pci_bind_command(const struct pci_device *device)
 {
 	return gale_sprintf("sudo modprobe vfio-pci%s && sudo dpdk-devbind.py --bind=vfio-pci %s",
@@ -88,11 +115,12 @@ static char *unbound(const struct pci_device *device)
 		return gale_sprintf("it is not bound to a driver that DPDK can use; run: %s",
 				    command);
 	GALE_AUTO_FREE char *dependence = host_dependence(device->interface);
-	return gale_sprintf("the kernel's %s driver has it, as %s; name that interface to watch it, "
-			    "%s %s",
-			    device->driver, device->interface,
-			    dependence ? "since the host needs it:" : "or take it from the host with:",
-			    dependence ?: command);
+	return gale_sprintf(
+		"the kernel's %s driver has it, as %s; name that interface to watch it, "
+		"%s %s",
+		device->driver, device->interface,
+		dependence ? "since the host needs it:" : "or take it from the host with:",
+		dependence ?: command);
 }
 
 static char *vfio_obstacle(const struct pci_device *device)

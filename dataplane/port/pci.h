@@ -32,6 +32,10 @@ struct pci_device {
 // False if there is no such device.
 bool pci_describe(const char *address, struct pci_device *device);
 
+// How many interrupt vectors the device has, which is at least one for each queue that it is meant
+// to use. Returns 0 if that is not known: only root may read that part of its configuration space.
+unsigned pci_vectors(const char *address);
+
 // Says why DPDK cannot use the device and how to fix that, or returns NULL. The caller frees it.
 char *pci_obstacle(const struct pci_device *device);
 
