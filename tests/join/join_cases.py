@@ -2,6 +2,7 @@
 """Random logs for join, dedupe and delta, and the rows that each must give. Times are milliseconds."""
 
 import collections
+import itertools
 import json
 import random
 import time
@@ -17,7 +18,7 @@ SHAPES = [
     *(f"join {kind} {bounds}{once}" for kind in ("inner", "left") for bounds in BOUNDS for once in ("", " once")),
     "join left interval deferred",
     "join left interval once deferred",
-    *(f"{type} {order}{within}" for type in ("dedupe", "delta") for order in ("time", "arrival") for within in ("", " within")),
+    *map(" ".join, itertools.product(["dedupe", "delta"], ["time", "arrival"], ["forever", "within"])),
 ]
 
 
@@ -34,7 +35,8 @@ def log(folder, name, fields, rows):
     """Write a log, and return the spout NAME_lines and the bolt that read it."""
     path = folder / f"{name}.jsonl"
     path.write_text("".join(json.dumps(row | {"time": START + row["time"]}) + "\n" for row in rows))
-    return {"type": "lines", "input": str(path)}, {"type": "parse", "from": f"{name}_lines", "fields": fields, "time": "time"}
+    parse = {"type": "parse", "from": f"{name}_lines", "fields": fields, "time": "time"}
+    return {"type": "lines", "input": str(path)}, parse
 
 
 def random_rows(pick, count, key, serial):
@@ -85,7 +87,8 @@ def single(rows, words):
         if "delta" in words:
             previous = row if first else previous
             gap = (row["time"] - previous["time"]) * 10**6
-            yield shown(row) | {"previous_time": stamp(previous["time"]), "previous_n": previous["n"], "gap": gap, "is_first": first}
+            values = {"previous_time": stamp(previous["time"]), "previous_n": previous["n"]}
+            yield shown(row) | values | {"gap": gap, "is_first": first}
         elif first:
             yield shown(row)
 

@@ -45,7 +45,7 @@ JOIN = {"type": "join", "from": ["a", "b"], "by": "id"}
 
 
 def test_names_and_missing_values(run):
-    left = (KEYED | {"note": "text", "matched": "u8"}, [{"time": 0, "id": n, "note": "l", "matched": 7} for n in (1, 2)])
+    left = (KEYED | {"note": "text", "matched": "u8"}, [rows_at(0, id=n, note="l", matched=7)[0] for n in (1, 2)])
     fields = KEYED | {"note": "text", "right_note": "text", "size": "u64", "ratio": "double", "host": "ip"}
     right = (fields, [{"time": 5, "id": 1, "note": "r", "right_note": "rr", "size": 3, "ratio": 0.5, "host": "::1"}])
     join = JOIN | {"kind": "left", "after": "1s", "defaults": {"right_note": "none", "host": "0.0.0.0"}}
@@ -91,7 +91,8 @@ def test_late_rows(run):
     left = rows_at(0, 4000, 4000, id=0) + rows_at(1000, id=1) + rows_at(1000, id=2) + rows_at(9000, id=0)
     right = (KEYED, rows_at(1100, id=2) + rows_at(3500, id=1))
     rows = run({"j": JOIN | {"kind": "left", "after": "3s"}}, a=(KEYED, left), b=right)
-    assert [(row["id"], row["matched"], row.get("late")) for row in rows if row["id"]] == [(1, True, None), (2, False, True)]
+    found = [(row["id"], row["matched"], row.get("late")) for row in rows if row["id"]]
+    assert found == [(1, True, None), (2, False, True)]
     rows = run({"j": JOIN | {"kind": "left", "window": "2s"}}, a=(KEYED, left), b=right)
     assert bag((row["id"], row["window"], row["matched"], row["late"]) for row in rows if row["id"]) == bag(
         [(1, stamp(0), False, True), (2, stamp(0), False, True)]
@@ -176,7 +177,7 @@ def test_time_bounds_the_state_and_else_the_budget_does(run):
 
 
 def test_a_file_that_is_ahead_waits(run):
-    logs = {name: (KEYED, [{"time": first + n, "id": 1} for n in range(150_000)]) for name, first in (("a", 0), ("b", 149_000))}
+    logs = {name: (KEYED, rows_at(*range(at, at + 150_000), id=1)) for name, at in (("a", 0), ("b", 149_000))}
     bolts = {"j": JOIN | {"within": "0s"}, "n": {"type": "aggregate", "from": "j"}}
     assert run(bolts, arguments=["--memory", "8M"], **logs) == [{"count": 1000}]
 
@@ -217,4 +218,4 @@ def test_the_jitter_in_the_manual(gale, root, tmp_path):
     capture = write_pcap(tmp_path / "in.pcap", [((START + ms) * 10**6, frame()) for ms in (0, 20, 63, 40, 80)])
     bolts = textwrap.indent(blocks(root / "docs" / "joins.md", "yaml")[-1] + "out: {type: print, from: jitter}", "  ")
     rows = gale.rows("run", gale.topology(f"spouts: {{wire: {{type: packets, input: {capture}}}}}\nbolts:\n{bolts}"))
-    assert sorted((row["time"], row["jitter"]) for row in rows) == [(stamp(40), 0), (stamp(63), 3 * 10**6), (stamp(80), 6 * 10**6)]
+    assert {row["time"]: row["jitter"] / 10**6 for row in rows} == {stamp(40): 0, stamp(63): 3, stamp(80): 6}

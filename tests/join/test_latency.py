@@ -31,11 +31,13 @@ def routed(data):
 def latency(gale, root, tmp_path):
     """latency(sent, seen) takes (nanoseconds, frame) pairs or captures, and gives the result."""
 
+    def capture(name, tap):
+        if not isinstance(tap, list):
+            return tap
+        return write_pcap(tmp_path / name, sorted((START * MS + ns, data) for ns, data in tap))
+
     def run(sent, seen, *arguments):
-        paths = [
-            write_pcap(tmp_path / name, sorted((START * MS + ns, data) for ns, data in tap)) if isinstance(tap, list) else tap
-            for name, tap in (("sent.pcap", sent), ("seen.pcap", seen))
-        ]
+        paths = capture("sent.pcap", sent), capture("seen.pcap", seen)
         topology = root / "apps" / "topologies" / "latency.yaml"
         return gale.rows("run", topology, f"--set=input={paths[0]}", f"--set=to_input={paths[1]}", *arguments)
 
@@ -107,13 +109,16 @@ def test_two_ports(gale, root, netns, tmp_path):
         "sh",
         "-ec",
         "echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6; ip link add name hop type bridge;"
-        "ip link add name tx type veth peer name first; ip link add name out mtu 500 type veth peer name second mtu 500;"
+        "ip link add name tx type veth peer name first;"
+        "ip link add name out mtu 500 type veth peer name second mtu 500;"
         "for each in first out; do ip link set dev $each master hop; done;"
         "for each in hop tx first out second; do ip link set dev $each up; done",
     )
-    packets = [(n, with_checksum(frame(payload=struct.pack("!I", n) + bytes(1000 * (n % 10 == 0))))) for n in range(200)]
+    payloads = [struct.pack("!I", n) + bytes(1000 * (n % 10 == 0)) for n in range(200)]
+    packets = [(0, with_checksum(frame(payload=payload))) for payload in payloads]
     settings = ["ports=first", "to_ports=second", "filter=udp", "max_delay=200ms", "window=100ms"]
-    process = gale.start("run", root / "apps" / "topologies" / "latency.yaml", *(f"--set={each}" for each in settings), inside=net)
+    topology = root / "apps" / "topologies" / "latency.yaml"
+    process = gale.start("run", topology, *(f"--set={each}" for each in settings), inside=net)
     wait_until(lambda: process.errors.count("listening on") == 2)
     time.sleep(0.3)  # a packet is not known to be lost if its match could lie before the start
     net.run("tcpreplay", "-qt", "-i", "tx", write_pcap(tmp_path / "in.pcap", packets))

@@ -3,14 +3,12 @@
 
 import itertools
 import json
-import random
-import signal
 import sys
 
 import pytest
 
 from join_cases import START, Case, bag
-from support import json_lines, wait_until
+from support import wait_until
 
 # Passes on the field n, but fails each row the first time that it sees it.
 FAILS_ONCE = """
@@ -59,10 +57,12 @@ def follow(gale, tmp_path):
     def start(bolts, rows, **settings):
         path = tmp_path / "events.jsonl"
         path.write_text("".join(f'{{"time": {START + ms}, "side": "{side}", "n": {n}}}\n' for ms, side, n in rows))
-        events = {"type": "parse", "from": "log", "fields": {"time": "time", "side": "text", "n": "u32"}, "time": "time"}
+        fields = {"time": "time", "side": "text", "n": "u32"}
+        events = {"type": "parse", "from": "log", "fields": fields, "time": "time"}
         out = {"type": "print", "from": list(bolts)[-1], "format": "json"}
         spouts = {"log": {"type": "tail", "files": str(path)}}
-        return gale.start("run", gale.topology({"spouts": spouts, "bolts": {"events": events} | bolts | {"out": out}} | settings))
+        topology = {"spouts": spouts, "bolts": {"events": events} | bolts | {"out": out}}
+        return gale.start("run", gale.topology(topology | settings))
 
     return start
 
@@ -71,16 +71,18 @@ def test_a_pair_comes_early_and_a_stop_makes_a_missing_match_partial(follow):
     rows = [(0, "a", 1), (1, "a", 2), (2, "b", 1), (5000, "c", 0), (5000, "c", 0)]
     process = follow(SIDES | {"it": JOIN | {"kind": "left", "after": "1h"}}, rows)
     assert [(row["n"], row["matched"]) for row in wait_until(lambda: process.rows)] == [(1, True)]
-    assert [(row["n"], row["matched"], row.get("partial")) for row in process.stop().rows] == [(1, True, None), (2, False, True)]
+    found = [(row["n"], row["matched"], row.get("partial")) for row in process.stop().rows]
+    assert found == [(1, True, None), (2, False, True)]
 
 
 @pytest.mark.parametrize("order", ["arrival", "time"])
 def test_dedupe_lets_the_replay_of_a_failed_row_pass(follow, tmp_path, order):
-    (tmp_path / "child.py").write_text(FAILS_ONCE)
+    script = tmp_path / "child.py"
+    script.write_text(FAILS_ONCE)
     bolts = {
         "it": {"type": "dedupe", "from": "events", "by": "n", "order": order},
         "only": {"type": "project", "from": "it", "keep": "n"},
-        "child": {"type": "shell_bolt", "from": "only", "command": sys.executable, "script": tmp_path / "child.py", "output": ["n"]},
+        "child": {"type": "shell_bolt", "from": "only", "command": sys.executable, "script": script, "output": ["n"]},
     }
     process = follow(bolts, [(ms, "a", ms % 3) for ms in range(9)] + [(5000, "a", 0)] * 2)
     # A late row takes its turn only when time moves on again.
@@ -90,8 +92,9 @@ def test_dedupe_lets_the_replay_of_a_failed_row_pass(follow, tmp_path, order):
     assert sorted(row["n"] for row in process.stop().rows) == ["0", "1", "2"]
 
 
-@pytest.mark.parametrize("bolt", [JOIN | {"kind": "left", "after": "1h"}, {"type": "dedupe", "from": "a", "by": "n"}, {"type": "delta", "from": "a", "by": "n"}])
-def test_live_rows_that_do_not_fit_are_marked(gale, follow, bolt):
+@pytest.mark.parametrize("type", ["join", "dedupe", "delta"])
+def test_live_rows_that_do_not_fit_are_marked(gale, follow, type):
+    bolt = JOIN | {"kind": "left", "after": "1h"} if type == "join" else {"type": type, "from": "a", "by": "n"}
     count = 120_000
     total = {"type": "aggregate", "from": "it", "by": "side"}
     process = follow(SIDES | {"it": bolt, "total": total}, [(n, "a", n) for n in range(count)], memory="12M", ackers=0)
@@ -101,7 +104,15 @@ def test_live_rows_that_do_not_fit_are_marked(gale, follow, bolt):
     assert "memory budget" in process.errors
 
 
-STATEFUL = ["join left interval", "join left interval once deferred", "join inner window", "dedupe time within", "dedupe arrival", "delta time", "delta arrival within"]
+def test_a_missing_match_is_lossy_if_right_rows_did_not_fit(gale, follow):
+    rows = [(0, "a", 10**6), *((1000 + n // 100, "b", n) for n in range(60_000))]
+    process = follow(SIDES | {"it": JOIN | {"kind": "left", "within": "1h"}}, rows, memory="12M", ackers=0)
+    assert await_rows(gale, len(rows))["counters"]["overflow"]
+    assert [(row["matched"], row["lossy"]) for row in process.stop().rows] == [(False, True)]
+
+
+STATEFUL = ["join left interval", "join left interval once deferred", "join inner window"]
+STATEFUL += ["dedupe time within", "dedupe arrival forever", "delta time forever", "delta arrival within"]
 
 
 @pytest.mark.parametrize("shape", STATEFUL)

@@ -94,7 +94,8 @@ def test_query(gale, events, model):
     assert len(expected) >= 5
     text = (ROOT / "perf" / "nexmark" / f"{model.__name__}.yaml").read_text()
     # parse is one task, so the bolts after it are spread over the lcores by hand.
-    spread = text.replace("type: filter,", "type: filter, parallelism: 3,") if model is not q11 else text.replace("idle:", "parallelism: 3, idle:")
+    bolt = "type: aggregate," if model is q11 else "type: filter,"
+    spread = text.replace(bolt, f"{bolt} parallelism: 3,")
     for topology, cores in ((text, "0"), (spread, "0,0,0")):
         rows = gale.rows("run", gale.topology(topology), "--set", f"input={path}", "--cores", cores)
         for row in rows if model is q1 else []:

@@ -436,10 +436,25 @@ static bool take(struct keyed *self, struct keyed_entry *entry)
 	return fits;
 }
 
+// The times of rows that did not fit. It is empty if `from` is after `last`.
+struct keyed_loss {
+	int64_t from, last;
+};
+
+#define NO_LOSS ((struct keyed_loss){ INT64_MAX, INT64_MIN })
+
+static void report_loss(const struct keyed *self, struct keyed_loss *loss)
+{
+	if (self->sides == SIDES && loss->from <= loss->last)
+		gale_report_gap_ns(self->task, GALE_GAP_LOST, loss->from,
+				   gale_after(loss->last, 1));
+	*loss = NO_LOSS;
+}
+
 // On live input, a row that does not fit is marked and takes no part. In a join it may have been
 // the match of another, so its time is reported as a gap, and it is replayed if it can be.
 // Returns false if it aborted the run.
-static bool overflow(struct keyed *self, int64_t *lost_from, int64_t *lost_last)
+static bool overflow(struct keyed *self, struct keyed_loss *loss)
 {
 	struct kept_header *header = &self->incoming->header;
 	if (!gale_is_live(self->task))
@@ -454,8 +469,11 @@ static bool overflow(struct keyed *self, int64_t *lost_from, int64_t *lost_last)
 		gale_fail_row(self->task, self->incoming_anchor);
 	else
 		self->ops->visit(self, NULL, self->incoming);
-	*lost_from = MIN(*lost_from, header->at);
-	*lost_last = MAX(*lost_last, header->at);
+	// One wild stamp must not make all the time up to it lossy.
+	if (header->at > gale_after(loss->last, GALE_FAR_STAMP) ||
+	    gale_after(header->at, GALE_FAR_STAMP) < loss->from)
+		report_loss(self, loss);
+	*loss = (struct keyed_loss){ MIN(loss->from, header->at), MAX(loss->last, header->at) };
 	return true;
 }
 
@@ -468,7 +486,7 @@ unsigned keyed_execute(gale_task *task, const void *rows, unsigned count)
 	const struct keyed_input *input = &self->inputs[side];
 	const size_t stride = input->schema->size;
 	const int64_t clock = self->options->by_clock ? gale_now().ns : 0;
-	int64_t lost_from = INT64_MAX, lost_last = INT64_MIN;
+	struct keyed_loss loss = NO_LOSS;
 	unsigned done = 0;
 	bool good = true;
 	begin_output(self);
@@ -482,12 +500,11 @@ unsigned keyed_execute(gale_task *task, const void *rows, unsigned count)
 		for (unsigned i = 0; good && i < burst; i++, row += stride) {
 			pack(self, side, row, clock);
 			self->incoming_anchor = done + i;
-			good = take(self, entries[i]) || overflow(self, &lost_from, &lost_last);
+			good = take(self, entries[i]) || overflow(self, &loss);
 		}
 		done += burst;
 	} while (good && done < count && !is_blocked(self) && !gale_should_yield(task));
 	end_output(self);
-	if (self->sides == SIDES && lost_from <= lost_last)
-		gale_report_gap_ns(task, GALE_GAP_LOST, lost_from, gale_after(lost_last, 1));
+	report_loss(self, &loss);
 	return good ? done : 0;
 }
