@@ -160,12 +160,36 @@ static void hash_field(const gale_field *field, const char *rows, size_t step, u
 	}
 }
 
+static bool is_five_tuple(const gale_field *key, unsigned key_count)
+{
+	static const gale_kind kinds[] = { GALE_IP, GALE_IP, GALE_U16, GALE_U16, GALE_U8 };
+	bool same = key_count == GALE_COUNT(kinds);
+	for (unsigned i = 0; same && i < key_count; i++)
+		same = key[i].kind == kinds[i];
+	return same;
+}
+
+static inline uint32_t hash_end(const char *address, const char *port, const char *proto)
+{
+	return hash_value(GALE_U8, proto,
+			  hash_value(GALE_U16, port, hash_value(GALE_IP, address, UINT32_MAX)));
+}
+
 // Hashes a key whose fields are pairs: the first of each describes one end, and the second the
 // other. Each end is hashed whole, so that two addresses that swap only their ports differ. An odd
 // field at the end belongs to both.
 static void hash_symmetric_keys(const gale_field *key, unsigned key_count, const char *rows,
 				size_t step, unsigned count, uint32_t *restrict hashes)
 {
+	// Nearly every symmetric key is this one, and one pass over the rows takes a third as long.
+	if (is_five_tuple(key, key_count)) {
+		for (unsigned i = 0; i < count; i++, rows += step)
+			hashes[i] = hash_end(rows + key[0].offset, rows + key[2].offset,
+					     rows + key[4].offset) +
+				    hash_end(rows + key[1].offset, rows + key[3].offset,
+					     rows + key[4].offset);
+		return;
+	}
 	uint32_t others[GALE_BATCH_MAX];
 	for (unsigned i = 0; i < key_count; i += 2) {
 		hash_field(&key[i], rows, step, count, hashes, i == 0);
