@@ -11,10 +11,16 @@ parameters:
   by: [src, dst]
   window: 1s
   max_delay: 1s # a packet that takes longer is lost
+  lateness: [] # how far out of order a tap may be; less saves memory and time
   bytes: [] # compare only so many behind the IP header, if the taps cut packets differently
 spouts:
-  first_tap: {type: packets, input: "${input}", ports: "${ports}", filter: "${filter}"}
-  second_tap: {type: packets, input: "${to_input}", ports: "${to_ports}", filter: "${filter}"}
+  first_tap: &tap
+    type: packets
+    input: "${input}"
+    ports: "${ports}"
+    filter: "${filter}"
+    lateness: "${lateness}"
+  second_tap: {<<: *tap, input: "${to_input}", ports: "${to_ports}"}
 bolts:
   # A plugin in C (identity.c) hashes what a router does not change.
   sent: {type: identity, from: first_tap, bytes: "${bytes}"}

@@ -8,7 +8,7 @@
 
 #include "../views.h"
 
-enum { CACHE_LINE = 64, BURST = 128, STEPS_BETWEEN_CLOCKS = 16, STEPS_OF_ONE_KEY = 4 };
+enum { BURST = 128, STEPS_BETWEEN_CLOCKS = 16, STEPS_OF_ONE_KEY = 4 };
 
 // Input goes on while timers are due, as when a window closes, until it has added this many rows
 // and keys more than have been freed.
@@ -31,11 +31,8 @@ static inline void prefetch_rows(const struct keyed *self, void *const *entries,
 		const struct keyed_entry *entry = entries[i];
 		for (unsigned n = newest && lists ? lists - 1 : 0; entry && n < lists; n++) {
 			const struct kept_list *list = &entry->lists[n];
-			if (list->first) {
-				const char *row = (const char *)(newest ? list->last : list->first);
-				__builtin_prefetch(row);
-				__builtin_prefetch(row + CACHE_LINE);
-			}
+			if (list->first)
+				row_prefetch(newest ? list->last : list->first);
 		}
 	}
 }

@@ -37,6 +37,14 @@ struct kept_list {
 	};
 };
 
+// A prefetch does not fault, so the row may be NULL.
+static inline void row_prefetch(const struct kept_row *row)
+{
+	enum { CACHE_LINE = 64 };
+	__builtin_prefetch(row);
+	__builtin_prefetch((const void *)((uintptr_t)row + CACHE_LINE));
+}
+
 static inline void list_append(struct kept_list *list, struct kept_row *row)
 {
 	row->next = NULL;
@@ -49,6 +57,8 @@ static inline struct kept_row *list_pop(struct kept_list *list)
 {
 	struct kept_row *row = list->first;
 	list->first = row->next;
+	if (list->first)
+		row_prefetch(list->first->next);
 	return row;
 }
 
