@@ -67,7 +67,8 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 	edge_limit(edge, SIZE_MAX / EDGE_RINGS_HELD);
 	// Verdicts are always queued: their receiver may be the task whose update caused them, with
 	// its callback still on the stack.
-	edge->in_place = subscription != graph->verdicts && !consumer->component->merges &&
+	edge->in_place = subscription != graph->verdicts && !consumer->remote &&
+			 !consumer->component->merges &&
 			 (!subscription->view_count || producer->component->traits & GALE_PADDED);
 	edge->watermark.ns = edge->merged_time = INT64_MIN;
 	return edge;

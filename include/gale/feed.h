@@ -141,3 +141,6 @@ GALE_API void gale_feed_ack(gale_task *task, uint64_t id);
 GALE_API void gale_feed_fail(gale_task *task, uint64_t id, gale_failure why);
 GALE_API gale_step gale_feed_resume(gale_task *task);
 GALE_API gale_step gale_feed_flush(gale_task *task);
+// For the hook `settle` (gale/state.h) of a spout with a pool: emits the rest of the current
+// parcel.
+GALE_API gale_step gale_feed_settle(gale_task *task);

@@ -126,5 +126,11 @@ GALE_API gale_buffer *gale_writer_header(gale_writer *writer);
 GALE_API gale_write_result gale_writer_write(gale_writer *writer, gale_io *io,
 					     const gale_buffer *data);
 
+// For a file that has each row once, however often the run is killed (gale/state.h). Call the first
+// from prepare: a checkpoint then has the file's length, and a restore cuts it back to that. The
+// component's hooks must have `together`, and a `sync` that returns the second.
+GALE_API void gale_writer_keep(gale_writer *writer, gale_task *task);
+GALE_API int gale_writer_sync(gale_writer *writer);
+
 // Any thread: makes the next write open the file again, as logrotate needs.
 GALE_API void gale_writer_reopen(gale_writer *writer);

@@ -86,6 +86,9 @@ typedef struct {
 	uint32_t stamps, run_count, runs, steps, seen_count;
 } gale_event_clock;
 
+// The version of a store (gale/state.h) whose rows begin with the bytes of a clock.
+enum { GALE_EVENT_CLOCK_VERSION = 1 };
+
 GALE_API gale_event_clock gale_event_clock_new(int64_t lateness);
 GALE_API bool gale_event_clock_examine(gale_event_clock *clock, int64_t time); // for the next
 

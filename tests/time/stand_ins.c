@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A tracked spout and a bolt that knows nothing of time, written as a user's plugin would be.
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include <gale/gale.h>
 
@@ -11,21 +13,58 @@ enum { MAX_LINES = 1 << 14, MAX_LINE = 128, SLOW_LINES = 4 };
 struct queue_options {
 	const char *input;
 	bool slow;
+	int64_t kill_after, stop_after;
 };
 
 struct queue_row {
 	gale_text text;
 };
 
+struct queue_position {
+	uint32_t line;
+	bool failed;
+};
+
 struct queue_state {
+	int64_t emitted; // in this run
 	char lines[MAX_LINES][MAX_LINE];
 	unsigned count, next;
 	unsigned failed[MAX_LINES], failed_count;
 	bool reloaded;
 };
 
+// The lines that have failed come first, and then the one after the last that was emitted.
+static gale_step save_position(gale_task *task, gale_out *out, void *argument)
+{
+	(void)argument;
+	const struct queue_state *queue = gale_state(task);
+	for (unsigned i = 0; i < queue->failed_count; i++)
+		GALE_EMIT(out, GALE_UNANCHORED, (struct queue_position){ queue->failed[i], true });
+	GALE_EMIT(out, GALE_UNANCHORED, (struct queue_position){ queue->next });
+	return GALE_DONE;
+}
+
+static bool load_position(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	(void)argument;
+	struct queue_state *queue = gale_state(task);
+	for (const struct queue_position *position = rows; count--; position++)
+		*(position->failed ? &queue->failed[queue->failed_count++] : &queue->next) =
+			position->line;
+	return true;
+}
+
+static const gale_store position_store = { "position",
+					   "a line's number",
+					   GALE_FIELDS(struct queue_position, line, failed),
+					   .routing = GALE_TO_ANY,
+					   .save = save_position,
+					   .load = load_position };
+
 static bool open_queue(gale_task *task)
 {
+	gale_keep(task, position_store);
+	gale_hook_state(task, (gale_state_hooks){ .replays = true });
 	const struct queue_options *options = gale_options(task);
 	struct queue_state *queue = gale_state(task);
 	FILE *file = fopen(options->input, "r");
@@ -41,18 +80,26 @@ static gale_step next_lines(gale_task *task)
 {
 	const struct queue_options *options = gale_options(task);
 	struct queue_state *queue = gale_state(task);
-	const bool slow = options->slow && !queue->reloaded;
+	const bool keeps_last = options->slow && !queue->reloaded;
+	const bool slow = keeps_last || options->kill_after || options->stop_after;
+	if (options->kill_after && queue->emitted >= options->kill_after)
+		kill(getpid(), SIGKILL);
+	if (options->stop_after && queue->emitted >= options->stop_after)
+		gale_request_stop(task);
 	gale_out out = gale_out_begin(task, 0);
 	for (uint64_t room = MIN(gale_track_room(task), slow ? SLOW_LINES : out.capacity);
-	     room && (queue->failed_count || queue->next + slow < queue->count); room--) {
+	     room && (queue->failed_count || queue->next + keeps_last < queue->count);
+	     room--, queue->emitted++) {
 		const unsigned id =
 			queue->failed_count ? queue->failed[--queue->failed_count] : queue->next++;
 		const gale_text text = { queue->lines[id], strcspn(queue->lines[id], "\n") };
 		GALE_EMIT(&out, gale_track(task, id), (struct queue_row){ text });
 	}
 	gale_out_end(&out);
+	if (!keeps_last && !queue->failed_count && queue->next == queue->count)
+		return GALE_DONE;
 	if (!slow)
-		return queue->failed_count || queue->next < queue->count ? GALE_BUSY : GALE_DONE;
+		return GALE_BUSY;
 	gale_wake_after(task, GALE_MILLISECOND);
 	return GALE_WAITING;
 }
@@ -74,6 +121,9 @@ static const gale_option queue_options[] = {
 	GALE_OPTION(struct queue_options, input, TEXT, "the file", .required = true),
 	GALE_OPTION(struct queue_options, slow, BOOL,
 		    "until a reload, emit slowly and keep the last line back"),
+	GALE_OPTION(struct queue_options, kill_after, INTEGER,
+		    "emit slowly, and kill the run after so many lines"),
+	GALE_OPTION(struct queue_options, stop_after, INTEGER, "the same, but stop the run"),
 };
 
 GALE_SPOUT(queue, .help = "Emits the lines of a file as trees, and replays those that fail",
@@ -155,9 +205,10 @@ static gale_step finish_requests(gale_task *task)
 									   : GALE_DONE;
 }
 
-static bool migrate_relay(gale_task *task)
+static bool prepare_relay(gale_task *task)
 {
-	return !((const struct relay_state *)gale_state(task))->waiting;
+	gale_keep_nothing(task);
+	return true;
 }
 
 static const gale_option relay_options[] = {
@@ -174,5 +225,5 @@ GALE_BOLT(relay, .help = "Passes on id, key and value, but not the time",
 	  .input = GALE_FIELDS(struct relay_row, id, key, value),
 	  .output = GALE_FIELDS(struct relay_row, id, key, value),
 	  .state_size = sizeof(struct relay_state), .execute = relay_rows,
-	  .resume = answer_requests, .flush = finish_requests, .migrate = migrate_relay);
+	  .resume = answer_requests, .flush = finish_requests, .prepare = prepare_relay);
 GALE_EXPORT(relay_bolt)

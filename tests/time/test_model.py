@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from support import json_lines
 from time_cases import Case
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -79,3 +80,22 @@ def test_rebalances(gale, tmp_path, wait_until, seed):
         gale("rebalance", "test", f"{name}={case.rng.randint(1, 4)}")
     run.send_signal(signal.SIGHUP)
     check(case, run.finish().rows, run.errors)
+
+
+@seeds(0, 500)
+def test_restarts(gale, tmp_path, seed):
+    """Each run is killed or stopped after some lines, and the next has another layout."""
+    case = Case(f"restarts {seed}", tmp_path, tracked=True)
+    rng, out = case.rng, tmp_path / "out"
+    case.bolts["out"]["file"] = out
+    case.settings |= {"state": tmp_path / "state", "checkpoint": "1ms", "ackers": rng.choice([0, 1])}
+    spouts = dict(case.spouts)
+    for _ in range(6):
+        ending = {rng.choice(["kill_after", "kill_after", "stop_after"]): rng.randint(1, 150)}
+        case.spouts = {name: spout | ending for name, spout in spouts.items()}
+        run = gale(*arguments(gale, case, *rng.choice(LAYOUTS)), status=None)
+        assert run.returncode in (0, -signal.SIGKILL), run.stderr
+    case.spouts = spouts
+    for _ in range(2):  # a run that has finished can be repeated
+        gale(*arguments(gale, case, *rng.choice(LAYOUTS)))
+        assert case.comparable(json_lines(out.read_text()), True) == case.comparable(case.expected, False)

@@ -5,6 +5,7 @@ sources += files(
   'ipfix.c',
   'ipfix_encoder.c',
   'print.c',
+  'print_store.c',
   'prometheus.c',
   'prometheus_declare.c',
   'prometheus_server.c',

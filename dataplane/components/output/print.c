@@ -9,8 +9,7 @@
 
 #include "columns.h"
 #include "csv.h"
-#include "report.h"
-#include "sequencer.h"
+#include "print_store.h"
 
 enum {
 	BATCH_BYTES = 256 << 10,
@@ -53,6 +52,7 @@ struct printer {
 
 	const gale_field *window; // if windows are put in order
 	struct sequencer sequencer;
+	struct print_store store;
 	int64_t watermark;
 	bool begun; // a batch was sent, so that the file is begun even if there are no rows
 };
@@ -202,6 +202,20 @@ static int64_t write_delay(const gale_task *task)
 	return gale_busy_polls(task) ? 0 : 250 * GALE_MICROSECOND;
 }
 
+static int sync_file(gale_task *task)
+{
+	return gale_writer_sync(((struct print_output *)gale_shared(task))->writer);
+}
+
+static void keep_state(gale_task *task, struct printer *printer, gale_writer *writer)
+{
+	printer->store = (struct print_store){ &printer->sequencer, &printer->report,
+					       printer->options->file };
+	print_store_keep(&printer->store, task);
+	gale_writer_keep(writer, task);
+	gale_hook_state(task, (gale_state_hooks){ .sync = sync_file, .together = true });
+}
+
 static bool prepare(gale_task *task)
 {
 	struct printer *printer = gale_state(task);
@@ -233,6 +247,7 @@ static bool prepare(gale_task *task)
 		prepare_report(task, printer);
 	if (options->rotate_every)
 		gale_tick_every(task, GALE_SECOND / 4);
+	keep_state(task, printer, output->writer);
 	return printer->sink;
 }
 
@@ -243,6 +258,7 @@ static void cleanup(gale_task *task)
 	sequencer_free(&printer->sequencer);
 	report_free(&printer->report);
 	free(printer->json);
+	free(printer->store.fields);
 	free((void *)printer->columns.fields);
 }
 
@@ -321,7 +337,8 @@ static unsigned execute(gale_task *task, const void *untyped, unsigned count)
 		gale_hold_rows(task, &hold, first, end - first);
 		gale_hold_patiently(task, hold);
 		if (window > printer->watermark)
-			sequencer_keep(&printer->sequencer, task, window, run, end - first, hold);
+			sequencer_keep(&printer->sequencer, task, gale_current_sender(task), window,
+				       run, end - first, hold);
 		else
 			print_held(printer, run, end - first, hold);
 	}
@@ -352,10 +369,13 @@ static gale_step flush(gale_task *task)
 	const bool steps_back = gale_flush_reason(task) == GALE_FLUSH_STEP;
 	if (steps_back && !printer->window)
 		return GALE_DONE;
-	gale_step step = print_waiting(task, printer, INT64_MAX);
+	// The next run prints the windows that a stop has saved.
+	const bool saved =
+		gale_flush_reason(task) == GALE_FLUSH_SAVED && printer->options->windowed;
+	gale_step step = print_waiting(task, printer, saved ? printer->watermark : INT64_MAX);
 	if (step != GALE_DONE)
 		return step;
-	if (printer->options->format == FORMAT_TABLE)
+	if (printer->options->format == FORMAT_TABLE && !saved)
 		report_draw(&printer->report);
 	if (steps_back) {
 		printer->watermark = printer->report.start.ns = INT64_MIN;

@@ -22,8 +22,8 @@ static struct sequencer_sender *find_sender(struct sequencer *sequencer, uint32_
 	return sender;
 }
 
-void sequencer_keep(struct sequencer *sequencer, gale_task *task, int64_t window, const void *rows,
-		    unsigned count, gale_hold hold)
+void sequencer_keep(struct sequencer *sequencer, gale_task *task, uint32_t sender_id,
+		    int64_t window, const void *rows, unsigned count, gale_hold hold)
 {
 	const gale_schema *input = gale_input(task);
 	const size_t fixed = (size_t)count * input->size;
@@ -37,9 +37,21 @@ void sequencer_keep(struct sequencer *sequencer, gale_task *task, int64_t window
 	char *views = mempcpy(run->rows, rows, fixed);
 	for (size_t at = 0; at < fixed; at += input->size)
 		views = views_move(input, run->rows + at, views);
-	struct sequencer_sender *sender = find_sender(sequencer, gale_current_sender(task));
+	struct sequencer_sender *sender = find_sender(sequencer, sender_id);
 	STAILQ_INSERT_TAIL(&sender->runs, run, link);
 	sequencer->size += run->size;
+}
+
+const struct sequencer_run *sequencer_next(const struct sequencer *sequencer,
+					   struct sequencer_cursor *cursor)
+{
+	for (; cursor->sender < sequencer->sender_count; cursor->sender++) {
+		cursor->run = cursor->run ? STAILQ_NEXT(cursor->run, link)
+					  : STAILQ_FIRST(&sequencer->senders[cursor->sender]->runs);
+		if (cursor->run)
+			return cursor->run;
+	}
+	return NULL;
 }
 
 struct sequencer_run *sequencer_take(struct sequencer *sequencer, int64_t until)

@@ -22,9 +22,17 @@ struct sequencer {
 	size_t size; // of all the runs, in bytes
 };
 
-// In execute: copies `count` rows, and takes over the hold of their trees.
-void sequencer_keep(struct sequencer *sequencer, gale_task *task, int64_t window, const void *rows,
-		    unsigned count, gale_hold hold);
+// Copies `count` input rows, and takes over the hold of their trees.
+void sequencer_keep(struct sequencer *sequencer, gale_task *task, uint32_t sender_id,
+		    int64_t window, const void *rows, unsigned count, gale_hold hold);
+
+// Walks the runs of each sender in turn, from a zeroed cursor. NULL at the end.
+struct sequencer_cursor {
+	size_t sender;
+	const struct sequencer_run *run;
+};
+const struct sequencer_run *sequencer_next(const struct sequencer *sequencer,
+					   struct sequencer_cursor *cursor);
 
 // Removes the earliest run, unless its window is after `until`. The caller frees it.
 struct sequencer_run *sequencer_take(struct sequencer *sequencer, int64_t until);

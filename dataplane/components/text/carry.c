@@ -43,9 +43,3 @@ void carry_prepare(struct text_carry *carry, gale_task *task, const struct carry
 		carry->kept[carry->count++].size = (uint32_t)gale_kind_size(to->kind);
 	}
 }
-
-bool migrate_nothing(gale_task *task)
-{
-	(void)task;
-	return true;
-}

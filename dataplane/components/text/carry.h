@@ -35,9 +35,6 @@ bool carry_declare(gale_node *node, const struct carry_options *options, unsigne
 		   bool timed);
 void carry_prepare(struct text_carry *carry, gale_task *task, const struct carry_options *options);
 
-// For the migrate callback of a bolt whose state is only what prepare makes.
-bool migrate_nothing(gale_task *task);
-
 static inline const char *carry_row(const struct text_carry *carry, const void *rows,
 				    unsigned index)
 {

@@ -53,15 +53,19 @@ static bool declare(gale_node *node, void *untyped)
 static void teardown(gale_task *task)
 {
 	const struct lines_plan *plan = gale_shared(task);
-	for (size_t i = 0; plan->files != NULL && i < plan->options->input.count; i++)
+	for (size_t i = 0; plan->files != NULL && i < plan->options->input.count; i++) {
 		free((void *)plan->files[i].origin.data);
+		free(plan->files[i].skipped.items);
+		free(plan->files[i].emitted.items);
+	}
 	free(plan->files);
 }
 
 static unsigned decode(gale_task *task, gale_parcel *block, unsigned first, void *rows,
 		       unsigned room)
 {
-	(void)first;
+	if (!first && block->lines.size && gale_takes_checkpoints(task))
+		lines_note_block(task, block);
 	const gale_schema *schema = gale_output(task, 0);
 	const gale_field *text = &schema->fields[0];
 	room = room < LINES_A_TURN ? room : LINES_A_TURN;
@@ -82,7 +86,7 @@ static unsigned decode(gale_task *task, gale_parcel *block, unsigned first, void
 	return count;
 }
 
-static bool open_task(gale_task *task)
+static bool start_reading(gale_task *task)
 {
 	static const gale_feed_format format = { .decode = decode, .pool_size = READ_AHEAD_BLOCKS };
 	struct lines_plan *plan = gale_shared(task);
@@ -94,9 +98,18 @@ static bool open_task(gale_task *task)
 	return *feed;
 }
 
+static bool open_task(gale_task *task)
+{
+	if (gale_takes_checkpoints(task))
+		lines_keep_progress(task, start_reading);
+	return gale_is_restored(task) || start_reading(task);
+}
+
 static void close_task(gale_task *task)
 {
-	gale_feed_close(*(gale_feed **)gale_state(task));
+	struct lines_task *self = gale_state(task);
+	gale_feed_close(self->feed);
+	free(self->blocks);
 }
 
 static const gale_option options[] = {
@@ -111,7 +124,7 @@ static const gale_option options[] = {
 GALE_SPOUT(lines, .help = "Reads text files or standard input, a line at a time",
 	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct lines_options, options),
-	   .state_size = sizeof(gale_feed *), .shared_size = sizeof(struct lines_plan),
+	   .state_size = sizeof(struct lines_task), .shared_size = sizeof(struct lines_plan),
 	   .declare = declare, .setup = lines_make_plan, .teardown = teardown, .open = open_task,
 	   .close = close_task, .next = gale_feed_next, .flush = gale_feed_flush);
 GALE_EXPORT(lines_spout)

@@ -3,8 +3,10 @@ sources += files(
   'json_pick.c',
   'lines.c',
   'origins.c',
+  'origins_store.c',
   'parse.c',
   'parse_declare.c',
+  'progress.c',
   'reader.c',
   'split.c',
 )

@@ -26,6 +26,7 @@ void origins_prepare(struct parse_origins *origins, gale_task *task, bool named)
 	origins->named = named ? gale_table_new(task, GALE_TEXT_KEY, size) : NULL;
 	origins->others.ns = INT64_MIN;
 	start(origins->unnamed, options);
+	origins_keep(origins, task);
 }
 
 void origins_free(struct parse_origins *origins)
@@ -50,21 +51,30 @@ static const gale_event_clock *furthest_clock(const struct parse_origins *origin
 	return gale_event_clock_watermark(own).ns >= origins->others.ns ? own : &origins->leader;
 }
 
-void origins_select(struct parse_origins *origins, gale_text name)
+struct parse_origin *origins_find(struct parse_origins *origins, gale_text name)
 {
 	void *found;
 	gale_table_find(origins->named, &name, 0, 1, &found);
-	if (found == origins->current)
-		return;
-	origins->leader = *furthest_clock(origins);
-	origins->others = origins_watermark(origins);
 	if (found == NULL) {
 		if (gale_table_count(origins->named) == MOST_ORIGINS)
 			evict_one(origins);
 		if (gale_table_add(origins->named, &name, 0, 1, &found))
 			start(found, origins->options);
 	}
-	origins->current = found ?: origins->unnamed;
+	return found ?: origins->unnamed;
+}
+
+// The clocks are read first, since a new origin may take the place of the current one.
+void origins_select(struct parse_origins *origins, gale_text name)
+{
+	const gale_event_clock leader = *furthest_clock(origins);
+	const gale_time others = origins_watermark(origins);
+	struct parse_origin *found = origins_find(origins, name);
+	if (found == origins->current && gale_event_clock_watermark(&found->clock).ns >= others.ns)
+		return;
+	origins->leader = leader;
+	origins->others = others;
+	origins->current = found;
 }
 
 // Returns the next origin that has a name, or NULL.

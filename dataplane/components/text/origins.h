@@ -24,13 +24,19 @@ struct parse_origins {
 	gale_time others; // the greatest watermark that an origin had when another took its turn
 	gale_event_clock leader; // that origin's clock, as it was then
 	bool has_start; // the gap before the first line has been dealt with
+	bool loaded; // from another task, so a second one's must be combined with it
+	gale_table_cursor saving;
 };
 
 void origins_prepare(struct parse_origins *origins, gale_task *task, bool named);
+void origins_keep(struct parse_origins *origins, gale_task *task); // origins_store.c
 void origins_free(struct parse_origins *origins);
 
 // Makes an origin the current one. The name must be padded, as input views are.
 void origins_select(struct parse_origins *origins, gale_text name);
+
+// The same, without making it current. It is the unnamed one if there is no room.
+struct parse_origin *origins_find(struct parse_origins *origins, gale_text name);
 
 void origins_publish(struct parse_origins *origins, gale_task *task); // after each batch
 

@@ -294,5 +294,5 @@ GALE_BOLT(parse, .help = "Turns JSON lines, or text that matches a pattern, into
 	  .traits = GALE_PADDED, .options = GALE_OPTIONS(struct parse_options, options),
 	  .state_size = sizeof(struct parse_task), .declare = parse_declare,
 	  .release = parse_release, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .flush = flush, .migrate = migrate_nothing);
+	  .flush = flush);
 GALE_EXPORT(parse_bolt)

@@ -30,6 +30,7 @@ struct lines_reader {
 	int fd;
 	gale_parcel *block;
 	uint64_t position; // in the file, of the block's first byte
+	uint64_t pass_start; // the bytes of the file's earlier passes
 };
 
 static const char *name_of(const struct lines_file *file)
@@ -42,6 +43,7 @@ bool lines_make_plan(gale_task *task)
 {
 	struct lines_plan *plan = gale_shared(task);
 	plan->options = gale_options(task);
+	pthread_mutex_init(&plan->lock, NULL);
 	const gale_list paths = plan->options->input;
 	const bool in_pieces = !gale_order_matters(task);
 	const size_t blocks =
@@ -62,6 +64,7 @@ bool lines_make_plan(gale_task *task)
 		if (S_ISDIR(status.st_mode))
 			return gale_abort(task, "cannot read %s: it is a folder", file->path);
 		file->regular = S_ISREG(status.st_mode);
+		file->size = status.st_size;
 		plan->has_pipe |= !file->regular;
 		if (plan->options->loop > 1 && !file->regular)
 			return gale_abort(task, "cannot loop over %s: it can be read only once",
@@ -158,6 +161,7 @@ static bool put_block(struct lines_reader *reader, size_t start, size_t end)
 	gale_buffer_add(&next->bytes, full->bytes.data + end, full->bytes.size - end);
 	full->lines = (gale_text){ full->bytes.data + start, end - start };
 	full->owner = (void *)reader->file;
+	full->tag = reader->pass_start + reader->position;
 	reader->block = next;
 	reader->position += end;
 	gale_feed_put(reader->feed, full);
@@ -215,6 +219,19 @@ static bool read_piece(struct lines_reader *reader, uint64_t begin, uint64_t end
 	}
 }
 
+// Reads what earlier runs have left of a piece.
+static bool read_unread(struct lines_reader *reader, uint64_t begin, uint64_t end)
+{
+	const uint64_t base = reader->pass_start;
+	for (uint64_t at = begin; at < end;) {
+		const struct lines_range unread = lines_unread(reader->file, base + at);
+		at = MIN(unread.end == UINT64_MAX ? end : unread.end - base, end);
+		if (unread.start - base < at && !read_piece(reader, unread.start - base, at))
+			return false;
+	}
+	return true;
+}
+
 static bool switch_to(struct lines_reader *reader, const struct lines_file *file)
 {
 	if (reader->file == file)
@@ -236,6 +253,7 @@ static bool read_pieces(struct lines_reader *reader, struct lines_plan *plan)
 		uint64_t piece = __atomic_fetch_add(&plan->next_piece, 1, __ATOMIC_RELAXED);
 		if (piece / pieces >= (uint64_t)plan->options->loop)
 			return true;
+		const uint64_t pass = piece / pieces;
 		piece %= pieces;
 		if (piece < file->pieces_before)
 			file = plan->files;
@@ -243,8 +261,10 @@ static bool read_pieces(struct lines_reader *reader, struct lines_plan *plan)
 			file++;
 		uint64_t begin = (piece - file->pieces_before) * plan->piece_size;
 		bool last = piece + 1 == file[1].pieces_before;
+		const uint64_t file_end = plan->options->loop > 1 ? file->size : UINT64_MAX;
+		reader->pass_start = pass * file->size;
 		if (!switch_to(reader, file) ||
-		    !read_piece(reader, begin, last ? UINT64_MAX : begin + plan->piece_size))
+		    !read_unread(reader, begin, last ? file_end : begin + plan->piece_size))
 			break;
 	}
 	return false;

@@ -195,6 +195,7 @@ static bool declare(gale_node *node, void *options)
 static bool prepare(gale_task *task)
 {
 	struct split_task *state = gale_state(task);
+	gale_keep_nothing(task);
 	carry_prepare(&state->carry, task,
 		      &((const struct split_options *)gale_options(task))->carry);
 	state->word = gale_schema_find(gale_output(task, 0), "word");
@@ -209,5 +210,5 @@ GALE_BOLT(split, .help = "Emits each word of a text as the field word",
 	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
 	  .options = GALE_OPTIONS(struct split_options, options),
 	  .state_size = sizeof(struct split_task), .declare = declare, .prepare = prepare,
-	  .execute = execute, .migrate = migrate_nothing);
+	  .execute = execute);
 GALE_EXPORT(split_bolt)

@@ -368,6 +368,18 @@ gale_step gale_feed_flush(gale_task *task)
 	return more ? GALE_BUSY : GALE_DONE;
 }
 
+gale_step gale_feed_settle(gale_task *task)
+{
+	gale_feed *feed = feed_of(task);
+	if (!feed || !feed->lcore.current)
+		return GALE_DONE;
+	gale_out out = gale_out_begin(task, 0);
+	emit_new(feed, &out);
+	gale_out_end(&out);
+	send_back(feed);
+	return GALE_BUSY;
+}
+
 void gale_feed_deactivate(gale_task *task)
 {
 	set_active(feed_of(task), false);

@@ -1,5 +1,5 @@
 sources += files(
   'sink.c',
   'upstream.c',
-  'writer.c',
+  'writer.c', 'writer_store.c',
 )

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,24 +24,9 @@
 #include "dataplane/io/sink/files.h"
 #include "dataplane/io/sink/status.h"
 #include "dataplane/io/sink/upstream.h"
+#include "dataplane/io/sink/writer.h"
 
 enum { PIPE_SIZE = 1 << 20, SNIFFED_BYTES = 256 };
-
-struct gale_writer {
-	gale_writer_settings settings;
-	gale_buffer header;
-	atomic_bool reopen;
-	bool shares_source; // with other sinks, which a failure here must not stop
-
-	// The lock guards the rest. All writers to standard output share stdout_lock.
-	pthread_mutex_t *lock, file_lock;
-	int fd;
-	bool regular, begun, broken;
-	bool linked; // it was a regular file with a name when it was opened
-	bool written; // this run has put data in the file
-	bool has_data; // the file holds more than its header
-	int64_t size, period;
-};
 
 static pthread_mutex_t stdout_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool status_shown; // under that lock
@@ -276,6 +262,10 @@ static bool write_all(gale_writer *writer, gale_io *io, const char *data, size_t
 		done += written > 0 ? (size_t)written : 0;
 	}
 	writer->size += (int64_t)size;
+	if (size) {
+		writer->tail_size = MIN(size, sizeof writer->tail);
+		memcpy(writer->tail, data + size - writer->tail_size, writer->tail_size);
+	}
 	return true;
 }
 
@@ -290,49 +280,64 @@ static bool ends_mid_line(const gale_writer *writer)
 	return cut;
 }
 
-static void remove_oldest(const gale_writer *writer, gale_task *task)
+char **writer_list_rotated(const gale_writer *writer, size_t *count)
 {
-	char *path = gale_strdup(writer->settings.file);
-	const char *slash = strrchr(writer->settings.file, '/');
-	const char *name = slash ? slash + 1 : writer->settings.file, *folder = dirname(path);
+	const char *file = writer->settings.file, *slash = strrchr(file, '/');
+	const char *name = slash ? slash + 1 : file;
+	GALE_AUTO_FREE char *folder = gale_strdup(file);
 	struct dirent **entries = NULL;
-	int64_t seen = 0;
-	for (int i = scandir(folder, &entries, NULL, versionsort); i-- > 0; free(entries[i])) {
+	char **paths = NULL;
+	*count = 0;
+	const int found = scandir(dirname(folder), &entries, NULL, versionsort);
+	for (int i = 0; i < found; free(entries[i++])) {
 		const char *entry = entries[i]->d_name;
-		if (strncmp(entry, name, strlen(name)) != 0 ||
-		    fnmatch(ROTATED_SUFFIX, entry + strlen(name), 0) != 0 ||
-		    ++seen <= writer->settings.keep)
-			continue;
-		GALE_AUTO_FREE char *old = gale_sprintf("%s/%s", folder, entry);
-		if (unlink(old))
-			gale_warn(task, "cannot remove %s: %s", old, strerror(errno));
+		if (strncmp(entry, name, strlen(name)) == 0 &&
+		    fnmatch(ROTATED_SUFFIX, entry + strlen(name), 0) == 0)
+			GALE_APPEND(paths, *count,
+				    gale_sprintf("%s%s", file, entry + strlen(name)));
 	}
 	free(entries);
-	free(path);
+	return paths;
 }
 
-static bool reopen(gale_writer *writer, gale_task *task)
+static void remove_oldest(const gale_writer *writer, gale_task *task)
 {
-	int closed = close(writer->fd);
+	size_t count;
+	GALE_AUTO_FREE char **paths = writer_list_rotated(writer, &count);
+	for (size_t i = 0; i < count; free(paths[i++]))
+		if (count - i > (size_t)writer->settings.keep && unlink(paths[i]))
+			gale_warn(task, "cannot remove %s: %s", paths[i], strerror(errno));
+}
+
+bool writer_reopen(gale_writer *writer, gale_task *task)
+{
+	const bool synced = !writer->durable || fdatasync(writer->fd) == 0;
+	const bool closed = close(writer->fd) == 0;
 	writer->fd = -1;
-	return closed == 0 ? open_descriptor(writer, task) : fail(writer, task, "write to");
+	writer->tail_size = 0;
+	return synced && closed ? open_descriptor(writer, task) : fail(writer, task, "write to");
 }
 
-static bool rotate(gale_writer *writer, gale_task *task)
+char *writer_rotated_path(const gale_writer *writer, gale_time time)
 {
-	gale_time now = gale_now();
-	gale_shown stamp = gale_show(GALE_TIME, &now);
-	GALE_AUTO_BUFFER gale_buffer name = { 0 };
+	gale_shown stamp = gale_show(GALE_TIME, &time);
+	gale_buffer name = { 0 };
 	gale_buffer_printf(&name, "%s.", writer->settings.file);
 	for (const char *letter = stamp.text; *letter; letter++)
 		if (*letter != '-' && *letter != ':')
 			gale_buffer_add_char(&name, *letter);
+	return gale_buffer_string(&name);
+}
+
+static bool rotate(gale_writer *writer, gale_task *task)
+{
+	GALE_AUTO_FREE char *name = writer_rotated_path(writer, gale_now());
 	// Someone may have moved the file away already.
-	bool moved = rename(writer->settings.file, gale_buffer_string(&name)) == 0 ||
-		     errno == ENOENT || report(writer, task, "rotate", errno);
+	bool moved = rename(writer->settings.file, name) == 0 || errno == ENOENT ||
+		     report(writer, task, "rotate", errno);
 	if (moved && writer->settings.keep)
 		remove_oldest(writer, task);
-	return moved && reopen(writer, task);
+	return moved && writer_reopen(writer, task);
 }
 
 // Deals with what the file held before this run.
@@ -361,7 +366,7 @@ static bool replace_deleted(gale_writer *writer, gale_task *task)
 		return true; // a deleted standard output is reported when it is closed
 	report_deletion(writer, task);
 	writer->begun = false;
-	if (!reopen(writer, task))
+	if (!writer_reopen(writer, task))
 		return false;
 	errno = ENOENT;
 	return writer->linked || fail(writer, task, "write to");
@@ -381,7 +386,8 @@ static bool write_locked(gale_writer *writer, gale_io *io, const gale_buffer *da
 		return false;
 	if (!writer->settings.file && data->size)
 		set_status(NULL);
-	if (atomic_exchange(&writer->reopen, false) && writer->regular && !reopen(writer, task))
+	if (atomic_exchange(&writer->reopen, false) && writer->regular &&
+	    !writer_reopen(writer, task))
 		return false;
 
 	int64_t limit = writer->settings.rotate_size, period = period_of(writer, gale_now().ns);
@@ -401,6 +407,7 @@ gale_write_result gale_writer_write(gale_writer *writer, gale_io *io, const gale
 	if (!gale_sink_lock(io, writer->lock))
 		return GALE_WRITE_FAILED;
 	const bool written = write_locked(writer, io, data);
+	writer->failed |= !written && data->size;
 	pthread_mutex_unlock(writer->lock);
 	return written ? GALE_WRITE_DONE : GALE_WRITE_FAILED;
 }

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// A saved row is an input row, after a header that says where it was.
+#include "print_store.h"
+
+// The senders of an earlier run get ids that no task has.
+enum { IN_TABLE = 0, FIRST_SENDER = 1 << 30 };
+
+struct saved_place {
+	uint64_t place; // IN_TABLE, or a sender
+	int64_t window; // for a sender
+};
+
+struct saved_report {
+	gale_time start;
+	uint64_t left_out, late_left_out;
+	bool drawn;
+};
+
+static void save_row(gale_out *out, const gale_task *task, struct saved_place place,
+		     const void *row, gale_anchor anchor)
+{
+	memcpy(mempcpy(gale_emit(out, anchor), &place, sizeof place), row, gale_input(task)->size);
+}
+
+static bool must_pause(const gale_task *task, const gale_out *out)
+{
+	return gale_out_blocked(out) || gale_should_yield(task);
+}
+
+static bool save_tables(gale_task *task, gale_out *out, struct print_store *store)
+{
+	const struct report *report = store->report;
+	if (report->hold_count && !gale_is_rebalancing(task))
+		return true;
+	const gale_anchor anchor = gale_anchor_to(task, report->holds, report->hold_count);
+	for (; store->table < 2; store->table++, store->row = 0) {
+		const struct ranking *ranking =
+			store->table ? &report->late.ranking : &report->current.ranking;
+		while (store->row < ranking->count) {
+			save_row(out, task, (struct saved_place){ IN_TABLE },
+				 ranking_appended(ranking, store->row++), anchor);
+			if (must_pause(task, out))
+				return false;
+		}
+	}
+	return true;
+}
+
+static gale_step save_rows(gale_task *task, gale_out *out, void *argument)
+{
+	struct print_store *store = argument;
+	if (!save_tables(task, out, store))
+		return GALE_BUSY;
+	for (const struct sequencer_run *run;
+	     (run = sequencer_next(store->sequencer, &store->cursor));) {
+		if (run->hold.handle && !gale_is_rebalancing(task))
+			continue;
+		const struct saved_place place = {
+			FIRST_SENDER + store->cursor.sender * gale_task_count(task) +
+				gale_task_index(task),
+			run->window
+		};
+		const gale_anchor anchor = gale_anchor_to(task, &run->hold, 1);
+		for (size_t i = 0; i < run->count; i++)
+			save_row(out, task, place, run->rows + i * gale_input(task)->size, anchor);
+		if (must_pause(task, out))
+			return GALE_BUSY;
+	}
+	store->cursor = (struct sequencer_cursor){ 0 };
+	store->table = 0;
+	return GALE_DONE;
+}
+
+// A table's rows wait as the earliest window if an edit has chosen another format.
+static bool load_rows(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	const struct print_store *store = argument;
+	const size_t size = sizeof(struct saved_place) + gale_input(task)->size;
+	for (unsigned i = 0; i < count; i++) {
+		struct saved_place place;
+		const char *row = (const char *)rows + i * size + sizeof place;
+		memcpy(&place, row - sizeof place, sizeof place);
+		gale_hold hold = { 0 };
+		if (gale_is_rebalancing(task))
+			gale_hold_rows(task, &hold, i, 1);
+		gale_hold_patiently(task, hold);
+		if (place.place == IN_TABLE && store->report->sink)
+			report_add(store->report, row, 1, hold);
+		else
+			sequencer_keep(store->sequencer, task, place.place,
+				       place.place == IN_TABLE ? INT64_MIN : place.window, row, 1,
+				       hold);
+	}
+	return true;
+}
+
+static gale_step save_report(gale_task *task, gale_out *out, void *argument)
+{
+	const struct report *report = ((const struct print_store *)argument)->report;
+	const bool replayed = report->hold_count && !gale_is_rebalancing(task);
+	if (report->sink)
+		GALE_EMIT(
+			out, GALE_UNANCHORED,
+			(struct saved_report){
+				report->start,
+				replayed ? 0 : report->current.seen - report->current.ranking.count,
+				replayed ? 0 : report->late.seen - report->late.ranking.count,
+				report->drawn });
+	return GALE_DONE;
+}
+
+static bool load_report(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	(void)task;
+	struct print_store *store = argument;
+	struct report *report = store->report;
+	for (const struct saved_report *saved = rows; report->sink && count--; saved++) {
+		report->start = saved->start;
+		report->current.seen += saved->left_out;
+		report->late.seen += saved->late_left_out;
+		report->drawn |= saved->drawn && store->to_file;
+	}
+	return true;
+}
+
+static const gale_schema report_schema =
+	GALE_FIELDS(struct saved_report, start, left_out, late_left_out, drawn);
+
+void print_store_keep(struct print_store *store, gale_task *task)
+{
+	const gale_schema *input = gale_input(task);
+	store->fields = gale_alloc(input->count, sizeof *store->fields);
+	for (uint32_t i = 0; i < input->count; i++) {
+		store->fields[i] = input->fields[i];
+		store->fields[i].offset += sizeof(struct saved_place);
+	}
+	gale_keep(task,
+		  (gale_store){ "table", .schema = report_schema, .routing = GALE_TO_ANY,
+				.save = save_report, .load = load_report, .argument = store });
+	gale_keep(task,
+		  (gale_store){ "rows",
+				.schema = { store->fields, input->count,
+					    sizeof(struct saved_place) + input->size },
+				.opaque_size = sizeof(struct saved_place), .routing = GALE_TO_ANY,
+				.save = save_rows, .load = load_rows, .argument = store });
+}
