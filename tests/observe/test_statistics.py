@@ -171,3 +171,15 @@ def test_latency_ends_with_the_write(gale):
     # The rows come together, and each waits for the requests before its own.
     assert latency["count"] == 3 and latency["sum"] >= 0.6e9
     assert 0.3e9 <= latency["max"] <= found["uptime"] * 1e9
+
+
+def test_checkpoints_are_shown_only_where_they_are_taken(gale, tmp_path):
+    (log := tmp_path / "log").write_text("one\n")
+    topology = gale.topology({
+        "spouts": {"text": {"type": "lines", "input": log}},
+        "bolts": {"out": {"type": "print", "from": "text", "file": tmp_path / "out.json"}},
+    })
+    assert "checkpoints" not in final_stats(gale, topology)
+    found = final_stats(gale, topology, "--state", tmp_path / "state", "--checkpoint", "2s")["checkpoints"]
+    assert (found["interval_ns"], found["failed"]) == (2_000_000_000, 0)
+    assert found["taken"] >= 1 and found["bytes"] > 0 and 0 < found["duration_ns"] <= found["age_ns"]
