@@ -177,6 +177,8 @@ void check_cores(struct doctor_report *report)
 		hwloc_bitmap_free(rest);
 		rest = siblings_of(hwloc_bitmap_first(report->cores));
 	}
+	if (hwloc_bitmap_last(report->cores) > 0) // the boot CPU keeps its tick in any case
+		hwloc_bitmap_set(rest, 0);
 	hwloc_bitmap_t own = hwloc_bitmap_alloc();
 	hwloc_bitmap_andnot(own, report->cores, rest);
 

@@ -34,7 +34,9 @@ struct port_queue {
 	int fd; // if the port is pollable: it is readable while there are frames
 	bool pending; // set by read: frames have arrived that it cannot return yet
 	// Set by a driver that has mbufs: mbufs[i] holds frame i of the last read, until release.
-	struct rte_mbuf *const *mbufs;
+	struct rte_mbuf **mbufs;
+	// Set by read: each of those is one unshared segment, and a sender may take it over.
+	bool offers_mbufs;
 	gale_counter received; // written by the reader
 	uint64_t lost; // written by sample, if the device counts by queue
 
@@ -66,10 +68,13 @@ struct port_tx_queue {
 struct port_tx_frame {
 	const uint8_t *data;
 	uint32_t size;
-	// The received mbuf that has these bytes, from any port's pool and perhaps chained, or
-	// NULL. Its burst frees it later, and it may be sent more than once, so a driver that sends
-	// it takes a reference and does not change it.
-	struct rte_mbuf *mbuf;
+	// Whether the driver may take the mbuf over. It then puts NULL in its place.
+	bool may_keep;
+	// The place in its burst of the received mbuf that has these bytes, or NULL. The mbuf is
+	// from any port's pool, and may be chained. Without may_keep, the burst frees it later and
+	// it may be sent more than once, so a driver that sends it takes a reference and does not
+	// change it.
+	struct rte_mbuf **mbuf;
 };
 
 struct port {
@@ -82,6 +87,7 @@ struct port {
 	unsigned readers; // the number of tasks that will poll the queues
 	unsigned senders; // the number of tasks that will send; either number may be 0
 	unsigned forwarding_queues; // the most transmit queues of the run that may hold its mbufs
+	bool single_use; // each frame goes to one bolt at most, and is not read after it is sent
 	unsigned lcores; // the number of lcores that those tasks may run on
 	gale_port_depth depth;
 

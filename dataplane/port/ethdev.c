@@ -140,6 +140,7 @@ static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	struct ethdev_queue *own = queue->state;
 	const unsigned count = own->held = receive_inside_gate(device, queue, own->mbufs);
 	own->all_usual = describe_frames(own, device->rx_pool, frames, now);
+	queue->offers_mbufs = own->all_usual && queue->port->single_use;
 	if (unlikely(!own->all_usual))
 		copy_unusual(own, device->rx_pool, frames);
 	if (device->stamp_flag && count)
@@ -147,13 +148,27 @@ static unsigned ethdev_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	return count;
 }
 
-// Usual mbufs go back to the pool without being looked at again, unless they may have been sent.
+// Returns how many mbufs are left, now at the front, after senders have taken theirs.
+static unsigned gather_remaining(struct ethdev_queue *own)
+{
+	unsigned left = 0;
+	for (unsigned i = 0, count = own->held; i < count; i++) {
+		struct rte_mbuf *mbuf = own->mbufs[i];
+		own->mbufs[left] = mbuf;
+		left += mbuf != NULL;
+	}
+	return left;
+}
+
+// Usual mbufs go back to the pool without being looked at again, unless a sender may share them.
 static void ethdev_release(struct port_queue *queue)
 {
 	struct ethdev_queue *own = queue->state;
 	const struct ethdev *device = queue->port->state;
-	if (own->all_usual && !queue->port->forwarding_queues)
-		rte_mempool_put_bulk(device->rx_pool, (void **)own->mbufs, own->held);
+	const bool forwards = queue->port->forwarding_queues;
+	if (forwards ? queue->offers_mbufs : own->all_usual)
+		rte_mempool_put_bulk(device->rx_pool, (void **)own->mbufs,
+				     forwards ? gather_remaining(own) : own->held);
 	else
 		rte_pktmbuf_free_bulk(own->mbufs, own->held);
 }
@@ -213,5 +228,6 @@ const struct port_driver port_ethdev = {
 	.release = ethdev_release,
 	.sample = ethdev_sample,
 	.send = ethdev_send,
+	.drain = ethdev_drain,
 	.stop_sending = ethdev_stop_sending,
 };

@@ -71,6 +71,11 @@ struct ethdev_queue {
 	struct device_clock clock; // a copy, so that a reader never waits for the monitor
 };
 
+struct ethdev_tx_queue {
+	unsigned count;
+	struct rte_mbuf *deferred[ETHDEV_TX_DESCRIPTORS]; // taken while a memif port's gate was closed
+};
+
 bool ethdev_find(const struct port_name *name, uint16_t *id); // EAL must be up
 bool ethdev_open(struct port *port);
 void ethdev_close(struct port *port);
@@ -96,6 +101,7 @@ bool ethdev_sample_resets(struct port *port);
 
 unsigned ethdev_send(struct port_tx_queue *queue, const struct port_tx_frame *frames,
 		     unsigned count);
+bool ethdev_drain(struct port_tx_queue *queue);
 void ethdev_stop_sending(struct port *port);
 
 // Reads the device's clock. True if its timestamps can be turned into the time of day.

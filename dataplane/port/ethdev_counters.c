@@ -92,7 +92,7 @@ void ethdev_counters_sample(struct ethdev_counters *counters, struct port *port)
 			counters->queue_drops += rise;
 			break;
 		case ETHDEV_TX_ERRORS:
-			port->tx_errors += rise;
+			__atomic_fetch_add(&port->tx_errors, rise, __ATOMIC_RELAXED); // senders read it
 			break;
 		}
 	}

@@ -179,7 +179,7 @@ bool ethdev_open(struct port *port)
 	if (port->readers)
 		add_rx_queues(port, device);
 	if (port->senders)
-		port_add_tx_queues(port, RTE_MIN(port->senders, device->plan.tx_queues), 0);
+		port_add_tx_queues(port, RTE_MIN(port->senders, device->plan.tx_queues), sizeof(struct ethdev_tx_queue));
 	port->tx_mtu = device->plan.tx_mtu;
 	if (device->quirks->is_tap)
 		block_sigio();

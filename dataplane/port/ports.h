@@ -40,8 +40,9 @@ void port_readers_close(gale_ports *ports);
 // 0.
 struct port_mbufs {
 	const gale_frame *frames;
-	struct rte_mbuf *const *mbufs;
+	struct rte_mbuf **mbufs;
 	unsigned count;
+	bool may_keep; // as in struct port_tx_frame
 };
 
 struct port_mbufs port_current_mbufs(const gale_task *task);

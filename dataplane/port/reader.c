@@ -248,7 +248,8 @@ struct port_mbufs port_current_mbufs(const gale_task *task)
 	if (!reader || task_lcore(reader->task) != task_lcore(task) || !reader->task->in_callback ||
 	    !reader->held || !reader->held->mbufs)
 		return (struct port_mbufs){ 0 };
-	return (struct port_mbufs){ reader->frames, reader->held->mbufs, reader->held_count };
+	return (struct port_mbufs){ reader->frames, reader->held->mbufs, reader->held_count,
+				    reader->held->offers_mbufs };
 }
 
 gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping, gale_burst *burst)

@@ -32,13 +32,13 @@ static inline enum tx_count check_frame(const gale_frame *frame, uint32_t longes
 
 // Rows keep the order of their burst, so each search goes on from the last match. After a miss
 // there are no more searches.
-static inline struct rte_mbuf *find_mbuf(struct port_mbufs *burst, const gale_frame *frame)
+static inline struct rte_mbuf **find_mbuf(struct port_mbufs *burst, const gale_frame *frame)
 {
 	for (; burst->count; burst->count--, burst->frames++, burst->mbufs++)
 		if (burst->frames->data == frame->data) {
 			burst->count--;
 			burst->frames++;
-			return *burst->mbufs++;
+			return burst->mbufs++;
 		}
 	return NULL;
 }
@@ -130,8 +130,9 @@ unsigned gale_tx_send(gale_tx *tx, gale_task *task, unsigned port, const gale_fr
 		unsigned length = 0;
 		for (; length < most && (verdict = check_frame(frame, longest)) == TX_TAKEN;
 		     frame++)
-			run[length++] = (struct port_tx_frame){ frame->data, frame->captured,
-								find_mbuf(&burst, frame) };
+			run[length++] =
+				(struct port_tx_frame){ frame->data, frame->captured,
+							burst.may_keep, find_mbuf(&burst, frame) };
 		const unsigned taken = length ? send_run(tx, task, port, run, length) : 0;
 		done += taken;
 		if (taken < length)

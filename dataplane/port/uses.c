@@ -63,6 +63,8 @@ static void describe(gale_node *node, struct port_use *use)
 			GALE_AUTO_FREE char *obstacle = pci_obstacle(&pci);
 			use->obstacle = topology_copy(node->topology, obstacle);
 			use->numa_node = pci.numa_node;
+			// DPDK tells the number of queues only once it has the device.
+			use->useful_readers = MIN(pci_vectors(name->label) ?: MAX_READERS, (unsigned)MAX_READERS);
 		}
 		break;
 	case PORT_VIRTUAL:
@@ -155,6 +157,26 @@ void port_list_declare_devices(const struct port_list *list, gale_node *node, un
 	}
 }
 
+// Whether the component's rows go down a single chain, in which each is read by one task and all
+// components have GALE_LEAVES_VIEWS.
+static bool is_single_use(const struct component *component)
+{
+	while (component->traits & GALE_LEAVES_VIEWS) {
+		unsigned subscribers = 0;
+		for (unsigned i = 0; i < component->output_count; i++)
+			subscribers += component->outputs[i].subscriber_count;
+		if (subscribers == 0)
+			return true;
+		if (subscribers > 1 || component->outputs->subscriber_count == 0)
+			return false;
+		const struct subscription *only = component->outputs->subscribers[0];
+		if (only->grouping == GROUPING_ALL || only->grouping == GROUPING_CUSTOM)
+			return false;
+		component = only->target;
+	}
+	return false;
+}
+
 bool port_open(struct port *port, const struct port_use *use, gale_task *task, unsigned index,
 	       gale_port_depth depth)
 {
@@ -170,6 +192,7 @@ bool port_open(struct port *port, const struct port_use *use, gale_task *task, u
 		.senders = use->senders,
 		.lcores = gale_width(node),
 		.depth = depth,
+		.single_use = is_single_use(task->component),
 	};
 	for (use = port_uses_of(task)->first; use && port->readers; use = use->next)
 		port->forwarding_queues += is_probed(use) ? use->senders : 0;

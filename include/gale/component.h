@@ -73,6 +73,11 @@ typedef enum {
 	// it that from several tasks (see gale_flow_order_matters). Directly after one such spout,
 	// the bolt counts as GALE_UNORDERED. After anything else, it gets all its rows in order.
 	GALE_FLOW_ORDERED = 1 << 15,
+	// Once it has emitted a row on its first stream, or sent the row's frame on a port, it
+	// neither
+	// reads the row's views nor emits them again. Along a chain of such components, a DPDK port
+	// that sends a frame takes its mbuf over, which is faster than sharing it.
+	GALE_LEAVES_VIEWS = 1 << 16,
 } gale_trait;
 
 typedef struct {

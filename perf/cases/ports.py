@@ -163,6 +163,25 @@ def counting(bench: Bench) -> None:
     bench.report("counting, over testpmd rxonly", ours, "ns", versus=("yardstick", yardstick), at_most=1.0)
 
 
+@case
+def forwarding(bench: Bench) -> None:
+    """from one DPDK port through a filter to another, beside testpmd's io mode"""
+    _, device = looped_device(bench)
+    topology = bench.scratch / "forward.yaml"
+    spouts = {"in": {"type": "packets", "ports": [device]}}
+    bolts = {
+        "allowed": {"type": "filter", "from": "in", "where": "dport != 23"},
+        "out": {"type": "transmit", "from": "allowed", "ports": ["net_null0"]},
+    }
+    topology.write_text(json.dumps({"name": "forward", "spouts": spouts, "bolts": bolts}))
+    # With no-rx, testpmd's other direction is idle.
+    ours, io = bench.interleave(
+        lambda: one_core_rate(bench, "run", topology),
+        lambda: testpmd_rate(bench, "io", device, "net_null0,no-rx=1"),
+    )
+    bench.report("forwarding through a filter", ours, "packets/s", versus=("testpmd io", io), at_least=0.7)
+
+
 def pad(source: Path, target: Path) -> None:
     """Copy a capture of headers, with each frame at its length on the wire."""
     with open(source, "rb") as old, open(target, "wb") as new:

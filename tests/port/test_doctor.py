@@ -116,6 +116,7 @@ def test_badly_chosen_cores_and_slots(server):
     faults = server.faults("1,5")
     assert "--cores 2-3,6-7" in faults["NICs"] and "lspci" in faults["NICs"]
     assert faults["SMT siblings"].endswith("--cores 1")
+    assert "nohz_full=1-3 " in server.faults("0-3")["CPU isolation"]
     for cores in ("8", "3-1", "many", ""):
         assert server.run("doctor", "--cores", cores).returncode == 2
 

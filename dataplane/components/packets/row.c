@@ -7,7 +7,7 @@
 
 #include "row.h"
 
-enum { FCS_PREAMBLE_GAP = 4 + 8 + 12, TCP_FLAGS_AT = 13 };
+enum { TCP_FLAGS_AT = 13 };
 
 #define FIELD(member, text, ...) GALE_FIELD(struct packet_row, member, .help = (text), __VA_ARGS__)
 

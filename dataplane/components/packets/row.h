@@ -53,6 +53,26 @@ void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
 
+// What a frame takes of line time beyond its own bytes.
+enum { FCS_PREAMBLE_GAP = 4 + 8 + 12 };
+
+// Like row_describe_frame, for an Ethernet frame that gale_read_outer took.
+GALE_ALWAYS_INLINE void row_describe_common_frame(struct packet_row *row, const gale_frame *frame)
+{
+	enum { ETHERNET = 1, TYPE_AT = 2 * sizeof(gale_mac) };
+	const gale_frame from = *frame;
+	const uint32_t tagged = gale_load_be16(from.data + TYPE_AT) == ETHERTYPE_VLAN;
+	row->line_bytes = MAX(from.wire, (uint32_t)ETH_ZLEN) + FCS_PREAMBLE_GAP;
+	row->vlan = gale_load_be16(from.data + ETHER_HDR_LEN) & -tagged & 0xfff;
+	row->port = from.port;
+	row->queue = from.queue;
+	row->link = ETHERNET;
+	row->ethertype = gale_load_be16(from.data + TYPE_AT + (size_t)GALE_VLAN_TAG * tagged);
+	memcpy(&row->dst_mac, from.data, sizeof(gale_mac));
+	memcpy(&row->src_mac, from.data + sizeof(gale_mac), sizeof(gale_mac));
+	row->frame = (gale_bytes){ from.data, from.captured };
+}
+
 // Fills all but the fields of WANTS_FRAME, for a frame that gale_read_outer took. `ip` is what that
 // returned, and the row has its key and `bytes`. Returns false unless the frame has room for a TCP
 // header. TCP and UDP are told apart by a mask, since a branch would often be mispredicted.

@@ -77,7 +77,7 @@ static const gale_option option_table[] = {
 GALE_BOLT(filter,
 	  .help = "Passes on the rows for which a condition holds; the others go on the stream "
 		  "\"rejected\".",
-	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
+	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED | GALE_LEAVES_VIEWS,
 	  .options = GALE_OPTIONS(struct filter_options, option_table),
 	  .state_size = sizeof(struct filter), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute);

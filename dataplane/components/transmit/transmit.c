@@ -233,7 +233,7 @@ static const gale_option option_table[] = {
 };
 
 GALE_BOLT(transmit, .help = "sends packets on a port, or spreads their flows over several",
-	  .traits = GALE_MIXED_INPUTS,
+	  .traits = GALE_LEAVES_VIEWS | GALE_MIXED_INPUTS,
 	  .options = GALE_OPTIONS(struct transmit_options, option_table),
 	  .state_size = sizeof(struct transmit_task), .shared_size = sizeof(gale_tx *),
 	  .declare = declare, .setup = setup, .teardown = teardown, .prepare = prepare,
