@@ -5,7 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <gale/buffer.h>
 #include <gale/memory.h>
+
+static void put_number(gale_buffer *bytes, uint64_t number)
+{
+	for (; number >= 0x80; number >>= 7)
+		gale_buffer_add_char(bytes, (char)(number | 0x80));
+	gale_buffer_add_char(bytes, (char)number);
+}
+
+static uint64_t take_number(const uint8_t **at)
+{
+	uint64_t number = 0;
+	for (unsigned shift = 0;; shift += 7) {
+		const uint8_t byte = *(*at)++;
+		number |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return number;
+	}
+}
 
 void series_close_second(struct series *series, const void *totals, size_t size)
 {
@@ -14,19 +33,19 @@ void series_close_second(struct series *series, const void *totals, size_t size)
 	if (series->previous == NULL)
 		series->previous = gale_alloc(words, sizeof(*now));
 
-	struct series_change *changes = NULL;
-	unsigned count = 0;
-	for (size_t word = 0; word < words; word++) {
+	gale_buffer changes = { 0 };
+	for (size_t word = 0, last = 0; word < words; word++) {
 		if (now[word] == series->previous[word])
 			continue;
-		GALE_APPEND(changes, count,
-			    (struct series_change){ word, now[word] - series->previous[word] });
+		put_number(&changes, word - last);
+		put_number(&changes, now[word] - series->previous[word]);
+		last = word;
 		series->previous[word] = now[word];
 	}
 	const unsigned slot = series->closed++ % SERIES_SECONDS;
 	free(series->changes[slot]);
-	series->changes[slot] = changes;
-	series->change_count[slot] = count;
+	series->changes[slot] = gale_resize(changes.data, changes.size, 1);
+	series->change_bytes[slot] = changes.size;
 }
 
 void series_clear(struct series *series)
@@ -40,8 +59,11 @@ void series_clear(struct series *series)
 static void add_second(const struct series *series, unsigned age, uint64_t *sum)
 {
 	const unsigned slot = (series->closed - 1 - age) % SERIES_SECONDS;
-	for (unsigned i = 0; i < series->change_count[slot]; i++)
-		sum[series->changes[slot][i].word] += series->changes[slot][i].amount;
+	const uint8_t *at = series->changes[slot];
+	while (at - series->changes[slot] < series->change_bytes[slot]) {
+		sum += take_number(&at);
+		*sum += take_number(&at);
+	}
 }
 
 void series_second(const struct series *series, unsigned age, void *out, size_t size)

@@ -10,11 +10,10 @@ enum { SERIES_SECONDS = 60 };
 
 struct series {
 	uint64_t *previous; // the totals at the end of the last second
-	struct series_change {
-		size_t word;
-		uint64_t amount;
-	} * changes[SERIES_SECONDS];
-	unsigned change_count[SERIES_SECONDS];
+	// For each word that changed, its distance from the one before and the change, in LEB128.
+	// That takes a sixth of what two plain words would, which matters with hundreds of tasks.
+	uint8_t *changes[SERIES_SECONDS];
+	uint32_t change_bytes[SERIES_SECONDS];
 	uint64_t closed; // how many seconds have ended
 };
 

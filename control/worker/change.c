@@ -100,6 +100,8 @@ static char *rebalance(gale_worker *worker, const char *name, unsigned count)
 	const char *obstacle = replace_obstacle(engine, component, count);
 	if (!obstacle && node_of(component)->device_count)
 		obstacle = "its ports were opened with queues for the tasks that it has";
+	if (!obstacle && !budget_fits_tasks(engine, component, count))
+		obstacle = "the buffers of so many tasks and their edges do not fit in --memory";
 	if (!obstacle && count != component->tasks.count) {
 		struct plan running = worker_plan(worker);
 		unsigned lcores[count];

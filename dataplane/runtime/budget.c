@@ -11,9 +11,11 @@
 enum {
 	// So many bytes of buffers are taken as part of the program, like its code and its stacks.
 	// A small budget on a few lcores is therefore all for state.
-	UNCOUNTED_BUFFERS = 8 << 20,
+	UNCOUNTED_BUFFERS = 12 << 20,
 	EDGES_PART = 8, // all edges together may hold an eighth of the budget
-	LEAST_RING_BYTES = 2 << 10,
+	LEAST_RING_BYTES = 4 << 10,
+	// The observer keeps a copy of each task's and lcore's statistics, and their last minute.
+	STATS_COPIES = 3,
 };
 
 static size_t counted(size_t buffers)
@@ -21,9 +23,9 @@ static size_t counted(size_t buffers)
 	return buffers > UNCOUNTED_BUFFERS ? buffers - UNCOUNTED_BUFFERS : 0;
 }
 
-static size_t counted_buffers(const struct engine *engine)
+static size_t counted_buffers(const struct engine *engine, size_t more)
 {
-	return counted(atomic_load_explicit(&engine->buffers, memory_order_relaxed));
+	return counted(atomic_load_explicit(&engine->buffers, memory_order_relaxed) + more);
 }
 
 // In a rebalance the new tasks may overdraw, since the old ones keep their memory until it is over.
@@ -31,7 +33,7 @@ bool gale_reserve(gale_task *task, size_t bytes)
 {
 	struct engine *engine = task->engine;
 	const size_t budget = engine->graph->budget;
-	const size_t limit = budget - MIN(budget, counted_buffers(engine));
+	const size_t limit = budget - MIN(budget, counted_buffers(engine, 0));
 	size_t reserved = atomic_load(&engine->reserved);
 	do
 		if ((bytes > limit || reserved > limit - bytes) &&
@@ -61,11 +63,16 @@ void budget_remove_buffer(struct engine *engine, size_t bytes)
 	atomic_fetch_sub_explicit(&engine->buffers, bytes, memory_order_relaxed);
 }
 
-bool budget_is_exceeded(const struct engine *engine)
+static bool exceeds_with(const struct engine *engine, size_t more)
 {
-	const size_t buffers = counted_buffers(engine);
+	const size_t buffers = counted_buffers(engine, more);
 	return buffers && buffers + atomic_load_explicit(&engine->reserved, memory_order_relaxed) >
 				  engine->graph->budget;
+}
+
+bool budget_is_exceeded(const struct engine *engine)
+{
+	return exceeds_with(engine, 0);
 }
 
 static size_t remote_tasks(const struct share *share, const struct component *component)
@@ -116,7 +123,8 @@ static size_t stream_bytes(const struct graph *graph, const struct output *outpu
 
 static size_t task_bytes(const struct graph *graph, const struct component *component)
 {
-	size_t bytes = sizeof(gale_task) + sizeof(struct task_stats) + component->type->state_size;
+	size_t bytes = sizeof(gale_task) + STATS_COPIES * sizeof(struct task_stats) +
+		       component->type->state_size;
 	for (unsigned i = 0; i < component->output_count; i++)
 		bytes += stream_bytes(graph, &component->outputs[i]);
 	if (component->tracked)
@@ -133,7 +141,8 @@ static size_t task_bytes(const struct graph *graph, const struct component *comp
 static size_t fixed_bytes(const struct graph *graph, const struct share *share,
 			  unsigned lcore_count, size_t edge_bytes)
 {
-	size_t bytes = lcore_count * sizeof(struct lcore) + edge_count(graph, share) * edge_bytes;
+	size_t bytes = lcore_count * STATS_COPIES * sizeof(struct lcore) +
+		       edge_count(graph, share) * edge_bytes;
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
 		bytes += (component->tasks.count - remote_tasks(share, component)) *
@@ -160,11 +169,39 @@ size_t budget_least(const struct graph *graph, const struct share *share, unsign
 	return counted(fixed_bytes(graph, share, lcore_count, budget_least_edge_bytes(graph)));
 }
 
-size_t budget_ring_bytes(const struct engine *engine, const struct subscription *subscription)
+bool budget_fits_tasks(const struct engine *engine, const struct component *component,
+		       unsigned count)
 {
 	const struct graph *graph = engine->graph;
-	size_t bytes = graph->budget / EDGES_PART / EDGE_RINGS_HELD /
-		       MAX(edge_count(graph, &engine->share), 1);
+	const unsigned before = component->tasks.count;
+	if (count <= before)
+		return true;
+	size_t edges = 0;
+	for (unsigned c = 0; c < graph->component_count; c++) {
+		const struct component *target = graph->components[c];
+		for (unsigned i = 0; i < target->input_count; i++) {
+			const struct subscription *input = target->inputs[i];
+			const size_t senders = input->source->tasks.count,
+				     targets = target->tasks.count;
+			edges += budget_pair_count(input,
+						   input->source == component ? count : senders,
+						   target == component ? count : targets) -
+				 budget_pair_count(input, senders, targets);
+		}
+	}
+	return !exceeds_with(engine, (count - before) * task_bytes(graph, component) +
+					     edges * budget_least_edge_bytes(graph));
+}
+
+size_t budget_ring_bytes(const struct engine *engine, const struct subscription *subscription)
+{
+	// The edges also get half of the uncounted bytes that the fixed buffers leave.
+	const struct graph *graph = engine->graph;
+	const size_t fixed =
+		fixed_bytes(graph, &engine->share, engine->lcore_count, edge_size(graph));
+	const size_t all = graph->budget / EDGES_PART +
+			   (UNCOUNTED_BUFFERS - MIN(fixed, UNCOUNTED_BUFFERS)) / 2;
+	size_t bytes = all / EDGE_RINGS_HELD / MAX(edge_count(graph, &engine->share), 1);
 
 	// Where every sender has an edge to every target, each edge carries only a fraction of a
 	// task's rows, and that fraction of a ring lasts as long. It gets twice that, for skew.

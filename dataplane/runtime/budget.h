@@ -19,6 +19,10 @@ void budget_count_fixed(struct engine *engine);
 size_t budget_least(const struct graph *graph, const struct share *share, unsigned lcore_count);
 size_t budget_least_edge_bytes(const struct graph *graph);
 
+// Whether what is free of the budget is enough for a component to have so many tasks.
+bool budget_fits_tasks(const struct engine *engine, const struct component *component,
+		       unsigned count);
+
 // How many edges a subscription has among these numbers of tasks; see grouping_joins.
 size_t budget_pair_count(const struct subscription *subscription, size_t senders, size_t targets);
 

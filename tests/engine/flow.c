@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Groupings, back-pressure, ticks, markers and the life cycle.
+#include "dataplane/base/clock.h"
+#include "dataplane/runtime/budget.h"
 #include "tests/engine/checks.h"
 #include "tests/engine/scenarios.h"
 
@@ -256,4 +258,36 @@ Test(engine, a_watermark_is_the_least_of_its_sources_and_behind_their_rows)
 	cr_assert(EVENTUALLY(last_watermark == 5000));
 	cr_assert_eq(late_rows, 0);
 	expect_clean_stop(topology, worker);
+}
+
+static unsigned take_few_once_open(gale_task *task, const struct number *rows, unsigned count)
+{
+	const struct probe *probe = gale_argument(task);
+	return probe->gate ? take_few(task, rows, count) : 0;
+}
+
+Test(engine, an_edge_holds_one_batch_and_goes_on_when_the_budget_is_used_up)
+{
+	enum { ROWS = 20000, OTHER_BUFFERS = 1 << 30 };
+	struct feed feed = { .count = ROWS, .tracked = true };
+	struct probe slow = { .execute = take_few_once_open };
+	gale_topology *topology = topology_on(2);
+	gale_configure(topology, "memory", "64M");
+	pin(add_feed(topology, "feed", &feed), 0);
+	pin(add_probe(topology, "slow", &slow, "feed"), 1);
+	gale_worker *worker = worker_create(topology, NULL);
+	struct engine *engine = &worker->engine;
+	budget_add_buffer(engine, OTHER_BUFFERS);
+	cr_assert(worker_open(worker) && worker_start_lcores(worker));
+
+	cr_assert(EVENTUALLY(gale_counter_get(&engine->tasks[1]->stats->blocked_ns) > 0));
+	cr_expect_leq(edge_fill(engine->tasks[2]->inputs[0]), 1);
+	slow.gate = true;
+	while (!worker_await_end(worker, NEVER))
+		;
+	worker_join_lcores(worker);
+	worker_close(worker);
+	cr_expect(slow.seen == ROWS && slow.disorder == 0 && feed.acked == ROWS);
+	worker_destroy(worker);
+	gale_topology_free(topology);
 }

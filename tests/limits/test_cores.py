@@ -12,6 +12,7 @@ from support import frame, json_lines, pcap_header, pcap_record
 
 CPUS = sorted(os.sched_getaffinity(0))
 MB = 1 << 20
+UNCOUNTED = 12 * MB
 FLOWS = ("--by", "src", "--every", "1s", "--top", "3")
 
 
@@ -45,7 +46,7 @@ def test_many_lcores_stay_inside_the_budget(gale, tmp_path, packets, lcores, bud
     expected, program = measure(gale, tmp_path, "flows", capture, *FLOWS, *cores(1))
     output, peak = measure(gale, tmp_path, "flows", capture, *FLOWS, *cores(lcores), "--memory", budget)
     assert output == expected and len(json_lines(output)) == 3 * packets // 1000
-    assert peak < program + budget + 8 * MB
+    assert peak < program + budget + UNCOUNTED
 
 
 def test_text_on_many_lcores_stays_inside_the_budget(gale, tmp_path):
@@ -55,7 +56,7 @@ def test_text_on_many_lcores_stays_inside_the_budget(gale, tmp_path):
     _, program = measure(gale, tmp_path, *arguments[:3], "input=/dev/null", *cores(1))
     output, peak = measure(gale, tmp_path, *arguments, *cores(16))
     assert [row["count"] for row in json_lines(output)] == [400_000] * 2
-    assert peak < program + 32 * MB + 8 * MB
+    assert peak < program + 32 * MB + UNCOUNTED
 
 
 def test_buffers_that_cannot_fit_are_refused_at_once(gale, tmp_path):
@@ -110,3 +111,18 @@ def test_an_lcore_without_tasks_sleeps_even_with_busy_poll(gale, wait_until):
     run.feed(b"still here\n")
     run.stdin.close()
     assert run.finish().rows == [{"text": "still here"}]
+
+
+def test_a_rebalance_that_cannot_fit_is_refused(gale, wait_until):
+    topology = gale.topology({"spouts": {"lines": {"type": "lines", "input": "-", "parallelism": 1}}, "bolts": {
+        "some": {"type": "filter", "from": [{"component": "lines", "grouping": "shuffle"}], "where": "true"},
+        "total": {"type": "aggregate", "from": "some"},
+        "out": {"type": "print", "from": "total"},
+    }})
+    run = gale.start("run", topology, "--name", "tight", "--memory", "8M", stdin=subprocess.PIPE)
+    wait_until(lambda: "tight" in gale("list").stdout)
+    assert "do not fit in --memory" in gale("rebalance", "tight", "some=500", status=1).stderr
+    gale("rebalance", "tight", "some=4")
+    run.feed(b"one\ntwo\n")
+    run.stdin.close()
+    assert run.finish().rows == [{"count": 2}]
