@@ -3,12 +3,15 @@
 
 import itertools
 import json
+import random
+import signal
 import sys
+import time
 
 import pytest
 
 from join_cases import START, Case, bag
-from support import wait_until
+from support import PATIENCE, json_lines, wait_until
 
 # Passes on the field n, but fails each row the first time that it sees it.
 FAILS_ONCE = """
@@ -138,3 +141,31 @@ def test_rebalances_change_no_row(gale, tmp_path, shape):
             gale("rebalance", "test", f"it={tasks}")
     rows = [{name: row[name] for name in row if name != "partial"} for row in process.stop().rows]
     assert bag(rows) == bag(case.expected)
+
+
+@pytest.mark.parametrize(
+    "shape, count",
+    [(shape, 3000) for shape in STATEFUL[1::2]]
+    + [pytest.param(shape, 20_000, marks=pytest.mark.slow) for shape in STATEFUL],
+)
+def test_kills_change_no_row(gale, tmp_path, shape, count):
+    case, pick = Case(shape, tmp_path, seed=2, count=count), random.Random(shape)
+    output, state = tmp_path / "out.jsonl", tmp_path / "state"
+
+    def arguments(tasks):
+        topology = gale.topology(case.topology(tasks=tasks, out={"file": str(output)}, batch=1, cores="0,0"))
+        return "run", topology, "--state", state, "--checkpoint", "1ms"
+
+    def checkpoints():
+        return {path.name for path in state.glob("checkpoint-*[0-9]")}
+
+    for _ in range(4):
+        before = checkpoints()
+        process = gale.start(*arguments(pick.randrange(1, 4)))
+        deadline = time.monotonic() + PATIENCE
+        while len(checkpoints() - before) < 2 and process.poll() is None:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)  # wait_until polls too seldom for so short a run
+        process.stop(None, pick.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
+    gale(*arguments(2))
+    assert bag(json_lines(output.read_text())) == bag(case.expected)
