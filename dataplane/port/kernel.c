@@ -253,7 +253,7 @@ static bool kernel_open(struct port *port)
 
 	port->backlog = ring_of(port->queues)->slot_count;
 	port->stamps_arrival = port->kernel_stamps = port->pollable = true;
-	port->min_sleep = 500 * GALE_MICROSECOND;
+	port->min_sleep = 700 * GALE_MICROSECOND;
 	port->max_sleep = PORT_WATERMARK_PERIOD;
 	port_note(port, "driver", "packet socket");
 	port_note(port, "clock", "kernel");

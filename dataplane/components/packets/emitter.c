@@ -355,6 +355,8 @@ static void emit_whole_frames(struct packets_emitter *emitter, const gale_frame 
 	gale_out out = gale_out_begin(emitter->task, STREAM_FRAMES);
 	struct packet_row row = { 0 };
 	for (const gale_frame *frame = frames; frame < frames + count; frame++) {
+		if (frames + count - frame > PREFETCH_FRAMES)
+			prefetch_headers(frame + PREFETCH_FRAMES);
 		gale_timed_packet timed = { frame, emitter->watermark,
 					    frame->time + emitter->shift };
 		const bool has_ip = gale_decode_common_through(frame, tunnels, &timed.packet) ||

@@ -12,7 +12,7 @@
 // any rate would keep the lcore fully busy.
 #define QUANTUM (20 * GALE_MICROSECOND)
 // A sleep may end this late, so an exact pace keeps the lcore polling for the last of a wait.
-#define LATEST_WAKEUP GALE_MILLISECOND
+#define LATEST_WAKEUP (20 * GALE_MILLISECOND)
 // A round of the lcore may take this long, so the very last of a wait is spent in the callback.
 #define LONGEST_ROUND (5 * GALE_MICROSECOND)
 // Stamps that are further behind than this are not merely out of order.
