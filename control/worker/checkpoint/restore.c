@@ -45,7 +45,7 @@ bool restore_announce(const struct restore *restore)
 		bool found = false;
 		FOR_EACH_SECTION(section, restore)
 		found |= is_of(restore, section, &owner->component);
-		all &= found;
+		all &= found || component == engine->graph->acker;
 		for (unsigned i = 0; i < component->tasks.count; i++) {
 			const gale_task *task = component_task(engine, component, i);
 			if (!task->remote) {
@@ -159,7 +159,9 @@ static bool load_rows(const struct loader *loader, unsigned index, const char *r
 	const gale_store *spec = &task->stores->list[loader->number]->spec;
 	crash_thread_task = task;
 	task->began = gale_clock();
+	task->current_rows = count;
 	const bool loaded = spec->load(task, rows, count, spec->argument);
+	task->current_rows = 0;
 	if (task->scratch.used)
 		arena_reset(&task->scratch);
 	return loaded || gale_abort(task, "could not take over its state");

@@ -81,8 +81,7 @@ static bool load_rows(gale_task *task, const void *rows, unsigned count, void *a
 		const char *row = (const char *)rows + i * size + sizeof place;
 		memcpy(&place, row - sizeof place, sizeof place);
 		gale_hold hold = { 0 };
-		if (gale_is_rebalancing(task))
-			gale_hold_rows(task, &hold, i, 1);
+		gale_hold_rows(task, &hold, i, 1);
 		gale_hold_patiently(task, hold);
 		if (place.place == IN_TABLE && store->report->sink)
 			report_add(store->report, row, 1, hold);

@@ -2,6 +2,7 @@
 // Takes a task through the stages of a checkpoint.
 #include "dataplane/runtime/stores/barrier.h"
 
+#include <limits.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
@@ -33,6 +34,11 @@ void barrier_add_task(gale_task *task)
 {
 	struct barriers *barriers = task->engine->barriers;
 	struct stores *stores = task->stores;
+	// No barrier reaches an acker, and its trees do not outlive the run.
+	if (task->component == task->engine->graph->acker) {
+		stores->barriers = UINT_MAX;
+		return;
+	}
 	time_stores_add(task);
 	waiting_rows_add_stores(task);
 	for (unsigned i = 0; i < stores->count; i++)

@@ -318,8 +318,7 @@ void waiting_rows_add_stores(gale_task *task)
 	const struct component *component = task->component;
 	struct waiting_rows *waiting = task->stores->waiting_rows =
 		gale_alloc(1, sizeof *waiting + component->input_count * sizeof *waiting->inputs);
-	for (unsigned i = 0; component != task->engine->graph->acker && i < component->input_count;
-	     i++)
+	for (unsigned i = 0; i < component->input_count; i++)
 		add_store(task, &waiting->inputs[i], component->inputs[i]);
 }
 
