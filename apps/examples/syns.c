@@ -106,9 +106,27 @@ static gale_step flush(gale_task *task)
 	return read_frames(task, true);
 }
 
+// With this and open_task, a run with --state goes on where the last one left its captures.
+static gale_step settle(gale_task *task)
+{
+	const struct syns_source *source = gale_shared(task);
+	gale_chunk chunk;
+	const gale_step step = gale_captures_settle(source->captures, task, &chunk);
+	emit_syns(task, chunk.frames, chunk.count);
+	return step;
+}
+
+static bool open_task(gale_task *task)
+{
+	const struct syns_source *source = gale_shared(task);
+	if (source->captures)
+		gale_captures_keep(source->captures, task, settle);
+	return true;
+}
+
 GALE_SPOUT(syns, .help = "a row for each TCP SYN", .traits = GALE_REPLICATED | GALE_TOGETHER,
 	   .options = GALE_OPTIONS(struct syns_options, option_table),
 	   .output = GALE_FIELDS(struct syn, src, dst, dport, window),
 	   .shared_size = sizeof(struct syns_source), .declare = declare, .setup = setup,
-	   .teardown = teardown, .next = next, .flush = flush);
+	   .teardown = teardown, .open = open_task, .next = next, .flush = flush);
 GALE_EXPORT(syns_spout)

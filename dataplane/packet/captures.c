@@ -22,6 +22,7 @@
 
 #include "dataplane/base/memory.h"
 #include "dataplane/packet/loop.h"
+#include "dataplane/packet/position.h"
 #include "dataplane/runtime/budget.h"
 
 #define NO_CHUNK UINT64_MAX
@@ -30,6 +31,10 @@
 enum { MOST_SLABS_AHEAD = 32, LEAST_SLABS_AHEAD = 4, READ_AHEAD_PART = 16 };
 // With `divide`, a task can get this many chunks ahead of the slowest, if that part has room.
 enum { MOST_SLOTS_PER_TASK = 8 };
+
+// Why a task asks for a chunk. To stop and to settle, the tasks finish the chunks that have been
+// claimed and claim no more, so that together they have used exactly a prefix of the input.
+enum capture_purpose { TO_READ, TO_STOP, TO_SETTLE };
 
 // One task's chunk. The lock protects it, except that its task fills the slab in SLOT_LOADING.
 struct capture_slot {
@@ -80,6 +85,7 @@ struct gale_captures {
 	struct capture_reader *file;
 	gale_feed *feed;
 	struct capture_loop loop;
+	uint64_t origin; // where chunk 0 is: an offset in `file`, or a chunk of `loop`
 
 	// An lcore only tries this lock, and does other work if it is taken. It protects the rest.
 	pthread_mutex_t lock;
@@ -90,16 +96,32 @@ struct gale_captures {
 	gale_counter *progress; // towards that total
 	bool stopping; // some task has been told to stop
 	unsigned left_after_stop; // the chunks that may still be taken after that
+	bool settling; // some task has begun to, and the checkpoint is not saved yet
+	struct capture_position position;
+	gale_event_clock cut_clock; // before the frames that `position` has as unused
 };
 
-static void load_from_file(int fd, struct capture_slot *slot)
+static uint64_t offset_of(const gale_captures *captures, uint64_t number)
+{
+	return captures->origin + number * SLAB_BYTES;
+}
+
+static void load_from_file(const gale_captures *captures, struct capture_slot *slot)
 {
 	struct slab *slab = slot->slab;
 	ssize_t size = 1;
 	for (slab->size = 0; slab->size < SLAB_BYTES && size > 0; slab->size += MAX(size, 0))
-		size = pread(fd, slab->bytes + slab->size, SLAB_BYTES - slab->size,
-			     (off_t)(slot->number * SLAB_BYTES + slab->size));
+		size = pread(captures->file->fd, slab->bytes + slab->size, SLAB_BYTES - slab->size,
+			     (off_t)(offset_of(captures, slot->number) + slab->size));
 	slot->error = size < 0 ? errno : 0;
+}
+
+static gale_chunk chunk_of_slab(gale_captures *captures, const struct slab *slab,
+				const struct capture_mark *marks, size_t mark_count)
+{
+	const uint32_t skip = position_advance(&captures->position, marks, mark_count, slab->count);
+	captures->chunks_made++;
+	return chunk_make(slab->frames + skip, slab->count - skip, 0, &captures->clock);
 }
 
 // Parses the file's next slab, whichever task loaded it. Returns false if none has.
@@ -107,19 +129,18 @@ static bool parse_next_slab(gale_captures *captures)
 {
 	struct capture_reader *file = captures->file;
 	struct capture_slot *slot = captures->slots, *end = slot + captures->slot_count;
-	while (slot < end &&
-	       (slot->stage != SLOT_LOADED || slot->number != file->position / SLAB_BYTES))
+	while (slot < end && (slot->stage != SLOT_LOADED || slot->number != captures->chunks_made))
 		slot++;
 	if (slot == end || file->ended)
 		return false;
 	gale_counter_set(captures->progress, file->position += slot->slab->size);
-	if (!capture_parser_feed(&file->parser, slot->slab) || slot->slab->size < SLAB_BYTES) {
+	if (!capture_reader_feed(file, slot->slab) || slot->slab->size < SLAB_BYTES) {
 		capture_reader_end(file, slot->error);
 		input_report(slot->task, captures->inputs.items->path, &file->parser);
 	}
-	slot->chunk = chunk_make(slot->slab->frames, slot->slab->count, 0, &captures->clock);
+	const struct capture_mark mark = capture_reader_mark(file);
+	slot->chunk = chunk_of_slab(captures, slot->slab, &mark, captures->inputs.makes_marks);
 	slot->stage = SLOT_PARSED;
-	captures->chunks_made++;
 	return true;
 }
 
@@ -154,8 +175,11 @@ static void read_slabs(gale_feed *feed, void *argument)
 	gale_captures *captures = argument;
 	captures->inputs.io = gale_feed_io(feed);
 	gale_parcel *parcel;
-	while ((parcel = gale_feed_acquire(feed)) &&
-	       inputs_read(&captures->inputs, parcel->owner = parcel->owner ?: slab_new())) {
+	for (bool more = true; more && (parcel = gale_feed_acquire(feed));) {
+		struct slab *slab = parcel->owner = parcel->owner ?: slab_new();
+		more = inputs_read(&captures->inputs, slab);
+		if (!more && !slab->marks.size)
+			break;
 		parcel->tag = captures->total ? captures->inputs.position : 0;
 		gale_feed_put(feed, parcel);
 		wake_tasks(captures);
@@ -172,9 +196,9 @@ static gale_step take_from_feed(gale_captures *captures, struct capture_slot *sl
 	if (!slot->parcel)
 		return gale_feed_ended(captures->feed) ? GALE_DONE : GALE_WAITING;
 	slot->number = captures->next_number++;
-	captures->chunks_made++;
 	const struct slab *slab = slot->parcel->owner;
-	slot->chunk = chunk_make(slab->frames, slab->count, 0, &captures->clock);
+	slot->chunk = chunk_of_slab(captures, slab, (const struct capture_mark *)slab->marks.data,
+				    slab->marks.size / sizeof(struct capture_mark));
 	gale_counter_set(captures->progress, slot->parcel->tag);
 	wake_tasks(captures); // so that those which wait pass on the new time
 	return GALE_BUSY;
@@ -182,12 +206,16 @@ static gale_step take_from_feed(gale_captures *captures, struct capture_slot *sl
 
 static gale_step take_from_loop(gale_captures *captures, struct capture_slot *slot)
 {
-	if (captures->next_number == captures->total)
+	struct capture_loop *loop = &captures->loop;
+	const uint64_t number = captures->origin + captures->next_number;
+	if (number >= captures->total)
 		return GALE_DONE;
 	slot->number = captures->next_number++;
 	captures->chunks_made++;
-	slot->chunk = capture_loop_chunk(&captures->loop, slot->number, &captures->clock);
-	gale_counter_set(captures->progress, captures->next_number);
+	const uint32_t skip = position_advance(&captures->position, NULL, 0,
+					       loop->chunks[number % loop->chunk_count].count);
+	slot->chunk = capture_loop_chunk(loop, number, skip, &captures->clock);
+	gale_counter_set(captures->progress, number + 1);
 	return GALE_BUSY;
 }
 
@@ -196,26 +224,33 @@ static bool has_ended(const gale_captures *captures)
 	if (captures->file)
 		return captures->file->ended || captures->file->position == captures->total;
 	return captures->feed ? gale_feed_ended(captures->feed)
-			      : captures->next_number == captures->total;
+			      : captures->origin + captures->next_number >= captures->total;
 }
 
-// After a stop, every task ends with the clock of the last chunk that any of them has taken.
+// To stop or to settle, every task ends with the clock of the last chunk that any of them has
+// taken.
 static gale_step wait_for_last_chunk(gale_captures *captures)
 {
 	struct capture_reader *file = captures->file;
-	while (file && !file->ended && file->position < captures->next_number * SLAB_BYTES)
+	while (file && !file->ended && captures->chunks_made < captures->next_number)
 		if (!parse_next_slab(captures))
 			return GALE_IDLE;
 	return GALE_DONE;
 }
 
 // Returns GALE_BUSY if the slot now has a chunk, or is in SLOT_LOADING.
-static gale_step take(gale_captures *captures, struct capture_slot *slot)
+static gale_step take(gale_captures *captures, struct capture_slot *slot,
+		      enum capture_purpose purpose)
 {
+	captures->stopping |= purpose == TO_STOP;
+	captures->settling |= purpose == TO_SETTLE;
 	if (slot->stage == SLOT_IN_USE) {
 		slot->stage = SLOT_EMPTY;
 		slot->number = NO_CHUNK;
+		captures->position.unused = 0;
 	}
+	if (captures->settling && slot->stage == SLOT_EMPTY)
+		return purpose == TO_SETTLE ? wait_for_last_chunk(captures) : GALE_IDLE;
 	if (captures->stopping && slot->stage == SLOT_EMPTY) {
 		const gale_step step =
 			captures->left_after_stop ? take_from_feed(captures, slot) : GALE_DONE;
@@ -238,13 +273,12 @@ static gale_chunk timeless_chunk(void)
 }
 
 static gale_step fill_slot(gale_captures *captures, struct capture_slot *slot, gale_task *task,
-			   bool stopping, gale_chunk *chunk)
+			   enum capture_purpose purpose, gale_chunk *chunk)
 {
 	if (!slot->task)
 		slot->task = task;
 	while (pthread_mutex_trylock(&captures->lock) == 0) {
-		captures->stopping |= stopping;
-		const gale_step step = take(captures, slot);
+		const gale_step step = take(captures, slot, purpose);
 		const bool must_load = step == GALE_BUSY && slot->stage == SLOT_LOADING;
 		if (step != GALE_BUSY) {
 			// All that has been parsed comes before this task's next chunk.
@@ -259,7 +293,7 @@ static gale_step fill_slot(gale_captures *captures, struct capture_slot *slot, g
 		pthread_mutex_unlock(&captures->lock);
 		if (!must_load)
 			return step;
-		load_from_file(captures->file->fd, slot);
+		load_from_file(captures, slot);
 	}
 	*chunk = timeless_chunk();
 	return GALE_IDLE;
@@ -293,12 +327,12 @@ static void publish(gale_captures *captures, struct capture_slot *slot, gale_chu
 
 // Gets one more chunk for all tasks. Returns GALE_BUSY if it has published one.
 static gale_step read_for_all(gale_captures *captures, struct capture_cursor *cursor,
-			      gale_task *task, bool stopping)
+			      gale_task *task, enum capture_purpose purpose)
 {
 	struct capture_slot *slot = cursor->filling ?: free_slot(captures, task);
 	if (!slot || cursor->ended)
 		return GALE_IDLE;
-	const gale_step step = fill_slot(captures, slot, task, stopping, &cursor->last);
+	const gale_step step = fill_slot(captures, slot, task, purpose, &cursor->last);
 	cursor->filling = step == GALE_IDLE ? slot : NULL;
 	cursor->ended = step == GALE_DONE;
 	if (step == GALE_BUSY)
@@ -306,8 +340,8 @@ static gale_step read_for_all(gale_captures *captures, struct capture_cursor *cu
 	return cursor->ended ? GALE_IDLE : step;
 }
 
-static gale_step read_divided(gale_captures *captures, gale_task *task, bool stopping,
-			      gale_chunk *chunk)
+static gale_step read_divided(gale_captures *captures, gale_task *task,
+			      enum capture_purpose purpose, gale_chunk *chunk)
 {
 	struct capture_cursor *cursor = &captures->cursors[gale_task_index(task)];
 	if (cursor->reading)
@@ -315,18 +349,19 @@ static gale_step read_divided(gale_captures *captures, gale_task *task, bool sto
 	cursor->reading = NULL;
 	const struct capture_published *entry =
 		&captures->published[cursor->next % captures->slot_count];
-	// Other tasks may be waiting for the slot that is half filled, and a stop must be seen
-	// even by a task that always finds its next chunk.
-	gale_step step = cursor->filling || stopping
-				 ? read_for_all(captures, cursor, task, stopping)
+	// Other tasks may be waiting for the slot that is half filled, and a stop or a checkpoint
+	// must be seen even by a task that always finds its next chunk.
+	gale_step step = cursor->filling || purpose != TO_READ
+				 ? read_for_all(captures, cursor, task, purpose)
 				 : GALE_BUSY;
 	while (atomic_load_explicit(&entry->sequence, memory_order_acquire) != cursor->next + 1) {
 		if (step != GALE_BUSY) {
 			const bool done = cursor->ended && cursor->next == cursor->last.number;
 			*chunk = done ? cursor->last : timeless_chunk();
+			cursor->ended &= !(done && purpose == TO_SETTLE);
 			return done ? GALE_DONE : step;
 		}
-		step = read_for_all(captures, cursor, task, stopping);
+		step = read_for_all(captures, cursor, task, purpose);
 	}
 	cursor->reading = entry->slot;
 	cursor->next++;
@@ -334,16 +369,34 @@ static gale_step read_divided(gale_captures *captures, gale_task *task, bool sto
 	return GALE_BUSY;
 }
 
-gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
-			     gale_chunk *chunk)
+static gale_step read_chunk(gale_captures *captures, gale_task *task, enum capture_purpose purpose,
+			    gale_chunk *chunk)
 {
 	if (captures->divide)
-		return read_divided(captures, task, stopping, chunk);
+		return read_divided(captures, task, purpose, chunk);
 	if (gale_task_index(task) < captures->task_count)
-		return fill_slot(captures, &captures->slots[gale_task_index(task)], task, stopping,
+		return fill_slot(captures, &captures->slots[gale_task_index(task)], task, purpose,
 				 chunk);
 	*chunk = timeless_chunk();
 	return GALE_DONE;
+}
+
+gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
+			     gale_chunk *chunk)
+{
+	return read_chunk(captures, task, stopping ? TO_STOP : TO_READ, chunk);
+}
+
+gale_step gale_captures_settle(gale_captures *captures, gale_task *task, gale_chunk *chunk)
+{
+	return read_chunk(captures, task, TO_SETTLE, chunk);
+}
+
+// No lock is needed, since only the first task reads ordered captures.
+void gale_captures_cut(gale_captures *captures, const gale_chunk *rest)
+{
+	captures->position.unused = rest->count;
+	captures->cut_clock = rest->clock;
 }
 
 bool gale_captures_has_turn(gale_captures *captures, const gale_task *task)
@@ -388,25 +441,24 @@ static bool charge_for_slabs(gale_captures *captures, gale_task *task, unsigned 
 			  captures->task_count, gale_human((double)gale_budget(task), "B").text);
 }
 
-static bool start(gale_captures *captures, gale_task *task, int64_t passes)
+static bool reads_ahead(const struct capture_inputs *inputs)
+{
+	return inputs->count > 1 || !inputs->items->plain;
+}
+
+// In a restored run, this waits until the position has been loaded.
+static bool start_reading(gale_captures *captures, gale_task *task)
 {
 	struct capture_inputs *inputs = &captures->inputs;
-	if (inputs->items->strays)
-		start_clock(&captures->clock, inputs->items->due);
-	if (passes && !capture_loop_load(&captures->loop, inputs, passes, captures->clock))
-		return false;
-	captures->total = passes ? captures->loop.chunk_count * passes : inputs->size;
-	gale_counter_set(gale_gauge_new(task, "progress.total"), captures->total);
-	captures->progress = gale_gauge_new(task, "progress.done");
-	if (passes)
+	struct capture_position *position = &captures->position;
+	if (position->loops) {
+		captures->origin =
+			capture_loop_find(&captures->loop, position->skip, &position->played);
+		position->skip -= position->played;
 		return true;
-	const bool reads_ahead = inputs->count > 1 || !inputs->items->plain;
-	const size_t fitting = slabs_that_fit(task);
-	const unsigned ahead =
-		reads_ahead ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
-	if (!charge_for_slabs(captures, task, ahead + captures->slot_count))
-		return false;
-	if (reads_ahead) {
+	}
+	inputs->makes_marks = gale_takes_checkpoints(task);
+	if (reads_ahead(inputs)) {
 		const gale_feed_format pool = { .pool_size = captures->slab_count,
 						.free_owner = free_slab };
 		// What was read ahead from a pipe exists nowhere else, so a stop takes that much
@@ -417,9 +469,76 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 		return captures->feed;
 	}
 	captures->file = capture_reader_open(inputs->items->path, NULL);
+	capture_reader_resume(captures->file, &inputs->items->resume);
+	captures->origin = captures->file->position;
 	for (unsigned i = 0; i < captures->slot_count; i++)
 		captures->slots[i].slab = slab_new();
 	return input_report(task, inputs->items->path, &captures->file->parser);
+}
+
+struct captures_saved {
+	gale_event_clock clock;
+	uint64_t frames; // after the marks of the files
+};
+
+// All tasks have settled, and none goes on until all are saved, so no lock is needed.
+static gale_step save_clock(gale_task *task, gale_out *out, void *argument)
+{
+	gale_captures *captures = argument;
+	if (gale_task_index(task) > 0)
+		return GALE_DONE;
+	captures->settling = false;
+	GALE_EMIT(out, GALE_UNANCHORED,
+		  (struct captures_saved){ captures->position.unused ? captures->cut_clock
+								     : captures->clock,
+					   position_frames_after_marks(&captures->position) });
+	return GALE_DONE;
+}
+
+static bool load_clock(gale_task *task, const void *rows, unsigned count, void *argument)
+{
+	gale_captures *captures = argument;
+	const struct captures_saved *saved = rows;
+	(void)count;
+	captures->clock = chunk_restore_clock(saved->clock, &captures->clock);
+	return position_restore(&captures->position, task, saved->frames) &&
+	       start_reading(captures, task);
+}
+
+void gale_captures_keep(gale_captures *captures, gale_task *task,
+			gale_step (*settle)(gale_task *task))
+{
+	position_keep_files(&captures->position, task);
+	gale_keep(task, (gale_store){ "clock of captures",
+				      "the time of captures",
+				      { .size = sizeof(struct captures_saved) },
+				      sizeof(struct captures_saved),
+				      GALE_EVENT_CLOCK_VERSION,
+				      GALE_TO_ANY,
+				      .save = save_clock,
+				      .load = load_clock,
+				      .argument = captures });
+	gale_hook_state(task, (gale_state_hooks){ .settle = settle,
+						  .together = true,
+						  .replays = !captures->inputs.has_pipe });
+}
+
+static bool start(gale_captures *captures, gale_task *task, int64_t passes)
+{
+	struct capture_inputs *inputs = &captures->inputs;
+	position_init(&captures->position, inputs, passes);
+	if (inputs->items->strays)
+		start_clock(&captures->clock, inputs->items->due);
+	if (passes && !capture_loop_load(&captures->loop, inputs, passes, captures->clock))
+		return false;
+	captures->total = passes ? captures->loop.chunk_count * passes : inputs->size;
+	gale_counter_set(gale_gauge_new(task, "progress.total"), captures->total);
+	captures->progress = gale_gauge_new(task, "progress.done");
+	const size_t fitting = slabs_that_fit(task);
+	const unsigned ahead =
+		reads_ahead(inputs) ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
+	return (passes || charge_for_slabs(captures, task, ahead + captures->slot_count)) &&
+	       (gale_is_restored(task) || start_reading(captures, task));
 }
 
 gale_captures *gale_captures_open(gale_task *task, gale_capture_settings settings)
@@ -457,6 +576,7 @@ void gale_captures_close(gale_captures *captures)
 		free(captures->slots[i].owners);
 	}
 	budget_remove_buffer(captures->engine, (size_t)captures->slab_count * SLAB_MEMORY);
+	position_release(&captures->position);
 	inputs_release(&captures->inputs);
 	pthread_mutex_destroy(&captures->lock);
 	free(captures->slots);

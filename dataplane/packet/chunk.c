@@ -54,6 +54,14 @@ gale_chunk chunk_make(const gale_frame *frames, uint32_t count, int64_t shift,
 	return chunk_repeat(frames, count, shift, clock, &(struct chunk_effect){ 0 });
 }
 
+gale_event_clock chunk_restore_clock(gale_event_clock saved, const gale_event_clock *fresh)
+{
+	saved.lateness = fresh->lateness;
+	saved.far = fresh->far;
+	saved.near_span = saved.near_span ? 2 * saved.far + 1 : 0;
+	return saved;
+}
+
 // The clock's times are meaningful only while near_span is set.
 static struct chunk_position position_of(const gale_event_clock *clock, int64_t shift)
 {

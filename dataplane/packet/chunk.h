@@ -8,6 +8,9 @@
 gale_chunk chunk_make(const gale_frame *frames, uint32_t count, int64_t shift,
 		      gale_event_clock *clock);
 
+// Returns a saved clock with the lateness of a new one.
+gale_event_clock chunk_restore_clock(gale_event_clock saved, const gale_event_clock *fresh);
+
 // What a chunk last did to the clock. Zero-initialise it.
 struct chunk_effect {
 	bool known, on_time;

@@ -7,12 +7,18 @@
 #include <gale/memory.h>
 #include <gale/packet_inline.h>
 #include <gale/table.h>
+#include <gale/task.h>
 
+#include "dataplane/packet/saved_tables.h"
 #include "dataplane/state/hash.h"
 
 // A generation lasts for at least the window and at least this many frames. The second bound finds
 // copies in input that is out of order, as from several queues or interfaces.
 enum { GENERATION_FRAMES = 1 << 14, LOOKUP_BATCH = 128 };
+
+// Checkpoints hold the seed, the tables and dedupe_progress. Change this with them or the
+// fingerprints.
+enum { STORE_VERSION = 1 };
 
 // A copy with more tags or a tunnel's header is cut earlier in the packet, by at most CUT_TAIL
 // bytes if it is to be found. Both must have the first CUT_HEAD bytes behind the IP header.
@@ -41,9 +47,14 @@ struct gale_dedupe {
 	// These belong to the caller of gale_dedupe_mark.
 	gale_account account;
 	struct dedupe_generation young, old;
-	uint32_t shortest_cut, longest_cut; // the sizes of the cut packets so far, or 0
-	int64_t young_since;
-	uint32_t frames_left; // until the young generation's age is next checked
+	struct dedupe_progress {
+		uint32_t shortest_cut, longest_cut; // the sizes of the cut packets so far, or 0
+		int64_t young_since;
+		uint32_t frames_left; // until the young generation's age is next checked
+	} progress;
+
+	struct saved_struct saved_seed, saved_progress;
+	struct saved_tables saved_times, saved_cuts;
 };
 
 static struct dedupe_generation new_generation(gale_dedupe *dedupe)
@@ -66,7 +77,28 @@ gale_dedupe *gale_dedupe_new(gale_task *task, int64_t window, const gale_tunnels
 	arc4random_buf(&dedupe->seed, sizeof dedupe->seed);
 	dedupe->young = new_generation(dedupe);
 	dedupe->old = new_generation(dedupe);
+	dedupe->saved_seed = (struct saved_struct){ &dedupe->seed, sizeof dedupe->seed };
+	dedupe->saved_progress =
+		(struct saved_struct){ &dedupe->progress, sizeof dedupe->progress };
+	dedupe->saved_times = (struct saved_tables){ { &dedupe->young.times, &dedupe->old.times },
+						     &dedupe->account,
+						     sizeof(uint64_t),
+						     sizeof(int64_t) };
+	dedupe->saved_cuts = (struct saved_tables){ { &dedupe->young.cuts, &dedupe->old.cuts },
+						    &dedupe->account,
+						    sizeof(uint64_t),
+						    sizeof(struct dedupe_cut) };
 	return dedupe;
+}
+
+void gale_dedupe_keep(gale_dedupe *dedupe, gale_task *task)
+{
+	const bool loads = gale_task_index(task) == 0;
+	saved_struct_keep(&dedupe->saved_seed, task, "seed of dedupe", STORE_VERSION, loads);
+	saved_struct_keep(&dedupe->saved_progress, task, "progress of dedupe", STORE_VERSION,
+			  loads);
+	saved_tables_keep(&dedupe->saved_times, task, "fingerprints", STORE_VERSION, loads);
+	saved_tables_keep(&dedupe->saved_cuts, task, "cut packets", STORE_VERSION, loads);
 }
 
 void gale_dedupe_free(gale_dedupe *dedupe)
@@ -163,10 +195,10 @@ uint64_t gale_packet_identity(const gale_frame *frame, const gale_packet *packet
 {
 	enum { TCP_CHECKSUM_AT = 16, UDP_CHECKSUM_AT = 6 };
 	// Checkpoints hold identities, so this seed must stay. It is the digits of pi.
-	static const struct hash_seed seed = { { 0x243f6a8885a308d3, 0x13198a2e03707344,
-						 0xa4093822299f31d0, 0x082efa98ec4e6c89,
-						 0x452821e638d01377, 0xbe5466cf34e90c6c,
-						 0xc0ac29b7c97c50dd, 0x3f84d5b5b5470917 } };
+	static const struct hash_seed seed = {
+		{ 0x243f6a8885a308d3, 0x13198a2e03707344, 0xa4093822299f31d0, 0x082efa98ec4e6c89,
+		  0x452821e638d01377, 0xbe5466cf34e90c6c, 0xc0ac29b7c97c50dd, 0x3f84d5b5b5470917 }
+	};
 	gale_fingerprint print = { 0 };
 	describe_packet(&seed, frame, packet, &print);
 	*cut = print.kind != GALE_PRINT_WHOLE && print.size < limit;
@@ -185,7 +217,7 @@ static void rotate(gale_dedupe *dedupe, int64_t time)
 	free_generation(dedupe->old);
 	dedupe->old = dedupe->young;
 	dedupe->young = new_generation(dedupe);
-	dedupe->young_since = time;
+	dedupe->progress.young_since = time;
 }
 
 static uint32_t tail_start(uint32_t size)
@@ -211,10 +243,11 @@ static __attribute__((noinline)) bool mark_cut(gale_dedupe *dedupe, const gale_f
 	if (print->size < CUT_HEAD)
 		return true;
 	if (print->kind == GALE_PRINT_CUT) {
-		dedupe->shortest_cut = MIN(dedupe->shortest_cut ?: UINT32_MAX, print->size);
-		dedupe->longest_cut = MAX(dedupe->longest_cut, print->size);
-	} else if (print->size <= dedupe->shortest_cut ||
-		   print->size > dedupe->longest_cut + CUT_TAIL) {
+		dedupe->progress.shortest_cut =
+			MIN(dedupe->progress.shortest_cut ?: UINT32_MAX, print->size);
+		dedupe->progress.longest_cut = MAX(dedupe->progress.longest_cut, print->size);
+	} else if (print->size <= dedupe->progress.shortest_cut ||
+		   print->size > dedupe->progress.longest_cut + CUT_TAIL) {
 		return true;
 	}
 	const uint64_t head = hash_body(&dedupe->seed, frame, print, CUT_HEAD);
@@ -257,7 +290,7 @@ static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames,
 		kinds |= prints[i].kind;
 	}
 	// Input without cut packets skips this loop.
-	const bool has_cuts = kinds != GALE_PRINT_WHOLE || dedupe->longest_cut;
+	const bool has_cuts = kinds != GALE_PRINT_WHOLE || dedupe->progress.longest_cut;
 	for (uint32_t i = 0; has_cuts && i < count; i++) {
 		if (prints[i].kind == GALE_PRINT_UNCERTAIN)
 			is_copy[i] = false;
@@ -276,13 +309,14 @@ bool gale_dedupe_mark(gale_dedupe *dedupe, const gale_frame *frames,
 {
 	bool fits = true;
 	for (uint32_t at = 0, batch; at < count; at += batch) {
-		if (dedupe->frames_left == 0) {
-			dedupe->frames_left = GENERATION_FRAMES;
-			if (llabs(frames[at].time + shift - dedupe->young_since) > dedupe->window)
+		if (dedupe->progress.frames_left == 0) {
+			dedupe->progress.frames_left = GENERATION_FRAMES;
+			if (llabs(frames[at].time + shift - dedupe->progress.young_since) >
+			    dedupe->window)
 				rotate(dedupe, frames[at].time + shift);
 		}
-		batch = MIN(MIN(count - at, dedupe->frames_left), LOOKUP_BATCH);
-		dedupe->frames_left -= batch;
+		batch = MIN(MIN(count - at, dedupe->progress.frames_left), LOOKUP_BATCH);
+		dedupe->progress.frames_left -= batch;
 		fits &= mark_batch(dedupe, frames + at, fingerprints + at, batch, shift,
 				   is_copy + at);
 	}

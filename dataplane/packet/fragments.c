@@ -9,19 +9,26 @@
 #include <gale/task.h>
 #include <gale/time.h>
 
+#include "dataplane/packet/saved_tables.h"
 #include "dataplane/packet/walk.h"
 
 #define LIFETIME (60 * GALE_SECOND)
 // A generation lasts longer than that, for packets that are ahead of the clock or behind it.
 #define GENERATION (2 * LIFETIME)
+enum { ENTRY_VERSION = 1 }; // of fragment_key and fragment_ports, in checkpoints
 enum { GENERATION_MAX = 1 << 18, PREFETCHED = 128, LOOK_AHEAD = 16 };
 
 struct gale_fragments {
 	gale_account account;
 	gale_table *young, *old;
-	gale_event_clock clock; // of the first fragments, so that stray stamps expire nothing
-	int64_t young_since;
+	struct fragments_age {
+		gale_event_clock
+			clock; // of the first fragments, so that stray stamps expire nothing
+		int64_t young_since;
+	} age;
 	const gale_tunnels *tunnels;
+	struct saved_tables saved_tables;
+	struct saved_struct saved_age;
 };
 
 struct fragment_key {
@@ -43,8 +50,21 @@ gale_fragments *gale_fragments_new(gale_task *task)
 {
 	gale_fragments *table = gale_alloc(1, sizeof *table);
 	table->account = (gale_account){ task, .eager_huge_pages = !gale_is_live(task) };
-	table->clock = gale_event_clock_new(0);
+	table->age.clock = gale_event_clock_new(0);
+	table->saved_tables = (struct saved_tables){ { &table->young, &table->old },
+						     &table->account,
+						     sizeof(struct fragment_key),
+						     sizeof(struct fragment_ports) };
+	table->saved_age = (struct saved_struct){ &table->age, sizeof table->age };
 	return table;
+}
+
+void gale_fragments_keep(gale_fragments *table, gale_task *task, bool shared)
+{
+	const bool loads = !shared || gale_task_index(task) == 0;
+	saved_struct_keep(&table->saved_age, task, "age of fragments", GALE_EVENT_CLOCK_VERSION,
+			  loads);
+	saved_tables_keep(&table->saved_tables, task, "fragments", ENTRY_VERSION, loads);
 }
 
 void gale_fragments_free(gale_fragments *table)
@@ -66,12 +86,12 @@ static struct fragment_ports *find(const gale_table *generation, const struct fr
 
 static void rotate_if_due(gale_fragments *table, int64_t time)
 {
-	gale_event_clock_see(&table->clock, (gale_time){ time });
-	const int64_t watermark = gale_event_clock_watermark(&table->clock).ns;
+	gale_event_clock_see(&table->age.clock, (gale_time){ time });
+	const int64_t watermark = gale_event_clock_watermark(&table->age.clock).ns;
 	// The generation's age is counted afresh once the clock has started or has stepped back.
-	if (table->young_since == INT64_MIN || watermark < table->young_since)
-		table->young_since = watermark;
-	if (table->young && watermark - table->young_since < GENERATION &&
+	if (table->age.young_since == INT64_MIN || watermark < table->age.young_since)
+		table->age.young_since = watermark;
+	if (table->young && watermark - table->age.young_since < GENERATION &&
 	    gale_table_count(table->young) < GENERATION_MAX)
 		return;
 	if (table->old)
@@ -79,7 +99,7 @@ static void rotate_if_due(gale_fragments *table, int64_t time)
 	table->old = table->young;
 	table->young = gale_table_new_on(&table->account, sizeof(struct fragment_key),
 					 sizeof(struct fragment_ports));
-	table->young_since = watermark;
+	table->age.young_since = watermark;
 }
 
 static struct fragment_key key_of(const gale_packet *packet)

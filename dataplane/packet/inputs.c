@@ -76,6 +76,7 @@ static bool add_file(struct capture_search *search, const char *path, const stru
 	input_open(&input, NULL);
 	input_examine_start(&input);
 	input.plain = !input.reader->codec;
+	input.in_folder = in_folder;
 	const enum capture_state state = input.reader->parser.state;
 	const bool usable = state != CAPTURE_FOREIGN && state != CAPTURE_REFUSED;
 	bool ok = true;
@@ -86,6 +87,7 @@ static bool add_file(struct capture_search *search, const char *path, const stru
 		skip_unreadable(search, path, input.reader->parser.error);
 	else if (!usable)
 		ok = input_report(inputs->task, path, &input.reader->parser);
+	input_identify(&input);
 	input_close(&input);
 	if (usable)
 		GALE_APPEND(inputs->items, inputs->count, input);
@@ -194,10 +196,9 @@ bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths
 	if (!ok || inputs->count == 0)
 		return ok && gale_abort(task, "none of the captures can be read");
 	remove_repeats(inputs);
-	bool has_pipe = false;
 	for (size_t i = 0; i < inputs->count; i++) {
-		has_pipe |= inputs->items[i].pipe;
-		inputs->size = has_pipe ? 0 : inputs->size + inputs->items[i].size;
+		inputs->has_pipe |= inputs->items[i].pipe;
+		inputs->size = inputs->has_pipe ? 0 : inputs->size + inputs->items[i].size;
 	}
 	qsort(inputs->items, inputs->count, sizeof *inputs->items, by_first_time);
 	inputs->heap = gale_alloc(inputs->count, sizeof *inputs->heap);
@@ -219,6 +220,7 @@ void inputs_release(struct capture_inputs *inputs)
 	}
 	free(inputs->items);
 	free(inputs->heap);
+	gale_buffer_free(&inputs->marks);
 }
 
 bool gale_captures_include(int fd)

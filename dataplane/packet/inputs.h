@@ -17,6 +17,10 @@ struct capture_inputs {
 	size_t count, opened;
 	struct capture_input **heap; // the open inputs, with the one due first on top
 	size_t heap_count;
+	size_t resumed; // the last run had begun the input before this index, and none after it
+	bool has_pipe;
+	bool makes_marks; // for checkpoints
+	gale_buffer marks; // of the slab that is being filled
 	uint64_t size; // of all files; 0 if there is a pipe
 	uint64_t position; // bytes read so far
 	LIST_ENTRY(capture_inputs) link; // in the list that gale_captures_include searches
@@ -29,7 +33,8 @@ bool inputs_find(struct capture_inputs *inputs, gale_task *task, gale_list paths
 void inputs_close(struct capture_inputs *inputs, struct capture_input *input);
 void inputs_release(struct capture_inputs *inputs);
 
-// Fills the slab with the next frames, at least one. Returns false at the end.
+// Fills the slab with the next frames, at least one. Returns false at the end; the slab may have
+// marks even then.
 bool inputs_read(struct capture_inputs *inputs, struct slab *slab);
 
 // Reports any error of a capture that has ended. Returns false after gale_abort.

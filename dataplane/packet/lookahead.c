@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <gale/deal.h>
 #include <gale/memory.h>
 
 // Sparse input on a pipe would take hours to fill the look-ahead.
@@ -13,6 +14,7 @@ enum { PIPE_JUMPS = 2 };
 void input_open(struct capture_input *input, gale_io *io)
 {
 	input->reader = capture_reader_open(input->path, io);
+	capture_reader_resume(input->reader, &input->resume);
 	input->now = slab_new();
 	input->at = 0;
 }
@@ -52,18 +54,38 @@ bool input_next_slab(struct capture_input *input)
 	return true;
 }
 
-// Gives the stamp that is so many frames after the one at `at`. Returns false at the end.
-static bool peek(struct capture_input *input, uint32_t distance, int64_t *time)
+// Returns the frame that is so many after the one at `at`, or NULL at the end.
+static const gale_frame *peek_frame(struct capture_input *input, uint32_t distance)
 {
 	const struct slab *slab = input->now;
 	distance += input->at;
 	for (size_t i = 0; distance >= slab->count; slab = input->ahead[i++]) {
 		distance -= slab->count;
 		if (i == input->ahead_count && !read_ahead(input))
-			return false;
+			return NULL;
 	}
-	*time = slab->frames[distance].time;
-	return true;
+	return &slab->frames[distance];
+}
+
+static bool peek(struct capture_input *input, uint32_t distance, int64_t *time)
+{
+	const gale_frame *frame = peek_frame(input, distance);
+	if (frame)
+		*time = frame->time;
+	return frame;
+}
+
+void input_identify(struct capture_input *input)
+{
+	enum { HASHED_BYTES = 128 };
+	uint64_t hash = 0;
+	for (const gale_frame *frame;
+	     input->head_frames < HEAD_FRAMES && (frame = peek_frame(input, input->head_frames));) {
+		const uint64_t parts[] = { hash, frame->time, frame->wire,
+					   gale_stable_hash(frame->data,
+							    MIN(frame->captured, HASHED_BYTES)) };
+		hash = input->heads[input->head_frames++] = gale_stable_hash(parts, sizeof parts);
+	}
 }
 
 // Successive stamps that agree with one another.

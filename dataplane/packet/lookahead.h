@@ -10,6 +10,8 @@
 
 #include "dataplane/packet/reader.h"
 
+enum { HEAD_FRAMES = 16 };
+
 struct capture_input {
 	char *path;
 	dev_t device;
@@ -17,6 +19,11 @@ struct capture_input {
 	uint64_t size;
 	bool pipe; // it can be read only once
 	bool plain; // a regular file, not compressed
+	bool in_folder; // it was found there, and not named
+	// Hashes of its first frame, its first two and so on, by which a later run recognises it.
+	uint64_t heads[HEAD_FRAMES];
+	uint32_t head_frames;
+	struct capture_mark resume; // where the last run left off
 	uint64_t far; // stamps that are further apart than this do not agree
 
 	int64_t due; // the time at which its next frame belongs in the sequence
@@ -56,6 +63,9 @@ void input_close(struct capture_input *input); // it may be opened again
 
 // Call this once, on an input that has just been opened. It sets `due` for the first frame.
 void input_examine_start(struct capture_input *input);
+
+// Call this too before the first frame is taken, unless it is a pipe. It sets `heads`.
+void input_identify(struct capture_input *input);
 
 // Moves `now` on to the next slab. Returns false at the end.
 bool input_next_slab(struct capture_input *input);

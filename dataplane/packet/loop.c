@@ -116,10 +116,27 @@ void capture_loop_release(struct capture_loop *loop)
 	free(loop->chunks);
 }
 
-gale_chunk capture_loop_chunk(struct capture_loop *loop, uint64_t number, gale_event_clock *clock)
+uint64_t capture_loop_find(const struct capture_loop *loop, uint64_t frame, uint64_t *before)
+{
+	uint64_t in_pass = 0;
+	for (size_t i = 0; i < loop->chunk_count; i++)
+		in_pass += loop->chunks[i].count;
+	const uint64_t pass = in_pass ? frame / in_pass : 0;
+	size_t at = 0;
+	for (*before = pass * in_pass;
+	     at < loop->chunk_count && *before + loop->chunks[at].count <= frame; at++)
+		*before += loop->chunks[at].count;
+	return pass * loop->chunk_count + at;
+}
+
+gale_chunk capture_loop_chunk(struct capture_loop *loop, uint64_t number, uint32_t skip,
+			      gale_event_clock *clock)
 {
 	const int64_t pass = (int64_t)(number / loop->chunk_count);
 	struct loop_chunk *chunk = &loop->chunks[number % loop->chunk_count];
+	if (skip)
+		return chunk_make(chunk->frames + skip, chunk->count - skip, pass * loop->period,
+				  clock);
 	return chunk_repeat(chunk->frames, chunk->count, pass * loop->period, clock,
 			    &chunk->effect);
 }

@@ -28,5 +28,11 @@ bool capture_loop_load(struct capture_loop *loop, struct capture_inputs *inputs,
 		       gale_event_clock clock);
 void capture_loop_release(struct capture_loop *loop);
 
-// Chunks are numbered through all passes. Take them in order, since each moves the clock on.
-gale_chunk capture_loop_chunk(struct capture_loop *loop, uint64_t number, gale_event_clock *clock);
+// Chunks are numbered through all passes. This finds the one with a frame, counted in the same way,
+// and sets *before to the number of the frames before that chunk.
+uint64_t capture_loop_find(const struct capture_loop *loop, uint64_t frame, uint64_t *before);
+
+// Returns a chunk without its first `skip` frames. Take them in order, since each moves the clock
+// on.
+gale_chunk capture_loop_chunk(struct capture_loop *loop, uint64_t number, uint32_t skip,
+			      gale_event_clock *clock);

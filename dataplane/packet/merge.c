@@ -63,6 +63,37 @@ void inputs_close(struct capture_inputs *inputs, struct capture_input *input)
 	input_close(input);
 }
 
+static void add_mark(struct capture_inputs *inputs, const struct capture_input *input,
+		     struct capture_mark mark)
+{
+	mark.input = input - inputs->items;
+	if (inputs->makes_marks)
+		gale_buffer_add(&inputs->marks, &mark, sizeof mark);
+}
+
+static struct capture_mark mark_of_open(const struct capture_input *input)
+{
+	return (struct capture_mark){ input->now->first + input->at,
+				      input->now->start,
+				      0,
+				      input->due,
+				      input->trusted,
+				      input->dense_from,
+				      input->strays,
+				      true,
+				      input->stepped_back,
+				      input->jumps,
+				      true };
+}
+
+// Returns true for a file that the last run read to its end, and that has not grown since.
+static bool pass_over_finished(struct capture_inputs *inputs, const struct capture_input *input)
+{
+	const bool finished = input->resume.final_size && input->resume.final_size == input->size;
+	inputs->position += finished ? input->size : 0;
+	return finished;
+}
+
 // Finds the input's next frame; at its end, closes it and returns false.
 static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 {
@@ -71,6 +102,7 @@ static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 		count_progress(inputs, input);
 		if (!more) {
 			input_report(inputs->task, input->path, &input->reader->parser);
+			add_mark(inputs, input, capture_reader_mark(input->reader));
 			inputs_close(inputs, input);
 			return false;
 		}
@@ -100,16 +132,40 @@ static void step_back(struct capture_inputs *inputs)
 	}
 }
 
+// Opens an input at its next frame. Returns false if it has none.
+static bool begin(struct capture_inputs *inputs, struct capture_input *input)
+{
+	const struct capture_mark *mark = &input->resume;
+	if (pass_over_finished(inputs, input))
+		return false;
+	input_open(input, inputs->io);
+	if (input->pipe)
+		input_examine_start(input);
+	if (mark->used) { // what was found out about its start no longer applies
+		input->strays = 0;
+		input->jumps = false;
+	}
+	if (!refill(inputs, input))
+		return false;
+	if (mark->has_due) {
+		input->due = mark->due;
+		input->trusted = mark->trusted;
+		input->dense_from = mark->dense_from;
+		input->strays = mark->strays;
+		input->stepped_back = mark->stepped_back;
+		input->jumps = mark->jumps;
+	}
+	return true;
+}
+
 // The input whose frame comes next, or NULL.
 static struct capture_input *first_due(struct capture_inputs *inputs)
 {
 	while (inputs->opened < inputs->count &&
-	       (!inputs->heap_count || inputs->items[inputs->opened].due <= inputs->heap[0]->due)) {
+	       (!inputs->heap_count || inputs->opened < inputs->resumed ||
+		inputs->items[inputs->opened].due <= inputs->heap[0]->due)) {
 		struct capture_input *input = &inputs->items[inputs->opened++];
-		input_open(input, inputs->io);
-		if (input->pipe)
-			input_examine_start(input);
-		if (!refill(inputs, input))
+		if (!begin(inputs, input))
 			continue;
 		push(inputs, input);
 		if (!charge(inputs, input))
@@ -145,20 +201,22 @@ static bool leads_alone(const struct capture_inputs *inputs, const struct captur
 static bool read_only_input(struct capture_inputs *inputs, struct slab *slab)
 {
 	struct capture_input *input = inputs->items;
-	if (inputs->opened++ == 0)
+	if (inputs->opened++ == 0 && !pass_over_finished(inputs, input)) {
 		input->reader = capture_reader_open(input->path, inputs->io);
+		capture_reader_resume(input->reader, &input->resume);
+	}
+	if (!input->reader)
+		return false;
 	const bool more = capture_reader_next(input->reader, slab);
 	count_progress(inputs, input);
+	add_mark(inputs, input, capture_reader_mark(input->reader));
 	if (!more)
 		input_report(inputs->task, input->path, &input->reader->parser);
 	return more;
 }
 
-bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
+static bool read_merged(struct capture_inputs *inputs, struct slab *slab)
 {
-	if (inputs->count == 1)
-		return read_only_input(inputs, slab);
-	slab->size = slab->count = 0;
 	for (struct capture_input *input; (input = first_due(inputs));) {
 		bool whole = leads_alone(inputs, input);
 		if (whole && slab->count)
@@ -180,5 +238,18 @@ bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
 		if (whole)
 			break;
 	}
+	for (size_t i = 0; inputs->makes_marks && i < inputs->heap_count; i++)
+		add_mark(inputs, inputs->heap[i], mark_of_open(inputs->heap[i]));
 	return slab->count > 0;
+}
+
+bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
+{
+	slab->size = slab->count = inputs->marks.size = 0;
+	const bool more =
+		inputs->count == 1 ? read_only_input(inputs, slab) : read_merged(inputs, slab);
+	const gale_buffer spare = slab->marks;
+	slab->marks = inputs->marks;
+	inputs->marks = spare;
+	return more;
 }

@@ -38,6 +38,7 @@ struct capture_parser {
 	gale_buffer carry; // the start of that record, from earlier slabs
 
 	uint64_t offset, packets; // so far, in whole records
+	uint64_t descriptions; // blocks so far that change how later frames are read
 	int64_t last_time;
 	bool swapped; // the file's byte order is not the host's
 	uint32_t record_header; // its size, in a pcap file

@@ -143,8 +143,10 @@ static inline const char *read_block(struct capture_parser *parser, const uint8_
 	case BLOCK_SIMPLE_PACKET:
 		return add_packet(parser, type, body, size, slab);
 	case BLOCK_INTERFACE:
+		parser->descriptions++;
 		return add_interface(parser, body, size);
 	case BLOCK_SECTION:
+		parser->descriptions++;
 		parser->interface_count = 0;
 		if (size < SECTION_BODY || FILE_LOAD(32, parser->swapped, body) != BYTE_ORDER_MAGIC)
 			return "a section header is wrong";

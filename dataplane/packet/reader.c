@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -61,6 +62,63 @@ void capture_reader_close(struct capture_reader *reader)
 	codec_free(reader->codec);
 	free(reader->packed);
 	free(reader);
+}
+
+static struct capture_place place_of(const struct capture_parser *parser)
+{
+	return (struct capture_place){ parser->offset, parser->packets, parser->descriptions,
+				       parser->last_time };
+}
+
+void capture_reader_resume(struct capture_reader *reader, const struct capture_mark *mark)
+{
+	const struct capture_place *place = &mark->place;
+	reader->skip = mark->used;
+	if (!place->offset || reader->ended)
+		return;
+	// The parser learns the file's format from its start.
+	struct capture_parser parser = { 0 };
+	struct slab *slab = slab_new();
+	const ssize_t size = pread(reader->fd, slab->bytes, SLAB_BYTES, 0);
+	slab->size = MAX(size, 0);
+	struct codec *codec = codec_new(slab->bytes, slab->size);
+	const bool known = !codec && capture_parser_feed(&parser, slab) && parser.offset &&
+			   parser.descriptions == place->descriptions;
+	codec_free(codec);
+	slab_free(slab);
+	if (!known || lseek(reader->fd, (off_t)place->offset, SEEK_SET) < 0) {
+		capture_parser_release(&parser);
+		return;
+	}
+	parser.carry.size = 0;
+	parser.offset = reader->position = place->offset;
+	parser.packets = place->packets;
+	parser.last_time = place->last_time;
+	reader->parser = parser;
+	reader->started = true;
+}
+
+struct capture_mark capture_reader_mark(const struct capture_reader *reader)
+{
+	const bool whole =
+		reader->ended && !reader->parser.error[0] && reader->position >= reader->size;
+	return (struct capture_mark){ MAX(reader->parser.packets, reader->skip),
+				      place_of(&reader->parser), whole ? reader->position : 0,
+				      .begun = true };
+}
+
+bool capture_reader_feed(struct capture_reader *reader, struct slab *slab)
+{
+	slab->start = place_of(&reader->parser);
+	slab->first = slab->start.packets;
+	const bool good = capture_parser_feed(&reader->parser, slab);
+	if (slab->first < reader->skip) {
+		const uint32_t used = MIN(reader->skip - slab->first, slab->count);
+		slab->first += used;
+		slab->count -= used;
+		memmove(slab->frames, slab->frames + used, slab->count * sizeof *slab->frames);
+	}
+	return good;
 }
 
 static bool wait_for_bytes(struct capture_reader *reader)
@@ -140,7 +198,7 @@ bool capture_reader_next(struct capture_reader *reader, struct slab *slab)
 			slab->size = read_packed(reader, slab->bytes, &damaged);
 		else
 			slab->size = read_plain(reader, slab->bytes);
-		if (!capture_parser_feed(&reader->parser, slab) || damaged)
+		if (!capture_reader_feed(reader, slab) || damaged)
 			end(reader, "the compressed data is damaged");
 	}
 	return slab->count > 0;

@@ -24,6 +24,7 @@ void slab_free(struct slab *slab)
 	free(slab->bytes);
 	free(slab->frames);
 	gale_buffer_free(&slab->spill);
+	gale_buffer_free(&slab->marks);
 	free(slab);
 }
 

@@ -13,12 +13,21 @@ enum { SLAB_BYTES = 128 << 10 };
 enum { SLAB_FRAMES = SLAB_BYTES / 16 + 1 };
 enum { SLAB_MEMORY = SLAB_BYTES + SLAB_FRAMES * sizeof(gale_frame) };
 
+// A boundary between two records of a capture, with what its parser knows there.
+struct capture_place {
+	uint64_t offset, packets, descriptions;
+	int64_t last_time;
+};
+
 struct slab {
 	uint8_t *bytes;
 	size_t size;
 	gale_frame *frames;
 	uint32_t count;
 	gale_buffer spill; // holds a first frame that began in an earlier slab or is too large
+	struct capture_place start; // in its file, at or before its first frame
+	uint64_t first; // the number of that frame in its file
+	gale_buffer marks; // from inputs_read: a capture_mark for each input that may have moved on
 };
 
 struct slab *slab_new(void);

@@ -57,6 +57,20 @@ GALE_API void gale_captures_close(gale_captures *captures);
 GALE_API gale_step gale_captures_read(gale_captures *captures, gale_task *task, bool stopping,
 				      gale_chunk *chunk);
 
+// For checkpoints (gale/state.h). Call gale_captures_keep from open. Its `settle` finishes the
+// task's chunk, and then calls gale_captures_settle just as `next` calls gale_captures_read. That
+// gives only the chunks that were under way, and then GALE_DONE with a clock to publish; the input
+// goes on.
+GALE_API void gale_captures_keep(gale_captures *captures, gale_task *task,
+				 gale_step (*settle)(gale_task *task));
+GALE_API gale_step gale_captures_settle(gale_captures *captures, gale_task *task,
+					gale_chunk *chunk);
+
+// With `ordered`, `settle` may call this instead and return GALE_DONE, if its chunk would take
+// long. `rest` has the count of the frames that it has not used, and the clock before the first of
+// those.
+GALE_API void gale_captures_cut(gale_captures *captures, const gale_chunk *rest);
+
 // For a spout with an event time, once it is done: publishes the last clock and, if the input was
 // stopped, reports the time after that clock as unseen and sets the note "input".
 GALE_API void gale_captures_finish(gale_task *task, const gale_event_clock *clock, bool stopped);

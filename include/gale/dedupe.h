@@ -30,6 +30,9 @@ typedef struct {
 GALE_API gale_dedupe *gale_dedupe_new(gale_task *task, int64_t window, const gale_tunnels *tunnels);
 GALE_API void gale_dedupe_free(gale_dedupe *dedupe); // accepts NULL
 
+// For checkpoints of captures: every task that shares it calls this from open.
+GALE_API void gale_dedupe_keep(gale_dedupe *dedupe, gale_task *task);
+
 // This is most of the work, and any number of threads may do it at once. `shift` is that of a
 // gale_chunk, or else 0. It differs between the passes of a loop, which are no copies of each
 // other.
@@ -44,8 +47,9 @@ GALE_API bool gale_dedupe_mark(gale_dedupe *dedupe, const gale_frame *frames,
 			       const gale_fingerprint *fingerprints, uint32_t count, int64_t shift,
 			       bool *is_copy);
 
-// A hash by which to recognise a packet at another tap, in any process. It covers what a fingerprint
-// does, but at most `limit` bytes behind the IP header, and not the checksum of TCP or UDP, which a
-// capture on the sender has before the NIC fills it in. *cut says that some of it was not captured.
+// A hash by which to recognise a packet at another tap, in any process. It covers what a
+// fingerprint does, but at most `limit` bytes behind the IP header, and not the checksum of TCP or
+// UDP, which a capture on the sender has before the NIC fills it in. *cut says that some of it was
+// not captured.
 GALE_API uint64_t gale_packet_identity(const gale_frame *frame, const gale_packet *packet,
 				       uint32_t limit, bool *cut);

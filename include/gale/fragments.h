@@ -17,6 +17,11 @@ typedef struct {
 GALE_API gale_fragments *gale_fragments_new(gale_task *task); // it draws on this task's budget
 GALE_API void gale_fragments_free(gale_fragments *table); // accepts NULL
 
+// For checkpoints of captures: every task calls this from open. The first task's table is saved. If
+// the tasks share it, only the first loads it; otherwise each must have seen every fragment, and
+// each does.
+GALE_API void gale_fragments_keep(gale_fragments *table, gale_task *task, bool shared);
+
 // Call this if the packets were decoded through these tunnels; NULL is none. Then also give the
 // table each packet that is GALE_IN_FIRST_FRAGMENT. It marks the later fragments of the packets
 // that enclose those as GALE_LATER_PART. Give it the packets that the decoder marked so, too: it

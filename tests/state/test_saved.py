@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """aggregate, top, alert and the shipped plugins across kills, stops and rebalances."""
 
+import json
 import random
+import signal
 import struct
+import subprocess
 import time
 
 import pytest
@@ -83,6 +86,25 @@ def case(request, gale, build, capture, tmp_path):
     return request.param, expected, output, lambda rate: topology(gale, build, capture, bolts, output, rate)
 
 
+def test_kills_and_stops_change_no_row(gale, case, tmp_path):
+    name, expected, output, paced = case
+    chance, state = random.Random(name), tmp_path / "state"
+    arguments = "run", paced(100_000), "--state", state, "--checkpoint", "20ms"
+
+    def saved():
+        return {(path.name, path.stat().st_mtime_ns) for path in state.glob("*") if path.stat().st_size}
+
+    for lcores, how in (2, signal.SIGKILL), (1, signal.SIGKILL), (4, signal.SIGTERM), (3, signal.SIGKILL):
+        before = wait_until(lambda: [saved()])[0]
+        run = gale.start(*arguments, *cores(lcores))
+        wait_until(lambda: saved() - before or run.poll() is not None, "a checkpoint")
+        time.sleep(chance.uniform(0.03, 0.09))
+        run.stop(None, how)
+        assert run.returncode in (0, -signal.SIGKILL), run.errors
+    gale(*arguments, *cores(2))
+    assert rows_in(output) == expected
+
+
 def test_rebalances_change_no_row(gale, case):
     name, expected, output, paced = case
     run = gale.start("run", paced(50_000), *cores(3))
@@ -95,3 +117,34 @@ def test_rebalances_change_no_row(gale, case):
         assert result.returncode == 0 or run.wait(5) == 0, result.stderr
     run.finish()
     assert rows_in(output) == expected
+
+
+def test_a_checkpoint_of_other_results_is_refused(gale, build, capture, tmp_path):
+    def run(status=0, **changes):
+        bolt = {"type": "aggregate", "by": ["src"], "window": "1m", "compute": {"bytes": "sum(bytes)"}} | changes
+        file = topology(gale, build, capture, [bolt], tmp_path / "rows.json")
+        return gale("run", file, "--state", tmp_path / "state", status=status).stderr
+
+    run()
+    run(window="60s", compute={"bytes": " sum( bytes )"}, parallelism=2)
+    for changes in {"by": ["dst"]}, {"window": "2m"}, {"compute": {"bytes": "max(bytes)"}}:
+        assert "step1" in run(status=None, **changes)
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+def test_windows_by_the_clock_are_partial_across_a_restart(gale, tmp_path, tasks):
+    count = {"type": "aggregate", "by": ["text"], "window": "1000mo", "parallelism": tasks}
+    file = gale.topology(chain({"type": "lines", "input": "-"}, count))
+    run = gale.start("run", file, "--state", tmp_path / "state", stdin=subprocess.PIPE)
+    run.feed("a\nb\na\n")
+
+    def executed():
+        result = gale("stats", "test", status=None)
+        return result.stdout and json.loads(result.stdout)["components"]["step0"]["emitted"]
+
+    wait_until(lambda: executed() == 3)
+    run.send_signal(signal.SIGTERM)
+    run.wait(30)
+    assert run.finish().rows == []
+    rows = gale.rows("run", file, "--state", tmp_path / "state", input="a\n")
+    assert sorted((row["text"], row["count"], row["partial"]) for row in rows) == [("a", 3, True), ("b", 1, True)]

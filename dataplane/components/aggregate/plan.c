@@ -226,7 +226,7 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	if (good && plan->marks_overflow)
 		good = gale_declare_field(node, 0, overflow);
 	const bool timed = plan->windowed && plan->time;
-	if (good && (plan->time || (plan->live && (plan->windowed || plan->records)) ||
+	if (good && (plan->time || plan->windowed || (plan->live && plan->records) ||
 		     plan_inherits(plan, GALE_MARK_PARTIAL)))
 		good = gale_declare_field(node, 0, partial);
 	if (good && (timed || plan->live || plan_inherits(plan, GALE_MARK_LOSSY)))

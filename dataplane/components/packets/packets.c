@@ -243,6 +243,23 @@ static void teardown(gale_task *task)
 	gale_fragments_free(shared->fragments);
 }
 
+static gale_step settle(gale_task *task);
+
+// Ports have no position. What their tables of fragments and copies hold is stale after a restart.
+static void keep_state(gale_task *task)
+{
+	const struct packets_task *self = gale_state(task);
+	const struct packets_shared *shared = gale_shared(task);
+	if (shared->ports) {
+		gale_keep_nothing(task);
+		return;
+	}
+	gale_fragments_keep(self->fragments ?: shared->fragments, task, !self->fragments);
+	if (shared->duplicates.table)
+		gale_dedupe_keep(shared->duplicates.table, task);
+	gale_captures_keep(shared->captures, task, settle);
+}
+
 static bool open_task(gale_task *task)
 {
 	const struct packets_options *options = gale_options(task);
@@ -257,6 +274,7 @@ static bool open_task(gale_task *task)
 		.speed = options->speed,
 		.exact = gale_subscribed(task, STREAM_FRAMES),
 	};
+	keep_state(task);
 	return true;
 }
 
@@ -290,15 +308,19 @@ static void push(struct packets_task *self, gale_out *out, const gale_frame *fra
 	}
 }
 
+static void find_copies_now(struct packets_task *self, struct packets_shared *shared,
+			    const gale_frame *frames, uint32_t count, int64_t shift)
+{
+	duplicates_begin(&shared->duplicates, &self->duplicates, frames, count, shift);
+	duplicates_find_in_burst(&shared->duplicates, &self->duplicates, self->emitter.task);
+}
+
 static bool emit_burst(struct packets_task *self, struct packets_shared *shared,
 		       const gale_burst *burst)
 {
 	struct packets_emitter *emitter = &self->emitter;
-	if (emitter->options->dedupe) {
-		duplicates_begin(&shared->duplicates, &self->duplicates, burst->frames,
-				 burst->count, 0);
-		duplicates_find_in_burst(&shared->duplicates, &self->duplicates, emitter->task);
-	}
+	if (emitter->options->dedupe)
+		find_copies_now(self, shared, burst->frames, burst->count, 0);
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	push(self, &out, burst->frames, burst->count);
 	return emitter_send(emitter, &out);
@@ -406,6 +428,9 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 		if (is_paced(emitter->options) &&
 		    !(count = pacer_take(&self->pacer, emitter->task, chunk, count)))
 			return GALE_WAITING;
+		// A checkpoint may cut a paced chunk, and must not know the frames after the cut.
+		if (is_paced(emitter->options) && emitter->options->dedupe)
+			find_copies_now(self, shared, chunk->frames, count, chunk->shift);
 		room = emit_frames(self, count) && !gale_should_yield(emitter->task);
 	}
 	if (chunk->count)
@@ -420,19 +445,24 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 }
 
 static gale_step read_captures(struct packets_task *self, struct packets_shared *shared,
-			       bool stopping)
+			       bool stopping, bool settling)
 {
 	struct packets_emitter *emitter = &self->emitter;
 	gale_chunk *chunk = &self->chunk;
-	// A stop finishes the current chunk, unless the pace could make that take long.
-	if (stopping && is_paced(emitter->options) && chunk->count) {
-		gale_captures_finish(emitter->task, &chunk->clock, true);
+	// A stop or a checkpoint finishes the current chunk, unless the pace could make that take
+	// long.
+	if ((stopping || settling) && is_paced(emitter->options) && chunk->count) {
+		gale_captures_cut(shared->captures, chunk);
+		if (stopping)
+			gale_captures_finish(emitter->task, &chunk->clock, true);
 		return GALE_DONE;
 	}
 	if (chunk->count == 0 && emitter->held_count == 0 && !self->duplicates.waiting) {
 		const gale_step step =
-			gale_captures_read(shared->captures, emitter->task, stopping, chunk);
-		if (step == GALE_DONE)
+			settling ? gale_captures_settle(shared->captures, emitter->task, chunk)
+				 : gale_captures_read(shared->captures, emitter->task, stopping,
+						      chunk);
+		if (step == GALE_DONE && !settling)
 			gale_captures_finish(emitter->task, &chunk->clock, chunk->stopped);
 		else
 			gale_event_clock_publish(emitter->task, &chunk->clock);
@@ -440,7 +470,7 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 			return step;
 		emitter->watermark = gale_event_clock_watermark(&chunk->clock).ns;
 		emitter->shift = chunk->shift;
-		if (emitter->options->dedupe)
+		if (emitter->options->dedupe && !is_paced(emitter->options))
 			duplicates_begin(&shared->duplicates, &self->duplicates, chunk->frames,
 					 chunk->count, chunk->shift);
 	}
@@ -468,7 +498,7 @@ static gale_step read_input(gale_task *task, bool stopping)
 	struct packets_shared *shared = gale_shared(task);
 	report_tally_early(self, shared);
 	return shared->ports ? read_ports(self, shared, stopping)
-			     : read_captures(self, shared, stopping);
+			     : read_captures(self, shared, stopping, false);
 }
 
 static gale_step next(gale_task *task)
@@ -479,6 +509,11 @@ static gale_step next(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	return read_input(task, true);
+}
+
+static gale_step settle(gale_task *task)
+{
+	return read_captures(gale_state(task), gale_shared(task), false, true);
 }
 
 GALE_SPOUT(packets, .help = "a row for each IP packet of captures or ports",
