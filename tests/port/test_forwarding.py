@@ -86,3 +86,20 @@ def test_frames_for_a_port_with_no_peer_are_counted(forward, tmp_path):
     live = forward(f"net_pcap0,rx_pcap={source}", "net_memif0,role=server,socket=gale-test").stop()
     assert figures_of(live.stats, "out0")["port.net_memif0.unsent_link_down"] == 500
     assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
+
+
+def test_mbufs_that_find_the_ring_full_go_back_to_their_burst(gale, net, listen, tmp_path):
+    live = listen("net_memif0,role=server,socket=gale-test")
+    source, stats = wire.capture(tmp_path / "in.pcap", 20 * FRAMES), tmp_path / "sender.json"
+    small_ring = "net_memif0,socket=gale-test,rsize=6"  # half a burst
+    topology = {
+        "spouts": {"in": {"type": "packets", "ports": [f"net_pcap0,rx_pcap={source}"]}},
+        "bolts": {
+            "out": {"type": "transmit", "from": "in", "ports": [small_ring], "when_full": "wait"}
+        },
+    }
+    sender = gale.start("run", gale.topology(topology), "--stats", stats, inside=net.namespace)
+    live.wait_for(received=20000)
+    sender.stop()
+    assert live.stop().flows == wire.totals(gale.rows("flows", source, "--format", "json"))
+    assert figures_of(json.loads(stats.read_text()), "in")["port.net_pcap0.mbufs_unreturned"] == 0
