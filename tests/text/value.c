@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include <gale/json.h>
+#include <gale/memory.h>
 #include <gale/value.h>
 
 enum { SAMPLES = 20000 };
@@ -186,6 +187,24 @@ struct row {
 	double real;
 	int32_t small;
 };
+
+Test(value, a_quote_is_escaped_at_any_place_in_short_text)
+{
+	static const char letters[] = "abcdefghijklmnopqrstuvwxyz";
+	for (int size = 0; size < (int)sizeof letters; size++) {
+		for (int at = 0; at <= size; at++) {
+			const bool has_quote = at < size;
+			GALE_AUTO_FREE char *text = gale_strdup(letters);
+			text[at] = '"';
+			GALE_AUTO_FREE char *expected =
+				gale_sprintf("\"%.*s%s%.*s\"", at, letters, has_quote ? "\\\"" : "",
+					     size - at - has_quote, letters + at + has_quote);
+			GALE_AUTO_BUFFER gale_buffer out = { 0 };
+			gale_format_json_string(&out, text, size);
+			cr_assert_str_eq(gale_buffer_string(&out), expected);
+		}
+	}
+}
 
 Test(value, rows_as_json)
 {

@@ -7,6 +7,8 @@
 #include "store.h"
 
 #define LIVE_INTERIM (10 * GALE_SECOND)
+// Timers are fired in steps of event time, so that the rows leave in full batches.
+#define WATERMARK_STEP (25 * GALE_MILLISECOND)
 
 struct connections_task {
 	struct tracker tracker;
@@ -98,11 +100,14 @@ static gale_step resume(gale_task *task)
 static void watermark(gale_task *task, gale_time time)
 {
 	struct tracker *tracker = tracker_of(task);
-	tracker->watermark = time.ns;
-	if (gale_timers_due(tracker->timers, time.ns))
+	const int64_t reached = time.ns > 0 ? time.ns - time.ns % WATERMARK_STEP : time.ns;
+	if (reached <= tracker->watermark)
+		return;
+	tracker->watermark = reached;
+	if (gale_timers_due(tracker->timers, reached))
 		gale_wake(task);
 	else
-		gale_advance(task, time);
+		gale_advance(task, (gale_time){ reached });
 }
 
 static gale_step flush(gale_task *task)
@@ -125,7 +130,8 @@ static gale_step flush(gale_task *task)
 GALE_BOLT(connections, .help = "a row for each two-way connection in a stream of packets",
 	  .traits = GALE_REPLICATED | GALE_FLOW_ORDERED | GALE_REORDERS | GALE_PADDED,
 	  .options = GALE_OPTIONS(struct tracker_options, option_table),
-	  .state_size = sizeof(struct connections_task), .declare = declare, .prepare = prepare,
+	  .state_size = sizeof(struct connections_task),
+	  .shared_size = sizeof(struct tracker_shared), .declare = declare, .prepare = prepare,
 	  .cleanup = cleanup, .execute = execute, .resume = resume, .watermark = watermark,
 	  .flush = flush);
 GALE_EXPORT(connections_bolt)

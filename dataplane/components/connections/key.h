@@ -25,10 +25,13 @@ static inline bool key_make(struct connection_key *key, const gale_ip *src, cons
 		}
 	}
 	const bool side = from > to;
-	key->addresses[side] = *src;
-	key->addresses[!side] = *dst;
-	key->ports[side] = sport;
-	key->ports[!side] = dport;
+	// A mask swaps the ends, because the direction of the next packet cannot be predicted.
+	const uintptr_t swap = ((uintptr_t)src ^ (uintptr_t)dst) & -(uintptr_t)side;
+	const uint16_t port_swap = (sport ^ dport) & -side;
+	key->addresses[0] = *(const gale_ip *)((uintptr_t)src ^ swap);
+	key->addresses[1] = *(const gale_ip *)((uintptr_t)dst ^ swap);
+	key->ports[0] = sport ^ port_swap;
+	key->ports[1] = dport ^ port_swap;
 	key->proto = proto;
 	key->kind = 0;
 	return side;

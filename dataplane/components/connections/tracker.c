@@ -229,7 +229,8 @@ static bool evict(struct tracker *tracker)
 	struct connection *victim = choose_victim(tracker);
 	if (!victim)
 		return false;
-	if (!gale_counter_get(tracker->evicted))
+	struct tracker_shared *shared = gale_shared(tracker->task);
+	if (!gale_counter_get(tracker->evicted) && !atomic_exchange(&shared->warned, true))
 		gale_warn(tracker->task,
 			  "the memory budget is full, so connections are ended early "
 			  "and marked partial; raise --memory");

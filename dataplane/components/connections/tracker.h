@@ -3,6 +3,8 @@
 // the next, so the rows depend only on the input. Timers end those that get no further packet.
 #pragma once
 
+#include <stdatomic.h>
+
 #include <gale/counter.h>
 #include <gale/emit.h>
 #include <gale/table.h>
@@ -13,6 +15,10 @@
 struct tracker_options {
 	int64_t tcp_idle, udp_idle, interim;
 	unsigned first_log; // the first stream of the protocols; set by declare
+};
+
+struct tracker_shared {
+	atomic_bool warned; // of a full table; it guards nothing else
 };
 
 struct tracker {
