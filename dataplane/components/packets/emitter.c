@@ -254,10 +254,11 @@ GALE_ALWAYS_INLINE const uint8_t *decode_headers(const gale_frame *frame,
 	return row_describe_common(row, frame, ip, *length) ? ip : NULL;
 }
 
-// The hot loop. Without `headers`, it writes only the first cache line of each row. It stops at a
-// frame that the fast path declines or that is late. Returns how many rows it wrote.
+// The hot loop. Without `headers` and `whole`, which is for the fields of WANTS_FRAME, it writes
+// only the first cache line of each row. It stops at a frame that the fast path declines or that is
+// late. Returns how many rows it wrote.
 GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
-					   struct packets_cursor *cursor, bool headers,
+					   struct packets_cursor *cursor, bool headers, bool whole,
 					   bool selects, const gale_tunnels *tunnels)
 {
 	const int64_t shift = emitter->shift, watermark = emitter->watermark;
@@ -286,6 +287,8 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		row->bytes = length;
 		row->wire_bytes = wire;
 		row->behind = 0;
+		if (whole)
+			row_describe_common_frame(row, at.frame);
 		bytes += length;
 		at.row += at.row_size;
 	}
@@ -300,7 +303,7 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 static __attribute__((noinline)) uint32_t convert_all_common(struct packets_emitter *emitter,
 							     struct packets_cursor *cursor)
 {
-	return convert_common(emitter, cursor, false, false, NULL);
+	return convert_common(emitter, cursor, false, false, false, NULL);
 }
 
 static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_emitter *emitter,
@@ -308,8 +311,19 @@ static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_em
 {
 	const gale_tunnels *tunnels = emitter->options->tunnels;
 	return emitter->selects || tunnels
-		       ? convert_common(emitter, cursor, true, emitter->selects, tunnels)
-		       : convert_common(emitter, cursor, true, false, NULL);
+		       ? convert_common(emitter, cursor, true, false, emitter->selects, tunnels)
+		       : convert_common(emitter, cursor, true, false, false, NULL);
+}
+
+// Forwarding takes the first branch.
+static __attribute__((noinline)) uint32_t convert_with_frames(struct packets_emitter *emitter,
+							      struct packets_cursor *cursor)
+{
+	const gale_tunnels *tunnels = emitter->options->tunnels;
+	const bool headers = emitter->wants != WANTS_FRAME;
+	return !headers && !emitter->selects && !tunnels
+		       ? convert_common(emitter, cursor, false, true, false, NULL)
+		       : convert_common(emitter, cursor, headers, true, emitter->selects, tunnels);
 }
 
 // Returns how many rows it wrote. Rows may be shorter than struct packet_row, but each is written
@@ -323,15 +337,17 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 	// less.
 	for (uint32_t declined = 0; cursor.frame < cursor.end; declined++) {
 		const gale_frame *first = cursor.frame;
-		if (!(emitter->wants & WANTS_FRAME) && first->link == GALE_LINK_ETHERNET &&
+		if (first->link == GALE_LINK_ETHERNET &&
 		    (declined < DECLINED_RUN || declined % DECLINED_RUN == 0)) {
-			if (emitter->wants)
+			if (emitter->wants & WANTS_FRAME)
+				made += convert_with_frames(emitter, &cursor);
+			else if (emitter->wants)
 				made += convert_with_headers(emitter, &cursor);
 			else if (plain)
 				made += convert_all_common(emitter, &cursor);
 			else
-				made += convert_common(emitter, &cursor, false, emitter->selects,
-						       tunnels);
+				made += convert_common(emitter, &cursor, false, false,
+						       emitter->selects, tunnels);
 			if (cursor.frame == cursor.end)
 				break;
 			if (cursor.frame != first)

@@ -517,8 +517,8 @@ static gale_step settle(gale_task *task)
 }
 
 GALE_SPOUT(packets, .help = "a row for each IP packet of captures or ports",
-	   .traits = GALE_REPLICATED | GALE_TOGETHER | GALE_PADDED | GALE_TRIMMED |
-		     GALE_FLOW_ORDERED,
+	   .traits = GALE_REPLICATED | GALE_LEAVES_VIEWS | GALE_TOGETHER | GALE_PADDED |
+		     GALE_TRIMMED | GALE_FLOW_ORDERED,
 	   .options = GALE_OPTIONS(struct packets_options, option_table),
 	   .output = GALE_SCHEMA(struct packet_row, packet_fields),
 	   .state_size = sizeof(struct packets_task), .shared_size = sizeof(struct packets_shared),
