@@ -42,11 +42,13 @@ static bool summarise(gale_worker *worker)
 	const double ns =
 		gale_counter_get(&sink->stats->last_at) - gale_counter_get(&sink->stats->first_at);
 	fprintf(stderr, "%" PRIu64 " packet%s sent on %s", sent, sent == 1 ? "" : "s", port->name);
-	if (sent > 1)
+	if (sent > 1) {
+		const double rate =
+			(double)(sent - 1) / ns * GALE_SECOND; // from the first to the last
 		fprintf(stderr, ", %s in %s: %s, %s", gale_human(bytes, "B").text,
-			gale_human_duration(ns).text,
-			gale_human(sent / ns * GALE_SECOND, "p/s").text,
-			gale_human(8 * bytes / ns * GALE_SECOND, "b/s").text);
+			gale_human_duration(ns).text, gale_human(rate, "p/s").text,
+			gale_human(8 * bytes / (double)sent * rate, "b/s").text);
+	}
 	if (unsent)
 		fprintf(stderr, "; %" PRIu64 " not sent", unsent);
 	fputc('\n', stderr);

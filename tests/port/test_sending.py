@@ -204,6 +204,19 @@ def test_a_frame_that_the_device_never_takes_is_given_up(net, netns, sender, tmp
     assert arrived(far)["packets"] == 2
 
 
+@pytest.mark.parametrize("when_full", ["drop", "wait"])
+def test_a_full_queue(gale, sender, tmp_path, when_full):
+    """Nothing reads DPDK's ring device, which holds 1,023 frames."""
+    spout = {"input": [wire.capture(tmp_path / "a.pcap", numbered(1100))]}
+    run = sender("run", forwarding(gale, spout, ports=["net_ring0"], when_full=when_full))
+    if when_full == "wait":
+        wait_until(lambda: '"sent": 1023' in gale("stats", "sender", status=None).stdout, "a full ring")
+        assert run.poll() is None and "not sent" not in run.errors
+        run.send_signal(signal.SIGINT)
+    figures = run.finish().figures()
+    assert (figures["sent"], unsent(figures, "net_ring0")) == (1023, {"queue_full": 77})
+
+
 def test_live_frames_that_find_the_link_down_are_dropped(gale, net, sender, tmp_path):
     net.cable()
     net.cable("in", "feed")
