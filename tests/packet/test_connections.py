@@ -4,6 +4,9 @@
 import collections
 import gzip
 import json
+import random
+import signal
+import time
 
 import pytest
 
@@ -21,7 +24,7 @@ def track(gale, tmp_path):
     def run(scripts, *arguments, snap=None, **options):
         capture = tmp_path / "in.pcap"
         capture.write_bytes(scripts if isinstance(scripts, bytes) else
-                            pcap((time, data[:snap], len(data)) for time, data in merged(scripts)))
+                            pcap((ns, data[:snap], len(data)) for ns, data in merged(scripts)))
         topology = gale.topology({
             "spouts": {"wire": {"type": "packets", "input": capture, "parallelism": options.pop("tasks", 2)}},
             "bolts": {"track": {"type": "connections", "from": "wire"} | options,
@@ -194,6 +197,32 @@ def test_faulty_traffic_gives_the_same_rows_however_it_is_read(track, gale, tmp_
     interim = track(capture, tasks=1, interim="7s")
     assert track(capture, *on_lcores(2), interim="7s") == interim
     assert sent(interim) == sent(rows)
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
+def test_kills_change_no_row_or_log(gale, tmp_path, seed):
+    (tmp_path / "in.pcap").write_bytes(random_traffic(seed, 1500))
+    streams, state, rng = ("default", "dns", "tls"), tmp_path / "state", random.Random(seed)
+    sinks = {name: {"type": "print", "from": [{"component": "track", "stream": name}], "file": tmp_path / name} for name in streams}
+    topology = gale.topology({"spouts": {"wire": {"type": "packets", "input": tmp_path / "in.pcap", "loop": 6}},
+                              "bolts": {"track": {"type": "connections", "from": "wire", "interim": "30s"}} | sinks})
+
+    def finish(*options):
+        gale("run", topology, *options)
+        return [sorted((tmp_path / name).read_text().splitlines()) for name in streams]
+
+    def newest():
+        return max((int(path.name.split("-")[1]) for path in state.glob("checkpoint-[0-9]*")), default=0)
+
+    expected, kills = finish(*on_lcores(1)), 0
+    for lcores in (2, 1, 3, 2, 3):
+        wanted = newest() + rng.randrange(2, 5)
+        run = gale.start("run", topology, "--state", state, "--checkpoint", "1ms", *on_lcores(lcores))
+        while newest() < wanted and run.poll() is None:
+            time.sleep(0.001)
+        kills += run.stop(None, signal.SIGKILL).returncode != 0
+    assert finish("--state", state, *on_lcores(2)) == expected
+    assert kills and all(expected)
 
 
 def test_other_bolts_and_several_spouts_may_come_first(track, gale, tmp_path):

@@ -55,7 +55,7 @@ def test_curl_and_nginx(gale, net, far, spawn, tmp_path):
     assert sum(row["packets"] for row in live.process.rows) == live.packets["counted"]
 
 
-def test_a_long_connection_gives_interim_rows_across_a_rebalance(gale, net, far, spawn, tmp_path):
+def test_a_long_connection_gives_interim_rows_across_a_restart_and_a_rebalance(gale, net, far, spawn, tmp_path):
     serve = "import socket\nlink = socket.create_server(('', 8001)).accept()[0]\nwhile link.recv(9999): pass"
     send = (f"import socket, sys\nlink = socket.create_connection(('{SERVER}', 8001))\n"
             "for line in sys.stdin: link.sendall(b'GET / HTTP/1.1\\r\\nHost: long.example\\r\\n\\r\\n')")
@@ -66,7 +66,7 @@ def test_a_long_connection_gives_interim_rows_across_a_rebalance(gale, net, far,
                                         "out": {"type": "print", "from": "track"}}})
 
     def start():
-        return wire.Listener(gale, tmp_path, "run", topology, inside=net.namespace)
+        return wire.Listener(gale, tmp_path, "run", topology, "--state", tmp_path / "state", inside=net.namespace)
 
     def next_row(live):
         count = len(live.process.rows)
@@ -77,7 +77,10 @@ def test_a_long_connection_gives_interim_rows_across_a_rebalance(gale, net, far,
     client = spawn(*net.namespace.enter, sys.executable, "-c", send, stdin=subprocess.PIPE)
     first = next_row(live)
     assert (first["state"], first["name"], first["interim"]) == ("S1", "long.example", True)
-    gale("rebalance", "live", "track=3")
-    second = next_row(live)
     live.stop()
-    assert second["continued"] and all(second[name] == first[name] for name in ("src", "state", "name", "rtt"))
+    live = start()
+    second = next_row(live)
+    gale("rebalance", "live", "track=3")
+    third = next_row(live)
+    for row in second, third:
+        assert row["continued"] and all(row[name] == first[name] for name in ("src", "state", "name", "rtt"))
