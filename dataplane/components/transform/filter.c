@@ -40,6 +40,21 @@ static void cleanup(gale_task *task)
 	gale_expr_free(filter->where);
 }
 
+// A whole batch in the output's own layout is copied at once, as far as there is room. Returns how
+// many rows that was.
+static unsigned pass_all(gale_out *out, const void *rows, unsigned count)
+{
+	unsigned room;
+	void *made = gale_out_rows(out, &room);
+	count = room < count ? room : count;
+	memcpy(made, rows, (size_t)count * out->row_size);
+	gale_anchor *anchors = out->anchors + out->count;
+	for (unsigned i = 0; i < count; i++)
+		anchors[i] = i;
+	out->count += count;
+	return count;
+}
+
 // The rows are chosen first, so that no branch depends on the data.
 static void pass(gale_task *task, unsigned stream, const void *rows, const bool *holds,
 		 unsigned count)
@@ -52,7 +67,9 @@ static void pass(gale_task *task, unsigned stream, const void *rows, const bool 
 		chosen_count += holds[i] == (stream == PASSED);
 	}
 	gale_out out = gale_out_begin(task, stream);
-	for (unsigned done = 0, passed; done < chosen_count; done += passed)
+	unsigned done =
+		chosen_count == count && out.row_size == size ? pass_all(&out, rows, count) : 0;
+	for (unsigned passed; done < chosen_count; done += passed)
 		pass_rows(&out, rows, size, chosen + done, chosen_count - done, &passed);
 	gale_out_end(&out);
 }
