@@ -69,7 +69,7 @@ def timing(bench: Bench) -> None:
     gap_errors: dict[str, list[float]] = {}
 
     def p99(errors: list[float]) -> float:
-        return statistics.quantiles(map(abs, errors), n=100)[-1] / 1e9
+        return statistics.quantiles([abs(error) for error in errors], n=100)[-1] / 1e9
 
     def error(name: str, *command: object) -> float:
         with laboratory(bench) as lab:
@@ -114,7 +114,7 @@ def latency(bench: Bench) -> None:
                 rows = zip(range(rate), gale.stdout)
                 delays = [time.time_ns() - json.loads(row)["t"] for _, row in rows]
                 gale.send_signal(signal.SIGINT)
-        return statistics.median(delays) / 1e9
+        return float(statistics.median(delays)) / 1e9
 
     for rate, options, limit in ((200, (), 1e-3), (200, ("--busy-poll",), 1e-4), (10_000, (), 1e-3)):
         (figure,) = bench.interleave(lambda: delay(rate, *options))
