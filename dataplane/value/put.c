@@ -179,6 +179,31 @@ fill_cells(struct json_cell *cells, gale_kind kind, const char *value, size_t st
 	}
 }
 
+// Successive times mostly lie in one second, and then differ only in their fraction.
+static void fill_time_cells(struct json_cell *cells, const char *value, size_t stride, size_t count)
+{
+	enum { FRACTION_AT = sizeof "\"2000-01-01T00:00:00." - 1, SIZE = FRACTION_AT + 11 };
+	const struct json_cell *model = NULL;
+	uint64_t second = 0;
+	for (struct json_cell *cell = cells; cell < cells + count; cell++, value += stride) {
+		const int64_t time = *(const int64_t *)value;
+		const uint64_t ns = (uint64_t)time - second;
+		if (model && ns < GALE_SECOND) {
+			memcpy(cell->text, model->text, SIZE);
+			cell->text[FRACTION_AT] = (char)('0' + (uint32_t)ns / 100000000);
+			put_digits(cell->text + FRACTION_AT + 1,
+				   eight_digits((uint32_t)ns % 100000000), 8);
+			cell->size = SIZE;
+			continue;
+		}
+		fill_cells(cell, GALE_TIME, value, 0, 1);
+		// Before 1970 a remainder is negative, and in the last second the difference can
+		// wrap.
+		model = time >= 0 && time < INT64_MAX - GALE_SECOND ? cell : NULL;
+		second = time - time % GALE_SECOND;
+	}
+}
+
 void put_json_cells(struct json_cell *cells, gale_kind kind, const char *values, size_t stride,
 		    size_t count)
 {
@@ -190,8 +215,10 @@ void put_json_cells(struct json_cell *cells, gale_kind kind, const char *values,
 		WITH_CONSTANT(GALE_U8);
 		WITH_CONSTANT(GALE_U16);
 		WITH_CONSTANT(GALE_U64);
-		WITH_CONSTANT(GALE_TIME);
 		WITH_CONSTANT(GALE_IP);
+	case GALE_TIME:
+		fill_time_cells(cells, values, stride, count);
+		break;
 	default:
 		fill_cells(cells, kind, values, stride, count);
 	}
