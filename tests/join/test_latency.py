@@ -3,14 +3,15 @@
 
 import collections
 import random
+import signal
 import statistics
 import struct
 import time
 
 import pytest
 
-from join_cases import START, stamp
-from support import frame, pcap_header, wait_until, write_pcap
+from join_cases import START, bag, stamp
+from support import frame, json_lines, pcap_header, wait_until, write_pcap
 
 MS = 10**6
 
@@ -95,6 +96,23 @@ def test_taps_that_cut_packets_differently(latency, tmp_path):
     (tmp_path / "cut.pcap").write_bytes(pcap_header() + record)
     assert latency([(0, data)], tmp_path / "cut.pcap")[0]["lost"] == 1
     assert latency([(0, data)], tmp_path / "cut.pcap", "--set=bytes=20")[0]["max_us"] == 7
+
+
+def test_kills_change_no_row(latency, gale, root, tmp_path):
+    sent = [(n * 5 * MS, frame(payload=struct.pack("!I", n))) for n in range(4000)]
+    expected = latency(sent, [(ns + ns % 7 * MS, routed(data)) for ns, data in sent if ns % 11])
+    output = tmp_path / "out.jsonl"
+    text = (root / "apps" / "topologies" / "latency.yaml").read_text()
+    text = text.replace("type: print,", f"type: print, file: {output},")
+    paced = text.replace("type: packets", "type: packets\n    rate: 10000")
+    arguments = [f"--set=input={tmp_path}/sent.pcap", f"--set=to_input={tmp_path}/seen.pcap"]
+    arguments += ["--state", tmp_path / "state", "--checkpoint=10ms"]
+    for cores, rows in (("0", 3), ("0,0,0", 8)):
+        process = gale.start("run", gale.topology(paced), *arguments, "--cores", cores)
+        wait_until(lambda: output.read_text().count("\n") >= rows)
+        process.stop(None, signal.SIGKILL)
+    gale("run", gale.topology(text), *arguments, "--cores=0,0")
+    assert len(expected) == 20 and bag(json_lines(output.read_text())) == bag(expected)
 
 
 def with_checksum(data):

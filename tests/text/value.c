@@ -107,6 +107,19 @@ Test(value, times_match_gmtime)
 	}
 }
 
+Test(value, a_column_of_times_crosses_seconds)
+{
+	static const gale_field field = { "t", GALE_TIME };
+	const int64_t second = 1700000000 * GALE_SECOND;
+	const int64_t times[] = { second + 5, second + GALE_SECOND - 1, second, second - 1, second + GALE_SECOND, 1, 0, -1, -2, 3, INT64_MAX, INT64_MIN, INT64_MIN + 1 };
+	GALE_AUTO_FREE gale_json_writer *writer = gale_json_writer_new(&(gale_schema){ &field, 1, sizeof *times });
+	GALE_AUTO_BUFFER gale_buffer out = { 0 }, expected = { 0 };
+	gale_json_write(writer, &out, times, GALE_COUNT(times));
+	for (size_t i = 0; i < GALE_COUNT(times); i++)
+		gale_buffer_printf(&expected, "{\"t\":\"%s\"}\n", gale_show(GALE_TIME, &times[i]).text);
+	same(gale_buffer_string(&out), gale_buffer_string(&expected));
+}
+
 Test(value, times_as_people_write_them)
 {
 	parses(GALE_TIME, "2024-02-29", "2024-02-29T00:00:00.000000000Z");
