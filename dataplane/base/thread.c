@@ -35,7 +35,8 @@ static void *enter_thread(void *argument)
 int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cpus, void *(*run)(void *),
 		 void *argument)
 {
-	// A blocked fault would kill the process without reaching its handler.
+	// A blocked fault would kill the process without reaching its handler. From glibc 2.41 on,
+	// so would abort(), which no longer unblocks its signal first.
 	sigset_t blocked;
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV);
@@ -43,6 +44,7 @@ int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cpus, voi
 	sigdelset(&blocked, SIGFPE);
 	sigdelset(&blocked, SIGILL);
 	sigdelset(&blocked, SIGTRAP);
+	sigdelset(&blocked, SIGABRT);
 
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);

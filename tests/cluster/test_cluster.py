@@ -103,6 +103,7 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
     capture = [f"input={tmp_path}/in.pcap"]
     settings = {
         "wordcount": [f"input={tmp_path}/text.txt"],
+        "billing": [*capture, f"customers={tmp_path}/customers.csv"],
         "customers": [*capture, f"customers={tmp_path}/customers.csv"],
         "ddos": [
             *capture,
@@ -111,6 +112,7 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
             f"webhook=http://{rig.HUB}:8000",
             f"samples={tmp_path}/s",
         ],
+        "latency": [*capture, f"to_input={tmp_path}/in.pcap"],
         "export": [*capture, f"collector={rig.HUB}:4739"],
     }
     finite = [path for path in sorted(TOPOLOGIES.glob("*.yaml")) if "${input}" in path.read_text()]

@@ -20,7 +20,7 @@ def test_without_a_device_drivers_are_loaded_only_for_eal_arguments(gale, wait_u
 
     wait_until(lambda: "gale-lcore" in threads())
     assert ("librte_mempool_ring" in (proc / "maps").read_text()) == loads
-    assert ("eal-intr" in threads()) == loads
+    assert any(name in threads() for name in ("eal-intr", "dpdk-intr")) == loads  # renamed in DPDK 23.11
 
 
 @pytest.fixture
