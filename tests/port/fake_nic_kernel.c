@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Makes a veth answer ethtool as the kernel driver that FAKE_NIC_KERNEL_DRIVER names, with two of
-// mlx5's statistics (fake_nic.h).
+// mlx5's statistics, and gives every interface the counter rx_length_errors (fake_nic.h).
 #include <net/if.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include <libmnl/libmnl.h>
 #include <linux/ethtool.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 
 #include "fake_nic.h"
@@ -45,4 +48,19 @@ int ioctl(int fd, unsigned long request, ...)
 	if (result == 0 && driver && request == SIOCETHTOOL)
 		answer(argument->ifr_data, driver);
 	return result;
+}
+
+ssize_t mnl_socket_recvfrom(const struct mnl_socket *nl, void *buf, size_t siz)
+{
+	const ssize_t size = REAL(mnl_socket_recvfrom)(nl, buf, siz);
+	const struct nlmsghdr *message = buf;
+	const uint64_t errors = fake_counter("rx_length_errors");
+	const struct nlattr *attribute;
+	if (size > 0 && message->nlmsg_type == RTM_NEWLINK)
+		mnl_attr_for_each(attribute, message, sizeof(struct ifinfomsg))
+			if (mnl_attr_get_type(attribute) == IFLA_STATS64)
+				memcpy((char *)mnl_attr_get_payload(attribute) +
+					       offsetof(struct rtnl_link_stats64, rx_length_errors),
+				       &errors, sizeof(errors));
+	return size;
 }

@@ -90,6 +90,7 @@ def test_timestamps_on_request_only_where_they_are_right(start, fake_nic, driver
     [
         # Its q_errors include failed allocations, which lose nothing.
         ("mlx5_pci", {"rx_phy_discard_packets": 20, "rx_q0_errors": 300}, 21, 0),
+        ("mlx5_pci", {"rx_length_errors": 7}, 1, 7),  # which only its kernel interface has
         ("net_ena", {"bad_checksums": 20}, 1, 0),
         ("net_ixgbe", {"bad_checksums": 20, "rx_crc_errors": 3, "rx_q0_errors": 300}, 301, 3),
         ("net_bnxt", {"rx_errors": 2, "rx_q0_errors": 3}, 1, 2),
