@@ -67,3 +67,28 @@ def small(bench: Bench) -> None:
     )
     bench.report("100 packets, whole process", seconds, "s", at_most=0.2)
     bench.report("100 packets, peak memory", peak, "B", at_most=60 * MEGABYTE)
+
+
+def with_checkpoints(bench: Bench, cores: int, name: str) -> None:
+    capture = bench.capture("uniform")
+
+    def rate(saved: bool) -> float:
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+            state = ["--state", folder, "--checkpoint", "1s"] if saved else []
+            stats = bench.gale("flows", capture, "--loop", 30, *state, cores=cores, stats=True).stats
+        return float(stats["packets"]["counted"] / stats["seconds"])
+
+    ours, without = bench.interleave(lambda: rate(True), lambda: rate(False))
+    bench.report(f"uniform with checkpoints, {name}", ours, "packets/s", versus=("without", without), at_least=0.9)
+
+
+@case
+def saved_one(bench: Bench) -> None:
+    """a million flows from memory on one core, with a checkpoint each second and without"""
+    with_checkpoints(bench, 1, "one core")
+
+
+@case
+def saved_two(bench: Bench) -> None:
+    """the same on two cores"""
+    with_checkpoints(bench, 2, "two cores")

@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <rte_hash_crc.h>
@@ -16,6 +16,10 @@
 
 #define MAGIC "GALESTAT"
 #define DESCRIPTION UINT32_MAX // the section of the last frame
+
+// The file is written in whole blocks. To overwrite part of a page, the kernel might have to read
+// it.
+enum { BLOCK_BYTES = 256 << 10 };
 
 struct checkpoint_header {
 	char magic[8];
@@ -49,17 +53,26 @@ static size_t in_words(size_t size)
 	return round_up(size, sizeof(uint64_t));
 }
 
-static void write_all(struct checkpoint_writer *writer, struct iovec *parts, int count)
+static void write_block(struct checkpoint_writer *writer)
 {
-	while (count && !writer->error) {
-		ssize_t done = TEMP_FAILURE_RETRY(writev(writer->fd, parts, count));
+	gale_buffer *block = &writer->block;
+	for (size_t at = 0; at < block->size && !writer->error;) {
+		const ssize_t done =
+			TEMP_FAILURE_RETRY(write(writer->fd, block->data + at, block->size - at));
 		writer->error = done < 0 ? errno : 0;
-		writer->size += done > 0 ? done : 0;
-		for (; count && done >= (ssize_t)parts->iov_len; count--)
-			done -= (ssize_t)parts++->iov_len;
-		if (count && done > 0)
-			*parts = (struct iovec){ (char *)parts->iov_base + done,
-						 parts->iov_len - done };
+		at += done;
+	}
+	block->size = 0;
+}
+
+static void append(struct checkpoint_writer *writer, const void *data, size_t size)
+{
+	writer->size += size;
+	for (size_t part, at = 0; at < size; at += part) {
+		part = MIN(size - at, BLOCK_BYTES - writer->block.size);
+		gale_buffer_add(&writer->block, (const char *)data + at, part);
+		if (writer->block.size == BLOCK_BYTES)
+			write_block(writer);
 	}
 }
 
@@ -74,10 +87,9 @@ static void write_frame(struct checkpoint_writer *writer, struct checkpoint_fram
 	gale_buffer_add(rest, &(uint64_t){ 0 }, in_words(rest->size) - rest->size);
 	frame.crc = writer->crc = add_crc(add_crc(frame_crc(writer->crc, &frame), words, size),
 					  rest->data, rest->size);
-	write_all(writer,
-		  (struct iovec[]){
-			  { &frame, sizeof frame }, { words, size }, { rest->data, rest->size } },
-		  3);
+	append(writer, &frame, sizeof frame);
+	append(writer, words, size);
+	append(writer, rest->data, rest->size);
 	rest->size = 0;
 }
 
@@ -85,11 +97,10 @@ void checkpoint_writer_open(struct checkpoint_writer *writer, const char *path)
 {
 	struct checkpoint_header header = { MAGIC, CHECKPOINT_VERSION };
 	header.crc = header_crc(&header);
-	unlink(path);
-	const int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	const int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	*writer = (struct checkpoint_writer){ fd, fd < 0 ? errno : 0, header.crc,
 					      .sections = json_array() };
-	write_all(writer, &(struct iovec){ &header, sizeof header }, 1);
+	append(writer, &header, sizeof header);
 }
 
 void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task *task,
@@ -135,13 +146,16 @@ int checkpoint_writer_close(struct checkpoint_writer *writer, bool whole)
 		GALE_AUTO_FREE char *text = json_dumps(writer->sections, JSON_COMPACT);
 		gale_buffer_printf(&writer->views, "%s%*s\n", text, GALE_VIEW_PADDING, "");
 		write_frame(writer, (struct checkpoint_frame){ .section = DESCRIPTION }, NULL, 0);
+		write_block(writer);
 	}
-	if (whole && !writer->error && fdatasync(writer->fd))
+	if (whole && !writer->error &&
+	    (ftruncate(writer->fd, (off_t)writer->size) || fdatasync(writer->fd)))
 		writer->error = errno;
 	if (writer->fd >= 0 && close(writer->fd) && !writer->error)
 		writer->error = errno;
 	json_decref(writer->sections);
 	gale_buffer_free(&writer->views);
+	gale_buffer_free(&writer->block);
 	return writer->error;
 }
 

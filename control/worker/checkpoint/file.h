@@ -19,8 +19,10 @@ struct checkpoint_writer {
 	uint64_t size;
 	json_t *sections;
 	gale_buffer views;
+	gale_buffer block; // the end of the file, which is not written yet
 };
 
+// A file that is there already is overwritten in place.
 void checkpoint_writer_open(struct checkpoint_writer *writer, const char *path);
 // Frames name their sections by the order of these calls.
 void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task *task,

@@ -8,6 +8,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <gale/file.h>
@@ -71,8 +72,10 @@ char *checkpoint_folder_open(struct checkpoint_folder *folder, const char *path,
 	GALE_AUTO_FREE char *lock = gale_sprintf("%s/lock", path);
 	*folder = (struct checkpoint_folder){ path, gale_sprintf("%s/draft", path),
 					      gale_lock_file(lock) };
-	if (folder->lock >= 0)
+	if (folder->lock >= 0) {
+		unlink(folder->draft);
 		return open_newest(folder, file);
+	}
 	if (errno == EWOULDBLOCK)
 		return gale_sprintf("another run keeps its state in %s; give each its own folder",
 				    path);
@@ -81,8 +84,10 @@ char *checkpoint_folder_open(struct checkpoint_folder *folder, const char *path,
 
 void checkpoint_folder_close(struct checkpoint_folder *folder)
 {
-	if (folder->draft && folder->lock >= 0)
+	if (folder->draft && folder->lock >= 0) {
+		unlink(folder->draft);
 		close(folder->lock);
+	}
 	free(folder->draft);
 	folder->draft = NULL;
 }
@@ -96,12 +101,21 @@ static int sync_folder(const char *path)
 	return error;
 }
 
+// A file that someone has linked to, as a backup may, or opened to others, must keep its content.
+static bool can_be_reused(const char *path)
+{
+	struct stat status;
+	return lstat(path, &status) == 0 && status.st_mode == (S_IFREG | S_IRUSR | S_IWUSR) &&
+	       status.st_nlink == 1 && status.st_uid == geteuid();
+}
+
 static void remove_old(const struct checkpoint_folder *folder)
 {
 	GALE_AUTO_FREE uint64_t *numbers = NULL;
 	for (int i = list_numbers(folder, &numbers); i-- > 0;) {
 		GALE_AUTO_FREE char *path = path_of(folder, numbers[i]);
-		if (numbers[i] != folder->newest && numbers[i] != folder->good)
+		if (numbers[i] != folder->newest && numbers[i] != folder->good &&
+		    (!can_be_reused(path) || rename(path, folder->draft)))
 			unlink(path);
 	}
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The folder of a run's checkpoints. Each is written as a draft, and renamed once it is durable, so
-// a file named checkpoint-N is whole unless it has been damaged since. The last two are kept.
+// a file named checkpoint-N is whole unless it has been damaged since. The last two are kept,
+// and the one before them becomes the next draft: overwriting a file takes the kernel far less time
+// than freeing its pages and blocks and allocating new ones.
 #pragma once
 
 #include "control/worker/checkpoint/file.h"
