@@ -77,14 +77,13 @@ static bool peek(struct capture_input *input, uint32_t distance, int64_t *time)
 
 void input_identify(struct capture_input *input)
 {
-	enum { HASHED_BYTES = 128 };
+	enum { HASHED_BYTES = 128, ODD_FACTOR = 0x5bd1e995 };
 	uint64_t hash = 0;
 	for (const gale_frame *frame;
 	     input->head_frames < HEAD_FRAMES && (frame = peek_frame(input, input->head_frames));) {
-		const uint64_t parts[] = { hash, frame->time, frame->wire,
-					   gale_stable_hash(frame->data,
-							    MIN(frame->captured, HASHED_BYTES)) };
-		hash = input->heads[input->head_frames++] = gale_stable_hash(parts, sizeof parts);
+		hash = (hash * ODD_FACTOR + (uint64_t)frame->time) * ODD_FACTOR + frame->wire +
+		       gale_stable_hash(frame->data, MIN(frame->captured, HASHED_BYTES));
+		input->heads[input->head_frames++] = hash;
 	}
 }
 

@@ -4,6 +4,7 @@
 import collections
 import datetime
 import ipaddress
+import itertools
 import json
 import random
 import statistics
@@ -224,11 +225,9 @@ SPARSE = {"t": "time", "key": "text", "n": "i64"}
 
 
 def sparse(seed, count=150):
-    chance, time = random.Random(seed), START
-    return [
-        {"t": (time := time + chance.choice([0, 1, 1, 2, 9, 30])), "key": chance.choice("aaabbcd"), "n": chance.randrange(1, 9)}
-        for _ in range(count)
-    ]
+    chance = random.Random(seed)
+    times = itertools.accumulate(chance.choices([0, 1, 1, 2, 9, 30], k=count), initial=START)
+    return [{"t": time, "key": chance.choice("aaabbcd"), "n": chance.randrange(1, 9)} for time in times]
 
 
 @pytest.mark.parametrize("length, slide, fill", [(2, 2, 5), (6, 2, 8), (1, 1, 1000)])

@@ -75,7 +75,10 @@ def rows_in(path):
     return canonical(json_lines(path.read_text()))
 
 
-@pytest.fixture(params=PIPELINES)
+SLOW = "totals", "tumbling", "count_empty", "top_of_all"
+
+
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in PIPELINES])
 def case(request, gale, build, capture, tmp_path):
     """The pipeline's name, the rows of an undisturbed run, a file for rows, and a topology for any rate."""
     bolts, output = PIPELINES[request.param], tmp_path / "rows.json"
@@ -95,7 +98,7 @@ def test_kills_and_stops_change_no_row(gale, case, tmp_path):
         return {(path.name, path.stat().st_mtime_ns) for path in state.glob("*") if path.stat().st_size}
 
     for lcores, how in (2, signal.SIGKILL), (1, signal.SIGKILL), (4, signal.SIGTERM), (3, signal.SIGKILL):
-        before = wait_until(lambda: [saved()])[0]
+        before = saved()
         run = gale.start(*arguments, *cores(lcores))
         wait_until(lambda: saved() - before or run.poll() is not None, "a checkpoint")
         time.sleep(chance.uniform(0.03, 0.09))

@@ -103,8 +103,9 @@ static bool wins_tie(const struct pick *pick, const struct pick_offer *offer, ga
 		return true;
 	for (unsigned i = 0; i < pick->count; i++) {
 		union pick_value old, decoded;
-		const void *new = offer->row ? offer->row + offer->columns[i] : (void *)&decoded;
-		if (!offer->row)
+		const void *new =
+			offer->columns ? offer->row + offer->columns[i] : (void *)&decoded;
+		if (!offer->columns)
 			pick_read(pick, offer->encoding.data, i, &decoded);
 		pick_read(pick, kept.data, i, &old);
 		const int sign = order_compare(pick->fields[i].kind, new, &old, pick->least);
@@ -116,7 +117,7 @@ static bool wins_tie(const struct pick *pick, const struct pick_offer *offer, ga
 
 static size_t size_of_offer(const struct pick *pick, const struct pick_offer *offer)
 {
-	if (!offer->row)
+	if (!offer->columns)
 		return offer->encoding.size;
 	size_t size = pick->size;
 	for (unsigned i = 0; i < pick->count; i++)
@@ -128,7 +129,7 @@ static size_t size_of_offer(const struct pick *pick, const struct pick_offer *of
 static inline void encode(const struct pick *pick, const struct pick_offer *offer,
 			  uint8_t *restrict encoding)
 {
-	if (!offer->row) {
+	if (!offer->columns) {
 		memcpy(encoding, offer->encoding.data, offer->encoding.size);
 		return;
 	}
