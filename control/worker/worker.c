@@ -167,7 +167,6 @@ bool worker_open(gale_worker *worker)
 bool worker_start_lcores(gale_worker *worker)
 {
 	struct engine *engine = &worker->engine;
-	locality_follow_all(engine);
 	const int64_t duration = worker->topology->settings.duration;
 	if (!checkpoints_start(worker->checkpoints))
 		return false;
@@ -179,6 +178,10 @@ bool worker_start_lcores(gale_worker *worker)
 			return worker_fail(worker, "cannot start an lcore on CPU %d: %s",
 					   engine->lcores[i].cpu, strerror(error));
 	}
+	// This comes last, since open ports would overflow while memory moves.
+	pthread_mutex_lock(&worker->change_lock);
+	locality_follow_all(engine);
+	pthread_mutex_unlock(&worker->change_lock);
 	return true;
 }
 
