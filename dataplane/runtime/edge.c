@@ -16,6 +16,7 @@
 #include "dataplane/runtime/gather.h"
 #include "dataplane/runtime/locality.h"
 #include "dataplane/runtime/markers.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 
 enum {
@@ -71,6 +72,7 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 			 !consumer->component->merges &&
 			 (!subscription->view_count || producer->component->traits & GALE_PADDED);
 	edge->watermark.ns = edge->merged_time = INT64_MIN;
+	edge->barriers = producer->engine->barriers ? producer->engine->barriers->begun : 0;
 	return edge;
 }
 

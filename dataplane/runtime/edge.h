@@ -41,8 +41,7 @@ struct edge {
 	gale_time watermark;
 	unsigned ending; // the last of MARKERS_OF_ENDING, or 0 if rows have come since
 	bool paused; // at a step back in time that other inputs have yet to reach
-	bool held; // at a barrier, or behind the rows that a checkpoint has restored
-	bool restored; // it has only such rows, and no producer sends on it
+	bool held; // at the barrier of a checkpoint
 	unsigned barriers; // how many it has brought
 
 	// For a consumer that merges its inputs; see merge.c.

@@ -51,7 +51,7 @@ static bool may_yet_step(const gale_task *task, const struct edge *edge)
 // have reached a step, it is the greatest, so that it does not depend on which came last.
 static void update_watermark(gale_task *task)
 {
-	int64_t least = INT64_MAX, greatest = INT64_MIN;
+	int64_t least = INT64_MAX, greatest = task->timeline.greatest_input;
 	bool open = false, paused = false, running = false;
 	for (unsigned i = 0; i < task->input_count; i++) {
 		const struct edge *edge = task->inputs[i];
@@ -97,8 +97,6 @@ void markers_take(struct edge *edge, const struct batch *batch)
 		barrier_take(edge);
 	if (!(batch->markers & (MARKER_STEP | MARKERS_OF_ENDING)))
 		return;
-	if (edge->restored)
-		waiting_rows_ended(task);
 
 	task_unwait(task);
 	if (batch->markers & MARKERS_OF_ENDING) {
@@ -149,7 +147,7 @@ static void begin_step(gale_task *task, bool aligned)
 	// The open windows of the inputs that have not stepped are cut too.
 	if (!aligned)
 		gale_report_gap(task, GALE_GAP_REPEATED, task->watermark, (gale_time){ INT64_MAX });
-	begin_flush(task, GALE_FLUSH_STEP, task->type->watermark);
+	begin_flush(task, GALE_FLUSH_STEP, task->type->watermark && !task->stores->saved_at_stop);
 }
 
 static void finish_step(gale_task *task)
@@ -185,7 +183,7 @@ static void begin_ending(gale_task *task)
 		begin_flush(task, GALE_FLUSH_TREES, holds);
 	else
 		begin_flush(task, task->stores->saved_at_stop ? GALE_FLUSH_SAVED : GALE_FLUSH_END,
-			    !task->stores->had_ended || gale_counter_get(&task->stats->executed));
+			    !stores_stay_ended(task));
 }
 
 // A bolt that answers rows later, as a multilang bolt does, must have done so before a marker may

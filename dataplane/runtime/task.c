@@ -48,7 +48,8 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 	task->markers_pending = true; // a bolt that no task sends to ends at once
 	task->wake_at = task->tick_at = NEVER;
 	task->warned_at = INT64_MIN;
-	task->watermark.ns = task->promised.ns = task->timeline.resumed_at = INT64_MIN;
+	task->watermark.ns = task->promised.ns = INT64_MIN;
+	timeline_init(&task->timeline);
 	task->reloads = atomic_load(&engine->reloads);
 	if (getrandom(&task->random, sizeof task->random, 0) < 0)
 		abort(); // it cannot fail for so few bytes

@@ -4,6 +4,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/stores.h"
 
 // Beyond this many gaps of one kind, the oldest two are joined.
 enum { MAX_GAPS = 4096 };
@@ -33,6 +34,11 @@ static bool record_gap(struct gap_list *list, struct gap gap)
 	return true;
 }
 
+void timeline_init(struct timeline *timeline)
+{
+	timeline->resumed_at = timeline->greatest_input = INT64_MIN;
+}
+
 void timeline_record(gale_task *task, struct gap gap)
 {
 	record_gap(&task->timeline.lists[gap.kind], gap);
@@ -43,7 +49,8 @@ static void spread_gap(gale_task *task, struct gap gap)
 {
 	if (gap.kind == GALE_GAP_UNSEEN && gap.from == INT64_MIN)
 		gap.from = task->timeline.resumed_at;
-	if (gap.from >= gap.to || !record_gap(&task->timeline.lists[gap.kind], gap))
+	if (gap.from >= gap.to || stores_stay_ended(task) ||
+	    !record_gap(&task->timeline.lists[gap.kind], gap))
 		return;
 	for (unsigned i = 0; i < task->output_count; i++)
 		if (!task->outputs[i]->subscription->system)
@@ -175,7 +182,7 @@ gale_time gale_timeline_start(const gale_task *task)
 
 void gale_advance(gale_task *task, gale_time time)
 {
-	if (time.ns > task->promised.ns) {
+	if (time.ns > task->promised.ns && !stores_stay_ended(task)) {
 		task->promised = time;
 		task_mark(task, MARKER_WATERMARK);
 	}
@@ -187,7 +194,7 @@ void gale_step_back(gale_task *task)
 	task_mark(task, MARKER_STEP);
 	task->promised.ns = INT64_MIN;
 	timeline->steps++;
-	timeline->resumed_at = INT64_MIN;
+	timeline_init(timeline);
 	timeline->lost_earlier |= timeline->lists[GALE_GAP_LOST].count > 0;
 	timeline->stop_reported = timeline->takes_strays = false;
 	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)

@@ -20,6 +20,9 @@ struct timeline {
 	bool has_rows;
 	bool has_clock; // last_time and stray_from are from the gale_event_clock that it published
 	int64_t last_time;
+	// The greatest watermark of inputs that may not send it again after a restore, or
+	// INT64_MIN.
+	int64_t greatest_input;
 	int64_t resumed_at; // after a restore: all time before this has been seen. Else INT64_MIN
 
 	// Where its stray gap will begin. A bolt with several sources takes the latest of theirs,
@@ -28,6 +31,7 @@ struct timeline {
 	bool takes_strays;
 };
 
+void timeline_init(struct timeline *timeline);
 void timeline_record(gale_task *task, struct gap gap); // without passing it on
 void timeline_take_gap(gale_task *task, struct gap gap); // from an input
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.

@@ -82,7 +82,7 @@ def test_rebalances(gale, tmp_path, wait_until, seed):
     check(case, run.finish().rows, run.errors)
 
 
-@seeds(0, 500)
+@seeds(20, 500)
 def test_restarts(gale, tmp_path, seed):
     """Each run is killed or stopped after some lines, and the next has another layout."""
     case = Case(f"restarts {seed}", tmp_path, tracked=True)

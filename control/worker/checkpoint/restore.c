@@ -30,9 +30,18 @@ static bool is_forgotten(const struct restore *restore, const char *component)
 static bool is_of(const struct restore *restore, const struct checkpoint_section *section,
 		  const struct component *component)
 {
+	component = &(node_of(component)->owner ?: node_of(component))->component;
 	return strcmp(section->component, component->name) == 0 &&
 	       strcmp(section->type, component->type->name) == 0 &&
 	       !is_forgotten(restore, component->name);
+}
+
+static bool is_restored(const struct restore *restore, const struct component *component)
+{
+	FOR_EACH_SECTION(section, restore)
+	if (is_of(restore, section, component))
+		return true;
+	return false;
 }
 
 bool restore_announce(const struct restore *restore)
@@ -41,16 +50,14 @@ bool restore_announce(const struct restore *restore)
 	bool all = true;
 	for (unsigned c = 0; c < engine->graph->component_count; c++) {
 		const struct component *component = engine->graph->components[c];
-		const gale_node *owner = node_of(component)->owner ?: node_of(component);
-		bool found = false;
-		FOR_EACH_SECTION(section, restore)
-		found |= is_of(restore, section, &owner->component);
+
+		const bool found = is_restored(restore, component);
 		all &= found || component == engine->graph->acker;
 		for (unsigned i = 0; i < component->tasks.count; i++) {
 			const gale_task *task = component_task(engine, component, i);
 			if (!task->remote) {
 				task->stores->restored = found;
-				task->stores->had_ended = found && &owner->component == component;
+				task->stores->had_ended = found && !node_of(component)->owner;
 			}
 		}
 	}
@@ -279,8 +286,22 @@ static bool load_store(const struct restore *restore, const gale_task *first, un
 	return loaded;
 }
 
+// A first stage gets only what the engine knows of time. Its rows go to its owner.
+static bool load_stage(const struct restore *restore, const gale_task *first)
+{
+	for (unsigned i = 0; i < first->stores->count; i++) {
+		const struct store *store = first->stores->list[i];
+		if (store->of_engine && store->spec.routing == GALE_TO_ALL &&
+		    !load_store(restore, first, i))
+			return false;
+	}
+	return true;
+}
+
 static bool load_component(const struct restore *restore, const gale_task *first)
 {
+	if (node_of(first->component)->owner)
+		return load_stage(restore, first);
 	for (unsigned i = 0; i < first->stores->count; i++)
 		if (!load_store(restore, first, i))
 			return false;
@@ -296,40 +317,59 @@ static bool load_component(const struct restore *restore, const gale_task *first
 	return true;
 }
 
+// How far the components that set its event time had got, or INT64_MIN. Sources come first in the
+// graph, so one pass back from the component finds them.
+static int64_t missed_until(const struct restore *restore, const struct component *component)
+{
+	const struct graph *graph = restore->engine->graph;
+	GALE_AUTO_FREE bool *upstream = gale_alloc(graph->component_count, sizeof *upstream);
+	int64_t until = INT64_MIN;
+	upstream[component->index] = true;
+	for (unsigned c = component->index + 1; c-- > 0;) {
+		const struct component *other = graph->components[c];
+		for (unsigned i = 0; upstream[c] && !other->sets_time && i < other->input_count;
+		     i++)
+			upstream[other->inputs[i]->source->index] = true;
+		FOR_EACH_SECTION(section, restore)
+		if (upstream[c] && section->frame_count && is_of(restore, section, other))
+			until = MAX(until, time_stores_seen_until(section->store, &section->schema,
+								  section->frames[0] + 1));
+	}
+	return until;
+}
+
 // A component that starts afresh has missed what its sources read before, so its first windows are
 // partial.
 static void start_afresh(const struct restore *restore, const gale_task *first)
 {
-	const struct engine *engine = restore->engine;
 	const struct component *component = first->component;
-	if (stores_have_meaning(first))
+	if (stores_have_meaning(first) && !node_of(component)->owner)
 		log_message(
 			"%s starts afresh, without the input that came before the checkpoint in %s",
 			component->name, restore->folder);
-	const gale_task *source = NULL;
-	for (const struct component *up = component;
-	     up->input_count && (!source || !source->stores->restored);) {
-		up = up->inputs[0]->source;
-		source = up->sets_time ? first_local_task(engine, up) : NULL;
-	}
-	for (unsigned i = 0; source && !component->sets_time && i < component->tasks.count; i++) {
-		gale_task *task = component_task(engine, component, i);
-		if (!task->remote && source->timeline.resumed_at != INT64_MIN)
-			timeline_record(task, (struct gap){ GALE_GAP_UNSEEN, INT64_MIN,
-							    source->timeline.resumed_at });
-	}
+	const struct gap gap = { GALE_GAP_UNSEEN, INT64_MIN, missed_until(restore, component) };
+	for (unsigned i = 0; gap.to != INT64_MIN && i < component->tasks.count; i++)
+		if (!component_task(restore->engine, component, i)->remote)
+			timeline_record(component_task(restore->engine, component, i), gap);
+}
+
+bool restore_check(const struct restore *restore)
+{
+	FOR_EACH_SECTION(section, restore)
+	if (!check_section(restore, section))
+		return false;
+	return true;
 }
 
 bool restore_load(const struct restore *restore)
 {
 	const struct engine *engine = restore->engine;
-	FOR_EACH_SECTION(section, restore)
-	if (!check_section(restore, section))
+	if (!restore_check(restore))
 		return false;
 	for (unsigned c = 0; restore->file_count && c < engine->graph->component_count; c++) {
 		const struct component *component = engine->graph->components[c];
 		const gale_task *first = first_local_task(engine, component);
-		if (!first || node_of(component)->owner)
+		if (!first || component == engine->graph->acker)
 			continue;
 		if (!first->stores->restored)
 			start_afresh(restore, first);

@@ -17,6 +17,7 @@ struct restore {
 // Before the tasks are opened: tells those that the checkpoint has. True if that is all of them.
 bool restore_announce(const struct restore *restore);
 
-// Once they are open. Returns false after failing the run, which an edit does that the checkpoint
-// does not fit.
+// These two are for tasks that are open, and return false after failing the run. The first only
+// looks for an edit that the checkpoint does not fit.
+bool restore_check(const struct restore *restore);
 bool restore_load(const struct restore *restore);

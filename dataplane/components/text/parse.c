@@ -261,6 +261,15 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	return i;
 }
 
+// Restored clocks have a watermark before the first new line.
+static gale_step resume(gale_task *task)
+{
+	struct parse_task *parser = gale_state(task);
+	if (parser->time)
+		origins_publish(&parser->origins, task);
+	return GALE_WAITING;
+}
+
 static gale_step flush(gale_task *task)
 {
 	const struct parse_task *parser = gale_state(task);
@@ -294,5 +303,5 @@ GALE_BOLT(parse, .help = "Turns JSON lines, or text that matches a pattern, into
 	  .traits = GALE_PADDED, .options = GALE_OPTIONS(struct parse_options, options),
 	  .state_size = sizeof(struct parse_task), .declare = parse_declare,
 	  .release = parse_release, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .flush = flush);
+	  .resume = resume, .flush = flush);
 GALE_EXPORT(parse_bolt)

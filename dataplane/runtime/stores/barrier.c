@@ -9,6 +9,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/merge.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A spout waits this long for its trees, so that it knows which records the checkpoint will have.
@@ -55,7 +56,7 @@ void barrier_add_task(gale_task *task)
 // A barrier that was counted while it still waited behind the rows of a merge holds nothing.
 void barrier_take(struct edge *edge)
 {
-	edge->held |= ++edge->barriers > edge->consumer->stores->barriers;
+	edge->held = ++edge->barriers > edge->consumer->stores->barriers;
 }
 
 void barrier_defer_ack(gale_task *task, uint64_t id)
@@ -94,7 +95,8 @@ bool barrier_delays_end(gale_task *task, bool stopping)
 			gale_request_checkpoint(task);
 		barriers_notify(barriers);
 	}
-	if (stores->awaits_last && !stores->saved_last)
+	if (stores->awaits_last && !stores->saved_last &&
+	    (stopping || !atomic_load(&barriers->others_read)))
 		return true;
 	const unsigned awaited = MAX(stores->awaited, stores->covered_by);
 	return stores->ack_count &&
@@ -108,10 +110,17 @@ static void decline(gale_task *task, const char *reason)
 	atomic_store(&task->engine->barriers->declined, reason);
 }
 
-// Returns true once the bolt can stop taking input: it has all that comes before the barrier, or it
-// has declined. The inputs of a step back in time wait for each other too, so one that has stepped
-// and one that is at the barrier could wait for ever. The last checkpoint lets the step go first.
-static bool is_aligned(gale_task *task, bool last)
+// The inputs of a step back in time wait for each other too, so one that has stepped and one that
+// is at the barrier could wait for ever. Taking the step at once would change the results, so the
+// checkpoint is declined, unless no later one can have this input or the input has ended.
+static bool lets_step_go_first(const gale_task *task, const struct barriers *barriers)
+{
+	return atomic_load(&barriers->last) &&
+	       !(atomic_load(&barriers->at_stop) && task->component->stored);
+}
+
+// Returns true once the bolt has all that comes before the barrier, if only in memory.
+static bool is_aligned(gale_task *task, const struct barriers *barriers)
 {
 	unsigned held = 0, open = 0, stepped = 0;
 	for (unsigned i = 0; i < task->input_count; i++) {
@@ -121,13 +130,16 @@ static bool is_aligned(gale_task *task, bool last)
 		open += !at_barrier && edge->ending != MARKER_END;
 		stepped += edge->paused;
 	}
+	const bool reads_ahead = (task->merge && merge_is_waiting(task)) || (held && stepped);
 	bool has_step = false;
-	const bool reached =
-		task->merge ? waiting_rows_reach_barrier(task, &has_step) : held && !open;
-	task->ignores_barrier = last && (has_step || stepped);
-	if (!last && (has_step || (held && stepped)))
+	if (reads_ahead ? !waiting_rows_reach_barrier(task, &has_step) : !held || open)
+		return false;
+	if (!has_step && !stepped)
+		return true;
+	task->ignores_barrier = lets_step_go_first(task, barriers);
+	if (!task->ignores_barrier)
 		decline(task, "time was stepping back");
-	return task->stores->declines || (reached && !has_step && !stepped);
+	return !task->ignores_barrier;
 }
 
 static bool has_waited(gale_task *task, int64_t ns)
@@ -210,7 +222,7 @@ static void go_on(gale_task *task)
 	stores->barriers++;
 	for (unsigned i = 0; i < task->input_count; i++) {
 		struct edge *edge = task->inputs[i];
-		edge->held &= edge->barriers != stores->barriers;
+		edge->held = false;
 	}
 	stores->declines = task->frozen = task->ignores_barrier = false;
 	stores->stage = STORES_IDLE;
@@ -218,12 +230,11 @@ static void go_on(gale_task *task)
 	task_lcore(task)->worked = true;
 }
 
-static void begin(gale_task *task, bool last)
+static void begin(gale_task *task, const struct barriers *barriers)
 {
 	struct stores *stores = task->stores;
-	if (!stores_buffer_input(task) && !last)
-		decline(task, "the input that waited for it did not fit in --memory");
-	if (is_spout(task->component) || task_has_ended(task) || is_aligned(task, last)) {
+	if (is_spout(task->component) || task_has_ended(task) || stores->declines ||
+	    is_aligned(task, barriers)) {
 		stores->settling_since = task_lcore(task)->now;
 		stores->next = 0;
 		task->frozen = true;
@@ -255,16 +266,16 @@ bool barrier_poll(gale_task *task)
 	if (task->replaced || !barrier_is_due(barriers, task))
 		return true;
 
-	if (stores->stage == STORES_IDLE)
-		begin(task, atomic_load(&barriers->last));
-	else if (!stores_buffer_input(task) && stores->stage == STORES_SETTLING &&
-		 !atomic_load(&barriers->last))
+	if (!stores_buffer_input(task) && stores->stage <= STORES_SETTLING &&
+	    !atomic_load(&barriers->last))
 		decline(task, "the input that waited for it did not fit in --memory");
+	if (stores->stage == STORES_IDLE)
+		begin(task, barriers);
 	// A bolt's consumers are saved beside it. A spout may still send a watermark as it is
 	// saved.
 	if (stores->stage == STORES_SETTLING && has_settled(task)) {
 		if (task->merge && !stores->declines)
-			waiting_rows_take_gaps(task);
+			waiting_rows_note_markers(task);
 		if (!is_spout(task->component))
 			send_barrier(task);
 		stores->stage = STORES_AWAITING_SETTLED;

@@ -18,6 +18,7 @@ struct barriers {
 	// Written by the thread. It sets `last` and `at_stop` before it raises `begun`.
 	atomic_uint begun, concluded, committed;
 	atomic_bool last, at_stop;
+	atomic_bool others_read; // spouts of other workers do, so the last of this worker may end
 
 	bool awaits_first; // what is written before a first checkpoint could not be taken back
 

@@ -68,8 +68,16 @@ struct stores {
 	size_t ack_count, acks_sent, covered;
 	unsigned covered_by;
 
-	struct waiting_rows *waiting_rows; // see waiting_rows.c
+	struct waiting_input *waiting; // for each input; see waiting_rows.c
 };
+
+// True for a task that had ended before the checkpoint, and has had no rows since. Its consumers
+// have all that it had to say, about time too, and may have stepped back since.
+static inline bool stores_stay_ended(const gale_task *task)
+{
+	return task->stores->had_ended && !gale_counter_get(&task->stats->executed) &&
+	       !gale_counter_get(&task->stats->emitted);
+}
 
 // stores.c
 
@@ -112,11 +120,13 @@ void handover_poll(gale_task *task); // in the stages from STORES_LOADING on
 // time_stores.c and waiting_rows.c add the engine's own stores.
 
 void time_stores_add(gale_task *task);
+// From the first row of any saved store: how far its task had seen time, if it says; or INT64_MIN.
+int64_t time_stores_seen_until(const char *store, const gale_schema *schema, const void *row);
 void waiting_rows_add_stores(gale_task *task);
-// Reads a merging task's edges up to the barrier. True once each has reached it, or its end.
+// Reads a task's edges ahead, up to the barrier. True once each has reached it, or its end.
 bool waiting_rows_reach_barrier(gale_task *task, bool *has_step);
-void waiting_rows_take_gaps(gale_task *task); // those that wait with the rows
+void waiting_rows_note_markers(gale_task *task); // the gaps and watermarks among the rows
 void waiting_rows_drop(gale_task *task); // those before the barrier, once a stop has saved them
 void waiting_rows_queue(gale_task *task); // puts restored rows before the task's new input
-void waiting_rows_ended(gale_task *task); // an edge with such rows has
+
 void waiting_rows_free(gale_task *task);

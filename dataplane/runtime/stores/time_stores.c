@@ -2,6 +2,8 @@
 // Saves a task's timeline. Watermarks are not saved: the restored sources send them again.
 #include <sys/param.h>
 
+#include <gale/value.h>
+
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/stores/stores.h"
 
@@ -12,8 +14,10 @@ struct saved_gap {
 
 struct saved_time {
 	int64_t seen_until; // for a task that sets event time; otherwise INT64_MIN
+	int64_t greatest_input, stray_from;
 	uint32_t steps;
-	bool lost_earlier, ended;
+	bool lost_earlier, takes_strays, ended;
+	bool start_cut; // and no row has come since, by whose time the gap would end
 };
 
 // The time after a stop or after the end of input is seen after all, once the input goes on.
@@ -60,9 +64,19 @@ static gale_step save_time(gale_task *task, gale_out *out, void *argument)
 {
 	(void)argument;
 	const struct timeline *timeline = &task->timeline;
-	GALE_EMIT(out, GALE_UNANCHORED,
-		  (struct saved_time){ seen_until(task), timeline->steps, timeline->lost_earlier,
-				       task_has_ended(task) });
+	struct saved_time time = {
+		.seen_until = seen_until(task),
+		.greatest_input = timeline->greatest_input,
+		.stray_from = timeline->stray_from,
+		.steps = timeline->steps,
+		.lost_earlier = timeline->lost_earlier,
+		.takes_strays = timeline->takes_strays,
+		.start_cut = timeline->start_cut && !timeline->has_rows,
+		.ended = task_has_ended(task) || stores_stay_ended(task),
+	};
+	for (unsigned i = 0; i < task->input_count; i++)
+		time.greatest_input = MAX(time.greatest_input, task->inputs[i]->watermark.ns);
+	GALE_EMIT(out, GALE_UNANCHORED, time);
 	return GALE_DONE;
 }
 
@@ -73,6 +87,11 @@ static bool load_time(gale_task *task, const void *rows, unsigned count, void *a
 	for (const struct saved_time *time = rows; count--; time++) {
 		timeline->resumed_at = MAX(timeline->resumed_at, time->seen_until);
 		timeline->steps = MAX(timeline->steps, time->steps);
+		timeline->greatest_input = MAX(timeline->greatest_input, time->greatest_input);
+		if (time->takes_strays && task->component->input_count > 1)
+			timeline_take_gap(
+				task, (struct gap){ GALE_GAP_STRAY, time->stray_from, INT64_MAX });
+		timeline->start_cut |= time->start_cut;
 		timeline->lost_earlier |= time->lost_earlier;
 		task->stores->had_ended &= time->ended;
 	}
@@ -84,7 +103,8 @@ static const gale_store time_stores[] = {
 	{ "gale.gaps", .schema = GALE_FIELDS(struct saved_gap, kind, from, to),
 	  .routing = GALE_TO_ALL, .save = save_gaps, .load = load_gaps },
 	{ "gale.time",
-	  .schema = GALE_FIELDS(struct saved_time, seen_until, steps, lost_earlier, ended),
+	  .schema = GALE_FIELDS(struct saved_time, seen_until, greatest_input, stray_from, steps,
+				lost_earlier, takes_strays, ended, start_cut),
 	  .routing = GALE_TO_ALL, .save = save_time, .load = load_time },
 };
 
@@ -92,4 +112,11 @@ void time_stores_add(gale_task *task)
 {
 	for (size_t i = 0; i < GALE_COUNT(time_stores); i++)
 		stores_add(task, time_stores[i])->of_engine = true;
+}
+
+int64_t time_stores_seen_until(const char *store, const gale_schema *schema, const void *row)
+{
+	const gale_field *field =
+		strcmp(store, "gale.time") == 0 ? gale_schema_find(schema, "seen_until") : NULL;
+	return field ? *(const int64_t *)gale_field_in(row, field) : INT64_MIN;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A bolt that merges its inputs by time cannot take all rows before a barrier: some must wait for
 // rows that follow the barrier on another edge. Those are saved, in a store for each input. A
-// restore puts them in merged order on an edge of their own, which then ends.
+// restore puts them back on their edges. If the senders have changed, it puts them all, in merged
+// order, on the first edge of their input.
 #include <sys/param.h>
 
 #include "dataplane/runtime/engine.h"
@@ -13,6 +14,7 @@
 struct waiting_header {
 	int64_t due; // when the merge would have taken it
 	int64_t watermark; // of its edge, before it
+	uint32_t sender, senders; // the index of its edge's producer, and their number
 	struct row_context context;
 };
 
@@ -32,15 +34,10 @@ struct waiting_input {
 	struct arena arena;
 	struct waiting_row {
 		struct waiting_header *header;
+		unsigned edge; // among the task's inputs
 		size_t number;
 	} * rows;
 	size_t row_count;
-	struct edge *restored;
-};
-
-struct waiting_rows {
-	unsigned unfinished; // edges with restored rows
-	struct waiting_input inputs[];
 };
 
 static struct batch *next_batch(const struct edge *edge, const struct batch *batch)
@@ -70,7 +67,6 @@ static bool has_nothing_waiting(const gale_task *task, const struct edge *edge)
 	return edge->barriers > task->stores->barriers || edge->ending == MARKER_END;
 }
 
-// Reading ahead only while the merge waits leaves it the rows that it can take at once.
 bool waiting_rows_reach_barrier(gale_task *task, bool *has_step)
 {
 	bool all = true, any = false;
@@ -80,8 +76,7 @@ bool waiting_rows_reach_barrier(gale_task *task, bool *has_step)
 			any |= edge->barriers > task->stores->barriers;
 			continue;
 		}
-		const struct batch *last =
-			merge_is_waiting(task) ? find_barrier(task, edge, has_step) : NULL;
+		const struct batch *last = find_barrier(task, edge, has_step);
 		all &= last != NULL;
 		any |= last && last->markers & MARKER_BARRIER;
 	}
@@ -123,7 +118,9 @@ static gale_step save(gale_task *task, gale_out *out, void *argument)
 			continue;
 		if (!input->batch)
 			input->header =
-				(struct waiting_header){ edge->merged_time, edge->watermark.ns };
+				(struct waiting_header){ edge->merged_time, edge->watermark.ns,
+							 edge->producer->index,
+							 edge->producer->peers.count };
 		for (const struct batch *last = find_barrier(task, edge, &(bool){ false });
 		     input->batch != last;) {
 			if (gale_out_blocked(out) || (input->batch && gale_should_yield(task)))
@@ -149,19 +146,23 @@ static void for_each_waiting(gale_task *task, void (*visit)(struct edge *, struc
 	}
 }
 
-static void take_gap(struct edge *edge, struct batch *batch)
+static void take_markers(struct edge *edge, struct batch *batch)
 {
+	struct timeline *timeline = &edge->consumer->timeline;
+	if (batch->markers & MARKER_WATERMARK)
+		timeline->greatest_input = MAX(timeline->greatest_input, batch->watermark.ns);
 	if (batch->markers & MARKER_GAP)
 		timeline_take_gap(edge->consumer, batch->gap);
 }
 
-void waiting_rows_take_gaps(gale_task *task)
+void waiting_rows_note_markers(gale_task *task)
 {
-	for_each_waiting(task, take_gap);
+	for_each_waiting(task, take_markers);
 }
 
 static void drop_rows(struct edge *edge, struct batch *batch)
 {
+	merge_ack_waiting(edge->consumer, batch, first_waiting(edge, batch));
 	batch->count = first_waiting(edge, batch);
 }
 
@@ -170,16 +171,35 @@ void waiting_rows_drop(gale_task *task)
 	for_each_waiting(task, drop_rows);
 }
 
+// Returns input_count if the input has no edge to this task.
+static unsigned edge_for(const gale_task *task, const struct waiting_input *input,
+			 const struct waiting_header *header)
+{
+	unsigned first = task->input_count;
+	for (unsigned i = task->input_count; i-- > 0;) {
+		const gale_task *sender = task->inputs[i]->producer;
+		if (task->inputs[i]->subscription != input->subscription)
+			continue;
+		if (sender->index == header->sender && sender->peers.count == header->senders)
+			return i;
+		first = i;
+	}
+	return first;
+}
+
 static bool load(gale_task *task, const void *rows, unsigned count, void *argument)
 {
-	(void)task;
 	struct waiting_input *input = argument;
 	for (size_t i = 0; i < count; i++) {
 		struct waiting_header *header =
 			memcpy(arena_alloc(&input->arena, input->row_size),
 			       (const char *)rows + i * input->row_size, input->row_size);
 		gather_views(input->subscription, (char *)(header + 1), 1, &input->arena, SIZE_MAX);
-		const struct waiting_row row = { header, input->row_count };
+		const struct waiting_row row = { header, edge_for(task, input, header),
+						 input->row_count };
+		if (row.edge == task->input_count)
+			return gale_abort(task,
+					  "has saved rows for a task that gets no such input now");
 		GALE_APPEND(input->rows, input->row_count, row);
 	}
 	return true;
@@ -188,56 +208,41 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 static int compare_rows(const void *left, const void *right)
 {
 	const struct waiting_row *a = left, *b = right;
+	if (a->edge != b->edge)
+		return a->edge < b->edge ? -1 : 1;
 	if (a->header->due != b->header->due)
 		return a->header->due < b->header->due ? -1 : 1;
 	return a->number < b->number ? -1 : 1;
 }
 
-static void fill_edge(const struct waiting_input *input, struct edge *edge)
+static void add_row(const struct subscription *subscription, struct batch *batch,
+		    const struct waiting_header *header)
 {
-	const struct subscription *subscription = input->subscription;
 	const size_t size = subscription->delivered.size, seen = subscription->visible.size;
-	edge->watermark.ns = input->rows->header->watermark;
-	for (size_t first = 0, end; first < input->row_count; first = end) {
-		const int64_t watermark = input->rows[first].header->watermark;
-		for (end = first; end < MIN(first + edge->capacity, input->row_count) &&
-				  input->rows[end].header->watermark == watermark;)
-			end++;
-		struct batch *batch = edge_batch(edge, end - first);
-		for (const struct waiting_row *row = input->rows + first; row < input->rows + end;
-		     row++) {
-			char *into =
-				memcpy(batch->rows + batch->count++ * size, row->header + 1, seen);
-			if (size > seen)
-				((struct row_context *)(into + size))[-1] = row->header->context;
-		}
-		gather_views(subscription, batch->rows, batch->count, &batch->views, SIZE_MAX);
-		batch->markers = end < input->row_count ? MARKER_WATERMARK : MARKER_END;
-		batch->watermark.ns =
-			end < input->row_count ? input->rows[end].header->watermark : 0;
-		edge_add_ahead(edge, batch);
-	}
+	char *row = memcpy(batch->rows + batch->count++ * size, header + 1, seen);
+	if (size > seen)
+		((struct row_context *)(row + size))[-1] = header->context;
+	gather_views(subscription, row, 1, &batch->views, SIZE_MAX);
 }
 
-// The new edge goes before the others of its input, since a merge gives equal times to the first.
-static void queue_input(gale_task *task, struct waiting_input *input)
+// Rows of several old edges have several watermarks, of which the least that is left holds.
+static void fill_edge(struct edge *edge, const struct waiting_row *rows, size_t count)
 {
-	qsort(input->rows, input->row_count, sizeof *input->rows, compare_rows);
-	for (size_t i = input->row_count - 1; i > 0; i--)
-		input->rows[i - 1].header->watermark =
-			MIN(input->rows[i - 1].header->watermark, input->rows[i].header->watermark);
-	const struct subscription *subscription = input->subscription;
-	struct edge *edge = input->restored =
-		edge_new(subscription, component_task(task->engine, subscription->source, 0), task);
-	edge->restored = true;
-	fill_edge(input, edge);
-
-	GALE_APPEND(task->inputs, task->input_count, edge);
-	unsigned at = task->input_count - 1;
-	for (; at && task->inputs[at - 1]->subscription->input >= subscription->input; at--)
-		task->inputs[at] = task->inputs[at - 1];
-	task->inputs[at] = edge;
-	task->stores->waiting_rows->unfinished++;
+	for (size_t i = count - 1; i > 0; i--)
+		rows[i - 1].header->watermark =
+			MIN(rows[i - 1].header->watermark, rows[i].header->watermark);
+	edge->watermark.ns = rows->header->watermark;
+	for (size_t first = 0, end; first < count; first = end) {
+		for (end = first; end < MIN(first + edge->capacity, count) &&
+				  rows[end].header->watermark == rows[first].header->watermark;)
+			end++;
+		struct batch *batch = edge_batch(edge, end - first);
+		for (size_t i = first; i < end; i++)
+			add_row(edge->subscription, batch, rows[i].header);
+		batch->markers = MARKER_WATERMARK;
+		batch->watermark.ns = rows[MIN(end, count - 1)].header->watermark;
+		edge_add_ahead(edge, batch);
+	}
 }
 
 static void free_rows(struct waiting_input *input)
@@ -247,30 +252,21 @@ static void free_rows(struct waiting_input *input)
 	input->rows = NULL;
 }
 
-// On fewer cores the bolt may have nothing to merge any more. It then takes the restored rows
-// first.
-static void hold_new_input(gale_task *task)
-{
-	for (unsigned i = 0; !task->merge && i < task->input_count; i++)
-		task->inputs[i]->held =
-			!task->inputs[i]->restored && task->stores->waiting_rows->unfinished;
-}
-
 void waiting_rows_queue(gale_task *task)
 {
 	for (unsigned i = 0; i < task->component->input_count; i++) {
-		struct waiting_input *input = &task->stores->waiting_rows->inputs[i];
+		struct waiting_input *input = &task->stores->waiting[i];
+		const struct waiting_row *rows = input->rows;
 		if (input->row_count)
-			queue_input(task, input);
+			qsort(input->rows, input->row_count, sizeof *rows, compare_rows);
+		for (size_t first = 0, end; first < input->row_count; first = end) {
+			for (end = first;
+			     end < input->row_count && rows[end].edge == rows[first].edge;)
+				end++;
+			fill_edge(task->inputs[rows[first].edge], rows + first, end - first);
+		}
 		free_rows(input);
 	}
-	hold_new_input(task);
-}
-
-void waiting_rows_ended(gale_task *task)
-{
-	task->stores->waiting_rows->unfinished--;
-	hold_new_input(task);
 }
 
 static void add_store(gale_task *task, struct waiting_input *input,
@@ -316,22 +312,18 @@ static void add_store(gale_task *task, struct waiting_input *input,
 void waiting_rows_add_stores(gale_task *task)
 {
 	const struct component *component = task->component;
-	struct waiting_rows *waiting = task->stores->waiting_rows =
-		gale_alloc(1, sizeof *waiting + component->input_count * sizeof *waiting->inputs);
+	task->stores->waiting = gale_alloc(component->input_count, sizeof(struct waiting_input));
 	for (unsigned i = 0; i < component->input_count; i++)
-		add_store(task, &waiting->inputs[i], component->inputs[i]);
+		add_store(task, &task->stores->waiting[i], component->inputs[i]);
 }
 
 void waiting_rows_free(gale_task *task)
 {
-	struct waiting_rows *waiting = task->stores->waiting_rows;
+	struct waiting_input *waiting = task->stores->waiting;
 	for (unsigned i = 0; waiting && i < task->component->input_count; i++) {
-		struct waiting_input *input = &waiting->inputs[i];
-		if (input->restored)
-			edge_free(input->restored);
-		free_rows(input);
-		free(input->name);
-		free(input->fields);
+		free_rows(&waiting[i]);
+		free(waiting[i].name);
+		free(waiting[i].fields);
 	}
 	free(waiting);
 }
