@@ -9,20 +9,21 @@ enum { STORE_VERSION = 1 };
 
 struct alert_progress {
 	int64_t watermark, latest;
+	int64_t left_at; // while its keys wait for the start of a new timeline; otherwise INT64_MIN
 };
 
 // The key's latest row follows this.
 struct alert_saved_key {
 	int64_t since, until, uncovered;
+	int64_t left_at; // of its task
 	uint32_t phase, raised;
 };
 
-// Each task keeps its own offset from the last timeline, so the keys are moved before they are
-// saved.
+// After a step back, the keys are moved as soon as it is known where the new timeline starts.
 static gale_step settle(gale_task *task)
 {
 	const struct alert *alert = gale_state(task);
-	if (alert->stepped)
+	if (alert->stepped && gale_timeline_start(task).ns != INT64_MIN)
 		alert_resume_at(task, alert->left_at);
 	return GALE_DONE;
 }
@@ -31,7 +32,9 @@ static gale_step save_progress(gale_task *task, gale_out *out, void *argument)
 {
 	const struct alert *alert = gale_state(task);
 	(void)argument;
-	GALE_EMIT(out, GALE_UNANCHORED, (struct alert_progress){ alert->watermark, alert->latest });
+	GALE_EMIT(out, GALE_UNANCHORED,
+		  (struct alert_progress){ alert->watermark, alert->latest,
+					   alert->stepped ? alert->left_at : INT64_MIN });
 	return GALE_DONE;
 }
 
@@ -42,6 +45,11 @@ static bool load_progress(gale_task *task, const void *rows, unsigned count, voi
 	for (const struct alert_progress *old = rows, *end = old + count; old < end; old++) {
 		alert->watermark = MAX(alert->watermark, old->watermark);
 		alert->latest = MAX(alert->latest, old->latest);
+		if (old->left_at != INT64_MIN &&
+		    (!alert->stepped || old->left_at > alert->left_at)) {
+			alert->left_at = old->left_at;
+			alert->stepped = true;
+		}
 	}
 	return true;
 }
@@ -63,8 +71,11 @@ static gale_step save_keys(gale_task *task, gale_out *out, void *argument)
 	     done++) {
 		const struct alert_entry *entry = alert->last_saved;
 		struct alert_saved_key *saved = gale_emit(out, GALE_UNANCHORED);
-		*saved = (struct alert_saved_key){ entry->since, entry->until, entry->uncovered,
-						   entry->phase, entry->raised };
+		*saved = (struct alert_saved_key){
+			entry->since,     entry->until,
+			entry->uncovered, alert->stepped ? alert->left_at : INT64_MIN,
+			entry->phase,     entry->raised
+		};
 		memcpy(saved + 1, entry->row, alert->input->size);
 		if (done % 64 == 0 && store_should_pause(task, out))
 			return GALE_BUSY;
@@ -112,10 +123,15 @@ static bool load_keys(gale_task *task, const void *rows, unsigned count, void *a
 		if (!gale_table_add(alert->entries, &key, 0, 1, &value))
 			return gale_abort_over_budget(task, "make \"when\" hold for fewer keys");
 		struct alert_entry *entry = value;
+		// Each old task had left the last timeline at a time of its own.
+		const uint64_t shift =
+			saved->left_at == INT64_MIN
+				? 0
+				: (uint64_t)alert->left_at - (uint64_t)saved->left_at;
 		*entry = (struct alert_entry){ .phase = saved->phase == HOLDING ? HOLDING : CEASING,
 					       .raised = saved->raised,
-					       .since = saved->since,
-					       .until = saved->until,
+					       .since = (int64_t)((uint64_t)saved->since + shift),
+					       .until = (int64_t)((uint64_t)saved->until + shift),
 					       .uncovered = saved->uncovered };
 		alert_keep_row(alert, entry, saved + 1);
 		insert_in_order(alert, entry);
