@@ -62,6 +62,10 @@ static const cli_option submit_options[] = {
 	  .repeats = true },
 	{ "one-per-machine", "COMPONENT", "no two of its tasks share a machine", .repeats = true },
 	{ "name", "NAME", "its name on the cluster, instead of the file's" },
+	{ "state", "FOLDER", "keep checkpoints in this folder, which the machines share" },
+	{ "checkpoint", "DURATION", "how often to take one; 10s unless given" },
+	{ "forget", "COMPONENT", "start it afresh, whatever the checkpoint has of it",
+	  .repeats = true },
 	{ "wait", NULL, "wait until it ends, and print its results" },
 	{ 0 },
 };
@@ -72,7 +76,8 @@ CLI_VERB(
 	.description = "Checks the topology, packages it with its plugins, scripts and tables, "
 		       "and returns once its workers have started. It runs until it is killed "
 		       "or its input ends. Input files are not packaged: they must be on the "
-		       "machines that read them.",
+		       "machines that read them. With --state it goes on from the last checkpoint, "
+		       "and replaces a running topology that has the same name and folder.",
 	.options = CLI_OPTIONS(cluster_options, cli_set_options, cli_secret_options,
 			       submit_options),
 	.examples = CLI_EXAMPLES({ "submit sites.yaml --workers 3 --place paris=tap1 --zookeeper "

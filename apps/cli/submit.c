@@ -32,6 +32,15 @@ static json_t *read_plan(const cli_call *call)
 	json_auto_t *plan = json_pack("{sI sI s{} s{} s{} so}", "workers", (json_int_t)workers,
 				      "cores", (json_int_t)cores, "parallelism", "place", "ignored",
 				      "apart", json_texts(cli_values(call, "one-per-machine")));
+	static const char *const settings[] = { "state", "checkpoint" };
+	for (size_t i = 0; i < GALE_COUNT(settings); i++) {
+		const char *value = cli_value(call, settings[i]);
+		if (value != NULL && json_object_set_new(plan, settings[i], json_string(value))) {
+			cli_usage_error(call, "--%s: it is not UTF-8", settings[i]);
+			return NULL;
+		}
+	}
+	json_object_set_new(plan, "forget", json_texts(cli_values(call, "forget")));
 	gale_list places = cli_values(call, "place");
 	for (size_t i = 0; i < places.count; i++) {
 		if (!read_place(places.items[i], json_object_get(plan, "place"))) {
@@ -47,26 +56,25 @@ static json_t *read_plan(const cli_call *call)
 static gale_topology *load(const char *path, const load_options *given, json_t *plan)
 {
 	gale_topology *topology = submission_load(path, given, plan, NULL);
-	if (gale_error(topology) != NULL)
+	if (gale_error(topology) != NULL || !submission_complete(topology, plan))
 		return topology;
-	submission_complete(topology, plan);
 	gale_topology_free(topology);
 	return submission_load(path, given, plan, NULL);
 }
 
 // Returns the reply that decides the exit status.
-static json_t *submit(struct client *client, const char *name, const json_t *plan,
+static json_t *submit(struct client *client, gale_topology *topology, const json_t *plan,
 		      const gale_buffer *package, bool wait)
 {
-	json_auto_t *started = cluster_submit(client, name, plan, package);
+	json_auto_t *started = cluster_submit(client, topology, plan, package);
 	if (reply_error(started) != NULL)
 		return json_incref(started);
 	const unsigned workers = topology_workers(started);
-	fprintf(stderr, "%s has started on %u worker%s\n", name, workers, workers == 1 ? "" : "s");
+	fprintf(stderr, "%s has started on %u worker%s\n", topology->graph.name, workers, workers == 1 ? "" : "s");
 	return wait ? cluster_print_results(client, started, stdout) : json_object();
 }
 
-static int pack_and_submit(const cli_call *call, const gale_topology *topology,
+static int pack_and_submit(const cli_call *call, gale_topology *topology,
 			   const load_options *given, json_t *plan)
 {
 	const char *option;
@@ -84,7 +92,7 @@ static int pack_and_submit(const cli_call *call, const gale_topology *topology,
 	if (cli_cluster_connect(call, &client) != CLI_OK)
 		return CLI_FAILED;
 	json_auto_t *reply =
-		submit(client, topology->graph.name, plan, &package, cli_flag(call, "wait"));
+		submit(client, topology, plan, &package, cli_flag(call, "wait"));
 	client_close(client);
 	return operate_check(call, reply);
 }

@@ -71,6 +71,7 @@ void child_start(struct supervisor_child *child)
 	const char *name = text_at(child->topology, "name");
 	GALE_AUTO_FREE char *folder = child_path(child, "");
 	child->started_at = boot_clock();
+	child->generation = integer_at(child->topology, "generation");
 	int fault = make_folder(folder, &child->fault) ? spawn(child) : 0;
 	if (fault != 0)
 		set_error(&child->fault, "cannot start a process: %s", strerror(fault));
@@ -123,9 +124,9 @@ static store_result record_fault(const struct supervisor_child *child, struct st
 				 const json_t *topology, const json_t *members)
 {
 	const json_t *earlier = member_of(members, "fault", child->worker);
-	json_t *fault =
-		json_pack("{sI so}", "restarts", (json_int_t)integer_at(earlier, "restarts") + 1,
-			  "error", lenient_string(child->fault));
+	json_t *fault = json_pack(
+		"{sI so sI}", "restarts", (json_int_t)integer_at(earlier, "restarts") + 1, "error",
+		lenient_string(child->fault), "generation", (json_int_t)child->generation);
 	store_result result = earlier != NULL
 				      ? record_amend(store, earlier, fault, NULL)
 				      : member_create(store, topology, "fault", child->worker,

@@ -12,6 +12,7 @@ struct supervisor_child {
 	unsigned worker;
 	pid_t pid; // 0 between runs
 	int64_t started_at, restart_at, assigned_at; // the last is when that record was last seen
+	int64_t generation; // for which it was last started
 	unsigned failures; // in a row
 
 	// These describe the last run, until child_report has told the cluster about it.

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Opens a cluster for the verbs, and finds the processes that can answer them.
+#include <inttypes.h>
+
 #include "control/cluster/client_private.h"
 #include "dataplane/base/thread.h"
 
@@ -103,14 +105,39 @@ json_t *check_not_failed(const json_t *topology)
 			     text_at(topology, "note"));
 }
 
-json_t *check_losses(struct cluster_client *cluster, const json_t *topology,
+static bool all_have_drained(const struct topology_view *view)
+{
+	bool all = true;
+	for (unsigned i = 0; i < topology_workers(view->topology); i++) {
+		const json_t *status = member_of(view->members, "status", i);
+		all &= status_is_current(view->topology, status) &&
+		       text_is(status, "state", "drained");
+	}
+	return all;
+}
+
+static char *describe_setback(const struct topology_view *view, struct cluster_loss loss)
+{
+	const bool unsaved = topology_has_ended(view->topology) && !all_have_drained(view);
+	if (loss.workers == 0 || !(unsaved || loss.may_skip))
+		return NULL;
+	return gale_sprintf("%" PRId64 " worker%s ended without draining%s%s", loss.workers,
+			    loss.workers == 1 ? "" : "s",
+			    unsaved ? ", so the next run goes on from an earlier checkpoint" : "",
+			    loss.may_skip ? ", and a spout cannot go back to a checkpoint" : "");
+}
+
+json_t *check_losses(struct cluster_client *cluster, const struct topology_view *view,
 		     struct cluster_loss before, const char *outcome)
 {
-	struct cluster_loss now;
-	if (!loss_count(cluster->store, topology, &now))
+	const json_t *topology = view->topology;
+	struct cluster_loss since;
+	if (!loss_count(cluster->store, topology, &since))
 		return reply_failure("ZooKeeper is out of reach");
-	GALE_AUTO_FREE char *loss = loss_describe(
-		(struct cluster_loss){ now.workers - before.workers, now.tuples - before.tuples });
+	since.workers -= before.workers;
+	since.tuples -= before.tuples;
+	GALE_AUTO_FREE char *loss = topology_state(topology) != NULL ? describe_setback(view, since)
+								     : loss_describe(since);
 	if (loss == NULL)
 		return NULL;
 	return reply_failure("%s %s: %s; see gale logs", text_at(topology, "name"), outcome, loss);

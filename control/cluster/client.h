@@ -10,13 +10,17 @@
 
 #include <stdio.h>
 
+#include <gale/topology.h>
+
 #include "control/cluster/store.h"
 
 // Returns NULL on failure. A process may call this once.
 struct client *cluster_connect(const char *hosts, const char *key_file, char **error);
 
-// Returns the topology's record (record.h) once its workers have started, or a failed reply.
-json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
+// Returns the topology's record (record.h) once its workers have started, or a failed reply. It
+// replaces a running topology that has the same name and state, after which `topology` cannot be
+// started.
+json_t *cluster_submit(struct client *client, gale_topology *topology, const json_t *plan,
 		       const gale_buffer *package);
 // Prints that topology's results, and its warnings on stderr, and returns once it has ended. The
 // reply is a failed one unless the results are whole.

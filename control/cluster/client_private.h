@@ -42,9 +42,10 @@ json_t *output_read(struct cluster_client *cluster, const struct topology_view *
 		    gale_buffer *lines);
 
 // These return NULL, or a failed reply. The second fails if the topology has lost more than it had
-// `before`, with the message "NAME OUTCOME: what was lost".
+// `before`, with the message "NAME OUTCOME: what was lost". With state, a lost worker is no
+// loss once its successors have made up for it.
 json_t *check_not_failed(const json_t *topology);
-json_t *check_losses(struct cluster_client *cluster, const json_t *topology,
+json_t *check_losses(struct cluster_client *cluster, const struct topology_view *view,
 		     struct cluster_loss before, const char *outcome);
 
 typedef json_t *cluster_verb(struct cluster_client *cluster, const struct topology_view *view,

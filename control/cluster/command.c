@@ -6,19 +6,15 @@
 #include "control/cluster/client_private.h"
 #include "control/cluster/package.h"
 #include "control/cluster/submission.h"
+#include "control/cluster/upgrade.h"
 #include "control/topology/topology.h"
 
 #define ELECTION_TIME (20 * GALE_SECOND)
 #define COMMAND_TIMEOUT (90 * GALE_SECOND)
 #define STEP (100 * GALE_MILLISECOND)
 
-// A request's id lets nimbus recognise it when it is sent again.
-static json_t *random_id(void)
-{
-	return json_sprintf("%06x%06x", arc4random_uniform(1 << 24), arc4random_uniform(1 << 24));
-}
-
-// Retries for long enough that another leader can be elected.
+// Retries for long enough that another leader can be elected. A request's id lets nimbus recognise
+// it when it is sent again.
 static json_t *ask_leader(struct cluster_client *cluster, const json_t *request,
 			  const gale_buffer *package)
 {
@@ -60,12 +56,12 @@ static json_t *await_drain(struct cluster_client *cluster, const json_t *before,
 {
 	AUTO_VIEW struct topology_view now = { 0 };
 	json_auto_t *reply = await(cluster, text_at(before, "name"), before, check, &now);
-	// The results of finite input do not depend on a drain: they are made again, or are
-	// partial.
-	if (reply_error(reply) != NULL || !topology_is_live(before) ||
+	// Without state, the results of finite input do not depend on a drain: they are made
+	// again, or are partial.
+	if (reply_error(reply) != NULL || !topology_resumes(before) ||
 	    !text_is(now.topology, "id", text_at(before, "id")))
 		return json_incref(reply);
-	return check_losses(cluster, now.topology, lost_before, done) ?: json_incref(reply);
+	return check_losses(cluster, &now, lost_before, done) ?: json_incref(reply);
 }
 
 // Whether every worker of the present generation runs, or ran before the topology ended.
@@ -80,6 +76,15 @@ static bool all_have_run(const struct topology_view *view)
 	return all;
 }
 
+// Returns the first worker that has failed in the present generation, or -1.
+static int first_fault(const struct topology_view *view)
+{
+	for (unsigned i = 0; i < topology_workers(view->topology); i++)
+		if (status_is_current(view->topology, member_of(view->members, "fault", i)))
+			return (int)i;
+	return -1;
+}
+
 static json_t *has_started(const struct topology_view *now, const json_t *before)
 {
 	(void)before;
@@ -91,13 +96,31 @@ static json_t *has_started(const struct topology_view *now, const json_t *before
 		return json_incref(now->topology);
 	if (topology_has_ended(topology))
 		return reply_failure("%s was killed before all its workers had started", name);
-	for (unsigned i = 0; i < topology_workers(topology); i++)
-		if (member_of(now->members, "fault", i) != NULL && topology_is_live(topology))
-			return reply_failure("worker %u could not start, and is tried again until "
-					     "gale kill %s: %s",
-					     i, name,
-					     text_at(member_of(now->members, "fault", i), "error"));
-	return NULL;
+	const int worker = first_fault(now);
+	if (worker < 0 || !topology_is_live(topology))
+		return NULL;
+	return reply_failure("worker %d could not start, and is tried again until gale kill %s: %s",
+			     worker, name,
+			     text_at(member_of(now->members, "fault", worker), "error"));
+}
+
+static bool is_same_generation(const json_t *topology, const json_t *before)
+{
+	return integer_at(topology, "generation") == integer_at(before, "generation");
+}
+
+static json_t *has_been_replaced(const struct topology_view *now, const json_t *before)
+{
+	if (!text_is(now->topology, "id", text_at(before, "id")))
+		return reply_failure("another topology has taken the name %s",
+				     text_at(before, "name"));
+	if (!is_same_generation(now->topology, before))
+		return has_started(now, before);
+	if (!view_is_over(now))
+		return NULL;
+	return check_not_failed(now->topology)
+		       ?: reply_failure("%s ended before it had been replaced",
+					text_at(before, "name"));
 }
 
 static json_t *is_rebalanced(const struct topology_view *now, const json_t *before)
@@ -105,8 +128,7 @@ static json_t *is_rebalanced(const struct topology_view *now, const json_t *befo
 	const json_t *topology = now->topology;
 	const char *name = text_at(topology, "name");
 	const bool same = text_is(topology, "id", text_at(before, "id"));
-	if (same && integer_at(topology, "generation") != integer_at(before, "generation") &&
-	    all_have_run(now)) {
+	if (same && !is_same_generation(topology, before) && all_have_run(now)) {
 		if (integer_at(topology, "short") > 0)
 			return reply_failure("%s has been rebalanced, but a machine was lost, and "
 					     "there is room for only %u of its workers",
@@ -140,21 +162,114 @@ static void share_package(struct cluster_client *cluster, const gale_buffer *pac
 						package, NULL));
 }
 
-json_t *cluster_submit(struct client *client, const char *name, const json_t *plan,
-		       const gale_buffer *package)
+// Asks for a new generation of the topology. `package` is NULL to keep the present one.
+static json_t *ask_for_change(struct cluster_client *cluster, const json_t *topology,
+			      const json_t *plan, const gale_buffer *package)
 {
-	struct cluster_client *cluster = (struct cluster_client *)client;
+	char checksum[DIGEST_TEXT_SIZE];
+	if (package != NULL)
+		package_checksum(package, checksum);
+	json_auto_t *change =
+		json_pack("{ss ss ss sO so sO ss*}", "verb", "rebalance", "name",
+			  text_at(topology, "name"), "id", text_at(topology, "id"), "generation",
+			  json_object_get(topology, "generation"), "change", random_id(), "plan",
+			  plan, "package", package != NULL ? checksum : NULL);
+	return ask_leader(cluster, change, package);
+}
+
+static json_t *ask_for_topology(struct cluster_client *cluster, const char *name,
+				const json_t *plan, const gale_buffer *package)
+{
 	char checksum[DIGEST_TEXT_SIZE];
 	package_checksum(package, checksum);
-	share_package(cluster, package);
 	json_auto_t *request = json_pack("{ss ss so ss sO}", "verb", "submit", "name", name, "id",
 					 random_id(), "package", checksum, "plan", plan);
-	json_auto_t *reply = ask_leader(cluster, request, package);
+	return ask_leader(cluster, request, package);
+}
+
+// Starts a package in place of the topology `running`, or as a new one if that is NULL. Once nimbus
+// has agreed, it leaves the last view in `now`.
+static json_t *deploy(struct cluster_client *cluster, const char *name, const json_t *running,
+		      const json_t *plan, const gale_buffer *package, struct topology_view *now)
+{
+	share_package(cluster, package);
+	json_auto_t *reply = running != NULL ? ask_for_change(cluster, running, plan, package)
+					     : ask_for_topology(cluster, name, plan, package);
 	if (reply_error(reply) != NULL)
 		return json_incref(reply);
 	store_sync(cluster->store);
-	AUTO_VIEW struct topology_view now = { 0 };
-	return await(cluster, name, NULL, has_started, &now);
+	return await(cluster, name, running, running != NULL ? has_been_replaced : has_started,
+		     now);
+}
+
+// Returns why the generation that followed `before` could not start, or NULL.
+static const char *start_error(const struct topology_view *now, const json_t *before)
+{
+	const json_t *topology = now->topology;
+	if (!text_is(topology, "id", text_at(before, "id")) ||
+	    is_same_generation(topology, before) || all_have_run(now))
+		return NULL;
+	if (text_is(topology, "phase", "failed"))
+		return text_at(topology, "note");
+	const int worker = topology_has_ended(topology) ? -1 : first_fault(now);
+	return worker < 0 ? NULL : text_at(member_of(now->members, "fault", worker), "error");
+}
+
+// The new version reads nothing until all its workers have restored their state. So if one cannot
+// start, the state is as the old version left it, and that is started again.
+static json_t *replace(struct cluster_client *cluster, const struct topology_view *old,
+		       const json_t *plan, const gale_buffer *package)
+{
+	const json_t *running = old->topology;
+	const char *name = text_at(running, "name");
+	json_auto_t *sources = package_sources(cluster->store, running);
+	GALE_AUTO_BUFFER gale_buffer old_package = { 0 };
+	GALE_AUTO_FREE char *error = NULL;
+	if (!package_fetch(&cluster->key, sources, text_at(running, "package"), &old_package,
+			   &error))
+		return reply_failure("%s; kill %s first, and submit again", error, name);
+
+	AUTO_VIEW struct topology_view now = { 0 }, after = { 0 };
+	json_auto_t *reply = deploy(cluster, name, running, plan, package, &now);
+	if (reply_error(reply) == NULL || now.topology == NULL)
+		return json_incref(reply);
+	if (text_is(now.topology, "phase", "finished") && is_same_generation(now.topology, running))
+		return deploy(cluster, name, NULL, plan, package, &after);
+	const char *cause = start_error(&now, running);
+	if (cause == NULL)
+		return json_incref(reply);
+	json_auto_t *undone =
+		deploy(cluster, name, topology_has_ended(now.topology) ? NULL : now.topology,
+		       json_object_get(running, "plan"), &old_package, &after);
+	if (reply_error(undone) != NULL)
+		return reply_failure(
+			"the new version could not start (%s), nor could the old one: %s", cause,
+			reply_error(undone));
+	return reply_failure("the new version could not start, so the old one runs again: %s",
+			     cause);
+}
+
+static json_t *check_upgrade(struct cluster_client *cluster, const struct topology_view *old,
+			     gale_topology *topology)
+{
+	json_auto_t *request = json_pack("{ss ss}", "verb", "stores", "id", text_at(old->topology, "id"));
+	json_auto_t *replies = cluster_ask_workers(cluster, old, request);
+	GALE_AUTO_FREE char *misfit = upgrade_check(topology, replies);
+	return misfit != NULL ? reply_failure("%s. The running version is left as it is", misfit) : NULL;
+}
+
+json_t *cluster_submit(struct client *client, gale_topology *topology, const json_t *plan,
+		       const gale_buffer *package)
+{
+	struct cluster_client *cluster = (struct cluster_client *)client;
+	const char *name = topology->graph.name;
+	AUTO_VIEW struct topology_view old = { 0 }, now = { 0 };
+	json_auto_t *unknown = view_read(cluster, name, &old);
+	if (flag_at(unknown, "retry"))
+		return json_incref(unknown);
+	if (unknown != NULL || topology_has_ended(old.topology) || !topology_has_state_of(old.topology, plan))
+		return deploy(cluster, name, NULL, plan, package, &now);
+	return check_upgrade(cluster, &old, topology) ?: replace(cluster, &old, plan, package);
 }
 
 json_t *command_reload(struct cluster_client *cluster, const struct topology_view *view,
@@ -236,7 +351,6 @@ json_t *command_rebalance(struct cluster_client *cluster, const struct topology_
 			  const json_t *request)
 {
 	const json_t *topology = view->topology;
-	const char *name = text_at(topology, "name");
 	json_auto_t *plan = json_deep_copy(json_object_get(topology, "plan"));
 	json_object_set(plan, "workers", json_object_get(request, "workers"));
 	json_object_set(json_object_get(plan, "parallelism"), text_at(request, "component"),
@@ -254,11 +368,7 @@ json_t *command_rebalance(struct cluster_client *cluster, const struct topology_
 	struct cluster_loss lost;
 	if (!loss_count(cluster->store, topology, &lost))
 		return reply_failure("ZooKeeper is out of reach");
-	json_auto_t *change = json_pack("{ss ss ss sO so sO}", "verb", "rebalance", "name", name,
-					"id", text_at(topology, "id"), "generation",
-					json_object_get(topology, "generation"), "change",
-					random_id(), "plan", plan);
-	json_auto_t *reply = ask_leader(cluster, change, NULL);
+	json_auto_t *reply = ask_for_change(cluster, topology, plan, NULL);
 	if (reply_error(reply) != NULL)
 		return json_incref(reply);
 	return await_drain(cluster, topology, lost, is_rebalanced,

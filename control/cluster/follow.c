@@ -3,6 +3,7 @@
 #include "control/cluster/logs.h"
 #include "control/cluster/member.h"
 #include "control/observe/stats.h"
+#include "control/worker/checkpoint/checkpoints.h"
 #include "dataplane/base/thread.h"
 
 #define PERIOD (200 * GALE_MILLISECOND)
@@ -39,6 +40,34 @@ static void drain(struct cluster_member *member, mesh_mode mode, const char *why
 	gale_stop(member->worker);
 }
 
+static bool has_state(const struct cluster_member *member)
+{
+	return member->worker->checkpoints != NULL;
+}
+
+// Whether the last checkpoint was taken at the end of input. The workers then finish the topology
+// even if they are asked to stop, since their successors would emit the last results again.
+static bool is_finishing(const struct cluster_member *member)
+{
+	const struct barriers *barriers = member->worker->engine.barriers;
+	return barriers != NULL && barriers->last && barriers->concluded == barriers->begun &&
+	       !barriers->at_stop;
+}
+
+// With state, the link is left as it is, so that nothing is marked or counted as lost.
+static void drop_team_peer(struct cluster_member *member, const json_t *topology, unsigned worker,
+			   int64_t incarnation)
+{
+	if (worker_end_of(member->store, topology, worker, incarnation) == WORKER_DRAINED) {
+		mesh_drop_peer(member->mesh, worker, WORKER_DRAINED);
+		return;
+	}
+	GALE_AUTO_FREE char *why =
+		gale_sprintf("worker %u has gone, so all go back to the last checkpoint", worker);
+	member->interrupted |= !member->halted;
+	halt(member, why);
+}
+
 // Finite input cannot be replayed in part, so after the loss of a peer only a whole new run gives
 // the right result.
 static void drop_peer(struct cluster_member *member, const json_t *topology, unsigned worker,
@@ -72,26 +101,42 @@ static void follow_peers(struct cluster_member *member, const json_t *topology,
 		if (i == member->number || present == former)
 			continue;
 		if (former != 0)
-			drop_peer(member, topology, i, former);
-		if (present != 0 && !member->halted)
+			(has_state(member) ? drop_team_peer : drop_peer)(member, topology, i,
+									 former);
+		if (present != 0 && !member->halted && !has_state(member))
 			mesh_set_peer(member->mesh, i, present, text_at(lock, "address"));
 	}
 }
 
-static void follow_phase(struct cluster_member *member, const json_t *topology)
+static bool is_any_leaving(const json_t *members)
+{
+	const char *name;
+	json_t *record;
+	json_object_foreach((json_t *)members, name, record)
+		if (flag_at(record, "leaving"))
+			return true;
+	return false;
+}
+
+// With state, no input is read until all workers have a status, by which a loss is counted.
+static void follow_phase(struct cluster_member *member, const json_t *topology,
+			 const json_t *members)
 {
 	const struct engine *engine = &member->worker->engine;
-	bool active = flag_at(topology, "active");
+	const bool active = flag_at(topology, "active") &&
+			    !(has_state(member) && workers_in(members, "starting") > 0);
 	if (text_is(topology, "phase", "failed"))
 		halt(member, "the topology has failed");
 	else if (topology_has_ended(topology))
 		drain(member, MESH_STOPPING,
 		      text_is(topology, "phase", "killed") ? "killed: draining"
 							   : "the topology has finished");
-	else if (text_is(topology, "phase", "rebalancing") && topology_is_live(topology))
+	else if (text_is(topology, "phase", "rebalancing") && topology_resumes(topology))
 		drain(member, MESH_STOPPING, "rebalancing: draining");
 	else if (text_is(topology, "phase", "rebalancing"))
 		halt(member, "rebalancing: the run starts again from the beginning of its input");
+	else if (is_any_leaving(members))
+		drain(member, MESH_STOPPING, "a supervisor is stopping: draining");
 	else if (member->mode == MESH_RUNNING &&
 		 atomic_load(&engine->stopping)) // a task or `duration` stopped it
 		topology_amend(member->store, topology, json_pack("{ss}", "phase", "finished"));
@@ -99,15 +144,37 @@ static void follow_phase(struct cluster_member *member, const json_t *topology)
 		(active ? gale_activate : gale_deactivate)(member->worker);
 }
 
+static bool has_spout_that_skips(const struct engine *engine)
+{
+	for (uint32_t id = 1; id < engine->task_limit; id++) {
+		const gale_task *task = engine->tasks[id];
+		if (!task->remote && is_spout(task->component) && !task->stores->hooks.replays)
+			return true;
+	}
+	return false;
+}
+
+// The members of a status that say what going back to a checkpoint costs (loss.h).
+static json_t *describe_restores(const struct cluster_member *member)
+{
+	const struct engine *engine = &member->worker->engine;
+	const struct cluster_loss *earlier = &member->inherited;
+	const bool declined = member->ended && member->succeeded &&
+			      engine->barriers->committed != engine->barriers->begun;
+	return json_pack("{sb sb sb}", "may_skip",
+			 earlier->may_skip || has_spout_that_skips(engine), "declined",
+			 earlier->declined || declined, "had_output",
+			 earlier->had_output || member->had_output);
+}
+
 // Returns true once the worker's status (loss.h) is up to date.
 static bool report_status(struct cluster_member *member, const json_t *topology,
-			  const json_t *members, bool done)
+			  const json_t *members, const char *state)
 {
 	const json_t *stored = member_of(members, "status", member->number);
 	if (integer_at(stored, "incarnation") != member->incarnation)
 		member->inherited = loss_inherited(topology, stored);
 	const int64_t tuples = member->inherited.tuples + (int64_t)mesh_lost_tuples(member->mesh);
-	const char *state = !done ? "running" : member->mode == MESH_LEAVING ? "left" : "drained";
 	if (integer_at(stored, "incarnation") == member->incarnation &&
 	    integer_at(stored, "lost_tuples") == tuples && text_is(stored, "state", state))
 		return true;
@@ -117,6 +184,8 @@ static bool report_status(struct cluster_member *member, const json_t *topology,
 				   (json_int_t)member->incarnation, "lost_workers",
 				   (json_int_t)member->inherited.workers, "lost_tuples",
 				   (json_int_t)tuples, "state", state);
+	if (has_state(member))
+		json_object_update_new(status, describe_restores(member));
 	if (stored != NULL)
 		return record_amend(member->store, stored, status, NULL) == STORE_OK;
 	return member_create(member->store, topology, "status", member->number, status,
@@ -131,14 +200,26 @@ static void report_state(struct cluster_member *member, const json_t *topology,
 	const char *state = done ? "done" : "running";
 	if (member->mode == MESH_LEAVING)
 		return;
-	if (!text_is(lock, "state", state))
-		record_amend(member->store, lock, json_pack("{ss}", "state", state), NULL);
-	else if (member->mode == MESH_RUNNING &&
+	if (!text_is(lock, "state", state) || member->leaving != flag_at(lock, "leaving"))
+		record_amend(member->store, lock,
+			     json_pack("{ss sb}", "state", state, "leaving", member->leaving),
+			     NULL);
+	else if ((member->mode == MESH_RUNNING || is_finishing(member)) &&
+		 !topology_has_ended(topology) &&
 		 workers_in(members, "done") == topology_workers(topology))
 		record_amend(member->store, topology, json_pack("{ss}", "phase", "finished"), NULL);
 }
 
-// Returns true if the cluster knows whether this worker is `done`.
+// With state, the others still need a worker whose tasks have ended, until it may leave.
+static const char *status_of(const struct cluster_member *member, const json_t *topology, bool done)
+{
+	if (!done || (is_finishing(member) && !topology_has_ended(topology)) ||
+	    (has_state(member) && member->mode == MESH_RUNNING))
+		return "running";
+	return member->mode == MESH_LEAVING ? "left" : "drained";
+}
+
+// Returns true once the cluster knows that this worker has drained.
 static bool follow_records(struct cluster_member *member, bool done)
 {
 	if (!store_refresh(member->store))
@@ -154,11 +235,14 @@ static bool follow_records(struct cluster_member *member, bool done)
 		return false;
 	}
 	follow_peers(member, topology, members);
-	follow_phase(member, topology);
-	if (member->halted || !report_status(member, topology, members, done))
+	follow_phase(member, topology, members);
+	if (member->interrupted)
+		report_status(member, topology, members, "halted");
+	const char *status = status_of(member, topology, done);
+	if (member->halted || !report_status(member, topology, members, status))
 		return false;
 	report_state(member, topology, members, done);
-	return true;
+	return strcmp(status, "running") != 0;
 }
 
 static void save_statistics(struct cluster_member *member)
@@ -174,7 +258,9 @@ static void follow_signals(struct cluster_member *member)
 {
 	if (!mainloop_take_stop())
 		return;
-	if (topology_is_live(member->assignment))
+	if (has_state(member))
+		member->leaving = true;
+	else if (topology_is_live(member->assignment))
 		drain(member, MESH_LEAVING, "its supervisor is stopping: draining");
 	else
 		halt(member, "its supervisor is stopping");

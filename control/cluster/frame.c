@@ -75,10 +75,13 @@ const char *frame_read_header(const void *bytes, struct frame_header *header)
 	memcpy(header, bytes, sizeof(*header));
 	if (header->version != FRAME_VERSION)
 		return "a frame of another version";
-	if (header->kind < FRAME_BATCH || header->kind > FRAME_LEAVE_ACK)
+	if (header->kind < FRAME_BATCH || header->kind > FRAME_CHECKPOINT)
 		return "a frame of an unknown kind";
-	if (header->size > (header->kind == FRAME_BATCH ? FRAME_MAX_PAYLOAD : 0))
+	const size_t fixed = header->kind == FRAME_CHECKPOINT ? sizeof(struct team_message) : 0;
+	if (header->size > (header->kind == FRAME_BATCH ? FRAME_MAX_PAYLOAD : fixed))
 		return "a frame that is too large";
+	if (header->size < fixed)
+		return "a frame that is cut short";
 	if (header->markers &
 	    ~(MARKER_GAP | MARKER_WATERMARK | MARKER_STEP | MARKERS_OF_ENDING | MARKER_BARRIER))
 		return "an unknown marker";

@@ -6,6 +6,7 @@
 
 #include <gale/buffer.h>
 
+#include "control/worker/checkpoint/team.h"
 #include "dataplane/runtime/batch.h"
 #include "dataplane/runtime/graph.h"
 
@@ -19,6 +20,7 @@ enum frame_kind {
 	FRAME_RECEIPT, // `value` bytes of frames have arrived, in all; also the heartbeat
 	FRAME_LEAVE, // the sender drains alone; further batches are to be kept for its successor
 	FRAME_LEAVE_ACK, // answers that; no batch follows
+	FRAME_CHECKPOINT, // the payload is a struct team_message
 };
 
 struct frame_header {
@@ -40,7 +42,7 @@ struct frame_gap {
 // Returns where a row's struct row_context is, or -1 if the subscription's rows have none.
 ptrdiff_t frame_context_offset(const struct subscription *subscription);
 
-void frame_put(gale_buffer *stream, struct frame_header header); // one without a payload
+void frame_put(gale_buffer *stream, struct frame_header header); // without its payload
 
 // Returns false, and adds nothing, if the batch is too large for a frame.
 bool frame_put_batch(gale_buffer *stream, uint32_t edge, const struct subscription *subscription,

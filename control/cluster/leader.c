@@ -19,15 +19,15 @@ static json_t *reply_to_write(store_result result)
 	return result == STORE_OK ? json_object() : reply_retry("nimbus cannot write to ZooKeeper");
 }
 
-// Adds the list of machines that hold the workers' logs. For a live topology it also keeps the
-// machines that workers have left.
+// Adds the list of machines that hold the workers' logs. Unless the topology starts again from
+// the beginning, it also keeps the machines that workers have left.
 static json_t *with_logs(json_t *assignment, const json_t *former)
 {
 	json_t *logs = json_array(), *slot, *log;
 	size_t i;
 	json_array_foreach(json_object_get(former, "logs"), i, log) {
 		slot = (json_t *)topology_slot(assignment, integer_at(log, "worker"));
-		if (topology_is_live(former) && !text_is(slot, "machine", text_at(log, "machine")))
+		if (topology_resumes(former) && !text_is(slot, "machine", text_at(log, "machine")))
 			json_array_append(logs, log);
 	}
 	while (json_array_size(logs) > FORMER_LOGS_KEPT)
@@ -64,12 +64,26 @@ static json_t *try_plan(struct leader *leader, const json_t *plan, const json_t 
 	return *assignment != NULL ? NULL : reply_failure("the topology does not fit: %s", error);
 }
 
+// The folder's lock would keep a second topology out too, but not between two starts of the first.
+static json_t *check_state_is_free(struct leader *leader, const json_t *plan)
+{
+	json_auto_t *topologies = store_list(leader->store, STORE_TOPOLOGIES);
+	const char *name;
+	json_t *other;
+	json_object_foreach(topologies, name, other)
+		if (!topology_has_ended(other) && topology_has_state_of(other, plan))
+			return reply_failure("%s keeps its state in %s; give each its own folder",
+					     name, topology_state(other));
+	return NULL;
+}
+
 static json_t *create_topology(struct leader *leader, const json_t *request, const json_t *existing)
 {
 	const char *name = text_at(request, "name");
 	json_t *plan = json_object_get(request, "plan");
 	json_auto_t *record = NULL;
-	json_t *failure = try_plan(leader, plan, existing, &record);
+	json_t *failure =
+		check_state_is_free(leader, plan) ?: try_plan(leader, plan, existing, &record);
 	if (failure != NULL)
 		return failure;
 	json_object_update_new(with_logs(record, NULL),
@@ -78,6 +92,8 @@ static json_t *create_topology(struct leader *leader, const json_t *request, con
 					 text_at(request, "package"), "submitted",
 					 (json_int_t)gale_now().ns, "phase", "running", "active",
 					 true, "generation", 1, "plan", plan));
+	if (topology_has_state_of(existing, plan))
+		json_object_set(record, "folder", json_object_get(existing, "folder"));
 	if (json_is_object(existing) && !delete_topology(leader, existing))
 		return reply_retry("the last topology of that name is still stopping");
 	unsigned workers = topology_workers(record);
@@ -100,18 +116,21 @@ json_t *leader_submit(struct leader *leader, const json_t *request)
 	if (text_is(existing, "id", text_at(request, "id")))
 		return json_object();
 	if (!topology_has_ended(existing))
-		return reply_failure("%s is already running; kill it, or give another --name",
-				     name);
+		return reply_failure(
+			"%s is already running; kill it, or give another --name%s", name,
+			topology_state(existing) != NULL ? ", or the same --state to replace it"
+							 : "");
 	return create_topology(leader, request, existing);
 }
 
+// A new package takes effect with the new plan, since no worker starts in between.
 static store_result begin_rebalance(struct leader *leader, const json_t *topology,
-				    const json_t *plan, const char *change)
+				    const json_t *plan, const char *change, const json_t *package)
 {
-	return record_amend(
-		leader->store, topology,
-		json_pack("{ss sO ss}", "phase", "rebalancing", "next", plan, "change", change),
-		leader->election_node);
+	return record_amend(leader->store, topology,
+			    json_pack("{ss sO ss sO*}", "phase", "rebalancing", "next", plan,
+				      "change", change, "package", package),
+			    leader->election_node);
 }
 
 json_t *leader_rebalance(struct leader *leader, const json_t *request)
@@ -132,7 +151,8 @@ json_t *leader_rebalance(struct leader *leader, const json_t *request)
 		return reply_failure("%s is being rebalanced already", name);
 	json_auto_t *assignment = NULL;
 	return try_plan(leader, plan, topology, &assignment)
-		       ?: reply_to_write(begin_rebalance(leader, topology, plan, change));
+		       ?: reply_to_write(begin_rebalance(leader, topology, plan, change,
+							 json_object_get(request, "package")));
 }
 
 // Returns the former worker of each task of the plan, or null if its component has changed size.
@@ -245,7 +265,7 @@ static void replace_workers(struct leader *leader, const char *name, const json_
 		json_auto_t *smaller = fit(machines, topology, plan, &error);
 		if (smaller == NULL)
 			note(leader, name, topology, error);
-		else if (overdue && begin_rebalance(leader, topology, plan, "") == STORE_OK)
+		else if (overdue && begin_rebalance(leader, topology, plan, "", NULL) == STORE_OK)
 			log_line("%s: a lost worker has nowhere to go, so its tasks will be shared "
 				 "out",
 				 name);
@@ -260,7 +280,7 @@ static void regrow(struct leader *leader, const char *name, const json_t *topolo
 	GALE_AUTO_FREE char *error = NULL;
 	json_auto_t *grown = fit(machines, topology, plan, &error);
 	if (grown != NULL && integer_at(grown, "short") == 0 &&
-	    begin_rebalance(leader, topology, plan, "") == STORE_OK)
+	    begin_rebalance(leader, topology, plan, "", NULL) == STORE_OK)
 		log_line("%s: there is room for all its workers again", name);
 }
 
@@ -279,7 +299,7 @@ static repair *choose_repair(struct leader *leader, const char *name, const json
 		return store_session_age(leader->store) > GRACE ? replace_workers : NULL;
 	json_object_del(leader->unplaced_since, text_at(topology, "id"));
 	note(leader, name, topology, NULL);
-	return integer_at(topology, "short") > 0 && topology_is_live(topology) ? regrow : NULL;
+	return integer_at(topology, "short") > 0 && topology_resumes(topology) ? regrow : NULL;
 }
 
 void leader_review(struct leader *leader)

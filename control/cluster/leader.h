@@ -12,8 +12,9 @@ struct leader {
 	json_t *unplaced_since;
 };
 
-// These answer {name, id, package, plan} and {name, id, change, plan}. A repeated request has no
-// further effect.
+// These answer {name, id, package, plan} and {name, id, generation, change, plan}. With a
+// `package`, the second replaces the topology by a new version. A repeated request has no further
+// effect.
 json_t *leader_submit(struct leader *leader, const json_t *request);
 json_t *leader_rebalance(struct leader *leader, const json_t *request);
 

@@ -285,6 +285,10 @@ static const char *receive_frame(struct mesh_link *link, const struct frame_head
 	case FRAME_LEAVE_ACK:
 		link->leave_acked = link->receipt_due = true;
 		return NULL;
+	case FRAME_CHECKPOINT:
+		memcpy(&link->team_message, payload, sizeof(link->team_message));
+		link->has_team_message = link->receipt_due = true;
+		return NULL;
 	default:
 		return receive_receipt(link, header);
 	}
@@ -304,6 +308,14 @@ const char *link_decode(struct mesh_link *link, int64_t now)
 	link->received += used;
 	gale_buffer_drop(&link->in, used);
 	return fault;
+}
+
+void link_send_team_message(struct mesh_link *link, struct team_message message)
+{
+	frame_put(&link->out,
+		  (struct frame_header){ .kind = FRAME_CHECKPOINT, .size = sizeof(message) });
+	gale_buffer_add(&link->out, &message, sizeof(message));
+	link->payload_end = link->out_start + link->out.size;
 }
 
 void link_deliver(struct mesh_link *link)

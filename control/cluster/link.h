@@ -45,10 +45,12 @@ struct mesh_link {
 
 	gale_buffer out; // from byte `out_start` of the stream on
 	uint64_t out_start, written, receipted; // offsets in the stream
-	uint64_t payload_end; // the offset at which the last batch ends
+	uint64_t payload_end; // the offset at which the last batch or team's message ends
 	gale_buffer in; // holds only an incomplete frame between calls
 	uint64_t received, confirmed; // bytes of whole frames received, and sent a receipt for
 	bool receipt_due;
+	struct team_message team_message; // the last that has come
+	bool has_team_message; // until it is passed on
 
 	// This worker is ending and the topology is not, so it sends no credit and no ending.
 	bool leaving;
@@ -79,6 +81,7 @@ bool link_resume(struct mesh_link *link, uint64_t peer_received);
 const char *link_encode(struct mesh_link *link, int64_t now);
 const char *link_decode(struct mesh_link *link, int64_t now);
 
+void link_send_team_message(struct mesh_link *link, struct team_message message);
 void link_deliver(struct mesh_link *link); // moves backlogs into the rings, as they have room
 // Adds the credit and receipt that are due to `out`; with `all`, whether due or not.
 void link_confirm(struct mesh_link *link, bool all);

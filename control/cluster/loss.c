@@ -7,11 +7,14 @@
 struct cluster_loss loss_inherited(const json_t *topology, const json_t *status)
 {
 	// A run on finite input starts again from the beginning, which makes up for any loss.
-	if (!topology_is_live(topology))
+	if (!topology_resumes(topology))
 		return (struct cluster_loss){ 0 };
 	return (struct cluster_loss){
 		integer_at(status, "lost_workers") + text_is(status, "state", "running"),
 		integer_at(status, "lost_tuples"),
+		flag_at(status, "may_skip"),
+		flag_at(status, "declined"),
+		flag_at(status, "had_output"),
 	};
 }
 
@@ -23,13 +26,16 @@ static bool add_up(struct store *store, const json_t *topology, struct cluster_l
 	json_t *status;
 	json_object_foreach(members, name, status) {
 		if (!member_is(name, "status") ||
-		    !(topology_is_live(topology) || status_is_current(topology, status)))
+		    !(topology_resumes(topology) || status_is_current(topology, status)))
 			continue;
 		const json_t *lock = member_of(members, "worker", integer_at(status, "worker"));
 		loss->workers += integer_at(status, "lost_workers") +
 				 (text_is(status, "state", "running") &&
 				  integer_at(lock, "_serial") != integer_at(status, "incarnation"));
 		loss->tuples += integer_at(status, "lost_tuples");
+		loss->may_skip |= flag_at(status, "may_skip");
+		loss->declined |= flag_at(status, "declined");
+		loss->had_output |= flag_at(status, "had_output");
 	}
 	return members != NULL;
 }
@@ -67,7 +73,9 @@ worker_end worker_end_of(struct store *store, const json_t *topology, unsigned w
 {
 	store_sync(store); // the cached status may be older than the absence of the lock
 	json_auto_t *status = member_get(store, topology, "status", worker);
-	if (integer_at(status, "incarnation") != incarnation || text_is(status, "state", "running"))
+	if (integer_at(status, "incarnation") != incarnation)
 		return WORKER_LOST;
-	return text_is(status, "state", "left") ? WORKER_LEFT : WORKER_DRAINED;
+	if (text_is(status, "state", "left"))
+		return WORKER_LEFT;
+	return text_is(status, "state", "drained") ? WORKER_DRAINED : WORKER_LOST;
 }

@@ -9,15 +9,20 @@
 #include "control/cluster/record.h"
 
 struct cluster_loss {
-	int64_t workers; // that ended without draining, so that their state was lost
+	int64_t workers; // that ended without draining
 	int64_t tuples; // untracked ones that may not have reached their task
+
+	// These are for a topology with state, where a loss sends all back to the last checkpoint.
+	bool may_skip; // a spout cannot go on exactly from there
+	bool declined; // the last checkpoint of a stop was, which also sends all back
+	bool had_output; // a worker started with rows in its output, so it may have repeated them
 };
 
 // Returns the losses that a worker takes over from its predecessor's status, which may be NULL.
 struct cluster_loss loss_inherited(const json_t *topology, const json_t *status);
 
 // Counts the losses that bear on the topology's results: all since it was submitted or, on finite
-// input, those of the last start. Returns false if the records could not be read.
+// input without state, those of the last start. Returns false if the records could not be read.
 bool loss_count(struct store *store, const json_t *topology, struct cluster_loss *loss);
 
 // Returns a clause for a message, which is to be freed, or NULL if nothing was lost.

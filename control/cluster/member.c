@@ -9,7 +9,9 @@
 
 #include "control/cluster/logs.h"
 #include "control/cluster/package.h"
+#include "control/cluster/rendezvous.h"
 #include "control/cluster/submission.h"
+#include "control/cluster/upgrade.h"
 #include "control/observe/observer.h"
 #include "control/run/run.h"
 
@@ -162,7 +164,19 @@ static json_t *handle(struct listener_request *request, void *argument)
 		return mesh_accept(member->mesh, request);
 	if (!text_is(request->message, "id", text_at(member->config, "id")))
 		return reply_failure("another topology has that worker's address now");
+	if (text_is(request->message, "verb", "stores"))
+		return upgrade_list_stores(member->worker);
 	return member_ask(member, request->message);
+}
+
+static void set_peers(struct cluster_member *member)
+{
+	size_t i;
+	json_t *peer;
+	json_array_foreach(json_object_get(member->start, "workers"), i, peer)
+		if (i != member->number)
+			mesh_set_peer(member->mesh, i, integer_at(peer, "incarnation"),
+				      text_at(peer, "address"));
 }
 
 // Returns false with the cause in gale_error.
@@ -178,11 +192,19 @@ static bool launch(struct cluster_member *member)
 	member->worker = worker_create(member->topology, &share);
 	if (member->worker == NULL)
 		return false;
-	atomic_store(&member->worker->engine.active, flag_at(member->assignment, "active"));
+	struct checkpoints *checkpoints = member->worker->checkpoints;
+	if (checkpoints != NULL) {
+		checkpoints->source.open = rendezvous;
+		checkpoints->source.context = member;
+	}
+	atomic_store(&member->worker->engine.active,
+		     flag_at(member->assignment, "active") && checkpoints == NULL);
 	if (!worker_launch(member->worker))
 		return false;
 	prctl(PR_SET_PDEATHSIG, SIGTERM); // again, as the `user` setting clears it
-	mesh_start(member->mesh, &member->worker->engine);
+	set_peers(member);
+	mesh_start(member->mesh, &member->worker->engine,
+		   checkpoints != NULL ? &checkpoints->team : NULL);
 	listener_start(member->listener, handle, member);
 	return true;
 }
@@ -215,9 +237,9 @@ static bool work(struct cluster_member *member, char **error)
 	// If this worker crashes, its predecessor's last figures must not pass for its own.
 	GALE_AUTO_FREE char *statistics = own_path(member, WORKER_STATISTICS);
 	unlink(statistics);
-	bool live = topology_is_live(member->assignment);
-	if (!live && ftruncate(STDOUT_FILENO, 0) != 0)
+	if (!topology_resumes(member->assignment) && ftruncate(STDOUT_FILENO, 0) != 0)
 		return set_error(error, "cannot empty the output of an earlier run");
+	member->had_output = lseek(STDOUT_FILENO, 0, SEEK_END) > 0;
 	if (!load(member, error))
 		return false;
 	if (launch(member))
@@ -226,7 +248,7 @@ static bool work(struct cluster_member *member, char **error)
 		return true;
 	set_error(error, "%s", gale_error(member->topology));
 	// The same input would fail the same way.
-	if (!live)
+	if (!topology_is_live(member->assignment))
 		topology_fail(member->store, member->assignment, member->number, *error);
 	return false;
 }
@@ -242,6 +264,7 @@ static void release(struct cluster_member *member)
 		gale_topology_free(member->topology);
 	store_close(member->store);
 	free(member->worker_of);
+	json_decref(member->start);
 	json_decref(member->assignment);
 }
 

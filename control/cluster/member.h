@@ -21,6 +21,8 @@ struct cluster_member {
 	json_t *assignment; // the topology's record when the lock was taken
 	int64_t incarnation;
 	struct cluster_loss inherited; // from the earlier workers of this number
+	json_t *start; // with state: the workers that it started with (rendezvous.h)
+	bool had_output; // when it started
 
 	uint32_t *worker_of; // by task id
 	gale_topology *topology;
@@ -28,6 +30,8 @@ struct cluster_member {
 	struct mesh *mesh;
 
 	mesh_mode mode;
+	bool leaving; // with state: its supervisor is stopping, for which all workers drain
+	bool interrupted; // with state: it has halted because a peer was lost
 	bool halted; // the cluster stopped it, which does not count as a failure
 	bool succeeded; // valid once `ended` is set
 	atomic_bool ended; // gale_wait has returned

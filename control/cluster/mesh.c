@@ -143,10 +143,27 @@ static bool awaits_dial(const struct mesh_peer *peer)
 	       !peer->faulty && peer->worker > peer->mesh->worker;
 }
 
+static bool has_team_message(const struct mesh_peer *peer)
+{
+	return peer->mesh->team != NULL && peer->incarnation != 0 &&
+	       team_has_unsent(peer->mesh->team, peer->worker);
+}
+
+static void exchange_team_messages(struct mesh_peer *peer)
+{
+	struct team *team = peer->mesh->team;
+	if (team != NULL && peer->link.has_team_message)
+		team_receive(team, peer->worker, peer->link.team_message);
+	peer->link.has_team_message = false;
+	if (has_team_message(peer))
+		link_send_team_message(&peer->link, team_take_unsent(team, peer->worker));
+}
+
 // Returns the time at which the peer must be polled again, even if nothing happens.
 static int64_t poll_peer(struct mesh_peer *peer, int64_t now)
 {
 	receive(peer, now);
+	exchange_team_messages(peer);
 	if (peer->mesh->mode != MESH_RUNNING)
 		drain_without(peer, now);
 	link_deliver(&peer->link);
@@ -223,9 +240,10 @@ static void link_edges(struct mesh *mesh, const gale_task *producer)
 	}
 }
 
-void mesh_start(struct mesh *mesh, struct engine *engine)
+void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team)
 {
 	mesh->engine = engine;
+	mesh->team = team;
 	for (uint32_t id = 1; id < engine->task_limit; id++)
 		link_edges(mesh, engine->tasks[id]);
 	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
@@ -341,7 +359,8 @@ bool mesh_is_flushed(struct mesh *mesh)
 	bool flushed = true;
 	pthread_mutex_lock(&mesh->lock);
 	for (unsigned i = 0; i < mesh->worker_count; i++)
-		flushed &= link_is_flushed(&mesh->peers[i].link);
+		flushed &=
+			link_is_flushed(&mesh->peers[i].link) && !has_team_message(&mesh->peers[i]);
 	pthread_mutex_unlock(&mesh->lock);
 	return flushed;
 }

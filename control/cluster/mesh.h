@@ -8,11 +8,13 @@
 #include "dataplane/runtime/engine.h"
 
 struct mesh;
+struct team;
 
 // `run` names the topology and its generation. The share's notify and context are filled in.
 struct mesh *mesh_new(const struct cluster_key *key, const char *run, unsigned workers, bool live,
 		      int64_t incarnation, struct share *share);
-void mesh_start(struct mesh *mesh, struct engine *engine);
+// `team` is NULL unless the run takes checkpoints.
+void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team);
 // Call it after the tasks have ended, and before the engine is freed. Accepts NULL.
 void mesh_free(struct mesh *mesh);
 

@@ -24,11 +24,13 @@ sources += files(
   'progress.c',
   'query.c',
   'record.c',
+  'rendezvous.c',
   'schedule.c',
   'session.c',
   'store.c',
   'submission.c',
   'supervisor.c',
   'support.c',
+  'upgrade.c',
 )
 deps += [dependency('libarchive'), cc.find_library('zookeeper_mt')]

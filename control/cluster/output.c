@@ -16,6 +16,7 @@ struct output_reader {
 	const struct log_request *request;
 	struct topology_view view;
 	json_t *offsets; // how far each file has been printed
+	bool has_former_output; // from a machine that the worker has left
 
 	// These describe the last pass over the files.
 	char *error;
@@ -72,9 +73,11 @@ static void print_file(struct output_reader *reader, const json_t *log, const ch
 			 text_is(member_of(view->members, "status", worker), "machine", machine))
 			set_error(&reader->error, "no log from %s: its %s has been removed", source,
 				  file);
-		reader->worth_retrying |=
-			flag_at(reply, "unreachable") &&
+		const bool present =
 			text_is(topology_slot(view->topology, worker), "machine", machine);
+		reader->worth_retrying |= flag_at(reply, "unreachable") && present;
+		reader->has_former_output |=
+			!present && lines.size > 0 && strcmp(file, WORKER_OUTPUT) == 0;
 		json_object_set(reader->offsets, key, json_object_get(reply, "offset"));
 		if (flag_at(reply, "skipped"))
 			fprintf(stderr, "%s: the older part of its %s is no longer kept\n", source,
@@ -112,10 +115,18 @@ static json_t *print_files(struct output_reader *reader)
 	return NULL;
 }
 
+// A topology with state that sends all its results elsewhere is whole without a lost machine's
+// logs.
+static bool needs_every_log(const struct log_request *request, const json_t *topology)
+{
+	return !request->only_warnings || topology_state(topology) == NULL ||
+	       flag_at(json_object_get(topology, "plan"), "prints");
+}
+
 // Prints the files of the topology in `view`, and leaves the last view there. Returns NULL, or a
-// failed reply.
+// failed reply. `has_former_output` may be NULL.
 static json_t *print_logs(struct cluster_client *cluster, const struct log_request *request,
-			  struct topology_view *view)
+			  struct topology_view *view, bool *has_former_output)
 {
 	struct output_reader reader = { cluster, request, *view, .offsets = json_object() };
 	json_t *failure = NULL;
@@ -134,8 +145,14 @@ static json_t *print_logs(struct cluster_client *cluster, const struct log_reque
 		if ((failure = view_update(cluster, &reader.view)) != NULL)
 			break;
 	}
-	if (failure == NULL && reader.error != NULL)
-		failure = reply_failure("%s", reader.error);
+	if (failure == NULL && reader.error != NULL) {
+		if (needs_every_log(request, reader.view.topology))
+			failure = reply_failure("%s", reader.error);
+		else
+			fprintf(stderr, "%s\n", reader.error);
+	}
+	if (has_former_output != NULL)
+		*has_former_output = reader.has_former_output;
 	*view = reader.view;
 	free(reader.error);
 	json_decref(reader.offsets);
@@ -147,19 +164,35 @@ json_t *cluster_print_logs(struct client *client, const struct log_request *requ
 	struct cluster_client *cluster = (struct cluster_client *)client;
 	AUTO_VIEW struct topology_view view = { 0 };
 	return view_read(cluster, request->name, &view) ?:
-	       print_logs(cluster, request, &view) ?: json_object();
+	       print_logs(cluster, request, &view, NULL) ?: json_object();
 }
 
 // Returns NULL if the results of a topology that is over are whole, or else a failed reply.
-static json_t *check_results(struct cluster_client *cluster, const json_t *topology)
+static json_t *check_results(struct cluster_client *cluster, const struct topology_view *view)
 {
+	const json_t *topology = view->topology;
 	const char *name = text_at(topology, "name");
 	if (!topology_is_live(topology) && text_is(topology, "phase", "killed"))
 		return reply_failure("%s was killed before it had finished, so its results are "
 				     "partial",
 				     name);
-	return check_losses(cluster, topology, (struct cluster_loss){ 0 },
+	return check_losses(cluster, view, (struct cluster_loss){ 0 },
 			    "has ended, but its results may be partial");
+}
+
+// A restore takes files back to the checkpoint, but not what the workers have printed.
+static json_t *check_repeats(struct cluster_client *cluster, const json_t *topology,
+			     bool has_former_output)
+{
+	struct cluster_loss loss;
+	if (!loss_count(cluster->store, topology, &loss))
+		return reply_failure("ZooKeeper is out of reach");
+	if (topology_state(topology) == NULL || !(loss.workers > 0 || loss.declined) ||
+	    !(loss.had_output || has_former_output))
+		return NULL;
+	return reply_failure("%s went back to a checkpoint, so rows may have "
+			     "been printed twice; print to a file to get each once",
+			     text_at(topology, "name"));
 }
 
 json_t *cluster_print_results(struct client *client, const json_t *submitted, FILE *output)
@@ -173,7 +206,11 @@ json_t *cluster_print_results(struct client *client, const json_t *submitted, FI
 		mainloop_wait(FOLLOW_PERIOD);
 	const struct log_request request = { text_at(submitted, "name"), -1, true, output, stderr,
 					     .only_warnings = true };
-	return failure ?: check_not_failed(view.topology) ?:
-	       print_logs(cluster, &request, &view) ?:
-	       check_results(cluster, view.topology) ?: json_object();
+	// With state, the next run does not print again what a failed one has printed.
+	if (failure == NULL && topology_state(view.topology) == NULL)
+		failure = check_not_failed(view.topology);
+	bool has_former_output;
+	return failure ?: print_logs(cluster, &request, &view, &has_former_output) ?:
+	       check_not_failed(view.topology) ?: check_results(cluster, &view) ?:
+	       check_repeats(cluster, view.topology, has_former_output) ?: json_object();
 }

@@ -33,6 +33,7 @@ struct mesh {
 	bool live; // the topology's input has no end
 	int64_t incarnation;
 	struct engine *engine;
+	struct team *team; // if the run takes checkpoints
 	pthread_t thread;
 	int wake;
 

@@ -14,6 +14,22 @@ bool topology_is_live(const json_t *topology)
 	return flag_at(json_object_get(topology, "plan"), "live");
 }
 
+const char *topology_state(const json_t *topology)
+{
+	const char *state = text_at(member(topology, "plan"), "state");
+	return *state != '\0' ? state : NULL;
+}
+
+bool topology_has_state_of(const json_t *topology, const json_t *plan)
+{
+	return topology_state(topology) != NULL && text_is(plan, "state", topology_state(topology));
+}
+
+bool topology_resumes(const json_t *topology)
+{
+	return topology_is_live(topology) || topology_state(topology) != NULL;
+}
+
 const json_t *topology_slot(const json_t *topology, unsigned worker)
 {
 	return json_array_get(json_object_get(topology, "slots"), worker);

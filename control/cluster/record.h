@@ -4,14 +4,18 @@
 // nimbus/n-NUMBER            {address}; ephemeral. The oldest leads.
 // machines/NAME              {address, cpus, ports, labels}; ephemeral, by its supervisor.
 // topologies/NAME            {name, id, package, submitted, phase, active, note, generation, plan,
-//                            slots, tasks, short, logs}. Only the leader assigns (schedule.h).
+//                            slots, tasks, short, logs, folder}. Only the leader assigns
+//                            (schedule.h). `folder` is {identity, machine, id}: the state's folder,
+//                            and where and for which topology worker 0 last opened it.
 // topologies/NAME/worker-N   {address, machine, pid, state: starting|running|done}; ephemeral.
 //                            This is a lock: only its holder runs those tasks, and its _serial is
-//                            the incarnation that peers accept.
-// topologies/NAME/fault-N    {restarts, error}; by the worker's supervisor.
+//                            the incarnation that peers accept. With state it may also have
+//                            `leader` and `start` (rendezvous.h), and `leaving`, which stops all.
+// topologies/NAME/fault-N    {restarts, error, generation}; by the worker's supervisor.
 // topologies/NAME/status-N   {worker, machine, generation, incarnation, lost_workers, lost_tuples,
-//                            state: running|drained|left}; by the lock's holder, and it outlasts
-//                            the lock (loss.h). A worker that drained alone has left.
+//                            may_skip, declined, had_output, state: running|drained|left|halted};
+//                            by the lock's holder, and it outlasts the lock (loss.h). A worker that
+//                            drained alone has left, and one with state halts when a peer is lost.
 //
 // `phase` is running, rebalancing (the workers drain; then `next` replaces `plan`), or one of the
 // ends: killed, finished, failed. Workers start only while it is running, and each `generation`
@@ -22,6 +26,10 @@
 
 bool topology_has_ended(const json_t *topology);
 bool topology_is_live(const json_t *topology); // its input has no end
+const char *topology_state(const json_t *topology); // the folder of its checkpoints, or NULL
+bool topology_has_state_of(const json_t *topology, const json_t *plan); // both have that one folder
+// Whether new workers go on where the last ones stopped. Otherwise they read all input again.
+bool topology_resumes(const json_t *topology);
 const json_t *topology_slot(const json_t *topology, unsigned worker); // or NULL
 unsigned topology_workers(const json_t *topology);
 json_t *topology_tasks(const json_t *topology); // returns {"COMPONENT:INDEX": its worker}
@@ -33,7 +41,7 @@ json_t *member_of(const json_t *members, const char *kind, unsigned worker); // 
 // Reads a single member, as store_get does.
 json_t *member_get(struct store *store, const json_t *topology, const char *kind, unsigned worker);
 bool member_is(const char *name, const char *kind);
-// Whether a status, which may be NULL, is from the topology's present generation.
+// Whether a status or a fault, which may be NULL, is from the topology's present generation.
 bool status_is_current(const json_t *topology, const json_t *status);
 unsigned workers_in(const json_t *members, const char *state); // NULL for any state
 // Takes over `record`. The write fails if the topology's record has changed since it was read.

@@ -63,6 +63,10 @@ static void apply_plan(gale_topology *topology, const json_t *plan)
 		gale_configure(topology, "workers", gale_show(GALE_I64, &workers).text);
 	if (option_place(&topology->raw_options, "width") == NULL)
 		gale_configure(topology, "width", gale_show(GALE_I64, &width).text);
+	static const char *const settings[] = { "state", "checkpoint" };
+	for (size_t k = 0; k < GALE_COUNT(settings); k++)
+		if (json_object_get(plan, settings[k]) != NULL)
+			gale_configure(topology, settings[k], text_at(plan, settings[k]));
 	const char *name;
 	json_t *value;
 	gale_node *node;
@@ -74,6 +78,8 @@ static void apply_plan(gale_topology *topology, const json_t *plan)
 	json_object_foreach(json_object_get(plan, "place"), name, value)
 		named_node(topology, name);
 	size_t i;
+	json_array_foreach(json_object_get(plan, "forget"), i, value)
+		gale_configure(topology, "forget", json_string_value(value));
 	json_array_foreach(json_object_get(plan, "apart"), i, value)
 		if ((node = named_node(topology, json_string_value(value))) != NULL)
 			gale_set(node, "one_per_machine", "true");
@@ -222,7 +228,28 @@ static json_t *describe_component(const struct graph *graph, const struct compon
 	return described;
 }
 
-void submission_complete(const gale_topology *topology, json_t *plan)
+// A worker that lacks the folder in which `submit` ran starts elsewhere, so the path is made whole.
+// Links are not followed, since only the workers need to have the folder.
+static bool complete_state(gale_topology *topology, json_t *plan)
+{
+	const char *state = topology->settings.state;
+	if (state == NULL) {
+		json_object_set_new(plan, "state", json_string(""));
+		return true;
+	}
+	GALE_AUTO_FREE char *here = state[0] != '/' ? getcwd(NULL, 0) : NULL;
+	if (state[0] != '/' && here == NULL)
+		return topology_refuse(topology, NULL, "state: %s: %s", state, strerror(errno));
+	GALE_AUTO_FREE char *path = gale_sprintf("%s%s%s", here ?: "", here ? "/" : "", state);
+	size_t size = strlen(path);
+	while (size > 1 && path[size - 1] == '/')
+		size--;
+	json_object_set_new(plan, "submission", random_id());
+	return json_object_set_new(plan, "state", json_stringn(path, size)) == 0 ||
+	       topology_refuse(topology, NULL, "state: the name of %s is not UTF-8", path);
+}
+
+bool submission_complete(gale_topology *topology, json_t *plan)
 {
 	int64_t workers = integer_at(plan, "workers") ?: topology->settings.workers ?: 1;
 	json_object_set_new(plan, "workers", json_integer(workers));
@@ -233,17 +260,28 @@ void submission_complete(const gale_topology *topology, json_t *plan)
 			json_object_set_new(json_object_get(plan, "parallelism"),
 					    gale_node_name(node), json_integer(tasks));
 	}
+	return complete_state(topology, plan);
+}
+
+static bool may_print(const struct graph *graph, const struct component *component)
+{
+	bool read = false;
+	for (unsigned i = 0; i < component->output_count; i++)
+		read |= component->outputs[i].subscriber_count > 0;
+	return !read && component != graph->acker && !(component->traits & GALE_EXTERNAL);
 }
 
 void submission_describe(const gale_topology *topology, json_t *plan)
 {
 	const struct graph *graph = &topology->graph;
 	json_t *components = json_array();
-	bool live = false;
+	bool live = false, prints = false;
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		json_array_append_new(components,
 				      describe_component(graph, graph->components[i], plan));
 		live |= graph->components[i]->live;
+		prints |= may_print(graph, graph->components[i]);
 	}
-	json_object_update_new(plan, json_pack("{so sb}", "components", components, "live", live));
+	json_object_update_new(plan, json_pack("{so sb sb}", "components", components, "live", live,
+					       "prints", prints));
 }

@@ -2,7 +2,8 @@
 // From a topology file to a package and a plan for the scheduler, and back.
 //
 // The plan begins as what the user asked for: {workers, cores: for each worker, parallelism:
-// {COMPONENT: N}, place: {COMPONENT: [labels]}, apart: [COMPONENT]}. Since it fixes the topology's
+// {COMPONENT: N}, place: {COMPONENT: [labels]}, apart: [COMPONENT], state, checkpoint, forget:
+// [COMPONENT]}. Since it fixes the topology's
 // width, every process that loads the package with that plan numbers the tasks alike.
 #pragma once
 
@@ -17,11 +18,13 @@ gale_topology *submission_load(const char *path, const load_options *options, js
 gale_topology *submission_reload(const json_t *manifest, const char *folder, json_t *plan,
 				 const json_t *cpus);
 
-// Fills in the parts of the plan that only a first load can tell: the file's number of workers, and
-// how many tasks read each port.
-void submission_complete(const gale_topology *topology, json_t *plan);
+// Fills in the parts of the plan that only a first load can tell: the file's number of workers,
+// how many tasks read each port, and the whole path of the state. False after refusing the
+// topology.
+bool submission_complete(gale_topology *topology, json_t *plan);
 
-// Adds what the scheduler needs to know of the topology (schedule.h), and `live`.
+// Adds what the scheduler needs to know of the topology (schedule.h), `live`, and `prints`:
+// whether any result may go to standard output.
 void submission_describe(const gale_topology *topology, json_t *plan);
 
 // Builds the package. Loading `path` must have filled `options->files`.

@@ -9,6 +9,7 @@
 #include "control/cluster/offer.h"
 #include "control/cluster/package.h"
 #include "control/cluster/record.h"
+#include "control/cluster/rendezvous.h"
 
 #define REVIEW_PERIOD (500 * GALE_MILLISECOND)
 #define HOUSEKEEPING_PERIOD (2 * GALE_SECOND)
@@ -35,6 +36,8 @@ static json_t *handle(struct listener_request *request, void *argument)
 		return package_cache_serve(daemon->cache, request->message, &request->reply_blob);
 	if (text_is(request->message, "verb", "read"))
 		return logs_read(daemon->folder, request->message, &request->reply_blob);
+	if (text_is(request->message, "verb", "identify"))
+		return rendezvous_identify(request->message);
 	return reply_refusal("a supervisor does not know that request");
 }
 

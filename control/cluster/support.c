@@ -118,3 +118,8 @@ bool is_plain_name(const char *name)
 		size++;
 	return size >= 1 && size <= 128 && name[size] == '\0' && name[0] != '.';
 }
+
+json_t *random_id(void)
+{
+	return json_sprintf("%06x%06x", arc4random_uniform(1 << 24), arc4random_uniform(1 << 24));
+}

@@ -38,6 +38,8 @@ bool list_has(const json_t *texts, const char *text);
 ssize_t list_find(const json_t *list, const json_t *value); // returns its index, or -1
 json_t *json_texts(gale_list texts);
 
+json_t *random_id(void); // 12 hexadecimal digits
+
 // `text` has room for 2 * size + 1 bytes.
 void to_hex(const void *bytes, size_t size, char *text);
 

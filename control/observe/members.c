@@ -256,9 +256,9 @@ static const struct snapshot_member memory[] = {
 
 static const struct snapshot_member checkpoints[] = {
 	VALUE(snapshot_checkpoints, interval_ns, .merge = MERGE_MAX),
-	VALUE(snapshot_checkpoints, taken,
+	VALUE(snapshot_checkpoints, taken, .merge = MERGE_MAX,
 	      COUNTER("checkpoints_taken", "Checkpoints that were written.")),
-	VALUE(snapshot_checkpoints, failed,
+	VALUE(snapshot_checkpoints, failed, .merge = MERGE_MAX,
 	      COUNTER("checkpoints_failed", "Checkpoints that could not be written.")),
 	VALUE(snapshot_checkpoints, bytes,
 	      GAUGE("checkpoint_bytes", "The size of the last checkpoint.")),

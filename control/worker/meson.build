@@ -4,4 +4,5 @@ sources += files(
   'checkpoint/file.c',
   'checkpoint/folder.c',
   'checkpoint/restore.c',
+  'checkpoint/team.c',
 )

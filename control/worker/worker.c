@@ -79,9 +79,7 @@ gale_worker *worker_create(gale_topology *topology, const struct share *share)
 			lcore_adopt(&engine->lcores[plan.tasks[id].lcore], engine->tasks[id]);
 	plan_free(&plan);
 	const struct settings *settings = &topology->settings;
-	if (settings->state && engine->share.worker_of)
-		worker_fail(worker, "a cluster cannot keep state");
-	else if (settings->state)
+	if (settings->state)
 		worker->checkpoints = checkpoints_new(engine, settings->state, settings->checkpoint,
 						      settings->forget);
 	if (engine->changed_fd < 0)

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A plugin for the cluster's tests, which reaches the workers only through its package.
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <gale/gale.h>
+#include <gale/state.h>
 
 struct number {
 	uint64_t n;
@@ -92,6 +95,96 @@ GALE_SPOUT(ticks, .declare = declare_ticks, .output = GALE_SCHEMA(struct tick, t
 	   .state_size = sizeof(int64_t), .next = emit_ticks);
 GALE_EXPORT(ticks_spout)
 
+struct event {
+	gale_time time;
+	uint64_t key, n;
+};
+
+static const gale_field event_fields[] = { GALE_FIELD(struct event, time, .event_time = true),
+					   GALE_FIELD(struct event, key),
+					   GALE_FIELD(struct event, n) };
+
+struct events_options {
+	const char *limit;
+	int64_t count;
+	bool live;
+};
+
+static const gale_option events_table[] = {
+	GALE_OPTION(struct events_options, count, INTEGER, "emits 0 to count - 1"),
+	GALE_OPTION(struct events_options, limit, TEXT, "but no more than this file has bytes"),
+	GALE_OPTION(struct events_options, live, BOOL, "never ends"),
+};
+
+struct events_position {
+	uint64_t next;
+};
+
+static bool declare_events(gale_node *node, void *options)
+{
+	gale_declare_traits(node, ((struct events_options *)options)->live ? GALE_LIVE : 0);
+	return true;
+}
+
+static gale_step save_position(gale_task *task, gale_out *out, void *position)
+{
+	(void)task;
+	GALE_EMIT(out, GALE_UNANCHORED, *(struct events_position *)position);
+	return GALE_DONE;
+}
+
+static bool load_position(gale_task *task, const void *rows, unsigned count, void *position)
+{
+	(void)task;
+	*(struct events_position *)position = ((const struct events_position *)rows)[count - 1];
+	return true;
+}
+
+static const gale_store position_store = { "position",
+					   "the next event",
+					   GALE_FIELDS(struct events_position, next),
+					   .routing = GALE_TO_ANY,
+					   .save = save_position,
+					   .load = load_position };
+
+static bool open_events(gale_task *task)
+{
+	gale_store store = position_store;
+	store.argument = gale_state(task);
+	gale_keep(task, store);
+	gale_hook_state(task, (gale_state_hooks){ .replays = true });
+	return true;
+}
+
+// Event n is at n milliseconds. The test decides how far the input has come, and it replays.
+static gale_step emit_events(gale_task *task)
+{
+	const struct events_options *options = gale_options(task);
+	struct events_position *at = gale_state(task);
+	struct stat status = { .st_size = options->count };
+	if (options->limit != NULL)
+		stat(options->limit, &status);
+	const uint64_t end = MIN(MIN(status.st_size, options->count), (int64_t)at->next + 100);
+	gale_out out = gale_out_begin(task, 0);
+	for (; at->next < end; at->next++)
+		GALE_EMIT(&out, GALE_UNANCHORED,
+			  (struct event){ { (int64_t)at->next * GALE_MILLISECOND },
+					  at->next % 37,
+					  at->next });
+	gale_out_end(&out);
+	gale_advance(task, (gale_time){ (int64_t)at->next * GALE_MILLISECOND });
+	if (at->next >= (uint64_t)options->count && !options->live)
+		return GALE_DONE;
+	gale_wake_after(task, GALE_MILLISECOND);
+	return GALE_WAITING;
+}
+
+GALE_SPOUT(events, .declare = declare_events, .open = open_events,
+	   .options = GALE_OPTIONS(struct events_options, events_table),
+	   .output = GALE_SCHEMA(struct event, event_fields),
+	   .state_size = sizeof(struct events_position), .next = emit_events);
+GALE_EXPORT(events_spout)
+
 struct tally {
 	uint32_t task, rests; // a bit for each that was seen
 	uint64_t rows, sum, letters;
@@ -163,7 +256,14 @@ static unsigned pass_slowly(gale_task *task, const void *rows, unsigned count)
 	return count;
 }
 
-GALE_BOLT(throttle, .options = GALE_OPTIONS(struct throttle_options, throttle_table),
+static bool prepare_throttle(gale_task *task)
+{
+	gale_keep_nothing(task);
+	return true;
+}
+
+GALE_BOLT(throttle, .prepare = prepare_throttle,
+	  .options = GALE_OPTIONS(struct throttle_options, throttle_table),
 	  .state_size = sizeof(int64_t), .declare = declare_throttle, .execute = pass_slowly);
 GALE_EXPORT(throttle_bolt)
 

@@ -2,6 +2,7 @@
 """A cluster for tests: machines are network namespaces on a bridge, beside ZooKeeper and Redis."""
 
 import contextlib
+import copy
 import itertools
 import json
 import os
@@ -119,9 +120,15 @@ class Cluster:
         listen = ["--listen", f"{HUB}:{port}", "--dir", self.folder / f"nimbus-{port}"]
         self.nimbuses[f"{HUB}:{port}"] = self.start("nimbus", *listen, "--session-timeout=3s")
 
-    def start_supervisor(self, name, *options, workers=1, timeout="3s"):
+    def start_supervisor(self, name, *options, workers=1, timeout="3s", hidden=None):
+        """The folder `hidden` is an empty one of its own on this machine."""
         host, cpus = self.network.hosts[name], sorted(os.sched_getaffinity(0))
         cores = ",".join(str(cpus[(ord(name) + i) % len(cpus)]) for i in range(workers))
+        if hidden:
+            (own := self.folder / f"own-{name}").mkdir(exist_ok=True)
+            mount = 'mount --bind "$1" "$2" && shift 2 && exec "$@"'
+            host = copy.copy(host)
+            host.enter = [*host.enter, "unshare", "--mount", "sh", "-c", mount, "-", own, hidden]
         listen = ["--listen", f"{host.address}:6628", "--dir", self.folder / name, "--name", name]
         self.supervisors[name] = self.start(
             "supervisor",

@@ -23,6 +23,18 @@ static bool fail(const struct checkpoints *checkpoints, char *message)
 	return false;
 }
 
+static char *open_alone(void *context, struct checkpoint_folder *folder, struct restore *restore)
+{
+	(void)context;
+	return checkpoint_folder_lock(folder) ?: checkpoint_folder_take(folder, restore);
+}
+
+static bool load(void *context, const struct restore *restore)
+{
+	(void)context;
+	return restore_load(restore);
+}
+
 struct checkpoints *checkpoints_new(struct engine *engine, const char *folder, int64_t interval,
 				    gale_list forgotten)
 {
@@ -30,7 +42,10 @@ struct checkpoints *checkpoints_new(struct engine *engine, const char *folder, i
 	struct barriers *barriers = engine->barriers = &checkpoints->barriers;
 	checkpoints->engine = engine;
 	checkpoints->interval = interval;
-	checkpoints->restore = (struct restore){ engine, folder, forgotten, &checkpoints->file };
+	checkpoints->restore = (struct restore){ engine, folder, forgotten };
+	checkpoints->folder = (struct checkpoint_folder){ folder, .lock = -1 };
+	checkpoints->source = (struct checkpoint_source){ open_alone, load };
+	team_init(&checkpoints->team, engine);
 	pthread_mutex_init(&checkpoints->lock, NULL);
 	barriers->writer.engine = engine;
 	barriers->writer.remote = true;
@@ -46,11 +61,13 @@ bool checkpoints_open(struct checkpoints *checkpoints)
 	if (!checkpoints)
 		return true;
 	struct restore *restore = &checkpoints->restore;
-	char *error =
-		checkpoint_folder_open(&checkpoints->folder, restore->folder, &checkpoints->file);
+	char *error = checkpoints->source.open(checkpoints->source.context, &checkpoints->folder,
+					       restore);
 	if (error)
 		return fail(checkpoints, error);
-	restore->file_count = checkpoints->folder.good != 0;
+	// A cluster restarts its workers with the same settings, and must forget only once.
+	if (checkpoint_folder_is_of_submission(&checkpoints->folder))
+		restore->forgotten.count = 0;
 	checkpoints->barriers.awaits_first = !restore_announce(restore) || restore->forgotten.count;
 	return true;
 }
@@ -78,8 +95,9 @@ bool checkpoints_restore(struct checkpoints *checkpoints)
 		if (engine->tasks[id] && !engine->tasks[id]->remote &&
 		    !can_be_saved(engine->tasks[id]))
 			return false;
-	const bool loaded = restore_load(&checkpoints->restore);
-	checkpoint_file_close(&checkpoints->file);
+	const bool loaded =
+		checkpoints->source.load(checkpoints->source.context, &checkpoints->restore);
+	checkpoint_files_close(&checkpoints->restore);
 	return loaded;
 }
 
@@ -167,10 +185,11 @@ static bool is_first_of_task(const struct source_store *stores, size_t index)
 }
 
 // Returns 0, an errno, or ECANCELED if a task declined or the run was halted.
-static int write_checkpoint(struct checkpoints *checkpoints, struct source_store *stores,
-			    size_t count)
+static int write_part(struct checkpoints *checkpoints, struct source_store *stores, size_t count,
+		      uint64_t *size)
 {
 	struct checkpoint_writer writer;
+	checkpoint_folder_begin(&checkpoints->folder, checkpoints->barriers.begun);
 	checkpoint_writer_open(&writer, checkpoints->folder.draft);
 	write_stores(checkpoints, &writer, stores, count);
 	int error = is_halted(checkpoints) || atomic_load(&checkpoints->barriers.declined)
@@ -183,11 +202,30 @@ static int write_checkpoint(struct checkpoints *checkpoints, struct source_store
 								   : 0;
 	}
 	const int closed = checkpoint_writer_close(&writer, !error);
-	error = error ?: closed ?: checkpoint_folder_commit(&checkpoints->folder);
+	*size = writer.size;
+	return error ?: closed;
+}
+
+// Returns 0 once the checkpoint is committed, or else the error of any worker. A halted worker
+// reports nothing, since the others would take it for a checkpoint that was declined, and go on.
+static int conclude(struct checkpoints *checkpoints, int error)
+{
+	struct team *team = &checkpoints->team;
+	if (is_halted(checkpoints))
+		return ECANCELED;
+	team_report(team, error);
+	while (!team_collect(team, &error)) {
+		if (is_halted(checkpoints))
+			return ECANCELED;
+		warn_if_overdue(checkpoints, "it waits for", "another worker");
+		doze(&checkpoints->barriers, HALT_POLL);
+	}
+	if (!team_leads(team))
+		return error;
+	error = error ?: checkpoint_folder_commit(&checkpoints->folder);
+	team_conclude(team, error);
 	if (error)
-		unlink(checkpoints->folder.draft);
-	else
-		gale_counter_set(&checkpoints->stats.bytes, writer.size);
+		checkpoint_folder_discard(&checkpoints->folder);
 	return error;
 }
 
@@ -203,7 +241,9 @@ static void report(struct checkpoints *checkpoints, int error, bool last, int64_
 	}
 	if (error == ECANCELED) {
 		warn_if_overdue(checkpoints, "when it was tried,",
-				declined ?: "the run was ending");
+				declined
+					?: is_halted(checkpoints) ? "the run was ending"
+								  : "another worker declined it");
 		return;
 	}
 	// Without a first checkpoint, a restart would repeat all that the run writes.
@@ -211,7 +251,7 @@ static void report(struct checkpoints *checkpoints, int error, bool last, int64_
 	    (last || (checkpoints->barriers.awaits_first && !gale_counter_get(&stats->taken))))
 		fail(checkpoints,
 		     gale_sprintf("cannot write a checkpoint in %s: %s%s", folder, strerror(error),
-				  checkpoints->folder.good
+				  checkpoints->folder.good || gale_counter_get(&stats->taken)
 					  ? "; the next run goes on from the one before"
 					  : ""));
 	else if (error && error != checkpoints->last_error)
@@ -222,8 +262,22 @@ static void report(struct checkpoints *checkpoints, int error, bool last, int64_
 	checkpoints->last_error = error;
 }
 
-static int take(struct checkpoints *checkpoints, bool last)
+// A source cannot give again what has been confirmed to it. So if the last checkpoint is damaged
+// later, the one to fall back to must have the same state.
+static void keep_copy(struct checkpoints *checkpoints, unsigned number)
 {
+	checkpoint_folder_begin(&checkpoints->folder, number + 1);
+	const int error = checkpoint_folder_commit_copy(&checkpoints->folder);
+	if (!error)
+		return;
+	checkpoint_folder_discard(&checkpoints->folder);
+	log_message("cannot keep a copy of the last checkpoint in %s: %s", checkpoints->folder.path,
+		    strerror(error));
+}
+
+static int take(struct checkpoints *checkpoints, uint32_t flags)
+{
+	const bool last = flags & TEAM_LAST;
 	struct barriers *barriers = &checkpoints->barriers;
 	struct engine *engine = checkpoints->engine;
 	const int64_t began = gale_clock();
@@ -232,16 +286,21 @@ static int take(struct checkpoints *checkpoints, bool last)
 	barriers->wanted = false;
 	barriers->declined = NULL;
 	barriers->last = last;
-	barriers->at_stop = atomic_load(&engine->stopping);
+	barriers->at_stop = flags & TEAM_AT_STOP;
 	const unsigned number = ++barriers->begun;
 	engine_wake(engine);
 
-	const int error = write_checkpoint(checkpoints, stores, count);
+	uint64_t size;
+	const int error = conclude(checkpoints, write_part(checkpoints, stores, count, &size));
 	for (size_t i = 0; !error && i < count; i++)
 		if (stores[i].task->stores->hooks.commit && is_first_of_task(stores, i))
 			stores[i].task->stores->hooks.commit(stores[i].task);
-	if (!error)
+	if (!error && last && flags & TEAM_CONFIRMS)
+		keep_copy(checkpoints, number);
+	if (!error) {
 		barriers->committed = number;
+		gale_counter_set(&checkpoints->stats.bytes, size);
+	}
 	report(checkpoints, error, last, began);
 	barriers->concluded = number;
 	engine_wake(engine);
@@ -256,13 +315,14 @@ static void *run(void *argument)
 	int64_t due = gale_clock() + (barriers->awaits_first ? 0 : checkpoints->interval);
 	for (bool last = false; !last && !is_halted(checkpoints);) {
 		const int64_t began = gale_clock();
-		last = !atomic_load(&barriers->reading);
-		if (!last && began < due && !atomic_load(&barriers->wanted)) {
-			doze(barriers, due - began);
+		uint32_t flags;
+		if (!team_begin(&checkpoints->team, began >= due, &flags)) {
+			doze(barriers, began < due ? due - began : HALT_POLL);
 			continue;
 		}
+		last = flags & TEAM_LAST;
 		pthread_mutex_lock(&checkpoints->lock);
-		const bool declined = take(checkpoints, last) == ECANCELED;
+		const bool declined = take(checkpoints, flags) == ECANCELED;
 		pthread_mutex_unlock(&checkpoints->lock);
 		const int64_t interval =
 			declined ? MIN(checkpoints->interval, RETRY_DELAY) : checkpoints->interval;
@@ -278,6 +338,11 @@ bool checkpoints_start(struct checkpoints *checkpoints)
 	if (!checkpoints)
 		return true;
 	struct engine *engine = checkpoints->engine;
+	for (uint32_t id = 1; id < engine->task_limit; id++) {
+		const gale_task *task = engine->tasks[id];
+		checkpoints->team.confirms |= task && !task->remote && is_spout(task->component) &&
+					      task->stores->hooks.commit;
+	}
 	checkpoints->taken_since = gale_clock();
 	atomic_fetch_add(&engine->unfinished, 1);
 	const int error = thread_start(&checkpoints->thread, "gale-checkpoint", &engine->io_cpus,
@@ -300,8 +365,9 @@ void checkpoints_free(struct checkpoints *checkpoints)
 {
 	if (!checkpoints)
 		return;
-	checkpoint_file_close(&checkpoints->file);
+	checkpoint_files_close(&checkpoints->restore);
 	checkpoint_folder_close(&checkpoints->folder);
+	team_free(&checkpoints->team);
 	if (checkpoints->barriers.wake_fd >= 0)
 		close(checkpoints->barriers.wake_fd);
 	pthread_mutex_destroy(&checkpoints->lock);

@@ -4,6 +4,7 @@
 
 #include "control/worker/checkpoint/folder.h"
 #include "control/worker/checkpoint/restore.h"
+#include "control/worker/checkpoint/team.h"
 #include "dataplane/runtime/stores/barrier.h"
 
 // Any thread may read these.
@@ -13,13 +14,22 @@ struct checkpoint_stats {
 	gale_counter taken_at; // the gale_clock when that began, or 0
 };
 
+// Where a run's first state comes from. A cluster changes it, since its workers must agree.
+struct checkpoint_source {
+	// Opens the folder, and the checkpoint to go on from. Returns NULL, or an error on the heap.
+	char *(*open)(void *context, struct checkpoint_folder *folder, struct restore *restore);
+	bool (*load)(void *context, const struct restore *restore); // as restore_load does
+	void *context;
+};
+
 struct checkpoints {
 	struct barriers barriers;
 	struct engine *engine;
 	int64_t interval;
 	struct checkpoint_folder folder;
-	struct checkpoint_file file; // that is being restored
+	struct checkpoint_source source;
 	struct restore restore;
+	struct team team;
 	pthread_t thread;
 	bool started;
 	pthread_mutex_t lock; // held during a checkpoint, and by a rebalance to keep them out
