@@ -125,6 +125,8 @@ void *gale_arena_alloc(gale_arena *arena, size_t size)
 	if (!object) // blocks that are charged to an account come zeroed
 		return arena_bytes(&store->arena, class_size(class));
 	store->recycled[class] = *(void **)object;
+	// The next one may have been free for long, and its link is read as soon as it is taken.
+	__builtin_prefetch(store->recycled[class], 1);
 	return memset(object, 0, size);
 }
 

@@ -21,8 +21,6 @@
 // VECTORS is for keys of 33 to 48 bytes, such as a flow's, on a CPU with AES and AVX2.
 enum { TEXT = 0, MAX_WORDS = 8, LONG, VECTORS };
 
-enum { CACHE_LINE = 64, MAX_PREFETCHED = 4 * CACHE_LINE };
-
 static struct hash_seed seed;
 
 __attribute__((constructor)) static void choose_seed(void)

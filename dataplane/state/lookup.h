@@ -41,6 +41,9 @@ static inline bool text_key_is(const text_key *key, gale_text text)
 	return own.size == text.size && (!own.size || memcmp(own.data, text.data, own.size) == 0);
 }
 
+// No more of an entry than this is prefetched.
+enum { CACHE_LINE = 64, MAX_PREFETCHED = 4 * CACHE_LINE };
+
 // A 32-bit `ref` names an entry: its chunk's number, then its offset in words. Chunk 0 is unused.
 enum { OFFSET_BITS = 18, MAX_CHUNKS = 1 << (32 - OFFSET_BITS) };
 _Static_assert(HUGE_PAGE == sizeof(uint64_t) << OFFSET_BITS, "a ref can address a whole chunk");

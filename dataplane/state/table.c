@@ -10,7 +10,7 @@
 #include "dataplane/state/lookup.h"
 #include "dataplane/state/table_store.h"
 
-enum { FIRST_ENTRIES = 4 };
+enum { FIRST_ENTRIES = 4, FREE_LISTS = 8 };
 
 // A chunk holds an array of entries, followed by a bitmap of those that have been removed.
 struct table_chunk {
@@ -24,7 +24,10 @@ struct gale_table {
 	bool has_text;
 	struct table_chunk *chunks; // chunks[0] is chunk number 1
 	uint32_t chunk_count;
-	uint32_t free_list; // the first removed entry, or 0; each begins with the next one's ref
+	// Removed entries form a stack that is dealt over several lists, so that each entry can be
+	// prefetched well before it is reused. An entry begins with the ref of the next in its
+	// list.
+	uint32_t free_count, free_lists[FREE_LISTS];
 	size_t chunk_bytes;
 	gale_arena long_texts;
 	gale_account *account, own_account;
@@ -141,13 +144,21 @@ static bool add_chunk(gale_table *table)
 	return true;
 }
 
+static void prefetch_entry(const gale_table *table, uint32_t ref)
+{
+	const uintptr_t entry = (uintptr_t)entry_at(table->core.bases, ref);
+	for (size_t at = 0; at < MIN(table->core.entry_size, MAX_PREFETCHED); at += CACHE_LINE)
+		__builtin_prefetch((char *)(entry + at), 1);
+}
+
 // Returns the ref of a zeroed entry, or 0 if there is no memory.
 static uint32_t alloc_entry(gale_table *table)
 {
-	uint32_t ref = table->free_list;
-	if (ref) {
+	if (table->free_count) {
+		uint32_t *list = &table->free_lists[--table->free_count % FREE_LISTS], ref = *list;
 		uint32_t *entry = (uint32_t *)entry_at(table->core.bases, ref);
-		table->free_list = *entry;
+		*list = *entry;
+		prefetch_entry(table, *list);
 		toggle_removed(table, ref);
 		memset(entry, 0, table->core.entry_size);
 		return ref;
@@ -271,12 +282,19 @@ void gale_table_find(const gale_table *table, const void *keys, size_t stride, u
 	look_up((gale_table *)table, false, keys, stride, count, values);
 }
 
-void gale_table_remove(gale_table *table, void *value)
+// Hashes the key of an entry, which also prefetches its slot.
+static uint32_t tag_of(const gale_table *table, const void *value)
 {
-	gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
+	const gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
 	struct table_lookup lookup;
 	start_lookup(table, &lookup, table->has_text ? &text : gale_table_key(table, value), 0, 1);
-	struct index_slot *slot = index_start(&table->core.index, lookup.tags[0]);
+	return lookup.tags[0];
+}
+
+static void remove_entry(gale_table *table, void *value, uint32_t tag)
+{
+	const gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
+	struct index_slot *slot = index_start(&table->core.index, tag);
 	while (entry_at(table->core.bases, slot->ref) != value)
 		slot++;
 	uint32_t ref = slot->ref;
@@ -285,15 +303,33 @@ void gale_table_remove(gale_table *table, void *value)
 		gale_arena_recycle(&table->long_texts, (void *)text.data, text.size);
 
 	toggle_removed(table, ref);
-	*(uint32_t *)value = table->free_list;
-	table->free_list = ref;
+	uint32_t *list = &table->free_lists[table->free_count++ % FREE_LISTS];
+	*(uint32_t *)value = *list;
+	*list = ref;
+}
+
+void gale_table_remove(gale_table *table, void *value)
+{
+	remove_entry(table, value, tag_of(table, value));
+}
+
+void gale_table_remove_bulk(gale_table *table, void *const *values, unsigned count)
+{
+	for (size_t done = 0; done < count; done += LOOKUP_MAX) {
+		uint32_t tags[LOOKUP_MAX];
+		const size_t some = MIN(count - done, LOOKUP_MAX);
+		for (size_t i = 0; i < some; i++)
+			tags[i] = tag_of(table, values[done + i]);
+		for (size_t i = 0; i < some; i++)
+			remove_entry(table, values[done + i], tags[i]);
+	}
 }
 
 unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, void **values,
 			 unsigned room)
 {
 	const size_t entry_size = table->core.entry_size;
-	const bool whole = !table->free_list;
+	const bool whole = !table->free_count;
 	unsigned count = 0;
 	while (count < room && cursor->chunk < table->chunk_count) {
 		const struct table_chunk chunk = table->chunks[cursor->chunk];

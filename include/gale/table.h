@@ -43,6 +43,8 @@ GALE_API void gale_table_find(const gale_table *table, const void *keys, size_t 
 
 // Removes a value and its key. Their memory is kept for the next new key.
 GALE_API void gale_table_remove(gale_table *table, void *value);
+// Removes several different values. That is faster in a large table, since the misses overlap.
+GALE_API void gale_table_remove_bulk(gale_table *table, void *const *values, unsigned count);
 
 GALE_API size_t gale_table_count(const gale_table *table);
 

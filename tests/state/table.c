@@ -81,11 +81,15 @@ static void agree_with_model(size_t size, uint32_t ids, unsigned rounds)
 			}
 			right &= values[i] == model[id[i]];
 		}
+		unsigned removed = 0;
 		for (unsigned i = 0; i < count && !action; i++) {
-			if (model[id[i]])
+			if (model[id[i]] && count % 2)
 				gale_table_remove(table, model[id[i]]);
+			else if (model[id[i]])
+				values[removed++] = model[id[i]];
 			model[id[i]] = NULL;
 		}
+		gale_table_remove_bulk(table, values, removed);
 	}
 	cr_assert(right, "key size %zu", size);
 	check_walk(table, size, model, ids);
