@@ -19,7 +19,7 @@
 // A connection that is about to end gets this much longer, so that it needs only its last row.
 #define BRIEF_GRACE (60 * GALE_SECOND)
 
-enum { BURST = 256, PAYLOADS_AHEAD = 8, PAYLOAD_LINES = 4, CACHE_LINE = 64 };
+enum { BURST = 256, PAYLOADS_AHEAD = 2, PAYLOAD_LINES = 9, CACHE_LINE = 64 };
 // The entries that are compared to choose one for eviction.
 enum { EVICTION_CANDIDATES = 8 };
 // The eighths of the memory budget that all tasks together may use. Later bolts need some too.
@@ -158,9 +158,11 @@ bool tracker_expire(struct tracker *tracker)
 					       GALE_TIMER_OWNER(timer, struct connection, timer));
 	}
 	prefetch_names(entries, count);
+	unsigned ended = 0;
 	for (unsigned i = 0; i < count; i++)
 		if (fire(tracker, entries[i]))
-			gale_table_remove(tracker->table, entries[i]);
+			entries[ended++] = entries[i];
+	gale_table_remove_bulk(tracker->table, entries, ended);
 	return !gale_timers_due(tracker->timers, tracker->watermark);
 }
 
@@ -475,18 +477,38 @@ static inline bool add_steady_packet(struct tracker *tracker, struct connection 
 	return true;
 }
 
-// Fetches the start of a payload that may be inspected, while the packets before it are tracked.
-// Any other packet fetches its own row again, which is cheaper than a branch.
-static inline void prefetch_payload(const struct tracker *tracker,
-				    const struct connection *connection, const char *row)
+// The packets of a burst whose payloads may be inspected, and how many have been prefetched.
+struct tracker_payloads {
+	const char *rows[BURST];
+	unsigned count, fetched;
+};
+
+// The list is made without a branch, which would be mispredicted.
+static void list_payloads(const struct tracker *tracker, const char *row, void *const *entries,
+			  unsigned count, struct tracker_payloads *payloads)
 {
-	const gale_bytes payload = INPUT(&tracker->input, row, payload);
-	const uintptr_t wanted =
-		-(uintptr_t)(protocols_want(&connection->protocol) & (payload.size > CACHE_LINE));
-	const char *start =
-		(const char *)(((uintptr_t)payload.data & wanted) | ((uintptr_t)row & ~wanted));
+	const struct connections_input *input = &tracker->input;
+	unsigned listed = 0;
+	for (unsigned i = 0; tracker->inspects && i < count; i++, row += input->row_size) {
+		const struct connection *connection = entries[i];
+		payloads->rows[listed] = row;
+		listed += protocols_want(&connection->protocol) &
+			  (INPUT(input, row, payload).size > 0);
+	}
+	payloads->count = listed;
+	payloads->fetched = 0;
+}
+
+// Fetches enough of the next payload for most hellos, whose parser would miss one line at a time.
+static inline void prefetch_payload(const struct tracker *tracker,
+				    struct tracker_payloads *payloads)
+{
+	if (payloads->fetched == payloads->count)
+		return;
+	const gale_bytes payload =
+		INPUT(&tracker->input, payloads->rows[payloads->fetched++], payload);
 	for (size_t line = 1; line <= PAYLOAD_LINES; line++)
-		__builtin_prefetch(start + line * CACHE_LINE);
+		__builtin_prefetch(payload.data + MIN(line * CACHE_LINE, payload.size - 1));
 }
 
 static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
@@ -506,13 +528,17 @@ static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
 	void *entries[BURST];
 	if (!find_entries(tracker, keys, count, entries))
 		return false;
+	struct tracker_payloads payloads;
+	list_payloads(tracker, rows, entries, count, &payloads);
+	for (unsigned i = 0; i < PAYLOADS_AHEAD; i++)
+		prefetch_payload(tracker, &payloads);
 	row = rows;
 	for (unsigned i = 0; i < count; i++, row += input->row_size) {
-		if (tracker->inspects && i + PAYLOADS_AHEAD < count)
-			prefetch_payload(tracker, entries[i + PAYLOADS_AHEAD],
-					 row + (size_t)PAYLOADS_AHEAD * input->row_size);
-		if (!add_steady_packet(tracker, entries[i], sides[i], row))
-			add_packet(tracker, entries[i], &keys[i], sides[i], row);
+		if (add_steady_packet(tracker, entries[i], sides[i], row))
+			continue;
+		// No steady packet is inspected, so the prefetching stays ahead.
+		prefetch_payload(tracker, &payloads);
+		add_packet(tracker, entries[i], &keys[i], sides[i], row);
 	}
 	return true;
 }

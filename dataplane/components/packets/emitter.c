@@ -240,7 +240,7 @@ static inline void prefetch(const gale_frame *frame, const gale_frame *fetched_e
 static inline void prefetch_headers(const gale_frame *frame)
 {
 	__builtin_prefetch(frame->data + ETHER_HDR_LEN - 2);
-	__builtin_prefetch(frame->data + ETHER_HDR_LEN + GALE_IPV6_HEADER + GALE_UDP_HEADER);
+	__builtin_prefetch(frame->data + ETHER_HDR_LEN + GALE_IPV6_HEADER + sizeof(struct tcphdr));
 }
 
 // Like gale_decode_key_through, but it also fills the fields of the headers, and opens no tunnel.

@@ -35,7 +35,7 @@ static void read_versions(struct wire_cursor list, struct tls_hello *hello)
 	hello->version = highest ?: hello->version;
 }
 
-void hello_read(gale_bytes message, struct tls_hello *hello)
+void hello_read(gale_bytes message, bool until_name, struct tls_hello *hello)
 {
 	struct wire_cursor whole = cursor_over(message);
 	const bool of_client = cursor_number(&whole, 1) == HELLO_OF_CLIENT;
@@ -53,7 +53,7 @@ void hello_read(gale_bytes message, struct tls_hello *hello)
 	hello->extensions.failed = false;
 
 	struct wire_cursor extensions = hello->extensions;
-	while (extensions.size) {
+	while (extensions.size && !(until_name && hello->server_name.size)) {
 		const uint16_t type = (uint16_t)cursor_number(&extensions, 2);
 		struct wire_cursor data = cursor_vector(&extensions, 2);
 		if (data.failed)

@@ -22,7 +22,8 @@ struct tls_hello {
 };
 
 // Reads as much of a handshake message as there is. Its first byte says whose hello it is.
-void hello_read(gale_bytes message, struct tls_hello *hello);
+// With `until_name` it stops at the server name, and only that and `complete` are to be trusted.
+void hello_read(gale_bytes message, bool until_name, struct tls_hello *hello);
 
 // Clients send these reserved values at random (RFC 8701), so fingerprints leave them out.
 static inline bool is_grease(uint16_t value)

@@ -103,7 +103,7 @@ bool tls_take_hello(struct inspection *in, gale_bytes message, bool cut)
 {
 	struct protocols *protocols = in->protocols;
 	struct tls_hello hello;
-	hello_read(message, &hello);
+	hello_read(message, !protocols->wants.logs[LOG_OF_TLS], &hello);
 	set_name(protocols, in->state, hello.server_name);
 	const bool ended = hello.complete || cut;
 	if (!protocols->wants.logs[LOG_OF_TLS])
@@ -166,7 +166,7 @@ uint64_t tls_parse_stream(struct inspection *in, gale_bytes data, bool cut)
 	if (!from_server)
 		return tls_take_hello(in, message, cut) ? search_next_segment(in, data) : 0;
 	struct tls_hello hello;
-	hello_read(message, &hello);
+	hello_read(message, false, &hello);
 	if (!hello.complete && !cut)
 		return 0;
 	// TLS 1.3 poses as 1.2 until an extension says otherwise, so a part of a hello can mislead.
