@@ -8,6 +8,8 @@
 
 #include <gale/value.h>
 
+#include "dataplane/value/plain.h"
+
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
 unsigned gale_utf8_decode(const char *text, size_t size, uint32_t *code_point)
@@ -30,17 +32,6 @@ unsigned gale_utf8_decode(const char *text, size_t size, uint32_t *code_point)
 		return 0;
 	*code_point = code;
 	return length;
-}
-
-#define EACH_BYTE UINT64_C(0x0101010101010101)
-
-// Whether all eight bytes are printable ASCII other than quote and backslash.
-static bool is_plain(uint64_t word)
-{
-	const uint64_t special = word | (word - EACH_BYTE * ' ') |
-				 ((word ^ EACH_BYTE * '"') - EACH_BYTE) |
-				 ((word ^ EACH_BYTE * '\\') - EACH_BYTE) | (word + EACH_BYTE);
-	return !(special & EACH_BYTE * 0x80);
 }
 
 // How many bytes at the start are plain.
@@ -104,41 +95,9 @@ static void add_quoted(gale_buffer *out, const char *text, size_t size, bool jso
 	}
 }
 
-// Copies text, and returns whether it was all plain. The last piece overlaps the one before, since
-// a loop over the remaining bytes would end at a place that the CPU cannot predict.
-static bool copy_if_plain(char *to, const char *text, size_t size)
-{
-	uint64_t word = EACH_BYTE * ' ';
-	if (size >= sizeof word) {
-		for (size_t at = 0; at < size; at += sizeof word) {
-			const size_t start = MIN(at, size - sizeof word);
-			memcpy(&word, text + start, sizeof word);
-			memcpy(to + start, &word, sizeof word);
-			if (!is_plain(word))
-				return false;
-		}
-		return true;
-	}
-	if (size >= sizeof(uint32_t)) {
-		uint32_t head, tail;
-		memcpy(&head, text, sizeof head);
-		memcpy(&tail, text + size - sizeof tail, sizeof tail);
-		memcpy(to, &head, sizeof head);
-		memcpy(to + size - sizeof tail, &tail, sizeof tail);
-		word = (uint64_t)head << 32 | tail;
-	} else if (size) {
-		const size_t places[] = { 0, size / 2, size - 1 };
-		for (size_t i = 0; i < GALE_COUNT(places); i++)
-			word = word << 8 | (uint8_t)(to[places[i]] = text[places[i]]);
-	}
-	return is_plain(word);
-}
-
 void gale_format_json_string(gale_buffer *out, const char *text, size_t size)
 {
-	char *at = gale_buffer_room(out, size + 2);
-	if (copy_if_plain(at + 1, text, size)) {
-		at[0] = at[size + 1] = '"';
+	if (quote_if_plain(gale_buffer_room(out, size + 2), text, size)) {
 		out->size += size + 2;
 		return;
 	}

@@ -2,6 +2,7 @@
 // Fields as text and JSON, and rows as JSON lines.
 #include <gale/memory.h>
 
+#include "dataplane/value/plain.h"
 #include "dataplane/value/put.h"
 
 static void format_hex(gale_buffer *out, const gale_bytes *bytes)
@@ -106,14 +107,16 @@ static void write_row(const gale_json_writer *writer, gale_buffer *out, const ch
 {
 	size_t start = out->size;
 	char *at = gale_buffer_room(out, writer->room);
-	for (uint32_t i = 0; i < writer->count; i++, cell += cell_stride) {
-		struct json_member member = writer->members[i];
+	const char *keys = writer->keys;
+	const struct json_member *next = writer->members, *end = next + writer->count;
+	for (; next < end; cell += cell_stride) {
+		const struct json_member member = *next++;
 		const char *value = row + member.offset;
 		if (member.mark && !*value)
 			continue;
-		memcpy(at, writer->keys + member.key_at, KEY_BLOCK);
+		memcpy(at, keys + member.key_at, KEY_BLOCK);
 		if (member.key_size > KEY_BLOCK)
-			memcpy(at, writer->keys + member.key_at, member.key_size);
+			memcpy(at, keys + member.key_at, member.key_size);
 		at += member.key_size;
 		if (!gale_kind_is_view(member.kind)) {
 			size_t size = cell->size;
@@ -124,6 +127,12 @@ static void write_row(const gale_json_writer *writer, gale_buffer *out, const ch
 			continue;
 		}
 		out->size = (size_t)(at - out->data);
+		const gale_text text = *(const gale_text *)value;
+		at = gale_buffer_room(out, text.size + writer->room);
+		if (member.kind == GALE_TEXT && quote_if_plain(at, text.data, text.size)) {
+			at += text.size + 2;
+			continue;
+		}
 		gale_format_json(out, member.kind, value);
 		at = gale_buffer_room(out, writer->room);
 	}

@@ -214,7 +214,9 @@ void put_json_cells(struct json_cell *cells, gale_kind kind, const char *values,
 	switch (kind) {
 		WITH_CONSTANT(GALE_U8);
 		WITH_CONSTANT(GALE_U16);
+		WITH_CONSTANT(GALE_U32);
 		WITH_CONSTANT(GALE_U64);
+		WITH_CONSTANT(GALE_I64);
 		WITH_CONSTANT(GALE_IP);
 	case GALE_TIME:
 		fill_time_cells(cells, values, stride, count);

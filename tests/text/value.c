@@ -111,12 +111,26 @@ Test(value, a_column_of_times_crosses_seconds)
 {
 	static const gale_field field = { "t", GALE_TIME };
 	const int64_t second = 1700000000 * GALE_SECOND;
-	const int64_t times[] = { second + 5, second + GALE_SECOND - 1, second, second - 1, second + GALE_SECOND, 1, 0, -1, -2, 3, INT64_MAX, INT64_MIN, INT64_MIN + 1 };
-	GALE_AUTO_FREE gale_json_writer *writer = gale_json_writer_new(&(gale_schema){ &field, 1, sizeof *times });
+	const int64_t times[] = { second + 5,
+				  second + GALE_SECOND - 1,
+				  second,
+				  second - 1,
+				  second + GALE_SECOND,
+				  1,
+				  0,
+				  -1,
+				  -2,
+				  3,
+				  INT64_MAX,
+				  INT64_MIN,
+				  INT64_MIN + 1 };
+	GALE_AUTO_FREE gale_json_writer *writer =
+		gale_json_writer_new(&(gale_schema){ &field, 1, sizeof *times });
 	GALE_AUTO_BUFFER gale_buffer out = { 0 }, expected = { 0 };
 	gale_json_write(writer, &out, times, GALE_COUNT(times));
 	for (size_t i = 0; i < GALE_COUNT(times); i++)
-		gale_buffer_printf(&expected, "{\"t\":\"%s\"}\n", gale_show(GALE_TIME, &times[i]).text);
+		gale_buffer_printf(&expected, "{\"t\":\"%s\"}\n",
+				   gale_show(GALE_TIME, &times[i]).text);
 	same(gale_buffer_string(&out), gale_buffer_string(&expected));
 }
 
@@ -217,6 +231,26 @@ Test(value, a_quote_is_escaped_at_any_place_in_short_text)
 			cr_assert_str_eq(gale_buffer_string(&out), expected);
 		}
 	}
+}
+
+Test(value, only_printable_ascii_is_plain_at_any_place_in_long_text)
+{
+	enum { SIZE = 40 };
+	GALE_AUTO_BUFFER gale_buffer out = { 0 };
+	bool right = true;
+	for (int byte = 0; byte <= UINT8_MAX; byte++) {
+		const bool plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+		for (int at = 0; at < SIZE; at++) {
+			char text[SIZE];
+			memset(text, 'a', SIZE);
+			text[at] = (char)byte;
+			out.size = 0;
+			gale_format_json_string(&out, text, SIZE);
+			right &= (out.size == SIZE + 2 && !memcmp(out.data + 1, text, SIZE)) ==
+				 plain;
+		}
+	}
+	cr_assert(right);
 }
 
 Test(value, rows_as_json)
