@@ -1,7 +1,9 @@
 sources += files(
   'feed/crash.c',
   'feed/deal.c',
+  'feed/migrate.c',
   'feed/parcel.c',
+  'feed/positions.c',
   'feed/task.c',
   'feed/thread.c',
   'file.c',

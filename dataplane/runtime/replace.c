@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Rebalancing. The sources of a bolt are held back until nothing is on its edges, so each key's
 // tuples keep their order. The edges are then led to the new tasks, which keep their input waiting
-// until the old ones have handed their stores over (stores/handover.c).
+// until the old ones have handed their stores over (stores/handover.c). A spout is held
+// back itself, until its rows have left its edges and only windows or sinks hold its trees.
 #include "dataplane/runtime/replace.h"
 
 #include <unistd.h>
@@ -9,7 +10,7 @@
 #include <gale/migrate.h>
 
 #include "dataplane/runtime/report.h"
-#include "dataplane/runtime/stores/stores.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 #include "dataplane/runtime/wiring.h"
 
@@ -66,6 +67,8 @@ static bool would_reorder(const struct component *component, const struct subscr
 
 static const char *state_obstacle(const gale_task *task)
 {
+	if (is_spout(task->component) && task->next == GALE_DONE)
+		return "its input is ending";
 	if (task->type->migrate)
 		return NULL;
 	if (!stores_cover_state(task))
@@ -90,13 +93,34 @@ static const char *states_obstacle(const struct engine *engine, const struct com
 	return obstacle;
 }
 
+static const char *spout_obstacle(const gale_task *task, unsigned count)
+{
+	const struct stores *stores = task->stores;
+	// Only a feed can hand pending trees over, and only from `migrate`.
+	if (stores->pause ? !task->type->migrate || task->defers_acks
+			  : !stores->dealt || !stores->named || task->trees)
+		return "it is a spout that cannot move its sources between tasks";
+	if (stores->dealt && count > stores->dealt)
+		return "a task would have no source";
+	for (unsigned i = 0; i < task->component->output_count; i++)
+		if (task->component->outputs[i].time_offset >= 0)
+			return "its rows have event time, which a source would take back in its new "
+			       "task";
+	return NULL;
+}
+
 const char *replace_obstacle(const struct engine *engine, const struct component *component,
 			     unsigned count)
 {
 	if (engine->share.worker_of)
 		return "it runs in a cluster, where nimbus must do that";
-	if (is_spout(component) || component == engine->graph->acker)
-		return "only bolts can be";
+	if (component == engine->graph->acker)
+		return "only bolts and spouts can be";
+	const gale_task *first = component_task(engine, component, 0);
+	if (first->stores->hooks.fixed)
+		return first->stores->hooks.fixed;
+	if (is_spout(component))
+		return spout_obstacle(first, count);
 
 	for (unsigned i = 0; i < component->input_count; i++) {
 		const struct subscription *input = component->inputs[i];
@@ -130,6 +154,8 @@ static const struct subscription *adjacent(const struct component *component, un
 
 static void hold_sources_back(struct engine *engine, const struct component *component, bool held)
 {
+	for (unsigned t = 0; is_spout(component) && t < component->tasks.count; t++)
+		atomic_store(&component_task(engine, component, t)->held_back, held);
 	for (unsigned i = 0; i < component->input_count; i++) {
 		const struct component *source = component->inputs[i]->source;
 		for (unsigned t = 0; t < source->tasks.count; t++)
@@ -140,9 +166,11 @@ static void hold_sources_back(struct engine *engine, const struct component *com
 
 static bool is_quiet(const gale_task *task)
 {
-	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING &&
-					      !task->markers_pending && task->resume != GALE_BUSY &&
-					      !task->woken && !task->in_flight && !task->frozen);
+	const bool idle = is_spout(task->component)
+				  ? !task->trees || trees_all_parked(task)
+				  : !task->markers_pending && task->resume != GALE_BUSY &&
+					    !task->woken && !task->in_flight;
+	bool quiet = task_has_ended(task) || (task->phase == TASK_RUNNING && idle && !task->frozen);
 	for (unsigned i = 0; i < task->input_count; i++)
 		quiet &= edge_is_empty(task->inputs[i]);
 	for (unsigned i = 0; i < task->output_count; i++) {
@@ -207,7 +235,7 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 		// helped.
 		hold_sources_back(engine, component,
 				  !stepping &&
-					  (!component->live ||
+					  (!component->live || is_spout(component) ||
 					   gale_clock() > deadline - DRAIN_TIMEOUT + UNHELD_WAIT));
 		if (ending)
 			return "its input is ending";
@@ -284,10 +312,18 @@ static void close_replaced(gale_task *task)
 		holds_ack_all(task);
 }
 
+// The last checkpoint is due once no spout reads any more.
+static void withdraw_from_checkpoints(const gale_task *task)
+{
+	if (task->engine->barriers && is_spout(task->component) && task->opened)
+		atomic_fetch_sub(&task->engine->barriers->reading, 1);
+}
+
 // An old task stays on its lcore, with only its edges to the ackers, until its joins are resolved.
 static void retire(gale_task *task, const struct successors *successors)
 {
 	task->replaced = true;
+	withdraw_from_checkpoints(task);
 	if (successors->hands_over)
 		handover_begin(task, STORES_HANDING_OVER);
 	else
@@ -345,6 +381,15 @@ static const char *switch_tasks(struct engine *engine, struct component *compone
 	return NULL;
 }
 
+static const char *pause_threads(gale_task **tasks, size_t count, bool paused)
+{
+	for (size_t i = 0; i < count; i++)
+		if (is_spout(tasks[i]->component) && tasks[i]->stores->pause &&
+		    !tasks[i]->stores->pause(tasks[i], paused) && paused)
+			return "it is waiting for one of its sources";
+	return NULL;
+}
+
 const char *replace_tasks(struct engine *engine, struct component *component, unsigned count,
 			  const unsigned *lcores)
 {
@@ -367,6 +412,7 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 	successors.hands_over = !component->type->migrate && stores_have_own(old[0]);
 	if (!obstacle && successors.hands_over)
 		handover_connect(old, GALE_COUNT(old), successors.tasks, count);
+	obstacle = obstacle ?: pause_threads(old, GALE_COUNT(old), true);
 	obstacle = obstacle ?: park_when_quiet(engine, component);
 	if (!obstacle) {
 		pthread_mutex_lock(&engine->shape_lock);
@@ -374,6 +420,8 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 		pthread_mutex_unlock(&engine->shape_lock);
 		engine_unpark(engine);
 	}
+	if (obstacle)
+		pause_threads(old, GALE_COUNT(old), false);
 	hold_sources_back(engine, component, false);
 	if (!obstacle && successors.hands_over)
 		obstacle = finish_handover(engine, old, GALE_COUNT(old), &successors);
@@ -381,6 +429,7 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 		handover_disconnect(old, GALE_COUNT(old));
 
 	for (unsigned i = 0; component->tasks.first != ids.first && i < count; i++) {
+		withdraw_from_checkpoints(successors.tasks[i]);
 		task_close(successors.tasks[i]);
 		task_free(successors.tasks[i]);
 	}

@@ -47,7 +47,7 @@ void spout_poll(gale_task *task)
 	// The end can be sent only once all trees are resolved, so a flush must first make windows
 	// release theirs. It waits until the others are resolved, since one of those may be
 	// replayed.
-	const bool resolved = !task->trees || !trees_pending(task);
+	const bool resolved = !task->trees || !trees_await_verdicts(task);
 	if (engine->barriers && (stopping || resolved) && barrier_delays_end(task, stopping))
 		return;
 	if (resolved)

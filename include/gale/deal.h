@@ -21,6 +21,10 @@ GALE_API void gale_hand_free(gale_list *share);
 // topology runs, where one removal would shift every later index.
 GALE_API bool gale_dealt_by_name(const gale_task *task, const char *item);
 
+// In migrate: the new task that gets an item. That goes by its place if it is in `all`, and
+// otherwise by its name.
+GALE_API gale_task *gale_dealt_heir(gale_task *task, gale_list all, const char *item);
+
 // A hash that is the same on every machine and in every release, so it may be stored. It is FNV-1a,
 // with the high bits folded into the low ones so that a remainder of it is well spread.
 static inline uint64_t gale_stable_hash(const void *data, size_t size)

@@ -34,8 +34,9 @@ typedef struct {
 	uint32_t offset, size;
 } gale_span;
 
-// What became of a record. A rejected one failed more often than `retries` allows.
-typedef enum { GALE_UNSETTLED, GALE_ACKED, GALE_REJECTED } gale_fate;
+// What became of a record. A rejected one failed more often than `retries` allows. Only
+// gale_parcel_saved_fate gives GALE_COVERED.
+typedef enum { GALE_UNSETTLED, GALE_ACKED, GALE_REJECTED, GALE_COVERED } gale_fate;
 
 typedef struct {
 	gale_buffer bytes;
@@ -97,6 +98,46 @@ GALE_API void gale_feed_end(gale_feed *feed); // only parcels marked `again` can
 GALE_API gale_parcel *gale_feed_returned(gale_feed *feed);
 // Waits up to `ns` for the task to do something; false when stopping.
 GALE_API bool gale_feed_wait(gale_feed *feed, int64_t ns);
+
+// A feed whose sources can be read again from a position is exact across restarts, if the run takes
+// checkpoints (gale/state.h). It must then confirm nothing to a source when a parcel comes back,
+// but only in `confirm`. Each callback gets the settings' argument.
+typedef struct {
+	// Runs on the control thread before `run` begins, once gale_feed_position knows the restored
+	// positions. The new tasks of a rebalance skip it. To fail, it returns gale_abort(...).
+	bool (*start)(gale_feed *feed, void *argument);
+
+	// These run on the I/O thread, inside gale_feed_returned. `save` calls
+	// gale_feed_set_position for each source. The checkpoint has the results of all parcels that
+	// have come back, and gale_parcel_saved_fate tells about the others.
+	void (*save)(gale_feed *feed, void *argument);
+	// Gets a receipt back once no restart can need the records that it covers. If it returns
+	// false, it gets that receipt or a later one after the next checkpoint.
+	bool (*confirm)(void *argument, const char *source, gale_text receipt);
+} gale_feed_seeking;
+
+// Stores the feed at the start of the task's state. `format` may be NULL, and must have no pool.
+GALE_API bool gale_feed_open_seekable(gale_task *task, gale_feed_settings settings,
+				      const gale_feed_format *format, gale_feed_seeking callbacks);
+
+// Where to go on in a source, whichever task read it before. The text ends with a NUL, and its
+// `data` is NULL if no checkpoint has the source.
+GALE_API gale_text gale_feed_position(const gale_feed *feed, const char *source);
+// In `save`. The position must pass over each record that is not GALE_UNSETTLED. The receipt must
+// not cover one that is GALE_COVERED: a sink has saved that, but may still fail it in this run.
+GALE_API void gale_feed_set_position(gale_feed *feed, const char *source, gale_text position,
+				     gale_text receipt);
+// In `save`, for a parcel that has not come back. Of a lean parcel, ask for record 0.
+GALE_API gale_fate gale_parcel_saved_fate(const gale_parcel *parcel, unsigned record);
+// True once the run's last checkpoint is durable, so that the next run starts from the last `save`.
+GALE_API bool gale_feed_is_final(const gale_feed *feed);
+
+// `gale rebalance` takes a seekable or fleeting feed whose type has `migrate` (gale/migrate.h). The
+// thread is then paused inside gale_feed_returned, and those of the new tasks have yet to run. Move
+// each source to the task that gale_dealt_heir names, and return this. It moves the parcels too,
+// with their pending trees, each to the task that `heir_of` gives.
+typedef gale_task *gale_feed_heir(gale_task *task, const gale_parcel *parcel, const char *origin);
+GALE_API bool gale_feed_migrate(gale_task *task, gale_feed_heir *heir_of);
 
 // A record that crashes a bolt takes the process with it, so its source has to remember that.
 typedef struct {

@@ -14,8 +14,8 @@
 //
 // Batches are written one at a time, in order. Their rows are acked once they are written, and do
 // not time out until then. The bolt's type has GALE_SINK_CALLBACKS, and its state begins with the
-// gale_sink pointer. A sink can be rebalanced if its type also has a `migrate`, which need only
-// return true: it is called once every batch is written.
+// gale_sink pointer. A sink can be rebalanced if it calls gale_keep_nothing (gale/state.h), or has
+// a `migrate` that returns true. It is replaced once every batch is written.
 //
 // A sink that falls behind slows its source, unless that would hold up another sink:
 // docs/outputs.md has the rules. Rows that were failed or given up are in the counter
@@ -90,6 +90,17 @@ GALE_API void gale_sink_submit(gale_sink *sink);
 GALE_API gale_step gale_sink_resume(gale_task *task);
 GALE_API gale_step gale_sink_flush(gale_task *task);
 
+// A checkpoint waits until a sink has written all its batches, so an output that is down stops
+// checkpoints. After gale_sink_keep, from prepare, it saves them instead, and the next run writes
+// them first. A batch must then hold no pointers, `write` must not change its data, and the hook
+// `settle` (gale/state.h) must be gale_sink_settle. It accepts NULL.
+GALE_API void gale_sink_keep(gale_sink *sink);
+GALE_API gale_step gale_sink_settle(gale_task *task);
+// In `write`: the batch is from a checkpoint, so no spout will replay its rows if they fail.
+GALE_API bool gale_sink_is_restored(const gale_sink_batch *batch);
+// Whether every spout upstream goes on exactly where a checkpoint left it.
+GALE_API bool gale_sink_input_replays(const gale_sink *sink);
+
 // On an I/O thread: locks a mutex whose holder may be waiting for a stalled output. Returns false,
 // without the lock, if this thread has to stop first.
 GALE_API bool gale_sink_lock(gale_io *io, pthread_mutex_t *mutex);
@@ -128,8 +139,9 @@ GALE_API gale_write_result gale_writer_write(gale_writer *writer, gale_io *io,
 
 // For a file that has each row once, however often the run is killed (gale/state.h). Call the first
 // from prepare: a checkpoint then has the file's length, and a restore cuts it back to that. The
-// component's hooks must have `together`, and a `sync` that returns the second.
-GALE_API void gale_writer_keep(gale_writer *writer, gale_task *task);
+// component's hooks must have `together`, and a `sync` that returns the second. The first
+// returns false if the run takes no checkpoints, or the output is no regular file.
+GALE_API bool gale_writer_keep(gale_writer *writer, gale_task *task);
 GALE_API int gale_writer_sync(gale_writer *writer);
 
 // Any thread: makes the next write open the file again, as logrotate needs.

@@ -85,6 +85,10 @@ typedef struct {
 	// A spout that goes on exactly where it was saved, and confirms its input only in `commit`.
 	// Any other spout has a gap across a restart, and gets each ack once a checkpoint has it.
 	bool replays;
+	// A spout whose input cannot come again, so that its acks need not wait for a checkpoint.
+	bool fleeting;
+	// Why a rebalance must not replace these tasks, as in "it listens on one port"; or NULL.
+	const char *fixed;
 } gale_state_hooks;
 
 GALE_API void gale_hook_state(gale_task *task, gale_state_hooks hooks);

@@ -9,6 +9,7 @@ sources += files(
   'prometheus.c',
   'prometheus_declare.c',
   'prometheus_server.c',
+  'prometheus_store.c',
   'report.c',
   'sequencer.c',
   'webhook.c',

@@ -212,8 +212,13 @@ static void keep_state(gale_task *task, struct printer *printer, gale_writer *wr
 	printer->store = (struct print_store){ &printer->sequencer, &printer->report,
 					       printer->options->file };
 	print_store_keep(&printer->store, task);
-	gale_writer_keep(writer, task);
-	gale_hook_state(task, (gale_state_hooks){ .sync = sync_file, .together = true });
+	// A file's saved length must cover all rows so far, so a checkpoint waits for its writes.
+	const bool exact = gale_writer_keep(writer, task);
+	if (!exact)
+		gale_sink_keep(printer->sink);
+	gale_hook_state(task, (gale_state_hooks){ .settle = exact ? NULL : gale_sink_settle,
+						  .sync = sync_file,
+						  .together = true });
 }
 
 static bool prepare(gale_task *task)

@@ -27,12 +27,16 @@ static bool must_pause(const gale_task *task, const gale_out *out)
 	return gale_out_blocked(out) || gale_should_yield(task);
 }
 
+// A checkpoint has held rows too, since their spout counts them as saved, but it takes no trees.
+static gale_anchor anchor_to(gale_task *task, const gale_hold *holds, size_t count)
+{
+	return gale_is_rebalancing(task) ? gale_anchor_to(task, holds, count) : GALE_UNANCHORED;
+}
+
 static bool save_tables(gale_task *task, gale_out *out, struct print_store *store)
 {
 	const struct report *report = store->report;
-	if (report->hold_count && !gale_is_rebalancing(task))
-		return true;
-	const gale_anchor anchor = gale_anchor_to(task, report->holds, report->hold_count);
+	const gale_anchor anchor = anchor_to(task, report->holds, report->hold_count);
 	for (; store->table < 2; store->table++, store->row = 0) {
 		const struct ranking *ranking =
 			store->table ? &report->late.ranking : &report->current.ranking;
@@ -53,14 +57,12 @@ static gale_step save_rows(gale_task *task, gale_out *out, void *argument)
 		return GALE_BUSY;
 	for (const struct sequencer_run *run;
 	     (run = sequencer_next(store->sequencer, &store->cursor));) {
-		if (run->hold.handle && !gale_is_rebalancing(task))
-			continue;
 		const struct saved_place place = {
 			FIRST_SENDER + store->cursor.sender * gale_task_count(task) +
 				gale_task_index(task),
 			run->window
 		};
-		const gale_anchor anchor = gale_anchor_to(task, &run->hold, 1);
+		const gale_anchor anchor = anchor_to(task, &run->hold, 1);
 		for (size_t i = 0; i < run->count; i++)
 			save_row(out, task, place, run->rows + i * gale_input(task)->size, anchor);
 		if (must_pause(task, out))
@@ -96,15 +98,13 @@ static bool load_rows(gale_task *task, const void *rows, unsigned count, void *a
 static gale_step save_report(gale_task *task, gale_out *out, void *argument)
 {
 	const struct report *report = ((const struct print_store *)argument)->report;
-	const bool replayed = report->hold_count && !gale_is_rebalancing(task);
+	(void)task;
 	if (report->sink)
-		GALE_EMIT(
-			out, GALE_UNANCHORED,
-			(struct saved_report){
-				report->start,
-				replayed ? 0 : report->current.seen - report->current.ranking.count,
-				replayed ? 0 : report->late.seen - report->late.ranking.count,
-				report->drawn });
+		GALE_EMIT(out, GALE_UNANCHORED,
+			  (struct saved_report){
+				  report->start,
+				  report->current.seen - report->current.ranking.count,
+				  report->late.seen - report->late.ranking.count, report->drawn });
 	return GALE_DONE;
 }
 

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include <gale/duration.h>
-#include <gale/table.h>
+#include <gale/state.h>
 
 #include "prometheus.h"
 
@@ -14,46 +14,6 @@
 enum {
 	LABELS_MAX = 4096, // bytes, with their braces; longer ones count as overflow
 	SERIES_A_STEP = 256,
-};
-
-union prometheus_sample {
-	uint64_t integer;
-	double real;
-};
-
-// A series is keyed by its labels as the page shows them, so that no two series can look alike.
-struct prometheus_series {
-	int64_t updated; // on gale_clock
-
-	// These describe the row that last set the gauges.
-	int64_t gauge_set; // when it came, on gale_clock; 0 if none has
-	int64_t gauge_time; // its event time
-	uint64_t gauge_steps; // how often time had stepped back before it
-	union prometheus_sample samples[];
-};
-
-struct exporter {
-	const struct prometheus_options *options;
-	const gale_field **labels, **sources, *time, *behind, *late_mark, *overflow_mark;
-	gale_table *table;
-	struct prometheus_series *overflow;
-	gale_buffer keys;
-	gale_counter *series_count, *overflowed;
-
-	int64_t period; // of the windows whose gauges go when they are out of date; otherwise 0
-	int64_t watermark;
-	int64_t first_time, last_time; // of the rows since the last step back
-	uint64_t steps;
-	int64_t ended_at; // when the input ended, on gale_clock; otherwise 0
-
-	struct exposition exposition;
-	gale_buffer *page; // while one is being made; the next two say how far it has got
-	size_t metric;
-	gale_table_cursor page_cursor;
-
-	bool sweeping;
-	gale_table_cursor sweep_cursor;
-	int64_t linger_until; // 0 before the end of input
 };
 
 static void begin_timeline(struct exporter *exporter)
@@ -68,7 +28,8 @@ static bool prepare(gale_task *task)
 	const struct prometheus_options *options = gale_options(task);
 	const gale_schema *input = gale_input(task);
 	size_t series_size = sizeof(struct prometheus_series) +
-			     options->metric_count * sizeof(union prometheus_sample);
+			     (gale_takes_checkpoints(task) ? SAMPLE_COPIES : 1) *
+				     options->metric_count * sizeof(union prometheus_sample);
 	*exporter = (struct exporter){
 		.options = options,
 		.labels = gale_alloc(options->labels.count + 1, sizeof(gale_field *)),
@@ -81,6 +42,7 @@ static bool prepare(gale_task *task)
 		.overflow = gale_alloc(1, series_size),
 		.series_count = gale_gauge_new(task, "series"),
 		.overflowed = gale_counter_new(task, "overflowed"),
+		.shows_saved = gale_takes_checkpoints(task),
 	};
 	exporter->period = exporter->time && options->expire ? exporter->time->period : 0;
 	begin_timeline(exporter);
@@ -92,6 +54,7 @@ static bool prepare(gale_task *task)
 			exporter->sources[i] = gale_schema_find(input, options->metrics[i].field);
 	if (options->expire)
 		gale_tick_every(task, options->expire / 4);
+	prometheus_keep(task);
 	return exposition_start(&exporter->exposition, task, &options->address);
 }
 
@@ -213,10 +176,10 @@ static void add_sample(struct exporter *exporter, gale_text labels,
 		       const struct prometheus_series *series)
 {
 	const struct prometheus_metric *metric = &exporter->options->metrics[exporter->metric];
-	const gale_field *source = exporter->sources[exporter->metric];
-	bool real = !metric->counter || (source && source->kind == GALE_DOUBLE);
 	prometheus_add_sample(exporter->page, metric->name, "", labels,
-			      real ? GALE_DOUBLE : GALE_U64, &series->samples[exporter->metric]);
+			      prometheus_is_real(exporter, exporter->metric) ? GALE_DOUBLE
+									     : GALE_U64,
+			      prometheus_shown(exporter, series, exporter->metric));
 }
 
 static void begin_metric(struct exporter *exporter)
@@ -317,6 +280,7 @@ static gale_step flush(gale_task *task)
 		if (exporter->last_time <= near)
 			exporter->watermark =
 				MAX(exporter->watermark, gale_after(exporter->last_time, 1));
+		exporter->shows_saved &= gale_flush_reason(task) == GALE_FLUSH_SAVED;
 		exporter->ended_at = gale_clock();
 		exporter->linger_until = exporter->ended_at + options->linger;
 		if (options->awaits_scrape)

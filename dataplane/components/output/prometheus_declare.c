@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Checks the names and fields of the metrics.
+#include "../stores.h"
 #include "columns.h"
 #include "prometheus.h"
 
@@ -23,6 +24,7 @@ static bool check_name(gale_node *node, const char *option, const char *name)
 static bool use_labels(gale_node *node, struct prometheus_options *options)
 {
 	const gale_list labels = options->labels;
+	options->meaning = gale_node_sprintf(node, "series by %s", store_list_fields(node, labels));
 	options->overflow_labels = "overflow=\"true\"";
 	for (size_t i = 0; i < labels.count; i++) {
 		if (!check_name(node, "labels", labels.items[i]))

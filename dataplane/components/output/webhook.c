@@ -13,6 +13,7 @@
 #include <gale/duration.h>
 #include <gale/net.h>
 #include <gale/sink.h>
+#include <gale/state.h>
 #include <gale/value.h>
 
 #include "columns.h"
@@ -154,15 +155,16 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 	const char *end = row->data.data + row->data.size;
 	const char *key = (char *)rawmemchr(row->data.data, '\n') + 1;
 	const gale_text body = { row->data.data, key - row->data.data };
-	if (!row->retries)
-		webhook_keys_next(&hook->keys, key < end ? (gale_text){ key, end - key } : body);
+	if (!row->retries &&
+	    !webhook_keys_next(&hook->keys, io, key < end ? (gale_text){ key, end - key } : body))
+		return GALE_WRITE_FAILED;
 	const bool skipped = gale_clock() < hook->skip_until;
 	if (!skipped) // otherwise the last response stands
 		post(hook, io, body);
 	const int status = hook->response.status;
 	if (status / 100 == 2) {
 		hook->server_down = false;
-		webhook_keys_delivered(&hook->keys);
+		webhook_keys_delivered(&hook->keys, io);
 		gale_count(hook->posted, 1);
 		return GALE_WRITE_DONE;
 	}
@@ -188,7 +190,7 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 	// The row goes to the log, since that is now the only trace of it.
 	gale_warn(task, "%s: %s; gave up on %.*s", host, cause,
 		  (int)MIN(body.size - 1, LOGGED_BYTES), body.data);
-	if (!hook->tracked) // a tracked row is replayed
+	if (!hook->tracked || gale_sink_is_restored(row)) // any other row is replayed
 		gale_fault(task, "rows were not delivered to %s: %s", host, cause);
 	if (hook->server_down && !skipped && !hook->tracked && !status && !hook->response.error)
 		hook->skip_until = gale_clock() + hook->options->timeout;
@@ -259,7 +261,14 @@ static bool prepare(gale_task *task)
 		.remote = true,
 	};
 	hook->sink = gale_sink_open(task, settings);
-	return hook->sink;
+	if (!hook->sink)
+		return false;
+	gale_sink_keep(hook->sink);
+	if (gale_sink_input_replays(hook->sink))
+		webhook_keys_keep(&hook->keys);
+	gale_hook_state(task, (gale_state_hooks){ .settle = gale_sink_settle,
+						  .fixed = "it posts its rows in order" });
+	return true;
 }
 
 static void cleanup(gale_task *task)

@@ -136,6 +136,7 @@ static bool prepare(gale_task *task)
 					      .delay = GALE_MILLISECOND,
 					      .queue = QUEUE };
 	state->sink = gale_sink_open(task, settings);
+	recorder_keep(task);
 	return state->sink;
 }
 

@@ -31,8 +31,8 @@ bool recorder_setup(gale_task *task)
 	       gale_abort(task, "%s is also an input; write to another file", options->file);
 }
 
-static void describe_link(const struct pcap_options *options, gale_buffer *to, uint16_t link_type,
-			  bool first)
+void recorder_describe_link(const struct pcap_options *options, gale_buffer *to, uint16_t link_type,
+			    bool first)
 {
 	char *at = gale_buffer_room(to, 2 * GALE_PCAP_OVERHEAD);
 	if (!options->pcapng)
@@ -54,9 +54,9 @@ static void write_pending(struct recorder *recorder, gale_io *io)
 	recorder->size -= written ? 0 : pending->size;
 	pending->size = recorder->pending_packets = 0;
 	for (size_t i = recorder->links_in_header; i < recorder->link_count; i++)
-		describe_link(recorder->options,
-			      written ? gale_writer_header(recorder->writer) : pending,
-			      recorder->link_types[i], false);
+		recorder_describe_link(recorder->options,
+				       written ? gale_writer_header(recorder->writer) : pending,
+				       recorder->link_types[i], false);
 	recorder->size += pending->size;
 	if (written)
 		recorder->links_in_header = recorder->link_count;
@@ -73,7 +73,7 @@ static int interface_of(struct recorder *recorder, uint16_t link_type)
 		return -1;
 	gale_buffer *to = first ? gale_writer_header(recorder->writer) : &recorder->pending;
 	size_t before = to->size;
-	describe_link(recorder->options, to, link_type, first);
+	recorder_describe_link(recorder->options, to, link_type, first);
 	recorder->size += to->size - before;
 	recorder->links_in_header += first;
 	GALE_APPEND(recorder->link_types, recorder->link_count, link_type);

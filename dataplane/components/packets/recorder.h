@@ -52,6 +52,11 @@ static inline size_t entry_size(uint32_t key_size, uint32_t captured)
 		       _Alignof(struct pcap_entry));
 }
 
+struct pcap_page {
+	STAILQ_ENTRY(pcap_page) link;
+	gale_buffer entries;
+};
+
 struct recorder {
 	const struct pcap_options *options;
 	pthread_mutex_t lock;
@@ -74,6 +79,9 @@ struct recorder {
 		int64_t since, wanted;
 	} samples[SAMPLES_MAX];
 	unsigned sample_count;
+
+	bool exact; // a restore cuts the file back, and its packets come again
+	const struct pcap_page *saving;
 };
 
 // Fills in `matches` from the options and the inputs' fields. False if it refused the topology.
@@ -84,6 +92,7 @@ void pcap_match_alert(const struct pcap_options *options, const gale_field *cons
 
 // Callbacks of the bolt and of its gale_sink. A batch holds either packets or alerts, never both.
 bool recorder_setup(gale_task *task);
+void recorder_keep(gale_task *task); // from prepare
 void recorder_teardown(gale_task *task);
 gale_write_result recorder_add(gale_io *io, gale_sink_batch *batch, void *recorder);
 void recorder_stop(gale_io *io, void *recorder);
@@ -91,4 +100,8 @@ void recorder_stop(gale_io *io, void *recorder);
 // recorder.c and sample.c call these with the lock held.
 void recorder_write(struct recorder *recorder, gale_io *io, struct pcap_entry *packet);
 void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries);
+void sampler_remember(struct recorder *recorder, gale_buffer *packets); // adds to the history
 void sampler_release(struct recorder *recorder, gale_task *task);
+
+void recorder_describe_link(const struct pcap_options *options, gale_buffer *to, uint16_t link_type,
+			    bool first);

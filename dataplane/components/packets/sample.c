@@ -5,13 +5,8 @@
 
 #include "recorder.h"
 
-struct pcap_page {
-	STAILQ_ENTRY(pcap_page) link;
-	gale_buffer entries;
-};
-
-// Adds packets to the history. A full batch is not copied: it swaps buffers with an empty page.
-static void add_to_history(struct recorder *recorder, gale_buffer *packets)
+// A full batch is not copied: it swaps buffers with an empty page.
+void sampler_remember(struct recorder *recorder, gale_buffer *packets)
 {
 	const size_t size = packets->size;
 	struct pcap_page *page = recorder->newest;
@@ -121,7 +116,7 @@ void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
 		at += entry_size(recorder->options->key_size, entry->captured);
 	}
 	if (packets && recorder->options->history)
-		add_to_history(recorder, entries);
+		sampler_remember(recorder, entries);
 }
 
 void sampler_release(struct recorder *recorder, gale_task *task)

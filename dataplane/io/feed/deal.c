@@ -5,6 +5,8 @@
 #include <gale/deal.h>
 #include <gale/gale.h>
 
+#include "dataplane/runtime/stores/stores.h"
+
 #define TOO_FEW "task %zu of %u would have no source; list more, or lower parallelism to %zu"
 
 bool gale_declare_deal(gale_node *node, const char *option, gale_list all)
@@ -22,6 +24,7 @@ bool gale_deal(gale_task *task, gale_list all, gale_list *share)
 	size_t count = 0;
 	for (size_t i = gale_task_index(task); i < all.count; i += gale_task_count(task))
 		GALE_APPEND(items, count, all.items[i]);
+	task->stores->dealt = all.count;
 	*share = (gale_list){ .items = items, .count = count };
 	return count || gale_abort(task, TOO_FEW, (size_t)gale_task_index(task),
 				   gale_task_count(task), all.count);
@@ -37,4 +40,13 @@ bool gale_dealt_by_name(const gale_task *task, const char *item)
 {
 	return gale_stable_hash(item, strlen(item)) % gale_task_count(task) ==
 	       gale_task_index(task);
+}
+
+gale_task *gale_dealt_heir(gale_task *task, gale_list all, const char *item)
+{
+	size_t index = 0;
+	while (index < all.count && strcmp(all.items[index], item) != 0)
+		index++;
+	return gale_heir(task, (index < all.count ? index : gale_stable_hash(item, strlen(item))) %
+				       gale_heir_count(task));
 }

@@ -3,8 +3,11 @@
 // it is sent back. When stopping, the task no longer runs, and all parcels belong to the thread.
 #pragma once
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+
+#include <rte_spinlock.h>
 
 #include <gale/feed.h>
 #include <gale/gale.h>
@@ -28,7 +31,10 @@ struct feed_parcel {
 	gale_parcel public;
 	TAILQ_ENTRY(feed_parcel) outstanding;
 	struct feed_parcel *next; // in a chain on its way back to the thread
+	gale_feed *feed; // a rebalance changes it
+	enum { FEED_QUEUED, FEED_HELD, FEED_FINISHED } place; // before, with or after the task
 	uint8_t *fates; // of each record, unless the parcel is lean
+	uint8_t *saved_fates; // in the latest checkpoint, if the task held the parcel then
 	struct feed_replay *replays; // of each record, from the first failure on
 	uint8_t *crashes; // of each record, if any is a suspect
 	struct feed_trees *trees;
@@ -78,6 +84,24 @@ struct feed_thread_side {
 	gale_crash_callback *on_crash;
 };
 
+// The thread changes the positions only while the task waits for `answered`. See positions.c.
+struct feed_positions {
+	gale_feed_seeking callbacks;
+	void *tree; // for tsearch
+	struct feed_position **list;
+	size_t count, next; // `next` is the task's cursor
+	bool requested; // by the task, which sends this struct as the message
+	atomic_bool answered;
+	atomic_bool committed, final; // written by the checkpoint's thread
+};
+
+// Acks and failures that the replaced tasks of a rebalance forward. See migrate.c.
+struct feed_verdicts {
+	rte_spinlock_t lock;
+	struct feed_verdict *list;
+	size_t count;
+};
+
 struct gale_feed {
 	gale_task *task;
 	gale_io *io;
@@ -86,10 +110,55 @@ struct gale_feed {
 	bool active; // written by the task, which then signals the thread
 	bool split_lean; // a sink downstream has asked for a tree for each record
 	bool has_lean; // the thread has put a parcel that is one tree
+	bool succeeds; // its task is a new one of a rebalance
+	atomic_bool may_run; // the sources' positions are known, so the thread may begin
+	atomic_bool pause_wanted, paused;
+	struct feed_positions positions;
+	struct feed_verdicts verdicts;
 	struct feed_task_side lcore;
 	char cache_line_gap[64];
 	struct feed_thread_side thread;
 };
+
+static inline gale_feed *feed_of(gale_task *task)
+{
+	return *(gale_feed **)gale_state(task);
+}
+
+// A message id has the parcel's slot in its upper half, and the record's index in the lower.
+static inline uint64_t feed_id_of(const struct feed_parcel *parcel, unsigned record)
+{
+	return (uint64_t)parcel->slot << 32 | record;
+}
+
+// thread.c
+
+// Starts the thread, which waits for `may_run`.
+gale_feed *feed_open(gale_task *task, gale_feed_settings settings, const gale_feed_format *format);
+void feed_wake_thread(const gale_feed *feed); // from any thread
+// These add a parcel to `outstanding` and remove it. A queued one has yet to be sent to the task.
+void feed_remember(gale_feed *feed, struct feed_parcel *parcel, bool queued);
+void feed_forget(gale_feed *feed, struct feed_parcel *parcel);
+
+// task.c
+
+void feed_assign_slot(gale_feed *feed, struct feed_parcel *parcel);
+bool feed_send_back(gale_feed *feed); // false if the ring had no room for the finished parcels
+
+// positions.c
+
+void feed_answer_request(gale_feed *feed); // on the thread
+void feed_follow_commits(gale_feed *feed); // on the thread
+void feed_copy_positions(gale_feed *to, const gale_feed *from);
+void feed_free_positions(gale_feed *feed);
+
+// migrate.c
+
+bool feed_pause(gale_task *task, bool paused); // false if the thread does not follow in time
+void feed_follow_pause(gale_feed *feed); // on the thread
+void feed_take_verdicts(gale_feed *feed);
+
+// crash.c and parcel.c
 
 // Notes the roots of the trees that were just started for these records, so that a crash can be
 // traced to them. Call it before `emitted` grows.

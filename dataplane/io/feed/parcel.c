@@ -23,6 +23,7 @@ void gale_parcel_free(gale_parcel *public)
 	gale_buffer_free(&public->bytes);
 	free(public->records);
 	free(parcel->fates);
+	free(parcel->saved_fates);
 	free(parcel->replays);
 	free(parcel->crashes);
 	free(parcel->trees);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The side of a feed that runs on the lcore: parcels become rows, and failed records are replayed.
-// A message id has the parcel's slot in its upper half, and the record's index in the lower.
 #include <sys/param.h>
 
 #include "dataplane/runtime/trees/trees.h"
@@ -15,38 +14,38 @@
 // enough, since the record may have been in a batch with others.
 enum { CRASHES_MIN = 2, CRASHES_MAX = 3 };
 
-static gale_feed *feed_of(gale_task *task)
-{
-	return *(gale_feed **)gale_state(task);
-}
-
-static uint64_t id_of(const struct feed_parcel *parcel, unsigned record)
-{
-	return (uint64_t)parcel->slot << 32 | record;
-}
-
 // The parcel is sent back from resume, so that those of one burst of acks share a message.
 static void finish(gale_feed *feed, struct feed_parcel *parcel)
 {
 	struct feed_task_side *side = &feed->lcore;
 	side->free_slots[side->free_count++] = parcel->slot;
+	side->slots[parcel->slot] = NULL;
+	parcel->place = FEED_FINISHED;
 	if (!side->finished)
 		gale_wake(feed->task);
 	parcel->next = side->finished;
 	side->finished = parcel;
 }
 
-static void send_back(gale_feed *feed)
+bool feed_send_back(gale_feed *feed)
 {
 	struct feed_task_side *side = &feed->lcore;
 	if (side->finished && gale_io_send(feed->io, side->finished))
 		side->finished = NULL;
+	return !side->finished;
 }
 
 gale_step gale_feed_resume(gale_task *task)
 {
-	if (feed_of(task))
-		send_back(feed_of(task));
+	gale_feed *feed = feed_of(task);
+	if (!feed)
+		return GALE_WAITING;
+	// A new task first runs once all the old ones have moved their sources to it.
+	if (feed->succeeds) {
+		feed->may_run = true;
+		feed_take_verdicts(feed);
+	}
+	feed_send_back(feed);
 	return GALE_WAITING;
 }
 
@@ -58,12 +57,9 @@ static void settle(gale_feed *feed, struct feed_parcel *parcel, unsigned record,
 		finish(feed, parcel);
 }
 
-gale_parcel *gale_feed_take(gale_feed *feed)
+void feed_assign_slot(gale_feed *feed, struct feed_parcel *parcel)
 {
 	struct feed_task_side *side = &feed->lcore;
-	struct feed_parcel *parcel = gale_io_receive(feed->io);
-	if (!parcel)
-		return NULL;
 	if (!side->free_count) {
 		side->free_slots = gale_grow(side->free_slots, side->slot_count, sizeof(uint32_t));
 		side->free_slots[side->free_count++] = side->slot_count;
@@ -71,6 +67,18 @@ gale_parcel *gale_feed_take(gale_feed *feed)
 	}
 	parcel->slot = side->free_slots[--side->free_count];
 	side->slots[parcel->slot] = parcel;
+	parcel->place = FEED_HELD;
+}
+
+gale_parcel *gale_feed_take(gale_feed *feed)
+{
+	struct feed_task_side *side = &feed->lcore;
+	struct feed_parcel *parcel = gale_io_receive(feed->io);
+	if (!parcel)
+		return NULL;
+	if (parcel->place == FEED_HELD) // a replaced task has emitted its first records
+		return &parcel->public;
+	feed_assign_slot(feed, parcel);
 	if (parcel->public.again) {
 		side->rereads--;
 		gale_count(side->replayed, parcel->public.count);
@@ -85,7 +93,7 @@ gale_parcel *gale_feed_take(gale_feed *feed)
 void gale_feed_release(gale_feed *feed, gale_parcel *parcel)
 {
 	finish(feed, (struct feed_parcel *)parcel);
-	send_back(feed);
+	feed_send_back(feed);
 }
 
 bool gale_feed_ended(const gale_feed *feed)
@@ -100,7 +108,7 @@ static unsigned emit_trees(gale_feed *feed, gale_out *out, struct feed_parcel *p
 	unsigned room;
 	void *rows = gale_out_rows(out, &room);
 	count = feed->format.decode(feed->task, &parcel->public, first, rows, MIN(room, count));
-	const gale_anchor trees = gale_track_many(feed->task, id_of(parcel, first), count);
+	const gale_anchor trees = gale_track_many(feed->task, feed_id_of(parcel, first), count);
 	feed_note_trees(feed, parcel, first, count, trees);
 	for (unsigned i = 0; i < count; i++)
 		gale_out_commit(out, trees == GALE_UNANCHORED ? trees : trees + i, 1);
@@ -128,7 +136,7 @@ static void emit_rest(gale_feed *feed, gale_out *out)
 	gale_parcel *content = &parcel->public;
 	const bool tracked = feed->settings.reliable && (content->count || content->lines.size);
 	const gale_anchor tree =
-		tracked ? gale_track(feed->task, id_of(parcel, 0)) : GALE_UNANCHORED;
+		tracked ? gale_track(feed->task, feed_id_of(parcel, 0)) : GALE_UNANCHORED;
 	if (tracked)
 		feed_note_trees(feed, parcel, 0, 1, tree);
 	while (emit_batch(feed, out, tree))
@@ -187,7 +195,7 @@ static bool emit_new(gale_feed *feed, gale_out *out)
 static bool only_windows_hold_trees(const gale_feed *feed)
 {
 	const gale_task *task = feed->task;
-	return task->trees && trees_pending(task) && trees_all_parked(task);
+	return task->trees && trees_await_verdicts(task) && trees_all_parked(task);
 }
 
 // Last attempts are made one at a time. Otherwise a record that crashes a bolt would get the
@@ -257,7 +265,7 @@ gale_step gale_feed_next(gale_task *task)
 	bool busy = side->replay_count && emit_replays(feed, &out);
 	busy |= emit_new(feed, &out);
 	gale_out_end(&out);
-	send_back(feed);
+	feed_send_back(feed);
 	if (busy) {
 		// Rows that the edges have no room for wait in memory, and delay a stop.
 		side->burst = gale_out_blocked(&out) ? MAX(side->burst / 2, BURST_MIN)
@@ -376,7 +384,7 @@ gale_step gale_feed_settle(gale_task *task)
 	gale_out out = gale_out_begin(task, 0);
 	emit_new(feed, &out);
 	gale_out_end(&out);
-	send_back(feed);
+	feed_send_back(feed);
 	return GALE_BUSY;
 }
 

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A feed's life cycle, and the side of it that the I/O thread uses.
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 
 #include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/crash.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/stores.h"
 #include "feed.h"
 
 #define CRASH_POLL_PERIOD (100 * GALE_MILLISECOND)
+#define START_POLL_PERIOD (500 * GALE_MICROSECOND)
 
 enum {
 	RING_DEPTH = 8,
@@ -19,21 +23,21 @@ static void run_thread(gale_io *io, void *argument)
 {
 	gale_feed *feed = argument;
 	feed->thread.io = io;
+	while (!feed->may_run)
+		if (gale_io_wait(io, -1, 0, START_POLL_PERIOD) < 0 && !feed->may_run)
+			return;
 	gale_io_arm(io);
 	feed->settings.run(feed, feed->settings.argument);
 	gale_feed_on_crash(feed, NULL);
 }
 
-gale_feed *gale_feed_open(gale_task *task, gale_feed_settings settings)
-{
-	return gale_feed_open_with(task, settings, &(gale_feed_format){ 0 });
-}
-
-gale_feed *gale_feed_open_with(gale_task *task, gale_feed_settings settings,
-			       const gale_feed_format *format)
+static gale_feed *feed_new(gale_task *task, gale_feed_settings settings,
+			   const gale_feed_format *format)
 {
 	gale_feed *feed = gale_alloc(1, sizeof *feed);
 	feed->task = task;
+	feed->succeeds = task->engine->rebalances && is_spout(task->component);
+	task->stores->pause = feed_pause;
 	feed->settings = settings;
 	feed->format = *format;
 	feed->format.decode = format->decode ?: feed_decode_text;
@@ -46,15 +50,60 @@ gale_feed *gale_feed_open_with(gale_task *task, gale_feed_settings settings,
 		STAILQ_INIT(&feed->lcore.replays[i]);
 	TAILQ_INIT(&feed->thread.outstanding);
 	feed->thread.limit = gale_budget(task) / BUDGET_SHARE / gale_task_count(task);
+	return feed;
+}
+
+static gale_feed *feed_start(gale_feed *feed)
+{
 	// A whole pool fits in the ring, with the mark of the end.
-	feed->io = gale_io_start(task, RING_DEPTH + format->pool_size, run_thread, feed);
+	feed->io = gale_io_start(feed->task, RING_DEPTH + feed->format.pool_size, run_thread, feed);
 	if (feed->io)
 		return feed;
 	free(feed);
 	return NULL;
 }
 
-static void forget(gale_feed *feed, struct feed_parcel *parcel)
+gale_feed *gale_feed_open(gale_task *task, gale_feed_settings settings)
+{
+	return gale_feed_open_with(task, settings, &(gale_feed_format){ 0 });
+}
+
+gale_feed *gale_feed_open_with(gale_task *task, gale_feed_settings settings,
+			       const gale_feed_format *format)
+{
+	gale_feed *feed = feed_new(task, settings, format);
+	feed->may_run = !feed->succeeds;
+	if (settings.fleeting && task->opening)
+		task->stores->hooks.fleeting = true;
+	return feed_start(feed);
+}
+
+gale_feed *feed_open(gale_task *task, gale_feed_settings settings, const gale_feed_format *format)
+{
+	return feed_start(feed_new(task, settings, format));
+}
+
+void feed_wake_thread(const gale_feed *feed)
+{
+	eventfd_write(gale_io_fd(feed->io), 1);
+}
+
+void feed_remember(gale_feed *feed, struct feed_parcel *parcel, bool queued)
+{
+	struct feed_thread_side *side = &feed->thread;
+	parcel->feed = feed;
+	side->held += parcel->cost;
+	if (parcel->crashes)
+		atomic_fetch_add(&crash_retrials, 1);
+	if (!queued) {
+		TAILQ_INSERT_HEAD(&side->outstanding, parcel, outstanding);
+		return;
+	}
+	TAILQ_INSERT_TAIL(&side->outstanding, parcel, outstanding);
+	side->unsent = side->unsent ?: parcel;
+}
+
+void feed_forget(gale_feed *feed, struct feed_parcel *parcel)
 {
 	struct feed_thread_side *side = &feed->thread;
 	TAILQ_REMOVE(&side->outstanding, parcel, outstanding);
@@ -71,9 +120,10 @@ void gale_feed_close(gale_feed *feed)
 {
 	if (!feed)
 		return;
+	feed_take_verdicts(feed);
 	gale_io_stop(feed->io, NULL);
 	for (struct feed_parcel *parcel; (parcel = TAILQ_FIRST(&feed->thread.outstanding));) {
-		forget(feed, parcel);
+		feed_forget(feed, parcel);
 		if (!parcel->pooled)
 			gale_parcel_free(&parcel->public);
 	}
@@ -84,6 +134,7 @@ void gale_feed_close(gale_feed *feed)
 				     ((struct feed_parcel *)feed->thread.pool[i])->charged);
 		gale_parcel_free(feed->thread.pool[i]);
 	}
+	feed_free_positions(feed);
 	free(feed->thread.pool);
 	free(feed->lcore.slots);
 	free(feed->lcore.free_slots);
@@ -121,6 +172,8 @@ static bool within_budget(gale_feed *feed)
 			  over_budget ? "used up; waiting for acks" : "has room");
 		__atomic_store_n(&side->over_budget, over_budget, __ATOMIC_RELAXED);
 		gale_wake(feed->task);
+		if (over_budget && feed->task->defers_acks)
+			gale_request_checkpoint(feed->task);
 	}
 	return !over_budget;
 }
@@ -144,16 +197,12 @@ void gale_feed_put(gale_feed *feed, gale_parcel *public)
 		parcel->fates = gale_alloc(public->count + 1, 1);
 		parcel->cost += public->bytes.capacity + (size_t) public->count * TREE_COST;
 	}
-	side->held += parcel->cost;
 	if (parcel->pooled && public->bytes.size > parcel->charged) {
 		budget_add_buffer(feed->task->engine, public->bytes.size - parcel->charged);
 		parcel->charged = public->bytes.size;
 	}
-	if (parcel->crashes)
-		atomic_fetch_add(&crash_retrials, 1);
-	TAILQ_INSERT_TAIL(&side->outstanding, parcel, outstanding);
-	if (!side->unsent)
-		side->unsent = parcel;
+	parcel->place = FEED_QUEUED;
+	feed_remember(feed, parcel, true);
 	send_unsent(side);
 }
 
@@ -167,14 +216,22 @@ void gale_feed_end(gale_feed *feed)
 static struct feed_parcel *next_returned(gale_feed *feed)
 {
 	struct feed_thread_side *side = &feed->thread;
+	feed_follow_pause(feed);
+	feed_follow_commits(feed);
 	if (gale_io_stopping(side->io)) {
+		feed_follow_commits(feed); // the last may have come just before the stop
 		side->unsent = NULL;
 		return TAILQ_FIRST(&side->outstanding);
 	}
 	// The feed itself, as a message, only wakes this thread.
-	while (!side->returned || (void *)side->returned == feed)
-		if (!(side->returned = gale_io_try_take(side->io)))
+	while (!side->returned || (void *)side->returned == feed) {
+		void *message = gale_io_try_take(side->io);
+		side->returned = message == &feed->positions ? NULL : message;
+		if (!message)
 			return NULL;
+		if (!side->returned)
+			feed_answer_request(feed);
+	}
 	struct feed_parcel *parcel = side->returned;
 	side->returned = parcel->next;
 	return parcel;
@@ -183,7 +240,7 @@ static struct feed_parcel *next_returned(gale_feed *feed)
 gale_parcel *gale_feed_returned(gale_feed *feed)
 {
 	for (struct feed_parcel *parcel; (parcel = next_returned(feed));) {
-		forget(feed, parcel);
+		feed_forget(feed, parcel);
 		if (!parcel->last)
 			return &parcel->public;
 		gale_parcel_free(&parcel->public);

@@ -1,5 +1,7 @@
 sources += files(
+  'backlog.c',
   'sink.c',
   'upstream.c',
-  'writer.c', 'writer_store.c',
+  'writer.c',
+  'writer_store.c',
 )

@@ -2,70 +2,23 @@
 // A sink's batches go to its I/O thread, and come back to have their rows acked and be used again.
 #include <inttypes.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 
-#include <gale/arena.h>
 #include <gale/duration.h>
 #include <gale/memory.h>
 #include <gale/net.h>
-#include <gale/sink.h>
+#include <gale/state.h>
 #include <gale/task.h>
 
-#include "dataplane/io/sink/upstream.h"
-#include "dataplane/runtime/arrival.h"
+#include "dataplane/io/sink/sink.h"
 
 // An output counts as stalled while its oldest batch has waited this long.
 #define STALL (250 * GALE_MILLISECOND)
 
-// A stop gives up on an output that has written nothing for STOP_PATIENCE, but not before it has
-// had STOP_GRACE since the stop.
-#define STOP_PATIENCE (5 * GALE_SECOND)
-#define STOP_GRACE GALE_SECOND
-
 // The backlogs of a component that must not slow its source may take this much memory, or this
 // fraction of the budget if that is less.
 enum { BACKLOG_BYTES = 64 << 20, BACKLOG_FRACTION = 16 };
-
-struct sink_batch {
-	gale_sink_batch content;
-	gale_hold hold; // from gale_sink_commit
-	gale_hold *kept; // from gale_sink_commit_hold
-	size_t kept_count;
-	struct arrival_samples arrivals;
-	int64_t submitted_at, written_at;
-	size_t charged; // to the sink's account
-	bool written;
-	STAILQ_ENTRY(sink_batch) link;
-};
-
-STAILQ_HEAD(sink_batches, sink_batch);
-
-// The thread reads `settings` and `skipping`. All the rest belongs to the task.
-struct gale_sink {
-	gale_sink_settings settings;
-	atomic_bool skipping; // the thread is to fail each batch without a further attempt
-	gale_task *task;
-	gale_io *io;
-	struct sink_batch *current; // being filled, or NULL
-	struct sink_batches backlog; // submitted while the thread's ring was full
-	struct sink_batches sent; // to the thread, and not back yet; oldest first
-	struct sink_batches spare;
-	unsigned sent_count;
-	uint64_t batch_count;
-	int64_t submitted_at;
-
-	struct sink_position position;
-	gale_account account; // for the backlog beyond its first batch
-	size_t backlog_limit;
-	int64_t progress_at; // when a batch was last written, or the idle thread got one
-	int64_t stopped_at; // when a stop was first noticed, or 0
-	bool abandoned; // a stop no longer waits for the thread
-	bool lost; // data was dropped or abandoned
-	gale_counter *undelivered;
-};
 
 static bool write_batch(const gale_sink *sink, gale_io *io, gale_sink_batch *batch)
 {
@@ -129,6 +82,7 @@ gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 	STAILQ_INIT(&sink->sent);
 	STAILQ_INIT(&sink->backlog);
 	STAILQ_INIT(&sink->spare);
+	STAILQ_INIT(&sink->failed);
 	sink->io = gale_io_start(task, settings.queue, run_thread, sink);
 	if (sink->io)
 		return sink;
@@ -166,10 +120,14 @@ static void report_loss(gale_sink *sink)
 {
 	const uint64_t rows = gale_counter_get(sink->undelivered);
 	GALE_AUTO_FREE char *count = rows ? gale_sprintf("%" PRIu64 " ", rows) : NULL;
+	// The next run writes what the last checkpoint has saved, and repeats all that came after
+	// it.
+	const bool left = sink->position.rows_can_return ||
+			  (sink->kept && gale_is_saved(sink->task) && !sink->dropped);
 	if (sink->lost || (sink->skipping && rows))
 		gale_warn(sink->task, "%srows were not delivered%s", count ?: "",
-			  sink->position.rows_can_return ? ", and are left for the next run" : "");
-	if (sink->lost && !sink->position.rows_can_return)
+			  left ? ", and are left for the next run" : "");
+	if (sink->lost && !left)
 		gale_fault(sink->task, "rows were not delivered: the output was down or too slow");
 }
 
@@ -178,6 +136,7 @@ void gale_sink_close(gale_sink *sink)
 	if (!sink)
 		return;
 	gale_io_stop(sink->io, NULL);
+	STAILQ_CONCAT(&sink->sent, &sink->failed);
 	STAILQ_CONCAT(&sink->sent, &sink->backlog);
 	if (sink->current)
 		STAILQ_INSERT_TAIL(&sink->sent, sink->current, link);
@@ -241,7 +200,9 @@ static void watch_output(gale_sink *sink)
 	const struct sink_position *position = &sink->position;
 	const bool stops_promptly = position->shares_source || position->after_port ||
 				    position->rows_can_return || sink->settings.remote;
-	if (sink->abandoned || !stops_promptly)
+	if (sink->left_to_next_run && !sink->abandoned)
+		abandon(sink);
+	if (sink->abandoned || !stops_promptly || (sink->kept && !gale_is_saved(sink->task)))
 		return;
 	gale_wake_after(sink->task, STALL);
 	if (position->drain_given || !gale_stop_requested(sink->task))
@@ -264,8 +225,14 @@ static void exchange(gale_sink *sink)
 	for (; gale_io_receive(sink->io); sink->sent_count--) {
 		struct sink_batch *batch = take_first(&sink->sent);
 		progress |= batch->written || sink->skipping;
-		retire(sink, batch);
+		if (!batch->written && (batch->hold.handle || batch->kept_count) &&
+		    sink_awaits_barrier(sink))
+			STAILQ_INSERT_TAIL(&sink->failed, batch, link);
+		else
+			retire(sink, batch);
 	}
+	while (!STAILQ_EMPTY(&sink->failed) && !sink_awaits_barrier(sink))
+		retire(sink, take_first(&sink->failed));
 	if (progress)
 		sink->progress_at = gale_clock();
 	while (sink->sent_count < sink->settings.queue && !STAILQ_EMPTY(&sink->backlog)) {
@@ -279,7 +246,7 @@ static void exchange(gale_sink *sink)
 	gale_set_in_flight(sink->task, sink->sent_count || sink->current);
 }
 
-static bool is_stalled(const gale_sink *sink)
+bool sink_is_stalled(const gale_sink *sink)
 {
 	return sink->sent_count && gale_clock() - STAILQ_FIRST(&sink->sent)->submitted_at > STALL;
 }
@@ -288,19 +255,38 @@ static bool is_stalled(const gale_sink *sink)
 static bool may_drop(const gale_sink *sink)
 {
 	return sink->position.shares_source && sink->position.after_port &&
-	       !gale_stop_requested(sink->task) && is_stalled(sink);
+	       !gale_stop_requested(sink->task) && sink_is_stalled(sink);
+}
+
+// A barrier waits behind the rows in the sink's edges. At a stop no others follow them.
+static bool makes_way_for_barrier(const gale_sink *sink)
+{
+	if (!sink->kept || gale_is_saved(sink->task) || !sink_is_stalled(sink))
+		return false;
+	return gale_stop_requested(sink->task) ||
+	       (sink_awaits_barrier(sink) && sink->account.used < sink->backlog_limit);
+}
+
+void sink_queue(gale_sink *sink, struct sink_batch *batch)
+{
+	if (!STAILQ_EMPTY(&sink->backlog)) {
+		batch->charged = sizeof *batch + batch->content.data.capacity;
+		gale_charge(&sink->account, batch->charged);
+	}
+	sink->submitted_at = batch->submitted_at = gale_clock();
+	STAILQ_INSERT_TAIL(&sink->backlog, batch, link);
 }
 
 bool gale_sink_full(gale_sink *sink)
 {
 	exchange(sink);
-	if (STAILQ_EMPTY(&sink->backlog))
+	if (STAILQ_EMPTY(&sink->backlog) || makes_way_for_barrier(sink))
 		return false;
 	if (!sink->position.shares_source)
 		return true;
 	if (sink->account.used >= sink->backlog_limit)
 		return !may_drop(sink);
-	return !sink->position.after_port && !is_stalled(sink);
+	return !sink->position.after_port && !sink_is_stalled(sink);
 }
 
 // Queues the current batch, or drops it if that is allowed and the backlog has reached `limit`.
@@ -315,15 +301,11 @@ static void submit(gale_sink *sink, size_t limit)
 	} else if (batch && sink->account.used >= limit && may_drop(sink)) {
 		if (!sink->lost && batch->content.data.size)
 			gale_warn(sink->task, "the output is down or too slow; dropping its rows");
-		sink->lost |= batch->content.data.size > 0;
+		sink->dropped |= batch->content.data.size > 0;
+		sink->lost |= sink->dropped;
 		retire(sink, batch);
 	} else if (batch) {
-		if (!STAILQ_EMPTY(&sink->backlog)) {
-			batch->charged = sizeof *batch + batch->content.data.capacity;
-			gale_charge(&sink->account, batch->charged);
-		}
-		sink->submitted_at = batch->submitted_at = gale_clock();
-		STAILQ_INSERT_TAIL(&sink->backlog, batch, link);
+		sink_queue(sink, batch);
 	}
 	exchange(sink);
 }

@@ -10,6 +10,7 @@
 #include "dataplane/graph/node.h"
 #include "dataplane/io/feed/feed.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/stores.h"
 
 static bool is_sink(const struct graph *graph, const struct component *component)
 {
@@ -76,14 +77,17 @@ struct sink_position sink_position_of(const gale_task *task)
 	const gale_node *node = node_of(task->component);
 	struct sink_position position = {
 		.rows_can_return = gale_is_tracked(task) && !gale_offered_order(node),
+		.input_replays = gale_takes_checkpoints(task),
 		.drain_given = written_value(&node->topology->raw_options, "drain", NULL) != NULL,
 	};
 	GALE_AUTO_FREE bool *marked = mark_upstream(task);
 	for (unsigned c = 0; c < graph->component_count; c++) {
 		const struct component *component = graph->components[c];
-		if (marked[c] && is_spout(component))
-			position.rows_can_return &=
-				rereadable_feed(first_local_task(engine, component)) != NULL;
+		if (marked[c] && is_spout(component)) {
+			gale_task *spout = first_local_task(engine, component);
+			position.rows_can_return &= rereadable_feed(spout) != NULL;
+			position.input_replays &= spout && spout->stores->hooks.replays;
+		}
 		position.after_port |= marked[c] && node_of(component)->device_count > 0;
 	}
 	mark_downstream(graph, marked);

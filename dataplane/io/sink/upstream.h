@@ -12,6 +12,7 @@ struct sink_position {
 	// A row that is failed stays where its spout read it, as in a Redis list, and no bolt has
 	// gathered it with others.
 	bool rows_can_return;
+	bool input_replays; // every spout upstream goes on exactly where a checkpoint left it
 	bool drain_given; // the user has said how long a stop may take
 };
 

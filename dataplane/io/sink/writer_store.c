@@ -125,7 +125,7 @@ static const gale_store store = {
 	.load = load,
 };
 
-void gale_writer_keep(gale_writer *writer, gale_task *task)
+bool gale_writer_keep(gale_writer *writer, gale_task *task)
 {
 	gale_store own = store;
 	own.argument = writer;
@@ -133,10 +133,11 @@ void gale_writer_keep(gale_writer *writer, gale_task *task)
 	const char *file = writer->settings.file;
 	if (writer->durable || !gale_takes_checkpoints(task) || !writer->regular ||
 	    output_standard_stream(file) >= 0)
-		return;
+		return writer->durable;
 	writer->durable = true;
 	writer->may_lose = sink_position_of(task).after_port;
 	read_tail(writer, file, writer->size, MIN((size_t)writer->size, sizeof writer->tail));
+	return true;
 }
 
 // The descriptor is copied, so that the sink can go on writing meanwhile. If rows were lost that

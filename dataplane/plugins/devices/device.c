@@ -152,6 +152,13 @@ static void socket_changed(struct bufferevent *socket, short events, void *argum
 		established(device);
 }
 
+static void watch_socket(struct devices_source *device, int fd)
+{
+	device->socket = bufferevent_socket_new(device->spout->base, fd, BEV_OPT_CLOSE_ON_FREE);
+	bufferevent_setcb(device->socket, socket_readable, NULL, socket_changed, device);
+	bufferevent_enable(device->socket, EV_READ);
+}
+
 static void connect_socket(struct devices_source *device, const gale_endpoint *endpoint)
 {
 	int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -159,9 +166,7 @@ static void connect_socket(struct devices_source *device, const gale_endpoint *e
 		connection_lost(device, strerror(errno));
 		return;
 	}
-	device->socket = bufferevent_socket_new(device->spout->base, fd, BEV_OPT_CLOSE_ON_FREE);
-	bufferevent_setcb(device->socket, socket_readable, NULL, socket_changed, device);
-	bufferevent_enable(device->socket, EV_READ);
+	watch_socket(device, fd);
 	if (bufferevent_socket_connect(device->socket, &endpoint->any, (int)endpoint->size) < 0)
 		connection_lost(device, strerror(errno));
 }
@@ -305,4 +310,37 @@ void device_remove(void *source)
 	event_free(device->timer);
 	free(device->name);
 	free(device);
+}
+
+// A TCP connection goes on under the new event loop, with its unfinished line. libevent cannot move
+// an HTTP response, so such a source connects again.
+struct roster *device_move(void *source, gale_task *heir)
+{
+	struct devices_source *device = source;
+	struct devices_task *spout = gale_state(heir);
+	if (device->connection) {
+		connection_lost(device, "a rebalance has moved it to another task");
+		disconnect(device);
+	}
+	const unsigned state = device->state;
+	set_state(device, DEVICE_WAITING);
+	TAILQ_REMOVE(&device->spout->devices, device, link);
+	TAILQ_INSERT_TAIL(&spout->devices, device, link);
+	device->spout = spout;
+	set_state(device, state);
+	event_free(device->timer);
+	device->timer = evtimer_new(spout->base, reconnect, device);
+	if (state == DEVICE_WAITING || state == DEVICE_RESOLVING) {
+		if (state == DEVICE_WAITING)
+			disconnect(device);
+		wake_after(device, 0);
+		return spout->roster;
+	}
+	const int fd = descriptor_of(device);
+	bufferevent_setfd(device->socket, -1);
+	bufferevent_free(device->socket);
+	watch_socket(device, fd);
+	if (state == DEVICE_CONNECTING)
+		bufferevent_socket_connect(device->socket, NULL, 0);
+	return spout->roster;
 }

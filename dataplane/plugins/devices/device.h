@@ -59,6 +59,7 @@ const char *device_parse(const struct devices_options *options, const char *entr
 // These two are for roster_update. An entry that cannot be used is reported, and left out.
 void *device_add(void *state, const char *entry);
 void device_remove(void *source);
+struct roster *device_move(void *source, gale_task *heir); // for roster_migrate
 // Gives up a connection that takes too long to open, or has been silent for too long.
 void device_check(struct devices_source *device);
 

@@ -7,6 +7,7 @@
 #include <event2/http.h>
 
 #include <gale/deal.h>
+#include <gale/state.h>
 
 #include "device.h"
 
@@ -127,6 +128,14 @@ static bool deal_terms(struct devices_task *spout)
 	return true;
 }
 
+static bool has_http_source(const struct devices_options *options)
+{
+	bool http = options->track.count;
+	for (size_t i = 0; !http && i < options->sources.count; i++)
+		device_parse(options, options->sources.items[i], &http, &(gale_url){ 0 });
+	return http;
+}
+
 static bool open_task(gale_task *task)
 {
 	const struct devices_options *options = gale_options(task);
@@ -146,12 +155,36 @@ static bool open_task(gale_task *task)
 	spout->roster = roster_open(task, options->sources);
 	if (!spout->roster || (options->track.count && !deal_terms(spout)))
 		return false;
+	if (has_http_source(options))
+		gale_hook_state(task, (gale_state_hooks){
+					      .fixed = "its HTTP streams would have to connect "
+						       "again, and would lose lines" });
 	spout->feed = gale_feed_open(task, (gale_feed_settings){ .run = serve,
 								 .argument = spout,
 								 .reliable = options->reliable,
 								 .retries = options->retries,
 								 .fleeting = true });
 	return spout->feed;
+}
+
+static gale_task *heir_of(gale_task *task, const gale_parcel *parcel, const char *origin)
+{
+	(void)parcel;
+	for (unsigned i = 0; i < gale_heir_count(task); i++) {
+		const struct devices_task *heir = gale_state(gale_heir(task, i));
+		const struct devices_source *device;
+		TAILQ_FOREACH(device, &heir->devices, link)
+			if (strcmp(device->name, origin) == 0)
+				return heir->task;
+	}
+	return gale_heir(task, 0); // the coordinator has removed its source
+}
+
+static bool migrate(gale_task *task)
+{
+	const struct devices_task *spout = gale_state(task);
+	roster_migrate(spout->roster, spout->options->sources, device_move);
+	return gale_feed_migrate(task, heir_of);
 }
 
 static void close_task(gale_task *task)
@@ -196,5 +229,5 @@ GALE_SPOUT(devices, .help = "reads lines from TCP devices and streaming HTTP(S) 
 	   .traits = GALE_EXTERNAL | GALE_LIVE | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct devices_options, option_table),
 	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct devices_task),
-	   .declare = declare, .open = open_task, .close = close_task, GALE_FEED_CALLBACKS);
+	   .declare = declare, .open = open_task, .close = close_task, .migrate = migrate, GALE_FEED_CALLBACKS);
 GALE_EXPORT(devices_spout)

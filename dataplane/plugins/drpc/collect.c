@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include <gale/drpc.h>
+#include <gale/state.h>
 #include <gale/table.h>
 #include <gale/value.h>
 
@@ -258,6 +259,8 @@ static bool prepare(gale_task *task)
 	collector->requests =
 		gale_table_new_on(&collector->account, sizeof(uint64_t), sizeof(struct drpc_total));
 	gale_tick_every(task, SWEEP_PERIOD);
+	// A restart ends every caller's connection, so a checkpoint needs none of the requests.
+	gale_hook_state(task, (gale_state_hooks){ .fixed = "it would lose its open requests" });
 	return !collector->options->partial || gale_task_count(task) == 1 ||
 	       check_groupings(task, collector->options);
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include <gale/drpc.h>
+#include <gale/state.h>
 
 #include "drpc.h"
 
@@ -145,6 +146,7 @@ static bool open_spout(gale_task *task)
 		if (gale_subscribed(task, stage) && !gale_is_tracked(task))
 			return gale_abort(
 				task, "without an acker it cannot tell when a stage is complete");
+	gale_hook_state(task, (gale_state_hooks){ .fleeting = true });
 	spout->io = gale_io_start(task, options->max_requests, drpc_server_run, &spout->server);
 	return spout->io;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <gale/state.h>
 #include <gale/value.h>
 
 #include "shell.h"
@@ -303,13 +304,6 @@ static gale_step flush(gale_task *task)
 	return GALE_DONE;
 }
 
-// As in Storm, what a child keeps in memory does not move.
-static bool migrate(gale_task *task)
-{
-	(void)task;
-	return true;
-}
-
 static void tick(gale_task *task)
 {
 	struct shell_bolt_task *bolt = gale_state(task);
@@ -332,6 +326,8 @@ static bool prepare(gale_task *task)
 	bolt->tuples = gale_alloc(bolt->capacity, sizeof *bolt->tuples);
 	bolt->failed = gale_counter_new(task, "failed_tuples");
 	bolt->unknown_ids = gale_counter_new(task, "unknown_ids");
+	// As in Storm, what a child keeps in memory neither moves nor is saved.
+	gale_keep_nothing(task);
 	bool opened = shell_open(task, &role);
 	set_window(bolt, WINDOW_MIN);
 	json_t *conf = json_object_get(bolt->shell.setup, "conf");
@@ -353,5 +349,5 @@ GALE_BOLT(shell_bolt, .help = "runs a bolt in any language, over Storm's multila
 	  .options = GALE_OPTIONS(struct shell_options, shell_option_table),
 	  .state_size = sizeof(struct shell_bolt_task), .declare = shell_declare,
 	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .resume = shell_resume,
-	  .reload = shell_reload, .flush = flush, .tick = tick, .migrate = migrate);
+	  .reload = shell_reload, .flush = flush, .tick = tick);
 GALE_EXPORT(shell_bolt_bolt)

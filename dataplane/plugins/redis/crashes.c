@@ -59,7 +59,7 @@ void crashes_mark(const struct redis_list *list, gale_parcel *parcel)
 
 size_t crashes_forget(struct redis *redis, const gale_parcel *parcel)
 {
-	const struct redis_list *list = parcel->owner;
+	const struct redis_list *list = ((const struct redis_batch *)parcel->owner)->list;
 	size_t commands = 0;
 	for (unsigned record = 0; list->crash_count && record < parcel->count; record++) {
 		if (!gale_parcel_crashes(parcel, record) ||
@@ -74,7 +74,7 @@ size_t crashes_forget(struct redis *redis, const gale_parcel *parcel)
 void crashes_store(struct redis *redis, const gale_suspect *suspects, size_t count)
 {
 	for (const gale_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-		const struct redis_list *list = suspect->parcel->owner;
+		const struct redis_list *list = ((const struct redis_batch *)suspect->parcel->owner)->list;
 		redis_send(redis, "EVAL %s 1 " CRASHES_KEY " %llx %u", store_script, list->name,
 			   hash_of(suspect->parcel, suspect->record), suspect->crashes);
 	}

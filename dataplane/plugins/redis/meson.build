@@ -1,4 +1,5 @@
 sources = files(
+  'batches.c',
   'client.c',
   'crashes.c',
   'increment.c',

@@ -96,7 +96,7 @@ void pending_take(struct redis *redis, const struct redis_list *list, uint64_t b
 		  int64_t max_message)
 {
 	redis_send(redis, "EVAL %s 2 %s %s %s %llu %u %lld %lld", take_script, list->name,
-		   list->dead_letter, redis->name, (unsigned long long)batch, list->batch_size,
+		   list->dead_letter, list->owner, (unsigned long long)batch, list->batch_size,
 		   (long long)max_message, redis->id);
 }
 
@@ -107,25 +107,41 @@ static void settle(struct redis *redis, const struct redis_list *list, const cha
 		   list->dead_letter, owner, (unsigned long long)batch, fates);
 }
 
-static int newest_first(const void *left, const void *right)
+static int oldest_first(const void *left, const void *right)
 {
-	uint64_t a = (*(gale_parcel *const *)left)->tag, b = (*(gale_parcel *const *)right)->tag;
-	return (a < b) - (a > b);
+	const uint64_t a = (*(struct redis_batch *const *)left)->number;
+	const uint64_t b = (*(struct redis_batch *const *)right)->number;
+	return (a > b) - (a < b);
 }
 
-// Messages go back at the head of their list, so the newest go first and the order is kept.
-void pending_settle(struct redis *redis, gale_parcel **parcels, size_t count)
+static void settle_batch(struct redis *redis, const struct redis_batch *batch)
+{
+	settle(redis, batch->list, batch->list->owner, batch->number, batch->fates);
+}
+
+static bool goes_back(const struct redis_batch *batch)
+{
+	return !batch->fates[0] || strchr(batch->fates, '0' + GALE_UNSETTLED);
+}
+
+// Dead letters are appended, and other messages go back at the head. Both keep their order.
+void pending_settle(struct redis *redis, struct redis_batch **batches, size_t count)
 {
 	if (count > 1)
-		qsort(parcels, count, sizeof *parcels, newest_first);
-	for (size_t i = 0; i < count; i++) {
-		const gale_parcel *parcel = parcels[i];
-		const bool all_acked = parcel->count && parcel->acked == parcel->count;
-		GALE_AUTO_FREE char *fates = all_acked ? NULL : gale_alloc(parcel->count + 1, 1);
-		for (unsigned record = 0; fates && record < parcel->count; record++)
-			fates[record] = (char)('0' + gale_parcel_fate(parcel, record));
-		settle(redis, parcel->owner, redis->name, parcel->tag, fates ?: "acked");
-	}
+		qsort(batches, count, sizeof(struct redis_batch *), oldest_first);
+	for (size_t i = 0; i < count; i++)
+		if (!goes_back(batches[i]))
+			settle_batch(redis, batches[i]);
+	for (size_t i = count; i-- > 0;)
+		if (goes_back(batches[i]))
+			settle_batch(redis, batches[i]);
+}
+
+redisReply *pending_read(struct redis *redis, const struct redis_batch *batch)
+{
+	redis_send(redis, "LRANGE %s" REDIS_OWN "%s:%llu 0 -1", batch->list->name,
+		   batch->list->owner, (unsigned long long)batch->number);
+	return redis_receive(redis);
 }
 
 static int highest_first(const void *left, const void *right)
@@ -135,7 +151,7 @@ static int highest_first(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
-static void put_back(struct redis *redis, const struct redis_list *list, const char *owner,
+void pending_put_back(struct redis *redis, const struct redis_list *list, const char *owner,
 		     gale_counter *recovered)
 {
 	redis_send(redis, "SMEMBERS %s" REDIS_OWN "%s", list->name, owner);
@@ -144,11 +160,21 @@ static void put_back(struct redis *redis, const struct redis_list *list, const c
 		return;
 	if (batches->elements)
 		qsort(batches->element, batches->elements, sizeof(redisReply *), highest_first);
-	for (size_t i = 0; i < batches->elements; i++)
-		settle(redis, list, owner, strtoull(redis_element(batches, i).data, NULL, 10), "");
+	const struct redis_batch *known =
+		strcmp(owner, list->owner) == 0 ? TAILQ_LAST(&list->batches, redis_batches) : NULL;
+	size_t commands = 1;
+	for (size_t i = 0; i < batches->elements; i++) {
+		const uint64_t number = strtoull(redis_element(batches, i).data, NULL, 10);
+		while (known && known->number > number)
+			known = TAILQ_PREV(known, redis_batches, link);
+		if (known && known->number == number)
+			continue;
+		settle(redis, list, owner, number, "");
+		commands++;
+	}
 	// There is no batch 0. Settling it removes an owner that has no batches.
-	settle(redis, list, owner, 0, "acked");
-	for (size_t i = 0; i <= batches->elements && (reply = redis_receive(redis)); i++) {
+	settle(redis, list, owner, 0, ALL_ACKED);
+	while (commands-- && (reply = redis_receive(redis))) {
 		gale_count(recovered, reply->integer);
 		freeReplyObject(reply);
 	}
@@ -175,14 +201,14 @@ static bool has_disconnected(struct redis *redis, long long id)
 bool pending_recover(struct redis *redis, struct redis_list *list, gale_counter *recovered)
 {
 	redis_send(redis, "EVAL %s 2 %s %s %s %lld", renew_script, list->name, list->dead_letter,
-		   redis->name, redis->id);
+		   list->owner, redis->id);
 	redisReply *found = redis_receive(redis);
 	if (found && found->elements)
 		crashes_load(redis, list, found->element[0]->integer);
 	for (size_t i = 1; found && i + 1 < found->elements; i += 2) {
 		const gale_text lease = redis_element(found, i + 1);
 		if (!lease.size || has_disconnected(redis, strtoll(lease.data, NULL, 10)))
-			put_back(redis, list, redis_element(found, i).data, recovered);
+			pending_put_back(redis, list, redis_element(found, i).data, recovered);
 	}
 	freeReplyObject(found);
 	return redis->channel;

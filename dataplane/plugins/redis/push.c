@@ -24,6 +24,7 @@ struct redis_push {
 	size_t by_count;
 	gale_buffer key;
 	uint64_t turn;
+	bool warned;
 };
 
 static unsigned choose_list(struct redis_push *pusher, const void *row)
@@ -54,9 +55,17 @@ static void add_row(void *state, gale_buffer *text, const void *row)
 	writer_end_argument(&pusher->writer, text, choose_list(pusher, row));
 }
 
+// The next run goes on from the checkpoint, and a message cannot be taken back.
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
-	return writer_execute(task, rows, count, add_row);
+	struct redis_push *pusher = gale_state(task);
+	if (!gale_is_saved(task) || !gale_stop_requested(task))
+		return writer_execute(task, rows, count, add_row);
+	if (!pusher->warned)
+		gale_warn(task, "totals so far are not pushed at a stop, since the checkpoint has "
+				"them; give them a window");
+	pusher->warned = true;
+	return count;
 }
 
 static bool declare(gale_node *node, void *declared)
@@ -94,7 +103,7 @@ static bool prepare(gale_task *task)
 	for (size_t i = 0; i < options->by.count; i++)
 		GALE_APPEND(pusher->by, pusher->by_count,
 			    gale_schema_find(input, options->by.items[i]));
-	return writer_prepare(task, options->lists, script);
+	return writer_prepare(task, options->lists, script, NULL);
 }
 
 static void cleanup(gale_task *task)
@@ -119,5 +128,5 @@ static const gale_option option_table[] = {
 GALE_BOLT(redis_push, .help = "appends rows to Redis lists", .traits = GALE_EXTERNAL,
 	  .options = GALE_OPTIONS(struct redis_push_options, option_table),
 	  .state_size = sizeof(struct redis_push), .declare = declare, .prepare = prepare,
-	  .execute = execute, .cleanup = cleanup, .migrate = writer_migrate, GALE_SINK_CALLBACKS);
+	  .execute = execute, .cleanup = cleanup, GALE_SINK_CALLBACKS);
 GALE_EXPORT(redis_push_bolt)

@@ -23,13 +23,15 @@ static unsigned send_batch(struct redis_writer *writer, const gale_sink_batch *b
 	struct redis_argument argument;
 	for (size_t at = 0; at < batch->data.size; at += sizeof argument + argument.size) {
 		memcpy(&argument, batch->data.data + at, sizeof argument);
+		argument.key %= writer->keys.count; // a restored batch may be from before an edit
 		struct redis_words *command = &commands[argument.key];
 		if (!command->count) {
 			const char *head[] = { "EVAL",
 					       writer->script,
-					       "2",
+					       "3",
 					       writer->keys.items[argument.key],
 					       writer->markers[argument.key],
+					       writer->keys.items[0],
 					       number.text };
 			for (size_t i = 0; i < GALE_COUNT(head); i++)
 				redis_add_word(command, head[i], strlen(head[i]));
@@ -46,10 +48,18 @@ static unsigned send_batch(struct redis_writer *writer, const gale_sink_batch *b
 	return sent;
 }
 
+static bool connect_and_begin(struct redis_writer *writer)
+{
+	if (!redis_connect(&writer->redis) || (writer->begin && !writer->begin(writer)))
+		return false;
+	writer->begin = NULL;
+	return true;
+}
+
 static gale_write_result write_batch(gale_io *io, gale_sink_batch *batch, void *argument)
 {
 	struct redis_writer *writer = argument;
-	unsigned replies = redis_connect(&writer->redis) ? send_batch(writer, batch) : 1;
+	unsigned replies = connect_and_begin(writer) ? send_batch(writer, batch) : 1;
 	for (redisReply *reply; replies && (reply = redis_receive(&writer->redis)); replies--) {
 		if (reply->type == REDIS_REPLY_STRING) {
 			gale_warn(gale_io_task(io), "Redis left out a row: %s", reply->str);
@@ -71,7 +81,7 @@ static void connect_early(gale_io *io, void *argument)
 {
 	struct redis_writer *writer = argument;
 	writer->redis.io = io;
-	if (redis_connect(&writer->redis))
+	if (connect_and_begin(writer))
 		redis_succeeded(&writer->redis);
 }
 
@@ -85,13 +95,15 @@ static void remove_markers(gale_io *io, void *argument)
 	redis_free(&writer->redis);
 }
 
-bool writer_prepare(gale_task *task, gale_list keys, const char *script)
+bool writer_prepare(gale_task *task, gale_list keys, const char *script,
+		    bool (*begin)(struct redis_writer *writer))
 {
 	struct redis_writer *writer = gale_state(task);
 	*writer = (struct redis_writer){
 		.keys = keys,
 		.markers = gale_alloc(keys.count, sizeof(char *)),
 		.script = script,
+		.begin = begin,
 		.written = gale_counter_new(task, "written"),
 	};
 	redis_init(&writer->redis, task, "state");
@@ -107,6 +119,8 @@ bool writer_prepare(gale_task *task, gale_list keys, const char *script)
 		.batch_rows = BATCH_ROWS,
 	};
 	writer->sink = gale_sink_open(task, settings);
+	gale_sink_keep(writer->sink);
+	gale_hook_state(task, (gale_state_hooks){ .settle = gale_sink_settle });
 	return writer->sink;
 }
 
@@ -117,13 +131,6 @@ void writer_cleanup(gale_task *task)
 	for (size_t key = 0; key < writer->keys.count; key++)
 		free(writer->markers[key]);
 	free(writer->markers);
-}
-
-// A rebalance has waited for every batch to be written, so there is nothing to pass on.
-bool writer_migrate(gale_task *task)
-{
-	(void)task;
-	return true;
 }
 
 // Leaves room for the header of the next argument.

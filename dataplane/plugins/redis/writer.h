@@ -5,11 +5,13 @@
 #pragma once
 
 #include <gale/sink.h>
+#include <gale/state.h>
 
 #include "client.h"
 
-// A script gets its key as KEYS[1], and its arguments from ARGV[2] on. It must raise any error
-// before it changes the key, and call written(). If it left something out, it returns why, as text.
+// A script gets its key as KEYS[1], the sink's first key as KEYS[3], and its arguments from ARGV[2]
+// on. It must raise any error before it changes the key, and call written(). If it left something
+// out, it returns why, as text.
 #define WRITER_PREAMBLE                                                                            \
 	"if redis.call('GET', KEYS[2]) == ARGV[1] then return 0 end\n"                             \
 	"local function written() redis.call('SET', KEYS[2], ARGV[1], 'EX', 86400) end\n"
@@ -23,11 +25,14 @@ struct redis_writer {
 	char **markers; // for each key, the one that records the last batch applied
 	const char *script;
 	gale_counter *written;
+	// On the I/O thread, once connected and before any write. False if the connection is lost.
+	bool (*begin)(struct redis_writer *writer);
 };
 
-bool writer_prepare(gale_task *task, gale_list keys, const char *script);
+// `begin` may be NULL.
+bool writer_prepare(gale_task *task, gale_list keys, const char *script,
+		    bool (*begin)(struct redis_writer *writer));
 void writer_cleanup(gale_task *task);
-bool writer_migrate(gale_task *task);
 
 // Calls `add_row` for as many rows as there is room for. That appends each argument to `out`, and
 // then ends it with writer_end_argument, giving the index of its key.

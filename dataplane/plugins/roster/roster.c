@@ -248,3 +248,23 @@ void roster_close(struct roster *roster)
 	gale_buffer_free(&roster->previous);
 	free(roster);
 }
+
+void roster_migrate(struct roster *roster, gale_list fixed,
+		    struct roster *(*move)(void *source, gale_task *heir))
+{
+	gale_io_stop(roster->io, NULL);
+	free_list(roster->published);
+	roster->io = NULL;
+	roster->published = NULL;
+	for (size_t i = 0; i < roster->current->count; i++) {
+		struct roster_entry *entry = &roster->current->entries[i];
+		if (!entry->source)
+			continue;
+		struct roster_list *list =
+			move(entry->source, gale_dealt_heir(roster->task, fixed, entry->text))
+				->current;
+		GALE_APPEND(list->entries, list->count, *entry);
+		qsort(list->entries, list->count, sizeof *list->entries, compare_entries);
+		*entry = (struct roster_entry){ 0 };
+	}
+}

@@ -47,3 +47,8 @@ void roster_close(struct roster *roster);
 // change. `remove` is given each source whose entry has gone.
 void roster_update(struct roster *roster, void *(*add)(void *state, const char *entry),
 		   void (*remove)(void *source));
+
+// In migrate: calls `move` for each source, with the new task that it is dealt to. That returns the
+// new task's roster, which then has the source. This roster follows no further change.
+void roster_migrate(struct roster *roster, gale_list fixed,
+		    struct roster *(*move)(void *source, gale_task *heir));

@@ -139,11 +139,6 @@ bool file_same_head(const struct tail_file *left, const struct tail_file *right)
 	return common && memcmp(left->head, right->head, common) == 0;
 }
 
-off_t file_acked(const struct tail_file *file)
-{
-	return TAILQ_EMPTY(&file->chunks) ? file->offset : TAILQ_FIRST(&file->chunks)->start;
-}
-
 // After a hyphen or underscore only a date counts: web-2 is hardly an older part of web.
 bool is_rotation_of(const char *path, const char *name)
 {

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Saved positions: one JSON file for each watch, so that it does not matter which task has it.
+// A checkpoint has the same JSON. The file then only follows the checkpoints, for a run that has
+// none to go on from.
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -15,7 +17,7 @@
 
 // A file's entry may have `crashes`, with a version of its own. A reader that does not know that
 // version ignores it, which only costs further crashes. The same holds for `acked`, the ranges
-// beyond the offset that need not be read again, which only a stop saves.
+// beyond the offset that need not be read again, which only a stop or a checkpoint saves.
 enum { FORMAT_VERSION = 1, CRASHES_VERSION = 1, ACKED_VERSION = 1 };
 
 struct tail_position {
@@ -112,6 +114,7 @@ static void restore(struct tail_watch *watch, const struct tail_position *positi
 		restore_acked(file, position->acked);
 		file_add(file);
 	} else if (!position->finished) {
+		watch->tail->lost = true;
 		gale_warn(watch->tail->task,
 			  "the file that was %s is gone or compressed; anything past its byte %lld "
 			  "is lost",
@@ -119,7 +122,25 @@ static void restore(struct tail_watch *watch, const struct tail_position *positi
 	}
 }
 
-static char *restore_all(struct tail_watch *watch, json_t *root)
+// A file that the checkpoint does not know is read from its start.
+static void add_crashes(struct tail_watch *watch, const struct tail_position *position)
+{
+	struct tail_position start = *position;
+	start.offset = 0;
+	start.finished = true;
+	struct tail_file *file;
+	TAILQ_FOREACH(file, &watch->files, link)
+		if (has_head(file, &start) && (file->inode == (ino_t)start.inode ||
+					       strcmp(file->name, start.name) == 0))
+			break;
+	if (file)
+		restore_crashes(file, position->crashes);
+	else if (position->crashes)
+		restore(watch, &start);
+}
+
+static char *restore_all(struct tail_watch *watch, json_t *root,
+			 void (*take)(struct tail_watch *, const struct tail_position *))
 {
 	json_t *files = json_object_get(root, "files"), *entry;
 	json_int_t version = json_integer_value(json_object_get(root, "version"));
@@ -137,15 +158,28 @@ static char *restore_all(struct tail_watch *watch, json_t *root)
 			return gale_sprintf(
 				"%s: entry %zu is damaged; remove the file to start afresh",
 				watch->positions_path, index + 1);
-		restore(watch, &at);
+		take(watch, &at);
 	}
 	return NULL;
 }
 
+static char *path_of(const struct tail *tail, const char *pattern, const char *ending)
+{
+	return gale_sprintf("%s%016" PRIx64 ".%s", tail->folder,
+			    gale_stable_hash(pattern, strlen(pattern)), ending);
+}
+
+static void load_crashes(struct tail_watch *watch)
+{
+	GALE_AUTO_FREE char *path = path_of(watch->tail, watch->pattern, "crashes");
+	json_auto_t *root = json_load_file(path, 0, NULL);
+	if (root)
+		free(restore_all(watch, root, add_crashes));
+}
+
 char *positions_load(struct tail_watch *watch)
 {
-	uint64_t id = gale_stable_hash(watch->pattern, strlen(watch->pattern));
-	watch->positions_path = gale_sprintf("%s%016" PRIx64 ".json", watch->tail->folder, id);
+	watch->positions_path = path_of(watch->tail, watch->pattern, "json");
 	char *lock = gale_sprintf("%s.lock", watch->positions_path);
 	watch->lock = gale_lock_file(lock);
 	free(lock);
@@ -153,14 +187,19 @@ char *positions_load(struct tail_watch *watch)
 		return gale_sprintf("cannot keep the positions of %s in %s: %s", watch->pattern,
 				    watch->tail->folder,
 				    errno == EWOULDBLOCK ? "another spout does" : strerror(errno));
-	watch->fresh = access(watch->positions_path, F_OK) != 0;
+	const gale_text saved = gale_feed_position(watch->tail->feed, watch->pattern);
+	watch->fresh = !saved.data && access(watch->positions_path, F_OK) != 0;
 	if (watch->fresh)
 		return NULL;
 	json_error_t error;
-	json_auto_t *root = json_load_file(watch->positions_path, 0, &error);
-	return root ? restore_all(watch, root)
-		    : gale_sprintf("%s: %s; remove the file to start afresh", watch->positions_path,
-				   error.text);
+	json_auto_t *root = saved.data ? json_loadb(saved.data, saved.size, 0, &error)
+				       : json_load_file(watch->positions_path, 0, &error);
+	char *fault = root ? restore_all(watch, root, restore)
+			   : gale_sprintf("%s: %s; remove the file to start afresh",
+					  watch->positions_path, error.text);
+	if (!fault && watch->tail->checkpoints)
+		load_crashes(watch);
+	return fault;
 }
 
 static void add_text(gale_buffer *out, const char *before, const char *text)
@@ -169,15 +208,15 @@ static void add_text(gale_buffer *out, const char *before, const char *text)
 	gale_format_json_string(out, text, strlen(text));
 }
 
-static void describe_crashes(const struct tail_file *file, gale_buffer *out)
+static void describe_crashes(const struct tail_file *file, off_t from, gale_buffer *out)
 {
-	if (!file_crashes(file, file_acked(file), INT64_MAX))
+	if (!file_crashes(file, from, INT64_MAX))
 		return;
 	gale_buffer_printf(out, ", \"crashes\": {\"version\": %d, \"ranges\": [", CRASHES_VERSION);
 	const char *separator = "";
 	for (const struct tail_crash *crash = file->crashes;
 	     crash < file->crashes + file->crash_count; crash++) {
-		if (crash->end <= file_acked(file))
+		if (crash->end <= from)
 			continue;
 		gale_buffer_printf(out, "%s[%lld, %lld, %u]", separator, (long long)crash->start,
 				   (long long)crash->end, crash->count);
@@ -193,15 +232,15 @@ static void add_range(gale_buffer *ranges, off_t start, off_t end)
 				   (long long)start, (long long)end);
 }
 
-// All that lies between the chunks is acked, and so is what lies between the last and the offset.
-static void describe_acked(const struct tail_file *file, gale_buffer *out)
+// All that lies between the unfinished ranges is acked, and so is what lies between the last and
+// the offset.
+static void describe_acked(const struct tail_file *file, struct tail_ranges unfinished,
+			   gale_buffer *out)
 {
 	GALE_AUTO_BUFFER gale_buffer ranges = { 0 };
-	const struct tail_chunk *chunk;
-	TAILQ_FOREACH(chunk, &file->chunks, link) {
-		const struct tail_chunk *next = TAILQ_NEXT(chunk, link);
-		add_range(&ranges, chunk->end, next ? next->start : file->offset);
-	}
+	for (size_t i = 0; i < unfinished.count; i++)
+		add_range(&ranges, unfinished.items[i].end,
+			  i + 1 < unfinished.count ? unfinished.items[i + 1].start : file->offset);
 	for (size_t i = file->next_acked; i < file->acked_count; i++)
 		add_range(&ranges, file->acked[i].start, file->acked[i].end);
 	if (ranges.size)
@@ -209,7 +248,8 @@ static void describe_acked(const struct tail_file *file, gale_buffer *out)
 				   ACKED_VERSION, gale_buffer_string(&ranges));
 }
 
-static void describe(const struct tail_watch *watch, gale_buffer *out)
+// Between checkpoints, lines before the offset may come again, so all their crashes count.
+static void describe(const struct tail_watch *watch, tail_is_done *is_done, gale_buffer *out)
 {
 	gale_buffer_printf(out, "{\"version\": %d", FORMAT_VERSION);
 	add_text(out, ", \"pattern\": ", watch->pattern);
@@ -219,32 +259,86 @@ static void describe(const struct tail_watch *watch, gale_buffer *out)
 	TAILQ_FOREACH(file, &watch->files, link) {
 		if (file->gone || !file->head_size)
 			continue;
+		struct tail_ranges unfinished = { 0 };
+		const struct tail_chunk *chunk;
+		TAILQ_FOREACH(chunk, &file->chunks, link)
+			chunk_add_unfinished(chunk, is_done, &unfinished);
+		const off_t acked = unfinished.count ? unfinished.items[0].start : file->offset;
 		gale_buffer_add_string(out, separator);
 		add_text(out, "\n{\"name\": ", file->name);
 		add_text(out, ", \"path\": ", file->path);
 		gale_buffer_printf(out,
 				   ", \"finished\": %s, \"inode\": %lld, \"offset\": %lld, "
 				   "\"head_size\": %zu, \"head_hash\": %lld",
-				   file->rotated && file_acked(file) >= file->size ? "true"
+				   file->rotated && acked >= file->size ? "true"
 										   : "false",
-				   (long long)file->inode, (long long)file_acked(file),
+				   (long long)file->inode, (long long)acked,
 				   file->head_size, hash_of_head(file, file->head_size));
-		describe_crashes(file, out);
-		if (watch->tail->stopped)
-			describe_acked(file, out);
+		describe_crashes(file, watch->tail->checkpoints && !is_done ? 0 : acked, out);
+		if (watch->tail->stopped || is_done)
+			describe_acked(file, unfinished, out);
+		free(unfinished.items);
 		gale_buffer_add_char(out, '}');
 		separator = ",";
 	}
 	gale_buffer_add_string(out, "\n]}\n");
 }
 
-void positions_save(struct tail_watch *watch, void (*complain)(gale_task *, const char *, ...))
+static bool write_file(const struct tail *tail, const char *path, gale_text text,
+		       void (*complain)(gale_task *, const char *, ...))
+{
+	const int error = gale_replace_file(path, text.data, text.size);
+	if (error)
+		complain(tail->task, "cannot save positions in %s: %s", path, strerror(error));
+	return !error;
+}
+
+static bool save_as(const struct tail_watch *watch, const char *path,
+		    void (*complain)(gale_task *, const char *, ...))
 {
 	GALE_AUTO_BUFFER gale_buffer text = { 0 };
-	describe(watch, &text);
-	const int error = gale_replace_file(watch->positions_path, text.data, text.size);
-	watch->dirty = error;
-	if (error)
-		complain(watch->tail->task, "cannot save positions in %s: %s",
-			 watch->positions_path, strerror(error));
+	describe(watch, NULL, &text);
+	return write_file(watch->tail, path, (gale_text){ text.data, text.size }, complain);
+}
+
+void positions_save(struct tail_watch *watch, void (*complain)(gale_task *, const char *, ...))
+{
+	watch->dirty = !save_as(watch, watch->positions_path, complain);
+}
+
+void positions_save_crashes(const struct tail_watch *watch)
+{
+	GALE_AUTO_FREE char *path = path_of(watch->tail, watch->pattern, "crashes");
+	save_as(watch, path, gale_warn);
+}
+
+static bool is_in_checkpoint(const gale_parcel *parcel, unsigned record)
+{
+	return gale_parcel_saved_fate(parcel, record) != GALE_UNSETTLED;
+}
+
+static bool was_settled(const gale_parcel *parcel, unsigned record)
+{
+	return is_in_checkpoint(parcel, record) &&
+	       gale_parcel_saved_fate(parcel, record) != GALE_COVERED;
+}
+
+void positions_checkpoint(const struct tail_watch *watch)
+{
+	GALE_AUTO_BUFFER gale_buffer position = { 0 };
+	GALE_AUTO_BUFFER gale_buffer receipt = { 0 };
+	describe(watch, is_in_checkpoint, &position);
+	describe(watch, was_settled, &receipt);
+	gale_feed_set_position(watch->tail->feed, watch->pattern,
+			       (gale_text){ position.data, position.size },
+			       (gale_text){ receipt.data, receipt.size });
+}
+
+// The checkpoints of this run have the crashes of earlier ones.
+bool positions_confirm(void *tail, const char *pattern, gale_text receipt)
+{
+	GALE_AUTO_FREE char *path = path_of(tail, pattern, "json");
+	GALE_AUTO_FREE char *crashes = path_of(tail, pattern, "crashes");
+	unlink(crashes);
+	return write_file(tail, path, receipt, gale_warn);
 }

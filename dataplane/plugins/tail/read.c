@@ -90,6 +90,7 @@ static void take_lines(struct tail_file *file, gale_parcel *parcel, size_t size)
 	}
 	struct tail_chunk *chunk = gale_alloc(1, sizeof *chunk);
 	*chunk = (struct tail_chunk){ .file = file,
+				      .parcel = parcel,
 				      .start = file->offset,
 				      .end = file->offset + size };
 	TAILQ_INSERT_TAIL(&file->chunks, chunk, link);
@@ -223,6 +224,7 @@ static gale_parcel *read_again(struct tail_chunk *chunk)
 	gale_parcel *parcel = gale_parcel_new(file->name);
 	parcel->owner = chunk;
 	parcel->again = true;
+	chunk->parcel = parcel;
 	size_t size = chunk->end - chunk->start;
 	// The first read may find the file truncated, and move to its copy.
 	if (!read_range(file, chunk->start, size, &parcel->bytes))
@@ -237,24 +239,42 @@ static gale_parcel *read_again(struct tail_chunk *chunk)
 	return parcel;
 }
 
-// Replaces a chunk by its runs of unsettled lines, so that the next run reads only those.
-static void keep_unsettled(struct tail_chunk *chunk, const gale_parcel *parcel)
+void chunk_add_unfinished(const struct tail_chunk *chunk, tail_is_done *is_done,
+			  struct tail_ranges *ranges)
 {
-	struct tail_chunk *run = NULL;
-	for (unsigned record = 0; record < parcel->count; record++) {
+	const gale_parcel *parcel = chunk->parcel;
+	const unsigned count = is_done && !parcel->lean ? MAX(parcel->count, 1) : 1;
+	bool in_run = false;
+	for (unsigned record = 0; record < count; record++) {
 		const off_t start = chunk->start + (record ? parcel->records[record].offset : 0);
-		const bool unsettled = gale_parcel_fate(parcel, record) == GALE_UNSETTLED;
-		if (unsettled && !run) {
-			run = gale_alloc(1, sizeof *run);
-			*run = (struct tail_chunk){ .file = chunk->file,
-						    .start = start,
-						    .end = chunk->end };
-			TAILQ_INSERT_BEFORE(chunk, run, link);
-		} else if (!unsettled && run) {
-			run->end = start;
-			run = NULL;
-		}
+		const bool unfinished = !is_done || !is_done(parcel, record);
+		if (unfinished && !in_run)
+			GALE_APPEND(ranges->items, ranges->count,
+				    (struct tail_range){ start, chunk->end });
+		else if (!unfinished && in_run)
+			ranges->items[ranges->count - 1].end = start;
+		in_run = unfinished;
 	}
+}
+
+static bool is_settled(const gale_parcel *parcel, unsigned record)
+{
+	return gale_parcel_fate(parcel, record) != GALE_UNSETTLED;
+}
+
+// Replaces a chunk by its runs of unsettled lines, so that the next run reads only those.
+static void keep_unsettled(struct tail_chunk *chunk)
+{
+	struct tail_ranges runs = { 0 };
+	chunk_add_unfinished(chunk, is_settled, &runs);
+	for (size_t i = 0; i < runs.count; i++) {
+		struct tail_chunk *run = gale_alloc(1, sizeof *run);
+		*run = (struct tail_chunk){ .file = chunk->file,
+					    .start = runs.items[i].start,
+					    .end = runs.items[i].end };
+		TAILQ_INSERT_BEFORE(chunk, run, link);
+	}
+	free(runs.items);
 }
 
 gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping)
@@ -262,7 +282,7 @@ gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping)
 	struct tail_chunk *chunk = parcel->owner;
 	bool settled = gale_parcel_settled(parcel);
 	if (!settled && stopping && !parcel->lean) {
-		keep_unsettled(chunk, parcel);
+		keep_unsettled(chunk);
 		settled = true;
 	}
 	gale_parcel_free(parcel);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <gale/deal.h>
 #include <gale/time.h>
 
 #include "tail.h"
@@ -54,7 +55,7 @@ static void *add_watch(void *state, const char *entry)
 	struct tail_watch *watch;
 	TAILQ_FOREACH(watch, &tail->watches, link) {
 		if (watch->dropped && strcmp(watch->entry, entry) == 0) {
-			watch->dropped = false;
+			watch->dropped = watch->saved_settled = false;
 			return watch;
 		}
 	}
@@ -76,9 +77,11 @@ static void *add_watch(void *state, const char *entry)
 	return NULL;
 }
 
-static void drop_watch(void *watch)
+static void drop_watch(void *source)
 {
-	((struct tail_watch *)watch)->dropped = true;
+	struct tail_watch *watch = source;
+	watch->dropped = true;
+	gale_request_checkpoint(watch->tail->task);
 }
 
 static bool is_settled(const struct tail_watch *watch)
@@ -97,10 +100,10 @@ static void scan(struct tail *tail)
 	uint64_t open_files = 0;
 	for (struct tail_watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
-		bool leaving = watch->dropped && is_settled(watch);
+		bool leaving = tail->checkpoints ? watch->saved_settled : watch->dropped && is_settled(watch);
 		// The first scan decides which old lines are skipped. That is saved at once, so
 		// that a restart does not skip newer ones too.
-		bool urgent = watch->dropped ? leaving && !watch->fresh : watch->fresh;
+		bool urgent = watch->dropped ? leaving && !watch->fresh && !tail->checkpoints : watch->fresh;
 		if (!watch->dropped)
 			watch_scan(watch);
 		if (urgent)
@@ -124,10 +127,22 @@ static void save(struct tail *tail, void (*complain)(gale_task *, const char *, 
 	int64_t start = gale_clock();
 	struct tail_watch *watch;
 	TAILQ_FOREACH(watch, &tail->watches, link)
-		if (watch->dirty)
+		if (watch->dirty && !tail->checkpoints)
 			positions_save(watch, complain);
 	tail->save_at = next_time(start, SAVE_PERIOD);
 	tail->recent_bytes /= 2;
+}
+
+static void save_for_checkpoint(gale_feed *feed, void *argument)
+{
+	(void)feed;
+	struct tail *tail = argument;
+	struct tail_watch *watch;
+	TAILQ_FOREACH(watch, &tail->watches, link) {
+		if (!watch->fresh)
+			positions_checkpoint(watch);
+		watch->saved_settled = watch->dropped && is_settled(watch);
+	}
 }
 
 static void take_returns(gale_feed *feed)
@@ -151,10 +166,15 @@ static bool read_next(struct tail *tail, gale_feed *feed)
 	return false;
 }
 
-static void store_crash(void *tail, const gale_suspect *suspects, size_t count)
+static void store_crash(void *argument, const gale_suspect *suspects, size_t count)
 {
+	struct tail *tail = argument;
+	struct tail_watch *watch;
 	for (size_t i = 0; i < count; i++)
 		crashes_add(&suspects[i]);
+	TAILQ_FOREACH(watch, &tail->watches, link)
+		if (tail->checkpoints && watch->dirty)
+			positions_save_crashes(watch);
 	save(tail, gale_warn);
 }
 
@@ -209,7 +229,7 @@ static bool setup(gale_task *task)
 }
 
 // The start of a file cuts no window, but a start in its middle does. A coordinator's files are not
-// known yet, so they count as cut.
+// known yet, so they count as cut. A checkpoint has all that came before its positions.
 static void report_start(const struct tail *tail)
 {
 	const struct tail_options *options = tail->options;
@@ -217,8 +237,23 @@ static void report_start(const struct tail *tail)
 	const struct tail_watch *watch;
 	TAILQ_FOREACH(watch, &tail->watches, link)
 		cut |= watch->fresh && options->start == START_AT_END;
+	if (gale_is_restored(tail->task))
+		cut = tail->lost;
 	const gale_time ever = { INT64_MIN };
 	gale_report_gap(tail->task, GALE_GAP_UNSEEN, ever, cut ? gale_now() : ever);
+}
+
+static bool start(gale_feed *feed, void *argument)
+{
+	(void)feed;
+	struct tail *tail = argument;
+	tail->opening = true;
+	roster_update(tail->roster, add_watch, drop_watch);
+	if (!tail->opening)
+		return false;
+	tail->opening = false;
+	report_start(tail);
+	return true;
 }
 
 static bool open_tail(gale_task *task)
@@ -227,6 +262,7 @@ static bool open_tail(gale_task *task)
 	struct tail *tail = gale_state(task);
 	*tail = (struct tail){ .task = task,
 			       .options = options,
+			       .checkpoints = gale_takes_checkpoints(task),
 			       .files = gale_gauge_new(task, "open_files"),
 			       .bytes = gale_counter_new(task, "bytes"),
 			       .too_long = gale_counter_new(task, "too_long"),
@@ -236,19 +272,38 @@ static bool open_tail(gale_task *task)
 	gale_note(task, "state", "waiting for files");
 	if (!positions_choose_folder(tail) || !(tail->roster = roster_open(task, options->files)))
 		return false;
-	tail->opening = true;
-	roster_update(tail->roster, add_watch, drop_watch);
-	if (!tail->opening)
-		return false;
-	tail->opening = false;
-	report_start(tail);
 	gale_note(task, "positions", "%s", tail->folder);
 	// Reading a failed chunk again is the first replay; the feed counts the rest.
-	tail->feed = gale_feed_open(task, (gale_feed_settings){ .run = follow,
-								.argument = tail,
-								.reliable = options->reliable,
-								.retries = options->retries - 1 });
-	return tail->feed;
+	const gale_feed_settings settings = { follow, tail, options->reliable,
+					      options->retries - 1 };
+	return gale_feed_open_seekable(
+		task, settings, NULL,
+		(gale_feed_seeking){ start, save_for_checkpoint, positions_confirm });
+}
+
+static struct roster *move_watch(void *source, gale_task *heir)
+{
+	struct tail_watch *watch = source;
+	TAILQ_REMOVE(&watch->tail->watches, watch, link);
+	watch->tail = gale_state(heir);
+	TAILQ_INSERT_TAIL(&watch->tail->watches, watch, link);
+	return watch->tail->roster;
+}
+
+static gale_task *heir_of(gale_task *task, const gale_parcel *parcel, const char *origin)
+{
+	(void)task, (void)origin;
+	return ((const struct tail_chunk *)parcel->owner)->file->watch->tail->task;
+}
+
+static bool migrate(gale_task *task)
+{
+	struct tail *tail = gale_state(task);
+	const gale_list files = tail->options->files;
+	roster_migrate(tail->roster, files, move_watch);
+	for (struct tail_watch *dropped; (dropped = TAILQ_FIRST(&tail->watches));)
+		move_watch(dropped, gale_dealt_heir(task, files, dropped->entry));
+	return gale_feed_migrate(task, heir_of);
 }
 
 static void close_tail(gale_task *task)
@@ -293,5 +348,5 @@ GALE_SPOUT(tail, .help = "follows log files through rotation, and remembers its 
 	   .options = GALE_OPTIONS(struct tail_options, option_table),
 	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct tail),
 	   .shared_size = sizeof(struct tail_claims), .declare = declare, .setup = setup,
-	   .open = open_tail, .close = close_tail, GALE_FEED_CALLBACKS);
+	   .open = open_tail, .close = close_tail, .migrate = migrate, GALE_FEED_CALLBACKS);
 GALE_EXPORT(tail_spout)

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include <gale/feed.h>
+#include <gale/state.h>
 
 #include "../roster/roster.h"
 
@@ -29,13 +30,22 @@ enum { START_AT_BEGINNING, START_AT_END };
 struct tail_chunk {
 	TAILQ_ENTRY(tail_chunk) link;
 	struct tail_file *file;
+	const gale_parcel *parcel;
 	off_t start, end;
 };
 
-// Whole lines that an earlier run had acked, although lines before them were not.
+// Whole lines of a file.
 struct tail_range {
 	off_t start, end;
 };
+
+struct tail_ranges {
+	struct tail_range *items; // in order
+	size_t count;
+};
+
+// Whether a record of a parcel that is still out need not be read again.
+typedef bool tail_is_done(const gale_parcel *parcel, unsigned record);
 
 // Bytes that a bolt has crashed on, and how often.
 struct tail_crash {
@@ -57,7 +67,9 @@ struct tail_file {
 	TAILQ_HEAD(, tail_chunk) chunks;
 	struct tail_crash *crashes;
 	size_t crash_count;
-	struct tail_range *acked; // in order; reading has yet to pass those from `next_acked` on
+	// An earlier run had acked these, although lines before them were not. They are in order, and
+	// reading has yet to pass those from `next_acked` on.
+	struct tail_range *acked;
 	size_t acked_count, next_acked;
 	int64_t seen_at, grown_at;
 	bool rotated; // it is no longer at a path that the watch names
@@ -77,6 +89,7 @@ struct tail_watch {
 	bool scanned;
 	bool dirty; // its positions have changed since they were saved
 	bool dropped; // the roster no longer has it
+	bool saved_settled; // it had no chunks when a checkpoint last asked, after it was dropped
 };
 
 // The files of all tasks, so that one which two patterns match is read once.
@@ -91,7 +104,9 @@ struct tail {
 	const struct tail_options *options;
 	struct roster *roster;
 	char *folder; // of the positions
+	bool checkpoints; // they decide where to go on, and the files of positions follow them
 	bool resumed; // an earlier run has read a part of some file
+	bool lost; // a file that an earlier run had not finished is gone
 	bool stopped; // the next save is the last
 	bool opening; // bad positions abort the run now, and are only a warning later
 	TAILQ_HEAD(, tail_watch) watches;
@@ -120,7 +135,6 @@ bool file_intact(struct tail_file *file);
 bool file_same_head(const struct tail_file *left, const struct tail_file *right);
 // For a file that is not intact: reading goes on in its copy if there is one, or else it is `gone`.
 void file_truncated(struct tail_file *file);
-off_t file_acked(const struct tail_file *file); // the offset up to which all lines are acked
 // Whether `path` is `name` with a number or date added, as in access.log.1 or access.log-20270102.
 bool is_rotation_of(const char *path, const char *name);
 // Offers each unclaimed file beside `name` that is a rotation of it, or has this inode, to `fits`.
@@ -138,6 +152,9 @@ void watch_scan(struct tail_watch *watch);
 bool watch_read(struct tail_watch *watch, gale_feed *feed);
 // Takes a parcel back, and returns one to put again, or NULL.
 gale_parcel *chunk_returned(gale_parcel *parcel, bool stopping);
+// Appends the chunk's runs of lines that are not done. Without `is_done`, that is all of it.
+void chunk_add_unfinished(const struct tail_chunk *chunk, tail_is_done *is_done,
+			  struct tail_ranges *ranges);
 void file_skip_to_end(struct tail_file *file);
 
 // crashes.c: lines that crash a bolt.
@@ -149,3 +166,6 @@ void crashes_add(const gale_suspect *suspect);
 bool positions_choose_folder(struct tail *tail); // false after gale_abort
 char *positions_load(struct tail_watch *watch); // returns NULL, or an error to free
 void positions_save(struct tail_watch *watch, void (*complain)(gale_task *, const char *, ...));
+void positions_save_crashes(const struct tail_watch *watch); // between two checkpoints
+void positions_checkpoint(const struct tail_watch *watch);
+bool positions_confirm(void *tail, const char *pattern, gale_text receipt);

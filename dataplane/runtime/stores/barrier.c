@@ -49,7 +49,8 @@ void barrier_add_task(gale_task *task)
 	stores->barriers = atomic_load(&barriers->begun);
 	if (is_spout(task->component)) {
 		atomic_fetch_add(&barriers->reading, 1);
-		task->defers_acks = task->type->ack && !stores->hooks.replays;
+		task->defers_acks =
+			task->type->ack && !stores->hooks.replays && !stores->hooks.fleeting;
 	}
 }
 
@@ -112,11 +113,10 @@ static void decline(gale_task *task, const char *reason)
 
 // The inputs of a step back in time wait for each other too, so one that has stepped and one that
 // is at the barrier could wait for ever. Taking the step at once would change the results, so the
-// checkpoint is declined, unless no later one can have this input or the input has ended.
+// checkpoint is declined, unless it is the last and its input cannot be read again.
 static bool lets_step_go_first(const gale_task *task, const struct barriers *barriers)
 {
-	return atomic_load(&barriers->last) &&
-	       !(atomic_load(&barriers->at_stop) && task->component->stored);
+	return atomic_load(&barriers->last) && !task->component->stored;
 }
 
 // Returns true once the bolt has all that comes before the barrier, if only in memory.

@@ -48,6 +48,9 @@ struct stores {
 	bool named; // the component has said what it keeps
 	bool has_stray_table; // one that was made after prepare, and so is in no store
 	bool restored;
+	size_t dealt; // the length of the list that a spout has dealt to its tasks, or 0
+	// Halts or releases a feed's thread for a rebalance. False if the thread did not follow.
+	bool (*pause)(gale_task *task, bool paused);
 	bool had_ended; // all the component's tasks had, in the checkpoint that was restored
 
 	_Atomic(enum stores_stage) stage; // the control thread follows a rebalance by it

@@ -70,6 +70,7 @@ void roots_free(gale_task *task)
 	}
 	pages_free(&roots->pages);
 	free(roots->untracked);
+	free(roots->forwarder);
 }
 
 static void retire_if_settled(gale_task *task, struct root_page *page)

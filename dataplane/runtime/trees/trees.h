@@ -31,6 +31,11 @@ struct roots {
 	// Ids to ack at once, where there are no ackers.
 	uint64_t *untracked;
 	size_t untracked_count;
+
+	// After a spout's rebalance (io/feed/migrate.c). A new task counts the parked trees of old
+	// ones whose verdicts it awaits, and an old task has a type on the heap that forwards them.
+	uint64_t adopted;
+	gale_type *forwarder;
 };
 
 struct holds {
@@ -98,6 +103,11 @@ void trees_grow_anchors(struct trees *trees);
 static inline bool trees_pending(const gale_task *task)
 {
 	return task->trees->roots.pending;
+}
+
+static inline bool trees_await_verdicts(const gale_task *task)
+{
+	return task->trees->roots.pending || task->trees->roots.adopted;
 }
 
 static inline bool trees_all_parked(const gale_task *task)
