@@ -151,6 +151,9 @@ void gale_event_clock_step(gale_task *task, const gale_event_clock *clock)
 	gale_report_gap_ns(task, GALE_GAP_UNSEEN, INT64_MIN, clock->earliest);
 	for (unsigned i = 0; i < clock->seen_count; i++)
 		gale_report_gap_ns(task, GALE_GAP_REPEATED, clock->seen[i].from, clock->seen[i].to);
+	// Tasks that divide their input by flow all see each step, and one warning is enough.
+	if (task->component->flow_order_matters && gale_task_index(task) > 0)
+		return;
 	gale_warn(task,
 		  "time stepped back from %s to %s; the windows that this cuts or repeats are "
 		  "marked partial",

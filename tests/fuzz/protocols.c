@@ -72,7 +72,7 @@ static void play(struct protocols *protocols, uint8_t options, struct wire_curso
 			save_and_load(protocols, &state);
 	}
 	gale_buffer_add(&transcript, state.name, state.name_size);
-	protocols_close(protocols, &state, time);
+	protocols_close(protocols, &state, time, false);
 	if (protocols->account.used != 0)
 		abort();
 }
@@ -83,11 +83,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static gale_account names;
 	static gale_counter counter;
+	static atomic_bool warned = true; // there is no task to warn through
 	static struct protocols protocols = {
 		.wants = { .name = true, .answers = true, .ja3 = true, .ja4 = true },
 		.names = { &names },
 		.over_budget = &counter,
 		.gaps = &counter,
+		.warned = &warned,
 		.emit = record_row,
 	};
 	if (!protocols.crypto.expand && protocols_prepare(&protocols))

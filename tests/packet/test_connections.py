@@ -148,11 +148,28 @@ def test_a_port_that_is_used_again(track):
 
 
 @pytest.mark.parametrize("words, port, limit, options", [
-    (">S +{} >S", 80, 5000, {}), (OPEN + ">R +{} <A", 80, 5000, {}), (OPEN + "+{} >A", 80, 300_000, {}),
+    (">S +{} >S", 80, 5000, {}), (">S +2500 >S +{} >S", 80, 5000, {}), (">S +2501 >S +{} >S", 80, 40_000, {}),
+    (">S +3000 >S <RA +{} <RA", 80, 5000, {}), (OPEN + ">R +{} <A", 80, 5000, {}), (OPEN + "+{} >A", 80, 300_000, {}),
     (OPEN + "+{} >A", 22, 3_600_000, {}), (OPEN + "+{} >A", 80, 20_000, {"tcp_idle": "20s"})])
 def test_timeouts(track, words, port, limit, options):
     scripts = [Script(40000 + n, port).play(words.format(limit - 1 + n)) for n in (0, 1)]
     assert collections.Counter(row["sport"] for row in track(scripts, **options)) == {40000: 1, 40001: 2}
+
+
+def test_a_client_that_backs_off_makes_one_connection(track):
+    retries = ">S +1000 >S +2000 >S +4000 >S +8000 >S +16000 >S +32000 >S "
+    cases = {retries: ("S0", 6), retries + "<SA >A +200000 >FA <FA": ("SF", 6)}
+    assert by_script(track, cases, "state", "retransmits", interim="10m") == cases
+
+
+def test_a_step_back_marks_what_it_cuts_and_warns_once(gale, tmp_path):
+    """The step is known only after a second, and the connections go on in the meantime."""
+    frames = merged([Script(40000 + n).play(OPEN + ">A +300 " * 20) for n in range(8)])
+    (tmp_path / "in.pcap").write_bytes(pcap((ns - 1000 * SECOND * (ns > START + 3 * SECOND), data) for ns, data in frames))
+    result = gale("connections", tmp_path / "in.pcap", *on_lcores(3))
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [row.get("partial") for row in rows if row["state"] == "S1"] == [True] * 8
+    assert result.stderr.count("time stepped back") == 1
 
 
 def test_udp_icmp_and_other_protocols(track):

@@ -4,6 +4,7 @@
 import csv
 import hashlib
 import io
+import itertools
 import json
 import random
 
@@ -20,11 +21,11 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
 def inspect(gale, tmp_path):
     """inspect(dialogues, log, *fields) gives those fields of each row, by client port and time."""
 
-    def run(dialogues, log, *fields, snap=None):
+    def run(dialogues, log, *fields, snap=None, options=on_lcores(2)):
         capture = write_dialogues(tmp_path / "in.pcap", dialogues, snap)
-        rows = gale.rows("connections", capture, "--log", log, *on_lcores(2))
+        rows = gale.rows("connections", capture, "--log", log, *options)
         rows.sort(key=lambda row: (row["sport"], row.get("time")))
-        return [tuple(row[field] for field in fields) for row in rows] if fields else rows
+        return [tuple(row.get(field) for field in fields) for row in rows] if fields else rows
 
     return run
 
@@ -97,7 +98,23 @@ def test_dns_in_ip_fragments(inspect):
     reordered.frames[2:] = reordered.frames[:1:-1] + reordered.frames[2:3]
     del lossy.frames[2]
     listed = [f"10.9.8.{n}" for n in range(200)]
-    assert inspect([whole, reordered, lossy], "dns", "answers") == [(",".join(listed),)] * 2 + [(",".join(listed[:48]),)]
+    assert inspect([whole, reordered, lossy], "dns", "answers", "partial") == [(",".join(listed), None)] * 2 + [(",".join(listed[:48]), True)]
+
+
+@pytest.mark.parametrize("options", [on_lcores(1), on_lcores(3), ("--filter", "port 7777", "--dedupe", *on_lcores(2))])
+def test_dns_fragments_in_any_order(inspect, options):
+    answer, dialogues = dns(1, b"big", 1, 0, [(1, bytes([10, 9, 8, n])) for n in range(50)]), []
+    for port, order in enumerate(itertools.permutations(range(1, 5)), 40000):
+        dialogues.append(Dialogue(port).datagram(CLIENT, dns(1, b"big")).datagram(SERVER, answer, 240))
+        dialogues[-1].frames[1:] = [dialogues[-1].frames[index] for index in order]
+    assert inspect(dialogues, "dns", "answers", "delay", options=options) == [(",".join(f"10.9.8.{n}" for n in range(50)), 4 * STEP)] * 24
+
+
+def test_a_request_that_could_not_wait_is_partial(inspect):
+    dialogue = Dialogue()
+    for ident in range(514):
+        dialogue.datagram(CLIENT, dns(ident, b"a"))
+    assert inspect([dialogue], "dns", "answered", "partial") == [(False, True)] * 2 + [(False, None)] * 512
 
 
 def test_dns_over_tcp_in_any_pieces(inspect):

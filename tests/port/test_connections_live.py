@@ -9,6 +9,7 @@ import pytest
 
 import support
 import wire
+from dialogues import dns
 from support import wait_until
 
 CLIENT, SERVER = "10.7.0.1", "10.7.0.2"
@@ -53,6 +54,15 @@ def test_curl_and_nginx(gale, net, far, spawn, tmp_path):
     for row in rows[8001], rows[8002]:
         assert row["history"].startswith("ShAD") and row["rtt"] > 0 and 300_000 < row["dst_bytes"] < 330_000
     assert sum(row["packets"] for row in live.process.rows) == live.packets["counted"]
+
+
+def test_a_stop_marks_the_lookups_that_still_wait(gale, net, far, tmp_path):
+    live = wire.Listener(gale, tmp_path, "connections", "-i", "near", "--log", "dns", inside=net.namespace)
+    sends = [(dns(1, b"waits"), 53), (dns(2, b"seen", 1, 0), 54)]
+    net.namespace.run(sys.executable, "-c", f"import socket\nfor data, port in {sends}: socket.socket(type=2).sendto(data, ('{SERVER}', port))")
+    wait_until(lambda: live.process.rows)
+    assert [(row["question"], row["answered"], row.get("partial")) for row in live.stop().process.rows] == [
+        ("seen", True, None), ("waits", False, True)]
 
 
 def test_a_long_connection_gives_interim_rows_across_a_restart_and_a_rebalance(gale, net, far, spawn, tmp_path):

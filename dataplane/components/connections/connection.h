@@ -64,6 +64,7 @@ enum connection_timeout {
 	TIMEOUT_TCP,
 	TIMEOUT_LOGIN, // TCP on the ports of interactive sessions
 	TIMEOUT_BRIEF, // TCP that was never answered, or has been closed
+	TIMEOUT_RETRY, // TCP that was never answered, and whose SYNs come ever more slowly
 	TIMEOUT_COUNT,
 };
 
@@ -95,7 +96,7 @@ struct connection {
 	bool steady : 1; // see tcp_is_steady
 	bool interim_next : 1;
 	bool continued : 1; // it has had a row
-	bool cut : 1; // memory may have been too short to keep all of it in one entry
+	bool cut : 1; // a lack of memory or a far stamp may have split it
 };
 
 _Static_assert(sizeof(struct connection) + sizeof(struct connection_key) == 192, "three lines");

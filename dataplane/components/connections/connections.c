@@ -42,7 +42,8 @@ static bool declare(gale_node *node, void *argument)
 	connection_rows_declare(node, options->interim);
 	options->first_log = protocols_declare(node);
 	bool good = gale_use_for(node, "payload", 0, "service") &&
-		    gale_use_for(node, "payload", 0, "name");
+		    gale_use_for(node, "payload", 0, "name") &&
+		    gale_use_for(node, "early_fragments", options->first_log + LOG_OF_DNS, NULL);
 	for (unsigned log = 0; good && log < LOG_COUNT; log++)
 		good = gale_use_for(node, "payload", options->first_log + log, NULL);
 	return good;

@@ -54,7 +54,7 @@ static const gale_field fields[] = {
 	FIELD(src_flags, "all the TCP flags that src has sent", .hidden = true),
 	FIELD(dst_flags, "all the TCP flags that dst has sent", .hidden = true),
 	FIELD(time, "when the row was due", .event_time = true, .hidden = true),
-	FIELD(partial, "was cut by a start, a stop, a step back in time or a lack of memory",
+	FIELD(partial, "was cut by a start, a stop, a jump in time or a lack of memory",
 	      .role = GALE_MARK_PARTIAL, .hidden = true),
 	FIELD(lossy, "some input of its time was dropped", .role = GALE_MARK_LOSSY, .hidden = true),
 };
@@ -134,21 +134,25 @@ static bool has_unseen_time(const gale_task *task, int64_t from, int64_t to)
 	return coverage.covered < (uint64_t)(to - from) && coverage.partial_until.ns != INT64_MAX;
 }
 
-static bool is_partial(const gale_task *task, const struct connection *connection, unsigned proto,
-		       struct connection_cause cause)
+bool connection_is_cut_short(const gale_task *task, const struct connection *connection,
+			     struct connection_cause cause)
 {
-	const bool tcp = proto == IPPROTO_TCP;
-	// Only for TCP is it known that the start of the connection was missed.
-	const bool joined =
-		tcp && !connection->continued && !tcp_sent_syn(&connection->ends[ORIGINATOR]);
-	const int64_t from = connection->first - (joined ? MIN(cause.idle, connection->first) : 0);
-	if (connection->cut || has_unseen_time(task, from, connection->last))
-		return true;
-	if (!cause.stopped || (tcp && tcp_is_closed(connection)))
-		return false;
+	if (connection->cut || !cause.stopped || tcp_is_closed(connection))
+		return connection->cut;
 	const gale_time last = { connection->last }, timeout = { gale_after(last.ns, cause.idle) };
 	return gale_is_live(task) ||
 	       gale_coverage_of(task, last, timeout).partial_until.ns == INT64_MAX;
+}
+
+static bool is_partial(const gale_task *task, const struct connection *connection, unsigned proto,
+		       struct connection_cause cause)
+{
+	// Only for TCP is it known that the start of the connection was missed.
+	const bool joined = proto == IPPROTO_TCP && !connection->continued &&
+			    !tcp_sent_syn(&connection->ends[ORIGINATOR]);
+	const int64_t from = connection->first - (joined ? MIN(cause.idle, connection->first) : 0);
+	return has_unseen_time(task, from, connection->last) ||
+	       connection_is_cut_short(task, connection, cause);
 }
 
 void connection_write(const struct connection_writer *writer, const struct connection_key *key,

@@ -27,6 +27,10 @@ struct connection_cause {
 	bool stopped; // the input has ended or time has stepped back, before its timeout
 };
 
+// Whether a connection ends while more of it may be to come.
+bool connection_is_cut_short(const gale_task *task, const struct connection *connection,
+			     struct connection_cause cause);
+
 // The row's views are in the task's scratch memory, so the connection may be closed at once.
 void connection_write(const struct connection_writer *writer, const struct connection_key *key,
 		      const struct connection *connection, struct connection_cause cause,

@@ -76,12 +76,11 @@ static inline bool tcp_is_closed(const struct connection *connection)
 	return MAX(one, other) == END_RESET || MIN(one, other) == END_CLOSED;
 }
 
-// Whether it has had only SYNs of one end, or has been closed. Either way little more will come.
-static inline bool tcp_is_brief(const struct connection *connection)
+// Whether it has had only SYNs of one end.
+static inline bool tcp_is_attempt(const struct connection *connection)
 {
 	const struct connection_end *ends = connection->ends;
-	return ends[ORIGINATOR].letters + ends[RESPONDER].letters == 1 << LETTER_SYN ||
-	       tcp_is_closed(connection);
+	return ends[ORIGINATOR].letters + ends[RESPONDER].letters == 1 << LETTER_SYN;
 }
 
 static inline bool tcp_sent_syn(const struct connection_end *end)

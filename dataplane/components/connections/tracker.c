@@ -14,6 +14,8 @@
 #include "tcp.h"
 
 #define BRIEF_TIMEOUT (5 * GALE_SECOND)
+// Clients double the pause before each further SYN, up to 32 s in the common stacks.
+#define RETRY_TIMEOUT (40 * GALE_SECOND)
 #define LOGIN_TIMEOUT (3600 * GALE_SECOND)
 #define FRAGMENT_TIMEOUT (60 * GALE_SECOND)
 // A connection that is about to end gets this much longer, so that it needs only its last row.
@@ -29,6 +31,8 @@ bool tracker_open(struct tracker *tracker, gale_task *task)
 {
 	const struct tracker_options *options = gale_options(task);
 	const size_t eighth = gale_budget(task) / 8 / gale_local_task_count(task);
+	struct tracker_shared *shared = gale_shared(task);
+	const gale_field *early = gale_schema_find(gale_input(task), "early_fragments");
 	const bool eager = !gale_is_live(task);
 	*tracker = (struct tracker){
 		.task = task,
@@ -36,7 +40,9 @@ bool tracker_open(struct tracker *tracker, gale_task *task)
 		.timeouts = { [TIMEOUT_OTHER] = options->udp_idle,
 			      [TIMEOUT_TCP] = options->tcp_idle,
 			      [TIMEOUT_LOGIN] = MAX(options->tcp_idle, LOGIN_TIMEOUT),
-			      [TIMEOUT_BRIEF] = MIN(options->tcp_idle, BRIEF_TIMEOUT) },
+			      [TIMEOUT_BRIEF] = MIN(options->tcp_idle, BRIEF_TIMEOUT),
+			      [TIMEOUT_RETRY] = MIN(options->tcp_idle, RETRY_TIMEOUT) },
+		.early_fragments = early && !early->unused ? early : NULL,
 		.interim = options->interim,
 		.watermark = INT64_MIN,
 		.evicted_until = INT64_MIN,
@@ -52,9 +58,9 @@ bool tracker_open(struct tracker *tracker, gale_task *task)
 	tracker->table = gale_table_new_on(&tracker->account, sizeof(struct connection_key),
 					   sizeof(struct connection));
 	tracker->timers = gale_timers_new(&tracker->account);
-	tracker->protocols = tracker->writer.protocols = protocols_new(
-		&(struct protocols_config){ task, &tracker->details, options->first_log,
-					    tracker->writer.service, tracker->writer.name });
+	tracker->protocols = tracker->writer.protocols = protocols_new(&(struct protocols_config){
+		task, &tracker->details, options->first_log, tracker->writer.service,
+		tracker->writer.name, &shared->warned_of_payload });
 	tracker->inspects = tracker->protocols && protocols_enabled(tracker->protocols);
 	return tracker->protocols;
 }
@@ -93,6 +99,17 @@ static void emit(struct tracker *tracker, const struct connection *connection,
 				 connection, cause, gale_emit(&tracker->out, GALE_UNANCHORED));
 }
 
+// Emits the connection's last row, and those of the requests that wait in it.
+static void emit_last(struct tracker *tracker, struct connection *connection,
+		      struct connection_cause cause)
+{
+	emit(tracker, connection, cause);
+	cause.idle = tracker->timeouts[connection->timeout];
+	const bool cut = connection->protocol.session &&
+			 connection_is_cut_short(tracker->task, connection, cause);
+	protocols_close(tracker->protocols, &connection->protocol, cause.time, cut);
+}
+
 static void emit_interim(struct tracker *tracker, struct connection *connection, int64_t time)
 {
 	emit(tracker, connection, (struct connection_cause){ time, .interim = true });
@@ -111,8 +128,7 @@ static void emit_interim(struct tracker *tracker, struct connection *connection,
 static void finish(struct tracker *tracker, struct connection *connection,
 		   struct connection_cause cause)
 {
-	emit(tracker, connection, cause);
-	protocols_close(tracker->protocols, &connection->protocol, cause.time);
+	emit_last(tracker, connection, cause);
 	if (connection->trouble)
 		gale_arena_recycle(&tracker->troubles, connection->trouble,
 				   sizeof *connection->trouble);
@@ -182,8 +198,7 @@ bool tracker_end_all(struct tracker *tracker, bool goes_on)
 			finish(tracker, connection, cause);
 			gale_table_remove(tracker->table, connection);
 		} else {
-			emit(tracker, connection, cause);
-			protocols_close(tracker->protocols, &connection->protocol, cause.time);
+			emit_last(tracker, connection, cause);
 		}
 	}
 	if (count == TRACKER_STEP)
@@ -195,12 +210,16 @@ bool tracker_end_all(struct tracker *tracker, bool goes_on)
 	return true;
 }
 
+static bool is_brief(const struct connection *connection)
+{
+	return connection->timeout >= TIMEOUT_BRIEF;
+}
+
 // In a flood, these are the connections that have least to lose.
 static bool is_expendable(const struct connection *connection)
 {
-	return connection->timeout == TIMEOUT_BRIEF ||
-	       (connection->timeout != TIMEOUT_OTHER &&
-		!(connection->ends[ORIGINATOR].flags & TH_ACK));
+	return is_brief(connection) || (connection->timeout != TIMEOUT_OTHER &&
+					!(connection->ends[ORIGINATOR].flags & TH_ACK));
 }
 
 // The cursor goes round the table, and new entries take the places just behind it. So it meets
@@ -232,7 +251,7 @@ static bool evict(struct tracker *tracker)
 	if (!victim)
 		return false;
 	struct tracker_shared *shared = gale_shared(tracker->task);
-	if (!gale_counter_get(tracker->evicted) && !atomic_exchange(&shared->warned, true))
+	if (!gale_counter_get(tracker->evicted) && !atomic_exchange(&shared->warned_of_table, true))
 		gale_warn(tracker->task,
 			  "the memory budget is full, so connections are ended early "
 			  "and marked partial; raise --memory");
@@ -316,27 +335,31 @@ static bool make_icmp_key(struct tracker *tracker, const char *row, struct conne
 
 static void begin(struct tracker *tracker, struct connection *connection,
 		  const struct connection_key *key, bool side,
-		  const struct connection_packet *packet)
+		  const struct connection_packet *packet, bool split)
 {
 	connection->flipped = key_is_reply(key, side, packet->flags);
 	connection->originator = side ^ connection->flipped;
 	connection->last = packet->time;
-	connection->cut = packet->time < tracker->evicted_until &&
+	connection->cut = (split || packet->time < tracker->evicted_until) &&
 			  (packet->flags & (TH_SYN | TH_ACK)) != TH_SYN;
 	connection->protocol.done =
 		!tracker->inspects || (key->proto != IPPROTO_TCP && key->proto != IPPROTO_UDP);
 	gale_count(tracker->begun, 1);
 }
 
-// Whether a packet cannot join a connection that is not yet due. A stamp that is far from the
-// connection's own would otherwise stretch it over years, or keep it from ever ending.
-static bool is_another(const struct tracker *tracker, const struct connection *connection,
-		       bool side, const struct connection_packet *packet)
+// A stamp that is far from the connection's own would stretch it over years, or keep it from ever
+// ending.
+static bool is_far(const struct tracker *tracker, const struct connection *connection,
+		   const struct connection_packet *packet)
 {
 	const uint64_t distance =
 		MAX(packet->time, connection->last) - (uint64_t)MIN(packet->time, connection->last);
-	if (distance > (uint64_t)GALE_FAR_STAMP + tracker->timeouts[connection->timeout])
-		return true;
+	return distance > (uint64_t)GALE_FAR_STAMP + tracker->timeouts[connection->timeout];
+}
+
+static bool begins_anew(const struct connection *connection, bool side,
+			const struct connection_packet *packet)
+{
 	return packet->flags & TH_SYN && packet->tcp_captured >= TCP_THROUGH_FLAGS &&
 	       tcp_begins_anew(connection, side ^ connection->originator, packet);
 }
@@ -356,6 +379,9 @@ static void inspect(struct tracker *tracker, struct connection *connection, bool
 		seen.fragment_offset = INPUT(input, row, fragment_offset);
 		seen.fragment_id =
 			seen.more_fragments || seen.fragment_offset ? INPUT(input, row, ip_id) : 0;
+		if (seen.more_fragments && tracker->early_fragments)
+			seen.early_fragments =
+				*(const gale_bytes *)(row + tracker->early_fragments->offset);
 	} else if (packet->later_fragment
 			   ? !end->advanced
 			   : packet->tcp_captured < TCP_THROUGH_FLAGS || packet->flags & TH_RST) {
@@ -375,7 +401,7 @@ static inline void schedule(struct tracker *tracker, struct connection *connecti
 	int64_t deadline =
 		gale_after(MAX(now, connection->last), tracker->timeouts[connection->timeout]);
 	if (tracker->interim) {
-		const int64_t grace = connection->timeout == TIMEOUT_BRIEF ? BRIEF_GRACE : 0;
+		const int64_t grace = is_brief(connection) ? BRIEF_GRACE : 0;
 		const int64_t due =
 			gale_after(gale_after(connection->first, tracker->interim), grace);
 		connection->interim_next = due < deadline;
@@ -386,13 +412,17 @@ static inline void schedule(struct tracker *tracker, struct connection *connecti
 
 static void follow_tcp(struct tracker *tracker, struct connection *connection,
 		       const struct connection_key *key, enum connection_role role,
-		       const struct connection_packet *packet)
+		       const struct connection_packet *packet, int64_t pause)
 {
+	// Should the next pause be twice as long, the brief timeout would end the attempt.
+	const bool backs_off = connection->timeout == TIMEOUT_RETRY || pause > BRIEF_TIMEOUT / 2;
 	if (!tcp_track(connection, role, packet, &tracker->troubles))
 		gale_count(tracker->unanalysed, 1);
-	if (tcp_is_brief(connection))
+	if (tcp_is_closed(connection))
 		connection->timeout = TIMEOUT_BRIEF;
-	else if (connection->timeout == TIMEOUT_BRIEF || connection->timeout == TIMEOUT_OTHER)
+	else if (tcp_is_attempt(connection))
+		connection->timeout = backs_off ? TIMEOUT_RETRY : TIMEOUT_BRIEF;
+	else if (is_brief(connection) || connection->timeout == TIMEOUT_OTHER)
 		connection->timeout =
 			key_is_login(key, connection->originator) ? TIMEOUT_LOGIN : TIMEOUT_TCP;
 }
@@ -419,11 +449,17 @@ static void make_ready(struct tracker *tracker, struct connection *connection,
 {
 	while (gale_timer_is_set(&connection->timer) && now >= connection->timer.deadline)
 		fire(tracker, connection);
-	if (gale_timer_is_set(&connection->timer) && is_another(tracker, connection, side, packet))
-		finish(tracker, connection,
-		       (struct connection_cause){ MAX(now, connection->last) });
+	bool split = false;
+	if (gale_timer_is_set(&connection->timer)) {
+		const bool anew = begins_anew(connection, side, packet);
+		split = !anew && is_far(tracker, connection, packet);
+		connection->cut |= split;
+		if (anew || split)
+			finish(tracker, connection,
+			       (struct connection_cause){ MAX(now, connection->last) });
+	}
 	if (!gale_timer_is_set(&connection->timer))
-		begin(tracker, connection, key, side, packet);
+		begin(tracker, connection, key, side, packet, split);
 	if (MAX(connection->packets[ORIGINATOR], connection->packets[RESPONDER]) == UINT32_MAX)
 		emit_interim(tracker, connection, now);
 }
@@ -438,13 +474,14 @@ static __attribute__((noinline)) void add_packet(struct tracker *tracker,
 	const int64_t now = arrival(tracker, row);
 	make_ready(tracker, connection, key, side, &packet, now);
 	const enum connection_role role = side ^ connection->originator;
+	const int64_t pause = packet.time - connection->last;
 	connection->first =
 		has_packets(connection) ? MIN(connection->first, packet.time) : packet.time;
 	connection->last = MAX(connection->last, packet.time);
 	connection->packets[role]++;
 	connection->bytes[role] += INPUT(&tracker->input, row, bytes);
 	if (key->proto == IPPROTO_TCP)
-		follow_tcp(tracker, connection, key, role, &packet);
+		follow_tcp(tracker, connection, key, role, &packet, pause);
 	else if (key->proto == IPPROTO_UDP)
 		history_add_once(connection, role, LETTER_DATA);
 	if (protocols_want(&connection->protocol) & (packet.size != 0))

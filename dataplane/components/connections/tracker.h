@@ -18,7 +18,7 @@ struct tracker_options {
 };
 
 struct tracker_shared {
-	atomic_bool warned; // of a full table; it guards nothing else
+	atomic_bool warned_of_table, warned_of_payload; // they guard nothing else
 };
 
 struct tracker {
@@ -34,6 +34,7 @@ struct tracker {
 	gale_arena troubles;
 	struct protocols *protocols;
 	bool inspects; // some field or stream needs payload
+	const gale_field *early_fragments; // of the input, or NULL if it is not carried
 
 	struct connection_writer writer;
 	gale_out out; // between tracker_begin and tracker_end

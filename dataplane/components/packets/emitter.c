@@ -26,6 +26,7 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 		.task = task,
 		.options = options,
 		.watermark = INT64_MIN,
+		.early.account.task = task,
 		.wants = row_wants(gale_output(task, STREAM_IP)),
 		.selects = options->program || options->from || options->to,
 	};
@@ -44,6 +45,7 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 void emitter_close(struct packets_emitter *emitter)
 {
 	free(emitter->held);
+	early_fragments_clear(&emitter->early);
 }
 
 static void publish_stats(struct packets_emitter *emitter)
@@ -165,15 +167,24 @@ static void tally_unopened(struct packets_emitter *emitter, const gale_packet *p
 static bool write_fragment(struct packets_emitter *emitter, const gale_timed_packet *timed,
 			   struct packet_row *row)
 {
+	// Held fragments are not in the order of the input.
+	const gale_bytes early = emitter->wants & WANTS_EARLY && emitter->fragments &&
+						 timed->watermark != REMOVED_COPY
+					 ? early_fragments_see(&emitter->early, timed)
+					 : (gale_bytes){ 0 };
 	if (timed->watermark == REMOVED_COPY ||
 	    (emitter->divided && !shares_owns(emitter->task, &timed->packet.key)))
 		return false;
 	tally_unopened(emitter, &timed->packet);
-	if (timed->packet.split != GALE_LATER_PART)
-		return write_row(emitter, timed, row);
-	emitter->stats[STAT_FILTERED]++;
-	emitter->stats[STAT_TUNNEL_FRAGMENTS]++;
-	return false;
+	if (timed->packet.split == GALE_LATER_PART) {
+		emitter->stats[STAT_FILTERED]++;
+		emitter->stats[STAT_TUNNEL_FRAGMENTS]++;
+		return false;
+	}
+	const bool written = write_row(emitter, timed, row);
+	if (written && emitter->wants & WANTS_EARLY)
+		row->early_fragments = early;
+	return written;
 }
 
 // Returns true if it wrote the row, which it does not for a fragment that it holds.
@@ -333,6 +344,10 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 	const gale_tunnels *tunnels = emitter->options->tunnels;
 	const bool plain = !emitter->selects && !tunnels;
 	uint32_t made = 0;
+	// This is the last field, so rows that have it are whole. Only a fragment writes it again.
+	for (size_t i = 0; emitter->wants & WANTS_EARLY && cursor.frame + i < cursor.end; i++)
+		((struct packet_row *)(cursor.row + i * cursor.row_size))->early_fragments =
+			(gale_bytes){ 0 };
 	// On a link where the fast path declines every frame, such as one of MPLS, it is tried
 	// less.
 	for (uint32_t declined = 0; cursor.frame < cursor.end; declined++) {
@@ -396,7 +411,8 @@ void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_fra
 	const gale_frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
 	for (uint32_t i = 0; emitter->wants && i < MIN(count, PREFETCH_FRAMES); i++)
 		prefetch_headers(&frames[i]);
-	const size_t written = emitter->wants ? sizeof(struct packet_row) : ROW_CORE;
+	const size_t written =
+		emitter->wants ? offsetof(struct packet_row, early_fragments) : ROW_CORE;
 	// The last rows of a batch have too little room after them, so they are built in `spare`.
 	const uint32_t last_rows = out->row_size ? (written - 1) / out->row_size : UINT32_MAX;
 	while (frames < end) {

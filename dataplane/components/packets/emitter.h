@@ -8,6 +8,7 @@
 #include <gale/port.h>
 #include <gale/task.h>
 
+#include "early.h"
 #include "tally.h"
 
 struct packets_options {
@@ -54,6 +55,7 @@ struct packets_emitter {
 	bool checked_links[GALE_LINK_OTHER + 1]; // the filter has been checked against it
 	gale_timed_packet *held;
 	size_t held_count;
+	struct early_fragments early;
 	uint64_t stats[STAT_COUNT];
 	gale_counter *counters[STAT_COUNT]; // NULL for one that the options rule out
 	struct packets_tally tally;

@@ -1,5 +1,6 @@
 sources += files(
   'duplicates.c',
+  'early.c',
   'emitter.c',
   'pace.c',
   'packets.c',

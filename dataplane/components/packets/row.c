@@ -63,6 +63,8 @@ const gale_field packet_fields[] = {
 	      .hidden = true),
 	FIELD(payload, "what was captured behind the transport header"),
 	FRAME,
+	FIELD(early_fragments, "of UDP's first fragment: the later ones that came before it",
+	      .hidden = true),
 };
 
 static const gale_field frame_fields[] = {
@@ -75,6 +77,8 @@ static unsigned group_of(const gale_field *field)
 {
 	if (field->offset == offsetof(struct packet_row, payload))
 		return WANTS_PAYLOAD;
+	if (field->offset == offsetof(struct packet_row, early_fragments))
+		return WANTS_EARLY;
 	if (field->offset >= offsetof(struct packet_row, more_fragments) &&
 	    field->offset <= offsetof(struct packet_row, fragment_offset))
 		return WANTS_NUMBERS;

@@ -32,17 +32,17 @@ struct packet_row {
 	uint16_t tcp_window, fragment_offset;
 	gale_bytes payload;
 	gale_mac src_mac, dst_mac;
-	gale_bytes frame;
+	gale_bytes frame, early_fragments;
 };
 
 enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 
-extern const gale_field packet_fields[35];
+extern const gale_field packet_fields[36];
 extern const gale_schema frame_schema; // of the streams other than STREAM_IP
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
 // are always written.
-enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4, WANTS_NUMBERS = 8 };
+enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4, WANTS_NUMBERS = 8, WANTS_EARLY = 16 };
 unsigned row_wants(const gale_schema *schema);
 
 // These fill the fields that any frame has, and those of the IP and transport headers.

@@ -77,11 +77,12 @@ static void take_answer(struct inspection *in, const struct dns_message *message
 
 	gale_buffer *answers = &in->protocols->text;
 	answers->size = 0;
-	if (in->protocols->wants.answers)
-		dns_format_answers(message, answers, REQUEST_TEXT_MAX);
+	const bool whole = !in->protocols->wants.answers ||
+			   dns_format_answers(message, answers, REQUEST_TEXT_MAX);
 	dns_mnemonic type, code;
 	struct protocol_row row = row_of(found ? &found->request : &answer, type);
 	row.answered = true;
+	row.partial = !whole;
 	row.code = dns_code_name(message->code, code);
 	row.answers = text_of_buffer(answers);
 	log_row(in, LOG_OF_DNS, &row, found ? &found->request : NULL, answer.time);
@@ -139,7 +140,22 @@ void dns_finish_fragments(struct inspection *in)
 	reassembly_clear(held, &in->protocols->account);
 }
 
-// Each side reassembles one datagram at a time, and only once its first fragment has come.
+// `place` counts from the UDP header, and `size` is what the fragment had on the wire. Returns
+// false if there is no room.
+static bool hold_fragment(struct inspection *in, size_t place, bool more, size_t size,
+			  gale_bytes data)
+{
+	struct protocol_stream *stream = &in->session->streams[in->side];
+	const size_t offset = place - MIN(place, sizeof(struct udphdr));
+	if (!more)
+		stream->at.size = (uint32_t)(offset + size);
+	if (reassembly_add(&stream->held, &in->protocols->account, offset, data))
+		return true;
+	count_over_budget(in->protocols);
+	return false;
+}
+
+// Each side reassembles one datagram at a time. Its first fragment brings those that came earlier.
 void dns_add_datagram(struct inspection *in, const struct protocol_payload *payload)
 {
 	struct protocol_stream *stream = &in->session->streams[in->side];
@@ -162,13 +178,17 @@ void dns_add_datagram(struct inspection *in, const struct protocol_payload *payl
 		stream->at.next = payload->fragment_id;
 		stream->at.size = 0;
 	}
-	const size_t offset = is_first ? 0 : payload->fragment_offset - sizeof(struct udphdr);
-	if (!payload->more_fragments)
-		stream->at.size = (uint32_t)offset + payload->size;
-	if (!reassembly_add(&stream->held, &in->protocols->account, offset, data)) {
-		count_over_budget(in->protocols);
-		if (!stream->held.data)
-			take_message(in, data, true);
+	if (!hold_fragment(in, payload->fragment_offset, payload->more_fragments, payload->size,
+			   data) &&
+	    !stream->held.data) {
+		take_message(in, data, true);
+		return;
+	}
+	for (struct wire_cursor early = cursor_over(payload->early_fragments); early.size;) {
+		const unsigned place = (unsigned)cursor_number(&early, 2);
+		const struct wire_cursor part = cursor_vector(&early, 2);
+		hold_fragment(in, place & ~1U, place & 1, part.size,
+			      (gale_bytes){ part.data, part.size });
 	}
 	if (stream->at.size && reassembly_front(&stream->held).size >= stream->at.size)
 		dns_finish_fragments(in);

@@ -219,14 +219,15 @@ static bool format_data(gale_bytes message, uint16_t type, struct wire_cursor da
 	return size;
 }
 
-void dns_format_answers(const struct dns_message *message, gale_buffer *out, size_t limit)
+bool dns_format_answers(const struct dns_message *message, gale_buffer *out, size_t limit)
 {
 	struct wire_cursor data, cursor = cursor_over(bytes_after(message->bytes, DNS_HEADER_SIZE));
 	if (!skip_questions(&cursor, message->questions))
-		return;
+		return !message->answers;
 	uint16_t type;
-	for (unsigned i = 0;
-	     i < message->answers && out->size < limit && take_record(&cursor, &type, &data); i++) {
+	unsigned i = 0;
+	for (; i < message->answers && out->size < limit && take_record(&cursor, &type, &data);
+	     i++) {
 		if (i > 0)
 			gale_buffer_add_char(out, ',');
 		if (!format_data(message->bytes, type, data, out)) {
@@ -235,7 +236,9 @@ void dns_format_answers(const struct dns_message *message, gale_buffer *out, siz
 			gale_buffer_add(out, name.data, name.size);
 		}
 	}
+	const bool whole = i == message->answers && out->size <= limit;
 	out->size = MIN(out->size, limit);
+	return whole;
 }
 
 static gale_text mnemonic(const char *known, const char *prefix, uint16_t number,

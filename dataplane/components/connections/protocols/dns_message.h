@@ -27,8 +27,8 @@ enum protocol_match dns_message_match(gale_bytes data, size_t size);
 bool dns_message_read(gale_bytes data, struct dns_message *message);
 
 // Appends the records of the answer section, with commas between them, until `out` has `limit`
-// bytes.
-void dns_format_answers(const struct dns_message *message, gale_buffer *out, size_t limit);
+// bytes. Returns false if any are left out, for that reason or because the message lacks them.
+bool dns_format_answers(const struct dns_message *message, gale_buffer *out, size_t limit);
 
 // These return a mnemonic, or write one such as TYPE999 to `spare`.
 typedef char dns_mnemonic[sizeof("RCODE65535")];

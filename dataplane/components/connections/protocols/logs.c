@@ -2,8 +2,11 @@
 // Declares the streams dns, tls and http, and emits their rows.
 #include "logs.h"
 
+#include <sys/param.h>
+
 #include <gale/declare.h>
 #include <gale/task.h>
+#include <gale/time.h>
 
 #include "protocols.h"
 
@@ -21,7 +24,11 @@
 	FIELD(answered, "an answer was seen"),                                                     \
 		FIELD(delay, "nanoseconds from the request to the answer; else 0"),                \
 		FIELD(logged, "when the answer came, or the wait for it ended",                    \
-		      .event_time = true, .hidden = true)
+		      .event_time = true, .hidden = true),                                         \
+		FIELD(partial, "the wait for the answer was cut short, or answers are left out",   \
+		      .role = GALE_MARK_PARTIAL, .hidden = true),                                  \
+		FIELD(lossy, "some input of its time was dropped", .role = GALE_MARK_LOSSY,        \
+		      .hidden = true)
 
 static const gale_field dns_fields[] = {
 	LEADING_FIELDS,
@@ -83,6 +90,10 @@ void logs_emit(struct protocol_logs *logs, enum protocol_log log, struct protoco
 		*out = gale_out_begin(logs->task, logs->first_stream + log);
 	logs->open |= 1U << log;
 
+	row->lossy =
+		logs->live && gale_coverage_of(logs->task, row->time,
+					       (gale_time){ MAX(row->time.ns, row->logged.ns) + 1 })
+				      .lossy;
 	gale_text *const texts[] = { &row->name, &row->question, &row->type, &row->code,
 				     &row->answers };
 	size_t size = 0;

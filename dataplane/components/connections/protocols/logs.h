@@ -13,7 +13,7 @@ struct protocol_row {
 	gale_ip src, dst;
 	uint16_t sport, dport;
 	uint8_t proto;
-	bool answered;
+	bool answered, partial, lossy;
 	union {
 		uint16_t id, status;
 	};
@@ -38,6 +38,7 @@ extern const gale_schema protocol_log_schemas[LOG_COUNT];
 struct protocol_logs {
 	gale_task *task;
 	unsigned first_stream;
+	bool live; // only such input can be lossy
 	unsigned open; // a bit for each log
 	gale_out outs[LOG_COUNT];
 };

@@ -37,8 +37,9 @@ struct protocols *protocols_new(const struct protocols_config *config)
 					    gale_local_task_count(task) },
 		.over_budget = gale_counter_new(task, "payload_over_budget"),
 		.gaps = gale_counter_new(task, "payload_gaps"),
-		.logs = { task, config->first_stream },
+		.logs = { task, config->first_stream, gale_is_live(task) },
 		.emit = logs_emit,
+		.warned = config->warned,
 	};
 	protocols->wants = (struct protocol_wants){
 		.service = config->service,
@@ -279,6 +280,7 @@ static void settle_session(struct inspection *in)
 		state->session = state->session ?: session_keep(in->protocols, in->session);
 		if (state->session)
 			return;
+		in->cut_short = true;
 	}
 	if (is_logged(in))
 		finish(in);
@@ -313,10 +315,12 @@ void protocols_inspect(struct protocols *protocols, struct protocol_state *state
 	settle_session(&in);
 }
 
-void protocols_close(struct protocols *protocols, struct protocol_state *state, int64_t now)
+void protocols_close(struct protocols *protocols, struct protocol_state *state, int64_t now,
+		     bool cut)
 {
 	if (state->session)
-		finish(&(struct inspection){ protocols, state, state->session, now });
+		finish(&(struct inspection){ protocols, state, state->session, now,
+					     .cut_short = cut });
 	protocols_forget(protocols, state);
 }
 

@@ -12,6 +12,8 @@
 // returns. A `struct protocols` and the states that it has filled belong to one task.
 #pragma once
 
+#include <stdatomic.h>
+
 #include <gale/arena.h>
 #include <gale/buffer.h>
 #include <gale/packet.h>
@@ -54,6 +56,7 @@ struct protocol_payload {
 	bool more_fragments;
 	uint16_t fragment_offset;
 	uint32_t fragment_id;
+	gale_bytes early_fragments; // as in that field of `packets`
 };
 
 // Declares the streams dns, tls and http. Returns the index of the first.
@@ -66,6 +69,7 @@ struct protocols_config {
 	gale_account *account;
 	unsigned first_stream; // from protocols_declare
 	bool service, name; // whether anything reads these fields of a connection
+	atomic_bool *warned; // of a lack of memory, by any task of the bolt
 };
 
 // Returns NULL after gale_abort if OpenSSL lacks an algorithm.
@@ -85,9 +89,11 @@ void protocols_inspect(struct protocols *protocols, struct protocol_state *state
 		       const struct protocol_payload *payload);
 
 // Emits the requests that were never answered, with the event time `now`, then frees what the
-// state holds and zeroes it. Copy the name first. protocols_forget does the same but emits nothing,
-// for a state that was saved and lives on elsewhere.
-void protocols_close(struct protocols *protocols, struct protocol_state *state, int64_t now);
+// state holds and zeroes it. Copy the name first. With `cut`, answers might yet have come, so those
+// rows are partial. protocols_forget emits nothing, for a state that was saved and lives on
+// elsewhere.
+void protocols_close(struct protocols *protocols, struct protocol_state *state, int64_t now,
+		     bool cut);
 void protocols_forget(struct protocols *protocols, struct protocol_state *state);
 
 // Sends the rows emitted so far. Call it before gale_advance too. Returns true if output is

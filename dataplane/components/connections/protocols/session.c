@@ -6,7 +6,8 @@
 
 void count_over_budget(struct protocols *protocols)
 {
-	if (gale_counter_get(protocols->over_budget) == 0 && protocols->logs.task)
+	if (gale_counter_get(protocols->over_budget) == 0 &&
+	    !atomic_exchange(protocols->warned, true))
 		gale_warn(
 			protocols->logs.task,
 			"memory is short, so some names and answers are left out; raise --memory");
@@ -118,10 +119,12 @@ void await_answer(struct inspection *in, const struct protocol_request *request)
 {
 	// This bounds the search for a DNS answer's question, and the rows that one close emits.
 	enum { MOST_WAITING = 512 };
+	struct inspection early = *in;
+	early.cut_short = true;
 	if (in->session->waiting >= MOST_WAITING)
-		give_up_oldest(in);
+		give_up_oldest(&early);
 	if (!session_add_request(in->protocols, in->session, request))
-		log_unanswered(in, request);
+		log_unanswered(&early, request);
 }
 
 void log_row(struct inspection *in, enum protocol_log log, struct protocol_row *row,
@@ -136,6 +139,7 @@ void log_row(struct inspection *in, enum protocol_log log, struct protocol_row *
 	row->proto = key->proto;
 	row->time.ns = request ? request->time : answer_time;
 	row->logged.ns = in->now;
+	row->partial |= in->cut_short && !row->answered;
 	if (row->answered && answer_time > row->time.ns)
 		row->delay = (uint64_t)answer_time - (uint64_t)row->time.ns;
 	in->protocols->emit(&in->protocols->logs, log, row);

@@ -87,6 +87,7 @@ struct protocols {
 	struct protocol_crypto crypto;
 	gale_buffer message, text, list; // scratch for one payload
 	gale_counter *over_budget, *gaps;
+	atomic_bool *warned;
 	struct protocol_logs logs;
 	// This is logs_emit, except in the fuzz targets, which have no task.
 	void (*emit)(struct protocol_logs *logs, enum protocol_log log, struct protocol_row *row);
@@ -99,6 +100,7 @@ struct inspection {
 	struct protocol_session *session;
 	int64_t now;
 	bool side; // whose bytes are being parsed
+	bool cut_short; // requests are given up before their answers were due
 	uint32_t seq, ack; // TCP: where the message begins, and what its sender had received
 };
 
