@@ -9,6 +9,9 @@
 // With `divide`, each task has several slots. It publishes the chunks that it gets in them, and all
 // tasks then read all chunks. A task fills a slot only while its next chunk is not there, so the
 // one with the least other work does most of the reading.
+//
+// A task may lose its CPU for a time slice of some milliseconds. The others then load its chunk of
+// a file again, and with `divide` they go on ahead in spare slots.
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -26,11 +29,14 @@
 #include "dataplane/runtime/budget.h"
 
 #define NO_CHUNK UINT64_MAX
+// A slab loads from the page cache in a tenth of this.
+#define LOAD_PATIENCE (200 * GALE_MICROSECOND)
 
 // The read-ahead takes at most a sixteenth of the budget, but enough to read while tasks decode.
 enum { MOST_SLABS_AHEAD = 32, LEAST_SLABS_AHEAD = 4, READ_AHEAD_PART = 16 };
 // With `divide`, a task can get this many chunks ahead of the slowest, if that part has room.
-enum { MOST_SLOTS_PER_TASK = 8 };
+// The slots beyond the usual ones are spare, and get their slabs only when they are needed.
+enum { USUAL_SLOTS_PER_TASK = 8, MOST_SLOTS_PER_TASK = 256 };
 
 // Why a task asks for a chunk. To stop and to settle, the tasks finish the chunks that have been
 // claimed and claim no more, so that together they have used exactly a prefix of the input.
@@ -40,6 +46,7 @@ enum capture_purpose { TO_READ, TO_STOP, TO_SETTLE };
 struct capture_slot {
 	gale_task *_Atomic task; // NULL until its first read; the I/O thread loads it to wake it
 	enum { SLOT_EMPTY, SLOT_LOADING, SLOT_LOADED, SLOT_PARSED, SLOT_IN_USE } stage;
+	int64_t waiting_since; // in SLOT_LOADED: when it first found an earlier chunk missing, or 0
 	uint64_t number; // of the chunk, or NO_CHUNK
 	gale_chunk chunk;
 	struct slab *slab; // for a file
@@ -72,9 +79,9 @@ struct capture_cursor {
 struct gale_captures {
 	struct capture_inputs inputs;
 	struct capture_slot *slots;
-	unsigned slot_count;
+	unsigned slot_count, usual_slots; // the spare ones come last
 	struct engine *engine; // whose budget has been charged for `slab_count` slabs
-	unsigned slab_count;
+	atomic_uint slab_count;
 	unsigned task_count; // of those that read; slot i belongs to task i modulo this
 
 	void (*divide)(gale_task *task, const gale_frame *frames, uint32_t count, uint16_t *owners);
@@ -90,6 +97,8 @@ struct gale_captures {
 	// An lcore only tries this lock, and does other work if it is taken. It protects the rest.
 	pthread_mutex_t lock;
 	uint64_t next_number;
+	struct capture_slot **claims; // of the chunks yet to be parsed, by number modulo task_count
+	uint64_t reclaimed; // the last chunk that was taken from a slow task, or NO_CHUNK
 	uint64_t chunks_made; // those before this number have been parsed
 	uint64_t total; // of the chunks of `loop`, or else of the bytes of all files; 0 with a pipe
 	gale_event_clock clock; // after all the chunks that have been parsed
@@ -106,13 +115,14 @@ static uint64_t offset_of(const gale_captures *captures, uint64_t number)
 	return captures->origin + number * SLAB_BYTES;
 }
 
-static void load_from_file(const gale_captures *captures, struct capture_slot *slot)
+static void load_from_file(const gale_captures *captures, struct capture_slot *slot,
+			   uint64_t number)
 {
 	struct slab *slab = slot->slab;
 	ssize_t size = 1;
 	for (slab->size = 0; slab->size < SLAB_BYTES && size > 0; slab->size += MAX(size, 0))
 		size = pread(captures->file->fd, slab->bytes + slab->size, SLAB_BYTES - slab->size,
-			     (off_t)(offset_of(captures, slot->number) + slab->size));
+			     (off_t)(offset_of(captures, number) + slab->size));
 	slot->error = size < 0 ? errno : 0;
 }
 
@@ -128,10 +138,8 @@ static gale_chunk chunk_of_slab(gale_captures *captures, const struct slab *slab
 static bool parse_next_slab(gale_captures *captures)
 {
 	struct capture_reader *file = captures->file;
-	struct capture_slot *slot = captures->slots, *end = slot + captures->slot_count;
-	while (slot < end && (slot->stage != SLOT_LOADED || slot->number != captures->chunks_made))
-		slot++;
-	if (slot == end || file->ended)
+	struct capture_slot *slot = captures->claims[captures->chunks_made % captures->task_count];
+	if (slot->stage != SLOT_LOADED || file->ended)
 		return false;
 	gale_counter_set(captures->progress, file->position += slot->slab->size);
 	if (!capture_reader_feed(file, slot->slab) || slot->slab->size < SLAB_BYTES) {
@@ -144,20 +152,43 @@ static bool parse_next_slab(gale_captures *captures)
 	return true;
 }
 
+// Withdraws all claims once the slot has waited long for an earlier chunk. That happens only once
+// for a chunk, since it may be the disk that is slow.
+static void reclaim_if_stalled(gale_captures *captures, struct capture_slot *slot)
+{
+	const int64_t now = gale_clock();
+	slot->waiting_since = slot->waiting_since ?: now;
+	if (now - slot->waiting_since < LOAD_PATIENCE ||
+	    captures->reclaimed == captures->chunks_made)
+		return;
+	captures->reclaimed = captures->chunks_made;
+	while (captures->next_number > captures->chunks_made) {
+		slot = captures->claims[--captures->next_number % captures->task_count];
+		slot->stage = SLOT_EMPTY;
+		slot->number = NO_CHUNK;
+	}
+}
+
 static gale_step take_from_file(gale_captures *captures, struct capture_slot *slot)
 {
 	if (slot->stage == SLOT_EMPTY) {
 		slot->number = captures->next_number++;
 		slot->stage = SLOT_LOADING;
+		slot->waiting_since = 0;
+		captures->claims[slot->number % captures->task_count] = slot;
 		return captures->file->ended ? GALE_DONE : GALE_BUSY;
 	}
 	if (slot->stage == SLOT_LOADING)
 		slot->stage = SLOT_LOADED;
 	// A task parses the slabs before its own too, since their tasks may be busy or have no CPU.
-	while (slot->stage != SLOT_PARSED)
-		if (!parse_next_slab(captures))
-			return captures->file->ended ? GALE_DONE : GALE_IDLE;
-	return GALE_BUSY;
+	while (slot->stage != SLOT_PARSED && parse_next_slab(captures))
+		;
+	if (slot->stage == SLOT_PARSED)
+		return GALE_BUSY;
+	if (captures->file->ended)
+		return GALE_DONE;
+	reclaim_if_stalled(captures, slot);
+	return GALE_IDLE;
 }
 
 static void wake_tasks(const gale_captures *captures)
@@ -280,6 +311,7 @@ static gale_step fill_slot(gale_captures *captures, struct capture_slot *slot, g
 	while (pthread_mutex_trylock(&captures->lock) == 0) {
 		const gale_step step = take(captures, slot, purpose);
 		const bool must_load = step == GALE_BUSY && slot->stage == SLOT_LOADING;
+		const uint64_t number = slot->number;
 		if (step != GALE_BUSY) {
 			// All that has been parsed comes before this task's next chunk.
 			*chunk = empty_chunk(captures->clock,
@@ -288,15 +320,30 @@ static gale_step fill_slot(gale_captures *captures, struct capture_slot *slot, g
 		} else if (!must_load) {
 			slot->stage = SLOT_IN_USE;
 			*chunk = slot->chunk;
-			chunk->number = slot->number;
+			chunk->number = number;
 		}
 		pthread_mutex_unlock(&captures->lock);
 		if (!must_load)
 			return step;
-		load_from_file(captures, slot);
+		load_from_file(captures, slot, number);
 	}
 	*chunk = timeless_chunk();
 	return GALE_IDLE;
+}
+
+// Returns false if a spare slot needs a slab, and the budget has no room for it.
+static bool provide_slab(gale_captures *captures, struct capture_slot *slot)
+{
+	if (slot->slab || !captures->file)
+		return true;
+	budget_add_buffer(captures->engine, SLAB_MEMORY);
+	if (budget_is_exceeded(captures->engine)) {
+		budget_remove_buffer(captures->engine, SLAB_MEMORY);
+		return false;
+	}
+	captures->slab_count++;
+	slot->slab = slab_new();
+	return true;
 }
 
 // The first free slot is taken, since it is the most likely to be in the core's cache.
@@ -305,7 +352,8 @@ static struct capture_slot *free_slot(gale_captures *captures, const gale_task *
 	for (unsigned i = gale_task_index(task); i < captures->slot_count;
 	     i += captures->task_count)
 		if (!atomic_load_explicit(&captures->slots[i].readers, memory_order_acquire))
-			return &captures->slots[i];
+			return provide_slab(captures, &captures->slots[i]) ? &captures->slots[i]
+									   : NULL;
 	return NULL;
 }
 
@@ -471,7 +519,7 @@ static bool start_reading(gale_captures *captures, gale_task *task)
 	captures->file = capture_reader_open(inputs->items->path, NULL);
 	capture_reader_resume(captures->file, &inputs->items->resume);
 	captures->origin = captures->file->position;
-	for (unsigned i = 0; i < captures->slot_count; i++)
+	for (unsigned i = 0; i < captures->usual_slots; i++)
 		captures->slots[i].slab = slab_new();
 	return input_report(task, inputs->items->path, &captures->file->parser);
 }
@@ -535,9 +583,12 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 	gale_counter_set(gale_gauge_new(task, "progress.total"), captures->total);
 	captures->progress = gale_gauge_new(task, "progress.done");
 	const size_t fitting = slabs_that_fit(task);
+	// A feed's slabs are made beforehand, so it has no use for spare slots.
+	if (!passes && reads_ahead(inputs))
+		captures->slot_count = captures->usual_slots;
 	const unsigned ahead =
 		reads_ahead(inputs) ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
-	return (passes || charge_for_slabs(captures, task, ahead + captures->slot_count)) &&
+	return (passes || charge_for_slabs(captures, task, ahead + captures->usual_slots)) &&
 	       (gale_is_restored(task) || start_reading(captures, task));
 }
 
@@ -548,9 +599,12 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 	captures->engine = task->engine;
 	captures->divide = settings.divide;
 	captures->task_count = settings.ordered ? 1 : gale_task_count(task);
-	const size_t fitting = slabs_that_fit(task) / captures->task_count;
-	captures->slot_count = captures->task_count *
-			       (settings.divide ? MAX(MIN(fitting, MOST_SLOTS_PER_TASK), 1) : 1);
+	const size_t fitting =
+		settings.divide ? MAX(slabs_that_fit(task) / captures->task_count, 1) : 1;
+	captures->usual_slots = captures->task_count * MIN(fitting, USUAL_SLOTS_PER_TASK);
+	captures->slot_count = captures->task_count * MIN(fitting, MOST_SLOTS_PER_TASK);
+	captures->claims = gale_alloc(captures->task_count, sizeof(struct capture_slot *));
+	captures->reclaimed = NO_CHUNK;
 	captures->slots = alloc_lines(captures->slot_count * sizeof *captures->slots);
 	captures->published = alloc_lines(captures->slot_count * sizeof *captures->published);
 	captures->cursors = alloc_lines(captures->task_count * sizeof *captures->cursors);
@@ -580,6 +634,7 @@ void gale_captures_close(gale_captures *captures)
 	inputs_release(&captures->inputs);
 	pthread_mutex_destroy(&captures->lock);
 	free(captures->slots);
+	free(captures->claims);
 	free(captures->published);
 	free(captures->cursors);
 	free(captures);

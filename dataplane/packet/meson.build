@@ -16,7 +16,6 @@ sources += files(
   'lookahead.c',
   'loop.c',
   'merge.c',
-  'owners.c',
   'parser.c',
   'pcap.c',
   'pcapng.c',

@@ -4,6 +4,8 @@
 
 #include <rte_hash_crc.h>
 
+#include <gale/packet.h>
+
 #include "dataplane/runtime/gather.h"
 #include "dataplane/runtime/stream.h"
 
@@ -169,7 +171,7 @@ static bool is_five_tuple(const gale_field *key, unsigned key_count)
 	return same;
 }
 
-static inline uint32_t hash_end(const char *address, const char *port, const char *proto)
+static inline uint32_t hash_end(const void *address, const void *port, const void *proto)
 {
 	return hash_value(GALE_U8, proto,
 			  hash_value(GALE_U16, port, hash_value(GALE_IP, address, UINT32_MAX)));
@@ -228,13 +230,12 @@ unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetr
 	return target_of(hash, targets);
 }
 
-void grouping_symmetric_targets(const gale_schema *key, const void *rows, unsigned count,
-				unsigned target_count, uint16_t *targets)
+void gale_flow_owners(const gale_flow_key *keys, unsigned count, unsigned tasks, uint16_t *owners)
 {
-	uint32_t hashes[GALE_BATCH_MAX];
-	hash_symmetric_keys(key->fields, key->count, rows, key->size, count, hashes);
-	for (unsigned i = 0; i < count; i++)
-		targets[i] = target_of(hashes[i], target_count);
+	for (const gale_flow_key *key = keys; key < keys + count; key++)
+		*owners++ = target_of(hash_end(&key->src, &key->sport, &key->proto) +
+					      hash_end(&key->dst, &key->dport, &key->proto),
+				      tasks);
 }
 
 typedef uint16_t eight_picks __attribute__((vector_size(16), aligned(2)));

@@ -57,6 +57,3 @@ void route_rows(struct route *route, struct gale_stream *stream, unsigned count)
 // Which of `targets` tasks the fields grouping gives a row, laid out as `key` says.
 unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetric, const void *row,
 			 unsigned targets);
-// The same for up to GALE_BATCH_MAX rows, whose schema has just the fields of a symmetric key.
-void grouping_symmetric_targets(const gale_schema *key, const void *rows, unsigned count,
-				unsigned target_count, uint16_t *targets);
