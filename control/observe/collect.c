@@ -249,9 +249,8 @@ static void add_component(struct snapshot *snapshot, const struct monitor *monit
 static void add_stall(struct snapshot *snapshot, const struct logged_stall *entry)
 {
 	static const char *const causes[] = {
-		[STALL_COMPUTING] = "slow task",
-		[STALL_SLEEPING] = "task blocked",
-		[STALL_PREEMPTED] = "core taken",
+		[STALL_COMPUTING] = "slow task",   [STALL_SLEEPING] = "task blocked",
+		[STALL_PREEMPTED] = "core taken",  [STALL_PARKED] = "rebalance",
 		[STALL_PAUSED] = "process paused",
 	};
 	*SNAPSHOT_APPEND(snapshot, snapshot->stalls) = (struct snapshot_stall){

@@ -172,11 +172,14 @@ static void park(struct lcore *lcore)
 {
 	struct engine *engine = lcore->engine;
 	lcore->fd_count = 0;
+	const int64_t start = gale_clock();
 	atomic_fetch_add(&engine->parked, 1);
 	while (announce_sleep(lcore), atomic_load(&engine->parking))
 		sleep_for(lcore, LONGEST_SLEEP);
 	atomic_store(&lcore->sleeping, 0);
 	atomic_fetch_sub(&engine->parked, 1);
+	lcore->now = gale_clock();
+	stall_record_parked(lcore, lcore->now - start);
 }
 
 bool lcore_round(struct lcore *lcore)

@@ -18,6 +18,7 @@ struct stall {
 		STALL_COMPUTING, // the task was slow
 		STALL_SLEEPING, // the task blocked
 		STALL_PREEMPTED, // the kernel or the hypervisor took the core away
+		STALL_PARKED, // it waited while a rebalance changed the edges
 		STALL_PAUSED, // the whole process was stopped, which only the observer can tell
 	} cause;
 };
@@ -107,5 +108,6 @@ void lcore_wait_for(gale_task *task, int fd);
 // stall.c
 void stall_sample_usage(struct lcore *lcore, int64_t now);
 void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now);
+void stall_record_parked(struct lcore *lcore, int64_t ns);
 bool stall_take(struct lcore *lcore, struct stall *stall); // from one other thread
 uint64_t lcore_preempted_ns(const struct lcore *lcore); // runnable but not running; any thread

@@ -25,21 +25,33 @@ void stall_sample_usage(struct lcore *lcore, int64_t now)
 	};
 }
 
+static void log_stall(struct lcore *lcore, struct stall stall)
+{
+	stall.at.ns = gale_now().ns - stall.ns;
+	gale_count(&lcore->stats.stalls, 1);
+	rte_ring_sp_enqueue_elem(lcore->stalls, &stall, sizeof stall);
+}
+
+void stall_record_parked(struct lcore *lcore, int64_t ns)
+{
+	if (ns >= STALL_THRESHOLD)
+		log_stall(lcore, (struct stall){ .ns = ns, .cause = STALL_PARKED });
+}
+
 void stall_record(struct lcore *lcore, uint32_t task, int64_t ns, int64_t now)
 {
 	const struct thread_usage before = lcore->usage;
 	stall_sample_usage(lcore, now);
 	const int64_t off_cpu = (now - before.at) - (lcore->usage.cpu_ns - before.cpu_ns);
 
-	struct stall stall = { .at = { gale_now().ns - ns }, .ns = ns, .task = task };
+	struct stall stall = { .ns = ns, .task = task };
 	if (task && off_cpu < ns / 2)
 		stall.cause = STALL_COMPUTING;
 	else if (task && lcore->usage.voluntary != before.voluntary)
 		stall.cause = STALL_SLEEPING;
 	else
 		stall.cause = STALL_PREEMPTED;
-	gale_count(&lcore->stats.stalls, 1);
-	rte_ring_sp_enqueue_elem(lcore->stalls, &stall, sizeof stall);
+	log_stall(lcore, stall);
 }
 
 bool stall_take(struct lcore *lcore, struct stall *stall)

@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Keyed state: how long closing a window holds an lcore, and each kind of aggregate."""
+"""Keyed state: how long windows, checkpoints and rebalances hold an lcore, and each kind of aggregate."""
 
+import contextlib
 import functools
 import json
+import shutil
+import subprocess
+import time
 from pathlib import Path
+from typing import Any, Iterator
 
 from harness import Bench, case
 from inputs import PACKETS
@@ -22,7 +27,7 @@ def topology(bench: Bench, capture: Path, loops: int, aggregate: dict[str, objec
         "largest": {"type": "top", "from": "totals", "by": "packets", **whole},
         "out": {"type": "print", "from": "largest", "format": "json"},
     }
-    wire = {"type": "packets", "input": str(capture), "loop": loops}
+    wire = {"type": "packets", "input": str(capture), **({"loop": loops} if loops else {})}
     path.write_text(json.dumps({"spouts": {"wire": wire}, "bolts": bolts}))
     return path
 
@@ -43,6 +48,60 @@ def closing(bench: Bench) -> None:
 
     (figure,) = bench.interleave(longest)
     bench.report("longest callback, million-key windows", figure, "s", at_most=0.001)
+
+
+class SavedRun:
+    """Five million flows in a checkpoint, and runs that go on from it while the same flows come again."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, state = bench, bench.scratch / "saved"
+        self.capture = bench.capture("5m-flows", "--flows", "6300000", "--skew", "0")
+        path = topology(bench, Path("-"), 0, {**FLOW})
+        self.command = [str(word) for word in (bench.build / "gale", "run", path, "--name", "saved", "--state", state)]
+        shutil.rmtree(state, ignore_errors=True)
+        with subprocess.Popen(["cat", self.capture], stdout=subprocess.PIPE) as feeder:
+            subprocess.run(self.command, stdin=feeder.stdout, stdout=subprocess.DEVNULL, check=True)
+
+    def stats(self) -> dict[str, Any]:
+        result = subprocess.run([self.command[0], "stats", "saved"], capture_output=True)
+        return dict(json.loads(result.stdout or "{}"))
+
+    @contextlib.contextmanager
+    def running(self, *options: str) -> Iterator[subprocess.Popen[bytes]]:
+        with subprocess.Popen([*self.command, *options], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as run:
+            try:
+                while not self.stats() and run.poll() is None:
+                    time.sleep(0.005)
+                yield run
+            finally:
+                run.kill()
+
+    def restore(self) -> float:
+        start = time.perf_counter()
+        with self.running():
+            return time.perf_counter() - start
+
+    def longest_hold(self, rebalances: bool) -> float:
+        with self.running("--checkpoint", "1h" if rebalances else "1s") as run:
+            with subprocess.Popen(["cat", self.capture], stdout=run.stdin):
+                for tasks in (1, 2, 3) if rebalances else ():
+                    self.bench.gale("rebalance", "saved", f"totals={tasks}")
+                while not rebalances and self.stats()["checkpoints"]["taken"] < 2:
+                    time.sleep(0.5)
+            stalls = [each for each in self.stats()["stalls"] if each["cause"] != "core taken"]
+        # Only holds of 0.5 ms or more are logged.
+        return float(max([500_000] + [each["duration_ns"] for each in stalls])) / 1e9
+
+
+@case
+def saved(bench: Bench) -> None:
+    """five million keys: restoring them, and the longest that a checkpoint or a rebalance holds an lcore"""
+    run = SavedRun(bench)
+    holds = [functools.partial(run.longest_hold, rebalances) for rebalances in (False, True)]
+    restore, checkpoint, rebalance = bench.interleave(run.restore, *holds)
+    bench.report("restoring 5 M keys, from the start", restore, "s", at_most=1)
+    bench.report("longest hold in a checkpoint", checkpoint, "s", at_most=0.001)
+    bench.report("longest hold in a rebalance", rebalance, "s", at_most=0.001)
 
 
 @case

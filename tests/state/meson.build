@@ -8,3 +8,5 @@ unit_sources += files(
   'top.c',
   'windows.c',
 )
+
+shared_module('counts', 'counts.c', name_prefix: '', include_directories: public_includes)
