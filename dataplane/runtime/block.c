@@ -10,7 +10,9 @@
 
 #include <gale/memory.h>
 
+#include "dataplane/base/thread.h"
 #include "dataplane/runtime/locality.h"
+#include "dataplane/runtime/task.h"
 
 enum {
 	// Past this total, a huge page costs less than the small ones' faults and TLB misses.
@@ -52,12 +54,18 @@ static char *alloc_zeroed(size_t size)
 	return size > HUGE_FROM ? gale_alloc(1, size) : memset(gale_resize(NULL, 1, size), 0, size);
 }
 
+// A rebalance shares its lcores with other tasks, which the fault of a huge page would hold up.
+static bool is_eager(const gale_account *account)
+{
+	return account->eager_huge_pages &&
+	       !(thread_is_lcore && account->task && account->task->frozen);
+}
+
 bool block_new(struct block *block, gale_account *account, size_t size)
 {
 	if (!gale_charge(account, size))
 		return false;
-	char *data =
-		size < HUGE_PAGE ? alloc_zeroed(size) : map_huge(size, account->eager_huge_pages);
+	char *data = size < HUGE_PAGE ? alloc_zeroed(size) : map_huge(size, is_eager(account));
 	if (!data) {
 		gale_refund(account, size);
 		return false;

@@ -56,7 +56,7 @@ class SavedRun:
     def __init__(self, bench: Bench) -> None:
         self.bench, state = bench, bench.scratch / "saved"
         self.capture = bench.capture("5m-flows", "--flows", "6300000", "--skew", "0")
-        path = topology(bench, Path("-"), 0, {**FLOW})
+        path = topology(bench, Path("-"), 0, {**FLOW, "window": "1d", "clock": True})
         self.command = [str(word) for word in (bench.build / "gale", "run", path, "--name", "saved", "--state", state)]
         shutil.rmtree(state, ignore_errors=True)
         with subprocess.Popen(["cat", self.capture], stdout=subprocess.PIPE) as feeder:

@@ -30,7 +30,7 @@ class Job:
         self.bolts = {
             "parse": {"type": "parse", "from": "log", "fields": FIELDS, "time": "time"},
             "counts": {"type": "counts", "from": by_word, "parallelism": 2},
-            "totals": {"type": "print", "from": "counts", "file": folder / "totals"},
+            "totals": {"type": "print", "from": "counts", "file": folder / "totals", "ordered": False},
             "seconds": {"type": "aggregate", "from": "parse", "by": ["other"], "window": "1s"},
             "windows": {"type": "print", "from": "seconds", "file": folder / "windows"},
         }
@@ -121,7 +121,7 @@ def test_state_that_a_checkpoint_would_miss_is_refused(job):
     assert "a checkpoint would miss its state" in job.run(status=1).stderr
 
 
-@pytest.mark.parametrize("call", ["writev", "fdatasync", "fsync", "rename", "mmap", "truncate", "write"])
+@pytest.mark.parametrize("call", ["ftruncate", "fdatasync", "fsync", "rename", "mmap", "truncate", "write"])
 def test_a_kill_at_any_step_changes_no_row(job, gale, call):
     """strace kills the run as it enters a system call, which makes each step of writing and of
     restoring a checkpoint the last in turn."""
@@ -131,7 +131,7 @@ def test_a_kill_at_any_step_changes_no_row(job, gale, call):
     kills = 0
     for attempt in range(10):
         only = ["-P", job.checkpoints()[-1]] if call == "mmap" and job.checkpoints() else []
-        number = job.rng.randint(1, 12 if call == "writev" else 2) if attempt else 3
+        number = job.rng.randint(1, 4 if call == "write" else 2) if attempt else 3
         killer = ["strace", "-f", "-o", os.devnull, *only, f"--inject={call}:signal=KILL:when={number}"]
         command = gale.command(*job.arguments("--checkpoint", "1ms", lcores=job.rng.randint(1, 3)))
         status = subprocess.run([*killer, *command] if attempt % 3 or call != "mmap" else command).returncode
