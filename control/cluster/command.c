@@ -229,10 +229,15 @@ static json_t *replace(struct cluster_client *cluster, const struct topology_vie
 			   &error))
 		return reply_failure("%s; kill %s first, and submit again", error, name);
 
+	struct cluster_loss lost;
+	if (!loss_count(cluster->store, running, &lost))
+		return reply_failure("ZooKeeper is out of reach");
 	AUTO_VIEW struct topology_view now = { 0 }, after = { 0 };
 	json_auto_t *reply = deploy(cluster, name, running, plan, package, &now);
-	if (reply_error(reply) == NULL || now.topology == NULL)
-		return json_incref(reply);
+	if (reply_error(reply) == NULL)
+		return check_losses(cluster, &now, lost,
+				    "has been replaced, but its drain was not clean")
+			       ?: json_incref(reply);
 	if (text_is(now.topology, "phase", "finished") && is_same_generation(now.topology, running))
 		return deploy(cluster, name, NULL, plan, package, &after);
 	const char *cause = start_error(&now, running);
@@ -252,10 +257,12 @@ static json_t *replace(struct cluster_client *cluster, const struct topology_vie
 static json_t *check_upgrade(struct cluster_client *cluster, const struct topology_view *old,
 			     gale_topology *topology)
 {
-	json_auto_t *request = json_pack("{ss ss}", "verb", "stores", "id", text_at(old->topology, "id"));
+	json_auto_t *request =
+		json_pack("{ss ss}", "verb", "stores", "id", text_at(old->topology, "id"));
 	json_auto_t *replies = cluster_ask_workers(cluster, old, request);
 	GALE_AUTO_FREE char *misfit = upgrade_check(topology, replies);
-	return misfit != NULL ? reply_failure("%s. The running version is left as it is", misfit) : NULL;
+	return misfit != NULL ? reply_failure("%s. The running version is left as it is", misfit)
+			      : NULL;
 }
 
 json_t *cluster_submit(struct client *client, gale_topology *topology, const json_t *plan,
@@ -267,7 +274,8 @@ json_t *cluster_submit(struct client *client, gale_topology *topology, const jso
 	json_auto_t *unknown = view_read(cluster, name, &old);
 	if (flag_at(unknown, "retry"))
 		return json_incref(unknown);
-	if (unknown != NULL || topology_has_ended(old.topology) || !topology_has_state_of(old.topology, plan))
+	if (unknown != NULL || topology_has_ended(old.topology) ||
+	    !topology_has_state_of(old.topology, plan))
 		return deploy(cluster, name, NULL, plan, package, &now);
 	return check_upgrade(cluster, &old, topology) ?: replace(cluster, &old, plan, package);
 }

@@ -54,6 +54,13 @@ static bool is_finishing(const struct cluster_member *member)
 	       !barriers->at_stop;
 }
 
+// Halts for another worker's fault. With state, this one then does not count as lost.
+static void interrupt(struct cluster_member *member, const char *why)
+{
+	member->interrupted |= has_state(member) && !member->halted;
+	halt(member, why);
+}
+
 // With state, the link is left as it is, so that nothing is marked or counted as lost.
 static void drop_team_peer(struct cluster_member *member, const json_t *topology, unsigned worker,
 			   int64_t incarnation)
@@ -64,8 +71,7 @@ static void drop_team_peer(struct cluster_member *member, const json_t *topology
 	}
 	GALE_AUTO_FREE char *why =
 		gale_sprintf("worker %u has gone, so all go back to the last checkpoint", worker);
-	member->interrupted |= !member->halted;
-	halt(member, why);
+	interrupt(member, why);
 }
 
 // Finite input cannot be replayed in part, so after the loss of a peer only a whole new run gives
@@ -126,7 +132,7 @@ static void follow_phase(struct cluster_member *member, const json_t *topology,
 	const bool active = flag_at(topology, "active") &&
 			    !(has_state(member) && workers_in(members, "starting") > 0);
 	if (text_is(topology, "phase", "failed"))
-		halt(member, "the topology has failed");
+		interrupt(member, "the topology has failed");
 	else if (topology_has_ended(topology))
 		drain(member, MESH_STOPPING,
 		      text_is(topology, "phase", "killed") ? "killed: draining"

@@ -31,7 +31,7 @@ struct cluster_member {
 
 	mesh_mode mode;
 	bool leaving; // with state: its supervisor is stopping, for which all workers drain
-	bool interrupted; // with state: it has halted because a peer was lost
+	bool interrupted; // with state: it has halted for another worker's fault
 	bool halted; // the cluster stopped it, which does not count as a failure
 	bool succeeded; // valid once `ended` is set
 	atomic_bool ended; // gale_wait has returned

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "control/cluster/member.h"
+#include "dataplane/base/log.h"
 
 #define PERIOD (100 * GALE_MILLISECOND)
 #define SHARE_IT "every machine must mount the same folder there"
@@ -75,13 +76,18 @@ static bool is_still_on(const struct rendezvous *meeting, const json_t *known)
 {
 	const struct cluster_member *member = meeting->member;
 	json_auto_t *machine = store_get(member->store, STORE_MACHINES, text_at(known, "machine"));
-	if (!json_is_object(machine))
-		return false;
 	json_auto_t *request =
 		json_pack("{ss ss ss}", "verb", "identify", "folder", meeting->folder->path,
 			  "identity", text_at(known, "identity"));
-	json_auto_t *reply =
-		channel_ask(&member->key, text_at(machine, "address"), request, NULL, NULL);
+	json_auto_t *reply = json_is_object(machine)
+				     ? channel_ask(&member->key, text_at(machine, "address"),
+						   request, NULL, NULL)
+				     : NULL;
+	if (json_object_get(reply, "same") == NULL)
+		log_message(
+			"%s is not the folder that the last run had on %s, which is out of reach; "
+			"unless it was removed, the state is still there",
+			meeting->folder->path, text_at(known, "machine"));
 	return flag_at(reply, "same");
 }
 

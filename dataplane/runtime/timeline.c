@@ -85,9 +85,10 @@ void timeline_take_gap(gale_task *task, struct gap gap)
 	}
 }
 
-void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last)
+// `first` is the time of the first row, or of a watermark before it, or NULL.
+static void report_start(gale_task *task, const gale_time *first)
 {
-	struct timeline *timeline = &task->timeline;
+	const struct timeline *timeline = &task->timeline;
 	const bool live_spout = is_spout(task->component) && task->component->live;
 	if (!timeline->has_rows && !timeline->start_reported &&
 	    (timeline->start_cut || live_spout)) {
@@ -96,6 +97,12 @@ void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time 
 		spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, INT64_MIN,
 					       first ? MIN(first->ns, started) : started });
 	}
+}
+
+void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last)
+{
+	struct timeline *timeline = &task->timeline;
+	report_start(task, first);
 	if (last && (!timeline->has_rows || last->ns >= task->promised.ns))
 		timeline->last_time = last->ns;
 	else if (!last && !timeline->has_rows)
@@ -183,6 +190,9 @@ gale_time gale_timeline_start(const gale_task *task)
 void gale_advance(gale_task *task, gale_time time)
 {
 	if (time.ns > task->promised.ns && !stores_stay_ended(task)) {
+		// A restored window must not close before the gap behind it is known.
+		if (task->timeline.resumed_at != INT64_MIN)
+			report_start(task, &time);
 		task->promised = time;
 		task_mark(task, MARKER_WATERMARK);
 	}

@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The topologies that the tests of several files submit."""
+"""The topologies that the tests of several files submit, and random faults."""
+
+import contextlib
+import os
+import signal
+import time
 
 import rig
 from support import json_lines, wait_until
@@ -76,3 +81,39 @@ def submit_untracked(cluster, count, bolt, machine):
     topology = {"plugins": [rig.PROBE], "workers": 2, "spouts": spouts, "bolts": bolts}
     cluster("submit", cluster.gale.topology(topology))
     wait_until(lambda: cluster.stats()["components"]["bolt"]["executed"] >= 1000)
+
+
+def disturb(cluster, chance, rebalance, steps, crashes):
+    """Finite input is given up at a worker's fourth crash, so `crashes` bounds them."""
+    commands = []
+    for _ in range(steps):
+        name = chance.choice(sorted(cluster.supervisors))
+        nimbus = chance.choice(list(cluster.nimbuses.values()))
+        fault = chance.choice(["crash", "machine", "restart", "rebalance", "rebalance", "pause"])
+        print(fault, name)
+        with contextlib.suppress(ProcessLookupError):
+            if fault == "rebalance":
+                commands.append(cluster.start("rebalance", "test", rebalance()))
+            elif fault == "restart":
+                cluster.supervisors[name].stop()
+                cluster.start_supervisor(name)
+                wait_until(lambda: "listening" in cluster.supervisors[name].errors)
+            elif fault == "pause":
+                daemons = [cluster.supervisors[name], nimbus, cluster.network.zookeeper]
+                pid = chance.choice([each.pid for each in daemons] + cluster.children(name))
+                crashes -= 1
+                with rig.paused(pid):
+                    time.sleep(chance.choice([0.5, 2, 4]) if crashes >= 0 else 0.5)
+            elif (crashes := crashes - 1) < 0:
+                continue
+            elif fault == "machine":
+                cluster.kill_machine(name)
+                time.sleep(chance.choice([0, 7]))
+                cluster.start_supervisor(name)
+                wait_until(lambda: "listening" in cluster.supervisors[name].errors)
+            else:
+                for pid in cluster.children(name):
+                    os.kill(pid, signal.SIGKILL)
+        time.sleep(chance.choice([0, 0.02, 0.1, 0.5]))
+    for command in commands:
+        command.finish(None)

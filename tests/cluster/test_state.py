@@ -1,20 +1,24 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A topology with --state gives the results of one undisturbed run, whatever happens to it."""
 
+import concurrent.futures
+import itertools
 import json
 import os
 import random
 import signal
+import threading
 import time
 
 import pytest
 
 import rig
-from support import json_lines, wait_until
-from test_random_faults import disturb
+from jobs import disturb
+from support import frame, json_lines, wait_until, write_pcap
 
 COUNT = 10_000
 TOTALS = {"type": "aggregate", "by": ["key"], "compute": {"rows": "count()", "sum": "sum(n)"}}
+PARSE = {"type": "parse", "fields": {"at": "time", "key": "u64", "n": "u64"}, "time": "at"}
 slow = pytest.mark.slow
 
 
@@ -92,9 +96,9 @@ class Job:
         self.assert_exact()
 
 
-def windows(count):
-    """The key, rows and sum of each window that ends by this event."""
-    keys = [range(start + i, start + 1000, 37) for start in range(0, count, 1000) for i in range(37)]
+def windows(end, start=0):
+    """The key, rows and sum of each window between these events."""
+    keys = [range(at + i, at + 1000, 37) for at in range(start, end, 1000) for i in range(37)]
     return sorted((numbers[0] % 37, len(numbers), sum(numbers)) for numbers in keys)
 
 
@@ -311,19 +315,9 @@ def test_waiting_fails_if_a_spout_cannot_go_back(cluster):
     assert all(row["count"] == 10 or row.get("partial") for row in rows)
 
 
-@slow
-@pytest.mark.parametrize("seed", range(6))
-def test_results_stay_exact_through_seeded_faults(cluster, seed):
-    """The input is a file of lines, which a bolt passes on slowly."""
-    chance = random.Random(seed)
-    job = Job(cluster.up("abc", nimbuses=2))
-    events = ({"at": n / 1000, "key": chance.randrange(500), "n": n} for n in range(400_000))
-    job.limit.write_text("".join(json.dumps(event) + "\n" for event in events))
-    fields = {"at": "time", "key": "u64", "n": "u64"}
-    job.spouts = {"text": {"type": "lines", "input": job.limit}}
-    job.bolts["in"] = {"type": "parse", "from": "slow", "fields": fields, "time": "at"}
-    job.bolts["slow"] = {"type": "throttle", "from": "text", "rate": 20_000, "parallelism": 1}
-    job.settings |= {"batch": 256, "ring": 2}
+def shake(job, chance):
+    """Seeded faults, among them kills and new versions on other numbers of workers."""
+    cluster = job.cluster
     job.submit()
     for _ in range(3):
         disturb(cluster, chance, lambda: f"windows={chance.randint(1, 4)}", 3, crashes=1)
@@ -331,7 +325,79 @@ def test_results_stay_exact_through_seeded_faults(cluster, seed):
         if chance.random() < 0.5:
             cluster("kill", "test", status=None)
         job.submit(workers=chance.randint(1, 3), status=None)
-    job.bolts["slow"]["rate"] = 10**9
     cluster.await_listed("active")
+
+
+def event_lines(numbers):
+    return [json.dumps({"at": n / 1000, "key": n % 37, "n": n}) for n in numbers]
+
+
+@slow
+@pytest.mark.parametrize("seed", range(3))
+def test_lines_stay_exact_through_seeded_faults(cluster, seed):
+    job = Job(cluster.up("abc", nimbuses=2))
+    job.limit.write_text("\n".join(event_lines(range(1_000_000))))
+    job.spouts = {"text": {"type": "lines", "input": job.limit}}
+    job.bolts["slow"] = {"type": "throttle", "from": "text", "rate": 20_000, "parallelism": 1}
+    job.bolts["in"] = PARSE | {"from": "slow"}
+    job.settings |= {"batch": 256, "ring": 2}
+    shake(job, random.Random(seed))
+    job.bolts["slow"]["rate"] = 10**9
     job.submit("--wait")
     job.assert_exact()
+
+
+@slow
+@pytest.mark.parametrize("seed", range(3, 5))
+def test_captures_stay_exact_through_seeded_faults(cluster, seed):
+    job = Job(cluster.up("abc", nimbuses=2))
+    packets = ((10**18 + n * 10**6, frame(sport=n % 50_000, dport=n % 37)) for n in range(100_000))
+    job.spouts["in"] = {"type": "packets", "input": write_pcap(job.limit, packets), "rate": 2000}
+    for name in job.files:
+        job.bolts[name] |= {"by": ["dport"], "compute": {"rows": "count()", "sum": "sum(sport)"}}
+    shake(job, random.Random(seed))
+    job.spouts["in"]["rate"] = 10**7
+    job.submit("--wait")
+    job.assert_exact()
+
+
+@slow
+@pytest.mark.parametrize("source, seed", [("tail", 5), ("tail", 6), ("redis", 7), ("redis", 8)])
+def test_queues_stay_exact_through_seeded_faults(cluster, network, source, seed):
+    job, redis = Job(cluster.up("abc", nimbuses=2)), network.redis
+    redis("FLUSHALL")
+    job.spouts = {"queue": {"type": "tail", "files": [job.limit]}}
+    job.bolts["in"] = PARSE | {"from": "queue"}
+    if source == "redis":
+        job.spouts["queue"] = {"type": "redis", "redis": redis.address, "lists": ["in"]}
+        job.bolts["in"]["field"] = "message"
+    ending = threading.Event()
+
+    def feed():
+        """Returns where the last whole window ends."""
+        for start in itertools.count(1000, 100):
+            lines = event_lines(range(start, start + 100))
+            if source == "redis":
+                redis("RPUSH", "in", *lines)
+            else:
+                with job.limit.open("a") as log:
+                    log.writelines(f"{line}\n" for line in lines)
+            if ending.wait(0.02) and start % 1000 == 900 and start > 2000:
+                return start // 1000 * 1000
+
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        fed = threads.submit(feed)
+        try:
+            shake(job, random.Random(seed))
+        finally:
+            ending.set()
+    expected = windows(fed.result(), start=1000)
+    wait_until(lambda: len(job.rows("windows")) >= len(expected), "the windows")
+    cluster("kill", "test")
+    rows = job.rows("windows")
+    assert sorted((row["key"], row["rows"], row["sum"]) for row in rows) == expected
+    assert not any(row.get("partial") or row.get("lossy") for row in rows if row["sum"] > 60_000)
+    assert redis("KEYS", "*") == []
+    # What has been confirmed cannot be read again, so the checkpoint to fall back to is a copy.
+    last, before = (job.state / f"checkpoint-{job.newest() - back}" for back in (0, 1))
+    assert all(part.read_bytes() == (before / part.name).read_bytes() for part in last.iterdir())
