@@ -128,6 +128,7 @@ static bool deal_place(struct scheduling *s, const struct sched_component *compo
 }
 
 // Puts each task of a component with `beside` on the worker of its source task, once that has one.
+// Tasks that must share a worker all follow the first of them.
 static void follow_sources(struct scheduling *s, const struct sched_component *component)
 {
 	const struct sched_component *source;
@@ -136,7 +137,7 @@ static void follow_sources(struct scheduling *s, const struct sched_component *c
 		for (unsigned k = 0; k < source->tasks && task < component->tasks; k++, task++)
 			if (s->worker_of[component->first + task] == NULL &&
 			    s->worker_of[source->first + k] != NULL)
-				assign(s, component, task, s->worker_of[source->first + k]);
+				assign(s, component, task, group_worker(component) ?: s->worker_of[source->first + k]);
 }
 
 // Components are dealt in this order, so that those with the least choice come first.

@@ -19,8 +19,8 @@ static json_t *reply_to_write(store_result result)
 	return result == STORE_OK ? json_object() : reply_retry("nimbus cannot write to ZooKeeper");
 }
 
-// Adds the list of machines that hold the workers' logs. Unless the topology starts again from
-// the beginning, it also keeps the machines that workers have left.
+// Adds the list of machines that hold the workers' logs. Unless the topology starts again from the
+// beginning, it also keeps the machines that workers have left.
 static json_t *with_logs(json_t *assignment, const json_t *former)
 {
 	json_t *logs = json_array(), *slot, *log;

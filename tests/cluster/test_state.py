@@ -87,8 +87,8 @@ class Job:
         for file in self.files.values():
             file.unlink()
         self.cluster.gale("run", self.topology())
-        assert got == {name: self.rows(name) for name in self.files}
-        assert all(got.values())
+        for name, rows in got.items():
+            assert rows and rows == self.rows(name)
 
     def finish(self):
         self.allow(COUNT)

@@ -240,10 +240,8 @@ static void report(struct checkpoints *checkpoints, int error, bool last, int64_
 				 (checkpoints->taken_since = gale_clock()) - began);
 	}
 	if (error == ECANCELED) {
-		warn_if_overdue(checkpoints, "when it was tried,",
-				declined
-					?: is_halted(checkpoints) ? "the run was ending"
-								  : "another worker declined it");
+		const char *otherwise = is_halted(checkpoints) ? "the run was ending" : "another worker declined it";
+		warn_if_overdue(checkpoints, "when it was tried,", declined ?: otherwise);
 		return;
 	}
 	// Without a first checkpoint, a restart would repeat all that the run writes.
