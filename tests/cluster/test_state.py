@@ -367,7 +367,7 @@ def test_queues_stay_exact_through_seeded_faults(cluster, network, source, seed)
     job, redis = Job(cluster.up("abc", nimbuses=2)), network.redis
     redis("FLUSHALL")
     job.spouts = {"queue": {"type": "tail", "files": [job.limit]}}
-    job.bolts["in"] = PARSE | {"from": "queue"}
+    job.bolts["in"] = PARSE | {"from": "queue", "lateness": 0}
     if source == "redis":
         job.spouts["queue"] = {"type": "redis", "redis": redis.address, "lists": ["in"]}
         job.bolts["in"]["field"] = "message"
@@ -392,7 +392,7 @@ def test_queues_stay_exact_through_seeded_faults(cluster, network, source, seed)
         finally:
             ending.set()
     expected = windows(fed.result(), start=1000)
-    wait_until(lambda: len(job.rows("windows")) >= len(expected), "the windows")
+    wait_until(lambda: len(job.rows("windows")) >= len(expected), "the windows", timeout=20)
     cluster("kill", "test")
     rows = job.rows("windows")
     assert sorted((row["key"], row["rows"], row["sum"]) for row in rows) == expected
