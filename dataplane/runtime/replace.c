@@ -50,6 +50,14 @@ gale_task *gale_heir_of(gale_task *task, const void *row)
 					       gale_heir_count(task)));
 }
 
+static bool emits_event_time(const struct component *component)
+{
+	for (unsigned i = 0; i < component->output_count; i++)
+		if (component->outputs[i].time_offset >= 0)
+			return true;
+	return false;
+}
+
 // Whether rows that now reach a later bolt in the order of their sender would then take several
 // ways.
 static bool would_reorder(const struct component *component, const struct subscription *input,
@@ -60,10 +68,17 @@ static bool would_reorder(const struct component *component, const struct subscr
 				     ? count > senders
 				     : input->grouping != GROUPING_GLOBAL &&
 					       input->grouping != GROUPING_ALL && count > 1;
-	const bool needed = component->order_is_required || (component->traits & GALE_ORDERED &&
-							     input->grouping != GROUPING_FIELDS);
+	// Each key keeps its order, and several tasks have had their rows merged already.
+	const bool needed =
+		input->grouping == GROUPING_FIELDS
+			? component->order_is_required && component->tasks.count == 1 &&
+				  emits_event_time(component)
+			: component->order_is_required || component->traits & GALE_ORDERED;
 	return spreads && needed && count > component->tasks.count;
 }
+
+static const char unknown_state[] = "it keeps state outside the tables that it makes in prepare, "
+				    "and has no store or migrate callback";
 
 static const char *state_obstacle(const gale_task *task)
 {
@@ -72,8 +87,7 @@ static const char *state_obstacle(const gale_task *task)
 	if (task->type->migrate)
 		return NULL;
 	if (!stores_cover_state(task))
-		return "it keeps state outside the tables that it makes in prepare, and has no "
-		       "store or migrate callback";
+		return unknown_state;
 	for (unsigned i = 0; i < task->stores->count; i++) {
 		const struct store *store = task->stores->list[i];
 		if (store->pinned || (store->implicit && store->spec.routing != GALE_TO_OWNER))
@@ -102,10 +116,8 @@ static const char *spout_obstacle(const gale_task *task, unsigned count)
 		return "it is a spout that cannot move its sources between tasks";
 	if (stores->dealt && count > stores->dealt)
 		return "a task would have no source";
-	for (unsigned i = 0; i < task->component->output_count; i++)
-		if (task->component->outputs[i].time_offset >= 0)
-			return "its rows have event time, which a source would take back in its new "
-			       "task";
+	if (emits_event_time(task->component))
+		return "its sources may not have reached the same event time";
 	return NULL;
 }
 
@@ -121,6 +133,9 @@ const char *replace_obstacle(const struct engine *engine, const struct component
 		return first->stores->hooks.fixed;
 	if (is_spout(component))
 		return spout_obstacle(first, count);
+	// A bolt that was not written for this may fail to open beside its old tasks.
+	if (!component->type->migrate && !stores_cover_state(first))
+		return unknown_state;
 
 	for (unsigned i = 0; i < component->input_count; i++) {
 		const struct subscription *input = component->inputs[i];

@@ -1,7 +1,9 @@
-shared_module(
-  'fragile',
-  'fragile.c',
-  name_prefix: '',
-  include_directories: public_includes,
-  gnu_symbol_visibility: 'hidden',
-)
+foreach plugin : ['counting', 'fragile']
+  shared_module(
+    plugin,
+    plugin + '.c',
+    name_prefix: '',
+    include_directories: public_includes,
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach

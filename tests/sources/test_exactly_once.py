@@ -3,12 +3,15 @@
 
 import json
 import random
+import resource
+import signal
+import socket
 import time
 
 import pytest
 
-from outside import printer
-from support import json_lines, wait_until
+from outside import FRAGILE, await_rows, column, printer, start
+from support import PATIENCE, free_port, json_lines, wait_until
 
 START = 1_700_000_040  # a whole minute
 EVENTS = 12_000
@@ -30,15 +33,17 @@ class Source:
             return {"type": "tail", "files": self.names} | options
         return {"type": "redis", "redis": self.server.address, "lists": self.names} | options
 
+    def write(self, name, lines):
+        if self.kind == "redis":
+            self.server("RPUSH", name, *lines)
+        else:
+            with open(name, "a") as file:
+                file.writelines(f"{line}\n" for line in lines)
+
     def add(self, count):
         numbers, self.added = range(self.added, self.added + count), self.added + count
         for index, name in enumerate(self.names):
-            lines = [event(number) for number in numbers if number % len(self.names) == index]
-            if self.kind == "redis":
-                self.server("RPUSH", name, *lines)
-            else:
-                with open(name, "a") as file:
-                    file.writelines(f"{line}\n" for line in lines)
+            self.write(name, [event(number) for number in numbers if number % len(self.names) == index])
 
 
 @pytest.fixture(params=["tail", "redis"])
@@ -259,3 +264,103 @@ def test_devices_keep_their_connections_in_a_rebalance(gale, device, tmp_path, s
     run.stop()
     assert_exact(tmp_path, 2700)
     assert all(each.untouched for each in devices)
+
+
+def test_a_dealt_spout_with_a_store_is_rebalanced_and_restored(gale, build, tmp_path):
+    spouts = {"source": {"type": "counting", "sources": ["0", "1", "2"], "until": 1500}}
+    bolts = {"events": printer("source", file=tmp_path / "events.json")}
+    topology = gale.topology({"plugins": [build / "tests/sources/counting.so"], "spouts": spouts, "bolts": bolts})
+    run = gale.start("run", topology, *saving(tmp_path))
+    await_event(run, tmp_path, 0)
+    for tasks in 3, 2:
+        gale("rebalance", "test", f"source={tasks}")
+    await_checkpoints(tmp_path, 2)
+    kill(run)
+    run = gale.start("run", topology, *saving(tmp_path))
+    wait_until(lambda: len(printed(tmp_path)) >= 1500)
+    run.stop()
+    assert sorted(printed(tmp_path)) == list(range(1500))
+
+
+def test_a_tree_that_fails_after_a_rebalance_is_replayed_by_a_new_task(gale, source_with, tmp_path):
+    """The webhook holds both rows while the spout is replaced twice, and then refuses the first."""
+    source, port = source_with(2), free_port()
+    with socket.create_server(("127.0.0.1", port)) as server:
+        server.settimeout(PATIENCE)
+        hook = {"type": "webhook", "from": "source", "url": f"http://127.0.0.1:{port}/", "timeout": "5m"}
+        run = gale.start("run", gale.topology({"spouts": {"source": source.spout()}, "bolts": {"hook": hook}}))
+
+        def request():
+            link, text = server.accept()[0], b""
+            while not text.endswith(b"}\n"):
+                text += link.recv(4096)
+            return link, b"first" in text
+
+        def answer(link, status):
+            with link:
+                link.sendall(b"HTTP/1.1 %d X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n" % status)
+
+        source.write(source.names[1], ["first"])
+        link, _ = request()
+        source.write(source.names[0], ["second"])
+        for tasks in 2, 1:
+            gale("rebalance", "test", f"source={tasks}")
+        answer(link, 400)
+        delivered = []
+        for _ in range(2):
+            link, first = request()
+            delivered.append(first)
+            answer(link, 200)
+        run.stop()
+    assert sorted(delivered) == [False, True]
+    source.write(source.names[1], ["third"])
+    run = start(gale, source.spout())
+    await_rows(run, 1)
+    assert column(run.stop(), "message" if source.server else "text") == ["third"]
+
+
+def test_a_record_that_crashes_a_bolt_is_given_up_and_the_rest_counted_once(gale, source_with, tmp_path):
+    source = source_with()
+    field = "message" if source.server else "text"
+    source.write(source.names[0], ["a", "b", "assert", "c"])
+    bolts = {"work": {"type": "fragile", "from": "source", "field": field}, "out": printer("work", file=tmp_path / "out")}
+    topology = gale.topology({"plugins": [FRAGILE], "spouts": {"source": source.spout()}, "bolts": bolts})
+    for _ in range(3):
+        gale("run", topology, *saving(tmp_path), status=-signal.SIGABRT, preexec_fn=forbid_cores)
+    run = gale.start("run", topology, *saving(tmp_path))
+    wait_until(lambda: '"c"' in (tmp_path / "out").read_text())
+    run.stop()
+    assert [row["text"] for row in json_lines((tmp_path / "out").read_text())] == ["a", "b", "c"]
+    assert not source.server or (source.server("KEYS", "*"), source.server.items("part0:dead")) == (["part0:dead"], ["assert"])
+
+
+def forbid_cores():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def test_a_coordinator_takes_a_log_away_and_brings_it_back(gale, tmp_path):
+    source, roster = Source("tail", tmp_path, None, 4), tmp_path / "roster"
+    for tasks, names in (1, source.names), (3, source.names[1:]), (2, source.names):
+        roster.write_text("\n".join(names))
+        topology = plan(gale, {"type": "tail", "coordinator_file": roster, "parallelism": tasks}, tmp_path)
+        source.add(400)
+        run = gale.start("run", topology, *saving(tmp_path))
+        await_event(run, tmp_path, source.added - 1)
+        gale("rebalance", "test", "source=5")
+        if tasks == 2:
+            await_all(run, tmp_path, source)
+            run.stop()
+        else:
+            await_checkpoints(tmp_path, 2)
+            kill(run)
+    assert_exact(tmp_path, source.added)
+
+
+def test_a_child_is_said_to_start_afresh(gale, tmp_path):
+    source = Source("tail", tmp_path, None)
+    for expected in False, True:
+        source.write(source.names[0], [str(expected)])
+        run = start(gale, source.spout(), *saving(tmp_path), through="obedient")
+        await_rows(run, 1)
+        assert column(run.stop()) == [str(expected)]
+        assert ("what a child keeps in memory" in run.errors) == expected

@@ -3,6 +3,7 @@
 
 import http.server
 import json
+import os
 import random
 import threading
 import time
@@ -12,7 +13,7 @@ import pytest
 
 from outside import printer
 from support import PATIENCE, frame, free_port, wait_for_port, wait_until, write_pcap
-from test_exactly_once import Source, assert_exact, await_all, await_checkpoints, kill, saving
+from test_exactly_once import Source, assert_exact, await_all, await_checkpoints, kill, printed, saving
 
 ROWS = {"type": "parse", "from": "source", "fields": {"key": "u32", "n": "u64"}}
 SUMS = {"type": "aggregate", "from": "rows", "by": ["key"], "compute": {"count": "count", "sum": "sum(n)"}}
@@ -114,6 +115,26 @@ def test_rows_for_a_redis_that_is_down_survive_a_kill(gale, log, redis, tmp_path
     wait_until(lambda: redis("LLEN", "a") >= 5000)
     run.stop()
     assert redis.items("a") == [str(number) for number in range(5000)]
+
+
+def test_a_stalled_pipe_stops_no_checkpoint(gale, log, tmp_path):
+    """The rows fill the pipe and the sink's queue. A batch that was partly written comes again."""
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    topology = plan(gale, log, tmp_path, out=printer("source", file=pipe))
+    with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        log.add(40_000)
+        run = gale.start("run", topology, *saving(tmp_path))
+        await_all(run, tmp_path, log)
+        await_checkpoints(tmp_path, 2)
+        kill(run)
+        before = b"".join(iter(reader.read, None))
+        text = bytearray(before[: before.rfind(b"\n") + 1])
+        run = gale.start("run", topology, *saving(tmp_path))
+        wait_until(lambda: text.extend(reader.read() or b"") or (b"39999}" in text and text.endswith(b"\n")))
+        run.stop()
+    assert {json.loads(json.loads(line)["text"])["n"] for line in text.splitlines()} == set(range(40_000))
+    assert sorted(printed(tmp_path)) == list(range(40_000))
 
 
 def test_a_counter_neither_falls_nor_counts_twice(gale, log, tmp_path):

@@ -7,6 +7,7 @@ sources += files(
   'pcap_match.c',
   'pcap_sink.c',
   'recorder.c',
+  'recorder_store.c',
   'row.c',
   'sample.c',
   'shares.c',

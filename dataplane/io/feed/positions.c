@@ -8,7 +8,8 @@
 
 #include <gale/deal.h>
 
-#include "dataplane/runtime/stores/stores.h"
+#include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 #include "feed.h"
 
@@ -127,6 +128,8 @@ static void mark_parcels(gale_feed *feed)
 	const struct feed_task_side *side = &feed->lcore;
 	const gale_fate pending =
 		feed->task->trees && trees_all_parked(feed->task) ? GALE_COVERED : GALE_UNSETTLED;
+	if (pending == GALE_COVERED && trees_await_verdicts(feed->task))
+		feed->task->engine->barriers->covering = feed->task->stores->barriers + 1;
 	for (uint32_t slot = 0; slot < side->slot_count; slot++) {
 		struct feed_parcel *parcel = side->slots[slot];
 		if (!parcel)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <gale/state.h>
 #include <gale/value.h>
 
 #include "shell.h"
@@ -287,6 +288,9 @@ bool shell_open(gale_task *task, const struct shell_role *role)
 	shell->metrics = gale_alloc(options->metrics.count + 1, sizeof *shell->metrics);
 	for (size_t i = 0; i < options->metrics.count; i++)
 		shell->metrics[i] = gale_counter_new(task, options->metrics.items[i]);
+	if (gale_is_restored(task) && !gale_task_index(task))
+		gale_warn(task, "%s starts afresh: a checkpoint lacks what a child keeps in memory",
+			  options->name);
 	return shell_child_start(&shell->child, task);
 }
 

@@ -72,7 +72,9 @@ static char *fates_with(const struct redis_batch *batch,
 
 void batch_return(struct redis_batch *batch)
 {
-	replace(&batch->fates, fates_with(batch, gale_parcel_fate));
+	const bool all_acked = batch->parcel->acked == strlen(batch->fates);
+	replace(&batch->fates,
+		all_acked ? gale_strdup(ALL_ACKED) : fates_with(batch, gale_parcel_fate));
 	batch->returned = true;
 	for (unsigned record = 0; batch->list->crash_count && record < batch->parcel->count;
 	     record++)

@@ -88,12 +88,13 @@ static bool confirm(void *argument, const char *source, gale_text receipt)
 
 // After the last checkpoint, the messages that it lacks go back to their lists. A batch with
 // messages that only a sink's saved backlog has stays, in case the next run has no checkpoints.
+// So do those of a list that was never reached, where newer batches would have to go back first.
 static void give_back(struct redis_reader *reader)
 {
 	for (size_t i = 0; i < reader->list_count; i++) {
 		struct redis_batch *batch;
 		TAILQ_FOREACH(batch, &reader->lists[i]->batches, link)
-			if (!batch->due && batch_revert(batch))
+			if (!batch->due && !batch->list->restored && batch_revert(batch))
 				make_due(batch);
 	}
 }
@@ -199,8 +200,8 @@ static int64_t turn(struct redis_reader *reader, gale_feed *feed)
 		reader->recover_at = 0; // the leases must name the next connection at once
 	if (!pending_connect(redis) || !recover(reader, feed))
 		return redis_pause(redis);
-	bool taking =
-		gale_feed_hungry(feed) && reader->unconfirmed_batches < BATCHES_MAX && (reader->poll_interval < POLL_MAX || any_message(reader));
+	bool taking = gale_feed_hungry(feed) && reader->unconfirmed_batches < BATCHES_MAX &&
+		      (reader->poll_interval < POLL_MAX || any_message(reader));
 	reader->poll_interval = MIN(2 * reader->poll_interval + POLL_MIN, POLL_MAX);
 	if (exchange(reader, feed, taking))
 		redis_succeeded(redis);
@@ -281,7 +282,8 @@ static bool start(gale_feed *feed, void *argument)
 			return gale_abort(task, "the checkpoint has no usable position for %s",
 					  list->name);
 	}
-	// The engine would report the start with the first row, which the first checkpoint precedes.
+	// The engine would report the start with the first row, which the first checkpoint
+	// precedes.
 	if (reader->checkpoints && !gale_is_restored(task))
 		gale_report_gap(task, GALE_GAP_UNSEEN, (gale_time){ INT64_MIN }, gale_now());
 	return true;
@@ -296,7 +298,7 @@ static bool open_reader(gale_task *task)
 	reader->recovered = gale_counter_new(task, "recovered");
 	reader->too_long = gale_counter_new(task, "too_long");
 	redis_init(&reader->redis, task, "state");
-	gale_list share;
+	gale_list share; // `start` takes the same lists, but needs their places in the option
 	if (!gale_deal(task, options->lists, &share))
 		return false;
 	gale_hand_free(&share);
@@ -316,7 +318,8 @@ static bool migrate(gale_task *task)
 {
 	struct redis_reader *reader = gale_state(task);
 	for (size_t i = 0; i < reader->list_count; i++)
-		add_list(gale_state(gale_heir(task, reader->lists[i]->index % gale_heir_count(task))),
+		add_list(gale_state(
+				 gale_heir(task, reader->lists[i]->index % gale_heir_count(task))),
 			 reader->lists[i]);
 	for (size_t i = 0; i < reader->due_count; i++) {
 		reader->due[i]->due = false;
@@ -368,5 +371,6 @@ GALE_SPOUT(redis, .help = "takes messages from the head of Redis lists",
 	   .traits = GALE_EXTERNAL | GALE_LIVE | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct redis_spout_options, option_table),
 	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct redis_reader),
-	   .declare = declare, .open = open_reader, .close = close_reader, .migrate = migrate, GALE_FEED_CALLBACKS);
+	   .declare = declare, .open = open_reader, .close = close_reader, .migrate = migrate,
+	   GALE_FEED_CALLBACKS);
 GALE_EXPORT(redis_spout)

@@ -46,7 +46,7 @@ struct stores {
 	unsigned count;
 	gale_state_hooks hooks;
 	bool named; // the component has said what it keeps
-	bool has_stray_table; // one that was made after prepare, and so is in no store
+	atomic_bool has_stray_table; // one that was made after prepare, and so is in no store
 	bool restored;
 	size_t dealt; // the length of the list that a spout has dealt to its tasks, or 0
 	// Halts or releases a feed's thread for a rebalance. False if the thread did not follow.
