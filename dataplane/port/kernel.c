@@ -60,11 +60,11 @@ static unsigned kernel_read(struct port_queue *queue, gale_frame frames[GALE_BUR
 	(void)now;
 	struct kernel_port *kernel = queue->port->state;
 	struct kernel_queue *own = queue->state;
-	queue->pending = false;
 	for (unsigned i = 0; i < MAX_BURSTS_OF_COPIES; i++) {
 		uint32_t longest = 0;
 		unsigned count = kernel_ring_read(&own->ring, frames, &longest);
 		host_link_see_frame(&kernel->link, longest);
+		queue->pending = own->ring.waiting;
 		if (!count || !kernel->any)
 			return count;
 		if ((count = any_remove_copies(kernel->any, &own->floods, frames, count)))
@@ -83,10 +83,11 @@ static void report_cut_frames(const struct port *port, struct kernel_port *kerne
 		cut += gale_counter_get(&ring_of(&port->queues[i])->cut);
 	port_total(port, "cut", cut);
 	if (cut && !kernel->reported_cut)
-		gale_warn(port->task,
-			  "%s: long frames are being cut, since the socket has no room for them; "
-			  "unless Gale has cap_net_admin, run: sudo sysctl net.core.rmem_max=%d",
-			  port->name->label, PORT_BYTES / 2);
+		gale_warn(
+			port->task,
+			"%s: long frames are being cut, since more of them are waiting than there "
+			"is room for",
+			port->name->label);
 	kernel->reported_cut = cut;
 }
 
@@ -113,6 +114,7 @@ static void kernel_sample(struct port *port)
 // hold enough frames for a longer stall. A plain frame is one whose headers are known to be short.
 struct kernel_snap {
 	uint32_t plain, other;
+	uint32_t longer_than; // if this is not 0, frames that are no longer are left out
 };
 
 static const struct kernel_snap snap_lengths[] = {
@@ -136,7 +138,8 @@ static bool attach_filter(int fd, struct kernel_snap snap)
 		JUMP(3, BPF_JEQ, PACKET_OUTGOING, REJECT, SIZE),
 		// A load beyond the frame's end would reject it.
 		[SIZE] = BPF_STMT(BPF_LD | BPF_W | BPF_LEN, 0),
-		JUMP(5, BPF_JGT, PLAIN_HEADERS_SIZE, 6, PLAIN),
+		JUMP(5, BPF_JGT, snap.longer_than ?: PLAIN_HEADERS_SIZE, 6,
+		     snap.longer_than ? REJECT : PLAIN),
 		LOAD(BPF_W, SKF_AD_OFF + SKF_AD_PROTOCOL),
 		JUMP(7, BPF_JEQ, ETH_P_IP, PLAIN, 8),
 		JUMP(8, BPF_JEQ, ETH_P_8021Q, TAG, 11),
@@ -162,45 +165,73 @@ static bool attach_filter(int fd, struct kernel_snap snap)
 	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
 }
 
-// Slots are for standard frames, so that there are many. They are for jumbo frames only if the
-// socket could not queue enough copies of those.
-static bool map_ring(const struct port *port, struct kernel_ring *ring, unsigned mtu)
-{
-	const size_t bytes = MAX(PORT_BYTES / port->readers, (unsigned)MIN_RING_BYTES);
-	const bool has_room = kernel_ring_reserve_copies(ring, bytes);
-	if (port->depth == GALE_OUTER_HEADERS)
-		return kernel_ring_map(ring, bytes, PLAIN_HEADERS_SIZE);
-	const bool jumbo = !has_room && mtu > ETH_DATA_LEN && mtu < HEADERS_SIZE;
-	return kernel_ring_map(ring, bytes, (jumbo ? mtu : ETH_DATA_LEN) + INNER_TAGS_SIZE);
-}
-
 // The kernel's hash is the same for both directions, and for all fragments of a datagram. The
-// first ring makes the group, whose id the kernel chooses.
-static bool join_group(const struct port_queue *queue)
+// first socket makes the group, whose id the kernel chooses.
+static bool join_group(int fd, int first_fd)
 {
 	int group = (PACKET_FANOUT_HASH | PACKET_FANOUT_FLAG_UNIQUEID) << 16;
-	if (queue->index > 0) {
-		if (getsockopt(queue->port->queues->fd, SOL_PACKET, PACKET_FANOUT, &group,
+	if (fd != first_fd) {
+		if (getsockopt(first_fd, SOL_PACKET, PACKET_FANOUT, &group,
 			       &(socklen_t){ sizeof(group) }) != 0)
 			return false;
 		group = PACKET_FANOUT_HASH << 16 | (group & 0xffff);
 	}
-	return setsockopt(queue->fd, SOL_PACKET, PACKET_FANOUT, &group, sizeof(group)) == 0;
+	return setsockopt(fd, SOL_PACKET, PACKET_FANOUT, &group, sizeof(group)) == 0;
 }
 
-static bool open_ring(struct port_queue *queue, const struct interface *interface)
+static bool bind_socket(const struct port *port, int fd, int first_fd)
 {
-	struct kernel_ring *ring = ring_of(queue);
-	struct sockaddr_ll address = {
+	const struct kernel_port *kernel = port->state;
+	const struct sockaddr_ll address = {
 		.sll_family = AF_PACKET,
 		.sll_protocol = htons(ETH_P_ALL),
-		.sll_ifindex = (int)interface->index,
+		.sll_ifindex = (int)kernel->link.interface.index,
 	};
-	queue->fd = ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-	return ring->fd >= 0 && attach_filter(ring->fd, (struct kernel_snap){ 0 }) &&
-	       map_ring(queue->port, ring, interface->mtu) &&
-	       bind(ring->fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-	       (queue->port->queue_count == 1 || join_group(queue));
+	return attach_filter(fd, (struct kernel_snap){ 0 }) &&
+	       bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 &&
+	       (port->queue_count == 1 || join_group(fd, first_fd));
+}
+
+static bool open_socket(struct kernel_ring *ring)
+{
+	return (ring->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)) >= 0;
+}
+
+// The kernel gives a frame to the newest socket first, also after a link has been down. The
+// overflow ring must get it second, so it takes the socket that is already there.
+static bool open_overflow(const struct port *port, struct kernel_ring *ring, size_t bytes)
+{
+	ring->overflow.fd = ring->fd;
+	if (!open_socket(ring))
+		return false;
+	kernel_ring_reserve_copies(ring->fd, bytes);
+	return kernel_overflow_map(&ring->overflow, bytes) &&
+	       bind_socket(port, ring->overflow.fd, ring_of(port->queues)->overflow.fd);
+}
+
+// Slots are for standard frames even if the MTU is larger, so that there are many.
+static bool open_ring(struct port_queue *queue)
+{
+	const struct port *port = queue->port;
+	const size_t bytes = MAX(PORT_BYTES / port->readers, (unsigned)MIN_RING_BYTES);
+	struct kernel_ring *ring = ring_of(queue);
+	ring->whole_frames = port->depth == GALE_WHOLE_FRAMES;
+	if (!open_socket(ring) || (!kernel_ring_reserve_copies(ring->fd, bytes) &&
+				   ring->whole_frames && !open_overflow(port, ring, bytes)))
+		return false;
+	queue->fd = ring->fd;
+	return kernel_ring_map(ring, bytes,
+			       port->depth == GALE_OUTER_HEADERS
+				       ? PLAIN_HEADERS_SIZE
+				       : ETH_DATA_LEN + INNER_TAGS_SIZE) &&
+	       bind_socket(port, ring->fd, port->queues->fd);
+}
+
+static bool start_overflow(const struct kernel_ring *ring)
+{
+	struct kernel_snap snap = snap_lengths[GALE_WHOLE_FRAMES];
+	snap.longer_than = ring->slot_size - KERNEL_SLOT_HEADER;
+	return !ring->overflow.blocks || attach_filter(ring->overflow.fd, snap);
 }
 
 // Replaces the filters, which accepted nothing so far because a ring outside the group gets every
@@ -216,9 +247,10 @@ static bool start_rings(struct port *port)
 	bool started = true;
 	for (unsigned i = 0; i < port->queue_count && started; i++) {
 		const int fd = port->queues[i].fd;
-		started = program < 0 ? attach_filter(fd, snap)
-				      : setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &program,
-						   sizeof(program)) == 0;
+		started = start_overflow(ring_of(&port->queues[i])) &&
+			  (program < 0 ? attach_filter(fd, snap)
+				       : setsockopt(fd, SOL_SOCKET, SO_ATTACH_BPF, &program,
+						    sizeof(program)) == 0);
 	}
 	if (program >= 0)
 		close(program);
@@ -229,9 +261,9 @@ static bool open_rings(struct port *port, const struct interface *interface)
 {
 	port_add_queues(port, port->readers, sizeof(struct kernel_queue));
 	for (unsigned i = 0; i < port->queue_count; i++)
-		ring_of(&port->queues[i])->fd = -1;
+		*ring_of(&port->queues[i]) = (struct kernel_ring){ .fd = -1, .overflow.fd = -1 };
 	for (unsigned i = 0; i < port->queue_count; i++)
-		if (!open_ring(&port->queues[i], interface))
+		if (!open_ring(&port->queues[i]))
 			return false;
 	return start_rings(port) &&
 	       (port->is_any || interface_set_promiscuous(port->queues->fd, interface->index));

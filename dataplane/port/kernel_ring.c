@@ -26,19 +26,19 @@ enum {
 	COPIES_SIZE = 2 * (KERNEL_LONGEST_FRAME + COPY_HEADROOM),
 };
 
-static bool set_option(const struct kernel_ring *ring, int level, int option, int value)
+static bool set_option(int fd, int level, int option, int value)
 {
-	return setsockopt(ring->fd, level, option, &value, sizeof(value)) == 0;
+	return setsockopt(fd, level, option, &value, sizeof(value)) == 0;
 }
 
 // The kernel doubles the size that it is given. Without cap_net_admin it first limits that to
 // net.core.rmem_max.
-bool kernel_ring_reserve_copies(const struct kernel_ring *ring, size_t bytes)
+bool kernel_ring_reserve_copies(int fd, size_t bytes)
 {
 	int granted = 0;
-	if (!set_option(ring, SOL_SOCKET, SO_RCVBUFFORCE, (int)(bytes / 2)))
-		set_option(ring, SOL_SOCKET, SO_RCVBUF, (int)(bytes / 2));
-	getsockopt(ring->fd, SOL_SOCKET, SO_RCVBUF, &granted, &(socklen_t){ sizeof(granted) });
+	if (!set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, (int)(bytes / 2)))
+		set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)(bytes / 2));
+	getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted, &(socklen_t){ sizeof(granted) });
 	return (size_t)granted / 2 >= bytes / 2;
 }
 
@@ -56,9 +56,9 @@ bool kernel_ring_map(struct kernel_ring *ring, size_t bytes, uint32_t frame_size
 		.tp_frame_size = ring->slot_size,
 		.tp_frame_nr = ring->slot_count,
 	};
-	if (!set_option(ring, SOL_PACKET, PACKET_VERSION, TPACKET_V2) ||
-	    !set_option(ring, SOL_PACKET, PACKET_RESERVE, TAG_SIZE) ||
-	    !set_option(ring, SOL_PACKET, PACKET_COPY_THRESH, 1) ||
+	if (!set_option(ring->fd, SOL_PACKET, PACKET_VERSION, TPACKET_V2) ||
+	    !set_option(ring->fd, SOL_PACKET, PACKET_RESERVE, TAG_SIZE) ||
+	    !set_option(ring->fd, SOL_PACKET, PACKET_COPY_THRESH, 1) ||
 	    setsockopt(ring->fd, SOL_PACKET, PACKET_RX_RING, &request, sizeof(request)) != 0)
 		return false;
 	void *map = mmap(NULL, (size_t)ring->block_count * BLOCK_SIZE, PROT_READ | PROT_WRITE,
@@ -76,6 +76,7 @@ void kernel_ring_close(const struct kernel_ring *ring)
 		munmap(ring->blocks, (size_t)ring->block_count * BLOCK_SIZE);
 	if (ring->fd >= 0)
 		close(ring->fd);
+	kernel_overflow_close(&ring->overflow);
 	free(ring->copies);
 }
 
@@ -171,18 +172,43 @@ struct kernel_copies {
 	size_t size;
 };
 
-// Returns false if the burst has no room for another copy.
-static bool plan_copy(const struct kernel_ring *ring, struct kernel_copies *copies,
-		      const struct tpacket2_hdr *header, gale_frame *frame)
+// Returns a place for a long frame, or NULL if the burst has no room for another.
+static uint8_t *place_copy(const struct kernel_ring *ring, struct kernel_copies *copies,
+			   size_t size)
 {
 	const size_t at = copies->size + COPY_HEADROOM;
-	const size_t size = MIN(header->tp_len, (uint32_t)KERNEL_LONGEST_FRAME);
 	if (at + size > COPIES_SIZE)
-		return false;
-	copies->places[copies->count] = (struct iovec){ ring->copies + at, size };
-	copies->headers[copies->count] = header;
-	copies->frames[copies->count++] = frame;
+		return NULL;
 	copies->size = at + size;
+	return ring->copies + at;
+}
+
+// Describes a frame that does not fit its slot. Returns false if the burst must end before it.
+static bool take_long_frame(struct kernel_ring *ring, struct kernel_copies *copies,
+			    struct tpacket2_hdr *header, gale_frame *frame)
+{
+	uint8_t *data = (uint8_t *)header + header->tp_mac;
+	gale_bytes whole = { 0 };
+	if (header->tp_status & TP_STATUS_COPY) {
+		const size_t size = MIN(header->tp_len, (uint32_t)KERNEL_LONGEST_FRAME);
+		uint8_t *place = place_copy(ring, copies, size);
+		if (!place)
+			return false;
+		copies->places[copies->count] = (struct iovec){ place, size };
+		copies->headers[copies->count] = header;
+		copies->frames[copies->count++] = frame;
+	} else {
+		if (ring->overflow.blocks)
+			whole = kernel_overflow_find(&ring->overflow, header, time_of(header),
+						     &ring->waiting);
+		if (ring->waiting || (whole.size && !(data = place_copy(ring, copies, whole.size))))
+			return false;
+		if (whole.size)
+			memcpy(data, whole.data, whole.size);
+		else
+			gale_count(&ring->cut, 1);
+	}
+	describe(frame, header, data, whole.size ?: header->tp_snaplen);
 	return true;
 }
 
@@ -215,25 +241,27 @@ unsigned kernel_ring_read(struct kernel_ring *ring, gale_frame frames[GALE_BURST
 	char *slot = atomic_load_explicit(&ring->oldest, memory_order_relaxed);
 	const size_t ahead = (size_t)PREFETCH_SLOTS * ring->slot_size;
 	unsigned count = 0;
+	ring->waiting = false;
 	for (; count < GALE_BURST_MAX; count++, slot = slot_after(ring, slot)) {
-		const struct tpacket2_hdr *header = (void *)slot;
+		struct tpacket2_hdr *header = (void *)slot;
 		const uint32_t status = status_of(header);
 		if (!(status & TP_STATUS_USER))
 			break;
 		__builtin_prefetch(slot + ahead, 1);
 		__builtin_prefetch(slot + ahead + CACHE_LINE);
-		if (status & TP_STATUS_COPY) {
-			if (!plan_copy(ring, &copies, header, &frames[count]))
-				break;
-		} else if (header->tp_snaplen < header->tp_len) {
-			gale_count(&ring->cut, 1);
-		}
 		*longest = MAX(*longest, header->tp_len);
-		describe(&frames[count], header, (uint8_t *)slot + header->tp_mac,
-			 header->tp_snaplen);
+		// A frame that the filter has shortened is not one that was too long for its slot.
+		if (!(status & TP_STATUS_COPY) &&
+		    (header->tp_snaplen == header->tp_len || !ring->whole_frames))
+			describe(&frames[count], header, (uint8_t *)slot + header->tp_mac,
+				 header->tp_snaplen);
+		else if (!take_long_frame(ring, &copies, header, &frames[count]))
+			break;
 	}
 	if (copies.count)
 		fetch_copies(ring, &copies);
+	if (count && ring->overflow.blocks)
+		kernel_overflow_discard(&ring->overflow, frames[count - 1].time);
 	return ring->held = count;
 }
 

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "dataplane/port/driver.h"
+#include "dataplane/port/kernel_overflow.h"
 
 enum {
 	KERNEL_LONGEST_FRAME = 256 << 10, // that is kept whole
@@ -20,18 +21,21 @@ enum {
 
 struct kernel_ring {
 	int fd;
+	bool whole_frames; // the socket's filter shortens none
 	char *blocks;
 	uint32_t block_count, slot_size, slot_count;
 	char *_Atomic oldest; // the first slot that has not been released
 	unsigned held; // how many slots from that one have been read
 	uint8_t *copies; // of the long frames among those
+	struct kernel_overflow overflow; // for those that the socket has no room for
+	bool waiting; // set by read: the next frame has not come out of that ring yet
 	gale_counter cut; // frames that did not fit their slot, and of which there was no copy
 	// When the ring became full, if the task has found it so since the monitor last took this.
 	_Atomic int64_t full_since;
 };
 
 // Lets the socket queue this many bytes of long frames. Returns false if it may queue only fewer.
-bool kernel_ring_reserve_copies(const struct kernel_ring *ring, size_t bytes);
+bool kernel_ring_reserve_copies(int fd, size_t bytes);
 
 // Gives the socket a ring of about this size, whose slots hold `frame_size` bytes besides an
 // Ethernet header. False sets errno.

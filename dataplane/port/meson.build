@@ -15,6 +15,7 @@ sources += files(
   'host_tx.c',
   'interface.c',
   'kernel.c',
+  'kernel_overflow.c',
   'kernel_ring.c',
   'memif_guard.c',
   'monitor.c',
