@@ -40,16 +40,27 @@ void gale_set_in_flight(gale_task *task, bool in_flight)
 	task->in_flight = in_flight;
 }
 
+// Shorter batches do not help a bolt whose cost is for each batch rather than each row. So a slice
+// keeps growing until a batch is slow. If even one row is slow, two are tried now and then, and a
+// batch is then slow only if it takes half as long again as that row.
 static void adjust_slice(gale_task *task, unsigned slice, unsigned rows, int64_t ns)
 {
+	enum { BATCHES_BETWEEN_TRIES = 16 };
 	if (task->paced)
 		return;
-	if (ns > SLOW_EXECUTE)
-		slice = MAX(rows * QUICK_EXECUTE * 2 / ns, 1);
-	else if (slice < GALE_BATCH_MAX && ns * slice < rows * QUICK_EXECUTE)
+	if (ns > SLOW_EXECUTE && ns > task->fixed_us * GALE_MICROSECOND * 3 / 2) {
+		const bool try_two =
+			slice == 1 &&
+			gale_counter_get(&task->stats->batches) % BATCHES_BETWEEN_TRIES == 0;
+		task->fixed_us = try_two ? ns / GALE_MICROSECOND : 0;
+		slice = try_two ? 2 : MAX(rows * QUICK_EXECUTE * 2 / ns, 1);
+	} else if (slice < GALE_BATCH_MAX && ns * slice < rows * QUICK_EXECUTE) {
 		slice = MIN(2 * slice, (unsigned)GALE_BATCH_MAX);
-	else
+	} else if (slice < GALE_BATCH_MAX && rows == slice) {
+		slice = MIN(slice + slice / 8 + 1, (unsigned)GALE_BATCH_MAX);
+	} else {
 		return;
+	}
 	atomic_store_explicit(&task->slice, slice, memory_order_relaxed);
 }
 

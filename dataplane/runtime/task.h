@@ -48,6 +48,7 @@ struct gale_task {
 	bool remote; // it stands for a task of another worker, and nothing below is set
 	_Atomic(struct lcore *) lcore; // written by that lcore; NULL while the task moves
 	atomic_uint slice; // the most rows to give one execute
+	uint32_t fixed_us; // what an execute may cost however few its rows; see adjust_slice
 	bool paced, in_flight; // see gale_pace and gale_set_in_flight
 	atomic_bool held_back; // takes no input, so that its outputs drain
 

@@ -69,6 +69,33 @@ Test(trees, rows_that_wait_in_a_queue_do_not_time_out)
 	cr_assert(feed.acked == 3000 && feed.failed == 0);
 }
 
+// The first batch is slow enough to leave one row for the next. Each then costs `copies`
+// milliseconds, and the gate opens once one has many rows again.
+static unsigned take_at_a_fixed_cost(gale_task *task, const struct number *rows, unsigned count)
+{
+	(void)rows;
+	struct probe *probe = gale_argument(task);
+	const bool first = !probe->seen;
+	if (!probe->gate)
+		usleep(first ? 150000 : probe->copies * 1000);
+	probe->gate = probe->gate || (!first && count >= 16);
+	return count;
+}
+
+Test(engine, a_bolt_whose_cost_is_for_each_batch_gets_long_batches_again)
+{
+	for (unsigned milliseconds = 2; milliseconds <= 8; milliseconds *= 4) {
+		struct feed feed = { .count = 1 << 30 };
+		struct probe fixed = { .execute = take_at_a_fixed_cost, .copies = milliseconds };
+		gale_topology *topology = topology_on(1);
+		add_feed(topology, "feed", &feed);
+		add_probe(topology, "fixed", &fixed, "feed");
+		gale_worker *worker = start(topology);
+		cr_assert(EVENTUALLY(fixed.gate), "at %u ms a batch", milliseconds);
+		expect_clean_stop(topology, worker);
+	}
+}
+
 static unsigned hold_as_a_window(gale_task *task, const struct number *rows, unsigned count)
 {
 	(void)rows;
