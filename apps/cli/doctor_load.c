@@ -199,8 +199,8 @@ static int print_report(const cli_call *call, const struct load_run *run)
 {
 	const char *format = cli_value(call, "format");
 	const struct load_result *result = &run->result;
+	json_auto_t *setup = describe_setup(run);
 	if (result->count) {
-		json_auto_t *setup = describe_setup(run);
 		if (format && strcmp(format, "json") == 0)
 			print_json(setup, result);
 		else
@@ -208,6 +208,11 @@ static int print_report(const cli_call *call, const struct load_run *run)
 	}
 	if (!result->finished)
 		return cli_fail(call, "the load test did not finish");
+	if (!result->count && json_object_get(json_object_get(setup, "send"), "unsent_too_long"))
+		return cli_fail(call,
+				"frames of %u bytes exceed the MTU of %s or of its peer; raise "
+				"that, or lower --size",
+				run->settings.size, run->settings.send);
 	if (!result->count)
 		return cli_fail(
 			call,

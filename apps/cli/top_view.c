@@ -150,12 +150,27 @@ static void add_losses(struct sheet *sheet, const struct snapshot *snapshot,
 	sheet_table(sheet, GALE_CHOICES("<PORT", "PACKETS/S", "RING WAIT p99", "DROPPED",
 					"ALL RECEIVED", "ALL DROPPED"));
 	SNAPSHOT_FOREACH(port, snapshot->ports) {
+		if (SNAPSHOT_FIND(port->counters, "sent") &&
+		    !SNAPSHOT_FIND(port->counters, "queues"))
+			continue;
 		sheet_cell(sheet, PLAIN, "%s", port->name);
 		add_amount(sheet, port->period[span].rate, false);
 		add_ring_wait(sheet, port, span);
 		add_amount(sheet, port->period[span].counts.packets.dropped, true);
 		add_amount(sheet, port->period[WHOLE_RUN].counts.packets.received, false);
 		add_amount(sheet, port->period[WHOLE_RUN].counts.packets.dropped, true);
+	}
+	end_table(sheet);
+
+	sheet_table(sheet, GALE_CHOICES("<PORT", "ALL SENT", "ALL UNSENT"));
+	SNAPSHOT_FOREACH(port, snapshot->ports) {
+		const struct snapshot_counter *sent = SNAPSHOT_FIND(port->counters, "sent");
+		const struct snapshot_counter *unsent = SNAPSHOT_FIND(port->counters, "unsent");
+		if (!sent || !unsent)
+			continue;
+		sheet_cell(sheet, PLAIN, "%s", port->name);
+		add_amount(sheet, sent->value, false);
+		add_amount(sheet, unsent->value, true);
 	}
 	end_table(sheet);
 

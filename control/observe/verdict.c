@@ -14,6 +14,8 @@
 #define FAILING 0.01 // of a spout's settled trees
 #define OVERDUE (30 * GALE_SECOND)
 
+#define LINK_ADVICE "Look at the interface, its cable and the other end."
+
 static bool conclude(struct snapshot_bottleneck *found, const char *kind, const char *advice,
 		     const char *summary)
 {
@@ -73,23 +75,49 @@ static bool means_disconnected(const char *state)
 	       (starts_with(state, "connected to 0 of ") && strchr(state, ';'));
 }
 
+static uint64_t port_counter(const struct snapshot_port *port, const char *name)
+{
+	const struct snapshot_counter *counter = SNAPSHOT_FIND(port->counters, name);
+	return counter ? counter->value : 0;
+}
+
+// Finds a port of this component whose link is not up. Some virtual devices deliver frames while
+// they call their link down.
+static bool find_link_down(struct snapshot *snapshot, enum snapshot_span span,
+			   const struct snapshot_component *component,
+			   struct snapshot_bottleneck *found)
+{
+	const bool reads = strcmp(component->kind, "spout") == 0;
+	SNAPSHOT_FOREACH(port, snapshot->ports) {
+		const struct snapshot_note *link = SNAPSHOT_FIND(
+			component->notes, snapshot_text(snapshot, "port.%s.link", port->name));
+		if (link && strcmp(link->text, "up") != 0 && port->period[span].rate == 0)
+			return conclude(found, reads ? "disconnected" : "blocked", LINK_ADVICE,
+					snapshot_text(snapshot, "The link of %s is %s%s.",
+						      port->name, link->text,
+						      reads ? "" : ", so nothing is sent on it"));
+	}
+	return false;
+}
+
+static bool find_unable_to_send(struct snapshot *snapshot, enum snapshot_span span,
+				struct snapshot_bottleneck *found)
+{
+	SNAPSHOT_FOREACH(bolt, snapshot->components)
+		if (strcmp(bolt->kind, "bolt") == 0 && !snapshot_has_ended(snapshot) &&
+		    find_link_down(snapshot, span, bolt, found))
+			return true;
+	return false;
+}
+
 static bool find_disconnected(struct snapshot *snapshot, enum snapshot_span span,
 			      struct snapshot_bottleneck *found)
 {
 	SNAPSHOT_FOREACH(spout, snapshot->components) {
 		if (strcmp(spout->kind, "spout") != 0)
 			continue;
-		// Some virtual devices deliver frames while they call their link down.
-		SNAPSHOT_FOREACH(port, snapshot->ports) {
-			const struct snapshot_note *link = SNAPSHOT_FIND(
-				spout->notes, snapshot_text(snapshot, "port.%s.link", port->name));
-			if (link && strcmp(link->text, "up") != 0 && port->period[span].rate == 0)
-				return conclude(
-					found, "disconnected",
-					"Look at the interface, its cable and the other end.",
-					snapshot_text(snapshot, "The link of %s is %s.", port->name,
-						      link->text));
-		}
+		if (find_link_down(snapshot, span, spout, found))
+			return true;
 		const struct snapshot_note *state = SNAPSHOT_FIND(spout->notes, "state");
 		if (state && means_disconnected(state->text) && spout->period[span].rate == 0)
 			return conclude(found, "disconnected", "Look at its source.",
@@ -141,6 +169,7 @@ static bool find_fault(struct snapshot *snapshot, enum snapshot_span span, bool 
 	       find_deactivated(snapshot, found) ||
 	       find_process_pause(snapshot, span, LONG_PAUSE, found) ||
 	       (!losing && find_overdue_checkpoint(snapshot, found)) ||
+	       find_unable_to_send(snapshot, span, found) ||
 	       bottleneck_find_limit(snapshot, span, losing, found) ||
 	       find_disconnected(snapshot, span, found) || find_failing(snapshot, span, found);
 }
@@ -182,10 +211,29 @@ static bool describe_loss(struct snapshot *snapshot, enum snapshot_span span, ga
 	return text->size;
 }
 
-static uint64_t port_counter(const struct snapshot_port *port, const char *name)
+// Ports count unsent frames only for the whole run, so this goes by the commonest cause in that.
+static const char *advise_on_undelivered(const struct snapshot *snapshot)
 {
-	const struct snapshot_counter *counter = SNAPSHOT_FIND(port->counters, name);
-	return counter ? counter->value : 0;
+	static const char *const causes[][2] = {
+		{ "unsent_too_long", "The frames exceed the MTU: raise that, or turn off the "
+				     "offloads that merge them." },
+		{ "unsent_cut", "Only the start of those frames was captured." },
+		{ "unsent_link_type", "Only Ethernet frames can be sent." },
+		{ "unsent_link_down", "The link was down. " LINK_ADVICE },
+		{ "unsent_queue_full",
+		  "The port is too slow: use more ports, or `when_full: wait`." },
+	};
+	uint64_t undelivered = 0;
+	SNAPSHOT_FOREACH(component, snapshot->components)
+		undelivered += component->period[WHOLE_RUN].counts.undelivered;
+	for (size_t i = 0; i < GALE_COUNT(causes); i++) {
+		uint64_t unsent = 0;
+		SNAPSHOT_FOREACH(port, snapshot->ports)
+			unsent += port_counter(port, causes[i][0]);
+		if (unsent > undelivered / 2)
+			return causes[i][1];
+	}
+	return "Look at what it writes to, and at its last error.";
 }
 
 // Advice for loss that no lack of time explains, or NULL.
@@ -203,7 +251,7 @@ static const char *advise_on_outside_loss(const struct snapshot *snapshot, enum 
 		return NULL;
 	}
 	return SNAPSHOT_HIGHEST(c, snapshot->components, c->period[span].counts.undelivered, 1)
-		       ? "Look at what it writes to, and at its last error."
+		       ? advise_on_undelivered(snapshot)
 		       : NULL;
 }
 

@@ -130,6 +130,14 @@ Test(observe, the_verdict_does_not_mislead)
 		{ SPOUT_B("'notes': {'state': 'connected to x'}"), "none", "emitted nothing" },
 		{ SPOUT_B("'notes': {'port.eth0.link': 'down'}") ", 'ports': [{'name': 'eth0'}]",
 		  "disconnected", "eth0 is down" },
+		{ TASK_B("'holding_back': 1.0") "," BOLT_B(
+			  "'notes': {'port.eth0.link': 'down'}") ", 'ports': [{'name': 'eth0'}]",
+		  "blocked", "eth0 is down", "overflow" },
+		{ BOLT_B("'undelivered': 9, 'last_minute': {'undelivered': 9}") ", 'ports': "
+										"[{'name': 'eth0', "
+										"'unsent_too_long':"
+										" 8}]",
+		  "loss", "MTU" },
 		{ SPOUT_B("'last_second': {'acked': 6, 'failed': 4, 'timed_out': 4}"), "failing",
 		  "4 of 10" },
 		{ "'last_second': {'paused': 0.6, 'paused_ns': 9}," BUSY_B(""), "stalls",

@@ -182,12 +182,14 @@ def test_a_file_waits_for_the_link_and_loses_nothing(net, record, sender, tmp_pa
     assert got == sorted(set(got)) and len(got) > 2000
 
 
-def test_a_stop_ends_the_wait_for_a_link(net, sender, tmp_path):
+def test_a_stop_ends_the_wait_for_a_link(gale, net, sender, tmp_path):
     net.cable()
     net.shell("ip link set dev rx down")
     replay = sender("replay", wire.capture(tmp_path / "a.pcap", numbered(10)), "-o", "tx", "--top-speed")
     wait_until(lambda: "link is down" in replay.errors, "the link to be seen")
     time.sleep(0.2)
+    shown = gale("top", "sender", "--once").stdout
+    assert "The link of tx is down" in shown and "ALL UNSENT" in shown and "DROPPED" not in shown
     assert unsent(replay.stop(1).figures()) == {"link_down": 10}
 
 
@@ -368,3 +370,9 @@ def test_the_load_test_floods_neither_a_used_link_nor_a_wrong_one(gale, net):
                  inside=net.namespace, status=1)
     assert "nothing that was sent on tx arrived on rx2" in wrong.stderr
     assert arrived(net)["packets"] < 1000
+
+
+def test_the_load_test_does_not_blame_the_cable_for_the_mtu(gale, net):
+    net.cable()
+    arguments = "--send", "tx", "--receive", "rx", "--size", 9000
+    assert "exceed the MTU" in gale("doctor", *arguments, inside=net.namespace, status=1).stderr

@@ -75,14 +75,18 @@ export function drops({ stats, period }) {
   const loss = (count = 0) => html("span", count ? "bad" : "", amount(count));
   const { packets } = period(stats);
   const shedding = stats.edges.filter((edge) => edge.shed);
+  const sending = stats.ports.filter((port) => "sent" in port);
+  const receiving = stats.ports.filter((port) => "queues" in port || !("sent" in port));
   const tables = [
     stats.packets.received + stats.packets.dropped > 0 && table(
       ["Received", "Counted", "Filtered", "Not IP", "Malformed", "Dropped"],
       [[...["received", "counted", "filtered", "non_ip", "malformed"].map((term) =>
         amount(packets[term])), loss(packets.dropped)]]),
-    stats.ports.length && table(["Port", "Received", "Dropped", "Ring wait p99"],
-      stats.ports.map((port) => [port.name, amount(period(port).received), loss(period(port).dropped),
+    receiving.length && table(["Port", "Received", "Dropped", "Ring wait p99"],
+      receiving.map((port) => [port.name, amount(period(port).received), loss(period(port).dropped),
         port.arrival_stamps === 0 ? "no stamps" : quantile(period(port).ring_wait_ns, "p99")])),
+    sending.length && table(["Port", "All sent", "All unsent"],
+      sending.map((port) => [port.name, amount(port.sent), loss(port.unsent)])),
     shedding.length && table(["Edge", "Shed"], shedding.map((edge) =>
       [`${edge.from} → ${edge.to}`, loss(period(edge).shed)])),
   ].filter(Boolean);
