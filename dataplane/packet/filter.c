@@ -25,6 +25,7 @@ enum filter_words {
 
 struct gale_packet_filter {
 	unsigned words; // a set of filter_words
+	bool reads_payload;
 	// Without any of those words, only GALE_LINK_RAW is compiled.
 	struct filter_for_link links[GALE_LINK_OTHER + 1];
 };
@@ -96,6 +97,9 @@ gale_packet_filter *gale_packet_filter_new(const char *expression, char **error)
 {
 	gale_packet_filter *filter = gale_alloc(1, sizeof *filter);
 	filter->words = find_words(expression);
+	// Only brackets and these words lead libpcap beyond the ports.
+	filter->reads_payload = strchr(expression, '[') || strstr(expression, "protochain") ||
+				strstr(expression, "geneve") || strstr(expression, "vxlan");
 	bool ok = compile(filter, GALE_LINK_RAW, expression);
 	for (gale_link_layer link = 0; filter->words && link < GALE_LINK_OTHER; link++)
 		if (link != GALE_LINK_RAW)
@@ -116,6 +120,11 @@ void gale_packet_filter_free(gale_packet_filter *filter)
 		free(filter->links[link].error);
 	}
 	free(filter);
+}
+
+bool gale_packet_filter_reads_payload(const gale_packet_filter *filter)
+{
+	return filter->reads_payload;
 }
 
 // A port tells the direction and the interface, but in a capture only the link header can.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The table of what is particular to each driver. A row's comment names its sources: functions in
-// DPDK's drivers/net, read at 22.11 to 25.11, or in Linux. tests/port/fake_nic_models.c imitates them.
+// DPDK's drivers/net, read at 22.11 to 25.11, or in Linux. tests/port/fake_nic_models.c imitates
+// them.
 #include "dataplane/port/quirks.h"
 
 #include <string.h>
@@ -44,7 +45,8 @@ static const struct nic_quirks table[] = {
 		.kernel_drops_in_rx_dropped = true,
 	},
 	// ixgbe_dev_info_get has rx_drop_en off. ixgbe_dev_stats_get leaves what a full queue drops
-	// out of imissed, and has it in the q_errors to which all queues are mapped at first. Except
+	// out of imissed, and has it in the q_errors to which all queues are mapped at first.
+	// Except
 	// on the 82599, it adds to ierrors the frames that it delivers with bad checksums.
 	{
 		.dpdk_drivers = { "net_ixgbe" },
@@ -55,7 +57,8 @@ static const struct nic_quirks table[] = {
 			    "rx_undersize_errors", "rx_oversize_errors", "rx_illegal_byte_errors",
 			    "rx_error_bytes", "rx_fragment_errors" },
 	},
-	// One full queue stalls the others on igb and igc too. But eth_igb_stats_get never reads what
+	// One full queue stalls the others on igb and igc too. But eth_igb_stats_get never reads
+	// what
 	// a queue drops, nor does eth_igc_stats_get by default, so rx_drop_en would hide the loss.
 	{ .dpdk_drivers = { "net_e1000_igb" }, .fills_one_ring = true },
 	// From 23.11, igc with the timestamp offload skips 16 bytes of each frame, which the device
@@ -68,7 +71,10 @@ static const struct nic_quirks table[] = {
 	// size is a power of two.
 	{ .dpdk_drivers = { "net_i40e" }, .fills_one_ring = true },
 	// memif_disconnect frees the regions while an lcore may be in eth_memif_rx or eth_memif_tx.
-	{ .dpdk_drivers = { "net_memif" }, .unmaps_rings = true },
+	// When eth_memif_tx splits a frame, it counts one free slot too many, and so overruns a
+	// full
+	// ring. When it is given a chain instead, older releases leave stale flags in the slots.
+	{ .dpdk_drivers = { "net_memif" }, .unmaps_rings = true, .buffer_size = 2048 },
 	// tun_alloc asks the kernel for a real-time signal with each frame.
 	{ .dpdk_drivers = { "net_tap" }, .is_tap = true },
 };

@@ -39,6 +39,9 @@ struct nic_quirks {
 
 	// Virtual devices.
 	bool unmaps_rings; // from the interrupt thread, when its peer leaves (memif_guard.h)
+	// If this is not 0, it garbles frames that are longer than its argument `bsize`, whose
+	// default this is.
+	uint16_t buffer_size;
 	bool is_tap; // its loss shows on its kernel interface, and it can cause a SIGIO
 };
 

@@ -12,6 +12,7 @@
 
 #include <bpf/bpf.h>
 
+#include <gale/buffer.h>
 #include <gale/memory.h>
 
 #include "dataplane/port/host_tx.h"
@@ -44,6 +45,7 @@ struct xdp_queue {
 	struct xsk_socket *socket;
 	uint8_t *chunks;
 	uint32_t first, held; // the slots that were read and not yet released
+	gale_buffer joined; // those of their frames that span several chunks
 	struct xdp_statistics last;
 };
 
@@ -53,7 +55,29 @@ static size_t area_size(const struct xdp_port *xdp)
 	return (size_t)(xdp->slots + SPARE_CHUNKS + HOST_TX_CHUNKS) * HOST_CHUNK_SIZE;
 }
 
-// Only the first chunk of a frame that spans several is captured.
+static void join_chains(struct xdp_queue *own, gale_frame *frames, unsigned count)
+{
+	size_t bytes = GALE_VIEW_PADDING;
+	for (unsigned i = 0; i < count; i++)
+		bytes += frames[i].wire;
+	uint8_t *room = (uint8_t *)gale_buffer_room(&own->joined, bytes);
+	uint32_t next = own->first;
+	for (gale_frame *frame = frames; frame < frames + count; frame++) {
+		if (frame->captured == frame->wire) {
+			next++;
+			continue;
+		}
+		frame->data = room;
+		frame->captured = frame->wire;
+		for (bool continues = true; continues;) {
+			const struct xdp_desc *slot = xsk_ring_cons__rx_desc(&own->rx, next++);
+			room = mempcpy(room, own->chunks + slot->addr, slot->len);
+			continues = slot->options & CHAIN_CONTINUES;
+		}
+	}
+}
+
+// The first chunk of a frame holds all of its headers.
 static unsigned xdp_read(struct port_queue *queue, gale_frame frames[GALE_BURST_MAX], int64_t now)
 {
 	struct xdp_queue *own = queue->state;
@@ -81,6 +105,8 @@ static unsigned xdp_read(struct port_queue *queue, gale_frame frames[GALE_BURST_
 		}
 	}
 	xsk_ring_cons__cancel(&own->rx, slots - own->held);
+	if (own->held > count && queue->port->depth == GALE_WHOLE_FRAMES)
+		join_chains(own, frames, count);
 	return count;
 }
 
@@ -273,6 +299,7 @@ static void xdp_close(struct port *port)
 		struct xdp_queue *own = port->queues[i].state;
 		xsk_socket__delete(own->socket);
 		xsk_umem__delete(own->umem);
+		gale_buffer_free(&own->joined);
 		if (own->chunks)
 			munmap(own->chunks, area_size(xdp));
 	}

@@ -21,6 +21,9 @@ GALE_API bool gale_packet_filter_match(const gale_packet_filter *filter, const g
 GALE_API bool gale_packet_filter_match_common(const gale_packet_filter *filter,
 					      const gale_frame *frame, const uint8_t *ip);
 
+// False if the filter tests no more than a packet's link header, IP headers and ports.
+GALE_API bool gale_packet_filter_reads_payload(const gale_packet_filter *filter);
+
 // Why the filter can match no frame like this one (such as `vlan` on raw IP), or NULL.
 GALE_API const char *gale_packet_filter_unfit(const gale_packet_filter *filter,
 					      const gale_frame *frame);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Kernel interfaces, by packet socket and by AF_XDP, with real traffic over veth."""
 
+import copy
 import os
 import signal
 import struct
@@ -85,7 +86,7 @@ def test_jumbo_frames(net, listen, traffic, port):
 def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, port):
     net.cable()
     path = wire.capture(tmp_path / "big.pcap", [frame("::1", "::2", payload=bytes(1400))] * 1000)
-    live = listen(port, options=["--filter", "ip6"])  # so that the ring holds whole frames
+    live = listen(port, options=["--filter", "ip6[0] > 0"])  # so that the ring holds whole frames
     net.replay(path)
     live.process.send_signal(signal.SIGSTOP)
     net.replay(path, loops=59)
@@ -103,7 +104,7 @@ def test_sent_equals_received_plus_dropped_after_a_stall(net, listen, tmp_path, 
 def test_the_ring_holds_as_many_frames_as_it_says(net, listen, tmp_path):
     net.cable()
     path = wire.capture(tmp_path / "small.pcap", [frame()] * 1000)
-    live = listen("rx", options=["--filter", "ip"])
+    live = listen("rx", options=["--filter", "ip[0] > 0"])
     for times in (1, 2):
         live.process.send_signal(signal.SIGSTOP)
         net.replay(path, loops=45)
@@ -126,24 +127,74 @@ def test_sparse_frames_take_no_more_of_the_ring_than_dense_ones(net, listen, tmp
     assert live.figures["port.rx.ring_frames"] > 300_000
 
 
+def test_a_filter_on_headers_leaves_the_ring_its_small_slots(net, listen, tmp_path):
+    net.cable()
+    frames = [frame(dport=port, payload=bytes(200)) for port in (53, 80)] * 500
+    live = listen("rx", options=["--filter", "dst port 53"])
+    live.process.send_signal(signal.SIGSTOP)
+    net.replay(wire.capture(tmp_path / "sent.pcap", frames), loops=60)
+    live.process.send_signal(signal.SIGCONT)
+    live.stop()
+    assert (live.packets["counted"], live.packets["filtered"]) == (30_000, 30_000)
+
+
+def recorder(gale, folder, namespace, **spout):
+    """Gale, writing the frames of a port to copy.pcap."""
+    topology = {
+        "spouts": {"wire": {"type": "packets", **spout}},
+        "bolts": {"out": {"type": "pcap", "from": "wire", "file": folder / "copy.pcap"}},
+    }
+    return wire.Listener(gale, folder, "run", gale.topology(topology), inside=namespace)
+
+
+@needs_root
+@pytest.mark.skipif(LINUX < (6, 6), reason="AF_XDP takes jumbo frames from Linux 6.6")
+def test_xdp_gives_jumbo_frames_whole(gale, net, tmp_path):
+    net.cable(mtu=9000)
+    frames = [frame(payload=os.urandom(size)) for size in (8900, 10, 4000, 8000, 1000)] * 100
+    live = recorder(gale, tmp_path, net.namespace, ports=["xdp:rx"])
+    net.replay(wire.capture(tmp_path / "sent.pcap", frames))
+    live.wait_for(received=500)
+    live.stop()
+    assert [data for _, _, data in wire.records(tmp_path / "copy.pcap")] == frames
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+def test_a_burst_of_long_frames_stays_whole_without_cap_net_admin(gale, net, tmp_path, tasks):
+    """The frames of a flow differ only beyond their slots. Four bursts go round the rings."""
+    net.cable(mtu=65535)
+    frames = [
+        frame(sport=1000 + i % 8, payload=bytes(size) + os.urandom(8))
+        for i, size in enumerate([60_000, 60_000, 10, 1600, 9000] * 160)
+    ]
+    frames[-1] = wire.tagged(frames[-1], (0x8100, 5))
+    path = wire.capture(tmp_path / "sent.pcap", frames)
+    limited = copy.copy(net.namespace)
+    limited.enter = [*limited.enter, "setpriv", "--bounding-set=-net_admin", "--inh-caps=-net_admin"]
+    live = recorder(gale, tmp_path, limited, ports=["rx"], parallelism=tasks)
+    for bursts in (1, 2, 3, 4):
+        live.process.send_signal(signal.SIGSTOP)
+        net.replay(path)
+        live.process.send_signal(signal.SIGCONT)
+        live.wait_for(received=800 * bursts)
+        net.shell("ip link set dev rx down; ip link set dev rx up; sleep 0.1")
+    assert live.stop().figures["port.rx.cut"] == 0
+    saved = [hash(data) for _, _, data in wire.records(tmp_path / "copy.pcap")]
+    arrange = list if tasks == 1 else sorted
+    assert arrange(saved) == arrange(map(hash, frames * 4))
+
+
 @needs_root
 def test_long_frames_keep_their_order_and_are_counted_when_cut(gale, net, tmp_path):
     net.cable(mtu=65535)
     frames = [frame(payload=os.urandom(size)) for size in (60_000, 10, 1600, 1000, 9000)]
-    copy = tmp_path / "copy.pcap"
-    topology = gale.topology(
-        {
-            "spouts": {"wire": {"type": "packets", "ports": ["rx"]}},
-            "bolts": {"out": {"type": "pcap", "from": "wire", "file": copy}},
-        }
-    )
-    live = wire.Listener(gale, tmp_path, "run", topology, inside=net.namespace)
+    live = recorder(gale, tmp_path, net.namespace, ports=["rx"])
     live.process.send_signal(signal.SIGSTOP)
     net.replay(wire.capture(tmp_path / "sent.pcap", frames), loops=1000)
     live.process.send_signal(signal.SIGCONT)
     live.says("long frames are being cut")
     live.stop()
-    saved = wire.records(copy)
+    saved = wire.records(tmp_path / "copy.pcap")
     assert [length for _, length, _ in saved] == [len(data) for data in frames] * 1000
     assert all(sent.startswith(data) for sent, (_, _, data) in zip(frames * 1000, saved))
     assert [data for _, _, data in saved[:2500]] == frames * 500

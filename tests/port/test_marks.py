@@ -97,8 +97,8 @@ def test_one_link_of_two_that_is_down_leaves_the_rates(gale, net, burst, tmp_pat
 
 @both_paths
 def test_only_the_windows_that_lost_packets_are_lossy(listen, burst, port):
-    # With a filter the ring holds whole frames, and so fewer.
-    live = listen(port, options=["--every", "200ms", "--filter", "ip6"])
+    # With this filter the ring holds whole frames, and so fewer.
+    live = listen(port, options=["--every", "200ms", "--filter", "ip6[0] > 0"])
     time.sleep(WINDOW)
     burst(1)
     assert not marks(shown(live, 1))

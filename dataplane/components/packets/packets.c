@@ -181,7 +181,8 @@ static gale_port_depth depth_wanted(const gale_task *task, const struct packets_
 			if (gale_kind_is_view(schema->fields[i].kind) && !schema->fields[i].unused)
 				return GALE_WHOLE_FRAMES;
 	}
-	if (options->program || options->dedupe)
+	if (options->dedupe ||
+	    (options->program && gale_packet_filter_reads_payload(options->program)))
 		return GALE_WHOLE_FRAMES;
 	return options->inner ? GALE_ALL_HEADERS : GALE_OUTER_HEADERS;
 }
