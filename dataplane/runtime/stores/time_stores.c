@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Saves a task's timeline. Watermarks are not saved: the restored sources send them again.
+// A task that ended early may have missed a step back, so only the latest timeline is loaded.
 #include <sys/param.h>
 
 #include <gale/value.h>
@@ -8,7 +9,7 @@
 #include "dataplane/runtime/stores/stores.h"
 
 struct saved_gap {
-	uint32_t kind;
+	uint32_t kind, steps;
 	int64_t from, to;
 };
 
@@ -34,7 +35,8 @@ static gale_step save_gaps(gale_task *task, gale_out *out, void *argument)
 		for (const struct gap *gap = list->gaps; gap != list->gaps + list->count; gap++)
 			if (!is_open_ended(gap))
 				GALE_EMIT(out, GALE_UNANCHORED,
-					  (struct saved_gap){ gap->kind, gap->from, gap->to });
+					  (struct saved_gap){ gap->kind, task->timeline.steps,
+							      gap->from, gap->to });
 	}
 	return GALE_DONE;
 }
@@ -43,7 +45,7 @@ static bool load_gaps(gale_task *task, const void *rows, unsigned count, void *a
 {
 	(void)argument;
 	for (const struct saved_gap *gap = rows; count--; gap++)
-		if (gap->kind <= GALE_GAP_STRAY)
+		if (gap->kind <= GALE_GAP_STRAY && gap->steps == task->timeline.steps)
 			timeline_record(task, (struct gap){ gap->kind, gap->from, gap->to });
 	return true;
 }
@@ -85,27 +87,33 @@ static bool load_time(gale_task *task, const void *rows, unsigned count, void *a
 	(void)argument;
 	struct timeline *timeline = &task->timeline;
 	for (const struct saved_time *time = rows; count--; time++) {
+		timeline->start_cut |= time->start_cut;
+		timeline->lost_earlier |= time->lost_earlier;
+		task->stores->had_ended &= time->ended;
+		if (time->steps > timeline->steps) {
+			timeline_init(timeline);
+			timeline->steps = time->steps;
+			timeline->takes_strays = false;
+		}
+		if (time->steps < timeline->steps)
+			continue;
 		timeline->resumed_at = MAX(timeline->resumed_at, time->seen_until);
-		timeline->steps = MAX(timeline->steps, time->steps);
 		timeline->greatest_input = MAX(timeline->greatest_input, time->greatest_input);
 		if (time->takes_strays && task->component->input_count > 1)
 			timeline_take_gap(
 				task, (struct gap){ GALE_GAP_STRAY, time->stray_from, INT64_MAX });
-		timeline->start_cut |= time->start_cut;
-		timeline->lost_earlier |= time->lost_earlier;
-		task->stores->had_ended &= time->ended;
 	}
 	timeline->start_reported |= task->stores->hooks.replays;
 	return true;
 }
 
 static const gale_store time_stores[] = {
-	{ "gale.gaps", .schema = GALE_FIELDS(struct saved_gap, kind, from, to),
-	  .routing = GALE_TO_ALL, .save = save_gaps, .load = load_gaps },
 	{ "gale.time",
 	  .schema = GALE_FIELDS(struct saved_time, seen_until, greatest_input, stray_from, steps,
 				lost_earlier, takes_strays, ended, start_cut),
 	  .routing = GALE_TO_ALL, .save = save_time, .load = load_time },
+	{ "gale.gaps", .schema = GALE_FIELDS(struct saved_gap, kind, steps, from, to),
+	  .routing = GALE_TO_ALL, .save = save_gaps, .load = load_gaps },
 };
 
 void time_stores_add(gale_task *task)
