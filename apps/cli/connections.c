@@ -49,8 +49,15 @@ static bool counts_rows(const cli_call *call)
 	return cli_flag(call, "by") || cli_flag(call, "compute");
 }
 
+static bool is_ranked(const cli_call *call)
+{
+	return cli_flag(call, "top") || cli_flag(call, "sort");
+}
+
 static bool check_usage(const cli_call *call)
 {
+	if (!counts_rows(call) && strcmp(cli_value(call, "sort") ?: "", "flows") == 0)
+		return !cli_usage_error(call, "--sort flows ranks the keys of --by; give that too");
 	if (cli_flag(call, "ipfix") && (counts_rows(call) || log_of(call) != logs))
 		return !cli_usage_error(call,
 					"--ipfix exports each connection, so it cannot be given "
@@ -87,11 +94,13 @@ static void choose_columns(const struct flows_chain *chain, gale_node *print)
 	const cli_call *call = chain->call;
 	const struct connections_log *log = log_of(call);
 	const char *sort = cli_value(call, "sort");
-	if (!sort && !cli_flag(call, "top") && !chain->window && !cli_flag(call, "interface"))
+	if (!is_ranked(call) && !chain->window && !cli_flag(call, "interface"))
 		gale_set(print, "sort", log->sort);
 	// Whoever adds a table's columns wants to see them, and their names are not known yet.
 	if (cli_flag(call, "lookup"))
 		return;
+	if (chain->window && is_ranked(call))
+		gale_set(print, "fields", "window");
 	for (const char *const *column = log->table; *column; column++) {
 		gale_set(print, "fields", *column);
 		sort = sort && strcmp(sort, *column) == 0 ? NULL : sort;
@@ -118,8 +127,7 @@ static bool build(struct flows_chain *chain)
 	const cli_call *call = chain->call;
 	const struct connections_log *log = log_of(call);
 	const bool of_connections = log == logs, counts = counts_rows(call);
-	if (!chain->window && cli_flag(call, "interface") &&
-	    (counts || cli_flag(call, "top") || cli_flag(call, "sort")))
+	if (!chain->window && cli_flag(call, "interface") && (counts || is_ranked(call)))
 		chain->window = LIVE_WINDOW;
 
 	flows_add_write(chain);
@@ -159,8 +167,8 @@ CLI_VERB(connections, .section = CLI_RUN,
 	 .arguments = "(CAPTURE|FOLDER|-)... | (-i PORT)...", .max_arguments = CLI_ANY,
 	 .description =
 		 "Prints a row for each two-way connection, with its packets and bytes each way, "
-		 "its "
-		 "TCP state, round trip and retransmissions, and the name that it was for. --log "
+		 "its TCP state, round trip and retransmissions, and the name that it was for. "
+		 "--log "
 		 "prints DNS lookups, TLS and QUIC handshakes or HTTP requests instead. --where "
 		 "chooses among the rows, and --by and --compute count them. Ports are counted and "
 		 "ranked in windows of " LIVE_WINDOW ", unless --every is given.",

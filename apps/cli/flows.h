@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What `gale flows` and `gale connections` share. Each builds a chain of standard components:
 //
-//	packets -> [connections] -> lookup... -> filter -> project -> aggregate -> top -> print,
-// ipfix
+//	packets -> [connections] -> lookup... -> filter -> project -> aggregate -> top -> output
 //
 // A stage is there only if an option asks for it.
 #pragma once

@@ -191,8 +191,10 @@ gale_node *flows_add_output(struct flows_chain *chain, const char *sort)
 		gale_node *top = flows_add_stage(chain, "top", "top");
 		gale_set(top, "by", key ? key->field : sort);
 		gale_set(top, "n", cli_value(call, "top") ?: "0");
-		if (by_window)
+		if (by_window) {
 			gale_set(top, "window", chain->window);
+			gale_set(top, "start", "window");
+		}
 	}
 	add_labels(chain);
 	if (cli_flag(call, "ipfix") && !cli_flag(call, "format"))

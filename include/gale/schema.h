@@ -110,6 +110,7 @@ typedef struct {
 	// It is there only for its role or its event time, so gale_use_all passes over it. A sink
 	// that writes whole rows should also ask for the marks.
 	bool hidden;
+	bool nanoseconds; // it is a duration, which a terminal shows as "56.2 ms"
 	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;
 

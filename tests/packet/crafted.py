@@ -2,10 +2,12 @@
 """Headers and capture files, made to order; and a model of the counting rules about time."""
 
 import collections
+import contextlib
 import datetime
 import ipaddress
 import json
 import os
+import pty
 import struct
 
 import support
@@ -126,3 +128,15 @@ def flows(gale, folder, content, *options, status=0):
     terms = ("malformed", "non_ip", "filtered", "counted")
     assert books["received"] == sum(books[term] for term in terms)
     return result
+
+
+def on_terminal(gale, *arguments):
+    master, terminal = pty.openpty()
+    process = gale.start(*arguments, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError), open(master, "rb", buffering=0) as screen:
+        while chunk := screen.read(4096):
+            shown += chunk
+    process.finish()
+    return shown.decode()

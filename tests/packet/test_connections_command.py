@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import support
-from crafted import A, B, ICMP, SECOND, START, ethernet, ipv4, ipv6, on_lcores, pcap, udp
+from crafted import A, B, ICMP, SECOND, START, ethernet, ipv4, ipv6, on_lcores, on_terminal, pcap, stamp, udp
 from dialogues import CLIENT, SERVER, Dialogue, client_hello, dns, records, write_dialogues
 
 
@@ -30,6 +30,7 @@ def capture(tmp_path):
     (("--compute", "names=distinct(name)"), "connections names", [(8, 4)]),
     (("--where", "service == 'tls'", "--sort", "bytes"), "sport", [(40001,), (40002,), (40000,)]),
     (("--top", "1", "--every", "1h"), "name", [("b",)]),
+    (("--log", "dns", "--where", "id == 2", "--top", "1", "--every", "1d"), "id window", [(2, stamp(START - START % (86400 * SECOND)))]),
     (("--log", "dns", "--by", "name,code", "--top", "9"), "name code count", [("c", "NOERROR", 3), ("c", "NXDOMAIN", 1)]),
     (("--log", "dns", "--where", "code != 'NOERROR'"), "id", [(3,)]),
     (("--log", "tls", "--by", "name", "--sort", "count"), "name count", [("a", 2), ("b", 1)]),
@@ -56,6 +57,12 @@ def test_tables_have_the_main_columns(gale, capture, log, first, summary):
     assert len(header) < 150 and first in row.split() and summary in result.stderr
 
 
+@pytest.mark.parametrize("options, shown", [
+    (("--top", "1"), "2.00 µs"), (("--log", "dns"), "1.00 µs"), (("--by", "dport", "--compute", "slow=quantile(rtt, 0.9)"), "2.00 µs")])
+def test_a_terminal_shows_durations_with_their_unit(gale, capture, options, shown):
+    assert shown in on_terminal(gale, "connections", capture, *options)
+
+
 def test_write_keeps_the_filtered_packets(gale, capture, tmp_path):
     rows = gale.rows("connections", capture, "--filter", "port 53", "--write", tmp_path / "out.pcap")
     assert len(rows) == 4
@@ -64,6 +71,7 @@ def test_write_keeps_the_filtered_packets(gale, capture, tmp_path):
 
 @pytest.mark.parametrize("options, message", [
     (("--log", "ftp"), "dns"),
+    (("--sort", "flows"), "--by"),
     (("--by", "nmae"), 'did you mean "name"'),
     (("--log", "tls", "--where", "status == 200"), 'no field "status"'),
     (("--ipfix", "127.0.0.1", "--by", "name"), "each connection"),

@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The options of `gale flows`, and what it says beside its results."""
 
-import contextlib
 import csv
-import os
-import pty
 import socket
 import subprocess
 import time
@@ -12,7 +9,7 @@ import time
 import pytest
 
 import support
-from crafted import A, B, SECOND, START, ethernet, ipv4, pcap, stamp, udp
+from crafted import A, B, SECOND, START, ethernet, ipv4, on_terminal, pcap, stamp, udp
 
 
 @pytest.fixture
@@ -22,18 +19,6 @@ def capture(tmp_path):
                for k in range(30) for n in range(k + 1, 31)]
     (tmp_path / "in.pcap").write_bytes(pcap([*packets, (START, ethernet(bytes(28), 0x806))]))
     return tmp_path / "in.pcap"
-
-
-def on_terminal(gale, *arguments):
-    master, terminal = pty.openpty()
-    process = gale.start(*arguments, stdout=terminal, stderr=terminal)
-    os.close(terminal)
-    shown = b""
-    with contextlib.suppress(OSError), open(master, "rb", buffering=0) as screen:
-        while chunk := screen.read(4096):
-            shown += chunk
-    process.finish()
-    return shown.decode()
 
 
 def test_a_row(gale, capture):

@@ -48,6 +48,7 @@ struct compute_call {
 	const char *name;
 	gale_list arguments;
 	gale_kind kind; // of the first
+	bool nanoseconds; // likewise
 };
 
 static const char *trimmed(gale_node *node, const char *start, const char *end)
@@ -125,6 +126,7 @@ static bool use_fields(struct compute_call *call, const struct compute_signature
 		if (!field)
 			return false;
 		call->kind = field->kind;
+		call->nanoseconds = field->nanoseconds;
 		if (!(signature->kinds >> field->kind & 1))
 			return gale_refuse(call->node, call->option,
 					   "%s needs %s, but \"%s\" is %s", signature->name,
@@ -303,6 +305,7 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 	if (!use_fields(&call, &signatures[function]))
 		return false;
 	describe_result(plan, &call, result);
+	result->nanoseconds = call.nanoseconds && function != DISTINCT && function != RATE;
 	if (function >= FIRST || ((function == MIN || function == MAX) && call.kind > GALE_TIME))
 		return choose_pick(plan, &call, result);
 	choose_accumulators(plan, &call, result);

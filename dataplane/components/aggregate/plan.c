@@ -218,7 +218,8 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	for (unsigned i = 0; good && i < plan->result_count && !plan->results[i].mark; i++)
 		good = add_field(&output,
 				 gale_node_sprintf(node, "compute.%s", plan->results[i].name),
-				 (gale_field){ plan->results[i].name, plan->results[i].kind });
+				 (gale_field){ plan->results[i].name, plan->results[i].kind,
+					       .nanoseconds = plan->results[i].nanoseconds });
 	if (good && plan->records)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
 	if (good && plan->windowed && plan->time)

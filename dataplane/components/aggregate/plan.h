@@ -78,6 +78,7 @@ struct result {
 	double fraction;
 	unsigned picked; // the index of its field in a pick
 	gale_role mark; // if it is the OR of an input's mark
+	bool nanoseconds; // as in gale_field
 };
 
 struct aggregate_plan {

@@ -32,6 +32,8 @@ static const gale_option options[] = {
 	GALE_OPTION(struct top_options, window, TEXT,
 		    "length of a window, such as 1s, 1d, 1w or 1mo; by default the input's own, or "
 		    "else the whole input"),
+	GALE_OPTION(struct top_options, start, TEXT,
+		    "with window: adds a field of this name with the start of each row's window"),
 	GALE_OPTION(struct top_options, time_zone, TEXT,
 		    "whose midnights begin days, weeks and months; by default UTC"),
 };
@@ -67,6 +69,16 @@ static bool declare(gale_node *node, void *own_options)
 	if (own->rank &&
 	    !gale_declare_field(node, 0, (gale_field){ own->rank, GALE_U64, .help = "from 1" }))
 		return false;
+	if (own->start && !own->window)
+		return gale_refuse(node, "start",
+				   "only a top with a window of its own can add its start");
+	if (own->start &&
+	    !gale_declare_field(node, 0,
+				(gale_field){ own->start, GALE_TIME,
+					      .help = "the start of the window", .event_time = true,
+					      .role = GALE_ROLE_WINDOW,
+					      .period = own->periods.length }))
+		return false;
 	own->meaning =
 		gale_node_sprintf(node, "the %" PRId64 " %s by %s%s, per %s; %s", own->n,
 				  own->smallest ? "smallest" : "largest",
@@ -97,6 +109,8 @@ static bool prepare(gale_task *task)
 		.late = gale_schema_role(input, GALE_MARK_LATE),
 		.behind = gale_schema_role(input, GALE_ROLE_BEHIND),
 		.rank = own->rank ? gale_schema_find(gale_output(task, 0), own->rank) : NULL,
+		.start = own->start ? gale_schema_role(gale_output(task, 0), GALE_ROLE_WINDOW)
+				    : NULL,
 		.periods = own->window ? own->periods : (struct periods){ .length = 1 },
 		.limit = own->n ? (size_t)own->n : SIZE_MAX,
 		.live = gale_is_live(task),
@@ -114,6 +128,8 @@ static bool prepare(gale_task *task)
 	top->account.eager_huge_pages = !top->live && !top->time;
 	if (top->rank && top->rank->unused)
 		top->rank = NULL;
+	if (top->start && top->start->unused)
+		top->start = NULL;
 	if (top->behind && top->behind->unused)
 		top->behind = NULL;
 	for (unsigned i = 0; i < input->count; i++)
@@ -320,6 +336,9 @@ static void emit_row(struct top *top, const void *row, char *copy)
 {
 	struct top_closing *closing = &top->closing;
 	memcpy(copy, row, top->input.stride);
+	if (top->start)
+		*(int64_t *)(copy + top->start->offset) = periods_start(
+			&top->periods, periods_find(&top->periods, load(row, top->time)));
 	if (!top->rank)
 		return;
 	if (!closing->emitted++ || !top->order.keeps_ties ||

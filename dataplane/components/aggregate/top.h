@@ -14,7 +14,7 @@ struct top_options {
 	gale_list by, per;
 	int64_t n;
 	bool smallest, ties;
-	const char *rank, *window, *time_zone;
+	const char *rank, *window, *start, *time_zone;
 
 	struct periods periods;
 	const char *meaning; // of its saved rows
@@ -47,7 +47,7 @@ struct top_saving {
 
 struct top {
 	struct rank_order order;
-	const gale_field *time, *late, *behind, *rank; // or NULL
+	const gale_field *time, *late, *behind, *rank, *start; // or NULL
 	struct periods periods; // one nanosecond long if the input has windows of its own
 	struct key_layout key;
 	struct row_layout input, saved;

@@ -81,6 +81,11 @@ static void add_human(struct grid *grid, const gale_field *field, const void *va
 	} else if (field->kind == GALE_U8 && strcmp(field->name, "proto") == 0 &&
 		   protocol_name(*(const uint8_t *)value)) {
 		gale_buffer_add_string(&grid->cell, protocol_name(*(const uint8_t *)value));
+	} else if (field->nanoseconds && gale_kind_is_number(field->kind) &&
+		   gale_load_double(field->kind, value) > 0) {
+		gale_buffer_add_string(
+			&grid->cell,
+			gale_human_duration(gale_load_double(field->kind, value)).text);
 	} else if (unit && number != 0 && fabs(number) < 1) {
 		gale_buffer_printf(&grid->cell, "%.3g%s%s", number, *unit ? " " : "", unit);
 	} else {

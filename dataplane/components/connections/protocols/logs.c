@@ -22,7 +22,8 @@
 // A request may wait long for its answer, so windows go by the time at which the row is known.
 #define TRAILING_FIELDS                                                                            \
 	FIELD(answered, "an answer was seen"),                                                     \
-		FIELD(delay, "nanoseconds from the request to the answer; else 0"),                \
+		FIELD(delay, "nanoseconds from the request to the answer; else 0",                 \
+		      .nanoseconds = true),                                                        \
 		FIELD(logged, "when the answer came, or the wait for it ended",                    \
 		      .event_time = true, .hidden = true),                                         \
 		FIELD(partial, "the wait for the answer was cut short, or answers are left out",   \
