@@ -144,6 +144,16 @@ static void write_row(const gale_json_writer *writer, gale_buffer *out, const ch
 	out->size = (size_t)(at - out->data);
 }
 
+// Text that a bolt has kept for long has left the cache.
+static void prefetch_views(const char *value, size_t stride, size_t count)
+{
+	for (; count; count--, value += stride) {
+		const gale_text *view = (const gale_text *)value;
+		__builtin_prefetch(view->data);
+		__builtin_prefetch((const char *)((uintptr_t)view->data + view->size));
+	}
+}
+
 // Values are formatted a column at a time, because then the CPU need not wait for the length of the
 // value before, nor branch on the kind of each.
 void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const void *rows,
@@ -154,11 +164,15 @@ void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const voi
 	for (size_t done = 0; done < count; done += most) {
 		const char *first = (const char *)rows + done * writer->row_size;
 		size_t some = count - done < most ? count - done : most;
-		for (uint32_t i = 0; i < writer->count; i++)
-			if (!gale_kind_is_view(writer->members[i].kind))
-				put_json_cells(cells + i * some, writer->members[i].kind,
-					       first + writer->members[i].offset, writer->row_size,
+		for (uint32_t i = 0; i < writer->count; i++) {
+			const gale_kind kind = writer->members[i].kind;
+			const char *column = first + writer->members[i].offset;
+			if (gale_kind_is_view(kind))
+				prefetch_views(column, writer->row_size, some);
+			else
+				put_json_cells(cells + i * some, kind, column, writer->row_size,
 					       some);
+		}
 		for (size_t i = 0; i < some; i++)
 			write_row(writer, out, first + i * writer->row_size, cells + i, some);
 	}

@@ -81,7 +81,7 @@ static struct ranking_item *item_at(const struct ranking *ranking, size_t at)
 	return &ranking->runs[at / RUN][at % RUN];
 }
 
-static bool item_is_worse(void *ranking, size_t a, size_t b)
+static inline bool item_is_worse(void *ranking, size_t a, size_t b)
 {
 	return is_better(ranking, item_at(ranking, b), item_at(ranking, a));
 }
@@ -199,6 +199,18 @@ static bool add_item(struct ranking *ranking, struct ranking_item item)
 	return true;
 }
 
+void ranking_prefetch(void *const *rankings, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		__builtin_prefetch(((const struct ranking *)rankings[i])->runs);
+	for (unsigned i = 0; i < count; i++) {
+		const struct ranking *ranking = rankings[i];
+		if (ranking->count)
+			prefetch_object(ranking->runs[0],
+					ranking->count * sizeof(struct ranking_item));
+	}
+}
+
 bool ranking_ties_with_last(const struct ranking *ranking, const void *row)
 {
 	return ranking->order->keeps_ties &&
@@ -244,6 +256,20 @@ bool ranking_offer(struct ranking *ranking, const void *row)
 	return true;
 }
 
+// There may be millions of short rankings, one for each key, and each is taken at once. So its rows
+// are prefetched, and it is sorted by insertion, which takes half the time of qsort_r.
+static void sort_short_run(const struct ranking *ranking, struct ranking_item *run, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		prefetch_object(run[i].row, ranking->order->schema->size);
+	for (size_t i = 1, at; i < count; i++) {
+		const struct ranking_item item = run[i];
+		for (at = i; at && is_better(ranking, &item, &run[at - 1]); at--)
+			run[at] = run[at - 1];
+		run[at] = item;
+	}
+}
+
 bool ranking_sort_some(struct ranking *ranking)
 {
 	size_t done = ranking->sorted_runs * RUN;
@@ -251,12 +277,10 @@ bool ranking_sort_some(struct ranking *ranking)
 		return true;
 	struct ranking_item *run = ranking->runs[ranking->sorted_runs++];
 	size_t count = MIN(RUN, ranking->count - done);
-	// A short ranking is taken at once, and there may be millions, one for each key.
-	for (size_t i = 0; ranking->count <= SHORT_RANKING && i < count; i++)
-		prefetch_object(run[i].row, ranking->order->has_views
-						    ? SIZE_MAX
-						    : ranking->order->schema->size);
-	qsort_r(run, count, sizeof(*run), compare_items, (void *)ranking->order);
+	if (ranking->count <= SHORT_RANKING)
+		sort_short_run(ranking, run, count);
+	else
+		qsort_r(run, count, sizeof(*run), compare_items, (void *)ranking->order);
 	ranking->heads[ranking->head_count] = (struct ranking_head){ run[0], run + 1, run + count };
 	heap_raise(best_head, ranking, ranking->head_count++);
 	return done + count == ranking->count;

@@ -36,6 +36,9 @@ struct ranking {
 // Whether two rows are equal on the ranked fields.
 bool rank_is_tie(const struct rank_order *order, const void *left, const void *right);
 
+// Starts to fetch the first items of several rankings, so that their cache misses overlap.
+void ranking_prefetch(void *const *rankings, unsigned count);
+
 // Keeps a copy if the row is among the `limit` best so far. False if the account refuses.
 bool ranking_offer(struct ranking *ranking, const void *row);
 
