@@ -141,7 +141,7 @@ static inline bool write_row(struct packets_emitter *emitter, const gale_timed_p
 		row_describe_headers(row, frame, packet);
 	if (emitter->wants & WANTS_NUMBERS)
 		row_describe_numbers(row, frame, packet);
-	if (emitter->wants & WANTS_FRAME)
+	if (emitter->wants & WANTS_OF_FRAMES)
 		row_describe_frame(row, frame, packet);
 	if (emitter->wants & WANTS_PAYLOAD)
 		row->payload = gale_packet_payload(frame, packet);
@@ -265,12 +265,13 @@ GALE_ALWAYS_INLINE const uint8_t *decode_headers(const gale_frame *frame,
 	return row_describe_common(row, frame, ip, *length) ? ip : NULL;
 }
 
-// The hot loop. Without `headers` and `whole`, which is for the fields of WANTS_FRAME, it writes
-// only the first cache line of each row. It stops at a frame that the fast path declines or that is
-// late. Returns how many rows it wrote.
+// The hot loop. Without `headers` and `of_frames`, which is a part of WANTS_OF_FRAMES, it
+// writes only the first cache line of each row. It stops at a frame that the fast path declines or
+// that is late. Returns how many rows it wrote.
 GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
-					   struct packets_cursor *cursor, bool headers, bool whole,
-					   bool selects, const gale_tunnels *tunnels)
+					   struct packets_cursor *cursor, bool headers,
+					   unsigned of_frames, bool selects,
+					   const gale_tunnels *tunnels)
 {
 	const int64_t shift = emitter->shift, watermark = emitter->watermark;
 	struct packets_cursor at = *cursor;
@@ -298,8 +299,8 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		row->bytes = length;
 		row->wire_bytes = wire;
 		row->behind = 0;
-		if (whole)
-			row_describe_common_frame(row, at.frame);
+		if (of_frames)
+			row_describe_common_frame(row, at.frame, of_frames);
 		bytes += length;
 		at.row += at.row_size;
 	}
@@ -314,7 +315,7 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 static __attribute__((noinline)) uint32_t convert_all_common(struct packets_emitter *emitter,
 							     struct packets_cursor *cursor)
 {
-	return convert_common(emitter, cursor, false, false, false, NULL);
+	return convert_common(emitter, cursor, false, 0, false, NULL);
 }
 
 static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_emitter *emitter,
@@ -322,19 +323,22 @@ static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_em
 {
 	const gale_tunnels *tunnels = emitter->options->tunnels;
 	return emitter->selects || tunnels
-		       ? convert_common(emitter, cursor, true, false, emitter->selects, tunnels)
-		       : convert_common(emitter, cursor, true, false, false, NULL);
+		       ? convert_common(emitter, cursor, true, 0, emitter->selects, tunnels)
+		       : convert_common(emitter, cursor, true, 0, false, NULL);
 }
 
-// Forwarding takes the first branch.
+// Forwarding wants nothing but WANTS_FRAME.
 static __attribute__((noinline)) uint32_t convert_with_frames(struct packets_emitter *emitter,
 							      struct packets_cursor *cursor)
 {
 	const gale_tunnels *tunnels = emitter->options->tunnels;
-	const bool headers = emitter->wants != WANTS_FRAME;
-	return !headers && !emitter->selects && !tunnels
-		       ? convert_common(emitter, cursor, false, true, false, NULL)
-		       : convert_common(emitter, cursor, headers, true, emitter->selects, tunnels);
+	const bool headers = emitter->wants & ~WANTS_OF_FRAMES;
+	if (headers || emitter->selects || tunnels)
+		return convert_common(emitter, cursor, headers, WANTS_OF_FRAMES, emitter->selects,
+				      tunnels);
+	return emitter->wants == WANTS_FRAME
+		       ? convert_common(emitter, cursor, false, WANTS_FRAME, false, NULL)
+		       : convert_common(emitter, cursor, false, WANTS_OF_FRAMES, false, NULL);
 }
 
 // Returns how many rows it wrote. Rows may be shorter than struct packet_row, but each is written
@@ -354,15 +358,15 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 		const gale_frame *first = cursor.frame;
 		if (first->link == GALE_LINK_ETHERNET &&
 		    (declined < DECLINED_RUN || declined % DECLINED_RUN == 0)) {
-			if (emitter->wants & WANTS_FRAME)
+			if (emitter->wants & WANTS_OF_FRAMES)
 				made += convert_with_frames(emitter, &cursor);
 			else if (emitter->wants)
 				made += convert_with_headers(emitter, &cursor);
 			else if (plain)
 				made += convert_all_common(emitter, &cursor);
 			else
-				made += convert_common(emitter, &cursor, false, false,
-						       emitter->selects, tunnels);
+				made += convert_common(emitter, &cursor, false, 0, emitter->selects,
+						       tunnels);
 			if (cursor.frame == cursor.end)
 				break;
 			if (cursor.frame != first)

@@ -75,6 +75,9 @@ const gale_schema frame_schema = GALE_SCHEMA(struct packet_row, frame_fields);
 
 static unsigned group_of(const gale_field *field)
 {
+	if (field->offset == offsetof(struct packet_row, frame) ||
+	    field->offset == offsetof(struct packet_row, link))
+		return WANTS_FRAME;
 	if (field->offset == offsetof(struct packet_row, payload))
 		return WANTS_PAYLOAD;
 	if (field->offset == offsetof(struct packet_row, early_fragments))
@@ -85,7 +88,7 @@ static unsigned group_of(const gale_field *field)
 	if (field->offset <= offsetof(struct packet_row, proto) ||
 	    (field->offset >= offsetof(struct packet_row, time) && field->offset < ROW_CORE))
 		return 0;
-	return gale_schema_find(&frame_schema, field->name) ? WANTS_FRAME : WANTS_HEADERS;
+	return gale_schema_find(&frame_schema, field->name) ? WANTS_LINK : WANTS_HEADERS;
 }
 
 unsigned row_wants(const gale_schema *schema)

@@ -42,7 +42,15 @@ extern const gale_schema frame_schema; // of the streams other than STREAM_IP
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
 // are always written.
-enum { WANTS_FRAME = 1, WANTS_HEADERS = 2, WANTS_PAYLOAD = 4, WANTS_NUMBERS = 8, WANTS_EARLY = 16 };
+enum {
+	WANTS_FRAME = 1, // `frame` and `link`, which are all that it takes to send or save it
+	WANTS_LINK = 2, // the other fields that any frame has
+	WANTS_HEADERS = 4,
+	WANTS_PAYLOAD = 8,
+	WANTS_NUMBERS = 16,
+	WANTS_EARLY = 32,
+	WANTS_OF_FRAMES = WANTS_FRAME | WANTS_LINK,
+};
 unsigned row_wants(const gale_schema *schema);
 
 // These fill the fields that any frame has, and those of the IP and transport headers.
@@ -57,25 +65,28 @@ void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 enum { FCS_PREAMBLE_GAP = 4 + 8 + 12 };
 
 // Like row_describe_frame, for an Ethernet frame that gale_read_outer took.
-GALE_ALWAYS_INLINE void row_describe_common_frame(struct packet_row *row, const gale_frame *frame)
+GALE_ALWAYS_INLINE void row_describe_common_frame(struct packet_row *row, const gale_frame *frame,
+						  unsigned wants)
 {
 	enum { ETHERNET = 1, TYPE_AT = 2 * sizeof(gale_mac) };
 	const gale_frame from = *frame;
+	row->link = ETHERNET;
+	row->frame = (gale_bytes){ from.data, from.captured };
+	if (!(wants & WANTS_LINK))
+		return;
 	const uint32_t tagged = gale_load_be16(from.data + TYPE_AT) == ETHERTYPE_VLAN;
 	row->line_bytes = MAX(from.wire, (uint32_t)ETH_ZLEN) + FCS_PREAMBLE_GAP;
 	row->vlan = gale_load_be16(from.data + ETHER_HDR_LEN) & -tagged & 0xfff;
 	row->port = from.port;
 	row->queue = from.queue;
-	row->link = ETHERNET;
 	row->ethertype = gale_load_be16(from.data + TYPE_AT + (size_t)GALE_VLAN_TAG * tagged);
 	memcpy(&row->dst_mac, from.data, sizeof(gale_mac));
 	memcpy(&row->src_mac, from.data + sizeof(gale_mac), sizeof(gale_mac));
-	row->frame = (gale_bytes){ from.data, from.captured };
 }
 
-// Fills all but the fields of WANTS_FRAME, for a frame that gale_read_outer took. `ip` is what that
-// returned, and the row has its key and `bytes`. Returns false unless the frame has room for a TCP
-// header. TCP and UDP are told apart by a mask, since a branch would often be mispredicted.
+// Fills all but the fields of WANTS_OF_FRAMES, for a frame that gale_read_outer took. `ip` is what
+// that returned, and the row has its key and `bytes`. Returns false unless the frame has room for a
+// TCP header. TCP and UDP are told apart by a mask, since a branch would often be mispredicted.
 GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_frame *frame,
 					    const uint8_t *ip, uint32_t length)
 {
