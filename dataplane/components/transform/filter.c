@@ -60,16 +60,15 @@ static void pass(gale_task *task, unsigned stream, const void *rows, const bool 
 		 unsigned count)
 {
 	size_t size = ((const struct filter *)gale_state(task))->row_size;
+	gale_out out = gale_out_begin(task, stream);
+	const bool all = out.row_size == size && !memchr(holds, stream != PASSED, count);
 	uint16_t chosen[GALE_BATCH_MAX];
 	unsigned chosen_count = 0;
-	for (unsigned i = 0; i < count; i++) {
+	for (unsigned i = all ? pass_all(&out, rows, count) : 0; i < count; i++) {
 		chosen[chosen_count] = (uint16_t)i;
 		chosen_count += holds[i] == (stream == PASSED);
 	}
-	gale_out out = gale_out_begin(task, stream);
-	unsigned done =
-		chosen_count == count && out.row_size == size ? pass_all(&out, rows, count) : 0;
-	for (unsigned passed; done < chosen_count; done += passed)
+	for (unsigned done = 0, passed; done < chosen_count; done += passed)
 		pass_rows(&out, rows, size, chosen + done, chosen_count - done, &passed);
 	gale_out_end(&out);
 }
