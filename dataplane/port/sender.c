@@ -6,6 +6,8 @@
 #include <sched.h>
 #include <sys/param.h>
 
+#include <rte_branch_prediction.h>
+
 #include "dataplane/port/ports.h"
 
 // How long a task waits for a port that makes no progress, once the run is stopping.
@@ -16,14 +18,15 @@ enum { TAG_SIZE = 4 };
 // The cause for which a frame cannot be sent, or else TX_TAKEN.
 static inline enum tx_count check_frame(const gale_frame *frame, uint32_t longest_untagged)
 {
+	if (likely(frame->link == GALE_LINK_ETHERNET && frame->captured >= frame->wire &&
+		   frame->captured - ETH_HLEN <= longest_untagged - ETH_HLEN))
+		return TX_TAKEN;
 	if (frame->link != GALE_LINK_ETHERNET)
 		return TX_LINK_TYPE;
 	if (frame->captured < frame->wire)
 		return TX_CUT;
 	if (frame->captured < ETH_HLEN)
 		return TX_TOO_SHORT;
-	if (frame->captured <= longest_untagged)
-		return TX_TAKEN;
 	const uint16_t type =
 		gale_load_be16(frame->data + offsetof(struct ether_header, ether_type));
 	const bool tagged = type == ETH_P_8021Q || type == ETH_P_8021AD;
@@ -35,7 +38,7 @@ static inline enum tx_count check_frame(const gale_frame *frame, uint32_t longes
 static inline struct rte_mbuf **find_mbuf(struct port_mbufs *burst, const gale_frame *frame)
 {
 	for (; burst->count; burst->count--, burst->frames++, burst->mbufs++)
-		if (burst->frames->data == frame->data) {
+		if (likely(burst->frames->data == frame->data)) {
 			burst->count--;
 			burst->frames++;
 			return burst->mbufs++;

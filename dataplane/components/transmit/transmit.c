@@ -93,31 +93,47 @@ static void teardown(gale_task *task)
 	gale_tx_close(*(gale_tx **)gale_shared(task));
 }
 
-static inline void read_frame(const struct transmit_input *input, const char *row,
-			      gale_frame *frame)
+// The offsets of the fields that make a frame. As a local copy they stay in registers, whereas each
+// store to a frame would make the compiler load the input's again.
+struct transmit_offsets {
+	uint32_t frame, wire, link;
+};
+
+enum { NO_FIELD = UINT16_MAX };
+
+static struct transmit_offsets offsets_of(const struct transmit_input *input)
+{
+	return (struct transmit_offsets){ input->frame->offset,
+					  input->wire ? input->wire->offset : NO_FIELD,
+					  input->link ? input->link->offset : NO_FIELD };
+}
+
+static inline void read_frame(struct transmit_offsets at, const char *row, gale_frame *frame)
 {
 	enum { ETHERNET = 1 };
-	const gale_bytes bytes = *(const gale_bytes *)gale_field_in(row, input->frame);
-	const uint16_t link =
-		input->link ? *(const uint16_t *)gale_field_in(row, input->link) : ETHERNET;
+	const gale_bytes bytes = *(const gale_bytes *)(row + at.frame);
+	const uint16_t link = at.link != NO_FIELD ? *(const uint16_t *)(row + at.link) : ETHERNET;
 	frame->data = bytes.data;
 	frame->captured = bytes.size;
-	frame->wire = input->wire ? *(const uint32_t *)gale_field_in(row, input->wire) : bytes.size;
+	frame->wire = at.wire != NO_FIELD ? *(const uint32_t *)(row + at.wire) : bytes.size;
 	frame->link = link == ETHERNET ? GALE_LINK_ETHERNET : gale_link_of_type(link);
 }
 
 static void gather(struct transmit_task *self, struct transmit_input *input, const char *row,
 		   unsigned count)
 {
+	const struct transmit_offsets offsets = offsets_of(input);
+	const size_t row_size = input->row_size;
 	if (self->port_count == 1) {
-		for (unsigned i = 0; i < count; i++, row += input->row_size)
-			read_frame(input, row, &self->bursts->frames[i]);
+		gale_frame *frames = self->bursts->frames;
+		for (unsigned i = 0; i < count; i++, row += row_size)
+			read_frame(offsets, row, &frames[i]);
 		self->bursts->end = count;
 		return;
 	}
-	for (unsigned i = 0; i < count; i++, row += input->row_size) {
+	for (unsigned i = 0; i < count; i++, row += row_size) {
 		gale_frame frame = { 0 };
-		read_frame(input, row, &frame);
+		read_frame(offsets, row, &frame);
 		if (input->time)
 			frame.time = ((const gale_time *)gale_field_in(row, input->time))->ns;
 		struct transmit_burst *burst =
