@@ -49,6 +49,32 @@ static void gather(struct file_uses *uses, const gale_node *node, const gale_opt
 	}
 }
 
+// DPDK's pcap driver names files in its device string. Several components may name one device.
+static void gather_devices(struct file_uses *uses, gale_topology *topology, const gale_node *node)
+{
+	static const gale_option read = { .name = "ports", .reads = true },
+				 written = { .name = "ports", .writes = true };
+	enum { KEY_SIZE = sizeof "rx_pcap=" - 1 };
+	for (size_t i = 0; i < node->device_count; i++) {
+		GALE_AUTO_FREE char *arguments = gale_strdup(node->devices[i].dpdk ?: "");
+		for (char *rest = arguments, *argument; (argument = strsep(&rest, ","));) {
+			const gale_option *option = !strncmp(argument, "rx_pcap=", KEY_SIZE) ? &read
+						    : !strncmp(argument, "tx_pcap=", KEY_SIZE)
+							    ? &written
+							    : NULL;
+			bool skip = !option;
+			for (size_t u = 0; !skip && u < uses->count; u++)
+				skip = uses->items[u].option == option &&
+				       strcmp(uses->items[u].path, argument + KEY_SIZE) == 0;
+			if (!skip)
+				GALE_APPEND(uses->items, uses->count,
+					    (struct file_use){
+						    topology_copy(topology, argument + KEY_SIZE),
+						    node, option });
+		}
+	}
+}
+
 static bool is_written(const struct file_use *use)
 {
 	return use->option && use->option->writes;
@@ -237,6 +263,7 @@ bool files_check(gale_topology *topology)
 	for (size_t i = 0; i < topology->written_count; i++) {
 		const gale_node *node = topology->nodes[i];
 		gather(&uses, node, &node->component.type->options, node->component.options);
+		gather_devices(&uses, topology, node);
 	}
 	bool ok = true;
 	for (size_t i = 0; ok && i < uses.count; i++)
