@@ -372,6 +372,11 @@ static enum experiment_event judge_trial(struct experiment *experiment, gale_buf
 	}
 	if (harm)
 		gale_buffer_printf(words, "moved back: %s", harm);
+	else if (gain >= experiment->settings.least_gain)
+		gale_buffer_printf(words,
+				   "moved back: %.2fx as good is no clear gain, since the samples "
+				   "vary too much",
+				   gain);
 	else
 		gale_buffer_printf(words, "moved back: %.2fx as good is no clear gain", gain);
 	undo_trial(experiment);
