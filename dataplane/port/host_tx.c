@@ -47,15 +47,17 @@ static void note_progress(struct host_tx_queue *own)
 	own->dropped_at = own->tried_ns = 0;
 }
 
-// Called when the device has dropped the next frame. Counts it, unless it is to be tried again.
-static bool give_up(struct port_tx_queue *queue)
+// Called when the device has dropped the next frame. Counts it, unless it is to be tried again. It
+// may be too long for an MTU that was lowered after it had been checked.
+static bool give_up(struct port_tx_queue *queue, uint32_t size)
 {
 	struct host_tx_queue *own = queue->state;
 	const int64_t now = gale_clock();
 	if (own->dropped_at)
 		own->tried_ns += MIN(now - own->dropped_at, LONGEST_ATTEMPT);
 	own->dropped_at = now;
-	if (queue->patient && own->tried_ns < PATIENCE)
+	const uint32_t mtu = __atomic_load_n(&queue->port->tx_mtu, __ATOMIC_RELAXED);
+	if (queue->patient && own->tried_ns < PATIENCE && size <= mtu + TAGGED_HEADER)
 		return false;
 	gale_count(&queue->refused, 1);
 	note_progress(own);
@@ -79,7 +81,7 @@ static unsigned send_by_packet_socket(struct port_tx_queue *queue,
 			note_progress(own);
 		else if (errno == EMSGSIZE || errno == EINVAL)
 			gale_count(&queue->refused, 1);
-		else if (errno == EAGAIN || !give_up(queue))
+		else if (errno == EAGAIN || !give_up(queue, frames[taken].size))
 			break;
 		taken += MAX(sent, 1);
 	}
@@ -144,7 +146,7 @@ static void kick(struct port_tx_queue *queue)
 		// EBUSY says that the device dropped the last frame that was taken.
 		if (taken > busy)
 			note_progress(own);
-		if (busy && !give_up(queue)) {
+		if (busy && !give_up(queue, xsk_ring_prod__tx_desc(&own->tx, head - 1)->len)) {
 			requeue(queue);
 			break;
 		}
@@ -284,6 +286,18 @@ static uint32_t usable_mtu(const struct interface *interface)
 	return strcmp(interface->kind, "veth") == 0 && interface_by_index(interface->link, &peer)
 		       ? MIN(interface->mtu, peer.mtu)
 		       : interface->mtu;
+}
+
+void host_tx_sample(struct port *port, const struct interface *interface)
+{
+	if (!port->tx_queue_count)
+		return;
+	uint32_t mtu = usable_mtu(interface);
+	for (unsigned i = 0; i < port->tx_queue_count; i++)
+		if (((const struct host_tx_queue *)port->tx_queues[i].state)->socket)
+			mtu = MIN(mtu, HOST_CHUNK_SIZE - TAGGED_HEADER);
+	if (mtu != port->tx_mtu)
+		__atomic_store_n(&port->tx_mtu, mtu, __ATOMIC_RELAXED);
 }
 
 bool host_tx_open(struct port *port, const struct interface *interface,

@@ -26,6 +26,7 @@ struct host_tx_umem {
 bool host_tx_open(struct port *port, const struct interface *interface,
 		  const struct host_tx_umem *umems);
 void host_tx_close(struct port *port);
+void host_tx_sample(struct port *port, const struct interface *interface); // follows its MTU
 
 // These are hooks of struct port_driver.
 unsigned host_tx_send(struct port_tx_queue *queue, const struct port_tx_frame *frames,

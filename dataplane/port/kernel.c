@@ -95,6 +95,7 @@ static void kernel_sample(struct port *port)
 {
 	struct kernel_port *kernel = port->state;
 	host_link_sample(port, &kernel->link);
+	host_tx_sample(port, &kernel->link.interface);
 	if (kernel->any)
 		any_update(kernel->any);
 	port->ring_full_since = INT64_MAX;

@@ -90,6 +90,11 @@ static uint64_t report(gale_tx *tx, unsigned index, bool final)
 		gale_warn(tx->task, "%s: %" PRIu64 " of %" PRIu64 " packets not sent %s: %s", label,
 			  unsent, unsent + sent, final ? "in all" : "so far",
 			  gale_buffer_string(&why));
+	// As for other sinks, a result that lacks rows is a failure. The loss that `drop` or a stop
+	// causes was asked for, and a live run is expected to meet frames that it cannot send.
+	if (final && occurred & ~(1U << TX_LINK_DOWN | 1U << TX_QUEUE_FULL) &&
+	    !gale_is_live(tx->task))
+		gale_fault(tx->task, "some packets could not be sent");
 	record->warned = occurred;
 	return unsent;
 }

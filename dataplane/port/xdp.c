@@ -126,6 +126,7 @@ static void xdp_sample(struct port *port)
 {
 	struct xdp_port *xdp = port->state;
 	host_link_sample(port, &xdp->link);
+	host_tx_sample(port, &xdp->link.interface);
 	if (port->readers && interface_queues(&xdp->link.interface) > port->queue_count)
 		port->link = PORT_GONE; // frames on the new queues would pass uncounted
 	for (unsigned i = 0; i < port->queue_count; i++) {

@@ -206,6 +206,32 @@ def test_a_frame_that_the_device_never_takes_is_given_up(net, netns, sender, tmp
     assert arrived(far)["packets"] == 2
 
 
+def test_a_run_on_files_fails_if_frames_cannot_be_sent(gale, net, sender, tmp_path):
+    net.cable()
+    spout = {"input": [wire.capture(tmp_path / "a.pcap", [frame(), frame(payload=bytes(2000))])]}
+    figures = sender("run", forwarding(gale, spout, ports=["tx"])).finish(1).figures()
+    assert (figures["sent"], unsent(figures)) == (1, {"too_long": 1})
+
+
+@both_sockets
+def test_a_lowered_mtu_does_not_hold_up_the_rest(net, sender, tmp_path, mtu):
+    net.cable(mtu=mtu)
+    net.shell("ip link set dev rx down")
+    path = wire.capture(tmp_path / "a.pcap", [frame(payload=bytes(1200)), frame()] * 500)
+    replay = sender("replay", path, "-o", "tx", "--top-speed")
+    wait_until(lambda: "link is down" in replay.errors, "the link to be seen")
+    net.shell("ip link set dev rx mtu 1000 up")
+    figures = replay.finish(1).figures()
+    assert figures["sent"] == 500 == sum(unsent(figures).values())
+
+
+def test_a_pcap_port_does_not_overwrite_the_input(gale, tmp_path):
+    path = wire.capture(tmp_path / "a.pcap", numbered(10))
+    refused = gale("replay", path, "-o", f"net_pcap0,tx_pcap={path}", status=2)
+    assert "is also read by packets" in refused.stderr
+    assert len(wire.records(path)) == 10
+
+
 @pytest.mark.parametrize("when_full", ["drop", "wait"])
 def test_a_full_queue(gale, sender, tmp_path, when_full):
     """Nothing reads DPDK's ring device, which holds 1,023 frames."""
