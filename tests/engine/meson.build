@@ -1,5 +1,6 @@
 scenarios = static_library(
   'scenarios',
+  'connections.c',
   'probes.c',
   'random.c',
   'reshape.c',

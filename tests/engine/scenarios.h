@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // A random topology with tiny rings, on one to four lcores, against a sequential model.
@@ -14,3 +15,7 @@ const char *scenario_random_trees(uint64_t seed);
 
 // Moves and rebalances under load.
 const char *scenario_reshape(unsigned moves, unsigned rebalances, bool tracked);
+
+// Tracks a capture on one lcore, and on three that share its reading. The rows must be the same,
+// and count every packet. The script is a byte of options and then any bytes, seven for a packet.
+const char *scenario_connections(const uint8_t *script, size_t size);

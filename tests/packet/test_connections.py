@@ -192,6 +192,12 @@ def test_interim_rows_cover_the_packets_since_the_last(track):
         (stamp(START + 111002 * MILLISECOND), 2, 0, "SF", False, True)]
 
 
+def test_a_row_of_late_packets_has_their_times(track):
+    frames = merged([Script().play(OPEN + ">A"), Script(40001).play("+20000 >A >A >A")])
+    late = track(pcap([*frames, (START, frames[3][1])]), interim="10s")
+    assert pick([row for row in late if row["continued"]], "packets", "first", "last") == [(1, stamp(START), stamp(START))]
+
+
 def test_a_stray_stamp_stretches_no_connection_and_a_step_back_cuts_the_open_ones(track):
     frames = merged([Script().play(OPEN + ">A +500 " * 8), Script(40001).play(OPEN + ">R")])
     frames[9] = (START + 10**6 * SECOND, frames[9][1])

@@ -127,12 +127,15 @@ static void write_texts(const struct connection_writer *writer, const gale_flow_
 }
 
 // A gap without an end is that of a stop or a step back. Another task may report one before this
-// task's input has reached it, and only a stray stamp can lie in it.
+// task's input has reached it, and only a stray stamp can lie in it. So it counts for nothing, and
+// must not hide the gap at the start.
 static bool has_unseen_time(const gale_task *task, int64_t from, int64_t to)
 {
 	const gale_coverage coverage =
 		gale_coverage_of(task, (gale_time){ from }, (gale_time){ to });
-	return coverage.covered < (uint64_t)(to - from) && coverage.partial_until.ns != INT64_MAX;
+	if (coverage.partial_until.ns == INT64_MAX)
+		return from < gale_timeline_start(task).ns;
+	return coverage.covered < (uint64_t)(to - from);
 }
 
 bool connection_is_cut_short(const gale_task *task, const struct connection *connection,

@@ -477,7 +477,8 @@ static __attribute__((noinline)) void add_packet(struct tracker *tracker,
 	const int64_t pause = packet.time - connection->last;
 	connection->first =
 		has_packets(connection) ? MIN(connection->first, packet.time) : packet.time;
-	connection->last = MAX(connection->last, packet.time);
+	connection->last =
+		has_packets(connection) ? MAX(connection->last, packet.time) : packet.time;
 	connection->packets[role]++;
 	connection->bytes[role] += INPUT(&tracker->input, row, bytes);
 	if (key->proto == IPPROTO_TCP)
