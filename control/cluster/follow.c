@@ -228,15 +228,10 @@ static const char *status_of(const struct cluster_member *member, const json_t *
 // Returns true once the cluster knows that this worker has drained.
 static bool follow_records(struct cluster_member *member, bool done)
 {
-	if (!store_refresh(member->store))
+	json_auto_t *topology = NULL, *members = NULL;
+	if (!member_read(member, &topology, &members))
 		return false;
-	json_auto_t *members = topology_members(member->store, member->assignment);
-	json_auto_t *topology =
-		store_get(member->store, STORE_TOPOLOGIES, text_at(member->config, "name"));
-	if (members == NULL || topology == NULL)
-		return false;
-	if (!member_is_assigned(member, topology) ||
-	    !flag_at(member_of(members, "worker", member->number), "_mine")) {
+	if (!member_is_current(member, topology, members)) {
 		halt(member, "the tasks are no longer this worker's");
 		return false;
 	}

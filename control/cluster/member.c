@@ -17,7 +17,8 @@
 
 enum { PORTS_TO_TRY = 100 };
 
-bool member_is_assigned(const struct cluster_member *member, const json_t *topology)
+// Whether the record gives this worker the tasks that it was started for.
+static bool is_assigned(const struct cluster_member *member, const json_t *topology)
 {
 	const json_t *slot = topology_slot(topology, member->number);
 	return text_is(topology, "id", text_at(member->config, "id")) &&
@@ -25,6 +26,22 @@ bool member_is_assigned(const struct cluster_member *member, const json_t *topol
 	       text_is(slot, "machine", text_at(member->config, "machine")) &&
 	       (member->assignment == NULL ||
 		json_equal(slot, topology_slot(member->assignment, member->number)));
+}
+
+bool member_read(const struct cluster_member *member, json_t **topology, json_t **members)
+{
+	if (!store_refresh(member->store))
+		return false;
+	*members = topology_members(member->store, member->assignment);
+	*topology = store_get(member->store, STORE_TOPOLOGIES, text_at(member->config, "name"));
+	return *members != NULL && *topology != NULL;
+}
+
+bool member_is_current(const struct cluster_member *member, const json_t *topology,
+		       const json_t *members)
+{
+	return is_assigned(member, topology) &&
+	       flag_at(member_of(members, "worker", member->number), "_mine");
 }
 
 static bool join(struct cluster_member *member, char **error)
@@ -75,7 +92,7 @@ static bool take_lock(struct cluster_member *member)
 					     text_at(member->config, "name"));
 		if (topology == NULL)
 			continue;
-		if (!member_is_assigned(member, topology) || !text_is(topology, "phase", "running"))
+		if (!is_assigned(member, topology) || !text_is(topology, "phase", "running"))
 			break;
 		try_lock(member, topology);
 		if (member->assignment != NULL)

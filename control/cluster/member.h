@@ -37,8 +37,11 @@ struct cluster_member {
 	atomic_bool ended; // gale_wait has returned
 };
 
-// Whether the record gives this worker the tasks that it was started for.
-bool member_is_assigned(const struct cluster_member *member, const json_t *topology);
+// Reads the topology's record and its members, which the caller releases. False if it could not.
+bool member_read(const struct cluster_member *member, json_t **topology, json_t **members);
+// Whether they still give this worker its lock, and the tasks that it was started for.
+bool member_is_current(const struct cluster_member *member, const json_t *topology,
+		       const json_t *members);
 json_t *member_ask(struct cluster_member *member, const json_t *request); // for any thread
 void member_write_file(const struct cluster_member *member, const char *file,
 		       const char *text); // logs.h

@@ -166,16 +166,11 @@ static bool follow(struct rendezvous *meeting, const json_t *members)
 static bool meet(struct rendezvous *meeting)
 {
 	struct cluster_member *member = meeting->member;
-	if (!store_refresh(member->store))
+	json_auto_t *topology = NULL, *members = NULL;
+	if (!member_read(member, &topology, &members))
 		return false;
-	json_auto_t *members = topology_members(member->store, member->assignment);
-	json_auto_t *topology =
-		store_get(member->store, STORE_TOPOLOGIES, text_at(member->config, "name"));
-	if (members == NULL || topology == NULL)
-		return false;
-	member->halted = !member_is_assigned(member, topology) ||
-			 !text_is(topology, "phase", "running") ||
-			 !flag_at(member_of(members, "worker", member->number), "_mine");
+	member->halted = !member_is_current(member, topology, members) ||
+			 !text_is(topology, "phase", "running");
 	return !member->halted &&
 	       (member->number == 0 ? lead(meeting, topology, members) : follow(meeting, members));
 }

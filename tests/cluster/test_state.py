@@ -56,6 +56,7 @@ class Job:
     def start(self, workers=3):
         submit = self.cluster.start(*self.arguments("--wait", workers=workers))
         wait_until(lambda: "has started" in submit.errors or submit.poll(), "the topology")
+        assert "has started" in submit.errors
         return submit
 
     def allow(self, count):
@@ -401,3 +402,29 @@ def test_queues_stay_exact_through_seeded_faults(cluster, network, source, seed)
     # What has been confirmed cannot be read again, so the checkpoint to fall back to is a copy.
     last, before = (job.state / f"checkpoint-{job.newest() - back}" for back in (0, 1))
     assert all(part.read_bytes() == (before / part.name).read_bytes() for part in last.iterdir())
+
+
+@slow
+@pytest.mark.parametrize("seed", range(2))
+def test_a_join_of_two_machines_stays_exact_at_full_speed(cluster, seed):
+    """The inputs differ in length, time steps back in both, and workers die at checkpoints."""
+    job, chance = Job(cluster.up("abc", timeout="20s")), random.Random(seed)
+    job.spouts = {}
+    for name, machine, count in ("left", "a", 900_000), ("right", "b", 700_000):
+        rows = ({"at": 9000 + n / 1000 - n // 500_000 * 4000, "key": n, "n": n} for n in range(count))
+        (path := cluster.folder / name).write_text("\n".join(map(json.dumps, rows)))
+        job.spouts[f"{name}_text"] = {"type": "lines", "input": path, "labels": [machine]}
+        job.bolts[name] = PARSE | {"from": f"{name}_text"}
+    job.bolts["in"] = {"type": "join", "from": ["left", "right"], "by": ["key"], "window": "1s"}
+    job.bolts["windows"] |= {"by": []}
+    job.bolts["totals"] |= {"by": ["rest"], "from": "rests"}
+    job.bolts["rests"] = {"type": "project", "from": "in", "keep": ["n"], "compute": {"rest": "key % 100000"}}
+    job.settings["checkpoint"] = "10ms"
+    submit = job.start()
+    for _ in range(3):
+        number = job.newest()
+        wait_until(lambda: job.newest() > number, "a checkpoint", timeout=15)
+        job.crash(chance.choice("abc"))
+    submit.finish()
+    assert cluster.stats()["lost_workers"] >= 3
+    job.assert_exact()
