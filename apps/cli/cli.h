@@ -85,6 +85,13 @@ int cli_fail(const cli_call *call, const char *format, ...) GALE_PRINTF(2, 3);
 extern const cli_option cli_run_options[];
 void cli_configure(const cli_call *call, gale_topology *topology);
 
+// The options that follow --state, in a run and in a submission.
+// clang-format off
+#define CLI_CHECKPOINT_OPTIONS \
+	{ "checkpoint", "DURATION", "how often to take one; 10s unless given" }, \
+	{ "forget", "COMPONENT", "start it afresh, whatever the checkpoint has of it", .repeats = true }
+// clang-format on
+
 // --set. cli_load reads the topology file that is the first argument, with --set and any of the
 // run options applied. A fault is left in the topology, for gale_check or gale_run to report.
 extern const cli_option cli_set_options[];

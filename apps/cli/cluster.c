@@ -63,9 +63,7 @@ static const cli_option submit_options[] = {
 	{ "one-per-machine", "COMPONENT", "no two of its tasks share a machine", .repeats = true },
 	{ "name", "NAME", "its name on the cluster, instead of the file's" },
 	{ "state", "FOLDER", "keep checkpoints in this folder, which the machines share" },
-	{ "checkpoint", "DURATION", "how often to take one; 10s unless given" },
-	{ "forget", "COMPONENT", "start it afresh, whatever the checkpoint has of it",
-	  .repeats = true },
+	CLI_CHECKPOINT_OPTIONS,
 	{ "wait", NULL, "wait until it ends, and print its results" },
 	{ 0 },
 };

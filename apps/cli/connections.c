@@ -168,10 +168,10 @@ CLI_VERB(connections, .section = CLI_RUN,
 	 .description =
 		 "Prints a row for each two-way connection, with its packets and bytes each way, "
 		 "its TCP state, round trip and retransmissions, and the name that it was for. "
-		 "--log "
-		 "prints DNS lookups, TLS and QUIC handshakes or HTTP requests instead. --where "
-		 "chooses among the rows, and --by and --compute count them. Ports are counted and "
-		 "ranked in windows of " LIVE_WINDOW ", unless --every is given.",
+		 "--log prints DNS lookups, TLS and QUIC handshakes or HTTP requests instead. "
+		 "--where chooses among the rows, and --by and --compute count them. "
+		 "Ports are counted and ranked in windows of " LIVE_WINDOW
+		 ", unless --every is given.",
 	 .options = CLI_OPTIONS(options, flows_input_options, flows_query_options, cli_run_options),
 	 .examples = CLI_EXAMPLES(
 		 { "connections monday.pcap", "The largest connections." },

@@ -69,8 +69,7 @@ CLI_VERB(doctor, .section = CLI_OPERATE, .summary = "check this machine for pack
 		 "Reports the NICs, hugepages, IOMMU, CPU isolation, SMT siblings, governor "
 		 "and interrupts, each fault with the command that fixes it. It changes nothing. "
 		 "With --send and --receive it instead floods the cable between two spare ports, "
-		 "and reports "
-		 "the highest rate without loss and each core's latency.",
+		 "and reports the highest rate without loss and each core's latency.",
 	 .options = CLI_OPTIONS(options, doctor_load_options),
 	 .examples = CLI_EXAMPLES({ "doctor --cores 2-5", "are these four cores fit for a NIC?" },
 				  { "doctor --send 3b:00.0 --receive 3b:00.1",

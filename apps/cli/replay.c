@@ -90,8 +90,7 @@ CLI_VERB(replay, .section = CLI_RUN, .summary = "send captures on a port",
 		 "Sends every frame of the captures unchanged and in order, by default at the pace "
 		 "at which they were captured. Several captures are merged by time. It waits for a "
 		 "port that is busy or whose link is down. Frames that cannot be sent, such as "
-		 "those "
-		 "cut by a snap length, are counted by cause, and make the exit status 1.",
+		 "those cut by a snap length, are counted by cause, and make the exit status 1.",
 	 .options = CLI_OPTIONS(options, cli_run_options),
 	 .examples = CLI_EXAMPLES(
 		 { "replay monday.pcap -o eth1", "As it happened." },

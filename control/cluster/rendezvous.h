@@ -13,8 +13,8 @@
 
 #include "control/worker/checkpoint/checkpoints.h"
 
-// The `open` of a checkpoint_source. `context` is the cluster_member, whose `start` it sets. If the worker is no longer wanted, it
-// sets `halted` and fails.
+// The `open` of a checkpoint_source. `context` is the cluster_member, whose `start` it sets. If the
+// worker is no longer wanted, it sets `halted` and fails.
 char *rendezvous(void *context, struct checkpoint_folder *folder, struct restore *restore);
 
 // A supervisor answers {verb: identify, folder, identity} with {same}: whether its machine has that

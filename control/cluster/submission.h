@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // From a topology file to a package and a plan for the scheduler, and back.
 //
-// The plan begins as what the user asked for: {workers, cores: for each worker, parallelism:
-// {COMPONENT: N}, place: {COMPONENT: [labels]}, apart: [COMPONENT], state, checkpoint, forget:
-// [COMPONENT]}. Since it fixes the topology's
-// width, every process that loads the package with that plan numbers the tasks alike.
+// The plan begins as what the user asked for:
+//
+//   {workers, cores: for each worker, parallelism: {COMPONENT: N}, place: {COMPONENT: [labels]},
+//    apart: [COMPONENT], state, checkpoint, forget: [COMPONENT]}
+//
+// Since it fixes the topology's width, every process that loads the package with that plan numbers
+// the tasks alike.
 #pragma once
 
 #include "control/cluster/record.h"

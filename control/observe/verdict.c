@@ -9,10 +9,10 @@
 #include <gale/value.h>
 
 #include "control/observe/bottleneck.h"
+#include "control/worker/checkpoint/checkpoints.h"
 
 #define LONG_PAUSE 0.2 // of the period; the shares of its lcores then mean little
 #define FAILING 0.01 // of a spout's settled trees
-#define OVERDUE (30 * GALE_SECOND)
 
 #define LINK_ADVICE "Look at the interface, its cable and the other end."
 
@@ -155,7 +155,7 @@ static bool find_overdue_checkpoint(struct snapshot *snapshot, struct snapshot_b
 {
 	const struct snapshot_checkpoints *last = &snapshot->checkpoints;
 	return last->interval_ns &&
-	       last->age_ns > last->interval_ns + 3 * last->duration_ns + OVERDUE &&
+	       last->age_ns > last->interval_ns + 3 * last->duration_ns + CHECKPOINT_GRACE &&
 	       conclude(found, "checkpoint", "The run's messages say why.",
 			snapshot_text(snapshot, "No checkpoint has been written for %s.",
 				      gale_human_duration(last->age_ns).text));

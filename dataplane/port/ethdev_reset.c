@@ -67,8 +67,7 @@ bool ethdev_sample_resets(struct port *port)
 		port_total(port, "resets", interruptions);
 		gale_warn(port->task,
 			  "%s: the device is being reset; what it misses meanwhile cannot be "
-			  "counted, "
-			  "and the windows of that time are marked lossy",
+			  "counted, and the windows of that time are marked lossy",
 			  port->name->label);
 	}
 	port->lost_uncounted = began || !available || reset->sampled_unavailable;

@@ -209,8 +209,7 @@ static void wait_for(gale_task *task, struct edge *awaited)
 		if (!only_aligns(task->component))
 			gale_fault(task,
 				   "rows came out of time order, because it could wait no longer "
-				   "for %s; "
-				   "raise --memory",
+				   "for %s; raise --memory",
 				   awaited->producer->component->name);
 	}
 }

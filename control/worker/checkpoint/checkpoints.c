@@ -14,7 +14,6 @@
 
 #define HALT_POLL (20 * GALE_MILLISECOND)
 #define RETRY_DELAY GALE_SECOND // after one was declined
-#define OVERDUE (30 * GALE_SECOND) // beyond the interval
 
 static bool fail(const struct checkpoints *checkpoints, char *message)
 {
@@ -155,7 +154,7 @@ static bool write_sent(struct checkpoint_writer *writer, struct source_store *so
 static void warn_if_overdue(struct checkpoints *checkpoints, const char *cause, const char *detail)
 {
 	const int64_t now = gale_clock();
-	if (now - checkpoints->taken_since < checkpoints->interval + OVERDUE)
+	if (now - checkpoints->taken_since < checkpoints->interval + CHECKPOINT_GRACE)
 		return;
 	checkpoints->taken_since = now;
 	log_message("a checkpoint is overdue, because %s %s", cause, detail);
@@ -240,7 +239,8 @@ static void report(struct checkpoints *checkpoints, int error, bool last, int64_
 				 (checkpoints->taken_since = gale_clock()) - began);
 	}
 	if (error == ECANCELED) {
-		const char *otherwise = is_halted(checkpoints) ? "the run was ending" : "another worker declined it";
+		const char *otherwise = is_halted(checkpoints) ? "the run was ending"
+							       : "another worker declined it";
 		warn_if_overdue(checkpoints, "when it was tried,", declined ?: otherwise);
 		return;
 	}

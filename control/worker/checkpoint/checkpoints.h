@@ -7,6 +7,9 @@
 #include "control/worker/checkpoint/team.h"
 #include "dataplane/runtime/stores/barrier.h"
 
+// A checkpoint is overdue when it is this much later than expected.
+#define CHECKPOINT_GRACE (30 * GALE_SECOND)
+
 // Any thread may read these.
 struct checkpoint_stats {
 	gale_counter taken, failed;
@@ -16,7 +19,8 @@ struct checkpoint_stats {
 
 // Where a run's first state comes from. A cluster changes it, since its workers must agree.
 struct checkpoint_source {
-	// Opens the folder, and the checkpoint to go on from. Returns NULL, or an error on the heap.
+	// Opens the folder, and the checkpoint to go on from. Returns NULL, or an error on the
+	// heap.
 	char *(*open)(void *context, struct checkpoint_folder *folder, struct restore *restore);
 	bool (*load)(void *context, const struct restore *restore); // as restore_load does
 	void *context;

@@ -116,11 +116,11 @@ void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task 
 								gale_kind_name(field->kind),
 								field->offset));
 	json_t *section = json_pack(
-		"{ss ss ss ss? sb sb sb si si si si si so}", "component", owner->component.name,
+		"{ss ss ss ss? sb sb si si si si si so}", "component", owner->component.name,
 		"type", owner->component.type->name, "store", spec->name, "meaning", spec->meaning,
-		"from_stage", node != owner, "pinned", store->pinned, "of_engine", store->of_engine,
-		"task", task->index, "tasks", task->peers.count, "version", spec->version,
-		"opaque_size", spec->opaque_size, "row_size", spec->schema.size, "fields", fields);
+		"pinned", store->pinned, "of_engine", store->of_engine, "task", task->index,
+		"tasks", task->peers.count, "version", spec->version, "opaque_size",
+		spec->opaque_size, "row_size", spec->schema.size, "fields", fields);
 	if (json_array_append_new(writer->sections, section))
 		writer->error = writer->error ?: EILSEQ;
 }
@@ -170,16 +170,15 @@ static gale_kind kind_named(const char *name)
 static bool read_section(struct checkpoint_section *section, json_t *json)
 {
 	json_t *meaning, *list;
-	int from_stage, pinned, of_engine;
-	if (json_unpack(json, "{ss ss ss so sb sb sb si si si si si so}", "component",
+	int pinned, of_engine;
+	if (json_unpack(json, "{ss ss ss so sb sb si si si si si so}", "component",
 			&section->component, "type", &section->type, "store", &section->store,
-			"meaning", &meaning, "from_stage", &from_stage, "pinned", &pinned,
-			"of_engine", &of_engine, "task", &section->task, "tasks", &section->tasks,
-			"version", &section->version, "opaque_size", &section->opaque_size,
-			"row_size", &section->schema.size, "fields", &list))
+			"meaning", &meaning, "pinned", &pinned, "of_engine", &of_engine, "task",
+			&section->task, "tasks", &section->tasks, "version", &section->version,
+			"opaque_size", &section->opaque_size, "row_size", &section->schema.size,
+			"fields", &list))
 		return false;
 	section->meaning = json_string_value(meaning);
-	section->from_stage = from_stage;
 	section->pinned = pinned;
 	section->of_engine = of_engine;
 	gale_field *field = gale_alloc(json_array_size(list), sizeof *field);

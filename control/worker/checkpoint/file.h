@@ -40,9 +40,8 @@ struct checkpoint_frame {
 };
 
 struct checkpoint_section {
-	const char *component, *type, *store;
+	const char *component, *type, *store; // a first stage saves under its owner's name
 	const char *meaning; // or NULL
-	bool from_stage; // `component` is then the owner of the first stage that saved it
 	bool pinned, of_engine;
 	unsigned task, tasks;
 	uint32_t version, opaque_size;

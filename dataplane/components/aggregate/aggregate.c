@@ -15,10 +15,9 @@ static const gale_option options[] = {
 	OPTION(by, LIST, "fields that make the key; without any, all rows are one group"),
 	OPTION(compute, MAP,
 	       "NAME: count, sum(F), min(F), max(F), or(F), mean(F), rate, rate(F), "
-	       "stddev(F), stddev_pop(F), quantile(F, 0.99), exact_quantile(F, 0.99), distinct(F, "
-	       "...), "
-	       "first(F), last(F), min_by(F, BY, ...) or max_by(F, BY, ...); by default {count: "
-	       "count}"),
+	       "stddev(F), stddev_pop(F), quantile(F, 0.99), exact_quantile(F, 0.99), "
+	       "distinct(F, ...), first(F), last(F), min_by(F, BY, ...) or max_by(F, BY, ...); "
+	       "by default {count: count}"),
 	WINDOW_OPTION(
 		window,
 		"length of a window, such as 1s, 1d, 1w or 1mo; without one, the whole input"),
