@@ -421,13 +421,14 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 			obstacle = "a new task could not start";
 	}
 
-	gale_task *old[component->tasks.count];
-	for (size_t i = 0; i < GALE_COUNT(old); i++)
+	const unsigned old_count = component->tasks.count;
+	GALE_AUTO_FREE gale_task **old = gale_alloc(old_count, sizeof(gale_task *));
+	for (size_t i = 0; i < old_count; i++)
 		old[i] = component_task(engine, component, i);
 	successors.hands_over = !component->type->migrate && stores_have_own(old[0]);
 	if (!obstacle && successors.hands_over)
-		handover_connect(old, GALE_COUNT(old), successors.tasks, count);
-	obstacle = obstacle ?: pause_threads(old, GALE_COUNT(old), true);
+		handover_connect(old, old_count, successors.tasks, count);
+	obstacle = obstacle ?: pause_threads(old, old_count, true);
 	obstacle = obstacle ?: park_when_quiet(engine, component);
 	if (!obstacle) {
 		pthread_mutex_lock(&engine->shape_lock);
@@ -436,12 +437,12 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 		engine_unpark(engine);
 	}
 	if (obstacle)
-		pause_threads(old, GALE_COUNT(old), false);
+		pause_threads(old, old_count, false);
 	hold_sources_back(engine, component, false);
 	if (!obstacle && successors.hands_over)
-		obstacle = finish_handover(engine, old, GALE_COUNT(old), &successors);
+		obstacle = finish_handover(engine, old, old_count, &successors);
 	else if (successors.hands_over)
-		handover_disconnect(old, GALE_COUNT(old));
+		handover_disconnect(old, old_count);
 
 	for (unsigned i = 0; component->tasks.first != ids.first && i < count; i++) {
 		withdraw_from_checkpoints(successors.tasks[i]);

@@ -134,13 +134,15 @@ def test_kills_change_no_total_window_or_order(gale, source_with, tmp_path, seed
     windows = json_lines((tmp_path / "windows.json").read_text())
     assert [row["count"] for row in windows] == [1200] * 9
     # Nothing says that a list had no earlier messages, so its first window is partial in any run.
-    assert [("partial" in row, "late" in row) for row in windows] == [(source.kind == "redis", False)] + [(False, False)] * 8
+    assert ["partial" in row for row in windows] == [source.kind == "redis"] + [False] * 8
+    assert not any("late" in row for row in windows)
     assert source.kind == "tail" or source.server("KEYS", "*") == []
 
 
 def test_kills_with_other_numbers_of_tasks(gale, source_with, tmp_path):
     source = source_with(3)
-    disturb(gale, source, tmp_path, random.Random(4), lambda n: plan(gale, source.spout(parallelism=1 + n % 3), tmp_path))
+    topologies = [plan(gale, source.spout(parallelism=1 + turn % 3), tmp_path) for turn in range(6)]
+    disturb(gale, source, tmp_path, random.Random(4), topologies.__getitem__)
     assert_exact(tmp_path, EVENTS)
 
 
@@ -254,7 +256,8 @@ def test_devices_keep_their_connections_in_a_rebalance(gale, device, tmp_path, s
     run = gale.start("run", topology, *(saving(tmp_path) if state else ()))
     links = [each.accept() for each in devices]
     for turn, tasks in enumerate([3, 1, 2]):
-        texts = ["".join(f"{event(n)}\n" for n in range(900 * turn + i, 900 * turn + 900, 3)).encode() for i in range(3)]
+        lines = [f"{event(n)}\n" for n in range(900 * turn, 900 * turn + 900)]
+        texts = ["".join(lines[i::3]).encode() for i in range(3)]
         for link, text in zip(links, texts):
             link.sendall(text[:-10])
         gale("rebalance", "test", f"source={tasks}")
@@ -323,7 +326,8 @@ def test_a_record_that_crashes_a_bolt_is_given_up_and_the_rest_counted_once(gale
     source = source_with()
     field = "message" if source.server else "text"
     source.write(source.names[0], ["a", "b", "assert", "c"])
-    bolts = {"work": {"type": "fragile", "from": "source", "field": field}, "out": printer("work", file=tmp_path / "out")}
+    bolts = {"work": {"type": "fragile", "from": "source", "field": field}}
+    bolts["out"] = printer("work", file=tmp_path / "out")
     topology = gale.topology({"plugins": [FRAGILE], "spouts": {"source": source.spout()}, "bolts": bolts})
     for _ in range(3):
         gale("run", topology, *saving(tmp_path), status=-signal.SIGABRT, preexec_fn=forbid_cores)
@@ -331,7 +335,8 @@ def test_a_record_that_crashes_a_bolt_is_given_up_and_the_rest_counted_once(gale
     wait_until(lambda: '"c"' in (tmp_path / "out").read_text())
     run.stop()
     assert [row["text"] for row in json_lines((tmp_path / "out").read_text())] == ["a", "b", "c"]
-    assert not source.server or (source.server("KEYS", "*"), source.server.items("part0:dead")) == (["part0:dead"], ["assert"])
+    if source.server:
+        assert source.server("KEYS", "*") == ["part0:dead"] and source.server.items("part0:dead") == ["assert"]
 
 
 def forbid_cores():
@@ -364,3 +369,16 @@ def test_a_child_is_said_to_start_afresh(gale, tmp_path):
         await_rows(run, 1)
         assert column(run.stop()) == [str(expected)]
         assert ("what a child keeps in memory" in run.errors) == expected
+
+
+def test_a_restart_before_the_first_message_keeps_the_first_window_partial(gale, redis, tmp_path):
+    source = Source("redis", tmp_path, redis)
+    topology = plan(gale, source.spout(), tmp_path, windows=True)
+    run = gale.start("run", topology, *saving(tmp_path))
+    await_checkpoints(tmp_path, 2)
+    kill(run)
+    source.add(3000)
+    run = gale.start("run", topology, *saving(tmp_path))
+    await_all(run, tmp_path, source)
+    run.stop()
+    assert ["partial" in row for row in json_lines((tmp_path / "windows.json").read_text())] == [True, False]

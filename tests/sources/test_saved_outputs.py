@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Outputs, children and DRPC in runs that take checkpoints."""
+"""Outputs and DRPC in runs that take checkpoints."""
 
 import http.server
 import json
@@ -78,7 +78,8 @@ def test_a_webhook_that_is_down_stops_no_checkpoint_and_loses_no_row(gale, log, 
 
 
 def test_a_row_that_a_restart_repeats_keeps_its_idempotency_key(gale, log, receiver, tmp_path):
-    topology = plan(gale, log, tmp_path, hook={"type": "webhook", "from": "rows", "url": receiver.url, "fields": ["key"]})
+    hook = {"type": "webhook", "from": "rows", "url": receiver.url, "fields": ["key"]}
+    topology = plan(gale, log, tmp_path, hook=hook)
     for ending, new, total in ("stop", 20, 20), ("kill", 20, 40), ("stop", 5, 65):
         log.add(new)
         run = gale.start("run", topology, *saving(tmp_path, "1h"))
@@ -91,7 +92,8 @@ def test_a_row_that_a_restart_repeats_keeps_its_idempotency_key(gale, log, recei
 def test_totals_reach_a_hash_once_however_often_the_run_stops(gale, log, redis, tmp_path):
     server = {"from": "sums", "redis": redis.address}
     add = {"type": "redis_increment", "hash": "sums", "field": "key", "amount": "count", "parallelism": 2}
-    topology = plan(gale, log, tmp_path, sums=SUMS, add=add | server, push={"type": "redis_push", "lists": ["a"]} | server)
+    push = {"type": "redis_push", "lists": ["a"]}
+    topology = plan(gale, log, tmp_path, sums=SUMS, add=add | server, push=push | server)
     for turn in 1, 2, 3:
         log.add(70)
         run = gale.start("run", topology, *saving(tmp_path))
@@ -169,13 +171,13 @@ def test_kills_change_no_byte_of_a_capture(gale, tmp_path, sampled):
     source, output = {"type": "packets", "input": write_pcap(tmp_path / "in.pcap", packets)}, tmp_path / "out.pcapng"
     bolts = {"out": {"type": "pcap", "from": "source", "file": output}}
     if sampled:
-        bolts["sums"] = {"type": "aggregate", "from": "source", "by": ["dst"], "window": "1s", "compute": {"b": "sum(bytes)"}}
+        bolts["sums"] = SUMS | {"from": "source", "by": ["dst"], "window": "1s", "compute": {"b": "sum(bytes)"}}
         bolts["alarm"] = {"type": "alert", "from": "sums", "by": ["dst"], "when": "b > 100000"}
         bolts["out"] |= {"from": ["source", "alarm"], "sample": 300}
-    gale("run", gale.topology({"spouts": {"source": source}, "bolts": bolts}), "--cores", "0")
+    paced = gale.topology({"spouts": {"source": source | {"rate": 15_000}}, "bolts": bolts})
+    gale("run", paced, "--cores", "0")
     expected, chance = output.read_bytes(), random.Random(5)
     output.unlink()
-    paced = gale.topology({"spouts": {"source": source | {"rate": 15_000}}, "bolts": bolts})
     for _ in range(3):
         run = gale.start("run", paced, *saving(tmp_path), "--cores", "0")
         await_checkpoints(tmp_path, 2)

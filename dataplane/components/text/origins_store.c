@@ -16,6 +16,7 @@ struct saved_origin {
 struct saved_leader {
 	gale_event_clock clock;
 	gale_time others;
+	bool has_start;
 };
 
 static void save_origin(const struct parse_origins *origins, const struct parse_origin *origin,
@@ -104,7 +105,8 @@ static gale_step save_leader(gale_task *task, gale_out *out, void *argument)
 	const struct parse_origins *origins = argument;
 	if (!gale_is_rebalancing(task))
 		GALE_EMIT(out, GALE_UNANCHORED,
-			  (struct saved_leader){ origins->leader, origins->others });
+			  (struct saved_leader){ origins->leader, origins->others,
+						 origins->has_start });
 	return GALE_DONE;
 }
 
@@ -117,7 +119,8 @@ static bool load_leader(gale_task *task, const void *rows, unsigned count, void 
 			origins->leader = row->clock;
 			origins->others = row->others;
 		}
-		origins->loaded = origins->has_start = true;
+		origins->loaded = true;
+		origins->has_start |= row->has_start;
 	}
 	return true;
 }
@@ -128,7 +131,7 @@ static const gale_store stores[] = {
 				unnamed, current),
 	  .opaque_size = sizeof(gale_event_clock), .version = GALE_EVENT_CLOCK_VERSION,
 	  .routing = GALE_TO_ANY, .save = save_origins, .load = load_origins },
-	{ "leader", .schema = GALE_FIELDS(struct saved_leader, others),
+	{ "leader", .schema = GALE_FIELDS(struct saved_leader, others, has_start),
 	  .opaque_size = sizeof(gale_event_clock), .version = GALE_EVENT_CLOCK_VERSION,
 	  .routing = GALE_TO_ANY, .save = save_leader, .load = load_leader },
 };

@@ -60,6 +60,13 @@ void barrier_take(struct edge *edge)
 	edge->held = ++edge->barriers > edge->consumer->stores->barriers;
 }
 
+void barrier_note_failure(gale_task *task)
+{
+	struct barriers *barriers = task->engine->barriers;
+	if (barrier_is_due(barriers, task) && barriers->covering > task->stores->barriers)
+		atomic_store(&barriers->declined, "a bolt failed rows that it had held");
+}
+
 void barrier_defer_ack(gale_task *task, uint64_t id)
 {
 	GALE_APPEND(task->stores->acks, task->stores->ack_count, id);

@@ -49,6 +49,10 @@ static inline bool barrier_delays_start(const struct barriers *barriers, const g
 // For a spout that has no more to emit: true while it must send no marker of its ending.
 bool barrier_delays_end(gale_task *task, bool stopping);
 
+// For a bolt that fails rows which it has held. A spout may have counted them as in the checkpoint
+// that has yet to reach the bolt, and that checkpoint is then declined.
+void barrier_note_failure(gale_task *task);
+
 // Stands in for the `ack` of a spout that confirms its input there.
 void barrier_defer_ack(gale_task *task, uint64_t id);
 

@@ -10,6 +10,7 @@
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/carry.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
 
 enum { RENEWALS_PER_ROUND = 4096 };
@@ -282,6 +283,8 @@ void gale_fail(gale_task *task, gale_hold handle)
 	if (!hold)
 		return;
 	gale_count(&task->stats->failed, hold->count);
+	if (hold->patient && hold->count)
+		barrier_note_failure(task);
 	// In cleanup no update can be sent any more.
 	if (task->in_callback)
 		fail(task, hold, (gale_failure){ GALE_FAILED, task->id });
