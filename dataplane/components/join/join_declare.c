@@ -2,6 +2,7 @@
 // Checks the options of join, and names its output fields.
 #include <math.h>
 
+#include "dataplane/components/stores.h"
 #include "join.h"
 
 static const char *const side_names[SIDES] = { "left", "right" };
@@ -178,8 +179,8 @@ static const char *describe(gale_node *node, const struct join_options *options)
 							 keyed_duration_text(node, options->after));
 	return gale_node_sprintf(
 		node, "%s join%s by %s and %s, %s", options->kind == JOIN_LEFT ? "left" : "inner",
-		options->once ? ", once," : "", keyed_list_text(node, options->keyed.by[LEFT]),
-		keyed_list_text(node, options->keyed.by[RIGHT]), bounds);
+		options->once ? ", once," : "", store_list_fields(node, options->keyed.by[LEFT]),
+		store_list_fields(node, options->keyed.by[RIGHT]), bounds);
 }
 
 bool join_declare(gale_node *node, void *values)

@@ -144,7 +144,7 @@ void keyed_cleanup(gale_task *task)
 	}
 	key_free(&self->key);
 	gale_buffer_free(&self->unsaved);
-	free(self->saved_key);
+	free((void *)self->saved_keys.fields);
 	free(self->incoming);
 }
 

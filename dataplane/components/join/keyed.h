@@ -96,7 +96,7 @@ struct keyed {
 	// Where a save goes on: after these rows, with the next key.
 	gale_buffer unsaved;
 	gale_table_cursor saving;
-	gale_field *saved_key; // the fields of dedupe's store of keys
+	gale_schema saved_keys; // of dedupe's store
 
 	const gale_field *behind_out, *marks_out[MARKS];
 	gale_counter *late, *overflow, *kept_rows, *kept_keys;
@@ -114,8 +114,7 @@ bool keyed_is_column(const gale_field *field);
 // All that dedupe and delta declare alike, with a passthrough stream for each name.
 bool keyed_declare_single(gale_node *node, struct keyed_options *options, bool prefers_arrival,
 			  gale_list streams);
-// These spell options exactly, for the meaning of the state.
-const char *keyed_list_text(gale_node *node, gale_list names);
+// Spells a duration exactly, for the meaning of the state.
 const char *keyed_duration_text(gale_node *node, int64_t ns);
 
 // stores.c

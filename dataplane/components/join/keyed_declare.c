@@ -2,11 +2,15 @@
 // The parts of `declare` that join, dedupe and delta share.
 #include "keyed.h"
 
+#include "dataplane/components/stores.h"
+
 void keyed_declare_input(gale_node *node, unsigned side)
 {
 	const gale_schema *schema = gale_offered(node, side);
-	for (const gale_field *field = schema->fields; field < schema->fields + schema->count; field++)
-		if (field->event_time || field->role == GALE_ROLE_BEHIND || gale_field_is_mark(field))
+	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
+	     field++)
+		if (field->event_time || field->role == GALE_ROLE_BEHIND ||
+		    gale_field_is_mark(field))
 			gale_use_in(node, NULL, side, field->name);
 }
 
@@ -21,16 +25,10 @@ bool keyed_is_column(const gale_field *field)
 	return !field->hidden && field->role != GALE_ROLE_BEHIND && !gale_field_is_mark(field);
 }
 
-const char *keyed_list_text(gale_node *node, gale_list names)
-{
-	const char *text = names.count ? names.items[0] : "nothing";
-	for (size_t i = 1; i < names.count; i++)
-		text = gale_node_sprintf(node, "%s, %s", text, names.items[i]);
-	return text;
-}
-
-const gale_field keyed_overflow_mark = { "overflow", GALE_BOOL, .role = GALE_MARK_OVERFLOW,
-					 .help = "the row did not fit in memory, and took no part" };
+const gale_field keyed_overflow_mark = {
+	"overflow", GALE_BOOL, .role = GALE_MARK_OVERFLOW,
+	.help = "the row did not fit in memory, and took no part"
+};
 
 static bool choose_order(gale_node *node, struct keyed_options *options, bool prefers_arrival)
 {
@@ -40,9 +38,10 @@ static bool choose_order(gale_node *node, struct keyed_options *options, bool pr
 	options->forgets = gale_option_given(node, "within");
 	options->by_clock = options->forgets && !timed;
 	if (options->by_clock && gale_offered_stored(node))
-		return gale_refuse(node, "within",
-				   "its input has no event time, and the clock would only measure how "
-				   "fast the files are read; give parse a \"time\", or leave this out");
+		return gale_refuse(
+			node, "within",
+			"its input has no event time, and the clock would only measure how "
+			"fast the files are read; give parse a \"time\", or leave this out");
 	if (gale_option_given(node, "order")) {
 		if (options->order == ORDER_TIME && !timed)
 			return gale_refuse(node, "order", "its input has no event time");
@@ -50,13 +49,14 @@ static bool choose_order(gale_node *node, struct keyed_options *options, bool pr
 		options->order = in_order && prefers_arrival ? ORDER_ARRIVAL : ORDER_TIME;
 	} else {
 		// Totals all come at the end, so they can wait there to be sorted by their values.
-		options->order = gale_offered_order(node) && !options->by_clock ? ORDER_TIME
-										: ORDER_ARRIVAL;
+		options->order =
+			gale_offered_order(node) && !options->by_clock ? ORDER_TIME : ORDER_ARRIVAL;
 	}
 
 	options->ties_by_arrival = in_order;
 	if (options->order == ORDER_TIME) {
-		gale_declare_traits(node, GALE_REORDERS | (in_order ? GALE_ORDERED : GALE_UNORDERED));
+		gale_declare_traits(node,
+				    GALE_REORDERS | (in_order ? GALE_ORDERED : GALE_UNORDERED));
 		if (gale_offered_inputs(node) > 1)
 			gale_declare_traits(node, GALE_ALIGNS);
 		return true;
@@ -76,14 +76,15 @@ bool keyed_declare_single(gale_node *node, struct keyed_options *options, bool p
 		return false;
 	options->sides = 1;
 	options->meaning = gale_node_sprintf(
-		node, "by %s, in order of %s, within %s", keyed_list_text(node, options->by[LEFT]),
-		ORDER_CHOICES[options->order],
+		node, "by %s, in order of %s, within %s",
+		store_list_fields(node, options->by[LEFT]), ORDER_CHOICES[options->order],
 		options->forgets ? keyed_duration_text(node, options->within) : "any time");
 	for (unsigned input = 0; input < gale_offered_inputs(node); input++)
 		keyed_declare_input(node, input);
 	for (unsigned stream = 0; stream < streams.count; stream++) {
 		gale_declare_passthrough(node, streams.items[stream]);
-		if (gale_offered_live(node) && !keyed_declare_role(node, stream, keyed_overflow_mark))
+		if (gale_offered_live(node) &&
+		    !keyed_declare_role(node, stream, keyed_overflow_mark))
 			return false;
 	}
 	return true;

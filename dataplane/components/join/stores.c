@@ -3,6 +3,7 @@
 // since they follow from the rows.
 #include <sys/param.h>
 
+#include "dataplane/components/stores.h"
 #include "keyed.h"
 
 enum { STORE_VERSION = 1, ROWS_BETWEEN_CLOCKS = 256 };
@@ -134,9 +135,9 @@ static bool load_keys(gale_task *task, const void *rows, unsigned count, void *a
 {
 	(void)argument;
 	struct keyed *self = gale_state(task);
-	const size_t stride = sizeof(int64_t) + self->key.row.schema.size;
+	const size_t stride = self->saved_keys.size;
 	void *entries[GALE_BATCH_MAX];
-	const bool fits = add_keys(self, self->saved_key, rows, stride, count, entries);
+	const bool fits = add_keys(self, self->saved_keys.fields, rows, stride, count, entries);
 	for (unsigned i = 0; fits && i < count; i++) {
 		struct keyed_entry *entry = entries[i];
 		entry->remembered = true;
@@ -148,16 +149,10 @@ static bool load_keys(gale_task *task, const void *rows, unsigned count, void *a
 
 static void keep_keys(struct keyed *self)
 {
-	const gale_schema *key = &self->key.row.schema;
-	self->saved_key = gale_alloc(key->count, sizeof *self->saved_key);
-	for (uint32_t k = 0; k < key->count; k++) {
-		self->saved_key[k] = key->fields[k];
-		self->saved_key[k].offset += sizeof(int64_t);
-	}
+	self->saved_keys = store_schema_after(sizeof(int64_t), &self->key.row.schema);
 	gale_keep(self->task, (gale_store){ .name = "keys",
 					    .meaning = self->options->meaning,
-					    .schema = { self->saved_key, key->count,
-							sizeof(int64_t) + key->size },
+					    .schema = self->saved_keys,
 					    .opaque_size = sizeof(int64_t),
 					    .version = STORE_VERSION,
 					    .key = self->options->by[LEFT],
