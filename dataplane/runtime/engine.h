@@ -33,7 +33,7 @@ struct engine {
 	gale_task **tasks; // by id; NULL at 0 and in gaps
 	uint32_t task_limit; // one past the highest id
 	void **shared; // by component index
-	int64_t started_at;
+	_Atomic int64_t started_at;
 	unsigned rebalances;
 
 	// Requests, which every lcore reads each round.
