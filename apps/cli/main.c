@@ -10,6 +10,10 @@
 #include "apps/cli/internal.h"
 #include "control/run/fatal.h"
 
+// jemalloc reads this. By default each thread keeps 20 free objects of every size up to 32 KB,
+// which on many lcores comes to tens of megabytes outside the memory budget.
+GALE_API const char *malloc_conf = "tcache_max:8192,tcache_nslots_small_min:4";
+
 static const cli_verb **verbs;
 static size_t verb_count;
 

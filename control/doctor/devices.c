@@ -24,9 +24,15 @@ static void check_binding(struct doctor_report *report, const struct pci_device 
 			     nic->model, nic->interface, nic->interface[0] ? ", " : "",
 			     nic->driver[0] ? nic->driver : "none", node);
 	GALE_AUTO_FREE char *obstacle = pci_obstacle(nic);
-	GALE_AUTO_FREE char *dependence = nic->interface[0] ? host_dependence(nic->interface) : NULL;
+	GALE_AUTO_FREE char *dependence =
+		nic->interface[0] ? host_dependence(nic->interface) : NULL;
 	if (nic->binding == PCI_UNBOUND)
 		report_fault(report, pci_bind_command(nic), "%s: nothing can read it", what);
+	else if (pci_is_in_other_namespace(nic))
+		report_ok(report, NULL,
+			  "%s: it has no interface in this network namespace, and the host may "
+			  "need it",
+			  what);
 	else if (dependence)
 		report_ok(report, gale_sprintf("sudo gale flows -i %s", nic->interface),
 			  "%s: the host uses it (%s), so watch it by name", what, dependence);
@@ -47,10 +53,11 @@ static void check_offloads(struct doctor_report *report, const struct pci_device
 		return;
 	char *command = interface_merging_offloads(&interface);
 	if (command)
-		report_ok(report, command,
-			  "%s has offloads that merge packets: watched by name, it shows fewer than "
-			  "are on the wire, unless they are turned off",
-			  interface.name);
+		report_ok(
+			report, command,
+			"%s has offloads that merge packets: watched by name, it shows fewer than "
+			"are on the wire, unless they are turned off",
+			interface.name);
 }
 
 // Gives one CPU of each core in `cpus`, and no more than `most`.

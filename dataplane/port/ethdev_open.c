@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include <rte_bus.h>
@@ -25,6 +26,12 @@ static bool check_pci(const struct port *port)
 		return port_fail(port, "%s", port->obstacle);
 	struct pci_device pci;
 	pci_describe(port->name->label, &pci);
+	if (pci_is_in_other_namespace(&pci) && !port->name->force)
+		return port_fail(
+			port,
+			"it has no interface in this network namespace, so taking it may cut "
+			"the host off; take it all the same with %s,force",
+			port->name->label);
 	if ((pci.interface[0] && !host_may_take(port, pci.interface)) ||
 	    !gale_need_dpdk(port->task))
 		return false;
@@ -71,8 +78,13 @@ static bool find(const struct port *port, struct ethdev *device)
 // A bifurcated NIC has one MTU for DPDK and the host, so it keeps the host's.
 static bool keep_mtu_of_host(const struct port *port, struct ethdev *device)
 {
+	if (!device->quirks->bifurcated)
+		return true;
+	struct pci_device pci;
+	if (!device->info.if_index && pci_describe(port->name->label, &pci)) // mana gives none
+		device->info.if_index = if_nametoindex(pci.interface);
 	struct interface host;
-	if (!device->quirks->bifurcated || !interface_by_index(device->info.if_index, &host))
+	if (!interface_by_index(device->info.if_index, &host))
 		return true;
 	device->request.mtu = RTE_MIN(host.mtu, device->info.max_mtu);
 	return !port->name->mtu || port->name->mtu == host.mtu ||
@@ -153,6 +165,14 @@ static void add_rx_queues(struct port *port, struct ethdev *device)
 		port_note(port, "receive_path", mode.info);
 	if (device->pci)
 		port_gauge(port, "descriptors", plan->descriptors);
+	if (device->quirks->hides_missed) {
+		port_note(port, "loss", "not counted");
+		gale_warn(
+			port->task,
+			"%s: %s does not count the frames that find its ring full, so loss may go "
+			"unreported",
+			port->name->label, device->info.driver_name);
+	}
 }
 
 // The tap driver has the kernel send a real-time signal for each frame. When too many of those are
@@ -164,6 +184,18 @@ static void block_sigio(void)
 	sigemptyset(&sigio);
 	sigaddset(&sigio, SIGIO);
 	pthread_sigmask(SIG_BLOCK, &sigio, NULL);
+}
+
+static uint32_t usable_tx_mtu(const struct port *port, const struct ethdev *device)
+{
+	enum { TAGGED_HEADER = RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN };
+	static const char argument[] = ",bsize=";
+	if (!device->quirks->buffer_size)
+		return device->plan.tx_mtu;
+	const char *given = strstr(port->name->device, argument);
+	const unsigned long size =
+		given ? strtoul(given + strlen(argument), NULL, 10) : device->quirks->buffer_size;
+	return RTE_MIN(size > TAGGED_HEADER ? size - TAGGED_HEADER : 0, device->plan.tx_mtu);
 }
 
 bool ethdev_open(struct port *port)
@@ -179,8 +211,9 @@ bool ethdev_open(struct port *port)
 	if (port->readers)
 		add_rx_queues(port, device);
 	if (port->senders)
-		port_add_tx_queues(port, RTE_MIN(port->senders, device->plan.tx_queues), sizeof(struct ethdev_tx_queue));
-	port->tx_mtu = device->plan.tx_mtu;
+		port_add_tx_queues(port, RTE_MIN(port->senders, device->plan.tx_queues),
+				   sizeof(struct ethdev_tx_queue));
+	port->tx_mtu = usable_tx_mtu(port, device);
 	if (device->quirks->is_tap)
 		block_sigio();
 	port_note(port, "driver", device->info.driver_name);

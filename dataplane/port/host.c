@@ -17,7 +17,8 @@ static uint64_t missed(const struct host_link *link, const struct interface *int
 	       (link->quirks->kernel_drops_in_rx_dropped ? stats->rx_dropped : 0);
 }
 
-// A driver's own statistics are slow to read, so that is done only once a general counter has moved.
+// A driver's own statistics are slow to read, so that is done only once a general counter has
+// moved.
 static uint64_t read_missed(const struct host_link *link, const struct interface *now, bool first)
 {
 	const struct interface *last = &link->interface;
@@ -49,10 +50,11 @@ static void report_merging(const struct port *port, struct host_link *link)
 	link->reported_merged = true;
 	GALE_AUTO_FREE char *command = interface_merging_offloads(&link->interface);
 	port_note(port, "offloads", "merging packets");
-	gale_warn(port->task,
-		  "%s: offloads merge packets into frames longer than its MTU, so fewer packets are "
-		  "counted than were on the wire%s%s",
-		  port->name->label, command ? "; for the wire's counts, run: " : "", command ?: "");
+	gale_warn(
+		port->task,
+		"%s: offloads merge packets into frames longer than its MTU, so fewer packets are "
+		"counted than were on the wire%s%s",
+		port->name->label, command ? "; for the wire's counts, run: " : "", command ?: "");
 }
 
 static bool no_such_interface(const struct port *port)
@@ -113,7 +115,8 @@ void host_link_sample(struct port *port, struct host_link *link)
 	report_merging(port, link);
 }
 
-// Whether `upper` gets traffic through `lower`: as its bond or bridge, or as a VLAN or the like on it.
+// Whether `upper` gets traffic through `lower`: as its bond or bridge, or as a VLAN or the like on
+// it.
 static bool is_directly_above(const struct interface *upper, const struct interface *lower)
 {
 	// The master of Open vSwitch's members is its datapath, which its bridges do not name.
@@ -122,6 +125,20 @@ static bool is_directly_above(const struct interface *upper, const struct interf
 	const bool links_to_peer =
 		strcmp(upper->kind, "veth") == 0 || strcmp(upper->kind, "netkit") == 0;
 	return lower->master == upper->index || (upper->link == lower->index && !links_to_peer);
+}
+
+// A router's or a server's links may have only link-local addresses, as with unnumbered BGP. The
+// host's own address is then on another interface, and only the routes show that the link is in
+// use.
+static char *use_by_host(const struct interface *interface)
+{
+	struct interface_address address, route;
+	if (!interface_routable_address(interface, &address) ||
+	    (!address.text[0] && !interface_route(interface, &route)))
+		return gale_sprintf("may have addresses or routes, which cannot be listed (%m)");
+	if (address.text[0])
+		return gale_sprintf("has the address %s", address.text);
+	return route.text[0] ? gale_sprintf("has the route to %s", route.text) : NULL;
 }
 
 char *host_dependence(const char *interface)
@@ -145,14 +162,11 @@ char *host_dependence(const char *interface)
 		}
 		if (visited == reached)
 			return NULL;
-		struct interface_address address;
-		if (!interface_routable_address(&all[visited], &address))
-			return gale_sprintf("the host's addresses cannot be listed (%m)");
-		if (address.text[0] && visited == 0)
-			return gale_sprintf("%s has the address %s", interface, address.text);
-		if (address.text[0])
-			return gale_sprintf("%s, above %s, has the address %s", all[visited].name,
-					    interface, address.text);
+		GALE_AUTO_FREE char *use = use_by_host(&all[visited]);
+		if (use && visited == 0)
+			return gale_sprintf("%s %s", interface, use);
+		if (use)
+			return gale_sprintf("%s, above %s, %s", all[visited].name, interface, use);
 	}
 }
 

@@ -35,8 +35,8 @@ static inline void host_link_see_frame(struct host_link *link, uint32_t wire)
 uint64_t host_damaged_frames(const struct interface *interface);
 
 // Says how the host depends on this interface, as in "bond0, above eth0, has the address 10.0.0.1",
-// for the caller to free. Returns NULL if neither it nor any interface above it has an address,
-// other than link-local ones.
+// for the caller to free. Returns NULL if neither it nor any interface above it has an address or a
+// route, other than link-local ones.
 char *host_dependence(const char *interface);
 
 // For a port that takes this interface's traffic from the host. False after port_fail.

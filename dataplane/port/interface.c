@@ -85,8 +85,11 @@ static bool exchange(struct nlmsghdr *request, mnl_cb_t take, void *result)
 	struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
 	if (!netlink)
 		return false;
+	// Without strict checking, the kernel ignores the filters of a dump.
 	int status = MNL_CB_ERROR;
-	if (mnl_socket_sendto(netlink, request, request->nlmsg_len) > 0) {
+	if ((!dump || mnl_socket_setsockopt(netlink, NETLINK_GET_STRICT_CHK, &(int){ 1 },
+					    sizeof(int)) == 0) &&
+	    mnl_socket_sendto(netlink, request, request->nlmsg_len) > 0) {
 		do {
 			const ssize_t size = mnl_socket_recvfrom(netlink, request, NETLINK_BUFFER);
 			status = size > 0 ? mnl_cb_run(request, size, 0, 0, take, result)
@@ -144,49 +147,84 @@ bool interface_list(struct interface **interfaces, size_t *count)
 	return whole;
 }
 
-static bool is_link_local(int family, const uint8_t *address)
+// Whether it is an IP address that is neither link-local nor multicast.
+static bool is_routable(int family, const uint8_t *address)
 {
-	return family == AF_INET ? address[0] == 169 && address[1] == 254
-				 : address[0] == 0xfe && (address[1] & 0xc0) == 0x80;
+	if (family == AF_INET)
+		return !(address[0] == 169 && address[1] == 254) && (address[0] & 0xf0) != 0xe0;
+	return family == AF_INET6 && !(address[0] == 0xfe && (address[1] & 0xc0) == 0x80) &&
+	       address[0] != 0xff;
 }
-
-struct interface_address_search {
-	unsigned index;
-	struct interface_address found;
-};
 
 static int take_address(const struct nlmsghdr *message, void *result)
 {
-	struct interface_address_search *search = result;
+	struct interface_address *found = result;
 	const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
-	const int family = header->ifa_family;
-	if (header->ifa_index != search->index || search->found.text[0] ||
-	    (family != AF_INET && family != AF_INET6))
-		return MNL_CB_OK;
 	// Where there are both, IFA_LOCAL is the interface's own and IFA_ADDRESS may be its peer's.
 	const struct nlattr *attribute, *own = NULL;
 	mnl_attr_for_each(attribute, message, sizeof(*header))
 		if (mnl_attr_get_type(attribute) == IFA_LOCAL ||
 		    (mnl_attr_get_type(attribute) == IFA_ADDRESS && !own))
 			own = attribute;
-	if (own && !is_link_local(family, mnl_attr_get_payload(own)))
-		inet_ntop(family, mnl_attr_get_payload(own), search->found.text,
-			  sizeof(search->found.text));
-	return MNL_CB_OK;
+	if (!own || !is_routable(header->ifa_family, mnl_attr_get_payload(own)))
+		return MNL_CB_OK;
+	inet_ntop(header->ifa_family, mnl_attr_get_payload(own), found->text, sizeof(found->text));
+	return MNL_CB_STOP;
+}
+
+static int take_route(const struct nlmsghdr *message, void *result)
+{
+	struct interface_address *found = result;
+	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+	const void *destination = &in6addr_any; // a default route has none
+	const struct nlattr *attribute;
+	mnl_attr_for_each(attribute, message, sizeof(*header))
+		if (mnl_attr_get_type(attribute) == RTA_DST)
+			destination = mnl_attr_get_payload(attribute);
+	if (header->rtm_type != RTN_UNICAST || !is_routable(header->rtm_family, destination))
+		return MNL_CB_OK;
+	char text[INET6_ADDRSTRLEN];
+	snprintf(found->text, sizeof(found->text), "%s/%u",
+		 inet_ntop(header->rtm_family, destination, text, sizeof(text)),
+		 header->rtm_dst_len);
+	return MNL_CB_STOP;
+}
+
+// The kernel picks out what belongs to the interface, which includes routes with several next hops.
+static bool dump_ip(const struct interface *interface, uint16_t type, mnl_cb_t take,
+		    struct interface_address *found)
+{
+	static const uint8_t families[] = { AF_INET, AF_INET6 };
+	*found = (struct interface_address){ 0 };
+	for (size_t i = 0; i < GALE_COUNT(families) && !found->text[0]; i++) {
+		_Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER] = { 0 };
+		struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+		request->nlmsg_type = type;
+		request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+		if (type == RTM_GETADDR) {
+			struct ifaddrmsg *filter =
+				mnl_nlmsg_put_extra_header(request, sizeof(*filter));
+			*filter = (struct ifaddrmsg){ families[i], .ifa_index = interface->index };
+		} else {
+			struct rtmsg *filter = mnl_nlmsg_put_extra_header(request, sizeof(*filter));
+			filter->rtm_family = families[i];
+			mnl_attr_put_u32(request, RTA_OIF, interface->index);
+		}
+		if (!exchange(request, take, found))
+			return false;
+	}
+	return true;
 }
 
 bool interface_routable_address(const struct interface *interface,
 				struct interface_address *address)
 {
-	_Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER] = { 0 };
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-	request->nlmsg_type = RTM_GETADDR;
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg));
-	struct interface_address_search search = { interface->index };
-	const bool whole = exchange(request, take_address, &search);
-	*address = search.found;
-	return whole;
+	return dump_ip(interface, RTM_GETADDR, take_address, address);
+}
+
+bool interface_route(const struct interface *interface, struct interface_address *destination)
+{
+	return dump_ip(interface, RTM_GETROUTE, take_route, destination);
 }
 
 // Leaves the command's results as they were if the driver lacks it.
@@ -229,8 +267,8 @@ static struct ethtool_gstrings *ethtool_names(const struct interface *interface,
 	info->cmd = ETHTOOL_GSSET_INFO;
 	info->sset_mask = 1ULL << set;
 	ethtool(interface, info);
-	struct ethtool_gstrings *names =
-		gale_alloc(1, sizeof(*names) + (size_t)(info->data[0] + SPARE_NAMES) * ETH_GSTRING_LEN);
+	struct ethtool_gstrings *names = gale_alloc(
+		1, sizeof(*names) + (size_t)(info->data[0] + SPARE_NAMES) * ETH_GSTRING_LEN);
 	names->cmd = ETHTOOL_GSTRINGS;
 	names->string_set = set;
 	ethtool(interface, names);

@@ -32,13 +32,15 @@ bool interface_by_index(unsigned index, struct interface *interface);
 // Gives all interfaces of this namespace, for the caller to free. False sets errno.
 bool interface_list(struct interface **interfaces, size_t *count);
 
-// Gives one of the interface's addresses that is not link-local, or else "". False sets errno.
 struct interface_address {
-	char text[INET6_ADDRSTRLEN];
+	char text[INET6_ADDRSTRLEN + sizeof("/128")];
 };
 
+// These give one of the interface's addresses, and the prefix of one route through it in any table,
+// or else "". Link-local and multicast ones do not count. False sets errno.
 bool interface_routable_address(const struct interface *interface,
 				struct interface_address *address);
+bool interface_route(const struct interface *interface, struct interface_address *destination);
 
 // The receive queues in use; 1 if the driver does not say.
 unsigned interface_queues(const struct interface *interface);

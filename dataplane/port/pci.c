@@ -38,7 +38,7 @@ static enum pci_binding binding_of(const struct pci_device *device)
 }
 
 // Some devices have an interface for each of several ports. One that the host depends on matters
-// most.
+// most. sysfs shows the network namespace that mounted it, which need not be this one.
 static void find_interface(struct pci_device *device)
 {
 	GALE_AUTO_FREE char *pattern =
@@ -47,8 +47,9 @@ static void find_interface(struct pci_device *device)
 	if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
 		for (size_t i = 0; i < found.gl_pathc; i++) {
 			const char *name = basename(found.gl_pathv[i]);
-			GALE_AUTO_FREE char *dependence = i ? host_dependence(name) : NULL;
-			if (i == 0 || dependence)
+			const bool first = !device->interface[0];
+			GALE_AUTO_FREE char *dependence = first ? NULL : host_dependence(name);
+			if ((first && if_nametoindex(name)) || dependence)
 				snprintf(device->interface, sizeof(device->interface), "%s", name);
 		}
 	globfree(&found);
@@ -72,6 +73,12 @@ bool pci_describe(const char *address, struct pci_device *device)
 		 sysfs_link(PCI_DEVICES "/%s/driver", address).text);
 	device->binding = binding_of(device);
 	return class >= 0;
+}
+
+bool pci_is_in_other_namespace(const struct pci_device *device)
+{
+	return (device->binding == PCI_KERNEL || device->binding == PCI_BIFURCATED) &&
+	       !device->interface[0];
 }
 
 unsigned pci_vectors(const char *address)
@@ -111,6 +118,11 @@ char *pci_bind_command(const struct pci_device *device)
 static char *unbound(const struct pci_device *device)
 {
 	GALE_AUTO_FREE char *command = pci_bind_command(device);
+	if (pci_is_in_other_namespace(device))
+		return gale_sprintf(
+			"the kernel's %s driver has it, but not in this network namespace; "
+			"run `gale doctor` on the host",
+			device->driver);
 	if (!device->interface[0])
 		return gale_sprintf("it is not bound to a driver that DPDK can use; run: %s",
 				    command);

@@ -22,7 +22,7 @@ enum pci_binding {
 struct pci_device {
 	char address[32];
 	char driver[64];
-	char interface[IF_NAMESIZE]; // empty unless the kernel drives it
+	char interface[IF_NAMESIZE]; // empty unless the kernel drives it in this network namespace
 	enum pci_binding binding;
 	int numa_node, iommu_group; // or -1
 	uint16_t vendor, model;
@@ -31,6 +31,10 @@ struct pci_device {
 
 // False if there is no such device.
 bool pci_describe(const char *address, struct pci_device *device);
+
+// Whether the kernel drives the device but its interface cannot be seen, as from a container. It is
+// then not known whether the host needs it.
+bool pci_is_in_other_namespace(const struct pci_device *device);
 
 // How many interrupt vectors the device has, which is at least one for each queue that it is meant
 // to use. Returns 0 if that is not known: only root may read that part of its configuration space.

@@ -27,8 +27,26 @@ static const struct nic_quirks table[] = {
 		.kernel_missed = { "rx_out_of_buffer", "rx_discards_phy" },
 	},
 	// mlx4_mtu_set and mana_mtu_set set the MTU of the kernel's interface.
-	{ .dpdk_drivers = { "net_mlx4" }, .kernel_driver = "mlx4_core", .bifurcated = true },
-	{ .dpdk_drivers = { "net_mana" }, .kernel_driver = "mana", .bifurcated = true },
+	// mlx4_stats_get and mana_dev_stats_get set no imissed; the first adds rx_nombuf to
+	// q_errors.
+	{
+		.dpdk_drivers = { "net_mlx4" },
+		.kernel_driver = "mlx4_core",
+		.bifurcated = true,
+		.hides_missed = true,
+		.missed = { "rx_missed_errors" },
+		.errors = { "rx_errors" },
+	},
+	{
+		.dpdk_drivers = { "net_mana" },
+		.kernel_driver = "mana",
+		.bifurcated = true,
+		.hides_missed = true,
+	},
+	// ixgbevf_dev_stats_get, eth_igbvf_stats_get and virtio_dev_stats_get set no imissed
+	// either.
+	{ .dpdk_drivers = { "net_ixgbe_vf", "net_e1000_igb_vf" }, .hides_missed = true },
+	{ .dpdk_drivers = { "net_virtio" }, .hides_missed = true },
 	// With SCATTER, bnxt_receive_function and bnxt_transmit_function choose the scalar paths,
 	// and bnxt_init_one_rx_ring fills a second ring, four times the size of the first.
 	{ .dpdk_drivers = { "net_bnxt" }, .chains_are_slow = true, .fills_one_ring = true },

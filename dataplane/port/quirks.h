@@ -20,6 +20,7 @@ struct nic_quirks {
 	bool chains_are_slow; // it leaves its vector path if frames may span mbufs
 	bool fills_one_ring; // a queue holds no more mbufs than it has descriptors
 	bool drop_when_full; // without rx_drop_en, one full queue stalls the others
+	bool hides_missed; // no counter has the frames that found its ring full
 	bool never_promiscuous; // it has no such mode, so there is nothing to advise
 	bool needs_timers; // its watchdog is an rte_timer, which the application must run
 	enum {

@@ -5,8 +5,6 @@
 
 #include <gale/arena.h>
 #include <gale/memory.h>
-#include <gale/task.h>
-#include <gale/value.h>
 
 enum { MOST_SPARE = 64 << 10 };
 
@@ -23,15 +21,23 @@ static bool reserve_up_to(gale_account *account, size_t total)
 	return true;
 }
 
+static bool may_use(gale_account *account, size_t used)
+{
+	return (!account->limit || used <= account->limit) &&
+	       (used <= account->reserved || reserve_up_to(account, used + spare(used)));
+}
+
 bool gale_charge(gale_account *account, size_t bytes)
 {
-	size_t used = account->used + bytes;
-	bool granted = (!account->limit || used <= account->limit) &&
-		       (used <= account->reserved || reserve_up_to(account, used + spare(used)));
-	if (!granted && !account->overdraw)
+	if (!may_use(account, account->used + bytes) && !account->overdraw)
 		return false;
-	account->used = used;
+	account->used += bytes;
 	return true;
+}
+
+bool gale_is_overdrawn(gale_account *account)
+{
+	return !may_use(account, account->used);
 }
 
 void gale_refund(gale_account *account, size_t bytes)
@@ -43,10 +49,4 @@ void gale_refund(gale_account *account, size_t bytes)
 	if (account->task)
 		gale_unreserve(account->task, account->reserved - kept);
 	account->reserved = kept;
-}
-
-bool gale_abort_over_budget(gale_task *task, const char *advice)
-{
-	return gale_abort(task, "state has outgrown the memory budget of %s; raise --memory or %s",
-			  gale_human((double)gale_budget(task), "B").text, advice);
 }

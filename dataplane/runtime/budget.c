@@ -4,7 +4,9 @@
 
 #include <sys/param.h>
 
-#include "dataplane/base/ring.h"
+#include <gale/arena.h>
+#include <gale/value.h>
+
 #include "dataplane/runtime/stores/stores.h"
 #include "dataplane/runtime/trees/trees.h"
 
@@ -51,6 +53,24 @@ void gale_unreserve(gale_task *task, size_t bytes)
 size_t gale_budget(const gale_task *task)
 {
 	return task->engine->graph->budget;
+}
+
+// On many cores the buffers can leave little for state, and the component's own advice would then
+// mislead.
+bool gale_abort_over_budget(gale_task *task, const char *advice)
+{
+	const size_t budget = gale_budget(task);
+	const size_t buffers = MIN(counted_buffers(task->engine, 0), budget);
+	if (buffers < budget / 4)
+		return gale_abort(
+			task, "state has outgrown the memory budget of %s; raise --memory or %s",
+			gale_human((double)budget, "B").text, advice);
+	return gale_abort(
+		task,
+		"state has outgrown the memory budget of %s, of which buffers take %s; raise "
+		"--memory, use fewer cores or tasks, or %s",
+		gale_human((double)budget, "B").text, gale_human((double)buffers, "B").text,
+		advice);
 }
 
 void budget_add_buffer(struct engine *engine, size_t bytes)

@@ -22,6 +22,10 @@ typedef struct {
 GALE_API bool gale_charge(gale_account *account, size_t bytes);
 GALE_API void gale_refund(gale_account *account, size_t bytes);
 
+// Whether the account uses more than its limit or the budget has room for now, as it can after
+// `overdraw`. Its owner should then free what it can.
+GALE_API bool gale_is_overdrawn(gale_account *account);
+
 // Aborts a run that needs more state than fits, with a message that names the budget. `advice` says
 // what would help besides raising it. Returns false.
 GALE_API bool gale_abort_over_budget(gale_task *task, const char *advice);

@@ -64,19 +64,15 @@ typedef enum {
 	// GALE_REORDERS emits each of its keys is kept, so files may still be read in parallel.
 	GALE_ORDERED = 1 << 13,
 	// A bolt with GALE_UNORDERED that keeps rows until all its inputs have reached their time,
-	// as
-	// a join does. An input that is ahead in event time waits, so that few rows have to be
-	// kept.
+	// as a join does. An input that is ahead in event time waits, so that few rows are kept.
 	GALE_ALIGNS = 1 << 14,
 	// A bolt that needs only the packets of each two-way flow in order, or a spout that can
-	// give
-	// it that from several tasks (see gale_flow_order_matters). Directly after one such spout,
-	// the bolt counts as GALE_UNORDERED. After anything else, it gets all its rows in order.
+	// give it that from several tasks (see gale_flow_order_matters). Directly after one such
+	// spout, the bolt counts as GALE_UNORDERED. After anything else, all its rows are in order.
 	GALE_FLOW_ORDERED = 1 << 15,
 	// Once it has emitted a row on its first stream, or sent the row's frame on a port, it
-	// neither
-	// reads the row's views nor emits them again. Along a chain of such components, a DPDK port
-	// that sends a frame takes its mbuf over, which is faster than sharing it.
+	// neither reads the row's views nor emits them again. Along a chain of such components, a
+	// DPDK port that sends a frame takes its mbuf over, which is faster than sharing it.
 	GALE_LEAVES_VIEWS = 1 << 16,
 } gale_trait;
 

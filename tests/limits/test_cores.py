@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -57,6 +58,31 @@ def test_text_on_many_lcores_stays_inside_the_budget(gale, tmp_path):
     output, peak = measure(gale, tmp_path, *arguments, *cores(16))
     assert [row["count"] for row in json_lines(output)] == [400_000] * 2
     assert peak < program + 32 * MB + UNCOUNTED
+
+
+def write_flows(path, count):
+    """Each packet is a flow of its own, a microsecond after the last."""
+    record = pcap_record(0, frame())
+    with open(path, "wb") as file:
+        file.write(pcap_header())
+        file.writelines(struct.pack("<II", 10**9, 1000 * i) + record[8:42] + struct.pack(">I", i) + record[46:]
+                        for i in range(count))
+    return path
+
+
+def test_the_queues_of_many_sinks_stay_inside_the_budget(gale, tmp_path):
+    capture = write_flows(tmp_path / "in.pcap", 100_000)
+    _, program = measure(gale, tmp_path, "connections", write_flows(tmp_path / "one.pcap", 1), *cores(1))
+    output, peak = measure(gale, tmp_path, "connections", capture, *cores(24), "--memory", 64 * MB)
+    assert output.count("\n") == 100_000
+    assert peak < program + 64 * MB + UNCOUNTED
+
+
+def test_a_budget_that_buffers_have_used_up_is_blamed_on_them(gale, tmp_path):
+    capture = write_flows(tmp_path / "in.pcap", 400_000)
+    few, many = (gale("flows", capture, *cores(n), "--memory", "16M", status=1).stderr for n in (1, 16))
+    assert "raise --memory or group by fewer keys" in few
+    assert re.search("of which buffers take .* use fewer cores", many)
 
 
 def test_buffers_that_cannot_fit_are_refused_at_once(gale, tmp_path):

@@ -14,12 +14,16 @@ static const struct fake_model models[] = {
 	{ "net_mlx4", .sets_kernel_mtu = true },
 	{ "net_mana", .sets_kernel_mtu = true },
 	{ "net_bnxt", .scalar_with_chains = true, .chain_ring_factor = 4 },
-	{ "net_ena", .lacks_promiscuous = true, .has_watchdog = true, .counts_bad_checksums = true },
+	{ "net_ena", .lacks_promiscuous = true, .has_watchdog = true,
+	  .counts_bad_checksums = true },
 	{ "net_ixgbe", .counts_bad_checksums = true },
 	{ "net_e1000_igb", .has_clock = true },
 	{ "net_igc", .has_clock = true, .has_stamps = true, .stamps_shift_frames = true },
 	{ "net_ice", .has_clock = true, .has_stamps = true, .scalar_with_stamps = true },
 	{ "net_i40e" },
+	{ "net_ixgbe_vf" },
+	{ "net_e1000_igb_vf" },
+	{ "net_virtio" },
 	// Gale's table has no row for this one.
 	{ "net_unknown_vf", .chain_ring_factor = 4, .lacks_promiscuous = true },
 };

@@ -100,6 +100,7 @@ def test_each_fault_comes_with_its_command(server):
 
 def test_a_tuned_server_has_none(server):
     server.tune(True)
+    server.net.cable("ens1")
     server.add_device("0000:3b:00.0", "mlx5_core", **{"net/ens1/mtu": 1500})
     server.add_device("0000:00:17.0", "ahci", kind="0x010601")
     assert server.faults("2-3") == {}
@@ -132,6 +133,7 @@ def test_badly_chosen_cores_and_slots(server):
     ],
 )
 def test_a_device_that_dpdk_cannot_use_gets_its_fix(server, device, words):
+    server.net.cable("ens1")
     if device is not None:
         server.add_device("0000:fe:1f.7", **device)
     result = server.run("flows", "-i", "fe:1f.7")
@@ -153,6 +155,18 @@ def test_a_nic_that_the_host_needs_is_neither_advised_nor_taken(server, driver):
     assert "$ sudo ethtool -K ens1 tx-generic-segmentation off" in report
     result = server.run("flows", "-i", "fe:1f.7")
     assert result.returncode == 1 and "br0, above ens1, has the address" in result.stderr
+    assert "devbind" not in result.stderr
+
+
+@pytest.mark.parametrize("driver", ["mlx5_core", "ice"])
+@pytest.mark.parametrize("files", [{}, {"net/ens1/mtu": 1500}], ids=["own sysfs", "host's sysfs"])
+def test_a_nic_of_another_namespace_is_neither_advised_nor_taken(server, driver, files):
+    server.add_device("0000:fe:1f.7", driver, **files)
+    report = server.run("doctor").stdout
+    assert "it has no interface in this network namespace" in report
+    assert "ready for DPDK" not in report and "devbind" not in report
+    result = server.run("flows", "-i", "fe:1f.7")
+    assert result.returncode == 1 and "this network namespace" in result.stderr
     assert "devbind" not in result.stderr
 
 

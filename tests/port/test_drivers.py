@@ -8,6 +8,7 @@ from support import wait_until
 
 DRIVERS = ["mlx5_pci", "net_bnxt", "net_ena", "net_ixgbe", "net_e1000_igb", "net_igc", "net_ice"]
 DRIVERS += ["net_i40e", "net_mlx4", "net_mana"]
+HIDE_MISSED = ["net_mlx4", "net_mana", "net_ixgbe_vf", "net_e1000_igb_vf", "net_virtio"]
 
 
 @pytest.fixture
@@ -52,7 +53,14 @@ def test_frames_are_whole_on_the_vector_path_with_a_full_ring(start, driver):
     assert (figures["receive_path"], figures["descriptors"]) == ("Vector", 4096)
     assert figures["clock"] == "software" and figures["mbufs_unreturned"] == 0
     assert figures["mtu"] >= 9000
-    assert "net_pcap0:" not in live.process.errors  # no warning about the port
+    assert live.process.errors.count("net_pcap0:") == (driver in HIDE_MISSED)  # warnings
+
+
+@pytest.mark.parametrize("driver", HIDE_MISSED)
+def test_a_driver_that_cannot_count_its_loss_is_named(start, driver):
+    live = start(driver).stop()
+    assert live.flows == start.flows and port(live)["loss"] == "not counted"
+    assert f"{driver} does not count the frames that find its ring full" in live.process.errors
 
 
 def test_an_unknown_driver_gets_a_ring_that_its_pool_can_fill(start):
@@ -91,6 +99,7 @@ def test_timestamps_on_request_only_where_they_are_right(start, fake_nic, driver
         # Its q_errors include failed allocations, which lose nothing.
         ("mlx5_pci", {"rx_phy_discard_packets": 20, "rx_q0_errors": 300}, 21, 0),
         ("mlx5_pci", {"rx_length_errors": 7}, 1, 7),  # which only its kernel interface has
+        ("net_mlx4", {"rx_errors": 2, "rx_q0_errors": 300}, 1, 2),  # as on mlx5
         ("net_ena", {"bad_checksums": 20}, 1, 0),
         ("net_ixgbe", {"bad_checksums": 20, "rx_crc_errors": 3, "rx_q0_errors": 300}, 301, 3),
         ("net_bnxt", {"rx_errors": 2, "rx_q0_errors": 3}, 1, 2),

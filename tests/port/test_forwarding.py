@@ -81,6 +81,20 @@ def test_every_frame_reaches_a_memif_peer(gale, net, listen, tmp_path):
     assert live.stop().packets["received"] == 10**6
 
 
+@pytest.mark.parametrize("buffers, fit", [("", 500), (",bsize=16384", 1000)])
+def test_memif_gets_only_frames_that_fit_its_buffers(gale, net, listen, tmp_path, buffers, fit):
+    live = listen("net_memif0,role=server,socket=gale-test" + buffers)
+    frames = [frame(sport=size, payload=b"x" * size) for size in (10, 2002, 2010, 9000)]
+    source, stats = wire.capture(tmp_path / "in.pcap", frames * 250), tmp_path / "sender.json"
+    arguments = "-o", "net_memif0,socket=gale-test,rsize=6" + buffers, "--top-speed"
+    gale("replay", source, *arguments, "--stats", stats, inside=net.namespace, status=int(fit < 1000))
+    sender = figures_of(json.loads(stats.read_text()), "transmit")
+    assert sender["port.net_memif0.unsent_too_long"] == 1000 - fit
+    assert live.stop().packets["received"] == fit
+    sent = wire.capture(tmp_path / "fit.pcap", frames[: fit // 250] * 250)
+    assert live.flows == wire.totals(gale.rows("flows", sent, "--format", "json"))
+
+
 def test_frames_for_a_port_with_no_peer_are_counted(forward, tmp_path):
     source = wire.capture(tmp_path / "in.pcap", FRAMES)
     live = forward(f"net_pcap0,rx_pcap={source}", "net_memif0,role=server,socket=gale-test").stop()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""A NIC that the host has an address on is not taken from it by default."""
+"""A NIC that the host has an address or a route on is not taken from it by default."""
 
 import os
 
@@ -21,6 +21,10 @@ IPV6 = "echo 0 > /proc/sys/net/ipv6/conf/rx/disable_ipv6;"
         (BRIDGE + "ip address add 10.1.0.1/24 dev br0", "br0, above rx, has the address 10.1.0.1"),
         (MACVLAN.format("rx") + "ip address add 10.1.0.1/24 dev mv0", "mv0, above rx, has"),
         (BRIDGE + MACVLAN.format("br0") + "ip address add 10.1.0.1/24 dev mv0", "mv0, above rx"),
+        (IPV6 + "ip -4 route add default via inet6 fe80::1 dev rx", "rx has the route to 0.0.0.0/0"),
+        (IPV6 + "ip route add fd00::/8 via fe80::1 dev rx table 7", "rx has the route to fd00::/8"),
+        ("ip route add 10.2.0.0/16 nexthop dev tx nexthop dev rx", "the route to 10.2.0.0/16"),
+        (BRIDGE + "ip link set br0 up; ip route add 10.2.0.1 dev br0", "br0, above rx, has the route"),
     ],
 )
 def test_xdp_is_refused_where_it_would_cut_the_host_off(gale, net, setup, words):
@@ -35,6 +39,7 @@ def test_xdp_is_refused_where_it_would_cut_the_host_off(gale, net, setup, words)
     [
         (IPV6 + "ip address add 169.254.1.1/16 dev rx; ip address add fe80::1/64 dev rx", "xdp:rx"),
         ("ip address add 10.1.0.1/24 dev tx", "xdp:rx"),  # a veth's peer is not above it
+        ("ip route add default dev tx; ip route add 224.0.0.0/4 dev rx", "xdp:rx"),
         ("ip address add 10.1.0.1/24 dev rx", "xdp:rx,force"),
         ("ip address add 10.1.0.1/24 dev rx", "net_af_xdp0,iface=rx,force"),
     ],

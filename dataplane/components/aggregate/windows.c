@@ -240,7 +240,8 @@ static void check_reduction(struct aggregator *self, bool pane_is_over)
 	const size_t used = self->key_account.used + self->sketch_account.used;
 	if (used > windows->size_limit && 4 * windows->keys_out < 3 * windows->rows_in)
 		windows->size_limit = cap_to_budget(self->task, FIRST_STAGE_MAX_BYTES);
-	bool full = used > windows->size_limit;
+	const bool full = used > windows->size_limit || gale_is_overdrawn(&self->key_account) ||
+			  gale_is_overdrawn(&self->sketch_account);
 	if (full) {
 		windows->evicting = true;
 		gale_wake(self->task);

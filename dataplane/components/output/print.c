@@ -234,6 +234,8 @@ static bool prepare(gale_task *task)
 		.terminal = output->terminal,
 		.step = small_files ? 1 : ROWS_A_STEP,
 		.watermark = INT64_MIN,
+		.sequencer.account = { task, gale_budget(task) / WAITING_FRACTION,
+				       .overdraw = true },
 	};
 	const gale_sink_settings settings = {
 		.write = write_batch,
@@ -297,7 +299,7 @@ static gale_step print_waiting(gale_task *task, struct printer *printer, int64_t
 	for (;;) {
 		if (gale_sink_full(printer->sink))
 			return GALE_WAITING;
-		bool over_budget = printer->sequencer.size > gale_budget(task) / WAITING_FRACTION;
+		bool over_budget = gale_is_overdrawn(&printer->sequencer.account);
 		struct sequencer_run *run =
 			sequencer_take(&printer->sequencer, over_budget ? INT64_MAX : until);
 		if (!run)

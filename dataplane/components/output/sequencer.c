@@ -39,7 +39,7 @@ void sequencer_keep(struct sequencer *sequencer, gale_task *task, uint32_t sende
 		views = views_move(input, run->rows + at, views);
 	struct sequencer_sender *sender = find_sender(sequencer, sender_id);
 	STAILQ_INSERT_TAIL(&sender->runs, run, link);
-	sequencer->size += run->size;
+	gale_charge(&sequencer->account, run->size);
 }
 
 const struct sequencer_run *sequencer_next(const struct sequencer *sequencer,
@@ -68,7 +68,7 @@ struct sequencer_run *sequencer_take(struct sequencer *sequencer, int64_t until)
 		return NULL;
 	struct sequencer_run *run = STAILQ_FIRST(&earliest->runs);
 	STAILQ_REMOVE_HEAD(&earliest->runs, link);
-	sequencer->size -= run->size;
+	gale_refund(&sequencer->account, run->size);
 	return run;
 }
 

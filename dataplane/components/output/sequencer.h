@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include <gale/arena.h>
 #include <gale/gale.h>
 
 // Consecutive rows of one window. Their text follows them in the same allocation.
@@ -19,7 +20,7 @@ struct sequencer_run {
 struct sequencer {
 	struct sequencer_sender **senders;
 	size_t sender_count;
-	size_t size; // of all the runs, in bytes
+	gale_account account; // for the runs; its owner takes some early if it is overdrawn
 };
 
 // Copies `count` input rows, and takes over the hold of their trees.

@@ -12,6 +12,7 @@
 #include <gale/task.h>
 
 #include "dataplane/io/sink/sink.h"
+#include "dataplane/runtime/budget.h"
 
 // An output counts as stalled while its oldest batch has waited this long.
 #define STALL (250 * GALE_MILLISECOND)
@@ -19,6 +20,9 @@
 // The backlogs of a component that must not slow its source may take this much memory, or this
 // fraction of the budget if that is less.
 enum { BACKLOG_BYTES = 64 << 20, BACKLOG_FRACTION = 16 };
+
+// The queues of a component's tasks share this fraction of the budget, but at least these bytes.
+enum { QUEUES_FRACTION = 16, LEAST_QUEUES_BYTES = 4 << 20, LEAST_BATCH_BYTES = 16 << 10 };
 
 static bool write_batch(const gale_sink *sink, gale_io *io, gale_sink_batch *batch)
 {
@@ -60,12 +64,20 @@ bool gale_sink_lock(gale_io *io, pthread_mutex_t *mutex)
 	return false;
 }
 
+// Beside those in the queue, a task has a batch that waits and one that it fills.
+static size_t fitting_batch_bytes(const gale_task *task, unsigned queue)
+{
+	const size_t all = MAX(gale_budget(task) / QUEUES_FRACTION, (size_t)LEAST_QUEUES_BYTES);
+	return MAX(all / gale_local_task_count(task) / (queue + 2), (size_t)LEAST_BATCH_BYTES);
+}
+
 gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 {
 	gale_sink *sink = gale_alloc(1, sizeof *sink);
-	settings.batch_bytes = settings.batch_bytes ?: SIZE_MAX;
 	settings.batch_rows = settings.batch_rows ?: UINT_MAX;
 	settings.queue = settings.queue ?: 1;
+	settings.batch_bytes =
+		MIN(settings.batch_bytes, fitting_batch_bytes(task, settings.queue)) ?: SIZE_MAX;
 	*sink = (gale_sink){
 		.settings = settings,
 		.task = task,
@@ -101,6 +113,7 @@ static struct sink_batch *take_first(struct sink_batches *list)
 static void free_batch(gale_sink *sink, struct sink_batch *batch)
 {
 	gale_refund(&sink->account, batch->charged);
+	budget_remove_buffer(sink->task->engine, batch->counted);
 	gale_buffer_free(&batch->content.data);
 	free(batch->kept);
 	free(batch->arrivals.others);
@@ -160,7 +173,7 @@ static void settle(gale_sink *sink, struct sink_batch *batch, bool written)
 	batch->kept_count = 0;
 }
 
-// The batches of a long backlog are freed, so that its memory is returned.
+// A batch is kept for reuse, unless it was part of a long backlog or the budget is used up.
 static void retire(gale_sink *sink, struct sink_batch *batch)
 {
 	settle(sink, batch, batch->written);
@@ -168,13 +181,14 @@ static void retire(gale_sink *sink, struct sink_batch *batch)
 		arrival_record(sink->task, &batch->arrivals, batch->written_at);
 	else
 		count_undelivered(sink, &batch->content);
-	if (batch->charged) {
+	if (batch->charged || budget_is_exceeded(sink->task->engine)) {
 		free_batch(sink, batch);
 		return;
 	}
 	free(batch->kept);
 	free(batch->arrivals.others);
-	*batch = (struct sink_batch){ .content.data = batch->content.data };
+	*batch = (struct sink_batch){ .content.data = batch->content.data,
+				      .counted = batch->counted };
 	batch->content.data.size = 0;
 	STAILQ_INSERT_HEAD(&sink->spare, batch, link);
 }
@@ -218,6 +232,15 @@ static void watch_output(gale_sink *sink)
 		sink->skipping = true;
 }
 
+// Like an edge's ring, the queue takes only one batch while the budget is used up. A queue of rows
+// keeps its length, which its user chose.
+static bool queue_has_room(const gale_sink *sink)
+{
+	return sink->sent_count < sink->settings.queue &&
+	       (!sink->sent_count || sink->settings.batch_bytes == SIZE_MAX ||
+		!budget_is_exceeded(sink->task->engine));
+}
+
 // Retires the batches that are back from the thread, and sends it as many as it has room for.
 static void exchange(gale_sink *sink)
 {
@@ -235,7 +258,7 @@ static void exchange(gale_sink *sink)
 		retire(sink, take_first(&sink->failed));
 	if (progress)
 		sink->progress_at = gale_clock();
-	while (sink->sent_count < sink->settings.queue && !STAILQ_EMPTY(&sink->backlog)) {
+	while (!STAILQ_EMPTY(&sink->backlog) && queue_has_room(sink)) {
 		struct sink_batch *batch = take_first(&sink->backlog);
 		STAILQ_INSERT_TAIL(&sink->sent, batch, link);
 		sink->sent_count++;
@@ -258,6 +281,11 @@ static bool may_drop(const gale_sink *sink)
 	       !gale_stop_requested(sink->task) && sink_is_stalled(sink);
 }
 
+static bool backlog_reaches(gale_sink *sink, size_t limit)
+{
+	return sink->account.used >= limit || gale_is_overdrawn(&sink->account);
+}
+
 // A barrier waits behind the rows in the sink's edges. At a stop no others follow them.
 static bool makes_way_for_barrier(const gale_sink *sink)
 {
@@ -272,6 +300,9 @@ void sink_queue(gale_sink *sink, struct sink_batch *batch)
 	if (!STAILQ_EMPTY(&sink->backlog)) {
 		batch->charged = sizeof *batch + batch->content.data.capacity;
 		gale_charge(&sink->account, batch->charged);
+	} else if (batch->content.data.size > batch->counted) {
+		budget_add_buffer(sink->task->engine, batch->content.data.size - batch->counted);
+		batch->counted = batch->content.data.size;
 	}
 	sink->submitted_at = batch->submitted_at = gale_clock();
 	STAILQ_INSERT_TAIL(&sink->backlog, batch, link);
@@ -284,7 +315,7 @@ bool gale_sink_full(gale_sink *sink)
 		return false;
 	if (!sink->position.shares_source)
 		return true;
-	if (sink->account.used >= sink->backlog_limit)
+	if (backlog_reaches(sink, sink->backlog_limit))
 		return !may_drop(sink);
 	return !sink->position.after_port && !sink_is_stalled(sink);
 }
@@ -298,7 +329,7 @@ static void submit(gale_sink *sink, size_t limit)
 		arrival_add_kept(sink->task, &batch->arrivals);
 	if (batch && sink->abandoned) {
 		retire(sink, batch);
-	} else if (batch && sink->account.used >= limit && may_drop(sink)) {
+	} else if (batch && backlog_reaches(sink, limit) && may_drop(sink)) {
 		if (!sink->lost && batch->content.data.size)
 			gale_warn(sink->task, "the output is down or too slow; dropping its rows");
 		sink->dropped |= batch->content.data.size > 0;

@@ -25,6 +25,7 @@ struct sink_batch {
 	struct arrival_samples arrivals;
 	int64_t submitted_at, written_at;
 	size_t charged; // to the sink's account
+	size_t counted; // among the budget's buffers, if it is not charged
 	atomic_bool written;
 	bool restored;
 	STAILQ_ENTRY(sink_batch) link;
