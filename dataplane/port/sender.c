@@ -121,7 +121,7 @@ unsigned gale_tx_send(gale_tx *tx, gale_task *task, unsigned port, const gale_fr
 		      unsigned count)
 {
 	const struct port *to = tx->list->ports.uses[port]->port;
-	const uint32_t longest = to->tx_mtu + ETH_HLEN;
+	const uint32_t longest = __atomic_load_n(&to->tx_mtu, __ATOMIC_RELAXED) + ETH_HLEN;
 	struct port_mbufs burst =
 		to->driver == &port_ethdev ? port_current_mbufs(task) : (struct port_mbufs){ 0 };
 	struct port_tx_frame run[GALE_BURST_MAX];
