@@ -326,8 +326,20 @@ struct ranking *top_next_ranking(struct top_window *window, gale_table_cursor *c
 	return last ? NULL : &window->all;
 }
 
+static void prefetch_rankings(struct top_closing *closing)
+{
+	void *rankings[ROWS_A_STEP];
+	gale_table_cursor ahead = closing->cursor;
+	closing->prefetched =
+		gale_table_walk(closing->window->rankings, &ahead, rankings, ROWS_A_STEP);
+	ranking_prefetch(rankings, closing->prefetched);
+}
+
 static void start_ranking(struct top_closing *closing)
 {
+	if (closing->window->rankings && !closing->prefetched)
+		prefetch_rankings(closing);
+	closing->prefetched -= closing->prefetched > 0;
 	closing->ranking = top_next_ranking(closing->window, &closing->cursor, closing->ranking);
 	closing->emitted = 0;
 }

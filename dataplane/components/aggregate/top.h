@@ -34,6 +34,7 @@ struct top_closing {
 	struct top_window *window;
 	gale_table_cursor cursor;
 	struct ranking *ranking; // NULL once all rows are out, and only memory remains to be freed
+	unsigned prefetched; // how many of the rankings after it
 	const void *last_row;
 	uint64_t emitted, rank; // of this ranking, and of last_row
 };
