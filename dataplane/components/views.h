@@ -21,15 +21,23 @@ static inline size_t views_size(const gale_schema *schema, const void *row)
 	return size;
 }
 
-// Copies views_size bytes to `to`, points the row's views at the copy, and returns its end.
-static inline char *views_move(const gale_schema *schema, void *row, char *to)
+// Copies the views_size bytes of `from` to `to`, points the views of `row` at the copy, and returns
+// its end. It reads nothing of `row`, which would stall if that was just copied to cold memory.
+static inline char *views_copy(const gale_schema *schema, const void *from, void *row, char *to)
 {
 	for (uint32_t i = 0; i < schema->count; i++) {
-		gale_text *view = view_in(row, &schema->fields[i]);
+		const gale_text *view = view_in(from, &schema->fields[i]);
 		if (view) {
-			view->data = view->size ? memcpy(to, view->data, view->size) : to;
-			to += view->size;
+			const size_t size = view->size;
+			view_in(row, &schema->fields[i])->data =
+				size ? memcpy(to, view->data, size) : to;
+			to += size;
 		}
 	}
 	return to;
+}
+
+static inline char *views_move(const gale_schema *schema, void *row, char *to)
+{
+	return views_copy(schema, row, row, to);
 }

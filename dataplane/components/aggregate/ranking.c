@@ -123,7 +123,7 @@ static char *copy_row(struct ranking *ranking, const char *row)
 		return NULL;
 	char *views = mempcpy(copy, row, order->schema->size);
 	if (order->has_views)
-		views_move(order->schema, copy, views);
+		views_copy(order->schema, row, copy, views);
 	return copy;
 }
 
