@@ -30,6 +30,11 @@ struct store *stores_add(gale_task *task, gale_store spec)
 	struct component *component = (struct component *)task->component;
 	struct store *store = gale_alloc(1, sizeof *store);
 	struct subscription *subscription = &store->to_checkpoint.subscription;
+	// GALE_FIELDS inside a function makes an array that ends with it.
+	gale_field *fields = gale_alloc(spec.schema.count + 1, sizeof *fields);
+	for (uint32_t i = 0; i < spec.schema.count; i++)
+		fields[i] = spec.schema.fields[i];
+	spec.schema.fields = fields;
 	store->spec = spec;
 	*subscription = (struct subscription){
 		.source = component,
@@ -96,6 +101,7 @@ static void store_free(struct store *store)
 	free(store->to_checkpoint.subscription.key);
 	free(store->to_checkpoint.subscription.views);
 	free(store->incoming);
+	free((void *)store->spec.schema.fields);
 	free(store);
 }
 
