@@ -15,8 +15,8 @@
 struct experiment_settings {
 	enum tune_goal goal;
 	unsigned sample_ticks; // the length of each sample
-	double least_gain; // a placement must be predicted, and then measured, to be this much
-			   // better
+	// A placement must be predicted, and then measured, to be this much better.
+	double least_gain;
 };
 
 enum experiment_event {

@@ -9,8 +9,8 @@
 
 struct capture_position {
 	struct capture_inputs *inputs;
-	bool loops; // the marks then only say which files they are, and `played` counts their
-		    // frames
+	// In a loop the marks only say which files they are, and `played` counts their frames.
+	bool loops;
 	struct capture_mark *marks; // of each input, as of the latest chunk
 	uint64_t played;
 	uint64_t

@@ -11,8 +11,7 @@
 struct capture_mark {
 	uint64_t used; // frames
 	struct capture_place place; // at or before the next frame
-	uint64_t final_size; // of the file, once it has been read to its end without an error; else
-			     // 0
+	uint64_t final_size; // of the file, once it has been read to its end unharmed; else 0
 	// With `has_due`, these are the members of its capture_input, for the next frame.
 	int64_t due, trusted, dense_from;
 	uint32_t strays;

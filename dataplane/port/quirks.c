@@ -64,8 +64,7 @@ static const struct nic_quirks table[] = {
 	},
 	// ixgbe_dev_info_get has rx_drop_en off. ixgbe_dev_stats_get leaves what a full queue drops
 	// out of imissed, and has it in the q_errors to which all queues are mapped at first.
-	// Except
-	// on the 82599, it adds to ierrors the frames that it delivers with bad checksums.
+	// Except on the 82599, it adds to ierrors the frames that it delivers with bad checksums.
 	{
 		.dpdk_drivers = { "net_ixgbe" },
 		.fills_one_ring = true,
@@ -76,8 +75,8 @@ static const struct nic_quirks table[] = {
 			    "rx_error_bytes", "rx_fragment_errors" },
 	},
 	// One full queue stalls the others on igb and igc too. But eth_igb_stats_get never reads
-	// what
-	// a queue drops, nor does eth_igc_stats_get by default, so rx_drop_en would hide the loss.
+	// what a queue drops, nor does eth_igc_stats_get by default, so rx_drop_en would hide the
+	// loss.
 	{ .dpdk_drivers = { "net_e1000_igb" }, .fills_one_ring = true },
 	// From 23.11, igc with the timestamp offload skips 16 bytes of each frame, which the device
 	// adds only after rte_eth_timesync_enable. eth_igc_read_clock returns the host's clock.
@@ -90,8 +89,8 @@ static const struct nic_quirks table[] = {
 	{ .dpdk_drivers = { "net_i40e" }, .fills_one_ring = true },
 	// memif_disconnect frees the regions while an lcore may be in eth_memif_rx or eth_memif_tx.
 	// When eth_memif_tx splits a frame, it counts one free slot too many, and so overruns a
-	// full
-	// ring. When it is given a chain instead, older releases leave stale flags in the slots.
+	// full ring. When it is given a chain instead, older releases leave stale flags in the
+	// slots.
 	{ .dpdk_drivers = { "net_memif" }, .unmaps_rings = true, .buffer_size = 2048 },
 	// tun_alloc asks the kernel for a real-time signal with each frame.
 	{ .dpdk_drivers = { "net_tap" }, .is_tap = true },

@@ -36,8 +36,8 @@ struct protocol_stream {
 	struct protocol_stream_position {
 		int64_t time; // of the latest payload
 		uint64_t skip; // TCP: bytes to pass over, from `next` on
-		uint32_t next; // TCP: the sequence number where `held` begins; UDP: the fragments'
-			       // id
+		// TCP: the sequence number where `held` begins. UDP: the fragments' id.
+		uint32_t next;
 		// TCP: how many bytes were too few to recognise. UDP: the datagram's size, once
 		// known.
 		uint32_t size;
