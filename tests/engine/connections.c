@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The whole of `connections` behind `packets`, on a capture that any bytes describe.
 #include <netinet/ip.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -14,6 +15,7 @@
 enum { WITH_INTERIM = 1, SHORT_OF_MEMORY = 2, TWO_PASSES = 4 };
 enum { IS_REPLY = 1, PROTO_BITS = 6, MORE_FRAGMENTS = 8, OFFSET_BITS = 48, IS_CUT = 64 };
 enum { HEADER_SIZE = 20, FILLER_SIZE = 30000, IS_FILLED = 255, FIRST_JUMP = 244 };
+enum { FRAME_ROOM = 2 * FILLER_SIZE, FLOOD_SIZE = 20000 };
 
 struct scripted_packet {
 	uint8_t kind, port, flags, seq, ack, payload, pause;
@@ -49,7 +51,7 @@ static gale_bytes payload_of(uint8_t code)
 }
 
 // The filler makes even a short script span several of the chunks that the tasks share.
-static gale_frame make_frame(const struct scripted_packet *packet, uint8_t *data)
+static gale_frame make_frame(const struct scripted_packet *packet, int64_t time, uint8_t *data)
 {
 	static const uint8_t protos[] = { IPPROTO_TCP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP };
 	const bool reply = packet->kind & IS_REPLY;
@@ -79,27 +81,40 @@ static gale_frame make_frame(const struct scripted_packet *packet, uint8_t *data
 	memcpy(data, &ip, sizeof ip);
 	const uint32_t cut = HEADER_SIZE + packet->ack % (size - HEADER_SIZE);
 	return (gale_frame){ .data = data,
+			     .time = time,
 			     .captured = packet->kind & IS_CUT ? cut : size,
 			     .wire = size };
 }
 
-// Returns the sum of the packets' lengths.
-static uint64_t write_capture(FILE *file, const struct scripted_packet *packets, size_t count)
+static void write_frame(FILE *file, const gale_frame *frame, struct scripted_totals *written)
 {
-	enum { RAW_IP = 101, ROOM = 2 * FILLER_SIZE };
-	static uint8_t data[ROOM];
-	static char record[ROOM];
-	fwrite(record, gale_pcap_header(record, RAW_IP, ROOM) - record, 1, file);
-	uint64_t bytes = 0;
+	static char record[FRAME_ROOM + GALE_PCAP_OVERHEAD];
+	fwrite(record, gale_pcap_record(record, false, frame) - record, 1, file);
+	written->packets++;
+	written->bytes += frame->wire;
+}
+
+// A flood of SYNs from as many addresses comes halfway through the script.
+static void write_capture(FILE *file, const struct scripted_packet *packets, size_t count,
+			  uint32_t flood, struct scripted_totals *written)
+{
+	enum { RAW_IP = 101 };
+	static uint8_t data[FRAME_ROOM];
+	char header[GALE_PCAP_OVERHEAD];
+	fwrite(header, gale_pcap_header(header, RAW_IP, FRAME_ROOM) - header, 1, file);
 	int64_t time = 1700000000 * GALE_SECOND;
 	for (size_t i = 0; i < count; i++) {
-		gale_frame frame = make_frame(&packets[i], data);
-		frame.time = time += pause_of(packets[i].pause);
-		bytes += frame.wire;
-		fwrite(record, gale_pcap_record(record, false, &frame) - record, 1, file);
+		time += pause_of(packets[i].pause);
+		for (uint32_t source = 0; i == count / 2 && source < flood; source++) {
+			const gale_frame syn = make_frame(
+				&(struct scripted_packet){ .flags = TH_SYN }, time, data);
+			memcpy(data + offsetof(struct ip, ip_src), &source, sizeof source);
+			write_frame(file, &syn, written);
+		}
+		const gale_frame frame = make_frame(&packets[i], time, data);
+		write_frame(file, &frame, written);
 	}
 	fflush(file);
-	return bytes;
 }
 
 static bool declare_sums(gale_node *node, void *options)
@@ -140,7 +155,7 @@ static const char *track(FILE *capture, unsigned options, unsigned lcores,
 	static const char *const streams[] = { "default", "dns", "tls", "http" };
 	gale_topology *topology = topology_on(lcores);
 	if (options & SHORT_OF_MEMORY)
-		gale_configure(topology, "memory", "8M");
+		gale_configure(topology, "memory", "4M");
 	gale_node *wire = gale_add_named(topology, "wire", "packets");
 	gale_set(wire, "input", gale_node_sprintf(wire, "/proc/self/fd/%d", fileno(capture)));
 	if (options & TWO_PASSES)
@@ -163,13 +178,14 @@ const char *scenario_connections(const uint8_t *script, size_t size)
 	const size_t count = (size - 1) / sizeof(struct scripted_packet);
 	const uint64_t passes = options & TWO_PASSES ? 2 : 1;
 	FILE *capture = fdopen(memfd_create("capture", 0), "w");
-	const uint64_t bytes = write_capture(capture, (const void *)(script + 1), count);
-	struct scripted_totals totals[2] = { 0 };
+	struct scripted_totals written = { 0 }, totals[2] = { 0 };
+	write_capture(capture, (const void *)(script + 1), count,
+		      options & SHORT_OF_MEMORY ? FLOOD_SIZE : 0, &written);
 	const char *fault = NULL;
 	for (unsigned run = 0; run < 2 && !fault; run++) {
 		fault = track(capture, options, run ? 3 : 1, &totals[run]);
-		if (!fault &&
-		    (totals[run].packets != passes * count || totals[run].bytes != passes * bytes))
+		if (!fault && (totals[run].packets != passes * written.packets ||
+			       totals[run].bytes != passes * written.bytes))
 			fault = "the rows do not add up to the packets";
 	}
 	fclose(capture);
