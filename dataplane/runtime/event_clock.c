@@ -63,7 +63,8 @@ static bool settle(gale_event_clock *clock, int64_t reached, int64_t time)
 {
 	const bool back = reached < clock->reached;
 	if (back) {
-		clock->left_at = MAX(clock->reached, clock->previous);
+		// A short timeline may not have got beyond its own beginning.
+		clock->left_at = MAX(MAX(clock->reached, clock->previous), clock->earliest);
 		clock->left_watermark = gale_event_clock_watermark(clock).ns;
 		clock->earliest = time;
 		clock->steps++;

@@ -172,6 +172,14 @@ def test_a_step_back_marks_what_it_cuts_and_warns_once(gale, tmp_path):
     assert result.stderr.count("time stepped back") == 1
 
 
+def test_time_that_steps_back_twice_is_left_no_earlier_than_it_began(gale, tmp_path):
+    """Otherwise the unseen times before and after it would join, and mark its rows on some runs."""
+    [(_, frame)] = merged([Script().play(">S")])
+    times = [1000, 1001, 1002, 1003, 498, 500, 499, 100, 102]
+    (tmp_path / "in.pcap").write_bytes(pcap((START + second * SECOND, frame) for second in times))
+    assert f"stepped back from {stamp(START + 500 * SECOND)}" in gale("connections", tmp_path / "in.pcap").stderr
+
+
 def test_udp_icmp_and_other_protocols(track):
     scripts = [Script().datagram(0).datagram(1, bytes(900), piece=400).play("+60000").datagram(0),
                Script().icmp(0, 8, size=900, piece=400, ident=1).icmp(1, 0, size=900, piece=400, ident=1),
