@@ -50,11 +50,14 @@ static void report_merging(const struct port *port, struct host_link *link)
 	link->reported_merged = true;
 	GALE_AUTO_FREE char *command = interface_merging_offloads(&link->interface);
 	port_note(port, "offloads", "merging packets");
-	gale_warn(
-		port->task,
-		"%s: offloads merge packets into frames longer than its MTU, so fewer packets are "
-		"counted than were on the wire%s%s",
-		port->name->label, command ? "; for the wire's counts, run: " : "", command ?: "");
+	// A veth receives frames as large as its peer sends them.
+	const bool has_peer = strcmp(link->interface.kind, "veth") == 0;
+	gale_warn(port->task,
+		  "%s: offloads%s merge packets into frames longer than its MTU, so fewer packets "
+		  "are "
+		  "counted than were on the wire%s%s",
+		  port->name->label, has_peer ? ", its own or its peer's," : "",
+		  command ? "; for the wire's counts, run: " : "", command ?: "");
 }
 
 static bool no_such_interface(const struct port *port)

@@ -172,6 +172,17 @@ Test(table, at_its_limit_it_refuses_only_new_keys)
 	gale_table_free(table);
 }
 
+Test(table, an_account_is_overdrawn_until_it_is_back_within_its_limit)
+{
+	gale_account account = { .limit = 1000, .overdraw = true };
+	cr_assert(gale_charge(&account, 1000));
+	cr_assert_not(gale_is_overdrawn(&account));
+	cr_assert(gale_charge(&account, 1));
+	cr_assert(gale_is_overdrawn(&account));
+	gale_refund(&account, 1);
+	cr_assert_not(gale_is_overdrawn(&account));
+}
+
 Test(table, is_dismantled_in_pieces)
 {
 	gale_account account = { 0 };
