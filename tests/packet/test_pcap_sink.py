@@ -94,6 +94,22 @@ def test_an_alert_gets_a_sample_of_its_own_packets(record, tmp_path, lcores):
     assert all(dst == "10.9.9.9" and int(sport) >= 4000 for dst, sport in sample)
 
 
+def test_an_alert_that_clears_before_its_packets_arrive_still_gets_them(record, tmp_path):
+    """On two lcores, an alert may be raised and cleared while the other lcore still has its packets."""
+    packets = [
+        (START + n * SECOND // 1000, ethernet(ipv4(udp(n) + bytes(100 * (n // 1000 % 3 == 1)), dst=f"10.0.0.{n // 3000}")))
+        for n in range(12_000)
+    ]
+    bolts = {
+        "count": {"type": "aggregate", "from": "wire", "by": ["dst"], "window": "1s", "compute": {"b": "sum(bytes)"}},
+        "flood": {"type": "alert", "from": "count", "by": ["dst"], "when": "b > 100000"},
+    }
+    for run in range(6):
+        sink = {"file": tmp_path / f"{run}.pcap", "from": ["wire", "flood"], "sample": 300}
+        record(pcap(packets), sink, *on_lcores(2), bolts=bolts)
+        assert sink["file"].read_bytes().count(b"\x08\x00\x45\x00") == 4 * 300
+
+
 def test_sampling_options_need_an_alert(record, tmp_path):
     result = record(pcap([]), {"file": tmp_path / "out", "sample": 5}, status=2)
     assert "needs an alert" in result.stderr

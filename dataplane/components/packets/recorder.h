@@ -76,7 +76,8 @@ struct recorder {
 	int64_t history_size;
 	struct pcap_sample {
 		uint64_t key[MATCH_WORDS_MAX], mask[MATCH_WORDS_MAX];
-		int64_t since, wanted;
+		int64_t since, until, wanted; // `until` is INT64_MAX while the alert is raised
+		int64_t later; // packets that have come from after `until`
 	} samples[SAMPLES_MAX];
 	unsigned sample_count;
 

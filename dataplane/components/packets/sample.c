@@ -2,8 +2,13 @@
 // Samples for alerts. An alert is raised a window or more after the packets that caused it, so a
 // sample starts among the recent packets, and goes on with new ones until it is complete.
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "recorder.h"
+
+// An alert can overtake its packets, and so can the packets of other tasks. A sample whose alert
+// has cleared therefore stays open for more packets than the rings before the sink can hold.
+enum { MOST_OVERTAKING = 1 << 18 };
 
 // A full batch is not copied: it swaps buffers with an empty page.
 void sampler_remember(struct recorder *recorder, gale_buffer *packets)
@@ -69,11 +74,16 @@ static void end_sample(struct recorder *recorder, gale_task *task, unsigned inde
 static void begin_sample(struct recorder *recorder, gale_io *io, const struct pcap_entry *alert)
 {
 	const uint32_t key_size = recorder->options->key_size;
+	for (unsigned i = 0; recorder->sample_count == SAMPLES_MAX && i < SAMPLES_MAX; i++)
+		if (recorder->samples[i].until != INT64_MAX)
+			end_sample(recorder, gale_io_task(io), i);
 	if (recorder->full || recorder->sample_count == SAMPLES_MAX) {
 		gale_count(recorder->alerts_left_out, 1);
 		return;
 	}
-	struct pcap_sample sample = { .since = alert->time, .wanted = recorder->options->sample };
+	struct pcap_sample sample = { .since = alert->time,
+				      .until = INT64_MAX,
+				      .wanted = recorder->options->sample };
 	memcpy(sample.key, alert->bytes, key_size);
 	memcpy(sample.mask, alert->bytes + key_size, key_size);
 	struct pcap_page *page;
@@ -88,22 +98,30 @@ static void begin_sample(struct recorder *recorder, gale_io *io, const struct pc
 		recorder->samples[recorder->sample_count++] = sample;
 }
 
-static void take(struct recorder *recorder, gale_io *io, struct pcap_entry *entry)
+static void take_packet(struct recorder *recorder, gale_io *io, struct pcap_entry *packet)
 {
-	const uint32_t key_size = recorder->options->key_size;
-	const bool is_packet = entry->kind == ENTRY_PACKET;
 	for (unsigned i = recorder->sample_count; i-- > 0;) {
 		struct pcap_sample *sample = &recorder->samples[i];
-		if (is_packet)
-			offer(recorder, io, sample, entry);
-		if (is_packet
-			    ? sample->wanted == 0
-			    : memcmp(entry->bytes, sample->key, key_size) == 0 &&
-				      memcmp(entry->bytes + key_size, sample->mask, key_size) == 0)
+		if (packet->time < sample->until)
+			offer(recorder, io, sample, packet);
+		else
+			sample->later++;
+		if (sample->later == MOST_OVERTAKING || sample->wanted == 0)
 			end_sample(recorder, gale_io_task(io), i);
 	}
-	if (entry->kind == ENTRY_RAISED)
-		begin_sample(recorder, io, entry);
+}
+
+static void take_alert(struct recorder *recorder, gale_io *io, const struct pcap_entry *alert)
+{
+	const uint32_t key_size = recorder->options->key_size;
+	for (unsigned i = 0; i < recorder->sample_count; i++) {
+		struct pcap_sample *sample = &recorder->samples[i];
+		if (memcmp(alert->bytes, sample->key, key_size) == 0 &&
+		    memcmp(alert->bytes + key_size, sample->mask, key_size) == 0)
+			sample->until = MIN(sample->until, alert->time);
+	}
+	if (alert->kind == ENTRY_RAISED)
+		begin_sample(recorder, io, alert);
 }
 
 void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
@@ -112,7 +130,10 @@ void sampler_add(struct recorder *recorder, gale_io *io, gale_buffer *entries)
 		entries->size && ((struct pcap_entry *)entries->data)->kind == ENTRY_PACKET;
 	for (size_t at = 0; at < entries->size && (!packets || recorder->sample_count);) {
 		struct pcap_entry *entry = (struct pcap_entry *)(entries->data + at);
-		take(recorder, io, entry);
+		if (entry->kind == ENTRY_PACKET)
+			take_packet(recorder, io, entry);
+		else
+			take_alert(recorder, io, entry);
 		at += entry_size(recorder->options->key_size, entry->captured);
 	}
 	if (packets && recorder->options->history)
