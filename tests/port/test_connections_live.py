@@ -2,6 +2,7 @@
 """`connections` on a veth, between real programs."""
 
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -9,10 +10,11 @@ import pytest
 
 import support
 import wire
-from dialogues import dns
 from support import wait_until
 
 CLIENT, SERVER = "10.7.0.1", "10.7.0.2"
+QUESTION = b"\0\1\1\0\0\1" + bytes(6) + b"\5waits\0\0\1\0\1"
+ANSWER = b"\0\2\x81\0\0\1" + bytes(6) + b"\4seen\0\0\1\0\1"  # to another question
 NGINX = """daemon off; master_process off; pid {0}/nginx.pid; error_log stderr; events {{}}
 http {{ access_log off; client_body_temp_path {0}; proxy_temp_path {0}; fastcgi_temp_path {0};
   uwsgi_temp_path {0}; scgi_temp_path {0};
@@ -58,11 +60,27 @@ def test_curl_and_nginx(gale, net, far, spawn, tmp_path):
 
 def test_a_stop_marks_the_lookups_that_still_wait(gale, net, far, tmp_path):
     live = wire.Listener(gale, tmp_path, "connections", "-i", "near", "--log", "dns", inside=net.namespace)
-    sends = [(dns(1, b"waits"), 53), (dns(2, b"seen", 1, 0), 54)]
+    sends = [(QUESTION, 53), (ANSWER, 54)]
     net.namespace.run(sys.executable, "-c", f"import socket\nfor data, port in {sends}: socket.socket(type=2).sendto(data, ('{SERVER}', port))")
     wait_until(lambda: live.process.rows)
     assert [(row["question"], row["answered"], row.get("partial")) for row in live.stop().process.rows] == [
         ("seen", True, None), ("waits", False, True)]
+
+
+def test_a_lookup_that_waits_through_a_loss_is_lossy(gale, net, tmp_path):
+    def send(*messages, loops=1):
+        frames = [wire.frame("::1", "::2", payload=message) for message in messages]
+        net.replay(wire.capture(tmp_path / "sent.pcap", frames), "tx", loops=loops)
+
+    net.cable("rx", "tx")
+    live = wire.Listener(gale, tmp_path, "connections", "-i", "rx", "--log", "dns", inside=net.namespace)
+    send(QUESTION, ANSWER)
+    wait_until(lambda: live.process.rows)
+    live.process.send_signal(signal.SIGSTOP)
+    send(bytes(1400), loops=60_000)
+    live.process.send_signal(signal.SIGCONT)
+    live.says("dropped")
+    assert {row["question"]: row.get("lossy") for row in live.stop().process.rows if row["id"]} == {"seen": None, "waits": True}
 
 
 def test_a_long_connection_gives_interim_rows_across_a_restart_and_a_rebalance(gale, net, far, spawn, tmp_path):
