@@ -70,12 +70,13 @@ static json_t *submit(struct client *client, gale_topology *topology, const json
 	if (reply_error(started) != NULL)
 		return json_incref(started);
 	const unsigned workers = topology_workers(started);
-	fprintf(stderr, "%s has started on %u worker%s\n", topology->graph.name, workers, workers == 1 ? "" : "s");
+	fprintf(stderr, "%s has started on %u worker%s\n", topology->graph.name, workers,
+		workers == 1 ? "" : "s");
 	return wait ? cluster_print_results(client, started, stdout) : json_object();
 }
 
-static int pack_and_submit(const cli_call *call, gale_topology *topology,
-			   const load_options *given, json_t *plan)
+static int pack_and_submit(const cli_call *call, gale_topology *topology, const load_options *given,
+			   json_t *plan)
 {
 	const char *option;
 	json_t *unused;
@@ -91,8 +92,7 @@ static int pack_and_submit(const cli_call *call, gale_topology *topology,
 		return cli_fail(call, "%s", error);
 	if (cli_cluster_connect(call, &client) != CLI_OK)
 		return CLI_FAILED;
-	json_auto_t *reply =
-		submit(client, topology, plan, &package, cli_flag(call, "wait"));
+	json_auto_t *reply = submit(client, topology, plan, &package, cli_flag(call, "wait"));
 	client_close(client);
 	return operate_check(call, reply);
 }

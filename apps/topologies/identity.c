@@ -62,7 +62,8 @@ static uint64_t identify(gale_task *task, const void *row)
 		.data = bytes->data,
 		.captured = bytes->size,
 		.wire = *(const uint32_t *)gale_field_in(row, self->fields[WIRE_BYTES]),
-		.link = gale_link_of_type(*(const uint16_t *)gale_field_in(row, self->fields[LINK])),
+		.link = gale_link_of_type(
+			*(const uint16_t *)gale_field_in(row, self->fields[LINK])),
 	};
 	gale_packet packet;
 	if (!gale_decode_common(&frame, false, &packet) &&

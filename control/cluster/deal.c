@@ -137,7 +137,8 @@ static void follow_sources(struct scheduling *s, const struct sched_component *c
 		for (unsigned k = 0; k < source->tasks && task < component->tasks; k++, task++)
 			if (s->worker_of[component->first + task] == NULL &&
 			    s->worker_of[source->first + k] != NULL)
-				assign(s, component, task, group_worker(component) ?: s->worker_of[source->first + k]);
+				assign(s, component, task,
+				       group_worker(component) ?: s->worker_of[source->first + k]);
 }
 
 // Components are dealt in this order, so that those with the least choice come first.

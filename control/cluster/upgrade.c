@@ -12,11 +12,14 @@ json_t *upgrade_list_stores(gale_worker *worker)
 	for (unsigned c = 0; c < engine->graph->component_count; c++) {
 		const struct component *component = engine->graph->components[c];
 		const gale_task *task = first_local_task(engine, component);
-		for (unsigned i = 0; task && !node_of(component)->owner && i < task->stores->count; i++) {
+		for (unsigned i = 0; task && !node_of(component)->owner && i < task->stores->count;
+		     i++) {
 			const struct store *store = task->stores->list[i];
 			if (store->spec.meaning != NULL && !store->of_engine)
-				json_array_append_new(stores, json_pack("[ssss]", component->name, component->type->name,
-									store->spec.name, store->spec.meaning));
+				json_array_append_new(stores, json_pack("[ssss]", component->name,
+									component->type->name,
+									store->spec.name,
+									store->spec.meaning));
 		}
 	}
 	return json_pack("{so}", "stores", stores);
@@ -80,13 +83,15 @@ char *upgrade_check(gale_topology *topology, const json_t *replies)
 	GALE_AUTO_FREE uint32_t *worker_of = share_out(&topology->graph);
 	topology->settings.user = NULL;
 	topology->settings.eal.count = 0;
-	gale_worker *worker = worker_create(topology, &(struct share){ worker_of, .notify = notify_nobody });
+	gale_worker *worker =
+		worker_create(topology, &(struct share){ worker_of, .notify = notify_nobody });
 	if (worker == NULL)
 		return NULL;
 	struct upgrade_trial trial = { 0 };
 	for (size_t i = 0; i < json_array_size(replies); i++)
 		add_sections(&trial.file, json_object_get(json_array_get(replies, i), "stores"));
-	worker->checkpoints->source = (struct checkpoint_source){ open_nothing, check_stores, &trial };
+	worker->checkpoints->source =
+		(struct checkpoint_source){ open_nothing, check_stores, &trial };
 	worker_open(worker);
 	char *error = trial.misfit ? gale_strdup(worker->engine.failure) : NULL;
 	engine_halt(&worker->engine);

@@ -82,8 +82,7 @@ static void check_siblings(struct doctor_report *report)
 	if (hwloc_bitmap_iszero(all))
 		report_ok(report, NULL, "each chosen CPU is a whole core");
 	else if (!hwloc_bitmap_isequal(one_each, report->cores))
-		report_fault(report,
-			     advise_whole_cores(report, one_each),
+		report_fault(report, advise_whole_cores(report, one_each),
 			     "some of CPUs %s share a core, and so its speed: choose one of each",
 			     cpus_text(report->cores).text);
 	else if (!listed_in("isolated", all))

@@ -54,7 +54,8 @@ static hwloc_bitmap_t likely_cores(void)
 
 bool doctor_check(struct doctor_report *report, const char *cores)
 {
-	*report = (struct doctor_report){ .cores = cores ? cpus_from(cores) : likely_cores(), .near_nics = hwloc_bitmap_alloc() };
+	*report = (struct doctor_report){ .cores = cores ? cpus_from(cores) : likely_cores(),
+					  .near_nics = hwloc_bitmap_alloc() };
 	hwloc_bitmap_t online = cpus_from(sysfs_read(SYSFS_CPUS "/online").text);
 	bool valid = !cores || (!hwloc_bitmap_iszero(report->cores) &&
 				hwloc_bitmap_isincluded(report->cores, online));

@@ -38,8 +38,8 @@ static bool read_device(const struct ethdev_counters *counters, uint64_t *values
 					counters->count) == (int)counters->count;
 }
 
-// A tap's interface drops what it cannot queue. A bifurcated NIC tells only the kernel of the frames
-// that were damaged, or longer than the MTU.
+// A tap's interface drops what it cannot queue. A bifurcated NIC tells only the kernel of the
+// frames that were damaged, or longer than the MTU.
 static uint64_t rise_of_interface(struct ethdev_counters *counters)
 {
 	struct interface now;
@@ -84,7 +84,8 @@ void ethdev_counters_sample(struct ethdev_counters *counters, struct port *port)
 		switch (counter->kind) {
 		case ETHDEV_MISSED:
 		case ETHDEV_DAMAGED:
-			port->lost[counter->kind == ETHDEV_MISSED ? LOSS_MISSED : LOSS_ERRORS] += rise;
+			port->lost[counter->kind == ETHDEV_MISSED ? LOSS_MISSED : LOSS_ERRORS] +=
+				rise;
 			counters->port_drops += rise;
 			break;
 		case ETHDEV_QUEUE_DROPS:
@@ -92,7 +93,8 @@ void ethdev_counters_sample(struct ethdev_counters *counters, struct port *port)
 			counters->queue_drops += rise;
 			break;
 		case ETHDEV_TX_ERRORS:
-			__atomic_fetch_add(&port->tx_errors, rise, __ATOMIC_RELAXED); // senders read it
+			__atomic_fetch_add(&port->tx_errors, rise,
+					   __ATOMIC_RELAXED); // senders read it
 			break;
 		}
 	}

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads what an rte_ethdev device has lost. Drivers count that in different places, so this asks for
-// the extended statistics that the table of quirks names. One thread at a time may call it.
+// Reads what an rte_ethdev device has lost. Drivers count that in different places, so this asks
+// for the extended statistics that the table of quirks names. One thread at a time may call it.
 #pragma once
 
 #include <rte_ethdev.h>
@@ -30,7 +30,8 @@ struct ethdev_counters {
 	struct ethdev_counter items[ETHDEV_MAX_COUNTERS];
 	uint64_t queue_drops, port_drops;
 
-	// The kernel's interface of a tap or a bifurcated NIC counts some of the loss; or this is 0.
+	// The kernel's interface of a tap or a bifurcated NIC counts some of the loss; or this is
+	// 0.
 	unsigned interface;
 	uint64_t last_of_interface;
 };

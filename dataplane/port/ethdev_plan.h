@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Chooses how to configure an rte_ethdev device, from what the run needs, what the device offers and
-// its driver's quirks. It calls no driver.
+// Chooses how to configure an rte_ethdev device, from what the run needs, what the device offers
+// and its driver's quirks. It calls no driver.
 #pragma once
 
 #include <rte_ethdev.h>
@@ -44,7 +44,8 @@ struct ethdev_plan {
 	uint16_t descriptors; // of each receive queue
 	bool drop_when_full; // rx_drop_en
 	uint16_t data_room; // of each mbuf that receives
-	struct ethdev_pool_plan rx_pool, tx_pool; // the second is for frames that are copied to send
+	struct ethdev_pool_plan rx_pool,
+		tx_pool; // the second is for frames that are copied to send
 	uint16_t tx_mtu;
 	size_t memory; // what all this takes; more than the request's if no smaller plan exists
 	const char *spread; // how frames are spread over the queues, for the statistics

@@ -5,7 +5,8 @@
 // using them, and the frames still in them are lost. So while a guard exists, that thread is held
 // in a callback. Every 10 ms it closes the ports' gates, moves what their rings hold into the
 // guards, and returns to EAL to handle any events. It waits longer only in two cases: while frames
-// keep coming and DPDK has no other port to serve, and while a reader is too far behind to make room.
+// keep coming and DPDK has no other port to serve, and while a reader is too far behind to make
+// room.
 #pragma once
 
 #include <stdint.h>

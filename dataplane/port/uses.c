@@ -64,7 +64,8 @@ static void describe(gale_node *node, struct port_use *use)
 			use->obstacle = topology_copy(node->topology, obstacle);
 			use->numa_node = pci.numa_node;
 			// DPDK tells the number of queues only once it has the device.
-			use->useful_readers = MIN(pci_vectors(name->label) ?: MAX_READERS, (unsigned)MAX_READERS);
+			use->useful_readers =
+				MIN(pci_vectors(name->label) ?: MAX_READERS, (unsigned)MAX_READERS);
 		}
 		break;
 	case PORT_VIRTUAL:

@@ -103,13 +103,14 @@ GALE_API bool gale_feed_wait(gale_feed *feed, int64_t ns);
 // checkpoints (gale/state.h). It must then confirm nothing to a source when a parcel comes back,
 // but only in `confirm`. Each callback gets the settings' argument.
 typedef struct {
-	// Runs on the control thread before `run` begins, once gale_feed_position knows the restored
-	// positions. The new tasks of a rebalance skip it. To fail, it returns gale_abort(...).
+	// Runs on the control thread before `run` begins, once gale_feed_position knows the
+	// restored positions. The new tasks of a rebalance skip it. To fail, it returns
+	// gale_abort(...).
 	bool (*start)(gale_feed *feed, void *argument);
 
 	// These run on the I/O thread, inside gale_feed_returned. `save` calls
-	// gale_feed_set_position for each source. The checkpoint has the results of all parcels that
-	// have come back, and gale_parcel_saved_fate tells about the others.
+	// gale_feed_set_position for each source. The checkpoint has the results of all parcels
+	// that have come back, and gale_parcel_saved_fate tells about the others.
 	void (*save)(gale_feed *feed, void *argument);
 	// Gets a receipt back once no restart can need the records that it covers. If it returns
 	// false, it gets that receipt or a later one after the next checkpoint.

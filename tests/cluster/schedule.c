@@ -91,8 +91,8 @@ Test(schedule, components_that_share_memory_share_a_worker)
 // Otherwise the tasks of a print would overwrite each other's rows in its file.
 Test(schedule, sharing_a_worker_outranks_following_a_source)
 {
-	expect(THREE, "[{'tasks': 3}, {'tasks': 3, 'inputs': [0], 'beside': [0], 'together': 1}]", 3,
-	       NULL, "a0 b0 c0 a0 a0 a0");
+	expect(THREE, "[{'tasks': 3}, {'tasks': 3, 'inputs': [0], 'beside': [0], 'together': 1}]",
+	       3, NULL, "a0 b0 c0 a0 a0 a0");
 }
 
 Test(schedule, the_previous_placement_holds_but_yields_to_the_user)

@@ -44,8 +44,19 @@ Test(port_name, refusals)
 	memset(long_name, 'x', sizeof(long_name) - 1);
 	snprintf(long_arguments, sizeof(long_arguments), "net_null0,%1500s", "");
 	const char *texts[] = {
-		"",        ",a",           "xdp:", "eth0,eth1", "net_af_xdp0", "net_af_xdp0,iface=",
-		long_name, long_arguments, "eth0,force", "xdp:eth0,eth1", "3b:00.0,mtu=", "3b:00.0,mtu=9703", "3b:00.0,mtu=1500x",
+		"",
+		",a",
+		"xdp:",
+		"eth0,eth1",
+		"net_af_xdp0",
+		"net_af_xdp0,iface=",
+		long_name,
+		long_arguments,
+		"eth0,force",
+		"xdp:eth0,eth1",
+		"3b:00.0,mtu=",
+		"3b:00.0,mtu=9703",
+		"3b:00.0,mtu=1500x",
 	};
 	for (size_t i = 0; i < GALE_COUNT(texts); i++)
 		cr_expect_not_null(port_name_parse(texts[i], &(struct port_name){ 0 }), "%s",

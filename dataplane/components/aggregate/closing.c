@@ -105,8 +105,10 @@ static void start_window(struct aggregator *self, int64_t window)
 		return;
 	const struct periods *periods = &self->plan->periods;
 	closing->coverage = windows_coverage(self, window);
-	self->output.rate_ns = (double)closing->coverage.covered ?: (double)periods->length * (double)periods->span;
-	closing->expected_rows = self->plan->count_empty && !late ? empty_expected_rows(self, window) : 0;
+	self->output.rate_ns = (double)closing->coverage.covered
+				       ?: (double)periods->length * (double)periods->span;
+	closing->expected_rows =
+		self->plan->count_empty && !late ? empty_expected_rows(self, window) : 0;
 	if (self->plan->fill && !late)
 		fill_begin_window(self, window);
 }
@@ -141,7 +143,8 @@ static unsigned write_results(struct aggregator *self, char *rows, unsigned room
 		count = fill_write_some(self, rows, room);
 	}
 	if (count)
-		write_marks(&self->output, closing->coverage.partial, closing->coverage.lossy, rows, count);
+		write_marks(&self->output, closing->coverage.partial, closing->coverage.lossy, rows,
+			    count);
 	return count;
 }
 

@@ -101,8 +101,8 @@ struct key_batch key_read(struct key_format *key, const gale_field *fields, cons
 	const size_t size = MAX(schema->size, ROW_ALIGNMENT);
 	gale_buffer *buffer = &key->buffer;
 	buffer->size = 0;
-	read_fixed_parts(schema, fields, rows, stride, count, gale_buffer_room(buffer, count * size),
-			 size);
+	read_fixed_parts(schema, fields, rows, stride, count,
+			 gale_buffer_room(buffer, count * size), size);
 	if (!key->row.has_views)
 		return (struct key_batch){ buffer->data, size };
 

@@ -11,7 +11,7 @@
 struct format_copies {
 	struct format_span {
 		uint32_t from, to, size;
-	} *spans;
+	} * spans;
 	size_t count;
 };
 

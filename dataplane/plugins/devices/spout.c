@@ -156,9 +156,9 @@ static bool open_task(gale_task *task)
 	if (!spout->roster || (options->track.count && !deal_terms(spout)))
 		return false;
 	if (has_http_source(options))
-		gale_hook_state(task, (gale_state_hooks){
-					      .fixed = "its HTTP streams would have to connect "
-						       "again, and would lose lines" });
+		gale_hook_state(
+			task, (gale_state_hooks){ .fixed = "its HTTP streams would have to connect "
+							   "again, and would lose lines" });
 	spout->feed = gale_feed_open(task, (gale_feed_settings){ .run = serve,
 								 .argument = spout,
 								 .reliable = options->reliable,
@@ -229,5 +229,6 @@ GALE_SPOUT(devices, .help = "reads lines from TCP devices and streaming HTTP(S) 
 	   .traits = GALE_EXTERNAL | GALE_LIVE | GALE_PADDED,
 	   .options = GALE_OPTIONS(struct devices_options, option_table),
 	   .output = GALE_SCHEMA(gale_feed_row, fields), .state_size = sizeof(struct devices_task),
-	   .declare = declare, .open = open_task, .close = close_task, .migrate = migrate, GALE_FEED_CALLBACKS);
+	   .declare = declare, .open = open_task, .close = close_task, .migrate = migrate,
+	   GALE_FEED_CALLBACKS);
 GALE_EXPORT(devices_spout)

@@ -74,7 +74,8 @@ size_t crashes_forget(struct redis *redis, const gale_parcel *parcel)
 void crashes_store(struct redis *redis, const gale_suspect *suspects, size_t count)
 {
 	for (const gale_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-		const struct redis_list *list = ((const struct redis_batch *)suspect->parcel->owner)->list;
+		const struct redis_list *list =
+			((const struct redis_batch *)suspect->parcel->owner)->list;
 		redis_send(redis, "EVAL %s 1 " CRASHES_KEY " %llx %u", store_script, list->name,
 			   hash_of(suspect->parcel, suspect->record), suspect->crashes);
 	}

@@ -152,7 +152,7 @@ static int highest_first(const void *left, const void *right)
 }
 
 void pending_put_back(struct redis *redis, const struct redis_list *list, const char *owner,
-		     gale_counter *recovered)
+		      gale_counter *recovered)
 {
 	redis_send(redis, "SMEMBERS %s" REDIS_OWN "%s", list->name, owner);
 	redisReply *batches = redis_receive(redis), *reply;

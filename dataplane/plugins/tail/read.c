@@ -89,10 +89,9 @@ static void take_lines(struct tail_file *file, gale_parcel *parcel, size_t size)
 		return;
 	}
 	struct tail_chunk *chunk = gale_alloc(1, sizeof *chunk);
-	*chunk = (struct tail_chunk){ .file = file,
-				      .parcel = parcel,
-				      .start = file->offset,
-				      .end = file->offset + size };
+	*chunk = (struct tail_chunk){
+		.file = file, .parcel = parcel, .start = file->offset, .end = file->offset + size
+	};
 	TAILQ_INSERT_TAIL(&file->chunks, chunk, link);
 	parcel->owner = chunk;
 	parcel->lean = !file_crashes(file, chunk->start, chunk->end);
