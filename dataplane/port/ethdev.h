@@ -73,8 +73,8 @@ struct ethdev_queue {
 
 struct ethdev_tx_queue {
 	unsigned count;
-	struct rte_mbuf
-		*deferred[ETHDEV_TX_DESCRIPTORS]; // taken while a memif port's gate was closed
+	// These were taken while a memif port's gate was closed.
+	struct rte_mbuf *deferred[ETHDEV_TX_DESCRIPTORS];
 };
 
 bool ethdev_find(const struct port_name *name, uint16_t *id); // EAL must be up

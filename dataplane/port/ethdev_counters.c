@@ -93,8 +93,8 @@ void ethdev_counters_sample(struct ethdev_counters *counters, struct port *port)
 			counters->queue_drops += rise;
 			break;
 		case ETHDEV_TX_ERRORS:
-			__atomic_fetch_add(&port->tx_errors, rise,
-					   __ATOMIC_RELAXED); // senders read it
+			// The senders' monitor reads this.
+			__atomic_fetch_add(&port->tx_errors, rise, __ATOMIC_RELAXED);
 			break;
 		}
 	}

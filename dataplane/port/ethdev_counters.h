@@ -30,8 +30,7 @@ struct ethdev_counters {
 	struct ethdev_counter items[ETHDEV_MAX_COUNTERS];
 	uint64_t queue_drops, port_drops;
 
-	// The kernel's interface of a tap or a bifurcated NIC counts some of the loss; or this is
-	// 0.
+	// The kernel's interface of a tap or a bifurcated NIC counts some of the loss. Else 0.
 	unsigned interface;
 	uint64_t last_of_interface;
 };

@@ -45,7 +45,7 @@ struct ethdev_plan {
 	bool drop_when_full; // rx_drop_en
 	uint16_t data_room; // of each mbuf that receives
 	struct ethdev_pool_plan rx_pool,
-		tx_pool; // the second is for frames that are copied to send
+		tx_pool; // tx_pool is for frames that are copied
 	uint16_t tx_mtu;
 	size_t memory; // what all this takes; more than the request's if no smaller plan exists
 	const char *spread; // how frames are spread over the queues, for the statistics

@@ -54,8 +54,7 @@ static void report_merging(const struct port *port, struct host_link *link)
 	const bool has_peer = strcmp(link->interface.kind, "veth") == 0;
 	gale_warn(port->task,
 		  "%s: offloads%s merge packets into frames longer than its MTU, so fewer packets "
-		  "are "
-		  "counted than were on the wire%s%s",
+		  "are counted than were on the wire%s%s",
 		  port->name->label, has_peer ? ", its own or its peer's," : "",
 		  command ? "; for the wire's counts, run: " : "", command ?: "");
 }
