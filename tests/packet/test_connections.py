@@ -235,7 +235,7 @@ def test_kills_change_no_row_or_log(gale, tmp_path, seed):
     (tmp_path / "in.pcap").write_bytes(random_traffic(seed, 1500))
     streams, state, rng = ("default", "dns", "tls"), tmp_path / "state", random.Random(seed)
     sinks = {name: {"type": "print", "from": [{"component": "track", "stream": name}], "file": tmp_path / name} for name in streams}
-    topology = gale.topology({"spouts": {"wire": {"type": "packets", "input": tmp_path / "in.pcap", "loop": 6}},
+    topology = gale.topology({"spouts": {"wire": {"type": "packets", "input": tmp_path / "in.pcap", "loop": 24}},
                               "bolts": {"track": {"type": "connections", "from": "wire", "interim": "30s"}} | sinks})
 
     def finish(*options):
