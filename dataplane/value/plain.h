@@ -51,7 +51,7 @@ static inline bool copy_if_plain(char *to, const char *text, size_t size)
 		memcpy(&tail, text + size - sizeof tail, sizeof tail);
 		memcpy(to, &word, sizeof word);
 		memcpy(to + size - sizeof tail, &tail, sizeof tail);
-		return is_plain(word) & is_plain(tail);
+		return is_plain(word) && is_plain(tail);
 	}
 	if (size >= sizeof(uint32_t)) {
 		uint32_t head, tail;

@@ -211,6 +211,13 @@ def test_an_http_row(inspect):
         "host": "web.example:8080", "path": "/a?b", "user_agent": "test", "status": 200, "answered": True, "delay": STEP}]
 
 
+def test_names_are_in_lower_case(inspect, gale, tmp_path):
+    dialogue = Dialogue().connect().send(CLIENT, b"GET / HTTP/1.1\r\nHost: Web.EXAMPLE\r\n\r\n").send(SERVER, OK)
+    assert inspect([dialogue], "http", "host") == [("Web.EXAMPLE",)]
+    for log in [], ["--log", "http"]:
+        assert [row["name"] for row in gale.rows("connections", tmp_path / "in.pcap", "--by", "name", *log)] == ["web.example"]
+
+
 def chunked(*chunks):
     return b"".join(b"%X;x=y\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks) + b"0\r\nTrailer: 1\r\n\r\n"
 

@@ -312,8 +312,8 @@ static bool is_steady(const struct connection *connection)
 		if (trouble->ends[role].hole_count || trouble->ends[role].acknowledged_ahead)
 			return false;
 	const struct connection_end *ends = connection->ends;
-	return (connection->timed | !tcp_sent_syn(&ends[ORIGINATOR]) |
-		!tcp_sent_syn(&ends[RESPONDER])) &
+	const bool both_opened = ends[ORIGINATOR].flags & ends[RESPONDER].flags & TH_SYN;
+	return (connection->timed | !both_opened) &
 	       (MAX(ends[ORIGINATOR].state, ends[RESPONDER].state) < END_CLOSED) &
 	       (ends[ORIGINATOR].state != END_SILENT) & (ends[RESPONDER].state != END_SILENT);
 }

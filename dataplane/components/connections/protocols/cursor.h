@@ -67,5 +67,18 @@ static inline gale_text text_of_buffer(const gale_buffer *buffer)
 	return (gale_text){ buffer->data, buffer->size };
 }
 
+// tolower would follow the locale of a program that embeds Gale.
+static inline char lower_case(uint8_t byte)
+{
+	return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+}
+
+// Host names are the same in any case, so --by name must not split them.
+static inline void fold_name(char *name, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		name[i] = lower_case(name[i]);
+}
+
 // Whether some bytes begin a message of a certain protocol.
 enum protocol_match { MATCH_NO, MATCH_NEEDS_MORE, MATCH_CLIENT, MATCH_SERVER };

@@ -16,12 +16,6 @@ enum {
 	MOST_POINTERS = 34, // one for each label of a name in ip6.arpa
 };
 
-// tolower would follow the locale of a program that embeds Gale.
-static char lower_case(uint8_t byte)
-{
-	return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
-}
-
 // Reads a name as text into `name`. Returns its size, or 0 if it is malformed or cut short; only
 // in the second case does the cursor fail.
 static size_t read_name(gale_bytes message, struct wire_cursor *cursor, char name[DNS_NAME_MAX])

@@ -10,6 +10,8 @@
 
 #include "protocols.h"
 
+#include "cursor.h"
+
 #define FIELD(member, text, ...)                                                                   \
 	GALE_FIELD(struct protocol_row, member, .help = (text), __VA_ARGS__)
 
@@ -107,6 +109,7 @@ void logs_emit(struct protocol_logs *logs, enum protocol_log log, struct protoco
 		texts[i]->data = copy;
 		copy += texts[i]->size;
 	}
+	fold_name((char *)row->name.data, row->name.size);
 	memcpy(gale_emit(out, GALE_UNANCHORED), row, out->row_size);
 }
 

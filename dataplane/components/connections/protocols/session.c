@@ -25,6 +25,7 @@ void set_name(struct protocols *protocols, struct protocol_state *state, gale_te
 		return;
 	}
 	memcpy(state->name, name.data, size);
+	fold_name(state->name, size);
 	state->name_size = size;
 }
 
