@@ -2,6 +2,7 @@
 // Runs a type's declare callback, and implements most of gale/declare.h for it to call.
 #include <sys/param.h>
 
+#include <gale/calendar.h>
 #include <gale/deal.h>
 
 #include "dataplane/base/memory.h"
@@ -97,6 +98,29 @@ bool gale_offered_live(const gale_node *node)
 	for (unsigned i = 0; i < node->component.input_count; i++)
 		live |= node->component.inputs[i]->source->live;
 	return live;
+}
+
+void gale_declare_calendar(gale_node *node, const gale_calendar *calendar)
+{
+	node->calendar = calendar;
+}
+
+static int64_t offered_period(const gale_node *node)
+{
+	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
+	return time ? time->period : 0;
+}
+
+// The windows are those of the nearest bolt with a calendar, if all since have kept their period.
+const gale_calendar *gale_offered_calendar(const gale_node *node)
+{
+	for (const int64_t period = offered_period(node);
+	     period && offered_period(node) == period;) {
+		node = node_of(node->component.inputs[0]->source);
+		if (node->calendar)
+			return node->calendar;
+	}
+	return NULL;
 }
 
 enum { SPOUT_ORDER = 1 };

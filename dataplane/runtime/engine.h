@@ -41,6 +41,7 @@ struct engine {
 	atomic_bool stopping; // spouts stop, and what is in flight drains
 	atomic_bool halted; // lcores leave their loops
 	atomic_bool parking; // lcores wait between rounds
+	atomic_bool rebalancing; // the queues around some component have to drain
 	atomic_uint reloads;
 	atomic_uint losses; // see engine_fail_pending
 	_Atomic int64_t stop_at;

@@ -137,9 +137,17 @@ bool merge_may_read_ahead(const gale_task *task)
 	       !budget_is_exceeded(task->engine);
 }
 
+static bool only_aligns(const struct component *component)
+{
+	return component->traits & GALE_ALIGNS && !component->order_is_required;
+}
+
 static bool is_given_up(const gale_task *task, struct edge *edge)
 {
 	const int64_t now = task_lcore(task)->now;
+	// A rebalance may be holding the awaited source back, until the other edges are empty.
+	if (only_aligns(task->component) && atomic_load(&task->engine->rebalancing))
+		return true;
 	edge->heard_at = edge->heard_at ?: now;
 	return task->component->live ? now - edge->heard_at >= LIVE_PATIENCE : edge->given_up;
 }
@@ -174,11 +182,6 @@ static bool find_head(gale_task *task, struct edge *edge, struct merge_head *hea
 bool merge_is_waiting(const gale_task *task)
 {
 	return task->merge->waiting_since;
-}
-
-static bool only_aligns(const struct component *component)
-{
-	return component->traits & GALE_ALIGNS && !component->order_is_required;
 }
 
 static void wait_for(gale_task *task, struct edge *awaited)

@@ -58,6 +58,22 @@ static bool emits_event_time(const struct component *component)
 	return false;
 }
 
+// A bolt that takes rows by key in any order, and passes no event time on, is spread over tasks
+// whatever follows it. The order of its input is then of no use to later bolts.
+static bool feeds_only_unordered_keys(const struct component *component)
+{
+	bool only = true;
+	for (unsigned i = 0; i < component->output_count; i++) {
+		const struct output *output = &component->outputs[i];
+		for (unsigned s = 0; s < output->subscriber_count; s++) {
+			const struct component *target = output->subscribers[s]->target;
+			only &= output->subscribers[s]->grouping == GROUPING_FIELDS &&
+				target->traits & GALE_UNORDERED && !emits_event_time(target);
+		}
+	}
+	return only;
+}
+
 // Whether rows that now reach a later bolt in the order of their sender would then take several
 // ways.
 static bool would_reorder(const struct component *component, const struct subscription *input,
@@ -73,7 +89,8 @@ static bool would_reorder(const struct component *component, const struct subscr
 		input->grouping == GROUPING_FIELDS
 			? component->order_is_required && component->tasks.count == 1 &&
 				  emits_event_time(component)
-			: component->order_is_required || component->traits & GALE_ORDERED;
+			: (component->order_is_required && !feeds_only_unordered_keys(component)) ||
+				  component->traits & GALE_ORDERED;
 	return spreads && needed && count > component->tasks.count;
 }
 
@@ -255,7 +272,10 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 		if (ending)
 			return "its input is ending";
 	}
-	return "the queues around it did not drain within 5 s";
+	return component_task(engine, component, 0)->merge
+		       ? "for 5 s, rows were always waiting for its other inputs, which it merges "
+			 "by time"
+		       : "the queues around it did not drain within 5 s";
 }
 
 // The first of the lowest `count` consecutive task ids that are free.
@@ -429,7 +449,9 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 	if (!obstacle && successors.hands_over)
 		handover_connect(old, old_count, successors.tasks, count);
 	obstacle = obstacle ?: pause_threads(old, old_count, true);
+	engine->rebalancing = true;
 	obstacle = obstacle ?: park_when_quiet(engine, component);
+	engine->rebalancing = false;
 	if (!obstacle) {
 		pthread_mutex_lock(&engine->shape_lock);
 		obstacle = switch_tasks(engine, component, &successors, lcores);

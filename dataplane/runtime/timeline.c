@@ -39,9 +39,12 @@ void timeline_init(struct timeline *timeline)
 	timeline->resumed_at = timeline->greatest_input = INT64_MIN;
 }
 
-void timeline_record(gale_task *task, struct gap gap)
+bool timeline_record(gale_task *task, struct gap gap)
 {
-	record_gap(&task->timeline.lists[gap.kind], gap);
+	struct gap_list *lists = task->timeline.lists;
+	const bool bounded = gap.kind == GALE_GAP_UNSEEN && gap.to != INT64_MAX &&
+			     record_gap(&lists[TIMELINE_BOUNDED_UNSEEN], gap);
+	return record_gap(&lists[gap.kind], gap) || bounded;
 }
 
 // Many senders pass on the same gap, and only the first copy goes further.
@@ -49,8 +52,7 @@ static void spread_gap(gale_task *task, struct gap gap)
 {
 	if (gap.kind == GALE_GAP_UNSEEN && gap.from == INT64_MIN)
 		gap.from = task->timeline.resumed_at;
-	if (gap.from >= gap.to || stores_stay_ended(task) ||
-	    !record_gap(&task->timeline.lists[gap.kind], gap))
+	if (gap.from >= gap.to || stores_stay_ended(task) || !timeline_record(task, gap))
 		return;
 	for (unsigned i = 0; i < task->output_count; i++)
 		if (!task->outputs[i]->subscription->system)

@@ -4,12 +4,16 @@
 
 #include "dataplane/runtime/batch.h"
 
+// A stop's gap has no end, and swallows the unseen gaps that it touches. A restart takes that gap
+// back, so a further list has the others alone.
+enum { TIMELINE_BOUNDED_UNSEEN = GALE_GAP_STRAY + 1 };
+
 struct timeline {
 	// For each kind of gap, those that are known: sorted, and with none touching another.
 	struct gap_list {
 		struct gap *gaps;
 		size_t count;
-	} lists[GALE_GAP_STRAY + 1];
+	} lists[TIMELINE_BOUNDED_UNSEEN + 1];
 	bool lost_earlier; // before a step back
 	unsigned steps;
 
@@ -32,7 +36,8 @@ struct timeline {
 };
 
 void timeline_init(struct timeline *timeline);
-void timeline_record(gale_task *task, struct gap gap); // without passing it on
+// Records a gap without passing it on. Returns false if it was known already.
+bool timeline_record(gale_task *task, struct gap gap);
 void timeline_take_gap(gale_task *task, struct gap gap); // from an input
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);

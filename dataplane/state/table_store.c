@@ -20,8 +20,6 @@ struct table_store {
 	gale_table *table; // NULL once the bolt has freed it, until it makes another
 	uint32_t key_size, value_size, key_offset;
 	gale_table_cursor cursor;
-	char *name, *meaning;
-	gale_field fields[GALE_MAX_FIELDS];
 };
 
 static gale_step save(gale_task *task, gale_out *out, void *argument)
@@ -70,14 +68,12 @@ static void release(void *argument)
 	struct table_store *kept = argument;
 	if (kept->table)
 		*table_link_of(kept->table) = (struct table_link){ 0 };
-	free(kept->name);
-	free(kept->meaning);
 	free(kept);
 }
 
 // Describes the key's fields. Returns false if the table's keys cannot begin with them.
-static bool lay_out_key(struct table_store *kept, const struct subscription *input,
-			gale_store *spec)
+static bool lay_out_key(const struct table_store *kept, const struct subscription *input,
+			gale_store *spec, gale_field *fields)
 {
 	const gale_list names = input->link.fields;
 	uint32_t offset = 0;
@@ -88,8 +84,7 @@ static bool lay_out_key(struct table_store *kept, const struct subscription *inp
 		const size_t size = gale_kind_size(field->kind);
 		offset = round_up(offset,
 				  field->kind == GALE_IP || field->kind == GALE_MAC ? 1 : size);
-		kept->fields[i] =
-			(gale_field){ field->name, field->kind, kept->key_offset + offset };
+		fields[i] = (gale_field){ field->name, field->kind, kept->key_offset + offset };
 		offset += size;
 	}
 	if (offset > (kept->key_size ?: sizeof(gale_text)))
@@ -99,7 +94,8 @@ static bool lay_out_key(struct table_store *kept, const struct subscription *inp
 	return true;
 }
 
-static void describe_rows(struct table_store *kept, gale_store *spec, bool *pinned)
+static void describe_rows(const struct table_store *kept, gale_store *spec, gale_field *fields,
+			  bool *pinned)
 {
 	const struct component *component = kept->task->component;
 	bool by_fields = component->input_count, global = component->input_count, shuffled = true;
@@ -109,11 +105,11 @@ static void describe_rows(struct table_store *kept, gale_store *spec, bool *pinn
 		global &= grouping == GROUPING_GLOBAL;
 		shuffled &= grouping <= GROUPING_NONE;
 	}
-	const bool keyed = by_fields && lay_out_key(kept, component->inputs[0], spec);
+	const bool keyed = by_fields && lay_out_key(kept, component->inputs[0], spec, fields);
 	spec->routing = keyed || global ? GALE_TO_OWNER : GALE_TO_ANY;
 	*pinned = !keyed && !global && !shuffled;
 	if (!keyed && kept->key_size == GALE_TEXT_KEY) {
-		kept->fields[0] = (gale_field){ "key", GALE_TEXT, kept->key_offset };
+		fields[0] = (gale_field){ "key", GALE_TEXT, kept->key_offset };
 		spec->schema.count = 1;
 	}
 }
@@ -126,27 +122,22 @@ static void attach(struct table_store *kept, gale_table *table)
 	link->checks = kept->store->spec.key.count ? CHECKED_CALLS : 0;
 }
 
-// Takes `name` and `meaning`.
-static struct store *keep(gale_task *task, char *name, char *meaning, gale_table *table)
+static struct store *keep(gale_task *task, const char *name, const char *meaning, gale_table *table)
 {
 	const struct table_link *link = table_link_of(table);
 	struct table_store *kept = gale_alloc(1, sizeof *kept);
 	if (link->store)
 		table_store_vacate(link->store);
-	*kept = (struct table_store){ task,
-				      .key_size = link->key_size,
+	*kept = (struct table_store){ task, .key_size = link->key_size,
 				      .value_size = link->value_size,
-				      .key_offset = round_up(link->value_size, sizeof(uint64_t)),
-				      .name = name,
-				      .meaning = meaning };
+				      .key_offset = round_up(link->value_size, sizeof(uint64_t)) };
 	const uint32_t size =
 		kept->key_offset + round_up(kept->key_size ?: sizeof(gale_text), sizeof(uint64_t));
-	gale_store spec = {
-		name,         meaning,      { kept->fields, 0, size }, .opaque_size = size,
-		.save = save, .load = load, .argument = kept
-	};
+	gale_field fields[GALE_MAX_FIELDS];
+	gale_store spec = { name,         meaning,      { fields, 0, size }, .opaque_size = size,
+			    .save = save, .load = load, .argument = kept };
 	bool pinned;
-	describe_rows(kept, &spec, &pinned);
+	describe_rows(kept, &spec, fields, &pinned);
 	kept->store = stores_add(task, spec);
 	kept->store->pinned = pinned;
 	kept->store->release = release;
@@ -158,7 +149,7 @@ void gale_keep_table(gale_task *task, const char *name, const char *meaning, gal
 {
 	gale_keep_nothing(task);
 	if (task->opening)
-		keep(task, gale_strdup(name), meaning ? gale_strdup(meaning) : NULL, table);
+		keep(task, name, meaning, table);
 }
 
 // Nothing is known of what a bolt's options mean, so a change to any of them counts.
@@ -201,9 +192,9 @@ void table_store_adopt(gale_task *task, gale_table *table)
 	    !(thread_is_lcore ? task->in_callback : task->opening) || refill(task, table))
 		return;
 	if (task->opening) {
-		keep(task, gale_sprintf("table %u", task->stores->count + 1),
-		     meaning_of(task, table_link_of(table)), table)
-			->implicit = true;
+		GALE_AUTO_FREE char *name = gale_sprintf("table %u", task->stores->count + 1);
+		GALE_AUTO_FREE char *meaning = meaning_of(task, table_link_of(table));
+		keep(task, name, meaning, table)->implicit = true;
 		return;
 	}
 	task->stores->has_stray_table = true;

@@ -23,3 +23,9 @@ GALE_API int64_t gale_calendar_period(const gale_calendar *calendar, gale_time t
 
 // Returns INT64_MIN or INT64_MAX if the period starts before or after all that a time can hold.
 GALE_API gale_time gale_calendar_start(const gale_calendar *calendar, int64_t period);
+
+// For declare. The first says that the component's windows are this calendar's periods, whose
+// lengths differ from the `period` of their field. The calendar must last until `release`.
+// The second returns the calendar of the first input's windows, or NULL.
+GALE_API void gale_declare_calendar(gale_node *node, const gale_calendar *calendar);
+GALE_API const gale_calendar *gale_offered_calendar(const gale_node *node);

@@ -121,6 +121,8 @@ typedef struct {
 	int64_t rotate_size, rotate_every; // 0 for never
 	int64_t keep; // how many rotated files to keep; 0 for all
 	bool capture; // it writes packets: the file is its owner's alone, and may replace a capture
+	// Its name, or NULL. A restored run refuses to finish a file in another format or header.
+	const char *format;
 } gale_writer_settings;
 
 // From setup and teardown. NULL after gale_abort; gale_writer_close accepts that.

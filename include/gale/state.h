@@ -56,7 +56,7 @@ typedef struct {
 // What a first stage (gale_declare_stage) saves in a checkpoint is loaded by its owner's store of
 // the same name, since the next run may have no such stage.
 
-// The engine copies the struct and its schema's fields. The texts and the key must outlive the task.
+// The engine copies the struct with its texts, fields and key. Only `argument` must last.
 GALE_API void gale_keep(gale_task *task, gale_store store);
 // Keeps a table whose keys begin with the bolt's key and whose values hold no pointers.
 GALE_API void gale_keep_table(gale_task *task, const char *name, const char *meaning,

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from join_cases import START, Case, bag
-from support import PATIENCE, json_lines, wait_until
+from support import PATIENCE, frame, json_lines, wait_until, write_pcap
 
 # Passes on the field n, but fails each row the first time that it sees it.
 FAILS_ONCE = """
@@ -169,3 +169,54 @@ def test_kills_change_no_row(gale, tmp_path, shape, count):
         process.stop(None, pick.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
     gale(*arguments(2))
     assert bag(json_lines(output.read_text())) == bag(case.expected)
+
+
+def paced_join(gale, tmp_path, times, rate):
+    """A left join of two captures with packets at these milliseconds, of which those at one time match."""
+    spouts = {}
+    for side, stamps in zip("ab", times):
+        packets = [(1_700_000_000 * 10**9 + ms * 10**6, frame(sport=ms % 7)) for ms in stamps]
+        spouts[side] = {"type": "packets", "input": write_pcap(tmp_path / side, packets)}
+        spouts[side] |= {"rate": rate} if rate else {}
+    out = {"type": "print", "from": "it", "file": tmp_path / "out", "fields": ["time", "matched"]}
+    bolts = {"it": JOIN | {"by": "sport", "kind": "left", "within": "1ms"}, "out": out}
+    return gale.topology({"spouts": spouts, "bolts": bolts})
+
+
+def test_a_join_is_rebalanced_while_one_file_waits_for_the_other(gale, tmp_path):
+    process = gale.start("run", paced_join(gale, tmp_path, [range(0, 12000, 3), range(0, 120000, 30)], rate=4000))
+    wait_until(lambda: gale("stats", "test", status=None).stdout, "the run")
+    gale("rebalance", "test", "it=3")
+    process.finish()
+    assert sorted(row["matched"] for row in json_lines((tmp_path / "out").read_text())) == [False] * 3600 + [True] * 400
+
+
+def test_a_stop_keeps_the_gap_before_the_other_inputs_start(gale, tmp_path):
+    """Both step back, and the left one is stopped before the time at which the right one resumes."""
+    start = [*range(500_000, 520_000, 100)]
+    times = [start + [*range(0, 400_000, 100)], start + [*range(450_000, 460_000, 100)]]
+    process = gale.start("run", paced_join(gale, tmp_path, times, rate=1000), "--state", tmp_path / "state")
+    wait_until(lambda: process.errors.count("stepped back") == 2, "both steps")
+    process.stop()
+    gale("run", paced_join(gale, tmp_path, times, rate=None), "--state", tmp_path / "state")
+    rows = json_lines((tmp_path / "out").read_text())
+    assert [row.get("partial") for row in rows if not row["matched"] and "late" not in row] == [True] * 3990
+
+
+def test_a_silent_log_does_not_hold_up_a_join_if_it_may_be_idle(gale, tmp_path):
+    spouts, bolts = {}, {}
+    for side in "ab":
+        (tmp_path / side).write_text("")
+        spouts[f"{side}_log"] = {"type": "tail", "files": str(tmp_path / side)}
+        bolts[side] = {"type": "parse", "from": f"{side}_log", "fields": {"time": "time", "n": "u32"}, "time": "time"}
+        bolts[side] |= {"idle": "100ms", "lateness": "100ms"}
+    bolts |= {"it": JOIN | {"kind": "left", "within": "100ms"}, "out": {"type": "print", "from": "it"}}
+    now = time.time() + 0.5
+    (tmp_path / "a").write_text(json.dumps({"time": now, "n": 1}) + "\n")
+    process = gale.start("run", gale.topology({"spouts": spouts, "bolts": bolts}))
+    wait_until(lambda: process.rows, "the row without a match")
+    with open(tmp_path / "a", "a") as log:
+        log.write(json.dumps({"time": now, "n": 2}) + "\n")
+    wait_until(lambda: len(process.rows) == 2, "the late row")
+    assert [(row["n"], row["matched"]) for row in process.stop().rows] == [(1, False), (2, False)]
+    assert process.rows[1]["late"]

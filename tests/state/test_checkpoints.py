@@ -75,7 +75,9 @@ def job(gale, tmp_path):
     return job
 
 
-def test_a_plugins_table_goes_on_with_any_number_of_tasks(job):
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_plugins_table_goes_on_with_any_number_of_tasks(job, stored):
+    job.bolts["counts"]["stored"] = stored
     for tasks in 2, 5, 1, 3:
         job.bolts["counts"]["parallelism"] = tasks
         assert job.run(lcores=tasks).stderr == ""
@@ -219,3 +221,95 @@ def test_other_edits_are_refused_by_name_until_that_is_forgotten(job, name, edit
     assert f"--forget {name}" in job.run(status=1).stderr
     job.run("--forget", name)
     job.run()
+
+
+def test_a_refusal_shows_only_what_differs(job):
+    job.run()
+    job.bolts["seconds"]["window"] = "2s"
+    assert 'it kept "windows of 1 s", and now keeps "windows of 2 s"' in job.run(status=1).stderr
+
+
+def test_a_name_that_cannot_be_forgotten_is_reported(job):
+    job.run()
+    assert "cannot forget second:" in job.run("--forget", "second").stderr
+    job.check()
+
+
+@pytest.mark.parametrize("before, after", [({}, {"format": "csv"}), ({"format": "csv"}, {"fields": ["count"]})])
+def test_a_file_is_not_finished_in_another_format(job, before, after):
+    job.bolts["windows"] |= before
+    job.run()
+    written = (job.folder / "windows").read_text()
+    job.bolts["windows"] |= after
+    assert "in another format" in job.run(status=1).stderr
+    assert (job.folder / "windows").read_text() == written
+
+
+def test_a_renamed_print_does_not_replace_the_earlier_results(job):
+    job.run()
+    job.bolts["renamed"] = job.bolts.pop("windows")
+    assert "--forget renamed" in job.run(status=1).stderr
+    job.check()
+    job.run("--forget", "renamed")
+    assert {row["window"][14:19] for row in job.rows("windows")} == {"13:23", "13:24"}
+
+
+def test_a_renamed_log_is_not_read_again(job):
+    job.run()
+    job.grow()
+    rotated = job.log.rename(job.folder / "log.1")
+    job.grow()
+    job.spouts["log"]["input"] = [rotated, job.log]
+    job.run()
+    job.check()
+
+
+@pytest.mark.parametrize("rest, warns", [("\n", False), (" \n", True)])
+def test_a_last_line_that_has_grown_is_reported_once(job, rest, warns):
+    job.log.write_text(job.log.read_text()[:-1])
+    job.run()
+    job.log.write_text(job.log.read_text() + rest)
+    job.grow()
+    assert ("unfinished line" in job.run().stderr) == warns
+    assert job.run().stderr == ""
+    job.check()
+
+
+def test_new_rows_of_a_source_that_had_ended_early_are_reported(job, gale):
+    job.spouts["pipe"] = {"type": "lines", "input": "-"}
+    job.bolts["piped"] = {"type": "print", "from": "pipe"}
+    run = gale.start(*job.arguments(), stdin=subprocess.PIPE)
+    wait_until(lambda: sum(path.read_text().count("\n") for path in job.folder.glob("windows")) == 15, "all windows")
+    run.finish()
+    assert job.run().stderr == ""
+    job.grow()
+    assert "log: the last run had read it to its end before the other sources" in job.run().stderr
+
+
+def test_a_bolt_before_a_plugins_keys_can_get_more_tasks(job, gale):
+    """print keeps the order of its input, but the counts have none to keep."""
+    job.spouts["log"]["input"], job.records = "-", []
+    del job.bolts["parse"]["time"], job.bolts["totals"]["ordered"], job.bolts["seconds"], job.bolts["windows"]
+    run = gale.start(*job.arguments(lcores=1), stdin=subprocess.PIPE)
+    wait_until(lambda: gale("stats", "test", status=None).stdout, "the run")
+    gale("rebalance", "test", "parse=3")
+    run.feed(job.make_lines(2000))
+    run.finish()
+    assert {row["word"]: row["count"] for row in job.rows("totals")} == Counter(row["word"] for row in job.records)
+
+
+def test_tasks_that_get_no_rows_do_not_bring_back_an_old_time(job, gale):
+    """With `fill`, one task does all the work. The others miss the step back in the second part."""
+    del job.bolts["counts"], job.bolts["totals"]
+    job.bolts["seconds"] |= {"fill": "3s", "parallelism": 3}
+    job.log.write_text("")
+    for start in 1_700_000_500, 1_700_000_000, 1_700_000_020:
+        with open(job.log, "a") as log:
+            for n in range(20):
+                print(json.dumps({"time": start + n, "word": "", "other": str(n % 7)}), file=log)
+        job.run()
+    resumed = job.rows("windows")
+    shutil.rmtree(job.state)
+    job.run()
+    assert sorted(map(str, resumed)) == sorted(map(str, job.rows("windows")))
+    assert sum(row["count"] for row in resumed) == 60

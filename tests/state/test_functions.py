@@ -402,3 +402,36 @@ def test_wrong_options_are_refused(gale, bolt, message):
 def test_last_needs_event_time(gale):
     file = gale.topology(chain({"type": "lines", "input": "-"}, {"type": "aggregate", "compute": {"l": "last(text)"}}))
     assert "max_by(text, FIELD)" in gale("check", file, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "window, wait, loud, changes",
+    [
+        ("1d", "1d", ["03-31"], [("03-31", "04-01"), ("04-01", "04-02")]),
+        ("1d", "3d", ["03-29", "03-30", "03-31"], [("03-29", "04-01"), ("04-01", "04-04")]),
+        ("1d", "2d", ["10-24", "10-25"], [("10-24", "10-26"), ("10-26", "10-28")]),
+        ("1d", "2d", ["10-27"], []),
+        ("1mo", "0s", ["02-10"], [("02-01", "03-01"), ("03-01", "04-01")]),
+        ("1w", "7d", ["03-27"], [("03-25", "04-01"), ("04-01", "04-08")]),
+    ],
+)
+def test_an_alert_on_calendar_windows_changes_at_their_ends(gale, window, wait, loud, changes):
+    """In Berlin, 31 March 2024 had 23 hours, and 27 October had 25."""
+
+    def midnight(day):
+        start = datetime.datetime.fromisoformat(f"2024-{day}").replace(tzinfo=zoneinfo.ZoneInfo("Europe/Berlin"))
+        return stamp(int(start.timestamp()))
+
+    days = [datetime.date(2024, 1, 1) + datetime.timedelta(number) for number in range(350)]
+    text = "".join(json.dumps({"time": f"{day}T12:00:00Z", "n": int(str(day)[5:] in loud)}) + "\n" for day in days)
+    windows = {"window": window, "time_zone": "Europe/Berlin", "compute": {"n": "sum(n)"}}
+    bolts = {
+        "rows": {"type": "parse", "from": "log", "fields": {"time": "time", "n": "u32"}, "time": "time"},
+        "sums": {"type": "aggregate", "from": "rows"} | windows,
+        "some": {"type": "project", "from": "sums", "keep": ["n"]},
+        "loud": {"type": "alert", "from": "some", "when": "n > 0", "for": wait},
+        "out": {"type": "print", "from": "loud"},
+    }
+    topology = gale.topology({"spouts": {"log": {"type": "lines", "input": "-"}}, "bolts": bolts})
+    rows = gale.rows("run", topology, input=text)
+    assert [(row["since"], row["at"]) for row in rows] == [tuple(map(midnight, change)) for change in changes]

@@ -52,11 +52,14 @@ bool restore_announce(const struct restore *restore)
 		const struct component *component = engine->graph->components[c];
 
 		const bool found = is_restored(restore, component);
+		const bool is_new =
+			!found && restore->file_count && !is_forgotten(restore, component->name);
 		all &= found || component == engine->graph->acker;
 		for (unsigned i = 0; i < component->tasks.count; i++) {
 			const gale_task *task = component_task(engine, component, i);
 			if (!task->remote) {
 				task->stores->restored = found;
+				task->stores->is_new = is_new;
 				task->stores->had_ended = found && !node_of(component)->owner;
 			}
 		}
@@ -83,6 +86,28 @@ static bool matters(const struct checkpoint_section *section)
 	return section->meaning && (!section->of_engine || section->frame_count);
 }
 
+// The length of what two meanings have in common, in whole clauses. Those end in semicolons.
+static size_t common_clauses(const char *one, const char *other)
+{
+	size_t common = 0;
+	for (size_t i = 0; one[i] && one[i] == other[i]; i++)
+		if (i && one[i - 1] == ';')
+			common = i + 1;
+	return common;
+}
+
+// A meaning can list dozens of results, so the message leaves out those that both end with.
+static bool refuse_meaning(const struct restore *restore, const char *component, const char *old,
+			   const char *new)
+{
+	GALE_AUTO_FREE char *was = gale_strdup(old), *is = gale_strdup(new);
+	for (char *a, *b; (a = strrchr(was, ';')) && (b = strrchr(is, ';')) && !strcmp(a, b);)
+		*a = *b = '\0';
+	const size_t common = common_clauses(was, is);
+	return refuse(restore, component, "it kept \"%s\", and now keeps \"%s\"", was + common,
+		      is + common);
+}
+
 static bool check_section(const struct restore *restore, const struct checkpoint_section *section)
 {
 	const char *name = section->component;
@@ -98,9 +123,9 @@ static bool check_section(const struct restore *restore, const struct checkpoint
 	const struct store *store = task ? stores_find(task, section->store) : NULL;
 	if (task &&
 	    (!store || !store->spec.meaning || strcmp(store->spec.meaning, section->meaning) != 0))
-		return refuse(
-			restore, name, "it kept \"%s\", and now keeps \"%s\"", section->meaning,
-			store && store->spec.meaning ? store->spec.meaning : "nothing of the kind");
+		return refuse_meaning(restore, name, section->meaning,
+				      store && store->spec.meaning ? store->spec.meaning
+								   : "nothing of the kind");
 	return true;
 }
 
@@ -281,8 +306,8 @@ static bool load_store(const struct restore *restore, const gale_task *first, un
 	free(loader.spans);
 	free(loader.views);
 	if (loaded && !found && spec->meaning && !loader.store->of_engine)
-		return refuse(restore, component->name, "it now keeps \"%s\", which was not saved",
-			      spec->meaning);
+		return refuse(restore, component->name,
+			      "it now keeps \"%s\" too, which were not saved", spec->name);
 	return loaded;
 }
 
@@ -344,9 +369,10 @@ static void start_afresh(const struct restore *restore, const gale_task *first)
 {
 	const struct component *component = first->component;
 	if (stores_have_meaning(first) && !node_of(component)->owner)
-		log_message(
-			"%s starts afresh, without the input that came before the checkpoint in %s",
-			component->name, restore->folder);
+		log_message("%s starts afresh, without %s the checkpoint in %s", component->name,
+			    is_spout(component) ? "the position that it had at"
+						: "the input that came before",
+			    restore->folder);
 	const struct gap gap = { GALE_GAP_UNSEEN, INT64_MIN, missed_until(restore, component) };
 	for (unsigned i = 0; gap.to != INT64_MIN && i < component->tasks.count; i++)
 		if (!component_task(restore->engine, component, i)->remote)
@@ -361,9 +387,24 @@ bool restore_check(const struct restore *restore)
 	return true;
 }
 
+static void warn_of_unknown_names(const struct restore *restore)
+{
+	for (size_t i = 0; i < restore->forgotten.count; i++) {
+		const char *name = restore->forgotten.items[i];
+		bool known = graph_find(restore->engine->graph, name);
+		FOR_EACH_SECTION(section, restore)
+		known |= strcmp(section->component, name) == 0;
+		if (!known)
+			log_message("cannot forget %s: neither the topology nor the state in %s "
+				    "has such a component",
+				    name, restore->folder);
+	}
+}
+
 bool restore_load(const struct restore *restore)
 {
 	const struct engine *engine = restore->engine;
+	warn_of_unknown_names(restore);
 	if (!restore_check(restore))
 		return false;
 	for (unsigned c = 0; restore->file_count && c < engine->graph->component_count; c++) {

@@ -105,5 +105,6 @@ bool periods_declare(struct periods *periods, const struct window_options *optio
 	const char *problem;
 	periods->calendar =
 		gale_calendar_new(slide.unit, (unsigned)slide.count, options->time_zone, &problem);
+	gale_declare_calendar(node, periods->calendar);
 	return periods->calendar || gale_refuse(node, "time_zone", "%s", problem);
 }

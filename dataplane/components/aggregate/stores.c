@@ -27,6 +27,9 @@ static gale_step save_progress(gale_task *task, gale_out *out, void *argument)
 	// far.
 	if (self->first_stage && !gale_is_rebalancing(task))
 		return GALE_DONE;
+	// Without a key only the first task gets rows, and knows how far `fill` has come.
+	if (!self->first_stage && !self->plan->task_key.count && gale_task_index(task) > 0)
+		return GALE_DONE;
 	struct aggregate_progress progress = { self->watermark, self->first_time,
 					       self->clock_read_at, gale_now().ns, self->has_rows };
 	if (!self->plan->records) {

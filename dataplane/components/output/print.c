@@ -22,6 +22,7 @@ enum {
 };
 
 enum print_format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
+static const char *const formats[] = { "table", "json", "csv", NULL };
 
 struct print_options {
 	int format;
@@ -155,8 +156,9 @@ static bool setup(gale_task *task)
 	const struct print_options *options = gale_options(task);
 	struct print_output *output = gale_shared(task);
 	const gale_writer_settings settings = {
-		options->file, options->append ? GALE_FILE_APPEND : GALE_FILE_REPLACE,
-		options->rotate_size, options->rotate_every, options->keep
+		options->file,        options->append ? GALE_FILE_APPEND : GALE_FILE_REPLACE,
+		options->rotate_size, options->rotate_every,
+		options->keep,        .format = formats[options->format]
 	};
 	output->writer = gale_writer_open(task, settings);
 	if (!output->writer)
@@ -414,7 +416,7 @@ static void reload(gale_task *task)
 
 static const gale_option options[] = {
 	OPTION(format, CHOICE, "a table on a terminal, else JSON lines, unless given",
-	       .choices = GALE_CHOICES("table", "json", "csv")),
+	       .choices = formats),
 	OPTION(fields, LIST, "the fields to print, in order; all unless given"),
 	OPTION(file, TEXT, "the file to write instead of standard output", .writes = true),
 	OPTION(append, BOOL, "add to the file; true if the input is live or the file is rotated"),

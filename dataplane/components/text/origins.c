@@ -113,6 +113,15 @@ void origins_step(struct parse_origins *origins, gale_task *task, gale_time time
 			origin->clock = gale_event_clock_new(origins->options->lateness);
 }
 
+void origins_advance(struct parse_origins *origins, gale_task *task, gale_time time)
+{
+	if (time.ns <= origins_watermark(origins).ns)
+		return;
+	origins->leader = *furthest_clock(origins);
+	origins->others = time;
+	gale_advance(task, time);
+}
+
 void origins_finish(const struct parse_origins *origins, gale_task *task)
 {
 	gale_event_clock_finish(task, furthest_clock(origins));

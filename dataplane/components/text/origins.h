@@ -43,6 +43,9 @@ void origins_publish(struct parse_origins *origins, gale_task *task); // after e
 // Passes on the step back that the current origin's clock has just seen at `time`.
 void origins_step(struct parse_origins *origins, gale_task *task, gale_time time);
 
+// Moves the watermark on without a line. Lines before that time are then late.
+void origins_advance(struct parse_origins *origins, gale_task *task, gale_time time);
+
 void origins_finish(const struct parse_origins *origins, gale_task *task);
 
 static inline gale_time origins_watermark(const struct parse_origins *origins)

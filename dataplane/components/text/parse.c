@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // parse: typed fields from JSON objects, or from the named groups of a PCRE2 pattern.
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include <gale/duration.h>
 #include <gale/value.h>
 
 #include "json_pick.h"
@@ -10,6 +12,7 @@
 
 // On live input, a time further ahead of the clock is refused. This allows for any time zone.
 #define MOST_AHEAD (86400 * GALE_SECOND)
+#define IDLE_TICK (100 * GALE_MILLISECOND)
 
 enum {
 	EXCERPT_MAX = 80,
@@ -33,6 +36,7 @@ struct parse_task {
 	const gale_field *origin; // in the input; NULL if it has none, or order does not matter
 	struct parse_origins origins;
 	int64_t latest_plausible;
+	int64_t heard_at; // the gale_clock of the last line, or of the start
 };
 
 static bool prepare(gale_task *task)
@@ -56,6 +60,9 @@ static bool prepare(gale_task *task)
 		parser->origin = gale_schema_role(gale_input(task), GALE_ROLE_ORIGIN);
 	origins_prepare(&parser->origins, task, parser->origin != NULL);
 	parser->unparsed = gale_counter_new(task, "unparsed");
+	parser->heard_at = gale_clock();
+	if (options->idle)
+		gale_tick_every(task, MIN(options->idle, IDLE_TICK));
 	if (options->code) {
 		parser->match = pcre2_match_data_create_from_pattern(options->code, NULL);
 		parser->limits = pcre2_match_context_create(NULL);
@@ -258,7 +265,24 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	gale_out_end(&out);
 	if (parser->time)
 		origins_publish(&parser->origins, task);
+	if (parser->options->idle)
+		parser->heard_at = gale_clock();
 	return i;
+}
+
+// Lines that wait behind a blocked output are no silence.
+static void tick(gale_task *task)
+{
+	struct parse_task *parser = gale_state(task);
+	const struct parse_options *options = parser->options;
+	gale_out out = gale_out_begin(task, PARSED_STREAM);
+	gale_out_end(&out);
+	if (gale_out_blocked(&out))
+		parser->heard_at = gale_clock();
+	if (!options->idle || gale_clock() - parser->heard_at < options->idle)
+		return;
+	const int64_t time = gale_now().ns - gale_after(options->idle, options->lateness);
+	origins_advance(&parser->origins, task, (gale_time){ time });
 }
 
 // Restored clocks have a watermark before the first new line.
@@ -294,6 +318,8 @@ static const gale_option options[] = {
 	OPTION(time_year, INTEGER, "the year of the first line, if times have none", .min = 1678,
 	       .max = 2261),
 	OPTION(lateness, DURATION, "how far out of order that time may be", .fallback = "1s"),
+	OPTION(idle, DURATION, "once no line has come for this long, that time follows the clock",
+	       .min = GALE_MILLISECOND),
 	OPTION(unparsed, CHOICE, "for a bad line: warn on live input, else fail at the end",
 	       .choices = GALE_CHOICES("fail", "warn", "skip")),
 	CARRY_OPTIONS(struct parse_options),
@@ -303,5 +329,5 @@ GALE_BOLT(parse, .help = "Turns JSON lines, or text that matches a pattern, into
 	  .traits = GALE_PADDED, .options = GALE_OPTIONS(struct parse_options, options),
 	  .state_size = sizeof(struct parse_task), .declare = parse_declare,
 	  .release = parse_release, .prepare = prepare, .cleanup = cleanup, .execute = execute,
-	  .resume = resume, .flush = flush);
+	  .resume = resume, .tick = tick, .flush = flush);
 GALE_EXPORT(parse_bolt)

@@ -27,7 +27,7 @@ struct parse_options {
 	struct carry_options carry;
 	gale_list fields, keys, defaults;
 	const char *pattern, *time, *time_format, *time_zone;
-	int64_t lateness, time_year;
+	int64_t lateness, idle, time_year;
 	int unparsed;
 
 	bool live, by_origin;

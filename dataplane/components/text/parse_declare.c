@@ -141,6 +141,11 @@ bool parse_declare(gale_node *node, void *untyped)
 	if (!options->fields.count)
 		return gale_refuse(node, "fields", "name at least one field and its kind");
 	options->live = gale_offered_live(node);
+	if (options->idle && !options->time)
+		return gale_refuse(node, "idle", "it needs \"time\", the field that windows go by");
+	if (options->idle && gale_offered_stored(node))
+		return gale_refuse(node, "idle",
+				   "it is for live input, since files are never silent");
 	if (!gale_option_given(node, "unparsed"))
 		options->unparsed = options->live ? UNPARSED_WARN : UNPARSED_FAIL;
 	// Event time, the turn of a year and an hour that the clocks repeat are all taken from the

@@ -2,7 +2,10 @@
 // The position of `lines` in a checkpoint. Tasks read pieces side by side, so it is not an offset
 // but, for each file, the ranges that have been emitted.
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include <gale/deal.h>
 #include <gale/file.h>
@@ -15,7 +18,7 @@ enum { HEAD_BYTES = 1024 };
 struct saved_range {
 	gale_text path;
 	uint32_t mention; // how often the input had named that path before
-	uint64_t head_size, head_hash;
+	uint64_t inode, size, head_size, head_hash;
 	uint64_t pass_size; // with `loop`; otherwise 0
 	uint64_t start, end;
 };
@@ -94,9 +97,9 @@ static gale_step save(gale_task *task, gale_out *out, void *argument)
 		const struct lines_file *file = &plan->files[f];
 		for (size_t i = 0; i < file->emitted.count; i++)
 			GALE_EMIT(out, GALE_UNANCHORED,
-				  (struct saved_range){ file->origin, file->mention,
-							file->head_size, file->head_hash,
-							pass_size(plan, file),
+				  (struct saved_range){ file->origin, file->mention, file->inode,
+							file->size, file->head_size,
+							file->head_hash, pass_size(plan, file),
 							file->emitted.items[i].start,
 							file->emitted.items[i].end });
 	}
@@ -111,6 +114,19 @@ static uint64_t hash_head(const struct lines_file *file, size_t size)
 	return gale_stable_hash(head.data, MIN(head.size, size));
 }
 
+// A last line that lacks its line end is emitted, and its range reaches one byte beyond the file.
+static bool line_has_grown(const struct lines_file *file, const struct saved_range *saved)
+{
+	if (saved->pass_size || saved->end <= saved->size || saved->end > file->size)
+		return false;
+	char next = '\n';
+	const int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+	const bool read = fd >= 0 && pread(fd, &next, 1, (off_t)saved->end - 1) == 1;
+	if (fd >= 0)
+		close(fd);
+	return read && next != '\n' && next != '\r';
+}
+
 static bool load_range(gale_task *task, struct lines_file *file, const struct saved_range *saved)
 {
 	const struct lines_plan *plan = gale_shared(task);
@@ -122,6 +138,11 @@ static bool load_range(gale_task *task, struct lines_file *file, const struct sa
 			"%s is not the file that the checkpoint has read from; to read it "
 			"from its start, add --forget %s",
 			file->path, gale_component_name(task));
+	if (line_has_grown(file, saved))
+		gale_warn(task,
+			  "%s: the last run took an unfinished line as whole, so its rest from "
+			  "byte %" PRIu64 " is left out; use tail for a file that is being written",
+			  file->path, saved->end - 1);
 	const struct lines_range range = { saved->start, pass && !saved->pass_size
 								 ? MIN(saved->end, pass)
 								 : saved->end };
@@ -130,18 +151,30 @@ static bool load_range(gale_task *task, struct lines_file *file, const struct sa
 	return true;
 }
 
+// Returns the file that has the saved one's inode and first bytes, or else its name; or NULL.
+static struct lines_file *find_file(const struct lines_plan *plan, const struct saved_range *saved)
+{
+	struct lines_file *namesake = NULL, *renamed = NULL;
+	for (size_t f = 0; f < plan->options->input.count; f++) {
+		struct lines_file *file = &plan->files[f];
+		if (!file->regular || file->mention != saved->mention)
+			continue;
+		if (file->origin.size == saved->path.size &&
+		    memcmp(file->origin.data, saved->path.data, saved->path.size) == 0)
+			namesake = file;
+		else if (file->inode == saved->inode &&
+			 hash_head(file, saved->head_size) == saved->head_hash)
+			renamed = file;
+	}
+	return namesake && namesake->inode == saved->inode ? namesake : renamed ?: namesake;
+}
+
 static bool load(gale_task *task, const void *rows, unsigned count, void *argument)
 {
-	const struct lines_plan *plan = argument;
 	for (const struct saved_range *saved = rows; !gale_task_index(task) && count--; saved++) {
-		for (size_t f = 0; f < plan->options->input.count; f++) {
-			struct lines_file *file = &plan->files[f];
-			if (file->regular && file->mention == saved->mention &&
-			    file->origin.size == saved->path.size &&
-			    memcmp(file->origin.data, saved->path.data, saved->path.size) == 0 &&
-			    !load_range(task, file, saved))
-				return false;
-		}
+		struct lines_file *file = find_file(argument, saved);
+		if (file && !load_range(task, file, saved))
+			return false;
 	}
 	return true;
 }
@@ -149,7 +182,8 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 static const gale_store store = {
 	"ranges",
 	"the lines that it has read",
-	GALE_FIELDS(struct saved_range, path, mention, head_size, head_hash, pass_size, start, end),
+	GALE_FIELDS(struct saved_range, path, mention, inode, size, head_size, head_hash, pass_size,
+		    start, end),
 	.routing = GALE_TO_ALL,
 	.save = save,
 	.load = load,

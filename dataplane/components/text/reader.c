@@ -65,6 +65,7 @@ bool lines_make_plan(gale_task *task)
 			return gale_abort(task, "cannot read %s: it is a folder", file->path);
 		file->regular = S_ISREG(status.st_mode);
 		file->size = status.st_size;
+		file->inode = status.st_ino;
 		plan->has_pipe |= !file->regular;
 		if (plan->options->loop > 1 && !file->regular)
 			return gale_abort(task, "cannot loop over %s: it can be read only once",

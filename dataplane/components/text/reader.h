@@ -36,6 +36,7 @@ struct lines_file {
 	struct lines_ranges skipped; // what earlier runs have emitted; constant once threads run
 	struct lines_ranges emitted; // by any run, as far as the tasks have reported it
 	uint32_t mention; // how often the input names its path before it
+	uint64_t inode; // with its first bytes, this recognises it under another name
 	uint64_t head_size, head_hash; // of its first bytes, by which it is recognised
 };
 

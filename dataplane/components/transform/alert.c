@@ -30,6 +30,7 @@ static bool declare(gale_node *node, void *values)
 		options->period = gale_use(node, NULL, time->name)->period;
 	else
 		gale_declare_traits(node, GALE_SETS_TIME);
+	options->calendar = gale_offered_calendar(node);
 	gale_use_role(node, GALE_MARK_LATE);
 	gale_use_role(node, options->period > 0 ? GALE_MARK_PARTIAL : GALE_ROLE_BEHIND);
 	if (time != NULL)
@@ -161,8 +162,7 @@ static bool add_entry(gale_task *task, const gale_text *key)
 static void leave_timeline(struct alert *alert)
 {
 	if (alert->watermark != INT64_MIN || alert->latest != INT64_MIN)
-		alert->left_at =
-			MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
+		alert->left_at = MAX(alert->watermark, alert_window_end(alert, alert->latest));
 	alert->stepped = true;
 	alert->watermark = alert->latest = INT64_MIN;
 }
@@ -212,10 +212,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		if (alert->late != NULL && row[alert->late->offset])
 			continue; // a late row covers only part of its window
 		const int64_t time = alert->time ? time_of(alert, row) : now;
-		const int64_t period = alert->options->period;
-		const gale_coverage coverage = gale_coverage_of(
-			task, (gale_time){ time }, (gale_time){ gale_after(time, period) });
-		if (period && !time_came_to(coverage))
+		const int64_t end = alert_window_end(alert, time);
+		const gale_coverage coverage =
+			gale_coverage_of(task, (gale_time){ time }, (gale_time){ end });
+		if (alert->options->period && !time_came_to(coverage))
 			continue;
 		if (alert->stepped)
 			alert_resume_at(task, time);
@@ -224,8 +224,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			alert_apply_sample(
 				task, entries[i],
 				(struct alert_sample){
-					row, i, time, period - (int64_t)coverage.covered, holds[i],
-					!holds[i] && (clears == NULL || clears[i]),
+					row, i, time, end - time - (int64_t)coverage.covered,
+					holds[i], !holds[i] && (clears == NULL || clears[i]),
 					alert->partial != NULL && row[alert->partial->offset] });
 	}
 	return count;
@@ -273,7 +273,7 @@ static gale_step flush(gale_task *task)
 	const gale_time last = { alert->latest }, after = { gale_after(last.ns, 1) };
 	if (!time_came_to(gale_coverage_of(task, last, after)))
 		alert->latest = INT64_MIN;
-	int64_t end = MAX(alert->watermark, gale_after(alert->latest, alert->options->period));
+	int64_t end = MAX(alert->watermark, alert_window_end(alert, alert->latest));
 	gale_table_cursor cursor = { 0 };
 	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));)
 		alert_advance_key(task, entry, end);

@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include <gale/buffer.h>
+#include <gale/calendar.h>
 #include <gale/expr.h>
 #include <gale/gale.h>
 #include <gale/table.h>
@@ -18,6 +19,8 @@ struct alert_options {
 	int64_t after, clear_after, silence;
 
 	int64_t period; // of the input's windows, or 0
+	const gale_calendar
+		*calendar; // that cuts them, if `period` is only the length of a long one
 	const char *meaning; // of its saved keys
 };
 
@@ -69,6 +72,9 @@ struct alert_sample {
 
 void alert_make_keys(struct alert *alert, const char *rows, unsigned count, gale_text *keys);
 void alert_keep_state(gale_task *task); // call it from prepare
+
+// The end of the input's window that starts at this time. Without windows it is that time.
+int64_t alert_window_end(const struct alert *alert, int64_t start);
 
 void alert_set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase);
 void alert_keep_row(struct alert *alert, struct alert_entry *entry, const void *row);

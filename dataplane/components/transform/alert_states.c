@@ -8,6 +8,8 @@
 #include "../views.h"
 #include "alert.h"
 
+#define CLOCK_CHANGE (3600 * GALE_SECOND)
+
 void alert_set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase)
 {
 	if (entry->link.tqe_prev != NULL)
@@ -64,8 +66,40 @@ static void cease(struct alert *alert, struct alert_entry *entry, int64_t time)
 
 static int64_t window_start(const struct alert *alert, int64_t time)
 {
+	const gale_calendar *calendar = alert->options->calendar;
 	const int64_t period = alert->options->period ?: 1;
+	if (calendar)
+		return gale_calendar_start(calendar,
+					   gale_calendar_period(calendar, (gale_time){ time }))
+			.ns;
 	return period_start(period_of(time, period), period);
+}
+
+int64_t alert_window_end(const struct alert *alert, int64_t start)
+{
+	const gale_calendar *calendar = alert->options->calendar;
+	if (!calendar || start == INT64_MIN)
+		return gale_after(start, alert->options->period);
+	return gale_calendar_start(calendar,
+				   gale_calendar_period(calendar, (gale_time){ start }) + 1)
+		.ns;
+}
+
+// A day that the clocks have shortened still counts as a day.
+static int64_t wait_ends(const struct alert *alert, int64_t since, int64_t duration)
+{
+	return gale_after(since,
+			  alert->options->calendar ? MAX(duration - CLOCK_CHANGE, 1) : duration);
+}
+
+// When a key that has ceased is cleared. That takes at least one window.
+static int64_t clears_at(const struct alert *alert, const struct alert_entry *entry)
+{
+	const struct alert_options *options = alert->options;
+	if (options->calendar)
+		return alert_window_end(alert,
+					wait_ends(alert, entry->since, options->clear_after) - 1);
+	return gale_after(entry->since, MAX(options->clear_after, options->period));
 }
 
 void alert_advance_key(gale_task *task, struct alert_entry *entry, int64_t now)
@@ -75,10 +109,9 @@ void alert_advance_key(gale_task *task, struct alert_entry *entry, int64_t now)
 	int64_t lapse = gale_after(entry->until, options->silence);
 	if (entry->phase == HOLDING && now > lapse)
 		cease(alert, entry, lapse);
-	const int64_t wait = MAX(options->clear_after, options->period);
 	while (entry->phase == CEASING) {
-		const int64_t at = gale_after(entry->since, wait);
-		if (gale_after(now, MAX(options->period - 1, 0)) < at)
+		const int64_t at = clears_at(alert, entry);
+		if (gale_after(now, options->calendar ? 0 : MAX(options->period - 1, 0)) < at)
 			return;
 		// A partial window is no evidence of a recovery, so the wait begins after it.
 		const gale_coverage coverage =
@@ -90,8 +123,8 @@ void alert_advance_key(gale_task *task, struct alert_entry *entry, int64_t now)
 			return;
 		} else {
 			cease(alert, entry,
-			      gale_after(window_start(alert, coverage.partial_until.ns - 1),
-					 options->period));
+			      alert_window_end(alert,
+					       window_start(alert, coverage.partial_until.ns - 1)));
 		}
 	}
 }
@@ -127,7 +160,7 @@ void alert_apply_sample(gale_task *task, struct alert_entry *entry, struct alert
 		} else if (sample.partial && entry->raised && entry->until <= sample.time) {
 			// A sliding window may be cut after its first slide, which is all that
 			// alert_advance_key looks at.
-			cease(alert, entry, gale_after(sample.time, options->period));
+			cease(alert, entry, alert_window_end(alert, sample.time));
 		}
 		return;
 	}
@@ -138,12 +171,12 @@ void alert_apply_sample(gale_task *task, struct alert_entry *entry, struct alert
 		entry->since = entry->until = sample.time;
 		entry->uncovered = 0;
 	}
-	const int64_t until = gale_after(sample.time, options->period);
+	const int64_t until = alert_window_end(alert, sample.time);
 	entry->uncovered += until > entry->until ? sample.uncovered : 0;
 	entry->until = MAX(entry->until, until);
 	alert_set_phase(alert, entry, HOLDING);
 	if (!entry->raised &&
-	    entry->until - entry->uncovered >= gale_after(entry->since, options->after))
+	    entry->until - entry->uncovered >= wait_ends(alert, entry->since, options->after))
 		toggle_and_emit(task, entry, sample.anchor, entry->until);
 }
 

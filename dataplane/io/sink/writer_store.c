@@ -15,13 +15,22 @@
 #include "dataplane/io/sink/files.h"
 #include "dataplane/io/sink/upstream.h"
 #include "dataplane/io/sink/writer.h"
+#include "dataplane/runtime/stores/stores.h"
 
 struct saved_file {
 	gale_text path;
 	int64_t size;
-	uint64_t tail_size, tail_hash;
+	uint64_t tail_size, tail_hash, format_hash;
 	gale_time at;
 };
+
+static uint64_t hash_format(const gale_writer *writer)
+{
+	const char *format = writer->settings.format;
+	return format ? gale_stable_hash(format, strlen(format)) ^
+				gale_stable_hash(writer->header.data, writer->header.size)
+		      : 0;
+}
 
 // All the sink's batches have been written and its tasks wait, so no thread uses the writer. A file
 // that has yet to be replaced has nothing of this run's.
@@ -36,6 +45,7 @@ static gale_step save(gale_task *task, gale_out *out, void *argument)
 					       writer->size,
 					       writer->tail_size,
 					       gale_stable_hash(writer->tail, writer->tail_size),
+					       hash_format(writer),
 					       gale_now() });
 	return GALE_DONE;
 }
@@ -104,6 +114,12 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 	    strlen(file) != saved->path.size ||
 	    memcmp(file, saved->path.data, saved->path.size) != 0)
 		return true;
+	if (saved->size && saved->format_hash != hash_format(writer) &&
+	    writer->settings.existing == GALE_FILE_REPLACE)
+		return gale_abort(task,
+				  "%s has the earlier results in another format, or with other "
+				  "columns; undo that, or write the rest to another file",
+				  file);
 	int error = 0;
 	const int64_t size = undo_rotations(writer, saved, &error);
 	if (size < 0)
@@ -119,7 +135,7 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 
 static const gale_store store = {
 	"file",
-	.schema = GALE_FIELDS(struct saved_file, path, size, tail_size, tail_hash, at),
+	.schema = GALE_FIELDS(struct saved_file, path, size, tail_size, tail_hash, format_hash, at),
 	.routing = GALE_TO_ALL,
 	.save = save,
 	.load = load,
@@ -134,6 +150,13 @@ bool gale_writer_keep(gale_writer *writer, gale_task *task)
 	if (writer->durable || !gale_takes_checkpoints(task) || !writer->regular ||
 	    output_standard_stream(file) >= 0)
 		return writer->durable;
+	// The component may only have been renamed, and the input will not be read again.
+	if (task->stores->is_new && writer->size && writer->settings.existing == GALE_FILE_REPLACE)
+		gale_abort(task,
+			   "the checkpoint does not have this component, so %s would be replaced "
+			   "by only the later results; move the file away, or allow that with "
+			   "--forget %s",
+			   file, gale_component_name(task));
 	writer->durable = true;
 	writer->may_lose = sink_position_of(task).after_port;
 	read_tail(writer, file, writer->size, MIN((size_t)writer->size, sizeof writer->tail));

@@ -96,6 +96,11 @@ bool barrier_delays_end(gale_task *task, bool stopping)
 	struct stores *stores = task->stores;
 	if (!stores->done_reading) {
 		stores->done_reading = true;
+		if (stores->had_ended && !stores_stay_ended(task))
+			gale_warn(task,
+				  "the last run had read it to its end before the other sources, "
+				  "and closed its windows; its new rows are not counted or joined "
+				  "with the old");
 		stores->awaited = stores->barriers + 1;
 		// A spout that ends before the others must not hold up their time.
 		stores->awaits_last = atomic_fetch_sub(&barriers->reading, 1) == 1 || stopping;
@@ -207,14 +212,16 @@ static void send_barrier(gale_task *task)
 }
 
 // A bolt that has ended has flushed its keys, and its consumers have them before their barriers.
+// A further task that nothing sends to has only what it once loaded, which has gone out of date.
 static bool save_stores(gale_task *task)
 {
 	struct stores *stores = task->stores;
 	const bool flushed = task_has_ended(task) && !is_spout(task->component);
+	const bool unused = flushed && !task->input_count && task->index > 0;
 	for (; stores->next < stores->count; stores->next++) {
 		struct store *store = stores->list[stores->next];
 		if (!store_save(task, store, &store->to_checkpoint,
-				stores->declines ||
+				stores->declines || (unused && !store->of_engine) ||
 					(flushed && store->spec.routing != GALE_TO_ALL)))
 			return false;
 	}

@@ -25,17 +25,40 @@ static bool find_key(gale_task *task, struct store *store)
 	return true;
 }
 
+static void *copy_bytes(struct store *store, const void *data, size_t size)
+{
+	return size ? memcpy(arena_alloc(&store->description, size), data, size) : NULL;
+}
+
+static const char *copy_text(struct store *store, const char *text)
+{
+	return text ? copy_bytes(store, text, strlen(text) + 1) : NULL;
+}
+
+// GALE_FIELDS inside a function makes an array that ends with that function.
+static void copy_description(struct store *store)
+{
+	gale_store *spec = &store->spec;
+	gale_field *fields =
+		copy_bytes(store, spec->schema.fields, spec->schema.count * sizeof *fields);
+	const char **key = copy_bytes(store, spec->key.items, spec->key.count * sizeof *key);
+	for (uint32_t i = 0; i < spec->schema.count; i++)
+		fields[i].name = copy_text(store, fields[i].name);
+	for (size_t i = 0; i < spec->key.count; i++)
+		key[i] = copy_text(store, key[i]);
+	spec->name = copy_text(store, spec->name);
+	spec->meaning = copy_text(store, spec->meaning);
+	spec->schema.fields = fields;
+	spec->key = (gale_list){ key, .count = spec->key.count };
+}
+
 struct store *stores_add(gale_task *task, gale_store spec)
 {
 	struct component *component = (struct component *)task->component;
 	struct store *store = gale_alloc(1, sizeof *store);
 	struct subscription *subscription = &store->to_checkpoint.subscription;
-	// GALE_FIELDS inside a function makes an array that ends with it.
-	gale_field *fields = gale_alloc(spec.schema.count + 1, sizeof *fields);
-	for (uint32_t i = 0; i < spec.schema.count; i++)
-		fields[i] = spec.schema.fields[i];
-	spec.schema.fields = fields;
 	store->spec = spec;
+	copy_description(store);
 	*subscription = (struct subscription){
 		.source = component,
 		.target = component,
@@ -44,7 +67,7 @@ struct store *stores_add(gale_task *task, gale_store spec)
 									    : GROUPING_ALL,
 		.system = true,
 		.sent = &store->spec.schema,
-		.delivered = spec.schema,
+		.delivered = store->spec.schema,
 		.same_layout = true,
 	};
 	for (uint32_t i = 0; i < spec.schema.count; i++)
@@ -101,7 +124,7 @@ static void store_free(struct store *store)
 	free(store->to_checkpoint.subscription.key);
 	free(store->to_checkpoint.subscription.views);
 	free(store->incoming);
-	free((void *)store->spec.schema.fields);
+	arena_free(&store->description);
 	free(store);
 }
 

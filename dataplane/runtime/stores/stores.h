@@ -18,6 +18,7 @@ struct store_stream {
 
 struct store {
 	gale_store spec;
+	struct arena description; // holds all that `spec` points to, except its argument
 	bool implicit; // a table that the bolt did not name
 	bool pinned; // its keys are not the bolt's, so nothing can tell a row's new owner
 	bool of_engine; // the engine's own, which a rebalance hands over by other means
@@ -48,6 +49,7 @@ struct stores {
 	bool named; // the component has said what it keeps
 	atomic_bool has_stray_table; // one that was made after prepare, and so is in no store
 	bool restored;
+	bool is_new; // the run goes on from a checkpoint, and an edit has added this component
 	size_t dealt; // the length of the list that a spout has dealt to its tasks, or 0
 	// Halts or releases a feed's thread for a rebalance. False if the thread did not follow.
 	bool (*pause)(gale_task *task, bool paused);

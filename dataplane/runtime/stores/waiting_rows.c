@@ -21,8 +21,6 @@ struct waiting_header {
 struct waiting_input {
 	gale_task *task;
 	const struct subscription *subscription;
-	char *name;
-	gale_field *fields;
 	size_t row_size;
 
 	// Where saving stands.
@@ -277,14 +275,14 @@ static void add_store(gale_task *task, struct waiting_input *input,
 	*input = (struct waiting_input){
 		.task = task,
 		.subscription = subscription,
-		.name = gale_sprintf("gale.input.%u", subscription->input),
-		.fields = gale_alloc(delivered->count, sizeof *input->fields),
 		.row_size = round_up(header + subscription->visible.size, sizeof(uint64_t)),
 	};
+	GALE_AUTO_FREE char *name = gale_sprintf("gale.input.%u", subscription->input);
+	gale_field fields[GALE_MAX_FIELDS];
 	gale_store store = {
-		.name = input->name,
+		.name = name,
 		.meaning = "rows that wait to be merged",
-		.schema = { .fields = input->fields, .size = input->row_size },
+		.schema = { .fields = fields, .size = input->row_size },
 		.opaque_size = header,
 		.routing = subscription->grouping == GROUPING_FIELDS ? GALE_TO_OWNER : GALE_TO_ANY,
 		.save = task->merge ? save : NULL,
@@ -295,8 +293,8 @@ static void add_store(gale_task *task, struct waiting_input *input,
 		if (delivered->fields[i].unused ||
 		    delivered->fields[i].offset >= subscription->visible.size)
 			continue;
-		input->fields[store.schema.count] = delivered->fields[i];
-		input->fields[store.schema.count++].offset += header;
+		fields[store.schema.count] = delivered->fields[i];
+		fields[store.schema.count++].offset += header;
 	}
 	const gale_list key = subscription->link.fields;
 	for (size_t i = 0; i < key.count; i++)
@@ -320,10 +318,7 @@ void waiting_rows_add_stores(gale_task *task)
 void waiting_rows_free(gale_task *task)
 {
 	struct waiting_input *waiting = task->stores->waiting;
-	for (unsigned i = 0; waiting && i < task->component->input_count; i++) {
+	for (unsigned i = 0; waiting && i < task->component->input_count; i++)
 		free_rows(&waiting[i]);
-		free(waiting[i].name);
-		free(waiting[i].fields);
-	}
 	free(waiting);
 }
