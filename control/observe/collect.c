@@ -342,8 +342,8 @@ struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, boo
 		add_lcore(snapshot, monitor, i, history);
 	for (unsigned i = 0; i < engine->graph->component_count; i++)
 		add_component(snapshot, monitor, engine->graph->components[i]);
-	for (const struct monitor_port *known = monitor->ports;
-	     known < monitor->ports + monitor->port_count; known++) {
+	for (size_t i = 0; i < monitor->port_count; i++) {
+		const struct monitor_port *known = &monitor->ports[i];
 		struct snapshot_port *port = SNAPSHOT_APPEND(snapshot, snapshot->ports);
 		port->name = copy(snapshot, known->name);
 		port->place = (struct snapshot_place){ -1, -1, -1 };

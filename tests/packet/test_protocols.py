@@ -309,7 +309,7 @@ def test_names_stay_text(gale, tmp_path):
     for options in (), ("--log", "tls"), ("--by", "name"):
         assert gale.rows("connections", capture, *options)[0]["name"] == HOSTILE.decode(errors="replace")
         table = gale("connections", capture, *options, "--format", "table").stdout
-        assert r"\x1b[2m\xff" in table and "\x1b[2J" not in table
+        assert r"\x1b[2m\xff" in table and "\x1b[2m" not in table
     topology = gale("connections", capture, "--format", "csv", "--print-topology").stdout
     gale("run", gale.topology(topology.replace("format: csv", f"format: csv\n    file: {tmp_path / 'out.csv'}")))
     (row,) = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("latin-1")))
