@@ -2,6 +2,8 @@
 // A saved row is an input row, after a header that says where it was.
 #include "print_store.h"
 
+#include "../stores.h"
+
 // The senders of an earlier run get ids that no task has.
 enum { IN_TABLE = 0, FIRST_SENDER = 1 << 30 };
 
@@ -22,11 +24,6 @@ static void save_row(gale_out *out, const gale_task *task, struct saved_place pl
 	memcpy(mempcpy(gale_emit(out, anchor), &place, sizeof place), row, gale_input(task)->size);
 }
 
-static bool must_pause(const gale_task *task, const gale_out *out)
-{
-	return gale_out_blocked(out) || gale_should_yield(task);
-}
-
 // A checkpoint has held rows too, since their spout counts them as saved, but it takes no trees.
 static gale_anchor anchor_to(gale_task *task, const gale_hold *holds, size_t count)
 {
@@ -43,7 +40,7 @@ static bool save_tables(gale_task *task, gale_out *out, struct print_store *stor
 		while (store->row < ranking->count) {
 			save_row(out, task, (struct saved_place){ IN_TABLE },
 				 ranking_appended(ranking, store->row++), anchor);
-			if (must_pause(task, out))
+			if (store_should_pause(task, out))
 				return false;
 		}
 	}
@@ -65,7 +62,7 @@ static gale_step save_rows(gale_task *task, gale_out *out, void *argument)
 		const gale_anchor anchor = anchor_to(task, &run->hold, 1);
 		for (size_t i = 0; i < run->count; i++)
 			save_row(out, task, place, run->rows + i * gale_input(task)->size, anchor);
-		if (must_pause(task, out))
+		if (store_should_pause(task, out))
 			return GALE_BUSY;
 	}
 	store->cursor = (struct sequencer_cursor){ 0 };

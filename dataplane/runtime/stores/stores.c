@@ -27,7 +27,8 @@ static bool find_key(gale_task *task, struct store *store)
 
 static void *copy_bytes(struct store *store, const void *data, size_t size)
 {
-	return size ? memcpy(arena_alloc(&store->description, size), data, size) : NULL;
+	void *copy = arena_alloc(&store->description, size);
+	return size ? memcpy(copy, data, size) : copy;
 }
 
 static const char *copy_text(struct store *store, const char *text)
