@@ -103,6 +103,22 @@ def test_totals_reach_a_hash_once_however_often_the_run_stops(gale, log, redis, 
         assert redis.items("a") == [] and "not pushed at a stop" in run.errors
 
 
+def test_a_stop_leaves_totals_for_a_redis_that_is_down_to_the_next_run(gale, log, redis, tmp_path):
+    add = {"type": "redis_increment", "from": "sums", "redis": redis.address, "hash": "sums", "field": "key"}
+    topology = plan(gale, log, tmp_path, sums=SUMS, add=add | {"amount": "count"})
+    redis.crash()
+    log.add(70)
+    run = gale.start("run", topology, *saving(tmp_path))
+    await_all(run, tmp_path, log)
+    assert "7 rows were not delivered, and are left for the next run" in run.stop().errors
+    redis.start()
+    log.add(70)
+    run = gale.start("run", topology, *saving(tmp_path))
+    await_all(run, tmp_path, log)
+    run.stop()
+    assert redis("HVALS", "sums") == ["20"] * 7
+
+
 def test_rows_for_a_redis_that_is_down_survive_a_kill(gale, log, redis, tmp_path):
     push = {"type": "redis_push", "from": "rows", "redis": redis.address, "lists": ["a"], "field": "n"}
     topology = plan(gale, log, tmp_path, push=push)

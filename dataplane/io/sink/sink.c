@@ -213,7 +213,8 @@ static void watch_output(gale_sink *sink)
 {
 	const struct sink_position *position = &sink->position;
 	const bool stops_promptly = position->shares_source || position->after_port ||
-				    position->rows_can_return || sink->settings.remote;
+				    position->rows_can_return || sink->settings.remote ||
+				    sink->kept;
 	if (sink->left_to_next_run && !sink->abandoned)
 		abandon(sink);
 	if (sink->abandoned || !stops_promptly || (sink->kept && !gale_is_saved(sink->task)))
