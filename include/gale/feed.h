@@ -124,6 +124,8 @@ GALE_API bool gale_feed_open_seekable(gale_task *task, gale_feed_settings settin
 // Where to go on in a source, whichever task read it before. The text ends with a NUL, and its
 // `data` is NULL if no checkpoint has the source.
 GALE_API gale_text gale_feed_position(const gale_feed *feed, const char *source);
+// The sources that have a position, including those that an edit has removed. NULL after the last.
+GALE_API const char *gale_feed_source(const gale_feed *feed, size_t index);
 // In `save`. The position must pass over each record that is not GALE_UNSETTLED. The receipt must
 // not cover one that is GALE_COVERED: a sink has saved that, but may still fail it in this run.
 GALE_API void gale_feed_set_position(gale_feed *feed, const char *source, gale_text position,

@@ -382,3 +382,20 @@ def test_a_restart_before_the_first_message_keeps_the_first_window_partial(gale,
     await_all(run, tmp_path, source)
     run.stop()
     assert ["partial" in row for row in json_lines((tmp_path / "windows.json").read_text())] == [True, False]
+
+
+@pytest.mark.parametrize("ending", ["kill", "stop"])
+def test_a_log_keeps_its_position_when_its_pattern_is_edited(gale, tmp_path, ending):
+    log = Source("tail", tmp_path, None)
+    for turn, pattern in enumerate(["part0.log", "*.log", "part0.log", "part?.log"]):
+        log.add(50)
+        if turn == 3:
+            (tmp_path / "part0.log").rename(tmp_path / "part0.log.2")
+            log.add(50)
+            (tmp_path / "part0.log").rename(tmp_path / "part0.log.1")
+            log.add(50)
+        run = gale.start("run", plan(gale, log.spout(files=[str(tmp_path / pattern)]), tmp_path), *saving(tmp_path))
+        await_all(run, tmp_path, log)
+        await_checkpoints(tmp_path, 2)
+        kill(run) if ending == "kill" and turn < 3 else run.stop()
+    assert_exact(tmp_path, 300)

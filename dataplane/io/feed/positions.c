@@ -89,6 +89,11 @@ gale_text gale_feed_position(const gale_feed *feed, const char *source)
 	return position ? text_of(&position->data) : (gale_text){ 0 };
 }
 
+const char *gale_feed_source(const gale_feed *feed, size_t index)
+{
+	return index < feed->positions.count ? feed->positions.list[index]->source : NULL;
+}
+
 void gale_feed_set_position(gale_feed *feed, const char *source, gale_text data, gale_text receipt)
 {
 	struct feed_position *position = find_or_add(&feed->positions, source);

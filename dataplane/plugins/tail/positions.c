@@ -3,6 +3,7 @@
 // A checkpoint has the same JSON. The file then only follows the checkpoints, for a run that has
 // none to go on from.
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -103,15 +104,21 @@ static void restore_acked(struct tail_file *file, const json_t *acked)
 	}
 }
 
+static void seek(struct tail_file *file, const struct tail_position *position)
+{
+	file->examined = file->offset = MIN(position->offset, file->size);
+	file->acked_count = 0;
+	restore_acked(file, position->acked);
+}
+
 static void restore(struct tail_watch *watch, const struct tail_position *position)
 {
 	watch->tail->resumed |= position->offset > 0 || position->acked;
 	struct tail_file *file = find(watch, position);
 	if (file) {
-		file->examined = file->offset = MIN(position->offset, file->size);
+		seek(file, position);
 		file->rotated = strcmp(file->path, file->name) != 0;
 		restore_crashes(file, position->crashes);
-		restore_acked(file, position->acked);
 		file_add(file);
 	} else if (!position->finished) {
 		watch->tail->lost = true;
@@ -122,17 +129,24 @@ static void restore(struct tail_watch *watch, const struct tail_position *positi
 	}
 }
 
+static struct tail_file *find_restored(struct tail_watch *watch, struct tail_position position)
+{
+	position.offset = 0;
+	struct tail_file *file;
+	TAILQ_FOREACH(file, &watch->files, link)
+		if (has_head(file, &position) && (file->inode == (ino_t)position.inode ||
+						  strcmp(file->name, position.name) == 0))
+			break;
+	return file;
+}
+
 // A file that the checkpoint does not know is read from its start.
 static void add_crashes(struct tail_watch *watch, const struct tail_position *position)
 {
 	struct tail_position start = *position;
 	start.offset = 0;
 	start.finished = true;
-	struct tail_file *file;
-	TAILQ_FOREACH(file, &watch->files, link)
-		if (has_head(file, &start) && (file->inode == (ino_t)start.inode ||
-					       strcmp(file->name, start.name) == 0))
-			break;
+	struct tail_file *file = find_restored(watch, start);
 	if (file)
 		restore_crashes(file, position->crashes);
 	else if (position->crashes)
@@ -200,6 +214,31 @@ char *positions_load(struct tail_watch *watch)
 	if (!fault && watch->tail->checkpoints)
 		load_crashes(watch);
 	return fault;
+}
+
+// Several patterns may have read the file in turn, so the furthest position counts. Those of
+// removed patterns stay in the checkpoints, and a file that has gone is only news to a new pattern.
+static void adopt(struct tail_watch *watch, const struct tail_position *position)
+{
+	if (fnmatch(watch->pattern, position->name, FNM_PATHNAME | FNM_PERIOD) != 0)
+		return;
+	struct tail_position saved = *position;
+	saved.finished |= !watch->fresh;
+	if (!find_restored(watch, saved))
+		restore(watch, &saved);
+	struct tail_file *file = find_restored(watch, saved);
+	if (!file)
+		return;
+	file->adopted = true;
+	if (saved.offset > file->offset)
+		seek(file, &saved);
+}
+
+void positions_adopt(struct tail_watch *watch, const char *removed_pattern)
+{
+	const gale_text saved = gale_feed_position(watch->tail->feed, removed_pattern);
+	json_auto_t *root = json_loadb(saved.data, saved.size, 0, NULL);
+	free(restore_all(watch, root, adopt));
 }
 
 static void add_text(gale_buffer *out, const char *before, const char *text)
@@ -270,10 +309,9 @@ static void describe(const struct tail_watch *watch, tail_is_done *is_done, gale
 		gale_buffer_printf(out,
 				   ", \"finished\": %s, \"inode\": %lld, \"offset\": %lld, "
 				   "\"head_size\": %zu, \"head_hash\": %lld",
-				   file->rotated && acked >= file->size ? "true"
-										   : "false",
-				   (long long)file->inode, (long long)acked,
-				   file->head_size, hash_of_head(file, file->head_size));
+				   file->rotated && acked >= file->size ? "true" : "false",
+				   (long long)file->inode, (long long)acked, file->head_size,
+				   hash_of_head(file, file->head_size));
 		describe_crashes(file, watch->tail->checkpoints && !is_done ? 0 : acked, out);
 		if (watch->tail->stopped || is_done)
 			describe_acked(file, unfinished, out);

@@ -91,6 +91,16 @@ static bool is_waiting_copy(struct tail_file *file)
 	return false;
 }
 
+// A log that another pattern has read is not new, so none of its later files may be skipped.
+static bool is_new_log(const struct tail_watch *watch, const char *name)
+{
+	const struct tail_file *file;
+	TAILQ_FOREACH(file, &watch->files, link)
+		if (file->adopted && strcmp(file->name, name) == 0)
+			return false;
+	return true;
+}
+
 static void discover(struct tail_watch *watch, const struct tail_match *match)
 {
 	char *name = gale_sprintf("%.*s", (int)match->name_size, match->path);
@@ -99,11 +109,12 @@ static void discover(struct tail_watch *watch, const struct tail_match *match)
 	if (!file)
 		return;
 	file->rotated = match->path[match->name_size];
-	if (watch->fresh && file->rotated)
+	const bool fresh = watch->fresh && is_new_log(watch, file->name);
+	if (fresh && file->rotated)
 		file->examined = file->offset = file->size;
-	else if (watch->fresh && watch->tail->options->start == START_AT_END)
+	else if (fresh && watch->tail->options->start == START_AT_END)
 		file_skip_to_end(file);
-	if (!watch->fresh && is_waiting_copy(file))
+	if (!fresh && is_waiting_copy(file))
 		file_free(file);
 	else
 		file_add(file);

@@ -100,10 +100,12 @@ static void scan(struct tail *tail)
 	uint64_t open_files = 0;
 	for (struct tail_watch *watch = TAILQ_FIRST(&tail->watches), *next; watch; watch = next) {
 		next = TAILQ_NEXT(watch, link);
-		bool leaving = tail->checkpoints ? watch->saved_settled : watch->dropped && is_settled(watch);
+		bool leaving = tail->checkpoints ? watch->saved_settled
+						 : watch->dropped && is_settled(watch);
 		// The first scan decides which old lines are skipped. That is saved at once, so
 		// that a restart does not skip newer ones too.
-		bool urgent = watch->dropped ? leaving && !watch->fresh && !tail->checkpoints : watch->fresh;
+		bool urgent = watch->dropped ? leaving && !watch->fresh && !tail->checkpoints
+					     : watch->fresh;
 		if (!watch->dropped)
 			watch_scan(watch);
 		if (urgent)
@@ -243,6 +245,30 @@ static void report_start(const struct tail *tail)
 	gale_report_gap(tail->task, GALE_GAP_UNSEEN, ever, cut ? gale_now() : ever);
 }
 
+static bool is_listed(gale_list files, const char *pattern)
+{
+	for (size_t i = 0; i < files.count; i++) {
+		GALE_AUTO_FREE char *listed = absolute_pattern(files.items[i]);
+		if (strcmp(listed, pattern) == 0)
+			return true;
+	}
+	return false;
+}
+
+// After an edit of `files`, the checkpoint may have counted a file under another pattern.
+static void adopt_positions(struct tail *tail)
+{
+	const gale_list files = tail->options->files;
+	const char *pattern;
+	for (size_t i = 0; files.count && (pattern = gale_feed_source(tail->feed, i)); i++) {
+		if (is_listed(files, pattern))
+			continue;
+		struct tail_watch *watch;
+		TAILQ_FOREACH(watch, &tail->watches, link)
+			positions_adopt(watch, pattern);
+	}
+}
+
 static bool start(gale_feed *feed, void *argument)
 {
 	(void)feed;
@@ -252,6 +278,7 @@ static bool start(gale_feed *feed, void *argument)
 	if (!tail->opening)
 		return false;
 	tail->opening = false;
+	adopt_positions(tail);
 	report_start(tail);
 	return true;
 }

@@ -67,12 +67,13 @@ struct tail_file {
 	TAILQ_HEAD(, tail_chunk) chunks;
 	struct tail_crash *crashes;
 	size_t crash_count;
-	// An earlier run had acked these, although lines before them were not. They are in order, and
-	// reading has yet to pass those from `next_acked` on.
+	// An earlier run had acked these, although lines before them were not. They are in order,
+	// and reading has yet to pass those from `next_acked` on.
 	struct tail_range *acked;
 	size_t acked_count, next_acked;
 	int64_t seen_at, grown_at;
 	bool rotated; // it is no longer at a path that the watch names
+	bool adopted; // its position was saved under a pattern that an edit has removed
 	bool gone; // truncated, with no copy; it stays only for its chunks
 	size_t head_size;
 	char head[HEAD_MAX];
@@ -165,6 +166,7 @@ void crashes_add(const gale_suspect *suspect);
 // positions.c: the saved positions.
 bool positions_choose_folder(struct tail *tail); // false after gale_abort
 char *positions_load(struct tail_watch *watch); // returns NULL, or an error to free
+void positions_adopt(struct tail_watch *watch, const char *removed_pattern);
 void positions_save(struct tail_watch *watch, void (*complain)(gale_task *, const char *, ...));
 void positions_save_crashes(const struct tail_watch *watch); // between two checkpoints
 void positions_checkpoint(const struct tail_watch *watch);
