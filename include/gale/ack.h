@@ -43,6 +43,12 @@ GALE_API gale_anchor gale_anchor_to(gale_task *task, const gale_hold *holds, siz
 // comes of it, the bolt's own `fail` is called with the id before the spout can replay. It must not
 // emit.
 GALE_API gale_anchor gale_anchor_watched(gale_task *task, gale_hold hold, uint64_t id);
+// Does the same for a row of the current batch, which need not be held.
+GALE_API gale_anchor gale_anchor_row_watched(gale_task *task, unsigned row, uint64_t id);
+
+// Whether a held row belongs to a tree, so that failing it brings a replay. On a tracked stream
+// that is not so for unanchored rows, such as an aggregate's results in a run with checkpoints.
+GALE_API bool gale_hold_is_tracked(gale_task *task, gale_hold hold);
 
 // These ack or fail the held rows, and release the hold. They do nothing with a zero hold.
 GALE_API void gale_ack(gale_task *task, gale_hold hold);

@@ -96,8 +96,8 @@ GALE_API gale_step gale_sink_flush(gale_task *task);
 // `settle` (gale/state.h) must be gale_sink_settle. It accepts NULL.
 GALE_API void gale_sink_keep(gale_sink *sink);
 GALE_API gale_step gale_sink_settle(gale_task *task);
-// In `write`: the batch is from a checkpoint, so no spout will replay its rows if they fail.
-GALE_API bool gale_sink_is_restored(const gale_sink_batch *batch);
+// In `write`: a spout will replay rows of the batch if it fails. None does for a restored batch.
+GALE_API bool gale_sink_is_tracked(const gale_sink_batch *batch);
 // Whether every spout upstream goes on exactly where a checkpoint left it.
 GALE_API bool gale_sink_input_replays(const gale_sink *sink);
 

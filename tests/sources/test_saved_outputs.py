@@ -35,10 +35,10 @@ class Receiver(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        up = self.server.up
-        if up:
+        status = 503 if not self.server.up else 400 if self.server.refuses(body) else 200
+        if status == 200:
             self.server.received.append((self.headers["Idempotency-Key"], body))
-        self.send_response(200 if up else 503)
+        self.send_response(status)
         self.send_header("Content-Length", "0")
         self.end_headers()
 
@@ -47,6 +47,7 @@ class Receiver(http.server.BaseHTTPRequestHandler):
 def receiver():
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
     server.up, server.received, server.url = True, [], f"http://127.0.0.1:{server.server_port}/"
+    server.refuses = lambda body: False
     threading.Thread(target=server.serve_forever, args=(0.02,)).start()
     yield server
     server.shutdown()
@@ -87,6 +88,46 @@ def test_a_row_that_a_restart_repeats_keeps_its_idempotency_key(gale, log, recei
         kill(run) if ending == "kill" else run.stop()
     assert receiver.received[20:40] == receiver.received[40:60]
     assert len({key for key, _ in receiver.received}) == 45
+
+
+def refuse_once(receiver):
+    seen = []
+    receiver.refuses = lambda body: seen.append(body) or seen.count(body) == 1
+
+
+def plan_dedupe(gale, log, receiver, folder):
+    hook = {"type": "webhook", "from": "new", "url": receiver.url, "fields": ["key"]}
+    refuse_once(receiver)
+    return plan(gale, log, folder, new={"type": "dedupe", "from": "rows", "by": ["key"]}, hook=hook)
+
+
+def test_dedupe_passes_the_replay_of_a_refused_row(gale, log, receiver, tmp_path):
+    log.add(21)
+    run = gale.start("run", plan_dedupe(gale, log, receiver, tmp_path), *saving(tmp_path))
+    wait_until(lambda: len(receiver.received) >= 7)
+    run.stop()
+    assert sorted(body["key"] for _, body in receiver.received) == list(range(7))
+
+
+def test_a_row_that_fails_after_a_rebalance_of_dedupe_fails_the_run(gale, log, receiver, tmp_path):
+    receiver.up = False
+    log.add(1)
+    run = gale.start("run", plan_dedupe(gale, log, receiver, tmp_path))
+    wait_until(lambda: "trying again" in run.errors)
+    gale("rebalance", "test", "new=3")
+    receiver.up = True
+    wait_until(lambda: printed(tmp_path) == [0, 0], "the replay")
+    assert "before its rebalance has failed" in run.stop(1).errors
+
+
+def test_a_refused_result_that_nothing_replays_fails_the_run(gale, log, receiver, tmp_path):
+    records = {"type": "aggregate", "from": "rows", "rows": 10}
+    hook = {"type": "webhook", "from": "records", "url": receiver.url}
+    refuse_once(receiver)
+    log.add(10)
+    run = gale.start("run", plan(gale, log, tmp_path, records=records, hook=hook), *saving(tmp_path))
+    wait_until(lambda: "gave up on" in run.errors)
+    assert "rows were not delivered to" in run.stop(1).errors
 
 
 def test_totals_reach_a_hash_once_however_often_the_run_stops(gale, log, redis, tmp_path):
@@ -133,6 +174,32 @@ def test_rows_for_a_redis_that_is_down_survive_a_kill(gale, log, redis, tmp_path
     wait_until(lambda: redis("LLEN", "a") >= 5000)
     run.stop()
     assert redis.items("a") == [str(number) for number in range(5000)]
+
+
+def test_a_file_that_logrotate_has_truncated_is_still_cut_back(gale, log, tmp_path):
+    topology = plan(gale, log, tmp_path)
+    log.add(100)
+    run = gale.start("run", topology, *saving(tmp_path))
+    await_all(run, tmp_path, log)
+    os.truncate(tmp_path / "events.json", 0)
+    log.add(10)
+    await_all(run, tmp_path, log)
+    run.stop()
+    for end in kill, lambda run: run.stop():
+        log.add(10)
+        run = gale.start("run", topology, *saving(tmp_path, "1h"))
+        await_all(run, tmp_path, log)
+        end(run)
+    assert sorted(printed(tmp_path)) == list(range(100, 130))
+
+
+def test_totals_are_cut_from_a_file_whose_path_is_spelled_anew(gale, log, tmp_path):
+    for path in f"{tmp_path}/totals.json", f"{tmp_path}/./totals.json":
+        log.add(70)
+        run = gale.start("run", plan(gale, log, tmp_path, sums=SUMS, totals=printer("sums", file=path)), *saving(tmp_path))
+        await_all(run, tmp_path, log)
+        run.stop()
+    assert_exact(tmp_path, 140)
 
 
 def test_a_stalled_pipe_stops_no_checkpoint(gale, log, tmp_path):

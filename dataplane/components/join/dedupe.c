@@ -7,6 +7,7 @@ enum { PASSED, DUPLICATES };
 struct dedupe_task {
 	struct keyed keyed;
 	gale_counter *duplicates;
+	bool watches; // the rows that it passes on may belong to trees
 };
 
 static bool declare(gale_node *node, void *options)
@@ -28,13 +29,10 @@ static void fail(gale_task *task, uint64_t id, gale_failure why)
 
 static gale_anchor watch(struct keyed *self, struct keyed_entry *entry, const struct kept_row *row)
 {
-	gale_hold hold = row->hold;
 	if (row == self->incoming)
-		gale_hold_rows(self->task, &hold, self->incoming_anchor, 1);
-	const gale_anchor anchor = gale_anchor_watched(self->task, hold, (uintptr_t)entry);
-	if (row == self->incoming)
-		gale_ack(self->task, hold);
-	return anchor;
+		return gale_anchor_row_watched(self->task, self->incoming_anchor, (uintptr_t)entry);
+	return self->tracked ? gale_anchor_watched(self->task, row->hold, (uintptr_t)entry)
+			     : GALE_UNANCHORED;
 }
 
 static bool visit(struct keyed *self, struct keyed_entry *entry, struct kept_row *row)
@@ -51,7 +49,8 @@ static bool visit(struct keyed *self, struct keyed_entry *entry, struct kept_row
 		entry->last = row->header.at;
 	}
 	keyed_emit(self, PASSED, row,
-		   entry && self->tracked ? watch(self, entry, row) : keyed_anchor(self, row, NULL),
+		   entry && ((struct dedupe_task *)self)->watches ? watch(self, entry, row)
+								  : keyed_anchor(self, row, NULL),
 		   row->header.marks);
 	return true;
 }
@@ -79,6 +78,7 @@ static bool prepare(gale_task *task)
 	struct dedupe_task *dedupe = gale_state(task);
 	keyed_prepare(task, &ops, 1 + gale_subscribed(task, DUPLICATES));
 	keyed_start(&dedupe->keyed);
+	dedupe->watches = gale_is_tracked(task) || gale_takes_checkpoints(task);
 	dedupe->duplicates = gale_counter_new(task, "duplicates");
 	return true;
 }

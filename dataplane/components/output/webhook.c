@@ -44,7 +44,7 @@ struct webhook {
 	// The rest belongs to the I/O thread.
 	const struct webhook_options *options;
 	gale_counter *posted, *retried;
-	bool live, tracked;
+	bool live;
 	struct event_base *base;
 	struct event *timer;
 	struct evhttp_connection *connection;
@@ -190,9 +190,10 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 	// The row goes to the log, since that is now the only trace of it.
 	gale_warn(task, "%s: %s; gave up on %.*s", host, cause,
 		  (int)MIN(body.size - 1, LOGGED_BYTES), body.data);
-	if (!hook->tracked || gale_sink_is_restored(row)) // any other row is replayed
+	if (!gale_sink_is_tracked(row)) // any other row is replayed
 		gale_fault(task, "rows were not delivered to %s: %s", host, cause);
-	if (hook->server_down && !skipped && !hook->tracked && !status && !hook->response.error)
+	if (hook->server_down && !skipped && !gale_sink_is_tracked(row) && !status &&
+	    !hook->response.error)
 		hook->skip_until = gale_clock() + hook->options->timeout;
 	hook->server_down = temporary && !hook->live;
 	return GALE_WRITE_FAILED;
@@ -244,7 +245,6 @@ static bool prepare(gale_task *task)
 		.posted = gale_counter_new(task, "posted"),
 		.retried = gale_counter_new(task, "retried"),
 		.live = gale_is_live(task),
-		.tracked = gale_is_tracked(task),
 		.base = event_base_new(),
 	};
 	webhook_keys_init(&hook->keys, task, options->key.count > 0);

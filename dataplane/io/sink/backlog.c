@@ -61,7 +61,6 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 	gale_sink *sink = argument;
 	for (const struct sink_saved_batch *saved = rows; count--; saved++) {
 		struct sink_batch *batch = gale_alloc(1, sizeof *batch);
-		batch->restored = true;
 		batch->content.number = ++sink->batch_count;
 		batch->content.rows = saved->rows;
 		gale_buffer_add(&batch->content.data, saved->data.data, saved->data.size);
@@ -94,7 +93,7 @@ bool gale_sink_input_replays(const gale_sink *sink)
 	return sink->position.input_replays;
 }
 
-bool gale_sink_is_restored(const gale_sink_batch *batch)
+bool gale_sink_is_tracked(const gale_sink_batch *batch)
 {
-	return ((const struct sink_batch *)batch)->restored;
+	return ((const struct sink_batch *)batch)->tracked;
 }

@@ -390,6 +390,7 @@ void gale_sink_commit(gale_sink *sink, unsigned first, unsigned count)
 	batch->content.rows += count;
 	arrival_add_input(sink->task, &batch->arrivals, count);
 	gale_hold_rows(sink->task, &batch->hold, first, count);
+	batch->tracked |= gale_hold_is_tracked(sink->task, batch->hold);
 	// Rows in the queue will be written, so a replay after a timeout would only repeat them.
 	gale_hold_patiently(sink->task, batch->hold);
 	submit_if_due(sink);
@@ -400,6 +401,7 @@ void gale_sink_commit_hold(gale_sink *sink, gale_hold hold)
 	struct sink_batch *batch = current_batch(sink);
 	if (hold.handle)
 		GALE_APPEND(batch->kept, batch->kept_count, hold);
+	batch->tracked |= gale_hold_is_tracked(sink->task, hold);
 	gale_hold_patiently(sink->task, hold);
 	submit_if_due(sink);
 }

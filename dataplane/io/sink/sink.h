@@ -27,7 +27,7 @@ struct sink_batch {
 	size_t charged; // to the sink's account
 	size_t counted; // among the budget's buffers, if it is not charged
 	atomic_bool written;
-	bool restored;
+	bool tracked; // it has rows that belong to trees
 	STAILQ_ENTRY(sink_batch) link;
 };
 

@@ -372,12 +372,25 @@ static bool replace_deleted(gale_writer *writer, gale_task *task)
 	return writer->linked || fail(writer, task, "write to");
 }
 
+void writer_follow_truncation(gale_writer *writer)
+{
+	struct stat status;
+	if (!writer->regular || writer->settings.existing != GALE_FILE_APPEND ||
+	    fstat(writer->fd, &status) || status.st_size >= writer->size)
+		return;
+	writer->size = status.st_size;
+	writer->has_data = writer->size > 0;
+	if (writer->size < (int64_t)writer->tail_size)
+		writer->tail_size = 0;
+}
+
 static bool write_locked(gale_writer *writer, gale_io *io, const gale_buffer *data)
 {
 	gale_task *task = gale_io_task(io);
 	if (writer->broken || (writer->fd < 0 && !open_descriptor(writer, task)) ||
 	    !replace_deleted(writer, task))
 		return false;
+	writer_follow_truncation(writer);
 	// A file with nothing in it is no reason to push out the one of an earlier run.
 	if (writer->settings.existing == GALE_FILE_ROTATE && writer->size && !writer->begun &&
 	    !data->size)

@@ -33,6 +33,9 @@ struct gale_writer {
 // Closes the file and opens the one that now has its name. False once that has been reported.
 bool writer_reopen(gale_writer *writer, gale_task *task);
 
+// Goes on from the new end of a growing file that was cut, as logrotate's copytruncate does.
+void writer_follow_truncation(gale_writer *writer);
+
 // The path to which the file would be rotated at this time, on the heap. Later ones sort later.
 char *writer_rotated_path(const gale_writer *writer, gale_time time);
 

@@ -36,10 +36,12 @@ static uint64_t hash_format(const gale_writer *writer)
 // that has yet to be replaced has nothing of this run's.
 static gale_step save(gale_task *task, gale_out *out, void *argument)
 {
-	const gale_writer *writer = argument;
+	gale_writer *writer = argument;
 	const char *path = writer->settings.file;
-	if (!gale_task_index(task) && !gale_is_rebalancing(task) && writer->durable &&
-	    (writer->begun || writer->settings.existing == GALE_FILE_APPEND))
+	if (gale_task_index(task) || gale_is_rebalancing(task) || !writer->durable)
+		return GALE_DONE;
+	writer_follow_truncation(writer);
+	if (writer->begun || writer->settings.existing == GALE_FILE_APPEND)
 		GALE_EMIT(out, GALE_UNANCHORED,
 			  (struct saved_file){ { path, strlen(path) },
 					       writer->size,
@@ -105,14 +107,21 @@ static bool go_on_in_other_file(gale_writer *writer, gale_task *task)
 	return true;
 }
 
+// An edit may have spelled the same file's path in another way.
+static bool names_file(gale_text saved, const char *file)
+{
+	GALE_AUTO_FREE char *path = gale_sprintf("%.*s", (int)saved.size, saved.data);
+	struct stat then, now;
+	return strcmp(path, file) == 0 ||
+	       (stat(path, &then) == 0 && stat(file, &now) == 0 && same_file(&then, &now));
+}
+
 static bool load(gale_task *task, const void *rows, unsigned count, void *argument)
 {
 	gale_writer *writer = argument;
 	const struct saved_file *saved = rows;
 	const char *file = writer->settings.file;
-	if (gale_task_index(task) || !count || !writer->durable ||
-	    strlen(file) != saved->path.size ||
-	    memcmp(file, saved->path.data, saved->path.size) != 0)
+	if (gale_task_index(task) || !count || !writer->durable || !names_file(saved->path, file))
 		return true;
 	if (saved->size && saved->format_hash != hash_format(writer) &&
 	    writer->settings.existing == GALE_FILE_REPLACE)

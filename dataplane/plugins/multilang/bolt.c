@@ -271,7 +271,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		struct shell_tuple *tuple = tuple_at(bolt, bolt->sent);
 		*tuple = (struct shell_tuple){ .open = true };
 		gale_hold_rows(task, &tuple->hold, taken, 1);
-		tuple->tracked = tuple->hold.handle && gale_current_is_tracked(task);
+		tuple->tracked = gale_hold_is_tracked(task, tuple->hold);
 		bolt->untracked += !tuple->tracked;
 		add_tuple(&shell->outgoing, bolt->sent++, &origin, link->schema,
 			  (const char *)rows + (size_t)taken * link->schema->size);

@@ -117,13 +117,14 @@ static void add_children(gale_task *task, struct hold *hold, struct token *paren
 	park_if_waiting(&task->trees->holds, hold);
 }
 
-void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned count)
+static void hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned count,
+		      bool with_trees)
 {
 	if (first > task->current_rows || count > task->current_rows - first) {
 		gale_abort(task, "held %u rows from row %u, which are not in hand", count, first);
 		return;
 	}
-	const bool tracked = task->tokens && !task->keeps_rows;
+	const bool tracked = task->tokens && with_trees;
 	if (!tracked && !task->component->carries)
 		return;
 	const bool is_new = !handle->handle;
@@ -132,6 +133,17 @@ void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned
 		hold->context = *carry_context(task, first);
 	if (hold && tracked)
 		add_children(task, hold, task->tokens + first, count);
+}
+
+void gale_hold_rows(gale_task *task, gale_hold *handle, unsigned first, unsigned count)
+{
+	hold_rows(task, handle, first, count, !task->keeps_rows);
+}
+
+bool gale_hold_is_tracked(gale_task *task, gale_hold handle)
+{
+	const struct hold *hold = find(task, handle, "asked about");
+	return hold && hold->count;
 }
 
 void gale_hold_patiently(gale_task *task, gale_hold handle)
@@ -253,6 +265,18 @@ gale_anchor gale_anchor_watched(gale_task *task, gale_hold handle, uint64_t id)
 	return anchor_to(task, &handle, 1, &id);
 }
 
+// The row is passed on and not kept, so it stays in its tree even in a run with checkpoints.
+gale_anchor gale_anchor_row_watched(gale_task *task, unsigned row, uint64_t id)
+{
+	if (!task->tokens)
+		return row;
+	gale_hold hold = { 0 };
+	hold_rows(task, &hold, row, 1, true);
+	const gale_anchor anchor = gale_anchor_watched(task, hold, id);
+	gale_ack(task, hold);
+	return anchor;
+}
+
 // The tokens are sent only when the callback returns, since it may still anchor tuples to them.
 static void release(struct holds *holds, struct hold *hold)
 {
@@ -330,6 +354,9 @@ void holds_resolve_join(gale_task *task, uint64_t id, const gale_failure *why)
 	// A task that a rebalance has replaced is closed, but still resolves its trees.
 	if (why && join->watched && task->opened && task->type->fail)
 		task->type->fail(task, join->watch_id, *why);
+	else if (why && join->watched && task->replaced && !gale_stop_requested(task))
+		gale_fault(task, "a row that it passed on before its rebalance has failed, and the "
+				 "replay may be dropped");
 	for (size_t i = 0; i < join->count; i++) {
 		struct hold *hold = &holds->slots[join->slots[i]];
 		if (why)
