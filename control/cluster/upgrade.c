@@ -14,7 +14,7 @@ json_t *upgrade_list_stores(gale_worker *worker)
 		const gale_task *task = first_local_task(engine, component);
 		for (unsigned i = 0; task && !node_of(component)->owner && i < task->stores->count;
 		     i++) {
-			const struct store *store = task->stores->list[i];
+			const struct task_store *store = task->stores->list[i];
 			if (store->spec.meaning != NULL && !store->of_engine)
 				json_array_append_new(stores, json_pack("[ssss]", component->name,
 									component->type->name,

@@ -106,7 +106,7 @@ static const char *state_obstacle(const gale_task *task)
 	if (!stores_cover_state(task))
 		return unknown_state;
 	for (unsigned i = 0; i < task->stores->count; i++) {
-		const struct store *store = task->stores->list[i];
+		const struct task_store *store = task->stores->list[i];
 		if (store->pinned || (store->implicit && store->spec.routing != GALE_TO_OWNER))
 			return "the keys of its table are not the fields that it is grouped by";
 		if (store->implicit && task->trees && holds_keep_trees(task))

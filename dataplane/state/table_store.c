@@ -16,7 +16,7 @@ enum { CHECKED_CALLS = 16, ENTRIES_A_STEP = 256 };
 
 struct table_store {
 	gale_task *task;
-	struct store *store;
+	struct task_store *store;
 	gale_table *table; // NULL once the bolt has freed it, until it makes another
 	uint32_t key_size, value_size, key_offset;
 	gale_table_cursor cursor;
@@ -122,7 +122,8 @@ static void attach(struct table_store *kept, gale_table *table)
 	link->checks = kept->store->spec.key.count ? CHECKED_CALLS : 0;
 }
 
-static struct store *keep(gale_task *task, const char *name, const char *meaning, gale_table *table)
+static struct task_store *keep(gale_task *task, const char *name, const char *meaning,
+			       gale_table *table)
 {
 	const struct table_link *link = table_link_of(table);
 	struct table_store *kept = gale_alloc(1, sizeof *kept);

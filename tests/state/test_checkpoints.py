@@ -275,7 +275,7 @@ def test_a_last_line_that_has_grown_is_reported_once(job, rest, warns):
     job.check()
 
 
-def test_new_rows_of_a_source_that_had_ended_early_are_reported(job, gale):
+def test_new_rows_of_a_source_that_had_ended_early_are_refused(job, gale):
     job.spouts["pipe"] = {"type": "lines", "input": "-"}
     job.bolts["piped"] = {"type": "print", "from": "pipe"}
     run = gale.start(*job.arguments(), stdin=subprocess.PIPE)
@@ -283,7 +283,11 @@ def test_new_rows_of_a_source_that_had_ended_early_are_reported(job, gale):
     run.finish()
     assert job.run().stderr == ""
     job.grow()
-    assert "log: the last run had read it to its end before the other sources" in job.run().stderr
+    for _ in range(2):
+        assert "log: has new input, but it had ended before the other sources" in job.run(status=1).stderr
+    shutil.rmtree(job.state)
+    job.run()
+    job.check()
 
 
 def test_a_bolt_before_a_plugins_keys_can_get_more_tasks(job, gale):

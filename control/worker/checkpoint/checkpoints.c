@@ -118,7 +118,7 @@ static void doze(struct barriers *barriers, int64_t ns)
 // One store of one task.
 struct source_store {
 	gale_task *task;
-	const struct store *store;
+	const struct task_store *store;
 	bool ended;
 };
 

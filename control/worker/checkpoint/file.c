@@ -104,7 +104,7 @@ void checkpoint_writer_open(struct checkpoint_writer *writer, const char *path)
 }
 
 void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task *task,
-			      const struct store *store)
+			      const struct task_store *store)
 {
 	const gale_node *node = node_of(task->component), *owner = node->owner ?: node;
 	const gale_store *spec = &store->spec;
@@ -126,7 +126,7 @@ void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task 
 }
 
 void checkpoint_write_rows(struct checkpoint_writer *writer, unsigned section,
-			   const struct store *store, struct batch *batch)
+			   const struct task_store *store, struct batch *batch)
 {
 	const struct packed_layout layout = packed_layout_of(&store->to_checkpoint.subscription);
 	const size_t size = batch->count * layout.row_size, odd = size % sizeof(uint64_t);

@@ -26,10 +26,10 @@ struct checkpoint_writer {
 void checkpoint_writer_open(struct checkpoint_writer *writer, const char *path);
 // Frames name their sections by the order of these calls.
 void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task *task,
-			      const struct store *store);
+			      const struct task_store *store);
 // It zeroes the pointers of the batch's views.
 void checkpoint_write_rows(struct checkpoint_writer *writer, unsigned section,
-			   const struct store *store, struct batch *batch);
+			   const struct task_store *store, struct batch *batch);
 // With `whole`, it ends the file and makes it durable. Returns 0 or the first errno.
 int checkpoint_writer_close(struct checkpoint_writer *writer, bool whole);
 

@@ -39,8 +39,8 @@ static bool is_of(const struct restore *restore, const struct checkpoint_section
 static bool is_restored(const struct restore *restore, const struct component *component)
 {
 	FOR_EACH_SECTION(section, restore)
-	if (is_of(restore, section, component))
-		return true;
+		if (is_of(restore, section, component))
+			return true;
 	return false;
 }
 
@@ -120,7 +120,7 @@ static bool check_section(const struct restore *restore, const struct checkpoint
 		return refuse(restore, name, "its type was %s, and is now %s", section->type,
 			      component->type->name);
 	const gale_task *task = first_local_task(restore->engine, component);
-	const struct store *store = task ? stores_find(task, section->store) : NULL;
+	const struct task_store *store = task ? stores_find(task, section->store) : NULL;
 	if (task &&
 	    (!store || !store->spec.meaning || strcmp(store->spec.meaning, section->meaning) != 0))
 		return refuse_meaning(restore, name, section->meaning,
@@ -130,11 +130,11 @@ static bool check_section(const struct restore *restore, const struct checkpoint
 }
 
 // One store of a component, while its sections are loaded.
-struct loader {
+struct restore_loader {
 	const struct restore *restore;
 	const struct component *component;
 	unsigned number; // among each task's stores
-	const struct store *store; // that of the first local task
+	const struct task_store *store; // that of the first local task
 	struct load_target {
 		char *rows; // that wait to be loaded together
 		unsigned count;
@@ -148,7 +148,7 @@ struct loader {
 	bool same_layout;
 };
 
-static bool plan_conversion(struct loader *loader, const struct checkpoint_section *section)
+static bool plan_conversion(struct restore_loader *loader, const struct checkpoint_section *section)
 {
 	const gale_store *spec = &loader->store->spec;
 	const char *name = loader->component->name;
@@ -183,7 +183,8 @@ static bool plan_conversion(struct loader *loader, const struct checkpoint_secti
 	return true;
 }
 
-static bool load_rows(const struct loader *loader, unsigned index, const char *rows, unsigned count)
+static bool load_rows(const struct restore_loader *loader, unsigned index, const char *rows,
+		      unsigned count)
 {
 	gale_task *task = component_task(loader->restore->engine, loader->component, index);
 	if (task->remote || !count)
@@ -199,7 +200,7 @@ static bool load_rows(const struct loader *loader, unsigned index, const char *r
 	return loaded || gale_abort(task, "could not take over its state");
 }
 
-static bool load_target(const struct loader *loader, unsigned index)
+static bool load_target(const struct restore_loader *loader, unsigned index)
 {
 	struct load_target *target = &loader->targets[index];
 	const unsigned count = target->count;
@@ -208,7 +209,7 @@ static bool load_target(const struct loader *loader, unsigned index)
 }
 
 // Rows are collected for each owner, because a table is quick only when it is given many keys.
-static bool route_by_key(const struct loader *loader, const char *rows, unsigned count)
+static bool route_by_key(const struct restore_loader *loader, const char *rows, unsigned count)
 {
 	const size_t size = loader->store->spec.schema.size;
 	for (const char *row = rows; count--; row += size) {
@@ -223,7 +224,7 @@ static bool route_by_key(const struct loader *loader, const char *rows, unsigned
 	return true;
 }
 
-static bool route(const struct loader *loader, const struct checkpoint_section *section,
+static bool route(const struct restore_loader *loader, const struct checkpoint_section *section,
 		  const char *rows, unsigned count)
 {
 	const unsigned tasks = loader->component->tasks.count;
@@ -239,7 +240,8 @@ static bool route(const struct loader *loader, const struct checkpoint_section *
 	return route_by_key(loader, rows, count);
 }
 
-static bool load_frames(const struct loader *loader, const struct checkpoint_section *section)
+static bool load_frames(const struct restore_loader *loader,
+			const struct checkpoint_section *section)
 {
 	const size_t from = section->schema.size, to = loader->store->spec.schema.size;
 	const struct packed_layout layout = { from, loader->views, loader->view_count };
@@ -264,7 +266,7 @@ static bool load_frames(const struct loader *loader, const struct checkpoint_sec
 	return true;
 }
 
-static bool load_section(struct loader *loader, const struct checkpoint_section *section)
+static bool load_section(struct restore_loader *loader, const struct checkpoint_section *section)
 {
 	const struct component *component = loader->component;
 	if (!section->frame_count)
@@ -286,12 +288,12 @@ static bool load_section(struct loader *loader, const struct checkpoint_section 
 static bool load_store(const struct restore *restore, const gale_task *first, unsigned number)
 {
 	const struct component *component = first->component;
-	struct loader loader = { restore, component, number, first->stores->list[number],
-				 gale_alloc(component->tasks.count, sizeof *loader.targets) };
+	struct restore_loader loader = { restore, component, number, first->stores->list[number],
+					 gale_alloc(component->tasks.count,
+						    sizeof *loader.targets) };
 	const gale_store *spec = &loader.store->spec;
 	bool loaded = true, found = false;
-	FOR_EACH_SECTION(section, restore)
-	{
+	FOR_EACH_SECTION(section, restore) {
 		if (loaded && is_of(restore, section, component) &&
 		    strcmp(section->store, spec->name) == 0) {
 			found = true;
@@ -315,7 +317,7 @@ static bool load_store(const struct restore *restore, const gale_task *first, un
 static bool load_stage(const struct restore *restore, const gale_task *first)
 {
 	for (unsigned i = 0; i < first->stores->count; i++) {
-		const struct store *store = first->stores->list[i];
+		const struct task_store *store = first->stores->list[i];
 		if (store->of_engine && store->spec.routing == GALE_TO_ALL &&
 		    !load_store(restore, first, i))
 			return false;
@@ -356,9 +358,10 @@ static int64_t missed_until(const struct restore *restore, const struct componen
 		     i++)
 			upstream[other->inputs[i]->source->index] = true;
 		FOR_EACH_SECTION(section, restore)
-		if (upstream[c] && section->frame_count && is_of(restore, section, other))
-			until = MAX(until, time_stores_seen_until(section->store, &section->schema,
-								  section->frames[0] + 1));
+			if (upstream[c] && section->frame_count && is_of(restore, section, other))
+				until = MAX(until,
+					    time_stores_seen_until(section->store, &section->schema,
+								   section->frames[0] + 1));
 	}
 	return until;
 }
@@ -382,8 +385,8 @@ static void start_afresh(const struct restore *restore, const gale_task *first)
 bool restore_check(const struct restore *restore)
 {
 	FOR_EACH_SECTION(section, restore)
-	if (!check_section(restore, section))
-		return false;
+		if (!check_section(restore, section))
+			return false;
 	return true;
 }
 
@@ -393,7 +396,7 @@ static void warn_of_unknown_names(const struct restore *restore)
 		const char *name = restore->forgotten.items[i];
 		bool known = graph_find(restore->engine->graph, name);
 		FOR_EACH_SECTION(section, restore)
-		known |= strcmp(section->component, name) == 0;
+			known |= strcmp(section->component, name) == 0;
 		if (!known)
 			log_message("cannot forget %s: neither the topology nor the state in %s "
 				    "has such a component",

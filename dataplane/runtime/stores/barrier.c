@@ -6,6 +6,8 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include <gale/memory.h>
+
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/engine.h"
@@ -96,11 +98,6 @@ bool barrier_delays_end(gale_task *task, bool stopping)
 	struct stores *stores = task->stores;
 	if (!stores->done_reading) {
 		stores->done_reading = true;
-		if (stores->had_ended && !stores_stay_ended(task))
-			gale_warn(task,
-				  "the last run had read it to its end before the other sources, "
-				  "and closed its windows; its new rows are not counted or joined "
-				  "with the old");
 		stores->awaited = stores->barriers + 1;
 		// A spout that ends before the others must not hold up their time.
 		stores->awaits_last = atomic_fetch_sub(&barriers->reading, 1) == 1 || stopping;
@@ -219,7 +216,7 @@ static bool save_stores(gale_task *task)
 	const bool flushed = task_has_ended(task) && !is_spout(task->component);
 	const bool unused = flushed && !task->input_count && task->index > 0;
 	for (; stores->next < stores->count; stores->next++) {
-		struct store *store = stores->list[stores->next];
+		struct task_store *store = stores->list[stores->next];
 		if (!store_save(task, store, &store->to_checkpoint,
 				stores->declines || (unused && !store->of_engine) ||
 					(flushed && store->spec.routing != GALE_TO_ALL)))
@@ -270,6 +267,42 @@ static void begin_saving(gale_task *task, const struct barriers *barriers)
 	stores->stage = STORES_SAVING;
 }
 
+static bool feeds_state(const gale_task *spout)
+{
+	const struct graph *graph = spout->engine->graph;
+	GALE_AUTO_FREE bool *fed = gale_alloc(graph->component_count, sizeof *fed);
+	fed[spout->component->index] = true;
+	for (unsigned c = 0; c < graph->component_count; c++) {
+		const struct component *component = graph->components[c];
+		for (unsigned i = 0; i < component->input_count; i++)
+			fed[c] |= fed[component->inputs[i]->source->index];
+		const gale_task *first = component_task(spout->engine, component, 0);
+		if (fed[c] && (first->remote || first->keeps_rows))
+			return true;
+	}
+	return false;
+}
+
+// The windows and joins of a source that ended before the others were closed for good, so its new
+// rows cannot be added to them. A run on files fails before any checkpoint has those rows.
+static bool may_read_on(gale_task *task)
+{
+	struct stores *stores = task->stores;
+	if (!stores->had_ended || !is_spout(task->component) || stores_stay_ended(task))
+		return true;
+	if (feeds_state(task)) {
+		if (task->component->stored)
+			return gale_abort(task,
+					  "has new input, but it had ended before the other "
+					  "sources, which closed its windows, joins and totals; "
+					  "remove the state's folder to read all input again");
+		gale_warn(task, "had ended before the other sources, so its new rows are not "
+				"counted or joined with the old");
+	}
+	stores->had_ended = false;
+	return true;
+}
+
 bool barrier_poll(gale_task *task)
 {
 	const struct barriers *barriers = task->engine->barriers;
@@ -277,6 +310,8 @@ bool barrier_poll(gale_task *task)
 	const unsigned number = stores->barriers + 1;
 	if (stores->stage <= STORES_SETTLING)
 		send_committed_acks(task, barriers);
+	if (!may_read_on(task))
+		return false;
 	if (task->replaced || !barrier_is_due(barriers, task))
 		return true;
 
@@ -294,7 +329,8 @@ bool barrier_poll(gale_task *task)
 			send_barrier(task);
 		stores->stage = STORES_AWAITING_SETTLED;
 	}
-	if (stores->stage == STORES_AWAITING_SETTLED && meet_peers(task, false, number))
+	if (stores->stage == STORES_AWAITING_SETTLED && may_read_on(task) &&
+	    meet_peers(task, false, number))
 		begin_saving(task, barriers);
 	if (stores->stage == STORES_SAVING && save_stores(task)) {
 		if (is_spout(task->component))

@@ -6,7 +6,7 @@
 #include "dataplane/runtime/stores/stores.h"
 #include "dataplane/runtime/trees/trees.h"
 
-static void connect_store(gale_task *old, struct store *store, gale_task **new, unsigned count)
+static void connect_store(gale_task *old, struct task_store *store, gale_task **new, unsigned count)
 {
 	const gale_store *spec = &store->spec;
 	if (spec->routing == GALE_TO_ANY)
@@ -15,7 +15,7 @@ static void connect_store(gale_task *old, struct store *store, gale_task **new, 
 		count = 1;
 	store_connect(old, &store->to_successors, new, count);
 	for (unsigned i = 0; i < count; i++) {
-		struct store *into = stores_find(new[i], spec->name);
+		struct task_store *into = stores_find(new[i], spec->name);
 		if (into)
 			GALE_APPEND(into->incoming, into->incoming_count,
 				    store->to_successors.stream.routes->edges[i]);
@@ -51,7 +51,7 @@ void handover_begin(gale_task *task, enum stores_stage stage)
 		task->slice = GALE_BATCH_MAX;
 }
 
-static void load_batch(gale_task *task, const struct store *store, const struct batch *batch)
+static void load_batch(gale_task *task, const struct task_store *store, const struct batch *batch)
 {
 	task->current_edge = NULL;
 	task->tokens = batch->tokens;
@@ -66,7 +66,7 @@ static void load_batch(gale_task *task, const struct store *store, const struct 
 }
 
 // Loads a batch from each old task in turn. Returns true once all have ended.
-static bool load_store(gale_task *task, struct store *store)
+static bool load_store(gale_task *task, struct task_store *store)
 {
 	const int64_t start = gale_clock();
 	for (unsigned idle = 0, i = 0; idle < store->incoming_count; i++) {
@@ -107,7 +107,7 @@ static void hand_over(gale_task *task)
 {
 	struct stores *stores = task->stores;
 	for (; stores->next < stores->count; stores->next++) {
-		struct store *store = stores->list[stores->next];
+		struct task_store *store = stores->list[stores->next];
 		if (!store->of_engine &&
 		    !store_save(task, store, &store->to_successors, task_has_ended(task)))
 			return;

@@ -9,7 +9,7 @@
 
 enum { BUDGET_PARTS = 64 }; // the edges of a store may hold one of them
 
-static bool find_key(gale_task *task, struct store *store)
+static bool find_key(gale_task *task, struct task_store *store)
 {
 	struct subscription *subscription = &store->to_checkpoint.subscription;
 	const gale_list names = store->spec.key;
@@ -25,19 +25,19 @@ static bool find_key(gale_task *task, struct store *store)
 	return true;
 }
 
-static void *copy_bytes(struct store *store, const void *data, size_t size)
+static void *copy_bytes(struct task_store *store, const void *data, size_t size)
 {
 	void *copy = arena_alloc(&store->description, size);
 	return size ? memcpy(copy, data, size) : copy;
 }
 
-static const char *copy_text(struct store *store, const char *text)
+static const char *copy_text(struct task_store *store, const char *text)
 {
 	return text ? copy_bytes(store, text, strlen(text) + 1) : NULL;
 }
 
 // GALE_FIELDS inside a function makes an array that ends with that function.
-static void copy_description(struct store *store)
+static void copy_description(struct task_store *store)
 {
 	gale_store *spec = &store->spec;
 	gale_field *fields =
@@ -53,10 +53,10 @@ static void copy_description(struct store *store)
 	spec->key = (gale_list){ key, .count = spec->key.count };
 }
 
-struct store *stores_add(gale_task *task, gale_store spec)
+struct task_store *stores_add(gale_task *task, gale_store spec)
 {
 	struct component *component = (struct component *)task->component;
-	struct store *store = gale_alloc(1, sizeof *store);
+	struct task_store *store = gale_alloc(1, sizeof *store);
 	struct subscription *subscription = &store->to_checkpoint.subscription;
 	store->spec = spec;
 	copy_description(store);
@@ -85,7 +85,7 @@ struct store *stores_add(gale_task *task, gale_store spec)
 	return store;
 }
 
-struct store *stores_find(const gale_task *task, const char *name)
+struct task_store *stores_find(const gale_task *task, const char *name)
 {
 	for (unsigned i = 0; i < task->stores->count; i++)
 		if (strcmp(task->stores->list[i]->spec.name, name) == 0)
@@ -116,7 +116,7 @@ void gale_hook_state(gale_task *task, gale_state_hooks hooks)
 	task->stores->hooks = hooks;
 }
 
-static void store_free(struct store *store)
+static void store_free(struct task_store *store)
 {
 	store_disconnect(&store->to_checkpoint);
 	store_disconnect(&store->to_successors);
@@ -134,7 +134,7 @@ void stores_finish_open(gale_task *task)
 	struct stores *stores = task->stores;
 	unsigned kept = 0;
 	for (unsigned i = 0; i < stores->count; i++) {
-		struct store *store = stores->list[i];
+		struct task_store *store = stores->list[i];
 		if (store->implicit && stores->named) {
 			store_free(store);
 			continue;
@@ -186,7 +186,7 @@ bool stores_cover_state(const gale_task *task)
 	       (component->traits & GALE_REPLICATED && !task->type->flush && !keyed);
 }
 
-unsigned store_owner_of(const struct store *store, const void *row, unsigned tasks)
+unsigned store_owner_of(const struct task_store *store, const void *row, unsigned tasks)
 {
 	const struct subscription *subscription = &store->to_checkpoint.subscription;
 	const size_t fields = subscription->link.fields.count;
@@ -232,7 +232,8 @@ static bool is_backlogged(const struct route *route)
 	return backlogged;
 }
 
-bool store_save(gale_task *task, const struct store *store, struct store_stream *to, bool empty)
+bool store_save(gale_task *task, const struct task_store *store, struct store_stream *to,
+		bool empty)
 {
 	const struct route *route = to->stream.routes;
 	if (!route)

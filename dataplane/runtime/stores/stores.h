@@ -16,7 +16,7 @@ struct store_stream {
 	bool saved; // save has finished, and only the backlog is left
 };
 
-struct store {
+struct task_store {
 	gale_store spec;
 	struct arena description; // holds all that `spec` points to, except its argument
 	bool implicit; // a table that the bolt did not name
@@ -43,7 +43,7 @@ enum stores_stage {
 };
 
 struct stores {
-	struct store **list;
+	struct task_store **list;
 	unsigned count;
 	gale_state_hooks hooks;
 	bool named; // the component has said what it keeps
@@ -86,8 +86,8 @@ static inline bool stores_stay_ended(const gale_task *task)
 
 // stores.c
 
-struct store *stores_add(gale_task *task, gale_store spec);
-struct store *stores_find(const gale_task *task, const char *name);
+struct task_store *stores_add(gale_task *task, gale_store spec);
+struct task_store *stores_find(const gale_task *task, const char *name);
 void stores_finish_open(gale_task *task); // drops the implicit stores if any is named
 void stores_free(gale_task *task);
 
@@ -98,14 +98,15 @@ bool stores_have_own(const gale_task *task);
 bool stores_have_meaning(const gale_task *task);
 
 // Which of `tasks` tasks owns a row of a GALE_TO_OWNER store.
-unsigned store_owner_of(const struct store *store, const void *row, unsigned tasks);
+unsigned store_owner_of(const struct task_store *store, const void *row, unsigned tasks);
 
 // The control thread leads a stream to these tasks, and frees its edges, while it is not in use.
 void store_connect(gale_task *task, struct store_stream *to, gale_task **targets, unsigned count);
 void store_disconnect(struct store_stream *to);
 
 // One slice of saving the store, or with `empty` of only ending the stream. True when done.
-bool store_save(gale_task *task, const struct store *store, struct store_stream *to, bool empty);
+bool store_save(gale_task *task, const struct task_store *store, struct store_stream *to,
+		bool empty);
 
 // Runs the hook `loaded`, and has the task look for work. False if that aborted the run.
 bool stores_finish_loading(gale_task *task);
