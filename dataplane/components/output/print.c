@@ -267,7 +267,7 @@ static void cleanup(gale_task *task)
 	sequencer_free(&printer->sequencer);
 	report_free(&printer->report);
 	free(printer->json);
-	free(printer->store.fields);
+	free((void *)printer->store.schema.fields);
 	free((void *)printer->columns.fields);
 }
 

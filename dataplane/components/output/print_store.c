@@ -3,6 +3,7 @@
 #include "print_store.h"
 
 #include "../stores.h"
+#include "dataplane/components/stores.h"
 
 // The senders of an earlier run get ids that no task has.
 enum { IN_TABLE = 0, FIRST_SENDER = 1 << 30 };
@@ -124,19 +125,12 @@ static const gale_schema report_schema =
 
 void print_store_keep(struct print_store *store, gale_task *task)
 {
-	const gale_schema *input = gale_input(task);
-	store->fields = gale_alloc(input->count, sizeof *store->fields);
-	for (uint32_t i = 0; i < input->count; i++) {
-		store->fields[i] = input->fields[i];
-		store->fields[i].offset += sizeof(struct saved_place);
-	}
+	store->schema = store_schema_after(sizeof(struct saved_place), gale_input(task));
 	gale_keep(task,
 		  (gale_store){ "table", .schema = report_schema, .routing = GALE_TO_ANY,
 				.save = save_report, .load = load_report, .argument = store });
 	gale_keep(task,
-		  (gale_store){ "rows",
-				.schema = { store->fields, input->count,
-					    sizeof(struct saved_place) + input->size },
+		  (gale_store){ "rows", .schema = store->schema,
 				.opaque_size = sizeof(struct saved_place), .routing = GALE_TO_ANY,
 				.save = save_rows, .load = load_rows, .argument = store });
 }
