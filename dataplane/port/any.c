@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <net/ethernet.h>
 #include <netinet/ip6.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -28,9 +29,11 @@ enum any_role {
 	COPIES_INBOUND = 1 << GALE_INBOUND, // what it receives has been seen on another interface
 	COPIES_OUTBOUND = 1 << GALE_OUTBOUND, // what it sends will be seen on another interface
 	HAS_MASTER = 1 << 3, // it may be one of several that send the same frame
+	IS_KNOWN = 1 << 4,
 };
 
 struct any_interfaces {
+	pthread_mutex_t lock; // of an update
 	struct mnl_socket *changes; // is readable once an interface has changed
 	bool stale;
 	// A set of any_role for each interface, by the low bits of its index. Those of a removed
@@ -59,7 +62,7 @@ static uint8_t roles_of(const struct interface *interface, const struct interfac
 	static const char *const masters[] = { "bridge", "bond", "team", "openvswitch", NULL };
 	static const char *const children[] = { "vlan",   "macvlan", "macvtap",
 						"ipvlan", "ipvtap",  NULL };
-	uint8_t roles = interface->master ? HAS_MASTER : 0;
+	uint8_t roles = IS_KNOWN | (interface->master ? HAS_MASTER : 0);
 	if (is_one_of(interface->kind, masters) ||
 	    (is_one_of(interface->kind, children) && interface->link))
 		roles |= COPIES_INBOUND | COPIES_OUTBOUND;
@@ -73,7 +76,7 @@ static uint8_t roles_of(const struct interface *interface, const struct interfac
 }
 
 // A list that changes while it is read fails, and is read again at the next update.
-void any_update(struct any_interfaces *interfaces)
+static void update(struct any_interfaces *interfaces)
 {
 	// The notifications are not parsed. ENOBUFS means that some of them were lost.
 	while (recv(mnl_socket_get_fd(interfaces->changes), NULL, 0, 0) >= 0 || errno == ENOBUFS)
@@ -88,9 +91,28 @@ void any_update(struct any_interfaces *interfaces)
 				      roles_of(&all[i], all, count), memory_order_relaxed);
 }
 
+void any_update(struct any_interfaces *interfaces)
+{
+	pthread_mutex_lock(&interfaces->lock);
+	update(interfaces);
+	pthread_mutex_unlock(&interfaces->lock);
+}
+
+// A new interface's first frames can come before the monitor has heard of it.
+static uint8_t roles_at(struct any_interfaces *interfaces, unsigned index)
+{
+	_Atomic uint8_t *slot = &interfaces->roles[index % INTERFACE_SLOTS];
+	const uint8_t roles = atomic_load_explicit(slot, memory_order_relaxed);
+	if (roles & IS_KNOWN)
+		return roles;
+	any_update(interfaces);
+	return atomic_fetch_or(slot, IS_KNOWN);
+}
+
 struct any_interfaces *any_open(const struct port *port)
 {
 	struct any_interfaces *interfaces = gale_alloc(1, sizeof(*interfaces));
+	pthread_mutex_init(&interfaces->lock, NULL);
 	interfaces->stale = true;
 	interfaces->changes = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (interfaces->changes &&
@@ -177,13 +199,12 @@ static bool is_flooded(struct any_floods *floods, const gale_frame *frame)
 	return copy;
 }
 
-unsigned any_remove_copies(const struct any_interfaces *interfaces, struct any_floods *floods,
+unsigned any_remove_copies(struct any_interfaces *interfaces, struct any_floods *floods,
 			   gale_frame *frames, unsigned count)
 {
 	unsigned kept = 0;
 	for (const gale_frame *frame = frames; frame < frames + count; frame++) {
-		const uint8_t roles = atomic_load_explicit(
-			&interfaces->roles[frame->ifindex % INTERFACE_SLOTS], memory_order_relaxed);
+		const uint8_t roles = roles_at(interfaces, frame->ifindex);
 		if (roles & 1 << frame->direction ||
 		    (roles & HAS_MASTER && frame->direction == GALE_OUTBOUND &&
 		     is_flooded(floods, frame)))

@@ -29,5 +29,5 @@ struct any_floods {
 };
 
 // Removes the further copies of packets from a burst, and returns how many frames are left.
-unsigned any_remove_copies(const struct any_interfaces *interfaces, struct any_floods *floods,
+unsigned any_remove_copies(struct any_interfaces *interfaces, struct any_floods *floods,
 			   gale_frame *frames, unsigned count);

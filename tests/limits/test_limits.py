@@ -80,7 +80,7 @@ def components(count):
 def tasks(count):
     shares = [4096] * (count // 4096) + [count % 4096] * (count % 4096 > 0)
     spouts = {f"s{i}": LINES | {"parallelism": share} for i, share in enumerate(shares)}
-    return text(json.dumps({"spouts": spouts}))
+    return text(json.dumps({"spouts": spouts, "memory": "32G"}))
 
 
 def parameters(entries):
