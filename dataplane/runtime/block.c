@@ -92,6 +92,15 @@ bool block_new_next(struct block *block, gale_account *account, size_t total, si
 	return block_new(block, account, MAX(least, MIN(size, REMNANT)));
 }
 
+// munmap keeps the lcores from mapping memory for as long as it frees pages. So another thread, as
+// after a rebalance, first frees them in a way that does not.
+static void unmap(char *data, size_t size)
+{
+	if (!thread_is_lcore)
+		madvise(data, size, MADV_DONTNEED);
+	munmap(data, size);
+}
+
 void block_release_to(struct block *block, gale_account *account, size_t offset)
 {
 	if (offset < block->size)
@@ -105,7 +114,7 @@ void block_release_to(struct block *block, gale_account *account, size_t offset)
 	if (block->size < HUGE_PAGE)
 		free(block->data);
 	else
-		munmap(block->data + block->released, bytes);
+		unmap(block->data + block->released, bytes);
 	block->released = offset;
 	gale_refund(account, bytes);
 }

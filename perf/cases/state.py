@@ -27,7 +27,9 @@ def topology(bench: Bench, capture: Path, loops: int, aggregate: dict[str, objec
         "largest": {"type": "top", "from": "totals", "by": "packets", **whole},
         "out": {"type": "print", "from": "largest", "format": "json"},
     }
-    wire = {"type": "packets", "input": str(capture), **({"loop": loops} if loops else {})}
+    wire: dict[str, Any] = {"type": "packets", "input": str(capture)}
+    if loops:
+        wire["loop"] = loops
     path.write_text(json.dumps({"spouts": {"wire": wire}, "bolts": bolts}))
     return path
 
