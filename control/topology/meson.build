@@ -8,6 +8,7 @@ sources += files(
   'value_files.c',
   'yaml/document.c',
   'yaml/load.c',
+  'yaml/optional.c',
   'yaml/parameters.c',
   'yaml/write.c',
 )

@@ -42,6 +42,9 @@ def texts(gale, *arguments, **options):
         ("from: some", "from: some, format: ", 10, "found nothing"),
         ('"${input}"', '"${inptu}"', 4, 'did you mean "input"?'),
         ('"${input}"', "${input}", 4, "in quotes"),
+        ("from: some", "from: some, only_with: wrod", 10, 'did you mean "word"?'),
+        ("from: some", 'from: some, only_with: "${word}"', 10, "name of a parameter"),
+        ("type: lines", "type: lines, only_without: word", 4, "leave out every spout"),
         ('input: "-"', "input: null", 2, "--set input=VALUE"),
         ("    from: in", "\tfrom: in", 8, "not tabs"),
         ("where: text", "where: !text", 9, "quote text"),
@@ -154,3 +157,23 @@ def test_a_value_by_file_or_environment(gale, tmp_path, monkeypatch, default, op
 def test_a_value_that_cannot_be_fetched(gale, default, options, message):
     path = gale.topology(ECHO.replace("word: b", f"word: {default}"))
     assert message in gale("check", path, *options, status=2).stderr
+
+
+OPTIONAL = """\
+parameters: {file: [], other: [], copy: []}
+spouts:
+  typed: {type: lines, only_without: [file, other], input: "-"}
+  stored: {type: lines, only_with: [file, other], input: ["${file}", "${other}"]}
+bolts:
+  out: {type: print, from: [typed, {component: stored}]}
+  saved: {type: print, from: long, file: "${copy}"}
+  long: {type: filter, only_with: copy, from: [typed, stored], where: length(text) > 1}
+"""
+
+
+def test_components_are_left_out_with_what_only_they_feed(gale, tmp_path):
+    path, file, copy = gale.topology(OPTIONAL), tmp_path / "file", tmp_path / "copy"
+    file.write_text("a\nbb\n")
+    assert texts(gale, path, input="typed\n") == ["typed"]
+    assert texts(gale, path, f"--set=other={file}", f"--set=copy={copy}", input="typed\n") == ["a", "bb"]
+    assert '"bb"' in copy.read_text() and '"a"' not in copy.read_text()

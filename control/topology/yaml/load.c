@@ -13,7 +13,7 @@
 #include <gale/memory.h>
 
 #include "control/topology/plugin.h"
-#include "control/topology/yaml/loader.h"
+#include "control/topology/yaml/optional.h"
 #include "dataplane/base/memory.h"
 
 static const char *const *const top_keys =
@@ -200,7 +200,8 @@ static gale_source read_long_source(struct loader *loader, const struct yaml_ite
 	return source;
 }
 
-static void load_sources(struct loader *loader, gale_node *node, const struct yaml_item *from)
+static void load_sources(struct loader *loader, gale_node *node, const struct yaml_item *from,
+			 const struct optional_components *optional)
 {
 	for (size_t i = 0; i < item_count(from); i++) {
 		const struct yaml_item *item = item_at(from, i);
@@ -210,11 +211,13 @@ static void load_sources(struct loader *loader, gale_node *node, const struct ya
 		else
 			source.component = expand_text(loader, item, "from");
 		move_to(loader, item);
-		gale_subscribe(node, &source);
+		if (source.component == NULL || !optional_left_out(optional, source.component))
+			gale_subscribe(node, &source);
 	}
 }
 
-static void load_component(struct loader *loader, struct yaml_entry entry, bool spout)
+static void load_component(struct loader *loader, struct yaml_entry entry, bool spout,
+			   const struct optional_components *optional)
 {
 	const char *name = entry.key->text;
 	if (!expect_map(loader, entry.value, name, "with a \"type\""))
@@ -235,8 +238,9 @@ static void load_component(struct loader *loader, struct yaml_entry entry, bool 
 	for (size_t i = 0; i < entry.value->count && !loader_failed(loader); i++) {
 		struct yaml_entry option = entry.value->entries[i];
 		if (!spout && strcmp(option.key->text, "from") == 0)
-			load_sources(loader, node, option.value);
-		else if (strcmp(option.key->text, "type") != 0)
+			load_sources(loader, node, option.value, optional);
+		else if (strcmp(option.key->text, "type") != 0 &&
+			 !optional_is_key(option.key->text))
 			load_option(loader, node, option);
 	}
 }
@@ -250,10 +254,18 @@ static const struct yaml_item *section(struct loader *loader, const struct yaml_
 											   : NULL;
 }
 
-static void load_components(struct loader *loader, const struct yaml_item *components, bool spouts)
+// Returns how many were not left out.
+static size_t load_components(struct loader *loader, const struct yaml_item *components,
+			      bool spouts, const struct optional_components *optional)
 {
-	for (size_t i = 0; components && i < components->count && !loader_failed(loader); i++)
-		load_component(loader, components->entries[i], spouts);
+	size_t loaded = 0;
+	for (size_t i = 0; components && i < components->count && !loader_failed(loader); i++) {
+		if (!optional_left_out(optional, components->entries[i].key->text)) {
+			load_component(loader, components->entries[i], spouts, optional);
+			loaded++;
+		}
+	}
+	return loaded;
 }
 
 static void load_root(struct loader *loader, const struct yaml_item *root)
@@ -275,8 +287,13 @@ static void load_root(struct loader *loader, const struct yaml_item *root)
 	const struct yaml_item *spouts = section(loader, root, "spouts");
 	if (spouts == NULL || spouts->count == 0)
 		loader_refuse(loader, root, "expected at least one component under \"spouts\"");
-	load_components(loader, spouts, true);
-	load_components(loader, section(loader, root, "bolts"), false);
+	const struct yaml_item *bolts = section(loader, root, "bolts");
+	const struct optional_components optional = optional_find(loader, spouts, bolts);
+	if (load_components(loader, spouts, true, &optional) == 0)
+		loader_refuse(
+			loader, spouts,
+			"with these parameters, only_with and only_without leave out every spout");
+	load_components(loader, bolts, false, &optional);
 }
 
 // A topology is named after its file until the file says otherwise.

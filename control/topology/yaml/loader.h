@@ -42,6 +42,9 @@ const gale_option *loader_find_option(const gale_node *node, const char *name);
 // Reads the `parameters` map (or NULL) and applies --set.
 void parameters_read(struct loader *loader, const struct yaml_item *declared);
 
+// The parameter that a text item names, or NULL after a refusal.
+const struct yaml_parameter *parameter_named(struct loader *loader, const struct yaml_item *name);
+
 // Returns a single value with its parameters expanded. `what` names it in messages.
 const char *expand_text(struct loader *loader, const struct yaml_item *item, const char *what);
 

@@ -41,6 +41,11 @@ static struct yaml_parameter *find_or_refuse(struct loader *loader, const struct
 	return NULL;
 }
 
+const struct yaml_parameter *parameter_named(struct loader *loader, const struct yaml_item *name)
+{
+	return find_or_refuse(loader, name, name->text, strlen(name->text));
+}
+
 char *parameter_fetch(bool from_file, const char *source, char **value)
 {
 	GALE_AUTO_BUFFER gale_buffer content = { 0 };
