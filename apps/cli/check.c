@@ -57,6 +57,15 @@ static void print_graph(const struct graph *graph)
 	putchar('\n');
 }
 
+static void print_remarks(const struct graph *graph)
+{
+	for (unsigned c = 0; c < graph->component_count; c++) {
+		const struct component *component = graph->components[c];
+		if (component != graph->acker && node_of(component)->remark)
+			printf("\n%s: %s\n", component->name, node_of(component)->remark);
+	}
+}
+
 static void print_dot_text(const char *text)
 {
 	for (; *text != '\0'; text++)
@@ -97,6 +106,7 @@ static int check(const cli_call *call)
 	} else {
 		print_graph(&topology->graph);
 		plan_print(topology, &plan, stdout);
+		print_remarks(&topology->graph);
 	}
 	plan_free(&plan);
 	gale_topology_free(topology);

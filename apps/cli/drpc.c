@@ -7,26 +7,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include <event2/buffer.h>
-#include <event2/event.h>
 #include <event2/http.h>
 
 #include <gale/duration.h>
+#include <gale/http_client.h>
 #include <gale/memory.h>
-#include <gale/net.h>
 #include <gale/value.h>
 
 #include "apps/cli/cli.h"
 
 enum { DEFAULT_PORT = 3774, ANSWER_MAX = 64 << 20 };
-
-struct drpc_exchange {
-	const cli_call *call;
-	gale_url server;
-	struct event_base *base;
-	struct evhttp_connection *connection;
-	int status;
-};
 
 static int print_result(const cli_call *call, gale_text result)
 {
@@ -41,87 +31,67 @@ static int print_result(const cli_call *call, gale_text result)
 	return written ? CLI_OK : cli_fail(call, "cannot write the result: %s", strerror(errno));
 }
 
-static int print_error(const cli_call *call, struct evhttp_request *response, gale_text body)
+static int print_error(const cli_call *call, const gale_http_response *response)
 {
-	json_auto_t *error = json_loadb(body.data ?: "", body.size, 0, NULL);
-	const char *why = json_string_value(json_object_get(error, "errorMessage"))
-				  ?: evhttp_request_get_response_code_line(response) ?: "";
+	json_auto_t *error = json_loadb(response->body.data, response->body.size, 0, NULL);
+	const char *why = json_string_value(json_object_get(error, "errorMessage")) ?: "refused";
 	GALE_AUTO_BUFFER gale_buffer shown = { 0 };
 	gale_format_printable(&shown, why, strlen(why));
-	cli_fail(call, "%s: %s (status %d)", call->arguments.items[0], gale_buffer_string(&shown),
-		 evhttp_request_get_response_code(response));
-	return CLI_FAILED;
+	return cli_fail(call, "%s: %s (status %d)", call->arguments.items[0],
+			gale_buffer_string(&shown), response->status);
 }
 
-static void on_response(struct evhttp_request *response, void *argument)
-{
-	struct drpc_exchange *exchange = argument;
-	event_base_loopexit(exchange->base, NULL);
-	int status = response ? evhttp_request_get_response_code(response) : 0;
-	if (!status) {
-		cli_fail(exchange->call, "%s: %s", exchange->server.address.text,
-			 gale_http_failure(exchange->connection));
-		return;
-	}
-	struct evbuffer *input = evhttp_request_get_input_buffer(response);
-	gale_text body = { (char *)evbuffer_pullup(input, -1), evbuffer_get_length(input) };
-	exchange->status = status == HTTP_OK ? print_result(exchange->call, body)
-					     : print_error(exchange->call, response, body);
-}
-
-static bool add_argument(const cli_call *call, struct evbuffer *body)
+static bool read_argument(const cli_call *call, gale_buffer *body)
 {
 	const char *argument = call->arguments.count > 1 ? call->arguments.items[1] : "";
-	if (strcmp(argument, "-") != 0)
-		return evbuffer_add(body, argument, strlen(argument)) == 0;
-	char block[BUFSIZ];
-	for (size_t size; (size = fread(block, 1, sizeof block, stdin));)
-		evbuffer_add(body, block, size);
+	if (strcmp(argument, "-") != 0) {
+		gale_buffer_add_string(body, argument);
+		return true;
+	}
+	for (size_t size; (size = fread(gale_buffer_room(body, BUFSIZ), 1, BUFSIZ, stdin));)
+		body->size += size;
 	return !ferror(stdin);
 }
 
-static void post(struct drpc_exchange *exchange, int64_t timeout)
+static int post(const cli_call *call, gale_http_client *client, const char *server, int64_t timeout)
 {
-	const cli_call *call = exchange->call;
-	evhttp_connection_set_max_body_size(exchange->connection, ANSWER_MAX);
-	const struct timeval limit = gale_timeval(timeout);
-	evhttp_connection_set_timeout_tv(exchange->connection, &limit);
-	struct evhttp_request *request = evhttp_request_new(on_response, exchange);
-	gale_http_add_headers(request, &exchange->server);
-	if (!add_argument(call, evhttp_request_get_output_buffer(request))) {
-		cli_fail(call, "cannot read the argument: %s", strerror(errno));
-		evhttp_request_free(request);
-		return;
-	}
+	GALE_AUTO_BUFFER gale_buffer body = { 0 };
+	if (!read_argument(call, &body))
+		return cli_fail(call, "cannot read the argument: %s", strerror(errno));
 	GALE_AUTO_FREE char *function = evhttp_uriencode(call->arguments.items[0], -1, 0);
 	GALE_AUTO_FREE char *target = gale_sprintf("/drpc/%s", function);
-	if (evhttp_make_request(exchange->connection, request, EVHTTP_REQ_POST, target) == 0)
-		event_base_dispatch(exchange->base);
-	else
-		cli_fail(call, "cannot reach %s", exchange->server.address.text);
+	const gale_http_request request = {
+		.target = target,
+		.body = { gale_buffer_string(&body), body.size },
+		.timeout = timeout,
+		.response_max = ANSWER_MAX,
+	};
+	const gale_http_response response = gale_http_post(client, NULL, &request);
+	if (!response.status)
+		return cli_fail(call, "%s: %s", server, response.error ?: "no response in time");
+	if (response.cut)
+		return cli_fail(call, "the result is longer than %d MiB", ANSWER_MAX >> 20);
+	return response.status == HTTP_OK ? print_result(call, response.body)
+					  : print_error(call, &response);
 }
 
 static int run(const cli_call *call)
 {
-	struct drpc_exchange exchange = { call, .status = CLI_FAILED };
+	gale_url url = { 0 };
 	const char *server = cli_value(call, "server") ?: "127.0.0.1";
-	const char *why = gale_parse_address(server, DEFAULT_PORT, &exchange.server.address);
+	const char *why = gale_parse_address(server, DEFAULT_PORT, &url.address);
 	if (why)
 		return cli_usage_error(call, "--server %s: %s", server, why);
 	int64_t timeout = 600 * GALE_SECOND;
 	if (!cli_duration(call, "timeout", &timeout))
 		return CLI_USAGE;
 	signal(SIGPIPE, SIG_IGN);
-	exchange.base = event_base_new();
-	exchange.connection = gale_http_connect(exchange.base, &exchange.server, NULL, 0, &why);
-	if (exchange.connection) {
-		post(&exchange, timeout);
-		evhttp_connection_free(exchange.connection);
-	} else {
-		cli_fail(call, "%s: %s", server, why);
-	}
-	event_base_free(exchange.base);
-	return exchange.status;
+	gale_http_client *client = gale_http_client_new(&url, NULL);
+	if (!client)
+		return cli_fail(call, "cannot make an event loop: %s", strerror(errno));
+	const int status = post(call, client, url.address.text, timeout);
+	gale_http_client_free(client);
+	return status;
 }
 
 static const cli_option options[] = {

@@ -175,6 +175,11 @@ const gale_field *gale_use_role(gale_node *node, gale_role role)
 	return field ? gale_use(node, NULL, field->name) : NULL;
 }
 
+void gale_declare_remark(gale_node *node, const char *text)
+{
+	node->remark = topology_copy(node->topology, text);
+}
+
 void gale_declare_group(gale_node *node, const char *group)
 {
 	node->group = topology_copy(node->topology, group);

@@ -78,6 +78,7 @@ struct gale_node {
 	size_t device_count;
 	int numa_node; // the NUMA node of its first device, or -1
 	const char *group; // from gale_declare_group, or NULL
+	const char *remark; // from gale_declare_remark, or NULL
 	const struct gale_calendar *calendar; // from gale_declare_calendar, or NULL
 	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
 	bool keyed, symmetric;

@@ -21,6 +21,9 @@ GALE_API const char *gale_node_sprintf(gale_node *node, const char *format, ...)
 
 GALE_API void gale_declare_traits(gale_node *node, unsigned traits);
 
+// Gives `gale check` some lines to print after the placement, such as the table that a sink needs.
+GALE_API void gale_declare_remark(gale_node *node, const char *text);
+
 // Components that name the same group share memory, so a cluster keeps them in one worker.
 GALE_API void gale_declare_group(gale_node *node, const char *group);
 

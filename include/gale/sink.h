@@ -98,6 +98,9 @@ GALE_API void gale_sink_keep(gale_sink *sink);
 GALE_API gale_step gale_sink_settle(gale_task *task);
 // In `write`: a spout will replay rows of the batch if it fails. None does for a restored batch.
 GALE_API bool gale_sink_is_tracked(const gale_sink_batch *batch);
+// In execute, for an output that cannot take a row back: true, with a warning, if the rows are the
+// totals so far of a run that is stopping. The next run goes on with those, so leave them out.
+GALE_API bool gale_sink_skips_totals(gale_sink *sink);
 // Whether every spout upstream goes on exactly where a checkpoint left it.
 GALE_API bool gale_sink_input_replays(const gale_sink *sink);
 

@@ -141,7 +141,7 @@ def test_totals_reach_a_hash_once_however_often_the_run_stops(gale, log, redis, 
         await_all(run, tmp_path, log)
         run.stop()
         assert redis("HVALS", "sums") == [str(10 * turn)] * 7
-        assert redis.items("a") == [] and "not pushed at a stop" in run.errors
+        assert redis.items("a") == [] and "not sent at a stop" in run.errors
 
 
 def test_a_stop_leaves_totals_for_a_redis_that_is_down_to_the_next_run(gale, log, redis, tmp_path):

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Rows as CSV.
+#include <gale/columns.h>
 #include <gale/value.h>
 
-#include "columns.h"
 #include "csv.h"
 
 // A spreadsheet would run these as formulas, even behind spaces.
@@ -69,7 +69,7 @@ void csv_add_line(gale_buffer *out, const gale_schema *columns, bool terminal, c
 		gale_buffer_add_char(out, ',');
 	}
 	if (marks && row)
-		format_marks(out, columns, row);
+		gale_format_marks(out, columns, row);
 	else if (marks)
 		gale_buffer_add_string(out, gale_schema_find(columns, "mark") ? "_mark" : "mark");
 	else

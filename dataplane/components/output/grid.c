@@ -3,9 +3,9 @@
 #include <math.h>
 #include <netinet/in.h>
 
+#include <gale/columns.h>
 #include <gale/value.h>
 
-#include "columns.h"
 #include "grid.h"
 
 enum {
@@ -100,7 +100,7 @@ static size_t render(struct grid *grid, uint32_t column, const void *row)
 	grid->cell.size = 0;
 	if (column == grid->columns->count) {
 		if (row)
-			format_marks(&grid->cell, grid->columns, row);
+			gale_format_marks(&grid->cell, grid->columns, row);
 		return grid->cell.size;
 	}
 	const gale_field *field = &grid->columns->fields[column];

@@ -1,5 +1,4 @@
 sources += files(
-  'columns.c',
   'csv.c',
   'grid.c',
   'ipfix.c',

@@ -4,10 +4,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include <gale/columns.h>
 #include <gale/sink.h>
 #include <gale/value.h>
 
-#include "columns.h"
 #include "csv.h"
 #include "print_store.h"
 
@@ -124,7 +124,7 @@ static bool declare_table(gale_node *node, struct print_options *options)
 static bool declare(gale_node *node, void *untyped)
 {
 	struct print_options *options = untyped;
-	if (!declare_output(node, options) || !columns_use(node, "fields", options->fields))
+	if (!declare_output(node, options) || !gale_use_columns(node, "fields", options->fields))
 		return false;
 
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
@@ -165,7 +165,7 @@ static bool setup(gale_task *task)
 		return false;
 	output->terminal = isatty(gale_writer_fd(output->writer));
 	if (options->format == FORMAT_CSV) {
-		gale_schema columns = columns_of(task, options->fields);
+		gale_schema columns = gale_columns(task, options->fields);
 		csv_add_line(gale_writer_header(output->writer), &columns, output->terminal, NULL);
 		free((void *)columns.fields);
 	}
@@ -232,7 +232,7 @@ static bool prepare(gale_task *task)
 	bool small_files = options->rotate_size && options->rotate_size / 16 < BATCH_BYTES;
 	*printer = (struct printer){
 		.options = options,
-		.columns = columns_of(task, options->fields),
+		.columns = gale_columns(task, options->fields),
 		.terminal = output->terminal,
 		.step = small_files ? 1 : ROWS_A_STEP,
 		.watermark = INT64_MIN,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Checks the names and fields of the metrics.
+#include <gale/columns.h>
+
 #include "../stores.h"
-#include "columns.h"
 #include "prometheus.h"
 
 #define NAME_START "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
@@ -32,7 +33,7 @@ static bool use_labels(gale_node *node, struct prometheus_options *options)
 		if (strcmp(labels.items[i], "overflow") == 0)
 			options->overflow_labels = "_overflow=\"true\"";
 	}
-	return columns_use_only(node, "labels", labels);
+	return gale_use_only_columns(node, "labels", labels);
 }
 
 static bool add_metric(gale_node *node, struct prometheus_options *options, const char *key,

@@ -6,17 +6,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include <event2/buffer.h>
-#include <event2/event.h>
-#include <event2/http.h>
-
+#include <gale/columns.h>
 #include <gale/duration.h>
-#include <gale/net.h>
+#include <gale/http_client.h>
 #include <gale/sink.h>
 #include <gale/state.h>
 #include <gale/value.h>
 
-#include "columns.h"
 #include "webhook_key.h"
 
 #define FIRST_BACKOFF (250 * GALE_MILLISECOND)
@@ -31,12 +27,6 @@ struct webhook_options {
 	gale_url parsed;
 };
 
-struct webhook_response {
-	int status; // 0 if none came
-	const char *error; // why none came; NULL while one may still come
-	int64_t retry_after;
-};
-
 struct webhook {
 	gale_sink *sink;
 	gale_json_writer *json, *key_json; // a batch is one line of each; the second may be NULL
@@ -45,108 +35,25 @@ struct webhook {
 	const struct webhook_options *options;
 	gale_counter *posted, *retried;
 	bool live;
-	struct event_base *base;
-	struct event *timer;
-	struct evhttp_connection *connection;
-	bool connected;
-	unsigned address; // which of the host's addresses to try
+	gale_http_client *client;
 	struct webhook_keys keys;
-	struct webhook_response response;
+	gale_http_response response;
 
 	// These let a run on files come to an end although the server is gone.
 	bool server_down; // the last row used up its retries
 	int64_t skip_until; // the server is down and silent, so rows get no attempt before then
 };
 
-static int64_t retry_after(struct evhttp_request *request)
+static gale_http_response post(struct webhook *hook, gale_io *io, gale_text body)
 {
-	const char *text =
-		evhttp_find_header(evhttp_request_get_input_headers(request), "Retry-After");
-	uint32_t seconds = 0;
-	if (text)
-		gale_parse_value(GALE_U32, text, strlen(text), &seconds);
-	return MIN(seconds * GALE_SECOND, MAX_BACKOFF);
-}
-
-static void on_response(struct evhttp_request *request, void *argument)
-{
-	struct webhook *hook = argument;
-	hook->response.status = request ? evhttp_request_get_response_code(request) : 0;
-	if (hook->response.status)
-		hook->response.retry_after = retry_after(request);
-	else
-		hook->response.error = gale_http_failure(hook->connection);
-	event_base_loopbreak(hook->base);
-}
-
-static void on_timeout(evutil_socket_t fd, short events, void *base)
-{
-	(void)fd, (void)events;
-	event_base_loopbreak(base);
-}
-
-// With this callback set, libevent drops the body as it arrives.
-static void on_body(struct evhttp_request *request, void *argument)
-{
-	(void)request, (void)argument;
-}
-
-static void on_close(struct evhttp_connection *connection, void *hook)
-{
-	(void)connection;
-	((struct webhook *)hook)->connected = false;
-}
-
-static void disconnect(struct webhook *hook)
-{
-	if (hook->connection)
-		evhttp_connection_free(hook->connection);
-	hook->connection = NULL;
-	hook->connected = false;
-}
-
-static bool ensure_connection(struct webhook *hook)
-{
-	const struct webhook_options *options = hook->options;
-	// The server may have closed the connection while it was idle.
-	event_base_loop(hook->base, EVLOOP_NONBLOCK);
-	if (hook->connected)
-		return true;
-	disconnect(hook);
-	hook->connection = gale_http_connect(hook->base, &options->parsed, options->ca_file,
-					     hook->address, &hook->response.error);
-	if (!hook->connection)
-		return false;
-	evhttp_connection_set_closecb(hook->connection, on_close, hook);
-	evhttp_connection_set_timeout(hook->connection, (int)(options->timeout / GALE_SECOND) + 1);
-	return hook->connected = true;
-}
-
-// Makes one attempt, and leaves its outcome in hook->response.
-static void post(struct webhook *hook, gale_io *io, gale_text body)
-{
-	const struct webhook_options *options = hook->options;
-	hook->response = (struct webhook_response){ 0 };
-	if (!ensure_connection(hook))
-		return;
-	struct evhttp_request *request = evhttp_request_new(on_response, hook);
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-	gale_http_add_headers(request, &options->parsed);
-	evhttp_add_header(headers, "Content-Type", "application/json");
-	evhttp_add_header(headers, "Idempotency-Key", hook->keys.text);
-	for (size_t i = 0; i < options->headers.count; i++) {
-		evhttp_remove_header(headers, options->headers.keys[i]);
-		evhttp_add_header(headers, options->headers.keys[i], options->headers.items[i]);
-	}
-	evhttp_request_set_chunked_cb(request, on_body);
-	evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
-	evhttp_make_request(hook->connection, request, EVHTTP_REQ_POST, options->parsed.target);
-
-	const struct timeval timeout = gale_timeval(options->timeout);
-	evtimer_add(hook->timer, &timeout);
-	if (!hook->response.error) // a connection can fail at once
-		gale_io_dispatch(io, hook->base, NULL, NULL);
-	evtimer_del(hook->timer);
+	const char *const names[] = { "Content-Type", "Idempotency-Key" };
+	const char *const values[] = { "application/json", hook->keys.text };
+	const gale_http_request request = {
+		.headers = { { values, names, GALE_COUNT(names) }, hook->options->headers },
+		.body = body,
+		.timeout = hook->options->timeout,
+	};
+	return gale_http_post(hook->client, io, &request);
 }
 
 static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argument)
@@ -160,7 +67,7 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 		return GALE_WRITE_FAILED;
 	const bool skipped = gale_clock() < hook->skip_until;
 	if (!skipped) // otherwise the last response stands
-		post(hook, io, body);
+		hook->response = post(hook, io, body);
 	const int status = hook->response.status;
 	if (status / 100 == 2) {
 		hook->server_down = false;
@@ -168,8 +75,6 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 		gale_count(hook->posted, 1);
 		return GALE_WRITE_DONE;
 	}
-	disconnect(hook);
-	hook->address += !status;
 	if (gale_io_stopping(io))
 		return GALE_WRITE_FAILED;
 
@@ -180,11 +85,11 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 	// The URL's path is often a secret, so messages name only the host.
 	const char *host = hook->options->parsed.address.text;
 	gale_task *task = gale_io_task(io);
-	const bool temporary = !status || status >= 500 || status == 408 || status == 429;
+	const bool temporary = gale_http_is_temporary(status);
 	if (temporary && !hook->server_down && row->retries < hook->options->retries) {
 		gale_warn(task, "%s: %s; trying again", host, cause);
 		gale_count(hook->retried, 1);
-		row->retry_after = hook->response.retry_after;
+		row->retry_after = MIN(hook->response.retry_after, MAX_BACKOFF);
 		return GALE_WRITE_RETRY;
 	}
 	// The row goes to the log, since that is now the only trace of it.
@@ -220,13 +125,13 @@ static bool declare(gale_node *node, void *untyped)
 					   i + 1);
 	if (gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);
-	return columns_use(node, "fields", options->fields) &&
-	       columns_use_only(node, "key", options->key);
+	return gale_use_columns(node, "fields", options->fields) &&
+	       gale_use_only_columns(node, "key", options->key);
 }
 
 static gale_json_writer *json_of(const gale_task *task, gale_list fields)
 {
-	gale_schema columns = columns_of(task, fields);
+	gale_schema columns = gale_columns(task, fields);
 	gale_json_writer *json = gale_json_writer_new(&columns);
 	free((void *)columns.fields);
 	return json;
@@ -245,12 +150,11 @@ static bool prepare(gale_task *task)
 		.posted = gale_counter_new(task, "posted"),
 		.retried = gale_counter_new(task, "retried"),
 		.live = gale_is_live(task),
-		.base = event_base_new(),
+		.client = gale_http_client_new(&options->parsed, options->ca_file),
 	};
 	webhook_keys_init(&hook->keys, task, options->key.count > 0);
-	if (!hook->base)
+	if (!hook->client)
 		return gale_abort(task, "cannot make an event loop: %s", strerror(errno));
-	hook->timer = evtimer_new(hook->base, on_timeout, hook->base);
 	const gale_sink_settings settings = {
 		.write = deliver,
 		.argument = hook,
@@ -278,11 +182,7 @@ static void cleanup(gale_task *task)
 	free(hook->json);
 	free(hook->key_json);
 	webhook_keys_free(&hook->keys);
-	if (hook->base) {
-		disconnect(hook);
-		event_free(hook->timer);
-		event_base_free(hook->base);
-	}
+	gale_http_client_free(hook->client);
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)

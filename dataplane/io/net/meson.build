@@ -2,6 +2,7 @@ sources += files(
   'address.c',
   'http_client.c',
   'http_limit.c',
+  'http_post.c',
   'http_server.c',
   'loop.c',
   'socket.c',

@@ -88,6 +88,17 @@ void gale_sink_keep(gale_sink *sink)
 	sink->kept = true;
 }
 
+bool gale_sink_skips_totals(gale_sink *sink)
+{
+	if (!gale_is_saved(sink->task) || !gale_stop_requested(sink->task))
+		return false;
+	if (!sink->skipped_totals)
+		gale_warn(sink->task,
+			  "totals so far are not sent at a stop, since the checkpoint has "
+			  "them; give them a window");
+	return sink->skipped_totals = true;
+}
+
 bool gale_sink_input_replays(const gale_sink *sink)
 {
 	return sink->position.input_replays;

@@ -1,5 +1,6 @@
 sources += files(
   'backlog.c',
+  'columns.c',
   'sink.c',
   'upstream.c',
   'writer.c',

@@ -57,6 +57,7 @@ struct gale_sink {
 	gale_counter *undelivered;
 
 	bool kept; // checkpoints save its batches
+	bool skipped_totals; // and has warned of that
 	bool left_to_next_run; // the last one has saved some, which must not be written now
 	// A spout counts the rows that a sink holds as saved by that sink. So those that fail while
 	// a barrier is on its way are saved first, and failed afterwards.

@@ -24,7 +24,6 @@ struct redis_push {
 	size_t by_count;
 	gale_buffer key;
 	uint64_t turn;
-	bool warned;
 };
 
 static unsigned choose_list(struct redis_push *pusher, const void *row)
@@ -55,17 +54,12 @@ static void add_row(void *state, gale_buffer *text, const void *row)
 	writer_end_argument(&pusher->writer, text, choose_list(pusher, row));
 }
 
-// The next run goes on from the checkpoint, and a message cannot be taken back.
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct redis_push *pusher = gale_state(task);
-	if (!gale_is_saved(task) || !gale_stop_requested(task))
-		return writer_execute(task, rows, count, add_row);
-	if (!pusher->warned)
-		gale_warn(task, "totals so far are not pushed at a stop, since the checkpoint has "
-				"them; give them a window");
-	pusher->warned = true;
-	return count;
+	if (gale_sink_skips_totals(pusher->writer.sink))
+		return count;
+	return writer_execute(task, rows, count, add_row);
 }
 
 static bool declare(gale_node *node, void *declared)
