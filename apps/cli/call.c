@@ -197,12 +197,21 @@ static bool asks_for_help(char **argv)
 	return false;
 }
 
+// Only an argument right after the verb can be the subject, so that --help needs no valid options.
+static int answer_help(const cli_verb *verb, char **argv)
+{
+	const char *subject = argv[2];
+	const cli_call call = { verb, argv, { &subject, .count = subject[0] != '-' } };
+	if (verb->help)
+		return verb->help(&call);
+	cli_print_help(verb);
+	return CLI_OK;
+}
+
 int cli_dispatch(const cli_verb *verb, int argc, char **argv)
 {
-	if (asks_for_help(argv + 1)) {
-		cli_print_help(verb);
-		return CLI_OK;
-	}
+	if (asks_for_help(argv + 1))
+		return answer_help(verb, argv);
 	GALE_AUTO_FREE const char **arguments = gale_alloc((size_t)argc, sizeof(*arguments));
 	cli_call call = { .verb = verb, .argv = argv, .arguments.items = arguments };
 	while (cli_option_at(verb, call.option_count) != NULL)

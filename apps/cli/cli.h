@@ -39,6 +39,7 @@ typedef struct {
 	const cli_option *const *options; // CLI_OPTIONS(own_options, cli_run_options)
 	const cli_example *examples; // CLI_EXAMPLES({ "list", "..." }, ...)
 	bool hidden; // for Gale's own use: left out of the help
+	int (*help)(const cli_call *call); // answers --help, if that depends on the arguments
 	int (*run)(const cli_call *call); // returns the exit status
 } cli_verb;
 
@@ -92,8 +93,11 @@ void cli_configure(const cli_call *call, gale_topology *topology);
 	{ "forget", "COMPONENT", "start it afresh, whatever the checkpoint has of it", .repeats = true }
 // clang-format on
 
-// --set. cli_load reads the topology file that is the first argument, with --set and any of the
-// run options applied. A fault is left in the topology, for gale_check or gale_run to report.
+extern const cli_option cli_format_options[]; // --format
+
+// --set. cli_load reads the topology file that is the first argument, with INPUT, --format, --set
+// and any of the run options applied. A fault is left in the topology, for gale_check or gale_run
+// to report.
 extern const cli_option cli_set_options[];
 gale_topology *cli_load(const cli_call *call);
 

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The options that several verbs share.
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <gale/memory.h>
 #include <gale/topology.h>
 
+#include "apps/cli/input.h"
 #include "apps/cli/internal.h"
+#include "apps/cli/shipped.h"
 #include "control/topology/topology.h"
 #include "control/topology/value_files.h"
 #include "control/topology/yaml/load.h"
@@ -28,6 +28,12 @@ const cli_option cli_run_options[] = {
 	{ "auto-pin", NULL, "move tasks off an lcore that stays overloaded or loses its CPU" },
 	{ "eal", "ARGUMENTS", "further arguments for DPDK's EAL" },
 	{ "user", "USER", "become this user once the inputs are open" },
+	{ 0 },
+};
+
+const cli_option cli_format_options[] = {
+	{ "format", NULL, "a table on a terminal and JSON lines elsewhere, unless given",
+	  GALE_CHOICES("table", "json", "csv") },
 	{ 0 },
 };
 
@@ -63,12 +69,7 @@ void cli_configure(const cli_call *call, gale_topology *topology)
 
 const char *cli_topology_path(const cli_call *call)
 {
-	static char shipped[PATH_MAX];
-	const char *path = call->arguments.items[0];
-	if (strpbrk(path, "/.") != NULL || access(path, F_OK) == 0)
-		return path;
-	snprintf(shipped, sizeof(shipped), "%s/topologies/%s.yaml", cli_data_folder(), path);
-	return access(shipped, F_OK) == 0 ? shipped : path;
+	return shipped_path(call->arguments.items[0]);
 }
 
 static struct {
@@ -112,7 +113,10 @@ const char *cli_sets(const cli_call *call, gale_list *sets)
 
 gale_topology *cli_load(const cli_call *call)
 {
-	load_options options = { .name = cli_value(call, "name") };
+	GALE_AUTO_FREE load_argument *input = cli_input(call, 1);
+	load_options options = { .name = cli_value(call, "name"),
+				 .arguments = input,
+				 .format = cli_value(call, "format") };
 	const char *error = cli_sets(call, &options.sets);
 	gale_topology *topology = error ? gale_topology_new(call->verb->name)
 					: topology_load(cli_topology_path(call), &options);

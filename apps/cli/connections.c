@@ -94,7 +94,7 @@ static void choose_columns(const struct flows_chain *chain, gale_node *print)
 	const cli_call *call = chain->call;
 	const struct connections_log *log = log_of(call);
 	const char *sort = cli_value(call, "sort");
-	if (!is_ranked(call) && !chain->window && !cli_flag(call, "interface"))
+	if (!is_ranked(call) && !chain->window && !cli_input_is_live(call))
 		gale_set(print, "sort", log->sort);
 	// Whoever adds a table's columns wants to see them, and their names are not known yet.
 	if (cli_flag(call, "lookup"))
@@ -127,7 +127,7 @@ static bool build(struct flows_chain *chain)
 	const cli_call *call = chain->call;
 	const struct connections_log *log = log_of(call);
 	const bool of_connections = log == logs, counts = counts_rows(call);
-	if (!chain->window && cli_flag(call, "interface") && (counts || is_ranked(call)))
+	if (!chain->window && cli_input_is_live(call) && (counts || is_ranked(call)))
 		chain->window = LIVE_WINDOW;
 
 	flows_add_write(chain);
@@ -156,15 +156,14 @@ static int connections(const cli_call *call)
 		return CLI_USAGE;
 	struct flows_chain chain;
 	const bool built = flows_begin(&chain, call) && build(&chain);
-	const bool other_rows =
-		counts_rows(call) ||
-		(log_of(call) == logs && (chain.window || cli_flag(call, "interface")));
+	const bool other_rows = counts_rows(call) ||
+				(log_of(call) == logs && (chain.window || cli_input_is_live(call)));
 	return flows_finish(&chain, built, other_rows ? "row" : log_of(call)->noun);
 }
 
 CLI_VERB(connections, .section = CLI_RUN,
-	 .summary = "who talked to whom, by what name, and how well",
-	 .arguments = "(CAPTURE|FOLDER|-)... | (-i PORT)...", .max_arguments = CLI_ANY,
+	 .summary = "who talked to whom, by what name, and how well", .arguments = CLI_INPUT_USAGE,
+	 .max_arguments = CLI_ANY,
 	 .description =
 		 "Prints a row for each two-way connection, with its packets and bytes each way, "
 		 "its TCP state, round trip and retransmissions, and the name that it was for. "
@@ -172,7 +171,7 @@ CLI_VERB(connections, .section = CLI_RUN,
 		 "--where chooses among the rows, and --by and --compute count them. "
 		 "Ports are counted and ranked in windows of " LIVE_WINDOW
 		 ", unless --every is given.",
-	 .options = CLI_OPTIONS(options, flows_input_options, flows_query_options, cli_run_options),
+	 .options = CLI_OPTIONS(options, FLOWS_OPTIONS),
 	 .examples = CLI_EXAMPLES(
 		 { "connections monday.pcap", "The largest connections." },
 		 { "connections monday.pcap --by name --top 10",

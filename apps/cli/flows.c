@@ -39,7 +39,7 @@ static bool build(struct flows_chain *chain)
 {
 	const cli_call *call = chain->call;
 	const bool exports = cli_flag(call, "ipfix");
-	if (!chain->window && cli_flag(call, "interface") && !exports)
+	if (!chain->window && cli_input_is_live(call) && !exports)
 		chain->window = "1s";
 	if (!read_keys(chain) || !flows_add_selection(chain, true))
 		return false;
@@ -68,14 +68,14 @@ static int flows(const cli_call *call)
 }
 
 CLI_VERB(flows, .section = CLI_RUN, .summary = "count packets and bytes by flow",
-	 .arguments = "(CAPTURE|FOLDER|-)... | (-i PORT)...", .max_arguments = CLI_ANY,
+	 .arguments = CLI_INPUT_USAGE, .max_arguments = CLI_ANY,
 	 .description =
 		 "Prints the exact packets and bytes of each flow, from captures or from ports. "
 		 "Captures are pcap, pcapng or ERF, also compressed with gzip, zstd, xz, bzip2 or "
 		 "lz4; several are "
 		 "merged by time. A flow has one direction, and its bytes are those of its IP "
 		 "packets. Ports are counted in windows of 1s, unless --every is given.",
-	 .options = CLI_OPTIONS(flows_input_options, flows_query_options, cli_run_options),
+	 .options = CLI_OPTIONS(FLOWS_OPTIONS),
 	 .examples = CLI_EXAMPLES(
 		 { "flows monday.pcap", "The largest flows." },
 		 { "flows captures/ --by src --every 1m --top 5",

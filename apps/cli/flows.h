@@ -8,12 +8,15 @@
 
 #include <gale/topology.h>
 
-#include "apps/cli/cli.h"
+#include "apps/cli/input.h"
 
 #define FLOWS_SPOUT "packets"
 
-// The options of the spout, and those of the stages after it.
+// The spout's options beyond INPUT, and those of the stages after it.
 extern const cli_option flows_input_options[], flows_query_options[];
+#define FLOWS_OPTIONS                                                                              \
+	cli_input_options, flows_input_options, flows_query_options, cli_format_options,           \
+		cli_run_options
 
 // One item of --by.
 struct flows_key {

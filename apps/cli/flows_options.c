@@ -11,11 +11,6 @@
 #include "control/topology/yaml/write.h"
 
 const cli_option flows_input_options[] = {
-	{ "interface", "PORT",
-	  "receive from an interface (the host keeps its traffic), a PCI address or a "
-	  "DPDK device string; xdp:INTERFACE uses AF_XDP, which takes the traffic from the host",
-	  .letter = 'i', .repeats = true },
-	{ "filter", "BPF", "count only the packets that this tcpdump expression matches" },
 	{ "inner", NULL, "count the packets inside tunnels" },
 	{ "vxlan-port", "PORT",
 	  "with --inner: a UDP port that carries VXLAN, besides 4789 and 8472", .repeats = true },
@@ -24,7 +19,6 @@ const cli_option flows_input_options[] = {
 	{ "from", "TIME", "leave out packets before this time, such as 2024-05-01T12:00:00Z" },
 	{ "to", "TIME", "leave out packets from this time on" },
 	{ "lateness", "DURATION", "how long a window waits for packets that are out of order" },
-	{ "loop", "N", "load the captures into memory and play them N times" },
 	{ "rate", "PACKETS_PER_SECOND", "play the captures at this pace" },
 	{ 0 },
 };
@@ -45,8 +39,6 @@ const cli_option flows_query_options[] = {
 	{ "every", "DURATION", "count in windows of packet time, such as 10s" },
 	{ "top", "N", "only the N largest rows, of each window" },
 	{ "sort", "FIELD", "the column to rank by, or flows for their number; bytes unless given" },
-	{ "format", NULL, "a table on a terminal and JSON lines elsewhere, unless given",
-	  GALE_CHOICES("table", "json", "csv") },
 	{ "ipfix", "HOST:PORT", "export the rows to a collector instead of printing them" },
 	{ "write", "CAPTURE", "also write the packets that are counted to this file" },
 	{ "print-topology", NULL, "print the topology as a file for `gale run`, and stop" },
@@ -58,19 +50,17 @@ static gale_node *add_spout(const cli_call *call, gale_topology *topology)
 	static const struct {
 		const char *given, *option;
 	} options[] = {
-		{ "interface", "ports" },
-		{ "filter", "filter" },
 		{ "from", "from" },
 		{ "to", "to" },
 		{ "lateness", "lateness" },
-		{ "loop", "loop" },
 		{ "rate", "rate" },
 		{ "vxlan-port", "vxlan_ports" },
 		{ "dedupe-window", "dedupe_window" },
 	};
 	gale_node *spout = gale_add_named(topology, FLOWS_SPOUT, "packets");
-	for (size_t i = 0; i < call->arguments.count; i++)
-		gale_set(spout, "input", call->arguments.items[i]);
+	GALE_AUTO_FREE load_argument *input = cli_input(call, 0);
+	for (const load_argument *setting = input; setting->name; setting++)
+		gale_set(spout, setting->name, setting->value);
 	for (size_t i = 0; i < GALE_COUNT(options); i++) {
 		const gale_list values = cli_values(call, options[i].given);
 		for (size_t j = 0; j < values.count; j++)
@@ -96,19 +86,14 @@ bool flows_prints_table(const cli_call *call)
 static bool check_usage(const cli_call *call)
 {
 	int64_t number, every = 1;
-	bool live = cli_flag(call, "interface");
-	if (live == (call->arguments.count > 0))
-		return !cli_usage_error(call, live ? "give either captures or -i, not both"
-						   : "give a capture, a folder, - or -i PORT");
-	if (live && (cli_flag(call, "loop") || cli_flag(call, "rate")))
-		return !cli_usage_error(call, "--loop and --rate are for captures, not for -i");
+	if (!cli_input_check(call))
+		return false;
 	if (cli_flag(call, "ipfix") && !cli_flag(call, "every") &&
 	    (cli_flag(call, "top") || cli_flag(call, "sort")))
 		return !cli_usage_error(call, "with --ipfix, --top and --sort need --every");
 	if (strcmp(cli_value(call, "write") ?: "", "-") == 0)
 		return !cli_usage_error(call, "--write needs a file, since the rows go to stdout");
 	if (!cli_integer(call, "top", 1, UINT32_MAX, &number) ||
-	    !cli_integer(call, "loop", 1, UINT32_MAX, &number) ||
 	    !cli_duration(call, "every", &every))
 		return false;
 	return every > 0 || !cli_usage_error(call, "--every must be longer than 0");

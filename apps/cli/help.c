@@ -94,6 +94,13 @@ void cli_print_overview(FILE *to)
 	fputs("\n'gale COMMAND --help' describes one; 'gale --version' prints the version.\n", to);
 }
 
+void cli_print_option(const cli_option *option)
+{
+	GALE_AUTO_FREE char *synopsis = cli_option_synopsis(option);
+	cli_wrap(stdout, option->help, printf("  %s%s", synopsis, option->repeats ? "..." : ""),
+		 HELP_COLUMN);
+}
+
 void cli_print_help(const cli_verb *verb)
 {
 	char *synopsis = cli_verb_synopsis(verb);
@@ -106,10 +113,7 @@ void cli_print_help(const cli_verb *verb)
 	for (size_t i = 0; (option = cli_option_at(verb, i)); i++) {
 		if (i == 0)
 			puts("\nOptions:");
-		synopsis = cli_option_synopsis(option);
-		cli_wrap(stdout, option->help,
-			 printf("  %s%s", synopsis, option->repeats ? "..." : ""), HELP_COLUMN);
-		free(synopsis);
+		cli_print_option(option);
 	}
 	if (verb->examples)
 		puts("\nExamples:");

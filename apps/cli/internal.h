@@ -23,6 +23,7 @@ char *cli_verb_synopsis(const cli_verb *verb); // to be freed
 // Prints text from column `at`, continuing at column `indent`, and ends the line.
 void cli_wrap(FILE *to, const char *text, int at, int indent);
 void cli_print_overview(FILE *to);
+void cli_print_option(const cli_option *option);
 void cli_print_help(const cli_verb *verb);
 
 const char *cli_data_folder(void); // holds topologies/ and template/

@@ -4,11 +4,13 @@ cli_sources += files(
   'common.c',
   'components.c',
   'help.c',
+  'input.c',
   'main.c',
   'manual.c',
   'new.c',
   'paths.c',
   'run.c',
+  'shipped.c',
 )
 cli_deps += declare_dependency(
   compile_args: [

@@ -1,20 +1,23 @@
-# Each customer's 95th percentile of 5-minute rates in each calendar month, in bits a second.
-#   gale run billing --set input=captures/ --set customers=prefixes.csv --set time_zone=Europe/Berlin
-#   gale run billing --set ports=eth0 --set customers=prefixes.csv --state /var/lib/gale/billing
-# `billed` is the greater of the percentiles in (to the customer) and out. Five minutes without a
-# packet are a sample of zero. Time that the input does not cover gives no samples.
 name: billing
+description: >-
+  Each customer's 95th percentile of 5-minute rates in each calendar month. Rates are in bits a
+  second, and `billed` is the greater of the percentiles in (to the customer) and out. Five
+  minutes without a packet are a sample of zero. Time that the input does not cover gives no
+  samples.
+examples:
+  - gale run billing captures/ --set customers=prefixes.csv --set time_zone=Europe/Berlin
+  - gale run billing -i eth0 --set customers=prefixes.csv --state /var/lib/gale/billing
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  customers: null # a CSV file with the columns prefix and customer, such as customers.csv
-  time_zone: UTC
-  period: 1mo
-  sample: 5m
-  quantile: 0.95
-  lateness: 1m # a packet that is further out of order than this is not billed
+  filter: []
+  customers: {help: "a CSV file with the columns prefix and customer, such as customers.csv"}
+  time_zone: {default: UTC, help: where the months begin}
+  period: {default: 1mo, help: what one bill covers}
+  sample: {default: 5m, help: the time that one rate is taken over}
+  quantile: {default: 0.95, help: the percentile as a fraction}
+  lateness: {default: 1m, help: a packet that is further out of order than this is not billed}
 spouts:
   wire:
     type: packets

@@ -1,14 +1,16 @@
-# Bits and packets of each customer prefix, in (to it) and out (from it), in each window.
-#   gale run customers --set input=monday.pcap --set customers=prefixes.csv
-# After editing the file, `gale reload customers` applies it without losing a packet.
 name: customers
+description: >-
+  Bits and packets of each customer prefix, in and out, in each window. After you edit the file of
+  customers, `gale reload customers` applies it without losing a packet.
+examples:
+  - gale run customers monday.pcap --set customers=prefixes.csv
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  customers: null # a CSV file with the columns prefix and customer, such as customers.csv
-  window: 1s
+  filter: []
+  customers: {help: "a CSV file with the columns prefix and customer, such as customers.csv"}
+  window: {default: 1s, help: the length of a window}
 spouts:
   wire:
     type: packets

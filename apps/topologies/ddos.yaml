@@ -1,19 +1,20 @@
-# Raises an alarm for an address that is flooded: prints it, posts it, and keeps a sample of the
-# packets. It clears once the flood has stopped.
-#   gale run ddos --set ports=eth1 --set webhook=https://example.net/hook --set samples=ddos.pcap
-# If the URL is a secret, give it with --set-file webhook=FILE.
 name: ddos
+description: >-
+  Raises an alarm for an address that is flooded. It prints the alarm, posts it, and keeps a
+  sample of the packets. The alarm clears once the flood has stopped.
+examples:
+  - gale run ddos -i eth1 --set webhook=https://example.net/hook --set samples=ddos.pcap
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  webhook: null # a URL
-  samples: null # the capture to write
-  pps: 100k # a flood is this many packets a second,
-  bps: 1G # or this many bits
-  for: 3s
-  clear_after: 10s
+  filter: []
+  webhook: {help: the URL to post to; give a secret one with --set-file}
+  samples: {help: the capture to write}
+  pps: {default: 100k, help: the packets a second that make a flood}
+  bps: {default: 1G, help: the bits a second that make a flood}
+  for: {default: 3s, help: how long a flood lasts before the alarm}
+  clear_after: {default: 10s, help: how long it has stopped before the alarm clears}
 spouts:
   wire:
     type: packets

@@ -1,8 +1,11 @@
-# Serves one function over HTTP, which answers with its argument and an exclamation mark.
-#   gale run drpc-exclaim.yaml --set listen=127.0.0.1:3774
-#   gale drpc exclaim hello        or        curl http://127.0.0.1:3774/drpc/exclaim/hello
 name: drpc-exclaim
-parameters: {listen: null}
+description: >-
+  Serves one function over HTTP, which adds an exclamation mark. Call it with `gale drpc exclaim
+  hello`, or at /drpc/exclaim/hello.
+examples:
+  - gale run drpc-exclaim --set listen=127.0.0.1:3774
+parameters:
+  listen: {help: "the ADDRESS:PORT to serve on"}
 spouts:
   calls: {type: drpc, listen: "${listen}", functions: [exclaim]}
 bolts:

@@ -1,15 +1,19 @@
-# Sends flow records to an IPFIX collector.
-#   gale run export --set ports=eth1 --set collector=127.0.0.1:4739
 name: export
+description: >-
+  Sends flow records to an IPFIX collector.
+examples:
+  - gale run export -i eth1 --set collector=127.0.0.1:4739
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  collector: null # HOST:PORT
-  idle: 30s
-  active: 300s
-  rate: [] # messages a second; by default few enough for any collector, and 0 for no limit
+  filter: []
+  collector: {help: "its HOST:PORT"}
+  idle: {default: 30s, help: a flow ends after this long without a packet}
+  active: {default: 300s, help: a long flow is reported this often}
+  rate:
+    default: []
+    help: messages a second, or 0 for no limit; by default few enough for any collector
 spouts:
   wire:
     type: packets

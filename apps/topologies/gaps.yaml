@@ -1,18 +1,20 @@
-# Gaps in the sequence numbers of multicast feeds, found by a plugin in C (sequence.c).
-#   gale run gaps --set input=video.pcap
-# The defaults are for RTP. MoldUDP64 is offset=10 width=8 count_offset=18 count_width=2.
 name: gaps
+description: >-
+  Gaps in the sequence numbers of multicast feeds. The defaults are for RTP. MoldUDP64 is
+  offset=10 width=8 count_offset=18 count_width=2. The work is done by a plugin in C (sequence.c).
+examples:
+  - gale run gaps video.pcap
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  groups: 224.0.0.0/4, ff00::/8
-  offset: 2
-  width: 2
-  count_offset: 0
-  count_width: 0
-  little_endian: false
+  filter: []
+  groups: {default: "224.0.0.0/4, ff00::/8", help: the destinations to look at}
+  offset: {default: 2, help: where the sequence number is in the UDP payload}
+  width: {default: 2, help: its size in bytes}
+  count_offset: {default: 0, help: where the packet's count of messages is}
+  count_width: {default: 0, help: "its size in bytes, or 0 if packets are numbered"}
+  little_endian: {default: false, help: whether both numbers are little-endian}
 spouts:
   wire:
     type: packets

@@ -1,16 +1,18 @@
-# How well each TCP server is reached: round trips, retransmissions, resets and failures. Those
-# with the most trouble come first.
-#   gale run health --set input=monday.pcap
-#   gale run health --set ports=eth1 --set window=10s --set by=dst
 name: health
+description: >-
+  Round trips, retransmissions, resets and failures of each TCP server. Those with the most
+  trouble come first.
+examples:
+  - gale run health monday.pcap
+  - gale run health -i eth1 --set window=10s --set by=dst
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  by: [dst, dport]
-  window: 1m
-  top: 100
+  filter: []
+  by: {default: [dst, dport], help: the fields that name a server}
+  window: {default: 1m, help: the length of a window}
+  top: {default: 100, help: how many rows to print for each window}
 spouts:
   wire:
     type: packets

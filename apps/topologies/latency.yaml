@@ -1,18 +1,23 @@
-# One-way delay, jitter and loss, from finding the packets of one tap again at another.
-#   gale run latency --set input=before.pcap --set to_input=after.pcap
-#   gale run latency --set ports=eth1 --set to_ports=eth2 --set filter='dst net 10.2.0.0/16'
 name: latency
+description: >-
+  One-way delay, jitter and loss between two taps. It finds the packets of the first tap, which is
+  the input, again at the second. --filter applies to both.
+examples:
+  - gale run latency before.pcap --set to_input=after.pcap
+  - gale run latency -i eth1 --set to_ports=eth2 --filter 'dst net 10.2.0.0/16'
 parameters:
-  input: [] # the first tap: captures, or
-  ports: [] # interfaces and devices
-  to_input: [] # the second tap, likewise
-  to_ports: []
-  filter: [] # as for tcpdump, at both taps
-  by: [src, dst]
-  window: 1s
-  max_delay: 1s # a packet that takes longer is lost
-  lateness: [] # how far out of order a tap may be; less saves memory and time
-  bytes: [] # compare only so many behind the IP header, if the taps cut packets differently
+  input: []
+  ports: []
+  to_input: {default: [], help: the captures of the second tap}
+  to_ports: {default: [], help: the ports of the second tap}
+  filter: []
+  by: {default: [src, dst], help: the fields to report by}
+  window: {default: 1s, help: the length of a window}
+  max_delay: {default: 1s, help: a packet that takes longer is lost}
+  lateness: {default: [], help: how far out of order a tap may be; less saves memory and time}
+  bytes:
+    default: []
+    help: compare only so many bytes behind the IP header, if the taps cut packets differently
 spouts:
   first_tap: &tap
     type: packets

@@ -1,14 +1,17 @@
-# The busiest 100 us of each second beside its mean, in bits a second of line time, for each port.
-#   gale run microbursts --set input=monday.pcap --set above=5G
 name: microbursts
+description: >-
+  The busiest 100 us of each second, beside its mean. Rates are in bits a second of line time, for
+  each port.
+examples:
+  - gale run microbursts monday.pcap --set above=5G
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  slot: 100us
-  window: 1s
-  above: 0 # print only the windows whose peak reaches this many bits a second
+  filter: []
+  slot: {default: 100us, help: the length of a burst}
+  window: {default: 1s, help: the length of a window}
+  above: {default: 0, help: print only the windows whose peak reaches this many bits a second}
 spouts:
   wire:
     type: packets

@@ -1,15 +1,17 @@
-# The traffic of each name: TLS and QUIC server names, HTTP hosts and DNS questions. Connections
-# without one are counted under the empty name.
-#   gale run names --set input=monday.pcap
-#   gale run names --set ports=eth1 --set window=10s --set top=20
 name: names
+description: >-
+  The traffic of each TLS or QUIC server name, HTTP host and DNS question. Connections without one
+  are counted under the empty name.
+examples:
+  - gale run names monday.pcap
+  - gale run names -i eth1 --set window=10s --set top=20
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  window: 1m
-  top: 100
+  filter: []
+  window: {default: 1m, help: the length of a window}
+  top: {default: 100, help: how many rows to print for each window}
 spouts:
   wire:
     type: packets

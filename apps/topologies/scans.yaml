@@ -1,14 +1,16 @@
-# Sources that try to open TCP connections to many hosts, or to many ports, in one window.
-#   gale run scans --set input=monday.pcap --set hosts=20
 name: scans
+description: >-
+  Sources that try to open TCP connections to many hosts or ports.
+examples:
+  - gale run scans monday.pcap --set hosts=20
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  window: 10s
-  hosts: 100 # a source is reported from this many different hosts,
-  services: 100 # or this many different ports
+  filter: []
+  window: {default: 10s, help: the time in which they are counted}
+  hosts: {default: 100, help: a source that tries this many different hosts is reported}
+  services: {default: 100, help: a source that tries this many different ports is reported}
 spouts:
   wire:
     type: packets

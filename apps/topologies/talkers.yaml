@@ -1,15 +1,17 @@
-# The sources that send the most bytes, in each window.
-#   gale run talkers --set input=monday.pcap
-#   gale run talkers --set ports=eth1 --set by=dst --set by=dport
 name: talkers
+description: >-
+  The sources that send the most bytes, in each window.
+examples:
+  - gale run talkers monday.pcap
+  - gale run talkers -i eth1 --set by=dst --set by=dport
 parameters:
-  input: [] # captures, or
-  ports: [] # interfaces and devices
+  input: []
+  ports: []
   loop: []
-  filter: [] # as for tcpdump
-  by: src
-  window: 1s
-  top: 10
+  filter: []
+  by: {default: src, help: a field to count by; repeat it for several}
+  window: {default: 1s, help: the length of a window}
+  top: {default: 10, help: how many rows to print for each window}
 spouts:
   wire:
     type: packets

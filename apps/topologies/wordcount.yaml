@@ -1,8 +1,10 @@
-# Counts the words of a text.
-#   gale run wordcount --set input=book.txt
 name: wordcount
+description: >-
+  Counts the words of a text.
+examples:
+  - gale run wordcount book.txt
 parameters:
-  input: null # a file, or - for standard input
+  input: null
   loop: 1
 spouts:
   lines: {type: lines, input: "${input}", loop: "${loop}"}

@@ -31,7 +31,7 @@ def test_completion(gale):
         ([], "Usage:"),
         (["chekc"], 'did you mean "check"?'),
         (["run"], "expected TOPOLOGY.yaml"),
-        (["run", "a", "b"], 'unexpected argument "b"'),
+        (["new", "a", "b"], 'unexpected argument "b"'),
         (["run", "a", "--coers=1"], 'did you mean "cores"?'),
         (["run", "a", "--cores"], "needs a value"),
         (["run", "a", "--busy-poll=1"], "takes no value"),

@@ -17,7 +17,7 @@
 #include "dataplane/base/memory.h"
 
 static const char *const *const top_keys =
-	GALE_CHOICES("name", "description", "parameters", "plugins", "spouts", "bolts");
+	GALE_CHOICES("name", "description", "examples", "parameters", "plugins", "spouts", "bolts");
 static const char *const *const source_keys =
 	GALE_CHOICES("component", "stream", "grouping", "fields", "overflow");
 
@@ -268,6 +268,31 @@ static size_t load_components(struct loader *loader, const struct yaml_item *com
 	return loaded;
 }
 
+static bool prints_to_standard_output(const gale_node *node)
+{
+	const char *file = "-";
+	for (size_t i = 0; i < node->raw_options.count; i++)
+		if (strcmp(node->raw_options.items[i].option, "file") == 0)
+			file = node->raw_options.items[i].value;
+	return strcmp(node->component.type->name, "print") == 0 && strcmp(file, "-") == 0;
+}
+
+static void apply_format(struct loader *loader)
+{
+	bool applied = false;
+	for (size_t i = 0; i < loader->topology->node_count; i++) {
+		gale_node *node = loader->topology->nodes[i];
+		if (!prints_to_standard_output(node))
+			continue;
+		gale_set(node, "format", loader->options->format);
+		applied = true;
+	}
+	if (!applied)
+		loader_refuse(
+			loader, NULL,
+			"--format was given, but the topology prints nothing to standard output");
+}
+
 static void load_root(struct loader *loader, const struct yaml_item *root)
 {
 	if (!expect_map(loader, root, "topology", "with \"spouts\" and \"bolts\""))
@@ -294,6 +319,8 @@ static void load_root(struct loader *loader, const struct yaml_item *root)
 			loader, spouts,
 			"with these parameters, only_with and only_without leave out every spout");
 	load_components(loader, bolts, false, &optional);
+	if (loader->options->format && !has_parameter(loader, "format"))
+		apply_format(loader);
 }
 
 // A topology is named after its file until the file says otherwise.
@@ -352,4 +379,40 @@ gale_topology *topology_load(const char *path, const load_options *options)
 		load(path, cause == EFBIG ? 0 : cause, text.data, text.size, options);
 	topology->file = topology_copy(topology, path);
 	return topology;
+}
+
+static void describe_root(struct loader *loader, const struct yaml_item *root,
+			  load_description *about)
+{
+	const struct yaml_item *text = item_get(root, "description"),
+			       *examples = item_get(root, "examples"),
+			       *declared = section(loader, root, "parameters");
+	if (text && text->kind == ITEM_TEXT)
+		about->text = text->text;
+	const char **lines = topology_alloc(loader->topology, item_count(examples), sizeof(*lines));
+	for (size_t i = 0; i < item_count(examples); i++)
+		if (item_at(examples, i)->kind == ITEM_TEXT)
+			lines[about->examples.count++] = item_at(examples, i)->text;
+	about->examples.items = lines;
+	about->parameter_count = declared ? declared->count : 0;
+	load_parameter *parameters =
+		topology_alloc(loader->topology, about->parameter_count, sizeof(*parameters));
+	for (size_t i = 0; i < about->parameter_count; i++)
+		parameters[i] = parameter_describe(loader, declared->entries[i]);
+	about->parameters = parameters;
+}
+
+gale_topology *topology_describe(const char *path, load_description *about)
+{
+	const load_options options = { 0 };
+	struct loader loader = { topology_for(path, &options), path, &options };
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
+	const int cause = gale_read_file(path, DOCUMENT_MAX_BYTES, &text);
+	if (cause != 0)
+		loader_refuse(&loader, NULL, "%s", strerror(cause));
+	const struct yaml_item *root = cause ? NULL : document_parse(&loader, text.data, text.size);
+	*about = (load_description){ .text = "" };
+	if (root && expect_map(&loader, root, "topology", "with \"spouts\" and \"bolts\""))
+		describe_root(&loader, root, about);
+	return loader.topology;
 }

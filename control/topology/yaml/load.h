@@ -4,8 +4,17 @@
 
 #include <gale/option.h>
 
+// A value for a parameter that the command line gives by other means than --set.
+typedef struct {
+	const char *name, *value;
+	const char *written; // what messages call it, such as "-i"
+} load_argument;
+
 typedef struct {
 	gale_list sets; // NAME=VALUE; a name that is repeated makes a list
+	const load_argument *arguments; // ended by { 0 }; or NULL
+	// The parameter `format` or, if there is none, the format of each print to standard output.
+	const char *format;
 	const char *name; // instead of the file's own
 
 	// If not NULL, gets the plugins and resource files that the topology names: keys as they
@@ -25,3 +34,20 @@ gale_topology *topology_load(const char *path, const load_options *options);
 // The same from memory. `path` is used in messages and to find relative files.
 gale_topology *topology_load_text(const char *path, const char *text, size_t size,
 				  const load_options *options);
+
+typedef struct {
+	const char *name, *help; // the help may be empty
+	gale_list defaults;
+	bool required;
+} load_parameter;
+
+typedef struct {
+	const char *text; // may be empty
+	gale_list examples;
+	const load_parameter *parameters;
+	size_t parameter_count;
+} load_description;
+
+// Reads only what a file says about itself: no plugin is loaded and no secret is fetched. Returns
+// an empty topology, which owns the texts and holds any error.
+gale_topology *topology_describe(const char *path, load_description *about);

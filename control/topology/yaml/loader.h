@@ -10,6 +10,7 @@
 struct yaml_parameter {
 	const char *name;
 	gale_list values;
+	bool required;
 	bool set; // on the command line
 };
 
@@ -44,6 +45,11 @@ void parameters_read(struct loader *loader, const struct yaml_item *declared);
 
 // The parameter that a text item names, or NULL after a refusal.
 const struct yaml_parameter *parameter_named(struct loader *loader, const struct yaml_item *name);
+
+// Reads one entry of that map as it is written.
+load_parameter parameter_describe(struct loader *loader, struct yaml_entry entry);
+
+bool has_parameter(const struct loader *loader, const char *name);
 
 // Returns a single value with its parameters expanded. `what` names it in messages.
 const char *expand_text(struct loader *loader, const struct yaml_item *item, const char *what);

@@ -74,13 +74,7 @@ static void fetch_default(struct loader *loader, const struct yaml_item *map,
 {
 	const struct yaml_item *file = item_get(map, "file"),
 			       *source = file ?: item_get(map, "env");
-	if (map->count != 1 || source == NULL || source->kind != ITEM_TEXT) {
-		loader_refuse(loader, map,
-			      "parameter \"%s\": expected {file: PATH} or {env: VARIABLE}",
-			      parameter->name);
-		return;
-	}
-	if (parameter->set)
+	if (source == NULL || parameter->set)
 		return;
 	const char *folder = file && file->text[0] != '/' ? loader->topology->folder : NULL;
 	GALE_AUTO_FREE char *value = NULL;
@@ -96,26 +90,76 @@ static void fetch_default(struct loader *loader, const struct yaml_item *map,
 			topology_copy(loader->topology, value);
 }
 
-static void read_default(struct loader *loader, struct yaml_entry entry,
-			 struct yaml_parameter *parameter)
+// Checks a parameter that is written as a map, and returns its default, if it has one.
+static const struct yaml_item *read_long_form(struct loader *loader, const struct yaml_item *map,
+					      load_parameter *parameter)
 {
-	const size_t count = entry.value->kind == ITEM_NULL ? 0 : item_count(entry.value);
-	const char **values = topology_alloc(loader->topology, count, sizeof(*values));
-	*parameter = (struct yaml_parameter){ entry.key->text, { .items = values } };
-	if (parameter->name[strspn(parameter->name, name_letters)] != '\0')
+	const struct yaml_item *help = item_get(map, "help"), *value = item_get(map, "default"),
+			       *source = item_get(map, "file") ?: item_get(map, "env");
+	if (map->count == 0 || map->count != (size_t)(help != NULL) + (value || source) ||
+	    (source && (value || source->kind != ITEM_TEXT)) || (help && help->kind != ITEM_TEXT))
+		loader_refuse(loader, map,
+			      "parameter \"%s\": expected {file: PATH} or {env: VARIABLE} or "
+			      "{default: VALUE}, with or without help: TEXT",
+			      parameter->name);
+	else if (help != NULL)
+		parameter->help = help->text;
+	parameter->required = source == NULL && (value == NULL || value->kind == ITEM_NULL);
+	return value;
+}
+
+load_parameter parameter_describe(struct loader *loader, struct yaml_entry entry)
+{
+	load_parameter parameter = { entry.key->text, "",
+				     .required = entry.value->kind == ITEM_NULL };
+	if (parameter.name[strspn(parameter.name, name_letters)] != '\0')
 		loader_refuse(loader, entry.key,
 			      "parameter \"%s\": expected a name of letters, digits, _ and -",
-			      parameter->name);
-	for (size_t i = 0; i < count && entry.value->kind != ITEM_MAP; i++) {
-		const struct yaml_item *value = item_at(entry.value, i);
+			      parameter.name);
+	const struct yaml_item *given = entry.value->kind == ITEM_MAP
+						? read_long_form(loader, entry.value, &parameter)
+						: entry.value;
+	const size_t count = parameter.required ? 0 : item_count(given);
+	// A value that is fetched needs a place too.
+	const char **values = topology_alloc(loader->topology, count + 1, sizeof(*values));
+	parameter.defaults.items = values;
+	for (size_t i = 0; i < count; i++) {
+		const struct yaml_item *value = item_at(given, i);
 		if (value->kind == ITEM_TEXT)
-			values[parameter->values.count++] = value->text;
+			values[parameter.defaults.count++] = value->text;
 		else
 			loader_refuse(loader, value,
 				      "parameter \"%s\": expected a value, a list of them or null, "
 				      "found %s",
-				      parameter->name, item_kind_name(value));
+				      parameter.name, item_kind_name(value));
 	}
+	return parameter;
+}
+
+bool has_parameter(const struct loader *loader, const char *name)
+{
+	return find(loader, name, strlen(name)) != NULL;
+}
+
+static size_t count_arguments(const load_options *options)
+{
+	size_t count = 0;
+	while (options->arguments && options->arguments[count].name)
+		count++;
+	return count;
+}
+
+// The first value replaces the default, and further ones make a list.
+static void add_value(struct loader *loader, struct yaml_parameter *parameter, const char *value)
+{
+	gale_list *values = &parameter->values;
+	if (!parameter->set) {
+		const size_t most =
+			loader->options->sets.count + count_arguments(loader->options) + 1;
+		*values = (gale_list){ topology_alloc(loader->topology, most, sizeof(char *)) };
+	}
+	parameter->set = true;
+	((const char **)values->items)[values->count++] = topology_copy(loader->topology, value);
 }
 
 static void apply_set(struct loader *loader, const char *assignment)
@@ -127,30 +171,41 @@ static void apply_set(struct loader *loader, const char *assignment)
 	}
 	struct yaml_parameter *parameter =
 		find_or_refuse(loader, NULL, assignment, (size_t)(equals - assignment));
-	if (parameter == NULL)
-		return;
-	gale_list *values = &parameter->values;
-	if (!parameter->set)
-		*values = (gale_list){ topology_alloc(loader->topology, loader->options->sets.count,
-						      sizeof(char *)) };
-	parameter->set = true;
-	((const char **)values->items)[values->count++] =
-		topology_copy(loader->topology, equals + 1);
+	if (parameter != NULL)
+		add_value(loader, parameter, equals + 1);
+}
+
+static void apply_argument(struct loader *loader, const load_argument *argument)
+{
+	struct yaml_parameter *parameter = find(loader, argument->name, strlen(argument->name));
+	if (parameter != NULL)
+		add_value(loader, parameter, argument->value);
+	else
+		loader_refuse(loader, NULL,
+			      "%s was given (%s), but the topology has no parameter \"%s\" for it",
+			      argument->written, argument->value, argument->name);
 }
 
 void parameters_read(struct loader *loader, const struct yaml_item *declared)
 {
+	const load_options *options = loader->options;
 	const size_t count = loader->parameter_count = declared != NULL ? declared->count : 0;
 	loader->parameters = topology_alloc(loader->topology, count, sizeof(*loader->parameters));
-	for (size_t i = 0; i < count; i++)
-		read_default(loader, declared->entries[i], &loader->parameters[i]);
-	for (size_t i = 0; i < loader->options->sets.count; i++)
-		apply_set(loader, loader->options->sets.items[i]);
 	for (size_t i = 0; i < count; i++) {
+		const load_parameter written = parameter_describe(loader, declared->entries[i]);
+		loader->parameters[i] =
+			(struct yaml_parameter){ written.name, written.defaults, written.required };
+	}
+	for (size_t i = 0; i < options->sets.count; i++)
+		apply_set(loader, options->sets.items[i]);
+	for (size_t i = 0, given = count_arguments(options); i < given; i++)
+		apply_argument(loader, &options->arguments[i]);
+	if (options->format && has_parameter(loader, "format"))
+		apply_argument(loader, &(load_argument){ "format", options->format, "--format" });
+	for (size_t i = 0; i < count && !loader_failed(loader); i++) {
 		struct yaml_entry entry = declared->entries[i];
-		if (entry.value->kind == ITEM_MAP)
-			fetch_default(loader, entry.value, &loader->parameters[i]);
-		if (entry.value->kind == ITEM_NULL && !loader->parameters[i].set)
+		fetch_default(loader, entry.value, &loader->parameters[i]);
+		if (loader->parameters[i].required && !loader->parameters[i].set)
 			loader_refuse(loader, entry.key,
 				      "parameter \"%s\" has no default: give --set %s=VALUE",
 				      entry.key->text, entry.key->text);
