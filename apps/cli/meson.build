@@ -23,6 +23,7 @@ cli_deps += declare_dependency(
 cli_sources += files(
   'list.c',
   'operate.c',
+  'peek.c',
   'pin.c',
   'placement.c',
   'rebalance.c',

@@ -193,6 +193,8 @@ static json_t *call(struct client *client, const json_t *request)
 		bool after_end;
 	} verbs[] = {
 		{ "stats", query_stats, .after_end = true },
+		{ "peek", query_peek },
+		{ "results", query_results },
 		{ "kill", command_kill, .after_end = true },
 		{ "activate", command_activate },
 		{ "deactivate", command_activate },

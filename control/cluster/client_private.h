@@ -52,5 +52,5 @@ typedef json_t *cluster_verb(struct cluster_client *cluster, const struct topolo
 			     const json_t *request);
 
 json_t *query_list(struct cluster_client *cluster, const json_t *request);
-cluster_verb query_stats, command_activate, command_kill, command_rebalance, command_reload,
-	command_pin;
+cluster_verb query_stats, query_peek, query_results, command_activate, command_kill,
+	command_rebalance, command_reload, command_pin;

@@ -5,6 +5,8 @@
 
 #include "control/cluster/client_private.h"
 #include "control/cluster/logs.h"
+#include "control/observe/peek.h"
+#include "control/observe/results.h"
 #include "control/observe/stats.h"
 
 static json_t *summarise(const struct topology_view *view)
@@ -168,4 +170,35 @@ json_t *query_stats(struct cluster_client *cluster, const struct topology_view *
 					 (json_int_t)loss.tuples, "workers", workers));
 	stats_renew_verdict(statistics);
 	return statistics;
+}
+
+// A worker that is down only takes its own rows away.
+static json_t *gather_rows(struct cluster_client *cluster, const struct topology_view *view,
+			   const json_t *request, void (*merge)(json_t *reply, const json_t *other))
+{
+	json_auto_t *replies = cluster_ask_workers(cluster, view, request);
+	json_t *merged = NULL, *failure = NULL, *reply;
+	size_t i;
+	json_array_foreach(replies, i, reply) {
+		if (reply_error(reply) != NULL)
+			failure = failure && flag_at(failure, "usage") ? failure : reply;
+		else if (merged != NULL)
+			merge(merged, reply);
+		else if (json_is_object(reply))
+			merged = reply;
+	}
+	return json_incref(merged ?: failure)
+		       ?: reply_failure("no worker of %s is running", text_at(request, "name"));
+}
+
+json_t *query_peek(struct cluster_client *cluster, const struct topology_view *view,
+		   const json_t *request)
+{
+	return gather_rows(cluster, view, request, peek_merge);
+}
+
+json_t *query_results(struct cluster_client *cluster, const struct topology_view *view,
+		      const json_t *request)
+{
+	return gather_rows(cluster, view, request, results_merge);
 }

@@ -9,6 +9,8 @@
 //   {verb: pin, name, task: "split:0", cpu: 3}           {}
 //   {verb: rebalance, name, component, parallelism: 4}   {}
 //   {verb: placement, name}                              {placement: text of a placement file}
+//   {verb: peek, name, component, ...}                   a sample of its rows (peek.h)
+//   {verb: results, name}                                outputs and raised alerts (results.h)
 //
 // Any reply may instead be {error: text}, with `usage: true` if the request itself was at fault.
 // A worker does not keep its other clients waiting for slow work. It replies {then: request}, and

@@ -11,7 +11,9 @@
 
 #include "control/observe/fields.h"
 #include "control/observe/monitor.h"
+#include "control/observe/peek.h"
 #include "control/observe/reload.h"
+#include "control/observe/results.h"
 #include "control/observe/server.h"
 #include "control/observe/stats.h"
 #include "control/observe/stats_file.h"
@@ -22,6 +24,7 @@
 struct observer {
 	struct client client;
 	struct monitor monitor;
+	struct samples samples;
 	char *name;
 	FILE *stats_file;
 
@@ -127,6 +130,10 @@ static json_t *answer(void *context, const json_t *request)
 		return handle_pin_or_rebalance(observer, request);
 	if (text_is(request, "verb", "placement"))
 		return handle_placement(monitor->worker);
+	if (text_is(request, "verb", "peek"))
+		return peek_handle(&observer->samples, request);
+	if (text_is(request, "verb", "results"))
+		return results_handle(&observer->samples);
 	return reply_refusal("unknown verb \"%s\"", text_at(request, "verb"));
 }
 
@@ -209,6 +216,7 @@ static void on_sample(int fd, short what, void *argument)
 	struct observer *observer = argument;
 	monitor_wake(&observer->monitor);
 	monitor_sample(&observer->monitor);
+	samples_renew(&observer->samples);
 	if (observer->extension)
 		observer->extension->tick(observer->extension);
 	monitor_wait(&observer->monitor);
@@ -228,6 +236,7 @@ struct observer *observer_new(gale_worker *worker)
 	observer->sample_timer =
 		event_new(observer->loop.base, -1, EV_PERSIST, on_sample, observer);
 	monitor_init(&observer->monitor, worker);
+	samples_init(&observer->samples, &worker->engine);
 
 	const bool in_cluster = worker->engine.share.worker_of != NULL;
 	if (in_cluster || (open_socket(observer, worker) && open_web(observer, worker) &&
@@ -284,6 +293,7 @@ void observer_free(struct observer *observer)
 		observer->extension->release(observer->extension);
 	event_free(observer->sample_timer);
 	event_loop_destroy(&observer->loop);
+	samples_destroy(&observer->samples);
 	monitor_destroy(&observer->monitor);
 	free(observer->name);
 	free(observer);

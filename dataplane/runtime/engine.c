@@ -7,6 +7,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/budget.h"
+#include "dataplane/runtime/tap.h"
 #include "dataplane/runtime/wiring.h"
 
 struct component *graph_find(const struct graph *graph, const char *name)
@@ -55,6 +56,7 @@ void engine_init(struct engine *engine, struct graph *graph, const struct share 
 	}
 	engine->crowded = (unsigned)CPU_COUNT(&distinct) < lcore_count;
 
+	taps_init(engine);
 	engine->shared = gale_alloc(graph->component_count, sizeof *engine->shared);
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		const struct component *component = graph->components[i];
@@ -80,6 +82,7 @@ void engine_destroy(struct engine *engine)
 		lcore_destroy(&engine->lcores[i]);
 	for (unsigned i = 0; i < engine->graph->component_count; i++)
 		free(engine->shared[i]);
+	taps_destroy(engine);
 	free(engine->shared);
 	free(engine->tasks);
 	free(engine->lcores);

@@ -26,6 +26,7 @@ struct engine {
 	cpu_set_t io_cpus;
 	bool fed_by_threads; // a spout has an I/O thread; set before the lcores start
 	struct barriers *barriers; // if the run takes checkpoints
+	struct tap **taps; // by component index and stream
 	bool has_eal; // EAL is up, and knows the devices of this worker
 
 	// The control thread holds shape_lock to change tasks and edges, and others to read them.

@@ -29,6 +29,7 @@ sources += files(
   'stores/time_stores.c',
   'stores/waiting_rows.c',
   'stream.c',
+  'tap.c',
   'task.c',
   'timeline.c',
   'trees/acker.c',

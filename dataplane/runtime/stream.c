@@ -4,6 +4,7 @@
 
 #include "dataplane/runtime/carry.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/tap.h"
 
 // The first anchor of a stream holds this while nothing is emitted. A gale_out counts its rows in
 // the caller's own memory, so this is the only trace of rows that were never sent.
@@ -15,6 +16,7 @@ void stream_init(struct gale_stream *stream, gale_task *task, const struct outpu
 	const uint32_t written = output->written.size ?: output->schema.size;
 	stream->task = task;
 	stream->output = output;
+	stream->tap = tap_of(task->engine, task->component, output);
 	stream->routes = gale_alloc(output->subscriber_count, sizeof *stream->routes);
 	stream->cursor = (gale_out){
 		// On a GALE_TRIMMED stream, a whole struct written as the last row runs past the
@@ -40,6 +42,7 @@ void stream_destroy(struct gale_stream *stream)
 	for (unsigned i = 0; stream->output && i < stream->output->subscriber_count; i++)
 		route_clear(&stream->routes[i]);
 	free(stream->routes);
+	tap_raised_free(stream->raised);
 	if (stream->sent_rows != stream->cursor.rows)
 		free(stream->sent_rows);
 	free(stream->cursor.rows);
@@ -130,6 +133,8 @@ static void prepare_to_send(struct gale_stream *stream, unsigned count)
 	task->ending_sent = 0;
 	if (stream->sent_rows != stream->cursor.rows)
 		carry_add_contexts(stream, count);
+	if (tap_is_open(stream->tap))
+		tap_rows(stream->tap, stream->sent_rows, count);
 	if (!task->component->sets_time || !output->subscriber_count)
 		return;
 	const char *times = stream->sent_rows + output->time_offset;

@@ -26,6 +26,8 @@ struct gale_stream {
 	gale_task *task;
 	const struct output *output;
 	struct route *routes; // one for each subscriber
+	struct tap *tap;
+	_Atomic(struct tap_raised *) raised; // see gale_show_raised
 
 	bool internal; // its rows are updates or saved state, and no part of the task's output
 

@@ -95,11 +95,11 @@ static bool prepare(gale_task *task)
 					  : gale_schema_find(gale_output(task, 0), added[i].name);
 	for (size_t i = 0; i < PHASES; i++)
 		TAILQ_INIT(&alert->phases[i]);
+	TAILQ_INIT(&alert->raised_keys);
 	alert->entries = gale_table_new_on(&alert->account, GALE_TEXT_KEY,
 					   sizeof(struct alert_entry) + input->size);
 	alert_keep_state(task);
-	if (alert->time == NULL)
-		gale_tick_every(task, TICK);
+	gale_tick_every(task, TICK);
 	alert->when = gale_expr_prepare(task, options->when, GALE_EXPR_CONDITION);
 	if (options->clear != NULL)
 		alert->clear = gale_expr_prepare(task, options->clear, GALE_EXPR_CONDITION);
@@ -260,6 +260,7 @@ static void tick(gale_task *task)
 		alert->watermark = read_clock(task);
 		gale_wake(task);
 	}
+	alert_show_raised(task);
 }
 
 // The end of the input is no recovery: an alert that holds in the last window stays raised.
@@ -279,6 +280,7 @@ static gale_step flush(gale_task *task)
 		alert_advance_key(task, entry, end);
 	if (gale_flush_reason(task) == GALE_FLUSH_STEP)
 		leave_timeline(alert);
+	alert_show_raised(task);
 	return GALE_DONE;
 }
 

@@ -29,6 +29,7 @@ enum { NAME, STATE, RAISED, SINCE, AT, ADDED };
 
 struct alert_entry {
 	TAILQ_ENTRY(alert_entry) link;
+	TAILQ_ENTRY(alert_entry) raised_link; // while it is raised
 	// HOLDING: the condition holds. CEASING: it has stopped, but the alert is not cleared yet.
 	// QUIET: neither, and the next sweep removes the entry.
 	enum alert_phase { QUIET, HOLDING, CEASING, PHASES } phase;
@@ -52,6 +53,9 @@ struct alert {
 	gale_arena views;
 	gale_table *entries;
 	struct alert_list phases[PHASES]; // each sorted by deadline, if the input is in order
+	struct alert_list raised_keys; // in the order in which they were raised
+	uint64_t raised_count;
+	bool shows_none; // the page has been told that no key is raised
 	gale_buffer key_bytes;
 	int64_t watermark;
 	int64_t latest; // the time of the last row
@@ -77,6 +81,8 @@ void alert_keep_state(gale_task *task); // call it from prepare
 int64_t alert_window_end(const struct alert *alert, int64_t start);
 
 void alert_set_phase(struct alert *alert, struct alert_entry *entry, enum alert_phase phase);
+void alert_set_raised(struct alert *alert, struct alert_entry *entry, bool raised);
+void alert_show_raised(gale_task *task); // on the web page
 void alert_keep_row(struct alert *alert, struct alert_entry *entry, const void *row);
 void alert_apply_sample(gale_task *task, struct alert_entry *entry, struct alert_sample sample);
 

@@ -41,7 +41,7 @@ static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anc
 			    int64_t at)
 {
 	struct alert *alert = gale_state(task);
-	entry->raised = !entry->raised;
+	alert_set_raised(alert, entry, !entry->raised);
 	const char *name = alert->options->name, *state = entry->raised ? "raised" : "cleared";
 	const void *values[ADDED] = { [NAME] = &(gale_text){ name, strlen(name) },
 				      [STATE] = &(gale_text){ state, strlen(state) },

@@ -129,10 +129,10 @@ static bool load_keys(gale_task *task, const void *rows, unsigned count, void *a
 				? 0
 				: (uint64_t)alert->left_at - (uint64_t)saved->left_at;
 		*entry = (struct alert_entry){ .phase = saved->phase == HOLDING ? HOLDING : CEASING,
-					       .raised = saved->raised,
 					       .since = (int64_t)((uint64_t)saved->since + shift),
 					       .until = (int64_t)((uint64_t)saved->until + shift),
 					       .uncovered = saved->uncovered };
+		alert_set_raised(alert, entry, saved->raised);
 		alert_keep_row(alert, entry, saved + 1);
 		insert_in_order(alert, entry);
 	}

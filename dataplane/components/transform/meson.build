@@ -1,6 +1,7 @@
 sources += files(
   'address_cell.c',
   'alert.c',
+  'alert_raised.c',
   'alert_states.c',
   'alert_stores.c',
   'csv_addresses.c',

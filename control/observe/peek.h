@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// The verb `peek` gives the rows of a stream that have been sampled since the last request.
+//
+//   {verb: peek, name, component, stream?, count, after?}
+//   {component, stream, fields, unused: [name], rows: [[value]], skips, cut, after}
+//
+// The first request starts the sampling and gets no rows. Each further one passes on the `after` of
+// the last reply, which has a position for each worker. A value is the field's bytes in
+// hexadecimal, because JSON cannot hold every number and text exactly. `skips` says that rows may
+// have been left out before or between these, and `cut` that a value was too long.
+#pragma once
+
+#include "control/observe/samples.h"
+
+json_t *peek_handle(struct samples *samples, const json_t *request);
+
+// Adds another worker's reply to `reply`.
+void peek_merge(json_t *reply, const json_t *other);
