@@ -2,6 +2,7 @@
 // Growing a table's index, and adding and removing its slots.
 #include "dataplane/state/index.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -14,6 +15,9 @@ enum {
 	MAX_SPARE = 512,
 	// At this rate, the copy finishes before the old array is 5/8 full.
 	COPIED_PER_KEY = 16,
+	CLEARED_A_STEP = 256 << 10,
+	// An index that has just grown fourfold holds a quarter of its capacity.
+	SPARSEST_KEPT = 8,
 };
 
 // An empty index points here, so that a look-up needs no special case.
@@ -22,11 +26,6 @@ static const struct index_slot no_slots[2];
 static unsigned bits_of(const struct slot_array *slots)
 {
 	return 32 - slots->shift;
-}
-
-static size_t capacity(const struct slot_array *slots)
-{
-	return slots->block.size ? (UINT32_MAX >> slots->shift) / 2 + 1 : 0;
 }
 
 static struct index_slot *first_empty(struct index_slot *slot)
@@ -59,7 +58,7 @@ static void copy(struct table_index *index, gale_account *account, size_t amount
 	const struct slot_array current = index->current;
 	struct block *old = &index->old.block;
 	const struct index_slot *slots = (const struct index_slot *)old->data;
-	size_t starts = 2 * capacity(&index->old), end = old->size / sizeof(*slots);
+	size_t starts = 2 * slots_capacity(&index->old), end = old->size / sizeof(*slots);
 	size_t at = index->copied, goal = at + amount;
 	const unsigned growth = index->old.shift - current.shift;
 
@@ -97,14 +96,9 @@ static bool grow(struct table_index *index, gale_account *account)
 	return true;
 }
 
-struct index_slot *index_reserve(struct table_index *index, gale_account *account, uint32_t tag)
+struct index_slot *index_grow_for(struct table_index *index, gale_account *account, uint32_t tag)
 {
-	if (index->count == capacity(&index->current) && !grow(index, account))
-		return NULL;
-	const struct slot_array *slots = tag < index->boundary ? &index->current : &index->old;
-	struct index_slot *slot = first_empty(slots_start(slots, tag));
-	// The last slot stays empty, to end every probe.
-	return (char *)(slot + 1) < slots->block.data + slots->block.size ? slot : NULL;
+	return grow(index, account) ? first_empty(index_start(index, tag)) : NULL;
 }
 
 void index_remove(struct table_index *index, struct index_slot *slot)
@@ -118,6 +112,25 @@ void index_remove(struct table_index *index, struct index_slot *slot)
 	}
 	*slot = (struct index_slot){ 0 };
 	index->count--;
+}
+
+bool index_clear_some(struct table_index *index, gale_account *account)
+{
+	struct block *block = &index->current.block;
+	if (block_release_some(&index->old.block, account))
+		return false;
+	if (index->count * SPARSEST_KEPT < slots_capacity(&index->current)) {
+		if (block_release_some(block, account))
+			return false;
+		index_init(index);
+		return true;
+	}
+	const size_t bytes = MIN(block->size - index->cleared, (size_t)CLEARED_A_STEP);
+	memset(block->data + index->cleared, 0, bytes);
+	if ((index->cleared += bytes) < block->size)
+		return false;
+	*index = (struct table_index){ .current = index->current, .boundary = UINT64_MAX };
+	return true;
 }
 
 size_t index_release_some(struct table_index *index, gale_account *account)

@@ -23,11 +23,17 @@ struct table_index {
 	uint64_t boundary; // UINT64_MAX unless growing
 	size_t copied; // how many slots of `old` have been copied
 	size_t count;
+	size_t cleared; // how many bytes of `current` index_clear_some has zeroed
 };
 
 static inline struct index_slot *slots_start(const struct slot_array *slots, uint32_t tag)
 {
 	return (struct index_slot *)slots->block.data + (tag >> slots->shift);
+}
+
+static inline size_t slots_capacity(const struct slot_array *slots)
+{
+	return slots->block.size ? (UINT32_MAX >> slots->shift) / 2 + 1 : 0;
 }
 
 static inline bool index_is_growing(const struct table_index *index)
@@ -43,9 +49,21 @@ static inline struct index_slot *index_start(const struct table_index *index, ui
 
 void index_init(struct table_index *index);
 
-// Finds the slot for a new tag, growing the index if needed. Pass it to index_fill before any other
-// call. Returns NULL if there is no memory.
-struct index_slot *index_reserve(struct table_index *index, gale_account *account, uint32_t tag);
+struct index_slot *index_grow_for(struct table_index *index, gale_account *account, uint32_t tag);
+
+// Returns the slot for a new tag, given the empty one at which its probe ended, and grows the index
+// if needed. Pass it to index_fill before any other call. Returns NULL if there is no memory.
+static inline struct index_slot *index_reserve(struct table_index *index, gale_account *account,
+					       uint32_t tag, struct index_slot *empty)
+{
+	if (index->count == slots_capacity(&index->current) &&
+	    !(empty = index_grow_for(index, account, tag)))
+		return NULL;
+	// The last slot stays empty, to end every probe.
+	const struct block *block =
+		tag < index->boundary ? &index->current.block : &index->old.block;
+	return (char *)(empty + 1) < block->data + block->size ? empty : NULL;
+}
 
 static inline void index_fill(struct table_index *index, struct index_slot *reserved,
 			      struct index_slot slot)
@@ -58,6 +76,9 @@ void index_remove(struct table_index *index, struct index_slot *slot);
 
 // Copies enough of a growing index to stay ahead of `lookups` more insertions.
 void index_keep_growing(struct table_index *index, gale_account *account, unsigned lookups);
+
+// Empties the index in steps, and returns true after the last. One that was far too large is freed.
+bool index_clear_some(struct table_index *index, gale_account *account);
 
 // Frees about one huge page, and returns how many bytes that was, or 0 if nothing was left.
 size_t index_release_some(struct table_index *index, gale_account *account);

@@ -6,6 +6,7 @@ sources += files(
   'sketch.c',
   'sum.c',
   'table.c',
+  'table_pool.c',
   'table_store.c',
   'timers.c',
 )

@@ -8,9 +8,13 @@
 #include <gale/table.h>
 
 #include "dataplane/state/lookup.h"
+#include "dataplane/state/table_reuse.h"
 #include "dataplane/state/table_store.h"
 
 enum { FIRST_ENTRIES = 4, FREE_LISTS = 8 };
+// Entries are added and walked in the order of their addresses, but the CPU's own prefetcher stops
+// at the end of each small page.
+enum { BYTES_AHEAD = 1024 };
 
 // A chunk holds an array of entries, followed by a bitmap of those that have been removed.
 struct table_chunk {
@@ -23,7 +27,8 @@ struct gale_table {
 	const struct key_shape *shape;
 	bool has_text;
 	struct table_chunk *chunks; // chunks[0] is chunk number 1
-	uint32_t chunk_count;
+	uint32_t chunk_count; // of those in use
+	uint32_t chunks_held; // with the empty ones that follow those, after table_clear_some
 	// Removed entries form a stack that is dealt over several lists, so that each entry can be
 	// prefetched well before it is reused. An entry begins with the ref of the next in its
 	// list.
@@ -32,6 +37,7 @@ struct gale_table {
 	gale_arena long_texts;
 	gale_account *account, own_account;
 	struct table_link link;
+	struct table_reuse reuse;
 };
 
 static uintptr_t no_bases[1];
@@ -66,6 +72,24 @@ struct table_link *table_link_of(gale_table *table)
 	return &table->link;
 }
 
+struct table_reuse *table_reuse_of(gale_table *table)
+{
+	return &table->reuse;
+}
+
+size_t table_bytes(const gale_table *table)
+{
+	return sizeof(*table) + table->chunk_bytes + table->core.index.current.block.size;
+}
+
+static size_t release_last_chunk(gale_table *table)
+{
+	const size_t bytes =
+		block_release_some(&table->chunks[--table->chunks_held].block, table->account);
+	table->chunk_bytes -= bytes;
+	return bytes;
+}
+
 bool gale_table_dismantle(gale_table *table)
 {
 	if (!table)
@@ -76,12 +100,9 @@ bool gale_table_dismantle(gale_table *table)
 	for (size_t bytes; (bytes = index_release_some(&table->core.index, table->account));)
 		if ((freed += bytes) >= HUGE_PAGE)
 			return false;
-	while (table->chunk_count) {
-		freed += block_release_some(&table->chunks[--table->chunk_count].block,
-					    table->account);
-		if (freed >= HUGE_PAGE)
+	while (table->chunks_held)
+		if ((freed += release_last_chunk(table)) >= HUGE_PAGE)
 			return false;
-	}
 	if (!gale_arena_dismantle(&table->long_texts))
 		return false;
 	if (table->chunks)
@@ -124,8 +145,31 @@ static void toggle_removed(gale_table *table, uint32_t ref)
 	removed_bits(table, chunk)[entry / 8] ^= 1 << entry % 8;
 }
 
+bool table_clear_some(gale_table *table)
+{
+	if (table->chunks_held > table->chunk_count) {
+		release_last_chunk(table);
+		return false;
+	}
+	if (!gale_arena_dismantle(&table->long_texts) ||
+	    !index_clear_some(&table->core.index, table->account))
+		return false;
+	for (struct table_chunk *chunk = table->chunks; table->chunk_count;
+	     table->chunk_count--, chunk++) {
+		if (table->free_count)
+			memset(removed_bits(table, chunk), 0, howmany(chunk->count, 8));
+		chunk->count = 0;
+	}
+	table->free_count = 0;
+	return true;
+}
+
 static bool add_chunk(gale_table *table)
 {
+	if (table->chunk_count < table->chunks_held) {
+		table->chunk_count++;
+		return true;
+	}
 	struct table_core *core = &table->core;
 	struct table_chunk chunk = { 0 };
 	size_t number = (size_t)table->chunk_count + 1;
@@ -140,7 +184,8 @@ static bool add_chunk(gale_table *table)
 		gale_resize(table->chunks ? core->bases : NULL, number + 1, sizeof(uintptr_t));
 	core->bases[0] = 0;
 	core->bases[number] = (uintptr_t)chunk.block.data - number * HUGE_PAGE;
-	GALE_APPEND(table->chunks, table->chunk_count, chunk);
+	GALE_APPEND(table->chunks, table->chunks_held, chunk);
+	table->chunk_count++;
 	return true;
 }
 
@@ -151,8 +196,8 @@ static void prefetch_entry(const gale_table *table, uint32_t ref)
 		__builtin_prefetch((char *)(entry + at), 1);
 }
 
-// Returns the ref of a zeroed entry, or 0 if there is no memory.
-static uint32_t alloc_entry(gale_table *table)
+// Returns the ref of an entry, which is not zeroed, or 0 if there is no memory.
+static inline uint32_t alloc_entry(gale_table *table)
 {
 	if (table->free_count) {
 		uint32_t *list = &table->free_lists[--table->free_count % FREE_LISTS], ref = *list;
@@ -160,22 +205,45 @@ static uint32_t alloc_entry(gale_table *table)
 		*list = *entry;
 		prefetch_entry(table, *list);
 		toggle_removed(table, ref);
-		memset(entry, 0, table->core.entry_size);
 		return ref;
 	}
-	struct table_chunk *last = table->chunks ? &table->chunks[table->chunk_count - 1] : NULL;
+	struct table_chunk *last =
+		table->chunk_count ? &table->chunks[table->chunk_count - 1] : NULL;
 	if (!last || last->count == last->capacity) {
 		if (!add_chunk(table))
 			return 0;
 		last = &table->chunks[table->chunk_count - 1];
 	}
-	return table->chunk_count << OFFSET_BITS | last->count++ * table->core.entry_size / 8;
+	const uint32_t offset = last->count++ * table->core.entry_size;
+	__builtin_prefetch((char *)((uintptr_t)last->block.data + offset + BYTES_AHEAD), 1);
+	return table->chunk_count << OFFSET_BITS | offset / 8;
 }
 
-static char *insert(gale_table *table, uint32_t tag, const char *key, text_key packed)
+// For the few words of most entries, a call of memset or memcpy would cost more than the work.
+static inline void fill_entry(const struct table_core *core, char *entry, const char *key)
+{
+	enum { BLOCK = 16, MOST_INLINE = 4 * BLOCK };
+	const size_t key_offset = core->key_offset, key_size = core->key_size;
+	const size_t entry_size = core->entry_size;
+	char *own_key = entry + key_offset;
+	if (key_size < BLOCK || key_size > MOST_INLINE || key_offset > MOST_INLINE) {
+		memset(entry, 0, entry_size);
+		memcpy(own_key, key, key_size);
+		return;
+	}
+	for (size_t at = 0; at < MOST_INLINE && at < key_offset; at += BLOCK)
+		memset(entry + at, 0, BLOCK);
+	memset(entry + entry_size - sizeof(uint64_t), 0, sizeof(uint64_t));
+	for (size_t at = 0; at < MOST_INLINE && at + BLOCK < key_size; at += BLOCK)
+		memcpy(own_key + at, key + at, BLOCK);
+	memcpy(own_key + key_size - BLOCK, key + key_size - BLOCK, BLOCK);
+}
+
+static inline char *insert(gale_table *table, struct index_slot *empty, uint32_t tag,
+			   const char *key, text_key packed)
 {
 	struct table_core *core = &table->core;
-	struct index_slot *reserved = index_reserve(&core->index, table->account, tag);
+	struct index_slot *reserved = index_reserve(&core->index, table->account, tag, empty);
 	if (!reserved)
 		return NULL;
 	const gale_text *text = (const gale_text *)key;
@@ -195,24 +263,24 @@ static char *insert(gale_table *table, uint32_t tag, const char *key, text_key p
 	}
 	index_fill(&core->index, reserved, (struct index_slot){ tag, ref });
 	char *entry = entry_at(core->bases, ref);
-	memcpy(entry + core->key_offset, table->has_text ? (const char *)&packed : key,
-	       core->key_size);
+	fill_entry(core, entry, table->has_text ? (const char *)&packed : key);
 	return entry;
 }
 
-static char *search(const gale_table *table, uint32_t tag, const char *key)
+// Returns the key's slot, or else the empty one at which its probe ends.
+static inline struct index_slot *search(const gale_table *table, uint32_t tag, const char *key)
 {
 	const struct table_core *core = &table->core;
-	for (const struct index_slot *slot = index_start(&core->index, tag); slot->ref; slot++) {
+	struct index_slot *slot = index_start(&core->index, tag);
+	for (; slot->ref; slot++) {
 		if (slot->tag != tag)
 			continue;
-		char *entry = entry_at(core->bases, slot->ref);
-		const void *stored = entry + core->key_offset;
+		const void *stored = entry_at(core->bases, slot->ref) + core->key_offset;
 		if (table->has_text ? text_key_is(stored, *(const gale_text *)key)
 				    : memcmp(stored, key, core->key_size) == 0)
-			return entry;
+			break;
 	}
-	return NULL;
+	return slot;
 }
 
 // The slow path searches for, and may insert, each key that the fast match did not find.
@@ -223,13 +291,15 @@ static bool resolve_misses(gale_table *table, bool adding, const struct table_lo
 	for (size_t n = 0; n < lookup->miss_count; n++) {
 		size_t i = lookup->misses[n];
 		const char *key = lookup->keys + i * lookup->stride;
-		values[i] = search(table, lookup->tags[i], key);
+		struct index_slot *slot = search(table, lookup->tags[i], key);
 		// Stop inserting after one failure, or a flood would hammer the budget's atomic.
-		if (!values[i] && adding && room) {
-			values[i] = insert(table, lookup->tags[i], key,
-					   table->has_text ? lookup->packed[i] : (text_key){ 0 });
-			room = values[i];
+		if (slot->ref || !adding || !room) {
+			values[i] = entry_at(table->core.bases, slot->ref);
+			continue;
 		}
+		values[i] = insert(table, slot, lookup->tags[i], key,
+				   table->has_text ? lookup->packed[i] : (text_key){ 0 });
+		room = values[i];
 	}
 	return room;
 }
@@ -335,9 +405,12 @@ unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, voi
 		const struct table_chunk chunk = table->chunks[cursor->chunk];
 		const uint8_t *removed = removed_bits(table, &chunk);
 		uint32_t entry = cursor->entry;
-		for (; count < room && entry < chunk.count; entry++)
+		for (; count < room && entry < chunk.count; entry++) {
+			char *value = chunk.block.data + entry * entry_size;
+			__builtin_prefetch((char *)((uintptr_t)value + BYTES_AHEAD));
 			if (whole || !(removed[entry / 8] >> entry % 8 & 1))
-				values[count++] = chunk.block.data + entry * entry_size;
+				values[count++] = value;
+		}
 		cursor->entry = entry;
 		if (entry < chunk.capacity)
 			break;

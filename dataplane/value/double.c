@@ -22,7 +22,7 @@ static char *put_exactly(char *at, double number)
 	__uint128_t rest = (__uint128_t)mantissa << shift & (one - 1);
 	__uint128_t above = (__uint128_t)1 << (shift - 1);
 
-	at = put_unsigned(at, (uint64_t)(int64_t)number);
+	at = put_value(at, GALE_U64, &(uint64_t){ (uint64_t)(int64_t)number });
 	if (!rest)
 		return at;
 	*at++ = '.';

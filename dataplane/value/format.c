@@ -45,17 +45,19 @@ void gale_format_json(gale_buffer *out, gale_kind kind, const void *value)
 		format_hex(out, value);
 		gale_buffer_add_char(out, '"');
 	} else {
-		struct json_cell cell;
-		put_json_cells(&cell, kind, value, 0, 1);
-		gale_buffer_add(out, cell.text, cell.size);
+		static const char no_key[KEY_BLOCK];
+		char *end = gale_buffer_room(out, GALE_SHOWN_MAX);
+		put_json_column(&end, (struct json_key){ no_key }, kind, value, 0, 1);
+		out->size = (size_t)(end - out->data);
 	}
 }
 
 enum {
-	// Keys and cells are copied in whole blocks, which is an instruction or two for most.
-	KEY_BLOCK = 16,
-	CELL_BLOCK = 32,
-	CELLS = GALE_MAX_FIELDS, // how many values are formatted before any is copied out
+	// Rows are built side by side in slots, which together stay in the first-level cache.
+	MOST_SLOTS = 32,
+	SLOTS_BYTES = 32 << 10,
+	ROW_BLOCK = 64, // a row is copied out of its slot in blocks of this size
+	LONGEST_ESCAPE = sizeof "\\u0000" - 1,
 };
 
 struct json_member {
@@ -70,6 +72,7 @@ struct gale_json_writer {
 	size_t row_size;
 	size_t room; // enough for a row, not counting its text and bytes fields
 	uint32_t count;
+	bool has_views;
 	struct json_member members[];
 };
 
@@ -86,6 +89,7 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 		gale_buffer_add_char(&keys, ',');
 		gale_format_json_string(&keys, field->name, strlen(field->name));
 		gale_buffer_add_char(&keys, ':');
+		writer->has_views |= gale_kind_is_view(field->kind);
 		writer->members[writer->count++] = (struct json_member){
 			.key_at = (uint32_t)start,
 			.key_size = (uint32_t)(keys.size - start),
@@ -97,83 +101,121 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 	writer = gale_resize(writer, size + keys.size + KEY_BLOCK, 1);
 	writer->keys = memcpy((char *)writer + size, gale_buffer_string(&keys), keys.size);
 	writer->row_size = schema->size;
-	writer->room = keys.size + (writer->count + (size_t)1) * GALE_SHOWN_MAX;
+	writer->room = keys.size + (size_t)writer->count * GALE_SHOWN_MAX + ROW_BLOCK;
 	gale_buffer_free(&keys);
 	return writer;
 }
 
-static void write_row(const gale_json_writer *writer, gale_buffer *out, const char *row,
-		      const struct json_cell *cell, size_t cell_stride)
+static struct json_key key_of(const gale_json_writer *writer, const struct json_member *member)
 {
-	size_t start = out->size;
-	char *at = gale_buffer_room(out, writer->room);
-	const char *keys = writer->keys;
-	const struct json_member *next = writer->members, *end = next + writer->count;
-	for (; next < end; cell += cell_stride) {
-		const struct json_member member = *next++;
-		const char *value = row + member.offset;
-		if (member.mark && !*value)
-			continue;
-		memcpy(at, keys + member.key_at, KEY_BLOCK);
-		if (member.key_size > KEY_BLOCK)
-			memcpy(at, keys + member.key_at, member.key_size);
-		at += member.key_size;
-		if (!gale_kind_is_view(member.kind)) {
-			size_t size = cell->size;
-			memcpy(at, cell->text, CELL_BLOCK);
-			if (size > CELL_BLOCK)
-				memcpy(at, cell, sizeof *cell);
-			at += size;
-			continue;
-		}
-		out->size = (size_t)(at - out->data);
-		const gale_text text = *(const gale_text *)value;
-		at = gale_buffer_room(out, text.size + writer->room);
-		if (member.kind == GALE_TEXT && quote_if_plain(at, text.data, text.size)) {
-			at += text.size + 2;
-			continue;
-		}
-		gale_format_json(out, member.kind, value);
-		at = gale_buffer_room(out, writer->room);
-	}
-	// The brace takes the place of the first key's comma, if there was a key.
-	at += at == out->data + start;
-	out->data[start] = '{';
-	*at++ = '}';
-	*at++ = '\n';
-	out->size = (size_t)(at - out->data);
+	return (struct json_key){ writer->keys + member->key_at, member->key_size };
 }
 
-// Text that a bolt has kept for long has left the cache.
-static void prefetch_views(const char *value, size_t stride, size_t count)
+// The brace takes the place of the first key's comma, if there was a key.
+static inline char *close_row(char *end, size_t size)
 {
-	for (; count; count--, value += stride) {
-		const gale_text *view = (const gale_text *)value;
+	end[-(ptrdiff_t)size] = '{';
+	return mempcpy(end + !size, "}\n", 2);
+}
+
+static void write_large_row(const gale_json_writer *writer, gale_buffer *out, const char *row)
+{
+	const size_t start = out->size;
+	for (const struct json_member *member = writer->members;
+	     member < writer->members + writer->count; member++) {
+		if (member->mark && !row[member->offset])
+			continue;
+		gale_buffer_add(out, writer->keys + member->key_at, member->key_size);
+		gale_format_json(out, member->kind, row + member->offset);
+	}
+	const char *end = close_row(gale_buffer_room(out, 3), out->size - start);
+	out->size = (size_t)(end - out->data);
+}
+
+// Text that a bolt has kept for long has left the cache, so this also prefetches it.
+static inline size_t room_for(const gale_json_writer *writer, const char *row)
+{
+	size_t room = writer->room;
+	for (uint32_t i = 0; writer->has_views && i < writer->count; i++) {
+		if (!gale_kind_is_view(writer->members[i].kind))
+			continue;
+		const gale_text *view = (const gale_text *)(row + writer->members[i].offset);
 		__builtin_prefetch(view->data);
 		__builtin_prefetch((const char *)((uintptr_t)view->data + view->size));
+		room += LONGEST_ESCAPE * view->size;
+	}
+	return room;
+}
+
+// What needs escapes is formatted at the end of `spare`, and taken away again.
+static char *put_view(char *at, gale_kind kind, const gale_text *view, gale_buffer *spare)
+{
+	if (kind == GALE_TEXT && quote_if_plain(at, view->data, view->size))
+		return at + view->size + 2;
+	const size_t start = spare->size;
+	gale_format_json(spare, kind, view);
+	at = mempcpy(at, spare->data + start, spare->size - start);
+	spare->size = start;
+	return at;
+}
+
+static void put_member(const gale_json_writer *writer, const struct json_member *member,
+		       const char *rows, size_t count, char **ends, gale_buffer *spare)
+{
+	const struct json_key key = key_of(writer, member);
+	const size_t stride = writer->row_size;
+	const char *value = rows + member->offset;
+	if (member->mark) {
+		for (size_t i = 0; i < count; i++, value += stride)
+			if (__builtin_expect(*value, 0))
+				put_json_column(&ends[i], key, member->kind, value, 0, 1);
+	} else if (gale_kind_is_view(member->kind)) {
+		for (size_t i = 0; i < count; i++, value += stride)
+			ends[i] = put_view(put_key(ends[i], key), member->kind,
+					   (const gale_text *)value, spare);
+	} else {
+		put_json_column(ends, key, member->kind, value, stride, count);
 	}
 }
 
 // Values are formatted a column at a time, because then the CPU need not wait for the length of the
-// value before, nor branch on the kind of each.
+// value before, nor branch on the kind of each. Returns how many rows it wrote, which is 0 if the
+// first is too large for the slots.
+static size_t write_in_slots(const gale_json_writer *writer, gale_buffer *out, const char *rows,
+			     size_t most)
+{
+	char slots[SLOTS_BYTES], *starts[MOST_SLOTS], *ends[MOST_SLOTS];
+	size_t count = 0;
+	for (size_t used = 0; count < most && count < MOST_SLOTS; count++) {
+		const size_t room = room_for(writer, rows + count * writer->row_size);
+		if (room > sizeof slots - used)
+			break;
+		starts[count] = ends[count] = slots + used;
+		used += room;
+	}
+	for (uint32_t i = 0; i < writer->count; i++)
+		put_member(writer, &writer->members[i], rows, count, ends, out);
+
+	size_t total = ROW_BLOCK;
+	for (size_t i = 0; i < count; i++)
+		total += (size_t)(ends[i] - starts[i]) + 3;
+	char *at = gale_buffer_room(out, total);
+	for (size_t i = 0; i < count; i++) {
+		const size_t size = (size_t)(ends[i] - starts[i]);
+		for (size_t done = 0; done < size; done += ROW_BLOCK)
+			memcpy(at + done, starts[i] + done, ROW_BLOCK);
+		at = close_row(at + size, size);
+	}
+	out->size = (size_t)(at - out->data);
+	return count;
+}
+
 void gale_json_write(const gale_json_writer *writer, gale_buffer *out, const void *rows,
 		     size_t count)
 {
-	struct json_cell cells[CELLS];
-	const size_t most = CELLS / (writer->count ? writer->count : 1);
-	for (size_t done = 0; done < count; done += most) {
+	for (size_t some, done = 0; done < count; done += some ?: 1) {
 		const char *first = (const char *)rows + done * writer->row_size;
-		size_t some = count - done < most ? count - done : most;
-		for (uint32_t i = 0; i < writer->count; i++) {
-			const gale_kind kind = writer->members[i].kind;
-			const char *column = first + writer->members[i].offset;
-			if (gale_kind_is_view(kind))
-				prefetch_views(column, writer->row_size, some);
-			else
-				put_json_cells(cells + i * some, kind, column, writer->row_size,
-					       some);
-		}
-		for (size_t i = 0; i < some; i++)
-			write_row(writer, out, first + i * writer->row_size, cells + i, some);
+		if (!(some = write_in_slots(writer, out, first, count - done)))
+			write_large_row(writer, out, first);
 	}
 }

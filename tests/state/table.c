@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include <gale/memory.h>
-#include <gale/table.h>
+#include <gale/table_pool.h>
 
 #include "tests/state/random.h"
 
@@ -53,11 +53,9 @@ static void check_walk(const gale_table *table, size_t size, void *const *model,
 }
 
 // Adds, finds and removes at random. A value is its key's id plus one.
-static void agree_with_model(size_t size, uint32_t ids, unsigned rounds)
+static void use_at_random(gale_table *table, size_t size, uint32_t ids, unsigned rounds)
 {
 	uint64_t random = size;
-	gale_account account = { 0 };
-	gale_table *table = gale_table_new_on(&account, size, sizeof(uint32_t));
 	void **model = gale_alloc(ids, sizeof(*model));
 	bool right = true;
 	for (unsigned round = 0; round < rounds && right; round++) {
@@ -93,10 +91,49 @@ static void agree_with_model(size_t size, uint32_t ids, unsigned rounds)
 	}
 	cr_assert(right, "key size %zu", size);
 	check_walk(table, size, model, ids);
+	free(model);
+}
+
+static void agree_with_model(size_t size, uint32_t ids, unsigned rounds)
+{
+	gale_account account = { 0 };
+	gale_table *table = gale_table_new_on(&account, size, sizeof(uint32_t));
+	use_at_random(table, size, ids, rounds);
 	gale_table_free(table);
 	cr_assert_eq(account.used, 0);
 	cr_assert_eq(account.reserved, 0);
-	free(model);
+}
+
+// Returns how many bytes the pool then keeps.
+static size_t use_from_pool(gale_table_pool *pool, uint32_t ids, unsigned rounds)
+{
+	gale_table *table = gale_table_pool_take(pool);
+	use_at_random(table, pool->key_size, ids, rounds);
+	while (!gale_table_pool_give(pool, table))
+		;
+	cr_assert_leq(pool->bytes, pool->limit);
+	return pool->bytes;
+}
+
+Test(table, one_from_a_pool_is_as_good_as_new_and_keeps_only_what_it_needed)
+{
+	static const size_t sizes[] = { GALE_TEXT_KEY, 4, 37, 80 };
+	for (size_t i = 0; i < GALE_COUNT(sizes); i++) {
+		gale_account account = { 0 };
+		gale_table_pool pool = { &account, sizes[i], sizeof(uint32_t), .limit = 64 << 20 };
+		// Some of these end while the index grows.
+		for (unsigned rounds = 0; rounds < 1200; rounds += 45)
+			use_from_pool(&pool, 500000, rounds);
+		const size_t large = use_from_pool(&pool, 500000, 1200);
+		cr_assert_eq(use_from_pool(&pool, 500000, 1200), large);
+		cr_assert_lt(use_from_pool(&pool, 50, 100), large / 20);
+		pool.limit = large / 2;
+		cr_assert_eq(use_from_pool(&pool, 500000, 1200), 0);
+		cr_assert_gt(use_from_pool(&pool, 50, 100), 0);
+		while (!gale_table_pool_dismantle(&pool))
+			;
+		cr_assert_eq(account.used, 0);
+	}
 }
 
 Test(table, keys_of_every_size_agree_with_a_model)

@@ -293,3 +293,31 @@ Test(value, rows_as_json)
 	gale_buffer_free(&out);
 	gale_buffer_free(&again);
 }
+
+Test(value, rows_of_any_length_are_written_alike_together_and_alone)
+{
+	enum { ROWS = 300, LONGEST = 8000 };
+	const gale_schema schema =
+		GALE_FIELDS(struct row, late, a_name_longer_than_a_block, raw, small);
+	((gale_field *)schema.fields)->role = GALE_MARK_LATE;
+	static char text[LONGEST];
+	memset(text, 'a', LONGEST / 2); // the rest needs the longest escape
+	struct row rows[ROWS];
+	GALE_AUTO_BUFFER gale_buffer out = { 0 }, expected = { 0 };
+	for (struct row *row = rows; row < rows + ROWS; row++) {
+		const size_t size = random_bits() % (LONGEST >> random_bits() % 10);
+		*row = (struct row){ random_bits() % 2,
+				     { text + random_bits() % (LONGEST - size), size },
+				     { (const uint8_t *)text, random_bits() % 20 },
+				     .small = (int32_t)random_bits() };
+		gale_buffer_printf(&expected, "{%s\"a_name_longer_than_a_block\":",
+				   row->late ? "\"late\":true," : "");
+		gale_format_json(&expected, GALE_TEXT, &row->a_name_longer_than_a_block);
+		gale_buffer_add_string(&expected, ",\"raw\":");
+		gale_format_json(&expected, GALE_BYTES, &row->raw);
+		gale_buffer_printf(&expected, ",\"small\":%" PRId32 "}\n", row->small);
+	}
+	GALE_AUTO_FREE gale_json_writer *writer = gale_json_writer_new(&schema);
+	gale_json_write(writer, &out, rows, ROWS);
+	cr_assert(strcmp(gale_buffer_string(&out), gale_buffer_string(&expected)) == 0);
+}

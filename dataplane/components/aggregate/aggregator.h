@@ -5,6 +5,7 @@
 
 #include <gale/gale.h>
 #include <gale/state.h>
+#include <gale/table_pool.h>
 
 #include "layout.h"
 
@@ -85,6 +86,7 @@ void wall_clock_finish_step(struct aggregator *self); // once `stepping` has clo
 struct groups {
 	gale_table *table; // NULL until the first key is added
 	gale_account *key_account;
+	gale_table_pool *pool; // that its table comes from and returns to, or NULL
 	gale_arena sketches;
 	// The only state if there is no key. Otherwise it collects the keys that overflowed memory.
 	void *keyless;
@@ -122,8 +124,13 @@ unsigned groups_export_some(const struct aggregator *self, const struct groups *
 // Empties a state's accumulators.
 void groups_reset(const struct aggregator *self, struct groups *groups, void *state);
 
-// Frees a few megabytes at most, and returns true once everything is freed.
+// Frees a few megabytes at most, and returns true once everything is freed or back in its pool.
 bool groups_dismantle(struct groups *groups);
+
+static inline size_t table_key_size(const struct key_layout *key)
+{
+	return key->views ? GALE_TEXT_KEY : key->size;
+}
 
 // How many states to handle between checks of the clock. One sketch can take microseconds.
 static inline unsigned aggregator_step(const struct aggregator *self)

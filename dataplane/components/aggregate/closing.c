@@ -8,7 +8,7 @@
 #include "windows.h"
 
 // Each step returns its cost in rows, and the clock is read only when enough cost has added up.
-enum { STEP_COST = 4, BYTES_FREED_PER_ROW = 1024 };
+enum { STEP_COST = 4, BYTES_FREED_PER_ROW = 1024, KEYS_CLEARED_PER_ROW = 32 };
 
 static void retire(struct aggregator *self, struct pane *pane, gale_out *out)
 {
@@ -16,6 +16,8 @@ static void retire(struct aggregator *self, struct pane *pane, gale_out *out)
 	if (self->tracked || self->plan->lends_views || self->first_stage)
 		gale_out_end(out);
 	gale_ack(self->task, pane->hold);
+	if (self->flushing || self->windows->evicting)
+		pane->groups.pool = NULL;
 	STAILQ_INSERT_TAIL(&self->windows->retired, pane, link);
 }
 
@@ -30,11 +32,12 @@ static unsigned free_some(struct aggregator *self)
 	struct pane_list *retired = &self->windows->retired;
 	struct pane *pane = STAILQ_FIRST(retired);
 	size_t before = bytes_in_use(self);
-	if (groups_dismantle(&pane->groups)) {
-		STAILQ_REMOVE_HEAD(retired, link);
-		pane_free(self, pane);
-	}
-	return (before - bytes_in_use(self)) / BYTES_FREED_PER_ROW;
+	const size_t keys = pane->groups.table ? gale_table_count(pane->groups.table) : 0;
+	if (!groups_dismantle(&pane->groups))
+		return BURST;
+	STAILQ_REMOVE_HEAD(retired, link);
+	pane_free(self, pane);
+	return keys / KEYS_CLEARED_PER_ROW + (before - bytes_in_use(self)) / BYTES_FREED_PER_ROW;
 }
 
 static int64_t last_window_of(const struct windows *windows, const struct pane *pane)
@@ -223,6 +226,7 @@ static bool start_merging(struct aggregator *self)
 	if (!merged)
 		return false;
 	merged->groups.key_account = merged->groups.sketches.account = &windows->merge_account;
+	merged->groups.pool = &windows->merge_tables;
 	windows->closing.merged = merged;
 	windows->closing.merging = STAILQ_FIRST(&windows->kept);
 	if (!windows->closing.merging) // the window has only the zeros of `fill`

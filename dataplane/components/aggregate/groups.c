@@ -36,9 +36,10 @@ static bool find_in_table(struct aggregator *self, struct groups *groups,
 			  void **states)
 {
 	if (!groups->table)
-		groups->table = gale_table_new_on(groups->key_account,
-						  self->key.views ? GALE_TEXT_KEY : self->key.size,
-						  self->state_size);
+		groups->table = groups->pool ? gale_table_pool_take(groups->pool)
+					     : gale_table_new_on(groups->key_account,
+								 table_key_size(&self->key),
+								 self->state_size);
 	struct key_array keys = keys_read(&self->key, from, rows, count, &self->key_buffer);
 	if (gale_table_add(groups->table, keys.first, keys.stride, count, states))
 		return true;
@@ -232,7 +233,8 @@ void groups_reset(const struct aggregator *self, struct groups *groups, void *st
 
 bool groups_dismantle(struct groups *groups)
 {
-	if (!gale_table_dismantle(groups->table))
+	if (groups->table && !(groups->pool ? gale_table_pool_give(groups->pool, groups->table)
+					    : gale_table_dismantle(groups->table)))
 		return false;
 	groups->table = NULL;
 	return gale_arena_dismantle(&groups->sketches);

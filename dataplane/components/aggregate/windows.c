@@ -9,8 +9,9 @@
 #include "times.h"
 
 enum {
-	// A first-stage task may use the first size, or the second while it removes a quarter of
-	// the rows. All its tasks together never use more than an eighth of the budget.
+	// A first-stage task may use the first size, or the second once it removes an eighth of
+	// the rows, since equally likely keys then fit. All its tasks together never use more than
+	// an eighth of the budget.
 	FIRST_STAGE_BYTES = 32 << 20,
 	FIRST_STAGE_MAX_BYTES = 128 << 20,
 	// The reduction is measured over at least this many rows. If it is under a fifth, the stage
@@ -18,6 +19,7 @@ enum {
 	TRIAL_ROWS = 64 << 10,
 	BYPASS_TIMES = 16,
 	TABLE_BYTES = 256, // roughly what an empty table takes
+	POOL_PART = 32, // of the budget, that a stage's emptied tables may keep
 };
 
 static size_t pane_cost(const struct aggregator *self)
@@ -53,6 +55,7 @@ void pane_free(struct aggregator *self, struct pane *pane)
 {
 	if (!pane)
 		return;
+	pane->groups.pool = NULL;
 	while (!groups_dismantle(&pane->groups))
 		;
 	gale_refund(&self->key_account, pane_cost(self));
@@ -64,7 +67,12 @@ static struct pane *pane_for(struct aggregator *self, struct period period)
 {
 	struct window_queue *open = &self->windows->open;
 	struct pane *pane = window_queue_find(open, period);
-	if (pane || !(pane = pane_new(self, period)) || window_queue_add(open, period, pane))
+	if (pane || !(pane = pane_new(self, period)))
+		return pane;
+	// A late pane has few keys, and would make a pooled table shrink.
+	if (self->plan->windowed && !period.late)
+		pane->groups.pool = &self->windows->tables;
+	if (window_queue_add(open, period, pane))
 		return pane;
 	pane_free(self, pane);
 	return abort_over_budget(self);
@@ -73,6 +81,13 @@ static struct pane *pane_for(struct aggregator *self, struct period period)
 static size_t cap_to_budget(gale_task *task, size_t bytes)
 {
 	return MIN(bytes, gale_budget(task) / 8 / gale_task_count(task));
+}
+
+static gale_table_pool pool_on(const struct aggregator *self, gale_account *account)
+{
+	return (gale_table_pool){ account, table_key_size(&self->key), self->state_size,
+				  gale_budget(self->task) / POOL_PART /
+					  gale_task_count(self->task) };
 }
 
 static void open_windows(struct aggregator *self)
@@ -87,6 +102,8 @@ static void open_windows(struct aggregator *self)
 		.reported = INT64_MIN,
 		.flushed = INT64_MIN,
 		.merge_account = { task },
+		.tables = pool_on(self, &self->key_account),
+		.merge_tables = pool_on(self, &windows->merge_account),
 		.fill = { .next = INT64_MIN,
 			  .unfilled = self->plan->fill && !self->first_stage
 					      ? gale_counter_new(task, "unfilled")
@@ -110,6 +127,9 @@ static void close_windows(struct aggregator *self)
 		pane_free(self, pane);
 	}
 	pane_free(self, windows->closing.emitting ?: windows->closing.merged);
+	while (!gale_table_pool_dismantle(&windows->tables) ||
+	       !gale_table_pool_dismantle(&windows->merge_tables))
+		;
 	window_queue_free(&windows->open);
 	gale_table_free(windows->fill.keys);
 	gale_buffer_free(&windows->holds);
@@ -171,6 +191,16 @@ static unsigned find_run(const struct aggregator *self, const char *rows, unsign
 	const uint64_t earliest = due > passed ? (uint64_t)periods_start(periods, due) : start;
 	const uint64_t width = (uint64_t)periods_end(periods, due) - earliest;
 	unsigned run = 1;
+	// Nearly all rows are on time and in this pane, which takes fewer instructions to check.
+	for (; !period->late && run + 4 <= count; run += 4) {
+		uint64_t furthest = 0, any_behind = 0;
+		for (size_t at = run * stride, i = 0; i < 4; i++, at += stride) {
+			furthest = MAX(furthest, *(const uint64_t *)(times + at) - start);
+			any_behind |= *(const uint64_t *)(behinds + at);
+		}
+		if (furthest >= length || any_behind & keep_behind)
+			break;
+	}
 	for (; run < count; run++) {
 		uint64_t next = *(const uint64_t *)(times + run * stride);
 		behind = *(const uint64_t *)(behinds + run * stride) & keep_behind;
@@ -237,8 +267,9 @@ static size_t key_count(const struct groups *groups)
 static void check_reduction(struct aggregator *self, bool pane_is_over)
 {
 	struct windows *windows = self->windows;
-	const size_t used = self->key_account.used + self->sketch_account.used;
-	if (used > windows->size_limit && 4 * windows->keys_out < 3 * windows->rows_in)
+	const size_t used =
+		self->key_account.used + self->sketch_account.used - windows->tables.bytes;
+	if (used > windows->size_limit && 8 * windows->keys_out < 7 * windows->rows_in)
 		windows->size_limit = cap_to_budget(self->task, FIRST_STAGE_MAX_BYTES);
 	const bool full = used > windows->size_limit || gale_is_overdrawn(&self->key_account) ||
 			  gale_is_overdrawn(&self->sketch_account);

@@ -72,6 +72,7 @@ struct windows {
 	int64_t reported; // all windows before this one have been emitted
 	int64_t flushed; // the window that flushes have brought time to
 	gale_account merge_account;
+	gale_table_pool tables, merge_tables; // of closed panes and sliding windows, for the next
 	gale_buffer holds;
 	struct window_fill fill;
 	struct input_extent extent;
