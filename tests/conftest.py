@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Fixtures for the end-to-end tests. Plain helpers are in support.py, which any test can import."""
 
+import http.server
+import json
 import os
 import shutil
 import subprocess
 import tempfile
+import threading
 
 import pytest
 
@@ -90,3 +93,20 @@ def netns(spawn):
         return support.Namespace(spawn)
 
     return make
+
+
+@pytest.fixture
+def webhook():
+    """A server on loopback, with its `url` and the objects `posted` to it."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posted, server.url = [], f"http://127.0.0.1:{server.server_port}/hook"
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()

@@ -18,7 +18,7 @@ static const char *const kind_names[] = {
 	[GALE_OPTION_NUMBER] = "number", [GALE_OPTION_DURATION] = "duration",
 	[GALE_OPTION_SIZE] = "size",     [GALE_OPTION_TEXT] = "text",
 	[GALE_OPTION_CHOICE] = "choice", [GALE_OPTION_LIST] = "list",
-	[GALE_OPTION_MAP] = "map",
+	[GALE_OPTION_MAP] = "map",       [GALE_OPTION_JSON] = "structure",
 };
 
 static void print_entry(const char *name, const char *kind, const char *help)

@@ -7,6 +7,7 @@ sources += files(
   'settings.c',
   'value_files.c',
   'yaml/document.c',
+  'yaml/json.c',
   'yaml/load.c',
   'yaml/optional.c',
   'yaml/parameters.c',

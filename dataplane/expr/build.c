@@ -217,7 +217,7 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 		if (model.operands[i] == NULL)
 			return NULL;
 	}
-	if (model.run == expr_join || model.run == expr_cidr) {
+	if (expr_builds_text(model.run)) {
 		model.text = gale_alloc(1, sizeof(*model.text));
 		model.text->expr = compiler->expr;
 		GALE_APPEND(compiler->expr->texts, compiler->expr->text_count, model.text);

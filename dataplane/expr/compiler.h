@@ -23,6 +23,7 @@ struct compiler {
 	struct expr_token token; // the current one
 	char *strings_end;
 	unsigned depth;
+	bool in_format;
 	char *error; // the first one
 };
 
@@ -48,3 +49,16 @@ struct term *term_as(struct compiler *compiler, const char *at, struct term *ter
 
 // Frees all terms but the first `count`.
 void terms_truncate(gale_expr *expr, size_t count);
+
+// A template is a series of pieces: plain text, and then an expression unless the template ends.
+struct template_piece {
+	gale_buffer literal, expression;
+};
+
+// Reads the piece at *at, and moves on. Returns NULL, or what is wrong.
+const char *template_scan(const char **at, struct template_piece *piece);
+void template_piece_free(struct template_piece *piece);
+#define AUTO_PIECE __attribute__((cleanup(template_piece_free)))
+
+// Makes the terms of format(), whose argument is this token.
+struct term *term_format(struct compiler *compiler, struct expr_token template);

@@ -45,7 +45,7 @@ static char *make_room(struct expr_text *text, size_t size)
 	if (expr->account.task != NULL &&
 	    !gale_charge(&expr->account, total - expr->account.used)) {
 		expr->over_budget = true;
-		gale_abort_over_budget(expr->account.task, "join less text with +");
+		gale_abort_over_budget(expr->account.task, "build less text");
 		return NULL;
 	}
 	expr->text_bytes += size;
@@ -68,7 +68,73 @@ static char *begin_results(const struct term *term, size_t count, size_t size)
 	return data;
 }
 
-// Each result ends in a NUL, as a literal does.
+// Each result ends in a NUL, as a literal does. Returns where the next one begins.
+static char *end_result(gale_text *result, const char *start, char *end)
+{
+	*result = (gale_text){ start, (size_t)(end - start) };
+	*end = '\0';
+	return end + 1;
+}
+
+static size_t total_size(const gale_text *texts, size_t count)
+{
+	size_t size = 0;
+	for (size_t i = 0; i < count; i++)
+		size += texts[i].size;
+	return size;
+}
+
+void expr_show(const struct term *term, struct expr_batch batch)
+{
+	gale_text *results = term->column;
+	const gale_kind kind = term->operands[0]->kind;
+	const char *value = term->operands[0]->column;
+	const size_t stride = gale_kind_size(kind);
+	const size_t hex =
+		kind == GALE_BYTES ? 2 * total_size((const void *)value, batch.count) : 0;
+	char *to = begin_results(term, batch.count, hex + (size_t)batch.count * GALE_SHOWN_MAX);
+	for (size_t i = 0; to && i < batch.count; i++, value += stride) {
+		gale_buffer room = { to, .capacity = SIZE_MAX }; // it was made above
+		gale_format_text(&room, kind, value);
+		to = end_result(&results[i], to, to + room.size);
+	}
+}
+
+static void show_figures(const struct term *term, struct expr_batch batch, const gale_text *units)
+{
+	gale_text *results = term->column;
+	const double *amounts = term->operands[0]->column;
+	char *to = begin_results(term, batch.count,
+				 (units ? total_size(units, batch.count) : 0) +
+					 (size_t)batch.count * GALE_SHOWN_MAX);
+	for (size_t i = 0; to && i < batch.count; i++) {
+		// A unit may be longer than a gale_shown, so it replaces one of a single letter.
+		const bool has_unit = units && units[i].size > 0;
+		char *end = stpcpy(to, gale_human(amounts[i], has_unit ? "u" : "").text);
+		to = end_result(&results[i], to, has_unit ? append(end - 1, units[i]) : end);
+	}
+}
+
+void expr_human(const struct term *term, struct expr_batch batch)
+{
+	show_figures(term, batch, NULL);
+}
+
+void expr_human_unit(const struct term *term, struct expr_batch batch)
+{
+	show_figures(term, batch, term->operands[1]->column);
+}
+
+void expr_human_duration(const struct term *term, struct expr_batch batch)
+{
+	gale_text *results = term->column;
+	const double *durations = term->operands[0]->column;
+	char *to = begin_results(term, batch.count, (size_t)batch.count * GALE_SHOWN_MAX);
+	for (size_t i = 0; to && i < batch.count; i++)
+		to = end_result(&results[i], to,
+				stpcpy(to, gale_human_duration(durations[i]).text));
+}
+
 void expr_cidr(const struct term *term, struct expr_batch batch)
 {
 	gale_text *results = term->column;
@@ -79,8 +145,7 @@ void expr_cidr(const struct term *term, struct expr_batch batch)
 		const gale_prefix prefix = expr_prefix_of(&ips[i], for4[i], for6[i]);
 		char *end = stpcpy(to, gale_show(GALE_IP, &prefix.ip).text);
 		end = stpcpy(stpcpy(end, "/"), gale_show(GALE_U8, &prefix.length).text);
-		results[i] = (gale_text){ to, (size_t)(end - to) };
-		to = end + 1;
+		to = end_result(&results[i], to, end);
 	}
 }
 
@@ -105,4 +170,10 @@ void expr_join(const struct term *term, struct expr_batch batch)
 		if (operand->run == expr_join && operand->text->capacity > KEPT_BYTES)
 			expr_release_text(operand->text);
 	}
+}
+
+bool expr_builds_text(kernel *run)
+{
+	return run == expr_join || run == expr_cidr || run == expr_show || run == expr_human ||
+	       run == expr_human_unit || run == expr_human_duration;
 }

@@ -1,1 +1,13 @@
-sources += files('build.c', 'compile.c', 'evaluate.c', 'join.c', 'operations.c', 'parse.c', 'prefix.c', 'scan.c', 'set.c')
+sources += files(
+  'build.c',
+  'compile.c',
+  'evaluate.c',
+  'format.c',
+  'join.c',
+  'operations.c',
+  'parse.c',
+  'prefix.c',
+  'scan.c',
+  'set.c',
+  'template.c',
+)

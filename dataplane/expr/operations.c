@@ -36,6 +36,19 @@ static inline i64 saturate(double number)
 	return number >= 0x1p63 ? INT64_MAX : number < -0x1p63 ? INT64_MIN : (i64)number;
 }
 
+static inline i64 saturate_wide(wide number)
+{
+	return number > INT64_MAX ? INT64_MAX : number < INT64_MIN ? INT64_MIN : (i64)number;
+}
+
+// The whole units are converted apart, since a double has too few digits for nanoseconds since
+// 1970.
+static inline i64 scale_real(double number, i64 unit)
+{
+	return saturate_wide((wide)saturate(number) * unit +
+			     saturate(round((number - trunc(number)) * (double)unit)));
+}
+
 static inline bool holds_at(gale_text text, size_t offset, gale_text part)
 {
 	return text.size >= part.size &&
@@ -157,6 +170,11 @@ UNARY(unmap, gale_ip, gale_ip, gale_ip_unmap(&a))
 UNARY(is_ipv4, bool, gale_ip, gale_ip_is4(&a))
 UNARY(is_ipv6, bool, gale_ip, !gale_ip_is4(&a))
 
+BINARY(time_of_u64, i64, u64, i64, saturate_wide((wide)a * b))
+BINARY(time_of_i64, i64, i64, i64, saturate_wide((wide)a * b))
+BINARY(time_of_real, i64, double, i64, scale_real(a, b))
+
+UNARY(same_text, gale_text, gale_text, a)
 UNARY(length, u64, gale_text, a.size)
 BINARY(starts_with, bool, gale_text, gale_text, holds_at(a, 0, b))
 BINARY(ends_with, bool, gale_text, gale_text, holds_at(a, a.size - b.size, b))
@@ -233,6 +251,16 @@ const struct expr_operation expr_operations[] = {
 	{ "double", real_of_u64, D, { U } }, { "double", real_of_i64, D, { I } },
 	{ "double", same_real, D, { D } },
 	{ "bool", nonzero, B, { I } },
+	{ "time", time_of_u64, T, { U, I } }, { "time", time_of_i64, T, { I, I } },
+	{ "time", time_of_real, T, { D, I } },
+
+	{ "text", expr_show, S, { GALE_BYTES } }, { "text", same_text, S, { S } },
+	{ "text", expr_show, S, { U } }, { "text", expr_show, S, { I } },
+	{ "text", expr_show, S, { D } }, { "text", expr_show, S, { B } },
+	{ "text", expr_show, S, { T } }, { "text", expr_show, S, { GALE_IP } },
+	{ "text", expr_show, S, { GALE_MAC } },
+	{ "human", expr_human, S, { D } }, { "human", expr_human_unit, S, { D, S } },
+	{ "human_duration", expr_human_duration, S, { D } },
 
 	{ "prefix", mask, GALE_IP, { GALE_IP, U, U } },
 	{ "cidr", expr_cidr, S, { GALE_IP, U, U } },

@@ -61,6 +61,14 @@ static enum expr_level infix_level(const struct compiler *compiler)
 
 static struct term *parse_call(struct compiler *compiler, const struct expr_token *name)
 {
+	if (strcmp(name->word, "format") == 0) {
+		struct term *text = term_format(compiler, compiler->token);
+		expr_scan(compiler);
+		return take(compiler, ")")
+			       ? text
+			       : expected(compiler,
+					  "\")\"; values go in the text, as in \"{dst}\"");
+	}
 	struct term *operands[MAX_OPERANDS];
 	size_t count = 0;
 	do {
@@ -70,6 +78,9 @@ static struct term *parse_call(struct compiler *compiler, const struct expr_toke
 	} while (count < MAX_OPERANDS && take(compiler, ","));
 	if (!take(compiler, ")"))
 		return expected(compiler, "\")\"");
+	if (count == 1 && strcmp(name->word, "time") == 0)
+		return expr_error(compiler, name->start,
+				  "time needs the number's unit, as in time(seconds, 1s)");
 	return term_apply(compiler, name->start, name->word, operands, count);
 }
 

@@ -85,9 +85,10 @@ static inline gale_prefix expr_prefix_of(const gale_ip *ip, uint64_t for4, uint6
 	return (gale_prefix){ gale_ip_mask(&plain, length), length };
 }
 
-// These build text: two texts joined, and a prefix such as 10.1.2.0/24. Once a join has run,
-// expr_release_text may free the results of an operand.
-kernel expr_join, expr_cidr;
+// These build text: two texts joined, a prefix such as 10.1.2.0/24, any value, and figures such as
+// 1.20 Gb/s and 56.2 ms. Once a join has run, expr_release_text may free the results of an operand.
+kernel expr_join, expr_cidr, expr_show, expr_human, expr_human_unit, expr_human_duration;
+bool expr_builds_text(kernel *run);
 void expr_release_text(struct expr_text *text);
 
 // The right side of `in`. Members are added as ranges of one kind, or as prefixes.

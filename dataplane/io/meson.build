@@ -7,6 +7,7 @@ sources += files(
   'feed/task.c',
   'feed/thread.c',
   'file.c',
+  'process.c',
   'thread.c',
 )
 subdir('net')

@@ -21,6 +21,7 @@ typedef enum {
 	GALE_OPTION_CHOICE, // int, the index into choices
 	GALE_OPTION_LIST, // gale_list
 	GALE_OPTION_MAP, // gale_list with keys, in the order given
+	GALE_OPTION_JSON, // const char *, as JSON; a topology file has it as YAML of any depth
 } gale_option_kind;
 
 typedef struct {

@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The shipped topologies on small captures with known answers, and the documents' own examples."""
 
-import http.server
 import json
 import random
 import socket
 import struct
 import subprocess
-import threading
 
 import pytest
 
@@ -155,23 +153,6 @@ def test_gaps_tells_repeated_packets_from_a_restart(run):
 def test_gaps_says_when_it_checked_nothing(gale, tmp_path, packet, message):
     errors = gale("run", "gaps", "--set", f"input={write_pcap(tmp_path / 'in.pcap', [(START, packet)])}").stderr
     assert message in errors and errors.count("no sequence number") == bool(message)
-
-
-@pytest.fixture
-def webhook():
-    """A server on loopback, with its `url` and the objects `posted` to it."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posted, server.url = [], f"http://127.0.0.1:{server.server_port}/hook"
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        yield server
-        server.shutdown()
 
 
 def test_ddos(run, webhook, tmp_path):

@@ -153,6 +153,9 @@ static void load_option(struct loader *loader, gale_node *node, struct yaml_entr
 	if (option == NULL) {
 		move_to(loader, entry.key);
 		gale_set(node, name, ""); // gale_check refuses it, with the nearest name
+	} else if (option->kind == GALE_OPTION_JSON && entry.value->kind != ITEM_TEXT) {
+		move_to(loader, entry.key);
+		gale_set(node, name, expand_json(loader, entry.value));
 	} else if (option->kind != GALE_OPTION_MAP) {
 		load_values(loader, node, option, entry.value);
 	} else if (expect_map(loader, entry.value, name, "such as {name: value}")) {

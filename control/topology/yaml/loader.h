@@ -57,5 +57,8 @@ const char *expand_text(struct loader *loader, const struct yaml_item *item, con
 // The same, except that a text which is only "${name}" gives all values of that parameter.
 gale_list expand_values(struct loader *loader, const struct yaml_item *item, const char *what);
 
+// Returns a structure as JSON, with the parameters in its texts expanded.
+const char *expand_json(struct loader *loader, const struct yaml_item *item);
+
 // Whether a text begins with a parameter that the command line set.
 bool starts_with_set(const struct loader *loader, const struct yaml_item *item);

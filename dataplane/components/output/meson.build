@@ -12,5 +12,6 @@ sources += files(
   'report.c',
   'sequencer.c',
   'webhook.c',
+  'webhook_body.c',
   'webhook_key.c',
 )

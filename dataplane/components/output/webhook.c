@@ -9,10 +9,12 @@
 #include <gale/columns.h>
 #include <gale/duration.h>
 #include <gale/http_client.h>
+#include <gale/memory.h>
 #include <gale/sink.h>
 #include <gale/state.h>
 #include <gale/value.h>
 
+#include "webhook_body.h"
 #include "webhook_key.h"
 
 #define FIRST_BACKOFF (250 * GALE_MILLISECOND)
@@ -20,16 +22,19 @@
 enum { LOGGED_BYTES = 1024 };
 
 struct webhook_options {
-	const char *url, *ca_file;
+	const char *url, *ca_file, *body;
+	int markup;
 	gale_list headers, fields, key;
 	int64_t retries, timeout, queue;
 
 	gale_url parsed;
+	struct webhook_body parsed_body;
 };
 
 struct webhook {
 	gale_sink *sink;
-	gale_json_writer *json, *key_json; // a batch is one line of each; the second may be NULL
+	gale_json_writer *json, *key_json; // the second may be NULL
+	gale_template **templates; // of the body, or NULL
 
 	// The rest belongs to the I/O thread.
 	const struct webhook_options *options;
@@ -56,14 +61,22 @@ static gale_http_response post(struct webhook *hook, gale_io *io, gale_text body
 	return gale_http_post(hook->client, io, &request);
 }
 
+static gale_text take_line(const char **at, const char *end)
+{
+	const char *start = *at;
+	*at = start < end ? (const char *)rawmemchr(start, '\n') + 1 : end;
+	return (gale_text){ start, *at - start };
+}
+
+// A batch has up to three lines: the body, the fields of `key`, and the row if the body is made
+// from a template. Messages show that row, since the template may hold a secret.
 static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argument)
 {
 	struct webhook *hook = argument;
-	const char *end = row->data.data + row->data.size;
-	const char *key = (char *)rawmemchr(row->data.data, '\n') + 1;
-	const gale_text body = { row->data.data, key - row->data.data };
-	if (!row->retries &&
-	    !webhook_keys_next(&hook->keys, io, key < end ? (gale_text){ key, end - key } : body))
+	const char *at = row->data.data, *end = at + row->data.size;
+	const gale_text body = take_line(&at, end), key = take_line(&at, end);
+	const gale_text logged = at < end ? take_line(&at, end) : body;
+	if (!row->retries && !webhook_keys_next(&hook->keys, io, key.size > 1 ? key : body))
 		return GALE_WRITE_FAILED;
 	const bool skipped = gale_clock() < hook->skip_until;
 	if (!skipped) // otherwise the last response stands
@@ -94,7 +107,7 @@ static gale_write_result deliver(gale_io *io, gale_sink_batch *row, void *argume
 	}
 	// The row goes to the log, since that is now the only trace of it.
 	gale_warn(task, "%s: %s; gave up on %.*s", host, cause,
-		  (int)MIN(body.size - 1, LOGGED_BYTES), body.data);
+		  (int)MIN(logged.size - 1, LOGGED_BYTES), logged.data);
 	if (!gale_sink_is_tracked(row)) // any other row is replayed
 		gale_fault(task, "rows were not delivered to %s: %s", host, cause);
 	if (hook->server_down && !skipped && !gale_sink_is_tracked(row) && !status &&
@@ -125,7 +138,13 @@ static bool declare(gale_node *node, void *untyped)
 					   i + 1);
 	if (gale_offered_order(node))
 		gale_declare_traits(node, GALE_UNORDERED);
-	return gale_use_columns(node, "fields", options->fields) &&
+	if (options->body && options->fields.count)
+		return gale_refuse(node, "fields", "give fields or a body, not both");
+	if (!options->body && gale_option_given(node, "markup"))
+		return gale_refuse(node, "markup", "markup needs a body");
+	return (options->body ? webhook_body_declare(node, options->body, options->markup,
+						     &options->parsed_body)
+			      : gale_use_columns(node, "fields", options->fields)) &&
 	       gale_use_only_columns(node, "key", options->key);
 }
 
@@ -155,6 +174,11 @@ static bool prepare(gale_task *task)
 	webhook_keys_init(&hook->keys, task, options->key.count > 0);
 	if (!hook->client)
 		return gale_abort(task, "cannot make an event loop: %s", strerror(errno));
+	if (options->body) {
+		hook->templates = gale_alloc(options->parsed_body.count, sizeof(gale_template *));
+		if (!webhook_body_prepare(task, &options->parsed_body, hook->templates))
+			return false;
+	}
 	const gale_sink_settings settings = {
 		.write = deliver,
 		.argument = hook,
@@ -179,10 +203,28 @@ static void cleanup(gale_task *task)
 {
 	struct webhook *hook = gale_state(task);
 	gale_sink_close(hook->sink);
+	for (size_t i = 0; hook->templates && i < hook->options->parsed_body.count; i++)
+		gale_template_free(hook->templates[i]);
+	free(hook->templates);
 	free(hook->json);
 	free(hook->key_json);
 	webhook_keys_free(&hook->keys);
 	gale_http_client_free(hook->client);
+}
+
+static bool write_batch(const struct webhook *hook, const void *row, gale_buffer *batch)
+{
+	if (!hook->templates)
+		gale_json_write(hook->json, batch, row, 1);
+	else if (!webhook_body_write(&hook->options->parsed_body, hook->templates, row, batch))
+		return false;
+	if (hook->key_json)
+		gale_json_write(hook->key_json, batch, row, 1);
+	else
+		gale_buffer_add_char(batch, '\n');
+	if (hook->templates)
+		gale_json_write(hook->json, batch, row, 1);
+	return true;
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
@@ -192,9 +234,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	unsigned i = 0;
 	for (; i < count && !gale_sink_full(hook->sink); i++, row += gale_input(task)->size) {
 		gale_buffer *batch = gale_sink_buffer(hook->sink);
-		gale_json_write(hook->json, batch, row, 1);
-		if (hook->key_json)
-			gale_json_write(hook->key_json, batch, row, 1);
+		if (!write_batch(hook, row, batch)) {
+			batch->size = 0;
+			break;
+		}
 		gale_sink_commit(hook->sink, i, 1);
 	}
 	return i;
@@ -206,6 +249,13 @@ static const gale_option options[] = {
 	OPTION(url, TEXT, "where to post, by http or https", .required = true, .secret = true),
 	OPTION(headers, MAP, "further request headers", .secret = true),
 	OPTION(fields, LIST, "the fields to send; all unless given"),
+	OPTION(body, JSON,
+	       "what to send instead: a map of any depth, with {expressions} in its texts",
+	       .secret = true),
+	OPTION(markup, CHOICE,
+	       "whose markup to escape in the body's values; auto is slack if the body has text, "
+	       "blocks or attachments",
+	       .choices = GALE_CHOICES("auto", "slack", "none"), .fallback = "auto"),
 	OPTION(key, LIST, "the fields that identify a row, for its Idempotency-Key"),
 	OPTION(retries, INTEGER, "further attempts, after waits that double from 250ms to 1m",
 	       .fallback = "8", .max = 1000000),

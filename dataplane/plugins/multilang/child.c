@@ -26,6 +26,7 @@
 
 enum {
 	RING_DEPTH = 64,
+	ERRORS_READ = 256 << 10, // all that its pipe holds
 	SCRIPT_MAX = 16 << 20, // only so much of a script is compared
 	BUSY_TIMEOUTS = 20, // times the timeout, for a child that is computing
 	BUSY_SHARE = 50, // a child is computing if it uses over 1/BUSY_SHARE of a CPU
@@ -43,6 +44,45 @@ static void print_logs(gale_io *io)
 		fputs(text, stderr);
 		free(text);
 	}
+}
+
+// The child does not write to Gale's standard error itself, where it would hang if nobody read.
+static void relay_errors(const gale_process *process)
+{
+	char text[ERRORS_READ];
+	const ssize_t size = read(process->errors, text, sizeof text);
+	if (size > 0)
+		fwrite(text, 1, size, stderr);
+}
+
+// Returns 0 or an errno. end_child follows either way.
+static int start_child(struct shell_child *child)
+{
+	const char *temporary = getenv("TMPDIR");
+	child->pid_folder = gale_sprintf("%s/gale-pids-XXXXXX",
+					 temporary && temporary[0] == '/' ? temporary : P_tmpdir);
+	if (mkdtemp(child->pid_folder))
+		return gale_process_start(&child->process,
+					  (gale_process_settings){ child->options->words,
+								   child->options->folder,
+								   child->pid_folder });
+	const int error = errno;
+	free(child->pid_folder);
+	child->pid_folder = NULL;
+	return error;
+}
+
+// Returns its wait status.
+static int end_child(struct shell_child *child)
+{
+	if (!child->pid_folder)
+		return 0;
+	gale_process_kill(&child->process);
+	relay_errors(&child->process);
+	const int status = gale_process_end(&child->process);
+	rmdir(child->pid_folder); // in case the process never started
+	free(child->pid_folder);
+	return status;
 }
 
 // Returns 0 if there is no script, or it cannot be read.
@@ -81,7 +121,7 @@ static int64_t cpu_time(pid_t pid)
 // Returns why the child must be killed, or NULL.
 static const char *check_health(struct shell_child *child, struct shell_health *health)
 {
-	const struct shell_process *process = &child->process;
+	const gale_process *process = &child->process;
 	int64_t now = gale_clock(), cpu_ns = cpu_time(child->reported_pid ?: process->pid);
 	// If this thread was held up too, as on a suspended machine, nothing is known of that time.
 	if (cpu_ns - health->cpu_ns > CHECK_PERIOD / BUSY_SHARE ||
@@ -90,11 +130,11 @@ static const char *check_health(struct shell_child *child, struct shell_health *
 	health->cpu_ns = cpu_ns;
 	health->checked_at = now;
 
-	int state = process_state(process), unread = 0;
+	int state = gale_process_state(process), unread = 0;
 	if (state != CLD_STOPPED)
 		health->running_at = now;
 	if (state && state != CLD_STOPPED)
-		process_kill(process); // what it started may still hold its output open
+		gale_process_kill(process); // what it started may still hold its output open
 	if (now - health->running_at > STOPPED_LIMIT)
 		return "was stopped by a signal";
 	int64_t since = child->awaited_since;
@@ -118,7 +158,7 @@ static bool watch(struct shell_child *child, gale_io *io, struct shell_health *h
 				       CHECK_PERIOD / GALE_MILLISECOND);
 		for (int i = 0; i < count; i++) {
 			if (events[i].data.fd == child->process.errors) {
-				process_relay_errors(&child->process);
+				relay_errors(&child->process);
 				continue;
 			}
 			if (events[i].data.fd != gale_io_fd(io)) {
@@ -131,7 +171,7 @@ static bool watch(struct shell_child *child, gale_io *io, struct shell_health *h
 		answer_reloads(child);
 		if (!health->kill_reason && gale_clock() - health->checked_at >= CHECK_PERIOD &&
 		    (health->kill_reason = check_health(child, health)))
-			process_kill(&child->process);
+			gale_process_kill(&child->process);
 	}
 	return true;
 }
@@ -139,7 +179,7 @@ static bool watch(struct shell_child *child, gale_io *io, struct shell_health *h
 // Writes what is unsent, closes the child's input and gives it a moment to exit by itself.
 static void shut_down(struct shell_child *child)
 {
-	struct shell_process *process = &child->process;
+	gale_process *process = &child->process;
 	int64_t deadline = gale_clock() + EXIT_GRACE;
 	gale_buffer *unsent = &child->unsent;
 	for (char ignored[4096]; gale_clock() < deadline;) {
@@ -154,7 +194,7 @@ static void shut_down(struct shell_child *child)
 		}
 		struct pollfd pipes[] = { { process->output, POLLIN },
 					  { process->input, POLLOUT } };
-		process_relay_errors(process);
+		relay_errors(process);
 		poll(pipes, GALE_COUNT(pipes), CHECK_PERIOD / GALE_MILLISECOND);
 		if (read(process->output, ignored, sizeof ignored) == 0)
 			break;
@@ -162,10 +202,10 @@ static void shut_down(struct shell_child *child)
 }
 
 // A child closes its output just before it exits. Killing it in between would hide its status.
-static void await_exit(const struct shell_process *process)
+static void await_exit(const gale_process *process)
 {
 	int64_t deadline = gale_clock() + EXIT_GRACE;
-	while (!process_state(process) && gale_clock() < deadline)
+	while (!gale_process_state(process) && gale_clock() < deadline)
 		usleep(1000);
 }
 
@@ -174,18 +214,17 @@ static char *describe_exit(const struct shell_child *child, const struct shell_h
 {
 	if (child->fault[0] || health->kill_reason)
 		return gale_strdup(child->fault[0] ? child->fault : health->kill_reason);
-	return WIFEXITED(status) ? gale_sprintf("exited with status %d", WEXITSTATUS(status))
-				 : gale_sprintf("was ended by signal %d", WTERMSIG(status));
+	return gale_process_describe(status);
 }
 
 // Runs one process. Returns how it ended, or NULL when stopping.
 static char *run_once(struct shell_child *child, gale_io *io)
 {
-	struct shell_process *process = &child->process;
+	gale_process *process = &child->process;
 	child->script_hash = hash_script(child);
-	int error = process_start(process, child->options->words, child->options->folder);
+	int error = start_child(child);
 	if (error) {
-		process_end(process);
+		end_child(child);
 		return gale_sprintf("cannot be started: %s", strerror(error));
 	}
 	child->awaited_since = 0;
@@ -207,7 +246,7 @@ static char *run_once(struct shell_child *child, gale_io *io)
 		shut_down(child);
 	if (!lost || !child->fault[0])
 		await_exit(process);
-	int status = process_end(process);
+	int status = end_child(child);
 	print_logs(io);
 	return lost ? describe_exit(child, &health, status) : NULL;
 }

@@ -6,27 +6,10 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <sys/types.h>
 
 #include <gale/buffer.h>
 #include <gale/gale.h>
-
-struct shell_process {
-	pid_t pid, keeper; // process.c explains the keeper
-	int input, output, errors; // Gale's ends of the child's streams, which do not block
-	int keeper_pipe;
-	char *pid_folder;
-};
-
-// Returns 0 or an errno. process_end follows either way.
-int process_start(struct shell_process *process, char *const *command, const char *folder);
-// Whether it has exited (CLD_EXITED, CLD_KILLED, ...), is stopped (CLD_STOPPED) or runs (0).
-int process_state(const struct shell_process *process);
-void process_kill(const struct shell_process *process);
-// Prints what it has written to its standard error.
-void process_relay_errors(const struct shell_process *process);
-// Kills and reaps it, and returns its wait status.
-int process_end(struct shell_process *process);
+#include <gale/process.h>
 
 struct shell_child {
 	gale_task *task;
@@ -38,7 +21,8 @@ struct shell_child {
 
 	// The thread starts this, and then sends the task a message. From then until
 	// shell_child_give_up, the task may use its pipes.
-	struct shell_process process;
+	gale_process process;
+	char *pid_folder; // where the protocol has the child leave its process id
 
 	// The task sets these.
 	atomic_int_least64_t awaited_since; // 0 unless the task has read all and expects more

@@ -4,7 +4,6 @@ sources = files(
   'declare.c',
   'describe.c',
   'mend.c',
-  'process.c',
   'protocol.c',
   'shell.c',
   'spout.c',

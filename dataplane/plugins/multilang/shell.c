@@ -18,7 +18,7 @@ enum { READ_SIZE = 64 << 10, LOG_MAX = 1 << 20, PLENTY_TO_DO = 128 };
 
 static void greet(struct shell *shell)
 {
-	json_object_set_new(shell->setup, "pidDir", json_string(shell->child.process.pid_folder));
+	json_object_set_new(shell->setup, "pidDir", json_string(shell->child.pid_folder));
 	GALE_AUTO_FREE char *text = json_dumps(shell->setup, JSON_COMPACT | JSON_ENSURE_ASCII);
 	gale_buffer_printf(&shell->outgoing, "%s" MULTILANG_END, text);
 	shell->state = SHELL_GREETING;

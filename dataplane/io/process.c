@@ -4,19 +4,23 @@
 // group. PR_SET_PDEATHSIG would spare grandchildren, and needs fork, which stalls every lcore.
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "child.h"
+#include <gale/memory.h>
+#include <gale/process.h>
 
 enum { PIPE_SIZE = 256 << 10 };
 
 // The kernel sends HUP and CONT to a stopped group whose parent has died.
-#define KEEPER "trap '' HUP INT TERM; read -r line; rm -rf -- \"$1\"; kill -s KILL 0"
+#define KEEPER                                                                                     \
+	"trap '' HUP INT TERM; read -r line; [ -z \"$1\" ] || rm -rf -- \"$1\"; kill -s KILL 0"
+// Gale never writes to this one. The shell passes the command on as it is, without reading it.
+#define STANDBY "trap '' HUP INT TERM; read -r line; trap - HUP INT TERM; exec \"$@\""
 
 // With `group` 0 the process leads a new group. A terminal's Ctrl-C does not reach that group, so
 // the child is still there while Gale drains.
@@ -34,7 +38,8 @@ static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t gro
 
 	sigset_t blocked, all;
 	sigemptyset(&blocked);
-	sigaddset(&blocked, SIGTTOU); // or writing to the terminal could stop it
+	if (errors == STDERR_FILENO)
+		sigaddset(&blocked, SIGTTOU); // or writing to the terminal could stop it
 	sigfillset(&all);
 	posix_spawnattr_t attributes;
 	posix_spawnattr_init(&attributes);
@@ -50,24 +55,15 @@ static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t gro
 	return error;
 }
 
-static int start_keeper(struct shell_process *process)
+// Starts a shell that waits on `keeper_pipe`.
+static int start_waiting(gale_process *process, pid_t *pid, char *const *command)
 {
-	const char *temporary = getenv("TMPDIR");
-	char *folder = gale_sprintf("%s/gale-pids-XXXXXX",
-				    temporary && temporary[0] == '/' ? temporary : P_tmpdir);
-	if (!mkdtemp(folder)) {
-		int error = errno;
-		free(folder);
-		return error;
-	}
-	process->pid_folder = folder;
+	*process = (gale_process){ .input = -1, .output = -1, .errors = -1, .keeper_pipe = -1 };
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return errno;
 	process->keeper_pipe = ends[1];
-	char *command[] = { "/bin/sh", "-c", KEEPER, "gale-keeper", folder, NULL };
-	int error =
-		spawn(&process->keeper, command, NULL, 0, ends[0], STDERR_FILENO, STDERR_FILENO);
+	int error = spawn(pid, command, NULL, 0, ends[0], STDERR_FILENO, STDERR_FILENO);
 	close(ends[0]);
 	return error;
 }
@@ -90,27 +86,51 @@ static void close_if_open(int fd)
 		close(fd);
 }
 
-int process_start(struct shell_process *process, char *const *command, const char *folder)
+// posix_spawn cannot set a child's CPUs, so the calling thread takes those of the main thread,
+// which Gale does not pin, for the moment. Returns its own.
+static cpu_set_t widen_cpus(void)
 {
-	*process = (struct shell_process){
-		.input = -1, .output = -1, .errors = -1, .keeper_pipe = -1
-	};
-	int error = start_keeper(process);
+	cpu_set_t own, all;
+	sched_getaffinity(0, sizeof own, &own);
+	sched_getaffinity(getpid(), sizeof all, &all);
+	CPU_OR(&all, &all, &own);
+	sched_setaffinity(0, sizeof all, &all);
+	return own;
+}
+
+int gale_process_start(gale_process *process, gale_process_settings settings)
+{
+	char *keeper[] = { "/bin/sh", "-c", KEEPER, "gale-keeper", (char *)settings.scratch, NULL };
+	int error = start_waiting(process, &process->keeper, keeper);
 	if (error)
 		return error;
 	int input = make_pipe(&process->input, true), output = make_pipe(&process->output, false);
 	int errors = make_pipe(&process->errors, false);
-	error = input < 0 || output < 0 || errors < 0
-			? errno
-			: spawn(&process->pid, command, folder, process->keeper, input, output,
-				errors);
+	error = input < 0 || output < 0 || errors < 0 ? errno : 0;
+	const cpu_set_t own = settings.any_cpu ? widen_cpus() : (cpu_set_t){ 0 };
+	error = error
+			?: spawn(&process->pid, settings.command, settings.folder, process->keeper,
+				 input, output, errors);
+	if (settings.any_cpu)
+		sched_setaffinity(0, sizeof own, &own);
 	close_if_open(input);
 	close_if_open(output);
 	close_if_open(errors);
 	return error;
 }
 
-int process_state(const struct shell_process *process)
+int gale_process_standby(gale_process *process, char *const *command)
+{
+	static char *const shell[] = { "/bin/sh", "-c", STANDBY, "gale-standby" };
+	size_t count = 0;
+	while (command[count])
+		count++;
+	GALE_AUTO_FREE char **words = gale_alloc(GALE_COUNT(shell) + count + 1, sizeof *words);
+	memcpy(mempcpy(words, shell, sizeof shell), command, count * sizeof *words);
+	return start_waiting(process, &process->pid, words);
+}
+
+int gale_process_state(const gale_process *process)
 {
 	siginfo_t info = { 0 };
 	waitid(P_PID, process->pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
@@ -120,7 +140,7 @@ int process_state(const struct shell_process *process)
 // Neither process has been reaped, so both ids are still theirs. The child is killed by its own id,
 // since it may have left the group. The keeper is told to remove the folder and kill the group, and
 // the group is killed here too in case the keeper was stopped or killed first.
-void process_kill(const struct shell_process *process)
+void gale_process_kill(const gale_process *process)
 {
 	if (process->pid)
 		kill(process->pid, SIGKILL);
@@ -132,30 +152,23 @@ void process_kill(const struct shell_process *process)
 	killpg(process->keeper, SIGKILL);
 }
 
-// The child does not write to Gale's standard error itself, where it would hang if nobody read.
-void process_relay_errors(const struct shell_process *process)
-{
-	char text[PIPE_SIZE];
-	const ssize_t size = read(process->errors, text, sizeof text);
-	if (size > 0)
-		fwrite(text, 1, size, stderr);
-}
-
-int process_end(struct shell_process *process)
+int gale_process_end(gale_process *process)
 {
 	int status = 0;
-	process_kill(process);
+	gale_process_kill(process);
 	if (process->pid)
 		waitpid(process->pid, &status, 0);
 	if (process->keeper)
 		waitpid(process->keeper, NULL, 0);
-	process_relay_errors(process);
 	close_if_open(process->errors);
 	close_if_open(process->input);
 	close_if_open(process->output);
 	close_if_open(process->keeper_pipe);
-	if (process->pid_folder)
-		rmdir(process->pid_folder); // in case the keeper never started
-	free(process->pid_folder);
 	return status;
+}
+
+char *gale_process_describe(int status)
+{
+	return WIFEXITED(status) ? gale_sprintf("exited with status %d", WEXITSTATUS(status))
+				 : gale_sprintf("was ended by signal %d", WTERMSIG(status));
 }
