@@ -26,7 +26,7 @@ struct flows_key {
 	const char *label; // that computes `column` from `field` afterwards, or NULL
 };
 
-// A result and its function, or a field and its expression.
+// A result and its function.
 struct flows_definition {
 	const char *name, *value;
 };
@@ -45,8 +45,7 @@ struct flows_chain {
 	struct flows_key *keys;
 	size_t key_count;
 	struct flows_definition *computed; // from --compute
-	struct flows_definition *formulas; // the expressions among those functions' arguments
-	size_t computed_count, formula_count;
+	size_t computed_count;
 	gale_node *aggregate; // or NULL
 	const char **results; // the names of the aggregate's results
 	size_t result_count;
@@ -62,6 +61,8 @@ int flows_finish(struct flows_chain *chain, bool built, const char *noun);
 gale_node *flows_add_branch(const struct flows_chain *chain, const char *name, const char *type);
 gale_node *flows_add_stage(struct flows_chain *chain, const char *name, const char *type);
 
+bool flows_has_table_option(
+	const cli_call *call); // which asks for a table, unless --format differs
 bool flows_prints_table(const cli_call *call);
 
 // These read a value of --by into the chain's keys, and all of --compute.

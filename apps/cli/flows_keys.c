@@ -2,6 +2,7 @@
 // Reads --by, with its fields, prefixes such as src/24 and NAME=EXPRESSION, and --compute.
 #include <ctype.h>
 
+#include <gale/expr.h>
 #include <gale/gale.h>
 
 #include "apps/cli/flows.h"
@@ -43,13 +44,10 @@ bool flows_mentions(const char *expression, const char *name)
 	return false;
 }
 
-// Takes an item of a list, without the spaces around it. That ends at a comma or an unmatched
-// bracket, outside any brackets and texts of its own, and *list is left there.
+// Takes an item of a list, without the spaces around it, and leaves *list at its end.
 static const char *take_item(const struct flows_chain *chain, const char **list)
 {
-	const char *start = *list + strspn(*list, " "), *end = start;
-	for (int depth = 0; *end && (depth > 0 || !strchr(",)]", *end)); end = skip_token(end))
-		depth += (*end == '(' || *end == '[') - (*end == ')' || *end == ']');
+	const char *start = *list + strspn(*list, " "), *end = gale_expr_item_end(start);
 	*list = end;
 	while (end > start && end[-1] == ' ')
 		end--;
@@ -139,37 +137,6 @@ bool flows_read_keys(struct flows_chain *chain, const char *by)
 	}
 }
 
-static bool is_name_or_number(const char *text)
-{
-	char *end;
-	strtod(text, &end);
-	return *end == '\0' || text[name_length(text)] == '\0';
-}
-
-// The aggregate's functions take only fields, so each argument that is an expression becomes one.
-// Any fault in the call is left for the aggregate to report.
-static const char *name_arguments(struct flows_chain *chain, const char *function)
-{
-	const char *rest = strchr(function, '(');
-	if (rest == NULL)
-		return function;
-	const char *call =
-		gale_node_sprintf(chain->spout, "%.*s", (int)(rest - function), function);
-	do {
-		const char *separator = *rest++ == '(' ? "(" : ", ";
-		const char *argument = take_item(chain, &rest);
-		if (!is_name_or_number(argument)) {
-			const char *field = gale_node_sprintf(chain->spout, "argument_%zu",
-							      chain->formula_count + 1);
-			GALE_APPEND(chain->formulas, chain->formula_count,
-				    (struct flows_definition){ field, argument });
-			argument = field;
-		}
-		call = gale_node_sprintf(chain->spout, "%s%s%s", call, separator, argument);
-	} while (*rest == ',');
-	return gale_node_sprintf(chain->spout, "%s%s", call, rest);
-}
-
 bool flows_read_computed(struct flows_chain *chain)
 {
 	const gale_list computed = cli_values(chain->call, "compute");
@@ -183,7 +150,7 @@ bool flows_read_computed(struct flows_chain *chain)
 						given);
 		const struct flows_definition result = {
 			gale_node_sprintf(chain->spout, "%.*s", (int)size, given),
-			name_arguments(chain, given + size + 1),
+			given + size + 1,
 		};
 		GALE_APPEND(chain->computed, chain->computed_count, result);
 	}

@@ -39,6 +39,12 @@ const cli_option flows_query_options[] = {
 	{ "every", "DURATION", "count in windows of packet time, such as 10s" },
 	{ "top", "N", "only the N largest rows, of each window" },
 	{ "sort", "FIELD", "the column to rank by, or flows for their number; bytes unless given" },
+	{ "share", NULL, "in a table, show each row's share of the column that ranks it" },
+	{ "bits", NULL,
+	  "in a table, show bits a second: over the window, or else from a row's first packet to "
+	  "its last" },
+	{ "time-zone", "ZONE", "in a table, show times in this zone, such as local or Asia/Tokyo" },
+	{ "numeric", NULL, "in a table, show protocols, TCP flags and EtherTypes as numbers" },
 	{ "ipfix", "HOST:PORT", "export the rows to a collector instead of printing them" },
 	{ "write", "CAPTURE", "also write the packets that are counted to this file" },
 	{ "print-topology", NULL, "print the topology as a file for `gale run`, and stop" },
@@ -73,11 +79,19 @@ static gale_node *add_spout(const cli_call *call, gale_topology *topology)
 	return spout;
 }
 
+bool flows_has_table_option(const cli_call *call)
+{
+	return cli_flag(call, "share") || cli_flag(call, "bits") || cli_flag(call, "time-zone") ||
+	       cli_flag(call, "numeric");
+}
+
 bool flows_prints_table(const cli_call *call)
 {
 	const char *format = cli_value(call, "format");
 	if (format)
 		return strcmp(format, "table") == 0;
+	if (flows_has_table_option(call))
+		return true;
 	return isatty(STDOUT_FILENO) && !cli_flag(call, "ipfix") &&
 	       !cli_flag(call, "print-topology");
 }
@@ -91,6 +105,10 @@ static bool check_usage(const cli_call *call)
 	if (cli_flag(call, "ipfix") && !cli_flag(call, "every") &&
 	    (cli_flag(call, "top") || cli_flag(call, "sort")))
 		return !cli_usage_error(call, "with --ipfix, --top and --sort need --every");
+	if (cli_flag(call, "ipfix") && flows_has_table_option(call) &&
+	    (cli_flag(call, "share") || !cli_flag(call, "format")))
+		return !cli_usage_error(
+			call, "with --ipfix, a table needs --format table, and has no --share");
 	if (strcmp(cli_value(call, "write") ?: "", "-") == 0)
 		return !cli_usage_error(call, "--write needs a file, since the rows go to stdout");
 	if (!cli_integer(call, "top", 1, UINT32_MAX, &number) ||
@@ -127,7 +145,6 @@ int flows_finish(struct flows_chain *chain, bool built, const char *noun)
 {
 	const cli_call *call = chain->call;
 	free(chain->keys);
-	free(chain->formulas);
 	free(chain->computed);
 	free(chain->results);
 	int status = CLI_USAGE;

@@ -102,11 +102,6 @@ void flows_add_aggregate(struct flows_chain *chain, const char *name)
 		project = project ?: flows_add_stage(chain, "expressions", "project");
 		gale_set_entry(project, "compute", key->field, key->expression);
 	}
-	for (size_t i = 0; i < chain->formula_count; i++) {
-		project = project ?: flows_add_stage(chain, "expressions", "project");
-		gale_set_entry(project, "compute", chain->formulas[i].name,
-			       chain->formulas[i].value);
-	}
 	chain->aggregate = flows_add_stage(chain, name, "aggregate");
 	chain->rows_from = name;
 	for (size_t i = 0; i < chain->key_count; i++)
@@ -134,7 +129,8 @@ void flows_add_result(struct flows_chain *chain, const char *name, const char *f
 void flows_add_times(struct flows_chain *chain, const char *first, const char *last)
 {
 	const char *sort = cli_value(chain->call, "sort") ?: "";
-	const bool wanted = !flows_prints_table(chain->call) || cli_flag(chain->call, "ipfix");
+	const bool wanted = !flows_prints_table(chain->call) || cli_flag(chain->call, "ipfix") ||
+			    (cli_flag(chain->call, "bits") && !chain->window);
 	if (wanted || strcmp(sort, "first") == 0)
 		flows_add_result(chain, "first", first);
 	if (wanted || strcmp(sort, "last") == 0)
@@ -178,13 +174,33 @@ static void add_labels(struct flows_chain *chain)
 		gale_set(project, "keep", "reason");
 }
 
+static void style_table(const struct flows_chain *chain, gale_node *print, const char *sort)
+{
+	const cli_call *call = chain->call;
+	gale_set(print, "format", "table");
+	if (cli_flag(call, "share"))
+		gale_set(print, "share", sort);
+	if (cli_flag(call, "bits"))
+		gale_set(print, "bits", "bytes");
+	if (cli_flag(call, "bits") && !(chain->window && chain->aggregate)) {
+		gale_set(print, "between", "first");
+		gale_set(print, "between", "last");
+	}
+	if (cli_flag(call, "time-zone"))
+		gale_set(print, "time_zone", cli_value(call, "time-zone"));
+	if (cli_flag(call, "numeric"))
+		gale_set(print, "numeric", "true");
+}
+
 gale_node *flows_add_output(struct flows_chain *chain, const char *sort)
 {
 	const cli_call *call = chain->call;
 	const bool table = flows_prints_table(call), by_window = chain->window && !chain->aggregate;
-	// A table ranks its rows itself, within the windows that they have.
-	const bool ranked =
-		cli_flag(call, "top") || (cli_flag(call, "sort") && (!table || by_window));
+	// A table ranks its rows itself, within the windows that they have. For shares it must see
+	// them all.
+	const bool shares = table && cli_flag(call, "share") && !by_window;
+	const bool ranked = (cli_flag(call, "top") && !shares) ||
+			    (cli_flag(call, "sort") && (!table || by_window));
 	sort = cli_value(call, "sort") ?: sort;
 	if (ranked) {
 		const struct flows_key *key = flows_find_key(chain, sort);
@@ -200,10 +216,14 @@ gale_node *flows_add_output(struct flows_chain *chain, const char *sort)
 	if (cli_flag(call, "ipfix") && !cli_flag(call, "format"))
 		return NULL;
 	gale_node *print = flows_add_branch(chain, "out", "print");
-	if (cli_flag(call, "format"))
+	if (table && flows_has_table_option(call))
+		style_table(chain, print, sort);
+	else if (cli_flag(call, "format"))
 		gale_set(print, "format", cli_value(call, "format"));
-	if (!ranked && cli_flag(call, "sort"))
+	if (!ranked && (cli_flag(call, "sort") || shares))
 		gale_set(print, "sort", sort);
+	if (!ranked && cli_flag(call, "top"))
+		gale_set(print, "rows", cli_value(call, "top"));
 	return print;
 }
 

@@ -127,3 +127,21 @@ bool gale_expr_over_budget(const gale_expr *expr)
 {
 	return expr->over_budget;
 }
+
+static const char *closing_quote(const char *at)
+{
+	const char quote = *at++;
+	while (*at && *at != quote)
+		at += *at == '\\' && quote != '`' && at[1] ? 2 : 1;
+	return at;
+}
+
+const char *gale_expr_item_end(const char *text)
+{
+	for (int depth = 0; *text && (depth > 0 || !strchr(",)]", *text)); text += *text != '\0') {
+		depth += (*text == '(' || *text == '[') - (*text == ')' || *text == ']');
+		if (strchr("\"'`", *text))
+			text = closing_quote(text);
+	}
+	return text;
+}

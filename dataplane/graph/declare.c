@@ -6,6 +6,7 @@
 #include <gale/deal.h>
 
 #include "dataplane/base/memory.h"
+#include "dataplane/graph/missing.h"
 #include "dataplane/graph/node.h"
 
 #define COMMON(...) GALE_OPTION(struct common_options, __VA_ARGS__)
@@ -149,7 +150,10 @@ const gale_field *gale_use(gale_node *node, const char *option, const char *name
 	const gale_field *found = NULL;
 	for (unsigned i = 0; i < node->component.input_count; i++)
 		found = schema_use(gale_offered(node, i), name) ?: found;
-	if (!found)
+	const char *cause = found ? NULL : node_explain_missing(node, option, name);
+	if (cause)
+		gale_refuse(node, option, "%s", cause);
+	else if (!found)
 		gale_refuse(node, option, "%s no field \"%s\"%s",
 			    node->component.input_count > 1 ? "its inputs share" : "its input has",
 			    name, schema_hint(node, gale_offered(node, 0), name));

@@ -129,6 +129,8 @@ static void offer_shared(const struct node_input *input, struct subscription *co
 			everywhere = other && other->kind == field->kind;
 			common.hidden |= everywhere && other->hidden;
 			common.event_time &= everywhere && other->event_time;
+			if (everywhere && other->meaning != common.meaning)
+				common.meaning = GALE_NO_MEANING;
 			// The start of a window may be joined by other times, but a mark not by a
 			// column.
 			if (everywhere && other->role != common.role)

@@ -6,6 +6,7 @@ sources += files(
   'inputs.c',
   'layout.c',
   'load.c',
+  'missing.c',
   'node.c',
   'options.c',
   'outputs.c',

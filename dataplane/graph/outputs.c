@@ -7,10 +7,10 @@
 
 static gale_kind kind_of_role(gale_role role)
 {
-	return role == GALE_ROLE_WINDOW   ? GALE_TIME
-	       : role == GALE_ROLE_BEHIND ? GALE_U64
-	       : role == GALE_ROLE_ORIGIN ? GALE_TEXT
-					  : GALE_BOOL;
+	return role == GALE_ROLE_WINDOW || role == GALE_ROLE_NEXT ? GALE_TIME
+	       : role == GALE_ROLE_BEHIND                         ? GALE_U64
+	       : role == GALE_ROLE_ORIGIN                         ? GALE_TEXT
+								  : GALE_BOOL;
 }
 
 // On a clash a user's column keeps its name, and the field with a role gets a leading underscore.
@@ -57,8 +57,8 @@ static bool add_field(gale_node *node, unsigned stream, gale_field field)
 	return true;
 }
 
-// An output field inherits the role and event time of the input field with the same name and kind,
-// unless the stream declares them for another field.
+// An output field inherits the role, meaning and event time of the input field with the same name
+// and kind, unless the stream declares them for another field.
 static gale_field with_input_role(const gale_node *node, const gale_schema *own, gale_field field)
 {
 	const gale_field *input =
@@ -66,6 +66,7 @@ static gale_field with_input_role(const gale_node *node, const gale_schema *own,
 	if (!input || input->kind != field.kind || field.role ||
 	    (input->hidden && !gale_field_is_mark(input)))
 		return field;
+	field.meaning = field.meaning ?: input->meaning;
 	if (!gale_schema_role(own, input->role ?: GALE_ROLE_COUNT))
 		field.role = input->role;
 	if (input->event_time && (field.event_time || !gale_schema_event_time(own))) {
@@ -98,24 +99,26 @@ GALE_API unsigned declare_stream_1(gale_node *node, const char *name,
 GALE_API bool declare_field_1(gale_node *node, unsigned stream,
 			      gale_field field) __asm__("gale_declare_field");
 
+static gale_field without_padding(gale_field field)
+{
+	return (gale_field){ field.name, field.kind,       field.offset,
+			     field.help, field.event_time, .period = field.period };
+}
+
 unsigned declare_stream_1(gale_node *node, const char *name, const gale_schema *schema)
 {
 	if (!schema)
 		return gale_declare_stream(node, name, NULL);
 	gale_field *fields = gale_node_alloc(node, schema->count, sizeof *fields);
-	for (uint32_t i = 0; i < schema->count; i++) {
-		fields[i] = schema->fields[i];
-		fields[i].role = GALE_NO_ROLE;
-		fields[i].hidden = false;
-	}
+	for (uint32_t i = 0; i < schema->count; i++)
+		fields[i] = without_padding(schema->fields[i]);
 	return gale_declare_stream(node, name,
 				   &(gale_schema){ fields, schema->count, schema->size });
 }
 
 bool declare_field_1(gale_node *node, unsigned stream, gale_field field)
 {
-	field.role = GALE_NO_ROLE;
-	field.hidden = false;
+	field = without_padding(field);
 	// It may be copying every field on offer, and takes gale_use_all to have asked for them
 	// all.
 	if (field.name && gale_schema_find(gale_offered(node, 0), field.name))
@@ -181,9 +184,9 @@ bool gale_declare_copy(gale_node *node, unsigned stream, const char *name, unsig
 	const gale_field *field = gale_schema_find(gale_offered(node, input), origin);
 	if (!field)
 		return gale_use_in(node, NULL, input, origin); // which refuses it
-	if (!gale_declare_field(
-		    node, stream,
-		    (gale_field){ name, field->kind, .help = field->help, .role = GALE_ROLE_DATA }))
+	if (!gale_declare_field(node, stream,
+				(gale_field){ name, field->kind, .help = field->help,
+					      .role = GALE_ROLE_DATA, .meaning = field->meaning }))
 		return false;
 	struct output_plan *plan = &node->plans[stream];
 	struct output_copy *copy = gale_node_alloc(node, 1, sizeof *copy);

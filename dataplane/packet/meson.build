@@ -15,6 +15,7 @@ sources += files(
   'link.c',
   'lookahead.c',
   'loop.c',
+  'meaning.c',
   'merge.c',
   'parser.c',
   'pcap.c',

@@ -56,6 +56,12 @@ static const struct undecoded_cause *find(uint32_t next)
 	return NULL;
 }
 
+const char *next_name(uint32_t next)
+{
+	const struct undecoded_cause *cause = find(next);
+	return cause ? cause->name : NULL;
+}
+
 bool next_may_hide_ip(uint32_t next)
 {
 	const struct undecoded_cause *cause = find(next);

@@ -167,6 +167,7 @@ uint32_t walk_guess_mpls(struct packet_walk *walk);
 
 // False if `next` is a protocol that is known to carry no IP.
 bool next_may_hide_ip(uint32_t next);
+const char *next_name(uint32_t next); // or NULL
 
 // The value of gale_packet's `undecoded` for a tunnel whose walk ended in `cause`.
 uint32_t undecoded_in_tunnel(uint32_t cause, uint8_t tunnel_kind);

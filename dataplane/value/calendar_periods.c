@@ -72,3 +72,14 @@ int64_t gale_calendar_period(const gale_calendar *calendar, gale_time time)
 		period++;
 	return period;
 }
+
+gale_local_time gale_calendar_local(const gale_calendar *calendar, gale_time time)
+{
+	const struct zone_period *period = calendar->zone.periods;
+	if (calendar->zone.count == 0)
+		return (gale_local_time){ 0, "UTC" };
+	const int64_t seconds = time.ns / GALE_SECOND - (time.ns % GALE_SECOND < 0);
+	for (size_t count = calendar->zone.count; count > 1; count -= count / 2)
+		period += period[count / 2].start <= seconds ? count / 2 : 0;
+	return (gale_local_time){ period->offset, period->name };
+}

@@ -24,6 +24,14 @@ GALE_API int64_t gale_calendar_period(const gale_calendar *calendar, gale_time t
 // Returns INT64_MIN or INT64_MAX if the period starts before or after all that a time can hold.
 GALE_API gale_time gale_calendar_start(const gale_calendar *calendar, int64_t period);
 
+typedef struct {
+	int32_t offset; // seconds east of UTC
+	const char *name; // such as CEST; empty if the zone is only an offset
+} gale_local_time;
+
+// How the zone's clocks stand at a time.
+GALE_API gale_local_time gale_calendar_local(const gale_calendar *calendar, gale_time time);
+
 // For declare. The first says that the component's windows are this calendar's periods, whose
 // lengths differ from the `period` of their field. The calendar must last until `release`.
 // The second returns the calendar of the first input's windows, or NULL.

@@ -39,3 +39,7 @@ GALE_API const bool *gale_expr_test(gale_expr *expr, const void *rows, unsigned 
 // memory of the expression that is valid until the next call.
 GALE_API void gale_expr_store(gale_expr *expr, const void *rows, unsigned count, void *to,
 			      size_t stride);
+
+// For lists of expressions. Returns where the item at `text` ends: at a comma or an unmatched
+// bracket outside its own brackets and quotes, or else at the end of the text.
+GALE_API const char *gale_expr_item_end(const char *text);

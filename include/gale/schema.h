@@ -91,13 +91,29 @@ typedef enum __attribute__((packed)) {
 	GALE_ROLE_BEHIND, // u64: nanoseconds by which the row came after the watermark, else 0
 	GALE_ROLE_RAISED, // bool: the row raises an alert, rather than clears it
 	GALE_ROLE_ORIGIN, // text: the file or device that the row was read from
+	GALE_ROLE_NEXT, // time: the event time of its origin's next row, if that waits
+			// (gale/time.h)
 	// Marks are bools that flag an irregular row. They are printed only where they are true.
 	GALE_MARK_LATE, // the row sums up input that arrived after its window had closed
 	GALE_MARK_OVERFLOW, // the row sums up the keys that did not fit in memory
 	GALE_MARK_PARTIAL, // its window or record was cut by a start, a stop or a step back in time
 	GALE_MARK_LOSSY, // some input of its time was dropped
+	GALE_MARK_SAMPLED, // it was scaled up from samples
 	GALE_ROLE_COUNT,
 } gale_role;
+
+// What a field's values stand for, which decides how a table shows them. A meaning follows its
+// field as a role does, and also into those results of an aggregate that are values of the same
+// sort.
+typedef enum __attribute__((packed)) {
+	GALE_NO_MEANING,
+	GALE_DURATION, // nanoseconds
+	GALE_PROTOCOL, // of IP
+	GALE_TCP_FLAGS,
+	GALE_ETHERTYPE,
+	GALE_INTERFACE, // its index, which an expression must not take for a TCP or UDP port
+	GALE_SLIDING_WINDOW, // the start of a window that is longer than its `period`
+} gale_meaning;
 
 typedef struct {
 	const char *name;
@@ -110,7 +126,8 @@ typedef struct {
 	// It is there only for its role or its event time, so gale_use_all passes over it. A sink
 	// that writes whole rows should also ask for the marks.
 	bool hidden;
-	bool nanoseconds; // it is a duration, which a terminal shows as "56.2 ms"
+	gale_meaning meaning;
+	bool always_one; // a spout writes 1 in every row, so that its sum is a count
 	int64_t period; // the step of an event time that has one, such as a window start; else 0
 } gale_field;
 

@@ -365,7 +365,7 @@ Test(windows, mistakes_are_refused_by_name)
 		{ "compute.a=sun(size)", "did you mean \"sum\"" },
 		{ "compute.a=sum(word)", "sum needs a number, but \"word\" is text" },
 		{ "compute.a=sum", "expected sum(FIELD)" },
-		{ "compute.a=sum(size) * 8", "do arithmetic in a project" },
+		{ "compute.a=sum(size) * 8", "do arithmetic on results in a project" },
 		{ "compute.a=quantile(size", "lacks its" },
 		{ "compute.a=quantile(size, 99)", "a fraction from 0 to 1" },
 		{ "compute.a=distinct(port,port,port,port,port,port,port,port,port,port)",

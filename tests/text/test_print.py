@@ -55,7 +55,7 @@ def test_a_terminal_gets_human_units_and_harmless_text(gale):
     assert on_terminal(gale, "run", topology, input=json.dumps(row)) == (
         "1970-01-02, UTC\n"
         "at               proto   port    bytes  note\n"
-        "00:00:00.500000    tcp  44300  1.23 MB  \\x1b]0;x\\x07\\n\n"
+        "00:00:00.500000      6  44300  1.23 MB  \\x1b]0;x\\x07\\n\n"
     )
 
 

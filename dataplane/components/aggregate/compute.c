@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Parses an aggregate's `compute` option into results and the accumulators that they need.
-#include <ctype.h>
-
 #include <gale/sketch.h>
 #include <gale/value.h>
 
+#include "calls.h"
 #include "multiset.h"
 #include "plan.h"
 
@@ -19,7 +18,7 @@ static const struct compute_signature {
 	unsigned kinds; // of each field
 	const char *wants;
 } signatures[] = {
-	[COUNT] = { "count", "count", 0, 0 },
+	[COUNT] = { "count", "count or count(CONDITION)", 0, 1, KIND(BOOL), "a condition" },
 	[SUM] = { "sum", "sum(FIELD)", 1, 1, NUMBERS | KIND(BOOL), "a number" },
 	[MIN] = { "min", "min(FIELD)", 1, 1, ANY },
 	[MAX] = { "max", "max(FIELD)", 1, 1, ANY },
@@ -48,44 +47,8 @@ struct compute_call {
 	const char *name;
 	gale_list arguments;
 	gale_kind kind; // of the first
-	bool nanoseconds; // likewise
+	gale_meaning meaning; // likewise
 };
-
-static const char *trimmed(gale_node *node, const char *start, const char *end)
-{
-	while (start < end && isspace((unsigned char)*start))
-		start++;
-	while (start < end && isspace((unsigned char)end[-1]))
-		end--;
-	return gale_node_sprintf(node, "%.*s", (int)(end - start), start);
-}
-
-static bool split_call(struct compute_call *call)
-{
-	const char *open = strchrnul(call->text, '('), *close = strchr(open, ')');
-	call->name = trimmed(call->node, call->text, open);
-	if (!*open)
-		return true;
-	if (!close)
-		return gale_refuse(call->node, call->option, "\"%s\" lacks its \")\"", call->text);
-	if (*trimmed(call->node, close + 1, strchr(close, '\0')))
-		return gale_refuse(
-			call->node, call->option,
-			"expected one function of fields, found \"%s\"; do arithmetic in a "
-			"project before or after",
-			call->text);
-	if (!*trimmed(call->node, open + 1, close))
-		return true;
-
-	const char **items = gale_node_alloc(call->node, MAX_ARGUMENTS + 1, sizeof(*items));
-	call->arguments.items = items;
-	for (const char *at = open; at < close && call->arguments.count <= MAX_ARGUMENTS;) {
-		const char *end = at + 1 + strcspn(at + 1, ",)");
-		items[call->arguments.count++] = trimmed(call->node, at + 1, end);
-		at = end;
-	}
-	return true;
-}
 
 static bool find_function(const struct compute_call *call, enum function *function)
 {
@@ -126,7 +89,7 @@ static bool use_fields(struct compute_call *call, const struct compute_signature
 		if (!field)
 			return false;
 		call->kind = field->kind;
-		call->nanoseconds = field->nanoseconds;
+		call->meaning = field->meaning;
 		if (!(signature->kinds >> field->kind & 1))
 			return gale_refuse(call->node, call->option,
 					   "%s needs %s, but \"%s\" is %s", signature->name,
@@ -284,6 +247,16 @@ static void describe_result(struct aggregate_plan *plan, const struct compute_ca
 	plan->meaning = gale_node_sprintf(node, "%s%s", text, call->arguments.count ? ")" : "");
 }
 
+// The greatest protocol is a protocol, but their sum is just a number.
+static gale_meaning meaning_of(enum function function, gale_meaning argument)
+{
+	if (argument == GALE_DURATION)
+		return function == DISTINCT || function == RATE ? GALE_NO_MEANING : argument;
+	const bool picks = function == MIN || function == MAX || function == EXACT_QUANTILE ||
+			   function >= FIRST;
+	return picks || (function == OR && argument == GALE_TCP_FLAGS) ? argument : GALE_NO_MEANING;
+}
+
 static bool add_result(struct aggregate_plan *plan, gale_node *node, const char *name,
 		       const char *text)
 {
@@ -294,7 +267,8 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 		.option = gale_node_sprintf(node, "compute.%s", name),
 		.text = text,
 	};
-	if (!split_call(&call) || !find_function(&call, &result->function))
+	if (!call_split(node, call.option, text, &call.name, &call.arguments) ||
+	    !find_function(&call, &result->function))
 		return false;
 	const enum function function = result->function;
 	if ((function == QUANTILE || function == EXACT_QUANTILE) &&
@@ -305,7 +279,9 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 	if (!use_fields(&call, &signatures[function]))
 		return false;
 	describe_result(plan, &call, result);
-	result->nanoseconds = call.nanoseconds && function != DISTINCT && function != RATE;
+	result->meaning = meaning_of(function, call.meaning);
+	if (function == COUNT && call.arguments.count)
+		result->function = SUM;
 	if (function >= FIRST || ((function == MIN || function == MAX) && call.kind > GALE_TIME))
 		return choose_pick(plan, &call, result);
 	choose_accumulators(plan, &call, result);

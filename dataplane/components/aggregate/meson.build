@@ -1,5 +1,6 @@
 sources += files(
   'aggregate.c',
+  'calls.c',
   'closing.c',
   'compute.c',
   'empty.c',

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "../stores.h"
+#include "calls.h"
 
 bool plan_check_options(struct aggregate_plan *plan, gale_node *node)
 {
@@ -117,6 +118,8 @@ static void describe(struct aggregate_plan *plan, gale_node *node)
 
 bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 {
+	if (!calls_declare_arguments(plan, node))
+		return false;
 	bool by_overflow = false;
 	for (size_t i = 0; i < plan->by.count; i++) {
 		const char *name = plan->by.items[i];
@@ -125,8 +128,8 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 			return false;
 		if (is_key(plan, i, name))
 			return gale_refuse(node, "by", "\"%s\" is named twice", name);
-		plan->keys[i] =
-			(gale_field){ name, field->kind, .help = field->help, .role = field->role };
+		plan->keys[i] = (gale_field){ name, field->kind, .help = field->help,
+					      .role = field->role, .meaning = field->meaning };
 		plan->has_view_keys |= gale_kind_is_view(field->kind);
 		by_overflow |= field->role == GALE_MARK_OVERFLOW;
 	}
@@ -202,6 +205,8 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 				    .help = "the start of the window",
 				    .event_time = true,
 				    .role = GALE_ROLE_WINDOW,
+				    .meaning = plan->periods.span > 1 ? GALE_SLIDING_WINDOW
+								      : GALE_NO_MEANING,
 				    .period = plan->periods.length };
 
 	struct result_fields output = { .node = node };
@@ -219,7 +224,7 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 		good = add_field(&output,
 				 gale_node_sprintf(node, "compute.%s", plan->results[i].name),
 				 (gale_field){ plan->results[i].name, plan->results[i].kind,
-					       .nanoseconds = plan->results[i].nanoseconds });
+					       .meaning = plan->results[i].meaning });
 	if (good && plan->records)
 		good = add_field(&output, NULL, reason) && add_field(&output, NULL, ended);
 	if (good && plan->windowed && plan->time)

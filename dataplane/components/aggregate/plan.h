@@ -8,6 +8,7 @@
 
 #include <gale/declare.h>
 
+#include "../transform/project.h"
 #include "order.h"
 #include "periods.h"
 #include "pick.h"
@@ -78,7 +79,7 @@ struct result {
 	double fraction;
 	unsigned picked; // the index of its field in a pick
 	gale_role mark; // if it is the OR of an input's mark
-	bool nanoseconds; // as in gale_field
+	gale_meaning meaning;
 };
 
 struct aggregate_plan {
@@ -87,6 +88,7 @@ struct aggregate_plan {
 	int64_t rows, idle, max_age, fill;
 	bool clock, count_empty;
 
+	struct project_options arguments; // computes those that are expressions
 	struct periods periods; // its panes
 	bool windowed;
 	int64_t input_period; // with count_empty: the step of the input's windows

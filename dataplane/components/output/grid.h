@@ -3,6 +3,7 @@
 #pragma once
 
 #include <gale/buffer.h>
+#include <gale/calendar.h>
 
 struct grid_column {
 	size_t width;
@@ -21,14 +22,30 @@ void grid_add_cell(struct grid_line *line, const struct grid_column *column,
 		   const gale_buffer *text, size_t width);
 void grid_end_line(struct grid_line *line);
 
-// A table of tuples.
+// These columns follow those of the fields.
+enum { GRID_BITS, GRID_SHARE, GRID_MARKS, GRID_EXTRA_COLUMNS };
+
+// A table of tuples. Set the members up to `total`, and free `cell` at the end.
 struct grid {
 	const gale_schema *columns;
 	bool human; // rounded units and short times, for a terminal
+	bool numeric; // protocols and the like are not named
+	const gale_calendar *zone; // of the times shown, or NULL for UTC
 
-	struct grid_column
-		layout[GALE_MAX_FIELDS + 1]; // the column after the fields holds the marks
-	char date[sizeof "2000-01-01"]; // the caption shows it, so times on that day omit it
+	// If `bytes` is set, there is a column of bits a second. The rate is over the time from
+	// `first` to `last` or, without `last`, over the window that starts at `first`.
+	struct grid_rate {
+		const gale_field *bytes, *first, *last;
+		const gale_calendar *windows; // if they follow one
+		const gale_task *task; // which knows how much of a window was covered
+	} rate;
+	const gale_field *share; // if it is set, there is a column of its share of `total`
+	double total;
+
+	struct grid_column layout[GALE_MAX_FIELDS + GRID_EXTRA_COLUMNS];
+	struct grid_day {
+		char date[sizeof "2000-01-01"], zone[sizeof "+00:00:00"];
+	} day; // the caption shows it, so times on that day omit it
 	gale_buffer cell;
 };
 
@@ -36,3 +53,9 @@ struct grid {
 // set, the names of the columns are repeated only when the columns or the date have changed.
 void grid_draw(struct grid *grid, gale_buffer *out, void *const *rows, size_t count,
 	       const gale_field *window, bool heading);
+
+// For a table that is drawn a row at a time: widens the columns for the usual values to come.
+void grid_reserve(struct grid *grid);
+
+// Returns one value as a cell would show it. It lasts until the next call.
+const char *grid_show(struct grid *grid, const gale_field *field, const void *row);

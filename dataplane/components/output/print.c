@@ -26,12 +26,14 @@ static const char *const formats[] = { "table", "json", "csv", NULL };
 
 struct print_options {
 	int format;
-	gale_list fields;
-	const char *file, *sort;
+	gale_list fields, between;
+	const char *file, *sort, *share, *bits, *time_zone;
 	int64_t rotate_size, rotate_every, keep, rows;
-	bool append, ordered;
+	bool append, ordered, numeric;
 
 	// Set by declare.
+	gale_calendar *zone; // or NULL
+	const gale_calendar *windows; // if the input's follow a calendar
 	bool windowed; // it prints the start of each row's window, which is the event time
 	bool merges_windows; // and it puts the windows of several senders in order
 	bool streaming; // the table is neither ranked nor cut, so rows are drawn as they come
@@ -103,6 +105,52 @@ static const char *default_sort(const gale_schema *offered, const struct print_o
 	return name;
 }
 
+static bool use_number(gale_node *node, const char *option, const char *name)
+{
+	const gale_field *field = gale_use(node, option, name);
+	return field && (gale_kind_is_number(field->kind) ||
+			 gale_refuse(node, option, "%s needs a number, but \"%s\" is %s", option,
+				     name, gale_kind_name(field->kind)));
+}
+
+static bool declare_bits(gale_node *node, struct print_options *options)
+{
+	if (!use_number(node, "bits", options->bits))
+		return false;
+	for (size_t i = 0; i < options->between.count; i++) {
+		const gale_field *field = gale_use(node, "between", options->between.items[i]);
+		if (!field || field->kind != GALE_TIME || options->between.count != 2)
+			return gale_refuse(node, "between",
+					   "expected two times, such as [first, last]");
+	}
+	if (options->between.count)
+		return true;
+	const gale_field *window = gale_use_role(node, GALE_ROLE_WINDOW);
+	options->windows = gale_offered_calendar(node);
+	if (!window || !window->period)
+		return gale_refuse(node, "bits",
+				   "bits a second need rows of windows, or between: [first, last]");
+	return window->meaning != GALE_SLIDING_WINDOW ||
+	       gale_refuse(node, "bits",
+			   "the windows slide, so have the aggregate compute "
+			   "bps: rate(bytes * 8) instead");
+}
+
+static bool declare_style(gale_node *node, struct print_options *options)
+{
+	const char *problem;
+	if (options->time_zone &&
+	    !(options->zone = gale_calendar_new(GALE_DAYS, 1, options->time_zone, &problem)))
+		return gale_refuse(node, "time_zone", "time zone \"%s\": %s", options->time_zone,
+				   problem);
+	if (options->share && gale_offered_order(node) == GALE_RANKS)
+		return gale_refuse(node, "share",
+				   "a share needs all the rows, and top has left some out; rank "
+				   "them with print's sort and rows instead");
+	return (!options->share || use_number(node, "share", options->share)) &&
+	       (!options->bits || declare_bits(node, options));
+}
+
 static bool declare_table(gale_node *node, struct print_options *options)
 {
 	const gale_schema *offered = gale_offered(node, 0);
@@ -116,15 +164,16 @@ static bool declare_table(gale_node *node, struct print_options *options)
 		options->sort = default_sort(offered, options);
 	if (options->sort && !gale_option_given(node, "rows"))
 		options->rows = DEFAULT_TABLE_ROWS;
-	options->streaming = !options->sort && !options->rows && !options->windowed &&
-			     (!order || !arrives_together);
+	options->streaming = !options->sort && !options->share && !options->rows &&
+			     !options->windowed && (!order || !arrives_together);
 	return !options->sort || gale_use(node, "sort", options->sort);
 }
 
 static bool declare(gale_node *node, void *untyped)
 {
 	struct print_options *options = untyped;
-	if (!declare_output(node, options) || !gale_use_columns(node, "fields", options->fields))
+	if (!declare_output(node, options) || !declare_style(node, options) ||
+	    !gale_use_columns(node, "fields", options->fields))
 		return false;
 
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
@@ -144,6 +193,11 @@ static bool declare(gale_node *node, void *untyped)
 	if (many_senders && !options->ordered && !table)
 		gale_declare_traits(node, GALE_REPLICATED);
 	return !table || declare_table(node, options);
+}
+
+static void release(void *options)
+{
+	gale_calendar_free(((struct print_options *)options)->zone);
 }
 
 static gale_write_result write_batch(gale_io *io, gale_sink_batch *batch, void *writer)
@@ -178,16 +232,51 @@ static void teardown(gale_task *task)
 	gale_writer_close(output->writer, task);
 }
 
+static struct grid_rate rate_of(const gale_task *task, const struct print_options *options)
+{
+	const gale_schema *input = gale_input(task);
+	const gale_list between = options->between;
+	if (!options->bits)
+		return (struct grid_rate){ 0 };
+	return (struct grid_rate){
+		.bytes = gale_schema_find(input, options->bits),
+		.first = between.count ? gale_schema_find(input, between.items[0])
+				       : gale_schema_role(input, GALE_ROLE_WINDOW),
+		.last = between.count ? gale_schema_find(input, between.items[1]) : NULL,
+		.windows = options->windows,
+		.task = task,
+	};
+}
+
+// The two times of a rate would make a table wider than a terminal, so they need asking for.
+static void hide_between(struct printer *printer)
+{
+	const struct print_options *options = printer->options;
+	for (size_t i = 0; options->bits && !options->fields.count && i < options->between.count;
+	     i++) {
+		gale_field *column = (gale_field *)gale_schema_find(&printer->columns,
+								    options->between.items[i]);
+		column->unused = !options->sort || strcmp(options->sort, column->name) != 0;
+	}
+}
+
 static void prepare_report(gale_task *task, struct printer *printer)
 {
 	const struct print_options *options = printer->options;
 	const gale_schema *input = gale_input(task);
 	const gale_field *sort = options->sort ? gale_schema_find(input, options->sort) : NULL;
+	hide_between(printer);
 	printer->report = (struct report){
 		.sink = printer->sink,
 		.window = printer->window,
 		.streaming = options->streaming,
-		.grid = { .columns = &printer->columns, .human = printer->terminal },
+		.grid = { .columns = &printer->columns,
+			  .human = printer->terminal,
+			  .numeric = options->numeric,
+			  .zone = options->zone,
+			  .rate = rate_of(task, options),
+			  .share =
+				  options->share ? gale_schema_find(input, options->share) : NULL },
 		.order = { input, &printer->columns, { sort }, sort != NULL, .has_views = true },
 		.limit = options->rows ? (size_t)options->rows : SIZE_MAX,
 		// Only a table that gathers all of its rows grows with the input.
@@ -425,13 +514,19 @@ static const gale_option options[] = {
 	OPTION(keep, INTEGER, "how many rotated files to keep; all unless given", .min = 1),
 	OPTION(sort, TEXT, "the field that a table is ranked by, greatest first"),
 	OPTION(rows, INTEGER, "the most rows in a table, 0 for all; 20 if it is ranked"),
+	OPTION(share, TEXT, "a table shows each row's share of this field's total"),
+	OPTION(bits, TEXT, "a table shows this field of bytes as bits a second of the window too"),
+	OPTION(between, LIST, "for bits: the two fields with a row's first and last time"),
+	OPTION(time_zone, TEXT,
+	       "a table shows times in this zone, such as local; UTC unless given"),
+	OPTION(numeric, BOOL, "a table shows protocols, TCP flags and EtherTypes as numbers"),
 	OPTION(ordered, BOOL, "keep lines and windows in order; false lets every core print"),
 };
 
 GALE_BOLT(print, .help = "Writes rows as a table, JSON lines or CSV",
 	  .options = GALE_OPTIONS(struct print_options, options),
 	  .state_size = sizeof(struct printer), .shared_size = sizeof(struct print_output),
-	  .declare = declare, .setup = setup, .teardown = teardown, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute, .watermark = watermark, .flush = flush,
-	  .resume = resume, .tick = tick, .reload = reload);
+	  .declare = declare, .release = release, .setup = setup, .teardown = teardown,
+	  .prepare = prepare, .cleanup = cleanup, .execute = execute, .watermark = watermark,
+	  .flush = flush, .resume = resume, .tick = tick, .reload = reload);
 GALE_EXPORT(print_bolt)

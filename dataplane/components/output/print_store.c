@@ -16,7 +16,8 @@ struct saved_place {
 struct saved_report {
 	gale_time start;
 	uint64_t left_out, late_left_out;
-	bool drawn;
+	double total_left_out; // for shares
+	bool drawn, apart;
 };
 
 static void save_row(gale_out *out, const gale_task *task, struct saved_place place,
@@ -97,12 +98,16 @@ static gale_step save_report(gale_task *task, gale_out *out, void *argument)
 {
 	const struct report *report = ((const struct print_store *)argument)->report;
 	(void)task;
+	double total = report->current.total;
+	for (size_t i = 0; i < report->current.ranking.count; i++)
+		total -= report_share_of(report, ranking_appended(&report->current.ranking, i));
 	if (report->sink)
-		GALE_EMIT(out, GALE_UNANCHORED,
-			  (struct saved_report){
-				  report->start,
-				  report->current.seen - report->current.ranking.count,
-				  report->late.seen - report->late.ranking.count, report->drawn });
+		GALE_EMIT(
+			out, GALE_UNANCHORED,
+			(struct saved_report){ report->start,
+					       report->current.seen - report->current.ranking.count,
+					       report->late.seen - report->late.ranking.count,
+					       total, report->drawn, report->apart });
 	return GALE_DONE;
 }
 
@@ -115,13 +120,15 @@ static bool load_report(gale_task *task, const void *rows, unsigned count, void 
 		report->start = saved->start;
 		report->current.seen += saved->left_out;
 		report->late.seen += saved->late_left_out;
+		report->current.total += saved->total_left_out;
+		report->apart |= saved->apart;
 		report->drawn |= saved->drawn && store->to_file;
 	}
 	return true;
 }
 
-static const gale_schema report_schema =
-	GALE_FIELDS(struct saved_report, start, left_out, late_left_out, drawn);
+static const gale_schema report_schema = GALE_FIELDS(struct saved_report, start, left_out,
+						     late_left_out, total_left_out, drawn, apart);
 
 void print_store_keep(struct print_store *store, gale_task *task)
 {

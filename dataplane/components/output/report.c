@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Decides where one table ends and the next begins, and says what was left out.
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include <gale/gale.h>
@@ -19,6 +20,9 @@ static void draw_table(struct report *report, struct report_table *table, const 
 	const size_t count = table->ranking.count;
 	if (!count)
 		return;
+	// Late rows are of various windows, and are only a part of each.
+	if (table == &report->late)
+		table->total = 0;
 	const gale_field *sort = report->order.ranked[0];
 	while (sort && !ranking_sort_some(&table->ranking))
 		continue;
@@ -28,9 +32,18 @@ static void draw_table(struct report *report, struct report_table *table, const 
 					: ranking_appended(&table->ranking, i));
 
 	gale_buffer *out = gale_sink_buffer(report->sink);
-	if (report->drawn && !report->streaming)
+	if (window && table->seen > 1 && !report->apart) {
+		report->apart = true;
+		memset(report->grid.layout, 0, sizeof report->grid.layout);
+	}
+	const bool one_table = report->window && !report->apart;
+	const bool continues = report->drawn && (report->streaming || one_table);
+	if (one_table)
+		grid_reserve(&report->grid);
+	if (report->drawn && !continues)
 		gale_buffer_add_char(out, '\n');
-	grid_draw(&report->grid, out, rows, count, window, !report->drawn || !report->streaming);
+	report->grid.total = table->total;
+	grid_draw(&report->grid, out, rows, count, one_table ? NULL : window, !continues);
 	if (table->seen > count)
 		gale_buffer_printf(out, "(%s %zu of %" PRIu64 " rows%s%s; json and csv show all)\n",
 				   sort ? "top" : "first", count, table->seen, sort ? " by " : "",
@@ -48,6 +61,13 @@ void report_draw(struct report *report)
 	report->hold_count = 0;
 }
 
+double report_share_of(const struct report *report, const void *row)
+{
+	const gale_field *field = report->grid.share;
+	const double part = field ? gale_load_double(field->kind, gale_field_in(row, field)) : 0;
+	return isfinite(part) ? part : 0;
+}
+
 void report_add(struct report *report, const void *rows, size_t count, gale_hold hold)
 {
 	struct report_table *table = &report->current;
@@ -63,6 +83,7 @@ void report_add(struct report *report, const void *rows, size_t count, gale_hold
 	}
 	for (size_t i = 0; i < count; i++, table->seen++) {
 		const void *row = (const char *)rows + i * report->order.schema->size;
+		table->total += report_share_of(report, row);
 		if (!(report->order.count ? ranking_offer : ranking_append)(&table->ranking, row)) {
 			gale_abort(report->account.task,
 				   "a table of all the rows does not fit in memory: "

@@ -11,11 +11,12 @@ struct report_table {
 	struct ranking ranking;
 	gale_arena arena;
 	uint64_t seen; // rows, including those that the ranking left out
+	double total; // of the grid's `share` field, in all of those
 };
 
 struct report {
 	gale_sink *sink;
-	const gale_field *window; // each has a table of its own; or NULL
+	const gale_field *window; // or NULL
 	bool streaming; // one endless table, drawn as its rows come
 	struct grid grid;
 	struct rank_order order; // without a ranked field, rows keep their order of arrival
@@ -27,11 +28,15 @@ struct report {
 	gale_hold *holds; // of all the rows gathered
 	size_t hold_count;
 	bool drawn;
+	// Some window has had more than one row. From then on each has a table of its own, and
+	// until then they share one.
+	bool apart;
 };
 
 // The rows of one call are of one window, and windows come in order, but for late rows. The report
 // takes over the hold.
 void report_add(struct report *report, const void *rows, size_t count, gale_hold hold);
+double report_share_of(const struct report *report, const void *row); // its part of a total
 void report_draw(struct report *report);
 void report_watermark(struct report *report, gale_time time);
 void report_free(struct report *report);

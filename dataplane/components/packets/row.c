@@ -19,10 +19,11 @@ enum { TCP_FLAGS_AT = 13 };
 #define LINE_BYTES FIELD(line_bytes, "bytes of line time, with padding, FCS, preamble and gap")
 #define LINK_FIELDS                                                                                \
 	FIELD(vlan, "id of the outermost VLAN tag; else 0"),                                       \
-		FIELD(port, "index in `ports`, or interface of a pcapng file"),                    \
+		FIELD(port, "index in `ports`, or interface of a pcapng file",                     \
+		      .meaning = GALE_INTERFACE),                                                  \
 		FIELD(queue, "receive queue of a port"),                                           \
 		FIELD(link, "link type, as capture files number it; 1 is Ethernet"),               \
-		FIELD(ethertype, "EtherType behind any tags")
+		FIELD(ethertype, "EtherType behind any tags", .meaning = GALE_ETHERTYPE)
 #define MACS                                                                                       \
 	FIELD(src_mac, "source MAC of the frame"), FIELD(dst_mac, "destination MAC of the frame")
 #define FRAME FIELD(frame, "all that was captured")
@@ -32,8 +33,9 @@ const gale_field packet_fields[] = {
 	FIELD(dst, "destination address"),
 	FIELD(sport, "source port of TCP, UDP or SCTP; else 0"),
 	FIELD(dport, "destination port of TCP, UDP or SCTP; else 0"),
-	FIELD(proto, "IP protocol, behind IPv6's extension headers"),
-	FIELD(tcp_flags, "FIN 1, SYN 2, RST 4, PSH 8, ACK 16, URG 32, ECE 64, CWR 128"),
+	FIELD(proto, "IP protocol, behind IPv6's extension headers", .meaning = GALE_PROTOCOL),
+	FIELD(tcp_flags, "FIN 1, SYN 2, RST 4, PSH 8, ACK 16, URG 32, ECE 64, CWR 128",
+	      .meaning = GALE_TCP_FLAGS),
 	FIELD(ttl, "time to live, or hop limit"),
 	FIELD(dscp, "differentiated services code point"),
 	TIME,

@@ -2,9 +2,9 @@
 // project: computes fields, and chooses which fields go on.
 #include <stdlib.h>
 
-#include <gale/expr.h>
 #include <gale/value.h>
 
+#include "project.h"
 #include "rows.h"
 
 struct project_formula {
@@ -12,21 +12,9 @@ struct project_formula {
 	gale_role role; // a field that has a role is found by that, since its name may change
 };
 
-struct project_options {
-	gale_list compute, keep;
-
-	struct project_formula *formulas; // one for each field that is not just passed through
-	size_t formula_count;
-};
-
-struct project {
-	struct project_column {
-		gale_expr *expr;
-		uint32_t offset;
-	} * columns;
-	size_t column_count;
-	size_t in_size, passed_size;
-	uint16_t all[GALE_BATCH_MAX]; // 0, 1, 2, ...
+struct project_column {
+	gale_expr *expr;
+	uint32_t offset;
 };
 
 static bool add_field(gale_node *node, struct project_options *options, const char *source,
@@ -48,9 +36,9 @@ static bool add_computed(gale_node *node, struct project_options *options, size_
 	const gale_field *old = gale_schema_find(gale_offered(node, 0), name);
 	const bool same = old && old->kind == field.kind &&
 			  (old->role == GALE_ROLE_WINDOW || old->role == GALE_ROLE_RAISED);
-	return add_field(
-		node, options, source,
-		(gale_field){ name, field.kind, .role = same ? old->role : GALE_ROLE_DATA });
+	return add_field(node, options, source,
+			 (gale_field){ name, field.kind, .role = same ? old->role : GALE_ROLE_DATA,
+				       .meaning = field.meaning });
 }
 
 static bool add_input(gale_node *node, struct project_options *options, const char *name)
@@ -63,9 +51,8 @@ static bool add_input(gale_node *node, struct project_options *options, const ch
 	return add_field(node, options, gale_node_sprintf(node, "`%s`", name), shown);
 }
 
-static bool declare(gale_node *node, void *values)
+bool project_declare(gale_node *node, struct project_options *options)
 {
-	struct project_options *options = values;
 	const gale_schema *input = gale_offered(node, 0);
 	gale_list compute = options->compute, keep = options->keep;
 	if (compute.count + keep.count == 0)
@@ -99,9 +86,8 @@ static bool declare(gale_node *node, void *values)
 	return true;
 }
 
-static bool prepare(gale_task *task)
+bool project_prepare(gale_task *task, const struct project_options *options)
 {
-	const struct project_options *options = gale_options(task);
 	struct project *project = gale_state(task);
 	project->in_size = gale_input(task)->size;
 	project->passed_size = options->keep.count == 0 ? project->in_size : 0;
@@ -124,7 +110,7 @@ static bool prepare(gale_task *task)
 	return true;
 }
 
-static void cleanup(gale_task *task)
+void project_cleanup(gale_task *task)
 {
 	struct project *project = gale_state(task);
 	for (size_t i = 0; i < project->column_count; i++)
@@ -132,7 +118,7 @@ static void cleanup(gale_task *task)
 	free(project->columns);
 }
 
-static unsigned execute(gale_task *task, const void *rows, unsigned count)
+unsigned project_execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct project *project = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
@@ -154,6 +140,16 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	return count;
 }
 
+static bool declare(gale_node *node, void *options)
+{
+	return project_declare(node, options);
+}
+
+static bool prepare(gale_task *task)
+{
+	return project_prepare(task, gale_options(task));
+}
+
 static const gale_option option_table[] = {
 	GALE_OPTION(struct project_options, compute, MAP,
 		    "new fields, or new values for old ones, as expressions over the input"),
@@ -166,5 +162,5 @@ GALE_BOLT(project, .help = "Computes fields, and chooses which fields go on.",
 	  .traits = GALE_REPLICATED | GALE_UNORDERED | GALE_PADDED,
 	  .options = GALE_OPTIONS(struct project_options, option_table),
 	  .state_size = sizeof(struct project), .declare = declare, .prepare = prepare,
-	  .cleanup = cleanup, .execute = execute);
+	  .cleanup = project_cleanup, .execute = project_execute);
 GALE_EXPORT(project_bolt)

@@ -18,14 +18,14 @@
 #define LEADING_FIELDS                                                                             \
 	FIELD(time, "when the request was complete, or else the answer"),                          \
 		FIELD(src, "address of the client"), FIELD(dst, "address of the server"),          \
-		FIELD(proto, "6 for TCP, 17 for UDP"), FIELD(sport, "port of the client"),         \
-		FIELD(dport, "port of the server")
+		FIELD(proto, "6 for TCP, 17 for UDP", .meaning = GALE_PROTOCOL),                   \
+		FIELD(sport, "port of the client"), FIELD(dport, "port of the server")
 
 // A request may wait long for its answer, so windows go by the time at which the row is known.
 #define TRAILING_FIELDS                                                                            \
 	FIELD(answered, "an answer was seen"),                                                     \
 		FIELD(delay, "nanoseconds from the request to the answer; else 0",                 \
-		      .nanoseconds = true),                                                        \
+		      .meaning = GALE_DURATION),                                                   \
 		FIELD(logged, "when the answer came, or the wait for it ended",                    \
 		      .event_time = true, .hidden = true),                                         \
 		FIELD(partial, "the wait for the answer was cut short, or answers are left out",   \
