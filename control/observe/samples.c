@@ -119,7 +119,7 @@ json_t *samples_describe(const gale_schema *schema)
 				  "kind", gale_kind_name(field->kind), "role",
 				  field->role ? json_integer(field->role) : NULL, "mark",
 				  gale_field_is_mark(field) ? json_true() : NULL, "nanoseconds",
-				  field->nanoseconds ? json_true() : NULL));
+				  field->meaning == GALE_DURATION ? json_true() : NULL));
 	}
 	return fields;
 }
