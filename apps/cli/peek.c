@@ -48,7 +48,9 @@ static bool read_fields(struct peek *peek)
 		gale_field *field = &peek->fields[schema->count++];
 		*field = (gale_field){ text_at(given, "name"), .offset = schema->size,
 				       .role = (gale_role)integer_at(given, "role"),
-				       .nanoseconds = json_is_true(member(given, "nanoseconds")) };
+				       .meaning = json_is_true(member(given, "nanoseconds"))
+							  ? GALE_DURATION
+							  : GALE_NO_MEANING };
 		if (!gale_kind_named(text_at(given, "kind"), &field->kind))
 			return false;
 		schema->size += round_up(gale_kind_size(field->kind), sizeof(uint64_t));
