@@ -44,6 +44,7 @@ class Run:
     peak_bytes: int
     output: Path
     stats: dict[str, Any]  # of --stats, if asked for
+    cpu_seconds: float  # of all its threads, the kernel's part included
 
 
 @dataclasses.dataclass
@@ -117,7 +118,7 @@ class Bench:
             if process.returncode:
                 errors.seek(0)
                 sys.exit(f"{' '.join(words)} failed:\n{errors.read().decode(errors='replace')}")
-        return Run(seconds, usage.ru_maxrss * 1024, output, {})
+        return Run(seconds, usage.ru_maxrss * 1024, output, {}, usage.ru_utime + usage.ru_stime)
 
     def gale(
         self, *arguments: object, cores: int = 0, keep_output: bool = False, stats: bool = False

@@ -18,6 +18,8 @@ BUILD = Path(os.environ.get("GALE_BUILD", ROOT / "build")).resolve()
 CAPTURES = ROOT.parent / "shared" / "captures"
 PATIENCE = 60  # seconds; only a failing test waits this long
 UNSHARE = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
+ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
+JAVA = ["java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", ZOOKEEPER_JAR]
 
 # Debian keeps ip and some servers out of an ordinary user's path.
 os.environ["PATH"] += ":/usr/sbin:/sbin"

@@ -16,6 +16,7 @@ roster = declare_dependency(
   dependencies: hiredis.partial_dependency(compile_args: true),
 )
 
+subdir('clickhouse')
 subdir('devices')
 subdir('drpc')
 subdir('multilang')

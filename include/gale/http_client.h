@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
 	int status; // 0 if no response came
 	const char *error; // why none came; NULL if the time ran out or the thread has to stop
+	bool bad_certificate; // that is because the server's is not trusted
 	int64_t retry_after; // what the header Retry-After asks for, or 0
 	gale_text body; // it ends with a NUL, and lasts until the next request
 	bool cut; // the body was longer than `response_max`

@@ -36,6 +36,7 @@ typedef struct {
 	unsigned rows; // as told to gale_sink_commit
 	unsigned retries; // how many attempts came before this one
 	int64_t retry_after; // write may set the least time to wait before the next attempt
+	unsigned left_out; // write may set how many rows it gave up, of a batch that is done
 } gale_sink_batch;
 
 typedef enum {
@@ -96,6 +97,11 @@ GALE_API gale_step gale_sink_flush(gale_task *task);
 // `settle` (gale/state.h) must be gale_sink_settle. It accepts NULL.
 GALE_API void gale_sink_keep(gale_sink *sink);
 GALE_API gale_step gale_sink_settle(gale_task *task);
+// For an output that can recognise a batch that it has had before. After gale_sink_keep, this has
+// each batch wait until a durable checkpoint has it, so that a crash repeats only whole batches.
+// The hook `commit` must be gale_sink_durable, and `fixed` must be set.
+GALE_API void gale_sink_withhold(gale_sink *sink);
+GALE_API void gale_sink_durable(gale_task *task);
 // In `write`: a spout will replay rows of the batch if it fails. None does for a restored batch.
 GALE_API bool gale_sink_is_tracked(const gale_sink_batch *batch);
 // In execute, for an output that cannot take a row back: true, with a warning, if the rows are the

@@ -7,12 +7,12 @@ import subprocess
 import pytest
 
 import rig
-from support import UNSHARE
+from support import UNSHARE, ZOOKEEPER_JAR
 
 
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
-    if not rig.ZOOKEEPER_JAR.exists():
+    if not ZOOKEEPER_JAR.exists():
         pytest.skip("ZooKeeper is not installed")
     if subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip(f"user {os.geteuid()} may not make network namespaces")

@@ -12,11 +12,9 @@ import subprocess
 import threading
 from pathlib import Path
 
-from support import BUILD, Namespace, Process, json_lines, redis_call, wait_until
+from support import BUILD, JAVA, Namespace, Process, json_lines, redis_call, wait_until
 
 HUB = "10.77.0.1"
-ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
-JAVA = ["java", "-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", ZOOKEEPER_JAR]
 PROBE = BUILD / "tests" / "cluster" / "probe.so"
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import release
 from release import FIXTURES, HERE, LOG_LINES, fixture, outside, rig
-from support import UNSHARE, wait_until
+from support import UNSHARE, ZOOKEEPER_JAR, wait_until
 
 
 def need_cpus(*cpus):
@@ -64,7 +64,7 @@ def test_messages_that_a_killed_reader_held_come_once_and_in_order(gale, redis):
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
     need_cpus(0)
-    if not rig.ZOOKEEPER_JAR.exists():
+    if not ZOOKEEPER_JAR.exists():
         pytest.skip("ZooKeeper is not installed")
     if subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip(f"user {os.geteuid()} may not make network namespaces")

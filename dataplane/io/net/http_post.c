@@ -3,8 +3,10 @@
 #include <sys/param.h>
 
 #include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <openssl/ssl.h>
 
 #include <gale/buffer.h>
 #include <gale/duration.h>
@@ -19,6 +21,7 @@ struct gale_http_client {
 	struct event *timer;
 	struct evhttp_connection *connection;
 	bool connected;
+	bool sending; // libevent still refers to the caller's body
 	unsigned address; // which of the host's addresses to try
 
 	gale_http_response response;
@@ -40,10 +43,14 @@ static void on_response(struct evhttp_request *request, void *argument)
 {
 	gale_http_client *client = argument;
 	client->response.status = request ? evhttp_request_get_response_code(request) : 0;
-	if (client->response.status)
+	if (client->response.status) {
 		client->response.retry_after = retry_after(request);
-	else
+	} else {
+		const SSL *ssl = bufferevent_openssl_get_ssl(
+			evhttp_connection_get_bufferevent(client->connection));
+		client->response.bad_certificate = ssl && SSL_get_verify_result(ssl) != X509_V_OK;
 		client->response.error = gale_http_failure(client->connection);
+	}
 	event_base_loopbreak(client->base);
 }
 
@@ -64,6 +71,12 @@ static void on_body(struct evhttp_request *request, void *argument)
 	client->response.cut |= evbuffer_get_length(input) > 0;
 }
 
+static void on_sent(const void *body, size_t size, void *client)
+{
+	(void)body, (void)size;
+	((gale_http_client *)client)->sending = false;
+}
+
 static void on_close(struct evhttp_connection *connection, void *client)
 {
 	(void)connection;
@@ -76,6 +89,8 @@ static void disconnect(gale_http_client *client)
 		evhttp_connection_free(client->connection);
 	client->connection = NULL;
 	client->connected = false;
+	// libevent frees a connection's buffers in a later turn of its loop.
+	event_base_loop(client->base, EVLOOP_NONBLOCK);
 }
 
 static bool ensure_connection(gale_http_client *client)
@@ -106,8 +121,10 @@ static void exchange(gale_http_client *client, gale_io *io, const gale_http_requ
 		}
 	}
 	evhttp_request_set_chunked_cb(request, on_body);
-	evbuffer_add(evhttp_request_get_output_buffer(request), wanted->body.data,
-		     wanted->body.size);
+	client->sending = wanted->body.size > 0;
+	if (client->sending)
+		evbuffer_add_reference(evhttp_request_get_output_buffer(request), wanted->body.data,
+				       wanted->body.size, on_sent, client);
 	// libevent's own limit is for one silence, and must not come before the timer.
 	evhttp_connection_set_timeout(client->connection, (int)(wanted->timeout / GALE_SECOND) + 1);
 	evhttp_make_request(client->connection, request, EVHTTP_REQ_POST,
@@ -132,7 +149,7 @@ gale_http_response gale_http_post(gale_http_client *client, gale_io *io,
 	client->body_max = request->response_max;
 	if (ensure_connection(client))
 		exchange(client, io, request);
-	if (client->response.status / 100 != 2)
+	if (client->response.status / 100 != 2 || client->sending)
 		disconnect(client);
 	client->address += !client->response.status;
 	client->response.body = (gale_text){ gale_buffer_string(&client->body), client->body.size };

@@ -36,7 +36,9 @@ gale_step gale_sink_settle(gale_task *task)
 static gale_step save(gale_task *task, gale_out *out, void *argument)
 {
 	gale_sink *sink = argument;
-	const struct sink_batches *lists[] = { &sink->failed, &sink->sent, &sink->backlog };
+	const struct sink_batches *lists[] = { &sink->failed, &sink->sent, &sink->backlog,
+					       &sink->withholding.batches };
+	atomic_store(&sink->withholding.saved, sink->batch_count);
 	for (; sink->saving_list < GALE_COUNT(lists); sink->saving_list++) {
 		while ((sink->saving = sink->saving ? STAILQ_NEXT(sink->saving, link)
 						    : STAILQ_FIRST(lists[sink->saving_list]))) {

@@ -3,6 +3,7 @@ sources += files(
   'columns.c',
   'sink.c',
   'upstream.c',
+  'withheld.c',
   'writer.c',
   'writer_store.c',
 )

@@ -85,6 +85,7 @@ gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 		.account = { task, .overdraw = true },
 		.backlog_limit = MIN(gale_budget(task) / BACKLOG_FRACTION, (size_t)BACKLOG_BYTES) /
 				 gale_local_task_count(task),
+		.withholding.account = { task, .overdraw = true },
 		.undelivered = gale_counter_new(task, "undelivered"),
 	};
 	// Beside a write for each row, a tree for each costs little, and saves repeated writes.
@@ -95,6 +96,7 @@ gale_sink *gale_sink_open(gale_task *task, gale_sink_settings settings)
 	STAILQ_INIT(&sink->backlog);
 	STAILQ_INIT(&sink->spare);
 	STAILQ_INIT(&sink->failed);
+	STAILQ_INIT(&sink->withholding.batches);
 	sink->io = gale_io_start(task, settings.queue, run_thread, sink);
 	if (sink->io)
 		return sink;
@@ -149,6 +151,7 @@ void gale_sink_close(gale_sink *sink)
 	if (!sink)
 		return;
 	gale_io_stop(sink->io, NULL);
+	sink_release(sink, UINT64_MAX);
 	STAILQ_CONCAT(&sink->sent, &sink->failed);
 	STAILQ_CONCAT(&sink->sent, &sink->backlog);
 	if (sink->current)
@@ -177,6 +180,7 @@ static void settle(gale_sink *sink, struct sink_batch *batch, bool written)
 static void retire(gale_sink *sink, struct sink_batch *batch)
 {
 	settle(sink, batch, batch->written);
+	gale_count(sink->undelivered, batch->content.left_out);
 	if (batch->written)
 		arrival_record(sink->task, &batch->arrivals, batch->written_at);
 	else
@@ -245,6 +249,8 @@ static bool queue_has_room(const gale_sink *sink)
 // Retires the batches that are back from the thread, and sends it as many as it has room for.
 static void exchange(gale_sink *sink)
 {
+	sink_release(sink,
+		     sink_withholds(sink) ? atomic_load(&sink->withholding.durable) : UINT64_MAX);
 	bool progress = !sink->sent_count && !STAILQ_EMPTY(&sink->backlog);
 	for (; gale_io_receive(sink->io); sink->sent_count--) {
 		struct sink_batch *batch = take_first(&sink->sent);
@@ -312,7 +318,12 @@ void sink_queue(gale_sink *sink, struct sink_batch *batch)
 bool gale_sink_full(gale_sink *sink)
 {
 	exchange(sink);
+	if (sink_withholds_too_much(sink))
+		return true;
 	if (STAILQ_EMPTY(&sink->backlog) || makes_way_for_barrier(sink))
+		return false;
+	// A checkpoint releases many batches at once, which does not mean that the output is slow.
+	if (sink_withholds(sink) && !backlog_reaches(sink, sink->backlog_limit))
 		return false;
 	if (!sink->position.shares_source)
 		return true;
@@ -336,7 +347,10 @@ static void submit(gale_sink *sink, size_t limit)
 		sink->dropped |= batch->content.data.size > 0;
 		sink->lost |= sink->dropped;
 		retire(sink, batch);
+	} else if (batch && sink_withholds(sink)) {
+		sink_withhold(sink, batch);
 	} else if (batch) {
+		sink_release(sink, UINT64_MAX);
 		sink_queue(sink, batch);
 	}
 	exchange(sink);
@@ -353,12 +367,22 @@ static bool has_full_batch(const gale_sink *sink)
 				 sink->current->content.rows >= sink->settings.batch_rows);
 }
 
+static void submit_all(gale_sink *sink)
+{
+	gale_sink_submit(sink);
+	sink_release(sink, UINT64_MAX);
+	exchange(sink);
+}
+
 // While the thread is busy no timer is needed, since it wakes the task when it returns a batch.
 static void submit_if_due(gale_sink *sink)
 {
 	exchange(sink);
 	if (has_full_batch(sink) || sink->abandoned) {
 		submit(sink, sink->backlog_limit);
+	} else if (sink_withholds(sink)) {
+		if (sink_withholds_too_long(sink))
+			submit_all(sink);
 	} else if (sink->current && !sink->sent_count) {
 		const int64_t wait = sink->submitted_at + sink->settings.delay - gale_clock();
 		if (wait > 0)
@@ -373,6 +397,7 @@ static struct sink_batch *current_batch(gale_sink *sink)
 	if (!sink->current) {
 		sink->current = take_first(&sink->spare) ?: gale_alloc(1, sizeof *sink->current);
 		sink->current->content.number = ++sink->batch_count;
+		sink->current->begun_at = gale_clock();
 	}
 	return sink->current;
 }
@@ -415,6 +440,6 @@ gale_step gale_sink_resume(gale_task *task)
 gale_step gale_sink_flush(gale_task *task)
 {
 	gale_sink *sink = *(gale_sink **)gale_state(task);
-	gale_sink_submit(sink);
+	submit_all(sink);
 	return sink->sent_count && !sink->abandoned ? GALE_WAITING : GALE_DONE;
 }

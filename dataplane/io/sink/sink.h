@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What the two parts of a sink share: sink.c has batches written, and backlog.c saves those that
-// are not written yet.
+// What the parts of a sink share: sink.c has batches written, backlog.c saves those that are not
+// written yet, and withheld.c keeps them back until they are saved.
 #pragma once
 
 #include <stdatomic.h>
@@ -23,7 +23,7 @@ struct sink_batch {
 	gale_hold *kept; // from gale_sink_commit_hold
 	size_t kept_count;
 	struct arrival_samples arrivals;
-	int64_t submitted_at, written_at;
+	int64_t begun_at, submitted_at, written_at;
 	size_t charged; // to the sink's account
 	size_t counted; // among the budget's buffers, if it is not charged
 	atomic_bool written;
@@ -32,6 +32,15 @@ struct sink_batch {
 };
 
 STAILQ_HEAD(sink_batches, sink_batch);
+
+struct sink_withholding {
+	bool wanted;
+	struct sink_batches batches; // they come after the backlog
+	gale_account account;
+	// The number of the last batch in the latest checkpoint, which the task writes, and in the
+	// latest durable one, which the checkpoint's thread writes.
+	_Atomic uint64_t saved, durable;
+};
 
 // The thread reads `settings` and `skipping`. All the rest belongs to the task.
 struct gale_sink {
@@ -64,8 +73,15 @@ struct gale_sink {
 	struct sink_batches failed;
 	unsigned saving_list;
 	const struct sink_batch *saving;
+	struct sink_withholding withholding;
 };
 
 void sink_queue(gale_sink *sink, struct sink_batch *batch); // at the end of the backlog
 bool sink_is_stalled(const gale_sink *sink);
 bool sink_awaits_barrier(const gale_sink *sink); // a checkpoint has begun that will save it
+
+bool sink_withholds(const gale_sink *sink); // new batches have to wait for a checkpoint
+void sink_withhold(gale_sink *sink, struct sink_batch *batch);
+void sink_release(gale_sink *sink, uint64_t last); // queues those up to this number
+bool sink_withholds_too_long(gale_sink *sink); // so all must be released, as it has warned
+bool sink_withholds_too_much(gale_sink *sink); // so its source should wait
