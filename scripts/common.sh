@@ -22,7 +22,8 @@ stop_services() {
 	done
 }
 
-# install_packages LIST...: whatever is missing of these files in scripts/packages.
+# install_packages LIST...: whatever is missing of these files in scripts/packages. A package that
+# some Debian lacks is written as apt's pattern ?exact-name(NAME), which may match nothing.
 install_packages() {
 	if ! command -v dpkg-query >/dev/null; then
 		echo "This is not Debian: assuming the equivalents of scripts/packages are installed." >&2
@@ -30,7 +31,8 @@ install_packages() {
 	fi
 	local missing
 	mapfile -t missing < <(cd "$root/scripts/packages" && comm -23 <(sort -u "$@") \
-		<(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u))
+		<(dpkg-query -Wf '${db:Status-Status} ${Package}\n' |
+			sed -n 's/^installed \(.*\)/\1\n?exact-name(\1)/p' | sort -u))
 	((${#missing[@]})) || return 0
 	if ((EUID != 0)) && ! command -v sudo >/dev/null; then
 		echo "Packages are missing and there is no sudo. As root, run this, then try again:" >&2
@@ -41,7 +43,8 @@ install_packages() {
 	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
 	as_root "${apt[@]}" update >&2
 	as_root "${apt[@]}" install --no-install-recommends "${missing[@]}" >&2 </dev/null
-	stop_services "${missing[@]}"
+	missing=("${missing[@]#"?exact-name("}")
+	stop_services "${missing[@]%)}"
 }
 
 # configure FOLDER [MESON_OPTION...]: quiet unless it fails.

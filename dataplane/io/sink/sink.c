@@ -302,9 +302,21 @@ static bool makes_way_for_barrier(const gale_sink *sink)
 	       (sink_awaits_barrier(sink) && sink->account.used < sink->backlog_limit);
 }
 
+// A batch of one row would otherwise wait in a buffer several times its size.
+static void trim(gale_buffer *data)
+{
+	if (data->capacity / 2 <= data->size)
+		return;
+	gale_buffer trimmed = { 0 };
+	gale_buffer_add(&trimmed, data->data, data->size);
+	gale_buffer_free(data);
+	*data = trimmed;
+}
+
 void sink_queue(gale_sink *sink, struct sink_batch *batch)
 {
 	if (!STAILQ_EMPTY(&sink->backlog)) {
+		trim(&batch->content.data);
 		batch->charged = sizeof *batch + batch->content.data.capacity;
 		gale_charge(&sink->account, batch->charged);
 	} else if (batch->content.data.size > batch->counted) {
