@@ -103,6 +103,7 @@ def webhook():
         def do_POST(self):
             server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(204)
+            self.send_header("Connection", "close")
             self.end_headers()
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
