@@ -3,6 +3,7 @@
 // samples them, so that perf/cases/observe.py can show what measuring costs.
 #include "control/observe/observer.h"
 #include "dataplane/runtime/call.h"
+#include "dataplane/runtime/stream.h"
 #include "dataplane/runtime/trees/trees.h"
 
 #define WRAPPER(function) __typeof__(function) __wrap_##function
@@ -22,6 +23,8 @@ struct call __wrap_call_begin(gale_task *task)
 
 bool __wrap_call_end(gale_task *task, struct call *call, bool worked)
 {
+	if (task->emitted_in_call)
+		streams_finish(task);
 	if (task->trees)
 		trees_settle(task);
 	if (task->scratch.used)

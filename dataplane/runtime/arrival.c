@@ -30,6 +30,7 @@ static struct histogram *ring_wait_of(gale_task *task, const char *label)
 void arrival_begin_stamped(gale_task *task, const char *label, const gale_frame *frames,
 			   unsigned count, int64_t now)
 {
+	task->coalesces = false; // each burst has an origin of its own
 	// The first frame always counts for itself, so that the maximum is exact.
 	struct histogram *ring_wait = ring_wait_of(task, label);
 	histogram_record(ring_wait, now - frames[0].time, 1);
@@ -42,6 +43,7 @@ void arrival_begin_stamped(gale_task *task, const char *label, const gale_frame 
 
 void arrival_begin_unstamped(gale_task *task)
 {
+	task->coalesces = false;
 	task_lcore(task)->origin = task->began;
 }
 

@@ -10,6 +10,7 @@
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/merge.h"
+#include "dataplane/runtime/stream.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A bolt that takes longer than this over one batch is given fewer rows at a time, and its senders
@@ -84,6 +85,8 @@ static unsigned execute_slice(const struct edge *edge, const char *rows, struct 
 		gale_abort(task, "execute took %u rows of %u", taken, count);
 		taken = 0;
 	}
+	if (task->emitted_in_call)
+		streams_finish(task);
 	if (tokens && queued_at)
 		trees_release(task->trees, tokens, taken);
 	task->current_rows = 0;

@@ -131,10 +131,11 @@ static size_t edge_count(const struct graph *graph, const struct share *share)
 	return count;
 }
 
-// A stream has a cursor for one batch. A grouping may list those rows for each target.
+// A stream has a cursor for one batch, and may gather small sends in another. A grouping may list
+// those rows for each target.
 static size_t stream_bytes(const struct graph *graph, const struct output *output)
 {
-	size_t per_row = output->schema.size + sizeof(gale_anchor) + sizeof(uint32_t);
+	size_t per_row = 2 * (output->schema.size + sizeof(gale_anchor)) + sizeof(uint32_t);
 	for (unsigned i = 0; i < output->subscriber_count; i++)
 		if (output->subscribers[i]->grouping != GROUPING_LOCAL_OR_SHUFFLE)
 			per_row += output->subscribers[i]->target->tasks.count * sizeof(uint16_t);

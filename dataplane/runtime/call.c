@@ -24,7 +24,7 @@ bool call_end(gale_task *task, struct call *call, bool worked)
 {
 	struct lcore *lcore = task_lcore(task);
 	if (task->emitted_in_call)
-		streams_check_sent(task);
+		streams_finish(task);
 	if (task->trees)
 		trees_settle(task);
 	if (task->scratch.used)

@@ -17,6 +17,7 @@
 #include "dataplane/runtime/locality.h"
 #include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/stores/barrier.h"
+#include "dataplane/runtime/stream.h"
 #include "dataplane/runtime/trees/trees.h"
 
 enum {
@@ -69,8 +70,7 @@ struct edge *edge_new(const struct subscription *subscription, gale_task *produc
 	// Verdicts are always queued: their receiver may be the task whose update caused them, with
 	// its callback still on the stack.
 	edge->in_place = subscription != graph->verdicts && !consumer->remote &&
-			 !consumer->component->merges &&
-			 (!subscription->view_count || producer->component->traits & GALE_PADDED);
+			 !consumer->component->merges;
 	edge->watermark.ns = edge->merged_time = INT64_MIN;
 	edge->barriers = producer->engine->barriers ? producer->engine->barriers->begun : 0;
 	return edge;
@@ -454,8 +454,9 @@ static void queue_rows(struct edge *edge, struct selection rows)
 		char *into = batch->rows + (size_t)batch->count * subscription->delivered.size;
 		gather_rows(subscription, part, into);
 		if (subscription->view_count)
-			part.count = gather_views(subscription, into, part.count, &batch->views,
-						  edge->most_view_bytes);
+			part.count = (rows.padded ? gather_padded_views : gather_views)(
+				subscription, into, part.count, &batch->views,
+				edge->most_view_bytes);
 		if (batch->tokens)
 			trees_branch(edge->producer, part, batch->tokens + batch->count);
 		done += part.count;
@@ -509,15 +510,11 @@ static void call_directly(struct edge *edge, struct selection rows)
 		gather_rows(subscription, rows, inbox);
 		delivered = inbox;
 	}
-	struct token *tokens = NULL;
-	if (subscription->tracked) {
-		tokens = consumer->trees->inbox;
-		trees_share_roots(edge->producer, rows, tokens);
-	}
-
+	struct token *tokens =
+		subscription->tracked ? trees_lend(edge->producer, rows, consumer) : NULL;
 	const unsigned done = bolt_execute(edge, delivered, tokens, rows.count, 0);
 	if (tokens)
-		trees_merge_back(edge->producer, rows, tokens);
+		trees_take_back(edge->producer, rows, consumer, tokens);
 	if (done < rows.count)
 		queue_rows(edge, selection_slice(rows, done, rows.count - done,
 						 subscription->sent->size));
@@ -526,9 +523,10 @@ static void call_directly(struct edge *edge, struct selection rows)
 void edge_send(struct edge *edge, struct selection rows)
 {
 	gale_count(&edge->sent, rows.count);
-	if (!edge->subscription->drop)
+	const bool needs_copy = edge->subscription->view_count && !rows.padded;
+	if (!needs_copy && !edge->subscription->drop)
 		drain_queue(edge);
-	if (can_call_directly(edge))
+	if (!needs_copy && can_call_directly(edge))
 		call_directly(edge, rows);
 	else
 		queue_rows(edge, rows);
@@ -536,6 +534,7 @@ void edge_send(struct edge *edge, struct selection rows)
 
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
 {
+	streams_send_coalesced(edge->producer);
 	if (marker == MARKER_WATERMARK && can_call_directly(edge)) {
 		markers_take_watermark(edge, watermark);
 		return;
@@ -551,6 +550,7 @@ void edge_mark(struct edge *edge, enum marker marker, gale_time watermark)
 // A batch has room for one gap. Only those of lost input are frequent, and they can be joined.
 void edge_mark_gap(struct edge *edge, struct gap gap)
 {
+	streams_send_coalesced(edge->producer);
 	const bool lost = gap.kind == GALE_GAP_LOST;
 	if (edge->open && !lost)
 		send_or_shed(edge, true);

@@ -19,7 +19,7 @@ struct edge {
 	size_t ring_bytes; // the ring is full when its batches take this much; see edge_limit
 	unsigned most_rows; // a batch is sent when it has this many rows,
 	size_t most_view_bytes; // or when its views hold this much
-	bool in_place; // a consumer on the same lcore may read the producer's rows and views
+	bool in_place; // a consumer on the same lcore may read the producer's rows
 
 	// Owned by the producer.
 	OWN_CACHE_LINE struct batch *open;
@@ -58,6 +58,7 @@ struct selection {
 	const gale_anchor *anchors; // may be NULL on an edge that is not tracked
 	const uint16_t *picks; // indexes into rows and anchors; NULL for 0, 1, 2, ...
 	unsigned count;
+	bool padded; // GALE_VIEW_PADDING readable bytes follow each view that is not empty
 };
 
 struct edge *edge_new(const struct subscription *subscription, gale_task *producer,

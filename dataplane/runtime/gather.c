@@ -54,19 +54,54 @@ void gather_rows(const struct subscription *subscription, struct selection rows,
 	}
 }
 
+// Calling memcpy for a short text takes longer than the copy, and its choice of a size is
+// mispredicted. With padding on both sides, every short text can be copied as if it were this long.
+enum { SHORT_VIEW = 32 };
+
+static inline __attribute__((always_inline)) unsigned
+copy_views(const uint32_t *offsets, unsigned view_count, size_t step, char *rows, unsigned count,
+	   struct arena *arena, size_t limit, bool padded)
+{
+	// The compiler cannot tell that the copies leave the arena alone, so its cursor is kept
+	// here.
+	char *next = arena->next;
+	size_t room = arena->room, used = arena->used;
+	unsigned done = 0;
+	for (; done < count && (used < limit || !done); done++, rows += step) {
+		for (unsigned v = 0; v < view_count; v++) {
+			gale_text *view = (gale_text *)(rows + offsets[v]);
+			const gale_text text = *view;
+			if (__builtin_expect(text.size >= room, 0)) {
+				arena_grow(arena, text.size);
+				next = arena->next;
+				room = arena->room;
+			}
+			if (padded && __builtin_expect(text.size - 1 < SHORT_VIEW, 1))
+				memcpy(next, text.data, SHORT_VIEW);
+			else if (text.size)
+				memcpy(next, text.data, text.size);
+			view->data = next;
+			next += text.size;
+			room -= text.size;
+			used += text.size;
+		}
+	}
+	arena->next = next;
+	arena->room = room;
+	arena->used = used;
+	return done;
+}
+
 unsigned gather_views(const struct subscription *subscription, char *rows, unsigned count,
 		      struct arena *arena, size_t limit)
 {
-	for (unsigned i = 0; i < count; i++, rows += subscription->delivered.size) {
-		for (unsigned v = 0; v < subscription->view_count; v++) {
-			gale_text *view = (gale_text *)(rows + subscription->views[v]);
-			char *copy = arena_bytes(arena, view->size);
-			if (view->size)
-				memcpy(copy, view->data, view->size);
-			view->data = copy;
-		}
-		if (arena->used >= limit)
-			return i + 1;
-	}
-	return count;
+	return copy_views(subscription->views, subscription->view_count,
+			  subscription->delivered.size, rows, count, arena, limit, false);
+}
+
+unsigned gather_padded_views(const struct subscription *subscription, char *rows, unsigned count,
+			     struct arena *arena, size_t limit)
+{
+	return copy_views(subscription->views, subscription->view_count,
+			  subscription->delivered.size, rows, count, arena, limit, true);
 }

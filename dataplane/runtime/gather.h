@@ -12,6 +12,9 @@ void gather_rows(const struct subscription *subscription, struct selection rows,
 // Returns how many rows were done, at least one.
 unsigned gather_views(const struct subscription *subscription, char *rows, unsigned count,
 		      struct arena *arena, size_t limit);
+// The same, and faster, for views that are followed by their padding.
+unsigned gather_padded_views(const struct subscription *subscription, char *rows, unsigned count,
+			     struct arena *arena, size_t limit);
 
 static inline struct selection selection_slice(struct selection rows, unsigned first,
 					       unsigned count, size_t row_size)

@@ -2,8 +2,10 @@
 // The groupings: which rows of a batch go along which edge.
 #include <sys/param.h>
 
+#include <rte_byteorder.h>
 #include <rte_hash_crc.h>
 
+#include <gale/lanes.h>
 #include <gale/packet.h>
 
 #include "dataplane/runtime/gather.h"
@@ -99,6 +101,19 @@ static inline uint32_t hash_bytes(const char *bytes, size_t size, uint32_t hash)
 	return rte_hash_crc_8byte(last, hash + size);
 }
 
+// Gives the same hash, but does not branch on the size of a short text, which cannot be predicted.
+static inline uint32_t hash_padded_text(gale_text text, uint32_t hash)
+{
+	const size_t word = sizeof(uint64_t);
+	if (__builtin_expect(text.size - 1 >= 2 * word, 0))
+		return hash_bytes(text.data, text.size, hash);
+	const size_t skipped = (text.size - 1) & word, rest = text.size - skipped;
+	const uint32_t after_first = rte_hash_crc_8byte(load_word(text.data), hash);
+	hash ^= (hash ^ after_first) & -(uint32_t)(skipped / word);
+	const uint64_t last = rte_be_to_cpu_64(load_word(text.data + skipped)) >> (64 - 8 * rest);
+	return rte_hash_crc_8byte(last, hash + rest);
+}
+
 // Integers hash as 64 bits, so that sources which differ in width agree on the task.
 static inline __attribute__((always_inline)) uint32_t hash_value(gale_kind kind, const char *value,
 								 uint32_t hash)
@@ -141,10 +156,26 @@ static inline __attribute__((always_inline)) void hash_column(gale_kind kind, co
 	}
 }
 
-static void hash_field(const gale_field *field, const char *rows, size_t step, unsigned count,
-		       uint32_t *restrict hashes, bool first)
+// The rows whose keys are hashed.
+struct keyed_rows {
+	const char *first;
+	size_t step;
+	unsigned count;
+	bool padded; // as in a selection
+};
+
+static void hash_field(const gale_field *field, struct keyed_rows rows, uint32_t *restrict hashes,
+		       bool first)
 {
-	const char *values = rows + field->offset;
+	const char *values = rows.first + field->offset;
+	const size_t step = rows.step;
+	const unsigned count = rows.count;
+	if (rows.padded && gale_kind_is_view(field->kind)) {
+		for (size_t i = 0; i < count; i++, values += step)
+			hashes[i] = hash_padded_text(*(const gale_text *)values,
+						     first ? UINT32_MAX : hashes[i]);
+		return;
+	}
 	switch (field->kind) {
 	case GALE_U64:
 	case GALE_I64:
@@ -180,38 +211,39 @@ static inline uint32_t hash_end(const void *address, const void *port, const voi
 // Hashes a key whose fields are pairs: the first of each describes one end, and the second the
 // other. Each end is hashed whole, so that two addresses that swap only their ports differ. An odd
 // field at the end belongs to both.
-static void hash_symmetric_keys(const gale_field *key, unsigned key_count, const char *rows,
-				size_t step, unsigned count, uint32_t *restrict hashes)
+static void hash_symmetric_keys(const gale_field *key, unsigned key_count, struct keyed_rows rows,
+				uint32_t *restrict hashes)
 {
 	// Nearly every symmetric key is this one, and one pass over the rows takes a third as long.
 	if (is_five_tuple(key, key_count)) {
-		for (unsigned i = 0; i < count; i++, rows += step)
-			hashes[i] = hash_end(rows + key[0].offset, rows + key[2].offset,
-					     rows + key[4].offset) +
-				    hash_end(rows + key[1].offset, rows + key[3].offset,
-					     rows + key[4].offset);
+		const char *row = rows.first;
+		for (unsigned i = 0; i < rows.count; i++, row += rows.step)
+			hashes[i] = hash_end(row + key[0].offset, row + key[2].offset,
+					     row + key[4].offset) +
+				    hash_end(row + key[1].offset, row + key[3].offset,
+					     row + key[4].offset);
 		return;
 	}
 	uint32_t others[GALE_BATCH_MAX];
 	for (unsigned i = 0; i < key_count; i += 2) {
-		hash_field(&key[i], rows, step, count, hashes, i == 0);
-		hash_field(&key[MIN(i + 1, key_count - 1)], rows, step, count, others, i == 0);
+		hash_field(&key[i], rows, hashes, i == 0);
+		hash_field(&key[MIN(i + 1, key_count - 1)], rows, others, i == 0);
 	}
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = 0; i < rows.count; i++)
 		// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a key has a field
 		hashes[i] += others[i];
 }
 
-static void hash_keys(const gale_field *key, unsigned key_count, bool symmetric, const char *rows,
-		      size_t step, unsigned count, uint32_t *restrict hashes)
+static void hash_keys(const gale_field *key, unsigned key_count, bool symmetric,
+		      struct keyed_rows rows, uint32_t *restrict hashes)
 {
 	if (symmetric) {
-		hash_symmetric_keys(key, key_count, rows, step, count, hashes);
+		hash_symmetric_keys(key, key_count, rows, hashes);
 		return;
 	}
 	const gale_field *field = key; // a key has at least one
 	do
-		hash_field(field, rows, step, count, hashes, field == key);
+		hash_field(field, rows, hashes, field == key);
 	while (++field < key + key_count);
 }
 
@@ -226,7 +258,7 @@ unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetr
 			 unsigned targets)
 {
 	uint32_t hash = 0;
-	hash_keys(key, key_count, symmetric, row, 0, 1, &hash);
+	hash_keys(key, key_count, symmetric, (struct keyed_rows){ row, .count = 1 }, &hash);
 	return target_of(hash, targets);
 }
 
@@ -251,35 +283,66 @@ __attribute__((constructor)) static void list_set_bits(void)
 				set_bits[byte][found++] = bit;
 }
 
-// With two targets, eight rows make a byte of choices, and that gives each target its picks in one
-// store. Row by row, this took as long as all the rest of a hop.
-static void choose_of_two(struct gale_choices choices, const uint32_t *restrict hashes)
-{
-	uint8_t targets[GALE_BATCH_MAX];
-	for (size_t i = 0; i < choices.rows; i++)
-		targets[i] = target_of(hashes[i], 2);
+// Adding rows to their targets one by one is slow, because each must wait for the count that the
+// last may have changed. Instead, each target compares all rows' choices with itself, sixteen at a
+// time, and every eight answers give its picks in one store. That is the faster way for up to this
+// many targets.
+enum { MOST_COMPARED_TARGETS = 24 };
 
-	uint16_t *first = choices.picks, *second = first + choices.capacity;
-	size_t row = 0, seconds = 0;
-	for (; row + 8 <= choices.rows; row += 8) {
-		const uint8_t byte =
-			load_word((const char *)targets + row) * 0x0102040810204080 >> 56;
-		*(eight_picks *)(first + row - seconds) = set_bits[(uint8_t)~byte] + (uint16_t)row;
-		*(eight_picks *)(second + seconds) = set_bits[byte] + (uint16_t)row;
-		seconds += __builtin_popcount(byte);
+static inline unsigned list_rows_of(uint8_t target, const uint8_t *chosen, size_t rows,
+				    uint16_t *picks)
+{
+	uint16_t *next = picks;
+	eight_picks base = { 0 };
+	size_t row = 0;
+#pragma GCC unroll 2
+	for (; row + sizeof(gale_lanes) <= rows; row += sizeof(gale_lanes), base += 16) {
+		const uint64_t bits = gale_lane_bits(
+			(gale_lanes)(gale_lanes_at((const char *)chosen + row) == target));
+		const uint8_t low = bits, high = bits >> 8;
+		*(eight_picks *)next = set_bits[low] + base;
+		*(eight_picks *)(next + __builtin_popcount(low)) = set_bits[high] + (base + 8);
+		next += __builtin_popcountll(bits);
 	}
-	choices.counts[0] = row - seconds;
-	choices.counts[1] = seconds;
-	for (; row < choices.rows; row++)
-		pick(&choices, row, targets[row]);
+	for (; row < rows; row++) {
+		*next = row;
+		next += chosen[row] == target;
+	}
+	return next - picks;
 }
 
-static void choose_by_key(struct route *route, const char *rows, struct gale_choices choices)
+static inline void choose_by_hash(struct gale_choices choices, const uint32_t *restrict hashes)
+{
+	if (choices.targets > MOST_COMPARED_TARGETS || choices.rows < sizeof(gale_lanes)) {
+		for (unsigned i = 0; i < choices.rows; i++)
+			// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a key has a field
+			pick(&choices, i, target_of(hashes[i], choices.targets));
+		return;
+	}
+	uint8_t chosen[GALE_BATCH_MAX];
+	for (size_t i = 0; i < choices.rows; i++)
+		chosen[i] = target_of(hashes[i], choices.targets);
+	for (size_t target = 0; target < choices.targets; target++)
+		choices.counts[target] = list_rows_of(target, chosen, choices.rows,
+						      choices.picks + target * choices.capacity);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2,bmi2"), flatten)) static void
+choose_by_hash_avx2(struct gale_choices choices, const uint32_t *restrict hashes)
+{
+	choose_by_hash(choices, hashes);
+}
+#endif
+
+static void choose_by_key(struct route *route, struct selection rows, struct gale_choices choices)
 {
 	const struct subscription *subscription = route->subscription;
 	uint32_t hashes[GALE_BATCH_MAX];
-	hash_keys(subscription->key, subscription->link.fields.count, subscription->symmetric, rows,
-		  subscription->sent->size, choices.rows, hashes);
+	hash_keys(
+		subscription->key, subscription->link.fields.count, subscription->symmetric,
+		(struct keyed_rows){ rows.rows, subscription->sent->size, rows.count, rows.padded },
+		hashes);
 
 	if (subscription->grouping == GROUPING_PARTIAL_KEY) {
 		for (unsigned i = 0; i < choices.rows; i++) {
@@ -292,12 +355,12 @@ static void choose_by_key(struct route *route, const char *rows, struct gale_cho
 			route->sent[target]++;
 			pick(&choices, i, target);
 		}
-	} else if (choices.targets == 2) {
-		choose_of_two(choices, hashes);
+#ifdef __x86_64__
+	} else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
+		choose_by_hash_avx2(choices, hashes);
+#endif
 	} else {
-		for (unsigned i = 0; i < choices.rows; i++)
-			// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a key has a field
-			pick(&choices, i, target_of(hashes[i], choices.targets));
+		choose_by_hash(choices, hashes);
 	}
 }
 
@@ -321,7 +384,7 @@ static void send_picked(struct route *route, struct gale_stream *stream, struct 
 			if (stream->cursor.targets[i] - first < choices.targets)
 				pick(&choices, i, stream->cursor.targets[i] - first);
 	} else {
-		choose_by_key(route, rows.rows, choices);
+		choose_by_key(route, rows, choices);
 	}
 
 	for (unsigned target = 0; target < choices.targets; target++) {
@@ -370,15 +433,14 @@ static struct edge *deal(const struct route *route, const struct lcore *here)
 	}
 }
 
-void route_rows(struct route *route, struct gale_stream *stream, unsigned count)
+void route_rows(struct route *route, struct gale_stream *stream, struct selection rows)
 {
-	const struct selection rows = { stream->sent_rows, stream->cursor.anchors, NULL, count };
 	if (route->picks) {
 		send_picked(route, stream, rows);
 	} else if (route->edge_count == 1 || route->subscription->grouping == GROUPING_ALL) {
 		for (unsigned i = 0; i < route->edge_count; i++)
 			stream_deliver(stream, route->edges[i], rows);
-	} else if (route->dealt && count == stream->cursor.capacity) {
+	} else if (route->dealt && rows.count == stream->cursor.capacity) {
 		stream_deliver(stream, deal(route, task_lcore(stream->task)), rows);
 	} else {
 		send_shuffled(route, stream, rows);

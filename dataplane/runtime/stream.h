@@ -20,6 +20,16 @@ struct route {
 	uint32_t *pick_counts;
 };
 
+// The rows of small sends, which wait to go together before their callback ends. A send costs as
+// much as a hundred rows do, and a component may well make one for each.
+struct coalesced {
+	char *rows; // NULL until it is first needed
+	gale_anchor *anchors;
+	unsigned count, room;
+	struct arena views;
+	bool open; // this callback has made a small send already
+};
+
 struct gale_stream {
 	gale_out cursor; // an empty one, which gale_out_begin copies
 	char *sent_rows; // the cursor's rows, or a copy of them with their contexts (carry.h)
@@ -29,6 +39,11 @@ struct gale_stream {
 	struct tap *tap;
 	_Atomic(struct tap_raised *) raised; // see gale_show_raised
 
+	uint32_t *views; // the offsets of those in use, in the sent layout
+	unsigned view_count;
+	struct coalesced coalesced;
+
+	bool direct; // its subscribers have the direct grouping
 	bool internal; // its rows are updates or saved state, and no part of the task's output
 
 	uint32_t *trace; // see gale_out_end_traced
@@ -38,8 +53,15 @@ struct gale_stream {
 void stream_init(struct gale_stream *stream, gale_task *task, const struct output *output);
 void stream_destroy(struct gale_stream *stream);
 
-// After a callback: fails the run if it emitted rows that it did not send.
-void streams_check_sent(gale_task *task);
+// A send of up to this many rows is small.
+enum { FEW_ROWS = 64 };
+
+// Sends the rows that are waiting, as must be done before any marker.
+void streams_send_coalesced(gale_task *task);
+
+// At the end of a callback that has begun a gale_out, while its anchors are still valid. It fails
+// the run if the callback did not end the gale_out.
+void streams_finish(gale_task *task);
 
 static inline struct gale_stream *task_updates(gale_task *task)
 {
@@ -54,7 +76,7 @@ void stream_deliver(struct gale_stream *stream, struct edge *edge, struct select
 // Readies a route whose edges are in place. False if a custom grouping refuses.
 bool route_prepare(struct route *route, const struct gale_stream *stream);
 void route_clear(struct route *route);
-void route_rows(struct route *route, struct gale_stream *stream, unsigned count);
+void route_rows(struct route *route, struct gale_stream *stream, struct selection rows);
 
 // Which of `targets` tasks the fields grouping gives a row, laid out as `key` says.
 unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetric, const void *row,

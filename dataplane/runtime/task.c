@@ -55,6 +55,8 @@ gale_task *task_new(struct engine *engine, const struct component *component, ga
 		abort(); // it cannot fail for so few bytes
 	pthread_mutex_init(&task->report_lock, NULL);
 
+	// A copy of a frame could not take over its mbuf.
+	task->coalesces = !(component->traits & GALE_LEAVES_VIEWS);
 	task->sink = component != engine->graph->acker;
 	task->streams = gale_alloc(component->output_count + 1, sizeof *task->streams);
 	for (unsigned i = 0; i < component->output_count; i++) {
@@ -196,11 +198,23 @@ static void retry_backlogs(gale_task *task, int64_t now)
 			edge_retry(task->outputs[i]);
 }
 
+// Whether more rows can be expected for the task's partial batches before they have waited too
+// long.
+static bool expects_rows(const gale_task *task, const struct lcore *lcore)
+{
+	if (!task->worked || lcore->now - task->opened_at >= LINGER)
+		return false;
+	// A spout's next turn will be about as long as its last.
+	return !is_spout(task->component) ||
+	       (task->next == GALE_BUSY &&
+		(int64_t)gale_counter_get(&task->stats->last_at) - task->began < LINGER);
+}
+
 static void flush_open_batches(gale_task *task, struct lcore *lcore)
 {
-	if (task->worked && lcore->now - task->opened_at < LINGER) {
-		lcore->worked =
-			true; // so that the lcore does not sleep before the batches are sent
+	if (expects_rows(task, lcore)) {
+		// The lcore must not sleep before the batches are sent.
+		lcore->worked = true;
 		return;
 	}
 	for (unsigned i = 0; i < task->output_count; i++)

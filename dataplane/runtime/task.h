@@ -92,6 +92,7 @@ struct gale_task {
 	size_t inbox_size;
 	struct gale_stream *streams; // one for each output of the component, then updates
 	bool emitted_in_call; // the current callback has begun a gale_out
+	bool coalesces; // small sends may wait for others; see struct coalesced
 	struct gale_stream *discard; // see discarding_cursor
 	unsigned open_edges, backlogged_edges, blocked_edges;
 	int64_t opened_at; // when the oldest open batch was begun

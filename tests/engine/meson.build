@@ -7,6 +7,14 @@ scenarios = static_library(
   include_directories: includes,
   dependencies: deps,
 )
-unit_sources += files('flow.c', 'misuse.c', 'planner.c', 'symmetric.c', 'topology.c', 'trees.c')
+unit_sources += files(
+  'flow.c',
+  'misuse.c',
+  'planner.c',
+  'sends.c',
+  'symmetric.c',
+  'topology.c',
+  'trees.c',
+)
 unit_libraries += scenarios
 test('race', executable('race', 'race.c', link_with: scenarios, dependencies: core_dep), timeout: 300)

@@ -239,6 +239,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			     (struct tuple){ mix(tuple.value, 100 + child), .tree = tuple.tree,
 					     .other_tree = tuple.other_tree });
 		close_tuple(node->run, tuple, false);
+		if (count % 3 == 0)
+			gale_out_end(&out);
 	}
 	gale_out_end(&out);
 	return count;

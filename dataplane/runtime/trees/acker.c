@@ -151,34 +151,28 @@ static void apply_control(gale_task *task, struct acker *acker, struct update up
 	}
 }
 
-// Applies the updates at the front that are about one page, and returns how many there were.
-// Trees mostly complete in order, so one verdict covers a run of them.
+// Applies the updates at the front that one verdict can cover, and returns how many there were.
+// Which of them complete their trees cannot be predicted, so nothing branches on that.
 static unsigned apply_run(gale_task *task, struct acker *acker, const struct update *updates,
 			  unsigned count)
 {
-	const uint64_t number = root_page(updates[0].root);
+	const uint64_t first = updates[0].root / VERDICT_TREES * VERDICT_TREES;
 	struct acker_page *page =
-		pages_find(&acker->pages, number) ?: add_unless_retired(acker, updates[0].root);
+		pages_find(&acker->pages, root_page(first)) ?: add_unless_retired(acker, first);
 	if (!page)
 		return 1;
 
-	struct update run = { 0 };
+	uint64_t *values = &page->values[first % PAGE_TREES], complete = 0;
+	const bool has_parked = page->has_parked;
 	unsigned i = 0;
-	for (; i < count && updates[i].root >> PAGE_BITS == number; i++) {
-		if (page->values[updates[i].root % PAGE_TREES] ^= updates[i].value) {
-			if (page->has_parked)
-				check_parked(task, acker, page, updates[i].root);
-			continue;
-		}
-		if (updates[i].root != run.root + run.value) {
-			if (run.value)
-				add_verdict(task, acker, run);
-			run = (struct update){ updates[i].root, 0 };
-		}
-		run.value++;
+	for (uint64_t tree; i < count && (tree = updates[i].root - first) < VERDICT_TREES; i++) {
+		const uint64_t value = values[tree] ^= updates[i].value;
+		complete |= (uint64_t)!value << tree;
+		if (has_parked && value)
+			check_parked(task, acker, page, updates[i].root);
 	}
-	if (run.value)
-		add_verdict(task, acker, run);
+	if (complete)
+		add_verdict(task, acker, (struct update){ first, complete });
 	return i;
 }
 

@@ -111,6 +111,7 @@ static void add_children(gale_task *task, struct hold *hold, struct token *paren
 			continue;
 		const struct token child = { parent->root, edge_id(&task->random) };
 		parent->value ^= child.value;
+		task->trees->tokens_changed = true;
 		GALE_APPEND(hold->tokens, hold->count, child);
 		task->trees->holds.token_count++;
 	}

@@ -137,7 +137,9 @@ static inline gale_anchor start_trees(gale_task *task, uint64_t id, unsigned cou
 {
 	const gale_anchor first = trees_add_anchors(task->trees, count);
 	struct token *anchors = &task->trees->anchors[first - GALE_BATCH_MAX];
-	for (unsigned done = 0; done < count;)
+	if (count == 1)
+		start_in_page(task, id, 1, anchors);
+	for (unsigned done = 0; count > 1 && done < count;)
 		done += start_in_page(task, id + done, count - done, anchors + done);
 	return first;
 }
@@ -169,7 +171,8 @@ static inline gale_anchor track(gale_task *task, uint64_t id, unsigned count)
 	return start_trees(task, id, count);
 }
 
-gale_anchor gale_track(gale_task *task, uint64_t id)
+// With all inlined and a count of one, no loop is left.
+__attribute__((flatten)) gale_anchor gale_track(gale_task *task, uint64_t id)
 {
 	return track(task, id, 1);
 }
@@ -200,14 +203,12 @@ static void park_tree(gale_task *task, struct root_page *page, unsigned index)
 		holds_park_join(task, page->trees[index].id);
 }
 
-// For trees that are being resolved.
-static void unpark_trees(gale_task *task, struct root_page *page, unsigned first, unsigned count)
+// For a tree that is being resolved.
+static void unpark_tree(gale_task *task, struct root_page *page, unsigned index)
 {
-	for (unsigned i = first; page->parked_count && i < first + count; i++) {
-		page->parked_count -= page->parked[i];
-		task->trees->roots.parked -= page->parked[i];
-		page->parked[i] = false;
-	}
+	page->parked_count -= page->parked[index];
+	task->trees->roots.parked -= page->parked[index];
+	page->parked[index] = false;
 }
 
 // A spout that has set a timer, and waits for it, is not called sooner because a tree was resolved.
@@ -218,7 +219,7 @@ static bool waits_for_timer(const gale_task *task)
 
 static void fail_tree(gale_task *task, struct root_page *page, struct tree *tree, gale_failure why)
 {
-	unpark_trees(task, page, tree - page->trees, 1);
+	unpark_tree(task, page, tree - page->trees);
 	tree->renewed = 0;
 	task->trees->roots.pending--;
 	if (is_spout(task->component)) {
@@ -241,26 +242,34 @@ static ack_callback *ack_of(const gale_task *task)
 	return task->defers_acks ? barrier_defer_ack : task->type->ack;
 }
 
-static void ack_trees(gale_task *task, struct root_page *page, unsigned first, unsigned count)
+static void ack_join(gale_task *task, uint64_t id)
 {
-	ack_callback *const ack = ack_of(task);
-	const bool spout = is_spout(task->component);
-	struct tree *tree = page->trees + first, *const end = tree + count;
-	unpark_trees(task, page, first, count);
+	holds_resolve_join(task, id, NULL);
+}
 
-	while (tree < end) {
+// Bit i of `complete` stands for tree first + i.
+static void ack_trees(gale_task *task, struct root_page *page, unsigned first, uint64_t complete)
+{
+	const bool spout = is_spout(task->component);
+	ack_callback *const ack = spout ? ack_of(task) : ack_join;
+	struct tree *const trees = page->trees + first;
+	for (uint64_t bits = complete; bits && page->parked_count; bits &= bits - 1)
+		unpark_tree(task, page, first + __builtin_ctzll(bits));
+
+	while (complete) {
 		// Trees that began in one callback have the same latency, and are recorded
 		// together.
-		const int64_t born = tree->born;
+		const int64_t born = trees[__builtin_ctzll(complete)].born;
 		unsigned acked = 0;
-		for (; tree < end && tree->born == born; tree++) {
+		for (; complete; complete &= complete - 1) {
+			struct tree *tree = &trees[__builtin_ctzll(complete)];
+			if (tree->born != born)
+				break;
 			if (!tree->renewed)
 				continue;
 			tree->renewed = 0;
 			acked++;
-			if (!spout)
-				holds_resolve_join(task, tree->id, NULL);
-			else if (ack)
+			if (ack)
 				ack(task, tree->id);
 		}
 		page->pending -= acked;
@@ -280,7 +289,7 @@ static void apply_verdict(gale_task *task, struct update verdict)
 	const unsigned index = verdict.root % PAGE_TREES;
 	struct tree *tree = &page->trees[index];
 	if (update_kind(verdict) == UPDATE_XOR)
-		ack_trees(task, page, index, MIN(verdict.value, PAGE_TREES - index));
+		ack_trees(task, page, index / VERDICT_TREES * VERDICT_TREES, verdict.value);
 	else if (tree->renewed && update_kind(verdict) == UPDATE_FAIL)
 		fail_tree(task, page, tree, failure_unpack(update_argument(verdict)));
 	else if (tree->renewed && update_kind(verdict) == UPDATE_PARK)

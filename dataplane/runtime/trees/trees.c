@@ -149,19 +149,50 @@ void trees_branch(gale_task *task, struct selection rows, struct token *tokens)
 		tokens[i] = (struct token){ parent ? parent->root : 0, id };
 	}
 	task->random = random;
+	task->trees->tokens_changed = true;
 }
 
-void trees_share_roots(gale_task *task, struct selection rows, struct token *tokens)
+// The parents of the rows if each has its own and they lie side by side, else NULL.
+static struct token *consecutive_parents(struct parents parents, struct selection rows)
+{
+	if (rows.picks)
+		return NULL;
+	const gale_anchor first = rows.anchors[0];
+	gale_anchor differs = 0;
+	for (gale_anchor i = 0; i < rows.count; i++)
+		differs |= rows.anchors[i] ^ (first + i);
+	if (differs)
+		return NULL;
+	if ((uint64_t)first + rows.count <= parents.input_count)
+		return &parents.inputs[first];
+	if ((uint64_t)(first - GALE_BATCH_MAX) + rows.count <= parents.other_count)
+		return &parents.others[first - GALE_BATCH_MAX];
+	return NULL;
+}
+
+struct token *trees_lend(gale_task *task, struct selection rows, gale_task *consumer)
 {
 	const struct parents parents = parents_of(task);
+	consumer->trees->tokens_changed = false;
+	struct token *tokens = consecutive_parents(parents, rows);
+	if (tokens)
+		return tokens;
+	tokens = consumer->trees->inbox;
 	for (unsigned i = 0; i < rows.count; i++) {
 		const struct token *parent = parent_of(task, parents, rows, i);
 		tokens[i] = (struct token){ parent ? parent->root : 0, 0 };
 	}
+	return tokens;
 }
 
-void trees_merge_back(gale_task *task, struct selection rows, const struct token *tokens)
+void trees_take_back(gale_task *task, struct selection rows, const gale_task *consumer,
+		     const struct token *tokens)
 {
+	if (!consumer->trees->tokens_changed)
+		return;
+	task->trees->tokens_changed = true;
+	if (tokens != consumer->trees->inbox)
+		return;
 	const struct parents parents = parents_of(task);
 	for (unsigned i = 0; i < rows.count; i++) {
 		struct token *parent = parent_of(task, parents, rows, i);
@@ -223,5 +254,6 @@ void gale_fail_row(gale_task *task, unsigned row)
 		trees_fail(task, &task->tokens[row], 1, (gale_failure){ GALE_FAILED, task->id });
 		// An id that nobody acks, so that no order of updates completes the tree.
 		task->tokens[row].value ^= edge_id(&task->random);
+		task->trees->tokens_changed = true;
 	}
 }

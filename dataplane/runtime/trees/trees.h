@@ -71,6 +71,7 @@ struct trees {
 	int64_t renew_queues_at;
 	struct roots roots;
 	struct holds holds;
+	bool tokens_changed; // since trees_lend; most consumers add no child that is queued
 	struct token inbox[GALE_BATCH_MAX]; // the tokens of the rows of a direct call
 };
 
@@ -84,10 +85,11 @@ void trees_end(gale_task *task); // sends its last updates
 // Gives each row a new edge id in the tree of its anchor.
 void trees_branch(gale_task *task, struct selection rows, struct token *tokens);
 // Rows that are executed by a direct call need no edge ids or updates, since their parents cannot
-// be acked before them. Their tokens get only the parents' roots, and afterwards the ids of their
-// own children are merged back into the parents.
-void trees_share_roots(gale_task *task, struct selection rows, struct token *tokens);
-void trees_merge_back(gale_task *task, struct selection rows, const struct token *tokens);
+// be acked before them. The consumer borrows the parents' tokens, or tokens with their roots, and
+// afterwards the ids of the children that it has added are merged back into the parents.
+struct token *trees_lend(gale_task *task, struct selection rows, gale_task *consumer);
+void trees_take_back(gale_task *task, struct selection rows, const gale_task *consumer,
+		     const struct token *tokens);
 // Acks tokens.
 void trees_release(struct trees *trees, const struct token *tokens, size_t count);
 // Sends all that a callback has done to trees.

@@ -12,6 +12,7 @@
 enum {
 	PAGE_BITS = 9,
 	PAGE_TREES = 1 << PAGE_BITS,
+	VERDICT_TREES = 64,
 	SERIAL_BITS = 34,
 	INCARNATION_BITS = 12,
 	OWNER_SHIFT = SERIAL_BITS + INCARNATION_BITS,
@@ -23,9 +24,8 @@ enum {
 #define PAGE_SERIAL_MASK ((UINT64_C(1) << (SERIAL_BITS - PAGE_BITS)) - 1)
 
 enum update_kind {
-	// The value is XORed into the tree's entry. In a verdict from the acker, it is the number
-	// of
-	// trees from this root on that are complete.
+	// The value is XORed into the tree's entry. In a verdict from the acker, the root is a
+	// multiple of VERDICT_TREES, and bit i of the value says that tree root + i is complete.
 	UPDATE_XOR,
 	// The rest are control updates. The acker passes the first two on to the owner.
 	UPDATE_FAIL, // the argument is a packed gale_failure
