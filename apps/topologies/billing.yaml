@@ -36,28 +36,27 @@ bolts:
     column: prefix
     add: {customer: customer}
   from_customer: {<<: *by_address, key: src, miss: drop}
-  inbound:
-    type: project
-    from: to_customer
-    keep: [time, customer]
-    compute: {bits_in: bytes * 8, bits_out: bytes * 0}
-  outbound:
-    type: project
-    from: from_customer
-    keep: [time, customer]
-    compute: {bits_in: bytes * 0, bits_out: bytes * 8}
 
-  rates:
+  totals_in: &totals
     type: aggregate
-    from: [inbound, outbound]
+    from: to_customer
     by: [customer]
     window: "${sample}"
-    compute: {rate_in: rate(bits_in), rate_out: rate(bits_out)}
+    compute: {speed: rate(bytes)}
+  totals_out: {<<: *totals, from: from_customer}
+  inbound: {type: project, from: totals_in, compute: {bits_in: speed * 8, bits_out: speed * 0}}
+  outbound: {type: project, from: totals_out, compute: {bits_in: speed * 0, bits_out: speed * 8}}
   # A late row would be a second sample of the same five minutes.
-  on_time: {type: filter, from: rates, where: not late}
-  percentiles:
+  on_time: {type: filter, from: [inbound, outbound], where: not late}
+  rates:
     type: aggregate
     from: on_time
+    by: [customer]
+    window: "${sample}"
+    compute: {rate_in: sum(bits_in), rate_out: sum(bits_out)}
+  percentiles:
+    type: aggregate
+    from: rates
     by: [customer]
     window: "${period}"
     time_zone: "${time_zone}"

@@ -20,6 +20,7 @@ enum {
 	HELD_FRACTION = 16, // of the budget, if that is less
 	FIRST_CAPACITY = 64,
 	STEP = 1024, // packets merged at a time
+	ROW_COST = 16, // as many packets take as long to merge as a row does to be passed on
 };
 
 struct peak_options {
@@ -75,6 +76,7 @@ struct peak {
 	struct peak_port **ports; // by number; NULL for one that has had no packet
 	size_t port_count, held_max;
 	int64_t watermark;
+	bool behind; // packets before the watermark are still to be merged
 	gale_account account;
 	gale_counter *out_of_order;
 	struct peak_cursor {
@@ -104,13 +106,6 @@ static inline void push(struct peak *peak, struct peak_queue *queue, struct peak
 	if (queue->tail - queue->head == queue->capacity)
 		grow(peak, queue);
 	*entry_at(queue, queue->tail++) = entry;
-}
-
-static void emit(gale_task *task, struct peak_row row)
-{
-	gale_out out = gale_out_begin(task, 0);
-	GALE_EMIT(&out, GALE_UNANCHORED, row);
-	gale_out_end(&out);
 }
 
 // Slides the port's slot over a run's packets up to the time `last`, but over at most STEP of them,
@@ -164,21 +159,21 @@ static struct peak_queue *earliest_run(struct peak_port *port, int64_t limit, in
 }
 
 // Emits a row for about STEP of a port's packets that are earlier than `limit`, and all in one
-// window. Returns false if there was none.
-static bool merge(gale_task *task, struct peak_port *port, int64_t limit)
+// window. Returns how many they were.
+static size_t merge(struct peak *peak, gale_out *out, struct peak_port *port, int64_t limit)
 {
-	struct peak *peak = gale_state(task);
 	const int64_t window = peak->options->window;
 	int64_t second;
 	struct peak_queue *run = earliest_run(port, limit, &second);
 	if (!run)
-		return false;
+		return 0;
 	struct peak_row row = { { entry_at(run, run->head)->time }, .port = port->number };
 	limit = MIN(limit, gale_after(row.time.ns, window - row.time.ns % window));
-	for (size_t done = 0; run && done < STEP; run = earliest_run(port, limit, &second))
+	size_t done = 0;
+	for (; run && done < STEP; run = earliest_run(port, limit, &second))
 		done += slide(peak, port, run, MIN(second, limit - 1), &row);
-	emit(task, row);
-	return true;
+	GALE_EMIT(out, GALE_UNANCHORED, row);
+	return done;
 }
 
 static struct peak_port *port_of(struct peak *peak, uint16_t number)
@@ -210,6 +205,10 @@ static inline struct peak_queue *run_for(struct peak_port *port, int64_t time)
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct peak *peak = gale_state(task);
+	// If packets came faster than they are merged, the watermark would never be passed on.
+	if (peak->behind)
+		return 0;
+	gale_out out = gale_out_begin(task, 0);
 	struct peak_port *port = NULL;
 	for (const struct peak_packet *packet = rows, *end = packet + count; packet < end;
 	     packet++) {
@@ -219,33 +218,44 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		struct peak_queue *run = too_late ? NULL : run_for(port, packet->time.ns);
 		if (!run) { // it counts towards the mean, and is a burst of its own
 			gale_count(peak->out_of_order, 1);
-			emit(task,
-			     (struct peak_row){ packet->time, packet->behind, packet->line_bytes, 1,
-						packet->line_bytes, packet->port });
+			GALE_EMIT(&out, GALE_UNANCHORED,
+				  (struct peak_row){ packet->time, packet->behind,
+						     packet->line_bytes, 1, packet->line_bytes,
+						     packet->port });
 			continue;
 		}
 		push(peak, run, (struct peak_entry){ packet->time.ns, packet->line_bytes });
 		if (++port->held >= peak->held_max)
-			merge(task, port, INT64_MAX);
+			merge(peak, &out, port, INT64_MAX);
 	}
+	gale_out_end(&out);
 	return count;
 }
 
 // Merges all packets before `limit`. Returns false if it had to yield first.
 static bool merge_ports(gale_task *task, int64_t limit)
 {
-	const struct peak *peak = gale_state(task);
-	for (size_t i = 0; i < peak->port_count; i++)
-		while (peak->ports[i] && merge(task, peak->ports[i], limit))
-			if (gale_should_yield(task))
-				return false;
-	return true;
+	struct peak *peak = gale_state(task);
+	gale_out out = gale_out_begin(task, 0);
+	size_t i = 0;
+	for (size_t cost = 0; i < peak->port_count;) {
+		const size_t merged = peak->ports[i] ? merge(peak, &out, peak->ports[i], limit) : 0;
+		i += !merged;
+		if (!merged || (cost += merged + ROW_COST) < STEP)
+			continue;
+		if (gale_out_blocked(&out) || gale_should_yield(task))
+			break;
+		cost = 0;
+	}
+	gale_out_end(&out);
+	return i == peak->port_count;
 }
 
 static gale_step resume(gale_task *task)
 {
-	const struct peak *peak = gale_state(task);
-	if (!merge_ports(task, peak->watermark))
+	struct peak *peak = gale_state(task);
+	peak->behind = !merge_ports(task, peak->watermark);
+	if (peak->behind)
 		return GALE_BUSY;
 	gale_advance(task, (gale_time){ peak->watermark });
 	return GALE_WAITING;
@@ -268,6 +278,7 @@ static gale_step flush(gale_task *task)
 		return GALE_BUSY;
 	gale_advance(task, (gale_time){ peak->watermark });
 	peak->watermark = INT64_MIN;
+	peak->behind = false;
 	for (size_t i = 0; i < peak->port_count; i++) {
 		struct peak_port *port = peak->ports[i];
 		if (port) {

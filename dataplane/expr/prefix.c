@@ -304,13 +304,18 @@ size_t gale_prefix_map_bytes(const gale_prefix_map *map)
 	return map->count * sizeof(uint32_t);
 }
 
+// `header` is the node or a copy of it.
+static inline size_t index_for_ip4(const struct prefix_node *header, const gale_ip *ip)
+{
+	const int64_t distance = (int64_t)(uint32_t)address_of(ip) - (int64_t)header->base;
+	const int64_t slot = (distance >> header->shift) + 1;
+	return MIN(MAX(slot, 0), header->last);
+}
+
 static inline const uint32_t *slot_for(const struct prefix_node *node, const gale_ip *ip, bool is4)
 {
-	if (is4) {
-		int64_t distance = (int64_t)(uint32_t)address_of(ip) - (int64_t)node->base;
-		int64_t slot = (distance >> node->shift) + 1;
-		return &node->slots[MIN(MAX(slot, 0), node->last)];
-	}
+	if (is4)
+		return &node->slots[index_for_ip4(node, ip)];
 	address wanted = address_of(ip);
 	address offset = (wanted - node->base) >> node->shift;
 	uint32_t slot = offset < node->last ? (uint32_t)offset + 1 : node->last;
@@ -343,30 +348,38 @@ void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t
 	uint16_t pending[GALE_BATCH_MAX];
 	const struct prefix_node *root4 = node_at(map, map->roots[true]);
 	const struct prefix_node *root6 = node_at(map, map->roots[false]);
-	for (unsigned i = 0; i < count; i++) {
+	const struct prefix_node header4 = *root4; // which stays in registers
+	for (size_t i = 0; i < count; i++) {
 		const gale_ip *ip = (const gale_ip *)((const char *)ips + i * stride);
-		slots[i] = gale_ip_is4(ip)         ? slot_for(root4, ip, true)
+		slots[i] = __builtin_expect(gale_ip_is4(ip), 1)
+				   ? &root4->slots[index_for_ip4(&header4, ip)]
 			   : gale_ip_is_mapped(ip) ? slot_for_mapped(map, ip)
 						   : slot_for(root6, ip, false);
 		__builtin_prefetch(slots[i]);
-		pending[i] = (uint16_t)i;
 	}
-	while (count > 0) {
-		unsigned left = 0;
-		for (unsigned i = 0; i < count; i++) {
-			uint32_t slot = *slots[i];
-			found[pending[i]] = slot;
-			pending[left] = pending[i];
-			left += slot >= NODE_BIT;
-		}
-		count = left;
-		for (unsigned i = 0; i < count; i++)
+	uint32_t any = 0;
+	for (size_t i = 0; i < count; i++)
+		any |= found[i] = *slots[i];
+	size_t left = 0;
+	for (size_t i = 0; any >= NODE_BIT && i < count; i++) {
+		pending[left] = (uint16_t)i;
+		left += found[i] >= NODE_BIT;
+	}
+	while ((count = left) > 0) {
+		for (size_t i = 0; i < count; i++)
 			__builtin_prefetch(node_at(map, found[pending[i]]));
-		for (unsigned i = 0; i < count; i++) {
+		for (size_t i = 0; i < count; i++) {
 			const gale_ip *ip =
 				(const gale_ip *)((const char *)ips + pending[i] * stride);
 			slots[i] = slot_for(node_at(map, found[pending[i]]), ip, gale_ip_is4(ip));
 			__builtin_prefetch(slots[i]);
+		}
+		left = 0;
+		for (size_t i = 0; i < count; i++) {
+			const uint16_t row = pending[i];
+			found[row] = *slots[i];
+			pending[left] = row;
+			left += found[row] >= NODE_BIT;
 		}
 	}
 }

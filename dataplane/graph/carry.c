@@ -81,8 +81,9 @@ static bool has_several_senders(const struct component *component)
 {
 	const struct subscription *input = component->inputs[0];
 	const bool paired = input->grouping == GROUPING_LOCAL_OR_SHUFFLE;
+	const bool one_reads = node_of(input->source)->shares_files && input->source->order_matters;
 	return component->input_count > 1 ||
-	       input->source->tasks.count > (paired ? component->tasks.count : 1);
+	       (!one_reads && input->source->tasks.count > (paired ? component->tasks.count : 1));
 }
 
 static bool key_includes(gale_list key, gale_list part)

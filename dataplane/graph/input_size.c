@@ -38,6 +38,7 @@ void gale_declare_files(gale_node *node, gale_list paths, int64_t passes)
 {
 	const struct settings *settings = &node->topology->settings;
 	const unsigned width = gale_width(node);
+	node->shares_files = true;
 	if (settings->cores || settings->lcores || settings->width || width <= LEAST_TASKS)
 		return;
 	const uint64_t per_task = howmany(BYTES_PER_TASK, MIN(MAX(passes, 1), BYTES_PER_TASK));

@@ -81,6 +81,7 @@ struct gale_node {
 	const char *remark; // from gale_declare_remark, or NULL
 	const struct gale_calendar *calendar; // from gale_declare_calendar, or NULL
 	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
+	bool shares_files; // from gale_declare_files
 	bool keyed, symmetric;
 	gale_list key; // from gale_declare_key; with `input_keys`, that of the first input
 	gale_list *input_keys; // from gale_declare_input_key, or NULL

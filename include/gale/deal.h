@@ -10,6 +10,7 @@ GALE_API bool gale_declare_deal(gale_node *node, const char *option, gale_list a
 
 // In the declare of a GALE_REPLICATED spout whose tasks share these files or folders, and read them
 // so many times: runs fewer tasks if the input is small, unless the user has chosen the cores.
+// Where gale_order_matters, only the first of its tasks may emit, so that nothing has to be merged.
 GALE_API void gale_declare_files(gale_node *node, gale_list paths, int64_t passes);
 
 // In open: gives this task's share, whose items point into `all`. Free it with gale_hand_free.

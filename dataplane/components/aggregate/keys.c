@@ -2,7 +2,10 @@
 // Works out key and row layouts, and converts keys between rows and the table's format.
 #include <sys/param.h>
 
+#include "../copies.h"
 #include "layout.h"
+
+enum { LONGEST_SPAN = 64 };
 
 static bool is_single_view(const struct key_layout *key)
 {
@@ -56,6 +59,26 @@ static uint32_t find_whole_key(const struct key_layout *key, const uint32_t *off
 	return start;
 }
 
+static void find_spans(struct row_layout *layout, const struct key_layout *key)
+{
+	layout->span_count = 0;
+	struct key_span *last = NULL;
+	for (uint32_t in_key = 0; !key->views && in_key < key->size;) {
+		unsigned k = 0;
+		while (key->parts[k].offset != in_key)
+			k++;
+		const struct key_span span = { in_key, layout->keys[k], key->parts[k].size };
+		in_key += span.size;
+		if (span.in_row == ABSENT)
+			last = NULL;
+		else if (last && last->in_row + last->size == span.in_row &&
+			 last->size + span.size <= LONGEST_SPAN)
+			last->size += span.size;
+		else
+			*(last = &layout->spans[layout->span_count++]) = span;
+	}
+}
+
 void row_layout_init_keys(struct row_layout *layout, const gale_schema *schema,
 			  const struct key_layout *key)
 {
@@ -64,6 +87,7 @@ void row_layout_init_keys(struct row_layout *layout, const gale_schema *schema,
 	for (unsigned i = 0; i < key->count; i++)
 		layout->keys[i] = offset_of(schema, key->parts[i].name);
 	layout->whole_key = find_whole_key(key, layout->keys);
+	find_spans(layout, key);
 }
 
 void row_layout_init(struct row_layout *layout, enum row_form form, const gale_schema *schema,
@@ -109,6 +133,15 @@ static void copy_column(char *to, size_t to_stride, const char *from, size_t fro
 	for (unsigned i = 0; i < count; i++)                                                       \
 	memcpy(to + i * to_stride, from + i * from_stride, size)
 	WITH_SIZE(size, COPY)
+}
+
+static void copy_span(char *to, size_t to_stride, const char *from, size_t from_stride, size_t size,
+		      unsigned count)
+{
+#define COPY_SPAN(piece)                                                                           \
+	for (unsigned i = 0; i < count; i++)                                                       \
+	copy_pieces(to + i * to_stride, from + i * from_stride, size, piece)
+	WITH_PIECE(size, COPY_SPAN)
 }
 
 void write_constant(const struct row_layout *to, uint32_t offset, const void *value, size_t size,
@@ -164,9 +197,10 @@ struct key_array keys_read(const struct key_layout *key, const struct row_layout
 		return (struct key_array){ buffer->data, sizeof(gale_text) };
 	}
 	char *keys = gale_buffer_room(buffer, (size_t)count * key->size);
-	for (unsigned k = 0; k < key->count; k++)
-		copy_column(keys + key->parts[k].offset, key->size, rows + from->keys[k],
-			    from->stride, key->parts[k].size, count);
+	for (const struct key_span *span = from->spans; span < from->spans + from->span_count;
+	     span++)
+		copy_span(keys + span->in_key, key->size, rows + span->in_row, from->stride,
+			  span->size, count);
 	return (struct key_array){ keys, key->size };
 }
 
@@ -203,20 +237,19 @@ void keys_write(const struct key_layout *key, const gale_table *table, void *con
 					   rows + i * stride);
 		return;
 	}
-	for (unsigned k = 0; k < key->count; k++) {
-		const struct key_part *part = &key->parts[k];
-		if (!table) {
-			write_constant(to, to->keys[k], part->view ? (const void *)&empty : zeros,
-				       size_in_row(part), rows, count);
-		} else if (to->keys[k] != ABSENT) {
-			const char *first = gale_table_key(table, states[0]);
-			ptrdiff_t from_state = first + part->offset - (const char *)states[0];
-			char *column = rows + to->keys[k];
-#define SCATTER(size)                                                                              \
+	for (unsigned k = 0; !table && k < key->count; k++)
+		write_constant(to, to->keys[k], key->parts[k].view ? (const void *)&empty : zeros,
+			       size_in_row(&key->parts[k]), rows, count);
+	for (const struct key_span *span = to->spans; table && span < to->spans + to->span_count;
+	     span++) {
+		const char *first = gale_table_key(table, states[0]);
+		const ptrdiff_t from_state = first + span->in_key - (const char *)states[0];
+		const size_t size = span->size;
+		char *column = rows + span->in_row;
+#define SCATTER(piece)                                                                             \
 	for (unsigned i = 0; i < count; i++)                                                       \
-	memcpy(column + i * stride, (const char *)states[i] + from_state, size)
-			WITH_SIZE(part->size, SCATTER)
-		}
+	copy_pieces(column + i * stride, (const char *)states[i] + from_state, size, piece)
+		WITH_PIECE(size, SCATTER)
 	}
 }
 

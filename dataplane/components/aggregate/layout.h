@@ -33,6 +33,11 @@ struct row_layout {
 	size_t stride;
 	uint32_t keys[MAX_KEYS];
 	uint32_t whole_key; // where a row holds the key in the table's format, or ABSENT
+	// For a key without views: the runs of its fields that are also neighbours in the row.
+	struct key_span {
+		uint32_t in_key, in_row, size;
+	} spans[MAX_KEYS];
+	unsigned span_count;
 	uint32_t values[MAX_ACCUMULATORS]; // by accumulator; by result in RESULT_ROWS
 	uint16_t pick_columns[MAX_RESULTS * MAX_ARGUMENTS]; // the fields of all picks, in USER_ROWS
 	uint32_t time, behind, late, overflow, partial, lossy, reason;

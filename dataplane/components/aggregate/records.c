@@ -284,6 +284,36 @@ static void update_record(struct aggregator *self, struct record *record, int64_
 		wheel_insert(self, record);
 }
 
+// Adds rows from `row` on for as long as each is on time, is the latest of an open record, and ends
+// none. Nearly all are, and for those this has the effect of is_over and update_record, with its
+// limits in registers. Returns the first row that it has not added.
+static unsigned extend_records(const struct aggregator *self, const char *rows, void *const *states,
+			       unsigned row, unsigned count)
+{
+	const struct row_layout *from = &self->input;
+	const size_t stride = from->stride, offset = self->plan->state_size;
+	const char *times = rows + from->time;
+	const char *behinds = from->behind == ABSENT ? times : rows + from->behind;
+	const uint64_t keep_behind = from->behind == ABSENT ? 0 : UINT64_MAX;
+	const uint64_t idle = self->records->idle, max_age = self->records->max_age;
+	const uint64_t most_rows = (uint64_t)self->plan->rows - 2;
+	const int64_t watermark = self->watermark;
+	for (; row < count; row++) {
+		struct record *record = (struct record *)((char *)states[row] + offset);
+		const int64_t time = *(const int64_t *)(times + row * stride);
+		if (*(const uint64_t *)(behinds + row * stride) & keep_behind || time < watermark ||
+		    !record->next || rows_of(record) - 1 >= most_rows || time < record->last ||
+		    time >= record->deadline || (uint64_t)time - (uint64_t)record->last >= idle ||
+		    (uint64_t)time - (uint64_t)record->first >= max_age)
+			break;
+		record->rows_and_bucket += BUCKETS;
+		record->last = time;
+		record->deadline =
+			MAX(record->deadline, MIN(time_after(time, idle), record->age_limit));
+	}
+	return row;
+}
+
 // Rows are folded together as late as possible: when a record ends, or at the end of the burst.
 struct record_burst {
 	const char *rows;
@@ -312,7 +342,11 @@ static bool add_burst(struct aggregator *self, gale_out *out, const char *rows, 
 		return false;
 
 	int64_t time = self->watermark, now = time;
+	const bool extends = !self->by_clock && !self->tracked && self->plan->rows != 1;
 	for (unsigned i = 0; i < count; i++) {
+		// The last row is left to the general case, which sets `time` and `now`.
+		if (extends)
+			i = extend_records(self, rows, burst.states, i, count - 1);
 		struct record *record = record_of(self, burst.states[i]);
 		if (!self->by_clock) {
 			time = *(const int64_t *)(rows + i * from->stride + from->time);

@@ -257,19 +257,20 @@ static inline void prefetch_headers(const gale_frame *frame)
 // Like gale_decode_key_through, but it also fills the fields of the headers, and opens no tunnel.
 GALE_ALWAYS_INLINE const uint8_t *decode_headers(const gale_frame *frame,
 						 const gale_tunnels *tunnels,
-						 struct packet_row *row, uint32_t *length)
+						 struct packet_row *row, uint32_t *length,
+						 unsigned wants)
 {
 	const uint8_t *ip = gale_read_outer(frame, &row->key, length);
 	if (!ip || (tunnels && gale_may_be_tunnel(tunnels, &row->key)))
 		return NULL;
-	return row_describe_common(row, frame, ip, *length) ? ip : NULL;
+	return row_describe_common(row, frame, ip, *length, wants) ? ip : NULL;
 }
 
-// The hot loop. Without `headers` and `of_frames`, which is a part of WANTS_OF_FRAMES, it
-// writes only the first cache line of each row. It stops at a frame that the fast path declines or
-// that is late. Returns how many rows it wrote.
+// The hot loop. It writes the first cache line of each row, and the groups of fields in `headers`
+// and in `of_frames`, which is a part of WANTS_OF_FRAMES. It stops at a frame that the fast path
+// declines or that is late. Returns how many rows it wrote.
 GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
-					   struct packets_cursor *cursor, bool headers,
+					   struct packets_cursor *cursor, unsigned headers,
 					   unsigned of_frames, bool selects,
 					   const gale_tunnels *tunnels)
 {
@@ -287,7 +288,7 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 		const uint32_t wire = at.frame->wire;
 		uint32_t length = 0;
 		const uint8_t *ip =
-			headers ? decode_headers(at.frame, tunnels, row, &length)
+			headers ? decode_headers(at.frame, tunnels, row, &length, headers)
 				: gale_decode_key_through(at.frame, tunnels, &row->key, &length);
 		if (__builtin_expect(!ip || time < watermark, 0))
 			break;
@@ -315,16 +316,19 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 static __attribute__((noinline)) uint32_t convert_all_common(struct packets_emitter *emitter,
 							     struct packets_cursor *cursor)
 {
-	return convert_common(emitter, cursor, false, 0, false, NULL);
+	return convert_common(emitter, cursor, 0, 0, false, NULL);
 }
 
 static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_emitter *emitter,
 							       struct packets_cursor *cursor)
 {
 	const gale_tunnels *tunnels = emitter->options->tunnels;
-	return emitter->selects || tunnels
-		       ? convert_common(emitter, cursor, true, 0, emitter->selects, tunnels)
-		       : convert_common(emitter, cursor, true, 0, false, NULL);
+	if (emitter->selects || tunnels)
+		return convert_common(emitter, cursor, ~WANTS_OF_FRAMES, 0, emitter->selects,
+				      tunnels);
+	return emitter->wants == WANTS_HEADERS
+		       ? convert_common(emitter, cursor, WANTS_HEADERS, 0, false, NULL)
+		       : convert_common(emitter, cursor, ~WANTS_OF_FRAMES, 0, false, NULL);
 }
 
 // Forwarding wants nothing but WANTS_FRAME.
@@ -332,13 +336,13 @@ static __attribute__((noinline)) uint32_t convert_with_frames(struct packets_emi
 							      struct packets_cursor *cursor)
 {
 	const gale_tunnels *tunnels = emitter->options->tunnels;
-	const bool headers = emitter->wants & ~WANTS_OF_FRAMES;
+	const unsigned headers = emitter->wants & ~WANTS_OF_FRAMES ? ~WANTS_OF_FRAMES : 0;
 	if (headers || emitter->selects || tunnels)
 		return convert_common(emitter, cursor, headers, WANTS_OF_FRAMES, emitter->selects,
 				      tunnels);
 	return emitter->wants == WANTS_FRAME
-		       ? convert_common(emitter, cursor, false, WANTS_FRAME, false, NULL)
-		       : convert_common(emitter, cursor, false, WANTS_OF_FRAMES, false, NULL);
+		       ? convert_common(emitter, cursor, 0, WANTS_FRAME, false, NULL)
+		       : convert_common(emitter, cursor, 0, WANTS_OF_FRAMES, false, NULL);
 }
 
 // Returns how many rows it wrote. Rows may be shorter than struct packet_row, but each is written
@@ -365,7 +369,7 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 			else if (plain)
 				made += convert_all_common(emitter, &cursor);
 			else
-				made += convert_common(emitter, &cursor, false, 0, emitter->selects,
+				made += convert_common(emitter, &cursor, 0, 0, emitter->selects,
 						       tunnels);
 			if (cursor.frame == cursor.end)
 				break;

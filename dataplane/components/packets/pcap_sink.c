@@ -8,7 +8,7 @@
 #include "recorder.h"
 
 #define LIVE_MAX_SIZE (INT64_C(1) << 30)
-enum { LIVE_FILES = 8, QUEUE = 8, SNAP_LENGTH_MAX = 256 << 10 };
+enum { LIVE_FILES = 8, QUEUE = 8, SNAP_LENGTH_MAX = 256 << 10, BYTES_AHEAD = 2048 };
 
 #define OPTION(...) GALE_OPTION(struct pcap_options, __VA_ARGS__)
 
@@ -152,29 +152,70 @@ static inline int64_t integer_or(const void *row, const gale_field *field, int64
 	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : fallback;
 }
 
-static void add_packet(const struct pcap_options *options, const struct pcap_input *layout,
-		       const void *row, gale_buffer *to)
+// Where the rows have no such field, this reads `fallback` for each of them.
+struct pcap_column {
+	const char *value;
+	size_t stride;
+};
+
+static struct pcap_column column_or(const char *rows, size_t stride, const gale_field *field,
+				    const void *fallback)
 {
-	const gale_bytes frame = *(const gale_bytes *)gale_field_in(row, layout->frame);
-	const uint32_t captured = MIN(frame.size, (size_t)options->snap_length);
-	const size_t size = entry_size(options->key_size, captured);
-	// The header is built in place, since copying one that was just written stalls the CPU.
-	struct pcap_entry *entry = (struct pcap_entry *)gale_buffer_room(to, size);
-	entry->time = integer_or(row, layout->time, 0);
-	entry->captured = captured;
-	entry->wire = integer_or(row, layout->wire, (int64_t)frame.size);
-	entry->link_type = integer_or(row, layout->link, 1);
-	entry->kind = ENTRY_PACKET;
-	uint8_t *at = entry->bytes;
-	for (unsigned i = 0; i < options->match_count; i++) {
-		const gale_field *key = layout->key[i];
-		// With a constant size, the usual key is one move.
-		at = key->kind == GALE_IP
-			     ? mempcpy(at, gale_field_in(row, key), sizeof(gale_ip))
-			     : mempcpy(at, gale_field_in(row, key), gale_kind_size(key->kind));
+	return field ? (struct pcap_column){ rows + field->offset, stride }
+		     : (struct pcap_column){ fallback };
+}
+
+// Adds rows until the batch is full, and returns how many. All that the loop needs is local, since
+// its stores could otherwise change it.
+static unsigned add_packets(const struct pcap_options *options, const struct pcap_input *layout,
+			    const char *rows, size_t stride, unsigned count, gale_buffer *to)
+{
+	static const uint16_t ethernet = 1;
+	const struct pcap_column frames = column_or(rows, stride, layout->frame, NULL),
+				 times = column_or(rows, stride, layout->time, NULL),
+				 wires = column_or(rows, stride, layout->wire, NULL),
+				 links = column_or(rows, stride, layout->link, &ethernet);
+	const size_t snap_length = options->snap_length, key_size = options->key_size;
+	const size_t first_size = to->size;
+	size_t used = first_size;
+	uint32_t places[GALE_BATCH_MAX];
+	unsigned taken = 0;
+	for (; taken < count && used < BATCH_BYTES; taken++) {
+		places[taken] = used;
+		used += entry_size(key_size,
+				   MIN(((const gale_bytes *)(frames.value + taken * stride))->size,
+				       snap_length));
 	}
-	memcpy(at, frame.data, captured);
-	to->size += size;
+	gale_buffer_room(to, used - first_size);
+	to->size = used;
+	char *const entries = to->data;
+	for (size_t i = 0; i < taken; i++) {
+		const gale_bytes frame = *(const gale_bytes *)(frames.value + i * stride);
+		const size_t captured = MIN(frame.size, snap_length);
+		struct pcap_entry *entry = (struct pcap_entry *)(entries + places[i]);
+		// The buffer was last used a whole history ago.
+		for (size_t line = 0; line < 2; line++)
+			__builtin_prefetch((char *)((uintptr_t)entry + BYTES_AHEAD + 64 * line), 1);
+		entry->time = *(const int64_t *)(times.value + i * stride);
+		entry->captured = captured;
+		entry->wire =
+			wires.value ? *(const uint32_t *)(wires.value + i * stride) : frame.size;
+		entry->link_type = *(const uint16_t *)(links.value + i * links.stride);
+		entry->kind = ENTRY_PACKET;
+		memcpy(entry->bytes + key_size, frame.data, captured);
+	}
+	size_t at = offsetof(struct pcap_entry, bytes);
+	for (unsigned k = 0; k < options->match_count; k++) {
+		const char *values = rows + layout->key[k]->offset;
+		const size_t size = gale_kind_size(layout->key[k]->kind);
+		// With a constant size, the usual key is one move.
+		for (size_t i = 0; size == sizeof(gale_ip) && i < taken; i++)
+			memcpy(entries + places[i] + at, values + i * stride, sizeof(gale_ip));
+		for (size_t i = 0; size != sizeof(gale_ip) && i < taken; i++)
+			memcpy(entries + places[i] + at, values + i * stride, size);
+		at += size;
+	}
+	return taken;
 }
 
 static void add_alert(const struct pcap_options *options, const struct pcap_input *layout,
@@ -205,14 +246,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	if (alerts)
 		gale_sink_submit(state->sink);
 	gale_buffer *out = gale_sink_buffer(state->sink);
-	unsigned taken = 0;
-	for (; taken < count && out->size < BATCH_BYTES; taken++) {
-		const char *row = (const char *)rows + taken * row_size;
-		if (alerts)
-			add_alert(options, &state->layouts[input], row, out);
-		else
-			add_packet(options, &state->layouts[input], row, out);
-	}
+	const struct pcap_input *layout = &state->layouts[input];
+	unsigned taken = alerts ? 0 : add_packets(options, layout, rows, row_size, count, out);
+	for (; alerts && taken < count && out->size < BATCH_BYTES; taken++)
+		add_alert(options, layout, (const char *)rows + taken * row_size, out);
 	gale_sink_commit(state->sink, 0, taken);
 	if (alerts)
 		gale_sink_submit(state->sink);

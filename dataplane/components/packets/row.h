@@ -84,11 +84,12 @@ GALE_ALWAYS_INLINE void row_describe_common_frame(struct packet_row *row, const 
 	memcpy(&row->src_mac, from.data + sizeof(gale_mac), sizeof(gale_mac));
 }
 
-// Fills all but the fields of WANTS_OF_FRAMES, for a frame that gale_read_outer took. `ip` is what
-// that returned, and the row has its key and `bytes`. Returns false unless the frame has room for a
-// TCP header. TCP and UDP are told apart by a mask, since a branch would often be mispredicted.
+// Fills the fields of WANTS_HEADERS and, if `wants` has either, those of WANTS_NUMBERS and
+// WANTS_PAYLOAD, for a frame that gale_read_outer took. `ip` is what that returned, and the row has
+// its key and `bytes`. Returns false unless the frame has room for a TCP header. TCP and UDP are
+// told apart by a mask, since a branch would often be mispredicted.
 GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_frame *frame,
-					    const uint8_t *ip, uint32_t length)
+					    const uint8_t *ip, uint32_t length, unsigned wants)
 {
 	const bool ipv4 = ip[0] >> 4 == 4;
 	const uint32_t ip_size = ipv4 ? GALE_IPV4_HEADER : GALE_IPV6_HEADER;
@@ -110,7 +111,10 @@ GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_f
 	row->tunnel = 0;
 	row->icmp_type = row->icmp_code = 0;
 	row->ip_version = ip[0] >> 4;
-	row->fragment = row->more_fragments = false;
+	row->fragment = false;
+	if (!(wants & (WANTS_NUMBERS | WANTS_PAYLOAD)))
+		return true;
+	row->more_fragments = false;
 	row->tcp_captured = sizeof(struct tcphdr) & is_tcp;
 	row->tcp_seq = gale_load_be32(tcp + offsetof(struct tcphdr, th_seq)) & is_tcp;
 	row->tcp_ack = gale_load_be32(tcp + offsetof(struct tcphdr, th_ack)) & is_tcp;

@@ -339,9 +339,11 @@ static void add_fields(const struct lookup_task *lookup, char *rows, size_t stri
 {
 	for (size_t c = 0; c < lookup->copy_count; c++) {
 		const struct lookup_copy copy = lookup->copies[c];
-		for (unsigned i = 0; i < count; i++)
-			copy_short(rows + i * stride + copy.to,
-				   (const char *)records[i] + copy.from, copy.size);
+#define ADD(piece)                                                                                 \
+	for (size_t i = 0; i < count; i++)                                                         \
+	copy_pieces(rows + i * stride + copy.to, (const char *)records[i] + copy.from, copy.size,  \
+		    piece)
+		WITH_PIECE(copy.size, ADD)
 	}
 	for (unsigned i = 0; lookup->found != NULL && i < count; i++)
 		rows[i * stride + lookup->found->offset] = (char)(records[i] != missing);
@@ -372,13 +374,17 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 			  records);
 
 	uint16_t chosen[GALE_BATCH_MAX];
-	unsigned chosen_count = 0, hits = 0, keeps = options->miss == MISS_KEEP;
+	unsigned hits = 0;
 	for (unsigned i = 0; i < count; i++) {
-		unsigned hit = records[i] != missing;
-		chosen[chosen_count] = (uint16_t)i;
-		records[chosen_count] = records[i];
-		chosen_count += hit | keeps;
-		hits += hit;
+		hits += records[i] != missing;
+		chosen[i] = (uint16_t)i;
+	}
+	const unsigned chosen_count = options->miss == MISS_KEEP ? count : hits;
+	for (unsigned i = 0, kept = 0; chosen_count < count && i < count; i++) {
+		const void *record = records[i];
+		chosen[kept] = (uint16_t)i;
+		records[kept] = record;
+		kept += record != missing;
 	}
 	gale_count(lookup->hits, hits);
 	gale_count(lookup->misses, count - hits);
