@@ -48,9 +48,7 @@ static bool read_fields(struct peek *peek)
 		gale_field *field = &peek->fields[schema->count++];
 		*field = (gale_field){ text_at(given, "name"), .offset = schema->size,
 				       .role = (gale_role)integer_at(given, "role"),
-				       .meaning = json_is_true(member(given, "nanoseconds"))
-							  ? GALE_DURATION
-							  : GALE_NO_MEANING };
+				       .meaning = (gale_meaning)integer_at(given, "meaning") };
 		if (!gale_kind_named(text_at(given, "kind"), &field->kind))
 			return false;
 		schema->size += round_up(gale_kind_size(field->kind), sizeof(uint64_t));

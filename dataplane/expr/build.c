@@ -1,22 +1,24 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Makes terms: resolves names, picks the overload of an operation, converts kinds and folds
 // constants.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include <gale/memory.h>
 #include <gale/value.h>
 
 #include "dataplane/expr/compiler.h"
+#include "dataplane/graph/missing.h"
 
 // A field hides the constant of the same name.
 static const struct {
 	const char *name;
 	uint64_t value;
 } constants[] = {
-	{ "icmp", 1 },   { "igmp", 2 },   { "tcp", 6 },    { "udp", 17 },   { "gre", 47 },
-	{ "esp", 50 },   { "ah", 51 },    { "icmp6", 58 }, { "sctp", 132 }, { "FIN", 0x01 },
-	{ "SYN", 0x02 }, { "RST", 0x04 }, { "PSH", 0x08 }, { "ACK", 0x10 }, { "URG", 0x20 },
-	{ "ECE", 0x40 }, { "CWR", 0x80 },
+	{ "icmp", 1 },   { "igmp", 2 },   { "tcp", 6 },    { "udp", 17 },    { "gre", 47 },
+	{ "esp", 50 },   { "ah", 51 },    { "icmp6", 58 }, { "icmpv6", 58 }, { "sctp", 132 },
+	{ "FIN", 0x01 }, { "SYN", 0x02 }, { "RST", 0x04 }, { "PSH", 0x08 },  { "ACK", 0x10 },
+	{ "URG", 0x20 }, { "ECE", 0x40 }, { "CWR", 0x80 },
 };
 
 static struct term *add_term(struct compiler *compiler, struct term model)
@@ -88,6 +90,11 @@ static struct term *term_field(struct compiler *compiler, const gale_field *fiel
 
 static void *refuse_name(struct compiler *compiler, const struct expr_token *name)
 {
+	const char *cause =
+		compiler->node ? node_explain_missing(compiler->node, compiler->option, name->word)
+			       : NULL;
+	if (cause)
+		return expr_error(compiler, name->start, "%s", cause);
 	gale_speller speller = { .typed = name->word };
 	for (uint32_t i = 0; i < compiler->schema->count; i++)
 		gale_speller_offer(&speller, compiler->schema->fields[i].name);
@@ -201,6 +208,25 @@ static void *refuse_operation(struct compiler *compiler, const char *at, const c
 	return NULL;
 }
 
+bool term_check_port(struct compiler *compiler, const char *at, const struct term *value,
+		     const struct term *other)
+{
+	// Few machines have this many interfaces, and no common service has a lower port.
+	enum { LEAST_SERVICE_PORT = 16 };
+	if (value->field.meaning != GALE_INTERFACE || other->run != NULL ||
+	    !gale_kind_is_integer(other->kind) || other->value.i64 < LEAST_SERVICE_PORT)
+		return true;
+	return expr_error(compiler, at,
+			  "\"%s\" is the index of an interface; for a TCP or UDP port write sport "
+			  "or dport, and for interface %" PRId64 " write int(%s)",
+			  value->field.name, other->value.i64, value->field.name);
+}
+
+static bool is_comparison(const struct expr_operation *form)
+{
+	return form->result == GALE_BOOL && strchr("=!<>", form->name[0]);
+}
+
 struct term *term_apply(struct compiler *compiler, const char *at, const char *name,
 			struct term **operands, size_t count)
 {
@@ -209,6 +235,9 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 		form++;
 	if (form->name == NULL)
 		return refuse_operation(compiler, at, name, operands, count);
+	if (is_comparison(form) && (!term_check_port(compiler, at, operands[0], operands[1]) ||
+				    !term_check_port(compiler, at, operands[1], operands[0])))
+		return NULL;
 	struct term model = { .run = form->run,
 			      .kind = form->result,
 			      .tests_bits = strcmp(name, "&") == 0 };
@@ -216,6 +245,8 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 		model.operands[i] = term_as(compiler, at, operands[i], form->operands[i]);
 		if (model.operands[i] == NULL)
 			return NULL;
+		if (model.tests_bits && operands[i]->field.meaning == GALE_TCP_FLAGS)
+			model.field.meaning = GALE_TCP_FLAGS;
 	}
 	if (expr_builds_text(model.run)) {
 		model.text = gale_alloc(1, sizeof(*model.text));

@@ -44,8 +44,9 @@ static void allocate_columns(gale_expr *expr)
 	}
 }
 
-gale_expr *gale_expr_compile(const char *source, gale_expr_role role, const gale_schema *schema,
-			     char **error)
+// The caller has set the compiler's schema, and in declare its node and option.
+static gale_expr *compile(const char *source, gale_expr_role role, struct compiler compiler,
+			  char **error)
 {
 	size_t size = strlen(source);
 	if (size > MAX_SOURCE) {
@@ -55,10 +56,10 @@ gale_expr *gale_expr_compile(const char *source, gale_expr_role role, const gale
 	gale_expr *expr = gale_alloc(1, sizeof(*expr));
 	expr->terms = gale_alloc(MAX_TERMS, sizeof(struct term *));
 	expr->strings = gale_alloc(2 * size + GALE_VIEW_PADDING, 1);
-	expr->stride = schema->size;
-	struct compiler compiler = {
-		.schema = schema, .expr = expr, .token.end = source, .strings_end = expr->strings
-	};
+	expr->stride = compiler.schema->size;
+	compiler.expr = expr;
+	compiler.token.end = source;
+	compiler.strings_end = expr->strings;
 
 	struct term *result = expr_parse(&compiler);
 	if (result && role == GALE_EXPR_CONDITION && !term_as(&compiler, source, result, GALE_BOOL))
@@ -71,6 +72,12 @@ gale_expr *gale_expr_compile(const char *source, gale_expr_role role, const gale
 	}
 	allocate_columns(expr);
 	return expr;
+}
+
+gale_expr *gale_expr_compile(const char *source, gale_expr_role role, const gale_schema *schema,
+			     char **error)
+{
+	return compile(source, role, (struct compiler){ schema }, error);
 }
 
 void gale_expr_free(gale_expr *expr)
@@ -93,7 +100,8 @@ bool gale_expr_declare(gale_node *node, const char *option, const char *source, 
 		       gale_field *result)
 {
 	char *error;
-	gale_expr *expr = gale_expr_compile(source, role, gale_offered(node, 0), &error);
+	gale_expr *expr = compile(source, role,
+				  (struct compiler){ gale_offered(node, 0), node, option }, &error);
 	if (expr == NULL) {
 		gale_refuse(node, option, "%s", error);
 		free(error);

@@ -19,6 +19,8 @@ struct expr_token {
 
 struct compiler {
 	const gale_schema *schema;
+	gale_node *node; // in declare; else NULL
+	const char *option; // of that node
 	gale_expr *expr;
 	struct expr_token token; // the current one
 	char *strings_end;
@@ -42,6 +44,10 @@ struct term *term_apply(struct compiler *compiler, const char *at, const char *n
 			struct term **operands, size_t count);
 struct term *term_in(struct compiler *compiler, struct term *value,
 		     struct expr_set *set); // takes set
+
+// Refuses to compare the index of an interface with a constant that looks like a TCP or UDP port.
+bool term_check_port(struct compiler *compiler, const char *at, const struct term *value,
+		     const struct term *other);
 
 // Converts a term to a kind. Returns NULL, without recording an error, if there is no such
 // conversion.

@@ -136,7 +136,8 @@ static bool parse_prefix(struct compiler *compiler, struct expr_set *set)
 	return true;
 }
 
-static bool parse_member(struct compiler *compiler, struct expr_set *set, gale_kind kind)
+static bool parse_member(struct compiler *compiler, struct expr_set *set, gale_kind kind,
+			 const struct term *value)
 {
 	if (kind == GALE_IP)
 		return parse_prefix(compiler, set);
@@ -144,7 +145,7 @@ static bool parse_member(struct compiler *compiler, struct expr_set *set, gale_k
 	size_t term_count = compiler->expr->term_count;
 	const struct term *low = parse_bound(compiler, kind);
 	const struct term *high = low && take(compiler, "..") ? parse_bound(compiler, kind) : low;
-	if (high == NULL)
+	if (high == NULL || !term_check_port(compiler, at, value, high))
 		return false;
 	if (gale_compare(kind, &low->value, &high->value) > 0)
 		return expr_error(compiler, at, "this range ends before it starts");
@@ -153,12 +154,13 @@ static bool parse_member(struct compiler *compiler, struct expr_set *set, gale_k
 	return true;
 }
 
-static bool parse_members(struct compiler *compiler, struct expr_set *set, gale_kind kind)
+static bool parse_members(struct compiler *compiler, struct expr_set *set, gale_kind kind,
+			  const struct term *value)
 {
 	if (!take(compiler, "["))
-		return parse_member(compiler, set, kind);
+		return parse_member(compiler, set, kind, value);
 	while (!take(compiler, "]")) {
-		if (!parse_member(compiler, set, kind))
+		if (!parse_member(compiler, set, kind, value))
 			return false;
 		if (!take(compiler, ",") && !at_symbol(compiler, "]"))
 			return expected(compiler, "\",\" or \"]\"");
@@ -174,7 +176,7 @@ static struct term *parse_in(struct compiler *compiler, struct term *value)
 		return expected(compiler, "\"in\" after \"not\"");
 	gale_kind kind = value->kind == GALE_BYTES ? GALE_TEXT : value->kind;
 	struct expr_set *set = set_new(kind);
-	if (!parse_members(compiler, set, kind)) {
+	if (!parse_members(compiler, set, kind, value)) {
 		set_free(set);
 		return NULL;
 	}

@@ -79,3 +79,32 @@ def test_arguments_may_be_expressions(gale, capture, width):
     cores = ["--cores", "0"] if width == 1 else []
     assert gale.rows("run", path, *cores) == [{"udp": 2, "fins": 1, "web": 4, "bits": 2480, "half": 80, "all": 4}]
     assert "count needs a condition" in gale("flows", capture, "--compute", "n=count(src)", status=2).stderr
+
+
+def test_tested_flags_are_still_flags(table):
+    assert table("--by", "f=tcp_flags & SYN", "--where", "tcp_flags & SYN")[1][0] == "SYN"
+
+
+@pytest.mark.parametrize("where", ["port == 80", "443 != port", "port in [1, 53]", "port > 1023", "port in 0..1023"])
+def test_an_interface_is_not_taken_for_a_port(gale, capture, where):
+    assert "write sport or dport" in gale("flows", capture, "--where", where, status=2).stderr
+
+
+@pytest.mark.parametrize("where, packets", [("port == 0", 4), ("port in [1, 2]", 0), ("int(port) < 80", 4)])
+def test_an_interface_can_be_tested(gale, capture, where, packets):
+    assert gale.rows("flows", capture, "--by", "none", "--where", where)[0]["packets"] == packets
+
+
+@pytest.mark.parametrize(
+    "last, message",
+    [
+        ({"type": "aggregate", "by": ["size"]}, '"size" is u32 in a, but double in b'),
+        ({"type": "filter", "where": "size > 1"}, '"size" is u32 in a, but double in b'),
+        ({"type": "aggregate", "by": ["half"]}, "b has it, but a does not"),
+        ({"type": "project", "compute": {"a": "bytes", "b": "a * 2"}}, '"a" is computed by this same component'),
+    ],
+)
+def test_a_missing_field_is_explained(gale, capture, last, message):
+    a = {"type": "project", "from": "wire", "compute": {"size": "bytes"}}
+    b = a | {"compute": {"size": "bytes / 1", "half": "bytes / 2"}}
+    assert message in gale("run", topology(gale, capture, a=a, b=b, last=last | {"from": ["a", "b"]}), status=2).stderr
