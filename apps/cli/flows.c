@@ -5,9 +5,13 @@
 #include "apps/cli/flows.h"
 #include "dataplane/graph/registry.h"
 
-static bool check_field(const cli_call *call, const char *name)
+static bool check_field(const struct flows_chain *chain, const char *name)
 {
-	const gale_schema *packet = &registry_type("packets")->output;
+	const cli_call *call = chain->call;
+	const gale_type *spout = registry_type(flows_spout_type(call));
+	if (!spout)
+		return true; // its plugin is missing, which the topology reports
+	const gale_schema *packet = &spout->output;
 	// With tables, the aggregate checks the name once they have been read.
 	if (gale_schema_find(packet, name) || strcmp(name, "host") == 0 ||
 	    strcmp(name, "peer") == 0 || cli_flag(call, "lookup"))
@@ -16,8 +20,12 @@ static bool check_field(const cli_call *call, const char *name)
 	gale_speller_offer(&speller, "host");
 	for (size_t i = 0; i < packet->count; i++)
 		gale_speller_offer(&speller, packet->fields[i].name);
-	cli_fail(call, "--by: packets have no field \"%s\"%s", name,
-		 speller.hint[0] ? speller.hint : "; `gale components packets` lists them");
+	cli_fail(call, "--by: %s have no field \"%s\"%s",
+		 cli_input_is_flows(call) ? "flow records" : "packets", name,
+		 speller.hint[0]
+			 ? speller.hint
+			 : gale_node_sprintf(chain->spout, "; `gale components %s` lists them",
+					     spout->name));
 	return false;
 }
 
@@ -26,7 +34,7 @@ static bool read_keys(struct flows_chain *chain)
 	if (!flows_read_keys(chain, cli_value(chain->call, "by") ?: "src,dst,proto,sport,dport"))
 		return false;
 	for (size_t i = 0; i < chain->key_count; i++)
-		if (!chain->keys[i].expression && !check_field(chain->call, chain->keys[i].field))
+		if (!chain->keys[i].expression && !check_field(chain, chain->keys[i].field))
 			return false;
 	// A collector reads an ICMP record that has no type as an echo reply.
 	if (!cli_flag(chain->call, "ipfix") || !flows_find_key(chain, "proto"))
@@ -48,9 +56,12 @@ static bool build(struct flows_chain *chain)
 		gale_set(chain->aggregate, "idle", "30s");
 		gale_set(chain->aggregate, "max_age", "300s");
 	}
-	flows_add_result(chain, "packets", "count");
+	flows_add_result(chain, "packets", "sum(packets)");
 	flows_add_result(chain, "bytes", "sum(bytes)");
-	flows_add_times(chain, "min(time)", "max(time)");
+	if (cli_input_is_flows(call))
+		flows_add_times(chain, "min(first)", "max(last)");
+	else
+		flows_add_times(chain, "min(time)", "max(time)");
 	if (exports)
 		flows_add_result(chain, "tcp_flags", "or(tcp_flags)");
 	flows_add_computed(chain);
@@ -68,14 +79,16 @@ static int flows(const cli_call *call)
 }
 
 CLI_VERB(flows, .section = CLI_RUN, .summary = "count packets and bytes by flow",
-	 .arguments = CLI_INPUT_USAGE, .max_arguments = CLI_ANY,
+	 .arguments = CLI_FLOW_INPUT_USAGE, .max_arguments = CLI_ANY,
 	 .description =
 		 "Prints the exact packets and bytes of each flow, from captures or from ports. "
 		 "Captures are pcap, pcapng or ERF, also compressed with gzip, zstd, xz, bzip2 or "
 		 "lz4; several are "
 		 "merged by time. A flow has one direction, and its bytes are those of its IP "
-		 "packets. Ports are counted in windows of 1s, unless --every is given.",
-	 .options = CLI_OPTIONS(FLOWS_OPTIONS),
+		 "packets. Live input is counted in windows of 1s, unless --every is given. "
+		 "Routers' exports are scaled by their sampling rates, and their windows wait 60s "
+		 "for records.",
+	 .options = CLI_OPTIONS(cli_collect_options, FLOWS_OPTIONS),
 	 .examples = CLI_EXAMPLES(
 		 { "flows monday.pcap", "The largest flows." },
 		 { "flows captures/ --by src --every 1m --top 5",
@@ -92,5 +105,7 @@ CLI_VERB(flows, .section = CLI_RUN, .summary = "count packets and bytes by flow"
 		 { "flows monday.pcap --lookup src=GeoLite2-ASN.mmdb --by src_asn,src_org",
 		   "Which networks send most." },
 		 { "flows - --every 1s", "Windows as they close, from tcpdump -U -w - | ..." },
+		 { "flows --collect 0.0.0.0:2055 --by exporter,dst_as --every 1m",
+		   "Where each router sends its traffic, by NetFlow, IPFIX or sFlow." },
 		 { "flows -i eth1 --ipfix 127.0.0.1:4739", "Export a mirror port's flows." }),
 	 .run = flows);

@@ -63,6 +63,7 @@ gale_node *flows_add_stage(struct flows_chain *chain, const char *name, const ch
 
 bool flows_has_table_option(
 	const cli_call *call); // which asks for a table, unless --format differs
+const char *flows_spout_type(const cli_call *call);
 bool flows_prints_table(const cli_call *call);
 
 // These read a value of --by into the chain's keys, and all of --compute.

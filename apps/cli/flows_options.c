@@ -18,7 +18,8 @@ const cli_option flows_input_options[] = {
 	{ "dedupe-window", "DURATION", "the most time between a packet and its copy; 10ms" },
 	{ "from", "TIME", "leave out packets before this time, such as 2024-05-01T12:00:00Z" },
 	{ "to", "TIME", "leave out packets from this time on" },
-	{ "lateness", "DURATION", "how long a window waits for packets that are out of order" },
+	{ "lateness", "DURATION",
+	  "how long a window waits for packets that are out of order, or for flow records" },
 	{ "rate", "PACKETS_PER_SECOND", "play the captures at this pace" },
 	{ 0 },
 };
@@ -51,6 +52,11 @@ const cli_option flows_query_options[] = {
 	{ 0 },
 };
 
+const char *flows_spout_type(const cli_call *call)
+{
+	return cli_input_is_flows(call) ? "collector" : "packets";
+}
+
 static gale_node *add_spout(const cli_call *call, gale_topology *topology)
 {
 	static const struct {
@@ -63,7 +69,7 @@ static gale_node *add_spout(const cli_call *call, gale_topology *topology)
 		{ "vxlan-port", "vxlan_ports" },
 		{ "dedupe-window", "dedupe_window" },
 	};
-	gale_node *spout = gale_add_named(topology, FLOWS_SPOUT, "packets");
+	gale_node *spout = gale_add_named(topology, FLOWS_SPOUT, flows_spout_type(call));
 	GALE_AUTO_FREE load_argument *input = cli_input(call, 0);
 	for (const load_argument *setting = input; setting->name; setting++)
 		gale_set(spout, setting->name, setting->value);

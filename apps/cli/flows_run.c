@@ -42,7 +42,8 @@ static void draw(gale_worker *worker, gale_buffer *line)
 {
 	struct snapshot *snapshot = observer_snapshot(worker->observer, false);
 	const double seconds = seconds_running(worker);
-	const double packets = snapshot->period[WHOLE_RUN].counts.packets.received;
+	const double packets = snapshot->period[WHOLE_RUN].counts.packets.received +
+			       spout_counter(snapshot, "packets");
 	const double size = spout_counter(snapshot, "progress.total");
 	const double share = size ? MIN(spout_counter(snapshot, "progress.done") / size, 1) : 0;
 	snapshot_free(snapshot);
@@ -100,7 +101,9 @@ static void summarise(gale_worker *worker, const char *rows_from, const char *no
 	gale_buffer line = { 0 };
 	add_count(&line, rows, noun);
 	gale_buffer_add_string(&line, rows == 1 ? ", " : "s, ");
-	add_count(&line, packets->counted, packets->counted == 1 ? "packet" : "packets");
+	// The collector has a counter of its own for the packets that its records stand for.
+	const uint64_t counted = packets->counted + spout_counter(snapshot, "packets");
+	add_count(&line, counted, counted == 1 ? "packet" : "packets");
 	gale_buffer_printf(&line, ", %s in %s",
 			   gale_human(spout_counter(snapshot, "bytes"), "B").text,
 			   gale_human_duration(seconds_running(worker) * GALE_SECOND).text);

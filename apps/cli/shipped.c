@@ -87,10 +87,11 @@ static void print_usage(const char *name, const load_description *about)
 	const bool files = find_parameter(about, "input"), ports = find_parameter(about, "ports");
 	GALE_AUTO_BUFFER gale_buffer usage = { 0 };
 	gale_buffer_printf(&usage, "gale run %s %s", name,
-			   files && ports ? CLI_INPUT_USAGE
-			   : files        ? "(FILE|-)..."
-			   : ports        ? "(-i PORT)..."
-					  : "");
+			   files && ports && find_parameter(about, "collect") ? CLI_FLOW_INPUT_USAGE
+			   : files && ports                                   ? CLI_INPUT_USAGE
+			   : files                                            ? "(FILE|-)..."
+			   : ports                                            ? "(-i PORT)..."
+									      : "");
 	for (size_t i = 0; i < about->parameter_count; i++) {
 		const load_parameter *parameter = &about->parameters[i];
 		if (parameter->required && strcmp(parameter->name, "input") != 0 &&
@@ -103,10 +104,9 @@ static void print_usage(const char *name, const load_description *about)
 
 static void print_parameter(const load_parameter *parameter)
 {
-	const char *given_by = cli_input_option(parameter->name);
-	for (const cli_option *option = cli_input_options; given_by && option->name; option++)
-		if (strcmp(option->name, given_by) == 0)
-			cli_print_option(option);
+	const cli_option *given_by = cli_input_option(parameter->name);
+	if (given_by)
+		cli_print_option(given_by);
 	if (given_by || (strcmp(parameter->name, "input") == 0 && !parameter->help[0]))
 		return;
 	GALE_AUTO_BUFFER gale_buffer help = { 0 };

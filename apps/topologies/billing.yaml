@@ -12,25 +12,44 @@ parameters:
   ports: []
   loop: []
   filter: []
+  collect: []
+  exports: []
+  sampling: []
+  sampling_override: []
+  allow: []
   customers: {help: "a CSV file with the columns prefix and customer, such as customers.csv"}
   time_zone: {default: UTC, help: where the months begin}
   period: {default: 1mo, help: what one bill covers}
   sample: {default: 5m, help: the time that one rate is taken over}
   quantile: {default: 0.95, help: the percentile as a fraction}
-  lateness: {default: 1m, help: a packet that is further out of order than this is not billed}
+  lateness:
+    default: 1m
+    help: >-
+      a packet that is further out of order than this is not billed; for flow records, set it above
+      the routers' active timeout
 spouts:
   wire:
     type: packets
+    only_without: [collect, exports]
     input: "${input}"
     ports: "${ports}"
     loop: "${loop}"
     filter: "${filter}"
     lateness: "${lateness}"
+  routers:
+    type: collector
+    only_with: [collect, exports]
+    collect: "${collect}"
+    exports: "${exports}"
+    sampling: "${sampling}"
+    sampling_override: "${sampling_override}"
+    allow: "${allow}"
+    lateness: "${lateness}"
 bolts:
   # Packets of no customer are kept until the end, since they too show what time the input covers.
   to_customer: &by_address
     type: lookup
-    from: wire
+    from: [wire, routers]
     key: dst
     file: "${customers}"
     column: prefix

@@ -9,19 +9,36 @@ parameters:
   ports: []
   loop: []
   filter: []
+  collect: []
+  exports: []
+  sampling: []
+  sampling_override: []
+  allow: []
+  lateness: {default: [], help: how long a window waits; 60s for flow records}
   customers: {help: "a CSV file with the columns prefix and customer, such as customers.csv"}
   window: {default: 1s, help: the length of a window}
 spouts:
   wire:
     type: packets
+    only_without: [collect, exports]
     input: "${input}"
     ports: "${ports}"
     loop: "${loop}"
     filter: "${filter}"
+    lateness: "${lateness}"
+  routers:
+    type: collector
+    only_with: [collect, exports]
+    collect: "${collect}"
+    exports: "${exports}"
+    sampling: "${sampling}"
+    sampling_override: "${sampling_override}"
+    allow: "${allow}"
+    lateness: "${lateness}"
 bolts:
   to_customer: &by_address
     type: lookup
-    from: wire
+    from: [wire, routers]
     key: dst
     file: "${customers}"
     column: prefix
@@ -34,7 +51,7 @@ bolts:
     from: to_customer
     by: [prefix]
     window: "${window}"
-    compute: {packets: count, bytes: sum(bytes)}
+    compute: {packets: sum(packets), bytes: sum(bytes)}
   totals_out: {<<: *totals, from: from_customer}
   inbound: {type: project, from: totals_in, compute: {direction: "'in'"}}
   outbound: {type: project, from: totals_out, compute: {direction: "'out'"}}

@@ -8,7 +8,8 @@
 
 // The members of a row_context are named by their roles, with GALE_NO_ROLE for the event time.
 static const gale_role members[] = { GALE_NO_ROLE,       GALE_ROLE_BEHIND,  GALE_MARK_LATE,
-				     GALE_MARK_OVERFLOW, GALE_MARK_PARTIAL, GALE_MARK_LOSSY };
+				     GALE_MARK_OVERFLOW, GALE_MARK_PARTIAL, GALE_MARK_LOSSY,
+				     GALE_MARK_SAMPLED };
 
 static const gale_field *find_member(const gale_schema *schema, gale_role member)
 {

@@ -127,6 +127,7 @@ static void offer_shared(const struct node_input *input, struct subscription *co
 		for (unsigned i = 0; i < count && everywhere; i++) {
 			const gale_field *other = gale_schema_find(among[i]->sent, field->name);
 			everywhere = other && other->kind == field->kind;
+			common.always_one &= everywhere && other->always_one;
 			common.hidden |= everywhere && other->hidden;
 			common.event_time &= everywhere && other->event_time;
 			if (everywhere && other->meaning != common.meaning)

@@ -12,4 +12,5 @@ sources += files(
   'outputs.c',
   'pins.c',
   'registry.c',
+  'window_step.c',
 )

@@ -166,6 +166,7 @@ bool gale_declare_field(gale_node *node, unsigned stream, gale_field field)
 
 	gale_schema *schema = &node->component.outputs[stream].schema;
 	struct output_plan *plan = &node->plans[stream];
+	field.always_one = false; // it may be a copy of an input field's description
 	if (plan->layout == LAYOUT_ENGINE)
 		field = with_input_role(node, schema, field);
 	const gale_field *clash = field.name ? gale_schema_find(schema, field.name) : NULL;

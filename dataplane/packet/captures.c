@@ -17,8 +17,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <gale/declare.h>
 #include <gale/feed.h>
 #include <gale/memory.h>
 #include <gale/value.h>
@@ -590,6 +592,27 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 		reads_ahead(inputs) ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
 	return (passes || charge_for_slabs(captures, task, ahead + captures->usual_slots)) &&
 	       (gale_is_restored(task) || start_reading(captures, task));
+}
+
+// A path that cannot be looked at is reported when the topology starts.
+static bool is_stored(const char *path)
+{
+	struct stat status;
+	if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) != 0)
+		return true;
+	return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+}
+
+bool gale_captures_declare(gale_node *node, const char *option, gale_list paths)
+{
+	size_t standard = 0;
+	bool stored = true;
+	for (size_t i = 0; i < paths.count; i++) {
+		standard += strcmp(paths.items[i], "-") == 0;
+		stored &= is_stored(paths.items[i]);
+	}
+	gale_declare_traits(node, stored ? GALE_STORED : 0);
+	return standard < 2 || gale_refuse(node, option, "standard input can be read only once");
 }
 
 gale_captures *gale_captures_open(gale_task *task, gale_capture_settings settings)

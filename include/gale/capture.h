@@ -45,6 +45,9 @@ typedef struct {
 	void (*divide)(gale_task *task, const gale_frame *frames, uint32_t count, uint16_t *owners);
 } gale_capture_settings;
 
+// In declare: checks the paths that an option names, and declares GALE_STORED unless one is a pipe.
+GALE_API bool gale_captures_declare(gale_node *node, const char *option, gale_list paths);
+
 // Call these from setup and teardown. open returns NULL after gale_abort, and close accepts NULL.
 GALE_API gale_captures *gale_captures_open(gale_task *task, gale_capture_settings settings);
 GALE_API void gale_captures_close(gale_captures *captures);

@@ -257,6 +257,21 @@ static gale_meaning meaning_of(enum function function, gale_meaning argument)
 	return picks || (function == OR && argument == GALE_TCP_FLAGS) ? argument : GALE_NO_MEANING;
 }
 
+// The sum of a field that is always 1 is a count, which needs nobody to write or read that field.
+static void count_ones(const struct aggregate_plan *plan, struct compute_call *call,
+		       enum function *function)
+{
+	if ((*function != SUM && *function != RATE) || !call->arguments.count || plan->count_empty)
+		return;
+	const gale_field *field =
+		gale_schema_find(gale_offered(call->node, 0), call->arguments.items[0]);
+	if (!field || !field->always_one)
+		return;
+	*function = *function == SUM ? COUNT : RATE;
+	call->name = signatures[*function].name;
+	call->arguments.count = 0;
+}
+
 static bool add_result(struct aggregate_plan *plan, gale_node *node, const char *name,
 		       const char *text)
 {
@@ -270,6 +285,7 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 	if (!call_split(node, call.option, text, &call.name, &call.arguments) ||
 	    !find_function(&call, &result->function))
 		return false;
+	count_ones(plan, &call, &result->function);
 	const enum function function = result->function;
 	if ((function == QUANTILE || function == EXACT_QUANTILE) &&
 	    !take_fraction(&call, &result->fraction))
@@ -357,6 +373,7 @@ bool plan_compute(struct aggregate_plan *plan, gale_node *node)
 			return false;
 	inherit_mark(plan, node, GALE_MARK_PARTIAL, "partial");
 	inherit_mark(plan, node, GALE_MARK_LOSSY, "lossy");
+	inherit_mark(plan, node, GALE_MARK_SAMPLED, "sampled");
 	for (unsigned i = 0; i < plan->acc_count; i++) {
 		plan->has_sketches |= acc_is_sketch(&plan->accs[i]);
 		plan->has_multisets |= plan->accs[i].type == ACC_MULTISET;

@@ -200,6 +200,8 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	static const gale_field lossy = { "lossy", GALE_BOOL, .role = GALE_MARK_LOSSY,
 					  .hidden = true,
 					  .help = "some input of its time was dropped" };
+	static const gale_field sampled = { "sampled", GALE_BOOL, .role = GALE_MARK_SAMPLED,
+					    .help = "was scaled up from samples" };
 	const gale_field window = { "window",
 				    GALE_TIME,
 				    .help = "the start of the window",
@@ -235,7 +237,11 @@ bool plan_declare_output(const struct aggregate_plan *plan, gale_node *node)
 	if (good && (plan->time || plan->windowed || (plan->live && plan->records) ||
 		     plan_inherits(plan, GALE_MARK_PARTIAL)))
 		good = gale_declare_field(node, 0, partial);
-	if (good && (timed || plan->live || plan_inherits(plan, GALE_MARK_LOSSY)))
+	// Flow exports show their losses even when they are read from a capture.
+	if (good && (timed || plan->live || plan_inherits(plan, GALE_MARK_LOSSY) ||
+		     plan_inherits(plan, GALE_MARK_SAMPLED)))
 		good = gale_declare_field(node, 0, lossy);
+	if (good && plan_inherits(plan, GALE_MARK_SAMPLED))
+		good = gale_declare_field(node, 0, sampled);
 	return good;
 }

@@ -15,8 +15,8 @@
 
 enum { MAX_KEYS = 64, MAX_RESULTS = 64, MAX_ARGUMENTS = 8 };
 
-// A result is partial or lossy if one of its input rows is.
-enum { INHERITED_MARKS = 2, MAX_ACCUMULATORS = 3 * MAX_RESULTS + 1 + INHERITED_MARKS };
+// A result is partial, lossy or sampled if one of its input rows is.
+enum { INHERITED_MARKS = 3, MAX_ACCUMULATORS = 3 * MAX_RESULTS + 1 + INHERITED_MARKS };
 
 enum acc_type {
 	// These take one 64-bit word. A minimum is stored as the maximum of flipped values.

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <gale/capture.h>
 #include <gale/deal.h>
@@ -124,27 +122,10 @@ static bool declare_ports(gale_node *node, struct packets_options *options)
 	return options->port_list;
 }
 
-// A path that cannot be looked at is reported when the topology starts.
-static bool is_stored(const char *path)
-{
-	struct stat status;
-	if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) != 0)
-		return true;
-	return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
-}
-
 static bool declare_captures(gale_node *node, const struct packets_options *options)
 {
-	const gale_list paths = options->input;
-	gale_declare_files(node, paths, options->loop);
-	size_t standard = 0;
-	bool stored = true;
-	for (size_t i = 0; i < paths.count; i++) {
-		standard += strcmp(paths.items[i], "-") == 0;
-		stored &= is_stored(paths.items[i]);
-	}
-	gale_declare_traits(node, stored ? GALE_STORED : 0);
-	return standard < 2 || gale_refuse(node, "input", "standard input can be read only once");
+	gale_declare_files(node, options->input, options->loop);
+	return gale_captures_declare(node, "input", options->input);
 }
 
 static bool declare(gale_node *node, void *argument)

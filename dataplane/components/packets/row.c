@@ -63,6 +63,8 @@ const gale_field packet_fields[] = {
 	      .hidden = true),
 	FIELD(fragment_offset, "place of a later fragment in its packet, in bytes; else 0",
 	      .hidden = true),
+	FIELD(packets, "1, so that sum(packets) counts packets and flow records alike",
+	      .hidden = true, .always_one = true),
 	FIELD(payload, "what was captured behind the transport header"),
 	FRAME,
 	FIELD(early_fragments, "of UDP's first fragment: the later ones that came before it",
@@ -85,7 +87,7 @@ static unsigned group_of(const gale_field *field)
 	if (field->offset == offsetof(struct packet_row, early_fragments))
 		return WANTS_EARLY;
 	if (field->offset >= offsetof(struct packet_row, more_fragments) &&
-	    field->offset <= offsetof(struct packet_row, fragment_offset))
+	    field->offset <= offsetof(struct packet_row, packets))
 		return WANTS_NUMBERS;
 	if (field->offset <= offsetof(struct packet_row, proto) ||
 	    (field->offset >= offsetof(struct packet_row, time) && field->offset < ROW_CORE))
@@ -184,6 +186,7 @@ void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 	const bool fragment = packet->fragment != GALE_UNFRAGMENTED;
 	row->more_fragments = fragment && packet->more_fragments;
 	row->fragment_offset = fragment ? packet->fragment_offset : 0;
+	row->packets = 1;
 	if (packet->version == 4)
 		row->ip_id = gale_load_be16(frame->data + packet->ip + offsetof(struct ip, ip_id));
 	else

@@ -30,6 +30,7 @@ struct packet_row {
 	uint8_t tcp_captured;
 	uint32_t tcp_seq, tcp_ack, ip_id, payload_bytes;
 	uint16_t tcp_window, fragment_offset;
+	uint32_t packets;
 	gale_bytes payload;
 	gale_mac src_mac, dst_mac;
 	gale_bytes frame, early_fragments;
@@ -37,7 +38,7 @@ struct packet_row {
 
 enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 
-extern const gale_field packet_fields[36];
+extern const gale_field packet_fields[37];
 extern const gale_schema frame_schema; // of the streams other than STREAM_IP
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
@@ -57,7 +58,7 @@ unsigned row_wants(const gale_schema *schema);
 void row_describe_frame(struct packet_row *row, const gale_frame *frame, const gale_packet *packet);
 void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
-// Fills the fields of WANTS_NUMBERS, from more_fragments to fragment_offset.
+// Fills the fields of WANTS_NUMBERS, from more_fragments to packets.
 void row_describe_numbers(struct packet_row *row, const gale_frame *frame,
 			  const gale_packet *packet);
 
@@ -122,6 +123,7 @@ GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_f
 	row->payload_bytes = length - headers;
 	row->tcp_window = size_flags_window;
 	row->fragment_offset = 0;
+	row->packets = 1;
 	row->payload = (gale_bytes){ ip + start, end - start };
 	return true;
 }

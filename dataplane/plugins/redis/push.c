@@ -80,6 +80,7 @@ static bool declare(gale_node *node, void *declared)
 		gale_use_all(node);
 		gale_use_role(node, GALE_MARK_PARTIAL);
 		gale_use_role(node, GALE_MARK_LOSSY);
+		gale_use_role(node, GALE_MARK_SAMPLED);
 	}
 	return (!options->field || gale_use(node, "field", options->field)) &&
 	       redis_declare(node, &options->server, false);
