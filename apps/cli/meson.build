@@ -27,6 +27,7 @@ cli_sources += files(
   'pin.c',
   'placement.c',
   'rebalance.c',
+  'screen.c',
   'sheet.c',
   'stats.c',
   'switches.c',
@@ -46,6 +47,17 @@ cli_sources += files(
   'flows_options.c',
   'flows_run.c',
   'flows_stages.c',
+)
+cli_sources += files(
+  'watch.c',
+  'watch_filter.c',
+  'watch_groups.c',
+  'watch_keys.c',
+  'watch_names.c',
+  'watch_run.c',
+  'watch_sink.c',
+  'watch_traffic.c',
+  'watch_view.c',
 )
 cli_sources += files('cluster.c')
 cli_sources += files('drpc.c')

@@ -77,8 +77,8 @@ static json_t *names_in_use(const gale_schema *schema, gale_list names)
 	return used;
 }
 
-// The key of the aggregate that made the rows. If a field of it has since been renamed or dropped,
-// the fields that are not amounts stand in.
+// The key of the aggregate that made the rows. If there is none, or a field of it has since been
+// renamed or dropped, the fields that are not amounts stand in.
 static json_t *key_names(const struct component *source, const gale_schema *schema)
 {
 	while (source->input_count == 1 &&
@@ -86,7 +86,7 @@ static json_t *key_names(const struct component *source, const gale_schema *sche
 		source = source->inputs[0]->source;
 	const gale_list by = by_option(source, GALE_REORDERS);
 	json_t *names = names_in_use(schema, by);
-	if (json_array_size(names) == by.count)
+	if (source->traits & GALE_REORDERS && json_array_size(names) == by.count)
 		return names;
 	json_array_clear(names);
 	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;

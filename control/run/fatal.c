@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "control/run/terminal.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/runtime/crash.h"
@@ -103,6 +104,7 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
 
 	if (!sent_from_outside(info))
 		crash_record(watched);
+	terminal_rescue();
 	log_flush(); // such as the message of a failed assert
 	print_report(info, crash_task(watched));
 

@@ -43,6 +43,7 @@ static atomic_bool hangup_received, terminal_closed;
 // The message is left out if standard error has no room for it.
 static void give_up(const char *why)
 {
+	terminal_rescue();
 	log_flush();
 	struct iovec line[] = { { "gale: ", strlen("gale: ") },
 				{ (char *)why, strlen(why) },

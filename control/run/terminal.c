@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 static bool had_controlling, was_terminal[STDERR_FILENO + 1];
+static void (*_Atomic rescuer)(void);
 
 // Returns 0 or an errno.
 static int open_controlling(void)
@@ -33,4 +35,16 @@ bool terminal_is_gone(void)
 			return true;
 	const int error = had_controlling ? open_controlling() : 0;
 	return error == ENXIO || error == EIO;
+}
+
+void terminal_set_rescue(void (*rescue)(void))
+{
+	atomic_store(&rescuer, rescue);
+}
+
+void terminal_rescue(void)
+{
+	void (*rescue)(void) = atomic_exchange(&rescuer, NULL);
+	if (rescue)
+		rescue();
 }

@@ -2,22 +2,9 @@
 """`gale top`, in a real terminal."""
 
 import shlex
-import subprocess
-
-import pytest
 
 from loads import LAST, stats, trickle
 from support import wait_until
-
-
-@pytest.fixture
-def tmux(runtime_folder):
-    def run(*arguments):
-        command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{runtime_folder}/tmux", *arguments]
-        return subprocess.run(command, capture_output=True, text=True).stdout
-
-    yield run
-    run("kill-server")
 
 
 def test_top_names_the_bottleneck_and_follows_keys(gale, tmux, tmp_path):

@@ -1,0 +1,249 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""`gale watch`, as text and in a real terminal."""
+
+import os
+import random
+import re
+import shlex
+import signal
+import sys
+
+import pytest
+
+from loads import stats
+from support import frame, pcap_header, pcap_record, wait_until, write_pcap
+
+SECOND = 10**9
+START = 1_700_000_000 * SECOND
+A, B, C, SIX = "10.0.0.1", "10.0.0.2", "10.0.1.3", "2001:db8:aaaa:bbbb:cccc:dddd:eeee:"
+
+
+def sized(size, *arguments, **fields):
+    return frame(*arguments, **fields, payload=bytes(size - len(frame(*arguments, **fields)) + 14))
+
+
+def capture(path, seconds=50):
+    """A downloads from B throughout, and asks C for names only in the last four seconds."""
+    packets = []
+    for second in range(seconds):
+        frames = [sized(1250, B, A, 443, 50000, 6)] * 10 + [sized(125, A, B, 50000, 443, 6)] * 2
+        frames += [sized(100, A, C, 40000 + second, 53)] * 50 * (second >= seconds - 4)
+        frames += [sized(500, SIX + "1", SIX + "2", 123, 123)] * (second == 0)
+        packets += [(START + second * SECOND + i, data) for i, data in enumerate(frames)]
+    return write_pcap(path / "traffic.pcap", packets)
+
+
+def table(text):
+    """The lines under the last headings, without bars and with single spaces."""
+    lines = [" ".join(re.sub("[■#]", "", line).split()) for line in text.splitlines()]
+    start = max(i for i, line in enumerate(lines) if re.match(r"\w+( v)? \(", line))
+    return [line for line in lines[start + 1 :] if line]
+
+
+def test_a_capture_is_printed_with_exact_rates(gale, tmp_path):
+    path = capture(tmp_path)
+    text = gale("watch", path).stdout
+    assert table(text)[:4] == [
+        f"{A} => {B} 2.00 kb/s 2.00 kb/s 2.00 kb/s 12.5 kB 2 100",
+        "<= 100 kb/s 100 kb/s 100 kb/s 625 kB 500",
+        f"{A} => {C} 40.0 kb/s 16.0 kb/s 4.00 kb/s 20.0 kB 4 200",
+        "<= 0 b/s 0 b/s 0 b/s 0 B 0",
+    ]
+    assert re.search(r"bits +142 kb/s +118 kb/s +106 kb/s +142 kb/s +658 kB", text)
+    assert text.endswith("801 packets, 658000 bytes, 0 packets lost\n")
+
+    def firsts(by, *options):
+        lines = table(gale("watch", path, "--by", by, *options).stdout)[:-1]
+        return [re.match(r".*?(?= [\d.]+ k?[bp]/s)", line)[0] for line in lines]
+
+    assert firsts("port") == ["tcp 443", "udp 53", "udp 123"]
+    assert firsts("proto", "--sort", "flows") == ["udp", "tcp"]
+    assert firsts("src", "--packets", "--sort", "2s", "--top", 2) == [A, B]
+    assert firsts("dst", "--where", "proto == udp") == [C, SIX + "2"]
+    assert firsts("network")[::2] == ["10.0.0.0/24 out", "10.0.1.0/24 out", "2001:db8:aaaa:bbbb::/64 out"]
+
+    rows = gale.rows("run", gale.topology(gale("watch", path, "--print-topology").stdout))
+    assert sum(row["bytes"] for row in rows) == 658000
+
+
+def test_time_that_steps_back_loses_nothing(gale, tmp_path):
+    seconds = [*range(5000, 5005), *range(20)]
+    packets = [(START + s * SECOND + i * 10**8, sized(125, A, B)) for s in seconds for i in range(10)]
+    text = gale("watch", write_pcap(tmp_path / "step.pcap", packets)).stdout
+    assert re.search(r"bits +10.0 kb/s +10.0 kb/s", text) and "22:13:40 UTC" in text
+    assert text.endswith("250 packets, 31250 bytes, 0 packets lost\n")
+
+
+def test_a_flood_keeps_its_target_and_a_scan_its_source(gale, tmp_path):
+    chance, packets = random.Random(1), []
+
+    def anybody():
+        return ".".join(str(chance.randrange(11, 200)) for _ in range(4))
+
+    for second in range(0, 40, 2):
+        frames = [sized(100, anybody(), B, chance.randrange(1024, 65536), 80) for _ in range(1500)]
+        frames += [sized(100, C, anybody(), 40000, 22) for _ in range(500)]
+        frames += [sized(1000, A, "10.9.9.9")] * 10 * (second >= 30)
+        packets += [(START + second * SECOND + i, data) for i, data in enumerate(frames)]
+    path = write_pcap(tmp_path / "flood.pcap", packets)
+
+    text = gale("watch", path, "--memory", "16M", "--by", "dst", "--top", 3).stdout
+    assert "Too many flows" in text and text.endswith("40050 packets, 4050000 bytes, 0 packets lost\n")
+    flood, _, latecomer = table(text)[:3]
+    assert re.match(rf"{B} .* (3.00|2.99) MB", flood) and re.match(r"10.9.9.9 .* 50.0 kB", latecomer)
+    text = gale("watch", path, "--memory", "16M", "--by", "src", "--top", 10**6).stdout
+    assert re.match(rf"{C} .* (1.00 M|99\d k)B", table(text)[1]) and len(table(text)) < 6000
+
+
+class Terminal:
+    """A shell in tmux."""
+
+    def __init__(self, tmux):
+        self.tmux = tmux
+        tmux("new-session", "-d", "-x", "100", "-y", "24", "env PS1='$ ' LC_ALL=C.UTF-8 bash --norc")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def run(self, command, before=""):
+        self.press(f"clear; {before}{shlex.join(command)}; echo status $?", "Enter")
+
+    def shows(self, pattern):
+        def screen():
+            self.screen = self.tmux("capture-pane", "-p")
+            return re.search(pattern, re.sub(" +", " ", re.sub("■", "", self.screen)), re.S)
+
+        try:
+            wait_until(screen, pattern)
+        finally:
+            print(self.screen)
+        return self.screen
+
+    def is_restored(self):
+        modes = self.tmux("display-message", "-p", "#{alternate_on} #{cursor_flag} #{keypad_flag}")
+        self.press("stty -a | grep -o ' echo '; echo typed", "Enter")
+        return modes.split() == ["0", "1", "0"] and self.shows(r"\n echo\ntyped")
+
+
+@pytest.fixture
+def terminal(tmux):
+    return Terminal(tmux)
+
+
+def test_keys_regroup_filter_and_open(gale, terminal, tmp_path):
+    terminal.run(gale.command("watch", capture(tmp_path), "--speed", 1000))
+    terminal.shows(rf"ended lost 0.*▆█+ max 142 kb/s.*conversation \(3\).*{A} => {B}.*{A} => {C}")
+    terminal.press("h", "4", "t")
+    terminal.shows(rf"host \(5\).*\n {A} [^\n]* 658 kB.*\n {B} [^\n]* 638 kB")
+    terminal.press("Down", "Down", "Down", "Enter")
+    terminal.shows(rf"shown [^\n]* 20.0 kB\nonly host {C}.*conversation \(1\)")
+    terminal.press("Enter")
+    terminal.shows(rf"flow \(4\).*udp {A}:40046 <=> {C}:53")
+    terminal.press("Left", "Left")
+    terminal.shows(rf"host \(5\).*> {C}")
+
+    terminal.press("p", "/", "udp not port 123", "Enter")
+    terminal.shows(r"only udp not port 123.*port \(1\).*udp 53")
+    terminal.press("/", "C-u", "dprot > 100", "Enter")
+    terminal.shows('did you mean "dport"')
+    terminal.press("C-u", "dport > 100 and src in 10.0.0.0/8", "Enter", "b")
+    terminal.shows(r"port \(1\).*tcp 443 12 p/s")
+    terminal.press("?")
+    terminal.shows("Group by")
+    terminal.press("x", "Left", "c", "t")
+    terminal.shows(r"conversation \(3\)")
+
+    for columns, lines in [(3, 1), (20, 5), (600, 3), (56, 20)]:
+        terminal.tmux("resize-window", "-x", str(columns), "-y", str(lines))
+        terminal.press("End", "Home")
+    terminal.shows(rf"{SIX}1 => [^\n]*\n {SIX}2 =>")
+    terminal.press("q")
+    terminal.shows("801 packets, 658000 bytes, 0 packets lost\nstatus 0")
+    assert terminal.is_restored()
+
+
+SEND = """
+import socket, sys
+link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+link.bind(("tx", 0))
+for _ in range(int(sys.argv[2])):
+    link.send(bytes.fromhex(sys.argv[1]))
+"""
+
+SILENT_DNS = """
+import socket
+server = socket.socket(type=socket.SOCK_DGRAM)
+server.bind(("127.0.0.1", 53))
+print("ready", flush=True)
+while server.recv(512):
+    print("asked", flush=True)
+"""
+
+
+def with_own_resolver(folder):
+    """A prefix for a command that has one name in its hosts file, and asks 127.0.0.1 for others."""
+    files = {
+        "hosts": f"{A} alpha\x1b[2J",
+        "nsswitch.conf": "hosts: files dns",
+        "resolv.conf": "nameserver 127.0.0.1\noptions timeout:30 attempts:5",
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text + "\n")
+    mounts = "".join(f"mount --bind {folder / name} /etc/{name}; " for name in files)
+    return ["unshare", "--mount", "sh", "-ec", mounts + 'exec "$@"', "sh"]
+
+
+def test_live_traffic_with_names_a_pause_and_a_suspension(gale, terminal, netns, spawn, tmp_path):
+    def send(count):
+        inside.run(sys.executable, "-c", SEND, sized(1000, A, B).hex(), count)
+
+    inside = netns()
+    inside.run("ip", "link", "add", "name", "rx", "type", "veth", "peer", "name", "tx")
+    for end in ("rx", "tx"):
+        inside.run("ip", "link", "set", "dev", end, "addrgenmode", "none", "up")
+    dns = spawn(*inside.enter, sys.executable, "-c", SILENT_DNS)
+    wait_until(lambda: dns.output)
+    # A filter that reads the payload needs whole frames, so that fewer fill the ring.
+    watch = gale.command("watch", "-i", "rx", "--filter", "udp[500] = 0")
+    terminal.run([*inside.enter, *with_own_resolver(tmp_path), *watch])
+    terminal.shows("live lost 0")
+    send(100)
+    terminal.shows(f"100 kB.*{A} => {B}")
+    assert "asked" not in dns.output
+    terminal.press("Space", "n")
+    send(150)
+    terminal.shows(rf"paused.*100 kB.*alpha\?\[2J => {B}")
+    wait_until(lambda: "asked" in dns.output)
+    terminal.press("Space")
+    terminal.shows("live.*250 kB")
+
+    terminal.press("C-z")
+    terminal.shows("Stopped")
+    assert terminal.is_restored()
+    send(50_000)
+    terminal.press("fg; echo status $?", "Enter")
+    terminal.shows(r"live lost [1-9]")
+    terminal.press("C-c")
+    seen, size, lost = re.search(r"(\d+) packets, (\d+) bytes, (\d+)", terminal.shows("lost\nstatus 0")).groups()
+    assert int(seen) + int(lost) == 50_250 and int(size) == 1000 * int(seen)
+    assert terminal.is_restored()
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGQUIT, signal.SIGSEGV])
+def test_a_signal_restores_the_terminal(gale, terminal, tmp_path, how):
+    terminal.run(gale.command("watch", capture(tmp_path)), before="ulimit -c 0; ")
+    terminal.shows("playing")
+    os.kill(stats(gale, "watch")["pid"], how)
+    terminal.shows("status 0" if how == signal.SIGTERM else f"status {128 + how}")
+    assert terminal.is_restored()
+
+
+def test_a_broken_pipe_of_packets_keeps_the_view_and_fails(gale, terminal, tmp_path):
+    (path := tmp_path / "cut").write_bytes(pcap_header() + (pcap_record(START, sized(100)) * 3)[:-5])
+    terminal.run(gale.command("watch", "-"), before=f"cat {path} | ")
+    terminal.shows(f"failed.*{A} => {B}")
+    terminal.press("s")
+    terminal.shows(r"src \(1\)")
+    terminal.press("C-c")
+    terminal.shows("2 packets, 200 bytes.*gale: .*status 1")
+    assert terminal.is_restored()
