@@ -18,6 +18,11 @@ extern const cli_option flows_input_options[], flows_query_options[];
 	cli_input_options, flows_input_options, flows_query_options, cli_format_options,           \
 		cli_run_options
 
+// clang-format off
+#define FLOWS_PRINT_TOPOLOGY_OPTION \
+	{ "print-topology", NULL, "print the topology as a file for `gale run`, and stop" }
+// clang-format on
+
 // One item of --by.
 struct flows_key {
 	const char *column; // its name in the results
@@ -54,15 +59,16 @@ struct flows_chain {
 // Checks the options' values, and makes a topology with the spout. Functions here that return false
 // have printed an error; pass that on to flows_finish.
 bool flows_begin(struct flows_chain *chain, const cli_call *call);
-// Runs the topology, or prints it. `noun` is what the summary calls a row. Returns the exit status.
+// Runs the topology, or prints it. `noun` is what the line of totals calls a row, or NULL for no
+// such line. Returns the exit status.
 int flows_finish(struct flows_chain *chain, bool built, const char *noun);
 
 // These add a component that reads the chain's end. Only a stage becomes the new end.
 gale_node *flows_add_branch(const struct flows_chain *chain, const char *name, const char *type);
 gale_node *flows_add_stage(struct flows_chain *chain, const char *name, const char *type);
 
-bool flows_has_table_option(
-	const cli_call *call); // which asks for a table, unless --format differs
+// Such an option asks for a table, unless --format differs.
+bool flows_has_table_option(const cli_call *call);
 const char *flows_spout_type(const cli_call *call);
 bool flows_prints_table(const cli_call *call);
 

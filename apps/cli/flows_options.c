@@ -48,7 +48,7 @@ const cli_option flows_query_options[] = {
 	{ "numeric", NULL, "in a table, show protocols, TCP flags and EtherTypes as numbers" },
 	{ "ipfix", "HOST:PORT", "export the rows to a collector instead of printing them" },
 	{ "write", "CAPTURE", "also write the packets that are counted to this file" },
-	{ "print-topology", NULL, "print the topology as a file for `gale run`, and stop" },
+	FLOWS_PRINT_TOPOLOGY_OPTION,
 	{ 0 },
 };
 
@@ -156,9 +156,10 @@ int flows_finish(struct flows_chain *chain, bool built, const char *noun)
 	int status = CLI_USAGE;
 	if (built && flows_check_lookups(call, chain->topology)) {
 		if (!cli_flag(call, "print-topology"))
-			return flows_run(chain->topology,
-					 flows_prints_table(call) || isatty(STDERR_FILENO),
-					 chain->rows_from, noun);
+			return flows_run(
+				chain->topology,
+				noun && (flows_prints_table(call) || isatty(STDERR_FILENO)),
+				chain->rows_from, noun);
 		status = print_topology(call, chain->topology);
 	}
 	gale_topology_free(chain->topology);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What `gale flows` and `gale connections` print beside their results: a progress bar, and a
 // summary.
-#include <inttypes.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +14,7 @@
 #include "control/observe/observer.h"
 #include "control/run/run.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/components/output/grid.h"
 #include "dataplane/io/sink/status.h"
 
 #define FIRST_DRAW_DELAY (500 * GALE_MILLISECOND)
@@ -83,12 +83,7 @@ static void *show_progress(void *argument)
 
 static void add_count(gale_buffer *line, uint64_t count, const char *noun)
 {
-	char digits[24];
-	for (int i = 0, size = sprintf(digits, "%" PRIu64, count); i < size; i++) {
-		if (i > 0 && (size - i) % 3 == 0)
-			gale_buffer_add_char(line, ',');
-		gale_buffer_add_char(line, digits[i]);
-	}
+	grid_add_count(line, count);
 	gale_buffer_printf(line, " %s", noun);
 }
 

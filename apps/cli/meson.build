@@ -47,6 +47,8 @@ cli_sources += files(
   'flows_options.c',
   'flows_run.c',
   'flows_stages.c',
+  'summary.c',
+  'summary_stages.c',
 )
 cli_sources += files(
   'watch.c',

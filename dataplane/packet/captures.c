@@ -147,6 +147,7 @@ static bool parse_next_slab(gale_captures *captures)
 	if (!capture_reader_feed(file, slot->slab) || slot->slab->size < SLAB_BYTES) {
 		capture_reader_end(file, slot->error);
 		input_report(slot->task, captures->inputs.items->path, &file->parser);
+		captures->inputs.dropped += capture_parser_dropped(&file->parser);
 	}
 	const struct capture_mark mark = capture_reader_mark(file);
 	slot->chunk = chunk_of_slab(captures, slot->slab, &mark, captures->inputs.makes_marks);
@@ -661,4 +662,9 @@ void gale_captures_close(gale_captures *captures)
 	free(captures->published);
 	free(captures->cursors);
 	free(captures);
+}
+
+uint64_t gale_captures_take_dropped(gale_captures *captures)
+{
+	return captures->inputs.dropped ? atomic_exchange(&captures->inputs.dropped, 0) : 0;
 }

@@ -23,6 +23,8 @@ struct capture_inputs {
 	gale_buffer marks; // of the slab that is being filled
 	uint64_t size; // of all files; 0 if there is a pipe
 	uint64_t position; // bytes read so far
+	_Atomic uint64_t
+		dropped; // as recorded in the inputs that have ended; it guards nothing else
 	LIST_ENTRY(capture_inputs) link; // in the list that gale_captures_include searches
 };
 

@@ -95,13 +95,19 @@ static bool pass_over_finished(struct capture_inputs *inputs, const struct captu
 }
 
 // Finds the input's next frame; at its end, closes it and returns false.
+static void report_end(struct capture_inputs *inputs, const struct capture_input *input)
+{
+	input_report(inputs->task, input->path, &input->reader->parser);
+	inputs->dropped += capture_parser_dropped(&input->reader->parser);
+}
+
 static bool refill(struct capture_inputs *inputs, struct capture_input *input)
 {
 	if (input->at >= input->now->count) {
 		const bool more = input_next_slab(input);
 		count_progress(inputs, input);
 		if (!more) {
-			input_report(inputs->task, input->path, &input->reader->parser);
+			report_end(inputs, input);
 			add_mark(inputs, input, capture_reader_mark(input->reader));
 			inputs_close(inputs, input);
 			return false;
@@ -211,7 +217,7 @@ static bool read_only_input(struct capture_inputs *inputs, struct slab *slab)
 	count_progress(inputs, input);
 	add_mark(inputs, input, capture_reader_mark(input->reader));
 	if (!more)
-		input_report(inputs->task, input->path, &input->reader->parser);
+		report_end(inputs, input);
 	return more;
 }
 

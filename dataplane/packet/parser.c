@@ -124,6 +124,15 @@ void capture_parser_finish(struct capture_parser *parser, const char *cause)
 		locate(parser, "cut off", "the file ends in the middle of a record (truncated)");
 }
 
+uint64_t capture_parser_dropped(const struct capture_parser *parser)
+{
+	uint64_t dropped = parser->dropped;
+	for (size_t i = 0; i < parser->interface_count; i++)
+		dropped +=
+			MAX(parser->interfaces[i].dropped, parser->interfaces[i].dropped_between);
+	return dropped;
+}
+
 void capture_parser_release(struct capture_parser *parser)
 {
 	gale_buffer_free(&parser->carry);

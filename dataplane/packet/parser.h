@@ -23,6 +23,8 @@ struct capture_interface {
 	uint32_t snap_length, link_type;
 	uint32_t tick_ns; // 0 unless that is a whole number
 	gale_link_layer link;
+	// What a pcapng file says was lost: in its last statistics, and summed over its packets.
+	uint64_t dropped, dropped_between;
 };
 
 // Zero-initialise one.
@@ -44,6 +46,7 @@ struct capture_parser {
 	uint32_t record_header; // its size, in a pcap file
 	struct capture_interface *interfaces;
 	size_t interface_count;
+	uint64_t dropped; // on the interfaces of earlier sections
 };
 
 // Lists the frames that end in the slab's bytes. Returns false once the state is no longer good.
@@ -51,6 +54,9 @@ bool capture_parser_feed(struct capture_parser *parser, struct slab *slab);
 
 // Tells the parser that no more bytes follow. `cause` is NULL at the normal end of the file.
 void capture_parser_finish(struct capture_parser *parser, const char *cause);
+
+// How many frames the capture says were lost before they could be written to it.
+uint64_t capture_parser_dropped(const struct capture_parser *parser);
 
 void capture_parser_release(struct capture_parser *parser);
 

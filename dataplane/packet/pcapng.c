@@ -12,14 +12,17 @@ enum {
 	BLOCK_INTERFACE = 1,
 	BLOCK_OLD_PACKET = 2,
 	BLOCK_SIMPLE_PACKET = 3,
+	BLOCK_STATISTICS = 5,
 	BLOCK_PACKET = 6,
 	BYTE_ORDER_MAGIC = 0x1a2b3c4d,
 };
 enum { OPTION_END = 0, OPTION_RESOLUTION = 9, OPTION_OFFSET = 14 };
+enum { OPTION_PACKET_DROPS = 4, OPTION_INTERFACE_DROPS = 5, OPTION_SYSTEM_DROPS = 7 };
 
 // A block is its type, its length, a body, and its length again.
 enum { BLOCK_HEADER = 8, BLOCK_FRAMING = 12 };
 enum { SECTION_BODY = 16, INTERFACE_BODY = 8, PACKET_BODY = 20, SIMPLE_PACKET_BODY = 4 };
+enum { STATISTICS_BODY = 12 };
 enum { INTERFACES_MAX = UINT16_MAX + 1 };
 
 // A tick is 10^-n seconds, or 2^-n if the top bit is set. Returns 0 if 64 bits are too few.
@@ -32,21 +35,54 @@ static uint64_t ticks_per_second(uint8_t resolution)
 	return ticks;
 }
 
-static void read_options(struct capture_interface *interface, bool swapped, const uint8_t *at,
-			 size_t size)
+// Returns the value of a block's option if it has this size, or else NULL.
+static const uint8_t *find_option(bool swapped, const uint8_t *at, size_t size, uint16_t code,
+				  uint16_t length)
 {
 	while (size >= 4 && FILE_LOAD(16, swapped, at) != OPTION_END) {
-		size_t code = FILE_LOAD(16, swapped, at), length = FILE_LOAD(16, swapped, at + 2);
-		size_t whole = 4 + roundup(length, 4);
+		const size_t given = FILE_LOAD(16, swapped, at + 2), whole = 4 + roundup(given, 4);
 		if (whole > size)
-			return;
-		if (code == OPTION_RESOLUTION && length == 1)
-			interface->ticks = ticks_per_second(at[4]);
-		if (code == OPTION_OFFSET && length == 8)
-			interface->offset = FILE_LOAD(64, swapped, at + 4);
+			return NULL;
+		if (FILE_LOAD(16, swapped, at) == code && given == length)
+			return at + 4;
 		at += whole;
 		size -= whole;
 	}
+	return NULL;
+}
+
+// A count of all ones is not known.
+static uint64_t read_count(bool swapped, const uint8_t *at, size_t size, uint16_t code)
+{
+	const uint8_t *value = find_option(swapped, at, size, code, sizeof(uint64_t));
+	const uint64_t count = value ? FILE_LOAD(64, swapped, value) : 0;
+	return count == UINT64_MAX ? 0 : count;
+}
+
+static void read_options(struct capture_interface *interface, bool swapped, const uint8_t *at,
+			 size_t size)
+{
+	const uint8_t *resolution = find_option(swapped, at, size, OPTION_RESOLUTION, 1),
+		      *offset = find_option(swapped, at, size, OPTION_OFFSET, sizeof(int64_t));
+	if (resolution)
+		interface->ticks = ticks_per_second(*resolution);
+	if (offset)
+		interface->offset = FILE_LOAD(64, swapped, offset);
+}
+
+// Its counts run from the start of the capture. A block that is wrong harms no packet, so it is
+// passed over.
+static void read_statistics(struct capture_parser *parser, const uint8_t *body, size_t size)
+{
+	const bool swapped = parser->swapped;
+	if (size < STATISTICS_BODY || FILE_LOAD(32, swapped, body) >= parser->interface_count)
+		return;
+	struct capture_interface *interface = &parser->interfaces[FILE_LOAD(32, swapped, body)];
+	body += STATISTICS_BODY;
+	size -= STATISTICS_BODY;
+	const uint64_t dropped = read_count(swapped, body, size, OPTION_INTERFACE_DROPS) +
+				 read_count(swapped, body, size, OPTION_SYSTEM_DROPS);
+	interface->dropped = MAX(interface->dropped, dropped);
 }
 
 static const char *add_interface(struct capture_parser *parser, const uint8_t *body, size_t size)
@@ -99,7 +135,7 @@ static inline const char *add_packet(struct capture_parser *parser, uint32_t typ
 					     : FILE_LOAD(16, swapped, body);
 	if (port >= parser->interface_count)
 		return "a packet names an interface that was not described";
-	const struct capture_interface *interface = &parser->interfaces[port];
+	struct capture_interface *interface = &parser->interfaces[port];
 	uint32_t wire = FILE_LOAD(32, swapped, body + fixed - 4), captured;
 	if (simple) {
 		// It has no time of its own, and takes that of the packet before it.
@@ -108,6 +144,10 @@ static inline const char *add_packet(struct capture_parser *parser, uint32_t typ
 		captured = FILE_LOAD(32, swapped, body + 12);
 		if (captured > size - fixed)
 			return "a packet is longer than its block";
+		const size_t options = fixed + roundup((size_t)captured, 4);
+		if (options < size && type == BLOCK_PACKET)
+			interface->dropped_between += read_count(
+				swapped, body + options, size - options, OPTION_PACKET_DROPS);
 		parser->last_time =
 			time_of(interface, (uint64_t)FILE_LOAD(32, swapped, body + 4) << 32 |
 						   FILE_LOAD(32, swapped, body + 8));
@@ -142,11 +182,15 @@ static inline const char *read_block(struct capture_parser *parser, const uint8_
 	case BLOCK_OLD_PACKET:
 	case BLOCK_SIMPLE_PACKET:
 		return add_packet(parser, type, body, size, slab);
+	case BLOCK_STATISTICS:
+		read_statistics(parser, body, size);
+		return NULL;
 	case BLOCK_INTERFACE:
 		parser->descriptions++;
 		return add_interface(parser, body, size);
 	case BLOCK_SECTION:
 		parser->descriptions++;
+		parser->dropped = capture_parser_dropped(parser);
 		parser->interface_count = 0;
 		if (size < SECTION_BODY || FILE_LOAD(32, parser->swapped, body) != BYTE_ORDER_MAGIC)
 			return "a section header is wrong";

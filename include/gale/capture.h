@@ -82,6 +82,10 @@ GALE_API void gale_captures_finish(gale_task *task, const gale_event_clock *cloc
 // then use state that all tasks share and that needs the input in order, such as gale_fragments.
 GALE_API bool gale_captures_has_turn(gale_captures *captures, const gale_task *task);
 
+// Returns how many frames the pcapng files that have ended record as lost, since any task last
+// asked.
+GALE_API uint64_t gale_captures_take_dropped(gale_captures *captures);
+
 // True if any spout of this process reads the file that is open as `fd`. A sink asks this before
 // it overwrites a file.
 GALE_API bool gale_captures_include(int fd);

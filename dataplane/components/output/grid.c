@@ -49,6 +49,16 @@ void grid_end_line(struct grid_line *line)
 	line->spaces = 0;
 }
 
+void grid_add_count(gale_buffer *out, uint64_t count)
+{
+	const gale_shown digits = gale_show(GALE_U64, &count);
+	for (size_t i = 0, size = strlen(digits.text); i < size; i++) {
+		if (i > 0 && (size - i) % 3 == 0)
+			gale_buffer_add_char(out, ',');
+		gale_buffer_add_char(out, digits.text[i]);
+	}
+}
+
 // Returns NULL for a number that may be an identifier, such as a port, and so must not be rounded.
 static const char *unit_of(const gale_field *field)
 {
@@ -264,16 +274,20 @@ static void draw_line(struct grid *grid, gale_buffer *out, const void *row,
 	grid_end_line(&line);
 }
 
+bool grid_choose_day(struct grid *grid, gale_time time)
+{
+	const struct grid_day before = grid->day;
+	grid->day = localise(grid, &time).day;
+	return memcmp(&before, &grid->day, sizeof before) != 0;
+}
+
 // Takes the day from the row's first time. Returns whether it changed.
 static bool choose_day(struct grid *grid, const void *row)
 {
 	for (uint32_t i = 0; grid->human && i < grid->columns->count; i++) {
 		const gale_field *field = &grid->columns->fields[i];
-		if (field->kind != GALE_TIME || field->unused)
-			continue;
-		const struct grid_day before = grid->day;
-		grid->day = localise(grid, gale_field_in(row, field)).day;
-		return memcmp(&before, &grid->day, sizeof before) != 0;
+		if (field->kind == GALE_TIME && !field->unused)
+			return grid_choose_day(grid, *(const gale_time *)gale_field_in(row, field));
 	}
 	return false;
 }

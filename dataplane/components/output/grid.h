@@ -57,5 +57,11 @@ void grid_draw(struct grid *grid, gale_buffer *out, void *const *rows, size_t co
 // For a table that is drawn a row at a time: widens the columns for the usual values to come.
 void grid_reserve(struct grid *grid);
 
+// Makes a time's day the one that later times leave out. Returns whether it changed.
+bool grid_choose_day(struct grid *grid, gale_time time);
+
+// Writes a count in full, as in 1,234,567.
+void grid_add_count(gale_buffer *out, uint64_t count);
+
 // Returns one value as a cell would show it. It lasts until the next call.
 const char *grid_show(struct grid *grid, const gale_field *field, const void *row);

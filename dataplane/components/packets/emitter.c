@@ -32,6 +32,9 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 	};
 	for (unsigned stream = 0; stream < GALE_COUNT(emitter->subscribed); stream++)
 		emitter->subscribed[stream] = gale_subscribed(task, stream);
+	for (unsigned stream = STREAM_NON_IP; stream <= STREAM_MALFORMED; stream++)
+		emitter->names_protocol[stream] =
+			!gale_schema_find(gale_output(task, stream), "protocol")->unused;
 	for (enum packets_stat stat = 0; stat < STAT_BYTES; stat++)
 		if ((stat != STAT_DUPLICATES || options->dedupe) &&
 		    (stat != STAT_TUNNEL_FRAGMENTS || options->inner))
@@ -39,7 +42,8 @@ void emitter_open(struct packets_emitter *emitter, gale_task *task)
 				task,
 				(gale_counter_spec){ names[stat], .subject = GALE_OF_PACKETS });
 	emitter->counters[STAT_BYTES] = gale_counter_new(task, "bytes");
-	gale_counter_make(task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
+	emitter->dropped = gale_counter_make(
+		task, (gale_counter_spec){ "dropped", .subject = GALE_OF_PACKETS });
 }
 
 void emitter_close(struct packets_emitter *emitter)
@@ -115,6 +119,14 @@ static void divert(struct packets_emitter *emitter, const gale_timed_packet *tim
 	struct packet_row row = { 0 };
 	stamp(&row, timed);
 	row_describe_frame(&row, timed->frame, &timed->packet);
+	struct {
+		gale_undecoded_info info;
+		char padding[GALE_VIEW_PADDING];
+	} named;
+	if (emitter->names_protocol[stream]) {
+		named.info = gale_undecoded_describe(timed->packet.undecoded);
+		row.protocol = (gale_text){ named.info.name, strlen(named.info.name) };
+	}
 	gale_out out = gale_out_begin(emitter->task, stream);
 	memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);
 	gale_out_end(&out);

@@ -51,13 +51,14 @@ struct packets_emitter {
 	const struct packets_options *options;
 	unsigned wants; // see row_wants
 	bool selects; // there is a filter or a range of time
-	bool subscribed[4]; // by stream
+	bool subscribed[4], names_protocol[4]; // by stream
 	bool checked_links[GALE_LINK_OTHER + 1]; // the filter has been checked against it
 	gale_timed_packet *held;
 	size_t held_count;
 	struct early_fragments early;
 	uint64_t stats[STAT_COUNT];
 	gale_counter *counters[STAT_COUNT]; // NULL for one that the options rule out
+	const gale_counter *dropped; // the ports' monitor writes the first task's
 	struct packets_tally tally;
 };
 

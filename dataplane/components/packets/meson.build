@@ -11,5 +11,6 @@ sources += files(
   'row.c',
   'sample.c',
   'shares.c',
+  'survey.c',
   'tally.c',
 )

@@ -14,6 +14,7 @@
 #include "pace.h"
 #include "row.h"
 #include "shares.h"
+#include "survey.h"
 
 // A watermark is a message to every task downstream, so that of ports moves in steps.
 #define WATERMARK_STEP (25 * GALE_MILLISECOND)
@@ -39,6 +40,7 @@ struct packets_task {
 	struct duplicates_batch duplicates;
 	uint64_t tally_checked; // the size of its tally when it last considered a report
 	struct packets_pacer pacer;
+	struct packets_survey survey;
 };
 
 #define OPTION(...) GALE_OPTION(struct packets_options, __VA_ARGS__)
@@ -139,9 +141,10 @@ static bool declare(gale_node *node, void *argument)
 		return gale_refuse(node, "speed", "speed must be a number above 0");
 	if (options->speed && options->rate)
 		return gale_refuse(node, "speed", "give either speed or rate");
-	gale_declare_stream(node, "non_ip", &frame_schema);
-	gale_declare_stream(node, "malformed", &frame_schema);
+	gale_declare_stream(node, "non_ip", &undecoded_schema);
+	gale_declare_stream(node, "malformed", &undecoded_schema);
 	gale_declare_stream(node, "frames", &frame_schema);
+	gale_declare_stream(node, "survey", &survey_schema);
 	return declare_selection(node, options) && declare_tunnels(node, options) &&
 	       (options->ports.count ? declare_ports(node, options)
 				     : declare_captures(node, options));
@@ -162,7 +165,7 @@ static gale_port_depth depth_wanted(const gale_task *task, const struct packets_
 			if (gale_kind_is_view(schema->fields[i].kind) && !schema->fields[i].unused)
 				return GALE_WHOLE_FRAMES;
 	}
-	if (options->dedupe ||
+	if (options->dedupe || gale_subscribed(task, STREAM_SURVEY) ||
 	    (options->program && gale_packet_filter_reads_payload(options->program)))
 		return GALE_WHOLE_FRAMES;
 	return options->inner ? GALE_ALL_HEADERS : GALE_OUTER_HEADERS;
@@ -178,6 +181,7 @@ static bool reads_in_order(const gale_task *task, const struct packets_options *
 {
 	return gale_order_matters(task) || is_paced(options) ||
 	       gale_subscribed(task, STREAM_FRAMES) ||
+	       (gale_subscribed(task, STREAM_SURVEY) && !gale_flow_order_matters(task)) ||
 	       (gale_flow_order_matters(task) && (options->dedupe || gale_task_count(task) == 1));
 }
 
@@ -198,7 +202,7 @@ static bool setup(gale_task *task)
 {
 	const struct packets_options *options = gale_options(task);
 	struct packets_shared *shared = gale_shared(task);
-	if (options->dedupe)
+	if (options->dedupe || (options->port_list && gale_subscribed(task, STREAM_SURVEY)))
 		duplicates_open(&shared->duplicates, task, options->dedupe_window,
 				options->tunnels);
 	if (options->port_list) {
@@ -242,6 +246,18 @@ static void keep_state(gale_task *task)
 	gale_captures_keep(shared->captures, task, settle);
 }
 
+static void open_survey(gale_task *task, struct packets_survey *survey)
+{
+	const struct packets_options *options = gale_options(task);
+	struct packets_shared *shared = gale_shared(task);
+	survey->task = task;
+	if (options->dedupe)
+		return;
+	survey->copies = options->port_list ? &shared->duplicates : &survey->own_copies;
+	if (!options->port_list)
+		duplicates_open(survey->copies, task, options->dedupe_window, options->tunnels);
+}
+
 static bool open_task(gale_task *task)
 {
 	const struct packets_options *options = gale_options(task);
@@ -256,6 +272,8 @@ static bool open_task(gale_task *task)
 		.speed = options->speed,
 		.exact = gale_subscribed(task, STREAM_FRAMES),
 	};
+	if (gale_subscribed(task, STREAM_SURVEY))
+		open_survey(task, &self->survey);
 	keep_state(task);
 	return true;
 }
@@ -265,6 +283,7 @@ static void close_task(gale_task *task)
 	struct packets_task *self = gale_state(task);
 	tally_merge(&((struct packets_shared *)gale_shared(task))->tally, &self->emitter.tally);
 	duplicates_batch_free(&self->duplicates);
+	survey_close(&self->survey);
 	emitter_close(&self->emitter);
 	gale_fragments_free(self->fragments);
 }
@@ -303,6 +322,8 @@ static bool emit_burst(struct packets_task *self, struct packets_shared *shared,
 	struct packets_emitter *emitter = &self->emitter;
 	if (emitter->options->dedupe)
 		find_copies_now(self, shared, burst->frames, burst->count, 0);
+	if (self->survey.task)
+		survey_see_burst(&self->survey, burst->frames, burst->count);
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	push(self, &out, burst->frames, burst->count);
 	return emitter_send(emitter, &out);
@@ -364,7 +385,7 @@ static void push_share(struct packets_task *self, gale_out *out, uint32_t count)
 		gale_frame own[SHARES_PICK_MAX];
 		const uint32_t size =
 			shares_pick(self->emitter.task, chunk->frames + done, chunk->owners + done,
-				    MIN(count - done, SHARES_PICK_MAX), own);
+				    MIN(count - done, SHARES_PICK_MAX), true, own);
 		emitter_push(&self->emitter, out, own, size);
 	}
 	chunk->owners += count;
@@ -377,6 +398,8 @@ static bool emit_frames(struct packets_task *self, uint32_t count)
 	gale_chunk *chunk = &self->chunk;
 	// With a pace, windows must close as the chunk goes by, and not only at its end.
 	const bool follows_clock = !chunk->on_time || is_paced(emitter->options);
+	if (self->survey.task)
+		survey_see_chunk(&self->survey, chunk, count);
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
 	for (uint32_t run; count; count -= run) {
 		run = follows_clock ? see_run(self, &out, count) : count;
@@ -474,13 +497,33 @@ static void report_tally_early(struct packets_task *self, struct packets_shared 
 		shared->tally_reported = true;
 }
 
+// Returns `step`.
+static gale_step send_survey(struct packets_task *self, struct packets_shared *shared,
+			     gale_step step)
+{
+	if (!self->survey.task)
+		return step;
+	const uint64_t *stats = self->emitter.stats;
+	struct survey_row *total = &self->survey.total;
+	total->removed = stats[STAT_DUPLICATES];
+	total->filtered =
+		stats[STAT_FILTERED] - stats[STAT_DUPLICATES] - stats[STAT_TUNNEL_FRAGMENTS];
+	if (shared->ports)
+		total->dropped = gale_counter_get(self->emitter.dropped);
+	else
+		total->dropped += gale_captures_take_dropped(shared->captures);
+	survey_send(&self->survey);
+	return step;
+}
+
 static gale_step read_input(gale_task *task, bool stopping)
 {
 	struct packets_task *self = gale_state(task);
 	struct packets_shared *shared = gale_shared(task);
 	report_tally_early(self, shared);
-	return shared->ports ? read_ports(self, shared, stopping)
-			     : read_captures(self, shared, stopping, false);
+	return send_survey(self, shared,
+			   shared->ports ? read_ports(self, shared, stopping)
+					 : read_captures(self, shared, stopping, false));
 }
 
 static gale_step next(gale_task *task)
@@ -495,7 +538,9 @@ static gale_step flush(gale_task *task)
 
 static gale_step settle(gale_task *task)
 {
-	return read_captures(gale_state(task), gale_shared(task), false, true);
+	struct packets_task *self = gale_state(task);
+	struct packets_shared *shared = gale_shared(task);
+	return send_survey(self, shared, read_captures(self, shared, false, true));
 }
 
 GALE_SPOUT(packets, .help = "a row for each IP packet of captures or ports",

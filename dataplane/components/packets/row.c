@@ -77,6 +77,19 @@ static const gale_field frame_fields[] = {
 
 const gale_schema frame_schema = GALE_SCHEMA(struct packet_row, frame_fields);
 
+static const gale_field undecoded_fields[] = {
+	TIME,
+	WIRE_BYTES,
+	BEHIND,
+	LINE_BYTES,
+	LINK_FIELDS,
+	MACS,
+	FRAME,
+	FIELD(protocol, "what it carries, such as ARP, or what is wrong with it", .hidden = true),
+};
+
+const gale_schema undecoded_schema = GALE_SCHEMA(struct packet_row, undecoded_fields);
+
 static unsigned group_of(const gale_field *field)
 {
 	if (field->offset == offsetof(struct packet_row, frame) ||

@@ -7,7 +7,7 @@
 
 #include <gale/packet_inline.h>
 
-enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED, STREAM_FRAMES };
+enum { STREAM_IP, STREAM_NON_IP, STREAM_MALFORMED, STREAM_FRAMES, STREAM_SURVEY };
 
 struct packet_row {
 	union {
@@ -31,7 +31,10 @@ struct packet_row {
 	uint32_t tcp_seq, tcp_ack, ip_id, payload_bytes;
 	uint16_t tcp_window, fragment_offset;
 	uint32_t packets;
-	gale_bytes payload;
+	union {
+		gale_bytes payload;
+		gale_text protocol; // of a frame that has no IP packet
+	};
 	gale_mac src_mac, dst_mac;
 	gale_bytes frame, early_fragments;
 };
@@ -39,7 +42,8 @@ struct packet_row {
 enum { ROW_CORE = offsetof(struct packet_row, line_bytes) };
 
 extern const gale_field packet_fields[37];
-extern const gale_schema frame_schema; // of the streams other than STREAM_IP
+extern const gale_schema frame_schema; // of STREAM_FRAMES
+extern const gale_schema undecoded_schema; // of STREAM_NON_IP and STREAM_MALFORMED
 
 // Which groups of fields a stream's subscribers use. The key, time, bytes, wire_bytes and behind
 // are always written.

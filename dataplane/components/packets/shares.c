@@ -42,15 +42,15 @@ void shares_divide(gale_task *task, const gale_frame *frames, uint32_t count, ui
 }
 
 uint32_t shares_pick(const gale_task *task, const gale_frame *frames, const uint16_t *owners,
-		     uint32_t count, gale_frame *picked)
+		     uint32_t count, bool fragments, gale_frame *picked)
 {
 	// The choice is made without a branch, which would be mispredicted.
-	const uint16_t index = gale_task_index(task);
+	const uint16_t index = gale_task_index(task), other = fragments ? EVERY_TASK : index;
 	uint16_t places[SHARES_PICK_MAX];
 	uint32_t size = 0;
 	for (uint32_t i = 0; i < count; i++) {
 		places[size] = i;
-		size += (owners[i] == index) | (owners[i] == EVERY_TASK);
+		size += (owners[i] == index) | (owners[i] == other);
 	}
 	// The headers may be in another core's cache.
 	for (uint32_t i = 0; i < size; i++) {

@@ -16,9 +16,9 @@ void shares_divide(gale_task *task, const gale_frame *frames, uint32_t count, ui
 enum { SHARES_PICK_MAX = 512 };
 
 // Of up to SHARES_PICK_MAX frames, copies those that the task must decode, and returns how many
-// they are.
+// they are. With `fragments`, those include all fragments.
 uint32_t shares_pick(const gale_task *task, const gale_frame *frames, const uint16_t *owners,
-		     uint32_t count, gale_frame *picked);
+		     uint32_t count, bool fragments, gale_frame *picked);
 
 // Whether a fragment that has been resolved is this task's.
 bool shares_owns(const gale_task *task, const gale_flow_key *key);

@@ -1,0 +1,1 @@
+sources += files('json.c', 'page.c', 'summary.c', 'timeline.c')
