@@ -24,3 +24,4 @@ executable(
 )
 executable('schedule', 'schedule.c', dependencies: [core_dep, cluster_dep])
 executable('moves', 'moves.c', 'relay.c', dependencies: core_dep)
+executable('kafka-loop', 'kafka_loop.c', dependencies: [rdkafka, allocator])

@@ -19,6 +19,7 @@ roster = declare_dependency(
 subdir('clickhouse')
 subdir('devices')
 subdir('drpc')
+subdir('kafka')
 subdir('multilang')
 subdir('redis')
 subdir('tail')

@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include <gale/memory.h>
 #include <gale/migrate.h>
 
 #include "dataplane/runtime/report.h"
@@ -124,6 +125,24 @@ static const char *states_obstacle(const struct engine *engine, const struct com
 	return obstacle;
 }
 
+// Whether a bolt that acts on event time gets a spout's rows, and needs them in order.
+static bool feeds_ordered_time(const struct graph *graph, const struct component *spout)
+{
+	GALE_AUTO_FREE bool *passes = gale_alloc(graph->component_count, sizeof *passes);
+	passes[spout->index] = true;
+	for (unsigned c = spout->index + 1; c < graph->component_count; c++) {
+		const struct component *bolt = graph->components[c];
+		bool fed = false;
+		for (unsigned i = 0; i < bolt->input_count; i++)
+			fed |= passes[bolt->inputs[i]->source->index];
+		if (fed && bolt->type->watermark && !(bolt->traits & GALE_UNORDERED) &&
+		    bolt->output_count)
+			return true;
+		passes[c] = fed && !bolt->sets_time && !(bolt->traits & GALE_REORDERS);
+	}
+	return false;
+}
+
 static const char *spout_obstacle(const gale_task *task, unsigned count)
 {
 	const struct stores *stores = task->stores;
@@ -133,8 +152,12 @@ static const char *spout_obstacle(const gale_task *task, unsigned count)
 		return "it is a spout that cannot move its sources between tasks";
 	if (stores->dealt && count > stores->dealt)
 		return "a task would have no source";
-	if (emits_event_time(task->component))
+	if (emits_event_time(task->component) && !stores->pause)
 		return "its sources may not have reached the same event time";
+	// Only the rows of a spout that started with several tasks are merged by time.
+	if (emits_event_time(task->component) && task->component->tasks.count == 1 && count > 1 &&
+	    feeds_ordered_time(task->engine->graph, task->component))
+		return "more tasks would change the order of rows that a later bolt needs in order";
 	return NULL;
 }
 

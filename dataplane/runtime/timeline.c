@@ -189,6 +189,11 @@ gale_time gale_timeline_start(const gale_task *task)
 					 (gale_time){ INT64_MIN + 1 }) };
 }
 
+gale_time gale_input_watermark(const gale_task *task)
+{
+	return task->watermark;
+}
+
 void gale_advance(gale_task *task, gale_time time)
 {
 	if (time.ns > task->promised.ns && !stores_stay_ended(task)) {

@@ -79,6 +79,9 @@ typedef struct {
 			   unsigned room);
 	unsigned pool_size; // see gale_feed_acquire
 	void (*free_owner)(void *owner); // for the parcels of the pool, when the feed closes
+	// Runs on the lcore once the last row of a parcel has first been sent, so that a watermark
+	// can follow it. A parcel without records gets this too. It may be NULL.
+	void (*emitted)(gale_task *task, gale_parcel *parcel);
 } gale_feed_format;
 
 // Call these from open or setup, and close or teardown. Opening gives NULL after gale_abort.
@@ -138,7 +141,8 @@ GALE_API bool gale_feed_is_final(const gale_feed *feed);
 // `gale rebalance` takes a seekable or fleeting feed whose type has `migrate` (gale/migrate.h). The
 // thread is then paused inside gale_feed_returned, and those of the new tasks have yet to run. Move
 // each source to the task that gale_dealt_heir names, and return this. It moves the parcels too,
-// with their pending trees, each to the task that `heir_of` gives.
+// with their pending trees, each to the task that `heir_of` gives. If rows have event time, a new
+// task's watermark must begin at the least of those of the old tasks.
 typedef gale_task *gale_feed_heir(gale_task *task, const gale_parcel *parcel, const char *origin);
 GALE_API bool gale_feed_migrate(gale_task *task, gale_feed_heir *heir_of);
 

@@ -54,6 +54,20 @@ GALE_API gale_coverage gale_coverage_of(const gale_task *task, gale_time from, g
 // The end of the unseen time before this timeline, after a start or a step back; else INT64_MIN.
 GALE_API gale_time gale_timeline_start(const gale_task *task);
 
+// The least of the watermarks of a bolt's inputs, for one that sets event time of its own.
+GALE_API gale_time gale_input_watermark(const gale_task *task);
+
+// A spout may read several origins side by side, as the partitions of a topic, and one may get
+// ahead of another. If its rows have a field with GALE_ROLE_NEXT, `parse` closes windows by the
+// origin that is furthest behind, and the spout must keep to this:
+//
+// - The field has the event time of the origin's next row, or INT64_MIN if that has no more for
+// now.
+// - Its first watermark follows the first row of every origin that has any.
+//
+// An origin that has no more rows counts as idle, and holds nothing back, after this long.
+#define GALE_ORIGIN_PATIENCE GALE_SECOND
+
 // Ends this task's timeline, so that its watermark can start again from an earlier time. A bolt
 // downstream takes the step once all its inputs have; if it has both watermark and flush, flush is
 // called then (GALE_FLUSH_STEP). A task that reads the system's clock reports an unseen gap on each

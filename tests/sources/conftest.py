@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Fixtures for the tests of sources."""
 
+import contextlib
+
 import pytest
 
+import kafka_cluster
 import outside
 
 
@@ -20,6 +23,23 @@ def redis_with(spawn, tmp_path):
 @pytest.fixture
 def redis(redis_with):
     return redis_with()
+
+
+@pytest.fixture
+def kafka_with(spawn):
+    return lambda brokers=1: kafka_cluster.Cluster(spawn, brokers)
+
+
+@pytest.fixture
+def kafka(kafka_with):
+    return kafka_with()
+
+
+@pytest.fixture
+def proxy():
+    """proxy(cluster) makes a kafka_cluster.Proxy, which is closed when the test ends."""
+    with contextlib.ExitStack() as made:
+        yield lambda *arguments: made.enter_context(contextlib.closing(kafka_cluster.Proxy(*arguments)))
 
 
 @pytest.fixture

@@ -55,6 +55,10 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		const gale_text *text = gale_field_in((const char *)rows + i * input->size, field);
 		if (!options->repaired)
 			act_on(task, *text);
+		if (!options->repaired && begins(*text, "refuse")) {
+			gale_fail_row(task, i);
+			continue;
+		}
 		struct fragile_row *row = gale_emit(&out, i);
 		row->text = *text;
 	}

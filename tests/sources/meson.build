@@ -7,3 +7,4 @@ foreach plugin : ['counting', 'fragile']
     gnu_symbol_visibility: 'hidden',
   )
 endforeach
+executable('kafka_mock', 'kafka_mock.c', dependencies: rdkafka)

@@ -3,6 +3,7 @@
 #include "origins.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include <gale/duration.h>
 
@@ -12,6 +13,7 @@ enum { MOST_ORIGINS = 4096 };
 static void start(struct parse_origin *origin, const struct parse_options *options)
 {
 	origin->clock = gale_event_clock_new(options->lateness);
+	origin->heard_at = 0;
 	for (size_t i = 0; i < options->fields.count; i++)
 		origin->times[i] = gale_time_reader_new(options->times);
 }
@@ -24,8 +26,9 @@ void origins_prepare(struct parse_origins *origins, gale_task *task, bool named)
 	origins->options = options;
 	origins->current = origins->unnamed = gale_alloc(1, size);
 	origins->named = named ? gale_table_new(task, GALE_TEXT_KEY, size) : NULL;
-	origins->others.ns = INT64_MIN;
+	origins->others.ns = origins->published.ns = INT64_MIN;
 	start(origins->unnamed, options);
+	origins_hear(origins, gale_clock());
 	origins_keep(origins, task);
 }
 
@@ -51,6 +54,12 @@ static const gale_event_clock *furthest_clock(const struct parse_origins *origin
 	return gale_event_clock_watermark(own).ns >= origins->others.ns ? own : &origins->leader;
 }
 
+static gale_time furthest_watermark(const struct parse_origins *origins)
+{
+	const gale_time own = gale_event_clock_watermark(&origins->current->clock);
+	return own.ns > origins->others.ns ? own : origins->others;
+}
+
 struct parse_origin *origins_find(struct parse_origins *origins, gale_text name)
 {
 	void *found;
@@ -68,7 +77,7 @@ struct parse_origin *origins_find(struct parse_origins *origins, gale_text name)
 void origins_select(struct parse_origins *origins, gale_text name)
 {
 	const gale_event_clock leader = *furthest_clock(origins);
-	const gale_time others = origins_watermark(origins);
+	const gale_time others = furthest_watermark(origins);
 	struct parse_origin *found = origins_find(origins, name);
 	if (found == origins->current && gale_event_clock_watermark(&found->clock).ns >= others.ns)
 		return;
@@ -83,6 +92,32 @@ static struct parse_origin *next(const struct parse_origins *origins, gale_table
 	return origins->named != NULL ? gale_table_next(origins->named, cursor) : NULL;
 }
 
+void origins_hear(struct parse_origins *origins, int64_t now)
+{
+	if (origins->options->live && now - origins->heard_at >= GALE_ORIGIN_PATIENCE)
+		origins->woke_at = now;
+	origins->heard_at = now;
+}
+
+// The time that every partition has reached, except those that are idle. Lines that were written
+// together come one partition after another, so after a silence each gets time to bring its share.
+// A filter may have dropped a partition's next line, which shows once the input has passed it.
+static int64_t slowest_watermark(const struct parse_origins *origins, const gale_task *task)
+{
+	const int64_t now = gale_clock(), input = gale_input_watermark(task).ns;
+	if (input == INT64_MIN || now - origins->woke_at < GALE_ORIGIN_PATIENCE)
+		return INT64_MIN;
+	int64_t least = INT64_MAX;
+	gale_table_cursor cursor = { 0 };
+	for (const struct parse_origin *origin; (origin = next(origins, &cursor)) != NULL;) {
+		const bool recent =
+			origins->options->live && now - origin->heard_at < GALE_ORIGIN_PATIENCE;
+		if (origin->heard_at && (recent || origin->next.ns >= input))
+			least = MIN(least, gale_event_clock_watermark(&origin->clock).ns);
+	}
+	return least;
+}
+
 void origins_publish(struct parse_origins *origins, gale_task *task)
 {
 	// Lines may be out of order by the lateness, so the run before a restart may have read some
@@ -93,12 +128,26 @@ void origins_publish(struct parse_origins *origins, gale_task *task)
 		const int64_t last = gale_after(start.ns, origins->options->lateness);
 		gale_report_gap(task, GALE_GAP_REPEATED, start, (gale_time){ gale_after(last, 1) });
 	}
-	gale_event_clock_publish(task, furthest_clock(origins));
+	if (!origins->options->partitioned) {
+		gale_event_clock_publish(task, furthest_clock(origins));
+		return;
+	}
+	const int64_t slowest = slowest_watermark(origins, task);
+	origins->published.ns =
+		MAX(origins->published.ns, MIN(slowest, furthest_watermark(origins).ns));
+	gale_advance(task, origins->published);
 }
 
 void origins_step(struct parse_origins *origins, gale_task *task, gale_time time)
 {
+	// If no window has closed since that time, only this partition's clock was wrong.
+	if (origins->options->partitioned && time.ns >= origins->published.ns) {
+		origins->current->clock = gale_event_clock_new(origins->options->lateness);
+		origins->others = origins->published;
+		return;
+	}
 	origins->has_start = true;
+	origins->published.ns = INT64_MIN;
 	gale_advance(task, origins->others);
 	gale_event_clock_step(task, &origins->current->clock);
 	// The clock knows only what its own origin has covered.
@@ -115,7 +164,8 @@ void origins_step(struct parse_origins *origins, gale_task *task, gale_time time
 
 void origins_advance(struct parse_origins *origins, gale_task *task, gale_time time)
 {
-	if (time.ns <= origins_watermark(origins).ns)
+	origins->published.ns = MAX(origins->published.ns, time.ns);
+	if (time.ns <= furthest_watermark(origins).ns)
 		return;
 	origins->leader = *furthest_clock(origins);
 	origins->others = time;

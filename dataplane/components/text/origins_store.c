@@ -15,7 +15,7 @@ struct saved_origin {
 
 struct saved_leader {
 	gale_event_clock clock;
-	gale_time others;
+	gale_time others, published;
 	bool has_start;
 };
 
@@ -106,7 +106,7 @@ static gale_step save_leader(gale_task *task, gale_out *out, void *argument)
 	if (!gale_is_rebalancing(task))
 		GALE_EMIT(out, GALE_UNANCHORED,
 			  (struct saved_leader){ origins->leader, origins->others,
-						 origins->has_start });
+						 origins->published, origins->has_start });
 	return GALE_DONE;
 }
 
@@ -118,6 +118,7 @@ static bool load_leader(gale_task *task, const void *rows, unsigned count, void 
 		if (!origins->loaded || row->others.ns < origins->others.ns) {
 			origins->leader = row->clock;
 			origins->others = row->others;
+			origins->published = row->published;
 		}
 		origins->loaded = true;
 		origins->has_start |= row->has_start;
@@ -131,7 +132,7 @@ static const gale_store stores[] = {
 				unnamed, current),
 	  .opaque_size = sizeof(gale_event_clock), .version = GALE_EVENT_CLOCK_VERSION,
 	  .routing = GALE_TO_ANY, .save = save_origins, .load = load_origins },
-	{ "leader", .schema = GALE_FIELDS(struct saved_leader, others, has_start),
+	{ "leader", .schema = GALE_FIELDS(struct saved_leader, others, published, has_start),
 	  .opaque_size = sizeof(gale_event_clock), .version = GALE_EVENT_CLOCK_VERSION,
 	  .routing = GALE_TO_ANY, .save = save_leader, .load = load_leader },
 };

@@ -34,6 +34,7 @@ struct parse_task {
 
 	const gale_field *time, *behind; // NULL without the option time
 	const gale_field *origin; // in the input; NULL if it has none, or order does not matter
+	const gale_field *next; // in the input; NULL unless its origins are partitions
 	struct parse_origins origins;
 	int64_t latest_plausible;
 	int64_t heard_at; // the gale_clock of the last line, or of the start
@@ -58,11 +59,13 @@ static bool prepare(gale_task *task)
 	parser->behind = gale_schema_role(gale_output(task, PARSED_STREAM), GALE_ROLE_BEHIND);
 	if (options->by_origin)
 		parser->origin = gale_schema_role(gale_input(task), GALE_ROLE_ORIGIN);
+	if (options->partitioned)
+		parser->next = gale_schema_role(gale_input(task), GALE_ROLE_NEXT);
 	origins_prepare(&parser->origins, task, parser->origin != NULL);
 	parser->unparsed = gale_counter_new(task, "unparsed");
 	parser->heard_at = gale_clock();
-	if (options->idle)
-		gale_tick_every(task, MIN(options->idle, IDLE_TICK));
+	if (options->idle || options->partitioned)
+		gale_tick_every(task, MIN(options->idle ?: IDLE_TICK, IDLE_TICK));
 	if (options->code) {
 		parser->match = pcre2_match_data_create_from_pattern(options->code, NULL);
 		parser->limits = pcre2_match_context_create(NULL);
@@ -235,6 +238,8 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	const gale_field *origin = parser->origin;
 	gale_text selected = { .size = SIZE_MAX };
 	unsigned i = 0;
+	if (parser->next != NULL)
+		origins_hear(&parser->origins, gale_clock());
 	while (i < count && !gale_out_blocked(&out)) {
 		const char *input = carry_row(&parser->carry, rows, i);
 		gale_text text = carry_text(&parser->carry, input);
@@ -243,6 +248,11 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		    memcmp(input + origin->offset, &selected, sizeof selected) != 0) {
 			selected = *(const gale_text *)(input + origin->offset);
 			origins_select(&parser->origins, selected);
+		}
+		if (parser->next != NULL) {
+			struct parse_origin *partition = parser->origins.current;
+			partition->heard_at = parser->origins.heard_at;
+			partition->next = *(const gale_time *)(input + parser->next->offset);
 		}
 		unsigned room;
 		char *row = gale_out_rows(&out, &room);
@@ -279,6 +289,8 @@ static void tick(gale_task *task)
 	gale_out_end(&out);
 	if (gale_out_blocked(&out))
 		parser->heard_at = gale_clock();
+	if (options->partitioned)
+		origins_publish(&parser->origins, task);
 	if (!options->idle || gale_clock() - parser->heard_at < options->idle)
 		return;
 	const int64_t time = gale_now().ns - gale_after(options->idle, options->lateness);

@@ -31,6 +31,7 @@ struct parse_options {
 	int unparsed;
 
 	bool live, by_origin;
+	bool partitioned; // windows close by the origin that is furthest behind (gale/time.h)
 	struct parsed_field *parsed; // one for each of `fields`
 	gale_time_format *times;
 	// For UTF-8, and for other text; a field of bytes has only the first, which is for bytes.

@@ -153,6 +153,8 @@ bool parse_declare(gale_node *node, void *untyped)
 	const bool ordered = options->time || options->time_zone || options->time_year;
 	const gale_field *origin = gale_schema_role(gale_offered(node, 0), GALE_ROLE_ORIGIN);
 	options->by_origin = ordered && origin != NULL && gale_use(node, NULL, origin->name);
+	options->partitioned =
+		options->time && options->by_origin && gale_use_role(node, GALE_ROLE_NEXT);
 	gale_declare_traits(node,
 			    (options->time ? GALE_SETS_TIME : 0) |
 				    (ordered ? GALE_ORDERED : GALE_REPLICATED | GALE_UNORDERED));

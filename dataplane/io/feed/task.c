@@ -129,6 +129,16 @@ static inline bool emit_batch(gale_feed *feed, gale_out *out, gale_anchor anchor
 	return room;
 }
 
+static void end_current(gale_feed *feed, gale_out *out)
+{
+	if (feed->format.emitted) {
+		gale_out_end(out);
+		feed->format.emitted(feed->task, &feed->lcore.current->public);
+		*out = gale_out_begin(feed->task, 0);
+	}
+	feed->lcore.current = NULL;
+}
+
 // Emits what is left of the current parcel, as one tree or untracked. The feed cannot replay it.
 static void emit_rest(gale_feed *feed, gale_out *out)
 {
@@ -142,7 +152,7 @@ static void emit_rest(gale_feed *feed, gale_out *out)
 	while (emit_batch(feed, out, tree))
 		continue;
 	gale_out_end(out);
-	feed->lcore.current = NULL;
+	end_current(feed, out);
 	if (!parcel->pooled) {
 		gale_buffer_free(&content->bytes);
 		free(content->records);
@@ -183,7 +193,7 @@ static bool emit_new(gale_feed *feed, gale_out *out)
 		if (!parcel->crashes || !reject_crasher(feed, parcel))
 			parcel->emitted += emit_trees(feed, out, parcel, parcel->emitted, most);
 		if (parcel->emitted == parcel->public.count)
-			side->current = NULL;
+			end_current(feed, out);
 	} else if (!parcel->pooled || !emit_batch(feed, out, GALE_UNANCHORED)) {
 		// Only a pooled parcel is spread over several turns: an anchor lasts for one, and
 		// a stop between two would have the source repeat the rows that were emitted.
