@@ -68,7 +68,7 @@ GALE_EXPORT(counter_spout)
 
 struct load_options {
 	int64_t steps, delay, every;
-	bool sleep, refuse, replicated;
+	bool sleep, refuse, fail, replicated;
 	const char *hang_while, *note;
 };
 
@@ -115,6 +115,10 @@ static unsigned apply_load(gale_task *task, const void *rows, unsigned count)
 			return 0;
 		usleep(1000);
 	}
+	for (unsigned i = 0; options->fail && i < count; i++)
+		gale_fail_row(task, i);
+	if (options->fail)
+		return count;
 	if (options->delay && ++load->batches % options->every == 0)
 		delay(options);
 
@@ -140,6 +144,7 @@ static const gale_option load_options[] = {
 	LOAD_OPTION(sleep, BOOL, "sleep through the delay instead of spinning"),
 	LOAD_OPTION(hang_while, TEXT, "do not return while this file exists"),
 	LOAD_OPTION(refuse, BOOL, "take no input then, instead"),
+	LOAD_OPTION(fail, BOOL, "fail every tuple"),
 	LOAD_OPTION(note, TEXT, "a text for the statistics"),
 	LOAD_OPTION(replicated, BOOL, "any number of tasks will do"),
 };

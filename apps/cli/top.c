@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <event2/event.h>
+#include <event2/http.h>
 
 #include <gale/memory.h>
 
@@ -205,9 +206,11 @@ static int serve(const cli_call *call, struct client *client)
 	struct web *web = web_start(base, cli_value(call, "http"), client, NULL, &why);
 	const int status = web ? CLI_OK : cli_fail(call, "%s", why);
 	if (web) {
-		fprintf(stderr, "gale top: serving %s%s%s\n", web_url(web),
-			call->arguments.count ? "?name=" : "",
-			call->arguments.count ? call->arguments.items[0] : "");
+		const bool named = call->arguments.count;
+		GALE_AUTO_FREE char *name =
+			evhttp_encode_uri(named ? call->arguments.items[0] : "");
+		fprintf(stderr, "gale top: serving %s%s%s%s\n", web_url(web), named ? "?name=" : "",
+			name, web_remark(web));
 		event_base_dispatch(base);
 	}
 	web_stop(web);

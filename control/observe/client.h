@@ -11,6 +11,7 @@
 //   {verb: placement, name}                              {placement: text of a placement file}
 //   {verb: peek, name, component, ...}                   a sample of its rows (peek.h)
 //   {verb: results, name}                                outputs and raised alerts (results.h)
+//   {verb: end}                                          on a socket, once it has ended (ending.h)
 //
 // Any reply may instead be {error: text}, with `usage: true` if the request itself was at fault.
 // A worker does not keep its other clients waiting for slow work. It replies {then: request}, and

@@ -9,6 +9,7 @@
 
 #include <gale/memory.h>
 
+#include "control/observe/ending.h"
 #include "control/observe/fields.h"
 #include "control/observe/monitor.h"
 #include "control/observe/peek.h"
@@ -122,6 +123,8 @@ static json_t *answer(void *context, const json_t *request)
 	}
 	if (text_is(request, "verb", "reload"))
 		return reload_handle(monitor->worker, request);
+	if (text_is(request, "verb", "end") && monitor->ended_at)
+		return ending_describe(monitor->worker, &observer->client);
 	if (text_is(request, "verb", "list"))
 		return handle_list(observer);
 	if (text_is(request, "verb", "stats"))
@@ -258,7 +261,7 @@ bool observer_start(struct observer *observer)
 		return worker_fail(monitor->worker, "cannot start the observer: %s",
 				   strerror(error));
 	if (observer->web)
-		log_message("serving %s", web_url(observer->web));
+		log_message("serving %s%s", web_url(observer->web), web_remark(observer->web));
 	return true;
 }
 

@@ -13,7 +13,10 @@
 #include <event2/listener.h>
 
 #include <gale/memory.h>
+#include <gale/task.h>
 
+#include "control/observe/ending.h"
+#include "control/observe/fields.h"
 #include "control/observe/folder.h"
 #include "dataplane/io/net/loop.h"
 
@@ -23,6 +26,7 @@ struct control_connection {
 	TAILQ_ENTRY(control_connection) link;
 	struct control_server *server;
 	struct bufferevent *events;
+	bool awaits_end;
 };
 
 struct control_server {
@@ -45,22 +49,27 @@ static void close_connection(struct control_connection *connection)
 	free(connection);
 }
 
-static json_t *answer(struct client *client, const char *line, size_t size)
-{
-	json_error_t error;
-	json_t *request = json_loadb(line, size, 0, &error);
-	if (request == NULL)
-		return reply_refusal("the request is not JSON: %s", error.text);
-	json_t *reply = client->call(client, request);
-	json_decref(request);
-	return reply;
-}
-
 static void send_reply(struct control_connection *connection, json_t *reply)
 {
 	GALE_AUTO_FREE char *text = json_dumps(reply, JSON_COMPACT);
 	evbuffer_add_printf(bufferevent_get_output(connection->events), "%s\n", text);
 	json_decref(reply);
+	bufferevent_disable(connection->events, EV_READ);
+}
+
+static void answer(struct control_connection *connection, const char *line, size_t size)
+{
+	struct client *client = connection->server->client;
+	json_error_t error;
+	json_auto_t *request = json_loadb(line, size, 0, &error);
+	if (request == NULL) {
+		send_reply(connection, reply_refusal("the request is not JSON: %s", error.text));
+	} else if (text_is(request, "verb", "end")) {
+		connection->awaits_end = true; // server_stop replies
+		bufferevent_set_timeouts(connection->events, NULL, NULL);
+	} else {
+		send_reply(connection, client->call(client, request));
+	}
 }
 
 static void on_readable(struct bufferevent *events, void *argument)
@@ -70,7 +79,7 @@ static void on_readable(struct bufferevent *events, void *argument)
 	size_t size;
 	char *line = evbuffer_readln(input, &size, EVBUFFER_EOL_LF);
 	if (line)
-		send_reply(connection, answer(connection->server->client, line, size));
+		answer(connection, line, size);
 	else if (evbuffer_get_length(input) > REQUEST_MAX)
 		send_reply(connection, reply_refusal("the request is over %d bytes", REQUEST_MAX));
 	else
@@ -78,7 +87,6 @@ static void on_readable(struct bufferevent *events, void *argument)
 	free(line);
 	TAILQ_REMOVE(&connection->server->connections, connection, link);
 	TAILQ_INSERT_TAIL(&connection->server->connections, connection, link);
-	bufferevent_disable(events, EV_READ);
 }
 
 // The next request is read only once the last reply has been sent, so that replies cannot pile up
@@ -102,8 +110,12 @@ static void close_longest_idle(int fd, short what, void *argument)
 {
 	(void)fd, (void)what;
 	struct control_server *server = argument;
-	if (server->connection_count == CONNECTIONS_MAX)
-		close_connection(TAILQ_FIRST(&server->connections));
+	if (server->connection_count < CONNECTIONS_MAX)
+		return;
+	struct control_connection *idle = TAILQ_FIRST(&server->connections);
+	while (idle && idle->awaits_end)
+		idle = TAILQ_NEXT(idle, link);
+	close_connection(idle ?: TAILQ_FIRST(&server->connections));
 }
 
 static void on_connection(struct evconnlistener *listener, int fd, struct sockaddr *address,
@@ -193,14 +205,14 @@ void server_stop(struct control_server *server)
 		return;
 	folder_remove(&server->folder, server->name);
 	folder_close(&server->folder);
+	const int64_t deadline = gale_clock() + ENDING_PATIENCE;
 	for (struct control_connection *next = TAILQ_FIRST(&server->connections); next;) {
 		struct control_connection *connection = next;
 		next = TAILQ_NEXT(connection, link);
-		// The topology may have drained before the reply to `kill` was sent.
-		struct evbuffer *output = bufferevent_get_output(connection->events);
-		if (evbuffer_get_length(output))
-			send(bufferevent_getfd(connection->events), evbuffer_pullup(output, -1),
-			     evbuffer_get_length(output), MSG_NOSIGNAL);
+		if (connection->awaits_end)
+			send_reply(connection, client_ask(server->client, "{ss}", "verb", "end"));
+		// The topology may also have drained before the reply to `kill` was sent.
+		ending_flush(connection->events, deadline);
 		close_connection(connection);
 	}
 	event_free(server->eviction);

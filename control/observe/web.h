@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The read-only HTTP view of a client's topologies: the page, their statistics and their metrics.
+// The read-only HTTP view of a client's topologies: the page, their statistics, results and
+// metrics. web_access.h says who may see results.
 #pragma once
 
 #include "control/observe/client.h"
@@ -13,4 +14,7 @@ struct web;
 struct web *web_start(struct event_base *base, const char *address, struct client *client,
 		      struct observer *observer, char **why);
 const char *web_url(const struct web *web);
-void web_stop(struct web *web); // accepts NULL
+const char *web_remark(const struct web *web); // to print after the URL; it may be empty
+
+// Call it once the event loop has stopped. It tells open pages how the run ended. Accepts NULL.
+void web_stop(struct web *web);

@@ -213,6 +213,7 @@ void gale_reload(gale_worker *worker)
 
 void gale_stop(gale_worker *worker)
 {
+	atomic_store(&worker->told_to_stop, true);
 	engine_stop(&worker->engine);
 }
 

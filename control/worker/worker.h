@@ -26,6 +26,7 @@ struct gale_worker {
 	gale_task *moving;
 	struct lcore *destination;
 	struct startup_file startup_files[2]; // the topology and the placement
+	atomic_bool told_to_stop; // by gale_stop, and not by its input or its duration
 	bool waited;
 	bool abandoned; // a callback never returned, so nothing of the engine can be released
 };

@@ -8,11 +8,12 @@ import shutil
 import statistics
 import subprocess
 import time
+import urllib.request
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Bench, Unavailable, case, human
+from harness import ROOT, Bench, Unavailable, case, free_port, human
 
 WORDCOUNT = ROOT / "apps" / "topologies" / "wordcount.yaml"
 RELAY = ROOT / "perf" / "relay.yaml"
@@ -72,6 +73,57 @@ def cost_words(bench: Bench) -> None:
 def cost_relay(bench: Bench) -> None:
     """The worst case: bolts that do next to nothing"""
     overhead(bench, "relay", "run", RELAY, "--set", "tuples=100000000")
+
+
+def with_page(bench: Bench, work: str, *options: str) -> None:
+    """One run on one core, where the server's thread takes its time from the lcore. The page's requests
+    are made in every other second, so that a change in the machine's speed meets both sides."""
+    port, cpu = free_port(), min(os.sched_getaffinity(0))
+    command = ["taskset", "--cpu-list", cpu, bench.build / "gale", "run", "talkers", "--http", port,
+               "--set", f"input={bench.capture()}", "--set", "loop=100000", *options]
+    get = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        time.sleep(1.5)
+        threads = Path(f"/proc/{process.pid}/task").iterdir()
+        server = next(thread for thread in threads if (thread / "comm").read_text() == "gale-observer\n")
+        shares = []
+
+        def tuples_and_time() -> tuple[int, float]:
+            stats = json.load(get(f"{url}/stats.json"))
+            return stats["tuples"], stats["uptime"]
+
+        def one_second(page_is_open: bool) -> float:
+            tuples, start = tuples_and_time()
+            cpu_ns = int((server / "schedstat").read_text().split()[0])
+            if page_is_open:
+                with get(f"{url}/end.json"):
+                    assert b'"windows":[{' in get(f"{url}/view.json").read(), "there are no results"
+            time.sleep(1)
+            if page_is_open:
+                shares.append((int((server / "schedstat").read_text().split()[0]) - cpu_ns) / 1e7)
+            later_tuples, end = tuples_and_time()
+            return (later_tuples - tuples) / (end - start)
+
+        try:
+            watched, alone = bench.interleave(partial(one_second, True), partial(one_second, False))
+        finally:
+            process.kill()
+    bench.report(f"{work}, page open", watched, "packets/s", versus=("closed", alone), at_least=0.95)
+    bench.report(f"{work}, serving the page", statistics.median(shares), "% of a core", at_most=5)
+
+
+@case
+def cost_page(bench: Bench) -> None:
+    """talkers with and without an open page"""
+    with_page(bench, "talkers")
+
+
+@case
+def cost_full_page(bench: Bench) -> None:
+    """The same with as many rows as the page takes: 3,000, of seven fields"""
+    keys = (f"--set=by={key}" for key in ("src", "dst", "sport", "dport"))
+    with_page(bench, "3,000 rows", "--set=top=50", "--set=window=100ms", *keys)
 
 
 @case

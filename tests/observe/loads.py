@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from support import BUILD, wait_until
+from support import BUILD, free_port, wait_until
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 FIRST, LAST = CPUS[0], CPUS[-1]
@@ -30,6 +30,14 @@ def chain(gale, spout, name="test", **bolts):
 
 def trickle(gale, name="test", **options):
     return chain(gale, {"rate": 10_000, "batch": 10}, name, work=options)
+
+
+def serve(gale, topology, *arguments, port=None, **options):
+    """Starts a run with --http, and returns its process and port."""
+    port = port or free_port()
+    process = gale.start("run", topology, *arguments, "--http", port, **options)
+    wait_until(lambda: f"serving http://127.0.0.1:{port}/" in process.errors)
+    return process, port
 
 
 def final_stats(gale, topology, *options):

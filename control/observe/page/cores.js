@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A heat map for each lcore: a column is a second, and a row half an octave of latency.
-import { duration, html, percent, quantile } from "./elements.js";
+import { html } from "./elements.js";
+import { duration, percent, quantile } from "./formats.js";
 
-const AXIS_WIDTH = 46, AXIS_HEIGHT = 16, MIN_ROWS = 16;
+const AXIS_WIDTH = 50, AXIS_HEIGHT = 16, MIN_ROWS = 16;
 
 const rowOf = (ns) => 2 * Math.log2(ns);
 
 // All maps share their rows, so that cores can be compared at a glance.
 function rowsInUse(lcores) {
   let low = Infinity, high = 0;
-  for (const { latency_from: first, latency } of lcores.flatMap((lcore) => lcore.history)) {
+  for (const { latency_from: first, latency } of lcores.flatMap((lcore) => lcore.history ?? [])) {
     if (!latency.length) continue;
     low = Math.min(low, first);
     high = Math.max(high, first + latency.length);
@@ -38,7 +39,7 @@ function paint(canvas, history, { low, high }) {
 
   context.fillStyle = colour("raised");
   context.fillRect(AXIS_WIDTH, 0, width, bottom);
-  context.font = `10px ${style.fontFamily}`;
+  context.font = `11px ${style.fontFamily}`;
   context.textAlign = "right";
   context.textBaseline = "middle";
   for (let ns = 10; rowOf(ns) < high; ns *= 10) {
@@ -66,11 +67,15 @@ function paint(canvas, history, { low, high }) {
   });
 }
 
-export function cores({ stats, period, placeOf, afterLayout }) {
-  const rows = rowsInUse(stats.lcores);
+// Call it once the panel's canvases are in the page, where they have a size.
+export function paintCores(panel, lcores) {
+  const rows = rowsInUse(lcores);
+  panel.querySelectorAll("canvas").forEach((canvas, i) => paint(canvas, lcores[i].history ?? [], rows));
+}
+
+export function cores({ stats, period, placeOf }) {
   return stats.lcores.map((lcore) => {
-    const measured = period(lcore), canvas = html("canvas");
-    afterLayout.push(() => paint(canvas, lcore.history, rows));
+    const measured = period(lcore);
     const figure = ([key, label]) =>
       html("span", "", html("small", "", `${label} `), quantile(measured.latency_ns, key));
     return html("div", "core",
@@ -80,7 +85,7 @@ export function cores({ stats, period, placeOf, afterLayout }) {
           html("span", measured.preempted >= 0.1 ? "bad" : "",
             `${percent(measured.preempted)} taken`),
           ` · ${Math.round(measured.cycles_per_tuple)} cycles a tuple`)),
-      canvas,
+      html("canvas", ""),
       html("div", "",
         Object.entries({ p50: "p50", p99: "p99", p999: "p99.9", max: "max" }).map(figure)));
   });

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Small elements and number formats. Strings only ever become text nodes, never markup.
+// Builds and updates elements. Strings only ever become text nodes, never markup.
+import { percent } from "./formats.js";
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
@@ -7,28 +8,52 @@ function fill(element, attributes, children) {
   return element;
 }
 
-export const html = (tag, classes, ...children) =>
-  fill(document.createElement(tag), classes ? { class: classes } : {}, children);
+// `attributes` is an object, or just the classes.
+export const html = (tag, attributes, ...children) => fill(document.createElement(tag),
+  typeof attributes === "string" ? attributes && { class: attributes } : attributes, children);
 
 export const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-function scaled(value, units) {
-  let unit = 0;
-  for (; value >= 999.5 && unit < units.length - 1; unit++) value /= 1000;
-  return `${Number(value.toPrecision(3))}${units[unit]}`;
+export const byId = (id) => document.getElementById(id);
+
+function patchAttributes(element, model) {
+  if (element.classList.contains("stacked")) model.classList.add("stacked");
+  for (const name of element.getAttributeNames())
+    if (!model.hasAttribute(name)) element.removeAttribute(name);
+  for (const { name, value } of model.attributes) {
+    if (element.getAttribute(name) === value) continue;
+    // The Content-Security-Policy allows a style to be set only this way.
+    if (name === "style") element.style.cssText = value;
+    else element.setAttribute(name, value);
+  }
 }
 
-export const amount = (value) => scaled(value ?? 0, ["", " k", " M", " G", " T"]);
-export const exact = (value) => value.toLocaleString("en-US");
-export const duration = (ns) => scaled(ns, [" ns", " µs", " ms", " s"]);
-export const percent = (share) => `${Math.round(100 * share)}%`;
-export const quantile = (histogram, key) => (histogram?.count ? duration(histogram[key]) : "–");
+// Makes the parent's children equal to `models` by changing only what differs, so that the focus,
+// tooltips and scroll positions survive an update.
+export function patch(parent, models) {
+  const nodes = [...parent.childNodes];
+  models = models.filter(Boolean).map((model) => (model instanceof Node ? model : new Text(model)));
+  models.forEach((model, i) => {
+    const node = nodes[i];
+    if (!node) {
+      parent.append(model);
+    } else if (node.nodeName !== model.nodeName) {
+      node.replaceWith(model);
+    } else if (node instanceof Element) {
+      patchAttributes(node, model);
+      patch(node, [...model.childNodes]);
+    } else if (node.data !== model.data) {
+      node.data = model.data;
+    }
+  });
+  nodes.slice(models.length).forEach((node) => node.remove());
+}
 
 export const loadTone = (share) => (share >= 0.9 ? "warn" : "");
 
 export function bar(share) {
-  const level = html("i");
+  const level = html("i", "");
   level.style.width = percent(share);
   return html("span", `bar ${loadTone(share)}`, level);
 }
@@ -36,19 +61,22 @@ export function bar(share) {
 export const meter = (share) => html("span", "meter", bar(share), html("span", "", percent(share)));
 export const empty = (text) => html("p", "empty", text);
 
-export function table(headings, rows) {
-  const row = (tag, cells) => html("tr", "", cells.map((cell) => html(tag, "", cell)));
+// Columns are aligned to the right, except for the first, or those that `isText` picks by index.
+export function table(headings, rows, isText = (column) => column === 0) {
+  const row = (tag, cells) => html("tr", "", cells.map((cell, column) =>
+    html(tag, { class: isText(column) ? "text" : "", "data-heading": headings[column] }, cell)));
   return html("table", "",
     html("thead", "", row("th", headings)),
     html("tbody", "", rows.map((cells) => row("td", cells))));
 }
 
-export function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
+// Gives the class `stacked` to each scrolling box in the panel whose table is too wide for it.
+export function stackWideTables(panel) {
+  const boxes = [panel, ...panel.querySelectorAll(".scroll")].filter((box) => box.matches(".scroll"));
+  for (const box of boxes) {
+    const { scrollTop } = box;
+    box.classList.remove("stacked");
+    box.classList.toggle("stacked", box.scrollWidth > box.clientWidth);
+    box.scrollTop = scrollTop;
   }
-  return groups;
 }

@@ -1,106 +1,117 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The topology as columns from spouts to sinks, with each edge's rate.
-import { amount, groupBy, loadTone, percent, svg } from "./elements.js";
+// The topology as a graph, with each component's load and each edge's rate.
+import { byId, loadTone, svg } from "./elements.js";
+import { amount, percent } from "./formats.js";
+import { layOut, NARROW } from "./layout.js";
 
-const WIDTH = 184, HEIGHT = 78, GAP_X = 112, GAP_Y = 22, MARGIN = 10;
+const PADDING = 10, LINE = 17, PILL = { width: 56, height: 20 };
+const SMALLEST_UNASKED = 0.9; // a wider graph scrolls, so that its text stays readable
+const ZOOM_STEP = 1.25, ZOOM_LIMITS = [0.1, 3];
 
-// A component's column is its longest distance from a spout.
-function columnsOf(names, edges) {
-  const columns = new Map();
-  const columnOf = (name) => {
-    if (!columns.has(name)) {
-      const sources = edges.filter((edge) => edge.to === name);
-      columns.set(name, Math.max(-1, ...sources.map((edge) => columnOf(edge.from))) + 1);
-    }
-    return columns.get(name);
-  };
-  const last = Math.max(...names.map(columnOf));
-  for (const name of names) // the acker shows no edges, so it goes in the last column
-    if (!edges.some(({ from, to }) => from === name || to === name)) columns.set(name, last);
-  return columns;
+const ruler = document.createElement("canvas").getContext("2d");
+let cached = { key: "", layout: null };
+let chosenScale = null, shownScale = 1; // the first is a number, "fit", or null for the default
+
+function widthOf(text, font) {
+  ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
+  return Math.ceil(ruler.measureText(text).width);
 }
 
-// An edge that skips columns gets a slot in each, so that it runs between boxes, not through them.
-function arrange(names, edges) {
-  const columns = columnsOf(names, edges);
-  const boxes = new Map(names.map((name) =>
-    [name, { column: columns.get(name), height: HEIGHT, sources: [] }]));
-  const routes = edges.map((edge) => {
-    const route = [boxes.get(edge.from)];
-    for (let column = route[0].column + 1; column < columns.get(edge.to); column++)
-      route.push({ column, height: 16, sources: [route.at(-1)] });
-    boxes.get(edge.to).sources.push(route.at(-1));
-    return [...route, boxes.get(edge.to)];
-  });
-  const slots = [...new Set([...boxes.values(), ...routes.flat()])];
-  slots.sort((a, b) => a.column - b.column);
-  const stacks = [...groupBy(slots, (slot) => slot.column).values()];
-  const heightOf = (stack) => stack.reduce((sum, slot) => sum + slot.height + GAP_Y, -GAP_Y);
-  const height = Math.max(...stacks.map(heightOf)) + 2 * MARGIN;
-  const meanSourceY = (slot) => slot.sources.reduce((sum, from) => sum + from.y, 0) /
-    slot.sources.length || height;
-  for (const stack of stacks) {
-    let top = (height - heightOf(stack)) / 2;
-    for (const slot of stack.sort((a, b) => meanSourceY(a) - meanSourceY(b))) {
-      slot.x = MARGIN + slot.column * (WIDTH + GAP_X);
-      slot.y = top + slot.height / 2;
-      top += slot.height + GAP_Y;
-    }
+// Names often differ only at their ends, so a long one is wrapped and never cut.
+function linesOf(name, room) {
+  const columns = room < NARROW ? 12 : 28;
+  return name.match(new RegExp(`.{1,${columns}}$|.{1,${columns - 1}}[_.-]|.{${columns}}`, "gsu"));
+}
+
+function boxOf([name, { type, kind }], room) {
+  const lines = linesOf(name, room);
+  const title = Math.max(...lines.map((line) => widthOf(line, "600 13px"))) + widthOf(" ×00", "12px");
+  const subtitle = widthOf(`${type ?? kind}  88.8 M/s`, "12px");
+  return { lines, width: Math.max(title, subtitle) + 2 * PADDING, height: 42 + LINE * lines.length };
+}
+
+const captionOf = ({ stream, grouping }) =>
+  [stream !== "default" && stream, grouping !== "local_or_shuffle" && grouping]
+    .filter(Boolean).join(" · ");
+
+// A caption hangs below its pill, which has to stay in the middle of the label.
+function labelSize(edge) {
+  const caption = captionOf(edge);
+  const width = Math.max(PILL.width, widthOf(caption, "12px"));
+  return { width, height: PILL.height + (caption ? 2 * 15 : 0) };
+}
+
+// The layout is worked out again only when the topology's shape or the page's width changes.
+function layoutOf({ components, edges }, room) {
+  const names = Object.keys(components);
+  const key = JSON.stringify([room, names, edges.map((edge) => [edge.from, edge.to, captionOf(edge)])]);
+  if (key !== cached.key) {
+    const sizes = Object.entries(components).map((entry) => boxOf(entry, room));
+    const links = edges.map((edge) =>
+      ({ from: names.indexOf(edge.from), to: names.indexOf(edge.to), ...labelSize(edge) }));
+    cached = { key, layout: { sizes, ...layOut(sizes, links, room / SMALLEST_UNASKED) } };
   }
-  return { boxes, routes, height, width: stacks.length * (WIDTH + GAP_X) - GAP_X + 2 * MARGIN };
+  return cached.layout;
 }
 
-function drawEdge(edge, route, measured) {
-  const [first, second] = route;
-  let d = `M${first.x + WIDTH},${first.y}`;
-  route.slice(1).forEach((slot, i) => {
-    const middle = slot.x - GAP_X / 2;
-    d += `H${slot.x - GAP_X}C${middle},${route[i].y} ${middle},${slot.y} ${slot.x},${slot.y}`;
-  });
-  const x = second.x - GAP_X / 2, y = (first.y + second.y) / 2;
-  const tone = measured.shed ? "bad" : loadTone(edge.ring_fill);
-  const grouping = edge.grouping === "local_or_shuffle" ? "" : edge.grouping;
-  const caption = measured.shed ? `${amount(measured.shed)} shed` : grouping;
-  return svg("g", { class: `edge ${tone}` },
-    svg("title", {}, `${edge.from} → ${edge.to}, stream ${edge.stream}, ${edge.grouping}`),
-    svg("path", { d, class: "pipe", "stroke-width": 2 + 1.2 * Math.log10(1 + measured.rate) }),
-    measured.rate > 0 && svg("path", { d, class: "flow" }),
-    svg("rect", { x: x - 27, y: y - 10, width: 54, height: 20, rx: 10 }),
-    svg("text", { x, y: y + 4 }, amount(measured.rate)),
-    svg("text", { x, y: second.y < first.y ? y - 17 : y + 24, class: "quiet" }, caption));
+function drawEdge(edge, { path: d, label: [x, y] }, { rate, shed }) {
+  const { width, height } = PILL;
+  return svg("g", { class: `edge ${shed ? "bad" : loadTone(edge.ring_fill)}` },
+    svg("title", {}, `${edge.from} → ${edge.to}, stream ${edge.stream}, ${edge.grouping}`,
+      shed > 0 && `, ${amount(shed)} shed`),
+    svg("path", { d, class: "pipe", "stroke-width": Math.min(6, 2 + Math.log10(1 + rate) / 2) }),
+    svg("path", { d, class: rate > 0 ? "flow" : "still" }),
+    svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: height / 2 }),
+    svg("text", { x, y: y + 4, class: "rate" }, amount(rate)),
+    svg("text", { x, y: y + 23, class: "quiet" }, captionOf(edge)));
 }
 
-const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-
-function drawNode(name, box, { stats, period, tone }) {
-  const component = stats.components[name];
+function drawNode([name, component], [x, y], { lines, width, height }, { stats, period, tone }) {
   const tasks = stats.tasks.filter((task) => task.component === name);
-  const busy = Math.max(0, ...tasks.map((task) => period(task).busy));
+  const busy = Math.min(1, Math.max(0, ...tasks.map((task) => period(task).busy)));
   const isBottleneck = tasks.some((task) => task.name === stats.bottleneck.task);
-  const right = { x: WIDTH - 12, "text-anchor": "end", class: "quiet" };
-  const track = { x: 12, y: 60, height: 5, rx: 2.5 }, length = WIDTH - 60;
+  const right = { x: width - PADDING, "text-anchor": "end", class: "quiet" };
+  const track = { x: PADDING, y: height - 14, height: 5, rx: 2.5 }, length = width - 58;
   return svg("g", {
     class: `node ${isBottleneck ? `named ${tone}` : ""}`,
-    transform: `translate(${box.x},${box.y - HEIGHT / 2})`,
+    transform: `translate(${x - width / 2},${y - height / 2})`,
   },
     svg("title", {}, `${name}: the bar is its busiest task's share of a core`),
-    svg("rect", { class: "box", width: WIDTH, height: HEIGHT, rx: 10 }),
-    svg("text", { x: 12, y: 24, class: "title" }, shorten(name, 18)),
-    svg("text", { ...right, y: 24 }, `×${component.parallelism}`),
-    svg("text", { x: 12, y: 43, class: "quiet" }, shorten(component.type, 18)),
-    svg("text", { ...right, y: 43 }, `${amount(period(component).rate)}/s`),
+    svg("rect", { class: "box", width, height, rx: 9 }),
+    svg("text", { class: "title" },
+      lines.map((line, i) => svg("tspan", { x: PADDING, y: 19 + LINE * i }, line))),
+    svg("text", { ...right, y: 19 }, `×${component.parallelism}`),
+    svg("text", { x: PADDING, y: height - 24, class: "quiet" }, component.type ?? component.kind),
+    svg("text", { ...right, y: height - 24 }, `${amount(period(component).rate)}/s`),
     svg("rect", { ...track, class: "track", width: length }),
     svg("rect", { ...track, class: "level", width: length * busy }),
-    svg("text", { ...right, y: 66 }, percent(busy)));
+    svg("text", { ...right, y: height - 7 }, percent(busy)));
+}
+
+// `how` is in, out, fit or reset.
+export function zoom(how) {
+  const by = (factor) => Math.min(ZOOM_LIMITS[1], Math.max(ZOOM_LIMITS[0], shownScale * factor));
+  chosenScale = { in: by(ZOOM_STEP), out: by(1 / ZOOM_STEP), fit: "fit", reset: null }[how];
+}
+
+function scaleOf({ width, height }, room) {
+  if (chosenScale === "fit") return Math.min(1, room / width, 0.85 * innerHeight / height);
+  return chosenScale ?? Math.max(SMALLEST_UNASKED, Math.min(1, room / width));
 }
 
 export function graph(view) {
-  const { components, edges } = view.stats;
-  const { boxes, routes, width, height } = arrange(Object.keys(components), edges);
-  const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" },
-    edges.map((edge, i) => drawEdge(edge, routes[i], view.period(edge))),
-    [...boxes].map(([name, box]) => drawNode(name, box, view)));
-  drawing.style.maxWidth = `${width * 1.1}px`;
-  drawing.style.minWidth = `${width * 0.7}px`;
-  return [drawing];
+  const { components, edges } = view.stats, room = byId("graph").clientWidth;
+  if (!Object.keys(components).length) return [];
+  const layout = layoutOf(view.stats, room), { width, height } = layout;
+  shownScale = scaleOf(layout, room);
+  return [svg("svg", {
+    viewBox: `0 0 ${width} ${height}`,
+    width: Math.floor(width * shownScale),
+    height: Math.floor(height * shownScale),
+    role: "img",
+    "aria-label": "The topology's graph",
+  },
+    edges.map((edge, i) => drawEdge(edge, layout.edges[i], view.period(edge))),
+    Object.entries(components).map((entry, i) =>
+      drawNode(entry, layout.boxes[i], layout.sizes[i], view)))];
 }

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Each machine's CPUs, nested by NUMA node, shared cache and core, with the tasks that they run.
-import { bar, groupBy, html, percent } from "./elements.js";
+import { bar, html } from "./elements.js";
+import { percent } from "./formats.js";
+import { groupBy, sum } from "./lists.js";
 
 function drawCpu(cpu, lcores, view) {
   if (!lcores.length) return html("div", "cpu", cpu);
-  const busy = Math.min(1, lcores.reduce((sum, lcore) => sum + view.period(lcore).busy, 0));
+  const busy = Math.min(1, sum(lcores, (lcore) => view.period(lcore).busy));
   return html("div", "cpu used",
     html("div", "", html("b", "", `CPU ${cpu}`), html("span", "quiet", percent(busy))),
     bar(busy),

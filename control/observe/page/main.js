@@ -1,96 +1,87 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Fetches the statistics once a second and redraws every panel from them.
-import { cores } from "./cores.js";
-import { html } from "./elements.js";
-import { graph } from "./graph.js";
+// Redraws the page whenever there is news of the run, and handles its controls.
+import { cores, paintCores } from "./cores.js";
+import { byId, html, patch, stackWideTables } from "./elements.js";
+import { follow, run, useToken } from "./follow.js";
+import { graph, zoom } from "./graph.js";
+import { lossesOf } from "./losses.js";
 import { machines } from "./machines.js";
 import * as tables from "./panels.js";
+import { alerts, chooseCharted, chooseOutput, outputs } from "./results.js";
+import { showStatus } from "./status.js";
 
 // Each function returns the content of the element whose id is its name.
-const panels = { ...tables, cores, graph, machines };
+const panels = { ...tables, alerts, cores, graph, machines, outputs };
 const BOTTLENECK_TONES = {
   none: "good", loss: "bad", degraded: "bad", stuck: "bad", preempted: "bad", failed: "bad",
 };
 
-const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-const buttons = [...byId("periods").children];
-let chosenPeriod = "last_second", latest;
+let chosenPeriod = null; // until the user chooses: the last second, or all of a run that has ended
+let lastEra = "";
 
-function showState(text, tone) {
-  byId("state").textContent = text;
-  byId("state").className = `pill ${tone}`;
-}
-
-function uptime(seconds) {
-  const clock = new Date(1000 * seconds).toISOString().slice(11, 19);
-  return seconds < 86400 ? clock : `${Math.floor(seconds / 86400)} d ${clock}`;
-}
-
-function draw() {
-  if (!latest) return;
-  const stats = latest, tone = BOTTLENECK_TONES[stats.bottleneck.kind] ?? "warn";
-  const view = {
+function makeView(periodName) {
+  const { stats, results } = run, tone = BOTTLENECK_TONES[stats.bottleneck.kind] ?? "warn";
+  return {
     stats,
+    results,
     tone,
-    afterLayout: [],
-    period: (item) => item[chosenPeriod] ?? item,
+    losses: lossesOf(stats),
+    period: (item) => item[periodName] ?? item,
     placeOf: ({ cpu, host }) => (stats.machines.length > 1 ? `${cpu} of ${host}` : `${cpu}`),
     chip: (task) => html("span", `chip ${task === stats.bottleneck.task ? tone : ""}`, task),
   };
-  document.title = `${stats.name} · Gale`;
-  byId("name").textContent = stats.name;
-  byId("where").textContent = [
-    stats.workers ? `${stats.workers.length} workers` : stats.host,
-    `up ${uptime(stats.uptime)}`,
-  ].join(" · ");
-  byId("bottleneck").className = `wide ${tone}`;
-  main.hidden = false;
+}
+
+// Text that is being copied must hold still, so its panel pauses, and says so. The others go on.
+function isSelected(element) {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(element, true) && element.hasChildNodes();
+}
+
+function drawPanels(view) {
+  // No panel may go on showing a run that has ended or been replaced as if it were live.
+  const era = `${view.stats.pid} ${run.end?.time}`, mayPause = era === lastEra;
+  lastEra = era;
   for (const [id, panel] of Object.entries(panels)) {
-    // All of a cluster's workers may be down.
-    const hasData = stats.lcores.length || id === "workers" || id === "bottleneck";
-    byId(id).replaceChildren(...(hasData ? panel(view) : []));
+    const element = byId(id);
+    if (element.classList.toggle("paused", mayPause && isSelected(element))) continue;
+    patch(element, panel(view));
+    stackWideTables(element);
+    if (panel === cores) paintCores(element, view.stats.lcores);
   }
-  view.afterLayout.forEach((paint) => paint());
+  byId("paused").hidden = !main.querySelector(".paused");
 }
 
-async function get(path) {
-  const reply = await (await fetch(path, { signal: AbortSignal.timeout(10000) })).json();
-  if (reply.error) throw new Error(reply.error);
-  return reply;
+function draw() {
+  showStatus(run);
+  main.hidden = !run.stats;
+  if (!run.stats) return;
+  const periodName = chosenPeriod ?? (run.end ? "run" : "last_second");
+  for (const button of byId("periods").children)
+    button.setAttribute("aria-pressed", `${button.getAttribute("value") === periodName}`);
+  main.classList.toggle("live", !run.end && !run.trouble);
+  byId("locked").hidden = !run.refusal;
+  byId("unlock").hidden = !run.takesToken;
+  patch(byId("refusal"), [run.refusal]);
+  drawPanels(makeView(periodName));
 }
 
-const link = (name) => Object.assign(html("a", "", name), { href: `?${new URLSearchParams({ name })}` });
-
-async function refresh() {
-  const names = (await get("topologies.json")).topologies.map((topology) => topology.name);
-  const name = new URLSearchParams(location.search).get("name") ?? names[0];
-  if (name === undefined) throw new Error("no topology is running");
-  byId("others").replaceChildren(...names.filter((other) => other !== name).map(link));
-  const path = `stats.json?${new URLSearchParams({ name })}`;
-  byId("json").href = path;
-  latest = await get(`${path}&history=1`);
-  showState(latest.state, latest.state === "active" ? "good" : "warn");
-  main.classList.remove("stale");
-  if (getSelection().isCollapsed) draw(); // a redraw would clear the user's selection
-}
-
-async function poll() {
-  try {
-    if (!document.hidden) await refresh();
-  } catch (error) {
-    showState(error instanceof TypeError ? "disconnected" : error.message, "bad");
-    main.classList.add("stale");
-  }
-  setTimeout(poll, 1000);
-}
-
-for (const button of buttons) {
-  button.addEventListener("click", () => {
-    chosenPeriod = button.dataset.period;
-    buttons.forEach((other) => other.setAttribute("aria-pressed", other === button));
-    draw();
-  });
-}
+// Panels are patched, so their buttons cannot have listeners of their own.
+const actions = {
+  period: (value) => (chosenPeriod = value), zoom, chart: chooseCharted, output: chooseOutput,
+};
+addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement && target.name in actions)) return;
+  getSelection().removeAllRanges();
+  actions[target.name](target.value);
+  draw();
+});
+byId("unlock").addEventListener("submit", (event) => {
+  const input = document.querySelector("input");
+  event.preventDefault();
+  useToken(input.value);
+  input.value = "";
+});
 addEventListener("resize", draw);
-poll();
+follow(draw);

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The panels that are plain figures and tables.
-import {
-  amount, duration, empty, exact, html, meter, percent, quantile, svg, table,
-} from "./elements.js";
+import { empty, html, meter, svg, table } from "./elements.js";
+import { amount, bytes, clock, counted, duration, exact, percent, quantile, visible } from "./formats.js";
+import { groupBy, sum } from "./lists.js";
 
-export function bottleneck({ stats: { bottleneck: { title, summary, advice } } }) {
-  return [
+export function bottleneck({ stats: { bottleneck: { kind, title, summary, advice } }, tone }) {
+  if (kind === "failed") return []; // the notice above says more
+  return [html("div", `banner ${tone}`,
     html("strong", "", title ?? "Verdict"),
     html("span", "", summary),
     html("span", "quiet",
-      advice.split("`").map((part, i) => (i % 2 ? html("code", "chip", part) : part))),
-  ];
+      advice.split("`").map((part, i) => (i % 2 ? html("code", "chip", part) : part))))];
 }
 
 function sparkline(values) {
@@ -21,34 +21,46 @@ function sparkline(values) {
     svg("path", { class: "area", d: `${d}V2H0Z` }), svg("path", { class: "trace", d }));
 }
 
-const tile = (title, value, caption, { tone, trend = [] } = {}) =>
+const tile = (title, value, caption, { tone = "", trend = [] } = {}) =>
   html("div", "tile", sparkline(trend),
     html("div", "quiet", title), html("b", tone, value), html("div", "quiet", caption));
 
 const latencyTile = (title, histogram) => tile(`${title}, p99`, quantile(histogram, "p99"),
-  histogram.count ? `p50 ${duration(histogram.p50)} · max ${duration(histogram.max)}`
+  histogram.count
+    ? [html("span", "whole", `p50 ${duration(histogram.p50)}`), " · ",
+      html("span", "whole", `max ${duration(histogram.max)}`)]
     : "none in this period");
 
-export function tiles({ stats, period, placeOf }) {
-  const measured = period(stats), { dropped } = measured.packets;
-  const shed = stats.edges.reduce((sum, edge) => sum + period(edge).shed, 0);
-  const undelivered = Object.values(stats.components)
-    .reduce((sum, component) => sum + (period(component).undelivered ?? 0), 0);
-  const lost = dropped + shed + undelivered;
+function lostTile(losses) {
+  const total = (some) => sum(some, ({ count }) => count);
+  const kinds = [...groupBy(losses, ({ cause }) => cause.split(":")[0])]
+    .map(([kind, some]) => `${amount(total(some))} ${kind}`);
+  return tile("Lost in the whole run", amount(total(losses)), kinds.join(" · ") || "nothing",
+    { tone: losses.length ? "bad" : "" });
+}
+
+export function tiles({ stats, period, placeOf, losses }) {
+  if (!stats.lcores.length) return [lostTile(losses)]; // all of a cluster's workers may be down
+  const measured = period(stats);
   const unstamped = stats.ports.some((port) => port.arrival_stamps === 0);
   const busiest = stats.lcores.reduce((a, b) => (period(b).busy > period(a).busy ? b : a));
   return [
     tile("Throughput", amount(measured.rate), "tuples a second",
-      { trend: stats.history.map((second) => second.rate) }),
+      { trend: stats.history?.map((second) => second.rate) }),
     tile("Busiest core", percent(period(busiest).busy), `CPU ${placeOf(busiest)}`,
-      { trend: busiest.history.map((second) => second.busy) }),
+      { trend: busiest.history?.map((second) => second.busy) }),
     latencyTile(unstamped ? "Read to sink" : "Arrival to sink", measured.arrival_to_sink_ns),
-    stats.complete_ns.count ? latencyTile("Complete latency", measured.complete_ns) : "",
-    stats.checkpoints?.taken ? tile("Checkpoint age", duration(stats.checkpoints.age_ns),
-      `${amount(stats.checkpoints.bytes)}B · ${amount(stats.checkpoints.failed)} failed`) : "",
-    tile("Lost", amount(lost), `${amount(dropped)} dropped · ${amount(shed)} shed`
-      + (undelivered ? ` · ${amount(undelivered)} undelivered` : ""), { tone: lost ? "bad" : "" }),
+    stats.complete_ns.count && latencyTile("Complete latency", measured.complete_ns),
+    stats.checkpoints?.taken && tile("Checkpoint age", duration(stats.checkpoints.age_ns),
+      `${bytes(stats.checkpoints.bytes)} · ${amount(stats.checkpoints.failed)} failed`),
+    lostTile(losses),
   ];
+}
+
+export function losses({ losses: all }) {
+  const rows = all.map(({ where, cause, count, unit }) =>
+    [where, cause, html("span", "bad", counted(count, unit))]);
+  return rows.length ? [table(["Where", "Cause", "Lost"], rows, (column) => column < 2)] : [];
 }
 
 export function tasks({ stats, period, placeOf, chip }) {
@@ -66,38 +78,35 @@ export function tasks({ stats, period, placeOf, chip }) {
 export function stalls({ stats, placeOf, chip }) {
   if (!stats.stalls.length) return [empty("No callback has stalled.")];
   return [table(["Task", "CPU", "At (UTC)", "Length", "Cause"], stats.stalls.map((stall) => [
-    stall.task ? chip(stall.task) : "–", placeOf(stall), stall.time.slice(11, 19), duration(stall.duration_ns),
+    stall.task ? chip(stall.task) : "–", placeOf(stall), clock(stall.time),
+    duration(stall.duration_ns),
     html("span", stall.cause === "core taken" ? "pill" : "pill warn", stall.cause),
   ]))];
 }
 
-export function drops({ stats, period }) {
+export function packets({ stats, period }) {
   const loss = (count = 0) => html("span", count ? "bad" : "", amount(count));
-  const { packets } = period(stats);
-  const shedding = stats.edges.filter((edge) => edge.shed);
+  const terms = period(stats).packets;
   const sending = stats.ports.filter((port) => "sent" in port);
   const receiving = stats.ports.filter((port) => "queues" in port || !("sent" in port));
-  const tables = [
+  return [
     stats.packets.received + stats.packets.dropped > 0 && table(
       ["Received", "Counted", "Filtered", "Not IP", "Malformed", "Dropped"],
       [[...["received", "counted", "filtered", "non_ip", "malformed"].map((term) =>
-        amount(packets[term])), loss(packets.dropped)]]),
+        amount(terms[term])), loss(terms.dropped)]]),
     receiving.length && table(["Port", "Received", "Dropped", "Ring wait p99"],
       receiving.map((port) => [port.name, amount(period(port).received), loss(period(port).dropped),
         port.arrival_stamps === 0 ? "no stamps" : quantile(period(port).ring_wait_ns, "p99")])),
     sending.length && table(["Port", "All sent", "All unsent"],
       sending.map((port) => [port.name, amount(port.sent), loss(port.unsent)])),
-    shedding.length && table(["Edge", "Shed"], shedding.map((edge) =>
-      [`${edge.from} → ${edge.to}`, loss(period(edge).shed)])),
-  ].filter(Boolean);
-  return tables.length ? tables : [empty("Nothing was dropped or shed.")];
+  ];
 }
 
 export function details({ stats }) {
   return Object.entries(stats.components).flatMap(([name, { counters, notes }]) => {
     const entries = [
       ...Object.entries(counters).map(([key, value]) => [key, exact(value)]),
-      ...Object.entries(notes),
+      ...Object.entries(notes).map(([key, text]) => [key, visible(text)]),
     ];
     const terms = entries.flatMap(([key, value]) => [html("dt", "", key), html("dd", "", value)]);
     return terms.length ? [html("div", "", html("b", "", name), html("dl", "", terms))] : [];
@@ -109,9 +118,9 @@ export function workers({ stats }) {
     "Lost tuples", "Restarts", "Last error"];
   const rows = (stats.workers ?? []).map((worker) => {
     const links = worker.links ?? [];
-    const total = (key) => links.reduce((sum, link) => sum + link[key], 0);
+    const total = (key) => sum(links, (link) => link[key]);
     return [worker.worker, worker.machine, worker.address, worker.state, worker.tasks?.length,
-      `${total("connected")} of ${links.length}`, `${amount(total("sent_bytes"))}B`,
+      `${total("connected")} of ${links.length}`, bytes(total("sent_bytes")),
       amount(total("lost_tuples")), worker.restarts, worker.last_error];
   });
   return rows.length ? [table(headings, rows)] : [];

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // An HTTP listener with limits.
+#include "dataplane/io/net/http_server.h"
+
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -74,7 +76,7 @@ static bool parse_host(const gale_address *address, gale_ip *ip)
 	return gale_parse_value(GALE_IP, address->host, strlen(address->host), ip);
 }
 
-static bool is_loopback(const gale_address *address)
+bool http_is_loopback(const gale_address *address)
 {
 	gale_ip ip;
 	if (!parse_host(address, &ip))
@@ -89,9 +91,9 @@ bool gale_http_check_host(struct evhttp_request *request, const gale_address *bo
 	const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
 	gale_address named;
 	gale_ip ip;
-	if (!is_loopback(bound) || !host ||
+	if (!http_is_loopback(bound) || !host ||
 	    (!gale_parse_address(host, 80, &named) &&
-	     (is_loopback(&named) || parse_host(&named, &ip))))
+	     (http_is_loopback(&named) || parse_host(&named, &ip))))
 		return true;
 	gale_http_reply(request, 403, "text/plain", refusal, sizeof refusal - 1);
 	return false;
