@@ -17,6 +17,8 @@ struct share {
 	void *context;
 };
 
+enum { MOST_HELPED = 8 };
+
 struct engine {
 	struct graph *graph;
 	struct share share;
@@ -46,6 +48,7 @@ struct engine {
 	atomic_uint reloads;
 	atomic_uint losses; // see engine_fail_pending
 	_Atomic int64_t stop_at;
+	struct gale_help *_Atomic helped[MOST_HELPED]; // see help.c
 
 	OWN_CACHE_LINE atomic_uint unfinished; // tasks
 	atomic_uint parked; // lcores

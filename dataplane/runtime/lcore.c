@@ -19,6 +19,7 @@
 #include "dataplane/base/ring.h"
 #include "dataplane/base/thread.h"
 #include "dataplane/runtime/engine.h"
+#include "dataplane/runtime/help.h"
 
 #define SPIN_BEFORE_SLEEP (50 * GALE_MICROSECOND)
 #define SHORTEST_POLL (20 * GALE_MICROSECOND)
@@ -258,7 +259,7 @@ static int poll_until_halted(void *argument)
 			park(lcore);
 			continue;
 		}
-		if (lcore_round(lcore) || idle(lcore, lcore->now - last_work))
+		if (lcore_round(lcore) || lcore_help(lcore) || idle(lcore, lcore->now - last_work))
 			last_work = lcore->now;
 		urcu_qsbr_quiescent_state();
 		if (lcore->now - lcore->usage.at >= USAGE_PERIOD)

@@ -14,6 +14,7 @@ sources += files(
   'event_clock.c',
   'gather.c',
   'grouping.c',
+  'help.c',
   'lcore.c',
   'locality.c',
   'markers.c',

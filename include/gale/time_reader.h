@@ -37,12 +37,19 @@ GALE_API gale_time_reader gale_time_reader_new(const gale_time_format *format);
 GALE_API const char *gale_time_reader_examine(gale_time_reader *reader, gale_text text, bool parsed,
 					      gale_time *time);
 
-// Returns NULL, or what the text should have been, worded like gale_kind_expects.
-static inline const char *gale_read_time(gale_time_reader *reader, gale_text text, gale_time *time)
+// Like gale_read_time, for a text that has been given to gale_parse_value already.
+static inline const char *gale_finish_time(gale_time_reader *reader, gale_text text, bool parsed,
+					   gale_time *time)
 {
-	const bool parsed = gale_parse_value(GALE_TIME, text.data, text.size, time);
 	if (__builtin_expect(!parsed || time->ns <= reader->plain_from, 0))
 		return gale_time_reader_examine(reader, text, parsed, time);
 	reader->previous = *time;
 	return NULL;
+}
+
+// Returns NULL, or what the text should have been, worded like gale_kind_expects.
+static inline const char *gale_read_time(gale_time_reader *reader, gale_text text, gale_time *time)
+{
+	return gale_finish_time(reader, text,
+				gale_parse_value(GALE_TIME, text.data, text.size, time), time);
 }

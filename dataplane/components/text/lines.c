@@ -8,7 +8,8 @@
 
 #include "reader.h"
 
-// The text of this many lines is still in the first-level cache when the next bolt reads it.
+// The text of this many lines is still in the first-level cache when the next bolt reads it. Lines
+// in order come in whole batches instead, which a bolt can share with idle lcores.
 enum { LINES_A_TURN = 256 };
 
 struct lines_row {
@@ -68,13 +69,14 @@ static unsigned decode(gale_task *task, gale_parcel *block, unsigned first, void
 		lines_note_block(task, block);
 	const gale_schema *schema = gale_output(task, 0);
 	const gale_field *text = &schema->fields[0];
-	room = room < LINES_A_TURN ? room : LINES_A_TURN;
+	if (room > LINES_A_TURN && !gale_order_matters(task))
+		room = LINES_A_TURN;
 	if (schema->count == 1 || (schema->size == sizeof(struct lines_row) && !text->unused))
 		return gale_cut_lines(&block->lines, rows, room);
 
 	const gale_field *origin = gale_schema_role(schema, GALE_ROLE_ORIGIN);
 	const struct lines_file *file = block->owner;
-	gale_text lines[LINES_A_TURN];
+	gale_text lines[GALE_BATCH_MAX];
 	const unsigned count = gale_cut_lines(&block->lines, lines, room);
 	for (size_t i = 0; i < count; i++) {
 		char *row = (char *)rows + i * schema->size;

@@ -8,6 +8,8 @@ sources += files(
   'parse_declare.c',
   'progress.c',
   'reader.c',
+  'scan_ahead.c',
+  'scanner.c',
   'split.c',
 )
 deps += dependency('libpcre2-8')

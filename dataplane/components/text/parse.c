@@ -6,30 +6,25 @@
 #include <gale/duration.h>
 #include <gale/value.h>
 
-#include "json_pick.h"
+#include "../copies.h"
 #include "origins.h"
 #include "parse.h"
+#include "scan_ahead.h"
 
 // On live input, a time further ahead of the clock is refused. This allows for any time zone.
 #define MOST_AHEAD (86400 * GALE_SECOND)
 #define IDLE_TICK (100 * GALE_MILLISECOND)
 
-enum {
-	EXCERPT_MAX = 80,
-	MATCH_LIMIT = 1000000, // steps of backtracking, some milliseconds
-	JIT_STACK_MAX = 8 << 20,
-	ROWS_BETWEEN_CLOCKS = 16,
-};
+enum { ROWS_BETWEEN_CLOCKS = 16 };
 
 struct parse_task {
 	const struct parse_options *options;
 	struct text_carry carry;
-	struct json_pick *picks; // for a pattern too
 	const gale_field **outputs;
-	pcre2_match_data *match;
-	pcre2_match_context *limits;
-	pcre2_jit_stack *stack;
-	gale_buffer error;
+	struct line_scanner scanner;
+	struct scan_ahead *ahead;
+	uint16_t time_fields[GALE_MAX_FIELDS]; // the indexes of those of kind time
+	size_t time_count;
 	gale_counter *unparsed;
 
 	const gale_field *time, *behind; // NULL without the option time
@@ -46,11 +41,11 @@ static bool prepare(gale_task *task)
 	const struct parse_options *options = gale_options(task);
 	parser->options = options;
 	carry_prepare(&parser->carry, task, &options->carry);
-	parser->picks = gale_alloc(options->fields.count, sizeof *parser->picks);
 	parser->outputs = gale_alloc(options->fields.count, sizeof *parser->outputs);
 	for (size_t i = 0; i < options->fields.count; i++) {
 		const struct parsed_field *field = &options->parsed[i];
-		parser->picks[i].path = (gale_text){ field->key, strlen(field->key) };
+		if (field->kind == GALE_TIME)
+			parser->time_fields[parser->time_count++] = (uint16_t)i;
 		parser->outputs[i] =
 			gale_schema_find(gale_output(task, PARSED_STREAM), field->name);
 		if (options->time && strcmp(options->time, field->name) == 0)
@@ -66,126 +61,70 @@ static bool prepare(gale_task *task)
 	parser->heard_at = gale_clock();
 	if (options->idle || options->partitioned)
 		gale_tick_every(task, MIN(options->idle ?: IDLE_TICK, IDLE_TICK));
-	if (options->code) {
-		parser->match = pcre2_match_data_create_from_pattern(options->code, NULL);
-		parser->limits = pcre2_match_context_create(NULL);
-		parser->stack = pcre2_jit_stack_create(JIT_STACK_MAX / 256, JIT_STACK_MAX, NULL);
-		pcre2_jit_stack_assign(parser->limits, NULL, parser->stack);
-		pcre2_set_match_limit(parser->limits, MATCH_LIMIT);
-	}
+	scanner_init(&parser->scanner, options, parser->outputs);
+	parser->ahead = scan_ahead_new(task, &parser->scanner, &parser->carry, parser->time_count);
 	return true;
 }
 
 static void cleanup(gale_task *task)
 {
 	struct parse_task *parser = gale_state(task);
-	pcre2_match_data_free(parser->match);
-	pcre2_match_context_free(parser->limits);
-	pcre2_jit_stack_free(parser->stack);
-	gale_buffer_free(&parser->error);
-	free(parser->picks);
+	scan_ahead_free(parser->ahead);
+	scanner_free(&parser->scanner);
 	free(parser->outputs);
 	origins_free(&parser->origins);
 }
 
-static bool is_ascii(gale_text text)
+static bool finish_times(struct parse_task *parser, const struct scanned_time *scanned, char *row,
+			 gale_time *time)
 {
-	unsigned char bits = 0;
-	for (size_t i = 0; i < text.size; i++)
-		bits |= (unsigned char)text.data[i];
-	return bits < 0x80;
-}
-
-// PCRE2 checks UTF-8 a byte at a time, which takes as long as the match. is_ascii is vectorised.
-static int match(const struct parse_task *parser, const pcre2_code *code, gale_text text)
-{
-	return pcre2_match(code, (PCRE2_SPTR)text.data, text.size, 0,
-			   is_ascii(text) ? PCRE2_NO_UTF_CHECK : 0, parser->match, parser->limits);
-}
-
-static bool is_utf8_error(int result)
-{
-	return result <= PCRE2_ERROR_UTF8_ERR1 && result >= PCRE2_ERROR_UTF8_ERR21;
-}
-
-static bool pick_groups(struct parse_task *parser, gale_text text)
-{
-	const struct parse_options *options = parser->options;
-	int result = match(parser, options->code, text);
-	if (is_utf8_error(result) && options->byte_code)
-		result = match(parser, options->byte_code, text);
-	if (result < 0) {
-		bool mismatch = result == PCRE2_ERROR_NOMATCH || is_utf8_error(result);
-		gale_buffer_add_string(&parser->error, mismatch
-							       ? "the pattern does not match"
-							       : "the pattern backtracks too much");
-		return false;
-	}
-	const size_t *bounds = pcre2_get_ovector_pointer(parser->match);
-	for (size_t i = 0; i < options->fields.count; i++) {
-		const size_t *group = bounds + 2 * options->parsed[i].group;
-		parser->picks[i].value =
-			group[0] == PCRE2_UNSET
-				? (gale_text){ 0 }
-				: (gale_text){ text.data + group[0], group[1] - group[0] };
-	}
-	return true;
-}
-
-static bool pick_members(gale_task *task, struct parse_task *parser, gale_text text)
-{
-	return json_pick(text, parser->picks, parser->options->fields.count,
-			 gale_scratch(task, 2 * text.size), &parser->error);
-}
-
-static void add_excerpt(gale_buffer *out, gale_text text)
-{
-	gale_buffer_add_char(out, '"');
-	gale_format_printable(out, text.data, text.size < EXCERPT_MAX ? text.size : EXCERPT_MAX);
-	gale_buffer_add_string(out, text.size > EXCERPT_MAX ? "...\"" : "\"");
-}
-
-// Fields that nobody reads are checked too, so that the same lines count whoever subscribes.
-static bool convert(struct parse_task *parser, char *row, gale_time *time)
-{
-	for (size_t i = 0; i < parser->options->fields.count; i++) {
-		const struct parsed_field *field = &parser->options->parsed[i];
+	for (size_t n = 0; n < parser->time_count; n++, scanned++) {
+		const size_t i = parser->time_fields[n];
 		const gale_field *output = parser->outputs[i];
-		gale_text text = parser->picks[i].value, unread;
-		bool absent = !text.data || (!text.size && !gale_kind_is_view(field->kind));
-		if (absent && !field->fallback) {
-			gale_buffer_printf(&parser->error, "%s is missing", field->key);
-			return false;
-		}
-		if (absent)
-			text = (gale_text){ field->fallback, strlen(field->fallback) };
-		void *value = output->unused ? (void *)&unread : row + output->offset;
-		const char *expected = NULL;
-		if (field->kind == GALE_TIME && !absent)
-			expected = gale_read_time(&parser->origins.current->times[i], text, value);
-		else if (!gale_parse_value(field->kind, text.data, text.size, value))
-			expected = gale_kind_expects(field->kind);
-		if (expected != NULL) {
-			gale_buffer_printf(&parser->error, "%s should be %s, not ", field->key,
-					   expected);
-			add_excerpt(&parser->error, text);
-			return false;
-		}
+		gale_time value = scanned->value;
+		const char *expected =
+			scanned->text.data
+				? gale_finish_time(&parser->origins.current->times[i],
+						   scanned->text, scanned->parsed, &value)
+				: NULL;
+		if (expected != NULL)
+			return scanner_refuse(&parser->scanner, &parser->options->parsed[i],
+					      expected, scanned->text);
+		if (!output->unused)
+			*(gale_time *)(row + output->offset) = value;
 		if (output == parser->time)
-			*time = *(const gale_time *)value;
+			*time = value;
 	}
 	// A live log cannot be from the future, however many of its lines say so.
 	if (time->ns > parser->latest_plausible) {
-		gale_buffer_printf(&parser->error, "%s is over a day ahead of the clock",
+		gale_buffer_printf(&parser->scanner.error, "%s is over a day ahead of the clock",
 				   parser->time->name);
 		return false;
 	}
 	return true;
 }
 
+// Writes a line's fields to an output row, or else sets the scanner's error.
+static bool read_line(gale_task *task, bool helped, unsigned index, gale_text text, char *row,
+		      size_t row_size, gale_time *time)
+{
+	struct parse_task *parser = gale_state(task);
+	struct scanned_time own_times[GALE_MAX_FIELDS];
+	const struct scanned_time *times = own_times;
+	const char *scanned = helped ? scan_ahead_row(parser->ahead, index, &times) : NULL;
+	if (scanned != NULL)
+		copy_short(row, scanned, row_size);
+	else if (!scanner_scan(
+			 &parser->scanner, text,
+			 gale_scratch(task, scanner_scratch_size(&parser->scanner, text.size)), row,
+			 own_times))
+		return false;
+	return finish_times(parser, times, row, time);
+}
+
 static void reject(gale_task *task, struct parse_task *parser, gale_text text, gale_anchor anchor)
 {
-	gale_buffer *error = &parser->error;
+	gale_buffer *error = &parser->scanner.error;
 	gale_count(parser->unparsed, 1);
 	if (gale_subscribed(task, UNPARSED_STREAM)) {
 		gale_out out = gale_out_begin(task, UNPARSED_STREAM);
@@ -194,7 +133,7 @@ static void reject(gale_task *task, struct parse_task *parser, gale_text text, g
 		gale_out_end(&out);
 	} else if (parser->options->unparsed != UNPARSED_SKIP) {
 		gale_buffer_add_string(error, " in ");
-		add_excerpt(error, text);
+		scanner_add_excerpt(error, text);
 		if (parser->options->unparsed == UNPARSED_FAIL &&
 		    gale_counter_get(parser->unparsed) == 1)
 			gale_fault(task, "%s; to pass over such lines, set unparsed: skip",
@@ -237,6 +176,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
 	const gale_field *origin = parser->origin;
 	gale_text selected = { .size = SIZE_MAX };
+	const bool helped = scan_ahead_begin(parser->ahead, rows, count);
 	unsigned i = 0;
 	if (parser->next != NULL)
 		origins_hear(&parser->origins, gale_clock());
@@ -259,9 +199,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		gale_time time = { 0 };
 		if (is_blank(text)) {
 			// Nothing to report.
-		} else if ((parser->match ? pick_groups(parser, text)
-					  : pick_members(task, parser, text)) &&
-			   convert(parser, row, &time)) {
+		} else if (read_line(task, helped, i, text, row, out.row_size, &time)) {
 			if (parser->time)
 				row = stamp(task, &out, row, time);
 			carry_copy(&parser->carry, input, row);
@@ -269,9 +207,12 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 		} else {
 			reject(task, parser, text, i);
 		}
-		if (++i % ROWS_BETWEEN_CLOCKS == 0 && gale_should_yield(task))
+		if (++i % ROWS_BETWEEN_CLOCKS == 0 &&
+		    (helped ? scan_ahead_should_yield(parser->ahead) : gale_should_yield(task)))
 			break;
 	}
+	if (helped)
+		scan_ahead_end(parser->ahead);
 	gale_out_end(&out);
 	if (parser->time)
 		origins_publish(&parser->origins, task);
