@@ -3,10 +3,7 @@
 // `connections`. All the others work on their results, which are far fewer.
 #include "apps/cli/summary_stages.h"
 
-#define FRAME_SUMS                                                                                 \
-	"compute.frames=count", "compute.total=sum(wire_bytes)",                                   \
-		"compute.truncated=count(length(frame) < wire_bytes)"
-#define SHAPE_SUMS "compute.frames=sum(frames)", "compute.wire_bytes=sum(total)"
+#define SHAPE_SUMS "compute.frames=sum(count)", "compute.wire_bytes=sum(count * wire_bytes)"
 #define IP_SUMS "compute.packets=sum(packets)", "compute.bytes=sum(bytes)"
 #define BOTH_ENDS "compute.host=min(src, dst)", "compute.peer=max(src, dst)"
 #define ALL_SHAPES                                                                                 \
@@ -21,15 +18,14 @@ const struct summary_stage summary_of_packets[] = {
 	    "compute.first=min(time)", "compute.last=max(time)" }, SUMMARY_SHOWN },
 
 	{ "shapes", "aggregate", .streams = { "default" },
-	  { "by=ip_version", "by=proto", "by=wire_bytes", FRAME_SUMS, "compute.bytes=sum(bytes)",
-	    "compute.fragments=count(fragment)", "compute.oversize=count(bytes > 1500)" } },
+	  { "by=wire_bytes", "by=bytes", "by=ip_version", "by=proto", "by=fragment" } },
 	{ "non_ip_shapes", "aggregate", .streams = { "non_ip" },
-	  { "by=protocol", "by=wire_bytes", FRAME_SUMS }, .not_ip = true },
+	  { "by=protocol", "by=wire_bytes" }, .not_ip = true },
 	{ "malformed_shapes", "aggregate", .streams = { "malformed" },
-	  { "by=protocol", "by=wire_bytes", FRAME_SUMS }, .not_ip = true },
+	  { "by=protocol", "by=wire_bytes" }, .not_ip = true },
 	{ "all_frames", "aggregate", ALL_SHAPES, .settings = { SHAPE_SUMS }, .section = "totals" },
 	{ "ip_packets", "aggregate", { "shapes" },
-	  .settings = { "compute.packets=sum(frames)", "compute.bytes=sum(bytes)" },
+	  .settings = { "compute.packets=sum(count)", "compute.bytes=sum(count * bytes)" },
 	  .section = "totals" },
 
 	{ "by_protocol", "aggregate", { "shapes" },
@@ -48,7 +44,7 @@ const struct summary_stage summary_of_packets[] = {
 			"if(wire_bytes < 1024, '512-1023', "
 			"if(wire_bytes <= 1518, '1024-1518', '1519+'))))))" } },
 	{ "by_size", "aggregate", { "size_ranges" },
-	  .settings = { "by=size", "compute.frames=sum(frames)", "compute.least=min(wire_bytes)" } },
+	  .settings = { "by=size", "compute.frames=sum(count)", "compute.least=min(wire_bytes)" } },
 	{ "sizes_in_order", "top", { "by_size" }, .settings = { "by=least", "smallest=true", "n=0" } },
 	{ "sizes", "project", { "sizes_in_order" }, .settings = { "keep=size", "keep=frames" },
 	  SUMMARY_SHOWN },
@@ -122,13 +118,12 @@ const struct summary_stage summary_of_connections[] = {
 	{ "odd_input", "aggregate", .streams = { "survey" },
 	  { "compute.dropped=sum(dropped)", "compute.backwards=sum(backwards)",
 	    "compute.duplicates=sum(duplicates)", "compute.removed=sum(removed)",
-	    "compute.filtered=sum(filtered)" }, .section = "odd" },
-	{ "odd_frames", "aggregate", ALL_SHAPES, .settings = { "compute.truncated=sum(truncated)" },
-	  .section = "odd" },
+	    "compute.filtered=sum(filtered)", "compute.truncated=sum(truncated)" }, .section = "odd" },
 	{ "odd_headers", "aggregate", { "malformed_shapes" },
-	  .settings = { "compute.malformed=sum(frames)" }, .section = "odd", .not_ip = true },
+	  .settings = { "compute.malformed=sum(count)" }, .section = "odd", .not_ip = true },
 	{ "odd_packets", "aggregate", { "shapes" },
-	  .settings = { "compute.oversize=sum(oversize)", "compute.fragments=sum(fragments)" },
+	  .settings = { "compute.oversize=sum(if(bytes > 1500, count, 0))",
+			"compute.fragments=sum(if(fragment, count, 0))" },
 	  .section = "odd" },
 	// A lone reset has an ACK too, but is as likely to be backscatter.
 	{ "odd_connections", "aggregate", { "only_tcp" },

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Counts frames that are out of order or are copies, without removing any.
+// Counts frames that are out of order, cut short or copies, without removing any.
 #include "survey.h"
 
 #include <gale/emit.h>
@@ -11,6 +11,7 @@
 
 static const gale_field fields[] = {
 	FIELD(backwards, "frames of a capture with an earlier time than the frame before"),
+	FIELD(truncated, "frames of which only the start was captured"),
 	FIELD(duplicates, "copies that `dedupe` would remove"),
 	FIELD(removed, "copies that it did remove"),
 	FIELD(filtered, "frames that `filter`, `from` or `to` left out"),
@@ -43,6 +44,7 @@ void survey_see_chunk(struct packets_survey *survey, const gale_chunk *chunk, ui
 	for (uint32_t i = 0; index == 0 && i < count; i++) {
 		const int64_t time = chunk->frames[i].time + chunk->shift;
 		survey->total.backwards += time < survey->previous;
+		survey->total.truncated += chunk->frames[i].captured < chunk->frames[i].wire;
 		survey->previous = time;
 	}
 	if (!chunk->owners) {
@@ -60,6 +62,8 @@ void survey_see_chunk(struct packets_survey *survey, const gale_chunk *chunk, ui
 
 void survey_see_burst(struct packets_survey *survey, const gale_frame *frames, uint32_t count)
 {
+	for (uint32_t i = 0; i < count; i++)
+		survey->total.truncated += frames[i].captured < frames[i].wire;
 	count_copies(survey, frames, count, 0);
 }
 
@@ -69,9 +73,9 @@ void survey_send(struct packets_survey *survey)
 	if (memcmp(total, sent, sizeof *total) == 0)
 		return;
 	const struct survey_row row = {
-		total->backwards - sent->backwards, total->duplicates - sent->duplicates,
-		total->removed - sent->removed,     total->filtered - sent->filtered,
-		total->dropped - sent->dropped,
+		total->backwards - sent->backwards,   total->truncated - sent->truncated,
+		total->duplicates - sent->duplicates, total->removed - sent->removed,
+		total->filtered - sent->filtered,     total->dropped - sent->dropped,
 	};
 	gale_out out = gale_out_begin(survey->task, STREAM_SURVEY);
 	memcpy(gale_emit(&out, GALE_UNANCHORED), &row, out.row_size);

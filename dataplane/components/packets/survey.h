@@ -9,7 +9,7 @@
 
 // A row has what is new since the task's last row.
 struct survey_row {
-	uint64_t backwards, duplicates, removed, filtered, dropped;
+	uint64_t backwards, truncated, duplicates, removed, filtered, dropped;
 };
 
 extern const gale_schema survey_schema;
