@@ -17,6 +17,7 @@ roster = declare_dependency(
 )
 
 subdir('clickhouse')
+subdir('collector')
 subdir('devices')
 subdir('drpc')
 subdir('kafka')

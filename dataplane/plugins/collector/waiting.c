@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// What waits for a later datagram: data sets without a template or a sampling rate, and holes in
+// the sequence numbers.
+#include <gale/memory.h>
+#include <gale/time.h>
+
+#include "decoder.h"
+
+enum { EXPORTER_SHARE = 4 }; // one exporter may fill a quarter of max_waiting
+
+void waiting_attend(struct decoder *decoder, struct session *session, int64_t due)
+{
+	if (!session->pending)
+		LIST_INSERT_HEAD(&decoder->pending, session, pending_link);
+	session->pending = true;
+	decoder->due = MIN(decoder->due, due);
+}
+
+bool waiting_add(struct decoder *decoder, const struct message *message, uint16_t template_id,
+		 gale_bytes bytes, int64_t due)
+{
+	struct session *session = message->session;
+	const size_t size = sizeof(struct waiting_set) + bytes.size,
+		     limit = decoder->settings->max_waiting;
+	if (decoder->waiting_bytes + size > limit ||
+	    session->exporter->waiting_bytes + size > limit / EXPORTER_SHARE ||
+	    !gale_charge(&decoder->account, size))
+		return false;
+	decoder->waiting_bytes += size;
+	session->exporter->waiting_bytes += size;
+	struct waiting_set *set = gale_alloc(1, size);
+	set->session = session;
+	set->times = message->times;
+	set->template_id = template_id;
+	set->size = bytes.size;
+	memcpy(set->bytes, bytes.data, bytes.size);
+	STAILQ_INSERT_TAIL(&session->waiting, set, link);
+	session->waiting_due = MIN(session->waiting_due, due);
+	waiting_attend(decoder, session, due);
+	return true;
+}
+
+static struct waiting_set *take(struct decoder *decoder, struct waiting_list *list)
+{
+	struct waiting_set *set = STAILQ_FIRST(list);
+	if (!set)
+		return NULL;
+	STAILQ_REMOVE_HEAD(list, link);
+	const size_t size = sizeof *set + set->size;
+	gale_refund(&decoder->account, size);
+	decoder->waiting_bytes -= size;
+	set->session->exporter->waiting_bytes -= size;
+	return set;
+}
+
+void waiting_retry(struct decoder *decoder, struct session *session)
+{
+	STAILQ_CONCAT(&decoder->retried, &session->waiting);
+	session->waiting_due = INT64_MAX;
+}
+
+static void close_hole(struct decoder *decoder, struct session *session)
+{
+	struct sequence *sequence = &session->kept.sequence;
+	const struct sequence_hole hole = sequence_close_hole(sequence);
+	const bool records = session->key.version == NETFLOW_V5 ||
+			     (session->key.version == IPFIX && !sequence_counts_messages(sequence));
+	decoder_count(decoder, session->exporter,
+		      records ? COUNT_LOST_RECORDS : COUNT_LOST_DATAGRAMS, hole.to - hole.from,
+		      hole.since);
+}
+
+void waiting_follow_holes(struct decoder *decoder, struct session *session)
+{
+	const struct sequence *sequence = &session->kept.sequence;
+	while (sequence->hole_count) {
+		const int64_t due = sequence->holes[0].noticed + waiting_for_reordering(decoder);
+		if (due > decoder->now && !decoder->ending && sequence->hole_count <= MAX_HOLES) {
+			waiting_attend(decoder, session, due);
+			return;
+		}
+		close_hole(decoder, session);
+	}
+}
+
+void waiting_forget(struct decoder *decoder, struct session *session)
+{
+	struct waiting_list retried = STAILQ_HEAD_INITIALIZER(retried);
+	STAILQ_CONCAT(&retried, &decoder->retried);
+	for (struct waiting_set *set; (set = STAILQ_FIRST(&retried));) {
+		STAILQ_REMOVE_HEAD(&retried, link);
+		struct waiting_list *list =
+			set->session == session ? &session->waiting : &decoder->retried;
+		STAILQ_INSERT_TAIL(list, set, link);
+	}
+	for (struct waiting_set *set; (set = take(decoder, &session->waiting)); free(set))
+		decoder_count(decoder, session->exporter, COUNT_NO_TEMPLATE, 1, set->times.arrival);
+	while (session->kept.sequence.hole_count)
+		close_hole(decoder, session);
+	if (session->pending)
+		LIST_REMOVE(session, pending_link);
+	session->pending = false;
+}
+
+static void report_overdue(const struct decoder *decoder, const struct waiting_set *set,
+			   int64_t watermark)
+{
+	if (set && decoder->windowed && set->times.arrival < watermark)
+		gale_report_gap_ns(decoder->account.task, GALE_GAP_LOST, set->times.arrival,
+				   watermark);
+}
+
+void waiting_report_overdue(const struct decoder *decoder, int64_t watermark)
+{
+	const struct session *session;
+	LIST_FOREACH(session, &decoder->pending, pending_link)
+		report_overdue(decoder, STAILQ_FIRST(&session->waiting), watermark);
+	report_overdue(decoder, STAILQ_FIRST(&decoder->retried), watermark);
+}
+
+static void attend_to_sessions(struct decoder *decoder)
+{
+	struct session *next = LIST_FIRST(&decoder->pending);
+	LIST_INIT(&decoder->pending);
+	decoder->due = INT64_MAX;
+	for (struct session *session; (session = next);) {
+		next = LIST_NEXT(session, pending_link);
+		session->pending = false;
+		waiting_follow_holes(decoder, session);
+		if (session->waiting_due <= decoder->now || decoder->ending)
+			waiting_retry(decoder, session);
+		else if (!STAILQ_EMPTY(&session->waiting))
+			waiting_attend(decoder, session, session->waiting_due);
+	}
+}
+
+bool waiting_work(struct decoder *decoder)
+{
+	if (STAILQ_EMPTY(&decoder->retried))
+		attend_to_sessions(decoder);
+	GALE_AUTO_FREE struct waiting_set *set = take(decoder, &decoder->retried);
+	if (!set)
+		return false;
+	report_overdue(decoder, set, decoder->watermark);
+	struct message message = { set->session, set->times };
+	netflow_read_data(decoder, &message, set->template_id,
+			  (gale_bytes){ set->bytes, set->size });
+	return true;
+}
