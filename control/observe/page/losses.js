@@ -7,9 +7,22 @@ const TOO_LONG = { too_long: ["line", "too long"] };
 // The components' own counters that mean loss, by type: [unit, cause].
 const LOSS_COUNTERS = new Map(Object.entries({
   alert: { untracked: ["row", "no memory for its key"] },
+  collector: {
+    lost_datagrams: ["datagram", "did not arrive"],
+    lost_records: ["record", "did not arrive"],
+    lost_samples: ["sample", "dropped by the exporter"],
+    lost_fragments: ["datagram", "lacked a fragment"],
+    no_template: ["set", "had no template"],
+    too_many_exporters: ["datagram", "beyond max_exporters"],
+    truncated: ["datagram", "cut short"],
+    bad_set: ["set", "malformed"],
+    bad_record: ["record", "malformed"],
+    too_large: ["record", "malformed"],
+  },
   devices: { ...TOO_LONG, broken_lines: ["line", "cut short by a dropped connection"] },
   ipfix: { send_errors: ["message", "could not be sent"] },
   join: { overflow: ["row", "did not fit in memory"] },
+  kafka: { lost: ["message", "deleted before they were read"] },
   parse: { unparsed: ["line", "could not be parsed"] },
   pcap: {
     not_written: ["packet", "could not be written"],

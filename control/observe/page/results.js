@@ -143,7 +143,7 @@ export function outputs({ results }) {
       hasTwin ? idOf(output) : output.component);
   };
   return [
-    html("h2", "", "Results", html("small", "", `what ${shown.component} gets from ${sourceOf(shown)}`),
+    html("h2", "", "Results", html("small", "", `${sourceOf(shown)} → ${shown.component}`),
       all.length > 1 && html("span", { class: "switch", role: "group", "aria-label": "Output" }, all.map(tab))),
     trouble,
     drawOutput(shown),
