@@ -57,6 +57,7 @@ cli_sources += files(
   'watch_keys.c',
   'watch_names.c',
   'watch_run.c',
+  'watch_series.c',
   'watch_sink.c',
   'watch_traffic.c',
   'watch_view.c',

@@ -56,18 +56,34 @@ static bool read_fields(struct peek *peek)
 	return true;
 }
 
-// The row's views point into `values`.
-static bool read_row(const gale_schema *schema, json_t *values, char *row)
+// Returns NULL if there are fewer bytes left.
+static const uint8_t *take_bytes(gale_bytes *left, size_t size)
 {
-	for (uint32_t i = 0; i < schema->count; i++) {
-		const gale_field *field = &schema->fields[i];
+	if (size > left->size)
+		return NULL;
+	*left = (gale_bytes){ left->data + size, left->size - size };
+	return left->data - size;
+}
+
+// The row's views point into `hex`.
+static bool read_row(const gale_schema *schema, json_t *hex, char *row)
+{
+	gale_bytes left;
+	if (!gale_value_from_json(hex, GALE_BYTES, &left))
+		return false;
+	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
+	     field++) {
 		const bool is_view = gale_kind_is_view(field->kind);
-		const size_t size = gale_kind_size(field->kind);
-		gale_bytes bytes;
-		if (!gale_value_from_json(json_array_get(values, i), GALE_BYTES, &bytes) ||
-		    (!is_view && bytes.size != size))
+		uint32_t size = is_view ? sizeof(size) : gale_kind_size(field->kind);
+		const uint8_t *bytes = take_bytes(&left, size);
+		if (bytes)
+			memcpy(is_view ? (void *)&size : row + field->offset, bytes, size);
+		if (bytes && is_view) {
+			bytes = take_bytes(&left, size);
+			*(gale_bytes *)(row + field->offset) = (gale_bytes){ bytes, size };
+		}
+		if (!bytes)
 			return false;
-		memcpy(row + field->offset, is_view ? (const void *)&bytes : bytes.data, size);
 	}
 	return true;
 }

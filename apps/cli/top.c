@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // `gale top`: a topology's statistics, live, in a terminal or a browser.
-#include <curses.h>
-#include <locale.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include <event2/event.h>
@@ -13,12 +10,13 @@
 #include <gale/memory.h>
 
 #include "apps/cli/operate.h"
+#include "apps/cli/screen.h"
 #include "apps/cli/top_view.h"
 #include "control/observe/fields.h"
 #include "control/observe/stats.h"
 #include "control/observe/web.h"
 
-enum { REFRESH_MS = 1000, PRINTED_WIDTH = 80, WIDEST_LINE = 512, SIDEWAYS_STEP = 8 };
+enum { REFRESH_MS = 1000, PRINTED_WIDTH = 80, SIDEWAYS_STEP = 8 };
 
 // The key p goes through the periods in this order: last second, last minute, whole run.
 static const char *const span_names[] = { "whole run", "last second", "last minute" };
@@ -29,10 +27,8 @@ struct top_screen {
 	json_t *reply; // to the last request
 	struct snapshot *snapshot; // from the last request that succeeded
 	enum snapshot_span span;
-	int row, column; // of the top left corner, after scrolling
+	struct screen_corner corner;
 };
-
-static volatile sig_atomic_t interrupted;
 
 // Switches to the next running topology, or to the first. Returns the reply to `list`.
 static json_t *choose_next(struct top_screen *top)
@@ -63,62 +59,27 @@ static void fetch(struct top_screen *top)
 	}
 }
 
-static attr_t attribute_of(enum sheet_style style)
-{
-	static const attr_t attributes[STYLES] = {
-		[HEADING] = A_REVERSE, [STRONG] = A_BOLD, [QUIET] = A_DIM,
-		[WARNING] = A_BOLD,    [ALARM] = A_BOLD,
-	};
-	return attributes[style] | (style >= GOOD ? COLOR_PAIR(style) : 0);
-}
-
-static void draw_sheet(struct top_screen *top, struct sheet *sheet)
-{
-	const char *text = gale_buffer_string(&sheet->text);
-	int lines = 0;
-	for (const char *byte = text; *byte; byte++)
-		lines += *byte == '\n';
-	WINDOW *pad = newpad(MAX(lines + 1, LINES), MAX(WIDEST_LINE, COLS));
-	while (*text) {
-		if ((unsigned char)*text < STYLES)
-			wattrset(pad, attribute_of(*text++));
-		int size = 0;
-		while ((unsigned char)text[size] >= STYLES)
-			size++;
-		waddnstr(pad, text, size);
-		text += size;
-	}
-	top->row = MAX(0, MIN(top->row, lines - LINES));
-	top->column = MAX(0, MIN(top->column, WIDEST_LINE - COLS));
-	pnoutrefresh(pad, top->row, top->column, 0, 0, LINES - 2, COLS - 1);
-	delwin(pad);
-}
-
 static void draw(struct top_screen *top)
 {
-	erase();
-	attrset(attribute_of(QUIET));
-	mvprintw(LINES - 1, 0, "q quit   p period: %s   tab next topology   arrows scroll",
-		 span_names[top->span]);
-	wnoutrefresh(stdscr);
-
-	struct sheet sheet = { 0 };
+	struct sheet sheet = { 0 }, footer = { 0 };
 	if (reply_error(top->reply)) {
 		sheet_write(&sheet, ALARM, "%s; these are the last figures",
 			    reply_error(top->reply));
 		sheet_newline(&sheet);
 	}
 	top_view(&sheet, top->snapshot, top->span, COLS);
-	draw_sheet(top, &sheet);
+	sheet_write(&footer, QUIET, "q quit   p period: %s   tab next topology   arrows scroll",
+		    span_names[top->span]);
+	screen_draw(&sheet, &top->corner, &footer);
 	sheet_free(&sheet);
-	doupdate();
+	sheet_free(&footer);
 }
 
 static void handle_key(struct top_screen *top, int key)
 {
-	top->row += (key == KEY_DOWN) - (key == KEY_UP);
-	top->row += ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * (LINES - 2);
-	top->column += ((key == KEY_RIGHT) - (key == KEY_LEFT)) * SIDEWAYS_STEP;
+	top->corner.row += (key == KEY_DOWN) - (key == KEY_UP);
+	top->corner.row += ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * (LINES - 2);
+	top->corner.column += ((key == KEY_RIGHT) - (key == KEY_LEFT)) * SIDEWAYS_STEP;
 	if (key == 'p')
 		top->span = (top->span + 1) % SNAPSHOT_SPANS;
 	if (key == '\t')
@@ -127,39 +88,17 @@ static void handle_key(struct top_screen *top, int key)
 		fetch(top);
 }
 
-static void on_signal(int number)
-{
-	interrupted = number;
-}
-
 // Redraws until the user quits. Returns false if ncurses does not know the type of terminal.
 static bool run_interactive(struct top_screen *top)
 {
-	const struct sigaction action = { .sa_handler = on_signal };
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	setlocale(LC_CTYPE, "");
-	SCREEN *screen = newterm(NULL, stdout, stdin);
-	if (screen == NULL)
+	screen_catch_stops();
+	if (!screen_open(stdin))
 		return false;
-	cbreak();
-	noecho();
-	curs_set(0);
-	keypad(stdscr, true);
-	timeout(REFRESH_MS);
-	start_color();
-	use_default_colors();
-	init_pair(GOOD, COLOR_GREEN, -1);
-	init_pair(WARNING, COLOR_YELLOW, -1);
-	init_pair(ALARM, COLOR_RED, -1);
-
-	// After a hang-up isatty fails, and getch would return at once for ever.
-	for (int key = 0; key != 'q' && !interrupted && isatty(STDIN_FILENO); key = getch()) {
+	for (int key = 0; key != 'q' && !screen_is_ending(); key = screen_key(REFRESH_MS)) {
 		handle_key(top, key);
 		draw(top);
 	}
-	endwin();
-	delscreen(screen);
+	screen_close();
 	return true;
 }
 

@@ -17,8 +17,21 @@ const char *const watch_order_names[] = { "2s", "10s", "40s", "total", "flows", 
 // A flow's place in a group.
 struct watch_member {
 	struct watch_key key;
-	const struct watch_amounts *amounts;
 	bool back;
+};
+
+// What is known of every group. Only those that are listed get all their amounts, in a second pass,
+// so that this stays within one cache line with its key.
+struct watch_candidate {
+	double value; // that it is ranked by
+	uint64_t total;
+	struct watch_group *listed; // or NULL
+};
+
+struct watch_ranker {
+	const struct watch_query *query;
+	gale_table *groups; // of struct watch_candidate
+	struct watch_candidate *(*of_flow)[2]; // the groups of each flow, or NULL
 };
 
 bool watch_has_directions(enum watch_grouping grouping)
@@ -74,7 +87,7 @@ static size_t place(enum watch_grouping grouping, const struct watch_flow *flow,
 		key = (struct watch_key){ key.src, key.dst,
 					  .folded = key.folded & (WATCH_SRC | WATCH_DST) };
 	const struct watch_key other = reversed(&key);
-	members[0] = (struct watch_member){ .amounts = &flow->amounts };
+	members[0] = (struct watch_member){ 0 };
 	switch (grouping) {
 	case BY_CONVERSATION:
 	case BY_FLOW:
@@ -88,8 +101,8 @@ static size_t place(enum watch_grouping grouping, const struct watch_flow *flow,
 	case BY_HOST:
 	case BY_NETWORK:
 		members[0].key = source_of(&key, grouping == BY_NETWORK);
-		members[1] = (struct watch_member){ source_of(&other, grouping == BY_NETWORK),
-						    &flow->amounts, true };
+		members[1] =
+			(struct watch_member){ source_of(&other, grouping == BY_NETWORK), true };
 		return 2;
 	case BY_PORT:
 		members[0].key = service_of(&key);
@@ -124,91 +137,133 @@ static void add_amounts(struct watch_amounts *sum, const struct watch_amounts *m
 	}
 }
 
-static void group_flows(gale_table *groups, const struct watch_query *query,
-			const struct watch_flow *flows, unsigned count,
-			struct watch_amounts *matched)
+static double sorted_value(const struct watch_query *query, const struct watch_amounts *amounts,
+			   uint32_t flows)
 {
-	const bool *passes = query->filter ? gale_expr_test(query->filter, flows, count) : NULL;
+	if (query->order < SORT_TOTAL)
+		return amounts->rate[query->order][query->unit];
+	return query->order == SORT_FLOWS ? flows : (double)amounts->total[query->unit];
+}
+
+double watch_sorted_value(const struct watch_query *query, const struct watch_group *group)
+{
+	return sorted_value(query, &group->both, group->flows);
+}
+
+static void group_flows(const struct watch_ranker *ranker, const struct watch_flow *flows,
+			size_t first, unsigned count, struct watch_amounts *matched)
+{
+	const struct watch_query *query = ranker->query;
+	const bool *passes =
+		query->filter ? gale_expr_test(query->filter, flows + first, count) : NULL;
 	struct watch_member members[2 * STEP];
+	uint8_t places[STEP];
 	size_t member_count = 0;
 	for (size_t i = 0; i < count; i++) {
-		if ((passes && !passes[i]) || !is_within(query, &flows[i]))
-			continue;
-		add_amounts(matched, &flows[i].amounts);
-		member_count += place(query->grouping, &flows[i], members + member_count);
+		const struct watch_flow *flow = &flows[first + i];
+		const bool counts = (!passes || passes[i]) && is_within(query, flow);
+		places[i] = counts ? place(query->grouping, flow, members + member_count) : 0;
+		member_count += places[i];
+		if (counts)
+			add_amounts(matched, &flow->amounts);
 	}
 	if (member_count == 0)
 		return;
 
 	void *found[2 * STEP];
-	gale_table_add(groups, &members->key, sizeof(*members), member_count, found);
-	for (size_t i = 0; i < member_count; i++) {
-		struct watch_group *group = found[i];
-		group->key = members[i].key;
-		group->flows++;
-		add_amounts(&group->both, members[i].amounts);
-		if (members[i].back)
-			add_amounts(&group->back, members[i].amounts);
+	gale_table_add(ranker->groups, &members->key, sizeof(*members), member_count, found);
+	for (size_t i = 0, next = 0; i < count; i++) {
+		const struct watch_amounts *amounts = &flows[first + i].amounts;
+		for (size_t k = 0; k < places[i]; k++) {
+			struct watch_candidate *group = ranker->of_flow[first + i][k] =
+				found[next++];
+			group->value += sorted_value(query, amounts, 1);
+			group->total += amounts->total[query->unit];
+		}
 	}
 }
 
-double watch_sorted_value(const struct watch_query *query, const struct watch_group *group)
+static int compare_keys(const struct watch_key *a, const struct watch_key *b)
 {
-	if (query->order < SORT_TOTAL)
-		return group->both.rate[query->order][query->unit];
-	return query->order == SORT_FLOWS ? group->flows : (double)group->both.total[query->unit];
+	const int ports = a->dport != b->dport ? a->dport - b->dport : a->sport - b->sport;
+	const int rest = a->proto != b->proto ? a->proto - b->proto : a->folded - b->folded;
+	const int addresses =
+		gale_ip_compare(&a->src, &b->src) ?: gale_ip_compare(&a->dst, &b->dst);
+	return addresses ?: ports ?: rest;
 }
 
 static int compare_groups(const void *left, const void *right, void *context)
 {
-	const struct watch_query *query = context;
-	const struct watch_group *a = left, *b = right;
-	if (query->order != SORT_KEY) {
-		const double x = watch_sorted_value(query, a), y = watch_sorted_value(query, b);
-		if (x != y)
-			return x < y ? 1 : -1;
-		if (a->both.total[query->unit] != b->both.total[query->unit])
-			return a->both.total[query->unit] < b->both.total[query->unit] ? 1 : -1;
-	}
-	return gale_ip_compare(&a->key.src, &b->key.src) ?: gale_ip_compare(&a->key.dst, &b->key.dst)
-	       ?: a->key.dport - b->key.dport ?: a->key.sport - b->key.sport
-	       ?: a->key.proto - b->key.proto ?: a->key.folded - b->key.folded;
+	const struct watch_ranker *ranker = context;
+	const struct watch_candidate *a = *(void *const *)left, *b = *(void *const *)right;
+	if (ranker->query->order != SORT_KEY && a->value != b->value)
+		return a->value < b->value ? 1 : -1;
+	if (ranker->query->order != SORT_KEY && a->total != b->total)
+		return a->total < b->total ? 1 : -1;
+	return compare_keys(gale_table_key(ranker->groups, a), gale_table_key(ranker->groups, b));
 }
 
 // Candidates are gathered until there are twice as many as wanted, and then the worse half goes.
-static void keep_best(const gale_table *groups, const struct watch_query *query, size_t most,
-		      struct watch_ranking *ranking)
+static void list_best(struct watch_ranker *ranker, struct watch_group *listed, size_t most)
 {
-	most = MIN(most, gale_table_count(groups));
-	struct watch_group *best = gale_resize(ranking->groups, 2 * most + 1, sizeof(*best));
+	GALE_AUTO_FREE void **best = gale_alloc(2 * most, sizeof(*best));
 	size_t count = 0;
 	bool has_cut = false;
 	gale_table_cursor cursor = { 0 };
-	for (const struct watch_group *group; (group = gale_table_next(groups, &cursor));) {
-		if (!has_cut || compare_groups(group, &best[most - 1], (void *)query) < 0)
-			best[count++] = *group;
+	while ((best[count] = gale_table_next(ranker->groups, &cursor))) {
+		count += !has_cut || compare_groups(&best[count], &best[most - 1], ranker) < 0;
 		if (count == 2 * most) {
-			qsort_r(best, count, sizeof(*best), compare_groups, (void *)query);
+			qsort_r(best, count, sizeof(*best), compare_groups, ranker);
 			count = most;
 			has_cut = true;
 		}
 	}
-	qsort_r(best, count, sizeof(*best), compare_groups, (void *)query);
-	ranking->groups = best;
-	ranking->count = most;
+	qsort_r(best, count, sizeof(*best), compare_groups, ranker);
+	for (size_t i = 0; i < MIN(count, most); i++) {
+		listed[i].key = *(const struct watch_key *)gale_table_key(ranker->groups, best[i]);
+		((struct watch_candidate *)best[i])->listed = &listed[i];
+	}
+}
+
+static void add_to_listed(const struct watch_ranker *ranker, const struct watch_counts *counts)
+{
+	for (size_t i = 0; i < counts->flow_count; i++) {
+		for (size_t k = 0; k < 2 && ranker->of_flow[i][k]; k++) {
+			struct watch_group *group = ranker->of_flow[i][k]->listed;
+			struct watch_member members[2];
+			if (!group ||
+			    k >= place(ranker->query->grouping, &counts->flows[i], members))
+				continue;
+			group->flows++;
+			add_amounts(&group->both, &counts->flows[i].amounts);
+			if (members[k].back)
+				add_amounts(&group->back, &counts->flows[i].amounts);
+		}
+	}
 }
 
 void watch_rank(const struct watch_counts *counts, const struct watch_query *query, size_t most,
 		struct watch_ranking *ranking)
 {
 	gale_account account = { .eager_huge_pages = true };
-	gale_table *groups =
-		gale_table_new_on(&account, sizeof(struct watch_key), sizeof(struct watch_group));
-	ranking->matched = (struct watch_amounts){ 0 };
+	struct watch_ranker ranker = {
+		query,
+		gale_table_new_on(&account, sizeof(struct watch_key),
+				  sizeof(struct watch_candidate)),
+		gale_alloc(counts->flow_count + 1, sizeof(*ranker.of_flow)),
+	};
+	free(ranking->groups);
+	*ranking = (struct watch_ranking){ 0 };
 	for (size_t done = 0; done < counts->flow_count; done += STEP)
-		group_flows(groups, query, counts->flows + done,
-			    MIN(counts->flow_count - done, STEP), &ranking->matched);
-	ranking->all_groups = gale_table_count(groups);
-	keep_best(groups, query, most, ranking);
-	gale_table_free(groups);
+		group_flows(&ranker, counts->flows, done, MIN(counts->flow_count - done, STEP),
+			    &ranking->matched);
+	ranking->all_groups = gale_table_count(ranker.groups);
+	ranking->count = MIN(most, ranking->all_groups);
+	if (ranking->count) {
+		ranking->groups = gale_alloc(ranking->count, sizeof(*ranking->groups));
+		list_best(&ranker, ranking->groups, ranking->count);
+		add_to_listed(&ranker, counts);
+	}
+	free(ranker.of_flow);
+	gale_table_free(ranker.groups);
 }

@@ -18,11 +18,10 @@ enum { POLL_MS = 100, PRINTED_WIDTH = 120 };
 
 #define PRINT_PERIOD (2 * GALE_SECOND)
 
-// After taking new counts, the view rests this long, and at least this many times as long as that
-// took. Its share of a core then stays small, however many flows there are and however fast a
-// capture is played.
-#define LEAST_REST (400 * GALE_MILLISECOND)
-enum { REST_FACTOR = 40 };
+// After taking new counts, the view rests this long, so that it takes no more than each second's
+// when a capture is played fast. It also rests this many times as long as they took.
+#define LEAST_REST (700 * GALE_MILLISECOND)
+enum { REST_FACTOR = 25 };
 
 struct watch_thread {
 	struct watch_run *run;
@@ -80,7 +79,8 @@ static void interact(struct watch_run *run)
 			return;
 		const int64_t now = gale_clock();
 		const uint64_t version = 2 * watch_traffic_version(run->traffic) + run->ended;
-		const bool takes = version != seen && !view->paused && now >= rests_until;
+		const bool takes =
+			version != seen && !view->paused && (now >= rests_until || run->ended);
 		if (takes) {
 			const int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 			take_counts(run, WATCH_LISTED);

@@ -11,30 +11,25 @@
 #include <gale/table.h>
 #include <gale/task.h>
 
+#include "apps/cli/watch_series.h"
+
 enum {
-	GREATEST_LIMIT = 100000,
+	GREATEST_LIMIT = 1 << 17,
 	LEAST_LIMIT = 256,
 	BYTES_OF_LIMIT = 1536, // about two entries, with their copies and their groups
-	SECONDS_KEPT = 12, // the last ten that are complete, and those that are still arriving
-	DECADES_KEPT = 5,
+	// One for each protocol, for overflow rows, for all traffic, and for an entry that is
+	// moving.
+	OTHER_SERIES = 256 + 3,
 	IDLE_SECONDS = 10, // also the least time between two sweeps
 	FOLDED_FIELDS = 4, // the protocol is always kept
 	TALLY_BITS = 14,
 	TALLY_PERIOD = 1 << 18, // of flows, after which the tallies are halved
 	COMMON_SHARE = 512, // a value is kept if one in this many folded flows has it,
 	COMMON_LEAST = 8, // and at least this many
-	AHEAD = 12, // entries that are prefetched
 	STEP = 256, // flows that are looked up together
 };
 
 enum watch_tier { TIER_FLOW, TIER_SERVICE, TIER_COMMON, TIERS };
-
-// Two rings, which end at `second`. A decade is ten seconds, aligned to the epoch.
-struct watch_series {
-	int64_t second;
-	uint64_t total[WATCH_UNITS];
-	uint64_t decades[DECADES_KEPT][WATCH_UNITS], seconds[SECONDS_KEPT][WATCH_UNITS];
-};
 
 struct watch_traffic {
 	pthread_mutex_t lock;
@@ -48,7 +43,8 @@ struct watch_traffic {
 	bool stepped;
 
 	gale_account account;
-	gale_table *flows;
+	gale_table *flows; // of struct watch_series
+	struct series_columns columns;
 	size_t limit, entries[TIERS];
 	uint64_t folded_packets;
 	uint32_t tallies[FOLDED_FIELDS][1 << TALLY_BITS], tallied;
@@ -58,6 +54,7 @@ struct watch_traffic {
 		int64_t second;
 		struct watch_second counts;
 	} history[2 * WATCH_HISTORY];
+	uint64_t busy[WATCH_UNITS]; // the larger of the last two seconds
 	double peak[WATCH_UNITS];
 };
 
@@ -67,6 +64,7 @@ struct watch_traffic *watch_traffic_new(bool live)
 	pthread_mutex_init(&traffic->lock, NULL);
 	traffic->live = live;
 	traffic->began = INFINITY;
+	traffic->account.eager_huge_pages = true; // no lcore waits for their faults
 	traffic->flows = gale_table_new_on(&traffic->account, sizeof(struct watch_key),
 					   sizeof(struct watch_series));
 	return traffic;
@@ -75,107 +73,29 @@ struct watch_traffic *watch_traffic_new(bool live)
 void watch_traffic_free(struct watch_traffic *traffic)
 {
 	gale_table_free(traffic->flows);
+	series_columns_free(&traffic->columns);
 	pthread_mutex_destroy(&traffic->lock);
 	free(traffic);
+}
+
+// Once a tier is full, it has spare room for the flows that matter most.
+static size_t tier_size(const struct watch_traffic *traffic, enum watch_tier tier, bool spare)
+{
+	static const size_t eighths[TIERS] = { 8, 8, 1 };
+	return traffic->limit / 8 * (eighths[tier] + spare);
 }
 
 size_t watch_traffic_begin(struct watch_traffic *traffic, size_t bytes)
 {
 	traffic->limit = MAX(MIN(bytes / BYTES_OF_LIMIT, GREATEST_LIMIT), LEAST_LIMIT);
+	size_t most_series = OTHER_SERIES;
+	for (size_t tier = 0; tier < TIERS; tier++)
+		most_series += tier_size(traffic, tier, true);
+	series_columns_init(&traffic->columns, most_series);
+	traffic->all = series_new(&traffic->columns);
 	if (traffic->live)
 		traffic->began = (double)gale_now().ns / GALE_SECOND;
 	return traffic->limit * BYTES_OF_LIMIT;
-}
-
-// Clears the slots of a ring that follow `last`, up to `now`.
-static void turn_ring(uint64_t ring[][WATCH_UNITS], uint64_t size, uint64_t last, uint64_t now)
-{
-	for (uint64_t i = 0; i < MIN(now - last, size); i++)
-		ring[(now - i) % size][WATCH_BYTES] = ring[(now - i) % size][WATCH_PACKETS] = 0;
-}
-
-static inline void series_advance(struct watch_series *series, int64_t second)
-{
-	if (second <= series->second)
-		return;
-	turn_ring(series->seconds, SECONDS_KEPT, series->second, second);
-	turn_ring(series->decades, DECADES_KEPT, series->second / 10, second / 10);
-	series->second = second;
-}
-
-static inline void series_add(struct watch_series *series, int64_t second, const uint64_t *amount)
-{
-	series_advance(series, second);
-	const bool has_second = series->second - second < SECONDS_KEPT;
-	const bool has_decade = has_second || series->second / 10 - second / 10 < DECADES_KEPT;
-	for (size_t unit = 0; unit < WATCH_UNITS; unit++) {
-		series->total[unit] += amount[unit];
-		series->seconds[second % SECONDS_KEPT][unit] += has_second ? amount[unit] : 0;
-		series->decades[second / 10 % DECADES_KEPT][unit] += has_decade ? amount[unit] : 0;
-	}
-}
-
-static void series_merge(struct watch_series *into, struct watch_series from)
-{
-	series_advance(into, from.second);
-	series_advance(&from, into->second);
-	for (size_t unit = 0; unit < WATCH_UNITS; unit++) {
-		into->total[unit] += from.total[unit];
-		for (size_t i = 0; i < SECONDS_KEPT; i++)
-			into->seconds[i][unit] += from.seconds[i][unit];
-		for (size_t i = 0; i < DECADES_KEPT; i++)
-			into->decades[i][unit] += from.decades[i][unit];
-	}
-}
-
-// The seconds from from[period] up to `closed`, and what turns their sum into a rate.
-struct watch_periods {
-	int64_t from[WATCH_PERIODS], closed;
-	double scale[WATCH_PERIODS];
-};
-
-// The longest period is the current decade and the three before it, so it has 31 to 40 seconds.
-static struct watch_periods periods_now(const struct watch_traffic *traffic)
-{
-	const int64_t closed = traffic->closed;
-	struct watch_periods periods = { { closed - 2, closed - 10, ((closed - 1) / 10 - 3) * 10 },
-					 closed };
-	for (size_t i = 0; i < WATCH_PERIODS; i++) {
-		const double covered =
-			(double)closed - MAX(traffic->began, (double)periods.from[i]);
-		periods.scale[i] = covered > 0 ? 1 / covered : 0;
-	}
-	return periods;
-}
-
-// Adds the slots from `first` to `last`, of those that a ring which ends at `end` still has.
-static inline void sum_ring(const uint64_t ring[][WATCH_UNITS], int64_t size, int64_t end,
-			    int64_t first, int64_t last, uint64_t *sum)
-{
-	for (int64_t at = MAX(MAX(first, end - size + 1), 0); at <= MIN(last, end); at++)
-		for (size_t unit = 0; unit < WATCH_UNITS; unit++)
-			sum[unit] += ring[at % size][unit];
-}
-
-static struct watch_amounts series_read(const struct watch_series *series,
-					const struct watch_periods *periods)
-{
-	const int64_t last = periods->closed - 1, end = series->second;
-	uint64_t sums[WATCH_PERIODS][WATCH_UNITS] = { 0 }, early[WATCH_UNITS] = { 0 };
-	sum_ring(series->seconds, SECONDS_KEPT, end, periods->from[0], last, sums[0]);
-	sum_ring(series->seconds, SECONDS_KEPT, end, periods->from[1], last, sums[1]);
-	sum_ring(series->decades, DECADES_KEPT, end / 10, periods->from[2] / 10, last / 10,
-		 sums[2]);
-	sum_ring(series->seconds, SECONDS_KEPT, end, last + 1, last / 10 * 10 + 9, early);
-
-	struct watch_amounts amounts;
-	for (size_t unit = 0; unit < WATCH_UNITS; unit++) {
-		amounts.total[unit] = series->total[unit];
-		sums[2][unit] -= early[unit]; // seconds of this decade that are not complete yet
-		for (size_t i = 0; i < WATCH_PERIODS; i++)
-			amounts.rate[i][unit] = (double)(int64_t)sums[i][unit] * periods->scale[i];
-	}
-	return amounts;
 }
 
 static struct watch_key without_client_port(struct watch_key key)
@@ -230,11 +150,9 @@ static enum watch_tier tier_of(const struct watch_key *key)
 	return key->folded ? TIER_COMMON : TIER_FLOW;
 }
 
-// Once a tier is full, it has spare room for the flows that matter most.
 static bool has_room(const struct watch_traffic *traffic, enum watch_tier tier, bool spare)
 {
-	static const size_t eighths[TIERS] = { 4, 8, 2 };
-	return traffic->entries[tier] < traffic->limit / 8 * (eighths[tier] + spare);
+	return traffic->entries[tier] < tier_size(traffic, tier, spare);
 }
 
 static struct watch_series *entry_of(struct watch_traffic *traffic, struct watch_key key)
@@ -242,7 +160,10 @@ static struct watch_series *entry_of(struct watch_traffic *traffic, struct watch
 	const size_t before = gale_table_count(traffic->flows);
 	void *series;
 	gale_table_add(traffic->flows, &key, sizeof(key), 1, &series);
-	traffic->entries[tier_of(&key)] += gale_table_count(traffic->flows) - before;
+	if (gale_table_count(traffic->flows) > before) {
+		traffic->entries[tier_of(&key)]++;
+		*(struct watch_series *)series = series_new(&traffic->columns);
+	}
 	return series;
 }
 
@@ -278,13 +199,8 @@ static bool is_large(const struct watch_traffic *traffic, uint64_t part, uint64_
 
 static bool is_large_now(const struct watch_traffic *traffic, const uint64_t *amount)
 {
-	const struct watch_series *all = &traffic->all;
-	const uint64_t *now = all->seconds[all->second % SECONDS_KEPT],
-		       *before = all->seconds[(all->second + SECONDS_KEPT - 1) % SECONDS_KEPT];
-	bool large = false;
-	for (size_t unit = 0; unit < WATCH_UNITS; unit++)
-		large |= is_large(traffic, amount[unit], MAX(now[unit], before[unit]));
-	return large;
+	return is_large(traffic, amount[WATCH_BYTES], traffic->busy[WATCH_BYTES]) ||
+	       is_large(traffic, amount[WATCH_PACKETS], traffic->busy[WATCH_PACKETS]);
 }
 
 // For a row whose flow has no entry. `service` is the entry without its client's port, or NULL.
@@ -303,7 +219,7 @@ static struct watch_series *place_row(struct watch_traffic *traffic, const struc
 static bool is_idle_and_small(const struct watch_traffic *traffic,
 			      const struct watch_series *series)
 {
-	bool small = series->second < traffic->closed - IDLE_SECONDS;
+	bool small = (int64_t)series->second < traffic->closed - IDLE_SECONDS;
 	for (size_t unit = 0; small && unit < WATCH_UNITS; unit++)
 		small = !is_large(traffic, series->total[unit], traffic->all.total[unit]);
 	return small;
@@ -332,7 +248,8 @@ static void sweep(struct watch_traffic *traffic, enum watch_tier tier)
 		const struct watch_series counts = *series;
 		gale_table_remove(traffic->flows, series);
 		traffic->entries[tier]--;
-		series_merge(coarser_entry(traffic, key, counts.total[WATCH_PACKETS]), counts);
+		series_merge(&traffic->columns,
+			     coarser_entry(traffic, key, counts.total[WATCH_PACKETS]), counts);
 	}
 }
 
@@ -347,21 +264,23 @@ static struct watch_second *history_at(struct watch_traffic *traffic, int64_t se
 static int64_t shifted(struct watch_traffic *traffic, int64_t second)
 {
 	if (traffic->stepped)
-		traffic->shift = MAX(traffic->closed, traffic->all.second + 1) - second;
+		traffic->shift = MAX(traffic->closed, (int64_t)traffic->all.second + 1) - second;
 	traffic->stepped = false;
 	return MAX(second + traffic->shift, 0);
 }
 
-static void add_to_all(struct watch_traffic *traffic, int64_t second, const uint64_t *amount,
+static void add_to_all(struct watch_traffic *traffic, int64_t second, series_total amount,
 		       bool lossy)
 {
 	if (!traffic->live && second >= traffic->closed)
 		traffic->began = MIN(traffic->began, (double)second);
-	series_add(&traffic->all, second, amount);
+	series_add(&traffic->columns, &traffic->all, second, amount);
+	const struct watch_second *before = history_at(traffic, second - 1);
 	struct watch_second *counts = history_at(traffic, second);
 	for (size_t unit = 0; counts && unit < WATCH_UNITS; unit++) {
 		counts->amount[unit] += amount[unit];
 		counts->lossy |= lossy;
+		traffic->busy[unit] = MAX(counts->amount[unit], before ? before->amount[unit] : 0);
 		traffic->peak[unit] = MAX(traffic->peak[unit], (double)counts->amount[unit]);
 	}
 }
@@ -403,11 +322,10 @@ static void place_rows(struct watch_traffic *traffic, const struct watch_event *
 static void add_rows(struct watch_traffic *traffic, const struct watch_event *rows, size_t count)
 {
 	const int64_t second = shifted(traffic, rows->second);
-	uint64_t sum[WATCH_UNITS] = { 0 };
+	series_total sum = { 0 };
 	bool lossy = false;
 	for (const struct watch_event *row = rows; row < rows + count; row++) {
-		sum[WATCH_BYTES] += row->amount[WATCH_BYTES];
-		sum[WATCH_PACKETS] += row->amount[WATCH_PACKETS];
+		sum += *(const series_total *)row->amount;
 		lossy |= row->lossy;
 		traffic->folded_packets += row->key.folded ? row->amount[WATCH_PACKETS] : 0;
 	}
@@ -415,12 +333,12 @@ static void add_rows(struct watch_traffic *traffic, const struct watch_event *ro
 
 	void *entries[STEP];
 	place_rows(traffic, rows, count, entries);
-	for (size_t i = 0; i < count; i++) {
-		const struct watch_series *ahead = entries[MIN(i + AHEAD, count - 1)];
-		__builtin_prefetch(ahead->decades[second / 10 % DECADES_KEPT], 1);
-		__builtin_prefetch(ahead->seconds[second % SECONDS_KEPT], 1);
-		series_add(entries[i], second, rows[i].amount);
-	}
+	const series_total *column = traffic->columns.seconds[second % SERIES_SECONDS];
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&column[((struct watch_series *)entries[i])->place], 1);
+	for (size_t i = 0; i < count; i++)
+		series_add(&traffic->columns, entries[i], second,
+			   *(const series_total *)rows[i].amount);
 }
 
 static void close_seconds(struct watch_traffic *traffic, int64_t until)
@@ -448,7 +366,7 @@ static size_t add_some(struct watch_traffic *traffic, const struct watch_event *
 	} else if (events->kind == WATCH_TICK) {
 		close_seconds(traffic, shifted(traffic, events->second));
 	} else if (events->kind == WATCH_END) {
-		close_seconds(traffic, traffic->live ? 0 : traffic->all.second + 1);
+		close_seconds(traffic, traffic->live ? 0 : (int64_t)traffic->all.second + 1);
 	} else {
 		traffic->stepped = true;
 	}
@@ -478,15 +396,16 @@ void watch_traffic_read(struct watch_traffic *traffic, struct watch_counts *coun
 		counts->capacity = counts->flow_count * 5 / 4;
 		counts->flows = gale_resize(NULL, counts->capacity, sizeof(*counts->flows));
 	}
-	const struct watch_periods periods = periods_now(traffic);
+	const struct series_periods periods = series_periods(traffic->closed, traffic->began);
 	gale_table_cursor cursor = { 0 };
 	for (size_t i = 0; i < counts->flow_count; i++) {
 		const struct watch_series *series = gale_table_next(traffic->flows, &cursor);
-		counts->flows[i] = (struct watch_flow){ *(const struct watch_key *)gale_table_key(
-								traffic->flows, series),
-							series_read(series, &periods) };
+		counts->flows[i] = (struct watch_flow){
+			*(const struct watch_key *)gale_table_key(traffic->flows, series),
+			series_read(&traffic->columns, series, &periods)
+		};
 	}
-	counts->all = series_read(&traffic->all, &periods);
+	counts->all = series_read(&traffic->columns, &traffic->all, &periods);
 	counts->folded_packets = traffic->folded_packets;
 	memcpy(counts->peak, traffic->peak, sizeof(counts->peak));
 	for (int64_t i = 0; i < WATCH_HISTORY; i++) {

@@ -2,7 +2,6 @@
 // Answers the verb `peek`.
 #include "control/observe/peek.h"
 
-#include <gale/json.h>
 #include <gale/value.h>
 
 #include "control/observe/client.h"
@@ -61,21 +60,23 @@ static json_t *choose_stream(const struct graph *graph, const json_t *request,
 		       : reply_failure("nothing reads from %s, so its rows are not made", name);
 }
 
-static json_t *row_in_hex(const gale_schema *schema, const char *row)
+static json_t *row_in_hex(const gale_schema *schema, const char *row, gale_buffer *hex)
 {
-	json_t *values = json_array();
+	hex->size = 0;
 	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
 	     field++) {
 		if (field->unused)
 			continue;
-		const void *value = gale_field_in(row, field);
-		const gale_bytes plain = { value, gale_kind_size(field->kind) };
-		json_array_append_new(values,
-				      gale_value_to_json(GALE_BYTES, gale_kind_is_view(field->kind)
-									     ? value
-									     : &plain));
+		gale_bytes bytes = { gale_field_in(row, field), gale_kind_size(field->kind) };
+		if (gale_kind_is_view(field->kind)) {
+			bytes = *(const gale_bytes *)bytes.data;
+			const uint32_t size = bytes.size;
+			gale_format_text(hex, GALE_BYTES,
+					 &(gale_bytes){ (const uint8_t *)&size, sizeof(size) });
+		}
+		gale_format_text(hex, GALE_BYTES, &bytes);
 	}
-	return values;
+	return json_string_nocheck(gale_buffer_string(hex));
 }
 
 static json_t *unused_names(const gale_schema *schema)
@@ -92,7 +93,7 @@ json_t *peek_handle(struct samples *samples, const json_t *request)
 	const struct engine *engine = samples->engine;
 	struct peeked peeked = { 0 };
 	json_t *refusal = choose_stream(engine->graph, request, &peeked);
-	if (refusal)
+	if (refusal || !peeked.component)
 		return refusal;
 	const struct output *output = &peeked.component->outputs[peeked.stream];
 	if (!output->subscriber_count)
@@ -105,6 +106,7 @@ json_t *peek_handle(struct samples *samples, const json_t *request)
 	const json_t *position = member(member(request, "after"), worker);
 	const size_t wanted = integer_at(request, "count");
 	json_t *rows = json_array();
+	GALE_AUTO_BUFFER gale_buffer hex = { 0 };
 
 	pthread_mutex_lock(&samples->lock);
 	const struct stream_sample *sample = samples_read(samples, peeked.component, peeked.stream);
@@ -117,8 +119,9 @@ json_t *peek_handle(struct samples *samples, const json_t *request)
 		if (number++ >= from) {
 			for (size_t i = 0; i < batch->count && json_array_size(rows) < wanted; i++)
 				json_array_append_new(
-					rows, row_in_hex(&output->schema,
-							 batch->rows + i * output->schema.size));
+					rows,
+					row_in_hex(&output->schema,
+						   batch->rows + i * output->schema.size, &hex));
 			skips |= after_gap;
 			cut |= batch->cut;
 		}

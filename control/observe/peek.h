@@ -2,12 +2,13 @@
 // The verb `peek` gives the rows of a stream that have been sampled since the last request.
 //
 //   {verb: peek, name, component, stream?, count, after?}
-//   {component, stream, fields, unused: [name], rows: [[value]], skips, cut, after}
+//   {component, stream, fields, unused: [name], rows: [row], skips, cut, after}
 //
 // The first request starts the sampling and gets no rows. Each further one passes on the `after` of
-// the last reply, which has a position for each worker. A value is the field's bytes in
-// hexadecimal, because JSON cannot hold every number and text exactly. `skips` says that rows may
-// have been left out before or between these, and `cut` that a value was too long.
+// the last reply, which has a position for each worker. A row is the bytes of its fields in
+// hexadecimal, with a uint32_t size before each text or bytes: JSON cannot hold every value
+// exactly. `skips` says that rows may have been left out before or between these, and `cut` that a
+// value was too long.
 #pragma once
 
 #include "control/observe/samples.h"

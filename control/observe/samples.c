@@ -21,7 +21,7 @@ bool component_is_sink(const struct graph *graph, const struct component *compon
 
 static void trim(struct stream_sample *sample, size_t bytes)
 {
-	while (sample->bytes > bytes && (sample->oldest->next || !bytes)) {
+	while (sample->oldest && sample->bytes > bytes && (sample->oldest->next || !bytes)) {
 		struct tap_batch *batch = sample->oldest;
 		sample->oldest = batch->next;
 		sample->bytes -= batch->bytes;
