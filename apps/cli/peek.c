@@ -223,5 +223,5 @@ CLI_VERB(peek, .section = CLI_OPERATE, .summary = "print a sample of a running c
 			"Fields that no later component reads are not computed, and are left out.",
 	 .options = CLI_OPTIONS(options, operate_options),
 	 .examples = CLI_EXAMPLES({ "peek talkers wire", "ten packets, as the topology sees them" },
-				  { "peek ddos rates -n 0 | jq .pps", "follow one field" }),
+				  { "peek talkers totals -n 0 | jq .bytes", "follow one field" }),
 	 .run = run);

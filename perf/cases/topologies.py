@@ -89,7 +89,9 @@ def shipped(bench: Bench) -> None:
         works: dict[str, list[object]] = {
             "talkers": ["talkers"],
             "customers, every packet in and out": ["customers", f"customers={customers}"],
-            "ddos, with alarms": ["ddos", f"webhook={url}", f"samples={samples}", "pps=30k"],
+            "ddos": ["ddos"],
+            "ddos, with alarms": ["ddos", f"webhook={url}", "pps=30k"],
+            "ddos, with alarms and samples": ["ddos", f"webhook={url}", f"samples={samples}", "pps=30k"],
             "scans": ["scans"],
             "microbursts": ["microbursts"],
             "export, unpaced": ["export", f"collector=127.0.0.1:{port}", "rate=0"],

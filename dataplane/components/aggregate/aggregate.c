@@ -28,6 +28,8 @@ static const gale_option options[] = {
 	       .min = SHORTEST_PERIOD),
 	OPTION(count_empty, BOOL,
 	       "each window of the input in which a key has no row counts as a row of zeros"),
+	OPTION(overflow, BOOL,
+	       "on files too, sum up the keys that do not fit in memory instead of failing"),
 	OPTION(clock, BOOL, "go by the time at which rows are processed, and not by event time"),
 	OPTION(rows, INTEGER, "ends a key's record at this many rows", .min = 1),
 	OPTION(idle, DURATION, "ends a key's record this long after its last row",
@@ -36,12 +38,12 @@ static const gale_option options[] = {
 	       .min = SHORTEST_PERIOD),
 };
 
-// A live run goes on when memory is full, so its keys would otherwise take the whole budget and
+// Where the run goes on when memory is full, the keys would otherwise take the whole budget and
 // leave nothing for sketches, for merging sliding windows or for other components. 0 is no limit.
 static size_t key_memory_limit(const struct aggregator *self)
 {
 	size_t whole = gale_budget(self->task) / gale_task_count(self->task);
-	if (!self->plan->live || self->first_stage)
+	if (!self->plan->overflow || self->first_stage)
 		return 0;
 	return whole / 4 * (self->plan->has_sketches || self->plan->periods.span > 1 ? 1 : 3);
 }

@@ -378,7 +378,7 @@ bool plan_compute(struct aggregate_plan *plan, gale_node *node)
 		plan->has_sketches |= acc_is_sketch(&plan->accs[i]);
 		plan->has_multisets |= plan->accs[i].type == ACC_MULTISET;
 	}
-	if ((plan->has_sketches && plan->live) || plan->count_empty)
+	if ((plan->has_sketches && plan->overflow) || plan->count_empty)
 		plan->row_count =
 			accumulator_for(plan, &(struct compute_call){ .node = node }, ACC_COUNT);
 	fuse_accumulators(plan);

@@ -18,7 +18,7 @@ struct groups groups_new(struct aggregator *self, void *keyless)
 
 static bool may_overflow(struct aggregator *self)
 {
-	if (self->plan->live && (self->plan->marks_overflow || !self->key.count))
+	if (self->plan->overflow && (self->plan->marks_overflow || !self->key.count))
 		return true;
 	return gale_abort_over_budget(self->task, self->plan->windowed || self->plan->records
 							  ? "group by fewer keys"

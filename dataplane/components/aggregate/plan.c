@@ -16,6 +16,7 @@ bool plan_check_options(struct aggregate_plan *plan, gale_node *node)
 	if (plan->compute.count > MAX_RESULTS)
 		return gale_refuse(node, "compute", "expected at most %d entries", MAX_RESULTS);
 	plan->live = gale_offered_live(node);
+	plan->overflow |= plan->live;
 	plan->records = plan->rows || plan->idle || plan->max_age;
 	plan->windowed = plan->given.window;
 	if (plan->records && plan->windowed)
@@ -156,7 +157,7 @@ bool plan_read_input(struct aggregate_plan *plan, gale_node *node)
 	// If the overflow mark is part of the key, overflow rows are already kept apart.
 	if (plan->by.count && !by_overflow) {
 		plan->takes_overflow = gale_use_role(node, GALE_MARK_OVERFLOW);
-		plan->marks_overflow = plan->takes_overflow || plan->live;
+		plan->marks_overflow = plan->takes_overflow || plan->overflow;
 	}
 	lay_out_partial(plan, node);
 	return true;

@@ -87,6 +87,7 @@ struct aggregate_plan {
 	struct window_options given;
 	int64_t rows, idle, max_age, fill;
 	bool clock, count_empty;
+	bool overflow; // it goes on when memory is full; declare sets this for live input
 
 	struct project_options arguments; // computes those that are expressions
 	struct periods periods; // its panes

@@ -96,7 +96,7 @@ void aggregator_set_loading(struct aggregator *self, bool loading)
 {
 	self->key_account.overdraw = self->sketch_account.overdraw =
 		self->first_stage ||
-		(loading && (self->plan->live || gale_is_rebalancing(self->task)));
+		(loading && (self->plan->overflow || gale_is_rebalancing(self->task)));
 	self->has_rows = true;
 }
 

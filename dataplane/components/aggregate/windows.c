@@ -40,7 +40,7 @@ struct pane *pane_new(struct aggregator *self, struct period period)
 	// the size of the whole budget, which only a source with scattered times can reach.
 	gale_account *account = &self->key_account;
 	bool overdraw = account->overdraw;
-	account->overdraw |= self->plan->live && account->used < gale_budget(self->task);
+	account->overdraw |= self->plan->overflow && account->used < gale_budget(self->task);
 	bool granted = gale_charge(account, pane_cost(self));
 	account->overdraw = overdraw;
 	if (!granted)

@@ -16,7 +16,7 @@
 
 static const gale_field added[ADDED] = {
 	{ "alert", GALE_TEXT, .help = "the alert's name" },
-	{ "state", GALE_TEXT, .help = "raised or cleared" },
+	{ "state", GALE_TEXT, .help = "raised, cleared or restored" },
 	{ "raised", GALE_BOOL, .help = "the same, for expressions", .role = GALE_ROLE_RAISED },
 	{ "since", GALE_TIME, .help = "when the condition began, or ceased, to hold" },
 	{ "at", GALE_TIME, .help = "when the state changed", .event_time = true },
@@ -234,7 +234,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 static gale_step resume(gale_task *task)
 {
 	const struct alert *alert = gale_state(task);
-	if (!alert_sweep(task))
+	if (!alert_repeat_restored(task) || !alert_sweep(task))
 		return GALE_BUSY;
 	gale_advance(task, (gale_time){ alert->watermark });
 	return GALE_WAITING;
@@ -267,6 +267,8 @@ static void tick(gale_task *task)
 static gale_step flush(gale_task *task)
 {
 	struct alert *alert = gale_state(task);
+	if (!alert_repeat_restored(task))
+		return GALE_BUSY;
 	if (gale_flush_reason(task) == GALE_FLUSH_SAVED)
 		return GALE_DONE;
 	if (alert->stepped)
@@ -297,6 +299,8 @@ static const gale_option option_table[] = {
 	GALE_OPTION(struct alert_options, silence, DURATION,
 		    "how long a key may have no row and still hold; without it, not one window, or "
 		    "10s if there are no windows"),
+	GALE_OPTION(struct alert_options, repeat_on_restore, BOOL,
+		    "a run that goes on from a checkpoint emits a row for each key that is raised"),
 	GALE_OPTION(struct alert_options, name, TEXT,
 		    "the field \"alert\"; without it the component's name"),
 };

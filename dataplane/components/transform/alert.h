@@ -17,6 +17,7 @@ struct alert_options {
 	const char *when, *clear, *name;
 	gale_list by;
 	int64_t after, clear_after, silence;
+	bool repeat_on_restore;
 
 	int64_t period; // of the input's windows, or 0
 	const gale_calendar
@@ -34,6 +35,7 @@ struct alert_entry {
 	// QUIET: neither, and the next sweep removes the entry.
 	enum alert_phase { QUIET, HOLDING, CEASING, PHASES } phase;
 	bool raised;
+	bool to_repeat; // it was restored as raised, and its row has yet to be emitted again
 	int64_t since; // when the phase began
 	int64_t until; // the end of the last row that held
 	int64_t uncovered; // how much of the time from `since` to `until` was not seen
@@ -55,6 +57,7 @@ struct alert {
 	struct alert_list phases[PHASES]; // each sorted by deadline, if the input is in order
 	struct alert_list raised_keys; // in the order in which they were raised
 	uint64_t raised_count;
+	struct alert_entry *repeating; // the next of those to look at, after a restore
 	bool shows_none; // the page has been told that no key is raised
 	gale_buffer key_bytes;
 	int64_t watermark;
@@ -88,6 +91,9 @@ void alert_apply_sample(gale_task *task, struct alert_entry *entry, struct alert
 
 // Advances a key's state to `now`, given that it has no further row before then.
 void alert_advance_key(gale_task *task, struct alert_entry *entry, int64_t now);
+
+// Emits the rows of the keys that were restored as raised. Returns false if it had to yield first.
+bool alert_repeat_restored(gale_task *task);
 
 // Advances the keys that are due, and removes quiet ones. Returns false if it had to yield first.
 bool alert_sweep(gale_task *task);

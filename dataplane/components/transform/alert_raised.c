@@ -21,6 +21,9 @@ void alert_set_raised(struct alert *alert, struct alert_entry *entry, bool raise
 	if (raised == entry->raised)
 		return;
 	entry->raised = raised;
+	if (alert->repeating == entry)
+		alert->repeating = TAILQ_NEXT(entry, raised_link);
+	entry->to_repeat = false;
 	alert->raised_count += raised ? 1 : -1;
 	if (raised)
 		TAILQ_INSERT_TAIL(&alert->raised_keys, entry, raised_link);

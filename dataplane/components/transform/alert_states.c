@@ -37,12 +37,11 @@ void alert_keep_row(struct alert *alert, struct alert_entry *entry, const void *
 	views_move(alert->input, entry->row, entry->views);
 }
 
-static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anchor anchor,
-			    int64_t at)
+static void emit(gale_task *task, const struct alert_entry *entry, const char *state,
+		 gale_anchor anchor, int64_t at)
 {
-	struct alert *alert = gale_state(task);
-	alert_set_raised(alert, entry, !entry->raised);
-	const char *name = alert->options->name, *state = entry->raised ? "raised" : "cleared";
+	const struct alert *alert = gale_state(task);
+	const char *name = alert->options->name;
 	const void *values[ADDED] = { [NAME] = &(gale_text){ name, strlen(name) },
 				      [STATE] = &(gale_text){ state, strlen(state) },
 				      [RAISED] = &entry->raised,
@@ -55,7 +54,31 @@ static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anc
 			memcpy(row + alert->added[i]->offset, values[i],
 			       gale_kind_size(alert->added[i]->kind));
 	gale_out_end(&out);
+}
+
+static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anchor anchor,
+			    int64_t at)
+{
+	struct alert *alert = gale_state(task);
+	alert_set_raised(alert, entry, !entry->raised);
+	emit(task, entry, entry->raised ? "raised" : "cleared", anchor, at);
 	gale_count(entry->raised ? alert->raised : alert->cleared, 1);
+}
+
+bool alert_repeat_restored(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	// Keys that this run has raised are at the end of the list.
+	for (unsigned done = 1; alert->repeating && alert->repeating->to_repeat; done++) {
+		struct alert_entry *entry = alert->repeating;
+		alert->repeating = TAILQ_NEXT(entry, raised_link);
+		entry->to_repeat = false;
+		emit(task, entry, "restored", GALE_UNANCHORED, MAX(alert->watermark, entry->until));
+		if (done % 64 == 0 && gale_should_yield(task))
+			return false;
+	}
+	alert->repeating = NULL;
+	return true;
 }
 
 static void cease(struct alert *alert, struct alert_entry *entry, int64_t time)

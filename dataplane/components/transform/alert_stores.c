@@ -133,8 +133,19 @@ static bool load_keys(gale_task *task, const void *rows, unsigned count, void *a
 					       .until = (int64_t)((uint64_t)saved->until + shift),
 					       .uncovered = saved->uncovered };
 		alert_set_raised(alert, entry, saved->raised);
+		entry->to_repeat = entry->raised;
 		alert_keep_row(alert, entry, saved + 1);
 		insert_in_order(alert, entry);
+	}
+	return true;
+}
+
+static bool loaded(gale_task *task)
+{
+	struct alert *alert = gale_state(task);
+	if (alert->options->repeat_on_restore && !gale_is_rebalancing(task)) {
+		alert->repeating = TAILQ_FIRST(&alert->raised_keys);
+		gale_wake(task);
 	}
 	return true;
 }
@@ -148,5 +159,5 @@ void alert_keep_state(gale_task *task)
 	gale_keep(task, (gale_store){ "keys", alert->options->meaning, alert->saved_schema,
 				      sizeof(struct alert_saved_key), STORE_VERSION, GALE_TO_OWNER,
 				      alert->options->by, save_keys, load_keys });
-	gale_hook_state(task, (gale_state_hooks){ .settle = settle });
+	gale_hook_state(task, (gale_state_hooks){ .settle = settle, .loaded = loaded });
 }

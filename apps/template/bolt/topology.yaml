@@ -1,10 +1,11 @@
 name: hops
 parameters:
-  input: null # a capture: gale run topology.yaml --set input=FILE
+  input: [] # captures: gale run topology.yaml FILE
+  ports: [] # or interfaces: gale run topology.yaml -i eth0
   least: 0
 plugins: [bolt.so]
 spouts:
-  wire: {type: packets, input: "${input}"}
+  wire: {type: packets, input: "${input}", ports: "${ports}"}
 bolts:
   guess: {type: hops, from: wire, least: "${least}"}
   per_distance:

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Gathers the totals and the samples of the seconds that are not over yet, in bounded memory.
+#include <sys/param.h>
+
+#include <gale/memory.h>
+
+#include "detector.h"
+
+// Only wrong timestamps open more than a few.
+enum { MAX_WINDOWS = 4096, FIRST_CAPACITY = 16 };
+
+struct flood_window *window_at(struct flood_detector *detector, int64_t start)
+{
+	size_t low = 0;
+	for (size_t high = detector->window_count; low < high;) {
+		const size_t middle = (low + high) / 2;
+		if (detector->windows[middle]->start == start)
+			return detector->windows[middle];
+		if (detector->windows[middle]->start < start)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	// The latest window makes way, so that stamps far ahead cannot keep the present out.
+	if (detector->window_count == MAX_WINDOWS) {
+		if (low == MAX_WINDOWS)
+			return NULL;
+		struct flood_window *latest = detector->windows[--detector->window_count];
+		gale_count(detector->untracked, latest->sample_count);
+		while (!window_dismantle(detector, latest))
+			continue;
+	}
+	struct flood_window *window = gale_alloc(1, sizeof *window);
+	gale_account *account = &detector->account;
+	const bool overdraw = account->overdraw;
+	account->overdraw = true;
+	gale_charge(account, sizeof *window);
+	window->start = start;
+	window->hosts = gale_table_new_on(account, sizeof(gale_ip), sizeof(struct flood_total));
+	window->prefixes = gale_table_new_on(account, sizeof(gale_ip), sizeof(struct flood_total));
+	account->overdraw = overdraw;
+	detector->windows = gale_resize(detector->windows, ++detector->window_count,
+					sizeof(struct flood_window *));
+	memmove(detector->windows + low + 1, detector->windows + low,
+		(detector->window_count - 1 - low) * sizeof(struct flood_window *));
+	return detector->windows[low] = window;
+}
+
+static void drop_lowest_level(struct flood_detector *detector, struct flood_window *window)
+{
+	struct flood_level *level = &window->levels[window->lowest_level++];
+	window->sample_count -= level->count;
+	gale_refund(&detector->account, level->capacity * sizeof *level->samples);
+	free(level->samples);
+	*level = (struct flood_level){ 0 };
+}
+
+void window_add_sample(struct flood_detector *detector, struct flood_window *window,
+		       const struct flood_sample *sample)
+{
+	const unsigned number = MIN(sample->level, FLOOD_LEVELS - 1);
+	struct flood_level *level = &window->levels[number];
+	while (number >= window->lowest_level) {
+		const size_t more = level->count < level->capacity ? 0 : level->capacity ?: FIRST_CAPACITY;
+		if (window->sample_count < detector->max_samples &&
+		    (more == 0 || gale_charge(&detector->account, more * sizeof *sample))) {
+			if (more > 0)
+				level->samples = gale_resize(
+					level->samples, level->capacity += more, sizeof *sample);
+			level->samples[level->count++] = *sample;
+			window->sample_count++;
+			return;
+		}
+		if (window->lowest_level == FLOOD_LEVELS - 1)
+			return;
+		drop_lowest_level(detector, window);
+	}
+}
+
+bool window_add_total(struct flood_window *window, gale_table *table, const gale_ip *address,
+		      struct flood_total total)
+{
+	void *value;
+	if (!gale_table_add(table, address, 0, 1, &value)) {
+		window->incomplete = true;
+		return false;
+	}
+	struct flood_total *sum = value;
+	sum->amount.packets += total.amount.packets;
+	sum->amount.bytes += total.amount.bytes;
+	sum->hosts += total.hosts;
+	return true;
+}
+
+const struct flood_sample *window_next_sample(const struct flood_window *window,
+					      struct flood_cursor *cursor)
+{
+	for (; cursor->level < FLOOD_LEVELS; cursor->level++, cursor->index = 0)
+		if (cursor->index < window->levels[cursor->level].count)
+			return &window->levels[cursor->level].samples[cursor->index++];
+	return NULL;
+}
+
+bool window_dismantle(struct flood_detector *detector, struct flood_window *window)
+{
+	if (window->prefixes != NULL && !gale_table_dismantle(window->prefixes))
+		return false;
+	window->prefixes = NULL;
+	if (!gale_table_dismantle(window->hosts))
+		return false;
+	while (window->lowest_level < FLOOD_LEVELS)
+		drop_lowest_level(detector, window);
+	gale_refund(&detector->account, sizeof *window);
+	free(window);
+	return true;
+}
