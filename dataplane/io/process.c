@@ -59,6 +59,10 @@ static int spawn(pid_t *pid, char *const *command, const char *folder, pid_t gro
 static int start_waiting(gale_process *process, pid_t *pid, char *const *command)
 {
 	*process = (gale_process){ .input = -1, .output = -1, .errors = -1, .keeper_pipe = -1 };
+	// If Gale's own parent left SIGCHLD ignored, the kernel would discard every exit status.
+	struct sigaction action;
+	if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+		signal(SIGCHLD, SIG_DFL);
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return errno;

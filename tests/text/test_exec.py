@@ -42,10 +42,14 @@ def test_a_value_is_no_option_and_has_no_nul(gale, log):
 
 
 def test_a_program_inherits_nothing(gale, log):
+    def ignore_signals():
+        for number in (signal.SIGCHLD, signal.SIGUSR2):
+            signal.signal(number, signal.SIG_IGN)
+
     with open(os.devnull) as extra:
         for command in (["cp", "/proc/self/status", log], script(log, "cat; ls /proc/self/fd")):
             path = each_line(gale, command)
-            gale("run", path, f"--cores={min(os.sched_getaffinity(0))}", input="x\n", pass_fds=[extra.fileno()])
+            gale("run", path, f"--cores={min(os.sched_getaffinity(0))}", input="x\n", pass_fds=[extra.fileno()], preexec_fn=ignore_signals)
     status = dict(line.split(":\t") for line in log.read_text().splitlines()[:-4])
     assert int(status["SigBlk"], 16) == 0 and int(status["SigIgn"], 16) & 0x7FFFFFFF == 0
     assert f"Cpus_allowed_list:\t{status['Cpus_allowed_list']}\n" in Path("/proc/self/status").read_text()
