@@ -5,7 +5,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include <gale/run.h>
 
@@ -105,7 +107,9 @@ static void print_view(struct watch_run *run)
 {
 	struct sheet sheet = { 0 };
 	take_counts(run, run->printed_rows);
-	watch_draw(&run->view, &sheet, PRINTED_WIDTH, 0);
+	struct winsize window = { 0 };
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+	watch_draw(&run->view, &sheet, window.ws_col ?: PRINTED_WIDTH, 0);
 	sheet_newline(&sheet);
 	sheet_print(&sheet, stdout);
 	sheet_free(&sheet);

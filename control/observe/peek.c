@@ -2,6 +2,8 @@
 // Answers the verb `peek`.
 #include "control/observe/peek.h"
 
+#include <sys/param.h>
+
 #include <gale/value.h>
 
 #include "control/observe/client.h"
@@ -136,9 +138,13 @@ json_t *peek_handle(struct samples *samples, const json_t *request)
 			 "cut", cut, "after", worker, (json_int_t)end);
 }
 
+// The rows alternate, so that a short sample is not all from one worker.
 void peek_merge(json_t *reply, const json_t *other)
 {
-	json_array_extend(member(reply, "rows"), member(other, "rows"));
+	json_t *rows = member(reply, "rows"), *row;
+	size_t i;
+	json_array_foreach(member(other, "rows"), i, row)
+		json_array_insert(rows, MIN(2 * i, json_array_size(rows)), row);
 	json_object_update(member(reply, "after"), member(other, "after"));
 	if (json_is_true(member(other, "skips")))
 		json_object_set(reply, "skips", json_true());

@@ -431,6 +431,23 @@ def test_untracked_loss_is_reported_and_memory_is_bounded(cluster):
     assert 0 < cluster.worker_of("numbers:0")["links"][0]["lost_tuples"] < 200_000
 
 
+def test_peek_samples_every_worker(cluster):
+    ports = [(10**18 + i, frame(sport=i)) for i in range(100)]
+    wire = {"type": "packets", "input": [write_pcap(cluster.folder / "a.pcap", ports)], "loop": 10**6, "rate": 2000}
+    spread = {"component": "wire", "grouping": "fields", "fields": ["sport"]}
+    bolts = {
+        "twice": {"type": "project", "from": [spread], "parallelism": 4, "compute": {"double": "sport * 2"}},
+        "sums": {"type": "aggregate", "from": "twice", "by": ["sport"], "compute": {"n": "sum(double)"}},
+        "out": {"type": "print", "from": "sums"},
+    }
+    topology = cluster.gale.topology({"spouts": {"wire": wire}, "bolts": bolts})
+    cluster.up("ab", timeout="20s")("submit", topology, "--workers=2")
+    assert len({task["worker"] for task in cluster.stats()["tasks"] if task["component"] == "twice"}) == 2
+    rows = json_lines(cluster("peek", "test", "twice", "-n", 1000).stdout)
+    assert len(rows) == 1000 and {(row["sport"], row["double"]) for row in rows} == {(i, 2 * i) for i in range(100)}
+    assert 'did you mean "twice"' in cluster("peek", "test", "twize", status=2).stderr
+
+
 def test_a_stopping_supervisor_drains_its_workers_alone(cluster):
     submit_untracked(cluster.up("ab", timeout="20s"), 1000, {"type": "tally"}, "a")
     other = cluster.worker_of("out:0")["pid"]

@@ -66,6 +66,35 @@ def test_a_capture_is_printed_with_exact_rates(gale, tmp_path):
     assert sum(row["bytes"] for row in rows) == 658000
 
 
+def test_playing_starts_at_from(gale, tmp_path):
+    packets = [(START + second * SECOND, sized(100)) for second in (0, 1, 36000, 36000)]
+    path = write_pcap(tmp_path / "long.pcap", packets)
+    text = gale("watch", path, "--speed", 1, "--from", START // SECOND + 3600).stdout
+    assert text.endswith("2 packets, 200 bytes, 0 packets lost\n")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rates_survive_folding_gaps_and_late_packets(gale, tmp_path, seed):
+    """Protocols are never folded, so their figures must be those of the packets themselves."""
+    chance, packets, end = random.Random(seed), [], 70 + 3 * seed
+    for second in (s for s in range(end) if s in (0, end - 1) or chance.random() < 0.7):
+        for i in range(300):
+            late = chance.randrange(1, 45) if i % 100 == 50 and second > 45 else 0
+            ends = (f"10.{chance.randrange(4)}.{chance.randrange(200)}.1" for _ in "sd")
+            fields = chance.randrange(1, 9), 80, chance.choice([6, 17]), bytes(chance.randrange(999))
+            packets.append((START + (second - late) * SECOND + i, frame(*ends, *fields)))
+    text = gale("watch", write_pcap(tmp_path / "a.pcap", packets), "--by", "proto", "--memory", "8M").stdout
+    assert "Too many flows" in text
+
+    for name, number in ("tcp", 6), ("udp", 17):
+        line = next(line for line in table(text) if line.startswith(name))
+        shown = [float(n) * {"": 1, "k": 1e3, "M": 1e6}[unit] for n, unit in re.findall(r"([\d.]+) ([kM]?)[bB]", line)]
+        sizes = [((ns - START) // SECOND, len(data) - 14) for ns, data in packets if data[23] == number]
+        starts = end - 2, end - 10, ((end - 1) // 10 - 3) * 10
+        rates = [8 * sum(size for at, size in sizes if at >= start) / (end - start) for start in starts]
+        assert shown == pytest.approx([*rates, sum(size for _, size in sizes)], rel=0.005)
+
+
 def test_time_that_steps_back_loses_nothing(gale, tmp_path):
     seconds = [*range(5000, 5005), *range(20)]
     packets = [(START + s * SECOND + i * 10**8, sized(125, A, B)) for s in seconds for i in range(10)]

@@ -110,6 +110,12 @@ uint32_t pacer_take(struct packets_pacer *pacer, gale_task *task, const gale_chu
 		    uint32_t count)
 {
 	if (!pacer->began) {
+		uint32_t left_out = 0;
+		while (left_out < count &&
+		       chunk->frames[left_out].time + chunk->shift < pacer->from)
+			left_out++;
+		if (left_out)
+			return left_out;
 		pacer->origin = pacer->reached = chunk->frames->time + chunk->shift;
 		pacer->played = 0;
 		pacer->began = monotonic();

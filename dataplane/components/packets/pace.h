@@ -8,6 +8,7 @@
 struct packets_pacer {
 	double rate; // frames a nanosecond, or 0
 	double speed; // or 0
+	int64_t from; // the schedule starts with the first frame of this time or later
 	bool exact; // each frame is emitted at its own time, for which the task spins
 
 	int64_t began; // 0 until the first frame; resetting it starts the schedule afresh

@@ -268,6 +268,7 @@ static bool open_task(gale_task *task)
 		self->emitter.fragments = self->fragments = new_fragments(task, options);
 	self->holds_fragments = !reads_in_order(task, options) && !self->emitter.divided;
 	self->pacer = (struct packets_pacer){
+		.from = options->from_time,
 		.rate = (double)options->rate / GALE_SECOND,
 		.speed = options->speed,
 		.exact = gale_subscribed(task, STREAM_FRAMES),
