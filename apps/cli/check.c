@@ -2,6 +2,7 @@
 // gale check: validates a topology file, and shows what would run where.
 #include <gale/buffer.h>
 
+#include "apps/cli/input.h"
 #include "apps/cli/internal.h"
 #include "control/placement/plan.h"
 
@@ -96,6 +97,8 @@ static void print_dot(const struct graph *graph)
 
 static int check(const cli_call *call)
 {
+	if (!cli_input_check_kind(call, 1))
+		return CLI_USAGE;
 	gale_topology *topology = cli_load(call);
 	struct plan plan = { 0 };
 	bool valid = gale_check(topology) && plan_make(topology, NULL, &plan);
@@ -119,12 +122,14 @@ static const cli_option options[] = {
 };
 
 CLI_VERB(check, .section = CLI_WRITE, .summary = "validate a topology file and show its placement",
-	 .arguments = "TOPOLOGY.yaml", .min_arguments = 1, .max_arguments = 1,
+	 .arguments = "TOPOLOGY.yaml|NAME [" CLI_FLOW_INPUT_USAGE "]", .min_arguments = 1,
+	 .max_arguments = CLI_ANY,
 	 .description =
 		 "Validates a topology without running it. Prints each component with the "
 		 "fields that it is sent, then the lcore of each task and the reason. It takes "
 		 "the options of `gale run`, and loads the topology's plugins.",
-	 .options = CLI_OPTIONS(cli_set_options, cli_secret_options, options, cli_run_options),
+	 .options = CLI_OPTIONS(cli_input_options, cli_collect_options, cli_format_options,
+				cli_set_options, cli_secret_options, options, cli_run_options),
 	 .examples =
 		 CLI_EXAMPLES({ "check alarm.yaml --set ports=eth1 --cores 2-5" },
 			      { "check alarm.yaml --set ports=eth1 --dot | dot -Tsvg >alarm.svg" }),

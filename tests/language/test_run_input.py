@@ -18,6 +18,7 @@ def test_input_is_given_as_to_flows(gale, capture):
     expected = gale.rows("run", "talkers", "--set", f"input={capture}")
     assert [row["bytes"] for row in expected] == [40, 28]
     assert gale.rows("run", "talkers", capture) == expected
+    assert "is valid" in gale("check", "talkers", capture, "--filter", "udp").stdout
     assert gale.rows("run", "talkers", "-", input=capture.read_bytes()) == expected
     assert gale.rows("run", "talkers", capture.parent) == expected
     lines = gale("run", "talkers", capture, "--filter", "udp", "--format", "csv").stdout.splitlines()

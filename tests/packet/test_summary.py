@@ -148,6 +148,15 @@ def test_any_width_a_pipe_and_the_printed_topology_agree(gale, tmp_path):
         assert gale.rows("run", gale.topology(f"{text}width: {width}\n")) == [result]
 
 
+def test_a_capture_that_has_grown_goes_on_from_its_state(gale, tmp_path):
+    packets = [(n * 10 * MS, numbered(n, src=f"10.0.0.{n % 7}")) for n in range(1000)]
+    capture, state = timed(tmp_path / "in.pcap", packets[:600]), ["--state", tmp_path / "state"]
+    assert summary(gale, capture, *state)["totals"]["frames"] == 600
+    timed(capture, packets)
+    resumed, whole = summary(gale, capture, *state), summary(gale, capture)
+    assert [resumed[part] for part in ("chart", "hosts", "sizes")] == [whole[part] for part in ("chart", "hosts", "sizes")]
+
+
 def test_truncation(gale, tmp_path):
     record = pcap_record(START, frame(payload=bytes(100))[:60])
     (tmp_path / "cut.pcap").write_bytes(pcap_header() + record[:12] + struct.pack("<I", 142) + record[16:])

@@ -90,7 +90,9 @@ void timeline_add(struct timeline *timeline, struct timeline_slot window, int64_
 // longer the gap, the greater their share of all packets must be.
 static bool is_worth_crossing(int64_t gap, int64_t span, uint64_t beyond, uint64_t all)
 {
-	return gap <= GALE_FAR_STAMP || gap / 4 <= span || beyond > all / (gap <= DAY ? 100 : 3);
+	if (gap <= GALE_FAR_STAMP || gap / 4 <= span)
+		return true;
+	return gap <= 366 * DAY && beyond > all / (gap <= DAY ? 100 : 3);
 }
 
 // Grows the range of slots [*low, *high] from the one with the middle packet.
