@@ -49,6 +49,8 @@ static bool check_usage(const cli_call *call)
 		return !cli_usage_error(call, "give only one of --speed, --rate and --top-speed");
 	if (paces && cli_input_is_live(call))
 		return !cli_usage_error(call, "--speed, --rate and --top-speed are for captures");
+	if (cli_flag(call, "speed") && cli_flag(call, "exports"))
+		return !cli_usage_error(call, "exports are read at once, so they take no --speed");
 	return !cli_flag(call, "state") ||
 	       !cli_usage_error(call,
 				"the view keeps nothing between runs, so it takes no --state");
@@ -58,12 +60,19 @@ static bool build(struct flows_chain *chain, struct watch_run *run, const char *
 {
 	if (speed)
 		gale_set(chain->spout, "speed", speed);
+	// A view cannot wait a minute for records, so it shows each at its own rate once it is
+	// there.
+	if (cli_flag(chain->call, "collect")) {
+		gale_set(chain->spout, "overdue", "shift");
+		if (!cli_flag(chain->call, "lateness"))
+			gale_set(chain->spout, "lateness", "2s");
+	}
 	chain->window = "1s";
 	if (!flows_read_keys(chain, "src,dst,proto,sport,dport") ||
 	    !flows_add_selection(chain, false))
 		return false;
 	flows_add_aggregate(chain, "flows");
-	flows_add_result(chain, "packets", "count");
+	flows_add_result(chain, "packets", "sum(packets)");
 	flows_add_result(chain, "bytes", "sum(bytes)");
 	if (cli_flag(chain->call, "print-topology")) {
 		flows_add_branch(chain, "view", "print");
@@ -94,8 +103,8 @@ static int watch(const cli_call *call)
 		return CLI_USAGE;
 	FILE *keyboard = open_keyboard(call);
 	const bool live = cli_input_is_live(call), streams = live || reads_pipe(call);
-	const bool plays =
-		keyboard && !streams && !cli_flag(call, "rate") && !cli_flag(call, "top-speed");
+	const bool plays = keyboard && !streams && !cli_flag(call, "exports") &&
+			   !cli_flag(call, "rate") && !cli_flag(call, "top-speed");
 	const char *speed = cli_value(call, "speed") ?: plays ? "1" : NULL;
 	const bool takes_time = streams || speed || cli_flag(call, "rate");
 
@@ -149,13 +158,14 @@ static const cli_option options[] = {
 };
 
 CLI_VERB(watch, .section = CLI_RUN, .summary = "see live who is using the network",
-	 .arguments = CLI_INPUT_USAGE, .max_arguments = CLI_ANY,
+	 .arguments = CLI_FLOW_INPUT_USAGE, .max_arguments = CLI_ANY,
 	 .description =
 		 "Shows the bits and packets a second of each conversation, over the last 2, "
 		 "10 and 40 seconds. Keys regroup, sort and filter the view and open its rows, "
 		 "without losing the counts; ? lists them. A capture is played at its own "
 		 "pace, and the view stays when it ends.",
-	 .options = CLI_OPTIONS(cli_input_options, options, flows_input_options, cli_run_options),
+	 .options = CLI_OPTIONS(cli_input_options, options, cli_collect_options,
+				flows_input_options, cli_run_options),
 	 .examples = CLI_EXAMPLES({ "watch -i eth0", "Who is talking now." },
 				  { "watch -i eth0 --by dst --packets", "Who is being flooded." },
 				  { "watch monday.pcap --speed 60", "An hour in a minute." },

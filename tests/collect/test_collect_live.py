@@ -71,6 +71,12 @@ def test_ipv4_senders_of_an_ipv6_socket_have_ipv4_addresses(gale, netns, tmp_pat
     assert sorted(row["exporter"] for row in run.stop().rows) == ["127.0.0.1", "::1"]
 
 
+def test_ddos_fires_while_the_flood_lasts(listen, sender):
+    run, now = listen("run", "ddos", "--set", "for=1s", "--set", "lateness=0s"), time.time()
+    run.send(sender, Exporter().flows(record(now - 60, now, 60 * 10**6, 60 * 10**8), at=now))
+    (row,) = wait_until(lambda: run.process.rows)
+    assert (row["dst"], row["state"]) == ("10.0.0.2", "raised")
+
 
 @pytest.fixture
 def traffic(gale, tmp_path):

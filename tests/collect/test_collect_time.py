@@ -137,3 +137,17 @@ def test_a_step_back_of_the_capture_loses_nothing(collect):
     result = collect(later + stream("sflow", 10), totals(window="1s"))
     assert sum(result.column("packets")) == 60
     assert "time stepped back" in result.errors
+
+
+@pytest.mark.parametrize("kind", ["sflow", "sampled", "long records"])
+@pytest.mark.parametrize("pps", [30_000, 300_000])
+def test_ddos_fires_on_a_flood_and_only_on_one(gale, tmp_path, kind, pps):
+    router = Exporter()
+    if kind == "sflow":
+        datagrams = [sflow(sample(frame(), pps // 10), at=T0 + n / 10, sequence=n) for n in range(100)]
+    elif kind == "sampled":
+        datagrams = [v5([(pps // 1000, pps // 10, 999_000, 10**6, 17, 53)], T0 + n, n, sampling=1000) for n in range(10)]
+    else:
+        datagrams = [router.flows(record(T0 + n - 60, T0 + n, 10 * pps, 1000 * pps, n), at=T0 + n) for n in range(6)]
+    rows = gale.rows("run", "ddos", "--exports", write_exports(tmp_path / "flood.pcap", datagrams))
+    assert [(row["dst"], row["state"]) for row in rows] == [("10.0.0.2", "raised")] * (pps > 100_000)

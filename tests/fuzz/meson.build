@@ -3,6 +3,7 @@ fs = import('fs')
 multilang = meson.project_source_root() / 'dataplane/plugins/multilang'
 more_sources = {
   'connections': files('../engine/connections.c', '../engine/probes.c'),
+  'exports': collector_decoder,
   'multilang': files(multilang / 'protocol.c', multilang / 'mend.c'),
 }
 foreach file : run_command('find', meson.current_source_dir(), '-maxdepth', '1', '-name', '*.c', check: true).stdout().strip().split('\n')

@@ -134,8 +134,10 @@ static void load_rates(struct decoder *decoder, struct session *session, gale_by
 
 static void load_into_session(struct decoder *decoder, const struct saved_item *item)
 {
-	if (item->kind == ITEM_SESSION)
-		decoder->now = item->times.arrival;
+	if (item->kind == ITEM_SESSION) {
+		decoder->now = MAX(decoder->now, item->times.arrival);
+		decoder->watermark = MAX(decoder->now - decoder->settings->lateness, 0);
+	}
 	struct session *session = session_for(decoder, item->session);
 	if (!session)
 		return;
