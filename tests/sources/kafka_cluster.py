@@ -12,7 +12,7 @@ from typing import NamedTuple, Optional
 
 from support import BUILD, PATIENCE
 
-PRODUCE, FETCH, OFFSET_COMMIT, OFFSET_FETCH = 0, 1, 8, 9
+PRODUCE, FETCH, METADATA, OFFSET_COMMIT, OFFSET_FETCH = 0, 1, 3, 8, 9
 
 
 class Message(NamedTuple):

@@ -7,6 +7,7 @@
 //	down BROKER, up BROKER
 //	fail API_KEY ERROR COUNT	makes the next requests of that kind fail
 //	stall BROKER API_KEY MS		delays its next reply of that kind
+//	cap API_KEY VERSION		offers no later version of that request
 //	deny TOPIC ERROR		gives a topic an error in its metadata
 #include <stdbool.h>
 #include <stdio.h>
@@ -42,6 +43,8 @@ static rd_kafka_resp_err_t obey(rd_kafka_mock_cluster_t *cluster, char *line)
 		return rd_kafka_mock_broker_set_down(cluster, first);
 	if (!strcmp(verb, "up"))
 		return rd_kafka_mock_broker_set_up(cluster, first);
+	if (!strcmp(verb, "cap"))
+		return rd_kafka_mock_set_apiversion(cluster, (int16_t)first, 0, (int16_t)second);
 	if (!strcmp(verb, "stall"))
 		return rd_kafka_mock_broker_push_request_error_rtts(
 			cluster, first, (int16_t)second, 1, RD_KAFKA_RESP_ERR_NO_ERROR, third);

@@ -80,6 +80,14 @@ def test_a_topic_that_is_forbidden_ends_the_run(gale, kafka):
     assert "cannot write to the topic out: Broker: Topic authorization failed" in errors
 
 
+def test_a_job_gives_up_on_brokers_that_it_never_reached(gale, kafka, tmp_path):
+    kafka("down", 1)
+    (tmp_path / "lines").write_text(TEXT)
+    bolts = {"out": sink(kafka, properties={"socket.timeout.ms": 300})}
+    topology = gale.topology({"spouts": {"source": {"type": "lines", "input": tmp_path / "lines"}}, "bolts": bolts})
+    assert "gave up waiting for Kafka" in gale("run", topology, status=1).stderr
+
+
 def test_while_it_is_down_other_branches_go_on_and_nothing_is_lost(gale, kafka):
     kafka.create("out", 1)
     kafka("down", 1)
@@ -92,7 +100,7 @@ def test_while_it_is_down_other_branches_go_on_and_nothing_is_lost(gale, kafka):
     assert values(kafka) == LINES * 20
 
 
-@pytest.mark.parametrize("ending", ["kill", "stop", pytest.param("stop without state", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ending", ["kill", *(pytest.param(how, marks=pytest.mark.slow) for how in ("stop", "stop without state"))])
 def test_the_next_run_writes_what_was_waiting(gale, kafka_with, tmp_path, ending):
     source, target = kafka_with(), kafka_with()
     source.create("in", 1)

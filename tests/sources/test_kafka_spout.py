@@ -8,10 +8,12 @@ import time
 
 import pytest
 
-from kafka_cluster import FETCH, OFFSET_COMMIT, Message
+from kafka_cluster import FETCH, METADATA, OFFSET_COMMIT, Message
 from outside import FRAGILE, await_rows, await_statistic, column, printer, start
 from support import free_port, json_lines, wait_until
 from test_exactly_once import START, assert_exact, await_all, await_checkpoints, event, kill, saving
+
+slow = pytest.mark.slow
 
 
 def spout(cluster, **options):
@@ -132,6 +134,7 @@ def test_a_topic_that_is_shorter_than_the_checkpoint_says(gale, kafka_with, tmp_
     assert "events/0 ends at offset 2, but had been read up to 5" in run.errors
 
 
+@slow
 def test_a_missing_topic_or_cluster_is_an_error(gale, kafka):
     kafka("deny", "events", 3)
     assert "cannot look up the topic events: Broker: Unknown topic" in start(gale, spout(kafka)).finish(1).errors
@@ -157,6 +160,7 @@ def test_a_group_that_has_members_is_refused(gale, kafka):
     assert "other consumers are using the group" in start(gale, spout(kafka)).finish(1).errors
 
 
+@slow
 def test_faults_of_brokers_lose_and_repeat_nothing(gale, kafka_with, tmp_path):
     kafka = kafka_with(2)
     events = Events(kafka, 2)
@@ -181,6 +185,7 @@ def test_added_partitions_are_read_from_their_beginning(gale, kafka_with, proxy,
     """The mock cannot add partitions, so a larger cluster takes its place."""
     before, after = kafka_with(), kafka_with()
     for cluster, partitions in (before, 1), (after, 3):
+        cluster("cap", METADATA, 2)  # later versions would show that the topic has another id
         cluster.create("events", partitions)
         cluster.write("events", 0, texts("old"))
     front = proxy(before)
@@ -199,8 +204,10 @@ def test_added_partitions_are_read_from_their_beginning(gale, kafka_with, proxy,
     assert sorted(column(run.stop(), "message")) == ["1", "2"]
 
 
-@pytest.mark.parametrize("clock", ["message", "parse"])
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "clock, seed",
+    [("message", 1), *(pytest.param(clock, seed, marks=slow) for clock in ("message", "parse") for seed in (2, 3, 4))],
+)
 def test_kills_change_no_total_or_window_on_any_number_of_tasks(gale, kafka, tmp_path, clock, seed):
     events, chance = Events(kafka, 3), random.Random(seed)
     for turn in range(7):
@@ -222,6 +229,7 @@ def test_kills_change_no_total_or_window_on_any_number_of_tasks(gale, kafka, tmp
     assert kafka.committed("events") == [events.added // 3] * 3
 
 
+@slow
 def test_nothing_is_committed_before_a_checkpoint_has_it(gale, kafka, tmp_path):
     events = Events(kafka, 1)
     events.add(10)
@@ -267,7 +275,7 @@ def test_a_run_of_messages_that_fails_is_fetched_again_and_then_tracked_singly(g
     assert kafka.committed("events") == [len(values)]
 
 
-@pytest.mark.parametrize("state, clock", [(False, "message"), (True, "parse")])
+@pytest.mark.parametrize("state, clock", [(False, "message"), pytest.param(True, "parse", marks=slow)])
 def test_a_rebalance_loses_and_repeats_nothing(gale, kafka, tmp_path, state, clock):
     events = Events(kafka, 3)
     run = gale.start("run", plan(gale, spout(kafka), tmp_path, clock), *(saving(tmp_path) if state else ()))
@@ -322,7 +330,7 @@ def counts(run):
 
 
 @pytest.mark.parametrize("clock", ["message", "parse"])
-@pytest.mark.parametrize("tasks, follow", [(1, True), (4, True), (2, False)])
+@pytest.mark.parametrize("tasks, follow", [pytest.param(1, True, marks=slow), (4, True), (2, False)])
 def test_windows_over_uneven_partitions_are_whole(gale, kafka, clock, tasks, follow):
     """One is dense, one sparse, one ends early and one is empty."""
     kafka.create("events", 4)
@@ -335,6 +343,7 @@ def test_windows_over_uneven_partitions_are_whole(gale, kafka, clock, tasks, fol
     assert counts(run) == expected
 
 
+@slow
 @pytest.mark.parametrize("clock", ["message", "parse"])
 def test_windows_wait_for_a_partition_whose_broker_is_slow(gale, kafka_with, clock):
     kafka = kafka_with(2)
@@ -356,6 +365,43 @@ def test_wrong_stamps_in_one_partition_make_no_other_row_late(gale, kafka):
     assert sorted((row["count"], "late" in row) for row in rows) == [(1, True), (3, False)] + [(120, False)] * 3
 
 
+def test_windows_go_on_after_time_has_stepped_back(gale, kafka):
+    kafka.create("events", 1)
+    write_seconds(kafka, 0, range(3600, 3720), "message")
+    write_seconds(kafka, 0, range(180), "message")
+    run = minutes(gale, spout(kafka, follow=False), "message").finish()
+    assert "time stepped back" in run.errors
+    assert sum(column(run, "count")) == 300
+    assert [row.keys() - {"window"} for row in run.rows[-2:]] == [{"count"}] * 2 and column(run, "count")[-2:] == [60, 60]
+
+
+@slow
+def test_a_filter_that_drops_the_last_rows_of_a_partition_stalls_no_window(gale, kafka):
+    kafka.create("events", 2)
+    for partition, seconds in enumerate([range(185), range(30)]):
+        stamped = [Message(json.dumps({"t": START + t}).encode(), time=(START + t) * 1000) for t in seconds]
+        kafka.write("events", partition, stamped)
+    bolts = {
+        "some": {"type": "filter", "from": "source", "where": "partition == 0 or offset < 10"},
+        "rows": {"type": "parse", "from": "some", "field": "message", "fields": {"t": "time"}, "time": "t"},
+        "minutes": {"type": "aggregate", "from": "rows", "window": "1m"},
+        "out": printer("minutes"),
+    }
+    run = gale.start("run", gale.topology({"spouts": {"source": spout(kafka)}, "bolts": bolts}))
+    await_rows(run, 3)
+    assert counts(run) == [70, 60, 60]
+
+
+def test_windows_around_lost_messages_are_lossy(gale, kafka, tmp_path):
+    kafka.create("events", 1)
+    write_seconds(kafka, 0, range(90), "message")
+    minutes(gale, spout(kafka, follow=False), "message", *saving(tmp_path)).finish()
+    for second in 100, 130, 200:  # the mock keeps 5 MiB
+        kafka.write("events", 0, [Message(bytes(2 << 20), time=(START + second) * 1000)])
+    rows = minutes(gale, spout(kafka, follow=False), "message", *saving(tmp_path)).finish(1).rows
+    assert [(row["count"], "lossy" in row) for row in rows] == [(30, True), (1, True), (1, False)]
+
+
 def test_a_run_that_resumes_inside_a_window_marks_it(gale, kafka):
     kafka.create("events", 1)
     for seconds, expected in (range(90), [(60, False), (30, False)]), (range(90, 180), [(30, True), (60, False)]):
@@ -364,6 +410,7 @@ def test_a_run_that_resumes_inside_a_window_marks_it(gale, kafka):
         assert [(row["count"], "partial" in row) for row in rows] == expected
 
 
+@slow
 def test_with_idle_time_follows_the_clock(gale, kafka):
     kafka.create("events", 2)
     write_seconds(kafka, 0, range(5), "message")

@@ -70,6 +70,10 @@ void kafka_close(struct kafka_client *client);
 // The value in force of a property that is a number of milliseconds, in nanoseconds.
 int64_t kafka_duration(const struct kafka_client *client, const char *property);
 
+// How long a run that is meant to end waits for a silent cluster, and what it does then.
+int64_t kafka_patience(const struct kafka_client *client);
+bool kafka_give_up(const struct kafka_client *client); // returns gale_abort(...)
+
 // Reports an error, and returns false. If it means that the cluster refuses settings that have
 // never worked, waiting will not help, so the run is aborted.
 bool kafka_failed(struct kafka_client *client, rd_kafka_resp_err_t error, const char *format, ...)

@@ -41,7 +41,8 @@ bool group_fetch(struct kafka_reader *reader, rd_kafka_topic_partition_list_t *e
 	rd_kafka_resp_err_t error = rd_kafka_committed(reader->client.handle, entries, REQUEST_MS);
 	for (int i = 0; !error && i < entries->cnt; i++)
 		error = entries->elems[i].err;
-	return !error ||
+	// Some brokers answer so for a group that has no offsets yet.
+	return !error || error == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND ||
 	       kafka_failed(&reader->client, error, "cannot read the offsets of the group %s: %s",
 			    reader->group, rd_kafka_err2str(error));
 }

@@ -62,7 +62,7 @@ void progress_hear(struct kafka_reader *reader, int64_t now)
 }
 
 // Messages that were written together reach us one partition after another. So after a silence,
-// each partition gets time to bring its share. One that cannot be reached is not known to be idle.
+// each partition gets time to bring its share. While the cluster fails, none is known to be idle.
 static bool is_idle(const struct kafka_reader *reader, const struct kafka_cursor *cursor,
 		    int64_t now)
 {
@@ -183,8 +183,8 @@ static struct kafka_record record_of(const struct kafka_reader *reader,
 {
 	if (time.ns < reader->watermark)
 		behind = MAX(behind, (uint64_t)(reader->watermark - time.ns));
-	return (struct kafka_record){ message->offset, time, behind, message->key_len,
-				      !message->payload };
+	return (struct kafka_record){ message->offset, time, behind,
+				      reader->keyed ? message->key_len : 0, !message->payload };
 }
 
 // Fills in the records of a run that ends before the time `limit`, and returns their number.
@@ -215,7 +215,8 @@ static unsigned describe(struct kafka_reader *reader, struct kafka_cursor *curso
 		}
 		records[count] = record_of(reader, message, time, behind);
 		partition->last_time = time.ns;
-		*bytes += message->len + message->key_len;
+		*bytes += message->len + records[count].key_size;
+		__builtin_prefetch(message->payload);
 	}
 	return count;
 }
@@ -246,7 +247,7 @@ static void fill(struct kafka_run *run, struct kafka_cursor *cursor,
 	gale_buffer_add(&parcel->bytes, records, count * sizeof *records);
 	for (unsigned i = 0; i < count; i++) {
 		const rd_kafka_message_t *message = cursor->messages[cursor->first + i];
-		gale_buffer_add(&parcel->bytes, message->key, message->key_len);
+		gale_buffer_add(&parcel->bytes, message->key, records[i].key_size);
 		gale_parcel_add(parcel, message->payload, message->len);
 	}
 	mark_suspects(run);

@@ -143,6 +143,7 @@ struct kafka_reader {
 	char *group;
 	bool checkpoints;
 	bool timed; // a bolt needs the messages' time, or the order of their partitions
+	bool keyed; // a bolt reads the field `key`
 	bool announces; // a bolt reads the field `next`
 	_Atomic int64_t promised; // the last watermark that the lcore has sent
 

@@ -146,6 +146,7 @@ static void close_producer(gale_io *io, void *argument)
 	if (self->topic) {
 		rd_kafka_purge(self->client.handle,
 			       RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+		rd_kafka_poll(self->client.handle, 0);
 		rd_kafka_topic_destroy(self->topic);
 	}
 	self->topic = NULL;
@@ -158,6 +159,11 @@ static bool await_results(struct kafka_sink *self, gale_io *io)
 	for (unsigned polls = 1; rd_kafka_flush(self->client.handle, POLL_MS); polls++) {
 		if (gale_io_stopping(io))
 			return false;
+		// A job that is meant to end must not wait for ever for brokers that it never
+		// reached.
+		if (!self->client.has_connected && !gale_is_live(self->client.task) &&
+		    polls * (POLL_MS * GALE_MILLISECOND) > kafka_patience(&self->client))
+			return kafka_give_up(&self->client);
 		// A topic that is missing, or a partition without a leader, brings no error of its
 		// own.
 		if (polls == SILENT_POLLS && !self->client.troubled)

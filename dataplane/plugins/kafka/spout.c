@@ -125,10 +125,9 @@ static void watch_end(struct kafka_reader *reader)
 		gale_feed_end(reader->feed);
 		reader->ended = true;
 	} else if (gale_clock() - MAX(reader->heard_at, reader->sated_at) >
-		   kafka_duration(&reader->client, "socket.timeout.ms")) {
+		   kafka_patience(&reader->client)) {
 		reader->retired = true;
-		gale_abort(reader->task, "gave up waiting for Kafka at %s",
-			   reader->options->client.servers);
+		kafka_give_up(&reader->client);
 	}
 }
 
@@ -206,6 +205,7 @@ static bool open_reader(gale_task *task)
 		.checkpoints = gale_takes_checkpoints(task),
 		.timed = announces || !gale_schema_event_time(output)->unused,
 		.announces = announces,
+		.keyed = !gale_schema_find(output, "key")->unused,
 		.promised = INT64_MIN,
 		.topics = gale_alloc(options->topics.count, sizeof *reader->topics),
 		.watermark = INT64_MIN,
