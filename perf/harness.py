@@ -31,6 +31,10 @@ import inputs
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 
+# A cache line goes to another core and back in about 100 ns within one cache, and 400 ns beyond it.
+NEAR_ROUND_TRIP_NS = 200
+MOVING = "moving CPUs"
+
 
 class Unavailable(Exception):
     """A tool or privilege that a measurement needs is absent."""
@@ -148,6 +152,32 @@ class Bench:
                     print(f"not measured: {reason}", file=sys.stderr)
                     del samples[index]
         return [median(samples.get(index, [])) for index in range(len(sides))]
+
+    def distance(self) -> str:
+        """How far apart the first two CPUs are now. A hypervisor can change that at any moment."""
+        try:
+            run = self.run(self.build / "perf" / "round-trip", cores=2, keep_output=True)
+        except Unavailable:
+            return "two CPUs"
+        return "near CPUs" if int(run.output.read_text()) < NEAR_ROUND_TRIP_NS else "distant CPUs"
+
+    def interleave_by_distance(
+        self, *sides: Callable[[], float]
+    ) -> list[tuple[str, list[Optional[Figure]]]]:
+        """Like interleave, with figures of their own for each distance that the rounds met. Rounds
+        in which it changed count only if there are no others."""
+        rounds: dict[str, list[list[Optional[Figure]]]] = {}
+        for _ in range(self.rounds):
+            met, figures = {self.distance()}, []
+            for side in sides:
+                figures += self.interleave(side, rounds=1)
+                met.add(self.distance())
+            rounds.setdefault(met.pop() if len(met) == 1 else MOVING, []).append(figures)
+        return [
+            (distance, [median([figure.value for figure in side if figure]) for side in zip(*figures)])
+            for distance, figures in sorted(rounds.items())
+            if distance != MOVING or len(rounds) == 1
+        ]
 
     def report(
         self,

@@ -5,7 +5,10 @@ executable(
   dependencies: cc.find_library('m'),
 )
 plugins += {'relay': {'sources': files('relay.c'), 'deps': []}}
-shared_module('loads', 'loads.c', name_prefix: '', include_directories: public_includes)
+foreach name : ['loads', 'plain']
+  shared_module(name, name + '.c', name_prefix: '', include_directories: public_includes)
+endforeach
+executable('round-trip', 'round_trip.c', dependencies: dependency('threads'))
 
 wrapped = [
   'call_begin',

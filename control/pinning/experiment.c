@@ -163,6 +163,11 @@ void experiment_undo_all(struct experiment *experiment)
 	move_tasks(experiment, &experiment->original);
 }
 
+const struct plan *experiment_original(const struct experiment *experiment)
+{
+	return &experiment->original;
+}
+
 const struct live_sample *experiment_newest(const struct experiment *experiment)
 {
 	return &experiment->baseline.items[experiment->baseline.count - 1];
@@ -246,6 +251,13 @@ static void describe_moves(const struct experiment *experiment, const struct pla
 	}
 }
 
+void experiment_try_plan(struct experiment *experiment, const struct plan *plan)
+{
+	experiment->trying = true;
+	remember(experiment, plan);
+	move_tasks(experiment, plan);
+}
+
 bool experiment_try(struct experiment *experiment, gale_buffer *words)
 {
 	struct engine *engine = &experiment->worker->engine;
@@ -269,12 +281,10 @@ bool experiment_try(struct experiment *experiment, gale_buffer *words)
 	if (!idle && !find_disturbance(experiment))
 		plan = proposal_make(&request, &gain);
 	pthread_mutex_unlock(&engine->shape_lock);
-	experiment->trying = gain >= experiment->settings.least_gain;
-	if (experiment->trying) {
+	if (gain >= experiment->settings.least_gain) {
 		describe_moves(experiment, &plan, words);
 		gale_buffer_printf(words, ", which should be %.2fx as good", gain);
-		remember(experiment, &plan);
-		move_tasks(experiment, &plan);
+		experiment_try_plan(experiment, &plan);
 	} else {
 		gale_buffer_printf(words, "no move would help%s",
 				   idle ? ", as every lcore is nearly idle" : "");

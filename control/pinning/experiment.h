@@ -3,8 +3,8 @@
 // a proposed one, measures again, and moves them back unless that was better. It never alternates
 // between two placements, since each return to an overloaded one would lose packets.
 //
-// All of it runs on the observer's thread, a little at each tick. `gale tune NAME` (live_tuner.c)
-// and --auto-pin (auto_pin.c) each decide when to begin a trial, and when to stop.
+// All of it runs on the observer's thread, a little at each tick. `gale tune NAME` (live_tuner.c),
+// --auto-pin (auto_pin.c) and one_core.c each decide when to begin a trial, and when to stop.
 #pragma once
 
 #include <gale/buffer.h>
@@ -38,6 +38,8 @@ void experiment_free(struct experiment *experiment); // moves nothing; accepts N
 // what happened to `words`.
 enum experiment_event experiment_tick(struct experiment *experiment, gale_buffer *words);
 
+const struct plan *experiment_original(const struct experiment *experiment); // at experiment_new
+
 // The newest sample of the running placement, and whether there are enough for a trial.
 const struct live_sample *experiment_newest(const struct experiment *experiment);
 bool experiment_is_ready(const struct experiment *experiment);
@@ -45,6 +47,8 @@ bool experiment_is_ready(const struct experiment *experiment);
 // Begins a trial, and describes its moves in `words`. If no placement is worth one, it
 // says that instead, and returns false.
 bool experiment_try(struct experiment *experiment, gale_buffer *words);
+// Begins a trial of the caller's own placement. The experiment must be ready.
+void experiment_try_plan(struct experiment *experiment, const struct plan *plan);
 bool experiment_is_trying(const struct experiment *experiment);
 
 // Moves tasks back to where they were at experiment_new, unless someone else has moved them since.

@@ -5,6 +5,7 @@
 #include "control/observe/client.h"
 #include "control/observe/fields.h"
 #include "control/pinning/auto_pin.h"
+#include "control/pinning/one_core.h"
 #include "dataplane/base/log.h"
 
 #define LEAST_GAIN 1.05
@@ -18,6 +19,7 @@ struct live_tuner {
 	struct observer_extension extension;
 	bool pins_itself;
 	struct auto_pin auto_pin;
+	struct one_core one_core;
 	struct monitor *monitor;
 
 	// The last session.
@@ -111,6 +113,8 @@ static void tick(struct observer_extension *extension)
 		advance_session(tuner);
 	else if (tuner->pins_itself)
 		auto_pin_tick(&tuner->auto_pin);
+	else
+		one_core_tick(&tuner->one_core, tuner->monitor);
 }
 
 static json_t *begin_session(struct live_tuner *tuner, const json_t *request)
@@ -121,6 +125,7 @@ static json_t *begin_session(struct live_tuner *tuner, const json_t *request)
 	if (tuner->experiment)
 		return reply_failure("another `gale tune` is at work on it");
 	auto_pin_interrupt(&tuner->auto_pin);
+	one_core_retire(&tuner->one_core);
 	const struct experiment_settings settings = { text_is(request, "goal", "p999")
 							      ? GOAL_P999
 							      : GOAL_THROUGHPUT,
@@ -153,6 +158,7 @@ static void release(struct observer_extension *extension)
 {
 	struct live_tuner *tuner = (struct live_tuner *)extension;
 	experiment_free(tuner->auto_pin.experiment);
+	experiment_free(tuner->one_core.experiment);
 	experiment_free(tuner->experiment);
 	json_decref(tuner->progress);
 	json_decref(tuner->outcome);

@@ -4,6 +4,7 @@ sources += files(
   'experiment.c',
   'goal.c',
   'live_tuner.c',
+  'one_core.c',
   'proposal.c',
   'sampler.c',
   'workload.c',

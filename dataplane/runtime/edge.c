@@ -22,6 +22,7 @@
 
 enum {
 	VIEW_BYTES_PER_BATCH = 128 << 10,
+	PREFETCHED_VIEW_BYTES = 16 << 10,
 	// A ring with few bytes gets shorter batches, so that both ends can still work at once.
 	LEAST_BATCHES_PER_RING = 4,
 };
@@ -176,10 +177,53 @@ bool edge_is_empty(const struct edge *edge)
 	       !ring_count(edge->full);
 }
 
+// Takes the cache line from the other core, which an ordinary prefetch would only share it with.
+// Compilers give this instruction only to CPUs newer than DPDK's baseline; the others ignore it.
+static inline void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+	__asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
+// Asks for all that a batch of a few rows touches at once, so that the cache misses overlap.
+static inline void prefetch_start(const struct batch *batch, bool to_write)
+{
+	for (size_t at = 0; at <= sizeof *batch; at += CACHE_LINE) {
+		if (to_write)
+			prefetch_to_write((const char *)batch + at);
+		else
+			__builtin_prefetch((const char *)batch + at);
+	}
+}
+
+// The CPU foresees the reading of rows, but not that of the short views which they point at.
+static void prefetch_views(const struct arena *views)
+{
+	const uintptr_t first = (uintptr_t)views->next - views->used;
+	for (size_t at = 0; at < MIN(views->used, PREFETCHED_VIEW_BYTES); at += CACHE_LINE)
+		__builtin_prefetch((const void *)(first + at));
+}
+
+// An edge's latency is a chain of cache misses, and each of these two takes one out of it: that of
+// the consumer's index, and that of the slot which the producer's index points at.
+static inline void ring_expect_put(const struct rte_ring *ring)
+{
+	__builtin_prefetch((const void *)&ring->cons.tail);
+}
+
+static inline void ring_expect_take(const struct rte_ring *ring)
+{
+	__builtin_prefetch((void *const *)(ring + 1) + (ring->cons.head & ring->mask));
+}
+
 struct batch *edge_batch(struct edge *edge, unsigned rows)
 {
 	struct batch *batch = edge->spare ?: ring_take(edge->empty);
 	edge->spare = NULL;
+	ring_expect_put(edge->full);
 	if (batch)
 		batch->count = 0;
 	if (!batch || batch->room < rows)
@@ -241,11 +285,16 @@ bool edge_put(struct edge *edge, struct batch *batch)
 
 static struct batch *take_from_ring(struct edge *edge)
 {
+	ring_expect_take(edge->full);
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
-	__builtin_prefetch(batch->rows);
+	prefetch_start(batch, false);
+	prefetch_views(&batch->views);
 	gale_count(&edge->taken_bytes, batch->bytes);
+	// A producer that never sleeps needs no waking, which saves waiting for the fence.
+	if (!edge->producer->remote && edge->producer->engine->graph->busy_poll)
+		return batch;
 	full_fence();
 	if (atomic_load_explicit(&edge->wants_room, memory_order_relaxed)) {
 		atomic_store_explicit(&edge->wants_room, false, memory_order_relaxed);
@@ -411,10 +460,8 @@ void edge_flush(struct edge *edge)
 	if (consumer_is_behind(edge))
 		return;
 	send_open_batch(edge);
-	if (!edge->spare && (edge->spare = ring_take(edge->empty))) {
-		__builtin_prefetch(edge->spare, 1);
-		__builtin_prefetch(edge->spare->rows, 1);
-	}
+	if (!edge->spare && (edge->spare = ring_take(edge->empty)))
+		prefetch_start(edge->spare, true);
 }
 
 // Returns the open batch, with room for so many more rows.

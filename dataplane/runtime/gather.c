@@ -102,6 +102,9 @@ unsigned gather_views(const struct subscription *subscription, char *rows, unsig
 unsigned gather_padded_views(const struct subscription *subscription, char *rows, unsigned count,
 			     struct arena *arena, size_t limit)
 {
+	if (subscription->view_count == 1)
+		return copy_views(&(uint32_t){ subscription->views[0] }, 1,
+				  subscription->delivered.size, rows, count, arena, limit, true);
 	return copy_views(subscription->views, subscription->view_count,
 			  subscription->delivered.size, rows, count, arena, limit, true);
 }

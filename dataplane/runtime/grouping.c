@@ -101,17 +101,33 @@ static inline uint32_t hash_bytes(const char *bytes, size_t size, uint32_t hash)
 	return rte_hash_crc_8byte(last, hash + size);
 }
 
-// Gives the same hash, but does not branch on the size of a short text, which cannot be predicted.
-static inline uint32_t hash_padded_text(gale_text text, uint32_t hash)
+static __attribute__((noinline)) uint32_t hash_long_text(gale_text text, uint32_t hash)
 {
-	const size_t word = sizeof(uint64_t);
-	if (__builtin_expect(text.size - 1 >= 2 * word, 0))
-		return hash_bytes(text.data, text.size, hash);
-	const size_t skipped = (text.size - 1) & word, rest = text.size - skipped;
-	const uint32_t after_first = rte_hash_crc_8byte(load_word(text.data), hash);
-	hash ^= (hash ^ after_first) & -(uint32_t)(skipped / word);
-	const uint64_t last = rte_be_to_cpu_64(load_word(text.data + skipped)) >> (64 - 8 * rest);
-	return rte_hash_crc_8byte(last, hash + rest);
+	return hash_bytes(text.data, text.size, hash);
+}
+
+// Gives the same hashes, but does not branch on the size of a short text, which cannot be
+// predicted.
+static __attribute__((noinline)) void hash_padded_texts(const char *value, size_t step,
+							size_t count, uint32_t *restrict hashes,
+							bool first)
+{
+	for (size_t i = 0; first && i < count; i++)
+		hashes[i] = UINT32_MAX;
+	for (size_t i = 0; i < count; i++, value += step) {
+		const gale_text text = *(const gale_text *)value;
+		const size_t word = sizeof(uint64_t), last_byte = text.size - 1;
+		if (__builtin_expect(last_byte >= 2 * word, 0)) {
+			hashes[i] = hash_long_text(text, hashes[i]);
+			continue;
+		}
+		const uint32_t before_last[] = { hashes[i], rte_hash_crc_8byte(load_word(text.data),
+									       hashes[i]) };
+		const uint64_t last = rte_be_to_cpu_64(load_word(text.data + (last_byte & word))) >>
+				      (~last_byte % word * 8);
+		hashes[i] = rte_hash_crc_8byte(last, before_last[last_byte / word] +
+							     last_byte % word + 1);
+	}
 }
 
 // Integers hash as 64 bits, so that sources which differ in width agree on the task.
@@ -171,9 +187,7 @@ static void hash_field(const gale_field *field, struct keyed_rows rows, uint32_t
 	const size_t step = rows.step;
 	const unsigned count = rows.count;
 	if (rows.padded && gale_kind_is_view(field->kind)) {
-		for (size_t i = 0; i < count; i++, values += step)
-			hashes[i] = hash_padded_text(*(const gale_text *)values,
-						     first ? UINT32_MAX : hashes[i]);
+		hash_padded_texts(values, step, count, hashes, first);
 		return;
 	}
 	switch (field->kind) {

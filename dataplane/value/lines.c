@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The line splitter. It searches each byte once, however the stream is cut into pieces.
+#include <sys/param.h>
+
 #include <gale/lanes.h>
 #include <gale/lines.h>
 
@@ -8,27 +10,52 @@ enum { UNCOUNTED_MAX = 4 };
 
 enum { PREFETCH_AHEAD = 2048 };
 
+// A window of 64 bytes seldom holds more line ends than this.
+enum { USUAL_ENDS = 2 };
+
+// Lists the line ends of a text, until it has `room` of them or a few more, and returns how many.
 // With a memchr for each line, each search would wait for the result of the one before. This finds
-// all line ends in 64 bytes at once.
-unsigned gale_cut_lines(gale_text *rest, gale_text *lines, unsigned room)
+// all ends in 64 bytes at once, and does not branch on whether they hold any.
+static inline size_t find_line_ends(gale_text text, const char **ends, size_t room)
 {
-	const char *start = rest->data, *end = start + rest->size;
-	unsigned count = 0;
-	for (const char *window = start; window < end && count < room;
+	const char *const end = text.data + text.size;
+	size_t count = 0;
+	for (const char *window = text.data; window < end && count < room;
 	     window += GALE_VIEW_PADDING) {
-		uint64_t ends = 0;
+		uint64_t bits = 0;
 		__builtin_prefetch(window + PREFETCH_AHEAD);
 		for (size_t at = 0; at < GALE_VIEW_PADDING; at += sizeof(gale_lanes))
-			ends |= gale_lane_bits((gale_lanes)(gale_lanes_at(window + at) == '\n'))
+			bits |= gale_lane_bits((gale_lanes)(gale_lanes_at(window + at) == '\n'))
 				<< at;
 		if (end - window < GALE_VIEW_PADDING)
-			ends &= ~(UINT64_MAX << (end - window));
-		for (; ends && count < room; ends &= ends - 1) {
-			const char *newline = window + __builtin_ctzll(ends);
-			bool crlf = newline > start && newline[-1] == '\r';
-			lines[count++] = (gale_text){ start, (size_t)(newline - start) - crlf };
-			start = newline + 1;
+			bits &= ~(UINT64_MAX << (end - window));
+		const char **next = ends + count;
+		count += __builtin_popcountll(bits);
+		do {
+			for (int i = 0; i < USUAL_ENDS; i++, bits &= bits - 1)
+				*next++ = window + __builtin_ctzll(bits | UINT64_C(1) << 63);
+		} while (bits);
+	}
+	return count;
+}
+
+unsigned gale_cut_lines(gale_text *rest, gale_text *lines, unsigned room)
+{
+	enum { AT_ONCE = 256 };
+	const char *start = rest->data, *const end = start + rest->size;
+	unsigned count = 0;
+	while (count < room) {
+		const char *ends[AT_ONCE + GALE_VIEW_PADDING + USUAL_ENDS];
+		const size_t wanted = MIN(room - count, (unsigned)AT_ONCE);
+		const size_t found =
+			find_line_ends((gale_text){ start, end - start }, ends, wanted);
+		for (size_t i = 0; i < MIN(found, wanted); i++) {
+			const bool crlf = ends[i] > start && ends[i][-1] == '\r';
+			lines[count++] = (gale_text){ start, (size_t)(ends[i] - start) - crlf };
+			start = ends[i] + 1;
 		}
+		if (found < wanted)
+			break;
 	}
 	*rest = (gale_text){ start, (size_t)(end - start) };
 	return count;

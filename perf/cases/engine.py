@@ -3,12 +3,16 @@
 
 import json
 import os
+from functools import partial
 from typing import Any
 
 from harness import ROOT, Bench, Unavailable, case
 from inputs import WORDS
 
 RELAY = ROOT / "perf" / "relay.yaml"
+RELIABLE = ("--set", "reliable=true")
+# With its cores named, a run does not try whether one is faster.
+BOTH_CORES = ("--cores", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2])))
 
 
 def relay(bench: Bench, tuples: int, *options: object, cores: int = 2) -> dict[str, Any]:
@@ -26,35 +30,59 @@ def rate(bench: Bench, tuples: int, *options: object, cores: int = 2) -> float:
     return tuples / float(relay(bench, tuples, *options, cores=cores)["seconds"])
 
 
-def acker_apart(bench: Bench) -> tuple[object, ...]:
-    """Options for a tree a tuple, with the second CPU given to the acker alone."""
+def placed(bench: Bench, **placement: list[int]) -> tuple[object, ...]:
+    """Options that put the tasks of components on the first (0) and second (1) CPU."""
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
         raise Unavailable("it needs 2 CPUs")
     file = bench.scratch / "placement.json"
-    placement = {"numbers": cpus[:1], "sink": cpus[:1] * 2, "__acker": cpus[1:2]}
-    file.write_text(json.dumps({"version": 1, "placement": placement}))
-    return ("--set", "reliable=true", "--placement", file)
+    tasks = {name: [cpus[index] for index in indexes] for name, indexes in placement.items()}
+    file.write_text(json.dumps({"version": 1, "placement": tasks}))
+    return ("--placement", file)
 
 
 @case
 def relay_rates(bench: Bench) -> None:
-    """relay.yaml, untracked and with a tree for each tuple"""
-    text, tuples, trees = bench.text(), 200_000_000, 40_000_000
-    two, one, apart, planned, tracked_on_one, words = bench.interleave(
-        lambda: rate(bench, tuples),
+    """relay.yaml, to two, three and five sinks"""
+    text, tuples = bench.text(), 100_000_000
+    for cpus, (two, three, five, one_core, words) in bench.interleave_by_distance(
+        *(partial(rate, bench, tuples, *BOTH_CORES, "--set", f"sinks={sinks}") for sinks in (2, 3, 5)),
         lambda: rate(bench, tuples, cores=1),
-        lambda: rate(bench, trees, *acker_apart(bench)),
-        lambda: rate(bench, trees, "--set", "reliable=true"),
-        lambda: rate(bench, trees, "--set", "reliable=true", cores=1),
         lambda: bench.yardstick("words", text),
-    )
-    versus = ("words yardstick", words)
-    bench.report("relay, two cores", two, "tuples/s", versus=versus, at_least=1.3)
-    bench.report("relay, one core", one, "tuples/s", versus=versus)
-    bench.report("relay, trees, acker on its own lcore", apart, "trees/s", versus=versus, at_least=0.21)
-    bench.report("relay, trees, as planned", planned, "trees/s", versus=versus, at_least=0.21)
-    bench.report("relay, trees, one core", tracked_on_one, "trees/s", versus=versus)
+    ):
+        versus, two_sinks = ("words yardstick", words), ("two sinks", two)
+        bench.report(f"relay, {cpus}", two, "tuples/s", versus=versus, at_least=1.3)
+        bench.report(f"relay to three sinks, {cpus}", three, "tuples/s", versus=two_sinks, at_least=0.95)
+        bench.report(f"relay to five sinks, {cpus}", five, "tuples/s", versus=two_sinks, at_least=0.95)
+        bench.report("relay, one core", one_core, "tuples/s", versus=versus)
+
+
+@case
+def trees(bench: Bench) -> None:
+    """relay.yaml with a tree for each tuple. On one core, no tree needs the acker"""
+    text, count = bench.text(), 30_000_000
+    for cpus, (two, one, words) in bench.interleave_by_distance(
+        lambda: rate(bench, count, *RELIABLE, *BOTH_CORES),
+        lambda: rate(bench, count, *RELIABLE, cores=1),
+        lambda: bench.yardstick("words", text),
+    ):
+        versus = ("words yardstick", words)
+        bench.report(f"a tree a tuple, {cpus}", two, "trees/s", versus=versus, at_least=0.4)
+        bench.report("a tree a tuple, one core", one, "trees/s", versus=versus)
+
+
+@case
+def core_choice(bench: Bench) -> None:
+    """a relay of trees that is long enough for Gale to choose between one core and two"""
+    count = 250_000_000
+    for cpus, (chosen, two, one) in bench.interleave_by_distance(
+        lambda: rate(bench, count, *RELIABLE),
+        lambda: rate(bench, count // 5, *RELIABLE, *BOTH_CORES),
+        lambda: rate(bench, count // 5, *RELIABLE, cores=1),
+    ):
+        best = max((figure.value for figure in (two, one) if figure), default=None)
+        versus = ("the better of one and two", best)
+        bench.report(f"as Gale chooses, {cpus}", chosen, "trees/s", versus=versus, at_least=0.9)
 
 
 @case
@@ -62,15 +90,22 @@ def latency(bench: Bench) -> None:
     """complete latency at 10,000 trees/s, from the intended send time"""
     seen: list[dict[str, int]] = []
 
-    def median() -> float:
-        stats = relay(bench, 20_000, *acker_apart(bench), "--set", "rate=10000", "--busy-poll")
+    def median(sink_cpu: int) -> float:
+        placement = placed(bench, numbers=[0], sink=[sink_cpu] * 2, __acker=[1])
+        stats = relay(bench, 10_000, *RELIABLE, *placement, "--set", "rate=10000", "--busy-poll")
         seen.append(stats["components"]["numbers"]["counters"])
         return seen[-1]["due_to_ack_p50_ns"] / 1e9
 
-    (p50,) = bench.interleave(median)
-    (p99,) = bench.interleave(lambda: seen.pop()["due_to_ack_p99_ns"] / 1e9) if p50 else (None,)
-    bench.report("complete latency, p50", p50, "s", at_most=2e-6)
-    bench.report("complete latency, p99", p99, "s", at_most=10e-6)
+    def p99() -> float:
+        if not seen:
+            raise Unavailable("it needs 2 CPUs")
+        return seen.pop()["due_to_ack_p99_ns"] / 1e9
+
+    # With its sinks on the spout's core, a tree is complete without the acker, and never crosses.
+    for cpus, figures in bench.interleave_by_distance(partial(median, 0), p99, partial(median, 1), p99):
+        for where, (middle, tail) in (("on one core", figures[:2]), (f"across {cpus}", figures[2:])):
+            bench.report(f"complete latency {where}, p50", middle, "s", at_most=2e-6)
+            bench.report(f"complete latency {where}, p99", tail, "s", at_most=10e-6)
 
 
 @case

@@ -25,18 +25,18 @@ def words(bench: Bench) -> None:
         program = bench.build / "apps" / "examples" / "wordcount"
         return 10 * WORDS / bench.run(program, *[text] * 10, cores=2).seconds
 
-    two, in_c, one, once, yardstick = bench.interleave(
+    for cpus, (two, in_c, one, once, yardstick) in bench.interleave_by_distance(
         lambda: count(2),
         example,
         lambda: count(1),
         lambda: count(2, loops=1),
         lambda: bench.yardstick("words", text),
-    )
-    versus = ("yardstick", yardstick)
-    bench.report("word count, two cores, ten passes", two, "words/s", versus=versus, at_least=1)
-    bench.report("wordcount.c, two cores, ten passes", in_c, "words/s", versus=versus, at_least=1)
-    bench.report("word count, one core, ten passes", one, "words/s", versus=versus)
-    bench.report("word count, two cores, one pass", once, "words/s", versus=versus)
+    ):
+        versus = ("yardstick", yardstick)
+        bench.report(f"word count, {cpus}, ten passes", two, "words/s", versus=versus, at_least=1.8)
+        bench.report(f"wordcount.c, {cpus}, ten passes", in_c, "words/s", versus=versus, at_least=1)
+        bench.report("word count, one core, ten passes", one, "words/s", versus=versus)
+        bench.report(f"word count, {cpus}, one pass", once, "words/s", versus=versus)
 
 
 RECORDS = 500_000

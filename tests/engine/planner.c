@@ -293,3 +293,56 @@ Test(planner, a_quota_keeps_the_lcores_that_are_pinned_to_or_near_the_device)
 		cr_expect_geq(planned.topology->cpus[i], 64);
 	forget(&planned);
 }
+
+// While the sinks are on several CPUs, the spout is slow, as if crossings were very dear.
+static atomic_int sink_cpus[2];
+
+static gale_step next_slowly_if_apart(gale_task *task)
+{
+	const bool apart = sink_cpus[0] != sink_cpus[1];
+	for (const int64_t start = gale_clock(); apart && gale_clock() - start < 100000;)
+		;
+	return feed_type.next(task);
+}
+
+static unsigned note_cpu(gale_task *task, const void *rows, unsigned count)
+{
+	(void)rows;
+	sink_cpus[gale_task_index(task)] = gale_task_cpu(task);
+	return count;
+}
+
+static bool sinks_stay_together(void)
+{
+	for (const int64_t start = gale_clock(); gale_clock() - start < GALE_SECOND; usleep(1000))
+		if (sink_cpus[0] != sink_cpus[1])
+			return false;
+	return true;
+}
+
+Test(planner, a_run_that_is_faster_on_one_lcore_moves_there_until_the_user_moves_a_task)
+{
+	if (nth_cpu(0) == nth_cpu(1) || SANITIZED)
+		cr_skip_test("it needs two CPUs, and bolts that are quick");
+	sink_cpus[0] = -1;
+	gale_topology *topology = gale_topology_new("choice");
+	struct feed endless = { .count = UINT64_MAX };
+	gale_type spout = feed_type;
+	spout.next = next_slowly_if_apart;
+	gale_set_argument(gale_add(topology, "feed", &spout), &endless);
+	const gale_type sink_type = { "sink", .input = feed_type.output, .execute = note_cpu };
+	gale_node *sink = gale_add(topology, "sink", &sink_type);
+	gale_set(sink, "parallelism", "2");
+	GALE_FROM(sink, "feed", .grouping = "shuffle");
+	gale_worker *worker = start(topology);
+	const int planned = gale_task_cpu(task_named(worker, "feed"));
+	const gale_task *second = worker->engine.tasks[task_named(worker, "sink")->id + 1];
+	const int other = gale_task_cpu(second);
+
+	cr_assert(EVENTUALLY(sinks_stay_together()));
+	cr_assert_eq(sink_cpus[0], planned);
+	cr_assert_null(worker_move(worker, "feed:0", other));
+	cr_assert(EVENTUALLY(sink_cpus[1] == other));
+	cr_assert_eq(gale_task_cpu(task_named(worker, "feed")), other);
+	expect_clean_stop(topology, worker);
+}

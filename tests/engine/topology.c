@@ -167,3 +167,45 @@ Test(topology, a_histogram_is_within_three_percent)
 			  (read > value ? read - value : value - read) <= value / 60);
 	}
 }
+
+struct keyed_total {
+	uint64_t key, total;
+};
+
+// Whether a file may be read in parts, before a keyed bolt and then one that needs order.
+static bool is_read_in_parts(gale_type keyed, const char *tasks)
+{
+	gale_topology *topology = topology_on(2);
+	const gale_node *spout = add_feed(topology, "feed", &feed);
+	gale_node *middle = gale_add(topology, "keyed", &keyed);
+	gale_set(middle, "parallelism", tasks);
+	GALE_FROM(middle, "feed", .grouping = "fields", .fields = "key");
+	const gale_type ordered = { "ordered", .input = keyed.output, .execute = take_all };
+	GALE_FROM(gale_add(topology, "ordered", &ordered), "keyed");
+	cr_assert(gale_check(topology), "%s", gale_error(topology));
+	const bool in_parts = !spout->component.order_matters;
+	gale_topology_free(topology);
+	return in_parts;
+}
+
+Test(topology, order_is_given_up_only_before_tasks_that_add_up_by_key)
+{
+	const gale_type totals = {
+		.name = "totals",
+		.traits = GALE_UNORDERED,
+		.input = GALE_FIELDS(struct number, value, key),
+		.output = GALE_FIELDS(struct keyed_total, key, total),
+		.state_size = 1,
+		.execute = take_all,
+		.flush = nothing,
+	};
+	gale_type forwards = totals, ordered = totals, unflushed = totals;
+	forwards.output = totals.input;
+	ordered.traits = 0;
+	unflushed.flush = NULL;
+	cr_assert(is_read_in_parts(totals, "2"));
+	cr_assert_not(is_read_in_parts(totals, "1"));
+	cr_assert_not(is_read_in_parts(forwards, "2"));
+	cr_assert_not(is_read_in_parts(ordered, "2"));
+	cr_assert_not(is_read_in_parts(unflushed, "2"));
+}

@@ -71,6 +71,24 @@ static unsigned fail_a_third(gale_task *task, const struct number *rows, unsigne
 	return count;
 }
 
+Test(trees, only_trees_that_outlast_their_callback_reach_the_acker)
+{
+	struct feed feed = { .count = 100000, .tracked = true };
+	struct probe probe = { .execute = fail_a_third };
+	gale_topology *topology = topology_on(1);
+	add_feed(topology, "feed", &feed);
+	add_probe(topology, "probe", &probe, "feed");
+	gale_worker *worker = start(topology);
+	cr_assert(gale_wait(worker));
+	const struct task_stats *stats = task_named(worker, "probe")->stats;
+	cr_assert_eq(feed.failed, gale_counter_get(&stats->failed));
+	cr_assert_eq(feed.acked, feed.count - feed.failed);
+	// A failed tree takes two updates, and a third of them fail.
+	cr_assert_lt(gale_counter_get(&task_named(worker, "__acker")->stats->executed), feed.count);
+	gale_worker_free(worker);
+	gale_topology_free(topology);
+}
+
 Test(trees, replays_from_inside_fail_all_resolve_through_tiny_rings)
 {
 	for (unsigned lcores = 1; lcores <= 3; lcores++) {

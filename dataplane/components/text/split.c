@@ -2,6 +2,10 @@
 // split: the words of a text, which are what lies between ASCII white space.
 // Branching on each word would mispredict most of them, so it first lists the places where words
 // start and end, eight bytes at a time from a table, and then turns those into views.
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <gale/lanes.h>
 
 #include "carry.h"
@@ -10,6 +14,8 @@ enum {
 	WINDOW = GALE_VIEW_PADDING, // bytes looked at in one go
 	STRETCH = 2048, // bytes whose edges are listed in one go
 };
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 typedef uint16_t eight_places __attribute__((vector_size(16)));
 
@@ -52,13 +58,33 @@ static inline uint64_t letter_bits(const char *text, size_t size)
 	return ~spaces;
 }
 
+#ifdef __x86_64__
+// A look-up by a byte's low four bits gives the one kind of white space that it could be.
+__attribute__((target("avx2"))) static inline uint64_t letter_bits_avx2(const char *text,
+									size_t size)
+{
+	const __m256i kinds = _mm256_broadcastsi128_si256(
+		_mm_setr_epi8(' ', 0, 0, 0, 0, 0, 0, 0, 0, '\t', '\n', '\v', '\f', '\r', 0, 0));
+	uint64_t spaces = size < WINDOW ? UINT64_MAX << size : 0;
+	for (size_t at = 0; at < WINDOW; at += sizeof kinds) {
+		const __m256i bytes = _mm256_loadu_si256((const __m256i_u *)(text + at));
+		const __m256i same = _mm256_cmpeq_epi8(_mm256_shuffle_epi8(kinds, bytes), bytes);
+		spaces |= (uint64_t)(uint32_t)_mm256_movemask_epi8(same) << at;
+	}
+	return ~spaces;
+}
+#endif
+
+typedef uint64_t letter_finder(const char *text, size_t size);
+
 // Finds the words that end in the text's first stretch, and returns how far they reach.
-static inline size_t find_edges(gale_text text, struct split_edges *edges)
+static ALWAYS_INLINE size_t find_edges(gale_text text, struct split_edges *edges,
+				       letter_finder *find_letters)
 {
 	size_t windows = text.size < STRETCH ? text.size / WINDOW + 1 : STRETCH / WINDOW;
 	uint64_t changes[STRETCH / WINDOW], in_word = 0;
 	for (size_t i = 0; i < windows; i++) {
-		uint64_t letters = letter_bits(text.data + i * WINDOW, text.size - i * WINDOW);
+		uint64_t letters = find_letters(text.data + i * WINDOW, text.size - i * WINDOW);
 		changes[i] = letters ^ (letters << 1 | in_word);
 		in_word = letters >> (WINDOW - 1);
 	}
@@ -114,12 +140,13 @@ static void emit_word(const struct split_task *state, gale_out *out, const char 
 	carry_copy(&state->carry, row, emitted);
 }
 
-static inline void split_text(const struct split_task *state, gale_out *out, const char *row,
-			      gale_anchor anchor, gale_text text)
+static ALWAYS_INLINE void split_text(const struct split_task *state, gale_out *out, const char *row,
+				     gale_anchor anchor, gale_text text,
+				     letter_finder *find_letters)
 {
 	struct split_edges edges;
 	while (text.size) {
-		size_t taken = find_edges(text, &edges);
+		size_t taken = find_edges(text, &edges, find_letters);
 		if (!taken) {
 			taken = first_word_size(text);
 			emit_word(state, out, row, anchor, (gale_text){ text.data, taken });
@@ -152,7 +179,8 @@ static gale_text join_lines(const struct text_carry *carry, const void *rows, un
 	return text;
 }
 
-static inline unsigned split_rows(gale_task *task, const void *rows, unsigned count)
+static ALWAYS_INLINE unsigned split_rows(gale_task *task, const void *rows, unsigned count,
+					 letter_finder *find_letters)
 {
 	const struct split_task *state = gale_state(task);
 	gale_out out = gale_out_begin(task, 0);
@@ -161,7 +189,8 @@ static inline unsigned split_rows(gale_task *task, const void *rows, unsigned co
 		unsigned first = next;
 		gale_text text =
 			join_lines(&state->carry, rows, &next, state->joins ? count : first + 1);
-		split_text(state, &out, carry_row(&state->carry, rows, first), first, text);
+		split_text(state, &out, carry_row(&state->carry, rows, first), first, text,
+			   find_letters);
 	}
 	gale_out_end(&out);
 	return next;
@@ -171,7 +200,7 @@ static inline unsigned split_rows(gale_task *task, const void *rows, unsigned co
 __attribute__((target("avx2,bmi2"), flatten)) static unsigned
 split_rows_avx2(gale_task *task, const void *rows, unsigned count)
 {
-	return split_rows(task, rows, count);
+	return split_rows(task, rows, count, letter_bits_avx2);
 }
 #endif
 
@@ -181,7 +210,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
 		return split_rows_avx2(task, rows, count);
 #endif
-	return split_rows(task, rows, count);
+	return split_rows(task, rows, count, letter_bits);
 }
 
 static bool declare(gale_node *node, void *options)

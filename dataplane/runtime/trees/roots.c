@@ -69,6 +69,7 @@ void roots_free(gale_task *task)
 				holds_free_join(page->trees[i].id);
 	}
 	pages_free(&roots->pages);
+	free(roots->completed);
 	free(roots->untracked);
 	free(roots->forwarder);
 }
@@ -147,6 +148,46 @@ static inline gale_anchor start_trees(gale_task *task, uint64_t id, unsigned cou
 gale_anchor roots_start_tree(gale_task *task, uint64_t id)
 {
 	return start_trees(task, id, 1);
+}
+
+static void add_completed(gale_task *task, struct update verdict)
+{
+	struct roots *roots = &task->trees->roots;
+	if (roots->completed_count == roots->completed_room) {
+		roots->completed_room = 2 * roots->completed_room + 1;
+		roots->completed =
+			gale_resize(roots->completed, roots->completed_room, sizeof verdict);
+	}
+	roots->completed[roots->completed_count++] = verdict;
+	task_lcore(task)->worked = true;
+}
+
+// A tree whose value is still zero has had no tuple queued, held or failed: direct calls have
+// processed all of it. Nobody else knows of it, so the acker need not either.
+void roots_release(gale_task *task)
+{
+	struct trees *trees = task->trees;
+	const struct token *token = trees->anchors, *const end = token + trees->anchor_count;
+	while (token < end) {
+		const uint64_t first = token->root / VERDICT_TREES * VERDICT_TREES;
+		const size_t count =
+			MIN((size_t)(end - token), first + VERDICT_TREES - token->root);
+		uint64_t open = 0;
+		for (size_t i = count; i--;)
+			open = open << 1 | (token[i].value != 0);
+		gale_out out = trees->updates;
+		for (uint64_t bits = open; bits; bits &= bits - 1) {
+			const struct token *tree = &token[__builtin_ctzll(bits)];
+			emit_update(&out, trees->ackers,
+				    (struct update){ tree->root, tree->value });
+		}
+		trees->updates = out;
+		const uint64_t complete = ~open & UINT64_MAX >> (VERDICT_TREES - count);
+		if (complete)
+			add_completed(task,
+				      (struct update){ first, complete << (token->root - first) });
+		token += count;
+	}
 }
 
 // No edge is tracked, so the anchors are never looked at.
@@ -313,7 +354,7 @@ static void take_verdicts(gale_task *task, struct edge *edge)
 {
 	// Takes only the batches that are there now, or a spout that emits from fail could loop for
 	// ever.
-	for (unsigned left = edge_fill(edge); left; left--) {
+	for (unsigned left = edge_peek(edge) ? 1 + edge_fill(edge) : 0; left; left--) {
 		const struct batch *batch = edge_peek(edge);
 		if (batch->count && !task_has_ended(task)) {
 			struct call call = call_begin_fresh(task);
@@ -323,6 +364,17 @@ static void take_verdicts(gale_task *task, struct edge *edge)
 		}
 		edge_release(edge);
 	}
+}
+
+// The trees that these acks may begin are added only as the callback ends.
+static void ack_completed(gale_task *task)
+{
+	struct roots *roots = &task->trees->roots;
+	struct call call = call_begin_fresh(task);
+	for (size_t i = 0; i < roots->completed_count; i++)
+		apply_verdict(task, roots->completed[i]);
+	roots->completed_count = 0;
+	end_resolving(task, &call);
 }
 
 static void ack_untracked(gale_task *task)
@@ -417,6 +469,8 @@ void roots_poll(gale_task *task)
 		take_verdicts(task, task->verdicts[i]);
 	if (task_has_ended(task))
 		return;
+	if (roots->completed_count)
+		ack_completed(task);
 	if (roots->untracked_count)
 		ack_untracked(task);
 

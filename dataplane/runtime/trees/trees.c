@@ -223,7 +223,9 @@ void trees_settle(gale_task *task)
 	if (trees->holds.anchor_count || trees->holds.released_count ||
 	    trees->holds.to_unpark_count)
 		holds_settle(task);
-	if (trees->anchor_count)
+	if (trees->anchor_count && is_spout(task->component) && !trees->holds.slot_count)
+		roots_release(task);
+	else if (trees->anchor_count)
 		trees_release(trees, trees->anchors, trees->anchor_count);
 	trees->anchor_count = 0;
 	send_updates(trees);

@@ -28,6 +28,10 @@ struct roots {
 	int64_t scan_at;
 	unsigned losses; // the value of engine->losses that was last acted on
 
+	// Verdicts on the trees that were complete when the callback that began them ended.
+	struct update *completed;
+	size_t completed_count, completed_room;
+
 	// Ids to ack at once, where there are no ackers.
 	uint64_t *untracked;
 	size_t untracked_count;
@@ -154,6 +158,7 @@ static inline uint64_t edge_id(uint64_t *random)
 void roots_init(gale_task *task, struct roots *roots);
 void roots_free(gale_task *task);
 void roots_poll(gale_task *task);
+void roots_release(gale_task *task); // settles the trees that a spout's callback has begun
 void roots_retire_idle_page(gale_task *task);
 gale_anchor roots_start_tree(gale_task *task, uint64_t id); // a spout's message id, or a join
 
