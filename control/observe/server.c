@@ -112,10 +112,11 @@ static void close_longest_idle(int fd, short what, void *argument)
 	struct control_server *server = argument;
 	if (server->connection_count < CONNECTIONS_MAX)
 		return;
+	// A connection that awaits the end is not idle, so it goes only if all are like it.
 	struct control_connection *idle = TAILQ_FIRST(&server->connections);
-	while (idle && idle->awaits_end)
+	while (idle->awaits_end && TAILQ_NEXT(idle, link))
 		idle = TAILQ_NEXT(idle, link);
-	close_connection(idle ?: TAILQ_FIRST(&server->connections));
+	close_connection(idle);
 }
 
 static void on_connection(struct evconnlistener *listener, int fd, struct sockaddr *address,

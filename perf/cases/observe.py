@@ -75,42 +75,48 @@ def cost_relay(bench: Bench) -> None:
     overhead(bench, "relay", "run", RELAY, "--set", "tuples=100000000")
 
 
-def with_page(bench: Bench, work: str, *options: str) -> None:
-    """One run on one core, where the server's thread takes its time from the lcore. The page's requests
-    are made in every other second, so that a change in the machine's speed meets both sides."""
-    port, cpu = free_port(), min(os.sched_getaffinity(0))
-    command = ["taskset", "--cpu-list", cpu, bench.build / "gale", "run", "talkers", "--http", port,
-               "--set", f"input={bench.capture()}", "--set", "loop=100000", *options]
+def page_cost(bench: Bench, work: str, pid: int, url: str) -> None:
+    """The page's requests are made in every other second of one run, so that a change in the machine's
+    speed meets both sides."""
     get = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-    url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        time.sleep(1.5)
-        threads = Path(f"/proc/{process.pid}/task").iterdir()
-        server = next(thread for thread in threads if (thread / "comm").read_text() == "gale-observer\n")
-        shares = []
+    time.sleep(1)
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    server = next(thread for thread in threads if (thread / "comm").read_text() == "gale-observer\n")
+    shares = []
 
-        def tuples_and_time() -> tuple[int, float]:
-            stats = json.load(get(f"{url}/stats.json"))
-            return stats["tuples"], stats["uptime"]
+    def tuples_and_time() -> tuple[int, float]:
+        stats = json.load(get(f"{url}stats.json"))
+        return stats["tuples"], stats["uptime"]
 
-        def one_second(page_is_open: bool) -> float:
-            tuples, start = tuples_and_time()
-            cpu_ns = int((server / "schedstat").read_text().split()[0])
-            if page_is_open:
-                with get(f"{url}/end.json"):
-                    assert b'"windows":[{' in get(f"{url}/view.json").read(), "there are no results"
-            time.sleep(1)
-            if page_is_open:
-                shares.append((int((server / "schedstat").read_text().split()[0]) - cpu_ns) / 1e7)
-            later_tuples, end = tuples_and_time()
-            return (later_tuples - tuples) / (end - start)
+    def server_seconds() -> float:
+        return int((server / "schedstat").read_text().split()[0]) / 1e9
 
-        try:
-            watched, alone = bench.interleave(partial(one_second, True), partial(one_second, False))
-        finally:
-            process.kill()
+    def one_second(page_is_open: bool) -> float:
+        (tuples, start), served = tuples_and_time(), server_seconds()
+        if page_is_open:
+            assert b'"windows":[{' in get(f"{url}view.json").read(), "there are no results"
+        time.sleep(1)
+        if page_is_open:
+            shares.append(100 * (server_seconds() - served))
+        later_tuples, end = tuples_and_time()
+        return (later_tuples - tuples) / (end - start)
+
+    watched, alone = bench.interleave(partial(one_second, True), partial(one_second, False))
     bench.report(f"{work}, page open", watched, "packets/s", versus=("closed", alone), at_least=0.95)
     bench.report(f"{work}, serving the page", statistics.median(shares), "% of a core", at_most=5)
+
+
+def with_page(bench: Bench, work: str, *options: str) -> None:
+    """On one core, so that the server's thread takes its time from the lcore. No browser runs."""
+    cpu, url = min(os.sched_getaffinity(0)), f"127.0.0.1:{free_port()}"
+    command = ["taskset", "--cpu-list", cpu, bench.build / "gale", "run", "talkers", "--http", url,
+               "--set", f"input={bench.capture()}", "--set", "loop=100000", *options]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            assert process.stderr and b"serving" in process.stderr.readline(), "it did not start"
+            page_cost(bench, work, process.pid, f"http://{url}/")
+        finally:
+            process.kill()
 
 
 @case

@@ -156,6 +156,16 @@ def test_requests_for_the_end_are_limited_and_hold_up_no_exit(gale):
     process.stop(how=signal.SIGINT)
 
 
+@pytest.mark.slow
+def test_clients_that_have_gone_free_their_places(gale):
+    process, port = serve(gale, trickle(gale))
+    for reply in [await_end(port) for _ in range(64)]:
+        reply.close()
+    last = wait_until(lambda: (reply := await_end(port)).status == 200 and reply)
+    process.stop()
+    assert json.load(last)["end"]["state"] == "killed"
+
+
 def test_top_remembers_how_each_run_that_it_showed_has_ended(gale):
     runs = {name: gale.start("run", trickle(gale, name), *options)
             for name, options in {"failed": ["--stats", "/dev/full"], "stopped": [], "shot": []}.items()}

@@ -3,6 +3,7 @@
 
 import itertools
 import json
+import random
 import re
 import signal
 import subprocess
@@ -64,12 +65,12 @@ def keep_running(gale, path):
 
 
 def assert_ended(page, state, words):
-    """The page gives the state, a time within the last few seconds, and no sign of life."""
+    """The page gives the state, a time within the last few seconds, and no flow."""
     page.await_text("#state", state)
     notice = page.text("#notices")
     time = datetime.fromisoformat(re.search(r" at (\S+ \S+) UTC", notice)[1]).replace(tzinfo=timezone.utc)
     assert timedelta(0) <= datetime.now(timezone.utc) - time < timedelta(seconds=20)
-    assert words in notice and page.script("return document.getAnimations().length") == 0
+    assert words in notice and not page.texts(".flow")
 
 
 def test_it_shows_a_live_run_and_text_as_text(gale, page):
@@ -192,6 +193,24 @@ def test_a_large_graph_is_readable_and_can_be_fitted_and_zoomed(gale, page, shap
     assert size()["height"] < 900 and size()["width"] <= rectangles(page, "#graph")[0]["width"]
 
 
+def test_random_graphs_are_laid_out_without_overlap(gale, page):
+    show(gale, page, trickle(gale))
+    for seed in range(24):
+        draw = random.Random(seed).randrange
+        boxes = [{"width": draw(110, 260), "height": draw(59, 94)} for _ in range(draw(1, 16))]
+        edges = [{"from": max(0, to - draw(1, 5)), "to": to, "width": draw(56, 120), "height": 20 + 30 * draw(2)}
+                 for to in range(1, len(boxes)) for _ in range(draw(4))]
+        layout = page.script("return import('./layout.js').then(({layOut}) => layOut(...arguments))",
+                             boxes, edges, (390, 800, 1440)[seed % 3])
+        centres = layout["boxes"] + [edge["label"] for edge in layout["edges"]]
+        placed = [{"left": x - size["width"] / 2, "right": x + size["width"] / 2,
+                   "top": y - size["height"] / 2, "bottom": y + size["height"] / 2}
+                  for (x, y), size in zip(centres, boxes + edges, strict=True)]
+        assert not any(overlap(a, b) for a, b in itertools.combinations(placed, 2)), seed
+        assert all(0 <= box["left"] and box["right"] <= layout["width"] and
+                   0 <= box["top"] and box["bottom"] <= layout["height"] for box in placed), seed
+
+
 def test_two_streams_between_two_components_are_two_edges(gale, page):
     inputs = [{"component": "few"}, {"component": "few", "stream": "rejected"}]
     topology = chain(gale, {"tuples": 10}, few={"type": "filter", "where": "value < 3"}, both={"from": inputs})
@@ -206,7 +225,7 @@ def test_two_streams_between_two_components_are_two_edges(gale, page):
 @pytest.mark.parametrize("how, state, words", [
     ("end of input", "finished", "The run finished at"),
     ("bad input", "failed", 'not a JSON object (at byte 1) in "oops"'),
-    (signal.SIGTERM, "killed", "It was told to stop"),
+    pytest.param(signal.SIGTERM, "killed", "It was told to stop", marks=pytest.mark.slow),
     (signal.SIGKILL, "killed", "It did not drain"),
 ])
 def test_it_says_how_and_when_a_run_ended(gale, page, server, how, state, words):
@@ -226,6 +245,33 @@ def test_it_says_how_and_when_a_run_ended(gale, page, server, how, state, words)
     assert_ended(page, state, words)
     if isinstance(how, str):
         assert page.rows("#outputs") == [["42"], ["41"]]
+
+
+@pytest.mark.slow
+def test_more_tabs_than_a_browser_has_connections_all_learn_of_the_end(gale, page):
+    process, port = show(gale, page, trickle(gale))
+    driver = page.driver
+    for _ in range(6):
+        driver.switch_to.new_window("tab")
+        page.open(f"http://localhost:{port}/")
+    page.await_refresh()
+    process.stop()
+    for tab in reversed(driver.window_handles):
+        driver.switch_to.window(tab)
+        assert_ended(page, "killed", "It was told to stop")
+        if len(driver.window_handles) > 1:
+            driver.close()
+
+
+@pytest.mark.slow
+def test_a_suspended_run_is_not_taken_for_live_or_dead(gale, page):
+    process, _ = show(gale, page, trickle(gale))
+    process.send_signal(signal.SIGSTOP)
+    page.await_text("#state", "not answering")
+    assert "These figures are from" in page.text("#notices") and not page.texts(".flow")
+    process.send_signal(signal.SIGCONT)
+    page.await_text("#state", "active")
+    assert page.text("#notices") == ""
 
 
 def test_top_stays_on_one_topology_and_its_links_keep_the_focus(gale, page):

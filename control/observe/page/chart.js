@@ -5,10 +5,10 @@ import { clock } from "./formats.js";
 
 export const MOST_LINES = 6; // style.css has a colour for each
 
-// The least of 1, 2, 4, 6 and 8 times a power of ten that is not below `value`.
+// The least of 1, 1.5, 2, 3, 4, 6 and 8 times a power of ten that is not below `value`.
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return value > 0 ? power * [1, 2, 4, 6, 8, 10].find((step) => step * power >= value) : 0;
+  return value > 0 ? power * [1, 1.5, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value) : 0;
 }
 
 // A key that is missing from a window has no known value there, so its line breaks.

@@ -2,8 +2,9 @@
 // A heat map for each lcore: a column is a second, and a row half an octave of latency.
 import { html } from "./elements.js";
 import { duration, percent, quantile } from "./formats.js";
+import { groupBy } from "./lists.js";
 
-const AXIS_WIDTH = 50, AXIS_HEIGHT = 16, MIN_ROWS = 16;
+const AXIS_WIDTH = 50, AXIS_HEIGHT = 16, MIN_ROWS = 16, SHADES = 24;
 
 const rowOf = (ns) => 2 * Math.log2(ns);
 
@@ -23,11 +24,11 @@ function paint(canvas, history, { low, high }) {
   const { clientWidth: width, clientHeight: height } = canvas;
   const style = getComputedStyle(canvas);
   const colour = (name) => style.getPropertyValue(`--${name}`);
-  const heat = (level) => {
-    const stop = Math.min(2, Math.floor(3 * level));
+  const shades = Array.from({ length: SHADES + 1 }, (_, shade) => {
+    const level = 3 * shade / SHADES, stop = Math.min(2, Math.floor(level));
     return `color-mix(in oklab, ${colour(`heat-${stop}`)}, ` +
-      `${colour(`heat-${stop + 1}`)} ${percent(3 * level - stop)})`;
-  };
+      `${colour(`heat-${stop + 1}`)} ${percent(level - stop)})`;
+  });
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
   const context = canvas.getContext("2d");
@@ -57,14 +58,14 @@ function paint(canvas, history, { low, high }) {
 
   // On a log scale a single slow batch still shows beside a million quick ones.
   const most = Math.max(2, ...history.flatMap((second) => second.latency));
-  history.forEach(({ latency_from: first, latency }, i) => {
-    const x = width - (history.length - i) * cellWidth;
-    latency.forEach((count, row) => {
-      if (!count) return;
-      context.fillStyle = heat(Math.log(count) / Math.log(most));
-      context.fillRect(x, yOf(first + row + 1), cellWidth - 0.6, cellHeight - 0.6);
-    });
-  });
+  const cells = history.flatMap(({ latency_from: first, latency }, i) => latency.map((count, row) =>
+    ({ count, x: width - (history.length - i) * cellWidth, y: yOf(first + row + 1) })));
+  const shadeOf = ({ count }) => Math.round(SHADES * Math.log(count) / Math.log(most));
+  // A colour is slow to parse, so each is set only once.
+  for (const [shade, alike] of groupBy(cells.filter(({ count }) => count), shadeOf)) {
+    context.fillStyle = shades[shade];
+    for (const { x, y } of alike) context.fillRect(x, y, cellWidth - 0.6, cellHeight - 0.6);
+  }
 }
 
 // Call it once the panel's canvases are in the page, where they have a size.

@@ -100,7 +100,7 @@ function noteSilence(error) {
   if (run.end) return;
   if (error.name === "TimeoutError")
     run.trouble = { state: "not answering", why: "The server does not answer." };
-  else if (cutAt)
+  else if (cutAt && navigator.onLine)
     run.end = { state: "killed", time: cutAt, abrupt: true };
   else
     run.trouble = { state: "disconnected", why: "The server cannot be reached." };
@@ -145,7 +145,7 @@ export async function follow(listener) {
   onChange = listener;
   tabs.onmessage = ({ data }) => (data ? acceptEnd(data) : stopWaiting());
   for (;;) {
-    if (!document.hidden || !run.stats) await refresh();
+    if (!document.hidden || !run.stats) await refresh().catch(reportError);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }

@@ -54,13 +54,16 @@ function layoutOf({ components, edges }, room) {
   return cached.layout;
 }
 
-function drawEdge(edge, { path: d, label: [x, y] }, { rate, shed }) {
-  const { width, height } = PILL;
+// The dots move a step with each update. An animation would double what the page costs the browser,
+// which may share Gale's CPUs.
+function drawEdge(edge, { path: d, label: [x, y] }, { stats, period }) {
+  const { width, height } = PILL, { rate, shed } = period(edge);
+  const step = -3 * (Math.round(stats.uptime) % 10);
   return svg("g", { class: `edge ${shed ? "bad" : loadTone(edge.ring_fill)}` },
     svg("title", {}, `${edge.from} → ${edge.to}, stream ${edge.stream}, ${edge.grouping}`,
       shed > 0 && `, ${amount(shed)} shed`),
     svg("path", { d, class: "pipe", "stroke-width": Math.min(6, 2 + Math.log10(1 + rate) / 2) }),
-    svg("path", { d, class: rate > 0 ? "flow" : "still" }),
+    svg("path", { d, class: rate > 0 ? "flow" : "still", "stroke-dashoffset": step }),
     svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: height / 2 }),
     svg("text", { x, y: y + 4, class: "rate" }, amount(rate)),
     svg("text", { x, y: y + 23, class: "quiet" }, captionOf(edge)));
@@ -111,7 +114,7 @@ export function graph(view) {
     role: "img",
     "aria-label": "The topology's graph",
   },
-    edges.map((edge, i) => drawEdge(edge, layout.edges[i], view.period(edge))),
+    edges.map((edge, i) => drawEdge(edge, layout.edges[i], view)),
     Object.entries(components).map((entry, i) =>
       drawNode(entry, layout.boxes[i], layout.sizes[i], view)))];
 }

@@ -105,9 +105,11 @@ function topChart(output, id) {
 const captioned = (caption, content) =>
   html("div", "", html("div", "caption quiet", caption), content);
 
+// Windows are listed as they came. Time may have stepped back, and a late row reopens no window.
 function latestWindow(output) {
-  const later = (a, b) => (Date.parse(b.start) < Date.parse(a.start) ? a : b);
-  const { start, whole, rows } = output.windows.reduce(later);
+  const { windows, fields } = output;
+  const closed = windows.filter(({ rows }) => !rows.every((row) => isExtra(row, fields)));
+  const { start, whole, rows } = closed.at(-1) ?? windows.at(-1);
   const shown = rows.slice(0, MOST_ROWS);
   const count = whole && rows.length <= MOST_ROWS
     ? counted(rows.length, "row") : `a sample of ${counted(shown.length, "row")}`;
