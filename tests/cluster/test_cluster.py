@@ -112,6 +112,7 @@ def test_shipped_topologies_agree_on_one_worker_and_three(cluster, gale, tmp_pat
             f"webhook=http://{rig.HUB}:8000",
             f"samples={tmp_path}/s",
         ],
+        "blackhole": [*capture, "prefixes=0.0.0.0/0", "pps=1k", "for=1s"],
         "latency": [*capture, f"to_input={tmp_path}/in.pcap"],
         "export": [*capture, f"collector={rig.HUB}:4739"],
     }

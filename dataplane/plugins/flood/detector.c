@@ -85,21 +85,30 @@ static bool is_marked(const char *row, const gale_field *mark)
 }
 
 // A busy host that finds no room is judged by its samples alone.
-static void add_total(struct flood_detector *detector, struct flood_window *window,
-		      const gale_ip *address, struct flood_total total)
+static void add_busy_host(struct flood_detector *detector, struct flood_window *window,
+			  const gale_ip *address, const struct flood_total *total)
 {
-	const struct flood_options *options = detector->options;
-	if (flood_is_busy(&options->limits, total.amount) &&
-	    !window_add_total(window, window->hosts, address, total)) {
-		if (gale_counter_get(detector->untracked) == 0)
-			gale_warn(detector->task, "too many addresses are near the limits for "
-						  "--memory, so some are judged by estimates");
-		gale_count(detector->untracked, 1);
-	}
-	if (options->spread > 0 && !window->incomplete) {
-		const gale_prefix prefix = flood_prefix_of(options, address);
-		window_add_total(window, window->prefixes, &prefix.ip, total);
-	}
+	if (window_add_totals(window, window->hosts, address, total, 1))
+		return;
+	if (gale_counter_get(detector->untracked) == 0)
+		gale_warn(detector->task, "too many addresses are near the limits for --memory, so "
+					  "some are judged by estimates");
+	gale_count(detector->untracked, 1);
+}
+
+// Every total adds to its prefix, so these are gathered, and their cache misses overlap.
+struct prefix_batch {
+	gale_ip prefixes[GALE_BATCH_MAX];
+	struct flood_total totals[GALE_BATCH_MAX];
+	unsigned count;
+};
+
+static void add_prefixes(struct flood_window *window, struct prefix_batch *batch)
+{
+	if (window != NULL && batch->count > 0)
+		window_add_totals(window, window->prefixes, batch->prefixes, batch->totals,
+				  batch->count);
+	batch->count = 0;
 }
 
 static void take_totals(struct flood_detector *detector, const gale_schema *input, const char *rows,
@@ -114,14 +123,19 @@ static void take_totals(struct flood_detector *detector, const gale_schema *inpu
 	const gale_field *marks[FLOOD_MARKS];
 	for (size_t m = 0; m < FLOOD_MARKS; m++)
 		marks[m] = gale_schema_role(input, GALE_MARK_PARTIAL + m);
+	const struct flood_options *options = detector->options;
 	struct flood_window *window = NULL;
+	struct prefix_batch batch;
+	batch.count = 0;
 	for (unsigned i = 0; i < count; i++, rows += input->size) {
 		const gale_time start = *(const gale_time *)gale_field_in(rows, time);
 		if (is_marked(rows, late) || (!watched[i] && !is_marked(rows, overflow)))
 			continue;
-		if ((window == NULL || window->start != start.ns) &&
-		    !(window = window_of(detector, start)))
-			continue;
+		if (window == NULL || window->start != start.ns) {
+			add_prefixes(window, &batch);
+			if ((window = window_of(detector, start)) == NULL)
+				continue;
+		}
 		for (size_t m = 0; m < FLOOD_MARKS; m++)
 			window->marks[m] |= is_marked(rows, marks[m]);
 		const struct flood_total total = {
@@ -129,11 +143,18 @@ static void take_totals(struct flood_detector *detector, const gale_schema *inpu
 			  *(const uint64_t *)gale_field_in(rows, bytes) },
 			.hosts = 1
 		};
-		if (is_marked(rows, overflow))
+		const gale_ip *address = gale_field_in(rows, dst);
+		if (is_marked(rows, overflow)) {
 			window->incomplete = true;
-		else
-			add_total(detector, window, gale_field_in(rows, dst), total);
+			continue;
+		}
+		if (flood_is_busy(&options->limits, total.amount))
+			add_busy_host(detector, window, address, &total);
+		batch.prefixes[batch.count] = flood_prefix_of(options, address).ip;
+		batch.totals[batch.count] = total;
+		batch.count += options->spread > 0;
 	}
+	add_prefixes(window, &batch);
 }
 
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
@@ -267,6 +288,11 @@ static bool declare(gale_node *node, void *untyped)
 	if (options->spread == 1)
 		return gale_refuse(node, "spread",
 				   "spread must be at least 2, or 0 for no prefixes");
+	for (unsigned is4 = 0; is4 < 2; is4++) {
+		const gale_ip ones = gale_ip_from_number(~(gale_ip_number)0, is4);
+		options->masks[is4] =
+			gale_ip_mask(&ones, is4 ? options->ipv4_prefix : options->ipv6_prefix);
+	}
 	declare_output(node, !options->samples_input);
 	return use_fields(node, options->samples_input, flood_sample_fields,
 			  GALE_COUNT(flood_sample_fields)) &&

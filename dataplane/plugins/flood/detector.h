@@ -16,6 +16,7 @@ struct flood_options {
 	int64_t spread, ipv4_prefix, ipv6_prefix;
 
 	gale_prefix_map *watched, *excepted; // NULL if the list is empty
+	gale_ip masks[2]; // of those lengths, for IPv6 and for IPv4
 	unsigned samples_input;
 };
 
@@ -77,9 +78,9 @@ struct flood_detector {
 struct flood_window *window_at(struct flood_detector *detector, int64_t start);
 void window_add_sample(struct flood_detector *detector, struct flood_window *window,
 		       const struct flood_sample *sample);
-// Adds to one of its tables, and returns false if there was no room.
-bool window_add_total(struct flood_window *window, gale_table *table, const gale_ip *address,
-		      struct flood_total total);
+// Adds up to a batch of totals to one of its tables, and returns false if some had no room.
+bool window_add_totals(struct flood_window *window, gale_table *table, const gale_ip *addresses,
+		       const struct flood_total *totals, unsigned count);
 const struct flood_sample *window_next_sample(const struct flood_window *window,
 					      struct flood_cursor *cursor);
 // Frees some of it, and returns true once it is gone.
@@ -87,8 +88,11 @@ bool window_dismantle(struct flood_detector *detector, struct flood_window *wind
 
 static inline gale_prefix flood_prefix_of(const struct flood_options *options, const gale_ip *ip)
 {
-	const uint8_t length = gale_ip_is4(ip) ? options->ipv4_prefix : options->ipv6_prefix;
-	return (gale_prefix){ gale_ip_mask(ip, length), length };
+	const bool is4 = gale_ip_is4(ip);
+	gale_prefix prefix = { *ip, is4 ? options->ipv4_prefix : options->ipv6_prefix };
+	for (size_t i = 0; i < sizeof *ip; i++)
+		prefix.ip.bytes[i] &= options->masks[is4].bytes[i];
+	return prefix;
 }
 
 // Whether this much traffic could be an attack of any kind.

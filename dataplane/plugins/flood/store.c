@@ -86,10 +86,10 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 		} else if (saved->part == PART_SAMPLES) {
 			window_add_sample(detector, window, &saved->sample);
 		} else {
-			window_add_total(window,
-					 saved->part == PART_HOSTS ? window->hosts
-								   : window->prefixes,
-					 &saved->address, saved->total);
+			window_add_totals(window,
+					  saved->part == PART_HOSTS ? window->hosts
+								    : window->prefixes,
+					  &saved->address, &saved->total, 1);
 		}
 	}
 	return true;

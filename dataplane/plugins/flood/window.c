@@ -77,19 +77,21 @@ void window_add_sample(struct flood_detector *detector, struct flood_window *win
 	}
 }
 
-bool window_add_total(struct flood_window *window, gale_table *table, const gale_ip *address,
-		      struct flood_total total)
+bool window_add_totals(struct flood_window *window, gale_table *table, const gale_ip *addresses,
+		       const struct flood_total *totals, unsigned count)
 {
-	void *value;
-	if (!gale_table_add(table, address, 0, 1, &value)) {
-		window->incomplete = true;
-		return false;
+	void *values[GALE_BATCH_MAX];
+	const bool fitted = gale_table_add(table, addresses, sizeof *addresses, count, values);
+	for (unsigned i = 0; i < count; i++) {
+		struct flood_total *sum = values[i];
+		if (sum != NULL) {
+			sum->amount.packets += totals[i].amount.packets;
+			sum->amount.bytes += totals[i].amount.bytes;
+			sum->hosts += totals[i].hosts;
+		}
 	}
-	struct flood_total *sum = value;
-	sum->amount.packets += total.amount.packets;
-	sum->amount.bytes += total.amount.bytes;
-	sum->hosts += total.hosts;
-	return true;
+	window->incomplete |= !fitted;
+	return fitted;
 }
 
 const struct flood_sample *window_next_sample(const struct flood_window *window,
