@@ -323,7 +323,7 @@ static void connect_early(gale_io *io, void *argument)
 	enum { ATTEMPTS = 10 };
 	if (!open_producer(self))
 		return;
-	for (int i = 0; i < ATTEMPTS && !self->client.troubled && !gale_io_stopping(io); i++) {
+	for (int i = 0; i < ATTEMPTS && !gale_io_stopping(io); i++) {
 		const rd_kafka_metadata_t *metadata;
 		const rd_kafka_resp_err_t error =
 			rd_kafka_metadata(self->client.handle, 0, self->topic, &metadata, POLL_MS);

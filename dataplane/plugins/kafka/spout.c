@@ -177,7 +177,8 @@ static bool start(gale_feed *feed, void *argument)
 {
 	(void)feed;
 	struct kafka_reader *reader = argument;
-	reader->watermark = reader->promised = partitions_saved_watermark(reader);
+	reader->watermark = partitions_saved_watermark(reader);
+	atomic_store(&reader->promised, reader->watermark);
 	// The beginning of a topic cuts no window. The thread reports a start that does.
 	gale_report_gap_ns(reader->task, GALE_GAP_UNSEEN, INT64_MIN, INT64_MIN);
 	return true;
@@ -253,12 +254,12 @@ static gale_task *parcel_heir(gale_task *task, const gale_parcel *parcel, const 
 static bool migrate(gale_task *task)
 {
 	struct kafka_reader *reader = gale_state(task);
+	const int64_t promised = atomic_load(&reader->promised);
 	for (unsigned i = 0; i < gale_heir_count(task); i++) {
 		struct kafka_reader *heir = gale_state(gale_heir(task, i));
-		const bool first = !heir->has_inherited;
+		heir->watermark = heir->has_inherited ? MIN(heir->watermark, promised) : promised;
+		atomic_store(&heir->promised, heir->watermark);
 		heir->has_inherited = true;
-		heir->promised = first ? reader->promised : MIN(heir->promised, reader->promised);
-		heir->watermark = heir->promised;
 		heir->has_rows |= reader->has_rows;
 		heir->client.has_connected |= reader->client.has_connected;
 		heir->client.has_worked |= reader->client.has_worked;
