@@ -7,6 +7,8 @@
 #include <gale/arena.h>
 #include <gale/memory.h>
 
+#include "row.h"
+
 void duplicates_open(struct duplicates_shared *shared, gale_task *task, int64_t window,
 		     const gale_tunnels *tunnels)
 {
@@ -54,7 +56,9 @@ static void find(struct duplicates_shared *shared, struct duplicates_batch *batc
 	if (gale_is_live(task))
 		gale_warn(task, "the memory budget is full, so some duplicates may be counted");
 	else
-		gale_abort_over_budget(task, "shorten dedupe_window");
+		gale_abort_over_budget(task, gale_subscribed(task, STREAM_SURVEY)
+						     ? "read a smaller part of the input"
+						     : "shorten dedupe_window");
 }
 
 bool duplicates_find_in_chunk(struct duplicates_shared *shared, struct duplicates_batch *batch,
