@@ -14,7 +14,7 @@
 
 enum { LABEL_WIDTH = 8, SCALE_WIDTH = 10, TABLE_GAP = 4, EIGHTHS = 8, LEAST_COLUMNS = 3 };
 
-struct page {
+struct summary_page {
 	const struct summary *summary;
 	const struct chart *chart;
 	size_t width;
@@ -29,14 +29,14 @@ static size_t width_of(const char *text, size_t size)
 	return gale_format_printable(&unused, text, size);
 }
 
-static void add_label(const struct page *page, const char *label)
+static void add_label(const struct summary_page *page, const char *label)
 {
 	const size_t width = gale_format_printable(page->out, label, strlen(label));
 	gale_buffer_printf(page->out, "%*s", (int)(LABEL_WIDTH - MIN(width, LABEL_WIDTH - 1)), "");
 }
 
 // The date and the zone are left out if they are those of the last time that had `whole`.
-static const char *show_time(struct page *page, int64_t time, int64_t period, bool whole)
+static const char *show_time(struct summary_page *page, int64_t time, int64_t period, bool whole)
 {
 	const gale_field field = { "time", GALE_TIME, .period = period };
 	if (whole)
@@ -59,7 +59,7 @@ static void add_duration(gale_buffer *out, int64_t ns)
 		gale_buffer_add_string(out, gale_human_duration((double)ns).text);
 }
 
-static void add_span(struct page *page, const struct timeline_slot *span)
+static void add_span(struct summary_page *page, const struct timeline_slot *span)
 {
 	gale_buffer_printf(page->out, "%s to ", show_time(page, span->first, 0, true));
 	gale_buffer_printf(page->out, "%s, ", show_time(page, span->last, 0, false));
@@ -82,7 +82,7 @@ static gale_shown show_rate(double rate, bool bits)
 }
 
 // The top of the bars is the greatest rate. Any traffic at all shows as at least one eighth.
-static void add_bars(const struct page *page, bool bits, int height)
+static void add_bars(const struct summary_page *page, bool bits, int height)
 {
 	static const char *const blocks[] = { " ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	const struct chart *chart = page->chart;
@@ -105,7 +105,7 @@ static void add_bars(const struct page *page, bool bits, int height)
 	}
 }
 
-static void add_rates(struct page *page)
+static void add_rates(struct summary_page *page)
 {
 	const struct chart *chart = page->chart;
 	const int64_t span = chart->shown.last - chart->shown.first;
@@ -127,7 +127,8 @@ static void add_rates(struct page *page)
 }
 
 // Counts are exact. Bytes and durations are rounded, and have a unit.
-static void add_fact(struct page *page, gale_buffer *out, const gale_field *field, const void *row)
+static void add_fact(struct summary_page *page, gale_buffer *out, const gale_field *field,
+		     const void *row)
 {
 	const char *words = summary_entry(page->summary->options->say, field->name) ?: field->name;
 	const char *shown = grid_show(&page->cells, field, row);
@@ -146,7 +147,7 @@ static bool is_zero(const gale_field *field, const void *row)
 }
 
 // A duration of zero was not measured, and a section whose facts are all zero is left out.
-static void add_section(struct page *page, const char *section)
+static void add_section(struct summary_page *page, const char *section)
 {
 	const struct summary *summary = page->summary;
 	const bool odd = strcmp(section, SUMMARY_ODD) == 0;
@@ -248,7 +249,7 @@ static void put_beside(gale_buffer *left, const char *right, size_t column)
 }
 
 // Each table goes into the first band of lines that has room for it.
-static void add_tables(const struct page *page)
+static void add_tables(const struct summary_page *page)
 {
 	const struct summary *summary = page->summary;
 	GALE_AUTO_FREE gale_buffer *bands = gale_alloc(summary->input_count, sizeof *bands);
@@ -277,7 +278,7 @@ static void add_tables(const struct page *page)
 void summary_write_page(const struct summary *summary, const struct chart *chart, size_t width,
 			gale_buffer *out)
 {
-	struct page page = {
+	struct summary_page page = {
 		summary, chart, width, out, { .human = true, .zone = summary->options->zone }
 	};
 	if (chart->all.packets) {

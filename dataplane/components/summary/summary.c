@@ -133,7 +133,7 @@ struct saved_slot {
 
 static gale_step save_timeline(gale_task *task, gale_out *out, void *argument)
 {
-	const struct timeline *timeline = argument;
+	const struct summary_timeline *timeline = argument;
 	(void)task;
 	for (const struct timeline_slot *slot = timeline->slots;
 	     slot < timeline->slots + timeline->count; slot++)

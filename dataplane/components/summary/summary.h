@@ -42,7 +42,7 @@ struct summary {
 	bool written;
 
 	const gale_field *window, *first, *last, *packets, *bytes; // of the timeline's input
-	struct timeline timeline;
+	struct summary_timeline timeline;
 };
 
 // Returns the value of a key in an option that is a map, or NULL.

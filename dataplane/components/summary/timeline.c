@@ -44,7 +44,7 @@ static void merge(struct timeline_slot *into, const struct timeline_slot *from)
 	into->bytes += from->bytes;
 }
 
-static void lengthen(struct timeline *timeline, int64_t least)
+static void lengthen(struct summary_timeline *timeline, int64_t least)
 {
 	const int64_t *length = slot_lengths;
 	while (*length < least)
@@ -62,7 +62,7 @@ static void lengthen(struct timeline *timeline, int64_t least)
 	timeline->count = kept;
 }
 
-void timeline_add(struct timeline *timeline, struct timeline_slot window, int64_t length)
+void timeline_add(struct summary_timeline *timeline, struct timeline_slot window, int64_t length)
 {
 	if (!window.packets)
 		return;
@@ -96,7 +96,8 @@ static bool is_worth_crossing(int64_t gap, int64_t span, uint64_t beyond, uint64
 }
 
 // Grows the range of slots [*low, *high] from the one with the middle packet.
-static void find_range(const struct timeline *timeline, uint64_t all, size_t *low, size_t *high)
+static void find_range(const struct summary_timeline *timeline, uint64_t all, size_t *low,
+		       size_t *high)
 {
 	const struct timeline_slot *slots = timeline->slots;
 	uint64_t before = 0;
@@ -118,7 +119,7 @@ static void find_range(const struct timeline *timeline, uint64_t all, size_t *lo
 	}
 }
 
-void timeline_chart(const struct timeline *timeline, struct chart *chart)
+void timeline_chart(const struct summary_timeline *timeline, struct chart *chart)
 {
 	*chart = (struct chart){ 0 };
 	for (size_t i = 0; i < timeline->count; i++)

@@ -15,7 +15,7 @@ struct timeline_slot {
 };
 
 // Zero-initialise one.
-struct timeline {
+struct summary_timeline {
 	int64_t slot_length;
 	size_t count;
 	struct timeline_slot slots[TIMELINE_SLOTS + 1]; // in order
@@ -24,7 +24,7 @@ struct timeline {
 // Whether windows of this length can be added.
 bool timeline_takes(int64_t length);
 // Adds the traffic of a window with such a length.
-void timeline_add(struct timeline *timeline, struct timeline_slot window, int64_t length);
+void timeline_add(struct summary_timeline *timeline, struct timeline_slot window, int64_t length);
 
 // The traffic in equal steps, without any that lies far from the rest in time.
 struct chart {
@@ -34,4 +34,4 @@ struct chart {
 	struct timeline_slot columns[CHART_COLUMNS];
 };
 
-void timeline_chart(const struct timeline *timeline, struct chart *chart);
+void timeline_chart(const struct summary_timeline *timeline, struct chart *chart);
