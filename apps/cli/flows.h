@@ -59,6 +59,8 @@ struct flows_chain {
 // Checks the options' values, and makes a topology with the spout. Functions here that return false
 // have printed an error; pass that on to flows_finish.
 bool flows_begin(struct flows_chain *chain, const cli_call *call);
+// Ends the chain, for a verb that runs the topology itself.
+gale_topology *flows_take_topology(struct flows_chain *chain);
 // Runs the topology, or prints it. `noun` is what the line of totals calls a row, or NULL for no
 // such line. Returns the exit status.
 int flows_finish(struct flows_chain *chain, bool built, const char *noun);

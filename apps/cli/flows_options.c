@@ -147,21 +147,27 @@ static int print_topology(const cli_call *call, gale_topology *topology)
 	return CLI_USAGE;
 }
 
-int flows_finish(struct flows_chain *chain, bool built, const char *noun)
+gale_topology *flows_take_topology(struct flows_chain *chain)
 {
-	const cli_call *call = chain->call;
 	free(chain->keys);
 	free(chain->computed);
 	free(chain->results);
+	return chain->topology;
+}
+
+int flows_finish(struct flows_chain *chain, bool built, const char *noun)
+{
+	const cli_call *call = chain->call;
+	gale_topology *topology = flows_take_topology(chain);
 	int status = CLI_USAGE;
-	if (built && flows_check_lookups(call, chain->topology)) {
+	if (built && flows_check_lookups(call, topology)) {
 		if (!cli_flag(call, "print-topology"))
 			return flows_run(
-				chain->topology,
+				topology,
 				noun && (flows_prints_table(call) || isatty(STDERR_FILENO)),
 				chain->rows_from, noun);
-		status = print_topology(call, chain->topology);
+		status = print_topology(call, topology);
 	}
-	gale_topology_free(chain->topology);
+	gale_topology_free(topology);
 	return status;
 }

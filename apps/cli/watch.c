@@ -127,14 +127,9 @@ static int watch(const cli_call *call)
 	};
 	struct flows_chain chain;
 	const bool built = flows_begin(&chain, call) && build(&chain, &run, speed);
-	int status;
-	if (built && !cli_flag(call, "print-topology")) {
-		free(chain.keys);
-		free(chain.results);
-		status = watch_run(&run, chain.topology);
-	} else {
-		status = flows_finish(&chain, built, "flow");
-	}
+	const int status = built && !cli_flag(call, "print-topology")
+				   ? watch_run(&run, flows_take_topology(&chain))
+				   : flows_finish(&chain, built, NULL);
 	watch_traffic_free(run.traffic);
 	if (keyboard && keyboard != stdin)
 		fclose(keyboard);

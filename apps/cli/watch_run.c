@@ -11,6 +11,7 @@
 
 #include <gale/run.h>
 
+#include "apps/cli/flows.h"
 #include "control/observe/observer.h"
 #include "control/run/run.h"
 #include "dataplane/base/clock.h"
@@ -38,6 +39,11 @@ static void read_input(struct watch_run *run)
 	struct snapshot *snapshot = observer_snapshot(run->worker->observer, false);
 	input->lost = snapshot->period[WHOLE_RUN].counts.packets.dropped;
 	input->not_ip = snapshot->period[WHOLE_RUN].counts.packets.non_ip;
+	input->missed = 0;
+	SNAPSHOT_FOREACH(counter, SNAPSHOT_FIND(snapshot->components, FLOWS_SPOUT)->counters)
+		if (strcmp(counter->name, "lost_records") == 0 ||
+		    strcmp(counter->name, "lost_datagrams") == 0)
+			input->missed += counter->value;
 	snapshot_free(snapshot);
 	input->failure = atomic_load(&run->worker->engine.failure);
 	if (run->ended)
@@ -166,9 +172,12 @@ static void print_totals(struct watch_run *run)
 		take_counts(run, 1);
 	else
 		print_view(run);
-	printf("%" PRIu64 " packets, %" PRIu64 " bytes, %" PRIu64 " packets lost\n",
+	printf("%" PRIu64 " packets, %" PRIu64 " bytes, %" PRIu64 " packets lost",
 	       view->counts.all.total[WATCH_PACKETS], view->counts.all.total[WATCH_BYTES],
 	       view->input.lost);
+	if (view->input.missed)
+		printf(", %" PRIu64 " records or datagrams missed", view->input.missed);
+	putchar('\n');
 }
 
 static void watch_until_end(struct watch_run *run)

@@ -136,6 +136,9 @@ static void draw_title(const struct watch_view *view, struct sheet *sheet)
 		    "%s", view->paused ? "paused" : input->state);
 	sheet_write(sheet, input->lost ? ALARM : PLAIN, "  lost %s",
 		    gale_human((double)input->lost, "").text);
+	if (input->missed)
+		sheet_write(sheet, ALARM, "  missed %s",
+			    gale_human((double)input->missed, "").text);
 	if (input->not_ip)
 		sheet_write(sheet, PLAIN, "  not IP %s",
 			    gale_human((double)input->not_ip, "").text);

@@ -14,6 +14,7 @@ struct watch_input {
 	const char *state; // such as "live" or "ended"
 	const char *failure; // or NULL
 	uint64_t lost, not_ip; // packets
+	uint64_t missed; // flow records or datagrams, by the exporters' sequence numbers
 };
 
 struct watch_view {
