@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Components with no tuning at all, which show what a user's first attempt gets (docs/fast.md).
+// Components with no tuning at all, which show what a user's first attempt gets
+// (docs/guides/fast.md).
 #include <gale/gale.h>
 #include <gale/table.h>
 

@@ -23,7 +23,7 @@ const cli_option cli_run_options[] = {
 	{ "state", "FOLDER", "keep checkpoints there, and go on from the last one" },
 	CLI_CHECKPOINT_OPTIONS,
 	{ "stats", "FILE", "write the statistics there at exit, as JSON" },
-	{ "http", "ADDRESS:PORT", "serve the web page, results and metrics (docs/page.md)" },
+	{ "http", "ADDRESS:PORT", "serve the web page, results and metrics (docs/reference/page.md)" },
 	{ "busy-poll", NULL, "never let an idle lcore sleep" },
 	{ "auto-pin", NULL, "move tasks off an lcore that stays overloaded or loses its CPU" },
 	{ "eal", "ARGUMENTS", "further arguments for DPDK's EAL" },

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The scheduler: which machines run a topology's workers, and which worker runs each task. It is a
-// pure function of JSON values, and follows JStorm's (docs/cluster.md).
+// pure function of JSON values, and follows JStorm's (docs/reference/cluster.md).
 //
 // machines    {NAME: {cpus: [those free], ports: [...], labels: [...]}}
 // plan        {cores: for each worker, components: [...]}, in the order of task ids

@@ -4,7 +4,7 @@
 //
 //   request                                              reply
 //   {verb: list}                                         {topologies: [{name, state, uptime, ...}]}
-//   {verb: stats, name, history?: true}                  the statistics (docs/metrics.md)
+//   {verb: stats, name, history?: true}                  the statistics (docs/reference/metrics.md)
 //   {verb: activate|deactivate|reload|kill, name}        {}
 //   {verb: pin, name, task: "split:0", cpu: 3}           {}
 //   {verb: rebalance, name, component, parallelism: 4}   {}

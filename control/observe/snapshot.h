@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A topology's statistics at one moment. JSON, Prometheus, `gale top`, the bottleneck and the tuner
-// are all views of this struct. docs/metrics.md defines each member under the same name, and
-// members.c says how each is exported and merged.
+// are all views of this struct. docs/reference/metrics.md defines each member under the same name,
+// and members.c says how each is exported and merged.
 //
 // A snapshot owns all that it points to, so it may outlive its worker and pass to another thread.
 // An `int` is an identifier, and is -1 where there is none. Only a text marked so can be NULL.

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Snapshots as JSON (docs/metrics.md), which is how they pass from one process to another.
+// Snapshots as JSON (docs/reference/metrics.md), which is how they pass from one process to
+// another.
 #pragma once
 
 #include <jansson.h>

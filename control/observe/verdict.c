@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Says in a sentence or two what matters most about a topology. Loss comes first, with its likely
 // cause. Next come the states in which the figures of tasks and lcores would mislead, and only then
-// the bottleneck that those figures show. docs/metrics.md lists the kinds in the same order.
+// the bottleneck that those figures show. docs/reference/metrics.md lists the kinds in the same
+// order.
 #include <inttypes.h>
 #include <stdlib.h>
 

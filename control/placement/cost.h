@@ -56,7 +56,7 @@ static inline unsigned cost_slot_index(slot_cost cost)
 	return cost % (1U << COST_INDEX_BITS);
 }
 
-// docs/architecture.md and docs/cluster.md give users this order.
+// docs/internals/architecture.md and docs/reference/cluster.md give users this order.
 static inline slot_cost cost_of_slot(const struct slot *slot, unsigned index,
 				     struct slot_request request)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Finds a better placement (docs/tuning.md): measure, search a model, then try the best for real.
-// Trials are forked, so the caller must have no other thread and must not have started a topology.
+// Finds a better placement (docs/reference/tuning.md): measure, search a model, then try the best
+// for real. Trials are forked, so the caller must have no other thread and must not have started a
+// topology.
 #pragma once
 
 #include <gale/base.h>

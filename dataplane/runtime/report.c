@@ -37,7 +37,8 @@ gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
 	return counter;
 }
 
-// docs/metrics.md lets a plugin give a counter's subject in its name. Only this reads such names.
+// docs/reference/metrics.md lets a plugin give a counter's subject in its name. Only this reads
+// such names.
 gale_counter *gale_counter_new(gale_task *task, const char *name)
 {
 	const size_t packets = strlen(PACKETS_PREFIX), port = strlen(PORT_PREFIX);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A tuple tree is a spout's tuple and all that bolts derive from it. The spout is told when the
-// whole tree has been processed or has failed (docs/reliability.md). Call these from the task's
-// callbacks on its lcore. On an untracked stream they are harmless and nearly free. Misuse, such as
-// a second ack or an anchor to a released hold, aborts the run.
+// whole tree has been processed or has failed (docs/reference/reliability.md). Call these from the
+// task's callbacks on its lcore. On an untracked stream they are harmless and nearly free. Misuse,
+// such as a second ack or an anchor to a released hold, aborts the run.
 #pragma once
 
 #include <gale/emit.h>

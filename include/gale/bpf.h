@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Filters in tcpdump's language (docs/flows.md). A filter is run on the IP packet, unless the
-// expression names the link layer (ether, vlan, ...), in which case it is run on the whole frame.
-// Any number of threads may run one filter at once.
+// Filters in tcpdump's language (docs/reference/packets.md). A filter is run on the IP packet,
+// unless the expression names the link layer (ether, vlan, ...), in which case it is run on the
+// whole frame. Any number of threads may run one filter at once.
 #pragma once
 
 #include <gale/packet.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads captures for a spout (docs/packets.md): pcap, pcapng or ERF files, compressed or not,
-// folders of them, and pipes. Several are merged by time. The input is cut into chunks of about
-// 128 KiB, and each task takes the next chunk when it is free, so that one file can keep every core
-// busy.
+// Reads captures for a spout (docs/reference/packets-api.md): pcap, pcapng or ERF files, compressed
+// or not, folders of them, and pipes. Several are merged by time. The input is cut into chunks of
+// about 128 KiB, and each task takes the next chunk when it is free, so that one file can keep
+// every core busy.
 //
 // The spout must have GALE_TOGETHER. A capture that cannot be read aborts the run, unless it
 // was found in a folder. That, or one that is cut off or damaged, fails the run at its end.

@@ -15,7 +15,8 @@ typedef struct {
 	// A total only grows, and a rebalance carries it over to the new tasks. A gauge is a level,
 	// such as the number of open files, which each task sets for itself.
 	enum { GALE_TOTAL, GALE_GAUGE } kind;
-	// What it is about, which decides where else the statistics show it (docs/metrics.md).
+	// What it is about, which decides where else the statistics show it
+	// (docs/reference/metrics.md).
 	enum {
 		GALE_OF_COMPONENT,
 		GALE_OF_PACKETS, // what became of packets: received, dropped, malformed, ...

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Finds the copies that a mirror port makes of a packet, as when it sees the packet both enter and
-// leave a switch or router (docs/packets.md). A frame is a copy if the latest frame with the same
-// fingerprint is at most `window` away in time.
+// leave a switch or router (docs/reference/packets.md). A frame is a copy if the latest frame with
+// the same fingerprint is at most `window` away in time.
 //
 // A fingerprint covers the IP packet, apart from what a hop may change: the TTL, the DSCP and ECN
 // bits, and the checksum and options of IPv4. For a frame with no IP packet, it covers every byte.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// For bolts that keep state for each DRPC request (docs/spouts.md).
+// For bolts that keep state for each DRPC request (docs/reference/spouts.md).
 //
 // When every tuple that descends from a request has been acked, the drpc spout emits a row on its
 // stream "stage1". When that row's tree has been acked too, it emits one on "stage2", and so on. A

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Typed expressions over the fields of a row (docs/topologies.md), evaluated a batch at a time.
-// A compiled expression holds its working memory, so each task compiles its own.
+// Typed expressions over the fields of a row (docs/reference/expressions.md), evaluated a batch at
+// a time. A compiled expression holds its working memory, so each task compiles its own.
 #pragma once
 
 #include <gale/component.h>

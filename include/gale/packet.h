@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Frames, and the IP packets in them (docs/packets.md). A frame may come from a capture
-// (gale/capture.h), from a port (gale/port.h) or from any other bytes, such as the header in an
-// sFlow sample. Any thread may call these functions, and none reads beyond the captured bytes.
+// Frames, and the IP packets in them (docs/reference/packets-api.md). A frame may come from a
+// capture (gale/capture.h), from a port (gale/port.h) or from any other bytes, such as the header
+// in an sFlow sample. Any thread may call these functions, and none reads beyond the captured
+// bytes.
 #pragma once
 
 #include <netinet/in.h>

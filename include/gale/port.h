@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Receives frames for a spout from kernel interfaces, AF_XDP, PCI NICs and DPDK's virtual devices
-// (docs/packets.md). The ports' receive queues are divided among the spout's tasks. A thread
-// follows each link, and reports loss on stderr and in the counters that docs/nics.md lists.
-// Of the statistics' `packets` object it sets only `dropped`. A spout counts `received` and the
-// rest itself, with GALE_OF_PACKETS (gale/counter.h).
+// (docs/reference/packets-api.md). The ports' receive queues are divided among the spout's tasks. A
+// thread follows each link, and reports loss on stderr and in the counters that
+// docs/reference/nics.md lists. Of the statistics' `packets` object it sets only `dropped`. A spout
+// counts `received` and the rest itself, with GALE_OF_PACKETS (gale/counter.h).
 //
 // gale_ports_receive also reports the ports' gaps and the steps of the system clock (gale/time.h)
 // on the task's behalf, so end any gale_out before you call it.
@@ -48,8 +48,8 @@ typedef struct {
 GALE_API gale_step gale_ports_receive(gale_ports *ports, gale_task *task, bool stopping,
 				      gale_burst *burst);
 
-// The rest of this header sends frames, for a bolt (docs/sending.md). A port may be read by a spout
-// and written by any number of bolts in one run.
+// The rest of this header sends frames, for a bolt (docs/reference/sending.md). A port may be read
+// by a spout and written by any number of bolts in one run.
 typedef struct gale_tx_list gale_tx_list; // lasts as long as the topology
 typedef struct gale_tx gale_tx;
 

@@ -19,7 +19,7 @@ GALE_API void gale_stop(gale_worker *worker); // stops the spouts and lets their
 GALE_API bool gale_wait(gale_worker *worker);
 GALE_API void gale_worker_free(gale_worker *worker);
 
-// Returns what `gale stats` prints (docs/metrics.md), for the caller to free. Any thread.
+// Returns what `gale stats` prints (docs/reference/metrics.md), for the caller to free. Any thread.
 GALE_API char *gale_statistics(gale_worker *worker);
 
 // Runs a topology to its end, as a main() would, and prints a failure. SIGINT and SIGTERM stop it.

@@ -18,7 +18,7 @@
 // a `migrate` that returns true. It is replaced once every batch is written.
 //
 // A sink that falls behind slows its source, unless that would hold up another sink:
-// docs/outputs.md has the rules. Rows that were failed or given up are in the counter
+// docs/reference/outputs.md has the rules. Rows that were failed or given up are in the counter
 // `undelivered`.
 #pragma once
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// State that outlives its task (docs/state.md). The engine writes it to a checkpoint, restores it
-// on any number of tasks, and moves it in a rebalance.
+// State that outlives its task (docs/reference/state.md). The engine writes it to a checkpoint,
+// restores it on any number of tasks, and moves it in a rebalance.
 //
 // A bolt needs nothing from this header if it makes its tables in prepare, their keys begin with
 // the fields that it is grouped by, and their values hold no pointers. Any other component

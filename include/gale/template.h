@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Text with {expressions} in it, which a sink fills in for one row at a time (docs/alerts.md).
-// A template holds its working memory, so each task prepares its own.
+// Text with {expressions} in it, which a sink fills in for one row at a time
+// (docs/reference/alerts.md). A template holds its working memory, so each task prepares its own.
 #pragma once
 
 #include <gale/buffer.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads times as logs and tables write them (docs/text.md). gale_parse_value reads only the
-// spellings that need no settings and no earlier line.
+// Reads times as logs and tables write them (docs/reference/text.md). gale_parse_value reads only
+// the spellings that need no settings and no earlier line.
 #pragma once
 
 #include <gale/value.h>

@@ -11,7 +11,8 @@ GALE_API gale_topology *gale_topology_new(const char *name);
 GALE_API void gale_topology_free(gale_topology *topology);
 GALE_API const char *gale_error(const gale_topology *topology); // the first error, or NULL
 
-// Sets a setting of the whole topology, such as cores, memory, ackers or timeout (docs/api.md).
+// Sets a setting of the whole topology, such as cores, memory, ackers or timeout
+// (docs/reference/api.md).
 GALE_API void gale_configure(gale_topology *topology, const char *setting, const char *value);
 
 // These add a component, given its type or the name of a standard or plugin type.

@@ -207,7 +207,7 @@ def test_refusals(run, options, message):
 def test_the_example_in_the_manual(gale, root, tmp_path):
     (tmp_path / "q").write_text("".join(f'{{"time": {START + n}, "id": {n}, "path": "/{n}"}}\n' for n in (1, 2)))
     (tmp_path / "r").write_text(f'{{"time": {START + 31}, "request": 1, "status": 200}}\n')
-    path = gale.topology(blocks(root / "docs" / "joins.md", "yaml")[0])
+    path = gale.topology(blocks(root / "docs/reference/joins.md", "yaml")[0])
     assert gale.rows("run", path, "--set", f"requests={tmp_path}/q", "--set", f"replies={tmp_path}/r") == [
         {"time": stamp(1), "path": "/1", "status": 200, "took": 30_000_000, "matched": True},
         {"time": stamp(2), "path": "/2", "status": 504, "took": 0, "matched": False},
@@ -216,6 +216,6 @@ def test_the_example_in_the_manual(gale, root, tmp_path):
 
 def test_the_jitter_in_the_manual(gale, root, tmp_path):
     capture = write_pcap(tmp_path / "in.pcap", [((START + ms) * 10**6, frame()) for ms in (0, 20, 63, 40, 80)])
-    bolts = textwrap.indent(blocks(root / "docs" / "joins.md", "yaml")[-1] + "out: {type: print, from: jitter}", "  ")
+    bolts = textwrap.indent(blocks(root / "docs/reference/joins.md", "yaml")[-1] + "out: {type: print, from: jitter}", "  ")
     rows = gale.rows("run", gale.topology(f"spouts: {{wire: {{type: packets, input: {capture}}}}}\nbolts:\n{bolts}"))
     assert {row["time"]: row["jitter"] / 10**6 for row in rows} == {stamp(40): 0, stamp(63): 3, stamp(80): 6}

@@ -153,7 +153,7 @@ def test_blackhole_acts_on_a_capture_only_if_it_is_forced(gale, tmp_path):
 
 def test_the_manuals_first_alert(gale, root, webhook, tmp_path):
     capture = write_pcap(tmp_path / "in.pcap", stream(300, ntp_answer))
-    gale("run", gale.topology(blocks(root / "docs/alerts.md", "yaml")[0]), capture, f"--set=url={webhook.url}")
+    gale("run", gale.topology(blocks(root / "docs/reference/alerts.md", "yaml")[0]), capture, f"--set=url={webhook.url}")
     assert webhook.posted == [{"text": "192.0.2.1 gets 1.12 Mb/s: the alert is raised"}]
 
 

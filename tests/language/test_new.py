@@ -46,7 +46,7 @@ def test_a_spout_runs_until_it_is_stopped(gale, new, tmp_path):
 def test_the_guide(root, build, tmp_path):
     if not (shutil.which("gdb") and shutil.which("jq")):
         pytest.skip("the guide needs gdb and jq")
-    guide = root / "docs" / "components.md"
+    guide = root / "docs/guides/components.md"
     shell = ["setarch", "-R", "bash", "-e", "-c", "".join(blocks(guide, "sh"))]
     environment = os.environ | {"PATH": f"{build}:{os.environ['PATH']}"}
     output = subprocess.check_output(shell, cwd=tmp_path, env=environment, text=True, timeout=PATIENCE)

@@ -186,7 +186,7 @@ def test_the_manuals_first_example(gale, root, tmp_path):
         return [(START, frame(src=src, dst=f"192.0.2.{n}", dport=dport)) for n in range(hosts)]
 
     packets = fan("8.8.8.8", 101) + fan("9.9.9.9", 100) + fan("10.0.0.1", 200) + fan("7.7.7.7", 200, 22)
-    path = gale.topology(blocks(root / "docs" / "topologies.md", "yaml")[0])
+    path = gale.topology(blocks(root / "docs/reference/topologies.md", "yaml")[0])
     assert gale.rows("run", path, "--set", f"input={write_pcap(tmp_path / 'in.pcap', packets)}") == [
         {"window": stamp(0), "src": "8.8.8.8", "packets": 101, "bytes": 2828, "peers": 101}
     ]
@@ -195,7 +195,7 @@ def test_the_manuals_first_example(gale, root, tmp_path):
 def test_the_tutorial(root, build, tmp_path, monkeypatch):
     (tmp_path / "build").symlink_to(build)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    script = "echo @@\n".join(blocks(root / "docs" / "tutorial.md", "sh"))
+    script = "echo @@\n".join(blocks(root / "docs/guides/tutorial.md", "sh"))
     shell = ["bash", "-e", "-o", "pipefail", "-c", script]
     steps = subprocess.check_output(shell, cwd=tmp_path, text=True, timeout=PATIENCE).split("@@\n")
     assert all(steps[1:]) and '"peers":' in steps[3]

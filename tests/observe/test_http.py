@@ -33,7 +33,7 @@ def test_metrics_are_valid_documented_and_equal_to_the_statistics(gale):
 
     executed = json.loads(fetch(port, "/stats.json")[1])["components"]["work"]["executed"]
     assert f'gale_component_executed_total{{topology="test",component="work"}} {executed}\n' in text
-    manual = (ROOT / "docs" / "metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     assert [name for name in re.findall(r"# TYPE (\w+)", text) if name not in manual] == []
 
 

@@ -56,7 +56,7 @@ def test_every_member_is_documented(gale):
         return set(value) | keys(list(value.values())) if isinstance(value, dict) else set()
 
     found = final_stats(gale, chain(gale, {"tuples": 1000}, work={"delay": "1ms"}))
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "metrics.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     assert keys(found) - documented == {"numbers", "work", "reloads"}
 
 

@@ -192,7 +192,7 @@ def test_the_recipe_in_the_manual(gale, kafka):
     for partition in 0, 1:
         lines = (json.dumps({"time": 1_700_000_040 + t, "client": "192.0.2.1", "bytes": 10}) for t in range(65))
         kafka.write("requests", partition, [Message(line.encode()) for line in lines])
-    recipe = gale.topology(blocks(ROOT / "docs" / "kafka.md", "yaml")[0])
+    recipe = gale.topology(blocks(ROOT / "docs/reference/kafka.md", "yaml")[0])
     run = gale.start("run", recipe, "--set", f"brokers={kafka.brokers[0]}")
     wait_until(lambda: kafka.read("traffic", 0))
     (message,) = kafka.read("traffic", 0)

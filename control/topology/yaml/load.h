@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Reads a topology file (docs/topologies.md).
+// Reads a topology file (docs/reference/topologies.md).
 #pragma once
 
 #include <gale/option.h>

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The `aggregate` bolt (docs/aggregate.md). With several tasks it has two stages. The first runs
-// beside each source task and pre-aggregates its rows; the second merges the partial rows by key.
+// The `aggregate` bolt (docs/reference/aggregate.md). With several tasks it has two stages. The
+// first runs beside each source task and pre-aggregates its rows; the second merges the partial
+// rows by key.
 #include <sys/param.h>
 
 #include "aggregator.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The `top` bolt: the largest rows of each window, in order (docs/aggregate.md).
+// The `top` bolt: the largest rows of each window, in order (docs/reference/aggregate.md).
 #include "top.h"
 
 #include <inttypes.h>

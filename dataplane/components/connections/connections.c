@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `connections` bolt: a row for each two-way connection in a stream of packets
-// (docs/connections.md).
+// (docs/reference/connections.md).
 #include <gale/gale.h>
 
 #include "protocols/logs.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Follows the two ends of a TCP connection as an observer sees them, by the rules in
-// docs/connections.md. The state and the history are those of Zeek's conn.log.
+// docs/reference/connections.md. The state and the history are those of Zeek's conn.log.
 #pragma once
 
 #include <netinet/tcp.h>

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Chooses the Idempotency-Key of each row (docs/outputs.md). It is used on the I/O thread.
+// Chooses the Idempotency-Key of each row (docs/reference/outputs.md). It is used on the I/O
+// thread.
 #pragma once
 
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Each fragment is kept in the form that the field has, which docs/packets.md describes.
+// Each fragment is kept in the form that the field has, which docs/reference/packets.md describes.
 #include "early.h"
 
 #include <netinet/in.h>

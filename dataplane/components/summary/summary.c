@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // summary: gathers the results of several aggregates, and prints them as one page at the end of the
-// input (docs/summary.md).
+// input (docs/reference/summary.md).
 #include "summary.h"
 
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The `collector` spout (docs/collect.md). Its time is that at which datagrams arrive, by the
-// system's clock or by a capture's stamps, so no exporter can close a window or keep one open.
+// The `collector` spout (docs/reference/collect.md). Its time is that at which datagrams arrive, by
+// the system's clock or by a capture's stamps, so no exporter can close a window or keep one open.
 #include <gale/capture.h>
 #include <gale/gale.h>
 #include <gale/windows.h>

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Recognises DNS, TLS, QUIC, HTTP/1 and SSH in a connection's payload, finds the name that the
-// connection is for, and emits the rows of the streams `dns`, `tls` and `http` (docs/protocols.md).
+// connection is for, and emits the rows of the streams `dns`, `tls` and `http`
+// (docs/reference/protocols.md).
 //
 // The tracker keeps a zeroed protocol_state in each connection. For each TCP or UDP packet that has
 // payload, repeats included, it does this:
