@@ -71,8 +71,7 @@ static void start_waiting(struct exec *exec, gale_io *io)
 {
 	struct exec_action *action;
 	TAILQ_FOREACH(action, &exec->actions, link)
-		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): `forget` takes what it frees off the
-		// list
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed action has left the list
 		if (!action->begun && exec->begun_count < exec->options->limit &&
 		    !gale_stop_requested(exec->task))
 			settle(exec, io, action);
