@@ -87,7 +87,7 @@ def cpu_seconds(bench: Bench, command: Command, rate: int, settle: float = 0) ->
         process.send_signal(signal.SIGINT)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_utime + usage.ru_stime
+    return float(usage.ru_utime + usage.ru_stime)
 
 
 def csv_records(path: Path, column: str) -> float:

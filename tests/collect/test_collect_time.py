@@ -3,10 +3,11 @@
 
 import collections
 import random
+import signal
 
 import pytest
-from exporters import T0, Exporter, record, sample, seconds, sflow, totals, v5, write_exports
-from support import frame
+from exporters import T0, Exporter, record, sample, seconds, sflow, topology, totals, v5, write_exports
+from support import frame, wait_until
 
 
 def test_a_long_record_is_spread_evenly(collect):
@@ -151,3 +152,22 @@ def test_ddos_fires_on_a_flood_and_only_on_one(gale, tmp_path, kind, pps):
         datagrams = [router.flows(record(T0 + n - 60, T0 + n, 10 * pps, 1000 * pps, n), at=T0 + n) for n in range(6)]
     rows = gale.rows("run", "ddos", "--exports", write_exports(tmp_path / "flood.pcap", datagrams))
     assert [(row["dst"], row["state"]) for row in rows] == [("10.0.0.2", "raised")] * (pps > 100_000)
+
+
+def test_a_capture_is_exact_across_kills(gale, tmp_path):
+    generator, routers, datagrams = random.Random(1), [Exporter(9), Exporter(10)], []
+    for n in range(400):
+        router, at = routers[n % 2], T0 + 60 + n
+        data = router.data(*(record(at - generator.randrange(50), at, 9999, 10**6, generator.randrange(9)) for _ in range(30)))
+        datagrams.append(router.message(*[router.template()] * (n % 100 in (10, 11)), data, at=at))
+    bolts = totals(["sport"], window="100ms"), totals(["sport"], window="1m")
+    path = topology(gale, {"exports": write_exports(tmp_path / "exports.pcap", datagrams)}, *bolts)
+    expected = gale("run", path).stdout.splitlines()
+    path.write_text(path.read_text().replace('"type": "print"', f'"type": "print", "file": "{tmp_path / "out"}"'))
+    command = ("run", path, "--state", tmp_path / "state", "--checkpoint", "10ms")
+    for lines in (1, len(expected) // 2):
+        process = gale.start(*command)
+        wait_until(lambda: (tmp_path / "out").read_text().count("\n") >= lines)
+        process.stop(None, signal.SIGKILL)
+    gale(*command)
+    assert sorted((tmp_path / "out").read_text().splitlines()) == sorted(expected)

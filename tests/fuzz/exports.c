@@ -7,11 +7,11 @@
 
 enum { HEADER = 3, SENDER_BITS = 3, OTHER_PORT = 4, CAPTURED = 8, SECONDS_SHIFT = 4 };
 
-static void take_flows(struct decoder *decoder)
+static void take_flows(struct flow_decoder *decoder)
 {
 	do {
 		for (size_t i = 0; i < decoder->flow_count; i++) {
-			const struct flow *flow = &decoder->flows[i];
+			const struct flow_row *flow = &decoder->flows[i];
 			if (flow->first.ns < 0 || flow->first.ns > flow->last.ns ||
 			    flow->last.ns > decoder->now + decoder->settings->max_skew ||
 			    flow->time.ns < decoder->watermark ||
@@ -32,8 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.max_exporters = 2,
 		.max_waiting = 4096,
 	};
-	struct decoder decoder;
-	struct reassembly reassembly = { 0 };
+	struct flow_decoder decoder;
+	struct udp_reassembly reassembly = { 0 };
 	decoder_init(&decoder, &settings, NULL);
 	decoder.details = size % 2;
 	decoder.now = 1700000400 * GALE_SECOND;
@@ -51,10 +51,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					&(gale_frame){ bytes, decoder.now, length, length,
 						       .link = GALE_LINK_RAW });
 		else
-			decoder_read(&decoder, &(struct datagram){ { bytes, length },
-								   sender,
-								   bits & OTHER_PORT,
-								   decoder.now });
+			decoder_read(&decoder, &(struct export_datagram){ { bytes, length },
+									  sender,
+									  bits & OTHER_PORT,
+									  decoder.now });
 		take_flows(&decoder);
 		at += HEADER + length;
 	}

@@ -51,9 +51,9 @@ static const struct count_kind {
 	[COUNT_DROPPED] = { "dropped" },
 };
 
-void counts_open(struct decoder *decoder)
+void counts_open(struct flow_decoder *decoder)
 {
-	for (enum count count = 0; count < COUNTS; count++)
+	for (enum collector_count count = 0; count < COUNTS; count++)
 		decoder->counts.counters[count] = gale_counter_make(
 			decoder->account.task,
 			(gale_counter_spec){ kinds[count].name,
@@ -62,7 +62,7 @@ void counts_open(struct decoder *decoder)
 								: GALE_OF_COMPONENT });
 }
 
-static void warn(const struct decoder *decoder, enum count count)
+static void warn(const struct flow_decoder *decoder, enum collector_count count)
 {
 	gale_task *task = decoder->account.task;
 	if (count == COUNT_DROPPED)
@@ -74,16 +74,16 @@ static void warn(const struct decoder *decoder, enum count count)
 			  kinds[count].warning, kinds[count].name);
 }
 
-static void publish_exporter(struct decoder *decoder, struct exporter *exporter)
+static void publish_exporter(struct flow_decoder *decoder, struct flow_exporter *exporter)
 {
 	// Counters cannot be removed, and each is in every snapshot.
 	enum { MAX_NAMED_EXPORTERS = 256 };
-	struct counts *counts = &exporter->counts;
+	struct collector_counts *counts = &exporter->counts;
 	if (!exporter->named && decoder->named_exporters == MAX_NAMED_EXPORTERS)
 		return;
 	decoder->named_exporters += !exporter->named;
 	exporter->named = true;
-	for (enum count count = 0; count < COUNTS; count++) {
+	for (enum collector_count count = 0; count < COUNTS; count++) {
 		if (counts->values[count] == 0)
 			continue;
 		if (!counts->counters[count]) {
@@ -97,15 +97,15 @@ static void publish_exporter(struct decoder *decoder, struct exporter *exporter)
 	}
 }
 
-void counts_publish(struct decoder *decoder)
+void counts_publish(struct flow_decoder *decoder)
 {
-	struct counts *counts = &decoder->counts;
-	for (enum count count = 0; count < COUNTS; count++) {
+	struct collector_counts *counts = &decoder->counts;
+	for (enum collector_count count = 0; count < COUNTS; count++) {
 		if (counts->values[count] && !gale_counter_get(counts->counters[count]))
 			warn(decoder, count);
 		gale_counter_set(counts->counters[count], counts->values[count]);
 	}
-	for (struct exporter *exporter; (exporter = LIST_FIRST(&decoder->unpublished));) {
+	for (struct flow_exporter *exporter; (exporter = LIST_FIRST(&decoder->unpublished));) {
 		LIST_REMOVE(exporter, unpublished_link);
 		exporter->unpublished = false;
 		publish_exporter(decoder, exporter);

@@ -4,7 +4,7 @@
 
 #include <gale/counter.h>
 
-enum count {
+enum collector_count {
 	COUNT_DATAGRAMS, // as the result of a decoder: nothing was wrong
 	COUNT_RECORDS,
 	COUNT_PACKETS,
@@ -36,14 +36,14 @@ enum count {
 	COUNTS
 };
 
-struct counts {
+struct collector_counts {
 	uint64_t values[COUNTS];
 	gale_counter *counters[COUNTS]; // an exporter's are made when they are first needed
 };
 
-struct decoder;
+struct flow_decoder;
 
 // Makes the counters of the whole spout, from open.
-void counts_open(struct decoder *decoder);
+void counts_open(struct flow_decoder *decoder);
 // Copies the counts to the statistics, and warns once of each kind of trouble.
-void counts_publish(struct decoder *decoder);
+void counts_publish(struct flow_decoder *decoder);

@@ -14,9 +14,10 @@
 // Most headers have whole seconds, so a correction that is off by less than this is left alone.
 #define CLOCK_JITTER (2 * GALE_SECOND)
 
-void decoder_init(struct decoder *decoder, const struct decoder_settings *settings, gale_task *task)
+void decoder_init(struct flow_decoder *decoder, const struct decoder_settings *settings,
+		  gale_task *task)
 {
-	*decoder = (struct decoder){
+	*decoder = (struct flow_decoder){
 		.settings = settings,
 		.account = { task },
 		.details = true,
@@ -29,12 +30,12 @@ void decoder_init(struct decoder *decoder, const struct decoder_settings *settin
 		.retried = STAILQ_HEAD_INITIALIZER(decoder->retried),
 	};
 	decoder->exporters =
-		gale_table_new_on(&decoder->account, sizeof(gale_ip), sizeof(struct exporter));
+		gale_table_new_on(&decoder->account, sizeof(gale_ip), sizeof(struct flow_exporter));
 	decoder->sessions = gale_table_new_on(&decoder->account, sizeof(struct session_key),
-					      sizeof(struct session));
+					      sizeof(struct export_session));
 }
 
-void decoder_free(struct decoder *decoder)
+void decoder_free(struct flow_decoder *decoder)
 {
 	for (struct waiting_set *set; (set = STAILQ_FIRST(&decoder->retried)); free(set))
 		STAILQ_REMOVE_HEAD(&decoder->retried, link);
@@ -48,17 +49,17 @@ void decoder_free(struct decoder *decoder)
 	free(decoder->flows);
 }
 
-struct flow *decoder_room(struct decoder *decoder, size_t count)
+struct flow_row *decoder_room(struct flow_decoder *decoder, size_t count)
 {
 	if (decoder->flow_capacity - decoder->flow_count <= count) {
 		decoder->flow_capacity = 2 * (decoder->flow_count + count + 1);
-		decoder->flows =
-			gale_resize(decoder->flows, decoder->flow_capacity, sizeof(struct flow));
+		decoder->flows = gale_resize(decoder->flows, decoder->flow_capacity,
+					     sizeof(struct flow_row));
 	}
 	return &decoder->flows[decoder->flow_count];
 }
 
-void decoder_report_loss(const struct decoder *decoder, int64_t from, int64_t to)
+void decoder_report_loss(const struct flow_decoder *decoder, int64_t from, int64_t to)
 {
 	// What was lost would have counted in a window that is still open.
 	from = MAX(MAX(from, decoder->watermark), 0);
@@ -68,8 +69,8 @@ void decoder_report_loss(const struct decoder *decoder, int64_t from, int64_t to
 				   to - to % LOSS_STEP + LOSS_STEP);
 }
 
-static void add(struct decoder *decoder, struct exporter *exporter, const gale_ip *cause,
-		enum count count, uint64_t amount)
+static void add(struct flow_decoder *decoder, struct flow_exporter *exporter, const gale_ip *cause,
+		enum collector_count count, uint64_t amount)
 {
 	if (decoder->counts.values[count] == 0)
 		decoder->first_causes[count] = *cause;
@@ -83,13 +84,14 @@ static void add(struct decoder *decoder, struct exporter *exporter, const gale_i
 }
 
 // Lost records are taken to be no older than the oldest that has arrived.
-static void report_missed(const struct decoder *decoder, int64_t delay, int64_t from, int64_t to)
+static void report_missed(const struct flow_decoder *decoder, int64_t delay, int64_t from,
+			  int64_t to)
 {
 	decoder_report_loss(decoder, from - (delay < 0 ? decoder->settings->lateness : delay), to);
 }
 
-void decoder_count(struct decoder *decoder, struct exporter *exporter, enum count count,
-		   uint64_t amount, int64_t since)
+void decoder_count(struct flow_decoder *decoder, struct flow_exporter *exporter,
+		   enum collector_count count, uint64_t amount, int64_t since)
 {
 	add(decoder, exporter, &exporter->address, count, amount);
 	if (count >= COUNT_TRUNCATED)
@@ -97,22 +99,23 @@ void decoder_count(struct decoder *decoder, struct exporter *exporter, enum coun
 }
 
 // Junk from a stranger is no loss.
-void decoder_count_sender(struct decoder *decoder, const gale_ip *sender, enum count count)
+void decoder_count_sender(struct flow_decoder *decoder, const gale_ip *sender,
+			  enum collector_count count)
 {
-	struct exporter *exporter = exporter_find(decoder, sender);
+	struct flow_exporter *exporter = exporter_find(decoder, sender);
 	add(decoder, exporter, sender, count, 1);
 	if (exporter ? count >= COUNT_TRUNCATED : count >= COUNT_TOO_MANY_EXPORTERS)
 		report_missed(decoder, exporter ? exporter->delay : decoder->delay, decoder->now,
 			      decoder->now);
 }
 
-void decoder_count_drops(struct decoder *decoder, uint64_t datagrams, int64_t from, int64_t to)
+void decoder_count_drops(struct flow_decoder *decoder, uint64_t datagrams, int64_t from, int64_t to)
 {
 	decoder->counts.values[COUNT_DROPPED] += datagrams;
 	report_missed(decoder, decoder->delay, from, to);
 }
 
-bool flow_scale(struct decoder *decoder, struct exporter *exporter, struct flow *flow,
+bool flow_scale(struct flow_decoder *decoder, struct flow_exporter *exporter, struct flow_row *flow,
 		struct sampling_rate rate)
 {
 	__extension__ typedef unsigned __int128 wide;
@@ -134,12 +137,12 @@ bool flow_scale(struct decoder *decoder, struct exporter *exporter, struct flow 
 	return false;
 }
 
-void decoder_note_flows(struct decoder *decoder, const struct message *message, size_t count,
-			const struct flow_summary *summary)
+void decoder_note_flows(struct flow_decoder *decoder, const struct export_message *message,
+			size_t count, const struct flow_summary *summary)
 {
 	if (count == 0)
 		return;
-	struct exporter *exporter = message->session->exporter;
+	struct flow_exporter *exporter = message->session->exporter;
 	const gale_ip *address = &exporter->address;
 	add(decoder, exporter, address, COUNT_RECORDS, count);
 	add(decoder, exporter, address, COUNT_PACKETS, summary->packets);
@@ -158,10 +161,10 @@ void decoder_note_flows(struct decoder *decoder, const struct message *message, 
 	decoder->span.overdue = summary->overdue || (!alone && decoder->span.overdue);
 }
 
-bool message_begin(struct decoder *decoder, struct message *message, struct session_key key,
-		   struct message_times times)
+bool message_begin(struct flow_decoder *decoder, struct export_message *message,
+		   struct session_key key, struct message_times times)
 {
-	struct session *session = session_for(decoder, key);
+	struct export_session *session = session_for(decoder, key);
 	if (!session)
 		return false;
 	add(decoder, session->exporter, &key.exporter, COUNT_DATAGRAMS, 1);
@@ -172,7 +175,7 @@ bool message_begin(struct decoder *decoder, struct message *message, struct sess
 	if (*correction)
 		add(decoder, session->exporter, &key.exporter, COUNT_WRONG_CLOCK, 1);
 	times.correction = *correction;
-	*message = (struct message){
+	*message = (struct export_message){
 		.session = session,
 		.times = times,
 		.sequence = { .uptime = times.uptime,
@@ -182,9 +185,9 @@ bool message_begin(struct decoder *decoder, struct message *message, struct sess
 	return true;
 }
 
-void message_end(struct decoder *decoder, struct message *message)
+void message_end(struct flow_decoder *decoder, struct export_message *message)
 {
-	struct session *session = message->session;
+	struct export_session *session = message->session;
 	const enum sequence_event event = sequence_see(&session->kept.sequence, &message->sequence);
 	if (event != SEQUENCE_IN_ORDER)
 		add(decoder, session->exporter, &session->key.exporter,
@@ -203,7 +206,7 @@ bool decoder_recognises(gale_bytes bytes)
 	       gale_load_be32(bytes.data) == SFLOW_VERSION;
 }
 
-static bool is_allowed(const struct decoder *decoder, const gale_ip *sender)
+static bool is_allowed(const struct flow_decoder *decoder, const gale_ip *sender)
 {
 	uint32_t found = 0;
 	if (decoder->settings->allowed)
@@ -211,13 +214,13 @@ static bool is_allowed(const struct decoder *decoder, const gale_ip *sender)
 	return found != GALE_NO_PREFIX;
 }
 
-void decoder_read(struct decoder *decoder, const struct datagram *datagram)
+void decoder_read(struct flow_decoder *decoder, const struct export_datagram *datagram)
 {
-	const enum count fault = !is_allowed(decoder, &datagram->sender) ? COUNT_NOT_ALLOWED
-				 : !decoder_recognises(datagram->bytes)  ? COUNT_UNKNOWN_VERSION
-				 : gale_load_be16(datagram->bytes.data) == SFLOW
-					 ? sflow_read(decoder, datagram)
-					 : netflow_read(decoder, datagram);
+	const enum collector_count fault =
+		!is_allowed(decoder, &datagram->sender)         ? COUNT_NOT_ALLOWED
+		: !decoder_recognises(datagram->bytes)          ? COUNT_UNKNOWN_VERSION
+		: gale_load_be16(datagram->bytes.data) == SFLOW ? sflow_read(decoder, datagram)
+								: netflow_read(decoder, datagram);
 	if (fault != COUNT_DATAGRAMS)
 		decoder_count_sender(decoder, &datagram->sender, fault);
 }

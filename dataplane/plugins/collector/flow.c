@@ -2,7 +2,7 @@
 // The fields of the `collector` spout, and their values for a sampled packet.
 #include "flow.h"
 
-#define FIELD(member, text, ...) GALE_FIELD(struct flow, member, .help = (text), __VA_ARGS__)
+#define FIELD(member, text, ...) GALE_FIELD(struct flow_row, member, .help = (text), __VA_ARGS__)
 
 const gale_field flow_fields[] = {
 	FIELD(src, "source address"),
@@ -42,15 +42,15 @@ bool flow_wants_details(const gale_schema *schema)
 	for (const gale_field *field = schema->fields; field < schema->fields + schema->count;
 	     field++) {
 		const uint32_t at = field->offset;
-		if (!field->unused &&
-		    (at >= offsetof(struct flow, egress) ||
-		     (at > offsetof(struct flow, proto) && at < offsetof(struct flow, time))))
+		if (!field->unused && (at >= offsetof(struct flow_row, egress) ||
+				       (at > offsetof(struct flow_row, proto) &&
+					at < offsetof(struct flow_row, time))))
 			return true;
 	}
 	return false;
 }
 
-bool flow_read_frame(struct flow *flow, const gale_frame *frame)
+bool flow_read_frame(struct flow_row *flow, const gale_frame *frame)
 {
 	enum { TCP_FLAGS_AT = 13, IPV4_TTL_AT = 8, IPV6_HOPS_AT = 7 };
 	gale_packet packet;

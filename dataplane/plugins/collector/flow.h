@@ -7,7 +7,7 @@
 
 #include <gale/packet.h>
 
-struct flow {
+struct flow_row {
 	gale_ip src, dst;
 	uint16_t sport, dport;
 	uint8_t proto, tcp_flags, ttl, dscp;
@@ -25,7 +25,7 @@ struct flow {
 	gale_mac src_mac, dst_mac;
 };
 
-enum { FLOW_CORE = offsetof(struct flow, exporter) };
+enum { FLOW_CORE = offsetof(struct flow_row, exporter) };
 
 extern const gale_field flow_fields[30];
 
@@ -35,7 +35,7 @@ bool flow_wants_details(const gale_schema *schema);
 
 // Sets the fields that a packet's headers give, and counts it as one packet of its IP length.
 // Returns false if the frame has no IP packet.
-bool flow_read_frame(struct flow *flow, const gale_frame *frame);
+bool flow_read_frame(struct flow_row *flow, const gale_frame *frame);
 
 // The time that some flows cover, and whether any began before the watermark.
 struct flow_span {
@@ -52,7 +52,8 @@ struct flow_summary {
 #define FLOW_SUMMARY_EMPTY ((struct flow_summary){ .first = INT64_MAX, .last = INT64_MIN })
 
 // Completes a flow that has its times and its scaled counts.
-static inline void flow_admit(struct flow *flow, int64_t watermark, struct flow_summary *summary)
+static inline void flow_admit(struct flow_row *flow, int64_t watermark,
+			      struct flow_summary *summary)
 {
 	flow->time.ns = MAX(flow->first.ns, watermark);
 	flow->records = 1;
@@ -64,7 +65,7 @@ static inline void flow_admit(struct flow *flow, int64_t watermark, struct flow_
 }
 
 // Exporters put ICMP's type and code where the ports would be. Rows have them as packets do.
-static inline void flow_settle_ports(struct flow *flow, uint16_t type_and_code)
+static inline void flow_settle_ports(struct flow_row *flow, uint16_t type_and_code)
 {
 	const bool icmp = flow->proto == IPPROTO_ICMP || flow->proto == IPPROTO_ICMPV6;
 	flow->icmp_type = icmp ? type_and_code >> 8 : 0;

@@ -34,7 +34,7 @@ union socket_name {
 	struct sockaddr_in6 v6;
 };
 
-struct listener {
+struct udp_listener {
 	gale_task *task;
 	gale_feed *feed;
 	int fd;
@@ -52,7 +52,7 @@ struct listener {
 	char tails[BURST][TAIL_SIZE];
 };
 
-static void describe_sender(const union socket_name *name, struct datagram *datagram)
+static void describe_sender(const union socket_name *name, struct export_datagram *datagram)
 {
 	const bool ipv4 = name->any.sa_family == AF_INET;
 	datagram->sender = ipv4 ? gale_ip4(&name->v4.sin_addr)
@@ -70,7 +70,7 @@ static int64_t arrival_of(const struct msghdr *header)
 
 // Reads into the parcel's next slots, and notes where each datagram begins. Returns false once the
 // socket is empty.
-static bool receive(struct listener *listener, gale_parcel *parcel, size_t *offsets)
+static bool receive(struct udp_listener *listener, gale_parcel *parcel, size_t *offsets)
 {
 	struct arrivals *arrivals = parcel->owner;
 	for (unsigned i = 0; i < BURST; i++) {
@@ -92,7 +92,7 @@ static bool receive(struct listener *listener, gale_parcel *parcel, size_t *offs
 	if (count < 0 && errno != EAGAIN)
 		gale_warn(listener->task, "cannot receive: %s", strerror(errno));
 	for (int i = 0; i < count; i++) {
-		struct datagram *datagram = &arrivals->datagrams[arrivals->count++];
+		struct export_datagram *datagram = &arrivals->datagrams[arrivals->count++];
 		const size_t size = datagram->bytes.size = listener->headers[i].msg_len;
 		describe_sender(&listener->receipts[i].sender, datagram);
 		datagram->arrival = arrival_of(&listener->headers[i].msg_hdr);
@@ -109,7 +109,7 @@ static bool receive(struct listener *listener, gale_parcel *parcel, size_t *offs
 	return count == BURST;
 }
 
-static void count_drops(struct listener *listener, struct arrivals *arrivals)
+static void count_drops(struct udp_listener *listener, struct arrivals *arrivals)
 {
 	uint32_t memory[SK_MEMINFO_VARS] = { [SK_MEMINFO_DROPS] = listener->drops };
 	getsockopt(listener->fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){ sizeof memory });
@@ -120,7 +120,7 @@ static void count_drops(struct listener *listener, struct arrivals *arrivals)
 }
 
 // Returns true if the socket may have more.
-static bool fill(struct listener *listener, gale_parcel *parcel)
+static bool fill(struct udp_listener *listener, gale_parcel *parcel)
 {
 	struct arrivals *arrivals = parcel->owner =
 		parcel->owner ?: gale_alloc(1, sizeof *arrivals);
@@ -140,7 +140,7 @@ static bool fill(struct listener *listener, gale_parcel *parcel)
 
 static void run(gale_feed *feed, void *argument)
 {
-	struct listener *listener = argument;
+	struct udp_listener *listener = argument;
 	int64_t stop_time = INT64_MAX;
 	for (gale_parcel *parcel; (parcel = gale_feed_acquire(feed));) {
 		if (stop_time == INT64_MAX && gale_stop_requested(listener->task))
@@ -171,7 +171,7 @@ static int64_t set_buffer(int fd, int64_t wanted)
 }
 
 // Returns NULL, or why it failed.
-static const char *bind_socket(struct listener *listener, const gale_address *address,
+static const char *bind_socket(struct udp_listener *listener, const gale_address *address,
 			       int64_t buffer)
 {
 	gale_endpoint endpoint;
@@ -192,16 +192,16 @@ static const char *bind_socket(struct listener *listener, const gale_address *ad
 	    bind(fd, &endpoint.any, endpoint.size) != 0 ||
 	    getsockname(fd, &name.any, &(socklen_t){ sizeof name }) != 0)
 		return strerror(errno);
-	struct datagram own;
+	struct export_datagram own;
 	describe_sender(&name, &own);
 	gale_note(listener->task, "listening", gale_ip_is4(&own.sender) ? "%s:%hu" : "[%s]:%hu",
 		  gale_show(GALE_IP, &own.sender).text, own.port);
 	return NULL;
 }
 
-struct listener *listener_open(gale_task *task, const gale_address *address, int64_t buffer)
+struct udp_listener *listener_open(gale_task *task, const gale_address *address, int64_t buffer)
 {
-	struct listener *listener = gale_alloc(1, sizeof *listener);
+	struct udp_listener *listener = gale_alloc(1, sizeof *listener);
 	listener->task = task;
 	listener->fd = -1;
 	listener->drops_time = gale_now().ns;
@@ -218,7 +218,7 @@ struct listener *listener_open(gale_task *task, const gale_address *address, int
 	return NULL;
 }
 
-void listener_close(struct listener *listener)
+void listener_close(struct udp_listener *listener)
 {
 	if (!listener)
 		return;
@@ -228,7 +228,7 @@ void listener_close(struct listener *listener)
 	free(listener);
 }
 
-gale_feed *listener_feed(const struct listener *listener)
+gale_feed *listener_feed(const struct udp_listener *listener)
 {
 	return listener->feed;
 }

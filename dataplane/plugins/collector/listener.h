@@ -17,12 +17,12 @@ struct arrivals {
 	uint32_t dropped; // by the socket, between the next two times
 	int64_t dropped_from, dropped_to;
 	unsigned count;
-	struct datagram datagrams[PARCEL_DATAGRAMS];
+	struct export_datagram datagrams[PARCEL_DATAGRAMS];
 };
 
-struct listener;
+struct udp_listener;
 
 // Binds the socket and starts the thread. NULL after gale_abort.
-struct listener *listener_open(gale_task *task, const gale_address *address, int64_t buffer);
-void listener_close(struct listener *listener); // accepts NULL
-gale_feed *listener_feed(const struct listener *listener);
+struct udp_listener *listener_open(gale_task *task, const gale_address *address, int64_t buffer);
+void listener_close(struct udp_listener *listener); // accepts NULL
+gale_feed *listener_feed(const struct udp_listener *listener);

@@ -14,7 +14,7 @@ enum {
 enum { V9_TEMPLATE_SET = 0, IPFIX_TEMPLATE_SET = 2 };
 
 // A record of version 5 is read as if it had this template.
-struct template *netflow_v5_template(void)
+struct flow_template *netflow_v5_template(void)
 {
 	enum { PADDING = 210 };
 	static const uint8_t fields[][2] = {
@@ -28,7 +28,7 @@ struct template *netflow_v5_template(void)
 		words[2 + 2 * i] = htons(fields[i][0]);
 		words[3 + 2 * i] = htons(fields[i][1]);
 	}
-	struct template *template;
+	struct flow_template *template;
 	template_compile((gale_bytes){ (const uint8_t *)words, sizeof words }, false, false,
 			 &template);
 	return template;
@@ -39,11 +39,11 @@ static gale_bytes after(gale_bytes bytes, size_t size)
 	return (gale_bytes){ bytes.data + size, bytes.size - size };
 }
 
-static void read_templates(struct decoder *decoder, struct session *session, gale_bytes set,
-			   bool options)
+static void read_templates(struct flow_decoder *decoder, struct export_session *session,
+			   gale_bytes set, bool options)
 {
 	for (size_t size; set.size >= SET_HEADER_SIZE; set = after(set, size)) {
-		struct template *template;
+		struct flow_template *template;
 		size = template_compile(set, session->key.version == IPFIX, options, &template);
 		if (size == 0) {
 			decoder_count(decoder, session->exporter, COUNT_BAD_TEMPLATE, 1,
@@ -56,8 +56,8 @@ static void read_templates(struct decoder *decoder, struct session *session, gal
 }
 
 // Counts the records of a set, and learns from them if they are options.
-static unsigned read_without_flows(struct decoder *decoder, struct session *session,
-				   const struct template *template, gale_bytes set)
+static unsigned read_without_flows(struct flow_decoder *decoder, struct export_session *session,
+				   const struct flow_template *template, gale_bytes set)
 {
 	if (!template->options && !template->variable)
 		return set.size / template->least_size;
@@ -78,11 +78,11 @@ static int64_t rounded_up(int64_t time)
 	return time - time % GALE_SECOND + GALE_SECOND;
 }
 
-void netflow_read_data(struct decoder *decoder, struct message *message, uint16_t template_id,
-		       gale_bytes set)
+void netflow_read_data(struct flow_decoder *decoder, struct export_message *message,
+		       uint16_t template_id, gale_bytes set)
 {
-	struct session *session = message->session;
-	const struct template *template = session_template(session, template_id);
+	struct export_session *session = message->session;
+	const struct flow_template *template = session_template(session, template_id);
 	const int64_t deadline = message->times.arrival + decoder->settings->wait;
 	const bool expired = decoder->ending || decoder->now >= deadline;
 	if (!template) {
@@ -127,7 +127,7 @@ static bool sets_fit(gale_bytes sets)
 	return true;
 }
 
-static void read_sets(struct decoder *decoder, struct message *message, gale_bytes sets)
+static void read_sets(struct flow_decoder *decoder, struct export_message *message, gale_bytes sets)
 {
 	const unsigned templates = message->sequence.ipfix ? IPFIX_TEMPLATE_SET : V9_TEMPLATE_SET;
 	for (size_t size; has_set(sets); sets = after(sets, size)) {
@@ -179,8 +179,9 @@ static bool read_header(gale_bytes bytes, uint16_t version, struct netflow_heade
 }
 
 // Takes one message off the start of `rest`.
-static enum count read_message(struct decoder *decoder, const struct datagram *datagram,
-			       uint16_t version, gale_bytes *rest)
+static enum collector_count read_message(struct flow_decoder *decoder,
+					 const struct export_datagram *datagram, uint16_t version,
+					 gale_bytes *rest)
 {
 	struct netflow_header header = { .times.arrival = datagram->arrival };
 	if (!read_header(*rest, version, &header))
@@ -188,7 +189,7 @@ static enum count read_message(struct decoder *decoder, const struct datagram *d
 	const gale_bytes body = after((gale_bytes){ rest->data, header.message_size }, header.size);
 	if (version != NETFLOW_V5 && !sets_fit(body))
 		return COUNT_BAD_SET;
-	struct message message;
+	struct export_message message;
 	if (!message_begin(decoder, &message,
 			   (struct session_key){ datagram->sender, header.domain, datagram->port,
 						 version },
@@ -212,11 +213,12 @@ static enum count read_message(struct decoder *decoder, const struct datagram *d
 	return COUNT_DATAGRAMS;
 }
 
-enum count netflow_read(struct decoder *decoder, const struct datagram *datagram)
+enum collector_count netflow_read(struct flow_decoder *decoder,
+				  const struct export_datagram *datagram)
 {
 	gale_bytes rest = datagram->bytes;
 	const uint16_t version = gale_load_be16(rest.data);
-	enum count fault;
+	enum collector_count fault;
 	do
 		fault = read_message(decoder, datagram, version, &rest);
 	while (fault == COUNT_DATAGRAMS && rest.size >= IPFIX_HEADER_SIZE &&

@@ -10,17 +10,19 @@
 #define FRAGMENT_LIFE (5 * GALE_SECOND)
 
 // A capture may hold any other traffic too, so what does not look like an export is no fault.
-static void read_udp(struct decoder *decoder, const gale_ip *sender, gale_bytes udp, size_t size)
+static void read_udp(struct flow_decoder *decoder, const gale_ip *sender, gale_bytes udp,
+		     size_t size)
 {
 	const size_t header = sizeof(struct udphdr);
 	if (udp.size < header)
 		return;
 	const size_t length = gale_load_be16(udp.data + offsetof(struct udphdr, len));
 	size = length >= header ? length : size;
-	const struct datagram datagram = { { udp.data + header, MIN(size, udp.size) - header },
-					   *sender,
-					   gale_load_be16(udp.data),
-					   decoder->now };
+	const struct export_datagram datagram = { { udp.data + header,
+						    MIN(size, udp.size) - header },
+						  *sender,
+						  gale_load_be16(udp.data),
+						  decoder->now };
 	if (!decoder_recognises(datagram.bytes))
 		return;
 	if (udp.size < size)
@@ -29,14 +31,14 @@ static void read_udp(struct decoder *decoder, const gale_ip *sender, gale_bytes 
 		decoder_read(decoder, &datagram);
 }
 
-static void remove_partial(struct reassembly *reassembly, unsigned index)
+static void remove_partial(struct udp_reassembly *reassembly, unsigned index)
 {
 	free(reassembly->partials[index]);
 	memmove(reassembly->partials + index, reassembly->partials + index + 1,
 		(--reassembly->count - index) * sizeof(struct partial_datagram *));
 }
 
-static void give_up_oldest(struct reassembly *reassembly, struct decoder *decoder)
+static void give_up_oldest(struct udp_reassembly *reassembly, struct flow_decoder *decoder)
 {
 	const struct partial_datagram *oldest = reassembly->partials[0];
 	const gale_bytes start = { oldest->bytes + sizeof(struct udphdr), FRAGMENT_UNIT };
@@ -46,7 +48,7 @@ static void give_up_oldest(struct reassembly *reassembly, struct decoder *decode
 	remove_partial(reassembly, 0);
 }
 
-static unsigned index_for(struct reassembly *reassembly, struct decoder *decoder,
+static unsigned index_for(struct udp_reassembly *reassembly, struct flow_decoder *decoder,
 			  const gale_packet *packet)
 {
 	for (unsigned i = reassembly->count; i--;) {
@@ -67,7 +69,7 @@ static unsigned index_for(struct reassembly *reassembly, struct decoder *decoder
 	return reassembly->count++;
 }
 
-static void add_fragment(struct reassembly *reassembly, struct decoder *decoder,
+static void add_fragment(struct udp_reassembly *reassembly, struct flow_decoder *decoder,
 			 const gale_packet *packet, gale_bytes bytes, size_t size)
 {
 	const size_t from = packet->fragment_offset, to = from + bytes.size;
@@ -91,7 +93,7 @@ static void add_fragment(struct reassembly *reassembly, struct decoder *decoder,
 	remove_partial(reassembly, index);
 }
 
-void reassembly_read(struct reassembly *reassembly, struct decoder *decoder,
+void reassembly_read(struct udp_reassembly *reassembly, struct flow_decoder *decoder,
 		     const gale_frame *frame)
 {
 	while (reassembly->count && decoder->now - reassembly->partials[0]->began > FRAGMENT_LIFE)
@@ -108,7 +110,7 @@ void reassembly_read(struct reassembly *reassembly, struct decoder *decoder,
 		add_fragment(reassembly, decoder, &packet, udp, size);
 }
 
-void reassembly_clear(struct reassembly *reassembly, struct decoder *decoder)
+void reassembly_clear(struct udp_reassembly *reassembly, struct flow_decoder *decoder)
 {
 	while (reassembly->count)
 		give_up_oldest(reassembly, decoder);

@@ -17,13 +17,13 @@ struct partial_datagram {
 	uint8_t bytes[DATAGRAM_ROOM]; // from the UDP header on
 };
 
-struct reassembly {
+struct udp_reassembly {
 	struct partial_datagram *partials[REASSEMBLY_SLOTS]; // oldest first
 	unsigned count;
 };
 
 // Gives the decoder the export that this frame holds or completes, if there is one.
-void reassembly_read(struct reassembly *reassembly, struct decoder *decoder,
+void reassembly_read(struct udp_reassembly *reassembly, struct flow_decoder *decoder,
 		     const gale_frame *frame);
 // Frees what is incomplete. With a decoder, it also counts that as lost.
-void reassembly_clear(struct reassembly *reassembly, struct decoder *decoder);
+void reassembly_clear(struct udp_reassembly *reassembly, struct flow_decoder *decoder);

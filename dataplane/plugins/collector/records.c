@@ -11,8 +11,8 @@
 
 // What all records of a set share.
 struct set_context {
-	const struct message *message;
-	struct exporter *exporter;
+	const struct export_message *message;
+	struct flow_exporter *exporter;
 	struct message_times times;
 	int64_t latest; // a record that ends later than this has wrong stamps
 	bool ipfix;
@@ -38,10 +38,10 @@ static uint32_t uptime_at_export(const struct set_context *set, const struct rec
 
 // Returns a time by the exporter's clock.
 static int64_t time_of(const struct set_context *set, const struct record_reader *reader,
-		       enum slot slot)
+		       enum template_slot slot)
 {
 	const uint64_t value = record_number(reader, slot);
-	const enum form form = reader->template->forms[slot];
+	const enum value_form form = reader->template->forms[slot];
 	if (form == FORM_MILLISECONDS && value)
 		return (int64_t)MIN(value, LATEST_MS) * GALE_MILLISECOND;
 	if (form == FORM_UPTIME)
@@ -74,7 +74,7 @@ static void complete_times(const struct set_context *set, const struct record_re
 }
 
 static void read_times(const struct set_context *set, const struct record_reader *reader,
-		       struct flow *flow)
+		       struct flow_row *flow)
 {
 	int64_t first = time_of(set, reader, SLOT_FIRST), last = time_of(set, reader, SLOT_LAST);
 	if (first == NO_TIME || last == NO_TIME)
@@ -85,8 +85,8 @@ static void read_times(const struct set_context *set, const struct record_reader
 	flow->last.ns = MAX(last + correction, 0);
 }
 
-static gale_ip address_of(const struct record_reader *reader, bool ipv4, enum slot slot4,
-			  enum slot slot6)
+static gale_ip address_of(const struct record_reader *reader, bool ipv4, enum template_slot slot4,
+			  enum template_slot slot6)
 {
 	if (ipv4)
 		return gale_ip4(&(uint32_t){ htonl(record_number(reader, slot4)) });
@@ -106,7 +106,7 @@ static bool is_ipv4(const struct record_reader *reader)
 						 record_number(reader, SLOT_DST4)));
 }
 
-static uint16_t icmp_of(const struct record_reader *reader, const struct flow *flow)
+static uint16_t icmp_of(const struct record_reader *reader, const struct flow_row *flow)
 {
 	return record_number(reader, SLOT_ICMP4) | record_number(reader, SLOT_ICMP6) |
 			       record_number(reader, SLOT_ICMP_TYPE) << 8 |
@@ -114,14 +114,14 @@ static uint16_t icmp_of(const struct record_reader *reader, const struct flow *f
 		       ?: flow->dport ?: flow->sport;
 }
 
-static gale_mac mac_of(const struct record_reader *reader, enum slot slot)
+static gale_mac mac_of(const struct record_reader *reader, enum template_slot slot)
 {
 	return record_has(reader, slot) ? GALE_LOAD(gale_mac, record_bytes(reader, slot).data)
 					: (gale_mac){ 0 };
 }
 
 static void read_details(const struct set_context *set, const struct record_reader *reader,
-			 struct flow *flow)
+			 struct flow_row *flow)
 {
 	flow->tcp_flags = flow->proto == IPPROTO_TCP ? record_number(reader, SLOT_TCP_FLAGS) : 0;
 	flow->ttl = record_number(reader, SLOT_TTL);
@@ -146,7 +146,7 @@ static void read_details(const struct set_context *set, const struct record_read
 }
 
 static void read_flow(const struct set_context *set, const struct record_reader *reader,
-		      struct flow *flow)
+		      struct flow_row *flow)
 {
 	const bool ipv4 = is_ipv4(reader);
 	flow->src = address_of(reader, ipv4, SLOT_SRC4, SLOT_SRC6);
@@ -163,7 +163,7 @@ static void read_flow(const struct set_context *set, const struct record_reader 
 
 static struct sampling_rate rate_of(struct set_context *set, const struct record_reader *reader)
 {
-	const struct message *message = set->message;
+	const struct export_message *message = set->message;
 	struct sampling_rate rate =
 		reader->template->has_rate ? sampling_in_record(reader) : message->rate;
 	if (!rate.size && set->exporter->rate_count)
@@ -175,7 +175,7 @@ static struct sampling_rate rate_of(struct set_context *set, const struct record
 }
 
 // For a record that holds the start of a sampled packet (PSAMP). Its own counts take precedence.
-static bool read_packet(const struct record_reader *reader, struct flow *flow)
+static bool read_packet(const struct record_reader *reader, struct flow_row *flow)
 {
 	const bool ethernet = record_has(reader, SLOT_FRAME);
 	const gale_bytes bytes = record_bytes(reader, ethernet ? SLOT_FRAME : SLOT_IP_HEADER);
@@ -199,7 +199,7 @@ static bool read_packet(const struct record_reader *reader, struct flow *flow)
 		(b) = swapped;                                                                     \
 	} while (0)
 
-static void turn_around(struct flow *flow, const struct record_reader *reader)
+static void turn_around(struct flow_row *flow, const struct record_reader *reader)
 {
 	SWAP(flow->src, flow->dst);
 	SWAP(flow->sport, flow->dport);
@@ -212,11 +212,11 @@ static void turn_around(struct flow *flow, const struct record_reader *reader)
 }
 
 // The general path, which also takes packets, running totals and biflows.
-static void read_any_record(struct decoder *decoder, struct set_context *set,
+static void read_any_record(struct flow_decoder *decoder, struct set_context *set,
 			    const struct record_reader *reader)
 {
-	const struct template *template = reader->template;
-	struct flow flow = { 0 };
+	const struct flow_template *template = reader->template;
+	struct flow_row flow = { 0 };
 	read_flow(set, reader, &flow);
 	const bool has_addresses = record_has(reader, SLOT_SRC4) || record_has(reader, SLOT_SRC6);
 	if (template->has_packet && !has_addresses ? !read_packet(reader, &flow)
@@ -252,18 +252,18 @@ static void read_any_record(struct decoder *decoder, struct set_context *set,
 
 // The hot loop, for a common template. It leaves to the general path each record whose times or
 // counts need care, by stopping before it.
-GALE_ALWAYS_INLINE void read_common(struct decoder *decoder, struct set_context *set,
+GALE_ALWAYS_INLINE void read_common(struct flow_decoder *decoder, struct set_context *set,
 				    struct record_reader *reader, bool ipv4)
 {
-	const struct column src = record_column(reader, SLOT_SRC4),
-			    dst = record_column(reader, SLOT_DST4),
-			    sport = record_column(reader, SLOT_SPORT),
-			    dport = record_column(reader, SLOT_DPORT),
-			    proto = record_column(reader, SLOT_PROTO),
-			    bytes = record_column(reader, SLOT_BYTES),
-			    packets = record_column(reader, SLOT_PACKETS),
-			    first = record_column(reader, SLOT_FIRST),
-			    last = record_column(reader, SLOT_LAST);
+	const struct number_column src = record_column(reader, SLOT_SRC4),
+				   dst = record_column(reader, SLOT_DST4),
+				   sport = record_column(reader, SLOT_SPORT),
+				   dport = record_column(reader, SLOT_DPORT),
+				   proto = record_column(reader, SLOT_PROTO),
+				   bytes = record_column(reader, SLOT_BYTES),
+				   packets = record_column(reader, SLOT_PACKETS),
+				   first = record_column(reader, SLOT_FIRST),
+				   last = record_column(reader, SLOT_LAST);
 	const size_t size = reader->template->least_size;
 	const size_t src6 = reader->places[SLOT_SRC6].end - sizeof(gale_ip),
 		     dst6 = reader->places[SLOT_DST6].end - sizeof(gale_ip);
@@ -278,7 +278,7 @@ GALE_ALWAYS_INLINE void read_common(struct decoder *decoder, struct set_context 
 	const bool details = decoder->details;
 	const gale_ip base = gale_ip4(&(uint32_t){ 0 });
 
-	struct flow *restrict flow = decoder_room(decoder, (reader->end - reader->next) / size);
+	struct flow_row *restrict flow = decoder_room(decoder, (reader->end - reader->next) / size);
 	struct flow_summary summary = set->summary;
 	const uint8_t *record = reader->next;
 	for (const uint8_t *const end = reader->end - size; record <= end; record += size, flow++) {
@@ -326,7 +326,7 @@ GALE_ALWAYS_INLINE void read_common(struct decoder *decoder, struct set_context 
 }
 
 // Returns how many records it took.
-static size_t read_common_records(struct decoder *decoder, struct set_context *set,
+static size_t read_common_records(struct flow_decoder *decoder, struct set_context *set,
 				  struct record_reader *reader)
 {
 	const size_t before = decoder->flow_count;
@@ -346,10 +346,10 @@ static bool is_common(const struct set_context *set, const struct record_reader 
 	       (knows_uptime || reader->template->forms[SLOT_FIRST] != FORM_UPTIME);
 }
 
-unsigned records_read_flows(struct decoder *decoder, const struct message *message,
-			    const struct template *template, gale_bytes bytes)
+unsigned records_read_flows(struct flow_decoder *decoder, const struct export_message *message,
+			    const struct flow_template *template, gale_bytes bytes)
 {
-	struct session *session = message->session;
+	struct export_session *session = message->session;
 	const struct message_times times = message->times;
 	struct set_context set = {
 		.message = message,

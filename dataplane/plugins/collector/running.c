@@ -9,7 +9,7 @@
 #define GENERATION_LENGTH (3600 * GALE_SECOND)
 enum { GENERATION_FLOWS = 1 << 20 };
 
-gale_table *running_table(struct decoder *decoder, unsigned generation)
+gale_table *running_table(struct flow_decoder *decoder, unsigned generation)
 {
 	if (!decoder->running[generation])
 		decoder->running[generation] =
@@ -18,7 +18,7 @@ gale_table *running_table(struct decoder *decoder, unsigned generation)
 	return decoder->running[generation];
 }
 
-static void age(struct decoder *decoder, bool full)
+static void age(struct flow_decoder *decoder, bool full)
 {
 	if (decoder->running_retired) {
 		if (gale_table_dismantle(decoder->running_retired))
@@ -34,7 +34,7 @@ static void age(struct decoder *decoder, bool full)
 }
 
 // A generation takes at most an eighth of the budget.
-static bool is_full(struct decoder *decoder)
+static bool is_full(struct flow_decoder *decoder)
 {
 	const size_t count = gale_table_count(running_table(decoder, 0)),
 		     each = sizeof(struct running_key) + sizeof(struct running_totals);
@@ -42,11 +42,11 @@ static bool is_full(struct decoder *decoder)
 	return count >= GENERATION_FLOWS || (task && count * each >= gale_budget(task) / 8);
 }
 
-void running_subtract(struct decoder *decoder, const struct session *session,
-		      const struct record_reader *reader, struct flow *flow, uint64_t counts[4])
+void running_subtract(struct flow_decoder *decoder, const struct export_session *session,
+		      const struct record_reader *reader, struct flow_row *flow, uint64_t counts[4])
 {
 	// Without a start, the records of one flow cannot be told from those of successive flows.
-	const enum form start = reader->template->forms[SLOT_FIRST];
+	const enum value_form start = reader->template->forms[SLOT_FIRST];
 	if (start == FORM_PLAIN || start == FORM_BEFORE_EXPORT)
 		return;
 	age(decoder, is_full(decoder));

@@ -40,7 +40,7 @@ struct sampling_rate sampling_in_record(const struct record_reader *reader)
 		    : rate_of_probability(reader);
 }
 
-static struct scoped_rate scope_of(const struct session *session,
+static struct scoped_rate scope_of(const struct export_session *session,
 				   const struct record_reader *options)
 {
 	const uint64_t interface = record_number(options, SLOT_IN_INTERFACE),
@@ -58,7 +58,7 @@ static struct scoped_rate scope_of(const struct session *session,
 	return (struct scoped_rate){ SCOPE_SESSION };
 }
 
-void sampling_learn(struct decoder *decoder, struct session *session,
+void sampling_learn(struct flow_decoder *decoder, struct export_session *session,
 		    const struct record_reader *options)
 {
 	// An exporter that does not sample may say so with a rate of 0.
@@ -68,7 +68,7 @@ void sampling_learn(struct decoder *decoder, struct session *session,
 	if (!entry)
 		return;
 	const bool is_new = !entry->rate.size;
-	struct exporter *exporter = session->exporter;
+	struct flow_exporter *exporter = session->exporter;
 	entry->rate = rate.size ? rate : sampling_choose(exporter, rate);
 	exporter->has_interface_rates |= scope.scope == SCOPE_INTERFACE;
 	if (!is_new)
@@ -82,7 +82,8 @@ void sampling_learn(struct decoder *decoder, struct session *session,
 }
 
 // The rate that all the entries of a session have, if they agree.
-static const struct scoped_rate *only_rate(const struct session *session, enum rate_scope scope)
+static const struct scoped_rate *only_rate(const struct export_session *session,
+					   enum rate_scope scope)
 {
 	const struct scoped_rate *first = session->rates;
 	for (unsigned i = 0; i < session->rate_count; i++)
@@ -93,7 +94,7 @@ static const struct scoped_rate *only_rate(const struct session *session, enum r
 }
 
 // Looks among the rates of `source`, from the narrowest scope to the widest.
-static const struct scoped_rate *find_in(const struct session *source, uint32_t domain,
+static const struct scoped_rate *find_in(const struct export_session *source, uint32_t domain,
 					 const struct record_reader *reader)
 {
 	const bool names_sampler = record_has(reader, SLOT_SAMPLER);
@@ -114,10 +115,10 @@ static const struct scoped_rate *find_in(const struct session *source, uint32_t 
 	return found || in || out ? found : only_rate(source, SCOPE_INTERFACE);
 }
 
-struct sampling_rate sampling_announced(const struct message *message,
+struct sampling_rate sampling_announced(const struct export_message *message,
 					const struct record_reader *reader)
 {
-	const struct session *session = message->session, *other;
+	const struct export_session *session = message->session, *other;
 	const struct scoped_rate *found = find_in(session, session->key.domain, reader);
 	// Some routers send their options from a domain of their own. Rates that came with another
 	// stream of flows are that stream's, unless nothing else explains a sampler's id.
@@ -137,7 +138,7 @@ struct sampling_rate sampling_announced(const struct message *message,
 	return found ? found->rate : (struct sampling_rate){ 0 };
 }
 
-bool sampling_is_expected(const struct session *session, const struct record_reader *reader)
+bool sampling_is_expected(const struct export_session *session, const struct record_reader *reader)
 {
 	if (record_has(reader, SLOT_SAMPLER))
 		return record_number(reader, SLOT_SAMPLER) ||
@@ -146,18 +147,18 @@ bool sampling_is_expected(const struct session *session, const struct record_rea
 	       (!session->rate_count || session->rates[0].scope == SCOPE_SAMPLER);
 }
 
-bool sampling_may_vary(const struct session *session, const struct record_reader *reader)
+bool sampling_may_vary(const struct export_session *session, const struct record_reader *reader)
 {
-	const struct template *template = reader->template;
+	const struct flow_template *template = reader->template;
 	if (session->exporter->override_rate)
 		return false;
 	// Records usually agree in the values that choose a rate, if they have any.
-	for (enum slot slot = session->exporter->has_interface_rates ? SLOT_IN_INTERFACE
-								     : SLOT_SAMPLER;
+	for (enum template_slot slot = session->exporter->has_interface_rates ? SLOT_IN_INTERFACE
+									      : SLOT_SAMPLER;
 	     slot <= SLOT_PROBABILITY; slot++) {
 		if (!record_has(reader, slot))
 			continue;
-		const struct column column = record_column(reader, slot);
+		const struct number_column column = record_column(reader, slot);
 		for (const uint8_t *record = reader->next;
 		     reader->end - record >= template->least_size; record += template->least_size)
 			if (template->variable ||
@@ -167,11 +168,11 @@ bool sampling_may_vary(const struct session *session, const struct record_reader
 	return false;
 }
 
-int64_t sampling_awaited(const struct decoder *decoder, const struct message *message,
-			 const struct template *template, gale_bytes set)
+int64_t sampling_awaited(const struct flow_decoder *decoder, const struct export_message *message,
+			 const struct flow_template *template, gale_bytes set)
 {
-	const struct session *session = message->session;
-	const struct exporter *exporter = session->exporter;
+	const struct export_session *session = message->session;
+	const struct flow_exporter *exporter = session->exporter;
 	// Options usually follow the first templates at once, so all data waits for a moment.
 	const int64_t moment = session->kept.first_template + waiting_for_reordering(decoder);
 	const bool may_expect = !exporter->default_rate && !session->kept.waited_in_vain &&

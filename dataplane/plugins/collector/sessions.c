@@ -8,9 +8,9 @@
 // At max_exporters, one that has been silent for this long makes room for a new one.
 #define EXPORTER_SILENCE (600 * GALE_SECOND)
 
-static void session_free(struct decoder *decoder, struct session *session)
+static void session_free(struct flow_decoder *decoder, struct export_session *session)
 {
-	struct exporter *exporter = session->exporter;
+	struct flow_exporter *exporter = session->exporter;
 	waiting_forget(decoder, session);
 	for (unsigned i = 0; i < session->template_count; i++) {
 		gale_refund(&decoder->account, template_memory(session->templates[i]));
@@ -28,7 +28,7 @@ static void session_free(struct decoder *decoder, struct session *session)
 		decoder->last_session = NULL;
 }
 
-static void exporter_free(struct decoder *decoder, struct exporter *exporter)
+static void exporter_free(struct flow_decoder *decoder, struct flow_exporter *exporter)
 {
 	while (!TAILQ_EMPTY(&exporter->sessions))
 		session_free(decoder, TAILQ_FIRST(&exporter->sessions));
@@ -38,10 +38,10 @@ static void exporter_free(struct decoder *decoder, struct exporter *exporter)
 	gale_table_remove(decoder->exporters, exporter);
 }
 
-void exporters_free(struct decoder *decoder)
+void exporters_free(struct flow_decoder *decoder)
 {
 	// With a checkpoint, what waits is not lost.
-	for (struct session *session; (session = LIST_FIRST(&decoder->pending));) {
+	for (struct export_session *session; (session = LIST_FIRST(&decoder->pending));) {
 		for (struct waiting_set *set; (set = STAILQ_FIRST(&session->waiting)); free(set))
 			STAILQ_REMOVE_HEAD(&session->waiting, link);
 		session->kept.sequence.hole_count = 0;
@@ -51,7 +51,7 @@ void exporters_free(struct decoder *decoder)
 		exporter_free(decoder, TAILQ_FIRST(&decoder->by_age));
 }
 
-struct exporter *exporter_find(const struct decoder *decoder, const gale_ip *address)
+struct flow_exporter *exporter_find(const struct flow_decoder *decoder, const gale_ip *address)
 {
 	void *exporter;
 	gale_table_find(decoder->exporters, address, sizeof *address, 1, &exporter);
@@ -66,10 +66,10 @@ static uint32_t configured_rate(const struct configured_rates *rates, const gale
 	return found == GALE_NO_PREFIX ? rates->others : rates->rates[found];
 }
 
-static struct exporter *exporter_new(struct decoder *decoder, const gale_ip *address)
+static struct flow_exporter *exporter_new(struct flow_decoder *decoder, const gale_ip *address)
 {
 	if (gale_table_count(decoder->exporters) >= (size_t)decoder->settings->max_exporters) {
-		struct exporter *oldest = TAILQ_FIRST(&decoder->by_age);
+		struct flow_exporter *oldest = TAILQ_FIRST(&decoder->by_age);
 		if (decoder->now - oldest->heard < EXPORTER_SILENCE)
 			return NULL;
 		exporter_free(decoder, oldest);
@@ -77,8 +77,8 @@ static struct exporter *exporter_new(struct decoder *decoder, const gale_ip *add
 	void *value;
 	if (!gale_table_add(decoder->exporters, address, sizeof *address, 1, &value))
 		return NULL;
-	struct exporter *exporter = value;
-	*exporter = (struct exporter){
+	struct flow_exporter *exporter = value;
+	*exporter = (struct flow_exporter){
 		.address = *address,
 		.heard = decoder->now,
 		.sessions = TAILQ_HEAD_INITIALIZER(exporter->sessions),
@@ -90,17 +90,18 @@ static struct exporter *exporter_new(struct decoder *decoder, const gale_ip *add
 	return exporter;
 }
 
-static struct session *session_new(struct decoder *decoder, const struct session_key *key)
+static struct export_session *session_new(struct flow_decoder *decoder,
+					  const struct session_key *key)
 {
-	struct exporter *exporter =
+	struct flow_exporter *exporter =
 		exporter_find(decoder, &key->exporter) ?: exporter_new(decoder, &key->exporter);
 	if (exporter && exporter->session_count == MAX_SESSIONS)
 		session_free(decoder, TAILQ_FIRST(&exporter->sessions));
 	void *value;
 	if (!exporter || !gale_table_add(decoder->sessions, key, sizeof *key, 1, &value))
 		return NULL;
-	struct session *session = value;
-	*session = (struct session){
+	struct export_session *session = value;
+	*session = (struct export_session){
 		.key = *key,
 		.exporter = exporter,
 		.kept.first_arrival = decoder->now,
@@ -112,9 +113,9 @@ static struct session *session_new(struct decoder *decoder, const struct session
 	return session;
 }
 
-struct session *session_for(struct decoder *decoder, struct session_key key)
+struct export_session *session_for(struct flow_decoder *decoder, struct session_key key)
 {
-	struct session *session = decoder->last_session;
+	struct export_session *session = decoder->last_session;
 	if (!session || memcmp(&session->key, &key, sizeof key) != 0) {
 		void *found;
 		gale_table_find(decoder->sessions, &key, sizeof key, 1, &found);
@@ -131,10 +132,10 @@ struct session *session_for(struct decoder *decoder, struct session_key key)
 }
 
 // Each restart of an exporter may leave a session behind, so its older sessions make room.
-static bool make_room(struct decoder *decoder, struct session *session, const unsigned *count,
-		      unsigned limit, size_t bytes)
+static bool make_room(struct flow_decoder *decoder, struct export_session *session,
+		      const unsigned *count, unsigned limit, size_t bytes)
 {
-	struct session *oldest;
+	struct export_session *oldest;
 	while (*count >= limit && (oldest = TAILQ_FIRST(&session->exporter->sessions)) != session)
 		session_free(decoder, oldest);
 	if (*count < limit && gale_charge(&decoder->account, bytes))
@@ -152,7 +153,7 @@ static void *with_gap(void *array, unsigned count, unsigned at, size_t size)
 }
 
 // The index of the template, or of the place where it belongs.
-static unsigned template_index(const struct session *session, uint16_t id)
+static unsigned template_index(const struct export_session *session, uint16_t id)
 {
 	unsigned low = 0;
 	for (unsigned high = session->template_count; low < high;) {
@@ -165,7 +166,7 @@ static unsigned template_index(const struct session *session, uint16_t id)
 	return low;
 }
 
-const struct template *session_template(const struct session *session, uint16_t id)
+const struct flow_template *session_template(const struct export_session *session, uint16_t id)
 {
 	const unsigned at = template_index(session, id);
 	return at < session->template_count && session->templates[at]->id == id
@@ -173,8 +174,8 @@ const struct template *session_template(const struct session *session, uint16_t 
 		       : NULL;
 }
 
-void session_add_template(struct decoder *decoder, struct session *session,
-			  struct template *template)
+void session_add_template(struct flow_decoder *decoder, struct export_session *session,
+			  struct flow_template *template)
 {
 	const unsigned at = template_index(session, template->id);
 	if (session_template(session, template->id)) {
@@ -187,7 +188,7 @@ void session_add_template(struct decoder *decoder, struct session *session,
 	} else if (make_room(decoder, session, &session->exporter->template_count, MAX_TEMPLATES,
 			     template_memory(template))) {
 		session->templates = with_gap(session->templates, session->template_count++, at,
-					      sizeof(struct template *));
+					      sizeof(struct flow_template *));
 		session->exporter->template_count++;
 		waiting_retry(decoder, session);
 	} else {
@@ -201,7 +202,7 @@ void session_add_template(struct decoder *decoder, struct session *session,
 		session->kept.first_template = decoder->now;
 }
 
-static unsigned rate_index(const struct session *session, enum rate_scope scope, uint64_t id)
+static unsigned rate_index(const struct export_session *session, enum rate_scope scope, uint64_t id)
 {
 	unsigned low = 0;
 	for (unsigned high = session->rate_count; low < high;) {
@@ -215,7 +216,8 @@ static unsigned rate_index(const struct session *session, enum rate_scope scope,
 	return low;
 }
 
-struct scoped_rate *session_rate(const struct session *session, enum rate_scope scope, uint64_t id)
+struct scoped_rate *session_rate(const struct export_session *session, enum rate_scope scope,
+				 uint64_t id)
 {
 	const unsigned at = rate_index(session, scope, id);
 	return at < session->rate_count && session->rates[at].scope == scope &&
@@ -224,7 +226,7 @@ struct scoped_rate *session_rate(const struct session *session, enum rate_scope 
 		       : NULL;
 }
 
-struct scoped_rate *session_add_rate(struct decoder *decoder, struct session *session,
+struct scoped_rate *session_add_rate(struct flow_decoder *decoder, struct export_session *session,
 				     enum rate_scope scope, uint64_t id)
 {
 	struct scoped_rate *entry = session_rate(session, scope, id);

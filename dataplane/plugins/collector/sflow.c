@@ -83,7 +83,7 @@ static gale_link_layer link_of(uint32_t protocol)
 	return GALE_LINK_OTHER;
 }
 
-static void read_raw_header(struct xdr *record, struct flow *flow)
+static void read_raw_header(struct xdr *record, struct flow_row *flow)
 {
 	const gale_link_layer link = link_of(take_word(record));
 	const uint32_t length = take_word(record);
@@ -96,7 +96,7 @@ static void read_raw_header(struct xdr *record, struct flow *flow)
 }
 
 // An agent may send the fields of a packet in place of its header.
-static void read_sampled_ip(struct xdr *record, struct flow *flow, bool ipv4)
+static void read_sampled_ip(struct xdr *record, struct flow_row *flow, bool ipv4)
 {
 	flow->bytes = take_word(record);
 	flow->proto = take_word(record);
@@ -112,7 +112,7 @@ static void read_sampled_ip(struct xdr *record, struct flow *flow, bool ipv4)
 		flow_settle_ports(flow, flow->sport << 8 | (uint8_t)flow->dport);
 }
 
-static void read_gateway(struct xdr *record, struct flow *flow)
+static void read_gateway(struct xdr *record, struct flow_row *flow)
 {
 	const gale_ip next_hop = take_address(record);
 	if (is_unspecified(&flow->next_hop))
@@ -130,7 +130,7 @@ static void read_gateway(struct xdr *record, struct flow *flow)
 }
 
 // Returns false if a record is malformed.
-static bool read_records(struct xdr *sample, struct flow *flow)
+static bool read_records(struct xdr *sample, struct flow_row *flow)
 {
 	for (uint32_t count = take_word(sample); count && !sample->overrun; count--) {
 		const uint32_t format = take_word(sample);
@@ -161,8 +161,8 @@ static uint32_t take_interface(struct xdr *sample, bool expanded)
 }
 
 // Each source counts the samples that it has had no resources for.
-static void follow_drops(struct decoder *decoder, struct session *session, uint64_t source,
-			 uint32_t drops)
+static void follow_drops(struct flow_decoder *decoder, struct export_session *session,
+			 uint64_t source, uint32_t drops)
 {
 	struct scoped_rate *entry = session_rate(session, SCOPE_SFLOW_SOURCE, source);
 	if (entry && drops > entry->drops)
@@ -175,19 +175,19 @@ static void follow_drops(struct decoder *decoder, struct session *session, uint6
 		entry->drops = drops;
 }
 
-static void read_flow_sample(struct decoder *decoder, const struct message *message,
+static void read_flow_sample(struct flow_decoder *decoder, const struct export_message *message,
 			     struct xdr *sample, bool expanded, struct flow_summary *summary)
 {
 	enum { INDEX_BITS = 24 };
-	struct exporter *exporter = message->session->exporter;
+	struct flow_exporter *exporter = message->session->exporter;
 	take_word(sample); // its number among those of its source
 	const uint64_t source = expanded ? (uint64_t)take_word(sample) << INDEX_BITS : 0;
 	const uint64_t source_id = source + take_word(sample);
 	const uint32_t rate = take_word(sample);
 	take_word(sample); // the packets that it could have been drawn from
 	const uint32_t drops = take_word(sample);
-	struct flow *flow = decoder_room(decoder, 1);
-	*flow = (struct flow){
+	struct flow_row *flow = decoder_room(decoder, 1);
+	*flow = (struct flow_row){
 		.first = { message->times.arrival },
 		.last = { message->times.arrival },
 		.exporter = exporter->address,
@@ -221,7 +221,8 @@ static bool samples_fit(struct xdr xdr, uint32_t count)
 	return !xdr.overrun;
 }
 
-enum count sflow_read(struct decoder *decoder, const struct datagram *datagram)
+enum collector_count sflow_read(struct flow_decoder *decoder,
+				const struct export_datagram *datagram)
 {
 	struct xdr xdr = { datagram->bytes.data, datagram->bytes.data + datagram->bytes.size };
 	take_word(&xdr); // the version
@@ -233,7 +234,7 @@ enum count sflow_read(struct decoder *decoder, const struct datagram *datagram)
 	const uint32_t count = take_word(&xdr);
 	if (!samples_fit(xdr, count))
 		return COUNT_TRUNCATED;
-	struct message message;
+	struct export_message message;
 	if (!message_begin(decoder, &message, key,
 			   (struct message_times){ datagram->arrival, datagram->arrival,
 						   .uptime = uptime }))

@@ -23,7 +23,7 @@ enum { BATCH_FLOWS = 192, BATCH_DATAGRAMS = 64 };
 struct collector {
 	gale_task *task;
 	const struct collector_options *options;
-	struct decoder decoder;
+	struct flow_decoder decoder;
 	struct spreader spreader;
 	struct collector_store store;
 	gale_event_clock clock;
@@ -31,7 +31,7 @@ struct collector {
 	int64_t published; // the last watermark
 
 	// On a socket.
-	struct listener *listener;
+	struct udp_listener *listener;
 	gale_parcel *parcel;
 	unsigned taken; // of its datagrams
 	int64_t started;
@@ -39,7 +39,7 @@ struct collector {
 	// On captures.
 	gale_captures *captures;
 	gale_chunk chunk; // what is left of it
-	struct reassembly reassembly;
+	struct udp_reassembly reassembly;
 	bool input_ended;
 
 	bool has_seen; // the time of the next datagram or frame
@@ -59,7 +59,7 @@ static void set_time(struct collector *self, int64_t now)
 // read. Flows that have waited are decoded first, while their windows are still open.
 static bool reach(struct collector *self, int64_t time)
 {
-	struct decoder *decoder = &self->decoder;
+	struct flow_decoder *decoder = &self->decoder;
 	if (!self->has_seen) {
 		if (decoder->due < time && decoder->due > decoder->now)
 			set_time(self, decoder->due);
@@ -100,7 +100,7 @@ static void report_stop(const struct collector *self)
 // Call this only when all flows have been emitted.
 static void publish(struct collector *self)
 {
-	struct decoder *decoder = &self->decoder;
+	struct flow_decoder *decoder = &self->decoder;
 	if (self->stepping) {
 		gale_event_clock_step(self->task, &self->clock);
 		self->stepping = false;
@@ -194,7 +194,7 @@ static void finish(struct collector *self)
 
 static gale_step decode_batch(struct collector *self, enum reading reading)
 {
-	struct decoder *decoder = &self->decoder;
+	struct flow_decoder *decoder = &self->decoder;
 	gale_step step = GALE_BUSY;
 	for (unsigned i = 0; i < BATCH_DATAGRAMS && step == GALE_BUSY && !self->stepping &&
 			     decoder->flow_count < BATCH_FLOWS;
@@ -215,7 +215,7 @@ static gale_step decode_batch(struct collector *self, enum reading reading)
 static gale_step work(gale_task *task, enum reading reading)
 {
 	struct collector *self = gale_state(task);
-	struct decoder *decoder = &self->decoder;
+	struct flow_decoder *decoder = &self->decoder;
 	if (self->finished)
 		return GALE_DONE;
 	gale_step step = GALE_BUSY;
@@ -284,7 +284,7 @@ static bool open_task(gale_task *task)
 		.published = INT64_MIN,
 		.captures = *(gale_captures **)gale_shared(task),
 	};
-	struct decoder *decoder = &self->decoder;
+	struct flow_decoder *decoder = &self->decoder;
 	decoder_init(decoder, &options->decoding, task);
 	decoder->details = flow_wants_details(gale_output(task, 0));
 	decoder->windowed = self->spreader.period;
@@ -314,8 +314,9 @@ static void close_task(gale_task *task)
 GALE_SPOUT(collector, .help = "a row for each flow that routers export by NetFlow, IPFIX or sFlow",
 	   .traits = GALE_TOGETHER | GALE_TRIMMED,
 	   .options = GALE_OPTIONS(struct collector_options, collector_option_table),
-	   .output = GALE_SCHEMA(struct flow, flow_fields), .state_size = sizeof(struct collector),
-	   .shared_size = sizeof(gale_captures *), .declare = collector_declare,
-	   .release = collector_release, .setup = setup, .teardown = teardown, .open = open_task,
-	   .close = close_task, .next = next, .flush = flush);
+	   .output = GALE_SCHEMA(struct flow_row, flow_fields),
+	   .state_size = sizeof(struct collector), .shared_size = sizeof(gale_captures *),
+	   .declare = collector_declare, .release = collector_release, .setup = setup,
+	   .teardown = teardown, .open = open_task, .close = close_task, .next = next,
+	   .flush = flush);
 GALE_EXPORT(collector_spout)

@@ -12,24 +12,25 @@
 #define LONGEST_SHIFT (1800 * GALE_SECOND)
 
 struct unfinished_flow {
-	struct flow *flow;
+	struct flow_row *flow;
 	int64_t shift;
 	int64_t next; // when its next part begins
 	uint64_t units, bytes; // what has been emitted
 };
 
 // A row may be shorter than the struct. The rest is then overwritten by the next row.
-static inline struct flow *emit_copy(gale_out *out, const struct flow *flow)
+static inline struct flow_row *emit_copy(gale_out *out, const struct flow_row *flow)
 {
 	void *row = gale_emit(out, GALE_UNANCHORED);
 	return out->row_size == FLOW_CORE ? memcpy(row, flow, FLOW_CORE)
 					  : memcpy(row, flow, sizeof *flow);
 }
 
-static bool emit_whole(struct spreader *spreader, gale_out *out, struct flow *flows, size_t count)
+static bool emit_whole(struct spreader *spreader, gale_out *out, struct flow_row *flows,
+		       size_t count)
 {
 	const size_t end = MIN(count, spreader->emitted + GALE_BATCH_MAX);
-	for (struct flow *flow = flows + spreader->emitted; flow < flows + end; flow++)
+	for (struct flow_row *flow = flows + spreader->emitted; flow < flows + end; flow++)
 		emit_copy(out, flow);
 	spreader->emitted = end;
 	return end == count;
@@ -39,7 +40,7 @@ static bool emit_whole(struct spreader *spreader, gale_out *out, struct flow *fl
 // difference between two running sums, so rounding loses nothing.
 static bool emit_part(gale_out *out, struct unfinished_flow *at, int64_t end)
 {
-	const struct flow *flow = at->flow;
+	const struct flow_row *flow = at->flow;
 	const int64_t first = flow->first.ns + at->shift, last = flow->last.ns + at->shift;
 	// A firewall may count only bytes.
 	const uint64_t total = flow->packets ?: flow->bytes;
@@ -57,7 +58,7 @@ static bool emit_part(gale_out *out, struct unfinished_flow *at, int64_t end)
 		return false;
 	const double share = (double)units / (double)total;
 	const uint64_t bytes = ends ? flow->bytes : (uint64_t)((double)flow->bytes * share + 0.5);
-	struct flow *part = emit_copy(out, flow);
+	struct flow_row *part = emit_copy(out, flow);
 	const int64_t part_first =
 		at->units ? MIN(time - at->shift, flow->last.ns) : flow->first.ns;
 	part->time.ns = time;
@@ -73,7 +74,7 @@ static bool emit_part(gale_out *out, struct unfinished_flow *at, int64_t end)
 	return ends;
 }
 
-static void begin(struct spreader *spreader, struct flow *flows, size_t count,
+static void begin(struct spreader *spreader, struct flow_row *flows, size_t count,
 		  struct flow_span span)
 {
 	const int64_t period = spreader->period;
@@ -93,7 +94,7 @@ static void begin(struct spreader *spreader, struct flow *flows, size_t count,
 	spreader->unfinished_count = count;
 	spreader->next = INT64_MAX;
 	for (size_t i = 0; i < count; i++) {
-		struct flow *flow = &flows[i];
+		struct flow_row *flow = &flows[i];
 		const int64_t overdue = flow->time.ns - flow->first.ns;
 		const int64_t shift = spreader->shifts ? MIN(overdue, LONGEST_SHIFT) : 0;
 		spreader->unfinished[i] = (struct unfinished_flow){ flow, shift, flow->time.ns };
@@ -120,7 +121,7 @@ static bool emit_period(struct spreader *spreader, gale_out *out)
 	return !spreader->unfinished_count;
 }
 
-bool spread_flows(struct spreader *spreader, gale_task *task, struct flow *flows, size_t count,
+bool spread_flows(struct spreader *spreader, gale_task *task, struct flow_row *flows, size_t count,
 		  struct flow_span span)
 {
 	if (!spreader->begun)

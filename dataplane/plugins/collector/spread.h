@@ -26,6 +26,6 @@ struct spreader {
 };
 
 // Returns true once all flows are out. Until then, call it again with the same flows.
-bool spread_flows(struct spreader *spreader, gale_task *task, struct flow *flows, size_t count,
+bool spread_flows(struct spreader *spreader, gale_task *task, struct flow_row *flows, size_t count,
 		  struct flow_span span);
 void spreader_free(struct spreader *spreader);

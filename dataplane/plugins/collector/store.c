@@ -36,9 +36,9 @@ enum { STAGE_SESSIONS, STAGE_OLDER_TOTALS, STAGE_RECENT_TOTALS, STAGE_PARTIALS, 
 
 static bool next_of_sessions(struct collector_store *store, struct saved_item *item)
 {
-	const struct session *session = store->session;
+	const struct export_session *session = store->session;
 	if (session && store->index < session->template_count) {
-		const struct template *template = session->templates[store->index++];
+		const struct flow_template *template = session->templates[store->index++];
 		*item = (struct saved_item){ ITEM_TEMPLATE, template->options,
 					     .bytes = template->definition };
 	} else if (session && store->index++ == session->template_count && session->rate_count) {
@@ -46,7 +46,7 @@ static bool next_of_sessions(struct collector_store *store, struct saved_item *i
 			ITEM_RATES, .bytes = { (const uint8_t *)session->rates,
 					       session->rate_count * sizeof *session->rates }
 		};
-	} else if (store->set) {
+	} else if (session && store->set) {
 		const struct waiting_set *set = store->set;
 		*item = (struct saved_item){ ITEM_WAITING, set->template_id, .times = set->times,
 					     .bytes = { set->bytes, set->size } };
@@ -111,7 +111,7 @@ static gale_step save(gale_task *task, gale_out *out, void *argument)
 	return GALE_BUSY;
 }
 
-static void load_running(struct decoder *decoder, const struct saved_item *item)
+static void load_running(struct flow_decoder *decoder, const struct saved_item *item)
 {
 	const struct saved_running saved = GALE_LOAD(struct saved_running, item->bytes.data);
 	void *totals;
@@ -120,7 +120,8 @@ static void load_running(struct decoder *decoder, const struct saved_item *item)
 		*(struct running_totals *)totals = saved.totals;
 }
 
-static void load_rates(struct decoder *decoder, struct session *session, gale_bytes bytes)
+static void load_rates(struct flow_decoder *decoder, struct export_session *session,
+		       gale_bytes bytes)
 {
 	for (size_t at = 0; at < bytes.size; at += sizeof(struct scoped_rate)) {
 		const struct scoped_rate saved = GALE_LOAD(struct scoped_rate, bytes.data + at);
@@ -132,24 +133,24 @@ static void load_rates(struct decoder *decoder, struct session *session, gale_by
 	}
 }
 
-static void load_into_session(struct decoder *decoder, const struct saved_item *item)
+static void load_into_session(struct flow_decoder *decoder, const struct saved_item *item)
 {
 	if (item->kind == ITEM_SESSION) {
 		decoder->now = MAX(decoder->now, item->times.arrival);
 		decoder->watermark = MAX(decoder->now - decoder->settings->lateness, 0);
 	}
-	struct session *session = session_for(decoder, item->session);
+	struct export_session *session = session_for(decoder, item->session);
 	if (!session)
 		return;
-	struct template *template;
+	struct flow_template *template;
 	if (item->kind == ITEM_SESSION) {
 		memcpy(&session->kept, item->bytes.data, sizeof session->kept);
 		waiting_attend(decoder, session, INT64_MIN);
 	} else if (item->kind == ITEM_RATES) {
 		load_rates(decoder, session, item->bytes);
 	} else if (item->kind == ITEM_WAITING) {
-		if (!waiting_add(decoder, &(struct message){ session, item->times }, item->number,
-				 item->bytes, INT64_MIN))
+		if (!waiting_add(decoder, &(struct export_message){ session, item->times },
+				 item->number, item->bytes, INT64_MIN))
 			decoder_count(decoder, session->exporter, COUNT_NO_TEMPLATE, 1,
 				      item->times.arrival);
 	} else if (template_compile(item->bytes, item->session.version == IPFIX, item->number,
@@ -162,7 +163,7 @@ static bool load(gale_task *task, const void *rows, unsigned count, void *argume
 {
 	(void)task;
 	struct collector_store *store = argument;
-	struct reassembly *reassembly = store->reassembly;
+	struct udp_reassembly *reassembly = store->reassembly;
 	for (const struct saved_item *item = rows; count--; item++) {
 		if (item->kind == ITEM_PARTIAL)
 			reassembly->partials[reassembly->count++] =

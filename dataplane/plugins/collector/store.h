@@ -6,13 +6,13 @@
 #include "reassembly.h"
 
 struct collector_store {
-	struct decoder *decoder;
-	struct reassembly *reassembly;
+	struct flow_decoder *decoder;
+	struct udp_reassembly *reassembly;
 
 	// Where saving goes on.
 	unsigned stage, index;
 	gale_table_cursor cursor;
-	const struct session *session;
+	const struct export_session *session;
 	const struct waiting_set *set;
 };
 

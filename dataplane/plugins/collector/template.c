@@ -7,9 +7,9 @@
 enum { ENTERPRISE_BIT = 0x8000, REVERSE_ENTERPRISE = 29305, FIELD_SIZE = 4 };
 
 // IANA's information elements. Where several fill one slot, that with the highest rank is read.
-static const struct element {
+static const struct information_element {
 	uint8_t slot, rank;
-	enum form form;
+	enum value_form form;
 } elements[] = {
 	[1] = { SLOT_BYTES, 4 }, // octetDeltaCount
 	[231] = { SLOT_BYTES, 3 }, // initiatorOctets
@@ -96,9 +96,10 @@ static const struct element {
 	[311] = { SLOT_PROBABILITY },
 };
 
-static struct element element_of(uint16_t id, uint32_t enterprise)
+static struct information_element element_of(uint16_t id, uint32_t enterprise)
 {
-	struct element element = id < GALE_COUNT(elements) ? elements[id] : (struct element){ 0 };
+	struct information_element element =
+		id < GALE_COUNT(elements) ? elements[id] : (struct information_element){ 0 };
 	if (enterprise == 0)
 		return element;
 	// This enterprise has IANA's elements for the other direction of a biflow (RFC 5103).
@@ -111,15 +112,15 @@ static struct element element_of(uint16_t id, uint32_t enterprise)
 }
 
 // NetFlow v9 numbers the scopes of options apart from other fields.
-static struct element scope_of(uint16_t id)
+static struct information_element scope_of(uint16_t id)
 {
 	enum { INTERFACE = 2, TEMPLATE = 5 };
-	return (struct element){ id == INTERFACE  ? SLOT_IN_INTERFACE
-				 : id == TEMPLATE ? SLOT_TEMPLATE
-						  : SLOT_NONE };
+	return (struct information_element){ id == INTERFACE  ? SLOT_IN_INTERFACE
+					     : id == TEMPLATE ? SLOT_TEMPLATE
+							      : SLOT_NONE };
 }
 
-static bool fits(enum slot slot, uint16_t size)
+static bool fits(enum template_slot slot, uint16_t size)
 {
 	if (slot >= SLOT_FRAME)
 		return size > 0;
@@ -154,15 +155,16 @@ static bool read_header(gale_bytes bytes, bool ipfix, bool options, struct templ
 	return second % FIELD_SIZE == 0 && third % FIELD_SIZE == 0;
 }
 
-static bool has_any(const struct template *template, enum slot first, enum slot last)
+static bool has_any(const struct flow_template *template, enum template_slot first,
+		    enum template_slot last)
 {
 	bool found = false;
-	for (enum slot slot = first; slot <= last; slot++)
+	for (enum template_slot slot = first; slot <= last; slot++)
 		found |= template->places[slot].size > 0;
 	return found;
 }
 
-static void summarise(struct template *template)
+static void summarise(struct flow_template *template)
 {
 	template->has_rate = has_any(template, SLOT_INTERVAL, SLOT_PROBABILITY);
 	template->has_reverse = has_any(template, SLOT_REVERSE_BYTES, SLOT_REVERSE_PACKETS);
@@ -170,13 +172,13 @@ static void summarise(struct template *template)
 	template->has_ip = has_any(template, SLOT_SRC4, SLOT_DST6) ||
 			   has_any(template, SLOT_SPORT, SLOT_PROTO) ||
 			   has_any(template, SLOT_SRC_AS, SLOT_DST_AS);
-	for (enum slot slot = SLOT_BYTES; slot <= SLOT_REVERSE_PACKETS; slot++)
+	for (enum template_slot slot = SLOT_BYTES; slot <= SLOT_REVERSE_PACKETS; slot++)
 		template->has_totals |= template->forms[slot] == FORM_TOTAL;
 	template->has_counts = has_any(template, SLOT_BYTES, SLOT_REVERSE_PACKETS);
 
 	const bool ipv4 = has_any(template, SLOT_SRC4, SLOT_DST4),
 		   ipv6 = has_any(template, SLOT_SRC6, SLOT_DST6);
-	const enum form time = template->forms[SLOT_FIRST];
+	const enum value_form time = template->forms[SLOT_FIRST];
 	template->common =
 		!template->variable && !template->has_reverse && !template->has_totals &&
 		!template->has_packet && template->places[SLOT_PROTO].size &&
@@ -187,7 +189,7 @@ static void summarise(struct template *template)
 }
 
 // Returns where the fields end, or 0 if they are malformed.
-static size_t read_fields(struct template *template, gale_bytes bytes, bool ipfix,
+static size_t read_fields(struct flow_template *template, gale_bytes bytes, bool ipfix,
 			  struct template_header header)
 {
 	uint8_t ranks[SLOT_COUNT] = { 0 };
@@ -211,9 +213,9 @@ static size_t read_fields(struct template *template, gale_bytes bytes, bool ipfi
 		template->variable |= size == VARIABLE_SIZE;
 		record_size += size == VARIABLE_SIZE ? 1 : size;
 
-		const struct element element =
+		const struct information_element element =
 			i < header.v9_scopes ? scope_of(id) : element_of(id, enterprise);
-		const enum slot slot = element.slot;
+		const enum template_slot slot = element.slot;
 		if (!fits(slot, size) || (chosen[slot] && element.rank <= ranks[slot]))
 			continue;
 		if (chosen[slot])
@@ -221,7 +223,7 @@ static size_t read_fields(struct template *template, gale_bytes bytes, bool ipfi
 		chosen[slot] = &template->fields[i];
 		chosen[slot]->slot = slot;
 		ranks[slot] = element.rank;
-		template->places[slot] = (struct place){ record_size, size };
+		template->places[slot] = (struct value_place){ record_size, size };
 		template->forms[slot] = element.form;
 	}
 	template->least_size = record_size;
@@ -230,10 +232,10 @@ static size_t read_fields(struct template *template, gale_bytes bytes, bool ipfi
 
 static size_t size_with_fields(unsigned count)
 {
-	return sizeof(struct template) + count * sizeof(struct template_field);
+	return sizeof(struct flow_template) + count * sizeof(struct template_field);
 }
 
-size_t template_compile(gale_bytes bytes, bool ipfix, bool options, struct template **made)
+size_t template_compile(gale_bytes bytes, bool ipfix, bool options, struct flow_template **made)
 {
 	struct template_header header;
 	*made = NULL;
@@ -246,7 +248,7 @@ size_t template_compile(gale_bytes bytes, bool ipfix, bool options, struct templ
 		return 0;
 
 	const size_t fixed = size_with_fields(header.fields);
-	struct template *template = gale_alloc(1, fixed);
+	struct flow_template *template = gale_alloc(1, fixed);
 	template->id = id;
 	template->field_count = header.fields;
 	template->options = options;
@@ -262,12 +264,13 @@ size_t template_compile(gale_bytes bytes, bool ipfix, bool options, struct templ
 	return size;
 }
 
-size_t template_memory(const struct template *template)
+size_t template_memory(const struct flow_template *template)
 {
 	return size_with_fields(template->field_count) + template->definition.size;
 }
 
-void records_begin(struct record_reader *reader, const struct template *template, gale_bytes set)
+void records_begin(struct record_reader *reader, const struct flow_template *template,
+		   gale_bytes set)
 {
 	reader->template = template;
 	reader->next = set.data;
@@ -279,7 +282,7 @@ void records_begin(struct record_reader *reader, const struct template *template
 bool records_measure(struct record_reader *reader)
 {
 	enum { LONG_SIZE = 255 }; // two more bytes have the size
-	const struct template *template = reader->template;
+	const struct flow_template *template = reader->template;
 	const uint8_t *record = reader->record;
 	const size_t room = reader->end - record;
 	size_t at = 0;
@@ -297,7 +300,7 @@ bool records_measure(struct record_reader *reader)
 		if (size > room - at)
 			return false;
 		at += size;
-		reader->places[field.slot] = (struct place){ at, size };
+		reader->places[field.slot] = (struct value_place){ at, size };
 	}
 	reader->overrun = false;
 	reader->next = record + at;

@@ -7,7 +7,7 @@
 
 #include <gale/packet.h>
 
-enum slot {
+enum template_slot {
 	SLOT_NONE,
 	// The next four are in the order of struct running_totals.
 	SLOT_BYTES,
@@ -64,7 +64,7 @@ enum slot {
 };
 
 // What the number in a slot stands for.
-enum __attribute__((packed)) form {
+enum __attribute__((packed)) value_form {
 	FORM_PLAIN,
 	FORM_TOTAL, // a count since the flow began, and not since its last record
 	FORM_UPTIME, // milliseconds since the exporter started, modulo 2^32
@@ -76,14 +76,13 @@ enum __attribute__((packed)) form {
 };
 
 // Where a value ends in its record. Its size is 0 if the record lacks it.
-struct place {
+struct value_place {
 	uint16_t end, size;
 };
 
 enum { VARIABLE_SIZE = UINT16_MAX, FIRST_TEMPLATE_ID = 256, MAX_TEMPLATE_FIELDS = 1024 };
 
-struct template
-{
+struct flow_template {
 	uint16_t id, field_count;
 	uint16_t least_size; // of a record; all have this size unless `variable` is set
 	bool variable;
@@ -91,8 +90,8 @@ struct template
 	bool has_rate, has_counts, has_reverse, has_totals, has_packet, has_ip;
 	// Each record is one flow of a fixed size and IP version, with its times in milliseconds.
 	bool common;
-	struct place places[SLOT_COUNT]; // if it is variable, only the sizes hold
-	enum form forms[SLOT_COUNT];
+	struct value_place places[SLOT_COUNT]; // if it is variable, only the sizes hold
+	enum value_form forms[SLOT_COUNT];
 	gale_bytes definition; // as it was sent
 	struct template_field {
 		uint16_t size;
@@ -103,18 +102,19 @@ struct template
 // Compiles the template record at the start of `bytes`, and returns the size of that record, or 0
 // if it is malformed. Release *made with free(). It is NULL for a record without fields, which is
 // padding or a withdrawal; RFC 7011 has a collector ignore those on UDP.
-size_t template_compile(gale_bytes bytes, bool ipfix, bool options, struct template **made);
-size_t template_memory(const struct template *template);
+size_t template_compile(gale_bytes bytes, bool ipfix, bool options, struct flow_template **made);
+size_t template_memory(const struct flow_template *template);
 
 // Goes through the records of a data set. At least 8 readable bytes must precede the set.
 struct record_reader {
-	const struct template *template;
+	const struct flow_template *template;
 	const uint8_t *record, *next, *end;
 	bool overrun; // a value of variable size did not fit in the set
-	struct place places[SLOT_COUNT];
+	struct value_place places[SLOT_COUNT];
 };
 
-void records_begin(struct record_reader *reader, const struct template *template, gale_bytes set);
+void records_begin(struct record_reader *reader, const struct flow_template *template,
+		   gale_bytes set);
 bool records_measure(struct record_reader *reader); // for records_next
 
 // Returns false at the end of the set. Whatever is too short for a record is padding.
@@ -129,37 +129,38 @@ static inline bool records_next(struct record_reader *reader)
 	return true;
 }
 
-static inline bool record_has(const struct record_reader *reader, enum slot slot)
+static inline bool record_has(const struct record_reader *reader, enum template_slot slot)
 {
 	return reader->places[slot].size;
 }
 
 // A number is read by loading the word that ends with it. That takes no branch, whichever size the
 // exporter chose, and gives 0 if the record lacks the number.
-struct column {
+struct number_column {
 	ptrdiff_t word;
 	uint64_t mask;
 };
 
-static inline struct column record_column(const struct record_reader *reader, enum slot slot)
+static inline struct number_column record_column(const struct record_reader *reader,
+						 enum template_slot slot)
 {
-	const struct place place = reader->places[slot];
-	return (struct column){ place.end - (ptrdiff_t)sizeof(uint64_t),
-				place.size ? UINT64_MAX >> (64 - 8 * place.size) : 0 };
+	const struct value_place place = reader->places[slot];
+	return (struct number_column){ place.end - (ptrdiff_t)sizeof(uint64_t),
+				       place.size ? UINT64_MAX >> (64 - 8 * place.size) : 0 };
 }
 
-static inline uint64_t column_number(struct column column, const uint8_t *record)
+static inline uint64_t column_number(struct number_column column, const uint8_t *record)
 {
 	return be64toh(GALE_LOAD(uint64_t, record + column.word)) & column.mask;
 }
 
-static inline uint64_t record_number(const struct record_reader *reader, enum slot slot)
+static inline uint64_t record_number(const struct record_reader *reader, enum template_slot slot)
 {
 	return column_number(record_column(reader, slot), reader->record);
 }
 
-static inline gale_bytes record_bytes(const struct record_reader *reader, enum slot slot)
+static inline gale_bytes record_bytes(const struct record_reader *reader, enum template_slot slot)
 {
-	const struct place place = reader->places[slot];
+	const struct value_place place = reader->places[slot];
 	return (gale_bytes){ reader->record + place.end - place.size, place.size };
 }

@@ -8,7 +8,7 @@
 
 enum { EXPORTER_SHARE = 4 }; // one exporter may fill a quarter of max_waiting
 
-void waiting_attend(struct decoder *decoder, struct session *session, int64_t due)
+void waiting_attend(struct flow_decoder *decoder, struct export_session *session, int64_t due)
 {
 	if (!session->pending)
 		LIST_INSERT_HEAD(&decoder->pending, session, pending_link);
@@ -16,10 +16,10 @@ void waiting_attend(struct decoder *decoder, struct session *session, int64_t du
 	decoder->due = MIN(decoder->due, due);
 }
 
-bool waiting_add(struct decoder *decoder, const struct message *message, uint16_t template_id,
-		 gale_bytes bytes, int64_t due)
+bool waiting_add(struct flow_decoder *decoder, const struct export_message *message,
+		 uint16_t template_id, gale_bytes bytes, int64_t due)
 {
-	struct session *session = message->session;
+	struct export_session *session = message->session;
 	const size_t size = sizeof(struct waiting_set) + bytes.size,
 		     limit = decoder->settings->max_waiting;
 	if (decoder->waiting_bytes + size > limit ||
@@ -40,7 +40,7 @@ bool waiting_add(struct decoder *decoder, const struct message *message, uint16_
 	return true;
 }
 
-static struct waiting_set *take(struct decoder *decoder, struct waiting_list *list)
+static struct waiting_set *take(struct flow_decoder *decoder, struct waiting_list *list)
 {
 	struct waiting_set *set = STAILQ_FIRST(list);
 	if (!set)
@@ -53,13 +53,13 @@ static struct waiting_set *take(struct decoder *decoder, struct waiting_list *li
 	return set;
 }
 
-void waiting_retry(struct decoder *decoder, struct session *session)
+void waiting_retry(struct flow_decoder *decoder, struct export_session *session)
 {
 	STAILQ_CONCAT(&decoder->retried, &session->waiting);
 	session->waiting_due = INT64_MAX;
 }
 
-static void close_hole(struct decoder *decoder, struct session *session)
+static void close_hole(struct flow_decoder *decoder, struct export_session *session)
 {
 	struct sequence *sequence = &session->kept.sequence;
 	const struct sequence_hole hole = sequence_close_hole(sequence);
@@ -70,7 +70,7 @@ static void close_hole(struct decoder *decoder, struct session *session)
 		      hole.since);
 }
 
-void waiting_follow_holes(struct decoder *decoder, struct session *session)
+void waiting_follow_holes(struct flow_decoder *decoder, struct export_session *session)
 {
 	const struct sequence *sequence = &session->kept.sequence;
 	while (sequence->hole_count) {
@@ -83,7 +83,7 @@ void waiting_follow_holes(struct decoder *decoder, struct session *session)
 	}
 }
 
-void waiting_forget(struct decoder *decoder, struct session *session)
+void waiting_forget(struct flow_decoder *decoder, struct export_session *session)
 {
 	struct waiting_list retried = STAILQ_HEAD_INITIALIZER(retried);
 	STAILQ_CONCAT(&retried, &decoder->retried);
@@ -102,7 +102,7 @@ void waiting_forget(struct decoder *decoder, struct session *session)
 	session->pending = false;
 }
 
-static void report_overdue(const struct decoder *decoder, const struct waiting_set *set,
+static void report_overdue(const struct flow_decoder *decoder, const struct waiting_set *set,
 			   int64_t watermark)
 {
 	if (set && decoder->windowed && set->times.arrival < watermark)
@@ -110,20 +110,20 @@ static void report_overdue(const struct decoder *decoder, const struct waiting_s
 				   watermark);
 }
 
-void waiting_report_overdue(const struct decoder *decoder, int64_t watermark)
+void waiting_report_overdue(const struct flow_decoder *decoder, int64_t watermark)
 {
-	const struct session *session;
+	const struct export_session *session;
 	LIST_FOREACH(session, &decoder->pending, pending_link)
 		report_overdue(decoder, STAILQ_FIRST(&session->waiting), watermark);
 	report_overdue(decoder, STAILQ_FIRST(&decoder->retried), watermark);
 }
 
-static void attend_to_sessions(struct decoder *decoder)
+static void attend_to_sessions(struct flow_decoder *decoder)
 {
-	struct session *next = LIST_FIRST(&decoder->pending);
+	struct export_session *next = LIST_FIRST(&decoder->pending);
 	LIST_INIT(&decoder->pending);
 	decoder->due = INT64_MAX;
-	for (struct session *session; (session = next);) {
+	for (struct export_session *session; (session = next);) {
 		next = LIST_NEXT(session, pending_link);
 		session->pending = false;
 		waiting_follow_holes(decoder, session);
@@ -134,7 +134,7 @@ static void attend_to_sessions(struct decoder *decoder)
 	}
 }
 
-bool waiting_work(struct decoder *decoder)
+bool waiting_work(struct flow_decoder *decoder)
 {
 	if (STAILQ_EMPTY(&decoder->retried))
 		attend_to_sessions(decoder);
@@ -142,7 +142,7 @@ bool waiting_work(struct decoder *decoder)
 	if (!set)
 		return false;
 	report_overdue(decoder, set, decoder->watermark);
-	struct message message = { set->session, set->times };
+	struct export_message message = { set->session, set->times };
 	netflow_read_data(decoder, &message, set->template_id,
 			  (gale_bytes){ set->bytes, set->size });
 	return true;
