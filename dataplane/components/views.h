@@ -11,6 +11,14 @@ static inline gale_text *view_in(const void *row, const gale_field *field)
 	return is_view ? (gale_text *)gale_field_in(row, field) : NULL;
 }
 
+static inline bool has_views(const gale_schema *schema)
+{
+	bool found = false;
+	for (uint32_t i = 0; i < schema->count; i++)
+		found |= gale_kind_is_view(schema->fields[i].kind) && !schema->fields[i].unused;
+	return found;
+}
+
 static inline size_t views_size(const gale_schema *schema, const void *row)
 {
 	size_t size = 0;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Gives a spout no more tasks than its files can keep busy.
+// Gives a spout, and the bolts after it, no more tasks than its files can keep busy.
 #include <fts.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -34,12 +34,26 @@ static uint64_t size_of(const char *path, uint64_t enough)
 	return size;
 }
 
-void gale_declare_files(gale_node *node, gale_list paths, int64_t passes)
+static bool has_chosen_cores(const gale_node *node)
 {
 	const struct settings *settings = &node->topology->settings;
+	return settings->cores || settings->lcores || settings->width;
+}
+
+double gale_offered_rate(const gale_node *node)
+{
+	while (node->component.input_count == 1)
+		node = node_of(node->component.inputs[0]->source);
+	if (!node->sample_rate || has_chosen_cores(node) || node->common.parallelism)
+		return 0;
+	return node->sample_rate(node->sampled_path);
+}
+
+void gale_declare_files(gale_node *node, gale_list paths, int64_t passes)
+{
 	const unsigned width = gale_width(node);
 	node->shares_files = true;
-	if (settings->cores || settings->lcores || settings->width || width <= LEAST_TASKS)
+	if (has_chosen_cores(node) || width <= LEAST_TASKS)
 		return;
 	const uint64_t per_task = howmany(BYTES_PER_TASK, MIN(MAX(passes, 1), BYTES_PER_TASK));
 	const uint64_t enough = width * per_task;

@@ -82,6 +82,8 @@ struct gale_node {
 	const struct gale_calendar *calendar; // from gale_declare_calendar, or NULL
 	bool real_time; // a spout upstream reads a device, so rows arrive at their own time
 	bool shares_files; // from gale_declare_files
+	const char *sampled_path; // with `sample_rate`, for gale_offered_rate
+	double (*sample_rate)(const char *path); // or NULL
 	bool keyed, symmetric;
 	gale_list key; // from gale_declare_key; with `input_keys`, that of the first input
 	gale_list *input_keys; // from gale_declare_input_key, or NULL

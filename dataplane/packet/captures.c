@@ -26,6 +26,7 @@
 #include <gale/value.h>
 
 #include "dataplane/base/memory.h"
+#include "dataplane/graph/node.h"
 #include "dataplane/packet/loop.h"
 #include "dataplane/packet/position.h"
 #include "dataplane/runtime/budget.h"
@@ -604,6 +605,27 @@ static bool is_stored(const char *path)
 	return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
 }
 
+// The middle half of the first frames is timed, which leaves stray stamps aside.
+static double sample_rate(const char *path)
+{
+	// A smaller file takes no time anyway. In a larger one, a wrong guess would cost seconds.
+	enum { LEAST_BYTES = 1 << 20, MOST_BYTES = 1 << 30, LEAST_FRAMES = 64 };
+	struct stat status;
+	if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+	    status.st_size < LEAST_BYTES || status.st_size > MOST_BYTES)
+		return 0;
+	struct capture_reader *reader = capture_reader_open(path, NULL);
+	struct slab *slab = slab_new();
+	const size_t quarter = capture_reader_next(reader, slab) && slab->count >= LEAST_FRAMES
+				       ? slab->count / 4
+				       : 0;
+	const int64_t span =
+		quarter ? slab->frames[3 * quarter].time - slab->frames[quarter].time : 0;
+	slab_free(slab);
+	capture_reader_close(reader);
+	return span > 0 ? 2.0 * (double)quarter * GALE_SECOND / (double)span : 0;
+}
+
 bool gale_captures_declare(gale_node *node, const char *option, gale_list paths)
 {
 	size_t standard = 0;
@@ -613,6 +635,10 @@ bool gale_captures_declare(gale_node *node, const char *option, gale_list paths)
 		stored &= is_stored(paths.items[i]);
 	}
 	gale_declare_traits(node, stored ? GALE_STORED : 0);
+	if (paths.count == 1) {
+		node->sampled_path = paths.items[0];
+		node->sample_rate = sample_rate;
+	}
 	return standard < 2 || gale_refuse(node, option, "standard input can be read only once");
 }
 

@@ -54,9 +54,9 @@ void gale_format_json(gale_buffer *out, gale_kind kind, const void *value)
 
 enum {
 	// Rows are built side by side in slots, which together stay in the first-level cache.
-	MOST_SLOTS = 32,
+	MOST_SLOTS = 64,
 	SLOTS_BYTES = 32 << 10,
-	ROW_BLOCK = 64, // a row is copied out of its slot in blocks of this size
+	ROW_BLOCK = GALE_SHOWN_MAX, // a row is copied out of its slot in blocks of this size
 	LONGEST_ESCAPE = sizeof "\\u0000" - 1,
 };
 
@@ -76,6 +76,14 @@ struct gale_json_writer {
 	struct json_member members[];
 };
 
+static size_t longest_json(gale_kind kind)
+{
+	if (kind == GALE_IP || kind == GALE_DOUBLE)
+		return GALE_SHOWN_MAX;
+	return kind == GALE_TIME ? sizeof "\"2000-01-01T00:00:00.000000000Z\""
+				 : sizeof "-9223372036854775808";
+}
+
 gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 {
 	size_t size = sizeof(gale_json_writer) + schema->count * sizeof(struct json_member);
@@ -89,6 +97,7 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 		gale_buffer_add_char(&keys, ',');
 		gale_format_json_string(&keys, field->name, strlen(field->name));
 		gale_buffer_add_char(&keys, ':');
+		writer->room += longest_json(field->kind);
 		writer->has_views |= gale_kind_is_view(field->kind);
 		writer->members[writer->count++] = (struct json_member){
 			.key_at = (uint32_t)start,
@@ -101,7 +110,7 @@ gale_json_writer *gale_json_writer_new(const gale_schema *schema)
 	writer = gale_resize(writer, size + keys.size + KEY_BLOCK, 1);
 	writer->keys = memcpy((char *)writer + size, gale_buffer_string(&keys), keys.size);
 	writer->row_size = schema->size;
-	writer->room = keys.size + (size_t)writer->count * GALE_SHOWN_MAX + ROW_BLOCK;
+	writer->room += keys.size + GALE_SHOWN_MAX; // the last value may write beyond its end
 	gale_buffer_free(&keys);
 	return writer;
 }

@@ -210,9 +210,13 @@ static bool parse_ip4(struct value_scanner scan, gale_ip *ip)
 			return false;
 		address = address << 8 | (uint32_t)number;
 	}
-	if (scan.at == scan.end)
-		*ip = gale_ip4(&(uint32_t){ htonl(address) });
-	return scan.at == scan.end;
+	if (scan.at != scan.end)
+		return false;
+	// It is built in place, since copying an address that was just written in parts would
+	// stall.
+	*ip = (gale_ip){ GALE_IP4_PREFIX };
+	memcpy(ip->bytes + GALE_IP4_OFFSET, &(uint32_t){ htonl(address) }, sizeof address);
+	return true;
 }
 
 static bool parse_ip6(const char *text, size_t size, gale_ip *ip)

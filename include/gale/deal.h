@@ -13,6 +13,11 @@ GALE_API bool gale_declare_deal(gale_node *node, const char *option, gale_list a
 // Where gale_order_matters, only the first of its tasks may emit, so that nothing has to be merged.
 GALE_API void gale_declare_files(gale_node *node, gale_list paths, int64_t passes);
 
+// In declare: about how many rows a second of event time the spout upstream has, if that reads a
+// capture of moderate size and the user has not chosen the cores; otherwise 0. It is a guess from
+// the capture's start, so use it only to choose a number of tasks.
+GALE_API double gale_offered_rate(const gale_node *node);
+
 // In open: gives this task's share, whose items point into `all`. Free it with gale_hand_free.
 // False, after gale_abort, if the share is empty.
 GALE_API bool gale_deal(gale_task *task, gale_list all, gale_list *share);

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`gale flows` on captures: whole runs beside nfpcapd, and one core beside the yardstick."""
 
+import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from harness import Bench, case
+from cases.connections import mixed
+from harness import Bench, Unavailable, case
 
 MEGABYTE = 1e6
 
@@ -28,15 +31,16 @@ def to_json(bench: Bench, name: str, times_faster: float, memory: float | None) 
     bench.report(f"{work}, peak memory", max(peaks), "B", at_most=memory)
 
 
-def looped(bench: Bench, name: str, flows: int) -> None:
+def looped(bench: Bench, name: str, flows: int, at_least: float, *options: str) -> None:
     capture = bench.capture(name)
 
     def gale() -> float:
-        stats = bench.gale("flows", capture, "--loop", 5, cores=1, stats=True).stats
+        stats = bench.gale("flows", capture, "--loop", 5, *options, cores=1, stats=True).stats
         return float(stats["packets"]["counted"] / stats["seconds"])
 
     ours, yardstick = bench.interleave(gale, lambda: bench.yardstick("flows", capture, flows))
-    bench.report(f"{name}, --loop, one core", ours, "packets/s", versus=("yardstick", yardstick), at_least=0.6)
+    work = " ".join((f"{name}, --loop", *options))
+    bench.report(f"{work}, one core", ours, "packets/s", versus=("yardstick", yardstick), at_least=at_least)
 
 
 @case
@@ -54,8 +58,30 @@ def uniform(bench: Bench) -> None:
 @case
 def loop(bench: Bench) -> None:
     """both, from memory"""
-    looped(bench, "zipf", 100_000)
-    looped(bench, "uniform", 1_000_000)
+    looped(bench, "zipf", 100_000, 1.0)
+    looped(bench, "uniform", 1_000_000, 0.6)
+
+
+@case
+def windows(bench: Bench) -> None:
+    """Zipf from memory in windows of a second, as live input is counted"""
+    looped(bench, "zipf", 100_000, 0.75, "--every", "1s")
+
+
+@case
+def release(bench: Bench) -> None:
+    """files to JSON beside another build, such as that of 0.1.0, whose folder GALE_BASE_BUILD names"""
+    if "GALE_BASE_BUILD" not in os.environ:
+        raise Unavailable("GALE_BASE_BUILD is not set")
+
+    def seconds(build: Path, capture: Path) -> float:
+        return bench.run(build / "gale", "flows", capture, "--format", "json", keep_output=True).seconds
+
+    builds = (bench.build, Path(os.environ["GALE_BASE_BUILD"]))
+    for name, capture in (("zipf", bench.capture()), ("mixed", mixed(bench))):
+        bench.run("cat", capture)  # into the page cache
+        for cpus, (ours, base) in bench.interleave_by_distance(*(partial(seconds, each, capture) for each in builds)):
+            bench.report(f"{name} file to JSON, {cpus}", ours, "s", versus=("the other build", base), at_least=1.5)
 
 
 @case

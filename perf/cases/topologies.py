@@ -89,12 +89,17 @@ def shipped(bench: Bench) -> None:
         works: dict[str, list[object]] = {
             "talkers": ["talkers"],
             "customers, every packet in and out": ["customers", f"customers={customers}"],
+            "billing, every packet in and out": ["billing", f"customers={customers}"],
             "ddos": ["ddos"],
             "ddos, with alarms": ["ddos", f"webhook={url}", "pps=30k"],
-            "ddos, with alarms and samples": ["ddos", f"webhook={url}", f"samples={samples}", "pps=30k"],
             "scans": ["scans"],
             "microbursts": ["microbursts"],
             "export, unpaced": ["export", f"collector=127.0.0.1:{port}", "rate=0"],
+        }
+        compare(bench, works, at_least=0.5)
+        # These also copy or print many of the packets.
+        works = {
+            "ddos, with alarms and samples": ["ddos", f"webhook={url}", f"samples={samples}", "pps=30k"],
             "gaps, with all UDP as feeds": ["gaps", "groups=0.0.0.0/0, ::/0"],
         }
         compare(bench, works, at_least=0.25)

@@ -4,6 +4,8 @@
 // rows by key.
 #include <sys/param.h>
 
+#include <gale/deal.h>
+
 #include "aggregator.h"
 
 #define OPTION(...) GALE_OPTION(struct aggregate_plan, __VA_ARGS__)
@@ -230,19 +232,35 @@ static bool declare_partial(gale_node *node, void *own_options)
 GALE_BOLT(partial_aggregate, .traits = GALE_REPLICATED | GALE_UNORDERED, .declare = declare_partial,
 	  .prepare = prepare_partial, STAGE_CALLBACKS);
 
+// Every task of both stages pays for each window, which costs as much as a hundred rows. Few rows
+// also share few keys, so that a first stage would pass nearly all of them on.
+static bool has_sparse_windows(const gale_node *node, const struct aggregate_plan *plan)
+{
+	enum { FEWEST_ROWS = 500 };
+	if (!plan->windowed || plan->clock || gale_offered_tasks(node) == 1 ||
+	    gale_spans_workers(node))
+		return false;
+	const double rows = gale_offered_rate(node) * (double)plan->periods.length / GALE_SECOND;
+	return rows > 0 && rows < FEWEST_ROWS;
+}
+
 static bool declare(gale_node *node, void *own_options)
 {
 	struct aggregate_plan *plan = own_options;
 	if (!plan_check_options(plan, node))
 		return false;
-	unsigned senders = gale_offered_tasks(node);
+	const unsigned senders = has_sparse_windows(node, plan) ? 1 : gale_offered_tasks(node);
 	// Each task would merge its own share of several inputs, so where those are out of order,
 	// records would depend on the number of tasks.
 	const bool merges = plan->records && !plan->live && gale_offered_inputs(node) > 1;
+	// For records, one task reads the files. Sending a row to another core takes it longer than
+	// adding it to its record does.
+	const bool one_reads =
+		plan->records && gale_offered_stored(node) && !gale_offered_order(node);
 	plan->task_key =
 		plan->fill || plan->count_empty ? (gale_list){ 0 } : plan->by; // see empty.c
-	unsigned tasks =
-		gale_declare_parallelism(node, plan->task_key.count && !merges ? senders : 1);
+	unsigned tasks = gale_declare_parallelism(
+		node, plan->task_key.count && !merges && !one_reads ? senders : 1);
 	// Where a record ends depends on all earlier rows of its key, so records have one stage.
 	gale_declare_traits(node, plan->records ? GALE_ORDERED : GALE_UNORDERED);
 	// count_empty needs the time of each row, which a partial row does not have.

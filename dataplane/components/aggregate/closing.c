@@ -252,7 +252,9 @@ static bool start_next(struct aggregator *self, gale_out *out)
 	int64_t next = STAILQ_EMPTY(&windows->kept) ? first_due : windows->next_window;
 	if (windows->fill.keys)
 		next = MIN(next, fill_next_window(self, next));
-	bool due = next < (self->flushing || windows->evicting ? INT64_MAX : windows->passed);
+	const bool early = self->flushing || windows->evicting || windows->shedding;
+	bool due = next < (early ? INT64_MAX : windows->passed);
+	windows->shedding -= due ? windows->shedding > 0 : windows->shedding;
 	// After a flush that only frees trees, more input may come, so it does not advance time.
 	bool at_end = self->flushing && gale_flush_reason(self->task) != GALE_FLUSH_TREES;
 	int64_t reached = at_end ? MAX(windows->passed, windows->flushed) : windows->passed;

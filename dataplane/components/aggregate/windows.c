@@ -18,6 +18,7 @@ enum {
 	// is bypassed for BYPASS_TIMES as many rows and then measured again.
 	TRIAL_ROWS = 64 << 10,
 	BYPASS_TIMES = 16,
+	FIRST_GROWTH_CHECK = 12 << 10, // keys; twice as many still fit a core's own caches
 	TABLE_BYTES = 256, // roughly what an empty table takes
 	POOL_PART = 32, // of the budget, that a stage's emptied tables may keep
 };
@@ -70,7 +71,7 @@ static struct pane *pane_for(struct aggregator *self, struct period period)
 	if (pane || !(pane = pane_new(self, period)))
 		return pane;
 	// A late pane has few keys, and would make a pooled table shrink.
-	if (self->plan->windowed && !period.late)
+	if ((self->plan->windowed || self->first_stage) && !period.late)
 		pane->groups.pool = &self->windows->tables;
 	if (window_queue_add(open, period, pane))
 		return pane;
@@ -109,6 +110,7 @@ static void open_windows(struct aggregator *self)
 					      ? gale_counter_new(task, "unfilled")
 					      : NULL },
 		.extent = { INT64_MAX, INT64_MIN },
+		.next_check = FIRST_GROWTH_CHECK,
 		.size_limit = cap_to_budget(task, FIRST_STAGE_BYTES),
 		.bypassed = self->first_stage ? gale_counter_new(task, "bypassed") : NULL,
 	};
@@ -262,6 +264,29 @@ static size_t key_count(const struct groups *groups)
 	return groups->keyless_in_use + (groups->table ? gale_table_count(groups->table) : 0);
 }
 
+static void restart_measuring(struct windows *windows)
+{
+	windows->rows_in = windows->keys_out = windows->rows_at_check = 0;
+	windows->next_check = FIRST_GROWTH_CHECK;
+}
+
+// Most flows are short. Where twice the keys have taken hardly more than twice the rows, the older
+// keys get no more rows, so a small table that is emitted often reduces as well as a large one.
+static void check_growth(struct aggregator *self)
+{
+	struct windows *windows = self->windows;
+	if (windows->keys_out < windows->next_check)
+		return;
+	const bool levelled = 4 * windows->rows_in < 9 * windows->rows_at_check;
+	windows->rows_at_check = windows->rows_in;
+	windows->next_check *= 2;
+	if (!levelled || windows->rows_in < 3 * windows->keys_out)
+		return;
+	windows->shedding = windows->open.count;
+	restart_measuring(windows);
+	gale_wake(self->task);
+}
+
 // A pane's first rows nearly all have new keys, so the reduction is only meaningful once memory is
 // full or the pane is over.
 static void check_reduction(struct aggregator *self, bool pane_is_over)
@@ -281,7 +306,7 @@ static void check_reduction(struct aggregator *self, bool pane_is_over)
 		return;
 	if (5 * windows->keys_out > 4 * windows->rows_in)
 		windows->bypass = BYPASS_TIMES * MIN(windows->rows_in, 4 * TRIAL_ROWS);
-	windows->rows_in = windows->keys_out = 0;
+	restart_measuring(windows);
 }
 
 bool windows_add_to_pane(struct aggregator *self, struct period period,
@@ -306,6 +331,7 @@ bool windows_add_to_pane(struct aggregator *self, struct period period,
 		windows->rows_in += count;
 		windows->keys_out += key_count(&pane->groups) - before;
 		check_reduction(self, false);
+		check_growth(self);
 	}
 	return true;
 }

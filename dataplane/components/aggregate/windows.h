@@ -81,6 +81,8 @@ struct windows {
 	size_t size_limit;
 	bool evicting; // the limit was reached, so all panes are emitted, due or not
 	uint64_t rows_in, keys_out; // input rows and resulting keys, since the last check_reduction
+	uint64_t next_check, rows_at_check; // see check_growth
+	size_t shedding; // how many more panes to emit, due or not, while new ones take the input
 	uint64_t bypass; // how many more rows to forward without aggregating them
 	gale_buffer bypass_states;
 	gale_counter *bypassed;

@@ -27,15 +27,16 @@ void sequencer_keep(struct sequencer *sequencer, gale_task *task, uint32_t sende
 {
 	const gale_schema *input = gale_input(task);
 	const size_t fixed = (size_t)count * input->size;
+	const size_t with_views = has_views(input) ? fixed : 0;
 	size_t size = sizeof(struct sequencer_run) + fixed;
-	for (size_t at = 0; at < fixed; at += input->size)
+	for (size_t at = 0; at < with_views; at += input->size)
 		size += views_size(input, (const char *)rows + at);
 	struct sequencer_run *run = gale_resize(NULL, size, 1);
 	*run = (struct sequencer_run){
 		.window = window, .count = count, .size = size, .hold = hold
 	};
 	char *views = mempcpy(run->rows, rows, fixed);
-	for (size_t at = 0; at < fixed; at += input->size)
+	for (size_t at = 0; at < with_views; at += input->size)
 		views = views_move(input, run->rows + at, views);
 	struct sequencer_sender *sender = find_sender(sequencer, sender_id);
 	STAILQ_INSERT_TAIL(&sender->runs, run, link);
