@@ -58,14 +58,14 @@ def lines(bench: Bench) -> None:
     """JSON lines through `parse` and a window, and through `filter` to `print` in order"""
     log = bench.cached("minute.jsonl", write_minute)
     bench.run("cat", log)  # into the page cache
-    totals = {"type": "aggregate", "by": ["client"], "window": "10s", "compute": {"bytes": "sum(bytes)"}}
-    works: dict[str, tuple[dict[str, str], object]] = {
+    totals: dict[str, object] = {"type": "aggregate", "by": ["client"], "window": "10s", "compute": {"bytes": "sum(bytes)"}}
+    works: dict[str, tuple[dict[str, object], dict[str, object]]] = {
         "JSON lines, a window": ({"time": "time"}, {"from": "parse", **totals}),
         "JSON lines, a filter": ({}, {"from": "parse", "type": "filter", "where": "bytes > 50000"}),
     }
     for work, (options, step) in works.items():
-        parse = {"type": "parse", "from": "lines", "fields": FIELDS, **options}
-        bolts = {"parse": parse, "step": step, "out": {"type": "print", "from": "step"}}
+        parse: dict[str, object] = {"type": "parse", "from": "lines", "fields": FIELDS, **options}
+        bolts: dict[str, object] = {"parse": parse, "step": step, "out": {"type": "print", "from": "step"}}
         topology = bench.scratch / "lines.yaml"
         topology.write_text(json.dumps({"spouts": {"lines": {"type": "lines", "input": str(log)}}, "bolts": bolts}))
         compare(bench, work, ("run", topology), 1.7, LINES)

@@ -8,6 +8,7 @@
 #include "recorder.h"
 
 #define LIVE_MAX_SIZE (INT64_C(1) << 30)
+enum { LINK_TYPE_ETHERNET = 1 };
 enum { LIVE_FILES = 8, QUEUE = 8, SNAP_LENGTH_MAX = 256 << 10, BYTES_AHEAD = 2048 };
 
 #define OPTION(...) GALE_OPTION(struct pcap_options, __VA_ARGS__)
@@ -152,29 +153,14 @@ static inline int64_t integer_or(const void *row, const gale_field *field, int64
 	return field ? gale_load_integer(field->kind, gale_field_in(row, field)) : fallback;
 }
 
-// Where the rows have no such field, this reads `fallback` for each of them.
-struct pcap_column {
-	const char *value;
-	size_t stride;
-};
-
-static struct pcap_column column_or(const char *rows, size_t stride, const gale_field *field,
-				    const void *fallback)
-{
-	return field ? (struct pcap_column){ rows + field->offset, stride }
-		     : (struct pcap_column){ fallback };
-}
-
 // Adds rows until the batch is full, and returns how many. All that the loop needs is local, since
 // its stores could otherwise change it.
 static unsigned add_packets(const struct pcap_options *options, const struct pcap_input *layout,
 			    const char *rows, size_t stride, unsigned count, gale_buffer *to)
 {
-	static const uint16_t ethernet = 1;
-	const struct pcap_column frames = column_or(rows, stride, layout->frame, NULL),
-				 times = column_or(rows, stride, layout->time, NULL),
-				 wires = column_or(rows, stride, layout->wire, NULL),
-				 links = column_or(rows, stride, layout->link, &ethernet);
+	const char *frames = rows + layout->frame->offset, *times = rows + layout->time->offset;
+	const char *wires = layout->wire ? rows + layout->wire->offset : NULL;
+	const char *links = layout->link ? rows + layout->link->offset : NULL;
 	const size_t snap_length = options->snap_length, key_size = options->key_size;
 	const size_t first_size = to->size;
 	size_t used = first_size;
@@ -182,25 +168,25 @@ static unsigned add_packets(const struct pcap_options *options, const struct pca
 	unsigned taken = 0;
 	for (; taken < count && used < BATCH_BYTES; taken++) {
 		places[taken] = used;
-		used += entry_size(key_size,
-				   MIN(((const gale_bytes *)(frames.value + taken * stride))->size,
-				       snap_length));
+		used += entry_size(
+			key_size,
+			MIN(((const gale_bytes *)(frames + taken * stride))->size, snap_length));
 	}
 	gale_buffer_room(to, used - first_size);
 	to->size = used;
 	char *const entries = to->data;
 	for (size_t i = 0; i < taken; i++) {
-		const gale_bytes frame = *(const gale_bytes *)(frames.value + i * stride);
+		const gale_bytes frame = *(const gale_bytes *)(frames + i * stride);
 		const size_t captured = MIN(frame.size, snap_length);
 		struct pcap_entry *entry = (struct pcap_entry *)(entries + places[i]);
 		// The buffer was last used a whole history ago.
 		for (size_t line = 0; line < 2; line++)
 			__builtin_prefetch((char *)((uintptr_t)entry + BYTES_AHEAD + 64 * line), 1);
-		entry->time = *(const int64_t *)(times.value + i * stride);
+		entry->time = *(const int64_t *)(times + i * stride);
 		entry->captured = captured;
-		entry->wire =
-			wires.value ? *(const uint32_t *)(wires.value + i * stride) : frame.size;
-		entry->link_type = *(const uint16_t *)(links.value + i * links.stride);
+		entry->wire = wires ? *(const uint32_t *)(wires + i * stride) : frame.size;
+		entry->link_type =
+			links ? *(const uint16_t *)(links + i * stride) : LINK_TYPE_ETHERNET;
 		entry->kind = ENTRY_PACKET;
 		memcpy(entry->bytes + key_size, frame.data, captured);
 	}
