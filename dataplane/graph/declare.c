@@ -124,19 +124,35 @@ const gale_calendar *gale_offered_calendar(const gale_node *node)
 	return NULL;
 }
 
-enum { SPOUT_ORDER = 1 };
+enum { SPOUT_ORDER = 1, UNSCATTERED = 2 };
+
+static bool scatters(const struct component *bolt)
+{
+	bool scattered = bolt->tasks.count > 1;
+	for (unsigned i = 0; i < bolt->input_count; i++)
+		scattered &= bolt->inputs[i]->grouping == GROUPING_FIELDS ||
+			     bolt->inputs[i]->grouping == GROUPING_SHUFFLE;
+	return scattered;
+}
 
 // Combines the ordering traits of the nearest bolt that has any on each path upstream. A path
-// without such a bolt contributes SPOUT_ORDER.
+// without such a bolt contributes SPOUT_ORDER, and UNSCATTERED too unless a bolt on it scatters.
 static unsigned upstream_order(const gale_node *node)
 {
 	unsigned order = 0;
 	for (unsigned i = 0; i < node->component.input_count; i++) {
 		const struct component *source = node->component.inputs[i]->source;
 		const unsigned own = source->traits & (GALE_REORDERS | GALE_RANKS);
-		order |= is_spout(source) ? SPOUT_ORDER : own ?: node_of(source)->upstream_order;
+		const unsigned lost = scatters(source) ? UNSCATTERED : 0;
+		order |= is_spout(source) ? SPOUT_ORDER | UNSCATTERED
+					  : own ?: node_of(source)->upstream_order & ~lost;
 	}
 	return order;
+}
+
+bool gale_offered_scattered(const gale_node *node)
+{
+	return upstream_order(node) == SPOUT_ORDER;
 }
 
 unsigned gale_offered_order(const gale_node *node)

@@ -60,36 +60,6 @@ static bool is_read(const struct output *output, const char *name)
 	return name ? field && !field->unused : output->subscriber_count > 0;
 }
 
-static bool is_in_key(const struct subscription *input, const char *name)
-{
-	for (size_t i = 0; i < input->link.fields.count; i++)
-		if (strcmp(input->link.fields.items[i], name) == 0)
-			return true;
-	return false;
-}
-
-// Recognises a bolt that adds up rows by key, although it lacks GALE_REORDERS: it keeps state until
-// it is flushed, and passes on no field but its key. Where several tasks do that, no order of its
-// input survives them, so a later bolt that wants order is no reason to read a file in one piece.
-static bool adds_up_by_key(const struct component *component)
-{
-	if (component->input_count != 1 || component->inputs[0]->grouping != GROUPING_FIELDS ||
-	    component->tasks.count == 1 || !component->type->flush ||
-	    !component->type->state_size || component->traits & (GALE_REORDERS | GALE_RANKS))
-		return false;
-	const struct subscription *input = component->inputs[0];
-	for (unsigned stream = 0; stream < component->output_count; stream++) {
-		const gale_schema *schema = &component->outputs[stream].schema;
-		for (const gale_field *field = schema->fields;
-		     field < schema->fields + schema->count; field++)
-			if (!field->unused &&
-			    (field->event_time || (gale_schema_find(input->sent, field->name) &&
-						   !is_in_key(input, field->name))))
-				return false;
-	}
-	return true;
-}
-
 // Marks what a node reads as used in its sources. Its own subscribers must have been visited.
 static void pass_use_upstream(gale_node *node)
 {
@@ -111,8 +81,7 @@ static void pass_use_upstream(gale_node *node)
 	for (unsigned i = 0; i < component->input_count; i++) {
 		use_what_is_delivered(component->inputs[i]);
 		component->inputs[i]->source->order_matters |=
-			(component->order_matters && !adds_up_by_key(component)) ||
-			!(component->traits & GALE_UNORDERED);
+			component->order_matters || !(component->traits & GALE_UNORDERED);
 		struct component *source = component->inputs[i]->source;
 		source->order_is_required |=
 			!(source->traits & (GALE_REORDERS | GALE_RANKS)) &&

@@ -37,6 +37,9 @@ GALE_API bool gale_offered_live(const gale_node *node); // a GALE_LIVE spout is 
 // Returns 0 if some rows may still be in their spout's order. Otherwise it returns the trait of the
 // nearest bolts that reorder them, GALE_RANKS or GALE_REORDERS, and a sink need not keep order.
 GALE_API unsigned gale_offered_order(const gale_node *node);
+// No bolt reorders the rows, but on every path a fields or shuffle grouping has dealt them to
+// several tasks. They then arrive interleaved by chance, unless they are merged by event time.
+GALE_API bool gale_offered_scattered(const gale_node *node);
 
 // Declares that the component reads a field; fields that nobody reads are not computed or copied.
 // If the input has no such field, it refuses the topology at `option` and returns NULL.

@@ -168,44 +168,35 @@ Test(topology, a_histogram_is_within_three_percent)
 	}
 }
 
-struct keyed_total {
-	uint64_t key, total;
-};
-
-// Whether a file may be read in parts, before a keyed bolt and then one that needs order.
-static bool is_read_in_parts(gale_type keyed, const char *tasks)
+// Whether a file may be read in parts before a bolt with these traits, tasks and grouping, and then
+// `print` with this value of `ordered`.
+static bool is_read_in_parts(unsigned traits, const char *tasks, const char *grouping,
+			     const char *ordered)
 {
 	gale_topology *topology = topology_on(2);
 	const gale_node *spout = add_feed(topology, "feed", &feed);
-	gale_node *middle = gale_add(topology, "keyed", &keyed);
+	gale_type type = probe_type;
+	type.traits = traits;
+	gale_node *middle = gale_add(topology, "middle", &type);
 	gale_set(middle, "parallelism", tasks);
-	GALE_FROM(middle, "feed", .grouping = "fields", .fields = "key");
-	const gale_type ordered = { "ordered", .input = keyed.output, .execute = take_all };
-	GALE_FROM(gale_add(topology, "ordered", &ordered), "keyed");
+	GALE_FROM(middle, "feed", .grouping = grouping,
+		  .fields = strcmp(grouping, "fields") == 0 ? "key" : NULL);
+	gale_node *print = gale_add_named(topology, "print", "print");
+	GALE_FROM(print, "middle");
+	if (ordered)
+		gale_set(print, "ordered", ordered);
 	cr_assert(gale_check(topology), "%s", gale_error(topology));
 	const bool in_parts = !spout->component.order_matters;
 	gale_topology_free(topology);
 	return in_parts;
 }
 
-Test(topology, order_is_given_up_only_before_tasks_that_add_up_by_key)
+Test(topology, print_asks_for_no_order_that_a_grouping_has_already_lost)
 {
-	const gale_type totals = {
-		.name = "totals",
-		.traits = GALE_UNORDERED,
-		.input = GALE_FIELDS(struct number, value, key),
-		.output = GALE_FIELDS(struct keyed_total, key, total),
-		.state_size = 1,
-		.execute = take_all,
-		.flush = nothing,
-	};
-	gale_type forwards = totals, ordered = totals, unflushed = totals;
-	forwards.output = totals.input;
-	ordered.traits = 0;
-	unflushed.flush = NULL;
-	cr_assert(is_read_in_parts(totals, "2"));
-	cr_assert_not(is_read_in_parts(totals, "1"));
-	cr_assert_not(is_read_in_parts(forwards, "2"));
-	cr_assert_not(is_read_in_parts(ordered, "2"));
-	cr_assert_not(is_read_in_parts(unflushed, "2"));
+	cr_assert(is_read_in_parts(GALE_UNORDERED, "2", "fields", NULL));
+	cr_assert(is_read_in_parts(GALE_UNORDERED, "2", "shuffle", NULL));
+	cr_assert_not(is_read_in_parts(GALE_UNORDERED, "2", "fields", "true"));
+	cr_assert_not(is_read_in_parts(GALE_UNORDERED, "1", "fields", NULL));
+	cr_assert_not(is_read_in_parts(GALE_UNORDERED, "2", "global", NULL));
+	cr_assert_not(is_read_in_parts(0, "2", "fields", NULL));
 }

@@ -186,7 +186,8 @@ static bool declare(gale_node *node, void *untyped)
 		options->ordered = options->windowed || (!order && !gale_offered_live(node));
 	options->merges_windows = options->windowed && (options->ordered || table);
 
-	if (order || (order_given && !options->ordered))
+	// Reading a file in one piece would not bring scattered rows here in its order.
+	if (order || (order_given ? !options->ordered : !time && gale_offered_scattered(node)))
 		gale_declare_traits(node, GALE_UNORDERED);
 	else if (options->ordered)
 		gale_declare_traits(node, GALE_ORDERED);
