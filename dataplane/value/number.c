@@ -73,8 +73,10 @@ static gale_shown three_digits(double amount, bool exact, const char *prefix, co
 {
 	int decimals = exact || fabs(amount) >= 99.95 ? 0 : fabs(amount) >= 9.995 ? 1 : 2;
 	gale_shown shown;
-	snprintf(shown.text, sizeof shown.text, fabs(amount) < 1e6 ? "%.*f%s%s%s" : "%.*g%s%s%s",
-		 decimals, amount, *prefix || *unit ? " " : "", prefix, unit);
+	// Decimals would show a huge number at length, and a tiny one as 0.00.
+	const bool fixed = amount == 0 || (fabs(amount) >= 0.005 && fabs(amount) < 1e6);
+	snprintf(shown.text, sizeof shown.text, fixed ? "%.*f%s%s%s" : "%.*g%s%s%s", decimals,
+		 isnan(amount) ? NAN : amount, *prefix || *unit ? " " : "", prefix, unit);
 	return shown;
 }
 

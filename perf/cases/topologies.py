@@ -25,8 +25,8 @@ def rate(bench: Bench, *arguments: object) -> float:
     return float(LOOPS * PACKETS / stats["seconds"])
 
 
-def compare(bench: Bench, works: dict[str, list[object]], at_least: float | None) -> None:
-    """Each work is a topology and its parameters."""
+def compare(bench: Bench, works: dict[str, list[object]], at_least: float | None, **targets: float) -> None:
+    """Each work is a topology and its parameters. One that is named in `targets` has its own."""
     capture = bench.capture()
     sides = [
         functools.partial(
@@ -40,7 +40,7 @@ def compare(bench: Bench, works: dict[str, list[object]], at_least: float | None
     ]
     yardstick, *figures = bench.interleave(lambda: bench.yardstick("flows", capture, FLOWS), *sides)
     for work, figure in zip(works, figures):
-        bench.report(work, figure, "packets/s", versus=("yardstick", yardstick), at_least=at_least)
+        bench.report(work, figure, "packets/s", versus=("yardstick", yardstick), at_least=targets.get(work, at_least))
 
 
 def write_customers(path: Path) -> None:
@@ -102,7 +102,7 @@ def shipped(bench: Bench) -> None:
             "ddos, with alarms and samples": ["ddos", f"webhook={url}", f"samples={samples}", "pps=30k"],
             "gaps, with all UDP as feeds": ["gaps", "groups=0.0.0.0/0, ::/0"],
         }
-        compare(bench, works, at_least=0.25)
+        compare(bench, works, at_least=0.25, ddos=0.5)
 
 
 @case

@@ -92,6 +92,27 @@ def test_an_attack_spread_over_a_prefix_is_one_alarm(ddos):
     assert [row["hosts"] for row in rows] == [256, 100, 20, 3000]
 
 
+def test_many_flooded_hosts_are_one_alarm_for_their_prefix(ddos):
+    def flooded(network, hosts, **more):
+        return stream(200 * hosts, lambda n, chance: {"dst": f"{network}.{n % hosts}", **more})
+
+    packets = flooded("192.0.2", 8, proto=6, flags=ACK) + flooded("192.0.3", 7)
+    packets += flooded("192.0.4", 9, proto=6, flags=SYN) + stream(150, lambda n, chance: {"dst": f"192.0.4.{100 + n % 50}"})
+    packets += flooded("192.0.5", 8) + stream(3300, lambda n, chance: {"dst": "192.0.5.99", "proto": 1, "payload": bytes(8)})
+    assert [(row["target"], row["kind"], row["pps"]) for row in ddos(packets, pps=200)] == [
+        ("192.0.2.0/24", "tcp_flood", 1600),
+        *((f"192.0.3.{n}/32", "udp_flood", 200) for n in range(7)),
+        ("192.0.4.0/24", "syn_flood", 1950),
+        ("192.0.5.0/24", "udp_flood", 4900),
+        ("192.0.5.99/32", "icmp_flood", 3300),
+    ]
+
+
+def test_a_transfer_does_not_hide_a_syn_flood(ddos):
+    packets = stream(400, spoofed_syn) + stream(1200, lambda n, chance: {"dst": VICTIM, "proto": 6, "flags": ACK, "dport": 443})
+    assert described(ddos(packets)) == [(f"{VICTIM}/32", "syn_flood", "many", "80", 1600)]
+
+
 def test_ordinary_traffic_raises_nothing(ddos):
     def visit(dst):
         return lambda n, chance: spoofed_syn(n, chance, dst(n // 4)) | {"flags": ACK if n % 4 else SYN}

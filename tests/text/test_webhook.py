@@ -20,13 +20,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers, body["text"]))
+        self.server.clients.append(self.client_address)
         answer = self.server.answers.pop(0) if self.server.answers else 200
         if answer == "slow":
             time.sleep(0.05)
         if answer == "silence":
             self.rfile.read(1)
         self.close_connection = answer in ("silence", "hang up", "close", "close unannounced")
-        if answer not in ("silence", "hang up"):
+        if answer in ("1.0", "1.0 keep-alive"):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n" + b"Connection: Keep-Alive\r\n" * (answer != "1.0") + b"\r\n")
+        elif answer not in ("silence", "hang up"):
             self.send_response(200 if isinstance(answer, str) else answer)
             self.send_header("Content-Length", "0")
             if answer == "close":
@@ -40,7 +43,7 @@ def serve():
 
     def start(*answers, certificate=None):
         server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.answers, server.requests = list(answers), []
+        server.answers, server.requests, server.clients = list(answers), [], []
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)
@@ -82,6 +85,13 @@ def test_passing_trouble_is_retried(gale, serve, trouble):
     keys = {(text, headers["Idempotency-Key"]) for _, headers, text in server.requests}
     assert bodies(server)[:2] == ["a", "a"] and bodies(server)[-1] == "b"
     assert len(keys) == len({key for _, key in keys}) == 2
+
+
+def test_an_old_servers_connection_is_reused_only_if_it_says_so(gale, serve):
+    server = serve("1.0", "1.0 keep-alive", 200)
+    post(gale, f"http://127.0.0.1:{server.server_port}/", "a\nb\nc\nd", retries=0)
+    first, *others = server.clients
+    assert bodies(server) == list("abcd") and len(set(others)) == 1 and first not in others
 
 
 def test_a_connection_closed_while_idle_costs_no_attempt(gale, serve, wait_until):

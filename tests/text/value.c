@@ -201,6 +201,8 @@ Test(value, human_units)
 	same(gale_human(999.6, "B").text, "1.00 kB");
 	same(gale_human(12345678, "").text, "12.3 M");
 	same(gale_human(1.5, "").text, "1.50");
+	same(gale_human(0.00012, "s").text, "0.00012 s");
+	same(gale_human(-NAN, "").text, "nan");
 	same(gale_human_duration(1500).text, "1.50 µs");
 	same(gale_human_duration(7200e9).text, "2.00 h");
 }

@@ -6,6 +6,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <event2/http_struct.h>
 #include <openssl/ssl.h>
 
 #include <gale/buffer.h>
@@ -21,6 +22,7 @@ struct gale_http_client {
 	struct event *timer;
 	struct evhttp_connection *connection;
 	bool connected;
+	bool reusable; // the server keeps the connection open after its response
 	bool sending; // libevent still refers to the caller's body
 	unsigned address; // which of the host's addresses to try
 
@@ -39,12 +41,21 @@ static int64_t retry_after(struct evhttp_request *request)
 	return seconds * GALE_SECOND;
 }
 
+// An HTTP/1.0 server closes the connection unless it says otherwise, which libevent overlooks.
+static bool persists(struct evhttp_request *request)
+{
+	const char *wish =
+		evhttp_find_header(evhttp_request_get_input_headers(request), "Connection");
+	return request->major > 1 || request->minor > 0 || (wish && strcasestr(wish, "keep-alive"));
+}
+
 static void on_response(struct evhttp_request *request, void *argument)
 {
 	gale_http_client *client = argument;
 	client->response.status = request ? evhttp_request_get_response_code(request) : 0;
 	if (client->response.status) {
 		client->response.retry_after = retry_after(request);
+		client->reusable = persists(request);
 	} else {
 		const SSL *ssl = bufferevent_openssl_get_ssl(
 			evhttp_connection_get_bufferevent(client->connection));
@@ -149,7 +160,7 @@ gale_http_response gale_http_post(gale_http_client *client, gale_io *io,
 	client->body_max = request->response_max;
 	if (ensure_connection(client))
 		exchange(client, io, request);
-	if (client->response.status / 100 != 2 || client->sending)
+	if (client->response.status / 100 != 2 || client->sending || !client->reusable)
 		disconnect(client);
 	client->address += !client->response.status;
 	client->response.body = (gale_text){ gale_buffer_string(&client->body), client->body.size };

@@ -16,11 +16,16 @@ enum {
 	// Connections are most of a network's ordinary traffic, so they count this much less in a
 	// sum over a prefix, and in naming an attack. SYNs that open none are a sign of their own.
 	CONNECTED_DISCOUNT = 10,
+	// A client whose SYN was answered sends at least so many more packets.
+	ANSWERS_PER_SYN = 2,
 	LEAST_PORT_PERCENT = 5,
 	// An exporter that samples makes one ordinary SYN look like thousands, so a sign of an
 	// attack needs this many of its samples.
 	LEAST_EVIDENCE = 10,
 };
+
+// No host adds more than this to its prefix, so that a sum cannot overflow.
+#define HEAVIEST_LOAD ((int64_t)AT_LIMIT << 16)
 
 // The ways in which traffic can be an attack.
 enum { BY_SYNS, BY_REFLECTION, BY_VOLUME, SIGNS };
@@ -48,6 +53,9 @@ struct flood_target {
 	struct flood_total total; // `hosts` is 0 unless this is exact
 	struct flood_amount classes[CLASSES]; // estimated
 	int64_t loads[SIGNS];
+	uint64_t answers; // how many of a host's packets with an ACK can follow a SYN
+	int64_t flooded_hosts, flooded_load; // those in a prefix that pass a limit of volume alone
+	bool merged; // such a host is reported as a part of its prefix
 	uint32_t sampling_rate; // the greatest
 	struct flood_report *report; // if it gets a row
 };
@@ -58,6 +66,15 @@ struct flood_detail {
 	gale_ip value;
 };
 
+struct flood_connection {
+	gale_ip src, dst;
+	uint16_t sport, dport;
+};
+
+struct flood_answers {
+	uint64_t packets, most;
+};
+
 struct flood_judge {
 	struct flood_detector *detector;
 	const struct flood_options *options;
@@ -65,6 +82,7 @@ struct flood_judge {
 	gale_account account; // bounded by the numbers of samples and of busy hosts
 	gale_arena reports;
 	gale_table *hosts, *prefixes; // flood_target by address
+	gale_table *connections; // flood_answers by flood_connection
 	gale_table *details; // a weight by flood_detail
 	size_t pass, attacks;
 	struct flood_cursor cursor;
@@ -96,11 +114,16 @@ static void add_scaled(struct flood_amount *sum, struct flood_amount amount, dou
 	sum->bytes += scaled(amount.bytes, factor);
 }
 
+static double inverse_chance(const struct flood_judge *judge, const struct flood_sample *sample)
+{
+	return MAX(ldexp(1 / sample->chance, (int)judge->window->lowest_level), 1);
+}
+
 // The traffic that a sample stands for.
 static struct flood_amount estimate(const struct flood_judge *judge,
 				    const struct flood_sample *sample)
 {
-	const double factor = MAX(ldexp(1 / sample->chance, (int)judge->window->lowest_level), 1);
+	const double factor = inverse_chance(judge, sample);
 	return (struct flood_amount){ scaled(sample->packets, factor),
 				      scaled(sample->bytes, factor) };
 }
@@ -129,6 +152,22 @@ static struct flood_amount sum_of(const struct flood_target *target, bool discou
 	for (unsigned i = 0; i < CLASSES; i++)
 		add_scaled(&sum, target->classes[i], discounted ? weight_of(i) : 1);
 	return sum;
+}
+
+// A connection had one SYN however long it is, so a few transfers cannot hide a SYN flood. Only as
+// many of its samples count as a short one could have had.
+static void count_answers(struct flood_judge *judge, struct flood_target *host,
+			  const struct flood_sample *sample)
+{
+	const struct flood_connection key = { sample->src, sample->dst, sample->sport,
+					      sample->dport };
+	struct flood_answers *answers = add(judge->connections, &key);
+	const uint64_t most = scaled((uint64_t)ANSWERS_PER_SYN * MAX(sample->sampling_rate, 1),
+				     inverse_chance(judge, sample));
+	host->answers -= MIN(answers->packets, answers->most);
+	answers->packets += estimate(judge, sample).packets;
+	answers->most = MAX(answers->most, most);
+	host->answers += MIN(answers->packets, answers->most);
 }
 
 // Each pass handles one item, and returns false if there was none left.
@@ -160,6 +199,8 @@ static bool tally_sample(struct flood_judge *judge)
 	if (host != NULL) {
 		add_scaled(&host->classes[sample->traffic % CLASSES], estimate(judge, sample), 1);
 		host->sampling_rate = MAX(host->sampling_rate, sample->sampling_rate);
+		if (sample->traffic == CLASS_TCP)
+			count_answers(judge, host, sample);
 	}
 	return true;
 }
@@ -168,22 +209,25 @@ static bool tally_sample(struct flood_judge *judge)
 static void fit_to_total(struct flood_target *host)
 {
 	const struct flood_amount sampled = sum_of(host, false), exact = host->total.amount;
+	const double per_packet = (double)exact.packets / (double)(sampled.packets ?: 1);
+	host->answers = scaled(host->answers, per_packet);
 	for (struct flood_amount *at = host->classes; at < host->classes + CLASSES; at++) {
-		at->packets =
-			scaled(at->packets, (double)exact.packets / (double)(sampled.packets ?: 1));
+		at->packets = scaled(at->packets, per_packet);
 		at->bytes = scaled(at->bytes, (double)exact.bytes / (double)(sampled.bytes ?: 1));
 	}
 }
 
-// No host adds more than 1/spread of a limit to its prefix, so it takes that many to reach it.
-static void add_to_prefix(struct flood_judge *judge, const struct flood_target *host,
-			  const gale_ip *address)
+static struct flood_target *prefix_around(struct flood_judge *judge,
+					  const struct flood_target *host)
 {
-	const struct flood_options *options = judge->options;
-	const gale_prefix around = flood_prefix_of(options, address);
-	struct flood_target *prefix = add(judge->prefixes, &around.ip);
-	const int64_t most = AT_LIMIT / options->spread + 1;
-	const int64_t volume = volume_of(&options->limits, sum_of(host, true));
+	const gale_prefix around =
+		flood_prefix_of(judge->options, gale_table_key(judge->hosts, host));
+	return add(judge->prefixes, &around.ip);
+}
+
+static void add_to_prefix(struct flood_target *prefix, const struct flood_target *host,
+			  int64_t volume, int64_t most)
+{
 	prefix->loads[BY_SYNS] += MAX(MIN(host->loads[BY_SYNS], most), -most);
 	prefix->loads[BY_REFLECTION] += MIN(host->loads[BY_REFLECTION], most);
 	prefix->loads[BY_VOLUME] += MIN(volume, most);
@@ -204,15 +248,41 @@ static bool weigh_host(struct flood_judge *judge)
 		fit_to_total(host);
 	else
 		host->total.amount = sum_of(host, false);
-	// A client whose SYN was answered sends at least two more packets.
 	host->loads[BY_SYNS] = load_of((double)host->classes[CLASS_SYN].packets -
-					       (double)host->classes[CLASS_TCP].packets / 2,
+					       (double)host->answers / ANSWERS_PER_SYN,
 				       limits->syns);
 	host->loads[BY_REFLECTION] =
 		load_of((double)host->classes[CLASS_REFLECTED].bytes, limits->reflected_bytes);
 	host->loads[BY_VOLUME] = volume_of(limits, host->total.amount);
-	if (judge->options->spread > 0 && host->loads[BY_VOLUME] < AT_LIMIT)
-		add_to_prefix(judge, host, gale_table_key(judge->hosts, host));
+	if (judge->options->spread == 0)
+		return true;
+	struct flood_target *prefix = prefix_around(judge, host);
+	if (host->loads[BY_VOLUME] >= AT_LIMIT) {
+		prefix->flooded_hosts++;
+		prefix->flooded_load += MIN(host->loads[BY_VOLUME], HEAVIEST_LOAD);
+	} else {
+		// It takes `spread` such hosts to reach a limit.
+		add_to_prefix(prefix, host, volume_of(limits, sum_of(host, true)),
+			      AT_LIMIT / judge->options->spread + 1);
+	}
+	return true;
+}
+
+// Where `spread` hosts are flooded, that is one attack on their prefix. A host that gets over twice
+// as much as the others together is a target of its own.
+static bool merge_flooded_host(struct flood_judge *judge)
+{
+	struct flood_target *host = gale_table_next(judge->hosts, &judge->cursor.table);
+	if (host == NULL || judge->options->spread == 0)
+		return false;
+	const int64_t load = MIN(host->loads[BY_VOLUME], HEAVIEST_LOAD);
+	if (load < AT_LIMIT)
+		return true;
+	struct flood_target *prefix = prefix_around(judge, host);
+	host->merged = prefix->flooded_hosts >= judge->options->spread &&
+		       load <= 2 * (prefix->flooded_load - load);
+	if (host->merged)
+		add_to_prefix(prefix, host, load, HEAVIEST_LOAD);
 	return true;
 }
 
@@ -282,7 +352,7 @@ static bool judge_host(struct flood_judge *judge)
 	struct flood_target *host = gale_table_next(judge->hosts, &judge->cursor.table);
 	if (host == NULL)
 		return false;
-	const bool own_attack = host->loads[BY_VOLUME] >= AT_LIMIT ||
+	const bool own_attack = (host->loads[BY_VOLUME] >= AT_LIMIT && !host->merged) ||
 				!attacked_prefix(judge, gale_table_key(judge->hosts, host));
 	if (own_attack && (host->total.hosts > 0 || judge->window->incomplete))
 		report_if_attacked(judge, host);
@@ -415,8 +485,8 @@ static bool emit_host(struct flood_judge *judge)
 }
 
 static bool (*const passes[])(struct flood_judge *judge) = {
-	copy_busy_host, tally_sample, weigh_host,  judge_prefix, judge_host,
-	count_details,  rank_detail,  emit_prefix, emit_host,
+	copy_busy_host, tally_sample,  weigh_host,  merge_flooded_host, judge_prefix,
+	judge_host,     count_details, rank_detail, emit_prefix,        emit_host,
 };
 
 struct flood_judge *judge_new(struct flood_detector *detector, struct flood_window *window)
@@ -429,6 +499,8 @@ struct flood_judge *judge_new(struct flood_detector *detector, struct flood_wind
 		gale_table_new_on(&judge->account, sizeof(gale_ip), sizeof(struct flood_target));
 	judge->prefixes =
 		gale_table_new_on(&judge->account, sizeof(gale_ip), sizeof(struct flood_target));
+	judge->connections = gale_table_new_on(&judge->account, sizeof(struct flood_connection),
+					       sizeof(struct flood_answers));
 	judge->details =
 		gale_table_new_on(&judge->account, sizeof(struct flood_detail), sizeof(uint64_t));
 	return judge;
@@ -437,7 +509,8 @@ struct flood_judge *judge_new(struct flood_detector *detector, struct flood_wind
 // Frees one piece, and returns true once the judge is gone.
 static bool dismantle(struct flood_judge *judge)
 {
-	gale_table **tables[] = { &judge->hosts, &judge->prefixes, &judge->details };
+	gale_table **tables[] = { &judge->hosts, &judge->prefixes, &judge->connections,
+				  &judge->details };
 	for (size_t i = 0; i < GALE_COUNT(tables); i++) {
 		if (*tables[i] != NULL) {
 			*tables[i] = gale_table_dismantle(*tables[i]) ? NULL : *tables[i];

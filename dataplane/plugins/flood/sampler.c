@@ -59,6 +59,9 @@ struct flood_sampler {
 	gale_field fields[INPUTS]; // one that the input lacks has no kind
 	size_t row_size;
 	double per_packet, per_byte, per_syn, per_reflected_byte; // chances
+	// Their upper bounds in units of 2^-32: for a packet, and for each of its bytes.
+	uint64_t most_by_flags[UINT8_MAX + 1];
+	uint32_t most_by_proto[UINT8_MAX + 1];
 };
 
 static bool amplifies(uint16_t sport)
@@ -115,39 +118,29 @@ static uint64_t count_in(const char *row, const gale_field *field, uint64_t othe
 			   : otherwise;
 }
 
-// A number above 0 and up to 2^32 that looks random.
-static inline int64_t draw(const struct flood_sampler *sampler, const char *row)
+// A number below 2^32 that looks random.
+static inline uint64_t draw(const struct flood_sampler *sampler, const char *row)
 {
 	const uint64_t ends = FIELD(uint64_t, row + 8, SRC) * 3 + FIELD(uint64_t, row + 8, DST);
 	const uint64_t mixed = (ends >> 32 | ends << 32) + FIELD(uint16_t, row, SPORT);
 	const unsigned __int128 product =
 		(unsigned __int128)(FIELD(uint64_t, row, TIME) ^ 0xa0761d6478bd642f) *
 		(mixed ^ 0xe7037ed1a0b428db);
-	return (int64_t)(((uint64_t)(product >> 64) ^ (uint64_t)product) * 0x9e3779b97f4a7c15 >>
-			 32) +
-	       1;
+	return ((uint64_t)(product >> 64) ^ (uint64_t)product) * 0x9e3779b97f4a7c15 >> 32;
 }
 
-// Most packets fail even the greatest chance that one of their size can have, and this finds the
-// others without a branch.
-static unsigned find_candidates(const struct flood_sampler *shared, const char *rows,
-				unsigned count, uint16_t *candidates)
+// Returns a bit for each of up to 64 packets that may be picked. Most fail even the greatest chance
+// that one of their size can have. The loop has no branch, and no store for its loads to wait for.
+static __attribute__((noinline)) uint64_t find_candidates(const struct flood_sampler *sampler,
+							  const char *rows, unsigned count)
 {
-	const struct flood_sampler local = *shared, *sampler = &local;
-	const int64_t per_packet = (int64_t)ceil(MIN(sampler->per_packet, 1) * 0x1p32);
-	const int64_t per_syn = (int64_t)ceil(MIN(sampler->per_syn, 1) * 0x1p32);
-	const int64_t per_byte = (int64_t)ceil(MIN(sampler->per_byte, 0.25) * 0x1p32);
-	const int64_t per_reflected =
-		(int64_t)ceil(MIN(sampler->per_reflected_byte, 0.25) * 0x1p32);
-	unsigned found = 0;
-	for (unsigned i = 0; i < count; i++, rows += sampler->row_size) {
-		const bool syn = (FIELD(uint8_t, rows, TCP_FLAGS) & (TH_SYN | TH_ACK)) == TH_SYN;
-		const bool udp = FIELD(uint8_t, rows, PROTO) == IPPROTO_UDP;
-		const int64_t chance = per_packet + (per_syn & -(int64_t)syn) +
-				       (per_byte + (per_reflected & -(int64_t)udp)) *
-					       (FIELD(uint32_t, rows, BYTES) & INT32_MAX);
-		candidates[found] = (uint16_t)i;
-		found += draw(sampler, rows) <= chance;
+	uint64_t found = 0;
+	for (const char *row = rows + count * sampler->row_size; row != rows;) {
+		row -= sampler->row_size;
+		const uint64_t most = sampler->most_by_flags[FIELD(uint8_t, row, TCP_FLAGS)] +
+				      (uint64_t)sampler->most_by_proto[FIELD(uint8_t, row, PROTO)] *
+					      FIELD(uint32_t, row, BYTES);
+		found += found + (draw(sampler, row) < most);
 	}
 	return found;
 }
@@ -172,7 +165,7 @@ static bool pick(const struct flood_sampler *sampler, const char *row, struct fl
 		    (double)sample->bytes * (sample->traffic == CLASS_REFLECTED
 						     ? sampler->per_reflected_byte
 						     : sampler->per_byte));
-	const double margin = sample->chance * 0x1p32 / (double)draw(sampler, row);
+	const double margin = sample->chance * 0x1p32 / (double)(draw(sampler, row) + 1);
 	if (margin < 1)
 		return false;
 	sample->level = (uint8_t)MIN(ilogb(margin), FLOOD_LEVELS - 1);
@@ -187,15 +180,18 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	const struct flood_sampler *sampler = gale_state(task);
 	const bool single_packets =
 		!sampler->fields[PACKETS].kind && sampler->fields[BYTES].kind == GALE_U32;
-	uint16_t candidates[GALE_BATCH_MAX];
-	const unsigned found =
-		single_packets ? find_candidates(sampler, rows, count, candidates) : count;
 	gale_out out = gale_out_begin(task, 0);
-	for (unsigned c = 0; c < found; c++) {
-		const unsigned i = single_packets ? candidates[c] : c;
-		struct flood_sample sample;
-		if (pick(sampler, (const char *)rows + i * sampler->row_size, &sample))
-			GALE_EMIT(&out, i, sample);
+	for (unsigned first = 0; first < count; first += 64) {
+		const char *group = (const char *)rows + first * sampler->row_size;
+		const unsigned size = MIN(count - first, 64);
+		uint64_t left = single_packets ? find_candidates(sampler, group, size)
+					       : UINT64_MAX >> (64 - size);
+		for (; left != 0; left &= left - 1) {
+			const unsigned i = (unsigned)__builtin_ctzll(left);
+			struct flood_sample sample;
+			if (pick(sampler, group + i * sampler->row_size, &sample))
+				GALE_EMIT(&out, first + i, sample);
+		}
 	}
 	gale_out_end(&out);
 	return count;
@@ -248,6 +244,14 @@ static bool prepare(gale_task *task)
 		.per_reflected_byte =
 			SAMPLES_AT_LIMIT / MIN(limits->reflected_bytes, limits->bytes),
 	};
+	for (unsigned i = 0; i <= UINT8_MAX; i++) {
+		const double packet =
+			(i & (TH_SYN | TH_ACK)) == TH_SYN ? sampler->per_syn : sampler->per_packet;
+		const double byte =
+			i == IPPROTO_UDP ? sampler->per_reflected_byte : sampler->per_byte;
+		sampler->most_by_flags[i] = (uint64_t)ceil(MIN(packet, 1) * 0x1p32);
+		sampler->most_by_proto[i] = (uint32_t)ceil(MIN(byte, 0.25) * 0x1p32);
+	}
 	for (size_t i = 0; i < (has_records(input) ? GALE_COUNT(wanted) : PACKETS); i++)
 		sampler->fields[i] = *gale_schema_find(input, wanted[i].name);
 	sampler->fields[TIME] = *gale_schema_event_time(input);
