@@ -5,7 +5,7 @@ Each section of a page is a test, which runs the section's code blocks in order,
 scripts/sample-traffic and in a network namespace that has the recipes' veth pair.
 
     console   Commands after "$ ", each followed by its standard output on a terminal. One that ends
-              in "&" runs beside the others, and must have ended well by the end of the section.
+              in "&" runs beside the others until a `gale kill`, and must then exit with 0.
     yaml      If its first line is "# NAME", it is saved as that file.
     json      What the webhook must have been sent, in a section that reads the variable SLACK.
     sh        In the README and the recipes, commands whose output is not shown. The guides use it
@@ -95,13 +95,14 @@ class Terminal:
 
     def check(self, command, shown, note):
         """Returns what the page should show."""
-        printed = self.run(command)
         if note == "wait":
             # While renewing, the right output is unknown, so it has a few seconds to appear.
             with contextlib.suppress(AssertionError):
-                wait_until(lambda: self.run(command) == shown, timeout=3 if RENEW else PATIENCE)
-            printed = self.run(command)
-        elif note:
+                wait_until(lambda: self.run(f"{command} || true") == shown, timeout=3 if RENEW else PATIENCE)
+        printed = self.run(command)
+        if "gale kill" in command:
+            self.jobs.pop().finish()
+        if note not in ("", "wait"):
             phrases = re.fullmatch("varies, but has: (.*)", note)[1].split(" | ")
             assert all(phrase in printed for phrase in phrases), f"$ {command}\n{printed}"
             if all(phrase in shown for phrase in phrases):
@@ -180,8 +181,7 @@ def test_the_commands_print_what_the_page_shows(page, section, terminal, request
             assert request.getfixturevalue("webhook").posted == [json.loads(block.text)]
         else:
             assert page not in WHOLLY_RUN, f"this block would not be checked:\n{block.text}"
-    for job in shell.jobs:
-        job.finish()
+    assert not shell.jobs
 
 
 @pytest.mark.parametrize("page", WHOLLY_RUN, ids=lambda page: page.stem)
