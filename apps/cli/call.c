@@ -116,6 +116,12 @@ static int accept_option(const cli_call *call, struct cli_given *given, const ch
 static int refuse_option(const cli_call *call, const char *word)
 {
 	GALE_AUTO_FREE char *name = gale_sprintf("%.*s", (int)strcspn(word, "="), word);
+	if (strcmp(name, "--collect") == 0 || strcmp(name, "--exports") == 0)
+		return cli_usage_error(
+			call,
+			"%s is not for this command: routers' flow exports hold totals and no "
+			"packets; read them with `gale flows`, `summary`, `watch` or `run`",
+			name);
 	gale_speller speller = { .typed = name + strspn(name, "-") };
 	for (size_t i = 0; i < call->option_count; i++)
 		gale_speller_offer(&speller, call->given[i].option->name);

@@ -11,6 +11,7 @@ sources += files(
   'yaml/load.c',
   'yaml/optional.c',
   'yaml/parameters.c',
+  'yaml/unused.c',
   'yaml/write.c',
 )
 deps += [dependency('yaml-0.1'), dependency('dl')]

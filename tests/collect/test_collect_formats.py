@@ -121,11 +121,58 @@ def test_data_waits_for_its_template_within_bounds(collect, version):
     router = Exporter(version)
     datagrams = [router.message(router.data(record(T0 + at, size=at + 1)), at=T0 + at) for at in (0, 50, 60)]
     datagrams.append(router.message(router.template(), at=T0 + 70))
-    result = collect(datagrams)
+    result = collect(datagrams, wait="1m")
     assert (result.column("bytes"), result.trouble()) == ([51, 61], {"no_template": 1})
-    assert collect(datagrams, totals()).column("bytes", "lossy") == [(112, True)]
-    assert collect(datagrams, totals(), wait="2m").column("bytes", "lossy") == [(113, False)]
-    assert collect(datagrams, wait="2m", max_waiting=500).trouble() == {"no_template": 2}
+    assert collect(datagrams, totals(), wait="1m").column("bytes", "lossy") == [(112, True)]
+    assert collect(datagrams, max_waiting=500).trouble() == {"no_template": 2}
+
+
+@both_versions
+def test_templates_and_rates_may_come_ten_minutes_apart(collect, version):
+    router = Exporter(version)
+    template = router.template(BASIC | {48: 1})
+    datagrams = [router.message(router.data(record(T0 + at, more={48: 1})), at=T0 + at) for at in range(0, 300, 30)]
+    datagrams.append(router.message(template, at=T0 + 300))
+    datagrams.append(router.message(router.options_template({1: 4}, {48: 1, 50: 4}), router.data({48: 1, 50: 100}, number=300), at=T0 + 600))
+    assert collect(datagrams, totals()).column("packets", "lossy") == [(1000, False)]
+    result = collect(datagrams, totals(window="1m"))
+    assert result.column("packets", "lossy") == [(1000, True)]
+    assert result.errors.count("192.0.2.1 sent data that has waited longer than `lateness`") == 1
+
+
+REVERSED = dict(reversed(BASIC.items()))
+
+
+@pytest.mark.parametrize(("version", "days_up"), [(9, 1), (9, 30), (10, 0)])
+def test_templates_from_before_a_restart_are_not_used_after_it(collect, version, days_up):
+    old, new = Exporter(version, sequence=5000, uptime=days_up * 86_400_000), Exporter(version, uptime=50_000)
+    new.message(new.template(REVERSED))  # which is lost
+    datagrams = [old.flows(record(size=1)), new.message(new.data(record(T0 + 90, size=20)), at=T0 + 90)]
+    new.uptime += 60_000
+    datagrams.append(new.message(new.template(REVERSED), new.data(record(T0 + 150, size=300)), at=T0 + 150))
+    assert sorted(collect(datagrams).column("src", "bytes")) == [("10.0.0.1", size) for size in (1, 20, 300)]
+    assert collect(datagrams[:2], totals()).column("bytes", "lossy") == [(1, True)]
+
+
+@both_versions
+def test_a_delayed_datagram_is_no_restart(collect, version):
+    router, datagrams = Exporter(version), []
+    for at in (0, 10, 100, 110, 120):
+        router.uptime = 1_000_000 + 1000 * at
+        datagrams.append(router.message(b"" if at else router.template(), router.data(record(T0 + at)), at=T0 + at))
+    datagrams[1].at = T0 + 115
+    assert collect(sorted(datagrams, key=lambda datagram: datagram.at), totals()).column("packets") == [5]
+
+
+def test_waiting_data_is_not_read_with_a_later_layout(collect):
+    router = Exporter()
+    datagrams = [
+        router.message(router.template(fields | {48: 1}), router.data(record(size=size, more={48: 1})))
+        for fields, size in ((BASIC, 1), (REVERSED, 20))
+    ]
+    datagrams.append(router.message(router.options_template({1: 4}, {48: 1, 50: 4}), router.data({48: 1, 50: 10}, number=300)))
+    result = collect(datagrams)
+    assert (result.column("bytes"), result.trouble()) == ([200], {"no_template": 1})
 
 
 @pytest.mark.parametrize(
@@ -253,11 +300,21 @@ def test_a_capture_without_exports_is_an_error(collect, tmp_path):
         (("flows", "--collect", "2055", "--allow", "10.0.0.0/33"), "is no address or prefix"),
         (("flows", "--collect", "2055", "--by", "payload"), 'flow records have no field "payload"'),
         (("run", "talkers", "--collect", "2055", "-i", "lo"), "--interface is for packets"),
+        (("run", "talkers", "--collect", "2055", "--set", "filter=tcp"), '"filter" has no effect: it is for "wire", which is left out when "collect" is'),
+        (("run", "ddos", "--collect", "2055", "--set", "input=a.pcap"), '"input" has no effect'),
+        (("run", "talkers", "-i", "lo", "--set", "sampling=9"), 'it is for "routers", which is left out without "collect" or "exports"'),
+        (("connections", "--collect", "2055"), "flow exports hold totals and no packets"),
         (("run", "microbursts", "--collect", "2055"), "--collect was given"),
     ],
 )
 def test_what_cannot_work_is_refused(gale, arguments, message):
     assert message in gale(*arguments, status=2).stderr
+
+
+def test_ddos_says_that_it_writes_no_samples(gale, tmp_path):
+    capture, samples = write_exports(tmp_path / "exports.pcap", [Exporter().flows(record())]), tmp_path / "samples.pcap"
+    errors = gale("run", "ddos", "--exports", capture, "--set", f"samples={samples}").stderr
+    assert errors.count('"samples" has no effect, and no file is written') == 1 and not samples.exists()
 
 
 def test_topologies_give_the_same_for_packets_and_for_their_records(gale, tmp_path):

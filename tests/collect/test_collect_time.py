@@ -105,10 +105,30 @@ def test_a_gap_is_loss_but_reordering_a_wrap_and_a_restart_are_not(collect, kind
         assert (result.column("packets", "lossy"), result.counters["restarts"]) == ([(120, False)], 1)
 
 
-def test_a_repeated_datagram_is_no_gap(collect):
-    datagrams = stream(10)
-    result = collect(datagrams[:20] + datagrams[10:11] + datagrams[20:], totals())
-    assert (result.column("lossy", "packets"), result.trouble()) == ([(False, 123)], {"out_of_order": 1})
+@pytest.mark.parametrize("kind", [5, 9, 10, "sflow"])
+def test_a_repeated_datagram_counts_once(collect, kind):
+    datagrams = stream(kind)
+    repeated = datagrams[:1] + datagrams[:20] + datagrams[8:12] + datagrams[20:] + datagrams[-1:]
+    result = collect(repeated, totals())
+    assert (result.column("lossy", "packets"), result.trouble()) == ([(False, 120)], {"duplicates": 6})
+
+
+def test_an_exporter_that_does_not_number_its_datagrams_may_send_equal_ones(collect):
+    datagrams = [v5([(packets, 100, 0, 0, 6, 80)]) for packets in (1, 20, 20, 1)]
+    result = collect(datagrams, totals())
+    assert (result.column("packets"), result.counters["duplicates"]) == ([42], 0)
+
+
+def test_data_that_waited_for_its_template_is_no_flood(gale, tmp_path):
+    """Flows of five seconds add up to a steady 40k packets a second."""
+    router = Exporter()
+    datagrams = [
+        router.message(router.template() if at == 55 else b"", router.data(record(T0 + at - 20, T0 + at - 15, 40_000, 4_000_000)), at=T0 + at)
+        for at in range(80)
+    ]
+    command = ("run", "blackhole", "--exports", write_exports(tmp_path / "exports.pcap", datagrams), "--set", "prefixes=10.0.0.0/24")
+    assert gale(*command).stdout == ""
+    assert "raised" in gale(*command, "--set", "pps=30k").stdout
 
 
 def test_samples_that_an_agent_dropped_are_loss(collect):

@@ -14,6 +14,7 @@
 
 #include "control/topology/plugin.h"
 #include "control/topology/yaml/optional.h"
+#include "control/topology/yaml/unused.h"
 #include "dataplane/base/memory.h"
 
 static const char *const *const top_keys =
@@ -322,6 +323,7 @@ static void load_root(struct loader *loader, const struct yaml_item *root)
 			loader, spouts,
 			"with these parameters, only_with and only_without leave out every spout");
 	load_components(loader, bolts, false, &optional);
+	unused_check(&optional, spouts, bolts);
 	if (loader->options->format && !has_parameter(loader, "format"))
 		apply_format(loader);
 }

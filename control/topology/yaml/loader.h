@@ -12,6 +12,7 @@ struct yaml_parameter {
 	gale_list values;
 	bool required;
 	bool set; // on the command line
+	bool used; // its values have been put in somewhere
 };
 
 struct loader {

@@ -213,8 +213,8 @@ void parameters_read(struct loader *loader, const struct yaml_item *declared)
 }
 
 // Returns the parameter that a text begins with, or NULL. *rest gets what follows its name.
-static const struct yaml_parameter *leading(const struct loader *loader,
-					    const struct yaml_item *item, const char **rest)
+static struct yaml_parameter *leading(const struct loader *loader, const struct yaml_item *item,
+				      const char **rest)
 {
 	if (item->kind != ITEM_TEXT || strncmp(item->text, "${", 2) != 0)
 		return NULL;
@@ -231,8 +231,9 @@ bool starts_with_set(const struct loader *loader, const struct yaml_item *item)
 }
 
 static bool count_expanded(struct loader *loader, const struct yaml_item *at,
-			   const struct yaml_parameter *parameter)
+			   struct yaml_parameter *parameter)
 {
+	parameter->used = true;
 	for (size_t i = 0; i < parameter->values.count; i++)
 		loader->expanded += strlen(parameter->values.items[i]) + sizeof(struct raw_option);
 	return loader->expanded <= DOCUMENT_MAX_EXPANDED ||
@@ -266,7 +267,7 @@ static const char *substitute(struct loader *loader, const struct yaml_item *ite
 			      "expected ${NAME} or ${NAME|quote}; write $${ for a plain ${");
 		return NULL;
 	}
-	const struct yaml_parameter *parameter = find_or_refuse(loader, item, name, size);
+	struct yaml_parameter *parameter = find_or_refuse(loader, item, name, size);
 	if (parameter == NULL || !count_expanded(loader, item, parameter))
 		return NULL;
 	if (quoted) {
@@ -307,7 +308,7 @@ const char *expand_text(struct loader *loader, const struct yaml_item *item, con
 gale_list expand_values(struct loader *loader, const struct yaml_item *item, const char *what)
 {
 	const char *rest;
-	const struct yaml_parameter *parameter = leading(loader, item, &rest);
+	struct yaml_parameter *parameter = leading(loader, item, &rest);
 	if (parameter != NULL && strcmp(rest, "}") == 0)
 		return count_expanded(loader, item, parameter) ? parameter->values
 							       : (gale_list){ 0 };

@@ -19,6 +19,8 @@ static const struct count_kind {
 					   "packets, which give no rows" },
 	[COUNT_NON_IP] = { "non_ip_records" },
 	[COUNT_OUT_OF_ORDER] = { "out_of_order" },
+	[COUNT_DUPLICATES] = { "duplicates", "sent a datagram that had arrived before, with the "
+					     "same sequence number, and it counts only once" },
 	[COUNT_RESTARTS] = { "restarts" },
 	[COUNT_WRONG_CLOCK] = { "wrong_clock", "has a wrong clock, so its times are corrected by "
 					       "when its datagrams arrive" },

@@ -162,11 +162,18 @@ void decoder_note_flows(struct flow_decoder *decoder, const struct export_messag
 }
 
 bool message_begin(struct flow_decoder *decoder, struct export_message *message,
-		   struct session_key key, struct message_times times)
+		   struct session_key key, struct message_times times, uint32_t number,
+		   gale_bytes bytes)
 {
 	struct export_session *session = session_for(decoder, key);
-	if (!session)
+	if (!session) {
+		decoder_count_sender(decoder, &key.exporter, COUNT_TOO_MANY_EXPORTERS);
 		return false;
+	}
+	if (duplicates_see(&session->kept.recent, number, bytes) && !session->kept.sequence.stuck) {
+		add(decoder, session->exporter, &key.exporter, COUNT_DUPLICATES, 1);
+		return false;
+	}
 	add(decoder, session->exporter, &key.exporter, COUNT_DATAGRAMS, 1);
 	int64_t *correction = &session->kept.correction;
 	const int64_t skew = times.arrival - times.exported;
@@ -178,10 +185,17 @@ bool message_begin(struct flow_decoder *decoder, struct export_message *message,
 	*message = (struct export_message){
 		.session = session,
 		.times = times,
-		.sequence = { .uptime = times.uptime,
+		.sequence = { .number = number,
+			      .uptime = times.uptime,
+			      .boot = times.exported / GALE_MILLISECOND - times.uptime,
 			      .ipfix = key.version == IPFIX,
 			      .arrival = times.arrival },
 	};
+	// The new templates may be lost or overtaken, and the old ones would then misread the data.
+	if (sequence_shows_restart(&session->kept.sequence, &message->sequence)) {
+		session_forget_templates(decoder, session);
+		session->kept.boot_ms = 0;
+	}
 	return true;
 }
 

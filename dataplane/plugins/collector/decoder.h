@@ -14,6 +14,7 @@
 #include <gale/table.h>
 
 #include "counts.h"
+#include "duplicates.h"
 #include "flow.h"
 #include "sequence.h"
 #include "template.h"
@@ -96,6 +97,7 @@ struct session_memory {
 	int64_t first_arrival;
 	uint64_t unrated; // records that were counted while nothing suggested sampling
 	bool waited_in_vain; // for a sampling rate, so that later data does not wait
+	struct recent_messages recent;
 };
 
 struct export_session {
@@ -177,6 +179,7 @@ struct flow_decoder {
 	int64_t due; // when one of those needs attention
 	struct waiting_list retried;
 	size_t waiting_bytes;
+	bool warned_of_waiting;
 
 	gale_table *running[2]; // of struct running_totals: the recent ones, and those before
 	gale_table *running_retired;
@@ -207,10 +210,11 @@ void decoder_count_drops(struct flow_decoder *decoder, uint64_t datagrams, int64
 			 int64_t to);
 void decoder_report_loss(const struct flow_decoder *decoder, int64_t from, int64_t to);
 
-// Begins a message, or returns false if there is no room for its session. `exported` is the time
-// in its header. Ending it follows its sequence number.
+// Begins a message, which is all of `bytes`. Returns false, and counts it, if it is a duplicate or
+// there is no room for its session. Ending it follows its sequence number.
 bool message_begin(struct flow_decoder *decoder, struct export_message *message,
-		   struct session_key key, struct message_times times);
+		   struct session_key key, struct message_times times, uint32_t number,
+		   gale_bytes bytes);
 void message_end(struct flow_decoder *decoder, struct export_message *message);
 
 // Flows are written in place: get room, fill it, and add to `flow_count`.
@@ -233,6 +237,7 @@ void exporters_free(struct flow_decoder *decoder);
 const struct flow_template *session_template(const struct export_session *session, uint16_t id);
 void session_add_template(struct flow_decoder *decoder, struct export_session *session,
 			  struct flow_template *template); // which it takes over
+void session_forget_templates(struct flow_decoder *decoder, struct export_session *session);
 struct scoped_rate *session_rate(const struct export_session *session, enum rate_scope scope,
 				 uint64_t id);
 // Returns the entry, which is zero if it is new, or NULL if there is no room.
@@ -296,9 +301,13 @@ bool waiting_add(struct flow_decoder *decoder, const struct export_message *mess
 void waiting_attend(struct flow_decoder *decoder, struct export_session *session, int64_t due);
 void waiting_retry(struct flow_decoder *decoder, struct export_session *session);
 void waiting_follow_holes(struct flow_decoder *decoder, struct export_session *session);
+// Counts the sets of one template, or of ANY_TEMPLATE, as lost.
+enum { ANY_TEMPLATE = 0 };
+void waiting_give_up(struct flow_decoder *decoder, struct export_session *session,
+		     uint16_t template_id);
 void waiting_forget(struct flow_decoder *decoder, struct export_session *session);
 // Marks the windows as lossy that close at this watermark without data that still waits.
-void waiting_report_overdue(const struct flow_decoder *decoder, int64_t watermark);
+void waiting_report_overdue(struct flow_decoder *decoder, int64_t watermark);
 bool waiting_work(struct flow_decoder *decoder);
 
 // Does a small piece of the work that time or a datagram has made due, which may append flows.

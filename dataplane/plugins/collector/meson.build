@@ -2,6 +2,7 @@
 collector_decoder = files(
   'counts.c',
   'decoder.c',
+  'duplicates.c',
   'flow.c',
   'netflow.c',
   'reassembly.c',

@@ -186,16 +186,17 @@ static enum collector_count read_message(struct flow_decoder *decoder,
 	struct netflow_header header = { .times.arrival = datagram->arrival };
 	if (!read_header(*rest, version, &header))
 		return COUNT_TRUNCATED;
-	const gale_bytes body = after((gale_bytes){ rest->data, header.message_size }, header.size);
+	const gale_bytes whole = { rest->data, header.message_size },
+			 body = after(whole, header.size);
 	if (version != NETFLOW_V5 && !sets_fit(body))
 		return COUNT_BAD_SET;
+	*rest = after(*rest, header.message_size);
 	struct export_message message;
 	if (!message_begin(decoder, &message,
 			   (struct session_key){ datagram->sender, header.domain, datagram->port,
 						 version },
-			   header.times))
-		return COUNT_TOO_MANY_EXPORTERS;
-	message.sequence.number = header.number;
+			   header.times, header.number, whole))
+		return COUNT_DATAGRAMS;
 	if (version == NETFLOW_V5) {
 		const uint32_t rate = gale_load_be16(body.data - 2) & V5_RATE_BITS;
 		message.rate = (struct sampling_rate){ rate, rate > 0 };
@@ -209,7 +210,6 @@ static enum collector_count read_message(struct flow_decoder *decoder,
 		message.sequence.options = 0;
 	}
 	message_end(decoder, &message);
-	*rest = after(*rest, header.message_size);
 	return COUNT_DATAGRAMS;
 }
 

@@ -6,6 +6,10 @@
 #include <gale/value.h>
 
 #define DAY (86400 * GALE_SECOND)
+// Many routers send their templates and options every ten minutes.
+#define USUAL_WAIT (900 * GALE_SECOND)
+// All that has waited is shifted to one time, where a longer backlog would look like a flood.
+#define SHIFTED_WAIT (3 * GALE_SECOND)
 #define OPTION(...) GALE_OPTION(struct collector_options, __VA_ARGS__)
 #define SETTING(member, kind, help, ...)                                                           \
 	{                                                                                          \
@@ -34,8 +38,10 @@ const gale_option collector_option_table[] = {
 	OPTION(spread, DURATION,
 	       "cut records at multiples of this, or 0 for never; by default, to fit later windows",
 	       .max = DAY),
-	SETTING(wait, DURATION, "how long data waits for its template or its sampling rate",
-		.fallback = "60s", .max = DAY),
+	SETTING(wait, DURATION,
+		"how long data waits for its template or its sampling rate; by default 15m, or 3s "
+		"with overdue: shift",
+		.max = DAY),
 	SETTING(max_waiting, SIZE, "the most data that waits; one exporter may have a quarter",
 		.fallback = "64MiB"),
 	SETTING(max_skew, DURATION, "an exporter's clock that is off by more is corrected",
@@ -122,6 +128,9 @@ bool collector_declare(gale_node *node, void *argument)
 				   "an exporter's datagrams are read in order, so it has one task");
 	if (!gale_option_given(node, "spread"))
 		options->spread = -1;
+	if (!gale_option_given(node, "wait"))
+		options->decoding.wait =
+			options->overdue == OVERDUE_SHIFT ? SHIFTED_WAIT : USUAL_WAIT;
 	return declare_input(node, options) && read_allowed(node, options) &&
 	       read_rates(node, "sampling", options->sampling, &options->decoding.defaults) &&
 	       read_rates(node, "sampling_override", options->sampling_override,

@@ -12,6 +12,7 @@ enum {
 	// A number that is smaller than the last, and yet this far ahead of it, did not wrap.
 	LONGEST_WRAP = 1 << 20,
 	LONGEST_DELAY_MS = 60000, // an uptime that goes back by more is that of a restart
+	CLOCK_JITTER_MS = 2000, // most headers have whole seconds
 	MESSAGES_TO_RETURN = 32,
 };
 
@@ -78,6 +79,22 @@ static bool fill_hole(struct sequence *sequence, struct number_range range, bool
 	return false;
 }
 
+// A message that was only delayed has a lower number too, but it agrees on when the exporter
+// started or, without an uptime, has an earlier time.
+bool sequence_shows_restart(const struct sequence *sequence, const struct sequence_message *message)
+{
+	const struct sequence_message *previous = &sequence->previous;
+	if (!sequence->started || message->number >= previous->number ||
+	    message->number - previous->number <= LONGEST_WRAP)
+		return false;
+	const int32_t later = (int32_t)(message->boot - previous->boot);
+	if (message->ipfix)
+		return later >= CLOCK_JITTER_MS && !sequence->interleaved;
+	return later >= CLOCK_JITTER_MS ||
+	       (later <= -CLOCK_JITTER_MS &&
+		(uint64_t)message->uptime + LONGEST_DELAY_MS < previous->uptime);
+}
+
 static enum sequence_event follow(struct sequence *sequence, const struct sequence_message *message,
 				  struct number_range range)
 {
@@ -86,13 +103,16 @@ static enum sequence_event follow(struct sequence *sequence, const struct sequen
 	    range.from != sequence->expected && range.from >= sequence->resumes) {
 		sequence->expected = sequence->resumes;
 		sequence->since_jump = 0;
+		sequence->interleaved |= sequence->jumped_as_restart;
 	}
 	const int32_t ahead = (int32_t)(range.from - sequence->expected);
 	if (ahead > LONGEST_WRAP && range.from < sequence->expected)
 		return SEQUENCE_RESTART;
 	if (ahead < 0) {
-		if (!sequence->since_jump)
+		if (!sequence->since_jump) {
 			sequence->resumes = sequence->expected;
+			sequence->jumped_as_restart = sequence_shows_restart(sequence, message);
+		}
 		sequence->since_jump = 1;
 		return SEQUENCE_OUT_OF_ORDER;
 	}
@@ -124,6 +144,10 @@ enum sequence_event sequence_see(struct sequence *sequence, const struct sequenc
 	} else if (sequence->expects && !(uncounted && sequence->style & INCLUDES_OWN)) {
 		event = follow(sequence, message, range);
 	}
+	const struct sequence_message *previous = &sequence->previous;
+	sequence->stuck = message->number == previous->number &&
+			  (sequence->stuck || (message->count > message->options &&
+					       previous->count > previous->options));
 	sequence->previous = *message;
 	sequence->expected = range.to;
 	sequence->started = true;

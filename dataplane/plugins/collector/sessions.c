@@ -8,18 +8,26 @@
 // At max_exporters, one that has been silent for this long makes room for a new one.
 #define EXPORTER_SILENCE (600 * GALE_SECOND)
 
-static void session_free(struct flow_decoder *decoder, struct export_session *session)
+void session_forget_templates(struct flow_decoder *decoder, struct export_session *session)
 {
-	struct flow_exporter *exporter = session->exporter;
-	waiting_forget(decoder, session);
+	waiting_give_up(decoder, session, ANY_TEMPLATE);
 	for (unsigned i = 0; i < session->template_count; i++) {
 		gale_refund(&decoder->account, template_memory(session->templates[i]));
 		free(session->templates[i]);
 	}
-	gale_refund(&decoder->account, session->rate_count * sizeof *session->rates);
 	free(session->templates);
+	session->templates = NULL;
+	session->exporter->template_count -= session->template_count;
+	session->template_count = 0;
+}
+
+static void session_free(struct flow_decoder *decoder, struct export_session *session)
+{
+	struct flow_exporter *exporter = session->exporter;
+	waiting_forget(decoder, session);
+	session_forget_templates(decoder, session);
+	gale_refund(&decoder->account, session->rate_count * sizeof *session->rates);
 	free(session->rates);
-	exporter->template_count -= session->template_count;
 	exporter->rate_count -= session->rate_count;
 	exporter->session_count--;
 	TAILQ_REMOVE(&exporter->sessions, session, link);
@@ -179,6 +187,11 @@ void session_add_template(struct flow_decoder *decoder, struct export_session *s
 {
 	const unsigned at = template_index(session, template->id);
 	if (session_template(session, template->id)) {
+		// Data that waits for its sampling rate has the old layout.
+		const gale_bytes old = session->templates[at]->definition;
+		if (old.size != template->definition.size ||
+		    memcmp(old.data, template->definition.data, old.size) != 0)
+			waiting_give_up(decoder, session, template->id);
 		// The old layout must go even if the budget is used up, or data would be misread.
 		gale_refund(&decoder->account, template_memory(session->templates[at]));
 		free(session->templates[at]);

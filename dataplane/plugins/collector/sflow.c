@@ -237,8 +237,9 @@ enum collector_count sflow_read(struct flow_decoder *decoder,
 	struct export_message message;
 	if (!message_begin(decoder, &message, key,
 			   (struct message_times){ datagram->arrival, datagram->arrival,
-						   .uptime = uptime }))
-		return COUNT_TOO_MANY_EXPORTERS;
+						   .uptime = uptime },
+			   number, datagram->bytes))
+		return COUNT_DATAGRAMS;
 	const size_t first = decoder->flow_count;
 	struct flow_summary summary = FLOW_SUMMARY_EMPTY;
 	for (uint32_t i = 0; i < count; i++) {
@@ -249,7 +250,6 @@ enum collector_count sflow_read(struct flow_decoder *decoder,
 					 &summary);
 	}
 	decoder_note_flows(decoder, &message, decoder->flow_count - first, &summary);
-	message.sequence.number = number;
 	message.sequence.count = 1;
 	message_end(decoder, &message);
 	return COUNT_DATAGRAMS;

@@ -7,7 +7,7 @@
 #include <gale/task.h>
 
 // Raise this with any change to a struct that is saved as it is.
-enum { STORE_VERSION = 1 };
+enum { STORE_VERSION = 2 };
 
 struct saved_item {
 	enum {

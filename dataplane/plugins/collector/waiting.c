@@ -2,7 +2,9 @@
 // What waits for a later datagram: data sets without a template or a sampling rate, and holes in
 // the sequence numbers.
 #include <gale/memory.h>
+#include <gale/task.h>
 #include <gale/time.h>
+#include <gale/value.h>
 
 #include "decoder.h"
 
@@ -83,18 +85,34 @@ void waiting_follow_holes(struct flow_decoder *decoder, struct export_session *s
 	}
 }
 
+static void give_up_in(struct flow_decoder *decoder, struct waiting_list *list,
+		       const struct export_session *session, uint16_t template_id)
+{
+	struct waiting_list kept = STAILQ_HEAD_INITIALIZER(kept);
+	for (struct waiting_set *set; (set = STAILQ_FIRST(list));) {
+		if (set->session == session &&
+		    (template_id == ANY_TEMPLATE || set->template_id == template_id)) {
+			decoder_count(decoder, session->exporter, COUNT_NO_TEMPLATE, 1,
+				      set->times.arrival);
+			free(take(decoder, list));
+		} else {
+			STAILQ_REMOVE_HEAD(list, link);
+			STAILQ_INSERT_TAIL(&kept, set, link);
+		}
+	}
+	STAILQ_CONCAT(list, &kept);
+}
+
+void waiting_give_up(struct flow_decoder *decoder, struct export_session *session,
+		     uint16_t template_id)
+{
+	give_up_in(decoder, &decoder->retried, session, template_id);
+	give_up_in(decoder, &session->waiting, session, template_id);
+}
+
 void waiting_forget(struct flow_decoder *decoder, struct export_session *session)
 {
-	struct waiting_list retried = STAILQ_HEAD_INITIALIZER(retried);
-	STAILQ_CONCAT(&retried, &decoder->retried);
-	for (struct waiting_set *set; (set = STAILQ_FIRST(&retried));) {
-		STAILQ_REMOVE_HEAD(&retried, link);
-		struct waiting_list *list =
-			set->session == session ? &session->waiting : &decoder->retried;
-		STAILQ_INSERT_TAIL(list, set, link);
-	}
-	for (struct waiting_set *set; (set = take(decoder, &session->waiting)); free(set))
-		decoder_count(decoder, session->exporter, COUNT_NO_TEMPLATE, 1, set->times.arrival);
+	waiting_give_up(decoder, session, ANY_TEMPLATE);
 	while (session->kept.sequence.hole_count)
 		close_hole(decoder, session);
 	if (session->pending)
@@ -102,15 +120,23 @@ void waiting_forget(struct flow_decoder *decoder, struct export_session *session
 	session->pending = false;
 }
 
-static void report_overdue(const struct flow_decoder *decoder, const struct waiting_set *set,
+static void report_overdue(struct flow_decoder *decoder, const struct waiting_set *set,
 			   int64_t watermark)
 {
-	if (set && decoder->windowed && set->times.arrival < watermark)
-		gale_report_gap_ns(decoder->account.task, GALE_GAP_LOST, set->times.arrival,
-				   watermark);
+	if (!set || !decoder->windowed || set->times.arrival >= watermark)
+		return;
+	// This includes the oldest open window, which gets the data of all those before it.
+	gale_report_gap_ns(decoder->account.task, GALE_GAP_LOST, set->times.arrival, watermark + 1);
+	if (!decoder->warned_of_waiting)
+		gale_warn(decoder->account.task,
+			  "%s sent data that has waited longer than `lateness` for its template or "
+			  "its sampling rate, so windows close without it; have it send both more "
+			  "often",
+			  gale_show(GALE_IP, &set->session->key.exporter).text);
+	decoder->warned_of_waiting = true;
 }
 
-void waiting_report_overdue(const struct flow_decoder *decoder, int64_t watermark)
+void waiting_report_overdue(struct flow_decoder *decoder, int64_t watermark)
 {
 	const struct export_session *session;
 	LIST_FOREACH(session, &decoder->pending, pending_link)
