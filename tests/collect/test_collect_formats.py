@@ -140,6 +140,14 @@ def test_templates_and_rates_may_come_ten_minutes_apart(collect, version):
     assert result.errors.count("192.0.2.1 sent data that has waited longer than `lateness`") == 1
 
 
+def test_waiting_data_leaves_memory_for_its_template(gale, tmp_path):
+    router = Exporter()
+    sets = router.data(record(size=0)) * 1000
+    datagrams = [router.message(sets, at=T0 + n) for n in range(40)] + [router.flows(record(size=7), at=T0 + 40)]
+    done = gale("flows", "--exports", write_exports(tmp_path / "exports.pcap", datagrams), "--memory", "2M", "--format", "json")
+    assert '"bytes":7,' in done.stdout and "too_many_templates" not in done.stderr
+
+
 REVERSED = dict(reversed(BASIC.items()))
 
 

@@ -9,6 +9,15 @@
 #include "decoder.h"
 
 enum { EXPORTER_SHARE = 4 }; // one exporter may fill a quarter of max_waiting
+enum { BUDGET_SHARE = 4 }; // and all of them a quarter of --memory
+
+// Data that waits must leave room for the templates that it waits for, and for later bolts.
+static size_t most_waiting(const struct flow_decoder *decoder)
+{
+	const gale_task *task = decoder->account.task;
+	return MIN((size_t)decoder->settings->max_waiting,
+		   task ? gale_budget(task) / BUDGET_SHARE : SIZE_MAX);
+}
 
 void waiting_attend(struct flow_decoder *decoder, struct export_session *session, int64_t due)
 {
@@ -22,8 +31,7 @@ bool waiting_add(struct flow_decoder *decoder, const struct export_message *mess
 		 uint16_t template_id, gale_bytes bytes, int64_t due)
 {
 	struct export_session *session = message->session;
-	const size_t size = sizeof(struct waiting_set) + bytes.size,
-		     limit = decoder->settings->max_waiting;
+	const size_t size = sizeof(struct waiting_set) + bytes.size, limit = most_waiting(decoder);
 	if (decoder->waiting_bytes + size > limit ||
 	    session->exporter->waiting_bytes + size > limit / EXPORTER_SHARE ||
 	    !gale_charge(&decoder->account, size))
