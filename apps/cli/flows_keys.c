@@ -131,10 +131,38 @@ bool flows_read_keys(struct flows_chain *chain, const char *by)
 			return !cli_fail(chain->call,
 					 "--by: %s is a result; give the key a name, as in size=%s",
 					 key.column, key.expression ?: key.column);
+		if (cli_flag(chain->call, "share") &&
+		    strcmp(key.column, cli_value(chain->call, "sort") ?: "") == 0)
+			return !cli_usage_error(chain->call,
+						"--share: the rows are ranked by their key %s, "
+						"which has no shares; sort by a sum or a count",
+						key.column);
 		GALE_APPEND(chain->keys, chain->key_count, key);
 		if (*rest == '\0')
 			return true;
 	}
+}
+
+// Shares and rates are of amounts that add up. That of a maximum or a mean would say nothing.
+static bool check_adds_up(const cli_call *call, const struct flows_definition *result)
+{
+	static const char *const amounts[] = { "count", "sum", "rate", "distinct",
+					       "exact_distinct" };
+	const char *function = result->value + strspn(result->value, " ");
+	const size_t size = name_length(function);
+	for (size_t i = 0; i < GALE_COUNT(amounts); i++)
+		if (strlen(amounts[i]) == size && strncmp(function, amounts[i], size) == 0)
+			return true;
+	if (cli_flag(call, "share") &&
+	    strcmp(result->name, cli_value(call, "sort") ?: "bytes") == 0)
+		return !cli_usage_error(call,
+					"--share: the rows are ranked by %s, and the values of %s "
+					"add up to no whole; sort by a sum or a count",
+					result->name, function);
+	if (cli_flag(call, "bits") && strcmp(result->name, "bytes") == 0)
+		return !cli_usage_error(
+			call, "--bits needs bytes to be a sum; give %s another name", function);
+	return true;
 }
 
 bool flows_read_computed(struct flows_chain *chain)
@@ -152,6 +180,8 @@ bool flows_read_computed(struct flows_chain *chain)
 			gale_node_sprintf(chain->spout, "%.*s", (int)size, given),
 			given + size + 1,
 		};
+		if (!check_adds_up(chain->call, &result))
+			return false;
 		GALE_APPEND(chain->computed, chain->computed_count, result);
 	}
 	return true;

@@ -142,7 +142,7 @@ void flows_add_computed(struct flows_chain *chain)
 	for (size_t i = 0; i < chain->computed_count; i++)
 		append_result(chain, chain->computed[i].name, chain->computed[i].value);
 	if (strcmp(cli_value(chain->call, "sort") ?: "", "flows") == 0)
-		flows_add_result(chain, "flows", "distinct(src, dst, proto, sport, dport)");
+		flows_add_result(chain, "flows", "exact_distinct(src, dst, proto, sport, dport)");
 }
 
 // Gives each prefix the name of its field, and keeps the order of the columns. A collector needs

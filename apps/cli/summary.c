@@ -12,7 +12,9 @@
 enum { DEFAULT_TOP = 5, MOST_TOP = 1000, LEAST_ROWS = 8 };
 
 static const cli_option options[] = {
-	{ "top", "N", "how many hosts, services, conversations and names to show; 5 unless given" },
+	{ "top", "N",
+	  "how many hosts, services, conversations and names to show; 5, or as many of those as "
+	  "fit the screen, unless given" },
 	{ "format", NULL, "a page on a terminal and one JSON object elsewhere, unless given",
 	  GALE_CHOICES("table", "json") },
 	{ "time-zone", "ZONE",
@@ -80,9 +82,13 @@ static bool build(struct flows_chain *chain, int64_t top)
 	add_stages(chain, summary_of_talks, page, top);
 	if (!cli_input_is_flows(call))
 		add_stages(chain, summary_of_connections, page, top);
+	if (cli_input_is_live(call))
+		add_stages(chain, summary_of_live_input, page, top);
 	for (const struct summary_words *words = summary_words; words->field; words++)
 		gale_set_entry(page, "say", words->field, words->text);
 	gale_set(page, "rows", gale_node_sprintf(page, "%d", (int)MAX(top, LEAST_ROWS)));
+	if (cli_flag(call, "top"))
+		gale_set(page, "fit", "false");
 	if (cli_flag(call, "time-zone"))
 		gale_set(page, "time_zone", cli_value(call, "time-zone"));
 	if (cli_flag(call, "format") || cli_flag(call, "time-zone"))

@@ -65,7 +65,7 @@ const struct summary_stage summary_of_flows[] = {
 	  { "window=10s", IP_SUMS, "compute.first=min(first)", "compute.last=max(last)" },
 	  SUMMARY_SHOWN },
 	{ "records", "aggregate", .streams = { "default" },
-	  { "compute.records=sum(records)", IP_SUMS, "compute.exporters=distinct(exporter)" },
+	  { "compute.records=sum(records)", IP_SUMS, "compute.exporters=exact_distinct(exporter)" },
 	  .section = "totals" },
 	{ "by_protocol", "aggregate", .streams = { "default" },
 	  { "by=proto", "by=ip_version", IP_SUMS } },
@@ -134,26 +134,36 @@ const struct summary_stage summary_of_connections[] = {
 	  .section = "odd" },
 	{ 0 },
 };
+
+// A run on files fails when its memory ends. A live one goes on, and must say what that has cost.
+const struct summary_stage summary_of_live_input[] = {
+	{ "odd_memory", "aggregate", { "by_pair", "by_host", "by_service" },
+	  .settings = { "compute.lumped=max(if(overflow, packets, 0))" }, .section = "odd" },
+	{ 0 },
+};
 // clang-format on
 
 const struct summary_words summary_words[] = {
 	{ "wire_bytes", "on the wire" },
 	{ "packets", "IP packets" },
 	{ "bytes", "of IP" },
+	{ "ip_version", "IPv" },
+	{ "peer", "↔ " },
 	{ "out_of_order", "out of order" },
 	{ "zero_windows", "zero windows" },
 	{ "rtt_median", "median round trip" },
 	{ "rtt_p99", "at the 99th percentile" },
 	{ "dropped", "dropped: the capture lost these frames" },
 	{ "backwards", "out of time order: stamped before the frame ahead of them" },
-	{ "duplicates", "duplicated, as by a mirror port: --dedupe removes the copies" },
+	{ "duplicates", "duplicated: as by a mirror port; --dedupe removes the copies" },
 	{ "removed", "removed as duplicates" },
-	{ "filtered", "left out by --filter, --from or --to" },
+	{ "filtered", "left out: by --filter, --from or --to" },
 	{ "truncated", "truncated: only the start of these frames was captured" },
 	{ "malformed", "malformed: their link or IP header is cut or invalid" },
 	{ "oversize", "over 1500 bytes of IP: jumbo frames, or merged by offload" },
 	{ "fragments", "fragmented: these packets are parts of larger ones" },
 	{ "scaled", "scaled up from samples: the figures of these records are estimates" },
+	{ "lumped", "lumped for lack of memory: hosts and conversations may be missing" },
 	{ "one_sided", "one-sided: only one direction of these TCP connections was seen" },
 	{ "gaps", "with gaps: these TCP connections acknowledge data that was not seen" },
 	{ 0 },

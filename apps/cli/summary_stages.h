@@ -23,5 +23,5 @@ struct summary_words {
 // These end with { 0 }. Either of the first two makes `talks` and `by_service` for the third.
 // The last goes on from summary_of_packets.
 extern const struct summary_stage summary_of_packets[], summary_of_flows[], summary_of_talks[],
-	summary_of_connections[];
+	summary_of_connections[], summary_of_live_input[];
 extern const struct summary_words summary_words[];

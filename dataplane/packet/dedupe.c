@@ -6,7 +6,7 @@
 #include <gale/dedupe.h>
 #include <gale/memory.h>
 #include <gale/packet_inline.h>
-#include <gale/table.h>
+#include <gale/table_pool.h>
 #include <gale/task.h>
 
 #include "dataplane/packet/saved_tables.h"
@@ -15,6 +15,9 @@
 // A generation lasts for at least the window and at least this many frames. The second bound finds
 // copies in input that is out of order, as from several queues or interfaces.
 enum { GENERATION_FRAMES = 1 << 14, LOOKUP_BATCH = 128 };
+
+// A table up to this size is emptied and used again, which spares it page faults and growth.
+enum { SPARE_BYTES = 4 << 20 };
 
 // Checkpoints hold the seed, the tables and dedupe_progress. Change this with them or the
 // fingerprints.
@@ -36,6 +39,7 @@ struct dedupe_cut {
 struct dedupe_generation {
 	gale_table *times; // from a fingerprint to 1 + the time of its latest frame
 	gale_table *cuts; // of struct dedupe_cut; NULL until it is needed
+	int64_t latest; // no frame in it has a later time
 };
 
 struct gale_dedupe {
@@ -47,6 +51,7 @@ struct gale_dedupe {
 	// These belong to the caller of gale_dedupe_mark.
 	gale_account account;
 	struct dedupe_generation young, old;
+	gale_table_pool spare_times, spare_cuts;
 	struct dedupe_progress {
 		uint32_t shortest_cut, longest_cut; // the sizes of the cut packets so far, or 0
 		int64_t young_since;
@@ -59,15 +64,23 @@ struct gale_dedupe {
 
 static struct dedupe_generation new_generation(gale_dedupe *dedupe)
 {
-	return (struct dedupe_generation){ gale_table_new_on(&dedupe->account, sizeof(uint64_t),
-							     sizeof(int64_t)) };
+	return (struct dedupe_generation){ gale_table_pool_take(&dedupe->spare_times),
+					   .latest = INT64_MIN };
 }
 
-static void free_generation(struct dedupe_generation generation)
+static void retire(gale_dedupe *dedupe, struct dedupe_generation generation)
 {
-	gale_table_free(generation.times);
-	if (generation.cuts)
-		gale_table_free(generation.cuts);
+	while (!gale_table_pool_give(&dedupe->spare_times, generation.times))
+		;
+	while (generation.cuts && !gale_table_pool_give(&dedupe->spare_cuts, generation.cuts))
+		;
+}
+
+static void free_spares(gale_dedupe *dedupe)
+{
+	while (!gale_table_pool_dismantle(&dedupe->spare_times) ||
+	       !gale_table_pool_dismantle(&dedupe->spare_cuts))
+		;
 }
 
 gale_dedupe *gale_dedupe_new(gale_task *task, int64_t window, const gale_tunnels *tunnels)
@@ -75,8 +88,14 @@ gale_dedupe *gale_dedupe_new(gale_task *task, int64_t window, const gale_tunnels
 	gale_dedupe *dedupe = gale_alloc(1, sizeof *dedupe);
 	*dedupe = (gale_dedupe){ .window = window, .tunnels = tunnels, .account = { task } };
 	arc4random_buf(&dedupe->seed, sizeof dedupe->seed);
+	dedupe->spare_times = (gale_table_pool){ &dedupe->account, sizeof(uint64_t),
+						 sizeof(int64_t), SPARE_BYTES };
+	dedupe->spare_cuts = (gale_table_pool){ &dedupe->account, sizeof(uint64_t),
+						sizeof(struct dedupe_cut), SPARE_BYTES };
 	dedupe->young = new_generation(dedupe);
 	dedupe->old = new_generation(dedupe);
+	// A checkpoint may fill these two, and does not have their times.
+	dedupe->young.latest = dedupe->old.latest = INT64_MAX;
 	dedupe->saved_seed = (struct saved_struct){ &dedupe->seed, sizeof dedupe->seed };
 	dedupe->saved_progress =
 		(struct saved_struct){ &dedupe->progress, sizeof dedupe->progress };
@@ -105,8 +124,9 @@ void gale_dedupe_free(gale_dedupe *dedupe)
 {
 	if (!dedupe)
 		return;
-	free_generation(dedupe->young);
-	free_generation(dedupe->old);
+	retire(dedupe, dedupe->young);
+	retire(dedupe, dedupe->old);
+	free_spares(dedupe);
 	free(dedupe);
 }
 
@@ -214,7 +234,7 @@ uint64_t gale_packet_identity(const gale_frame *frame, const gale_packet *packet
 
 static void rotate(gale_dedupe *dedupe, int64_t time)
 {
-	free_generation(dedupe->old);
+	retire(dedupe, dedupe->old);
 	dedupe->old = dedupe->young;
 	dedupe->young = new_generation(dedupe);
 	dedupe->progress.young_since = time;
@@ -235,48 +255,76 @@ static bool agrees(const gale_dedupe *dedupe, const struct dedupe_cut *earlier,
 	       earlier->hash == hash_body(&dedupe->seed, frame, print, start);
 }
 
-// Looks for a copy that was cut at another point. Returns false if the budget had no room.
-static __attribute__((noinline)) bool mark_cut(gale_dedupe *dedupe, const gale_frame *frame,
-					       const gale_fingerprint *print, int64_t time,
-					       bool *is_copy)
+// Whether a packet may be, or have, a copy that was cut at another point.
+static bool may_be_cut_elsewhere(struct dedupe_progress *progress, const gale_fingerprint *print)
 {
-	if (print->size < CUT_HEAD)
-		return true;
-	if (print->kind == GALE_PRINT_CUT) {
-		dedupe->progress.shortest_cut =
-			MIN(dedupe->progress.shortest_cut ?: UINT32_MAX, print->size);
-		dedupe->progress.longest_cut = MAX(dedupe->progress.longest_cut, print->size);
-	} else if (print->size <= dedupe->progress.shortest_cut ||
-		   print->size > dedupe->progress.longest_cut + CUT_TAIL) {
-		return true;
-	}
-	const uint64_t head = hash_body(&dedupe->seed, frame, print, CUT_HEAD);
-	if (!dedupe->young.cuts)
-		dedupe->young.cuts =
-			gale_table_new_on(&dedupe->account, sizeof head, sizeof(struct dedupe_cut));
-	void *young, *old = NULL;
-	if (!gale_table_add(dedupe->young.cuts, &head, 0, 1, &young))
+	if (print->kind == GALE_PRINT_UNCERTAIN || print->size < CUT_HEAD)
 		return false;
-	struct dedupe_cut *latest = young;
-	if (!latest->size && dedupe->old.cuts)
-		gale_table_find(dedupe->old.cuts, &head, 0, 1, &old);
-	const struct dedupe_cut *earlier = latest->size ? latest : old;
-	if (earlier && earlier->size != print->size &&
-	    llabs(time - earlier->time) <= dedupe->window && agrees(dedupe, earlier, frame, print))
-		*is_copy = true;
-	const uint32_t start = tail_start(print->size);
-	latest->time = time;
-	latest->size = print->size;
-	latest->hash = hash_body(&dedupe->seed, frame, print, start);
-	memcpy(latest->tail, frame->data + print->from + start, print->size - start);
+	if (print->kind == GALE_PRINT_WHOLE)
+		return print->size > progress->shortest_cut &&
+		       print->size <= progress->longest_cut + CUT_TAIL && progress->longest_cut;
+	progress->shortest_cut = MIN(progress->shortest_cut ?: UINT32_MAX, print->size);
+	progress->longest_cut = MAX(progress->longest_cut, print->size);
 	return true;
+}
+
+// Looks for copies that were cut at another point. Returns false if the budget had no room.
+static __attribute__((noinline)) bool mark_cuts(gale_dedupe *dedupe, const gale_frame *frames,
+						const gale_fingerprint *prints, uint32_t count,
+						int64_t shift, bool near_old, bool *is_copy)
+{
+	uint64_t heads[LOOKUP_BATCH];
+	uint32_t places[LOOKUP_BATCH], listed = 0;
+	for (uint32_t i = 0; i < count; i++) {
+		is_copy[i] &= prints[i].kind != GALE_PRINT_UNCERTAIN;
+		places[listed] = i;
+		listed += may_be_cut_elsewhere(&dedupe->progress, &prints[i]);
+	}
+	if (!listed)
+		return true;
+	for (uint32_t n = 0; n < listed; n++)
+		heads[n] =
+			hash_body(&dedupe->seed, &frames[places[n]], &prints[places[n]], CUT_HEAD);
+	void *young[LOOKUP_BATCH], *old[LOOKUP_BATCH] = { 0 };
+	dedupe->young.cuts = dedupe->young.cuts ?: gale_table_pool_take(&dedupe->spare_cuts);
+	const bool fits = gale_table_add(dedupe->young.cuts, heads, sizeof *heads, listed, young);
+	if (near_old && dedupe->old.cuts)
+		gale_table_find(dedupe->old.cuts, heads, sizeof *heads, listed, old);
+	for (uint32_t n = 0; n < listed; n++) {
+		const gale_frame *frame = &frames[places[n]];
+		const gale_fingerprint *print = &prints[places[n]];
+		const int64_t time = frame->time + shift;
+		struct dedupe_cut *latest = young[n];
+		if (!latest)
+			continue;
+		const struct dedupe_cut *earlier = latest->size ? latest : old[n];
+		if (earlier && earlier->size != print->size &&
+		    llabs(time - earlier->time) <= dedupe->window &&
+		    agrees(dedupe, earlier, frame, print))
+			is_copy[places[n]] = true;
+		const uint32_t start = tail_start(print->size);
+		latest->time = time;
+		latest->size = print->size;
+		latest->hash = hash_body(&dedupe->seed, frame, print, start);
+		memcpy(latest->tail, frame->data + print->from + start, print->size - start);
+	}
+	return fits;
 }
 
 static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames,
 		       const gale_fingerprint *prints, uint32_t count, int64_t shift, bool *is_copy)
 {
-	void *young[LOOKUP_BATCH], *old[LOOKUP_BATCH];
-	gale_table_find(dedupe->old.times, &prints->hash, sizeof *prints, count, old);
+	void *young[LOOKUP_BATCH], *old[LOOKUP_BATCH] = { 0 };
+	int64_t earliest = INT64_MAX, last = dedupe->young.latest;
+	for (uint32_t i = 0; i < count; i++) {
+		earliest = MIN(earliest, frames[i].time + shift);
+		last = MAX(last, frames[i].time + shift);
+	}
+	dedupe->young.latest = last;
+	// Most of a generation lies more than a window after the one before.
+	const bool near_old = (__int128)earliest - dedupe->window <= dedupe->old.latest;
+	if (near_old)
+		gale_table_find(dedupe->old.times, &prints->hash, sizeof *prints, count, old);
 	bool fits =
 		gale_table_add(dedupe->young.times, &prints->hash, sizeof *prints, count, young);
 	unsigned kinds = GALE_PRINT_WHOLE;
@@ -289,17 +337,12 @@ static bool mark_batch(gale_dedupe *dedupe, const gale_frame *frames,
 			*latest = time;
 		kinds |= prints[i].kind;
 	}
-	// Input without cut packets skips this loop.
-	const bool has_cuts = kinds != GALE_PRINT_WHOLE || dedupe->progress.longest_cut;
-	for (uint32_t i = 0; has_cuts && i < count; i++) {
-		if (prints[i].kind == GALE_PRINT_UNCERTAIN)
-			is_copy[i] = false;
-		else
-			fits &= mark_cut(dedupe, &frames[i], &prints[i], frames[i].time + shift,
-					 &is_copy[i]);
-	}
-	if (!fits)
+	if (kinds != GALE_PRINT_WHOLE || dedupe->progress.longest_cut)
+		fits &= mark_cuts(dedupe, frames, prints, count, shift, near_old, is_copy);
+	if (!fits) {
 		rotate(dedupe, frames->time + shift);
+		free_spares(dedupe);
+	}
 	return fits;
 }
 

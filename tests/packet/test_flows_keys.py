@@ -77,6 +77,26 @@ def test_ranking_by_the_number_of_flows(gale, packets, capture):
     assert all(row["flows"] == flows[row["src"]] for row in rows)
 
 
+def test_the_number_of_flows_is_exact_however_large(gale, packets, capture):
+    flows = len({(packet.src, packet.dst, packet.sport) for packet in packets})
+    (row,) = gale.rows("flows", capture, "--by", "none", "--sort", "flows", *on_lcores(3))
+    assert row["flows"] == flows > 2000
+
+
+@pytest.mark.parametrize("options, cause", [
+    (("--compute", "most=max(bytes)", "--sort", "most", "--share"), "max(bytes) add up to no whole"),
+    (("--sort", "sport", "--share"), "their key sport"),
+    (("--compute", "bytes=mean(bytes)", "--bits"), "needs bytes to be a sum"),
+])
+def test_shares_and_rates_are_only_of_amounts(gale, capture, options, cause):
+    assert cause in gale("flows", capture, "--by", "sport", *options, status=2).stderr
+
+
+def test_a_result_without_a_value_is_a_dash_in_a_table(gale, capture):
+    table = gale("flows", capture, "--by", "none", "--where", "bytes == 0", "--compute", "m=mean(bytes)", "--format", "table")
+    assert table.stdout.split()[-3:] == ["0", "0", "-"]
+
+
 def test_arguments_may_be_expressions(gale, packets, capture):
     (row,) = gale.rows("flows", capture, "--by", "none", "--compute", "bits=sum(bytes * 8)", "--compute",
                        "some=sum(sport in [1000, 1002])", "--compute", "most=quantile((bytes + 1) * 2, 1.0)")

@@ -2,14 +2,19 @@
 """gale summary: its figures on captures with known answers and beside other tools, and its page."""
 
 import collections
+import contextlib
 import json
+import os
+import pty
 import random
 import shutil
 import struct
 import subprocess
+import termios
 
 import pytest
 
+from crafted import on_lcores
 from support import frame, pcap_header, pcap_record, write_pcap
 
 START, SECOND, MS = 1_700_000_000 * 10**9, 10**9, 10**6
@@ -191,6 +196,16 @@ def test_a_port(gale, netns, wait_until):
     assert sum(step["frames"] for step in result["chart"]["steps"]) == 20
 
 
+def test_a_live_run_says_what_its_memory_could_not_hold(gale, netns, wait_until):
+    space = netns()
+    process = gale.start("summary", "-i", "lo", "--name", "live", "--memory", "40M", *on_lcores(1), inside=space)
+    wait_until(lambda: gale("stats", "live", status=None).returncode == 0)
+    send = "import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('0.0.0.0', 9))\n"
+    space.run("python3", "-c", send + "for n in range(1, 150_000): s.sendto(b'', (f'127.{n >> 16}.{n >> 8 & 255}.{n & 255}', 9))")
+    (result,) = process.stop().rows
+    assert 0 < result["totals"]["packets"] - result["totals"]["hosts"] <= result["odd"]["lumped"]
+
+
 @pytest.mark.skipif(not shutil.which("capinfos"), reason="capinfos is not installed")
 def test_public_captures(gale, captures):
     paths = [path for path in sorted(captures.glob("*.pcap*")) if path.with_suffix(".jsonl").exists()][::3]
@@ -201,3 +216,39 @@ def test_public_captures(gale, captures):
         assert [totals["frames"], totals["wire_bytes"]] == list(map(int, line.split("\t")[1:])), path
         assert totals["bytes"] == sum(flow["bytes"] for flow in flows), path
         assert totals["hosts"] == len({flow[end] for flow in flows for end in ("src", "dst")}), path
+
+
+def on_terminal(gale, lines, columns, *arguments):
+    reader, writer = pty.openpty()
+    termios.tcsetwinsize(writer, (lines, columns))
+    gale("summary", *arguments, stdout=writer)
+    os.close(writer)
+    chunks = []
+    with open(reader, "rb", buffering=0) as screen, contextlib.suppress(OSError):
+        while chunk := screen.read(4096):
+            chunks.append(chunk)
+    return b"".join(chunks).decode().splitlines()
+
+
+@pytest.mark.parametrize("lines, columns", [(24, 80), (30, 80), (40, 80), (24, 200), (36, 120), (70, 80)])
+def test_the_page_fits_the_screen_with_every_subject(gale, mixed, tmp_path, lines, columns):
+    def asking(number):
+        labels = (b"\x3c" + b"x" * 60) * 3 + b"\x05site%d\x03org" % number
+        question = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + labels + b"\x00\x00\x01\x00\x01"
+        return frame(f"2001:db8:aaaa:bbbb::{number}", "2001:db8:cccc::53", dport=53, payload=question)
+
+    others = [frame(proto=proto, payload=bytes(8 * proto)) for proto in (2, 4, 47, 50, 89, 103, 112)]
+    more = timed(tmp_path / "more.pcap", [(-START, frame())] + list(enumerate(others + [asking(n) for n in range(1, 9)])))
+    page = on_terminal(gale, lines, columns, mixed, more)
+    assert len(page) < lines and max(map(len, page)) <= columns, "\n".join(page)
+    text = " ".join(" ".join(page).split())
+    for subject in "span totals rate █ protocols non_ip ARP sizes hosts services conversations names tcp odd".split():
+        assert subject in text
+    for fact in ("udp 53 dns", "x.site1.org", "1 handshake,", "1 duplicated", "1 malformed", "1 one-sided"):
+        assert fact in text
+    assert ("wire_bytes" in text) or lines < 70
+
+
+def test_top_shows_its_rows_on_any_screen(gale, mixed):
+    page = on_terminal(gale, 24, 80, mixed, "--top", 5)
+    assert "::2 1 73 B 3.0%" in " ".join(" ".join(page).split()) and len(page) > 24

@@ -100,6 +100,8 @@ COMPUTE = {
     "p0": "exact_quantile(x, 0)",
     "median": "exact_quantile(n, 0.5)",
     "end": "exact_quantile(t, 1)",
+    "kinds": "exact_distinct(n)",
+    "pairs": "exact_distinct(word, ip)",
 }
 
 
@@ -124,6 +126,8 @@ def results(rows):
         "p0": min(xs),
         "median": nearest_rank(ns, 50),
         "end": stamp(last["t"]),
+        "kinds": len(set(ns)),
+        "pairs": len({(r["word"], r["ip"]) for r in rows}),
     }
 
 

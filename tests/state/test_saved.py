@@ -19,6 +19,7 @@ EVERYTHING = {
     "bytes": "sum(bytes)",
     "spread": "stddev(bytes)",
     "peers": "distinct(dst)",
+    "times": "exact_distinct(dst, time)",
     "near": "quantile(bytes, 0.5)",
     "middle": "exact_quantile(time, 0.5)",
     "last": "last(dst)",

@@ -19,7 +19,8 @@ static const gale_option options[] = {
 	OPTION(compute, MAP,
 	       "NAME: count, sum(F), min(F), max(F), or(F), mean(F), rate, rate(F), "
 	       "stddev(F), stddev_pop(F), quantile(F, 0.99), exact_quantile(F, 0.99), "
-	       "distinct(F, ...), first(F), last(F), min_by(F, BY, ...) or max_by(F, BY, ...); "
+	       "distinct(F, ...), exact_distinct(F, ...), first(F), last(F), "
+	       "min_by(F, BY, ...) or max_by(F, BY, ...); "
 	       "by default {count: count}"),
 	WINDOW_OPTION(
 		window,

@@ -32,6 +32,8 @@ static const struct compute_signature {
 	[EXACT_QUANTILE] = { "exact_quantile", "exact_quantile(FIELD, 0.95)", 2, 2,
 			     NUMBERS | KIND(TIME), "a number or time" },
 	[DISTINCT] = { "distinct", "distinct(FIELD), or up to 8 fields", 1, MAX_ARGUMENTS, ANY },
+	[EXACT_DISTINCT] = { "exact_distinct", "exact_distinct(FIELD), or up to 8 fields", 1,
+			     MAX_ARGUMENTS, ANY },
 	[FIRST] = { "first", "first(FIELD)", 1, 1, ANY },
 	[LAST] = { "last", "last(FIELD)", 1, 1, ANY },
 	[MIN_BY] = { "min_by", "min_by(FIELD, BY), with up to 7 fields to go by", 2, MAX_ARGUMENTS,
@@ -45,6 +47,7 @@ struct compute_call {
 	gale_node *node;
 	const char *option, *text;
 	const char *name;
+	enum function function;
 	gale_list arguments;
 	gale_kind kind; // of the first
 	gale_meaning meaning; // likewise
@@ -64,11 +67,12 @@ static bool find_function(const struct compute_call *call, enum function *functi
 					   signature->usage, call->text);
 		return true;
 	}
-	return gale_refuse(call->node, call->option,
-			   "expected count, sum, min, max, or, mean, rate, stddev, stddev_pop, "
-			   "quantile, exact_quantile, distinct, first, last, min_by or max_by, "
-			   "found \"%s\"%s",
-			   call->name, speller.hint);
+	return gale_refuse(
+		call->node, call->option,
+		"expected count, sum, min, max, or, mean, rate, stddev, stddev_pop, "
+		"quantile, exact_quantile, distinct, exact_distinct, first, last, min_by "
+		"or max_by, found \"%s\"%s",
+		call->name, speller.hint);
 }
 
 static bool take_fraction(struct compute_call *call, double *fraction)
@@ -125,11 +129,15 @@ static const struct accumulator *
 accumulator_for(struct aggregate_plan *plan, const struct compute_call *call, enum acc_type type)
 {
 	gale_list fields = type == ACC_COUNT ? (gale_list){ 0 } : call->arguments;
-	for (unsigned i = 0; i < plan->acc_count; i++)
-		if (plan->accs[i].type == type && same_fields(plan->accs[i].fields, fields))
-			return &plan->accs[i];
-	return add_accumulator(plan, call->node, type, fields,
-			       type == ACC_COUNT ? GALE_U64 : call->kind);
+	const bool of_hashes = type == ACC_MULTISET && call->function == EXACT_DISTINCT;
+	for (const struct accumulator *acc = plan->accs; acc < plan->accs + plan->acc_count; acc++)
+		if (acc->type == type && acc->of_hashes == of_hashes &&
+		    same_fields(acc->fields, fields))
+			return acc;
+	struct accumulator *acc = add_accumulator(plan, call->node, type, fields,
+						  type == ACC_COUNT ? GALE_U64 : call->kind);
+	acc->of_hashes = of_hashes;
+	return acc;
 }
 
 // Results with the same order share a pick, and so come from the same row.
@@ -217,6 +225,10 @@ static void choose_accumulators(struct aggregate_plan *plan, const struct comput
 		type = ACC_MULTISET;
 		result->kind = call->kind;
 		break;
+	case EXACT_DISTINCT:
+		type = ACC_MULTISET;
+		result->kind = GALE_U64;
+		break;
 	case QUANTILE:
 		type = ACC_QUANTILES;
 		result->least = accumulator_for(plan, call, ACC_LEAST);
@@ -251,7 +263,9 @@ static void describe_result(struct aggregate_plan *plan, const struct compute_ca
 static gale_meaning meaning_of(enum function function, gale_meaning argument)
 {
 	if (argument == GALE_DURATION)
-		return function == DISTINCT || function == RATE ? GALE_NO_MEANING : argument;
+		return function == DISTINCT || function == EXACT_DISTINCT || function == RATE
+			       ? GALE_NO_MEANING
+			       : argument;
 	const bool picks = function == MIN || function == MAX || function == EXACT_QUANTILE ||
 			   function >= FIRST;
 	return picks || (function == OR && argument == GALE_TCP_FLAGS) ? argument : GALE_NO_MEANING;
@@ -286,7 +300,7 @@ static bool add_result(struct aggregate_plan *plan, gale_node *node, const char 
 	    !find_function(&call, &result->function))
 		return false;
 	count_ones(plan, &call, &result->function);
-	const enum function function = result->function;
+	const enum function function = call.function = result->function;
 	if ((function == QUANTILE || function == EXACT_QUANTILE) &&
 	    !take_fraction(&call, &result->fraction))
 		return false;

@@ -117,14 +117,17 @@ static unsigned fold_pick(const struct accumulator *acc, const struct row_layout
 }
 
 static unsigned fold_multiset(const struct accumulator *acc, const struct row_layout *from,
-			      const char *column, void *const *states, unsigned count,
-			      gale_arena *arena)
+			      const char *column, const uint64_t *hashes, void *const *states,
+			      unsigned count, gale_arena *arena)
 {
 	for (unsigned i = 0; i < count; i++, column += from->stride) {
 		struct multiset *multiset = (struct multiset *)((char *)states[i] + acc->offset);
 		bool added = true;
 		if (from->form == PARTIAL_ROWS)
 			added = multiset_merge(multiset, arena, *(const gale_bytes *)column);
+		else if (acc->of_hashes)
+			added = multiset_add(multiset, arena,
+					     (struct multiset_entry){ hashes[i], 1 });
 		else if (acc->kind != GALE_DOUBLE || !isnan(*(const double *)column))
 			added = multiset_add(multiset, arena,
 					     (struct multiset_entry){
@@ -166,17 +169,17 @@ unsigned fold_sketch(const struct accumulator *acc, const struct row_layout *fro
 {
 	if (acc->type == ACC_VIEW_PICK)
 		return fold_pick(acc, from, rows + offset, states, count, arena);
-	if (acc->type == ACC_MULTISET)
-		return fold_multiset(acc, from, rows + offset, states, count, arena);
 	bool partial = from->form == PARTIAL_ROWS, distinct = acc->type == ACC_DISTINCT;
 	uint64_t hashes[BURST];
-	if (distinct && !partial) {
+	if ((distinct || acc->of_hashes) && !partial) {
 		memset(hashes, 0, count * sizeof(*hashes));
 		for (size_t f = 0; f < acc->fields.count; f++)
 			gale_distinct_hash(gale_schema_find(from->schema, acc->fields.items[f]),
 					   rows, from->stride, count, hashes);
 	}
 	const char *value = rows + offset;
+	if (acc->type == ACC_MULTISET)
+		return fold_multiset(acc, from, value, hashes, states, count, arena);
 	for (unsigned i = 0; i < count; i++, value += from->stride) {
 		gale_sketch *sketch = (gale_sketch *)((char *)states[i] + acc->offset);
 		bool added;
@@ -208,7 +211,7 @@ void fold_zeros(const struct aggregate_plan *plan, void *state, uint64_t times, 
 			*word = MAX(*word, acc_flip(acc));
 		else if (acc->type == ACC_QUANTILES)
 			gale_quantile_add_many(own, arena, 0, times);
-		else if (acc->type == ACC_MULTISET)
+		else if (acc->type == ACC_MULTISET && !acc->of_hashes)
 			multiset_add(own, arena, (struct multiset_entry){ acc_flip(acc), times });
 	}
 }

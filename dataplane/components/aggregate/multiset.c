@@ -117,6 +117,7 @@ bool multiset_add(struct multiset *multiset, gale_arena *arena, struct multiset_
 	if (!node && (!multiset->only.count || multiset->only.value == entry.value)) {
 		multiset->only =
 			(struct multiset_entry){ entry.value, multiset->only.count + entry.count };
+		multiset->different = 1;
 		return true;
 	}
 	if (!node || node->size == node->capacity) {
@@ -135,6 +136,7 @@ bool multiset_add(struct multiset *multiset, gale_arena *arena, struct multiset_
 		}
 		path[depth++] = &node->entries[at];
 	}
+	multiset->different += node->entries[at].value != entry.value;
 	if (node->entries[at].value == entry.value)
 		node->entries[at].count += entry.count;
 	else

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A multiset counts how often each value has occurred, for exact quantiles. It is a B+ tree whose
-// inner nodes hold the totals of their children. Adding a value and finding the value of a rank
-// both take logarithmic time, so a key with millions of values never holds its lcore to grow or to
-// sort.
+// A multiset counts how often each value has occurred, for exact quantiles and distinct counts.
+// It is a B+ tree whose inner nodes hold the totals of their children. Adding a value and finding
+// the value of a rank both take logarithmic time, so a key with millions of values never holds its
+// lcore to grow or to sort.
 #pragma once
 
 #include <gale/arena.h>
@@ -16,6 +16,7 @@ struct multiset_entry {
 struct multiset {
 	struct multiset_entry only;
 	struct multiset_node *root;
+	uint64_t different; // values
 };
 
 // These return false if the arena has no memory. `piece` is from multiset_first_piece or

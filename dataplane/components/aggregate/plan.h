@@ -40,6 +40,7 @@ struct accumulator {
 	enum acc_type type;
 	gale_list fields; // the input fields that it reads
 	gale_kind kind; // of the first of those
+	bool of_hashes; // a multiset holds the hashes of its fields, and not the values of one
 	uint32_t offset; // in a state
 	const char *name; // in a partial row
 	struct pick pick;
@@ -63,6 +64,7 @@ enum function {
 	QUANTILE,
 	EXACT_QUANTILE,
 	DISTINCT,
+	EXACT_DISTINCT,
 	FIRST,
 	LAST,
 	MIN_BY,

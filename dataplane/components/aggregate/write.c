@@ -156,6 +156,10 @@ static void write_result(double rate_ns, const struct result *result, void *cons
 	if (acc_is_pick(acc)) {
 		for (unsigned i = 0; i < count; i++, column += stride)
 			write_picked(result, states[i], column);
+	} else if (result->function == EXACT_DISTINCT) {
+		for (unsigned i = 0; i < count; i++, column += stride)
+			*(uint64_t *)column =
+				((const struct multiset *)acc_in(acc, states[i]))->different;
 	} else if (acc->type == ACC_MULTISET) {
 		for (unsigned i = 0; i < count; i++, column += stride)
 			write_exact_quantile(result, states[i], column);

@@ -21,7 +21,7 @@
 // A connection that is about to end gets this much longer, so that it needs only its last row.
 #define BRIEF_GRACE (60 * GALE_SECOND)
 
-enum { BURST = 256, PAYLOADS_AHEAD = 2, PAYLOAD_LINES = 9, CACHE_LINE = 64 };
+enum { BURST = 256, CONNECTIONS_AHEAD = 8, PAYLOADS_AHEAD = 2, PAYLOAD_LINES = 9, CACHE_LINE = 64 };
 // The entries that are compared to choose one for eviction.
 enum { EVICTION_CANDIDATES = 8 };
 // The eighths of the memory budget that all tasks together may use. Later bolts need some too.
@@ -549,6 +549,18 @@ static inline void prefetch_payload(const struct tracker *tracker,
 		__builtin_prefetch(payload.data + MIN(line * CACHE_LINE, payload.size - 1));
 }
 
+// The table has asked for a whole burst's entries at once, and a CPU drops prefetches that come so
+// fast. So each is asked for again shortly before its turn, with its trouble, which it points to.
+static inline void prefetch_connection(const struct connection *connection)
+{
+	const char *own = (const char *)connection,
+		   *trouble = (const char *)connection->trouble ?: own;
+	__builtin_prefetch(own + CACHE_LINE, 1);
+	__builtin_prefetch(own + 2 * CACHE_LINE, 1);
+	__builtin_prefetch(trouble, 1);
+	__builtin_prefetch(trouble + offsetof(struct tcp_trouble, ends[RESPONDER].holes), 1);
+}
+
 static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
 {
 	const struct connections_input *input = &tracker->input;
@@ -572,6 +584,7 @@ static bool add_burst(struct tracker *tracker, const char *rows, unsigned count)
 		prefetch_payload(tracker, &payloads);
 	row = rows;
 	for (unsigned i = 0; i < count; i++, row += input->row_size) {
+		prefetch_connection(entries[MIN(i + CONNECTIONS_AHEAD, count - 1)]);
 		if (add_steady_packet(tracker, entries[i], sides[i], row))
 			continue;
 		// No steady packet is inspected, so the prefetching stays ahead.

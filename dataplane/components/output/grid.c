@@ -147,6 +147,8 @@ static size_t add_value(struct grid *grid, const gale_field *field, const void *
 		return grid->cell.size;
 	if (field->kind == GALE_TIME)
 		add_time(grid, field, value);
+	else if (field->kind == GALE_DOUBLE && isnan(*(const double *)value))
+		gale_buffer_add_char(&grid->cell, '-');
 	else if (grid->human && gale_kind_is_number(field->kind))
 		add_human(grid, field, value);
 	else
@@ -200,6 +202,13 @@ static void add_extra(struct grid *grid, unsigned extra, const void *row)
 		gale_buffer_add_string(&grid->cell, gale_human(part / whole, "b/s").text);
 	else
 		gale_buffer_printf(&grid->cell, "%.0f", part / whole);
+}
+
+const char *grid_show_extra(struct grid *grid, unsigned extra, const void *row)
+{
+	grid->cell.size = 0;
+	add_extra(grid, extra, row);
+	return gale_buffer_string(&grid->cell);
 }
 
 // Fills grid->cell, from the heading if `row` is NULL, and returns its width.

@@ -65,3 +65,5 @@ void grid_add_count(gale_buffer *out, uint64_t count);
 
 // Returns one value as a cell would show it. It lasts until the next call.
 const char *grid_show(struct grid *grid, const gale_field *field, const void *row);
+// The same for one of the columns that follow the fields, such as GRID_SHARE.
+const char *grid_show_extra(struct grid *grid, unsigned extra, const void *row);

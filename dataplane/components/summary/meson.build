@@ -1,1 +1,1 @@
-sources += files('json.c', 'page.c', 'summary.c', 'timeline.c')
+sources += files('json.c', 'page.c', 'summary.c', 'tables.c', 'timeline.c')

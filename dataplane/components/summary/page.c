@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Writes a summary as a page for people: the span and totals, a chart, tables side by side, and
-// then the other facts.
+// Writes a summary as a page for people: the span and totals, a chart, tables, and then the other
+// facts. It tries ever denser layouts until one fits the screen.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -9,30 +9,25 @@
 #include <gale/memory.h>
 #include <gale/value.h>
 
-#include "../output/grid.h"
-#include "summary.h"
+#include "page.h"
 
-enum { LABEL_WIDTH = 8, SCALE_WIDTH = 10, TABLE_GAP = 4, EIGHTHS = 8, LEAST_COLUMNS = 3 };
+enum { LABEL_WIDTH = 8, SCALE_WIDTH = 10, EIGHTHS = 8, LEAST_COLUMNS = 3, MOST_LIST_LINES = 28 };
 
-struct summary_page {
-	const struct summary *summary;
-	const struct chart *chart;
-	size_t width;
-	gale_buffer *out;
-	struct grid cells; // formats single values
-};
-
-// Text that has been through gale_format_printable can still have wide characters.
-static size_t width_of(const char *text, size_t size)
+size_t page_width_of(const char *text, size_t size)
 {
 	GALE_AUTO_BUFFER gale_buffer unused = { 0 };
 	return gale_format_printable(&unused, text, size);
 }
 
+void page_add_label(const struct summary_page *page, const char *label, size_t width)
+{
+	const size_t own = gale_format_printable(page->out, label, strlen(label));
+	gale_buffer_printf(page->out, "%*s", (int)(width - MIN(own, width - 1)), "");
+}
+
 static void add_label(const struct summary_page *page, const char *label)
 {
-	const size_t width = gale_format_printable(page->out, label, strlen(label));
-	gale_buffer_printf(page->out, "%*s", (int)(LABEL_WIDTH - MIN(width, LABEL_WIDTH - 1)), "");
+	page_add_label(page, label, LABEL_WIDTH);
 }
 
 // The date and the zone are left out if they are those of the last time that had `whole`.
@@ -59,12 +54,17 @@ static void add_duration(gale_buffer *out, int64_t ns)
 		gale_buffer_add_string(out, gale_human_duration((double)ns).text);
 }
 
-static void add_span(struct summary_page *page, const struct timeline_slot *span)
+static void add_span(struct summary_page *page, const char *label, const struct timeline_slot *span)
 {
+	GALE_AUTO_BUFFER gale_buffer length = { 0 };
+	add_duration(&length, span->last - span->first);
+	const size_t start = page->out->size;
+	add_label(page, label);
 	gale_buffer_printf(page->out, "%s to ", show_time(page, span->first, 0, true));
-	gale_buffer_printf(page->out, "%s, ", show_time(page, span->last, 0, false));
-	add_duration(page->out, span->last - span->first);
-	gale_buffer_add_char(page->out, '\n');
+	gale_buffer_printf(page->out, "%s,", show_time(page, span->last, 0, false));
+	const bool wraps = page->out->size - start + length.size >= page->width;
+	gale_buffer_printf(page->out, "%s%*s%s\n", wraps ? "\n" : " ", wraps ? LABEL_WIDTH : 0, "",
+			   gale_buffer_string(&length));
 }
 
 static double rate_of(const struct timeline_slot *slot, bool bits, int64_t ns)
@@ -76,7 +76,9 @@ static double rate_of(const struct timeline_slot *slot, bool bits, int64_t ns)
 static gale_shown show_rate(double rate, bool bits)
 {
 	gale_shown shown = gale_human(rate, bits ? "b/s" : "p/s");
-	if (rate < 1)
+	if (rate < 0.01)
+		snprintf(shown.text, sizeof shown.text, "<0.01 %s", bits ? "b/s" : "p/s");
+	else if (rate < 1)
 		snprintf(shown.text, sizeof shown.text, "%.2g %s", rate, bits ? "b/s" : "p/s");
 	return shown;
 }
@@ -117,8 +119,8 @@ static void add_rates(struct summary_page *page)
 			   show_rate(rate_of(&chart->shown, false, span), false).text);
 	if (chart->count < LEAST_COLUMNS)
 		return;
-	add_bars(page, true, 3);
-	add_bars(page, false, 2);
+	add_bars(page, true, page->layout == PAGE_FULL ? 3 : 1);
+	add_bars(page, false, page->layout == PAGE_FULL ? 2 : 1);
 	show_time(page, chart->shown.first, 0, true);
 	gale_buffer_printf(page->out, "%*s └ from %s, ", SCALE_WIDTH, "",
 			   show_time(page, chart->columns[0].start, chart->step, false));
@@ -126,18 +128,24 @@ static void add_rates(struct summary_page *page)
 	gale_buffer_add_string(page->out, " a column\n");
 }
 
-// Counts are exact. Bytes and durations are rounded, and have a unit.
+// Counts are exact. Bytes and durations are rounded, and have a unit. With `brief`, the words
+// end at their first colon.
 static void add_fact(struct summary_page *page, gale_buffer *out, const gale_field *field,
-		     const void *row)
+		     const void *row, bool brief)
 {
 	const char *words = summary_entry(page->summary->options->say, field->name) ?: field->name;
 	const char *shown = grid_show(&page->cells, field, row);
+	size_t size = brief ? strcspn(words, ":") : strlen(words);
+	// One of a plural, as in "1 frames", loses its s.
+	if (strcmp(shown, "1") == 0 && !strchr(words, ':') && size > 2 && words[size - 1] == 's' &&
+	    !strchr("siu", words[size - 2]))
+		size--;
 	if (field->kind == GALE_U64 && !field->meaning && !strchr(shown, 'B'))
 		grid_add_count(out, *(const uint64_t *)gale_field_in(row, field));
 	else
 		gale_buffer_add_string(out, shown);
 	gale_buffer_add_char(out, ' ');
-	gale_format_printable(out, words, strlen(words));
+	gale_format_printable(out, words, size);
 }
 
 static bool is_zero(const gale_field *field, const void *row)
@@ -151,6 +159,7 @@ static void add_section(struct summary_page *page, const char *section)
 {
 	const struct summary *summary = page->summary;
 	const bool odd = strcmp(section, SUMMARY_ODD) == 0;
+	const bool explains = odd && page->layout < PAGE_BRIEF; // with a line for each fact
 	const size_t start = page->out->size;
 	GALE_AUTO_BUFFER gale_buffer fact = { 0 };
 	size_t column = 0;
@@ -166,12 +175,12 @@ static void add_section(struct summary_page *page, const char *section)
 				continue;
 			any |= !is_zero(field, row);
 			fact.size = 0;
-			add_fact(page, &fact, field, row);
-			const size_t width = width_of(fact.data, fact.size);
-			const bool wraps =
-				column && (odd || column + width + strlen(", ,") > page->width);
+			add_fact(page, &fact, field, row, odd && !explains);
+			const size_t width = page_width_of(fact.data, fact.size);
+			const bool wraps = column && (explains ||
+						      column + width + strlen(", ,") > page->width);
 			if (wraps)
-				gale_buffer_printf(page->out, "%s\n%*s", odd ? "" : ",",
+				gale_buffer_printf(page->out, "%s\n%*s", explains ? "" : ",",
 						   LABEL_WIDTH, "");
 			else if (column)
 				gale_buffer_add_string(page->out, ", ");
@@ -184,121 +193,63 @@ static void add_section(struct summary_page *page, const char *section)
 		page->out->size = start;
 }
 
-// A table's share is of its last column, if the totals have a fact of that name.
-static void find_share(const struct summary *summary, struct grid *grid)
-{
-	const gale_field *last = NULL;
-	for (uint32_t i = 0; i < grid->columns->count; i++)
-		if (gale_kind_is_number(grid->columns->fields[i].kind))
-			last = &grid->columns->fields[i];
-	for (unsigned i = 0; last && i < summary->input_count; i++) {
-		const struct summary_input *input = &summary->inputs[i];
-		const gale_field *total = gale_schema_find(&input->columns, last->name);
-		if (!summary_is_in(input, SUMMARY_TOTALS) || !total ||
-		    !gale_kind_is_number(total->kind))
-			continue;
-		grid->share = last;
-		grid->total = gale_load_double(
-			total->kind, gale_field_in(ranking_appended(&input->rows, 0), total));
-	}
-}
-
-static void draw_table(const struct summary *summary, const struct summary_input *input,
-		       gale_buffer *out)
-{
-	const size_t count = MIN(input->rows.count, (size_t)summary->options->rows);
-	GALE_AUTO_FREE void **rows = gale_alloc(count, sizeof *rows);
-	for (size_t i = 0; i < count; i++)
-		rows[i] = (void *)ranking_appended(&input->rows, i);
-	// The table's name is the heading of its first column, which saves a line.
-	gale_field fields[GALE_MAX_FIELDS];
-	memcpy(fields, input->columns.fields, input->columns.count * sizeof *fields);
-	if (!gale_kind_is_number(fields[0].kind) || fields[0].meaning)
-		fields[0].name = input->name;
-	const gale_schema columns = { fields, input->columns.count };
-	struct grid grid = { &columns, .human = true, .zone = summary->options->zone };
-	find_share(summary, &grid);
-	grid_draw(&grid, out, rows, count, NULL, true);
-	if (count < input->rows.count)
-		gale_buffer_printf(out, "(and %zu more)\n", input->rows.count - count);
-	gale_buffer_free(&grid.cell);
-}
-
-static size_t widest_line(const char *text)
-{
-	size_t widest = 0;
-	for (size_t size; *text; text += size + 1)
-		widest = MAX(widest, width_of(text, size = strcspn(text, "\n")));
-	return widest;
-}
-
-// Puts the lines of `right` beside those of `left`, from a column on.
-static void put_beside(gale_buffer *left, const char *right, size_t column)
-{
-	gale_buffer both = { 0 };
-	for (const char *line = gale_buffer_string(left); *line || *right;) {
-		const size_t size = strcspn(line, "\n"), other = strcspn(right, "\n");
-		gale_buffer_printf(&both, "%.*s%*s%.*s\n", (int)size, line,
-				   other ? (int)(column - width_of(line, size)) : 0, "", (int)other,
-				   right);
-		line += size + (line[size] != '\0');
-		right += other + (right[other] != '\0');
-	}
-	gale_buffer_free(left);
-	*left = both;
-}
-
-// Each table goes into the first band of lines that has room for it.
-static void add_tables(const struct summary_page *page)
+static void write_page(struct summary_page *page)
 {
 	const struct summary *summary = page->summary;
-	GALE_AUTO_FREE gale_buffer *bands = gale_alloc(summary->input_count, sizeof *bands);
-	GALE_AUTO_BUFFER gale_buffer table = { 0 };
-	for (const struct summary_input *input = summary->inputs;
-	     input < summary->inputs + summary->input_count; input++) {
-		if (!summary_is_table(summary, input) || !input->rows.count ||
-		    !input->columns.count)
-			continue;
-		table.size = 0;
-		draw_table(summary, input, &table);
-		const size_t width = widest_line(gale_buffer_string(&table));
-		gale_buffer *band = bands;
-		while (band->size &&
-		       widest_line(gale_buffer_string(band)) + TABLE_GAP + width > page->width)
-			band++;
-		put_beside(band, table.data, band->size ? widest_line(band->data) + TABLE_GAP : 0);
-	}
-	for (unsigned i = 0; i < summary->input_count && bands[i].size; i++) {
-		gale_buffer_printf(page->out, "\n%s", gale_buffer_string(&bands[i]));
-		gale_buffer_free(&bands[i]);
-	}
-	gale_buffer_add_char(page->out, '\n');
-}
-
-void summary_write_page(const struct summary *summary, const struct chart *chart, size_t width,
-			gale_buffer *out)
-{
-	struct summary_page page = {
-		summary, chart, width, out, { .human = true, .zone = summary->options->zone }
-	};
-	if (chart->all.packets) {
-		add_label(&page, "span");
-		add_span(&page, &chart->shown);
-	}
+	const struct chart *chart = page->chart;
+	if (chart->all.packets)
+		add_span(page, "span", &chart->shown);
 	if (chart->shown.packets < chart->all.packets) {
-		add_label(&page, "");
-		gale_buffer_printf(
-			out, "and %" PRIu64 " far from that, which the rate leaves out; in all\n",
-			chart->all.packets - chart->shown.packets);
-		add_label(&page, "");
-		add_span(&page, &chart->all);
+		add_label(page, "");
+		gale_buffer_printf(page->out,
+				   "and %" PRIu64
+				   " far from that, which the rate leaves out; in all\n",
+				   chart->all.packets - chart->shown.packets);
+		add_span(page, "", &chart->all);
 	}
-	add_section(&page, SUMMARY_TOTALS);
-	add_rates(&page);
-	add_tables(&page);
+	add_section(page, SUMMARY_TOTALS);
+	add_rates(page);
+	page_add_tables(page);
 	for (const struct summary_input *input = summary->inputs;
 	     input < summary->inputs + summary->input_count; input++)
 		if (summary_begins_section(summary, input) && !summary_is_in(input, SUMMARY_TOTALS))
-			add_section(&page, input->section);
+			add_section(page, input->section);
+}
+
+// The terminal breaks a line that is too wide.
+static size_t height_of(const char *text, size_t width)
+{
+	size_t height = 0;
+	for (size_t size; *text; text += size + 1) {
+		size = strcspn(text, "\n");
+		height += howmany(page_width_of(text, size), width) ?: 1;
+	}
+	return height;
+}
+
+void summary_write_page(const struct summary *summary, const struct chart *chart,
+			struct summary_screen screen, gale_buffer *out)
+{
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
+	struct summary_page page = { summary,
+				     chart,
+				     screen.width,
+				     &text,
+				     { .human = true, .zone = summary->options->zone },
+				     PAGE_FULL,
+				     MOST_LIST_LINES };
+	for (;;) {
+		text.size = 0;
+		write_page(&page);
+		const size_t height = height_of(gale_buffer_string(&text), screen.width);
+		// The last line of the screen is the shell's prompt.
+		if (!screen.height || height < screen.height || !page.list_lines)
+			break;
+		if (page.layout < PAGE_BRIEF)
+			page.layout++;
+		else
+			page.list_lines--;
+	}
+	gale_buffer_add(out, text.data, text.size);
 	gale_buffer_free(&page.cells.cell);
 }

@@ -16,7 +16,6 @@ enum { MOST_ROWS = 1000, DEFAULT_WIDTH = 100, LEAST_WIDTH = 80 };
 
 struct summary_output {
 	gale_writer *writer;
-	size_t width;
 };
 
 const char *summary_entry(gale_list map, const char *key)
@@ -88,9 +87,6 @@ static void release(void *options)
 static bool setup(gale_task *task)
 {
 	struct summary_output *output = gale_shared(task);
-	struct winsize terminal;
-	const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col;
-	output->width = known ? MAX(terminal.ws_col, LEAST_WIDTH) : DEFAULT_WIDTH;
 	output->writer = gale_writer_open(task, (gale_writer_settings){ 0 });
 	return output->writer;
 }
@@ -220,17 +216,26 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	return count;
 }
 
+// It is measured when the page is written, since the window may be resized during a long run.
+static struct summary_screen measure_screen(const struct summary_options *options)
+{
+	struct winsize terminal;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) != 0 || !terminal.ws_col)
+		return (struct summary_screen){ DEFAULT_WIDTH };
+	return (struct summary_screen){ MAX(terminal.ws_col, LEAST_WIDTH),
+					options->fit ? terminal.ws_row : 0 };
+}
+
 static gale_step flush(gale_task *task)
 {
 	struct summary *summary = gale_state(task);
 	if (!summary->written && gale_flush_reason(task) != GALE_FLUSH_TREES) {
-		const struct summary_output *output = gale_shared(task);
 		struct chart chart;
 		timeline_chart(&summary->timeline, &chart);
 		if (summary->options->format == SUMMARY_JSON)
 			summary_write_json(summary, &chart, gale_sink_buffer(summary->sink));
 		else
-			summary_write_page(summary, &chart, output->width,
+			summary_write_page(summary, &chart, measure_screen(summary->options),
 					   gale_sink_buffer(summary->sink));
 		summary->written = true;
 	}
@@ -245,9 +250,12 @@ static const gale_option options[] = {
 	OPTION(format, CHOICE, "a page of tables on a terminal, else one JSON object, unless given",
 	       .choices = formats),
 	OPTION(facts, MAP, "INPUT: SECTION, for inputs of one row; other inputs are tables"),
-	OPTION(say, MAP, "FIELD: the words after that fact's value; its name unless given"),
+	OPTION(say, MAP,
+	       "FIELD: the words after that fact's value, or before that key's in a list"),
 	OPTION(rows, INTEGER, "the most rows of a table on the page", .fallback = "8", .min = 1,
 	       .max = MOST_ROWS),
+	OPTION(fit, BOOL, "on a terminal, make the page dense enough for one screen",
+	       .fallback = "true"),
 	OPTION(time_zone, TEXT,
 	       "the page shows times in this zone, such as local; UTC unless given"),
 };

@@ -20,6 +20,7 @@ struct summary_options {
 	const char *time_zone;
 	gale_list facts, say;
 	int64_t rows;
+	bool fit;
 
 	gale_calendar *zone; // made by declare
 };
@@ -61,6 +62,10 @@ static inline bool summary_is_table(const struct summary *summary,
 	return !input->section && input != &summary->inputs[summary->timeline_input];
 }
 
-void summary_write_page(const struct summary *summary, const struct chart *chart, size_t width,
-			gale_buffer *out);
+struct summary_screen {
+	size_t width, height; // a height of 0 is no limit
+};
+
+void summary_write_page(const struct summary *summary, const struct chart *chart,
+			struct summary_screen screen, gale_buffer *out);
 void summary_write_json(const struct summary *summary, const struct chart *chart, gale_buffer *out);
