@@ -182,7 +182,9 @@ void roots_release(gale_task *task)
 				    (struct update){ tree->root, tree->value });
 		}
 		trees->updates = out;
-		const uint64_t complete = ~open & UINT64_MAX >> (VERDICT_TREES - count);
+		const uint64_t all =
+			count < VERDICT_TREES ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
+		const uint64_t complete = all & ~open;
 		if (complete)
 			add_completed(task,
 				      (struct update){ first, complete << (token->root - first) });
