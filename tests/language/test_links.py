@@ -48,3 +48,8 @@ def test_every_page_that_the_sources_name_exists():
     }
     missing = [f"{path}: {name}" for path, name in sorted(named) if not (ROOT / name).exists()]
     assert named and not missing, "\n".join(missing)
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    assert set(ROOT.glob("docs/**/*.md")) - {path for path, _ in links(index)} == {index}

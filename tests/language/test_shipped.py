@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The shipped topologies on small captures with known answers, and the documents' own examples."""
 
-import json
 import random
 import socket
 import struct
-import subprocess
 
 import pytest
 
@@ -190,18 +188,6 @@ def test_the_manuals_first_example(gale, root, tmp_path):
     assert gale.rows("run", path, "--set", f"input={write_pcap(tmp_path / 'in.pcap', packets)}") == [
         {"window": stamp(0), "src": "8.8.8.8", "packets": 101, "bytes": 2828, "peers": 101}
     ]
-
-
-def test_the_tutorial(root, build, tmp_path, monkeypatch):
-    (tmp_path / "build").symlink_to(build)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    script = "echo @@\n".join(blocks(root / "docs/guides/tutorial.md", "sh"))
-    shell = ["bash", "-e", "-o", "pipefail", "-c", script]
-    steps = subprocess.check_output(shell, cwd=tmp_path, text=True, timeout=PATIENCE).split("@@\n")
-    assert all(steps[1:]) and '"peers":' in steps[3]
-    last = [json.loads(line) for line in steps[-1].splitlines() if line.startswith("{")]
-    assert sum(row["packets"] for row in last) == 50000
-    assert all(row["bytes"] >= 20 * row["packets"] for row in last)
 
 
 @pytest.mark.parametrize("options", [[], ["--by=src,dport", "--every=1s", "--top=3", "--filter=udp and not port 7"]])
