@@ -143,6 +143,12 @@ def test_spoofed_sources_and_the_answers_to_them_fit_in_memory(gale, tmp_path):
     assert json.loads((tmp_path / "stats").read_text())["components"]["per_target"]["counters"]["overflow"] > 0
 
 
+def test_a_sparse_capture_loses_no_second(ddos):
+    packets = [(START + s * SECOND + n, frame(dst=VICTIM)) for s in range(0, 30_000, 3) for n in range(1 + s % 2)]
+    rows = ddos(packets, pps=2, clear_after="1s", **{"for": "1s"})
+    assert [row["state"] for row in rows].count("raised") == 5000
+
+
 def test_slack_and_the_sample_of_a_prefix(ddos, webhook, tmp_path):
     packets = stream(1000, lambda n, chance: ntp_answer(0, chance, f"192.0.2.{n % 100}"))
     bystander = frame(dst="192.0.3.1")

@@ -157,9 +157,28 @@ static void take_totals(struct flood_detector *detector, const gale_schema *inpu
 	add_prefixes(window, &batch);
 }
 
+// Judges the windows that start before `limit`. Returns false if it had to yield first.
+static bool close_windows(struct flood_detector *detector, int64_t limit)
+{
+	for (;; detector->judge = NULL) {
+		if (detector->judge == NULL) {
+			if (detector->window_count == 0 || detector->windows[0]->start >= limit)
+				return true;
+			if (gale_should_yield(detector->task))
+				return false;
+			detector->judge = judge_new(detector, window_take_first(detector));
+		}
+		if (!judge_step(detector->judge))
+			return false;
+	}
+}
+
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	struct flood_detector *detector = gale_state(task);
+	// Input waits while seconds are due to be judged, or they would pile up without bound.
+	if (!close_windows(detector, detector->watermark))
+		return 0;
 	const unsigned number = gale_current_input(task);
 	const gale_schema *input = gale_input_link(task, number)->schema;
 	bool watched[GALE_BATCH_MAX];
@@ -170,24 +189,6 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	else
 		take_totals(detector, input, rows, count, watched);
 	return count;
-}
-
-// Judges the windows that start before `limit`. Returns false if it had to yield first.
-static bool close_windows(struct flood_detector *detector, int64_t limit)
-{
-	for (;; detector->judge = NULL) {
-		if (detector->judge == NULL) {
-			if (detector->window_count == 0 || detector->windows[0]->start >= limit)
-				return true;
-			if (gale_should_yield(detector->task))
-				return false;
-			detector->judge = judge_new(detector, detector->windows[0]);
-			memmove(detector->windows, detector->windows + 1,
-				--detector->window_count * sizeof(struct flood_window *));
-		}
-		if (!judge_step(detector->judge))
-			return false;
-	}
 }
 
 static gale_step resume(gale_task *task)
@@ -336,7 +337,7 @@ static void cleanup(gale_task *task)
 	for (size_t i = 0; i < detector->window_count; i++)
 		while (!window_dismantle(detector, detector->windows[i]))
 			continue;
-	free(detector->windows);
+	free(detector->slots);
 }
 
 #define OPTION(...) GALE_OPTION(struct flood_options, __VA_ARGS__)

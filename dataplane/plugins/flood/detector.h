@@ -62,7 +62,8 @@ struct flood_detector {
 	const struct flood_options *options;
 	gale_account account; // for the open windows
 	struct flood_window **windows; // earliest first
-	size_t window_count, max_samples;
+	struct flood_window **slots; // the array that `windows` is a part of
+	size_t slot_count, window_count, max_samples;
 	int64_t watermark;
 	struct flood_judge *judge; // of the window that is closing, or NULL
 	gale_counter *untracked;
@@ -76,6 +77,7 @@ struct flood_detector {
 
 // Finds or opens a window. Returns NULL if there is no room for it.
 struct flood_window *window_at(struct flood_detector *detector, int64_t start);
+struct flood_window *window_take_first(struct flood_detector *detector);
 void window_add_sample(struct flood_detector *detector, struct flood_window *window,
 		       const struct flood_sample *sample);
 // Adds up to a batch of totals to one of its tables, and returns false if some had no room.

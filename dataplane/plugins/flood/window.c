@@ -6,8 +6,33 @@
 
 #include "detector.h"
 
-// Only wrong timestamps open more than a few.
-enum { MAX_WINDOWS = 4096, FIRST_CAPACITY = 16 };
+// A sparse capture is read many seconds at a time, and its samples come long before its totals.
+// FEW_WINDOWS may be open even if one of them has used up the memory.
+enum { FEW_WINDOWS = 64, MAX_WINDOWS = 1 << 18 };
+
+// Taking a window only moves the start of the list, which moves back once half is unused.
+struct flood_window *window_take_first(struct flood_detector *detector)
+{
+	struct flood_window *first = *detector->windows++;
+	if ((size_t)(detector->windows - detector->slots) > --detector->window_count)
+		detector->windows = memmove(detector->slots, detector->windows,
+					    detector->window_count * sizeof(struct flood_window *));
+	return first;
+}
+
+static void insert(struct flood_detector *detector, size_t place, struct flood_window *window)
+{
+	const size_t unused = (size_t)(detector->windows - detector->slots);
+	if (unused + detector->window_count == detector->slot_count) {
+		detector->slot_count = 2 * detector->slot_count + 1;
+		detector->slots = gale_resize(detector->slots, detector->slot_count,
+					      sizeof(struct flood_window *));
+		detector->windows = detector->slots + unused;
+	}
+	memmove(detector->windows + place + 1, detector->windows + place,
+		(detector->window_count++ - place) * sizeof(struct flood_window *));
+	detector->windows[place] = window;
+}
 
 struct flood_window *window_at(struct flood_detector *detector, int64_t start)
 {
@@ -21,9 +46,22 @@ struct flood_window *window_at(struct flood_detector *detector, int64_t start)
 		else
 			high = middle;
 	}
+	gale_account *account = &detector->account;
+	const bool crowded = detector->window_count == MAX_WINDOWS ||
+			     (detector->window_count >= FEW_WINDOWS &&
+			      account->used + sizeof(struct flood_window) > account->limit);
+	if (crowded && !gale_is_live(detector->task)) {
+		if (detector->window_count == MAX_WINDOWS)
+			gale_abort(detector->task,
+				   "over %d seconds are open at once; sort the input by time",
+				   MAX_WINDOWS);
+		else
+			gale_abort_over_budget(detector->task, "watch fewer prefixes");
+		return NULL;
+	}
 	// The latest window makes way, so that stamps far ahead cannot keep the present out.
-	if (detector->window_count == MAX_WINDOWS) {
-		if (low == MAX_WINDOWS)
+	if (crowded) {
+		if (low == detector->window_count)
 			return NULL;
 		struct flood_window *latest = detector->windows[--detector->window_count];
 		gale_count(detector->untracked, latest->sample_count);
@@ -31,7 +69,6 @@ struct flood_window *window_at(struct flood_detector *detector, int64_t start)
 			continue;
 	}
 	struct flood_window *window = gale_alloc(1, sizeof *window);
-	gale_account *account = &detector->account;
 	const bool overdraw = account->overdraw;
 	account->overdraw = true;
 	gale_charge(account, sizeof *window);
@@ -39,11 +76,8 @@ struct flood_window *window_at(struct flood_detector *detector, int64_t start)
 	window->hosts = gale_table_new_on(account, sizeof(gale_ip), sizeof(struct flood_total));
 	window->prefixes = gale_table_new_on(account, sizeof(gale_ip), sizeof(struct flood_total));
 	account->overdraw = overdraw;
-	detector->windows = gale_resize(detector->windows, ++detector->window_count,
-					sizeof(struct flood_window *));
-	memmove(detector->windows + low + 1, detector->windows + low,
-		(detector->window_count - 1 - low) * sizeof(struct flood_window *));
-	return detector->windows[low] = window;
+	insert(detector, low, window);
+	return window;
 }
 
 static void drop_lowest_level(struct flood_detector *detector, struct flood_window *window)
@@ -61,7 +95,7 @@ void window_add_sample(struct flood_detector *detector, struct flood_window *win
 	const unsigned number = MIN(sample->level, FLOOD_LEVELS - 1);
 	struct flood_level *level = &window->levels[number];
 	while (number >= window->lowest_level) {
-		const size_t more = level->count < level->capacity ? 0 : level->capacity ?: FIRST_CAPACITY;
+		const size_t more = level->count < level->capacity ? 0 : level->capacity ?: 1;
 		if (window->sample_count < detector->max_samples &&
 		    (more == 0 || gale_charge(&detector->account, more * sizeof *sample))) {
 			if (more > 0)
