@@ -119,13 +119,14 @@ def test_an_exporter_that_does_not_number_its_datagrams_may_send_equal_ones(coll
     assert (result.column("packets"), result.counters["duplicates"]) == ([42], 0)
 
 
-def test_data_that_waited_for_its_template_is_no_flood(gale, tmp_path):
+@pytest.mark.parametrize(("template_at", "every"), [(55, 1), (0, 60)], ids=["late template", "exports once a minute"])
+def test_records_that_come_all_at_once_are_no_flood(gale, tmp_path, template_at, every):
     """Flows of five seconds add up to a steady 40k packets a second."""
-    router = Exporter()
-    datagrams = [
-        router.message(router.template() if at == 55 else b"", router.data(record(T0 + at - 20, T0 + at - 15, 40_000, 4_000_000)), at=T0 + at)
-        for at in range(80)
-    ]
+    router, datagrams = Exporter(), []
+    for at in range(0, 181, every):
+        for age in random.Random(at).sample(range(15, 15 + every), every):
+            data = router.data(record(T0 + at - age - 5, T0 + at - age, 40_000, 4_000_000))
+            datagrams.append(router.message(router.template() if at == template_at else b"", data, at=T0 + at))
     command = ("run", "blackhole", "--exports", write_exports(tmp_path / "exports.pcap", datagrams), "--set", "prefixes=10.0.0.0/24")
     assert gale(*command).stdout == ""
     assert "raised" in gale(*command, "--set", "pps=30k").stdout

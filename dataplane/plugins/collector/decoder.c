@@ -13,6 +13,11 @@
 #define MAX_FLOW_COUNT (UINT64_C(1) << 48)
 // Most headers have whole seconds, so a correction that is off by less than this is left alone.
 #define CLOCK_JITTER (2 * GALE_SECOND)
+// Records that follow a silence are a burst for this long, and are moved together by at most this.
+#define BURST_SILENCE (5 * GALE_SECOND)
+#define BURST_LENGTH (10 * GALE_SECOND)
+#define MAX_BURST_SHIFT (120 * GALE_SECOND)
+#define SHORT_RECORD (10 * GALE_SECOND)
 
 void decoder_init(struct flow_decoder *decoder, const struct decoder_settings *settings,
 		  gale_task *task)
@@ -137,6 +142,30 @@ bool flow_scale(struct flow_decoder *decoder, struct flow_exporter *exporter, st
 	return false;
 }
 
+// Some exporters send all that has ended only once a minute. Those records keep their distances in
+// time, since they would look like a flood if each were shifted to the oldest open window. Returns
+// true if the last `count` flows were moved.
+static bool shift_burst(struct flow_decoder *decoder, struct export_burst *burst, int64_t arrival,
+			size_t count)
+{
+	if (llabs(arrival - burst->latest) >= BURST_SILENCE)
+		*burst = (struct export_burst){ .began = arrival };
+	burst->latest = arrival;
+	if (arrival - burst->began >= BURST_LENGTH)
+		return false;
+	struct flow_row *flows = decoder->flows + decoder->flow_count - count;
+	for (size_t i = 0; i < count; i++) {
+		// The start of a long record would only delay the others.
+		const int64_t first = flows[i].first.ns, last = flows[i].last.ns;
+		const int64_t overdue =
+			decoder->watermark - (last - first > SHORT_RECORD ? last : first);
+		burst->shift = MAX(burst->shift, MIN(overdue, MAX_BURST_SHIFT));
+	}
+	for (size_t i = 0; i < count; i++)
+		flows[i].time.ns = MAX(flows[i].time.ns, flows[i].first.ns + burst->shift);
+	return burst->shift > 0;
+}
+
 void decoder_note_flows(struct flow_decoder *decoder, const struct export_message *message,
 			size_t count, const struct flow_summary *summary)
 {
@@ -154,11 +183,13 @@ void decoder_note_flows(struct flow_decoder *decoder, const struct export_messag
 	decoder->delay = MAX(decoder->delay, exporter->delay);
 	decoder->earliest = MIN(decoder->earliest, summary->first);
 
+	const bool shifted = decoder->windowed && !decoder->folds &&
+			     shift_burst(decoder, &exporter->burst, message->times.arrival, count);
 	const bool alone = count == decoder->flow_count;
 	decoder->span.first = MIN(summary->first, alone ? INT64_MAX : decoder->span.first);
 	decoder->span.last =
 		MAX(MAX(summary->last, decoder->watermark), alone ? 0 : decoder->span.last);
-	decoder->span.overdue = summary->overdue || (!alone && decoder->span.overdue);
+	decoder->span.overdue = shifted || summary->overdue || (!alone && decoder->span.overdue);
 }
 
 bool message_begin(struct flow_decoder *decoder, struct export_message *message,

@@ -126,6 +126,10 @@ struct flow_exporter {
 	size_t waiting_bytes;
 	uint32_t default_rate, override_rate; // or 0
 	int64_t delay; // the longest time from a first packet to its record's arrival, or -1
+	struct export_burst {
+		int64_t began, latest; // arrivals of records
+		int64_t shift; // the least by which they are moved
+	} burst;
 
 	struct collector_counts counts; // since they were last published
 	LIST_ENTRY(flow_exporter) unpublished_link;
