@@ -46,6 +46,7 @@ struct flows_chain {
 	const char *window; // its length, or NULL
 	const char *rows_from; // the component whose rows the summary counts
 	bool has_host; // the rows have a field `host`
+	bool counts_both_ends; // every packet that is counted is there for both of its hosts
 
 	struct flows_key *keys;
 	size_t key_count;

@@ -71,6 +71,7 @@ bool flows_add_selection(struct flows_chain *chain, bool writes)
 	const cli_call *call = chain->call;
 	// The rows are doubled as late as possible.
 	const bool by_host = counts_by_host(chain), early = by_host && selects_by_host(call);
+	chain->counts_both_ends = by_host && !mentions_host(cli_value(call, "where") ?: "");
 	if (early && writes && cli_flag(call, "write") && cli_flag(call, "where"))
 		return !cli_usage_error(call, "--write would hold a packet once for each host; use "
 					      "src and dst in --where and --lookup, or --filter");
@@ -180,6 +181,11 @@ static void style_table(const struct flows_chain *chain, gale_node *print, const
 	gale_set(print, "format", "table");
 	if (cli_flag(call, "share"))
 		gale_set(print, "share", sort);
+	// A host's share is that of the traffic in which it takes part, as in `gale summary`. A
+	// group of hosts can hold both ends, and would then have more than all of it.
+	const struct flows_key *host = flows_find_key(chain, "host");
+	if (cli_flag(call, "share") && chain->counts_both_ends && host && !host->expression)
+		gale_set(print, "counted", "2");
 	if (cli_flag(call, "bits"))
 		gale_set(print, "bits", "bytes");
 	if (cli_flag(call, "bits") && !(chain->window && chain->aggregate)) {

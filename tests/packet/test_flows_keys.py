@@ -92,6 +92,12 @@ def test_shares_and_rates_are_only_of_amounts(gale, capture, options, cause):
     assert cause in gale("flows", capture, "--by", "sport", *options, status=2).stderr
 
 
+def test_a_hosts_share_is_of_the_traffic(gale, packets, capture):
+    host, _, size, share = gale("flows", capture, "--by", "host", "--share").stdout.splitlines()[1].split()
+    assert share == f"{int(size) / sum(packet.bytes for packet in packets):.1%}"
+    assert gale("flows", capture, "--by", "host", "--where", f"host == {host}", "--share").stdout.split()[-1] == "100.0%"
+
+
 def test_a_result_without_a_value_is_a_dash_in_a_table(gale, capture):
     table = gale("flows", capture, "--by", "none", "--where", "bytes == 0", "--compute", "m=mean(bytes)", "--format", "table")
     assert table.stdout.split()[-3:] == ["0", "0", "-"]

@@ -28,7 +28,7 @@ struct print_options {
 	int format;
 	gale_list fields, between;
 	const char *file, *sort, *share, *bits, *time_zone;
-	int64_t rotate_size, rotate_every, keep, rows;
+	int64_t rotate_size, rotate_every, keep, rows, counted;
 	bool append, ordered, numeric;
 
 	// Set by declare.
@@ -279,6 +279,7 @@ static void prepare_report(gale_task *task, struct printer *printer)
 			  .share =
 				  options->share ? gale_schema_find(input, options->share) : NULL },
 		.order = { input, &printer->columns, { sort }, sort != NULL, .has_views = true },
+		.counted = (unsigned)options->counted,
 		.limit = options->rows ? (size_t)options->rows : SIZE_MAX,
 		// Only a table that gathers all of its rows grows with the input.
 		.account = { task, .overdraw = options->rows || options->streaming },
@@ -516,6 +517,8 @@ static const gale_option options[] = {
 	OPTION(sort, TEXT, "the field that a table is ranked by, greatest first"),
 	OPTION(rows, INTEGER, "the most rows in a table, 0 for all; 20 if it is ranked"),
 	OPTION(share, TEXT, "a table shows each row's share of this field's total"),
+	OPTION(counted, INTEGER, "for share: in how many rows each part of the whole is counted",
+	       .fallback = "1", .min = 1, .max = UINT16_MAX),
 	OPTION(bits, TEXT, "a table shows this field of bytes as bits a second of the window too"),
 	OPTION(between, LIST, "for bits: the two fields with a row's first and last time"),
 	OPTION(time_zone, TEXT,

@@ -42,7 +42,7 @@ static void draw_table(struct report *report, struct report_table *table, const 
 		grid_reserve(&report->grid);
 	if (report->drawn && !continues)
 		gale_buffer_add_char(out, '\n');
-	report->grid.total = table->total;
+	report->grid.total = table->total / report->counted;
 	grid_draw(&report->grid, out, rows, count, one_table ? NULL : window, !continues);
 	if (table->seen > count)
 		gale_buffer_printf(out, "(%s %zu of %" PRIu64 " rows%s%s; json and csv show all)\n",

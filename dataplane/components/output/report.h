@@ -21,6 +21,7 @@ struct report {
 	struct grid grid;
 	struct rank_order order; // without a ranked field, rows keep their order of arrival
 	size_t limit; // the most rows in a table
+	unsigned counted; // the rows add up to this many times the whole that shares are of
 	gale_account account;
 	gale_time start; // of the current window
 
