@@ -250,7 +250,8 @@ static bool declare(gale_node *node, void *own_options)
 	struct aggregate_plan *plan = own_options;
 	if (!plan_check_options(plan, node))
 		return false;
-	const unsigned senders = has_sparse_windows(node, plan) ? 1 : gale_offered_tasks(node);
+	const bool sparse = has_sparse_windows(node, plan);
+	const unsigned senders = sparse ? 1 : gale_offered_tasks(node);
 	// Each task would merge its own share of several inputs, so where those are out of order,
 	// records would depend on the number of tasks.
 	const bool merges = plan->records && !plan->live && gale_offered_inputs(node) > 1;
@@ -263,7 +264,10 @@ static bool declare(gale_node *node, void *own_options)
 	unsigned tasks = gale_declare_parallelism(
 		node, plan->task_key.count && !merges && !one_reads ? senders : 1);
 	// Where a record ends depends on all earlier rows of its key, so records have one stage.
-	gale_declare_traits(node, plan->records ? GALE_ORDERED : GALE_UNORDERED);
+	// Sparse windows ask for order too, or two readers would keep thousands of them open.
+	gale_declare_traits(node, plan->records          ? GALE_ORDERED
+				  : sparse && tasks == 1 ? 0
+							 : GALE_UNORDERED);
 	// count_empty needs the time of each row, which a partial row does not have.
 	plan->two_stages = !plan->records && !plan->count_empty &&
 			   (tasks > 1 || senders > 1 || gale_spans_workers(node));
