@@ -19,7 +19,7 @@ parameters:
   prefixes: {help: your own prefixes; no other address is ever announced}
   except: {default: [], help: addresses or prefixes that are never announced}
   limit: {default: 10, help: the most addresses that are announced at a time}
-  force: {default: [], help: give any value to run the commands on captures too}
+  force: {default: false, help: whether to run the commands on captures too}
   pps: {default: 100k, help: the packets a second that make a flood}
   bps: {default: 1G, help: the bits a second that make a flood}
   for: {default: 3s, help: how long a flood lasts before the announcement}

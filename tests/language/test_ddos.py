@@ -174,7 +174,11 @@ def test_blackhole_acts_on_a_capture_only_if_it_is_forced(gale, tmp_path):
     sets = ["prefixes=192.0.2.0/24", "pps=100", "for=1s", "withdraw=true", "withdraw_all=true"]
     sets += ["announce=touch", f"announce={tmp_path}/{{dst}}"]
     run = ["run", "blackhole", write_pcap(tmp_path / "in.pcap", stream(100, spoofed_syn)), *(f"--set={each}" for each in sets)]
-    assert len(gale.rows(*run)) == 1 and not (tmp_path / VICTIM).exists()
+    for force in ([], ["--set=force=false"], ["--set=force=0"]):
+        assert len(gale.rows(*run, *force)) == 1
+    for force in (["--set=force=off"], ["--set=force="], ["--set=force=1", "--set=force=0"]):
+        assert 'parameter "force"' in gale(*run, *force, status=2).stderr
+    assert not (tmp_path / VICTIM).exists()
     assert len(gale.rows(*run, "--set=force=1")) == 1 and (tmp_path / VICTIM).exists()
 
 

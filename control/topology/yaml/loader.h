@@ -11,6 +11,7 @@ struct yaml_parameter {
 	const char *name;
 	gale_list values;
 	bool required;
+	bool is_switch; // its default is true or false
 	bool set; // on the command line
 	bool used; // its values have been put in somewhere
 };
@@ -44,8 +45,8 @@ const gale_option *loader_find_option(const gale_node *node, const char *name);
 // Reads the `parameters` map (or NULL) and applies --set.
 void parameters_read(struct loader *loader, const struct yaml_item *declared);
 
-// The parameter that a text item names, or NULL after a refusal.
-const struct yaml_parameter *parameter_named(struct loader *loader, const struct yaml_item *name);
+// Whether the parameter that a text item names has a value or, if it is a switch, is true.
+bool parameter_given(struct loader *loader, const struct yaml_item *name);
 
 // Reads one entry of that map as it is written.
 load_parameter parameter_describe(struct loader *loader, struct yaml_entry entry);

@@ -15,8 +15,7 @@ bool optional_is_key(const char *key)
 	return strcmp(key, "only_with") == 0 || strcmp(key, "only_without") == 0;
 }
 
-// Whether any of the parameters that the key names has a value. An empty one counts, so that a
-// script's unset variable is refused by the component and does not silently remove it.
+// Whether any of the parameters that the key names is given.
 static bool any_given(struct loader *loader, const struct yaml_item *map, const char *key)
 {
 	const struct yaml_item *names = item_get(map, key);
@@ -27,8 +26,7 @@ static bool any_given(struct loader *loader, const struct yaml_item *map, const 
 			return loader_refuse(loader, name,
 					     "%s: expected the name of a parameter, without ${}",
 					     key);
-		const struct yaml_parameter *parameter = parameter_named(loader, name);
-		given |= parameter != NULL && parameter->values.count > 0;
+		given |= parameter_given(loader, name);
 	}
 	return given;
 }

@@ -7,6 +7,7 @@
 #include <gale/file.h>
 #include <gale/lines.h>
 #include <gale/memory.h>
+#include <gale/value.h>
 
 #include "control/topology/value_files.h"
 #include "control/topology/yaml/loader.h"
@@ -41,9 +42,29 @@ static struct yaml_parameter *find_or_refuse(struct loader *loader, const struct
 	return NULL;
 }
 
-const struct yaml_parameter *parameter_named(struct loader *loader, const struct yaml_item *name)
+static bool is_switch(gale_list defaults)
 {
-	return find_or_refuse(loader, name, name->text, strlen(name->text));
+	return defaults.count == 1 && (strcasecmp(defaults.items[0], "false") == 0 ||
+				       strcasecmp(defaults.items[0], "true") == 0);
+}
+
+// An empty value counts, so that a script's unset variable is refused by the component and does not
+// silently remove it.
+bool parameter_given(struct loader *loader, const struct yaml_item *name)
+{
+	const struct yaml_parameter *parameter =
+		find_or_refuse(loader, name, name->text, strlen(name->text));
+	if (parameter == NULL || !parameter->is_switch)
+		return parameter != NULL && parameter->values.count > 0;
+	const char *value = parameter->values.items[0];
+	bool on;
+	if (parameter->values.count > 1)
+		return loader_refuse(loader, NULL, "parameter \"%s\" is given more than once",
+				     parameter->name);
+	if (gale_parse_value(GALE_BOOL, value, strlen(value), &on))
+		return on;
+	return loader_refuse(loader, NULL, "parameter \"%s\": expected true or false, found \"%s\"",
+			     parameter->name, value);
 }
 
 char *parameter_fetch(bool from_file, const char *source, char **value)
@@ -194,7 +215,8 @@ void parameters_read(struct loader *loader, const struct yaml_item *declared)
 	for (size_t i = 0; i < count; i++) {
 		const load_parameter written = parameter_describe(loader, declared->entries[i]);
 		loader->parameters[i] =
-			(struct yaml_parameter){ written.name, written.defaults, written.required };
+			(struct yaml_parameter){ written.name, written.defaults, written.required,
+						 is_switch(written.defaults) };
 	}
 	for (size_t i = 0; i < options->sets.count; i++)
 		apply_set(loader, options->sets.items[i]);

@@ -41,7 +41,7 @@ static const char *first_given(struct loader *loader, const struct yaml_item *co
 {
 	const struct yaml_item *names = item_get(component, key);
 	for (size_t i = 0; i < item_count(names); i++)
-		if (parameter_named(loader, item_at(names, i))->values.count > 0)
+		if (parameter_given(loader, item_at(names, i)))
 			return item_at(names, i)->text;
 	return NULL;
 }
