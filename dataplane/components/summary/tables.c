@@ -207,29 +207,25 @@ static void add_list(const struct summary_page *page, struct page_table *table, 
 			       shown < table->input->rows.count ? ", " ELLIPSIS "\n" : "\n");
 }
 
-static bool is_shown(const struct summary *summary, const struct summary_input *input)
-{
-	return summary_is_table(summary, input) && input->rows.count && input->columns.count;
-}
-
 void page_add_tables(struct summary_page *page)
 {
 	const struct summary *summary = page->summary;
-	const struct summary_input *const end = summary->inputs + summary->input_count;
+	GALE_AUTO_FREE unsigned *shown = gale_alloc(summary->input_count, sizeof *shown);
 	unsigned count = 0;
 	size_t indent = 0;
-	for (const struct summary_input *input = summary->inputs; input < end; input++) {
-		count += is_shown(summary, input);
-		indent = MAX(indent, is_shown(summary, input) ? strlen(input->name) + 1 : 0);
-	}
-	unsigned left = count;
-	GALE_AUTO_FREE gale_buffer *bands = gale_alloc(count + 1, sizeof *bands);
-	for (const struct summary_input *input = summary->inputs; input < end; input++) {
-		if (!is_shown(summary, input))
+	for (unsigned i = 0; i < summary->input_count; i++) {
+		const struct summary_input *input = &summary->inputs[i];
+		if (!summary_is_table(summary, input) || !input->rows.count ||
+		    !input->columns.count)
 			continue;
+		shown[count++] = i;
+		indent = MAX(indent, strlen(input->name) + 1);
+	}
+	GALE_AUTO_FREE gale_buffer *bands = gale_alloc(count + 1, sizeof *bands);
+	for (unsigned i = 0; i < count; i++) {
 		struct page_table table;
-		open_table(page, input, &table);
-		const unsigned lines = (page->list_lines + --left) / count;
+		open_table(page, &summary->inputs[shown[i]], &table);
+		const unsigned lines = page->list_lines / count + (i < page->list_lines % count);
 		if (page->layout < PAGE_LISTS)
 			add_to_band(page, &table, bands);
 		else
