@@ -62,6 +62,9 @@ typedef struct {
 	int64_t first_backoff, max_backoff; // see gale_backoff
 	bool remote; // it writes to a server, for which a stop does not wait long
 	bool lines; // each row is a line, so rows are counted by their line ends
+	// Unless its input is live, a run fails once no batch has been written for this long, even
+	// in the middle of a write. 0 is no limit.
+	int64_t patience;
 } gale_sink_settings;
 
 // From prepare and cleanup. NULL after gale_abort; gale_sink_close accepts that. Closing drops
@@ -104,8 +107,9 @@ GALE_API void gale_sink_withhold(gale_sink *sink);
 GALE_API void gale_sink_durable(gale_task *task);
 // In `write`: a spout will replay rows of the batch if it fails. None does for a restored batch.
 GALE_API bool gale_sink_is_tracked(const gale_sink_batch *batch);
-// In execute, for an output that cannot take a row back: true, with a warning, if the rows are the
-// totals so far of a run that is stopping. The next run goes on with those, so leave them out.
+// In execute, for an output that cannot take a row back: true, with a warning, if the rows are to
+// be left out. They are then the totals so far of a run that is stopping, with which the next run
+// goes on, or the last results of a finished job that is run again on the same input.
 GALE_API bool gale_sink_skips_totals(gale_sink *sink);
 // Whether every spout upstream goes on exactly where a checkpoint left it.
 GALE_API bool gale_sink_input_replays(const gale_sink *sink);

@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -348,12 +349,104 @@ def test_a_run_on_files_gives_up_in_the_end(gale, loader, old):
         proxy.down = True
         rows = [{"n": n} for n in range(5000)]
         result = gale("run", loader(proxy, "t", rows=rows, patience="300ms", batch="1K"), status=1)
-    assert "rows were not inserted" in result.stderr and "status 503" in result.stderr
+    assert "gave up on its server" in result.stderr and "status 503" in result.stderr
 
 
-def test_rows_that_break_a_constraint_are_not_sent_again(gale, loader, modern):
-    table = modern.table("n UInt64, CONSTRAINT small CHECK n < 5")
-    assert "gave up on 1 rows" in gale("run", loader(modern, table, rows=[{"n": 5}]), status=1).stderr
+def test_patience_ends_a_request_to_a_silent_server_and_other_outputs_are_finished(gale, loader):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        silent = SimpleNamespace(url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+        out = {"out": {"type": "print", "from": "rows"}}
+        run = gale.start("run", loader(silent, "t", rows=[{"n": 1}] * 5000, bolts=out, patience="100ms", timeout="1h", batch="1K"))
+        listener.accept()[0].close()  # the check at the start
+        assert "5000 rows were not delivered" in run.finish(1).errors and len(run.rows) == 5000
+
+
+@pytest.fixture
+def job(gale, tmp_path):
+    """job(name=server, ...) counts the packets of a folder into a new table of each server, with
+    --state. job.add(seconds) adds a capture with ten packets in each of those seconds."""
+    (tmp_path / "in").mkdir()
+
+    def command(table, window="1s", **servers):
+        counts = {"type": "aggregate", "from": "wire", "compute": {"n": "count"}} | ({"window": window} if window else {})
+        store = {"type": "clickhouse", "from": "counts", "create": True, "patience": "200ms"}
+        stores = {name: store | {"url": server.url, "table": table + name} for name, server in servers.items()}
+        spouts = {"wire": {"type": "packets", "input": tmp_path / "in"}}
+        return "run", gale.topology({"spouts": spouts, "bolts": {"counts": counts} | stores}), "--state", tmp_path / "state"
+
+    command.add = lambda seconds: write_pcap(
+        tmp_path / "in" / f"{seconds[0]}.pcap", [((10**9 + s) * 10**9 + i, frame()) for s in seconds for i in range(10)]
+    )
+    return command
+
+
+@pytest.mark.parametrize("window, rows", [("1s", [10] * 5), (None, [50])])
+def test_a_finished_job_that_is_run_again_inserts_nothing(gale, job, old, window, rows):
+    table = old.table()
+    job.add(range(5))
+    for _ in range(3):
+        errors = gale(*job(table, window, a=old)).stderr
+        assert numbers(old, table + "a") == rows
+    assert "nothing new" in errors
+    job.add(range(5, 8))
+    assert "they come again" in gale(*job(table, window, a=old)).stderr
+    assert old(f"SELECT uniqExact(window) * 10 FROM {table}a" if window else f"SELECT max(n) FROM {table}a") == "80"
+
+
+@pytest.mark.parametrize("window, rows", [("1s", [10] * 5), (None, [50])])
+def test_the_next_run_gives_each_server_what_it_lacks(gale, job, old, window, rows):
+    table = old.table()
+    job.add(range(5))
+    with Proxy(old) as proxy:
+        proxy.down = True
+        assert "b: gave up on its server" in gale(*job(table, window, a=old, b=proxy), status=1).stderr
+    gale(*job(table, window, a=old, b=old))
+    assert numbers(old, table + "a") == numbers(old, table + "b") == rows
+
+
+@pytest.mark.parametrize("ending", ["end of input", "stop"])
+def test_a_kill_while_the_last_rows_are_inserted_repeats_none(gale, loader, recognising, tmp_path, ending):
+    (server, table), out = recognising, {"out": {"type": "print", "from": "rows"}}
+    rows = [{"n": n} for n in range(300)] if ending == "end of input" else loader.add(range(300))
+    with Proxy(server) as proxy:
+        proxy.faults = [None] + [503] * 99
+        command = "run", loader(proxy, table, rows=rows, bolts=out, batch="1K"), "--state", tmp_path / "state", "--checkpoint", "1h"
+        run = gale.start(*command)
+        if ending == "stop":
+            wait_until(lambda: len(run.rows) == 300)
+            run.terminate()
+        wait_until(lambda: "trying again" in run.errors)
+        run.stop(None, signal.SIGKILL)
+        proxy.faults = []
+        run = gale.start(*command)
+        wait_until(lambda: len(set(numbers(server, table))) == 300)
+        run.stop() if ending == "stop" else run.finish()
+    assert numbers(server, table) == list(range(300))
+
+
+def test_a_row_that_breaks_a_constraint_costs_only_itself(gale, loader, modern):
+    """The first constraint names later rows than the second, and -1 does not fit its column."""
+    table = modern.table("n UInt64, CONSTRAINT a CHECK n NOT IN (7, 8, 199999), CONSTRAINT b CHECK n NOT IN (0, 6, 99999)")
+    rows = [{"n": n} for n in range(-1, 200_000)]
+    result = gale("run", loader(modern, table, {"n": "i64"}, rows, delay="1m"), status=1)
+    assert "VIOLATED_CONSTRAINT" in result.stderr
+    assert numbers(modern, table) == sorted(set(range(200_000)) - {0, 6, 7, 8, 99999, 199999})
+
+
+def test_a_line_that_breaks_a_constraint_is_not_replayed(gale, loader, modern):
+    table, out = modern.table("n UInt64, CONSTRAINT a CHECK n != 5"), {"out": {"type": "print", "from": "rows"}}
+    loader.add(range(10))
+    run = gale.start("run", loader(modern, table, bolts=out))
+    wait_until(lambda: len(numbers(modern, table)) == 9)
+    assert "left out 1 row" in run.stop(1).errors and len(run.rows) == 10
+
+
+def test_a_batch_is_given_up_for_too_many_such_rows_or_for_a_view(gale, loader, modern):
+    strict, loose = modern.table("n UInt64, CONSTRAINT small CHECK n < 1000"), modern.table("n UInt64")
+    modern(f"CREATE MATERIALIZED VIEW {modern.table()} TO {strict} AS SELECT n FROM {loose}")
+    for table, count in (strict, 1101), (loose, 1001):
+        result = gale("run", loader(modern, table, rows=[{"n": n} for n in range(count)], delay="1m"), status=1)
+        assert "gave up on" in result.stderr and len(numbers(modern, table)) == len(set(numbers(modern, table)))
 
 
 def test_another_kind_of_server_is_not_taken_for_clickhouse(gale, loader, old):

@@ -80,12 +80,22 @@ def test_a_topic_that_is_forbidden_ends_the_run(gale, kafka):
     assert "cannot write to the topic out: Broker: Topic authorization failed" in errors
 
 
-def test_a_job_gives_up_on_brokers_that_it_never_reached(gale, kafka, tmp_path):
+def test_a_job_gives_up_on_brokers_and_the_next_run_goes_on(gale, kafka, tmp_path):
+    kafka.create("out", 1)
     kafka("down", 1)
     (tmp_path / "lines").write_text(TEXT)
-    bolts = {"out": sink(kafka, properties={"socket.timeout.ms": 300})}
-    topology = gale.topology({"spouts": {"source": {"type": "lines", "input": tmp_path / "lines"}}, "bolts": bolts})
-    assert "gave up waiting for Kafka" in gale("run", topology, status=1).stderr
+
+    def run(*arguments, patience="100ms", status=1):
+        bolts = {"copy": sink(kafka, field="text", patience=patience), "out": printer("source")}
+        topology = gale.topology({"spouts": {"source": {"type": "lines", "input": tmp_path / "lines"}}, "bolts": bolts})
+        return gale("run", topology, *arguments, status=status)
+
+    for arguments in (), saving(tmp_path):
+        result = run(*arguments)
+        assert "gave up on its server" in result.stderr and result.stdout.count("\n") == len(LINES)
+    kafka("up", 1)
+    run(*saving(tmp_path), patience="1m", status=0)
+    assert values(kafka) == LINES
 
 
 def test_while_it_is_down_other_branches_go_on_and_nothing_is_lost(gale, kafka):

@@ -138,7 +138,7 @@ def test_a_topic_that_is_shorter_than_the_checkpoint_says(gale, kafka_with, tmp_
 def test_a_missing_topic_or_cluster_is_an_error(gale, kafka):
     kafka("deny", "events", 3)
     assert "cannot look up the topic events: Broker: Unknown topic" in start(gale, spout(kafka)).finish(1).errors
-    nowhere = {"brokers": [f"127.0.0.1:{free_port()}"], "properties": {"socket.timeout.ms": 1100}}
+    nowhere = {"brokers": [f"127.0.0.1:{free_port()}"], "patience": "1100ms"}
     errors = read_to_end(gale, kafka, status=1, **nowhere).errors
     assert "Connection refused" in errors and "gave up waiting for Kafka" in errors
 

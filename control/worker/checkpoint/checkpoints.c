@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "control/worker/checkpoint/delivered.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/base/thread.h"
@@ -97,7 +98,10 @@ bool checkpoints_restore(struct checkpoints *checkpoints)
 	const bool loaded =
 		checkpoints->source.load(checkpoints->source.context, &checkpoints->restore);
 	checkpoint_files_close(&checkpoints->restore);
-	return loaded;
+	if (!loaded)
+		return false;
+	char *error = delivered_take(engine, &checkpoints->folder);
+	return !error || fail(checkpoints, error);
 }
 
 static bool is_halted(const struct checkpoints *checkpoints)
@@ -352,11 +356,14 @@ bool checkpoints_start(struct checkpoints *checkpoints)
 
 void checkpoints_join(struct checkpoints *checkpoints)
 {
-	if (checkpoints && checkpoints->started) {
-		barriers_notify(&checkpoints->barriers);
-		pthread_join(checkpoints->thread, NULL);
-		checkpoints->started = false;
-	}
+	if (!checkpoints || !checkpoints->started)
+		return;
+	struct barriers *barriers = &checkpoints->barriers;
+	barriers_notify(barriers);
+	pthread_join(checkpoints->thread, NULL);
+	checkpoints->started = false;
+	if (barriers->last && !barriers->at_stop && barriers->committed == barriers->begun)
+		delivered_write(checkpoints->engine, &checkpoints->folder);
 }
 
 void checkpoints_free(struct checkpoints *checkpoints)

@@ -43,6 +43,7 @@ static void send_report(struct team *team)
 	flags |= atomic_load(&engine->barriers->reading) ? TEAM_READING : 0;
 	flags |= atomic_load(&engine->stopping) ? TEAM_STOPPING : 0;
 	flags |= atomic_load(&engine->barriers->wanted) ? TEAM_WANTED : 0;
+	flags |= atomic_load(&engine->barriers->withholds) ? TEAM_WITHHOLDS : 0;
 	team->report.flags = flags;
 	send_to(team, 0, team->report);
 }
@@ -64,8 +65,11 @@ static bool decide(struct team *team, bool due, uint32_t *flags)
 	}
 	if (!(all & TEAM_STARTED))
 		return false;
-	const bool last = !(any & TEAM_READING) && !((any ^ all) & TEAM_STOPPING);
-	const bool begins = last || due || any & TEAM_WANTED;
+	const bool ends = !(any & TEAM_READING) && !((any ^ all) & TEAM_STOPPING);
+	// Sinks write all their rows before the last checkpoint, so another must have them first.
+	const bool last = ends && (team->released || !(any & TEAM_WITHHOLDS));
+	team->released |= ends;
+	const bool begins = ends || due || any & TEAM_WANTED;
 	*flags = !last ? 0 : all & TEAM_STOPPING ? TEAM_LAST | TEAM_AT_STOP : TEAM_LAST;
 	for (unsigned i = 0; i < team->size; i++) {
 		const bool ends_early = any & TEAM_READING && !(team->members[i].received.flags &

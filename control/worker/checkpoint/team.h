@@ -15,6 +15,7 @@ enum team_flag {
 	TEAM_STOPPING = 1 << 2,
 	TEAM_WANTED = 1 << 3, // a task has asked for a checkpoint before its time
 	TEAM_CONFIRMS = 1 << 4, // it has a spout that confirms its input to its source
+	TEAM_WITHHOLDS = 1 << 8, // it has a sink whose rows wait for a checkpoint
 	// From the leader. The first two describe the checkpoint that was begun last.
 	TEAM_LAST = 1 << 5,
 	TEAM_AT_STOP = 1 << 6,
@@ -34,6 +35,7 @@ struct team {
 	struct engine *engine;
 	unsigned size;
 	bool confirms; // see TEAM_CONFIRMS; set before the thread starts
+	bool released; // the leader has begun the checkpoint that comes just before the last
 	struct team_message report; // this worker's
 	pthread_mutex_t lock; // guards the messages of `members`
 	struct team_member {

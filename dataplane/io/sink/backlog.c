@@ -90,15 +90,37 @@ void gale_sink_keep(gale_sink *sink)
 	sink->kept = true;
 }
 
+// Without new input, a finished job has only the results that it has already sent.
+static void compare_with_last_run(gale_sink *sink)
+{
+	gale_task *task = sink->task;
+	if (sink_has_had_input(task)) {
+		sink->totals = TOTALS_SENT_AGAIN;
+		gale_warn(task,
+			  "the last run has already sent any totals and windows that were open "
+			  "at the end of its input; they come again, with the new rows");
+	} else if (gale_is_saved(task)) {
+		sink->totals = TOTALS_SENT_BEFORE;
+		gale_warn(task,
+			  "the input has nothing new, so the last results are not sent again; "
+			  "--forget %s would send them",
+			  gale_component_name(task));
+	}
+}
+
 bool gale_sink_skips_totals(gale_sink *sink)
 {
-	if (!gale_is_saved(sink->task) || !gale_stop_requested(sink->task))
+	gale_task *task = sink->task;
+	if (sink->totals == TOTALS_SENT && task->stores->delivered_before)
+		compare_with_last_run(sink);
+	if (sink->totals == TOTALS_SENT_BEFORE || sink->totals == TOTALS_LEFT)
+		return true;
+	if (!gale_is_saved(task) || !gale_stop_requested(task))
 		return false;
-	if (!sink->skipped_totals)
-		gale_warn(sink->task,
-			  "totals so far are not sent at a stop, since the checkpoint has "
-			  "them; give them a window");
-	return sink->skipped_totals = true;
+	sink->totals = TOTALS_LEFT;
+	gale_warn(task, "totals so far are not sent at a stop, since the checkpoint has them; give "
+			"them a window");
+	return true;
 }
 
 bool gale_sink_input_replays(const gale_sink *sink)

@@ -10,9 +10,11 @@
 #include <gale/net.h>
 #include <gale/state.h>
 #include <gale/task.h>
+#include <gale/value.h>
 
 #include "dataplane/io/sink/sink.h"
 #include "dataplane/runtime/budget.h"
+#include "dataplane/runtime/stores/stores.h"
 
 // An output counts as stalled while its oldest batch has waited this long.
 #define STALL (250 * GALE_MILLISECOND)
@@ -211,6 +213,31 @@ static void abandon(gale_sink *sink)
 	gale_wake(sink->task);
 }
 
+// What a pipe has given cannot be read again, so that is given up only if the output never worked.
+static bool has_lost_patience(gale_sink *sink)
+{
+	gale_task *task = sink->task;
+	const bool repeatable = task->component->stored || gale_is_tracked(task);
+	if (!sink->settings.patience || sink->gave_up || gale_is_live(task) ||
+	    (sink->has_written && !repeatable))
+		return false;
+	gale_wake_after(task, STALL);
+	return gale_clock() - sink->progress_at > sink->settings.patience;
+}
+
+// A stop leaves the rows to the next run, if they are saved or tracked. Otherwise there is no next
+// run to wait for, and the other outputs are better finished.
+static void give_up(gale_sink *sink)
+{
+	const gale_shown waited = gale_human_duration((double)sink->settings.patience);
+	sink->gave_up = true;
+	gale_fault(sink->task, "gave up on its server, which took no rows for %s", waited.text);
+	if (sink->kept || gale_is_tracked(sink->task))
+		gale_request_stop(sink->task);
+	else
+		abandon(sink);
+}
+
 // Called while the thread has batches. Nothing wakes the task when an output stalls or a stop is
 // requested, so it looks from time to time.
 static void watch_output(gale_sink *sink)
@@ -219,6 +246,8 @@ static void watch_output(gale_sink *sink)
 	const bool stops_promptly = position->shares_source || position->after_port ||
 				    position->rows_can_return || sink->settings.remote ||
 				    sink->kept;
+	if (has_lost_patience(sink))
+		give_up(sink);
 	if (sink->left_to_next_run && !sink->abandoned)
 		abandon(sink);
 	if (sink->abandoned || !stops_promptly || (sink->kept && !gale_is_saved(sink->task)))
@@ -228,7 +257,8 @@ static void watch_output(gale_sink *sink)
 		return;
 	const int64_t now = gale_clock();
 	sink->stopped_at = sink->stopped_at ?: now;
-	if (now > MAX(sink->progress_at + STOP_PATIENCE, sink->stopped_at + STOP_GRACE))
+	if (sink->gave_up ||
+	    now > MAX(sink->progress_at + STOP_PATIENCE, sink->stopped_at + STOP_GRACE))
 		abandon(sink);
 	// A queue's messages need not be worked off, since they can stay in the queue. But a
 	// tree of many records has to be finished, or those that were written would come again.
@@ -254,6 +284,7 @@ static void exchange(gale_sink *sink)
 	bool progress = !sink->sent_count && !STAILQ_EMPTY(&sink->backlog);
 	for (; gale_io_receive(sink->io); sink->sent_count--) {
 		struct sink_batch *batch = take_first(&sink->sent);
+		sink->has_written |= batch->written;
 		progress |= batch->written || sink->skipping;
 		if (!batch->written && (batch->hold.handle || batch->kept_count) &&
 		    sink_awaits_barrier(sink))
@@ -453,5 +484,10 @@ gale_step gale_sink_flush(gale_task *task)
 {
 	gale_sink *sink = *(gale_sink **)gale_state(task);
 	submit_all(sink);
-	return sink->sent_count && !sink->abandoned ? GALE_WAITING : GALE_DONE;
+	if (sink->sent_count && !sink->abandoned)
+		return GALE_WAITING;
+	if (sink->kept && gale_is_saved(task))
+		atomic_store(&task->stores->delivered,
+			     !sink->abandoned && !sink->skipping && sink->totals != TOTALS_LEFT);
+	return GALE_DONE;
 }

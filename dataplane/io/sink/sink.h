@@ -61,12 +61,19 @@ struct gale_sink {
 	size_t backlog_limit;
 	int64_t progress_at; // when a batch was last written, or the idle thread got one
 	int64_t stopped_at; // when a stop was first noticed, or 0
-	bool abandoned; // a stop no longer waits for the thread
+	bool has_written; // any batch
+	bool gave_up; // its patience has run out
+	bool abandoned; // the run no longer waits for the thread
 	bool dropped, lost; // data was dropped; it was dropped or abandoned
 	gale_counter *undelivered;
 
 	bool kept; // checkpoints save its batches
-	bool skipped_totals; // and has warned of that
+	enum {
+		TOTALS_SENT,
+		TOTALS_SENT_AGAIN, // with new input included
+		TOTALS_SENT_BEFORE, // so they are left out
+		TOTALS_LEFT, // to the next run
+	} totals; // what becomes of the rows that follow the last checkpoint
 	bool left_to_next_run; // the last one has saved some, which must not be written now
 	// A spout counts the rows that a sink holds as saved by that sink. So those that fail while
 	// a barrier is on its way are saved first, and failed afterwards.

@@ -99,6 +99,18 @@ struct sink_position sink_position_of(const gale_task *task)
 	return position;
 }
 
+bool sink_has_had_input(const gale_task *task)
+{
+	GALE_AUTO_FREE bool *marked = mark_upstream(task);
+	for (uint32_t id = 1; id < task->engine->task_limit; id++) {
+		const gale_task *spout = task->engine->tasks[id];
+		if (spout && is_spout(spout->component) && marked[spout->component->index] &&
+		    (spout->remote || gale_counter_get(&spout->stats->emitted)))
+			return true;
+	}
+	return false;
+}
+
 bool sink_shares_trees(const gale_task *task)
 {
 	GALE_AUTO_FREE bool *marked = mark_upstream(task);

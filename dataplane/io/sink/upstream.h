@@ -24,3 +24,6 @@ void sink_split_trees(const gale_task *task);
 
 // Whether failing a row would also replay the records that were read together with it.
 bool sink_shares_trees(const gale_task *task);
+
+// Whether a spout upstream has emitted any row in this run.
+bool sink_has_had_input(const gale_task *task);

@@ -11,6 +11,8 @@
 void gale_sink_withhold(gale_sink *sink)
 {
 	sink->withholding.wanted = sink->kept;
+	if (sink->kept)
+		atomic_store(&sink->task->engine->barriers->withholds, true);
 }
 
 void gale_sink_durable(gale_task *task)
@@ -21,10 +23,10 @@ void gale_sink_durable(gale_task *task)
 }
 
 // What the last checkpoint saves is left for the next run, so a run that ends writes all first.
+// An ordinary checkpoint comes just before that one.
 bool sink_withholds(const gale_sink *sink)
 {
-	return sink->withholding.wanted && !gale_stop_requested(sink->task) &&
-	       !atomic_load(&sink->task->engine->barriers->last);
+	return sink->withholding.wanted && !atomic_load(&sink->task->engine->barriers->last);
 }
 
 void sink_withhold(gale_sink *sink, struct sink_batch *batch)

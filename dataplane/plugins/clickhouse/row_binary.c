@@ -160,9 +160,11 @@ static bool add_column(gale_buffer *out, const struct conversion *to, const char
 }
 
 struct row_binary_result row_binary_write(gale_buffer *out, const struct batch_view *batch,
-					  const struct conversion *conversions)
+					  const struct conversion *conversions,
+					  const struct refused_rows *refused)
 {
 	struct row_binary_result result = { 0 };
+	unsigned passed = 0; // of the refused rows
 	for (const char *at = batch->rows; at < batch->end;) {
 		const size_t start = out->size;
 		bool fits = true;
@@ -180,8 +182,13 @@ struct row_binary_result row_binary_write(gale_buffer *out, const struct batch_v
 				result.misfit_value = value;
 			}
 		}
-		result.rows += fits;
 		result.left_out += !fits;
+		if (fits && passed < refused->count &&
+		    refused->numbers[passed] == result.rows + passed) {
+			passed++;
+			fits = false;
+		}
+		result.rows += fits;
 		if (!fits)
 			out->size = start;
 	}

@@ -14,9 +14,18 @@ struct row_binary_result {
 	const char *dropped_mark; // one that is true in some row and has no column, or NULL
 };
 
-// There is one conversion for each of the batch's fields.
+enum { REFUSED_ROWS_MAX = 100 };
+
+// The rows that the server has refused, in ascending order. They are numbered from 0, among the
+// rows that fit their columns.
+struct refused_rows {
+	unsigned count, numbers[REFUSED_ROWS_MAX];
+};
+
+// There is one conversion for each of the batch's fields. Refused rows are in none of the counts.
 struct row_binary_result row_binary_write(gale_buffer *out, const struct batch_view *batch,
-					  const struct conversion *conversions);
+					  const struct conversion *conversions,
+					  const struct refused_rows *refused);
 
 void row_binary_add_size(gale_buffer *out, uint64_t size);
 void row_binary_add_string(gale_buffer *out, const char *text, size_t size);

@@ -21,10 +21,27 @@ enum {
 	AUTHENTICATION_FAILED = 516
 };
 
+enum { BLOCK_ROWS = 1 << 27 }; // more than any batch has
+
+static long number_after(const char *text, const char *words)
+{
+	const char *found = strstr(text, words);
+	return found ? strtol(found + strlen(words), NULL, 10) : 0;
+}
+
+// If a view's table has the constraint, the row is one of that view's, and ours may be stored
+// already. The server says so after the row's values, which are quoted if they are text.
+static unsigned culprit_of(const char *error)
+{
+	if (number_after(error, "Code: ") != VIOLATED_CONSTRAINT ||
+	    strstr(strrchr(error, '\'') ?: error, "while pushing to view"))
+		return 0;
+	return number_after(error, " is violated at row ");
+}
+
 static enum clickhouse_outcome outcome_of(const gale_http_response *response)
 {
-	const char *code = strstr(response->body.data, "Code: ");
-	const long number = code ? strtol(code + strlen("Code: "), NULL, 10) : 0;
+	const long number = number_after(response->body.data, "Code: ");
 	if (number == THROW_IF || number == VIOLATED_CONSTRAINT)
 		return CLICKHOUSE_BAD_ROWS;
 	if (number == ACCESS_DENIED || number == AUTHENTICATION_FAILED || response->bad_certificate)
@@ -46,8 +63,10 @@ static enum clickhouse_outcome failure(struct clickhouse_server *server,
 		gale_buffer_printf(trouble, "not an answer of ClickHouse's HTTP port: status %d%s",
 				   response->status, line ? ", " : "");
 	gale_format_printable(trouble, response->body.data, line);
-	server->age = AGE_UNKNOWN;
 	server->retry_after = response->retry_after;
+	server->culprit = server->age == AGE_MODERN ? culprit_of(response->body.data) : 0;
+	if (!server->culprit)
+		server->age = AGE_UNKNOWN;
 	return outcome_of(response);
 }
 
@@ -218,16 +237,16 @@ static bool equals_earlier_insert(struct clickhouse_server *server, struct batch
 	return equals;
 }
 
-enum clickhouse_outcome server_insert(struct clickhouse_server *server, gale_io *io,
-				      const struct batch_view *batch,
-				      const struct clickhouse_plan *plan,
-				      struct row_binary_result *result)
+static enum clickhouse_outcome send_rows(struct clickhouse_server *server, gale_io *io,
+					 const struct batch_view *batch,
+					 const struct clickhouse_plan *plan,
+					 struct row_binary_result *result)
 {
 	const bool modern = server->age == AGE_MODERN;
 	server->body.size = 0;
 	if (modern)
 		add_names_and_types(&server->body, plan);
-	*result = row_binary_write(&server->body, batch, plan->conversions);
+	*result = row_binary_write(&server->body, batch, plan->conversions, &server->refused);
 	if (!result->rows)
 		return CLICKHOUSE_DONE;
 
@@ -238,16 +257,43 @@ enum clickhouse_outcome server_insert(struct clickhouse_server *server, gale_io 
 	gale_buffer_printf(&parameters, "&query=%s", query);
 	// An asynchronous insert, which a profile may make the default, is not checked for repeats.
 	// A few rows with wrong times could otherwise have the whole batch refused for its
-	// partitions.
+	// partitions. In one block, the rows are all checked before any is stored.
 	if (modern)
 		gale_buffer_printf(&parameters,
 				   "&async_insert=0&max_partitions_per_insert_block=0"
+				   "&max_insert_block_size=%d"
 				   "&insert_deduplication_token=gale-%016" PRIx64 "-%" PRIu64,
-				   batch->token.nonce, batch->token.number);
+				   BLOCK_ROWS, batch->token.nonce, batch->token.number);
 	else if (equals_earlier_insert(server, batch->token))
 		gale_buffer_add_string(&parameters, "&insert_deduplicate=0");
 	return command(server, io, gale_buffer_string(&parameters),
 		       (gale_text){ server->body.data, server->body.size });
+}
+
+// `sent` counts, from 0, only the rows that were not left out before.
+static void add_refused(struct refused_rows *refused, unsigned sent)
+{
+	unsigned at = 0;
+	while (at < refused->count && refused->numbers[at] <= sent + at)
+		at++;
+	memmove(&refused->numbers[at + 1], &refused->numbers[at],
+		(refused->count++ - at) * sizeof *refused->numbers);
+	refused->numbers[at] = sent + at;
+}
+
+// The server names one row at a time. It does not remember the token of an insert that it refused.
+enum clickhouse_outcome server_insert(struct clickhouse_server *server, gale_io *io,
+				      const struct batch_view *batch,
+				      const struct clickhouse_plan *plan,
+				      struct row_binary_result *result)
+{
+	for (server->refused.count = 0;;) {
+		const enum clickhouse_outcome outcome = send_rows(server, io, batch, plan, result);
+		if (outcome != CLICKHOUSE_BAD_ROWS || !server->culprit ||
+		    server->culprit > result->rows || server->refused.count == REFUSED_ROWS_MAX)
+			return outcome;
+		add_refused(&server->refused, server->culprit - 1);
+	}
 }
 
 void server_free(struct clickhouse_server *server)

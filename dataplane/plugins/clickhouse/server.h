@@ -21,6 +21,8 @@ struct clickhouse_server {
 
 	gale_buffer trouble; // why the last call failed
 	int64_t retry_after;
+	unsigned culprit; // the row of that call that broke a constraint, from 1; or 0
+	struct refused_rows refused; // by the last server_insert
 
 	enum { AGE_UNKNOWN, AGE_OLD, AGE_MODERN } age;
 	struct json_t *table; // its columns, as last listed
@@ -51,6 +53,7 @@ struct clickhouse_plan {
 enum clickhouse_outcome server_plan(struct clickhouse_server *server, gale_io *io,
 				    const struct batch_view *batch, struct clickhouse_plan *plan);
 
+// Leaves out the rows that break a constraint. `trouble` then describes the last of them.
 enum clickhouse_outcome server_insert(struct clickhouse_server *server, gale_io *io,
 				      const struct batch_view *batch,
 				      const struct clickhouse_plan *plan,

@@ -44,8 +44,7 @@ struct clickhouse_sink {
 	struct batch_view view;
 	struct clickhouse_plan plan;
 	gale_counter *inserted, *inserts, *retried;
-	bool waits_for_ever, gave_up, warned_of_mark;
-	int64_t failing_since; // or 0
+	bool warned_of_mark;
 };
 
 static void check_table(gale_io *io, void *argument)
@@ -73,16 +72,26 @@ static void report_misfits(struct clickhouse_sink *state, gale_task *task,
 		   shown.data);
 }
 
+static void report_refusals(struct clickhouse_sink *state, gale_task *task)
+{
+	const unsigned count = state->server.refused.count;
+	const char *trouble = gale_buffer_string(&state->server.trouble);
+	gale_warn(task, "left out %u row%s: %s", count, count == 1 ? "" : "s", trouble);
+	gale_fault(task, "rows were left out, since they break a constraint of table %s",
+		   state->options->table);
+}
+
 static gale_write_result succeed(struct clickhouse_sink *state, gale_task *task,
 				 gale_sink_batch *batch, const struct row_binary_result *result)
 {
-	state->failing_since = 0;
 	gale_note(task, "state", "connected");
 	gale_count(state->inserted, result->rows);
 	gale_count(state->inserts, result->rows > 0);
-	batch->left_out = result->left_out;
+	batch->left_out = result->left_out + state->server.refused.count;
 	if (result->left_out)
 		report_misfits(state, task, result);
+	if (state->server.refused.count)
+		report_refusals(state, task);
 	if (result->dropped_mark && !state->warned_of_mark)
 		gale_warn(task, "some rows are marked \"%s\", for which table %s has no column",
 			  result->dropped_mark, state->options->table);
@@ -96,10 +105,7 @@ static gale_write_result fail(struct clickhouse_sink *state, gale_task *task,
 {
 	const char *host = state->options->parsed.address.text;
 	const char *trouble = gale_buffer_string(&state->server.trouble);
-	state->failing_since = state->failing_since ?: gale_clock();
-	state->gave_up = outcome != CLICKHOUSE_BAD_ROWS && !state->waits_for_ever &&
-			 gale_clock() - state->failing_since >= state->options->patience;
-	if (outcome != CLICKHOUSE_BAD_ROWS && !state->gave_up) {
+	if (outcome != CLICKHOUSE_BAD_ROWS) {
 		gale_warn(task, "%s: %s; trying again", host, trouble);
 		gale_note(task, "state", "retrying");
 		gale_count(state->retried, 1);
@@ -116,8 +122,6 @@ static gale_write_result insert(gale_io *io, gale_sink_batch *batch, void *argum
 {
 	struct clickhouse_sink *state = argument;
 	gale_task *task = gale_io_task(io);
-	if (state->gave_up)
-		return GALE_WRITE_FAILED;
 	if (!batch_open(&batch->data, &state->view)) {
 		gale_abort(task, "its saved rows are from a later release of Gale");
 		return GALE_WRITE_RETRY;
@@ -184,8 +188,6 @@ static bool prepare(gale_task *task)
 	state->inserted = gale_counter_new(task, "inserted");
 	state->inserts = gale_counter_new(task, "inserts");
 	state->retried = gale_counter_new(task, "retried");
-	state->waits_for_ever =
-		gale_is_live(task) || gale_takes_checkpoints(task) || gale_is_tracked(task);
 	arc4random_buf(&state->token.nonce, sizeof state->token.nonce);
 	sem_init(&state->checked, 0, 0);
 
@@ -199,6 +201,7 @@ static bool prepare(gale_task *task)
 		.first_backoff = FIRST_BACKOFF,
 		.max_backoff = MAX_BACKOFF,
 		.remote = true,
+		.patience = options->patience,
 	};
 	state->sink = gale_sink_open(task, settings);
 	if (!state->sink)
@@ -264,7 +267,8 @@ static const gale_option options[] = {
 	       .max = 60 * GALE_SECOND),
 	OPTION(timeout, DURATION, "for one request", .fallback = "1m", .min = GALE_MILLISECOND,
 	       .max = 3600 * GALE_SECOND),
-	OPTION(patience, DURATION, "how long a run on files waits for a server that is down",
+	OPTION(patience, DURATION,
+	       "how long a run that is meant to end waits for the server; 0 for ever",
 	       .fallback = "1m"),
 };
 

@@ -278,13 +278,3 @@ int64_t kafka_duration(const struct kafka_client *client, const char *property)
 	GALE_AUTO_FREE char *value = value_of(rd_kafka_conf(client->handle), property);
 	return strtoll(value, NULL, 10) * GALE_MILLISECOND;
 }
-
-int64_t kafka_patience(const struct kafka_client *client)
-{
-	return kafka_duration(client, "socket.timeout.ms");
-}
-
-bool kafka_give_up(const struct kafka_client *client)
-{
-	return gale_abort(client->task, "gave up waiting for Kafka at %s", servers_of(client));
-}

@@ -11,6 +11,7 @@
 struct kafka_options {
 	gale_list brokers, properties;
 	const char *user, *password, *ca_file, *cert_file, *key_file;
+	int64_t patience;
 	int sasl;
 	bool tls;
 	const char *servers; // the brokers, with commas between
@@ -33,6 +34,9 @@ struct kafka_options {
 	GALE_OPTION(struct kafka_options, password, TEXT, "the user's password", .secret = true),  \
 	GALE_OPTION(struct kafka_options, sasl, CHOICE, "how the password is proved",              \
 		    .choices = KAFKA_SASL_MECHANISMS, .fallback = "scram-sha-512"),                \
+	GALE_OPTION(struct kafka_options, patience, DURATION,                                      \
+		    "how long a run that is meant to end waits for brokers; 0 for ever",           \
+		    .fallback = "1m"),                                                             \
 	GALE_OPTION(struct kafka_options, properties, MAP, "further properties for librdkafka",    \
 		    .secret = true)
 // clang-format on
@@ -69,10 +73,6 @@ void kafka_close(struct kafka_client *client);
 
 // The value in force of a property that is a number of milliseconds, in nanoseconds.
 int64_t kafka_duration(const struct kafka_client *client, const char *property);
-
-// How long a run that is meant to end waits for a silent cluster, and what it does then.
-int64_t kafka_patience(const struct kafka_client *client);
-bool kafka_give_up(const struct kafka_client *client); // returns gale_abort(...)
 
 // Reports an error, and returns false. If it means that the cluster refuses settings that have
 // never worked, waiting will not help, so the run is aborted.

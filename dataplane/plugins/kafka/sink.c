@@ -159,11 +159,6 @@ static bool await_results(struct kafka_sink *self, gale_io *io)
 	for (unsigned polls = 1; rd_kafka_flush(self->client.handle, POLL_MS); polls++) {
 		if (gale_io_stopping(io))
 			return false;
-		// A job that is meant to end must not wait for ever for brokers that it never
-		// reached.
-		if (!self->client.has_connected && !gale_is_live(self->client.task) &&
-		    polls * (POLL_MS * GALE_MILLISECOND) > kafka_patience(&self->client))
-			return kafka_give_up(&self->client);
 		// A topic that is missing, or a partition without a leader, brings no error of its
 		// own.
 		if (polls == SILENT_POLLS && !self->client.troubled)
@@ -177,14 +172,15 @@ static bool await_results(struct kafka_sink *self, gale_io *io)
 static rd_kafka_resp_err_t produce(struct kafka_sink *self, struct kafka_delivery *delivery)
 {
 	const struct kafka_envelope envelope = envelope_at(delivery->envelope);
-	char *key = (char *)delivery->envelope + sizeof envelope;
-	return rd_kafka_producev(
-		self->client.handle, RD_KAFKA_V_RKT(self->topic),
-		RD_KAFKA_V_KEY(envelope.key_size ? key : NULL, envelope.key_size),
-		RD_KAFKA_V_VALUE(envelope.has_value ? key + envelope.key_size : NULL,
-				 envelope.value_size),
-		RD_KAFKA_V_TIMESTAMP(envelope.milliseconds), RD_KAFKA_V_OPAQUE(delivery),
-		RD_KAFKA_V_END);
+	char *bytes = (char *)delivery->envelope + sizeof envelope;
+	// librdkafka's macros put no parentheses around their arguments.
+	char *key = envelope.key_size ? bytes : NULL;
+	char *value = envelope.has_value ? bytes + envelope.key_size : NULL;
+	return rd_kafka_producev(self->client.handle, RD_KAFKA_V_RKT(self->topic),
+				 RD_KAFKA_V_KEY(key, envelope.key_size),
+				 RD_KAFKA_V_VALUE(value, envelope.value_size),
+				 RD_KAFKA_V_TIMESTAMP(envelope.milliseconds),
+				 RD_KAFKA_V_OPAQUE(delivery), RD_KAFKA_V_END);
 }
 
 // Sends the messages, and waits for their results. Returns false if the task stops first.
@@ -393,6 +389,7 @@ static bool prepare(gale_task *task)
 		.first_backoff = 100 * GALE_MILLISECOND,
 		.max_backoff = 5 * GALE_SECOND,
 		.remote = true,
+		.patience = options->client.patience,
 	};
 	self->sink = gale_sink_open(task, settings);
 	gale_sink_keep(self->sink);

@@ -117,6 +117,7 @@ static void commit(struct kafka_reader *reader)
 // A job that is meant to end must not wait for ever.
 static void watch_end(struct kafka_reader *reader)
 {
+	const struct kafka_options *client = &reader->options->client;
 	bool ended = reader->dealt;
 	for (size_t i = 0; i < reader->cursor_count; i++)
 		ended &= reader->cursors[i].at_end && !reader->cursors[i].count &&
@@ -124,10 +125,10 @@ static void watch_end(struct kafka_reader *reader)
 	if (ended) {
 		gale_feed_end(reader->feed);
 		reader->ended = true;
-	} else if (gale_clock() - MAX(reader->heard_at, reader->sated_at) >
-		   kafka_patience(&reader->client)) {
+	} else if (client->patience &&
+		   gale_clock() - MAX(reader->heard_at, reader->sated_at) > client->patience) {
 		reader->retired = true;
-		kafka_give_up(&reader->client);
+		gale_abort(reader->task, "gave up waiting for Kafka at %s", client->servers);
 	}
 }
 

@@ -25,6 +25,7 @@ struct barriers {
 	// Written by the tasks.
 	atomic_uint reading; // spouts; the last checkpoint is due once there are none
 	atomic_bool wanted; // before the interval is over
+	atomic_bool withholds; // a sink writes only rows that a checkpoint has
 	atomic_uint covering; // the last checkpoint in which a spout counts parked trees as saved
 	_Atomic(const char *) declined; // why the current checkpoint cannot be used, or NULL
 };

@@ -63,6 +63,9 @@ struct stores {
 	atomic_uint settled_for, saved_for; // read by its peers
 	bool declines; // this checkpoint, so its stores are sent empty
 	bool saved_last, saved_at_stop;
+	// A sink has written all that follows the last checkpoint: in this run, in the one before.
+	atomic_bool delivered;
+	bool delivered_before;
 	int64_t settling_since;
 	bool done_reading, awaits_last; // a spout has; see barrier_delays_end
 	unsigned awaited; // the checkpoint that will let it confirm its last trees
