@@ -269,7 +269,7 @@ def test_a_run_of_messages_that_fails_is_fetched_again_and_then_tracked_singly(g
             await_rows(run, 2)
             assert column(run.stop()) == ["refuse"] * 2
         else:
-            await_statistic(gale, "replayed", lambda count: count > 1024 + 4)
+            await_statistic(gale, "failed", lambda count: count >= 8)  # two runs, and then single messages
             wait_until(lambda: kafka.committed("events") == [700])
             assert set(column(run.stop())) == set(map(str, range(3000)))
     assert kafka.committed("events") == [len(values)]
