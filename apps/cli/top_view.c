@@ -144,8 +144,7 @@ static void add_ring_wait(struct sheet *sheet, const struct snapshot_port *port,
 		sheet_cell(sheet, QUIET, "no stamps");
 }
 
-static void add_losses(struct sheet *sheet, const struct snapshot *snapshot,
-		       enum snapshot_span span)
+static void add_ports(struct sheet *sheet, const struct snapshot *snapshot, enum snapshot_span span)
 {
 	sheet_table(sheet, GALE_CHOICES("<PORT", "PACKETS/S", "RING WAIT p99", "DROPPED",
 					"ALL RECEIVED", "ALL DROPPED"));
@@ -173,14 +172,16 @@ static void add_losses(struct sheet *sheet, const struct snapshot *snapshot,
 		add_amount(sheet, unsent->value, true);
 	}
 	end_table(sheet);
+}
 
-	sheet_table(sheet, GALE_CHOICES("<EDGE", "SHED", "ALL SHED"));
-	SNAPSHOT_FOREACH(edge, snapshot->edges) {
-		if (edge->period[WHOLE_RUN].counts.shed == 0)
-			continue;
-		sheet_cell(sheet, PLAIN, "%s -> %s", edge->from, edge->to);
-		add_amount(sheet, edge->period[span].counts.shed, true);
-		add_amount(sheet, edge->period[WHOLE_RUN].counts.shed, true);
+static void add_losses(struct sheet *sheet, const struct snapshot *snapshot)
+{
+	sheet_table(sheet, GALE_CHOICES("<LOST AT", "<CAUSE", "ALL LOST", "<UNIT"));
+	SNAPSHOT_FOREACH(loss, snapshot->losses) {
+		sheet_cell(sheet, PLAIN, "%s", loss->where);
+		sheet_cell(sheet, PLAIN, "%s", loss->cause);
+		add_amount(sheet, loss->count, true);
+		sheet_cell(sheet, PLAIN, "%ss", loss->unit);
 	}
 	end_table(sheet);
 }
@@ -204,7 +205,8 @@ void top_view(struct sheet *sheet, const struct snapshot *snapshot, enum snapsho
 	add_header(sheet, snapshot, &snapshot->period[span], width);
 	add_lcores(sheet, snapshot, span);
 	add_tasks(sheet, snapshot, span);
-	add_losses(sheet, snapshot, span);
+	add_ports(sheet, snapshot, span);
+	add_losses(sheet, snapshot);
 	add_checkpoints(sheet, &snapshot->checkpoints);
 
 	sheet_table(sheet, GALE_CHOICES("WORKER", "<MACHINE", "<STATE", "RESTARTS", "<LAST ERROR"));

@@ -30,6 +30,7 @@ struct watch_candidate {
 
 struct watch_ranker {
 	const struct watch_query *query;
+	enum { ITEMS_UNUSED, ITEMS_AS_ADDRESSES, ITEMS_AS_FLOWS } items; // of itemised addresses
 	gale_table *groups; // of struct watch_candidate
 	struct watch_candidate *(*of_flow)[2]; // the groups of each flow, or NULL
 };
@@ -114,6 +115,37 @@ static size_t place(enum watch_grouping grouping, const struct watch_flow *flow,
 	}
 }
 
+// An itemised address repeats a part of some folded flows, so it may count only where those do not.
+// That is known in a list of all addresses, and in the opened row of one address.
+static void choose_items(struct watch_ranker *ranker)
+{
+	const struct watch_query *query = ranker->query;
+	if (!query->filter && !query->depth && query->grouping >= BY_SRC &&
+	    query->grouping <= BY_NETWORK)
+		ranker->items = ITEMS_AS_ADDRESSES;
+	for (const struct watch_scope *scope = query->opened; scope < query->opened + query->depth;
+	     scope++)
+		if (scope->grouping >= BY_SRC && scope->grouping <= BY_HOST && !scope->key.folded)
+			ranker->items = ITEMS_AS_FLOWS;
+}
+
+// As `place`, but so that nothing counts twice.
+static size_t place_once(const struct watch_ranker *ranker, const struct watch_flow *flow,
+			 struct watch_member *members)
+{
+	const struct watch_key *key = &flow->key;
+	const enum watch_grouping grouping = ranker->query->grouping;
+	const size_t count = place(grouping, flow, members);
+	if (ranker->items != ITEMS_AS_ADDRESSES)
+		return count;
+	const unsigned ends = key->only ?: ~key->itemised;
+	size_t kept = 0;
+	for (size_t i = 0; i < count; i++)
+		if (ends & (i || grouping == BY_DST ? WATCH_DST : WATCH_SRC))
+			members[kept++] = members[i];
+	return kept;
+}
+
 static bool is_within(const struct watch_query *query, const struct watch_flow *flow)
 {
 	for (const struct watch_scope *scope = query->opened; scope < query->opened + query->depth;
@@ -161,10 +193,11 @@ static void group_flows(const struct watch_ranker *ranker, const struct watch_fl
 	size_t member_count = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct watch_flow *flow = &flows[first + i];
-		const bool counts = (!passes || passes[i]) && is_within(query, flow);
-		places[i] = counts ? place(query->grouping, flow, members + member_count) : 0;
+		const bool counts = (!flow->key.only || ranker->items != ITEMS_UNUSED) &&
+				    (!passes || passes[i]) && is_within(query, flow);
+		places[i] = counts ? place_once(ranker, flow, members + member_count) : 0;
 		member_count += places[i];
-		if (counts)
+		if (counts && (query->filter || query->depth))
 			add_amounts(matched, &flow->amounts);
 	}
 	if (member_count == 0)
@@ -231,8 +264,7 @@ static void add_to_listed(const struct watch_ranker *ranker, const struct watch_
 		for (size_t k = 0; k < 2 && ranker->of_flow[i][k]; k++) {
 			struct watch_group *group = ranker->of_flow[i][k]->listed;
 			struct watch_member members[2];
-			if (!group ||
-			    k >= place(ranker->query->grouping, &counts->flows[i], members))
+			if (!group || k >= place_once(ranker, &counts->flows[i], members))
 				continue;
 			group->flows++;
 			add_amounts(&group->both, &counts->flows[i].amounts);
@@ -242,21 +274,42 @@ static void add_to_listed(const struct watch_ranker *ranker, const struct watch_
 	}
 }
 
+static double folded_share(const struct watch_ranker *ranker, const struct watch_counts *counts)
+{
+	const struct watch_query *query = ranker->query;
+	if (!counts->folded_packets)
+		return 0;
+	if (ranker->items != ITEMS_AS_ADDRESSES)
+		return (double)counts->folded_packets / (double)counts->all.total[WATCH_PACKETS];
+	uint64_t packets = 0;
+	for (size_t i = 0; i < counts->flow_count; i++)
+		for (size_t k = 0; k < 2 && ranker->of_flow[i][k]; k++) {
+			const struct watch_key *key =
+				gale_table_key(ranker->groups, ranker->of_flow[i][k]);
+			packets += key->folded ? counts->flows[i].amounts.total[WATCH_PACKETS] : 0;
+		}
+	return (double)packets / (double)counts->all.total[WATCH_PACKETS] /
+	       (watch_has_directions(query->grouping) ? 2 : 1);
+}
+
 void watch_rank(const struct watch_counts *counts, const struct watch_query *query, size_t most,
 		struct watch_ranking *ranking)
 {
 	gale_account account = { .eager_huge_pages = true };
 	struct watch_ranker ranker = {
 		query,
+		ITEMS_UNUSED,
 		gale_table_new_on(&account, sizeof(struct watch_key),
 				  sizeof(struct watch_candidate)),
 		gale_alloc(counts->flow_count + 1, sizeof(*ranker.of_flow)),
 	};
+	choose_items(&ranker);
 	free(ranking->groups);
 	*ranking = (struct watch_ranking){ 0 };
 	for (size_t done = 0; done < counts->flow_count; done += STEP)
 		group_flows(&ranker, counts->flows, done, MIN(counts->flow_count - done, STEP),
 			    &ranking->matched);
+	ranking->folded_share = folded_share(&ranker, counts);
 	ranking->all_groups = gale_table_count(ranker.groups);
 	ranking->count = MIN(most, ranking->all_groups);
 	if (ranking->count) {

@@ -53,7 +53,8 @@ struct watch_group {
 struct watch_ranking {
 	struct watch_group *groups; // the best ones, in order
 	size_t count, all_groups;
-	struct watch_amounts matched; // by the filter and the opened rows
+	struct watch_amounts matched; // by the filter and the opened rows, if there are any
+	double folded_share; // of all packets, which the rows without * may lack
 };
 
 bool watch_has_directions(enum watch_grouping grouping);

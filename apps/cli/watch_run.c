@@ -40,10 +40,8 @@ static void read_input(struct watch_run *run)
 	input->lost = snapshot->period[WHOLE_RUN].counts.packets.dropped;
 	input->not_ip = snapshot->period[WHOLE_RUN].counts.packets.non_ip;
 	input->missed = 0;
-	SNAPSHOT_FOREACH(counter, SNAPSHOT_FIND(snapshot->components, FLOWS_SPOUT)->counters)
-		if (strcmp(counter->name, "lost_records") == 0 ||
-		    strcmp(counter->name, "lost_datagrams") == 0)
-			input->missed += counter->value;
+	SNAPSHOT_FOREACH(loss, SNAPSHOT_FIND(snapshot->components, FLOWS_SPOUT)->losses)
+		input->missed += loss->counts[WHOLE_RUN];
 	snapshot_free(snapshot);
 	input->failure = atomic_load(&run->worker->engine.failure);
 	if (run->ended)

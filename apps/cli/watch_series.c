@@ -62,23 +62,25 @@ void series_add(const struct series_columns *columns, struct watch_series *serie
 		columns->decades[(decade - i) % SERIES_DECADES][series->place] += amount;
 }
 
-static void move_totals(series_total *const *ring, size_t size, size_t into, size_t from)
+void series_merge(const struct series_columns *columns, struct watch_series *into,
+		  struct watch_series *from)
 {
-	for (size_t i = 0; i < size; i++) {
-		ring[i][into] += ring[i][from];
-		ring[i][from] = (series_total){ 0 };
-	}
+	advance(columns, into, from->second);
+	advance(columns, from, into->second);
+	into->total += from->total;
+	for (size_t i = 0; i < SERIES_SECONDS; i++)
+		columns->seconds[i][into->place] += columns->seconds[i][from->place];
+	for (size_t i = 0; i < SERIES_DECADES; i++)
+		columns->decades[i][into->place] += columns->decades[i][from->place];
 }
 
-void series_merge(struct series_columns *columns, struct watch_series *into,
-		  struct watch_series from)
+void series_free(struct series_columns *columns, struct watch_series series)
 {
-	advance(columns, into, from.second);
-	advance(columns, &from, into->second);
-	into->total += from.total;
-	move_totals(columns->seconds, SERIES_SECONDS, into->place, from.place);
-	move_totals(columns->decades, SERIES_DECADES, into->place, from.place);
-	columns->free_places[columns->free_count++] = from.place;
+	for (size_t i = 0; i < SERIES_SECONDS; i++)
+		columns->seconds[i][series.place] = (series_total){ 0 };
+	for (size_t i = 0; i < SERIES_DECADES; i++)
+		columns->decades[i][series.place] = (series_total){ 0 };
+	columns->free_places[columns->free_count++] = series.place;
 }
 
 // The longest period is the current decade and the three before it, so it has 31 to 40 seconds.

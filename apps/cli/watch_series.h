@@ -39,9 +39,9 @@ void series_columns_free(struct series_columns *columns);
 struct watch_series series_new(struct series_columns *columns);
 void series_add(const struct series_columns *columns, struct watch_series *series, int64_t second,
 		series_total amount);
-// Adds `from`, and frees it.
-void series_merge(struct series_columns *columns, struct watch_series *into,
-		  struct watch_series from);
+void series_merge(const struct series_columns *columns, struct watch_series *into,
+		  struct watch_series *from);
+void series_free(struct series_columns *columns, struct watch_series series);
 
 // `began` is the time from which there are counts, in seconds.
 struct series_periods series_periods(int64_t closed, double began);

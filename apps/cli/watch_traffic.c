@@ -16,20 +16,23 @@
 enum {
 	GREATEST_LIMIT = 1 << 17,
 	LEAST_LIMIT = 256,
-	BYTES_OF_LIMIT = 1536, // about two entries, with their copies and their groups
-	// One for each protocol, for overflow rows, for all traffic, and for an entry that is
-	// moving.
-	OTHER_SERIES = 256 + 3,
+	BYTES_OF_LIMIT = 2304, // about three entries, with their copies and their groups
+	// One for each protocol with each choice of itemised addresses, for overflow rows, for the
+	// other sources and destinations, for all traffic, and for an entry that is moving.
+	OTHER_SERIES = 4 * 256 + 5,
 	IDLE_SECONDS = 10, // also the least time between two sweeps
 	FOLDED_FIELDS = 4, // the protocol is always kept
 	TALLY_BITS = 14,
-	TALLY_PERIOD = 1 << 18, // of flows, after which the tallies are halved
-	COMMON_SHARE = 512, // a value is kept if one in this many folded flows has it,
-	COMMON_LEAST = 8, // and at least this many
+	TALLY_PERIOD = 1 << 20, // of weight, after which the tallies are halved
+	COMMON_SHARE = 512, // a value is kept if it has this share of the folded flows' weight,
+	COMMON_LEAST = 8, // and at least this many times the weight of the flow at hand
+	BYTES_OF_WEIGHT = 256, // weigh as much as a packet
+	GREATEST_WEIGHT = 256, // that a tally takes for one flow
+	RANKS = 64, // of entries, by the logarithm of their weight
 	STEP = 256, // flows that are looked up together
 };
 
-enum watch_tier { TIER_FLOW, TIER_SERVICE, TIER_COMMON, TIERS };
+enum watch_tier { TIER_FLOW, TIER_SERVICE, TIER_COMMON, TIER_ADDRESS, TIERS };
 
 struct watch_traffic {
 	pthread_mutex_t lock;
@@ -81,7 +84,7 @@ void watch_traffic_free(struct watch_traffic *traffic)
 // Once a tier is full, it has spare room for the flows that matter most.
 static size_t tier_size(const struct watch_traffic *traffic, enum watch_tier tier, bool spare)
 {
-	static const size_t eighths[TIERS] = { 8, 8, 1 };
+	static const size_t eighths[TIERS] = { 8, 8, 1, 8 };
 	return traffic->limit / 8 * (eighths[tier] + spare);
 }
 
@@ -107,25 +110,34 @@ static struct watch_key without_client_port(struct watch_key key)
 	return key;
 }
 
-// Counts a field's value among those of the folded flows, and returns whether it is common there.
-static bool tally(struct watch_traffic *traffic, size_t field, const void *value, size_t size)
+// One measure of traffic, which a flood of small packets and a download both raise.
+static uint64_t weight_of(series_total amount)
+{
+	return amount[WATCH_PACKETS] + amount[WATCH_BYTES] / BYTES_OF_WEIGHT;
+}
+
+// Adds to the tally of a field's value among those of the folded flows, and returns that.
+static uint32_t tally(struct watch_traffic *traffic, size_t field, const void *value, size_t size,
+		      uint32_t weight)
 {
 	uint64_t words[2] = { 0 };
 	memcpy(words, value, size);
 	const uint64_t mixed = words[0] * 0xc2b2ae3d27d4eb4f + words[1];
 	const uint64_t hash = (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15;
-	const uint32_t count = ++traffic->tallies[field][hash >> (64 - TALLY_BITS)];
-	return count >= MAX(traffic->tallied / COMMON_SHARE, COMMON_LEAST);
+	return traffic->tallies[field][hash >> (64 - TALLY_BITS)] += weight;
 }
 
-static struct watch_key common_part(struct watch_traffic *traffic, struct watch_key key)
+static struct watch_key common_part(struct watch_traffic *traffic, struct watch_key key,
+				    series_total amount)
 {
-	if (++traffic->tallied == TALLY_PERIOD) {
+	const uint32_t weight = MIN(weight_of(amount), GREATEST_WEIGHT);
+	if ((traffic->tallied += weight) >= TALLY_PERIOD) {
 		traffic->tallied /= 2;
 		for (size_t field = 0; field < FOLDED_FIELDS; field++)
 			for (size_t i = 0; i < GALE_COUNT(traffic->tallies[0]); i++)
 				traffic->tallies[field][i] /= 2;
 	}
+	const uint32_t least = MAX(traffic->tallied / COMMON_SHARE, COMMON_LEAST * weight);
 	const struct {
 		void *value;
 		size_t size;
@@ -135,7 +147,8 @@ static struct watch_key common_part(struct watch_traffic *traffic, struct watch_
 				    { &key.dport, sizeof(key.dport) } };
 #pragma GCC unroll 4
 	for (size_t i = 0; i < FOLDED_FIELDS; i++) {
-		if (!(key.folded & 1 << i) && !tally(traffic, i, fields[i].value, fields[i].size)) {
+		if (!(key.folded & 1 << i) &&
+		    tally(traffic, i, fields[i].value, fields[i].size, weight) < least) {
 			memset(fields[i].value, 0, fields[i].size);
 			key.folded |= 1 << i;
 		}
@@ -145,6 +158,8 @@ static struct watch_key common_part(struct watch_traffic *traffic, struct watch_
 
 static enum watch_tier tier_of(const struct watch_key *key)
 {
+	if (key->only)
+		return TIER_ADDRESS;
 	if (key->folded == WATCH_SPORT || key->folded == WATCH_DPORT)
 		return TIER_SERVICE;
 	return key->folded ? TIER_COMMON : TIER_FLOW;
@@ -167,28 +182,75 @@ static struct watch_series *entry_of(struct watch_traffic *traffic, struct watch
 	return series;
 }
 
-static struct watch_series *find_entry(const struct watch_traffic *traffic, struct watch_key key)
+static struct watch_series *find_entry(struct watch_traffic *traffic, struct watch_key key)
 {
 	void *series;
 	gale_table_find(traffic->flows, &key, sizeof(key), 1, &series);
 	return series;
 }
 
-static struct watch_key protocol_only(struct watch_key key)
+// A flow on its way to the last tier. It counts in each of its entries that is not NULL.
+struct watch_fold {
+	struct watch_key key; // what it has kept so far
+	struct watch_series *entry, *addresses[2];
+};
+
+static struct watch_key address_key(const struct watch_key *key, enum watch_field end)
 {
-	return (struct watch_key){ .proto = key.proto,
-				   .folded = key.folded | (WATCH_ALL_FIELDS & ~WATCH_PROTO) };
+	struct watch_key address = { .folded = WATCH_ALL_FIELDS & ~end, .only = end };
+	if (end == WATCH_SRC)
+		address.src = key->src;
+	else
+		address.dst = key->dst;
+	return address;
 }
 
-// `key` is from common_part, and `series` is its entry if that is known.
-static struct watch_series *common_entry(struct watch_traffic *traffic, struct watch_key key,
-					 struct watch_series *series, uint64_t packets)
+// The addresses that `key` has and the fold has lost. A packet from an address to itself would
+// count twice in its row, so that is not itemised.
+static unsigned lost_addresses(const struct watch_key *key, const struct watch_fold *fold)
 {
-	series = series ?: find_entry(traffic, key);
-	if (!series && !has_room(traffic, tier_of(&key), true))
-		key = protocol_only(key);
-	traffic->folded_packets += tier_of(&key) == TIER_COMMON ? packets : 0;
-	return series ?: entry_of(traffic, key);
+	const unsigned lost = fold->key.folded & ~key->folded & (WATCH_SRC | WATCH_DST);
+	return memcmp(&key->src, &key->dst, sizeof(key->src)) ? lost : 0;
+}
+
+static void itemise(struct watch_fold *fold, enum watch_field end, struct watch_series *entry)
+{
+	fold->addresses[end == WATCH_DST] = entry;
+	fold->key.itemised |= entry ? end : 0;
+}
+
+// Itemises the addresses of `key` that the fold has lost.
+static void itemise_lost(struct watch_traffic *traffic, const struct watch_key *key,
+			 struct watch_fold *fold, bool spare)
+{
+	for (enum watch_field end = WATCH_SRC; end <= WATCH_DST; end++)
+		if (lost_addresses(key, fold) & end)
+			itemise(fold, end,
+				(has_room(traffic, TIER_ADDRESS, spare) ? entry_of : find_entry)(
+					traffic, address_key(key, end)));
+}
+
+// Keeps only the protocol. The addresses that this loses were common, so they get spare room.
+static void fold_wholly(struct watch_traffic *traffic, struct watch_fold *fold)
+{
+	const struct watch_key key = fold->key;
+	fold->key = (struct watch_key){ .proto = key.proto,
+					.folded = key.folded | (WATCH_ALL_FIELDS & ~WATCH_PROTO),
+					.itemised = key.itemised };
+	itemise_lost(traffic, &key, fold, true);
+	fold->entry = entry_of(traffic, fold->key);
+}
+
+// The fold's key is from common_part, and it has its entry already if that is known.
+static void finish_fold(struct watch_traffic *traffic, struct watch_fold *fold, uint64_t packets)
+{
+	if (!fold->entry)
+		fold->entry = (has_room(traffic, tier_of(&fold->key), true)
+				       ? entry_of
+				       : find_entry)(traffic, fold->key);
+	if (!fold->entry)
+		fold_wholly(traffic, fold);
+	traffic->folded_packets += tier_of(&fold->key) == TIER_COMMON ? packets : 0;
 }
 
 // So few parts can be this large that they fit in a tier's spare room.
@@ -225,31 +287,66 @@ static bool is_idle_and_small(const struct watch_traffic *traffic,
 	return small;
 }
 
-static struct watch_series *coarser_entry(struct watch_traffic *traffic, struct watch_key key,
-					  uint64_t packets)
+// Finds the coarser entries that take over an entry's counts.
+static struct watch_fold fold_entry(struct watch_traffic *traffic, struct watch_key key,
+				    series_total total)
 {
-	if (tier_of(&key) == TIER_COMMON)
-		return entry_of(traffic, protocol_only(key));
-	const struct watch_key service = without_client_port(key);
-	if (!key.folded && (has_room(traffic, TIER_SERVICE, false) || find_entry(traffic, service)))
-		return entry_of(traffic, service);
-	return common_entry(traffic, common_part(traffic, key), NULL, packets);
+	struct watch_fold fold = { without_client_port(key) };
+	if (key.only) {
+		fold.entry = entry_of(traffic, (struct watch_key){ .folded = WATCH_ALL_FIELDS,
+								   .only = key.only });
+	} else if (tier_of(&key) == TIER_COMMON) {
+		fold_wholly(traffic, &fold);
+	} else if (!key.folded &&
+		   (has_room(traffic, TIER_SERVICE, false) || find_entry(traffic, fold.key))) {
+		fold.entry = entry_of(traffic, fold.key);
+	} else {
+		fold.key = common_part(traffic, key, total);
+		itemise_lost(traffic, &key, &fold, false);
+		finish_fold(traffic, &fold, total[WATCH_PACKETS]);
+	}
+	return fold;
 }
 
-// Makes room in a tier, by folding the entries that are of least interest.
+// An entry's rank among those that a sweep may fold, from 0 for the smallest; else RANKS.
+static unsigned rank_of(const struct watch_traffic *traffic, enum watch_tier tier,
+			const struct watch_series *series)
+{
+	const struct watch_key *key = gale_table_key(traffic->flows, series);
+	if (tier_of(key) != tier || !is_idle_and_small(traffic, series) ||
+	    (key->folded | WATCH_PROTO) == WATCH_ALL_FIELDS)
+		return RANKS;
+	return 63 - __builtin_clzll(weight_of(series->total) | 1);
+}
+
+// Frees up to half of a tier, by folding the smallest of its idle entries.
 static void sweep(struct watch_traffic *traffic, enum watch_tier tier)
 {
+	size_t quota[RANKS + 1] = { 0 };
 	gale_table_cursor cursor = { 0 };
+	for (struct watch_series *series; (series = gale_table_next(traffic->flows, &cursor));)
+		quota[rank_of(traffic, tier, series)]++;
+	quota[RANKS] = 0;
+	for (size_t rank = 0, left = traffic->entries[tier] / 2; rank < RANKS; rank++)
+		left -= quota[rank] = MIN(quota[rank], left);
+
+	cursor = (gale_table_cursor){ 0 };
 	for (struct watch_series *series; (series = gale_table_next(traffic->flows, &cursor));) {
+		size_t *left = &quota[rank_of(traffic, tier, series)];
+		if (*left == 0)
+			continue;
+		--*left;
 		const struct watch_key key =
 			*(const struct watch_key *)gale_table_key(traffic->flows, series);
-		if (tier_of(&key) != tier || !is_idle_and_small(traffic, series))
-			continue;
-		const struct watch_series counts = *series;
+		struct watch_series counts = *series;
 		gale_table_remove(traffic->flows, series);
 		traffic->entries[tier]--;
-		series_merge(&traffic->columns,
-			     coarser_entry(traffic, key, counts.total[WATCH_PACKETS]), counts);
+		const struct watch_fold fold = fold_entry(traffic, key, counts.total);
+		series_merge(&traffic->columns, fold.entry, &counts);
+		for (size_t end = 0; end < 2; end++)
+			if (fold.addresses[end])
+				series_merge(&traffic->columns, fold.addresses[end], &counts);
+		series_free(&traffic->columns, counts);
 	}
 }
 
@@ -272,7 +369,8 @@ static int64_t shifted(struct watch_traffic *traffic, int64_t second)
 static void add_to_all(struct watch_traffic *traffic, int64_t second, series_total amount,
 		       bool lossy)
 {
-	if (!traffic->live && second >= traffic->closed)
+	// A flow record can reach back to before the start of a live run.
+	if (second >= traffic->closed && (!traffic->live || (double)second + 1 <= traffic->began))
 		traffic->began = MIN(traffic->began, (double)second);
 	series_add(&traffic->columns, &traffic->all, second, amount);
 	const struct watch_second *before = history_at(traffic, second - 1);
@@ -285,36 +383,92 @@ static void add_to_all(struct watch_traffic *traffic, int64_t second, series_tot
 	}
 }
 
-// Finds the entry of each row. A tier's look-ups are made together, so that their cache misses
-// overlap.
-static void place_rows(struct watch_traffic *traffic, const struct watch_event *rows, size_t count,
-		       void **entries)
+// The amounts that some rows add to entries. A row has up to three.
+struct watch_additions {
+	struct {
+		struct watch_series *series;
+		const struct watch_event *row;
+	} items[3 * STEP];
+	size_t count;
+};
+
+// The addition follows later, so that the cache miss of its column is over by then.
+static void plan_addition(struct watch_additions *additions, const series_total *column,
+			  struct watch_series *series, const struct watch_event *row)
 {
+	if (!series)
+		return;
+	__builtin_prefetch(&column[series->place], 1);
+	additions->items[additions->count].series = series;
+	additions->items[additions->count++].row = row;
+}
+
+// In this and the next, a tier's look-ups are made together, so that their cache misses overlap.
+static void fold_rows(struct watch_traffic *traffic, const struct watch_event **rows, size_t count,
+		      struct watch_fold *folds)
+{
+	struct watch_key keys[2 * STEP];
+	void *found[2 * STEP];
+	size_t asked = 0;
+	for (size_t i = 0; i < count; i++) {
+		folds[i] = (struct watch_fold){ common_part(
+			traffic, rows[i]->key, *(const series_total *)rows[i]->amount) };
+		for (enum watch_field end = WATCH_SRC; end <= WATCH_DST; end++)
+			if (lost_addresses(&rows[i]->key, &folds[i]) & end)
+				keys[asked++] = address_key(&rows[i]->key, end);
+	}
+	if (asked)
+		gale_table_find(traffic->flows, keys, sizeof(*keys), asked, found);
+	for (size_t i = 0, next = 0; next < asked; i++) {
+		for (enum watch_field end = WATCH_SRC; end <= WATCH_DST; end++) {
+			if (!(lost_addresses(&rows[i]->key, &folds[i]) & end))
+				continue;
+			if (!found[next] && has_room(traffic, TIER_ADDRESS, false))
+				found[next] = entry_of(traffic, keys[next]);
+			itemise(&folds[i], end, found[next++]);
+		}
+	}
+	gale_table_find(traffic->flows, &folds->key, sizeof(*folds), count, found);
+	for (size_t i = 0; i < count; i++) {
+		folds[i].entry = found[i];
+		finish_fold(traffic, &folds[i], rows[i]->amount[WATCH_PACKETS]);
+	}
+}
+
+static void place_rows(struct watch_traffic *traffic, const struct watch_event *rows, size_t count,
+		       const series_total *column, struct watch_additions *additions)
+{
+	const struct watch_event *missing[STEP];
 	struct watch_key keys[STEP];
 	void *found[STEP];
-	size_t missing = 0;
-	gale_table_find(traffic->flows, &rows->key, sizeof(*rows), count, entries);
-	for (size_t i = 0; i < count; i++)
-		if (!entries[i])
-			keys[missing++] = without_client_port(rows[i].key);
-	if (missing == 0)
+	size_t asked = 0, folded = 0;
+	gale_table_find(traffic->flows, &rows->key, sizeof(*rows), count, found);
+	for (size_t i = 0; i < count; i++) {
+		plan_addition(additions, column, found[i], &rows[i]);
+		if (!found[i]) {
+			missing[asked] = &rows[i];
+			keys[asked++] = without_client_port(rows[i].key);
+		}
+	}
+	if (asked == 0)
 		return;
 
-	gale_table_find(traffic->flows, keys, sizeof(*keys), missing, found);
-	missing = 0;
-	for (size_t i = 0, next = 0; i < count; i++)
-		if (!entries[i] && !(entries[i] = place_row(traffic, &rows[i], found[next++])))
-			keys[missing++] = common_part(traffic, rows[i].key);
-	if (missing == 0)
+	gale_table_find(traffic->flows, keys, sizeof(*keys), asked, found);
+	for (size_t i = 0; i < asked; i++) {
+		struct watch_series *entry = place_row(traffic, missing[i], found[i]);
+		plan_addition(additions, column, entry, missing[i]);
+		if (!entry)
+			missing[folded++] = missing[i];
+	}
+	if (folded == 0)
 		return;
 
-	gale_table_find(traffic->flows, keys, sizeof(*keys), missing, found);
-	for (size_t i = 0, next = 0; i < count; i++) {
-		if (entries[i])
-			continue;
-		entries[i] = common_entry(traffic, keys[next], found[next],
-					  rows[i].amount[WATCH_PACKETS]);
-		next++;
+	struct watch_fold folds[STEP];
+	fold_rows(traffic, missing, folded, folds);
+	for (size_t i = 0; i < folded; i++) {
+		plan_addition(additions, column, folds[i].entry, missing[i]);
+		plan_addition(additions, column, folds[i].addresses[0], missing[i]);
+		plan_addition(additions, column, folds[i].addresses[1], missing[i]);
 	}
 }
 
@@ -331,14 +485,13 @@ static void add_rows(struct watch_traffic *traffic, const struct watch_event *ro
 	}
 	add_to_all(traffic, second, sum, lossy);
 
-	void *entries[STEP];
-	place_rows(traffic, rows, count, entries);
-	const series_total *column = traffic->columns.seconds[second % SERIES_SECONDS];
-	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(&column[((struct watch_series *)entries[i])->place], 1);
-	for (size_t i = 0; i < count; i++)
-		series_add(&traffic->columns, entries[i], second,
-			   *(const series_total *)rows[i].amount);
+	struct watch_additions additions;
+	additions.count = 0;
+	place_rows(traffic, rows, count, traffic->columns.seconds[second % SERIES_SECONDS],
+		   &additions);
+	for (size_t i = 0; i < additions.count; i++)
+		series_add(&traffic->columns, additions.items[i].series, second,
+			   *(const series_total *)additions.items[i].row->amount);
 }
 
 static void close_seconds(struct watch_traffic *traffic, int64_t until)

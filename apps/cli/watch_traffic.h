@@ -6,6 +6,9 @@
 // only the fields that many such flows share, so that a flood still shows its target and a scan its
 // source. Nothing is dropped, so the totals stay exact.
 //
+// An address that a flow loses in this way is itemised: the flow counts a second time, in an entry
+// that has only that address. Addresses are far fewer than flows, so each keeps its whole traffic.
+//
 // The sink's I/O thread adds to it, and the view's thread takes copies.
 #pragma once
 
@@ -30,7 +33,8 @@ struct watch_key {
 	uint16_t sport, dport;
 	uint8_t proto;
 	uint8_t folded; // the watch_field bits that stand for many values; those fields are zero
-	uint16_t padding;
+	uint8_t itemised; // the folded addresses whose traffic is also in entries of their own
+	uint8_t only; // in such an entry, WATCH_SRC or WATCH_DST; else 0
 };
 
 struct watch_amounts {

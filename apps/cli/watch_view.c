@@ -233,11 +233,10 @@ static void draw_header(const struct watch_view *view, struct sheet *sheet, size
 	if (roomy)
 		draw_history(view, sheet, columns);
 	draw_question(view, sheet, columns);
-	if (counts->folded_packets && roomy) {
+	if (view->ranking.folded_share > 0 && roomy) {
 		sheet_write(sheet, WARNING,
 			    "Too many flows: %.2g%% of packets are in rows with *, and in no other",
-			    MIN(99, 100 * (double)counts->folded_packets /
-					    (double)counts->all.total[WATCH_PACKETS]));
+			    MIN(99, 100 * view->ranking.folded_share));
 		sheet_newline(sheet);
 	}
 	if (roomy)

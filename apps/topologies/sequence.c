@@ -6,6 +6,7 @@
 
 #include <gale/duration.h>
 #include <gale/gale.h>
+#include <gale/loss.h>
 #include <gale/table.h>
 
 #define QUIET_START (10 * GALE_SECOND) // a live run warns if it has had no packet by then
@@ -80,7 +81,7 @@ static bool prepare(gale_task *task)
 		.feeds = gale_table_new(task, KEY_SIZE, feed_size(task)),
 		.missing = gale_counter_new(task, "missing"),
 		.too_short = gale_counter_new(task, "too_short"),
-		.untracked = gale_counter_new(task, "untracked"),
+		.untracked = gale_loss_new(task, "untracked", "packet", "no memory for its feed"),
 	};
 	return true;
 }

@@ -55,18 +55,24 @@ struct snapshot_histogram monitor_summarise(const struct histogram *histogram, u
 	return summary;
 }
 
+static void read_span(const struct series *series, enum snapshot_span span, const void *totals,
+		      void *part, size_t size)
+{
+	if (span == LAST_MINUTE)
+		series_minute(series, totals, part, size);
+	else if (span == LAST_SECOND && series->closed)
+		series_second(series, 0, part, size);
+	else
+		memcpy(part, totals, size);
+}
+
 void monitor_periods(struct snapshot_period periods[SNAPSHOT_SPANS], const struct series *series,
 		     const void *totals, size_t size)
 {
 	const struct monitor_totals *run = totals;
 	struct monitor_totals part;
 	for (enum snapshot_span span = 0; span < SNAPSHOT_SPANS; span++) {
-		if (span == LAST_MINUTE)
-			series_minute(series, totals, &part, size);
-		else if (span == LAST_SECOND && series->closed)
-			series_second(series, 0, &part, size);
-		else
-			memcpy(&part, totals, size);
+		read_span(series, span, totals, &part, size);
 		const struct snapshot_counts *counts = &part.counts;
 		periods[span] = (struct snapshot_period){
 			.counts = *counts,
@@ -246,6 +252,17 @@ static void add_component(struct snapshot *snapshot, const struct monitor *monit
 	}
 }
 
+static void add_loss(struct snapshot *snapshot, const struct monitor_loss *loss)
+{
+	struct snapshot_own_loss *item =
+		SNAPSHOT_APPEND(snapshot, snapshot->components.items[loss->component].losses);
+	item->cause = copy(snapshot, loss->cause);
+	item->unit = copy(snapshot, loss->unit);
+	for (enum snapshot_span span = 0; span < SNAPSHOT_SPANS; span++)
+		read_span(&loss->series, span, &loss->count, &item->counts[span],
+			  sizeof(loss->count));
+}
+
 static void add_stall(struct snapshot *snapshot, const struct logged_stall *entry)
 {
 	static const char *const causes[] = {
@@ -353,6 +370,8 @@ struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, boo
 	for (uint32_t id = 1; id < engine->task_limit; id++)
 		if (local_task(engine, id))
 			add_counters_and_notes(snapshot, local_task(engine, id));
+	for (unsigned i = 0; i < monitor->loss_count; i++)
+		add_loss(snapshot, &monitor->losses[i]);
 	for (unsigned i = 0; i < monitor->stalls.count; i++)
 		add_stall(snapshot, &monitor->stalls.entries[i]);
 	add_machine(snapshot, &monitor->worker->topology->machine);

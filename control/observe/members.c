@@ -83,6 +83,24 @@ static const struct snapshot_member component_period[] = {
 	{ 0 },
 };
 
+static const struct snapshot_member own_loss[] = {
+	VALUE(snapshot_own_loss, cause, .merge = MERGE_KEY),
+	VALUE(snapshot_own_loss, unit, .merge = MERGE_KEY),
+	ROW(snapshot_own_loss, counts[WHOLE_RUN], "count"),
+	ROW(snapshot_own_loss, counts[LAST_SECOND], "last_second"),
+	ROW(snapshot_own_loss, counts[LAST_MINUTE], "last_minute"),
+	{ 0 },
+};
+
+// It is a gauge because a count can move to another cause, once that is known.
+static const struct snapshot_member loss[] = {
+	VALUE(snapshot_loss, where, .merge = MERGE_KEY, .label = "where"),
+	VALUE(snapshot_loss, cause, .merge = MERGE_KEY, .label = "cause"),
+	VALUE(snapshot_loss, unit, .merge = MERGE_KEY, .label = "unit"),
+	VALUE(snapshot_loss, count, GAUGE("lost", "What the run has lost, by place and cause.")),
+	{ 0 },
+};
+
 static const struct snapshot_member component[] = {
 	VALUE(snapshot_component, name, .merge = MERGE_KEY, .label = "component"),
 	VALUE(snapshot_component, type, .presence = NULL_IF_NONE),
@@ -93,6 +111,7 @@ static const struct snapshot_member component[] = {
 	MAP(snapshot_component, counters, counter, .label = "name",
 	    METRIC("component_value", "untyped", "The component's own counters and gauges.")),
 	MAP(snapshot_component, notes, note),
+	ARRAY(snapshot_component, losses, own_loss, .presence = OMITTED_IF_NONE),
 	PERIODS(snapshot_component, component_period),
 	{ 0 },
 };
@@ -304,6 +323,10 @@ const struct snapshot_member snapshot_members[] = {
 	PERIODS(snapshot, topology_period),
 	ARRAY(snapshot, history, topology_second, .presence = OMITTED_IF_NONE,
 	      .merge = MERGE_BY_AGE),
+	VALUE(snapshot, lost),
+	ARRAY(snapshot, losses, loss),
+	VALUE(snapshot, lost_workers, .presence = OMITTED_IF_NONE),
+	VALUE(snapshot, lost_tuples, .presence = OMITTED_IF_NONE),
 	VALUE(snapshot, memory, memory),
 	VALUE(snapshot, checkpoints, checkpoints, .presence = OMITTED_IF_NONE),
 	MAP(snapshot, components, component),

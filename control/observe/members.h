@@ -30,8 +30,8 @@ struct snapshot_member {
 	} type;
 	const struct snapshot_member *members; // of a struct, a histogram or a list's items
 	size_t item_size;
-	// What JSON shows for no identifier, a NULL text, a list that was never filled in, or a
-	// struct whose first member, a count, is 0.
+	// What JSON shows for no identifier, a NULL text, a list that was never filled in, a count
+	// of 0, or a struct whose first member is such a count.
 	enum { ALWAYS_PRESENT, NULL_IF_NONE, OMITTED_IF_NONE } presence;
 	// How the values of a cluster's workers combine.
 	enum {
@@ -51,8 +51,8 @@ struct snapshot_member {
 
 static inline bool member_is_absent(const struct snapshot_member *row, const void *value)
 {
-	return row->type == MEMBER_STRUCT && row->presence == OMITTED_IF_NONE &&
-	       *(const uint64_t *)value == 0;
+	return (row->type == MEMBER_STRUCT || row->type == MEMBER_COUNT) &&
+	       row->presence == OMITTED_IF_NONE && *(const uint64_t *)value == 0;
 }
 
 extern const struct snapshot_member snapshot_members[], snapshot_packet_members[];

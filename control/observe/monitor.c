@@ -123,6 +123,12 @@ void monitor_destroy(struct monitor *monitor)
 		series_clear(&monitor->lcores[i].series);
 	for (uint32_t id = 0; id < monitor->task_limit; id++)
 		series_clear(&monitor->tasks[id].series);
+	for (unsigned i = 0; i < monitor->loss_count; i++) {
+		series_clear(&monitor->losses[i].series);
+		free(monitor->losses[i].cause);
+		free(monitor->losses[i].unit);
+	}
+	free(monitor->losses);
 	free(monitor->sums);
 	free(monitor->ports);
 	free(monitor->lcores);
@@ -162,6 +168,29 @@ static void add_packet_counter(struct monitor *monitor, const struct named_count
 		counts->tuples = counts->packets.received;
 }
 
+static void add_loss(struct monitor *monitor, unsigned component,
+		     const struct named_counter *counter)
+{
+	const uint64_t count = gale_counter_get(&counter->counter);
+	for (unsigned i = 0; i < monitor->loss_count; i++) {
+		struct monitor_loss *loss = &monitor->losses[i];
+		if (loss->component == component && strcmp(loss->cause, counter->cause) == 0 &&
+		    strcmp(loss->unit, counter->unit) == 0) {
+			loss->count += count;
+			return;
+		}
+	}
+	if (count == 0)
+		return;
+	struct monitor_loss loss = { .count = count,
+				     .component = component,
+				     .cause = gale_strdup(counter->cause),
+				     .unit = gale_strdup(counter->unit) };
+	if (monitor->series.closed) // the last whole second had none of it
+		series_close_second(&loss.series, &(uint64_t){ 0 }, sizeof(count));
+	GALE_APPEND(monitor->losses, monitor->loss_count, loss);
+}
+
 static void add_task(struct monitor *monitor, gale_task *task)
 {
 	const struct task_stats *stats = task->stats;
@@ -191,6 +220,8 @@ static void add_task(struct monitor *monitor, gale_task *task)
 	for (const struct named_counter *counter = task->counters; counter; counter = counter->next)
 		if (counter->spec.subject != GALE_OF_COMPONENT)
 			add_packet_counter(monitor, counter);
+		else if (counter->cause)
+			add_loss(monitor, task->component->index, counter);
 		else if (task->sink && strcmp(counter->spec.name, "undelivered") == 0)
 			monitor->sums[task->component->index].counts.undelivered +=
 				gale_counter_get(&counter->counter);
@@ -208,6 +239,8 @@ void monitor_update(struct monitor *monitor)
 						     .counts.paused_ns = monitor->pauses.total_ns };
 	for (unsigned i = 0; i < monitor->port_count; i++)
 		monitor->ports[i].totals = (struct monitor_totals){ .counts.ns = ns };
+	for (unsigned i = 0; i < monitor->loss_count; i++)
+		monitor->losses[i].count = 0;
 	add_histogram(&monitor->topology.first, &monitor->replaced_arrival);
 	for (unsigned i = 0; i < monitor->sum_count; i++) {
 		monitor->sums[i].counts = (struct snapshot_counts){ .ns = ns };
@@ -287,6 +320,9 @@ static void close_second(struct monitor *monitor)
 	for (unsigned i = 0; i < monitor->port_count; i++)
 		series_close_second(&monitor->ports[i].series, &monitor->ports[i].totals,
 				    sizeof(totals));
+	for (unsigned i = 0; i < monitor->loss_count; i++)
+		series_close_second(&monitor->losses[i].series, &monitor->losses[i].count,
+				    sizeof(uint64_t));
 	for (unsigned i = 0; i < monitor->engine->lcore_count; i++) {
 		monitor_read_lcore(monitor, i, &totals);
 		series_close_second(&monitor->lcores[i].series, &totals, sizeof(totals));

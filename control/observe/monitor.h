@@ -32,6 +32,14 @@ struct monitor_port {
 	char *name;
 };
 
+// The counters of a component's tasks that are loss of one cause.
+struct monitor_loss {
+	struct series series;
+	uint64_t count;
+	unsigned component;
+	char *cause, *unit;
+};
+
 struct monitor_task {
 	struct series series;
 	const gale_task *task; // NULL if the task is another worker's, or has been replaced
@@ -57,6 +65,8 @@ struct monitor {
 	unsigned first_edge, sum_count;
 	struct monitor_port *ports;
 	unsigned port_count;
+	struct monitor_loss *losses; // only those that have occurred
+	unsigned loss_count;
 	struct monitor_lcore *lcores;
 	struct monitor_task *tasks; // by id
 	uint32_t task_limit;
@@ -79,8 +89,8 @@ void monitor_sample(struct monitor *monitor); // SAMPLES_PER_SECOND times a seco
 void monitor_end(struct monitor *monitor);
 struct snapshot *monitor_snapshot(struct monitor *monitor, const char *name, bool history);
 
-// The caller of the rest holds shape_lock. monitor_update brings `topology`, `sums` and `ports` up
-// to date, and sets the time that the next two read up to.
+// The caller of the rest holds shape_lock. monitor_update brings `topology`, `sums`, `ports` and
+// `losses` up to date, and sets the time that the next two read up to.
 void monitor_update(struct monitor *monitor);
 void monitor_read_task(const struct monitor *monitor, uint32_t id, struct monitor_totals *totals);
 void monitor_read_lcore(const struct monitor *monitor, unsigned lcore,

@@ -5,9 +5,11 @@
 #include <gale/value.h>
 
 #include "control/observe/fields.h"
+#include "dataplane/runtime/budget.h"
 
-// For each stream: what its tap may copy between two renewals, and how much of that is kept.
-enum { CREDIT_BYTES = 64 << 10, KEPT_BYTES = 256 << 10 };
+// For each stream: what its tap may copy between two renewals, and how much of that is kept. What
+// is kept counts against the budget, and is less while that is used up.
+enum { CREDIT_BYTES = 64 << 10, KEPT_BYTES = 256 << 10, SCARCE_BYTES = CREDIT_BYTES };
 
 #define WANTED_FOR (3 * GALE_SECOND)
 
@@ -19,18 +21,19 @@ bool component_is_sink(const struct graph *graph, const struct component *compon
 	return sink;
 }
 
-static void trim(struct stream_sample *sample, size_t bytes)
+static void trim(struct engine *engine, struct stream_sample *sample, size_t bytes)
 {
 	while (sample->oldest && sample->bytes > bytes && (sample->oldest->next || !bytes)) {
 		struct tap_batch *batch = sample->oldest;
 		sample->oldest = batch->next;
 		sample->bytes -= batch->bytes;
 		sample->first++;
+		budget_remove_buffer(engine, batch->bytes);
 		free(batch);
 	}
 }
 
-static void collect(struct stream_sample *sample, struct tap *tap)
+static void collect(struct engine *engine, struct stream_sample *sample, struct tap *tap)
 {
 	struct tap_batch *batch = tap_take(tap);
 	*(sample->oldest ? &sample->newest->next : &sample->oldest) = batch;
@@ -38,8 +41,9 @@ static void collect(struct stream_sample *sample, struct tap *tap)
 		sample->newest = batch;
 		sample->bytes += batch->bytes;
 		sample->end++;
+		budget_add_buffer(engine, batch->bytes);
 	}
-	trim(sample, KEPT_BYTES);
+	trim(engine, sample, budget_is_exceeded(engine) ? SCARCE_BYTES : KEPT_BYTES);
 }
 
 void samples_renew(struct samples *samples)
@@ -52,10 +56,10 @@ void samples_renew(struct samples *samples)
 			struct stream_sample *sample = &samples->streams[i][stream];
 			struct tap *tap = &samples->engine->taps[i][stream];
 			const bool wanted = sample->is_result || now < sample->wanted_until;
-			collect(sample, tap);
+			collect(samples->engine, sample, tap);
 			tap_set_credit(tap, wanted ? CREDIT_BYTES : 0);
 			if (!wanted)
-				trim(sample, 0);
+				trim(samples->engine, sample, 0);
 		}
 	}
 	pthread_mutex_unlock(&samples->lock);
@@ -67,7 +71,7 @@ const struct stream_sample *samples_read(struct samples *samples, const struct c
 	struct stream_sample *sample = &samples->streams[component->index][stream];
 	struct tap *tap = &samples->engine->taps[component->index][stream];
 	const int64_t now = gale_clock();
-	collect(sample, tap);
+	collect(samples->engine, sample, tap);
 	if (!sample->is_result && now >= sample->wanted_until)
 		tap_set_credit(tap, CREDIT_BYTES);
 	sample->wanted_until = now + WANTED_FOR;
@@ -99,7 +103,7 @@ void samples_destroy(struct samples *samples)
 	const struct graph *graph = samples->engine->graph;
 	for (unsigned i = 0; i < graph->component_count; i++) {
 		for (unsigned stream = 0; stream < graph->components[i]->output_count; stream++)
-			trim(&samples->streams[i][stream], 0);
+			trim(samples->engine, &samples->streams[i][stream], 0);
 		free(samples->streams[i]);
 	}
 	free(samples->streams);

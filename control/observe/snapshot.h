@@ -77,12 +77,39 @@ struct snapshot_note {
 	const char *name, *text;
 };
 
+// What a component has counted with gale_loss_new.
+struct snapshot_own_loss {
+	const char *cause, *unit;
+	uint64_t counts[SNAPSHOT_SPANS];
+};
+
+enum loss_kind {
+	LOSS_DROPPED,
+	LOSS_SHED,
+	LOSS_UNDELIVERED,
+	LOSS_DECLARED,
+	LOSS_TREES,
+	LOSS_CLUSTER
+};
+
+struct snapshot_loss {
+	const char *where, *cause, *unit;
+	uint64_t count;
+	enum loss_kind kind; // not exported
+};
+
+struct snapshot_losses {
+	struct snapshot_loss *items;
+	size_t count;
+};
+
 struct snapshot_component {
 	const char *name, *type /* or NULL */, *kind;
 	uint64_t parallelism, pending;
 	bool rebalanceable;
 	SNAPSHOT_LIST(struct snapshot_counter) counters;
 	SNAPSHOT_LIST(struct snapshot_note) notes;
+	SNAPSHOT_LIST(struct snapshot_own_loss) losses;
 	struct snapshot_period period[SNAPSHOT_SPANS];
 };
 
@@ -159,6 +186,9 @@ struct snapshot {
 	bool busy_poll, auto_pin;
 	struct snapshot_bottleneck bottleneck;
 	struct snapshot_period period[SNAPSHOT_SPANS];
+	uint64_t lost; // the sum of `losses`, which are those of the whole run
+	struct snapshot_losses losses;
+	uint64_t lost_workers, lost_tuples; // of a cluster
 	struct snapshot_memory memory;
 	struct snapshot_checkpoints checkpoints;
 	SNAPSHOT_LIST(struct snapshot_counter) packets; // the six terms, and any of a plugin's own
@@ -188,5 +218,5 @@ void *snapshot_find(const void *list, size_t item_size, const char *name);
 void *snapshot_append(struct snapshot *snapshot, void *list, size_t item_size);
 const char *snapshot_text(struct snapshot *snapshot, const char *format, ...) GALE_PRINTF(2, 3);
 
-// Sorts the stalls, longest first, and gives the verdict. Call it once all else is filled in.
+// Sorts the stalls, adds up the losses and gives the verdict. Call it once all else is filled in.
 void snapshot_analyse(struct snapshot *snapshot);

@@ -41,7 +41,8 @@ static json_t *write_value(const struct snapshot_member *row, const void *value)
 	json_t *none = row->presence == OMITTED_IF_NONE ? NULL : json_null();
 	switch (row->type) {
 	case MEMBER_COUNT:
-		return json_integer(*(const json_int_t *)value);
+		return member_is_absent(row, value) ? NULL
+						    : json_integer(*(const json_int_t *)value);
 	case MEMBER_REAL:
 		return json_real(*(const double *)value);
 	case MEMBER_ID:
@@ -226,7 +227,9 @@ void stats_renew_verdict(json_t *stats)
 	struct snapshot *snapshot = snapshot_from_json(stats);
 	snapshot_analyse(snapshot);
 	json_auto_t *renewed = snapshot_to_json(snapshot);
-	json_object_set(stats, "bottleneck", member(renewed, "bottleneck"));
+	static const char *const derived[] = { "bottleneck", "lost", "losses" };
+	for (size_t i = 0; i < GALE_COUNT(derived); i++)
+		json_object_set(stats, derived[i], member(renewed, derived[i]));
 	snapshot_free(snapshot);
 }
 

@@ -10,6 +10,7 @@
 #include <gale/value.h>
 
 #include "control/observe/bottleneck.h"
+#include "control/observe/losses.h"
 #include "control/worker/checkpoint/checkpoints.h"
 
 #define LONG_PAUSE 0.2 // of the period; the shares of its lcores then mean little
@@ -181,35 +182,33 @@ static bool find_stalls(struct snapshot *snapshot, struct snapshot_bottleneck *f
 	       bottleneck_find_stalls(snapshot, found);
 }
 
-static void add_loss(gale_buffer *text, const char *where, const char *how, uint64_t count,
-		     const char *unit)
+// Whether a lack of time may be the cause of any of these.
+static bool any_for_lack_of_time(struct snapshot_losses losses)
 {
-	gale_buffer_printf(text, "%s%s %s %s %s%s", text->size ? " and " : "", where, how,
-			   gale_human(count, "").text, unit, count == 1 ? "" : "s");
+	return SNAPSHOT_HIGHEST(l, losses, l->kind < LOSS_DECLARED, 1);
 }
 
-// Names the worst place for each of the three kinds of loss. Returns false if nothing was lost.
-static bool describe_loss(struct snapshot *snapshot, enum snapshot_span span, gale_buffer *text)
+// Names the worst place for each kind of loss. Trees and workers have verdicts of their own.
+static void describe_losses(struct snapshot_losses losses, gale_buffer *text)
 {
-	const struct snapshot_port *port =
-		SNAPSHOT_HIGHEST(p, snapshot->ports, p->period[span].counts.packets.dropped, 1);
-	const struct snapshot_edge *edge =
-		SNAPSHOT_HIGHEST(e, snapshot->edges, e->period[span].counts.shed, 1);
-	const struct snapshot_component *sink =
-		SNAPSHOT_HIGHEST(c, snapshot->components, c->period[span].counts.undelivered, 1);
-	const uint64_t dropped = snapshot->period[span].counts.packets.dropped;
-	if (port)
-		add_loss(text, port->name, "dropped", port->period[span].counts.packets.dropped,
-			 "packet");
-	else if (dropped)
-		add_loss(text, "The input", "lost", dropped, "packet");
-	if (edge)
-		add_loss(text, snapshot_text(snapshot, "%s -> %s", edge->from, edge->to), "shed",
-			 edge->period[span].counts.shed, "tuple");
-	if (sink)
-		add_loss(text, sink->name, "could not deliver",
-			 sink->period[span].counts.undelivered, "row");
-	return text->size;
+	static const char *const verbs[] = { [LOSS_DROPPED] = "dropped",
+					     [LOSS_SHED] = "shed",
+					     [LOSS_UNDELIVERED] = "could not deliver",
+					     [LOSS_DECLARED] = "lost" };
+	for (enum loss_kind kind = 0; kind < GALE_COUNT(verbs); kind++) {
+		const struct snapshot_loss *worst = SNAPSHOT_HIGHEST(l, losses, l->kind == kind, 1);
+		if (!worst)
+			continue;
+		uint64_t count = kind == LOSS_DROPPED ? 0 : worst->count;
+		SNAPSHOT_FOREACH(loss, losses) // a port's drops are split by their causes
+			if (kind == LOSS_DROPPED && loss->where == worst->where)
+				count += loss->count;
+		gale_buffer_printf(text, "%s%s %s %s %s%s", text->size ? " and " : "", worst->where,
+				   verbs[kind], gale_human(count, "").text, worst->unit,
+				   count == 1 ? "" : "s");
+		if (kind == LOSS_DECLARED)
+			gale_buffer_printf(text, " (%s)", worst->cause);
+	}
 }
 
 // Ports count unsent frames only for the whole run, so this goes by the commonest cause in that.
@@ -272,12 +271,17 @@ static bool find_loss(struct snapshot *snapshot, enum snapshot_span span,
 		      struct snapshot_bottleneck *found)
 {
 	const enum snapshot_span long_span = snapshot_long_span(snapshot);
-	GALE_AUTO_BUFFER gale_buffer text = { 0 }, recent = { 0 };
-	if (!describe_loss(snapshot, long_span, &text))
+	const struct snapshot_losses losses = losses_find(snapshot, long_span);
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
+	describe_losses(losses, &text);
+	if (text.size == 0)
 		return false;
 	gale_buffer_printf(&text, "%s.", snapshot_long_span_words(snapshot));
-	const bool losing = describe_loss(snapshot, span, &recent);
-	const char *advice = advise_on_outside_loss(snapshot, long_span);
+	const bool losing = any_for_lack_of_time(losses_find(snapshot, span));
+	const char *advice =
+		any_for_lack_of_time(losses)
+			? advise_on_outside_loss(snapshot, long_span)
+			: "Look at the run's messages, and at that component's counters.";
 	if (find_fault(snapshot, span, losing && !advice, found) || find_stalls(snapshot, found))
 		gale_buffer_printf(&text, " %s", found->summary);
 	else if (losing)
@@ -339,6 +343,10 @@ void snapshot_analyse(struct snapshot *snapshot)
 	if (snapshot->stalls.count)
 		qsort(snapshot->stalls.items, snapshot->stalls.count, sizeof(struct snapshot_stall),
 		      longer_first);
+	snapshot->losses = losses_find(snapshot, WHOLE_RUN);
+	snapshot->lost = 0;
+	SNAPSHOT_FOREACH(loss, snapshot->losses)
+		snapshot->lost += loss->count;
 	const enum snapshot_span span = snapshot_has_ended(snapshot) ? WHOLE_RUN : LAST_SECOND;
 	struct snapshot_bottleneck *found = &snapshot->bottleneck;
 	if (!find_loss(snapshot, span, found) && !find_fault(snapshot, span, false, found) &&

@@ -2,6 +2,7 @@
 // Counters, notes, warnings and failures of a task.
 #include "dataplane/runtime/report.h"
 
+#include <gale/loss.h>
 #include <gale/reload.h>
 
 #include "dataplane/base/log.h"
@@ -14,7 +15,9 @@ enum { WARNING_BURST = 10 };
 #define PORT_PREFIX "port."
 #define RELOAD_NOTE "reload"
 
-gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
+// `unit` and `cause` are NULL unless it counts loss.
+static gale_counter *find_counter(gale_task *task, gale_counter_spec spec, const char *unit,
+				  const char *cause)
 {
 	spec.label = spec.label ?: "";
 	GALE_AUTO_FREE char *full_name =
@@ -32,9 +35,23 @@ gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
 		**link =
 			(struct named_counter){ .spec = spec, .full_name = gale_strdup(full_name) };
 	}
+	if (cause && !(*link)->cause) {
+		(*link)->unit = gale_strdup(unit);
+		(*link)->cause = gale_strdup(cause);
+	}
 	gale_counter *counter = &(*link)->counter;
 	pthread_mutex_unlock(&task->report_lock);
 	return counter;
+}
+
+gale_counter *gale_counter_make(gale_task *task, gale_counter_spec spec)
+{
+	return find_counter(task, spec, NULL, NULL);
+}
+
+gale_counter *gale_loss_new(gale_task *task, const char *name, const char *unit, const char *cause)
+{
+	return find_counter(task, (gale_counter_spec){ name }, unit, cause);
 }
 
 // docs/reference/metrics.md lets a plugin give a counter's subject in its name. Only this reads
@@ -181,7 +198,8 @@ void reports_transfer(gale_task *task, gale_task *successor)
 	move_count(&from->failed, &to->failed);
 	for (struct named_counter *named = task->counters; named; named = named->next)
 		if (named->spec.kind == GALE_TOTAL)
-			move_count(&named->counter, gale_counter_make(successor, named->spec));
+			move_count(&named->counter,
+				   find_counter(successor, named->spec, named->unit, named->cause));
 		else
 			gale_counter_set(&named->counter, 0);
 }
@@ -193,6 +211,8 @@ void reports_free(gale_task *task)
 		free((char *)named->spec.name);
 		free((char *)named->spec.label);
 		free(named->full_name);
+		free(named->unit);
+		free(named->cause);
 	}
 	for (struct note *note; (note = task->notes); free(note)) {
 		task->notes = note->next;

@@ -8,6 +8,7 @@ struct named_counter {
 	struct named_counter *next;
 	gale_counter_spec spec; // with its own copies of the texts
 	char *full_name; // as the component's statistics show it, such as port.eth0.dropped
+	char *unit, *cause; // NULL unless it counts loss
 	OWN_CACHE_LINE gale_counter counter;
 };
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 from exporters import BASIC, Datagram, Exporter, Listening, record, sample, sflow, topology, totals
-from support import frame, wait_until, write_pcap
+from support import frame, queued_bytes, wait_until, write_pcap
 
 WHOLE = ("flows", "--every", "876000h")  # one window
 
@@ -40,6 +40,23 @@ def test_the_sockets_drops_are_counted_and_marked(gale, tmp_path, sender):
     result = run.stop()
     assert result.column("packets", "lossy") == [(500 - result.counters["packets.dropped"], True)]
     assert "datagrams were dropped" in result.errors
+
+
+@pytest.mark.parametrize("version", [9, 10])
+def test_the_sockets_drops_are_lost_only_once(gale, tmp_path, sender, version):
+    run = Listening(gale, tmp_path, lambda address: ("run", topology(gale, {"collect": address, "buffer": "16KiB"}, totals())))
+    router, now = Exporter(version), int(time.time())
+    datagrams = [router.flows(*[record(now, now)] * 2, at=now) for _ in range(520)]
+    run.process.send_signal(signal.SIGSTOP)
+    run.send(sender, *datagrams[:500])
+    run.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: "datagrams were dropped" in run.process.errors and queued_bytes(run.port) == 0)
+    for datagram in datagrams[500], datagrams[501], datagrams[505]:
+        run.send(sender, datagram)
+    counters = run.stop().counters
+    unit, each = ("datagrams", 1) if version == 9 else ("records", 2)
+    assert counters[f"dropped_{unit}"] == each * counters["packets.dropped"] > 0
+    assert counters[f"lost_{unit}"] == each * 3
 
 
 def test_templates_rates_and_waiting_data_outlast_a_restart(listen, sender, tmp_path):

@@ -3,6 +3,8 @@
 // values k, k + KEYS, ..., so any loss, duplicate, reordering or lost state shows as a gap.
 #include <stdio.h>
 
+#include "control/observe/fields.h"
+#include "control/observe/observer.h"
 #include "tests/engine/probes.h"
 #include "tests/engine/scenarios.h"
 
@@ -79,6 +81,16 @@ static char *change(gale_worker *worker, uint64_t *random, bool rebalance)
 			   nth_cpu(random_next(random) % 2));
 }
 
+// Keeps the taps open and reads them, as `gale peek` and the page do. Returns how many rows came.
+static size_t look(gale_worker *worker, json_t *peek)
+{
+	json_auto_t *request = json_pack("{ss}", "verb", "results");
+	json_decref(observer_handle(worker->observer, request));
+	json_auto_t *reply = observer_handle(worker->observer, peek);
+	json_object_set(peek, "after", member(reply, "after"));
+	return json_array_size(member(reply, "rows"));
+}
+
 const char *scenario_reshape(unsigned moves, unsigned rebalances, bool tracked)
 {
 	static char fault[256];
@@ -93,17 +105,25 @@ const char *scenario_reshape(unsigned moves, unsigned rebalances, bool tracked)
 
 	uint64_t random = 1;
 	char *refusal = NULL;
+	json_auto_t *peek =
+		json_pack("{ss ss si}", "verb", "peek", "component", "feed", "count", 10);
+	size_t peeked = 0;
 	for (unsigned i = 0; worker && !refusal && i < moves; i++) {
 		const uint64_t seen = second.seen;
 		refusal = change(worker, &random, false);
+		peeked += look(worker, peek);
 		if (!refusal && i % (moves / rebalances) == 0) {
 			refusal = change(worker, &random, true);
 			EVENTUALLY(second.seen > seen);
 		}
 	}
-	if (worker)
+	if (worker) {
+		EVENTUALLY(peeked += look(worker, peek));
 		gale_stop(worker);
+	}
 	const char *error = finish(topology, worker) ?: refusal;
+	if (!error && !peeked)
+		error = "peeking gave no rows";
 	if (!error && (first.gaps || second.gaps))
 		error = "a key's tuples were lost, repeated or out of order";
 	if (!error && (!feed.emitted || first.seen != feed.emitted || second.seen != feed.emitted))

@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 
 #include <gale/gale.h>
+#include <gale/loss.h>
 
 #include "control/observe/observer.h"
 #include "control/worker/worker.h"
@@ -19,6 +20,8 @@ static gale_step count_once(gale_task *task)
 	gale_count(gale_counter_new(task, "port.eth0.5.crc_errors"), 2);
 	gale_count(gale_counter_new(task, "packets.malformed"), 5);
 	gale_count(gale_counter_new(task, "port.busy"), 1);
+	gale_count(gale_loss_new(task, "garbled", "frame", "garbled"), 6);
+	gale_loss_new(task, "never", "frame", "never");
 	return GALE_DONE;
 }
 
@@ -51,5 +54,8 @@ Test(observe, a_counter_has_its_subject_by_spec_or_by_name)
 	cr_expect_eq(snapshot->period[WHOLE_RUN].counts.packets.malformed, 5);
 	cr_expect_eq(SNAPSHOT_FIND(source->counters, "port.eth0.5.received")->value, 7);
 	cr_expect_eq(SNAPSHOT_FIND(source->counters, "port.busy")->value, 1);
+	cr_expect_eq(SNAPSHOT_FIND(source->counters, "garbled")->value, 6);
+	cr_expect(snapshot->lost == 6 && snapshot->losses.count == 1);
+	cr_expect_str_eq(snapshot->bottleneck.summary, "source lost 6 frames (garbled).");
 	snapshot_free(snapshot);
 }

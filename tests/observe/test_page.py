@@ -129,18 +129,6 @@ def test_lost_is_the_total_of_the_whole_run_by_cause(gale, page):
     assert page.rows("#losses") == [["numbers", "failed", "5 trees"], ["fields", "could not be parsed", "2 lines"]]
 
 
-def test_lost_counts_drops_at_ports_and_shed_tuples(gale, page):
-    show(gale, page, trickle(gale))
-    sample = stats(gale)
-    sample["packets"]["dropped"] = 1000
-    sample["ports"] = [{"name": "eth1", "dropped": 900, "dropped_ring_full": 600, "dropped_missed": 300, "dropped_errors": 0}]
-    sample["edges"][0]["shed"] = 20
-    losses = page.script("return import('./losses.js').then(({lossesOf}) => lossesOf(arguments[0]))", sample)
-    assert [(loss["where"], loss["cause"], loss["count"]) for loss in losses] == [
-        ("eth1", "dropped: ring full", 600), ("eth1", "dropped: missed", 300),
-        ("input", "dropped before Gale", 100), ("numbers → work", "shed", 20)]
-
-
 def rectangles(page, selector):
     return page.each(selector, "e.getBoundingClientRect().toJSON()")
 
@@ -357,14 +345,21 @@ def test_raised_alerts_are_listed_until_they_clear(gale, page):
         "spouts": {"wire": {"type": "packets", "input": "${input}"}},
         "bolts": {
             "rates": {"type": "aggregate", "from": "wire", "by": ["src"], "window": "1s", "compute": {"pps": "count"}},
-            "flood": {"type": "alert", "from": "rates", "by": ["src"], "when": "pps > 5", "for": "1s"},
+            "flood": {"type": "alert", "from": "rates", "by": ["src"], "when": "pps > 5", "for": "1s", "clear_after": "3s"},
             "out": {"type": "print", "from": "flood"},
         }})
     process = show_packets(gale, page, topology, [{"10.0.0.1": 9, "10.0.0.2": 2}] * 6)
     page.await_text("#alerts .pill", "1 raised")
     row = dict(zip(page.texts("#alerts th"), *page.rows("#alerts")))
     assert (row["src"], row["pps"], row["state"]) == ("10.0.0.1", "9", "raised")
-    process.feed(b"".join(pcap_record((START + second) * SECOND, frame("10.0.0.1")) for second in range(6, 16)))
+
+    def send(seconds, count):
+        process.feed(b"".join(pcap_record((START + second) * SECOND, frame("10.0.0.1")) * count for second in seconds))
+
+    send([6], 1), send(range(7, 12), 8)  # a dip that is too short to clear it
+    wait_until(lambda: "8" in page.rows("#alerts")[0])
+    assert page.rows("#alerts")[0][1:3] == ["raised", "2023-11-14 22:13:20"]
+    send(range(12, 22), 1)
     page.await_text("#alerts .pill", "none raised")
 
 

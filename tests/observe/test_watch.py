@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import sys
+from collections import Counter
 
 import pytest
 
@@ -101,6 +102,36 @@ def test_time_that_steps_back_loses_nothing(gale, tmp_path):
     text = gale("watch", write_pcap(tmp_path / "step.pcap", packets)).stdout
     assert re.search(r"bits +10.0 kb/s +10.0 kb/s", text) and "22:13:40 UTC" in text
     assert text.endswith("250 packets, 31250 bytes, 0 packets lost\n")
+
+
+def exact_packets(text):
+    """Of a printed view by src or dst whose rows have under 1,000 packets, or else roughly."""
+    rows = (re.fullmatch(r"(\S+) .* ([\d.]+)( k)?", line) for line in table(text)[:-1])
+    return {row[1]: float(row[2]) * (1000 if row[3] else 1) for row in rows}
+
+
+def test_hosts_keep_their_traffic_when_flows_and_pairs_do_not_fit(gale, tmp_path):
+    """Each of 1,500 hosts has far less than a 512th of the flows, and they come over two minutes."""
+    chance = random.Random(2)
+    hosts = [f"10.1.{n // 250}.{n % 250}" for n in range(1500)]
+    pairs = [chance.sample(hosts, 2) for _ in range(24_000)]
+    packets = [(START + n * SECOND // 200, sized(100, *pair, 1024 + n, 80)) for n, pair in enumerate(pairs)]
+    path = write_pcap(tmp_path / "mesh.pcap", packets)
+    assert "Too many flows" in gale("watch", path, "--memory", "32M").stdout
+    for end, by in enumerate(["src", "dst"]):
+        text = gale("watch", path, "--memory", "32M", "--by", by, "--top", 2000).stdout
+        assert exact_packets(text) == Counter(pair[end] for pair in pairs) and "Too many flows" not in text
+
+
+def test_a_large_conversation_of_few_flows_shows_in_a_flood(gale, tmp_path):
+    """It has a thousandth of the flows, none of them large enough for a row, but 4% of the bytes."""
+    chance, packets = random.Random(3), []
+    for n in range(60_000):
+        flood = sized(40, *(".".join(str(chance.randrange(11, 200)) for _ in range(4)) for _ in "sd"))
+        data = sized(1500, A, B, 1024 + n // 1000, 443) if n > 10_000 and n % 1000 == 0 else flood
+        packets.append((START + n, data))
+    text = gale("watch", write_pcap(tmp_path / "flood.pcap", packets), "--memory", "16M", "--top", 2).stdout
+    assert float(re.match(rf"{A} => {B} .* ([\d.]+) kB", table(text)[2])[1]) > 0.8 * 49 * 1.5
 
 
 def test_a_flood_keeps_its_target_and_a_scan_its_source(gale, tmp_path):
@@ -220,6 +251,16 @@ def with_own_resolver(folder):
         (folder / name).write_text(text + "\n")
     mounts = "".join(f"mount --bind {folder / name} /etc/{name}; " for name in files)
     return ["unshare", "--mount", "sh", "-ec", mounts + 'exec "$@"', "sh"]
+
+
+def test_an_opened_host_has_its_folded_traffic_too(gale, terminal, tmp_path):
+    frames = [sized(100, f"10.1.{n % 40}.{n % 50}", f"10.2.{n % 41}.{n % 47}", 1024 + n, 80) for n in range(20_000)]
+    frames += [sized(1000, A, f"10.3.0.{n}") for n in range(7)] * 3
+    path = write_pcap(tmp_path / "mesh.pcap", [(START + n, data) for n, data in enumerate(frames)])
+    terminal.run(gale.command("watch", path, "--top-speed", "--memory", "32M", "--by", "src", "--cores", 0))
+    terminal.shows(rf"ended.*\n {A} [^\n]* 21.0 kB")
+    terminal.press("Down", "Enter")
+    terminal.shows(rf"shown [^\n]* 21.0 kB\nonly src {A}")
 
 
 def test_live_traffic_with_names_a_pause_and_a_suspension(gale, terminal, netns, spawn, tmp_path):

@@ -188,6 +188,35 @@ static void expect_member(const json_t *stats, const char *key, const char *text
 	json_decref(expected);
 }
 
+Test(observe, each_loss_counts_once_across_workers)
+{
+	json_auto_t *workers = parse(
+		"[{'packets': {'dropped': 1000},"
+		"  'ports': [{'name': 'eth1', 'dropped': 900, 'dropped_ring_full': 600,"
+		"             'dropped_missed': 400, 'dropped_errors': 0}],"
+		"  'components': {'s': {'kind': 'spout', 'failed': 40, 'timed_out': 2},"
+		"   'other': {'kind': 'spout', 'failed': 9},"
+		"   'b': {'losses': [{'cause': 'too long', 'unit': 'line', 'count': 3}]}},"
+		"  'edges': [{'from': 's', 'to': 'b', 'shed': 20}, {'from': 'b', 'to': 'c'}]},"
+		" {'components': {'c': {'undelivered': 11},"
+		"   'b': {'losses': [{'cause': 'too long', 'unit': 'line', 'count': 1}]}}}]");
+	json_auto_t *stats = stats_merge(workers);
+	json_object_set_new(stats, "lost_workers", json_integer(1));
+	stats_renew_verdict(stats);
+	expect_member(stats, "losses",
+		      "[{'where': 'eth1', 'cause': 'dropped: ring full', 'count': 600},"
+		      " {'where': 'eth1', 'cause': 'dropped: missed', 'count': 300},"
+		      " {'where': 'input', 'count': 100, 'unit': 'packet'},"
+		      " {'where': 's -> b', 'cause': 'shed', 'count': 20},"
+		      " {'where': 'c', 'cause': 'undelivered', 'count': 11},"
+		      " {'where': 'other', 'cause': 'failed', 'count': 9},"
+		      " {'where': 's', 'cause': 'failed', 'count': 7},"
+		      " {'where': 'b', 'cause': 'too long', 'count': 4},"
+		      " {'where': 's', 'cause': 'timed out', 'count': 2},"
+		      " {'where': 'cluster', 'unit': 'worker', 'count': 1}]");
+	cr_expect_eq(integer_at(stats, "lost"), 1054);
+}
+
 Test(observe, workers_merge)
 {
 	json_t *workers = parse(

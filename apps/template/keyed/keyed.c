@@ -5,6 +5,7 @@
 // Gale checkpoints and rebalances its table with no code here, because the table is made in
 // prepare, its key is the fields that the bolt is grouped by, and its values hold no pointers.
 #include <gale/gale.h>
+#include <gale/loss.h>
 #include <gale/table.h>
 
 // The key comes first, so that a batch of rows is also a batch of keys.
@@ -42,7 +43,7 @@ static bool prepare(gale_task *task)
 	*(struct ttl_watch *)gale_state(task) = (struct ttl_watch){
 		.sources = gale_table_new(task, sizeof(gale_ip), sizeof(struct source)),
 		.changes = gale_counter_new(task, "changes"),
-		.untracked = gale_counter_new(task, "untracked"),
+		.untracked = gale_loss_new(task, "untracked", "packet", "no memory for its source"),
 	};
 	return true;
 }

@@ -58,7 +58,6 @@ function accept(view) {
   const results = view.results?.error && !restarted ? { ...run.results, ...view.results } : view.results;
   if (stats) Object.assign(run, { stats, results });
   Object.assign(run, { end, trouble: null });
-  cutAt = null;
   // From here on the page stays with this topology, also when it is reloaded.
   if (stats && run.name === null) {
     run.name = stats.name;
@@ -67,8 +66,8 @@ function accept(view) {
 }
 
 function acceptEnd(news) {
-  if (news.cutAt) cutAt = news.cutAt;
-  else accept(news);
+  cutAt = news.cutAt ?? null;
+  if (!cutAt) accept(news);
   onChange();
 }
 
@@ -114,12 +113,13 @@ function noteAbsence({ error, topologies }) {
 
 async function refresh() {
   const query = new URLSearchParams(run.name === null ? {} : { name: run.name });
-  const endBefore = run.end;
+  const endBefore = run.end, cutBefore = cutAt;
   try {
     // @ts-ignore: Debian 12's TypeScript is older than AbortSignal.timeout.
     const reply = await ask(`view.json?${query}`, AbortSignal.timeout(PATIENCE_MS));
     const view = parse(await reply.text());
     if (run.end !== endBefore) return; // the last reply has overtaken this one
+    if (cutAt === cutBefore) cutAt = null; // else this reply may be from before the cut
     run.topologies = view.topologies ?? [];
     run.refusal = view.refusal;
     run.takesToken = view.takes_token;

@@ -4,7 +4,6 @@ import { cores, paintCores } from "./cores.js";
 import { byId, html, patch, stackWideTables } from "./elements.js";
 import { follow, run, useToken } from "./follow.js";
 import { graph, zoom } from "./graph.js";
-import { lossesOf } from "./losses.js";
 import { machines } from "./machines.js";
 import * as tables from "./panels.js";
 import { alerts, chooseCharted, chooseOutput, outputs } from "./results.js";
@@ -26,7 +25,6 @@ function makeView(periodName) {
     stats,
     results,
     tone,
-    losses: lossesOf(stats),
     period: (item) => item[periodName] ?? item,
     placeOf: ({ cpu, host }) => (stats.machines.length > 1 ? `${cpu} of ${host}` : `${cpu}`),
     chip: (task) => html("span", `chip ${task === stats.bottleneck.task ? tone : ""}`, task),

@@ -31,16 +31,16 @@ const latencyTile = (title, histogram) => tile(`${title}, p99`, quantile(histogr
       html("span", "whole", `max ${duration(histogram.max)}`)]
     : "none in this period");
 
-function lostTile(losses) {
+function lostTile({ lost, losses }) {
   const total = (some) => sum(some, ({ count }) => count);
   const kinds = [...groupBy(losses, ({ cause }) => cause.split(":")[0])]
     .map(([kind, some]) => `${amount(total(some))} ${kind}`);
-  return tile("Lost in the whole run", amount(total(losses)), kinds.join(" · ") || "nothing",
+  return tile("Lost in the whole run", amount(lost), kinds.join(" · ") || "nothing",
     { tone: losses.length ? "bad" : "" });
 }
 
-export function tiles({ stats, period, placeOf, losses }) {
-  if (!stats.lcores.length) return [lostTile(losses)]; // all of a cluster's workers may be down
+export function tiles({ stats, period, placeOf }) {
+  if (!stats.lcores.length) return [lostTile(stats)]; // all of a cluster's workers may be down
   const measured = period(stats);
   const unstamped = stats.ports.some((port) => port.arrival_stamps === 0);
   const busiest = stats.lcores.reduce((a, b) => (period(b).busy > period(a).busy ? b : a));
@@ -53,12 +53,12 @@ export function tiles({ stats, period, placeOf, losses }) {
     stats.complete_ns.count && latencyTile("Complete latency", measured.complete_ns),
     stats.checkpoints?.taken && tile("Checkpoint age", duration(stats.checkpoints.age_ns),
       `${bytes(stats.checkpoints.bytes)} · ${amount(stats.checkpoints.failed)} failed`),
-    lostTile(losses),
+    lostTile(stats),
   ];
 }
 
-export function losses({ losses: all }) {
-  const rows = all.map(({ where, cause, count, unit }) =>
+export function losses({ stats }) {
+  const rows = stats.losses.map(({ where, cause, count, unit }) =>
     [where, cause, html("span", "bad", counted(count, unit))]);
   return rows.length ? [table(["Where", "Cause", "Lost"], rows, (column) => column < 2)] : [];
 }

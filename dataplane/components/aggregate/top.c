@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <gale/loss.h>
 #include <gale/value.h>
 
 #include "../stores.h"
@@ -119,7 +120,7 @@ static bool prepare(gale_task *task)
 		.passed = INT64_MIN,
 		.passed_before = INT64_MIN,
 		.flushed = INT64_MIN,
-		.left_out = gale_counter_new(task, "overflow"),
+		.left_out = gale_loss_new(task, "overflow", "row", "did not fit in memory"),
 	};
 	for (size_t i = 0; i < own->by.count; i++)
 		top->order.ranked[i] = gale_schema_find(input, own->by.items[i]);

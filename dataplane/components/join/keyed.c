@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include <gale/duration.h>
+#include <gale/loss.h>
 
 #include "../views.h"
 
@@ -91,7 +92,9 @@ void keyed_prepare(gale_task *task, const struct keyed_ops *ops, unsigned stream
 		.streams = streams,
 		.behind_out = gale_schema_role(gale_output(task, 0), GALE_ROLE_BEHIND),
 		.late = gale_counter_new(task, "late"),
-		.overflow = gale_counter_new(task, "overflow"),
+		.overflow = options->sides == SIDES ? gale_loss_new(task, "overflow", "row",
+								    "did not fit in memory")
+						    : gale_counter_new(task, "overflow"),
 		.kept_rows = gale_gauge_new(task, "rows"),
 		.kept_keys = gale_gauge_new(task, "keys"),
 	};

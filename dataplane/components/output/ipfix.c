@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <gale/loss.h>
 #include <gale/net.h>
 #include <gale/sink.h>
 
@@ -130,7 +131,7 @@ static bool prepare(gale_task *task)
 		.fd = -1,
 		.live = gale_is_live(task),
 		.messages = gale_counter_new(task, "messages"),
-		.errors = gale_counter_new(task, "send_errors"),
+		.errors = gale_loss_new(task, "send_errors", "message", "could not be sent"),
 	};
 	const char *fault = connect_to(&options->address, &exporter->fd);
 	if (fault)

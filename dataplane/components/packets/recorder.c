@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <gale/capture.h>
+#include <gale/loss.h>
 #include <gale/pcap.h>
 #include <gale/value.h>
 
@@ -18,9 +19,9 @@ bool recorder_setup(gale_task *task)
 	pthread_mutex_init(&recorder->lock, NULL);
 	STAILQ_INIT(&recorder->history);
 	recorder->written = gale_counter_new(task, "written");
-	recorder->left_out = gale_counter_new(task, "over_max_size");
+	recorder->left_out = gale_loss_new(task, "over_max_size", "packet", "beyond max_size");
 	recorder->alerts_left_out = gale_counter_new(task, "alerts_not_sampled");
-	recorder->unwritten = gale_counter_new(task, "not_written");
+	recorder->unwritten = gale_loss_new(task, "not_written", "packet", "could not be written");
 	recorder->empty_samples = gale_counter_new(task, "empty_samples");
 	recorder->writer = gale_writer_open(task, options->output);
 	if (!recorder->writer)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include <gale/duration.h>
+#include <gale/loss.h>
 #include <gale/value.h>
 
 #include "../copies.h"
@@ -57,7 +58,10 @@ static bool prepare(gale_task *task)
 	if (options->partitioned)
 		parser->next = gale_schema_role(gale_input(task), GALE_ROLE_NEXT);
 	origins_prepare(&parser->origins, task, parser->origin != NULL);
-	parser->unparsed = gale_counter_new(task, "unparsed");
+	const bool loses =
+		options->unparsed != UNPARSED_SKIP && !gale_subscribed(task, UNPARSED_STREAM);
+	parser->unparsed = loses ? gale_loss_new(task, "unparsed", "line", "could not be parsed")
+				 : gale_counter_new(task, "unparsed");
 	parser->heard_at = gale_clock();
 	if (options->idle || options->partitioned)
 		gale_tick_every(task, MIN(options->idle ?: IDLE_TICK, IDLE_TICK));

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include <gale/duration.h>
+#include <gale/loss.h>
 #include <gale/value.h>
 
 #include "../aggregate/times.h"
@@ -85,7 +86,7 @@ static bool prepare(gale_task *task)
 		.latest = INT64_MIN,
 		.raised = gale_counter_new(task, "raised"),
 		.cleared = gale_counter_new(task, "cleared"),
-		.untracked = gale_counter_new(task, "untracked")
+		.untracked = gale_loss_new(task, "untracked", "row", "no memory for its key")
 	};
 	for (size_t i = 0; i < options->by.count; i++)
 		alert->keys[i] = gale_schema_find(input, options->by.items[i]);

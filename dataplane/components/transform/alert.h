@@ -37,6 +37,7 @@ struct alert_entry {
 	bool raised;
 	bool to_repeat; // it was restored as raised, and its row has yet to be emitted again
 	int64_t since; // when the phase began
+	int64_t raised_since; // `since` as it was raised, which a dip in the condition leaves alone
 	int64_t until; // the end of the last row that held
 	int64_t uncovered; // how much of the time from `since` to `until` was not seen
 	char *views; // copies of the row's text and bytes

@@ -59,10 +59,11 @@ void alert_show_raised(gale_task *task)
 	unsigned count = 0;
 	for (const struct alert_entry *entry = TAILQ_FIRST(&alert->raised_keys);
 	     entry && count < GALE_RAISED_SHOWN; entry = TAILQ_NEXT(entry, raised_link), count++) {
-		const struct alert_shown shown = { text_of(alert->options->name),
-						   text_of(entry->phase == CEASING ? "clearing"
-										   : "raised"),
-						   { entry->since } };
+		const struct alert_shown shown = {
+			text_of(alert->options->name),
+			text_of(entry->phase == CEASING ? "clearing" : "raised"),
+			{ entry->phase == CEASING ? entry->since : entry->raised_since }
+		};
 		end = mempcpy(mempcpy(end, &shown, own.size), entry->row, input->size);
 	}
 	gale_show_raised(task, &schema, rows, count, alert->raised_count);

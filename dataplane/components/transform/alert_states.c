@@ -61,6 +61,7 @@ static void toggle_and_emit(gale_task *task, struct alert_entry *entry, gale_anc
 {
 	struct alert *alert = gale_state(task);
 	alert_set_raised(alert, entry, !entry->raised);
+	entry->raised_since = entry->since;
 	emit(task, entry, entry->raised ? "raised" : "cleared", anchor, at);
 	gale_count(entry->raised ? alert->raised : alert->cleared, 1);
 }
@@ -161,6 +162,7 @@ void alert_resume_at(gale_task *task, int64_t time)
 	gale_table_cursor cursor = { 0 };
 	for (struct alert_entry *entry; (entry = gale_table_next(alert->entries, &cursor));) {
 		entry->since = (int64_t)((uint64_t)entry->since + shift);
+		entry->raised_since = (int64_t)((uint64_t)entry->raised_since + shift);
 		entry->until = (int64_t)((uint64_t)entry->until + shift);
 	}
 	alert->left_at = (int64_t)((uint64_t)alert->left_at + shift);

@@ -14,7 +14,7 @@ struct alert_progress {
 
 // The key's latest row follows this.
 struct alert_saved_key {
-	int64_t since, until, uncovered;
+	int64_t since, raised_since, until, uncovered;
 	int64_t left_at; // of its task
 	uint32_t phase, raised;
 };
@@ -71,11 +71,13 @@ static gale_step save_keys(gale_task *task, gale_out *out, void *argument)
 	     done++) {
 		const struct alert_entry *entry = alert->last_saved;
 		struct alert_saved_key *saved = gale_emit(out, GALE_UNANCHORED);
-		*saved = (struct alert_saved_key){
-			entry->since,     entry->until,
-			entry->uncovered, alert->stepped ? alert->left_at : INT64_MIN,
-			entry->phase,     entry->raised
-		};
+		*saved = (struct alert_saved_key){ entry->since,
+						   entry->raised_since,
+						   entry->until,
+						   entry->uncovered,
+						   alert->stepped ? alert->left_at : INT64_MIN,
+						   entry->phase,
+						   entry->raised };
 		memcpy(saved + 1, entry->row, alert->input->size);
 		if (done % 64 == 0 && store_should_pause(task, out))
 			return GALE_BUSY;
@@ -128,10 +130,13 @@ static bool load_keys(gale_task *task, const void *rows, unsigned count, void *a
 			saved->left_at == INT64_MIN
 				? 0
 				: (uint64_t)alert->left_at - (uint64_t)saved->left_at;
-		*entry = (struct alert_entry){ .phase = saved->phase == HOLDING ? HOLDING : CEASING,
-					       .since = (int64_t)((uint64_t)saved->since + shift),
-					       .until = (int64_t)((uint64_t)saved->until + shift),
-					       .uncovered = saved->uncovered };
+		*entry = (struct alert_entry){
+			.phase = saved->phase == HOLDING ? HOLDING : CEASING,
+			.since = (int64_t)((uint64_t)saved->since + shift),
+			.raised_since = (int64_t)((uint64_t)saved->raised_since + shift),
+			.until = (int64_t)((uint64_t)saved->until + shift),
+			.uncovered = saved->uncovered
+		};
 		alert_set_raised(alert, entry, saved->raised);
 		entry->to_repeat = entry->raised;
 		alert_keep_row(alert, entry, saved + 1);

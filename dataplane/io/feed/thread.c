@@ -4,6 +4,8 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include <gale/loss.h>
+
 #include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/crash.h"
 #include "dataplane/runtime/engine.h"
@@ -44,7 +46,7 @@ static gale_feed *feed_new(gale_task *task, gale_feed_settings settings,
 	feed->lcore.burst = BURST_MIN;
 	if (!format->pool_size) {
 		feed->lcore.replayed = gale_counter_new(task, "replayed");
-		feed->lcore.rejected = gale_counter_new(task, "rejected");
+		feed->lcore.rejected = gale_loss_new(task, "rejected", "record", "rejected");
 	}
 	for (unsigned i = 0; i <= LAST_ATTEMPTS; i++)
 		STAILQ_INIT(&feed->lcore.replays[i]);

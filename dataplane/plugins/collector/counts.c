@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Shows the collector's counts in the statistics, and warns of those that need attention.
+#include <gale/loss.h>
 #include <gale/memory.h>
 #include <gale/task.h>
 #include <gale/value.h>
@@ -50,18 +51,41 @@ static const struct count_kind {
 	[COUNT_LOST_SAMPLES] = { "lost_samples", "had to drop samples" },
 	[COUNT_LOST_FRAGMENTS] = { "lost_fragments",
 				   "sent a datagram of which the capture lacks a fragment" },
+	[COUNT_DROPPED_RECORDS] = { "dropped_records" },
+	[COUNT_DROPPED_DATAGRAMS] = { "dropped_datagrams" },
 	[COUNT_DROPPED] = { "dropped" },
 };
+
+static const struct count_loss {
+	const char *unit, *cause;
+} losses[COUNTS] = {
+	[COUNT_TRUNCATED] = { "datagram", "cut short" },
+	[COUNT_BAD_SET] = { "datagram", "malformed" },
+	[COUNT_BAD_RECORD] = { "record", "malformed" },
+	[COUNT_TOO_LARGE] = { "record", "malformed" },
+	[COUNT_NO_TEMPLATE] = { "set", "had no template" },
+	[COUNT_TOO_MANY_EXPORTERS] = { "datagram", "beyond max_exporters" },
+	[COUNT_LOST_RECORDS] = { "record", "did not arrive" },
+	[COUNT_LOST_DATAGRAMS] = { "datagram", "did not arrive" },
+	[COUNT_LOST_SAMPLES] = { "sample", "dropped by the exporter" },
+	[COUNT_LOST_FRAGMENTS] = { "datagram", "lacked a fragment" },
+};
+
+static gale_counter *counter_of(gale_task *task, enum collector_count count)
+{
+	const char *name = kinds[count].name;
+	if (losses[count].cause)
+		return gale_loss_new(task, name, losses[count].unit, losses[count].cause);
+	if (count == COUNT_DROPPED)
+		return gale_counter_make(task,
+					 (gale_counter_spec){ name, .subject = GALE_OF_PACKETS });
+	return gale_counter_new(task, name);
+}
 
 void counts_open(struct flow_decoder *decoder)
 {
 	for (enum collector_count count = 0; count < COUNTS; count++)
-		decoder->counts.counters[count] = gale_counter_make(
-			decoder->account.task,
-			(gale_counter_spec){ kinds[count].name,
-					     .subject = count == COUNT_DROPPED
-								? GALE_OF_PACKETS
-								: GALE_OF_COMPONENT });
+		decoder->counts.counters[count] = counter_of(decoder->account.task, count);
 }
 
 static void warn(const struct flow_decoder *decoder, enum collector_count count)

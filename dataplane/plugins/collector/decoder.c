@@ -117,6 +117,10 @@ void decoder_count_sender(struct flow_decoder *decoder, const gale_ip *sender,
 void decoder_count_drops(struct flow_decoder *decoder, uint64_t datagrams, int64_t from, int64_t to)
 {
 	decoder->counts.values[COUNT_DROPPED] += datagrams;
+	if (from - decoder->drops.to > 60 * GALE_SECOND)
+		decoder->drops = (struct socket_drops){ .from = from };
+	decoder->drops.to = to;
+	decoder->drops.unexplained += datagrams;
 	report_missed(decoder, decoder->delay, from, to);
 }
 

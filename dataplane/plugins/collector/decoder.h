@@ -190,6 +190,11 @@ struct flow_decoder {
 	int64_t running_since;
 
 	struct collector_counts counts;
+	// The latest spell of the socket's drops, and how many of them no hole has yet stood for.
+	struct socket_drops {
+		int64_t from, to;
+		uint64_t unexplained;
+	} drops;
 	gale_ip first_causes[COUNTS];
 	LIST_HEAD(, flow_exporter) unpublished;
 	unsigned named_exporters;

@@ -69,15 +69,37 @@ void waiting_retry(struct flow_decoder *decoder, struct export_session *session)
 	session->waiting_due = INT64_MAX;
 }
 
+// Takes up to `most` of the datagrams that the socket dropped while a hole arose.
+static uint64_t take_drops(struct flow_decoder *decoder, const struct sequence_hole *hole,
+			   uint64_t most)
+{
+	struct socket_drops *drops = &decoder->drops;
+	if (hole->since > drops->to || hole->noticed < drops->from)
+		return 0;
+	const uint64_t taken = most < drops->unexplained ? most : drops->unexplained;
+	drops->unexplained -= taken;
+	return taken;
+}
+
 static void close_hole(struct flow_decoder *decoder, struct export_session *session)
 {
 	struct sequence *sequence = &session->kept.sequence;
 	const struct sequence_hole hole = sequence_close_hole(sequence);
 	const bool records = session->key.version == NETFLOW_V5 ||
 			     (session->key.version == IPFIX && !sequence_counts_messages(sequence));
-	decoder_count(decoder, session->exporter,
-		      records ? COUNT_LOST_RECORDS : COUNT_LOST_DATAGRAMS, hole.to - hole.from,
-		      hole.since);
+	// What the socket dropped has been counted as lost already. How many records a datagram
+	// held is unknown, so one drop may explain a whole hole of those.
+	const uint64_t missing = hole.to - hole.from;
+	const uint64_t dropped = records ? take_drops(decoder, &hole, 1) * missing
+					 : take_drops(decoder, &hole, missing);
+	if (dropped)
+		decoder_count(decoder, session->exporter,
+			      records ? COUNT_DROPPED_RECORDS : COUNT_DROPPED_DATAGRAMS, dropped,
+			      hole.since);
+	if (dropped < missing)
+		decoder_count(decoder, session->exporter,
+			      records ? COUNT_LOST_RECORDS : COUNT_LOST_DATAGRAMS,
+			      missing - dropped, hole.since);
 }
 
 void waiting_follow_holes(struct flow_decoder *decoder, struct export_session *session)

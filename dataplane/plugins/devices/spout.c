@@ -7,6 +7,7 @@
 #include <event2/http.h>
 
 #include <gale/deal.h>
+#include <gale/loss.h>
 #include <gale/state.h>
 
 #include "device.h"
@@ -140,15 +141,18 @@ static bool open_task(gale_task *task)
 {
 	const struct devices_options *options = gale_options(task);
 	struct devices_task *spout = gale_state(task);
-	*spout = (struct devices_task){ .task = task,
-					.options = options,
-					.base = event_base_new(),
-					.changed = true,
-					.connected = gale_gauge_new(task, "connected"),
-					.connects = gale_counter_new(task, "connects"),
-					.errors = gale_counter_new(task, "errors"),
-					.too_long = gale_counter_new(task, "too_long"),
-					.broken_lines = gale_counter_new(task, "broken_lines") };
+	*spout = (struct devices_task){
+		.task = task,
+		.options = options,
+		.base = event_base_new(),
+		.changed = true,
+		.connected = gale_gauge_new(task, "connected"),
+		.connects = gale_counter_new(task, "connects"),
+		.errors = gale_counter_new(task, "errors"),
+		.too_long = gale_loss_new(task, "too_long", "line", "too long"),
+		.broken_lines = gale_loss_new(task, "broken_lines", "line",
+					      "cut short by a dropped connection")
+	};
 	TAILQ_INIT(&spout->devices);
 	if (!spout->base)
 		return gale_abort(task, "cannot make an event loop");

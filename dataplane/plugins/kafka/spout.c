@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <gale/loss.h>
 #include <gale/state.h>
 #include <gale/value.h>
 
@@ -214,7 +215,7 @@ static bool open_reader(gale_task *task)
 		.sampled = INT64_MIN,
 		.started = gale_now(),
 		.lag = gale_gauge_new(task, "lag"),
-		.lost = gale_counter_new(task, "lost"),
+		.lost = gale_loss_new(task, "lost", "message", "deleted before they were read"),
 		.partition_gauge = gale_gauge_new(task, "partitions"),
 	};
 	kafka_init(&reader->client, task);

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include <gale/deal.h>
+#include <gale/loss.h>
 #include <gale/state.h>
 
 #include "batches.h"
@@ -296,7 +297,7 @@ static bool open_reader(gale_task *task)
 	reader->task = task;
 	reader->checkpoints = gale_takes_checkpoints(task);
 	reader->recovered = gale_counter_new(task, "recovered");
-	reader->too_long = gale_counter_new(task, "too_long");
+	reader->too_long = gale_loss_new(task, "too_long", "message", "too long");
 	redis_init(&reader->redis, task, "state");
 	gale_list share; // `start` takes the same lists, but needs their places in the option
 	if (!gale_deal(task, options->lists, &share))

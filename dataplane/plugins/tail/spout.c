@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <gale/deal.h>
+#include <gale/loss.h>
 #include <gale/time.h>
 
 #include "tail.h"
@@ -292,9 +293,10 @@ static bool open_tail(gale_task *task)
 			       .checkpoints = gale_takes_checkpoints(task),
 			       .files = gale_gauge_new(task, "open_files"),
 			       .bytes = gale_counter_new(task, "bytes"),
-			       .too_long = gale_counter_new(task, "too_long"),
+			       .too_long = gale_loss_new(task, "too_long", "line", "too long"),
 			       .truncations = gale_counter_new(task, "truncations"),
-			       .lost_bytes = gale_counter_new(task, "lost_bytes") };
+			       .lost_bytes = gale_loss_new(task, "lost_bytes", "byte",
+							   "truncated before they were read") };
 	TAILQ_INIT(&tail->watches);
 	gale_note(task, "state", "waiting for files");
 	if (!positions_choose_folder(tail) || !(tail->roster = roster_open(task, options->files)))
