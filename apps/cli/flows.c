@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // gale flows: counts packets by a key, which is the one-way flow unless --by gives another.
+#include <stdio.h>
+#include <unistd.h>
+
 #include <gale/gale.h>
 
 #include "apps/cli/flows.h"
@@ -36,6 +39,13 @@ static bool read_keys(struct flows_chain *chain)
 	for (size_t i = 0; i < chain->key_count; i++)
 		if (!chain->keys[i].expression && !check_field(chain, chain->keys[i].field))
 			return false;
+	const struct flows_key *port = flows_find_key(chain, "port");
+	if (port && !port->expression && isatty(STDERR_FILENO) &&
+	    cli_values(chain->call, "interface").count < 2)
+		fputs("gale flows: port is the index of an interface; TCP's and UDP's ports are "
+		      "sport "
+		      "and dport\n",
+		      stderr);
 	// A collector reads an ICMP record that has no type as an echo reply.
 	if (!cli_flag(chain->call, "ipfix") || !flows_find_key(chain, "proto"))
 		return true;

@@ -72,6 +72,10 @@ bool flows_add_selection(struct flows_chain *chain, bool writes)
 	// The rows are doubled as late as possible.
 	const bool by_host = counts_by_host(chain), early = by_host && selects_by_host(call);
 	chain->counts_both_ends = by_host && !mentions_host(cli_value(call, "where") ?: "");
+	if (!by_host && !chain->has_host && mentions_host(cli_value(call, "where") ?: ""))
+		return !cli_usage_error(call,
+					"in --where, host and peer need --by host; for either "
+					"end of a packet, write 'src == X or dst == X'");
 	if (early && writes && cli_flag(call, "write") && cli_flag(call, "where"))
 		return !cli_usage_error(call, "--write would hold a packet once for each host; use "
 					      "src and dst in --where and --lookup, or --filter");

@@ -146,6 +146,7 @@ def test_write_keeps_each_counted_packet_once(gale, packets, capture, tmp_path):
     (("--compute", "n=distnct(dst)"), "distinct"),
     (("--sort", "pakets"), 'did you mean "packets"'),
     (("--write", "-"), "needs a file"),
+    (("--where", "host == ::1"), "need --by host"),
     (("--by", "host", "--where", "host == ::1", "--write", "out.pcap"), "once for each host"),
 ])
 def test_bad_usage_is_one_line(gale, capture, options, message):

@@ -84,6 +84,7 @@ def test_check_and_tune_run_nothing(gale, log, tmp_path):
     [
         ({"command": ["{text}"]}, 2, "fixed program"),
         ({"command": "logger {text}"}, 2, "is a list"),
+        ({"command": ["python3.11", "-c", "print('{text}')"]}, 2, "pass it as an argument"),
         ({"command": ["sudo", "/bin/bash", "-ec", "echo {text}"]}, 2, "pass it as an argument"),
         ({"command": ["true", "{txet}"]}, 2, 'did you mean "text"?'),
         ({"command": ["true"], "limit": 3}, 2, "needs an undo"),

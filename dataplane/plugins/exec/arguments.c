@@ -1,30 +1,46 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Makes a program's arguments from a row, so that no value can be anything but data to it.
+#include <fnmatch.h>
+
 #include <gale/memory.h>
 
 #include "exec.h"
 
 enum { MAX_ARGUMENTS = 256, MAX_EXPRESSIONS = 256 };
 
-static bool is_shell(const char *program)
+// The letters of the options that are followed by a script, if the program is an interpreter.
+static const char *script_options(const char *program)
 {
-	static const char *const shells[] = { "sh", "ash", "bash", "dash", "ksh", "zsh" };
-	for (size_t i = 0; i < GALE_COUNT(shells); i++)
-		if (strcmp(basename(program), shells[i]) == 0)
-			return true;
-	return false;
+	static const struct {
+		const char *pattern, *letters;
+	} interpreters[] = {
+		{ "?(a|ba|da|k|z)sh", "c" },
+		{ "python*([0-9.])", "c" },
+		{ "perl", "eE" },
+		{ "ruby", "e" },
+		{ "node", "ep" },
+	};
+	for (size_t i = 0; i < GALE_COUNT(interpreters); i++)
+		if (fnmatch(interpreters[i].pattern, basename(program), FNM_EXTMATCH) == 0)
+			return interpreters[i].letters;
+	return NULL;
 }
 
 // Returns the index of the script in `sh -c SCRIPT`, also after sudo or env, or 0 if there is none.
 static size_t find_script(gale_list sources)
 {
-	bool shell = false, dash_c = false;
+	const char *letters = NULL;
+	bool follows = false;
 	for (size_t i = 0; i < sources.count; i++) {
 		const char *word = sources.items[i];
-		if (dash_c && word[0] != '-')
+		if (follows && word[0] != '-')
 			return i;
-		dash_c |= shell && word[0] == '-' && word[1] != '-' && strchr(word, 'c') != NULL;
-		shell |= is_shell(word);
+		follows |= letters && word[0] == '-' && word[1] != '-' && strpbrk(word, letters);
+		letters = letters ?: script_options(word);
+		// The options after the name of a script's file are that script's own.
+		if (letters && word[0] != '-' && strchr(basename(word), '.') &&
+		    !script_options(word))
+			return 0;
 	}
 	return 0;
 }
@@ -49,7 +65,7 @@ bool arguments_declare(gale_node *node, const char *option, gale_list sources)
 					   option);
 		if (i == script && expressions > 0)
 			return gale_refuse(node, option,
-					   "the shell would run a value in its script; pass it as "
+					   "a value in a script would be run as code; pass it as "
 					   "an argument: [sh, -c, 'echo \"$1\"', sh, \"{dst}\"]");
 	}
 	return true;
