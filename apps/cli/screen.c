@@ -11,10 +11,14 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <gale/task.h>
+
 #include "control/run/terminal.h"
 #include "dataplane/base/log.h"
 
 enum { WIDEST_LINE = 512, ESCAPE_WAIT_MS = 50, HELD_BYTES = 64 << 10 };
+
+#define MESSAGE_SHOWN (5 * GALE_SECOND)
 
 static SCREEN *screen;
 static int keyboard_fd;
@@ -27,6 +31,7 @@ static gale_buffer leaving;
 // While messages are held back, standard error is a pipe.
 static int real_stderr = -1, held_fd = -1;
 static gale_buffer held, last_message;
+static int64_t held_at; // the gale_clock of the latest
 
 static void hold_messages(void)
 {
@@ -47,6 +52,7 @@ static void read_messages(void)
 	while (held_fd >= 0 &&
 	       (size = read(held_fd, gale_buffer_room(&held, PIPE_BUF), PIPE_BUF)) > 0) {
 		held.size += size;
+		held_at = gale_clock();
 		if (held.size > HELD_BYTES)
 			gale_buffer_drop(&held, held.size - HELD_BYTES / 2);
 	}
@@ -55,6 +61,8 @@ static void read_messages(void)
 const char *screen_message(void)
 {
 	read_messages();
+	if (gale_clock() - held_at > MESSAGE_SHOWN)
+		return "";
 	const char *text = gale_buffer_string(&held), *end = memrchr(text, '\n', held.size);
 	const char *before = end ? memrchr(text, '\n', end - text) : NULL;
 	const char *start = before ? before + 1 : text;

@@ -25,7 +25,7 @@ void screen_catch_stops(void);
 bool screen_is_ending(void); // one of those came, or the terminal has gone
 
 int screen_key(int wait_ms); // as getch
-const char *screen_message(void); // the last line that was held back, or ""
+const char *screen_message(void); // the last line that was held back, for a few seconds; or ""
 bool screen_has_unicode(void); // it may be called without a screen
 
 // Draws the sheet, and a sheet of one line at the bottom. It keeps the corner within the sheet.

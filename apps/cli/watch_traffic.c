@@ -29,6 +29,7 @@ enum {
 	BYTES_OF_WEIGHT = 256, // weigh as much as a packet
 	GREATEST_WEIGHT = 256, // that a tally takes for one flow
 	RANKS = 64, // of entries, by the logarithm of their weight
+	PRESENCE_BITS = 22, // ten bits for each entry, in half a megabyte
 	STEP = 256, // flows that are looked up together
 };
 
@@ -47,6 +48,9 @@ struct watch_traffic {
 
 	gale_account account;
 	gale_table *flows; // of struct watch_series
+	// A bit for the hash of each entry's key. In a flood most look-ups fail, and a clear bit
+	// shows that at a fraction of the table's cost.
+	uint64_t present[(1 << PRESENCE_BITS) / 64];
 	struct series_columns columns;
 	size_t limit, entries[TIERS];
 	uint64_t folded_packets;
@@ -170,6 +174,44 @@ static bool has_room(const struct watch_traffic *traffic, enum watch_tier tier, 
 	return traffic->entries[tier] < tier_size(traffic, tier, spare);
 }
 
+static uint32_t presence_bit(const struct watch_key *key)
+{
+	uint64_t words[5];
+	memcpy(words, key, sizeof(words));
+	const uint64_t mixed = (words[0] + words[1] * 0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15 +
+			       (words[2] + words[3] * 0x165667b19e3779f9) + words[4];
+	return (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15 >> (64 - PRESENCE_BITS);
+}
+
+static void note_present(struct watch_traffic *traffic, const struct watch_key *key)
+{
+	const uint32_t bit = presence_bit(key);
+	traffic->present[bit / 64] |= 1ULL << bit % 64;
+}
+
+// As gale_table_find, for up to 2 * STEP keys of which many may be absent.
+static void find_entries(const struct watch_traffic *traffic, const void *keys, size_t stride,
+			 size_t count, void **found)
+{
+	uint16_t places[2 * STEP] = { 0 };
+	size_t likely = 0;
+	for (size_t i = 0; i < count; i++) {
+		const uint32_t bit = presence_bit((const void *)((const char *)keys + i * stride));
+		places[likely] = i;
+		likely += traffic->present[bit / 64] >> bit % 64 & 1;
+		found[i] = NULL;
+	}
+	if (likely == 0)
+		return;
+	struct watch_key asked[2 * STEP];
+	void *answers[2 * STEP];
+	for (size_t i = 0; i < likely; i++)
+		memcpy(&asked[i], (const char *)keys + places[i] * stride, sizeof(*asked));
+	gale_table_find(traffic->flows, asked, sizeof(*asked), likely, answers);
+	for (size_t i = 0; i < likely; i++)
+		found[places[i]] = answers[i];
+}
+
 static struct watch_series *entry_of(struct watch_traffic *traffic, struct watch_key key)
 {
 	const size_t before = gale_table_count(traffic->flows);
@@ -177,6 +219,7 @@ static struct watch_series *entry_of(struct watch_traffic *traffic, struct watch
 	gale_table_add(traffic->flows, &key, sizeof(key), 1, &series);
 	if (gale_table_count(traffic->flows) > before) {
 		traffic->entries[tier_of(&key)]++;
+		note_present(traffic, &key);
 		*(struct watch_series *)series = series_new(&traffic->columns);
 	}
 	return series;
@@ -326,6 +369,8 @@ static void sweep(struct watch_traffic *traffic, enum watch_tier tier)
 	gale_table_cursor cursor = { 0 };
 	for (struct watch_series *series; (series = gale_table_next(traffic->flows, &cursor));)
 		quota[rank_of(traffic, tier, series)]++;
+	if (quota[RANKS] == gale_table_count(traffic->flows))
+		return;
 	quota[RANKS] = 0;
 	for (size_t rank = 0, left = traffic->entries[tier] / 2; rank < RANKS; rank++)
 		left -= quota[rank] = MIN(quota[rank], left);
@@ -348,6 +393,11 @@ static void sweep(struct watch_traffic *traffic, enum watch_tier tier)
 				series_merge(&traffic->columns, fold.addresses[end], &counts);
 		series_free(&traffic->columns, counts);
 	}
+
+	memset(traffic->present, 0, sizeof(traffic->present));
+	cursor = (gale_table_cursor){ 0 };
+	for (const void *series; (series = gale_table_next(traffic->flows, &cursor));)
+		note_present(traffic, gale_table_key(traffic->flows, series));
 }
 
 static struct watch_second *history_at(struct watch_traffic *traffic, int64_t second)
@@ -417,8 +467,7 @@ static void fold_rows(struct watch_traffic *traffic, const struct watch_event **
 			if (lost_addresses(&rows[i]->key, &folds[i]) & end)
 				keys[asked++] = address_key(&rows[i]->key, end);
 	}
-	if (asked)
-		gale_table_find(traffic->flows, keys, sizeof(*keys), asked, found);
+	find_entries(traffic, keys, sizeof(*keys), asked, found);
 	for (size_t i = 0, next = 0; next < asked; i++) {
 		for (enum watch_field end = WATCH_SRC; end <= WATCH_DST; end++) {
 			if (!(lost_addresses(&rows[i]->key, &folds[i]) & end))
@@ -442,7 +491,10 @@ static void place_rows(struct watch_traffic *traffic, const struct watch_event *
 	struct watch_key keys[STEP];
 	void *found[STEP];
 	size_t asked = 0, folded = 0;
-	gale_table_find(traffic->flows, &rows->key, sizeof(*rows), count, found);
+	if (has_room(traffic, TIER_SERVICE, false))
+		gale_table_find(traffic->flows, &rows->key, sizeof(*rows), count, found);
+	else
+		find_entries(traffic, &rows->key, sizeof(*rows), count, found);
 	for (size_t i = 0; i < count; i++) {
 		plan_addition(additions, column, found[i], &rows[i]);
 		if (!found[i]) {
@@ -453,7 +505,7 @@ static void place_rows(struct watch_traffic *traffic, const struct watch_event *
 	if (asked == 0)
 		return;
 
-	gale_table_find(traffic->flows, keys, sizeof(*keys), asked, found);
+	find_entries(traffic, keys, sizeof(*keys), asked, found);
 	for (size_t i = 0; i < asked; i++) {
 		struct watch_series *entry = place_row(traffic, missing[i], found[i]);
 		plan_addition(additions, column, entry, missing[i]);

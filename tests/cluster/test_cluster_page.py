@@ -46,6 +46,31 @@ def test_it_shows_workers_and_results_and_says_when_the_topology_is_killed(clust
     assert page.rows("#outputs")[0] == ["2", "4"] and page.script_errors() == []
 
 
+def test_it_joins_the_results_and_alerts_of_all_workers(cluster, page):
+    topology = cluster.gale.topology({
+        "plugins": [rig.PROBE],
+        "workers": 2,
+        "spouts": {"numbers": {"type": "numbers", "count": 12, "live": True}},
+        "bolts": {
+            "high": {"type": "alert", "from": "numbers", "by": ["n"], "when": "n >= 2", "parallelism": 2,
+                     "clear_after": "1h"},
+            "out": {"type": "print", "from": "high", "parallelism": 2},
+        },
+    })
+    cluster.up("ab")("submit", topology)
+    top = cluster.start("top", "--http", 8080)
+    wait_until(lambda: "serving" in top.errors)
+    page.open("http://localhost:8080/")
+    page.await_text("#alerts .pill", "10 raised")
+    assert len({task["worker"] for task in cluster.stats()["tasks"] if task["component"] == "high"}) == 2
+
+    def numbers(panel):
+        return sorted(int(row[page.texts(f"{panel} th").index("n")]) for row in page.rows(panel))
+
+    for panel in "#alerts", "#outputs":
+        page.await_equal(lambda: numbers(panel), list(range(2, 12)))
+
+
 @pytest.mark.slow
 def test_it_outlasts_the_loss_of_every_machine(cluster, page):
     show_cluster(cluster, page, timeout="3s")

@@ -279,6 +279,7 @@ def test_live_traffic_with_names_a_pause_and_a_suspension(gale, terminal, netns,
     terminal.shows("live lost 0")
     send(100)
     terminal.shows(f"100 kB.*{A} => {B}")
+    terminal.shows("q quit")  # in place of "listening on rx"
     assert "asked" not in dns.output
     terminal.press("Space", "n")
     send(150)
