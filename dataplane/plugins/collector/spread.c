@@ -30,8 +30,8 @@ static bool emit_whole(struct spreader *spreader, gale_out *out, struct flow_row
 		       size_t count)
 {
 	const size_t end = MIN(count, spreader->emitted + GALE_BATCH_MAX);
-	for (struct flow_row *flow = flows + spreader->emitted; flow < flows + end; flow++)
-		emit_copy(out, flow);
+	for (size_t i = spreader->emitted; i < end; i++)
+		emit_copy(out, &flows[i]);
 	spreader->emitted = end;
 	return end == count;
 }
