@@ -16,6 +16,7 @@ WHOLE = ("flows", "--every", "876000h")  # one window
 
 def test_windows_close_on_a_quiet_socket(listen, sender):
     run = listen("flows", "--every", "100ms", "--lateness", "200ms")
+    wait_until(lambda: f"gale: listening on {run.address}\n" in run.process.errors)
     run.send(sender, Datagram(b"junk"), sflow(sample(frame(payload=bytes(72)), 64)))
     (row,) = wait_until(lambda: run.process.rows)
     assert (row["packets"], row["bytes"], row["sampled"], "lossy" in row) == (64, 6400, True, False)

@@ -81,8 +81,7 @@ class Terminal:
         if command.endswith("&"):
             job = self.spawn(*self.enter, "bash", "-c", f"exec {command[:-1]}", **self.options)
             self.jobs.append(job)
-            collects = "--collect" in command
-            wait_until(lambda: self.run("ss -Huln") if collects else "listening on" in job.errors, command)
+            wait_until(lambda: "listening on" in job.errors, command)
             return ""
         shell = f"stty cols 110 rows 50; set -o pipefail; {{ {command}\n}} 2>errors"
         result = subprocess.run(

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/sock_diag.h>
 #include <poll.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include <gale/duration.h>
@@ -212,8 +213,10 @@ struct udp_listener *listener_open(gale_task *task, const gale_address *address,
 		listener->feed = gale_feed_open_with(
 			task, (gale_feed_settings){ run, listener, .fleeting = true },
 			&(gale_feed_format){ .pool_size = POOL_PARCELS, .free_owner = free });
-	if (listener->feed)
+	if (listener->feed) {
+		fprintf(stderr, "gale: listening on %s\n", address->text);
 		return listener;
+	}
 	listener_close(listener);
 	return NULL;
 }
