@@ -66,6 +66,8 @@ static int consume(const char *broker, int partitions)
 						  "10000000",
 						  "queued.max.messages.kbytes",
 						  "1048576",
+						  "fetch.max.bytes",
+						  "2097152",
 						  "fetch.wait.max.ms",
 						  "10",
 						  NULL };

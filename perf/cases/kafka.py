@@ -47,12 +47,12 @@ def consume(bench: Bench, address: str) -> float:
 
 @case
 def spout(bench: Bench) -> None:
-    """a topic read to its end with acks, as a total and in windows, beside a bare consumer"""
+    """a topic read to its end with acks, as a total, with keys and in windows, beside a bare consumer"""
     groups = itertools.count()
     with broker(bench) as address:
         bench.run(loop(bench), "produce", address, lines(bench))
 
-        def count(**options: str) -> float:
+        def count(**options: Any) -> float:
             source = {"type": "kafka", "brokers": [address], "topics": ["perf"], "follow": False}
             ours = run(
                 bench,
@@ -63,10 +63,14 @@ def spout(bench: Bench) -> None:
             assert sum(json.loads(line)["count"] for line in ours.output.read_text().splitlines()) == MESSAGES
             return MESSAGES / ours.cpu_seconds
 
-        total, windows, bare = bench.interleave(
-            count, lambda: count(window="100ms"), lambda: consume(bench, address)
+        total, windows, keyed, bare = bench.interleave(
+            count,
+            lambda: count(window="100ms"),
+            lambda: count(compute={"count": "count", "longest": "max(length(key))"}),
+            lambda: consume(bench, address),
         )
     bench.report("Kafka in, to a total", total, UNIT, versus=("a bare loop", bare), at_least=0.8)
+    bench.report("Kafka in, with keys", keyed, UNIT, versus=("a bare loop", bare), at_least=0.8)
     bench.report("Kafka in, to windows", windows, UNIT, versus=("a bare loop", bare), at_least=0.8)
 
 

@@ -17,6 +17,9 @@ enum {
 	PARTITION_BYTES_MAX = 32 << 20,
 	MESSAGE_OVERHEAD = 512, // roughly what librdkafka keeps for each, beside its content
 	FETCH_BYTES_MAX = 1 << 20,
+	// For all partitions of a broker. The messages of a larger response leave the cache before
+	// they are read, and their memory is faulted in anew each time.
+	RESPONSE_BYTES_MAX = 2 << 20,
 	HEAD_MESSAGES = 2, // show the time that a partition has reached
 	CURSOR_BYTES = 256 << 10,
 	PROPERTY_COUNT = 16,
@@ -25,7 +28,7 @@ enum {
 // A quarter of a partition's bytes goes to the content of its queue, and a quarter to the overhead.
 // The rest is for the fetch that is under way, whose small messages take several times their size.
 struct kafka_consumer_settings {
-	gale_shown kilobytes, messages, fetch_bytes;
+	gale_shown kilobytes, messages, fetch_bytes, response_bytes;
 	struct kafka_property properties[PROPERTY_COUNT];
 };
 
@@ -41,6 +44,7 @@ static void choose_settings(struct kafka_consumer_settings *settings, const char
 		decimal(partition_bytes / 4 / 1024),
 		decimal(partition_bytes / 4 / MESSAGE_OVERHEAD),
 		decimal(MIN(partition_bytes / 16, FETCH_BYTES_MAX)),
+		decimal(MIN(MAX(partition_bytes / 4, FETCH_BYTES_MAX), RESPONSE_BYTES_MAX)),
 		{
 			{ "group.id", group, "use the option group" },
 			{ "enable.auto.commit", "false",
@@ -53,6 +57,7 @@ static void choose_settings(struct kafka_consumer_settings *settings, const char
 			{ "queued.max.messages.kbytes", settings->kilobytes.text },
 			{ "queued.min.messages", settings->messages.text },
 			{ "max.partition.fetch.bytes", settings->fetch_bytes.text },
+			{ "fetch.max.bytes", settings->response_bytes.text },
 			// An idle partition's fetch holds up the others of its broker for this
 			// long.
 			{ "fetch.wait.max.ms", "50" },
