@@ -15,9 +15,9 @@ enum { ROWS_A_LOAD = 256 };
 
 #define FOR_EACH_SECTION(section, restore)                                                         \
 	for (const struct checkpoint_file *file_ = (restore)->files;                               \
-	     file_ != (restore)->files + (restore)->file_count; file_++)                           \
+	     file_ && file_ != (restore)->files + (restore)->file_count; file_++)                  \
 		for (const struct checkpoint_section *section = file_->sections;                   \
-		     section != file_->sections + file_->section_count; section++)
+		     section && section != file_->sections + file_->section_count; section++)
 
 static bool is_forgotten(const struct restore *restore, const char *component)
 {

@@ -34,7 +34,8 @@ static gale_step save_gaps(gale_task *task, gale_out *out, void *argument)
 		const struct gap_list *list = &task->timeline.lists[kind];
 		if (kind == GALE_GAP_UNSEEN)
 			continue; // TIMELINE_BOUNDED_UNSEEN has those that last
-		for (const struct gap *gap = list->gaps; gap != list->gaps + list->count; gap++)
+		for (const struct gap *gap = list->gaps; gap && gap != list->gaps + list->count;
+		     gap++)
 			if (!is_open_ended(gap))
 				GALE_EMIT(out, GALE_UNANCHORED,
 					  (struct saved_gap){ gap->kind, task->timeline.steps,
