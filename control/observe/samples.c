@@ -119,10 +119,11 @@ json_t *samples_describe(const gale_schema *schema)
 			continue;
 		json_array_append_new(
 			fields,
-			json_pack("{so ss so* sO* so*}", "name", lenient_string(field->name),
+			json_pack("{so ss so* sO* sO* so*}", "name", lenient_string(field->name),
 				  "kind", gale_kind_name(field->kind), "role",
 				  field->role ? json_integer(field->role) : NULL, "mark",
-				  gale_field_is_mark(field) ? json_true() : NULL, "meaning",
+				  gale_field_is_mark(field) ? json_true() : NULL, "duration",
+				  field->meaning == GALE_DURATION ? json_true() : NULL, "meaning",
 				  field->meaning ? json_integer(field->meaning) : NULL));
 	}
 	return fields;

@@ -374,3 +374,16 @@ def test_values_are_shown_exactly_and_only_after_the_token(gale, page, monkeypat
     page.find("#unlock input").send_keys(f"{token}\n")
     page.await_equal(lambda: page.rows("#outputs"), [[f"{MARKUP}\\u202e\\u001b", f"{2**60 + 1:,}"]])
     assert not page.texts("main img, #locked") and token not in page.driver.current_url
+
+
+def test_a_duration_is_shown_with_its_unit(gale, page):
+    packets = {"type": "packets", "input": "-"}
+    bolts = {"talks": {"type": "connections", "from": "wire"}, "out": {"type": "print", "from": "talks", "fields": ["rtt"]}}
+    process, _ = show(gale, page, gale.topology({"spouts": {"wire": packets}, "bolts": bolts}), stdin=subprocess.PIPE)
+    there, back = ("10.0.0.1", "10.0.0.2", 1000, 80, 6), ("10.0.0.2", "10.0.0.1", 80, 1000, 6)
+    syns = [data[:38] + bytes(4) + data[42:] for data in (frame(*there, flags=0x02), frame(*back, flags=0x12))]  # from 0
+    frames = [*syns, frame(*there, flags=0x10), frame(*there, flags=0x04)]
+    records = [pcap_record(10**18 + i * 10**6, data) for i, data in enumerate(frames)]
+    records += [pcap_record(10**18 + second * SECOND, frame()) for second in range(1, 20)]
+    process.feed(pcap_header() + b"".join(records))
+    page.await_equal(lambda: page.rows("#outputs"), [["2 ms"]])

@@ -31,7 +31,7 @@ function textOf(row, field, keys) {
   if (value === null) return "–";
   if (typeof value === "string")
     return field.kind === "time" ? value.replace("T", " ").replace(/(\.0+)?Z$/, "") : visible(value);
-  if (field.nanoseconds) return duration(Number(value));
+  if (field.duration) return duration(Number(value));
   if (!isAmount(field, keys)) return `${value}`;
   return exact(typeof value === "number" && value % 1 ? Number(value.toPrecision(7)) : value);
 }
@@ -99,7 +99,7 @@ function topChart(output, id) {
       html("span", "quiet", keyFields.length ? "Top keys" : "Total",
         sampled && " of the sampled rows", ` in each ${duration(output.period)}`),
       html("span", { class: "switch", role: "group", "aria-label": "Field" }, amounts.map(button))),
-    chart(lines, output.period / 1e6, field.nanoseconds ? duration : amount));
+    chart(lines, output.period / 1e6, field.duration ? duration : amount));
 }
 
 const captioned = (caption, content) =>
