@@ -158,9 +158,19 @@ static void move_tasks(struct experiment *experiment, const struct plan *target)
 	experiment->ticks = -SETTLING_TICKS;
 }
 
+// The next trial gets a new baseline, since the input may have changed meanwhile.
+static void undo_trial(struct experiment *experiment)
+{
+	move_tasks(experiment, &experiment->running);
+	clear_samples(&experiment->baseline);
+	clear_samples(&experiment->trial);
+}
+
 void experiment_undo_all(struct experiment *experiment)
 {
-	move_tasks(experiment, &experiment->original);
+	plan_free(&experiment->running);
+	experiment->running = plan_copy(&experiment->original);
+	undo_trial(experiment);
 }
 
 const struct plan *experiment_original(const struct experiment *experiment)
@@ -176,6 +186,11 @@ const struct live_sample *experiment_newest(const struct experiment *experiment)
 bool experiment_is_ready(const struct experiment *experiment)
 {
 	return !experiment->trying && experiment->baseline.count == COMPARISON_ROUNDS;
+}
+
+unsigned experiment_sample_count(const struct experiment *experiment)
+{
+	return experiment->baseline.count;
 }
 
 bool experiment_is_trying(const struct experiment *experiment)
@@ -341,14 +356,6 @@ static void keep_trial(struct experiment *experiment)
 	experiment->baseline = experiment->trial;
 	experiment->trial.count = 0;
 	experiment->improved = true;
-}
-
-// The next trial gets a new baseline, since the input may have changed meanwhile.
-static void undo_trial(struct experiment *experiment)
-{
-	move_tasks(experiment, &experiment->running);
-	clear_samples(&experiment->baseline);
-	clear_samples(&experiment->trial);
 }
 
 static enum experiment_event judge_trial(struct experiment *experiment, gale_buffer *words)

@@ -43,15 +43,17 @@ const struct plan *experiment_original(const struct experiment *experiment); // 
 // The newest sample of the running placement, and whether there are enough for a trial.
 const struct live_sample *experiment_newest(const struct experiment *experiment);
 bool experiment_is_ready(const struct experiment *experiment);
+unsigned experiment_sample_count(const struct experiment *experiment);
 
 // Begins a trial, and describes its moves in `words`. If no placement is worth one, it
 // says that instead, and returns false.
 bool experiment_try(struct experiment *experiment, gale_buffer *words);
-// Begins a trial of the caller's own placement. The experiment must be ready.
+// Begins a trial of the caller's own placement. One sample is enough, though more are surer.
 void experiment_try_plan(struct experiment *experiment, const struct plan *plan);
 bool experiment_is_trying(const struct experiment *experiment);
 
 // Moves tasks back to where they were at experiment_new, unless someone else has moved them since.
+// That is the running placement again, and is measured afresh.
 void experiment_undo_all(struct experiment *experiment);
 
 // The placement at experiment_new, and the last that was kept or else the last that was tried, with

@@ -15,6 +15,13 @@
 
 // The most that a small row has been seen to cost by crossing between distant cores.
 enum { CROSSING_NS = 20 };
+// The least that one lcore needs to emit, group and execute a row.
+enum { ROW_NS = 2 };
+
+// The first trial waits for fewer samples than later ones, since a short run gains only from what
+// is left of it.
+enum { FIRST_SAMPLES = 2 };
+enum { MOST_SLOW_SAMPLES = 2 };
 
 // Live input is left alone, since a trial could fall behind it.
 static bool is_left_to_gale(const gale_worker *worker)
@@ -49,7 +56,13 @@ static double count_crossings(struct monitor *monitor, const struct live_sample 
 	return rows;
 }
 
-// One lcore can win only if the work that it takes over is less than the crossings may have cost.
+static double spout_rate(const struct live_sample *sample)
+{
+	return sample->tuples / sample->ns;
+}
+
+// One lcore can win only if the work that it takes over is less than the crossings may have cost,
+// and if it could handle as many rows as all lcores now do.
 static void consider_trial(struct one_core *choice, struct monitor *monitor)
 {
 	const struct live_sample *sample = experiment_newest(choice->experiment);
@@ -65,13 +78,36 @@ static void consider_trial(struct one_core *choice, struct monitor *monitor)
 		return;
 	if (choice->gathered) {
 		experiment_try_plan(choice->experiment, spread);
-	} else if (busy_ns - sample->lcores[busiest].busy_ns <
-		   CROSSING_NS * count_crossings(monitor, sample, spread)) {
+		return;
+	}
+	const double crossings = count_crossings(monitor, sample, spread);
+	if (busy_ns - sample->lcores[busiest].busy_ns < CROSSING_NS * crossings &&
+	    ROW_NS * crossings < sample->ns) {
+		choice->spread_rate = spout_rate(sample);
 		struct plan together = plan_copy(spread);
 		for (uint32_t id = 1; id < together.task_limit; id++)
 			together.tasks[id].lcore = busiest;
 		experiment_try_plan(choice->experiment, &together);
 		plan_free(&together);
+	}
+}
+
+// Heavier work cannot make the plan faster than it was, so one lcore is right for as long as it
+// beats that rate. Below it the tasks go back without a trial, whose baseline would be out of date.
+static void take_sample(struct one_core *choice, struct monitor *monitor)
+{
+	struct experiment *experiment = choice->experiment;
+	const bool slow =
+		choice->gathered && spout_rate(experiment_newest(experiment)) < choice->spread_rate;
+	choice->slow_samples = slow ? choice->slow_samples + 1 : 0;
+	if (choice->slow_samples > MOST_SLOW_SAMPLES) {
+		experiment_undo_all(experiment);
+		choice->gathered = false;
+		choice->next_trial = 0;
+	} else if (choice->interval
+			   ? experiment_is_ready(experiment) && gale_clock() >= choice->next_trial
+			   : experiment_sample_count(experiment) >= FIRST_SAMPLES) {
+		consider_trial(choice, monitor);
 	}
 }
 
@@ -121,8 +157,7 @@ void one_core_tick(struct one_core *choice, struct monitor *monitor)
 		else
 			one_core_retire(choice);
 	} else if (event == EXPERIMENT_SAMPLED) {
-		if (experiment_is_ready(choice->experiment) && gale_clock() >= choice->next_trial)
-			consider_trial(choice, monitor);
+		take_sample(choice, monitor);
 	} else if (event != EXPERIMENT_WAITING) {
 		choice->gathered ^= event == EXPERIMENT_KEPT;
 		choice->interval = MIN(MAX(2 * choice->interval, FIRST_INTERVAL), LONGEST_INTERVAL);

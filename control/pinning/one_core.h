@@ -12,6 +12,8 @@ struct one_core {
 	bool gathered; // all tasks are on one lcore, outside a trial
 	bool retired; // someone else has decided where tasks run
 	int64_t next_trial, interval;
+	double spread_rate; // the spouts' tuples a nanosecond, when the plan last ran
+	unsigned slow_samples; // how many in a row were below that rate while `gathered`
 };
 
 // Call it SAMPLES_PER_SECOND times a second, on the observer's thread.

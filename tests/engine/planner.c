@@ -296,12 +296,18 @@ Test(planner, a_quota_keeps_the_lcores_that_are_pinned_to_or_near_the_device)
 
 // While the sinks are on several CPUs, the spout is slow, as if crossings were very dear.
 static atomic_int sink_cpus[2];
+static atomic_bool sinks_are_heavy;
+
+static void keep_busy(int64_t ns)
+{
+	for (const int64_t start = gale_clock(); gale_clock() - start < ns;)
+		;
+}
 
 static gale_step next_slowly_if_apart(gale_task *task)
 {
-	const bool apart = sink_cpus[0] != sink_cpus[1];
-	for (const int64_t start = gale_clock(); apart && gale_clock() - start < 100000;)
-		;
+	if (sink_cpus[0] != sink_cpus[1])
+		keep_busy(100 * GALE_MICROSECOND);
 	return feed_type.next(task);
 }
 
@@ -309,6 +315,8 @@ static unsigned note_cpu(gale_task *task, const void *rows, unsigned count)
 {
 	(void)rows;
 	sink_cpus[gale_task_index(task)] = gale_task_cpu(task);
+	if (sinks_are_heavy)
+		keep_busy(count * 20 * GALE_MICROSECOND);
 	return count;
 }
 
@@ -320,20 +328,40 @@ static bool sinks_stay_together(void)
 	return true;
 }
 
-Test(planner, a_run_that_is_faster_on_one_lcore_moves_there_until_the_user_moves_a_task)
+static gale_topology *topology_faster_on_one_lcore(void)
 {
 	if (nth_cpu(0) == nth_cpu(1) || SANITIZED)
 		cr_skip_test("it needs two CPUs, and bolts that are quick");
 	sink_cpus[0] = -1;
 	gale_topology *topology = gale_topology_new("choice");
-	struct feed endless = { .count = UINT64_MAX };
-	gale_type spout = feed_type;
+	static struct feed endless = { .count = UINT64_MAX };
+	static gale_type spout, sink_type;
+	spout = feed_type;
 	spout.next = next_slowly_if_apart;
 	gale_set_argument(gale_add(topology, "feed", &spout), &endless);
-	const gale_type sink_type = { "sink", .input = feed_type.output, .execute = note_cpu };
+	sink_type = (gale_type){ "sink", .input = feed_type.output, .execute = note_cpu };
 	gale_node *sink = gale_add(topology, "sink", &sink_type);
 	gale_set(sink, "parallelism", "2");
 	GALE_FROM(sink, "feed", .grouping = "shuffle");
+	return topology;
+}
+
+Test(planner, a_run_leaves_its_one_lcore_as_soon_as_the_work_gets_heavy)
+{
+	gale_topology *topology = topology_faster_on_one_lcore();
+	gale_worker *worker = start(topology);
+	cr_assert(EVENTUALLY(sinks_stay_together()));
+	const int64_t began = gale_clock();
+	sinks_are_heavy = true;
+	cr_assert(EVENTUALLY(sink_cpus[0] != sink_cpus[1]));
+	cr_assert_lt(gale_clock() - began, 5 * GALE_SECOND, "it waited for its next trial");
+	sinks_are_heavy = false;
+	expect_clean_stop(topology, worker);
+}
+
+Test(planner, a_run_that_is_faster_on_one_lcore_moves_there_until_the_user_moves_a_task)
+{
+	gale_topology *topology = topology_faster_on_one_lcore();
 	gale_worker *worker = start(topology);
 	const int planned = gale_task_cpu(task_named(worker, "feed"));
 	const gale_task *second = worker->engine.tasks[task_named(worker, "sink")->id + 1];
