@@ -15,6 +15,36 @@ enum { FEW_BYTES = 4 << 10, MOST_WAITING_BYTES = 32 << 10 };
 
 typedef uint64_t unaligned_word __attribute__((aligned(1)));
 
+// Marks the bolts that an output's rows lead to, by their indexes in the graph.
+static void mark_downstream(const struct output *output, bool *reached)
+{
+	for (unsigned i = 0; i < output->subscriber_count; i++) {
+		const struct component *bolt = output->subscribers[i]->target;
+		if (reached[bolt->index])
+			continue;
+		reached[bolt->index] = true;
+		for (unsigned stream = 0; stream < bolt->output_count; stream++)
+			mark_downstream(&bolt->outputs[stream], reached);
+	}
+}
+
+static bool meets_another(const gale_task *task, const struct output *output)
+{
+	const struct graph *graph = task->engine->graph;
+	const struct component *component = task->component;
+	if (component->output_count < 2)
+		return false;
+	GALE_AUTO_FREE bool *own = gale_alloc(graph->component_count, sizeof *own);
+	GALE_AUTO_FREE bool *others = gale_alloc(graph->component_count, sizeof *others);
+	for (unsigned i = 0; i < component->output_count; i++)
+		mark_downstream(&component->outputs[i],
+				&component->outputs[i] == output ? own : others);
+	for (unsigned i = 0; i < graph->component_count; i++)
+		if (own[i] && others[i])
+			return true;
+	return false;
+}
+
 void stream_init(struct gale_stream *stream, gale_task *task, const struct output *output)
 {
 	const unsigned capacity = graph_batch_rows(task->engine->graph, &output->schema);
@@ -40,6 +70,7 @@ void stream_init(struct gale_stream *stream, gale_task *task, const struct outpu
 			: alloc_lines((size_t)capacity * output->schema.size + GALE_VIEW_PADDING);
 	for (unsigned i = 0; i < output->subscriber_count; i++)
 		stream->routes[i].subscription = output->subscribers[i];
+	stream->meets_another = meets_another(task, output);
 	stream->direct =
 		output->subscriber_count && output->subscribers[0]->grouping == GROUPING_DIRECT;
 	for (size_t i = 0; i < output->schema.count; i++) {
@@ -226,6 +257,15 @@ void streams_send_coalesced(gale_task *task)
 		send_coalesced(&task->streams[i]);
 }
 
+// A bolt on the same lcore must see the rows of two streams in the order of their sends.
+static __attribute__((noinline)) void send_other_streams(const struct gale_stream *stream)
+{
+	gale_task *task = stream->task;
+	for (unsigned i = 0; i < task->component->output_count; i++)
+		if (&task->streams[i] != stream && task->streams[i].meets_another)
+			send_coalesced(&task->streams[i]);
+}
+
 // The caller may change what the views point at once its send returns. Long ones are not worth a
 // copy, and then this returns false.
 static __attribute__((noinline)) bool keep_views(struct gale_stream *stream, char *rows,
@@ -305,6 +345,8 @@ static __attribute__((noinline)) void send_now(struct gale_stream *stream, unsig
 bool gale_stream_send(struct gale_stream *stream, uint32_t count)
 {
 	if (count) {
+		if (stream->meets_another)
+			send_other_streams(stream);
 		if (!stream->internal)
 			prepare_to_send(stream, count);
 		if (!stream->coalesced.open || count > FEW_ROWS || !coalesce(stream, count))

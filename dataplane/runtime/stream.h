@@ -43,6 +43,7 @@ struct gale_stream {
 	unsigned view_count;
 	struct coalesced coalesced;
 
+	bool meets_another; // a later bolt gets rows from it and from another stream of the task
 	bool direct; // its subscribers have the direct grouping
 	bool internal; // its rows are updates or saved state, and no part of the task's output
 

@@ -163,6 +163,51 @@ Test(sends, a_turn_ends_at_max_pending_and_at_a_stop)
 	cr_assert_eq(run.most_pending, 7);
 }
 
+static bool declare_ends(gale_node *node, void *options)
+{
+	(void)options;
+	gale_declare_stream(node, "ends", &single_spout.output);
+	return true;
+}
+
+// Every fifth row is on the second stream.
+static gale_step emit_in_groups(gale_task *task)
+{
+	char buffer[9000];
+	gale_out out = gale_out_begin(task, run.next % 5 == 4);
+	const gale_text text = text_of(run.next, buffer);
+	GALE_EMIT(&out, GALE_UNANCHORED,
+		  (struct sent_row){
+			  { run.next },
+			  { memcpy(gale_scratch(task, text.size + 1), text.data, text.size),
+			    text.size } });
+	gale_out_end(&out);
+	return ++run.next < run.count ? GALE_BUSY : GALE_DONE;
+}
+
+GALE_SPOUT(grouped, .traits = GALE_PADDED, .output = ROW, .declare = declare_ends,
+	   .next = emit_in_groups);
+
+Test(sends, streams_that_meet_again_on_one_lcore_keep_the_order_of_their_sends)
+{
+	// These traits spare the bolts a merge by event time, which would hide any disorder.
+	gale_type forward = singly_bolt, sink = checker_bolt;
+	forward.traits = sink.traits = GALE_UNORDERED;
+	for (int detour = 0; detour < 2; detour++) {
+		run = (__typeof__(run)){ .count = 5000 };
+		gale_topology *topology = topology_on(1);
+		gale_add(topology, "spout", &grouped_spout);
+		if (detour)
+			GALE_FROM(gale_add(topology, "forward", &forward), "spout");
+		gale_node *node = gale_add(topology, "sink", &sink);
+		GALE_FROM(node, detour ? "forward" : "spout");
+		GALE_FROM(node, "spout", .stream = "ends");
+		expect_success(run_to_end(topology));
+		cr_assert_eq(run.seen, run.count);
+		cr_assert_eq(run.wrong, 0);
+	}
+}
+
 enum { PIECES = 20000 };
 
 // Ends at an unreadable page.
