@@ -389,7 +389,10 @@ def test_a_finished_job_that_is_run_again_inserts_nothing(gale, job, old, window
         assert numbers(old, table + "a") == rows
     assert "nothing new" in errors
     job.add(range(5, 8))
-    assert "they come again" in gale(*job(table, window, a=old)).stderr
+    for _ in range(2):
+        assert "the input has grown" in gale(*job(table, window, a=old), status=1).stderr
+        assert numbers(old, table + "a") == rows
+    gale(*job(table, window, a=old), "--forget", "a")
     assert old(f"SELECT uniqExact(window) * 10 FROM {table}a" if window else f"SELECT max(n) FROM {table}a") == "80"
 
 

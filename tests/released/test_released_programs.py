@@ -251,8 +251,9 @@ def test_the_prometheus_sink_in_outputs_md(gale, page):
     port, compute = free_port(), "{packets: count, bytes: sum(bytes), peers: distinct(src)}"
     totals = f"per_customer: {{type: aggregate, from: owner, by: [customer], compute: {compute}}}"
     sink = page("outputs", 1).replace("9100", str(port))
-    gale.start("run", gale.topology(around(sink, page("topologies", 3), totals)))
-    lines = wait_until(lambda: "Campus" in (text := get(port, "/metrics")) and text.splitlines(), "the series")
+    process = gale.start("run", gale.topology(around(sink, page("topologies", 3), totals)))
+    wait_until(lambda: "waiting for a scrape" in process.errors, "the end of the input")
+    lines = get(port, "/metrics").splitlines()
     for name, value in ("bytes_total", 6000), ("packets_total", 4), ("peers", 1):
         assert f'customer_{name}{{customer="Campus"}} {value}' in lines
 

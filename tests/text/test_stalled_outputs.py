@@ -29,7 +29,7 @@ def counters(path, component):
 def test_ddos_goes_on_without_its_webhook(gale, netns, tmp_path):
     inside, stats = netns(), tmp_path / "stats"
     given = {"ports": "lo", "filter": "udp", "webhook": "http://127.0.0.1:8099/", "pps": 1, "for": "0s",
-             "clear_after": "1s", "samples": tmp_path / "samples.pcap"}
+             "spread": 0, "clear_after": "1s", "samples": tmp_path / "samples.pcap"}
     sets = [f"--set={name}={value}" for name, value in given.items()]
     process = gale.start("run", "ddos", *sets, "--memory=32M", "--stats", stats, inside=inside)
     wait_until(lambda: "listening" in process.errors)

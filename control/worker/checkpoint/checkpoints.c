@@ -100,7 +100,7 @@ bool checkpoints_restore(struct checkpoints *checkpoints)
 	checkpoint_files_close(&checkpoints->restore);
 	if (!loaded)
 		return false;
-	char *error = delivered_take(engine, &checkpoints->folder);
+	char *error = delivered_read(engine, &checkpoints->folder);
 	return !error || fail(checkpoints, error);
 }
 

@@ -20,28 +20,6 @@ static char *path_in(const struct checkpoint_folder *folder)
 	return gale_sprintf("%s/delivered", folder->path);
 }
 
-// The removal becomes durable with this run's first checkpoint.
-char *delivered_take(const struct engine *engine, const struct checkpoint_folder *folder)
-{
-	GALE_AUTO_FREE char *path = path_in(folder);
-	GALE_AUTO_BUFFER gale_buffer text = { 0 };
-	const int error = gale_read_file(path, FILE_BYTES_MAX, &text);
-	if (error == ENOENT)
-		return NULL;
-	if (error || (unlink(path) && errno != ENOENT))
-		return gale_sprintf("cannot use %s: %s", path, strerror(error ?: errno));
-	if (folder->drafts || strncmp(gale_buffer_string(&text), HEADER, strlen(HEADER)) != 0)
-		return NULL;
-	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		const gale_task *task = engine->tasks[id];
-		if (!task)
-			continue;
-		GALE_AUTO_FREE char *line = gale_sprintf("\n%s\n", task->component->name);
-		task->stores->delivered_before = task->stores->restored && strstr(text.data, line);
-	}
-	return NULL;
-}
-
 static bool has_delivered(const struct engine *engine, const struct component *component)
 {
 	for (uint32_t id = 1; id < engine->task_limit; id++) {
@@ -53,19 +31,45 @@ static bool has_delivered(const struct engine *engine, const struct component *c
 	return first_local_task(engine, component);
 }
 
-void delivered_write(const struct engine *engine, const struct checkpoint_folder *folder)
+static int write_names(const struct engine *engine, const char *path)
 {
-	if (folder->drafts)
-		return;
 	const struct graph *graph = engine->graph;
 	GALE_AUTO_BUFFER gale_buffer text = { 0 };
 	gale_buffer_add_string(&text, HEADER);
 	for (unsigned c = 0; c < graph->component_count; c++)
 		if (has_delivered(engine, graph->components[c]))
 			gale_buffer_printf(&text, "%s\n", graph->components[c]->name);
+	if (text.size > strlen(HEADER))
+		return gale_replace_file(path, text.data, text.size);
+	return unlink(path) && errno != ENOENT ? errno : 0;
+}
+
+char *delivered_read(const struct engine *engine, const struct checkpoint_folder *folder)
+{
 	GALE_AUTO_FREE char *path = path_in(folder);
-	const int error =
-		text.size > strlen(HEADER) ? gale_replace_file(path, text.data, text.size) : 0;
+	GALE_AUTO_BUFFER gale_buffer text = { 0 };
+	int error = folder->drafts ? ENOENT : gale_read_file(path, FILE_BYTES_MAX, &text);
+	if (error == ENOENT)
+		return NULL;
+	if (!error && strncmp(gale_buffer_string(&text), HEADER, strlen(HEADER)) != 0)
+		return gale_sprintf("%s is damaged, or from a later version of Gale", path);
+	for (uint32_t id = 1; !error && id < engine->task_limit; id++) {
+		const gale_task *task = engine->tasks[id];
+		if (!task)
+			continue;
+		GALE_AUTO_FREE char *line = gale_sprintf("\n%s\n", task->component->name);
+		task->stores->delivered_before = task->stores->restored && strstr(text.data, line);
+		atomic_store(&task->stores->delivered, task->stores->delivered_before);
+	}
+	// A sink that starts afresh has to leave the file before its first checkpoint.
+	error = error ?: write_names(engine, path);
+	return error ? gale_sprintf("cannot use %s: %s", path, strerror(error)) : NULL;
+}
+
+void delivered_write(const struct engine *engine, const struct checkpoint_folder *folder)
+{
+	GALE_AUTO_FREE char *path = path_in(folder);
+	const int error = folder->drafts ? 0 : write_names(engine, path);
 	if (error)
 		log_message("cannot write %s: %s; another run would send the last results again",
 			    path, strerror(error));

@@ -17,11 +17,27 @@ bool sink_awaits_barrier(const gale_sink *sink)
 	return sink->kept && barrier_is_due(sink->task->engine->barriers, sink->task);
 }
 
+// New rows would go into totals and windows that the output already has in full. This comes before
+// any row is written or saved, so the state stays as it was.
+static bool refuses_input(gale_sink *sink)
+{
+	gale_task *task = sink->task;
+	if (!task->stores->delivered_before || !sink_has_had_input(task))
+		return false;
+	return !gale_abort(
+		task,
+		"the input has grown, but the last run has sent the totals and windows that were "
+		"open at its end, so they would count twice; to send them again, give --forget %s",
+		gale_component_name(task));
+}
+
 // A saved batch is written again after a crash, so an output that works gets time to finish. At the
 // end of input there is no hurry, and no next run may follow.
 gale_step gale_sink_settle(gale_task *task)
 {
 	gale_sink *sink = *(gale_sink **)gale_state(task);
+	if (refuses_input(sink))
+		return GALE_IDLE;
 	gale_sink_submit(sink);
 	const int64_t now = gale_clock(), since = task->stores->settling_since;
 	if (!sink->sent_count)
@@ -90,37 +106,27 @@ void gale_sink_keep(gale_sink *sink)
 	sink->kept = true;
 }
 
-// Without new input, a finished job has only the results that it has already sent.
-static void compare_with_last_run(gale_sink *sink)
+bool gale_sink_skips_totals(gale_sink *sink)
 {
 	gale_task *task = sink->task;
-	if (sink_has_had_input(task)) {
-		sink->totals = TOTALS_SENT_AGAIN;
-		gale_warn(task,
-			  "the last run has already sent any totals and windows that were open "
-			  "at the end of its input; they come again, with the new rows");
-	} else if (gale_is_saved(task)) {
-		sink->totals = TOTALS_SENT_BEFORE;
+	if (sink->totals == TOTALS_NONE && refuses_input(sink))
+		return true;
+	if (!gale_is_saved(task) || sink->totals != TOTALS_NONE)
+		return sink->totals >= TOTALS_SENT_BEFORE;
+	sink->totals = task->stores->delivered_before ? TOTALS_SENT_BEFORE
+		       : gale_stop_requested(task)    ? TOTALS_LEFT
+						      : TOTALS_SENT;
+	if (sink->totals == TOTALS_SENT_BEFORE)
 		gale_warn(task,
 			  "the input has nothing new, so the last results are not sent again; "
 			  "--forget %s would send them",
 			  gale_component_name(task));
-	}
-}
-
-bool gale_sink_skips_totals(gale_sink *sink)
-{
-	gale_task *task = sink->task;
-	if (sink->totals == TOTALS_SENT && task->stores->delivered_before)
-		compare_with_last_run(sink);
-	if (sink->totals == TOTALS_SENT_BEFORE || sink->totals == TOTALS_LEFT)
-		return true;
-	if (!gale_is_saved(task) || !gale_stop_requested(task))
-		return false;
-	sink->totals = TOTALS_LEFT;
-	gale_warn(task, "totals so far are not sent at a stop, since the checkpoint has them; give "
+	if (sink->totals == TOTALS_LEFT)
+		gale_warn(
+			task,
+			"totals so far are not sent at a stop, since the checkpoint has them; give "
 			"them a window");
-	return true;
+	return sink->totals != TOTALS_SENT;
 }
 
 bool gale_sink_input_replays(const gale_sink *sink)

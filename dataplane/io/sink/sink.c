@@ -486,8 +486,7 @@ gale_step gale_sink_flush(gale_task *task)
 	submit_all(sink);
 	if (sink->sent_count && !sink->abandoned)
 		return GALE_WAITING;
-	if (sink->kept && gale_is_saved(task))
-		atomic_store(&task->stores->delivered,
-			     !sink->abandoned && !sink->skipping && sink->totals != TOTALS_LEFT);
+	if (sink->totals == TOTALS_SENT)
+		atomic_store(&task->stores->delivered, !sink->abandoned && !sink->skipping);
 	return GALE_DONE;
 }

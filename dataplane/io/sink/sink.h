@@ -69,8 +69,8 @@ struct gale_sink {
 
 	bool kept; // checkpoints save its batches
 	enum {
+		TOTALS_NONE, // none has come, or the sink does not ask
 		TOTALS_SENT,
-		TOTALS_SENT_AGAIN, // with new input included
 		TOTALS_SENT_BEFORE, // so they are left out
 		TOTALS_LEFT, // to the next run
 	} totals; // what becomes of the rows that follow the last checkpoint
