@@ -177,8 +177,9 @@ static const cli_option options[] = {
 
 CLI_VERB(top, .section = CLI_OPERATE, .summary = "watch cores, tasks and ports, and the bottleneck",
 	 .arguments = "[NAME]", .max_arguments = 1,
-	 .description = "Without NAME, it starts at the first running topology. docs/reference/metrics.md "
-			"defines each column.",
+	 .description =
+		 "Without NAME, it starts at the first running topology. docs/reference/metrics.md "
+		 "defines each column.",
 	 .options = CLI_OPTIONS(options, operate_options),
 	 .examples = CLI_EXAMPLES({ "top", "watch what is running" },
 				  { "top --http 8080", "the same at http://localhost:8080/" }),
