@@ -12,6 +12,7 @@
 #define LONGEST_INTERVAL (160 * GALE_SECOND)
 // An lcore that is less busy than this waits for input, and no placement would bring it sooner.
 #define LEAST_LOAD 0.7
+#define SLOWED 0.7 // of the plan's rate at the last trial
 
 // The most that a small row has been seen to cost by crossing between distant cores.
 enum { CROSSING_NS = 20 };
@@ -92,19 +93,25 @@ static void consider_trial(struct one_core *choice, struct monitor *monitor)
 	}
 }
 
-// Heavier work cannot make the plan faster than it was, so one lcore is right for as long as it
-// beats that rate. Below it the tasks go back without a trial, whose baseline would be out of date.
+// Whether the last trial's result is out of date. Heavier work cannot make the plan faster than it
+// was, so one lcore is right for as long as it beats that rate. The plan itself slows down when a
+// hypervisor moves its CPUs apart.
+static bool has_slowed(const struct one_core *choice)
+{
+	const double least = choice->spread_rate * (choice->gathered ? 1 : SLOWED);
+	return choice->next_trial && spout_rate(experiment_newest(choice->experiment)) < least;
+}
+
 static void take_sample(struct one_core *choice, struct monitor *monitor)
 {
 	struct experiment *experiment = choice->experiment;
-	const bool slow =
-		choice->gathered && spout_rate(experiment_newest(experiment)) < choice->spread_rate;
-	choice->slow_samples = slow ? choice->slow_samples + 1 : 0;
+	choice->slow_samples = has_slowed(choice) ? choice->slow_samples + 1 : 0;
 	if (choice->slow_samples > MOST_SLOW_SAMPLES) {
+		// It starts afresh, since a trial now would be compared with samples from before.
 		experiment_undo_all(experiment);
 		choice->gathered = false;
 		choice->next_trial = 0;
-	} else if (choice->interval
+	} else if (choice->next_trial
 			   ? experiment_is_ready(experiment) && gale_clock() >= choice->next_trial
 			   : experiment_sample_count(experiment) >= FIRST_SAMPLES) {
 		consider_trial(choice, monitor);

@@ -11,9 +11,9 @@ struct one_core {
 	struct experiment *experiment;
 	bool gathered; // all tasks are on one lcore, outside a trial
 	bool retired; // someone else has decided where tasks run
-	int64_t next_trial, interval;
+	int64_t next_trial, interval; // next_trial is 0 while no trial's result holds
 	double spread_rate; // the spouts' tuples a nanosecond, when the plan last ran
-	unsigned slow_samples; // how many in a row were below that rate while `gathered`
+	unsigned slow_samples; // how many in a row have shown that the run has slowed
 };
 
 // Call it SAMPLES_PER_SECOND times a second, on the observer's thread.

@@ -295,8 +295,9 @@ Test(planner, a_quota_keeps_the_lcores_that_are_pinned_to_or_near_the_device)
 }
 
 // While the sinks are on several CPUs, the spout is slow, as if crossings were very dear.
+// together_is_slow turns that around.
 static atomic_int sink_cpus[2];
-static atomic_bool sinks_are_heavy;
+static atomic_bool sinks_are_heavy, together_is_slow;
 
 static void keep_busy(int64_t ns)
 {
@@ -306,8 +307,8 @@ static void keep_busy(int64_t ns)
 
 static gale_step next_slowly_if_apart(gale_task *task)
 {
-	if (sink_cpus[0] != sink_cpus[1])
-		keep_busy(100 * GALE_MICROSECOND);
+	const bool apart = sink_cpus[0] != sink_cpus[1];
+	keep_busy((apart != together_is_slow ? 100 : 10) * GALE_MICROSECOND);
 	return feed_type.next(task);
 }
 
@@ -333,6 +334,7 @@ static gale_topology *topology_faster_on_one_lcore(void)
 	if (nth_cpu(0) == nth_cpu(1) || SANITIZED)
 		cr_skip_test("it needs two CPUs, and bolts that are quick");
 	sink_cpus[0] = -1;
+	sink_cpus[1] = -2;
 	gale_topology *topology = gale_topology_new("choice");
 	static struct feed endless = { .count = UINT64_MAX };
 	static gale_type spout, sink_type;
@@ -356,6 +358,20 @@ Test(planner, a_run_leaves_its_one_lcore_as_soon_as_the_work_gets_heavy)
 	cr_assert(EVENTUALLY(sink_cpus[0] != sink_cpus[1]));
 	cr_assert_lt(gale_clock() - began, 5 * GALE_SECOND, "it waited for its next trial");
 	sinks_are_heavy = false;
+	expect_clean_stop(topology, worker);
+}
+
+Test(planner, a_run_that_slows_down_on_its_lcores_does_not_wait_to_try_one_again)
+{
+	together_is_slow = true;
+	gale_topology *topology = topology_faster_on_one_lcore();
+	gale_worker *worker = start(topology);
+	cr_assert(EVENTUALLY(sink_cpus[0] >= 0 && sink_cpus[0] == sink_cpus[1]));
+	cr_assert(EVENTUALLY(sink_cpus[0] != sink_cpus[1]));
+	const int64_t began = gale_clock();
+	together_is_slow = false;
+	cr_assert(EVENTUALLY(sink_cpus[0] == sink_cpus[1]));
+	cr_assert_lt(gale_clock() - began, 8 * GALE_SECOND, "it waited for its next trial");
 	expect_clean_stop(topology, worker);
 }
 
