@@ -161,6 +161,7 @@ bool table_clear_some(gale_table *table)
 		chunk->count = 0;
 	}
 	table->free_count = 0;
+	memset(table->free_lists, 0, sizeof table->free_lists);
 	return true;
 }
 
