@@ -78,9 +78,24 @@ static void update_watermark(gale_task *task)
 	}
 }
 
+// Inputs from the 64th on share a bit, which any of them clears by stepping.
+static uint64_t input_bit(const struct edge *edge)
+{
+	return UINT64_C(1) << MIN(edge->subscription->input, 63);
+}
+
+bool markers_is_left_behind(const struct edge *edge, gale_time watermark)
+{
+	const struct timeline *timeline = &edge->consumer->timeline;
+	return (timeline->left_inputs & input_bit(edge)) &&
+	       watermark.ns <= timeline->left_watermark;
+}
+
 void markers_take_watermark(struct edge *edge, gale_time watermark)
 {
 	task_unwait(edge->consumer);
+	if (markers_is_left_behind(edge, watermark))
+		return;
 	edge->consumer->watermark_at = task_lcore(edge->consumer)->now;
 	edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);
 	update_watermark(edge->consumer);
@@ -150,8 +165,23 @@ static void begin_step(gale_task *task, bool aligned)
 	begin_flush(task, GALE_FLUSH_STEP, task->type->watermark && !task->stores->saved_at_stop);
 }
 
+static void leave_finished_inputs(gale_task *task)
+{
+	uint64_t stepped = 0;
+	for (unsigned i = 0; i < task->input_count; i++)
+		stepped |= task->inputs[i]->paused ? input_bit(task->inputs[i]) : 0;
+	task->timeline.left_inputs &= ~stepped;
+	for (unsigned i = 0; i < task->input_count; i++) {
+		const struct edge *edge = task->inputs[i];
+		if (edge->ending)
+			timeline_leave_inputs(&task->timeline, input_bit(edge) & ~stepped,
+					      edge->watermark.ns);
+	}
+}
+
 static void finish_step(gale_task *task)
 {
+	leave_finished_inputs(task);
 	gale_step_back(task);
 	task->watermark.ns = INT64_MIN;
 	for (unsigned i = 0; i < task->input_count; i++) {

@@ -39,6 +39,13 @@ void timeline_init(struct timeline *timeline)
 	timeline->resumed_at = timeline->greatest_input = INT64_MIN;
 }
 
+void timeline_leave_inputs(struct timeline *timeline, uint64_t inputs, int64_t watermark)
+{
+	if (inputs && (!timeline->left_inputs || watermark > timeline->left_watermark))
+		timeline->left_watermark = watermark;
+	timeline->left_inputs |= inputs;
+}
+
 bool timeline_record(gale_task *task, struct gap gap)
 {
 	struct gap_list *lists = task->timeline.lists;

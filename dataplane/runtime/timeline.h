@@ -27,6 +27,10 @@ struct timeline {
 	// The greatest watermark of inputs that may not send it again after a restore, or
 	// INT64_MIN.
 	int64_t greatest_input;
+	// A bit for each input that had finished before a step back, and the greatest watermark of
+	// those. A restored source sends its own again, which means nothing on the new timeline.
+	uint64_t left_inputs;
+	int64_t left_watermark;
 	int64_t resumed_at; // after a restore: all time before this has been seen. Else INT64_MIN
 
 	// Where its stray gap will begin. A bolt with several sources takes the latest of theirs,
@@ -41,6 +45,8 @@ bool timeline_record(gale_task *task, struct gap gap);
 void timeline_take_gap(gale_task *task, struct gap gap); // from an input
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);
+
+void timeline_leave_inputs(struct timeline *timeline, uint64_t inputs, int64_t watermark);
 
 void timeline_report_stop(gale_task *task);
 void timeline_report_strays(gale_task *task); // once no more input is expected

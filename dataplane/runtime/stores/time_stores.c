@@ -15,7 +15,8 @@ struct saved_gap {
 
 struct saved_time {
 	int64_t seen_until; // for a task that sets event time; otherwise INT64_MIN
-	int64_t greatest_input, stray_from;
+	int64_t greatest_input, stray_from, left_watermark;
+	uint64_t left_inputs;
 	uint32_t steps;
 	bool lost_earlier, takes_strays, ended;
 	bool start_cut; // and no row has come since, by whose time the gap would end
@@ -73,6 +74,8 @@ static gale_step save_time(gale_task *task, gale_out *out, void *argument)
 		.seen_until = seen_until(task),
 		.greatest_input = timeline->greatest_input,
 		.stray_from = timeline->stray_from,
+		.left_watermark = timeline->left_watermark,
+		.left_inputs = timeline->left_inputs,
 		.steps = timeline->steps,
 		.lost_earlier = timeline->lost_earlier,
 		.takes_strays = timeline->takes_strays,
@@ -97,11 +100,13 @@ static bool load_time(gale_task *task, const void *rows, unsigned count, void *a
 			timeline_init(timeline);
 			timeline->steps = time->steps;
 			timeline->takes_strays = false;
+			timeline->left_inputs = 0;
 		}
 		if (time->steps < timeline->steps)
 			continue;
 		timeline->resumed_at = MAX(timeline->resumed_at, time->seen_until);
 		timeline->greatest_input = MAX(timeline->greatest_input, time->greatest_input);
+		timeline_leave_inputs(timeline, time->left_inputs, time->left_watermark);
 		if (time->takes_strays && task->component->input_count > 1)
 			timeline_take_gap(
 				task, (struct gap){ GALE_GAP_STRAY, time->stray_from, INT64_MAX });
@@ -112,8 +117,9 @@ static bool load_time(gale_task *task, const void *rows, unsigned count, void *a
 
 static const gale_store time_stores[] = {
 	{ "gale.time",
-	  .schema = GALE_FIELDS(struct saved_time, seen_until, greatest_input, stray_from, steps,
-				lost_earlier, takes_strays, ended, start_cut),
+	  .schema = GALE_FIELDS(struct saved_time, seen_until, greatest_input, stray_from,
+				left_watermark, left_inputs, steps, lost_earlier, takes_strays,
+				ended, start_cut),
 	  .routing = GALE_TO_ALL, .save = save_time, .load = load_time },
 	{ "gale.gaps", .schema = GALE_FIELDS(struct saved_gap, kind, steps, from, to),
 	  .routing = GALE_TO_ALL, .save = save_gaps, .load = load_gaps },

@@ -7,6 +7,7 @@
 
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/gather.h"
+#include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/merge.h"
 #include "dataplane/runtime/stores/stores.h"
 
@@ -147,7 +148,7 @@ static void for_each_waiting(gale_task *task, void (*visit)(struct edge *, struc
 static void take_markers(struct edge *edge, struct batch *batch)
 {
 	struct timeline *timeline = &edge->consumer->timeline;
-	if (batch->markers & MARKER_WATERMARK)
+	if ((batch->markers & MARKER_WATERMARK) && !markers_is_left_behind(edge, batch->watermark))
 		timeline->greatest_input = MAX(timeline->greatest_input, batch->watermark.ns);
 	if (batch->markers & MARKER_GAP)
 		timeline_take_gap(edge->consumer, batch->gap);
