@@ -13,6 +13,7 @@
 
 #include <gale/component.h>
 #include <gale/memory.h>
+#include <gale/packet.h>
 #include <gale/prefix.h>
 #include <gale/value.h>
 
@@ -304,11 +305,11 @@ size_t gale_prefix_map_bytes(const gale_prefix_map *map)
 	return map->count * sizeof(uint32_t);
 }
 
-// `header` is the node or a copy of it.
+// `header` is the node or a copy of it. Any address gives an index that the node has.
 static inline size_t index_for_ip4(const struct prefix_node *header, const gale_ip *ip)
 {
-	const int64_t distance = (int64_t)(uint32_t)address_of(ip) - (int64_t)header->base;
-	const int64_t slot = (distance >> header->shift) + 1;
+	const int64_t wanted = gale_load_be32(ip->bytes + GALE_IP4_OFFSET);
+	const int64_t slot = ((wanted - (int64_t)header->base) >> header->shift) + 1;
 	return MIN(MAX(slot, 0), header->last);
 }
 
@@ -339,31 +340,50 @@ __attribute__((cold, noinline)) static const uint32_t *slot_for_mapped(const gal
 	return *slot != GALE_NO_PREFIX ? slot : descend(map, ip, false);
 }
 
+// This is gale_ip_is4 without the branches that a compiler makes of memcmp.
+static inline uint64_t differs_from_ip4(const gale_ip *ip)
+{
+	return (GALE_LOAD(uint64_t, ip->bytes) ^ GALE_LOAD(uint64_t, GALE_IP4_PREFIX)) |
+	       (GALE_LOAD(uint32_t, ip->bytes + 8) ^ GALE_LOAD(uint32_t, &GALE_IP4_PREFIX[8]));
+}
+
+// Looks every address up in the root for IPv4, and lists those for which that is not the answer.
+// Nothing branches on the family, which cannot be predicted, so the cache misses overlap.
+static __attribute__((noinline)) size_t find_in_root4(const gale_prefix_map *map, const char *ips,
+						      size_t stride, size_t count,
+						      uint32_t *restrict found,
+						      uint16_t *restrict pending)
+{
+	const struct prefix_node *root = node_at(map, map->roots[true]);
+	const struct prefix_node header = *root; // which stays in registers
+	size_t left = 0;
+	for (size_t i = 0; i < count; i++, ips += stride) {
+		const gale_ip *ip = (const gale_ip *)ips;
+		const uint32_t slot = found[i] = root->slots[index_for_ip4(&header, ip)];
+		pending[left] = (uint16_t)i;
+		left += (differs_from_ip4(ip) | (slot & NODE_BIT)) != 0;
+	}
+	return left;
+}
+
 // This descends one level at a time for all addresses that have no answer yet, so that their cache
-// misses overlap and the only branch is on the family.
+// misses overlap.
 void gale_prefix_map_find(const gale_prefix_map *map, const gale_ip *ips, size_t stride,
 			  unsigned count, uint32_t *found)
 {
 	const uint32_t *slots[GALE_BATCH_MAX];
 	uint16_t pending[GALE_BATCH_MAX];
-	const struct prefix_node *root4 = node_at(map, map->roots[true]);
 	const struct prefix_node *root6 = node_at(map, map->roots[false]);
-	const struct prefix_node header4 = *root4; // which stays in registers
-	for (size_t i = 0; i < count; i++) {
-		const gale_ip *ip = (const gale_ip *)((const char *)ips + i * stride);
-		slots[i] = __builtin_expect(gale_ip_is4(ip), 1)
-				   ? &root4->slots[index_for_ip4(&header4, ip)]
-			   : gale_ip_is_mapped(ip) ? slot_for_mapped(map, ip)
-						   : slot_for(root6, ip, false);
-		__builtin_prefetch(slots[i]);
-	}
-	uint32_t any = 0;
-	for (size_t i = 0; i < count; i++)
-		any |= found[i] = *slots[i];
+	count = find_in_root4(map, (const char *)ips, stride, count, found, pending);
 	size_t left = 0;
-	for (size_t i = 0; any >= NODE_BIT && i < count; i++) {
-		pending[left] = (uint16_t)i;
-		left += found[i] >= NODE_BIT;
+	for (size_t i = 0; i < count; i++) {
+		const uint16_t row = pending[i];
+		const gale_ip *ip = (const gale_ip *)((const char *)ips + row * stride);
+		if (!gale_ip_is4(ip))
+			found[row] = *(gale_ip_is_mapped(ip) ? slot_for_mapped(map, ip)
+							     : slot_for(root6, ip, false));
+		pending[left] = row;
+		left += found[row] >= NODE_BIT;
 	}
 	while ((count = left) > 0) {
 		for (size_t i = 0; i < count; i++)

@@ -334,19 +334,21 @@ static void cleanup(gale_task *task)
 	gale_io_stop(lookup->reloader, NULL);
 }
 
-static void add_fields(const struct lookup_task *lookup, char *rows, size_t stride,
-		       const void *const *records, unsigned count, const void *missing)
+static void add_fields(const struct lookup_task *lookup, const struct lookup_table *table,
+		       char *rows, size_t stride, const uint32_t *records, unsigned count)
 {
+	const size_t record_size = table->format->record_size;
 	for (size_t c = 0; c < lookup->copy_count; c++) {
 		const struct lookup_copy copy = lookup->copies[c];
+		const char *column = table->records.data + copy.from;
 #define ADD(piece)                                                                                 \
 	for (size_t i = 0; i < count; i++)                                                         \
-	copy_pieces(rows + i * stride + copy.to, (const char *)records[i] + copy.from, copy.size,  \
+	copy_pieces(rows + i * stride + copy.to, column + records[i] * record_size, copy.size,     \
 		    piece)
 		WITH_PIECE(copy.size, ADD)
 	}
 	for (unsigned i = 0; lookup->found != NULL && i < count; i++)
-		rows[i * stride + lookup->found->offset] = (char)(records[i] != missing);
+		rows[i * stride + lookup->found->offset] = (char)(records[i] != table->missing);
 }
 
 // A table that never matches usually has its keys in another column than the one that was read.
@@ -368,23 +370,20 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct lookup_options *options = gale_options(task);
 	const struct lookup_task *lookup = gale_state(task);
-	const void *records[GALE_BATCH_MAX], *missing = options->format.defaults;
 	const struct lookup_table *table = __atomic_load_n(options->current, __ATOMIC_ACQUIRE);
-	lookup_table_find(table, (const char *)rows + lookup->key_offset, lookup->row_size, count,
-			  records);
+	uint32_t records[GALE_BATCH_MAX];
+	const unsigned hits = lookup_table_find(table, (const char *)rows + lookup->key_offset,
+						lookup->row_size, count, records);
 
 	uint16_t chosen[GALE_BATCH_MAX];
-	unsigned hits = 0;
-	for (unsigned i = 0; i < count; i++) {
-		hits += records[i] != missing;
+	for (size_t i = 0; i < count; i++)
 		chosen[i] = (uint16_t)i;
-	}
 	const unsigned chosen_count = options->miss == MISS_KEEP ? count : hits;
 	for (unsigned i = 0, kept = 0; chosen_count < count && i < count; i++) {
-		const void *record = records[i];
+		const uint32_t record = records[i];
 		chosen[kept] = (uint16_t)i;
 		records[kept] = record;
-		kept += record != missing;
+		kept += record != table->missing;
 	}
 	gale_count(lookup->hits, hits);
 	gale_count(lookup->misses, count - hits);
@@ -395,7 +394,7 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	for (unsigned done = 0, room; done < chosen_count; done += room) {
 		char *made = pass_rows(&out, rows, lookup->row_size, chosen + done,
 				       chosen_count - done, &room);
-		add_fields(lookup, made, out.row_size, records + done, room, missing);
+		add_fields(lookup, table, made, out.row_size, records + done, room);
 	}
 	gale_out_end(&out);
 	return count;

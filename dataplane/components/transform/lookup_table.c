@@ -136,6 +136,11 @@ bool lookup_table_finish(struct lookup_table *table)
 	table->line = 0;
 	gale_table_free(table->known_texts);
 	table->known_texts = NULL;
+	const size_t record_size = table->format->record_size;
+	table->missing =
+		record_size ? (uint32_t)(table->records.size / record_size) : GALE_NO_PREFIX;
+	if (table->error == NULL)
+		lookup_next_record(table);
 	if (table->error == NULL && table->format->key_kind == GALE_IP) {
 		table->map = gale_prefix_map_of_ranges(
 			(gale_ip_range *)table->ranges.data,
@@ -163,12 +168,9 @@ void lookup_table_free(struct lookup_table *table)
 	free(table);
 }
 
-void lookup_table_find(const struct lookup_table *table, const void *keys, size_t stride,
-		       unsigned count, const void **records)
+unsigned lookup_table_find(const struct lookup_table *table, const void *keys, size_t stride,
+			   unsigned count, uint32_t *found)
 {
-	const char *first = table->records.data, *missing = table->format->defaults;
-	size_t size = table->format->record_size;
-	uint32_t found[GALE_BATCH_MAX];
 	if (table->map != NULL) {
 		gale_prefix_map_find(table->map, keys, stride, count, found);
 	} else {
@@ -178,12 +180,11 @@ void lookup_table_find(const struct lookup_table *table, const void *keys, size_
 			found[i] = values[i] ? ((struct lookup_entry *)values[i])->record
 					     : GALE_NO_PREFIX;
 	}
-	for (unsigned i = 0; i < count; i++) {
-		// An index makes the choice, because a branch on hit or miss would often be
-		// mispredicted.
-		const uintptr_t choices[] = { (uintptr_t)first + found[i] * size,
-					      (uintptr_t)missing };
-		records[i] = (const void *)choices[found[i] == GALE_NO_PREFIX];
-		__builtin_prefetch(records[i]);
+	const uint32_t missing = table->missing;
+	unsigned hits = 0;
+	for (size_t i = 0; i < count; i++) {
+		found[i] = MIN(found[i], missing);
+		hits += found[i] != missing;
 	}
+	return hits;
 }

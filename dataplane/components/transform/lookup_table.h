@@ -45,6 +45,7 @@ struct lookup_table {
 	gale_account account;
 	size_t rows;
 	struct mapped_array records;
+	uint32_t missing; // the index of a last record, which has the defaults
 	gale_arena texts; // what the text fields of the records point to
 	gale_prefix_map *map; // the index for addresses
 	gale_table *keys; // the index for all other keys, with a lookup_entry for each
@@ -84,9 +85,10 @@ void lookup_table_free(struct lookup_table *table);
 // Builds the index, after the source has been read and closed. Returns false after any error.
 bool lookup_table_finish(struct lookup_table *table);
 
-// Finds the record for each of a batch of keys. A miss gives the pointer `format->defaults`.
-void lookup_table_find(const struct lookup_table *table, const void *keys, size_t stride,
-		       unsigned count, const void **records);
+// Finds the index of the record for each of a batch of keys, and returns how many had one. The
+// others get `missing`.
+unsigned lookup_table_find(const struct lookup_table *table, const void *keys, size_t stride,
+			   unsigned count, uint32_t *found);
 
 // The rest is for sources. Each returns false or NULL once it has recorded an error.
 
