@@ -9,8 +9,9 @@
 #include <gale/value.h>
 
 // A window keeps at most so many samples, and one for every BUDGET_PER_SAMPLE bytes of the budget.
-// Judging takes some hundred bytes for each. All open windows may take 1/BUDGET_FRACTION of it.
-enum { MAX_SAMPLES = 1 << 16, BUDGET_PER_SAMPLE = 4096, BUDGET_FRACTION = 8 };
+// Judging takes some hundred bytes for each. All open windows may take 1/BUDGET_FRACTION of it,
+// and emptied tables 1/POOL_FRACTION of that.
+enum { MAX_SAMPLES = 1 << 16, BUDGET_PER_SAMPLE = 4096, BUDGET_FRACTION = 8, POOL_FRACTION = 8 };
 
 static const gale_field total_fields[] = { { "dst", GALE_IP },
 					   { "packets", GALE_U64 },
@@ -322,6 +323,9 @@ static bool prepare(gale_task *task)
 		.watermark = INT64_MIN,
 		.untracked = gale_counter_new(task, "untracked"),
 	};
+	detector->prefix_tables =
+		(gale_table_pool){ &detector->account, sizeof(gale_ip), sizeof(struct flood_total),
+				   detector->account.limit / POOL_FRACTION };
 	const gale_schema *samples =
 		gale_input_link(task, detector->options->samples_input)->schema;
 	for (size_t f = 0; f < GALE_COUNT(flood_sample_fields); f++)
@@ -337,6 +341,8 @@ static void cleanup(gale_task *task)
 	for (size_t i = 0; i < detector->window_count; i++)
 		while (!window_dismantle(detector, detector->windows[i]))
 			continue;
+	while (!gale_table_pool_dismantle(&detector->prefix_tables))
+		continue;
 	free(detector->slots);
 }
 

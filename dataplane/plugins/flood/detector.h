@@ -5,6 +5,7 @@
 
 #include <gale/prefix.h>
 #include <gale/state.h>
+#include <gale/table_pool.h>
 
 #include "flood.h"
 
@@ -61,6 +62,7 @@ struct flood_detector {
 	gale_task *task;
 	const struct flood_options *options;
 	gale_account account; // for the open windows
+	gale_table_pool prefix_tables; // of judged windows, for the next
 	struct flood_window **windows; // earliest first
 	struct flood_window **slots; // the array that `windows` is a part of
 	size_t slot_count, window_count, max_samples;

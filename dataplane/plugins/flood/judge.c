@@ -517,8 +517,12 @@ static bool dismantle(struct flood_judge *judge)
 			return false;
 		}
 	}
-	if (!gale_arena_dismantle(&judge->reports) ||
-	    !window_dismantle(judge->detector, judge->window))
+	struct flood_window *window = judge->window;
+	if (window->prefixes != NULL &&
+	    !gale_table_pool_give(&judge->detector->prefix_tables, window->prefixes))
+		return false;
+	window->prefixes = NULL;
+	if (!gale_arena_dismantle(&judge->reports) || !window_dismantle(judge->detector, window))
 		return false;
 	gale_buffer_free(&judge->text);
 	free(judge);

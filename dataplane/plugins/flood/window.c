@@ -74,7 +74,7 @@ struct flood_window *window_at(struct flood_detector *detector, int64_t start)
 	gale_charge(account, sizeof *window);
 	window->start = start;
 	window->hosts = gale_table_new_on(account, sizeof(gale_ip), sizeof(struct flood_total));
-	window->prefixes = gale_table_new_on(account, sizeof(gale_ip), sizeof(struct flood_total));
+	window->prefixes = gale_table_pool_take(&detector->prefix_tables);
 	account->overdraw = overdraw;
 	insert(detector, low, window);
 	return window;
