@@ -124,10 +124,14 @@ static inline bool is_spout(const struct component *component)
 	return component->type->next != NULL;
 }
 
-// Wide rows make shorter batches, so that one stays in the first-level cache.
+// Wide rows make shorter batches, so that one stays in the first-level cache. The lengths are
+// powers of two, or a bolt that adds a field would have a few rows of each batch left over for
+// another.
 static inline unsigned graph_batch_rows(const struct graph *graph, const gale_schema *schema)
 {
-	const unsigned fitting = (16 << 10) / schema->size, rows = fitting > 64 ? fitting : 64;
+	unsigned rows = 64;
+	while (rows * schema->size < 12 << 10)
+		rows *= 2;
 	return rows < graph->batch_rows ? rows : graph->batch_rows;
 }
 
