@@ -70,7 +70,7 @@ static inline bool gale_has_vxlan_flags(const uint8_t *header)
 	return (header[0] & 0x7f) == 0x08;
 }
 
-// `captured` counts from the IP header, and is at least GALE_IPV4_HEADER.
+// `captured` counts from the IP header, and is enough for the ports of IPv4.
 GALE_ALWAYS_INLINE bool gale_read_common(const struct gale_ip_layout *layout, const uint8_t *ip,
 					 size_t captured, gale_flow_key *key, uint32_t *bytes)
 {
@@ -79,15 +79,18 @@ GALE_ALWAYS_INLINE bool gale_read_common(const struct gale_ip_layout *layout, co
 	const uint32_t length = gale_load_be16(ip + layout->length_at) + layout->uncounted;
 	const uint8_t proto = ip[layout->proto_at];
 	if (__builtin_expect((GALE_LOAD(uint64_t, ip) & GALE_LOAD(uint64_t, layout->plain_mask)) !=
-					     GALE_LOAD(uint64_t, layout->plain) ||
-				     length < ports_end || captured < ports_end ||
-				     !is_common[proto],
+				     GALE_LOAD(uint64_t, layout->plain),
 			     0))
 		return false;
-	const uint32_t ports = gale_load_be32(ip + layout->size);
+	if (__builtin_expect(!is_common[proto] || length < ports_end ||
+				     (layout->size > GALE_IPV4_HEADER && captured < ports_end),
+			     0))
+		return false;
+	// On a little-endian CPU, this rotation gives both ports in the order of the key.
+	const uint32_t swapped = gale_load_be32(ip + layout->size);
+	const uint32_t ports = swapped >> 16 | swapped << 16;
 	gale_read_addresses(layout, ip, key);
-	key->sport = ports >> 16;
-	key->dport = ports;
+	memcpy((char *)key + offsetof(gale_flow_key, sport), &ports, sizeof ports);
 	key->proto = proto;
 	*bytes = length;
 	return true;
@@ -99,7 +102,8 @@ GALE_ALWAYS_INLINE const uint8_t *gale_read_outer(const gale_frame *frame, gale_
 	const uint8_t *data = frame->data;
 	const size_t captured = frame->captured;
 	if (__builtin_expect(frame->link != GALE_LINK_ETHERNET ||
-				     captured < ETHER_HDR_LEN + GALE_VLAN_TAG + GALE_IPV4_HEADER,
+				     captured < ETHER_HDR_LEN + GALE_VLAN_TAG + GALE_IPV4_HEADER +
+							GALE_PORTS_SIZE,
 			     0))
 		return NULL;
 	const size_t at = ETHER_HDR_LEN + GALE_VLAN_TAG * (size_t)(GALE_LOAD(uint16_t, data + 12) ==

@@ -164,6 +164,29 @@ static bool windows_are_behind(const struct aggregator *self)
 	       periods_find(&self->plan->periods, self->previous_watermark);
 }
 
+// Nearly all rows are on time and in the pane of the row before, which takes few instructions to
+// check. Returns how many of the first rows are, in whole groups.
+static unsigned count_on_time(const char *times, const char *behinds, uint64_t keep_behind,
+			      size_t stride, unsigned count, uint64_t start, uint64_t length)
+{
+	enum { GROUP = 5 };
+	unsigned done = 0;
+	for (; done + GROUP <= count; done += GROUP) {
+		uint64_t any_behind = 0;
+		for (size_t i = 0; i < GROUP; i++) {
+			if (__builtin_expect(
+				    *(const uint64_t *)(times + i * stride) - start >= length, 0))
+				return done;
+			any_behind |= *(const uint64_t *)(behinds + i * stride);
+		}
+		if (any_behind & keep_behind)
+			break;
+		times += GROUP * stride;
+		behinds += GROUP * stride;
+	}
+	return done;
+}
+
 // Finds the period of the first row, and returns how many consecutive rows share it.
 static unsigned find_run(const struct aggregator *self, const char *rows, unsigned count,
 			 struct period *period)
@@ -192,17 +215,10 @@ static unsigned find_run(const struct aggregator *self, const char *rows, unsign
 	const uint64_t length = (uint64_t)periods_end(periods, index) - start;
 	const uint64_t earliest = due > passed ? (uint64_t)periods_start(periods, due) : start;
 	const uint64_t width = (uint64_t)periods_end(periods, due) - earliest;
-	unsigned run = 1;
-	// Nearly all rows are on time and in this pane, which takes fewer instructions to check.
-	for (; !period->late && run + 4 <= count; run += 4) {
-		uint64_t furthest = 0, any_behind = 0;
-		for (size_t at = run * stride, i = 0; i < 4; i++, at += stride) {
-			furthest = MAX(furthest, *(const uint64_t *)(times + at) - start);
-			any_behind |= *(const uint64_t *)(behinds + at);
-		}
-		if (furthest >= length || any_behind & keep_behind)
-			break;
-	}
+	unsigned run = period->late
+			       ? 1
+			       : 1 + count_on_time(times + stride, behinds + stride, keep_behind,
+						   stride, count - 1, start, length);
 	for (; run < count; run++) {
 		uint64_t next = *(const uint64_t *)(times + run * stride);
 		behind = *(const uint64_t *)(behinds + run * stride) & keep_behind;

@@ -149,7 +149,7 @@ static inline bool write_row(struct packets_emitter *emitter, const gale_timed_p
 	row->proto = packet->key.proto;
 	row->bytes = packet->bytes;
 	stamp(row, timed);
-	if (emitter->wants & WANTS_HEADERS)
+	if (emitter->wants & (WANTS_FLAGS | WANTS_HEADERS))
 		row_describe_headers(row, frame, packet);
 	if (emitter->wants & WANTS_NUMBERS)
 		row_describe_numbers(row, frame, packet);
@@ -338,7 +338,9 @@ static __attribute__((noinline)) uint32_t convert_with_headers(struct packets_em
 	if (emitter->selects || tunnels)
 		return convert_common(emitter, cursor, ~WANTS_OF_FRAMES, 0, emitter->selects,
 				      tunnels);
-	return emitter->wants == WANTS_HEADERS
+	if (emitter->wants == WANTS_FLAGS)
+		return convert_common(emitter, cursor, WANTS_FLAGS, 0, false, NULL);
+	return (emitter->wants & ~WANTS_FLAGS) == WANTS_HEADERS
 		       ? convert_common(emitter, cursor, WANTS_HEADERS, 0, false, NULL)
 		       : convert_common(emitter, cursor, ~WANTS_OF_FRAMES, 0, false, NULL);
 }

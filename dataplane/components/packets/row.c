@@ -102,6 +102,9 @@ static unsigned group_of(const gale_field *field)
 	if (field->offset >= offsetof(struct packet_row, more_fragments) &&
 	    field->offset <= offsetof(struct packet_row, packets))
 		return WANTS_NUMBERS;
+	if (field->offset >= offsetof(struct packet_row, icmp_type) &&
+	    field->offset <= offsetof(struct packet_row, tcp_flags))
+		return WANTS_FLAGS;
 	if (field->offset <= offsetof(struct packet_row, proto) ||
 	    (field->offset >= offsetof(struct packet_row, time) && field->offset < ROW_CORE))
 		return 0;

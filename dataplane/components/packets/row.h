@@ -15,7 +15,11 @@ struct packet_row {
 		struct {
 			gale_ip src, dst;
 			uint16_t sport, dport;
-			uint8_t proto, tcp_flags, ttl, dscp;
+			uint8_t proto;
+			// These follow the key, so that a longer key with them is read in place
+			// too.
+			uint8_t icmp_type, icmp_code;
+			uint8_t tcp_flags;
 		};
 	};
 	gale_time time;
@@ -24,7 +28,7 @@ struct packet_row {
 
 	uint32_t line_bytes, tunnel;
 	uint16_t vlan, port, queue, link, ethertype;
-	uint8_t icmp_type, icmp_code, ip_version;
+	uint8_t ttl, dscp, ip_version;
 	bool fragment;
 	bool more_fragments;
 	uint8_t tcp_captured;
@@ -50,10 +54,11 @@ extern const gale_schema undecoded_schema; // of STREAM_NON_IP and STREAM_MALFOR
 enum {
 	WANTS_FRAME = 1, // `frame` and `link`, which are all that it takes to send or save it
 	WANTS_LINK = 2, // the other fields that any frame has
-	WANTS_HEADERS = 4,
-	WANTS_PAYLOAD = 8,
-	WANTS_NUMBERS = 16,
-	WANTS_EARLY = 32,
+	WANTS_FLAGS = 4, // the rest of the first cache line, from `icmp_type` to `tcp_flags`
+	WANTS_HEADERS = 8,
+	WANTS_PAYLOAD = 16,
+	WANTS_NUMBERS = 32,
+	WANTS_EARLY = 64,
 	WANTS_OF_FRAMES = WANTS_FRAME | WANTS_LINK,
 };
 unsigned row_wants(const gale_schema *schema);
@@ -89,10 +94,10 @@ GALE_ALWAYS_INLINE void row_describe_common_frame(struct packet_row *row, const 
 	memcpy(&row->src_mac, from.data + sizeof(gale_mac), sizeof(gale_mac));
 }
 
-// Fills the fields of WANTS_HEADERS and, if `wants` has either, those of WANTS_NUMBERS and
-// WANTS_PAYLOAD, for a frame that gale_read_outer took. `ip` is what that returned, and the row has
-// its key and `bytes`. Returns false unless the frame has room for a TCP header. TCP and UDP are
-// told apart by a mask, since a branch would often be mispredicted.
+// Fills the fields of the groups from WANTS_FLAGS up to the last one in `wants`, for a frame that
+// gale_read_outer took. `ip` is what that returned, and the row has its key and `bytes`. Returns
+// false unless the frame has room for a TCP header. TCP and UDP are told apart by a mask, since a
+// branch would often be mispredicted.
 GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_frame *frame,
 					    const uint8_t *ip, uint32_t length, unsigned wants)
 {
@@ -110,11 +115,13 @@ GALE_ALWAYS_INLINE bool row_describe_common(struct packet_row *row, const gale_f
 		GALE_UDP_HEADER + ((sizeof(struct tcphdr) - GALE_UDP_HEADER) & is_tcp);
 	const uint32_t headers = MIN(ip_size + MAX(4 * (size_flags_window >> 28), least), length);
 	const uint32_t end = MIN(captured, length), start = MIN(headers, end);
+	row->icmp_type = row->icmp_code = 0;
 	row->tcp_flags = size_flags_window >> 16;
+	if (wants == WANTS_FLAGS)
+		return true;
 	row->ttl = ip[7 + ipv4];
 	row->dscp = gale_load_be16(ip) >> (6 - 4 * ipv4) & 0x3f;
 	row->tunnel = 0;
-	row->icmp_type = row->icmp_code = 0;
 	row->ip_version = ip[0] >> 4;
 	row->fragment = false;
 	if (!(wants & (WANTS_NUMBERS | WANTS_PAYLOAD)))
