@@ -214,13 +214,8 @@ uint64_t gale_packet_identity(const gale_frame *frame, const gale_packet *packet
 			      bool *cut)
 {
 	enum { TCP_CHECKSUM_AT = 16, UDP_CHECKSUM_AT = 6 };
-	// Checkpoints hold identities, so this seed must stay. It is the digits of pi.
-	static const struct hash_seed seed = {
-		{ 0x243f6a8885a308d3, 0x13198a2e03707344, 0xa4093822299f31d0, 0x082efa98ec4e6c89,
-		  0x452821e638d01377, 0xbe5466cf34e90c6c, 0xc0ac29b7c97c50dd, 0x3f84d5b5b5470917 }
-	};
 	gale_fingerprint print = { 0 };
-	describe_packet(&seed, frame, packet, &print);
+	describe_packet(&fixed_seed, frame, packet, &print);
 	*cut = print.kind != GALE_PRINT_WHOLE && print.size < limit;
 	const uint8_t proto = packet->fragment == GALE_LATER_FRAGMENT ? 0 : packet->key.proto;
 	const uint32_t end = print.from + MIN(print.size, limit);
@@ -228,8 +223,9 @@ uint64_t gale_packet_identity(const gale_frame *frame, const gale_packet *packet
 				  : proto == IPPROTO_UDP ? packet->transport + UDP_CHECKSUM_AT
 							 : end;
 	const uint32_t rest = MIN(checksum + (uint32_t)sizeof(uint16_t), end);
-	return hash_pair(&seed, 2, hash_body(&seed, frame, &print, MIN(checksum, end) - print.from),
-			 hash_bytes(&seed, (const char *)frame->data + rest, end - rest));
+	return hash_pair(&fixed_seed, 2,
+			 hash_body(&fixed_seed, frame, &print, MIN(checksum, end) - print.from),
+			 hash_bytes(&fixed_seed, (const char *)frame->data + rest, end - rest));
 }
 
 static void rotate(gale_dedupe *dedupe, int64_t time)

@@ -14,14 +14,6 @@ enum { RANK_BITS = 64 - REGISTER_BITS };
 #define IN_SET (UINT64_C(1) << 63)
 _Static_assert(2 * GALE_DISTINCT_EXACT * sizeof(uint64_t) == REGISTERS, "a set is never larger");
 
-// The seed is arbitrary, but must never change. These are the first words of pi's fraction.
-static const struct hash_seed fixed_seed = { {
-	0x243f6a8885a308d3,
-	0x13198a2e03707344,
-	0xa4093822299f31d0,
-	0x082efa98ec4e6c89,
-} };
-
 void gale_distinct_hash(const gale_field *field, const void *rows, size_t stride, unsigned count,
 			uint64_t *hashes)
 {

@@ -11,6 +11,12 @@ struct hash_seed {
 	uint64_t words[8];
 };
 
+// Checkpoints hold hashes that were made with this, so it must never change. It is pi's fraction.
+static const struct hash_seed fixed_seed = {
+	{ 0x243f6a8885a308d3, 0x13198a2e03707344, 0xa4093822299f31d0, 0x082efa98ec4e6c89,
+	  0x452821e638d01377, 0xbe5466cf34e90c6c, 0xc0ac29b7c97c50dd, 0x3f84d5b5b5470917 }
+};
+
 static inline uint64_t load_word(const void *bytes)
 {
 	uint64_t word;
@@ -37,11 +43,28 @@ static inline uint64_t hash_finish(uint64_t hash)
 	return hash * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+enum { HASH_LANES = 4, HASH_BLOCK = 16 * HASH_LANES };
+
+// Each multiplication waits for the one before, so long input is hashed in several lanes at once.
+static inline uint64_t hash_blocks(const struct hash_seed *seed, const char *bytes, size_t count,
+				   uint64_t hash)
+{
+	uint64_t lanes[HASH_LANES] = { hash, hash, hash, hash };
+	for (; count; count--)
+		for (size_t i = 0; i < HASH_LANES; i++, bytes += 16)
+			lanes[i] = hash_pair(seed, i, load_word(bytes),
+					     load_word(bytes + 8) ^ lanes[i]);
+	return hash_pair(seed, 0, lanes[0], lanes[1]) + hash_pair(seed, 1, lanes[2], lanes[3]);
+}
+
 // Hashes any number of bytes, without reading past them.
 static inline uint64_t hash_bytes(const struct hash_seed *seed, const char *bytes, size_t size)
 {
 	uint64_t hash = hash_pair(seed, 1, size, 0), last[2] = { 0 };
-	for (size_t at = 0; at + 16 < size; at += 16)
+	const size_t blocks = size / HASH_BLOCK;
+	if (blocks)
+		hash = hash_blocks(seed, bytes, blocks, hash);
+	for (size_t at = blocks * HASH_BLOCK; at + 16 < size; at += 16)
 		hash = hash_pair(seed, 0, load_word(bytes + at), load_word(bytes + at + 8) ^ hash);
 	if (size >= 16)
 		memcpy(last, bytes + size - 16, 16);

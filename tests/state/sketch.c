@@ -40,6 +40,22 @@ Test(sketch, small_sets_are_counted_exactly)
 	}
 }
 
+// Zeros would cancel a multiplication if a word of the seed were zero too.
+Test(sketch, long_values_that_differ_in_one_bit_have_different_hashes)
+{
+	enum { SIZE = 200 };
+	gale_sketch sketch = { 0 };
+	for (size_t at = 0; at < SIZE; at++) {
+		uint8_t bytes[SIZE] = { 0 };
+		bytes[at] = 1;
+		uint64_t hash = 0;
+		gale_distinct_hash(&(gale_field){ .kind = GALE_BYTES },
+				   &(gale_bytes){ bytes, SIZE }, 0, 1, &hash);
+		gale_distinct_add(&sketch, &arena, hash);
+	}
+	cr_assert_eq(gale_distinct_count(&sketch), SIZE);
+}
+
 Test(sketch, large_sets_keep_the_stated_error)
 {
 	enum { TRIALS = 30 };
