@@ -16,14 +16,14 @@
 #define MOST_AHEAD (86400 * GALE_SECOND)
 #define IDLE_TICK (100 * GALE_MILLISECOND)
 
-enum { ROWS_BETWEEN_CLOCKS = 16 };
-
 struct parse_task {
 	const struct parse_options *options;
 	struct text_carry carry;
 	const gale_field **outputs;
 	struct line_scanner scanner;
 	struct scan_ahead *ahead;
+	bool keeps_lines; // it may return from execute before it has parsed all that it took
+	bool has_executed; // and kept lines, since the last resume
 	uint16_t time_fields[GALE_MAX_FIELDS]; // the indexes of those of kind time
 	size_t time_count;
 	gale_counter *unparsed;
@@ -67,7 +67,9 @@ static bool prepare(gale_task *task)
 		gale_tick_every(task, MIN(options->idle ?: IDLE_TICK, IDLE_TICK));
 	scanner_init(&parser->scanner, options, parser->outputs);
 	parser->ahead = scan_ahead_new(task, &parser->scanner, &parser->carry, parser->time_count);
-	return true;
+	parser->keeps_lines =
+		options->bare_lines && !gale_is_tracked(task) && !gale_takes_checkpoints(task);
+	return parser->ahead != NULL || gale_abort(task, "out of memory");
 }
 
 static void cleanup(gale_task *task)
@@ -109,21 +111,20 @@ static bool finish_times(struct parse_task *parser, const struct scanned_time *s
 }
 
 // Writes a line's fields to an output row, or else sets the scanner's error.
-static bool read_line(gale_task *task, bool helped, unsigned index, gale_text text, char *row,
-		      size_t row_size, gale_time *time)
+static bool read_line(gale_task *task, const struct scan_line *line, char *row, size_t row_size,
+		      gale_time *time)
 {
 	struct parse_task *parser = gale_state(task);
 	struct scanned_time own_times[GALE_MAX_FIELDS];
-	const struct scanned_time *times = own_times;
-	const char *scanned = helped ? scan_ahead_row(parser->ahead, index, &times) : NULL;
-	if (scanned != NULL)
-		copy_short(row, scanned, row_size);
+	const gale_text text = line->text;
+	if (line->row != NULL)
+		copy_short(row, line->row, row_size);
 	else if (!scanner_scan(
 			 &parser->scanner, text,
 			 gale_scratch(task, scanner_scratch_size(&parser->scanner, text.size)), row,
 			 own_times))
 		return false;
-	return finish_times(parser, times, row, time);
+	return finish_times(parser, line->row != NULL ? line->times : own_times, row, time);
 }
 
 static void reject(gale_task *task, struct parse_task *parser, gale_text text, gale_anchor anchor)
@@ -148,13 +149,6 @@ static void reject(gale_task *task, struct parse_task *parser, gale_text text, g
 	error->size = 0;
 }
 
-static bool is_blank(gale_text text)
-{
-	while (text.size && (text.data[text.size - 1] == ' ' || text.data[text.size - 1] == '\t'))
-		text.size--;
-	return !text.size;
-}
-
 // Shows the clock the stamp of a row that is not yet committed, and returns where that row now is.
 static char *stamp(gale_task *task, gale_out *out, char *row, gale_time time)
 {
@@ -172,57 +166,87 @@ static char *stamp(gale_task *task, gale_out *out, char *row, gale_time time)
 	return row;
 }
 
-static unsigned execute(gale_task *task, const void *rows, unsigned count)
+// The rows of one read share the view of their origin's name.
+static bool has_origin(const struct parse_task *parser, const char *input, const void *view)
+{
+	return memcmp(input + parser->origin->offset, view, sizeof(gale_text)) == 0;
+}
+
+static void follow_origin(struct parse_task *parser, const char *input, gale_text *selected)
+{
+	if (!has_origin(parser, input, selected)) {
+		*selected = *(const gale_text *)(input + parser->origin->offset);
+		origins_select(&parser->origins, *selected);
+	}
+	if (parser->next != NULL) {
+		struct parse_origin *partition = parser->origins.current;
+		partition->heard_at = parser->origins.heard_at;
+		partition->next = *(const gale_time *)(input + parser->next->offset);
+	}
+}
+
+// How many rows have to be parsed now. The others have the origin of the last of those.
+static unsigned count_urgent(const struct parse_task *parser, const void *rows, unsigned count)
+{
+	if (!parser->keeps_lines || count == 0)
+		return count;
+	if (parser->origin == NULL)
+		return 0;
+	const char *last = carry_row(&parser->carry, rows, count - 1) + parser->origin->offset;
+	while (count > 1 && has_origin(parser, carry_row(&parser->carry, rows, count - 2), last))
+		count--;
+	return count;
+}
+
+// Parses the lines that were kept, and then these. Returns how many of these it took.
+static unsigned parse_lines(gale_task *task, const void *rows, unsigned count)
 {
 	struct parse_task *parser = gale_state(task);
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
-	parser->latest_plausible =
-		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
-	const gale_field *origin = parser->origin;
 	gale_text selected = { .size = SIZE_MAX };
-	const bool helped = scan_ahead_begin(parser->ahead, rows, count);
-	unsigned i = 0;
-	if (parser->next != NULL)
-		origins_hear(&parser->origins, gale_clock());
-	while (i < count && !gale_out_blocked(&out)) {
-		const char *input = carry_row(&parser->carry, rows, i);
-		gale_text text = carry_text(&parser->carry, input);
-		// The rows of one read share the view of their origin's name.
-		if (origin != NULL &&
-		    memcmp(input + origin->offset, &selected, sizeof selected) != 0) {
-			selected = *(const gale_text *)(input + origin->offset);
-			origins_select(&parser->origins, selected);
-		}
-		if (parser->next != NULL) {
-			struct parse_origin *partition = parser->origins.current;
-			partition->heard_at = parser->origins.heard_at;
-			partition->next = *(const gale_time *)(input + parser->next->offset);
-		}
+	scan_ahead_begin(parser->ahead, rows, count, count_urgent(parser, rows, count));
+	for (struct scan_line line; scan_ahead_next(parser->ahead, &out, &line);) {
+		const bool was_kept = line.index < 0;
+		const gale_anchor anchor = was_kept ? GALE_UNANCHORED : (gale_anchor)line.index;
+		const char *input = was_kept ? NULL : carry_row(&parser->carry, rows, anchor);
+		if (parser->origin != NULL && !was_kept)
+			follow_origin(parser, input, &selected);
+		// The text of a line that was scanned ahead is in another core's cache.
+		if (line.row == NULL && scanner_is_blank(line.text))
+			continue;
 		unsigned room;
 		char *row = gale_out_rows(&out, &room);
 		gale_time time = { 0 };
-		if (is_blank(text)) {
-			// Nothing to report.
-		} else if (read_line(task, helped, i, text, row, out.row_size, &time)) {
-			if (parser->time)
-				row = stamp(task, &out, row, time);
-			carry_copy(&parser->carry, input, row);
-			gale_out_commit(&out, i, 1);
-		} else {
-			reject(task, parser, text, i);
+		if (!read_line(task, &line, row, out.row_size, &time)) {
+			reject(task, parser, line.text, anchor);
+			continue;
 		}
-		if (++i % ROWS_BETWEEN_CLOCKS == 0 &&
-		    (helped ? scan_ahead_should_yield(parser->ahead) : gale_should_yield(task)))
-			break;
+		if (parser->time)
+			row = stamp(task, &out, row, time);
+		if (!was_kept)
+			carry_copy(&parser->carry, input, row);
+		gale_out_commit(&out, anchor, 1);
 	}
-	if (helped)
-		scan_ahead_end(parser->ahead);
+	const unsigned taken = scan_ahead_end(parser->ahead);
 	gale_out_end(&out);
 	if (parser->time)
 		origins_publish(&parser->origins, task);
+	return taken;
+}
+
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
+{
+	struct parse_task *parser = gale_state(task);
+	parser->latest_plausible =
+		parser->time && parser->options->live ? gale_now().ns + MOST_AHEAD : INT64_MAX;
+	if (parser->next != NULL)
+		origins_hear(&parser->origins, gale_clock());
+	const unsigned taken = parse_lines(task, rows, count);
 	if (parser->options->idle)
 		parser->heard_at = gale_clock();
-	return i;
+	if ((parser->has_executed = scan_ahead_keeps_lines(parser->ahead)))
+		gale_wake(task);
+	return taken;
 }
 
 // Lines that wait behind a blocked output are no silence.
@@ -242,18 +266,24 @@ static void tick(gale_task *task)
 	origins_advance(&parser->origins, task, (gale_time){ time });
 }
 
-// Restored clocks have a watermark before the first new line.
+// Kept lines wait only for as long as each round brings a batch. A rebalance waits for them in
+// turn, since this is busy. Restored clocks have a watermark before the first new line.
 static gale_step resume(gale_task *task)
 {
 	struct parse_task *parser = gale_state(task);
-	if (parser->time)
-		origins_publish(&parser->origins, task);
+	if (parser->has_executed) {
+		parser->has_executed = false;
+		return GALE_BUSY;
+	}
+	parse_lines(task, NULL, 0);
 	return GALE_WAITING;
 }
 
 static gale_step flush(gale_task *task)
 {
 	const struct parse_task *parser = gale_state(task);
+	if (scan_ahead_keeps_lines(parser->ahead))
+		parse_lines(task, NULL, 0);
 	if (parser->time && gale_flush_reason(task) == GALE_FLUSH_END)
 		origins_finish(&parser->origins, task);
 	return GALE_DONE;

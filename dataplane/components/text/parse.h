@@ -31,6 +31,9 @@ struct parse_options {
 	int unparsed;
 
 	bool live, by_origin;
+	// The input is files, and its rows have nothing but their origin that a line would lose if
+	// it were parsed after them.
+	bool bare_lines;
 	bool partitioned; // windows close by the origin that is furthest behind (gale/time.h)
 	struct parsed_field *parsed; // one for each of `fields`
 	gale_time_format *times;

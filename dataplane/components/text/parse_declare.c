@@ -135,6 +135,18 @@ static bool read_time_options(gale_node *node, struct parse_options *options)
 	return options->times != NULL || gale_refuse(node, option, "%s", problem);
 }
 
+static bool offers_bare_lines(const gale_node *node, const struct parse_options *options)
+{
+	const gale_schema *offered = gale_offered(node, 0);
+	bool bare = gale_offered_stored(node) && gale_offered_inputs(node) == 1 &&
+		    !options->carry.keep.count;
+	for (const gale_field *field = offered->fields; field < offered->fields + offered->count;
+	     field++)
+		bare &= !field->event_time &&
+			(field->role == GALE_NO_ROLE || field->role == GALE_ROLE_ORIGIN);
+	return bare;
+}
+
 bool parse_declare(gale_node *node, void *untyped)
 {
 	struct parse_options *options = untyped;
@@ -153,6 +165,7 @@ bool parse_declare(gale_node *node, void *untyped)
 	const bool ordered = options->time || options->time_zone || options->time_year;
 	const gale_field *origin = gale_schema_role(gale_offered(node, 0), GALE_ROLE_ORIGIN);
 	options->by_origin = ordered && origin != NULL && gale_use(node, NULL, origin->name);
+	options->bare_lines = offers_bare_lines(node, options);
 	options->partitioned =
 		options->time && options->by_origin && gale_use_role(node, GALE_ROLE_NEXT);
 	gale_declare_traits(node,

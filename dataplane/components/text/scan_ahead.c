@@ -17,8 +17,8 @@ enum {
 	JOBS = GALE_BATCH_MAX / JOB_LINES,
 	// The task does about a quarter of the work on a line, so it cannot keep more helpers busy.
 	MOST_HELPERS = 3,
-	// A helper needs this many jobs to get it through the time that the task spends downstream.
-	JOBS_PER_HELPER = 12,
+	// A helper needs this many jobs to get it through the time that the task spends elsewhere.
+	JOBS_PER_HELPER = 16,
 	LEAST_LINES = 4 * JOB_LINES,
 	BUDGET_PART = 64,
 };
@@ -27,7 +27,7 @@ struct scan_job {
 	// The task clears it to post the job. Its release store pairs with the acquire in is_done.
 	_Alignas(CACHE_LINE) atomic_bool done;
 	uint32_t scanned; // a bit for each good line
-	unsigned first, count; // in the batch
+	unsigned count;
 	uint16_t sizes[JOB_LINES];
 	char *results; // for each line, its times and then its row
 	_Alignas(CACHE_LINE) char text[JOB_BYTES + GALE_VIEW_PADDING];
@@ -55,10 +55,19 @@ struct scan_ahead {
 	bool refused; // by the budget
 	int64_t deadline;
 	const void *rows;
-	unsigned count, next_line; // the first that is in no job
+	int count, least_given;
+	int next_given, next_posted; // the lines between these two are in jobs
 	unsigned depth; // how many jobs are posted ahead
-	uint64_t first_job, front; // of this batch, and of its current line
-	const struct scan_job *ready; // the front job, once it is known to be done
+	uint64_t front; // the number of the next job to give lines from
+	uint64_t first_unsent; // rows that have not been sent may point into the jobs from this on
+
+	// The job before `front`.
+	struct scan_cursor {
+		const struct scan_job *job;
+		const char *text;
+		unsigned line, count;
+		uint32_t scanned;
+	} at;
 };
 
 static bool is_done(const struct scan_job *job)
@@ -112,10 +121,10 @@ static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 		text += line.size;
 		prefetch(text + CACHE_LINE, i + 1 < job->count ? job->sizes[i + 1] : 0);
 		prefetch_for_writing(result, ahead->result_size);
-		scanned |=
-			(uint32_t)scanner_scan(scanner, line, scratch, result + ahead->times_size,
-					       (struct scanned_time *)result)
-			<< i;
+		if (!scanner_is_blank(line) &&
+		    scanner_scan(scanner, line, scratch, result + ahead->times_size,
+				 (struct scanned_time *)result))
+			scanned |= 1U << i;
 		scratch += scanner_scratch_size(scanner, line.size);
 	}
 	job->scanned = scanned;
@@ -192,6 +201,11 @@ static bool make_jobs(struct scan_ahead *ahead)
 	return ahead->jobs;
 }
 
+static gale_text input_line(const struct scan_ahead *ahead, int index)
+{
+	return carry_text(ahead->carry, carry_row(ahead->carry, ahead->rows, (unsigned)index));
+}
+
 // Returns false if the next line is too long for a job, or a helper still has the job's place.
 static bool post_job(struct scan_ahead *ahead, uint64_t number)
 {
@@ -199,11 +213,9 @@ static bool post_job(struct scan_ahead *ahead, uint64_t number)
 	if (number >= JOBS && !is_done(job))
 		return false;
 	size_t used = 0;
-	unsigned count = 0;
-	for (; count < JOB_LINES && ahead->next_line + count < ahead->count; count++) {
-		const gale_text line =
-			carry_text(ahead->carry,
-				   carry_row(ahead->carry, ahead->rows, ahead->next_line + count));
+	int count = 0;
+	for (; count < JOB_LINES && ahead->next_posted + count < ahead->count; count++) {
+		const gale_text line = input_line(ahead, ahead->next_posted + count);
 		if (line.size > JOB_BYTES - used)
 			break;
 		if (line.size)
@@ -212,10 +224,9 @@ static bool post_job(struct scan_ahead *ahead, uint64_t number)
 	}
 	if (!count)
 		return false;
-	job->first = ahead->next_line;
-	job->count = count;
+	job->count = (unsigned)count;
 	job->results = (char *)(ahead->jobs + JOBS) + number % JOBS * results_size(ahead);
-	ahead->next_line += count;
+	ahead->next_posted += count;
 	atomic_store_explicit(&job->done, false, memory_order_relaxed);
 	atomic_store_explicit(&ahead->posted, number + 1, memory_order_release);
 	// The next job's text is in a helper's cache, and a store to it would hold up all later
@@ -224,63 +235,112 @@ static bool post_job(struct scan_ahead *ahead, uint64_t number)
 	return true;
 }
 
-bool scan_ahead_begin(struct scan_ahead *ahead, const void *rows, unsigned count)
+static unsigned count_helpers(struct scan_ahead *ahead, unsigned lines)
 {
-	if (!ahead || count < LEAST_LINES || ahead->refused)
-		return false;
-	ahead->depth = JOBS_PER_HELPER * gale_help_ask(ahead->task, &ahead->help, MOST_HELPERS);
-	ahead->deadline = gale_clock() + LONGEST_CALL;
+	if (lines < LEAST_LINES || ahead->refused)
+		return 0;
+	const unsigned helpers = gale_help_ask(ahead->task, &ahead->help, MOST_HELPERS);
+	return helpers && (ahead->jobs || make_jobs(ahead)) ? helpers : 0;
+}
+
+void scan_ahead_begin(struct scan_ahead *ahead, const void *rows, unsigned count,
+		      unsigned least_given)
+{
+	ahead->depth = JOBS_PER_HELPER * count_helpers(ahead, count);
+	ahead->deadline = ahead->depth ? gale_clock() + LONGEST_CALL : 0;
 	ahead->rows = rows;
-	ahead->count = count;
-	ahead->next_line = 0;
-	ahead->first_job = ahead->front =
-		atomic_load_explicit(&ahead->posted, memory_order_relaxed);
-	ahead->ready = NULL;
-	return ahead->depth && (ahead->jobs || make_jobs(ahead));
+	ahead->count = (int)count;
+	ahead->least_given = (int)least_given;
+	ahead->first_unsent = ahead->front;
 }
 
-bool scan_ahead_should_yield(const struct scan_ahead *ahead)
+static bool should_yield(const struct scan_ahead *ahead)
 {
-	return gale_clock() > ahead->deadline;
+	return ahead->depth ? gale_clock() > ahead->deadline : gale_should_yield(ahead->task);
 }
 
-// Returns the job that has a line, if it is done.
-static const struct scan_job *job_for(struct scan_ahead *ahead, unsigned index)
+static bool may_keep(const struct scan_ahead *ahead)
 {
-	uint64_t posted = atomic_load_explicit(&ahead->posted, memory_order_relaxed);
-	const struct scan_job *job;
-	while (job = &ahead->jobs[ahead->front % JOBS],
-	       ahead->front < posted && job->first + job->count <= index)
-		ahead->front++;
-	ahead->next_line = MAX(ahead->next_line, index);
-	// No job is used twice for one batch, since the rows emitted may point into it.
-	const uint64_t limit = MIN(ahead->front + ahead->depth, ahead->first_job + JOBS);
-	while (posted < limit && ahead->next_line < ahead->count && post_job(ahead, posted))
-		posted++;
-	if (ahead->front == posted)
-		return NULL;
-	while (!is_done(job))
-		if (scan_ahead_should_yield(ahead) || !do_job(ahead, &ahead->scanner))
-			return NULL;
-	prefetch(job->results, job->count * ahead->result_size);
-	return job;
+	return ahead->next_given >= ahead->least_given;
 }
 
-const char *scan_ahead_row(struct scan_ahead *ahead, unsigned index,
-			   const struct scanned_time **times)
+static void post_jobs(struct scan_ahead *ahead, gale_out *out)
 {
-	const struct scan_job *job = ahead->ready;
-	if (!job || index >= job->first + job->count)
-		job = ahead->ready = job_for(ahead, index);
-	if (!job || !(job->scanned >> (index - job->first) & 1))
-		return NULL;
-	const char *result = job->results + (index - job->first) * ahead->result_size;
-	*times = (const struct scanned_time *)result;
-	return result + ahead->times_size;
+	for (uint64_t number = atomic_load_explicit(&ahead->posted, memory_order_relaxed);
+	     number < ahead->front + ahead->depth && ahead->next_posted < ahead->count; number++) {
+		if (number == ahead->first_unsent + JOBS) {
+			gale_out_end(out);
+			ahead->first_unsent = ahead->front;
+		}
+		if (!post_job(ahead, number))
+			return;
+	}
 }
 
-void scan_ahead_end(struct scan_ahead *ahead)
+static void enter_front_job(struct scan_ahead *ahead)
 {
-	for (struct scan_job *job; (job = claim(ahead));)
-		atomic_store_explicit(&job->done, true, memory_order_relaxed);
+	const struct scan_job *job = &ahead->jobs[ahead->front++ % JOBS];
+	bool done;
+	while (!(done = is_done(job)) && !should_yield(ahead) && do_job(ahead, &ahead->scanner))
+		;
+	ahead->at = (struct scan_cursor){ job, job->text, 0, job->count, done ? job->scanned : 0 };
+	if (done)
+		prefetch(job->results, job->count * ahead->result_size);
+}
+
+// Lines that were kept cannot be offered again, so they are all given out, however long it takes.
+static bool should_stop(const struct scan_ahead *ahead, const gale_out *out, bool is_in_job)
+{
+	const int given = ahead->next_given;
+	return given == ahead->count ||
+	       (given > 0 && (gale_out_blocked(out) ||
+			      ((is_in_job || given % JOB_LINES == 0) && should_yield(ahead))));
+}
+
+bool scan_ahead_next(struct scan_ahead *ahead, gale_out *out, struct scan_line *line)
+{
+	struct scan_cursor *at = &ahead->at;
+	if (at->line == at->count) {
+		if (should_stop(ahead, out, ahead->next_given < ahead->next_posted))
+			return false;
+		post_jobs(ahead, out);
+		if (ahead->next_given == ahead->next_posted) {
+			*line = (struct scan_line){ input_line(ahead, ahead->next_given),
+						    ahead->next_given };
+			ahead->next_given = ++ahead->next_posted;
+			return true;
+		}
+		if (ahead->next_posted == ahead->count && may_keep(ahead))
+			return false;
+		enter_front_job(ahead);
+	}
+	const char *result = at->job->results + at->line * ahead->result_size;
+	*line = (struct scan_line){
+		.text = { at->text, at->job->sizes[at->line] },
+		.index = ahead->next_given++,
+		.row = at->scanned >> at->line & 1 ? result + ahead->times_size : NULL,
+		.times = (const struct scanned_time *)result,
+	};
+	at->text += line->text.size;
+	at->line++;
+	return true;
+}
+
+unsigned scan_ahead_end(struct scan_ahead *ahead)
+{
+	if (!may_keep(ahead) && ahead->next_given < ahead->next_posted) {
+		for (struct scan_job *job; (job = claim(ahead));)
+			atomic_store_explicit(&job->done, true, memory_order_relaxed);
+		ahead->front = atomic_load_explicit(&ahead->posted, memory_order_relaxed);
+		ahead->next_posted = ahead->next_given;
+	}
+	const int taken = ahead->next_posted;
+	ahead->next_given -= taken;
+	ahead->next_posted = 0;
+	return (unsigned)taken;
+}
+
+bool scan_ahead_keeps_lines(const struct scan_ahead *ahead)
+{
+	return ahead->next_given < 0;
 }

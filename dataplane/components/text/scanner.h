@@ -32,6 +32,13 @@ static inline size_t scanner_scratch_size(const struct line_scanner *scanner, si
 	return scanner->match ? 0 : 2 * text_size;
 }
 
+static inline bool scanner_is_blank(gale_text text)
+{
+	while (text.size && (text.data[text.size - 1] == ' ' || text.data[text.size - 1] == '\t'))
+		text.size--;
+	return !text.size;
+}
+
 // Writes a line's times to `times`, in the order of their fields, and its other fields to an output
 // row. Views point into the text or the scratch. For a bad line, it sets `error` and returns false.
 bool scanner_scan(struct line_scanner *scanner, gale_text text, char *scratch, char *row,
