@@ -12,21 +12,23 @@
 
 enum {
 	CACHE_LINE = 64,
-	JOB_LINES = 16,
+	// Handing a job over and back takes several cache misses, which its lines must outweigh.
+	JOB_LINES = 64,
+	LINES_BETWEEN_CLOCKS = 16,
 	JOB_BYTES = 16 << 10,
-	JOBS = GALE_BATCH_MAX / JOB_LINES,
+	JOBS = 32,
 	// The task does about a quarter of the work on a line, so it cannot keep more helpers busy.
 	MOST_HELPERS = 3,
 	// A helper needs this many jobs to get it through the time that the task spends elsewhere.
-	JOBS_PER_HELPER = 16,
-	LEAST_LINES = 4 * JOB_LINES,
+	JOBS_PER_HELPER = 5,
+	LEAST_LINES = 2 * JOB_LINES,
 	BUDGET_PART = 64,
 };
 
 struct scan_job {
 	// The task clears it to post the job. Its release store pairs with the acquire in is_done.
 	_Alignas(CACHE_LINE) atomic_bool done;
-	uint32_t scanned; // a bit for each good line
+	uint64_t scanned; // a bit for each good line
 	unsigned count;
 	uint16_t sizes[JOB_LINES];
 	char *results; // for each line, its times and then its row
@@ -58,6 +60,7 @@ struct scan_ahead {
 	int count, least_given;
 	int next_given, next_posted; // the lines between these two are in jobs
 	unsigned depth; // how many jobs are posted ahead
+	uint64_t back; // a copy of `posted`, whose cache line the helpers take
 	uint64_t front; // the number of the next job to give lines from
 	uint64_t first_unsent; // rows that have not been sent may point into the jobs from this on
 
@@ -66,7 +69,7 @@ struct scan_ahead {
 		const struct scan_job *job;
 		const char *text;
 		unsigned line, count;
-		uint32_t scanned;
+		uint64_t scanned;
 	} at;
 };
 
@@ -113,7 +116,7 @@ static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 	if (!job)
 		return false;
 	char *text = job->text, *scratch = job->scratch, *result = job->results;
-	uint32_t scanned = 0;
+	uint64_t scanned = 0;
 	prefetch(text, job->sizes[0]);
 	for (unsigned i = 0; i < job->count; i++, result += ahead->result_size) {
 		const gale_text line = { text, job->sizes[i] };
@@ -124,7 +127,7 @@ static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 		if (!scanner_is_blank(line) &&
 		    scanner_scan(scanner, line, scratch, result + ahead->times_size,
 				 (struct scanned_time *)result))
-			scanned |= 1U << i;
+			scanned |= UINT64_C(1) << i;
 		scratch += scanner_scratch_size(scanner, line.size);
 	}
 	job->scanned = scanned;
@@ -207,8 +210,9 @@ static gale_text input_line(const struct scan_ahead *ahead, int index)
 }
 
 // Returns false if the next line is too long for a job, or a helper still has the job's place.
-static bool post_job(struct scan_ahead *ahead, uint64_t number)
+static bool post_job(struct scan_ahead *ahead)
 {
+	const uint64_t number = ahead->back;
 	struct scan_job *job = &ahead->jobs[number % JOBS];
 	if (number >= JOBS && !is_done(job))
 		return false;
@@ -228,7 +232,7 @@ static bool post_job(struct scan_ahead *ahead, uint64_t number)
 	job->results = (char *)(ahead->jobs + JOBS) + number % JOBS * results_size(ahead);
 	ahead->next_posted += count;
 	atomic_store_explicit(&job->done, false, memory_order_relaxed);
-	atomic_store_explicit(&ahead->posted, number + 1, memory_order_release);
+	atomic_store_explicit(&ahead->posted, ++ahead->back, memory_order_release);
 	// The next job's text is in a helper's cache, and a store to it would hold up all later
 	// ones.
 	prefetch_for_writing(ahead->jobs[(number + 1) % JOBS].text, used);
@@ -266,13 +270,12 @@ static bool may_keep(const struct scan_ahead *ahead)
 
 static void post_jobs(struct scan_ahead *ahead, gale_out *out)
 {
-	for (uint64_t number = atomic_load_explicit(&ahead->posted, memory_order_relaxed);
-	     number < ahead->front + ahead->depth && ahead->next_posted < ahead->count; number++) {
-		if (number == ahead->first_unsent + JOBS) {
+	while (ahead->back < ahead->front + ahead->depth && ahead->next_posted < ahead->count) {
+		if (ahead->back == ahead->first_unsent + JOBS) {
 			gale_out_end(out);
 			ahead->first_unsent = ahead->front;
 		}
-		if (!post_job(ahead, number))
+		if (!post_job(ahead))
 			return;
 	}
 }
@@ -293,8 +296,9 @@ static bool should_stop(const struct scan_ahead *ahead, const gale_out *out, boo
 {
 	const int given = ahead->next_given;
 	return given == ahead->count ||
-	       (given > 0 && (gale_out_blocked(out) ||
-			      ((is_in_job || given % JOB_LINES == 0) && should_yield(ahead))));
+	       (given > 0 &&
+		(gale_out_blocked(out) ||
+		 ((is_in_job || given % LINES_BETWEEN_CLOCKS == 0) && should_yield(ahead))));
 }
 
 bool scan_ahead_next(struct scan_ahead *ahead, gale_out *out, struct scan_line *line)
@@ -331,7 +335,7 @@ unsigned scan_ahead_end(struct scan_ahead *ahead)
 	if (!may_keep(ahead) && ahead->next_given < ahead->next_posted) {
 		for (struct scan_job *job; (job = claim(ahead));)
 			atomic_store_explicit(&job->done, true, memory_order_relaxed);
-		ahead->front = atomic_load_explicit(&ahead->posted, memory_order_relaxed);
+		ahead->front = ahead->back;
 		ahead->next_posted = ahead->next_given;
 	}
 	const int taken = ahead->next_posted;
