@@ -113,10 +113,11 @@ def await_log(log, expected):
 def test_keys_wait_for_the_limit_and_are_undone_however_the_run_ends(gale, log, how):
     process = start_undoing(gale, log, limit=2, reset=script(log, "echo reset"))
     await_log(log, "reset")
-    process.feed("a 1\nb 1\nc 1\nd 1\nc 0\na 0\nb 0\n")
-    await_log(log, "reset +a +b -a +d -b")
+    process.feed("a 1\nb 1\nc 1\nd 1\nc 0\na 0\nb 0\ne 1\n")
+    # A kill just after an undo may repeat it, so the last command is none.
+    await_log(log, "reset +a +b -a +d -b +e")
     assert '{"key":"c"} waits' in process.stop(0 if how == signal.SIGTERM else -how, how).errors
-    await_log(log, "reset +a +b -a +d -b -d")
+    wait_until(lambda: sorted(log.read_text().split()[7:]) == ["-d", "-e"], "the last two keys to be undone")
 
 
 def test_a_command_that_failed_is_undone_too(gale, log):
