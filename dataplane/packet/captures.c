@@ -3,7 +3,8 @@
 //
 // - From a single uncompressed file, each task reads its own chunk, which is then in its own cache
 //   when it decodes it. Only following the chain of records is serial, so no boundary is guessed.
-// - Pipes, compressed files and merged files are read ahead by a feed's I/O thread.
+// - Pipes, compressed files and merged files are read ahead by a feed's I/O thread. So is a file
+//   that one task must read in order, if there is another core to do that on.
 // - With `loop`, the chunks are already in memory.
 //
 // With `divide`, each task has several slots. It publishes the chunks that it gets in them, and all
@@ -30,6 +31,7 @@
 #include "dataplane/packet/loop.h"
 #include "dataplane/packet/position.h"
 #include "dataplane/runtime/budget.h"
+#include "dataplane/runtime/engine.h"
 
 #define NO_CHUNK UINT64_MAX
 // A slab loads from the page cache in a tenth of this.
@@ -86,6 +88,7 @@ struct gale_captures {
 	struct engine *engine; // whose budget has been charged for `slab_count` slabs
 	atomic_uint slab_count;
 	unsigned task_count; // of those that read; slot i belongs to task i modulo this
+	bool ordered;
 
 	void (*divide)(gale_task *task, const gale_frame *frames, uint32_t count, uint16_t *owners);
 	struct capture_published *published;
@@ -493,9 +496,11 @@ static bool charge_for_slabs(gale_captures *captures, gale_task *task, unsigned 
 			  captures->task_count, gale_human((double)gale_budget(task), "B").text);
 }
 
-static bool reads_ahead(const struct capture_inputs *inputs)
+static bool reads_ahead(const gale_captures *captures)
 {
-	return inputs->count > 1 || !inputs->items->plain;
+	const struct engine *engine = captures->engine;
+	return captures->inputs.count > 1 || !captures->inputs.items->plain ||
+	       (captures->ordered && engine->lcore_count > 1 && !engine->crowded);
 }
 
 // In a restored run, this waits until the position has been loaded.
@@ -510,7 +515,7 @@ static bool start_reading(gale_captures *captures, gale_task *task)
 		return true;
 	}
 	inputs->makes_marks = gale_takes_checkpoints(task);
-	if (reads_ahead(inputs)) {
+	if (reads_ahead(captures)) {
 		const gale_feed_format pool = { .pool_size = captures->slab_count,
 						.free_owner = free_slab };
 		// What was read ahead from a pipe exists nowhere else, so a stop takes that much
@@ -588,10 +593,10 @@ static bool start(gale_captures *captures, gale_task *task, int64_t passes)
 	captures->progress = gale_gauge_new(task, "progress.done");
 	const size_t fitting = slabs_that_fit(task);
 	// A feed's slabs are made beforehand, so it has no use for spare slots.
-	if (!passes && reads_ahead(inputs))
+	if (!passes && reads_ahead(captures))
 		captures->slot_count = captures->usual_slots;
 	const unsigned ahead =
-		reads_ahead(inputs) ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
+		reads_ahead(captures) ? MAX(MIN(fitting, MOST_SLABS_AHEAD), LEAST_SLABS_AHEAD) : 0;
 	return (passes || charge_for_slabs(captures, task, ahead + captures->usual_slots)) &&
 	       (gale_is_restored(task) || start_reading(captures, task));
 }
@@ -648,6 +653,7 @@ gale_captures *gale_captures_open(gale_task *task, gale_capture_settings setting
 	pthread_mutex_init(&captures->lock, NULL);
 	captures->engine = task->engine;
 	captures->divide = settings.divide;
+	captures->ordered = settings.ordered;
 	captures->task_count = settings.ordered ? 1 : gale_task_count(task);
 	const size_t fitting =
 		settings.divide ? MAX(slabs_that_fit(task) / captures->task_count, 1) : 1;

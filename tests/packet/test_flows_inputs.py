@@ -173,7 +173,7 @@ def test_damage_ends_the_file(gale, tmp_path):
 
 def test_truncated_while_it_is_read(gale, tmp_path):
     capture = tmp_path / "capture"
-    capture.write_bytes(pcap(steady(40_000, step=SECOND // 100)))
+    capture.write_bytes(pcap(steady(15_000, step=SECOND // 100, size=1400)))  # far more than is read ahead
     process = gale.start("flows", capture, "--every", "1s", "--rate", "4000")
     support.wait_until(lambda: process.output)
     os.truncate(capture, 24)
