@@ -41,12 +41,13 @@ def forward(gale, net, tmp_path):
 
 
 def test_one_mbuf_is_sent_on_two_ports_without_a_copy(forward, tmp_path):
-    source = wire.capture(tmp_path / "in.pcap", FRAMES)
+    frames = FRAMES * 4
+    source = wire.capture(tmp_path / "in.pcap", frames)
     outputs = [tmp_path / "1.pcap", tmp_path / "2.pcap"]
     sinks = [f"net_pcap{n + 1},tx_pcap={path}" for n, path in enumerate(outputs)]
     live = forward(f"net_pcap0,rx_pcap={source}", *sinks).stop()
     for n, path in enumerate(outputs):  # rows that had to queue, as the first may, are copied
-        assert frames_in(path) == FRAMES[::2]
+        assert frames_in(path) == frames[::2]
         assert figures_of(live.stats, f"out{n}")[f"port.net_pcap{n + 1}.sent_zero_copy"] > 0
     assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
 
