@@ -84,17 +84,25 @@ static uint64_t input_bit(const struct edge *edge)
 	return UINT64_C(1) << MIN(edge->subscription->input, 63);
 }
 
-bool markers_is_left_behind(const struct edge *edge, gale_time watermark)
+// Whether a restored input repeats a watermark from before a step back that it had no part in.
+static bool is_left_behind(const struct edge *edge, gale_time watermark)
 {
 	const struct timeline *timeline = &edge->consumer->timeline;
 	return (timeline->left_inputs & input_bit(edge)) &&
 	       watermark.ns <= timeline->left_watermark;
 }
 
+int64_t markers_watermark_in(const struct edge *edge, const struct batch *batch)
+{
+	return batch->markers & MARKER_WATERMARK && !is_left_behind(edge, batch->watermark)
+		       ? batch->watermark.ns
+		       : INT64_MIN;
+}
+
 void markers_take_watermark(struct edge *edge, gale_time watermark)
 {
 	task_unwait(edge->consumer);
-	if (markers_is_left_behind(edge, watermark))
+	if (is_left_behind(edge, watermark))
 		return;
 	edge->consumer->watermark_at = task_lcore(edge->consumer)->now;
 	edge->watermark.ns = MAX(edge->watermark.ns, watermark.ns);

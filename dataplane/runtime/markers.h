@@ -5,8 +5,8 @@
 #include "dataplane/runtime/task.h"
 
 void markers_take(struct edge *edge, const struct batch *batch); // once its rows are executed
-// Whether a restored input repeats a watermark from before a step back that it had no part in.
-bool markers_is_left_behind(const struct edge *edge, gale_time watermark);
+// The watermark of a batch that still waits, or INT64_MIN if it has none that will be taken.
+int64_t markers_watermark_in(const struct edge *edge, const struct batch *batch);
 void markers_take_watermark(struct edge *edge, gale_time watermark);
 
 // In each turn of a bolt: flushes it when its inputs call for that, and passes their markers on.

@@ -7,6 +7,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/bolt.h"
 #include "dataplane/runtime/budget.h"
+#include "dataplane/runtime/markers.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // After a fork, an awaited edge may be silent because its sender is blocked on one of the full
@@ -120,8 +121,7 @@ static bool find_time(struct merge_head *head)
 				return true;
 		}
 		if (batch->markers & (MARKER_STEP | MARKERS_OF_ENDING) ||
-		    (batch->markers & MARKER_WATERMARK &&
-		     time <= gale_after(batch->watermark.ns, GALE_FAR_STAMP)))
+		    time <= gale_after(markers_watermark_in(edge, batch), GALE_FAR_STAMP))
 			return true;
 		batch = (batch == edge->current ? edge->ahead : batch->next) ?: read_ahead(edge);
 	}

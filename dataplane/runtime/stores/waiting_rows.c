@@ -104,8 +104,7 @@ static void save_batch(struct waiting_input *input, struct edge *edge, struct ba
 		       subscription->visible.size);
 	}
 	merge_ack_waiting(input->task, batch, first_waiting(edge, batch));
-	if (batch->markers & MARKER_WATERMARK)
-		header->watermark = MAX(header->watermark, batch->watermark.ns);
+	header->watermark = MAX(header->watermark, markers_watermark_in(edge, batch));
 }
 
 static gale_step save(gale_task *task, gale_out *out, void *argument)
@@ -148,8 +147,7 @@ static void for_each_waiting(gale_task *task, void (*visit)(struct edge *, struc
 static void take_markers(struct edge *edge, struct batch *batch)
 {
 	struct timeline *timeline = &edge->consumer->timeline;
-	if ((batch->markers & MARKER_WATERMARK) && !markers_is_left_behind(edge, batch->watermark))
-		timeline->greatest_input = MAX(timeline->greatest_input, batch->watermark.ns);
+	timeline->greatest_input = MAX(timeline->greatest_input, markers_watermark_in(edge, batch));
 	if (batch->markers & MARKER_GAP)
 		timeline_take_gap(edge->consumer, batch->gap);
 }
