@@ -31,7 +31,8 @@ static bool has_delivered(const struct engine *engine, const struct component *c
 	return first_local_task(engine, component);
 }
 
-static int write_names(const struct engine *engine, const char *path)
+// Leaves the file alone if `before`, which may be NULL, says that it has those names already.
+static int write_names(const struct engine *engine, const char *path, const char *before)
 {
 	const struct graph *graph = engine->graph;
 	GALE_AUTO_BUFFER gale_buffer text = { 0 };
@@ -39,6 +40,8 @@ static int write_names(const struct engine *engine, const char *path)
 	for (unsigned c = 0; c < graph->component_count; c++)
 		if (has_delivered(engine, graph->components[c]))
 			gale_buffer_printf(&text, "%s\n", graph->components[c]->name);
+	if (before && strcmp(before, gale_buffer_string(&text)) == 0)
+		return 0;
 	if (text.size > strlen(HEADER))
 		return gale_replace_file(path, text.data, text.size);
 	return unlink(path) && errno != ENOENT ? errno : 0;
@@ -62,14 +65,14 @@ char *delivered_read(const struct engine *engine, const struct checkpoint_folder
 		atomic_store(&task->stores->delivered, task->stores->delivered_before);
 	}
 	// A sink that starts afresh has to leave the file before its first checkpoint.
-	error = error ?: write_names(engine, path);
+	error = error ?: write_names(engine, path, text.data);
 	return error ? gale_sprintf("cannot use %s: %s", path, strerror(error)) : NULL;
 }
 
 void delivered_write(const struct engine *engine, const struct checkpoint_folder *folder)
 {
 	GALE_AUTO_FREE char *path = path_in(folder);
-	const int error = folder->drafts ? 0 : write_names(engine, path);
+	const int error = folder->drafts ? 0 : write_names(engine, path, NULL);
 	if (error)
 		log_message("cannot write %s: %s; another run would send the last results again",
 			    path, strerror(error));

@@ -106,27 +106,31 @@ void gale_sink_keep(gale_sink *sink)
 	sink->kept = true;
 }
 
-bool gale_sink_skips_totals(gale_sink *sink)
+static void decide_on_totals(gale_sink *sink)
 {
 	gale_task *task = sink->task;
-	if (sink->totals == TOTALS_NONE && refuses_input(sink))
-		return true;
-	if (!gale_is_saved(task) || sink->totals != TOTALS_NONE)
-		return sink->totals >= TOTALS_SENT_BEFORE;
-	sink->totals = task->stores->delivered_before ? TOTALS_SENT_BEFORE
-		       : gale_stop_requested(task)    ? TOTALS_LEFT
-						      : TOTALS_SENT;
-	if (sink->totals == TOTALS_SENT_BEFORE)
+	if (task->stores->delivered_before) {
+		sink->totals = TOTALS_SKIPPED;
 		gale_warn(task,
 			  "the input has nothing new, so the last results are not sent again; "
 			  "--forget %s would send them",
 			  gale_component_name(task));
-	if (sink->totals == TOTALS_LEFT)
-		gale_warn(
-			task,
-			"totals so far are not sent at a stop, since the checkpoint has them; give "
-			"them a window");
-	return sink->totals != TOTALS_SENT;
+	} else if (gale_stop_requested(task)) {
+		sink->totals = TOTALS_SKIPPED;
+		gale_warn(task, "totals so far are not sent at a stop, since the checkpoint has "
+				"them; give them a window");
+	} else {
+		sink->totals = TOTALS_SENT;
+	}
+}
+
+bool gale_sink_skips_totals(gale_sink *sink)
+{
+	if (sink->totals == TOTALS_NONE && refuses_input(sink))
+		return true;
+	if (sink->totals == TOTALS_NONE && gale_is_saved(sink->task))
+		decide_on_totals(sink);
+	return sink->totals == TOTALS_SKIPPED;
 }
 
 bool gale_sink_input_replays(const gale_sink *sink)

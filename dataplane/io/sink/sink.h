@@ -71,8 +71,7 @@ struct gale_sink {
 	enum {
 		TOTALS_NONE, // none has come, or the sink does not ask
 		TOTALS_SENT,
-		TOTALS_SENT_BEFORE, // so they are left out
-		TOTALS_LEFT, // to the next run
+		TOTALS_SKIPPED, // an earlier run has sent them, or the next one will
 	} totals; // what becomes of the rows that follow the last checkpoint
 	bool left_to_next_run; // the last one has saved some, which must not be written now
 	// A spout counts the rows that a sink holds as saved by that sink. So those that fail while
