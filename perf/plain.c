@@ -2,7 +2,10 @@
 // Components with no tuning at all, which show what a user's first attempt gets
 // (docs/guides/fast.md).
 #include <gale/gale.h>
-#include <gale/table.h>
+
+// The example's counter is as plain as can be. Only its topology is tuned, and that is not used.
+#include "../apps/examples/wordcount.c" // NOLINT(bugprone-suspicious-include)
+GALE_EXPORT(count_bolt)
 
 struct plain_pair {
 	uint64_t key, value;
@@ -53,20 +56,6 @@ struct plain_line {
 	gale_text text;
 };
 
-struct plain_word {
-	gale_text word;
-};
-
-struct plain_count {
-	gale_text word;
-	uint64_t count;
-};
-
-struct plain_counter {
-	gale_table *table;
-	gale_table_cursor cursor;
-};
-
 static unsigned split_bytewise(gale_task *task, const void *rows, unsigned count)
 {
 	gale_out out = gale_out_begin(task, 0);
@@ -77,7 +66,7 @@ static unsigned split_bytewise(gale_task *task, const void *rows, unsigned count
 				continue;
 			if (at > start)
 				GALE_EMIT(&out, row,
-					  (struct plain_word){ { line.data + start, at - start } });
+					  (struct one_word){ { line.data + start, at - start } });
 			start = at + 1;
 		}
 	}
@@ -87,50 +76,5 @@ static unsigned split_bytewise(gale_task *task, const void *rows, unsigned count
 
 GALE_BOLT(plain_split, .traits = GALE_REPLICATED | GALE_UNORDERED,
 	  .input = GALE_FIELDS(struct plain_line, text),
-	  .output = GALE_FIELDS(struct plain_word, word), .execute = split_bytewise);
+	  .output = GALE_FIELDS(struct one_word, word), .execute = split_bytewise);
 GALE_EXPORT(plain_split_bolt)
-
-static bool make_table(gale_task *task)
-{
-	struct plain_counter *counter = gale_state(task);
-	counter->table = gale_table_new(task, GALE_TEXT_KEY, sizeof(uint64_t));
-	return true;
-}
-
-static void free_table(gale_task *task)
-{
-	gale_table_free(((struct plain_counter *)gale_state(task))->table);
-}
-
-static unsigned add_words(gale_task *task, const void *rows, unsigned count)
-{
-	const struct plain_counter *counter = gale_state(task);
-	void *counts[GALE_BATCH_MAX];
-	if (!gale_table_add(counter->table, rows, sizeof(struct plain_word), count, counts))
-		return gale_abort_over_budget(task, "count fewer words");
-	for (unsigned i = 0; i < count; i++)
-		++*(uint64_t *)counts[i];
-	return count;
-}
-
-static gale_step emit_counts(gale_task *task)
-{
-	struct plain_counter *counter = gale_state(task);
-	void *counts[GALE_BATCH_MAX];
-	const unsigned found =
-		gale_table_walk(counter->table, &counter->cursor, counts, GALE_BATCH_MAX);
-	gale_out out = gale_out_begin(task, 0);
-	for (unsigned i = 0; i < found; i++)
-		GALE_EMIT(&out, GALE_UNANCHORED,
-			  (struct plain_count){ gale_table_text(counter->table, counts[i]),
-						*(uint64_t *)counts[i] });
-	gale_out_end(&out);
-	return found ? GALE_BUSY : GALE_DONE;
-}
-
-GALE_BOLT(plain_count, .traits = GALE_REPLICATED | GALE_UNORDERED,
-	  .input = GALE_FIELDS(struct plain_word, word),
-	  .output = GALE_FIELDS(struct plain_count, word, count),
-	  .state_size = sizeof(struct plain_counter), .prepare = make_table, .cleanup = free_table,
-	  .execute = add_words, .flush = emit_counts);
-GALE_EXPORT(plain_count_bolt)

@@ -49,7 +49,7 @@ def words_topology(bench: Bench) -> Path:
     by_word = {"component": "split", "grouping": "fields", "fields": ["word"]}
     bolts = {
         "split": {"type": "plain_split", "from": "lines"},
-        "count": {"type": "plain_count", "from": [by_word]},
+        "count": {"type": "count", "from": [by_word]},
         "out": {"type": "print", "from": "count", "format": "json"},
     }
     return write_ours(bench, ["input", "loop"], spouts, bolts)
