@@ -30,8 +30,8 @@ void duplicates_batch_free(struct duplicates_batch *batch)
 	free(batch->kept);
 }
 
-void duplicates_begin(const struct duplicates_shared *shared, struct duplicates_batch *batch,
-		      const gale_frame *frames, uint32_t count, int64_t shift)
+void duplicates_find(struct duplicates_shared *shared, struct duplicates_batch *batch,
+		     gale_task *task, const gale_frame *frames, uint32_t count, int64_t shift)
 {
 	if (count > batch->capacity) {
 		batch->capacity = count;
@@ -41,17 +41,13 @@ void duplicates_begin(const struct duplicates_shared *shared, struct duplicates_
 		batch->kept = gale_resize(batch->kept, count, sizeof *batch->kept);
 	}
 	batch->frames = frames;
-	batch->count = count;
-	batch->shift = shift;
-	batch->waiting = true;
 	gale_dedupe_fingerprint(shared->table, frames, count, shift, batch->fingerprints);
-}
-
-static void find(struct duplicates_shared *shared, struct duplicates_batch *batch, gale_task *task)
-{
-	batch->waiting = false;
-	if (gale_dedupe_mark(shared->table, batch->frames, batch->fingerprints, batch->count,
-			     batch->shift, batch->is_copy))
+	// The lock is held for the look-ups of one burst, which take about a microsecond.
+	pthread_mutex_lock(&shared->lock);
+	const bool fits = gale_dedupe_mark(shared->table, frames, batch->fingerprints, count, shift,
+					   batch->is_copy);
+	pthread_mutex_unlock(&shared->lock);
+	if (fits)
 		return;
 	if (gale_is_live(task))
 		gale_warn(task, "the memory budget is full, so some duplicates may be counted");
@@ -59,25 +55,6 @@ static void find(struct duplicates_shared *shared, struct duplicates_batch *batc
 		gale_abort_over_budget(task, gale_subscribed(task, STREAM_SURVEY)
 						     ? "read a smaller part of the input"
 						     : "shorten dedupe_window");
-}
-
-bool duplicates_find_in_chunk(struct duplicates_shared *shared, struct duplicates_batch *batch,
-			      gale_task *task, uint64_t number)
-{
-	if (atomic_load_explicit(&shared->next_chunk, memory_order_acquire) != number)
-		return false;
-	find(shared, batch, task);
-	atomic_store_explicit(&shared->next_chunk, number + 1, memory_order_release);
-	return true;
-}
-
-// The lock is held for the look-ups of one burst, which take about a microsecond.
-void duplicates_find_in_burst(struct duplicates_shared *shared, struct duplicates_batch *batch,
-			      gale_task *task)
-{
-	pthread_mutex_lock(&shared->lock);
-	find(shared, batch, task);
-	pthread_mutex_unlock(&shared->lock);
 }
 
 struct duplicates_run duplicates_remove(struct duplicates_batch *batch, const gale_frame *frames,

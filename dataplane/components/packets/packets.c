@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // The `packets` spout: a row for each IP packet of captures or ports.
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -176,13 +177,14 @@ static bool is_paced(const struct packets_options *options)
 	return options->rate || options->speed;
 }
 
-// Duplicates are found among all frames, so with `dedupe` one task keeps the order of flows.
+// Duplicates are found among all frames, in order. Tasks that took turns at that table would pass
+// it from core to core, which is slower than one task alone.
 static bool reads_in_order(const gale_task *task, const struct packets_options *options)
 {
-	return gale_order_matters(task) || is_paced(options) ||
+	return gale_order_matters(task) || is_paced(options) || options->dedupe ||
 	       gale_subscribed(task, STREAM_FRAMES) ||
 	       (gale_subscribed(task, STREAM_SURVEY) && !gale_flow_order_matters(task)) ||
-	       (gale_flow_order_matters(task) && (options->dedupe || gale_task_count(task) == 1));
+	       (gale_flow_order_matters(task) && gale_task_count(task) == 1);
 }
 
 static bool divides_by_flow(const gale_task *task, const struct packets_options *options)
@@ -310,19 +312,13 @@ static void push(struct packets_task *self, gale_out *out, const gale_frame *fra
 	}
 }
 
-static void find_copies_now(struct packets_task *self, struct packets_shared *shared,
-			    const gale_frame *frames, uint32_t count, int64_t shift)
-{
-	duplicates_begin(&shared->duplicates, &self->duplicates, frames, count, shift);
-	duplicates_find_in_burst(&shared->duplicates, &self->duplicates, self->emitter.task);
-}
-
 static bool emit_burst(struct packets_task *self, struct packets_shared *shared,
 		       const gale_burst *burst)
 {
 	struct packets_emitter *emitter = &self->emitter;
 	if (emitter->options->dedupe)
-		find_copies_now(self, shared, burst->frames, burst->count, 0);
+		duplicates_find(&shared->duplicates, &self->duplicates, emitter->task,
+				burst->frames, burst->count, 0);
 	if (self->survey.task)
 		survey_see_burst(&self->survey, burst->frames, burst->count);
 	gale_out out = gale_out_begin(emitter->task, STREAM_IP);
@@ -418,10 +414,6 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 {
 	struct packets_emitter *emitter = &self->emitter;
 	gale_chunk *chunk = &self->chunk;
-	if (self->duplicates.waiting &&
-	    !duplicates_find_in_chunk(&shared->duplicates, &self->duplicates, emitter->task,
-				      chunk->number))
-		return GALE_IDLE;
 	// No fragment can be held across a step back, so such a chunk waits for its turn first.
 	if (self->holds_fragments && chunk->steps_back &&
 	    !gale_captures_has_turn(shared->captures, emitter->task))
@@ -435,8 +427,9 @@ static gale_step emit_chunk(struct packets_task *self, struct packets_shared *sh
 		    !(count = pacer_take(&self->pacer, emitter->task, chunk, count)))
 			return GALE_WAITING;
 		// A checkpoint may cut a paced chunk, and must not know the frames after the cut.
-		if (is_paced(emitter->options) && emitter->options->dedupe)
-			find_copies_now(self, shared, chunk->frames, count, chunk->shift);
+		if (emitter->options->dedupe)
+			duplicates_find(&shared->duplicates, &self->duplicates, emitter->task,
+					chunk->frames, count, chunk->shift);
 		room = emit_frames(self, count) && !gale_should_yield(emitter->task);
 	}
 	if (chunk->count)
@@ -463,7 +456,7 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 			gale_captures_finish(emitter->task, &chunk->clock, true);
 		return GALE_DONE;
 	}
-	if (chunk->count == 0 && emitter->held_count == 0 && !self->duplicates.waiting) {
+	if (chunk->count == 0 && emitter->held_count == 0) {
 		const gale_step step =
 			settling ? gale_captures_settle(shared->captures, emitter->task, chunk)
 				 : gale_captures_read(shared->captures, emitter->task, stopping,
@@ -476,9 +469,6 @@ static gale_step read_captures(struct packets_task *self, struct packets_shared 
 			return step;
 		emitter->watermark = gale_event_clock_watermark(&chunk->clock).ns;
 		emitter->shift = chunk->shift;
-		if (emitter->options->dedupe && !is_paced(emitter->options))
-			duplicates_begin(&shared->duplicates, &self->duplicates, chunk->frames,
-					 chunk->count, chunk->shift);
 	}
 	const gale_step step = emit_chunk(self, shared);
 	if (emitter->held_count == 0)

@@ -31,8 +31,7 @@ static void count_copies(struct packets_survey *survey, const gale_frame *frames
 {
 	if (!survey->copies || !count)
 		return;
-	duplicates_begin(survey->copies, &survey->batch, frames, count, shift);
-	duplicates_find_in_burst(survey->copies, &survey->batch, survey->task);
+	duplicates_find(survey->copies, &survey->batch, survey->task, frames, count, shift);
 	for (uint32_t i = 0; i < count; i++)
 		survey->total.duplicates += survey->batch.is_copy[i];
 }
