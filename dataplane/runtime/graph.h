@@ -124,6 +124,14 @@ static inline bool is_spout(const struct component *component)
 	return component->type->next != NULL;
 }
 
+static inline bool emits_event_time(const struct component *component)
+{
+	for (unsigned i = 0; i < component->output_count; i++)
+		if (component->outputs[i].time_offset >= 0)
+			return true;
+	return false;
+}
+
 // Wide rows make shorter batches, so that one stays in the first-level cache. The lengths are
 // powers of two, or a bolt that adds a field would have a few rows of each batch left over for
 // another.

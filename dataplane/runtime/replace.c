@@ -51,30 +51,6 @@ gale_task *gale_heir_of(gale_task *task, const void *row)
 					       gale_heir_count(task)));
 }
 
-static bool emits_event_time(const struct component *component)
-{
-	for (unsigned i = 0; i < component->output_count; i++)
-		if (component->outputs[i].time_offset >= 0)
-			return true;
-	return false;
-}
-
-// A bolt that takes rows by key in any order, and passes no event time on, is spread over tasks
-// whatever follows it. The order of its input is then of no use to later bolts.
-static bool feeds_only_unordered_keys(const struct component *component)
-{
-	bool only = true;
-	for (unsigned i = 0; i < component->output_count; i++) {
-		const struct output *output = &component->outputs[i];
-		for (unsigned s = 0; s < output->subscriber_count; s++) {
-			const struct component *target = output->subscribers[s]->target;
-			only &= output->subscribers[s]->grouping == GROUPING_FIELDS &&
-				target->traits & GALE_UNORDERED && !emits_event_time(target);
-		}
-	}
-	return only;
-}
-
 // Whether rows that now reach a later bolt in the order of their sender would then take several
 // ways.
 static bool would_reorder(const struct component *component, const struct subscription *input,
@@ -86,13 +62,31 @@ static bool would_reorder(const struct component *component, const struct subscr
 				     : input->grouping != GROUPING_GLOBAL &&
 					       input->grouping != GROUPING_ALL && count > 1;
 	// Each key keeps its order, and several tasks have had their rows merged already.
-	const bool needed =
-		input->grouping == GROUPING_FIELDS
-			? component->order_is_required && component->tasks.count == 1 &&
-				  emits_event_time(component)
-			: (component->order_is_required && !feeds_only_unordered_keys(component)) ||
-				  component->traits & GALE_ORDERED;
+	const bool needed = input->grouping == GROUPING_FIELDS
+				    ? component->order_is_required && component->tasks.count == 1 &&
+					      emits_event_time(component)
+				    : must_keep_sender_order(component);
 	return spreads && needed && count > component->tasks.count;
+}
+
+// With fewer tasks than a subscriber has, each would shuffle its rows over several.
+static bool would_scatter(const struct engine *engine, const struct component *component,
+			  unsigned count)
+{
+	for (unsigned i = 0; i < component->output_count; i++) {
+		const struct output *output = &component->outputs[i];
+		for (unsigned s = 0; s < output->subscriber_count; s++) {
+			const struct component *target = output->subscribers[s]->target;
+			unsigned running = 0;
+			for (unsigned t = 0; t < target->tasks.count; t++)
+				running += !task_has_ended(component_task(engine, target, t));
+			if (output->subscribers[s]->grouping == GROUPING_LOCAL_OR_SHUFFLE &&
+			    count < running && running <= component->tasks.count &&
+			    must_keep_sender_order(target))
+				return true;
+		}
+	}
+	return false;
 }
 
 static const char unknown_state[] = "it keeps state outside the tables that it makes in prepare, "
@@ -117,8 +111,12 @@ static const char *state_obstacle(const gale_task *task)
 }
 
 // What only the tasks themselves show may be read only while the lcores are parked.
-static const char *states_obstacle(const struct engine *engine, const struct component *component)
+static const char *states_obstacle(const struct engine *engine, const struct component *component,
+				   unsigned count)
 {
+	if (would_scatter(engine, component, count))
+		return "fewer tasks would shuffle rows over the next bolt's, which must keep their "
+		       "order; give that one fewer tasks first";
 	const char *obstacle = NULL;
 	for (unsigned i = 0; !obstacle && i < component->tasks.count; i++)
 		obstacle = state_obstacle(component_task(engine, component, i));
@@ -270,14 +268,15 @@ static bool step_is_passing(const struct engine *engine, const struct component 
 }
 
 // On success the lcores stay parked.
-static const char *park_when_quiet(struct engine *engine, const struct component *component)
+static const char *park_when_quiet(struct engine *engine, const struct component *component,
+				   unsigned count)
 {
 	const int64_t deadline = gale_clock() + DRAIN_TIMEOUT;
 	for (bool ending = false; gale_clock() < deadline; usleep(100)) {
 		const bool parked = engine_park(engine, deadline);
 		const bool stepping = parked && step_is_passing(engine, component);
 		const bool quiet = parked && all_are_quiet(engine, component, &ending) && !stepping;
-		const char *obstacle = parked ? states_obstacle(engine, component) : NULL;
+		const char *obstacle = parked ? states_obstacle(engine, component, count) : NULL;
 		if (obstacle) {
 			engine_unpark(engine);
 			return obstacle;
@@ -473,7 +472,7 @@ const char *replace_tasks(struct engine *engine, struct component *component, un
 		handover_connect(old, old_count, successors.tasks, count);
 	obstacle = obstacle ?: pause_threads(old, old_count, true);
 	engine->rebalancing = true;
-	obstacle = obstacle ?: park_when_quiet(engine, component);
+	obstacle = obstacle ?: park_when_quiet(engine, component, count);
 	engine->rebalancing = false;
 	if (!obstacle) {
 		pthread_mutex_lock(&engine->shape_lock);

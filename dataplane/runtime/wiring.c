@@ -55,14 +55,36 @@ static struct route *route_of(gale_task *producer, const struct subscription *su
 	return route;
 }
 
-// How many of a range's tasks below `limit` run in a worker and have not ended.
+// A bolt that takes rows by key in any order, and passes no event time on, is spread over tasks
+// whatever follows it. The order of its input is then of no use to later bolts.
+static bool feeds_only_unordered_keys(const struct component *component)
+{
+	bool only = true;
+	for (unsigned i = 0; i < component->output_count; i++) {
+		const struct output *output = &component->outputs[i];
+		for (unsigned s = 0; s < output->subscriber_count; s++) {
+			const struct component *target = output->subscribers[s]->target;
+			only &= output->subscribers[s]->grouping == GROUPING_FIELDS &&
+				target->traits & GALE_UNORDERED && !emits_event_time(target);
+		}
+	}
+	return only;
+}
+
+bool must_keep_sender_order(const struct component *component)
+{
+	return (component->order_is_required && !feeds_only_unordered_keys(component)) ||
+	       component->traits & GALE_ORDERED;
+}
+
+// How many of a range's tasks below `limit` run in a worker.
 static unsigned count_in_worker(const struct engine *engine, gale_task_range tasks, uint32_t limit,
-				uint32_t worker)
+				uint32_t worker, bool with_ended)
 {
 	unsigned count = 0;
 	for (uint32_t id = tasks.first; id < limit && id < tasks.first + tasks.count; id++)
 		count += engine_worker_of(engine, id) == worker &&
-			 !task_has_ended(engine->tasks[id]);
+			 (with_ended || !task_has_ended(engine->tasks[id]));
 	return count;
 }
 
@@ -71,9 +93,15 @@ static void wire_producer(const struct subscription *subscription, gale_task *pr
 	const struct engine *engine = producer->engine;
 	const struct component *source = subscription->source, *target = subscription->target;
 	const uint32_t worker = engine_worker_of(engine, producer->id);
-	const unsigned sender = count_in_worker(engine, source->tasks, producer->id, worker);
-	const unsigned senders = count_in_worker(engine, source->tasks, UINT32_MAX, worker);
-	const unsigned targets = count_in_worker(engine, target->tasks, UINT32_MAX, worker);
+	// After a rebalance, the senders that remain share the targets of those that have ended,
+	// unless that would reorder their rows. A file that is read in order has only one from the
+	// start.
+	const bool in_order = must_keep_sender_order(target);
+	const unsigned sender =
+		count_in_worker(engine, source->tasks, producer->id, worker, in_order);
+	const unsigned senders =
+		count_in_worker(engine, source->tasks, UINT32_MAX, worker, in_order);
+	const unsigned targets = count_in_worker(engine, target->tasks, UINT32_MAX, worker, false);
 	// Without a target in the sender's worker, local_or_shuffle shuffles over all of them.
 	const bool prefers_local = subscription->grouping == GROUPING_LOCAL_OR_SHUFFLE;
 	const bool local = prefers_local && targets > 0;

@@ -23,6 +23,9 @@ static inline bool grouping_joins(enum grouping grouping, unsigned sender, unsig
 	return grouping != GROUPING_GLOBAL || target == 0;
 }
 
+// Whether all rows of one sender must pass through the same task of a bolt.
+bool must_keep_sender_order(const struct component *component);
+
 // Makes the edges into a component's tasks, including those from the ackers.
 void wire_component(struct engine *engine, const struct component *component);
 

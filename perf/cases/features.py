@@ -3,15 +3,16 @@
 and on two, and as a command, a topology file and a C program. All times are of the whole process."""
 
 import functools
-import os
 import shlex
+import random
 import shutil
+import struct
 from pathlib import Path
 from typing import Callable, Optional
 
 import auctions
 from as_c import build_program
-from cases import lookup, topologies
+from cases import collect, lookup, topologies
 from harness import ROOT, SHARED, Bench, Figure, Unavailable, case, human
 
 Inputs = Callable[[Bench, float], Path]
@@ -38,6 +39,33 @@ def conversations(bench: Bench, scale: float) -> Path:
 def events(bench: Bench, scale: float) -> Path:
     count = round(500_000 * scale)
     return bench.cached(f"features-{count}.jsonl", lambda path: auctions.write(path, auctions.events(count, 3000, 7)))
+
+
+def write_exports(path: Path, count: int) -> None:
+    """A capture of so many IPFIX records of 20,000 flows, 3,000 a second, each up to ten seconds long."""
+    pick, start = random.Random(7).randrange, 1_700_000_000_000
+
+    def datagram(number: int, ms: int, sets: bytes) -> bytes:
+        message = collect.HEADER.pack(10, 16 + len(sets), ms // 1000, number, 1) + sets
+        ip = struct.pack("!HBBHIBBHII", 0x0800, 0x45, 0, 28 + len(message), 0, 64, 17, 0, 0xC0000201, 0xC0000202)
+        frame = bytes(12) + ip + struct.pack("!4H", 9, 4739, 8 + len(message), 0) + message
+        return struct.pack("<4I", ms // 1000, ms % 1000 * 1000, len(frame), len(frame)) + frame
+
+    def record(ms: int) -> bytes:
+        flow, packets = pick(20_000), 1 + pick(50)
+        ends = (0x0A000000 + flow, 0xC6336400 + flow % 251, 1024 + flow, 443)
+        return collect.RECORD.pack(*ends, 6, 24, packets, 700 * packets, ms - pick(10_000), ms)
+
+    with path.open("wb") as file:
+        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + datagram(0, start, collect.TEMPLATE))
+        for number in range(0, count, collect.PER_MESSAGE):
+            records = b"".join(record(start + number // 3) for _ in range(collect.PER_MESSAGE))
+            file.write(datagram(number, start + number // 3, struct.pack("!HH", 256, 4 + len(records)) + records))
+
+
+def exported(bench: Bench, scale: float) -> Path:
+    count = round(300_000 * scale)
+    return bench.cached(f"features-exports-{count}.pcap", lambda path: write_exports(path, count))
 
 
 def ratio(bench: Bench, label: str, ours: Optional[Figure], other: Optional[Figure], times: float = 1) -> str:
@@ -88,10 +116,9 @@ def measure(bench: Bench, inputs: Inputs, feature: str) -> None:
 
 
 def sweep(bench: Bench, inputs: Inputs, features: str) -> None:
-    bench.run("cat", *(inputs(bench, scale) for scale in (SMALL, USUAL, LARGE)))  # into the page cache
     for feature in features.strip().splitlines():
-        if os.environ.get("GALE_PERF_ONLY", "") in feature:
-            measure(bench, inputs, feature.strip())
+        bench.run("cat", *(inputs(bench, scale) for scale in (SMALL, USUAL, LARGE)))  # into the page cache
+        measure(bench, inputs, feature.strip())
 
 
 @case
@@ -153,6 +180,18 @@ def connections(bench: Bench) -> None:
         run names {}
     """
     sweep(bench, conversations, features)
+
+
+@case
+def exports(bench: Bench) -> None:
+    """routers' flow exports, from a capture"""
+    features = """
+        flows {} --exports
+        flows {} --exports --by exporter,dst --every 10s --top 10
+        summary {} --exports
+        run ddos {} --exports
+    """
+    sweep(bench, exported, features)
 
 
 @case

@@ -5,6 +5,7 @@
 
 #include <gale/duration.h>
 #include <gale/loss.h>
+#include <gale/state.h>
 #include <gale/value.h>
 
 #include "../copies.h"
@@ -58,6 +59,8 @@ static bool prepare(gale_task *task)
 	if (options->partitioned)
 		parser->next = gale_schema_role(gale_input(task), GALE_ROLE_NEXT);
 	origins_prepare(&parser->origins, task, parser->origin != NULL);
+	if (options->ordered)
+		gale_hook_state(task, (gale_state_hooks){ .fixed = PARSE_IS_ONE_TASK });
 	const bool loses =
 		options->unparsed != UNPARSED_SKIP && !gale_subscribed(task, UNPARSED_STREAM);
 	parser->unparsed = loses ? gale_loss_new(task, "unparsed", "line", "could not be parsed")

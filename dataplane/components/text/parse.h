@@ -16,6 +16,8 @@ struct parsed_field {
 	uint32_t group; // of the pattern
 };
 
+#define PARSE_IS_ONE_TASK "with time, time_zone or time_year, one task must see all lines in order"
+
 enum { UNPARSED_FAIL, UNPARSED_WARN, UNPARSED_SKIP };
 enum { PARSED_STREAM, UNPARSED_STREAM };
 
@@ -30,7 +32,7 @@ struct parse_options {
 	int64_t lateness, idle, time_year;
 	int unparsed;
 
-	bool live, by_origin;
+	bool live, ordered, by_origin;
 	// The input is files, and its rows have nothing but their origin that a line would lose if
 	// it were parsed after them.
 	bool bare_lines;

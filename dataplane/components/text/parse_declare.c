@@ -162,7 +162,11 @@ bool parse_declare(gale_node *node, void *untyped)
 		options->unparsed = options->live ? UNPARSED_WARN : UNPARSED_FAIL;
 	// Event time, the turn of a year and an hour that the clocks repeat are all taken from the
 	// order of the lines, so one task must see them all.
-	const bool ordered = options->time || options->time_zone || options->time_year;
+	const bool ordered = options->ordered =
+		options->time || options->time_zone || options->time_year;
+	if (ordered && gale_declare_parallelism(node, 1) > 1)
+		return gale_refuse(node, "parallelism",
+				   "it cannot have several tasks: " PARSE_IS_ONE_TASK);
 	const gale_field *origin = gale_schema_role(gale_offered(node, 0), GALE_ROLE_ORIGIN);
 	options->by_origin = ordered && origin != NULL && gale_use(node, NULL, origin->name);
 	options->bare_lines = offers_bare_lines(node, options);

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A rebalance keeps lines in their order, or is refused."""
+
+import subprocess
+
+import pytest
+from chains import chain, lines, parse, printer
+from support import wait_until
+
+NUMBERS = parse({"n": "u32"})
+ALL = {"type": "filter", "where": "n >= 0"}
+IN_ORDER = {"time": "t"}, {"time_zone": "UTC"}, {"time_year": 2015}
+
+
+def numbered(first, end):
+    return "".join(f'{{"n": {number}}}\n' for number in range(first, end))
+
+
+@pytest.mark.parametrize("change", ["parse=2", "filter=2", "parse=1", "filter=1"])
+def test_the_idle_task_of_a_spout_does_not_make_the_other_shuffle(gale, change):
+    """Only the first task of `lines` reads, and the second has ended when the rebalance comes."""
+    topology = chain(gale, lines(), NUMBERS, ALL, printer(ordered=True))
+    run = gale.start("run", topology, "--cores", "0,0", stdin=subprocess.PIPE)
+    run.feed(numbered(0, 10))
+    wait_until(lambda: len(run.rows) == 10)
+    gale("rebalance", "test", change)
+    run.feed(numbered(10, 50_000))
+    assert [row["n"] for row in run.finish().rows] == list(range(50_000))
+
+
+def test_a_bolt_keeps_as_many_tasks_as_the_next_one_has(gale, tmp_path):
+    logs = [tmp_path / "a.log", tmp_path / "b.log"]
+    for log in logs:
+        log.write_text(numbered(0, 10))
+    tail = {"type": "tail", "files": logs, "parallelism": 2, "positions": tmp_path / "positions"}
+    run = gale.start("run", chain(gale, tail, NUMBERS, ALL, printer(ordered=True)), "--cores", "0,0")
+    wait_until(lambda: len(run.rows) == 20)
+    assert "give that one fewer tasks first" in gale("rebalance", "test", "parse=1", status=1).stderr
+    gale("rebalance", "test", "filter=1")
+    gale("rebalance", "test", "parse=1")
+    run.stop()
+
+
+@pytest.mark.parametrize("option", IN_ORDER, ids=lambda option: next(iter(option)))
+def test_a_parse_that_follows_time_is_one_task(gale, option):
+    reader = parse({"t": "time"}, **option)
+    refused = gale("check", chain(gale, lines(), reader | {"parallelism": 2}, printer()), status=2)
+    assert "one task must see all lines in order" in refused.stderr
+    run = gale.start("run", chain(gale, lines(), reader, printer()), "--cores", "0,0", stdin=subprocess.PIPE)
+    run.feed('{"t": "2015-01-01T00:00:00Z"}\n')
+    wait_until(lambda: run.rows)
+    assert "one task must see all lines in order" in gale("rebalance", "test", "parse=2", status=1).stderr
+    run.finish()
