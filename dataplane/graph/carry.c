@@ -117,8 +117,9 @@ static bool keys_have_one_sender(const gale_node *node)
 static bool needs_merge(const gale_node *node)
 {
 	const struct component *component = &node->component;
-	// Inputs that have their time from one source cannot drift apart.
-	if (component->traits & GALE_ALIGNS && component->time_source == component)
+	// Inputs that have their time from one source drift apart by no more than their edges hold.
+	if (component->traits & GALE_ALIGNS &&
+	    (component->time_source == component || component->traits & GALE_LOCKSTEP))
 		return true;
 	// The windows upstream may have only one task now, but a rebalance can give them more.
 	if (component->traits & GALE_ORDERED && component->traits & GALE_UNORDERED &&

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support import ROOT, blocks, frame, wait_until, write_pcap
+from support import ROOT, blocks, frame, json_lines, wait_until, write_pcap
 
 START, SECOND = 1_700_000_000 * 10**9, 10**9
 SYN, ACK = 0x02, 0x10
@@ -139,8 +139,29 @@ def test_spoofed_sources_and_the_answers_to_them_fit_in_memory(gale, tmp_path):
         source = (n * 2654435761 % 2**32).to_bytes(4, "big")
         packets += [(START + n * 4000, syn[:26] + source + syn[30:]), (START + n * 4000, answer[:30] + source + answer[34:])]
     run = ["run", "ddos", write_pcap(tmp_path / "in.pcap", packets), "--set=for=1s", "--memory=8M"]
-    assert described(gale.rows(*run, f"--stats={tmp_path}/stats")) == [(f"{VICTIM}/32", "syn_flood", "1000", "80", 250_000)]
+    result = gale(*run, f"--stats={tmp_path}/stats")
+    assert described(json_lines(result.stdout)) == [(f"{VICTIM}/32", "syn_flood", "1000", "80", 250_000)]
+    assert "some addresses are judged by estimates" in result.stderr
     assert json.loads((tmp_path / "stats").read_text())["components"]["per_target"]["counters"]["overflow"] > 0
+
+
+def test_many_lcores_and_little_memory_miss_no_attack(gale, tmp_path):
+    """The readers can be many seconds ahead of the totals, and those seconds must not pile up."""
+    chance, model, packets = random.Random(5), frame(), []
+
+    def add(seconds, rate, dst):
+        times = (START + second * SECOND + n * SECOND // rate for second in seconds for n in range(rate))
+        packets.extend((time, model[:29] + bytes([chance.randrange(200), *dst()]) + model[34:]) for time in times)
+
+    add(range(110), 1000, lambda: (10, chance.randrange(200), 0, chance.randrange(10)))
+    for k in range(8):
+        add(range(14 * k, 14 * k + 5), 2500, lambda: (172, 16, k, chance.randrange(200)))
+    run = ["run", "ddos", write_pcap(tmp_path / "in.pcap", sorted(packets)), "--set=pps=1000", "--memory=4M"]
+    for _ in range(3):
+        rows = gale.rows(*run, "--cores=0,0,0,0")
+        assert [(row["target"], row["pps"]) for row in rows if row["state"] == "raised"] == [
+            (f"172.16.{k}.0/24", 2500) for k in range(8)
+        ]
 
 
 def test_a_sparse_capture_loses_no_second(ddos):

@@ -9,8 +9,9 @@
 #include <gale/value.h>
 
 // A window keeps at most so many samples, and one for every BUDGET_PER_SAMPLE bytes of the budget.
-// Judging takes some hundred bytes for each. All open windows may take 1/BUDGET_FRACTION of it,
-// and emptied tables 1/POOL_FRACTION of that.
+// Judging takes some hundred bytes for each. The totals of all open windows may take
+// 1/BUDGET_FRACTION of the budget, and so may their samples. Emptied tables may keep
+// 1/POOL_FRACTION of the totals' part.
 enum { MAX_SAMPLES = 1 << 16, BUDGET_PER_SAMPLE = 4096, BUDGET_FRACTION = 8, POOL_FRACTION = 8 };
 
 static const gale_field total_fields[] = { { "dst", GALE_IP },
@@ -85,16 +86,13 @@ static bool is_marked(const char *row, const gale_field *mark)
 	return mark != NULL && row[mark->offset];
 }
 
-// A busy host that finds no room is judged by its samples alone.
-static void add_busy_host(struct flood_detector *detector, struct flood_window *window,
-			  const gale_ip *address, const struct flood_total *total)
+// A host or a prefix that finds no room is judged by its samples alone.
+static void add_totals(struct flood_detector *detector, struct flood_window *window,
+		       gale_table *table, const gale_ip *addresses,
+		       const struct flood_total *totals, unsigned count)
 {
-	if (window_add_totals(window, window->hosts, address, total, 1))
-		return;
-	if (gale_counter_get(detector->untracked) == 0)
-		gale_warn(detector->task, "too many addresses are near the limits for --memory, so "
-					  "some are judged by estimates");
-	gale_count(detector->untracked, 1);
+	if (!window_add_totals(window, table, addresses, totals, count))
+		flood_note_shortage(detector, SHORT_OF_TOTALS);
 }
 
 // Every total adds to its prefix, so these are gathered, and their cache misses overlap.
@@ -104,11 +102,12 @@ struct prefix_batch {
 	unsigned count;
 };
 
-static void add_prefixes(struct flood_window *window, struct prefix_batch *batch)
+static void add_prefixes(struct flood_detector *detector, struct flood_window *window,
+			 struct prefix_batch *batch)
 {
 	if (window != NULL && batch->count > 0)
-		window_add_totals(window, window->prefixes, batch->prefixes, batch->totals,
-				  batch->count);
+		add_totals(detector, window, window->prefixes, batch->prefixes, batch->totals,
+			   batch->count);
 	batch->count = 0;
 }
 
@@ -133,7 +132,7 @@ static void take_totals(struct flood_detector *detector, const gale_schema *inpu
 		if (is_marked(rows, late) || (!watched[i] && !is_marked(rows, overflow)))
 			continue;
 		if (window == NULL || window->start != start.ns) {
-			add_prefixes(window, &batch);
+			add_prefixes(detector, window, &batch);
 			if ((window = window_of(detector, start)) == NULL)
 				continue;
 		}
@@ -147,15 +146,16 @@ static void take_totals(struct flood_detector *detector, const gale_schema *inpu
 		const gale_ip *address = gale_field_in(rows, dst);
 		if (is_marked(rows, overflow)) {
 			window->incomplete = true;
+			flood_note_shortage(detector, SHORT_OF_TOTALS);
 			continue;
 		}
 		if (flood_is_busy(&options->limits, total.amount))
-			add_busy_host(detector, window, address, &total);
+			add_totals(detector, window, window->hosts, address, &total, 1);
 		batch.prefixes[batch.count] = flood_prefix_of(options, address).ip;
 		batch.totals[batch.count] = total;
 		batch.count += options->spread > 0;
 	}
-	add_prefixes(window, &batch);
+	add_prefixes(detector, window, &batch);
 }
 
 // Judges the windows that start before `limit`. Returns false if it had to yield first.
@@ -295,6 +295,10 @@ static bool declare(gale_node *node, void *untyped)
 		options->masks[is4] =
 			gale_ip_mask(&ones, is4 ? options->ipv4_prefix : options->ipv6_prefix);
 	}
+	// A file's samples would otherwise run many seconds ahead of its totals, and use the memory
+	// up.
+	if (!gale_offered_live(node))
+		gale_declare_traits(node, GALE_ALIGNS | GALE_LOCKSTEP);
 	declare_output(node, !options->samples_input);
 	return use_fields(node, options->samples_input, flood_sample_fields,
 			  GALE_COUNT(flood_sample_fields)) &&
@@ -319,6 +323,7 @@ static bool prepare(gale_task *task)
 		.task = task,
 		.options = gale_options(task),
 		.account = { task, .limit = gale_budget(task) / BUDGET_FRACTION },
+		.sample_account = { task, .limit = gale_budget(task) / BUDGET_FRACTION },
 		.max_samples = MIN(gale_budget(task) / BUDGET_PER_SAMPLE, (size_t)MAX_SAMPLES),
 		.watermark = INT64_MIN,
 		.untracked = gale_counter_new(task, "untracked"),

@@ -58,10 +58,13 @@ struct flood_row {
 	bool marks[FLOOD_MARKS];
 };
 
+enum flood_shortage { SHORT_OF_TOTALS, SHORT_OF_SAMPLES, SHORTAGES };
+
 struct flood_detector {
 	gale_task *task;
 	const struct flood_options *options;
-	gale_account account; // for the open windows
+	// For the open windows. Totals must not crowd out the samples, which stand in for them.
+	gale_account account, sample_account;
 	gale_table_pool prefix_tables; // of judged windows, for the next
 	struct flood_window **windows; // earliest first
 	struct flood_window **slots; // the array that `windows` is a part of
@@ -69,6 +72,7 @@ struct flood_detector {
 	int64_t watermark;
 	struct flood_judge *judge; // of the window that is closing, or NULL
 	gale_counter *untracked;
+	bool has_warned[SHORTAGES];
 	const gale_field *sample_fields[GALE_COUNT(flood_sample_fields)]; // in its input
 	struct {
 		size_t window;
@@ -76,6 +80,9 @@ struct flood_detector {
 		struct flood_cursor cursor;
 	} saving;
 };
+
+// Counts something that had no room, and warns the first time.
+void flood_note_shortage(struct flood_detector *detector, enum flood_shortage what);
 
 // Finds or opens a window. Returns NULL if there is no room for it.
 struct flood_window *window_at(struct flood_detector *detector, int64_t start);

@@ -263,6 +263,13 @@ static bool prepare(gale_task *task)
 	return true;
 }
 
+// The detector takes no samples from a task whose watermark is ahead of its totals. Theirs moves a
+// second at a time, so this one must too.
+static void watermark(gale_task *task, gale_time time)
+{
+	gale_advance(task, (gale_time){ flood_window_of(time.ns) });
+}
+
 static const gale_option option_table[] = { FLOOD_LIMIT_OPTIONS };
 
 GALE_BOLT(
@@ -272,5 +279,5 @@ GALE_BOLT(
 	.options = GALE_OPTIONS(struct flood_limits, option_table),
 	.output = GALE_SCHEMA(struct flood_sample, flood_sample_fields),
 	.state_size = sizeof(struct flood_sampler), .declare = declare, .prepare = prepare,
-	.execute = execute);
+	.execute = execute, .watermark = watermark);
 GALE_EXPORT(flood_sampler_bolt)

@@ -10,6 +10,17 @@
 // FEW_WINDOWS may be open even if one of them has used up the memory.
 enum { FEW_WINDOWS = 64, MAX_WINDOWS = 1 << 18 };
 
+void flood_note_shortage(struct flood_detector *detector, enum flood_shortage what)
+{
+	if (!detector->has_warned[what])
+		gale_warn(detector->task, "--memory is too small for this traffic, so %s",
+			  what == SHORT_OF_TOTALS
+				  ? "some addresses are judged by estimates"
+				  : "the sample is thinner, and attacks may be missed");
+	detector->has_warned[what] = true;
+	gale_count(detector->untracked, 1);
+}
+
 // Taking a window only moves the start of the list, which moves back once half is unused.
 struct flood_window *window_take_first(struct flood_detector *detector)
 {
@@ -84,7 +95,7 @@ static void drop_lowest_level(struct flood_detector *detector, struct flood_wind
 {
 	struct flood_level *level = &window->levels[window->lowest_level++];
 	window->sample_count -= level->count;
-	gale_refund(&detector->account, level->capacity * sizeof *level->samples);
+	gale_refund(&detector->sample_account, level->capacity * sizeof *level->samples);
 	free(level->samples);
 	*level = (struct flood_level){ 0 };
 }
@@ -97,7 +108,7 @@ void window_add_sample(struct flood_detector *detector, struct flood_window *win
 	while (number >= window->lowest_level) {
 		const size_t more = level->count < level->capacity ? 0 : level->capacity ?: 1;
 		if (window->sample_count < detector->max_samples &&
-		    (more == 0 || gale_charge(&detector->account, more * sizeof *sample))) {
+		    (more == 0 || gale_charge(&detector->sample_account, more * sizeof *sample))) {
 			if (more > 0)
 				level->samples = gale_resize(
 					level->samples, level->capacity += more, sizeof *sample);
@@ -105,6 +116,8 @@ void window_add_sample(struct flood_detector *detector, struct flood_window *win
 			window->sample_count++;
 			return;
 		}
+		if (window->sample_count < detector->max_samples)
+			flood_note_shortage(detector, SHORT_OF_SAMPLES);
 		if (window->lowest_level == FLOOD_LEVELS - 1)
 			return;
 		drop_lowest_level(detector, window);
