@@ -179,13 +179,15 @@ static void describe_packet(const struct hash_seed *seed, const gale_frame *fram
 	const uint32_t identity = ipv4 ? gale_load_be32(ip + 4) : gale_load_be32(ip) & 0xfffff;
 	const uint8_t *src = (const uint8_t *)&packet->key.src,
 		      *dst = (const uint8_t *)&packet->key.dst;
+	print->from = ipv4 ? packet->transport : packet->ip + GALE_IPV6_HEADER;
+	// A router may add or remove options, so the length leaves them out too.
+	const uint32_t length = packet->bytes - (print->from - packet->ip);
 	print->header_hash +=
 		hash_pair(seed, 1, load_word(src + 8), load_word(dst + 8)) +
-		hash_pair(seed, 3, (uint64_t)identity << 32 | packet->bytes, packet->key.proto);
+		hash_pair(seed, 3, (uint64_t)identity << 32 | length, packet->key.proto);
 	// The first half of an IPv4 address is constant.
 	if (!ipv4)
 		print->header_hash += hash_pair(seed, 2, load_word(src), load_word(dst));
-	print->from = ipv4 ? packet->transport : packet->ip + GALE_IPV6_HEADER;
 	print->size = packet->end - print->from;
 	print->first_fragment =
 		packet->fragment == GALE_FIRST_FRAGMENT || packet->split == GALE_IN_FIRST_FRAGMENT;

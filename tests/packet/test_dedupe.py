@@ -39,6 +39,7 @@ PAIRS = {
     "identical": (V4, V4, 1, True),
     "routed": (V4, routed(V4), 1, True),
     "routed IPv6": (V6, routed(V6), 1, True),
+    "an option was added": (V4, segment(options=b"\1" * 4), 1, True),
     "padded": (segment(payload=b""), segment(payload=b"") + bytes(6), 1, True),
     "snapped, with a tag": (snapped(V4), snapped(routed(V4)), 1, True),
     "snapped, the longer one last": (snapped(routed(V4)), snapped(V4), 1, True),

@@ -209,6 +209,12 @@ def test_from_and_to(gale, tmp_path):
     assert ({row["sport"] for row in result.rows}, result.books["filtered"]) == ({1, 2}, 3)
 
 
+def test_an_icmp_type_is_read_without_its_code(gale, tmp_path):
+    ping = ethernet(ipv4(b"\x08\1" + bytes(6), 1))
+    (row,) = flows(gale, tmp_path, pcap([(START, ping[:35], len(ping))]), "--by", "icmp_type,icmp_code").rows
+    assert (row["icmp_type"], row["icmp_code"]) == (8, 0)
+
+
 def test_every_field_and_stream(gale, tmp_path):
     syn = ethernet(ipv4(tcp(payload=b"hi", flags=0x12, options=bytes(4)), TCP, tos=46 << 2),
                    tags=[(0x88A8, 0xE005), (0x8100, 6)]) + b"pad"

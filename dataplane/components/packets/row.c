@@ -168,12 +168,12 @@ void row_describe_headers(struct packet_row *row, const gale_frame *frame,
 	uint32_t size =
 		packet->fragment == GALE_LATER_FRAGMENT ? 0 : packet->end - packet->transport;
 	uint8_t proto = packet->key.proto;
-	bool icmp = (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6) && size >= 2;
+	bool icmp = (proto == IPPROTO_ICMP || proto == IPPROTO_ICMPV6);
 	// Masks and arithmetic replace branches on the protocol and the version, which mispredict.
 	bool tcp = (proto == IPPROTO_TCP) & (size > TCP_FLAGS_AT), ipv4 = packet->version == 4;
 	row->tcp_flags = ip[(packet->transport - packet->ip + TCP_FLAGS_AT) & -tcp] & -tcp;
-	row->icmp_type = icmp ? transport[0] : 0;
-	row->icmp_code = icmp ? transport[1] : 0;
+	row->icmp_type = icmp && size > 0 ? transport[0] : 0;
+	row->icmp_code = icmp && size > 1 ? transport[1] : 0;
 	row->ttl = ip[7 + ipv4];
 	row->dscp = gale_load_be16(ip) >> (6 - 4 * ipv4) & 0x3f;
 	row->tunnel = packet->tunnel;
