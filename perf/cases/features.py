@@ -93,7 +93,7 @@ def measure(bench: Bench, inputs: Inputs, feature: str) -> None:
         return run.seconds
 
     runs = ((SMALL, 2), (USUAL, 1), (USUAL, 2), (LARGE, 2))
-    sides = [functools.partial(seconds, command(scale), cores, scale) for scale, cores in runs]
+    sides: list[Callable[[], float]] = [functools.partial(seconds, command(scale), cores, scale) for scale, cores in runs]
     if not feature.startswith("run"):
         topology = bench.scratch / "feature.yaml"
         topology.write_text(bench.run(*command(USUAL), "--print-topology", keep_output=True).output.read_text())
