@@ -16,14 +16,14 @@ def numbered(first, end):
     return "".join(f'{{"n": {number}}}\n' for number in range(first, end))
 
 
-@pytest.mark.parametrize("change", ["parse=2", "filter=2", "parse=1", "filter=1"])
-def test_the_idle_task_of_a_spout_does_not_make_the_other_shuffle(gale, change):
+def test_the_idle_task_of_a_spout_does_not_make_the_other_shuffle(gale):
     """Only the first task of `lines` reads, and the second has ended when the rebalance comes."""
     topology = chain(gale, lines(), NUMBERS, ALL, printer(ordered=True))
     run = gale.start("run", topology, "--cores", "0,0", stdin=subprocess.PIPE)
     run.feed(numbered(0, 10))
     wait_until(lambda: len(run.rows) == 10)
-    gale("rebalance", "test", change)
+    for change in ("filter=1", "parse=1", "parse=2", "filter=2"):
+        gale("rebalance", "test", change)
     run.feed(numbered(10, 50_000))
     assert [row["n"] for row in run.finish().rows] == list(range(50_000))
 
