@@ -366,6 +366,28 @@ static void note_unmatched(gale_task *task, const struct lookup_table *table, un
 		warn_of_no_match(task, table);
 }
 
+static unsigned choose_all(unsigned count, uint16_t *chosen)
+{
+	for (size_t i = 0; i < count; i++)
+		chosen[i] = (uint16_t)i;
+	return count;
+}
+
+// Also moves the records of those rows to the front.
+static unsigned choose_hits(const struct lookup_table *table, uint32_t *records, unsigned count,
+			    uint16_t *chosen)
+{
+	const uint32_t missing = table->missing;
+	unsigned kept = 0;
+	for (unsigned i = 0; i < count; i++) {
+		const uint32_t record = records[i];
+		chosen[kept] = (uint16_t)i;
+		records[kept] = record;
+		kept += record != missing;
+	}
+	return kept;
+}
+
 static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 	const struct lookup_options *options = gale_options(task);
@@ -376,15 +398,9 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 						lookup->row_size, count, records);
 
 	uint16_t chosen[GALE_BATCH_MAX];
-	for (size_t i = 0; i < count; i++)
-		chosen[i] = (uint16_t)i;
-	const unsigned chosen_count = options->miss == MISS_KEEP ? count : hits;
-	for (unsigned i = 0, kept = 0; chosen_count < count && i < count; i++) {
-		const uint32_t record = records[i];
-		chosen[kept] = (uint16_t)i;
-		records[kept] = record;
-		kept += record != table->missing;
-	}
+	const unsigned chosen_count = options->miss == MISS_KEEP || hits == count
+					      ? choose_all(count, chosen)
+					      : choose_hits(table, records, count, chosen);
 	gale_count(lookup->hits, hits);
 	gale_count(lookup->misses, count - hits);
 	if (!atomic_load_explicit(&lookup->shared->settled, memory_order_relaxed))
