@@ -11,7 +11,7 @@
 #include "control/observe/monitor.h"
 #include "control/worker/checkpoint/checkpoints.h"
 #include "dataplane/base/clock.h"
-#include "dataplane/runtime/replace.h"
+#include "dataplane/runtime/obstacles.h"
 
 // This is jemalloc's, which a program that is built with a sanitizer does not have.
 __attribute__((weak, visibility("default"))) int

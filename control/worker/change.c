@@ -7,6 +7,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/locality.h"
+#include "dataplane/runtime/obstacles.h"
 #include "dataplane/runtime/replace.h"
 
 #define MOVE_TIMEOUT (5 * GALE_SECOND)

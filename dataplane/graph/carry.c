@@ -125,8 +125,7 @@ static bool needs_merge(const gale_node *node)
 	if (component->traits & GALE_ORDERED && component->traits & GALE_UNORDERED &&
 	    !keys_have_one_sender(node))
 		return true;
-	return (component->order_is_required || !(component->traits & GALE_UNORDERED)) &&
-	       has_several_senders(component);
+	return component->needs_time_order && has_several_senders(component);
 }
 
 static bool is_after_fork(const struct component *component)
@@ -149,8 +148,10 @@ void carry_use_upstream(gale_node *node)
 	for (unsigned stream = 0; stream < component->output_count; stream++)
 		component->carries |= stream_carries(node, stream);
 	// The rows of devices arrive in the order of their time as it is, and cannot wait.
-	component->merges =
-		!node->real_time && offered_member(component, GALE_NO_ROLE) && needs_merge(node);
+	const bool can_merge = !node->real_time && offered_member(component, GALE_NO_ROLE);
+	component->needs_time_order = can_merge && (component->order_is_required ||
+						    !(component->traits & GALE_UNORDERED));
+	component->merges = can_merge && needs_merge(node);
 
 	for (size_t m = 0; (component->carries || component->merges) && m < GALE_COUNT(members);
 	     m++)

@@ -99,6 +99,7 @@ struct component {
 	bool sets_time; // its event time, if it has one, does not come from its input
 	const struct component *time_source; // the nearest upstream that sets or joins event times
 	bool carries; // the engine adds a row_context to the rows of one of its streams
+	bool needs_time_order; // it would merge its senders by time, if a task had several
 	bool merges; // its inputs are merged by time
 	bool after_fork; // a task upstream may send on several edges, and be blocked on another
 	unsigned index; // in the graph

@@ -20,6 +20,7 @@ sources += files(
   'markers.c',
   'merge.c',
   'pack.c',
+  'obstacles.c',
   'replace.c',
   'report.c',
   'spout.c',

@@ -10,6 +10,7 @@
 #include <gale/memory.h>
 #include <gale/migrate.h>
 
+#include "dataplane/runtime/obstacles.h"
 #include "dataplane/runtime/report.h"
 #include "dataplane/runtime/stores/barrier.h"
 #include "dataplane/runtime/trees/trees.h"
@@ -49,146 +50,6 @@ gale_task *gale_heir_of(gale_task *task, const void *row)
 		key[i] = *gale_schema_find(&input->delivered, names.items[i]);
 	return gale_heir(task, grouping_target(key, names.count, input->symmetric, row,
 					       gale_heir_count(task)));
-}
-
-// Whether rows that now reach a later bolt in the order of their sender would then take several
-// ways.
-static bool would_reorder(const struct component *component, const struct subscription *input,
-			  unsigned count)
-{
-	const unsigned senders = input->source->tasks.count;
-	const bool spreads = input->grouping == GROUPING_LOCAL_OR_SHUFFLE
-				     ? count > senders
-				     : input->grouping != GROUPING_GLOBAL &&
-					       input->grouping != GROUPING_ALL && count > 1;
-	// Each key keeps its order, and several tasks have had their rows merged already.
-	const bool needed = input->grouping == GROUPING_FIELDS
-				    ? component->order_is_required && component->tasks.count == 1 &&
-					      emits_event_time(component)
-				    : must_keep_sender_order(component);
-	return spreads && needed && count > component->tasks.count;
-}
-
-// With fewer tasks than a subscriber has, each would shuffle its rows over several.
-static bool would_scatter(const struct engine *engine, const struct component *component,
-			  unsigned count)
-{
-	for (unsigned i = 0; i < component->output_count; i++) {
-		const struct output *output = &component->outputs[i];
-		for (unsigned s = 0; s < output->subscriber_count; s++) {
-			const struct component *target = output->subscribers[s]->target;
-			unsigned running = 0;
-			for (unsigned t = 0; t < target->tasks.count; t++)
-				running += !task_has_ended(component_task(engine, target, t));
-			if (output->subscribers[s]->grouping == GROUPING_LOCAL_OR_SHUFFLE &&
-			    count < running && running <= component->tasks.count &&
-			    must_keep_sender_order(target))
-				return true;
-		}
-	}
-	return false;
-}
-
-static const char unknown_state[] = "it keeps state outside the tables that it makes in prepare, "
-				    "and has no store or migrate callback";
-
-static const char *state_obstacle(const gale_task *task)
-{
-	if (is_spout(task->component) && task->next == GALE_DONE)
-		return "its input is ending";
-	if (task->type->migrate)
-		return NULL;
-	if (!stores_cover_state(task))
-		return unknown_state;
-	for (unsigned i = 0; i < task->stores->count; i++) {
-		const struct task_store *store = task->stores->list[i];
-		if (store->pinned || (store->implicit && store->spec.routing != GALE_TO_OWNER))
-			return "the keys of its table are not the fields that it is grouped by";
-		if (store->implicit && task->trees && holds_keep_trees(task))
-			return "it holds tuples, and has no store that could hand them over";
-	}
-	return NULL;
-}
-
-// What only the tasks themselves show may be read only while the lcores are parked.
-static const char *states_obstacle(const struct engine *engine, const struct component *component,
-				   unsigned count)
-{
-	if (would_scatter(engine, component, count))
-		return "fewer tasks would shuffle rows over the next bolt's, which must keep their "
-		       "order; give that one fewer tasks first";
-	const char *obstacle = NULL;
-	for (unsigned i = 0; !obstacle && i < component->tasks.count; i++)
-		obstacle = state_obstacle(component_task(engine, component, i));
-	return obstacle;
-}
-
-// Whether a bolt that acts on event time gets a spout's rows, and needs them in order.
-static bool feeds_ordered_time(const struct graph *graph, const struct component *spout)
-{
-	GALE_AUTO_FREE bool *passes = gale_alloc(graph->component_count, sizeof *passes);
-	passes[spout->index] = true;
-	for (unsigned c = spout->index + 1; c < graph->component_count; c++) {
-		const struct component *bolt = graph->components[c];
-		bool fed = false;
-		for (unsigned i = 0; i < bolt->input_count; i++)
-			fed |= passes[bolt->inputs[i]->source->index];
-		if (fed && bolt->type->watermark && !(bolt->traits & GALE_UNORDERED) &&
-		    bolt->output_count)
-			return true;
-		passes[c] = fed && !bolt->sets_time && !(bolt->traits & GALE_REORDERS);
-	}
-	return false;
-}
-
-static const char *spout_obstacle(const gale_task *task, unsigned count)
-{
-	const struct stores *stores = task->stores;
-	// Only a feed can hand pending trees over, and only from `migrate`.
-	if (stores->pause ? !task->type->migrate || task->defers_acks
-			  : !stores->dealt || !stores->named || task->trees)
-		return "it is a spout that cannot move its sources between tasks";
-	if (stores->dealt && count > stores->dealt)
-		return "a task would have no source";
-	if (emits_event_time(task->component) && !stores->pause)
-		return "its sources may not have reached the same event time";
-	// Only the rows of a spout that started with several tasks are merged by time.
-	if (emits_event_time(task->component) && task->component->tasks.count == 1 && count > 1 &&
-	    feeds_ordered_time(task->engine->graph, task->component))
-		return "more tasks would change the order of rows that a later bolt needs in order";
-	return NULL;
-}
-
-const char *replace_obstacle(const struct engine *engine, const struct component *component,
-			     unsigned count)
-{
-	if (engine->share.worker_of)
-		return "it runs in a cluster, where nimbus must do that";
-	if (component == engine->graph->acker)
-		return "only bolts and spouts can be";
-	const gale_task *first = component_task(engine, component, 0);
-	if (first->stores->hooks.fixed)
-		return first->stores->hooks.fixed;
-	if (is_spout(component))
-		return spout_obstacle(first, count);
-	// A bolt that was not written for this may fail to open beside its old tasks.
-	if (!component->type->migrate && !stores_cover_state(first))
-		return unknown_state;
-
-	for (unsigned i = 0; i < component->input_count; i++) {
-		const struct subscription *input = component->inputs[i];
-		if (input->grouping == GROUPING_DIRECT)
-			return "its source addresses its tasks directly";
-		if (would_reorder(component, input, count))
-			return "more tasks would change the order of rows that a later bolt needs "
-			       "in order";
-		if (input->custom && component->type->state_size)
-			return "its state cannot follow a custom grouping";
-		for (size_t f = 0; component->type->migrate && f < input->link.fields.count; f++)
-			if (!gale_schema_find(&input->delivered, input->link.fields.items[f]))
-				return "it is grouped by a field that it does not take";
-	}
-	return NULL;
 }
 
 // The subscriptions into and out of a component, by an index; NULL past the last.
@@ -276,7 +137,8 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 		const bool parked = engine_park(engine, deadline);
 		const bool stepping = parked && step_is_passing(engine, component);
 		const bool quiet = parked && all_are_quiet(engine, component, &ending) && !stepping;
-		const char *obstacle = parked ? states_obstacle(engine, component, count) : NULL;
+		const char *obstacle =
+			parked ? replace_obstacle_while_parked(engine, component, count) : NULL;
 		if (obstacle) {
 			engine_unpark(engine);
 			return obstacle;
@@ -295,8 +157,8 @@ static const char *park_when_quiet(struct engine *engine, const struct component
 			return "its input is ending";
 	}
 	return component_task(engine, component, 0)->merge
-		       ? "for 5 s, rows were always waiting for its other inputs, which it merges "
-			 "by time"
+		       ? "for 5 s, rows were always waiting for its other senders, which it merges "
+			 "by time; change its parallelism and start again"
 		       : "the queues around it did not drain within 5 s";
 }
 

@@ -4,10 +4,6 @@
 
 #include "dataplane/runtime/engine.h"
 
-// NULL if the component's tasks can be replaced; else why not, as constant text.
-const char *replace_obstacle(const struct engine *engine, const struct component *component,
-			     unsigned count);
-
 // Prepares `count` new tasks, for the lcores with these indexes; lets the edges around the old ones
 // drain; then, with the lcores parked, moves their state and rewires. On the control thread.
 // Returns NULL, or why nothing was changed, as constant text.

@@ -75,9 +75,7 @@ typedef enum {
 	// DPDK port that sends a frame takes its mbuf over, which is faster than sharing it.
 	GALE_LEAVES_VIEWS = 1 << 16,
 	// With GALE_ALIGNS: its senders are kept level even if their time is from one source, so
-	// that
-	// it does not keep all that their edges can hold. Their watermarks must take the same
-	// steps.
+	// that it does not keep all that their edges hold. Their watermarks must step alike.
 	GALE_LOCKSTEP = 1 << 17,
 } gale_trait;
 

@@ -259,3 +259,11 @@ def test_blackhole(gale, netns, spawn, tmp_path):
     await_routes()
     assert [row["state"] for row in process.stop().rows if row["dst"] == VICTIM] == ["restored", "cleared"]
     assert router.run("ip", "route").split() == [VICTIM, "dev", "wan", "scope", "link"]
+
+
+def test_an_attack_whose_packets_come_too_late_is_not_missed_in_silence(gale, tmp_path):
+    quiet = stream(10, lambda n, chance: {"dst": "10.0.0.1"}, range(30))
+    attack = stream(2500, spoofed_syn, range(4))
+    assert gale("run", "ddos", write_pcap(tmp_path / "few.pcap", quiet + attack[:50])).stderr == ""
+    result = gale("run", "ddos", write_pcap(tmp_path / "many.pcap", quiet + attack), "--set=pps=2k")
+    assert result.stderr.count("came after their second had been judged") == 1

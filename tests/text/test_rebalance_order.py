@@ -51,3 +51,37 @@ def test_a_parse_that_follows_time_is_one_task(gale, option):
     wait_until(lambda: run.rows)
     assert "one task must see all lines in order" in gale("rebalance", "test", "parse=2", status=1).stderr
     run.finish()
+
+
+def test_a_bolt_cannot_keep_more_tasks_than_its_source_has_left(gale):
+    fewer = {"type": "project", "compute": {"m": "n + 1"}}
+    topology = chain(gale, lines(), NUMBERS, fewer, ALL, printer(ordered=True))
+    run = gale.start("run", topology, "--cores", "0,0,0,0", stdin=subprocess.PIPE)
+    run.feed(numbered(0, 10))
+    wait_until(lambda: len(run.rows) == 10)
+    gale("rebalance", "test", "project=1")
+    assert "would change the order" in gale("rebalance", "test", "filter=2", status=1).stderr
+    run.feed(numbered(10, 50_000))
+    assert [row["n"] for row in run.finish().rows] == list(range(50_000))
+
+
+@pytest.mark.parametrize("cores, change", [("0", "delta=2"), ("0,0", "filter=1")])
+def test_records_never_get_the_rows_of_several_tasks_unmerged(gale, cores, change):
+    def stamped(first, end):
+        return "".join(f'{{"t": {1_700_000_000 + n}, "k": {n % 7}, "n": {n}}}\n' for n in range(first, end))
+
+    topology = chain(
+        gale,
+        lines(),
+        parse({"t": "time", "k": "u32", "n": "u32"}, time="t"),
+        {"type": "delta", "by": ["k"], "fields": ["n"], "parallelism": len(cores.split(","))},
+        ALL,
+        {"type": "aggregate", "by": ["k"], "rows": 10, "parallelism": 1, "compute": {"rows": "count"}},
+        printer(),
+    )
+    run = gale.start("run", topology, "--cores", cores, stdin=subprocess.PIPE)
+    run.feed(stamped(0, 700))
+    wait_until(lambda: run.rows)
+    assert "needs them in order of time" in gale("rebalance", "test", change, status=1).stderr
+    run.feed(stamped(700, 7000))
+    assert sum(row["rows"] for row in run.finish().rows) == 7000

@@ -111,6 +111,17 @@ static void add_prefixes(struct flood_detector *detector, struct flood_window *w
 	batch->count = 0;
 }
 
+// A few stragglers are usual, and could not hide an attack.
+static void note_late(struct flood_detector *detector, uint64_t packets)
+{
+	enum { MANY = 1000 };
+	if (detector->late_packets < MANY && detector->late_packets + packets >= MANY)
+		gale_warn(detector->task,
+			  "many packets came after their second had been judged, so attacks among "
+			  "them are missed; sort the capture by time");
+	detector->late_packets += packets;
+}
+
 static void take_totals(struct flood_detector *detector, const gale_schema *input, const char *rows,
 			unsigned count, const bool *watched)
 {
@@ -129,8 +140,12 @@ static void take_totals(struct flood_detector *detector, const gale_schema *inpu
 	batch.count = 0;
 	for (unsigned i = 0; i < count; i++, rows += input->size) {
 		const gale_time start = *(const gale_time *)gale_field_in(rows, time);
-		if (is_marked(rows, late) || (!watched[i] && !is_marked(rows, overflow)))
+		if (!watched[i] && !is_marked(rows, overflow))
 			continue;
+		if (is_marked(rows, late)) {
+			note_late(detector, *(const uint64_t *)gale_field_in(rows, packets));
+			continue;
+		}
 		if (window == NULL || window->start != start.ns) {
 			add_prefixes(detector, window, &batch);
 			if ((window = window_of(detector, start)) == NULL)

@@ -73,6 +73,7 @@ struct flood_detector {
 	struct flood_judge *judge; // of the window that is closing, or NULL
 	gale_counter *untracked;
 	bool has_warned[SHORTAGES];
+	uint64_t late_packets;
 	const gale_field *sample_fields[GALE_COUNT(flood_sample_fields)]; // in its input
 	struct {
 		size_t window;
