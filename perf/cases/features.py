@@ -112,7 +112,7 @@ def measure(bench: Bench, inputs: Inputs, feature: str) -> None:
         f"{human(peaks[USUAL], 'B')} to {human(peaks[LARGE], 'B')}",
         *(ratio(bench, label, figure, two) for label, figure in zip(("YAML", "C"), others)),
     ]
-    print(f"{feature}\n    " + "".join(f"{column:<21}" for column in columns).rstrip(), flush=True)
+    print(f"{feature}\n    " + "".join(f"{column:<20} " for column in columns).rstrip(), flush=True)
 
 
 def sweep(bench: Bench, inputs: Inputs, features: str) -> None:

@@ -288,6 +288,7 @@ static void restart_measuring(struct windows *windows)
 
 // Most flows are short. Where twice the keys have taken hardly more than twice the rows, the older
 // keys get no more rows, so a small table that is emitted often reduces as well as a large one.
+// Equally likely keys look the same at first, but only while a key has under 1.25 rows.
 static void check_growth(struct aggregator *self)
 {
 	struct windows *windows = self->windows;
@@ -296,7 +297,7 @@ static void check_growth(struct aggregator *self)
 	const bool levelled = 4 * windows->rows_in < 9 * windows->rows_at_check;
 	windows->rows_at_check = windows->rows_in;
 	windows->next_check *= 2;
-	if (!levelled || windows->rows_in < 3 * windows->keys_out)
+	if (!levelled || 3 * windows->rows_in < 4 * windows->keys_out)
 		return;
 	windows->shedding = windows->open.count;
 	restart_measuring(windows);
