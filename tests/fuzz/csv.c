@@ -38,7 +38,7 @@ static void read_with(const char *path, gale_kind key_kind, size_t column_count)
 	if (table->error == NULL)
 		source->read(handle);
 	source->close(handle);
-	const void *record;
+	uint32_t record;
 	if (lookup_table_finish(table) && key_kind != GALE_TEXT)
 		lookup_table_find(table, &key, 0, 1, &record);
 	lookup_table_free(table);
