@@ -10,6 +10,14 @@
 #include "dataplane/runtime/trees/trees.h"
 #include "dataplane/runtime/wiring.h"
 
+static const char reorders_rows[] =
+	"more tasks would change the order of rows that a later bolt needs in order";
+static const char scatters_rows[] = "fewer tasks would shuffle rows over the next bolt's, which "
+				    "must keep their order; give that one fewer tasks first";
+static const char interleaves_rows[] =
+	"the rows of several tasks would reach one that needs them in order of time; change its "
+	"parallelism and start again";
+
 // Whether rows that now reach a later bolt in the order of their sender would then take several
 // ways.
 static bool would_reorder(const struct component *component, const struct subscription *input,
@@ -28,24 +36,12 @@ static bool would_reorder(const struct component *component, const struct subscr
 	return spreads && needed;
 }
 
-// With fewer tasks than a subscriber has, each would shuffle its rows over several.
-static bool would_scatter(const struct engine *engine, const struct component *component,
-			  unsigned count)
+static unsigned running_count(const struct engine *engine, const struct component *component)
 {
-	for (unsigned i = 0; i < component->output_count; i++) {
-		const struct output *output = &component->outputs[i];
-		for (unsigned s = 0; s < output->subscriber_count; s++) {
-			const struct component *target = output->subscribers[s]->target;
-			unsigned running = 0;
-			for (unsigned t = 0; t < target->tasks.count; t++)
-				running += !task_has_ended(component_task(engine, target, t));
-			if (output->subscribers[s]->grouping == GROUPING_LOCAL_OR_SHUFFLE &&
-			    count < running && running <= component->tasks.count &&
-			    must_keep_sender_order(target))
-				return true;
-		}
-	}
-	return false;
+	unsigned count = 0;
+	for (unsigned i = 0; i < component->tasks.count; i++)
+		count += !task_has_ended(component_task(engine, component, i));
+	return count;
 }
 
 // How many of a component's first tasks it takes to include all that have not ended.
@@ -65,28 +61,45 @@ static bool would_interleave(const struct subscription *input, unsigned senders,
 	       senders > (input->grouping == GROUPING_LOCAL_OR_SHUFFLE ? tasks : 1);
 }
 
-static bool would_interleave_any(const struct engine *engine, const struct component *bolt,
-				 unsigned count)
+// With fewer tasks than its subscriber has, each would shuffle its rows over several.
+static bool would_scatter(const struct engine *engine, const struct subscription *output,
+			  unsigned count)
 {
-	unsigned fed = 0; // the new tasks that would get rows
-	for (unsigned i = 0; i < bolt->input_count; i++) {
-		const struct subscription *input = bolt->inputs[i];
+	const unsigned running = running_count(engine, output->target);
+	return output->grouping == GROUPING_LOCAL_OR_SHUFFLE && count < running &&
+	       running <= output->source->tasks.count;
+}
+
+// How many of a bolt's `count` new tasks would get rows from an input.
+static unsigned count_fed(const struct subscription *input, unsigned senders, unsigned count)
+{
+	if (input->grouping == GROUPING_LOCAL_OR_SHUFFLE)
+		return MIN(senders, count);
+	return input->grouping == GROUPING_GLOBAL ? 1 : count;
+}
+
+static const char *order_obstacle(const struct engine *engine, const struct component *component,
+				  unsigned count)
+{
+	bool interleaves = false;
+	unsigned fed = 0;
+	for (unsigned i = 0; i < component->input_count; i++) {
+		const struct subscription *input = component->inputs[i];
 		const unsigned senders = running_span(engine, input->source);
-		if (input->grouping == GROUPING_LOCAL_OR_SHUFFLE &&
-		    would_interleave(input, senders, count))
-			return true;
-		fed = MAX(fed, input->grouping == GROUPING_LOCAL_OR_SHUFFLE ? MIN(senders, count)
-			       : input->grouping == GROUPING_GLOBAL         ? 1
-									    : count);
+		interleaves |= input->grouping == GROUPING_LOCAL_OR_SHUFFLE &&
+			       would_interleave(input, senders, count);
+		fed = MAX(fed, count_fed(input, senders, count));
 	}
-	for (unsigned i = 0; i < bolt->output_count; i++)
-		for (unsigned s = 0; s < bolt->outputs[i].subscriber_count; s++) {
-			const struct subscription *output = bolt->outputs[i].subscribers[s];
-			if (must_keep_sender_order(output->target) &&
-			    would_interleave(output, fed, output->target->tasks.count))
-				return true;
+	for (unsigned i = 0; i < component->output_count; i++)
+		for (unsigned s = 0; s < component->outputs[i].subscriber_count; s++) {
+			const struct subscription *output = component->outputs[i].subscribers[s];
+			if (!must_keep_sender_order(output->target))
+				continue;
+			if (would_scatter(engine, output, count))
+				return scatters_rows;
+			interleaves |= would_interleave(output, fed, output->target->tasks.count);
 		}
-	return false;
+	return interleaves ? interleaves_rows : NULL;
 }
 
 static const char unknown_state[] = "it keeps state outside the tables that it makes in prepare, "
@@ -113,14 +126,7 @@ static const char *state_obstacle(const gale_task *task)
 const char *replace_obstacle_while_parked(const struct engine *engine,
 					  const struct component *component, unsigned count)
 {
-	if (would_scatter(engine, component, count))
-		return "fewer tasks would shuffle rows over the next bolt's, which must keep their "
-		       "order; give that one fewer tasks first";
-	if (would_interleave_any(engine, component, count))
-		return "the rows of several tasks would reach one that needs them in order of "
-		       "time; "
-		       "change its parallelism and start again";
-	const char *obstacle = NULL;
+	const char *obstacle = order_obstacle(engine, component, count);
 	for (unsigned i = 0; !obstacle && i < component->tasks.count; i++)
 		obstacle = state_obstacle(component_task(engine, component, i));
 	return obstacle;
@@ -158,7 +164,7 @@ static const char *spout_obstacle(const gale_task *task, unsigned count)
 	// Only the rows of a spout that started with several tasks are merged by time.
 	if (emits_event_time(task->component) && task->component->tasks.count == 1 && count > 1 &&
 	    feeds_ordered_time(task->engine->graph, task->component))
-		return "more tasks would change the order of rows that a later bolt needs in order";
+		return reorders_rows;
 	return NULL;
 }
 
@@ -183,8 +189,7 @@ const char *replace_obstacle(const struct engine *engine, const struct component
 		if (input->grouping == GROUPING_DIRECT)
 			return "its source addresses its tasks directly";
 		if (would_reorder(component, input, count))
-			return "more tasks would change the order of rows that a later bolt needs "
-			       "in order";
+			return reorders_rows;
 		if (input->custom && component->type->state_size)
 			return "its state cannot follow a custom grouping";
 		for (size_t f = 0; component->type->migrate && f < input->link.fields.count; f++)
