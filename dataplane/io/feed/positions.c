@@ -175,6 +175,10 @@ static gale_step save(gale_task *task, gale_out *out, void *argument)
 {
 	gale_feed *feed = argument;
 	struct feed_positions *positions = &feed->positions;
+	// A checkpoint may freeze a new task of a rebalance before the resume that would let its
+	// thread begin. The rebalance is over by then, and only that thread can answer.
+	if (feed->succeeds)
+		feed->may_run = true;
 	if (!positions->requested)
 		request_positions(feed);
 	if (!atomic_load(&positions->answered))
