@@ -12,7 +12,7 @@ json_t *upgrade_list_stores(gale_worker *worker)
 	for (unsigned c = 0; c < engine->graph->component_count; c++) {
 		const struct component *component = engine->graph->components[c];
 		const gale_task *task = first_local_task(engine, component);
-		for (unsigned i = 0; task && !node_of(component)->owner && i < task->stores->count;
+		for (unsigned i = 0; task && keeps_own_state(component) && i < task->stores->count;
 		     i++) {
 			const struct task_store *store = task->stores->list[i];
 			if (store->spec.meaning != NULL && !store->of_engine)

@@ -87,33 +87,6 @@ static bool has_several_senders(const struct component *component)
 	       (!one_reads && input->source->tasks.count > (paired ? component->tasks.count : 1));
 }
 
-static bool key_includes(gale_list key, gale_list part)
-{
-	size_t found = 0;
-	for (size_t p = 0; p < part.count; p++)
-		for (size_t k = 0; k < key.count; k++)
-			found += strcmp(key.items[k], part.items[p]) == 0;
-	return found >= part.count;
-}
-
-// Whether all rows of each of a node's keys come from one task of the bolt that last reordered
-// them.
-static bool keys_have_one_sender(const gale_node *node)
-{
-	const struct component *component = &node->component;
-	while (component->input_count == 1) {
-		struct component *source = component->inputs[0]->source;
-		if (source->traits & (GALE_REORDERS | GALE_RANKS))
-			return node_of(source)->keyed &&
-			       key_includes(node->key, node_of(source)->key);
-		if (is_spout(source) || source->inputs[0]->grouping != GROUPING_LOCAL_OR_SHUFFLE ||
-		    source->tasks.count > source->inputs[0]->source->tasks.count)
-			break;
-		component = source;
-	}
-	return false;
-}
-
 static bool needs_merge(const gale_node *node)
 {
 	const struct component *component = &node->component;
@@ -123,7 +96,7 @@ static bool needs_merge(const gale_node *node)
 		return true;
 	// The windows upstream may have only one task now, but a rebalance can give them more.
 	if (component->traits & GALE_ORDERED && component->traits & GALE_UNORDERED &&
-	    !keys_have_one_sender(node))
+	    !order_has_one_sender(node))
 		return true;
 	return component->needs_time_order && has_several_senders(component);
 }
@@ -149,7 +122,7 @@ void carry_use_upstream(gale_node *node)
 		component->carries |= stream_carries(node, stream);
 	// The rows of devices arrive in the order of their time as it is, and cannot wait.
 	const bool can_merge = !node->real_time && offered_member(component, GALE_NO_ROLE);
-	component->needs_time_order = can_merge && (component->order_is_required ||
+	component->needs_time_order = can_merge && (node->time_order_is_required ||
 						    !(component->traits & GALE_UNORDERED));
 	component->merges = can_merge && needs_merge(node);
 

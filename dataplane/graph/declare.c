@@ -124,43 +124,6 @@ const gale_calendar *gale_offered_calendar(const gale_node *node)
 	return NULL;
 }
 
-enum { SPOUT_ORDER = 1, UNSCATTERED = 2 };
-
-static bool scatters(const struct component *bolt)
-{
-	bool scattered = bolt->tasks.count > 1;
-	for (unsigned i = 0; i < bolt->input_count; i++)
-		scattered &= bolt->inputs[i]->grouping == GROUPING_FIELDS ||
-			     bolt->inputs[i]->grouping == GROUPING_SHUFFLE;
-	return scattered;
-}
-
-// Combines the ordering traits of the nearest bolt that has any on each path upstream. A path
-// without such a bolt contributes SPOUT_ORDER, and UNSCATTERED too unless a bolt on it scatters.
-static unsigned upstream_order(const gale_node *node)
-{
-	unsigned order = 0;
-	for (unsigned i = 0; i < node->component.input_count; i++) {
-		const struct component *source = node->component.inputs[i]->source;
-		const unsigned own = source->traits & (GALE_REORDERS | GALE_RANKS);
-		const unsigned lost = scatters(source) ? UNSCATTERED : 0;
-		order |= is_spout(source) ? SPOUT_ORDER | UNSCATTERED
-					  : own ?: node_of(source)->upstream_order & ~lost;
-	}
-	return order;
-}
-
-bool gale_offered_scattered(const gale_node *node)
-{
-	return upstream_order(node) == SPOUT_ORDER;
-}
-
-unsigned gale_offered_order(const gale_node *node)
-{
-	const unsigned order = upstream_order(node);
-	return order & SPOUT_ORDER ? 0 : order == GALE_RANKS ? GALE_RANKS : GALE_REORDERS;
-}
-
 const gale_field *gale_use(gale_node *node, const char *option, const char *name)
 {
 	const gale_field *found = NULL;
@@ -250,13 +213,20 @@ static gale_list copy_names(gale_node *node, gale_list fields)
 	return (gale_list){ .items = names, .count = fields.count };
 }
 
+static void set_key(gale_node *node, gale_list fields)
+{
+	node->key = copy_names(node, fields);
+	if (!node->keyed)
+		node->whole_key = node->key;
+	node->keyed = true;
+}
+
 bool gale_declare_key(gale_node *node, const char *option, gale_list fields)
 {
 	for (size_t i = 0; i < fields.count; i++)
 		if (!gale_use(node, option, fields.items[i]))
 			return false;
-	node->keyed = true;
-	node->key = copy_names(node, fields);
+	set_key(node, fields);
 	return true;
 }
 
@@ -268,8 +238,7 @@ bool gale_declare_input_key(gale_node *node, const char *option, unsigned input,
 				   input);
 	if (input == 0) {
 		node->input_keys = gale_node_alloc(node, inputs, sizeof *node->input_keys);
-		node->keyed = true;
-		node->key = copy_names(node, fields);
+		set_key(node, fields);
 	}
 	if (fields.count != node->key.count)
 		return gale_refuse(node, option,
@@ -345,7 +314,7 @@ static bool declare(gale_node *node)
 	for (unsigned i = 0; i < component->input_count; i++)
 		node->real_time |= node_of(component->inputs[i]->source)->real_time;
 	carry_declare_fields(node);
-	node->upstream_order = upstream_order(node);
+	order_note(node);
 	node->progress = NODE_DECLARED;
 	return graph_append(node, count_tasks(node));
 }
@@ -365,6 +334,7 @@ bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *ty
 	const char *name = gale_node_sprintf(node, "%s.%s", node->component.name, suffix);
 	gale_node *stage = node_new(topology, name, type);
 	stage->owner = node;
+	stage->stage = node->stage;
 	stage->place = node->place;
 	stage->component.options = node->component.options;
 	stage->component.argument = node->component.argument;

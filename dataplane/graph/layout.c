@@ -80,14 +80,7 @@ static void pass_use_upstream(gale_node *node)
 	}
 	for (unsigned i = 0; i < component->input_count; i++) {
 		use_what_is_delivered(component->inputs[i]);
-		component->inputs[i]->source->order_matters |=
-			component->order_matters || !(component->traits & GALE_UNORDERED);
-		struct component *source = component->inputs[i]->source;
-		source->order_is_required |=
-			!(source->traits & (GALE_REORDERS | GALE_RANKS)) &&
-			(component->order_is_required || component->traits & GALE_ORDERED ||
-			 (!(component->traits & GALE_UNORDERED) &&
-			  gale_schema_event_time(component->inputs[i]->sent)));
+		order_require(node, component->inputs[i]);
 	}
 	carry_use_upstream(node);
 }

@@ -9,6 +9,7 @@ sources += files(
   'missing.c',
   'node.c',
   'options.c',
+  'order.c',
   'outputs.c',
   'pins.c',
   'registry.c',

@@ -86,9 +86,12 @@ struct gale_node {
 	double (*sample_rate)(const char *path); // or NULL
 	bool keyed, symmetric;
 	gale_list key; // from gale_declare_key; with `input_keys`, that of the first input
+	gale_list whole_key; // the first key that it declared, of which `key` may be a part
 	gale_list *input_keys; // from gale_declare_input_key, or NULL
 	unsigned wanted_tasks;
 	unsigned upstream_order; // what reorders its input, for gale_offered_order downstream
+	bool follows_interleaving; // a bolt upstream emits its keys in no fixed order
+	bool time_order_is_required; // order_is_required, and not only within each key
 	unsigned depth; // the most components before it on any path
 	enum { NODE_NEW, NODE_VISITING, NODE_DECLARED } progress;
 	bool needs_release;
@@ -146,6 +149,19 @@ static inline gale_node *node_of(const struct component *component)
 	return (gale_node *)component;
 }
 
+// The node under whose name a component's state is saved. A stage that only reduces rows may be
+// missing from the next run, so its state goes to its owner.
+static inline const gale_node *state_keeper_of(const struct component *component)
+{
+	const gale_node *node = node_of(component);
+	return node->owner && !(component->traits & GALE_REORDERS) ? node->owner : node;
+}
+
+static inline bool keeps_own_state(const struct component *component)
+{
+	return state_keeper_of(component) == node_of(component);
+}
+
 // With four lcores or more, each acker gets its own lcore, up to half of all lcores.
 static inline unsigned dedicated_acker_lcores(unsigned lcores, unsigned ackers)
 {
@@ -194,6 +210,13 @@ const gale_field *schema_use(const gale_schema *schema, const char *name); // or
 void schema_use_all(const gale_schema *schema);
 // Returns the end of a message about an unknown field: a near match, or else the known names.
 const char *schema_hint(gale_node *node, const gale_schema *schema, const char *typed);
+
+void order_note(gale_node *node); // order.c: once its declare has run
+// order.c: whether all rows of each of its keys come from one task of the bolt that last reordered
+// them.
+bool order_has_one_sender(const gale_node *node);
+// order.c: tells a source what order the node and the bolts after it need.
+void order_require(const gale_node *node, const struct subscription *input);
 
 // carry.c: the fields that the engine passes through a bolt (dataplane/runtime/carry.h).
 void carry_declare_fields(gale_node *node); // once its declare has run

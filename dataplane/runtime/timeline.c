@@ -152,7 +152,7 @@ void timeline_report_strays(gale_task *task)
 }
 
 // The end of the last gap of one kind that overlaps a stretch of time, or INT64_MIN.
-static int64_t last_gap_end(const gale_task *task, gale_gap_kind kind, gale_time from, gale_time to)
+static int64_t last_gap_end(const gale_task *task, unsigned kind, gale_time from, gale_time to)
 {
 	const struct gap_list *list = &task->timeline.lists[kind];
 	for (size_t i = list->count; i-- && list->gaps[i].to > from.ns;)
@@ -190,9 +190,10 @@ gale_coverage gale_coverage_of(const gale_task *task, gale_time from, gale_time 
 	};
 }
 
+// One input can stop before another has started. With that stop's gap, all time would be unseen.
 gale_time gale_timeline_start(const gale_task *task)
 {
-	return (gale_time){ last_gap_end(task, GALE_GAP_UNSEEN, (gale_time){ INT64_MIN },
+	return (gale_time){ last_gap_end(task, TIMELINE_BOUNDED_UNSEEN, (gale_time){ INT64_MIN },
 					 (gale_time){ INT64_MIN + 1 }) };
 }
 

@@ -37,6 +37,9 @@ GALE_API bool gale_offered_live(const gale_node *node); // a GALE_LIVE spout is 
 // Returns 0 if some rows may still be in their spout's order. Otherwise it returns the trait of the
 // nearest bolts that reorder them, GALE_RANKS or GALE_REORDERS, and a sink need not keep order.
 GALE_API unsigned gale_offered_order(const gale_node *node);
+// Whether rows with equal values in these fields come in an order that no bolt leaves to chance.
+// After a bolt that reorders, that holds only if they include its key, unchanged.
+GALE_API bool gale_offered_key_order(const gale_node *node, gale_list key);
 // No bolt reorders the rows, but on every path a fields or shuffle grouping has dealt them to
 // several tasks. They then arrive interleaved by chance, unless they are merged by event time.
 GALE_API bool gale_offered_scattered(const gale_node *node);
@@ -84,7 +87,8 @@ GALE_API unsigned gale_declare_parallelism(gale_node *node, unsigned tasks);
 
 // Declares that rows with equal values in these fields must reach the same task; with no fields,
 // all rows must. This becomes the default grouping of each input, and a grouping that would split a
-// key is refused. Returns false if it refused the topology.
+// key is refused. A second call may name fewer of the fields, to bring more keys to one task.
+// Returns false if it refused the topology.
 GALE_API bool gale_declare_key(gale_node *node, const char *option, gale_list fields);
 
 // The same for one input of a type with GALE_MIXED_INPUTS, whose inputs name the key differently.
@@ -100,5 +104,6 @@ GALE_API bool gale_declare_symmetric_key(gale_node *node, const char *option, ga
 
 // Inserts a first stage, such as a pre-aggregation, before this component. It is named NAME.suffix,
 // shares this component's options, and has a task beside each source task. Its `declare` runs now,
-// and its default stream becomes this component's only input. Returns false if refused.
+// and its default stream becomes this component's only input. A further stage goes between the
+// two. Returns false if refused.
 GALE_API bool gale_declare_stage(gale_node *node, const char *suffix, const gale_type *type);

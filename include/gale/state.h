@@ -54,7 +54,8 @@ typedef struct {
 // has only the stores that it names. Each store is loaded in full before the next.
 //
 // What a first stage (gale_declare_stage) saves in a checkpoint is loaded by its owner's store of
-// the same name, since the next run may have no such stage.
+// the same name, since the next run may have no such stage. A stage with GALE_REORDERS keeps its
+// state under its own name instead, so it must not depend on the number of tasks.
 
 // The engine copies the struct with its texts, fields and key. Only `argument` must last.
 GALE_API void gale_keep(gale_task *task, gale_store store);

@@ -16,10 +16,10 @@ CPUS = sorted(os.sched_getaffinity(0))
 LAYOUTS = [(1, 1024, 64, 1), (2, 1, 64, 2), (3, 7, 1, 3), (4, 100, 4, 4)]
 
 
-def seeds(quick, slow):
-    return pytest.mark.parametrize(
-        "seed", [*range(quick), *(pytest.param(n, marks=pytest.mark.slow) for n in range(quick, slow))]
-    )
+def seeds(quick, slow, found=()):
+    """`found` has later seeds that have shown a fault, which always run."""
+    rest = (pytest.param(n, marks=[pytest.mark.slow] * (n not in found)) for n in range(quick, slow))
+    return pytest.mark.parametrize("seed", [*range(quick), *rest])
 
 
 def arguments(gale, case, lcores, *layout):
@@ -38,7 +38,7 @@ def check_layouts(gale, case):
         check(case, run.rows, run.errors)
 
 
-@seeds(45, 600)
+@seeds(45, 600, found=(49, 152))
 def test_files(gale, tmp_path, seed):
     check_layouts(gale, Case(f"files {seed}", tmp_path))
 
@@ -71,7 +71,7 @@ def test_failures_leave_totals_exact(gale, tmp_path, seed):
         assert sums(case.comparable(rows, True)) == sums(case.comparable(case.expected, False))
 
 
-@seeds(15, 200)
+@seeds(15, 200, found=(33,))
 def test_rebalances(gale, tmp_path, wait_until, seed):
     case = Case(f"rebalances {seed}", tmp_path, rebalances=True)
     run = gale.start(*arguments(gale, case, *case.rng.choice(LAYOUTS)))

@@ -187,7 +187,10 @@ class Case:
         last = self.window(inputs, keyed, slide * rng.choice([1, 1, 3]), slide)
         if rng.random() < 0.2:
             last = self.filter(last)
-        then = rng.choice(["print", "window", "total", "top", "alert", "alert"])
+        then = rng.choice(["print", "window", "total", "top", "alert", "alert", "records"])
+        # Tracked records are emitted to free their trees, before time has passed the last window.
+        if then == "records" and keyed and not self.queued:
+            return self.cut_records(self.sorted_by(last, "value", "late", "partial"), False)
         if then == "window":
             return self.window(last, keyed and rng.random() < 0.5, slide * rng.choice([4, 8]), slide * 4)
         if then == "total":
@@ -217,16 +220,31 @@ class Case:
     def alert_on_rows(self, inputs):
         return self.alert(inputs, self.rng.random() < 0.7, 100 * MS, silence=2 * SECOND)
 
-    def records(self, inputs):
+    def cut_records(self, inputs, keyed):
         rng = self.rng
         limits = {"rows": rng.choice([1, 7]), "idle": rng.choice([100 * MS, 5 * SECOND])}
         limits["max_age"] = 2 * SECOND
         limits = dict(rng.sample(sorted(limits.items()), rng.randint(1, 3)))
         options = {name: value if name == "rows" else f"{value}ns" for name, value in limits.items()}
-        stream = model.records(self.input_of(inputs), **limits)
-        last = self.aggregate(inputs, stream, True, len(inputs) == 1, **options)
+        stream = model.project(self.input_of(inputs), lambda row: {"key": row["key"] * keyed})
+        last = self.aggregate(inputs, model.records(stream, **limits), keyed, len(inputs) == 1, **options)
         self.columns |= {"reason": "reason", "ended": "time"}
-        return self.window(last, True, SECOND, SECOND) if rng.random() < 0.3 else last
+        return last
+
+    def sorted_by(self, inputs, *ties):
+        self.streams[inputs[0]] = model.in_order(self.input_of(inputs), *ties)
+        return inputs
+
+    def records(self, inputs):
+        last = self.cut_records(inputs, True)
+        then = self.rng.choice(["print", "print", "window", "records", "alert"])
+        if then == "window":
+            return self.window(last, True, SECOND, SECOND)
+        if then == "records":
+            return self.cut_records(self.sorted_by(last, "value", "partial"), False)
+        if then == "alert":
+            return self.alert(self.sorted_by(last, "key", "rows", "value"), False, 100 * MS, silence=2 * SECOND)
+        return last
 
     def top_of_rows(self, inputs):
         stream = model.top(self.input_of(inputs), 3, lambda row: (-row["value"], -row["id"]), SECOND)

@@ -214,7 +214,8 @@ def records(stream, rows=math.inf, idle=math.inf, max_age=math.inf):
     results, open_records = [], {}
 
     def end(key, reason, time, partial=False):
-        result = sum_up(open_records.pop(key)) | {"key": key, "reason": reason, "partial": partial}
+        result = sum_up(open_records.pop(key)) | {"key": key, "reason": reason}
+        result["partial"] |= partial
         results[-1].rows.append(result | {"time": time, "arrival": time})
 
     def deadline(members):
@@ -222,7 +223,10 @@ def records(stream, rows=math.inf, idle=math.inf, max_age=math.inf):
         return ("max_age", by_age) if by_age <= by_idle else ("idle", by_idle)
 
     for timeline in stream:
-        results.append(dataclasses.replace(timeline, rows=[]))
+        step, watermark = min(min(idle, max_age) / 256, SECOND // 10) // 1, timeline.watermark
+        if watermark > -math.inf:
+            watermark -= watermark % int(step)
+        results.append(dataclasses.replace(timeline, rows=[], watermark=watermark))
         for row in timeline.rows:
             key, time, now = row["key"], row["time"], row["arrival"]
             if members := open_records.get(key):
@@ -246,6 +250,12 @@ def records(stream, rows=math.inf, idle=math.inf, max_age=math.inf):
                 last = max(row["time"] for row in members)
                 end(key, "end", max(last, timeline.watermark), time > timeline.stop)
     return results
+
+
+@each_timeline
+def in_order(timeline, *ties):
+    """What records and alerts do first to rows that another bolt has emitted in no fixed order."""
+    return sorted(timeline.rows, key=lambda row: [row[name] for name in ("arrival", "time", *ties)]), timeline.watermark
 
 
 @each_timeline

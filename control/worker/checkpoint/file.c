@@ -106,7 +106,7 @@ void checkpoint_writer_open(struct checkpoint_writer *writer, const char *path)
 void checkpoint_write_section(struct checkpoint_writer *writer, const gale_task *task,
 			      const struct task_store *store)
 {
-	const gale_node *node = node_of(task->component), *owner = node->owner ?: node;
+	const gale_node *owner = state_keeper_of(task->component);
 	const gale_store *spec = &store->spec;
 	json_t *fields = json_array();
 	for (const gale_field *field = spec->schema.fields;

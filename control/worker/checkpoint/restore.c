@@ -19,18 +19,23 @@ enum { ROWS_A_LOAD = 256 };
 		for (const struct checkpoint_section *section = file_->sections;                   \
 		     section && section != file_->sections + file_->section_count; section++)
 
+// A component is forgotten together with its stages, which are named NAME.STAGE.
 static bool is_forgotten(const struct restore *restore, const char *component)
 {
-	for (size_t i = 0; i < restore->forgotten.count; i++)
-		if (strcmp(restore->forgotten.items[i], component) == 0)
+	for (size_t i = 0; i < restore->forgotten.count; i++) {
+		const char *name = restore->forgotten.items[i];
+		const size_t length = strlen(name);
+		if (strncmp(name, component, length) == 0 &&
+		    (!component[length] || component[length] == '.'))
 			return true;
+	}
 	return false;
 }
 
 static bool is_of(const struct restore *restore, const struct checkpoint_section *section,
 		  const struct component *component)
 {
-	component = &(node_of(component)->owner ?: node_of(component))->component;
+	component = &state_keeper_of(component)->component;
 	return strcmp(section->component, component->name) == 0 &&
 	       strcmp(section->type, component->type->name) == 0 &&
 	       !is_forgotten(restore, component->name);
@@ -60,7 +65,7 @@ bool restore_announce(const struct restore *restore)
 			if (!task->remote) {
 				task->stores->restored = found;
 				task->stores->is_new = is_new;
-				task->stores->had_ended = found && !node_of(component)->owner;
+				task->stores->had_ended = found && keeps_own_state(component);
 			}
 		}
 	}
@@ -327,7 +332,7 @@ static bool load_stage(const struct restore *restore, const gale_task *first)
 
 static bool load_component(const struct restore *restore, const gale_task *first)
 {
-	if (node_of(first->component)->owner)
+	if (!keeps_own_state(first->component))
 		return load_stage(restore, first);
 	for (unsigned i = 0; i < first->stores->count; i++)
 		if (!load_store(restore, first, i))

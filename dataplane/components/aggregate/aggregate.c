@@ -6,6 +6,7 @@
 
 #include <gale/deal.h>
 
+#include "../join/sort.h"
 #include "aggregator.h"
 
 #define OPTION(...) GALE_OPTION(struct aggregate_plan, __VA_ARGS__)
@@ -193,13 +194,12 @@ static gale_step flush(gale_task *task)
 	if (reason == GALE_FLUSH_SAVED && (self->plan->windowed || self->plan->records))
 		return GALE_DONE;
 	wall_clock_report_downtime(self);
-	if (reason == GALE_FLUSH_STEP && !plan_needs_time(self->plan)) {
-		aggregator_restart(self);
-		return GALE_DONE;
-	}
-	if (self->by_clock && !self->flushing && (self->plan->live || gale_stop_requested(task)))
+	// State that does not depend on time outlasts a step, but the last watermark must go first.
+	const bool empties = reason != GALE_FLUSH_STEP || plan_needs_time(self->plan);
+	if (empties && self->by_clock && !self->flushing &&
+	    (self->plan->live || gale_stop_requested(task)))
 		gale_report_gap(task, GALE_GAP_UNSEEN, gale_now(), (gale_time){ INT64_MAX });
-	self->flushing = true;
+	self->flushing = empties;
 	if (!self->mode->work(self))
 		return GALE_BUSY;
 	self->flushing = false;
@@ -248,7 +248,8 @@ static bool has_sparse_windows(const gale_node *node, const struct aggregate_pla
 static bool declare(gale_node *node, void *own_options)
 {
 	struct aggregate_plan *plan = own_options;
-	if (!plan_check_options(plan, node))
+	if (!plan_check_options(plan, node) ||
+	    (plan->records && !sort_declare_before(node, plan->by)))
 		return false;
 	const bool sparse = has_sparse_windows(node, plan);
 	const unsigned senders = sparse ? 1 : gale_offered_tasks(node);
@@ -283,7 +284,8 @@ static bool declare(gale_node *node, void *own_options)
 	// A pick's views lie in an arena, which pads them. A key's, and a record's reason, do not.
 	if (!plan->has_view_keys && !plan->records)
 		gale_declare_traits(node, GALE_PADDED);
-	return gale_declare_key(node, "by", plan->task_key) && plan_declare_output(plan, node);
+	return gale_declare_key(node, "by", plan->by) &&
+	       gale_declare_key(node, "by", plan->task_key) && plan_declare_output(plan, node);
 }
 
 static void release(void *own_options)

@@ -85,7 +85,7 @@ struct result {
 };
 
 struct aggregate_plan {
-	gale_list by, compute;
+	gale_list by, compute; // `by` comes first, for sort_declare_before
 	struct window_options given;
 	int64_t rows, idle, max_age, fill;
 	bool clock, count_empty;

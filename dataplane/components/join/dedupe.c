@@ -55,28 +55,24 @@ static bool visit(struct keyed *self, struct keyed_entry *entry, struct kept_row
 	return true;
 }
 
-static void keep(struct keyed *self, struct keyed_entry *entry, struct kept_row *row)
-{
-	(void)entry;
-	keyed_release(self, row);
-}
-
 static void expire(struct keyed *self, struct keyed_entry *entry)
 {
 	(void)self;
 	entry->remembered = false;
 }
 
-static const struct keyed_ops ops = { .advice = "set a shorter \"within\"",
+static const struct keyed_ops ops = { .marks_apart =
+					      MARK(GALE_MARK_OVERFLOW) | MARK(GALE_MARK_LATE),
+				      .advice = "set a shorter \"within\"",
 				      .visit = visit,
-				      .keep = keep,
+				      .keep = keyed_keep_nothing,
 				      .deadline = keyed_forgets_at,
 				      .expire = expire };
 
 static bool prepare(gale_task *task)
 {
 	struct dedupe_task *dedupe = gale_state(task);
-	keyed_prepare(task, &ops, 1 + gale_subscribed(task, DUPLICATES));
+	keyed_prepare(task, gale_options(task), &ops, 1 + gale_subscribed(task, DUPLICATES));
 	keyed_start(&dedupe->keyed);
 	dedupe->watches = gale_is_tracked(task) || gale_takes_checkpoints(task);
 	dedupe->duplicates = gale_counter_new(task, "duplicates");

@@ -93,6 +93,8 @@ static void keep(struct keyed *self, struct keyed_entry *entry, struct kept_row 
 }
 
 static const struct keyed_ops ops = { .lists = 1,
+				      .marks_apart =
+					      MARK(GALE_MARK_OVERFLOW) | MARK(GALE_MARK_LATE),
 				      .advice = "set a shorter \"within\"",
 				      .visit = visit,
 				      .keep = keep,
@@ -104,7 +106,7 @@ static bool prepare(gale_task *task)
 	const struct delta_options *options = gale_options(task);
 	const gale_schema *output = gale_output(task, 0);
 	struct delta_task *delta = gale_state(task);
-	keyed_prepare(task, &ops, 1);
+	keyed_prepare(task, gale_options(task), &ops, 1);
 	for (size_t i = 0; i < options->fields.count; i++)
 		keyed_copy_field(&delta->keyed, LEFT, options->fields.items[i], options->names[i],
 				 &delta->previous);

@@ -170,6 +170,7 @@ static int64_t promise(const struct keyed *self, int64_t time)
 }
 
 static const struct keyed_ops ops = { .lists = SIDES,
+				      .marks_apart = MARK(GALE_MARK_OVERFLOW),
 				      .advice = "join over a shorter time",
 				      .visit = visit,
 				      .keep = keep,
@@ -198,7 +199,7 @@ static bool prepare(gale_task *task)
 	struct join_task *join = gale_state(task);
 	const struct join_options *options = join->options = gale_options(task);
 	const gale_schema *output = gale_output(task, 0);
-	keyed_prepare(task, &ops, 1);
+	keyed_prepare(task, gale_options(task), &ops, 1);
 	prepare_right_fields(join);
 	// A bolt after windows relies on their coming in order, whatever its traits.
 	join->deferred = options->window || join->keyed.inputs[LEFT].time->period ||

@@ -71,10 +71,10 @@ static void prepare_input(struct keyed *self, unsigned side)
 	self->order.formats[side] = &input->format.schema;
 }
 
-void keyed_prepare(gale_task *task, const struct keyed_ops *ops, unsigned streams)
+void keyed_prepare(gale_task *task, const struct keyed_options *options,
+		   const struct keyed_ops *ops, unsigned streams)
 {
 	struct keyed *self = gale_state(task);
-	const struct keyed_options *options = gale_options(task);
 	*self = (struct keyed){
 		.task = task,
 		.options = options,
@@ -178,6 +178,12 @@ void keyed_release(struct keyed *self, struct kept_row *row)
 		return;
 	row->next = self->released;
 	self->released = row;
+}
+
+void keyed_keep_nothing(struct keyed *self, struct keyed_entry *entry, struct kept_row *row)
+{
+	(void)entry;
+	keyed_release(self, row);
 }
 
 static void begin_output(struct keyed *self)
@@ -414,10 +420,8 @@ static bool enqueue(struct keyed *self, struct keyed_entry *entry)
 static bool take(struct keyed *self, struct keyed_entry *entry)
 {
 	struct kept_row *row = self->incoming;
-	const unsigned apart =
-		MARK(GALE_MARK_OVERFLOW) | (self->sides == SIDES ? 0 : MARK(GALE_MARK_LATE));
 	bool fits = true;
-	if (row->header.marks & apart) {
+	if (row->header.marks & self->ops->marks_apart) {
 		self->ops->visit(self, NULL, row);
 	} else if (!entry) {
 		return false;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What join, dedupe and delta share: each key's rows, given to the operator in order of time.
+// What join, dedupe, delta and sort share: each key's rows, given to the operator in order of time.
 //
 // A row waits in its key's queue until the watermark has passed it. Each key has one timer, for its
 // first waiting row or for the operator's next deadline, and timers fire in order. The operator
@@ -43,10 +43,11 @@ struct keyed;
 
 struct keyed_ops {
 	unsigned lists;
+	unsigned marks_apart; // a row with one of these takes no part
 	const char *advice; // for when the budget is used up
 	// Emits what a row brings about when its turn has come. If that is much, it returns false
-	// and is called again. `entry` is NULL for a row that takes no part: one that is marked
-	// overflow or did not fit in memory, and for dedupe and delta one that is marked late.
+	// and is called again. `entry` is NULL for a row that takes no part, because of its marks
+	// or because it did not fit in memory.
 	bool (*visit)(struct keyed *self, struct keyed_entry *entry, struct kept_row *row);
 	// Then puts the row on one of the operator's lists, or releases it.
 	void (*keep)(struct keyed *self, struct keyed_entry *entry, struct kept_row *row);
@@ -125,7 +126,8 @@ void keyed_add_stores(struct keyed *self);
 
 // The left format gets every field that is in use, and the right one only its key. The operator
 // adds what else it needs, and then calls keyed_start.
-void keyed_prepare(gale_task *task, const struct keyed_ops *ops, unsigned streams);
+void keyed_prepare(gale_task *task, const struct keyed_options *options,
+		   const struct keyed_ops *ops, unsigned streams);
 // If the output field `name` is in use, packs `origin` and adds the copy from one to the other.
 void keyed_copy_field(struct keyed *self, unsigned side, const char *origin, const char *name,
 		      struct format_copies *copies);
@@ -152,6 +154,8 @@ char *keyed_emit(struct keyed *self, unsigned stream, const struct kept_row *row
 struct kept_row *keyed_copy(struct keyed *self, const struct kept_header *packed);
 // Acks a row that is on no list, and frees it at the end of the callback.
 void keyed_release(struct keyed *self, struct kept_row *row);
+// The `keep` of an operator that has no lists.
+void keyed_keep_nothing(struct keyed *self, struct keyed_entry *entry, struct kept_row *row);
 // Sets a key's timer, or removes the key if nothing is left of it.
 void keyed_schedule(struct keyed *self, struct keyed_entry *entry);
 

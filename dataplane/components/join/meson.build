@@ -7,5 +7,6 @@ sources += files(
   'keyed.c',
   'keyed_declare.c',
   'queue.c',
+  'sort.c',
   'stores.c',
 )

@@ -9,6 +9,7 @@
 #include <gale/value.h>
 
 #include "../aggregate/times.h"
+#include "../join/sort.h"
 #include "../stores.h"
 #include "alert.h"
 
@@ -23,9 +24,20 @@ static const gale_field added[ADDED] = {
 	{ "at", GALE_TIME, .help = "when the state changed", .event_time = true },
 };
 
+// Within a window, the order of a key's rows decides only which of them is emitted. A live run
+// leaves that to chance, since sorting a flood's rows could make it drop packets.
+static bool declare_order(gale_node *node, const struct alert_options *options)
+{
+	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
+	return (time != NULL && time->period > 0 && gale_offered_live(node)) ||
+	       sort_declare_before(node, options->by);
+}
+
 static bool declare(gale_node *node, void *values)
 {
 	struct alert_options *options = values;
+	if (!declare_order(node, options))
+		return false;
 	const gale_field *time = gale_schema_event_time(gale_offered(node, 0));
 	if (time != NULL)
 		options->period = gale_use(node, NULL, time->name)->period;

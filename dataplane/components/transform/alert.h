@@ -14,8 +14,8 @@
 #include <gale/table.h>
 
 struct alert_options {
+	gale_list by; // it comes first, for sort_declare_before
 	const char *when, *clear, *name;
-	gale_list by;
 	int64_t after, clear_after, silence;
 	bool repeat_on_restore;
 
