@@ -167,7 +167,8 @@ bool bolt_take_batch(struct edge *edge)
 // Takes a batch from each edge in turn, until all are empty or its time is used up.
 static void take_input(gale_task *task)
 {
-	const bool fed_directly = task->worked;
+	const bool has_more =
+		task->resume == GALE_BUSY || (task->worked && task_lcore(task)->has_more);
 	int64_t start = 0;
 	for (unsigned empty = 0; empty < task->input_count && task_takes_input(task);) {
 		if (++task->next_input >= task->input_count)
@@ -181,8 +182,9 @@ static void take_input(gale_task *task)
 		if (task->began - start > task_budget(task))
 			return;
 	}
-	// With its queues empty the task counts as idle, so its partial batches are sent at once.
-	task->worked = fed_directly;
+	// With its queues empty the task counts as idle, so its partial batches are sent at once,
+	// unless a task that may have called it directly has more rows.
+	task->worked = has_more;
 }
 
 static bool has_caught_up(const gale_task *task)

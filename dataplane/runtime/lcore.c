@@ -186,7 +186,7 @@ static void park(struct lcore *lcore)
 bool lcore_round(struct lcore *lcore)
 {
 	struct engine *engine = lcore->engine;
-	lcore->worked = lcore->polling = false;
+	lcore->worked = lcore->polling = lcore->has_more = false;
 	lcore->fd_count = 0;
 	lcore->nested_ns = 0;
 	lcore->deadline = atomic_load_explicit(&engine->stop_at, memory_order_relaxed);

@@ -312,5 +312,7 @@ void task_poll(gale_task *task)
 		poll_phase(task, lcore);
 	if (task->open_edges)
 		flush_open_batches(task, lcore);
+	if (task->worked)
+		lcore->has_more |= !is_spout(task->component) || task->next == GALE_BUSY;
 	task->worked = false;
 }
