@@ -188,15 +188,18 @@ static inline void prefetch_to_write(const void *line)
 #endif
 }
 
-// Asks for all that a batch of a few rows touches at once, so that the cache misses overlap.
-static inline void prefetch_start(const struct batch *batch, bool to_write)
+static inline void prefetch_to_read(const void *line)
 {
-	for (size_t at = 0; at <= sizeof *batch; at += CACHE_LINE) {
-		if (to_write)
-			prefetch_to_write((const char *)batch + at);
-		else
-			__builtin_prefetch((const char *)batch + at);
-	}
+	__builtin_prefetch(line);
+}
+
+// Asks for all that a batch of a few rows touches at once, so that the cache misses overlap.
+static inline void prefetch_start(const struct batch *batch, void (*prefetch)(const void *line))
+{
+	for (size_t at = 0; at <= sizeof *batch; at += CACHE_LINE)
+		prefetch((const char *)batch + at);
+	if (batch->tokens)
+		prefetch(batch->tokens);
 }
 
 // The CPU foresees the reading of rows, but not that of the short views which they point at.
@@ -289,7 +292,9 @@ static struct batch *take_from_ring(struct edge *edge)
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
-	prefetch_start(batch, false);
+	prefetch_start(batch, prefetch_to_read);
+	ring_expect_put(edge->empty);
+	prefetch_to_write(&edge->empty->prod);
 	prefetch_views(&batch->views);
 	gale_count(&edge->taken_bytes, batch->bytes);
 	// A producer that never sleeps needs no waking, which saves waiting for the fence.
@@ -457,11 +462,16 @@ static bool consumer_is_behind(struct edge *edge)
 
 void edge_flush(struct edge *edge)
 {
-	if (consumer_is_behind(edge))
+	if (!consumer_is_behind(edge))
+		send_open_batch(edge);
+}
+
+void edge_prepare(struct edge *edge)
+{
+	if (edge->spare || !(edge->spare = ring_take(edge->empty)))
 		return;
-	send_open_batch(edge);
-	if (!edge->spare && (edge->spare = ring_take(edge->empty)))
-		prefetch_start(edge->spare, true);
+	prefetch_start(edge->spare, prefetch_to_write);
+	ring_expect_put(edge->full);
 }
 
 // Returns the open batch, with room for so many more rows.

@@ -89,6 +89,7 @@ void edge_send(struct edge *edge, struct selection rows);
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark);
 void edge_mark_gap(struct edge *edge, struct gap gap);
 void edge_flush(struct edge *edge); // sends the open batch, unless the consumer is far behind
+void edge_prepare(struct edge *edge); // fetches the next batch into the cache, if one has come back
 void edge_retry(struct edge *edge); // moves the backlog into the ring
 
 // For a link thread that acts as the producer: get an empty batch with room for so many rows, then

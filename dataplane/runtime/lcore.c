@@ -186,6 +186,7 @@ static void park(struct lcore *lcore)
 bool lcore_round(struct lcore *lcore)
 {
 	struct engine *engine = lcore->engine;
+	lcore->was_idle = !lcore->worked;
 	lcore->worked = lcore->polling = lcore->has_more = false;
 	lcore->fd_count = 0;
 	lcore->nested_ns = 0;

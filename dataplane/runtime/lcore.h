@@ -59,8 +59,8 @@ struct lcore {
 	int64_t now;
 	int64_t deadline; // the earliest timer
 	bool worked;
-	bool has_more; // a task that has had its turn in this round expects to emit more in the
-		       // next
+	bool was_idle; // in the last round
+	bool has_more; // a task that has had its turn expects to emit more in the next round
 	bool polling; // a task must be polled again soon, because nothing will wake the lcore for
 		      // it
 	bool resting; // a task has chosen to sleep now, so the lcore does not spin first

@@ -312,6 +312,8 @@ void task_poll(gale_task *task)
 		poll_phase(task, lcore);
 	if (task->open_edges)
 		flush_open_batches(task, lcore);
+	for (unsigned i = 0; lcore->was_idle && !lcore->worked && i < task->output_count; i++)
+		edge_prepare(task->outputs[i]);
 	if (task->worked)
 		lcore->has_more |= !is_spout(task->component) || task->next == GALE_BUSY;
 	task->worked = false;
