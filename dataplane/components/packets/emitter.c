@@ -11,7 +11,11 @@
 #include "row.h"
 #include "shares.h"
 
-enum { PREFETCH_FRAMES = 24, DECLINED_RUN = 8 };
+// The loops take a few nanoseconds for a frame, and a fetch from memory takes over a hundred.
+enum { PREFETCH_FRAMES = 64, DECLINED_RUN = 8 };
+
+// A frame is read once, so it is fetched as non-temporal and displaces less of the bolts' tables.
+#define PREFETCH_ONCE(address) __builtin_prefetch(address, 0, 0)
 
 // In place of a watermark, this marks a fragment that is resolved but gets no row.
 #define REMOVED_COPY INT64_MAX
@@ -253,17 +257,20 @@ struct packets_cursor {
 	size_t row_size;
 };
 
-static inline void prefetch(const gale_frame *frame, const gale_frame *fetched_end)
+// The IP and TCP headers lie in two cache lines more often than not. The key lies in the first.
+static inline void prefetch_frame(const gale_frame *frame, bool headers)
 {
-	if (frame < fetched_end)
-		__builtin_prefetch(frame[PREFETCH_FRAMES].data + ETHER_HDR_LEN);
+	PREFETCH_ONCE(frame + 2 * PREFETCH_FRAMES);
+	PREFETCH_ONCE(frame->data + ETHER_HDR_LEN - 2);
+	if (headers)
+		PREFETCH_ONCE(frame->data + ETHER_HDR_LEN + GALE_IPV6_HEADER +
+			      sizeof(struct tcphdr));
 }
 
-// Fetches the IP and TCP headers, which lie in two cache lines more often than not.
-static inline void prefetch_headers(const gale_frame *frame)
+static inline void prefetch_ahead(const struct packets_cursor *cursor, bool headers)
 {
-	__builtin_prefetch(frame->data + ETHER_HDR_LEN - 2);
-	__builtin_prefetch(frame->data + ETHER_HDR_LEN + GALE_IPV6_HEADER + sizeof(struct tcphdr));
+	if (cursor->frame < cursor->fetched_end)
+		prefetch_frame(cursor->frame + PREFETCH_FRAMES, headers);
 }
 
 // Like gale_decode_key_through, but it also fills the fields of the headers, and opens no tunnel.
@@ -291,10 +298,7 @@ GALE_ALWAYS_INLINE uint32_t convert_common(struct packets_emitter *emitter,
 	uint64_t bytes = 0;
 	uint32_t left_out = 0;
 	for (; at.frame < at.end; at.frame++) {
-		if (!headers)
-			prefetch(at.frame, at.fetched_end);
-		else if (at.frame < at.fetched_end)
-			prefetch_headers(at.frame + PREFETCH_FRAMES);
+		prefetch_ahead(&at, headers);
 		struct packet_row *row = (struct packet_row *)at.row;
 		const int64_t time = at.frame->time + shift;
 		const uint32_t wire = at.frame->wire;
@@ -390,7 +394,7 @@ static uint32_t fill(struct packets_emitter *emitter, struct packets_cursor curs
 			if (cursor.frame != first)
 				declined = 0;
 		}
-		prefetch(cursor.frame, cursor.fetched_end);
+		prefetch_ahead(&cursor, false);
 		if (convert(emitter, cursor.frame++, (struct packet_row *)cursor.row)) {
 			cursor.row += cursor.row_size;
 			made++;
@@ -409,7 +413,7 @@ static void emit_whole_frames(struct packets_emitter *emitter, const gale_frame 
 	struct packet_row row = { 0 };
 	for (const gale_frame *frame = frames; frame < frames + count; frame++) {
 		if (frames + count - frame > PREFETCH_FRAMES)
-			prefetch_headers(frame + PREFETCH_FRAMES);
+			prefetch_frame(frame + PREFETCH_FRAMES, true);
 		gale_timed_packet timed = { frame, emitter->watermark,
 					    frame->time + emitter->shift };
 		const bool has_ip = gale_decode_common_through(frame, tunnels, &timed.packet) ||
@@ -431,8 +435,8 @@ void emitter_push(struct packets_emitter *emitter, gale_out *out, const gale_fra
 	if (emitter->subscribed[STREAM_FRAMES])
 		emit_whole_frames(emitter, frames, count);
 	const gale_frame *end = frames + count, *fetched_end = end - MIN(count, PREFETCH_FRAMES);
-	for (uint32_t i = 0; emitter->wants && i < MIN(count, PREFETCH_FRAMES); i++)
-		prefetch_headers(&frames[i]);
+	for (uint32_t i = 0; i < MIN(count, PREFETCH_FRAMES); i++)
+		prefetch_frame(&frames[i], emitter->wants);
 	const size_t written =
 		emitter->wants ? offsetof(struct packet_row, early_fragments) : ROW_CORE;
 	// The last rows of a batch have too little room after them, so they are built in `spare`.
