@@ -14,8 +14,9 @@ enum {
 	// an eighth of the budget.
 	FIRST_STAGE_BYTES = 32 << 20,
 	FIRST_STAGE_MAX_BYTES = 128 << 20,
-	// The reduction is measured over at least this many rows. If it is under a fifth, the stage
-	// is bypassed for BYPASS_TIMES as many rows and then measured again.
+	// The reduction is measured over at least this many rows. If it is under a third, adding
+	// the keys costs more than it saves, so the stage is bypassed for BYPASS_TIMES as many rows
+	// and then measured again.
 	TRIAL_ROWS = 64 << 10,
 	BYPASS_TIMES = 16,
 	FIRST_GROWTH_CHECK = 12 << 10, // keys; twice as many still fit a core's own caches
@@ -321,7 +322,7 @@ static void check_reduction(struct aggregator *self, bool pane_is_over)
 	}
 	if (!full && !(pane_is_over && windows->rows_in >= TRIAL_ROWS))
 		return;
-	if (5 * windows->keys_out > 4 * windows->rows_in)
+	if (3 * windows->keys_out > 2 * windows->rows_in)
 		windows->bypass = BYPASS_TIMES * MIN(windows->rows_in, 4 * TRIAL_ROWS);
 	restart_measuring(windows);
 }
