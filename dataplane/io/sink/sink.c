@@ -19,6 +19,8 @@
 // An output counts as stalled while its oldest batch has waited this long.
 #define STALL (250 * GALE_MILLISECOND)
 
+#define NAP (100 * GALE_MICROSECOND)
+
 // The backlogs of a component that must not slow its source may take this much memory, or this
 // fraction of the budget if that is less.
 enum { BACKLOG_BYTES = 64 << 20, BACKLOG_FRACTION = 16 };
@@ -41,13 +43,35 @@ static bool write_batch(const gale_sink *sink, gale_io *io, gale_sink_batch *bat
 	return false;
 }
 
+// Waking the thread can take the lcore a third as long as filling a batch. So while full batches
+// come in quick succession the thread naps instead, provided that the queue can hold what comes
+// meanwhile.
+static bool should_nap(const gale_sink_settings *settings, const gale_sink_batch *batch,
+		       int64_t interval)
+{
+	return batch->data.size >= settings->batch_bytes && interval < NAP &&
+	       interval * settings->queue > 2 * NAP;
+}
+
+static struct sink_batch *take_batch(gale_io *io, bool naps)
+{
+	struct sink_batch *batch = gale_io_try_take(io);
+	if (!batch && naps)
+		gale_io_wait(io, -1, 0, NAP);
+	return batch ?: gale_io_take(io);
+}
+
 static void run_thread(gale_io *io, void *argument)
 {
 	const gale_sink *sink = argument;
 	const gale_sink_settings *settings = &sink->settings;
 	if (settings->start)
 		settings->start(io, settings->argument);
-	for (struct sink_batch *batch; (batch = gale_io_take(io));) {
+	int64_t previous = 0;
+	bool naps = false;
+	for (struct sink_batch *batch; (batch = take_batch(io, naps));) {
+		naps = should_nap(settings, &batch->content, batch->submitted_at - previous);
+		previous = batch->submitted_at;
 		batch->written = write_batch(sink, io, &batch->content);
 		batch->written_at = gale_clock();
 		gale_io_try_put(io, batch); // the ring has room for all that the task may send
