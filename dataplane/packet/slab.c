@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include <gale/memory.h>
+#include <gale/prefetch.h>
 
 #include "dataplane/packet/slab.h"
 
@@ -29,14 +30,11 @@ void slab_free(struct slab *slab)
 }
 
 // Another core has read this slab since it was last filled, so it is prefetched for writing.
-#ifdef __x86_64__
-__attribute__((target("prfchw")))
-#endif
 bool slab_append(struct slab *slab, const gale_frame *frame)
 {
 	uint8_t *data = slab->bytes + slab->size;
-	__builtin_prefetch(slab->bytes + (slab->size + BYTES_AHEAD) % SLAB_BYTES, 1);
-	__builtin_prefetch(slab->frames + MIN(slab->count + FRAMES_AHEAD, SLAB_FRAMES), 1);
+	gale_prefetch_to_write(slab->bytes + (slab->size + BYTES_AHEAD) % SLAB_BYTES, 1);
+	gale_prefetch_to_write(slab->frames + MIN(slab->count + FRAMES_AHEAD, SLAB_FRAMES), 1);
 	if (slab->count < SLAB_FRAMES && frame->captured <= SLAB_BYTES - slab->size) {
 		slab->size += frame->captured;
 	} else if (slab->count == 0) {

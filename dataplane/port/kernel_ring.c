@@ -16,10 +16,10 @@
 
 #include <gale/duration.h>
 #include <gale/memory.h>
+#include <gale/prefetch.h>
 
 enum {
 	BLOCK_SIZE = 256 << 10, // no slot spans two blocks
-	CACHE_LINE = 64,
 	PREFETCH_SLOTS = 8,
 	TAG_SIZE = 4,
 	COPY_HEADROOM = sizeof(struct sll_header), // for a tag or a cooked header
@@ -44,7 +44,7 @@ bool kernel_ring_reserve_copies(int fd, size_t bytes)
 
 bool kernel_ring_map(struct kernel_ring *ring, size_t bytes, uint32_t frame_size)
 {
-	ring->slot_size = roundup(KERNEL_SLOT_HEADER + frame_size, CACHE_LINE);
+	ring->slot_size = roundup(KERNEL_SLOT_HEADER + frame_size, GALE_CACHE_LINE);
 	// What is left over at the end of a block is the padding that must follow a frame.
 	if (BLOCK_SIZE % ring->slot_size == 0)
 		ring->slot_size += GALE_VIEW_PADDING;
@@ -247,8 +247,8 @@ unsigned kernel_ring_read(struct kernel_ring *ring, gale_frame frames[GALE_BURST
 		const uint32_t status = status_of(header);
 		if (!(status & TP_STATUS_USER))
 			break;
-		__builtin_prefetch(slot + ahead, 1);
-		__builtin_prefetch(slot + ahead + CACHE_LINE);
+		gale_prefetch_to_write(slot + ahead, 1);
+		gale_prefetch(slot + ahead + GALE_CACHE_LINE, 1);
 		*longest = MAX(*longest, header->tp_len);
 		// A frame that the filter has shortened is not one that was too long for its slot.
 		if (!(status & TP_STATUS_COPY) &&

@@ -8,6 +8,8 @@
 
 #include <sys/param.h>
 
+#include <gale/prefetch.h>
+
 #include "dataplane/base/clock.h"
 #include "dataplane/base/ring.h"
 #include "dataplane/base/thread.h"
@@ -177,37 +179,20 @@ bool edge_is_empty(const struct edge *edge)
 	       !ring_count(edge->full);
 }
 
-// Takes the cache line from the other core, which an ordinary prefetch would only share it with.
-// Compilers give this instruction only to CPUs newer than DPDK's baseline; the others ignore it.
-static inline void prefetch_to_write(const void *line)
-{
-#ifdef __x86_64__
-	__asm__ volatile("prefetchw (%0)" : : "r"(line));
-#else
-	__builtin_prefetch(line, 1);
-#endif
-}
-
-static inline void prefetch_to_read(const void *line)
-{
-	__builtin_prefetch(line);
-}
-
 // Asks for all that a batch of a few rows touches at once, so that the cache misses overlap.
-static inline void prefetch_start(const struct batch *batch, void (*prefetch)(const void *line))
+static inline void prefetch_start(const struct batch *batch,
+				  void (*prefetch)(const void *start, size_t size))
 {
-	for (size_t at = 0; at <= sizeof *batch; at += CACHE_LINE)
-		prefetch((const char *)batch + at);
+	prefetch(batch, sizeof *batch + 1);
 	if (batch->tokens)
-		prefetch(batch->tokens);
+		prefetch(batch->tokens, 1);
 }
 
 // The CPU foresees the reading of rows, but not that of the short views which they point at.
 static void prefetch_views(const struct arena *views)
 {
-	const uintptr_t first = (uintptr_t)views->next - views->used;
-	for (size_t at = 0; at < MIN(views->used, PREFETCHED_VIEW_BYTES); at += CACHE_LINE)
-		__builtin_prefetch((const void *)(first + at));
+	gale_prefetch((const void *)((uintptr_t)views->next - views->used),
+		      MIN(views->used, PREFETCHED_VIEW_BYTES));
 }
 
 // An edge's latency is a chain of cache misses, and each of these two takes one out of it: that of
@@ -292,9 +277,9 @@ static struct batch *take_from_ring(struct edge *edge)
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
-	prefetch_start(batch, prefetch_to_read);
+	prefetch_start(batch, gale_prefetch);
 	ring_expect_put(edge->empty);
-	prefetch_to_write(&edge->empty->prod);
+	gale_prefetch_to_write(&edge->empty->prod, 1);
 	prefetch_views(&batch->views);
 	gale_count(&edge->taken_bytes, batch->bytes);
 	// A producer that never sleeps needs no waking, which saves waiting for the fence.
@@ -470,7 +455,7 @@ void edge_prepare(struct edge *edge)
 {
 	if (edge->spare || !(edge->spare = ring_take(edge->empty)))
 		return;
-	prefetch_start(edge->spare, prefetch_to_write);
+	prefetch_start(edge->spare, gale_prefetch_to_write);
 	ring_expect_put(edge->full);
 }
 

@@ -235,7 +235,7 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
 	const size_t size = table->key_size, key_offset = table->key_offset;
 	const size_t last_byte = table->entry_size - 1;
 	const size_t stride = lookup->stride, count = lookup->count;
-	if (last_byte < CACHE_LINE / 2) {
+	if (last_byte < GALE_CACHE_LINE / 2) {
 		// Entries this small mostly lie in one cache line, so one prefetch is enough.
 #pragma GCC unroll 4
 		for (size_t i = 0; i < count; i++)
@@ -247,8 +247,8 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
 			__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
 		}
 	}
-	for (size_t offset = CACHE_LINE;
-	     offset + sizeof(uint64_t) <= MIN(last_byte, MAX_PREFETCHED); offset += CACHE_LINE)
+	for (size_t offset = GALE_CACHE_LINE;
+	     offset + sizeof(uint64_t) <= MIN(last_byte, MAX_PREFETCHED); offset += GALE_CACHE_LINE)
 		for (size_t i = 0; i < count; i++)
 			__builtin_prefetch((char *)((uintptr_t)values[i] + offset));
 

@@ -2,6 +2,7 @@
 // The inner loops of a table's look-up, and the formats of the keys and entries that they read.
 #pragma once
 
+#include <gale/prefetch.h>
 #include <gale/schema.h>
 
 #include "dataplane/state/index.h"
@@ -42,7 +43,7 @@ static inline bool text_key_is(const text_key *key, gale_text text)
 }
 
 // No more of an entry than this is prefetched.
-enum { CACHE_LINE = 64, MAX_PREFETCHED = 4 * CACHE_LINE };
+enum { MAX_PREFETCHED = 4 * GALE_CACHE_LINE };
 
 // A 32-bit `ref` names an entry: its chunk's number, then its offset in words. Chunk 0 is unused.
 enum { OFFSET_BITS = 18, MAX_CHUNKS = 1 << (32 - OFFSET_BITS) };

@@ -192,9 +192,8 @@ static bool add_chunk(gale_table *table)
 
 static void prefetch_entry(const gale_table *table, uint32_t ref)
 {
-	const uintptr_t entry = (uintptr_t)entry_at(table->core.bases, ref);
-	for (size_t at = 0; at < MIN(table->core.entry_size, MAX_PREFETCHED); at += CACHE_LINE)
-		__builtin_prefetch((char *)(entry + at), 1);
+	gale_prefetch(entry_at(table->core.bases, ref),
+		      MIN(table->core.entry_size, MAX_PREFETCHED));
 }
 
 // Returns the ref of an entry, which is not zeroed, or 0 if there is no memory.

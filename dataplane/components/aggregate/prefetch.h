@@ -2,11 +2,11 @@
 // Prefetches a small object. Beyond its first few cache lines, the CPU's own prefetcher takes over.
 #pragma once
 
-#include <stddef.h>
+#include <sys/param.h>
+
+#include <gale/prefetch.h>
 
 static inline void prefetch_object(const void *object, size_t size)
 {
-	enum { LINE = 64, MOST = 4 * LINE };
-	for (size_t at = 0; at < size && at < MOST; at += LINE)
-		__builtin_prefetch((const char *)object + at);
+	gale_prefetch(object, MIN(size, 4 * (size_t)GALE_CACHE_LINE));
 }

@@ -7,6 +7,7 @@
 
 #include <gale/duration.h>
 #include <gale/memory.h>
+#include <gale/prefetch.h>
 #include <gale/task.h>
 #include <gale/time.h>
 
@@ -21,7 +22,7 @@
 // A connection that is about to end gets this much longer, so that it needs only its last row.
 #define BRIEF_GRACE (60 * GALE_SECOND)
 
-enum { BURST = 256, CONNECTIONS_AHEAD = 8, PAYLOADS_AHEAD = 2, PAYLOAD_LINES = 9, CACHE_LINE = 64 };
+enum { BURST = 256, CONNECTIONS_AHEAD = 8, PAYLOADS_AHEAD = 2, PAYLOAD_LINES = 9 };
 // The entries that are compared to choose one for eviction.
 enum { EVICTION_CANDIDATES = 8 };
 // The eighths of the memory budget that all tasks together may use. Later bolts need some too.
@@ -151,9 +152,7 @@ static bool fire(struct tracker *tracker, struct connection *connection)
 // A connection that is due has been idle, so it has left the cache. Several are fetched at once.
 static void prefetch_entry(const struct connection *connection)
 {
-	for (size_t at = 0; at <= sizeof *connection + sizeof(struct connection_key);
-	     at += CACHE_LINE)
-		__builtin_prefetch((const char *)connection + at);
+	gale_prefetch(connection, sizeof *connection + sizeof(struct connection_key) + 1);
 }
 
 static void prefetch_names(void *const *entries, unsigned count)
@@ -546,7 +545,7 @@ static inline void prefetch_payload(const struct tracker *tracker,
 	const gale_bytes payload =
 		INPUT(&tracker->input, payloads->rows[payloads->fetched++], payload);
 	for (size_t line = 1; line <= PAYLOAD_LINES; line++)
-		__builtin_prefetch(payload.data + MIN(line * CACHE_LINE, payload.size - 1));
+		__builtin_prefetch(payload.data + MIN(line * GALE_CACHE_LINE, payload.size - 1));
 }
 
 // The table has asked for a whole burst's entries at once, and a CPU drops prefetches that come so
@@ -555,8 +554,8 @@ static inline void prefetch_connection(const struct connection *connection)
 {
 	const char *own = (const char *)connection,
 		   *trouble = (const char *)connection->trouble ?: own;
-	__builtin_prefetch(own + CACHE_LINE, 1);
-	__builtin_prefetch(own + 2 * CACHE_LINE, 1);
+	__builtin_prefetch(own + GALE_CACHE_LINE, 1);
+	__builtin_prefetch(own + 2 * GALE_CACHE_LINE, 1);
 	__builtin_prefetch(trouble, 1);
 	__builtin_prefetch(trouble + offsetof(struct tcp_trouble, ends[RESPONDER].holes), 1);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <gale/ack.h>
+#include <gale/prefetch.h>
 
 enum { LEFT, RIGHT, SIDES }; // dedupe and delta have only a left input
 
@@ -40,9 +41,7 @@ struct kept_list {
 // A prefetch does not fault, so the row may be NULL.
 static inline void row_prefetch(const struct kept_row *row)
 {
-	enum { CACHE_LINE = 64 };
-	__builtin_prefetch(row);
-	__builtin_prefetch((const void *)((uintptr_t)row + CACHE_LINE));
+	gale_prefetch(row, 2 * (size_t)GALE_CACHE_LINE);
 }
 
 static inline void list_append(struct kept_list *list, struct kept_row *row)

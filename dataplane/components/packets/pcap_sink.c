@@ -3,6 +3,7 @@
 // for each alert. Tasks only copy; their I/O threads do the rest.
 #include <stdlib.h>
 
+#include <gale/prefetch.h>
 #include <gale/value.h>
 
 #include "recorder.h"
@@ -180,8 +181,8 @@ static unsigned add_packets(const struct pcap_options *options, const struct pca
 		const size_t captured = MIN(frame.size, snap_length);
 		struct pcap_entry *entry = (struct pcap_entry *)(entries + places[i]);
 		// The buffer was last used a whole history ago.
-		for (size_t line = 0; line < 2; line++)
-			__builtin_prefetch((char *)((uintptr_t)entry + BYTES_AHEAD + 64 * line), 1);
+		gale_prefetch_to_write((char *)((uintptr_t)entry + BYTES_AHEAD),
+				       2 * (size_t)GALE_CACHE_LINE);
 		entry->time = *(const int64_t *)(times + i * stride);
 		entry->captured = captured;
 		entry->wire = wires ? *(const uint32_t *)(wires + i * stride) : frame.size;

@@ -6,12 +6,12 @@
 #include <sys/param.h>
 
 #include <gale/help.h>
+#include <gale/prefetch.h>
 
 // This is twice a callback's usual share, since the rest of a batch has to be copied to a queue.
 #define LONGEST_CALL (400 * GALE_MICROSECOND)
 
 enum {
-	CACHE_LINE = 64,
 	// Handing a job over and back takes several cache misses, which its lines must outweigh.
 	JOB_LINES = 64,
 	LINES_BETWEEN_CLOCKS = 16,
@@ -27,31 +27,31 @@ enum {
 
 struct scan_job {
 	// The task clears it to post the job. Its release store pairs with the acquire in is_done.
-	_Alignas(CACHE_LINE) atomic_bool done;
+	_Alignas(GALE_CACHE_LINE) atomic_bool done;
 	uint64_t scanned; // a bit for each good line
 	unsigned count;
 	uint16_t sizes[JOB_LINES];
 	char *results; // for each line, its times and then its row
-	_Alignas(CACHE_LINE) char text[JOB_BYTES + GALE_VIEW_PADDING];
+	_Alignas(GALE_CACHE_LINE) char text[JOB_BYTES + GALE_VIEW_PADDING];
 	char scratch[2 * JOB_BYTES + GALE_VIEW_PADDING];
 };
 
 // A helper takes one of these for a job. Its exchange and its release store pair.
 struct scan_seat {
-	_Alignas(CACHE_LINE) atomic_bool taken;
+	_Alignas(GALE_CACHE_LINE) atomic_bool taken;
 	struct line_scanner scanner;
 };
 
 struct scan_ahead {
 	gale_help help;
 	// The store to `posted` publishes a job, and pairs with the load in claim.
-	_Alignas(CACHE_LINE) _Atomic uint64_t posted, claimed;
+	_Alignas(GALE_CACHE_LINE) _Atomic uint64_t posted, claimed;
 	struct scan_seat seats[MOST_HELPERS];
-	_Alignas(CACHE_LINE) struct scan_job *jobs; // NULL until the first lcore is idle
+	_Alignas(GALE_CACHE_LINE) struct scan_job *jobs; // NULL until the first lcore is idle
 	size_t times_size, result_size;
 
 	// Only the task uses the rest.
-	_Alignas(CACHE_LINE) gale_task *task;
+	_Alignas(GALE_CACHE_LINE) gale_task *task;
 	const struct text_carry *carry;
 	struct line_scanner scanner;
 	bool refused; // by the budget
@@ -93,22 +93,6 @@ static struct scan_job *claim(struct scan_ahead *ahead)
 	return NULL;
 }
 
-#ifdef __x86_64__
-__attribute__((target("prfchw")))
-#endif
-static void
-prefetch_for_writing(const char *bytes, size_t size)
-{
-	for (size_t at = 0; at < size; at += CACHE_LINE)
-		__builtin_prefetch(bytes + at, 1);
-}
-
-static void prefetch(const char *bytes, size_t size)
-{
-	for (size_t at = 0; at < size; at += CACHE_LINE)
-		__builtin_prefetch(bytes + at);
-}
-
 // Returns false if there was no job.
 static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 {
@@ -117,13 +101,13 @@ static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 		return false;
 	char *text = job->text, *scratch = job->scratch, *result = job->results;
 	uint64_t scanned = 0;
-	prefetch(text, job->sizes[0]);
+	gale_prefetch(text, job->sizes[0]);
 	for (unsigned i = 0; i < job->count; i++, result += ahead->result_size) {
 		const gale_text line = { text, job->sizes[i] };
 		// These were last in the task's cache.
 		text += line.size;
-		prefetch(text + CACHE_LINE, i + 1 < job->count ? job->sizes[i + 1] : 0);
-		prefetch_for_writing(result, ahead->result_size);
+		gale_prefetch(text + GALE_CACHE_LINE, i + 1 < job->count ? job->sizes[i + 1] : 0);
+		gale_prefetch_to_write(result, ahead->result_size);
 		if (!scanner_is_blank(line) &&
 		    scanner_scan(scanner, line, scratch, result + ahead->times_size,
 				 (struct scanned_time *)result))
@@ -152,7 +136,7 @@ static bool help(gale_help *request)
 
 static size_t results_size(const struct scan_ahead *ahead)
 {
-	return roundup(JOB_LINES * ahead->result_size, CACHE_LINE);
+	return roundup(JOB_LINES * ahead->result_size, GALE_CACHE_LINE);
 }
 
 static size_t jobs_size(const struct scan_ahead *ahead)
@@ -163,7 +147,7 @@ static size_t jobs_size(const struct scan_ahead *ahead)
 struct scan_ahead *scan_ahead_new(gale_task *task, const struct line_scanner *model,
 				  const struct text_carry *carry, size_t time_count)
 {
-	struct scan_ahead *ahead = aligned_alloc(CACHE_LINE, sizeof *ahead);
+	struct scan_ahead *ahead = aligned_alloc(GALE_CACHE_LINE, sizeof *ahead);
 	if (!ahead)
 		return NULL;
 	const size_t times_size = time_count * sizeof(struct scanned_time);
@@ -198,7 +182,7 @@ void scan_ahead_free(struct scan_ahead *ahead)
 static bool make_jobs(struct scan_ahead *ahead)
 {
 	if (gale_reserve(ahead->task, jobs_size(ahead)) &&
-	    !(ahead->jobs = aligned_alloc(CACHE_LINE, jobs_size(ahead))))
+	    !(ahead->jobs = aligned_alloc(GALE_CACHE_LINE, jobs_size(ahead))))
 		gale_unreserve(ahead->task, jobs_size(ahead));
 	ahead->refused = !ahead->jobs;
 	return ahead->jobs;
@@ -235,7 +219,7 @@ static bool post_job(struct scan_ahead *ahead)
 	atomic_store_explicit(&ahead->posted, ++ahead->back, memory_order_release);
 	// The next job's text is in a helper's cache, and a store to it would hold up all later
 	// ones.
-	prefetch_for_writing(ahead->jobs[(number + 1) % JOBS].text, used);
+	gale_prefetch_to_write(ahead->jobs[(number + 1) % JOBS].text, used);
 	return true;
 }
 
@@ -288,7 +272,7 @@ static void enter_front_job(struct scan_ahead *ahead)
 		;
 	ahead->at = (struct scan_cursor){ job, job->text, 0, job->count, done ? job->scanned : 0 };
 	if (done)
-		prefetch(job->results, job->count * ahead->result_size);
+		gale_prefetch(job->results, job->count * ahead->result_size);
 }
 
 // Lines that were kept cannot be offered again, so they are all given out, however long it takes.
