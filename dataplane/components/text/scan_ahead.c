@@ -23,6 +23,7 @@ enum {
 	JOBS_PER_HELPER = 5,
 	LEAST_LINES = 2 * JOB_LINES,
 	BUDGET_PART = 64,
+	RECLAIMED_JOBS = 8,
 };
 
 struct scan_job {
@@ -64,6 +65,12 @@ struct scan_ahead {
 	uint64_t front; // the number of the next job to give lines from
 	uint64_t first_unsent; // rows that have not been sent may point into the jobs from this on
 
+	// How far the text of the jobs that will be posted next has been fetched back.
+	struct {
+		uint64_t job;
+		size_t done, size;
+	} reclaimed;
+
 	// The job before `front`.
 	struct scan_cursor {
 		const struct scan_job *job;
@@ -93,6 +100,21 @@ static struct scan_job *claim(struct scan_ahead *ahead)
 	return NULL;
 }
 
+// A job's text is left in its helper's cache, and the stores that next fill it would each wait for
+// a line to come back. So the task fetches a few lines at a time, while it has other work.
+static void reclaim_text(struct scan_ahead *ahead, size_t bytes)
+{
+	typeof(ahead->reclaimed) *at = &ahead->reclaimed;
+	if (at->job < ahead->back || at->done >= at->size) {
+		at->job = MAX(at->job + 1, ahead->back);
+		at->done = 0;
+	}
+	if (at->job >= ahead->back + RECLAIMED_JOBS)
+		return;
+	gale_prefetch_to_write(ahead->jobs[at->job % JOBS].text + at->done, bytes);
+	at->done += bytes;
+}
+
 // Returns false if there was no job.
 static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 {
@@ -108,6 +130,8 @@ static bool do_job(struct scan_ahead *ahead, struct line_scanner *scanner)
 		text += line.size;
 		gale_prefetch(text + GALE_CACHE_LINE, i + 1 < job->count ? job->sizes[i + 1] : 0);
 		gale_prefetch_to_write(result, ahead->result_size);
+		if (scanner == &ahead->scanner)
+			reclaim_text(ahead, 6 * GALE_CACHE_LINE);
 		if (!scanner_is_blank(line) &&
 		    scanner_scan(scanner, line, scratch, result + ahead->times_size,
 				 (struct scanned_time *)result))
@@ -217,9 +241,7 @@ static bool post_job(struct scan_ahead *ahead)
 	ahead->next_posted += count;
 	atomic_store_explicit(&job->done, false, memory_order_relaxed);
 	atomic_store_explicit(&ahead->posted, ++ahead->back, memory_order_release);
-	// The next job's text is in a helper's cache, and a store to it would hold up all later
-	// ones.
-	gale_prefetch_to_write(ahead->jobs[(number + 1) % JOBS].text, used);
+	ahead->reclaimed.size = used;
 	return true;
 }
 
@@ -309,6 +331,7 @@ bool scan_ahead_next(struct scan_ahead *ahead, gale_out *out, struct scan_line *
 		.row = at->scanned >> at->line & 1 ? result + ahead->times_size : NULL,
 		.times = (const struct scanned_time *)result,
 	};
+	reclaim_text(ahead, GALE_CACHE_LINE);
 	at->text += line->text.size;
 	at->line++;
 	return true;
