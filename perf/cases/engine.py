@@ -92,7 +92,8 @@ def latency(bench: Bench) -> None:
 
     def median(sink_cpu: int) -> float:
         placement = placed(bench, numbers=[0], sink=[sink_cpu] * 2, __acker=[1])
-        stats = relay(bench, 10_000, *RELIABLE, *placement, "--set", "rate=10000", "--busy-poll")
+        # At a round rate, either no tuple is due just as the kernel's timer ticks, or one is at every tick.
+        stats = relay(bench, 10_000, *RELIABLE, *placement, "--set", "rate=10007", "--busy-poll")
         seen.append(stats["components"]["numbers"]["counters"])
         return seen[-1]["due_to_ack_p50_ns"] / 1e9
 
