@@ -340,13 +340,6 @@ __attribute__((cold, noinline)) static const uint32_t *slot_for_mapped(const gal
 	return *slot != GALE_NO_PREFIX ? slot : descend(map, ip, false);
 }
 
-// This is gale_ip_is4 without the branches that a compiler makes of memcmp.
-static inline uint64_t differs_from_ip4(const gale_ip *ip)
-{
-	return (GALE_LOAD(uint64_t, ip->bytes) ^ GALE_LOAD(uint64_t, GALE_IP4_PREFIX)) |
-	       (GALE_LOAD(uint32_t, ip->bytes + 8) ^ GALE_LOAD(uint32_t, &GALE_IP4_PREFIX[8]));
-}
-
 // Looks every address up in the root for IPv4, and lists those for which that is not the answer.
 // Nothing branches on the family, which cannot be predicted, so the cache misses overlap.
 static __attribute__((noinline)) size_t find_in_root4(const gale_prefix_map *map, const char *ips,
@@ -361,7 +354,7 @@ static __attribute__((noinline)) size_t find_in_root4(const gale_prefix_map *map
 		const gale_ip *ip = (const gale_ip *)ips;
 		const uint32_t slot = found[i] = root->slots[index_for_ip4(&header, ip)];
 		pending[left] = (uint16_t)i;
-		left += (differs_from_ip4(ip) | (slot & NODE_BIT)) != 0;
+		left += (size_t)!gale_ip_is4(ip) | (slot >= NODE_BIT);
 	}
 	return left;
 }

@@ -12,8 +12,7 @@ static inline void gale_prefetch(const void *start, size_t size)
 {
 	for (size_t at = 0; at < size; at += GALE_CACHE_LINE)
 		__builtin_prefetch((const void *)((uintptr_t)start + at));
-	// Without this, gcc finds that a function which only prefetches has no effect, and drops
-	// it.
+	// Without this, gcc may drop a function that only prefetches, as having no effect.
 	__asm__ volatile("");
 }
 
@@ -23,8 +22,7 @@ static inline void gale_prefetch_to_write(const void *start, size_t size)
 	for (size_t at = 0; at < size; at += GALE_CACHE_LINE) {
 		const void *line = (const void *)((uintptr_t)start + at);
 #ifdef __x86_64__
-		// Compilers give this only to CPUs newer than DPDK's baseline. The others ignore
-		// it.
+		// Compilers use it only for CPUs newer than DPDK's baseline. Older ones ignore it.
 		__asm__ volatile("prefetchw (%0)" : : "r"(line));
 #else
 		__builtin_prefetch(line, 1);

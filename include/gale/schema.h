@@ -33,9 +33,16 @@ static inline gale_ip gale_ip4(const void *four_bytes)
 	return ip;
 }
 
+// It compares words, because compilers make branches of memcmp.
 static inline bool gale_ip_is4(const gale_ip *ip)
 {
-	return memcmp(ip->bytes, GALE_IP4_PREFIX, GALE_IP4_OFFSET) == 0;
+	uint64_t head, ip4_head;
+	uint32_t rest, ip4_rest;
+	memcpy(&head, ip->bytes, sizeof head);
+	memcpy(&rest, ip->bytes + sizeof head, sizeof rest);
+	memcpy(&ip4_head, GALE_IP4_PREFIX, sizeof head);
+	memcpy(&ip4_rest, &GALE_IP4_PREFIX[sizeof head], sizeof rest);
+	return ((head ^ ip4_head) | (rest ^ ip4_rest)) == 0;
 }
 
 typedef struct {

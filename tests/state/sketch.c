@@ -2,6 +2,7 @@
 // The sketches keep their stated errors, and merge exactly.
 #include <criterion/criterion.h>
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -54,6 +55,22 @@ Test(sketch, long_values_that_differ_in_one_bit_have_different_hashes)
 		gale_distinct_add(&sketch, &arena, hash);
 	}
 	cr_assert_eq(gale_distinct_count(&sketch), SIZE);
+}
+
+// Checkpoints hold these hashes. If they changed, a restored set would count each value twice.
+Test(sketch, hashes_stay_as_they_were_saved)
+{
+	uint8_t bytes[200];
+	for (size_t i = 0; i < sizeof bytes; i++)
+		bytes[i] = (uint8_t)i;
+	const gale_ip address = gale_ip4(bytes);
+	uint64_t hash = 0;
+	gale_distinct_hash(&(gale_field){ .kind = GALE_IP }, &address, 0, 1, &hash);
+	gale_distinct_hash(&(gale_field){ .kind = GALE_I32 }, &(int32_t){ -7 }, 0, 1, &hash);
+	for (size_t size = 0; size <= sizeof bytes; size++)
+		gale_distinct_hash(&(gale_field){ .kind = GALE_BYTES },
+				   &(gale_bytes){ bytes, size }, 0, 1, &hash);
+	cr_assert_eq(hash, UINT64_C(0xfe1f31603f807425), "%#" PRIx64, hash);
 }
 
 Test(sketch, large_sets_keep_the_stated_error)
