@@ -29,6 +29,15 @@ static inline void store_keep_progress(gale_task *task, uint32_t size, uint32_t 
 				      .load = load });
 }
 
+// Combines the watermarks that tasks have saved. In a checkpoint, one that merges its senders may
+// be behind its peers, and the rows that wait for it must not turn late. `loaded` begins as false.
+static inline int64_t store_least_watermark(int64_t so_far, int64_t saved, bool *loaded)
+{
+	const int64_t least = *loaded && so_far < saved ? so_far : saved;
+	*loaded = true;
+	return least;
+}
+
 // Lists fields for a store's meaning, as in "src, dst".
 static inline const char *store_list_fields(gale_node *node, gale_list names)
 {

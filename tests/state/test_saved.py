@@ -109,6 +109,37 @@ def test_kills_and_stops_change_no_row(gale, case, tmp_path):
     assert rows_in(output) == expected
 
 
+@pytest.mark.parametrize("bolt", [
+    {"type": "aggregate", "idle": "20ms"},
+    {"type": "alert", "when": "bytes > 40", "silence": "20ms", "clear_after": "1ms"},
+], ids=["records", "alert"])
+def test_rows_that_wait_for_a_merge_are_not_late_after_a_restart(gale, packets, tmp_path, bolt):
+    """Each task merges two inputs, so at a checkpoint some are behind the others."""
+    output, state = tmp_path / "rows.json", tmp_path / "state"
+    # Now and then a stamp is ahead, and the rows behind it wait in one task while the others go on.
+    stamped = [(START + (n + 2000 * (n % 2000 == 0)) * 333_333, data) for n, (_, data) in enumerate(packets)]
+    spouts = {
+        f"tap{n}": {"type": "packets", "input": write_pcap(tmp_path / f"{n}.pcap", stamped[n::2]), "lateness": "1ms"}
+        for n in range(2)
+    }
+    bolts = {
+        "merged": bolt | {"from": list(spouts), "by": ["dst"], "parallelism": 4},
+        "out": {"type": "print", "from": "merged", "file": output},
+    }
+    gale("run", gale.topology({"spouts": spouts, "bolts": bolts}), *cores(1))
+    expected = rows_in(output)
+    output.unlink()
+    paced = {name: spout | {"rate": 50_000} for name, spout in spouts.items()}
+    arguments = "run", gale.topology({"spouts": paced, "bolts": bolts}), "--state", state, *cores(2)
+    for _ in range(8):
+        before = output.stat().st_size if output.exists() else 0
+        run = gale.start(*arguments)
+        wait_until(lambda: run.poll() is not None or (output.exists() and output.stat().st_size > before), "rows")
+        run.stop(None, signal.SIGTERM)
+    gale(*arguments)
+    assert rows_in(output) == expected
+
+
 def test_rebalances_change_no_row(gale, case):
     name, expected, output, paced = case
     run = gale.start("run", paced(50_000), *cores(3))

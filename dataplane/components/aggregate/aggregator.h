@@ -55,7 +55,7 @@ struct aggregator {
 	bool flushing; // a flush is under way, so everything is due
 	bool stepping; // that flush is for a step back of the wall clock
 	bool sum_overflowed;
-	bool has_rows;
+	bool has_rows, has_loaded_watermark;
 	int64_t watermark;
 	int64_t first_time; // with by_clock: the earliest time that it has had
 	int64_t clock_read_at; // with by_clock: the gale_clock at which the watermark was read

@@ -47,7 +47,10 @@ static bool load_progress(gale_task *task, const void *rows, unsigned count, voi
 	const bool restoring = !gale_is_rebalancing(task);
 	(void)argument;
 	for (const struct aggregate_progress *old = rows, *end = old + count; old < end; old++) {
-		if (old->watermark > self->watermark) {
+		if (restoring && self->plan->records && !self->by_clock) {
+			self->watermark = store_least_watermark(self->watermark, old->watermark,
+								&self->has_loaded_watermark);
+		} else if (old->watermark > self->watermark) {
 			// A row that would have been late for the old task is late for this one.
 			self->watermark = old->watermark;
 			self->mode->advance(self);

@@ -67,6 +67,7 @@ struct alert {
 	bool stepped; // and the keys have yet to be moved to the new time
 	gale_counter *raised, *cleared, *untracked;
 	gale_schema saved_schema;
+	bool has_loaded_watermark;
 	struct alert_entry *last_saved, *last_loaded; // valid only while it is saved or loaded
 };
 

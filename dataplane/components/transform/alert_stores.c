@@ -43,7 +43,10 @@ static bool load_progress(gale_task *task, const void *rows, unsigned count, voi
 	struct alert *alert = gale_state(task);
 	(void)argument;
 	for (const struct alert_progress *old = rows, *end = old + count; old < end; old++) {
-		alert->watermark = MAX(alert->watermark, old->watermark);
+		alert->watermark = alert->time && !gale_is_rebalancing(task)
+					   ? store_least_watermark(alert->watermark, old->watermark,
+								   &alert->has_loaded_watermark)
+					   : MAX(alert->watermark, old->watermark);
 		alert->latest = MAX(alert->latest, old->latest);
 		if (old->left_at != INT64_MIN &&
 		    (!alert->stepped || old->left_at > alert->left_at)) {
