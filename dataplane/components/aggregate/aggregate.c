@@ -269,6 +269,11 @@ static bool declare(gale_node *node, void *own_options)
 	gale_declare_traits(node, plan->records          ? GALE_ORDERED
 				  : sparse && tasks == 1 ? 0
 							 : GALE_UNORDERED);
+	// After a bolt that reorders, one task sends all rows of a key, so there is nothing to
+	// merge.
+	if (plan->records && gale_offered_order(node) &&
+	    gale_schema_event_time(gale_offered(node, 0)))
+		gale_declare_traits(node, GALE_UNORDERED);
 	// count_empty needs the time of each row, which a partial row does not have.
 	plan->two_stages = !plan->records && !plan->count_empty &&
 			   (tasks > 1 || senders > 1 || gale_spans_workers(node));
