@@ -29,6 +29,7 @@ struct gale_table {
 	struct table_chunk *chunks; // chunks[0] is chunk number 1
 	uint32_t chunk_count; // of those in use
 	uint32_t chunks_held; // with the empty ones that follow those, after table_clear_some
+	uint32_t chunks_walked; // and freed, by gale_table_release_walked
 	// Removed entries form a stack that is dealt over several lists, so that each entry can be
 	// prefetched well before it is reused. An entry begins with the ref of the next in its
 	// list.
@@ -417,6 +418,19 @@ unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, voi
 		*cursor = (gale_table_cursor){ .chunk = cursor->chunk + 1 };
 	}
 	return count;
+}
+
+void gale_table_release_walked(gale_table *table, gale_table_cursor cursor)
+{
+	size_t freed = index_release_some(&table->core.index, table->account);
+	// The last value lies in the chunk before the cursor's, if it was the last of that.
+	for (; freed <= HUGE_PAGE && table->chunks_walked + 1 < cursor.chunk;
+	     table->chunks_walked++) {
+		const size_t bytes = block_release_some(&table->chunks[table->chunks_walked].block,
+							table->account);
+		table->chunk_bytes -= bytes;
+		freed += bytes;
+	}
 }
 
 void *gale_table_next(const gale_table *table, gale_table_cursor *cursor)

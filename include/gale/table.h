@@ -64,3 +64,8 @@ GALE_API void *gale_table_next(const gale_table *table, gale_table_cursor *curso
 // Stores the next values and returns their number, which is less than `room` only at the end.
 GALE_API unsigned gale_table_walk(const gale_table *table, gale_table_cursor *cursor, void **values,
 				  unsigned room);
+
+// For a last walk, whose values go into other state: frees a few megabytes that the walk no longer
+// needs. Values before the last one that it gave become invalid, and so do all calls but those that
+// walk on with this cursor, read a key or free the table.
+GALE_API void gale_table_release_walked(gale_table *table, gale_table_cursor cursor);

@@ -234,6 +234,28 @@ Test(table, is_dismantled_in_pieces)
 	cr_assert_eq(account.used, 0);
 }
 
+Test(table, a_last_walk_gives_every_key_while_its_memory_is_freed)
+{
+	enum { KEYS = 1 << 20 };
+	gale_account account = { 0 };
+	gale_table *table = gale_table_new_on(&account, sizeof(uint64_t), sizeof(uint64_t));
+	for (uint64_t key = 0; key < KEYS; key++) {
+		void *value;
+		gale_table_add(table, &key, 0, 1, &value);
+	}
+	const size_t whole = account.used;
+	gale_table_cursor cursor = { 0 };
+	uint64_t in_order = 0;
+	for (const void *value; (value = gale_table_next(table, &cursor));) {
+		gale_table_release_walked(table, cursor);
+		in_order += *(const uint64_t *)gale_table_key(table, value) == in_order;
+	}
+	cr_assert_eq(in_order, KEYS);
+	cr_assert_lt(account.used, whole / 4);
+	gale_table_free(table);
+	cr_assert_eq(account.used, 0);
+}
+
 Test(arena, objects_are_zeroed_and_never_overlap)
 {
 	enum { OBJECTS = 300 };

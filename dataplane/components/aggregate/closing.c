@@ -10,13 +10,19 @@
 // Each step returns its cost in rows, and the clock is read only when enough cost has added up.
 enum { STEP_COST = 4, BYTES_FREED_PER_ROW = 1024, KEYS_CLEARED_PER_ROW = 32 };
 
+// Whether the table of a pane that is emitted now will serve a later one.
+static bool keeps_tables(const struct aggregator *self)
+{
+	return !self->flushing && !self->windows->evicting;
+}
+
 static void retire(struct aggregator *self, struct pane *pane, gale_out *out)
 {
 	// Rows that point into the pane, or are anchored to its hold, must be sent before it goes.
 	if (self->tracked || self->plan->lends_views || self->first_stage)
 		gale_out_end(out);
 	gale_ack(self->task, pane->hold);
-	if (self->flushing || self->windows->evicting)
+	if (!keeps_tables(self))
 		pane->groups.pool = NULL;
 	STAILQ_INSERT_TAIL(&self->windows->retired, pane, link);
 }
@@ -279,9 +285,22 @@ static bool start_next(struct aggregator *self, gale_out *out)
 	return true;
 }
 
+// The second stage grows as the first one's table is emitted, and so can use that memory again.
+// No row that points into the table may be waiting to be sent.
+static void release_emitted(struct aggregator *self)
+{
+	struct closing *closing = &self->windows->closing;
+	struct pane *pane = closing->emitting;
+	if (!self->first_stage || !pane || !pane->groups.table || keeps_tables(self))
+		return;
+	pane->groups.pool = NULL;
+	gale_table_release_walked(pane->groups.table, closing->cursor.table);
+}
+
 bool windows_close_due(struct aggregator *self)
 {
 	struct windows *windows = self->windows;
+	release_emitted(self);
 	gale_out out = gale_out_begin(self->task, 0);
 	bool more = true;
 	for (unsigned cost = 0; more && !gale_out_blocked(&out); cost += STEP_COST) {
