@@ -14,9 +14,6 @@
 // The loops take a few nanoseconds for a frame, and a fetch from memory takes over a hundred.
 enum { PREFETCH_FRAMES = 64, DECLINED_RUN = 8 };
 
-// A frame is read once, so it is fetched as non-temporal and displaces less of the bolts' tables.
-#define PREFETCH_ONCE(address) __builtin_prefetch(address, 0, 0)
-
 // In place of a watermark, this marks a fragment that is resolved but gets no row.
 #define REMOVED_COPY INT64_MAX
 
@@ -257,20 +254,26 @@ struct packets_cursor {
 	size_t row_size;
 };
 
-// The IP and TCP headers lie in two cache lines more often than not. The key lies in the first.
+// The IP and TCP headers lie in two cache lines more often than not. A frame of which only the key
+// is wanted is read once, so it is fetched as non-temporal and displaces less of the bolts' tables.
 static inline void prefetch_frame(const gale_frame *frame, bool headers)
 {
-	PREFETCH_ONCE(frame + 2 * PREFETCH_FRAMES);
-	PREFETCH_ONCE(frame->data + ETHER_HDR_LEN - 2);
-	if (headers)
-		PREFETCH_ONCE(frame->data + ETHER_HDR_LEN + GALE_IPV6_HEADER +
-			      sizeof(struct tcphdr));
+	const uint8_t *type = frame->data + ETHER_HDR_LEN - 2;
+	if (headers) {
+		__builtin_prefetch(type);
+		__builtin_prefetch(type + 2 + GALE_IPV6_HEADER + sizeof(struct tcphdr));
+	} else {
+		__builtin_prefetch(type, 0, 0);
+	}
 }
 
 static inline void prefetch_ahead(const struct packets_cursor *cursor, bool headers)
 {
-	if (cursor->frame < cursor->fetched_end)
-		prefetch_frame(cursor->frame + PREFETCH_FRAMES, headers);
+	if (cursor->frame >= cursor->fetched_end)
+		return;
+	const gale_frame *frame = cursor->frame + PREFETCH_FRAMES;
+	__builtin_prefetch(frame + 2 * PREFETCH_FRAMES, 0, 0);
+	prefetch_frame(frame, headers);
 }
 
 // Like gale_decode_key_through, but it also fills the fields of the headers, and opens no tunnel.
