@@ -65,7 +65,9 @@ static bool feeds_only_unordered_keys(const struct component *component)
 		for (unsigned s = 0; s < output->subscriber_count; s++) {
 			const struct component *target = output->subscribers[s]->target;
 			only &= output->subscribers[s]->grouping == GROUPING_FIELDS &&
-				target->traits & GALE_UNORDERED && !emits_event_time(target);
+				(target->traits & (GALE_UNORDERED | GALE_ORDERED)) ==
+					GALE_UNORDERED &&
+				!emits_event_time(target);
 		}
 	}
 	return only;

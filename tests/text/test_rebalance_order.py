@@ -65,23 +65,43 @@ def test_a_bolt_cannot_keep_more_tasks_than_its_source_has_left(gale):
     assert [row["n"] for row in run.finish().rows] == list(range(50_000))
 
 
-@pytest.mark.parametrize("cores, change", [("0", "delta=2"), ("0,0", "filter=1")])
-def test_records_never_get_the_rows_of_several_tasks_unmerged(gale, cores, change):
-    def stamped(first, end):
-        return "".join(f'{{"t": {1_700_000_000 + n}, "k": {n % 7}, "n": {n}}}\n' for n in range(first, end))
+def stamped(first, end):
+    return "".join(f'{{"t": {1_700_000_000 + n}, "k": {n % 7}, "n": {n}}}\n' for n in range(first, end))
 
+
+def start_after_delta(gale, cores, bolt, fields):
     topology = chain(
         gale,
         lines(),
         parse({"t": "time", "k": "u32", "n": "u32"}, time="t"),
         {"type": "delta", "by": ["k"], "fields": ["n"], "parallelism": len(cores.split(","))},
         ALL,
-        {"type": "aggregate", "by": ["k"], "rows": 10, "parallelism": 1, "compute": {"rows": "count"}},
-        printer(),
+        bolt | {"by": ["k"], "parallelism": 1},
+        printer(fields=fields),
     )
     run = gale.start("run", topology, "--cores", cores, stdin=subprocess.PIPE)
     run.feed(stamped(0, 700))
     wait_until(lambda: run.rows)
+    return run
+
+
+MORE_SENDERS = pytest.mark.parametrize("cores, change", [("0", "delta=2"), ("0,0", "filter=1")])
+
+
+@MORE_SENDERS
+def test_an_alert_never_gets_the_rows_of_several_tasks_unmerged(gale, cores, change):
+    run = start_after_delta(gale, cores, {"type": "alert", "when": "n >= 0"}, ["k", "state"])
     assert "needs them in order of time" in gale("rebalance", "test", change, status=1).stderr
     run.feed(stamped(700, 7000))
-    assert sum(row["rows"] for row in run.finish().rows) == 7000
+    assert sorted((row["k"], row["state"]) for row in run.finish().rows) == [(k, "raised") for k in range(7)]
+
+
+@MORE_SENDERS
+def test_records_need_only_each_key_to_take_one_way(gale, cores, change):
+    records = {"type": "aggregate", "rows": 10, "compute": {"least": "min(n)", "most": "max(n)"}}
+    run = start_after_delta(gale, cores, records, ["least", "most"])
+    gale("rebalance", "test", change)
+    assert "would change the order" in gale("rebalance", "test", "filter=3", status=1).stderr
+    run.feed(stamped(700, 7000))
+    cuts = sorted((row["least"], row["most"]) for row in run.finish().rows)
+    assert cuts == [(start + k, start + k + 63) for start in range(0, 7000, 70) for k in range(7)]
