@@ -365,10 +365,11 @@ def test_wrong_stamps_in_one_partition_make_no_other_row_late(gale, kafka):
     assert sorted((row["count"], "late" in row) for row in rows) == [(1, True), (3, False)] + [(120, False)] * 3
 
 
-def test_windows_go_on_after_time_has_stepped_back(gale, kafka):
+@pytest.mark.parametrize("batches", [[range(3600, 3720), range(180)], [[*range(3600, 3720), *range(180)]]], ids=["two", "one"])
+def test_windows_go_on_after_time_has_stepped_back(gale, kafka, batches):
     kafka.create("events", 1)
-    write_seconds(kafka, 0, range(3600, 3720), "message")
-    write_seconds(kafka, 0, range(180), "message")
+    for seconds in batches:
+        write_seconds(kafka, 0, seconds, "message")
     run = minutes(gale, spout(kafka, follow=False), "message").finish()
     assert "time stepped back" in run.errors
     assert sum(column(run, "count")) == 300

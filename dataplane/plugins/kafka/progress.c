@@ -194,6 +194,7 @@ static unsigned describe(struct kafka_reader *reader, struct kafka_cursor *curso
 {
 	struct kafka_partition *partition = cursor->partition;
 	const unsigned most = MIN(available(reader, cursor), RUN_MESSAGES);
+	const int64_t passed = gale_event_clock_watermark(&partition->clock).ns;
 	unsigned count = 0;
 	for (; count < most && *bytes < RUN_BYTES; count++) {
 		const rd_kafka_message_t *message = cursor->messages[cursor->first + count];
@@ -204,7 +205,12 @@ static unsigned describe(struct kafka_reader *reader, struct kafka_cursor *curso
 		    records[count - 1].offset < partition->counted)
 			break;
 		if (reader->timed) {
-			if (count && time.ns > limit)
+			// Whether this begins a step depends on the watermark of the rows before
+			// it.
+			const bool may_step =
+				time.ns >= passed &&
+				gale_after(time.ns, GALE_FAR_STAMP) < partition->last_time;
+			if (count && (time.ns > limit || may_step))
 				break;
 			// A step that goes no further back than the watermark concerns no window.
 			*stepped = !gale_event_clock_see(&partition->clock, time) &&
