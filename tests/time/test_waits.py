@@ -64,7 +64,7 @@ def test_a_merge_outlasts_a_silent_input_and_a_refused_rebalance(gale, start, wa
     run, send = start("ab", {"pairs": records, "out": {"type": "print", "from": "pairs"}}, "--memory", "2M")
     send("a", range(0, 200, 2))
     wait_for_rows("a", 100)
-    assert "did not drain" in gale("rebalance", "test", "pairs=2", status=1).stderr
+    assert "rows were always waiting" in gale("rebalance", "test", "pairs=2", status=1).stderr
     time.sleep(1)  # longer, in all, than a stuck merge waits
     send("b", range(1, 200, 2))
     wait_for_rows("b", 100)
