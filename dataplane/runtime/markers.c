@@ -206,13 +206,22 @@ static void finish_step(gale_task *task)
 	task_lcore(task)->worked = true;
 }
 
+// Rows that were emitted unanchored keep no tree. Windows of only those must be flushed with the
+// others all the same, or a later bolt that has had rows of both kinds would emit its totals twice.
+static bool keeps_trees_or_windows(const gale_task *task)
+{
+	return holds_keep_trees(task) ||
+	       (task->trees->holds.was_patient && task->type->watermark && !task->sink);
+}
+
 // Before the end, a flush serves only to release trees, so a bolt that holds none is not called for
 // it, and one that holds patiently only once nothing else is on its way. A bolt that prints its
 // totals thus does so once, however many replays there were.
 static void begin_ending(gale_task *task)
 {
-	const bool holds = task->trees && (task->ending == MARKER_FLUSH ? holds_keep_trees(task)
-									: holds_are_working(task));
+	const bool holds =
+		task->trees && (task->ending == MARKER_FLUSH ? keeps_trees_or_windows(task)
+							     : holds_are_working(task));
 	task->markers_pending = false;
 	task->ending_sent = 0;
 	if (task->ending >= MARKER_FLUSH)

@@ -120,3 +120,19 @@ def test_a_stamp_in_whole_seconds_covers_its_second(start, wait_for_rows):
     wait_for_rows("a", 5)
     last = run.stop().rows[-1]
     assert (last["rate"], last["partial"]) == (pytest.approx(3), True)
+
+
+def test_a_total_of_anchored_and_unanchored_rows_comes_once(gale, build, tmp_path):
+    (tmp_path / "in").write_text("".join(f'{{"id": {n}, "key": 0, "value": 1}}\n' for n in range(10)))
+    total = {"type": "aggregate", "compute": {"value": "sum(value)"}}
+    bolts = {
+        "rows": {"type": "parse", "from": "in", "fields": {"id": "u64", "key": "u64", "value": "u64"}},
+        "loose": {"type": "relay", "from": "rows", "answer": "unanchored"},
+        "anchored": total | {"from": "rows"},
+        "unanchored": total | {"from": "loose"},
+        "both": total | {"from": ["anchored", "unanchored"]},
+        "out": {"type": "print", "from": "both"},
+    }
+    spouts = {"in": {"type": "queue", "input": tmp_path / "in"}}
+    topology = gale.topology({"plugins": [build / "tests/time/stand-ins.so"], "spouts": spouts, "bolts": bolts})
+    assert gale.start("run", topology).finish().rows == [{"value": 20}]

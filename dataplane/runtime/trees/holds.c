@@ -149,6 +149,8 @@ bool gale_hold_is_tracked(gale_task *task, gale_hold handle)
 
 void gale_hold_patiently(gale_task *task, gale_hold handle)
 {
+	if (task->trees)
+		task->trees->holds.was_patient = true;
 	struct hold *hold = find(task, handle, "held");
 	if (!hold)
 		return;

@@ -57,6 +57,7 @@ struct holds {
 	size_t to_unpark_count;
 	uint32_t working; // holds that are neither patient nor released
 	bool changed; // since holds_watermark
+	bool was_patient; // it has held rows patiently, even if they were in no tree
 
 	// The sweep that renews patient holds.
 	int64_t renew_at;
