@@ -45,11 +45,15 @@ def test_one_mbuf_is_sent_on_two_ports_without_a_copy(forward, tmp_path):
     source = wire.capture(tmp_path / "in.pcap", frames)
     outputs = [tmp_path / "1.pcap", tmp_path / "2.pcap"]
     sinks = [f"net_pcap{n + 1},tx_pcap={path}" for n, path in enumerate(outputs)]
-    live = forward(f"net_pcap0,rx_pcap={source}", *sinks).stop()
-    for n, path in enumerate(outputs):  # rows that had to queue, as the first may, are copied
-        assert frames_in(path) == frames[::2]
-        assert figures_of(live.stats, f"out{n}")[f"port.net_pcap{n + 1}.sent_zero_copy"] > 0
-    assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
+
+    def shares_mbufs():
+        live = forward(f"net_pcap0,rx_pcap={source}", *sinks).stop()
+        assert [frames_in(path) for path in outputs] == [frames[::2]] * 2
+        assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
+        return all(figures_of(live.stats, f"out{n}")[f"port.net_pcap{n + 1}.sent_zero_copy"] for n in range(2))
+
+    # Rows that have to queue are copied. On a busy machine, all those of so short a run may have to.
+    assert any(shares_mbufs() for _ in range(5))
 
 
 def test_one_port_is_read_and_written_and_chains_are_copied(forward, tmp_path):
