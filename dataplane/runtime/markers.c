@@ -214,9 +214,9 @@ static bool keeps_trees_or_windows(const gale_task *task)
 	       (task->trees->holds.was_patient && task->type->watermark && !task->sink);
 }
 
-// Before the end, a flush serves only to release trees, so a bolt that holds none is not called for
-// it, and one that holds patiently only once nothing else is on its way. A bolt that prints its
-// totals thus does so once, however many replays there were.
+// Before the end, a flush serves to release trees, so a bolt that holds neither trees nor windows
+// is not called for it, and one that holds patiently only once nothing else is on its way. A bolt
+// that prints its totals thus does so once, however many replays there were.
 static void begin_ending(gale_task *task)
 {
 	const bool holds =

@@ -19,8 +19,7 @@ typedef enum {
 	// The task that gets the input with the row's key. Without key fields, that is the first.
 	GALE_TO_OWNER,
 	// Every task, which combines the rows of all old tasks, or picks out those that it needs.
-	// The
-	// tasks of a bolt that needs order may have saved different watermarks; keep the least.
+	// The tasks of a bolt that needs order may have saved different watermarks; keep the least.
 	GALE_TO_ALL,
 	// Any one task. It is the task with the same index, if there still is one.
 	GALE_TO_ANY,
