@@ -111,3 +111,8 @@ def webhook():
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(params=["", "-AVX512F", "-AVX2"], ids=["widest", "no-avx512", "no-avx2"])
+def each_simd_level(request, monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", f"glibc.cpu.hwcaps={request.param}")

@@ -28,3 +28,13 @@ unit = executable(
   dependencies: [core_dep, cluster_dep, criterion],
 )
 test('unit', unit, env: {'ASAN_OPTIONS': 'abort_on_error=1'}, timeout: 600)
+# Tables have loops for each level of vector instructions.
+foreach feature : ['AVX512F', 'AVX2']
+  test(
+    'tables-without-' + feature.to_lower(),
+    unit,
+    args: ['--filter', 'table/*'],
+    env: {'GLIBC_TUNABLES': 'glibc.cpu.hwcaps=-' + feature},
+    timeout: 600,
+  )
+endforeach

@@ -7,6 +7,7 @@ sources += files(
   'quantity.c',
   'speller.c',
   'sysfs.c',
+  'simd.c',
   'thread.c',
 )
 deps += [dependency('libdpdk', include_type: 'system'), dependency('hwloc')]

@@ -342,7 +342,7 @@ static inline void choose_by_hash(struct gale_choices choices, const uint32_t *r
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2,bmi2"), flatten)) static void
+GALE_WITH_AVX2 __attribute__((flatten)) static void
 choose_by_hash_avx2(struct gale_choices choices, const uint32_t *restrict hashes)
 {
 	choose_by_hash(choices, hashes);
@@ -370,7 +370,7 @@ static void choose_by_key(struct route *route, struct selection rows, struct gal
 			pick(&choices, i, target);
 		}
 #ifdef __x86_64__
-	} else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
+	} else if (gale_simd_level() >= GALE_SIMD_AVX2) {
 		choose_by_hash_avx2(choices, hashes);
 #endif
 	} else {

@@ -1,71 +1,40 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A look-up makes three passes over its keys, and each prefetches for the next: it hashes them,
-// finds the first slot with each one's tag, and compares the keys. These loops are limited by their
+// A look-up makes several passes over its keys, and each prefetches for the next: it hashes them,
+// finds each one's tag in its home bucket, and compares the keys. These loops are limited by their
 // instruction count, so each shape (size class) of key has its own copy, with the words unrolled.
-#include "dataplane/state/lookup.h"
-
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/random.h>
-#ifdef __x86_64__
-#include <wmmintrin.h>
-#endif
 
-#include "dataplane/state/hash.h"
+#include <gale/table.h>
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define UNLIKELY(condition) __builtin_expect(condition, 0)
+#include "dataplane/state/lookup_loops.h"
 
 // A shape from 1 to MAX_WORDS is a key of that many words, of which the last may overlap the one
 // before. A key shorter than a word has a negative shape: minus its size in bytes.
-// VECTORS is for keys of 33 to 48 bytes, such as a flow's, on a CPU with AES and AVX2.
-enum { TEXT = 0, MAX_WORDS = 8, LONG, VECTORS };
+enum { TEXT = GALE_TEXT_KEY, MAX_WORDS = 8, LONG };
 
-static struct hash_seed seed;
+struct hash_seed lookup_seed;
 
 __attribute__((constructor)) static void choose_seed(void)
 {
-	if (getentropy(&seed, sizeof(seed)))
+	if (getentropy(&lookup_seed, sizeof(lookup_seed)))
 		abort();
 }
 
-typedef uint64_t two_words __attribute__((vector_size(sizeof(text_key)), aligned(1)));
-
-// For each size of short text: the bits to keep of its two words, and its size in the last byte.
-#define KEEP(bytes) ((bytes) <= 0 ? 0 : UINT64_MAX >> ((bytes) >= 8 ? 0 : (64 - 8 * (bytes)) % 64))
-// clang-format off
-#define PACK(size) { { KEEP(size), KEEP((size) - 8) }, { 0, UINT64_C(size) << 56 } }
-// clang-format on
-static const struct {
-	two_words keep, size;
-} packing[] = { PACK(0), PACK(1), PACK(2),  PACK(3),  PACK(4),  PACK(5),  PACK(6),  PACK(7),
-		PACK(8), PACK(9), PACK(10), PACK(11), PACK(12), PACK(13), PACK(14), PACK(15) };
-
-// Hashes long text, and also empty text, whose pointer may have no readable bytes after it.
-__attribute__((noinline)) static uint64_t hash_empty_or_long(const gale_text *text,
+__attribute__((noinline)) uint64_t lookup_hash_empty_or_long(const gale_text *text,
 							     text_key *packed)
 {
 	*packed = (text_key){ .long_size = text->size ? LONG_TEXT : 0 };
-	return hash_bytes(&seed, text->data, text->size);
-}
-
-ALWAYS_INLINE bool is_empty_or_long(const gale_text *text)
-{
-	return UNLIKELY(text->size - 1 >= sizeof(text_key) - 1);
-}
-
-ALWAYS_INLINE two_words pack(const gale_text *text, text_key *packed)
-{
-	return *(two_words *)packed = (*(const two_words *)text->data & packing[text->size].keep) |
-				      packing[text->size].size;
+	return hash_bytes(&lookup_seed, text->data, text->size);
 }
 
 ALWAYS_INLINE uint64_t hash_text(const gale_text *text, text_key *packed)
 {
 	if (is_empty_or_long(text))
-		return hash_empty_or_long(text, packed);
+		return lookup_hash_empty_or_long(text, packed);
 	const two_words words = pack(text, packed);
-	return hash_pair(&seed, 0, words[0], words[1]);
+	return hash_pair(&lookup_seed, 0, words[0], words[1]);
 }
 
 ALWAYS_INLINE uint64_t key_word(int shape, const char *key, size_t size, int word)
@@ -85,77 +54,43 @@ ALWAYS_INLINE uint64_t hash_key(int shape, const char *key, size_t size, text_ke
 	if (shape == TEXT)
 		return hash_text((const gale_text *)key, packed);
 	if (shape == LONG)
-		return hash_bytes(&seed, key, size);
+		return hash_bytes(&lookup_seed, key, size);
 	uint64_t hash = 0;
 	for (int word = 0; word == 0 || word < shape; word += 2)
-		hash += hash_pair(&seed, (size_t)word / 2, key_word(shape, key, size, word),
+		hash += hash_pair(&lookup_seed, (size_t)word / 2, key_word(shape, key, size, word),
 				  key_word(shape, key, size, word + 1));
 	return hash;
 }
 
 ALWAYS_INLINE void hash_keys(int shape, const struct table_core *table, struct table_lookup *lookup)
 {
-	const struct slot_array slots = table->index.current;
+	const struct bucket_array buckets = table->index.current;
 	const size_t size = table->key_size, stride = lookup->stride, count = lookup->count;
 	const char *key = lookup->keys;
-	for (size_t i = 0; i < count; i++, key += stride) {
-		uint32_t tag = hash_finish(hash_key(shape, key, size, &lookup->packed[i])) >> 32;
-		lookup->tags[i] = tag;
-		__builtin_prefetch(slots_start(&slots, tag));
-	}
+	for (size_t i = 0; i < count; i++, key += stride)
+		set_tag(&buckets, lookup, i,
+			tag_of_hash(hash_key(shape, key, size, &lookup->packed[i])));
 }
 
-#ifdef __x86_64__
-// Short text stays in its vector register for three keyed rounds of AES, which take fewer
-// instructions than the multiply hash.
-__attribute__((target("aes,avx2,bmi2"))) static void hash_texts_aes(const struct table_core *table,
-								    struct table_lookup *lookup)
+ALWAYS_INLINE uint32_t find_ref(const struct index_bucket *home, uint32_t tag)
 {
-	const struct slot_array slots = table->index.current;
-	const size_t stride = lookup->stride, count = lookup->count;
-	const __m128i_u *secret = (const __m128i_u *)seed.words;
-	const __m128i first = secret[1], second = secret[2], third = secret[3];
-	const char *key = lookup->keys;
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++, key += stride) {
-		const gale_text *text = (const gale_text *)key;
-		uint32_t tag;
-		if (is_empty_or_long(text)) {
-			tag = hash_finish(hash_empty_or_long(text, &lookup->packed[i])) >> 32;
-		} else {
-			__m128i state = (__m128i)pack(text, &lookup->packed[i]) ^ first;
-			state = _mm_aesenc_si128(_mm_aesenc_si128(state, second), third);
-			tag = (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(state, first));
-		}
-		lookup->tags[i] = tag;
-		__builtin_prefetch(slots_start(&slots, tag));
-	}
+	return first_ref(home, bucket_matches(home, tag));
 }
 
-// Two keyed rounds spread each block over the whole state before the next is added, so that a
-// sender cannot choose keys whose differences cancel.
-__attribute__((target("aes,avx2,bmi2"))) static void hash_vectors(const struct table_core *table,
-								  struct table_lookup *lookup)
+static void find(const struct table_core *table, const struct table_lookup *lookup, void **values)
 {
-	const struct slot_array slots = table->index.current;
-	const size_t stride = lookup->stride, count = lookup->count, last = table->key_size - 16;
-	const __m128i_u *secret = (const __m128i_u *)seed.words;
-	const __m128i first = secret[1], second = secret[2], third = secret[3];
-	const char *key = lookup->keys;
-#pragma GCC unroll 2
-	for (size_t i = 0; i < count; i++, key += stride) {
-		// A round ends by adding its key, so a block can stand in for that.
-		__m128i state = _mm_aesenc_si128(*(const __m128i_u *)key ^ first, second);
-		state = _mm_aesenc_si128(state, *(const __m128i_u *)(key + 16));
-		state = _mm_aesenc_si128(state, third);
-		state = _mm_aesenc_si128(state, *(const __m128i_u *)(key + last));
-		state = _mm_aesenc_si128(_mm_aesenc_si128(state, first), second);
-		const uint32_t tag = (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(state, third));
-		lookup->tags[i] = tag;
-		__builtin_prefetch(slots_start(&slots, tag));
-	}
+	find_entries(table, lookup, values, find_ref);
 }
-#endif
+
+// Prefetches what lies between the first and the last cache line of large entries.
+static void prefetch_middles(const struct table_core *table, void *const *values, size_t count)
+{
+	const size_t end = MIN(table->entry_size - 1, MAX_PREFETCHED);
+	for (size_t offset = GALE_CACHE_LINE; offset + sizeof(uint64_t) <= end;
+	     offset += GALE_CACHE_LINE)
+		for (size_t i = 0; i < count; i++)
+			__builtin_prefetch((char *)((uintptr_t)values[i] + offset));
+}
 
 ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, size_t size,
 			       const text_key *packed)
@@ -165,17 +100,6 @@ ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, s
 		return UNLIKELY(own->words[0] != packed->words[0] ||
 				own->words[1] != packed->words[1]);
 	}
-#ifdef __x86_64__
-	if (shape == VECTORS) {
-		typedef char bytes __attribute__((vector_size(16), aligned(1)));
-		const size_t last = size - sizeof(bytes);
-		const bytes same =
-			(((const bytes *)stored)[0] == ((const bytes *)key)[0]) &
-			(((const bytes *)stored)[1] == ((const bytes *)key)[1]) &
-			(*(const bytes *)(stored + last) == *(const bytes *)(key + last));
-		return _mm_movemask_epi8((__m128i)same) != 0xffff;
-	}
-#endif
 	if (shape == LONG)
 		return memcmp(stored, key, size) != 0;
 	uint64_t differ = 0;
@@ -184,12 +108,22 @@ ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, s
 	return differ;
 }
 
-ALWAYS_INLINE char *candidate(const struct slot_array *slots, const uintptr_t *bases, uint32_t tag)
+// If no slot has the tag, the last one gives no entry, or one with another key.
+ALWAYS_INLINE void compare_keys(int shape, const struct table_core *table,
+				struct table_lookup *lookup, void *const *values)
 {
-	const struct index_slot *slot = slots_start(slots, tag);
-	while (UNLIKELY(slot->tag != tag) && slot->ref)
-		slot++;
-	return entry_at(bases, slot->ref);
+	const size_t size = table->key_size, key_offset = table->key_offset;
+	const size_t stride = lookup->stride, count = lookup->count;
+	const char *key = lookup->keys;
+	size_t misses = 0;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++, key += stride) {
+		const char *entry = values[i];
+		if (UNLIKELY(!entry ||
+			     key_differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
+			list_miss(lookup, &misses, i);
+	}
+	lookup->miss_count = misses;
 }
 
 // Compares text that is too long to be stored in a text_key.
@@ -205,8 +139,8 @@ ALWAYS_INLINE bool long_text_differs(const text_key *own, const gale_text *text)
 	return differ[0] | differ[1];
 }
 
-// Long text always misses in match_keys. Its bytes are another cache miss away, so prefetch them.
-static void match_long_texts(size_t key_offset, struct table_lookup *lookup, void *const *values)
+// Long text always misses in compare_keys. Its bytes are another cache miss away, so prefetch them.
+static void compare_long_texts(size_t key_offset, struct table_lookup *lookup, void *const *values)
 {
 	const size_t count = lookup->miss_count;
 	for (size_t n = 0; n < count; n++) {
@@ -227,43 +161,13 @@ static void match_long_texts(size_t key_offset, struct table_lookup *lookup, voi
 	lookup->miss_count = left;
 }
 
-ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
-			      struct table_lookup *lookup, void **values)
+void lookup_match(const struct table_core *table, struct table_lookup *lookup, void **values)
 {
-	const struct slot_array slots = table->index.current;
-	const uintptr_t *bases = table->bases;
-	const size_t size = table->key_size, key_offset = table->key_offset;
-	const size_t last_byte = table->entry_size - 1;
-	const size_t stride = lookup->stride, count = lookup->count;
-	if (last_byte < GALE_CACHE_LINE / 2) {
-		// Entries this small mostly lie in one cache line, so one prefetch is enough.
-#pragma GCC unroll 4
-		for (size_t i = 0; i < count; i++)
-			__builtin_prefetch(values[i] = candidate(&slots, bases, lookup->tags[i]));
-	} else {
-		for (size_t i = 0; i < count; i++) {
-			char *entry = values[i] = candidate(&slots, bases, lookup->tags[i]);
-			__builtin_prefetch(entry);
-			__builtin_prefetch((char *)((uintptr_t)entry + last_byte));
-		}
-	}
-	for (size_t offset = GALE_CACHE_LINE;
-	     offset + sizeof(uint64_t) <= MIN(last_byte, MAX_PREFETCHED); offset += GALE_CACHE_LINE)
-		for (size_t i = 0; i < count; i++)
-			__builtin_prefetch((char *)((uintptr_t)values[i] + offset));
-
-	const char *key = lookup->keys;
-	size_t misses = 0;
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++, key += stride) {
-		const char *entry = values[i];
-		if (UNLIKELY(!entry ||
-			     key_differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
-			lookup->misses[misses++] = (uint8_t)i;
-	}
-	lookup->miss_count = misses;
-	if (shape == TEXT && misses)
-		match_long_texts(key_offset, lookup, values);
+	table->loops.find(table, lookup, values);
+	prefetch_middles(table, values, lookup->count);
+	table->loops.compare(table, lookup, values);
+	if (table->has_text && lookup->miss_count)
+		compare_long_texts(table->key_offset, lookup, values);
 }
 
 #define SHAPE(name, shape)                                                                         \
@@ -271,12 +175,12 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
 	{                                                                                          \
 		hash_keys(shape, table, lookup);                                                   \
 	}                                                                                          \
-	static void match_##name(const struct table_core *table, struct table_lookup *lookup,      \
-				 void **values)                                                    \
+	static void compare_##name(const struct table_core *table, struct table_lookup *lookup,    \
+				   void *const *values)                                            \
 	{                                                                                          \
-		match_keys(shape, table, lookup, values);                                          \
+		compare_keys(shape, table, lookup, values);                                        \
 	}
-#define LISTED(name, shape) [(shape) + 7] = { hash_##name, match_##name },
+#define LISTED(name, shape) [(shape) + 7] = { hash_##name, find, compare_##name },
 
 // clang-format off
 #define EACH_SHAPE(f)                                                                              \
@@ -287,28 +191,13 @@ ALWAYS_INLINE void match_keys(int shape, const struct table_core *table,
 
 EACH_SHAPE(SHAPE)
 
-#ifdef __x86_64__
-__attribute__((target("avx2,bmi2"))) static void
-match_vectors(const struct table_core *table, struct table_lookup *lookup, void **values)
+struct lookup_loops lookup_loops_for(size_t size)
 {
-	match_keys(VECTORS, table, lookup, values);
-}
-#endif
-
-const struct key_shape *key_shape_of(size_t size)
-{
-	static const struct key_shape shapes[] = { EACH_SHAPE(LISTED) };
+	static const struct lookup_loops shapes[] = { EACH_SHAPE(LISTED) };
+	const int shape = size < 8 ? -(int)size : size > 8 * MAX_WORDS ? LONG : (int)(size + 7) / 8;
+	struct lookup_loops loops = shapes[shape + 7];
 #ifdef __x86_64__
-	static const struct key_shape texts_aes = { hash_texts_aes, match_texts };
-	static const struct key_shape vectors = { hash_vectors, match_vectors };
-	if (__builtin_cpu_supports("aes") && __builtin_cpu_supports("avx2") &&
-	    __builtin_cpu_supports("bmi2")) {
-		if (size == TEXT)
-			return &texts_aes;
-		if (size > 32 && size <= 48)
-			return &vectors;
-	}
+	lookup_use_vectors(&loops, size);
 #endif
-	int shape = size < 8 ? -(int)size : size > 8 * MAX_WORDS ? LONG : (int)(size + 7) / 8;
-	return &shapes[shape + 7];
+	return loops;
 }

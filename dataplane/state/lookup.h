@@ -49,11 +49,32 @@ enum { MAX_PREFETCHED = 4 * GALE_CACHE_LINE };
 enum { OFFSET_BITS = 18, MAX_CHUNKS = 1 << (32 - OFFSET_BITS) };
 _Static_assert(HUGE_PAGE == sizeof(uint64_t) << OFFSET_BITS, "a ref can address a whole chunk");
 
+struct table_core;
+struct table_lookup;
+
+// These depend on the key's size and on the CPU.
+struct lookup_loops {
+	// Sets `tags` and `packed`, and prefetches the home buckets.
+	void (*hash)(const struct table_core *table, struct table_lookup *lookup);
+	// Gives and prefetches the entry that each tag has in its home bucket. Where it has none,
+	// the value is NULL or another key's.
+	void (*find)(const struct table_core *table, const struct table_lookup *lookup,
+		     void **values);
+	// Lists the keys whose value is NULL or has another key, and those of long text, in
+	// `misses`.
+	void (*compare)(const struct table_core *table, struct table_lookup *lookup,
+			void *const *values);
+};
+
+struct lookup_loops lookup_loops_for(size_t key_size); // which may be GALE_TEXT_KEY
+
 // The part of a table that a look-up reads.
 struct table_core {
 	struct table_index index;
 	uintptr_t *bases; // each chunk's address, less 8 times its first ref (see entry_at)
 	uint32_t entry_size, key_offset, key_size;
+	bool has_text;
+	struct lookup_loops loops;
 };
 
 // Returns NULL for ref 0.
@@ -72,16 +93,9 @@ struct table_lookup {
 	// short text in stored form; long text as a key that never matches
 	text_key packed[LOOKUP_MAX];
 	size_t miss_count;
-	uint8_t misses[LOOKUP_MAX]; // the keys that `match` left for a full search
+	uint8_t misses[LOOKUP_MAX]; // the keys that lookup_match left for a full search
 };
 
-struct key_shape {
-	// Sets `tags` and `packed`, and prefetches the slots.
-	void (*hash)(const struct table_core *table, struct table_lookup *lookup);
-	// Tries the first slot with each key's tag, which finds nearly all keys that are present,
-	// and lists the other keys in `misses`. The index must not be growing.
-	void (*match)(const struct table_core *table, struct table_lookup *lookup, void **values);
-};
-
-// Returns the loops for a key size, which may be GALE_TEXT_KEY.
-const struct key_shape *key_shape_of(size_t size);
+// Looks in each key's home bucket, which finds nearly all keys that are present, and lists the
+// other keys in `misses`. The index must not be growing.
+void lookup_match(const struct table_core *table, struct table_lookup *lookup, void **values);

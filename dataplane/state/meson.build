@@ -10,3 +10,6 @@ sources += files(
   'table_store.c',
   'timers.c',
 )
+if host_machine.cpu_family() == 'x86_64'
+  sources += files('lookup_x86.c')
+endif

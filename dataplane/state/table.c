@@ -24,8 +24,6 @@ struct table_chunk {
 
 struct gale_table {
 	struct table_core core;
-	const struct key_shape *shape;
-	bool has_text;
 	struct table_chunk *chunks; // chunks[0] is chunk number 1
 	uint32_t chunk_count; // of those in use
 	uint32_t chunks_held; // with the empty ones that follow those, after table_clear_some
@@ -49,9 +47,9 @@ gale_table *gale_table_new_on(gale_account *account, size_t key_size, size_t val
 	struct table_core *core = &table->core;
 	index_init(&core->index);
 	core->bases = no_bases;
-	table->shape = key_shape_of(key_size);
-	table->has_text = key_size == GALE_TEXT_KEY;
-	core->key_size = table->has_text ? sizeof(text_key) : key_size;
+	core->loops = lookup_loops_for(key_size);
+	core->has_text = key_size == GALE_TEXT_KEY;
+	core->key_size = core->has_text ? sizeof(text_key) : key_size;
 	core->key_offset = roundup(value_size, 8);
 	core->entry_size = core->key_offset + roundup(core->key_size, 8);
 	table->account = table->long_texts.account = account ? account : &table->own_account;
@@ -240,15 +238,15 @@ static inline void fill_entry(const struct table_core *core, char *entry, const 
 	memcpy(own_key + key_size - BLOCK, key + key_size - BLOCK, BLOCK);
 }
 
-static inline char *insert(gale_table *table, struct index_slot *empty, uint32_t tag,
+static inline char *insert(gale_table *table, struct index_bucket *end, uint32_t tag,
 			   const char *key, text_key packed)
 {
 	struct table_core *core = &table->core;
-	struct index_slot *reserved = index_reserve(&core->index, table->account, tag, empty);
+	struct index_bucket *reserved = index_reserve(&core->index, table->account, tag, end);
 	if (!reserved)
 		return NULL;
 	const gale_text *text = (const gale_text *)key;
-	bool long_text = table->has_text && !text_is_short(*text);
+	bool long_text = table->core.has_text && !text_is_short(*text);
 	if (long_text) {
 		packed.long_size = text->size | LONG_TEXT;
 		packed.long_text = gale_arena_alloc(&table->long_texts, text->size);
@@ -262,26 +260,30 @@ static inline char *insert(gale_table *table, struct index_slot *empty, uint32_t
 			gale_arena_recycle(&table->long_texts, packed.long_text, text->size);
 		return NULL;
 	}
-	index_fill(&core->index, reserved, (struct index_slot){ tag, ref });
+	index_fill(&core->index, reserved, tag, ref);
 	char *entry = entry_at(core->bases, ref);
-	fill_entry(core, entry, table->has_text ? (const char *)&packed : key);
+	fill_entry(core, entry, table->core.has_text ? (const char *)&packed : key);
 	return entry;
 }
 
-// Returns the key's slot, or else the empty one at which its probe ends.
-static inline struct index_slot *search(const gale_table *table, uint32_t tag, const char *key)
+// Returns the key's entry. If it has none, *end is the bucket at which its probe ends.
+static inline char *search(const gale_table *table, uint32_t tag, const char *key,
+			   struct index_bucket **end)
 {
 	const struct table_core *core = &table->core;
-	struct index_slot *slot = index_start(&core->index, tag);
-	for (; slot->ref; slot++) {
-		if (slot->tag != tag)
-			continue;
-		const void *stored = entry_at(core->bases, slot->ref) + core->key_offset;
-		if (table->has_text ? text_key_is(stored, *(const gale_text *)key)
-				    : memcmp(stored, key, core->key_size) == 0)
-			break;
+	for (struct index_bucket *bucket = index_home(&core->index, tag);; bucket++) {
+		for (unsigned slots = bucket_matches(bucket, tag); slots; slots &= slots - 1) {
+			char *entry = entry_at(core->bases, bucket->refs[__builtin_ctz(slots)]);
+			const void *stored = entry + core->key_offset;
+			if (table->core.has_text ? text_key_is(stored, *(const gale_text *)key)
+						 : memcmp(stored, key, core->key_size) == 0)
+				return entry;
+		}
+		if (!bucket_is_full(bucket)) {
+			*end = bucket;
+			return NULL;
+		}
 	}
-	return slot;
 }
 
 // The slow path searches for, and may insert, each key that the fast match did not find.
@@ -292,14 +294,13 @@ static bool resolve_misses(gale_table *table, bool adding, const struct table_lo
 	for (size_t n = 0; n < lookup->miss_count; n++) {
 		size_t i = lookup->misses[n];
 		const char *key = lookup->keys + i * lookup->stride;
-		struct index_slot *slot = search(table, lookup->tags[i], key);
+		struct index_bucket *end = NULL;
+		values[i] = search(table, lookup->tags[i], key, &end);
 		// Stop inserting after one failure, or a flood would hammer the budget's atomic.
-		if (slot->ref || !adding || !room) {
-			values[i] = entry_at(table->core.bases, slot->ref);
+		if (!end || !adding || !room)
 			continue;
-		}
-		values[i] = insert(table, slot, lookup->tags[i], key,
-				   table->has_text ? lookup->packed[i] : (text_key){ 0 });
+		values[i] = insert(table, end, lookup->tags[i], key,
+				   table->core.has_text ? lookup->packed[i] : (text_key){ 0 });
 		room = values[i];
 	}
 	return room;
@@ -312,7 +313,7 @@ static void start_lookup(const gale_table *table, struct table_lookup *lookup, c
 	lookup->stride = stride;
 	lookup->count = count;
 	lookup->miss_count = 0;
-	table->shape->hash(&table->core, lookup);
+	table->core.loops.hash(&table->core, lookup);
 }
 
 static bool look_up(gale_table *table, bool adding, const char *keys, size_t stride, size_t count,
@@ -328,11 +329,11 @@ static bool look_up(gale_table *table, bool adding, const char *keys, size_t str
 		start_lookup(table, &lookup, keys + done * stride, stride, some);
 		if (index_is_growing(index)) {
 			for (size_t i = 0; i < some; i++) {
-				__builtin_prefetch(index_start(index, lookup.tags[i]));
+				__builtin_prefetch(index_home(index, lookup.tags[i]));
 				lookup.misses[lookup.miss_count++] = i;
 			}
 		} else {
-			table->shape->match(&table->core, &lookup, values + done);
+			lookup_match(&table->core, &lookup, values + done);
 		}
 		room &= resolve_misses(table, adding, &lookup, values + done);
 	}
@@ -353,23 +354,27 @@ void gale_table_find(const gale_table *table, const void *keys, size_t stride, u
 	look_up((gale_table *)table, false, keys, stride, count, values);
 }
 
-// Hashes the key of an entry, which also prefetches its slot.
+// Hashes the key of an entry, which also prefetches its bucket.
 static uint32_t tag_of(const gale_table *table, const void *value)
 {
-	const gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
+	const gale_text text =
+		table->core.has_text ? gale_table_text(table, value) : (gale_text){ 0 };
 	struct table_lookup lookup;
-	start_lookup(table, &lookup, table->has_text ? &text : gale_table_key(table, value), 0, 1);
+	start_lookup(table, &lookup, table->core.has_text ? &text : gale_table_key(table, value), 0,
+		     1);
 	return lookup.tags[0];
 }
 
 static void remove_entry(gale_table *table, void *value, uint32_t tag)
 {
-	const gale_text text = table->has_text ? gale_table_text(table, value) : (gale_text){ 0 };
-	struct index_slot *slot = index_start(&table->core.index, tag);
-	while (entry_at(table->core.bases, slot->ref) != value)
-		slot++;
-	uint32_t ref = slot->ref;
-	index_remove(&table->core.index, slot);
+	const gale_text text =
+		table->core.has_text ? gale_table_text(table, value) : (gale_text){ 0 };
+	struct index_bucket *bucket = index_home(&table->core.index, tag);
+	unsigned slots = bucket_matches(bucket, tag);
+	while (!slots || entry_at(table->core.bases, bucket->refs[__builtin_ctz(slots)]) != value)
+		slots = slots ? slots & (slots - 1) : bucket_matches(++bucket, tag);
+	const uint32_t ref = bucket->refs[__builtin_ctz(slots)];
+	index_remove(&table->core.index, bucket, __builtin_ctz(slots));
 	if (!text_is_short(text))
 		gale_arena_recycle(&table->long_texts, (void *)text.data, text.size);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Looking at sixteen bytes at once, with instructions that every x86-64 and arm64 CPU has.
+// Looking at sixteen bytes at once, with instructions that every x86-64 and arm64 CPU has, and
+// asking whether this one has wider ones.
 #pragma once
 
 #include <gale/schema.h>
@@ -9,6 +10,22 @@
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
+
+// Each level includes those before it.
+typedef enum {
+	GALE_SIMD_BASE,
+	GALE_SIMD_AVX2, // with AES and BMI2
+	GALE_SIMD_AVX512, // with VAES and VBMI2; older CPUs lower their clock for 512 bits
+} gale_simd;
+
+// It follows glibc, so GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F or -AVX2 lowers it.
+GALE_API gale_simd gale_simd_level(void);
+
+// A function that has one of these may use that level's instructions.
+#define GALE_WITH_AVX2 __attribute__((target("aes,avx2,bmi,bmi2")))
+#define GALE_WITH_AVX512                                                                           \
+	__attribute__((target("aes,avx2,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,"   \
+			      "avx512vbmi2,vaes")))
 
 // Comparing these gives a lane of all ones where the comparison holds.
 typedef uint8_t gale_lanes __attribute__((vector_size(16)));

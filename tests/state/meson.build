@@ -1,5 +1,6 @@
 unit_sources += files(
   'budget.c',
+  'index.c',
   'records.c',
   'rig.c',
   'sketch.c',

@@ -79,7 +79,7 @@ def test_unreadable_input_is_named(gale, tmp_path, content, message):
     assert str(path) in errors and message in errors
 
 
-def test_split_agrees_with_python(gale):
+def test_split_agrees_with_python(gale, each_simd_level):
     generator = random.Random(2)
     content = b""
     for _ in range(1500):
@@ -93,7 +93,7 @@ def test_split_agrees_with_python(gale):
     assert [row["word"].encode() for row in rows] == content.split()
 
 
-def test_word_count(gale, root, tmp_path):
+def test_word_count(gale, root, tmp_path, each_simd_level):
     generator = random.Random(3)
     words = [f"w{int(generator.paretovariate(0.4))}" for _ in range(600_000)]
     path = tmp_path / "words"

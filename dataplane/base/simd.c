@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-3-Clause
+// Which vector instructions the CPU has.
+#ifdef __x86_64__
+#include <sys/platform/x86.h>
+#endif
+
+#include <gale/lanes.h>
+
+static gale_simd level;
+
+#ifdef __x86_64__
+__attribute__((constructor)) static void find_level(void)
+{
+	if (!CPU_FEATURE_ACTIVE(AES) || !CPU_FEATURE_ACTIVE(AVX2) || !CPU_FEATURE_ACTIVE(BMI1) ||
+	    !CPU_FEATURE_ACTIVE(BMI2))
+		return;
+	const bool wide = CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512BW) &&
+			  CPU_FEATURE_ACTIVE(AVX512DQ) && CPU_FEATURE_ACTIVE(AVX512VL) &&
+			  CPU_FEATURE_ACTIVE(AVX512_VBMI) && CPU_FEATURE_ACTIVE(AVX512_VBMI2) &&
+			  CPU_FEATURE_ACTIVE(VAES);
+	level = wide ? GALE_SIMD_AVX512 : GALE_SIMD_AVX2;
+}
+#endif
+
+gale_simd gale_simd_level(void)
+{
+	return level;
+}
