@@ -41,35 +41,30 @@ def forward(gale, net, tmp_path):
 
 
 def test_one_mbuf_is_sent_on_two_ports_without_a_copy(forward, tmp_path):
-    frames = FRAMES * 4
+    frames = FRAMES[:100] * 1000
     source = wire.capture(tmp_path / "in.pcap", frames)
     outputs = [tmp_path / "1.pcap", tmp_path / "2.pcap"]
     sinks = [f"net_pcap{n + 1},tx_pcap={path}" for n, path in enumerate(outputs)]
-
-    def shares_mbufs():
-        live = forward(f"net_pcap0,rx_pcap={source}", *sinks).stop()
-        assert [frames_in(path) for path in outputs] == [frames[::2]] * 2
-        assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
-        return all(figures_of(live.stats, f"out{n}")[f"port.net_pcap{n + 1}.sent_zero_copy"] for n in range(2))
-
-    # Rows that have to queue are copied. On a busy machine, all those of so short a run may have to.
-    assert any(shares_mbufs() for _ in range(5))
+    live = forward(f"net_pcap0,rx_pcap={source}", *sinks)
+    live.wait_for(received=len(frames))
+    live.stop()
+    assert [frames_in(path) for path in outputs] == [frames[::2]] * 2
+    assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
+    # After a stall, the rest of the spout's turn is queued, and so copied. The run has hundreds of turns.
+    for n in range(2):
+        assert figures_of(live.stats, f"out{n}")[f"port.net_pcap{n + 1}.sent_zero_copy"] > len(frames) / 4
 
 
 def test_one_port_is_read_and_written_and_chains_are_copied(forward, tmp_path):
     frames = [frame(dport=53, payload=bytes([n]) * (8000 if n else 99)) for n in range(10)]
-    frames = frames + 200 * FRAMES[:20:2] + frames
+    frames = frames + 5000 * FRAMES[:20:2] + frames
     source, output = wire.capture(tmp_path / "in.pcap", frames), tmp_path / "out.pcap"
-
-    def count_shared():
-        live = forward(f"net_pcap0,rx_pcap={source},tx_pcap={output}", "net_pcap0").stop()
-        assert frames_in(output) == frames
-        assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
-        shared = figures_of(live.stats, "out0")["port.net_pcap0.sent_zero_copy"]
-        assert shared <= len(frames) - 18
-        return shared
-
-    assert any(count_shared() for _ in range(5))
+    live = forward(f"net_pcap0,rx_pcap={source},tx_pcap={output}", "net_pcap0")
+    live.wait_for(received=len(frames))
+    live.stop()
+    assert frames_in(output) == frames
+    assert live.figures["port.net_pcap0.mbufs_unreturned"] == 0
+    assert len(frames) / 2 < figures_of(live.stats, "out0")["port.net_pcap0.sent_zero_copy"] <= len(frames) - 18
 
 
 def test_a_nic_that_only_sends_pads_short_frames(gale, net, fake_nic, tmp_path):
