@@ -42,7 +42,7 @@ const char *carry_begin(gale_task *task, const struct subscription *input, const
 	carry->latest = *carry_context(task, count - 1);
 	if (count == 1)
 		return rows;
-	gather_span((struct selection){ rows, .count = count }, carry->stride, carry->inputs,
+	gather_span(&(struct selection){ rows, .count = count }, carry->stride, carry->inputs,
 		    input->visible.size, input->visible.size);
 	return carry->inputs;
 }
@@ -62,7 +62,7 @@ void carry_add_contexts(struct gale_stream *stream, unsigned count)
 	const gale_task *task = stream->task;
 	struct carry *carry = task->carry;
 	const size_t written = stream->output->written.size, sent = stream->output->schema.size;
-	gather_span((struct selection){ stream->cursor.rows, .count = count }, written,
+	gather_span(&(struct selection){ stream->cursor.rows, .count = count }, written,
 		    stream->sent_rows, sent, written);
 	for (unsigned i = 0; i < count; i++) {
 		const gale_anchor anchor = stream->cursor.anchors[i];

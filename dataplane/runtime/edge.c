@@ -277,6 +277,7 @@ static struct batch *take_from_ring(struct edge *edge)
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
+	gale_prefetch(batch, sizeof *batch + 1024);
 	prefetch_start(batch, gale_prefetch);
 	ring_expect_put(edge->empty);
 	gale_prefetch_to_write(&edge->empty->prod, 1);
@@ -474,7 +475,22 @@ static struct batch *open_batch(struct edge *edge, unsigned rows)
 	return edge->open;
 }
 
-static void queue_rows(struct edge *edge, struct selection rows)
+// The consumer has read a batch that comes back, so each of its cache lines must first be taken
+// from that core. This asks for those that a send like the last one will write.
+static void expect_rows(struct edge *edge, unsigned rows, unsigned limit)
+{
+	const size_t size = edge->subscription->delivered.size;
+	const struct batch *open = edge->open;
+	const unsigned fitting = open ? MIN(rows, limit - open->count) : 0;
+	if (open)
+		gale_prefetch_to_write(open->rows + open->count * size, fitting * size);
+	if (open && open->tokens)
+		gale_prefetch_to_write(open->tokens + open->count, fitting * sizeof *open->tokens);
+	if (!edge->spare && (edge->spare = ring_take(edge->empty)))
+		gale_prefetch_to_write(edge->spare, sizeof *edge->spare + MIN(rows, limit) * size);
+}
+
+static void queue_rows(struct edge *edge, const struct selection *rows)
 {
 	const struct subscription *subscription = edge->subscription;
 	const size_t sent_size = subscription->sent->size;
@@ -488,19 +504,19 @@ static void queue_rows(struct edge *edge, struct selection rows)
 	     (edge->open->markers && !(subscription->drop && consumer_is_behind(edge)))))
 		send_open_batch(edge);
 
-	for (unsigned done = 0; done < rows.count;) {
+	for (unsigned done = 0; done < rows->count;) {
 		const unsigned count =
-			MIN(rows.count - done, limit - (edge->open ? edge->open->count : 0));
+			MIN(rows->count - done, limit - (edge->open ? edge->open->count : 0));
 		struct batch *batch = open_batch(edge, count);
 		struct selection part = selection_slice(rows, done, count, sent_size);
 		char *into = batch->rows + (size_t)batch->count * subscription->delivered.size;
-		gather_rows(subscription, part, into);
+		gather_rows(subscription, &part, into);
 		if (subscription->view_count)
-			part.count = (rows.padded ? gather_padded_views : gather_views)(
+			part.count = (rows->padded ? gather_padded_views : gather_views)(
 				subscription, into, part.count, &batch->views,
 				edge->most_view_bytes);
 		if (batch->tokens)
-			trees_branch(edge->producer, part, batch->tokens + batch->count);
+			trees_branch(edge->producer, &part, batch->tokens + batch->count);
 		done += part.count;
 		batch->count += part.count;
 		// Every row has the same chance of being the one whose origin the batch has.
@@ -510,6 +526,7 @@ static void queue_rows(struct edge *edge, struct selection rows)
 		if (batch->count >= limit || batch->views.used >= edge->most_view_bytes)
 			send_open_batch(edge);
 	}
+	expect_rows(edge, rows->count, limit);
 }
 
 static bool consumer_runs_here(const struct edge *edge)
@@ -541,31 +558,33 @@ static void drain_queue(struct edge *edge)
 }
 
 // Executes the rows while they are in cache, and queues those that the consumer leaves.
-static void call_directly(struct edge *edge, struct selection rows)
+static void call_directly(struct edge *edge, const struct selection *rows)
 {
 	const struct subscription *subscription = edge->subscription;
 	gale_task *consumer = edge->consumer;
-	const char *delivered = rows.rows;
-	if (rows.picks || !subscription->same_layout) {
+	const char *delivered = rows->rows;
+	if (rows->picks || !subscription->same_layout) {
 		char *inbox =
-			bolt_inbox(consumer, (size_t)rows.count * subscription->delivered.size);
+			bolt_inbox(consumer, (size_t)rows->count * subscription->delivered.size);
 		gather_rows(subscription, rows, inbox);
 		delivered = inbox;
 	}
 	struct token *tokens =
 		subscription->tracked ? trees_lend(edge->producer, rows, consumer) : NULL;
-	const unsigned done = bolt_execute(edge, delivered, tokens, rows.count, 0);
+	const unsigned done = bolt_execute(edge, delivered, tokens, rows->count, 0);
 	if (tokens)
 		trees_take_back(edge->producer, rows, consumer, tokens);
-	if (done < rows.count)
-		queue_rows(edge, selection_slice(rows, done, rows.count - done,
-						 subscription->sent->size));
+	if (done == rows->count)
+		return;
+	const struct selection rest =
+		selection_slice(rows, done, rows->count - done, subscription->sent->size);
+	queue_rows(edge, &rest);
 }
 
-void edge_send(struct edge *edge, struct selection rows)
+void edge_send(struct edge *edge, const struct selection *rows)
 {
-	gale_count(&edge->sent, rows.count);
-	const bool needs_copy = edge->subscription->view_count && !rows.padded;
+	gale_count(&edge->sent, rows->count);
+	const bool needs_copy = edge->subscription->view_count && !rows->padded;
 	if (!needs_copy && !edge->subscription->drop)
 		drain_queue(edge);
 	if (!needs_copy && can_call_directly(edge))

@@ -52,7 +52,9 @@ struct edge {
 	bool given_up;
 };
 
-// Some of the rows that a producer has emitted, in the producer's layout.
+// Some of the rows that a producer has emitted, in the producer's layout. It is passed by pointer
+// and read member by member. A copy would load several members at once, which must wait for all
+// earlier stores, and those to another core's batch take long.
 struct selection {
 	const char *rows;
 	const gale_anchor *anchors; // may be NULL on an edge that is not tracked
@@ -85,7 +87,7 @@ static inline bool edge_has_finished(const struct edge *edge)
 }
 
 // A producing task's side.
-void edge_send(struct edge *edge, struct selection rows);
+void edge_send(struct edge *edge, const struct selection *rows);
 void edge_mark(struct edge *edge, enum marker marker, gale_time watermark);
 void edge_mark_gap(struct edge *edge, struct gap gap);
 void edge_flush(struct edge *edge); // sends the open batch, unless the consumer is far behind

@@ -3,21 +3,25 @@
 #include "dataplane/runtime/gather.h"
 
 // Copies `size` bytes of each row, as two pieces of the constant `piece` that may overlap.
-static inline __attribute__((always_inline)) void copy_column(struct selection rows,
+static inline __attribute__((always_inline)) void copy_column(const struct selection *rows,
 							      size_t from_step, char *to,
 							      size_t to_step, size_t size,
 							      size_t piece)
 {
+	const char *first = rows->rows;
+	const uint16_t *picks = rows->picks;
+	const size_t count = rows->count;
 #pragma GCC unroll 4
-	for (size_t i = 0; i < rows.count; i++, to += to_step) {
-		const char *from = rows.rows + (rows.picks ? rows.picks[i] : i) * from_step;
+	for (size_t i = 0; i < count; i++, to += to_step) {
+		const char *from = first + (picks ? picks[i] : i) * from_step;
 		memcpy(to, from, piece);
 		if (size != piece)
 			memcpy(to + size - piece, from + size - piece, piece);
 	}
 }
 
-void gather_span(struct selection rows, size_t from_step, char *to, size_t to_step, size_t size)
+void gather_span(const struct selection *rows, size_t from_step, char *to, size_t to_step,
+		 size_t size)
 {
 	if (size == 8)
 		copy_column(rows, from_step, to, to_step, 8, 8);
@@ -37,20 +41,21 @@ void gather_span(struct selection rows, size_t from_step, char *to, size_t to_st
 		copy_column(rows, from_step, to, to_step, size, 64);
 }
 
-void gather_rows(const struct subscription *subscription, struct selection rows, char *into)
+void gather_rows(const struct subscription *subscription, const struct selection *rows, char *into)
 {
 	const size_t from_step = subscription->sent->size, to_step = subscription->delivered.size;
 	if (!subscription->same_layout) {
 		for (unsigned i = 0; i < subscription->span_count; i++) {
 			const struct span span = subscription->spans[i];
-			struct selection column = rows;
-			column.rows += span.from;
-			gather_span(column, from_step, into + span.to, to_step, span.size);
+			const struct selection column = { rows->rows + span.from,
+							  .picks = rows->picks,
+							  .count = rows->count };
+			gather_span(&column, from_step, into + span.to, to_step, span.size);
 		}
-	} else if (rows.picks) {
+	} else if (rows->picks) {
 		gather_span(rows, from_step, into, to_step, to_step);
 	} else {
-		memcpy(into, rows.rows, rows.count * to_step);
+		memcpy(into, rows->rows, rows->count * to_step);
 	}
 }
 

@@ -5,8 +5,9 @@
 #include "dataplane/runtime/edge.h"
 
 // Copies the first `size` bytes of each row.
-void gather_span(struct selection rows, size_t from_step, char *to, size_t to_step, size_t size);
-void gather_rows(const struct subscription *subscription, struct selection rows, char *into);
+void gather_span(const struct selection *rows, size_t from_step, char *to, size_t to_step,
+		 size_t size);
+void gather_rows(const struct subscription *subscription, const struct selection *rows, char *into);
 
 // Copies the bytes that the rows' views point at into the arena, until it holds `limit` bytes.
 // Returns how many rows were done, at least one.
@@ -16,15 +17,11 @@ unsigned gather_views(const struct subscription *subscription, char *rows, unsig
 unsigned gather_padded_views(const struct subscription *subscription, char *rows, unsigned count,
 			     struct arena *arena, size_t limit);
 
-static inline struct selection selection_slice(struct selection rows, unsigned first,
+static inline struct selection selection_slice(const struct selection *rows, unsigned first,
 					       unsigned count, size_t row_size)
 {
-	if (rows.picks) {
-		rows.picks += first;
-	} else {
-		rows.rows += first * row_size;
-		rows.anchors = rows.anchors ? rows.anchors + first : NULL;
-	}
-	rows.count = count;
-	return rows;
+	const size_t skipped = rows->picks ? 0 : first;
+	return (struct selection){ rows->rows + skipped * row_size,
+				   rows->anchors ? rows->anchors + skipped : NULL,
+				   rows->picks ? rows->picks + first : NULL, count, rows->padded };
 }

@@ -349,14 +349,15 @@ choose_by_hash_avx2(struct gale_choices choices, const uint32_t *restrict hashes
 }
 #endif
 
-static void choose_by_key(struct route *route, struct selection rows, struct gale_choices choices)
+static void choose_by_key(struct route *route, const struct selection *rows,
+			  struct gale_choices choices)
 {
 	const struct subscription *subscription = route->subscription;
 	uint32_t hashes[GALE_BATCH_MAX];
-	hash_keys(
-		subscription->key, subscription->link.fields.count, subscription->symmetric,
-		(struct keyed_rows){ rows.rows, subscription->sent->size, rows.count, rows.padded },
-		hashes);
+	hash_keys(subscription->key, subscription->link.fields.count, subscription->symmetric,
+		  (struct keyed_rows){ rows->rows, subscription->sent->size, rows->count,
+				       rows->padded },
+		  hashes);
 
 	if (subscription->grouping == GROUPING_PARTIAL_KEY) {
 		for (unsigned i = 0; i < choices.rows; i++) {
@@ -378,7 +379,8 @@ static void choose_by_key(struct route *route, struct selection rows, struct gal
 	}
 }
 
-static void send_picked(struct route *route, struct gale_stream *stream, struct selection rows)
+static void send_picked(struct route *route, struct gale_stream *stream,
+			const struct selection *rows)
 {
 	const struct subscription *subscription = route->subscription;
 	struct gale_choices choices = {
@@ -386,15 +388,16 @@ static void send_picked(struct route *route, struct gale_stream *stream, struct 
 		.counts = route->pick_counts,
 		.capacity = stream->cursor.capacity,
 		.targets = route->edge_count,
-		.rows = rows.count,
+		.rows = rows->count,
 		.task = stream->task,
 	};
 	memset(choices.counts, 0, choices.targets * sizeof *choices.counts);
 	if (subscription->grouping == GROUPING_CUSTOM) {
-		subscription->custom->choose(route->custom_state, rows.rows, rows.count, &choices);
+		subscription->custom->choose(route->custom_state, rows->rows, rows->count,
+					     &choices);
 	} else if (subscription->grouping == GROUPING_DIRECT) {
 		const uint32_t first = route->edges[0]->consumer->id;
-		for (unsigned i = 0; i < rows.count; i++)
+		for (unsigned i = 0; i < rows->count; i++)
 			if (stream->cursor.targets[i] - first < choices.targets)
 				pick(&choices, i, stream->cursor.targets[i] - first);
 	} else {
@@ -405,22 +408,27 @@ static void send_picked(struct route *route, struct gale_stream *stream, struct 
 		// A source that is divided as its targets are sends each batch whole to one of
 		// them. Only a custom grouping can pick a row twice.
 		const bool whole = choices.counts[target] == choices.rows && !subscription->custom;
-		rows.picks = whole ? NULL : choices.picks + (size_t)target * choices.capacity;
-		rows.count = choices.counts[target];
-		stream_deliver(stream, route->edges[target], rows);
+		const struct selection picked = {
+			rows->rows, rows->anchors,
+			whole ? NULL : choices.picks + (size_t)target * choices.capacity,
+			choices.counts[target], rows->padded
+		};
+		stream_deliver(stream, route->edges[target], &picked);
 	}
 }
 
 // Gives each target an equal run of the rows. The remainder goes to the targets in turn, so their
 // counts never differ by more than one.
-static void send_shuffled(struct route *route, struct gale_stream *stream, struct selection rows)
+static void send_shuffled(struct route *route, struct gale_stream *stream,
+			  const struct selection *rows)
 {
-	const unsigned each = rows.count / route->edge_count,
-		       extra = rows.count % route->edge_count;
-	for (unsigned i = 0, done = 0; done < rows.count; i++) {
+	const unsigned each = rows->count / route->edge_count,
+		       extra = rows->count % route->edge_count;
+	for (unsigned i = 0, done = 0; done < rows->count; i++) {
 		const unsigned count = each + (i < extra);
-		stream_deliver(stream, route->edges[(route->next + i) % route->edge_count],
-			       selection_slice(rows, done, count, stream->output->schema.size));
+		const struct selection run =
+			selection_slice(rows, done, count, stream->output->schema.size);
+		stream_deliver(stream, route->edges[(route->next + i) % route->edge_count], &run);
 		done += count;
 	}
 	route->next = (route->next + extra) % route->edge_count;
@@ -447,14 +455,14 @@ static struct edge *deal(const struct route *route, const struct lcore *here)
 	}
 }
 
-void route_rows(struct route *route, struct gale_stream *stream, struct selection rows)
+void route_rows(struct route *route, struct gale_stream *stream, const struct selection *rows)
 {
 	if (route->picks) {
 		send_picked(route, stream, rows);
 	} else if (route->edge_count == 1 || route->subscription->grouping == GROUPING_ALL) {
 		for (unsigned i = 0; i < route->edge_count; i++)
 			stream_deliver(stream, route->edges[i], rows);
-	} else if (route->dealt && rows.count == stream->cursor.capacity) {
+	} else if (route->dealt && rows->count == stream->cursor.capacity) {
 		stream_deliver(stream, deal(route, task_lcore(stream->task)), rows);
 	} else {
 		send_shuffled(route, stream, rows);

@@ -145,9 +145,9 @@ const gale_out *gale_stream_cursor(gale_task *task, unsigned stream)
 	return cursor;
 }
 
-void stream_deliver(struct gale_stream *stream, struct edge *edge, struct selection rows)
+void stream_deliver(struct gale_stream *stream, struct edge *edge, const struct selection *rows)
 {
-	if (!rows.count)
+	if (!rows->count)
 		return;
 	if (stream->trace)
 		stream->trace[stream->trace_count++] = edge->consumer->id;
@@ -198,7 +198,7 @@ static inline void prepare_to_send(struct gale_stream *stream, unsigned count)
 
 // A part of an input view is padded as that is, whether or not the bolt has GALE_PADDED. Each view
 // is looked for in the row that it is anchored to.
-static bool views_lie_in_input(const struct gale_stream *stream, struct selection rows)
+static bool views_lie_in_input(const struct gale_stream *stream, const struct selection *rows)
 {
 	const gale_task *task = stream->task;
 	if (!task->current_rows || !task->current_edge)
@@ -208,20 +208,20 @@ static bool views_lie_in_input(const struct gale_stream *stream, struct selectio
 	const char *inputs = task->current_input;
 	const unsigned input_count = task->current_rows;
 	for (unsigned v = 0; v < stream->view_count; v++) {
-		const char *column = rows.rows + stream->views[v];
+		const char *column = rows->rows + stream->views[v];
 		// A column mostly comes from one input field, so each is tried for as long as it
 		// fits.
 		size_t row = 0;
-		for (unsigned tried = 0, source = 0; row < rows.count; source++) {
+		for (unsigned tried = 0, source = 0; row < rows->count; source++) {
 			if (tried++ == input->view_count)
 				return false;
 			const char *wholes = inputs + input->views[source % input->view_count];
 			const size_t first = row;
-			for (; row < rows.count && rows.anchors[row] < input_count; row++) {
+			for (; row < rows->count && rows->anchors[row] < input_count; row++) {
 				const gale_text *part = (const gale_text *)(column + row * step);
 				const gale_text *whole =
 					(const gale_text *)(wholes +
-							    rows.anchors[row] * input_step);
+							    rows->anchors[row] * input_step);
 				const size_t end =
 					(uintptr_t)part->data + part->size - (uintptr_t)whole->data;
 				if (__builtin_expect(end - 1 >= whole->size, 0))
@@ -233,7 +233,7 @@ static bool views_lie_in_input(const struct gale_stream *stream, struct selectio
 	return true;
 }
 
-static void route_to_subscribers(struct gale_stream *stream, struct selection rows)
+static void route_to_subscribers(struct gale_stream *stream, const struct selection *rows)
 {
 	for (unsigned i = 0; i < stream->output->subscriber_count; i++)
 		route_rows(&stream->routes[i], stream, rows);
@@ -246,7 +246,7 @@ static void send_coalesced(struct gale_stream *stream)
 					.padded = true };
 	waiting->count = 0;
 	if (rows.count)
-		route_to_subscribers(stream, rows);
+		route_to_subscribers(stream, &rows);
 	if (waiting->views.used)
 		arena_reset(&waiting->views);
 }
@@ -327,17 +327,17 @@ static __attribute__((noinline)) void send_now(struct gale_stream *stream, unsig
 	const gale_task *task = stream->task;
 	struct selection rows = { stream->sent_rows, stream->cursor.anchors, .count = count };
 	if (stream->internal) {
-		route_to_subscribers(stream, rows);
+		route_to_subscribers(stream, &rows);
 		return;
 	}
 	send_coalesced(stream);
 	// The first small send of a callback goes at once, since it is often the only one.
 	stream->coalesced.open = count <= FEW_ROWS && task->coalesces && !stream->direct &&
 				 stream->sent_rows == stream->cursor.rows;
-	rows.padded = task->component->traits & GALE_PADDED || views_lie_in_input(stream, rows);
+	rows.padded = task->component->traits & GALE_PADDED || views_lie_in_input(stream, &rows);
 	if (stream->direct)
 		check_direct_targets(stream, count);
-	route_to_subscribers(stream, rows);
+	route_to_subscribers(stream, &rows);
 	if (stream->direct) // so that a later gale_emit without a target is caught
 		memset(stream->cursor.targets, 0, count * sizeof *stream->cursor.targets);
 }

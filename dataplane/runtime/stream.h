@@ -70,14 +70,14 @@ static inline struct gale_stream *task_updates(gale_task *task)
 }
 
 // Sends rows along one edge of the stream.
-void stream_deliver(struct gale_stream *stream, struct edge *edge, struct selection rows);
+void stream_deliver(struct gale_stream *stream, struct edge *edge, const struct selection *rows);
 
 // grouping.c
 
 // Readies a route whose edges are in place. False if a custom grouping refuses.
 bool route_prepare(struct route *route, const struct gale_stream *stream);
 void route_clear(struct route *route);
-void route_rows(struct route *route, struct gale_stream *stream, struct selection rows);
+void route_rows(struct route *route, struct gale_stream *stream, const struct selection *rows);
 
 // Which of `targets` tasks the fields grouping gives a row, laid out as `key` says.
 unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetric, const void *row,

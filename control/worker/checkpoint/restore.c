@@ -262,7 +262,7 @@ static bool load_frames(const struct restore_loader *loader,
 			return refuse(loader->restore, section->component, "it has %s", fault);
 		for (unsigned i = 0; !loader->same_layout && i < loader->span_count; i++) {
 			const struct span span = loader->spans[i];
-			gather_span((struct selection){ saved + span.from, .count = frame->rows },
+			gather_span(&(struct selection){ saved + span.from, .count = frame->rows },
 				    from, converted + span.to, to, span.size);
 		}
 		if (!route(loader, section, loader->same_layout ? saved : converted, frame->rows))

@@ -42,7 +42,7 @@ static void send_verdicts(gale_task *task, struct acker *acker)
 	// The owner has one verdict edge from each acker.
 	for (unsigned i = 0; owner && rows.count && i < owner->verdict_count; i++)
 		if (owner->verdicts[i]->producer == task)
-			edge_send(owner->verdicts[i], rows);
+			edge_send(owner->verdicts[i], &rows);
 	gale_count(&task->stats->emitted, rows.count);
 	acker->verdict_count = 0;
 }

@@ -108,23 +108,28 @@ void trees_end(gale_task *task)
 	trees_settle(task);
 }
 
-// The tokens that the anchors of the current callback refer to.
+// The anchors of some rows, and the tokens of the current callback that anchors refer to.
 struct parents {
+	const gale_anchor *anchors;
+	const uint16_t *picks;
 	struct token *inputs, *others;
 	uint32_t input_count, other_count;
 };
 
-static struct parents parents_of(const gale_task *task)
+static struct parents parents_of(const gale_task *task, const struct selection *rows)
 {
-	return (struct parents){ task->tokens, task->trees->anchors,
-				 task->tokens ? task->current_rows : 0, task->trees->anchor_count };
+	return (struct parents){ rows->anchors,
+				 rows->picks,
+				 task->tokens,
+				 task->trees->anchors,
+				 task->tokens ? task->current_rows : 0,
+				 task->trees->anchor_count };
 }
 
 // NULL for a row that is in no tree.
-static inline struct token *parent_of(gale_task *task, struct parents parents,
-				      struct selection rows, unsigned row)
+static inline struct token *parent_of(gale_task *task, struct parents parents, unsigned row)
 {
-	const gale_anchor anchor = rows.anchors[rows.picks ? rows.picks[row] : row];
+	const gale_anchor anchor = parents.anchors[parents.picks ? parents.picks[row] : row];
 	if (anchor < parents.input_count)
 		return &parents.inputs[anchor];
 	if (anchor - GALE_BATCH_MAX < parents.other_count)
@@ -137,12 +142,12 @@ static inline struct token *parent_of(gale_task *task, struct parents parents,
 	return NULL;
 }
 
-void trees_branch(gale_task *task, struct selection rows, struct token *tokens)
+void trees_branch(gale_task *task, const struct selection *rows, struct token *tokens)
 {
-	const struct parents parents = parents_of(task);
+	const struct parents parents = parents_of(task, rows);
 	uint64_t random = task->random;
-	for (unsigned i = 0; i < rows.count; i++) {
-		struct token *parent = parent_of(task, parents, rows, i);
+	for (unsigned i = 0, count = rows->count; i < count; i++) {
+		struct token *parent = parent_of(task, parents, i);
 		const uint64_t id = edge_id(&random);
 		if (parent)
 			parent->value ^= id;
@@ -153,39 +158,39 @@ void trees_branch(gale_task *task, struct selection rows, struct token *tokens)
 }
 
 // The parents of the rows if each has its own and they lie side by side, else NULL.
-static struct token *consecutive_parents(struct parents parents, struct selection rows)
+static struct token *consecutive_parents(struct parents parents, const struct selection *rows)
 {
-	if (rows.picks)
+	if (rows->picks)
 		return NULL;
-	const gale_anchor first = rows.anchors[0];
+	const gale_anchor first = rows->anchors[0];
 	gale_anchor differs = 0;
-	for (gale_anchor i = 0; i < rows.count; i++)
-		differs |= rows.anchors[i] ^ (first + i);
+	for (gale_anchor i = 0; i < rows->count; i++)
+		differs |= rows->anchors[i] ^ (first + i);
 	if (differs)
 		return NULL;
-	if ((uint64_t)first + rows.count <= parents.input_count)
+	if ((uint64_t)first + rows->count <= parents.input_count)
 		return &parents.inputs[first];
-	if ((uint64_t)(first - GALE_BATCH_MAX) + rows.count <= parents.other_count)
+	if ((uint64_t)(first - GALE_BATCH_MAX) + rows->count <= parents.other_count)
 		return &parents.others[first - GALE_BATCH_MAX];
 	return NULL;
 }
 
-struct token *trees_lend(gale_task *task, struct selection rows, gale_task *consumer)
+struct token *trees_lend(gale_task *task, const struct selection *rows, gale_task *consumer)
 {
-	const struct parents parents = parents_of(task);
+	const struct parents parents = parents_of(task, rows);
 	consumer->trees->tokens_changed = false;
 	struct token *tokens = consecutive_parents(parents, rows);
 	if (tokens)
 		return tokens;
 	tokens = consumer->trees->inbox;
-	for (unsigned i = 0; i < rows.count; i++) {
-		const struct token *parent = parent_of(task, parents, rows, i);
+	for (unsigned i = 0, count = rows->count; i < count; i++) {
+		const struct token *parent = parent_of(task, parents, i);
 		tokens[i] = (struct token){ parent ? parent->root : 0, 0 };
 	}
 	return tokens;
 }
 
-void trees_take_back(gale_task *task, struct selection rows, const gale_task *consumer,
+void trees_take_back(gale_task *task, const struct selection *rows, const gale_task *consumer,
 		     const struct token *tokens)
 {
 	if (!consumer->trees->tokens_changed)
@@ -193,9 +198,9 @@ void trees_take_back(gale_task *task, struct selection rows, const gale_task *co
 	task->trees->tokens_changed = true;
 	if (tokens != consumer->trees->inbox)
 		return;
-	const struct parents parents = parents_of(task);
-	for (unsigned i = 0; i < rows.count; i++) {
-		struct token *parent = parent_of(task, parents, rows, i);
+	const struct parents parents = parents_of(task, rows);
+	for (unsigned i = 0, count = rows->count; i < count; i++) {
+		struct token *parent = parent_of(task, parents, i);
 		if (parent)
 			parent->value ^= tokens[i].value;
 	}

@@ -88,12 +88,12 @@ void trees_poll(gale_task *task); // verdicts, timeouts and renewals
 void trees_end(gale_task *task); // sends its last updates
 
 // Gives each row a new edge id in the tree of its anchor.
-void trees_branch(gale_task *task, struct selection rows, struct token *tokens);
+void trees_branch(gale_task *task, const struct selection *rows, struct token *tokens);
 // Rows that are executed by a direct call need no edge ids or updates, since their parents cannot
 // be acked before them. The consumer borrows the parents' tokens, or tokens with their roots, and
 // afterwards the ids of the children that it has added are merged back into the parents.
-struct token *trees_lend(gale_task *task, struct selection rows, gale_task *consumer);
-void trees_take_back(gale_task *task, struct selection rows, const gale_task *consumer,
+struct token *trees_lend(gale_task *task, const struct selection *rows, gale_task *consumer);
+void trees_take_back(gale_task *task, const struct selection *rows, const gale_task *consumer,
 		     const struct token *tokens);
 // Acks tokens.
 void trees_release(struct trees *trees, const struct token *tokens, size_t count);
