@@ -61,7 +61,7 @@ static void apply_plan(gale_topology *topology, const json_t *plan)
 		      width = (workers ?: 1) * integer_at(plan, "cores");
 	if (workers != 0)
 		gale_configure(topology, "workers", gale_show(GALE_I64, &workers).text);
-	if (option_place(&topology->raw_options, "width") == NULL)
+	if (!option_is_given(&topology->raw_options, "width"))
 		gale_configure(topology, "width", gale_show(GALE_I64, &width).text);
 	static const char *const settings[] = { "state", "checkpoint" };
 	for (size_t k = 0; k < GALE_COUNT(settings); k++)

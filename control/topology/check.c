@@ -70,6 +70,22 @@ static bool visit(gale_node *node, const struct visit_path *back)
 	return node->depth < MAX_CHAIN ? node_declare(node) : refuse_chain(node);
 }
 
+// A single acker that shares an lcore would make that one the bottleneck. A cluster's plan must not
+// depend on the machine that makes it.
+static int64_t count_ackers(const gale_topology *topology)
+{
+	const struct settings *settings = &topology->settings;
+	const struct graph *graph = &topology->graph;
+	if (option_is_given(&topology->raw_options, "ackers") || settings->pin_ackers ||
+	    settings->workers || topology->cpu_count > MOST_PAIRED_ACKERS)
+		return settings->ackers;
+	unsigned tasks = 1;
+	for (unsigned i = 0; i < graph->component_count; i++)
+		if (graph->components[i]->tracked && is_spout(graph->components[i]))
+			tasks = MAX(tasks, graph->components[i]->tasks.count);
+	return MIN(tasks, topology->cpu_count);
+}
+
 static bool add_acker(gale_topology *topology)
 {
 	struct graph *graph = &topology->graph;
@@ -82,7 +98,7 @@ static bool add_acker(gale_topology *topology)
 	gale_node *acker = node_new(topology, "__acker", &acker_type);
 	const struct settings *settings = &topology->settings;
 	acker->place = option_place(&topology->raw_options, "pin_ackers");
-	acker->common.parallelism = settings->ackers;
+	acker->common.parallelism = count_ackers(topology);
 	acker->common.pin =
 		(gale_list){ &settings->pin_ackers, NULL, settings->pin_ackers != NULL };
 	graph->acker = &acker->component;

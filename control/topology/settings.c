@@ -25,8 +25,10 @@ static const gale_option settings[] = {
 	SETTING(auto_pin, BOOL, "move tasks off an lcore that stays overloaded or loses its CPU"),
 	SETTING(duration, DURATION, "stop after this long", .min = 1),
 	SETTING(drain, DURATION, "how long a stop may take", .fallback = "40s", .min = 1),
-	SETTING(ackers, INTEGER, "acker tasks; 0 acks every tuple at once", .fallback = "1",
-		.max = MAX_PARALLELISM),
+	SETTING(ackers, INTEGER,
+		"acker tasks, by default one a spout task on a few lcores; 0 acks every tuple at "
+		"once",
+		.fallback = "1", .max = MAX_PARALLELISM),
 	SETTING(pin_ackers, TEXT, "the CPUs of the ackers"),
 	SETTING(max_pending, INTEGER, "the most pending trees of a spout task; 0 for what fits"),
 	SETTING(timeout, DURATION, "when a tree fails; 0 for never", .fallback = "30s"),

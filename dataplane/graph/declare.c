@@ -37,11 +37,7 @@ bool gale_refuse(gale_node *node, const char *option, const char *format, ...)
 
 bool gale_option_given(const gale_node *node, const char *option)
 {
-	const struct raw_options *raw_options = options_of(node);
-	for (size_t i = 0; i < raw_options->count; i++)
-		if (strcmp(raw_options->items[i].option, option) == 0)
-			return true;
-	return false;
+	return option_is_given(options_of(node), option);
 }
 
 const char *gale_node_name(const gale_node *node)

@@ -373,7 +373,7 @@ bool inputs_group(gale_node *node)
 static void make_system(struct subscription *subscription)
 {
 	subscription->link.grouping = grouping_names[GROUPING_DIRECT];
-	subscription->grouping = GROUPING_DIRECT;
+	subscription->grouping = GROUPING_BY_TREE;
 	subscription->system = subscription->same_layout = true;
 	subscription->tracked = false;
 	subscription->delivered = acker_type.input;

@@ -165,7 +165,7 @@ static inline bool keeps_own_state(const struct component *component)
 // With four lcores or more, each acker gets its own lcore, up to half of all lcores.
 static inline unsigned dedicated_acker_lcores(unsigned lcores, unsigned ackers)
 {
-	return lcores < 4 ? 0 : ackers < lcores / 2 ? ackers : lcores / 2;
+	return lcores <= MOST_PAIRED_ACKERS ? 0 : ackers < lcores / 2 ? ackers : lcores / 2;
 }
 
 // node.c
@@ -190,6 +190,7 @@ bool options_read(gale_topology *topology, gale_node *node, const gale_option_ta
 		  void *values);
 const gale_option *options_find(const gale_option_table *table, const char *name);
 const char *option_place(const struct raw_options *raw_options, const char *option); // or NULL
+bool option_is_given(const struct raw_options *raw_options, const char *option);
 
 // These are the steps of gale_check. Each returns false once it has refused the topology.
 

@@ -39,6 +39,14 @@ const char *option_place(const struct raw_options *raw_options, const char *opti
 	return NULL;
 }
 
+bool option_is_given(const struct raw_options *raw_options, const char *option)
+{
+	for (size_t i = 0; i < raw_options->count; i++)
+		if (strcmp(raw_options->items[i].option, option) == 0)
+			return true;
+	return false;
+}
+
 static bool check_name(const struct option_origin *origin, const gale_option_table *table,
 		       const char *name)
 {

@@ -24,6 +24,7 @@
 
 enum {
 	VIEW_BYTES_PER_BATCH = 128 << 10,
+	PREFETCHED_ROW_BYTES = 1 << 10, // by then the CPU's own prefetcher has begun
 	PREFETCHED_VIEW_BYTES = 16 << 10,
 	// A ring with few bytes gets shorter batches, so that both ends can still work at once.
 	LEAST_BATCHES_PER_RING = 4,
@@ -277,7 +278,7 @@ static struct batch *take_from_ring(struct edge *edge)
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
-	gale_prefetch(batch, sizeof *batch + 1024);
+	gale_prefetch(batch->rows, PREFETCHED_ROW_BYTES);
 	prefetch_start(batch, gale_prefetch);
 	ring_expect_put(edge->empty);
 	gale_prefetch_to_write(&edge->empty->prod, 1);

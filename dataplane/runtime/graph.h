@@ -17,7 +17,11 @@ enum grouping {
 	GROUPING_GLOBAL,
 	GROUPING_DIRECT,
 	GROUPING_CUSTOM,
+	GROUPING_BY_TREE, // of updates; all those of a page of trees go to one acker
 };
+
+// On up to this many lcores, no acker gets one to itself. Each task of a spout has its own instead.
+enum { MOST_PAIRED_ACKERS = 3 };
 
 // A run of bytes that is copied from a source's row to a target's.
 struct span {
@@ -40,7 +44,7 @@ struct subscription {
 	const gale_grouping *custom;
 	bool symmetric; // with GROUPING_FIELDS: the fields are pairs (gale_declare_symmetric_key)
 	bool drop;
-	bool system; // it carries updates to the ackers, or their verdicts
+	bool system; // it carries updates to the ackers, their verdicts, or the rows of a store
 	bool tracked; // each row has a token
 	bool reordered; // a bolt upstream keeps rows until a watermark or a flush, as windows do
 

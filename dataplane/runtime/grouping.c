@@ -10,6 +10,7 @@
 
 #include "dataplane/runtime/gather.h"
 #include "dataplane/runtime/stream.h"
+#include "dataplane/runtime/trees/update.h"
 
 // A route's picks while they are being chosen.
 struct gale_choices {
@@ -24,9 +25,9 @@ static bool picks_rows(const struct route *route)
 	switch (route->subscription->grouping) {
 	case GROUPING_FIELDS:
 	case GROUPING_PARTIAL_KEY:
+	case GROUPING_BY_TREE:
 		return route->edge_count > 1;
 	case GROUPING_DIRECT:
-		return route->edge_count > 1 || !route->subscription->system;
 	case GROUPING_CUSTOM:
 		return true;
 	default:
@@ -276,6 +277,11 @@ unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetr
 	return target_of(hash, targets);
 }
 
+unsigned grouping_acker(uint64_t page, unsigned ackers)
+{
+	return target_of((uint32_t)page, ackers);
+}
+
 void gale_flow_owners(const gale_flow_key *keys, unsigned count, unsigned tasks, uint16_t *owners)
 {
 	for (const gale_flow_key *key = keys; key < keys + count; key++)
@@ -354,10 +360,17 @@ static void choose_by_key(struct route *route, const struct selection *rows,
 {
 	const struct subscription *subscription = route->subscription;
 	uint32_t hashes[GALE_BATCH_MAX];
-	hash_keys(subscription->key, subscription->link.fields.count, subscription->symmetric,
-		  (struct keyed_rows){ rows->rows, subscription->sent->size, rows->count,
-				       rows->padded },
-		  hashes);
+	if (subscription->grouping == GROUPING_BY_TREE) {
+		const struct update *updates = (const struct update *)rows->rows;
+		for (size_t i = 0; i < choices.rows; i++)
+			hashes[i] = (uint32_t)root_page(updates[i].root);
+	} else {
+		hash_keys(subscription->key, subscription->link.fields.count,
+			  subscription->symmetric,
+			  (struct keyed_rows){ rows->rows, subscription->sent->size, rows->count,
+					       rows->padded },
+			  hashes);
+	}
 
 	if (subscription->grouping == GROUPING_PARTIAL_KEY) {
 		for (unsigned i = 0; i < choices.rows; i++) {

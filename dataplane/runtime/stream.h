@@ -82,3 +82,5 @@ void route_rows(struct route *route, struct gale_stream *stream, const struct se
 // Which of `targets` tasks the fields grouping gives a row, laid out as `key` says.
 unsigned grouping_target(const gale_field *key, unsigned key_count, bool symmetric, const void *row,
 			 unsigned targets);
+// The index of the acker that has a page of trees.
+unsigned grouping_acker(uint64_t page, unsigned ackers);

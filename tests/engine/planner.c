@@ -136,6 +136,35 @@ Test(planner, a_rebalance_keeps_off_the_ackers_lcore_wherever_that_is)
 	forget(&planned);
 }
 
+Test(planner, on_few_lcores_each_spout_task_has_an_acker_beside_it_unless_told_otherwise)
+{
+	static const struct {
+		const char *machine, *spouts, *setting, *value;
+		unsigned ackers;
+	} cases[] = {
+		{ "pack:1 core:2 pu:1", "2", .ackers = 2 },
+		{ "pack:1 core:3 pu:1", "3", .ackers = 3 },
+		{ "pack:1 core:2 pu:1", "5", .ackers = 2 },
+		{ "pack:1 core:2 pu:1", "1", .ackers = 1 },
+		{ "pack:1 core:4 pu:1", "3", .ackers = 1 },
+		{ "pack:1 core:2 pu:1", "2", "ackers", "1", 1 },
+		{ "pack:1 core:2 pu:1", "2", "pin_ackers", "1", 1 },
+		{ "pack:1 core:2 pu:1", "2", "workers", "1", 1 },
+	};
+	feed.tracked = true;
+	for (size_t i = 0; i < GALE_COUNT(cases); i++) {
+		struct planned planned = describe(cases[i].machine, cases[i].spouts, "1");
+		if (cases[i].setting)
+			gale_configure(planned.topology, cases[i].setting, cases[i].value);
+		plan(&planned);
+		const gale_task_range ackers = planned.topology->graph.acker->tasks;
+		cr_expect_eq(ackers.count, cases[i].ackers, "case %zu", i);
+		for (unsigned a = 0; ackers.count > 1 && a < ackers.count; a++)
+			cr_expect_eq(cpu_of(&planned, ackers.first + a), cpu_of(&planned, 1 + a));
+		forget(&planned);
+	}
+}
+
 Test(planner, on_two_lcores_a_rebalance_avoids_only_a_pinned_acker)
 {
 	feed.tracked = true;

@@ -89,6 +89,29 @@ Test(trees, only_trees_that_outlast_their_callback_reach_the_acker)
 	gale_topology_free(topology);
 }
 
+Test(trees, a_spout_task_with_an_acker_of_its_own_hears_from_no_other)
+{
+	struct feed feed = { .count = 100000, .tracked = true };
+	struct probe probe = { .execute = fail_a_third };
+	gale_topology *topology = topology_on(2);
+	gale_set(add_feed(topology, "feed", &feed), "parallelism", "2");
+	add_probe(topology, "probe", &probe, "feed");
+	gale_worker *worker = start(topology);
+	cr_assert(gale_wait(worker));
+	cr_assert_eq(feed.failed, gale_counter_get(&task_named(worker, "probe")->stats->failed));
+	cr_assert_eq(feed.acked, 2 * feed.count - feed.failed);
+	for (unsigned i = 0; i < 2; i++) {
+		const gale_task *spout = component_task(
+			&worker->engine, graph_find(worker->engine.graph, "feed"), i);
+		cr_assert_eq(spout->verdict_count, 2);
+		for (unsigned a = 0; a < 2; a++)
+			cr_expect_eq(gale_counter_get(&spout->verdicts[a]->sent) > 0,
+				     spout->verdicts[a]->producer->index == i);
+	}
+	gale_worker_free(worker);
+	gale_topology_free(topology);
+}
+
 Test(trees, replays_from_inside_fail_all_resolve_through_tiny_rings)
 {
 	for (unsigned lcores = 1; lcores <= 3; lcores++) {

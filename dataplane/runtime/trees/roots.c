@@ -8,6 +8,7 @@
 #include "dataplane/runtime/call.h"
 #include "dataplane/runtime/engine.h"
 #include "dataplane/runtime/stores/barrier.h"
+#include "dataplane/runtime/stream.h"
 #include "dataplane/runtime/trees/trees.h"
 
 // A tree times out at most 1/32 of the timeout late.
@@ -91,6 +92,16 @@ static int64_t scan_period(const gale_task *task)
 		       : LONGEST_SCAN_PERIOD;
 }
 
+// Where each of a few tasks has an acker beside it, it uses only that one's pages, so that its own
+// updates and verdicts stay on its lcore. Its serial numbers wrap that many times sooner.
+static bool is_other_ackers(const gale_task *task, uint64_t page)
+{
+	const struct component *acker = task->engine->graph->acker;
+	const unsigned ackers = acker->tasks.count;
+	return ackers == task->peers.count && ackers <= MOST_PAIRED_ACKERS &&
+	       grouping_acker(page, ackers) != task->index;
+}
+
 static __attribute__((noinline)) void open_page(gale_task *task)
 {
 	struct roots *roots = &task->trees->roots;
@@ -98,7 +109,7 @@ static __attribute__((noinline)) void open_page(gale_task *task)
 	uint64_t number = root_page(roots->next_root);
 	do
 		number = (number & ~PAGE_SERIAL_MASK) | ((number + 1) & PAGE_SERIAL_MASK);
-	while (pages_find(&roots->pages, number));
+	while (is_other_ackers(task, number) || pages_find(&roots->pages, number));
 
 	roots->filling = pages_add(&roots->pages, number, sizeof *roots->filling);
 	roots->filling->oldest = timeout_clock(task, task->began);
@@ -170,21 +181,20 @@ void roots_release(gale_task *task)
 	const struct token *token = trees->anchors, *const end = token + trees->anchor_count;
 	while (token < end) {
 		const uint64_t first = token->root / VERDICT_TREES * VERDICT_TREES;
+		unsigned room;
+		struct update *const updates = gale_out_rows(&trees->updates, &room),
+				     *next = updates;
 		const size_t count =
-			MIN((size_t)(end - token), first + VERDICT_TREES - token->root);
-		uint64_t open = 0;
-		for (size_t i = count; i--;)
-			open = open << 1 | (token[i].value != 0);
-		gale_out out = trees->updates;
-		for (uint64_t bits = open; bits; bits &= bits - 1) {
-			const struct token *tree = &token[__builtin_ctzll(bits)];
-			emit_update(&out, trees->ackers,
-				    (struct update){ tree->root, tree->value });
+			MIN(MIN((size_t)(end - token), room), first + VERDICT_TREES - token->root);
+		// Which trees are complete cannot be predicted, so nothing branches on that.
+		uint64_t complete = 0;
+		for (size_t i = 0; i < count; i++) {
+			const struct token tree = token[i];
+			*next = (struct update){ tree.root, tree.value };
+			next += tree.value != 0;
+			complete |= (uint64_t)!tree.value << i;
 		}
-		trees->updates = out;
-		const uint64_t all =
-			count < VERDICT_TREES ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
-		const uint64_t complete = all & ~open;
+		trees->updates.count += next - updates;
 		if (complete)
 			add_completed(task,
 				      (struct update){ first, complete << (token->root - first) });

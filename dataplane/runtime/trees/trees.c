@@ -11,10 +11,8 @@
 struct trees *trees_new(gale_task *task)
 {
 	struct trees *trees = alloc_lines(sizeof *trees);
-	if (task->component->tracked) {
+	if (task->component->tracked)
 		trees->updates = task_updates(task)->cursor;
-		trees->ackers = task->engine->graph->acker->tasks;
-	}
 	roots_init(task, &trees->roots);
 	return trees;
 }
@@ -210,14 +208,13 @@ void trees_take_back(gale_task *task, const struct selection *rows, const gale_t
 // a tree that got no tuples.
 void trees_release(struct trees *trees, const struct token *tokens, size_t count)
 {
-	const gale_task_range ackers = trees->ackers;
 	gale_out out = trees->updates;
 	for (size_t i = 0; i < count;) {
 		struct update update = { tokens[i].root, tokens[i].value };
 		while (++i < count && tokens[i].root == update.root)
 			update.value ^= tokens[i].value;
 		if (update.root)
-			emit_update(&out, ackers, update);
+			emit_update(&out, update);
 	}
 	trees->updates = out;
 }

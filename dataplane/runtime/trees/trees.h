@@ -67,7 +67,6 @@ struct holds {
 
 struct trees {
 	gale_out updates;
-	gale_task_range ackers;
 
 	// What anchors from GALE_BATCH_MAX up refer to, in this callback.
 	struct token *anchors;
@@ -122,20 +121,17 @@ static inline bool trees_all_parked(const gale_task *task)
 	return task->trees->roots.parked == task->trees->roots.pending;
 }
 
-// Each page of roots belongs to one acker.
-static inline void emit_update(gale_out *out, gale_task_range ackers, struct update update)
+// No edge to an acker is tracked, so an update needs no anchor.
+static inline void emit_update(gale_out *out, struct update update)
 {
 	unsigned room;
 	*(struct update *)gale_out_rows(out, &room) = update;
-	if (ackers.count > 1)
-		out->targets[out->count] =
-			ackers.first + (uint32_t)root_page(update.root) % ackers.count;
 	out->count++;
 }
 
 static inline void trees_update(struct trees *trees, struct update update)
 {
-	emit_update(&trees->updates, trees->ackers, update);
+	emit_update(&trees->updates, update);
 }
 
 // Returns the first of `count` new anchors, whose tokens the caller fills in.
