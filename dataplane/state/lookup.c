@@ -95,11 +95,8 @@ static void prefetch_middles(const struct table_core *table, void *const *values
 ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, size_t size,
 			       const text_key *packed)
 {
-	if (shape == TEXT) {
-		const text_key *own = (const text_key *)stored;
-		return UNLIKELY(own->words[0] != packed->words[0] ||
-				own->words[1] != packed->words[1]);
-	}
+	if (shape == TEXT)
+		return packed_differs(stored, packed);
 	if (shape == LONG)
 		return memcmp(stored, key, size) != 0;
 	uint64_t differ = 0;

@@ -41,6 +41,12 @@ ALWAYS_INLINE two_words pack(const gale_text *text, text_key *packed)
 				      packing[text->size].size;
 }
 
+ALWAYS_INLINE bool packed_differs(const char *stored, const text_key *packed)
+{
+	const text_key *own = (const text_key *)stored;
+	return UNLIKELY(own->words[0] != packed->words[0] || own->words[1] != packed->words[1]);
+}
+
 ALWAYS_INLINE uint32_t tag_of_hash(uint64_t hash)
 {
 	return index_tag(hash_finish(hash) >> 32);

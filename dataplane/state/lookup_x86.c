@@ -229,6 +229,37 @@ GALE_WITH_AVX512 static void find_avx512(const struct table_core *table,
 	find_entries(table, lookup, values, find_ref_avx512);
 }
 
+GALE_WITH_AVX512 ALWAYS_INLINE bool group_matches(const char *const *entries, size_t key_offset,
+						  const text_key *packed)
+{
+	const __m256i pointers = _mm256_loadu_si256((const __m256i_u *)entries);
+	if (UNLIKELY(_mm256_testn_epi64_mask(pointers, pointers)))
+		return false;
+	const __m512i stored = four_blocks(entries[0] + key_offset, entries[1] + key_offset,
+					   entries[2] + key_offset, entries[3] + key_offset);
+	return !_mm512_cmpneq_epi64_mask(stored, _mm512_loadu_si512(packed));
+}
+
+GALE_WITH_AVX512 static void compare_texts_avx512(const struct table_core *table,
+						  struct table_lookup *lookup, void *const *values)
+{
+	const size_t key_offset = table->key_offset, count = lookup->count;
+	const char *const *entries = (const char *const *)values;
+	size_t misses = 0;
+	for (size_t first = 0; first < count; first += GROUP) {
+		if (__builtin_expect(first + GROUP <= count &&
+					     group_matches(entries + first, key_offset,
+							   &lookup->packed[first]),
+				     1))
+			continue;
+		for (size_t i = first; i < MIN(first + GROUP, count); i++)
+			if (!entries[i] ||
+			    packed_differs(entries[i] + key_offset, &lookup->packed[i]))
+				list_miss(lookup, &misses, i);
+	}
+	lookup->miss_count = misses;
+}
+
 void lookup_use_vectors(struct lookup_loops *loops, size_t key_size)
 {
 	if (gale_simd_level() < GALE_SIMD_AVX2)
@@ -237,6 +268,7 @@ void lookup_use_vectors(struct lookup_loops *loops, size_t key_size)
 	loops->find = wide ? find_avx512 : find_avx2;
 	if (key_size == GALE_TEXT_KEY) {
 		loops->hash = wide ? hash_texts_avx512 : hash_texts_avx2;
+		loops->compare = wide ? compare_texts_avx512 : loops->compare;
 	} else if (key_size > 2 * BLOCK && key_size <= 3 * BLOCK) {
 		loops->hash = wide ? hash_blocks_avx512 : hash_blocks_avx2;
 		loops->compare = compare_blocks_avx2;
