@@ -103,6 +103,15 @@ GALE_WITH_AVX2 static void find_avx2(const struct table_core *table,
 	find_entries(table, lookup, values, find_ref_avx2);
 }
 
+// `last` is where the third block begins.
+GALE_WITH_AVX2 ALWAYS_INLINE bool blocks_differ(const char *stored, const char *key, size_t last)
+{
+	const __m256i differ =
+		(*(const __m256i_u *)stored ^ *(const __m256i_u *)key) |
+		_mm256_zextsi128_si256(block_at(stored + last) ^ block_at(key + last));
+	return UNLIKELY(!_mm256_testz_si256(differ, differ));
+}
+
 GALE_WITH_AVX2 static void compare_blocks_avx2(const struct table_core *table,
 					       struct table_lookup *lookup, void *const *values)
 {
@@ -111,17 +120,10 @@ GALE_WITH_AVX2 static void compare_blocks_avx2(const struct table_core *table,
 	const char *key = lookup->keys;
 	size_t misses = 0;
 #pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++, key += stride) {
-		if (__builtin_expect(values[i] != NULL, 1)) {
-			const char *own = (const char *)values[i] + key_offset;
-			const __m128i differ = (block_at(own) ^ block_at(key)) |
-					       (block_at(own + BLOCK) ^ block_at(key + BLOCK)) |
-					       (block_at(own + last) ^ block_at(key + last));
-			if (__builtin_expect(_mm_testz_si128(differ, differ), 1))
-				continue;
-		}
-		list_miss(lookup, &misses, i);
-	}
+	for (size_t i = 0; i < count; i++, key += stride)
+		if (UNLIKELY(!values[i]) ||
+		    blocks_differ((const char *)values[i] + key_offset, key, last))
+			list_miss(lookup, &misses, i);
 	lookup->miss_count = misses;
 }
 
@@ -260,6 +262,34 @@ GALE_WITH_AVX512 static void compare_texts_avx512(const struct table_core *table
 	lookup->miss_count = misses;
 }
 
+// Which keys are new cannot be predicted. So those are marked first, eight at a time and without a
+// branch, and are then compared with themselves.
+GALE_WITH_AVX512 static void compare_blocks_avx512(const struct table_core *table,
+						   struct table_lookup *lookup, void *const *values)
+{
+	const size_t stride = lookup->stride, count = lookup->count, last = table->key_size - BLOCK;
+	const int64_t key_offset = table->key_offset;
+	const char *key = lookup->keys, *stored[LOOKUP_MAX];
+	uint8_t missed[LOOKUP_MAX / 8] = { 0 }; // a bit for each key
+	__m512i keys = (intptr_t)key + (__m512i){ 0, 1, 2, 3, 4, 5, 6, 7 } * (int64_t)stride;
+	for (size_t i = 0; i < count; i += 8, keys += 8 * (int64_t)stride) {
+		const __mmask8 lanes = (__mmask8)_bzhi_u32(UINT8_MAX, MIN(count - i, 8));
+		const __m512i entries = _mm512_maskz_loadu_epi64(lanes, values + i);
+		missed[i / 8] = _mm512_mask_testn_epi64_mask(lanes, entries, entries);
+		_mm512_storeu_si512(stored + i, _mm512_mask_mov_epi64(entries + key_offset,
+								      missed[i / 8], keys));
+	}
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++, key += stride)
+		if (blocks_differ(stored[i], key, last))
+			missed[i / 8] |= 1 << i % 8;
+	size_t misses = 0;
+	for (size_t first = 0; first < count; first += 64)
+		for (uint64_t bits = load_word(missed + first / 8); bits; bits &= bits - 1)
+			list_miss(lookup, &misses, first + __builtin_ctzll(bits));
+	lookup->miss_count = misses;
+}
+
 void lookup_use_vectors(struct lookup_loops *loops, size_t key_size)
 {
 	if (gale_simd_level() < GALE_SIMD_AVX2)
@@ -271,6 +301,6 @@ void lookup_use_vectors(struct lookup_loops *loops, size_t key_size)
 		loops->compare = wide ? compare_texts_avx512 : loops->compare;
 	} else if (key_size > 2 * BLOCK && key_size <= 3 * BLOCK) {
 		loops->hash = wide ? hash_blocks_avx512 : hash_blocks_avx2;
-		loops->compare = compare_blocks_avx2;
+		loops->compare = wide ? compare_blocks_avx512 : compare_blocks_avx2;
 	}
 }
