@@ -26,8 +26,7 @@ static const gale_option settings[] = {
 	SETTING(duration, DURATION, "stop after this long", .min = 1),
 	SETTING(drain, DURATION, "how long a stop may take", .fallback = "40s", .min = 1),
 	SETTING(ackers, INTEGER,
-		"acker tasks, by default one a spout task on a few lcores; 0 acks every tuple at "
-		"once",
+		"acker tasks (on two or three lcores, one for each spout task); 0 acks at once",
 		.fallback = "1", .max = MAX_PARALLELISM),
 	SETTING(pin_ackers, TEXT, "the CPUs of the ackers"),
 	SETTING(max_pending, INTEGER, "the most pending trees of a spout task; 0 for what fits"),

@@ -278,7 +278,7 @@ static struct batch *take_from_ring(struct edge *edge)
 	struct batch *batch = ring_take(edge->full);
 	if (!batch)
 		return NULL;
-	gale_prefetch(batch->rows, PREFETCHED_ROW_BYTES);
+	gale_prefetch(batch->rows, MIN(edge->last_row_bytes, PREFETCHED_ROW_BYTES));
 	prefetch_start(batch, gale_prefetch);
 	ring_expect_put(edge->empty);
 	gale_prefetch_to_write(&edge->empty->prod, 1);
@@ -339,6 +339,7 @@ static bool is_worth_reusing(const struct edge *edge, const struct batch *batch)
 
 void edge_release(struct edge *edge)
 {
+	edge->last_row_bytes = (size_t)edge->current->count * edge->subscription->delivered.size;
 	if (!is_worth_reusing(edge, edge->current) || !ring_put(edge->empty, edge->current))
 		batches_free(edge, edge->current);
 	edge->current = NULL;
@@ -478,17 +479,17 @@ static struct batch *open_batch(struct edge *edge, unsigned rows)
 
 // The consumer has read a batch that comes back, so each of its cache lines must first be taken
 // from that core. This asks for those that a send like the last one will write.
-static void expect_rows(struct edge *edge, unsigned rows, unsigned limit)
+static void expect_rows(struct edge *edge, unsigned rows)
 {
 	const size_t size = edge->subscription->delivered.size;
 	const struct batch *open = edge->open;
-	const unsigned fitting = open ? MIN(rows, limit - open->count) : 0;
+	const unsigned fitting = open ? MIN(rows, open->room - open->count) : 0;
 	if (open)
 		gale_prefetch_to_write(open->rows + open->count * size, fitting * size);
 	if (open && open->tokens)
 		gale_prefetch_to_write(open->tokens + open->count, fitting * sizeof *open->tokens);
 	if (!edge->spare && (edge->spare = ring_take(edge->empty)))
-		gale_prefetch_to_write(edge->spare, sizeof *edge->spare + MIN(rows, limit) * size);
+		gale_prefetch_to_write(edge->spare, sizeof *edge->spare + rows * size);
 }
 
 static void queue_rows(struct edge *edge, const struct selection *rows)
@@ -527,7 +528,10 @@ static void queue_rows(struct edge *edge, const struct selection *rows)
 		if (batch->count >= limit || batch->views.used >= edge->most_view_bytes)
 			send_open_batch(edge);
 	}
-	expect_rows(edge, rows->count, limit);
+	// A few rows would only be delayed by this. edge_prepare serves them, once the lcore is
+	// idle.
+	if (rows->count > FEW_ROWS)
+		expect_rows(edge, MIN(rows->count, limit));
 }
 
 static bool consumer_runs_here(const struct edge *edge)

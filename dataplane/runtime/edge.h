@@ -37,6 +37,8 @@ struct edge {
 	// Owned by the consumer.
 	OWN_CACHE_LINE struct batch *current;
 	unsigned consumed; // rows of current
+	size_t last_row_bytes; // of the batch before; a guess at the next one that needs no cache
+			       // miss
 	gale_counter taken_bytes; // of all batches that were ever taken off the ring
 	gale_time watermark;
 	unsigned ending; // the last of MARKERS_OF_ENDING, or 0 if rows have come since

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The loops of a look-up with AVX2 and AVX-512, for the commonest keys that take more than two
-// words: short text, and keys of three 16-byte blocks, such as a flow's. They hash with keyed
-// rounds of AES, which take fewer instructions than multiplying. AVX-512 handles four keys at once,
-// and gives the same tags, so it leaves the odd keys to AVX2.
+// The loops of a look-up with AVX2 and AVX-512. Every table finds its entries with them. Two common
+// kinds of key are also hashed and compared here: short text, and keys of three 16-byte blocks,
+// such as a flow's. Keyed rounds of AES take fewer instructions than multiplying does. AVX-512
+// hashes four keys at once and gives the same tags as AVX2, which does those that are left over.
 #include <immintrin.h>
 
 #include <gale/lanes.h>
@@ -12,18 +12,19 @@
 
 enum { BLOCK = sizeof(__m128i), GROUP = sizeof(__m512i) / BLOCK };
 
-// The macros serve both widths. A round ends by adding its key, so a block can stand in for that.
+// These are macros so that they serve both widths.
 #define HASH_ONE_BLOCK(round, keys, block)                                                         \
 	round(round(round((block) ^ (keys)[0], (keys)[1]), (keys)[2]), (keys)[0])
+
 // Two keyed rounds spread each block over the whole state before the next is added, so that a
-// sender cannot choose keys whose differences cancel.
-#define ADD_BLOCK(round, state, key, block) round(round(state, key), block)
+// sender cannot choose keys whose differences cancel. A round ends by adding its key, so a block
+// can stand in for that.
 #define HASH_THREE_BLOCKS(round, keys, a, b, c)                                                    \
-	round(round(round(ADD_BLOCK(round, ADD_BLOCK(round, (a) ^ (keys)[0], (keys)[1], b),        \
-				    (keys)[2], c),                                                 \
-			  (keys)[0]),                                                              \
-		    (keys)[1]),                                                                    \
-	      (keys)[2])
+	({                                                                                         \
+		__auto_type state = round(round((a) ^ (keys)[0], (keys)[1]), b);                   \
+		state = round(round(state, (keys)[2]), c);                                         \
+		round(round(round(state, (keys)[0]), (keys)[1]), (keys)[2]);                       \
+	})
 
 ALWAYS_INLINE __m128i block_at(const void *bytes)
 {
@@ -151,7 +152,8 @@ GALE_WITH_AVX512 ALWAYS_INLINE struct wide_round_keys wide_round_keys(void)
 					   _mm512_broadcast_i32x4(keys.narrow[2]) } };
 }
 
-// Stores the tags of the group at `first`, and prefetches the homes of an earlier group.
+// Stores the tags of the group at `first`, and prefetches the homes of an earlier group. The last
+// groups go without.
 GALE_WITH_AVX512 ALWAYS_INLINE void set_tags(const struct bucket_array *buckets,
 					     struct table_lookup *lookup, size_t first,
 					     __m512i hashes)

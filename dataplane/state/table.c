@@ -246,7 +246,7 @@ static inline char *insert(gale_table *table, struct index_bucket *end, uint32_t
 	if (!reserved)
 		return NULL;
 	const gale_text *text = (const gale_text *)key;
-	bool long_text = table->core.has_text && !text_is_short(*text);
+	bool long_text = core->has_text && !text_is_short(*text);
 	if (long_text) {
 		packed.long_size = text->size | LONG_TEXT;
 		packed.long_text = gale_arena_alloc(&table->long_texts, text->size);
@@ -262,7 +262,7 @@ static inline char *insert(gale_table *table, struct index_bucket *end, uint32_t
 	}
 	index_fill(&core->index, reserved, tag, ref);
 	char *entry = entry_at(core->bases, ref);
-	fill_entry(core, entry, table->core.has_text ? (const char *)&packed : key);
+	fill_entry(core, entry, core->has_text ? (const char *)&packed : key);
 	return entry;
 }
 
@@ -275,8 +275,8 @@ static inline char *search(const gale_table *table, uint32_t tag, const char *ke
 		for (unsigned slots = bucket_matches(bucket, tag); slots; slots &= slots - 1) {
 			char *entry = entry_at(core->bases, bucket->refs[__builtin_ctz(slots)]);
 			const void *stored = entry + core->key_offset;
-			if (table->core.has_text ? text_key_is(stored, *(const gale_text *)key)
-						 : memcmp(stored, key, core->key_size) == 0)
+			if (core->has_text ? text_key_is(stored, *(const gale_text *)key)
+					   : memcmp(stored, key, core->key_size) == 0)
 				return entry;
 		}
 		if (!bucket_is_full(bucket)) {

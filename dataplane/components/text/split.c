@@ -257,7 +257,7 @@ split_rows_avx512(gale_task *task, const void *rows, unsigned count)
 }
 #endif
 
-__attribute__((flatten)) static unsigned execute(gale_task *task, const void *rows, unsigned count)
+static unsigned execute(gale_task *task, const void *rows, unsigned count)
 {
 #ifdef __x86_64__
 	if (gale_simd_level() == GALE_SIMD_AVX512)
