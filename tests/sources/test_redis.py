@@ -3,6 +3,7 @@
 
 import collections
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -124,6 +125,27 @@ def test_restarts_of_redis_lose_nothing(gale, redis_with):
         redis("RPUSH", "jobs", expected[-1])
     redis.await_keys()
     assert set(column(process.stop())) == set(expected)
+
+
+def test_messages_that_wait_for_a_stalled_output_count_against_max_pending(gale, redis, tmp_path):
+    expected = [f"{n:01000}" for n in range(4000)]  # more than a pipe holds
+    redis("RPUSH", "jobs", *expected)
+    os.mkfifo(tmp_path / "out")
+    bolts = {"out": {"type": "print", "from": "source", "file": tmp_path / "out", "format": "json"}}
+    process = gale.start("run", gale.topology({"max_pending": 5, "spouts": {"source": spout(redis)}, "bolts": bolts}))
+    with open(tmp_path / "out") as output:
+        seen = []
+
+        def has_stalled():
+            time.sleep(0.2)
+            seen.append(statistics(gale) or {"emitted": 0})
+            return len(seen) > 1 and seen[-1]["emitted"] == seen[-2]["emitted"] > 0
+
+        wait_until(has_stalled)
+        assert seen[-1]["emitted"] - seen[-1]["acked"] == 5
+        assert [json.loads(output.readline())["message"] for _ in expected] == expected
+    redis.await_keys()
+    process.stop()
 
 
 def test_a_full_disk_under_the_sink_acks_nothing(gale, redis):

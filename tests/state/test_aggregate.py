@@ -6,6 +6,7 @@ import json
 import os
 import random
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -136,3 +137,18 @@ def test_a_flood_of_fresh_sources_stays_inside_memory(gale, build, tmp_path):
     assert peak - idle < 20 << 20
     assert sum(row["packets"] for row in rows) == 1_000_000
     assert sum(row["packets"] for row in rows if row.get("overflow")) > 700_000
+
+
+@pytest.mark.parametrize("limit", ["idle", "max_age"])
+def test_records_that_expire_by_the_clock_while_the_input_ends_come_out_once(gale, limit):
+    """Ending so many records takes several turns. In some of these runs, others fall due between them."""
+    keys = 300_000
+    lines = "".join(f"{key}\n" for key in range(keys))
+    records = {"type": "aggregate", "by": ["text"], limit: "100ms"}
+    total = {"type": "aggregate", "compute": {"records": "count", "rows": "sum(count)"}}
+    topology = gale.topology(chain({"type": "lines", "input": "-"}, records, total))
+    for milliseconds in range(60, 100, 4):
+        process = gale.start("run", topology, *cores(1), stdin=subprocess.PIPE)
+        process.feed(lines)
+        time.sleep(milliseconds / 1000)
+        assert process.finish().rows == [{"records": keys, "rows": keys}]

@@ -38,7 +38,7 @@ struct records {
 	int64_t bucket_next, bucket_end; // the buckets left to sweep, numbered from the epoch
 	struct record *sweeping;
 	struct groups_cursor flushed;
-	bool dismantling;
+	bool in_flush, dismantling; // the wheel is not valid in a flush
 
 	// The records that have ended and wait to be emitted together.
 	unsigned ending;
@@ -87,7 +87,7 @@ static void reset_records(struct aggregator *self)
 	memset(records->keyless, 0, self->state_size);
 	records->groups = groups_new(self, records->keyless);
 	records->flushed = (struct groups_cursor){ 0 };
-	records->dismantling = false;
+	records->in_flush = records->dismantling = false;
 	records->sweeping = &end_of_bucket;
 	for (size_t i = 0; i < BUCKETS; i++)
 		records->wheel[i] = &end_of_bucket;
@@ -476,16 +476,17 @@ static bool flush_step(struct aggregator *self, gale_out *out)
 	return true;
 }
 
+// The wall clock goes on during a flush, but no sweep may follow it until the flush is over.
 static bool work_on_records(struct aggregator *self)
 {
+	struct records *records = self->records;
 	gale_out out = gale_out_begin(self->task, 0);
 	bool more = true;
 	for (unsigned steps = 1; more && !gale_out_blocked(&out); steps++) {
-		more = sweep_step(self, &out);
-		bool flushed = !more && self->flushing;
-		if (flushed)
-			more = flush_step(self, &out);
-		if ((flushed || steps % aggregator_step(self) == 0) &&
+		const bool flushes = records->in_flush;
+		more = flushes ? flush_step(self, &out)
+			       : sweep_step(self, &out) || (records->in_flush = self->flushing);
+		if ((flushes || steps % aggregator_step(self) == 0) &&
 		    gale_should_yield(self->task))
 			break;
 	}

@@ -15,6 +15,7 @@
 #include "dataplane/io/sink/sink.h"
 #include "dataplane/runtime/budget.h"
 #include "dataplane/runtime/stores/stores.h"
+#include "dataplane/runtime/trees/trees.h"
 
 // An output counts as stalled while its oldest batch has waited this long.
 #define STALL (250 * GALE_MILLISECOND)
@@ -476,6 +477,16 @@ gale_buffer *gale_sink_buffer(gale_sink *sink)
 	return &current_batch(sink)->content.data;
 }
 
+// Rows in the queue will be written, so a replay after a timeout would only repeat them. They count
+// against max_pending, except where a checkpoint may have to come before their ack.
+static void hold_until_written(gale_task *task, gale_hold hold)
+{
+	if (task->engine->graph->max_pending && !gale_takes_checkpoints(task))
+		holds_suspend_timeout(task, hold, false);
+	else
+		gale_hold_patiently(task, hold);
+}
+
 void gale_sink_commit(gale_sink *sink, unsigned first, unsigned count)
 {
 	struct sink_batch *batch = current_batch(sink);
@@ -483,8 +494,7 @@ void gale_sink_commit(gale_sink *sink, unsigned first, unsigned count)
 	arrival_add_input(sink->task, &batch->arrivals, count);
 	gale_hold_rows(sink->task, &batch->hold, first, count);
 	batch->tracked |= gale_hold_is_tracked(sink->task, batch->hold);
-	// Rows in the queue will be written, so a replay after a timeout would only repeat them.
-	gale_hold_patiently(sink->task, batch->hold);
+	hold_until_written(sink->task, batch->hold);
 	submit_if_due(sink);
 }
 
@@ -494,7 +504,7 @@ void gale_sink_commit_hold(gale_sink *sink, gale_hold hold)
 	if (hold.handle)
 		GALE_APPEND(batch->kept, batch->kept_count, hold);
 	batch->tracked |= gale_hold_is_tracked(sink->task, hold);
-	gale_hold_patiently(sink->task, hold);
+	hold_until_written(sink->task, hold);
 	submit_if_due(sink);
 }
 

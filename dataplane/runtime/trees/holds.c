@@ -24,6 +24,7 @@ struct hold {
 	size_t parked; // how many of the tokens, from the first, the ackers know to be parked
 	unsigned joins, parked_joins; // how many pending joins are anchored to it; are parked
 	bool used, released, patient, to_park;
+	bool waits; // for later input, so that its tokens are parked
 	gale_time watermark; // the task's, when the hold began
 	int64_t renewed; // the gale_clock when it began, or was last renewed
 	struct row_context context; // of its first row, if the task carries that
@@ -77,8 +78,8 @@ static struct hold *find_or_make(gale_task *task, gale_hold *handle)
 // A hold that waits only for joins is parked when they all are.
 static void park_if_waiting(struct holds *holds, struct hold *hold)
 {
-	const bool waits = hold->patient ||
-			   (hold->released && hold->joins && hold->joins == hold->parked_joins);
+	const bool waits =
+		hold->waits || (hold->released && hold->joins && hold->joins == hold->parked_joins);
 	if (waits && hold->parked < hold->count && !hold->to_park) {
 		hold->to_park = true;
 		GALE_APPEND(holds->to_park, holds->to_park_count, hold - holds->slots);
@@ -147,16 +148,22 @@ bool gale_hold_is_tracked(gale_task *task, gale_hold handle)
 	return hold && hold->count;
 }
 
-void gale_hold_patiently(gale_task *task, gale_hold handle)
+void holds_suspend_timeout(gale_task *task, gale_hold handle, bool waits)
 {
-	if (task->trees)
-		task->trees->holds.was_patient = true;
 	struct hold *hold = find(task, handle, "held");
 	if (!hold)
 		return;
 	stop_working(&task->trees->holds, hold);
 	hold->patient = true;
+	hold->waits |= waits;
 	park_if_waiting(&task->trees->holds, hold);
+}
+
+void gale_hold_patiently(gale_task *task, gale_hold handle)
+{
+	if (task->trees)
+		task->trees->holds.was_patient = true;
+	holds_suspend_timeout(task, handle, true);
 }
 
 void gale_bequeath(gale_task *task, gale_hold handle, gale_task *successor, gale_hold *into)

@@ -164,6 +164,8 @@ gale_anchor roots_start_tree(gale_task *task, uint64_t id); // a spout's message
 void holds_free(struct holds *holds);
 void holds_settle(gale_task *task);
 void holds_poll(gale_task *task);
+// Like gale_hold_patiently, but unless the hold `waits` for later input, its trees are not parked.
+void holds_suspend_timeout(gale_task *task, gale_hold handle, bool waits);
 void holds_resolve_join(gale_task *task, uint64_t join, const gale_failure *why); // NULL: acked
 void holds_park_join(gale_task *task, uint64_t join);
 // How long a working hold may delay a marker. One that is never released must not stop time.
