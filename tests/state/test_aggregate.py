@@ -2,7 +2,9 @@
 """aggregate and top as users run them: from topology files, on captures, pipes and devices."""
 
 import collections
+import functools
 import json
+import operator
 import os
 import random
 import subprocess
@@ -152,3 +154,38 @@ def test_records_that_expire_by_the_clock_while_the_input_ends_come_out_once(gal
         process.feed(lines)
         time.sleep(milliseconds / 1000)
         assert process.finish().rows == [{"records": keys, "rows": keys}]
+
+
+RANGES = {"u8": (0, 2**8), "u16": (0, 2**16), "u32": (0, 2**32), "u64": (0, 2**54), "i32": (-(2**31), 2**31), "i64": (-(2**53), 2**53)}
+FOLDS = {"sum": sum, "min": min, "max": max, "or": lambda values: functools.reduce(operator.or_, values)}
+
+
+def test_any_list_of_counts_sums_and_extremes_agrees_with_python(gale, tmp_path, each_simd_level):
+    """Some lists are folded four at a time, depending on their order and on where their fields lie."""
+    rng = random.Random(5)
+    for case in range(30):
+        kinds = {f"f{n}": rng.choice([*RANGES, "u8", "u16", "u32", "u64"]) for n in range(rng.randrange(1, 9))}
+        rows = [{"key": rng.randrange(7)} | {name: rng.randrange(*RANGES[kind]) for name, kind in kinds.items()} for _ in range(500)]
+        calls = [(rng.choice([*FOLDS, "count"]), rng.choice([*kinds])) for _ in range(rng.randrange(4, 9))]
+        calls = [("max" if function == "or" and kinds[name][0] == "i" else function, name) for function, name in calls]
+        compute = {f"c{n}": "count" if function == "count" else f"{function}({name})" for n, (function, name) in enumerate(calls)}
+        expected = []
+        for key in range(7):
+            own = [row for row in rows if row["key"] == key]
+            values = [FOLDS.get(function, len)([row[name] for row in own]) for function, name in calls]
+            expected.append({"key": key} | dict(zip(compute, values)))
+        path = tmp_path / "rows"
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        parse = {"type": "parse", "fields": {"key": "u64", "padding": "text", **kinds}, "defaults": {"padding": ""}}
+        totals = {"type": "aggregate", "by": ["key", "padding"], "compute": compute, "parallelism": 1 + case % 2}
+        found = gale.rows("run", gale.topology(chain({"type": "lines", "input": path}, parse, totals)), *cores(2 - (case % 4 == 0)))
+        assert sorted(found, key=lambda row: row["key"]) == [row | {"padding": ""} for row in expected], compute
+
+
+def test_a_sum_among_other_results_that_goes_past_64_bits_is_named(gale, each_simd_level):
+    parse = {"type": "parse", "fields": {name: "u64" for name in "abcd"}}
+    totals = {"type": "aggregate", "compute": {f"{name}s": f"sum({name})" for name in "abcd"}}
+    topology = gale.topology(chain({"type": "lines", "input": "-"}, parse, totals))
+    row = json.dumps({"a": 1, "b": 0, "c": 2**63, "d": 2**62}) + "\n"
+    assert gale.rows("run", topology, input=row) == [{"as": 1, "bs": 0, "cs": 2**63, "ds": 2**62}]
+    assert 'a sum of "c" went past 64 bits' in gale("run", topology, input=2 * row, status=1).stderr

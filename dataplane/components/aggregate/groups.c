@@ -101,6 +101,14 @@ static bool fold_sketch_or_overflow(struct aggregator *self, struct groups *grou
 	return true;
 }
 
+static void report_overflow(struct aggregator *self, const struct accumulator *acc)
+{
+	if (!self->sum_overflowed)
+		gale_fault(self->task, "a sum of \"%s\" went past 64 bits and is wrong",
+			   acc->fields.count ? acc->fields.items[0] : "rows");
+	self->sum_overflowed = true;
+}
+
 bool groups_fold(struct aggregator *self, struct groups *groups, const struct row_layout *from,
 		 const char *rows, unsigned count, void **states)
 {
@@ -110,15 +118,18 @@ bool groups_fold(struct aggregator *self, struct groups *groups, const struct ro
 		    !fold_sketch_or_overflow(self, groups, i, from, rows, count, states))
 			return false;
 
+	const struct wide_fold *wide = &from->wide;
+#ifdef __x86_64__
+	const unsigned overflows =
+		wide->end ? wide_fold_rows(wide, rows, from->stride, states, count) : 0;
+	if (overflows)
+		report_overflow(self, &plan->accs[wide->first + __builtin_ctz(overflows)]);
+#endif
 	for (unsigned i = 0; i < plan->acc_count; i++) {
 		const struct accumulator *acc = &plan->accs[i];
-		if (acc_is_sketch(acc) ||
-		    fold_numbers(acc, from, rows + from->values[i], states, count) ||
-		    self->sum_overflowed)
-			continue;
-		self->sum_overflowed = true;
-		gale_fault(self->task, "a sum of \"%s\" went past 64 bits and is wrong",
-			   acc->fields.count ? acc->fields.items[0] : "rows");
+		if (!acc_is_sketch(acc) && (i < wide->first || i >= wide->end) &&
+		    !fold_numbers(acc, from, rows + from->values[i], states, count))
+			report_overflow(self, acc);
 	}
 	return true;
 }

@@ -124,6 +124,7 @@ void row_layout_init(struct row_layout *layout, enum row_form form, const gale_s
 			layout->pick_columns[acc->first_column + f] =
 				offset_of(schema, acc->pick.fields[f].name);
 	}
+	layout->wide = wide_fold_plan(plan, layout);
 }
 
 static void copy_column(char *to, size_t to_stride, const char *from, size_t from_stride,

@@ -7,6 +7,7 @@
 #include <gale/table.h>
 
 #include "plan.h"
+#include "wide_fold.h"
 
 // The most rows handled at once, chosen so that they and their states stay in the L1 and L2 caches.
 enum { BURST = 256 };
@@ -40,6 +41,7 @@ struct row_layout {
 	unsigned span_count;
 	uint32_t values[MAX_ACCUMULATORS]; // by accumulator; by result in RESULT_ROWS
 	uint16_t pick_columns[MAX_RESULTS * MAX_ARGUMENTS]; // the fields of all picks, in USER_ROWS
+	struct wide_fold wide;
 	uint32_t time, behind, late, overflow, partial, lossy, reason;
 	bool inherits_partial, inherits_lossy; // write_values sets these marks from the input's
 	double rate_ns; // the time that a rate is taken over

@@ -17,6 +17,7 @@ sources += files(
   'top.c',
   'top_stores.c',
   'wall_clock.c',
+  'wide_fold.c',
   'window_queue.c',
   'windows.c',
   'write.c',
