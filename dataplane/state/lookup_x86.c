@@ -11,6 +11,8 @@
 #include "dataplane/state/lookup_loops.h"
 
 enum { BLOCK = sizeof(__m128i), GROUP = sizeof(__m512i) / BLOCK };
+// Long texts seldom come alone, so after one, this many keys are hashed singly.
+enum { ODD_TEXT_RUN = 64 };
 
 // These are macros so that they serve both widths.
 #define HASH_ONE_BLOCK(round, keys, block)                                                         \
@@ -42,9 +44,9 @@ ALWAYS_INLINE struct round_keys round_keys(void)
 				      block_at(words + 6) } };
 }
 
-GALE_WITH_AVX2 ALWAYS_INLINE void hash_texts_between(const struct table_core *table,
-						     struct table_lookup *lookup, size_t first,
-						     size_t end)
+GALE_WITH_AVX2 __attribute__((noinline)) static void
+hash_texts_between(const struct table_core *table, struct table_lookup *lookup, size_t first,
+		   size_t end)
 {
 	const struct bucket_array buckets = table->index.current;
 	const struct round_keys keys = round_keys();
@@ -182,7 +184,10 @@ GALE_WITH_AVX512 static void hash_texts_avx512(const struct table_core *table,
 			stride == BLOCK ? _mm512_loadu_si512(key) : strided_blocks(key, stride);
 		if (UNLIKELY(_mm512_mask_cmpge_epu64_mask(size_words, texts - 1,
 							  _mm512_set1_epi64(BLOCK - 1)))) {
-			hash_texts_between(table, lookup, i, i + GROUP);
+			const size_t run = MIN(count - i, ODD_TEXT_RUN) / GROUP * GROUP;
+			hash_texts_between(table, lookup, i, i + run);
+			i += run - GROUP;
+			key += (run - GROUP) * stride;
 			continue;
 		}
 		const __m512i sizes =
