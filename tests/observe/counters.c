@@ -56,6 +56,8 @@ Test(observe, a_counter_has_its_subject_by_spec_or_by_name)
 	cr_expect_eq(SNAPSHOT_FIND(source->counters, "port.busy")->value, 1);
 	cr_expect_eq(SNAPSHOT_FIND(source->counters, "garbled")->value, 6);
 	cr_expect(snapshot->lost == 6 && snapshot->losses.count == 1);
-	cr_expect_str_eq(snapshot->bottleneck.summary, "source lost 6 frames (garbled).");
+	// On a busy machine, a sentence about that follows.
+	const char *summary = snapshot->bottleneck.summary;
+	cr_expect_eq(strstr(summary, "source lost 6 frames (garbled)."), summary, "%s", summary);
 	snapshot_free(snapshot);
 }
