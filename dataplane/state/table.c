@@ -327,7 +327,8 @@ static bool look_up(gale_table *table, bool adding, const char *keys, size_t str
 		if (adding && index_is_growing(index))
 			index_keep_growing(index, table->account, some);
 		start_lookup(table, &lookup, keys + done * stride, stride, some);
-		if (index_is_growing(index)) {
+		// The passes of lookup_match overlap misses, of which a single key has too few.
+		if (index_is_growing(index) || some == 1) {
 			for (size_t i = 0; i < some; i++) {
 				__builtin_prefetch(index_home(index, lookup.tags[i]));
 				lookup.misses[lookup.miss_count++] = i;
