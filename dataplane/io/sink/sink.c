@@ -168,7 +168,7 @@ static void report_loss(gale_sink *sink)
 			  (sink->kept && gale_is_saved(sink->task) && !sink->dropped);
 	if (sink->lost || (sink->skipping && rows))
 		gale_warn(sink->task, "%srows were not delivered%s", count ?: "",
-			  left ? ", and are left for the next run" : "");
+			  left ? ", and are left for the next run, which may repeat others" : "");
 	if (sink->lost && !left)
 		gale_fault(sink->task, "rows were not delivered: the output was down or too slow");
 }
