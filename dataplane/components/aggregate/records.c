@@ -484,8 +484,9 @@ static bool work_on_records(struct aggregator *self)
 	bool more = true;
 	for (unsigned steps = 1; more && !gale_out_blocked(&out); steps++) {
 		const bool flushes = records->in_flush;
-		more = flushes ? flush_step(self, &out)
-			       : sweep_step(self, &out) || (records->in_flush = self->flushing);
+		more = flushes ? flush_step(self, &out) : sweep_step(self, &out);
+		if (!more && !flushes && self->flushing)
+			more = records->in_flush = true;
 		if ((flushes || steps % aggregator_step(self) == 0) &&
 		    gale_should_yield(self->task))
 			break;

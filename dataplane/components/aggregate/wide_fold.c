@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// It has the same effect as fold_numbers has on each of the four accumulators.
+// Chooses the four accumulators, and folds rows into them as fold_numbers would into each.
 #include <sys/param.h>
 #ifdef __x86_64__
 #include <immintrin.h>

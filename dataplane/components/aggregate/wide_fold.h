@@ -9,9 +9,10 @@ enum { WIDE_ACCUMULATORS = 4, WIDE_BYTES = WIDE_ACCUMULATORS * sizeof(uint64_t) 
 
 struct wide_fold {
 	unsigned first, end; // its accumulators, which are none if these are equal
-	uint32_t in_state, in_row; // where their words, and WIDE_BYTES with their inputs, begin
-	uint8_t sources[WIDE_BYTES]; // for each byte of the four values: where it is in those,
-	uint32_t copied; // and a bit if it is not zero
+	uint32_t in_state; // the offset of their words
+	uint32_t in_row; // that of the WIDE_BYTES which hold their inputs
+	uint8_t sources[WIDE_BYTES]; // where each byte of the four values is, counted from in_row
+	uint32_t copied; // a bit for each byte that has a source; the others are zero
 	uint64_t flips[WIDE_ACCUMULATORS]; // XORed into the values
 	uint8_t sums, ors; // a bit for each such accumulator; the others keep the greatest value
 };
