@@ -56,8 +56,10 @@ Test(observe, a_counter_has_its_subject_by_spec_or_by_name)
 	cr_expect_eq(SNAPSHOT_FIND(source->counters, "port.busy")->value, 1);
 	cr_expect_eq(SNAPSHOT_FIND(source->counters, "garbled")->value, 6);
 	cr_expect(snapshot->lost == 6 && snapshot->losses.count == 1);
-	// On a busy machine, a sentence about that follows.
+	// On a busy machine a sentence about a shared CPU follows. Nothing else may.
 	const char *summary = snapshot->bottleneck.summary;
-	cr_expect_eq(strstr(summary, "source lost 6 frames (garbled)."), summary, "%s", summary);
+	GALE_AUTO_FREE char *own =
+		strndup(summary, (strstr(summary, " CPU ") ?: strchr(summary, 0)) - summary);
+	cr_expect_str_eq(own, "source lost 6 frames (garbled).");
 	snapshot_free(snapshot);
 }
