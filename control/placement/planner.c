@@ -96,8 +96,9 @@ static bool place_task(struct planner *planner, struct placed *task, unsigned ra
 	struct slot_request request = {
 		.cpu = pin_of(planner, component, task->index),
 		.numa_node = node->numa_node >= 0 ? &node->numa_node : NULL,
-		.alone = component == planner->topology->graph.acker &&
-			 (count == 1 || planner->topology->cpu_count > MOST_PAIRED_ACKERS),
+		.alone =
+			component == planner->topology->graph.acker &&
+			(count == 1 || dedicated_acker_lcores(planner->topology->cpu_count, count)),
 	};
 	for (unsigned i = 0; i < component->input_count && !request.source; i++)
 		request.source = paired_slot(planner, component->inputs[i]->source, rank, count);

@@ -77,7 +77,7 @@ static int64_t count_ackers(const gale_topology *topology)
 	const struct settings *settings = &topology->settings;
 	const struct graph *graph = &topology->graph;
 	if (option_is_given(&topology->raw_options, "ackers") || settings->pin_ackers ||
-	    settings->workers || topology->cpu_count > MOST_PAIRED_ACKERS)
+	    settings->workers || dedicated_acker_lcores(topology->cpu_count, 1))
 		return settings->ackers;
 	unsigned tasks = 1;
 	for (unsigned i = 0; i < graph->component_count; i++)

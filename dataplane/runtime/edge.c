@@ -454,9 +454,15 @@ void edge_flush(struct edge *edge)
 		send_open_batch(edge);
 }
 
+// Returns whether the edge has got a spare batch that it did not have before.
+static bool take_spare(struct edge *edge)
+{
+	return !edge->spare && (edge->spare = ring_take(edge->empty));
+}
+
 void edge_prepare(struct edge *edge)
 {
-	if (edge->spare || !(edge->spare = ring_take(edge->empty)))
+	if (!take_spare(edge))
 		return;
 	prefetch_start(edge->spare, gale_prefetch_to_write);
 	ring_expect_put(edge->full);
@@ -488,7 +494,7 @@ static void expect_rows(struct edge *edge, unsigned rows)
 		gale_prefetch_to_write(open->rows + open->count * size, fitting * size);
 	if (open && open->tokens)
 		gale_prefetch_to_write(open->tokens + open->count, fitting * sizeof *open->tokens);
-	if (!edge->spare && (edge->spare = ring_take(edge->empty)))
+	if (take_spare(edge))
 		gale_prefetch_to_write(edge->spare, sizeof *edge->spare + rows * size);
 }
 

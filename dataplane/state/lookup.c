@@ -105,24 +105,6 @@ ALWAYS_INLINE bool key_differs(int shape, const char *stored, const char *key, s
 	return differ;
 }
 
-// If no slot has the tag, the last one gives no entry, or one with another key.
-ALWAYS_INLINE void compare_keys(int shape, const struct table_core *table,
-				struct table_lookup *lookup, void *const *values)
-{
-	const size_t size = table->key_size, key_offset = table->key_offset;
-	const size_t stride = lookup->stride, count = lookup->count;
-	const char *key = lookup->keys;
-	size_t misses = 0;
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++, key += stride) {
-		const char *entry = values[i];
-		if (UNLIKELY(!entry ||
-			     key_differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
-			list_miss(lookup, &misses, i);
-	}
-	lookup->miss_count = misses;
-}
-
 // Compares text that is too long to be stored in a text_key.
 ALWAYS_INLINE bool long_text_differs(const text_key *own, const gale_text *text)
 {
@@ -175,7 +157,7 @@ void lookup_match(const struct table_core *table, struct table_lookup *lookup, v
 	static void compare_##name(const struct table_core *table, struct table_lookup *lookup,    \
 				   void *const *values)                                            \
 	{                                                                                          \
-		compare_keys(shape, table, lookup, values);                                        \
+		compare_keys(shape, table, lookup, values, key_differs);                           \
 	}
 #define LISTED(name, shape) [(shape) + 7] = { hash_##name, find, compare_##name },
 

@@ -113,3 +113,25 @@ ALWAYS_INLINE void find_entries(const struct table_core *table, const struct tab
 	else
 		find_and_fetch(table, lookup, values, find_ref, table->entry_size - 1);
 }
+
+// `shape` is the caller's own constant, which compare_keys only passes on.
+typedef bool key_comparer(int shape, const char *stored, const char *key, size_t size,
+			  const text_key *packed);
+
+ALWAYS_INLINE void compare_keys(int shape, const struct table_core *table,
+				struct table_lookup *lookup, void *const *values,
+				key_comparer *differs)
+{
+	const size_t size = table->key_size, key_offset = table->key_offset;
+	const size_t stride = lookup->stride, count = lookup->count;
+	const char *key = lookup->keys;
+	size_t misses = 0;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++, key += stride) {
+		const char *entry = values[i];
+		if (UNLIKELY(!entry ||
+			     differs(shape, entry + key_offset, key, size, &lookup->packed[i])))
+			list_miss(lookup, &misses, i);
+	}
+	lookup->miss_count = misses;
+}

@@ -106,9 +106,11 @@ GALE_WITH_AVX2 static void find_avx2(const struct table_core *table,
 	find_entries(table, lookup, values, find_ref_avx2);
 }
 
-// `last` is where the third block begins.
-GALE_WITH_AVX2 ALWAYS_INLINE bool blocks_differ(const char *stored, const char *key, size_t last)
+GALE_WITH_AVX2 ALWAYS_INLINE bool blocks_differ(int shape, const char *stored, const char *key,
+						size_t size, const text_key *packed)
 {
+	(void)shape, (void)packed;
+	const size_t last = size - BLOCK;
 	const __m256i differ =
 		(*(const __m256i_u *)stored ^ *(const __m256i_u *)key) |
 		_mm256_zextsi128_si256(block_at(stored + last) ^ block_at(key + last));
@@ -118,16 +120,7 @@ GALE_WITH_AVX2 ALWAYS_INLINE bool blocks_differ(const char *stored, const char *
 GALE_WITH_AVX2 static void compare_blocks_avx2(const struct table_core *table,
 					       struct table_lookup *lookup, void *const *values)
 {
-	const size_t last = table->key_size - BLOCK, key_offset = table->key_offset;
-	const size_t stride = lookup->stride, count = lookup->count;
-	const char *key = lookup->keys;
-	size_t misses = 0;
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++, key += stride)
-		if (UNLIKELY(!values[i]) ||
-		    blocks_differ((const char *)values[i] + key_offset, key, last))
-			list_miss(lookup, &misses, i);
-	lookup->miss_count = misses;
+	compare_keys(0, table, lookup, values, blocks_differ);
 }
 
 GALE_WITH_AVX512 ALWAYS_INLINE __m512i four_blocks(const void *a, const void *b, const void *c,
@@ -177,17 +170,16 @@ GALE_WITH_AVX512 static void hash_texts_avx512(const struct table_core *table,
 	const __mmask8 size_words = 0xaa;
 	const __mmask64 size_bytes = 0x8000800080008000;
 	const size_t stride = lookup->stride, count = lookup->count;
-	const char *key = lookup->keys;
 	size_t i = 0;
-	for (; i + GROUP <= count; i += GROUP, key += GROUP * stride) {
+	while (i + GROUP <= count) {
+		const char *key = lookup->keys + i * stride;
 		const __m512i texts =
 			stride == BLOCK ? _mm512_loadu_si512(key) : strided_blocks(key, stride);
 		if (UNLIKELY(_mm512_mask_cmpge_epu64_mask(size_words, texts - 1,
 							  _mm512_set1_epi64(BLOCK - 1)))) {
-			const size_t run = MIN(count - i, ODD_TEXT_RUN) / GROUP * GROUP;
-			hash_texts_between(table, lookup, i, i + run);
-			i += run - GROUP;
-			key += (run - GROUP) * stride;
+			const size_t end = MIN(i + ODD_TEXT_RUN, count);
+			hash_texts_between(table, lookup, i, end);
+			i = end;
 			continue;
 		}
 		const __m512i sizes =
@@ -202,6 +194,7 @@ GALE_WITH_AVX512 static void hash_texts_avx512(const struct table_core *table,
 		_mm512_storeu_si512(&lookup->packed[i], packed);
 		set_tags(&buckets, lookup, i,
 			 HASH_ONE_BLOCK(_mm512_aesenc_epi128, keys.wide, packed));
+		i += GROUP;
 	}
 	hash_texts_between(table, lookup, i, count);
 }
@@ -274,7 +267,7 @@ GALE_WITH_AVX512 static void compare_texts_avx512(const struct table_core *table
 GALE_WITH_AVX512 static void compare_blocks_avx512(const struct table_core *table,
 						   struct table_lookup *lookup, void *const *values)
 {
-	const size_t stride = lookup->stride, count = lookup->count, last = table->key_size - BLOCK;
+	const size_t stride = lookup->stride, count = lookup->count, size = table->key_size;
 	const int64_t key_offset = table->key_offset;
 	const char *key = lookup->keys, *stored[LOOKUP_MAX];
 	uint8_t missed[LOOKUP_MAX / 8] = { 0 }; // a bit for each key
@@ -288,7 +281,7 @@ GALE_WITH_AVX512 static void compare_blocks_avx512(const struct table_core *tabl
 	}
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++, key += stride)
-		if (blocks_differ(stored[i], key, last))
+		if (blocks_differ(0, stored[i], key, size, NULL))
 			missed[i / 8] |= 1 << i % 8;
 	size_t misses = 0;
 	for (size_t first = 0; first < count; first += 64)

@@ -156,19 +156,19 @@ void trees_branch(gale_task *task, const struct selection *rows, struct token *t
 }
 
 // The parents of the rows if each has its own and they lie side by side, else NULL.
-static struct token *consecutive_parents(struct parents parents, const struct selection *rows)
+static struct token *consecutive_parents(struct parents parents, unsigned count)
 {
-	if (rows->picks)
+	if (parents.picks)
 		return NULL;
-	const gale_anchor first = rows->anchors[0];
+	const gale_anchor first = parents.anchors[0];
 	gale_anchor differs = 0;
-	for (gale_anchor i = 0; i < rows->count; i++)
-		differs |= rows->anchors[i] ^ (first + i);
+	for (gale_anchor i = 0; i < count; i++)
+		differs |= parents.anchors[i] ^ (first + i);
 	if (differs)
 		return NULL;
-	if ((uint64_t)first + rows->count <= parents.input_count)
+	if ((uint64_t)first + count <= parents.input_count)
 		return &parents.inputs[first];
-	if ((uint64_t)(first - GALE_BATCH_MAX) + rows->count <= parents.other_count)
+	if ((uint64_t)(first - GALE_BATCH_MAX) + count <= parents.other_count)
 		return &parents.others[first - GALE_BATCH_MAX];
 	return NULL;
 }
@@ -177,7 +177,7 @@ struct token *trees_lend(gale_task *task, const struct selection *rows, gale_tas
 {
 	const struct parents parents = parents_of(task, rows);
 	consumer->trees->tokens_changed = false;
-	struct token *tokens = consecutive_parents(parents, rows);
+	struct token *tokens = consecutive_parents(parents, rows->count);
 	if (tokens)
 		return tokens;
 	tokens = consumer->trees->inbox;
