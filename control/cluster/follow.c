@@ -124,15 +124,6 @@ static bool is_any_leaving(const json_t *members)
 	return false;
 }
 
-// Windows are partial up to the start of the run, so that includes the wait for the other workers.
-static void set_active(struct cluster_member *member, bool active)
-{
-	if (active && has_state(member) && !member->was_active)
-		member->worker->engine.started_at = gale_clock();
-	member->was_active |= active;
-	(active ? gale_activate : gale_deactivate)(member->worker);
-}
-
 // With state, no input is read until all workers have a status, by which a loss is counted.
 static void follow_phase(struct cluster_member *member, const json_t *topology,
 			 const json_t *members)
@@ -156,7 +147,7 @@ static void follow_phase(struct cluster_member *member, const json_t *topology,
 		 atomic_load(&engine->stopping)) // a task or `duration` stopped it
 		topology_amend(member->store, topology, json_pack("{ss}", "phase", "finished"));
 	else if (active != atomic_load(&engine->active))
-		set_active(member, active);
+		(active ? gale_activate : gale_deactivate)(member->worker);
 }
 
 static bool has_spout_that_skips(const struct engine *engine)

@@ -7,6 +7,8 @@
 
 #include <gale/memory.h>
 
+#include "dataplane/base/clock.h"
+
 enum {
 	// A longer queue would only delay the batches of quiet edges behind those of busy ones.
 	MAX_UNWRITTEN = 256 << 10,
@@ -101,7 +103,8 @@ uint64_t link_restart(struct mesh_link *link, bool drained)
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		rx->credit = 0;
 		rx->reported = rx->arrived;
-		rx->resumes_from = rx->progress.latest;
+		rx->resumes_from = rx->progress.has_rows ? progress_end(&rx->progress) - 1
+							 : rx->progress.latest;
 	}
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
@@ -135,12 +138,19 @@ bool link_resume(struct mesh_link *link, uint64_t peer_received)
 }
 
 // For the peer, a leaving worker's edges go on with its successor. So it is told neither that they
-// end, nor that the rest of time will be missing.
-static void hide_ending(struct batch *batch)
+// end, nor that the rest of time will be missing. Input from other workers waits for the successor,
+// but that of the worker's own spouts is cut, and a window there may close before the successor
+// starts.
+static void hide_ending(const struct mesh_link *link, const struct link_tx_edge *tx,
+			struct batch *batch)
 {
+	struct gap *gap = &batch->gap;
 	batch->markers &= ~MARKERS_OF_ENDING;
-	if ((batch->markers & MARKER_GAP) && batch->gap.to == INT64_MAX &&
-	    (batch->gap.kind == GALE_GAP_UNSEEN || batch->gap.kind == GALE_GAP_LOST))
+	if (!(batch->markers & MARKER_GAP) || gap->to != INT64_MAX)
+		return;
+	if (gap->kind == GALE_GAP_UNSEEN && link->has_spouts)
+		gap->to = MAX(gale_after(gap->from, 1), progress_end(&tx->progress));
+	else if (gap->kind == GALE_GAP_UNSEEN || gap->kind == GALE_GAP_LOST)
 		batch->markers &= ~MARKER_GAP;
 }
 
@@ -148,7 +158,7 @@ static bool send_batch(struct mesh_link *link, struct link_tx_edge *tx, struct b
 		       int64_t now)
 {
 	if (link->leaving)
-		hide_ending(batch);
+		hide_ending(link, tx, batch);
 	progress_see(&tx->progress, tx->edge, batch);
 	const size_t before = link->out.size;
 	if (!frame_put_batch(&link->out, tx - link->tx_edges, tx->edge->subscription, batch, now))

@@ -54,6 +54,7 @@ struct mesh_link {
 
 	// This worker is ending and the topology is not, so it sends no credit and no ending.
 	bool leaving;
+	bool has_spouts; // this worker has, so its end cuts the input
 	bool leave_sent, leave_acked, peer_leaving; // see FRAME_LEAVE
 	uint64_t sent_bytes, received_bytes, lost_tuples; // over all sessions
 };

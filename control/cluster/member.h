@@ -22,7 +22,6 @@ struct cluster_member {
 	int64_t incarnation;
 	struct cluster_loss inherited; // from the earlier workers of this number
 	json_t *start; // with state: the workers that it started with (rendezvous.h)
-	bool was_active; // with state: its spouts have been let go
 	bool had_output; // when it started
 
 	uint32_t *worker_of; // by task id

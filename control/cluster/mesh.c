@@ -244,8 +244,14 @@ void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team)
 {
 	mesh->engine = engine;
 	mesh->team = team;
-	for (uint32_t id = 1; id < engine->task_limit; id++)
-		link_edges(mesh, engine->tasks[id]);
+	bool has_spouts = false;
+	for (uint32_t id = 1; id < engine->task_limit; id++) {
+		const gale_task *task = engine->tasks[id];
+		link_edges(mesh, task);
+		has_spouts |= !task->remote && is_spout(task->component);
+	}
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		mesh->peers[i].link.has_spouts = has_spouts;
 	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
 		      "start a thread");
 }

@@ -80,8 +80,11 @@ void spout_poll(gale_task *task)
 	} else if (task->next != GALE_DONE) {
 		const bool throttled = is_throttled(task);
 		if (!task->active || !task_takes_input(task) || throttled ||
-		    barrier_delays_start(engine->barriers, task) ||
-		    !task_step(task, &task->next, take_turn))
+		    barrier_delays_start(engine->barriers, task))
+			return;
+		const bool done = task_step(task, &task->next, take_turn);
+		task->timeline.read_since = task->timeline.read_since ?: gale_clock();
+		if (!done)
 			return;
 	}
 

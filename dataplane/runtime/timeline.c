@@ -77,7 +77,35 @@ void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time from, gale_t
 	spread_gap(task, (struct gap){ kind, from.ns, to.ns });
 }
 
-// The times of a gap mean nothing to a task that sets its own, except that lost input is lost now.
+// The time on the wall clock from which the task's input has been read.
+static int64_t start_of_input(const gale_task *task)
+{
+	const int64_t since = task->timeline.read_since;
+	if (is_spout(task->component) && !since)
+		return gale_now().ns; // this is its first turn
+	return gale_now().ns - (gale_clock() - MAX(since, task->engine->started_at));
+}
+
+// A source may begin later than the task that it feeds, as when it is on another worker.
+static void follow_start_of_source(gale_task *task, int64_t start)
+{
+	struct timeline *timeline = &task->timeline;
+	const int64_t believed = start_of_input(task), now = gale_now().ns;
+	start = MIN(start, now); // another machine's clock may be ahead
+	if (start <= believed)
+		return;
+	timeline->read_since = gale_clock() - (now - start);
+	if (timeline->has_rows || timeline->start_reported)
+		spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, believed, start });
+}
+
+static bool is_bounded(struct gap gap)
+{
+	return gap.from != INT64_MIN && gap.to != INT64_MAX;
+}
+
+// The times of a gap mean nothing to a task that sets its own, except that input which is lost or
+// missed in the middle of a run is missing now.
 void timeline_take_gap(gale_task *task, struct gap gap)
 {
 	struct timeline *timeline = &task->timeline;
@@ -86,26 +114,29 @@ void timeline_take_gap(gale_task *task, struct gap gap)
 		timeline->stray_from =
 			timeline->takes_strays ? MAX(timeline->stray_from, gap.from) : gap.from;
 		timeline->takes_strays = true;
-	} else if (!component->sets_time || gap.kind == GALE_GAP_LOST) {
+	} else if (!component->sets_time || gap.kind == GALE_GAP_LOST ||
+		   (gap.kind == GALE_GAP_UNSEEN && is_bounded(gap))) {
 		spread_gap(task, gap);
 	} else if (gap.kind == GALE_GAP_UNSEEN) {
 		timeline->start_cut |= gap.from == INT64_MIN;
 		timeline->stop_cut |= gap.to == INT64_MAX;
+		if (gap.from == INT64_MIN)
+			follow_start_of_source(task, gap.to);
 	}
 }
 
 // `first` is the time of the first row, or of a watermark before it, or NULL.
 static void report_start(gale_task *task, const gale_time *first)
 {
-	const struct timeline *timeline = &task->timeline;
+	struct timeline *timeline = &task->timeline;
 	const bool live_spout = is_spout(task->component) && task->component->live;
-	if (!timeline->has_rows && !timeline->start_reported &&
-	    (timeline->start_cut || live_spout)) {
-		// Nothing was missed between the start of the run and a first row that came later.
-		const int64_t started = gale_now().ns - (gale_clock() - task->engine->started_at);
-		spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, INT64_MIN,
-					       first ? MIN(first->ns, started) : started });
-	}
+	if (timeline->has_rows || timeline->start_reported || !(timeline->start_cut || live_spout))
+		return;
+	// Nothing was missed between the start of the input and a first row that came later.
+	const int64_t start = start_of_input(task);
+	timeline->start_reported = !first || first->ns >= start;
+	spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, INT64_MIN,
+				       timeline->start_reported ? start : first->ns });
 }
 
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last)
@@ -205,9 +236,9 @@ gale_time gale_input_watermark(const gale_task *task)
 void gale_advance(gale_task *task, gale_time time)
 {
 	if (time.ns > task->promised.ns && !stores_stay_ended(task)) {
-		// A restored window must not close before the gap behind it is known.
-		if (task->timeline.resumed_at != INT64_MIN)
-			report_start(task, &time);
+		// A window that an earlier run left open, in a checkpoint or on another worker,
+		// must not close before the gap behind it is known.
+		report_start(task, &time);
 		task->promised = time;
 		task_mark(task, MARKER_WATERMARK);
 	}

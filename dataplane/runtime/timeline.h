@@ -21,6 +21,8 @@ struct timeline {
 	// reported with the time of its first or last row, unless the component has reported that
 	// itself.
 	bool start_cut, stop_cut, start_reported, stop_reported;
+	// By gale_clock, when a spout's first turn ended, or when a bolt's source began. Else 0.
+	int64_t read_since;
 	bool has_rows;
 	bool has_clock; // last_time and stray_from are from the gale_event_clock that it published
 	int64_t last_time;

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A plugin for the cluster's tests, which reaches the workers only through its package.
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <gale/gale.h>
@@ -77,23 +79,72 @@ static bool declare_ticks(gale_node *node, void *options)
 	return true;
 }
 
-// Emits one row for every 10 ms of the clock, so the count of a whole window is known.
+#define TICK (10 * GALE_MILLISECOND)
+
+// Gives one time for every 10 ms of the clock, so the count of a whole window is known.
+static bool take_tick(gale_task *task, int64_t now, int64_t *time)
+{
+	int64_t *next = gale_state(task);
+	*time = *next = *next ?: now - now % TICK + TICK;
+	*next += *time <= now ? TICK : 0;
+	gale_wake_after(task, TICK);
+	return *time <= now;
+}
+
 static gale_step emit_ticks(gale_task *task)
 {
-	const int64_t period = 10 * GALE_MILLISECOND, now = gale_now().ns / period * period;
-	int64_t *next = gale_state(task);
+	const int64_t now = gale_now().ns;
 	gale_out out = gale_out_begin(task, 0);
-	for (*next = *next ?: now + period; *next <= now; *next += period)
-		GALE_EMIT(&out, GALE_UNANCHORED, (struct tick){ { *next } });
+	for (int64_t time; take_tick(task, now, &time);)
+		GALE_EMIT(&out, GALE_UNANCHORED, (struct tick){ { time } });
 	gale_out_end(&out);
-	gale_advance(task, (gale_time){ now });
-	gale_wake_after(task, period);
+	gale_advance(task, (gale_time){ now - now % TICK });
 	return GALE_WAITING;
 }
 
 GALE_SPOUT(ticks, .declare = declare_ticks, .output = GALE_SCHEMA(struct tick, tick_fields),
 	   .state_size = sizeof(int64_t), .next = emit_ticks);
 GALE_EXPORT(ticks_spout)
+
+struct tick_line {
+	gale_text text;
+};
+
+struct tick_lines_options {
+	bool late;
+};
+
+static const gale_option tick_lines_table[] = {
+	GALE_OPTION(struct tick_lines_options, late, BOOL,
+		    "opens 200 ms into the second after next"),
+};
+
+static bool open_tick_lines(gale_task *task)
+{
+	const struct tick_lines_options *options = gale_options(task);
+	const struct timespec until = { gale_now().ns / GALE_SECOND + 2, 200 * GALE_MILLISECOND };
+	return !options->late || clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &until, NULL) == 0;
+}
+
+// The same ticks as lines of JSON, with no event time.
+static gale_step emit_tick_lines(gale_task *task)
+{
+	for (int64_t time, now = gale_now().ns; take_tick(task, now, &time);) {
+		char line[64];
+		const int size = snprintf(line, sizeof line, "{\"time\": %lld}",
+					  (long long)(time / GALE_MILLISECOND));
+		gale_out out = gale_out_begin(task, 0);
+		GALE_EMIT(&out, GALE_UNANCHORED, (struct tick_line){ { line, size } });
+		gale_out_end(&out);
+	}
+	return GALE_WAITING;
+}
+
+GALE_SPOUT(tick_lines, .declare = declare_ticks, .output = GALE_FIELDS(struct tick_line, text),
+	   .state_size = sizeof(int64_t),
+	   .options = GALE_OPTIONS(struct tick_lines_options, tick_lines_table),
+	   .open = open_tick_lines, .next = emit_tick_lines);
+GALE_EXPORT(tick_lines_spout)
 
 struct event {
 	gale_time time;

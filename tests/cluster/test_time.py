@@ -33,16 +33,21 @@ def test_a_step_back_gives_the_same_rows_on_one_worker_and_three(cluster, gale, 
     assert [i for i, row in enumerate(others) if row.get("partial")] == [0, 6]
 
 
-def count_ticks(cluster):
+def count_ticks(cluster, timed_by="spout", **options):
     """Ticks come from a, pass through b, and are counted on c: 50 to a whole window."""
+    middle = {"type": "throttle", "rate": 10**9}
+    if timed_by == "parse":
+        middle = {"type": "parse", "fields": {"time": "time"}, "time": "time", "lateness": "0s"}
     bolts = {
-        "middle": {"type": "throttle", "rate": 10**9, "from": "ticks", "labels": ["b"]},
+        "middle": {**middle, "from": "ticks", "labels": ["b"]},
         "totals": {"type": "aggregate", "from": "middle", "window": "500ms", "labels": ["c"]},
         "out": {"type": "print", "from": "totals", "labels": ["c"]},
     }
-    spouts = {"ticks": {"type": "ticks", "labels": ["a"]}}
-    topology = {"plugins": [rig.PROBE], "workers": 3, "spouts": spouts, "bolts": bolts}
-    cluster.up("abc", timeout="20s")("submit", cluster.gale.topology(topology))
+    kind = "ticks" if timed_by == "spout" else "tick_lines"
+    spouts = {"ticks": {"type": kind, "labels": ["a"], **options}}
+    topology = {"name": "ticks", "plugins": [rig.PROBE], "workers": 3}
+    topology = cluster.gale.topology({**topology, "spouts": spouts, "bolts": bolts})
+    cluster.up("abc", timeout="20s")("submit", topology)
 
 
 def windows(cluster):
@@ -86,3 +91,36 @@ def test_no_window_looks_whole_across_the_end_of_a_worker(cluster, fault, machin
         assert not any(row.get("lossy") for row in rows)
     if (fault, machine) == ("stop", "b"):  # it has no windows, and its input waited for it
         assert not any(map(is_marked, rows))
+
+
+def sleep_to_middle_of_window():
+    time.sleep((0.2 - time.time()) % 0.5)
+
+
+@pytest.mark.parametrize("timed_by", ["spout", "parse", "clock"])
+def test_both_windows_that_a_long_absence_of_the_spout_cuts_are_partial(cluster, timed_by):
+    """The window of the stop ends before the worker is back, and its spout begins later still."""
+    count_ticks(cluster, timed_by)
+    first = await_whole_window(cluster)
+    sleep_to_middle_of_window()
+    cluster.supervisors["a"].stop()
+    cluster("deactivate", "ticks")
+    time.sleep(0.5)
+    cluster.start_supervisor("a", timeout="20s")
+    wait_until(lambda: cluster.worker_logs().count("starts on a") == 2)
+    time.sleep(1)
+    sleep_to_middle_of_window()
+    cluster("activate", "ticks")
+    wait_until(lambda: sum(bool(row.get("partial")) for row in windows(cluster)[first:]) == 2)
+    await_whole_window(cluster)
+    rows = windows(cluster)[first:]
+    assert [row.get("partial", False) for row in rows].count(True) == 2
+    if timed_by != "clock":  # by which a tick that is held up counts in the next window
+        assert {row["count"] for row in rows if not is_marked(row)} == {50}
+
+
+@pytest.mark.parametrize("timed_by", ["parse", "clock"])
+def test_the_window_in_which_a_spout_begins_after_the_other_workers_is_partial(cluster, timed_by):
+    count_ticks(cluster, timed_by, late=True)
+    first = wait_until(lambda: [row for row in windows(cluster) if row["count"]])[0]
+    assert first.get("partial"), first
