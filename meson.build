@@ -38,10 +38,11 @@ public_includes = include_directories('include')
 includes = [public_includes, include_directories('.')]
 
 # For programs only: a library cannot load it late, and sanitizers bring their own allocator.
+# The loader looks for each symbol in the order of linking, so libc follows at once.
 allocator = []
 if get_option('b_sanitize') == 'none'
   allocator = declare_dependency(
-    link_args: '-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state',
+    link_args: '-Wl,--push-state,--no-as-needed,-ljemalloc,-lc,--pop-state',
   )
 endif
 
@@ -131,7 +132,7 @@ core_dep = declare_dependency(
   link_whole: core,
   link_args: '-rdynamic',
   include_directories: includes,
-  dependencies: [deps, allocator],
+  dependencies: [allocator, deps],
 )
 
 subdir('apps')

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Nanoseconds from the TSC, or from the kernel where the TSC cannot be trusted. rte_get_tsc_hz
-// needs EAL, which takes 100 ms to measure the rate, so it is measured here in 1 ms.
+// needs EAL, which takes 100 ms to measure the rate, so it is measured here over the first
+// millisecond or more. The kernel gives the time until then.
 #include <pthread.h>
 #include <time.h>
 
@@ -58,29 +59,39 @@ static bool tsc_is_reliable(void)
 #endif
 }
 
-static void calibrate(void)
+static void begin_measuring(void)
 {
 	tsc_trusted = tsc_is_reliable();
 	origin = read_both();
-	struct clock_pair end;
-	do
-		end = read_both();
-	while (end.ns - origin.ns < GALE_MILLISECOND);
+}
+
+static void end_measuring(void)
+{
+	const struct clock_pair end = read_both();
 	const __uint128_t elapsed = (__uint128_t)(end.ns - origin.ns) << 32;
 	__atomic_store_n(&ns_per_cycle, elapsed / (end.cycles - origin.cycles), __ATOMIC_RELEASE);
 }
 
+static __attribute__((cold)) int64_t read_while_measuring(void)
+{
+	static pthread_once_t begun = PTHREAD_ONCE_INIT, ended = PTHREAD_ONCE_INIT;
+	pthread_once(&begun, begin_measuring);
+	const int64_t now = clock_read(CLOCK_MONOTONIC);
+	if (now - origin.ns >= GALE_MILLISECOND)
+		pthread_once(&ended, end_measuring);
+	return now;
+}
+
 static uint64_t scale(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	if (__builtin_expect(!__atomic_load_n(&ns_per_cycle, __ATOMIC_ACQUIRE), 0))
-		pthread_once(&once, calibrate);
-	return ns_per_cycle;
+	return __atomic_load_n(&ns_per_cycle, __ATOMIC_ACQUIRE);
 }
 
 int64_t gale_clock(void)
 {
 	const __uint128_t factor = scale();
+	if (__builtin_expect(!factor, 0))
+		return read_while_measuring();
 	if (__builtin_expect(!tsc_trusted, 0))
 		return clock_read(CLOCK_MONOTONIC);
 	return origin.ns + (int64_t)((rte_rdtsc() - origin.cycles) * factor >> 32);
@@ -98,5 +109,7 @@ int64_t clock_thread_cpu(void)
 
 double clock_cycles_per_ns(void)
 {
+	while (!scale())
+		read_while_measuring();
 	return 0x1p32 / (double)scale();
 }

@@ -137,6 +137,9 @@ static gale_chunk chunk_of_slab(gale_captures *captures, const struct slab *slab
 {
 	const uint32_t skip = position_advance(&captures->position, marks, mark_count, slab->count);
 	captures->chunks_made++;
+	if (slab->ascending == slab->count)
+		return chunk_make_ascending(slab->frames + skip, slab->count - skip,
+					    &captures->clock);
 	return chunk_make(slab->frames + skip, slab->count - skip, 0, &captures->clock);
 }
 

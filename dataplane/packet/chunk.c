@@ -54,6 +54,20 @@ gale_chunk chunk_make(const gale_frame *frames, uint32_t count, int64_t shift,
 	return chunk_repeat(frames, count, shift, clock, &(struct chunk_effect){ 0 });
 }
 
+// If the first stamp is not late and the last is not far, neither is any between them. The last two
+// then decide where the clock ends.
+gale_chunk chunk_make_ascending(const gale_frame *frames, uint32_t count, gale_event_clock *clock)
+{
+	if (count < 3)
+		return chunk_make(frames, count, 0, clock);
+	gale_chunk chunk = { frames, count, 0, *clock, .after = *clock, .on_time = true };
+	const gale_frame ends[] = { frames[0], frames[count - 2], frames[count - 1] };
+	if (gale_frames_on_time(&chunk.after, ends, GALE_COUNT(ends), 0) < GALE_COUNT(ends))
+		return chunk_make(frames, count, 0, clock);
+	*clock = chunk.after;
+	return chunk;
+}
+
 gale_event_clock chunk_restore_clock(gale_event_clock saved, const gale_event_clock *fresh)
 {
 	saved.lateness = fresh->lateness;

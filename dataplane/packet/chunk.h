@@ -8,6 +8,9 @@
 gale_chunk chunk_make(const gale_frame *frames, uint32_t count, int64_t shift,
 		      gale_event_clock *clock);
 
+// The same for stamps that never fall, of which it seldom needs to read more than three.
+gale_chunk chunk_make_ascending(const gale_frame *frames, uint32_t count, gale_event_clock *clock);
+
 // Returns a saved clock with the lateness of a new one.
 gale_event_clock chunk_restore_clock(gale_event_clock saved, const gale_event_clock *fresh);
 

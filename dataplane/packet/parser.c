@@ -101,7 +101,7 @@ static size_t join(struct capture_parser *parser, struct slab *slab)
 
 bool capture_parser_feed(struct capture_parser *parser, struct slab *slab)
 {
-	slab->count = 0;
+	slab->count = slab->ascending = 0;
 	size_t at = join(parser, slab);
 	if (at < slab->size && parser->state == CAPTURE_GOOD)
 		at += parse(parser, slab->bytes + at, slab->size - at, slab);

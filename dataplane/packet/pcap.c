@@ -24,6 +24,7 @@ static inline __attribute__((always_inline)) size_t list_records(struct capture_
 	const size_t header = parser->record_header;
 	const uint8_t *record = bytes, *end = bytes + size;
 	gale_frame *frame = slab->frames + slab->count;
+	int64_t previous = slab->count ? frame[-1].time : 0, steps = 0;
 	size_t need;
 	while ((size_t)(end - record) >= (need = header)) {
 		uint32_t captured = FILE_LOAD(32, swapped, record + 8);
@@ -35,10 +36,14 @@ static inline __attribute__((always_inline)) size_t list_records(struct capture_
 		need += captured;
 		if ((size_t)(end - record) < need)
 			break;
+		const int64_t time =
+			FILE_LOAD(32, swapped, record) * GALE_SECOND +
+			(int64_t)FILE_LOAD(32, swapped, record + 4) * interface.tick_ns;
+		steps |= time - previous;
+		previous = time;
 		*frame++ = (gale_frame){
 			.data = record + header,
-			.time = FILE_LOAD(32, swapped, record) * GALE_SECOND +
-				(int64_t)FILE_LOAD(32, swapped, record + 4) * interface.tick_ns,
+			.time = time,
 			.captured = captured,
 			.wire = FILE_LOAD(32, swapped, record + 12),
 			.link = interface.link,
@@ -46,7 +51,9 @@ static inline __attribute__((always_inline)) size_t list_records(struct capture_
 		record += need;
 	}
 	parser->need = need;
+	const bool ascends = slab->ascending == slab->count && steps >= 0;
 	slab->count = frame - slab->frames;
+	slab->ascending = ascends ? slab->count : 0;
 	return record - bytes;
 }
 

@@ -116,6 +116,7 @@ bool capture_reader_feed(struct capture_reader *reader, struct slab *slab)
 		const uint32_t used = MIN(reader->skip - slab->first, slab->count);
 		slab->first += used;
 		slab->count -= used;
+		slab->ascending = 0;
 		memmove(slab->frames, slab->frames + used, slab->count * sizeof *slab->frames);
 	}
 	return good;
@@ -189,7 +190,7 @@ static size_t read_start(struct capture_reader *reader, uint8_t *into)
 
 bool capture_reader_next(struct capture_reader *reader, struct slab *slab)
 {
-	slab->size = slab->count = 0;
+	slab->size = slab->count = slab->ascending = 0;
 	while (!reader->ended && slab->count == 0) {
 		bool damaged = false;
 		if (!reader->started)

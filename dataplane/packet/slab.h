@@ -24,6 +24,9 @@ struct slab {
 	size_t size;
 	gale_frame *frames;
 	uint32_t count;
+	// The stamps of this many frames, from the first on, are known never to fall. A parser sees
+	// that at no cost while it waits for each record's length.
+	uint32_t ascending;
 	gale_buffer spill; // holds a first frame that began in an earlier slab or is too large
 	struct capture_place start; // in its file, at or before its first frame
 	uint64_t first; // the number of that frame in its file
