@@ -16,6 +16,9 @@ enum { FILE_HEADER = 24, RECORD_HEADER = 16, LONG_RECORD_HEADER = 24 };
 // Some writers exceed the snap length that they declare, so libpcap's largest is always allowed.
 enum { USUAL_SNAP_LENGTH = 256 << 10 };
 
+// Each record is found from the length of the last, so every cache miss is waited for in full.
+enum { BYTES_AHEAD = 512 };
+
 static inline __attribute__((always_inline)) size_t list_records(struct capture_parser *parser,
 								 const uint8_t *bytes, size_t size,
 								 struct slab *slab, bool swapped)
@@ -27,6 +30,7 @@ static inline __attribute__((always_inline)) size_t list_records(struct capture_
 	int64_t previous = slab->count ? frame[-1].time : 0, steps = 0;
 	size_t need;
 	while ((size_t)(end - record) >= (need = header)) {
+		__builtin_prefetch((const void *)((uintptr_t)record + BYTES_AHEAD));
 		uint32_t captured = FILE_LOAD(32, swapped, record + 8);
 		if (captured > interface.snap_length) {
 			capture_parser_damaged(parser, "a packet claims to have %" PRIu32 " bytes",
@@ -48,7 +52,7 @@ static inline __attribute__((always_inline)) size_t list_records(struct capture_
 			.wire = FILE_LOAD(32, swapped, record + 12),
 			.link = interface.link,
 		};
-		record += need;
+		record = frame[-1].data + captured;
 	}
 	parser->need = need;
 	const bool ascends = slab->ascending == slab->count && steps >= 0;
