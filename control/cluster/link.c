@@ -148,7 +148,7 @@ static void hide_ending(const struct mesh_link *link, const struct link_tx_edge 
 	batch->markers &= ~MARKERS_OF_ENDING;
 	if (!(batch->markers & MARKER_GAP) || gap->to != INT64_MAX)
 		return;
-	if (gap->kind == GALE_GAP_UNSEEN && link->has_spouts)
+	if (gap->kind == GALE_GAP_UNSEEN && link->cuts_input)
 		gap->to = MAX(gale_after(gap->from, 1), progress_end(&tx->progress));
 	else if (gap->kind == GALE_GAP_UNSEEN || gap->kind == GALE_GAP_LOST)
 		batch->markers &= ~MARKER_GAP;
@@ -416,6 +416,14 @@ void link_mark_cut(struct mesh_link *link)
 {
 	for (unsigned i = 0; i < link->tx_count; i++)
 		owe_gap(&link->tx_edges[i], GALE_GAP_UNSEEN);
+}
+
+void link_mark_away(struct mesh_link *link, int64_t from, int64_t to)
+{
+	for (struct link_rx_edge *rx = link->rx_edges; rx < link->rx_edges + link->rx_count; rx++)
+		if (rx->progress.time_offset < 0 && !rx->edge->subscription->system && !rx->ended &&
+		    rx->edge->backlog == NULL)
+			queue_gap(rx, (struct gap){ GALE_GAP_UNSEEN, from, to }, 0);
 }
 
 bool link_end_rx_edges(struct mesh_link *link, bool peer_absent)

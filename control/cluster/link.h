@@ -54,7 +54,7 @@ struct mesh_link {
 
 	// This worker is ending and the topology is not, so it sends no credit and no ending.
 	bool leaving;
-	bool has_spouts; // this worker has, so its end cuts the input
+	bool cuts_input; // its spouts end with it
 	bool leave_sent, leave_acked, peer_leaving; // see FRAME_LEAVE
 	uint64_t sent_bytes, received_bytes, lost_tuples; // over all sessions
 };
@@ -74,6 +74,9 @@ uint64_t link_restart(struct mesh_link *link, bool drained);
 // early.
 void link_mark_lost(struct mesh_link *link);
 void link_mark_cut(struct mesh_link *link);
+// For a time on the wall clock in which the peer's spouts are down. Windows wait for an edge that
+// has event time, so only the other edges report it.
+void link_mark_away(struct mesh_link *link, int64_t from, int64_t to);
 // Rewinds the stream to what the peer says it has received. Returns false if that is impossible.
 bool link_resume(struct mesh_link *link, uint64_t peer_received);
 

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "control/cluster/peer.h"
@@ -17,6 +18,7 @@
 #define HEARTBEAT (250 * GALE_MILLISECOND)
 // After this much silence a link reconnects, which loses nothing. Only ZooKeeper decides that a
 // worker is dead.
+#define AWAY_PERIOD (20 * GALE_MILLISECOND)
 #define SILENCE (3 * GALE_SECOND)
 enum { RECORD_SIZE = 16 << 10, MAX_READ_PER_POLL = 128 << 10 };
 
@@ -159,6 +161,21 @@ static void exchange_team_messages(struct mesh_peer *peer)
 		link_send_team_message(&peer->link, team_take_unsent(team, peer->worker));
 }
 
+// A gap must be known before a window closes, so each report reaches beyond the next. Returns when
+// that is due.
+static int64_t report_absence(struct mesh_peer *peer, int64_t now)
+{
+	if (peer->was_connected)
+		peer->away_since = 0;
+	if (!peer->away_since)
+		return INT64_MAX;
+	if (now >= peer->report_away_at) {
+		link_mark_away(&peer->link, peer->away_since, gale_now().ns + 3 * AWAY_PERIOD);
+		peer->report_away_at = now + AWAY_PERIOD;
+	}
+	return peer->report_away_at;
+}
+
 // Returns the time at which the peer must be polled again, even if nothing happens.
 static int64_t poll_peer(struct mesh_peer *peer, int64_t now)
 {
@@ -184,8 +201,8 @@ static int64_t poll_peers(struct mesh *mesh, struct pollfd *watched, int64_t now
 		if (i == mesh->worker)
 			continue;
 		peer->readable |= watched[i].revents & ~POLLOUT;
-		int64_t due = poll_peer(peer, now);
-		next = due < next ? due : next;
+		const int64_t report_at = report_absence(peer, now), poll_at = poll_peer(peer, now);
+		next = MIN(next, MIN(report_at, poll_at));
 		watched[i] = (struct pollfd){
 			peer->channel != NULL ? peer->channel->socket.fd : -1,
 			link_unwritten(&peer->link) > 0 ? POLLIN | POLLOUT : POLLIN,
@@ -244,14 +261,11 @@ void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team)
 {
 	mesh->engine = engine;
 	mesh->team = team;
-	bool has_spouts = false;
 	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		const gale_task *task = engine->tasks[id];
-		link_edges(mesh, task);
-		has_spouts |= !task->remote && is_spout(task->component);
+		link_edges(mesh, engine->tasks[id]);
+		mesh->peers[engine_worker_of(engine, id)].has_spouts |=
+			is_spout(engine->tasks[id]->component);
 	}
-	for (unsigned i = 0; i < mesh->worker_count; i++)
-		mesh->peers[i].link.has_spouts = has_spouts;
 	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
 		      "start a thread");
 }
@@ -339,6 +353,8 @@ bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 		link_mark_lost(&peer->link);
 	else if (was_connected && end == WORKER_LEFT && has_windows(mesh->engine, worker))
 		link_mark_cut(&peer->link);
+	if (was_connected && peer->has_spouts && mesh->live && end != WORKER_DRAINED)
+		peer->away_since = gale_now().ns;
 	peer_disconnect(peer, NULL);
 	peer->incarnation = 0;
 	peer->was_connected = false;
@@ -355,8 +371,10 @@ void mesh_set_mode(struct mesh *mesh, mesh_mode mode)
 {
 	pthread_mutex_lock(&mesh->lock);
 	mesh->mode = mode;
-	for (unsigned i = 0; i < mesh->worker_count; i++)
+	for (unsigned i = 0; i < mesh->worker_count; i++) {
 		mesh->peers[i].link.leaving = mode == MESH_LEAVING;
+		mesh->peers[i].link.cuts_input = mesh->peers[mesh->worker].has_spouts;
+	}
 	unlock_and_wake(mesh);
 }
 

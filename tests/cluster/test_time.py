@@ -12,6 +12,7 @@ from support import frame, json_lines, wait_until, write_pcap
 
 HOUR = 3600
 START = 1_700_000_000 // HOUR * HOUR
+PARSE = {"type": "parse", "fields": {"time": "time"}, "time": "time"}
 
 
 def test_a_step_back_gives_the_same_rows_on_one_worker_and_three(cluster, gale, tmp_path):
@@ -37,7 +38,7 @@ def count_ticks(cluster, timed_by="spout", **options):
     """Ticks come from a, pass through b, and are counted on c: 50 to a whole window."""
     middle = {"type": "throttle", "rate": 10**9}
     if timed_by == "parse":
-        middle = {"type": "parse", "fields": {"time": "time"}, "time": "time", "lateness": "0s"}
+        middle = {**PARSE, "lateness": "0s"}
     bolts = {
         "middle": {**middle, "from": "ticks", "labels": ["b"]},
         "totals": {"type": "aggregate", "from": "middle", "window": "500ms", "labels": ["c"]},
@@ -124,3 +125,20 @@ def test_the_window_in_which_a_spout_begins_after_the_other_workers_is_partial(c
     count_ticks(cluster, timed_by, late=True)
     first = wait_until(lambda: [row for row in windows(cluster) if row["count"]])[0]
     assert first.get("partial"), first
+
+
+def test_windows_that_go_on_without_one_of_two_sites_are_partial(cluster):
+    spouts = {site: {"type": "tick_lines", "labels": [site]} for site in "ab"}
+    bolts = {
+        "lines": {**PARSE, "from": ["a", "b"], "labels": ["c"]},
+        "totals": {"type": "aggregate", "from": "lines", "window": "500ms", "labels": ["c"]},
+        "out": {"type": "print", "from": "totals", "labels": ["c"]},
+    }
+    topology = {"plugins": [rig.PROBE], "workers": 3, "spouts": spouts, "bolts": bolts}
+    cluster.up("abc", timeout="20s")("submit", cluster.gale.topology(topology))
+    first = await_whole_window(cluster)
+    cluster.supervisors["a"].stop()
+    wait_until(lambda: [row["count"] for row in windows(cluster)[first:]].count(50) >= 2)
+    cluster.start_supervisor("a", timeout="20s")
+    await_whole_window(cluster)
+    assert {row["count"] for row in windows(cluster)[first:] if not is_marked(row)} == {100}
