@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// Which vector instructions the CPU has.
+// Which vector instructions the CPU has, and a table for vector loops.
 #ifdef __x86_64__
 #include <sys/platform/x86.h>
 #endif
@@ -25,4 +25,14 @@ __attribute__((constructor)) static void find_level(void)
 gale_simd gale_simd_level(void)
 {
 	return level;
+}
+
+static gale_eight_places set_bits[256] __attribute__((aligned(sizeof(gale_eight_places))));
+const gale_eight_places *const gale_set_bits = set_bits;
+
+__attribute__((constructor)) static void list_set_bits(void)
+{
+	for (unsigned byte = 0; byte < GALE_COUNT(set_bits); byte++)
+		for (unsigned bits = byte, i = 0; bits; bits &= bits - 1)
+			set_bits[byte][i++] = (uint16_t)__builtin_ctz(bits);
 }

@@ -290,19 +290,6 @@ void gale_flow_owners(const gale_flow_key *keys, unsigned count, unsigned tasks,
 				      tasks);
 }
 
-typedef uint16_t eight_picks __attribute__((vector_size(16), aligned(2)));
-
-// For each byte, the positions of its set bits.
-static eight_picks set_bits[256];
-
-__attribute__((constructor)) static void list_set_bits(void)
-{
-	for (unsigned byte = 0; byte < GALE_COUNT(set_bits); byte++)
-		for (unsigned bit = 0, found = 0; bit < 8; bit++)
-			if (byte >> bit & 1)
-				set_bits[byte][found++] = bit;
-}
-
 // Adding rows to their targets one by one is slow, because each must wait for the count that the
 // last may have changed. Instead, each target compares all rows' choices with itself, sixteen at a
 // time, and every eight answers give its picks in one store. That is the faster way for up to this
@@ -313,15 +300,16 @@ static inline unsigned list_rows_of(uint8_t target, const uint8_t *chosen, size_
 				    uint16_t *picks)
 {
 	uint16_t *next = picks;
-	eight_picks base = { 0 };
+	gale_eight_places base = { 0 };
 	size_t row = 0;
 #pragma GCC unroll 2
 	for (; row + sizeof(gale_lanes) <= rows; row += sizeof(gale_lanes), base += 16) {
 		const uint64_t bits = gale_lane_bits(
 			(gale_lanes)(gale_lanes_at((const char *)chosen + row) == target));
 		const uint8_t low = bits, high = bits >> 8;
-		*(eight_picks *)next = set_bits[low] + base;
-		*(eight_picks *)(next + __builtin_popcount(low)) = set_bits[high] + (base + 8);
+		*(gale_eight_places *)next = gale_set_bits[low] + base;
+		*(gale_eight_places *)(next + __builtin_popcount(low)) =
+			gale_set_bits[high] + (base + 8);
 		next += __builtin_popcountll(bits);
 	}
 	for (; row < rows; row++) {

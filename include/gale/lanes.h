@@ -27,6 +27,11 @@ GALE_API gale_simd gale_simd_level(void);
 	__attribute__((target("aes,avx2,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,"   \
 			      "avx512vbmi2,vaes")))
 
+// For each byte, the positions of its set bits, lowest first. With them, a mask becomes a list of
+// indices without a branch.
+typedef uint16_t gale_eight_places __attribute__((vector_size(16), aligned(2)));
+GALE_API extern const gale_eight_places *const gale_set_bits;
+
 // Comparing these gives a lane of all ones where the comparison holds.
 typedef uint8_t gale_lanes __attribute__((vector_size(16)));
 

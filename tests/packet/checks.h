@@ -79,6 +79,9 @@ static inline struct reading read_in_pieces(const uint8_t *bytes, size_t size, s
 			digest(&reading, facts, sizeof facts);
 			digest(&reading, frame->data, frame->captured);
 		}
+		for (uint32_t i = 1; i < slab->ascending; i++)
+			if (i >= slab->count || slab->frames[i].time < slab->frames[i - 1].time)
+				abort();
 		reading.packets += slab->count;
 	}
 	capture_parser_finish(&parser, NULL);

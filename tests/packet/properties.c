@@ -2,6 +2,7 @@
 // Seeded damage to good frames and captures.
 #include <criterion/criterion.h>
 
+#include "dataplane/packet/chunk.h"
 #include "tests/packet/checks.h"
 #include <gale/pcap.h>
 
@@ -78,4 +79,42 @@ Test(packet, captures_read_alike_wherever_they_are_cut)
 		damage(bytes, size, &seed);
 		cr_assert(reads_alike(bytes, size, piece), "in round %u", round);
 	}
+}
+
+// Mostly none or a small one, but also up to and just past the lateness and the far limit.
+static int64_t random_step(unsigned *seed)
+{
+	static const int64_t steps[] = { GALE_SECOND,
+					 GALE_SECOND + 1,
+					 GALE_FAR_STAMP / 2,
+					 GALE_FAR_STAMP + GALE_SECOND,
+					 GALE_FAR_STAMP + GALE_SECOND + 1,
+					 100 * GALE_FAR_STAMP };
+	return below(seed, 8) ? (int64_t)below(seed, 3) * 100 * GALE_MILLISECOND
+			      : steps[below(seed, GALE_COUNT(steps))];
+}
+
+Test(packet, ascending_stamps_move_the_clock_as_any_others_do)
+{
+	unsigned seed = 3, on_time = 0, steps_back = 0;
+	gale_event_clock clock = gale_event_clock_new(GALE_SECOND), expected_clock = clock;
+	int64_t time = 1700000000 * GALE_SECOND;
+	for (unsigned round = 0; round < 100000; round++) {
+		gale_frame frames[8];
+		const uint32_t count = below(&seed, GALE_COUNT(frames) + 1);
+		time -= random_step(&seed);
+		for (uint32_t i = 0; i < count; i++)
+			frames[i] = (gale_frame){ .time = time += i ? random_step(&seed) : 0 };
+		const gale_chunk chunk = chunk_make_ascending(frames, count, &clock);
+		const gale_chunk expected = chunk_make(frames, count, 0, &expected_clock);
+		if (chunk.on_time != expected.on_time || chunk.steps_back != expected.steps_back ||
+		    chunk.clock.reached != expected.clock.reached ||
+		    chunk.after.reached != expected.after.reached ||
+		    clock.reached != expected_clock.reached ||
+		    clock.previous != expected_clock.previous)
+			cr_assert_fail("in round %u", round);
+		on_time += count > 3 && chunk.on_time;
+		steps_back += chunk.steps_back;
+	}
+	cr_assert(on_time > 10000 && steps_back > 100);
 }

@@ -17,8 +17,6 @@ enum {
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
-typedef uint16_t eight_places __attribute__((vector_size(16)));
-
 // Where words start and end, in turn.
 struct split_edges {
 	uint16_t places[STRETCH + WINDOW];
@@ -36,15 +34,6 @@ struct split_task {
 	bool joins; // besides, no tree needs to know which line a word came from
 };
 
-static eight_places places_of_bits[256];
-
-__attribute__((constructor)) static void fill_places(void)
-{
-	for (unsigned byte = 0; byte < GALE_COUNT(places_of_bits); byte++)
-		for (unsigned bits = byte, i = 0; bits; bits &= bits - 1)
-			places_of_bits[byte][i++] = (uint16_t)__builtin_ctz(bits);
-}
-
 // A bit for each of the first `size` bytes of a window that is not a space, or \t to \r.
 static inline uint64_t letter_bits(const char *text, size_t size)
 {
@@ -61,9 +50,9 @@ static inline uint64_t letter_bits(const char *text, size_t size)
 // Writes `base` plus the position of each set bit, and may write a window's worth after those.
 static inline void list_places(uint16_t *places, uint64_t bits, uint16_t base)
 {
-	eight_places bases = base + (eight_places){ 0 };
+	gale_eight_places bases = base + (gale_eight_places){ 0 };
 	for (int byte = 0; byte < 8; byte++, bits >>= 8, bases += 8) {
-		const eight_places eight = places_of_bits[bits & 0xff] + bases;
+		const gale_eight_places eight = gale_set_bits[bits & 0xff] + bases;
 		memcpy(places, &eight, sizeof eight);
 		places += __builtin_popcountll(bits & 0xff);
 	}
