@@ -12,7 +12,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are in the machine's byte order");
 
-enum { FRAME_VERSION = 3, FRAME_MAX_PAYLOAD = 1 << 30 };
+enum { FRAME_VERSION = 4, FRAME_MAX_PAYLOAD = 1 << 30 };
 
 enum frame_kind {
 	FRAME_BATCH = 1, // `count` rows and then `markers`; `value` is the watermark

@@ -46,7 +46,7 @@ static const char *check_hello(struct mesh_peer *peer, const json_t *hello)
 
 static void attach(struct mesh_peer *peer, struct channel *channel)
 {
-	if (peer->was_connected || peer->replaced)
+	if (peer->was_connected || peer->replaced || peer->link.received_bytes > 0)
 		log_line("connected to worker %u again", peer->worker);
 	// Trees are failed only now, or their replays would wait on this link and be failed again.
 	if (peer->replaced)

@@ -148,9 +148,9 @@ static void hide_ending(const struct mesh_link *link, const struct link_tx_edge 
 	batch->markers &= ~MARKERS_OF_ENDING;
 	if (!(batch->markers & MARKER_GAP) || gap->to != INT64_MAX)
 		return;
-	if (gap->kind == GALE_GAP_UNSEEN && link->cuts_input)
+	if (gap_is_unseen(*gap) && link->cuts_input)
 		gap->to = MAX(gale_after(gap->from, 1), progress_end(&tx->progress));
-	else if (gap->kind == GALE_GAP_UNSEEN || gap->kind == GALE_GAP_LOST)
+	else if (gap_is_unseen(*gap) || gap->kind == GALE_GAP_LOST)
 		batch->markers &= ~MARKER_GAP;
 }
 
@@ -226,6 +226,16 @@ static void queue(struct link_rx_edge *rx, struct batch *batch)
 	edge->backlog_last = batch;
 }
 
+static void follow_gap(const struct mesh_link *link, struct link_rx_edge *rx, struct gap *gap)
+{
+	// A restarted task has not seen the time before its start, but its predecessor saw a part.
+	if (gap->from == INT64_MIN)
+		gap->from = rx->resumes_from;
+	// The rows of a first stage have their window's start, so only this says how far it came.
+	else if (link->peer_leaving)
+		rx->progress.latest = MAX(rx->progress.latest, gap->from);
+}
+
 static const char *receive_batch(struct mesh_link *link, const struct frame_header *header,
 				 const char *payload, int64_t now)
 {
@@ -245,10 +255,8 @@ static const char *receive_batch(struct mesh_link *link, const struct frame_head
 	const char *fault = frame_read_batch(header, payload, rx->edge->subscription,
 					     rx->edge->capacity, batch, now);
 
-	// A restarted task has not seen the time before its start, but its predecessor saw a part.
-	if ((batch->markers & MARKER_GAP) && batch->gap.kind == GALE_GAP_UNSEEN &&
-	    batch->gap.from == INT64_MIN)
-		batch->gap.from = rx->resumes_from;
+	if ((batch->markers & MARKER_GAP) && gap_is_unseen(batch->gap))
+		follow_gap(link, rx, &batch->gap);
 	if (batch->markers & MARKER_STEP)
 		rx->resumes_from = INT64_MIN;
 	progress_see(&rx->progress, rx->edge, batch);
@@ -433,7 +441,7 @@ bool link_end_rx_edges(struct mesh_link *link, bool peer_absent)
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		if (rx->ended)
 			continue;
-		struct gap gap = { GALE_GAP_UNSEEN, progress_end(&rx->progress), INT64_MAX };
+		struct gap gap = { GALE_GAP_UNSEEN, progress_end(&rx->progress) - 1, INT64_MAX };
 		if (peer_absent && can_be_lost(rx->edge))
 			gap = (struct gap){ GALE_GAP_LOST, rx->progress.watermark.ns, INT64_MAX };
 		queue_gap(rx, gap, MARKER_END);

@@ -263,8 +263,10 @@ void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team)
 	mesh->team = team;
 	for (uint32_t id = 1; id < engine->task_limit; id++) {
 		link_edges(mesh, engine->tasks[id]);
-		mesh->peers[engine_worker_of(engine, id)].has_spouts |=
-			is_spout(engine->tasks[id]->component);
+		const struct component *component = engine->tasks[id]->component;
+		struct mesh_peer *host = &mesh->peers[engine_worker_of(engine, id)];
+		host->has_spouts |= is_spout(component);
+		host->has_ackers |= component == engine->graph->acker;
 	}
 	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
 		      "start a thread");
@@ -354,14 +356,17 @@ bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 	else if (was_connected && end == WORKER_LEFT && has_windows(mesh->engine, worker))
 		link_mark_cut(&peer->link);
 	if (was_connected && peer->has_spouts && mesh->live && end != WORKER_DRAINED)
-		peer->away_since = gale_now().ns;
+		peer->away_since = gale_now().ns - (boot_clock() - peer->last_rx_at);
 	peer_disconnect(peer, NULL);
 	peer->incarnation = 0;
 	peer->was_connected = false;
 	// Nothing is lost with a peer that was never connected, unless a tree reached it by way of
 	// a third worker. On finite input that worker then starts the run again, and a replay would
-	// only count tuples twice.
-	peer->replaced |= was_connected || mesh->live;
+	// only count tuples twice. A peer that has drained and left takes only its ackers' trees
+	// with it.
+	const bool trees_go_on =
+		was_connected && end == WORKER_LEFT && took_all && !peer->has_ackers;
+	peer->replaced |= (was_connected || mesh->live) && !trees_go_on;
 	peer->drained = end == WORKER_DRAINED;
 	unlock_and_wake(mesh);
 	return was_connected;

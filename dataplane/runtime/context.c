@@ -208,6 +208,11 @@ void gale_request_stop(gale_task *task)
 	engine_stop(task->engine);
 }
 
+bool gale_is_active(const gale_task *task)
+{
+	return atomic_load(&task->engine->active);
+}
+
 bool gale_stop_requested(const gale_task *task)
 {
 	return atomic_load(&task->engine->stopping);

@@ -158,6 +158,7 @@ void edge_free(struct edge *edge)
 				  edge->ahead };
 	for (size_t i = 0; i < GALE_COUNT(lists); i++)
 		batches_free(edge, lists[i]);
+	free(edge->unseen.gaps);
 	free(edge);
 }
 

@@ -41,6 +41,7 @@ struct edge {
 			       // miss
 	gale_counter taken_bytes; // of all batches that were ever taken off the ring
 	gale_time watermark;
+	struct gap_list unseen; // what a live source has reported since time last stepped back
 	unsigned ending; // the last of MARKERS_OF_ENDING, or 0 if rows have come since
 	bool paused; // at a step back in time that other inputs have yet to reach
 	bool held; // at the barrier of a checkpoint

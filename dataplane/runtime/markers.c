@@ -113,7 +113,7 @@ void markers_take(struct edge *edge, const struct batch *batch)
 {
 	gale_task *task = edge->consumer;
 	if (batch->markers & MARKER_GAP)
-		timeline_take_gap(task, batch->gap);
+		timeline_take_gap(edge, batch->gap);
 	if (batch->markers & MARKER_WATERMARK)
 		markers_take_watermark(edge, batch->watermark);
 	if (batch->markers & MARKER_BARRIER)
@@ -125,6 +125,7 @@ void markers_take(struct edge *edge, const struct batch *batch)
 	if (batch->markers & MARKERS_OF_ENDING) {
 		// Of several stages, the last counts.
 		edge->ending = 1U << (31 - __builtin_clz(batch->markers & MARKERS_OF_ENDING));
+		timeline_take_ending(task);
 	} else if (task->component->sets_time) {
 		task->timeline.stop_cut = false; // the gap before the step was no stop
 		return;

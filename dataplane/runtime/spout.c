@@ -83,7 +83,8 @@ void spout_poll(gale_task *task)
 		    barrier_delays_start(engine->barriers, task))
 			return;
 		const bool done = task_step(task, &task->next, take_turn);
-		task->timeline.read_since = task->timeline.read_since ?: gale_clock();
+		if (!task->timeline.read_since)
+			timeline_begin_spout(task);
 		if (!done)
 			return;
 	}

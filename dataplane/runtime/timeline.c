@@ -49,15 +49,18 @@ void timeline_leave_inputs(struct timeline *timeline, uint64_t inputs, int64_t w
 bool timeline_record(gale_task *task, struct gap gap)
 {
 	struct gap_list *lists = task->timeline.lists;
-	const bool bounded = gap.kind == GALE_GAP_UNSEEN && gap.to != INT64_MAX &&
-			     record_gap(&lists[TIMELINE_BOUNDED_UNSEEN], gap);
-	return record_gap(&lists[gap.kind], gap) || bounded;
+	bool is_new = gap.kind != GAP_PARTLY_UNSEEN && record_gap(&lists[gap.kind], gap);
+	if (!gap_is_unseen(gap))
+		return is_new;
+	gap.kind = GAP_PARTLY_UNSEEN;
+	is_new |= gap.to != INT64_MAX && record_gap(&lists[TIMELINE_BOUNDED_UNSEEN], gap);
+	return record_gap(&lists[gap.kind], gap) || is_new;
 }
 
 // Many senders pass on the same gap, and only the first copy goes further.
 static void spread_gap(gale_task *task, struct gap gap)
 {
-	if (gap.kind == GALE_GAP_UNSEEN && gap.from == INT64_MIN)
+	if (gap_is_unseen(gap) && gap.from == INT64_MIN)
 		gap.from = task->timeline.resumed_at;
 	if (gap.from >= gap.to || stores_stay_ended(task) || !timeline_record(task, gap))
 		return;
@@ -86,6 +89,51 @@ static int64_t start_of_input(const gale_task *task)
 	return gale_now().ns - (gale_clock() - MAX(since, task->engine->started_at));
 }
 
+static bool is_open_ended(const struct gap_list *list)
+{
+	return list->count && list->gaps[list->count - 1].to == INT64_MAX;
+}
+
+// Each task of a live source has input of its own, and reports its own gaps. Those of a file share
+// theirs, so there one gap speaks for all.
+static bool has_live_input(const struct edge *input)
+{
+	const bool never_began = edge_has_finished(input) && input->watermark.ns == INT64_MIN &&
+				 !is_open_ended(&input->unseen);
+	return input->subscription->source->live && !never_began;
+}
+
+// Reports the parts of a stretch of time that none of the inputs from `first` on has seen.
+static void spread_common_parts(gale_task *task, unsigned first, int64_t from, int64_t to)
+{
+	if (from >= to)
+		return;
+	while (first < task->input_count && !has_live_input(task->inputs[first]))
+		first++;
+	if (first == task->input_count) {
+		spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, from, to });
+		return;
+	}
+	const struct gap_list *list = &task->inputs[first]->unseen;
+	for (size_t i = list->count; i-- && list->gaps[i].to > from;)
+		spread_common_parts(task, first + 1, MAX(from, list->gaps[i].from),
+				    MIN(to, list->gaps[i].to));
+}
+
+static void spread_unseen(gale_task *task, int64_t from, int64_t to)
+{
+	spread_common_parts(task, 0, from, to);
+	spread_gap(task, (struct gap){ GAP_PARTLY_UNSEEN, from, to });
+}
+
+// Each part that this reports lies within a gap of the list, which therefore stays as it is.
+void timeline_take_ending(gale_task *task)
+{
+	const struct gap_list *list = &task->timeline.lists[GAP_PARTLY_UNSEEN];
+	for (size_t i = 0; !task->component->sets_time && i < list->count; i++)
+		spread_common_parts(task, 0, list->gaps[i].from, list->gaps[i].to);
+}
+
 // A source may begin later than the task that it feeds, as when it is on another worker.
 static void follow_start_of_source(gale_task *task, int64_t start)
 {
@@ -96,32 +144,38 @@ static void follow_start_of_source(gale_task *task, int64_t start)
 		return;
 	timeline->read_since = gale_clock() - (now - start);
 	if (timeline->has_rows || timeline->start_reported)
-		spread_gap(task, (struct gap){ GALE_GAP_UNSEEN, believed, start });
+		spread_unseen(task, believed, start);
 }
 
-static bool is_bounded(struct gap gap)
+void timeline_take_strays(gale_task *task, int64_t from)
 {
-	return gap.from != INT64_MIN && gap.to != INT64_MAX;
+	struct timeline *timeline = &task->timeline;
+	timeline->stray_from = timeline->takes_strays ? MAX(timeline->stray_from, from) : from;
+	timeline->takes_strays = true;
 }
 
 // The times of a gap mean nothing to a task that sets its own, except that input which is lost or
 // missed in the middle of a run is missing now.
-void timeline_take_gap(gale_task *task, struct gap gap)
+void timeline_take_gap(struct edge *input, struct gap gap)
 {
-	struct timeline *timeline = &task->timeline;
+	gale_task *task = input->consumer;
 	const struct component *component = task->component;
-	if (gap.kind == GALE_GAP_STRAY && !component->sets_time && component->input_count > 1) {
-		timeline->stray_from =
-			timeline->takes_strays ? MAX(timeline->stray_from, gap.from) : gap.from;
-		timeline->takes_strays = true;
-	} else if (!component->sets_time || gap.kind == GALE_GAP_LOST ||
-		   (gap.kind == GALE_GAP_UNSEEN && is_bounded(gap))) {
-		spread_gap(task, gap);
-	} else if (gap.kind == GALE_GAP_UNSEEN) {
-		timeline->start_cut |= gap.from == INT64_MIN;
-		timeline->stop_cut |= gap.to == INT64_MAX;
-		if (gap.from == INT64_MIN)
+	const bool cuts_start = gap.from == INT64_MIN, cuts_stop = gap.to == INT64_MAX;
+	const bool live = input->subscription->source->live;
+	if (gap.kind == GALE_GAP_UNSEEN && live)
+		record_gap(&input->unseen, gap);
+	if (gap_is_unseen(gap) && component->sets_time && (cuts_start || cuts_stop)) {
+		task->timeline.start_cut |= cuts_start;
+		task->timeline.stop_cut |= cuts_stop;
+		if (cuts_start)
 			follow_start_of_source(task, gap.to);
+	} else if (gap_is_unseen(gap) && live) {
+		spread_unseen(task, gap.from, gap.to);
+	} else if (gap.kind == GALE_GAP_STRAY && !component->sets_time &&
+		   component->input_count > 1) {
+		timeline_take_strays(task, gap.from);
+	} else if (!component->sets_time || gap.kind == GALE_GAP_LOST) {
+		spread_gap(task, gap);
 	}
 }
 
@@ -148,6 +202,19 @@ void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time 
 	else if (!last && !timeline->has_rows)
 		timeline->last_time = NEVER;
 	timeline->has_rows = true;
+}
+
+// A spout without event time need not wait for a row to know where its gap ends. Windows downstream
+// may close by the clock before there is one.
+void timeline_begin_spout(gale_task *task)
+{
+	const struct component *component = task->component;
+	bool timed = false;
+	for (unsigned i = 0; i < component->output_count; i++)
+		timed |= component->outputs[i].time_offset >= 0;
+	task->timeline.read_since = gale_clock();
+	if (component->live && !timed)
+		timeline_see_rows(task, NULL, NULL);
 }
 
 // A stamp in whole seconds stands for all of that second, and likewise for finer units.
@@ -209,11 +276,12 @@ gale_coverage gale_coverage_of(const gale_task *task, gale_time from, gale_time 
 	if (from.ns >= to.ns)
 		return (gale_coverage){ 0 };
 	const uint64_t unseen = overlap(task, GALE_GAP_UNSEEN, from, to);
-	const int64_t unseen_until = last_gap_end(task, GALE_GAP_UNSEEN, from, to),
+	const int64_t unseen_until = last_gap_end(task, GAP_PARTLY_UNSEEN, from, to),
 		      repeated_until = last_gap_end(task, GALE_GAP_REPEATED, from, to);
 	return (gale_coverage){
 		.covered = (uint64_t)to.ns - (uint64_t)from.ns - unseen,
-		.partial = unseen || repeated_until != INT64_MIN,
+		.partial = unseen_until != INT64_MIN || repeated_until != INT64_MIN,
+		.unseen = unseen_until != INT64_MIN,
 		.lossy = overlap(task, GALE_GAP_LOST, from, to) ||
 			 (from.ns == INT64_MIN && task->timeline.lost_earlier),
 		.stray = overlap(task, GALE_GAP_STRAY, from, (gale_time){ from.ns + 1 }),
@@ -255,6 +323,8 @@ void gale_step_back(gale_task *task)
 	timeline->stop_reported = timeline->takes_strays = false;
 	for (size_t kind = 0; kind < GALE_COUNT(timeline->lists); kind++)
 		timeline->lists[kind].count = 0;
+	for (unsigned i = 0; i < task->input_count; i++)
+		task->inputs[i]->unseen.count = 0;
 }
 
 void timeline_copy(gale_task *to, const gale_task *from)

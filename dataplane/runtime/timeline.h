@@ -4,16 +4,15 @@
 
 #include "dataplane/runtime/batch.h"
 
-// A stop's gap has no end, and swallows the unseen gaps that it touches. A restart takes that gap
-// back, so a further list has the others alone.
-enum { TIMELINE_BOUNDED_UNSEEN = GALE_GAP_STRAY + 1 };
+// There is a list for each kind of gap, and that of the partly unseen has the unseen too. A stop's
+// gap has no end, and swallows those that it touches. A restart takes that gap back, so a further
+// list has the other partly unseen ones alone.
+enum { TIMELINE_BOUNDED_UNSEEN = GAP_PARTLY_UNSEEN + 1 };
+
+struct edge;
 
 struct timeline {
-	// For each kind of gap, those that are known: sorted, and with none touching another.
-	struct gap_list {
-		struct gap *gaps;
-		size_t count;
-	} lists[TIMELINE_BOUNDED_UNSEEN + 1];
+	struct gap_list lists[TIMELINE_BOUNDED_UNSEEN + 1];
 	bool lost_earlier; // before a step back
 	unsigned steps;
 
@@ -44,7 +43,10 @@ struct timeline {
 void timeline_init(struct timeline *timeline);
 // Records a gap without passing it on. Returns false if it was known already.
 bool timeline_record(gale_task *task, struct gap gap);
-void timeline_take_gap(gale_task *task, struct gap gap); // from an input
+void timeline_take_gap(struct edge *input, struct gap gap);
+void timeline_take_strays(gale_task *task, int64_t from); // for a bolt with several sources
+void timeline_take_ending(gale_task *task); // of any input
+void timeline_begin_spout(gale_task *task); // after its first turn
 // For a task that sets event time, before it sends rows. Without one, `first` and `last` are NULL.
 void timeline_see_rows(gale_task *task, const gale_time *first, const gale_time *last);
 

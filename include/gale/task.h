@@ -101,6 +101,8 @@ GALE_API bool gale_abort(gale_task *task, const char *format, ...) GALE_PRINTF(2
 GALE_API void gale_request_stop(gale_task *task);
 // Returns true once a stop has been requested. Reaching the end of input does not count.
 GALE_API bool gale_stop_requested(const gale_task *task);
+// Returns false while the spouts are paused, as by `gale deactivate`.
+GALE_API bool gale_is_active(const gale_task *task);
 
 // Starts EAL if it is not running. Call it in open or prepare, before using DPDK's mempools, heap
 // or devices. If EAL cannot start, it aborts the run and returns false.

@@ -42,7 +42,8 @@ static inline void gale_report_gap_ns(gale_task *task, gale_gap_kind kind, int64
 }
 
 typedef struct {
-	uint64_t covered; // nanoseconds that are in no unseen gap
+	uint64_t covered; // nanoseconds in no unseen gap, or in which another live source was read
+	bool unseen; // it overlaps an unseen gap of any source
 	bool partial; // it overlaps an unseen or a repeated gap
 	bool lossy; // it overlaps a lost gap
 	bool stray; // it begins in a stray gap

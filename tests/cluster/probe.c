@@ -111,25 +111,36 @@ struct tick_line {
 };
 
 struct tick_lines_options {
-	bool late;
+	bool late, quiet, tracked;
 };
 
 static const gale_option tick_lines_table[] = {
 	GALE_OPTION(struct tick_lines_options, late, BOOL,
 		    "opens 200 ms into the second after next"),
+	GALE_OPTION(struct tick_lines_options, quiet, BOOL, "emits nothing"),
+	GALE_OPTION(struct tick_lines_options, tracked, BOOL, "its rows do not count as lost"),
 };
+
+static bool declare_tick_lines(gale_node *node, void *options)
+{
+	gale_declare_traits(node,
+			    ((struct tick_lines_options *)options)->tracked ? GALE_TRACKED : 0);
+	return declare_ticks(node, NULL);
+}
 
 static bool open_tick_lines(gale_task *task)
 {
 	const struct tick_lines_options *options = gale_options(task);
 	const struct timespec until = { gale_now().ns / GALE_SECOND + 2, 200 * GALE_MILLISECOND };
+	gale_keep_nothing(task);
 	return !options->late || clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &until, NULL) == 0;
 }
 
 // The same ticks as lines of JSON, with no event time.
 static gale_step emit_tick_lines(gale_task *task)
 {
-	for (int64_t time, now = gale_now().ns; take_tick(task, now, &time);) {
+	const struct tick_lines_options *options = gale_options(task);
+	for (int64_t time, now = gale_now().ns; !options->quiet && take_tick(task, now, &time);) {
 		char line[64];
 		const int size = snprintf(line, sizeof line, "{\"time\": %lld}",
 					  (long long)(time / GALE_MILLISECOND));
@@ -140,7 +151,7 @@ static gale_step emit_tick_lines(gale_task *task)
 	return GALE_WAITING;
 }
 
-GALE_SPOUT(tick_lines, .declare = declare_ticks, .output = GALE_FIELDS(struct tick_line, text),
+GALE_SPOUT(tick_lines, .declare = declare_tick_lines, .output = GALE_FIELDS(struct tick_line, text),
 	   .state_size = sizeof(int64_t),
 	   .options = GALE_OPTIONS(struct tick_lines_options, tick_lines_table),
 	   .open = open_tick_lines, .next = emit_tick_lines);
@@ -157,12 +168,13 @@ static const gale_field event_fields[] = { GALE_FIELD(struct event, time, .event
 
 struct events_options {
 	const char *limit;
-	int64_t count;
+	int64_t first, count;
 	bool live;
 };
 
 static const gale_option events_table[] = {
-	GALE_OPTION(struct events_options, count, INTEGER, "emits 0 to count - 1"),
+	GALE_OPTION(struct events_options, first, INTEGER, "the first event"),
+	GALE_OPTION(struct events_options, count, INTEGER, "emits up to count - 1"),
 	GALE_OPTION(struct events_options, limit, TEXT, "but no more than this file has bytes"),
 	GALE_OPTION(struct events_options, live, BOOL, "never ends"),
 };
@@ -212,6 +224,7 @@ static gale_step emit_events(gale_task *task)
 {
 	const struct events_options *options = gale_options(task);
 	struct events_position *at = gale_state(task);
+	at->next = MAX(at->next, (uint64_t)options->first);
 	struct stat status = { .st_size = options->count };
 	if (options->limit != NULL)
 		stat(options->limit, &status);

@@ -34,7 +34,7 @@ def test_a_step_back_gives_the_same_rows_on_one_worker_and_three(cluster, gale, 
     assert [i for i, row in enumerate(others) if row.get("partial")] == [0, 6]
 
 
-def count_ticks(cluster, timed_by="spout", **options):
+def count_ticks(cluster, timed_by="spout", timeout="20s", **options):
     """Ticks come from a, pass through b, and are counted on c: 50 to a whole window."""
     middle = {"type": "throttle", "rate": 10**9}
     if timed_by == "parse":
@@ -48,7 +48,7 @@ def count_ticks(cluster, timed_by="spout", **options):
     spouts = {"ticks": {"type": kind, "labels": ["a"], **options}}
     topology = {"name": "ticks", "plugins": [rig.PROBE], "workers": 3}
     topology = cluster.gale.topology({**topology, "spouts": spouts, "bolts": bolts})
-    cluster.up("abc", timeout="20s")("submit", topology)
+    cluster.up("abc", timeout=timeout)("submit", topology)
 
 
 def windows(cluster):
@@ -142,3 +142,58 @@ def test_windows_that_go_on_without_one_of_two_sites_are_partial(cluster):
     cluster.start_supervisor("a", timeout="20s")
     await_whole_window(cluster)
     assert {row["count"] for row in windows(cluster)[first:] if not is_marked(row)} == {100}
+
+
+def test_the_time_until_a_lost_machine_is_missed_is_marked(cluster):
+    count_ticks(cluster, "parse", timeout="3s", tracked=True)
+    first = await_whole_window(cluster)
+    sleep_to_middle_of_window()
+    with rig.paused(*cluster.children("a")):
+        time.sleep(0.6)  # so that it is not missed within this window
+        cluster.kill_machine("a")
+    wait_until(lambda: "worker 0 has gone" in cluster.worker_logs())
+    cluster.start_supervisor("a")
+    await_whole_window(cluster)
+    assert {row["count"] for row in windows(cluster)[first:] if not is_marked(row)} <= {50}
+
+
+RATE = {"type": "aggregate", "compute": {"count": "count", "rate": "rate"}}
+
+
+def submit_to_c(cluster, spouts, bolts):
+    bolts = {name: {"labels": ["c"], **bolt} for name, bolt in bolts.items()}
+    topology = {"plugins": [rig.PROBE], "workers": len(cluster.supervisors), "spouts": spouts, "bolts": bolts}
+    cluster("submit", cluster.gale.topology(topology))
+
+
+def test_the_rate_of_the_window_in_which_a_site_stops_is_over_the_time_until_then(cluster):
+    bolts = {"totals": {**RATE, "from": "a", "window": "500ms"}, "out": {"type": "print", "from": "totals"}}
+    submit_to_c(cluster.up("ac", timeout="20s"), {"a": {"type": "ticks", "labels": ["a"]}}, bolts)
+    await_whole_window(cluster)
+    sleep_to_middle_of_window()
+    cluster.supervisors["a"].stop()
+    cluster.start_supervisor("a", timeout="20s")
+    await_whole_window(cluster)
+    cut = [row["rate"] for row in windows(cluster) if row.get("partial") and row["count"] >= 10]
+    assert cut and all(70 < rate < 130 for rate in cut), windows(cluster)
+
+
+def test_a_site_that_leaves_in_order_has_no_tree_of_another_replayed(cluster, network):
+    redis = {"type": "redis", "redis": network.redis.address, "lists": ["in"], "labels": ["c"]}
+    spouts = {"c": redis, "a": {"type": "ticks", "labels": ["a"], "parallelism": 8}}  # so c gets the acker
+    bolts = {
+        "totals": {"type": "aggregate", "from": "c", "window": "1000d"},
+        "out": {"type": "print", "from": "totals"},
+        "tally": {"type": "aggregate", "from": "a"},
+    }
+    network.redis("FLUSHALL")
+    network.redis("RPUSH", "in", *range(100))
+    submit_to_c(cluster.up("ac", timeout="20s"), spouts, bolts)
+    assert cluster.worker_of("__acker:0") == cluster.worker_of("c:0")
+    wait_until(lambda: cluster.stats()["components"]["c"]["emitted"] == 100)
+    cluster.supervisors["a"].stop()
+    cluster.start_supervisor("a", timeout="20s")
+    wait_until(lambda: "again" in cluster.worker_logs())
+    time.sleep(0.3)  # for a replay to come
+    cluster("kill", "test")
+    assert sum(row["count"] for row in windows(cluster)) == 100

@@ -252,14 +252,14 @@ static unsigned execute(gale_task *task, const void *rows, unsigned count)
 	return taken;
 }
 
-// Lines that wait behind a blocked output are no silence.
+// Lines that wait behind a blocked output, or for paused spouts, are no silence.
 static void tick(gale_task *task)
 {
 	struct parse_task *parser = gale_state(task);
 	const struct parse_options *options = parser->options;
 	gale_out out = gale_out_begin(task, PARSED_STREAM);
 	gale_out_end(&out);
-	if (gale_out_blocked(&out))
+	if (gale_out_blocked(&out) || !gale_is_active(task))
 		parser->heard_at = gale_clock();
 	if (options->partitioned)
 		origins_publish(&parser->origins, task);

@@ -149,7 +149,7 @@ static void take_markers(struct edge *edge, struct batch *batch)
 	struct timeline *timeline = &edge->consumer->timeline;
 	timeline->greatest_input = MAX(timeline->greatest_input, markers_watermark_in(edge, batch));
 	if (batch->markers & MARKER_GAP)
-		timeline_take_gap(edge->consumer, batch->gap);
+		timeline_take_gap(edge, batch->gap);
 }
 
 void waiting_rows_note_markers(gale_task *task)
