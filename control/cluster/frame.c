@@ -120,7 +120,7 @@ static const char *read_gap(const char *payload, struct gap *gap)
 {
 	struct frame_gap sent;
 	memcpy(&sent, payload, sizeof(sent));
-	if (sent.kind > GAP_PARTLY_UNSEEN)
+	if (sent.kind > GALE_GAP_PARTLY_UNSEEN)
 		return "a gap of an unknown kind";
 	*gap = (struct gap){ (gale_gap_kind)sent.kind, sent.from, sent.to };
 	return NULL;

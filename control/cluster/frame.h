@@ -18,7 +18,9 @@ enum frame_kind {
 	FRAME_BATCH = 1, // `count` rows and then `markers`; `value` is the watermark
 	FRAME_CREDIT, // the task has taken `count` rows, and `value` more bytes may be sent
 	FRAME_RECEIPT, // `value` bytes of frames have arrived, in all; also the heartbeat
-	FRAME_LEAVE, // the sender drains alone; further batches are to be kept for its successor
+	// The sender drains alone; further batches are to be kept for its successor. `value` is 1
+	// if it has had a part in trees of other workers.
+	FRAME_LEAVE,
 	FRAME_LEAVE_ACK, // answers that; no batch follows
 	FRAME_CHECKPOINT, // the payload is a struct team_message
 };

@@ -109,7 +109,7 @@ uint64_t link_restart(struct mesh_link *link, bool drained)
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
 	link->received = link->confirmed = 0;
-	link->leave_sent = link->leave_acked = link->peer_leaving = false;
+	link->leave_sent = link->leave_acked = link->peer_leaving = link->peer_spares_trees = false;
 	link->lost_tuples += lost;
 	return lost;
 }
@@ -298,6 +298,7 @@ static const char *receive_frame(struct mesh_link *link, const struct frame_head
 		return receive_credit(link, header);
 	case FRAME_LEAVE:
 		link->peer_leaving = true;
+		link->peer_spares_trees = header->value == 0;
 		frame_put(&link->out, (struct frame_header){ .kind = FRAME_LEAVE_ACK });
 		return NULL;
 	case FRAME_LEAVE_ACK:
@@ -355,7 +356,8 @@ void link_deliver(struct mesh_link *link)
 void link_confirm(struct mesh_link *link, bool all)
 {
 	if (link->leaving && !link->leave_sent) {
-		frame_put(&link->out, (struct frame_header){ .kind = FRAME_LEAVE });
+		frame_put(&link->out, (struct frame_header){ .kind = FRAME_LEAVE,
+							     .value = link->breaks_trees });
 		link->leave_sent = true;
 	}
 	for (unsigned i = 0; i < link->rx_count; i++) {
@@ -379,6 +381,17 @@ void link_confirm(struct mesh_link *link, bool all)
 		link->confirmed = link->received;
 		link->receipt_due = false;
 	}
+}
+
+bool link_has_had_trees(const struct mesh_link *link)
+{
+	for (const struct link_rx_edge *rx = link->rx_edges; rx < link->rx_edges + link->rx_count;
+	     rx++)
+		if (rx->edge->consumer->component == rx->edge->consumer->engine->graph->acker ||
+		    (rx->edge->subscription->tracked && !rx->edge->subscription->system &&
+		     rx->arrived > 0))
+			return true;
+	return false;
 }
 
 bool link_is_flushed(const struct mesh_link *link)

@@ -55,6 +55,7 @@ struct mesh_link {
 	// This worker is ending and the topology is not, so it sends no credit and no ending.
 	bool leaving;
 	bool cuts_input; // its spouts end with it
+	bool breaks_trees, peer_spares_trees; // see FRAME_LEAVE
 	bool leave_sent, leave_acked, peer_leaving; // see FRAME_LEAVE
 	uint64_t sent_bytes, received_bytes, lost_tuples; // over all sessions
 };
@@ -84,6 +85,9 @@ bool link_resume(struct mesh_link *link, uint64_t peer_received);
 // credit into `out`, up to a limit. The second handles the whole frames in `in`.
 const char *link_encode(struct mesh_link *link, int64_t now);
 const char *link_decode(struct mesh_link *link, int64_t now);
+
+// Whether this worker has been sent tracked tuples, or has an acker for the peer.
+bool link_has_had_trees(const struct mesh_link *link);
 
 void link_send_team_message(struct mesh_link *link, struct team_message message);
 void link_deliver(struct mesh_link *link); // moves backlogs into the rings, as they have room

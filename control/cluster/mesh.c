@@ -263,10 +263,8 @@ void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team)
 	mesh->team = team;
 	for (uint32_t id = 1; id < engine->task_limit; id++) {
 		link_edges(mesh, engine->tasks[id]);
-		const struct component *component = engine->tasks[id]->component;
-		struct mesh_peer *host = &mesh->peers[engine_worker_of(engine, id)];
-		host->has_spouts |= is_spout(component);
-		host->has_ackers |= component == engine->graph->acker;
+		mesh->peers[engine_worker_of(engine, id)].has_spouts |=
+			is_spout(engine->tasks[id]->component);
 	}
 	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
 		      "start a thread");
@@ -347,6 +345,7 @@ bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 	const bool was_connected = peer->was_connected;
 	const bool took_all =
 		end == WORKER_DRAINED || (end == WORKER_LEFT && link_is_receipted(&peer->link));
+	const bool trees_go_on = end == WORKER_LEFT && took_all && peer->link.peer_spares_trees;
 	const uint64_t lost = link_restart(&peer->link, took_all);
 	if (lost > 0)
 		log_line("up to %" PRIu64 " untracked tuples were lost on their way to worker %u",
@@ -362,10 +361,7 @@ bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 	peer->was_connected = false;
 	// Nothing is lost with a peer that was never connected, unless a tree reached it by way of
 	// a third worker. On finite input that worker then starts the run again, and a replay would
-	// only count tuples twice. A peer that has drained and left takes only its ackers' trees
-	// with it.
-	const bool trees_go_on =
-		was_connected && end == WORKER_LEFT && took_all && !peer->has_ackers;
+	// only count tuples twice.
 	peer->replaced |= (was_connected || mesh->live) && !trees_go_on;
 	peer->drained = end == WORKER_DRAINED;
 	unlock_and_wake(mesh);
@@ -376,7 +372,11 @@ void mesh_set_mode(struct mesh *mesh, mesh_mode mode)
 {
 	pthread_mutex_lock(&mesh->lock);
 	mesh->mode = mode;
+	bool breaks_trees = false;
+	for (unsigned i = 0; i < mesh->worker_count; i++)
+		breaks_trees |= link_has_had_trees(&mesh->peers[i].link);
 	for (unsigned i = 0; i < mesh->worker_count; i++) {
+		mesh->peers[i].link.breaks_trees = breaks_trees;
 		mesh->peers[i].link.leaving = mode == MESH_LEAVING;
 		mesh->peers[i].link.cuts_input = mesh->peers[mesh->worker].has_spouts;
 	}

@@ -38,9 +38,11 @@ gale_ports *gale_ports_open(gale_task *task, const gale_port_list *list, gale_po
 	ports->items = gale_alloc(list->ports.count, sizeof(*ports->items));
 	ports->wake_fd = -1;
 	bool opened = true;
-	for (; ports->count < list->ports.count && opened; ports->count++)
+	for (; ports->count < list->ports.count && opened; ports->count++) {
 		opened = port_open(&ports->items[ports->count], uses[ports->count], task,
 				   ports->count, depth);
+		ports->first_opened_at = ports->first_opened_at ?: gale_now().ns;
+	}
 	if (opened) {
 		ports->offset = port_clock_offset();
 		ports->opened_at = ports->sampled_at = port_monotonic() + ports->offset;

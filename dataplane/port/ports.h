@@ -14,7 +14,7 @@ struct gale_ports {
 	struct port_reader *readers; // by task index
 	struct port_timeline **timelines; // of the readers in this worker
 	unsigned timeline_count;
-	int64_t opened_at;
+	int64_t first_opened_at, opened_at; // of the first port, and of all
 
 	// These two belong to the monitor.
 	int64_t offset; // of the time of day from port_monotonic

@@ -196,8 +196,10 @@ static void begin(gale_ports *ports, struct port_reader *reader, gale_task *task
 	reader->task = task;
 	port_monitor_task_ready(ports);
 	const int64_t now = port_monotonic() + reader->timeline.offset;
-	port_timeline_begin(&reader->timeline, task,
-			    kernel_queues(reader) < reader->queue_count ? now : ports->opened_at);
+	const int64_t all = kernel_queues(reader) < reader->queue_count ? now : ports->opened_at;
+	const int64_t any = kernel_queues(reader) ? MIN(ports->first_opened_at, all) : all;
+	port_timeline_begin(&reader->timeline, task, any);
+	gale_report_gap_ns(task, GALE_GAP_PARTLY_UNSEEN, any, all);
 }
 
 // The task sleeps longer the longer no frame has come, but never so long that a ring could fill.

@@ -32,10 +32,6 @@ enum marker {
 // The three stages of an ending. Each has a greater value than those before it.
 enum { MARKERS_OF_ENDING = MARKER_DRAIN | MARKER_FLUSH | MARKER_END };
 
-// The engine's own kind of gap: some of a task's live inputs were not read, but others may have
-// been. A window is then partial, but its rates are not divided by any less time.
-#define GAP_PARTLY_UNSEEN ((gale_gap_kind)(GALE_GAP_STRAY + 1))
-
 struct gap {
 	gale_gap_kind kind;
 	int64_t from, to;
@@ -43,7 +39,7 @@ struct gap {
 
 static inline bool gap_is_unseen(struct gap gap)
 {
-	return gap.kind == GALE_GAP_UNSEEN || gap.kind == GAP_PARTLY_UNSEEN;
+	return gap.kind == GALE_GAP_UNSEEN || gap.kind == GALE_GAP_PARTLY_UNSEEN;
 }
 
 // Sorted, and with no gap touching another.

@@ -49,10 +49,10 @@ void timeline_leave_inputs(struct timeline *timeline, uint64_t inputs, int64_t w
 bool timeline_record(gale_task *task, struct gap gap)
 {
 	struct gap_list *lists = task->timeline.lists;
-	bool is_new = gap.kind != GAP_PARTLY_UNSEEN && record_gap(&lists[gap.kind], gap);
+	bool is_new = gap.kind != GALE_GAP_PARTLY_UNSEEN && record_gap(&lists[gap.kind], gap);
 	if (!gap_is_unseen(gap))
 		return is_new;
-	gap.kind = GAP_PARTLY_UNSEEN;
+	gap.kind = GALE_GAP_PARTLY_UNSEEN;
 	is_new |= gap.to != INT64_MAX && record_gap(&lists[TIMELINE_BOUNDED_UNSEEN], gap);
 	return record_gap(&lists[gap.kind], gap) || is_new;
 }
@@ -71,7 +71,7 @@ static void spread_gap(gale_task *task, struct gap gap)
 
 void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time from, gale_time to)
 {
-	if (kind > GALE_GAP_STRAY) {
+	if (kind > GALE_GAP_PARTLY_UNSEEN) {
 		gale_abort(task, "reported a gap of no known kind");
 		return;
 	}
@@ -123,13 +123,13 @@ static void spread_common_parts(gale_task *task, unsigned first, int64_t from, i
 static void spread_unseen(gale_task *task, int64_t from, int64_t to)
 {
 	spread_common_parts(task, 0, from, to);
-	spread_gap(task, (struct gap){ GAP_PARTLY_UNSEEN, from, to });
+	spread_gap(task, (struct gap){ GALE_GAP_PARTLY_UNSEEN, from, to });
 }
 
 // Each part that this reports lies within a gap of the list, which therefore stays as it is.
 void timeline_take_ending(gale_task *task)
 {
-	const struct gap_list *list = &task->timeline.lists[GAP_PARTLY_UNSEEN];
+	const struct gap_list *list = &task->timeline.lists[GALE_GAP_PARTLY_UNSEEN];
 	for (size_t i = 0; !task->component->sets_time && i < list->count; i++)
 		spread_common_parts(task, 0, list->gaps[i].from, list->gaps[i].to);
 }
@@ -169,6 +169,9 @@ void timeline_take_gap(struct edge *input, struct gap gap)
 		task->timeline.stop_cut |= cuts_stop;
 		if (cuts_start)
 			follow_start_of_source(task, gap.to);
+	} else if (gap_is_unseen(gap) && component->sets_time) {
+		// The source may yet bring what it missed, from a file or a queue.
+		spread_gap(task, (struct gap){ GALE_GAP_PARTLY_UNSEEN, gap.from, gap.to });
 	} else if (gap_is_unseen(gap) && live) {
 		spread_unseen(task, gap.from, gap.to);
 	} else if (gap.kind == GALE_GAP_STRAY && !component->sets_time &&
@@ -275,13 +278,13 @@ gale_coverage gale_coverage_of(const gale_task *task, gale_time from, gale_time 
 {
 	if (from.ns >= to.ns)
 		return (gale_coverage){ 0 };
-	const uint64_t unseen = overlap(task, GALE_GAP_UNSEEN, from, to);
-	const int64_t unseen_until = last_gap_end(task, GAP_PARTLY_UNSEEN, from, to),
+	const uint64_t length = (uint64_t)to.ns - (uint64_t)from.ns;
+	const int64_t unseen_until = last_gap_end(task, GALE_GAP_PARTLY_UNSEEN, from, to),
 		      repeated_until = last_gap_end(task, GALE_GAP_REPEATED, from, to);
 	return (gale_coverage){
-		.covered = (uint64_t)to.ns - (uint64_t)from.ns - unseen,
+		.covered = length - overlap(task, GALE_GAP_UNSEEN, from, to),
+		.whole = length - overlap(task, GALE_GAP_PARTLY_UNSEEN, from, to),
 		.partial = unseen_until != INT64_MIN || repeated_until != INT64_MIN,
-		.unseen = unseen_until != INT64_MIN,
 		.lossy = overlap(task, GALE_GAP_LOST, from, to) ||
 			 (from.ns == INT64_MIN && task->timeline.lost_earlier),
 		.stray = overlap(task, GALE_GAP_STRAY, from, (gale_time){ from.ns + 1 }),

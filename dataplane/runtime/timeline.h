@@ -7,7 +7,7 @@
 // There is a list for each kind of gap, and that of the partly unseen has the unseen too. A stop's
 // gap has no end, and swallows those that it touches. A restart takes that gap back, so a further
 // list has the other partly unseen ones alone.
-enum { TIMELINE_BOUNDED_UNSEEN = GAP_PARTLY_UNSEEN + 1 };
+enum { TIMELINE_BOUNDED_UNSEEN = GALE_GAP_PARTLY_UNSEEN + 1 };
 
 struct edge;
 

@@ -25,6 +25,7 @@ typedef enum {
 	GALE_GAP_REPEATED, // time has stepped back, and passes through this stretch again
 	GALE_GAP_LOST, // some of the input was dropped
 	GALE_GAP_STRAY, // the input ended long before this, so any row here has a wrong stamp
+	GALE_GAP_PARTLY_UNSEEN, // some of the input was not read, but the rest may have rows here
 } gale_gap_kind;
 
 // Tells every bolt downstream about the time from `from` up to, but not including, `to`. Report a
@@ -42,9 +43,9 @@ static inline void gale_report_gap_ns(gale_task *task, gale_gap_kind kind, int64
 }
 
 typedef struct {
-	uint64_t covered; // nanoseconds in no unseen gap, or in which another live source was read
-	bool unseen; // it overlaps an unseen gap of any source
-	bool partial; // it overlaps an unseen or a repeated gap
+	uint64_t covered; // nanoseconds in which any input was read; divide by this for a rate
+	uint64_t whole; // those in which all was read; only then does a lack of rows mean zero
+	bool partial; // it overlaps an unseen, a partly unseen or a repeated gap
 	bool lossy; // it overlaps a lost gap
 	bool stray; // it begins in a stray gap
 	gale_time partial_until; // if it is partial, the end of the last gap that makes it so

@@ -160,10 +160,10 @@ def test_the_time_until_a_lost_machine_is_missed_is_marked(cluster):
 RATE = {"type": "aggregate", "compute": {"count": "count", "rate": "rate"}}
 
 
-def submit_to_c(cluster, spouts, bolts):
+def submit_to_c(cluster, spouts, bolts, **settings):
     bolts = {name: {"labels": ["c"], **bolt} for name, bolt in bolts.items()}
     topology = {"plugins": [rig.PROBE], "workers": len(cluster.supervisors), "spouts": spouts, "bolts": bolts}
-    cluster("submit", cluster.gale.topology(topology))
+    cluster("submit", cluster.gale.topology(topology | settings))
 
 
 def test_the_rate_of_the_window_in_which_a_site_stops_is_over_the_time_until_then(cluster):
@@ -176,6 +176,39 @@ def test_the_rate_of_the_window_in_which_a_site_stops_is_over_the_time_until_the
     await_whole_window(cluster)
     cut = [row["rate"] for row in windows(cluster) if row.get("partial") and row["count"] >= 10]
     assert cut and all(70 < rate < 130 for rate in cut), windows(cluster)
+
+
+def test_a_backlog_that_is_parsed_on_another_worker_does_not_raise_the_rate(cluster, tmp_path):
+    def write_lines(since):
+        """One for every 10 ms up to now."""
+        times = range(since, time.time_ns() // 10**6, 10)
+        with log.open("a") as file:
+            file.writelines(f'{{"time": {ms}}}\n' for ms in times)
+        return since + 10 * len(times)
+
+    def feed_until_whole_window(since):
+        before, deadline = len(windows(cluster)), time.monotonic() + 60
+        while all(map(is_marked, windows(cluster)[before:])):
+            assert time.monotonic() < deadline
+            since = write_lines(since)
+            time.sleep(0.01)
+        return since
+
+    (log := tmp_path / "log").touch()
+    spout = {"type": "tail", "files": [log], "positions": tmp_path / "positions", "labels": ["a"]}
+    bolts = {
+        "lines": {**PARSE, "from": "a", "lateness": "0s"},
+        "totals": {**RATE, "from": "lines", "window": "500ms"},
+        "out": {"type": "print", "from": "totals"},
+    }
+    submit_to_c(cluster.up("ac", timeout="20s"), {"a": spout}, bolts, ackers=0)
+    since = feed_until_whole_window(time.time_ns() // 10**9 * 1000)
+    first = len(windows(cluster))
+    cluster.supervisors["a"].stop()
+    time.sleep(0.5 + (0.3 - time.time()) % 0.5)
+    cluster.start_supervisor("a", timeout="20s")
+    feed_until_whole_window(since)
+    assert max(row["rate"] for row in windows(cluster)[first:] if not row.get("late")) <= 120
 
 
 def test_a_site_that_leaves_in_order_has_no_tree_of_another_replayed(cluster, network):
@@ -197,3 +230,19 @@ def test_a_site_that_leaves_in_order_has_no_tree_of_another_replayed(cluster, ne
     time.sleep(0.3)  # for a replay to come
     cluster("kill", "test")
     assert sum(row["count"] for row in windows(cluster)) == 100
+
+
+def test_the_trees_of_a_worker_that_leaves_are_replayed_before_they_time_out(cluster, network):
+    redis = {"type": "redis", "redis": network.redis.address, "lists": ["in"], "labels": ["c"]}
+    bolts = {
+        "middle": {"type": "throttle", "rate": 10**9, "from": "c", "labels": ["a"], "parallelism": 8},
+        "totals": {"type": "aggregate", "from": "middle", "window": "1000d"},
+        "out": {"type": "print", "from": "totals"},
+    }
+    network.redis("FLUSHALL")
+    network.redis("RPUSH", "in", *range(100))
+    submit_to_c(cluster.up("ac", timeout="20s"), {"c": redis}, bolts)
+    wait_until(lambda: cluster.stats()["components"]["middle"]["emitted"] == 100)
+    cluster.supervisors["a"].stop()
+    cluster.start_supervisor("a", timeout="20s")
+    wait_until(lambda: cluster.stats()["components"]["c"]["emitted"] > 100, timeout=20)

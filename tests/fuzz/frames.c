@@ -34,7 +34,7 @@ static void consume(struct edge *edge)
 	static volatile char sink;
 	for (const struct batch *batch; (batch = edge_peek(edge)) != NULL; edge_release(edge)) {
 		assert(batch->count <= edge->capacity);
-		assert(!(batch->markers & MARKER_GAP) || batch->gap.kind <= GAP_PARTLY_UNSEEN);
+		assert(!(batch->markers & MARKER_GAP) || batch->gap.kind <= GALE_GAP_PARTLY_UNSEEN);
 		const struct row *rows = (const struct row *)batch->rows;
 		for (unsigned i = 0; edge->subscription->view_count && i < batch->count; i++) {
 			sink = rows[i].text.data[rows[i].text.size + GALE_VIEW_PADDING - 1];

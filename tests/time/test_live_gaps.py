@@ -51,3 +51,17 @@ def test_a_pause_is_no_silence(gale, start, wait_until):
     gale("activate", "test")
     wait_until(lambda: len(run.rows) > before + 5)
     assert {row["count"] for row in run.stop().rows if not row.get("partial")} == {20}
+
+
+def test_fill_gives_no_zeros_while_one_source_is_not_read(start, wait_until):
+    """Each source has a row of key 0 every 37 ms. The second begins at 500 ms."""
+    spouts = {name: {"type": "events", "live": True, "first": n, "count": 1000} for name, n in zip("ab", (0, 500))}
+    bolts = {
+        "few": {"type": "filter", "from": ["a", "b"], "where": "key == 0"},
+        "totals": TOTALS | {"from": "few", "by": ["key"], "window": "10ms", "fill": "1m"},
+    }
+    run = start(spouts, bolts)
+    wait_until(lambda: len(run.rows) > 60)
+    rows = run.stop().rows
+    assert [(row["count"], row.get("partial")) for row in rows[:14]] == [(1, True)] * 14
+    assert not any(row.get("partial") for row in rows[14:])

@@ -44,11 +44,17 @@ void fill_note_keys(struct aggregator *self, const struct groups *groups, void *
 	}
 }
 
+// While one source is away, its keys would all seem to have fallen silent.
+static bool may_be_empty(gale_coverage window)
+{
+	return window.whole && time_came_to(window);
+}
+
 void fill_begin_window(struct aggregator *self, int64_t window)
 {
 	struct window_fill *fill = &self->windows->fill;
 	const struct periods *periods = &self->plan->periods;
-	fill->active = window >= fill->next && time_came_to(self->windows->closing.coverage);
+	fill->active = window >= fill->next && may_be_empty(self->windows->closing.coverage);
 	if (!fill->active)
 		return;
 	fill->next = window + 1;
@@ -89,9 +95,9 @@ int64_t fill_next_window(struct aggregator *self, int64_t next_with_rows)
 	struct window_fill *fill = &self->windows->fill;
 	if (!fill->keys || !gale_table_count(fill->keys) || fill->next == INT64_MIN)
 		return INT64_MAX;
-	// Nothing is known of a window that was not seen at all, so it gets no zeros.
+	// Nothing is known of a window of which a source saw nothing, so it gets no zeros.
 	for (gale_coverage coverage; fill->next < next_with_rows &&
-				     !(coverage = windows_coverage(self, fill->next)).covered;) {
+				     !(coverage = windows_coverage(self, fill->next)).whole;) {
 		if (coverage.partial_until.ns == INT64_MAX ||
 		    periods_start(&self->plan->periods, fill->next) == INT64_MAX)
 			return INT64_MAX;
@@ -129,7 +135,7 @@ static uint64_t count_seen(const struct aggregator *self, int64_t first, int64_t
 		return 0;
 	const int64_t period = self->plan->input_period;
 	const gale_time from = { period_start(first, period) }, to = { period_start(end, period) };
-	const uint64_t covered = gale_coverage_of(self->task, from, to).covered;
+	const uint64_t covered = gale_coverage_of(self->task, from, to).whole;
 	if (!covered)
 		return 0;
 	if (covered == (uint64_t)to.ns - (uint64_t)from.ns || first + 1 == end)

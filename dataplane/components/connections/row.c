@@ -137,7 +137,7 @@ static bool has_unseen_time(const gale_task *task, int64_t from, int64_t to)
 		gale_coverage_of(task, (gale_time){ from }, (gale_time){ to });
 	if (coverage.partial_until.ns == INT64_MAX)
 		return from < gale_timeline_start(task).ns;
-	return coverage.unseen;
+	return coverage.whole < (uint64_t)(to - from);
 }
 
 bool connection_is_cut_short(const gale_task *task, const struct connection *connection,

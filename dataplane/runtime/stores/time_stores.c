@@ -33,7 +33,7 @@ static gale_step save_gaps(gale_task *task, gale_out *out, void *argument)
 	(void)argument;
 	for (size_t kind = 0; kind < GALE_COUNT(task->timeline.lists); kind++) {
 		const struct gap_list *list = &task->timeline.lists[kind];
-		if (kind == GAP_PARTLY_UNSEEN)
+		if (kind == GALE_GAP_PARTLY_UNSEEN)
 			continue; // TIMELINE_BOUNDED_UNSEEN has those that last
 		for (const struct gap *gap = list->gaps; gap && gap != list->gaps + list->count;
 		     gap++)
@@ -49,7 +49,7 @@ static bool load_gaps(gale_task *task, const void *rows, unsigned count, void *a
 {
 	(void)argument;
 	for (const struct saved_gap *gap = rows; count--; gap++)
-		if (gap->kind <= GAP_PARTLY_UNSEEN && gap->steps == task->timeline.steps)
+		if (gap->kind <= GALE_GAP_PARTLY_UNSEEN && gap->steps == task->timeline.steps)
 			timeline_record(task, (struct gap){ gap->kind, gap->from, gap->to });
 	return true;
 }
