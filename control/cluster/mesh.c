@@ -18,8 +18,9 @@
 #define HEARTBEAT (250 * GALE_MILLISECOND)
 // After this much silence a link reconnects, which loses nothing. Only ZooKeeper decides that a
 // worker is dead.
-#define AWAY_PERIOD (20 * GALE_MILLISECOND)
 #define SILENCE (3 * GALE_SECOND)
+// How often the absence of a peer's spouts is reported.
+#define AWAY_PERIOD (20 * GALE_MILLISECOND)
 enum { RECORD_SIZE = 16 << 10, MAX_READ_PER_POLL = 128 << 10 };
 
 static void notify(void *context, gale_task *remote)

@@ -32,9 +32,10 @@ typedef enum {
 // gap before the watermark passes it. INT64_MIN and INT64_MAX stand for no bound.
 //
 // The engine reports the time before a GALE_LIVE spout's first turn as unseen, or that before its
-// first row if this is earlier, and the time after the last row of a spout that is stopped. A spout
-// that knows better reports a gap of its own from INT64_MIN, which may be empty, before its first
-// row or watermark, or one up to INT64_MAX.
+// first row if this is earlier. It also reports the time after the last row of a spout that is
+// stopped. A spout that knows better first reports a gap of its own up to INT64_MAX, or one from
+// INT64_MIN, which may be empty. That must come before its first row or watermark and, if it has no
+// event time, before its first turn ends.
 GALE_API void gale_report_gap(gale_task *task, gale_gap_kind kind, gale_time from, gale_time to);
 
 static inline void gale_report_gap_ns(gale_task *task, gale_gap_kind kind, int64_t from, int64_t to)
