@@ -103,8 +103,8 @@ uint64_t link_restart(struct mesh_link *link, bool drained)
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		rx->credit = 0;
 		rx->reported = rx->arrived;
-		rx->resumes_from = rx->progress.has_rows ? progress_end(&rx->progress) - 1
-							 : rx->progress.latest;
+		rx->resumes_from =
+			rx->progress.has_rows ? progress_last(&rx->progress) : rx->progress.latest;
 	}
 	link->out.size = link->in.size = 0;
 	link->out_start = link->written = link->receipted = link->payload_end = 0;
@@ -454,7 +454,7 @@ bool link_end_rx_edges(struct mesh_link *link, bool peer_absent)
 		struct link_rx_edge *rx = &link->rx_edges[i];
 		if (rx->ended)
 			continue;
-		struct gap gap = { GALE_GAP_UNSEEN, progress_end(&rx->progress) - 1, INT64_MAX };
+		struct gap gap = { GALE_GAP_UNSEEN, progress_last(&rx->progress), INT64_MAX };
 		if (peer_absent && can_be_lost(rx->edge))
 			gap = (struct gap){ GALE_GAP_LOST, rx->progress.watermark.ns, INT64_MAX };
 		queue_gap(rx, gap, MARKER_END);

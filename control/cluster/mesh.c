@@ -262,11 +262,8 @@ void mesh_start(struct mesh *mesh, struct engine *engine, struct team *team)
 {
 	mesh->engine = engine;
 	mesh->team = team;
-	for (uint32_t id = 1; id < engine->task_limit; id++) {
+	for (uint32_t id = 1; id < engine->task_limit; id++)
 		link_edges(mesh, engine->tasks[id]);
-		mesh->peers[engine_worker_of(engine, id)].has_spouts |=
-			is_spout(engine->tasks[id]->component);
-	}
 	exit_on_error(thread_start(&mesh->thread, "gale-links", &engine->io_cpus, run_links, mesh),
 		      "start a thread");
 }
@@ -328,14 +325,19 @@ void mesh_set_peer(struct mesh *mesh, unsigned worker, int64_t incarnation, cons
 }
 
 // A first stage does not count, since what it emits early is merged with the rest of its window.
-static bool has_windows(const struct engine *engine, unsigned worker)
+static bool has_windows(const struct component *component)
 {
-	for (uint32_t id = 1; id < engine->task_limit; id++) {
-		const struct component *component = engine->tasks[id]->component;
-		if (engine_worker_of(engine, id) == worker && component->type->watermark &&
-		    component->type->flush && node_of(component)->owner == NULL)
+	return component->type->watermark && component->type->flush &&
+	       node_of(component)->owner == NULL;
+}
+
+static bool runs_any(const struct mesh *mesh, unsigned worker,
+		     bool (*matches)(const struct component *))
+{
+	const struct engine *engine = mesh->engine;
+	for (uint32_t id = 1; id < engine->task_limit; id++)
+		if (engine_worker_of(engine, id) == worker && matches(engine->tasks[id]->component))
 			return true;
-	}
 	return false;
 }
 
@@ -353,9 +355,10 @@ bool mesh_drop_peer(struct mesh *mesh, unsigned worker, worker_end end)
 			 lost, worker);
 	if (was_connected && !took_all)
 		link_mark_lost(&peer->link);
-	else if (was_connected && end == WORKER_LEFT && has_windows(mesh->engine, worker))
+	else if (was_connected && end == WORKER_LEFT && runs_any(mesh, worker, has_windows))
 		link_mark_cut(&peer->link);
-	if (was_connected && peer->has_spouts && mesh->live && end != WORKER_DRAINED)
+	if (was_connected && mesh->live && end != WORKER_DRAINED &&
+	    runs_any(mesh, worker, is_spout))
 		peer->away_since = gale_now().ns - (boot_clock() - peer->last_rx_at);
 	peer_disconnect(peer, NULL);
 	peer->incarnation = 0;
@@ -373,13 +376,14 @@ void mesh_set_mode(struct mesh *mesh, mesh_mode mode)
 {
 	pthread_mutex_lock(&mesh->lock);
 	mesh->mode = mode;
+	const bool cuts_input = runs_any(mesh, mesh->worker, is_spout);
 	bool breaks_trees = false;
 	for (unsigned i = 0; i < mesh->worker_count; i++)
 		breaks_trees |= link_has_had_trees(&mesh->peers[i].link);
 	for (unsigned i = 0; i < mesh->worker_count; i++) {
 		mesh->peers[i].link.breaks_trees = breaks_trees;
 		mesh->peers[i].link.leaving = mode == MESH_LEAVING;
-		mesh->peers[i].link.cuts_input = mesh->peers[mesh->worker].has_spouts;
+		mesh->peers[i].link.cuts_input = cuts_input;
 	}
 	unlock_and_wake(mesh);
 }

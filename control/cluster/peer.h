@@ -11,8 +11,7 @@ struct mesh_peer {
 	struct mesh_link link;
 	int64_t incarnation;
 	char *address;
-	bool has_spouts;
-	// While those are down: since when by the wall clock, else 0, and when that is next
+	// While its spouts are down: since when by the wall clock, else 0, and when that is next
 	// reported.
 	int64_t away_since, report_away_at;
 	bool was_connected; // with this incarnation

@@ -49,8 +49,12 @@ void progress_see(struct edge_progress *progress, const struct edge *edge, struc
 		progress->watermark.ns = progress->latest = INT64_MIN;
 }
 
+int64_t progress_last(const struct edge_progress *progress)
+{
+	return progress->watermark.ns != INT64_MIN ? progress->latest : gale_now().ns;
+}
+
 int64_t progress_end(const struct edge_progress *progress)
 {
-	return gale_after(progress->watermark.ns != INT64_MIN ? progress->latest : gale_now().ns,
-			  1);
+	return gale_after(progress_last(progress), 1);
 }

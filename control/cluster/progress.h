@@ -16,6 +16,7 @@ struct edge_progress progress_new(const struct edge *edge);
 // Takes note of a batch. Its watermark is raised to the last one, since a task that has restarted
 // may send an older one, which must not move time back.
 void progress_see(struct edge_progress *progress, const struct edge *edge, struct batch *batch);
-// Returns the time just after all that has crossed the edge. Without event time that is now, which
-// is what windows by the clock go by.
-int64_t progress_end(const struct edge_progress *progress);
+// Returns the latest time that has crossed the edge. Without event time that is now, which is what
+// windows by the clock go by.
+int64_t progress_last(const struct edge_progress *progress);
+int64_t progress_end(const struct edge_progress *progress); // just after that

@@ -251,7 +251,8 @@ static bool read_merged(struct capture_inputs *inputs, struct slab *slab)
 
 bool inputs_read(struct capture_inputs *inputs, struct slab *slab)
 {
-	slab->size = slab->count = slab->ascending = inputs->marks.size = 0;
+	slab_clear(slab);
+	inputs->marks.size = 0;
 	const bool more =
 		inputs->count == 1 ? read_only_input(inputs, slab) : read_merged(inputs, slab);
 	const gale_buffer spare = slab->marks;

@@ -190,7 +190,7 @@ static size_t read_start(struct capture_reader *reader, uint8_t *into)
 
 bool capture_reader_next(struct capture_reader *reader, struct slab *slab)
 {
-	slab->size = slab->count = slab->ascending = 0;
+	slab_clear(slab);
 	while (!reader->ended && slab->count == 0) {
 		bool damaged = false;
 		if (!reader->started)

@@ -36,5 +36,10 @@ struct slab {
 struct slab *slab_new(void);
 void slab_free(struct slab *slab);
 
+static inline void slab_clear(struct slab *slab)
+{
+	slab->size = slab->count = slab->ascending = 0;
+}
+
 // Adds a copy of a frame. Returns false if there is no room; an empty slab always has room.
 bool slab_append(struct slab *slab, const gale_frame *frame);

@@ -48,6 +48,11 @@ struct gap_list {
 	size_t count;
 };
 
+static inline bool gap_list_is_open_ended(const struct gap_list *list)
+{
+	return list->count && list->gaps[list->count - 1].to == INT64_MAX;
+}
+
 struct batch {
 	struct batch *next;
 	size_t bytes; // what the budget has been charged for it, its views included

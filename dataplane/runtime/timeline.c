@@ -89,17 +89,12 @@ static int64_t start_of_input(const gale_task *task)
 	return gale_now().ns - (gale_clock() - MAX(since, task->engine->started_at));
 }
 
-static bool is_open_ended(const struct gap_list *list)
-{
-	return list->count && list->gaps[list->count - 1].to == INT64_MAX;
-}
-
 // Each task of a live source has input of its own, and reports its own gaps. Those of a file share
 // theirs, so there one gap speaks for all.
 static bool has_live_input(const struct edge *input)
 {
 	const bool never_began = edge_has_finished(input) && input->watermark.ns == INT64_MIN &&
-				 !is_open_ended(&input->unseen);
+				 !gap_list_is_open_ended(&input->unseen);
 	return input->subscription->source->live && !never_began;
 }
 
@@ -154,32 +149,40 @@ void timeline_take_strays(gale_task *task, int64_t from)
 	timeline->takes_strays = true;
 }
 
+static void take_unseen(struct edge *input, struct gap gap)
+{
+	gale_task *task = input->consumer;
+	const bool cuts_start = gap.from == INT64_MIN, cuts_stop = gap.to == INT64_MAX;
+	const bool live = input->subscription->source->live;
+	if (gap.kind == GALE_GAP_UNSEEN && live)
+		record_gap(&input->unseen, gap);
+	if (!task->component->sets_time) {
+		if (live)
+			spread_unseen(task, gap.from, gap.to);
+		else
+			spread_gap(task, gap);
+		return;
+	}
+	task->timeline.start_cut |= cuts_start;
+	task->timeline.stop_cut |= cuts_stop;
+	if (cuts_start)
+		follow_start_of_source(task, gap.to);
+	else if (!cuts_stop) // the source may yet bring what it missed, from a file or a queue
+		spread_gap(task, (struct gap){ GALE_GAP_PARTLY_UNSEEN, gap.from, gap.to });
+}
+
 // The times of a gap mean nothing to a task that sets its own, except that input which is lost or
 // missed in the middle of a run is missing now.
 void timeline_take_gap(struct edge *input, struct gap gap)
 {
 	gale_task *task = input->consumer;
 	const struct component *component = task->component;
-	const bool cuts_start = gap.from == INT64_MIN, cuts_stop = gap.to == INT64_MAX;
-	const bool live = input->subscription->source->live;
-	if (gap.kind == GALE_GAP_UNSEEN && live)
-		record_gap(&input->unseen, gap);
-	if (gap_is_unseen(gap) && component->sets_time && (cuts_start || cuts_stop)) {
-		task->timeline.start_cut |= cuts_start;
-		task->timeline.stop_cut |= cuts_stop;
-		if (cuts_start)
-			follow_start_of_source(task, gap.to);
-	} else if (gap_is_unseen(gap) && component->sets_time) {
-		// The source may yet bring what it missed, from a file or a queue.
-		spread_gap(task, (struct gap){ GALE_GAP_PARTLY_UNSEEN, gap.from, gap.to });
-	} else if (gap_is_unseen(gap) && live) {
-		spread_unseen(task, gap.from, gap.to);
-	} else if (gap.kind == GALE_GAP_STRAY && !component->sets_time &&
-		   component->input_count > 1) {
+	if (gap_is_unseen(gap))
+		take_unseen(input, gap);
+	else if (gap.kind == GALE_GAP_STRAY && !component->sets_time && component->input_count > 1)
 		timeline_take_strays(task, gap.from);
-	} else if (!component->sets_time || gap.kind == GALE_GAP_LOST) {
+	else if (!component->sets_time || gap.kind == GALE_GAP_LOST)
 		spread_gap(task, gap);
-	}
 }
 
 // `first` is the time of the first row, or of a watermark before it, or NULL.

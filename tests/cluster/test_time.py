@@ -34,6 +34,12 @@ def test_a_step_back_gives_the_same_rows_on_one_worker_and_three(cluster, gale, 
     assert [i for i, row in enumerate(others) if row.get("partial")] == [0, 6]
 
 
+def submit_to_c(cluster, spouts, bolts, **settings):
+    bolts = {name: {"labels": ["c"], **bolt} for name, bolt in bolts.items()}
+    topology = {"plugins": [rig.PROBE], "workers": len(cluster.supervisors), "spouts": spouts, "bolts": bolts}
+    cluster("submit", cluster.gale.topology(topology | settings))
+
+
 def count_ticks(cluster, timed_by="spout", timeout="20s", **options):
     """Ticks come from a, pass through b, and are counted on c: 50 to a whole window."""
     middle = {"type": "throttle", "rate": 10**9}
@@ -41,14 +47,12 @@ def count_ticks(cluster, timed_by="spout", timeout="20s", **options):
         middle = {**PARSE, "lateness": "0s"}
     bolts = {
         "middle": {**middle, "from": "ticks", "labels": ["b"]},
-        "totals": {"type": "aggregate", "from": "middle", "window": "500ms", "labels": ["c"]},
-        "out": {"type": "print", "from": "totals", "labels": ["c"]},
+        "totals": {"type": "aggregate", "from": "middle", "window": "500ms"},
+        "out": {"type": "print", "from": "totals"},
     }
     kind = "ticks" if timed_by == "spout" else "tick_lines"
     spouts = {"ticks": {"type": kind, "labels": ["a"], **options}}
-    topology = {"name": "ticks", "plugins": [rig.PROBE], "workers": 3}
-    topology = cluster.gale.topology({**topology, "spouts": spouts, "bolts": bolts})
-    cluster.up("abc", timeout=timeout)("submit", topology)
+    submit_to_c(cluster.up("abc", timeout=timeout), spouts, bolts, name="ticks")
 
 
 def windows(cluster):
@@ -130,12 +134,11 @@ def test_the_window_in_which_a_spout_begins_after_the_other_workers_is_partial(c
 def test_windows_that_go_on_without_one_of_two_sites_are_partial(cluster):
     spouts = {site: {"type": "tick_lines", "labels": [site]} for site in "ab"}
     bolts = {
-        "lines": {**PARSE, "from": ["a", "b"], "labels": ["c"]},
-        "totals": {"type": "aggregate", "from": "lines", "window": "500ms", "labels": ["c"]},
-        "out": {"type": "print", "from": "totals", "labels": ["c"]},
+        "lines": {**PARSE, "from": ["a", "b"]},
+        "totals": {"type": "aggregate", "from": "lines", "window": "500ms"},
+        "out": {"type": "print", "from": "totals"},
     }
-    topology = {"plugins": [rig.PROBE], "workers": 3, "spouts": spouts, "bolts": bolts}
-    cluster.up("abc", timeout="20s")("submit", cluster.gale.topology(topology))
+    submit_to_c(cluster.up("abc", timeout="20s"), spouts, bolts)
     first = await_whole_window(cluster)
     cluster.supervisors["a"].stop()
     wait_until(lambda: [row["count"] for row in windows(cluster)[first:]].count(50) >= 2)
@@ -158,12 +161,6 @@ def test_the_time_until_a_lost_machine_is_missed_is_marked(cluster):
 
 
 RATE = {"type": "aggregate", "compute": {"count": "count", "rate": "rate"}}
-
-
-def submit_to_c(cluster, spouts, bolts, **settings):
-    bolts = {name: {"labels": ["c"], **bolt} for name, bolt in bolts.items()}
-    topology = {"plugins": [rig.PROBE], "workers": len(cluster.supervisors), "spouts": spouts, "bolts": bolts}
-    cluster("submit", cluster.gale.topology(topology | settings))
 
 
 def test_the_rate_of_the_window_in_which_a_site_stops_is_over_the_time_until_then(cluster):

@@ -135,10 +135,10 @@ static uint64_t count_seen(const struct aggregator *self, int64_t first, int64_t
 		return 0;
 	const int64_t period = self->plan->input_period;
 	const gale_time from = { period_start(first, period) }, to = { period_start(end, period) };
-	const uint64_t covered = gale_coverage_of(self->task, from, to).whole;
-	if (!covered)
+	const uint64_t whole = gale_coverage_of(self->task, from, to).whole;
+	if (!whole)
 		return 0;
-	if (covered == (uint64_t)to.ns - (uint64_t)from.ns || first + 1 == end)
+	if (whole == (uint64_t)to.ns - (uint64_t)from.ns || first + 1 == end)
 		return (uint64_t)(end - first);
 	const int64_t middle = first + (end - first) / 2;
 	return count_seen(self, first, middle) + count_seen(self, middle, end);

@@ -60,7 +60,7 @@ static int64_t seen_until(const gale_task *task)
 	const struct gap_list *unseen = &timeline->lists[GALE_GAP_UNSEEN];
 	if (!task->component->sets_time || timeline->last_time == NEVER)
 		return INT64_MIN;
-	if (unseen->count && is_open_ended(&unseen->gaps[unseen->count - 1]))
+	if (gap_list_is_open_ended(unseen))
 		return MAX(unseen->gaps[unseen->count - 1].from, timeline->resumed_at);
 	return MAX(MAX(task->promised.ns, timeline->resumed_at),
 		   timeline->has_rows ? gale_after(timeline->last_time, 1) : INT64_MIN);
